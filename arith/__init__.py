@@ -1,0 +1,1 @@
+"""The verdict arithmetic: pure functions over frozen values. Import the rung you need."""

@@ -1,0 +1,203 @@
+"""Temporal formulas over finite traces, judged by progression: each state leaves a residual."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from typing import Final, TypeAlias, assert_never
+
+
+@dataclass(frozen=True, slots=True)
+class Atom:
+    key: Hashable
+
+
+@dataclass(frozen=True, slots=True)
+class Not:
+    operand: Formula
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Junction:
+    """Operands keep their written order, for stable output, but compare as a set."""
+
+    operands: tuple[Formula, ...]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, type(self)) and frozenset(self.operands) == frozenset(other.operands)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self.operands))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class And(_Junction):
+    pass
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Or(_Junction):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Next:
+    operand: Formula
+
+
+@dataclass(frozen=True, slots=True)
+class Always:
+    operand: Formula
+
+
+@dataclass(frozen=True, slots=True)
+class Eventually:
+    operand: Formula
+
+
+@dataclass(frozen=True, slots=True)
+class Until:
+    left: Formula
+    right: Formula
+
+
+Formula: TypeAlias = Atom | Not | And | Or | Next | Always | Eventually | Until
+Valuation: TypeAlias = Callable[[Hashable], bool]
+
+TRUE: Final[Formula] = And(())
+FALSE: Final[Formula] = Or(())
+
+
+def negation(formula: Formula) -> Formula:
+    match formula:
+        case And(()):
+            return FALSE
+        case Or(()):
+            return TRUE
+        case Not(operand):
+            return operand
+    return Not(formula)
+
+
+def conjunction(*formulas: Formula) -> Formula:
+    return _join(And, formulas, identity=TRUE, absorbing=FALSE)
+
+
+def disjunction(*formulas: Formula) -> Formula:
+    return _join(Or, formulas, identity=FALSE, absorbing=TRUE)
+
+
+def progress(formula: Formula, holds: Valuation) -> Formula:
+    """What the rest of the trace must satisfy, after a state whose atoms `holds` decides.
+
+    The residual is a set of clauses over parts of the original formula, so a formula has finitely many
+    residuals. Opposite parts are not cancelled: it is TRUE or FALSE exactly when folding constants makes it so.
+    """
+    return conjunction(*(disjunction(*clause) for clause in _step(formula, holds, positive=True)))
+
+
+def close(residual: Formula) -> bool:
+    """Whether the residual is met when the trace ends here."""
+    match residual:
+        case Always():
+            return True
+        case Atom() | Next() | Eventually() | Until():
+            return False
+        case Not(operand):
+            return not close(operand)
+        case And(operands):
+            return all(map(close, operands))
+        case Or(operands):
+            return any(map(close, operands))
+    assert_never(residual)
+
+
+def _join(kind: type[And | Or], formulas: Iterable[Formula], *, identity: Formula, absorbing: Formula) -> Formula:
+    operands: dict[Formula, None] = {}
+    pending = list(formulas)[::-1]
+    while pending:
+        formula = pending.pop()
+        if isinstance(formula, And | Or):
+            if isinstance(formula, kind):
+                pending.extend(reversed(formula.operands))
+                continue
+            if not formula.operands:
+                return absorbing
+        operands[formula] = None
+    if len(operands) > 1:
+        return kind(tuple(operands))
+    return next(iter(operands), identity)
+
+
+# A conjunction of disjunctions, none containing another. Dicts serve as sets that keep their order.
+_Clauses: TypeAlias = list[dict[Formula, None]]
+
+
+def _step(formula: Formula, holds: Valuation, positive: bool) -> _Clauses:
+    """The residual of the formula, or of its negation when not `positive`."""
+    both, either = (_all_of, _any_of) if positive else (_any_of, _all_of)
+    match formula:
+        case Atom(key):
+            return [] if bool(holds(key)) is positive else [{}]
+        case Not(operand):
+            return _step(operand, holds, not positive)
+        case And(operands):
+            return both(_step(operand, holds, positive) for operand in operands)
+        case Or(operands):
+            return either(_step(operand, holds, positive) for operand in operands)
+        case Next(operand):
+            return _deferred(_fold(operand), positive)
+        case Always(operand):
+            return both([_step(operand, holds, positive), _deferred(formula, positive)])
+        case Eventually(operand):
+            return either([_step(operand, holds, positive), _deferred(formula, positive)])
+        case Until(left, right):
+            waiting = both([_step(left, holds, positive), _deferred(formula, positive)])
+            return either([_step(right, holds, positive), waiting])
+    assert_never(formula)
+
+
+def _deferred(formula: Formula, positive: bool) -> _Clauses:
+    literal = formula if positive else negation(formula)
+    match literal:
+        case And(()):
+            return []
+        case Or(()):
+            return [{}]
+    return [{literal: None}]
+
+
+def _fold(formula: Formula) -> Formula:
+    match formula:
+        case Not(operand):
+            return negation(_fold(operand))
+        case And(operands):
+            return conjunction(*map(_fold, operands))
+        case Or(operands):
+            return disjunction(*map(_fold, operands))
+    return formula
+
+
+def _all_of(parts: Iterable[_Clauses]) -> _Clauses:
+    clauses: _Clauses = []
+    for part in parts:
+        if part == [{}]:
+            return part
+        clauses += part
+    return _without_subsumed(clauses)
+
+
+def _any_of(parts: Iterable[_Clauses]) -> _Clauses:
+    clauses: _Clauses = [{}]
+    for part in parts:
+        if not part:
+            return part
+        clauses = _without_subsumed([clause | other for clause in clauses for other in part])
+    return clauses
+
+
+def _without_subsumed(clauses: _Clauses) -> _Clauses:
+    if len(clauses) < 2:
+        return clauses
+    distinct = {frozenset(clause): clause for clause in clauses}
+    return [clause for literals, clause in distinct.items() if not any(other < literals for other in distinct)]
