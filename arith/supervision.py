@@ -1,0 +1,49 @@
+"""The temporal bridge: judging whole traces, and pruning the steps that would break one."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from .temporal import FALSE, TRUE, Formula, Valuation, close, progress
+
+
+class Outcome(StrEnum):
+    SATISFIED = "satisfied"
+    VIOLATED = "violated"
+    # Nothing went wrong, but the trace ended with something still owed.
+    ESCALATE = "escalate"
+
+
+@dataclass(frozen=True, slots=True)
+class Spec:
+    id: str
+    formula: Formula
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """`step` counts from 0 and is the state that settled the outcome; None when only the end of the trace did."""
+
+    outcome: Outcome
+    step: int | None
+    residual: Formula
+
+
+def monitor(formula: Formula, trace: Iterable[Valuation]) -> Report:
+    residual = formula
+    for step, holds in enumerate(trace):
+        residual = progress(residual, holds)
+        if residual == FALSE:
+            return Report(Outcome.VIOLATED, step, residual)
+        if residual == TRUE:
+            return Report(Outcome.SATISFIED, step, residual)
+    return Report(Outcome.SATISFIED if close(residual) else Outcome.ESCALATE, None, residual)
+
+
+def supervise(specs: Iterable[Spec], trace: Sequence[Valuation]) -> tuple[tuple[Spec, Report], ...]:
+    return tuple((spec, monitor(spec.formula, trace)) for spec in specs)
+
+
+def guard(residual: Formula, candidates: Iterable[frozenset[Hashable]]) -> tuple[frozenset[Hashable], ...]:
+    """The candidate next states, each given by its true atoms, that do not violate the residual."""
+    return tuple(state for state in candidates if progress(residual, state.__contains__) != FALSE)
