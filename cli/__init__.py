@@ -1,0 +1,1 @@
+"""The cc2 command."""

@@ -1,0 +1,76 @@
+"""The `cc2` command. A subcommand's module is imported only when it is used, which keeps start-up short."""
+
+import importlib
+import sys
+from collections.abc import Iterable
+from typing import Annotated
+
+import typer
+
+from cc2.errors import Cc2Error
+
+# Command name -> (module, help panel). The module holds a function of that name, or a Typer for a group.
+COMMANDS = {
+    "init": ("init", "Write"),
+    "check": ("check", "Write"),
+    "test": ("policy_tests", "Write"),
+    "fmt": ("fmt", "Write"),
+    "compile": ("compile", "Write"),
+    "lsp": ("lsp", "Write"),
+    "publish": ("publish", "Publish"),
+    "explain": ("explain", "Publish"),
+    "diff": ("diff", "Publish"),
+    "retire": ("lifecycle", "Publish"),
+    "revoke": ("lifecycle", "Publish"),
+    "rollback": ("lifecycle", "Publish"),
+    "run": ("run", "Run"),
+    "runs": ("runs", "Run"),
+    "approve": ("answers", "Run"),
+    "deny": ("answers", "Run"),
+    "settle": ("answers", "Run"),
+    "cancel": ("answers", "Run"),
+    "worker": ("worker", "Run"),
+    "serve": ("serve", "Watch"),
+    "demo": ("demo", "Watch"),
+    "audit": ("audit", "Watch"),
+    "govern": ("govern", "Reference"),
+}
+
+
+def build_app(names: Iterable[str]) -> typer.Typer:
+    app = typer.Typer(name="cc2", no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    for name in names:
+        module, panel = COMMANDS[name]
+        command = getattr(importlib.import_module(f".{module}", __package__), name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, rich_help_panel=panel)
+        else:
+            app.command(name, rich_help_panel=panel)(command)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    named = [name for name in arguments[:1] if name in COMMANDS]
+    try:
+        build_app(named or COMMANDS)(arguments, prog_name="cc2")
+    except Cc2Error as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"cc2 {version('cc2')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Write down what LLM agents may do, prove it, and enforce it on every effect."""

@@ -1,0 +1,25 @@
+"""The one record for everything the compiler has to say about a program."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from .source import Span
+
+
+@dataclass(frozen=True, slots=True)
+class Related:
+    span: Span
+    label: str
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnostic:
+    """`code` is a stable snake_case name for the kind of fault; `notes` are further lines, such as a trace."""
+
+    severity: Literal["error", "warning"]
+    code: str
+    message: str
+    span: Span | None = None
+    hint: str | None = None
+    related: tuple[Related, ...] = ()
+    notes: tuple[str, ...] = ()

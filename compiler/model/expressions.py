@@ -1,0 +1,255 @@
+"""Conditions and values, with rules already expanded. Nodes are hashable and carry no source position."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+# Literals. Each type has its own class because Python would take true and 1 for one key.
+
+
+@dataclass(frozen=True, slots=True)
+class Truth:
+    value: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    value: int | float
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    """A string, or an atom used as a value."""
+
+    value: str
+
+
+@dataclass(frozen=True, slots=True)
+class Nil:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class ListOf:
+    items: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class MapOf:
+    """Keys are sorted, and `items[i]` belongs to `keys[i]`."""
+
+    keys: tuple[str, ...]
+    items: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Secret:
+    """`secret("NAME")`: read from the secret provider when it is needed."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Withheld:
+    """A config value given in Python that must not or cannot be stored. Only the process that gave it has it."""
+
+    digest: str
+
+
+# Conditions over facts.
+
+
+@dataclass(frozen=True, slots=True)
+class Fact:
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Not:
+    operand: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class And:
+    operands: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Or:
+    operands: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Implies:
+    left: Expression
+    right: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Knows:
+    """True when `operand`, which speaks of facts only, holds whatever the facts that the actor does not know."""
+
+    operand: Expression
+
+
+# A run's data.
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """`args.a.b`, `user`, `it` and the like. `it` is the item of the innermost quantifier."""
+
+    root: Literal["args", "input", "result", "user", "tenant", "it"]
+    keys: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Last:
+    """`last(:tool).args.x`: of the last call of the tool that returned."""
+
+    tool: str
+    part: Literal["args", "result"]
+    keys: tuple[str, ...] = ()
+
+
+Operator: TypeAlias = Literal["==", "!=", "<", "<=", ">", ">=", "in", "starts_with", "ends_with", "contains"]
+
+
+@dataclass(frozen=True, slots=True)
+class Compare:
+    """`a not in b` is `Not(Compare("in", a, b))`."""
+
+    operator: Operator
+    left: Expression
+    right: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Length:
+    operand: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Quantified:
+    quantifier: Literal["all", "any"]
+    collection: Expression
+    body: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Calling:
+    tool: str
+
+
+@dataclass(frozen=True, slots=True)
+class Calls:
+    tool: str
+
+
+@dataclass(frozen=True, slots=True)
+class Total:
+    tool: str
+    argument: str
+
+
+@dataclass(frozen=True, slots=True)
+class Spent:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Belief:
+    fact: str
+
+
+@dataclass(frozen=True, slots=True)
+class ConfidenceBelow:
+    threshold: int | float
+
+
+@dataclass(frozen=True, slots=True)
+class Prose:
+    """A rule in words, from a CC1 file. It is always unknown, so only a person can settle it."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Measure:
+    """What `prefer` and `soft` may rank by, beside conditions."""
+
+    name: Literal["low_cost", "low_latency", "high_confidence"]
+
+
+# Time. `never(x)` is `Always(Not(x))`.
+
+
+@dataclass(frozen=True, slots=True)
+class Always:
+    operand: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Eventually:
+    operand: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Next:
+    operand: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Until:
+    left: Expression
+    right: Expression
+
+
+Constant: TypeAlias = Truth | Number | Text | Nil | ListOf | MapOf | Secret | Withheld
+Logic: TypeAlias = Fact | Not | And | Or | Implies | Knows
+RunData: TypeAlias = Field | Last | Calling | Calls | Total | Spent | Belief | ConfidenceBelow | Prose | Measure
+Temporal: TypeAlias = Always | Eventually | Next | Until
+Expression: TypeAlias = Constant | Logic | RunData | Compare | Length | Quantified | Temporal
+
+TRUE = Truth(True)
+FALSE = Truth(False)
+
+
+def children(node: Expression) -> tuple[Expression, ...]:
+    match node:
+        case And() | Or():
+            return node.operands
+        case Compare() | Implies() | Until():
+            return (node.left, node.right)
+        case Not() | Knows() | Length() | Always() | Eventually() | Next():
+            return (node.operand,)
+        case ListOf() | MapOf():
+            return node.items
+        case Quantified():
+            return (node.collection, node.body)
+    return ()
+
+
+def walk(node: Expression) -> Iterator[Expression]:
+    """The node and all below it, in reading order."""
+    pending = [node]
+    while pending:
+        current = pending.pop()
+        yield current
+        pending.extend(reversed(children(current)))
+
+
+def facts_in(node: Expression) -> set[str]:
+    return {
+        part.name if isinstance(part, Fact) else part.fact for part in walk(node) if isinstance(part, Fact | Belief)
+    }
+
+
+def reads_data(node: Expression) -> bool:
+    return any(isinstance(part, RunData) for part in walk(node))
+
+
+def is_temporal(node: Expression) -> bool:
+    return any(isinstance(part, Temporal) for part in walk(node))

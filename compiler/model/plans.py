@@ -1,0 +1,252 @@
+"""What each declaration of a program becomes. Spans never count toward equality or a digest."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from ..source import Span
+from .expressions import TRUE, Expression
+
+Phase: TypeAlias = Literal["retrieve", "route", "act", "learn", "consolidate"]
+ArgumentType: TypeAlias = Literal["number", "string", "boolean", "list", "map", "secret"]
+ClauseKind: TypeAlias = Literal["hard", "shield", "floor", "escalate", "prefer", "soft", "budget"]
+
+ROOT_SCOPE = "/"
+EMIT_EVENT = "emit_event"
+
+# Marks a tuple whose order means nothing, so that a digest sorts it.
+UNORDERED = {"unordered": True}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Placed:
+    """`span` covers the whole declaration, and is None for one made in Python."""
+
+    span: Span | None = field(default=None, compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FactPlan(Placed):
+    """`initially` is None for `:unknown`, and `known_to` is None when everyone knows the fact."""
+
+    name: str
+    initially: bool | None = False
+    known_to: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Capability(Placed):
+    """Tuples of names are sorted. `accepts_from`, `feeds_into` and `args` are None when they were not written."""
+
+    name: str
+    requires: Expression = TRUE
+    sets: tuple[str, ...] = ()
+    clears: tuple[str, ...] = ()
+    may_set: tuple[str, ...] = ()
+    may_clear: tuple[str, ...] = ()
+    times: int | None = None
+    cost: int | float = 0
+    confidence: int | float = 1
+    latency: int | float = 0
+    min_confidence: int | float | None = None
+    accepts_from: tuple[str, ...] | None = None
+    feeds_into: tuple[str, ...] | None = None
+    phase: Phase | None = None
+    args: Mapping[str, ArgumentType] | None = None
+
+    @property
+    def changes(self) -> frozenset[str]:
+        """Every fact that a call could change."""
+        return frozenset((*self.sets, *self.clears, *self.may_set, *self.may_clear))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Clause(Placed):
+    """One line of a `govern` block, or a coalition's shield, floor or budget.
+
+    `condition` is as written, less any `entrench(...)`; `monitors.watched_formula` adds the implied `always`.
+    `on` is None when the clause covers every tool. `cost` and `calls` belong to a budget, `weight` to a preference.
+    `label` is the rule's name when the condition was written as one named rule.
+    """
+
+    kind: ClauseKind
+    condition: Expression = TRUE
+    on: tuple[str, ...] | None = None
+    weight: int | float = 1
+    cost: int | float | None = None
+    calls: int | None = None
+    label: str | None = field(default=None, compare=False)
+
+    def covers(self, tool: str) -> bool:
+        return self.on is None or tool in self.on
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Call(Placed):
+    tool: str
+    arguments: Mapping[str, Expression] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Pipeline(Placed):
+    """Stages in order, each a set of calls sorted by tool. Named pipelines, `id` and `none` are expanded away."""
+
+    stages: tuple[tuple[Call, ...], ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Choose(Placed):
+    options: tuple[Call | Pipeline, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Deliberate(Placed):
+    condition: Expression
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Emit(Placed):
+    event: str
+    fields: Mapping[str, Expression] = field(default_factory=dict)
+
+
+Step: TypeAlias = Call | Pipeline | Choose | Deliberate | Emit
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Behavior(Placed):
+    name: str
+    triggers_on: tuple[str, ...] = ()
+    clauses: tuple[Clause, ...] = field(default=(), metadata=UNORDERED)
+    steps: tuple[Step, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PluginUse(Placed):
+    type: str
+    config: Mapping[str, Expression] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Composition:
+    """What a scope or an agent is made of. A view of None shows everything.
+
+    `requires` and `optional` map a capability to a version range, and `providers` to a plugin's name.
+    `plugins` is keyed by that name: the one given with `as:`, or else the type.
+    """
+
+    capability_view: tuple[str, ...] | None = None
+    tool_view: tuple[str, ...] | None = None
+    requires: Mapping[str, str] = field(default_factory=dict)
+    optional: Mapping[str, str] = field(default_factory=dict)
+    providers: Mapping[str, str] = field(default_factory=dict)
+    plugins: Mapping[str, PluginUse] = field(default_factory=dict)
+    metadata: Mapping[str, Expression] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ScopePlan(Placed):
+    path: str
+    composition: Composition = field(default_factory=Composition)
+    capabilities: Mapping[str, Capability] = field(default_factory=dict)
+    clauses: tuple[Clause, ...] = field(default=(), metadata=UNORDERED)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AgentPlan(Placed):
+    """One revision of an agent: what it declares itself. What its scopes add belongs to the generation."""
+
+    name: str
+    revision: str
+    scope: str
+    runtime: str | None = None
+    profile: str | None = None
+    composition: Composition = field(default_factory=Composition)
+    capabilities: Mapping[str, Capability] = field(default_factory=dict)
+    clauses: tuple[Clause, ...] = field(default=(), metadata=UNORDERED)
+    behaviors: Mapping[str, Behavior] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class EnvironmentPlan(Placed):
+    name: str
+    capabilities: Mapping[str, Capability] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Claim(Placed):
+    agent: str
+    task: str
+    priority: int | float = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Assertion(Placed):
+    """A goal, or a fact or rule that must be common knowledge, which `label` then names."""
+
+    condition: Expression
+    label: str | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CoalitionPlan(Placed):
+    """`against` is None when every non-member opposes. `clauses` holds shields, floors and budgets."""
+
+    name: str
+    revision: str
+    agents: tuple[str, ...]
+    ensure: Assertion
+    against: tuple[str, ...] | None = None
+    broadcast: tuple[str, ...] = ()
+    common_knowledge: tuple[Assertion, ...] = field(default=(), metadata=UNORDERED)
+    claims: tuple[Claim, ...] = field(default=(), metadata=UNORDERED)
+    clauses: tuple[Clause, ...] = field(default=(), metadata=UNORDERED)
+    compose: Pipeline | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Given(Placed):
+    facts: Mapping[str, bool]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ExpectCall(Placed):
+    outcome: Literal["allow", "deny", "escalate"]
+    agent: str
+    call: Call
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ExpectCoalition(Placed):
+    coalition: str
+    admissible: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PolicyTest(Placed):
+    title: str
+    lines: tuple[Given | ExpectCall | ExpectCoalition, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Program:
+    """Everything that the files declare, or that one generation holds. Scopes are keyed by path."""
+
+    facts: Mapping[str, FactPlan] = field(default_factory=dict)
+    scopes: Mapping[str, ScopePlan] = field(default_factory=dict)
+    agents: Mapping[str, AgentPlan] = field(default_factory=dict)
+    environments: Mapping[str, EnvironmentPlan] = field(default_factory=dict)
+    coalitions: Mapping[str, CoalitionPlan] = field(default_factory=dict)
+    tests: tuple[PolicyTest, ...] = ()
+
+
+def default_scope(agent: str) -> str:
+    return f"/agents/{agent}"
+
+
+def lineage(path: str) -> list[str]:
+    """The paths from the root down to `path`, both included."""
+    parts = [part for part in path.split("/") if part]
+    return [ROOT_SCOPE + "/".join(parts[:depth]) for depth in range(len(parts) + 1)]

@@ -1,0 +1,106 @@
+"""All that governs one agent, gathered from its scopes and coalitions. The prover and the gate both read this."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from .expressions import Expression, facts_in
+from .plans import (
+    UNORDERED,
+    Behavior,
+    Call,
+    Capability,
+    Choose,
+    Clause,
+    Deliberate,
+    Emit,
+    FactPlan,
+    Pipeline,
+    Program,
+    Step,
+    lineage,
+)
+
+HolderKind: TypeAlias = Literal["scope", "agent", "behavior", "coalition"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rule:
+    """A clause together with the declaration that it stands in."""
+
+    clause: Clause
+    holder_kind: HolderKind
+    holder: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class VerdictPlan:
+    """Self-contained: a call can be judged from this and a thread's history, with no program at hand.
+
+    A behavior's own clauses stay in `behaviors`, and apply only while it runs. `facts` holds those that are mentioned.
+    """
+
+    agent: str
+    revision: str
+    facts: Mapping[str, FactPlan] = field(default_factory=dict)
+    capabilities: Mapping[str, Capability] = field(default_factory=dict)
+    rules: tuple[Rule, ...] = field(default=(), metadata=UNORDERED)
+    behaviors: Mapping[str, Behavior] = field(default_factory=dict)
+
+
+def verdict_plan(program: Program, name: str, *, playing_for: str | None = None) -> VerdictPlan:
+    """The plan of an agent. It holds the floors of each coalition that the agent belongs to.
+
+    Those of `playing_for` are left out, for a proof that judges them itself.
+    """
+    agent = program.agents[name]
+    capabilities: dict[str, Capability] = {}
+    rules: list[Rule] = []
+    for path in lineage(agent.scope):
+        if scope := program.scopes.get(path):
+            capabilities.update(scope.capabilities)
+            rules += [Rule(clause=clause, holder_kind="scope", holder=path) for clause in scope.clauses]
+    capabilities.update(agent.capabilities)
+    rules += [Rule(clause=clause, holder_kind="agent", holder=name) for clause in agent.clauses]
+    for _, coalition in sorted(program.coalitions.items()):
+        if name in coalition.agents and coalition.name != playing_for:
+            floors = (clause for clause in coalition.clauses if clause.kind == "floor")
+            rules += [Rule(clause=floor, holder_kind="coalition", holder=coalition.name) for floor in floors]
+    mentioned = mentioned_facts(capabilities.values(), (rule.clause for rule in rules), agent.behaviors.values())
+    return VerdictPlan(
+        agent=name,
+        revision=agent.revision,
+        facts={fact: program.facts[fact] for fact in sorted(mentioned)},
+        capabilities=capabilities,
+        rules=tuple(rules),
+        behaviors=agent.behaviors,
+    )
+
+
+def mentioned_facts(
+    capabilities: Iterable[Capability], clauses: Iterable[Clause], behaviors: Iterable[Behavior] = ()
+) -> set[str]:
+    facts: set[str] = set()
+    expressions = [clause.condition for clause in clauses]
+    for capability in capabilities:
+        facts |= capability.changes
+        expressions.append(capability.requires)
+    for behavior in behaviors:
+        expressions += [clause.condition for clause in behavior.clauses]
+        expressions += step_expressions(behavior.steps)
+    return facts.union(*map(facts_in, expressions))
+
+
+def step_expressions(steps: Iterable[Step]) -> Iterator[Expression]:
+    for step in steps:
+        match step:
+            case Call():
+                yield from step.arguments.values()
+            case Emit():
+                yield from step.fields.values()
+            case Deliberate():
+                yield step.condition
+            case Choose():
+                yield from step_expressions(step.options)
+            case Pipeline():
+                yield from step_expressions(call for stage in step.stages for call in stage)

@@ -1,0 +1,1 @@
+"""The gates of a coalition, decided on decision diagrams."""

@@ -1,0 +1,95 @@
+"""What a proof says. These records are stored in certificates, and are all that the dashboard needs to draw one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from ..source import Span
+
+GateName: TypeAlias = Literal["ensure", "common_knowledge", "owns", "compose", "floor", "shield"]
+
+RUNGS: Mapping[GateName, str] = {
+    "ensure": "strategic",
+    "common_knowledge": "epistemic",
+    "owns": "deontic",
+    "compose": "alethic",
+    "floor": "reflexive",
+    "shield": "temporal",
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ProofLimits:
+    """Past either limit a gate is undecided, which refuses the coalition."""
+
+    max_nodes: int = 20_000_000
+    max_seconds: float = 120
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Move:
+    actor: str
+    task: str
+    opposing: bool = False
+    changes: Mapping[str, bool] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Trace:
+    """A start and the moves after it. `ending` says in words how it ends.
+
+    When `loops_to` is set, the moves from that index on repeat for ever.
+    """
+
+    start: Mapping[str, bool]
+    moves: tuple[Move, ...] = ()
+    ending: str = ""
+    loops_to: int | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GateResult:
+    """`reason` is a sentence for the author, and `span` the clause that it is about."""
+
+    gate: GateName
+    status: Literal["passed", "failed", "undecided", "skipped"]
+    reason: str
+    span: Span | None = None
+    trace: Trace | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Obligation:
+    kind: Literal["stall", "goal", "liveness"]
+    reason: str
+    span: Span | None = None
+    trace: Trace | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Proof:
+    """The verdict on one coalition.
+
+    `recruit` is set when `ensure` fails, and the three quantities when there is a feasible pipeline. `owners` maps
+    each task to its owner. `strategy` holds sample plays of the synthesized strategy, the unopposed one first.
+    """
+
+    coalition: str
+    revision: str
+    gates: tuple[GateResult, ...]
+    recruit: tuple[tuple[str, ...], ...] | None = None
+    obligations: tuple[Obligation, ...] = ()
+    cost: int | float | None = None
+    confidence: int | float | None = None
+    latency: int | float | None = None
+    owners: Mapping[str, str] = field(default_factory=dict)
+    strategy: tuple[Trace, ...] = ()
+    assumptions: tuple[str, ...] = ()
+
+    @property
+    def failed(self) -> list[str]:
+        return sorted(result.gate for result in self.gates if result.status == "failed")
+
+    @property
+    def admissible(self) -> bool:
+        return all(result.status in ("passed", "skipped") for result in self.gates)

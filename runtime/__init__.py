@@ -1,0 +1,1 @@
+"""Scopes, generations, the gate and the store."""

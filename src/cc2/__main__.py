@@ -1,0 +1,3 @@
+from cc2.cli.main import main
+
+main()
