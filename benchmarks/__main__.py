@@ -1,0 +1,12 @@
+"""Runs the named benchmarks, or all of them, each in a process of its own."""
+
+import subprocess
+import sys
+
+ALL = ("compiler", "prover", "gate", "invoke", "composition", "calls", "dashboard", "editor")
+
+codes = []
+for name in sys.argv[1:] or ALL:
+    print(f"\n# {name}", flush=True)
+    codes.append(subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]).returncode)
+sys.exit(any(codes))

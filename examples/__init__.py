@@ -1,0 +1,1 @@
+"""Example programs, and the tools that they run."""
