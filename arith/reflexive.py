@@ -42,6 +42,8 @@ class Repeal:
 
 @dataclass(frozen=True, slots=True)
 class Amend:
+    """Removes `id`, if it is there, and enacts `rule`. Insisting that it be there would let `stabilize` oscillate."""
+
     id: str
     rule: Rule
 
@@ -90,10 +92,10 @@ def arbitrate(policy: Policy) -> Policy:
 
 
 def stabilize(policy: Policy, proposals: Sequence[Amendment]) -> Policy:
-    """Offers the proposals in order, round after round, until a round ends in a policy seen before."""
-    seen: list[Policy] = []
-    while policy not in seen:
-        seen.append(policy)
+    """Offers the proposals in order, round after round, until a round changes nothing."""
+    previous = None
+    while policy != previous:
+        previous = policy
         for proposal in proposals:
             policy = revise(policy, proposal).policy
     return policy
@@ -108,8 +110,6 @@ def _displaced(amendment: Amendment) -> set[str]:
 def _refusal(policy: Policy, amendment: Amendment) -> str | None:
     if isinstance(amendment, Repeal):
         return f"{amendment.id} is entrenched and cannot be repealed" if amendment.id in policy.entrenched else None
-    if isinstance(amendment, Amend) and all(rule.id != amendment.id for rule in policy.rules):
-        return f"there is no rule {amendment.id} to amend"
     for core in (rule for rule in policy.rules if rule.id in policy.entrenched):
         check = _weakening if core.id in _displaced(amendment) else _overriding
         if harm := check(core, amendment.rule):
