@@ -1,0 +1,23 @@
+"""What composition raises. No message holds a secret's value."""
+
+from cc2.errors import BadInput, Refused
+
+
+class InvalidSpec(BadInput, ValueError):
+    """An AgentSpec, a plugin or a tool is declared wrongly."""
+
+
+class MountFailed(Refused):
+    """This worker cannot mount what a run needs. Other agents and other workers are not affected."""
+
+
+class CapabilityUnavailable(Refused, LookupError):
+    """The scope sees no provider of the capability, or several and no preference."""
+
+
+class SecretUnavailable(Refused, LookupError):
+    """The secret provider has no value under that name."""
+
+
+class HookRefused(Refused):
+    """A before-hook raised, so the call or run does not go ahead."""

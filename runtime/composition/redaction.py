@@ -1,0 +1,67 @@
+"""Masks the secret values that this process has seen, wherever text leaves it."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+MASK = "[redacted]"
+# Masking anything shorter would garble ordinary text, and show what the secret is by doing so.
+SHORTEST_SECRET = 4
+
+
+class Redactor:
+    def __init__(self) -> None:
+        self._spellings: frozenset[str] = frozenset()
+        self._compiled: tuple[frozenset[str], re.Pattern[str]] | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self._spellings)
+
+    def add(self, value: str) -> None:
+        """Also masks the value as it looks inside a repr, a JSON string or a URL."""
+        if len(value) < SHORTEST_SECRET or value in self._spellings:
+            return
+        raw = value.encode(errors="backslashreplace")
+        spellings = {
+            value,
+            value.strip(),
+            repr(value)[1:-1],
+            json.dumps(value)[1:-1],
+            quote(raw, safe=""),
+            quote_plus(raw),
+        }
+        self._spellings |= {spelling for spelling in spellings if len(spelling) >= SHORTEST_SECRET}
+
+    def reveals(self, text: str) -> bool:
+        return bool(self._spellings) and self._pattern().search(text) is not None
+
+    def text(self, text: str) -> str:
+        return self._pattern().sub(MASK, text) if self._spellings else text
+
+    def error(self, error: BaseException) -> str:
+        message = self.text(str(error))
+        return f"{type(error).__name__}: {message}" if message else type(error).__name__
+
+    def value(self, value: Any) -> Any:
+        """A copy of nested containers with every string masked. Other objects come back as they are."""
+        if not self._spellings:
+            return value
+        if isinstance(value, str):
+            return self.text(value) if self.reveals(value) else value
+        if isinstance(value, bytes):
+            return self.text(value.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        if isinstance(value, Mapping):
+            return {self.value(key): self.value(item) for key, item in value.items()}
+        if type(value) in (list, tuple, set, frozenset):
+            return type(value)(map(self.value, value))
+        return value
+
+    def _pattern(self) -> re.Pattern[str]:
+        # The set is replaced and never changed, so a thread that reads while another adds sees a whole one.
+        spellings, compiled = self._spellings, self._compiled
+        if compiled is None or compiled[0] is not spellings:
+            longest_first = sorted(spellings, key=len, reverse=True)
+            compiled = self._compiled = (spellings, re.compile("|".join(map(re.escape, longest_first))))
+        return compiled[1]

@@ -1,0 +1,51 @@
+"""What a run sees of the mounted plugins, and its hold on them."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from .capabilities import Capabilities
+from .hooks import Hooks, ToolCall
+from .policy import PolicyDecision, PolicyProvider, authorize
+from .secrets import Secrets
+from .tools import MountedTool
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MountedView:
+    """One scope as mounted in this worker. The same object serves each generation in which nothing of it changes.
+
+    `cache` is for what others derive from the view, and goes away with it.
+    """
+
+    path: str
+    capabilities: Capabilities
+    tools: Mapping[str, MountedTool]
+    hooks: Hooks
+    policies: tuple[PolicyProvider, ...]
+    secrets: Secrets
+    entries: tuple[str, ...]
+    digest: str
+    cache: dict[Any, Any] = field(default_factory=dict, repr=False)
+
+    async def authorize(self, call: ToolCall) -> PolicyDecision:
+        return await authorize(self.policies, call, self.secrets.redactor)
+
+
+class Lease:
+    """Keeps a view's plugins open until it is released."""
+
+    __slots__ = ("_on_release", "agent", "generation", "view")
+
+    def __init__(
+        self, generation: int, agent: str | None, view: MountedView, on_release: Callable[["Lease"], Awaitable[None]]
+    ) -> None:
+        self.generation = generation
+        self.agent = agent
+        self.view = view
+        self._on_release: Callable[[Lease], Awaitable[None]] | None = on_release
+
+    async def release(self) -> None:
+        on_release, self._on_release = self._on_release, None
+        if on_release is not None:
+            await on_release(self)
