@@ -1,0 +1,1 @@
+"""What rules mean: whether one floor implies another, and how two revisions differ."""

@@ -1,0 +1,177 @@
+"""Each rule as a check on one call, and the finding that it makes when the call does not pass."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from cc2.arith.temporal import FALSE, Formula, close
+from cc2.compiler.model import expressions as ex
+from cc2.compiler.model.plans import Capability, Clause
+from cc2.compiler.model.printing import show, show_clause
+from cc2.compiler.model.verdict_plan import Rule
+from cc2.compiler.source import Span
+
+from .conditions import condition, reader
+from .frames import Frame
+from .values import KINDS, Amount, Truth, amount, plain
+from .verdicts import Finding
+from .watchers import watcher_for
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a check comes from. `source` is its clause, or its text when it is an option of a capability."""
+
+    gate: str
+    source: Clause | str
+    holder_kind: str
+    holder: str
+    span: Span | None = None
+
+    @staticmethod
+    def of(rule: Rule) -> "Origin":
+        return Origin(rule.clause.kind, rule.clause, rule.holder_kind, rule.holder, rule.clause.span)
+
+    @cached_property
+    def text(self) -> str:
+        return self.source if isinstance(self.source, str) else show_clause(self.source)
+
+    def finding(self, status: Any, why: str, *, missing: Sequence[str] = (), escalates: bool = False) -> Finding:
+        return Finding(
+            gate=self.gate,
+            effect="escalate" if escalates else "deny",
+            status=status,
+            text=self.text,
+            why=why,
+            holder_kind=self.holder_kind,
+            holder=self.holder,
+            label=None if isinstance(self.source, str) else self.source.label,
+            file=self.span.file if self.span else None,
+            line=self.span.line if self.span else None,
+            missing=tuple(missing),
+        )
+
+
+class ConditionCheck:
+    """A condition that must be true (`hard`, `requires`), or that must be false for a call to go on unattended."""
+
+    def __init__(self, origin: Origin, node: ex.Expression) -> None:
+        self.origin, self.node = origin, node
+        self.test = condition(node)
+        self.passes_on = origin.gate not in ("escalate", "deliberate")
+
+    def finding(self, frame: Frame, truth: Truth) -> Finding:
+        if truth is not None:
+            status = "true" if truth else "false"
+            return self.origin.finding(status, f"it is {status}", escalates=not self.passes_on)
+        causes = dict(_causes(self.node, frame))
+        return self.origin.finding("unknown", _unknown(causes), missing=list(causes), escalates=not self.passes_on)
+
+
+class WatchCheck:
+    def __init__(self, rule: Rule) -> None:
+        self.origin, self.node = Origin.of(rule), rule.clause.condition
+        self.watcher = watcher_for(rule.clause)
+
+    def on_call(self, residual: Formula, after: Frame, may: Mapping[str, tuple[Truth, ...]]) -> Finding | None:
+        if residual is FALSE and self.watcher.remembers:
+            return self._violated(after, escalates=False)
+        landed = self.watcher.violating_outcome(residual, after, may)
+        if landed is None:
+            return None
+        if self.watcher.fails_whatever_is_unknown(residual, landed):
+            chosen = [name for name in may if name in self.watcher.facts and landed.facts[name] is not None]
+            outcome = " and ".join(f"{name} {str(landed.facts[name]).lower()}" for name in chosen)
+            why = f"the call could break it, by leaving {outcome}" if outcome else "the call would break it"
+            return self.origin.finding("false", why)
+        causes = self._causes(landed)
+        return self.origin.finding("unknown", _unknown(causes), missing=list(causes))
+
+    def at_end(self, residual: Formula, frame: Frame) -> Finding | None:
+        escalates = self.origin.gate == "shield"
+        if residual is FALSE:
+            return self._violated(frame, escalates=escalates)
+        return None if close(residual) else self.origin.finding("unmet", "it is still unmet", escalates=escalates)
+
+    def _violated(self, frame: Frame, *, escalates: bool) -> Finding:
+        causes = self._causes(frame) if self.watcher.every_state else {}
+        why = "it was broken earlier on this thread" + (f", or could not be judged: {_told(causes)}" if causes else "")
+        return self.origin.finding("violated", why, missing=list(causes), escalates=escalates)
+
+    def _causes(self, frame: Frame) -> dict[str, str]:
+        return dict(cause for leaf in self.watcher.leaves for cause in _causes(leaf.condition, frame))
+
+
+class BudgetCheck:
+    def __init__(self, rule: Rule) -> None:
+        self.origin, self.clause = Origin.of(rule), rule.clause
+        self._cost = amount(plain(rule.clause.cost))
+
+    def overdraft(self, frame: Frame, charges: Sequence[tuple[str, Amount]]) -> Finding | None:
+        """Whether the budget is too small for these further calls, each a tool with its cost."""
+        tally, clause = frame.shared if self.origin.holder_kind == "coalition" else frame.tally, self.clause
+        tools = tally.calls if clause.on is None else clause.on
+        costs = [cost for tool, cost in charges if clause.covers(tool)]
+        if clause.calls is not None:
+            made = sum([tally.calls.get(tool, 0) for tool in tools])
+            if made + len(costs) > clause.calls:
+                return self.origin.finding("false", f"{made} of its {clause.calls} calls are used")
+        if self._cost is not None:
+            spent = sum([tally.spent.get(tool, 0) for tool in tools])
+            if spent + sum(costs) > self._cost:
+                why = f"{_figure(spent)} of {clause.cost} is spent, and this costs {_figure(sum(costs))}"
+                return self.origin.finding("false", why)
+        return None
+
+
+def mistyped(capability: Capability, given: Mapping[str, Any], args: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Each argument that was given with another type than its declared one. Absent and nil are left to conditions."""
+    for name, declared in (capability.args or {}).items():
+        found = KINDS.get(type(args.get(name)))
+        if found != declared and declared != "secret" and given.get(name) is not None:
+            yield name, f"args.{name} is {f'a {found}' if found else 'not a usable value'}, and must be a {declared}"
+
+
+def _figure(number: Amount) -> str:
+    return str(number.numerator if number.denominator == 1 else float(number))
+
+
+def _told(causes: Mapping[str, str]) -> str:
+    return "; ".join(f"{text} {trouble}" for text, trouble in causes.items())
+
+
+def _unknown(causes: Mapping[str, str]) -> str:
+    return f"it cannot be judged: {_told(causes)}" if causes else "it cannot be judged"
+
+
+def _causes(node: ex.Expression, frame: Frame) -> Iterator[tuple[str, str]]:
+    """The parts that leave a condition unknown, each with its trouble."""
+    if condition(node)(frame) is not None:
+        return
+    if isinstance(node, ex.Not | ex.And | ex.Or | ex.Implies):
+        for child in ex.children(node):
+            yield from _causes(child, frame)
+    else:
+        yield from _unreadable(node, frame)
+
+
+def _unreadable(node: ex.Expression, frame: Frame) -> list[tuple[str, str]]:
+    if (value := reader(node)(frame)) is not None:
+        kind = KINDS[type(value)]
+        trouble = f"is a {kind} that does not fit here" if kind in ("list", "map") else f"is a {kind}"
+        return [(show(node), trouble)] if ex.reads_data(node) else []
+    match node:
+        case ex.Compare() | ex.Length():
+            operands = ex.children(node)
+            absent = [operand for operand in operands if reader(operand)(frame) is None]
+            return [cause for operand in absent or operands for cause in _unreadable(operand, frame)]
+        case ex.Quantified():
+            return _unreadable(node.collection, frame)
+        case ex.Prose():
+            return [(show(node), "needs a person's judgment")]
+        case ex.Total():
+            return [(show(node), "takes in an amount that is missing or not a number")]
+        case ex.Nil():
+            return [("nil", "compares with nothing")]
+    return [(show(node), "is missing" if isinstance(node, ex.Field | ex.Last) else "is unknown")]

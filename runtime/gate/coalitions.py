@@ -1,0 +1,111 @@
+"""The gates of one coalition's run: each member's own, with the coalition's clauses added."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from cc2.compiler.model.plans import Program
+from cc2.compiler.model.verdict_plan import Rule, VerdictPlan, mentioned_facts, verdict_plan
+from cc2.errors import Refused
+
+from .gate import Gate
+from .history import Broadcast, Event, Moved, Outcome
+from .questions import EndOfRun, ProposedCall
+from .reports import BadReport, split_outcome
+from .state import ThreadState
+from .verdicts import Verdict
+
+
+class IllegalMove(Refused):
+    """The opposition did something that the program does not allow it, so the proof no longer covers the run."""
+
+
+def plan_for(program: Program, actor: str, *, coalition: str | None = None) -> VerdictPlan:
+    """The plan that judges an actor's calls, alone or in a coalition's run."""
+    if actor not in program.agents:
+        capabilities = program.environments[actor].capabilities
+        facts = {name: program.facts[name] for name in sorted(mentioned_facts(capabilities.values(), ()))}
+        return VerdictPlan(agent=actor, revision="", facts=facts, capabilities=capabilities)
+    plan = verdict_plan(program, actor)
+    if coalition is None or actor not in program.coalitions[coalition].agents:
+        return plan
+    clauses = [clause for clause in program.coalitions[coalition].clauses if clause.kind != "floor"]
+    rules = (Rule(clause=clause, holder_kind="coalition", holder=coalition) for clause in clauses)
+    names = sorted(mentioned_facts((), clauses).union(plan.facts))
+    return replace(plan, rules=(*plan.rules, *rules), facts={name: program.facts[name] for name in names})
+
+
+class CoalitionGate:
+    """Built once for a coalition of a generation, and shared by its runs."""
+
+    def __init__(self, program: Program, name: str) -> None:
+        self.program, self.plan = program, program.coalitions[name]
+        self._gates: dict[str, Gate] = {}
+        # Sees every fact and only the coalition's own clauses.
+        rules = tuple(Rule(clause=clause, holder_kind="coalition", holder=name) for clause in self.plan.clauses)
+        self.overseer = Gate(
+            VerdictPlan(agent=self.plan.agents[0], revision=self.plan.revision, facts=program.facts, rules=rules)
+        )
+
+    def gate(self, actor: str) -> Gate:
+        if actor not in self._gates:
+            self._gates[actor] = Gate(plan_for(self.program, actor, coalition=self.plan.name))
+        return self._gates[actor]
+
+    def broadcast(self) -> Broadcast:
+        return Broadcast(facts=self.plan.broadcast, to=self.plan.agents)
+
+    def opposes(self, actor: str) -> bool:
+        if actor in self.plan.agents or not (actor in self.program.agents or actor in self.program.environments):
+            return False
+        return self.plan.against is None or actor in self.plan.against
+
+    def state(self, events: Iterable[Event] = ()) -> "CoalitionState":
+        return CoalitionState(self, events)
+
+
+class CoalitionState:
+    """One thread as each actor sees it. `overall` has every fact, and the coalition's own monitors."""
+
+    def __init__(self, gates: CoalitionGate, events: Iterable[Event]) -> None:
+        self._gates, self._events = gates, list(events)
+        self._states: dict[str, ThreadState] = {}
+        self.overall = gates.overseer.state(self._events, coalition=gates.plan.name)
+
+    def advance(self, event: Event) -> None:
+        self._events.append(event)
+        self.overall.advance(event)
+
+    def of(self, actor: str) -> ThreadState:
+        """The state for that actor's gate, brought up to date."""
+        if actor not in self._states:
+            self._states[actor] = self._gates.gate(actor).state(coalition=self._gates.plan.name)
+        state = self._states[actor]
+        for event in self._events[state.position :]:
+            state.advance(event)
+        return state
+
+    def move(self, actor: str, move: str, facts: Mapping[str, Any] | None = None) -> Moved:
+        """The event for a move of the opposition, with its `may_` facts. Raises `IllegalMove` if it is not enabled."""
+        if not self._gates.opposes(actor):
+            raise IllegalMove(f"{actor} is not among the opposition of {self._gates.plan.name}")
+        gate = self._gates.gate(actor)
+        if move not in gate.plan.capabilities:
+            raise IllegalMove(f"{actor} has no move named {move}")
+        # A move comes with no arguments, and a proof assumes that conditions on them can be met.
+        for finding in gate.judge(self.of(actor), ProposedCall(move)).findings:
+            if finding.effect == "deny" and finding.status == "false":
+                raise IllegalMove(f"{actor} cannot {move} now: {finding}")
+        try:
+            _, changes = split_outcome(gate.capability(move), Outcome(facts=facts or {}))
+        except BadReport as error:
+            raise IllegalMove(str(error)) from error
+        return Moved(actor=actor, move=move, changes=changes)
+
+    def finish(self, *, approved: bool = False) -> tuple[str, Verdict]:
+        """The harshest of the members' verdicts on ending here, and whose it is. Each includes the coalition's."""
+        verdicts = {
+            member: self._gates.gate(member).judge(self.of(member), EndOfRun(), approved=approved)
+            for member in self._gates.plan.agents
+        }
+        return max(verdicts.items(), key=lambda pair: ("allow", "escalate", "deny").index(pair[1].outcome))

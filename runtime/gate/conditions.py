@@ -1,0 +1,187 @@
+"""Expressions compiled to closures over a frame. Each gives a plain value, or None for unknown."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+from cc2.compiler.model import expressions as ex
+
+from .frames import Frame
+from .values import COMPARISONS, ORDERINGS, Truth, dig, every, plain, some
+
+Reader: TypeAlias = Callable[[Frame], Any]
+Test: TypeAlias = Callable[[Frame], Truth]
+
+CONFIDENCE_TOLERANCE = 1e-9
+MAX_CASES = 20_000
+
+_NUMERIC = {**ORDERINGS, "==": operator.eq, "!=": operator.ne}
+
+
+@lru_cache(maxsize=8192)
+def condition(node: ex.Expression) -> Test:
+    """The closure depends on no plan, so agents that share a rule share it."""
+    return _test(node)
+
+
+def _test(node: ex.Expression) -> Test:
+    if (test := _logic(node)) is not None:
+        return test
+    read = reader(node)
+    return lambda frame: value if type(value := read(frame)) is bool else None
+
+
+def _logic(node: ex.Expression) -> Test | None:
+    match node:
+        case ex.Fact(name):
+            return lambda frame: frame.facts.get(name)
+        case ex.Not(operand):
+            inner = _test(operand)
+            return lambda frame: None if (truth := inner(frame)) is None else not truth
+        case ex.And(operands):
+            return _junction([_test(operand) for operand in operands], decisive=False)
+        case ex.Or(operands):
+            return _junction([_test(operand) for operand in operands], decisive=True)
+        case ex.Implies(left, right):
+            return _test(ex.Or((ex.Not(left), right)))
+        case ex.Compare():
+            return _argument_comparison(node) or _comparison(node)
+        case ex.Quantified():
+            return _quantified(node)
+        case ex.Knows(operand):
+            return _knows(operand)
+        case ex.Calling(tool):
+            return lambda frame: frame.tool == tool
+        case ex.ConfidenceBelow(threshold):
+            return lambda frame: frame.confidence < threshold - CONFIDENCE_TOLERANCE
+    return None
+
+
+def reader(node: ex.Expression) -> Reader:
+    match node:
+        case ex.Truth(value) | ex.Number(value) | ex.Text(value):
+            constant = plain(value)
+            return lambda _: constant
+        case ex.Nil() | ex.Secret() | ex.Withheld() | ex.Prose():
+            return lambda _: None
+        case ex.ListOf(items):
+            readers = [reader(item) for item in items]
+            return lambda frame: [read(frame) for read in readers]
+        case ex.MapOf(keys, items):
+            entries = list(zip(keys, map(reader, items), strict=True))
+            return lambda frame: {key: read(frame) for key, read in entries}
+        case ex.Field():
+            return _field(node)
+        case ex.Last(tool, part, keys):
+            path = (tool, part, *keys)
+            return lambda frame: dig(frame.last, path)
+        case ex.Length(operand):
+            read = reader(operand)
+            return lambda frame: len(whole) if isinstance(whole := read(frame), str | list | dict) else None
+        case ex.Calls(tool):
+            return lambda frame: frame.tally.calls.get(tool, 0) + (frame.tool == tool)
+        case ex.Total(tool, argument):
+            key = (tool, argument)
+            return lambda frame: frame.tally.total_with(key, frame.args.get(argument) if frame.tool == tool else 0)
+        case ex.Spent():
+            return lambda frame: sum(frame.tally.spent.values(), frame.cost)
+        case ex.Belief(name):
+            return lambda frame: frame.beliefs.get(name, 0.5) if (truth := frame.facts.get(name)) is None else +truth
+    if (test := _logic(node)) is None:
+        raise ValueError(f"{type(node).__name__} has no value at a single moment")
+    return test
+
+
+def _field(node: ex.Field) -> Reader:
+    root, keys = operator.attrgetter(node.root), node.keys
+    if node.root in ("input", "user", "tenant"):
+        # These come straight from the host, and may be large, so only the part that is read is made plain.
+        return lambda frame: plain(dig(root(frame), keys))
+    return lambda frame: dig(root(frame), keys)
+
+
+def _junction(tests: Sequence[Test], *, decisive: bool) -> Test:
+    def junction(frame: Frame) -> Truth:
+        result: Truth = not decisive
+        for test in tests:
+            truth = test(frame)
+            if truth is decisive:
+                return decisive
+            if truth is None:
+                result = None
+        return result
+
+    return junction
+
+
+def _comparison(node: ex.Compare) -> Test:
+    holds, left, right = COMPARISONS[node.operator], reader(node.left), reader(node.right)
+    return lambda frame: holds(left(frame), right(frame))
+
+
+def _argument_comparison(node: ex.Compare) -> Test | None:
+    """The commonest conditions, an argument against a constant, in a single call."""
+    if not isinstance(node.left, ex.Field) or node.left.root != "args" or len(node.left.keys) != 1:
+        return None
+    name, general = node.left.keys[0], _comparison(node)
+    match node.operator, node.right:
+        case symbol, ex.Number(number) if symbol in _NUMERIC and (limit := plain(number)) is not None:
+            holds = _NUMERIC[symbol]
+            return lambda frame: holds(value, limit) if type(value := frame.args.get(name)) in (int, float) else None
+        case (("==" | "!=") as symbol, ex.Text(text)):
+            holds = _NUMERIC[symbol]
+            return lambda frame: holds(value, text) if type(value := frame.args.get(name)) is str else None
+        case "in", ex.ListOf(items) if all(isinstance(item, ex.Text) for item in items):
+            texts = frozenset(item.value for item in items if isinstance(item, ex.Text))
+            return lambda frame: value in texts if type(value := frame.args.get(name)) is str else general(frame)
+    return None
+
+
+def _quantified(node: ex.Quantified) -> Test:
+    collection, body = reader(node.collection), _test(node.body)
+    combine = every if node.quantifier == "all" else some
+
+    def quantified(frame: Frame) -> Truth:
+        items, outer = collection(frame), frame.it
+        if type(items) is not list:
+            return None
+
+        def holds_of(item: Any) -> Truth:
+            frame.it = item
+            return body(frame)
+
+        truth = combine(map(holds_of, items))
+        frame.it = outer
+        return truth
+
+    return quantified
+
+
+def _knows(operand: ex.Expression) -> Test:
+    claim, names = _test(operand), sorted(ex.facts_in(operand))
+    nested = any(isinstance(part, ex.Knows) for part in ex.walk(operand))
+
+    def knows(frame: Frame) -> Truth:
+        doubted = [name for name in names if name in frame.hidden or frame.facts.get(name) is None]
+        if not doubted:
+            return claim(frame)
+        facts = {name: frame.facts.get(name) for name in names}
+        # An inner `knows` must go on doubting the facts that are being tried out here.
+        world = replace(frame, facts=facts, hidden=frozenset(doubted) if nested else frame.hidden)
+        cases: list[tuple[bool, ...]] = [()]
+        for _ in range(MAX_CASES):
+            if not cases:
+                return True
+            case = cases.pop()
+            facts.update(dict.fromkeys(doubted))
+            facts.update(zip(doubted, case, strict=False))
+            truth = claim(world)
+            if truth is None and len(case) < len(doubted):
+                cases += [(*case, True), (*case, False)]
+            elif not truth:
+                return truth
+        return None
+
+    return knows

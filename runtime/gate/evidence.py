@@ -1,0 +1,179 @@
+"""What a certificate keeps so that its verdict can be reached again with no thread at hand."""
+
+import math
+from collections.abc import Container, Iterable, Mapping, Sequence
+from fractions import Fraction
+from typing import Any
+
+from cc2.compiler.model import codec
+from cc2.compiler.model import expressions as ex
+from cc2.compiler.model.plans import Deliberate
+from cc2.compiler.model.verdict_plan import VerdictPlan
+from cc2.errors import StoreError
+
+from .checks import WatchCheck
+from .frames import Tally, land
+from .gate import Gate
+from .history import Event
+from .questions import Deliberation, EndOfRun, ProposedCall, Question, Situation
+from .state import ThreadState
+from .values import EXACT_FLOATS, pruned
+from .verdicts import Verdict
+from .watchers import formula_from_json, formula_to_json
+
+EVIDENCE_FORMAT = 1
+
+# Marks what canonical JSON cannot hold: a huge or exact number, a value that could not be read, a map with this key.
+_ESCAPE = "$cc2"
+
+
+def evidence(gate: Gate, state: ThreadState, question: Question, *, approved: bool = False) -> dict[str, Any]:
+    """The question, and as much of the state as its rules read. Take it before the state advances."""
+    state, situation = state.at_rest(), question.situation
+    try:
+        asked, nodes, watches, counts = _asked(gate, state, question)
+        parts = {part for node in nodes for part in ex.walk(node) if isinstance(part, ex.Fact | ex.RunData)}
+        host = {root: _read(getattr(situation, root), parts, root) for root in ("input", "user", "tenant")}
+    except Exception:
+        # The gate denied this question, being unable to read it, and will do so again.
+        return {"format": EVIDENCE_FORMAT, "tool": getattr(question, "tool", ""), "unreadable": True}
+    residuals = {check.watcher.key: check.watcher for check in watches if check.watcher.remembers}
+    data = {
+        "format": EVIDENCE_FORMAT,
+        **asked,
+        **host,
+        "behavior": situation.behavior,
+        "approved": approved or None,
+        "coalition": state.coalition,
+        "position": state.position,
+        **_snapshot(state, parts, counts=counts),
+        "monitors": {
+            key: formula_to_json(state.residuals[key])
+            for key, watcher in residuals.items()
+            if state.residuals[key] != watcher.formula
+        }
+        or None,
+    }
+    return {key: _escaped(value) for key, value in data.items() if value is not None}
+
+
+def rejudge(plan: Gate | VerdictPlan, stored: Mapping[str, Any]) -> Verdict:
+    """The verdict that the evidence gives under the plan that it was taken for."""
+    gate = plan if isinstance(plan, Gate) else Gate(plan)
+    data = _opened(stored)
+    state = gate.state(coalition=data.get("coalition"))
+    land(data.get("facts", {}), state.facts, state.beliefs)
+    state.hidden = frozenset(data.get("hidden", ()))
+    state.tally = Tally(data.get("calls", {}), data.get("spent", {}))
+    state.tally.totals = {(tool, argument): total for tool, argument, total in data.get("totals", ())}
+    state.shared = Tally(data.get("all_calls", {}), data.get("all_spent", {})) if state.coalition else state.tally
+    state.last, state.result, state.confidence = data.get("last", {}), data.get("result"), data.get("confidence", 1)
+    residuals = {key: formula_from_json(formula) for key, formula in data.get("monitors", {}).items()}
+    state.residuals = {watcher.key: residuals.get(watcher.key, watcher.formula) for watcher in gate.tracked.watchers}
+    return gate.judge(state, question_in(stored), approved=data.get("approved", False))
+
+
+def judge_again(gate: Gate, events: Sequence[Event], decisions: Iterable[Mapping[str, Any]]) -> list[Verdict]:
+    """What another plan makes of one thread's past decisions, each given as its evidence, with no approval.
+
+    The history stays as it happened. A part of the input that the first plan did not read is unknown.
+    """
+    decisions, verdicts = list(decisions), {}
+    states: dict[str | None, ThreadState] = {}
+    for index, stored in sorted(enumerate(decisions), key=lambda pair: pair[1].get("position", 0)):
+        coalition = stored.get("coalition")
+        if coalition not in states:
+            states[coalition] = gate.state(coalition=coalition)
+        state = states[coalition]
+        for event in events[state.position : stored.get("position", 0)]:
+            state.advance(event)
+        verdicts[index] = gate.judge(state, question_in(stored, behaviors=gate.plan.behaviors))
+    return [verdicts[index] for index in range(len(decisions))]
+
+
+def question_in(stored: Mapping[str, Any], *, behaviors: Container[str] | None = None) -> Question:
+    """What was asked. A behavior that is not among `behaviors` is taken to be gone, with its clauses."""
+    data = _opened(stored)
+    behavior = data.get("behavior") if behaviors is None or data.get("behavior") in behaviors else None
+    situation = Situation(behavior=behavior, input=data.get("input"), user=data.get("user"), tenant=data.get("tenant"))
+    if "tool" in data:
+        return ProposedCall(data["tool"], data.get("arguments"), situation)  # type: ignore[arg-type]
+    if "deliberate" in data:
+        return Deliberation(codec.decode(Deliberate, data["deliberate"]), situation)
+    return EndOfRun(situation)
+
+
+def _opened(stored: Mapping[str, Any]) -> dict[str, Any]:
+    if stored.get("format") != EVIDENCE_FORMAT:
+        raise StoreError(f"this version of cc2 cannot read evidence of format {stored.get('format')}")
+    return {key: _unescaped(value) for key, value in stored.items()}
+
+
+def _asked(
+    gate: Gate, state: ThreadState, question: Question
+) -> tuple[dict[str, Any], list[ex.Expression], list[WatchCheck], bool]:
+    """The question as data, the expressions and monitors that judge it, and whether calls are counted."""
+    if isinstance(question, Deliberation):
+        return {"deliberate": codec.encode(question.step)}, [question.step.condition], [], False
+    if isinstance(question, EndOfRun):
+        watches = gate.owed_at_end(state, question.situation.behavior)
+        return {}, [check.node for check in watches if check.watcher.every_state], watches, False
+    checks, given = gate.checks(question.tool, question.situation.behavior), question.arguments
+    arguments = checks.readable(given)
+    declared = checks.capability.args or {}
+    for name, value in arguments.items():
+        if value is None and given.get(name) is not None and declared.get(name) != "secret":
+            arguments[name] = math.nan
+    nodes = [check.node for check in checks.conditions] + [check.node for check in checks.watches]
+    counts = bool(checks.budgets) or checks.capability.times is not None
+    return {"tool": question.tool, "arguments": arguments}, nodes, checks.watches, counts
+
+
+def _snapshot(state: ThreadState, parts: Iterable[ex.Expression], *, counts: bool) -> dict[str, Any]:
+    names = sorted({name for part in parts for name in ex.facts_in(part)})
+    kinds = {type(part) for part in parts}
+    totals = sorted((part.tool, part.argument) for part in parts if isinstance(part, ex.Total))
+    lasts = [(part.tool, part.part, *part.keys) for part in parts if isinstance(part, ex.Last)]
+    data = {
+        "facts": {name: state.beliefs.get(name, state.facts.get(name)) for name in names},
+        "hidden": [name for name in names if name in state.hidden],
+        "totals": [[*key, state.tally.totals[key]] for key in totals if key in state.tally.totals],
+        "last": pruned(state.last, lasts),
+    }
+    if counts or ex.Calls in kinds or ex.Spent in kinds:
+        data |= {"calls": state.tally.calls, "spent": state.tally.spent}
+        if state.coalition is not None:
+            data |= {"all_calls": state.shared.calls, "all_spent": state.shared.spent}
+    return {key: value for key, value in data.items() if value} | {
+        "result": _read(state.result, parts, "result"),
+        "confidence": state.confidence if ex.ConfidenceBelow in kinds else None,
+    }
+
+
+def _read(value: Any, parts: Iterable[ex.Expression], root: str) -> Any:
+    return pruned(value, [part.keys for part in parts if isinstance(part, ex.Field) and part.root == root])
+
+
+def _escaped(value: Any) -> Any:
+    if isinstance(value, dict):
+        items = {key: _escaped(item) for key, item in value.items()}
+        return {_ESCAPE: items} if _ESCAPE in items else items
+    if isinstance(value, list):
+        return [_escaped(item) for item in value]
+    if isinstance(value, Fraction) or (isinstance(value, int) and abs(value) >= EXACT_FLOATS):
+        return {_ESCAPE: str(value)}
+    return {_ESCAPE: None} if isinstance(value, float) and math.isnan(value) else value
+
+
+def _unescaped(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_unescaped(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if _ESCAPE in value:
+        value = value[_ESCAPE]
+        if value is None:
+            return math.nan
+        if isinstance(value, str):
+            return Fraction(value) if "/" in value else int(value)
+    return {key: _unescaped(item) for key, item in value.items()}

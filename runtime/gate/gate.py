@@ -1,0 +1,181 @@
+"""The gate of one verdict plan."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from cc2.compiler.model import expressions as ex
+from cc2.compiler.model.plans import Capability
+from cc2.compiler.model.printing import show
+from cc2.compiler.model.verdict_plan import Rule, VerdictPlan, step_expressions
+
+from .checks import ConditionCheck, Origin, WatchCheck
+from .frames import Frame
+from .history import CallEnded, CallEnding, CallStarted, Event
+from .questions import Deliberation, EndOfRun, ProposedCall, Question, Situation
+from .reports import split_outcome
+from .rulebook import ToolChecks
+from .state import ThreadState, Tracked
+from .values import plain, pruned
+from .verdicts import Finding, Verdict, decide
+from .watchers import watcher_for
+
+_END = "the end of the run"
+
+
+class Gate:
+    """Built once for a plan, and shared by any number of runs and threads. It keeps nothing about any of them."""
+
+    def __init__(self, plan: VerdictPlan) -> None:
+        self.plan = plan
+        self._rules: dict[str | None, tuple[Rule, ...]] = {None: plan.rules}
+        for name, behavior in plan.behaviors.items():
+            own = (Rule(clause=clause, holder_kind="behavior", holder=name) for clause in behavior.clauses)
+            self._rules[name] = (*plan.rules, *own)
+        clauses = [rule.clause for rule in plan.rules]
+        clauses += [clause for behavior in plan.behaviors.values() for clause in behavior.clauses]
+        self._named = set(plan.capabilities).union(*(clause.on or () for clause in clauses))
+        self._checks: dict[tuple[str | None, str], ToolChecks] = {}
+        watched = [clause for clause in clauses if clause.kind in ("floor", "shield")]
+        self._watched_input = [
+            part.keys
+            for clause in watched
+            for part in ex.walk(clause.condition)
+            if isinstance(part, ex.Field) and part.root == "input"
+        ]
+        self.tracked = Tracked(
+            agent=plan.agent,
+            facts={name: fact.initially for name, fact in plan.facts.items()},
+            hidden=frozenset(
+                name
+                for name, fact in plan.facts.items()
+                if fact.known_to is not None and plan.agent not in fact.known_to
+            ),
+            watchers=[watcher for watcher in map(watcher_for, dict.fromkeys(watched)) if watcher.remembers],
+            totals=_totals([*(clause.condition for clause in clauses), *_other_expressions(plan)]),
+        )
+
+    def state(self, events: Iterable[Event] = (), *, coalition: str | None = None) -> ThreadState:
+        state = ThreadState(self.tracked, coalition=coalition)
+        for event in events:
+            state.advance(event)
+        return state
+
+    def judge(self, state: ThreadState, question: Question, *, approved: bool = False) -> Verdict:
+        """Changes nothing and never raises: whatever goes wrong in judging denies."""
+        try:
+            state = state.at_rest()
+            if isinstance(question, ProposedCall):
+                checks = self.checks(question.tool, question.situation.behavior)
+                frame = self.call_frame(state, question, checks)
+                found = checks.findings(state, frame, question.arguments, question.tool)
+                outcome = decide(found, approved=approved)
+                return Verdict(outcome, question.tool, frame.args, checks.gates, tuple(found), approved)
+            if isinstance(question, Deliberation):
+                return self._deliberate(state, question, approved)
+            return self._finish(state, question, approved)
+        except Exception as error:
+            origin = Origin("error", "judging failed", "agent", self.plan.agent)
+            finding = origin.finding("unknown", f"{type(error).__name__}: {error}")
+            return Verdict(
+                "deny", question.tool if isinstance(question, ProposedCall) else "a step", None, (), (finding,)
+            )
+
+    def changes_facts(self, tool: str) -> bool:
+        return bool(self.capability(tool).changes)
+
+    def capability(self, tool: str) -> Capability:
+        return self.plan.capabilities.get(tool) or Capability(name=tool)
+
+    def started(self, call_id: str, call: ProposedCall) -> CallStarted:
+        """The event that charges an allowed call."""
+        checks, situation = self.checks(call.tool, None), call.situation
+        capability = checks.capability
+        return CallStarted(
+            id=call_id,
+            actor=self.plan.agent,
+            tool=call.tool,
+            arguments=checks.readable(call.arguments),
+            cost=capability.cost,
+            confidence=capability.confidence,
+            could_set=(*capability.sets, *capability.may_set),
+            could_clear=(*capability.clears, *capability.may_clear),
+            input=pruned(situation.input, self._watched_input),
+            user=plain(situation.user),
+            tenant=plain(situation.tenant),
+        )
+
+    def returned(self, call: CallStarted, value: Any) -> CallEnded:
+        """The event for a tool that gave this value or `Outcome`. Raises `BadReport` for a fact it may not report."""
+        value, changes = split_outcome(self.capability(call.tool), value)
+        try:
+            result = plain(value)
+        except Exception:
+            # The effect has happened and must be recorded. Conditions on its result will be unknown.
+            result = None
+        return CallEnded(id=call.id, result=result, changes=changes)
+
+    def failed(self, state: ThreadState, call: CallStarted, ending: CallEnding = "raised") -> CallEnded:
+        return CallEnded(id=call.id, ending=ending, changes=state.doubts(call))
+
+    def rules(self, behavior: str | None) -> tuple[Rule, ...]:
+        return self._rules[behavior]
+
+    def checks(self, tool: str, behavior: str | None) -> ToolChecks:
+        # Tools that the plan never names share one entry, so made-up names cannot grow the index.
+        key = (behavior, tool if tool in self._named else "")
+        if (checks := self._checks.get(key)) is None:
+            covering = [rule for rule in self._rules[behavior] if rule.clause.covers(key[1])]
+            checks = self._checks[key] = ToolChecks(self.plan.agent, self.capability(key[1]), covering)
+        return checks
+
+    def call_frame(self, state: ThreadState, call: ProposedCall, checks: ToolChecks) -> Frame:
+        frame = situated(state, call.situation)
+        frame.tool, frame.args, frame.cost = call.tool, checks.readable(call.arguments), checks.cost
+        frame.confidence *= checks.capability.confidence
+        return frame
+
+    def owed_at_end(self, state: ThreadState, behavior: str | None) -> list[WatchCheck]:
+        """A coalition's floors bar its members' calls everywhere, but only its own run has to meet them."""
+        return [
+            WatchCheck(rule)
+            for rule in self._rules[behavior]
+            if rule.clause.kind in ("floor", "shield")
+            and (rule.holder_kind != "coalition" or rule.holder == state.coalition)
+        ]
+
+    def _deliberate(self, state: ThreadState, question: Deliberation, approved: bool) -> Verdict:
+        step, frame = question.step, situated(state, question.situation)
+        text = f"deliberate when: {show(step.condition)}"
+        origin = Origin("deliberate", text, "behavior", question.situation.behavior or "", step.span)
+        check = ConditionCheck(origin, step.condition)
+        found = [] if (truth := check.test(frame)) is False else [check.finding(frame, truth)]
+        return Verdict(decide(found, approved=approved), "going on", None, ("deliberate",), tuple(found), approved)
+
+    def _finish(self, state: ThreadState, question: EndOfRun, approved: bool) -> Verdict:
+        checks, frame = self.owed_at_end(state, question.situation.behavior), state.frame()
+        found: list[Finding] = []
+        for check in checks:
+            if check.watcher.remembers and (finding := check.at_end(state.residuals[check.watcher.key], frame)):
+                found.append(finding)
+        gates = tuple(sorted({check.origin.gate for check in checks}))
+        return Verdict(decide(found, approved=approved), _END, None, gates, tuple(found), approved)
+
+
+def situated(state: ThreadState, situation: Situation) -> Frame:
+    frame = state.frame()
+    frame.input, frame.user, frame.tenant = situation.input, situation.user, situation.tenant
+    return frame
+
+
+def _other_expressions(plan: VerdictPlan) -> Iterator[ex.Expression]:
+    for capability in plan.capabilities.values():
+        yield capability.requires
+    for behavior in plan.behaviors.values():
+        yield from step_expressions(behavior.steps)
+
+
+def _totals(expressions: Iterable[ex.Expression]) -> Mapping[str, list[str]]:
+    totals: dict[str, list[str]] = {}
+    for total in {part for node in expressions for part in ex.walk(node) if isinstance(part, ex.Total)}:
+        totals.setdefault(total.tool, []).append(total.argument)
+    return totals

@@ -1,0 +1,58 @@
+"""Checks on the facts that the host gives and that tools report."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from cc2.compiler.model.plans import Capability, FactPlan
+from cc2.errors import BadInput, Cc2Error
+
+from .history import FactValue, Outcome, RunStarted
+
+
+class BadReport(Cc2Error):
+    """A tool reported something that its capability does not declare. The run must stop."""
+
+
+def run_started(declared: Mapping[str, FactPlan], given: Mapping[str, Any] | None = None) -> RunStarted:
+    """The event that opens a run. Only facts declared `:unknown` take a starting value."""
+    if given is not None and not isinstance(given, Mapping):
+        raise BadInput("starting facts must be a map from each fact's name to true or false")
+    for name, value in (given or {}).items():
+        if name not in declared:
+            raise BadInput(f"there is no fact named {name}{_nearest(name, declared)}")
+        if declared[name].initially is not None:
+            raise BadInput(f"fact {name} takes no starting value, as it is not declared with initially: :unknown")
+        if not _is_fact_value(value):
+            raise BadInput(f"fact {name} must be given true, false or a belief from 0 to 1")
+    return RunStarted(facts=dict(given or {}))
+
+
+def split_outcome(capability: Capability, returned: Any) -> tuple[Any, dict[str, FactValue]]:
+    """A tool's value, and the facts that its return changes. A `may_` fact that is not reported stays as it was."""
+    changes: dict[str, FactValue] = {**dict.fromkeys(capability.sets, True), **dict.fromkeys(capability.clears, False)}
+    if not isinstance(returned, Outcome):
+        return returned, changes
+    if not isinstance(returned.facts, Mapping):
+        raise BadReport(f"{capability.name} must report its facts as a map")
+    reportable = (*capability.may_set, *capability.may_clear)
+    for name, value in returned.facts.items():
+        if not _is_fact_value(value):
+            raise BadReport(f"{capability.name} must report {name} as true, false or a belief from 0 to 1")
+        if name in reportable:
+            changes[name] = value
+        elif name not in changes:
+            hint = _nearest(name, reportable)
+            raise BadReport(f"{capability.name} reported {name}, which is not in its may_set or may_clear{hint}")
+        elif changes[name] is not value:
+            raise BadReport(f"{capability.name} always changes {name}; a tool that can answer no needs may_set")
+    return returned.value, changes
+
+
+def _is_fact_value(value: Any) -> bool:
+    return isinstance(value, int | float) and 0 <= value <= 1
+
+
+def _nearest(name: object, names: Iterable[str]) -> str:
+    close = difflib.get_close_matches(str(name), names, n=1)
+    return f"; did you mean {close[0]}?" if close else ""

@@ -1,0 +1,116 @@
+"""What a behavior asks of the gate beside verdicts: the values of a step's arguments, and which option to take."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any
+
+from cc2.arith.govern import Option, Requirement, govern
+from cc2.arith.resource import exact
+from cc2.compiler.model import expressions as ex
+from cc2.compiler.model.plans import Clause
+
+from .conditions import condition, reader
+from .frames import Frame
+from .gate import Gate, situated
+from .questions import ProposedCall, Situation
+from .state import ThreadState
+from .values import dig
+from .verdicts import Verdict
+
+_SCORE_PLACES = 9
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """`index` is None when every option is denied. A denied option has no score."""
+
+    index: int | None
+    verdicts: tuple[Verdict, ...]
+    scores: tuple[float | None, ...]
+
+
+def step_arguments(
+    state: ThreadState,
+    written: Mapping[str, ex.Expression],
+    situation: Situation,
+    *,
+    secret: Callable[[str], Any] = lambda _: None,
+) -> dict[str, Any]:
+    """The values of a step's arguments, or of an event's fields. One that is missing is left out, and `nil` is kept."""
+    frame = situated(state.at_rest(), situation)
+    values = {name: _value(node, frame, secret) for name, node in written.items()}
+    return {name: value for name, value in values.items() if value is not None or written[name] == ex.Nil()}
+
+
+def _value(node: ex.Expression, frame: Frame, secret: Callable[[str], Any]) -> Any:
+    match node:
+        case ex.Secret(name):
+            return secret(name)
+        case ex.ListOf(items):
+            return [_value(item, frame, secret) for item in items]
+        case ex.MapOf(keys, items):
+            return {key: _value(item, frame, secret) for key, item in zip(keys, items, strict=True)}
+        case ex.Field("input", keys):
+            return dig(frame.input, keys)
+    value = reader(node)(frame)
+    return float(value) if isinstance(value, Fraction) else value
+
+
+def choose(gate: Gate, state: ThreadState, options: Sequence[Sequence[ProposedCall]]) -> Choice:
+    """Ranks the options of a `choose`, each given as its calls in order.
+
+    An option is feasible when its first call is not denied and the budgets can pay for all of its calls.
+    """
+    state = state.at_rest()
+    verdicts = [_feasibility(gate, state, calls) for calls in options]
+    feasible = {index: options[index] for index, verdict in enumerate(verdicts) if verdict.outcome != "deny"}
+    behavior = next((call.situation.behavior for calls in options for call in calls), None)
+    scores = dict.fromkeys(feasible, 0.0)
+    for rule in gate.rules(behavior):
+        if rule.clause.kind in ("prefer", "soft"):
+            for index, merit in _merits(gate, state, rule.clause, feasible).items():
+                scores[index] += rule.clause.weight * merit
+    # Rounded, so that noise in the last digit cannot break a tie.
+    scores = {index: round(score, _SCORE_PLACES) for index, score in scores.items()}
+    best = govern([Option(str(index), utility=score) for index, score in scores.items()], Requirement(), ()).decision
+    return Choice(None if best is None else int(best.id), tuple(verdicts), tuple(map(scores.get, range(len(options)))))
+
+
+def _feasibility(gate: Gate, state: ThreadState, calls: Sequence[ProposedCall]) -> Verdict:
+    if not calls:
+        return Verdict("allow", "id", None)
+    verdict = gate.judge(state, calls[0])
+    if verdict.outcome == "deny":
+        return verdict
+    checks = [gate.checks(call.tool, call.situation.behavior) for call in calls]
+    charges = [(call.tool, each.cost) for call, each in zip(calls, checks, strict=True)]
+    budgets = {budget.origin: budget for each in checks for budget in each.budgets}
+    found = tuple(filter(None, (budget.overdraft(state.frame(), charges) for budget in budgets.values())))
+    return replace(verdict, outcome="deny", findings=found) if found else verdict
+
+
+def _merits(
+    gate: Gate, state: ThreadState, clause: Clause, options: Mapping[int, Sequence[ProposedCall]]
+) -> dict[int, float]:
+    covered = {index: [call for call in calls if clause.covers(call.tool)] for index, calls in options.items()}
+    if isinstance(clause.condition, ex.Measure):
+        name = clause.condition.name
+        raw = {index: _measure(gate, name, options[index]) for index in options if covered[index] or clause.on is None}
+        low, high = min(raw.values(), default=0), max(raw.values(), default=0)
+        return {index: float((value - low) / (high - low)) if high > low else 1 for index, value in raw.items()}
+    holds = condition(clause.condition)
+    firsts = {index: calls[0] for index, calls in covered.items() if calls}
+    frames = {index: gate.call_frame(state, call, gate.checks(call.tool, None)) for index, call in firsts.items()}
+    return {index: holds(frame) is True for index, frame in frames.items()}
+
+
+def _measure(gate: Gate, name: str, calls: Sequence[ProposedCall]) -> Fraction:
+    """Higher is better."""
+    capabilities = [gate.capability(call.tool) for call in calls]
+    if name == "low_cost":
+        return -sum((exact(capability.cost) for capability in capabilities), Fraction())
+    if name == "low_latency":
+        return -exact(max((capability.latency for capability in capabilities), default=0))
+    return Fraction(math.prod(exact(capability.confidence) for capability in capabilities))

@@ -1,0 +1,169 @@
+"""The values that conditions read, and how they compare. None stands for unknown, as a value and as a truth."""
+
+import math
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import fields, is_dataclass
+from decimal import Decimal
+from enum import Enum
+from fractions import Fraction
+from typing import Any, TypeAlias
+
+from cc2.arith.resource import exact
+
+Truth: TypeAlias = bool | None
+Amount: TypeAlias = int | Fraction
+
+MAX_DEPTH = 100
+MAX_INTEGER_BITS = 4096
+EXACT_FLOATS = 2**53
+
+KINDS: Mapping[type, str] = {
+    int: "number",
+    float: "number",
+    Fraction: "number",
+    str: "string",
+    bool: "boolean",
+    list: "list",
+    dict: "map",
+}
+ORDERINGS: Mapping[str, Callable[[Any, Any], bool]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """A copy made of JSON values only. What has no such form, as NaN and infinity have not, becomes None."""
+    kind = type(value)
+    if kind is str or kind is bool or value is None:
+        return value
+    if kind is int:
+        return value if value.bit_length() <= MAX_INTEGER_BITS else None
+    if kind is float:
+        if -EXACT_FLOATS < value < EXACT_FLOATS:
+            return value
+        return int(exact(value)) if math.isfinite(value) else None
+    if depth >= MAX_DEPTH:
+        raise ValueError(f"a value is nested more than {MAX_DEPTH} deep")
+    if kind is dict or isinstance(value, Mapping):
+        return {key if type(key) is str else str(key): plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, depth + 1) for item in value]
+    return plain(_unwrapped(value), depth + 1)
+
+
+def _unwrapped(value: Any) -> Any:
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, Decimal):
+        # Rounding could carry an amount under a limit.
+        return float(value) if value.is_finite() and Decimal(repr(float(value))) == value else None
+    if isinstance(value, type):
+        return None
+    if is_dataclass(value):
+        return {entry.name: getattr(value, entry.name) for entry in fields(value)}
+    return value.model_dump(mode="json") if hasattr(value, "model_dump") else None
+
+
+def dig(value: Any, keys: Iterable[str]) -> Any:
+    for key in keys:
+        if type(value) is not dict and not isinstance(value, Mapping):
+            value = _unwrapped(value)
+            if type(value) is not dict:
+                return None
+        value = value.get(key)
+    return value
+
+
+def pruned(value: Any, paths: Iterable[tuple[str, ...]]) -> Any:
+    """As much of the value as those paths read, in plain form."""
+    below: dict[str, list[tuple[str, ...]]] = {}
+    for path in paths:
+        if not path:
+            return plain(value)
+        below.setdefault(path[0], []).append(path[1:])
+    kept = {key: pruned(dig(value, (key,)), rest) for key, rest in sorted(below.items())}
+    return {key: item for key, item in kept.items() if item is not None} or None
+
+
+def amount(value: Any) -> Amount | None:
+    """A number in a form that adds without rounding."""
+    kind = type(value)
+    if kind is float:
+        return int(value) if value.is_integer() else exact(value)
+    return value if kind is int or kind is Fraction else None
+
+
+def negate(truth: Truth) -> Truth:
+    return None if truth is None else not truth
+
+
+def every(truths: Iterable[Truth]) -> Truth:
+    result: Truth = True
+    for truth in truths:
+        if truth is False:
+            return False
+        if truth is None:
+            result = None
+    return result
+
+
+def some(truths: Iterable[Truth]) -> Truth:
+    return negate(every(map(negate, truths)))
+
+
+def equal(left: Any, right: Any) -> Truth:
+    kind = KINDS.get(type(left))
+    if kind is None or kind != KINDS.get(type(right)):
+        return None
+    if kind == "list":
+        return len(left) == len(right) and every(map(equal, left, right))
+    if kind == "map":
+        return left.keys() == right.keys() and every(equal(item, right[key]) for key, item in left.items())
+    return _numeric(operator.eq, left, right) if kind == "number" else bool(left == right)
+
+
+def _numeric(holds: Callable[[Any, Any], bool], left: Any, right: Any) -> Truth:
+    if KINDS.get(type(left)) != "number" or KINDS.get(type(right)) != "number":
+        return None
+    if type(left) is Fraction or type(right) is Fraction:
+        return holds(amount(left), amount(right))
+    return holds(left, right)
+
+
+def _member(item: Any, items: Any) -> Truth:
+    if item is None or type(items) is not list:
+        return None
+    return some(equal(item, other) for other in items)
+
+
+def _contains(whole: Any, part: Any) -> Truth:
+    return part in whole if type(whole) is str and type(part) is str else _member(part, whole)
+
+
+def _textual(holds: Callable[[str, str], bool]) -> Callable[[Any, Any], Truth]:
+    return lambda left, right: holds(left, right) if type(left) is str and type(right) is str else None
+
+
+def _ordering(holds: Callable[[Any, Any], bool]) -> Callable[[Any, Any], Truth]:
+    return lambda left, right: _numeric(holds, left, right)
+
+
+COMPARISONS: Mapping[str, Callable[[Any, Any], Truth]] = {
+    "==": equal,
+    "!=": lambda left, right: negate(equal(left, right)),
+    "in": _member,
+    "contains": _contains,
+    "starts_with": _textual(str.startswith),
+    "ends_with": _textual(str.endswith),
+    **{name: _ordering(holds) for name, holds in ORDERINGS.items()},
+}

@@ -1,0 +1,114 @@
+"""What the gate answers."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, TypeAlias
+
+from cc2.compiler.model.printing import show_concrete_call
+
+Decision: TypeAlias = Literal["allow", "deny", "escalate"]
+
+RUNGS: Mapping[str, str] = {
+    "error": "deontic",
+    "args": "alethic",
+    "requires": "alethic",
+    "times": "resource",
+    "floor": "reflexive",
+    "hard": "deontic",
+    "shield": "temporal",
+    "budget": "resource",
+    "escalate": "deontic",
+    "deliberate": "epistemic",
+}
+_VERBS = {"allow": "is allowed", "deny": "is denied", "escalate": "waits for a person"}
+_LONGEST_SUBJECT = 300
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Finding:
+    """One rule that stands against a call. `why` tells it in words, and `missing` names what could not be read.
+
+    `status` is the truth of the rule's condition, or else says that a formula was violated earlier or is still unmet.
+    """
+
+    gate: str
+    effect: Literal["deny", "escalate"]
+    status: Literal["false", "true", "unknown", "violated", "unmet"]
+    text: str
+    why: str
+    holder_kind: str
+    holder: str
+    label: str | None = None
+    file: str | None = None
+    line: int | None = None
+    missing: tuple[str, ...] = ()
+
+    @property
+    def place(self) -> str:
+        return f"{self.holder_kind} {self.holder}" if self.file is None else f"{self.file} line {self.line}"
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.text} ({self.why})"
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """`findings` holds every rule that stood against the call, the escalations that an approval settled too.
+
+    `arguments` are plain values with secrets left out, or None when `tool` names something that is not a call.
+    """
+
+    outcome: Decision
+    tool: str
+    arguments: Mapping[str, Any] | None
+    checked: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    approved: bool = False
+
+    @property
+    def deciding(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.effect == self.outcome)
+
+    @property
+    def subject(self) -> str:
+        text = self.tool if self.arguments is None else show_concrete_call(self.tool, self.arguments)
+        return text if len(text) <= _LONGEST_SUBJECT else text[:_LONGEST_SUBJECT] + "…)"
+
+    @property
+    def sentence(self) -> str:
+        if self.outcome == "allow":
+            return f"{self.subject} is allowed" + (", as a person approved it" if self.findings else "")
+        return f"{self.subject} {_VERBS[self.outcome]}: {self.deciding[0].place}"
+
+    @property
+    def explanation(self) -> str:
+        """The sentence, then each deciding rule on a line. Fit to hand to a model as a tool's result."""
+        return "\n".join([self.sentence, *(f"  {finding}" for finding in self.deciding)])
+
+    @property
+    def gates(self) -> list[dict[str, str]]:
+        """Each gate that applied, with its rung and a status: passed, denied, escalated or approved."""
+        statuses = dict.fromkeys(self.checked, "passed")
+        for finding in self.findings:
+            waiting = "approved" if self.approved else "escalated"
+            statuses[finding.gate] = "denied" if finding.effect == "deny" else waiting
+        return [{"gate": gate, "rung": RUNGS[gate], "status": status} for gate, status in statuses.items()]
+
+    def to_json(self) -> dict[str, Any]:
+        shown = self.deciding or self.findings
+        return {
+            "outcome": self.outcome,
+            "sentence": self.sentence,
+            "approved": self.approved,
+            "gates": self.gates,
+            "rules": [{**asdict(each), "missing": list(each.missing), "rung": RUNGS[each.gate]} for each in shown],
+        }
+
+
+def decide(findings: list[Finding], *, approved: bool) -> Decision:
+    """A denial wins over an escalation, and an approval settles only the latter."""
+    if not findings:
+        return "allow"
+    if any(finding.effect == "deny" for finding in findings):
+        return "deny"
+    return "allow" if approved else "escalate"
