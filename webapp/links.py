@@ -1,0 +1,14 @@
+"""The address of each thing that a page can name."""
+
+from urllib.parse import quote, urlencode
+
+
+def link(*segments: object, **query: object) -> str:
+    """`link("agents", name, "diff", old=1)`. A parameter that is None or empty is left out."""
+    path = "/" + "/".join(quote(str(segment), safe="", errors="replace") for segment in segments)
+    given = {name: value for name, value in query.items() if value is not None and value != ""}
+    return f"{path}?{urlencode(given, doseq=True, errors='replace')}" if given else path
+
+
+def source_link(path: str, digest: str, line: int | None = None) -> str:
+    return link("sources", digest, path=path) + (f"#L{line}" if line else "")

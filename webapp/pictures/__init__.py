@@ -1,0 +1,1 @@
+"""Layouts that the templates draw as SVG or HTML."""

@@ -1,0 +1,1 @@
+"""Compiles what is typed, in a process of its own."""
