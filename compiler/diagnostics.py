@@ -23,3 +23,8 @@ class Diagnostic:
     hint: str | None = None
     related: tuple[Related, ...] = ()
     notes: tuple[str, ...] = ()
+
+
+def too_large(path: str, what: str, limit: int) -> Diagnostic:
+    message = f"{what} is larger than the limit of {limit // 2**20} MiB"
+    return Diagnostic("error", "limit", message, Span(path, 0, 0), "split it up, or leave out what is not needed")

@@ -23,3 +23,8 @@ class Span:
 
     def __str__(self) -> str:
         return f"{self.file} line {self.line}"
+
+
+def plain_text(text: str) -> str:
+    """The text that spans count in: no byte order mark, and `\\n` for every kind of line ending."""
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

@@ -1,0 +1,145 @@
+"""The state of checking one part of a file: what it found, and what it looked up."""
+
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
+
+from ..diagnostics import Diagnostic, Related
+from ..limits import MAX_EXPANSION
+from ..model.plans import EMIT_EVENT, lineage
+from ..model.printing import show_atom
+from ..syntax.tree import Located, SyntaxFile
+from .names import Names, Toolbox, gather_tools
+from .outline import Holdings, Kind
+
+_DECLARATIONS = {
+    "fact": "declare it with `fact {}`",
+    "agent": "declare it with `agent {} do … end`",
+    "coalition": "declare it with `coalition {}, agents: […] do … end`",
+    "capability": "declare it in an agent with `capability {}`",
+}
+
+
+class Reference(NamedTuple):
+    """A use of a name. A capability's `holder` is None where any holder could be meant."""
+
+    place: Located
+    kind: Kind
+    name: str
+    holder: str | None = None
+
+
+class Checker:
+    def __init__(self, file: SyntaxFile, names: Names) -> None:
+        self.file, self.names = file, names
+        self.span = file.span
+        self.diagnostics: list[Diagnostic] = []
+        self.references: list[Reference] = []
+        self.looked_up: dict[tuple[str, str], Any] = {}
+        self.expansion = 0
+        # False once a finding depends on more than `looked_up`, such as on which names are near an unknown one.
+        self.reusable = True
+
+    def error(self, code: str, message: str, place: Located, hint: str, *, first: Located | None = None) -> None:
+        related = (Related(self.span(first), "the first is here"),) if first else ()
+        self.diagnostics.append(Diagnostic("error", code, message, self.span(place), hint, related))
+
+    def warn(self, code: str, message: str, place: Located, hint: str) -> None:
+        self.diagnostics.append(Diagnostic("warning", code, message, self.span(place), hint))
+
+    def duplicate(self, what: str, place: Located, first: Located) -> None:
+        self.error("duplicate", f"{what} is given twice", place, "remove one of them", first=first)
+
+    def lookup(self, kind: str, name: str) -> Any:
+        found = self.looked_up[kind, name] = self.names.get(kind, name)
+        return found
+
+    def find(self, name: str, place: Located, *kinds: Kind) -> Kind | None:
+        """The first of `kinds` that has this name."""
+        for kind in kinds:
+            if self.lookup(kind, name) is not None:
+                self.references.append(Reference(place, kind, name))
+                return kind
+        return None
+
+    def resolve(self, name: str, place: Located, *kinds: Kind, also: Iterable[str] = ()) -> Kind | None:
+        """As `find`, but it is an error if there is none. `also` are further words that may have been meant."""
+        if kind := self.find(name, place, *kinds):
+            return kind
+        wanted = " or ".join(kinds)
+        others = ("fact", "rule", "pipeline", "agent", "environment", "coalition", "capability")
+        other = next((kind for kind in others if self.lookup(kind, name) is not None), None)
+        declaration = _DECLARATIONS[kinds[0]].format(show_atom(name))
+        candidates = (known for table in (*(self.names.tables[kind] for kind in kinds), also) for known in table)
+        message = f"unknown {wanted} `{name}`"
+        if other:
+            message = f"`{name}` is {with_article(other)}, not {with_article(wanted)}"
+        self.unknown(message, name, place, candidates, f"name another, or {declaration}" if other else declaration)
+        return None
+
+    def resolve_tool(self, name: str, place: Located, toolbox: Toolbox) -> bool:
+        if name in toolbox:
+            holder = toolbox[name][-1].holder if toolbox[name] else None
+            self.references.append(Reference(place, "capability", name, holder))
+        elif name != EMIT_EVENT:
+            remedy = f"declare it with `capability {show_atom(name)}`, or list it in `view tools: […]`"
+            self.unknown(f"unknown tool `{name}`", name, place, [*toolbox, EMIT_EVENT], remedy)
+            return False
+        return True
+
+    def unknown(self, message: str, name: str, place: Located, candidates: Iterable[str], remedy: str) -> None:
+        self.reusable = False
+        if name not in self.names.unread_words:
+            nearest = self.nearest(name, candidates)
+            self.error(
+                "unknown_name", message, place, f"did you mean `{nearest}`? If not, {remedy}" if nearest else remedy
+            )
+
+    def choice_hint(self, word: str, choices: Collection[str], template: str = "{}") -> str:
+        if nearest := self.nearest(word, choices):
+            return f"did you mean `{template.format(nearest)}`?"
+        return "write " + listed([f"`{template.format(choice)}`" for choice in choices])
+
+    def nearest(self, word: str, candidates: Iterable[str]) -> str | None:
+        from difflib import get_close_matches
+
+        self.reusable = False
+        self.names.suggestions_left -= 1
+        if self.names.suggestions_left < 0:
+            return None
+        by_folded = {candidate.casefold(): candidate for candidate in candidates}
+        return next((by_folded[near] for near in get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.7)), None)
+
+    def expand(self, size: int, place: Located) -> bool:
+        """Counts a use of a rule or a named pipeline against what a program may expand to."""
+        within_before = self.names.expansion_left >= 0
+        self.names.expansion_left -= size
+        self.expansion += size
+        if self.names.expansion_left >= 0:
+            return True
+        self.reusable = False
+        if within_before:
+            message = f"rules and pipelines expand to more than {MAX_EXPANSION:,} terms in all, which is the limit"
+            self.error("limit", message, place, "use the largest of them in fewer places, such as once in a scope")
+        return False
+
+    def scopes_along(self, path: str) -> list[Holdings]:
+        return [holdings for step in lineage(path) if (holdings := self.lookup("scope", step))]
+
+    def agent_tools(self, agent: Holdings) -> Toolbox:
+        """Its capabilities and those of its scopes, and the tools that every view on its path lets through."""
+        chain = [*self.scopes_along(agent.path or "/"), agent]
+        views = [holdings.view for holdings in chain if holdings.view is not None]
+        return gather_tools(chain, sorted(frozenset.intersection(*views)) if views else ())
+
+    def scope_tools(self, path: str) -> Toolbox:
+        """All that a clause of the scope could come to judge."""
+        reach = [*self.scopes_along(path), *(self.lookup("below", path) or ())]
+        return gather_tools(reach, sorted({name for holdings in reach for name in holdings.view or ()}))
+
+
+def with_article(noun: str) -> str:
+    return f"an {noun}" if noun[0] in "aeiou" else f"a {noun}"
+
+
+def listed(words: list[str]) -> str:
+    return " or ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))

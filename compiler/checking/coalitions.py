@@ -1,0 +1,126 @@
+"""`coalition` blocks. Whether their claims hold is for the prover to say."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from ..model.plans import Assertion, Claim, Clause, CoalitionPlan, Pipeline
+from ..model.printing import show_atom
+from ..syntax import tree
+from ..syntax.tree import Node
+from . import reading, types
+from .actors import with_revision
+from .checker import Checker
+from .clauses import clause, rule_label
+from .expressions import BROKEN, Lowering
+from .outline import Signature, items_of
+from .pipelines import Steps
+from .reading import Statement
+from .types import Setting, TypeCheck
+
+_FACTS_ONLY = Setting(where="a coalition", data=False, knowledge=False)
+_GOAL = Setting(where="`ensure`", data=False, knowledge=False)
+_KNOWLEDGE = Setting(where="`common_knowledge`", data=False, knowledge=False)
+
+
+def coalition(checker: Checker, line: Statement) -> CoalitionPlan:
+    lines: dict[str, list[Statement]] = defaultdict(list)
+    for each in reading.statements(checker, line.body, "coalition"):
+        lines[each.keyword].append(each)
+    for keyword in ("ensure", "compose"):
+        for extra in lines[keyword][1:]:
+            hint = f"join the two with `{'and' if keyword == 'ensure' else '|>'}`"
+            first = lines[keyword][0].node.head
+            checker.error("duplicate", f"a coalition has one `{keyword}`", extra.node.head, hint, first=first)
+    members = _members(checker, line)
+    broadcast = (reading.declared_names(checker, each.arguments[0], "fact") for each in lines["broadcast"])
+    plan = CoalitionPlan(
+        name=reading.address(checker, line.arguments[0]) or "?",
+        revision="",
+        agents=members,
+        ensure=_goal(checker, line, lines["ensure"]),
+        against=_opposition(checker, line.options["against"], members) if "against" in line.options else None,
+        broadcast=tuple(sorted({fact for facts in broadcast for fact in facts})),
+        common_knowledge=tuple(_common_knowledge(checker, lines["common_knowledge"])),
+        claims=tuple(_claims(checker, lines["owns"])),
+        clauses=tuple(_clauses(checker, lines)),
+        compose=_compose(checker, lines["compose"][0], members) if lines["compose"] else None,
+        span=checker.span(line.node),
+    )
+    return with_revision(checker, line, plan)
+
+
+def _members(checker: Checker, line: Statement) -> tuple[str, ...]:
+    written = reading.required(checker, line, "agents")
+    if written and not items_of(written):
+        checker.error("bad_value", "a coalition needs a member", written, "write `agents: [:name]`")
+    return tuple(sorted(reading.declared_names(checker, written, "agent"))) if written else ()
+
+
+def _opposition(checker: Checker, node: Node, members: tuple[str, ...]) -> tuple[str, ...]:
+    opponents = reading.declared_names(checker, node, "agent", "environment")
+    for name in sorted(opponents.keys() & members):
+        message = f"`{show_atom(name)}` is both a member and an opponent"
+        checker.error("conflict", message, opponents[name], "remove it from `agents:` or from `against:`")
+    return tuple(sorted(opponents))
+
+
+def _goal(checker: Checker, line: Statement, goals: list[Statement]) -> Assertion:
+    if goals:
+        (written,) = goals[0].arguments
+        condition = types.condition(checker, written, _GOAL)
+        return Assertion(condition=condition, label=rule_label(checker, written), span=checker.span(goals[0].node))
+    if not any(isinstance(node, tree.Call | tree.Name) and node.name == "ensure" for node in line.body):
+        checker.error("bad_form", "this coalition has no goal", line.arguments[0], "add `ensure condition` to it")
+    return Assertion(condition=BROKEN)
+
+
+def _common_knowledge(checker: Checker, lines: Iterable[Statement]) -> Iterator[Assertion]:
+    for line in lines:
+        for name, place in reading.names(checker, line.arguments[0]).items():
+            condition = Lowering(checker).named(name, place)
+            TypeCheck(checker, {}).expect(condition, place, _KNOWLEDGE)
+            yield Assertion(condition=condition, label=name, span=checker.span(place))
+
+
+def _claims(checker: Checker, lines: Iterable[Statement]) -> Iterator[Claim]:
+    places: dict[tuple[str, str], Node] = {}
+    for line in lines:
+        owner, tasks = line.arguments
+        if agent := reading.name(checker, owner):
+            checker.resolve(agent, owner, "agent", "environment")
+        written = line.options.get("priority")
+        priority = reading.number(checker, written, "`priority:`", least=None) if written else 0
+        for place in items_of(tasks):
+            if (task := _task(checker, place)) and agent:
+                if places.setdefault((agent, task), place) is not place:
+                    checker.duplicate(f"the claim of `{show_atom(agent)}` to `{task}`", place, places[agent, task])
+                yield Claim(agent=agent, task=task, priority=priority, span=checker.span(line.node))
+
+
+def _task(checker: Checker, node: Node) -> str | None:
+    if isinstance(node, tree.Atom) or (isinstance(node, tree.Capture) and node.arity == "1"):
+        return node.name if checker.resolve(node.name, node, "capability") else None
+    name = node.name if isinstance(node, tree.Capture | tree.Call | tree.Name) else "task"
+    checker.error("bad_value", "this does not name a task", node, f"write `&{show_atom(name)[1:]}/1`")
+    return None
+
+
+def _clauses(checker: Checker, lines: dict[str, list[Statement]]) -> Iterator[Clause]:
+    for line in sorted((*lines["shield"], *lines["floor"], *lines["budget"]), key=lambda line: line.node.start):
+        if "on" in line.options:
+            hint = "remove it, or move the clause to an agent's `govern` block"
+            checker.error("unknown_option", "a coalition's clause has no `on:`", line.options["on"], hint)
+        if line.keyword == "budget" and not lines["compose"]:
+            hint = "add `compose a() |> b()`, or move the budget to an agent's `govern` block"
+            checker.error("misplaced", "a coalition's `budget` needs a `compose`", line.node.head, hint)
+        yield clause(checker, line, _FACTS_ONLY)
+
+
+def _compose(checker: Checker, line: Statement, members: Iterable[str]) -> Pipeline:
+    toolbox: dict[str, list[Signature]] = defaultdict(list)
+    for member in members:
+        for tool, signatures in checker.agent_tools(checker.lookup("agent", member)).items():
+            if signatures:
+                toolbox[tool] += signatures
+    stages = Steps(checker, dict(toolbox), anyone=True).pipeline(line.arguments[0]).stages
+    return Pipeline(stages=stages, span=checker.span(line.node))

@@ -1,0 +1,136 @@
+"""What one file declares, read without judging it. Faults are reported when the declarations are lowered."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeAlias
+
+from ..model.plans import default_scope
+from ..syntax import tree
+from ..syntax.tree import Call, Node, SyntaxFile
+
+Kind: TypeAlias = Literal[
+    "fact", "rule", "pipeline", "scope", "agent", "environment", "coalition", "test", "capability"
+]
+
+
+class Signature(NamedTuple):
+    """A capability as others see it. `holder` is an actor's name or a scope's path."""
+
+    holder: str
+    arguments: Mapping[str, str] | None
+
+
+class Holdings(NamedTuple):
+    """The tools that an actor or a scope names, and the path of its scope."""
+
+    path: str | None
+    capabilities: Mapping[str, Signature]
+    view: frozenset[str] | None
+
+
+class Definition(NamedTuple):
+    kind: Kind
+    name: str
+    place: Node
+    statement: Call
+    holdings: Holdings | None = None
+
+
+@dataclass(frozen=True)
+class Outline:
+    """`capabilities` gives the place of each by holder and name, and `mentions` the names in each rule or pipeline."""
+
+    file: SyntaxFile
+    definitions: list[Definition] = field(default_factory=list)
+    capabilities: dict[tuple[str, str], Node] = field(default_factory=dict)
+    mentions: dict[int, list[str]] = field(default_factory=dict)
+
+
+def outline_of(file: SyntaxFile) -> Outline:
+    outline = Outline(file)
+    for statement in file.statements:
+        if isinstance(statement, Call):
+            for declaration in _inside(statement, "agent") if statement.name == "defmodule" else (statement,):
+                outline.definitions.extend(_definitions(declaration, outline))
+    return outline
+
+
+def name_of(node: Node | None) -> str | None:
+    """A name may be written as an atom or as a string."""
+    if isinstance(node, tree.Atom):
+        return node.name
+    return node.value if isinstance(node, tree.Literal) and isinstance(node.value, str) else None
+
+
+def items_of(node: Node) -> tuple[Node, ...]:
+    """Where a list is expected, one item alone is a list of one."""
+    return node.items if isinstance(node, tree.ListOf) and not node.pairs else (node,)
+
+
+def pairs_of(node: Node) -> tuple[tree.Pair, ...] | None:
+    """The entries of a keyword list or a map."""
+    return node.pairs if isinstance(node, tree.MapOf) or (isinstance(node, tree.ListOf) and not node.items) else None
+
+
+def _definitions(statement: Call, outline: Outline) -> Iterator[Definition]:
+    keyword = statement.name
+    for first in statement.arguments[:1]:
+        for place in items_of(first) if keyword == "fact" else (first,):
+            if (name := name_of(place)) is None:
+                continue
+            match keyword:
+                case "fact" | "coalition" | "test":
+                    yield Definition(keyword, name, place, statement)
+                case "rule" | "pipeline":
+                    outline.mentions[statement.start] = list(_mentions(statement))
+                    yield Definition(keyword, name, place, statement)
+                case "scope" | "agent" | "environment":
+                    for held, capability in _capabilities(statement):
+                        outline.capabilities.setdefault((name, held), capability.arguments[0])
+                    yield Definition(keyword, name, place, statement, holdings_of(name, statement))
+
+
+def _mentions(statement: Call) -> Iterator[str]:
+    for body in statement.arguments[1:2]:
+        for node in tree.walk(body):
+            if not isinstance(node, Call):
+                continue
+            if not node.arguments:
+                yield node.name
+            elif node.name in ("call", "knows", "known_unknown") and (name := name_of(node.arguments[0])):
+                yield name
+
+
+def holdings_of(holder: str, statement: Call) -> Holdings:
+    capabilities = {name: Signature(holder, _argument_types(line)) for name, line in _capabilities(statement)}
+    view = None
+    for line in _inside(statement, "view"):
+        if (tools := _option(line, "tools")) and not is_nil(tools):
+            view = frozenset(filter(None, map(name_of, items_of(tools))))
+    paths = {"scope": holder, "agent": name_of(_option(statement, "scope")) or default_scope(holder)}
+    return Holdings(paths.get(statement.name), capabilities, view)
+
+
+def _capabilities(statement: Call) -> list[tuple[str, Call]]:
+    lines = _inside(statement, "capability")
+    return [(name, line) for line in lines if line.arguments and (name := name_of(line.arguments[0]))]
+
+
+def is_nil(node: Node) -> bool:
+    return isinstance(node, tree.Literal) and node.value is None
+
+
+def _argument_types(capability: Call) -> dict[str, str] | None:
+    written = _option(capability, "args")
+    if written is None or (pairs := pairs_of(written)) is None:
+        return None
+    return {name_of(pair.key) or "": name_of(pair.value) or "" for pair in pairs}
+
+
+def _inside(statement: Call, keyword: str) -> list[Call]:
+    lines = statement.block.statements if statement.block else ()
+    return [line for line in lines if isinstance(line, Call) and line.head.name == keyword]
+
+
+def _option(statement: Call, key: str) -> Node | None:
+    return next((pair.value for pair in statement.options if name_of(pair.key) == key), None)

@@ -1,0 +1,21 @@
+"""The sizes past which a program is refused. Each is far above real use; docs/language.md lists them."""
+
+MAX_FILE_BYTES = 8 * 2**20
+MAX_PROGRAM_BYTES = 32 * 2**20
+
+# Of brackets, blocks and `not` in the text, and of a condition once its rules are expanded.
+MAX_NESTING = 64
+
+# Terms in one condition, and terms and steps that rules and named pipelines add to a whole program.
+MAX_CONDITION_TERMS = 100_000
+MAX_EXPANSION = 1_000_000
+
+MAX_PIPELINE_STEPS = 10_000
+MAX_TIMES = 1_000_000
+MAX_NUMBER = 10**30
+MAX_NUMBER_CHARACTERS = 64
+MAX_NAME_CHARACTERS = 255
+
+# Past these, a file's further syntax errors are not looked for, and an unknown name gets no nearest name.
+MAX_SYNTAX_ERRORS = 20
+MAX_SUGGESTIONS = 50

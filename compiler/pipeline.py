@@ -1,0 +1,124 @@
+"""From text to a checked and proved program. The command line, the dashboard and the editor all start here."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from cc2.errors import BadInput
+
+from .checking.outline import outline_of
+from .checking.program import CheckedFile, check_program, definition_at
+from .diagnostics import Diagnostic, too_large
+from .limits import MAX_FILE_BYTES, MAX_PROGRAM_BYTES
+from .model.plans import Program
+from .proofs.results import Proof, ProofLimits
+from .rendering import render_diagnostics
+from .source import Source, Span
+from .syntax.parser import parse
+
+_DEFAULT_LIMITS = ProofLimits()
+
+
+@dataclass(frozen=True, slots=True)
+class Compilation:
+    """`program` is None after a source error. With a program, any error is a gate that failed or is undecided."""
+
+    sources: tuple[Source, ...]
+    program: Program | None
+    diagnostics: tuple[Diagnostic, ...] = ()
+    proofs: Mapping[str, Proof] = field(default_factory=dict)
+
+    @property
+    def ok(self) -> bool:
+        return self.program is not None and all(found.severity != "error" for found in self.diagnostics)
+
+    @property
+    def exit_code(self) -> int:
+        return 2 if self.program is None else 0 if self.ok else 1
+
+    def require_program(self) -> Program:
+        """The program, whether or not its coalitions are admissible."""
+        if self.program is None:
+            raise CompileError(self)
+        return self.program
+
+
+class CompileError(BadInput):
+    """A program has errors. Its message shows them all; `exit_code` is 1 when they are only failed proofs."""
+
+    def __init__(self, compilation: Compilation) -> None:
+        text = render_diagnostics(compilation.diagnostics, compilation.sources)
+        # Whoever prints an exception says "error" already.
+        super().__init__(text.removeprefix("error: "))
+        self.compilation = compilation
+        self.exit_code = compilation.exit_code
+
+
+class AnalysisCache:
+    """Pass one to each `analyze` of a changing program, and only what an edit can affect is checked again.
+
+    It holds the files of the last call alone, and serves one call at a time.
+    """
+
+    def __init__(self) -> None:
+        self.files: dict[str, CheckedFile] = {}
+
+    def definition_at(self, path: str, line: int, column: int) -> Span | None:
+        return definition_at(list(self.files.values()), path, line, column)
+
+
+def analyze(sources: Sequence[Source], *, cache: AnalysisCache | None = None) -> Compilation:
+    """Parses, checks and lowers, but proves nothing."""
+    if refusals := _unfit(sources):
+        return Compilation(tuple(sources), None, tuple(refusals))
+    cache = cache or AnalysisCache()
+    ordered = sorted(sources, key=lambda source: source.path)
+    cache.files = {source.path: _file(source, cache.files.get(source.path)) for source in ordered}
+    program, diagnostics = check_program(list(cache.files.values()))
+    sound = all(found.severity != "error" for found in diagnostics)
+    return Compilation(tuple(sources), program if sound else None, _in_order(diagnostics))
+
+
+def compile_program(
+    sources: Sequence[Source],
+    *,
+    limits: ProofLimits = _DEFAULT_LIMITS,
+    progress: Callable[[str], None] | None = None,
+) -> Compilation:
+    """As `analyze`, and then proves each coalition and looks for likely mistakes."""
+    compilation = analyze(sources)
+    program = compilation.program
+    if program is None:
+        return compilation
+    from .proofs.prove import prove
+    from .proofs.reporting import diagnostics_of
+    from .proofs.warnings import warnings
+
+    proofs = {name: prove(program, name, limits=limits, progress=progress) for name in program.coalitions}
+    diagnostics = [*compilation.diagnostics, *warnings(program, limits=limits)]
+    diagnostics += [found for proof in proofs.values() for found in diagnostics_of(proof)]
+    return replace(compilation, diagnostics=_in_order(diagnostics), proofs=proofs)
+
+
+def _file(source: Source, known: CheckedFile | None) -> CheckedFile:
+    return known if known and known.source == source else CheckedFile(source, outline_of(parse(source)))
+
+
+def _unfit(sources: Sequence[Source]) -> list[Diagnostic]:
+    """Refuses, before any parsing, what is too large, and two files under one name."""
+    refusals = []
+    total, paths = 0, set()
+    for source in sources:
+        size, span = len(source.text.encode(errors="replace")), Span(source.path, 1)
+        if size > MAX_FILE_BYTES:
+            refusals.append(too_large(source.path, "this file", MAX_FILE_BYTES))
+        elif total <= MAX_PROGRAM_BYTES < total + size:
+            refusals.append(too_large(source.path, "with this file the program", MAX_PROGRAM_BYTES))
+        elif source.path in paths:
+            refusals.append(Diagnostic("error", "duplicate", "two files have this path", span, "rename one of them"))
+        total += size
+        paths.add(source.path)
+    return refusals
+
+
+def _in_order(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
+    return tuple(sorted(dict.fromkeys(diagnostics), key=lambda found: found.span or Span("", 0)))

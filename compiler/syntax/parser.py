@@ -1,0 +1,99 @@
+"""Parses one file, and goes on at the next declaration after a syntax error."""
+
+import re
+from dataclasses import replace
+from functools import cache
+from importlib.util import cache_from_source
+from pathlib import Path
+from typing import Any
+from unicodedata import normalize
+
+from lark import Lark, TextSlice, Token, UnexpectedCharacters, UnexpectedToken
+
+from ..diagnostics import Diagnostic
+from ..limits import MAX_NESTING, MAX_SYNTAX_ERRORS
+from ..source import Source, plain_text
+from . import mistakes
+from .builder import TreeBuilder
+from .mistakes import Mistake
+from .tree import Node, Stretch, SyntaxFile
+
+GRAMMAR = Path(__file__).parents[2] / "grammars" / "cc2.lark"
+
+_OPENERS = frozenset(("DO", "NOT", "OPEN_CALL", "OPEN_ROUND", "OPEN_SQUARE", "OPEN_MAP"))
+_DECLARATION = re.compile(r"^(?:fact|rule|pipeline|scope|agent|defmodule|environment|coalition|test)[ \t(]", re.M)
+_WORD = re.compile(r'"([^"\n]*)"|([^\s:,()\[\]&/"]+)')
+
+
+def parse(source: Source) -> SyntaxFile:
+    file = SyntaxFile(source.path, plain_text(source.text))
+    statements: list[Node] = []
+    diagnostics: list[Diagnostic] = []
+    unread: list[str] = []
+    start = 0
+    while mistake := _parse_from(file.text, start, statements):
+        span = file.span(Stretch(mistake.start, mistake.end))
+        diagnostics.append(Diagnostic("error", mistake.code, mistake.message, span, mistake.hint))
+        following = _DECLARATION.search(file.text, max(mistake.end, start + 1))
+        resume = following.start() if following and len(diagnostics) < MAX_SYNTAX_ERRORS else len(file.text)
+        unread.append(file.text[max(start, statements[-1].end if statements else 0) : resume])
+        start = resume
+    words = frozenset(quoted or bare for quoted, bare in _WORD.findall(normalize("NFC", "\n".join(unread))))
+    return replace(file, statements=tuple(statements), diagnostics=tuple(diagnostics), unread_words=words)
+
+
+@cache
+def _lark() -> Lark:
+    # Lark's cache is a pickle, so it is kept with the bytecode and not in a folder that others can write to.
+    tables = Path(cache_from_source(__file__)).with_suffix(".lark")
+    builder: Any = TreeBuilder()
+    return Lark(GRAMMAR.read_text("utf-8"), parser="lalr", lexer="basic", transformer=builder, cache=str(tables))
+
+
+def _parse_from(text: str, start: int, statements: list[Node]) -> Mistake | None:
+    """Adds to `statements` those from `start` up to the end of the text, or up to the first mistake."""
+    session: Any = _lark().parse_interactive(TextSlice(text, start, len(text)))
+    state = session.parser_state
+    stack, feed = state.value_stack, state.feed_token
+    previous = None
+    try:
+        for token in session.lexer_thread.lex(state):
+            feed(token)
+            if len(stack) > MAX_NESTING and token.type in _OPENERS:
+                _refuse_deep_nesting(token, stack)
+            if token.type != "_BREAK":
+                previous = token
+        statements += feed(Token("$END", "", len(text), end_pos=len(text)), True)
+    except Mistake as found:
+        mistake = found
+    except UnexpectedCharacters as error:
+        mistake = mistakes.unexpected_text(text, error.pos_in_stream or 0, previous)
+    except UnexpectedToken as error:
+        if error.token.type == "$END" and _lacks_only_ends(error, stack):
+            mistake = mistakes.missing_end(text, _lark().lex(TextSlice(text, start, len(text))))
+        else:
+            mistake = mistakes.unexpected_token(text, error.token, previous, stack)
+    else:
+        return None
+    statements += _finished_statements(stack)
+    return mistake
+
+
+def _kinds(stack: list[Any]) -> list[str]:
+    return [entry.type for entry in stack if isinstance(entry, Token)]
+
+
+def _refuse_deep_nesting(token: Any, stack: list[Any]) -> None:
+    if sum(kind in _OPENERS for kind in _kinds(stack)) > MAX_NESTING:
+        message = f"this is nested more than {MAX_NESTING} deep, which is the limit"
+        raise Mistake(message, token.start_pos, token.end_pos, "write it flatter", code="limit")
+
+
+def _lacks_only_ends(error: UnexpectedToken, stack: list[Any]) -> bool:
+    return "END" in error.expected and _OPENERS.intersection(_kinds(stack)) - {"NOT"} == {"DO"}
+
+
+def _finished_statements(stack: list[Any]) -> list[Node]:
+    """Those at the bottom of the parser's stack, below which there can only be a line break."""
+    bottom = next((entry for entry in stack[:2] if not (isinstance(entry, Token) and entry.type == "_BREAK")), None)
+    return bottom if isinstance(bottom, list) else []

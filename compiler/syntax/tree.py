@@ -1,0 +1,193 @@
+"""The syntax tree. It knows no keyword: `agent :a do … end` and `built()` are both a `Call`.
+
+`start` and `end` are offsets into `SyntaxFile.text`, so a slice of it is the node as it was written.
+"""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+from ..diagnostics import Diagnostic
+from ..source import Span
+
+
+class Stretch(NamedTuple):
+    start: int
+    end: int
+
+
+class Atom(NamedTuple):
+    name: str
+    start: int
+    end: int
+
+
+class Literal(NamedTuple):
+    value: str | int | float | bool | None
+    start: int
+    end: int
+
+
+class Name(NamedTuple):
+    """A bare word, such as `args` or `id`."""
+
+    name: str
+    start: int
+    end: int
+
+
+class Capture(NamedTuple):
+    """`&name/1`."""
+
+    name: str
+    arity: str
+    start: int
+    end: int
+
+
+class Access(NamedTuple):
+    """`base.key.key`."""
+
+    base: Node
+    keys: tuple[str, ...]
+    start: int
+    end: int
+
+
+class Pair(NamedTuple):
+    """`key: value`, where the key is an `Atom`, or `key => value`."""
+
+    key: Node
+    value: Node
+    start: int
+    end: int
+
+
+class ListOf(NamedTuple):
+    """A list, or a keyword list when it has `pairs`."""
+
+    items: tuple[Node, ...]
+    pairs: tuple[Pair, ...]
+    start: int
+    end: int
+
+
+class MapOf(NamedTuple):
+    pairs: tuple[Pair, ...]
+    start: int
+    end: int
+
+
+class Group(NamedTuple):
+    """Round brackets."""
+
+    inner: Node
+    start: int
+    end: int
+
+
+class Operation(NamedTuple):
+    """`not` has one operand and a comparison two. A run of `and`, `or`, `&` or `|>` is one flat node."""
+
+    operator: str
+    operands: tuple[Node, ...]
+    start: int
+    end: int
+
+
+class Block(NamedTuple):
+    """From `do` to `end`."""
+
+    statements: tuple[Node, ...]
+    start: int
+    end: int
+
+
+class Call(NamedTuple):
+    """`name argument, key: value do … end`, with or without brackets round the arguments."""
+
+    head: Name
+    arguments: tuple[Node, ...]
+    options: tuple[Pair, ...]
+    block: Block | None
+    bracketed: bool
+    start: int
+    end: int
+
+    @property
+    def name(self) -> str:
+        return self.head.name
+
+
+Node: TypeAlias = Atom | Literal | Name | Capture | Access | ListOf | MapOf | Group | Operation | Call
+Located: TypeAlias = Node | Pair | Block | Stretch
+
+_STRING_OR_COMMENT = re.compile(r'"""[^\S\n]*\n(?:[^"\\]|\\[\s\S]|"(?!""))*+"""|"(?:[^"\\\n]|\\.)*+"|(#[^\n]*)')
+
+
+@dataclass(frozen=True)
+class SyntaxFile:
+    """One parsed file. After syntax errors, `statements` holds the declarations that could be read.
+
+    `unread_words` are the words of the others: a name among them may be declared there, so it is not called unknown.
+    """
+
+    path: str
+    text: str
+    statements: tuple[Node, ...] = ()
+    diagnostics: tuple[Diagnostic, ...] = ()
+    unread_words: frozenset[str] = frozenset()
+
+    def span(self, node: Located) -> Span:
+        starts = self._line_starts
+        line, end_line = bisect_right(starts, node.start), bisect_right(starts, node.end)
+        return Span(self.path, line, node.start - starts[line - 1] + 1, end_line, node.end - starts[end_line - 1] + 1)
+
+    def offset(self, line: int, column: int) -> int:
+        return self._line_starts[min(line, len(self._line_starts)) - 1] + column - 1
+
+    def comments(self) -> list[Stretch]:
+        """Each comment, from its `#` to the end of its line."""
+        return [Stretch(*found.span()) for found in _STRING_OR_COMMENT.finditer(self.text) if found[1]]
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(found.end() for found in re.finditer("\n", self.text))]
+
+
+def ungrouped(node: Node) -> Node:
+    while isinstance(node, Group):
+        node = node.inner
+    return node
+
+
+def children(node: Node) -> tuple[Node, ...]:
+    """In reading order. The keys of pairs are left out."""
+    match node:
+        case Call():
+            inside = node.block.statements if node.block else ()
+            return (*node.arguments, *(pair.value for pair in node.options), *inside)
+        case Operation():
+            return node.operands
+        case ListOf():
+            return (*node.items, *(pair.value for pair in node.pairs))
+        case MapOf():
+            return tuple(pair.value for pair in node.pairs)
+        case Group():
+            return (node.inner,)
+        case Access():
+            return (node.base,)
+    return ()
+
+
+def walk(node: Node) -> Iterator[Node]:
+    pending = [node]
+    while pending:
+        current = pending.pop()
+        yield current
+        pending.extend(reversed(children(current)))
