@@ -6,6 +6,8 @@ from hypothesis import settings
 
 from cc2.cli.main import main
 
+pytest_plugins = ["tests.stores"]
+
 settings.register_profile("cc2", derandomize=True, deadline=None, database=None)
 settings.load_profile("cc2")
 

@@ -1,0 +1,55 @@
+"""The options that several commands share."""
+
+from __future__ import annotations
+
+import getpass
+import json
+import os
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from cc2.runtime.store.store import Store
+
+DEFAULT_STORE = ".cc2/store.db"
+
+StoreOption = Annotated[
+    str | None,
+    typer.Option("--store", envvar="CC2_STORE", help="A file path or a database URL.", show_default=DEFAULT_STORE),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Report as JSON.")]
+ReasonOption = Annotated[str, typer.Option("--reason", help="Why; the certificate records it.")]
+ReviewerOption = Annotated[
+    str | None, typer.Option("--reviewer", help="Who decided; the certificate records it.", show_default="your login")
+]
+
+
+def store_location(option: str | None) -> str:
+    return DEFAULT_STORE if option is None else option
+
+
+def open_store(option: str | None, *, create: bool = False) -> Store:
+    """Says so loudly when it creates one: publishing to a new store by mistake would bypass every floor."""
+    from cc2.runtime.store.store import Store
+
+    store = Store.open(store_location(option), create=create)
+    if store.created:
+        where = store.address if store.kind == "sqlite" else store.name
+        notice = (
+            f"NOTE: created a NEW store at {where}\n"
+            "      It remembers no earlier revision or floor. For an existing store, use --store or CC2_STORE."
+        )
+        typer.secho(notice, err=True, fg="yellow", bold=True, color=False if os.environ.get("NO_COLOR") else None)
+    return store
+
+
+def reviewer_name(given: str | None) -> str:
+    try:
+        return given or getpass.getuser()
+    except (KeyError, OSError):
+        return "unknown"
+
+
+def print_json(value: object) -> None:
+    typer.echo(json.dumps(value, indent=2, ensure_ascii=False).encode(errors="backslashreplace"))

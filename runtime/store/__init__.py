@@ -1,0 +1,1 @@
+"""Everything that outlives a process, in memory, a SQLite file or PostgreSQL."""

@@ -1,0 +1,122 @@
+"""What the store needs from a database."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator
+from typing import Any, Literal, TypeAlias
+
+from cc2.errors import StoreError
+
+from .statements import DialectName
+
+StoreKind: TypeAlias = Literal["memory", "sqlite", "postgresql"]
+Connection: TypeAlias = Any
+"""A DB-API connection in autocommit mode."""
+
+MAX_CONNECTIONS = 10
+
+
+class Conflict(StoreError):
+    """A row with the same unique key exists."""
+
+
+class Backend(ABC):
+    """`name` is safe to print; `address` may hold a password. `patience` is the longest wait for a lock, in seconds."""
+
+    kind: StoreKind
+    dialect: DialectName
+    errors: tuple[type[Exception], ...]
+
+    def __init__(self, name: str, address: str, patience: float) -> None:
+        self.name = name
+        self.address = address
+        self.patience = patience
+        self.closed = False
+
+    @abstractmethod
+    def connect(self) -> Connection: ...
+
+    @abstractmethod
+    def begin(self, write: bool) -> tuple[Connection, float]:
+        """A connection with an open transaction, and the database's clock less `time.time()`."""
+
+    @abstractmethod
+    def finish(self, connection: Connection, write: bool, commit: bool) -> None:
+        """Ends the transaction and takes the connection back, whether or not that succeeds."""
+
+    @abstractmethod
+    def explain(self, error: Exception) -> StoreError: ...
+
+    @abstractmethod
+    def commits(self, every: float | None) -> AsyncGenerator[None, None]:
+        """Yields once it is watching, then after commits, and at least each `every` seconds."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def failure(self, cause: str) -> StoreError:
+        return StoreError(f"the store {self.name} {cause}")
+
+    def locked(self) -> StoreError:
+        return self.failure(f"is locked: another writer has held it for more than {self.patience:g} s")
+
+
+class PooledBackend(Backend):
+    """Gives each transaction a connection of its own, and keeps the sound ones for the next."""
+
+    def __init__(self, name: str, address: str, patience: float) -> None:
+        super().__init__(name, address, patience)
+        self._idle: list[Connection] = []
+        self._slots = threading.BoundedSemaphore(MAX_CONNECTIONS)
+
+    @abstractmethod
+    def start(self, connection: Connection, write: bool) -> float:
+        """Opens a transaction, and returns the database's clock less `time.time()`."""
+
+    @abstractmethod
+    def dropped(self, connection: Connection) -> bool: ...
+
+    def begin(self, write: bool) -> tuple[Connection, float]:
+        if not self._slots.acquire(timeout=self.patience):
+            raise self.failure(f"is busy: all {MAX_CONNECTIONS} connections were in use for {self.patience:g} s")
+        try:
+            return self._begin_on_any(write)
+        except BaseException:
+            self._slots.release()
+            raise
+
+    def _begin_on_any(self, write: bool) -> tuple[Connection, float]:
+        while True:
+            try:
+                connection, reused = self._idle.pop(), True
+            except IndexError:
+                connection, reused = self.connect(), False
+            try:
+                return connection, self.start(connection, write)
+            except self.errors:
+                # The server may have restarted while the connection was idle. Nothing has been sent yet.
+                stale = reused and self.dropped(connection)
+                connection.close()
+                if not stale:
+                    raise
+
+    def finish(self, connection: Connection, write: bool, commit: bool) -> None:
+        sound = False
+        try:
+            if commit:
+                connection.commit()
+            else:
+                connection.rollback()
+            sound = not self.closed
+        finally:
+            if sound:
+                self._idle.append(connection)
+            else:
+                connection.close()
+            self._slots.release()
+
+    def close(self) -> None:
+        self.closed = True
+        idle, self._idle = self._idle, []
+        for connection in idle:
+            connection.close()

@@ -1,0 +1,167 @@
+"""Certificates: CloudEvents 1.0 events that record each verdict and each operator's action."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from sqlalchemy import bindparam, select
+
+from cc2.errors import NotFound
+
+from . import blobs, canonical, chain
+from .statements import Statement, insert_row
+from .tables import CERTIFICATES
+from .transactions import Transaction, storable_text
+
+EVENT_FORMAT = 1
+# PostgreSQL refuses an index entry of more than about 2,700 bytes. The event keeps the whole value.
+INDEXED_CHARACTERS = 200
+
+_INSERT = insert_row(CERTIFICATES)
+_GET = Statement(select(CERTIFICATES).where(CERTIFICATES.c.id == bindparam("id")))
+
+
+class Issued(NamedTuple):
+    """`reference` is what the next certificate of the same thread passes as `follows`."""
+
+    id: str
+    reference: str
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """`position` and `link` are None until it is sealed into the chain. `text` is the event as it was hashed."""
+
+    id: str
+    position: int | None
+    time: float
+    kind: str
+    outcome: str
+    agent: str | None
+    revision: str | None
+    generation: int | None
+    run: str | None
+    rule: str | None
+    digest: str
+    link: str | None
+    text: str
+
+    @cached_property
+    def event(self) -> dict[str, Any]:
+        """Plain JSON, fit to send anywhere."""
+        event: dict[str, Any] = json.loads(self.text)
+        return event
+
+    @cached_property
+    def data(self) -> dict[str, Any]:
+        """The event's data as it was given, NaN and all."""
+        data: dict[str, Any] = canonical.restored(self.event["data"])
+        return data
+
+    @property
+    def sentence(self) -> str:
+        return str(self.data["sentence"])
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Filter:
+    """`since` is included and `until` is not."""
+
+    agent: str | None = None
+    outcome: str | None = None
+    rule: str | None = None
+    run: str | None = None
+    kind: str | None = None
+    since: float | None = None
+    until: float | None = None
+
+
+def append(
+    tx: Transaction,
+    *,
+    kind: str,
+    outcome: str,
+    sentence: str,
+    data: Mapping[str, Any] | None = None,
+    agent: str | None = None,
+    revision: str | None = None,
+    generation: int | None = None,
+    run: str | None = None,
+    rule: str | None = None,
+    follows: str | None = None,
+    time: float | None = None,
+) -> Issued:
+    microseconds = round((tx.now() if time is None else time) * 1e6)
+    identifier = _first_id_at(microseconds) + os.urandom(4).hex()
+    about = {"outcome": outcome, "agent": agent, "revision": revision, "generation": generation, "run": run}
+    event = {
+        "specversion": "1.0",
+        "id": identifier,
+        "source": "urn:cc2",
+        "type": f"cc2.{kind}",
+        "time": datetime.fromtimestamp(microseconds / 1e6, UTC).isoformat(timespec="microseconds"),
+        "datacontenttype": "application/json",
+        "cc2format": EVENT_FORMAT,
+        "data": canonical.portable({**(data or {}), **about, "rule": rule, "sentence": storable_text(sentence)}),
+    }
+    if agent:
+        event["subject"] = storable_text(agent)
+    if follows:
+        event["cc2follows"] = follows
+    text = canonical.dumps(event)
+    digest = blobs.digest(text)
+    position, link = chain.extend(tx, digest)
+    columns = indexed_columns(kind, about | {"rule": rule})
+    tx.run(
+        _INSERT,
+        id=identifier,
+        time=microseconds / 1e6,
+        position=position,
+        link=link,
+        digest=digest,
+        event=text,
+        **columns,
+    )
+    return Issued(identifier, f"{identifier}:{digest}")
+
+
+def indexed_columns(kind: str, data: Mapping[str, Any]) -> dict[str, Any]:
+    columns = {"kind": kind, "generation": data["generation"]}
+    for name in ("outcome", "agent", "revision", "run", "rule"):
+        columns[name] = None if data[name] is None else _indexed(data[name])
+    return columns
+
+
+def get(tx: Transaction, identifier: str) -> Certificate:
+    if row := tx.one(_GET, id=identifier):
+        return Certificate(*row)
+    raise NotFound(f"there is no certificate {identifier}")
+
+
+def search(tx: Transaction, wanted: Filter, *, before: str | None = None, limit: int = 50) -> list[Certificate]:
+    """Newest first. For the next page, pass the last id as `before`."""
+    column = CERTIFICATES.c
+    page = select(column.id).order_by(column.id.desc()).limit(limit)
+    for field in fields(wanted):
+        if isinstance(value := getattr(wanted, field.name), str):
+            page = page.where(column[field.name] == _indexed(value))
+    if wanted.since is not None:
+        page = page.where(column.id >= _first_id_at(round(wanted.since * 1e6)))
+    if wanted.until is not None:
+        page = page.where(column.id < _first_id_at(round(wanted.until * 1e6)))
+    if before is not None:
+        page = page.where(column.id < before)
+    rows = tx.all(select(CERTIFICATES).where(column.id.in_(page)).order_by(column.id.desc()))
+    return [Certificate(*row) for row in rows]
+
+
+def _first_id_at(microseconds: int) -> str:
+    return f"cert_{min(max(microseconds, 0), 16**13 - 1):013x}"
+
+
+def _indexed(text: str) -> str:
+    return storable_text(text[:INDEXED_CHARACTERS])

@@ -1,0 +1,141 @@
+"""PostgreSQL, for any number of machines."""
+
+import asyncio
+import re
+import threading
+import time
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from cc2.errors import BadInput, StoreError
+
+from .backend import Conflict, Connection, PooledBackend
+
+CHANNEL = "cc2_changes"
+NOTIFY_DELAY = 0.1
+RECONNECT_DELAY = 0.5
+# A writer that dies just after its commit never notifies, so listeners also look for themselves this often.
+LISTEN_SECONDS = 5.0
+
+_CLOCK = "SELECT date_part('epoch', clock_timestamp())"
+_BEGIN_WRITE = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_CLOCK}"
+_BEGIN_READ = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_CLOCK}"
+_CAUSES = {
+    "25006": "is read-only",
+    "42501": "does not allow this database user to do that",
+    "53100": "cannot grow: the disk is full",
+    "XX001": "is corrupt: restore it from a backup",
+    "XX002": "has a corrupt index: rebuild it with REINDEX",
+}
+
+
+class Postgres(PooledBackend):
+    kind = "postgresql"
+    dialect = "postgresql"
+    errors = (psycopg.Error,)
+
+    def __init__(self, url: str, patience: float) -> None:
+        address = re.sub(r"^[^:]+", "postgresql", url)
+        self._options = _connection_options(address, patience)
+        where = "".join(
+            template.format(self._options[key])
+            for key, template in (("user", "{}@"), ("host", "{}"), ("port", ":{}"), ("dbname", "/{}"))
+            if key in self._options
+        )
+        super().__init__(f"postgresql://{where}", address, patience)
+        self._notice: threading.Timer | None = None
+        self._notice_lock = threading.Lock()
+
+    def connect(self) -> Connection:
+        connection = psycopg.connect(autocommit=True, **self._options)  # type: ignore[arg-type]
+        # A process that hangs inside a transaction must not keep the others' locks for ever.
+        connection.execute(
+            f"SET lock_timeout = {round(self.patience * 1000)}; SET idle_in_transaction_session_timeout = '2min'"
+        )
+        return connection
+
+    def start(self, connection: Connection, write: bool) -> float:
+        cursor = connection.execute(_BEGIN_WRITE if write else _BEGIN_READ, prepare=False)
+        cursor.nextset()
+        return float(cursor.fetchone()[0]) - time.time()
+
+    def dropped(self, connection: Connection) -> bool:
+        return bool(connection.closed)
+
+    def finish(self, connection: Connection, write: bool, commit: bool) -> None:
+        # PostgreSQL answers COMMIT with a silent rollback once a statement has failed.
+        failed = commit and connection.pgconn.transaction_status == psycopg.pq.TransactionStatus.INERROR
+        super().finish(connection, write, commit)
+        if failed:
+            raise self.failure("rolled a transaction back, because one of its statements failed")
+        if write and commit and self._notice is None:
+            self._notify_soon()
+
+    def _notify_soon(self) -> None:
+        """NOTIFY holds a global lock until its commit, so it is sent apart from the writes, once for many."""
+        with self._notice_lock:
+            if self._notice is None:
+                self._notice = threading.Timer(NOTIFY_DELAY, self._notify)
+                self._notice.start()
+
+    def _notify(self) -> None:
+        with self._notice_lock:
+            self._notice = None
+        with suppress(psycopg.Error, StoreError):
+            connection, _ = self.begin(write=True)
+            try:
+                connection.execute(f"SET LOCAL synchronous_commit = off; NOTIFY {CHANNEL}")
+            finally:
+                super().finish(connection, write=True, commit=True)
+
+    async def commits(self, every: float | None) -> AsyncGenerator[None, None]:
+        wait = min(every or LISTEN_SECONDS, LISTEN_SECONDS)
+        while not self.closed:
+            try:
+                listener = await psycopg.AsyncConnection.connect(autocommit=True, **self._options)  # type: ignore[arg-type]
+                async with listener:
+                    await listener.execute(f"LISTEN {CHANNEL}")
+                    while not self.closed:
+                        yield
+                        async for _ in listener.notifies(timeout=wait, stop_after=1):
+                            pass
+            except psycopg.OperationalError:
+                yield
+                await asyncio.sleep(RECONNECT_DELAY)
+
+    def explain(self, error: Exception) -> StoreError:
+        state = getattr(error, "sqlstate", None)
+        detail = " ".join(str(error).partition("\n")[0].split())
+        if password := self._options.get("password"):
+            detail = detail.replace(password, "***")
+        if state == "23505":
+            return Conflict(f"the store {self.name} already holds that row: {detail}")
+        if state == "55P03":
+            return self.locked()
+        unreachable = isinstance(error, psycopg.OperationalError) and (state is None or state[:2] in ("08", "57"))
+        return self.failure(f"{'cannot be reached' if unreachable else _CAUSES.get(state or '', 'failed')} ({detail})")
+
+    def close(self) -> None:
+        if notice := self._notice:
+            notice.cancel()
+            self._notify()
+        super().close()
+
+
+def _connection_options(address: str, patience: float) -> dict[str, str]:
+    """Never quotes the address: in a malformed one there is no telling which part is the password."""
+    malformed = BadInput(
+        "the store's URL is malformed; write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+        "with any @ / ? % or space in the password percent-encoded"
+    )
+    try:
+        given = {key: str(value) for key, value in conninfo_to_dict(address).items()}
+    except (psycopg.Error, UnicodeError):
+        raise malformed from None
+    spilled = any("@" in given.get(key, "") for key in ("host", "dbname"))
+    if spilled or not re.fullmatch(r"[\d,]*", given.get("port", "")):
+        raise malformed
+    return {"connect_timeout": str(max(2, round(patience))), "application_name": "cc2", **given}

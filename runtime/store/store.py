@@ -1,0 +1,126 @@
+"""Opening a store, and reaching it from synchronous and asynchronous code."""
+
+import asyncio
+import re
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing, suppress
+from pathlib import Path
+from typing import ParamSpec, Self, TypeVar
+
+from cc2.errors import BadInput, MissingExtraError, NotFound, StoreError
+
+from . import chain, schema
+from .backend import Backend
+from .sqlite import SqliteFile, SqliteMemory
+from .transactions import Transaction
+
+PATIENCE = 10.0
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Store:
+    """Safe to share between threads. `name` is fit to print; `address` may hold a password."""
+
+    def __init__(self, backend: Backend, *, created: bool) -> None:
+        self._backend = backend
+        self.kind = backend.kind
+        self.name = backend.name
+        self.address = backend.address
+        self.created = created
+
+    @classmethod
+    def in_memory(cls) -> Self:
+        return cls(SqliteMemory(schema.memory_script(), PATIENCE), created=True)
+
+    @classmethod
+    def open(cls, location: str | Path, *, create: bool = True, patience: float = PATIENCE) -> Self:
+        """Opens a file path or a database URL, and upgrades an older store. Locks are waited for `patience` seconds."""
+        backend = _backend_for(str(location), create, patience)
+        try:
+            found = schema.stored_format(backend)
+            if found is None and not create:
+                raise _no_store(backend.name)
+            return cls(backend, created=found != schema.known_formats()[-1] and schema.upgrade(backend))
+        except BaseException:
+            backend.close()
+            raise
+
+    def read(self) -> Transaction:
+        return Transaction(self._backend, False)
+
+    def write(self) -> Transaction:
+        return Transaction(self._backend, True)
+
+    async def call(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Runs a function that uses the store without blocking the event loop on a disk or a network."""
+        if self.kind == "memory":
+            return function(*args, **kwargs)
+        return await asyncio.to_thread(function, *args, **kwargs)
+
+    async def changes(self, *, every: float | None = None) -> AsyncGenerator[None, None]:
+        """Yields at the start, soon after any process commits, and at least each `every` seconds. It may wake idly."""
+        try:
+            async with aclosing(self._backend.commits(every)) as commits:
+                async for _ in commits:
+                    if self._backend.closed:
+                        return
+                    yield
+        except self._backend.errors as error:
+            if not self._backend.closed:
+                raise self._backend.explain(error) from None
+
+    def close(self) -> None:
+        if not self._backend.closed:
+            # What cannot be sealed now is kept, and the next process to seal takes it up.
+            with suppress(StoreError):
+                chain.seal(self)
+            self._backend.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Store {self.name}>"
+
+
+def _backend_for(location: str, create: bool, patience: float) -> Backend:
+    url = re.match(r"\s*([A-Za-z][\w+.-]*)://(.*)", location, re.DOTALL)
+    if url is None:
+        return _file_backend(location, create, patience)
+    scheme = url[1].lower().partition("+")[0]
+    if scheme == "sqlite":
+        return _file_backend(url[2].removeprefix("/"), create, patience)
+    if scheme not in ("postgresql", "postgres"):
+        raise BadInput(f"a store is a file path, a sqlite:/// URL or a postgresql:// URL, not {url[1]}://")
+    try:
+        from .postgres import Postgres
+    except ImportError:
+        raise MissingExtraError("postgres", "a PostgreSQL store") from None
+    return Postgres(location.strip(), patience)
+
+
+def _file_backend(location: str, create: bool, patience: float) -> Backend:
+    if re.search(r"\bpassword\s*=|^\s*postgres(ql)?(\+\w+)?:", location):
+        raise BadInput("write a PostgreSQL store as a URL: postgresql://USER:PASSWORD@HOST:PORT/DATABASE")
+    if location in ("", ":memory:") or "\0" in location:
+        raise BadInput("a store needs a file's name; for one in memory, use Harness() with no store")
+    path = Path(location).expanduser()
+    try:
+        if path.is_dir():
+            raise BadInput(f"the store {path} is a folder; name a file, such as {path / 'store.db'}")
+        if not path.exists():
+            if not create:
+                raise _no_store(str(path))
+            path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise StoreError(f"the store {path} cannot be {'created' if create else 'read'}: {error.strerror}") from None
+    return SqliteFile(path, patience, create=create)
+
+
+def _no_store(name: str) -> NotFound:
+    return NotFound(f"there is no store at {name}; `cc2 publish` creates one, and --store or CC2_STORE names another")
