@@ -1,0 +1,85 @@
+"""The bounded counters behind `times`, budgets, `calls` and `spent`."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+
+from ..model.plans import Capability, Clause
+from .logic import Prop, Reached, all_of, negate
+
+
+def exact(number: int | float) -> Fraction:
+    """The number as it was written, so that three costs of 0.1 fit a budget of 0.3."""
+    return Fraction(number) if isinstance(number, int) else Fraction(str(number))
+
+
+@dataclass(eq=False)
+class Counter:
+    """A weighted count of one actor's calls, in `unit`s. It stops at `cap`, the most that any condition asks about.
+
+    `most` is as far as the tools' `times` let it go. `enables` is set when a higher count may allow something.
+    """
+
+    slot: int
+    weights: Mapping[str, int]
+    unit: Fraction
+    most: int | None
+    cap: int = 0
+    enables: bool = False
+
+    def reached(self, amount: int) -> Prop:
+        if amount <= 0:
+            return True
+        self.cap = max(self.cap, amount)
+        return Reached(self.slot, amount, True)
+
+    def exceeds(self, tool: str, amount: Fraction, *, or_equals: bool = False) -> Prop:
+        """Whether the count is above `amount` once a call of `tool` is added."""
+        units = math.ceil(amount / self.unit) if or_equals else math.floor(amount / self.unit) + 1
+        if self.most is not None and units > self.most:
+            return False
+        return self.reached(units - self.weights.get(tool, 0))
+
+
+class Tallies:
+    """The counters of one actor, each made when a condition first reads it."""
+
+    def __init__(self, capabilities: Mapping[str, Capability], new_slot: Callable[[], int]) -> None:
+        self._capabilities = capabilities
+        self._new_slot = new_slot
+        self._counters: dict[tuple[bool, tuple[str, ...] | None], Counter] = {}
+
+    @property
+    def used(self) -> list[Counter]:
+        return [counter for counter in self._counters.values() if counter.cap]
+
+    def calls(self, tools: tuple[str, ...] | None) -> Counter:
+        return self._counter(tools, by_cost=False)
+
+    def spent(self, tools: tuple[str, ...] | None = None) -> Counter:
+        return self._counter(tools, by_cost=True)
+
+    def within_times(self, tool: str, times: int) -> Prop:
+        return negate(self.calls((tool,)).reached(times))
+
+    def within_budget(self, tool: str, budget: Clause) -> Prop:
+        limits = ((self.spent, budget.cost), (self.calls, budget.calls))
+        return all_of(
+            negate(counter(budget.on).exceeds(tool, exact(limit))) for counter, limit in limits if limit is not None
+        )
+
+    def _counter(self, tools: tuple[str, ...] | None, *, by_cost: bool) -> Counter:
+        if (by_cost, tools) not in self._counters:
+            held = self._capabilities
+            counted = [held[tool] for tool in (held if tools is None else tools) if tool in held]
+            amounts = {one.name: exact(one.cost if by_cost else 1) for one in counted if one.cost or not by_cost}
+            unit = Fraction(
+                math.gcd(*(amount.numerator for amount in amounts.values())) or 1,
+                math.lcm(*(amount.denominator for amount in amounts.values())),
+            )
+            weights = {tool: int(amount / unit) for tool, amount in amounts.items()}
+            uses = [held[tool].times for tool in weights]
+            most = None if None in uses else sum((held[tool].times or 0) * weights[tool] for tool in weights)
+            self._counters[by_cost, tools] = Counter(self._new_slot(), weights, unit, most)
+        return self._counters[by_cost, tools]

@@ -1,0 +1,47 @@
+"""The clock and the node limit of one proof."""
+
+import time
+from collections.abc import Callable
+
+from oxidd.util import DDMemoryError
+
+from .results import ProofLimits
+
+DEFAULT_LIMITS = ProofLimits()
+
+_SECONDS_BETWEEN_REPORTS = 1.0
+
+
+class Undecided(Exception):
+    """The prover has no answer that it trusts. The message says why."""
+
+
+# All that can cut a proof short.
+GAVE_UP = (Undecided, DDMemoryError)
+
+
+class Meter:
+    def __init__(self, limits: ProofLimits, progress: Callable[[str], None] | None = None) -> None:
+        self.limits = limits
+        self.activity = "reading the program"
+        self._progress = progress
+        self.restart()
+
+    def restart(self) -> None:
+        self._started = self._reported = time.monotonic()
+
+    def check(self) -> None:
+        """Called between the steps of every loop that a program can make long."""
+        now = time.monotonic()
+        if now - self._started >= self.limits.max_seconds:
+            raise Undecided(
+                f"the proof reached its limit of {self.limits.max_seconds:g} seconds; raise it with --max-seconds"
+            )
+        if self._progress and now - self._reported >= _SECONDS_BETWEEN_REPORTS:
+            self._reported = now
+            self._progress(f"{self.activity} ({now - self._started:.0f} s)")
+
+    def explain(self, error: Exception) -> str:
+        if isinstance(error, DDMemoryError):
+            return f"the proof reached its limit of {self.limits.max_nodes:,} nodes; raise it with --max-nodes"
+        return str(error)

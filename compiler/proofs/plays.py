@@ -1,0 +1,130 @@
+"""Searches all the plays of a pipeline, from its last stage back to its first."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from oxidd.util import BooleanOperator
+
+from .arena import Action
+from .diagrams import Diagram
+from .semantics import Semantics
+from .symbolic import Model
+from .traces import Walk, confirm
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sought:
+    """The states to look for: at any point of a play, where one stalls, and where one completes."""
+
+    anywhere: Diagram
+    stalled: Diagram
+    completed: Diagram
+
+
+@dataclass(frozen=True)
+class Found:
+    """A play as far as what was sought. `waiting` holds the steps of the stage in which it ends that are not done."""
+
+    walk: Walk
+    waiting: Sequence[Action]
+
+
+class Plays:
+    """A search gives, for each stage and for the end, the states from which what is sought can come about."""
+
+    def __init__(self, model: Model, stages: Sequence[Sequence[Action]]) -> None:
+        self.model = model
+        self._stages = stages
+        dd = model.dd
+        self._done = {step: dd.equals(slot, 1) for step, slot in model.done_slot.items()}
+        self._finished = [dd.all_of(self._done[step] for step in stage) for stage in stages]
+        self._fresh = [dd.all_of(~self._done[step] for step in stage) for stage in stages]
+        self._stuck = [dd.all_of(self._done[step] | ~model.enabled(step) for step in stage) for stage in stages]
+        self._steps_before = [0, *accumulate(map(len, stages))]
+
+    def can_reach(self, sought: Sought, steps: int | None = None) -> bool:
+        """Whether some play comes to the sought, within so many of the coalition's steps."""
+        sets = self._search(sought, self._steps_before[-1] if steps is None else steps, None)
+        return self.model.start_in(sets[0]) is not None
+
+    def shortest(self, sought: Sought, semantics: Semantics) -> Found | None:
+        """Level n holds the states from which the steps of the whole play and the opposition's moves from there on
+        can number at most n more than the fewest steps that any such play has."""
+        if not self.can_reach(sought):
+            return None
+        fewest = self._fewest_steps(sought)
+        levels = [self._search(sought, fewest, [self.model.dd.false] * len(self._stages))]
+        while (start := self.model.start_in(levels[-1][0])) is None:
+            levels.append(self._search(sought, fewest + len(levels), levels[-1]))
+        return self._follow(sought, levels, Walk(self.model, semantics, start))
+
+    def _fewest_steps(self, sought: Sought) -> int:
+        """Doubles a guess before it bisects, since a search of few steps is far cheaper than one of many."""
+        low, high = 0, 1
+        while high < self._steps_before[-1] and not self.can_reach(sought, high):
+            low, high = high + 1, high * 2
+        high = min(high, self._steps_before[-1])
+        return bisect_left(range(high), True, low, key=lambda steps: self.can_reach(sought, steps))
+
+    def _search(self, sought: Sought, steps: int, lower: Sequence[Diagram] | None) -> list[Diagram]:
+        """The opposition moves freely or, given the level below, only once and into that."""
+        model, dd = self.model, self.model.dd
+        entering = sought.anywhere | sought.completed if steps >= self._steps_before[-1] else dd.false
+        sets = [entering]
+        for index in reversed(range(len(self._stages))):
+            finished, spare = self._finished[index], steps - self._steps_before[index]
+            states = dd.false
+            if spare >= 0:
+                here = self._sought_in(index, sought) & self._at_most_done(self._stages[index], spare)
+                states = finished.ite(entering, here | model.opposition_before(lower[index]) if lower else here)
+                states = self._saturate(index, states, opposed=lower is None)
+            sets.append(states)
+            entering = states.apply_exists(BooleanOperator.AND, self._fresh[index], finished)
+        return sets[::-1]
+
+    def _saturate(self, index: int, states: Diagram, *, opposed: bool) -> Diagram:
+        stage = sorted(self._stages[index], key=self.model.order.depth, reverse=True)
+        while states.satisfiable():
+            known = states
+            for step in stage:
+                states |= ~self._done[step] & self.model.before(step, self._once_done(step, states), surely=False)
+            if opposed:
+                states = self.model.drawn_into(states, ~self._finished[index])
+            if states == known or len(stage) == 1:
+                break
+        return states
+
+    def _sought_in(self, index: int, sought: Sought) -> Diagram:
+        return sought.anywhere | (sought.stalled & self._stuck[index])
+
+    def _once_done(self, step: Action, states: Diagram) -> Diagram:
+        return states.apply_exists(BooleanOperator.AND, self._done[step], self._done[step])
+
+    def _at_most_done(self, stage: Sequence[Action], most: int) -> Diagram:
+        """Among the states where the stage is not finished."""
+        model = self.model
+        if most >= len(stage) - 1:
+            return model.dd.true
+        allowing = [model.dd.true] * (most + 1)
+        for step in sorted(stage, key=lambda step: -model.order.position[model.done_slot[step]]):
+            model.dd.check()
+            allowing = list(map(self._done[step].ite, [model.dd.false, *allowing], allowing))
+        return allowing[most]
+
+    def _follow(self, sought: Sought, levels: list[list[Diagram]], walk: Walk) -> Found:
+        for index, stage in enumerate(self._stages):
+            here = self._sought_in(index, sought)
+            while waiting := [step for step in stage if step not in walk.done]:
+                if walk.within(here):
+                    return Found(walk, waiting)
+                target = levels[-1][index]
+                if step := next((one for one in waiting if walk.play_into(self._once_done(one, target), one)), None):
+                    walk.done.append(step)
+                else:
+                    levels.pop()
+                    confirm(levels)
+                    walk.oppose_into(levels[-1][index])
+            walk.done.clear()
+        return Found(walk, ())

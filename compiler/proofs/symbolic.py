@@ -1,0 +1,266 @@
+"""An arena's moves as operations on sets of states, all of which work backward."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from oxidd.bcdd import BCDDFunction, BCDDSubstitution
+from oxidd.util import BooleanOperator
+
+from .arena import Action, Arena
+from .automata import ANY_MOVE, Monitor
+from .diagrams import Diagram, Diagrams
+from .logic import Variable
+from .ordering import order_variables
+from .relevance import Cone
+from .semantics import State
+
+# One state, as each bit's number and value; of two values the later counts. oxidd misreads a bit that is left out.
+Point = list[tuple[int, bool]]
+
+_ROUNDS_BEFORE_CHAINING = 3
+
+
+@dataclass(frozen=True, slots=True)
+class _Effect:
+    """`marks` holds the new bits of counters and watchers, in terms of their old bits and of the new facts."""
+
+    marks: Mapping[int, Diagram]
+    substitution: BCDDSubstitution | None
+    values: Diagram
+    written: Diagram
+    may: tuple[tuple[str, bool], ...]
+
+
+class Model:
+    """A state is the cone's facts, counters and residuals, and for each step in `tracked` whether it is done."""
+
+    def __init__(self, arena: Arena, cone: Cone, tracked: Sequence[Action] = ()) -> None:
+        self.arena = arena
+        self.cone = cone
+        self.done_slot = {step: -1 - index for index, step in enumerate(tracked)}
+        opposing = [action for action in cone.actions if action.opposing]
+        # A search stops where the coalition's own invariant breaks, so that needs no memory.
+        self._invariants = {one: one.invariant for one in arena.kept if one.invariant is not None}
+        watchers = dict.fromkeys(one for action in cone.actions for one in action.watchers if one.slot in cone.slots)
+        remembering = [monitor for monitor in (*cone.watching, *watchers) if monitor not in self._invariants]
+        self._transitions = {monitor: monitor.explore(arena.meter) for monitor in remembering}
+        widths, anchors = self._slots()
+        formulas = (arena.goal, *self._invariants.values())
+        self.order = order_variables(cone.facts, cone.actions, formulas, anchors)
+        self.dd = Diagrams(
+            {variable: widths.get(variable, 1) for variable in self.order.position},
+            arena.meter,
+            primed=(variable for action in opposing for variable in action.writes),
+        )
+        self.opposing = sorted(opposing, key=self.order.depth, reverse=True)
+        self._origin = [(number, False) for number in range(len(self.dd.bits))]
+        self._true_facts = {fact: (self.dd.numbers[fact][0], True) for fact in cone.facts}
+        self._marked = [slot for slot in widths if isinstance(slot, int) and slot >= 0]
+        ticking = [monitor for monitor in cone.watching if monitor in self._transitions]
+        self._tick = _substitution({n: bit for one in ticking for n, bit in self._stepped(one, ANY_MOVE).items()})
+        self._effects: dict[Action, _Effect] = {}
+        self._enabled: dict[Action, Diagram] = {}
+        self._intact: dict[str, Diagram] = {}
+        self.goal = self.dd.of(arena.goal)
+
+    def violated(self, monitors: Iterable[Monitor]) -> Diagram:
+        return self.dd.any_of(
+            ~self.dd.of(self._invariants[monitor])
+            if monitor in self._invariants
+            else self._holding(monitor, filter(monitor.violated, range(len(monitor.residuals))))
+            for monitor in monitors
+        )
+
+    def unmet(self, monitors: Iterable[Monitor]) -> Diagram:
+        """Where a formula is unmet, among the states in which none is violated."""
+        return self.dd.any_of(
+            ~self._holding(monitor, filter(monitor.met, range(len(monitor.residuals))))
+            for monitor in monitors
+            if monitor not in self._invariants
+        )
+
+    def enabled(self, action: Action) -> Diagram:
+        if action not in self._enabled:
+            allowed = self.dd.of(action.guard)
+            if action.shields or action.watchers:
+                if action.actor not in self._intact:
+                    self._intact[action.actor] = self._arriving(~self.violated(action.shields))
+                safe = self._intact[action.actor] & ~self.violated(action.watchers)
+                allowed &= self._undo(self._effect(action), safe, surely=True)
+            self._enabled[action] = allowed
+        return self._enabled[action]
+
+    def before(self, action: Action, target: Diagram, *, surely: bool) -> Diagram:
+        """Where the action is enabled and leads into the target: `surely` on every outcome, or else on some."""
+        self.dd.check()
+        return self.enabled(action) & self._undo(self._effect(action), self._arriving(target), surely=surely)
+
+    def opposition_before(self, target: Diagram) -> Diagram:
+        """Where one move of the opposition can lead into the target."""
+        if not self.opposing:
+            return self.dd.false
+        self.dd.check()
+        relation, to_twins, twins = self._opposition
+        return relation.apply_exists(BooleanOperator.AND, self._arriving(target).substitute(to_twins), twins)
+
+    def drawn_into(self, target: Diagram, through: Diagram) -> Diagram:
+        """The target, and the states from which the opposition alone can get there without leaving `through`."""
+        rounds = 0
+        while (wider := target | (through & self.opposition_before(target))) != target:
+            target, rounds = wider, rounds + 1
+            if rounds >= _ROUNDS_BEFORE_CHAINING:
+                # Many moves are needed. Taking them in turn avoids the large sets that count how many.
+                for move in self.opposing:
+                    target |= through & self.before(move, target, surely=False)
+        return target
+
+    def start_in(self, states: Diagram) -> dict[str, bool] | None:
+        """The values of the `:unknown` facts at a start among these states, if there is one."""
+        found = self._starts & self._arriving(states)
+        if not found.satisfiable():
+            return None
+        return self.dd.example(
+            found, (one for one in self.cone.facts if self.arena.program.facts[one].initially is None)
+        )
+
+    def point(self, state: State) -> Point:
+        bits = self._origin.copy()
+        for bit in filter(None, map(self._true_facts.get, state.facts)):
+            bits[bit[0]] = bit
+        for slot in filter(state.marks.__getitem__, self._marked):
+            for bit in self.dd.digits(slot, state.marks[slot]):
+                bits[bit[0]] = bit
+        return bits
+
+    def marking(self, done: Iterable[Action]) -> Point:
+        return [(self.dd.numbers[self.done_slot[step]][0], True) for step in done]
+
+    def outcome_into(self, target: Diagram, action: Action, point: Point) -> dict[str, bool] | None:
+        """An outcome of the action that leads from the point into the target, changing as little as it can."""
+        effect, arriving, outcome = self._effect(action), self._arriving(target), {}
+
+        def possible(narrowed: _Effect) -> bool:
+            return self._undo(narrowed, arriving, surely=False).eval(point)
+
+        if not possible(effect):
+            return None
+        for fact, value in effect.may:
+            effect = replace(effect, may=effect.may[1:])
+            if not possible(effect):
+                outcome[fact] = value
+                values, written = self.dd.equals(fact, value), self.dd.equals(fact, True)
+                effect = replace(
+                    effect,
+                    values=effect.values & values,
+                    written=effect.written & written,
+                )
+        return outcome
+
+    def _slots(self) -> tuple[dict[Variable, int], dict[int, list[Variable]]]:
+        """The width of each slot in play, and the facts that it goes with."""
+        widths: dict[Variable, int] = {}
+        anchors: dict[int, list[Variable]] = defaultdict(list)
+        for action in self.cone.actions:
+            caps = {counter.slot: counter.cap for counter in action.counters if counter.slot in self.cone.slots}
+            if action in self.done_slot:
+                caps[self.done_slot[action]] = 1
+            for slot, cap in caps.items():
+                widths[slot] = cap.bit_length()
+                anchors[slot] += [fact for fact in (*action.changes, *action.reads) if isinstance(fact, str)]
+        for monitor in self._transitions:
+            widths[monitor.slot] = max(1, (len(monitor.residuals) - 1).bit_length())
+            anchors[monitor.slot] += monitor.reads
+        return widths, anchors
+
+    def _holding(self, monitor: Monitor, residuals: Iterable[int]) -> Diagram:
+        """The last residual also takes the codes that none has, which keeps the diagrams small."""
+        last = len(monitor.residuals) - 1
+        return self.dd.any_of(
+            (self.dd.at_least if one == last else self.dd.equals)(monitor.slot, one) for one in residuals
+        )
+
+    def _stepped(self, monitor: Monitor, tool: str) -> dict[int, Diagram]:
+        """Each bit of the monitor's next residual."""
+        tests = {key: self.dd.of(prop) for key, prop in monitor.tests[tool].items()}
+        cases: dict[int, list[Diagram]] = {bit: [] for bit in self.dd.numbers[monitor.slot]}
+        for source, values, target in self._transitions[monitor]:
+            taken = self.dd.all_of(tests[key] if value else ~tests[key] for key, value in values.items())
+            taken &= self._holding(monitor, [source])
+            for bit, is_set in self.dd.digits(monitor.slot, target):
+                cases[bit] += [taken] if is_set else []
+        return {bit: self.dd.any_of(found) for bit, found in cases.items()}
+
+    def _arriving(self, target: Diagram) -> Diagram:
+        """The target, as it looks just before the monitors have seen the facts."""
+        return target.substitute(self._tick) if self._tick else target
+
+    def _effect(self, action: Action) -> _Effect:
+        if action not in self._effects:
+            dd, capability = self.dd, action.capability
+            marks: dict[int, Diagram] = {}
+            for counter in action.counters:
+                if counter.slot in dd.numbers:
+                    marks |= dd.added(counter.slot, counter.weights[action.task], counter.cap)
+            for watcher in action.watchers:
+                marks |= self._stepped(watcher, action.task)
+            sure = [fact for fact in (*capability.sets, *capability.clears) if fact in dd.numbers]
+            may = (*((fact, True) for fact in capability.may_set), *((fact, False) for fact in capability.may_clear))
+            self._effects[action] = _Effect(
+                marks=marks,
+                substitution=_substitution(marks),
+                values=dd.all_of(dd.equals(fact, fact in capability.sets) for fact in sure),
+                written=dd.all_of(dd.equals(fact, True) for fact in sure),
+                may=tuple(one for one in may if one[0] in dd.numbers),
+            )
+        return self._effects[action]
+
+    def _undo(self, effect: _Effect, target: Diagram, *, surely: bool) -> Diagram:
+        if effect.substitution:
+            target = target.substitute(effect.substitution)
+        target = target.apply_exists(BooleanOperator.AND, effect.values, effect.written)
+        for fact, value in effect.may:
+            changed = target.apply_exists(BooleanOperator.AND, self.dd.equals(fact, value), self.dd.equals(fact, True))
+            target = target & changed if surely else target | changed
+        return target
+
+    @cached_property
+    def _starts(self) -> Diagram:
+        facts = self.arena.program.facts
+        values = {one: facts[one].initially if isinstance(one, str) else False for one in self.dd.numbers}
+        return self.dd.all_of(self.dd.equals(one, value) for one, value in values.items() if value is not None)
+
+    @cached_property
+    def _opposition(self) -> tuple[Diagram, BCDDSubstitution, Diagram]:
+        """One relation for all its moves, between the bits that they write and the twins of those."""
+        dd = self.dd
+
+        def keeping(bits: Iterable[int]) -> Diagram:
+            return dd.all_of(dd.bits[bit].equiv(dd.bits[bit + 1]) for bit in sorted(bits))
+
+        def either(one: tuple[Diagram, set[int]], other: tuple[Diagram, set[int]]) -> tuple[Diagram, set[int]]:
+            return (one[0] & keeping(other[1] - one[1])) | (other[0] & keeping(one[1] - other[1])), one[1] | other[1]
+
+        relation, written = dd.folded([self._relation(move) for move in self.opposing], either)
+        twins = {bit: dd.bits[bit + 1] for bit in sorted(written)}
+        return relation, BCDDFunction.make_substitution(twins.items()), dd.all_of(twins.values())
+
+    def _relation(self, move: Action) -> tuple[Diagram, set[int]]:
+        dd, capability, effect = self.dd, move.capability, self._effect(move)
+        facts = {dd.numbers[fact][0]: fact for fact in move.changes if fact in dd.numbers}
+        parts = [self.enabled(move)]
+        for bit, fact in facts.items():
+            old, new = dd.bits[bit], dd.bits[bit + 1]
+            ways = [new.equiv(old)] if fact in move.uncertain else []
+            ways += [new] if fact in capability.sets or fact in capability.may_set else []
+            ways += [~new] if fact in capability.clears or fact in capability.may_clear else []
+            parts.append(dd.any_of(ways))
+        to_twins = _substitution({bit: dd.bits[bit + 1] for bit in facts}) if move.watchers else None
+        for bit, value in effect.marks.items():
+            parts.append(dd.bits[bit + 1].equiv(value.substitute(to_twins) if to_twins else value))
+        return dd.all_of(parts), {*facts, *effect.marks}
+
+
+def _substitution(bits: Mapping[int, Diagram]) -> BCDDSubstitution | None:
+    return BCDDFunction.make_substitution(bits.items()) if bits else None

@@ -1,0 +1,197 @@
+"""Things in a correct program that are most likely not what its author meant. Each is certain, not a guess."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from ..diagnostics import Diagnostic
+from ..meaning.invariants import invariant_of
+from ..model import expressions as ex
+from ..model.plans import Capability, Clause, CoalitionPlan, Program, lineage
+from ..model.printing import show, show_atom
+from .limits import DEFAULT_LIMITS, GAVE_UP, Meter
+from .logic import Prop, given, whatever
+from .lowering import Lowering
+from .reachability import Ability, never_enabled
+from .results import ProofLimits
+from .sampling import Values, can_be
+from .traces import quoted
+
+
+def warnings(program: Program, *, limits: ProofLimits = DEFAULT_LIMITS) -> list[Diagnostic]:
+    """Past the time limit, those found so far."""
+    found: list[Diagnostic] = []
+    with suppress(*GAVE_UP):
+        found.extend(_Review(program, Meter(limits)).findings())
+    return found
+
+
+class _Hopeful(Lowering):
+    """Outside a coalition a fact may be in doubt, so an agent can always fail to know it, or believe it in part."""
+
+    def can_be(self, wanted: bool, node: ex.Expression) -> Prop:
+        doubtful = isinstance(node, ex.Compare) or (isinstance(node, ex.Knows) and not wanted)
+        return doubtful or super().can_be(wanted, node)
+
+
+class _Review:
+    def __init__(self, program: Program, meter: Meter) -> None:
+        self._program = program
+        self._meter = meter
+        holders = (*program.scopes.values(), *program.agents.values(), *program.environments.values())
+        self._changed = {fact for holder in holders for one in holder.capabilities.values() for fact in one.changes}
+        self._fixed: Values = {
+            ex.Fact(name): fact.initially
+            for name, fact in program.facts.items()
+            if name not in self._changed and fact.initially is not None
+        }
+        self._told: dict[str, set[str]] = defaultdict(set)
+        for coalition in program.coalitions.values():
+            for member in coalition.agents:
+                self._told[member].update(coalition.broadcast)
+        self._verdicts: dict[tuple[bool, ex.Expression], bool] = {}
+
+    def findings(self) -> Iterator[Diagnostic]:
+        program = self._program
+        for scope in program.scopes.values():
+            yield from self._rules(scope.clauses, self._above(scope.path))
+        for agent in program.agents.values():
+            binding = (*self._above(agent.scope), *agent.clauses)
+            yield from self._rules(agent.clauses, binding)
+            for behavior in agent.behaviors.values():
+                yield from self._rules(behavior.clauses, (*binding, *behavior.clauses))
+        for coalition in program.coalitions.values():
+            yield from self._rules(coalition.clauses, ())
+            yield from self._goal(coalition)
+        yield from self._capabilities()
+
+    def _above(self, path: str) -> list[Clause]:
+        scopes = self._program.scopes
+        return [clause for each in lineage(path) if each in scopes for clause in scopes[each].clauses] if scopes else []
+
+    def _can_be(self, wanted: bool, condition: ex.Expression) -> bool:
+        if (verdict := self._verdicts.get((wanted, condition))) is None:
+            self._meter.check()
+            verdict = self._verdicts[wanted, condition] = can_be(wanted, condition, self._fixed)
+        return verdict
+
+    def _rules(self, clauses: Iterable[Clause], binding: Sequence[Clause]) -> Iterator[Diagnostic]:
+        for clause in clauses:
+            if clause.kind in ("shield", "floor") and (idle := self._idle_facts(clause)):
+                message = f"{quoted(clause)} watches {', '.join(f'{fact}()' for fact in idle)}, which nothing changes"
+                hint = f"say which capability or environment move changes it, as in `may_set: [{show_atom(idle[0])}]`"
+                yield Diagnostic("warning", "fact_never_changes", message, clause.span, hint)
+            elif why := self._denies_everything(clause):
+                hint = "check its condition, or take the tools out of the agent's `view` if that is what you mean"
+                yield Diagnostic("warning", "rule_denies_everything", f"{quoted(clause)} {why}", clause.span, hint)
+            elif why := self._never_fires(clause, binding):
+                message = f"{quoted(clause)} can never fire: {why}"
+                yield Diagnostic("warning", "rule_never_fires", message, clause.span, "correct it or remove it")
+
+    def _idle_facts(self, clause: Clause) -> list[str]:
+        """An `:unknown` fact is an input, so it is idle only in a clause that has nothing else to watch."""
+        facts = sorted(ex.facts_in(clause.condition))
+        if self._changed.isdisjoint(facts) and clause.on is None and not ex.reads_data(clause.condition):
+            return facts
+        return [fact for fact in facts if ex.Fact(fact) in self._fixed]
+
+    def _denies_everything(self, clause: Clause) -> str | None:
+        if clause.kind == "budget":
+            return "denies every call that it covers" if clause.calls == 0 else None
+        demand = _demand(clause)
+        if demand is not None and not self._can_be(True, demand):
+            return "can never hold, so it denies every call that it covers"
+        return None
+
+    def _never_fires(self, clause: Clause, binding: Sequence[Clause]) -> str | None:
+        if clause.kind == "escalate":
+            if not self._can_be(True, clause.condition):
+                return "its condition cannot be true"
+            earlier = [one for one in binding if one.kind == "hard" and _covers_all(one, clause)]
+            if earlier and not self._can_be(True, ex.And((clause.condition, *(one.condition for one in earlier)))):
+                return f"every such call is already denied by {' and '.join(map(quoted, earlier))}"
+        elif (demand := _demand(clause)) is not None and not self._can_be(False, demand):
+            return "its condition cannot be false"
+        return None
+
+    def _goal(self, coalition: CoalitionPlan) -> Iterator[Diagnostic]:
+        goal, facts = coalition.ensure, self._program.facts
+        values = {fact: facts[fact].initially for fact in ex.facts_in(goal.condition)}
+        known = {fact: value for fact, value in values.items() if value is not None}
+        rest = given(Lowering(knows=bool, check=self._meter.check).can_be(True, goal.condition), known)
+        if goal.condition != ex.TRUE and whatever(values.keys(), rest, self._meter.check) is True:
+            message = f"the goal of coalition {show_atom(coalition.name)} is already true at the start"
+            hint = "`ensure` names what is still to be brought about; use `shield` for what must stay true"
+            yield Diagnostic("warning", "goal_already_true", message, goal.span, hint)
+
+    def _capabilities(self) -> Iterator[Diagnostic]:
+        """A scope's capabilities are judged for any agent, even one that is yet to be installed there."""
+        program = self._program
+        abilities: list[Ability] = []
+        reasons: dict[Ability, str] = {}
+        holders = [
+            *((None, scope.capabilities, self._above(path)) for path, scope in program.scopes.items()),
+            *(
+                (name, one.capabilities, [*self._above(one.scope), *one.clauses])
+                for name, one in program.agents.items()
+            ),
+            *((name, environment.capabilities, []) for name, environment in program.environments.items()),
+        ]
+        for actor, held, clauses in holders:
+            for ability in self._abilities(actor, held):
+                if why := self._barred(ability.capability, clauses):
+                    reasons[ability] = why
+                else:
+                    abilities.append(ability)
+        for ability, why in never_enabled(abilities, program.facts).items():
+            reasons[ability] = f"it requires {quoted(show(ability.capability.requires))}, but {why}"
+        for ability, why in reasons.items():
+            message = f"the capability {show_atom(ability.capability.name)} can never be enabled: {why}"
+            yield Diagnostic("warning", "never_enabled", message, ability.capability.span)
+
+    def _abilities(self, actor: str | None, held: Mapping[str, Capability]) -> Iterator[Ability]:
+        def knows(fact: str) -> bool:
+            known_to = self._program.facts[fact].known_to
+            return actor is None or known_to is None or actor in known_to or fact in self._told[actor]
+
+        for tool, capability in held.items():
+            view = _Hopeful(knows=knows, check=self._meter.check, tool=tool)
+            yield Ability(capability, view.can_be(True, capability.requires))
+
+    def _barred(self, capability: Capability, clauses: Iterable[Clause]) -> str | None:
+        """What rules out a capability in every state. A rule that denies everything has its own warning."""
+        if capability.times == 0:
+            return "it has `times: 0`"
+        if not can_be(True, capability.requires, {}):
+            return f"it requires {quoted(show(capability.requires))}, which cannot be true"
+        hard = []
+        for clause in clauses:
+            if not clause.covers(capability.name):
+                continue
+            if clause.kind == "budget" and clause.cost is not None and capability.cost > clause.cost:
+                return f"it costs {capability.cost}, which is more than {quoted(clause)} allows"
+            if (demand := _demand(clause)) is None or not self._can_be(True, demand):
+                continue
+            if clause.kind == "hard":
+                hard.append(clause)
+            elif capability.changes and not can_be(True, demand, _certain(capability)):
+                return f"it would always violate {quoted(clause)}"
+        together = ex.And((capability.requires, *(clause.condition for clause in hard)))
+        if hard and self._can_be(True, capability.requires) and not self._can_be(True, together):
+            return f"no call of it can meet {' and '.join(map(quoted, hard))}"
+        return None
+
+
+def _demand(clause: Clause) -> ex.Expression | None:
+    """What the clause asks of each call, when that is all it asks."""
+    if clause.kind == "hard":
+        return clause.condition
+    return invariant_of(clause.condition) if clause.kind in ("shield", "floor") else None
+
+
+def _covers_all(wider: Clause, clause: Clause) -> bool:
+    return wider.on is None or (clause.on is not None and all(map(wider.covers, clause.on)))
+
+
+def _certain(capability: Capability) -> Values:
+    return {ex.Fact(fact): fact in capability.sets for fact in capability.sets + capability.clears}
