@@ -1,4 +1,4 @@
-"""Which capabilities no sequence of calls can enable, going by `requires` alone and giving each the benefit of doubt."""
+"""Which capabilities no sequence of calls can enable, going by `requires` alone. A doubt counts as enabled."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence

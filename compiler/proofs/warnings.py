@@ -38,8 +38,7 @@ class _Review:
     def __init__(self, program: Program, meter: Meter) -> None:
         self._program = program
         self._meter = meter
-        holders = (*program.scopes.values(), *program.agents.values(), *program.environments.values())
-        self._changed = {fact for holder in holders for one in holder.capabilities.values() for fact in one.changes}
+        self._changed = {fact for _, held, _ in self._holders() for one in held.values() for fact in one.changes}
         self._fixed: Values = {
             ex.Fact(name): fact.initially
             for name, fact in program.facts.items()
@@ -64,6 +63,15 @@ class _Review:
             yield from self._rules(coalition.clauses, ())
             yield from self._goal(coalition)
         yield from self._capabilities()
+
+    def _holders(self) -> Iterator[tuple[str | None, Mapping[str, Capability], list[Clause]]]:
+        """Each actor, what it declares, and what binds it. A scope stands for any agent that may come to be in it."""
+        for path, scope in self._program.scopes.items():
+            yield None, scope.capabilities, self._above(path)
+        for name, agent in self._program.agents.items():
+            yield name, agent.capabilities, [*self._above(agent.scope), *agent.clauses]
+        for name, environment in self._program.environments.items():
+            yield name, environment.capabilities, []
 
     def _above(self, path: str) -> list[Clause]:
         scopes = self._program.scopes
@@ -125,25 +133,15 @@ class _Review:
             yield Diagnostic("warning", "goal_already_true", message, goal.span, hint)
 
     def _capabilities(self) -> Iterator[Diagnostic]:
-        """A scope's capabilities are judged for any agent, even one that is yet to be installed there."""
-        program = self._program
         abilities: list[Ability] = []
         reasons: dict[Ability, str] = {}
-        holders = [
-            *((None, scope.capabilities, self._above(path)) for path, scope in program.scopes.items()),
-            *(
-                (name, one.capabilities, [*self._above(one.scope), *one.clauses])
-                for name, one in program.agents.items()
-            ),
-            *((name, environment.capabilities, []) for name, environment in program.environments.items()),
-        ]
-        for actor, held, clauses in holders:
+        for actor, held, clauses in self._holders():
             for ability in self._abilities(actor, held):
                 if why := self._barred(ability.capability, clauses):
                     reasons[ability] = why
                 else:
                     abilities.append(ability)
-        for ability, why in never_enabled(abilities, program.facts).items():
+        for ability, why in never_enabled(abilities, self._program.facts).items():
             reasons[ability] = f"it requires {quoted(show(ability.capability.requires))}, but {why}"
         for ability, why in reasons.items():
             message = f"the capability {show_atom(ability.capability.name)} can never be enabled: {why}"
