@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import getpass
-import json
 import os
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,7 +17,6 @@ StoreOption = Annotated[
     str | None,
     typer.Option("--store", envvar="CC2_STORE", help="A file path or a database URL.", show_default=DEFAULT_STORE),
 ]
-JsonOption = Annotated[bool, typer.Option("--json", help="Report as JSON.")]
 ReasonOption = Annotated[str, typer.Option("--reason", help="Why; the certificate records it.")]
 ReviewerOption = Annotated[
     str | None, typer.Option("--reviewer", help="Who decided; the certificate records it.", show_default="your login")
@@ -49,7 +47,3 @@ def reviewer_name(given: str | None) -> str:
         return given or getpass.getuser()
     except (KeyError, OSError):
         return "unknown"
-
-
-def print_json(value: object) -> None:
-    typer.echo(json.dumps(value, indent=2, ensure_ascii=False).encode(errors="backslashreplace"))

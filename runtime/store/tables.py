@@ -52,7 +52,7 @@ class BindingRow(Stored, table=True):
     __tablename__ = "cc2_bindings"
     __table_args__ = (
         Index("cc2_bindings_since", "since"),
-        Index("cc2_bindings_until", "until", "kind", "name"),
+        Index("cc2_bindings_until", "kind", "until", "name"),
         Index("cc2_bindings_scope", "scope", "until"),
         Index("cc2_bindings_revision", "kind", "name", "revision", "since"),
     )
@@ -79,7 +79,7 @@ class MemberRow(Stored, table=True):
 
 
 class ProofRow(Stored, table=True):
-    """`basis` is the digest of all that the proof read. A refused proof's `generation` is the one it left standing."""
+    """`basis` says what the proof read. A refused proof's `generation` is the one it left standing."""
 
     __tablename__ = "cc2_proofs"
 
@@ -95,13 +95,14 @@ class ProofRow(Stored, table=True):
 
 
 class FloorRow(Stored, table=True):
+    """What is remembered of one holder's floors, and the generation that entrenched each. Never deleted."""
+
     __tablename__ = "cc2_floors"
 
     kind: str = Field(primary_key=True)
     name: str = Field(primary_key=True)
-    digest: str = Field(primary_key=True)
-    generation: int
-    content: str
+    generations: str
+    memory: str
 
 
 class RevocationRow(Stored, table=True):

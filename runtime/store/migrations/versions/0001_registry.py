@@ -60,7 +60,7 @@ def create_generations() -> None:
         *map(optional, ("revision", "scope")),
         *map(required, ("origin", "digest", "sources", "content")),
         sa.Index("cc2_bindings_since", "since"),
-        sa.Index("cc2_bindings_until", "until", "kind", "name"),
+        sa.Index("cc2_bindings_until", "kind", "until", "name"),
         sa.Index("cc2_bindings_scope", "scope", "until"),
         sa.Index("cc2_bindings_revision", "kind", "name", "revision", "since"),
     )
@@ -76,9 +76,7 @@ def create_guards() -> None:
         required("time", sa.Double),
         *map(required, ("basis", "certificate", "sources", "plan", "proof")),
     )
-    op.create_table(
-        "cc2_floors", *map(key, ("kind", "name", "digest")), required("generation", sa.Integer), required("content")
-    )
+    op.create_table("cc2_floors", *map(key, ("kind", "name")), *map(required, ("generations", "memory")))
     op.create_table(
         "cc2_revocations",
         *map(key, ("agent", "tool")),

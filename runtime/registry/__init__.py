@@ -1,0 +1,1 @@
+"""What is published: generations, revisions, floors and revocations."""

@@ -1,0 +1,180 @@
+"""What each name stands for, and in which generations. A generation writes only the bindings that it changes."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from sqlalchemy import bindparam, or_, select, union_all, update
+
+from cc2.compiler.model import codec
+from cc2.compiler.model.plans import AgentPlan, CoalitionPlan, EnvironmentPlan, FactPlan, Program, ScopePlan
+
+from ..store import blobs
+from ..store.statements import Statement, insert_missing, insert_row
+from ..store.tables import BINDINGS, MEMBERS
+from ..store.transactions import Transaction
+from .records import Delta, Kind, Origin, Sources
+
+Key: TypeAlias = tuple[Kind, str]
+
+PLAN_TYPES: Mapping[Kind, type] = {
+    "fact": FactPlan,
+    "scope": ScopePlan,
+    "agent": AgentPlan,
+    "environment": EnvironmentPlan,
+    "coalition": CoalitionPlan,
+}
+
+compact_json = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+
+
+@dataclass(frozen=True, eq=False)
+class Binding:
+    """A row of the table. `since` is 0 until it is committed."""
+
+    kind: Kind
+    name: str
+    since: int
+    until: int | None
+    revision: str | None
+    scope: str | None
+    origin: Origin
+    digest: str
+    sources: str
+    content: str
+    given: Any = field(default=None, repr=False)
+
+    @cached_property
+    def plan(self) -> Any:
+        """A record of the model, or plain JSON for a host entry or a mount."""
+        if self.given is not None:
+            return self.given
+        data = json.loads(self.content)
+        return codec.decode(PLAN_TYPES[self.kind], data) if self.kind in PLAN_TYPES else data
+
+    @cached_property
+    def files(self) -> Sources:
+        files: Sources = json.loads(self.sources)
+        return files
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the meaning and the layout together."""
+        return blobs.digest(self.content + self.sources)
+
+    @property
+    def identity(self) -> str:
+        return f"{self.name}@{self.revision}"
+
+
+def declared(program: Program) -> Iterator[tuple[Kind, str, Any]]:
+    for kind in PLAN_TYPES:
+        for name, plan in getattr(program, f"{kind}s").items():
+            yield kind, name, plan
+
+
+def bind_plan(kind: Kind, name: str, plan: Any, origin: Origin, sources: Sources) -> Binding:
+    """`sources` may name more files than the plan stands in."""
+    data = codec.encode(plan)
+    own = {path: sources[path] for path in (files_in(data) if sources else ()) if path in sources}
+    revision, scope = getattr(plan, "revision", None), getattr(plan, "scope", None)
+    digest = codec.digest(plan)
+    return Binding(kind, name, 0, None, revision, scope, origin, digest, compact_json(own), json.dumps(data), plan)
+
+
+def bind_json(kind: Kind, name: str, value: Any) -> Binding:
+    content = compact_json(value)
+    return Binding(kind, name, 0, None, None, None, "python", blobs.digest(content), "{}", content)
+
+
+def files_in(encoded: Any) -> set[str]:
+    files, pending = set(), [encoded]
+    while pending:
+        item = pending.pop()
+        if type(item) is list:
+            pending += item
+        elif type(item) is dict:
+            if item.get("is") == "span":
+                files.add(item["file"])
+            else:
+                pending += item.values()
+    return files
+
+
+def delta(before: Any, after: Any) -> Delta:
+    """Each side is a binding, a row with its kind, name and revision, or None."""
+    either = after or before
+    revisions = before and before.revision, after and after.revision
+    return Delta(
+        either.kind, either.name, "changed" if before and after else "added" if after else "removed", *revisions
+    )
+
+
+_column = BINDINGS.c
+_KIND, _NAME = _column.kind == bindparam("of_kind"), _column.name == bindparam("named")
+_BEGUN = _column.since <= bindparam("generation")
+_OPEN, _ENDS_LATER = _column.until.is_(None), _column.until > bindparam("generation")
+_LAST = select(BINDINGS).where(_KIND, _NAME, _BEGUN).order_by(_column.since.desc()).limit(1)
+
+_LATEST = Statement(_LAST)
+_OF_REVISION = Statement(_LAST.where(_column.revision == bindparam("revision")))
+_ALL = Statement(union_all(*(select(BINDINGS).where(_KIND, _BEGUN, end) for end in (_OPEN, _ENDS_LATER))))
+_OWNERS = Statement(select(_column.name).where(_column.scope == bindparam("scope"), _BEGUN, or_(_OPEN, _ENDS_LATER)))
+_COALITIONS = Statement(select(MEMBERS.c.coalition).where(MEMBERS.c.agent == bindparam("agent")))
+_INSERT = insert_row(BINDINGS)
+_JOIN = insert_missing(MEMBERS)
+_LIVE_ROW = update(BINDINGS).where(_KIND, _NAME, _OPEN)
+_END = Statement(_LIVE_ROW.values(until=bindparam("generation")))
+_MOVE = Statement(_LIVE_ROW.values({name: bindparam(name) for name in ("origin", "sources", "content")}))
+
+
+def latest(tx: Transaction, kind: Kind, name: str, generation: int) -> Binding | None:
+    """The last one made up to that generation, even if it has ended."""
+    row = tx.one(_LATEST, of_kind=kind, named=name, generation=generation)
+    return Binding(*row) if row else None
+
+
+def at(tx: Transaction, kind: Kind, name: str, generation: int) -> Binding | None:
+    found = latest(tx, kind, name, generation)
+    return found if found and (found.until is None or found.until > generation) else None
+
+
+def of_revision(tx: Transaction, kind: Kind, name: str, revision: str, generation: int) -> Binding | None:
+    row = tx.one(_OF_REVISION, of_kind=kind, named=name, revision=revision, generation=generation)
+    return Binding(*row) if row else None
+
+
+def all_at(tx: Transaction, kind: Kind, generation: int) -> list[Binding]:
+    return [Binding(*row) for row in tx.all(_ALL, of_kind=kind, generation=generation)]
+
+
+def owners(tx: Transaction, scope: str, generation: int) -> list[str]:
+    return [row.name for row in tx.all(_OWNERS, scope=scope, generation=generation)]
+
+
+def coalitions_ever_joined(tx: Transaction, agent: str) -> list[str]:
+    return [row.coalition for row in tx.all(_COALITIONS, agent=agent)]
+
+
+def write(tx: Transaction, generation: int, changed: Mapping[Key, Binding | None]) -> None:
+    """Ends what each key stood for, and from `generation` on binds those that are not None."""
+    new = [binding for binding in changed.values() if binding]
+    tx.run_many(_END, [{"of_kind": kind, "named": name, "generation": generation} for kind, name in changed])
+    columns = BINDINGS.c.keys()
+    rows = [
+        {name: getattr(binding, name) for name in columns} | {"since": generation, "until": None} for binding in new
+    ]
+    tx.run_many(_INSERT, rows)
+    teams = [binding.plan for binding in new if binding.kind == "coalition"]
+    tx.run_many(_JOIN, [{"agent": agent, "coalition": team.name} for team in teams for agent in team.agents])
+
+
+def move(tx: Transaction, moved: Iterable[Binding]) -> None:
+    """Gives live bindings a new layout of the same meaning."""
+    rows = [
+        {"of_kind": one.kind, "named": one.name, "origin": one.origin, "sources": one.sources, "content": one.content}
+        for one in moved
+    ]
+    tx.run_many(_MOVE, rows)

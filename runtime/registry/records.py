@@ -1,0 +1,70 @@
+"""What the registry hands out."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+from cc2.compiler.model import codec
+from cc2.compiler.model.plans import AgentPlan, CoalitionPlan, ScopePlan
+from cc2.compiler.model.verdict_plan import VerdictPlan
+
+Kind: TypeAlias = Literal["fact", "scope", "agent", "environment", "coalition", "host", "mount"]
+RevisedKind: TypeAlias = Literal["agent", "coalition"]
+Origin: TypeAlias = Literal["file", "python"]
+Sources: TypeAlias = Mapping[str, str]
+"""The path of each file that the spans name, and the digest of the blob that holds its text."""
+
+REVISED_KINDS: tuple[RevisedKind, ...] = ("agent", "coalition")
+
+
+def generation_label(number: int) -> str:
+    return f"gen_{number:04d}"
+
+
+def generation_number(label: str) -> int | None:
+    """Reads `gen_0004` or `4`."""
+    found = re.fullmatch(r"(?:gen_)?([0-9]{1,9})", label)
+    return int(found[1]) if found else None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class AgentView:
+    """An agent as one generation has it. `key` changes when anything here does, its layout too."""
+
+    plan: AgentPlan
+    scopes: tuple[ScopePlan, ...]
+    verdict_plan: VerdictPlan
+    sources: Sources
+    key: str
+
+    @cached_property
+    def digest(self) -> str:
+        return codec.digest(self.verdict_plan)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CoalitionView:
+    plan: CoalitionPlan
+    sources: Sources
+    key: str
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Delta:
+    """One thing that a generation changed. `before` and `after` are revisions, for the kinds that have them."""
+
+    kind: Kind
+    name: str
+    action: Literal["added", "changed", "removed"]
+    before: str | None = None
+    after: str | None = None
+
+    def __str__(self) -> str:
+        if self.kind not in REVISED_KINDS:
+            return f"{self.action} {'host entry' if self.kind == 'host' else self.kind} {self.name}"
+        if self.action == "changed":
+            return f"replaced {self.kind} {self.name}@{self.before} with {self.name}@{self.after}"
+        verb = "added" if self.action == "added" else "retired"
+        return f"{verb} {self.kind} {self.name}@{self.after if self.action == 'added' else self.before}"

@@ -1,0 +1,117 @@
+"""What a run, a worker or a page reads about a generation, cached for as long as it stays true."""
+
+import json
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+from cc2.compiler.model import codec
+from cc2.compiler.model.plans import Program, ScopePlan
+from cc2.compiler.model.verdict_plan import VerdictPlan
+
+from ..store import blobs
+from ..store.store import Store
+from ..store.transactions import Transaction
+from . import bindings, revocations, state
+from .errors import AgentNotFound, AgentRetired, AgentRevoked
+from .recent import Recent
+from .records import REVISED_KINDS, AgentView, CoalitionView, generation_label
+from .revocations import Revocation
+from .snapshot import Snapshot
+
+T = TypeVar("T")
+
+KEPT_VIEWS = 2_048
+KEPT_PROGRAMS = 3
+
+
+class Registry:
+    """Make one for each store, and share it. Every method reads in the caller's transaction."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        # Reads are grouped by edition, so those of a past edition are dropped together.
+        self._reads: Recent[dict[Hashable, Any]] = Recent(2)
+        self._programs: Recent[Program] = Recent(KEPT_PROGRAMS)
+        self._kept_plans: Recent[bool] = Recent(KEPT_VIEWS)
+
+    def current(self, tx: Transaction) -> int:
+        """0 until something is published."""
+        return state.read(tx).generation
+
+    def admit(self, tx: Transaction, name: str) -> tuple[int, AgentView | CoalitionView]:
+        """What a new run pins. No publish, retirement or revocation commits before this transaction ends."""
+        tx.lock(state.LOCK, shared=True)
+        generation, edition = state.read(tx)
+        found = self._remember(edition, ("admit", name), lambda: self._admission(tx, name, generation))
+        if isinstance(found, tuple):
+            raise found[0](found[1])
+        return generation, found
+
+    def revocation(self, tx: Transaction, agent: str, tool: str) -> Revocation | None:
+        """What forbids this call. No revocation commits before this transaction ends."""
+        tx.lock(state.LOCK, shared=True)
+        return next((found for found in revocations.active(tx, agent) if found.tool in (None, tool)), None)
+
+    def agent(self, tx: Transaction, name: str, generation: int) -> AgentView | None:
+        return self._read(tx, generation, ("agent", name), lambda snapshot: snapshot.agent(name))
+
+    def coalition(self, tx: Transaction, name: str, generation: int) -> CoalitionView | None:
+        return self._read(tx, generation, ("coalition", name), lambda snapshot: snapshot.coalition(name))
+
+    def scope(self, tx: Transaction, path: str, generation: int) -> ScopePlan | None:
+        plan: ScopePlan | None = self._read(tx, generation, ("scope", path), lambda at: at.plan("scope", path))
+        return plan
+
+    def scope_owner(self, tx: Transaction, path: str, generation: int) -> str | None:
+        return next(iter(bindings.owners(tx, path, generation)), None)
+
+    def host(self, tx: Transaction, generation: int) -> dict[str, Any]:
+        return dict(self._read(tx, generation, "host", lambda snapshot: snapshot.plans("host")))
+
+    def mount(self, tx: Transaction, entry: str, generation: int) -> Any:
+        return Snapshot(tx, generation).plan("mount", entry)
+
+    def mounts(self, tx: Transaction, generation: int) -> dict[str, Any]:
+        return Snapshot(tx, generation).plans("mount")
+
+    def program(self, tx: Transaction, generation: int) -> Program:
+        return self._programs.get((generation, state.read(tx).edition), Snapshot(tx, generation).program)
+
+    def keep_plan(self, tx: Transaction, plan: VerdictPlan, digest: str) -> None:
+        """Stores the plan that a certificate names, so that its verdict can be reached again."""
+        if digest not in self._kept_plans:
+            blobs.put(tx, json.dumps(codec.encode(plan)), key=digest)
+            tx.on_commit(lambda: self._kept_plans.put(digest, True))
+
+    def plan(self, tx: Transaction, digest: str) -> VerdictPlan | None:
+        text = blobs.get(tx, digest)
+        return None if text is None else codec.decode(VerdictPlan, json.loads(text))
+
+    def _read(self, tx: Transaction, generation: int, key: Hashable, read: Callable[[Snapshot], T]) -> T:
+        return self._remember(state.read(tx).edition, (generation, key), lambda: read(Snapshot(tx, generation)))
+
+    def _remember(self, edition: int, key: Hashable, read: Callable[[], T]) -> T:
+        known = self._reads.get(edition, dict)
+        try:
+            found: T = known[key]
+        except KeyError:
+            if len(known) >= 4 * KEPT_VIEWS:
+                known.clear()
+            found = known[key] = read()
+        return found
+
+    def _admission(
+        self, tx: Transaction, name: str, generation: int
+    ) -> AgentView | CoalitionView | tuple[type[Exception], str]:
+        view = self.agent(tx, name, generation) or self.coalition(tx, name, generation)
+        if view is None:
+            for kind in REVISED_KINDS:
+                if last := bindings.latest(tx, kind, name, generation):
+                    since = generation_label(last.until or generation)
+                    return AgentRetired, f"the {kind} {last.identity} was retired in {since}, and takes no new runs"
+            return AgentNotFound, f"no agent or coalition named {name} is published"
+        for agent in view.plan.agents if isinstance(view, CoalitionView) else (name,):
+            for revocation in revocations.active(tx, agent):
+                if revocation.tool is None:
+                    return AgentRevoked, f"{name} takes no new runs: {revocation.sentence}"
+        return view

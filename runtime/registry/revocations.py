@@ -1,0 +1,120 @@
+"""Revoking an agent, or one of its tools. It holds for every revision and every pinned run until it is lifted."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import bindparam, delete, select
+
+from cc2.errors import BadInput, Refused
+
+from ..store import certificates
+from ..store.statements import Statement, insert_row
+from ..store.store import Store
+from ..store.tables import REVOCATIONS
+from ..store.transactions import Transaction
+from . import bindings, history, state
+from .errors import Stale
+
+_column = REVOCATIONS.c
+_ALL = select(REVOCATIONS).order_by(_column.agent, _column.tool)
+_EVERY = Statement(_ALL)
+_OF_AGENT = Statement(_ALL.where(_column.agent == bindparam("agent")))
+_INSERT = insert_row(REVOCATIONS)
+_DELETE = Statement(delete(REVOCATIONS).where(_column.agent == bindparam("agent"), _column.tool == bindparam("tool")))
+
+
+@dataclass(frozen=True, slots=True)
+class Revocation:
+    """`tool` is None when the whole agent is revoked."""
+
+    agent: str
+    tool: str | None
+    time: float
+    reason: str
+    reviewer: str
+    certificate: str
+
+    @property
+    def sentence(self) -> str:
+        return f"{_subject(self.agent, self.tool)} is revoked{history.attribution(self.reason, self.reviewer)}"
+
+
+def active(tx: Transaction, agent: str | None = None) -> list[Revocation]:
+    rows = tx.all(_EVERY) if agent is None else tx.all(_OF_AGENT, agent=agent)
+    return [Revocation(row.agent, row.tool or None, *row[2:]) for row in rows]
+
+
+def revoke(
+    store: Store,
+    agent: str,
+    *,
+    tool: str | None = None,
+    reason: str = "",
+    reviewer: str = "",
+    expected_revision: str | None = None,
+) -> Revocation:
+    """Once this returns, no worker starts a run or a call that it covers."""
+    with store.write() as tx:
+        generation, revision = _hold(tx, agent, tool)
+        if expected_revision not in (None, revision):
+            raise Stale(f"{agent} is now at revision {revision}, not {expected_revision}; nothing was changed")
+        if any(found.tool == tool for found in active(tx, agent)):
+            raise Refused(f"{_subject(agent, tool)} is already revoked")
+        sentence = f"{_subject(agent, tool)} is revoked"
+        certificate = _certify(tx, "revoked", sentence, agent, revision, generation, tool, reason, reviewer)
+        now = tx.now()
+        tx.run(
+            _INSERT, agent=agent, tool=tool or "", time=now, reason=reason, reviewer=reviewer, certificate=certificate
+        )
+    return Revocation(agent, tool, now, reason, reviewer, certificate)
+
+
+def lift(store: Store, agent: str, *, tool: str | None = None, reason: str = "", reviewer: str = "") -> str:
+    """Lifts exactly one revocation, and returns the id of the certificate."""
+    with store.write() as tx:
+        generation, revision = _hold(tx, agent, tool)
+        if not tx.run(_DELETE, agent=agent, tool=tool or ""):
+            others = "".join(f"; {_subject(agent, found.tool)} is" for found in active(tx, agent))
+            raise Refused(f"{_subject(agent, tool)} is not revoked{others}")
+        sentence = f"{_subject(agent, tool)} is no longer revoked"
+        return _certify(tx, "lifted", sentence, agent, revision, generation, tool, reason, reviewer)
+
+
+def _hold(tx: Transaction, agent: str, tool: str | None) -> tuple[int, str | None]:
+    if tool == "":
+        raise BadInput("a tool's name cannot be empty; leave it out to mean the whole agent")
+    generation = state.hold(tx).generation
+    binding = bindings.latest(tx, "agent", agent, generation)
+    if binding is None:
+        if team := bindings.latest(tx, "coalition", agent, generation):
+            members = ", ".join(team.plan.agents)
+            raise BadInput(f"{agent} is a coalition: retire it, or revoke one of its members ({members})")
+        raise history.unknown_name(tx, agent)
+    state.advance(tx, generation)
+    return generation, binding.revision
+
+
+def _certify(
+    tx: Transaction,
+    outcome: str,
+    sentence: str,
+    agent: str,
+    revision: str | None,
+    generation: int,
+    tool: str | None,
+    reason: str,
+    reviewer: str,
+) -> str:
+    return certificates.append(
+        tx,
+        kind="revoke",
+        outcome=outcome,
+        sentence=sentence + history.attribution(reason, reviewer),
+        data={"tool": tool, "reason": reason, "reviewer": reviewer},
+        agent=agent,
+        revision=revision,
+        generation=generation,
+    ).id
+
+
+def _subject(agent: str, tool: str | None) -> str:
+    return f"the agent {agent}" if tool is None else f"the tool {tool} of {agent}"

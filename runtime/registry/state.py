@@ -1,0 +1,43 @@
+"""The registry's one row, and the lock that orders its writers against run starts and calls."""
+
+from typing import NamedTuple
+
+from sqlalchemy import bindparam, select, update
+
+from cc2.compiler.model.codec import PLAN_FORMAT
+from cc2.errors import StoreError
+
+from ..store.statements import Statement
+from ..store.tables import REGISTRY
+from ..store.transactions import Transaction
+
+LOCK = "registry"
+
+_READ = Statement(select(REGISTRY.c.generation, REGISTRY.c.edition).where(REGISTRY.c.plan_format == PLAN_FORMAT))
+_ADVANCE = Statement(update(REGISTRY).values(generation=bindparam("generation"), edition=REGISTRY.c.edition + 1))
+
+
+class State(NamedTuple):
+    """Whatever was read at one `edition` is still true at that edition."""
+
+    generation: int
+    edition: int
+
+
+def read(tx: Transaction) -> State:
+    row: State | None = tx.one(_READ)
+    if row is None:
+        raise StoreError(
+            f"the store's plan format is no longer {PLAN_FORMAT}: a newer cc2 upgraded it; upgrade this one"
+        )
+    return row
+
+
+def hold(tx: Transaction) -> State:
+    """Waits for the run starts and verdicts in progress, and keeps out new ones until the transaction ends."""
+    tx.lock(LOCK)
+    return read(tx)
+
+
+def advance(tx: Transaction, generation: int) -> None:
+    tx.run(_ADVANCE, generation=generation)
