@@ -7,6 +7,10 @@ class InvalidSpec(BadInput, ValueError):
     """An AgentSpec, a plugin or a tool is declared wrongly."""
 
 
+class RevisionConflict(Refused, ValueError):
+    """The revision exists already, with other content."""
+
+
 class MountFailed(Refused):
     """This worker cannot mount what a run needs. Other agents and other workers are not affected."""
 

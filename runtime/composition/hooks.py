@@ -66,9 +66,9 @@ class Hooks:
         """A hook returns None to let the call be, a mapping to replace its arguments, or False to refuse it."""
         for hook in self._at.get("before_tool", ()):
             # Each gets a copy, so that only what it returns can change the call.
-            answer = await self._before(hook, replace(call, arguments=copied(call.arguments)))
+            answer = await self._before(hook, replace(call, arguments=copied(dict(call.arguments))))
             if isinstance(answer, Mapping):
-                call = replace(call, arguments=copied(answer))
+                call = replace(call, arguments=copied(dict(answer)))
         return call
 
     async def after_tool(self, call: ToolCall, outcome: ToolOutcome) -> None:
@@ -101,6 +101,7 @@ class Hooks:
 
 
 def copied(value: Any) -> Any:
-    if isinstance(value, Mapping):
+    """Nested dicts and lists are copied. Any other object is shared."""
+    if type(value) is dict:
         return {key: copied(item) for key, item in value.items()}
-    return [copied(item) for item in value] if isinstance(value, list) else value
+    return [copied(item) for item in value] if type(value) is list else value

@@ -39,7 +39,7 @@ async def authorize(providers: Iterable[PolicyProvider], call: ToolCall, redacto
     decision = ALLOWED
     for provider in providers:
         try:
-            answer: object = await settled(provider.check(replace(call, arguments=copied(call.arguments))))
+            answer: object = await settled(provider.check(replace(call, arguments=copied(dict(call.arguments)))))
         except Exception as error:
             return PolicyDecision(False, f"the policy provider failed: {redactor.error(error)}")
         if not isinstance(answer, PolicyDecision):

@@ -47,7 +47,6 @@ class MountedTool:
     tool: Tool
     policy: ToolPolicy
     owner: str
-    scope: str
     parameters: frozenset[str] | None
 
 

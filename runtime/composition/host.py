@@ -1,0 +1,60 @@
+"""The root plugins that an app gives in Python. Each worker has its own; the store knows their names and versions."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from cc2.compiler.model.expressions import Expression
+
+from .context import PluginContext
+from .errors import InvalidSpec
+from .hooks import Hook, HookPoint
+from .manifest import HostEntry
+from .plugins import Plugin, plugin
+from .tools import Tool, ToolPolicy
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Hosted:
+    """`given` holds the objects that the entry was made from, so that giving them again changes nothing."""
+
+    plugin: Plugin
+    given: tuple[object, ...] = field(repr=False)
+    config: Mapping[str, Expression] = field(default_factory=dict, repr=False)
+    withheld: Mapping[str, object] = field(default_factory=dict, repr=False)
+
+    @property
+    def description(self) -> HostEntry:
+        return HostEntry(info=self.plugin.info, config_keys=tuple(sorted(self.config)))
+
+    def repeats(self, other: "Hosted") -> bool:
+        mine, theirs = (*self.given, *self.withheld.values()), (*other.given, *other.withheld.values())
+        if (self.plugin.info, self.config, len(mine)) != (other.plugin.info, other.config, len(theirs)):
+            return False
+        return all(a is b or (isinstance(a, str | ToolPolicy) and a == b) for a, b in zip(mine, theirs, strict=True))
+
+
+def provided_value(key: str, value: object, name: str, version: str) -> Hosted:
+    def setup(context: PluginContext) -> None:
+        context.provide(key, value)
+
+    return Hosted(plugin(name=name, version=version, provides=[key])(setup), (value,))
+
+
+def installed_tool(given: object, tool: Tool, policy: ToolPolicy) -> Hosted:
+    if not isinstance(policy, ToolPolicy):
+        raise InvalidSpec(f"the policy of {tool.name} must be a ToolPolicy, not a {type(policy).__name__}")
+
+    def setup(context: PluginContext) -> None:
+        context.tools.register(tool, policy)
+
+    return Hosted(plugin(name="tool")(setup), (given, policy))
+
+
+def added_hook(name: str, point: HookPoint, function: Callable[..., Any]) -> Hosted:
+    hook = Hook(point, function, name)
+
+    def setup(context: PluginContext) -> None:
+        context.hooks.add(hook.point, hook.function)
+
+    return Hosted(plugin(name="hook")(setup), (function,))

@@ -1,0 +1,130 @@
+"""Mounted plugins, shared by every scope and generation that would build the same one."""
+
+import asyncio
+import traceback
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from cc2.compiler.model.expressions import Secret, Withheld
+from cc2.errors import Cc2Error
+
+from .awaiting import settled
+from .catalog import Recipe
+from .config import fingerprint, python_value, references
+from .context import Lifetime, PluginContext
+from .errors import InvalidSpec
+from .levels import Entry, Problem
+from .secrets import Secrets
+from .telemetry import Telemetry
+
+SETUP_SECONDS = 120
+MOUNT_FAILED = "mount_failed"
+
+
+@dataclass(slots=True, kw_only=True, eq=False)
+class Instance:
+    """`made_from` is the plugin and its config; with `providers` and the secrets read, it decides on reuse."""
+
+    entry_id: str
+    made_from: Hashable = field(repr=False)
+    providers: tuple[tuple[str, "Instance"], ...]
+    recipe: Recipe = field(repr=False)
+    context: PluginContext
+    lifetime: Lifetime
+    holds: int = 1
+
+    @property
+    def key(self) -> Hashable:
+        return self.entry_id, self.made_from, self.providers
+
+    def same_but_for_providers(self, other: "Instance") -> bool:
+        return self.made_from == other.made_from and self.context.secrets_read == other.context.secrets_read
+
+    async def has_fresh_secrets(self, secrets: Secrets) -> bool:
+        try:
+            return all([await secrets.read(name) == value for name, value in self.context.secrets_read.items()])
+        except Cc2Error:
+            return False
+
+
+class Instances:
+    def __init__(self, telemetry: Telemetry) -> None:
+        self._telemetry = telemetry
+        self._open: dict[Hashable, Instance] = {}
+
+    async def obtain(
+        self, entry: Entry, recipe: Recipe, providers: Mapping[str, Instance], secrets: Secrets
+    ) -> Instance | Problem:
+        """An instance with one more hold on it, set up now if none that is open will do."""
+        withheld = tuple((name, fingerprint(value)) for name, value in sorted(recipe.withheld.items()))
+        made_from = (recipe.plugin, tuple(sorted(recipe.config.items())), withheld)
+        wiring = tuple(sorted(providers.items()))
+        found = self._open.get((entry.id, made_from, wiring))
+        # Its last holder may let go while the secrets are being read.
+        if found is not None and await found.has_fresh_secrets(secrets) and found.holds:
+            found.holds += 1
+            return found
+        lifetime = Lifetime(entry.id, self._telemetry)
+        try:
+            context = await _set_up(recipe, providers, secrets, lifetime)
+        except BaseException as error:
+            await asyncio.shield(lifetime.end())
+            if not isinstance(error, Exception):
+                raise
+            message = f"{entry.id} failed to mount: {self._cause(error, recipe)}"
+            return Problem(code=MOUNT_FAILED, message=message, path=entry.path, entry=entry.id, span=entry.use.span)
+        instance = Instance(
+            entry_id=entry.id, made_from=made_from, providers=wiring, recipe=recipe, context=context, lifetime=lifetime
+        )
+        self._open[instance.key] = instance
+        self._telemetry.event("plugin.mount", entry=entry.id, plugin=recipe.plugin.name, version=recipe.plugin.version)
+        return instance
+
+    async def release(self, instances: Iterable[Instance]) -> None:
+        """In the order given, each closed before the next is let go."""
+        for instance in instances:
+            instance.holds -= 1
+            if not instance.holds:
+                if self._open.get(instance.key) is instance:
+                    del self._open[instance.key]
+                await instance.lifetime.end()
+                self._telemetry.event("plugin.close", entry=instance.entry_id)
+
+    def _cause(self, error: Exception, recipe: Recipe) -> str:
+        """Without the traceback, whose text could hold a secret, but with the line of the setup that failed."""
+        redactor = self._telemetry.redactor
+        cause = redactor.text(str(error)) if isinstance(error, Cc2Error) else redactor.error(error)
+        home = getattr(getattr(recipe.plugin.setup, "__code__", None), "co_filename", None)
+        lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == home]
+        return f"{cause} ({home} line {lines[-1]})" if lines else cause
+
+
+async def _set_up(
+    recipe: Recipe, providers: Mapping[str, Instance], secrets: Secrets, lifetime: Lifetime
+) -> PluginContext:
+    names = {reference.name for _, reference in references(recipe.config) if isinstance(reference, Secret)}
+    values = {name: await secrets.read(name) for name in sorted(names)}
+
+    def hidden(reference: Secret | Withheld) -> object:
+        return values[reference.name] if isinstance(reference, Secret) else recipe.withheld[reference.digest]
+
+    context = PluginContext(
+        info=recipe.plugin.info,
+        config={key: python_value(value, hidden) for key, value in recipe.config.items()},
+        available={name: provider.context.provided[name] for name, provider in providers.items()},
+        secrets=secrets,
+        lifetime=lifetime,
+    )
+    context.secrets_read.update(values)
+    limit = asyncio.timeout(SETUP_SECONDS)
+    try:
+        async with limit:
+            await settled(recipe.plugin.setup(context))
+    except TimeoutError:
+        if limit.expired():
+            raise InvalidSpec(f"its setup took more than {SETUP_SECONDS} s") from None
+        raise
+    lifetime.setting_up = False
+    if lacking := sorted(recipe.plugin.info.provides.keys() - context.provided.keys()):
+        raise InvalidSpec(f"it lists {lacking[0]} in `provides`, but never called context.provide for it")
+    return context

@@ -1,0 +1,107 @@
+"""What a publish did to this worker's plugins, and what of that the store must remember."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from cc2.compiler.model import codec
+
+from ..registry.records import generation_label
+from .impact import Impact, in_order
+from .instances import Instance
+from .levels import Entry
+from .manifest import APP_SEEN, MountRecord, Signatures
+from .outline import Recollection
+from .site import Move
+
+if TYPE_CHECKING:
+    from ..registry.changes import Candidate
+    from ..registry.registry import Registry
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reconciled:
+    """`changed` is false when nothing was published, and after a dry run says whether something would be.
+
+    The tuples hold entry ids, and mean what they do in an `Impact`.
+    """
+
+    generation: int
+    changed: bool
+    mounted: tuple[str, ...] = ()
+    rewired: tuple[str, ...] = ()
+    closed: tuple[str, ...] = ()
+    certificate: str | None = None
+    candidate: Candidate | None = field(default=None, repr=False)
+    entries: tuple[str, ...] = field(default=(), repr=False)
+
+    @property
+    def generation_id(self) -> str:
+        return generation_label(self.generation)
+
+    @cached_property
+    def reused(self) -> tuple[str, ...]:
+        return in_order({*self.entries} - {*self.mounted, *self.rewired})
+
+    @property
+    def impact(self) -> Impact:
+        return Impact(mounted=self.mounted, reused=self.reused, rewired=self.rewired, closed=self.closed)
+
+
+def signatures_of(instance: Instance) -> Signatures:
+    tools = instance.context.tools.registered
+    return {name: None if tool.parameters is None else tuple(sorted(tool.parameters)) for name, tool in tools.items()}
+
+
+class Ledger:
+    """Made from a move that is mounted and not yet adopted."""
+
+    def __init__(self, move: Move) -> None:
+        site = move.site
+        self._now = {entry.id: (entry, instance) for entry, instance in _mounted(move)}
+        self._was = {
+            node.entry.id: (node.entry, stage.instances[node.entry.id])
+            for path in move.resolved
+            if (stage := site.stages.get(path)) and stage.view
+            for node in stage.resolved.nodes
+        }
+        fresh = [name for name, (_, instance) in self._now.items() if site.entries.get(name) is not instance]
+        self.rewired = in_order(name for name in fresh if self._only_rewired(name))
+        self.mounted = in_order({*fresh} - {*self.rewired})
+        self.closed = in_order({*self._was} - ({*self._now} - {*fresh}))
+
+    def records(self, registry: Registry, candidate: Candidate) -> tuple[dict[str, Any], list[str]]:
+        """The mount records to write, and the entries that changed in a way that no declaration shows."""
+        records: dict[str, Any] = dict.fromkeys(self._was.keys() - self._now.keys())
+        unseen = []
+        with registry.store.read() as tx:
+            stored = Recollection(registry, tx, candidate.base)
+            if registry.mount(tx, APP_SEEN, candidate.base) is None:
+                records[APP_SEEN] = {}
+            for name, (entry, instance) in self._now.items():
+                old, info, tools = stored.record(name), instance.recipe.plugin.info, signatures_of(instance)
+                redefined = old and old.declared == entry.declared and (old.info, old.tools) != (info, tools)
+                rebuilt = self._rebuilt_as_declared(name) or (redefined and name not in self.rewired)
+                if rebuilt:
+                    unseen.append(name)
+                since = candidate.base + 1 if rebuilt else old.rebuilt_in if old else 0
+                record = MountRecord(declared=entry.declared, info=info, tools=tools, rebuilt_in=since)
+                if record != old:
+                    records[name] = codec.encode(record)
+        return records, unseen
+
+    def _only_rewired(self, name: str) -> bool:
+        return name in self._was and self._was[name][1].same_but_for_providers(self._now[name][1])
+
+    def _rebuilt_as_declared(self, name: str) -> bool:
+        same_declaration = name in self._was and self._was[name][0].declared == self._now[name][0].declared
+        return same_declaration and not self._only_rewired(name)
+
+
+def _mounted(move: Move) -> Iterator[tuple[Entry, Instance]]:
+    for stage in move.stages.values():
+        if stage.view is not None:
+            yield from ((node.entry, stage.instances[node.entry.id]) for node in stage.resolved.nodes)

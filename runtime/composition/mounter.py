@@ -1,0 +1,207 @@
+"""One worker's mounted state: it follows the store's generations, and lends views of any of them to runs."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from cc2.compiler.model.plans import ROOT_SCOPE
+
+from ..registry import history
+from ..registry.records import generation_label
+from ..registry.registry import Registry
+from ..store.transactions import Transaction
+from .catalog import Catalog, Supply
+from .errors import MountFailed
+from .host import Hosted
+from .instances import MOUNT_FAILED
+from .manifest import REBUILT
+from .outline import Outline
+from .resolver import Resolved
+from .secrets import SecretProvider
+from .site import Move, Owner, Shift, Site
+from .stages import Stage, Stager
+from .telemetry import Telemetry
+from .view import Lease
+
+SHOWN_PROBLEMS = 5
+
+
+@dataclass(slots=True)
+class _Loan:
+    stage: Stage
+    leases: int = 0
+
+
+class Mounter:
+    def __init__(self, registry: Registry, catalog: Catalog, telemetry: Telemetry, secrets: SecretProvider) -> None:
+        self.registry = registry
+        self.catalog = catalog
+        self.telemetry = telemetry
+        self.stager = Stager(telemetry, secrets)
+        self.site = Site()
+        self.host: Mapping[str, Hosted] = {}
+        self.stopped = False
+        self._lock = asyncio.Lock()
+        self._loans: dict[tuple[int, str | None], _Loan] = {}
+        self._left_behind: list[Stage] = []
+
+    @property
+    def busy(self) -> bool:
+        return self._lock.locked()
+
+    @asynccontextmanager
+    async def exclusively(self) -> AsyncIterator[None]:
+        """One move at a time. What it leaves behind closes after the next may have begun."""
+        left_behind: list[Stage] = []
+        try:
+            async with self._lock:
+                self._left_behind = left_behind
+                yield
+        finally:
+            await self.stager.release(*left_behind)
+
+    def adopt(self, move: Move, generation: int) -> None:
+        self._left_behind += self.site.adopt(move, generation)
+
+    async def acquire(self, generation: int, agent: str | None) -> Lease:
+        lease = self._lend_at_once(generation, agent)
+        if lease is None:
+            async with self.exclusively():
+                if not self.stopped and (self.site.generation is None or generation > self.site.generation):
+                    await self.catch_up()
+                lease = self._lend_at_once(generation, agent) or await self._lend_after_mounting(generation, agent)
+        return lease
+
+    async def catch_up(self, dirty: frozenset[str] = frozenset()) -> None:
+        """Mounts the store's current generation as far as this worker can. Call it within `exclusively`."""
+        generation, shift = await self.pending_shift()
+        shift.dirty |= dirty
+        move = Move(self.site, shift, Supply(self.catalog, self.host, {}))
+        try:
+            await move.mount(self.stager)
+            self.warn_of_new_problems(move)
+            self.adopt(move, generation)
+        finally:
+            await move.abandon(self.stager)
+
+    async def pending_shift(self) -> tuple[int, Shift]:
+        generation, shift, rebuilt = await self.registry.store.call(self._read_shift)
+        if rebuilt:
+            shift.dirty |= await self.stale_secret_readers()
+        return generation, shift
+
+    async def stale_secret_readers(self) -> set[str]:
+        stages = self.site.stages
+        return {path for path in self.site.secret_readers if not await self.stager.has_fresh_secrets(stages[path])}
+
+    def failed_mounts(self) -> frozenset[str]:
+        """The scopes that might mount if they were tried again, such as those whose database was down."""
+        stages = self.site.stages
+        return frozenset(
+            problem.path
+            for path in self.site.broken
+            for problem in stages[path].problems
+            if problem.code == MOUNT_FAILED
+        )
+
+    def trouble(self) -> str | None:
+        """Why some agents of the mounted generation cannot run here."""
+        stages = self.site.stages
+        found = list({problem.message: 0 for path in sorted(self.site.broken) for problem in stages[path].problems})
+        more = [f"and {len(found) - SHOWN_PROBLEMS} more"] if len(found) > SHOWN_PROBLEMS else []
+        return "; ".join([*found[:SHOWN_PROBLEMS], *more]) or None
+
+    def warn_of_new_problems(self, move: Move) -> None:
+        for path, stage in move.stages.items():
+            before = self.site.stages.get(path)
+            for problem in stage.problems:
+                if problem.path == path and not (before and problem in before.problems):
+                    self.telemetry.warn("scope.unmounted", f"this worker cannot mount {path}: {problem.message}")
+
+    async def stop(self) -> None:
+        """Closes everything, whatever leases are still out."""
+        async with self.exclusively():
+            self.stopped = True
+            site, self.site, loans, self._loans = self.site, Site(), self._loans, {}
+            self._left_behind += [*reversed(site.stages.values()), *(loan.stage for loan in loans.values())]
+        await self.stager.drain()
+
+    def _lend_at_once(self, generation: int, agent: str | None) -> Lease | None:
+        loan = self._loans.get((generation, agent))
+        if loan is not None:
+            return self._lend(loan, generation, agent)
+        if generation != self.site.generation or agent not in self.site.paths:
+            return None
+        stage = self.site.stages[self.site.paths[agent]]
+        if stage.view is None:
+            raise _refusal(generation, agent, stage)
+        stage.holds += 1
+        return self._lend(_Loan(stage), generation, agent)
+
+    async def _lend_after_mounting(self, generation: int, agent: str | None) -> Lease:
+        if self.stopped:
+            raise MountFailed("the harness has stopped")
+        supply = Supply(self.catalog, self.host, {})
+        resolved, owner = await self.registry.store.call(self._read_chain, generation, agent, supply)
+        stages: list[Stage] = []
+        try:
+            for link in resolved.chain:
+                plan = owner[1] if owner and link is resolved else None
+                parent, before = stages[-1] if stages else None, self.site.stages.get(link.path)
+                stages.append(await self.stager.mount(link, parent, plan, supply, before))
+            if stages[-1].view is None:
+                raise _refusal(generation, agent, stages[-1])
+            return self._lend(_Loan(stages.pop()), generation, agent)
+        finally:
+            self._left_behind += reversed(stages)
+
+    def _lend(self, loan: _Loan, generation: int, agent: str | None) -> Lease:
+        assert loan.stage.view is not None
+        self._loans[generation, agent] = loan
+        loan.leases += 1
+        return Lease(generation, agent, loan.stage.view, self._take_back)
+
+    async def _take_back(self, lease: Lease) -> None:
+        loan = self._loans.get((lease.generation, lease.agent))
+        if loan is not None and loan.stage.view is lease.view:
+            loan.leases -= 1
+            if not loan.leases:
+                del self._loans[lease.generation, lease.agent]
+                await self.stager.release(loan.stage)
+
+    def _read_chain(self, generation: int, agent: str | None, supply: Supply) -> tuple[Resolved, Owner | None]:
+        with self.registry.store.read() as tx:
+            owner = None if agent is None else self._owner(tx, agent, generation)
+            if agent is not None and owner is None:
+                raise MountFailed(f"{generation_label(generation)} has no agent {agent}")
+            outline = Outline(self.registry, tx, generation, knowledge=supply, host=supply.host_entries)
+            return outline.resolved(owner[0].scope if owner else ROOT_SCOPE), owner
+
+    def _read_shift(self) -> tuple[int, Shift, bool]:
+        registry, mounted = self.registry, self.site.generation
+        with registry.store.read() as tx:
+            generation = registry.current(tx)
+            if generation == mounted:
+                return generation, Shift(), False
+            if mounted is None:
+                program = registry.program(tx, generation)
+                shift, names, rebuilt = Shift(dict(program.scopes), dirty={ROOT_SCOPE}), set(program.agents), False
+            else:
+                deltas = history.deltas_between(tx, mounted, generation)
+                paths = [delta.name for delta in deltas if delta.kind == "scope"]
+                shift = Shift({path: registry.scope(tx, path, generation) for path in paths})
+                names = {*(delta.name for delta in deltas if delta.kind == "agent"), *self.site.agents_under(paths)}
+                rebuilt = any(delta.name == REBUILT for delta in deltas)
+            shift.agents = {name: self._owner(tx, name, generation) for name in names}
+            return generation, shift, rebuilt
+
+    def _owner(self, tx: Transaction, name: str, generation: int) -> Owner | None:
+        view = self.registry.agent(tx, name, generation)
+        return None if view is None else (view.plan, view.verdict_plan)
+
+
+def _refusal(generation: int, agent: str | None, stage: Stage) -> MountFailed:
+    reasons = (problem.message + (f" ({problem.hint})" if problem.hint else "") for problem in stage.problems)
+    subject = "the root scope" if agent is None else f"agent {agent}"
+    return MountFailed(f"this worker cannot mount {subject} of {generation_label(generation)}: {'; '.join(reasons)}")

@@ -1,0 +1,191 @@
+"""AgentSpec: what composition an agent sees, written in Python."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from cc2.compiler.model.plans import AgentPlan, Composition, PluginUse, default_scope
+from cc2.compiler.pipeline import analyze
+from cc2.compiler.source import Source
+
+from .config import Withholder
+from .errors import InvalidSpec
+from .hooks import copied
+from .levels import RESERVED_PREFIXES, agent_entry_id
+from .plugins import Plugin
+from .redaction import Redactor
+from .versions import by_name, checked_names, checked_ranges
+
+
+class Contribution(NamedTuple):
+    """A plugin that an agent owns: a type in the catalog or the plugin itself, and its config."""
+
+    plugin: str | Plugin
+    config: Mapping[str, Any]
+
+    @property
+    def type(self) -> str:
+        return self.plugin if isinstance(self.plugin, str) else self.plugin.name
+
+
+@dataclass(frozen=True, slots=True)
+class Holdings:
+    """The parts of one revision that only this process has: withheld values, and plugins given directly."""
+
+    values: Mapping[str, object] = field(default_factory=dict, repr=False)
+    plugins: Mapping[str, Plugin] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class AgentSpec:
+    """One revision of an agent. A view of None shows everything, and an empty one nothing.
+
+    `plugins` maps a type to its config, or a name of your own to a plugin or to `(type or plugin, config)`.
+    A list of types or plugins will do where none has config. `providers` picks a plugin, by name, for a capability.
+    """
+
+    name: str
+    revision: str
+    runtime_ref: str | None = None
+    scope: str | None = None
+    capabilities: Iterable[str] | None = None
+    tools: Iterable[str] | None = None
+    requires: Mapping[str, str] = field(default_factory=dict)
+    optional: Mapping[str, str] = field(default_factory=dict)
+    providers: Mapping[str, str] = field(default_factory=dict)
+    plugins: Any = field(default_factory=dict)
+    profile: str | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for label in ("name", "revision", "runtime_ref", "scope", "profile"):
+            value = getattr(self, label)
+            if (value is not None or label in ("name", "revision")) and not (isinstance(value, str) and value.strip()):
+                raise InvalidSpec(f"an AgentSpec's {label} must be a string that is not empty, not {value!r}")
+        what = f"agent {self.name}:"
+        frozen = {
+            "scope": self.scope or default_scope(self.name),
+            "capabilities": _view(self.capabilities, f"{what} capabilities"),
+            "tools": _view(self.tools, f"{what} tools"),
+            "requires": MappingProxyType(checked_ranges(self.requires, f"{what} requires")),
+            "optional": MappingProxyType(checked_ranges(self.optional, f"{what} optional")),
+            "providers": MappingProxyType(by_name(_keyed(self.providers, f"{what} providers"), "", what)),
+            "plugins": MappingProxyType(_contributions(self.plugins, what)),
+            "metadata": _keyed(self.metadata, f"{what} metadata"),
+        }
+        for label, value in frozen.items():
+            object.__setattr__(self, label, value)
+        if both := sorted(self.requires.keys() & self.optional.keys()):
+            raise InvalidSpec(f"{what} {', '.join(both)} cannot be both required and optional")
+        if reserved := [key for key in self.metadata if key.startswith(RESERVED_PREFIXES)]:
+            raise InvalidSpec(f"{what} the metadata key {reserved[0]} is reserved for cc2")
+        _check_as_source(self)
+
+    @property
+    def identity(self) -> str:
+        return f"{self.name}@{self.revision}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Config and metadata appear by key, never by value."""
+        return {
+            "name": self.name,
+            "revision": self.revision,
+            "scope": self.scope,
+            "runtime_ref": self.runtime_ref,
+            "profile": self.profile,
+            "capabilities": None if self.capabilities is None else list(self.capabilities),
+            "tools": None if self.tools is None else list(self.tools),
+            "requires": dict(self.requires),
+            "optional": dict(self.optional),
+            "providers": dict(self.providers),
+            "plugins": {
+                name: {"type": use.type, "config_keys": sorted(use.config)} for name, use in self.plugins.items()
+            },
+            "metadata_keys": sorted(self.metadata),
+        }
+
+    def __repr__(self) -> str:
+        return f"AgentSpec({self.identity})"
+
+
+def plan_of(spec: AgentSpec, redactor: Redactor) -> tuple[AgentPlan, Holdings]:
+    withholder = Withholder(redactor)
+    plugins = {
+        name: PluginUse(type=use.type, config=withholder.constants(agent_entry_id(spec.name, name), use.config))
+        for name, use in spec.plugins.items()
+    }
+    composition = Composition(
+        capability_view=None if spec.capabilities is None else tuple(spec.capabilities),
+        tool_view=None if spec.tools is None else tuple(spec.tools),
+        requires=dict(spec.requires),
+        optional=dict(spec.optional),
+        providers=dict(spec.providers),
+        plugins=plugins,
+        metadata=withholder.constants(f"metadata of {spec.name}", spec.metadata),
+    )
+    plan = AgentPlan(
+        name=str(spec.name),
+        revision=str(spec.revision),
+        scope=str(spec.scope),
+        runtime=spec.runtime_ref,
+        profile=spec.profile,
+        composition=composition,
+    )
+    given = {name: use.plugin for name, use in spec.plugins.items() if isinstance(use.plugin, Plugin)}
+    return plan, Holdings(withholder.held, given)
+
+
+def _check_as_source(spec: AgentSpec) -> None:
+    """Has the compiler check the spec's names, so that one set of rules holds for both ways of writing an agent."""
+    labels = {"revision": spec.revision, "runtime": spec.runtime_ref, "profile": spec.profile, "scope": spec.scope}
+    views = {"capabilities": spec.capabilities, "tools": spec.tools}
+    lines = [f"view {label}: {_quoted(names)}" for label, names in views.items() if names]
+    lines += [f"plugin {_quoted(use.type)}, as: {_quoted(name)}" for name, use in spec.plugins.items()]
+    options = "".join(f", {label}: {_quoted(value)}" for label, value in labels.items() if value is not None)
+    lines = [f"agent {_quoted(spec.name)}{options} do", *lines, "end"]
+    for found in analyze([Source("AgentSpec", "\n".join(lines))]).diagnostics:
+        if found.severity == "error":
+            span = found.span
+            written = lines[span.line - 1][span.column - 1 : span.end_column - 1][:80] if span else ""
+            raise InvalidSpec(f"AgentSpec {spec.name[:80]!r}: {written}: {found.message}; {found.hint}")
+
+
+def _quoted(names: object) -> str:
+    return json.dumps(names, ensure_ascii=False)
+
+
+def _view(names: Iterable[str] | None, what: str) -> tuple[str, ...] | None:
+    return None if names is None else checked_names(names, what)
+
+
+def _keyed(values: object, what: str) -> Mapping[str, Any]:
+    if not isinstance(values, Mapping):
+        raise InvalidSpec(f"{what} must be a mapping, not a {type(values).__name__}")
+    try:
+        return MappingProxyType({key: copied(values[key]) for key in checked_names(values, f"{what} keys")})
+    except RecursionError:
+        raise InvalidSpec(f"{what} is nested too deeply, or contains itself") from None
+
+
+def _contributions(given: Any, what: str) -> dict[str, Contribution]:
+    if not isinstance(given, Mapping):
+        listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        pairs = [(item, None) for item in listed]
+    else:
+        pairs = list(given.items())
+    contributions: dict[str, Contribution] = {}
+    for key, value in pairs:
+        (name,) = checked_names([key.name if isinstance(key, Plugin) else key], f"{what} plugins")
+        if name in contributions:
+            raise InvalidSpec(f"{what} the plugin {name} is listed twice; give each a name of its own")
+        match value:
+            case Plugin():
+                chosen, config = value, {}
+            case (str() | Plugin() as chosen, config):
+                pass
+            case _:
+                chosen, config = key, {} if value is None else value
+        contributions[name] = Contribution(chosen, _keyed(config, f"{what} the config of plugin {name}"))
+    return contributions

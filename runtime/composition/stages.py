@@ -1,0 +1,185 @@
+"""A stage is one resolved scope, mounted. It holds its own plugins open, and its parent."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any
+
+from cc2.compiler.model.verdict_plan import VerdictPlan
+
+from .capabilities import POLICY, SECRETS, Capabilities, Provided
+from .catalog import Supply
+from .hooks import Hooks
+from .instances import Instance, Instances
+from .levels import Entry, Problem
+from .resolver import Node, Resolved
+from .secrets import SecretProvider, Secrets
+from .signatures import argument_problems
+from .telemetry import Telemetry
+from .tools import MountedTool
+from .view import MountedView
+
+
+@dataclass(slots=True, kw_only=True, eq=False)
+class Stage:
+    """It has a view unless it or an ancestor has problems, and then it holds no plugin of its own."""
+
+    resolved: Resolved
+    parent: Stage | None
+    plan: VerdictPlan | None
+    instances: dict[str, Instance] = field(default_factory=dict)
+    problems: tuple[Problem, ...] = ()
+    view: MountedView | None = None
+    holds: int = 1
+
+    @property
+    def chain(self) -> list[Stage]:
+        return [*self.parent.chain, self] if self.parent else [self]
+
+    @property
+    def reach(self) -> Mapping[str, Instance]:
+        """Every instance from the root down, in mount order."""
+        return ChainMap(*(stage.instances for stage in reversed(self.chain)))
+
+    @property
+    def reads_secrets(self) -> bool:
+        return any(instance.context.secrets_read for instance in self.instances.values())
+
+
+class Stager:
+    def __init__(self, telemetry: Telemetry, secrets: SecretProvider) -> None:
+        self._telemetry = telemetry
+        self._secrets = Secrets(secrets, telemetry.redactor)
+        self._instances = Instances(telemetry)
+        self._closing: set[asyncio.Task[None]] = set()
+
+    async def mount(
+        self, resolved: Resolved, parent: Stage | None, plan: VerdictPlan | None, supply: Supply, before: Stage | None
+    ) -> Stage:
+        """A stage with one hold on it. It takes over the view of the stage `before` when that is no different."""
+        stage = Stage(resolved=resolved, parent=parent, plan=plan)
+        if parent is not None:
+            parent.holds += 1
+        try:
+            stage.problems = (parent.problems if parent else ()) + resolved.problems or await self._fill(stage, supply)
+            if not stage.problems:
+                self._show(stage, before)
+        except BaseException:
+            await self.release(stage)
+            raise
+        if stage.problems and stage.instances:
+            mounted, stage.instances = stage.instances, {}
+            await asyncio.shield(self._instances.release(reversed(mounted.values())))
+        return stage
+
+    async def release(self, *stages: Stage) -> None:
+        """Drops one hold on each. What closes goes on closing if the caller is cancelled."""
+        if all(stage.holds > 1 for stage in stages) and len(set(stages)) == len(stages):
+            for stage in stages:
+                stage.holds -= 1
+            return
+        task = asyncio.create_task(self._let_go(stages))
+        self._closing.add(task)
+        task.add_done_callback(self._closing.discard)
+        await asyncio.shield(task)
+
+    async def drain(self) -> None:
+        while self._closing:
+            await asyncio.wait(self._closing)
+
+    async def has_fresh_secrets(self, stage: Stage) -> bool:
+        for node in stage.resolved.nodes:
+            instance = stage.instances[node.entry.id]
+            if not await instance.has_fresh_secrets(self._secrets_of(stage, node.secrets_from)):
+                return False
+        return True
+
+    async def _let_go(self, stages: tuple[Stage, ...]) -> None:
+        for stage in stages:
+            for link in reversed(stage.chain):
+                link.holds -= 1
+                if link.holds:
+                    break
+                await self._instances.release(reversed(link.instances.values()))
+
+    async def _fill(self, stage: Stage, supply: Supply) -> tuple[Problem, ...]:
+        for node in stage.resolved.nodes:
+            outcome = await self._obtain(stage, node, supply)
+            if isinstance(outcome, Problem):
+                return (outcome,)
+            stage.instances[node.entry.id] = outcome
+        return ()
+
+    async def _obtain(self, stage: Stage, node: Node, supply: Supply) -> Instance | Problem:
+        recipe = supply.recipe(node.entry)
+        if isinstance(recipe, Problem):
+            return recipe
+        reach = stage.reach
+        providers = {capability: reach[entry.id] for capability, entry in node.providers.items()}
+        return await self._instances.obtain(node.entry, recipe, providers, self._secrets_of(stage, node.secrets_from))
+
+    def _secrets_of(self, stage: Stage, source: Entry | None) -> Secrets:
+        if source is None:
+            return self._secrets
+        provider: Any = stage.reach[source.id].context.provided[SECRETS]
+        return Secrets(provider, self._telemetry.redactor)
+
+    def _show(self, stage: Stage, before: Stage | None) -> None:
+        resolved, reach = stage.resolved, dict(stage.reach)
+        tools: dict[str, MountedTool] = {}
+        stage.problems = tuple(_gather_tools(resolved, reach, tools))
+        if stage.plan is not None:
+            parameters = {name: tool.parameters for name, tool in tools.items()}
+            stage.problems += tuple(argument_problems(stage.plan, parameters, resolved.path))
+        if stage.problems:
+            return
+        if before and before.view and _looks_the_same(before.resolved, resolved) and dict(before.reach) == reach:
+            stage.view = before.view
+            return
+        policies: list[Any] = [
+            reach[offer.entry.id].context.provided[POLICY] for offer in resolved.market.offers.get(POLICY, ())
+        ]
+        secrets = resolved.market.secrets_for().offer if SECRETS in resolved.market.offers else None
+        stage.view = MountedView(
+            path=resolved.path,
+            capabilities=_capabilities(resolved, reach),
+            tools=MappingProxyType(dict(sorted(tools.items()))),
+            hooks=Hooks((hook for each in reach.values() for hook in each.context.hooks.registered), self._telemetry),
+            policies=tuple(policies),
+            secrets=self._secrets_of(stage, secrets.entry if secrets else None),
+            entries=tuple(reach),
+            digest=resolved.digest,
+        )
+
+
+def _looks_the_same(before: Resolved, after: Resolved) -> bool:
+    return before.digest == after.digest and before.market.view == after.market.view
+
+
+def _gather_tools(
+    resolved: Resolved, reach: Mapping[str, Instance], tools: dict[str, MountedTool]
+) -> Iterator[Problem]:
+    for instance in reach.values():
+        for name, tool in instance.context.tools.registered.items():
+            if resolved.shows_tool(name) and (first := tools.setdefault(name, tool)) is not tool:
+                yield Problem(
+                    code="duplicate_tool",
+                    message=f"{resolved.level.title} sees two tools named {name}, of {first.owner} and {tool.owner}",
+                    path=resolved.path,
+                    entry=tool.owner,
+                    hint="rename one, or move the outer plugin to a scope that this one is not in",
+                )
+
+
+def _capabilities(resolved: Resolved, reach: Mapping[str, Instance]) -> Capabilities:
+    provided, withheld = {}, {}
+    for name, (_, explanation, offer) in resolved.choices.items():
+        if offer is None:
+            withheld[name] = explanation
+        else:
+            provided[name] = Provided(offer.entry.name, offer.version, reach[offer.entry.id].context.provided[name])
+    return Capabilities(resolved.path, provided, withheld)

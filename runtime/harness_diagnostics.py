@@ -1,0 +1,96 @@
+"""`harness.diagnostics` and `harness.current_generation`: the store's account of what is published."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from cc2.compiler.model.plans import AgentPlan
+
+from .composition.catalog import Supply
+from .composition.composer import Composer
+from .composition.diffs import AgentDiff, GenerationDiff
+from .composition.explanations import AgentExplanation
+from .composition.inspection import Inspector, Located
+from .composition.outline import Outline, Overlay
+from .composition.reports import ScopeReport, ScopeTree
+from .registry.records import generation_label
+from .store.transactions import Transaction
+
+
+class Scopes:
+    """The scopes of one generation, read as they are asked for."""
+
+    def __init__(self, inspector: Inspector, generation: int) -> None:
+        self._inspector = inspector
+        self._generation = generation
+
+    def get(self, path: str) -> ScopeReport | None:
+        with self._inspector.registry.store.read() as tx:
+            return self._inspector.scope(tx, self._generation, path)
+
+    def tree(self) -> ScopeTree:
+        with self._inspector.registry.store.read() as tx:
+            return self._inspector.scope_tree(tx, self._generation)
+
+    def __contains__(self, path: str) -> bool:
+        return self.get(path) is not None
+
+    def __iter__(self) -> Iterator[ScopeReport]:
+        return iter(self.tree().scopes)
+
+
+@dataclass(frozen=True, slots=True)
+class Generation:
+    """Number 0 stands for a store in which nothing is published. Two are equal when their numbers are."""
+
+    number: int
+    scopes: Scopes = field(compare=False, repr=False)
+
+    @property
+    def generation_id(self) -> str:
+        return generation_label(self.number)
+
+
+class _WorkerInspector(Inspector):
+    """Also finds the revisions that were installed in this process and are not published."""
+
+    def __init__(self, composer: Composer) -> None:
+        super().__init__(composer.registry)
+        self._composer = composer
+
+    def locate(self, tx: Transaction, name: str, revision: str | None) -> Located:
+        composer = self._composer
+        waiting = composer.draft.agents.get(name)
+        if revision is None and isinstance(waiting, AgentPlan):
+            revision = waiting.revision
+        plan = composer.roster.unpublished.get((name, revision or ""))
+        if plan is None:
+            return super().locate(tx, name, revision)
+        supply = Supply(composer.catalog, composer.host, composer.draft.types)
+        overlay, generation = Overlay({}, {name: plan}), self.registry.current(tx)
+        outline = Outline(self.registry, tx, generation, overlay=overlay, knowledge=supply, host=supply.host_entries)
+        return Located(plan, outline, outline, None, "unpublished")
+
+
+class Diagnostics:
+    def __init__(self, composer: Composer) -> None:
+        self._store = composer.store
+        self._inspector = _WorkerInspector(composer)
+
+    def generation(self, number: int | None = None) -> Generation:
+        """The current one, unless a number is given."""
+        if number is None:
+            with self._store.read() as tx:
+                number = self._inspector.registry.current(tx)
+        return Generation(number, Scopes(self._inspector, number))
+
+    def explain_agent(self, name: str, revision: str | None = None) -> AgentExplanation:
+        with self._store.read() as tx:
+            return self._inspector.explain_agent(tx, name, revision)
+
+    def diff_agents(self, name: str, old: str, new: str) -> AgentDiff:
+        with self._store.read() as tx:
+            return self._inspector.diff_agents(tx, name, old, new)
+
+    def diff_generations(self, old: int, new: int) -> GenerationDiff:
+        with self._store.read() as tx:
+            return self._inspector.diff_generations(tx, old, new)
