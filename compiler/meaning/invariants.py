@@ -1,11 +1,18 @@
 """Shields and floors that ask one thing of every state, and so need no monitor."""
 
 from ..model import expressions as ex
+from ..model.monitors import watches_every_state
+from ..model.plans import Clause
 
 
 def invariant_of(node: ex.Expression) -> ex.Expression | None:
     """The condition that a shield or floor asks of every state that it sees, when that is all it asks."""
     return _always(node) if ex.is_temporal(node) else node
+
+
+def remembers(clause: Clause) -> bool:
+    """An invariant on calls is a test of each call alone: one that slipped by earlier does not bar the rest."""
+    return watches_every_state(clause) or invariant_of(clause.condition) is None
 
 
 def _always(node: ex.Expression) -> ex.Expression | None:

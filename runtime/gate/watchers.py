@@ -6,7 +6,7 @@ from typing import Any
 
 from cc2.arith import temporal
 from cc2.arith.temporal import FALSE, Formula
-from cc2.compiler.meaning.invariants import invariant_of
+from cc2.compiler.meaning.invariants import invariant_of, remembers
 from cc2.compiler.model import codec
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.monitors import Leaf, watched_formula, watches_every_state
@@ -42,8 +42,7 @@ class Watcher:
         self._reads_doubt = any(isinstance(part, ex.Knows | ex.Belief) for part in ex.walk(clause.condition))
         always = invariant_of(clause.condition)
         self._invariant = None if always is None else condition(always)
-        # An invariant on calls is a test of each call alone: one that slipped by earlier does not bar the rest.
-        self.remembers = self.every_state or always is None
+        self.remembers = remembers(clause)
         # Only a change to one of its facts can alter the verdict of a steady watcher.
         self.steady = self.every_state and always is not None and not self._reads_doubt
 

@@ -1,0 +1,98 @@
+"""Shields and floors broken into their smallest separate demands."""
+
+import itertools
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from cc2.arith.temporal import Formula
+
+from ..model import expressions as ex
+from ..model.monitors import watched_formula, watches_every_state
+from ..model.plans import Clause
+from .invariants import invariant_of
+from .normal_form import Normal, normal
+
+
+@dataclass(frozen=True)
+class Demand:
+    """One conjunct of a clause. `condition` is always temporal, and is watched in the states that the clause is."""
+
+    condition: ex.Expression
+    every_state: bool
+    on: frozenset[str] | None
+    clause: Clause = field(compare=False)
+
+    @cached_property
+    def invariant(self) -> ex.Expression | None:
+        return invariant_of(self.condition)
+
+    @cached_property
+    def normal(self) -> Normal | None:
+        return None if self.invariant is None else normal(self.invariant)
+
+    @cached_property
+    def formula(self) -> Formula:
+        return watched_formula(Clause(kind="floor", condition=self.condition))
+
+    @cached_property
+    def subjects(self) -> frozenset[object]:
+        return subjects(self.condition)
+
+    def sees(self, tool: str | None) -> bool:
+        return self.every_state or (tool is not None and (self.on is None or tool in self.on))
+
+    def overlaps(self, other: "Demand") -> bool:
+        return self.on is None or other.on is None or not self.on.isdisjoint(other.on)
+
+
+def demands(clauses: Iterable[Clause]) -> list[Demand]:
+    found = []
+    for clause in clauses:
+        whole = clause.condition if ex.is_temporal(clause.condition) else ex.Always(clause.condition)
+        on, every_state = None if clause.on is None else frozenset(clause.on), watches_every_state(clause)
+        found += [Demand(part, every_state, on, clause) for part in _conjuncts(whole, always=False)]
+    return list(dict.fromkeys(found))
+
+
+def _conjuncts(node: ex.Expression, *, always: bool) -> Iterator[ex.Expression]:
+    match node:
+        case ex.And(operands):
+            for operand in operands:
+                yield from _conjuncts(operand, always=always)
+        case ex.Not(ex.Or(operands)):
+            yield from _conjuncts(ex.And(tuple(map(ex.Not, operands))), always=always)
+        case ex.Always(operand):
+            yield from _conjuncts(operand, always=True)
+        case _ if always:
+            yield ex.Always(node)
+        case _:
+            # A plain condition beside a temporal one speaks of the first state alone, and so does this.
+            yield node if ex.is_temporal(node) else ex.Until(ex.FALSE, node)
+
+
+def subjects(node: ex.Expression) -> frozenset[object]:
+    """What a condition reads, coarsely: two that share no subject cannot bear on each other."""
+    found: set[object] = set(ex.facts_in(node))
+    for part in ex.walk(node):
+        match part:
+            case ex.Field(root, keys) if root != "it":
+                found.add((root, *keys[:1]))
+            case ex.Total(_, argument):
+                found |= {part, ("args", argument)}
+            case ex.Last(tool, _, _):
+                found.add(("last", tool))
+            case ex.Calls() | ex.Spent():
+                found.add(part)
+            case ex.ConfidenceBelow() | ex.Calling():
+                found.add(type(part))
+    return frozenset(found)
+
+
+def other_tool(named: Collection[str]) -> str:
+    """A name to stand for every tool that no rule names."""
+    return next(name for size in itertools.count() if (name := "any_other_tool" + "_" * size) not in named)
+
+
+def tools_named(node: ex.Expression) -> set[str]:
+    return {part.tool for part in ex.walk(node) if isinstance(part, ex.Calling | ex.Calls | ex.Total | ex.Last)}

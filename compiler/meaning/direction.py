@@ -1,0 +1,188 @@
+"""One half of a comparison: is there anything on which the first side is harsher than the second?"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from ..model import expressions as ex
+from ..model.plans import Capability
+from ..model.verdict_plan import Rule
+from .demands import Demand, demands, other_tool
+from .implication import Premises
+from .invariants import remembers
+from .limits import MAX_EXAMPLES_TRIED, Undecided
+from .normal_form import normal, plainly_entails
+from .sides import Drift, Question, Side
+from .witnesses import Evaluate, Witness
+
+# The real gate's outcome for one side, after the steps of a witness.
+Judge: TypeAlias = Callable[[Side, Question, Witness], str]
+Script: TypeAlias = tuple[str | None, ...]
+
+SEVERITIES = ("allow", "escalate", "deny")
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    question: Question
+    witness: Witness
+    harsh: str
+    mild: str
+
+
+class Direction:
+    def __init__(self, first: Side, second: Side, *, judge: Judge, evaluate: Evaluate) -> None:
+        self._sides, self._judge, self._evaluate = (first, second), judge, evaluate
+        self._drift = Drift(first, second)
+        self._tries = 0
+
+    def search(self) -> Found | None:
+        """None proves that there is nothing. Raises `Undecided` when there is neither a proof nor an example."""
+        doubts: list[str] = []
+        for question, scripts in self._open_questions():
+            try:
+                if found := self._confirmed(question, scripts):
+                    return found
+                doubts.append(f"no proof and no example was found for {_about(question)}")
+            except Undecided as limit:
+                doubts.append(f"for {_about(question)}, {limit}")
+        if doubts:
+            raise Undecided(doubts[0])
+        return None
+
+    def _open_questions(self) -> Iterator[tuple[Question, list[Script]]]:
+        """Each question that could not be settled by proof, with the runs that might show a difference."""
+        first, second = self._sides
+        named = first.tools | second.tools
+        tools = [*sorted(named, key=lambda tool: (tool not in first.plan.capabilities, tool)), other_tool(named)]
+        for behavior in (None, *sorted(name for name, each in first.plan.behaviors.items() if each.clauses)):
+            harsh, mild = first.rules(behavior), second.rules(behavior)
+            unmatched, timeless = self._unmatched(harsh, mild), _timeless(mild)
+            loose = self._loose([rule for rule in unmatched if _monitored(rule)], mild, ends=False)
+            for tool in filter(second.sees, tools):
+                question = Question(behavior, tool)
+                scripts = [script for demand, scripts in loose if demand.sees(tool) for script in scripts]
+                left = [rule for rule in unmatched if not _monitored(rule) and rule.clause.covers(tool)]
+                if scripts or not self._proved(question, left, timeless):
+                    yield question, scripts
+            if scripts := self._unmet_at_end(behavior):
+                yield Question(behavior), scripts
+        for behavior in sorted(first.plan.behaviors.keys() & second.plan.behaviors.keys()):
+            for place in first.pauses(behavior):
+                if not self._proved(question := Question(behavior, pause=place), (), ()):
+                    yield question, []
+
+    def _unmatched(self, harsh: Sequence[Rule], mild: Sequence[Rule]) -> list[Rule]:
+        """The first side's rules, less those that the second has too and that read nothing that drifts."""
+        kept = {(rule.clause, rule.holder_kind == "coalition") for rule in mild}
+        return [
+            rule
+            for rule in harsh
+            if (rule.clause, rule.holder_kind == "coalition") not in kept
+            or self._drift.touches(rule.clause.condition if rule.clause.cost is None else ex.Spent())
+        ]
+
+    def _proved(self, question: Question, harsh: Sequence[Rule], mild: Sequence[Rule]) -> bool:
+        if self._plainly_no_harsher(question, harsh, mild):
+            return True
+        from .cases import could_be_harsher
+
+        try:
+            return not could_be_harsher(self._sides, self._drift, question, (harsh, mild))
+        except Undecided:
+            return False
+
+    def _plainly_no_harsher(self, question: Question, harsh: Sequence[Rule], mild: Sequence[Rule]) -> bool:
+        first, second = self._sides
+        if (tool := question.tool) is None:
+            steps = question.pauses(first)
+            return steps == question.pauses(second) and not any(self._drift.touches(each.condition) for each in steps)
+        mine, theirs = first.capability(tool), second.capability(tool)
+        if not first.sees(tool) or _limits(mine) != _limits(theirs) or self._drift.touches(mine.requires):
+            return False
+        return all(
+            not self._drift.touches(rule.clause.condition)
+            and any(_plainly_covers(other, rule) for other in mild if other.clause.covers(tool))
+            for rule in harsh
+        )
+
+    def _unmet_at_end(self, behavior: str | None) -> list[Script]:
+        harsh, mild = ([rule for rule in side.rules(behavior) if side.owes_at_end(rule)] for side in self._sides)
+        scripts = []
+        for kind, matching in (("floor", ("floor",)), ("shield", ("floor", "shield"))):
+            owed = [rule for rule in self._unmatched(harsh, mild) if rule.clause.kind == kind and _monitored(rule)]
+            held = [rule for rule in mild if rule.clause.kind in matching and _monitored(rule)]
+            scripts += [script for _, found in self._loose(owed, held, ends=True) for script in found]
+        return scripts
+
+    def _loose(self, harsh: Sequence[Rule], mild: Sequence[Rule], *, ends: bool) -> list[tuple[Demand, list[Script]]]:
+        """The demands of monitored rules that the second side's shields and floors are not proved to imply."""
+        if not harsh:
+            return []
+        watching = demands(rule.clause for rule in mild if rule.clause.kind in ("floor", "shield"))
+        facts = {*self._sides[0].plan.facts, *self._sides[1].plan.facts}
+        private = {name for name in facts if self._sides[0].hides(name)}
+        premises = Premises(
+            [each for each in watching if not self._drift.touches(each.condition)], facts, private, self._evaluate
+        )
+        loose = []
+        for demand in demands(rule.clause for rule in harsh):
+            try:
+                witness = premises.counterexample(demand, ends=ends)
+            except Undecided:
+                witness = Witness(())
+            if witness is not None:
+                loose.append((demand, _scripts(demand, witness)))
+        return loose
+
+    def _confirmed(self, question: Question, scripts: Sequence[Script]) -> Found | None:
+        from .cases import example
+
+        for script in dict.fromkeys([(), *scripts, *((tool,) for tool in self._drift.tools)]):
+            self._tries += 1
+            if self._tries > MAX_EXAMPLES_TRIED:
+                raise Undecided(f"{MAX_EXAMPLES_TRIED} kinds of run were tried")
+            if witness := example(self._sides, question, script):
+                harsh, mild = (self._judge(side, question, witness) for side in self._sides)
+                if SEVERITIES.index(harsh) > SEVERITIES.index(mild):
+                    return Found(question, witness, harsh, mild)
+        return None
+
+
+def _monitored(rule: Rule) -> bool:
+    return rule.clause.kind in ("floor", "shield") and remembers(rule.clause)
+
+
+def _timeless(rules: Sequence[Rule]) -> list[Rule]:
+    """As much of the rules as needs no monitor. It denies no more than they do."""
+    kept = [rule for rule in rules if not _monitored(rule)]
+    for rule in filter(_monitored, rules):
+        invariants = (demand.condition for demand in demands([rule.clause]) if demand.invariant is not None)
+        kept += [replace(rule, clause=replace(rule.clause, condition=condition)) for condition in invariants]
+    return kept
+
+
+def _limits(capability: Capability) -> object:
+    return capability.requires, capability.times, capability.args
+
+
+def _plainly_covers(mild: Rule, harsh: Rule) -> bool:
+    """Whether a call that passes the one plainly passes the other."""
+    kind = harsh.clause.kind
+    if kind != mild.clause.kind or kind not in ("hard", "escalate"):
+        return False
+    return plainly_entails(*(normal(rule.clause.condition, kind == "hard") for rule in (mild, harsh)))
+
+
+def _scripts(demand: Demand, witness: Witness) -> list[Script]:
+    """The shapes of run that the witness suggests, with and without its last step."""
+    tools = [moment.tool for moment in witness.moments[1:]]
+    if demand.every_state:
+        return [(None,) * len(tools[:-1]), (None,) * len(tools), (None,) * (len(tools) + 1)]
+    shapes = [tuple(tools[:-1]), tuple(tools)]
+    return [*shapes, *(tuple(step for tool in shape for step in (tool, None)) for shape in shapes)]
+
+
+def _about(question: Question) -> str:
+    what = "the end of a run" if question.ends else question.tool or "a deliberate step"
+    return what if question.behavior is None else f"{what} in behavior {question.behavior}"

@@ -1,0 +1,211 @@
+"""Holds a program to every floor that has ever been published."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..diagnostics import Diagnostic
+from ..model.plans import Clause, Program, lineage
+from ..source import Span
+from .demands import demands
+from .fact_models import FactModel
+from .implication import Premises
+from .leanings import leanings
+from .limits import Undecided
+from .memory import Floor, FloorMemory, Holder
+from .witnesses import Evaluate, Witness
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    """With no witness, the implication could not be decided. `span` is where the new program should be mended."""
+
+    holder: Holder
+    floor: Floor
+    witness: Witness | None
+    message: str
+    span: Span | None
+
+    @property
+    def diagnostic(self) -> Diagnostic:
+        code = "floor_weakened" if self.witness else "floor_undecided"
+        hint = f"keep `{self.floor.text}`; a floor can be reworded or tightened, and nothing overrides it"
+        return Diagnostic("error", code, self.message, self.span, hint)
+
+
+@dataclass(frozen=True, slots=True)
+class ModelChange:
+    holder: Holder
+    message: str
+    span: Span | None
+
+    @property
+    def diagnostic(self) -> Diagnostic:
+        hint = "if that is how things really are now, pass --accept-model-change REASON"
+        return Diagnostic("error", "floor_model_changed", self.message, self.span, hint)
+
+
+@dataclass(frozen=True, slots=True)
+class Entrenched:
+    holder: Holder
+    floor: Floor
+
+    @property
+    def sentence(self) -> str:
+        return f"entrenched for the first time on {' '.join(self.holder)}, never to be weakened: {self.floor.text}"
+
+
+@dataclass(frozen=True, slots=True)
+class Entrenchment:
+    """`memory` holds the records that differ from the remembered ones, to be stored if the program is published."""
+
+    refusals: tuple[Refusal, ...]
+    model_changes: tuple[ModelChange, ...]
+    entrenched: tuple[Entrenched, ...]
+    memory: Mapping[Holder, FloorMemory]
+
+
+def check(
+    remembered: Mapping[Holder, FloorMemory],
+    program: Program,
+    holders: Iterable[Holder] | None = None,
+    *,
+    evaluate: Evaluate,
+) -> Entrenchment:
+    review = _Review(program, evaluate)
+    refusals: dict[Floor, Refusal] = {}
+    changes: dict[str, ModelChange] = {}
+    entrenched: list[Entrenched] = []
+    memory: dict[Holder, FloorMemory] = {}
+    for holder in review.live(remembered, holders):
+        old, floors = remembered.get(holder, FloorMemory()), review.floors(holder)
+        if not floors and not old.floors:
+            continue
+        # One weakened floor of a scope is told once, not again for each agent under it.
+        told = [floor for floor in old.floors if floor not in refusals]
+        refusals |= {refusal.floor: refusal for refusal in review.refusals(holder, old, told, floors)}
+        for what, change in review.model_changes(holder, old):
+            changes.setdefault(what, change)
+        entrenched += [Entrenched(holder, floor) for floor in review.first_time(holder, old, floors)]
+        if (new := review.model.memory(holder, floors, old)) != old:
+            memory[holder] = new
+    return Entrenchment(tuple(refusals.values()), tuple(changes.values()), tuple(entrenched), memory)
+
+
+class _Review:
+    def __init__(self, program: Program, evaluate: Evaluate) -> None:
+        self._program, self._evaluate = program, evaluate
+        self.model = FactModel(program)
+        self._premises: dict[object, Premises] = {}
+        self._answers: dict[tuple[int, Clause], Witness | Undecided | None] = {}
+
+    def live(self, remembered: Iterable[Holder], asked: Iterable[Holder] | None) -> list[Holder]:
+        """Scopes come first, from the root down. A scope that is no longer declared lives while anything is in it."""
+        program = self._program
+        holders = {("agent", name) for name in program.agents} | {("coalition", name) for name in program.coalitions}
+        paths = {*program.scopes, *(agent.scope for agent in program.agents.values())}
+        occupied = {("scope", path) for deepest in paths for path in lineage(deepest)}
+        holders |= {("scope", path) for path in program.scopes} | occupied.intersection(remembered)
+        if asked is not None:
+            asked = set(asked)
+            homes = (program.agents[name].scope for kind, name in asked & holders if kind == "agent")
+            holders &= asked | {("scope", path) for home in homes for path in lineage(home)}
+        return sorted(holders, key=lambda holder: (holder[0] != "scope", holder))
+
+    def floors(self, holder: Holder) -> list[Floor]:
+        kind, name = holder
+        program = self._program
+        if kind == "coalition":
+            return _floors(program.coalitions[name].clauses, holder)
+        paths = lineage(name if kind == "scope" else program.agents[name].scope)
+        scopes = (program.scopes[path] for path in paths if path in program.scopes)
+        floors = [floor for scope in scopes for floor in _floors(scope.clauses, ("scope", scope.path))]
+        if kind == "agent":
+            floors += _floors(program.agents[name].clauses, holder)
+            for _, behavior in sorted(program.agents[name].behaviors.items()):
+                floors += _floors(behavior.clauses, holder, behavior.name)
+        return floors
+
+    def refusals(
+        self, holder: Holder, old: FloorMemory, asked: Sequence[Floor], floors: Sequence[Floor]
+    ) -> Iterator[Refusal]:
+        for floor, answer in self._not_implied(asked, floors, old):
+            where = " ".join(holder) + (f", behavior {floor.behavior}" if floor.behavior else "")
+            if (floor.holder_kind, floor.holder) != holder:
+                where += f", from scope {floor.holder}"
+            span = self._place(holder, [each for each in floors if each not in old.floors], floor)
+            if isinstance(answer, Undecided):
+                message = f"it cannot be decided whether `{floor.text}` ({where}) is still kept: {answer}"
+                yield Refusal(holder, floor, None, message, span)
+            else:
+                message = f"`{floor.text}` ({where}) would be weakened. It forbids what the new floors allow: {answer}"
+                yield Refusal(holder, floor, answer, message, span)
+
+    def first_time(self, holder: Holder, old: FloorMemory, floors: Sequence[Floor]) -> list[Floor]:
+        own = [floor for floor in floors if (floor.holder_kind, floor.holder) == holder]
+        if not old.floors:
+            return own
+        return [floor for floor, _ in self._not_implied(own, old.floors, old, quickly=True)]
+
+    def model_changes(self, holder: Holder, old: FloorMemory) -> Iterator[tuple[str, ModelChange]]:
+        for leaning, (what, span) in self.model.changes(holder, old):
+            floor = next(floor for floor in old.floors if leaning in leanings([floor.clause.condition]))
+            message = f"{what}, which changes what `{floor.text}` ({floor.holder_kind} {floor.holder}) guards"
+            yield what, ModelChange(holder, message, span)
+
+    def _not_implied(
+        self, goals: Sequence[Floor], floors: Sequence[Floor], old: FloorMemory, *, quickly: bool = False
+    ) -> Iterator[tuple[Floor, Witness | Undecided]]:
+        """With `quickly`, only a few floors are worth a solver's time, and the rest count as not implied."""
+        kept = {(floor.clause, floor.behavior) for floor in floors}
+        changed = [goal for goal in goals if kept.isdisjoint([(goal.clause, None), (goal.clause, goal.behavior)])]
+        by_behavior: dict[str | None, Premises] = {}
+        for goal in changed:
+            if goal.behavior not in by_behavior:
+                clauses = tuple(floor.clause for floor in floors if floor.behavior in (None, goal.behavior))
+                by_behavior[goal.behavior] = self._premises_of(clauses, old)
+            premises = by_behavior[goal.behavior]
+            if quickly:
+                if not all(map(premises.plainly_implies, demands([goal.clause]))):
+                    yield goal, Undecided()
+            elif (answer := self._answer(premises, goal.clause)) is not None:
+                yield goal, answer
+
+    def _premises_of(self, clauses: tuple[Clause, ...], old: FloorMemory) -> Premises:
+        doubtful = self._unknown_at_start.union(name for name, fact in old.facts.items() if fact.initially is None)
+        private = self._private.union(name for name, fact in old.facts.items() if fact.knowers is not None)
+        key = (clauses, doubtful, private)
+        if key not in self._premises:
+            self._premises[key] = Premises(demands(clauses), doubtful, private, self._evaluate)
+        return self._premises[key]
+
+    def _answer(self, premises: Premises, clause: Clause) -> Witness | Undecided | None:
+        key = (id(premises), clause)
+        if key not in self._answers:
+            try:
+                self._answers[key] = next(filter(None, map(premises.counterexample, demands([clause]))), None)
+            except Undecided as limit:
+                self._answers[key] = limit
+        return self._answers[key]
+
+    @cached_property
+    def _unknown_at_start(self) -> frozenset[str]:
+        return frozenset(name for name, fact in self._program.facts.items() if fact.initially is None)
+
+    @cached_property
+    def _private(self) -> frozenset[str]:
+        return frozenset(name for name, fact in self._program.facts.items() if fact.known_to is not None)
+
+    def _place(self, holder: Holder, edited: Sequence[Floor], lost: Floor) -> Span | None:
+        """The edited floor that reads the same things as the lost one, or else the holder's declaration."""
+        read = {subject for demand in demands([lost.clause]) for subject in demand.subjects}
+        for floor in edited:
+            if any(demand.subjects & read for demand in demands([floor.clause])):
+                return floor.clause.span
+        span: Span | None = getattr(getattr(self._program, f"{holder[0]}s").get(holder[1]), "span", None)
+        return span
+
+
+def _floors(clauses: Iterable[Clause], holder: Holder, behavior: str | None = None) -> list[Floor]:
+    floors = (clause for clause in clauses if clause.kind == "floor")
+    return [Floor(clause=clause, holder_kind=holder[0], holder=holder[1], behavior=behavior) for clause in floors]

@@ -1,0 +1,200 @@
+"""How the facts behind a floor behave, and which changes to that would hollow the floor out."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Literal
+
+from ..model.plans import Capability, Program, lineage
+from ..source import Span
+from .leanings import Leaning, leanings
+from .memory import Effect, FactMemory, Floor, FloorMemory, Holder
+
+_OPTIONS: tuple[Literal["sets", "clears", "may_set", "may_clear"], ...] = ("sets", "clears", "may_set", "may_clear")
+_TOWARD = {True: ("may_set", "sets"), False: ("may_clear", "clears")}
+_VERBS = {"sets": "sets", "clears": "clears", "may_set": "may set", "may_clear": "may clear"}
+_STARTS = {False: 0, None: 1, True: 2}
+
+Change = tuple[str, Span | None]
+
+
+class FactModel:
+    """What one program says of its facts."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+
+    def memory(self, holder: Holder, floors: Sequence[Floor], old: FloorMemory) -> FloorMemory:
+        kind, name = holder
+        leans = leanings(floor.clause.condition for floor in floors)
+        own = leanings(floor.clause.condition for floor in floors if (floor.holder_kind, floor.holder) == holder)
+        everywhere, facts = {leaning.fact for leaning in own}, {}
+        for fact in sorted({leaning.fact for leaning in leans if leaning.reading == "fact"}):
+            # A retired agent's effects stay, to be held against it if it comes back.
+            dormant = [effect for effect in old.facts.get(fact, FactMemory()).effects if self._dormant(effect)]
+            asked = {Leaning("knowledge", True, fact), Leaning("knowledge", False, fact)} & leans
+            facts[fact] = FactMemory(
+                initially=self._program.facts[fact].initially,
+                knowers=self._knowers(fact) if asked else None,
+                effects=tuple(sorted({*self._effects(holder, fact, everywhere=fact in everywhere), *dormant})),
+                everywhere=fact in everywhere,
+            )
+        readings = {leaning.reading for leaning in leans}
+        held = self.capabilities(name) if kind == "agent" else {}
+        return FloorMemory(
+            floors=tuple(floors),
+            facts=facts,
+            costs={tool: each.cost for tool, each in held.items() if "cost" in readings},
+            confidences={tool: each.confidence for tool, each in held.items() if "confidence" in readings},
+            members=self._members_to_remember(name, old) if kind == "coalition" else (),
+        )
+
+    def changes(self, holder: Holder, old: FloorMemory) -> Iterator[tuple[Leaning, Change]]:
+        """Each change since `old` that makes its floors easier to satisfy."""
+        leans = leanings(floor.clause.condition for floor in old.floors)
+        for leaning in sorted(leans, key=lambda each: (each.reading, each.fact, each.upward)):
+            if leaning.reading in ("cost", "confidence"):
+                found = self._figure_changes(holder, old, leaning)
+            elif leaning.fact not in self._program.facts:
+                continue
+            elif leaning.reading == "knowledge":
+                found = self._knowledge_changes(holder, old.facts[leaning.fact], leaning)
+            else:
+                found = self._fact_changes(holder, old, leaning)
+            yield from ((leaning, change) for change in found)
+
+    def capabilities(self, agent: str) -> dict[str, Capability]:
+        plan, found = self._program.agents[agent], dict[str, Capability]()
+        for path in lineage(plan.scope):
+            if scope := self._program.scopes.get(path):
+                found.update(scope.capabilities)
+        return found | dict(plan.capabilities)
+
+    @cached_property
+    def _declared(self) -> Mapping[str, list[Effect]]:
+        program, found = self._program, dict[str, list[Effect]]()
+        for kind, owners in (
+            ("agent", program.agents),
+            ("scope", program.scopes),
+            ("environment", program.environments),
+        ):
+            for owner, plan in owners.items():
+                for fact, effect in _effects_of(kind, owner, plan.capabilities.values()):
+                    found.setdefault(fact, []).append(effect)
+        return found
+
+    def _effects(self, holder: Holder, fact: str, *, everywhere: bool) -> set[Effect]:
+        found = set(self._declared.get(fact, ())) if everywhere else set()
+        scoped = not everywhere or any(effect.owner_kind == "scope" for effect in found)
+        for agent in self._governed(holder) if scoped else ():
+            own = self._program.agents[agent].capabilities
+            for tool, capability in self.capabilities(agent).items():
+                effects = _effects_of("agent", agent, [capability], inherited=tool not in own)
+                found.update(effect for name, effect in effects if name == fact)
+        return found
+
+    def _governed(self, holder: Holder) -> list[str]:
+        kind, name = holder
+        agents = self._program.coalitions[name].agents if kind == "coalition" else [name] * (kind == "agent")
+        return [agent for agent in agents if agent in self._program.agents]
+
+    def _dormant(self, effect: Effect) -> bool:
+        return effect.owner_kind == "agent" and effect.owner not in self._program.agents
+
+    def _members_to_remember(self, coalition: str, old: FloorMemory) -> tuple[str, ...]:
+        retired = (member for member in old.members if member not in self._program.agents)
+        return tuple(sorted({*self._program.coalitions[coalition].agents, *retired}))
+
+    def _knowers(self, fact: str) -> tuple[str, ...] | None:
+        if (known_to := self._program.facts[fact].known_to) is None:
+            return None
+        telling = (each for each in self._program.coalitions.values() if fact in each.broadcast)
+        return tuple(sorted({*known_to, *(f"{agent} in {each.name}" for each in telling for agent in each.agents)}))
+
+    def _fact_changes(self, holder: Holder, memory: FloorMemory, leaning: Leaning) -> Iterator[Change]:
+        fact, old = self._program.facts[leaning.fact], memory.facts[leaning.fact]
+        if fact.initially is not old.initially and (_STARTS[fact.initially] > _STARTS[old.initially]) is leaning.upward:
+            yield (
+                f"{fact.name} now starts {'unknown' if fact.initially is None else str(fact.initially).lower()}",
+                fact.span,
+            )
+        now = self._effects(holder, fact.name, everywhere=old.everywhere)
+        for effect in _unmatched(now, old.effects, leaning.upward):
+            if not effect.inherited:
+                yield f"{_whose(effect)} now {_VERBS[effect.option]} {fact.name}", self._span(effect)
+        breaking = _TOWARD[not leaning.upward]
+        for effect in _unmatched(old.effects, now, not leaning.upward):
+            if not self._dormant(effect) and not (effect.inherited and effect.owner not in self._governed(holder)):
+                yield f"{_whose(effect)} no longer {_VERBS[effect.option]} {fact.name}", self._span(effect)
+        for member in sorted((set(memory.members) & self._program.agents.keys()).difference(self._governed(holder))):
+            held = self.capabilities(member).values()
+            if any(fact.name in getattr(capability, option) for capability in held for option in breaking):
+                span = self._program.coalitions[holder[1]].span
+                yield (
+                    f"{member} can change {fact.name} and is no longer a member, so the gate no longer holds it back",
+                    span,
+                )
+
+    def _knowledge_changes(self, holder: Holder, old: FactMemory, leaning: Leaning) -> Iterator[Change]:
+        now = self._knowers(leaning.fact)
+        fewer, more = (old.knowers, now) if leaning.upward else (now, old.knowers)
+        if fewer is None:
+            return
+        governed = self._governed(holder)
+        gained = [
+            knower
+            for knower in (governed if more is None else more)
+            if knower not in fewer and (agent := knower.partition(" in ")[0]) not in fewer and agent in governed
+        ]
+        if gained:
+            span = self._program.facts[leaning.fact].span
+            yield f"{leaning.fact} is {'now' if leaning.upward else 'no longer'} known to {', '.join(gained)}", span
+
+    def _figure_changes(self, holder: Holder, old: FloorMemory, leaning: Leaning) -> Iterator[Change]:
+        if holder[0] != "agent":
+            return
+        before, held = old.costs if leaning.reading == "cost" else old.confidences, self.capabilities(holder[1])
+        for tool in sorted({*before, *held}):
+            default = Capability(name=tool)
+            was = before.get(tool, getattr(default, leaning.reading))
+            now = getattr(capability := held.get(tool, default), leaning.reading)
+            if now != was and (now > was) is leaning.upward:
+                yield f"the {leaning.reading} of {holder[1]}'s {tool} went from {was} to {now}", capability.span
+
+    def _span(self, effect: Effect) -> Span | None:
+        owners = getattr(self._program, f"{effect.owner_kind}s")
+        if (owner := owners.get(effect.owner)) is None:
+            return None
+        span: Span | None = owner.capabilities.get(effect.capability, owner).span
+        return span
+
+
+def _effects_of(
+    kind: str, owner: str, capabilities: Iterable[Capability], *, inherited: bool = False
+) -> Iterator[tuple[str, Effect]]:
+    for capability in capabilities:
+        for option in _OPTIONS:
+            for fact in getattr(capability, option):
+                effect = Effect(
+                    owner_kind=kind, owner=owner, capability=capability.name, option=option, inherited=inherited
+                )
+                yield fact, effect
+
+
+def _unmatched(these: Iterable[Effect], those: Iterable[Effect], value: bool) -> list[Effect]:
+    """Those of `these` that move a fact toward the value more surely than any of `those` does."""
+    options = _TOWARD[value]
+    sureness = {
+        (effect.owner_kind, effect.owner, effect.capability): options.index(effect.option)
+        for effect in those
+        if effect.option in options
+    }
+    return sorted(
+        effect
+        for effect in these
+        if effect.option in options
+        and options.index(effect.option) > sureness.get((effect.owner_kind, effect.owner, effect.capability), -1)
+    )
+
+
+def _whose(effect: Effect) -> str:
+    return f"{effect.capability} of {effect.owner_kind} {effect.owner}"

@@ -1,0 +1,53 @@
+"""Which way each thing that a condition reads has to move to help satisfy it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from ..model import expressions as ex
+
+
+@dataclass(frozen=True, slots=True)
+class Leaning:
+    """The condition is helped when the reading goes up (toward true, for a fact) if `upward`, or else down."""
+
+    reading: Literal["fact", "knowledge", "cost", "confidence"]
+    upward: bool
+    fact: str = ""
+
+
+def leanings(conditions: Iterable[ex.Expression]) -> set[Leaning]:
+    return {leaning for node in conditions for leaning in _leanings(node, True)}
+
+
+def _leanings(node: ex.Expression, upward: bool) -> Iterator[Leaning]:
+    directions: list[tuple[bool, ...]]
+    match node:
+        case ex.Fact(name) | ex.Belief(name):
+            yield Leaning("fact", upward, name)
+        case ex.Spent():
+            yield Leaning("cost", upward)
+        case ex.ConfidenceBelow():
+            yield Leaning("confidence", not upward)
+        case ex.Knows(operand):
+            yield from (Leaning("knowledge", upward, name) for name in ex.facts_in(operand))
+    children = ex.children(node)
+    match node:
+        case ex.Not():
+            directions = [(not upward,)]
+        case ex.Implies() | ex.Compare("<" | "<=", _, _):
+            directions = [(not upward,), (upward,)]
+        case ex.Compare(">" | ">=", _, _):
+            directions = [(upward,), (not upward,)]
+        case ex.Quantified():
+            directions = [(True, False), (upward,)]
+        case ex.Compare() | ex.Length() | ex.ListOf() | ex.MapOf():
+            # Found once and turned both ways, so that nesting does not double the work.
+            for leaning in leanings(children):
+                yield from (Leaning(leaning.reading, way, leaning.fact) for way in (True, False))
+            return
+        case _:
+            directions = [(upward,)] * len(children)
+    for child, ways in zip(children, directions, strict=True):
+        for way in ways:
+            yield from _leanings(child, way)

@@ -1,0 +1,293 @@
+"""One moment of a run with everything left open, and what a condition comes to there."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from cc2.arith.resource import exact
+
+from ..model import expressions as ex
+from .demands import other_tool
+from .limits import MAX_FACTS_TO_ENUMERATE, Undecided
+from .solving import UNKNOWN, Kleene, Problem, Solution, Term, all_of, any_of, decided, every, implies, not_, pick, some
+from .symbolic_values import NO_HISTORY, ROUND, SMALL, WELL_TYPED, Value, Values, boolean, number, plain_number
+from .witnesses import Earlier
+
+Key = TypeVar("Key")
+Made = TypeVar("Made")
+
+_TOLERANCE = Fraction(1, 10**9)
+
+
+class OnDemand(dict[Key, Made], Generic[Key, Made]):
+    """Makes each entry when it is first read, so that a solution speaks only of what was asked."""
+
+    def __init__(self, make: Callable[[Key], Made]) -> None:
+        super().__init__()
+        self._make = make
+
+    def __missing__(self, key: Key) -> Made:
+        made = self[key] = self._make(key)
+        return made
+
+
+class FactValue(NamedTuple):
+    """`belief` matters only while the fact is unknown."""
+
+    truth: Kleene
+    belief: Term
+
+
+class Stage:
+    """A problem, with the tools that it knows by name. One of them stands for all the others."""
+
+    def __init__(self, tools: Iterable[str]) -> None:
+        self.problem = Problem()
+        self.values = Values(self.problem)
+        named = set(tools)
+        self.tools = [*sorted(named), other_tool(named)]
+
+    def certain(self, value: bool | None) -> FactValue:
+        return FactValue(UNKNOWN if value is None else decided(value), self.problem.real(Fraction(1, 2)))
+
+    def open_fact(self, *, doubtful: bool) -> FactValue:
+        problem = self.problem
+        if not doubtful:
+            return self.certain(None)._replace(truth=decided(problem.flag()))
+        known, belief = problem.flag(), problem.quantity(least=0, most=1)
+        problem.wish(WELL_TYPED, known)
+        problem.wish(ROUND, belief * 2 == 1)
+        problem.wish_round(belief * 100, ROUND - 1)
+        return FactValue(decided(problem.flag(), when=known), belief)
+
+    def arguments(self) -> Value:
+        value = self.values.free()
+        self.problem.require(value.is_("map"))
+        return value
+
+
+def fact_in(solution: Solution, fact: FactValue) -> bool | float | None:
+    if solution.holds(any_of(*fact.truth)):
+        return solution.holds(fact.truth.true)
+    return None if (belief := float(solution.number(fact.belief))) == 0.5 else belief
+
+
+class Past:
+    """Whatever calls came before, as far as conditions can tell."""
+
+    def __init__(self, stage: Stage) -> None:
+        self._stage, self._problem = stage, stage.problem
+        self.calls: OnDemand[str, Term] = OnDemand(self._count)
+        self.spent: OnDemand[str, Term] = OnDemand(lambda tool: self._sum(self.calls[tool], least=0))
+        self.totals: OnDemand[tuple[str, str], Value] = OnDemand(self._total)
+        self.last: OnDemand[tuple[str, str], Value] = OnDemand(self._last)
+        self.results: OnDemand[None, Value] = OnDemand(lambda _: stage.values.free())
+        self.by_others: OnDemand[str, tuple[Term, Term]] = OnDemand(self._by_others)
+        self.confidence = self._problem.quantity(least=0, most=1)
+        self._problem.wish(NO_HISTORY, self.confidence == 1)
+        self._problem.wish_round(self.confidence * 100, ROUND)
+
+    def concrete(self, solution: Solution, read: Callable[[Value], Any]) -> Earlier:
+        calls = {tool: count for tool, term in self.calls.items() if (count := int(solution.number(term)))}
+        last: dict[str, dict[str, Any]] = {}
+        for (tool, part), value in self.last.items():
+            if (found := read(value)) is not None:
+                last.setdefault(tool, {})[part] = found
+        others = {tool: (int(solution.number(n)), solution.number(cost)) for tool, (n, cost) in self.by_others.items()}
+        return Earlier(
+            calls=calls,
+            spent={tool: solution.number(term) for tool, term in self.spent.items() if tool in calls},
+            totals={
+                key: solution.number(total.number) if solution.holds(total.known) else None
+                for key, total in self.totals.items()
+                if key[0] in calls
+            },
+            last=last,
+            result=read(self.results[None]) if self.results else None,
+            confidence=plain_number(solution.number(self.confidence)),
+            by_others={tool: pair for tool, pair in others.items() if pair[0]},
+        )
+
+    def _count(self, _: str) -> Term:
+        count = self._problem.count()
+        self._problem.wish(NO_HISTORY, count == 0)
+        self._problem.wish(SMALL, count <= 1)
+        return count
+
+    def _sum(self, calls: Term, *, least: int | None) -> Term:
+        total = self._problem.quantity(least=least)
+        self._problem.require(implies(calls == 0, total == 0))
+        self._problem.wish(WELL_TYPED, total >= 0)
+        self._problem.wish_round(total, ROUND)
+        return total
+
+    def _total(self, key: tuple[str, str]) -> Value:
+        calls = self.calls[key[0]]
+        return number(self._sum(calls, least=None), when=any_of(calls == 0, self._problem.flag()))
+
+    def _last(self, key: tuple[str, str]) -> Value:
+        # Nothing ties this to `calls`: in a coalition's run the last call may be another member's.
+        value = self._stage.values.free()
+        if key[1] == "args":
+            self._problem.require(implies(value.known, value.is_("map")))
+        return value
+
+    def _by_others(self, tool: str) -> tuple[Term, Term]:
+        calls = self._count(tool)
+        return calls, self._sum(calls, least=0)
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """What a scene reads of the calls so far, the proposed one included."""
+
+    calls: Callable[[str], Term]
+    spent: Callable[[str], Term]
+    total: Callable[[str, str], Value]
+    last: Callable[[str, str], Value]
+    result: Callable[[], Value]
+    confidence: Term
+
+    @staticmethod
+    def of(past: Past) -> Ledger:
+        return Ledger(
+            past.calls.__getitem__,
+            past.spent.__getitem__,
+            lambda tool, argument: past.totals[tool, argument],
+            lambda tool, part: past.last[tool, part],
+            lambda: past.results[None],
+            past.confidence,
+        )
+
+    def charged(
+        self, stage: Stage, calling: Callable[[str], Term], argument: Callable[[str], Value], cost: Term = 0
+    ) -> Ledger:
+        def total(tool: str, name: str) -> Value:
+            so_far, mine = self.total(tool, name), calling(tool)
+            if mine is False:
+                return so_far
+            more = argument(name)
+            if "number" not in more.kinds:
+                return number(so_far.number, when=all_of(so_far.known, not_(mine)))
+            known = all_of(so_far.known, implies(mine, more.is_("number")))
+            return number(so_far.number + pick(mine, more.number, stage.problem.real(0)), when=known)
+
+        return replace(
+            self,
+            calls=lambda tool: self.calls(tool) + pick(calling(tool), 1, 0),
+            spent=lambda tool: self.spent(tool) + pick(calling(tool), cost, 0),
+            total=total,
+        )
+
+
+@dataclass(eq=False)
+class Scene:
+    """`roots` holds args, input, user and tenant. Arguments named in `secrets` cannot be read."""
+
+    stage: Stage
+    facts: Mapping[str, FactValue]
+    hidden: Callable[[str], Term]
+    calling: Callable[[str], Term]
+    roots: Mapping[str, Value]
+    ledger: Ledger
+    secrets: frozenset[str] = frozenset()
+    # Set in an imagined world, whose own `knows` still speaks of the actual one.
+    actual: Scene | None = None
+    _truths: dict[tuple[ex.Expression, Value | None], Kleene] = field(default_factory=dict, init=False)
+
+    def truth(self, node: ex.Expression, it: Value | None = None) -> Kleene:
+        if (node, it) not in self._truths:
+            self._truths[node, it] = self._truth(node, it)
+        return self._truths[node, it]
+
+    def _truth(self, node: ex.Expression, it: Value | None) -> Kleene:
+        values = self.stage.values
+        match node:
+            case ex.Truth(constant):
+                return decided(constant)
+            case ex.Fact(name):
+                return self.facts[name].truth
+            case ex.Not(operand):
+                return self.truth(operand, it).negated()
+            case ex.And(operands):
+                return every(self.truth(operand, it) for operand in operands)
+            case ex.Or(operands):
+                return some(self.truth(operand, it) for operand in operands)
+            case ex.Implies(left, right):
+                return some([self.truth(left, it).negated(), self.truth(right, it)])
+            case ex.Knows(operand):
+                return self.actual.truth(node) if self.actual else self._knows(operand)
+            case ex.Calling(tool):
+                return decided(self.calling(tool))
+            case ex.ConfidenceBelow(threshold):
+                return decided(self.ledger.confidence < self.stage.problem.real(exact(threshold) - _TOLERANCE))
+            case ex.Compare(symbol, left, right):
+                truth = values.compare(symbol, self._value(left, it), self._value(right, it))
+            case ex.Quantified("all", items, body):
+                truth = values.for_all(self._value(items, it), lambda item: self.truth(body, item))
+            case ex.Quantified(_, items, body):
+                truth = values.for_all(self._value(items, it), lambda item: self.truth(body, item).negated()).negated()
+            case _:
+                truth = self._value(node, it).truth
+        self.stage.problem.wish(WELL_TYPED, any_of(*truth))
+        return truth
+
+    def _value(self, node: ex.Expression, it: Value | None) -> Value:
+        values, real = self.stage.values, self.stage.problem.real
+        match node:
+            case ex.Number(constant):
+                return number(real(exact(constant)))
+            case ex.Text(text):
+                return values.string(text)
+            case ex.Nil() | ex.Secret() | ex.Withheld() | ex.Prose() | ex.Measure():
+                return Value()
+            case ex.ListOf(items):
+                return Value({"list": True}, size=len(items), items=[self._value(item, it) for item in items])
+            case ex.MapOf(keys, items):
+                entries = {key: self._value(item, it) for key, item in zip(keys, items, strict=True)}
+                return Value({"map": True}, size=len(entries), entries=entries)
+            case ex.Field("args", keys) if self.secrets.intersection(keys[:1]):
+                return Value()
+            case ex.Field("it", keys):
+                return self._dig(it or Value(), keys)
+            case ex.Field(root, keys):
+                return self._dig(self.ledger.result() if root == "result" else self.roots[root], keys)
+            case ex.Last(tool, part, keys):
+                return self._dig(self.ledger.last(tool, part), keys)
+            case ex.Length(operand):
+                return values.length(self._value(operand, it))
+            case ex.Calls(tool):
+                return number(self.ledger.calls(tool))
+            case ex.Total(tool, argument):
+                return self.ledger.total(tool, argument)
+            case ex.Spent():
+                return number(sum(map(self.ledger.spent, self.stage.tools)))
+            case ex.Belief(name):
+                truth, belief = self.facts[name]
+                return number(pick(truth.true, real(1), pick(truth.false, real(0), belief)))
+        return boolean(self.truth(node, it))
+
+    def _dig(self, value: Value, keys: Iterable[str]) -> Value:
+        for key in keys:
+            value = self.stage.values.entry(value, key)
+        return value
+
+    def _knows(self, claim: ex.Expression) -> Kleene:
+        names = sorted(ex.facts_in(claim))
+        if len(names) > MAX_FACTS_TO_ENUMERATE:
+            raise Undecided(f"knows() speaks of more than {MAX_FACTS_TO_ENUMERATE} facts")
+        certain, cases = {value: self.stage.certain(value) for value in (True, False)}, []
+        for world in itertools.product((True, False), repeat=len(names)):
+            chosen = dict(zip(names, world, strict=True))
+            imagined = replace(self, facts={name: certain[value] for name, value in chosen.items()}, actual=self)
+            if (holds := imagined.truth(claim).true) is not True:
+                cases.append(any_of(holds, *(self._rules_out(name, value) for name, value in chosen.items())))
+        return decided(all_of(*cases))
+
+    def _rules_out(self, name: str, value: bool) -> Term:
+        truth = self.facts[name].truth
+        return all_of(not_(self.hidden(name)), truth.false if value else truth.true)

@@ -1,0 +1,136 @@
+"""The gate's verdict on one side, for the solver. It mirrors `runtime/gate/rulebook.py`."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from cc2.arith import temporal
+from cc2.arith.resource import exact
+
+from ..model import expressions as ex
+from ..model.monitors import Leaf, watched_formula, watches_every_state
+from ..model.plans import Capability, Clause
+from ..model.verdict_plan import Rule
+from .invariants import remembers
+from .limits import MAX_FACTS_TO_ENUMERATE, Undecided
+from .scenes import FactValue, OnDemand, Past, Scene
+from .solving import UNKNOWN, Kleene, Term, all_of, any_of, decided, every, not_, some
+from .symbolic_values import SCALAR
+
+# Each state that the monitors have seen, with the tool whose call led to it.
+Trail = Sequence[tuple[str | None, Scene]]
+
+
+class Severity(NamedTuple):
+    denied: Term
+    escalated: Term
+
+    def exceeds(self, other: "Severity") -> Term:
+        return all_of(not_(other.denied), any_of(self.denied, all_of(self.escalated, not_(other.escalated))))
+
+
+def on_call(capability: Capability, rules: Sequence[Rule], scene: Scene, trail: Trail, past: Past) -> Severity:
+    denials, escalations = list(_own_limits(capability, scene)), []
+    for rule in rules:
+        clause = rule.clause
+        if not clause.covers(capability.name):
+            continue
+        if clause.kind == "hard":
+            denials.append(not_(scene.truth(clause.condition).true))
+        elif clause.kind == "escalate":
+            escalations.append(not_(scene.truth(clause.condition).false))
+        elif clause.kind == "budget":
+            denials += _overdrafts(rule, scene, past)
+        else:
+            seen = _seen(clause, trail) if remembers(clause) else []
+            for after in _outcomes(capability, scene, clause.condition):
+                denials.append(_follow(watched_formula(clause), [*seen, after], _so_far).false)
+    return Severity(any_of(*denials), any_of(*escalations))
+
+
+def at_end(rules: Sequence[Rule], trail: Trail) -> Severity:
+    unmet: dict[str, list[Term]] = {"floor": [], "shield": []}
+    for clause in (rule.clause for rule in rules if remembers(rule.clause)):
+        truth = _follow(watched_formula(clause), _seen(clause, trail), lambda left: decided(temporal.close(left)))
+        unmet[clause.kind].append(truth.false)
+    return Severity(any_of(*unmet["floor"]), any_of(*unmet["shield"]))
+
+
+def _own_limits(capability: Capability, scene: Scene) -> Iterator[Term]:
+    yield not_(scene.truth(capability.requires).true)
+    if capability.times is not None:
+        yield scene.ledger.calls(capability.name) > capability.times
+    for name, kind in (capability.args or {}).items():
+        if kind != "secret":
+            value = scene.stage.values.entry(scene.roots["args"], name)
+            scene.stage.problem.wish(SCALAR - 1, value.is_(kind))
+            yield all_of(value.known, not_(value.is_(kind)))
+
+
+def _overdrafts(rule: Rule, scene: Scene, past: Past) -> Iterator[Term]:
+    clause, tools = rule.clause, rule.clause.on or scene.stage.tools
+    others = [past.by_others[tools[-1]]] if rule.holder_kind == "coalition" else []
+    if clause.calls is not None:
+        yield sum([*map(scene.ledger.calls, tools), *(calls for calls, _ in others)]) > clause.calls
+    if clause.cost is not None:
+        limit = scene.stage.problem.real(exact(clause.cost))
+        yield sum([*map(scene.ledger.spent, tools), *(cost for _, cost in others)]) > limit
+
+
+def _seen(clause: Clause, trail: Trail) -> list[Scene]:
+    always = watches_every_state(clause)
+    return [scene for tool, scene in trail if always or (tool is not None and clause.covers(tool))]
+
+
+def _outcomes(capability: Capability, scene: Scene, reading: ex.Expression) -> Iterator[Scene]:
+    """The state after the call, for each way in which the facts that are read could fall."""
+    read = sorted(ex.facts_in(reading) & capability.changes)
+    if not read:
+        yield scene
+        return
+    yes, no = scene.stage.certain(True), scene.stage.certain(False)
+    choices: list[list[FactValue]] = []
+    for name in read:
+        may = [scene.facts[name], *[yes] * (name in capability.may_set), *[no] * (name in capability.may_clear)]
+        choices.append([yes] if name in capability.sets else [no] if name in capability.clears else may)
+    if sum(len(values) - 1 for values in choices) > MAX_FACTS_TO_ENUMERATE:
+        raise Undecided(f"{capability.name} may change more than {MAX_FACTS_TO_ENUMERATE} facts of one rule")
+    for values in itertools.product(*choices):
+        facts = OnDemand(scene.facts.__getitem__)
+        facts.update(zip(read, values, strict=True))
+        yield replace(scene, facts=facts)
+
+
+def _so_far(left: temporal.Formula) -> Kleene:
+    return decided(left == temporal.TRUE) if left in (temporal.TRUE, temporal.FALSE) else UNKNOWN
+
+
+def _follow(whole: temporal.Formula, scenes: Sequence[Scene], beyond: Callable[[temporal.Formula], Kleene]) -> Kleene:
+    """False exactly when progressing the formula through the scenes leaves a residual that `beyond` finds false."""
+
+    def judge(key: tuple[temporal.Formula, int]) -> Kleene:
+        formula, step = key
+        if step == len(scenes):
+            return beyond(formula)
+        match formula:
+            case temporal.Atom(leaf):
+                assert isinstance(leaf, Leaf)
+                truth = scenes[step].truth(leaf.condition)
+                return decided(truth.true if leaf.wanted else not_(truth.false))
+            case temporal.Not(operand):
+                return at[operand, step].negated()
+            case temporal.And(operands):
+                return every(at[operand, step] for operand in operands)
+            case temporal.Or(operands):
+                return some(at[operand, step] for operand in operands)
+            case temporal.Next(operand):
+                return at[operand, step + 1]
+            case temporal.Always(operand):
+                return every([at[operand, step], at[formula, step + 1]])
+            case temporal.Eventually(operand):
+                return some([at[operand, step], at[formula, step + 1]])
+        return some([at[formula.right, step], every([at[formula.left, step], at[formula, step + 1]])])
+
+    at = OnDemand(judge)
+    return at[whole, 0]

@@ -1,0 +1,33 @@
+"""Entrenchment, with each witness read by the gate's own conditions before it is shown."""
+
+from collections.abc import Iterable, Mapping
+
+from cc2.compiler.meaning import entrenchment
+from cc2.compiler.meaning.memory import FloorMemory, Holder
+from cc2.compiler.meaning.witnesses import Earlier, Moment
+from cc2.compiler.model import expressions as ex
+from cc2.compiler.model.plans import Program
+
+from .conditions import condition
+from .frames import Frame, Tally
+from .values import Truth, plain
+
+
+def check_entrenchment(
+    remembered: Mapping[Holder, FloorMemory], program: Program, holders: Iterable[Holder] | None = None
+) -> entrenchment.Entrenchment:
+    """Checks `holders`, or else every holder, of the program that would be live after a change."""
+    return entrenchment.check(remembered, program, holders, evaluate=evaluate)
+
+
+def evaluate(node: ex.Expression, moment: Moment) -> Truth:
+    earlier, tally = moment.earlier, tally_of(moment.earlier)
+    frame = Frame(
+        {}, {}, frozenset(moment.hidden), tally, tally, earlier.last, earlier.result, earlier.confidence,
+        moment.tool, plain(moment.arguments), **moment.host,
+    )  # fmt: skip
+    return condition(node)(frame.after(moment.facts))
+
+
+def tally_of(earlier: Earlier) -> Tally:
+    return Tally(dict(earlier.calls), dict(earlier.spent), dict(earlier.totals))

@@ -1,0 +1,19 @@
+"""Publishing one program after another, as far as entrenchment goes."""
+
+import json
+
+from cc2.compiler.meaning.memory import FloorMemory
+from cc2.compiler.model import codec
+from cc2.runtime.gate.floors import check_entrenchment
+from tests.programs import program
+
+
+def publish(*programs):
+    """The check of the last program, after the others were accepted. Memory passes through JSON."""
+    remembered = {}
+    for each in programs:
+        result = check_entrenchment(remembered, program(each) if isinstance(each, str) else each)
+        assert each is programs[-1] or not result.refusals
+        for holder, memory in result.memory.items():
+            remembered[holder] = codec.decode(FloorMemory, json.loads(json.dumps(codec.encode(memory))))
+    return result
