@@ -1,0 +1,167 @@
+"""`cc2 approve`, `deny`, `settle` and `cancel`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from cc2.compiler.rendering import inert
+from cc2.errors import BadInput
+
+from .app_loading import AppOption
+from .options import JsonOption, ReasonOption, ReviewerOption, StoreOption, open_store, reviewer_name
+from .output import echo, print_json
+from .running import FactOption, follow, parse_facts, parse_json, repeated_options, with_harness
+
+if TYPE_CHECKING:
+    from cc2.runtime.harness import Harness
+    from cc2.runtime.running.records import Step
+    from cc2.runtime.store.store import Store
+
+CallArgument = Annotated[
+    str, typer.Argument(metavar="CALL", help="The id that `cc2 runs` shows, or that of a run with one waiting call.")
+]
+
+
+def approve(
+    call: CallArgument,
+    arguments: Annotated[
+        str | None, typer.Option("--args", "--arguments", metavar="JSON", help="Run it with these arguments instead.")
+    ] = None,
+    changes: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change one argument. Repeatable.")
+    ] = None,
+    fact: FactOption = None,
+    reason: ReasonOption = "",
+    reviewer: ReviewerOption = None,
+    app: AppOption = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Let a waiting call go ahead. The gate is asked again first. With --app, also resume its run."""
+    from cc2.runtime.running import actions, reads
+
+    edited, facts = None if arguments is None else parse_json("--args", arguments), parse_facts(fact)
+    if arguments is not None and not isinstance(edited, dict):
+        raise BadInput("--args must be a JSON object that holds all of the call's arguments")
+
+    def answer(opened: Store) -> Step:
+        with opened.read() as tx:
+            step = reads.named_step(tx, call)
+        given = _changed(step.arguments if edited is None else edited, changes) if changes else edited
+        return actions.approve(
+            opened,
+            step.id,
+            arguments=given,
+            facts=facts,
+            reason=reason,
+            reviewer=reviewer_name(reviewer),
+            expected_version=step.version,
+        )
+
+    _answer(answer, store, app, as_json)
+
+
+def deny(
+    call: CallArgument,
+    reason: ReasonOption = "",
+    reviewer: ReviewerOption = None,
+    app: AppOption = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Refuse a waiting call. The model is told why. With --app, also resume its run."""
+    from cc2.runtime.running import actions
+
+    _answer(
+        lambda opened: actions.deny(opened, call, reason=reason, reviewer=reviewer_name(reviewer)), store, app, as_json
+    )
+
+
+def settle(
+    call: CallArgument,
+    happened: Annotated[
+        bool | None, typer.Option("--happened/--did-not-happen", help="Whether the call took effect.")
+    ] = None,
+    result: Annotated[str, typer.Option(metavar="JSON", help="What the tool would have returned.")] = "null",
+    fact: FactOption = None,
+    reason: ReasonOption = "",
+    reviewer: ReviewerOption = None,
+    app: AppOption = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Say what became of a call that a crash cut off. It is never run again. With --app, also resume its run."""
+    from cc2.runtime.running import actions
+
+    if happened is None:
+        raise BadInput("say whether the call took effect: --happened or --did-not-happen")
+    found = {"happened": happened, "result": parse_json("--result", result), "facts": parse_facts(fact)}
+    who = reviewer_name(reviewer)
+    _answer(lambda opened: actions.settle(opened, call, reason=reason, reviewer=who, **found), store, app, as_json)
+
+
+def cancel(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="The id that `cc2 runs` shows.")],
+    reason: ReasonOption = "",
+    reviewer: ReviewerOption = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """End one run. It starts no further call."""
+    from cc2.runtime.running import actions
+
+    with open_store(store) as opened:
+        ended = actions.cancel(opened, run, reason=reason, reviewer=reviewer_name(reviewer))
+    if as_json:
+        print_json(ended.to_dict())
+    else:
+        standing = "cancelled" if ended.state == "cancelled" else "cancelled; its worker is stopping it"
+        echo(inert(f"{ended.id} of {ended.identity}: {standing}"))
+
+
+def _changed(arguments: Mapping[str, Any], changes: Sequence[str]) -> dict[str, Any]:
+    """A value that replaces text is text. Any other is read as JSON."""
+    changed = dict(arguments)
+    for change in changes:
+        name, equals, text = change.partition("=")
+        if not equals or not name:
+            raise BadInput(f"--set {change}: write it as NAME=VALUE")
+        changed[name] = text if isinstance(arguments.get(name), str) else parse_json(f"--set {name}", text)
+    return changed
+
+
+def _answer(answer: Callable[[Store], Step], store: str | None, app: str | None, as_json: bool) -> None:
+    async def answer_and_resume(harness: Harness) -> None:
+        from cc2.runtime.running.errors import ThreadBusy
+
+        step = await harness.store.call(answer, harness.store)
+        if not (await harness.runs.get(step.run)).ready:
+            return _print_answer(step, as_json, None)
+        if not as_json:
+            echo(inert(step.sentence))
+        try:
+            await follow(harness, harness.runs.resume(step.run), as_json=as_json, store=store, app=app)
+        except ThreadBusy:
+            print_json(step.to_dict()) if as_json else echo(f"A worker has taken up {step.run}.")
+        return None
+
+    if app is not None:
+        return with_harness(store, app, answer_and_resume)
+    from cc2.runtime.running import reads
+
+    with open_store(store) as opened:
+        step = answer(opened)
+        with opened.read() as tx:
+            ready = reads.run(tx, step.run).ready
+    command = f"cc2 run --resume {step.run}{repeated_options(store)} --app MODULE:FUNCTION"
+    return _print_answer(step, as_json, f"A worker will resume the run. With none: {command}" if ready else None)
+
+
+def _print_answer(step: Step, as_json: bool, advice: str | None) -> None:
+    if as_json:
+        print_json(step.to_dict())
+    else:
+        echo("\n".join(map(inert, filter(None, (step.sentence, advice)))))

@@ -1,0 +1,1 @@
+"""Runs: their pins and leases, and the boundary that every effect passes. Nothing here knows an engine."""

@@ -1,0 +1,95 @@
+"""Letting go of a run: what the store is told when the run pauses or ends."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import bindparam, delete, literal_column, or_, select, update
+
+from ..store import certificates
+from ..store.run_tables import EVENTS, PINS, RUNS, STEPS
+from ..store.statements import Statement
+from ..store.transactions import Transaction
+from .keeping import bounded, dumps, readable
+from .leases import lose
+from .records import Step
+from .rows import open_steps, release_run, run_row, withdraw_steps
+from .ticket import Ticket
+
+KEPT_IN_MEMORY = 1000
+
+_SET_READY = Statement(update(RUNS).where(RUNS.c.id == bindparam("run")).values(ready=True))
+_CUTOFF = Statement(select(RUNS.c.id).order_by(RUNS.c.id.desc()).limit(1).offset(KEPT_IN_MEMORY))
+_OLD = (RUNS.c.id <= bindparam("cutoff"), RUNS.c.live_thread.is_(None))
+# The next run on a thread may need the results of one that did not complete.
+_SPARE = (*_OLD, or_(RUNS.c.thread_id.is_(None), RUNS.c.state == literal_column("'completed'")))
+_TRIM = (
+    Statement(delete(EVENTS).where(EVENTS.c.thread.in_(select(RUNS.c.id).where(*_OLD, RUNS.c.thread_id.is_(None))))),
+    Statement(delete(STEPS).where(STEPS.c.run.in_(select(RUNS.c.id).where(*_SPARE)))),
+    Statement(delete(PINS).where(PINS.c.run.in_(select(RUNS.c.id).where(*_SPARE)))),
+    Statement(delete(RUNS).where(*_SPARE)),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Closing:
+    """`undo` puts a resumed run back as it was found, since its engine never started."""
+
+    state: str
+    output: str = "null"
+    error: str | None = None
+    undo: bool = False
+
+
+def close(tx: Transaction, ticket: Ticket, closing: Closing, again: bool) -> tuple[str | None, list[Step]]:
+    """The state that the run is left in, or None if it is no longer ours, and the steps that wait for a person."""
+    run_id, state = ticket.run_id, closing.state
+    if state == "lost" and not closing.undo:
+        if (row := run_row(tx, run_id, lock=True)).epoch == ticket.epoch:
+            lose(tx, row, closing.error or "")
+        return None, []
+    stays = state in ("paused", "lost")
+    ending = {"thread": ticket.thread if stays else None, "output": closing.output, "error": closing.error}
+    if not release_run(tx, run_id, epoch=ticket.epoch, was="running", state=state, **ending):  # type: ignore[arg-type]
+        row = run_row(tx, run_id, lock=True)
+        if again and row.epoch == ticket.epoch + 1 and row.state == state:
+            return state, open_steps(tx, run_id)
+        state, stays = "cancelled", False
+        if not release_run(tx, run_id, epoch=ticket.epoch, was="cancelling", state=state, thread=None, error=row.error):
+            return None, []
+    if stays:
+        if closing.undo and ticket.earlier.ready:
+            set_ready(tx, run_id)
+        return state, open_steps(tx, run_id)
+    if ticket.steps or ticket.pin.team is not None:
+        withdraw_steps(tx, run_id)
+    if state == "failed":
+        pin = ticket.pin
+        about: dict[str, Any] = {"agent": pin.name, "revision": pin.revision, "generation": pin.generation}
+        sentence = f"run {run_id} of {pin.identity} failed: {closing.error}"
+        certificates.append(tx, kind="run", outcome="failed", sentence=sentence, run=run_id, **about)
+    return state, []
+
+
+def set_ready(tx: Transaction, run_id: str) -> None:
+    tx.run(_SET_READY, run=run_id)
+
+
+def stored_output(ticket: Ticket, output: Any) -> str:
+    """Of a conversation only the last message is kept here, as the engine's checkpoints hold the rest."""
+    if isinstance(output, Mapping) and isinstance(messages := output.get("messages"), list):
+        output = {**output, "messages": [_summary(message) for message in messages[-1:]]}
+    return dumps(bounded(ticket.masks.shown(readable(output), ticket.pin.secret_inputs)))
+
+
+def _summary(message: Any) -> Any:
+    return (
+        {"type": getattr(message, "type", None), "content": message.content} if hasattr(message, "content") else message
+    )
+
+
+def trim(tx: Transaction) -> None:
+    """Keeps a store in memory from growing with the number of runs."""
+    if (cutoff := tx.value(_CUTOFF)) is not None:
+        for statement in _TRIM:
+            tx.run(statement, cutoff=cutoff)

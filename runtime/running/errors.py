@@ -1,0 +1,51 @@
+"""How a run is refused, paused or ended."""
+
+from cc2.errors import Cc2Error, Refused, StoreError
+
+
+class ThreadBusy(Refused):
+    """The thread has a run that is not over, or someone else has just resumed it."""
+
+
+class RuntimeUnavailable(Refused):
+    """This process lacks the runtime, or the version of it, that the run needs."""
+
+
+class RunStopped(Cc2Error):
+    """The run cannot go on. An engine lets this through."""
+
+    def __init__(self, message: str, run_id: str) -> None:
+        super().__init__(message)
+        self.run_id = run_id
+
+
+class RunFailed(RunStopped):
+    """The run was denied a step or broke its plan, and is over."""
+
+
+class RunCancelled(RunStopped):
+    """Someone cancelled the run."""
+
+
+class RunLost(RunStopped):
+    """This process no longer holds the run. It keeps its pin and can be resumed."""
+
+
+class StoreFailed(RunLost, StoreError):
+    """The run stopped because it could not be recorded."""
+
+    def __init__(self, cause: str, run_id: str) -> None:
+        super().__init__(f"run {run_id} stopped, and can be resumed once the store works: {cause}", run_id)
+
+
+class CallPaused(BaseException):
+    """A step waits for a person. Like a cancellation, it is no error, so `except Exception` does not swallow it."""
+
+    def __init__(self, step: str, sentence: str, run_id: str) -> None:
+        super().__init__(sentence)
+        self.step = step
+        self.sentence = sentence
+        self.run_id = run_id
+
+    def to_dict(self) -> dict[str, str]:
+        return {"call": self.step, "run": self.run_id, "sentence": self.sentence}

@@ -1,0 +1,86 @@
+"""A thread's events, and what they amount to under one pin. Only the run that holds the thread appends to them."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import bindparam, select
+
+from ..gate.coalitions import CoalitionState
+from ..gate.history import CallEnded, CallStarted, Event, event_from_json, event_to_json
+from ..gate.state import ThreadState
+from ..store.run_tables import EVENTS
+from ..store.statements import Statement, insert_row
+from ..store.transactions import Transaction
+from .keeping import dumps
+from .pins import Pin
+from .records import Step
+from .rows import find_step
+
+_APPEND = insert_row(EVENTS)
+_SINCE = Statement(
+    select(EVENTS.c.event)
+    .where(EVENTS.c.thread == bindparam("thread"), EVENTS.c.position >= bindparam("position"))
+    .order_by(EVENTS.c.position)
+)
+
+
+def thread_events(tx: Transaction, thread: str, *, since: int = 0) -> list[Event]:
+    return [event_from_json(json.loads(row.event)) for row in tx.all(_SINCE, thread=thread, position=since)]
+
+
+class History:
+    """`overall` has every fact that the run can see."""
+
+    def __init__(self, pin: Pin, thread: str, events: Iterable[Event] = ()) -> None:
+        self._pin = pin
+        self.thread = thread
+        self.team: CoalitionState | None = None if pin.team is None else pin.team.state()
+        self.overall = pin.gate().state() if self.team is None else self.team.overall
+        self._cut_off: set[str] = set()
+        self.advance(events)
+
+    def of(self, actor: str | None) -> ThreadState:
+        return self.overall if self.team is None or actor is None else self.team.of(actor)
+
+    def advance(self, events: Iterable[Event]) -> None:
+        for event in events:
+            (self.team or self.overall).advance(event)
+            if isinstance(event, CallEnded) and event.ending == "cut_off":
+                self._cut_off.add(event.id)
+
+    def catch_up(self, tx: Transaction) -> None:
+        self.advance(thread_events(tx, self.thread, since=self.overall.position))
+
+    def store(self, tx: Transaction, events: Sequence[Event]) -> None:
+        """Advance by the same events once the transaction has been committed."""
+        for position, event in enumerate(events, self.overall.position):
+            tx.run(_APPEND, thread=self.thread, position=position, event=dumps(event_to_json(event)))
+
+    def loose_ends(self, tx: Transaction) -> list[Event]:
+        """What has become of the calls that the history leaves open: cut off, settled, or given up with their run."""
+        endings = (self._ending(start, find_step(tx, start.id)) for start in self.overall.open_calls.values())
+        return [ending for ending in endings if ending is not None]
+
+    def _ending(self, start: CallStarted, step: Step | None) -> Event | None:
+        doubts = self.overall.doubts(start)
+        if step is None or step.state == "cancelled":
+            return CallEnded(id=start.id, ending="raised", changes=doubts)
+        if step.state == "unknown" and start.id not in self._cut_off:
+            return CallEnded(id=start.id, ending="cut_off", changes=doubts)
+        if step.state not in ("returned", "not_run"):
+            return None
+        # Whatever a later call has established stands: a settlement only fills in what is still in doubt.
+        news = {
+            name: value
+            for name, value in {**step.kept.get("before", {}), **step.facts}.items()
+            if start.id not in self._cut_off or self.overall.facts.get(name) is None
+        }
+        ending = CallEnded(id=start.id, result=step.result, changes=news)
+        return ending if step.state == "returned" else CallEnded(id=start.id, ending="raised", changes=news)
+
+    def without(self, tx: Transaction, call: str) -> "History":
+        """The history as if that open call had not started, to judge its restart without charging it twice."""
+        start = self.overall.open_calls[call]
+        events = thread_events(tx, self.thread)
+        del events[max(position for position, event in enumerate(events) if event == start)]
+        return History(self._pin, self.thread, events)

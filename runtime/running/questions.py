@@ -1,0 +1,116 @@
+"""The steps that are not tool calls: questions to a person, and the opposition's moves."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cc2.compiler.model.plans import Deliberate
+
+from ..gate.coalitions import IllegalMove
+from ..gate.history import CallEnded
+from ..gate.questions import Deliberation, EndOfRun
+from .calls import Answer, Move
+from .keeping import bounded, readable, step_id
+from .ledger import Entry, Ledger
+from .records import Step
+from .rows import steps_in
+from .rulings import LONGEST_RULE, Ruling, judge
+
+
+class Questions:
+    """Call these with the ledger's `writing` held."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._ticket = ledger, ledger.ticket
+        self.end_id = ""
+        if self._ticket.earlier is not None and (end_id := step_id(self._ticket.run_id, "end")) in self._ticket.steps:
+            self.end_id = end_id
+
+    async def ask(
+        self, key: str, kind: str, sentence: str, rule: str | None, details: Mapping[str, Any], facts: Sequence[str]
+    ) -> Answer:
+        ledger, masks = self._ledger, self._ticket.masks
+        identity = step_id(self._ticket.run_id, "question", key)
+        if (step := await ledger.find(identity)) is None:
+            details = bounded(masks.shown(readable({**details, "needs_facts": list(facts)}))) or {}
+            ruling = Ruling(
+                kind="question",
+                outcome="escalate",
+                sentence=masks.text(sentence),
+                rule=(rule or kind)[:LONGEST_RULE],
+                data={"question": kind, "details": details},
+            )
+            step = await ledger.write(
+                Entry(ledger.new_step(identity, kind=kind, actor=None, details=details), {}, ruling)
+            )
+        return await self._answer(step)
+
+    async def deliberate(self, key: str, asked: Deliberate) -> bool:
+        ticket = self._ticket
+        identity = step_id(ticket.run_id, "deliberate", key)
+        if (step := await self._ledger.find(identity)) is None:
+            question = Deliberation(asked, ticket.situation)
+            ruling = judge(ticket.pin.actor(), ticket.history.overall, question, ticket.masks)
+            step = await self._put(identity, "deliberate", None, ruling)
+        return (await self._answer(step)).approved
+
+    async def judge_end(self) -> None:
+        """An unmet floor fails the run, and an unmet shield is for a person to accept."""
+        ticket, ledger = self._ticket, self._ledger
+        if (step := await ledger.find(self.end_id)) is None:
+            question, team = EndOfRun(ticket.situation), ticket.history.team
+            actor, verdict = (
+                team.finish() if team else (None, ticket.pin.gate().judge(ticket.history.overall, question))
+            )
+            if verdict.outcome == "allow":
+                return
+            ruling = judge(ticket.pin.actor(actor), ticket.history.of(actor), question, ticket.masks)
+            kind = "unmet_floor" if ruling.outcome == "deny" else "unmet_shield"
+            step = await self._put(step_id(ticket.run_id, "end"), kind, actor, ruling)
+        if not (await self._answer(step)).approved:
+            ledger.fail(step.kept["message"])
+
+    async def next_move(self) -> Move | None:
+        ticket, ledger = self._ticket, self._ledger
+        assert ticket.history.team is not None
+        for step in await ledger.read(steps_in, ticket.run_id, "queued"):
+            move = Move(step=step.id, actor=step.actor, move=step.tool, facts=step.details["reported"])
+            try:
+                if step_id(ticket.run_id, "question", step.id) in ticket.steps:
+                    raise IllegalMove("it was not allowed when it was made")
+                event = ticket.history.team.move(move.actor, move.move, move.facts)
+            except IllegalMove as error:
+                await self._set_aside(step, str(error))
+                continue
+            ticket.last_number += 1
+            ruling = Ruling(kind="move", outcome="applied", sentence=f"{move.actor} did {move.move}")
+            changes = {"state": "applied", "facts": event.changes, "number": ticket.last_number}
+            await ledger.write(Entry(step, changes, ruling, [event]))
+            return move
+        return None
+
+    async def _set_aside(self, move: Step, why: str) -> None:
+        sentence = (
+            f"{move.actor} did {move.tool}, which the program does not allow, so the proof no longer holds: {why}"
+        )
+        answer = await self.ask(move.id, "illegal_move", sentence, None, {"actor": move.actor, "move": move.tool}, ())
+        ruling = Ruling(kind="move", outcome="rejected", sentence=f"{move.actor}'s move {move.tool} was set aside")
+        await self._ledger.write(Entry(move, {"state": "rejected"}, ruling))
+        if not answer.approved:
+            self._ledger.fail(f"{answer.reviewer} stopped the run after {move.actor} did {move.tool}")
+
+    async def _put(self, identity: str, kind: str, actor: str | None, ruling: Ruling) -> Step:
+        state = {"allow": "applied", "escalate": "waiting", "deny": "denied"}[ruling.outcome]
+        notes = {"details": {"rules": ruling.data["rules"]}, "kept": {"message": ruling.explanation}}
+        step = self._ledger.new_step(identity, kind=kind, actor=actor, **notes)
+        return await self._ledger.write(Entry(step, {"state": state}, ruling))
+
+    async def _answer(self, step: Step) -> Answer:
+        if step.open:
+            self._ledger.pause(step)
+        facts = {name: bool(value) for name, value in step.facts.items()}
+        if step.state == "approved":
+            # An ending that matches no call is news of facts, and nothing else.
+            news = [CallEnded(id=step.id, ending="raised", changes=facts)] if facts else []
+            step = await self._ledger.write(Entry(step, {"state": "applied"}, events=news))
+        approved = step.state == "applied"
+        return Answer(approved=approved, reviewer=step.reviewer or "", reason=step.reason or "", facts=facts)

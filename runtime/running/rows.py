@@ -1,0 +1,117 @@
+"""Between the run tables and their records."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+from sqlalchemy import bindparam, literal_column, select, update
+
+from cc2.errors import NotFound
+
+from ..store.run_tables import PINS, RUNS, STEPS
+from ..store.statements import Statement, upsert_row
+from ..store.transactions import Transaction
+from .keeping import dumps
+from .records import Run, Step
+
+_STEP_FIELDS = tuple(entry.name for entry in fields(Step))
+_STEP_JSON = ("arguments", "result", "facts", "details", "kept")
+_RUN_FIELDS = tuple(entry.name for entry in fields(Run) if entry.name not in ("members", "ready", "input", "output"))
+
+_RUN = select(RUNS).where(RUNS.c.id == bindparam("id"))
+_READ_RUN, _LOCK_RUN = Statement(_RUN), Statement(_RUN.with_for_update())
+_MEMBERS = Statement(select(PINS.c.agent, PINS.c.revision).where(PINS.c.run == bindparam("run")).order_by(PINS.c.agent))
+_STEP = Statement(select(STEPS).where(STEPS.c.id == bindparam("id")))
+_SAVE_STEP = upsert_row(STEPS)
+_OF_RUN = select(STEPS).where(STEPS.c.run == bindparam("run")).order_by(STEPS.c.number, STEPS.c.created_at)
+_OPEN_STEPS = Statement(_OF_RUN.where(STEPS.c.open_since.is_not(None)))
+_STEPS_IN = Statement(_OF_RUN.where(STEPS.c.state == bindparam("state")))
+_WITHDRAW = Statement(
+    update(STEPS)
+    .where(
+        STEPS.c.run == bindparam("of"),
+        STEPS.c.ended_at.is_(None),
+        STEPS.c.state.not_in([literal_column("'unknown'"), literal_column("'running'")]),
+    )
+    .values(
+        state=literal_column("'cancelled'"),
+        open_since=None,
+        updated_at=bindparam("now"),
+        ended_at=bindparam("now"),
+        version=STEPS.c.version + literal_column("1"),
+    )
+)
+_RELEASE = Statement(
+    update(RUNS)
+    .where(RUNS.c.id == bindparam("run"), RUNS.c.epoch == bindparam("held"), RUNS.c.state == bindparam("was"))
+    .values({name: bindparam(name) for name in ("state", "live_thread", "output", "error", "updated_at", "ended_at")})
+    .values(epoch=RUNS.c.epoch + literal_column("1"), lease_until=None)
+)
+
+
+def run_row(tx: Transaction, run_id: str, *, lock: bool = False) -> Any:
+    """Whoever changes a run or a step that waits locks the run's row first."""
+    if (row := tx.one(_LOCK_RUN if lock else _READ_RUN, id=run_id)) is None:
+        raise NotFound(f"there is no run {run_id}; `cc2 runs` lists them")
+    return row
+
+
+def to_run(tx: Transaction, row: Any) -> Run:
+    return Run(
+        **{name: getattr(row, name) for name in _RUN_FIELDS},
+        ready=bool(row.ready) and row.state in ("paused", "lost"),
+        input=json.loads(row.input),
+        output=json.loads(row.output),
+        members=dict(tx.all(_MEMBERS, run=row.id)) if row.kind == "coalition" else {},
+    )
+
+
+def release_run(
+    tx: Transaction,
+    run_id: str,
+    *,
+    epoch: int,
+    was: str,
+    state: str,
+    thread: str | None,
+    output: str = "null",
+    error: str | None = None,
+) -> bool:
+    """Ends any lease on the run, if it is still as it was. With no `thread` to keep, the run is over."""
+    now = tx.now()
+    changes = {"state": state, "live_thread": thread, "output": output, "error": error, "updated_at": now}
+    return tx.run(_RELEASE, run=run_id, held=epoch, was=was, ended_at=now if thread is None else None, **changes) == 1
+
+
+def to_step(row: Any) -> Step:
+    values = {name: getattr(row, name) for name in _STEP_FIELDS}
+    return Step(**values | {name: json.loads(values[name]) for name in _STEP_JSON})
+
+
+def to_steps(rows: Sequence[Any]) -> list[Step]:
+    return [to_step(row) for row in rows]
+
+
+def find_step(tx: Transaction, step_id: str) -> Step | None:
+    row = tx.one(_STEP, id=step_id)
+    return None if row is None else to_step(row)
+
+
+def save_step(tx: Transaction, step: Step) -> None:
+    values = {name: getattr(step, name) for name in _STEP_FIELDS}
+    values.update((name, dumps(values[name])) for name in _STEP_JSON)
+    tx.run(_SAVE_STEP, open_since=step.updated_at if step.open else None, **values)
+
+
+def open_steps(tx: Transaction, run_id: str) -> list[Step]:
+    return to_steps(tx.all(_OPEN_STEPS, run=run_id))
+
+
+def steps_in(tx: Transaction, run_id: str, state: str) -> list[Step]:
+    return to_steps(tx.all(_STEPS_IN, run=run_id, state=state))
+
+
+def withdraw_steps(tx: Transaction, run_id: str) -> None:
+    """Closes what an ended run still had waiting. A call whose outcome is unknown stays for a person to settle."""
+    tx.run(_WITHDRAW, of=run_id, now=tx.now())

@@ -1,0 +1,69 @@
+"""What all the runs of one harness share."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from cc2.errors import StoreError
+
+from ..composition.composer import Composer
+from ..registry.recent import Recent
+from ..store.transactions import Transaction
+from .context import SharedResources
+from .history import History
+from .leases import Heartbeat
+from .parking import Parking
+from .pins import Pins
+from .runtimes import Runtimes
+
+T = TypeVar("T")
+
+KEPT_HISTORIES = 256
+_RETRY_SECONDS = 0.25
+
+
+class Services:
+    def __init__(self, composer: Composer) -> None:
+        self.composer = composer
+        self.store = composer.store
+        self.registry = composer.registry
+        self.telemetry = composer.telemetry
+        self.redactor = composer.redactor
+        self.pins = Pins(self.registry)
+        self.runtimes = Runtimes(composer.catalog)
+        self.histories: Recent[History] = Recent(KEPT_HISTORIES)
+        self.heartbeat = Heartbeat(self.store, composer.lease_seconds)
+        self.parking = Parking(self.heartbeat)
+        self.shared = SharedResources()
+
+    async def close(self) -> None:
+        await self.heartbeat.stop()
+        await self.parking.close()
+        await self.shared.close()
+
+    async def read(self, work: Callable[..., T], *arguments: Any, **options: Any) -> T:
+        def in_transaction() -> T:
+            with self.store.read() as tx:
+                return work(tx, *arguments, **options)
+
+        return await self.store.call(in_transaction)
+
+    async def write(self, work: Callable[..., T], *arguments: Any) -> T:
+        def in_transaction() -> T:
+            with self.store.write() as tx:
+                return work(tx, *arguments)
+
+        return await self.store.call(in_transaction)
+
+    async def insist(self, work: Callable[[Transaction, bool], T]) -> T:
+        """Rides out a short outage. `work` is told when an earlier try may have been committed unseen."""
+        deadline = None
+        while True:
+            try:
+                return await self.write(work, deadline is not None)
+            except StoreError:
+                deadline = deadline or time.monotonic() + self.composer.lease_seconds / 3
+                if self.store.kind != "postgresql" or time.monotonic() > deadline:
+                    raise
+                await asyncio.sleep(_RETRY_SECONDS)

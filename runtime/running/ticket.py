@@ -1,0 +1,264 @@
+"""Taking hold of a run, new or resumed. Each way is one transaction, and gives a ticket."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import bindparam, select, update
+
+from cc2.compiler.model.plans import EMIT_EVENT
+from cc2.errors import BadInput, NotFound, Refused
+
+from ..gate.history import Event, RunStarted
+from ..gate.questions import Situation
+from ..gate.reports import run_started
+from ..registry.errors import AgentNotFound
+from ..store import certificates
+from ..store.run_tables import PINS, RUNS, STEPS
+from ..store.statements import Statement, insert_missing, insert_row
+from ..store.transactions import Transaction
+from .contract import AgentRuntime, EmittedEvent
+from .errors import ThreadBusy
+from .history import History
+from .keeping import Masks, bounded, dumps, readable, step_id
+from .leases import current_row
+from .pins import Pin
+from .records import Step
+from .rows import find_step, save_step, steps_in
+from .runtimes import version_of
+
+if TYPE_CHECKING:
+    from .services import Services
+
+LONGEST_NAME = 256
+RESUMABLE = ("paused", "lost")
+
+_INSERT = insert_missing(RUNS)
+_INSERT_PIN = insert_row(PINS)
+_HOLDER = Statement(select(RUNS).where(RUNS.c.live_thread == bindparam("thread")))
+_TAKEN = Statement(
+    select(STEPS.c.id, STEPS.c.number, STEPS.c.tool, STEPS.c.state)
+    .where(STEPS.c.run == bindparam("run"))
+    .order_by(STEPS.c.number)
+)
+_CLAIM = Statement(
+    update(RUNS)
+    .where(RUNS.c.id == bindparam("run"))
+    .values({name: bindparam(name) for name in ("state", "ready", "worker", "epoch", "lease_until", "updated_at")})
+)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Start:
+    name: str
+    input: Any
+    thread_id: str | None
+    event: str | None
+    facts: Mapping[str, Any] | None
+    user_id: str | None
+    tenant_id: str | None
+
+
+@dataclass(slots=True, kw_only=True)
+class Ticket:
+    """One process's hold on a run, until it next pauses or ends. `earlier` is the row that a resumed run had."""
+
+    run_id: str
+    thread_id: str | None
+    epoch: int
+    pin: Pin
+    runtime: AgentRuntime
+    situation: Situation
+    event: str | None
+    masks: Masks
+    history: History
+    earlier: Any = None
+    steps: set[str] = field(default_factory=set)
+    last_number: int = 0
+    emitted: list[EmittedEvent] = field(default_factory=list)
+
+    @property
+    def thread(self) -> str:
+        return self.thread_id or self.run_id
+
+
+def checked_name(what: str, value: object) -> str | None:
+    """Ids are compared as text, so one that the store would have to alter is refused."""
+    text = None if value is None else str(value)
+    if text is not None and not (0 < len(text) <= LONGEST_NAME and text.isprintable()):
+        raise BadInput(f"{what} must be 1 to {LONGEST_NAME} printable characters")
+    return text
+
+
+def holder_of(tx: Transaction, thread: str) -> Any:
+    return tx.one(_HOLDER, thread=thread)
+
+
+def begin(tx: Transaction, services: Services, start: Start) -> Ticket:
+    pin = _admit(tx, services, start.name)
+    behavior = services.runtimes.behavior(pin, start.event)
+    opening = _opening(tx, services, pin, start.facts)
+    # Ids sort by time, so that the newest runs are the end of an index.
+    run_id = f"run_{time.time_ns() // 1000:013x}{os.urandom(3).hex()}"
+    masks = Masks(services.redactor)
+    masks.learn(start.input, pin.secret_inputs)
+    ticket = Ticket(
+        run_id=run_id,
+        thread_id=start.thread_id,
+        epoch=1,
+        pin=pin,
+        runtime=services.runtimes.for_start(pin, behavior),
+        situation=Situation(behavior=behavior, input=start.input, user=start.user_id, tenant=start.tenant_id),
+        event=start.event,
+        masks=masks,
+        history=_history(services, pin, start.thread_id or run_id),
+    )
+    _insert(tx, services, ticket)
+    history = ticket.history
+    if start.thread_id is not None:
+        history.catch_up(tx)
+        _append(tx, history, history.loose_ends(tx))
+    if opening.facts or history.overall.position:
+        _append(tx, history, [opening])
+    if pin.team is not None:
+        _open_coalition(tx, ticket)
+    return ticket
+
+
+def claim(tx: Transaction, services: Services, run_id: str, states: Collection[str]) -> Ticket:
+    row = current_row(tx, run_id)
+    if row.live_thread is None:
+        raise ThreadBusy(f"run {run_id} cannot be resumed, as it is already {row.state}")
+    if row.state not in RESUMABLE or not (row.state in states or (row.ready and "ready" in states)):
+        raise ThreadBusy(f"run {run_id} of {row.agent} on thread {row.live_thread} has already been taken up")
+    if unknown := steps_in(tx, run_id, "unknown"):
+        step = unknown[0]
+        raise Refused(f"run {run_id} waits for a person to say whether {step.tool} took effect: cc2 settle {step.id}")
+    pin = services.pins.at(tx, row.generation, row.kind, row.agent)
+    ticket = Ticket(
+        run_id=run_id,
+        thread_id=row.thread_id,
+        epoch=row.epoch + 1,
+        pin=pin,
+        runtime=services.runtimes.for_resume(
+            pin, row.behavior, name=row.runtime, version=row.graph_version, run_id=run_id
+        ),
+        situation=Situation(behavior=row.behavior, input=json.loads(row.input), user=row.user_id, tenant=row.tenant_id),
+        event=row.event,
+        masks=Masks(services.redactor),
+        history=_history(services, pin, row.live_thread),
+        earlier=row,
+    )
+    lease = {"worker": services.composer.worker_id, "lease_until": services.heartbeat.deadline(tx)}
+    tx.run(_CLAIM, run=run_id, state="running", ready=False, epoch=ticket.epoch, updated_at=tx.now(), **lease)
+    ticket.history.catch_up(tx)
+    _append(tx, ticket.history, ticket.history.loose_ends(tx))
+    for taken in tx.all(_TAKEN, run=run_id):
+        ticket.steps.add(taken.id)
+        ticket.last_number = taken.number
+        if (taken.tool, taken.state) == (EMIT_EVENT, "returned") and (step := find_step(tx, taken.id)):
+            ticket.emitted.append(EmittedEvent(step.kept["event"], step.arguments))
+    return ticket
+
+
+def resumable_on(tx: Transaction, thread: str, name: str) -> str:
+    """The run that resuming this agent on this thread means."""
+    if (holder := holder_of(tx, thread)) is None:
+        raise NotFound(f"thread {thread} has no paused run to resume")
+    if holder.agent != name:
+        raise ThreadBusy(f"thread {thread} is held by run {holder.id} of {holder.agent}, so {name} cannot resume it")
+    return str(holder.id)
+
+
+def _admit(tx: Transaction, services: Services, name: str) -> Pin:
+    try:
+        return services.pins.of(tx, *services.registry.admit(tx, name))
+    except AgentNotFound:
+        if not services.runtimes.is_registered(name):
+            raise
+    return services.pins.unspecified(tx, services.registry.current(tx), name)
+
+
+def _opening(tx: Transaction, services: Services, pin: Pin, given: Mapping[str, Any] | None) -> RunStarted:
+    declared = pin.gate().plan.facts if pin.team is None else pin.team.program.facts
+    if given and any(name not in declared for name in given):
+        declared = services.registry.program(tx, pin.generation).facts
+    return run_started(declared, given)
+
+
+def _history(services: Services, pin: Pin, thread: str) -> History:
+    # Taken out, and put back only by a run that knows that all its writes were committed.
+    return services.histories.take((thread, pin.key)) or History(pin, thread)
+
+
+def _append(tx: Transaction, history: History, events: list[Event]) -> None:
+    history.store(tx, events)
+    history.advance(events)
+
+
+def _insert(tx: Transaction, services: Services, ticket: Ticket) -> None:
+    pin, situation, now = ticket.pin, ticket.situation, tx.now()
+    given = readable(situation.input)
+    kept = bounded(ticket.masks.judged(given, pin.secret_inputs))
+    row = {
+        "id": ticket.run_id,
+        "thread_id": ticket.thread_id,
+        "live_thread": ticket.thread,
+        "kind": pin.kind,
+        "agent": pin.name,
+        "revision": pin.revision or "",
+        "generation": pin.generation,
+        "runtime": ticket.runtime.name,
+        "graph_version": version_of(ticket.runtime),
+        "behavior": situation.behavior,
+        "event": ticket.event,
+        "state": "running",
+        "ready": False,
+        "worker": services.composer.worker_id,
+        "epoch": ticket.epoch,
+        "lease_until": services.heartbeat.deadline(tx),
+        "user_id": situation.user,
+        "tenant_id": situation.tenant,
+        "input": dumps(kept),
+        "input_whole": kept == given and (given is not None or situation.input is None),
+        "output": "null",
+        "error": None,
+        "last_certificate": None,
+        "started_at": now,
+        "updated_at": now,
+        "ended_at": None,
+    }
+    while not tx.run(_INSERT, **row):
+        if (holder := holder_of(tx, ticket.thread)) is not None:
+            raise ThreadBusy(_busy(holder, now))
+
+
+def _busy(holder: Any, now: float) -> str:
+    state = "lost" if holder.lease_until is not None and holder.lease_until < now else holder.state
+    advice = "resume it or cancel it first" if state in RESUMABLE else "wait for it or cancel it"
+    return f"thread {holder.live_thread} is held by run {holder.id} of {holder.agent}, which is {state}; {advice}"
+
+
+def _open_coalition(tx: Transaction, ticket: Ticket) -> None:
+    pin, run_id = ticket.pin, ticket.run_id
+    assert pin.team is not None
+    pinned = [{"run": run_id, "agent": name, "revision": each.gate.plan.revision} for name, each in pin.actors.items()]
+    tx.run_many(_INSERT_PIN, pinned)
+    broadcast = pin.team.broadcast()
+    if not broadcast.facts:
+        return
+    _append(tx, ticket.history, [broadcast])
+    sentence = f"{', '.join(broadcast.facts)} was broadcast to {', '.join(broadcast.to)}"
+    details = {"facts": list(broadcast.facts), "to": list(broadcast.to)}
+    where = {"agent": pin.name, "revision": pin.revision, "generation": pin.generation, "run": run_id}
+    issued = certificates.append(tx, kind="broadcast", outcome="recorded", sentence=sentence, data=details, **where)  # type: ignore[arg-type]
+    ticket.last_number = 1
+    step = Step(
+        id=step_id(run_id, "broadcast"), run=run_id, kind="broadcast", actor=pin.name, number=1, details=details
+    )
+    save_step(tx, step.changed(tx.now(), state="applied", sentence=sentence, certificate=issued.id))
