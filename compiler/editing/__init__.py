@@ -1,0 +1,1 @@
+"""What an editor asks of a program: formatting, hover and completion."""

@@ -1,0 +1,115 @@
+"""What may be typed at the cursor.
+
+The statement being typed rarely parses, so the file is read without it, and the statement itself only by its words.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, get_args
+
+from ..checking.forms import CONTENTS, FACT_LISTS, FORMS, FUNCTIONS, arity
+from ..checking.outline import Outline, outline_of
+from ..model.plans import ArgumentType, Phase
+from ..model.printing import show_atom
+from ..pipeline import AnalysisCache
+from ..source import Source, Span
+from ..syntax.parser import parse
+from .hover import enclosing_calls
+
+
+class Suggestion(NamedTuple):
+    """`kind` is "keyword", "option", "function", "value", or the kind of a declared name."""
+
+    text: str
+    kind: str
+    detail: str = ""
+
+
+_ACTORS = ("agent", "environment")
+_FIELDS = ("args", "input", "result", "user", "tenant", "it")
+_VALUES = {"phase": get_args(Phase), "args": get_args(ArgumentType), "initially": ("unknown",)}
+# The kinds of name that an atom may be after each option, function or keyword.
+_ATOM_KINDS = {
+    **dict.fromkeys((*FACT_LISTS, "broadcast", "belief", "known_unknown"), ("fact",)),
+    **dict.fromkeys(("knows", "common_knowledge"), ("fact", "rule")),
+    **dict.fromkeys(("on", "tools", "calling", "calls", "total", "last", "call"), ("capability",)),
+    **dict.fromkeys(("known_to", "against"), _ACTORS),
+    **dict.fromkeys(("agents", "owns"), ("agent",)),
+    "expect": ("agent", "coalition"),
+}
+_CARRIES_ON = re.compile(r"(?:[,(\[{&]|\|>|\b(?:and|or|not))\s*(?:#[^\"]*)?$")
+_PARTIAL = re.compile(r"(?:(?<![\w\"]):|&)?\w*$")
+_CUE = re.compile(r"^\s*(\w+)|(\w+)(?::\s|\()")
+
+
+def completions(cache: AnalysisCache, place: Span) -> tuple[int, list[Suggestion]]:
+    """How many characters before the cursor a suggestion replaces, and the suggestions."""
+    lines = cache.files[place.file].outline.file.text.split("\n")
+    first = last = min(place.line, len(lines)) - 1
+    while first and _CARRIES_ON.search(lines[first - 1]):
+        first -= 1
+    typed = " ".join([*lines[first:last], lines[last][: place.column - 1]])
+    partial = next(_PARTIAL.finditer(typed, max(0, len(typed) - 200)))[0]
+    before = typed.removesuffix(partial)
+    if "#" in re.sub(r'"[^"]*"', "", before) or before.count('"') % 2:
+        return 0, []
+    rest = outline_of(parse(Source(place.file, "\n".join([*lines[:first], "", *lines[last + 1 :]]))))
+    outlines = [rest, *(file.outline for file in cache.files.values())]
+    calls = enclosing_calls(rest.file, rest.file.offset(first + 1, 1))
+    block = calls[-1].name if calls else "file"
+    return len(partial), list(dict.fromkeys(_suggestions(before, partial, block, outlines)))
+
+
+def _suggestions(before: str, partial: str, block: str, outlines: Sequence[Outline]) -> Iterator[Suggestion]:
+    cues = [keyword or cue for keyword, cue in _CUE.findall(before)]
+    if partial.startswith(":"):
+        yield from _atoms(cues, before, outlines)
+    elif partial.startswith("&") and cues[:1] == ["owns"]:
+        yield from (Suggestion(f"&{show_atom(name)[1:]}/1", kind) for name, kind in _names(outlines, ("capability",)))
+    elif not cues:
+        yield from (Suggestion(word, "keyword", FORMS[word].example) for word in CONTENTS.get(block, ()))
+        if block in ("sequence", "choose"):
+            yield from _calls(outlines, ("capability", "pipeline"))
+    elif before.rstrip().endswith(",") and cues[0] in FORMS and _outside_brackets(before) and cues[0] != "rule":
+        yield from _options(cues)
+        if cues[0] in ("expect", "pipeline"):
+            yield from _calls(outlines, ("capability",))
+    elif cues[0] in ("compose", "pipeline"):
+        yield from _calls(outlines, ("capability", "pipeline"))
+    elif len(cues) == 1 and cues[0] in FORMS and FORMS[cues[0]].arguments == (0,):
+        yield from _options(cues)
+    else:
+        yield from _calls(outlines, ("fact", "rule"))
+        yield from (Suggestion(name + "()" * (not arity(name)), "function", use) for name, use in FUNCTIONS.items())
+        yield from (Suggestion(field, "value") for field in _FIELDS)
+
+
+def _atoms(cues: Sequence[str], before: str, outlines: Sequence[Outline]) -> Iterable[Suggestion]:
+    if before.split() == ["expect"]:
+        return (Suggestion(f":{word}", "value") for word in ("allow", "deny", "escalate", "admissible"))
+    cue = next((cue for cue in reversed(cues) if cue in _ATOM_KINDS or cue in _VALUES), "")
+    if cue in _VALUES:
+        return (Suggestion(f":{value}", "value") for value in _VALUES[cue])
+    return (Suggestion(show_atom(name), kind) for name, kind in _names(outlines, _ATOM_KINDS.get(cue, ())))
+
+
+def _options(cues: Sequence[str]) -> Iterable[Suggestion]:
+    return (Suggestion(f"{option}:", "option") for option in FORMS[cues[0]].options or () if option not in cues[1:])
+
+
+def _calls(outlines: Sequence[Outline], kinds: Sequence[str]) -> Iterable[Suggestion]:
+    return (
+        Suggestion(f"{name}()" if name.isidentifier() else f"call({show_atom(name)})", kind)
+        for name, kind in _names(outlines, kinds)
+    )
+
+
+def _names(outlines: Sequence[Outline], kinds: Sequence[str]) -> Iterator[tuple[str, str]]:
+    for outline in outlines:
+        yield from ((found.name, found.kind) for found in outline.definitions if found.kind in kinds)
+        if "capability" in kinds:
+            yield from ((name, "capability") for _, name in outline.capabilities)
+
+
+def _outside_brackets(text: str) -> bool:
+    return sum(map(text.count, "([{")) == sum(map(text.count, ")]}"))

@@ -1,0 +1,72 @@
+"""What the thing under the cursor is, and which operation of the arithmetic its clause becomes."""
+
+from collections.abc import Iterator
+
+from ..checking.forms import FORMS, FUNCTIONS
+from ..model.arith_operations import OPERATIONS
+from ..model.plans import Clause, Program
+from ..model.printing import show_clause
+from ..pipeline import AnalysisCache
+from ..source import Span
+from ..syntax import tree
+from ..syntax.tree import Call, SyntaxFile
+
+
+def hover(cache: AnalysisCache, program: Program | None, place: Span) -> str | None:
+    """Markdown. Rules are shown expanded when the program has no error."""
+    file = cache.files[place.file].outline.file
+    offset = file.offset(place.line, place.column)
+    calls = enclosing_calls(file, offset)
+    statements = [call for call in calls if call.name in FORMS]
+    parts: list[str] = []
+    if declared := cache.definition_at(place.file, place.line, place.column):
+        parts += [_code(_declaration(cache.files[declared.file].outline.file, declared)), f"Declared in {declared}."]
+    elif calls and offset <= calls[-1].head.end:
+        name = calls[-1].name
+        if example := FORMS[name].example if name in FORMS else FUNCTIONS.get(name):
+            parts.append(_code(example.replace("` or `", "\n")))
+    if statements and (keyword := _keyword(statements[-1], offset)) in OPERATIONS:
+        operation = OPERATIONS[keyword]
+        parts.append(f"**{keyword}** expands to `{operation.name}`, on the {operation.rung} rung.")
+        span = file.span(statements[-1])
+        parts += [_code(show_clause(clause)) for clause in _clauses(program) if clause.span == span]
+    return "\n\n".join(parts) or None
+
+
+def enclosing_calls(file: SyntaxFile, offset: int) -> list[Call]:
+    """The statements and calls round an offset, outermost first."""
+    calls, nodes = [], file.statements
+    while node := next((node for node in nodes if node.start <= offset <= node.end), None):
+        if isinstance(node, Call):
+            calls.append(node)
+        nodes = tree.children(node)
+    return calls
+
+
+def _keyword(statement: Call, offset: int) -> str | None:
+    """`requires` is a clause only as a capability's option; alone on a line it asks for a provider."""
+    if statement.name == "capability":
+        keys = (pair.key for pair in statement.options if pair.start <= offset <= pair.end)
+        return next((key.name for key in keys if isinstance(key, tree.Atom)), None)
+    return None if statement.name == "requires" else statement.name
+
+
+def _declaration(file: SyntaxFile, name: Span) -> str:
+    statement = enclosing_calls(file, file.offset(name.line, name.column))[-1]
+    return file.text[statement.start : statement.block.start if statement.block else statement.end].rstrip()
+
+
+def _clauses(program: Program | None) -> Iterator[Clause]:
+    if program is not None:
+        for scope in program.scopes.values():
+            yield from scope.clauses
+        for coalition in program.coalitions.values():
+            yield from coalition.clauses
+        for agent in program.agents.values():
+            yield from agent.clauses
+            yield from (clause for behavior in agent.behaviors.values() for clause in behavior.clauses)
+
+
+def _code(text: str) -> str:
+    # Indented, as a fence could be closed by backticks in the user's own strings.
+    return "\n".join(f"    {line}" for line in text.split("\n"))

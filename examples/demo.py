@@ -1,0 +1,92 @@
+"""What `cc2 demo` shows: the three examples on one store, a few staged runs, and then steady traffic."""
+
+import asyncio
+import itertools
+import random
+from collections.abc import Coroutine
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from cc2 import Cc2Error, Harness, Refused
+
+from .release_train import app as release_train
+from .shared_infrastructure import app as shared_infrastructure
+from .support_desk import app as support_desk
+
+HERE = Path(__file__).parent
+OTHERS = [HERE / "release_train", HERE / "shared_infrastructure"]
+SECONDS_BETWEEN_RUNS = 5
+
+
+class Demo:
+    """Runs need LangGraph. Without it, `with_runs=False` still publishes the generations."""
+
+    def __init__(self, harness: Harness, folder: Path, *, with_runs: bool) -> None:
+        self._harness, self._folder, self._with_runs = harness, folder, with_runs
+        self._running: set[asyncio.Task[None]] = set()
+        for example in (support_desk, release_train, shared_infrastructure):
+            example.setup(harness, folder)
+
+    async def stage(self) -> None:
+        publish = self._harness.publish
+        await publish([HERE / "support_desk", *OTHERS], reason="First release", reviewer="demo")
+        if self._with_runs:
+            await self._start_run_that_stays_pinned()
+        second = [HERE / "next_revision", *OTHERS]
+        await publish(second, reason="Raise the refund limit, and review more refunds", reviewer="demo")
+        with suppress(Refused):
+            await publish([*second, HERE / "refused/leaky_pipeline.cc2"], reason="Share the report", reviewer="demo")
+        if self._with_runs:
+            for amount in (40, 2_000, 900):  # allowed, denied, waits for a person
+                await self._run("support", {"order": "A1", "amount": amount}, "refund_requested")
+            await self._run("ship_it", {"version": "1.0.0"})
+            self.spawn(self._traffic())
+
+    async def stop(self) -> None:
+        for task in self._running:
+            task.cancel()
+        await asyncio.gather(*self._running, return_exceptions=True)
+
+    async def _start_run_that_stays_pinned(self) -> None:
+        """The parcel of order C3 never arrives, so this run is still on revision 1 when revision 2 is live."""
+        self.spawn(self._run("support", {"order": "C3", "amount": 140}, "return_announced"))
+        async with asyncio.timeout(60):
+            while not await self._harness.runs.list():
+                await asyncio.sleep(0.02)
+
+    async def _traffic(self) -> None:
+        rng = random.Random(0)
+        for number in itertools.count(1):
+            await asyncio.sleep(SECONDS_BETWEEN_RUNS)
+            match number % 6:
+                case 1:
+                    self.spawn(self._return_parcel(f"D{number}", rng.randint(10, 140)))
+                case 2:
+                    account = rng.choice(["travel", "supplies", "gifts"])
+                    await self._run("finance", {"account": account, "amount": rng.randint(5, 300)}, "receipt")
+                case 3:
+                    await self._run("research", {"query": rng.choice(["policy", "release"])}, "question")
+                case 4:
+                    await self._run("ship_anyway", {"version": f"1.0.{number}"})
+                case 5:
+                    await self._run("helpdesk", {"title": f"Printer {number} is jammed"}, "problem")
+                case _:
+                    await self._run("support", {"order": "B2", "amount": rng.randint(5, 80)}, "refund_requested")
+
+    async def _return_parcel(self, order: str, amount: int) -> None:
+        with closing(support_desk.open_ledger(self._folder)) as ledger:
+            ledger.execute("insert into orders values (?, ?, 0)", (order, amount))
+            self.spawn(self._run("support", {"order": order, "amount": amount}, "return_announced"))
+            await asyncio.sleep(4 * SECONDS_BETWEEN_RUNS)
+            ledger.execute("update orders set returned = 1 where id = ?", (order,))
+
+    async def _run(self, name: str, data: dict[str, Any], event: str | None = None) -> None:
+        # Denials, and agents retired from the page, are part of the show: the dashboard has the record.
+        with suppress(Cc2Error):
+            await self._harness.agents.invoke(name, data, event=event)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)

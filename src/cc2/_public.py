@@ -1,0 +1,65 @@
+"""The names that `cc2` exports."""
+
+from cc2.compiler.pipeline import CompileError
+from cc2.compiler.proofs.results import ProofLimits
+from cc2.errors import BadInput, Cc2Error, MissingExtraError, NotFound, Refused, StoreError
+from cc2.runtime.composition.capabilities import DATABASE, MODEL, POLICY, SECRETS, CapabilityKey
+from cc2.runtime.composition.context import PluginContext
+from cc2.runtime.composition.errors import CapabilityUnavailable, HookRefused, MountFailed
+from cc2.runtime.composition.hooks import ToolCall
+from cc2.runtime.composition.plugins import Plugin, plugin
+from cc2.runtime.composition.policy import GrantPolicy, PolicyDecision
+from cc2.runtime.composition.secrets import secret
+from cc2.runtime.composition.spec import AgentSpec
+from cc2.runtime.composition.tools import Tool, ToolPolicy
+from cc2.runtime.gate.history import Outcome
+from cc2.runtime.harness import Harness
+from cc2.runtime.registry.errors import AgentNotFound, AgentRetired, AgentRevoked, PublishRefused
+from cc2.runtime.running.context import HarnessRunContext
+from cc2.runtime.running.contract import AgentEvent, AgentInterrupt, AgentRequest, AgentResult, AgentRuntime
+from cc2.runtime.running.errors import RunCancelled, RunFailed, RuntimeUnavailable, ThreadBusy
+
+__all__ = [
+    "DATABASE",
+    "MODEL",
+    "POLICY",
+    "SECRETS",
+    "AgentEvent",
+    "AgentInterrupt",
+    "AgentNotFound",
+    "AgentRequest",
+    "AgentResult",
+    "AgentRetired",
+    "AgentRevoked",
+    "AgentRuntime",
+    "AgentSpec",
+    "BadInput",
+    "CapabilityKey",
+    "CapabilityUnavailable",
+    "Cc2Error",
+    "CompileError",
+    "GrantPolicy",
+    "Harness",
+    "HarnessRunContext",
+    "HookRefused",
+    "MissingExtraError",
+    "MountFailed",
+    "NotFound",
+    "Outcome",
+    "Plugin",
+    "PluginContext",
+    "PolicyDecision",
+    "ProofLimits",
+    "PublishRefused",
+    "Refused",
+    "RunCancelled",
+    "RunFailed",
+    "RuntimeUnavailable",
+    "StoreError",
+    "ThreadBusy",
+    "Tool",
+    "ToolCall",
+    "ToolPolicy",
+    "plugin",
+    "secret",
+]
