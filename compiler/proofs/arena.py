@@ -62,6 +62,12 @@ class Action:
     def task(self) -> str:
         return self.capability.name
 
+    @property
+    def limited(self) -> bool:
+        """Whether `times` or a budget lets it be used only so often."""
+        charged = {counter.slot for counter in self.counters}
+        return any(one.limits and not charged.isdisjoint(variables(one.prop)) for one in self.conditions)
+
     @cached_property
     def guard(self) -> Prop:
         return all_of(condition.prop for condition in self.conditions)
@@ -222,3 +228,16 @@ class Arena:
     @cached_property
     def by_name(self) -> Mapping[tuple[str, str], Action]:
         return {(action.actor, action.task): action for action in self.actions}
+
+    def stirred_by(self, facts: Iterable[str]) -> dict[Monitor, None]:
+        """The monitors whose residuals can change in a move that changes only these facts."""
+        counting_moves, readers = self._readers
+        return dict.fromkeys((*counting_moves, *(monitor for fact in facts for monitor in readers.get(fact, ()))))
+
+    @cached_property
+    def _readers(self) -> tuple[list[Monitor], dict[Variable, list[Monitor]]]:
+        readers: dict[Variable, list[Monitor]] = {}
+        for monitor in self.watching:
+            for fact in monitor.reads:
+                readers.setdefault(fact, []).append(monitor)
+        return [monitor for monitor in self.watching if monitor.counts_moves], readers

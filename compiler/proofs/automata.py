@@ -32,6 +32,7 @@ class Monitor:
         self.tests = tests
         self.residuals = [formula]
         self._numbers: dict[temporal.Formula, int] = {formula: 0}
+        self._steps: dict[tuple[object, ...], int] = {}
         self._false = 0 if formula == temporal.FALSE else None
         # Without `next`, seeing the same facts again leaves a residual as it is.
         self.counts_moves = any(isinstance(part, temporal.Next) for part in _parts(formula))
@@ -52,7 +53,11 @@ class Monitor:
 
     def step(self, residual: int, facts: Set[str], marks: Sequence[int] = (), tool: str = ANY_MOVE) -> int:
         tests = self.tests[tool]
-        return self._number(temporal.progress(self.residuals[residual], lambda key: holds(tests[key], facts, marks)))
+        case = (residual, tool, *[holds(prop, facts, marks) for prop in tests.values()])
+        if case not in self._steps:
+            values = dict(zip(tests, map(bool, case[2:]), strict=True))
+            self._steps[case] = self._number(temporal.progress(self.residuals[residual], values.__getitem__))
+        return self._steps[case]
 
     def violated(self, residual: int) -> bool:
         return residual == self._false

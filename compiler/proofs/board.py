@@ -1,6 +1,8 @@
 """All that is worked out about one coalition, each part when it is first needed. Proofs and playbooks share it."""
 
+from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 
 from ..model.plans import Program
 from .arena import Action, Arena, Cast
@@ -34,8 +36,11 @@ class Board:
         if not self.coalition.compose or self.ownership.faults:
             return []
         owners, actions = self.ownership.owners, self.arena.by_name
-        tasks = (dict.fromkeys(call.tool for call in stage) for stage in self.coalition.compose.stages if stage)
-        return [[actions[owners[task], task] for task in stage] for stage in tasks]
+        stages = ([actions[owners[call.tool], call.tool] for call in stage] for stage in self.coalition.compose.stages)
+        # Calls of one tool with different arguments are different steps, so each after the first gets a copy.
+        return [
+            [replace(one) if one is last else one for last, one in pairwise([None, *stage]) if one] for stage in stages
+        ]
 
     @cached_property
     def cone(self) -> Cone:

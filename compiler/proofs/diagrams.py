@@ -3,13 +3,16 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeAlias, TypeVar
 
-from oxidd.bcdd import BCDDFunction, BCDDManager
+from oxidd.bcdd import BCDDFunction, BCDDManager, BCDDSubstitution
 
-from .limits import Meter
+from .limits import Meter, Undecided
 from .logic import Is, Junction, Prop, Reached, Variable
 
 Diagram: TypeAlias = BCDDFunction
 T = TypeVar("T")
+
+# oxidd recurses once for each variable on the native stack, and would crash the process well past this.
+MAX_VARIABLES = 30_000
 
 _LARGEST_MANAGER = 2**31 - 1
 _NODES_BEFORE_COLLECTING = 400_000
@@ -34,6 +37,10 @@ class Diagrams:
             stride = 2 if variable in doubled else 1
             self.numbers[variable] = range(count, count + width * stride, stride)
             count += width * stride
+        if count > MAX_VARIABLES:
+            raise Undecided(
+                f"the proof needs {count:,} variables, and the limit is {MAX_VARIABLES:,}; split the coalition"
+            )
         self.bits = [self.manager.var(number) for number in self.manager.add_vars(count)]
 
     def check(self) -> None:
@@ -68,9 +75,6 @@ class Diagrams:
             case Junction(every, parts):
                 return (self.all_of if every else self.any_of)(map(self.of, parts))
         return self.true if prop else self.false
-
-    def word(self, variable: Variable) -> list[Diagram]:
-        return [self.bits[number] for number in self.numbers[variable]]
 
     def digits(self, variable: Variable, value: int) -> list[tuple[int, bool]]:
         """Each bit's number, and whether the value has it set, least significant first."""
@@ -109,3 +113,7 @@ class Diagrams:
                 where = high
                 true.add(number)
         return {fact: self.numbers[fact][0] in true for fact in facts}
+
+
+def substitution(bits: Mapping[int, Diagram]) -> BCDDSubstitution | None:
+    return BCDDFunction.make_substitution(bits.items()) if bits else None

@@ -1,15 +1,17 @@
-"""Solves a game by saturation, working back from the goal one capability at a time."""
+"""Solves a game in rounds, each of which leaves out the opposition's moves that can be made only so many times.
 
-import heapq
-from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Sequence
+Such a move may set the coalition back, but not for ever. So the coalition wins just where it can force the goal against
+the other moves while staying among states that no move at all can lead out of. Each round finds where it can force the
+goal, and the next counts as lost whatever the opposition can draw out of that. No round has to count setbacks.
+"""
+
 from dataclasses import dataclass
 
 from .arena import Action
 from .automata import Monitor
 from .diagrams import Diagram
-from .logic import Variable
+from .opposition import Opposition
+from .saturation import Agenda, Saturation
 from .symbolic import Model, Point
 
 
@@ -26,93 +28,71 @@ class Terms:
     opposed: bool = True
 
 
+@dataclass(frozen=True, slots=True)
+class Round:
+    """From any state in `losing` the opposition can move to one that is `hopeless` with the coalition to move."""
+
+    hopeless: Diagram
+    losing: Diagram
+
+
 class Game:
-    """Grows the winning states only as far as it is asked to.
-
-    `winning` holds those where the opposition is to move, and `ready` those where the coalition is, with all in which
-    the game is over. Each layer adds to `ready` by one step that leads into what was winning before it. So taking the
-    step of the first layer that holds a state leads to an earlier layer, whatever the opposition then does.
-    """
-
     def __init__(self, model: Model, terms: Terms) -> None:
         self.model = model
         self.terms = terms
-        self.lost = model.violated(terms.keep) | (model.goal & model.unmet(terms.meet))
+        self.opposition = Opposition(model, model.opposing if terms.opposed else ())
+        self.lost = model.violated(terms.keep) | (model.goal & model.unmet(terms.meet)) | ~model.possible
         self.live = ~(model.goal | self.lost)
-        self.ready = ~self.live
-        self.winning = model.goal & ~self.lost
-        self._layers: list[tuple[Action, Diagram]] = []
-        self._agenda = _Agenda(model, terms.steps)
-        self._turns = 0
-        self._fruitless_turns = 0
+        self.rounds: list[Round] = []
+        endless = [move for move in self.opposition.moves if not move.limited]
+        self._endless = Opposition(model, endless) if terms.opposed else None
+        self._agenda = Agenda(model, terms.steps)
+        self._search = Saturation(model, self._agenda, self._endless, self.lost)
+        # The ready states whose steps are known to win. They are all there are once the game is solved.
+        self._proven: Diagram | None = None
+        self._solved = False
 
     def losing_start(self) -> dict[str, bool] | None:
-        while (start := self.model.start_in(~self.winning)) is not None:
-            if not self._extend():
+        while self._proven is None or self._solved:
+            if self.rounds and (start := self.model.start_in(self.rounds[-1].losing)) is not None:
                 return start
+            if self._solved:
+                break
+            self._search_until_started()
+            if self._search.finished or not self._holds_out():
+                self._finish_round()
         return None
 
     def step_at(self, point: Point) -> Action | None:
         """The strategy's step where the game is not over, or None where no step wins."""
-        while not self.ready.eval(point):
-            if not self._extend():
+        while self._proven is None or not self._proven.eval(point):
+            if self._solved:
                 return None
-        return self._layers[bisect_left(self._layers, True, key=lambda layer: layer[1].eval(point))][0]
+            self._finish_round()
+        return self._search.step_at(point)
 
-    def _extend(self) -> bool:
-        """Gives steps their turns until one adds states. False once none can."""
-        steps = self._agenda.steps
-        while self._fruitless_turns < len(steps):
-            grew = self._saturate(self._turns % len(steps))
-            self._turns += 1
-            if grew:
-                return True
-            self._fruitless_turns += 1
-        return False
+    def _search_until_started(self) -> None:
+        search, examined = self._search, None
+        while not search.finished and (search.winning == examined or self.model.misses_a_start(search.winning)):
+            examined = search.winning
+            search.extend()
 
-    def _saturate(self, first: int) -> bool:
-        pending, tried, grew = [first], set(), False
-        while pending:
-            index = heapq.heappop(pending)
-            tried.add(index)
-            if self._add_layer(self._agenda.steps[index]):
-                grew = True
-                pending = sorted(self._agenda.worth_retrying(index, self._turns, tried).union(pending))
-        return grew
-
-    def _add_layer(self, step: Action) -> bool:
-        ready = self.ready | self.model.before(step, self.winning, surely=self.terms.opposed)
-        if ready == self.ready:
+    def _holds_out(self) -> bool:
+        """Whether no move of the opposition leads out of what is winning so far, which then needs no more rounds."""
+        winning = self._search.winning
+        if (winning & self.live & self.opposition.before(~winning)).satisfiable():
             return False
-        losing = self.lost | ~ready
-        self.winning = ~(self.model.drawn_into(losing, self.live) if self.terms.opposed else losing)
-        self.ready = ready
-        self._layers.append((step, ready))
-        self._fruitless_turns = 0
+        self._proven = self._search.ready & ~self._search.lost
         return True
 
-
-class _Agenda:
-    """The order of the steps, last effects first, and which to try again when one of them has added states."""
-
-    def __init__(self, model: Model, steps: Sequence[Action]) -> None:
-        wide = model.order.wide
-        self.steps = sorted(steps, key=model.order.depth, reverse=True)
-        self._users: dict[Variable, list[int]] = defaultdict(list)
-        self._touched = [{*step.reads, *step.changes} for step in self.steps]
-        # A step that changes only widely used facts, such as one that frees a lock, serves all the others.
-        self._serving = {
-            index
-            for index, step in enumerate(self.steps)
-            if step.changes and all(fact in wide or fact not in model.order.position for fact in step.changes)
-        }
-        for index, touched in enumerate(self._touched):
-            for variable in touched if index in self._serving else touched - wide:
-                self._users[variable].append(index)
-
-    def worth_retrying(self, index: int, turns: int, tried: set[int]) -> set[int]:
-        touched = self._touched[index]
-        near = {other for variable in touched for other in self._users.get(variable, ())}
-        if index in self._serving:
-            return near | {other for other in tried if not touched.isdisjoint(self._touched[other])}
-        return {other for other in near if other <= turns or other in self._serving}
+    def _finish_round(self) -> None:
+        search = self._search
+        while not search.finished:
+            search.extend()
+        hopeless = search.lost | ~search.ready
+        losing = self.opposition.drawn_into(hopeless, self.live)
+        if losing == ~search.winning:
+            self._proven, self._solved = search.ready & ~search.lost, True
+        else:
+            self._search, self._proven = Saturation(self.model, self._agenda, self._endless, losing), None
+        self.rounds.append(Round(hopeless, losing))

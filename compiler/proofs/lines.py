@@ -1,12 +1,13 @@
 """Plays of a solved game: how the opposition wins one, and samples of how the coalition does."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..model.plans import Clause
 from .arena import Action
 from .diagrams import Diagram
-from .games import Game
+from .games import Game, Round
 from .results import Trace
 from .semantics import Semantics, State, unmet, violated
 from .traces import Walk, confirm, quoted
@@ -33,7 +34,7 @@ class _Pull:
 
     def follow(self, walk: Walk) -> None:
         while not walk.within(self._rings[-1]):
-            wider = self._rings[-1] | (self._game.live & self._game.model.opposition_before(self._rings[-1]))
+            wider = self._rings[-1] | (self._game.live & self._game.opposition.before(self._rings[-1]))
             confirm(wider != self._rings[-1])
             self._rings.append(wider)
         distance = next(index for index, ring in enumerate(self._rings) if walk.within(ring))
@@ -44,12 +45,17 @@ class _Pull:
 def losing_line(game: Game, guide: Game, semantics: Semantics, start: Mapping[str, bool]) -> Line:
     """The opposition wins a lost game against a coalition that does its best, by the strategy of an easier one."""
     walk = Walk(game.model, semantics, start)
-    doomed = game.model.drawn_into(game.lost, game.live)
-    to_defeat, to_safety = _Pull(game, game.lost), _Pull(game, ~game.ready)
+    rounds = [Round(game.lost, game.opposition.drawn_into(game.lost, game.live)), *game.rounds]
+    pulls = [_Pull(game, one.hopeless) for one in rounds]
     seen: dict[State, int] = {}
     aimless = 0
     while True:
-        (to_defeat if walk.within(doomed) else to_safety).follow(walk)
+        # Each pull may land where an earlier round already has the coalition losing.
+        level = len(rounds)
+        while (earlier := bisect_left(rounds, True, hi=level, key=lambda one: walk.within(one.losing))) < level:
+            level = earlier
+            pulls[level].follow(walk)
+        confirm(level < len(rounds))
         if line := _defeat(game, walk):
             return line
         if walk.state in seen:
@@ -63,7 +69,7 @@ def losing_line(game: Game, guide: Game, semantics: Semantics, start: Mapping[st
         if aimless > _AIMLESS_STEPS or len(walk.moves) > _LONGEST_LINE:
             return Line(walk.trace("from here the opposition can keep the goal out of reach, whatever the members do"))
         if step.uncertain:
-            confirm(walk.play_into(game.lost, step) or walk.play_into(~game.winning, step))
+            confirm(walk.play_into(game.lost, step) or walk.play_into(rounds[level].losing, step))
         else:
             walk.play(step, {})
 

@@ -10,12 +10,15 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import median
 
 from .arena import Action
 from .graphs import Edges, arrange
 from .logic import Junction, Prop, Variable, variables
 
 _LARGEST_TIE = 6
+_OFTEN = 8
+_MOST_ON_TOP = 8
 
 
 @dataclass(frozen=True)
@@ -35,10 +38,8 @@ def order_variables(
     anchors: Mapping[int, Sequence[Variable]],
 ) -> Order:
     """`anchors` gives each slot the facts that it should follow."""
-    uses = Counter(one for action in actions for one in dict.fromkeys((*action.reads, *action.writes)))
-    often = max(8, 1.5 * math.sqrt(len(actions)))
     in_play: list[Variable] = [*anchors, *facts]
-    wide = [one for one in in_play if uses[one] > often]
+    wide = _widely_used(in_play, actions)
     narrow: dict[Variable, None] = dict.fromkeys(sorted(set(facts).difference(wide), key=_naturally))
     ties = [
         *(action.changes for action in actions),
@@ -53,6 +54,22 @@ def order_variables(
         place[slot] = max((place[fact] for fact in followed if fact in narrow), default=-1) + 0.5
     ordered = dict.fromkeys((*wide, *sorted(place, key=place.__getitem__)))
     return Order({variable: index for index, variable in enumerate(ordered)}, frozenset(wide))
+
+
+def _widely_used(in_play: Sequence[Variable], actions: Sequence[Action]) -> list[Variable]:
+    """Those that far more actions touch than the others, and the few that serve only to work those, as in a lock."""
+    known = set(in_play)
+    touched = [known.intersection((*action.reads, *action.writes)) for action in actions]
+    uses = Counter(variable for each in touched for variable in each)
+    typical = median(uses.values()) if uses else 0
+    wide = {one for one in in_play if uses[one] > max(_OFTEN, 4 * typical)}
+    if len(wide) > _MOST_ON_TOP:
+        wide.clear()
+    wide |= {one for one in in_play if uses[one] > max(_OFTEN, 1.5 * math.sqrt(len(actions)))}
+    apart = (each - wide for each in touched if len(each - wide) > 1 or wide.isdisjoint(each))
+    if len(serving := set(uses).difference(wide, *apart)) <= _MOST_ON_TOP:
+        wide |= serving
+    return [one for one in in_play if one in wide]
 
 
 def _causes(actions: Sequence[Action], *, progress_only: bool) -> Edges:

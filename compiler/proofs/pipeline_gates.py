@@ -24,8 +24,9 @@ class PipelineGates:
         return assess([[step.capability for step in stage] for stage in self._board.stages], budgets)
 
     def compose(self) -> GateResult:
-        if self.assessment.fault:
-            reason = f"the pipeline is infeasible: {self.assessment.fault}"
+        pipeline = self._board.coalition.compose
+        if fault := (pipeline and pipeline.fault) or self.assessment.fault:
+            reason = f"the pipeline is infeasible: {fault}"
             return GateResult(gate="compose", status="failed", reason=reason, span=self._span)
         everywhere = self._board.model.dd.true
         if self._plays.can_reach(self._sought(completed=everywhere)):

@@ -1,7 +1,7 @@
 """Searches all the plays of a pipeline, from its last stage back to its first."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -9,6 +9,7 @@ from oxidd.util import BooleanOperator
 
 from .arena import Action
 from .diagrams import Diagram
+from .opposition import Opposition
 from .semantics import Semantics
 from .symbolic import Model
 from .traces import Walk, confirm
@@ -37,6 +38,7 @@ class Plays:
     def __init__(self, model: Model, stages: Sequence[Sequence[Action]]) -> None:
         self.model = model
         self._stages = stages
+        self._opposition = Opposition(model, model.opposing)
         dd = model.dd
         self._done = {step: dd.equals(slot, 1) for step, slot in model.done_slot.items()}
         self._finished = [dd.all_of(self._done[step] for step in stage) for stage in stages]
@@ -61,16 +63,15 @@ class Plays:
         return self._follow(sought, levels, Walk(self.model, semantics, start))
 
     def _fewest_steps(self, sought: Sought) -> int:
-        """Doubles a guess before it bisects, since a search of few steps is far cheaper than one of many."""
-        low, high = 0, 1
-        while high < self._steps_before[-1] and not self.can_reach(sought, high):
-            low, high = high + 1, high * 2
-        high = min(high, self._steps_before[-1])
-        return bisect_left(range(high), True, low, key=lambda steps: self.can_reach(sought, steps))
+        """Finds the stage first, since only a search that ends inside one has to count its steps."""
+        before = self._steps_before
+        stage = _first(0, len(self._stages), lambda index: self.can_reach(sought, before[index + 1] - 1))
+        last = before[stage + 1] - 1 if stage < len(self._stages) else before[stage]
+        return _first(before[stage], last, lambda steps: self.can_reach(sought, steps))
 
     def _search(self, sought: Sought, steps: int, lower: Sequence[Diagram] | None) -> list[Diagram]:
         """The opposition moves freely or, given the level below, only once and into that."""
-        model, dd = self.model, self.model.dd
+        dd = self.model.dd
         entering = sought.anywhere | sought.completed if steps >= self._steps_before[-1] else dd.false
         sets = [entering]
         for index in reversed(range(len(self._stages))):
@@ -78,7 +79,7 @@ class Plays:
             states = dd.false
             if spare >= 0:
                 here = self._sought_in(index, sought) & self._at_most_done(self._stages[index], spare)
-                states = finished.ite(entering, here | model.opposition_before(lower[index]) if lower else here)
+                states = finished.ite(entering, here | self._opposition.before(lower[index]) if lower else here)
                 states = self._saturate(index, states, opposed=lower is None)
             sets.append(states)
             entering = states.apply_exists(BooleanOperator.AND, self._fresh[index], finished)
@@ -91,7 +92,7 @@ class Plays:
             for step in stage:
                 states |= ~self._done[step] & self.model.before(step, self._once_done(step, states), surely=False)
             if opposed:
-                states = self.model.drawn_into(states, ~self._finished[index])
+                states = self._opposition.drawn_into(states, ~self._finished[index])
             if states == known or len(stage) == 1:
                 break
         return states
@@ -128,3 +129,17 @@ class Plays:
                     walk.oppose_into(levels[-1][index])
             walk.done.clear()
         return Found(walk, ())
+
+
+def _first(low: int, high: int, enough: Callable[[int], bool]) -> int:
+    """The least number that is enough, given that `high` is. Those near either end are the cheapest to try."""
+    stride = 1
+    while 2 * stride < high - low:
+        if enough(low + stride - 1):
+            high = low + stride - 1
+        elif enough(high - stride):
+            low, high = low + stride, high - stride
+        else:
+            low = high - stride + 1
+        stride *= 2
+    return bisect_left(range(high), True, low, key=enough)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from ..meaning.invariants import invariant_of
 from ..model.plans import Program
 from ..model.printing import show_clause
 from ..model.verdict_plan import verdict_plan
@@ -123,10 +124,14 @@ class _Prover:
         for step in steps:
             yield from (f"{step.actor}'s {step.task} can meet `{one}`" for one in step.conditions if one.assumed)
         for member in board.coalition.agents:
-            for rule in verdict_plan(board.cast.program, member).rules:
+            for rule in verdict_plan(board.cast.program, member, playing_for=board.coalition.name).rules:
                 clause = rule.clause
-                if clause.kind == "escalate" and any(one.actor == member and clause.covers(one.task) for one in steps):
+                if not any(step.actor == member and clause.covers(step.task) for step in steps):
+                    continue
+                if clause.kind == "escalate":
                     yield f"a person approves {member}'s calls that `{show_clause(clause)}` pauses"
+                elif clause.kind in ("floor", "shield") and invariant_of(clause.condition) is None:
+                    yield f"{member}'s own `{show_clause(clause)}` is not left unmet when the run ends"
 
     def _give_up(self, gate: GateName, error: Exception) -> None:
         reason, span = self._board.meter.explain(error), self._board.coalition.span

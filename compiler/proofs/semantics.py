@@ -1,6 +1,5 @@
 """The plain meaning of a move, one explicit state at a time. Every trace is played through this before it is shown."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import product
 from typing import NamedTuple
@@ -27,11 +26,6 @@ class State(NamedTuple):
 class Semantics:
     def __init__(self, arena: Arena) -> None:
         self.arena = arena
-        self._counting_moves = [monitor for monitor in arena.watching if monitor.counts_moves]
-        self._readers: dict[Variable, list[Monitor]] = defaultdict(list)
-        for monitor in arena.watching:
-            for fact in monitor.reads:
-                self._readers[fact].append(monitor)
 
     def start(self, unknown: Mapping[str, bool]) -> State:
         """The start with these values for the `:unknown` facts. Those left out are false."""
@@ -82,15 +76,14 @@ class Semantics:
             marks[counter.slot] = min(counter.cap, marks[counter.slot] + counter.weights[action.task])
         for watcher in action.watchers:
             marks[watcher.slot] = watcher.step(state.marks[watcher.slot], facts, state.marks, action.task)
-        for monitor in self._stirred(fact for fact, value in values.items() if (fact in state.facts) is not value):
+        for monitor in self.arena.stirred_by(
+            fact for fact, value in values.items() if (fact in state.facts) is not value
+        ):
             marks[monitor.slot] = monitor.step(state.marks[monitor.slot], facts)
         return State(facts, tuple(marks))
 
     def at_goal(self, state: State) -> bool:
         return holds(self.arena.goal, *state)
-
-    def _stirred(self, facts: Iterable[str]) -> dict[Monitor, None]:
-        return dict.fromkeys((*self._counting_moves, *(one for fact in facts for one in self._readers.get(fact, ()))))
 
     def _endangered(self, state: State, action: Action) -> Monitor | None:
         """A monitor of the actor that some declared outcome would leave violated."""
@@ -98,7 +91,7 @@ class Semantics:
             return None
         if broken := violated(state, action.shields):
             return broken
-        stirred = self._stirred(action.changes)
+        stirred = self.arena.stirred_by(action.changes)
         at_risk = [(monitor, ANY_MOVE) for monitor in action.shields if monitor in stirred]
         for monitor, tool in (*at_risk, *((watcher, action.task) for watcher in action.watchers)):
             for outcome in self.outcomes(state, action, monitor.reads):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from threading import Lock
 from typing import Literal, NamedTuple
 
-from ..model.plans import Program
+from ..model.plans import Call, Program
 from ..model.printing import show
 from .arena import Action
 from .board import Board
@@ -32,12 +32,15 @@ class Ending:
 
 @dataclass(frozen=True, slots=True)
 class Position:
-    """`unvalued` holds the `:unknown` facts that were given no value, none of which bears on the proof."""
+    """`unvalued` holds the `:unknown` facts that were given no value, none of which bears on the proof.
+
+    `done` holds the places, within the pipeline's current stage, of the steps that have been taken.
+    """
 
     state: State
     unvalued: frozenset[str] = frozenset()
     stage: int = 0
-    done: frozenset[str] = frozenset()
+    done: frozenset[int] = frozenset()
 
 
 class Playbook:
@@ -73,6 +76,11 @@ class Playbook:
                 self._next_in_pipeline(position) if self._board.coalition.compose else self._next_by_strategy(position)
             )
 
+    def call(self, position: Position, step: Step) -> Call:
+        """The next step with the arguments that the pipeline gives it at this place. A strategy gives none."""
+        pipeline = self._board.coalition.compose
+        return pipeline.stages[position.stage][self._place(position, step.task)] if pipeline else Call(tool=step.task)
+
     def advance(self, position: Position, move: Move) -> Position:
         """The position after a member's step or a move of the opposition. A `may_` fact that is not reported stays."""
         with self._lock:
@@ -89,7 +97,7 @@ class Playbook:
             position = self._arrive(position, action, values | dict(move.changes))
         if action.opposing or not self._board.coalition.compose:
             return position
-        done = position.done | {move.task}
+        done = position.done | {self._place(position, move.task)}
         if len(done) < len(self._board.stages[position.stage]):
             return replace(position, done=done)
         return replace(position, stage=position.stage + 1, done=frozenset())
@@ -116,7 +124,11 @@ class Playbook:
             raise IllegalMove(f"{move.actor} is neither a member of {board.coalition.name} nor of its opposition")
         if not action.opposing and self.owners.get(move.task) != move.actor:
             raise IllegalMove(f"{move.actor} does not own {move.task}")
-        if not action.opposing and board.coalition.compose and action not in self._waiting(position):
+        if (
+            not action.opposing
+            and board.coalition.compose
+            and action.task not in (one.task for one in self._waiting(position).values())
+        ):
             raise IllegalMove(f"{move.task} is not a step that the pipeline is waiting for")
         # A move that reads a fact with no value is one that the proof does not depend on.
         read = (
@@ -126,12 +138,15 @@ class Playbook:
             raise IllegalMove(f"{move.actor} cannot {move.task} here: {denial}")
         return action
 
-    def _waiting(self, position: Position) -> list[Action]:
+    def _waiting(self, position: Position) -> dict[int, Action]:
         stage = self._board.stages[position.stage : position.stage + 1]
-        return [step for steps in stage for step in steps if step.task not in position.done]
+        return {place: step for steps in stage for place, step in enumerate(steps) if place not in position.done}
+
+    def _place(self, position: Position, task: str) -> int:
+        return next(place for place, step in self._waiting(position).items() if step.task == task)
 
     def _next_in_pipeline(self, position: Position) -> Step | Ending:
-        waiting, state = self._waiting(position), position.state
+        waiting, state = list(self._waiting(position).values()), position.state
         for step in waiting:
             if self._semantics.enabled(state, step):
                 return Step(step.actor, step.task)

@@ -1,16 +1,16 @@
 """An arena's moves as operations on sets of states, all of which work backward."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from oxidd.bcdd import BCDDFunction, BCDDSubstitution
+from oxidd.bcdd import BCDDSubstitution
 from oxidd.util import BooleanOperator
 
 from .arena import Action, Arena
 from .automata import ANY_MOVE, Monitor
-from .diagrams import Diagram, Diagrams
+from .diagrams import Diagram, Diagrams, substitution
 from .logic import Variable
 from .ordering import order_variables
 from .relevance import Cone
@@ -19,15 +19,14 @@ from .semantics import State
 # One state, as each bit's number and value; of two values the later counts. oxidd misreads a bit that is left out.
 Point = list[tuple[int, bool]]
 
-_ROUNDS_BEFORE_CHAINING = 3
-
 
 @dataclass(frozen=True, slots=True)
-class _Effect:
+class Effect:
     """`marks` holds the new bits of counters and watchers, in terms of their old bits and of the new facts."""
 
     marks: Mapping[int, Diagram]
     substitution: BCDDSubstitution | None
+    tick: BCDDSubstitution | None
     values: Diagram
     written: Diagram
     may: tuple[tuple[str, bool], ...]
@@ -58,9 +57,10 @@ class Model:
         self._origin = [(number, False) for number in range(len(self.dd.bits))]
         self._true_facts = {fact: (self.dd.numbers[fact][0], True) for fact in cone.facts}
         self._marked = [slot for slot in widths if isinstance(slot, int) and slot >= 0]
-        ticking = [monitor for monitor in cone.watching if monitor in self._transitions]
-        self._tick = _substitution({n: bit for one in ticking for n, bit in self._stepped(one, ANY_MOVE).items()})
-        self._effects: dict[Action, _Effect] = {}
+        self._ticks = {one: self._stepped(one, ANY_MOVE) for one in cone.watching if one in self._transitions}
+        self._tick = self._ticking(self._ticks)
+        self._last_arriving = self.dd.true, self.dd.true
+        self._effects: dict[Action, Effect] = {}
         self._enabled: dict[Action, Diagram] = {}
         self._intact: dict[str, Diagram] = {}
         self.goal = self.dd.of(arena.goal)
@@ -86,39 +86,28 @@ class Model:
             allowed = self.dd.of(action.guard)
             if action.shields or action.watchers:
                 if action.actor not in self._intact:
-                    self._intact[action.actor] = self._arriving(~self.violated(action.shields))
+                    self._intact[action.actor] = self.arriving(~self.violated(action.shields))
                 safe = self._intact[action.actor] & ~self.violated(action.watchers)
-                allowed &= self._undo(self._effect(action), safe, surely=True)
+                allowed &= self._undo(self.effect(action), safe, surely=True)
             self._enabled[action] = allowed
         return self._enabled[action]
 
     def before(self, action: Action, target: Diagram, *, surely: bool) -> Diagram:
         """Where the action is enabled and leads into the target: `surely` on every outcome, or else on some."""
         self.dd.check()
-        return self.enabled(action) & self._undo(self._effect(action), self._arriving(target), surely=surely)
+        effect = self.effect(action)
+        if effect.tick is self._tick:
+            target = self.arriving(target)
+        elif effect.tick:
+            target = target.substitute(effect.tick)
+        return self.enabled(action) & self._undo(effect, target, surely=surely)
 
-    def opposition_before(self, target: Diagram) -> Diagram:
-        """Where one move of the opposition can lead into the target."""
-        if not self.opposing:
-            return self.dd.false
-        self.dd.check()
-        relation, to_twins, twins = self._opposition
-        return relation.apply_exists(BooleanOperator.AND, self._arriving(target).substitute(to_twins), twins)
-
-    def drawn_into(self, target: Diagram, through: Diagram) -> Diagram:
-        """The target, and the states from which the opposition alone can get there without leaving `through`."""
-        rounds = 0
-        while (wider := target | (through & self.opposition_before(target))) != target:
-            target, rounds = wider, rounds + 1
-            if rounds >= _ROUNDS_BEFORE_CHAINING:
-                # Many moves are needed. Taking them in turn avoids the large sets that count how many.
-                for move in self.opposing:
-                    target |= through & self.before(move, target, surely=False)
-        return target
+    def misses_a_start(self, states: Diagram) -> bool:
+        return not self._starts.imp(self.arriving(states)).valid()
 
     def start_in(self, states: Diagram) -> dict[str, bool] | None:
         """The values of the `:unknown` facts at a start among these states, if there is one."""
-        found = self._starts & self._arriving(states)
+        found = self._starts & self.arriving(states)
         if not found.satisfiable():
             return None
         return self.dd.example(
@@ -139,9 +128,9 @@ class Model:
 
     def outcome_into(self, target: Diagram, action: Action, point: Point) -> dict[str, bool] | None:
         """An outcome of the action that leads from the point into the target, changing as little as it can."""
-        effect, arriving, outcome = self._effect(action), self._arriving(target), {}
+        effect, arriving, outcome = self.effect(action), self.arriving(target), {}
 
-        def possible(narrowed: _Effect) -> bool:
+        def possible(narrowed: Effect) -> bool:
             return self._undo(narrowed, arriving, surely=False).eval(point)
 
         if not possible(effect):
@@ -162,7 +151,7 @@ class Model:
         """The width of each slot in play, and the facts that it goes with."""
         widths: dict[Variable, int] = {}
         anchors: dict[int, list[Variable]] = defaultdict(list)
-        for action in self.cone.actions:
+        for action in dict.fromkeys((*self.cone.actions, *self.done_slot)):
             caps = {counter.slot: counter.cap for counter in action.counters if counter.slot in self.cone.slots}
             if action in self.done_slot:
                 caps[self.done_slot[action]] = 1
@@ -181,22 +170,27 @@ class Model:
             (self.dd.at_least if one == last else self.dd.equals)(monitor.slot, one) for one in residuals
         )
 
+    def _moves(self, monitor: Monitor, tool: str) -> Iterator[tuple[int, Diagram, int]]:
+        tests = {key: self.dd.of(prop) for key, prop in monitor.tests[tool].items()}
+        for source, values, target in self._transitions[monitor]:
+            yield source, self.dd.all_of(tests[key] if value else ~tests[key] for key, value in values.items()), target
+
     def _stepped(self, monitor: Monitor, tool: str) -> dict[int, Diagram]:
         """Each bit of the monitor's next residual."""
-        tests = {key: self.dd.of(prop) for key, prop in monitor.tests[tool].items()}
         cases: dict[int, list[Diagram]] = {bit: [] for bit in self.dd.numbers[monitor.slot]}
-        for source, values, target in self._transitions[monitor]:
-            taken = self.dd.all_of(tests[key] if value else ~tests[key] for key, value in values.items())
+        for source, taken, target in self._moves(monitor, tool):
             taken &= self._holding(monitor, [source])
             for bit, is_set in self.dd.digits(monitor.slot, target):
                 cases[bit] += [taken] if is_set else []
         return {bit: self.dd.any_of(found) for bit, found in cases.items()}
 
-    def _arriving(self, target: Diagram) -> Diagram:
+    def arriving(self, target: Diagram) -> Diagram:
         """The target, as it looks just before the monitors have seen the facts."""
-        return target.substitute(self._tick) if self._tick else target
+        if self._tick and target != self._last_arriving[0]:
+            self._last_arriving = target, target.substitute(self._tick)
+        return self._last_arriving[1] if self._tick else target
 
-    def _effect(self, action: Action) -> _Effect:
+    def effect(self, action: Action) -> Effect:
         if action not in self._effects:
             dd, capability = self.dd, action.capability
             marks: dict[int, Diagram] = {}
@@ -205,18 +199,23 @@ class Model:
                     marks |= dd.added(counter.slot, counter.weights[action.task], counter.cap)
             for watcher in action.watchers:
                 marks |= self._stepped(watcher, action.task)
+            stirred = [one for one in self.arena.stirred_by(action.changes) if one in self._ticks]
             sure = [fact for fact in (*capability.sets, *capability.clears) if fact in dd.numbers]
             may = (*((fact, True) for fact in capability.may_set), *((fact, False) for fact in capability.may_clear))
-            self._effects[action] = _Effect(
+            self._effects[action] = Effect(
                 marks=marks,
-                substitution=_substitution(marks),
+                substitution=substitution(marks),
+                tick=self._tick if action.opposing or self.cone.counts_moves else self._ticking(stirred),
                 values=dd.all_of(dd.equals(fact, fact in capability.sets) for fact in sure),
                 written=dd.all_of(dd.equals(fact, True) for fact in sure),
                 may=tuple(one for one in may if one[0] in dd.numbers),
             )
         return self._effects[action]
 
-    def _undo(self, effect: _Effect, target: Diagram, *, surely: bool) -> Diagram:
+    def _ticking(self, monitors: Iterable[Monitor]) -> BCDDSubstitution | None:
+        return substitution({bit: value for monitor in monitors for bit, value in self._ticks[monitor].items()})
+
+    def _undo(self, effect: Effect, target: Diagram, *, surely: bool) -> Diagram:
         if effect.substitution:
             target = target.substitute(effect.substitution)
         target = target.apply_exists(BooleanOperator.AND, effect.values, effect.written)
@@ -226,41 +225,17 @@ class Model:
         return target
 
     @cached_property
+    def possible(self) -> Diagram:
+        """Leaves out the states with a residual that no monitor can have just after seeing those facts."""
+        return self.dd.all_of(
+            self.dd.any_of(
+                taken & self.dd.equals(monitor.slot, target) for _, taken, target in self._moves(monitor, ANY_MOVE)
+            )
+            for monitor in self._ticks
+        )
+
+    @cached_property
     def _starts(self) -> Diagram:
         facts = self.arena.program.facts
         values = {one: facts[one].initially if isinstance(one, str) else False for one in self.dd.numbers}
         return self.dd.all_of(self.dd.equals(one, value) for one, value in values.items() if value is not None)
-
-    @cached_property
-    def _opposition(self) -> tuple[Diagram, BCDDSubstitution, Diagram]:
-        """One relation for all its moves, between the bits that they write and the twins of those."""
-        dd = self.dd
-
-        def keeping(bits: Iterable[int]) -> Diagram:
-            return dd.all_of(dd.bits[bit].equiv(dd.bits[bit + 1]) for bit in sorted(bits))
-
-        def either(one: tuple[Diagram, set[int]], other: tuple[Diagram, set[int]]) -> tuple[Diagram, set[int]]:
-            return (one[0] & keeping(other[1] - one[1])) | (other[0] & keeping(one[1] - other[1])), one[1] | other[1]
-
-        relation, written = dd.folded([self._relation(move) for move in self.opposing], either)
-        twins = {bit: dd.bits[bit + 1] for bit in sorted(written)}
-        return relation, BCDDFunction.make_substitution(twins.items()), dd.all_of(twins.values())
-
-    def _relation(self, move: Action) -> tuple[Diagram, set[int]]:
-        dd, capability, effect = self.dd, move.capability, self._effect(move)
-        facts = {dd.numbers[fact][0]: fact for fact in move.changes if fact in dd.numbers}
-        parts = [self.enabled(move)]
-        for bit, fact in facts.items():
-            old, new = dd.bits[bit], dd.bits[bit + 1]
-            ways = [new.equiv(old)] if fact in move.uncertain else []
-            ways += [new] if fact in capability.sets or fact in capability.may_set else []
-            ways += [~new] if fact in capability.clears or fact in capability.may_clear else []
-            parts.append(dd.any_of(ways))
-        to_twins = _substitution({bit: dd.bits[bit + 1] for bit in facts}) if move.watchers else None
-        for bit, value in effect.marks.items():
-            parts.append(dd.bits[bit + 1].equiv(value.substitute(to_twins) if to_twins else value))
-        return dd.all_of(parts), {*facts, *effect.marks}
-
-
-def _substitution(bits: Mapping[int, Diagram]) -> BCDDSubstitution | None:
-    return BCDDFunction.make_substitution(bits.items()) if bits else None
