@@ -9,7 +9,7 @@ from cc2.compiler.proofs.results import ProofLimits
 from cc2.compiler.rendering import github_annotation
 
 from . import output
-from .output import DEFAULT_LIMITS, Json, MaxNodes, MaxSeconds, Paths, Strict
+from .output import DEFAULT_LIMITS, Contracts, Json, MaxNodes, MaxSeconds, Paths, Strict
 
 
 class Format(StrEnum):
@@ -23,11 +23,13 @@ def check(
     strict: Strict = False,
     as_json: Json = False,
     style: Annotated[Format, typer.Option("--format", help="github prints annotations for a workflow.")] = Format.TEXT,
+    contracts: Contracts = None,
     max_nodes: MaxNodes = DEFAULT_LIMITS.max_nodes,
     max_seconds: MaxSeconds = DEFAULT_LIMITS.max_seconds,
 ) -> None:
     """Check a program and prove its coalitions. Exit 0 fine, 1 refused, 2 bad source."""
-    compilation = output.compile_paths(paths, ProofLimits(max_nodes=max_nodes, max_seconds=max_seconds))
+    limits = ProofLimits(max_nodes=max_nodes, max_seconds=max_seconds)
+    compilation = output.compile_paths(paths, limits, contracts=contracts)
     exit_code = compilation.exit_code or int(strict and bool(compilation.diagnostics))
     if as_json or style is Format.JSON:
         from cc2.compiler.emit import report

@@ -12,7 +12,7 @@ from cc2.compiler.proofs.results import ProofLimits
 from cc2.errors import BadInput
 
 from . import output
-from .output import DEFAULT_LIMITS, Json, MaxNodes, MaxSeconds, Paths
+from .output import DEFAULT_LIMITS, Contracts, Json, MaxNodes, MaxSeconds, Paths
 
 _GENERATED = ("agents/*.spec.json", "agents/*.plan.json", "coalitions/*.plan.json")
 
@@ -24,13 +24,15 @@ def compile(
     ] = None,
     sources: Annotated[bool, typer.Option(help="Say where each clause stands in the source.")] = True,
     as_json: Json = False,
+    contracts: Contracts = None,
     max_nodes: MaxNodes = DEFAULT_LIMITS.max_nodes,
     max_seconds: MaxSeconds = DEFAULT_LIMITS.max_seconds,
 ) -> None:
     """Write a program's AgentSpecs and plans as JSON. Nothing is written for one that has errors."""
     from cc2.compiler.emit import documents, report
 
-    compilation = output.compile_paths(paths, ProofLimits(max_nodes=max_nodes, max_seconds=max_seconds))
+    limits = ProofLimits(max_nodes=max_nodes, max_seconds=max_seconds)
+    compilation = output.compile_paths(paths, limits, contracts=contracts)
     output.print_diagnostics(compilation)
     if not compilation.ok:
         if as_json:

@@ -23,6 +23,9 @@ Paths = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Report as JSON.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")]
+Contracts = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Check the hand-offs of CC1 agents against the contracts here.")
+]
 MaxNodes = Annotated[int, typer.Option(min=1, help="A proof that needs more decision-diagram nodes is undecided.")]
 MaxSeconds = Annotated[float, typer.Option(min=0, help="A proof that needs longer is undecided.")]
 
@@ -30,13 +33,13 @@ _PROGRESS_SECONDS = 2
 _STATUS_STYLES = {"passed": "good", "failed": "error", "undecided": "error", "skipped": "faint"}
 
 
-def compile_paths(paths: Sequence[Path], limits: ProofLimits) -> "Compilation":
+def compile_paths(paths: Sequence[Path], limits: ProofLimits, *, contracts: Path | None = None) -> "Compilation":
     """A file that cannot be read is a source error like any other."""
     from cc2.compiler.pipeline import Compilation, compile_program
     from cc2.runtime.sources import UnreadableSource, read_sources
 
     try:
-        sources = read_sources(paths)
+        sources = read_sources(paths, contracts=contracts)
     except UnreadableSource as error:
         return Compilation((), None, error.diagnostics)
     return compile_program(sources, limits=limits, progress=proof_progress())

@@ -10,7 +10,8 @@ from .model.plans import AgentPlan, Behavior, Capability, Clause, CoalitionPlan,
 from .model.printing import show, show_atom, show_clause, show_pipeline
 from .model.verdict_plan import verdict_plan
 from .pipeline import Compilation
-from .proofs.results import RUNGS, Proof
+from .proofs.reporting import summary
+from .proofs.results import Proof
 from .rendering import diagnostic_json
 
 # The version of the documents below. The records inside them have `codec.PLAN_FORMAT`.
@@ -23,7 +24,7 @@ def report(compilation: Compilation, *, strict: bool = False) -> Document:
     return {
         "ok": compilation.ok and not (strict and compilation.diagnostics),
         "diagnostics": [diagnostic_json(found) for found in compilation.diagnostics],
-        "coalitions": {name: _verdict(proof, sources=True) for name, proof in compilation.proofs.items()},
+        "coalitions": {name: summary(proof) for name, proof in compilation.proofs.items()},
     }
 
 
@@ -125,7 +126,7 @@ def _coalition(coalition: CoalitionPlan, proof: Proof, *, sources: bool) -> Docu
         "digest": codec.digest(coalition),
         "clauses": _sorted(clauses),
         "record": codec.meaning(coalition),
-        "proof": _verdict(proof, sources=sources),
+        "proof": _proof(proof, sources=sources),
     }
 
 
@@ -145,19 +146,9 @@ def _sorted(lines: Iterable[Document]) -> list[Document]:
     return sorted(lines, key=lambda line: json.dumps([line.get("holder"), line["text"], line.get("source")]))
 
 
-def _verdict(proof: Proof, *, sources: bool) -> Document:
-    """Without `sources` the sentences are left out too, as they name rules and places."""
-    verdict: Document = {"admissible": proof.admissible, "failed": proof.failed, "revision": proof.revision}
-    if undecided := sorted(result.gate for result in proof.gates if result.status == "undecided"):
-        verdict["undecided"] = undecided
-    if proof.recruit is not None:
-        verdict["recruit"] = sorted(map(sorted, proof.recruit))
-    if proof.admissible:
-        verdict["obligations"] = sorted({obligation.kind for obligation in proof.obligations})
-        quantities = {"cost": proof.cost, "confidence": proof.confidence, "latency": proof.latency}
-        verdict |= {name: amount for name, amount in quantities.items() if amount is not None}
-    verdict["gates"] = [{"gate": each.gate, "rung": RUNGS[each.gate], "status": each.status} for each in proof.gates]
-    if sources:
-        for gate, result in zip(verdict["gates"], proof.gates, strict=True):
-            gate |= {"reason": result.reason, "trace": codec.meaning(result.trace)}
-    return verdict | {"owners": dict(sorted(proof.owners.items())), "assumptions": list(proof.assumptions)}
+def _proof(proof: Proof, *, sources: bool) -> Document:
+    """Without `sources` the reasons are left out too, as they name rules and places."""
+    entry = summary(proof) | {"owners": dict(sorted(proof.owners.items()))}
+    if not sources:
+        entry["gates"] = [{key: gate[key] for key in ("gate", "rung", "status")} for gate in entry["gates"]]
+    return entry

@@ -16,6 +16,9 @@ MAX_NUMBER = 10**30
 MAX_NUMBER_CHARACTERS = 64
 MAX_NAME_CHARACTERS = 255
 
-# Past these, a file's further syntax errors are not looked for, and an unknown name gets no nearest name.
+# Past these, a file's further syntax errors are not looked for, and a program's further diagnostics only counted.
 MAX_SYNTAX_ERRORS = 20
-MAX_SUGGESTIONS = 50
+MAX_DIAGNOSTICS = 1_000
+
+# Letters of unknown names times the names that they were held against. Past it, errors give no nearest name.
+MAX_SUGGESTION_WORK = 500_000

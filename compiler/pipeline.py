@@ -8,7 +8,7 @@ from cc2.errors import BadInput
 from .checking.outline import outline_of
 from .checking.program import CheckedFile, check_program, definition_at
 from .diagnostics import Diagnostic, too_large
-from .limits import MAX_FILE_BYTES, MAX_PROGRAM_BYTES
+from .limits import MAX_DIAGNOSTICS, MAX_FILE_BYTES, MAX_PROGRAM_BYTES
 from .model.plans import Program
 from .proofs.results import Proof, ProofLimits
 from .rendering import render_diagnostics
@@ -72,7 +72,10 @@ def analyze(sources: Sequence[Source], *, cache: AnalysisCache | None = None) ->
         return Compilation(tuple(sources), None, tuple(refusals))
     cache = cache or AnalysisCache()
     ordered = sorted(sources, key=lambda source: source.path)
-    cache.files = {source.path: _file(source, cache.files.get(source.path)) for source in ordered}
+    documents = _documents([source for source in ordered if source.is_json])
+    cache.files = {
+        source.path: documents.get(source.path) or _file(source, cache.files.get(source.path)) for source in ordered
+    }
     program, diagnostics = check_program(list(cache.files.values()))
     sound = all(found.severity != "error" for found in diagnostics)
     return Compilation(tuple(sources), program if sound else None, _in_order(diagnostics))
@@ -85,7 +88,12 @@ def compile_program(
     progress: Callable[[str], None] | None = None,
 ) -> Compilation:
     """As `analyze`, and then proves each coalition and looks for likely mistakes."""
-    compilation = analyze(sources)
+    return with_proofs(analyze(sources), limits=limits, progress=progress)
+
+
+def with_proofs(
+    compilation: Compilation, *, limits: ProofLimits, progress: Callable[[str], None] | None = None
+) -> Compilation:
     program = compilation.program
     if program is None:
         return compilation
@@ -101,6 +109,15 @@ def compile_program(
 
 def _file(source: Source, known: CheckedFile | None) -> CheckedFile:
     return known if known and known.source == source else CheckedFile(source, outline_of(parse(source)))
+
+
+def _documents(sources: Sequence[Source]) -> dict[str, CheckedFile]:
+    if not sources:
+        return {}
+    from .inputs.documents import read_documents
+
+    read = read_documents(sources)
+    return {source.path: CheckedFile(source, outline_of(read[source.path])) for source in sources}
 
 
 def _unfit(sources: Sequence[Source]) -> list[Diagnostic]:
@@ -121,4 +138,10 @@ def _unfit(sources: Sequence[Source]) -> list[Diagnostic]:
 
 
 def _in_order(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
-    return tuple(sorted(dict.fromkeys(diagnostics), key=lambda found: found.span or Span("", 0)))
+    ordered = sorted(dict.fromkeys(diagnostics), key=lambda found: found.span or Span("", 0))
+    if len(ordered) <= MAX_DIAGNOSTICS:
+        return tuple(ordered)
+    # Errors go first, so that what is left out can only be as grave as the last that is shown.
+    ordered.sort(key=lambda found: found.severity)
+    last, *rest = ordered[MAX_DIAGNOSTICS - 1 :]
+    return (*ordered[: MAX_DIAGNOSTICS - 1], replace(last, notes=(*last.notes, f"{len(rest):,} more are not shown")))

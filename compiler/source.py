@@ -10,6 +10,10 @@ class Source:
     path: str
     text: str
 
+    @property
+    def is_json(self) -> bool:
+        return self.path.lower().endswith((".json", ".jsonc"))
+
 
 @dataclass(frozen=True, slots=True, order=True)
 class Span:

@@ -1,7 +1,8 @@
 """Reads the files of a program."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from cc2.compiler.diagnostics import Diagnostic, too_large
@@ -13,6 +14,12 @@ from cc2.errors import BadInput
 StrPath = str | os.PathLike[str]
 
 _SUFFIXES = (".cc2", ".ampersand.json", ".coalition.json")
+# A JSON file of another name is part of a program if its beginning has every mark of a coalition, or of a CC1 agent.
+_BEGINNING_BYTES = 2**16
+_MARKS = (
+    (rb'"coalition"\s*:\s*"', rb'"agents"\s*:', rb'"ensure"\s*:\s*"'),
+    (rb'\A[^"]*"\$schema"\s*:\s*"[^"]*/ampersand\.schema\.json"', rb'"agent"\s*:\s*"'),
+)
 
 
 class UnreadableSource(BadInput):
@@ -24,16 +31,21 @@ class UnreadableSource(BadInput):
         self.diagnostics = tuple(diagnostics)
 
 
-def read_sources(paths: StrPath | Iterable[StrPath]) -> list[Source]:
-    """The named files, and the program files in and below the named folders. A file that is named twice counts once."""
+def read_sources(paths: StrPath | Iterable[StrPath], *, contracts: StrPath | None = None) -> list[Source]:
+    """The named files, and the program files in and below the named folders. A file that is named twice counts once.
+
+    `contracts` is a folder of CC1 capability contracts, each a JSON file.
+    """
     given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not given:
         raise BadInput("a program needs at least one file or folder")
     problems: list[Diagnostic] = []
     files: dict[str, Path] = {}
-    for path in given:
-        for file in _files(Path(path), problems):
-            files.setdefault(os.path.realpath(file), file)
+    found = [file for path in given for file in _files(Path(path), _is_part_of_program, ".cc2 file", problems)]
+    if contracts is not None:
+        found += _files(Path(contracts), _is_contract, "JSON contract", problems)
+    for file in found:
+        files.setdefault(os.path.realpath(file), file)
     sources, total = [], 0
     for file in files.values():
         try:
@@ -54,20 +66,32 @@ def read_sources(paths: StrPath | Iterable[StrPath]) -> list[Source]:
 
 
 def is_program_file(name: str) -> bool:
-    """Whether a file of this name is taken from a folder. Editors' hidden copies are not."""
-    return not name.startswith(".") and (name.endswith(_SUFFIXES) or name == "ampersand.json")
+    """Whether a file of this name is taken from a folder, whatever it holds. Editors' hidden copies are not."""
+    return not name.startswith(".") and f".{name.lower()}".endswith(_SUFFIXES)
 
 
-def _files(path: Path, problems: list[Diagnostic]) -> list[Path]:
+def _is_part_of_program(file: Path) -> bool:
+    if is_program_file(file.name):
+        return True
+    if file.suffix != ".json" or not os.access(file, os.R_OK):
+        return False
+    with file.open("rb") as stream:
+        beginning = stream.read(_BEGINNING_BYTES)
+    return any(all(re.search(mark, beginning) for mark in marks) for marks in _MARKS)
+
+
+def _is_contract(file: Path) -> bool:
+    return file.suffix == ".json" and not _is_part_of_program(file)
+
+
+def _files(path: Path, wanted: Callable[[Path], bool], what: str, problems: list[Diagnostic]) -> list[Path]:
     if not os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it never raises
         return [path]
     known = len(problems)
-    found = sorted(_below(path, problems))
+    found = sorted(filter(wanted, _below(path, problems)))
     if not found and len(problems) == known:
         span = Span(_shown(path), 0, 0)
-        problems.append(
-            Diagnostic("error", "no_sources", "this folder has no .cc2 file", span, "`cc2 init` writes one")
-        )
+        problems.append(Diagnostic("error", "no_sources", f"this folder has no {what}", span, "check the path"))
     return found
 
 
@@ -79,7 +103,7 @@ def _below(root: Path, problems: list[Diagnostic]) -> Iterator[Path]:
         seen.add(os.path.realpath(folder))
         visible = (name for name in sorted(folders) if not name.startswith("."))
         folders[:] = [name for name in visible if os.path.realpath(Path(folder, name)) not in seen]
-        yield from (Path(folder, name) for name in names if is_program_file(name))
+        yield from (Path(folder, name) for name in names if not name.startswith("."))
 
 
 def _decoded(path: str, content: bytes, problems: list[Diagnostic]) -> list[Source]:

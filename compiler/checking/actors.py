@@ -14,7 +14,7 @@ from .capabilities import capabilities
 from .checker import Checker
 from .clauses import governing
 from .composition import composition
-from .outline import holdings_of, name_of
+from .outline import Holdings, holdings_of, name_of
 from .reading import Statement
 from .types import Setting
 
@@ -46,7 +46,9 @@ def agent(checker: Checker, line: Statement, beside: Sequence[Statement] = ()) -
     labels = {key: reading.name(checker, node) for key, node in line.options.items() if key in ("runtime", "profile")}
     path = _own_scope(checker, line) or default_scope(name)
     lines = [*reading.statements(checker, line.body, "agent"), *beside]
-    toolbox = checker.agent_tools(holdings_of(name, line.node)._replace(path=path))
+    holdings = holdings_of(name, line.node)._replace(path=path)
+    toolbox = checker.agent_tools(holdings)
+    _warn_of_hidden_capabilities(checker, lines, [*checker.scopes_along(path), holdings])
     setting = Setting(where="`requires:`", toolbox=toolbox)
     plan = AgentPlan(
         name=name,
@@ -61,6 +63,16 @@ def agent(checker: Checker, line: Statement, beside: Sequence[Statement] = ()) -
         span=checker.span(line.node),
     )
     return with_revision(checker, line, plan)
+
+
+def _warn_of_hidden_capabilities(checker: Checker, lines: Sequence[Statement], along: Sequence[Holdings]) -> None:
+    """A proof would count on one that no run can call."""
+    for line in lines:
+        if line.keyword == "capability" and (name := name_of(line.arguments[0])):
+            for scope in along:
+                if scope.view is not None and name not in scope.view:
+                    message = f'the view of "{scope.path}" hides the tool that this capability runs'
+                    checker.warn("hidden_tool", message, line.arguments[0], f"add `{show_atom(name)}` to `view tools:`")
 
 
 def with_revision(checker: Checker, line: Statement, plan: Revised) -> Revised:

@@ -45,18 +45,19 @@ def _behavior(checker: Checker, name: str, line: Statement, toolbox: Toolbox) ->
 
 
 def _step(checker: Checker, node: Node, calls: Steps) -> Step | None:
-    if not isinstance(node, tree.Call) or (node.bracketed and not node.block and node.name not in CONTENTS["sequence"]):
-        return calls.step(node)
-    if node.name not in (*CONTENTS["sequence"], "call") and node.name in (calls.setting.toolbox or ()):
-        checker.error("bad_step", "a call needs brackets", node, f"write `{node.name}(name: value)`")
-        return None
+    if not (isinstance(node, tree.Call | tree.Name) and node.name in CONTENTS["sequence"]):
+        if not isinstance(node, tree.Call) or (node.bracketed and not node.block):
+            return calls.step(node)
+        if node.name in (calls.setting.toolbox or ()):
+            checker.error("bad_step", "this is not how a tool is called", node, f"write `{node.name}(name: value)`")
+            return None
     line = next(reading.statements(checker, [node], "sequence"), None)
     if line is None:
         return None
     span = checker.span(node)
     if line.keyword == "choose":
         if not line.body:
-            checker.error("bad_form", "this `choose` has no options", node.head, "write `choose do a(); b() end`")
+            checker.error("bad_form", "this `choose` has no options", node, "write `choose do a(); b() end`")
         return Choose(options=tuple(filter(None, (_option(checker, each, calls) for each in line.body))), span=span)
     if line.keyword == "deliberate":
         when = reading.required(checker, line, "when")

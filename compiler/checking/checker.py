@@ -1,6 +1,7 @@
 """The state of checking one part of a file: what it found, and what it looked up."""
 
 from collections.abc import Collection, Iterable
+from itertools import chain
 from typing import Any, NamedTuple
 
 from ..diagnostics import Diagnostic, Related
@@ -70,10 +71,11 @@ class Checker:
         other = next((kind for kind in others if self.lookup(kind, name) is not None), None)
         declaration = _DECLARATIONS[kinds[0]].format(show_atom(name))
         candidates = (known for table in (*(self.names.tables[kind] for kind in kinds), also) for known in table)
-        message = f"unknown {wanted} `{name}`"
         if other:
             message = f"`{name}` is {with_article(other)}, not {with_article(wanted)}"
-        self.unknown(message, name, place, candidates, f"name another, or {declaration}" if other else declaration)
+            self.unknown(message, name, place, candidates, f"name {with_article(wanted)} here")
+        else:
+            self.unknown(f"unknown {wanted} `{name}`", name, place, candidates, declaration)
         return None
 
     def resolve_tool(self, name: str, place: Located, toolbox: Toolbox) -> bool:
@@ -82,7 +84,7 @@ class Checker:
             self.references.append(Reference(place, "capability", name, holder))
         elif name != EMIT_EVENT:
             remedy = f"declare it with `capability {show_atom(name)}`, or list it in `view tools: […]`"
-            self.unknown(f"unknown tool `{name}`", name, place, [*toolbox, EMIT_EVENT], remedy)
+            self.unknown(f"unknown tool `{name}`", name, place, chain(toolbox, [EMIT_EVENT]), remedy)
             return False
         return True
 
@@ -103,10 +105,10 @@ class Checker:
         from difflib import get_close_matches
 
         self.reusable = False
-        self.names.suggestions_left -= 1
-        if self.names.suggestions_left < 0:
+        if self.names.suggestion_work_left < 0:
             return None
         by_folded = {candidate.casefold(): candidate for candidate in candidates}
+        self.names.suggestion_work_left -= len(word) * len(by_folded)
         return next((by_folded[near] for near in get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.7)), None)
 
     def expand(self, size: int, place: Located) -> bool:
@@ -127,9 +129,9 @@ class Checker:
 
     def agent_tools(self, agent: Holdings) -> Toolbox:
         """Its capabilities and those of its scopes, and the tools that every view on its path lets through."""
-        chain = [*self.scopes_along(agent.path or "/"), agent]
-        views = [holdings.view for holdings in chain if holdings.view is not None]
-        return gather_tools(chain, sorted(frozenset.intersection(*views)) if views else ())
+        along = [*self.scopes_along(agent.path or "/"), agent]
+        views = [holdings.view for holdings in along if holdings.view is not None]
+        return gather_tools(along, sorted(frozenset.intersection(*views)) if views else ())
 
     def scope_tools(self, path: str) -> Toolbox:
         """All that a clause of the scope could come to judge."""

@@ -9,7 +9,7 @@ from ..syntax import tree
 from ..syntax.tree import Node
 from . import reading, types
 from .actors import with_revision
-from .checker import Checker
+from .checker import Checker, Reference
 from .clauses import clause, rule_label
 from .expressions import BROKEN, Lowering
 from .outline import Signature, items_of
@@ -91,14 +91,18 @@ def _claims(checker: Checker, lines: Iterable[Statement]) -> Iterator[Claim]:
         written = line.options.get("priority")
         priority = reading.number(checker, written, "`priority:`", least=None) if written else 0
         for place in items_of(tasks):
-            if (task := _task(checker, place)) and agent:
+            if (task := _task(checker, place, agent)) and agent:
                 if places.setdefault((agent, task), place) is not place:
                     checker.duplicate(f"the claim of `{show_atom(agent)}` to `{task}`", place, places[agent, task])
                 yield Claim(agent=agent, task=task, priority=priority, span=checker.span(line.node))
 
 
-def _task(checker: Checker, node: Node) -> str | None:
+def _task(checker: Checker, node: Node, agent: str | None) -> str | None:
     if isinstance(node, tree.Atom) or (isinstance(node, tree.Capture) and node.arity == "1"):
+        owner = checker.lookup("agent", agent or "")
+        if owner and node.name in owner.capabilities:
+            checker.references.append(Reference(node, "capability", node.name, agent))
+            return node.name
         return node.name if checker.resolve(node.name, node, "capability") else None
     name = node.name if isinstance(node, tree.Capture | tree.Call | tree.Name) else "task"
     checker.error("bad_value", "this does not name a task", node, f"write `&{show_atom(name)[1:]}/1`")
@@ -123,4 +127,5 @@ def _compose(checker: Checker, line: Statement, members: Iterable[str]) -> Pipel
             if signatures:
                 toolbox[tool] += signatures
     stages = Steps(checker, dict(toolbox), anyone=True).pipeline(line.arguments[0]).stages
-    return Pipeline(stages=stages, span=checker.span(line.node))
+    fault = checker.file.pipeline_fault
+    return Pipeline(stages=stages, fault=fault.text if fault else None, span=checker.span(fault or line.node))

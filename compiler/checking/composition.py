@@ -73,9 +73,9 @@ def _version_range(checker: Checker, node: Node) -> str:
 
     written = name_of(node)
     try:
-        SpecifierSet("?" if written is None else written)
+        SpecifierSet("?" if written is None else "" if written == "*" else written)
     except InvalidSpecifier:
-        hint = 'write one such as `">=1,<2"`, `"==1.4"` or `"~=1.4"`, or `""` for any version'
+        hint = 'write one such as `">=1,<2"`, `"==1.4"` or `"~=1.4"`, or `"*"` for any version'
         checker.error("bad_value", "this is not a version range", node, hint)
     return "".join((written or "").split())
 

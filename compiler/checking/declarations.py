@@ -55,10 +55,10 @@ def expansion(checker: Checker, definition: Definition) -> Expansion | NamedPipe
         expanded = named_pipeline(checker, body)
     else:
         lowering = Lowering(checker)
-        expanded = Expansion(lowering.whole(body), lowering.terms, lowering.deepest)
-        if expanded.condition is BROKEN:
-            return None
+        expanded = Expansion.of(lowering.whole(body))
         TypeCheck(checker, lowering.places).expect(expanded.condition, body, _RULE, "boolean")
+        if id(BROKEN) in lowering.places:
+            return None
     return None if any(found.severity == "error" for found in checker.diagnostics) else expanded
 
 

@@ -16,6 +16,7 @@ from .forms import FUNCTIONS, arity
 BROKEN = ex.Prose("")
 
 _ROOTS = ("args", "input", "result", "user", "tenant", "it")
+_NOT_OF_BOOLEANS = ("<", "<=", ">", ">=", "in", "not in")
 _OVER_EXPRESSIONS: Mapping[str, Callable[..., ex.Expression]] = {
     "implies": ex.Implies,
     "length": ex.Length,
@@ -32,8 +33,16 @@ class Expansion(NamedTuple):
     """A rule as its users see it."""
 
     condition: ex.Expression
-    terms: int = 1
-    depth: int = 1
+    terms: int
+    depth: int
+
+    @classmethod
+    def of(cls, condition: ex.Expression) -> "Expansion":
+        terms, depth, level = 0, 0, [condition]
+        while level:
+            terms, depth = terms + len(level), depth + 1
+            level = [child for node in level for child in ex.children(node)]
+        return cls(condition, terms, depth)
 
 
 class Lowering:
@@ -43,13 +52,13 @@ class Lowering:
         self._checker = checker
         self._depth = 0
         self.places: dict[int, tuple[ex.Expression, Node]] = {}
-        self.terms = self.deepest = 0
+        self._terms = self._deepest = 0
 
     def whole(self, node: Node) -> ex.Expression:
         lowered = self._lower(node)
-        if self.deepest > MAX_NESTING:
+        if self._deepest > MAX_NESTING:
             message = f"with its rules expanded this is nested more than {MAX_NESTING} deep, which is the limit"
-        elif self.terms > MAX_CONDITION_TERMS:
+        elif self._terms > MAX_CONDITION_TERMS:
             message = f"with its rules expanded this has more than {MAX_CONDITION_TERMS:,} terms, which is the limit"
         else:
             return lowered
@@ -57,10 +66,10 @@ class Lowering:
         return BROKEN
 
     def _lower(self, node: Node) -> ex.Expression:
-        self.terms += 1
+        self._terms += 1
         self._depth += 1
-        self.deepest = max(self.deepest, self._depth)
-        within = self.deepest <= MAX_NESTING and self.terms <= MAX_CONDITION_TERMS
+        self._deepest = max(self._deepest, self._depth)
+        within = self._deepest <= MAX_NESTING and self._terms <= MAX_CONDITION_TERMS
         lowered = self._lower_bare(tree.ungrouped(node)) if within else BROKEN
         self._depth -= 1
         self.places[id(lowered)] = (lowered, node)
@@ -78,6 +87,8 @@ class Lowering:
                 return self._field(node)
             case tree.Atom():
                 return ex.Text(node.name)
+            case tree.Prose():
+                return ex.Prose(node.text)
             case tree.ListOf() if not node.pairs:
                 return ex.ListOf(tuple(map(self._lower, node.items)))
             case tree.MapOf() | tree.ListOf(()):
@@ -91,6 +102,9 @@ class Lowering:
         if node.operator in ("&", "|>"):
             hint = "write `and`" if node.operator == "&" else "write a call, as in `length(args.items)`"
             return self._fail(f"`{node.operator}` joins the steps of a pipeline, not conditions", node, hint)
+        first = node.operands[0]
+        if node.operator in _NOT_OF_BOOLEANS and isinstance(first, tree.Operation) and first.operator == "not":
+            return self._fail("`not` applies to the left side alone here", first, f"write `not (a {node.operator} b)`")
         operands = [self._lower(operand) for operand in node.operands]
         match node.operator:
             case "not":
@@ -183,8 +197,8 @@ class Lowering:
         rule = self._checker.lookup("rule", name)
         if not isinstance(rule, Expansion) or not self._checker.expand(rule.terms, place):
             return BROKEN
-        self.terms += rule.terms - 1
-        self.deepest = max(self.deepest, self._depth + rule.depth - 1)
+        self._terms += rule.terms - 1
+        self._deepest = max(self._deepest, self._depth + rule.depth - 1)
         return rule.condition
 
     def _unknown_function(self, node: Call) -> ex.Expression:

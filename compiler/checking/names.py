@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from ..diagnostics import Diagnostic, Related
-from ..limits import MAX_EXPANSION, MAX_SUGGESTIONS
+from ..limits import MAX_EXPANSION, MAX_SUGGESTION_WORK
 from ..model.plans import lineage
 from ..model.printing import show_atom
 from .outline import Definition, Holdings, Outline, Signature
@@ -30,7 +30,7 @@ class Names:
         self.definitions: dict[tuple[str, str], tuple[Outline, Definition]] = {}
         self.diagnostics: list[Diagnostic] = []
         self.unread_words = frozenset[str]().union(*(outline.file.unread_words for outline in outlines))
-        self.suggestions_left = MAX_SUGGESTIONS
+        self.suggestion_work_left = MAX_SUGGESTION_WORK
         self.expansion_left = MAX_EXPANSION
         self._owners: dict[str | None, tuple[Outline, Definition]] = {}
         for outline in outlines:

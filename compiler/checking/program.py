@@ -29,6 +29,10 @@ class Part(NamedTuple):
     expansion: int
     reusable: bool
 
+    def stands(self, names: Names) -> bool:
+        within_limit = self.expansion <= names.expansion_left
+        return self.reusable and within_limit and all(names.get(*key) == was for key, was in self.looked_up.items())
+
 
 @dataclass(frozen=True)
 class CheckedFile:
@@ -60,10 +64,9 @@ def check_program(files: Sequence[CheckedFile]) -> tuple[Program, list[Diagnosti
 
 def _checked(file: CheckedFile, key: int, names: Names, work: Callable[[Checker], Any]) -> Part:
     part = file.parts.get(key)
-    if part and part.reusable and part.expansion <= names.expansion_left:
-        if all(names.get(*asked) == answer for asked, answer in part.looked_up.items()):
-            names.expansion_left -= part.expansion
-            return part
+    if part and part.stands(names):
+        names.expansion_left -= part.expansion
+        return part
     checker = Checker(file.outline.file, names)
     value = work(checker)
     part = Part(value, checker.diagnostics, checker.references, checker.looked_up, checker.expansion, checker.reusable)

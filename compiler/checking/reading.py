@@ -173,11 +173,10 @@ def number(
     checker: Checker, node: Node, what: str, *, least: int | None = 0, most: int | None = None, whole: bool = False
 ) -> int | float:
     """The number, or 0 after an error."""
-    value = node.value if isinstance(node, tree.Literal) else None
-    numeric = isinstance(value, int | float) and not isinstance(value, bool) and not (whole and type(value) is float)
-    if numeric and isinstance(value, int | float):
-        if (least is None or value >= least) and (most is None or value <= most):
-            return value
+    match node:
+        case tree.Literal(int() | float() as value) if type(value) is int or (type(value) is float and not whole):
+            if (least is None or value >= least) and (most is None or value <= most):
+                return value
     bounds = "" if least is None else f" of {least} or more" if most is None else f" from {least} to {most:,}"
     example = "0.9" if most == 1 else "3"
     message = f"{what} must be a {'whole ' * whole}number{bounds}"

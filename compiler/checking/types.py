@@ -68,6 +68,7 @@ class TypeCheck:
         return None
 
     def _may_stand(self, node: ex.Expression, place: Node, setting: Setting) -> bool:
+        where = f"in {setting.where}"
         if isinstance(node, ex.Secret) and not setting.secrets:
             fault, hint = "is a secret", 'give it to a plugin, as in `plugin :type, api_key: secret("NAME")`'
         elif isinstance(node, _CONSTANTS):
@@ -78,6 +79,7 @@ class TypeCheck:
             fault, hint = "only ranks options", f"write `prefer {show(node)}`"
         elif not setting.time and isinstance(node, ex.Temporal):
             fault, hint = "speaks of time", "use it in a `shield` or a `floor`, outside any comparison or `knows`"
+            where = "here"
         elif not setting.data and isinstance(node, ex.RunData):
             fault, hint = "reads a run's data", "speak of facts here; conditions on data go in a `govern` block"
         elif not setting.knowledge and isinstance(node, ex.Knows):
@@ -88,9 +90,7 @@ class TypeCheck:
             fault, hint = "reads the call that is being judged", "write `input.x`, `result.x` or `last(:tool).args.x`"
         else:
             return True
-        self._checker.error(
-            "not_allowed_here", f"`{_brief(node)}` {fault}, so it cannot stand in {setting.where}", place, hint
-        )
+        self._checker.error("not_allowed_here", f"`{_brief(node)}` {fault}, so it cannot stand {where}", place, hint)
         return False
 
     def _type(self, node: ex.Expression, place: Node, setting: Setting) -> str | None:
@@ -182,8 +182,8 @@ class TypeCheck:
             if nearest := not having and self._checker.nearest(key, arguments):
                 hint = f"did you mean `{nearest}`? If not, {hint}"
             if narrowable:
-                others = sorted(set(having) - {tool for tool, _ in lacking})[:8]
-                hint += f", or limit the clause with `on: [{', '.join(map(show_atom, others)) or '…'}]`"
+                others = ", ".join(map(show_atom, sorted(set(having) - {tool for tool, _ in lacking})[:8]))
+                hint += f", or name the tools that the clause is for with `on: [{others or '…'}]`"
             self._checker.error("unknown_argument", f"`{tool}` has no argument `{key}`", place, hint)
             return None
         kinds = set(having.values())
@@ -197,7 +197,7 @@ class TypeCheck:
 
 
 def _timeless(setting: Setting) -> Setting:
-    return replace(setting, where="a comparison or a list", time=False) if setting.time else setting
+    return replace(setting, time=False) if setting.time else setting
 
 
 def _described(kind: str) -> str:
@@ -216,8 +216,6 @@ def _fix(node: ex.Expression, wanted: tuple[str, ...]) -> str:
         return "write the number without quotes"
     if isinstance(node, ex.Number) and "string" in wanted:
         return f'write `"{node.value}"`'
-    if isinstance(node, ex.Not):
-        return "`not` binds tightest: write `not (a == b)`"
     if wanted == ("boolean",):
-        return "compare it with something, as in `args.amount > 0`; `not` binds tightest, so write `not (a > b)`"
+        return "compare it with something, as in `args.amount > 0` or `not (args.amount == 0)`"
     return f"use {listed([_described(kind) for kind in wanted])} here, or correct the type in `args:`"

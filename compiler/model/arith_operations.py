@@ -8,7 +8,7 @@ class Operation(NamedTuple):
     name: str
 
 
-_OPERATIONS = {
+OPERATIONS = {
     "requires": Operation("alethic", "consume gate, with knows"),
     "hard": Operation("deontic", "FORBIDDEN(¬φ) on the floor"),
     "shield": Operation("temporal", "supervise"),
@@ -26,4 +26,4 @@ _OPERATIONS = {
 
 
 def operation_of(keyword: str) -> Operation:
-    return _OPERATIONS[keyword]
+    return OPERATIONS[keyword]

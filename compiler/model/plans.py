@@ -91,9 +91,13 @@ class Call(Placed):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Pipeline(Placed):
-    """Stages in order, each a set of calls sorted by tool. Named pipelines, `id` and `none` are expanded away."""
+    """Stages in order, each a set of calls sorted by tool. Named pipelines, `id` and `none` are expanded away.
+
+    `fault` is set when the contracts of a CC1 agent make it 0̲, and says why.
+    """
 
     stages: tuple[tuple[Call, ...], ...] = ()
+    fault: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

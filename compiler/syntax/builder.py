@@ -123,7 +123,7 @@ def _split(items: Parts) -> tuple[tuple[Node, ...], tuple[Pair, ...]]:
         if type(item) is Pair:
             for late in items[index:]:
                 if type(late) is not Pair:
-                    hint = "move it before them, or put several values in a list, as in `on: [:a, :b]`"
+                    hint = "move it before them, put it in a list as in `on: [:a, :b]`, or remove a comma too many"
                     raise Mistake("a plain value cannot follow `key: value` pairs", late.start, late.end, hint)
             return tuple(items[:index]), tuple(items[index:])
     return tuple(items), ()

@@ -101,7 +101,7 @@ def unexpected_token(text: str, token: Any, previous: Any, stack: Sequence[Any])
         return Mistake("this `end` closes nothing", start, end, "remove it, or add `do` to the line that it closes")
     if token.type.startswith("CLOSE_"):
         return Mistake(f"this `{token}` closes nothing", start, end, "remove it, or add the bracket that it closes")
-    return Mistake(f"unexpected `{_brief(token)}`", start, end, _advice(token, previous))
+    return Mistake(f"unexpected `{_brief(token)}`", start, end, _advice(text, token, previous))
 
 
 def missing_end(text: str, tokens: Iterable[Any]) -> Mistake:
@@ -109,18 +109,17 @@ def missing_end(text: str, tokens: Iterable[Any]) -> Mistake:
     opened: list[tuple[Any, Any]] = []
     first = None
     for token in tokens:
-        if token.type == "NAME" and not text[token.start_pos - token.column + 1 : token.start_pos].strip():
-            if opened and token.column <= opened[-1][0].column and token.column == 1 and opened[-1][0].column == 1:
-                break
-            first = token
-        elif token.type == "DO":
-            opened.append((first or token, token))
+        first = first or token
+        if token.type == "DO":
+            opened.append((first, token))
         elif token.type == "END":
             if token.column < opened[-1][0].column:
                 break
             opened.pop()
+        if token.type in ("_BREAK", "DO"):
+            first = None
     keyword, do = opened[-1]
-    hint = f"add `end` after the last line of this `{keyword}` block"
+    hint = f"add `end` after the last line of this `{keyword.rstrip('(')}` block"
     return Mistake("this `do` has no `end`", do.start_pos, do.end_pos, hint, code="missing_end")
 
 
@@ -143,7 +142,11 @@ def _unclosed(text: str, bracket: Any, token: Any, previous: Any) -> Mistake:
     return Mistake(f"this `{bracket}` is never closed", bracket.start_pos, bracket.end_pos, f"add `{closer}`")
 
 
-def _advice(token: Any, previous: Any) -> str:
+def _advice(text: str, token: Any, previous: Any) -> str:
+    if previous and previous.type == "NAME" and text[: previous.start_pos - previous.column + 1].rstrip()[-1:] == ",":
+        return f"if `{previous}` begins a statement, remove the comma that ends the line before it"
+    if token.type == "OPEN_ROUND" and previous and previous.type == "FIELD":
+        return 'there are no modules or methods; write a function such as `all(list, it > 0)` or `contains(a, "b")`'
     if token.type == "COMPARISON":
         return "a comparison has two sides; join several with `and`, as in `args.n > 0 and args.n < 9`"
     if token in ("AND", "OR", "NOT"):
@@ -156,8 +159,10 @@ def _advice(token: Any, previous: Any) -> str:
         return f"{_ARITHMETIC[0]}; {_ARITHMETIC[1]}"
     if token.type == "DO":
         return "`do` follows a keyword and its arguments, as in `agent :name do`"
-    if token.type == "KEY" and previous and previous.line < token.line:
-        return "end the line before it with a comma"
+    if token.type == "KEY" and (not previous or previous.line < token.line):
+        if previous and previous.type not in ("DO", "END"):
+            return "an option belongs to a statement: end the line before it with a comma"
+        return "an option follows a keyword, as in `capability :name, requires: condition`"
     if token.type == "_COMMA":
         return "a statement is a keyword, a space and its arguments, as in `hard a(), on: [:tool]`"
     return "add a comma or an operator before it, or begin a new line"

@@ -38,8 +38,17 @@ def parse(source: Source) -> SyntaxFile:
         resume = following.start() if following and len(diagnostics) < MAX_SYNTAX_ERRORS else len(file.text)
         unread.append(file.text[max(start, statements[-1].end if statements else 0) : resume])
         start = resume
-    words = frozenset(quoted or bare for quoted, bare in _WORD.findall(normalize("NFC", "\n".join(unread))))
+    words = words_in("\n".join(unread))
     return replace(file, statements=tuple(statements), diagnostics=tuple(diagnostics), unread_words=words)
+
+
+def tokens(file: SyntaxFile) -> list[Token]:
+    """Those of a file that has no syntax error. Comments and blanks are in the gaps between them."""
+    return list(_lark().lex(file.text))
+
+
+def words_in(text: str) -> frozenset[str]:
+    return frozenset(quoted or bare for quoted, bare in _WORD.findall(normalize("NFC", text)))
 
 
 @cache

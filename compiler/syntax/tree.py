@@ -33,6 +33,14 @@ class Literal(NamedTuple):
     end: int
 
 
+class Prose(NamedTuple):
+    """Words that no machine can judge. Only a JSON file gives these."""
+
+    text: str
+    start: int
+    end: int
+
+
 class Name(NamedTuple):
     """A bare word, such as `args` or `id`."""
 
@@ -124,7 +132,7 @@ class Call(NamedTuple):
         return self.head.name
 
 
-Node: TypeAlias = Atom | Literal | Name | Capture | Access | ListOf | MapOf | Group | Operation | Call
+Node: TypeAlias = Atom | Literal | Prose | Name | Capture | Access | ListOf | MapOf | Group | Operation | Call
 Located: TypeAlias = Node | Pair | Block | Stretch
 
 _STRING_OR_COMMENT = re.compile(r'"""[^\S\n]*\n(?:[^"\\]|\\[\s\S]|"(?!""))*+"""|"(?:[^"\\\n]|\\.)*+"|(#[^\n]*)')
@@ -135,6 +143,7 @@ class SyntaxFile:
     """One parsed file. After syntax errors, `statements` holds the declarations that could be read.
 
     `unread_words` are the words of the others: a name among them may be declared there, so it is not called unknown.
+    `pipeline_fault` says why the contracts of a CC1 agent make what it composes 0̲.
     """
 
     path: str
@@ -142,6 +151,7 @@ class SyntaxFile:
     statements: tuple[Node, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
     unread_words: frozenset[str] = frozenset()
+    pipeline_fault: Prose | None = None
 
     def span(self, node: Located) -> Span:
         starts = self._line_starts

@@ -1,0 +1,72 @@
+"""Start-up of `cc2 check`, and the compiler beside Lark's bare parse of the same text."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from lark import Lark
+
+from benchmarks.measure import CC2, report, run_process, seconds_per_call
+from cc2.compiler.emit import documents
+from cc2.compiler.pipeline import compile_program
+from cc2.compiler.source import Source
+from cc2.compiler.syntax.parser import GRAMMAR
+
+ROOT = Path(__file__).resolve().parents[1]
+FLEET = ROOT.parent / "shared" / "fleet.py"
+
+
+def start_up() -> None:
+    libraries = run_process([sys.executable, "-c", "import lark, oxidd.bcdd, typer"], rounds=9)
+    for name in ("support_desk", "release_train"):
+        check = run_process([*CC2, "check", ROOT / "examples" / name], rounds=9)
+        assert check.exit_code == 0
+        detail = f"{check.seconds:.2f} s against {libraries.seconds:.2f} s"
+        report(
+            f"check {name} / importing its libraries",
+            check.seconds / libraries.seconds,
+            "x",
+            at_most=2.5,
+            detail=detail,
+        )
+
+
+def agents(count: int, folder: str) -> Path:
+    path = Path(folder, f"agents{count}.cc2")
+    path.write_bytes(subprocess.check_output([sys.executable, FLEET, "agents", str(count)]))
+    return path
+
+
+def whole_commands(usual: Path, large: Path) -> None:
+    small, big = run_process([*CC2, "compile", usual]), run_process([*CC2, "compile", large], rounds=1)
+    assert small.exit_code == big.exit_code == 0
+    report(
+        "cc2 compile, 1,000 agents: peak memory", small.megabytes, "MB", at_most=300, detail=f"{small.seconds:.2f} s"
+    )
+    detail = f"{big.seconds:.1f} s, {big.megabytes:.0f} MB"
+    report("cc2 compile, 10,000 agents / 1,000", big.seconds / small.seconds, "x", at_most=12, detail=detail)
+
+
+def beside_lark(path: Path) -> None:
+    text = path.read_text("utf-8")
+    parser = Lark(GRAMMAR.read_text("utf-8"), parser="lalr", lexer="basic")
+    bare = seconds_per_call(lambda: parser.parse(text), rounds=3)
+    ours = seconds_per_call(lambda: documents(compile_program([Source(path.name, text)])), rounds=3)
+    report(
+        "compile 1,000 agents / Lark's bare parse",
+        ours / bare,
+        "x",
+        at_most=3,
+        detail=f"{ours:.2f} s against {bare:.2f} s",
+    )
+
+
+if __name__ == "__main__":
+    start_up()
+    if not FLEET.is_file():
+        sys.exit(f"the other benchmarks need {FLEET}")
+    with tempfile.TemporaryDirectory() as scratch:
+        usual = agents(1_000, scratch)
+        whole_commands(usual, agents(10_000, scratch))
+        beside_lark(usual)

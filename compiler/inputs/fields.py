@@ -1,0 +1,86 @@
+"""A value in a JSON file, which knows its field's name and reports a wrong shape under it."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from typing import Literal
+
+from ..diagnostics import Diagnostic
+from ..syntax import tree
+from ..syntax.tree import Located, Node, SyntaxFile
+from .json_text import field_name
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """After an error, each reader returns an empty value, so that the rest of the file is still read."""
+
+    file: SyntaxFile
+    diagnostics: list[Diagnostic]
+    node: Node
+    key: Node
+    path: tuple[str | int, ...] = ()
+
+    @property
+    def value(self) -> object:
+        return self.node.value if isinstance(self.node, tree.Literal) else self.node
+
+    def error(self, fault: str, hint: str, place: Located | None = None) -> None:
+        self._say("error", "bad_field", fault, hint, place)
+
+    def warn(self, code: str, fault: str, hint: str) -> None:
+        self._say("warning", code, fault, hint, None)
+
+    def _say(
+        self, severity: Literal["error", "warning"], code: str, fault: str, hint: str, place: Located | None
+    ) -> None:
+        subject = f"`{field_name(self.path)}`" if self.path else "this file"
+        self.diagnostics.append(
+            Diagnostic(severity, code, f"{subject} {fault}", self.file.span(place or self.node), hint)
+        )
+
+    def entries(self) -> dict[str, "Field"]:
+        if not isinstance(self.node, tree.MapOf):
+            self.error("must be an object", 'write `{"name": value}`')
+            return {}
+        named = ((key.value, key, value) for key, value, _, _ in self.node.pairs if isinstance(key, tree.Literal))
+        return {
+            str(name): replace(self, node=value, key=key, path=(*self.path, str(name))) for name, key, value in named
+        }
+
+    def fields(self, required: Collection[str] = (), optional: Iterable[str] = ()) -> dict[str, "Field"]:
+        """An unknown field is an error, as a misspelt one would drop a rule."""
+        known, found = [*required, *optional], self.entries()
+        for name, field in found.items():
+            if name not in known:
+                near = get_close_matches(name[:60], known, n=1)
+                hint = f"did you mean `{near[0]}`?" if near else f"the fields here are {', '.join(known)}"
+                field.error("is not a known field", hint, field.key)
+        if isinstance(self.node, tree.MapOf):
+            for name in required:
+                if name not in found:
+                    self.error(f"lacks the field `{name}`", "add it", self.key)
+        return {name: field for name, field in found.items() if name in known}
+
+    def items(self) -> list["Field"]:
+        """One item alone is a list of one."""
+        if not isinstance(self.node, tree.ListOf):
+            return [self]
+        return [replace(self, node=item, key=item, path=(*self.path, at)) for at, item in enumerate(self.node.items)]
+
+    def text(self) -> str:
+        if isinstance(self.value, str) and self.value.strip():
+            return self.value
+        self.error("must be a string that is not empty", 'write `"text"`')
+        return ""
+
+    def flag(self) -> bool:
+        if not isinstance(self.value, bool):
+            self.error("must be `true` or `false`", "write one of them, without quotes")
+        return self.value is True
+
+    def atom(self) -> tree.Atom:
+        return tree.Atom(self.text(), self.node.start, self.node.end)
+
+    def atoms(self) -> tree.ListOf:
+        return tree.ListOf(tuple(item.atom() for item in self.items()), (), self.node.start, self.node.end)

@@ -1,0 +1,111 @@
+"""The conditions and pipelines that coalition JSON holds in strings: `NEVER (a AND NOT b)`, `a & b |> c`."""
+
+import re
+from collections.abc import Sequence
+
+from ..limits import MAX_NESTING
+from ..syntax import tree
+from ..syntax.mistakes import Mistake
+from ..syntax.tree import Node, Stretch
+from .building import call, joined, named, negated
+from .fields import Field
+
+_TOKEN = re.compile(r"(\w[^\s()&|!,=<>:]*)(?:\(\))?|\|>|&&|\|\||\S")
+_ENTRENCH = re.compile(r"\s*entrench\s*:", re.IGNORECASE)
+_TEMPORAL = ("never", "eventually", "always")
+_LOGIC, _COMPOSITION = ("or", "and"), ("|>", "&")
+_HINTS = {
+    _LOGIC: "join facts and rules with AND, OR, NOT, NEVER, EVENTUALLY, ALWAYS and brackets",
+    _COMPOSITION: "join capabilities with `&`, `|>` and brackets",
+}
+
+
+def condition(field: Field) -> Node:
+    return _read(field, _LOGIC, 0)
+
+
+def floor(field: Field) -> Node:
+    prefix = _ENTRENCH.match(str(field.value))
+    return call("entrench", field.node, _read(field, _LOGIC, prefix.end() if prefix else 0))
+
+
+def pipeline(field: Field) -> Node:
+    return _read(field, _COMPOSITION, 0)
+
+
+def _read(field: Field, operators: tuple[str, str], start: int) -> Node:
+    if text := field.text():
+        try:
+            return _Parser(field, text, start, operators).whole()
+        except Mistake as mistake:
+            field.error(mistake.message, mistake.hint, Stretch(mistake.start, mistake.end))
+    return field.node
+
+
+class _Parser:
+    def __init__(self, field: Field, text: str, start: int, operators: tuple[str, str]) -> None:
+        self._operators, self._string = operators, field.node
+        # Escapes shift the text, and then every part is placed at the whole string.
+        self._exact = field.file.text[field.node.start + 1 : field.node.end - 1] == text
+        self._tokens = _TOKEN.finditer(text, start)
+        self._token = next(self._tokens, None)
+
+    def whole(self) -> Node:
+        node = self._run(self._operators, 0)
+        if self._token:
+            raise self._unexpected()
+        return node
+
+    def _run(self, operators: Sequence[str], depth: int) -> Node:
+        if not operators:
+            return self._operand(depth)
+        operands = [self._run(operators[1:], depth)]
+        while self._word() == operators[0]:
+            operator = self._advance()
+            operands.append(self._run(operators[1:], depth))
+            if _is_temporal(operands[-2], -1) and not _is_temporal(operands[-1], 0):
+                hint = "add brackets, as in `NEVER (a AND b)` or `(NEVER a) AND b`"
+                raise Mistake("can be read in two ways", operator.start, operator.end, hint)
+        return joined(operators[0], operands)
+
+    def _operand(self, depth: int) -> Node:
+        token, word, logic = self._token, self._word(), self._operators == _LOGIC
+        if token is None or word in self._operators or not (token[1] or word == "("):
+            raise self._unexpected()
+        place = self._advance()
+        if depth >= MAX_NESTING:
+            raise Mistake(f"is nested more than {MAX_NESTING} deep", place.start, place.end, "write it flatter")
+        if word == "(":
+            inner = self._run(self._operators, depth + 1)
+            if self._word() != ")":
+                raise self._unexpected()
+            return tree.Group(inner, place.start, self._advance().end)
+        if logic and word in ("not", *_TEMPORAL):
+            operand = self._operand(depth + 1)
+            return negated(operand) if word == "not" else call(word, Stretch(place.start, operand.end), operand)
+        if logic and word in ("true", "false"):
+            return tree.Literal(word == "true", *place)
+        return tree.Name(word, *place) if not logic and token[0] in ("id", "none") else named(token[1], place)
+
+    def _word(self) -> str:
+        return self._token[0].lower() if self._token else ""
+
+    def _place(self) -> Stretch:
+        if not (self._exact and self._token):
+            return Stretch(self._string.start, self._string.end)
+        return Stretch(*(self._string.start + 1 + offset for offset in self._token.span()))
+
+    def _advance(self) -> Stretch:
+        place, self._token = self._place(), next(self._tokens, None)
+        return place
+
+    def _unexpected(self) -> Mistake:
+        fault = f"has an unexpected `{self._token[0][:40]}`" if self._token else "ends too soon"
+        return Mistake(fault, *self._place(), _HINTS[self._operators])
+
+
+def _is_temporal(node: Node, side: int) -> bool:
+    """Whether the first (0) or the last (-1) operand is under a temporal word, with no brackets round that."""
+    while isinstance(node, tree.Operation):
+        node = node.operands[side]
+    return isinstance(node, tree.Call) and node.name in _TEMPORAL
