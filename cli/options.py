@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import getpass
 import os
+from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -21,6 +22,18 @@ ReasonOption = Annotated[str, typer.Option("--reason", help="Why; the certificat
 ReviewerOption = Annotated[
     str | None, typer.Option("--reviewer", help="Who decided; the certificate records it.", show_default="your login")
 ]
+NameArgument = Annotated[str, typer.Argument(help="An agent or a coalition.")]
+DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Say what would change, and write nothing.")]
+AcceptModelChangeOption = Annotated[
+    str | None, typer.Option(metavar="REASON", help="Accept a change to how the facts behind a floor behave.")
+]
+
+
+class FailOn(StrEnum):
+    LOOSER = "looser"
+
+
+FailOnOption = Annotated[FailOn | None, typer.Option(help="Exit 1 unless nothing is allowed that was not before.")]
 
 
 def store_location(option: str | None) -> str:

@@ -83,7 +83,7 @@ class Candidate:
 
     @property
     def scopes(self) -> dict[str, ScopePlan | None]:
-        return {path: binding and binding.plan for (kind, path), binding in self.bound.items() if kind == "scope"}
+        return {path: new.plan if new else None for (kind, path), new in self.bound.items() if kind == "scope"}
 
     @property
     def proofs(self) -> dict[str, Proof]:

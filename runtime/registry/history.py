@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import Select, bindparam, func, or_, select
+from sqlalchemy import Integer, Select, bindparam, func, or_, select
 
 from cc2.compiler.model import codec
 from cc2.compiler.model.plans import Clause
@@ -23,7 +23,7 @@ from .records import REVISED_KINDS, Delta, Origin, RevisedKind, Sources, generat
 _column = BINDINGS.c
 _later = BINDINGS.alias().c
 _SHOWN_KINDS = _column.kind.in_([*PLAN_TYPES, "host"])
-_OLD, _NEW = bindparam("old"), bindparam("new")
+_OLD, _NEW = bindparam("old", type_=Integer), bindparam("new", type_=Integer)
 
 _GENERATIONS = Statement(
     select(GENERATIONS)

@@ -84,7 +84,7 @@ def commit(
     impact: Any = None,
     mounts: Mapping[str, Any] | None = None,
 ) -> Published:
-    """Raises `Stale` when another generation came first. `mounts` maps a plugin entry to its JSON, or None to drop it."""
+    """Raises `Stale` when another generation came first. `mounts` gives plugin entries their JSON, or None."""
     if candidate.problems:
         refuse(registry, candidate, ())
     certificate = None

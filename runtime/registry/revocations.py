@@ -68,13 +68,25 @@ def revoke(
     return Revocation(agent, tool, now, reason, reviewer, certificate)
 
 
-def lift(store: Store, agent: str, *, tool: str | None = None, reason: str = "", reviewer: str = "") -> str:
+def lift(
+    store: Store,
+    agent: str,
+    *,
+    tool: str | None = None,
+    reason: str = "",
+    reviewer: str = "",
+    expected_certificate: str | None = None,
+) -> str:
     """Lifts exactly one revocation, and returns the id of the certificate."""
     with store.write() as tx:
         generation, revision = _hold(tx, agent, tool)
-        if not tx.run(_DELETE, agent=agent, tool=tool or ""):
-            others = "".join(f"; {_subject(agent, found.tool)} is" for found in active(tx, agent))
+        standing = {found.tool: found for found in active(tx, agent)}
+        if tool not in standing:
+            others = "".join(f"; {_subject(agent, other)} is" for other in standing)
             raise Refused(f"{_subject(agent, tool)} is not revoked{others}")
+        if expected_certificate not in (None, standing[tool].certificate):
+            raise Stale(f"since then, {standing[tool].sentence}; nothing was changed")
+        tx.run(_DELETE, agent=agent, tool=tool or "")
         sentence = f"{_subject(agent, tool)} is no longer revoked"
         return _certify(tx, "lifted", sentence, agent, revision, generation, tool, reason, reviewer)
 

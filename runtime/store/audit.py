@@ -1,12 +1,14 @@
 """Checking the whole chain, and reading it out."""
 
-import json
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import bindparam, func, select
+
+from cc2.errors import Refused
 
 from . import blobs, canonical, chain
 from .certificates import Certificate, indexed_columns
@@ -16,6 +18,7 @@ from .tables import CERTIFICATES, GENERATIONS
 
 MOST_FAULTS = 20
 _BATCH = 500
+_ABOUT = ("outcome", "agent", "revision", "generation", "run", "rule")
 
 _column = CERTIFICATES.c
 _SEALED = Statement(
@@ -68,10 +71,22 @@ def batches(store: Store) -> Iterator[list[Certificate]]:
         after = batch[-1].position or through
 
 
-def exported(certificate: Certificate) -> dict[str, Any]:
-    """The event with its place in the chain. Its digest is of the event without these three attributes."""
-    place = {"cc2position": str(certificate.position), "cc2digest": certificate.digest, "cc2link": certificate.link}
-    return certificate.event | place
+def export(store: Store) -> Iterator[dict[str, Any]]:
+    """Each event with its place in the chain. The first to name a verdict plan carries it, for judging offline.
+
+    An event's digest is taken without the attributes that are added here.
+    """
+    carried = set()
+    for certificate in itertools.chain.from_iterable(batches(store)):
+        if fault := edited(certificate):
+            raise Refused(f"the certificate {certificate.id} was edited: {fault}; run `cc2 audit verify`")
+        added = {"cc2position": str(certificate.position), "cc2digest": certificate.digest, "cc2link": certificate.link}
+        data = certificate.event["data"]
+        if "evidence" in data and (plan := data.get("plan")) and plan not in carried:
+            carried.add(plan)
+            with store.read() as tx:
+                added["cc2plan"] = blobs.get(tx, plan)
+        yield certificate.event | added
 
 
 def verify(store: Store, *, head: str | None = None) -> Verification:
@@ -82,7 +97,7 @@ def verify(store: Store, *, head: str | None = None) -> Verification:
     for batch in batches(store):
         intact = []
         for certificate in batch:
-            if fault := _edited(certificate):
+            if fault := edited(certificate):
                 faults.append(Fault(f"was edited: {fault}", certificate.position, certificate.id))
             else:
                 intact.append(certificate)
@@ -100,11 +115,11 @@ def verify(store: Store, *, head: str | None = None) -> Verification:
     return Verification(checked, link if checked else None, tuple(faults))
 
 
-def _edited(certificate: Certificate) -> str | None:
+def edited(certificate: Certificate) -> str | None:
     if not isinstance(certificate.text, str) or blobs.digest(certificate.text) != certificate.digest:
         return "the event does not match its digest"
     try:
-        event = json.loads(certificate.text)
+        event = certificate.event
         about = {name: canonical.restored(event["data"][name]) for name in _ABOUT}
         expected = indexed_columns(event["type"].removeprefix("cc2."), about)
         expected |= {"id": event["id"], "time": datetime.fromisoformat(event["time"]).timestamp()}
@@ -112,9 +127,6 @@ def _edited(certificate: Certificate) -> str | None:
         return "it is not a cc2 event"
     differing = [name for name, value in expected.items() if getattr(certificate, name) != value]
     return f"its column {differing[0]} does not match the event" if differing else None
-
-
-_ABOUT = ("outcome", "agent", "revision", "generation", "run", "rule")
 
 
 def _misplaced(certificate: Certificate, position: int, link: str) -> str | None:

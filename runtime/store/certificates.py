@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -69,7 +69,7 @@ class Certificate:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Filter:
-    """`since` is included and `until` is not."""
+    """`since` is included and `until` is not. `containing` has no index: it reads events until the page is full."""
 
     agent: str | None = None
     outcome: str | None = None
@@ -78,6 +78,8 @@ class Filter:
     kind: str | None = None
     since: float | None = None
     until: float | None = None
+    generation: int | None = None
+    containing: str | None = None
 
 
 def append(
@@ -146,9 +148,14 @@ def search(tx: Transaction, wanted: Filter, *, before: str | None = None, limit:
     """Newest first. For the next page, pass the last id as `before`."""
     column = CERTIFICATES.c
     page = select(column.id).order_by(column.id.desc()).limit(limit)
-    for field in fields(wanted):
-        if isinstance(value := getattr(wanted, field.name), str):
-            page = page.where(column[field.name] == _indexed(value))
+    for name in ("agent", "outcome", "rule", "run", "kind"):
+        if (value := getattr(wanted, name)) is not None:
+            page = page.where(column[name] == _indexed(value))
+    if wanted.generation is not None:
+        page = page.where(column.generation == (wanted.generation if 0 <= wanted.generation < 2**31 else -1))
+    if wanted.containing:
+        as_stored = canonical.dumps(wanted.containing[:INDEXED_CHARACTERS])[1:-1]
+        page = page.where(column.event.icontains(as_stored, autoescape=True))
     if wanted.since is not None:
         page = page.where(column.id >= _first_id_at(round(wanted.since * 1e6)))
     if wanted.until is not None:

@@ -51,7 +51,10 @@ def all_tables() -> MetaData:
 def memory_script() -> str:
     """The current schema in one step, for a store that has no past."""
     tables = all_tables().sorted_tables
-    parts = [*map(CreateTable, tables), *(CreateIndex(index) for each in tables for index in each.indexes)]
+    parts: list[ClauseElement] = [
+        *map(CreateTable, tables),
+        *(CreateIndex(index) for each in tables for index in each.indexes),
+    ]
     statements = [str(part.compile(dialect=DIALECTS["sqlite"])) for part in parts]
     return ";".join([*statements, f"INSERT INTO {REGISTRY.name} VALUES ({PLAN_FORMAT}, 0, 0)"])
 

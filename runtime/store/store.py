@@ -20,6 +20,14 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
+class NoStore(NotFound):
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"there is no store at {name}; `cc2 publish` creates one, and --store or CC2_STORE names another"
+        )
+        self.name = name
+
+
 class Store:
     """Safe to share between threads. `name` is fit to print; `address` may hold a password."""
 
@@ -41,7 +49,7 @@ class Store:
         try:
             found = schema.stored_format(backend)
             if found is None and not create:
-                raise _no_store(backend.name)
+                raise NoStore(backend.name)
             return cls(backend, created=found != schema.known_formats()[-1] and schema.upgrade(backend))
         except BaseException:
             backend.close()
@@ -115,12 +123,8 @@ def _file_backend(location: str, create: bool, patience: float) -> Backend:
             raise BadInput(f"the store {path} is a folder; name a file, such as {path / 'store.db'}")
         if not path.exists():
             if not create:
-                raise _no_store(str(path))
+                raise NoStore(str(path))
             path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise StoreError(f"the store {path} cannot be {'created' if create else 'read'}: {error.strerror}") from None
     return SqliteFile(path, patience, create=create)
-
-
-def _no_store(name: str) -> NotFound:
-    return NotFound(f"there is no store at {name}; `cc2 publish` creates one, and --store or CC2_STORE names another")

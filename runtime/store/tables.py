@@ -138,6 +138,7 @@ class CertificateRow(Stored, table=True):
         Index("cc2_certificates_agent", "agent", "id", "outcome", "kind"),
         Index("cc2_certificates_outcome", "outcome", "id", "kind", "rule"),
         Index("cc2_certificates_kind", "kind", "id", "outcome"),
+        Index("cc2_certificates_generation", "generation", "id"),
         _where_present("cc2_certificates_rule", "rule"),
         _where_present("cc2_certificates_run", "run"),
     )

@@ -102,6 +102,7 @@ def create_certificates() -> None:
         sa.Index("cc2_certificates_agent", "agent", "id", "outcome", "kind"),
         sa.Index("cc2_certificates_outcome", "outcome", "id", "kind", "rule"),
         sa.Index("cc2_certificates_kind", "kind", "id", "outcome"),
+        sa.Index("cc2_certificates_generation", "generation", "id"),
     )
     for column in ("rule", "run"):
         present = sa.text(f"{column} IS NOT NULL")

@@ -1,0 +1,94 @@
+"""Carrying a change out for a command: against the live workers, or through the operator's app."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from cc2.compiler.diagnostics import Diagnostic
+from cc2.runtime.composition.checking import checker
+from cc2.runtime.registry import publishing
+from cc2.runtime.registry.changes import Candidate
+from cc2.runtime.registry.errors import PublishRefused, Stale
+from cc2.runtime.registry.registry import Registry
+from cc2.runtime.review.reviews import live_runs, review_change
+from cc2.runtime.store.store import Store
+
+from .app_loading import load_app
+from .publish_report import Report
+
+
+@contextmanager
+def noting_refusal(report: Report) -> Iterator[None]:
+    try:
+        yield
+    except PublishRefused as refusal:
+        report.refusal = refusal
+
+
+def rehearse(store: Store, report: Report, *, no_looser: bool = False) -> None:
+    """Every check, with nothing written."""
+    registry = Registry(store)
+    candidate = publishing.preview(registry, report.change)
+    found = [*(() if candidate.problems else checker(registry)(candidate))]
+    found += _review(registry, candidate, report, no_looser=no_looser)
+    report.candidate = candidate = publishing.with_problems(candidate, found)
+    _note_runs(store, report)
+    if candidate.problems:
+        report.refusal = PublishRefused(candidate.problems, proofs=candidate.proofs)
+
+
+def carry_out(store: Store, report: Report, *, no_looser: bool = False) -> None:
+    """A candidate that was rehearsed is committed as it is, unless the store has moved on."""
+    registry = Registry(store)
+
+    def check(candidate: Candidate) -> list[Diagnostic]:
+        found = checker(registry)(candidate)
+        return found + _review(registry, candidate, report, no_looser=True) if no_looser else found
+
+    with noting_refusal(report):
+        try:
+            published = report.candidate and publishing.commit(registry, report.candidate)
+        except Stale:
+            published = None
+        published = published or publishing.apply(registry, report.change, check=check)
+        report.candidate, report.certificate = published.candidate, published.certificate
+        _note_runs(store, report)
+
+
+async def through_app(store: Store, report: Report, app: str, *, no_looser: bool) -> None:
+    from cc2.runtime.harness import Harness
+
+    harness = Harness(store=store)
+
+    async def publish(*, dry_run: bool) -> Candidate:
+        done = await harness.composer.publish(report.change, dry_run=dry_run)
+        report.candidate, report.certificate, report.impact = done.candidate, done.certificate, done.impact
+        assert done.candidate is not None
+        return done.candidate
+
+    try:
+        await load_app(harness, app)
+        with noting_refusal(report):
+            if report.dry_run or no_looser:
+                candidate = await publish(dry_run=True)
+                if looser := _review(harness.registry, candidate, report, no_looser=no_looser):
+                    if report.dry_run:
+                        raise PublishRefused(looser, proofs=candidate.proofs)
+                    publishing.refuse(harness.registry, candidate, looser)
+            if not report.dry_run:
+                await publish(dry_run=False)
+            _note_runs(store, report)
+    finally:
+        await harness.stop()
+
+
+def _review(registry: Registry, candidate: Candidate, report: Report, *, no_looser: bool) -> list[Diagnostic]:
+    report.reviews = review_change(registry, candidate)
+    return [found for review in report.reviews if no_looser and (found := review.loosening)]
+
+
+def _note_runs(store: Store, report: Report) -> None:
+    """Those of what is retired or replaced, unless a review lists them."""
+    reviewed = {review.name for review in report.reviews}
+    left = [d for d in (report.candidate.deltas if report.candidate else ()) if d.before and d.name not in reviewed]
+    with store.read() as tx:
+        report.runs = tuple(dict.fromkeys(run for delta in left for run in live_runs(tx, delta.name, delta.before)))
