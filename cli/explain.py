@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .options import JsonOption, StoreOption, open_store, print_json
+from .options import StoreOption, open_store
+from .output import Json, echo, print_json
 
 if TYPE_CHECKING:
     from cc2.runtime.composition.explanations import AgentExplanation, CoalitionExplanation
@@ -19,7 +20,7 @@ def explain(
         str, typer.Argument(metavar="NAME[@REV]", help="An agent or a coalition, or a scope's path such as /office.")
     ],
     store: StoreOption = None,
-    as_json: JsonOption = False,
+    as_json: Json = False,
 ) -> None:
     """Show what an agent is made of: its scope, plugins, tools, providers, requirements and rules."""
     from cc2.compiler.rendering import inert
@@ -32,7 +33,7 @@ def explain(
         print_json(found.to_dict())
         return
     text = found.to_text(config_keys=True) if isinstance(found, AgentExplanation) else found.to_text()
-    typer.echo("\n".join(map(inert, text.split("\n"))))
+    echo("\n".join(map(inert, text.split("\n"))))
 
 
 def _find(registry: Registry, written: str) -> AgentExplanation | CoalitionExplanation | ScopeReport:

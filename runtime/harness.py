@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable, Iterable, Mapping
+from itertools import count
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
@@ -41,6 +42,8 @@ class Harness:
         self, *, store: StrPath | Store | None = None, secrets: SecretProvider | None = None, lease_seconds: float = 15
     ) -> None:
         """`store` is a file path, a database URL or an open store. Without one, the state is kept in memory."""
+        if not lease_seconds > 0:
+            raise InvalidSpec(f"lease_seconds must be above 0, not {lease_seconds}")
         self._owns_store = not isinstance(store, Store | None)
         self.store = (
             Store.in_memory() if store is None else store if isinstance(store, Store) else Store.open(os.fspath(store))
@@ -53,6 +56,7 @@ class Harness:
         self.runs = Runs(self.composer)
         self.agents = Agents(self.composer, self.runs)
         self.diagnostics = Diagnostics(self.composer)
+        self._hook_numbers = count(1)
 
     async def start(self) -> None:
         await self.composer.start()
@@ -110,9 +114,7 @@ class Harness:
 
     def add_hook(self, point: HookPoint, function: Callable[..., Any]) -> str:
         """Adds a hook for every agent, and returns the name of its entry."""
-        number = len(taken := self.composer.host)
-        while (name := f"hook:{number:04}:{point}") in taken:
-            number += 1
+        name = f"hook:{next(self._hook_numbers):04}:{point}"
         self.composer.set_hosted(name, host.added_hook(name, point, function))
         return name
 
@@ -144,10 +146,11 @@ class Harness:
         accept_model_change: str | None = None,
         reason: str = "",
         reviewer: str = "",
+        contracts: StrPath | None = None,
         limits: ProofLimits | None = None,
     ) -> Reconciled:
         """Compiles, proves, mounts and publishes the files, which are the store's whole program."""
-        compilation = await asyncio.to_thread(lambda: analyze(read_sources(paths)))
+        compilation = await asyncio.to_thread(lambda: analyze(read_sources(paths, contracts=contracts)))
         change = Change(
             files=compilation.require_program(),
             sources=compilation.sources,

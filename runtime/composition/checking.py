@@ -47,7 +47,7 @@ def checker(registry: Registry) -> Callable[[Candidate], list[Diagnostic]]:
 
     def check(candidate: Candidate) -> list[Diagnostic]:
         with registry.store.read() as tx:
-            announced = {codec.digest(data): data for data in workers.manifests(tx).values() if data is not None}
+            announced = {repr(data): data for data in workers.manifests(tx).values() if data is not None}
             before = Outline(registry, tx, candidate.base)
             outlines = [
                 Outline(

@@ -119,8 +119,7 @@ class Composer:
         self._unsettled = self._unsettled and edits != self.catalog.edits
         if result.changed:
             self.telemetry.event("generation.publish", generation=result.generation_id, mounted=result.mounted)
-        await self._presence.start()
-        self._presence.nudge()
+        await self._presence.update()
         return result
 
     def _catalog_grew(self) -> None:

@@ -39,8 +39,13 @@ class Withholder:
     def __init__(self, redactor: Redactor) -> None:
         self.held: dict[str, object] = {}
         self._redactor = redactor
+        # What is withheld is part of a revision's content, so it must not depend on what else this process has seen.
+        self._own_secrets = Redactor()
 
     def constants(self, owner: str, values: Mapping[str, object]) -> dict[str, ex.Expression]:
+        # The first pass finds the secrets, so that the second withholds any other value that repeats one.
+        for key, value in values.items():
+            self._under(key, value, (owner,))
         return {key: self._under(key, value, (owner,)) for key, value in values.items()}
 
     def _under(self, key: str, value: object, place: tuple[str, ...]) -> ex.Expression:
@@ -58,7 +63,7 @@ class Withholder:
             text = value.get_secret_value()
         if isinstance(text, str):
             for spelling in (text, *_passwords(text), *_AFTER_SCHEME.findall(text)):
-                self._redactor.add(spelling)
+                self._learn(spelling)
         return self._withhold(value, place)
 
     def _constant(self, value: Any, place: tuple[str, ...]) -> ex.Expression:
@@ -74,8 +79,8 @@ class Withholder:
         if kind is str:
             passwords = list(_passwords(value))
             for password in passwords:
-                self._redactor.add(password)
-            return self._withhold(value, place) if passwords or self._redactor.reveals(value) else ex.Text(value)
+                self._learn(password)
+            return self._withhold(value, place) if passwords or self._own_secrets.reveals(value) else ex.Text(value)
         if _is_container(value, place):
             return self._container(value, place, self._under)
         return self._secret(value, place) if hasattr(value, "get_secret_value") else self._withhold(value, place)
@@ -87,6 +92,10 @@ class Withholder:
             keys = tuple(sorted(value))
             return ex.MapOf(keys, tuple(convert(key, value[key], place) for key in keys))
         return ex.ListOf(tuple(convert(str(index), item, place) for index, item in enumerate(value)))
+
+    def _learn(self, secret: str) -> None:
+        self._redactor.add(secret)
+        self._own_secrets.add(secret)
 
     def _withhold(self, value: object, place: tuple[str, ...]) -> ex.Withheld:
         name = sha256(repr(place).encode()).hexdigest()[:24]
@@ -131,8 +140,8 @@ def references(config: Mapping[str, ex.Expression]) -> Iterator[tuple[str, ex.Se
 def fingerprint(value: object) -> Hashable:
     """Equal for withheld values that count as the same: plain ones by value, and objects by identity."""
     if isinstance(value, str | bytes | int | float):
-        return type(value), sha256(repr(value).encode()).digest()
+        return sha256(repr(value).encode()).digest()
     try:
-        return type(value), hash(value), value
+        return hash(value), value
     except TypeError:
         return id(value)

@@ -1,9 +1,12 @@
 """Mounted plugins, shared by every scope and generation that would build the same one."""
 
 import asyncio
+import inspect
 import traceback
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 from cc2.compiler.model.expressions import Secret, Withheld
 from cc2.errors import Cc2Error
@@ -119,7 +122,7 @@ async def _set_up(
     limit = asyncio.timeout(SETUP_SECONDS)
     try:
         async with limit:
-            await settled(recipe.plugin.setup(context))
+            await _call(recipe.plugin.setup, context)
     except TimeoutError:
         if limit.expired():
             raise InvalidSpec(f"its setup took more than {SETUP_SECONDS} s") from None
@@ -128,3 +131,13 @@ async def _set_up(
     if lacking := sorted(recipe.plugin.info.provides.keys() - context.provided.keys()):
         raise InvalidSpec(f"it lists {lacking[0]} in `provides`, but never called context.provide for it")
     return context
+
+
+async def _call(setup: Callable[..., Any], context: PluginContext) -> None:
+    """What follows a `yield` in a setup function is its clean-up."""
+    if inspect.isasyncgenfunction(setup):
+        await context.enter(asynccontextmanager(setup)(context))
+    elif inspect.isgeneratorfunction(setup):
+        await context.enter(contextmanager(setup)(context))
+    else:
+        await settled(setup(context))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,7 @@ from .levels import Entry
 from .manifest import APP_SEEN, MountRecord, Signatures
 from .outline import Recollection
 from .site import Move
+from .stages import Stage
 
 if TYPE_CHECKING:
     from ..registry.changes import Candidate
@@ -61,13 +62,8 @@ class Ledger:
 
     def __init__(self, move: Move) -> None:
         site = move.site
-        self._now = {entry.id: (entry, instance) for entry, instance in _mounted(move)}
-        self._was = {
-            node.entry.id: (node.entry, stage.instances[node.entry.id])
-            for path in move.resolved
-            if (stage := site.stages.get(path)) and stage.view
-            for node in stage.resolved.nodes
-        }
+        self._now = {entry.id: (entry, instance) for entry, instance in mounted_in(move.stages.values())}
+        self._was = {entry.id: (entry, each) for entry, each in mounted_in(map(site.stages.get, move.resolved))}
         fresh = [name for name, (_, instance) in self._now.items() if site.entries.get(name) is not instance]
         self.rewired = in_order(name for name in fresh if self._only_rewired(name))
         self.mounted = in_order({*fresh} - {*self.rewired})
@@ -101,7 +97,7 @@ class Ledger:
         return same_declaration and not self._only_rewired(name)
 
 
-def _mounted(move: Move) -> Iterator[tuple[Entry, Instance]]:
-    for stage in move.stages.values():
-        if stage.view is not None:
+def mounted_in(stages: Iterable[Stage | None]) -> Iterator[tuple[Entry, Instance]]:
+    for stage in stages:
+        if stage and stage.view:
             yield from ((node.entry, stage.instances[node.entry.id]) for node in stage.resolved.nodes)

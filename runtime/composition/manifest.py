@@ -44,7 +44,7 @@ class MountRecord:
 class Manifest:
     """All that one worker has. `loadable` names plugin types in installed packages that it has not needed yet.
 
-    `tools` is keyed by an entry's `declared` digest, since a plugin's tools may depend on its config.
+    `tools` covers the entries that have no mount record. It is keyed by `declared`, as tools may depend on config.
     """
 
     plugin_types: Mapping[str, PluginInfo] = field(default_factory=dict)

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from cc2.compiler.model.plans import ROOT_SCOPE
+from cc2.compiler.model.plans import ROOT_SCOPE, lineage
 
 from ..registry import history
 from ..registry.records import generation_label
@@ -42,6 +42,8 @@ class Mounter:
         self.site = Site()
         self.host: Mapping[str, Hosted] = {}
         self.stopped = False
+        # Counts the moves that mounted plugins for another publisher, who may not have known their tools.
+        self.discoveries = 0
         self._lock = asyncio.Lock()
         self._loans: dict[tuple[int, str | None], _Loan] = {}
         self._left_behind: list[Stage] = []
@@ -66,6 +68,8 @@ class Mounter:
 
     async def acquire(self, generation: int, agent: str | None) -> Lease:
         lease = self._lend_at_once(generation, agent)
+        if lease is None and self.busy:
+            lease = await self._lend_if_unchanged(generation, agent)
         if lease is None:
             async with self.exclusively():
                 if not self.stopped and (self.site.generation is None or generation > self.site.generation):
@@ -80,7 +84,8 @@ class Mounter:
         move = Move(self.site, shift, Supply(self.catalog, self.host, {}))
         try:
             await move.mount(self.stager)
-            self.warn_of_new_problems(move)
+            self.note_new_problems(move)
+            self.discoveries += any(stage.instances for stage in move.stages.values())
             self.adopt(move, generation)
         finally:
             await move.abandon(self.stager)
@@ -112,12 +117,12 @@ class Mounter:
         more = [f"and {len(found) - SHOWN_PROBLEMS} more"] if len(found) > SHOWN_PROBLEMS else []
         return "; ".join([*found[:SHOWN_PROBLEMS], *more]) or None
 
-    def warn_of_new_problems(self, move: Move) -> None:
+    def note_new_problems(self, move: Move) -> None:
         for path, stage in move.stages.items():
             before = self.site.stages.get(path)
             for problem in stage.problems:
                 if problem.path == path and not (before and problem in before.problems):
-                    self.telemetry.warn("scope.unmounted", f"this worker cannot mount {path}: {problem.message}")
+                    self.telemetry.event("scope.unmounted", path=path, message=problem.message)
 
     async def stop(self) -> None:
         """Closes everything, whatever leases are still out."""
@@ -138,6 +143,26 @@ class Mounter:
             raise _refusal(generation, agent, stage)
         stage.holds += 1
         return self._lend(_Loan(stage), generation, agent)
+
+    async def _lend_if_unchanged(self, generation: int, agent: str | None) -> Lease | None:
+        """Spares a run the wait for some other agent's slow mount."""
+        mounted, stage = self.site.generation, self.site.stages.get(self.site.paths.get(agent, ""))
+        if mounted is None or stage is None or stage.view is None:
+            return None
+        unchanged = await self.registry.store.call(self._is_unchanged, stage, mounted, generation)
+        if lease := self._lend_at_once(generation, agent):
+            return lease
+        if not unchanged or self.site.stages.get(stage.resolved.path) is not stage:
+            return None
+        stage.holds += 1
+        return self._lend(_Loan(stage), generation, agent)
+
+    def _is_unchanged(self, stage: Stage, mounted: int, generation: int) -> bool:
+        with self.registry.store.read() as tx:
+            if any(delta.kind == "host" for delta in history.deltas_between(tx, mounted, generation)):
+                return False
+            before, after = (Outline(self.registry, tx, number) for number in (mounted, generation))
+            return all(before.level(path) == after.level(path) for path in lineage(stage.resolved.path))
 
     async def _lend_after_mounting(self, generation: int, agent: str | None) -> Lease:
         if self.stopped:

@@ -1,12 +1,14 @@
 """A worker's row in a shared store, kept fresh, and its following of what other processes publish."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
 
 from cc2.compiler.model import codec
 
 from ..store import chain, workers
-from .ledger import signatures_of
+from .ledger import mounted_in, signatures_of
 from .manifest import Manifest
 from .mounter import Mounter
 
@@ -22,17 +24,25 @@ class Presence:
         self._tasks: list[asyncio.Task[None]] = []
         self._news = asyncio.Event()
         self._announced: Manifest | None = None
-        self._announced_at: Hashable = None
+        self._reporting = asyncio.Lock()
+        self._edits = self._discoveries = 0
 
-    async def start(self) -> None:
-        if self._tasks or self._store.kind == "memory":
+    async def update(self) -> None:
+        """Once this returns, a publisher without an app is checked against all that this worker has registered."""
+        if self._store.kind == "memory":
             return
-        await self._report()
-        # Beats have a task of their own, so that a slow mount cannot make a live worker look dead.
-        loops = {"heartbeat": self._beat, "follower": self._follow}
-        self._tasks = [
-            asyncio.create_task(self._keep_up(name, loop), name=f"cc2 {name}") for name, loop in loops.items()
-        ]
+        # They are done when the event loop that they ran in has ended.
+        if all(task.done() for task in self._tasks):
+            self._news = asyncio.Event()
+            # Beats have a task of their own, so that a slow mount cannot make a live worker look dead.
+            loops = {"heartbeat": self._beat, "follower": self._follow}
+            self._tasks = [
+                asyncio.create_task(self._keep_up(name, loop), name=f"cc2 {name}") for name, loop in loops.items()
+            ]
+        if self._announced is None or self._edits != self._mounter.catalog.edits:
+            await self._attempt("report", self._report)
+        else:
+            self.nudge()
 
     def nudge(self) -> None:
         """Reports soon, not at the next beat."""
@@ -44,28 +54,35 @@ class Presence:
             task.cancel()
         if tasks:
             await asyncio.wait(tasks)
-            try:
-                await self._report()
-                await self._store.call(self._leave)
-            except Exception as error:
-                self._warn("farewell", error)
+            await self._attempt("farewell", self._leave)
         self._announced = None
 
     async def _keep_up(self, name: str, loop: Callable[[], Awaitable[None]]) -> None:
         while True:
-            try:
-                await loop()
-            except Exception as error:
-                self._warn(name, error)
+            await self._attempt(name, loop)
             await asyncio.sleep(RETRY_SECONDS)
 
+    async def _attempt(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await work()
+        except Exception as error:
+            telemetry = self._mounter.telemetry
+            telemetry.warn("worker.failed", f"the worker's {name} failed: {telemetry.redactor.error(error)}")
+
     async def _beat(self) -> None:
+        logged, clock = None, asyncio.get_running_loop().time
+        due = clock() + self._lease / 3
         while True:
             try:
-                async with asyncio.timeout(self._lease / 3):
+                async with asyncio.timeout_at(due):
                     await self._news.wait()
             except TimeoutError:
+                due = clock() + self._lease / 3
                 await self._store.call(chain.seal, self._store)
+                # Not logged sooner, as an app may still be registering what is missing.
+                if (trouble := self._mounter.trouble()) not in (None, logged):
+                    self._mounter.telemetry.warn("worker.failed", f"this worker refuses some runs: {trouble}")
+                logged = trouble
             self._news.clear()
             await self._report()
             # A burst of publishes is reported once.
@@ -88,39 +105,43 @@ class Presence:
 
     async def _report(self) -> None:
         mounter = self._mounter
-        state = (mounter.site.moves, mounter.catalog.edits)
-        manifest = self._announced if self._announced and state == self._announced_at else self._manifest()
-        await self._store.call(self._write, manifest, mounter.site.generation, mounter.trouble())
-        self._announced, self._announced_at = manifest, state
+        async with self._reporting:
+            edits, discoveries, manifest = mounter.catalog.edits, mounter.discoveries, self._announced
+            if manifest is None or (edits, discoveries) != (self._edits, self._discoveries):
+                manifest = await self._manifest()
+            await self._store.call(self._write, manifest, mounter.site.generation, mounter.trouble())
+            self._announced, self._edits, self._discoveries = manifest, edits, discoveries
 
     def _write(self, manifest: Manifest, generation: int | None, problem: str | None) -> None:
         with self._store.write() as tx:
-            if manifest == self._announced and workers.beat(
-                tx, self._id, lease=self._lease, generation=generation, problem=problem
-            ):
-                return
-            workers.announce(tx, self._id, manifest=codec.encode(manifest), lease=self._lease, generation=generation)
-            workers.beat(tx, self._id, lease=self._lease, generation=generation, problem=problem)
+            beat = partial(workers.beat, tx, self._id, lease=self._lease, generation=generation, problem=problem)
+            if manifest != self._announced or not beat():
+                workers.announce(tx, self._id, manifest=codec.encode(manifest), lease=self._lease)
+                beat()
 
-    def _leave(self) -> None:
-        with self._store.write() as tx:
-            workers.leave(tx, self._id)
+    async def _leave(self) -> None:
+        def leave() -> None:
+            with self._store.write() as tx:
+                workers.leave(tx, self._id)
 
-    def _manifest(self) -> Manifest:
-        catalog = self._mounter.catalog
+        await self._report()
+        await self._store.call(leave)
+
+    async def _manifest(self) -> Manifest:
+        def read_records() -> dict[str, Any]:
+            with self._store.read() as tx:
+                return mounter.registry.mounts(tx, mounter.registry.current(tx))
+
+        mounter, catalog = self._mounter, self._mounter.catalog
+        records = await self._store.call(read_records)
         return Manifest(
             plugin_types={name: plugin.info for name, plugin in catalog.types.items()},
             loadable=tuple(sorted(catalog.loadable.keys() - catalog.types.keys())),
             runtimes={name: next(reversed(versions)) for name, versions in catalog.runtimes.items()},
-            host={name: hosted.description for name, hosted in self._mounter.host.items()},
+            host={name: hosted.description for name, hosted in mounter.host.items()},
             tools={
-                node.entry.declared: signatures_of(stage.instances[node.entry.id])
-                for stage in self._mounter.site.stages.values()
-                for node in stage.resolved.nodes
-                if stage.view and not node.entry.hosted
+                entry.declared: signatures_of(instance)
+                for entry, instance in mounted_in(mounter.site.stages.values())
+                if not entry.hosted and records.get(entry.id, {}).get("declared") != entry.declared
             },
         )
-
-    def _warn(self, what: str, error: Exception) -> None:
-        telemetry = self._mounter.telemetry
-        telemetry.warn("worker.failed", f"the worker's {what} failed: {telemetry.redactor.error(error)}")

@@ -8,7 +8,7 @@ from cc2.compiler.model import codec
 from cc2.compiler.model.plans import ROOT_SCOPE, Program
 
 from ..registry import publishing
-from ..registry.changes import Candidate, Change
+from ..registry.changes import Candidate, Change, Published
 from ..registry.errors import PublishRefused, Stale
 from .catalog import Supply
 from .checking import changed_paths, foreseen_problems, overlay_of
@@ -106,11 +106,11 @@ class Publication:
         await self._mount(move, candidate)
         ledger = Ledger(move)
         published = await self._store.call(self._commit, candidate, ledger)
-        mounter.warn_of_new_problems(move)
+        mounter.note_new_problems(move)
         mounter.adopt(move, published.generation)
         mounter.host = self._supply.host
         mounter.catalog.types.update(self.draft.types)
-        mounter.catalog.edits += len(self.draft.types)
+        mounter.catalog.edits += len(self.draft.types) + len(self.draft.host)
         return Reconciled(
             generation=published.generation,
             changed=published.changed,
@@ -198,7 +198,7 @@ class Publication:
             suspects += [draft.only(host=draft.host, types=draft.types, agents=owners)]
         return next(filter(None, suspects), Draft())
 
-    def _commit(self, candidate: Candidate, ledger: Ledger) -> publishing.Published:
+    def _commit(self, candidate: Candidate, ledger: Ledger) -> Published:
         records, unseen = ledger.records(self._registry, candidate)
         if unseen:
             marker = {REBUILT: {"generation": candidate.base + 1, "entries": sorted(unseen)}}

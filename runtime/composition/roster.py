@@ -2,9 +2,9 @@
 
 from cc2.compiler.model import codec
 from cc2.compiler.model.plans import AgentPlan
-from cc2.errors import NotFound, Refused
+from cc2.errors import Refused
 
-from ..registry import history, publishing
+from ..registry import bindings, publishing
 from ..registry.changes import Change
 from ..registry.errors import AgentRetired, PublishRefused
 from ..registry.registry import Registry
@@ -69,7 +69,8 @@ class Roster:
     def refused(self, culprits: Draft) -> None:
         """A revision that was never published may be installed again with other content."""
         for name, plan in culprits.installs.items():
-            if name not in self._draft.agents and self.unpublished.pop((name, plan.revision), None):
+            if name not in self._draft.agents and (name, plan.revision) in self.unpublished:
+                del self.unpublished[name, plan.revision]
                 self._catalog.holdings.get(name, {}).pop(plan.revision, None)
 
     def report_later(self, culprits: Draft, refusal: PublishRefused) -> None:
@@ -92,12 +93,8 @@ class Roster:
 
     def _published(self, name: str, revision: str) -> AgentPlan | None:
         with self._registry.store.read() as tx:
-            try:
-                plan = history.revision(tx, "agent", name, revision).plan
-            except NotFound:
-                return None
-        assert isinstance(plan, AgentPlan)
-        return plan
+            binding = bindings.of_revision(tx, "agent", name, revision, self._registry.current(tx))
+        return None if binding is None else binding.plan
 
     def _is_live(self, name: str) -> bool:
         with self._registry.store.read() as tx:

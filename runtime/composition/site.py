@@ -34,7 +34,6 @@ class Site:
 
     def __init__(self) -> None:
         self.generation: int | None = None
-        self.moves = 0
         self.stages: dict[str, Stage] = {}
         self.paths: dict[str | None, str] = {None: ROOT_SCOPE}
         self.entries: dict[str, Instance] = {}
@@ -66,7 +65,6 @@ class Site:
             self._add(path, stage)
         move.stages = {}
         self.generation = generation
-        self.moves += bool(move.resolved)
         return replaced
 
     def _remove(self, path: str) -> Stage | None:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -66,13 +67,17 @@ class AgentSpec:
                 raise InvalidSpec(f"an AgentSpec's {label} must be a string that is not empty, not {value!r}")
         what = f"agent {self.name}:"
         frozen = {
-            "scope": self.scope or default_scope(self.name),
             "capabilities": _view(self.capabilities, f"{what} capabilities"),
             "tools": _view(self.tools, f"{what} tools"),
             "requires": MappingProxyType(checked_ranges(self.requires, f"{what} requires")),
             "optional": MappingProxyType(checked_ranges(self.optional, f"{what} optional")),
             "providers": MappingProxyType(by_name(_keyed(self.providers, f"{what} providers"), "", what)),
-            "plugins": MappingProxyType(_contributions(self.plugins, what)),
+            "plugins": MappingProxyType(
+                {
+                    name: use.config if use.plugin == name else use
+                    for name, use in _contributions(self.plugins, what).items()
+                }
+            ),
             "metadata": _keyed(self.metadata, f"{what} metadata"),
         }
         for label, value in frozen.items():
@@ -87,12 +92,16 @@ class AgentSpec:
     def identity(self) -> str:
         return f"{self.name}@{self.revision}"
 
+    @cached_property
+    def contributions(self) -> Mapping[str, Contribution]:
+        return _contributions(self.plugins, f"agent {self.name}:")
+
     def to_dict(self) -> dict[str, Any]:
         """Config and metadata appear by key, never by value."""
         return {
             "name": self.name,
             "revision": self.revision,
-            "scope": self.scope,
+            "scope": self.scope or default_scope(self.name),
             "runtime_ref": self.runtime_ref,
             "profile": self.profile,
             "capabilities": None if self.capabilities is None else list(self.capabilities),
@@ -101,7 +110,7 @@ class AgentSpec:
             "optional": dict(self.optional),
             "providers": dict(self.providers),
             "plugins": {
-                name: {"type": use.type, "config_keys": sorted(use.config)} for name, use in self.plugins.items()
+                name: {"type": use.type, "config_keys": sorted(use.config)} for name, use in self.contributions.items()
             },
             "metadata_keys": sorted(self.metadata),
         }
@@ -114,7 +123,7 @@ def plan_of(spec: AgentSpec, redactor: Redactor) -> tuple[AgentPlan, Holdings]:
     withholder = Withholder(redactor)
     plugins = {
         name: PluginUse(type=use.type, config=withholder.constants(agent_entry_id(spec.name, name), use.config))
-        for name, use in spec.plugins.items()
+        for name, use in spec.contributions.items()
     }
     composition = Composition(
         capability_view=None if spec.capabilities is None else tuple(spec.capabilities),
@@ -128,12 +137,12 @@ def plan_of(spec: AgentSpec, redactor: Redactor) -> tuple[AgentPlan, Holdings]:
     plan = AgentPlan(
         name=str(spec.name),
         revision=str(spec.revision),
-        scope=str(spec.scope),
+        scope=str(spec.scope or default_scope(spec.name)),
         runtime=spec.runtime_ref,
         profile=spec.profile,
         composition=composition,
     )
-    given = {name: use.plugin for name, use in spec.plugins.items() if isinstance(use.plugin, Plugin)}
+    given = {name: use.plugin for name, use in spec.contributions.items() if isinstance(use.plugin, Plugin)}
     return plan, Holdings(withholder.held, given)
 
 
@@ -142,7 +151,7 @@ def _check_as_source(spec: AgentSpec) -> None:
     labels = {"revision": spec.revision, "runtime": spec.runtime_ref, "profile": spec.profile, "scope": spec.scope}
     views = {"capabilities": spec.capabilities, "tools": spec.tools}
     lines = [f"view {label}: {_quoted(names)}" for label, names in views.items() if names]
-    lines += [f"plugin {_quoted(use.type)}, as: {_quoted(name)}" for name, use in spec.plugins.items()]
+    lines += [f"plugin {_quoted(use.type)}, as: {_quoted(name)}" for name, use in spec.contributions.items()]
     options = "".join(f", {label}: {_quoted(value)}" for label, value in labels.items() if value is not None)
     lines = [f"agent {_quoted(spec.name)}{options} do", *lines, "end"]
     for found in analyze([Source("AgentSpec", "\n".join(lines))]).diagnostics:
@@ -180,6 +189,7 @@ def _contributions(given: Any, what: str) -> dict[str, Contribution]:
         (name,) = checked_names([key.name if isinstance(key, Plugin) else key], f"{what} plugins")
         if name in contributions:
             raise InvalidSpec(f"{what} the plugin {name} is listed twice; give each a name of its own")
+        config: object
         match value:
             case Plugin():
                 chosen, config = value, {}

@@ -1,7 +1,7 @@
 import json
 import subprocess
 import sys
-from dataclasses import FrozenInstanceError
+from dataclasses import FrozenInstanceError, replace
 
 import pytest
 
@@ -109,7 +109,8 @@ def test_a_spec_is_frozen_and_reports_by_key():
     config = {"region": "value-one", "nested": {"a": 1}}
     made = spec(name="финансы", tools="sheet", plugins={"ledger": config}, metadata={"team": "value-two"})
     config["nested"]["a"] = 2
-    assert made.plugins["ledger"].config["nested"] == {"a": 1}
+    assert made.plugins["ledger"]["nested"] == {"a": 1}
+    assert replace(made, name="other").to_dict() == made.to_dict() | {"name": "other", "scope": "/agents/other"}
     with pytest.raises(FrozenInstanceError):
         made.revision = "2"
     shown = json.dumps(made.to_dict()) + repr(made)

@@ -264,3 +264,25 @@ async def test_under_random_changes_a_plugin_is_open_exactly_while_something_rea
             for lease in current:
                 await lease.release()
     assert len(closed) == len(opened) > 10 and all(closed)
+
+
+async def test_what_follows_a_yield_in_a_setup_is_its_clean_up():
+    seen = []
+
+    @plugin(provides=["database"])
+    async def pool(context):
+        context.provide("database", "open")
+        yield
+        seen.append("pool")
+
+    @plugin(requires=["database"])
+    def user(context):
+        seen.append(context.require("database"))
+        yield
+        seen.append("user")
+
+    async with Harness() as harness:
+        harness.install(pool)
+        harness.install(user)
+        await harness.reconcile()
+    assert seen == ["open", "user", "pool"]

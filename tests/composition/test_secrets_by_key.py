@@ -158,3 +158,13 @@ def test_telemetry_is_bounded_redacted_and_survives_its_sinks():
     assert len(telemetry.events) == KEPT_EVENTS and sink[0] == {"note": MASK}
     assert telemetry.events[-1].attributes["error"] == f"KeyError: '{MASK}'"
     assert MARKER not in repr(telemetry.events)
+
+
+async def test_a_value_that_repeats_a_secret_is_withheld_the_same_way_each_time(harness, journal):
+    journal.register(harness, "ledger", provides=["database"])
+    config = {"address": f"https://ledger.example/{MARKER}", "password": MARKER}
+    for _ in range(2):
+        harness.agents.install(spec(plugins={"ledger": config}))
+        assert config.items() <= (await config_of(harness)).items()
+    with harness.store.read() as tx:
+        assert MARKER not in repr(harness.registry.program(tx, 1))
