@@ -8,7 +8,6 @@ from .scenes import Scene
 from .sides import Drift, Question, Side
 from .solving import Term, any_of, not_
 from .symbolic_gate import Severity, at_end, on_call
-from .symbolic_values import WELL_TYPED
 from .witnesses import Witness
 
 Rules = Sequence[Sequence[Rule]]
@@ -31,7 +30,7 @@ def example(sides: tuple[Side, Side], question: Question, script: Sequence[str |
             play.move()
             continue
         scenes = play.propose(tool)
-        play.problem.wish(WELL_TYPED, *(not_(each.denied) for each in _on_call(play, tool, scenes, rules)))
+        play.problem.require(*(not_(each.denied) for each in _on_call(play, tool, scenes, rules)))
         play.complete(scenes)
     harsher = _harsher(play, question, rules)
     play.wish_declared_costs()

@@ -1,13 +1,13 @@
 """One half of a comparison: is there anything on which the first side is harsher than the second?"""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from ..model import expressions as ex
 from ..model.plans import Capability
 from ..model.verdict_plan import Rule
-from .demands import Demand, demands, other_tool
+from .demands import Demand, demands, other_tool, tools_named
 from .implication import Premises
 from .invariants import remembers
 from .limits import MAX_EXAMPLES_TRIED, Undecided
@@ -54,12 +54,11 @@ class Direction:
         """Each question that could not be settled by proof, with the runs that might show a difference."""
         first, second = self._sides
         named = first.tools | second.tools
-        tools = [*sorted(named, key=lambda tool: (tool not in first.plan.capabilities, tool)), other_tool(named)]
         for behavior in (None, *sorted(name for name, each in first.plan.behaviors.items() if each.clauses)):
             harsh, mild = first.rules(behavior), second.rules(behavior)
             unmatched, timeless = self._unmatched(harsh, mild), _timeless(mild)
             loose = self._loose([rule for rule in unmatched if _monitored(rule)], mild, ends=False)
-            for tool in filter(second.sees, tools):
+            for tool in filter(second.sees, _likeliest_first(first, named, unmatched)):
                 question = Question(behavior, tool)
                 scripts = [script for demand, scripts in loose if demand.sees(tool) for script in scripts]
                 left = [rule for rule in unmatched if not _monitored(rule) and rule.clause.covers(tool)]
@@ -147,6 +146,16 @@ class Direction:
                 if SEVERITIES.index(harsh) > SEVERITIES.index(mild):
                     return Found(question, witness, harsh, mild)
         return None
+
+
+def _likeliest_first(side: Side, named: Collection[str], changed: Sequence[Rule]) -> list[str]:
+    """The first example found is the one shown, and it reads best with a tool that the changed rules are about."""
+    spoken_of = {tool for rule in changed for tool in tools_named(rule.clause.condition)}
+    ranked = sorted(
+        named,
+        key=lambda tool: (tool not in spoken_of, tool not in side.plan.capabilities, -side.capability(tool).cost, tool),
+    )
+    return [*ranked, other_tool(named)]
 
 
 def _monitored(rule: Rule) -> bool:

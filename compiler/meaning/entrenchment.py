@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 from ..diagnostics import Diagnostic
 from ..model.plans import Clause, Program, lineage
@@ -11,9 +12,11 @@ from .demands import demands
 from .fact_models import FactModel
 from .implication import Premises
 from .leanings import leanings
-from .limits import Undecided
+from .limits import MAX_REFUSALS, Undecided
 from .memory import Floor, FloorMemory, Holder
 from .witnesses import Evaluate, Witness
+
+_TOOLS_FOR_EXAMPLES = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +76,7 @@ def check(
     evaluate: Evaluate,
 ) -> Entrenchment:
     review = _Review(program, evaluate)
-    refusals: dict[Floor, Refusal] = {}
+    refusals: list[Refusal] = []
     changes: dict[str, ModelChange] = {}
     entrenched: list[Entrenched] = []
     memory: dict[Holder, FloorMemory] = {}
@@ -81,23 +84,23 @@ def check(
         old, floors = remembered.get(holder, FloorMemory()), review.floors(holder)
         if not floors and not old.floors:
             continue
-        # One weakened floor of a scope is told once, not again for each agent under it.
-        told = [floor for floor in old.floors if floor not in refusals]
-        refusals |= {refusal.floor: refusal for refusal in review.refusals(holder, old, told, floors)}
+        # A scope that still holds the agent answers for its own floors.
+        above = review.scopes_above(holder)
+        settled = {floor for path in above for floor in remembered.get(("scope", path), FloorMemory()).floors}
+        asked = [floor for floor in old.floors if floor not in settled]
+        refusals += islice(review.refusals(holder, old, asked, floors), MAX_REFUSALS - len(refusals))
         for what, change in review.model_changes(holder, old):
             changes.setdefault(what, change)
         entrenched += [Entrenched(holder, floor) for floor in review.first_time(holder, old, floors)]
         if (new := review.model.memory(holder, floors, old)) != old:
             memory[holder] = new
-    return Entrenchment(tuple(refusals.values()), tuple(changes.values()), tuple(entrenched), memory)
+    return Entrenchment(tuple(refusals), tuple(changes.values()), tuple(entrenched), memory)
 
 
 class _Review:
     def __init__(self, program: Program, evaluate: Evaluate) -> None:
         self._program, self._evaluate = program, evaluate
         self.model = FactModel(program)
-        self._premises: dict[object, Premises] = {}
-        self._answers: dict[tuple[int, Clause], Witness | Undecided | None] = {}
 
     def live(self, remembered: Iterable[Holder], asked: Iterable[Holder] | None) -> list[Holder]:
         """Scopes come first, from the root down. A scope that is no longer declared lives while anything is in it."""
@@ -108,16 +111,21 @@ class _Review:
         holders |= {("scope", path) for path in program.scopes} | occupied.intersection(remembered)
         if asked is not None:
             asked = set(asked)
-            homes = (program.agents[name].scope for kind, name in asked & holders if kind == "agent")
-            holders &= asked | {("scope", path) for home in homes for path in lineage(home)}
+            holders &= asked | {("scope", path) for holder in asked & holders for path in self.scopes_above(holder)}
         return sorted(holders, key=lambda holder: (holder[0] != "scope", holder))
+
+    def scopes_above(self, holder: Holder) -> list[str]:
+        kind, name = holder
+        if kind == "coalition":
+            return []
+        return lineage(name)[:-1] if kind == "scope" else lineage(self._program.agents[name].scope)
 
     def floors(self, holder: Holder) -> list[Floor]:
         kind, name = holder
         program = self._program
         if kind == "coalition":
             return _floors(program.coalitions[name].clauses, holder)
-        paths = lineage(name if kind == "scope" else program.agents[name].scope)
+        paths = lineage(name) if kind == "scope" else self.scopes_above(holder)
         scopes = (program.scopes[path] for path in paths if path in program.scopes)
         floors = [floor for scope in scopes for floor in _floors(scope.clauses, ("scope", scope.path))]
         if kind == "agent":
@@ -129,7 +137,9 @@ class _Review:
     def refusals(
         self, holder: Holder, old: FloorMemory, asked: Sequence[Floor], floors: Sequence[Floor]
     ) -> Iterator[Refusal]:
-        for floor, answer in self._not_implied(asked, floors, old):
+        for floor, premises in self._changed(holder, asked, floors, old):
+            if (answer := _counterexample(premises, floor.clause)) is None:
+                continue
             where = " ".join(holder) + (f", behavior {floor.behavior}" if floor.behavior else "")
             if (floor.holder_kind, floor.holder) != holder:
                 where += f", from scope {floor.holder}"
@@ -143,9 +153,8 @@ class _Review:
 
     def first_time(self, holder: Holder, old: FloorMemory, floors: Sequence[Floor]) -> list[Floor]:
         own = [floor for floor in floors if (floor.holder_kind, floor.holder) == holder]
-        if not old.floors:
-            return own
-        return [floor for floor, _ in self._not_implied(own, old.floors, old, quickly=True)]
+        changed = self._changed(holder, own, old.floors, old)
+        return [floor for floor, before in changed if not all(map(before.plainly_implies, demands([floor.clause])))]
 
     def model_changes(self, holder: Holder, old: FloorMemory) -> Iterator[tuple[str, ModelChange]]:
         for leaning, (what, span) in self.model.changes(holder, old):
@@ -153,40 +162,24 @@ class _Review:
             message = f"{what}, which changes what `{floor.text}` ({floor.holder_kind} {floor.holder}) guards"
             yield what, ModelChange(holder, message, span)
 
-    def _not_implied(
-        self, goals: Sequence[Floor], floors: Sequence[Floor], old: FloorMemory, *, quickly: bool = False
-    ) -> Iterator[tuple[Floor, Witness | Undecided]]:
-        """With `quickly`, only a few floors are worth a solver's time, and the rest count as not implied."""
+    def _changed(
+        self, holder: Holder, goals: Sequence[Floor], floors: Sequence[Floor], old: FloorMemory
+    ) -> Iterator[tuple[Floor, Premises]]:
+        """Each goal that is not among the floors word for word, with those of them that apply where it does."""
         kept = {(floor.clause, floor.behavior) for floor in floors}
-        changed = [goal for goal in goals if kept.isdisjoint([(goal.clause, None), (goal.clause, goal.behavior)])]
-        by_behavior: dict[str | None, Premises] = {}
-        for goal in changed:
-            if goal.behavior not in by_behavior:
-                clauses = tuple(floor.clause for floor in floors if floor.behavior in (None, goal.behavior))
-                by_behavior[goal.behavior] = self._premises_of(clauses, old)
-            premises = by_behavior[goal.behavior]
-            if quickly:
-                if not all(map(premises.plainly_implies, demands([goal.clause]))):
-                    yield goal, Undecided()
-            elif (answer := self._answer(premises, goal.clause)) is not None:
-                yield goal, answer
+        premises: dict[str | None, Premises] = {}
+        for goal in goals:
+            if kept.isdisjoint([(goal.clause, None), (goal.clause, goal.behavior)]):
+                if goal.behavior not in premises:
+                    clauses = [floor.clause for floor in floors if floor.behavior in (None, goal.behavior)]
+                    premises[goal.behavior] = self._premises(holder, clauses, old)
+                yield goal, premises[goal.behavior]
 
-    def _premises_of(self, clauses: tuple[Clause, ...], old: FloorMemory) -> Premises:
+    def _premises(self, holder: Holder, clauses: Sequence[Clause], old: FloorMemory) -> Premises:
         doubtful = self._unknown_at_start.union(name for name, fact in old.facts.items() if fact.initially is None)
         private = self._private.union(name for name, fact in old.facts.items() if fact.knowers is not None)
-        key = (clauses, doubtful, private)
-        if key not in self._premises:
-            self._premises[key] = Premises(demands(clauses), doubtful, private, self._evaluate)
-        return self._premises[key]
-
-    def _answer(self, premises: Premises, clause: Clause) -> Witness | Undecided | None:
-        key = (id(premises), clause)
-        if key not in self._answers:
-            try:
-                self._answers[key] = next(filter(None, map(premises.counterexample, demands([clause]))), None)
-            except Undecided as limit:
-                self._answers[key] = limit
-        return self._answers[key]
+        tools = sorted(self.model.capabilities(holder[1]))[:_TOOLS_FOR_EXAMPLES] if holder[0] == "agent" else []
+        return Premises(demands(clauses), doubtful, private, self._evaluate, tools)
 
     @cached_property
     def _unknown_at_start(self) -> frozenset[str]:
@@ -204,6 +197,13 @@ class _Review:
                 return floor.clause.span
         span: Span | None = getattr(getattr(self._program, f"{holder[0]}s").get(holder[1]), "span", None)
         return span
+
+
+def _counterexample(premises: Premises, clause: Clause) -> Witness | Undecided | None:
+    try:
+        return next(filter(None, map(premises.counterexample, demands([clause]))), None)
+    except Undecided as limit:
+        return limit
 
 
 def _floors(clauses: Iterable[Clause], holder: Holder, behavior: str | None = None) -> list[Floor]:

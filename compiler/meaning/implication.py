@@ -22,6 +22,8 @@ class Premises:
     doubtful: Collection[str]
     private: Collection[str]
     evaluate: Evaluate
+    # Tools that an example should rather name than an imaginary one.
+    tools: Collection[str] = ()
 
     @cached_property
     def _given(self) -> frozenset[Demand]:
@@ -41,7 +43,7 @@ class Premises:
             doubtful = set(self.doubtful).union(
                 *(ex.facts_in(p) for p in doubted if isinstance(p, ex.Knows | ex.Belief))
             )
-            return TraceSearch(goal, premises, ends=ends, doubtful=doubtful, private=self.private)
+            return TraceSearch(goal, premises, ends=ends, doubtful=doubtful, private=self.private, tools=self.tools)
 
         relevant = self._relevant(goal)
         if len(relevant) > _FEW_ENOUGH_TO_SHOW:

@@ -7,8 +7,10 @@ MAX_KINDS_OF_STEP = 1024
 MAX_MONITOR_STEPS = 200_000
 MAX_FACTS_TO_ENUMERATE = 10
 MAX_LIST_INSTANCES = 1500
-MAX_WITNESS_LIST = 100_000
+MAX_WITNESS_SIZE = 1_100_000
 MAX_EXAMPLES_TRIED = 200
+# One is enough to refuse a program, and each may take the solver a while.
+MAX_REFUSALS = 10
 
 
 class Undecided(Exception):

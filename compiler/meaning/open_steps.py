@@ -17,6 +17,7 @@ class OpenStep:
         problem = self.problem = stage.problem
         self._tool = problem.count()
         self.is_call = self._tool < len(stage.tools)
+        problem.wish(NO_HISTORY, self._tool != len(stage.tools) - 1)
         self._calling: OnDemand[str, Term] = OnDemand(lambda tool: self._tool == stage.tools.index(tool))
         self._facts: OnDemand[str, FactValue] = OnDemand(lambda name: stage.open_fact(doubtful=name in doubtful))
         self._hidden: OnDemand[str, Term] = OnDemand(lambda name: name in private and self._hideable())
@@ -24,6 +25,7 @@ class OpenStep:
         self._roots: OnDemand[str, Value] = OnDemand(lambda _: stage.values.free())
         self._roots["args"] = self._arguments
         self._past = Past(stage)
+        problem.wish(NO_HISTORY, self._past.calls[stage.tools[-1]] == 0)
         calling = self._calling.__getitem__
         ledger = Ledger.of(self._past).charged(stage, calling, lambda name: stage.values.entry(self._arguments, name))
         self.scene = Scene(stage, self._facts, self._hidden.__getitem__, calling, self._roots, ledger)

@@ -87,7 +87,10 @@ class Solution:
         return Fraction(term if isinstance(term, int) else self.term(term).as_string())
 
     def text(self, term: Term) -> str:
-        value = self.term(term)
+        value = z3.simplify(self.term(self.term(term)))
+        if not z3.is_string_value(value):
+            # z3 leaves a string unbuilt when only its length matters.
+            return ""
         codes = (z3.ctypes.c_uint * z3.Z3_get_string_length(value.ctx_ref(), value.as_ast()))()
         z3.Z3_get_string_contents(value.ctx_ref(), value.as_ast(), len(codes), codes)
         return "".join(map(chr, codes))
@@ -146,8 +149,10 @@ class Problem:
         if (solution := self.solve(*terms)) is None:
             return None
         asked = self._switch(all_of(*terms))
-        ranked = sorted([*wishes, *self._wishes], key=lambda wish: wish[0])
-        switches = [self._switch(term) for _, term in ranked]
+        ranked = sorted(
+            [*(wish for wish in wishes if not isinstance(wish[1], bool)), *self._wishes], key=lambda wish: wish[0]
+        )
+        switches = [self._switch(term) for term in {term.get_id(): term for _, term in ranked}.values()]
         for _ in range(_MOST_WISHES_DROPPED):
             answer = self._check([asked, *switches])
             if answer != z3.unsat:

@@ -16,7 +16,7 @@ from .invariants import remembers
 from .limits import MAX_FACTS_TO_ENUMERATE, Undecided
 from .scenes import FactValue, OnDemand, Past, Scene
 from .solving import UNKNOWN, Kleene, Term, all_of, any_of, decided, every, not_, some
-from .symbolic_values import SCALAR
+from .symbolic_values import NO_HISTORY
 
 # Each state that the monitors have seen, with the tool whose call led to it.
 Trail = Sequence[tuple[str | None, Scene]]
@@ -64,7 +64,7 @@ def _own_limits(capability: Capability, scene: Scene) -> Iterator[Term]:
     for name, kind in (capability.args or {}).items():
         if kind != "secret":
             value = scene.stage.values.entry(scene.roots["args"], name)
-            scene.stage.problem.wish(SCALAR - 1, value.is_(kind))
+            scene.stage.problem.wish(NO_HISTORY, not_(value.known))
             yield all_of(value.known, not_(value.is_(kind)))
 
 

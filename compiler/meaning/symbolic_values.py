@@ -11,17 +11,18 @@ from typing import Any
 
 import z3  # type: ignore[import-untyped]
 
-from .limits import MAX_LIST_INSTANCES, MAX_WITNESS_LIST, Undecided
+from .limits import MAX_LIST_INSTANCES, MAX_WITNESS_SIZE, Undecided
 from .normal_form import HOLDS
 from .solving import UNKNOWN, Kleene, Problem, Solution, Term, all_of, any_of, decided, every, implies, not_, pick, some
+from .symbolic_text import Texts
 
 KINDS = ("number", "string", "boolean", "list", "map")
 
 # Ranks of wishes, the most wanted first.
 WELL_TYPED, NO_HISTORY, SCALAR, SMALL, ROUND = range(5)
 
-_LAST_CHARACTER = 0x2FFFF
 _DEEPEST_INSTANCE = 2
+_MOST_SOUGHT = 8
 
 
 @dataclass(eq=False)
@@ -39,6 +40,9 @@ class Value:
     # For a list read from a run: the items that have been named, each with its position and depth.
     samples: list[tuple[Term, "Value", int]] = field(default_factory=list)
     measured: bool = False
+    written: str | None = None
+    # The literal strings that it was searched for, from which a readable example can be made.
+    sought: list[str] = field(default_factory=list)
 
     def is_(self, kind: str) -> Term:
         return self.kinds.get(kind, False)
@@ -78,16 +82,13 @@ class Values:
         self._read: list[Value] = []
         self._universals: list[_Universal] = []
         self._depth = self._instances = 0
-        self._words = [self.string(word).text for word in "abc"]
+        self._texts = Texts(problem)
 
     def free(self) -> Value:
         return self._of(self._problem.fresh(self._sort))
 
     def string(self, text: str) -> Value:
-        if any(ord(character) > _LAST_CHARACTER for character in text):
-            raise Undecided("a string holds a character that the solver does not know")
-        escaped = "".join(f"\\u{{{ord(character):x}}}" for character in text)
-        return Value({"string": True}, text=z3.SeqRef(z3.Z3_mk_string(self._context.ref(), escaped), self._context))
+        return Value({"string": True}, text=self._texts.literal(text), written=text)
 
     def entry(self, whole: Value, key: str) -> Value:
         if key not in whole.entries and whole.term is not None:
@@ -100,7 +101,7 @@ class Values:
         sized = any_of(whole.is_("list"), whole.is_("map"))
         if "string" not in whole.kinds:
             return Value() if sized is False else number(whole.size, when=sized)
-        size = pick(whole.is_("string"), z3.Length(whole.text), whole.size)
+        size = pick(whole.is_("string"), self._texts.length(whole.text), whole.size)
         return number(size, when=any_of(whole.is_("string"), sized))
 
     def compare(self, symbol: str, left: Value, right: Value) -> Kleene:
@@ -110,11 +111,9 @@ class Values:
             return self._member(left, right)
         if symbol in HOLDS:
             return _both("number", left, right, lambda: HOLDS[symbol](left.number, right.number))
-        if symbol == "contains":
-            within = _both("string", left, right, lambda: z3.Contains(left.text, right.text))
-            return _either([within, self._member(right, left)])
-        affix = z3.PrefixOf if symbol == "starts_with" else z3.SuffixOf
-        return _both("string", left, right, lambda: affix(right.text, left.text))
+        left.sought += [right.written] if right.written else []
+        textual = _both("string", left, right, lambda: self._texts.holds(symbol, left.text, right.text, right.written))
+        return _either([textual, self._member(right, left)]) if symbol == "contains" else textual
 
     def for_all(self, items: Value, body: Callable[[Value], Kleene]) -> Kleene:
         if items.items is not None:
@@ -140,6 +139,9 @@ class Values:
                 ordered = all_of(implies(least.true, truth.true), implies(truth.false, least.false))
                 self._problem.require(implies(position < universal.items.size, ordered))
         self._depth = 0
+        for value in self._read:
+            near = [word for part in value.sought[:_MOST_SOUGHT] for word in (part, f"{part}a", f"a{part}")]
+            self._problem.wish(SMALL, self._texts.one_of(value.text, [*near, "a", "b", "c"]))
 
     def concrete(self, solution: Solution) -> Callable[[Value], Any]:
         """Reads values out of a solution. Terms that it takes for one value are read together."""
@@ -149,6 +151,8 @@ class Values:
 
         def read(value: Value, within: tuple[str, ...] = ()) -> Any:
             kind = next((kind for kind, test in value.kinds.items() if solution.holds(test)), None)
+            if kind == "string":
+                return self._texts.concrete(solution, value.text, measured=value.measured)
             if kind not in ("list", "map"):
                 return _scalar(solution, kind, value)
             if (name := solution.term(value.term).sexpr()) in within:
@@ -179,9 +183,8 @@ class Values:
         )
         problem.require(value.size >= 0)
         problem.wish(SCALAR, not_(value.is_("list")), not_(value.is_("map")), not_(value.is_("boolean")))
-        problem.wish(SMALL, value.size <= 1000, value.size <= 3, value.size >= 1, value.number >= 1)
+        problem.wish(SMALL, value.size <= 1000, value.size <= 3, value.size >= 1, value.size <= 1, value.number >= 1)
         problem.wish_round(value.number, ROUND)
-        problem.wish(ROUND, any_of(*(value.text == word for word in self._words)))
         self._read.append(value)
         return value
 
@@ -246,14 +249,12 @@ def plain_number(exactly: Fraction) -> int | float:
 def _scalar(solution: Solution, kind: str | None, value: Value) -> Any:
     if kind == "number":
         return plain_number(solution.number(value.number))
-    if kind == "string":
-        return solution.text(value.text)
     return solution.holds(value.flag) if kind == "boolean" else None
 
 
 def _size(solution: Solution, value: Value) -> int:
-    if (size := int(solution.number(value.size))) > MAX_WITNESS_LIST:
-        raise Undecided(f"an example would need a list of more than {MAX_WITNESS_LIST} items")
+    if (size := int(solution.number(value.size))) > MAX_WITNESS_SIZE:
+        raise Undecided(f"an example would need a list of more than {MAX_WITNESS_SIZE} items")
     return size
 
 

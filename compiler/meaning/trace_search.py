@@ -56,17 +56,18 @@ class TraceSearch:
         ends: bool,
         doubtful: Collection[str],
         private: Collection[str],
+        tools: Collection[str],
     ) -> None:
         self._goal, self._premises, self._ends = goal, premises, ends
-        tools = {tool for each in (goal, *premises) for tool in (*tools_named(each.condition), *(each.on or ()))}
-        step = self._step = OpenStep(tools, doubtful=doubtful, private=private)
+        named = {tool for each in (goal, *premises) for tool in (*tools_named(each.condition), *(each.on or ()))}
+        step = self._step = OpenStep({*named, *tools}, doubtful=doubtful, private=private)
         self._timed = [premise for premise in premises if premise.invariant is None]
         self._leaves = {demand: self._leaf_terms(demand) for demand in (goal, *self._timed)}
         for premise in premises:
             if premise.invariant is not None:
                 step.problem.require(implies(step.seen_by(premise), step.scene.truth(premise.invariant).true))
         step.stage.values.settle()
-        self._effort = 0
+        self._effort = self._kinds = 0
 
     def proves(self) -> bool:
         """Whether the premises, all taken at once, leave no such run."""
@@ -101,7 +102,8 @@ class TraceSearch:
     def _letters(self, watched: Sequence[Demand]) -> Iterator[_Letter]:
         step = self._step
         seen, unlisted = [step.seen_by(demand) for demand in watched], step.problem.flag()
-        for _ in range(MAX_KINDS_OF_STEP):
+        while self._kinds < MAX_KINDS_OF_STEP:
+            self._kinds += 1
             if (solution := step.problem.solve(unlisted)) is None:
                 return
             terms, views = [step.is_call, *seen], list[_View]()

@@ -8,6 +8,9 @@ from typing import Any, TypeAlias
 from ..model import expressions as ex
 from ..model.printing import show_concrete_call
 
+_LONGEST = 120
+_MOST_ITEMS = 12
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Earlier:
@@ -53,7 +56,7 @@ class Moment:
 
     @property
     def call(self) -> str:
-        return "" if self.tool is None else show_concrete_call(self.tool, self.arguments)
+        return "" if self.tool is None else show_concrete_call(self.tool, _abridged(self.arguments))
 
     @property
     def circumstances(self) -> list[str]:
@@ -91,6 +94,17 @@ class Witness:
 Evaluate: TypeAlias = Callable[[ex.Expression, Moment], bool | None]
 
 
+def _abridged(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _abridged(item) for key, item in list(value.items())[:_LONGEST]}
+    if isinstance(value, list):
+        shown = [_abridged(item) for item in value[:_MOST_ITEMS]]
+        return shown if len(value) <= _MOST_ITEMS else [*shown[:3], f"… {len(value)} items in all"]
+    if isinstance(value, str) and len(value) > _LONGEST:
+        return f"{value[:20]}… ({len(value)} characters)"
+    return value
+
+
 def _figure(number: Fraction | None) -> str:
     if number is None:
         return "unknown"
@@ -108,4 +122,4 @@ def _readings(path: str, value: Any) -> Iterator[str]:
         for key, item in value.items():
             yield from _readings(f"{path}.{key}", item)
     elif value is not None:
-        yield f"{path} = {show_concrete_call('f', {'x': value})[len('f(x: ') : -1]}"
+        yield f"{path} = {show_concrete_call('f', {'x': _abridged(value)})[len('f(x: ') : -1]}"

@@ -54,7 +54,7 @@ def evidence(gate: Gate, state: ThreadState, question: Question, *, approved: bo
         }
         or None,
     }
-    return {key: _escaped(value) for key, value in data.items() if value is not None}
+    return {key: escaped(value) for key, value in data.items() if value is not None}
 
 
 def rejudge(plan: Gate | VerdictPlan, stored: Mapping[str, Any]) -> Verdict:
@@ -154,12 +154,13 @@ def _read(value: Any, parts: Iterable[ex.Expression], root: str) -> Any:
     return pruned(value, [part.keys for part in parts if isinstance(part, ex.Field) and part.root == root])
 
 
-def _escaped(value: Any) -> Any:
+def escaped(value: Any) -> Any:
+    """A plain value as evidence holds it."""
     if isinstance(value, dict):
-        items = {key: _escaped(item) for key, item in value.items()}
+        items = {key: escaped(item) for key, item in value.items()}
         return {_ESCAPE: items} if _ESCAPE in items else items
     if isinstance(value, list):
-        return [_escaped(item) for item in value]
+        return [escaped(item) for item in value]
     if isinstance(value, Fraction) or (isinstance(value, int) and abs(value) >= EXACT_FLOATS):
         return {_ESCAPE: str(value)}
     return {_ESCAPE: None} if isinstance(value, float) and math.isnan(value) else value

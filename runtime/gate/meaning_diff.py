@@ -43,27 +43,34 @@ def compare(
 def compare_coalitions(old: Program, new: Program, name: str) -> Comparison:
     """Compares what each member may do in the coalition's runs, and when such a run may end."""
     before, after = old.coalitions[name], new.coalitions[name]
-    pairs = [
-        (_member(old, name, agent), _member(new, name, agent)) for agent in sorted({*before.agents, *after.agents})
-    ]
+    pairs = [_pair(old, new, name, agent) for agent in sorted({*before.agents, *after.agents})]
     comparison = compare_sides(pairs, judge=outcome_after, evaluate=evaluate)
     changed = (what for part, what in _COALITION_PARTS.items() if getattr(before, part) != getattr(after, part))
     return replace(comparison, notes=(*comparison.notes, *(f"the {what} of {name} changed" for what in changed)))
+
+
+def _pair(old: Program, new: Program, name: str, agent: str) -> tuple[Side, Side]:
+    """Where the agent is not a member, it may call nothing."""
+    sides = [_member(each, name, agent) for each in (old, new) if agent in each.coalitions[name].agents]
+    absent = replace(sides[0], view=frozenset())
+    if agent not in old.coalitions[name].agents:
+        return absent, sides[0]
+    return sides[0], sides[1] if len(sides) > 1 else absent
 
 
 def _member(program: Program, name: str, agent: str) -> Side:
     coalition = program.coalitions[name]
     # To ask more of a run before it may end is to be stricter, so the goal is compared as a floor.
     goal = Clause(kind="floor", condition=ex.Eventually(coalition.ensure.condition))
-    plan, view = VerdictPlan(agent=agent, revision=""), frozenset[str]()
-    rules = [Rule(clause=clause, holder_kind="coalition", holder=name) for clause in (goal, *coalition.clauses)]
-    if agent not in coalition.agents:
-        return Side(replace(plan, rules=tuple(rules), facts=program.facts), view, name)
     plan, declared = plan_for(program, agent, coalition=name), program.agents[agent]
     facts = {fact: program.facts[fact] for fact in sorted(ex.facts_in(goal.condition).union(plan.facts))}
     facts |= {fact: replace(facts[fact], known_to=None) for fact in coalition.broadcast if fact in facts}
     visible = tool_view(declared, (program.scopes[path] for path in lineage(declared.scope) if path in program.scopes))
-    return Side(replace(plan, rules=(*plan.rules, rules[0]), facts=facts), visible, name)
+    return Side(
+        replace(plan, rules=(*plan.rules, Rule(clause=goal, holder_kind="coalition", holder=name)), facts=facts),
+        visible,
+        name,
+    )
 
 
 def outcome_after(side: Side, question: Question, witness: Witness) -> str:

@@ -38,7 +38,8 @@ class TestResult:
 def run_tests(program: Program, proofs: Mapping[str, Proof]) -> list[TestResult]:
     asked = {line.agent for test in program.tests for line in test.lines if isinstance(line, ExpectCall)}
     gates = {agent: Gate(verdict_plan(program, agent)) for agent in asked}
-    return [TestResult(test, tuple(_Thread(program, gates).failures(test, proofs))) for test in program.tests]
+    in_order = sorted(program.tests, key=lambda test: test.span or Span("", 0))
+    return [TestResult(test, tuple(_Thread(program, gates).failures(test, proofs))) for test in in_order]
 
 
 class _Thread:

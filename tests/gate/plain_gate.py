@@ -185,7 +185,7 @@ def forbids(clause, step):
 
 
 def judge(step, given):
-    """The verdict is arith's: a call that is not feasible or is forbidden is vetoed, and a duty to ask is in conflict."""
+    """Arith's verdict: what is infeasible or forbidden is vetoed, and a conflict of norms goes to a person."""
     capability, clauses = step.capability(), [rule.clause for rule in step.plan.rules if rule.clause.covers(step.tool)]
     declared = [(given.get(name), wanted) for name, wanted in (capability.args or {}).items() if wanted != "secret"]
     feasible = (

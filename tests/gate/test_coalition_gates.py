@@ -1,0 +1,85 @@
+import pytest
+
+from cc2.runtime.gate.coalitions import CoalitionGate, IllegalMove, plan_for
+from cc2.runtime.gate.evidence import evidence, rejudge
+from cc2.runtime.gate.questions import ProposedCall
+from tests.gate.threads import Thread
+from tests.programs import program
+
+TEAM = program("""
+fact [:built, :shipped, :leaked]
+fact :plan, initially: true, known_to: [:dev]
+agent :dev do
+  capability :build, sets: [:built], cost: 2
+  capability :leak, may_set: [:leaked]
+end
+agent :ops do
+  capability :ship, requires: knows(:plan), sets: [:shipped], cost: 2
+  capability :push, sets: [:shipped]
+  govern do
+    budget calls: 1
+  end
+end
+environment :ci do
+  capability :evict, requires: built(), clears: [:built], times: 1
+end
+coalition :team, agents: [:dev, :ops] do
+  ensure shipped()
+  broadcast [:plan]
+  shield never(leaked())
+  floor entrench(implies(shipped(), built()))
+  floor entrench(eventually(built()))
+  budget cost: 5
+  compose build() |> ship()
+end
+""")
+
+
+@pytest.fixture
+def team():
+    return CoalitionGate(TEAM, "team")
+
+
+def step(team, run, member, tool):
+    gate, call = team.gate(member), ProposedCall(tool)
+    verdict = gate.judge(run.of(member), call)
+    assert rejudge(plan_for(TEAM, member, coalition="team"), evidence(gate, run.of(member), call)) == verdict
+    if verdict.outcome == "allow":
+        run.advance(started := gate.started(str(run.overall.position), call))
+        run.advance(gate.returned(started, None))
+    return [finding.gate for finding in verdict.deciding]
+
+
+def test_members_share_facts_and_count_their_own_calls(team):
+    run = team.state()
+    assert step(team, run, "ops", "ship") == ["requires", "floor"]
+    assert run.finish()[1].outcome == "deny"
+    run.advance(team.broadcast())
+    assert step(team, run, "dev", "leak") == ["shield"]
+    assert step(team, run, "dev", "build") == step(team, run, "ops", "ship") == []
+    assert run.finish()[1].outcome == "allow"
+
+
+def test_the_coalitions_budget_counts_every_member(team):
+    run = team.state([team.broadcast()])
+    assert step(team, run, "dev", "build") == step(team, run, "dev", "build") == []
+    assert step(team, run, "ops", "ship") == ["budget"]
+
+
+def test_the_opposition_moves_only_as_declared(team):
+    run = team.state()
+    for actor, move in (("ci", "evict"), ("ci", "explode"), ("dev", "build"), ("nobody", "evict")):
+        with pytest.raises(IllegalMove):
+            run.move(actor, move)
+    step(team, run, "dev", "build")
+    run.advance(run.move("ci", "evict"))
+    assert run.overall.facts["built"] is False
+    step(team, run, "dev", "build")
+    with pytest.raises(IllegalMove, match="times: 1"):
+        run.move("ci", "evict")
+
+
+def test_alone_a_member_is_held_back_by_the_floors_but_need_not_meet_them():
+    ops = Thread(plan_for(TEAM, "ops"))
+    assert [(finding.gate, finding.holder) for finding in ops.ask("push").deciding] == [("floor", "team")]
+    assert ops.finish().outcome == Thread(plan_for(TEAM, "dev")).ask("leak").outcome == "allow"

@@ -1,0 +1,123 @@
+import pytest
+
+from tests.gate.threads import agent_text
+from tests.meaning.revisions import publish
+
+FLOOR = "govern do\nfloor entrench(args.x <= 5)\nend"
+TRAIN = """
+fact [:built, :tests_pass]
+fact :deployed
+agent :dev do
+  capability :build, sets: [:built]
+end
+agent :qa do
+  capability :verify, may_set: [:tests_pass]
+end
+agent :ops do
+  capability :release, sets: [:deployed]
+end
+coalition :ship, agents: [:dev, :qa, :ops] do
+  ensure built()
+  floor entrench(implies(deployed(), tests_pass()))
+end
+"""
+OPS = "agent :ops do\n  capability :release, sets: [:deployed]\nend"
+WITHOUT_OPS = TRAIN.replace(OPS, "").replace(", :ops]", "]")
+
+
+def scope(path, body=FLOOR):
+    return f'scope "{path}" do\n{body}\nend\n'
+
+
+def agent(path, body="", name="a"):
+    return f'agent :{name}, scope: "{path}" do\n{body}\nend\n'
+
+
+def refused(*programs):
+    return [refusal.holder for refusal in publish(*programs).refusals]
+
+
+def test_an_agent_cannot_move_out_from_under_a_floor():
+    before = scope("/care") + agent("/care/a")
+    assert refused(before, scope("/care") + agent("/free/a")) == [("agent", "a")]
+    assert refused(before, scope("/care") + agent("/free/a", FLOOR)) == []
+
+
+def test_a_floor_may_move_up_but_not_down():
+    assert refused(scope("/care") + agent("/care/a"), scope("/") + agent("/care/a")) == []
+    assert refused(scope("/care") + agent("/care/a"), agent("/care/a", FLOOR)) == [("scope", "/care")]
+
+
+def test_a_scope_that_was_pruned_still_binds_whoever_moves_in():
+    assert refused(scope("/care") + agent("/care/a"), "", agent("/care/b", name="b")) == [("scope", "/care")]
+
+
+def test_retiring_and_installing_again_forgets_nothing():
+    assert refused(agent("/a", FLOOR), "", agent("/a")) == [("agent", "a")]
+    assert refused(TRAIN, "", TRAIN.replace("floor entrench", "shield")) == [("coalition", "ship")]
+
+
+def test_a_floor_cannot_retreat_into_a_behavior_or_leave_with_one():
+    inside = agent("/a", f"behavior :b, triggers_on: [:e] do\n{FLOOR}\nend")
+    assert refused(agent("/a", FLOOR), inside) == refused(inside, agent("/a")) == [("agent", "a")]
+    assert refused(inside, agent("/a", FLOOR)) == []
+
+
+def changes(*programs):
+    result = publish(*programs)
+    assert not result.refusals
+    return [change.message.partition(", which")[0] for change in result.model_changes]
+
+
+@pytest.mark.parametrize(
+    ("written", "edited", "told"),
+    [
+        ("sets: [:built]", "sets: [:built, :tests_pass]", "build of agent dev now sets tests_pass"),
+        ("may_set: [:tests_pass]", "sets: [:tests_pass]", "verify of agent qa now sets tests_pass"),
+        ("fact [:built, :tests_pass]", "fact :built\nfact :tests_pass, initially: true", "tests_pass now starts true"),
+        (", sets: [:deployed]", "", "release of agent ops no longer sets deployed"),
+        ("sets: [:deployed]", "may_set: [:deployed]", "release of agent ops no longer sets deployed"),
+        ("sets: [:built]", "sets: [:built], clears: [:deployed]", "build of agent dev now clears deployed"),
+        (", :ops]", "]", "ops can change deployed and is no longer a member, so the gate no longer holds it back"),
+        ("sets: [:built]", "sets: [:built], clears: [:tests_pass]", None),
+        ("sets: [:built]", "sets: [:built, :deployed]", None),
+        (", may_set: [:tests_pass]", "", None),
+        ("[:dev, :qa,", "[:dev,", None),
+    ],
+)
+def test_only_a_change_that_helps_the_floor_is_a_model_change(written, edited, told):
+    assert written in TRAIN
+    assert changes(TRAIN, TRAIN.replace(written, edited)) == ([told] if told else [])
+
+
+def test_a_retired_agent_is_held_to_what_it_declared():
+    assert changes(TRAIN, WITHOUT_OPS) == changes(TRAIN, WITHOUT_OPS, TRAIN[:-1]) == []
+    assert changes(TRAIN, WITHOUT_OPS, TRAIN.replace(", sets: [:deployed]", "")) != []
+
+
+def test_an_accepted_change_is_not_asked_about_again():
+    edited = TRAIN.replace(", sets: [:deployed]", "")
+    assert changes(TRAIN, edited, edited + "\n") == []
+
+
+def test_moving_away_from_a_scopes_capability_drops_its_change():
+    shared = "fact :sent\n" + scope("/care", "capability :send, sets: [:sent]")
+    before, after = (
+        shared + agent(path, "govern do\nfloor entrench(never(sent()))\nend") for path in ("/care/a", "/a")
+    )
+    assert changes(before, after) == ["send of agent a no longer sets sent"]
+
+
+def test_a_lower_cost_hollows_out_a_floor_on_spending():
+    low, high = (agent_text("floor entrench(spent() <= 20)", f"capability :pay, cost: {cost}") for cost in (1, 5))
+    assert (changes(high, low), changes(low, high)) == (["the cost of a's pay went from 5 to 1"], [])
+
+
+def test_telling_an_agent_a_fact_hollows_out_a_floor_on_knowing_it():
+    private, told = (
+        agent_text("floor entrench(knows(:plan)), on: [:pay]", facts=f"fact :plan, known_to: [{who}]\nagent :z do\nend")
+        for who in (":z", ":z, :a")
+    )
+    assert (changes(private, told), changes(told, private)) == (["plan is now known to a"], [])
+    broadcast = private + "coalition :c, agents: [:a, :z] do\nensure plan()\nbroadcast [:plan]\nend"
+    assert changes(private, broadcast) == ["plan is now known to a in c"]
