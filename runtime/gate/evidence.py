@@ -178,3 +178,6 @@ def _unescaped(value: Any) -> Any:
         if isinstance(value, str):
             return Fraction(value) if "/" in value else int(value)
     return {key: _unescaped(item) for key, item in value.items()}
+
+
+_escaped = escaped
