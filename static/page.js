@@ -86,14 +86,17 @@ document.addEventListener("click", ({ target }) => {
     const { step, stepBy } = control.dataset;
     stepAndRemember(stepper, step ? Number(step) : Number(stepper.dataset.at) + Number(stepBy));
   }
+  const row = target.closest("tr[data-row]");
+  if (row && !target.closest("a, input, label") && getSelection().isCollapsed) location.href = row.dataset.row;
   if (target.closest("#theme")) switchTheme();
   if (target.closest("#show-keys")) document.getElementById("keys").showModal();
 });
 
 function moveAmongRows(by) {
-  const links = all("main [data-row]").map((row) => row.querySelector("a")).filter(Boolean);
-  const current = links.findIndex((link) => link.closest("[data-row]").contains(document.activeElement));
-  links[Math.max(0, Math.min(current + by, links.length - 1))]?.focus();
+  const rows = all("main [data-row]");
+  const current = rows.findIndex((row) => row.contains(document.activeElement));
+  const row = rows[Math.max(0, Math.min(current + by, rows.length - 1))];
+  row?.querySelector(`a[href="${row.dataset.row}"]`).focus();
 }
 
 let previousKey;

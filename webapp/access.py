@@ -121,11 +121,15 @@ async def check_csrf(connection: Connection, _: BaseRouteHandler) -> None:
         raise PermissionDeniedException("The form's CSRF token is missing or out of date. Reload the page.")
 
 
-def unescape_names(connection: Connection, _: BaseRouteHandler) -> None:
+def unescaping_names(app: ASGIApp) -> ASGIApp:
     """Finishes the decoding that was put off until after routing."""
-    connection.scope["path_params"] = {
-        name: unquote(value) if isinstance(value, str) else value for name, value in connection.path_params.items()
-    }
+
+    async def middleware(scope: Scope, receive: Receive, send: Send) -> None:
+        names = scope["path_params"].items()
+        scope["path_params"] = {name: unquote(value) if isinstance(value, str) else value for name, value in names}
+        await app(scope, receive, send)
+
+    return middleware
 
 
 def _with_slashes_escaped(raw_path: bytes) -> str:

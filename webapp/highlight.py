@@ -30,11 +30,6 @@ _TOKEN = re.compile(
 )
 
 
-def split_lines(text: str) -> list[str]:
-    """Lines as an editor numbers them. `str.splitlines` would also break at form feeds and the like."""
-    return re.split(r"\r\n|\r|\n", text)
-
-
 def highlight(line: str, marked: Sequence[tuple[int, int]] = ()) -> Markup:
     """One line as HTML, with the `marked` ranges of characters wrapped in <mark>."""
     kinds: dict[int, str | None] = {0: None, len(line): None}
@@ -53,4 +48,4 @@ def highlight(line: str, marked: Sequence[tuple[int, int]] = ()) -> Markup:
 
 
 def highlight_text(text: str) -> Markup:
-    return Markup("\n").join(map(highlight, split_lines(text)))
+    return Markup("\n").join(map(highlight, text.split("\n")))

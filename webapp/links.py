@@ -11,4 +11,4 @@ def link(*segments: object, **query: object) -> str:
 
 
 def source_link(path: str, digest: str, line: int | None = None) -> str:
-    return link("sources", digest, path=path) + (f"#L{line}" if line else "")
+    return link("sources", digest, path=path, line=line) + (f"#L{line}" if line else "")

@@ -8,7 +8,9 @@ from itertools import accumulate, zip_longest
 
 from markupsafe import Markup
 
-from .highlight import highlight, split_lines
+from cc2.runtime.views.excerpts import Excerpt
+
+from .highlight import highlight
 
 _CONTEXT = 4
 _LONGEST_COMPARED_LINE = 1_000
@@ -33,8 +35,9 @@ class Row:
     folded: int = 0
 
 
-def side_by_side(old_text: str, new_text: str, old_start: int = 1, new_start: int = 1) -> list[Row]:
-    old, new = (split_lines(text.rstrip()) if text else [] for text in (old_text, new_text))
+def side_by_side(before: Excerpt | None, after: Excerpt | None) -> list[Row]:
+    old, old_start = (before.lines, before.first_line) if before else ([], 1)
+    new, new_start = (after.lines, after.first_line) if after else ([], 1)
 
     def row(left: int | None, right: int | None, changed: bool) -> Row:
         marks: tuple[_Ranges, _Ranges] = ([], [])

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from cc2.compiler.model.plans import Pipeline
 from cc2.compiler.proofs.results import Move, Trace
 
 _CHARACTER = 7.3
@@ -46,9 +45,9 @@ class Diagram:
         return max(box.y for box in self.boxes) + self.box_height + _MARGIN
 
 
-def pipeline_diagram(pipeline: Pipeline, owners: Mapping[str, str]) -> Diagram | None:
+def pipeline_diagram(stages: Sequence[Sequence[str]], owners: Mapping[str, str]) -> Diagram | None:
     """Stages run left to right and wrap like text. The steps of one stage are stacked."""
-    labels = [[(_cut(call.tool), _cut(owners.get(call.tool, "no owner"))) for call in stage] for stage in pipeline.stages]
+    labels = [[(_cut(task), _cut(owners.get(task, "no owner"))) for task in stage] for stage in stages]
     if not labels:
         return None
     width = _width_for([text for stage in labels for label in stage for text in label])

@@ -1,0 +1,1 @@
+"""Read-only, paged views of a store, for the dashboard and its API."""

@@ -1,0 +1,116 @@
+"""Agents: the list, and one revision in full."""
+
+from dataclasses import dataclass
+
+from cc2.compiler.model import expressions as ex
+from cc2.compiler.model.plans import Capability
+from cc2.compiler.model.printing import show
+
+from ..composition.explanations import AgentExplanation
+from ..composition.inspection import Inspector
+from ..registry import history, revocations
+from ..registry.records import RevisedKind
+from ..registry.registry import Registry
+from ..registry.snapshot import Snapshot
+from ..running.records import Run
+from ..store.transactions import Transaction
+from . import runs
+from .excerpts import Excerpt, declaration
+from .paging import PAGE_SIZE, Page, paged
+
+_RUNS_SHOWN = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    """`pinned` counts the live runs on each revision."""
+
+    standing: history.Standing
+    pinned: dict[str, int]
+
+
+@dataclass(frozen=True, slots=True)
+class FloorLine:
+    text: str
+    generation: int
+    holder_kind: str
+    holder: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CapabilityLine:
+    name: str
+    arguments: list[str]
+    requires: str | None
+    effects: dict[str, tuple[str, ...]]
+    cost: int | float
+    times: int | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Lineage:
+    """What an agent and a coalition both have: revisions, floors and the runs that hold them."""
+
+    standing: history.Standing
+    revisions: list[history.Revision]
+    pinned: dict[str, int]
+    runs: Page[Run]
+    floors: list[FloorLine]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AgentDetail:
+    lineage: Lineage
+    explanation: AgentExplanation
+    capabilities: list[CapabilityLine]
+    events: dict[str, tuple[str, ...]]
+    coalitions: list[str]
+    revoked: list[revocations.Revocation]
+    source: Excerpt | None
+    sources: dict[str, str]
+
+
+def listing(
+    tx: Transaction, kind: RevisedKind, *, containing: str = "", after: str | None = None, limit: int = PAGE_SIZE
+) -> Page[Listed]:
+    held = runs.pinned(tx)
+    found = history.standings(tx, kind, after=after, limit=limit + 1, containing=containing)
+    return paged([Listed(each, dict(held.get(each.name, {}))) for each in found], limit, lambda row: row.standing.name)
+
+
+def lineage(tx: Transaction, kind: RevisedKind, name: str) -> Lineage:
+    return Lineage(
+        standing=history.standing(tx, kind, name),
+        revisions=history.revisions(tx, kind, name),
+        pinned=dict(runs.pinned(tx).get(name, {})),
+        runs=runs.listing(tx, state="live", agent=name, limit=_RUNS_SHOWN),
+        floors=[FloorLine(f.text, f.generation, f.holder_kind, f.holder) for f in history.floors(tx, kind, name)],
+    )
+
+
+def detail(tx: Transaction, registry: Registry, name: str, revision: str | None = None) -> AgentDetail:
+    explanation = Inspector(registry).explain_agent(tx, name, revision)
+    view = registry.agent(tx, name, explanation.generation)
+    assert view is not None
+    return AgentDetail(
+        lineage=lineage(tx, "agent", name),
+        explanation=explanation,
+        capabilities=[_line(capability) for _, capability in sorted(view.verdict_plan.capabilities.items())],
+        events={behavior.name: behavior.triggers_on for behavior in view.plan.behaviors.values()},
+        coalitions=[team.name for team in Snapshot(tx, explanation.generation).coalitions_of(name)],
+        revoked=revocations.active(tx, name),
+        source=declaration(tx, view.plan.span, view.sources),
+        sources=dict(view.sources),
+    )
+
+
+def _line(capability: Capability) -> CapabilityLine:
+    effects = {name: getattr(capability, name) for name in ("sets", "clears", "may_set", "may_clear")}
+    return CapabilityLine(
+        name=capability.name,
+        arguments=list(capability.args or ()),
+        requires=None if capability.requires == ex.TRUE else show(capability.requires),
+        effects={name: facts for name, facts in effects.items() if facts},
+        cost=capability.cost,
+        times=capability.times,
+    )

@@ -1,0 +1,110 @@
+"""Certificates as a reader wants them: a sentence, then each gate with the lines that decided it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from cc2.compiler.model import codec
+from cc2.compiler.proofs.results import Proof
+
+from ..registry.records import Delta
+from ..store import certificates
+from ..store.certificates import Certificate, Filter
+from ..store.transactions import Transaction
+from .excerpts import Excerpt, around
+from .paging import PAGE_SIZE, Page, paged
+
+_MOST_QUOTED_RULES = 10
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Summary:
+    """`agent` may name a coalition. `position` is its place in the hash chain, once it is sealed."""
+
+    id: str
+    time: float
+    kind: str
+    outcome: str
+    sentence: str
+    agent: str | None
+    revision: str | None
+    generation: int | None
+    run: str | None
+    rule: str | None
+    position: int | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CitedRule:
+    text: str
+    why: str
+    holder_kind: str | None
+    holder: str | None
+    source: Excerpt | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GateReading:
+    gate: str
+    rung: str
+    status: str
+    rules: list[CitedRule]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reading:
+    """`gates` belong to a verdict on a call, `proof` to a coalition's, and `changes` (the first few) to a publish."""
+
+    summary: Summary
+    gates: list[GateReading]
+    proof: Proof | None
+    changes: list[Delta]
+    change_count: int
+    digest: str
+    event: dict[str, Any]
+
+
+def summary(certificate: Certificate) -> Summary:
+    return Summary(**{name: getattr(certificate, name) for name in Summary.__dataclass_fields__})
+
+
+def search(tx: Transaction, wanted: Filter, *, before: str | None = None, limit: int = PAGE_SIZE) -> Page[Summary]:
+    found = certificates.search(tx, wanted, before=before, limit=limit + 1)
+    return paged([summary(each) for each in found], limit, lambda each: each.id)
+
+
+def gates(tx: Transaction, data: Mapping[str, Any]) -> list[GateReading]:
+    """Of a verdict on a call. The gates that stood against it come first."""
+    if "proof" in data:
+        return []
+    rules, sources = data.get("rules", ())[:_MOST_QUOTED_RULES], data.get("sources", {})
+    readings = [
+        GateReading(**gate, rules=[_cited(tx, rule, sources) for rule in rules if rule["gate"] == gate["gate"]])
+        for gate in data.get("gates", ())
+    ]
+    return sorted(readings, key=lambda reading: (not reading.rules, reading.status == "passed"))
+
+
+def _cited(tx: Transaction, rule: Mapping[str, Any], sources: Mapping[str, str]) -> CitedRule:
+    return CitedRule(
+        text=rule["text"],
+        why=rule["why"],
+        holder_kind=rule.get("holder_kind"),
+        holder=rule.get("holder"),
+        source=around(tx, rule["file"], rule["line"], sources),
+    )
+
+
+def reading(tx: Transaction, identifier: str) -> Reading:
+    certificate = certificates.get(tx, identifier)
+    data = certificate.data
+    changes = data.get("changes", ())
+    return Reading(
+        summary=summary(certificate),
+        gates=gates(tx, data),
+        proof=codec.decode(Proof, data["proof"]) if "proof" in data else None,
+        changes=[Delta(**{name: each[name] for name in Delta.__dataclass_fields__}) for each in changes[:PAGE_SIZE]],
+        change_count=len(changes),
+        digest=certificate.digest,
+        event=certificate.event,
+    )

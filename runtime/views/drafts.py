@@ -1,0 +1,93 @@
+"""A program that is being written, held against what is live. Nothing here writes."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sqlalchemy import func, select
+
+from cc2.compiler.diagnostics import Diagnostic
+from cc2.compiler.model.plans import Program
+from cc2.compiler.proofs.results import ProofLimits
+from cc2.compiler.source import Source
+from cc2.errors import NotFound
+
+from ..composition.checking import checker
+from ..registry import bindings, history, publishing
+from ..registry.bindings import Binding
+from ..registry.changes import Candidate, Change
+from ..registry.records import Delta
+from ..registry.registry import Registry
+from ..review.reviews import review_change
+from ..store.statements import Statement
+from ..store.tables import BINDINGS
+from ..store.transactions import Transaction
+from .comparisons import DIFFERENCES_A_PAGE, Comparison, difference, in_reading_order, source_of
+from .excerpts import Excerpt, excerpt_of
+from .paging import Page
+
+_LIVE_SOURCES = Statement(
+    select(BINDINGS.c.sources)
+    .where(BINDINGS.c.until.is_(None))
+    .group_by(BINDINGS.c.sources)
+    .order_by(func.max(BINDINGS.c.since))
+)
+
+
+def live_files(tx: Transaction) -> dict[str, str]:
+    """The path and digest of each file that something live was declared in."""
+    return dict(sorted({k: v for (sources,) in tx.all(_LIVE_SOURCES) for k, v in json.loads(sources).items()}.items()))
+
+
+def live_text(tx: Transaction, path: str) -> str:
+    digest = live_files(tx).get(path)
+    if digest is None:
+        raise NotFound(f"nothing live comes from a file named {path}")
+    return history.source_texts(tx, {path: digest})[path]
+
+
+def against_live(
+    registry: Registry, program: Program, sources: Sequence[Source], *, whole: bool, limits: ProofLimits
+) -> tuple[Comparison, list[Diagnostic]]:
+    """What would differ, and why a publish would be refused. Unless `whole`, the program adds to what is live."""
+
+    def preview(draft: Program) -> Candidate:
+        change = Change(files=draft, sources=sources, prune=True) if whole else Change(install=draft)
+        return publishing.preview(registry, replace(change, limits=limits))
+
+    candidate = preview(program)
+    reused = [problem for problem in candidate.problems if problem.code == "revision_reused"]
+    if reused:
+        candidate = preview(_under_new_revisions(program, candidate))
+    problems = [*reused, *(candidate.problems or checker(registry)(candidate))]
+    reviews = {(review.kind, review.name): review for review in review_change(registry, candidate)}
+    named = {(delta.kind, delta.name) for delta in candidate.deltas}
+    affected = [Delta(*key, "changed", each.old, each.new) for key, each in reviews.items() if key not in named]
+    deltas = in_reading_order([*candidate.deltas, *affected])
+    shown = []
+    with registry.store.read() as tx:
+        for delta in deltas[:DIFFERENCES_A_PAGE]:
+            before = bindings.at(tx, delta.kind, delta.name, candidate.base)
+            after = candidate.bound.get((delta.kind, delta.name), before)
+            old = source_of(tx, before)
+            texts = old, old if after is before else _written(after, sources)
+            shown.append(difference(delta, reviews.get((delta.kind, delta.name)), (before, after), texts))  # type: ignore[arg-type]
+    return Comparison(differences=Page(shown, None), count=len(deltas), impact=None), problems
+
+
+def _under_new_revisions(program: Program, candidate: Candidate) -> Program:
+    """An edit is worth comparing even before its author has given it a revision of its own."""
+    edited = {(delta.kind, delta.name) for delta in candidate.deltas}
+    agents, coalitions = dict(program.agents), dict(program.coalitions)
+    for name, agent in program.agents.items():
+        agents[name] = replace(agent, revision=f"{agent.revision} (edited)") if ("agent", name) in edited else agent
+    for name, team in program.coalitions.items():
+        if ("coalition", name) in edited:
+            coalitions[name] = replace(team, revision=f"{team.revision} (edited)")
+    return replace(program, agents=agents, coalitions=coalitions)
+
+
+def _written(binding: Binding | None, sources: Sequence[Source]) -> Excerpt | None:
+    span = binding.plan.span if binding else None
+    text = next((source.text for source in sources if span and source.path == span.file), None)
+    return excerpt_of(text, span.file, "", span.line, max(span.line, span.end_line)) if span and text else None

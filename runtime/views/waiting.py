@@ -1,0 +1,79 @@
+"""The inbox: each waiting call, with the rule that stopped it and what an answer would do."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import bindparam, select
+
+from cc2.errors import BadInput
+
+from ..gate.evidence import rejudge
+from ..registry.registry import Registry
+from ..running import inbox
+from ..running.records import Run, Step
+from ..store import certificates
+from ..store.run_tables import STEPS
+from ..store.statements import Statement
+from ..store.transactions import Transaction
+from .certificates import CitedRule, gates
+from .paging import Page
+
+INBOX_PAGE = 8
+
+_OPEN = Statement(
+    select(STEPS.c.id)
+    .where(STEPS.c.open_since.is_not(None))
+    .order_by(STEPS.c.open_since, STEPS.c.id)
+    .limit(bindparam("most"))
+    .offset(bindparam("skip"))
+)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Waiting:
+    """`totals` leave this call out. `asks` names the facts that an approval must give, or a settlement may."""
+
+    step: Step
+    run: Run
+    rules: list[CitedRule]
+    totals: Mapping[str, int | float | None]
+    today: inbox.Today | None
+    asks: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Forecast:
+    outcome: str
+    sentence: str
+
+
+def listing(tx: Transaction, registry: Registry, *, skip: int = 0, limit: int = INBOX_PAGE) -> Page[Waiting]:
+    """Oldest first. The cursor is the number to skip."""
+    rows = tx.all(_OPEN, most=limit + 1, skip=skip)
+    items = [one(tx, registry, row.id) for row in rows[:limit]]
+    return Page(items, str(skip + limit) if len(rows) > limit else None)
+
+
+def one(tx: Transaction, registry: Registry, step_id: str) -> Waiting:
+    item = inbox.item(tx, registry, step_id)
+    step, asks = item.step, item.step.details.get("needs_facts", [])
+    if step.state == "unknown" and (view := registry.agent(tx, step.actor, item.run.generation)):
+        capability = view.verdict_plan.capabilities.get(step.tool)
+        asks = sorted({*capability.may_set, *capability.may_clear}) if capability else []
+    rules = [rule for gate in gates(tx, _certified(tx, step)) for rule in gate.rules]
+    return Waiting(step=step, run=item.run, rules=rules, totals=item.totals, today=item.today, asks=asks)
+
+
+def forecast(tx: Transaction, registry: Registry, step: Step, arguments: Mapping[str, Any]) -> Forecast:
+    """What the run's own plan says to an approval with these arguments, on the state in which the call paused."""
+    data = _certified(tx, step)
+    plan = registry.plan(tx, data["plan"]) if "evidence" in data and step.tool else None
+    if plan is None:
+        raise BadInput("only the worker can judge this call; it does so before the tool runs")
+    verdict = rejudge(plan, {**data["evidence"], "arguments": dict(arguments), "approved": True})
+    return Forecast(verdict.outcome, verdict.explanation)
+
+
+def _certified(tx: Transaction, step: Step) -> Mapping[str, Any]:
+    return certificates.get(tx, step.certificate).data if step.certificate else {}

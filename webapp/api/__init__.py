@@ -1,0 +1,1 @@
+"""The reads and actions of the pages, as JSON."""

@@ -1,0 +1,68 @@
+"""The OpenAPI document, and a page that lists it with nothing from another host."""
+
+from dataclasses import dataclass, fields
+from importlib.metadata import version
+from typing import Any
+
+from litestar import get
+from litestar._openapi.schema_generation.plugins.dataclass import DataclassSchemaPlugin
+from litestar.openapi import OpenAPIConfig, ResponseSpec
+from litestar.openapi.plugins import JsonRenderPlugin
+from litestar.openapi.spec import Components, Schema, SecurityScheme
+from litestar.typing import FieldDefinition
+
+from ..visit import Html, Visit
+
+OPENAPI = OpenAPIConfig(
+    title="cc2",
+    version=version("cc2"),
+    description="The dashboard's reads and actions. Times are seconds since the epoch.",
+    path="/schema",
+    render_plugins=[JsonRenderPlugin()],
+    components=Components(security_schemes={"token": SecurityScheme(type="http", scheme="bearer")}),
+    security=[{"token": []}],
+    use_handler_docstrings=True,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    status_code: int
+    detail: str
+
+
+FAILURES = {
+    status: ResponseSpec(Failure, description=meaning, generate_examples=False)
+    for status, meaning in {
+        400: "The request is malformed.",
+        401: "The token is missing or wrong.",
+        403: "The proxy did not name the reviewer.",
+        404: "Nothing has that name.",
+        409: "Refused, or out of date. Nothing was changed.",
+        413: "The body is too large.",
+        429: "The checker is busy.",
+        503: "The store is unavailable.",
+    }.items()
+}
+
+
+class HiddenFields(DataclassSchemaPlugin):
+    """Leaves out of the schemas what `Json` leaves out of the answers."""
+
+    def to_openapi_schema(self, field_definition: FieldDefinition, schema_creator: Any) -> Schema:
+        schema = super().to_openapi_schema(field_definition, schema_creator)
+        shown = [each.name for each in fields(field_definition.origin or field_definition.annotation) if each.repr]
+        schema.properties = {name: part for name, part in (schema.properties or {}).items() if name in shown}
+        schema.required = shown
+        return schema
+
+
+@get("/api/openapi.json", sync_to_thread=True)
+def openapi_document(request: Visit) -> dict[str, Any]:
+    document: dict[str, Any] = request.app.openapi_schema.to_schema()
+    return document
+
+
+@get("/api", sync_to_thread=True)
+def reference_page(request: Visit) -> Html:
+    return request.page("pages/api.html", still=True, document=request.app.openapi_schema.to_schema())

@@ -1,0 +1,128 @@
+"""The operator's actions as JSON. A GET of the same address says what the POST would touch."""
+
+from functools import partial
+from typing import Annotated
+
+from litestar import post
+from litestar.params import FromPath, FromQuery
+from msgspec import Meta, Struct
+
+from cc2.runtime.views import consequences
+from cc2.runtime.views.consequences import Consequences
+
+from ..actions import Approve, Cancel, Deny, Done, Lift, Resume, Retire, Revoke, RollBack, Settle, kind_in
+from ..pages.playground import findings_on
+from ..parameters import Text
+from ..playground.examination import Findings
+from ..visit import Visit
+from .description import FAILURES
+from .reads import read
+
+act = partial(post, sync_to_thread=True, status_code=200, responses=FAILURES)
+
+_RETIRE = ["/agents/{name:str}/retire", "/coalitions/{name:str}/retire"]
+_ROLL_BACK = ["/agents/{name:str}/rollback", "/coalitions/{name:str}/rollback"]
+
+
+@act("/inbox/{call_id:str}/approve", tags=["Inbox"])
+def approve(request: Visit, call_id: FromPath[str], data: Approve) -> Done:
+    """Approves a waiting call, with edited arguments if they are given."""
+    return data.perform(request, call_id)
+
+
+@act("/inbox/{call_id:str}/deny", tags=["Inbox"])
+def deny(request: Visit, call_id: FromPath[str], data: Deny) -> Done:
+    """Denies a waiting call."""
+    return data.perform(request, call_id)
+
+
+@act("/inbox/{call_id:str}/settle", tags=["Inbox"])
+def settle(request: Visit, call_id: FromPath[str], data: Settle) -> Done:
+    """Says whether a call that was cut off took effect."""
+    return data.perform(request, call_id)
+
+
+@read("/runs/{run_id:str}/cancel", tags=["Runs"])
+def preview_cancel(request: Visit, run_id: FromPath[str]) -> Consequences:
+    """What cancelling would touch."""
+    with request.store.read() as tx:
+        return consequences.of_cancelling(tx, run_id)
+
+
+@act("/runs/{run_id:str}/cancel", tags=["Runs"])
+def cancel(request: Visit, run_id: FromPath[str], data: Cancel) -> Done:
+    """Ends one run."""
+    return data.perform(request, run_id)
+
+
+@act("/runs/{run_id:str}/resume", tags=["Runs"])
+def resume(request: Visit, run_id: FromPath[str], data: Resume) -> Done:
+    """Asks any worker to take up a lost run."""
+    return data.perform(request, run_id)
+
+
+@read(_RETIRE, tags=["Agents"])
+def preview_retire(request: Visit, name: FromPath[str]) -> Consequences:
+    """What retiring would touch."""
+    return consequences.of_retiring(request.registry, kind_in(request), name)
+
+
+@act(_RETIRE, tags=["Agents"])
+def retire(request: Visit, name: FromPath[str], data: Retire) -> Done:
+    """Stops new runs, and publishes a generation."""
+    return data.perform(request, name)
+
+
+@read(_ROLL_BACK, tags=["Agents"])
+def preview_rollback(request: Visit, name: FromPath[str], revision: FromQuery[str]) -> Consequences:
+    """What rolling back would touch."""
+    return consequences.of_rolling_back(request.registry, kind_in(request), name, revision)
+
+
+@act(_ROLL_BACK, tags=["Agents"])
+def rollback(request: Visit, name: FromPath[str], data: RollBack) -> Done:
+    """Makes an earlier revision live again, in a new generation."""
+    return data.perform(request, name)
+
+
+@read("/agents/{name:str}/revoke", tags=["Agents"])
+def preview_revoke(request: Visit, name: FromPath[str]) -> Consequences:
+    """What revoking would touch."""
+    with request.store.read() as tx:
+        return consequences.of_revoking(tx, request.registry, name)
+
+
+@act("/agents/{name:str}/revoke", tags=["Agents"])
+def revoke(request: Visit, name: FromPath[str], data: Revoke) -> Done:
+    """Denies an agent, or one of its tools, from the next call on. Pinned runs too."""
+    return data.perform(request, name)
+
+
+@read("/agents/{name:str}/lift", tags=["Agents"])
+def preview_lift(request: Visit, name: FromPath[str], tool: Text = None) -> Consequences:
+    """What lifting a revocation would touch."""
+    with request.store.read() as tx:
+        return consequences.of_lifting(tx, name, tool)
+
+
+@act("/agents/{name:str}/lift", tags=["Agents"])
+def lift(request: Visit, name: FromPath[str], data: Lift) -> Done:
+    """Lifts one revocation."""
+    return data.perform(request, name)
+
+
+class Draft(Struct, frozen=True, forbid_unknown_fields=True):
+    source: str
+    file: Annotated[str, Meta(min_length=1, description="The live file that the source stands in for.")] | None = None
+
+
+@post("/playground", status_code=200, responses=FAILURES, tags=["Playground"])
+async def check_draft(request: Visit, data: Draft) -> Findings:
+    """Compiles a text and compares it with what is live. Nothing is published."""
+    return await findings_on(request, data.source, data.file)
+
+
+ROUTES = (
+    *(approve, deny, settle, preview_cancel, cancel, resume),
+    *(preview_retire, retire, preview_rollback, rollback, preview_revoke, revoke, preview_lift, lift, check_draft),
+)

@@ -1,0 +1,185 @@
+"""What the pages show, as JSON. A list gives `next`; pass it back as the cursor that its route names."""
+
+from functools import partial
+from typing import Annotated
+
+from litestar import get
+from litestar.params import FromPath, FromQuery, QueryParameter
+
+from cc2.runtime.running.records import Run
+from cc2.runtime.store import audit, chain
+from cc2.runtime.views import agents, certificates, coalitions, comparisons, generations, overview, runs, waiting
+from cc2.runtime.views.paging import PAGE_SIZE, Page
+from cc2.runtime.views.scopes import ScopeView
+
+from .. import parameters
+from ..actions import kind_in
+from ..parameters import Limit, Moment, Skip, Text, optional_generation
+from ..visit import Visit
+from .description import FAILURES
+
+read = partial(get, sync_to_thread=True, responses=FAILURES)
+
+
+@read("/overview", tags=["Overview"])
+def read_overview(request: Visit) -> overview.Overview:
+    """The current generation, what waits for a person, recent denials by rule, and the workers."""
+    with request.store.read() as tx:
+        return overview.overview(tx, request.registry)
+
+
+@read("/inbox", tags=["Inbox"])
+def list_waiting(request: Visit, skip: Skip = None, limit: Limit = PAGE_SIZE) -> Page[waiting.Waiting]:
+    """What waits for a person, oldest first."""
+    with request.store.read() as tx:
+        return waiting.listing(tx, request.registry, skip=skip or 0, limit=limit)
+
+
+@read("/inbox/{call_id:str}", tags=["Inbox"])
+def read_call(request: Visit, call_id: FromPath[str]) -> waiting.Waiting:
+    """One call, by its step's id, with its rule, its totals and what today's revision would say."""
+    with request.store.read() as tx:
+        return waiting.one(tx, request.registry, call_id)
+
+
+@read("/runs", tags=["Runs"])
+def list_runs(
+    request: Visit,
+    run_state: Annotated[str | None, QueryParameter(name="state", description="A run's state, or live.")] = None,
+    agent: Text = None,
+    revision: Text = None,
+    generation: Text = None,
+    thread: Text = None,
+    before: Text = None,
+    limit: Limit = PAGE_SIZE,
+) -> Page[Run]:
+    """Runs, newest first."""
+    wanted = {"state": run_state, "agent": agent, "revision": revision, "thread_id": thread, "before": before}
+    with request.store.read() as tx:
+        return runs.listing(tx, generation=optional_generation(generation), limit=limit, **wanted)
+
+
+@read("/runs/{run_id:str}", tags=["Runs"])
+def read_run(request: Visit, run_id: FromPath[str], after: Skip = None) -> runs.RunDetail:
+    """One run's pin, steps and facts."""
+    with request.store.read() as tx:
+        return runs.detail(tx, request.registry, run_id, after=after)
+
+
+@read("/certificates", tags=["Certificates"])
+def list_certificates(
+    request: Visit,
+    q: Text = None,
+    agent: Text = None,
+    outcome: Text = None,
+    rule: Text = None,
+    run: Text = None,
+    kind: Text = None,
+    generation: Text = None,
+    since: Moment = None,
+    until: Moment = None,
+    before: Text = None,
+    limit: Limit = PAGE_SIZE,
+) -> Page[certificates.Summary]:
+    """Certificates, newest first."""
+    wanted = parameters.certificate_filter(request.query_params)
+    with request.store.read() as tx:
+        return certificates.search(tx, wanted, before=before, limit=limit)
+
+
+@read("/certificates/{certificate_id:str}", tags=["Certificates"])
+def read_certificate(request: Visit, certificate_id: FromPath[str]) -> certificates.Reading:
+    """One certificate: gate by gate, and as its CloudEvents event."""
+    with request.store.read() as tx:
+        return certificates.reading(tx, certificate_id)
+
+
+@read("/chain", tags=["Certificates"])
+def read_chain(request: Visit) -> chain.ChainState:
+    """The hash chain's length and head, as stored."""
+    with request.store.read() as tx:
+        return chain.state(tx)
+
+
+@read("/chain/verification", tags=["Certificates"])
+def verify_chain(request: Visit, head: Text = None) -> audit.Verification:
+    """Hashes every certificate again. The chain is intact when there are no faults."""
+    return audit.verify(request.store, head=head)
+
+
+@read("/agents", tags=["Agents"])
+def list_agents(request: Visit, q: Text = None, after: Text = None, limit: Limit = PAGE_SIZE) -> Page[agents.Listed]:
+    """Live and retired agents, by name."""
+    with request.store.read() as tx:
+        return agents.listing(tx, "agent", containing=q or "", after=after, limit=limit)
+
+
+@read("/agents/{name:str}", tags=["Agents"])
+def read_agent(request: Visit, name: FromPath[str], revision: Text = None) -> agents.AgentDetail:
+    """An agent's revisions, floors and pinned runs, with one revision explained."""
+    with request.store.read() as tx:
+        return agents.detail(tx, request.registry, name, revision)
+
+
+@read(["/agents/{name:str}/diff", "/coalitions/{name:str}/diff"], tags=["Agents"])
+def diff_revisions(
+    request: Visit, name: FromPath[str], old: FromQuery[str], new: FromQuery[str]
+) -> comparisons.Comparison:
+    """How two revisions differ in meaning, structure and source."""
+    return comparisons.of_revisions(request.registry, kind_in(request), name, old, new)
+
+
+@read("/coalitions", tags=["Coalitions"])
+def list_coalitions(request: Visit, after: Text = None, limit: Limit = PAGE_SIZE) -> Page[coalitions.Listed]:
+    """Published and refused coalitions, with their proofs."""
+    with request.store.read() as tx:
+        return coalitions.listing(tx, after=after, limit=limit)
+
+
+@read("/coalitions/{name:str}", tags=["Coalitions"])
+def read_coalition(
+    request: Visit, name: FromPath[str], revision: Text = None, refused: FromQuery[bool] = False
+) -> coalitions.CoalitionDetail:
+    """A coalition's gates, pipeline or strategy, and counterexamples."""
+    with request.store.read() as tx:
+        return coalitions.detail(tx, name, revision, refused=refused)
+
+
+@read("/scopes", tags=["Generations"])
+def read_scopes(
+    request: Visit, generation: Text = None, path: Text = None, q: Text = None, skip: Skip = None
+) -> ScopeView:
+    """The scope tree of a generation."""
+    number = optional_generation(generation)
+    with request.store.read() as tx:
+        return request.dashboard.scopes.view(tx, number, path=path, containing=q or "", skip=skip)
+
+
+@read("/generations", tags=["Generations"])
+def list_generations(request: Visit, before: Skip = None, limit: Limit = PAGE_SIZE) -> Page[generations.Entry]:
+    """The timeline, newest first."""
+    with request.store.read() as tx:
+        return request.dashboard.timeline.page(tx, before=before, limit=limit)
+
+
+@read("/generations/{number:str}", tags=["Generations"])
+def read_generation(request: Visit, number: FromPath[str], skip: Skip = None) -> generations.GenerationDetail:
+    """What one generation changed, and the runs that hold it."""
+    with request.store.read() as tx:
+        return request.dashboard.timeline.detail(tx, parameters.generation(number), skip=skip or 0)
+
+
+@read("/generations/diff", tags=["Generations"])
+def diff_generations(
+    request: Visit, old: FromQuery[str], new: FromQuery[str], skip: Skip = None
+) -> comparisons.Comparison:
+    """How two generations differ."""
+    return comparisons.of_generations(request.registry, *map(parameters.generation, (old, new)), skip=skip or 0)
+
+
+ROUTES = (
+    *(read_overview, list_waiting, read_call, list_runs, read_run),
+    *(list_certificates, read_certificate, read_chain, verify_chain),
+    *(list_agents, read_agent, diff_revisions, list_coalitions, read_coalition),
+    *(read_scopes, list_generations, read_generation, diff_generations),
+)

@@ -1,0 +1,60 @@
+"""The routes, put together behind the access checks."""
+
+from litestar import Litestar, Response, Router, get
+from litestar.datastructures import CacheControlHeader, State
+from litestar.plugins.prometheus import PrometheusConfig
+from litestar.static_files import create_static_files_router
+from litestar.types import ASGIApp
+
+from cc2.errors import StoreError
+
+from . import errors
+from .access import OPEN_PATH, Gatekeeper, check_csrf, unescaping_names
+from .api import operations, reads
+from .api.description import OPENAPI, HiddenFields, openapi_document, reference_page
+from .api.metrics import Metrics
+from .api.responses import Json
+from .dashboard import Dashboard
+from .pages import agents, certificates, generations, inbox, lifecycle, overview, playground, runs
+from .rendering import PACKAGE
+from .settings import MAX_BODY_BYTES
+from .visit import Visit
+
+_PAGES = (overview, inbox, runs, certificates, agents, lifecycle, generations, playground)
+
+
+@get(OPEN_PATH, sync_to_thread=True, include_in_schema=False)
+def health(request: Visit) -> Response[dict[str, str]]:
+    """Anyone may ask, so it says only whether the store answers."""
+    try:
+        with request.store.read() as tx:
+            request.registry.current(tx)
+    except StoreError:
+        return Response({"status": "the store is unavailable"}, status_code=503)
+    return Response({"status": "ok"})
+
+
+def create_app(dashboard: Dashboard) -> ASGIApp:
+    pages = [reference_page, openapi_document, Metrics, *(route for module in _PAGES for route in module.ROUTES)]
+    static = create_static_files_router(
+        "/static", [PACKAGE / "static"], cache_control=CacheControlHeader(private=True, max_age=600)
+    )
+    measuring = PrometheusConfig(app_name="cc2", prefix="cc2_http", group_path=True, exclude_opt_key="unmeasured")
+    app = Litestar(
+        [
+            health,
+            static,
+            Router("/", route_handlers=pages, include_in_schema=False),
+            Router("/api", route_handlers=[*reads.ROUTES, *operations.ROUTES], response_class=Json),
+        ],
+        state=State({"dashboard": dashboard}),
+        request_class=Visit,
+        request_max_body_size=MAX_BODY_BYTES,
+        guards=[check_csrf],
+        exception_handlers={Exception: errors.respond_to},
+        middleware=[measuring.middleware, unescaping_names],
+        openapi_config=OPENAPI,
+        plugins=[HiddenFields()],
+        logging_config=None,
+    )
+    return Gatekeeper(app, dashboard.settings, locked_page=dashboard.templates.get_template("locked.html").render())

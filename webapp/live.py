@@ -1,0 +1,59 @@
+"""Tells every open page when the store has changed. One listener serves them all."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+from litestar.response import ServerSentEventMessage
+
+from cc2.errors import StoreError
+from cc2.runtime.running import leases
+from cc2.runtime.store.store import Store
+
+_PING_SECONDS = 5
+_QUIET_SECONDS = 0.35
+_SWEEP_SECONDS = 3
+
+
+class Changes:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._next = asyncio.Event()
+        self._closed = False
+
+    def announce(self) -> None:
+        happened, self._next = self._next, asyncio.Event()
+        happened.set()
+
+    def close(self) -> None:
+        """Ends every stream, which would otherwise hold up the server's exit."""
+        self._closed = True
+        self.announce()
+
+    async def follow_store(self) -> None:
+        while True:
+            with contextlib.suppress(StoreError):
+                async for _ in self._store.changes():
+                    self.announce()
+            # The pages show a store that is down when they refresh.
+            self.announce()
+            await asyncio.sleep(1)
+
+    async def sweep_lost_runs(self) -> None:
+        """A dead worker commits nothing, so someone else must notice that its leases have run out."""
+        while True:
+            with contextlib.suppress(StoreError):
+                await asyncio.to_thread(leases.mark_lost, self._store)
+            await asyncio.sleep(_SWEEP_SECONDS)
+
+    async def events(self) -> AsyncIterator[ServerSentEventMessage]:
+        """Opens with a change, which covers whatever the page missed while it was not connected."""
+        while not self._closed:
+            upcoming = self._next
+            yield ServerSentEventMessage(event="changed", data="now")
+            await asyncio.sleep(_QUIET_SECONDS)
+            while not upcoming.is_set():
+                try:
+                    await asyncio.wait_for(upcoming.wait(), _PING_SECONDS)
+                except TimeoutError:
+                    yield ServerSentEventMessage(event="ping", data="now")

@@ -1,0 +1,73 @@
+"""Agents and coalitions, and the diff of two revisions of either."""
+
+from litestar import get
+from litestar.params import FromPath, FromQuery
+from litestar.response import Redirect
+
+from cc2.errors import BadInput
+from cc2.runtime.registry import history, proofs
+from cc2.runtime.views import agents, coalitions, comparisons
+
+from ..actions import kind_in
+from ..links import link
+from ..parameters import Text, given
+from ..visit import Html, Visit
+
+
+@get("/agents", sync_to_thread=True)
+def agents_page(request: Visit, q: Text = None, after: Text = None) -> Html:
+    with request.store.read() as tx:
+        page = agents.listing(tx, "agent", containing=given(q) or "", after=after)
+    return request.page("pages/agents.html", page=page)
+
+
+@get("/agents/{name:str}", sync_to_thread=True)
+def agent_page(request: Visit, name: FromPath[str], revision: Text = None) -> Html:
+    with request.store.read() as tx:
+        view = agents.detail(tx, request.registry, name, revision or None)
+    return request.page("pages/agent.html", view=view)
+
+
+@get("/coalitions", sync_to_thread=True)
+def coalitions_page(request: Visit, after: Text = None) -> Html:
+    with request.store.read() as tx:
+        page = coalitions.listing(tx, after=after)
+    return request.page("pages/coalitions.html", page=page)
+
+
+@get("/coalitions/{name:str}", sync_to_thread=True)
+def coalition_page(request: Visit, name: FromPath[str], revision: Text = None, refused: Text = None) -> Html:
+    with request.store.read() as tx:
+        view = coalitions.detail(tx, name, revision or None, refused=bool(refused))
+    return request.page("pages/coalition.html", view=view)
+
+
+@get("/named/{name:str}", sync_to_thread=True)
+def whichever_has_the_name(request: Visit, name: FromPath[str], revision: Text = None) -> Redirect:
+    """A certificate names its subject without saying whether it is an agent or a coalition, or was ever published."""
+    with request.store.read() as tx:
+        refusal = proofs.last_refused(tx, name)
+        kind = "coalition" if refusal else history.kind_of(tx, name)
+        published = revision in [each.revision for each in history.revisions(tx, kind, name)]
+    if refusal and revision and not published:
+        return Redirect(link("coalitions", name, refused=1))
+    return Redirect(link(f"{kind}s", name, revision=revision if published else None))
+
+
+@get(["/agents/{name:str}/diff", "/coalitions/{name:str}/diff"], sync_to_thread=True)
+def revision_diff_page(
+    request: Visit, name: FromPath[str], old: Text = None, new: Text = None, pick: FromQuery[list[str] | None] = None
+) -> Html | Redirect:
+    kind = kind_in(request)
+    if pick and len(pick) == 2:
+        return Redirect(link(f"{kind}s", name, "diff", old=pick[1], new=pick[0]))
+    if not (old and new):
+        raise BadInput("Tick two revisions to compare them.")
+    view = comparisons.of_revisions(request.registry, kind, name, old, new)
+    with request.store.read() as tx:
+        revisions = [each.revision for each in history.revisions(tx, kind, name)]
+    context = {"kind": kind, "name": name, "old": old, "new": new, "revisions": revisions}
+    return request.page("pages/revision_diff.html", still=True, view=view, **context)  # type: ignore[arg-type]
+
+
+ROUTES = (agents_page, agent_page, coalitions_page, coalition_page, whichever_has_the_name, revision_diff_page)

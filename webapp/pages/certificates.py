@@ -1,0 +1,64 @@
+"""Certificates, the chain, and the source files that certificates cite."""
+
+import json
+from typing import Any
+
+from litestar import Response, get
+from litestar.params import FromPath
+
+from cc2.errors import BadInput
+from cc2.runtime.store import audit, chain
+from cc2.runtime.store import certificates as stored
+from cc2.runtime.views import certificates, excerpts
+
+from ..parameters import Skip, Text, certificate_filter
+from ..visit import Html, Visit
+
+_OUTCOMES = "allow deny escalate approved refused settled published admissible revoked lifted cancelled lost failed"
+_LINES_A_PAGE = 1_000
+
+
+@get("/certificates", sync_to_thread=True)
+def certificates_page(request: Visit, before: Text = None) -> Html:
+    given = request.query_params
+    # A search of the text may read every certificate, which is too much to repeat on each change.
+    context: dict[str, Any] = {"outcomes": _OUTCOMES.split(), "still": bool(given.get("q"))}
+    with request.store.read() as tx:
+        context["chain"] = chain.state(tx)
+        try:
+            context["page"] = certificates.search(tx, certificate_filter(given), before=before)
+        except BadInput as error:
+            context |= {"problem": str(error), "status_code": 400}
+    return request.page("pages/certificates.html", **context)
+
+
+@get("/certificates/{certificate_id:str}", sync_to_thread=True)
+def certificate_page(request: Visit, certificate_id: FromPath[str]) -> Html:
+    with request.store.read() as tx:
+        view = certificates.reading(tx, certificate_id)
+    return request.page("pages/certificate.html", still=True, view=view)
+
+
+@get("/certificates/{certificate_id:str}/event", sync_to_thread=True)
+def download_event(request: Visit, certificate_id: FromPath[str]) -> Response[str]:
+    with request.store.read() as tx:
+        certificate = stored.get(tx, certificate_id)
+    event = certificate.event if certificate.position is None else audit.exported(certificate)
+    headers = {"content-disposition": f'attachment; filename="{certificate.id}.json"'}
+    return Response(json.dumps(event, indent=2) + "\n", media_type="application/cloudevents+json", headers=headers)
+
+
+@get("/chain", sync_to_thread=True)
+def chain_page(request: Visit) -> Html:
+    return request.page("pages/chain.html", still=True, section="certificates", result=audit.verify(request.store))
+
+
+@get("/sources/{digest:str}", sync_to_thread=True)
+def source_page(request: Visit, digest: FromPath[str], path: Text = None, line: Skip = None) -> Html:
+    first = (max(line or 1, 1) - 1) // _LINES_A_PAGE * _LINES_A_PAGE + 1
+    with request.store.read() as tx:
+        excerpt = excerpts.stretch(tx, path or "source", digest, first, first + _LINES_A_PAGE - 1, lit=line)
+    return request.page("pages/source.html", still=True, excerpt=excerpt, more=len(excerpt.lines) == _LINES_A_PAGE)
+
+
+ROUTES = (certificates_page, certificate_page, download_event, chain_page, source_page)

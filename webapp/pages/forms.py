@@ -1,0 +1,73 @@
+"""Reading an action's form, and the page that asks before it is performed."""
+
+import json
+from collections.abc import Callable
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+import msgspec
+from litestar import Response
+from litestar.enums import RequestEncodingType
+from litestar.params import Body
+from litestar.response import Redirect
+
+from cc2.errors import BadInput, Cc2Error, NotFound, Refused
+from cc2.runtime.views.consequences import Consequences
+
+from ..access import CSRF_FIELD
+from ..actions import Action
+from ..errors import describe
+from ..visit import Html, Visit
+
+Form: TypeAlias = Annotated[dict[str, str], Body(media_type=RequestEncodingType.URL_ENCODED)]
+
+_A = TypeVar("_A", bound=Action)
+
+
+def read_action(kind: type[_A], fields: dict[str, Any]) -> _A:
+    """A field left empty counts as not given. Only the API may name its own reviewer."""
+    given = {name: value for name, value in fields.items() if value != "" and name not in (CSRF_FIELD, "reviewer")}
+    try:
+        return msgspec.convert({"reason": "", **given}, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"The form is not right: {error}") from None
+
+
+def read_json(text: str, what: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise BadInput(f"{what} must be JSON: {error.msg} at line {error.lineno}, column {error.colno}.") from None
+    except (ValueError, RecursionError):
+        raise BadInput(f"{what} is too large or too deeply nested.") from None
+
+
+class Confirmation:
+    """Shows an action's consequences, and performs it. A refusal comes back in the form, with what was typed."""
+
+    def __init__(
+        self, request: Visit, *, verb: str, subject: str, back: str, preview: Callable[[], Consequences], **more: Any
+    ) -> None:
+        self._request = request
+        self._preview = preview
+        self._back = back
+        self._context = {"verb": verb, "subject": subject, "back": back, "comparison": None, **more}
+
+    def ask(self, typed: dict[str, str] | None = None, error: Cc2Error | None = None) -> Html:
+        status, problem = describe(error) if error else (200, None)
+        view = None
+        try:
+            view = self._preview()
+        except Refused as refusal:
+            status, problem = describe(refusal)
+        context = {**self._context, "view": view, "typed": typed or {}, "problem": problem}
+        # It stays still, so that what the reader confirms is what they read.
+        return self._request.page("pages/confirm.html", still=True, status_code=status, **context)
+
+    def perform(self, kind: type[Action], target: str, form: dict[str, str]) -> Response[Any]:
+        try:
+            done = read_action(kind, form).perform(self._request, target)
+        except NotFound:
+            raise
+        except (BadInput, Refused) as error:
+            return self.ask(form, error)
+        return Redirect(f"{self._back}?done={done.certificate}", status_code=303)

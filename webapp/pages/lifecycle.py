@@ -1,0 +1,103 @@
+"""Retiring, rolling back and revoking, each behind a page that shows what it would touch."""
+
+from typing import Any
+
+from litestar import Response, get, post
+from litestar.params import FromPath, FromQuery
+
+from cc2.runtime.registry import history
+from cc2.runtime.views import comparisons, consequences
+
+from ..actions import Lift, Retire, Revoke, RollBack, kind_in
+from ..links import link
+from ..parameters import Text
+from ..visit import Html, Visit
+from .forms import Confirmation, Form
+
+_RETIRE = ["/agents/{name:str}/retire", "/coalitions/{name:str}/retire"]
+_ROLL_BACK = ["/agents/{name:str}/rollback", "/coalitions/{name:str}/rollback"]
+
+
+def _retiring(request: Visit, name: str) -> Confirmation:
+    kind = kind_in(request)
+    return Confirmation(
+        request,
+        verb="Retire",
+        subject=name,
+        back=link(f"{kind}s", name),
+        preview=lambda: consequences.of_retiring(request.registry, kind, name),
+    )
+
+
+@get(_RETIRE, sync_to_thread=True)
+def ask_to_retire(request: Visit, name: FromPath[str]) -> Html:
+    return _retiring(request, name).ask()
+
+
+@post(_RETIRE, sync_to_thread=True)
+def retire(request: Visit, name: FromPath[str], data: Form) -> Response[Any]:
+    return _retiring(request, name).perform(Retire, name, data)
+
+
+def _rolling_back(request: Visit, name: str, revision: str) -> Confirmation:
+    kind = kind_in(request)
+    with request.store.read() as tx:
+        latest = history.standing(tx, kind, name).revision
+    return Confirmation(
+        request,
+        verb="Roll back",
+        subject=f"{name} to revision {revision}",
+        back=link(f"{kind}s", name),
+        preview=lambda: consequences.of_rolling_back(request.registry, kind, name, revision),
+        comparison=comparisons.of_revisions(request.registry, kind, name, latest, revision),
+    )
+
+
+@get(_ROLL_BACK, sync_to_thread=True)
+def ask_to_roll_back(request: Visit, name: FromPath[str], revision: FromQuery[str]) -> Html:
+    return _rolling_back(request, name, revision).ask()
+
+
+@post(_ROLL_BACK, sync_to_thread=True)
+def roll_back(request: Visit, name: FromPath[str], revision: FromQuery[str], data: Form) -> Response[Any]:
+    return _rolling_back(request, name, revision).perform(RollBack, name, {**data, "revision": revision})
+
+
+def _revoking(request: Visit, name: str) -> Confirmation:
+    def preview() -> consequences.Consequences:
+        with request.store.read() as tx:
+            return consequences.of_revoking(tx, request.registry, name)
+
+    return Confirmation(request, verb="Revoke", subject=name, back=link("agents", name), preview=preview)
+
+
+@get("/agents/{name:str}/revoke", sync_to_thread=True)
+def ask_to_revoke(request: Visit, name: FromPath[str]) -> Html:
+    return _revoking(request, name).ask()
+
+
+@post("/agents/{name:str}/revoke", sync_to_thread=True)
+def revoke(request: Visit, name: FromPath[str], data: Form) -> Response[Any]:
+    return _revoking(request, name).perform(Revoke, name, data)
+
+
+def _lifting(request: Visit, name: str, tool: str | None) -> Confirmation:
+    def preview() -> consequences.Consequences:
+        with request.store.read() as tx:
+            return consequences.of_lifting(tx, name, tool)
+
+    subject = f"the revocation of {tool or name}"
+    return Confirmation(request, verb="Lift", subject=subject, back=link("agents", name), preview=preview)
+
+
+@get("/agents/{name:str}/lift", sync_to_thread=True)
+def ask_to_lift(request: Visit, name: FromPath[str], tool: Text = None) -> Html:
+    return _lifting(request, name, tool).ask()
+
+
+@post("/agents/{name:str}/lift", sync_to_thread=True)
+def lift(request: Visit, name: FromPath[str], data: Form, tool: Text = None) -> Response[Any]:
+    return _lifting(request, name, tool).perform(Lift, name, {**data, "tool": tool or ""})
+
+
+ROUTES = (ask_to_retire, retire, ask_to_roll_back, roll_back, ask_to_revoke, revoke, ask_to_lift, lift)

@@ -1,0 +1,28 @@
+"""The first page, and what keeps every page live."""
+
+from litestar import get
+from litestar.response import ServerSentEvent
+
+from cc2.runtime.views import overview
+
+from ..visit import Html, Visit
+
+
+@get("/", sync_to_thread=True)
+def overview_page(request: Visit) -> Html:
+    with request.store.read() as tx:
+        view = overview.overview(tx, request.registry)
+    return request.page("pages/overview.html", view=view)
+
+
+@get("/status", sync_to_thread=True)
+def empty_frame(request: Visit) -> Html:
+    return request.page("base.html", still=True)
+
+
+@get("/events", opt={"unmeasured": True})
+async def events(request: Visit) -> ServerSentEvent:
+    return ServerSentEvent(request.dashboard.changes.events(), headers={"x-accel-buffering": "no"})
+
+
+ROUTES = (overview_page, empty_frame, events)

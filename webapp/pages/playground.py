@@ -1,0 +1,59 @@
+"""An editor that compiles as one types. It runs no tool and publishes nothing."""
+
+import asyncio
+from collections import defaultdict
+
+from litestar import get, post
+from litestar.exceptions import ClientException
+from markupsafe import Markup
+
+from cc2.compiler.source import plain_text
+from cc2.runtime.views import drafts
+
+from ..highlight import highlight
+from ..parameters import Text
+from ..playground.examination import MAX_CHARACTERS, Findings, examine
+from ..rendering import PACKAGE
+from ..visit import Html, Visit
+from .forms import Form
+
+
+async def findings_on(request: Visit, text: str, file: str | None) -> Findings:
+    if len(text) > MAX_CHARACTERS:
+        message = f"The text is too large: the playground takes {MAX_CHARACTERS:,} characters. `cc2 check` takes more."
+        raise ClientException(message, status_code=413)
+    address = None if request.store.kind == "memory" else request.store.address
+    return await request.dashboard.sandbox.run(examine, text, file, address)
+
+
+@get("/playground", sync_to_thread=True)
+def playground_page(request: Visit, file: Text = None) -> Html:
+    with request.store.read() as tx:
+        files = list(drafts.live_files(tx))
+        text = drafts.live_text(tx, file) if file else (PACKAGE / "templates/playground.cc2").read_text("utf-8")
+    context = {"files": files, "file": file or "", "text": plain_text(text), "limit": MAX_CHARACTERS}
+    return request.page("pages/playground.html", still=True, **context)  # type: ignore[arg-type]
+
+
+@post("/playground")
+async def check(request: Visit, data: Form) -> Html:
+    text = plain_text(data.get("source", ""))
+    findings = await findings_on(request, text, data.get("file") or None)
+    return await asyncio.to_thread(
+        lambda: request.fragment("parts/findings.html", findings=findings, lines=_coloured(text, findings))
+    )
+
+
+def _coloured(text: str, findings: Findings) -> list[tuple[str, Markup]]:
+    """Each line's tone, and its HTML with what the compiler points at underlined."""
+    tones: dict[int, str] = {}
+    marks = defaultdict(list)
+    for found in (*findings.diagnostics, *findings.refusals):
+        if found["file"] == findings.file and (line := found["line"]):
+            tones[line] = "bad" if found["severity"] == "error" else tones.get(line, "warn")
+            end = found["end_column"] if found["end_line"] == line else MAX_CHARACTERS
+            marks[line].append((found["column"] - 1, max(end - 1, found["column"])))
+    return [(tones.get(n, ""), highlight(line, marks[n])) for n, line in enumerate(text.split("\n"), 1)]
+
+
+ROUTES = (playground_page, check)

@@ -1,0 +1,78 @@
+"""Runs, one run, and cancelling or resuming it."""
+
+from typing import Any
+
+from litestar import Response, get, post
+from litestar.params import FromPath
+
+from cc2.errors import BadInput
+from cc2.runtime.running import reads
+from cc2.runtime.views import consequences, runs
+
+from ..actions import Cancel, Resume
+from ..links import link
+from ..parameters import Skip, Text, given, optional_generation
+from ..visit import Html, Visit
+from .forms import Confirmation, Form
+
+
+@get("/runs", sync_to_thread=True)
+def runs_page(
+    request: Visit,
+    agent: Text = None,
+    revision: Text = None,
+    generation: Text = None,
+    thread: Text = None,
+    before: Text = None,
+) -> Html:
+    state = given(request.query_params.get("state")) or "all"
+    wanted = {"agent": given(agent), "revision": given(revision), "thread_id": given(thread), "before": before}
+    context: dict[str, Any] = {"state": state, "live": None}
+    with request.store.read() as tx:
+        context["counts"] = reads.live_counts(tx)
+        try:
+            filters: dict[str, Any] = {**wanted, "generation": optional_generation(generation)}
+            context["page"] = runs.listing(tx, state=None if state == "all" else state, **filters)
+            if state == "all" and before is None:
+                context["live"] = runs.listing(tx, state="live", **filters)
+        except BadInput as error:
+            context |= {"problem": str(error), "status_code": 400}
+    return request.page("pages/runs.html", **context)
+
+
+@get("/runs/{run_id:str}", sync_to_thread=True)
+def run_page(request: Visit, run_id: FromPath[str], after: Skip = None) -> Html:
+    with request.store.read() as tx:
+        view = runs.detail(tx, request.registry, run_id, after=after)
+    return request.page("pages/run.html", view=view)
+
+
+def _confirmation(request: Visit, verb: str, run_id: str) -> Confirmation:
+    def preview() -> consequences.Consequences:
+        with request.store.read() as tx:
+            return (consequences.of_cancelling if verb == "Cancel" else consequences.of_resuming)(tx, run_id)
+
+    return Confirmation(request, verb=verb, subject="this run", back=link("runs", run_id), preview=preview)
+
+
+@get("/runs/{run_id:str}/cancel", sync_to_thread=True)
+def ask_to_cancel(request: Visit, run_id: FromPath[str]) -> Html:
+    return _confirmation(request, "Cancel", run_id).ask()
+
+
+@post("/runs/{run_id:str}/cancel", sync_to_thread=True)
+def cancel(request: Visit, run_id: FromPath[str], data: Form) -> Response[Any]:
+    return _confirmation(request, "Cancel", run_id).perform(Cancel, run_id, data)
+
+
+@get("/runs/{run_id:str}/resume", sync_to_thread=True)
+def ask_to_resume(request: Visit, run_id: FromPath[str]) -> Html:
+    return _confirmation(request, "Resume", run_id).ask()
+
+
+@post("/runs/{run_id:str}/resume", sync_to_thread=True)
+def resume(request: Visit, run_id: FromPath[str], data: Form) -> Response[Any]:
+    return _confirmation(request, "Resume", run_id).perform(Resume, run_id, data)
+
+
+ROUTES = (runs_page, run_page, ask_to_cancel, cancel, ask_to_resume, resume)

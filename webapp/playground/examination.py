@@ -1,0 +1,79 @@
+"""All that the playground says about a text. `examine` runs in the sandbox's child."""
+
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from cc2.compiler.pipeline import compile_program
+from cc2.compiler.proofs.results import Proof, ProofLimits
+from cc2.compiler.rendering import diagnostic_json
+from cc2.compiler.source import Source
+from cc2.runtime.registry import history
+from cc2.runtime.registry.registry import Registry
+from cc2.runtime.store.store import Store
+from cc2.runtime.views import drafts
+from cc2.runtime.views.coalitions import stages_of
+from cc2.runtime.views.comparisons import Comparison
+
+SCRATCH = "playground.cc2"
+MAX_CHARACTERS = 200_000
+
+_LIMITS = ProofLimits(max_nodes=2_000_000, max_seconds=4)
+_MOST_VERDICTS = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    proof: Proof
+    stages: list[list[str]]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Findings:
+    """`refusals` are why a publish would fail although the text compiles. `live` is None until it does compile."""
+
+    ok: bool
+    file: str
+    diagnostics: list[dict[str, Any]]
+    agents: list[str] = field(default_factory=list)
+    verdicts: list[Verdict] = field(default_factory=list)
+    refusals: list[dict[str, Any]] = field(default_factory=list)
+    live: Comparison | None = None
+
+
+def examine(text: str, file: str | None, store_address: str | None) -> Findings:
+    """With `file`, the text stands in for that live file, beside the others. Without, it is a program of its own."""
+    path = file or SCRATCH
+    registry = _registry(store_address) if store_address else None
+    sources = [Source(path, text)]
+    if file and registry:
+        with registry.store.read() as tx:
+            others = history.source_texts(tx, drafts.live_files(tx))
+        sources += [Source(*other) for other in others.items() if other[0] != file]
+    compilation = compile_program(sources, limits=_LIMITS)
+    diagnostics = [diagnostic_json(found) for found in compilation.diagnostics]
+    program = compilation.program
+    if program is None:
+        return Findings(ok=False, file=path, diagnostics=diagnostics)
+    live, problems = None, []
+    if registry and compilation.ok:
+        live, problems = drafts.against_live(registry, program, sources, whole=bool(file), limits=_LIMITS)
+    verdicts = [
+        Verdict(compilation.proofs[name], stages_of(plan))
+        for name, plan in program.coalitions.items()
+        if (plan.span and plan.span.file == path) or not compilation.proofs[name].admissible
+    ]
+    return Findings(
+        ok=compilation.ok,
+        file=path,
+        diagnostics=diagnostics,
+        agents=[name for name, plan in program.agents.items() if plan.span and plan.span.file == path],
+        verdicts=sorted(verdicts, key=lambda verdict: verdict.proof.admissible)[:_MOST_VERDICTS],
+        refusals=[diagnostic_json(problem) for problem in problems],
+        live=live,
+    )
+
+
+@cache
+def _registry(store_address: str) -> Registry:
+    return Registry(Store.open(store_address, create=False))
