@@ -55,9 +55,8 @@ def verify(
     else:
         for fault in faults:
             echo(inert(f"error: {_described(fault)}"), err=True)
-        echo(
-            f"the chain {'verifies' if chain.ok else 'is BROKEN'}: {chain.checked} certificate{'s' * (chain.checked != 1)}"
-        )
+        counted = f"{chain.checked} certificate{'s' * (chain.checked != 1)}"
+        echo(f"the chain {'verifies' if chain.ok else 'is BROKEN'}: {counted}")
         if again:
             echo(_replayed(again))
         if chain.ok and chain.head:

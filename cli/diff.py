@@ -33,7 +33,7 @@ def diff(
         impact = structure and structure.impact and structure.impact.to_dict()
         print_json({"ok": failure is None, **review.to_dict(), "impact": impact})
     else:
-        for line in (*(structure.to_text() if structure else review.heading).split("\n"), "", *review.lines()):
+        for line in (*(structure.to_text().split("\n") if structure else review.structure()), "", *review.lines()):
             echo(inert(line))
         if failure:
             echo(inert(f"error: {failure.message}"), err=True)

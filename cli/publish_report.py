@@ -1,5 +1,6 @@
 """What the commands that change a generation print."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -38,7 +39,7 @@ class Report:
         else:
             if diagnostics := self._diagnostics():
                 echo(render_diagnostics(diagnostics, self.change.sources, color=wants_color(err=True)) + "\n", err=True)
-            for line in self._details():
+            for line in itertools.dropwhile(lambda line: not line, self._details()):
                 echo(inert(line))
             echo(inert(self._verdict()), err=self.refusal is not None)
         if self.refusal:
@@ -61,7 +62,7 @@ class Report:
                 f"proved coalition {p.coalition}@{p.revision} admissible" for p in self.candidate.proofs.values()
             )
         for review in self.reviews:
-            yield from ("", review.heading, *(line for change in review.changes for line in change.lines()))
+            yield from ("", *review.structure())
             yield from (f"  {line}" for line in review.lines())
         if self.impact and (self.impact.mounted or self.impact.rewired or self.impact.closed):
             yield from ("", *self.impact.to_text().splitlines())

@@ -55,12 +55,12 @@ def own_postgres(*, durable=False):
 
 
 @contextmanager
-def fresh_database(server_url):
+def fresh_database(server_url, options=""):
     import psycopg
 
     name = f"cc2_test_{uuid.uuid4().hex}"
     with psycopg.connect(server_url, autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
+        admin.execute(f"CREATE DATABASE {name} {options}")
         try:
             yield urlsplit(server_url)._replace(path=f"/{name}").geturl()
         finally:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -90,17 +90,28 @@ def bind_json(kind: Kind, name: str, value: Any) -> Binding:
 
 
 def files_in(encoded: Any) -> set[str]:
-    files, pending = set(), [encoded]
+    return {span["file"] for span in _spans(encoded)}
+
+
+def with_files_renamed(binding: Binding, names: Mapping[str, str]) -> Binding:
+    data = json.loads(binding.content)
+    for span in _spans(data):
+        span["file"] = names.get(span["file"], span["file"])
+    files = {names.get(path, path): digest for path, digest in binding.files.items()}
+    return replace(binding, sources=compact_json(files), content=json.dumps(data), given=None)
+
+
+def _spans(encoded: Any) -> Iterator[dict[str, Any]]:
+    pending = [encoded]
     while pending:
         item = pending.pop()
         if type(item) is list:
             pending += item
         elif type(item) is dict:
             if item.get("is") == "span":
-                files.add(item["file"])
+                yield item
             else:
                 pending += item.values()
-    return files
 
 
 def delta(before: Any, after: Any) -> Delta:

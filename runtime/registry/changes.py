@@ -59,6 +59,7 @@ class Candidate:
 
     change: Change
     base: int
+    edition: int
     deltas: tuple[Delta, ...]
     bound: Mapping[Key, Binding | None]
     moved: tuple[Binding, ...]

@@ -124,11 +124,18 @@ class Draft:
             if binding.until is None:
                 self.notes.append(f"the {binding.kind} {binding.identity} is already the live revision")
                 continue
-            self._set((binding.kind, name), binding)
+            self._set((binding.kind, name), self._told_apart(binding))
             then = Snapshot(self._tx, binding.until - 1)
             for fact in facts_named_by(binding):
                 if self._now("fact", fact) is None:
                     self._set(("fact", fact), then.get("fact", fact))
+
+    def _told_apart(self, old: Binding) -> Binding:
+        """A rule's line is shown from its file's text, so two live versions of one file need two names."""
+        others = (one for kind in ("scope", *REVISED_KINDS) for one in self._before.all(kind) if one.name != old.name)
+        edited = {path for one in others for path, digest in one.files.items() if old.files.get(path, digest) != digest}
+        label = generation_label((old.until or 1) - 1)
+        return bindings.with_files_renamed(old, {path: f"{path}@{label}" for path in edited})
 
     def _keep_facts_in_use(self) -> None:
         """The files cannot see an agent that was installed from Python, so they cannot take its facts away."""

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlalchemy import bindparam, select
@@ -51,6 +51,7 @@ class Attempt:
     proof: Proof
     program: Program
     sources: Sources
+    opponents: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -65,7 +66,7 @@ class StoredProof:
     certificate: str
 
 
-def unproved(before: Snapshot, after: Snapshot, deltas: Iterable[Delta]) -> list[str]:
+def unproved(before: Snapshot, after: Snapshot, deltas: Iterable[Delta]) -> list[CoalitionPlan]:
     """The coalitions that are new, and the live ones whose proofs read something that changes."""
     changed = [delta for delta in deltas if delta.kind in PLAN_TYPES]
     if not changed:
@@ -77,7 +78,7 @@ def unproved(before: Snapshot, after: Snapshot, deltas: Iterable[Delta]) -> list
             dependencies = codec.decode(Dependencies, json.loads(basis))
             if any(reads(dependencies) for reads in questions):
                 names.add(name)
-    return sorted(name for name in names if after.get("coalition", name))
+    return [plan for name in sorted(names) if (plan := after.plan("coalition", name))]
 
 
 def _questions(at: Snapshot, delta: Delta) -> Iterator[Callable[[Dependencies], bool]]:
@@ -96,13 +97,16 @@ def _questions(at: Snapshot, delta: Delta) -> Iterator[Callable[[Dependencies], 
 
 
 def attempt(
-    program: Program, sources: Sources, name: str, limits: ProofLimits, progress: Callable[[str], None] | None
+    plan: CoalitionPlan, program: Program, sources: Sources, limits: ProofLimits, progress: Callable[[str], None] | None
 ) -> Attempt:
-    return Attempt(proof=prove(program, name, limits=limits, progress=progress), program=program, sources=sources)
+    proof = prove(program, plan.name, limits=limits, progress=progress)
+    return Attempt(proof=proof, program=program, sources=sources, opponents=plan.against or ())
 
 
 def basis_of(made: Attempt) -> str:
-    return compact_json(codec.encode(depends_on(made.program, made.proof.coalition))) if made.proof.admissible else ""
+    """A named opponent that is retired took no part in the proof, but would if it came back."""
+    read = depends_on(made.program, made.proof.coalition)
+    return compact_json(codec.encode(replace(read, actors=tuple(sorted({*read.actors, *made.opponents})))))
 
 
 def keep(tx: Transaction, made: Attempt, basis: str, generation: int) -> str:

@@ -8,7 +8,7 @@ from cc2.compiler.diagnostics import Diagnostic
 from cc2.compiler.model.plans import Program, lineage
 from cc2.compiler.proofs.reporting import diagnostics_of
 
-from . import bindings, entrenchment, proofs, recording, state
+from . import bindings, entrenchment, proofs, recording, revocations, state
 from .changes import Candidate, Change, Published
 from .drafting import Draft
 from .errors import PublishRefused, Stale
@@ -24,7 +24,8 @@ MOST_ATTEMPTS = 50
 def preview(registry: Registry, change: Change) -> Candidate:
     """Runs every check that needs no mounting, and writes nothing."""
     with registry.store.read() as tx:
-        before = Snapshot(tx, registry.current(tx))
+        generation, edition = state.read(tx)
+        before = Snapshot(tx, generation)
         if change.expected_generation not in (None, before.generation):
             raise _overtaken(change.expected_generation or 0, before.generation)
         draft = Draft(before, change)
@@ -32,16 +33,18 @@ def preview(registry: Registry, change: Change) -> Candidate:
         sound = not draft.problems
         agents = _affected_agents(before, draft.after, deltas) if sound else {}
         stakes = entrenchment.at_stake(before, draft.after, deltas if sound else ())
-        names = proofs.unproved(before, draft.after, deltas) if sound else []
-        program, sources = (draft.after.program(), draft.after.sources()) if names else (Program(), {})
+        teams = proofs.unproved(before, draft.after, deltas) if sound else []
+        program, sources = (draft.after.program(), draft.after.sources()) if teams else (Program(), {})
         host = draft.after.plans("host")
+        revoked = [found.sentence for found in revocations.active(tx) if draft.bound.get(("agent", found.agent))]
     # The slow work is done with no transaction open.
     floors = entrenchment.judge(stakes, accepted=change.accept_model_change)
-    attempts = tuple(proofs.attempt(program, sources, name, change.limits, change.progress) for name in names)
+    attempts = tuple(proofs.attempt(team, program, sources, change.limits, change.progress) for team in teams)
     failures = [found for made in attempts for found in diagnostics_of(made.proof) if found.severity == "error"]
     return Candidate(
         change=change,
         base=before.generation,
+        edition=edition,
         deltas=deltas,
         bound=draft.bound,
         moved=tuple(draft.moved.values()),
@@ -50,7 +53,7 @@ def preview(registry: Registry, change: Change) -> Candidate:
         attempts=attempts,
         entrenchment=floors,
         problems=(*draft.problems, *floors.problems, *failures),
-        notes=(*draft.notes, *floors.notes),
+        notes=(*draft.notes, *floors.notes, *(f"{sentence}, in the new revision too" for sentence in revoked)),
     )
 
 
@@ -91,8 +94,12 @@ def commit(
     if candidate.deltas or candidate.moved:
         bases = [proofs.basis_of(made) for made in candidate.attempts]
         with registry.store.write() as tx:
-            if (current := state.hold(tx).generation) != candidate.base:
+            current, edition = state.hold(tx)
+            if current != candidate.base:
                 raise _overtaken(candidate.base, current)
+            if candidate.change.files is not None and edition != candidate.edition:
+                # Or what one file declares could be left citing two versions of it.
+                raise Stale("the registry changed while these files were being checked; nothing was changed")
             recording.record_layout(tx, candidate)
             if candidate.deltas:
                 certificate = recording.record_generation(tx, candidate, bases, manifest, impact, mounts or {})

@@ -6,7 +6,8 @@ from typing import Any
 
 from cc2.compiler.diagnostics import Diagnostic
 from cc2.compiler.meaning.comparison import Comparison
-from cc2.compiler.model.plans import Program, lineage
+from cc2.compiler.model.plans import CoalitionPlan, Program, lineage
+from cc2.compiler.model.printing import show, show_clause, show_pipeline
 
 from ..composition.diffs import FieldChange, agent_changes
 from ..gate.coalitions import plan_for
@@ -39,7 +40,7 @@ class PinnedRun:
 class Review:
     """`old` and `new` are the same revision when it is a scope, a fact or a coalition around it that changes.
 
-    `changes` is an agent's structure, and `runs` are the live ones that stay on the old plan.
+    `changes` is the structure, and `runs` are the live ones that stay on the old plan.
     """
 
     kind: RevisedKind
@@ -68,6 +69,9 @@ class Review:
             "flips": [asdict(flip) | {"sentence": flip.sentence} for flip in self.replay.flips],
             "runs": [asdict(run) for run in self.runs],
         }
+
+    def structure(self) -> list[str]:
+        return [self.heading, *(line for change in self.changes for line in change.lines())]
 
     def lines(self) -> Iterator[str]:
         meaning, replay = self.meaning, self.replay
@@ -172,8 +176,37 @@ def _of_coalition(registry: Registry, name: str, before: Program, after: Program
         runs = live_runs(tx, name, old.revision)
     meaning = compare_coalitions(before, after, name)
     return Review(
-        kind="coalition", name=name, old=old.revision, new=new.revision, meaning=meaning, replay=replay, runs=runs
+        kind="coalition",
+        name=name,
+        old=old.revision,
+        new=new.revision,
+        meaning=meaning,
+        replay=replay,
+        runs=runs,
+        changes=_coalition_changes(old, new),
     )
+
+
+def _coalition_changes(old: CoalitionPlan, new: CoalitionPlan) -> tuple[FieldChange, ...]:
+    before, after = _written(old), _written(new)
+    changes = (
+        FieldChange(part, (*sorted(after[part] - lines),), (*sorted(lines - after[part]),))
+        for part, lines in before.items()
+    )
+    return tuple(filter(None, changes))
+
+
+def _written(plan: CoalitionPlan) -> dict[str, set[str]]:
+    return {
+        "agents": {*plan.agents},
+        "against": {"every non-member"} if plan.against is None else {*plan.against},
+        "ensure": {show(plan.ensure.condition)},
+        "broadcast": {*plan.broadcast},
+        "common knowledge": {show(known.condition) for known in plan.common_knowledge},
+        "owns": {f"{claim.agent} {claim.task}, priority: {claim.priority}" for claim in plan.claims},
+        "rules": {*map(show_clause, plan.clauses)},
+        "compose": {show_pipeline(plan.compose)} if plan.compose else set(),
+    }
 
 
 def _member(program: Program, coalition: str, member: str) -> Regime:

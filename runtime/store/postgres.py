@@ -138,4 +138,6 @@ def _connection_options(address: str, patience: float) -> dict[str, str]:
     spilled = any("@" in given.get(key, "") for key in ("host", "dbname"))
     if spilled or not re.fullmatch(r"[\d,]*", given.get("port", "")):
         raise malformed
-    return {"connect_timeout": str(max(2, round(patience))), "application_name": "cc2", **given}
+    # Without these, a server that vanishes from the network is waited for for hours.
+    limits = {"connect_timeout": str(max(2, round(patience))), "keepalives_idle": "30", "tcp_user_timeout": "30000"}
+    return {**limits, "application_name": "cc2", **given, "client_encoding": "UTF8"}

@@ -14,9 +14,8 @@ def table_of(model: type[Stored]) -> Table:
     return Stored.metadata.tables[str(model.__tablename__)]
 
 
-def _where_present(name: str, column: str) -> Index:
-    present = text(f"{column} IS NOT NULL")
-    return Index(name, column, "id", sqlite_where=present, postgresql_where=present)
+def _partial_index(name: str, *columns: str, where: str) -> Index:
+    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
 
 
 class RegistryRow(Stored, table=True):
@@ -139,8 +138,9 @@ class CertificateRow(Stored, table=True):
         Index("cc2_certificates_outcome", "outcome", "id", "kind", "rule"),
         Index("cc2_certificates_kind", "kind", "id", "outcome"),
         Index("cc2_certificates_generation", "generation", "id"),
-        _where_present("cc2_certificates_rule", "rule"),
-        _where_present("cc2_certificates_run", "run"),
+        _partial_index("cc2_certificates_rule", "rule", "id", where="rule IS NOT NULL"),
+        _partial_index("cc2_certificates_run", "run", "id", where="run IS NOT NULL"),
+        _partial_index("cc2_certificates_unsealed", "id", where="position IS NULL"),
     )
 
     id: str = Field(primary_key=True)

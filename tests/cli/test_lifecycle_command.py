@@ -51,4 +51,12 @@ def test_diff_shows_structure_and_meaning(cc2):
         assert part in shown.out
     back = cc2("diff", "support", "2", "1", "--fail-on", "looser", "--json")
     assert (back.code, json.loads(back.out)["relation"]) == (1, "looser")
+
+
+def test_diff_of_a_coalition(cc2, tmp_path):
+    shielded = TRAIN.replace(':qa], revision: "1" do', ':qa], revision: "2" do\n shield implies(tested(), built())')
+    (tmp_path / "train.cc2").write_text(shielded)
+    assert "coalition ship@1 -> ship@2" in cc2("publish", tmp_path / "train.cc2", "--prune", "--dry-run").out
+    cc2("publish", tmp_path / "train.cc2", "--prune")
+    assert "+ shield implies(tested(), built())" in cc2("diff", "ship", "1", "2").out
     assert "meaning: equivalent" in cc2("diff", "ship", "1", "1").out

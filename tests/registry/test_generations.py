@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from sqlalchemy import func, select
 
@@ -7,7 +9,7 @@ from cc2.runtime.registry.changes import Change
 from cc2.runtime.registry.errors import PublishRefused, Stale
 from cc2.runtime.registry.records import Delta
 from cc2.runtime.registry.registry import Registry
-from cc2.runtime.store import certificates
+from cc2.runtime.store import audit, certificates
 from cc2.runtime.store.tables import BINDINGS
 from tests.programs import program
 from tests.registry.desk import TRAIN, admitted, change, files, from_python, publish, read, support
@@ -85,6 +87,16 @@ def test_a_candidate_commits_only_on_the_generation_that_it_was_checked_against(
     assert list(read(registry, registry.program, 2).agents) == ["a"]
 
 
+def test_publishers_that_race_lose_no_change(registry):
+    names = [f"a{number}" for number in range(16)]
+    with ThreadPoolExecutor(4) as pool:
+        done = list(pool.map(lambda name: change(registry, install=from_python(name)), names))
+    assert sorted(each.generation for each in done) == list(range(1, 17))
+    assert read(registry, registry.program, 16).agents.keys() == {*names}
+    verification = audit.verify(registry.store)
+    assert (verification.ok, verification.checked) == (True, 16)
+
+
 def test_a_missing_agent_is_refused_unless_pruned_or_installed_from_python(in_memory):
     publish(in_memory, support() + support(name="billing"))
     change(in_memory, install=from_python("scout"))
@@ -142,6 +154,36 @@ def test_a_retired_opponent_opposes_nobody(in_memory):
     opposed = TRAIN.replace("agents: [:dev, :qa]", "agents: [:dev, :qa], against: [:support]")
     publish(in_memory, opposed + support())
     assert change(in_memory, retire=["support"]).candidate.proofs["ship"].admissible
+
+
+def test_a_named_opponent_that_comes_back_is_proved_against_again(in_memory):
+    opposed = TRAIN.replace("agents: [:dev, :qa]", "agents: [:dev, :qa], against: [:vandal]")
+    publish(in_memory, opposed + support(name="vandal", revision="0"))
+    change(in_memory, retire=["vandal"])
+    with pytest.raises(PublishRefused, match="fails `ensure`"):
+        publish(in_memory, opposed + SABOTEUR)
+
+
+def test_after_a_rollback_each_rule_is_shown_from_its_own_version_of_the_file(in_memory):
+    scope = 'scope "/" do\n govern do\n budget calls: 3\n end\nend\n'
+    publish(in_memory, scope + support())
+    publish(in_memory, "\n\n" + support("2", "hard false") + scope)
+    change(in_memory, rollback=("support", "1"))
+    view = admitted(in_memory, "support")
+    texts = read(in_memory, history.source_texts, view.sources)
+    spans = [rule.clause.span for rule in view.verdict_plan.rules]
+    assert [(span.file, texts[span.file].split("\n")[span.line - 1].strip()) for span in spans] == [
+        ("test.cc2", "budget calls: 3"),
+        ("test.cc2@gen_0001", "hard args.amount <= 500"),
+    ]
+
+
+def test_files_that_were_checked_against_another_layout_are_checked_again(in_memory):
+    publish(in_memory, TRAIN + support())
+    candidate = publishing.prepare(in_memory, files(TRAIN + support("2")))
+    publish(in_memory, "\n" + TRAIN + support())
+    with pytest.raises(Stale):
+        publishing.commit(in_memory, candidate)
 
 
 def test_a_scopes_change_reaches_the_agents_below_it(in_memory):

@@ -60,6 +60,8 @@ def test_search_filters_and_pages_newest_first(store):
     assert found(run="r1", before=ids[8]) == [7, 6]
     assert found(since=103, until=105) == [4, 3]
     assert found(since=-5, until=1e30, limit=1) == [11]
+    assert found(containing="IS ALLOWED", limit=1) == [11]
+    assert found(containing="is%allowed") == found(generation=10**30) == []
     assert found(kind="publish") == found(rule="' OR 1=1 --") == []
 
 

@@ -16,7 +16,7 @@ from cc2.runtime.store.backend import Conflict
 from cc2.runtime.store.statements import insert_row
 from cc2.runtime.store.store import Store
 from cc2.runtime.store.tables import BLOBS
-from tests.stores import own_postgres
+from tests.stores import fresh_database, own_postgres
 
 
 def put(store, content):
@@ -206,3 +206,12 @@ def test_a_worker_is_live_while_its_lease_lasts(store):
         assert [(each.id, each.generation) for each in workers.live(tx)] == [("here", 3)]
         assert workers.manifests(tx) == {"here": {"app": "here"}}
         assert workers.latest_manifest(tx) == {"app": "here"}
+
+
+def test_a_database_with_no_declared_encoding_holds_any_script(postgres_server_url):
+    with (
+        fresh_database(postgres_server_url, "TEMPLATE template0 ENCODING 'SQL_ASCII' LOCALE 'C'") as url,
+        Store.open(url) as store,
+    ):
+        put(store, "remboursé 返金")
+        assert holds(store, "remboursé 返金")

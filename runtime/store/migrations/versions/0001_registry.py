@@ -21,6 +21,10 @@ def optional(name: str, kind: Any = sa.String) -> sa.Column[Any]:
     return sa.Column(name, kind)
 
 
+def partial_index(name: str, *columns: str, where: str) -> sa.Index:
+    return sa.Index(name, *columns, sqlite_where=sa.text(where), postgresql_where=sa.text(where))
+
+
 def upgrade() -> None:
     create_generations()
     create_guards()
@@ -103,13 +107,7 @@ def create_certificates() -> None:
         sa.Index("cc2_certificates_outcome", "outcome", "id", "kind", "rule"),
         sa.Index("cc2_certificates_kind", "kind", "id", "outcome"),
         sa.Index("cc2_certificates_generation", "generation", "id"),
+        partial_index("cc2_certificates_rule", "rule", "id", where="rule IS NOT NULL"),
+        partial_index("cc2_certificates_run", "run", "id", where="run IS NOT NULL"),
+        partial_index("cc2_certificates_unsealed", "id", where="position IS NULL"),
     )
-    for column in ("rule", "run"):
-        present = sa.text(f"{column} IS NOT NULL")
-        op.create_index(
-            f"cc2_certificates_{column}",
-            "cc2_certificates",
-            [column, "id"],
-            sqlite_where=present,
-            postgresql_where=present,
-        )
