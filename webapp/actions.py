@@ -9,10 +9,10 @@ from cc2.errors import BadInput, Refused
 from cc2.runtime.composition.checking import checker
 from cc2.runtime.registry import history, publishing, revocations
 from cc2.runtime.registry.changes import Change
-from cc2.runtime.registry.records import RevisedKind
 from cc2.runtime.running import actions
 from cc2.runtime.store import certificates
 
+from .kinds import kind_in
 from .settings import MAX_REASON_CHARACTERS
 from .visit import Visit
 
@@ -131,11 +131,6 @@ class Settle(Action, kw_only=True, frozen=True):
         found: dict[str, Any] = {"happened": self.happened, "result": self.result, "facts": self.facts, **signed}
         step = actions.settle(request.store, target, expected_version=self.expected_version, **found)
         return _just_issued(request, step.run, "answer", step=step.id)
-
-
-def kind_in(request: Visit) -> RevisedKind:
-    """Agents and coalitions share their routes, and differ in the segment before the name."""
-    return "coalition" if "coalitions" in request.scope["path_template"] else "agent"
 
 
 def _publish(request: Visit, name: str, change: Change, *, unchanged: str) -> str:

@@ -1,5 +1,6 @@
 """The OpenAPI document, and a page that lists it with nothing from another host."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from importlib.metadata import version
 from typing import Any
@@ -9,9 +10,15 @@ from litestar._openapi.schema_generation.plugins.dataclass import DataclassSchem
 from litestar.openapi import OpenAPIConfig, ResponseSpec
 from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, Schema, SecurityScheme
+from litestar.types.internal_types import PathParameterDefinition
 from litestar.typing import FieldDefinition
 
 from ..visit import Html, Visit
+
+
+def _operation_id(_: object, method: str, path: Sequence[str | PathParameterDefinition]) -> str:
+    return "_".join([method.lower(), *(part if isinstance(part, str) else f"by_{part.name}" for part in path[1:])])
+
 
 OPENAPI = OpenAPIConfig(
     title="cc2",
@@ -22,6 +29,7 @@ OPENAPI = OpenAPIConfig(
     components=Components(security_schemes={"token": SecurityScheme(type="http", scheme="bearer")}),
     security=[{"token": []}],
     use_handler_docstrings=True,
+    operation_id_creator=_operation_id,
 )
 
 

@@ -10,7 +10,8 @@ from msgspec import Meta, Struct
 from cc2.runtime.views import consequences
 from cc2.runtime.views.consequences import Consequences
 
-from ..actions import Approve, Cancel, Deny, Done, Lift, Resume, Retire, Revoke, RollBack, Settle, kind_in
+from ..actions import Approve, Cancel, Deny, Done, Lift, Resume, Retire, Revoke, RollBack, Settle
+from ..kinds import for_both_kinds, kind_in
 from ..pages.playground import findings_on
 from ..parameters import Text
 from ..playground.examination import Findings
@@ -19,9 +20,6 @@ from .description import FAILURES
 from .reads import read
 
 act = partial(post, sync_to_thread=True, status_code=200, responses=FAILURES)
-
-_RETIRE = ["/agents/{name:str}/retire", "/coalitions/{name:str}/retire"]
-_ROLL_BACK = ["/agents/{name:str}/rollback", "/coalitions/{name:str}/rollback"]
 
 
 @act("/inbox/{call_id:str}/approve", tags=["Inbox"])
@@ -61,25 +59,25 @@ def resume(request: Visit, run_id: FromPath[str], data: Resume) -> Done:
     return data.perform(request, run_id)
 
 
-@read(_RETIRE, tags=["Agents"])
+@read("/{name:str}/retire", tags=["Agents"])
 def preview_retire(request: Visit, name: FromPath[str]) -> Consequences:
     """What retiring would touch."""
     return consequences.of_retiring(request.registry, kind_in(request), name)
 
 
-@act(_RETIRE, tags=["Agents"])
+@act("/{name:str}/retire", tags=["Agents"])
 def retire(request: Visit, name: FromPath[str], data: Retire) -> Done:
     """Stops new runs, and publishes a generation."""
     return data.perform(request, name)
 
 
-@read(_ROLL_BACK, tags=["Agents"])
+@read("/{name:str}/rollback", tags=["Agents"])
 def preview_rollback(request: Visit, name: FromPath[str], revision: FromQuery[str]) -> Consequences:
     """What rolling back would touch."""
     return consequences.of_rolling_back(request.registry, kind_in(request), name, revision)
 
 
-@act(_ROLL_BACK, tags=["Agents"])
+@act("/{name:str}/rollback", tags=["Agents"])
 def rollback(request: Visit, name: FromPath[str], data: RollBack) -> Done:
     """Makes an earlier revision live again, in a new generation."""
     return data.perform(request, name)
@@ -124,5 +122,6 @@ async def check_draft(request: Visit, data: Draft) -> Findings:
 
 ROUTES = (
     *(approve, deny, settle, preview_cancel, cancel, resume),
-    *(preview_retire, retire, preview_rollback, rollback, preview_revoke, revoke, preview_lift, lift, check_draft),
+    *for_both_kinds(preview_retire, retire, preview_rollback, rollback),
+    *(preview_revoke, revoke, preview_lift, lift, check_draft),
 )

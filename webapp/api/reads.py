@@ -13,7 +13,7 @@ from cc2.runtime.views.paging import PAGE_SIZE, Page
 from cc2.runtime.views.scopes import ScopeView
 
 from .. import parameters
-from ..actions import kind_in
+from ..kinds import for_both_kinds, kind_in
 from ..parameters import Limit, Moment, Skip, Text, optional_generation
 from ..visit import Visit
 from .description import FAILURES
@@ -121,7 +121,7 @@ def read_agent(request: Visit, name: FromPath[str], revision: Text = None) -> ag
         return agents.detail(tx, request.registry, name, revision)
 
 
-@read(["/agents/{name:str}/diff", "/coalitions/{name:str}/diff"], tags=["Agents"])
+@read("/{name:str}/diff", tags=["Agents"])
 def diff_revisions(
     request: Visit, name: FromPath[str], old: FromQuery[str], new: FromQuery[str]
 ) -> comparisons.Comparison:
@@ -180,6 +180,6 @@ def diff_generations(
 ROUTES = (
     *(read_overview, list_waiting, read_call, list_runs, read_run),
     *(list_certificates, read_certificate, read_chain, verify_chain),
-    *(list_agents, read_agent, diff_revisions, list_coalitions, read_coalition),
+    *(list_agents, read_agent, *for_both_kinds(diff_revisions), list_coalitions, read_coalition),
     *(read_scopes, list_generations, read_generation, diff_generations),
 )

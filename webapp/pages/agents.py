@@ -4,11 +4,12 @@ from litestar import get
 from litestar.params import FromPath, FromQuery
 from litestar.response import Redirect
 
-from cc2.errors import BadInput
+from cc2.errors import BadInput, NotFound
 from cc2.runtime.registry import history, proofs
+from cc2.runtime.registry.records import RevisedKind
 from cc2.runtime.views import agents, coalitions, comparisons
 
-from ..actions import kind_in
+from ..kinds import for_both_kinds, kind_in
 from ..links import link
 from ..parameters import Text, given
 from ..visit import Html, Visit
@@ -47,14 +48,17 @@ def whichever_has_the_name(request: Visit, name: FromPath[str], revision: Text =
     """A certificate names its subject without saying whether it is an agent or a coalition, or was ever published."""
     with request.store.read() as tx:
         refusal = proofs.last_refused(tx, name)
-        kind = "coalition" if refusal else history.kind_of(tx, name)
+        try:
+            kind: RevisedKind = "coalition" if refusal else history.kind_of(tx, name)
+        except NotFound:
+            return Redirect(link("certificates", agent=name))
         published = revision in [each.revision for each in history.revisions(tx, kind, name)]
     if refusal and revision and not published:
         return Redirect(link("coalitions", name, refused=1))
     return Redirect(link(f"{kind}s", name, revision=revision if published else None))
 
 
-@get(["/agents/{name:str}/diff", "/coalitions/{name:str}/diff"], sync_to_thread=True)
+@get("/{name:str}/diff", sync_to_thread=True)
 def revision_diff_page(
     request: Visit, name: FromPath[str], old: Text = None, new: Text = None, pick: FromQuery[list[str] | None] = None
 ) -> Html | Redirect:
@@ -70,4 +74,11 @@ def revision_diff_page(
     return request.page("pages/revision_diff.html", still=True, view=view, **context)  # type: ignore[arg-type]
 
 
-ROUTES = (agents_page, agent_page, coalitions_page, coalition_page, whichever_has_the_name, revision_diff_page)
+ROUTES = (
+    agents_page,
+    agent_page,
+    coalitions_page,
+    coalition_page,
+    whichever_has_the_name,
+    *for_both_kinds(revision_diff_page),
+)

@@ -43,9 +43,10 @@ def certificate_page(request: Visit, certificate_id: FromPath[str]) -> Html:
 def download_event(request: Visit, certificate_id: FromPath[str]) -> Response[str]:
     with request.store.read() as tx:
         certificate = stored.get(tx, certificate_id)
-    event = certificate.event if certificate.position is None else audit.exported(certificate)
     headers = {"content-disposition": f'attachment; filename="{certificate.id}.json"'}
-    return Response(json.dumps(event, indent=2) + "\n", media_type="application/cloudevents+json", headers=headers)
+    return Response(
+        json.dumps(certificate.event, indent=2) + "\n", media_type="application/cloudevents+json", headers=headers
+    )
 
 
 @get("/chain", sync_to_thread=True)

@@ -8,14 +8,12 @@ from litestar.params import FromPath, FromQuery
 from cc2.runtime.registry import history
 from cc2.runtime.views import comparisons, consequences
 
-from ..actions import Lift, Retire, Revoke, RollBack, kind_in
+from ..actions import Lift, Retire, Revoke, RollBack
+from ..kinds import for_both_kinds, kind_in
 from ..links import link
 from ..parameters import Text
 from ..visit import Html, Visit
 from .forms import Confirmation, Form
-
-_RETIRE = ["/agents/{name:str}/retire", "/coalitions/{name:str}/retire"]
-_ROLL_BACK = ["/agents/{name:str}/rollback", "/coalitions/{name:str}/rollback"]
 
 
 def _retiring(request: Visit, name: str) -> Confirmation:
@@ -29,12 +27,12 @@ def _retiring(request: Visit, name: str) -> Confirmation:
     )
 
 
-@get(_RETIRE, sync_to_thread=True)
+@get("/{name:str}/retire", sync_to_thread=True)
 def ask_to_retire(request: Visit, name: FromPath[str]) -> Html:
     return _retiring(request, name).ask()
 
 
-@post(_RETIRE, sync_to_thread=True)
+@post("/{name:str}/retire", sync_to_thread=True)
 def retire(request: Visit, name: FromPath[str], data: Form) -> Response[Any]:
     return _retiring(request, name).perform(Retire, name, data)
 
@@ -53,12 +51,12 @@ def _rolling_back(request: Visit, name: str, revision: str) -> Confirmation:
     )
 
 
-@get(_ROLL_BACK, sync_to_thread=True)
+@get("/{name:str}/rollback", sync_to_thread=True)
 def ask_to_roll_back(request: Visit, name: FromPath[str], revision: FromQuery[str]) -> Html:
     return _rolling_back(request, name, revision).ask()
 
 
-@post(_ROLL_BACK, sync_to_thread=True)
+@post("/{name:str}/rollback", sync_to_thread=True)
 def roll_back(request: Visit, name: FromPath[str], revision: FromQuery[str], data: Form) -> Response[Any]:
     return _rolling_back(request, name, revision).perform(RollBack, name, {**data, "revision": revision})
 
@@ -100,4 +98,4 @@ def lift(request: Visit, name: FromPath[str], data: Form, tool: Text = None) -> 
     return _lifting(request, name, tool).perform(Lift, name, {**data, "tool": tool or ""})
 
 
-ROUTES = (ask_to_retire, retire, ask_to_roll_back, roll_back, ask_to_revoke, revoke, ask_to_lift, lift)
+ROUTES = (*for_both_kinds(ask_to_retire, retire, ask_to_roll_back, roll_back), ask_to_revoke, revoke, ask_to_lift, lift)
