@@ -11,8 +11,8 @@ from cc2.compiler.rendering import inert
 from cc2.errors import BadInput
 
 from .app_loading import AppOption
-from .options import JsonOption, ReasonOption, ReviewerOption, StoreOption, open_store, reviewer_name
-from .output import echo, print_json
+from .options import ReasonOption, ReviewerOption, StoreOption, open_store, reviewer_name
+from .output import Json, echo, print_json
 from .running import FactOption, follow, parse_facts, parse_json, repeated_options, with_harness
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def approve(
     reviewer: ReviewerOption = None,
     app: AppOption = None,
     store: StoreOption = None,
-    as_json: JsonOption = False,
+    as_json: Json = False,
 ) -> None:
     """Let a waiting call go ahead. The gate is asked again first. With --app, also resume its run."""
     from cc2.runtime.running import actions, reads
@@ -70,7 +70,7 @@ def deny(
     reviewer: ReviewerOption = None,
     app: AppOption = None,
     store: StoreOption = None,
-    as_json: JsonOption = False,
+    as_json: Json = False,
 ) -> None:
     """Refuse a waiting call. The model is told why. With --app, also resume its run."""
     from cc2.runtime.running import actions
@@ -91,7 +91,7 @@ def settle(
     reviewer: ReviewerOption = None,
     app: AppOption = None,
     store: StoreOption = None,
-    as_json: JsonOption = False,
+    as_json: Json = False,
 ) -> None:
     """Say what became of a call that a crash cut off. It is never run again. With --app, also resume its run."""
     from cc2.runtime.running import actions
@@ -108,7 +108,7 @@ def cancel(
     reason: ReasonOption = "",
     reviewer: ReviewerOption = None,
     store: StoreOption = None,
-    as_json: JsonOption = False,
+    as_json: Json = False,
 ) -> None:
     """End one run. It starts no further call."""
     from cc2.runtime.running import actions

@@ -7,7 +7,8 @@ import typer
 from cc2.errors import BadInput
 
 from .app_loading import AppOption
-from .options import JsonOption, StoreOption
+from .options import StoreOption
+from .output import Json
 from .running import FactOption, follow, parse_facts, parse_json, with_harness
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ def run(
     ] = None,
     app: AppOption = None,
     store: StoreOption = None,
-    as_json: JsonOption = False,
+    as_json: Json = False,
 ) -> None:
     """Run an agent or a coalition. Exits with 3 when the run pauses for a person."""
     if resume is None and (name is None or answer is not None):

@@ -9,8 +9,8 @@ import typer
 
 from cc2.compiler.rendering import inert
 
-from .options import JsonOption, StoreOption, open_store
-from .output import echo, print_json
+from .options import StoreOption, open_store
+from .output import Json, echo, print_json
 from .running import print_waiting, repeated_options
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def runs(
     thread: Annotated[str | None, typer.Option(help="Only the runs of this thread.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=100_000, help="How many of the newest to list.")] = 50,
     store: StoreOption = None,
-    as_json: JsonOption = False,
+    as_json: Json = False,
 ) -> None:
     """List runs with their pins, and what waits for a person."""
     from cc2.runtime.running import reads

@@ -99,7 +99,7 @@ class Masks:
         return self.text(f"{type(error).__name__}: {error}" if str(error) else type(error).__name__)
 
     def shown(self, value: Any, names: Collection[str] = ()) -> Any:
-        """JSON with each secret masked. `names` are keys whose whole value is one."""
+        """JSON with each secret masked. `names` are keys, at any depth, whose whole value is one."""
         return self._own.value(self._known.value(_without(value, names, MASK)))
 
     def judged(self, value: Any, names: Collection[str] = ()) -> Any:
@@ -112,9 +112,14 @@ class Masks:
 
 
 def _without(value: Any, names: Collection[str], stand_in: str | None) -> Any:
-    if not names or not isinstance(value, dict):
+    if not names or not isinstance(value, dict | list):
         return value
-    return {key: stand_in if key in names and item is not None else item for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without(item, names, stand_in) for item in value]
+    return {
+        key: stand_in if key in names and item is not None else _without(item, names, stand_in)
+        for key, item in value.items()
+    }
 
 
 def blanked(value: Any, reveals: Callable[[str], bool]) -> Any:

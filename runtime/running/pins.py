@@ -1,7 +1,8 @@
 """What a run is pinned to: one agent or coalition as one generation had it, with its gates."""
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from collections import deque
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -16,9 +17,11 @@ from ..gate.gate import Gate
 from ..registry.recent import Recent
 from ..registry.records import AgentView, CoalitionView, generation_label
 from ..registry.registry import Registry
+from ..registry.snapshot import Snapshot
 from ..store.transactions import Transaction
 
-KEPT_PINS = 2048
+KEPT_NAMES = 2048
+KEPT_PER_NAME = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +64,8 @@ def _calls(steps: tuple[Step, ...]) -> list[Call]:
 class Pin:
     """`plan` is None for a registered runtime with no spec, which runs under the root scope's rules.
 
-    `key` stays the same across generations for as long as nothing that governs the run changes.
+    `key` stays the same across generations for as long as nothing that governs the run changes, and so
+    does `built`, which holds the runtimes made from the plan.
     """
 
     name: str
@@ -70,6 +74,7 @@ class Pin:
     plan: AgentPlan | CoalitionPlan | None
     actors: Mapping[str, Actor]
     team: CoalitionGate | None = field(default=None, repr=False)
+    built: dict[bool, Any] = field(default_factory=dict, repr=False)
 
     @property
     def kind(self) -> Literal["agent", "coalition"]:
@@ -101,44 +106,55 @@ class Pin:
 
 
 class Pins:
+    """Keeps the latest few of each name. A live run holds its own, and an older one is built again when resumed."""
+
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
-        self._pins: Recent[Pin] = Recent(KEPT_PINS)
-        self._actors: Recent[Actor] = Recent(KEPT_PINS)
+        self._latest: Recent[deque[Pin]] = Recent(KEPT_NAMES)
 
     def of(self, tx: Transaction, generation: int, view: AgentView | CoalitionView) -> Pin:
-        make: Any = self._agent if isinstance(view, AgentView) else self._coalition
-        return self._pins.get((generation, view.plan.name, view.key), lambda: make(tx, generation, view))
+        name = view.plan.name
+        if isinstance(view, CoalitionView):
+            key = (name, view.key, generation)
+            return self._kept(name, key, generation, lambda: self._coalition(tx, generation, view, key))
+        return self._kept(name, (name, view.key), generation, lambda: _agent(generation, view))
 
     def unspecified(self, tx: Transaction, generation: int, name: str) -> Pin:
-        return self._pins.get((generation, name, None), lambda: self._root(tx, generation, name))
+        return self._kept(name, (name, None, generation), generation, lambda: _root(Snapshot(tx, generation), name))
 
     def at(self, tx: Transaction, generation: int, kind: str, name: str) -> Pin:
         """The pin of a run that has already started."""
-        find: Any = self._registry.agent if kind == "agent" else self._registry.coalition
+        find = self._registry.agent if kind == "agent" else self._registry.coalition
         view = find(tx, name, generation)
         return self.unspecified(tx, generation, name) if view is None else self.of(tx, generation, view)
 
-    def _agent(self, tx: Transaction, generation: int, view: AgentView) -> Pin:
-        name, key = view.plan.name, (view.plan.name, view.key)
-        actor = self._actors.get(key, lambda: Actor(Gate(view.verdict_plan), view.digest, view.sources))
-        return Pin(name=name, generation=generation, key=key, plan=view.plan, actors={name: actor})
+    def _kept(self, name: str, key: Hashable, generation: int, make: Callable[[], Pin]) -> Pin:
+        latest = self._latest.get(name, lambda: deque(maxlen=KEPT_PER_NAME))
+        pin = next((pin for pin in tuple(latest) if pin.key == key), None)
+        if pin is None or pin.generation != generation:
+            pin = make() if pin is None else replace(pin, generation=generation)
+            latest.appendleft(pin)
+        return pin
 
-    def _coalition(self, tx: Transaction, generation: int, view: CoalitionView) -> Pin:
-        name = view.plan.name
-        team = CoalitionGate(self._registry.program(tx, generation), name)
+    def _coalition(self, tx: Transaction, generation: int, view: CoalitionView, key: Hashable) -> Pin:
+        team = CoalitionGate(self._registry.program(tx, generation), view.plan.name)
         actors = {}
         for member in view.plan.agents:
             own, gate = self._registry.agent(tx, member, generation), team.gate(member)
             actors[member] = Actor(gate, codec.digest(gate.plan), {**view.sources, **(own.sources if own else {})})
-        key = (generation, name, view.key)
-        return Pin(name=name, generation=generation, key=key, plan=view.plan, actors=actors, team=team)
+        return Pin(name=view.plan.name, generation=generation, key=key, plan=view.plan, actors=actors, team=team)
 
-    def _root(self, tx: Transaction, generation: int, name: str) -> Pin:
-        plan = VerdictPlan(agent=name, revision="")
-        if self._registry.scope(tx, ROOT_SCOPE, generation) is not None:
-            program = self._registry.program(tx, generation)
-            stand_in = AgentPlan(name=name, revision="", scope=ROOT_SCOPE)
-            plan = verdict_plan(Program(facts=program.facts, scopes=program.scopes, agents={name: stand_in}), name)
-        actors = {name: Actor(Gate(plan), codec.digest(plan), {})}
-        return Pin(name=name, generation=generation, key=(generation, name, None), plan=None, actors=actors)
+
+def _agent(generation: int, view: AgentView) -> Pin:
+    name, actor = view.plan.name, Actor(Gate(view.verdict_plan), view.digest, view.sources)
+    return Pin(name=name, generation=generation, key=(name, view.key), plan=view.plan, actors={name: actor})
+
+
+def _root(snapshot: Snapshot, name: str) -> Pin:
+    plan, generation = VerdictPlan(agent=name, revision=""), snapshot.generation
+    if (root := snapshot.get("scope", ROOT_SCOPE)) is not None:
+        stand_in = AgentPlan(name=name, revision="", scope=ROOT_SCOPE)
+        facts = {fact: snapshot.plan("fact", fact) for fact in snapshot.facts_read_by(stand_in)}
+        plan = verdict_plan(Program(facts=facts, scopes={ROOT_SCOPE: root.plan}, agents={name: stand_in}), name)
+    actors = {name: Actor(Gate(plan), codec.digest(plan), root.files if root else {})}
+    return Pin(name=name, generation=generation, key=(name, None, generation), plan=None, actors=actors)

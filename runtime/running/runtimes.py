@@ -7,10 +7,9 @@ from cc2.compiler.model.plans import AgentPlan
 from cc2.errors import BadInput, MissingExtraError
 
 from ..composition.catalog import Catalog
-from ..registry.recent import Recent
 from .contract import AgentRuntime
 from .errors import RuntimeUnavailable
-from .pins import KEPT_PINS, Pin
+from .pins import Pin
 
 
 def version_of(runtime: AgentRuntime) -> str:
@@ -38,7 +37,6 @@ def _triggered(pin: Pin, plan: AgentPlan, event: str | None) -> str | None:
 class Runtimes:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self._built: Recent[AgentRuntime | None] = Recent(KEPT_PINS)
 
     def is_registered(self, name: str) -> bool:
         return self._catalog.runtime(name) is not None
@@ -80,7 +78,10 @@ class Runtimes:
     def _from_plan(self, pin: Pin, behavior: str | None) -> AgentRuntime | None:
         if pin.plan is None:
             return None
-        return self._built.get((pin.key, behavior is None), lambda: _build(pin, behavior))
+        if (whole := behavior is None) not in pin.built:
+            pin.built[whole] = _build(pin, behavior)
+        runtime: AgentRuntime | None = pin.built[whole]
+        return runtime
 
 
 def _wanted(pin: Pin, behavior: str | None) -> str | None:

@@ -19,7 +19,7 @@ from .runtimes import Runtimes
 
 T = TypeVar("T")
 
-KEPT_HISTORIES = 256
+KEPT_HISTORIES = 128
 _RETRY_SECONDS = 0.25
 
 

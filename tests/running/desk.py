@@ -39,19 +39,20 @@ class Question(Exception):
 
 
 class Script:
-    """Its input holds turns, each a list of calls made together. It keeps nothing, so a resume starts from the top."""
+    """Its input holds turns, each a list of calls made together. A resume starts again from the top."""
 
     name = "script"
 
     def __init__(self, version="1"):
         self.version = version
+        self.inputs = {}
 
     async def invoke(self, request, run_context):
         return [event async for event in self.stream(request, run_context)][-1].data
 
     async def stream(self, request, run_context):
         results = []
-        for turn in request.input["turns"]:
+        for turn in self.inputs.setdefault(run_context.run_id, request.input)["turns"]:
             made = await asyncio.gather(*(make(run_context, *each) for each in turn), return_exceptions=True)
             if any(isinstance(each, CallPaused | Question) for each in made):
                 yield AgentEvent(RESULT, AgentResult(interrupts=(AgentInterrupt("waiting"),)))

@@ -1,0 +1,198 @@
+"""Durably certified calls, beside a bare loop that makes the same number of commits to the same database.
+
+A call is two commits: its verdict and its outcome. Each process makes one call or commit at a time.
+"""
+
+import asyncio
+import gc
+import multiprocessing
+import sqlite3
+import statistics
+import tempfile
+import time
+import tracemalloc
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import closing, contextmanager
+from multiprocessing.synchronize import Barrier
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import text
+
+from benchmarks.measure import report
+from cc2 import AgentEvent, AgentRequest, AgentResult, Harness, HarnessRunContext
+from cc2.runtime.running.calls import ToolCall
+from tests.stores import own_postgres
+
+SECONDS = 1.0
+ROUNDS = 3
+CALLS_PER_RUN = 50
+RUNS = 10_000
+PROGRAM = """
+agent :support, runtime: "caller" do
+  capability :refund, args: [order: :string, amount: :number], cost: 1
+  govern do
+    hard args.amount > 0 and total(:refund, :amount) <= 1_000_000, on: [:refund]
+    escalate when: args.amount > 200, on: [:refund]
+    budget cost: 1_000_000
+  end
+end
+"""
+
+
+async def refund(order: str, amount: int) -> str:
+    return f"refunded {amount} on {order}"
+
+
+class Caller:
+    """An engine that does nothing but make as many calls as its input says."""
+
+    name = "caller"
+
+    async def invoke(self, request: AgentRequest, run_context: HarnessRunContext) -> AgentResult:
+        tool: Any = run_context.tools["refund"].tool
+        for number in range(request.input):
+            arguments = {"order": "A1", "amount": 5}
+            call = ToolCall(
+                id=str(number), tool="refund", arguments=arguments, validate=tool.validate, execute=tool.call
+            )
+            if not (result := await run_context.calls.call(call)).ok:
+                raise RuntimeError(result.message)
+        return AgentResult()
+
+    def stream(self, request: AgentRequest, run_context: HarnessRunContext) -> AsyncIterator[AgentEvent]:
+        raise NotImplementedError
+
+
+def harness_on(store: str | None) -> Harness:
+    harness = Harness(store=store)
+    harness.register_agent(Caller())
+    harness.install_tools(refund)
+    return harness
+
+
+def connect(store: str) -> Any:
+    if store.startswith("postgresql"):
+        import psycopg
+
+        return psycopg.connect(store)
+    connection = sqlite3.connect(store, timeout=60, isolation_level="IMMEDIATE")
+    connection.execute("PRAGMA synchronous = FULL")
+    return connection
+
+
+async def race(store: str, together: Barrier) -> list[tuple[float, float]]:
+    """This process's rates in each round: calls a second, and pairs of bare commits a second."""
+    insert = f"INSERT INTO bare VALUES ({'%s' if store.startswith('postgresql') else '?'})"
+    rates = []
+    async with harness_on(store) as harness:
+        await harness.agents.invoke("support", CALLS_PER_RUN)
+        with closing(connect(store)) as connection:
+            for _ in range(ROUNDS):
+                together.wait()
+                calls, started = 0, time.perf_counter()
+                while (elapsed := time.perf_counter() - started) < SECONDS:
+                    await harness.agents.invoke("support", CALLS_PER_RUN)
+                    calls += CALLS_PER_RUN
+                together.wait()
+                commits, started = 0, time.perf_counter()
+                while (bare_elapsed := time.perf_counter() - started) < SECONDS:
+                    connection.execute(insert, ("refund",))
+                    connection.commit()
+                    commits += 1
+                rates.append((calls / elapsed, commits / 2 / bare_elapsed))
+    return rates
+
+
+def racer(store: str, together: Barrier, results: Any) -> None:
+    try:
+        results.put(asyncio.run(race(store, together)))
+    except BaseException:
+        together.abort()
+        results.put([])
+        raise
+
+
+def throughput(name: str, store: str, workers: int) -> None:
+    processes = multiprocessing.get_context("spawn")
+    together, results = processes.Barrier(workers), processes.Queue()
+    racers = [processes.Process(target=racer, args=(store, together, results)) for _ in range(workers)]
+    for each in racers:
+        each.start()
+    rounds = list(zip(*(results.get() for _ in racers), strict=True))
+    for each in racers:
+        each.join()
+    calls, bare = (statistics.median(sum(rates[side] for rates in each) for each in rounds) for side in (0, 1))
+    if workers == 1:
+        report(
+            f"{name}: one durably certified call", 1e3 / calls, "ms", detail=f"two bare commits: {1e3 / bare:.2f} ms"
+        )
+    detail = f"{calls:,.0f} calls/s, bare {bare:,.0f}"
+    report(f"{name}: calls a second with {workers}, against bare", calls / bare, "x", at_least=0.5, detail=detail)
+
+
+async def publish(harness: Harness, folder: Path) -> None:
+    (path := folder / "support.cc2").write_text(PROGRAM)
+    await harness.publish(path)
+
+
+async def prepare(store: str, folder: Path) -> None:
+    async with harness_on(store) as harness:
+        await publish(harness, folder)
+    with closing(connect(store)) as connection:
+        connection.execute("CREATE TABLE bare (what TEXT)")
+        connection.commit()
+
+
+async def in_memory(folder: Path) -> None:
+    async with harness_on(None) as harness:
+        await publish(harness, folder)
+
+        async def microseconds(runs: int, calls: int) -> float:
+            started = time.process_time()
+            for _ in range(runs):
+                await harness.agents.invoke("support", calls)
+            return (time.process_time() - started) / runs * 1e6
+
+        async def megabytes_after(runs: int) -> float:
+            await microseconds(runs, 1)
+            gc.collect()
+            with harness.store.read() as tx:
+                pages = tx.value(text("PRAGMA page_count")) * tx.value(text("PRAGMA page_size"))
+            return float(tracemalloc.get_traced_memory()[0] + pages) / 1e6
+
+        report("memory: starting and finishing a run", min([await microseconds(1000, 0) for _ in range(5)]), "µs")
+        report("memory: one certified call", await microseconds(20, CALLS_PER_RUN) / CALLS_PER_RUN, "µs")
+        tracemalloc.start()
+        warm = await megabytes_after(RUNS // 4)
+        after = await megabytes_after(RUNS)
+        tracemalloc.stop()
+        detail = f"{warm:.1f} MB, then {after:.1f} MB"
+        report(f"memory: heap and store after {RUNS:,} more runs", after / warm, "x", at_most=1.1, detail=detail)
+
+
+@contextmanager
+def sqlite_file(folder: Path) -> Iterator[str]:
+    yield str(folder / "store.db")
+
+
+@contextmanager
+def postgres(folder: Path) -> Iterator[str]:
+    with own_postgres(durable=True) as server:
+        yield server.url
+
+
+def main() -> None:
+    stores: dict[str, Callable[[Path], Any]] = {"SQLite": sqlite_file, "PostgreSQL": postgres}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        asyncio.run(in_memory(folder))
+        for kind, opened in stores.items():
+            with opened(folder) as store:
+                asyncio.run(prepare(store, folder))
+                for workers in (1, 2, 4):
+                    throughput(kind, store, workers)
+
+
+if __name__ == "__main__":
+    main()
