@@ -76,8 +76,8 @@ async def in_turns(*works: Callable[[], Awaitable[None]], calls: int) -> list[fl
     return [statistics.median(seconds) for seconds in timings]
 
 
-def against_chassis() -> None:
-    name = f"replace one agent of {AGENTS:,}, times faster than Chassis"
+def against_chassis(kind: str, plugins: str) -> None:
+    name = f"replace 1 of {AGENTS:,} {kind}, against Chassis"
     uv = os.environ.get("UV") or shutil.which("uv") or shutil.which("uv", path=".tools/bin")
     peer = [
         uv,
@@ -91,9 +91,9 @@ def against_chassis() -> None:
         "chassis-harness[langgraph]",
         "python",
     ]
-    ours = float(subprocess.check_output([sys.executable, "-P", REPLACING, "cc2", str(AGENTS), "101"]))
+    ours = float(subprocess.check_output([sys.executable, "-P", REPLACING, "cc2", str(AGENTS), "101", plugins]))
     theirs = uv and subprocess.run(
-        [*peer, "-P", REPLACING, "chassis", str(AGENTS), "3"], capture_output=True, text=True
+        [*peer, "-P", REPLACING, "chassis", str(AGENTS), "3", plugins], capture_output=True, text=True
     )
     if not theirs or theirs.returncode:
         cause = theirs.stderr.strip().splitlines()[-1] if theirs else "uv is not on PATH"
@@ -145,4 +145,5 @@ async def main() -> None:
 
 if __name__ == "__main__":
     asyncio.run(main())
-    against_chassis()
+    against_chassis("bare agents", "0")
+    against_chassis("agents with a plugin", "1")

@@ -1,6 +1,8 @@
 """Prints the seconds to replace one agent of N, for cc2 or for Chassis, using only names that both have.
 
-usage: replacing.py PACKAGE N ROUNDS      (it runs in Chassis's own environment too, so it imports nothing of ours)
+usage: replacing.py PACKAGE N ROUNDS PLUGINS    (PLUGINS is 1 when each agent owns one, or 0)
+
+It runs in Chassis's own environment too, so it imports nothing of ours.
 """
 
 import asyncio
@@ -20,19 +22,21 @@ class Idle:
         raise NotImplementedError
 
 
-async def seconds_to_replace(package: str, agents: int, rounds: int) -> float:
-    harness = importlib.import_module(package).Harness()
+async def seconds_to_replace(package: str, agents: int, rounds: int, plugins: int) -> float:
+    root = importlib.import_module(package)
     agent_spec = importlib.import_module(f"{package}.agent_spec").AgentSpec
+
+    @root.plugin(name="ledger", version="1.0.0")
+    async def ledger(context):
+        pass
+
+    harness = root.Harness()
     harness.register_agent(Idle())
+    harness.register_plugin_type("ledger", ledger)
 
     def spec(number: int, revision: int):
-        return agent_spec(
-            name=f"agent{number}",
-            revision=str(revision),
-            runtime_ref="idle",
-            capabilities=["model"],
-            tools=[f"t{revision}"],
-        )
+        owned = {"ledger": {"shard": revision}} if plugins else {}
+        return agent_spec(name=f"agent{number}", revision=str(revision), runtime_ref="idle", plugins=owned)
 
     for number in range(agents):
         harness.agents.install(spec(number, 0))
@@ -48,4 +52,4 @@ async def seconds_to_replace(package: str, agents: int, rounds: int) -> float:
 
 
 if __name__ == "__main__":
-    print(asyncio.run(seconds_to_replace(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))))
+    print(asyncio.run(seconds_to_replace(sys.argv[1], *map(int, sys.argv[2:]))))

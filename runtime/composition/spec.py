@@ -1,15 +1,16 @@
 """AgentSpec: what composition an agent sees, written in Python."""
 
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from cc2.compiler.model.plans import AgentPlan, Composition, PluginUse, default_scope
-from cc2.compiler.pipeline import analyze
-from cc2.compiler.source import Source
+from cc2.compiler.checking import reading
+from cc2.compiler.checking.checker import Checker
+from cc2.compiler.checking.names import Names
+from cc2.compiler.model.plans import ROOT_SCOPE, AgentPlan, Composition, PluginUse, default_scope
+from cc2.compiler.syntax.tree import Literal, SyntaxFile
 
 from .config import Withholder
 from .errors import InvalidSpec
@@ -86,7 +87,7 @@ class AgentSpec:
             raise InvalidSpec(f"{what} {', '.join(both)} cannot be both required and optional")
         if reserved := [key for key in self.metadata if key.startswith(RESERVED_PREFIXES)]:
             raise InvalidSpec(f"{what} the metadata key {reserved[0]} is reserved for cc2")
-        _check_as_source(self)
+        _check_names(self)
 
     @property
     def identity(self) -> str:
@@ -146,23 +147,18 @@ def plan_of(spec: AgentSpec, redactor: Redactor) -> tuple[AgentPlan, Holdings]:
     return plan, Holdings(withholder.held, given)
 
 
-def _check_as_source(spec: AgentSpec) -> None:
-    """Has the compiler check the spec's names, so that one set of rules holds for both ways of writing an agent."""
-    labels = {"revision": spec.revision, "runtime": spec.runtime_ref, "profile": spec.profile, "scope": spec.scope}
-    views = {"capabilities": spec.capabilities, "tools": spec.tools}
-    lines = [f"view {label}: {_quoted(names)}" for label, names in views.items() if names]
-    lines += [f"plugin {_quoted(use.type)}, as: {_quoted(name)}" for name, use in spec.contributions.items()]
-    options = "".join(f", {label}: {_quoted(value)}" for label, value in labels.items() if value is not None)
-    lines = [f"agent {_quoted(spec.name)}{options} do", *lines, "end"]
-    for found in analyze([Source("AgentSpec", "\n".join(lines))]).diagnostics:
-        if found.severity == "error":
-            span = found.span
-            written = lines[span.line - 1][span.column - 1 : span.end_column - 1][:80] if span else ""
-            raise InvalidSpec(f"AgentSpec {spec.name[:80]!r}: {written}: {found.message}; {found.hint}")
-
-
-def _quoted(names: object) -> str:
-    return json.dumps(names, ensure_ascii=False)
+def _check_names(spec: AgentSpec) -> None:
+    """By the compiler's own readers, so that one set of rules holds for both ways of writing an agent."""
+    uses = spec.contributions
+    names = [spec.revision, spec.runtime_ref, spec.profile, *(spec.capabilities or ()), *(spec.tools or ())]
+    names += [*uses, *(use.type for use in uses.values()), *spec.providers.values()]
+    checker = Checker(SyntaxFile("AgentSpec", ""), Names(()))
+    for read, written in ((reading.address, [spec.name]), (reading.scope_path, [spec.scope]), (reading.name, names)):
+        for name in written:
+            if name is not None and read(checker, Literal(name, 0, 0)) is None:
+                raise InvalidSpec(f"agent {spec.name[:80]!r}: {name[:80]!r}: {checker.diagnostics[0].message}")
+    if spec.scope == ROOT_SCOPE:
+        raise InvalidSpec(f"agent {spec.name}: an agent cannot own the root scope")
 
 
 def _view(names: Iterable[str] | None, what: str) -> tuple[str, ...] | None:

@@ -172,7 +172,7 @@ def test_explain_says_unchecked_until_an_app_has_been_seen(cc2, tmp_path, progra
     )
     assert cc2("publish", program(OFFICE), *store, "--app", f"{app}:setup").code == 0
     after = cc2("explain", "clerk@1", *store).out
-    assert "database <2,>=1: ok" in after and "ledger: region" in after and "unchecked" not in after
+    assert "database <2,>=1: ok" in after and "ledger: region" in after and "visible tools: sheet" in after
     assert re.search(r"budget cost: 9 .*program.cc2 line 17", after)
     assert json.loads(cc2("explain", "clerk", "--json", *store).out)["providers"] == {"database": "db"}
     assert "dump: db (own)" in cc2("explain", "/office", *store).out
@@ -181,3 +181,18 @@ def test_explain_says_unchecked_until_an_app_has_been_seen(cc2, tmp_path, progra
     for name, cause in (("clerc", "did you mean clerk"), ("clerk@2", "no revision 2"), ("/attic", "no scope /attic")):
         refused = cc2("explain", name, *store)
         assert refused.code == 2 and cause in refused.err
+
+
+async def test_the_impact_of_a_generation_reaches_an_agent_below_the_changed_one(store, journal):
+    async with Harness(store=store) as harness:
+        journal.register(harness, "db", provides=["database"])
+        journal.register(harness, "user", requires=["database"])
+        harness.agents.install(spec("child", runtime_ref=None, scope="/lead/child", plugins=["user"]))
+        for revision in "12":
+            harness.agents.install(
+                spec("lead", revision, runtime_ref=None, scope="/lead", plugins={"db": {"n": revision}})
+            )
+            result = await harness.reconcile()
+    with store.read() as tx:
+        assert Inspector(harness.registry).impact(tx, 2) == result.impact
+    assert result.rewired == ("agent:child:user",)
