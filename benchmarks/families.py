@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 
 @dataclass
 class Draft:
-    """A program with one coalition, `team`, whose members own all that they hold."""
+    """A program with one coalition, `team`, whose members own all that they hold. `rules` govern every agent."""
 
     facts: list[str] = field(default_factory=list)
     members: dict[str, dict[str, str]] = field(default_factory=dict)
     outsiders: dict[str, dict[str, str]] = field(default_factory=dict)
     world: dict[str, str] = field(default_factory=dict)
+    rules: list[str] = field(default_factory=list)
     goals: list[str] = field(default_factory=list)
     clauses: list[str] = field(default_factory=list)
 
@@ -29,6 +30,7 @@ class Draft:
         lines = shuffled(f"fact :{fact}" for fact in self.facts)
         for agent, tasks in (self.members | self.outsiders).items():
             lines += block(f"agent :{agent}", tasks)
+        lines += ['scope "/agents" do', "govern do", *self.rules, "end", "end"] if self.rules else []
         lines += block("environment :world", self.world)
         lines.append(f"coalition :team, agents: [{', '.join(f':{member}' for member in self.members)}] do")
         lines.append(f"  ensure {' and '.join(shuffled(self.goals))}")

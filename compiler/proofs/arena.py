@@ -32,8 +32,12 @@ class Condition:
         return show_clause(self.source) if isinstance(self.source, Clause) else f"requires: {show(self.source)}"
 
     @property
+    def is_budget(self) -> bool:
+        return isinstance(self.source, Clause) and self.source.kind == "budget"
+
+    @property
     def limits(self) -> bool:
-        return isinstance(self.source, int) or (isinstance(self.source, Clause) and self.source.kind == "budget")
+        return isinstance(self.source, int) or self.is_budget
 
     @property
     def written(self) -> ex.Expression:
@@ -62,11 +66,11 @@ class Action:
     def task(self) -> str:
         return self.capability.name
 
-    @property
-    def limited(self) -> bool:
-        """Whether `times` or a budget lets it be used only so often."""
-        charged = {counter.slot for counter in self.counters}
-        return any(one.limits and not charged.isdisjoint(variables(one.prop)) for one in self.conditions)
+    @cached_property
+    def limiter(self) -> Counter | None:
+        """A counter by which `times` or a budget lets it be used only so often, if there is one."""
+        read = {slot for condition in self.conditions if condition.limits for slot in variables(condition.prop)}
+        return min((one for one in self.counters if one.slot in read), key=lambda one: one.cap, default=None)
 
     @cached_property
     def guard(self) -> Prop:

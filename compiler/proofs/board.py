@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from ..model.plans import Program
 from .arena import Action, Arena, Cast
+from .budgets import solve
 from .games import Game, Terms
 from .limits import Meter
 from .ownership import ownership
@@ -56,7 +57,7 @@ class Board:
 
     def game(self, terms: Terms) -> Game:
         if terms not in self._games:
-            self._games[terms] = Game(self.model, terms)
+            self._games[terms] = solve(self.model, terms)
         return self._games[terms]
 
     def wins(self, terms: Terms) -> bool:
@@ -89,6 +90,7 @@ class Board:
         lively = (shield for shield in self.arena.shields if shield.invariant is None)
         return Terms(steps=terms.steps, keep=terms.keep, meet=(*terms.meet, *lively))
 
+    @cached_property
     def strategy(self) -> Game:
         """The game whose strategy is played: one that also meets every shield, when there is one."""
         tidy = self.meeting_all != self.keeping_all and self.wins(self.meeting_all)

@@ -18,7 +18,8 @@ def exact(number: int | float) -> Fraction:
 class Counter:
     """A weighted count of one actor's calls, in `unit`s. It stops at `cap`, the most that any condition asks about.
 
-    `most` is as far as the tools' `times` let it go. `enables` is set when a higher count may allow something.
+    `most` is as far as the tools' `times` let it go, and `allowance` as far as budgets do.
+    `enables` is set when a higher count may allow something.
     """
 
     slot: int
@@ -27,6 +28,7 @@ class Counter:
     most: int | None
     cap: int = 0
     enables: bool = False
+    allowance: float = math.inf
 
     def reached(self, amount: int) -> Prop:
         if amount <= 0:
@@ -64,10 +66,12 @@ class Tallies:
         return negate(self.calls((tool,)).reached(times))
 
     def within_budget(self, tool: str, budget: Clause) -> Prop:
-        limits = ((self.spent, budget.cost), (self.calls, budget.calls))
-        return all_of(
-            negate(counter(budget.on).exceeds(tool, exact(limit))) for counter, limit in limits if limit is not None
-        )
+        parts = []
+        for counting, limit in ((self.spent, budget.cost), (self.calls, budget.calls)):
+            if limit is not None and tool in (counter := counting(budget.on)).weights:
+                counter.allowance = min(counter.allowance, exact(limit) // counter.unit)
+                parts.append(negate(counter.exceeds(tool, exact(limit))))
+        return all_of(parts)
 
     def _counter(self, tools: tuple[str, ...] | None, *, by_cost: bool) -> Counter:
         if (by_cost, tools) not in self._counters:

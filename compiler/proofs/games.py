@@ -5,6 +5,7 @@ the other moves while staying among states that no move at all can lead out of. 
 goal, and the next counts as lost whatever the opposition can draw out of that. No round has to count setbacks.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .arena import Action
@@ -19,13 +20,15 @@ from .symbolic import Model, Point
 class Terms:
     """What the coalition plays with, the formulas that it must keep, and those that it must have met at the goal.
 
-    Without `opposed` the opposition stands by and every outcome goes the coalition's way.
+    Without `opposed` the opposition stands by and every outcome goes the coalition's way. With `from_start`,
+    states that no declared moves can lead to may be given up as lost.
     """
 
     steps: tuple[Action, ...]
     keep: tuple[Monitor, ...] = ()
     meet: tuple[Monitor, ...] = ()
     opposed: bool = True
+    from_start: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,53 +40,68 @@ class Round:
 
 
 class Game:
-    def __init__(self, model: Model, terms: Terms) -> None:
+    """`steps` are those of the terms, perhaps with fewer conditions."""
+
+    def __init__(self, model: Model, terms: Terms, steps: Sequence[Action]) -> None:
         self.model = model
         self.terms = terms
         self.opposition = Opposition(model, model.opposing if terms.opposed else ())
         self.lost = model.violated(terms.keep) | (model.goal & model.unmet(terms.meet)) | ~model.possible
+        if terms.from_start:
+            self.lost |= ~model.lawful
         self.live = ~(model.goal | self.lost)
         self.rounds: list[Round] = []
-        endless = [move for move in self.opposition.moves if not move.limited]
+        endless = [move for move in self.opposition.moves if not move.limiter]
         self._endless = Opposition(model, endless) if terms.opposed else None
-        self._agenda = Agenda(model, terms.steps)
+        self._agenda = Agenda(model, steps)
         self._search = Saturation(model, self._agenda, self._endless, self.lost)
-        # The ready states whose steps are known to win. They are all there are once the game is solved.
-        self._proven: Diagram | None = None
+        # Ready states whose steps are known to win, with the search that found them. A later one holds more.
+        self._proven: list[tuple[Diagram, Saturation]] = []
         self._solved = False
 
     def losing_start(self) -> dict[str, bool] | None:
-        while self._proven is None or self._solved:
+        while True:
             if self.rounds and (start := self.model.start_in(self.rounds[-1].losing)) is not None:
                 return start
-            if self._solved:
-                break
-            self._search_until_started()
-            if self._search.finished or not self._holds_out():
+            if self._proven:
+                return None
+            search = self._search_until_started()
+            if search.finished or self._escapes(search.winning, search.winning):
                 self._finish_round()
-        return None
+            else:
+                self._proven.append((search.ready & ~search.lost, search))
 
     def step_at(self, point: Point) -> Action | None:
         """The strategy's step where the game is not over, or None where no step wins."""
-        while self._proven is None or not self._proven.eval(point):
+        while True:
+            for states, search in self._proven:
+                if states.eval(point):
+                    step = search.step_at(point)
+                    return self.model.arena.by_name[step.actor, step.task]
             if self._solved:
                 return None
             self._finish_round()
-        return self._search.step_at(point)
 
-    def _search_until_started(self) -> None:
+    def layers(self) -> tuple[list[Action], list[tuple[int, int]]]:
+        """Of a won game: each layer's step, and how far back, in numbers of layers, one move can send a play."""
+        layers, relapses, back = self._search.layers, [], 0
+        for count, layer in enumerate(layers, 1):
+            back = max(back, count)
+            while self._escapes(layer.winning, layers[back - 1].winning):
+                back += 1
+            relapses.append((count, back))
+        return [layer.step for layer in layers], relapses
+
+    def _escapes(self, states: Diagram, wider: Diagram) -> bool:
+        """Whether a move of the opposition can lead from the states to outside the wider ones."""
+        return (states & self.live & self.opposition.before(~wider)).satisfiable()
+
+    def _search_until_started(self) -> Saturation:
         search, examined = self._search, None
         while not search.finished and (search.winning == examined or self.model.misses_a_start(search.winning)):
             examined = search.winning
             search.extend()
-
-    def _holds_out(self) -> bool:
-        """Whether no move of the opposition leads out of what is winning so far, which then needs no more rounds."""
-        winning = self._search.winning
-        if (winning & self.live & self.opposition.before(~winning)).satisfiable():
-            return False
-        self._proven = self._search.ready & ~self._search.lost
-        return True
+        return search
 
     def _finish_round(self) -> None:
         search = self._search
@@ -92,7 +110,8 @@ class Game:
         hopeless = search.lost | ~search.ready
         losing = self.opposition.drawn_into(hopeless, self.live)
         if losing == ~search.winning:
-            self._proven, self._solved = search.ready & ~search.lost, True
+            self._proven.append((search.ready & ~search.lost, search))
+            self._solved = True
         else:
-            self._search, self._proven = Saturation(self.model, self._agenda, self._endless, losing), None
+            self._search = Saturation(self.model, self._agenda, self._endless, losing)
         self.rounds.append(Round(hopeless, losing))

@@ -21,18 +21,25 @@ GAVE_UP = (Undecided, DDMemoryError)
 
 
 class Meter:
-    def __init__(self, limits: ProofLimits, progress: Callable[[str], None] | None = None) -> None:
+    def __init__(
+        self,
+        limits: ProofLimits,
+        progress: Callable[[str], None] | None = None,
+        *,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._clock = clock
         self.limits = limits
         self.activity = "reading the program"
         self._progress = progress
         self.restart()
 
     def restart(self) -> None:
-        self._started = self._reported = time.monotonic()
+        self._started = self._reported = self._clock()
 
     def check(self) -> None:
         """Called between the steps of every loop that a program can make long."""
-        now = time.monotonic()
+        now = self._clock()
         if now - self._started >= self.limits.max_seconds:
             raise Undecided(
                 f"the proof reached its limit of {self.limits.max_seconds:g} seconds; raise it with --max-seconds"

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 from ..model.plans import Clause
 from .arena import Action
-from .diagrams import Diagram
 from .games import Game, Round
 from .results import Trace
 from .semantics import Semantics, State, unmet, violated
-from .traces import Walk, confirm, quoted
+from .traces import Pull, Walk, confirm, quoted
 
 _SAMPLE_INTERRUPTIONS = 3
 _LONGEST_LINE = 10_000
@@ -25,28 +24,11 @@ class Line:
     clause: Clause | None = None
 
 
-class _Pull:
-    """The opposition's shortest ways into a set of states."""
-
-    def __init__(self, game: Game, target: Diagram) -> None:
-        self._game = game
-        self._rings = [target]
-
-    def follow(self, walk: Walk) -> None:
-        while not walk.within(self._rings[-1]):
-            wider = self._rings[-1] | (self._game.live & self._game.opposition.before(self._rings[-1]))
-            confirm(wider != self._rings[-1])
-            self._rings.append(wider)
-        distance = next(index for index, ring in enumerate(self._rings) if walk.within(ring))
-        for ring in reversed(self._rings[:distance]):
-            walk.oppose_into(ring)
-
-
 def losing_line(game: Game, guide: Game, semantics: Semantics, start: Mapping[str, bool]) -> Line:
     """The opposition wins a lost game against a coalition that does its best, by the strategy of an easier one."""
     walk = Walk(game.model, semantics, start)
     rounds = [Round(game.lost, game.opposition.drawn_into(game.lost, game.live)), *game.rounds]
-    pulls = [_Pull(game, one.hopeless) for one in rounds]
+    pulls = [Pull(game.opposition, one.hopeless, game.live) for one in rounds]
     seen: dict[State, int] = {}
     aimless = 0
     while True:
@@ -62,6 +44,7 @@ def losing_line(game: Game, guide: Game, semantics: Semantics, start: Mapping[st
             return Line(walk.trace("this can repeat for ever without reaching the goal", loops_to=seen[walk.state]))
         seen[walk.state] = len(walk.moves)
         step = guide.step_at(walk.point)
+        step = step if step and semantics.enabled(walk.state, step) else None
         aimless += step is None
         step = step or _any_useful_step(game, walk)
         if step is None:

@@ -32,8 +32,8 @@ class PipelineGates:
         if self._plays.can_reach(self._sought(completed=everywhere)):
             reason = "the pipeline is feasible and can complete"
             return GateResult(gate="compose", status="passed", reason=reason, span=self._span)
-        trace = self._ended(confirm(self._shortest(stalled=everywhere)))
-        reason = f"no play of the pipeline completes; in the shortest, {trace.ending}"
+        trace = self._ended(confirm(self._find(stalled=everywhere)))
+        reason = f"no play of the pipeline completes; for example, {trace.ending}"
         return GateResult(gate="compose", status="failed", reason=reason, span=self._span, trace=trace)
 
     def floor(self) -> GateResult:
@@ -45,18 +45,18 @@ class PipelineGates:
 
     def obligations(self) -> list[Obligation]:
         board, model, found_so_far = self._board, self._board.model, []
-        if found := self._shortest(completed=~model.goal):
+        if found := self._find(completed=~model.goal):
             confirm(not found.waiting and not board.semantics.at_goal(found.walk.state))
             goal = board.coalition.ensure
             trace = self._ended(found, f" without {quoted(show(goal.condition))}")
             reason = "the pipeline can complete without its goal"
             found_so_far.append(Obligation(kind="goal", reason=reason, span=goal.span, trace=trace))
         owed = model.unmet(board.arena.shields)
-        if found := self._shortest(stalled=owed, completed=owed):
+        if found := self._find(stalled=owed, completed=owed):
             monitor, trace = self._left_unmet(found, board.arena.shields)
             reason = f"the pipeline can end with {quoted(monitor.clause)} still unmet"
             found_so_far.append(Obligation(kind="liveness", reason=reason, span=monitor.clause.span, trace=trace))
-        if found := self._shortest(stalled=model.dd.true):
+        if found := self._find(stalled=model.dd.true):
             trace = self._ended(found)
             reason = f"the pipeline can stall before {found.waiting[0].task}"
             found_so_far.append(Obligation(kind="stall", reason=reason, span=self._span, trace=trace))
@@ -69,7 +69,7 @@ class PipelineGates:
     def _kept(self, gate: GateName, monitors: list[Monitor], owed: Diagram) -> GateResult:
         if not monitors:
             return GateResult(gate=gate, status="passed", reason=f"there is no {gate}")
-        found = self._shortest(anywhere=self._board.model.violated(monitors), stalled=owed, completed=owed)
+        found = self._find(shortest=True, anywhere=self._board.model.violated(monitors), stalled=owed, completed=owed)
         if found is None:
             return GateResult(
                 gate=gate, status="passed", reason=f"every play keeps every {gate}", span=monitors[0].clause.span
@@ -93,8 +93,8 @@ class PipelineGates:
         ending = f"{found.waiting[0].task} is not enabled, as {denials[0]}" if denials else "the pipeline completes"
         return found.walk.trace(ending + remark)
 
-    def _shortest(self, **where: Diagram) -> Found | None:
-        return self._plays.shortest(self._sought(**where), self._board.semantics)
+    def _find(self, *, shortest: bool = False, **where: Diagram) -> Found | None:
+        return self._plays.find(self._sought(**where), self._board.semantics, shortest=shortest)
 
     def _sought(self, **where: Diagram) -> Sought:
         return Sought(**dict.fromkeys(("anywhere", "stalled", "completed"), self._board.model.dd.false) | where)

@@ -12,7 +12,10 @@ from .diagrams import Diagram
 from .opposition import Opposition
 from .semantics import Semantics
 from .symbolic import Model
-from .traces import Walk, confirm
+from .traces import Pull, Walk, confirm
+
+_CHEAP_WIDTH = 12
+_CHEAP_LEVELS = 6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,16 +54,20 @@ class Plays:
         sets = self._search(sought, self._steps_before[-1] if steps is None else steps, None)
         return self.model.start_in(sets[0]) is not None
 
-    def shortest(self, sought: Sought, semantics: Semantics) -> Found | None:
-        """Level n holds the states from which the steps of the whole play and the opposition's moves from there on
-        can number at most n more than the fewest steps that any such play has."""
-        if not self.can_reach(sought):
+    def find(self, sought: Sought, semantics: Semantics, *, shortest: bool) -> Found | None:
+        """A play that comes to the sought. Even when it need not be the shortest, it is where that is cheap."""
+        sets = self._search(sought, self._steps_before[-1], None)
+        if (start := self.model.start_in(sets[0])) is None:
             return None
-        fewest = self._fewest_steps(sought)
-        levels = [self._search(sought, fewest, [self.model.dd.false] * len(self._stages))]
-        while (start := self.model.start_in(levels[-1][0])) is None:
-            levels.append(self._search(sought, fewest + len(levels), levels[-1]))
-        return self._follow(sought, levels, Walk(self.model, semantics, start))
+        if shortest or max(map(len, self._stages), default=0) <= _CHEAP_WIDTH:
+            # Level n holds the states from which the steps of the whole play, and the opposition's moves from
+            # there on, can number at most n more than the fewest steps that any such play has.
+            fewest, levels = self._fewest_steps(sought), [[self.model.dd.false] * len(self._stages)]
+            while shortest or len(levels) <= _CHEAP_LEVELS:
+                levels.append(self._search(sought, fewest + len(levels) - 1, levels[-1]))
+                if (nearest := self.model.start_in(levels[-1][0])) is not None:
+                    return self._follow(sought, levels[1:], Walk(self.model, semantics, nearest))
+        return self._follow(sought, [sets], Walk(self.model, semantics, start))
 
     def _fewest_steps(self, sought: Sought) -> int:
         """Finds the stage first, since only a search that ends inside one has to count its steps."""
@@ -90,7 +97,7 @@ class Plays:
         while states.satisfiable():
             known = states
             for step in stage:
-                states |= ~self._done[step] & self.model.before(step, self._once_done(step, states), surely=False)
+                states |= self._stepping_into(states, step)
             if opposed:
                 states = self._opposition.drawn_into(states, ~self._finished[index])
             if states == known or len(stage) == 1:
@@ -99,6 +106,9 @@ class Plays:
 
     def _sought_in(self, index: int, sought: Sought) -> Diagram:
         return sought.anywhere | (sought.stalled & self._stuck[index])
+
+    def _stepping_into(self, states: Diagram, step: Action) -> Diagram:
+        return ~self._done[step] & self.model.before(step, self._once_done(step, states), surely=False)
 
     def _once_done(self, step: Action, states: Diagram) -> Diagram:
         return states.apply_exists(BooleanOperator.AND, self._done[step], self._done[step])
@@ -123,10 +133,14 @@ class Plays:
                 target = levels[-1][index]
                 if step := next((one for one in waiting if walk.play_into(self._once_done(one, target), one)), None):
                     walk.done.append(step)
-                else:
+                elif len(levels) > 1:
                     levels.pop()
-                    confirm(levels)
                     walk.oppose_into(levels[-1][index])
+                else:
+                    onward = self.model.dd.any_of(self._stepping_into(target, step) for step in waiting)
+                    moved = len(walk.moves)
+                    Pull(self._opposition, here | onward, self.model.dd.true).follow(walk)
+                    confirm(len(walk.moves) > moved)
             walk.done.clear()
         return Found(walk, ())
 

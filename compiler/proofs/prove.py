@@ -85,7 +85,7 @@ class _Prover:
         try:
             if self._pipeline:
                 return replace(proof, obligations=tuple(self._pipeline.obligations()))
-            plays = sample_plays(board.strategy(), board.semantics)
+            plays = sample_plays(board.strategy, board.semantics)
             return replace(proof, obligations=tuple(self._games.obligations()), strategy=plays)
         except GAVE_UP as error:
             # A verdict that left out an obligation would promise too much.

@@ -5,7 +5,8 @@ from itertools import combinations
 
 from ..model import expressions as ex
 from .arena import Action, Arena, Cast
-from .games import Game, Terms
+from .budgets import solve
+from .games import Terms
 from .relevance import cone_of
 from .symbolic import Model
 
@@ -37,7 +38,7 @@ class _Search:
             arena = Arena(self._cast, recruits=chosen)
             cone = cone_of(arena)
             steps = tuple(action for action in cone.actions if not action.opposing)
-            self._verdicts[chosen] = Game(Model(arena, cone), Terms(steps=steps)).losing_start() is None
+            self._verdicts[chosen] = solve(Model(arena, cone), Terms(steps=steps)).losing_start() is None
         return self._verdicts[chosen]
 
     def every_smallest(self) -> tuple[tuple[str, ...], ...]:

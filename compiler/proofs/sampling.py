@@ -1,7 +1,7 @@
 """Whether a condition can have a value, by trying values around its own constants.
 
-That settles facts, and comparisons of a value with constants. All else is taken to come out as wanted, so "no" is
-always right, and "yes" may be generous.
+That settles facts, and comparisons of a value with constants. Any other test is taken to be free to come out either
+way, unless it looks as if it clashes with another. So "no" is always right, and "yes" may be generous.
 """
 
 from collections import defaultdict
@@ -14,13 +14,43 @@ from .lowering import MIRRORED, ORDERINGS
 
 Value: TypeAlias = bool | float | str
 Values: TypeAlias = Mapping[ex.Expression, Value]
+_Test: TypeAlias = tuple[ex.Expression, str, list[Value]]
 
 _MOST_TRIALS = 500
+_TEXT_TESTS = {"starts_with", "ends_with", "contains"}
 _NEVER_NEGATIVE = (ex.Length, ex.Calls, ex.Spent, ex.Belief)
 
 
 def can_be(wanted: bool, condition: ex.Expression, fixed: Values) -> bool:
     """`fixed` holds the values of some facts."""
+    if not _has_sample(wanted, condition, fixed):
+        return False
+    if not wanted or not _worth_a_solver(condition):
+        return True
+    from ..meaning.satisfiability import satisfiable
+
+    return satisfiable(condition)
+
+
+def _worth_a_solver(condition: ex.Expression) -> bool:
+    """Whether it asks two things of the same values that samples cannot weigh, and that could well clash."""
+    asked: dict[frozenset[ex.Expression], list[ex.Compare]] = defaultdict(list)
+    pending = [condition]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ex.And):
+            pending += node.operands
+        elif isinstance(node, ex.Compare):
+            asked[frozenset(one for one in (node.left, node.right) if not isinstance(one, ex.Constant))].append(node)
+    return any(
+        (one.operator == other.operator != "contains" or not {one.operator, other.operator} <= _TEXT_TESTS)
+        and not (_comparison(one) and _comparison(other))
+        for tests in asked.values()
+        for one, other in pairwise(tests)
+    )
+
+
+def _has_sample(wanted: bool, condition: ex.Expression, fixed: Values) -> bool:
     compared: dict[ex.Expression, list[Value]] = defaultdict(list)
     for term, constants in _atoms(condition):
         if term not in fixed:
@@ -61,16 +91,17 @@ def _atoms(node: ex.Expression) -> Iterator[tuple[ex.Expression, list[Value]]]:
     if isinstance(node, ex.Not | ex.And | ex.Or | ex.Implies):
         for child in ex.children(node):
             yield from _atoms(child)
-    elif test := _test(node):
-        yield test[0], test[2]
+    else:
+        term, _, constants = _test(node)
+        yield term, constants
 
 
-def _test(node: ex.Expression) -> tuple[ex.Expression, str, list[Value]] | None:
+def _test(node: ex.Expression) -> _Test:
     """The node as a term, a relation and the constants that the term is compared with."""
-    if isinstance(node, ex.Fact | ex.Field | ex.Calling):
-        return node, "==", [True]
-    if not isinstance(node, ex.Compare):
-        return None
+    return (_comparison(node) if isinstance(node, ex.Compare) else None) or (node, "==", [True])
+
+
+def _comparison(node: ex.Compare) -> _Test | None:
     term, relation, other = node.left, str(node.operator), node.right
     if relation in ORDERINGS and isinstance(term, ex.Number | ex.Text | ex.Truth):
         term, relation, other = other, MIRRORED.get(relation, relation), term
@@ -93,10 +124,8 @@ def _suits(wanted: bool, node: ex.Expression, chosen: Values, fixed: Values) -> 
             return combine(_suits(wanted, operand, chosen, fixed) for operand in node.operands)
         case ex.Implies():
             return _suits(wanted, ex.Or((ex.Not(node.left), node.right)), chosen, fixed)
-    if not (test := _test(node)):
-        return True
-    term, relation, constants = test
-    value = chosen.get(term, fixed.get(term))
+    term, relation, constants = _test(node)
+    value = term.value if isinstance(term, ex.Number | ex.Text | ex.Truth) else chosen.get(term, fixed.get(term))
     if value is None or any(_kind(constant) is not _kind(value) for constant in constants):
         return True
     return (value in constants if relation == "in" else ORDERINGS[relation](value, constants[0])) is wanted

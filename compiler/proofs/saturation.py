@@ -4,6 +4,7 @@ import heapq
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from .arena import Action
 from .diagrams import Diagram
@@ -39,6 +40,12 @@ class Agenda:
         return {other for other in near if other <= turn or other in self._serving}
 
 
+class Layer(NamedTuple):
+    step: Action
+    ready: Diagram
+    winning: Diagram
+
+
 class Saturation:
     """Grows only as far as it is asked to. With no `opposition`, every outcome also goes the coalition's way.
 
@@ -55,7 +62,7 @@ class Saturation:
         self._live = ~(model.goal | lost)
         self.ready = ~self._live
         self.winning = model.goal & ~lost
-        self._layers: list[tuple[Action, Diagram]] = []
+        self.layers: list[Layer] = []
         self._last_layer = 0
         self._turn = 0
         self._fruitless_turns = 0
@@ -66,30 +73,30 @@ class Saturation:
 
     def extend(self) -> None:
         """Gives one step its turn, and then those that it may have helped."""
-        pending, tried, layers = [self._turn % len(self._agenda.steps)], set(), len(self._layers)
+        pending, tried, layers = [self._turn % len(self._agenda.steps)], set(), len(self.layers)
         while pending:
             index = heapq.heappop(pending)
             tried.add(index)
             if self._add_layer(self._agenda.steps[index]):
                 pending = sorted(self._agenda.worth_retrying(index, self._turn, tried).union(pending))
         self._turn += 1
-        self._fruitless_turns += len(self._layers) == layers
+        self._fruitless_turns += len(self.layers) == layers
 
     def step_at(self, point: Point) -> Action:
         """For a state that is ready and not over."""
 
         def holds(index: int) -> bool:
-            return self._layers[index][1].eval(point)
+            return self.layers[index].ready.eval(point)
 
         # A play mostly goes down a few layers at a time, so those just below the last answer are tried first.
-        low, high = 0, len(self._layers) - 1
+        low, high = 0, len(self.layers) - 1
         if holds(self._last_layer):
             high, stride = self._last_layer, 1
             while stride <= high and holds(high - stride):
                 high, stride = high - stride, stride * 2
             low = max(0, high - stride + 1)
         self._last_layer = bisect_left(range(high), True, low, key=holds)
-        return self._layers[self._last_layer][0]
+        return self.layers[self._last_layer].step
 
     def _add_layer(self, step: Action) -> bool:
         ready = self.ready | self._model.before(step, self.winning, surely=self._opposition is not None)
@@ -98,6 +105,6 @@ class Saturation:
         losing = self.lost | ~ready
         self.winning = ~(self._opposition.drawn_into(losing, self._live) if self._opposition else losing)
         self.ready = ready
-        self._layers.append((step, ready))
+        self.layers.append(Layer(step, ready, self.winning))
         self._fruitless_turns = 0
         return True

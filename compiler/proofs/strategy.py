@@ -51,7 +51,6 @@ class Playbook:
         self._semantics = board.semantics
         self._unknown = frozenset(name for name, fact in program.facts.items() if fact.initially is None)
         self._lock = Lock()
-        self._game: Game | None = None
         self.owners = board.ownership.owners
         self.opposition = tuple(board.arena.opposition)
         self.needs = tuple(fact for fact in board.cone.facts if fact in self._unknown)
@@ -170,13 +169,14 @@ class Playbook:
             step = next(filter(None, (game.step_at(point) for game in self._games())), None)
         except GAVE_UP as error:
             return Ending("lost", f"no step could be chosen: {board.meter.explain(error)}")
+        if step and (denial := self._semantics.denial(position.state, step)):
+            return Ending("lost", f"the strategy needs {step.actor}'s {step.task}, but {denial}")
         return Step(step.actor, step.task) if step else Ending("lost", "from here the goal can no longer be ensured")
 
     def _games(self) -> Iterator[Game]:
-        """After a failed step, the goal may still be within reach although meeting every shield is not."""
-        self._game = self._game or self._board.strategy()
-        yield self._game
-        yield self._board.game(self._board.keeping_all)
+        """A failed step can lead where no declared move does, and from there the goal may still be within reach."""
+        yield self._board.strategy
+        yield self._board.game(replace(self._board.keeping_all, from_start=False))
 
     def _end(self, state: State, kind: Literal["won", "completed", "stalled"], reason: str, *due: Obligation) -> Ending:
         if floor := unmet(state, self._board.arena.floors):

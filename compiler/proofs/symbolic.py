@@ -11,6 +11,7 @@ from oxidd.util import BooleanOperator
 from .arena import Action, Arena
 from .automata import ANY_MOVE, Monitor
 from .diagrams import Diagram, Diagrams, substitution
+from .invariants import pair_laws
 from .logic import Variable
 from .ordering import order_variables
 from .relevance import Cone
@@ -233,6 +234,11 @@ class Model:
             )
             for monitor in self._ticks
         )
+
+    @cached_property
+    def lawful(self) -> Diagram:
+        """Holds every reachable state, and leaves out some of the others."""
+        return self.dd.of(pair_laws(self.cone.actions, self.arena.program.facts, self.order.position))
 
     @cached_property
     def _starts(self) -> Diagram:

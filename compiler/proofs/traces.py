@@ -10,6 +10,7 @@ from ..model.printing import show_clause
 from .arena import Action
 from .diagrams import Diagram
 from .limits import Undecided
+from .opposition import Opposition
 from .results import Move, Trace
 from .semantics import Semantics
 from .symbolic import Model, Point
@@ -67,6 +68,24 @@ class Walk:
         shown = sorted({*self.model.cone.facts, *(fact for move in self.moves for fact in move.changes)})
         start = {fact: fact in self._first.facts for fact in shown}
         return Trace(start=start, moves=tuple(self.moves), ending=ending, loops_to=loops_to)
+
+
+class Pull:
+    """The opposition's shortest ways into a set of states."""
+
+    def __init__(self, opposition: Opposition, target: Diagram, through: Diagram) -> None:
+        self._opposition = opposition
+        self._through = through
+        self._rings = [target]
+
+    def follow(self, walk: Walk) -> None:
+        while not walk.within(self._rings[-1]):
+            wider = self._rings[-1] | (self._through & self._opposition.before(self._rings[-1]))
+            confirm(wider != self._rings[-1])
+            self._rings.append(wider)
+        distance = next(index for index, ring in enumerate(self._rings) if walk.within(ring))
+        for ring in reversed(self._rings[:distance]):
+            walk.oppose_into(ring)
 
 
 def confirm(agreed: T | None) -> T:

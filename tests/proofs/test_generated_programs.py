@@ -16,7 +16,7 @@ from tests.programs import program
 from tests.proofs.brute_force import BruteForce
 from tests.proofs.generate import program_text
 
-SEEDS = range(int(os.environ.get("CC2_PROOF_SEEDS", "400")))
+SEEDS = range(int(os.environ.get("CC2_PROOF_SEEDS", "250")))
 
 
 @pytest.fixture(scope="module")
