@@ -33,7 +33,7 @@ class FailOn(StrEnum):
     LOOSER = "looser"
 
 
-FailOnOption = Annotated[FailOn | None, typer.Option(help="Exit 1 unless nothing is allowed that was not before.")]
+FailOnOption = Annotated[FailOn | None, typer.Option(help="Exit 1 if a revision is looser, or might be.")]
 
 
 def store_location(option: str | None) -> str:

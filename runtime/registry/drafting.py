@@ -132,7 +132,8 @@ class Draft:
 
     def _told_apart(self, old: Binding) -> Binding:
         """A rule's line is shown from its file's text, so two live versions of one file need two names."""
-        others = (one for kind in ("scope", *REVISED_KINDS) for one in self._before.all(kind) if one.name != old.name)
+        ruling: tuple[Kind, ...] = ("scope", *REVISED_KINDS)
+        others = (one for kind in ruling for one in self._before.all(kind) if one.name != old.name)
         edited = {path for one in others for path, digest in one.files.items() if old.files.get(path, digest) != digest}
         label = generation_label((old.until or 1) - 1)
         return bindings.with_files_renamed(old, {path: f"{path}@{label}" for path in edited})

@@ -30,8 +30,10 @@ def preview(registry: Registry, change: Change) -> Candidate:
             raise _overtaken(change.expected_generation or 0, before.generation)
         draft = Draft(before, change)
         deltas = tuple(sorted(bindings.delta(before.get(*key), new) for key, new in draft.bound.items()))
-        sound = not draft.problems
-        agents = _affected_agents(before, draft.after, deltas) if sound else {}
+        # A reused revision is wrong only in its label, so all else can still be said about it.
+        codes = {found.code for found in draft.problems}
+        sound = codes <= {"revision_reused"}
+        agents = {} if "unknown_fact" in codes else _affected_agents(before, draft.after, deltas)
         stakes = entrenchment.at_stake(before, draft.after, deltas if sound else ())
         teams = proofs.unproved(before, draft.after, deltas) if sound else []
         program, sources = (draft.after.program(), draft.after.sources()) if teams else (Program(), {})

@@ -8,7 +8,7 @@ from typing import Any
 from cc2.compiler.model.plans import EMIT_EVENT
 from cc2.compiler.model.verdict_plan import VerdictPlan
 
-from ..gate.evidence import _escaped, judge_again
+from ..gate.evidence import escaped, judge_again
 from ..gate.gate import Gate
 from ..gate.history import Event
 from ..gate.verdicts import Verdict
@@ -113,7 +113,7 @@ def _judged_twice(
 def _given_to(run: Run) -> dict[str, Any]:
     """Evidence holds only what the old plan read of these, and the new one may read more."""
     given = {"input": run.input, "user": run.user_id, "tenant": run.tenant_id}
-    return {name: _escaped(value) for name, value in given.items() if value is not None}
+    return {name: escaped(value) for name, value in given.items() if value is not None}
 
 
 def _flip(call: Certificate, would: Verdict, before: str, after: str) -> Flip:

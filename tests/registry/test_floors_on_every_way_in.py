@@ -43,6 +43,13 @@ def test_a_floor_cannot_be_weakened_by(in_memory, weaken):
     assert [found.code for found in refusal.value.problems] == ["floor_weakened"]
 
 
+def test_an_edit_that_keeps_its_revision_is_told_of_both_faults(in_memory):
+    publish(in_memory, capped("1", 500))
+    candidate = publishing.preview(in_memory, files(capped("1", 501)))
+    assert [found.code for found in candidate.problems] == ["revision_reused", "floor_weakened"]
+    assert list(candidate.agents) == ["support"]
+
+
 def test_a_publish_says_when_a_floor_is_entrenched_for_the_first_time(registry):
     assert "entrenched for the first time" in publish(registry, capped("1", 500)).candidate.notes[0]
     assert publish(registry, capped("2", 500)).candidate.notes == ()
