@@ -1,7 +1,9 @@
 """A compiled program as JSON: what `cc2 compile` writes, and what `cc2 check --json` reports."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from os.path import commonprefix
+from pathlib import PurePath
 from typing import Any
 
 from .model import codec
@@ -18,6 +20,8 @@ from .rendering import diagnostic_json
 FORMAT = 1
 
 Document = dict[str, Any]
+# The name to give for each source file.
+Files = Mapping[str, str]
 
 
 def report(compilation: Compilation, *, strict: bool = False) -> Document:
@@ -31,14 +35,14 @@ def report(compilation: Compilation, *, strict: bool = False) -> Document:
 def documents(compilation: Compilation, *, sources: bool = True) -> Document:
     """Every spec and plan. Only the `source` entries, left out without `sources`, depend on how it was written."""
     program = compilation.require_program()
+    files = _relative([source.path for source in compilation.sources]) if sources else {}
     return {
         **_header("program"),
         "agents": {
-            name: {"spec": _spec(agent), "plan": _plan(program, name, sources=sources)}
-            for name, agent in program.agents.items()
+            name: {"spec": _spec(agent), "plan": _plan(program, name, files)} for name, agent in program.agents.items()
         },
         "coalitions": {
-            name: _coalition(coalition, compilation.proofs[name], sources=sources)
+            name: _coalition(coalition, compilation.proofs[name], files)
             for name, coalition in program.coalitions.items()
         },
         "world": {
@@ -48,6 +52,12 @@ def documents(compilation: Compilation, *, sources: bool = True) -> Document:
             "scopes": {path: _composition(scope.composition) for path, scope in program.scopes.items()},
         },
     }
+
+
+def _relative(paths: list[str]) -> Files:
+    """From the folder that holds them all, so that the output does not depend on where a checkout lies."""
+    shared = len(commonprefix([PurePath(path).parent.parts for path in paths]))
+    return {path: "/".join(PurePath(path).parts[shared:]) for path in paths}
 
 
 def _header(kind: str) -> Document:
@@ -81,11 +91,11 @@ def _composition(composition: Composition) -> Document:
     }
 
 
-def _plan(program: Program, name: str, *, sources: bool) -> Document:
+def _plan(program: Program, name: str, files: Files) -> Document:
     plan = verdict_plan(program, name)
-    clauses = [_clause(rule.clause, sources, holder=f"{rule.holder_kind} {rule.holder}") for rule in plan.rules]
-    clauses += [line for capability in plan.capabilities.values() for line in _requirement(capability, sources)]
-    clauses += [line for behavior in plan.behaviors.values() for line in _behavior(behavior, sources)]
+    clauses = [_clause(rule.clause, files, holder=f"{rule.holder_kind} {rule.holder}") for rule in plan.rules]
+    clauses += [line for capability in plan.capabilities.values() for line in _requirement(capability, files)]
+    clauses += [line for behavior in plan.behaviors.values() for line in _behavior(behavior, files)]
     return {
         **_header("verdict_plan"),
         "agent": name,
@@ -96,29 +106,29 @@ def _plan(program: Program, name: str, *, sources: bool) -> Document:
     }
 
 
-def _requirement(capability: Capability, sources: bool) -> Iterable[Document]:
+def _requirement(capability: Capability, files: Files) -> Iterable[Document]:
     if (condition := show(capability.requires)) != "true":
-        yield _line("requires", f"requires: {condition}", capability, sources, holder=f"capability {capability.name}")
+        yield _line("requires", f"requires: {condition}", capability, files, holder=f"capability {capability.name}")
 
 
-def _behavior(behavior: Behavior, sources: bool) -> Iterable[Document]:
-    return (_clause(clause, sources, holder=f"behavior {behavior.name}") for clause in behavior.clauses)
+def _behavior(behavior: Behavior, files: Files) -> Iterable[Document]:
+    return (_clause(clause, files, holder=f"behavior {behavior.name}") for clause in behavior.clauses)
 
 
-def _coalition(coalition: CoalitionPlan, proof: Proof, *, sources: bool) -> Document:
-    clauses = [_clause(clause, sources) for clause in coalition.clauses]
-    clauses.append(_line("ensure", f"ensure {show(coalition.ensure.condition)}", coalition.ensure, sources))
+def _coalition(coalition: CoalitionPlan, proof: Proof, files: Files) -> Document:
+    clauses = [_clause(clause, files) for clause in coalition.clauses]
+    clauses.append(_line("ensure", f"ensure {show(coalition.ensure.condition)}", coalition.ensure, files))
     for known in coalition.common_knowledge:
-        clauses.append(_line("common_knowledge", f"common_knowledge {show(known.condition)}", known, sources))
+        clauses.append(_line("common_knowledge", f"common_knowledge {show(known.condition)}", known, files))
     for claim in coalition.claims:
         text = f"owns {show_atom(claim.agent)}, &{show_atom(claim.task)[1:]}/1, priority: {claim.priority}"
-        clauses.append(_line("owns", text, claim, sources))
+        clauses.append(_line("owns", text, claim, files))
     if coalition.broadcast:
         clauses.append(
-            _line("broadcast", f"broadcast [{', '.join(map(show_atom, coalition.broadcast))}]", coalition, sources)
+            _line("broadcast", f"broadcast [{', '.join(map(show_atom, coalition.broadcast))}]", coalition, files)
         )
     if coalition.compose:
-        clauses.append(_line("compose", f"compose {show_pipeline(coalition.compose)}", coalition.compose, sources))
+        clauses.append(_line("compose", f"compose {show_pipeline(coalition.compose)}", coalition.compose, files))
     return {
         **_header("coalition_plan"),
         "name": coalition.name,
@@ -126,19 +136,19 @@ def _coalition(coalition: CoalitionPlan, proof: Proof, *, sources: bool) -> Docu
         "digest": codec.digest(coalition),
         "clauses": _sorted(clauses),
         "record": codec.meaning(coalition),
-        "proof": _proof(proof, sources=sources),
+        "proof": _proof(proof),
     }
 
 
-def _clause(clause: Clause, sources: bool, **more: str) -> Document:
-    return _line(clause.kind, show_clause(clause), clause, sources, **more)
+def _clause(clause: Clause, files: Files, **more: str) -> Document:
+    return _line(clause.kind, show_clause(clause), clause, files, **more)
 
 
-def _line(keyword: str, text: str, placed: Placed, sources: bool, **more: str) -> Document:
+def _line(keyword: str, text: str, placed: Placed, files: Files, **more: str) -> Document:
     operation = operation_of(keyword)
     line: Document = {"kind": keyword, "text": text, "arith": operation.name, "rung": operation.rung, **more}
-    if sources and placed.span:
-        line["source"] = {"file": placed.span.file, "line": placed.span.line}
+    if placed.span and placed.span.file in files:
+        line["source"] = {"file": files[placed.span.file], "line": placed.span.line}
     return line
 
 
@@ -146,9 +156,8 @@ def _sorted(lines: Iterable[Document]) -> list[Document]:
     return sorted(lines, key=lambda line: json.dumps([line.get("holder"), line["text"], line.get("source")]))
 
 
-def _proof(proof: Proof, *, sources: bool) -> Document:
-    """Without `sources` the reasons are left out too, as they name rules and places."""
-    entry = summary(proof) | {"owners": dict(sorted(proof.owners.items()))}
-    if not sources:
-        entry["gates"] = [{key: gate[key] for key in ("gate", "rung", "status")} for gate in entry["gates"]]
-    return entry
+def _proof(proof: Proof) -> Document:
+    """Less its reasons and sample plays, which follow how the program was written and not only what it means."""
+    entry = {key: value for key, value in summary(proof).items() if key != "strategy"}
+    gates = [{key: gate[key] for key in ("gate", "rung", "status")} for gate in entry["gates"]]
+    return entry | {"gates": gates, "owners": dict(sorted(proof.owners.items()))}

@@ -37,6 +37,7 @@ class Checker:
         self.references: list[Reference] = []
         self.looked_up: dict[tuple[str, str], Any] = {}
         self.expansion = 0
+        self._toolboxes: dict[str, Toolbox] = {}
         # False once a finding depends on more than `looked_up`, such as on which names are near an unknown one.
         self.reusable = True
 
@@ -132,6 +133,11 @@ class Checker:
         along = [*self.scopes_along(agent.path or "/"), agent]
         views = [holdings.view for holdings in along if holdings.view is not None]
         return gather_tools(along, sorted(frozenset.intersection(*views)) if views else ())
+
+    def tools_of(self, agent: str) -> Toolbox:
+        if agent not in self._toolboxes:
+            self._toolboxes[agent] = self.agent_tools(self.lookup("agent", agent))
+        return self._toolboxes[agent]
 
     def scope_tools(self, path: str) -> Toolbox:
         """All that a clause of the scope could come to judge."""

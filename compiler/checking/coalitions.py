@@ -123,7 +123,7 @@ def _clauses(checker: Checker, lines: dict[str, list[Statement]]) -> Iterator[Cl
 def _compose(checker: Checker, line: Statement, members: Iterable[str]) -> Pipeline:
     toolbox: dict[str, list[Signature]] = defaultdict(list)
     for member in members:
-        for tool, signatures in checker.agent_tools(checker.lookup("agent", member)).items():
+        for tool, signatures in checker.tools_of(member).items():
             if signatures:
                 toolbox[tool] += signatures
     stages = Steps(checker, dict(toolbox), anyone=True).pipeline(line.arguments[0]).stages

@@ -59,7 +59,7 @@ def _call(checker: Checker, agent: str, node: tree.Call) -> Call | None:
     tool, place = called_tool(checker, node)
     if tool is None:
         return None
-    toolbox = checker.agent_tools(checker.lookup("agent", agent))
+    toolbox = checker.tools_of(agent)
     if tool in toolbox or not (checker.find(tool, place, "capability") or checker.lookup("viewed", tool)):
         checker.resolve_tool(tool, place, toolbox)
     written = reading.entries(checker, node.options)

@@ -11,7 +11,7 @@ from .fields import Field
 from .json_text import read_json
 
 _ENTRY = re.compile(r"\s*([^\W\d]\w*)\s*+([<>!=]=|[<>=:])\s*+([\w.@/+-]+)\s*")
-_THRESHOLD = re.compile(r"(\w+?)_(exceeds|above|below)(_\w+)?")
+_THRESHOLD = re.compile(r"(\w{1,255}?)_(exceeds|above|below)(_\w{1,255})?")
 _BY_A_PERSON = "every call of this agent waits for a person; an entry such as `name=value` is judged without one"
 
 

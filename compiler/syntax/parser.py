@@ -1,6 +1,7 @@
 """Parses one file, and goes on at the next declaration after a syntax error."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from importlib.util import cache_from_source
@@ -55,6 +56,8 @@ def words_in(text: str) -> frozenset[str]:
 def _lark() -> Lark:
     # Lark's cache is a pickle, so it is kept with the bytecode and not in a folder that others can write to.
     tables = Path(cache_from_source(__file__)).with_suffix(".lark")
+    with suppress(OSError):
+        tables.parent.mkdir(exist_ok=True)
     builder: Any = TreeBuilder()
     return Lark(GRAMMAR.read_text("utf-8"), parser="lalr", lexer="basic", transformer=builder, cache=str(tables))
 

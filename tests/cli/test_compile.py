@@ -34,7 +34,7 @@ def test_each_clause_shows_its_operation_and_place(cc2, tmp_path):
         "arith": "FORBIDDEN(¬φ) on the floor",
         "rung": "deontic",
         "holder": "agent post",
-        "source": {"file": str(tmp_path / "1.cc2"), "line": 7},
+        "source": {"file": "1.cc2", "line": 7},
     }
     assert compiled["coalitions"]["deliver"]["proof"]["admissible"]
 
@@ -46,9 +46,9 @@ def test_config_and_metadata_are_given_by_key_only(cc2, tmp_path):
     assert "marker" not in out
 
 
-def test_the_order_of_the_files_changes_no_byte(cc2, tmp_path):
-    files = sorted(saved(tmp_path, FACTS, AGENT, TEAM).iterdir())
-    assert cc2("compile", *files).out == cc2("compile", *reversed(files)).out
+def test_the_order_and_the_folder_of_the_files_change_no_byte(cc2, tmp_path):
+    here, there = (sorted(saved(tmp_path / folder, FACTS, AGENT, TEAM).iterdir()) for folder in "ab")
+    assert cc2("compile", *here).out == cc2("compile", *reversed(there)).out != ""
 
 
 def test_without_sources_the_bytes_depend_on_meaning_alone(cc2, tmp_path):
