@@ -1,0 +1,89 @@
+"""A LangGraph graph as an agent's runtime."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.graph import StateGraph
+from langgraph.pregel import Pregel
+from langgraph.store.base import BaseStore
+
+from cc2.errors import BadInput
+
+from ..composition.redaction import Redactor
+from ..composition.telemetry import Telemetry
+from ..running.context import HarnessRunContext
+from .cache import Graph, GraphCache, GraphKey
+from .definition import AgentDefinition, GraphBuildInputs
+from .digests import digest, qualified_name
+from .execution import GraphRuntime
+from .tools import Toolset, gate_tool_nodes, toolset_of
+
+
+class LangGraphAgent(GraphRuntime):
+    """`config` is merged into each run's, for callbacks, tags or a recursion limit."""
+
+    def __init__(
+        self,
+        definition: AgentDefinition,
+        *,
+        checkpointer: BaseCheckpointSaver[Any] | None = None,
+        store: BaseStore | None = None,
+        stream_mode: str | Sequence[str] = "updates",
+        telemetry: Telemetry | None = None,
+        redactor: Redactor | None = None,
+        cache: GraphCache | None = None,
+        config: RunnableConfig | None = None,
+    ) -> None:
+        self.definition = definition
+        self.name = definition.name
+        self.version = definition.version
+        self.checkpointer = checkpointer
+        self.store = store
+        self.stream_mode = stream_mode
+        self.telemetry = telemetry
+        self.redactor = redactor
+        self.cache = GraphCache() if cache is None else cache
+        self.config = config
+        schema = definition.state_schema
+        self._state_hash = digest(qualified_name(schema), sorted(getattr(schema, "__annotations__", ())))
+        self._middleware_hash = digest(*map(qualified_name, definition.middleware))
+
+    @classmethod
+    def from_graph(cls, graph: Graph, *, name: str, version: str, **options: Any) -> Self:
+        """For a graph that is already compiled, as `create_agent` gives. It keeps its checkpointer and store."""
+        own = {"checkpointer": graph.checkpointer or None, "store": graph.store}
+        return cls(AgentDefinition(name=name, version=version, build=lambda _: graph), **own | options)
+
+    async def graph_for(self, context: HarnessRunContext) -> Graph:
+        toolset = toolset_of(context.view)
+        names = self.definition.build_time_capabilities
+        versions = tuple((str(name), _version(context, name)) for name in sorted(names))
+        key = GraphKey(self.name, self.version, self._state_hash, toolset.schema_hash, self._middleware_hash, versions)
+        return self.cache.get(key, lambda: self._compile(key, toolset), self.telemetry or context.telemetry)
+
+    def _compile(self, key: GraphKey, toolset: Toolset) -> Graph:
+        built = self.definition.build(
+            GraphBuildInputs(
+                agent=key.agent,
+                definition_version=key.definition_version,
+                state_schema=self.definition.state_schema,
+                tools=toolset.tools,
+                middleware=tuple(self.definition.middleware),
+                build_time_capabilities=dict(key.build_time_capabilities),
+            )
+        )
+        if isinstance(built, StateGraph):
+            graph: Graph = built.compile(store=self.store, name=self.name)
+        elif isinstance(built, Pregel):
+            graph = built if self.store is None else built.copy({"store": self.store})
+        else:
+            raise BadInput(f"`build` of {self.name} must return a StateGraph, not {type(built).__name__}")
+        gate_tool_nodes(graph)
+        return graph
+
+
+def _version(context: HarnessRunContext, capability: str) -> str:
+    context.require_capability(capability)
+    return context.capabilities.version(capability) or ""

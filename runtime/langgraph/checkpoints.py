@@ -1,0 +1,199 @@
+"""The checkpointer that a graph gets when it is given none: LangGraph's own, kept where the harness's store is."""
+
+import asyncio
+import json
+import sqlite3
+import time
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+
+from cc2.errors import MissingExtraError, NotFound, StoreError
+
+from ..composition.redaction import Redactor
+from ..running import reads
+from ..running.context import HarnessRunContext
+from ..store.store import Store
+
+# Checkpoints under a thread of this name belong to one run, and go when it ends.
+OWN_THREAD = "cc2-run:"
+SQLITE_SUFFIX = ".checkpoints"
+OWN_THREADS = f"SELECT DISTINCT thread_id FROM checkpoints WHERE thread_id LIKE '{OWN_THREAD}%'"
+SETUP_LOCK = 0x63633263
+SWEEP_SECONDS = 60
+BUSY_SECONDS = 30
+
+
+class Serializer(JsonPlusSerializer):
+    """Masks the error of a failed node, and keeps the JSON that msgpack cannot, such as a huge integer."""
+
+    def __init__(self, redactor: Redactor) -> None:
+        super().__init__()
+        self._redactor = redactor
+
+    def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
+        if isinstance(obj, BaseException):
+            obj = self._redactor.error(obj)
+        try:
+            return super().dumps_typed(obj)
+        except TypeError as error:
+            try:
+                return "cc2-json", json.dumps(obj).encode()
+            except TypeError:
+                raise error from None
+
+    def loads_typed(self, data: tuple[str, bytes]) -> Any:
+        return json.loads(data[1]) if data[0] == "cc2-json" else super().loads_typed(data)
+
+
+class Checkpoints:
+    """In a database. A run that ends while no process holds it, as a paused one may, is cleared by a later sweep."""
+
+    def __init__(self, store: Store, saver: BaseCheckpointSaver[Any]) -> None:
+        self._store = store
+        self._saver = saver
+        self._next_sweep = 0.0
+
+    def saver(self, thread: str) -> BaseCheckpointSaver[Any]:
+        return self._saver
+
+    async def forget(self, thread: str) -> None:
+        await self._saver.adelete_thread(thread)
+
+    async def sweep(self) -> None:
+        if time.monotonic() >= self._next_sweep:
+            self._next_sweep = time.monotonic() + SWEEP_SECONDS
+            for thread in await self._store.call(_ended, self._store, await self._own_threads()):
+                await self.forget(thread)
+
+    async def _own_threads(self) -> list[str]:
+        return await self._saver.own_threads()  # type: ignore[attr-defined, no-any-return]
+
+
+class MemoryCheckpoints(Checkpoints):
+    """A run's own thread has a saver to itself, since deleting from a shared one reads every thread."""
+
+    def __init__(self, store: Store, serializer: Serializer) -> None:
+        super().__init__(store, InMemorySaver(serde=serializer))
+        self._own: dict[str, InMemorySaver] = {}
+
+    def saver(self, thread: str) -> BaseCheckpointSaver[Any]:
+        if not thread.startswith(OWN_THREAD):
+            return self._saver
+        if thread not in self._own:
+            self._own[thread] = InMemorySaver(serde=self._saver.serde)
+        return self._own[thread]
+
+    async def forget(self, thread: str) -> None:
+        self._own.pop(thread, None)
+
+    async def _own_threads(self) -> list[str]:
+        return list(self._own)
+
+
+class FailingClosed(BaseCheckpointSaver[str]):
+    """Reports the database's errors as the store's, so that a run can be resumed once it is back."""
+
+    errors: tuple[type[Exception], ...] = ()
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        with _as_store_error(self.errors):
+            return await super().aget_tuple(config)
+
+    async def aput(self, *args: Any, **kwargs: Any) -> RunnableConfig:
+        with _as_store_error(self.errors):
+            return await super().aput(*args, **kwargs)
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        with _as_store_error(self.errors):
+            await super().aput_writes(config, writes, task_id, task_path)
+
+
+async def checkpoints_for(context: HarnessRunContext) -> Checkpoints:
+    return await context.shared(Checkpoints, lambda: _opened(context.store, Serializer(context.redactor)))
+
+
+@asynccontextmanager
+async def _opened(store: Store, serializer: Serializer) -> AsyncIterator[Checkpoints]:
+    if store.kind == "memory":
+        yield MemoryCheckpoints(store, serializer)
+        return
+    opening = _sqlite_saver if store.kind == "sqlite" else _postgres_saver
+    async with opening(str(store.address), serializer) as saver:
+        yield Checkpoints(store, saver)
+
+
+@asynccontextmanager
+async def _sqlite_saver(path: str, serializer: Serializer) -> AsyncIterator[BaseCheckpointSaver[Any]]:
+    """In a file of its own, so that checkpoints never wait for the store's writer."""
+    import aiosqlite
+    from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+
+    class Saver(FailingClosed, AsyncSqliteSaver):
+        errors = (sqlite3.Error,)
+
+        async def own_threads(self) -> list[str]:
+            async with self.lock:
+                return [thread for (thread,) in await self.conn.execute_fetchall(OWN_THREADS)]
+
+    with _as_store_error(Saver.errors):
+        async with aiosqlite.connect(path + SQLITE_SUFFIX, timeout=BUSY_SECONDS) as connection:
+            saver = Saver(connection, serde=serializer)
+            await saver.setup()
+            yield saver
+
+
+@asynccontextmanager
+async def _postgres_saver(url: str, serializer: Serializer) -> AsyncIterator[BaseCheckpointSaver[Any]]:
+    try:
+        import psycopg
+        from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+        from psycopg.rows import dict_row
+        from psycopg_pool import AsyncConnectionPool
+    except ImportError as error:
+        raise MissingExtraError("postgres", "Checkpointing in PostgreSQL") from error
+
+    class Saver(FailingClosed, AsyncPostgresSaver):
+        errors = (psycopg.Error,)
+
+        async def own_threads(self) -> list[str]:
+            async with self._cursor() as cursor:
+                return [row["thread_id"] for row in await (await cursor.execute(OWN_THREADS)).fetchall()]
+
+    settings: dict[str, Any] = {"autocommit": True, "prepare_threshold": 0, "row_factory": dict_row}
+    with _as_store_error(Saver.errors):
+        async with await psycopg.AsyncConnection.connect(url, **settings) as first:
+            # Polled, because the setup builds indexes concurrently, which waits for anyone blocked in a statement.
+            while await (await first.execute(f"SELECT 1 WHERE pg_try_advisory_lock({SETUP_LOCK})")).fetchone() is None:
+                await asyncio.sleep(0.05)
+            await Saver(first).setup()  # type: ignore[arg-type]
+        # The saver uses one connection at a time. The pool is there to replace it after the server restarts.
+        check = AsyncConnectionPool.check_connection
+        async with AsyncConnectionPool(url, kwargs=settings, min_size=1, check=check, open=False) as pool:
+            yield Saver(pool, serde=serializer)  # type: ignore[arg-type]
+
+
+@contextmanager
+def _as_store_error(errors: tuple[type[Exception], ...]) -> Iterator[None]:
+    try:
+        yield
+    except errors as error:
+        raise StoreError(f"the checkpoints cannot be read or written: {error}") from error
+
+
+def _ended(store: Store, threads: list[str]) -> list[str]:
+    def is_live(thread: str) -> bool:
+        try:
+            return reads.run(tx, thread.removeprefix(OWN_THREAD)).live
+        except NotFound:
+            return False
+
+    with store.read() as tx:
+        return [thread for thread in threads if not is_live(thread)]

@@ -1,0 +1,145 @@
+"""Takes one tool call from a graph across the run's boundary."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.callbacks import AsyncCallbackManager, AsyncCallbackManagerForToolRun
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import patch_config, set_config_context
+from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
+from langgraph.prebuilt import ToolRuntime
+from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
+
+from ..running.calls import CallResult, Returned, ToolCall
+from .coercion import refuse_coerced
+from .interrupts import Questions
+from .replies import Reply, for_the_store, from_the_store
+from .runners import runners_of
+from .stretch import ENCLOSING_CALL, STRETCH, Stretch
+
+
+class Crossing:
+    """The tool is looked up by name in the run's own view. `injected` comes from the graph and is not judged."""
+
+    def __init__(
+        self,
+        config: RunnableConfig,
+        tool: str,
+        arguments: Mapping[str, Any],
+        *,
+        injected: Mapping[str, Any],
+        call_id: str | None = None,
+        actor: str | None = None,
+    ) -> None:
+        self._config = config
+        self._stretch: Stretch = config["configurable"][STRETCH]
+        context = self._context = self._stretch.context
+        self._runners = runners_of(context.view if actor is None else context.members[actor])
+        self._hidden = self._runners[tool].injected if tool in self._runners else {}
+        self._tool, self._actor = tool, actor
+        self._arguments = self._visible(arguments)
+        self._injected = {name: value for name, value in injected.items() if name in self._hidden}
+        self._place = self._stretch.place(config, actor, tool, call_id, _comparable(self._arguments))
+        self._id = call_id or f"direct_{self._place[:12]}"
+        self._secret = context.pin.actor(actor).secret_arguments(tool)
+        for name in self._secret:
+            if isinstance(value := self._arguments.get(name), str):
+                self._stretch.secret_arguments.add(value)
+        self._validated: dict[str, Any] = {}
+        self._reply: Reply | None = None
+
+    async def cross(self) -> tuple[CallResult, Reply]:
+        """Raises GraphInterrupt when the call has to wait, once the node's other calls have ended."""
+        async with self._stretch.calling(self._config):
+            self._manager = await self._announce()
+            try:
+                result = await self._context.calls.call(self._call())
+            except BaseException as error:
+                await self._manager.on_tool_error(error, tool_call_id=self._id)
+                raise
+            # The stored form stands in only where the tool's own objects are not at hand.
+            reply = self._reply if self._reply is not None and result.ok else from_the_store(result)
+            await self._manager.on_tool_end(reply.as_message(self._tool, self._id), name=self._tool)
+        return result, reply
+
+    def _call(self) -> ToolCall:
+        return ToolCall(
+            id=self._id,
+            place=self._place,
+            tool=self._tool,
+            actor=self._actor,
+            arguments=self._arguments,
+            validate=self._validate,
+            execute=self._execute,
+            passes=(GraphBubbleUp,),
+        )
+
+    async def _announce(self) -> AsyncCallbackManagerForToolRun:
+        tool = self._runners[self._tool].tool if self._tool in self._runners else None
+        manager = AsyncCallbackManager.configure(
+            self._config.get("callbacks"),
+            getattr(tool, "callbacks", None),
+            inheritable_tags=self._config.get("tags"),
+            local_tags=getattr(tool, "tags", None),
+            inheritable_metadata=self._config.get("metadata"),
+            local_metadata=getattr(tool, "metadata", None),
+        )
+        shown = self._shown() if manager.handlers else {}
+        described = {"name": self._tool, "description": getattr(tool, "description", "")}
+        return await manager.on_tool_start(described, str(shown), inputs=shown, tool_call_id=self._id)
+
+    def _shown(self) -> dict[str, Any]:
+        return self._stretch.masked(
+            {name: value for name, value in self._arguments.items() if name not in self._secret}
+        )
+
+    def _visible(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in arguments.items() if name not in self._hidden}
+
+    def _with_runtime(self, injected: Mapping[str, Any], **changes: Any) -> dict[str, Any]:
+        runtimes = {name: value for name, value in self._injected.items() if isinstance(value, ToolRuntime)}
+        return {
+            name: replace(runtimes[name], **changes) if name in runtimes else value for name, value in injected.items()
+        }
+
+    def _validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        given = self._visible(arguments)
+        # LangChain dumps what it validates, and warns of a run's context in a plain `ToolRuntime`.
+        injected = self._with_runtime(self._injected, context=None, state={})
+        try:
+            self._validated = self._runners[self._tool].validate(given | injected, self._id)
+        except ValidationError as error:
+            # Pydantic's own text quotes its input, which holds the injected state.
+            faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+            raise ValueError("; ".join(faults)) from None
+        judged = self._visible(self._validated)
+        refuse_coerced(self._context.calls.gate(self._actor).plan, self._tool, given, judged)
+        return judged
+
+    async def _execute(self, arguments: dict[str, Any]) -> Returned:
+        questions = Questions(self._place, self._stretch.answers)
+        config = patch_config(self._config, callbacks=self._manager.get_child())
+        config["configurable"] = {**questions.scoped(config["configurable"]), ENCLOSING_CALL: self._place}
+        injected = {name: value for name, value in self._validated.items() if name in self._hidden}
+        injected = self._with_runtime(injected, config=config)
+        try:
+            with set_config_context(config) as variables:
+                running = self._runners[self._tool].run({**arguments, **injected}, config, self._manager)
+                reply = await asyncio.create_task(running, context=variables)
+        except ParentCommand as handover:
+            reply = Reply(handover.args[0], bubbles=True)
+        except GraphInterrupt as interrupt:
+            raise GraphInterrupt(questions.named(interrupt.args[0])) from None
+        self._reply, returned = for_the_store(reply, self._stretch.masked)
+        return returned
+
+
+def _comparable(arguments: Mapping[str, Any]) -> Any:
+    """The same in every process, so an object with no JSON form counts by its type alone."""
+    try:
+        return to_jsonable_python(arguments, bytes_mode="hex", fallback=lambda value: type(value).__name__)
+    except ValueError:
+        return sorted(map(str, arguments))

@@ -1,0 +1,182 @@
+"""Runs a compiled graph for the harness: starting, resuming, streaming and ending."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, INTERRUPT, RESUME
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langgraph.types import Command, Interrupt
+
+from ..composition.redaction import Redactor
+from ..running import reads
+from ..running.context import HarnessRunContext
+from ..running.contract import RESULT, AgentEvent, AgentInterrupt, AgentRequest, AgentResult
+from ..running.errors import RuntimeUnavailable
+from .cache import Graph
+from .checkpoints import OWN_THREAD, checkpoints_for
+from .errors import MissingThread
+from .interrupts import QUESTION, answers_in
+from .stretch import STRETCH, Stretch
+from .unanswered import answer_open_tool_calls
+
+RUN_ID = "cc2_run_id"
+# What tools' own interrupts were answered is kept among a checkpoint's pending writes, under this task.
+ANSWERS = "cc2-answers"
+
+
+@dataclass(frozen=True, slots=True)
+class Thread:
+    """A graph, and where one run of it is checkpointed."""
+
+    graph: Graph
+    saver: BaseCheckpointSaver[Any] | None
+    config: RunnableConfig
+
+    async def checkpoint_of(self, run_id: str) -> CheckpointTuple | None:
+        latest = await self.saver.aget_tuple(self.config) if self.saver else None
+        return latest if latest and latest.metadata.get(RUN_ID) == run_id else None
+
+    async def answers(self, request: AgentRequest) -> dict[str, Any]:
+        value = request.resume.resume if isinstance(request.resume, Command) else request.resume
+        return answers_in(value, (await self.graph.aget_state(self.config)).interrupts) if request.has_resume else {}
+
+
+class GraphRuntime(ABC):
+    """An AgentRuntime over LangGraph. With no checkpointer of its own it uses the harness's."""
+
+    checkpointer: BaseCheckpointSaver[Any] | None = None
+    redactor: Redactor | None = None
+    stream_mode: str | Sequence[str] = "updates"
+    config: RunnableConfig | None = None
+    # Whether a run goes on from the state that the thread's last run left.
+    remembers = True
+
+    @abstractmethod
+    async def graph_for(self, context: HarnessRunContext) -> Graph: ...
+
+    def start_state(self, request: AgentRequest, context: HarnessRunContext) -> Any:
+        return request.input
+
+    def output_of(self, graph: Graph, values: Any) -> Any:
+        if isinstance(graph.output_channels, str) or not isinstance(values, Mapping):
+            return values
+        return {name: values[name] for name in graph.output_channels if name in values}
+
+    async def invoke(self, request: AgentRequest, run_context: HarnessRunContext) -> AgentResult:
+        events = [event async for event in self._events(request, run_context, ())]
+        result: AgentResult = events[0].data
+        return result
+
+    def stream(self, request: AgentRequest, run_context: HarnessRunContext) -> AsyncGenerator[AgentEvent, None]:
+        modes = request.stream_mode or self.stream_mode
+        return self._events(request, run_context, (modes,) if isinstance(modes, str) else tuple(modes))
+
+    async def check_resume(self, request: AgentRequest, context: HarnessRunContext) -> None:
+        thread = await self._thread(context)
+        if await thread.checkpoint_of(context.run_id):
+            await thread.answers(request)
+        elif request.has_resume or await context.store.call(_has_acted, context):
+            raise RuntimeUnavailable(
+                f"run {context.run_id} cannot resume: its checkpoints are not in this agent's checkpointer"
+            )
+
+    async def end_run(self, context: HarnessRunContext, state: str) -> None:
+        if self._has_own_thread(context):
+            await (await checkpoints_for(context)).forget(OWN_THREAD + context.run_id)
+        elif state != "completed" and context.thread_id is not None:
+            thread = await self._thread(context)
+            await answer_open_tool_calls(thread.graph, thread.config, context)
+
+    def _has_own_thread(self, context: HarnessRunContext) -> bool:
+        return self.checkpointer is None and (context.thread_id is None or not self.remembers)
+
+    async def _thread(self, context: HarnessRunContext) -> Thread:
+        graph = await self.graph_for(context)
+        name = OWN_THREAD + context.run_id if self._has_own_thread(context) else context.thread_id
+        if name is None:
+            raise MissingThread(f"{context.agent} has a checkpointer of its own, which requires a thread_id")
+        saver = self.checkpointer
+        if saver is None:
+            checkpoints = await checkpoints_for(context)
+            await checkpoints.sweep()
+            saver = checkpoints.saver(name)
+        given = self.config or {}
+        # LangGraph takes a `run_id` in the metadata that it has seen before as an order to resume.
+        described = {key: value for key, value in context.metadata.items() if key != "run_id"}
+        metadata = {**given.get("metadata", {}), **context.redactor.value(described), **_attribution(context)}
+        configurable = {**given.get("configurable", {}), "thread_id": name, CONFIG_KEY_CHECKPOINTER: saver}
+        return Thread(graph, saver, {**given, "metadata": metadata, "configurable": configurable})
+
+    async def _opening(self, thread: Thread, request: AgentRequest, context: HarnessRunContext) -> tuple[Any, Any]:
+        """What to give the graph, and what its tools' own interrupts have been answered."""
+        checkpoint = await thread.checkpoint_of(context.run_id) if request.resuming else None
+        if checkpoint is None or thread.saver is None:
+            if not self._has_own_thread(context):
+                await answer_open_tool_calls(thread.graph, thread.config, context)
+            return self.start_state(request, context), {}
+        writes = checkpoint.pending_writes or ()
+        earlier: dict[str, Any] = next((value for task, _, value in writes if task == ANSWERS), {})
+        answers = await thread.answers(request)
+        if for_tools := {name: value for name, value in answers.items() if name.startswith(QUESTION)}:
+            await thread.saver.aput_writes(checkpoint.config, [(RESUME, earlier | for_tools)], ANSWERS)
+        command = replace(request.resume if isinstance(request.resume, Command) else Command(), resume=answers or None)
+        return command if answers or command.update or command.goto else None, earlier | for_tools
+
+    async def _events(
+        self, request: AgentRequest, context: HarnessRunContext, modes: tuple[str, ...]
+    ) -> AsyncGenerator[AgentEvent, None]:
+        thread = await self._thread(context)
+        opening, answers = await self._opening(thread, request, context)
+        stretch = Stretch(context, self.redactor, answers)
+        chunks: Any = thread.graph.astream(
+            opening,
+            {**thread.config, "configurable": {**thread.config["configurable"], STRETCH: stretch}},
+            context=context,
+            stream_mode=list({*modes, "updates", "values"}),  # type: ignore[arg-type]
+            durability=self._durability(context),
+        )
+        values, held = None, []
+        interrupts: dict[str | None, Interrupt | None] = {}
+        async with aclosing(chunks):
+            async for mode, chunk in chunks:
+                pausing = mode in ("updates", "values") and isinstance(chunk, dict) and INTERRUPT in chunk
+                if pausing and mode == "updates":
+                    # A breakpoint stops the graph with no interrupt.
+                    interrupts |= {each.id: each for each in chunk[INTERRUPT]} or {None: None}
+                elif mode == "values" and not (pausing and len(chunk) == 1):
+                    values = chunk
+                if mode in modes and pausing:
+                    held.append(AgentEvent(mode, chunk))
+                elif mode in modes:
+                    yield AgentEvent(mode, chunk)
+        await stretch.settle()
+        asked = tuple(AgentInterrupt(each and each.value, name) for name, each in interrupts.items())
+        yield AgentEvent(RESULT, AgentResult(output=self.output_of(thread.graph, values), interrupts=asked))
+        # Only now, so that a caller who stops reading at an interrupt finds the run paused.
+        for event in held:
+            yield event
+
+    def _durability(self, context: HarnessRunContext) -> Any:
+        """Calls are named by their checkpoint, so it must be stored before they run if a crash can be survived."""
+        if context.store.kind != "memory":
+            return "sync"
+        return "exit" if self._has_own_thread(context) else "async"
+
+
+def _has_acted(context: HarnessRunContext) -> bool:
+    """A run that was lost before its first checkpoint and its first call can simply start again."""
+    with context.store.read() as tx:
+        return any(step.kind == "call" for step in reads.steps(tx, context.run_id))
+
+
+def _attribution(context: HarnessRunContext) -> dict[str, Any]:
+    return {
+        "agent": context.agent,
+        "agent_revision": context.agent_revision,
+        "generation_id": context.generation_id,
+        RUN_ID: context.run_id,
+    }

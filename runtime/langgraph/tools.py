@@ -1,0 +1,147 @@
+"""The tools that a graph is given. Each holds only a schema, and every call of one goes through the gate."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_json_schema
+from langgraph.errors import ParentCommand
+from langgraph.prebuilt import ToolNode
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.pregel import Pregel
+from pydantic import Field
+
+from ..composition.tools import as_tool
+from ..composition.view import MountedView
+from .cache import Graph
+from .crossing import Crossing
+from .digests import digest
+from .errors import ToolCallError, UngatedCall
+from .runners import ANY_ARGUMENTS, Runner, runner_for, runners_of
+from .stretch import STRETCH, config_in_run
+
+
+class GatedTool(BaseTool):
+    """Stands for whichever tool has this name in the run that calls it."""
+
+    injected: Mapping[str, Any] = Field(default_factory=dict, exclude=True, repr=False)
+
+    @property
+    def func(self) -> Callable[..., NoReturn]:
+        """A ToolNode reads what to inject from this function's annotations."""
+
+        def refuse(*args: Any, **kwargs: Any) -> NoReturn:
+            self._run()
+
+        refuse.__annotations__ = dict(self.injected)
+        return refuse
+
+    def run(self, *args: Any, **kwargs: Any) -> NoReturn:
+        self._run()
+
+    def _run(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise UngatedCall(f"{self.name} cannot be called synchronously, as that would go round the gate: use ainvoke")
+
+    async def arun(  # type: ignore[override]
+        self,
+        tool_input: str | dict[str, Any],
+        *_: Any,
+        config: RunnableConfig | None = None,
+        tool_call_id: str | None = None,
+        **__: Any,
+    ) -> Any:
+        config = config_in_run(config, self.name)
+        given = {next(iter(self.args), "input"): tool_input} if isinstance(tool_input, str) else tool_input
+        arguments = {name: value for name, value in given.items() if name not in self.injected}
+        injected = {name: value for name, value in given.items() if name in self.injected}
+        result, reply = await Crossing(config, self.name, arguments, injected=injected, call_id=tool_call_id).cross()
+        if reply.bubbles:
+            raise ParentCommand(reply.content)
+        if tool_call_id is not None:
+            return reply.as_message(self.name, tool_call_id)
+        if not result.ok and result.extra is None:
+            raise ToolCallError(result)
+        return reply.content
+
+
+@dataclass(frozen=True, slots=True)
+class Toolset:
+    """A view's tools as a graph gets them. `schema_hash` covers all that a graph can learn from them."""
+
+    tools: tuple[GatedTool, ...]
+    schema_hash: str
+
+
+def toolset_of(view: MountedView) -> Toolset:
+    if Toolset not in view.cache:
+        tools = tuple(map(_stand_in, runners_of(view).values()))
+        view.cache[Toolset] = Toolset(tools, digest(*map(_description, tools)))
+    toolset: Toolset = view.cache[Toolset]
+    return toolset
+
+
+def gated(tool: Any) -> GatedTool:
+    return tool if isinstance(tool, GatedTool) else _stand_in(runner_for(as_tool(tool)))
+
+
+def unknown_tool(name: str) -> GatedTool:
+    return GatedTool(name=name, description="", args_schema=ANY_ARGUMENTS)
+
+
+def harness_tool_node(tools: Iterable[Any], **options: Any) -> ToolNode:
+    """A ToolNode, with ToolNode's options, whose calls run against the generation that the run is pinned to.
+
+    A tool that did not come from GraphBuildInputs gives only its name and schema.
+    """
+    return ToolNode([gated(tool) for tool in tools], awrap_tool_call=_through_the_gate, **options)
+
+
+def gate_tool_nodes(graph: Graph) -> bool:
+    """Puts stand-ins in place of the raw tools of any ToolNode, in subgraphs too. Says whether there is one."""
+    found = False
+    for node in graph.nodes.values():
+        if isinstance(node.bound, ToolNode):
+            held = node.bound.tools_by_name
+            held.update({name: gated(tool) for name, tool in held.items()})
+            found = True
+        found |= any([gate_tool_nodes(inner) for inner in node.subgraphs if isinstance(inner, Pregel)])  # noqa: C419
+    return found
+
+
+async def _through_the_gate(request: ToolCallRequest, execute: Callable[[ToolCallRequest], Awaitable[Any]]) -> Any:
+    """A call of a tool that the run cannot see is put to the gate as well, so that its denial is on record."""
+    name = request.tool_call["name"]
+    context = config_in_run(request.runtime.config, name)["configurable"][STRETCH].context
+    if request.tool is None and name not in context.tools:
+        request = request.override(tool=unknown_tool(name))
+    return await execute(request)
+
+
+def _stand_in(runner: Runner) -> GatedTool:
+    tool = runner.tool
+    return GatedTool(
+        name=tool.name,
+        description=getattr(tool, "description", ""),
+        args_schema=runner.schema,
+        injected=runner.injected,
+        return_direct=getattr(tool, "return_direct", False),
+        extras=getattr(tool, "extras", None),
+    )
+
+
+def _description(tool: GatedTool) -> tuple[object, ...]:
+    schema = tool.tool_call_schema
+    injected = {name: _injection(hint) for name, hint in tool.injected.items()}
+    described = schema if isinstance(schema, dict) else convert_to_json_schema(schema)
+    return tool.name, tool.description, described, injected, tool.return_direct, tool.extras
+
+
+def _injection(hint: Any) -> object:
+    """A marker such as `InjectedState("field")` has only an address for its text."""
+    if not hasattr(hint, "__metadata__"):
+        return repr(hint)
+    return [
+        (getattr(mark, "__name__", type(mark).__name__), getattr(mark, "field", None)) for mark in hint.__metadata__
+    ]

@@ -1,0 +1,43 @@
+"""Run LangGraph graphs under a harness."""
+
+from typing import TYPE_CHECKING, Any
+
+from cc2.errors import MissingExtraError
+
+try:
+    from cc2.runtime.langgraph.agent import LangGraphAgent
+    from cc2.runtime.langgraph.cache import GraphCache
+    from cc2.runtime.langgraph.definition import AgentDefinition, GraphBuildInputs
+    from cc2.runtime.langgraph.errors import ToolCallError, UngatedCall
+    from cc2.runtime.langgraph.tools import harness_tool_node
+except ModuleNotFoundError as error:
+    if not (error.name or "").startswith("lang"):
+        raise
+    raise MissingExtraError("langgraph", "cc2.langgraph") from error
+
+from cc2.runtime.running.context import HarnessRunContext
+
+if TYPE_CHECKING:
+    from cc2.runtime.langgraph.middleware import HarnessMiddleware as HarnessMiddleware
+
+__all__ = [
+    "AgentDefinition",
+    "GraphBuildInputs",
+    "GraphCache",
+    "HarnessRunContext",
+    "LangGraphAgent",
+    "ToolCallError",
+    "UngatedCall",
+    "harness_tool_node",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """HarnessMiddleware needs LangChain as well, so it is loaded only when it is asked for."""
+    if name != "HarnessMiddleware":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    try:
+        from cc2.runtime.langgraph.middleware import HarnessMiddleware
+    except ModuleNotFoundError as error:
+        raise MissingExtraError("langchain", "HarnessMiddleware") from error
+    return HarnessMiddleware
