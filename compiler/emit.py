@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from os.path import commonprefix
+from itertools import takewhile
 from pathlib import PurePath
 from typing import Any
 
@@ -56,7 +56,8 @@ def documents(compilation: Compilation, *, sources: bool = True) -> Document:
 
 def _relative(paths: list[str]) -> Files:
     """From the folder that holds them all, so that the output does not depend on where a checkout lies."""
-    shared = len(commonprefix([PurePath(path).parent.parts for path in paths]))
+    levels = zip(*(PurePath(path).parent.parts for path in paths), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
     return {path: "/".join(PurePath(path).parts[shared:]) for path in paths}
 
 
