@@ -50,10 +50,12 @@ class Harness:
         )
         self.registry = Registry(self.store)
         provider = os.environ if secrets is None else secrets
-        self.composer = Composer(self.registry, secrets=provider, lease_seconds=lease_seconds)
+        self.composer = Composer(
+            self.registry, secrets=provider, lease_seconds=lease_seconds, stop_runs=lambda: self.runs.stop()
+        )
         self.telemetry = self.composer.telemetry
         self.redactor = self.composer.redactor
-        self.runs = Runs(self.composer)
+        self.runs: Runs = Runs(self.composer)
         self.agents = Agents(self.composer, self.runs)
         self.diagnostics = Diagnostics(self.composer)
         self._hook_numbers = count(1)
@@ -64,9 +66,8 @@ class Harness:
     async def stop(self) -> None:
         """Ends this worker's runs, then closes every plugin, and the store if the harness opened it."""
         try:
-            await self.runs.stop()
-        finally:
             await self.composer.stop()
+        finally:
             if self._owns_store:
                 self.store.close()
 

@@ -1,7 +1,7 @@
 """A worker's composition: takes changes made in Python, publishes them, and lends the result to runs."""
 
 import secrets as tokens
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 
 from cc2.errors import Refused
 
@@ -24,7 +24,15 @@ from .telemetry import Telemetry
 
 
 class Composer:
-    def __init__(self, registry: Registry, *, secrets: SecretProvider, lease_seconds: float) -> None:
+    def __init__(
+        self,
+        registry: Registry,
+        *,
+        secrets: SecretProvider,
+        lease_seconds: float,
+        stop_runs: Callable[[], Awaitable[None]],
+    ) -> None:
+        self._stop_runs = stop_runs
         self.registry = registry
         self.store = registry.store
         self.telemetry = Telemetry()
@@ -36,7 +44,7 @@ class Composer:
         self.roster = Roster(registry, self.catalog, self.draft)
         self.mounter = Mounter(registry, self.catalog, self.telemetry, secrets)
         self.acquire = self.mounter.acquire
-        self._presence = Presence(self.mounter, self.worker_id, lease_seconds)
+        self._presence = Presence(self.mounter, self.worker_id, lease_seconds, self._stop_until_next_use)
         # True until the harness has started, and again whenever it has something that a broken scope may lack.
         self._unsettled = True
 
@@ -65,8 +73,12 @@ class Composer:
     async def settle(self, name: str | None = None) -> None:
         """Applies what waits, before a run of `name`. A refused change to another agent does not stop this one."""
         while self._unsettled or self.draft:
-            started = self.mounter.site.generation is not None
-            if name is not None and started and self.mounter.busy and not self.draft.concerns(name):
+            if (
+                name is not None
+                and self.mounter.busy
+                and self.mounter.site.serves(name)
+                and not self.draft.concerns(name)
+            ):
                 break
             await self._settle_once(name)
         if name in self.roster.objections:
@@ -80,13 +92,20 @@ class Composer:
             return await (self.store.call(publication.preview) if dry_run else self._run(publication))
 
     async def start(self) -> None:
-        self.mounter.stopped = False
+        self.mounter.reopen()
         await self.settle()
 
     async def stop(self) -> None:
-        await self._presence.stop()
-        await self.mounter.stop()
-        self._unsettled = True
+        try:
+            await self._stop_runs()
+        finally:
+            await self._presence.stop()
+            await self.mounter.stop()
+            self._unsettled = True
+
+    async def _stop_until_next_use(self) -> None:
+        await self.stop()
+        self.mounter.reopen()
 
     async def _settle_once(self, name: str | None) -> None:
         async with self.mounter.exclusively():
@@ -124,5 +143,5 @@ class Composer:
 
     def _catalog_grew(self) -> None:
         self.catalog.edits += 1
-        self._unsettled = self._unsettled or bool(self.mounter.site.broken)
+        self._unsettled = self._unsettled or self.mounter.busy or bool(self.mounter.site.broken)
         self._presence.nudge()

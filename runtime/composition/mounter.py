@@ -132,6 +132,11 @@ class Mounter:
             self._left_behind += [*reversed(site.stages.values()), *(loan.stage for loan in loans.values())]
         await self.stager.drain()
 
+    def reopen(self) -> None:
+        if self.stopped:
+            # A lock belongs to one event loop, and the next use may be in another.
+            self.stopped, self._lock = False, asyncio.Lock()
+
     def _lend_at_once(self, generation: int, agent: str | None) -> Lease | None:
         loan = self._loans.get((generation, agent))
         if loan is not None:

@@ -16,7 +16,11 @@ RETRY_SECONDS = 1
 
 
 class Presence:
-    def __init__(self, mounter: Mounter, worker_id: str, lease_seconds: float) -> None:
+    def __init__(
+        self, mounter: Mounter, worker_id: str, lease_seconds: float, at_loop_end: Callable[[], Awaitable[None]]
+    ) -> None:
+        self._at_loop_end = at_loop_end
+        self._sentinel: asyncio.Task[None] | None = None
         self._mounter = mounter
         self._store = mounter.registry.store
         self._id = worker_id
@@ -31,9 +35,9 @@ class Presence:
         """Once this returns, a publisher without an app is checked against all that this worker has registered."""
         if self._store.kind == "memory":
             return
-        # They are done when the event loop that they ran in has ended.
-        if all(task.done() for task in self._tasks):
-            self._news = asyncio.Event()
+        if not self._tasks:
+            self._news, self._reporting = asyncio.Event(), asyncio.Lock()
+            self._sentinel = asyncio.create_task(self._await_loop_end(), name="cc2 sentinel")
             # Beats have a task of their own, so that a slow mount cannot make a live worker look dead.
             loops = {"heartbeat": self._beat, "follower": self._follow}
             self._tasks = [
@@ -49,13 +53,24 @@ class Presence:
         self._news.set()
 
     async def stop(self) -> None:
-        tasks, self._tasks = self._tasks, []
+        tasks = [*self._tasks, *filter(None, [self._sentinel])]
+        self._tasks, self._sentinel = [], None
         for task in tasks:
             task.cancel()
         if tasks:
             await asyncio.wait(tasks)
             await self._attempt("farewell", self._leave)
         self._announced = None
+
+    async def _await_loop_end(self) -> None:
+        """`asyncio.run` cancels what is left when it ends, which is how a harness that nobody stops comes to leave."""
+        try:
+            await asyncio.Event().wait()
+        except asyncio.CancelledError:
+            if self._sentinel is asyncio.current_task():
+                self._sentinel = None
+                await self._attempt("stop", self._at_loop_end)
+            raise
 
     async def _keep_up(self, name: str, loop: Callable[[], Awaitable[None]]) -> None:
         while True:

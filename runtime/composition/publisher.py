@@ -94,10 +94,12 @@ class Publication:
 
     async def _attempt(self, moves: list[Move]) -> Reconciled:
         mounter, site = self._mounter, self._mounter.site
-        if site.generation is not None:
+        if site.generation is None:
+            # The stored generation is mounted together with the change, so that nothing is set up in vain.
+            base, behind = await mounter.pending_shift()
+        else:
             await mounter.catch_up()
-        # On the first move the stored generation is mounted together with the change, so nothing is set up in vain.
-        base, behind = await mounter.pending_shift()
+            base, behind = site.generation, Shift()
         candidate = await self._store.call(self._prepare)
         if candidate.base != base:
             raise Stale("another publish came first")

@@ -31,7 +31,7 @@ class Item:
 
     def to_text(self) -> str:
         place = "own" if self.standing == "own" else f"{self.standing}, from {self.origin}"
-        return f"{self.name}: {' '.join(filter(None, (self.source, self.detail)))} ({place})"
+        return f"{self.name}  ({', '.join(filter(None, (self.source, self.detail, place)))})"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -104,6 +104,7 @@ class ScopeReport:
     def to_text(self) -> str:
         owner = f" ({self.agent}@{self.revision})" if self.agent else ""
         lines = [self.path + owner + ("" if self.checked else " (unchecked)")]
+        lines += section("plugins", (f"{each.name} {each.version or '(unchecked)'}" for each in self.plugins))
         lines += section("providers", (item.to_text() for item in self.providers))
         lines += section("tools", (item.to_text() for item in self.tools))
         lines += section("rules", (item.to_text() for item in self.rules))

@@ -41,6 +41,9 @@ class Site:
         self.secret_readers: set[str] = set()
         self._below: dict[str, set[str]] = {}
 
+    def serves(self, agent: str) -> bool:
+        return agent in self.paths and self.paths[agent] not in self.broken
+
     def with_descendants(self, paths: Iterable[str]) -> set[str]:
         found = set(paths)
         return found.union(*(self._below.get(path, ()) for path in found))

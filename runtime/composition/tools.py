@@ -119,6 +119,8 @@ def parameters_of(tool: Tool) -> frozenset[str] | None:
         return frozenset(schema["properties"]) if closed else None
     if getattr(schema, "model_config", {}).get("extra") == "allow":
         return None
-    arguments = getattr(tool, "args", None)
     # LangChain shows a function's **kwargs as one argument of that name.
-    return frozenset(arguments) if isinstance(arguments, Mapping) and "kwargs" not in arguments else None
+    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
+    gathering = inspect.getfullargspec(function).varkw if inspect.isfunction(function) else "kwargs"
+    arguments = getattr(tool, "args", None)
+    return frozenset(arguments) if isinstance(arguments, Mapping) and gathering not in arguments else None

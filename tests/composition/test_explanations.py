@@ -175,7 +175,7 @@ def test_explain_says_unchecked_until_an_app_has_been_seen(cc2, tmp_path, progra
     assert "database <2,>=1: ok" in after and "ledger: region" in after and "visible tools: sheet" in after
     assert re.search(r"budget cost: 9 .*program.cc2 line 17", after)
     assert json.loads(cc2("explain", "clerk", "--json", *store).out)["providers"] == {"database": "db"}
-    assert "dump: db (own)" in cc2("explain", "/office", *store).out
+    assert "dump  (db, own)" in cc2("explain", "/office", *store).out
     assert "members: clerk@1" in cc2("explain", "team", *store).out
     assert json.loads(cc2("explain", "team@4", "--json", *store).out)["admissible"] is True
     for name, cause in (("clerc", "did you mean clerk"), ("clerk@2", "no revision 2"), ("/attic", "no scope /attic")):

@@ -1,4 +1,7 @@
+from typing import Annotated
+
 import pytest
+from langchain_core.tools import InjectedToolCallId, StructuredTool, tool
 
 from cc2.errors import Refused
 from cc2.runtime.composition.capabilities import MODEL, POLICY
@@ -34,12 +37,12 @@ async def test_the_worked_example_of_three_agents_on_shared_infrastructure(harne
         "finance": (["model", "database", "erp"], "spreadsheet", "ledger"),
         "support": (["model", "tools"], "ticket-lookup", "tickets"),
     }
-    for name, (view, tool, kind) in agents.items():
+    for name, (view, own, kind) in agents.items():
         needs = {capability: ">=1,<2" for capability in view if capability != "tools"}
-        harness.agents.install(spec(name, capabilities=view, requires=needs, tools=[tool], plugins={kind: {}}))
-    for name, (view, tool, _) in agents.items():
+        harness.agents.install(spec(name, capabilities=view, requires=needs, tools=[own], plugins={kind: {}}))
+    for name, (view, own, _) in agents.items():
         context = await context_of(harness, name)
-        assert (set(context.capabilities), list(context.tools)) == (set(view) - {"tools"}, [tool])
+        assert (set(context.capabilities), list(context.tools)) == (set(view) - {"tools"}, [own])
     assert journal.count("+postgres") == 1
 
 
@@ -217,3 +220,18 @@ async def test_a_tool_that_takes_any_argument_or_is_hidden_fails_no_schema_check
     harness.install_tools(type("Odd", (), {"name": "anything", "args": {"x": {}}, "ainvoke": None})())
     with pytest.raises(Refused, match="amount of anything"):
         await harness.reconcile()
+
+
+async def test_the_arguments_of_a_langchain_tool_are_those_that_a_model_may_give(harness):
+    @tool
+    def plain(order: str, call: Annotated[str, InjectedToolCallId]) -> str:
+        """Has one argument of its own."""
+
+    @tool
+    def loose(**fields) -> str:
+        """Takes any."""
+
+    remote = StructuredTool(name="remote", args_schema={"type": "object", "properties": {"query": {}}})
+    harness.install_tools(plain, loose, remote)
+    found = {name: mounted.parameters for name, mounted in (await context_of(harness, "probe")).tools.items()}
+    assert found == {"plain": {"order"}, "loose": None, "remote": {"query"}}

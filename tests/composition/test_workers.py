@@ -253,3 +253,16 @@ async def test_an_app_may_register_after_the_start_and_stop_twice(tmp_path, jour
         assert (await harness.agents.invoke("a", {})).generation_id == "gen_0002"
     await harness.stop()
     assert journal == ["+agent:a:ledger", "-agent:a:ledger"] and not caplog.text
+
+
+def test_a_harness_that_nobody_stops_leaves_with_its_event_loop_and_serves_in_the_next(store_url, journal, caplog):
+    harness = Harness(store=store_url)
+    harness.register_agent(Probe())
+    harness.agents.install(spec(plugins=[journal.plugin("ledger")]))
+    for _ in range(2):
+        assert asyncio.run(harness.agents.invoke("finance", {})).generation_id == "gen_0001"
+        assert journal.take() == ["+agent:finance:ledger", "-agent:finance:ledger"]
+        with harness.store.read() as tx:
+            assert workers.live(tx) == []
+    harness.store.close()
+    assert not caplog.text
