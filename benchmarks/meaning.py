@@ -45,4 +45,6 @@ if __name__ == "__main__":
     measure("nothing changed", limit, "equivalent")
     measure("all tightened", lambda index: limit(index, 400), "stricter")
     measure("one loosened", lambda index: limit(index, 600 if index == 100 else 500), "looser")
-    measure("all need the solver", lambda index: f"args.amount in [1, {index}] and open()", "stricter")
+    measure(
+        "all need the solver", lambda index: "args.amount <= input.most and input.most <= 400 and open()", "stricter"
+    )

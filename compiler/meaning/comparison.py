@@ -83,7 +83,7 @@ def compare_sides(pairs: Sequence[tuple[Side, Side]], *, judge: Judge, evaluate:
     """Each pair is the old and the new side of one agent."""
     examples: dict[str, Example] = {}
     doubts: dict[str, str] = {}
-    for old, new in pairs:
+    for old, new in sorted(pairs, key=_bystander):
         for name, sides in (("looser", (old, new)), ("stricter", (new, old))):
             if name in examples or (old.plan == new.plan and old.view == new.view):
                 continue
@@ -99,6 +99,12 @@ def compare_sides(pairs: Sequence[tuple[Side, Side]], *, judge: Judge, evaluate:
     return Comparison(
         examples.get("looser"), examples.get("stricter"), tuple(still_open), (*still_open.values(), *asides)
     )
+
+
+def _bystander(pair: tuple[Side, Side]) -> bool:
+    """An example reads best with an agent that can itself break a changed rule."""
+    changed = set(pair[0].plan.rules) ^ set(pair[1].plan.rules)
+    return not any(side.could_break(changed) for side in pair)
 
 
 def _example(found: Found, *, loosened: bool, agent: str | None) -> Example:

@@ -9,7 +9,7 @@ from ..model.plans import Capability
 from ..model.verdict_plan import Rule
 from .demands import Demand, demands, other_tool, tools_named
 from .implication import Premises
-from .invariants import remembers
+from .invariants import invariant_of, remembers
 from .limits import MAX_EXAMPLES_TRIED, Undecided
 from .normal_form import normal, plainly_entails
 from .sides import Drift, Question, Side
@@ -150,7 +150,7 @@ class Direction:
 
 def _likeliest_first(side: Side, named: Collection[str], changed: Sequence[Rule]) -> list[str]:
     """The first example found is the one shown, and it reads best with a tool that the changed rules are about."""
-    spoken_of = {tool for rule in changed for tool in tools_named(rule.clause.condition)}
+    spoken_of = side.could_break(changed).union(*(tools_named(rule.clause.condition) for rule in changed))
     ranked = sorted(
         named,
         key=lambda tool: (tool not in spoken_of, tool not in side.plan.capabilities, -side.capability(tool).cost, tool),
@@ -177,10 +177,11 @@ def _limits(capability: Capability) -> object:
 
 def _plainly_covers(mild: Rule, harsh: Rule) -> bool:
     """Whether a call that passes the one plainly passes the other."""
-    kind = harsh.clause.kind
-    if kind != mild.clause.kind or kind not in ("hard", "escalate"):
+    kinds = {mild.clause.kind, harsh.clause.kind}
+    if kinds not in ({"hard"}, {"escalate"}) and not kinds <= {"floor", "shield"}:
         return False
-    return plainly_entails(*(normal(rule.clause.condition, kind == "hard") for rule in (mild, harsh)))
+    conditions = (invariant_of(rule.clause.condition) or rule.clause.condition for rule in (mild, harsh))
+    return plainly_entails(*(normal(condition, kinds != {"escalate"}) for condition in conditions))
 
 
 def _scripts(demand: Demand, witness: Witness) -> list[Script]:

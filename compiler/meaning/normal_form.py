@@ -97,12 +97,24 @@ def plainly_entails(premise: Normal, conclusion: Normal) -> bool:
         ):
             return True
         if isinstance(given, Junction):
-            return any(entails(part, wanted) for part in given.parts)
-        if isinstance(given, Bound) and isinstance(wanted, Bound) and given.subject == wanted.subject:
-            return all(wanted.admits(number) for number in samples([given, wanted]) if given.admits(number))
-        return False
+            return wanted in given.parts or any(entails(part, wanted) for part in given.parts)
+        return _narrower(given, wanted)
 
     return entails(premise, conclusion)
+
+
+def _narrower(given: Plain | Bound, wanted: Normal) -> bool:
+    match given, wanted:
+        case Bound(), Bound() if given.subject == wanted.subject:
+            return all(wanted.admits(number) for number in samples([given, wanted]) if given.admits(number))
+        case Plain(ex.Compare("in", subject, ex.ListOf(items)), True), Bound() if subject == wanted.subject:
+            return all(isinstance(item, ex.Number) and wanted.admits(exact(item.value)) for item in items)
+        case (
+            Plain(ex.Compare("in", subject, ex.ListOf(items)), truth),
+            Plain(ex.Compare("in", other, ex.ListOf(others)), same),
+        ) if (subject, truth) == (other, same):
+            return set(items) <= set(others) if truth else set(others) <= set(items)
+    return False
 
 
 def samples(bounds: list[Bound]) -> list[Fraction]:

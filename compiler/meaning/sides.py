@@ -8,6 +8,7 @@ from ..model import expressions as ex
 from ..model.plans import EMIT_EVENT, AgentPlan, Capability, Deliberate, ScopePlan
 from ..model.verdict_plan import Rule, VerdictPlan
 from .demands import subjects, tools_named
+from .leanings import leanings
 
 _EFFECTS = {("clears",): 0, ("may_clear",): 1, (): 2, ("may_set",): 3, ("sets",): 4}
 _STARTS = {False: 0, None: 1, True: 2}
@@ -43,6 +44,16 @@ class Side:
         return rule.clause.kind in ("floor", "shield") and (
             rule.holder_kind != "coalition" or rule.holder == self.coalition
         )
+
+    def could_break(self, rules: Iterable[Rule]) -> set[str]:
+        """The tools that can move a fact against one of the rules."""
+        leans = [each for each in leanings(rule.clause.condition for rule in rules) if each.reading == "fact"]
+        up, down = ({each.fact for each in leans if each.upward is upward} for upward in (True, False))
+        return {
+            tool
+            for tool, each in self.plan.capabilities.items()
+            if up.intersection((*each.clears, *each.may_clear)) or down.intersection((*each.sets, *each.may_set))
+        }
 
     def pauses(self, behavior: str) -> dict[int, list[Deliberate]]:
         """The `deliberate` steps, by how many other steps come before them."""

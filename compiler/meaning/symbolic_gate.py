@@ -16,7 +16,7 @@ from .invariants import remembers
 from .limits import MAX_FACTS_TO_ENUMERATE, Undecided
 from .scenes import FactValue, OnDemand, Past, Scene
 from .solving import UNKNOWN, Kleene, Term, all_of, any_of, decided, every, not_, some
-from .symbolic_values import NO_HISTORY
+from .symbolic_values import NO_HISTORY, WELL_TYPED
 
 # Each state that the monitors have seen, with the tool whose call led to it.
 Trail = Sequence[tuple[str | None, Scene]]
@@ -44,6 +44,7 @@ def on_call(capability: Capability, rules: Sequence[Rule], scene: Scene, trail: 
             denials += _overdrafts(rule, scene, past)
         else:
             seen = _seen(clause, trail) if remembers(clause) else []
+            scene.stage.problem.wish(WELL_TYPED, not_(_follow(watched_formula(clause), seen, _so_far).false))
             for after in _outcomes(capability, scene, clause.condition):
                 denials.append(_follow(watched_formula(clause), [*seen, after], _so_far).false)
     return Severity(any_of(*denials), any_of(*escalations))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 from cc2.arith.temporal import FALSE, Formula, close
 from cc2.compiler.model import expressions as ex
@@ -12,7 +12,7 @@ from cc2.compiler.model.printing import show, show_clause
 from cc2.compiler.model.verdict_plan import Rule
 from cc2.compiler.source import Span
 
-from .conditions import condition, reader
+from .conditions import condition, reader, readings
 from .frames import Frame
 from .values import KINDS, Amount, Truth, amount, plain
 from .verdicts import Finding
@@ -58,7 +58,7 @@ class ConditionCheck:
 
     def __init__(self, origin: Origin, node: ex.Expression) -> None:
         self.origin, self.node = origin, node
-        self.test = condition(node)
+        self.test, self.reads = condition(node), readings(node)
         self.passes_on = origin.gate not in ("escalate", "deliberate")
 
     def finding(self, frame: Frame, truth: Truth) -> Finding:
@@ -72,7 +72,7 @@ class ConditionCheck:
 class WatchCheck:
     def __init__(self, rule: Rule) -> None:
         self.origin, self.node = Origin.of(rule), rule.clause.condition
-        self.watcher = watcher_for(rule.clause)
+        self.watcher, self.reads = watcher_for(rule.clause), readings(self.node)
 
     def on_call(self, residual: Formula, after: Frame, may: Mapping[str, tuple[Truth, ...]]) -> Finding | None:
         if residual is FALSE and self.watcher.remembers:
@@ -123,6 +123,19 @@ class BudgetCheck:
                 why = f"{_figure(spent)} of {clause.cost} is spent, and this costs {_figure(sum(costs))}"
                 return self.origin.finding("false", why)
         return None
+
+
+Check: TypeAlias = ConditionCheck | WatchCheck | BudgetCheck
+
+
+def check_for(rule: Rule) -> Check | None:
+    """None for a preference, which ranks options and bars nothing."""
+    match rule.clause.kind:
+        case "hard" | "escalate":
+            return ConditionCheck(Origin.of(rule), rule.clause.condition)
+        case "floor" | "shield":
+            return WatchCheck(rule)
+    return BudgetCheck(rule) if rule.clause.kind == "budget" else None
 
 
 def mistyped(capability: Capability, given: Mapping[str, Any], args: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

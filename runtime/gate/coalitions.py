@@ -6,7 +6,7 @@ from typing import Any
 
 from cc2.compiler.model.plans import Program
 from cc2.compiler.model.verdict_plan import Rule, VerdictPlan, mentioned_facts, verdict_plan
-from cc2.errors import Refused
+from cc2.compiler.proofs.semantics import IllegalMove
 
 from .gate import Gate
 from .history import Broadcast, Event, Moved, Outcome
@@ -14,10 +14,6 @@ from .questions import EndOfRun, ProposedCall
 from .reports import BadReport, split_outcome
 from .state import ThreadState
 from .verdicts import Verdict
-
-
-class IllegalMove(Refused):
-    """The opposition did something that the program does not allow it, so the proof no longer covers the run."""
 
 
 def plan_for(program: Program, actor: str, *, coalition: str | None = None) -> VerdictPlan:
@@ -100,7 +96,7 @@ class CoalitionState:
             _, changes = split_outcome(gate.capability(move), Outcome(facts=facts or {}))
         except BadReport as error:
             raise IllegalMove(str(error)) from error
-        return Moved(actor=actor, move=move, changes=changes)
+        return Moved(actor=actor, move=move, cost=gate.capability(move).cost, changes=changes)
 
     def finish(self, *, approved: bool = False) -> tuple[str, Verdict]:
         """The harshest of the members' verdicts on ending here, and whose it is. Each includes the coalition's."""

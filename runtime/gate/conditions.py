@@ -26,6 +26,12 @@ def condition(node: ex.Expression) -> Test:
     return _test(node)
 
 
+@lru_cache(maxsize=8192)
+def readings(node: ex.Expression) -> frozenset[ex.Expression]:
+    """The facts and the run's data that the condition reads."""
+    return frozenset(part for part in ex.walk(node) if isinstance(part, ex.Fact | ex.RunData))
+
+
 def _test(node: ex.Expression) -> Test:
     if (test := _logic(node)) is not None:
         return test

@@ -12,6 +12,7 @@ from cc2.compiler.model.verdict_plan import VerdictPlan
 from cc2.errors import StoreError
 
 from .checks import WatchCheck
+from .conditions import readings
 from .frames import Tally, land
 from .gate import Gate
 from .history import Event
@@ -31,8 +32,8 @@ def evidence(gate: Gate, state: ThreadState, question: Question, *, approved: bo
     """The question, and as much of the state as its rules read. Take it before the state advances."""
     state, situation = state.at_rest(), question.situation
     try:
-        asked, nodes, watches, counts = _asked(gate, state, question)
-        parts = {part for node in nodes for part in ex.walk(node) if isinstance(part, ex.Fact | ex.RunData)}
+        asked, reads, watches, counts = _asked(gate, state, question)
+        parts = frozenset[ex.Expression]().union(*reads)
         host = {root: _read(getattr(situation, root), parts, root) for root in ("input", "user", "tenant")}
     except Exception:
         # The gate denied this question, being unable to read it, and will do so again.
@@ -111,26 +112,27 @@ def _opened(stored: Mapping[str, Any]) -> dict[str, Any]:
 
 def _asked(
     gate: Gate, state: ThreadState, question: Question
-) -> tuple[dict[str, Any], list[ex.Expression], list[WatchCheck], bool]:
-    """The question as data, the expressions and monitors that judge it, and whether calls are counted."""
+) -> tuple[dict[str, Any], list[frozenset[ex.Expression]], list[WatchCheck], bool]:
+    """The question as data, what its rules read, its monitors, and whether calls are counted."""
     if isinstance(question, Deliberation):
-        return {"deliberate": codec.encode(question.step)}, [question.step.condition], [], False
+        return {"deliberate": codec.encode(question.step)}, [readings(question.step.condition)], [], False
     if isinstance(question, EndOfRun):
         watches = gate.owed_at_end(state, question.situation.behavior)
-        return {}, [check.node for check in watches if check.watcher.every_state], watches, False
+        return {}, [check.reads for check in watches if check.watcher.every_state], watches, False
     checks, given = gate.checks(question.tool, question.situation.behavior), question.arguments
     arguments = checks.readable(given)
     declared = checks.capability.args or {}
     for name, value in arguments.items():
         if value is None and given.get(name) is not None and declared.get(name) != "secret":
             arguments[name] = math.nan
-    nodes = [check.node for check in checks.conditions] + [check.node for check in checks.watches]
+    watches = checks.weighed(state)
+    reads = [check.reads for check in checks.conditions] + [check.reads for check in watches]
     counts = bool(checks.budgets) or checks.capability.times is not None
-    return {"tool": question.tool, "arguments": arguments}, nodes, checks.watches, counts
+    return {"tool": question.tool, "arguments": arguments}, reads, watches, counts
 
 
 def _snapshot(state: ThreadState, parts: Iterable[ex.Expression], *, counts: bool) -> dict[str, Any]:
-    names = sorted({name for part in parts for name in ex.facts_in(part)})
+    names = sorted({name for part in parts if isinstance(part, ex.Fact | ex.Belief) for name in ex.facts_in(part)})
     kinds = {type(part) for part in parts}
     totals = sorted((part.tool, part.argument) for part in parts if isinstance(part, ex.Total))
     lasts = [(part.tool, part.part, *part.keys) for part in parts if isinstance(part, ex.Last)]
@@ -178,6 +180,3 @@ def _unescaped(value: Any) -> Any:
         if isinstance(value, str):
             return Fraction(value) if "/" in value else int(value)
     return {key: _unescaped(item) for key, item in value.items()}
-
-
-_escaped = escaped

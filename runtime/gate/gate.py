@@ -8,7 +8,7 @@ from cc2.compiler.model.plans import Capability
 from cc2.compiler.model.printing import show
 from cc2.compiler.model.verdict_plan import Rule, VerdictPlan, step_expressions
 
-from .checks import ConditionCheck, Origin, WatchCheck
+from .checks import Check, ConditionCheck, Origin, WatchCheck, check_for
 from .frames import Frame
 from .history import CallEnded, CallEnding, CallStarted, Event
 from .questions import Deliberation, EndOfRun, ProposedCall, Question, Situation
@@ -34,6 +34,7 @@ class Gate:
         clauses = [rule.clause for rule in plan.rules]
         clauses += [clause for behavior in plan.behaviors.values() for clause in behavior.clauses]
         self._named = set(plan.capabilities).union(*(clause.on or () for clause in clauses))
+        self._by_behavior: dict[str | None, list[tuple[Rule, Check]]] = {}
         self._checks: dict[tuple[str | None, str], ToolChecks] = {}
         watched = [clause for clause in clauses if clause.kind in ("floor", "shield")]
         self._watched_input = [
@@ -124,7 +125,7 @@ class Gate:
         # Tools that the plan never names share one entry, so made-up names cannot grow the index.
         key = (behavior, tool if tool in self._named else "")
         if (checks := self._checks.get(key)) is None:
-            covering = [rule for rule in self._rules[behavior] if rule.clause.covers(key[1])]
+            covering = [check for rule, check in self._compiled(behavior) if rule.clause.covers(key[1])]
             checks = self._checks[key] = ToolChecks(self.plan.agent, self.capability(key[1]), covering)
         return checks
 
@@ -137,11 +138,17 @@ class Gate:
     def owed_at_end(self, state: ThreadState, behavior: str | None) -> list[WatchCheck]:
         """A coalition's floors bar its members' calls everywhere, but only its own run has to meet them."""
         return [
-            WatchCheck(rule)
-            for rule in self._rules[behavior]
-            if rule.clause.kind in ("floor", "shield")
-            and (rule.holder_kind != "coalition" or rule.holder == state.coalition)
+            check
+            for rule, check in self._compiled(behavior)
+            if isinstance(check, WatchCheck) and (rule.holder_kind != "coalition" or rule.holder == state.coalition)
         ]
+
+    def _compiled(self, behavior: str | None) -> list[tuple[Rule, Check]]:
+        if behavior not in self._by_behavior:
+            self._by_behavior[behavior] = [
+                (rule, check) for rule in self._rules[behavior] if (check := check_for(rule))
+            ]
+        return self._by_behavior[behavior]
 
     def _deliberate(self, state: ThreadState, question: Deliberation, approved: bool) -> Verdict:
         step, frame = question.step, situated(state, question.situation)

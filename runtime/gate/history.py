@@ -59,6 +59,7 @@ class Moved:
 
     actor: str
     move: str
+    cost: int | float = 0
     changes: Mapping[str, FactValue] = field(default_factory=dict)
 
 

@@ -7,9 +7,8 @@ from cc2.arith.temporal import FALSE
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Capability
 from cc2.compiler.model.printing import show
-from cc2.compiler.model.verdict_plan import Rule
 
-from .checks import BudgetCheck, ConditionCheck, Origin, WatchCheck, mistyped
+from .checks import BudgetCheck, Check, ConditionCheck, Origin, WatchCheck, mistyped
 from .frames import Frame
 from .state import ThreadState
 from .values import Truth, amount, plain
@@ -17,27 +16,27 @@ from .verdicts import RUNGS, Finding
 
 
 class ToolChecks:
-    """`rules` are those that cover the tool. An undeclared tool has a capability with no options."""
+    """`checks` are those that cover the tool. An undeclared tool has a capability with no options."""
 
-    def __init__(self, agent: str, capability: Capability, rules: Sequence[Rule]) -> None:
+    def __init__(self, agent: str, capability: Capability, checks: Sequence[Check]) -> None:
         self.capability = capability
         self.cost = amount(plain(capability.cost)) or 0
         self._agent = agent
         self._secrets = [name for name, kind in (capability.args or {}).items() if kind == "secret"]
         self._certain = dict.fromkeys(capability.sets, True) | dict.fromkeys(capability.clears, False)
-        self._changes = capability.changes
-        self.conditions = [
-            ConditionCheck(Origin.of(rule), rule.clause.condition)
-            for rule in rules
-            if rule.clause.kind in ("hard", "escalate")
-        ]
+        self.conditions = [check for check in checks if isinstance(check, ConditionCheck)]
         if capability.requires != ex.TRUE:
             origin = self._option("requires", show(capability.requires))
             self.conditions.insert(0, ConditionCheck(origin, capability.requires))
-        self.watches = [WatchCheck(rule) for rule in rules if rule.clause.kind in ("floor", "shield")]
-        self.budgets = [BudgetCheck(rule) for rule in rules if rule.clause.kind == "budget"]
+        self.watches = [check for check in checks if isinstance(check, WatchCheck)]
+        self.budgets = [check for check in checks if isinstance(check, BudgetCheck)]
+        changes = capability.changes
+        # The call cannot break these, so they count against it only if they are broken already.
+        self._untouched = {
+            each for each in self.watches if each.watcher.steady and each.watcher.facts.isdisjoint(changes)
+        }
         self._tests = [(check.test, check.passes_on, check) for check in self.conditions]
-        used = {check.origin.gate for check in self.conditions} | {rule.clause.kind for rule in rules}
+        used = {check.origin.gate for check in checks} | {check.origin.gate for check in self.conditions}
         used |= {gate for gate in ("args", "times") if getattr(capability, gate) is not None}
         self.gates = tuple(gate for gate in RUNGS if gate in used)
 
@@ -69,13 +68,16 @@ class ToolChecks:
                 found.append(finding)
         return found
 
+    def weighed(self, state: ThreadState) -> list[WatchCheck]:
+        """The shields and floors that have a say on a call in this state."""
+        untouched, residuals = self._untouched, state.residuals
+        return [each for each in self.watches if each not in untouched or residuals[each.watcher.key] is FALSE]
+
     def _watch(self, state: ThreadState, frame: Frame) -> list[Finding]:
         after, may, found = frame.after(self._certain), self._choices(frame), []
-        for check in self.watches:
+        for check in self.weighed(state):
             watcher = check.watcher
             residual = state.residuals[watcher.key] if watcher.remembers else watcher.formula
-            if watcher.steady and residual is not FALSE and watcher.facts.isdisjoint(self._changes):
-                continue
             if finding := check.on_call(residual, after, may):
                 found.append(finding)
         return found

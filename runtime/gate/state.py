@@ -130,10 +130,10 @@ class ThreadState:
         land(event.changes, self.facts, self.beliefs)
         frame = self.frame()
         if event.actor == self._tracked.agent:
-            frame.tool = event.move
+            frame.tool, frame.cost = event.move, amount(plain(event.cost)) or 0
         self._watch(frame, event.changes)
         if frame.tool is not None:
-            self.tally.charge(event.move, 0)
+            self.tally.charge(event.move, frame.cost)
 
     def _stop_waiting(self) -> None:
         if self._landing is not None:

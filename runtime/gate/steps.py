@@ -1,7 +1,7 @@
 """What a behavior asks of the gate beside verdicts: the values of a step's arguments, and which option to take."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
@@ -31,27 +31,19 @@ class Choice:
     scores: tuple[float | None, ...]
 
 
-def step_arguments(
-    state: ThreadState,
-    written: Mapping[str, ex.Expression],
-    situation: Situation,
-    *,
-    secret: Callable[[str], Any] = lambda _: None,
-) -> dict[str, Any]:
+def step_arguments(state: ThreadState, written: Mapping[str, ex.Expression], situation: Situation) -> dict[str, Any]:
     """The values of a step's arguments, or of an event's fields. One that is missing is left out, and `nil` is kept."""
     frame = situated(state.at_rest(), situation)
-    values = {name: _value(node, frame, secret) for name, node in written.items()}
+    values = {name: _value(node, frame) for name, node in written.items()}
     return {name: value for name, value in values.items() if value is not None or written[name] == ex.Nil()}
 
 
-def _value(node: ex.Expression, frame: Frame, secret: Callable[[str], Any]) -> Any:
+def _value(node: ex.Expression, frame: Frame) -> Any:
     match node:
-        case ex.Secret(name):
-            return secret(name)
         case ex.ListOf(items):
-            return [_value(item, frame, secret) for item in items]
+            return [_value(item, frame) for item in items]
         case ex.MapOf(keys, items):
-            return {key: _value(item, frame, secret) for key, item in zip(keys, items, strict=True)}
+            return {key: _value(item, frame) for key, item in zip(keys, items, strict=True)}
         case ex.Field("input", keys):
             return dig(frame.input, keys)
     value = reader(node)(frame)

@@ -4,10 +4,13 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, is_dataclass
+from datetime import date
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
+from pathlib import PurePath
 from typing import Any, TypeAlias
+from uuid import UUID
 
 from cc2.arith.resource import exact
 
@@ -50,7 +53,7 @@ def plain(value: Any, depth: int = 0) -> Any:
         raise ValueError(f"a value is nested more than {MAX_DEPTH} deep")
     if kind is dict or isinstance(value, Mapping):
         return {key if type(key) is str else str(key): plain(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | set | frozenset):
         return [plain(item, depth + 1) for item in value]
     return plain(_unwrapped(value), depth + 1)
 
@@ -67,6 +70,8 @@ def _unwrapped(value: Any) -> Any:
     if isinstance(value, Decimal):
         # Rounding could carry an amount under a limit.
         return float(value) if value.is_finite() and Decimal(repr(float(value))) == value else None
+    if isinstance(value, PurePath | UUID | date):
+        return value.isoformat() if isinstance(value, date) else str(value)
     if isinstance(value, type):
         return None
     if is_dataclass(value):

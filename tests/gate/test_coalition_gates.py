@@ -1,6 +1,7 @@
 import pytest
 
-from cc2.runtime.gate.coalitions import CoalitionGate, IllegalMove, plan_for
+from cc2.compiler.proofs.semantics import IllegalMove
+from cc2.runtime.gate.coalitions import CoalitionGate, plan_for
 from cc2.runtime.gate.evidence import evidence, rejudge
 from cc2.runtime.gate.questions import ProposedCall
 from tests.gate.threads import Thread
@@ -77,6 +78,15 @@ def test_the_opposition_moves_only_as_declared(team):
     step(team, run, "dev", "build")
     with pytest.raises(IllegalMove, match="times: 1"):
         run.move("ci", "evict")
+
+
+def test_an_opposing_agent_is_held_to_its_budget():
+    rival = "agent :rival do\ncapability :poke, cost: 2\ngovern do\nbudget cost: 3\nend\nend"
+    solo = "fact :done\nagent :a do\nend\ncoalition :c, agents: [:a] do\nensure done()\nend\n"
+    run = CoalitionGate(program(solo + rival), "c").state()
+    run.advance(run.move("rival", "poke"))
+    with pytest.raises(IllegalMove, match="budget"):
+        run.move("rival", "poke")
 
 
 def test_alone_a_member_is_held_back_by_the_floors_but_need_not_meet_them():

@@ -1,5 +1,7 @@
 import math
+from datetime import date
 from decimal import Decimal
+from pathlib import PurePosixPath
 
 import pytest
 
@@ -69,6 +71,11 @@ def test_declared_types_are_enforced_with_no_rule():
     paying = thread("", "capability :pay, args: [amount: :number]")
     outcomes = [paying.ask("pay", amount=value).outcome for value in (5, Decimal("0.5"), "5", True, math.nan)]
     assert outcomes == ["allow", "allow", "deny", "deny", "deny"]
+
+
+def test_arguments_that_a_tools_schema_has_parsed_read_as_they_were_sent():
+    paying = thread('hard starts_with(args.file, "/tmp/") and args.day == "2031-01-02" and all(args.to, it < 5)')
+    assert paying.ask("pay", file=PurePosixPath("/tmp/a"), day=date(2031, 1, 2), to={1, 2}).outcome == "allow"
 
 
 def test_a_secret_argument_is_kept_nowhere():

@@ -38,6 +38,8 @@ def mutated(rng, node, fresh):
                     node, body=mutated(rng, node.body, lambda: generate.condition(rng, 0, data=1, inside=True))
                 )
                 return rng.choice([other, other, replace(node, quantifier="all"), replace(node, quantifier="any")])
+            case ex.Compare("in", _, ex.ListOf(items)):
+                return replace(node, right=ex.ListOf(rng.choice([items[1:], (*items, ex.Number(3))])))
             case ex.Compare():
                 return replace(node, operator=rng.choice(["==", "!=", "<", "<=", ">=", "starts_with", "contains"]))
     other = fresh()

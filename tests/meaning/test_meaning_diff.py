@@ -98,6 +98,12 @@ def test_coalitions_are_compared_member_by_member(written, edited, relation):
     assert compare_coalitions(program(TRAIN), program(TRAIN.replace(written, edited)), "ship").relation == relation
 
 
+def test_the_example_for_a_dropped_floor_is_the_call_that_breaks_it():
+    dropped = program(TRAIN.replace("floor entrench(implies(deployed(), tests_pass()))", ""))
+    example = compare_coalitions(program(TRAIN), dropped, "ship").looser
+    assert example.sentence == "release() by ops was denied and is now allowed"
+
+
 @pytest.mark.parametrize(
     ("rule", "possible"),
     [
