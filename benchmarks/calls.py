@@ -1,6 +1,7 @@
 """Durably certified calls, beside a bare loop that makes the same number of commits to the same database.
 
 A call is two commits: its verdict and its outcome. Each process makes one call or commit at a time.
+Name any of memory, sqlite and postgresql to run only those parts.
 """
 
 import asyncio
@@ -8,11 +9,11 @@ import gc
 import multiprocessing
 import sqlite3
 import statistics
+import sys
 import tempfile
 import time
-import tracemalloc
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import closing
 from multiprocessing.synchronize import Barrier
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ SECONDS = 1.0
 ROUNDS = 3
 CALLS_PER_RUN = 50
 RUNS = 10_000
+WARM_UP_RUNS = 2_500
 PROGRAM = """
 agent :support, runtime: "caller" do
   capability :refund, args: [order: :string, amount: :number], cost: 1
@@ -154,44 +156,37 @@ async def in_memory(folder: Path) -> None:
                 await harness.agents.invoke("support", calls)
             return (time.process_time() - started) / runs * 1e6
 
-        async def megabytes_after(runs: int) -> float:
+        async def sizes_after(runs: int) -> tuple[int, int]:
             await microseconds(runs, 1)
             gc.collect()
             with harness.store.read() as tx:
-                pages = tx.value(text("PRAGMA page_count")) * tx.value(text("PRAGMA page_size"))
-            return float(tracemalloc.get_traced_memory()[0] + pages) / 1e6
+                return sys.getallocatedblocks(), tx.value(text("PRAGMA page_count"))
 
-        report("memory: starting and finishing a run", min([await microseconds(1000, 0) for _ in range(5)]), "µs")
-        report("memory: one certified call", await microseconds(20, CALLS_PER_RUN) / CALLS_PER_RUN, "µs")
-        tracemalloc.start()
-        warm = await megabytes_after(RUNS // 4)
-        after = await megabytes_after(RUNS)
-        tracemalloc.stop()
-        detail = f"{warm:.1f} MB, then {after:.1f} MB"
-        report(f"memory: heap and store after {RUNS:,} more runs", after / warm, "x", at_most=1.1, detail=detail)
+        report("memory: starting and finishing a run", min([await microseconds(500, 0) for _ in range(5)]), "µs")
+        report("memory: one certified call", await microseconds(10, CALLS_PER_RUN) / CALLS_PER_RUN, "µs")
+        warm, after = await sizes_after(WARM_UP_RUNS), await sizes_after(RUNS)
+        for what, first, last in zip(("heap blocks", "store pages"), warm, after, strict=True):
+            name = f"memory: {what} after {RUNS:,} more runs"
+            report(name, last / first, "x", at_most=1.1, detail=f"{first:,}, then {last:,}")
 
 
-@contextmanager
-def sqlite_file(folder: Path) -> Iterator[str]:
-    yield str(folder / "store.db")
-
-
-@contextmanager
-def postgres(folder: Path) -> Iterator[str]:
-    with own_postgres(durable=True) as server:
-        yield server.url
+def durable(name: str, store: str, folder: Path) -> None:
+    asyncio.run(prepare(store, folder))
+    for workers in (1, 2, 4):
+        throughput(name, store, workers)
 
 
 def main() -> None:
-    stores: dict[str, Callable[[Path], Any]] = {"SQLite": sqlite_file, "PostgreSQL": postgres}
+    parts = sys.argv[1:] or ["memory", "sqlite", "postgresql"]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        asyncio.run(in_memory(folder))
-        for kind, opened in stores.items():
-            with opened(folder) as store:
-                asyncio.run(prepare(store, folder))
-                for workers in (1, 2, 4):
-                    throughput(kind, store, workers)
+        if "memory" in parts:
+            asyncio.run(in_memory(folder))
+        if "sqlite" in parts:
+            durable("SQLite", str(folder / "store.db"), folder)
+        if "postgresql" in parts:
+            with own_postgres(durable=True) as server:
+                durable("PostgreSQL", server.url, folder)
 
 
 if __name__ == "__main__":

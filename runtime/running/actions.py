@@ -46,7 +46,7 @@ def approve(
     reviewer: str,
     expected_version: int | None = None,
 ) -> Step:
-    """`arguments` is the whole edited map. The gate is asked again before the tool runs."""
+    """`arguments` replaces the call's own. One that it leaves out is dropped, unless the tool requires it."""
     with store.write() as tx:
         row, asked = _open_step(tx, step, "waiting", expected_version)
         changes = {"state": "approved", "facts": _given_facts(asked, facts or {}), **_edits(asked, arguments)}
@@ -196,9 +196,9 @@ def _edits(step: Step, arguments: Mapping[str, Any] | None) -> dict[str, Any]:
             raise BadInput(f"{name} holds a secret, which cannot be stored, so it cannot be edited")
     if not edits and new.keys() == old.keys():
         return {}
-    edits = {name: item for name, item in (step.kept.get("edits", {}) | edits).items() if name in new}
-    removed = sorted({*step.kept.get("removed", ()), *old} - new.keys())
-    return {"arguments": new, "kept": {**step.kept, "edits": edits, "removed": removed}}
+    edits = {**step.kept.get("edits", {}), **edits}
+    left_out = {name: item for name, item in {**step.kept.get("left_out", {}), **old}.items() if name not in new}
+    return {"arguments": new, "kept": {**step.kept, "edits": edits, "left_out": left_out}}
 
 
 def _storable(what: str, value: Any) -> Any:

@@ -111,7 +111,9 @@ class Attempt(Job[CallResult]):
 
     async def _decide(self, step: Step, screened: Screened) -> Step:
         ticket, shown, history = self._ticket, screened.shown, self._ticket.history
-        same = step.version > 0 and step.arguments == shown
+        # An argument that the reviewer left out may come back, as long as it is as they saw it.
+        restored = {name: item for name, item in step.kept.get("left_out", {}).items() if name in shown}
+        same = step.version > 0 and restored | dict(step.arguments) == shown
         approval = step.kept.get("approval") if same else None
         charged = same and step.id in history.overall.open_calls
         if charged:
@@ -166,12 +168,13 @@ class Attempt(Job[CallResult]):
         endings = Endings(self._ticket, self._actor, step, arguments)
         seconds = screened.policy.timeout_seconds or DEFAULT_TIMEOUT_SECONDS
         limit = asyncio.timeout(seconds)
+        control_flow: tuple[type[BaseException], ...] = (CallPaused, *call.passes)
         token, self._executing = ENCLOSING.set(self), True
         try:
             with self.interruptible():
                 async with limit:
                     value = await call.execute(copied(arguments))
-        except (CallPaused, *call.passes) as passing:
+        except control_flow as passing:
             return endings.interrupted(passing)
         except (asyncio.CancelledError, RunStopped):
             return endings.failed("cancelled", f"{step.tool} was cancelled before it finished")

@@ -179,12 +179,13 @@ class Boundary:
         if self._closed and not nested:
             raise Refused(f"run {self._ticket.run_id} has paused or ended, so its context can make no more calls")
         self._flying[key] = job
+        pauses: tuple[type[BaseException], ...] = (CallPaused, *passes)
         try:
             try:
                 yield
             finally:
                 del self._flying[key]
-        except (CallPaused, *passes):
+        except pauses:
             # A nested call cannot wait for the call around it, which will do the waiting.
             if not nested:
                 await self._landed()

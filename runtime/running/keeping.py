@@ -14,8 +14,12 @@ from ..gate.values import MAX_DEPTH, MAX_INTEGER_BITS
 MAX_STORED_BYTES = 1024 * 1024
 LONGEST_MESSAGE = 4000
 
-dumps = json.JSONEncoder(separators=(",", ":")).encode
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _sorted_dumps = json.JSONEncoder(separators=(",", ":"), sort_keys=True).encode
+
+
+def dumps(value: Any) -> str:
+    return "null" if value is None else "{}" if value == {} else _encode(value)
 
 
 def jsonable(value: Any, depth: int = 0) -> Any:

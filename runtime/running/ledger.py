@@ -83,7 +83,7 @@ class Ledger:
     def new_step(self, step_id: str, *, kind: str, actor: str | None, **fields: Any) -> Step:
         ticket, pin = self.ticket, self.ticket.pin
         ticket.last_number += 1
-        revision = pin.actors[actor].gate.plan.revision if actor in pin.actors else pin.revision or ""
+        revision = pin.actors[actor].gate.plan.revision if actor and actor in pin.actors else pin.revision or ""
         place = {"run": ticket.run_id, "number": ticket.last_number, "actor": actor or pin.name, "revision": revision}
         return Step(id=step_id, kind=kind, **place, **fields)  # type: ignore[arg-type]
 

@@ -1,7 +1,7 @@
 """Runs and their steps, as the store keeps them. Times are seconds since the epoch."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from ..registry.records import generation_label
@@ -79,7 +79,7 @@ class Run:
         return {**asdict(self), "generation_id": self.generation_id}
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Step:
     """A tool call, a question to a person, an observed move, or a coalition's broadcast.
 
@@ -120,7 +120,10 @@ class Step:
         """The next version, as of that time."""
         over = changes.get("state", self.state) not in _UNFINISHED_STATES
         times = {"created_at": self.created_at or now, "updated_at": now, "ended_at": now if over else None}
-        return replace(self, version=self.version + 1, **times, **changes)
+        # Every call passes here twice, and `replace` is ten times slower on a record this wide.
+        following = object.__new__(Step)
+        vars(following).update(vars(self), version=self.version + 1, **times, **changes)
+        return following
 
     def to_dict(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if name != "kept"}

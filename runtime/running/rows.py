@@ -99,8 +99,7 @@ def find_step(tx: Transaction, step_id: str) -> Step | None:
 
 
 def save_step(tx: Transaction, step: Step) -> None:
-    values = {name: getattr(step, name) for name in _STEP_FIELDS}
-    values.update((name, dumps(values[name])) for name in _STEP_JSON)
+    values = vars(step) | {name: dumps(getattr(step, name)) for name in _STEP_JSON}
     tx.run(_SAVE_STEP, open_since=step.updated_at if step.open else None, **values)
 
 

@@ -1,7 +1,7 @@
 """A decision as it is certified: the gate's verdict, or that of one of the checks around it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..gate.evidence import evidence
@@ -36,16 +36,16 @@ def judge(
     verdict = actor.gate.judge(state, question, approved=approved)
     proof = evidence(actor.gate, state, question, approved=approved)
     masked = masks.shown(proof)
-    verdict = replace(verdict, arguments=shown)
-    data = masks.shown({name: part for name, part in verdict.to_json().items() if name in ("gates", "rules")})
-    deciding = verdict.deciding
+    verdict = Verdict(verdict.outcome, verdict.tool, shown, verdict.checked, verdict.findings, verdict.approved)
+    told, deciding = verdict.to_json(), verdict.deciding
+    data = {"gates": told["gates"], "rules": masks.shown(told["rules"]), "evidence": masked}
     return Ruling(
         kind="question" if shown is None else "call",
         outcome=verdict.outcome,
-        sentence=masks.text(verdict.sentence),
-        explanation=masks.text(verdict.explanation),
+        sentence=masks.text(told["sentence"]),
+        explanation=masks.text(verdict.explanation) if deciding else "",
         rule=(deciding[0].label or deciding[0].text)[:LONGEST_RULE] if deciding else None,
-        data={**data, "evidence": masked, **({} if masked == proof else {"masked": True})},
+        data=data if masked is proof or masked == proof else data | {"masked": True},
         actor=actor,
     )
 

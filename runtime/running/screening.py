@@ -1,6 +1,7 @@
 """The checks that come before the plan: visibility, validation, before-hooks and the host's policy."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,6 +50,7 @@ class Screen:
         if mounted is None and call.tool != EMIT_EVENT:
             raise self._barred("visibility", f"{self._step.actor} has no tool named {self._step.tool}")
         policy = _NO_POLICY if mounted is None else mounted.policy
+        proposed = self._less_left_out(proposed)
         arguments = self._with_earlier_defaults(proposed, self._validated(proposed))
         defaults = {
             name: item
@@ -71,8 +73,16 @@ class Screen:
         given, kept = self._call.arguments, self._step.kept
         if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
             raise self._barred("validation", "its arguments must be a map from names to values")
-        proposed = {name: item for name, item in given.items() if name not in kept.get("removed", ())}
-        return self._show(proposed | kept.get("edits", {}))
+        return self._show({**given, **kept.get("edits", {})})
+
+    def _less_left_out(self, proposed: dict[str, Any]) -> dict[str, Any]:
+        """Drops each argument that the reviewer left out and that the tool can do without."""
+        for dropped in self._step.kept.get("left_out", ()):
+            fewer = self._show({name: item for name, item in proposed.items() if name != dropped})
+            with suppress(Barred):
+                self._validated(fewer)
+                proposed = fewer
+        return proposed
 
     def _show(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Notes how the arguments will be stored, and gives a copy that nobody else can change."""

@@ -161,8 +161,8 @@ def claim(tx: Transaction, services: Services, run_id: str, states: Collection[s
     for taken in tx.all(_TAKEN, run=run_id):
         ticket.steps.add(taken.id)
         ticket.last_number = taken.number
-        if (taken.tool, taken.state) == (EMIT_EVENT, "returned") and (step := find_step(tx, taken.id)):
-            ticket.emitted.append(EmittedEvent(step.kept["event"], step.arguments))
+        if (taken.tool, taken.state) == (EMIT_EVENT, "returned") and (emit := find_step(tx, taken.id)):
+            ticket.emitted.append(EmittedEvent(emit.kept["event"], emit.arguments))
     return ticket
 
 

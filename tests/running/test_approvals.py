@@ -64,6 +64,16 @@ async def test_edited_arguments_are_judged_afresh(desk, quick, amount, status, e
     assert desk.effects == effects
 
 
+async def test_an_argument_left_out_of_an_edit_is_dropped_unless_the_tool_needs_it(quick):
+    async def send(to: str, copies: int, urgent: bool = False, **more):
+        return [to, copies, urgent, more]
+
+    quick.install_tools(send, policies={"send": ToolPolicy(approval_required=True)})
+    paused = await quick.agents.invoke("support", turns(call("send", to="ana", copies=9, bcc="eve")))
+    await quick.runs.approve(paused.run_id, arguments={"copies": 1})
+    assert (await quick.runs.resume(paused.run_id)).output[0].value == ["ana", 1, False, {}]
+
+
 async def test_the_gate_is_asked_again_after_an_approval(desk, harness):
     paused = await harness.agents.invoke("support", turns((refund(600), refund(601))))
     for step in paused.pending:
