@@ -17,7 +17,7 @@ class Undecided(Exception):
 
 
 # All that can cut a proof short.
-GAVE_UP = (Undecided, DDMemoryError)
+GAVE_UP = (Undecided, DDMemoryError, RecursionError)
 
 
 class Meter:
@@ -51,4 +51,4 @@ class Meter:
     def explain(self, error: Exception) -> str:
         if isinstance(error, DDMemoryError):
             return f"the proof reached its limit of {self.limits.max_nodes:,} nodes; raise it with --max-nodes"
-        return str(error)
+        return "a condition needs too many case splits" if isinstance(error, RecursionError) else str(error)

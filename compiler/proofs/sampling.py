@@ -6,13 +6,14 @@ way, unless it looks as if it clashes with another. So "no" is always right, and
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from fractions import Fraction
 from itertools import pairwise
 from typing import TypeAlias
 
 from ..model import expressions as ex
 from .lowering import MIRRORED, ORDERINGS
 
-Value: TypeAlias = bool | float | str
+Value: TypeAlias = bool | float | Fraction | str
 Values: TypeAlias = Mapping[ex.Expression, Value]
 _Test: TypeAlias = tuple[ex.Expression, str, list[Value]]
 
@@ -78,7 +79,7 @@ def _around(term: ex.Expression, constants: list[Value]) -> list[Value]:
     numbers = sorted({one for one in constants if not isinstance(one, bool | str)})
     if isinstance(term, _NEVER_NEGATIVE):
         numbers = [0, *(number for number in numbers if number > 0)]
-    between = [(low + high) / 2 for low, high in pairwise(numbers)]
+    between = [(Fraction(low) + Fraction(high)) / 2 for low, high in pairwise(numbers)]
     values: list[Value] = [*numbers, *between, *([numbers[-1] + abs(numbers[-1]) + 1] if numbers else ())]
     if numbers and not isinstance(term, _NEVER_NEGATIVE):
         values.append(numbers[0] - abs(numbers[0]) - 1)
@@ -132,4 +133,4 @@ def _suits(wanted: bool, node: ex.Expression, chosen: Values, fixed: Values) -> 
 
 
 def _kind(value: Value) -> type:
-    return float if type(value) is int else type(value)
+    return type(value) if isinstance(value, bool | str) else float

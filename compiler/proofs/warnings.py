@@ -48,6 +48,7 @@ class _Review:
         for coalition in program.coalitions.values():
             for member in coalition.agents:
                 self._told[member].update(coalition.broadcast)
+        self._demands: dict[int, tuple[ex.Expression | None, set[str]]] = {}
         self._verdicts: dict[tuple[bool, ex.Expression], bool] = {}
 
     def findings(self) -> Iterator[Diagnostic]:
@@ -83,6 +84,14 @@ class _Review:
             verdict = self._verdicts[wanted, condition] = can_be(wanted, condition, self._fixed)
         return verdict
 
+    def _meetable(self, clause: Clause) -> tuple[ex.Expression | None, set[str]]:
+        """Its demand, unless nothing can meet that, and its facts. Kept by identity, as many tools ask in turn."""
+        if id(clause) not in self._demands:
+            demand = _demand(clause)
+            meetable = demand is not None and self._can_be(True, demand)
+            self._demands[id(clause)] = demand if meetable else None, ex.facts_in(clause.condition)
+        return self._demands[id(clause)]
+
     def _rules(self, clauses: Iterable[Clause], binding: Sequence[Clause]) -> Iterator[Diagnostic]:
         for clause in clauses:
             if clause.kind in ("shield", "floor") and (idle := self._idle_facts(clause)):
@@ -93,7 +102,8 @@ class _Review:
                 hint = "check its condition, or take the tools out of the agent's `view` if that is what you mean"
                 yield Diagnostic("warning", "rule_denies_everything", f"{quoted(clause)} {why}", clause.span, hint)
             elif why := self._never_fires(clause, binding):
-                message = f"{quoted(clause)} can never fire: {why}"
+                unless = ", unless a value is missing or mistyped" if ex.reads_data(clause.condition) else ""
+                message = f"{quoted(clause)} can never fire{unless}: {why}"
                 yield Diagnostic("warning", "rule_never_fires", message, clause.span, "correct it or remove it")
 
     def _idle_facts(self, clause: Clause) -> list[str]:
@@ -162,17 +172,20 @@ class _Review:
             return "it has `times: 0`"
         if not can_be(True, capability.requires, {}):
             return f"it requires {quoted(show(capability.requires))}, which cannot be true"
-        hard = []
+        hard, changes = [], capability.changes
         for clause in clauses:
             if not clause.covers(capability.name):
                 continue
             if clause.kind == "budget" and clause.cost is not None and capability.cost > clause.cost:
                 return f"it costs {capability.cost}, which is more than {quoted(clause)} allows"
-            if (demand := _demand(clause)) is None or not self._can_be(True, demand):
-                continue
-            if clause.kind == "hard":
+            demand, watched = self._meetable(clause)
+            if demand is not None and clause.kind == "hard":
                 hard.append(clause)
-            elif capability.changes and not can_be(True, demand, _certain(capability)):
+            elif (
+                demand is not None
+                and not watched.isdisjoint(changes)
+                and not can_be(True, demand, _certain(capability))
+            ):
                 return f"it would always violate {quoted(clause)}"
         together = ex.And((capability.requires, *(clause.condition for clause in hard)))
         if hard and self._can_be(True, capability.requires) and not self._can_be(True, together):

@@ -1,12 +1,13 @@
 """The prover against brute force, on seeded programs. CC2_PROOF_SEEDS=5000 runs a longer comparison."""
 
 import os
-import random
 from collections import Counter
 
 import pytest
 
+from benchmarks.services import services
 from cc2.compiler.model import codec
+from cc2.compiler.proofs.graphs import components
 from cc2.compiler.proofs.prove import prove
 from cc2.compiler.proofs.results import Move, Proof
 from cc2.compiler.proofs.semantics import violated
@@ -71,36 +72,58 @@ def test_a_proof_is_the_same_every_time_and_survives_storing(proved):
         assert codec.decode(Proof, codec.encode(proof)) == proof
 
 
-def play(checked, plain, chance):
-    """One run against an opposition that moves at random, a few times before each step."""
+def every_play(checked, plain):
+    """All the endings that any opposition can bring a playbook to, each with whether the goal holds there."""
     book = Playbook(checked, "team")
-    unknown = [name for name, fact in checked.facts.items() if fact.initially is None]
-    facts = {name: chance.random() < 0.5 for name in unknown}
-    position, state = book.start(facts), plain.semantics.start(facts)
-    for _ in range(500):
-        step = book.next_step(position)
+    pending = [(book.start({fact: fact in state.facts for fact in checked.facts}), state) for state in plain.starts]
+    following, steps, endings = {}, [], set()
+    while pending:
+        position, state = pending.pop()
+        if position in following:
+            continue
+        following[position] = []
         assert not violated(state, plain.arena.kept)
+        step = book.next_step(position)
         if isinstance(step, Ending):
-            return step, plain.semantics.at_goal(state)
-        moves = [move for move in plain.opposing if plain.landings(state, move)]
-        action = chance.choice(moves) if moves and chance.random() < 0.5 else plain.arena.by_name[step]
-        outcome = chance.choice(list(plain.semantics.outcomes(state, action)))
-        state = plain.semantics.after(state, action, outcome)
-        position = book.advance(position, Move(actor=action.actor, task=action.task, changes=outcome))
-    raise AssertionError("the run made no progress")
+            endings.add((step, plain.semantics.at_goal(state)))
+            continue
+        assert plain.landings(state, plain.arena.by_name[step])
+        for action in (plain.arena.by_name[step], *plain.opposing):
+            for landing in plain.landings(state, action):
+                changes = {fact: fact in landing.facts for fact in action.changes}
+                after = book.advance(position, Move(actor=action.actor, task=action.task, changes=changes))
+                following[position].append(after)
+                pending.append((after, landing))
+                steps += [] if action.opposing else [(position, after)]
+    cycle = {
+        position: index for index, found in enumerate(components(list(following), following)) for position in found
+    }
+    assert all(cycle[before] != cycle[after] for before, after in steps), "a step can be taken for ever"
+    return endings
 
 
-def test_an_admissible_coalition_plays_out_as_it_was_proved(proved):
-    endings = Counter()
+def test_an_admissible_coalition_plays_out_as_it_was_proved_against_every_opposition(proved):
+    kinds = set()
     for seed, checked, proof, plain in proved:
-        for attempt in range(4 if proof.admissible else 0):
-            ending, at_goal = play(checked, plain, random.Random(seed * 10 + attempt))
+        for ending, at_goal in every_play(checked, plain) if proof.admissible else ():
             came_about = {obligation.kind for obligation in ending.obligations}
             assert came_about <= {obligation.kind for obligation in proof.obligations}, seed
             assert ending.kind in (("completed", "stalled") if checked.coalitions["team"].compose else ("won",)), seed
             assert at_goal or came_about & {"goal", "stall"}, seed
-            endings[ending.kind] += 1
-    assert set(endings) == {"won", "completed", "stalled"}
+            kinds.add(ending.kind)
+    assert kinds == {"won", "completed", "stalled"}
+
+
+@pytest.mark.parametrize("calls", range(1, 14))
+def test_a_strategy_fits_any_budget_that_it_is_proved_to(calls):
+    """Around the point where the budget is no longer counted."""
+    draft = services("coupled", 2)
+    draft.rules = [f"budget calls: {calls}"]
+    checked = program(draft.text())
+    plain = BruteForce(checked, "team")
+    assert prove(checked, "team").admissible == (calls >= 7)
+    if calls >= 7:
+        assert {ending.kind for ending, _ in every_play(checked, plain)} == {"won"}
 
 
 def test_no_capability_that_a_play_can_enable_is_said_to_be_dead(proved):
