@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import random
 from collections.abc import Coroutine
-from contextlib import closing, suppress
+from contextlib import chdir, closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from .shared_infrastructure import app as shared_infrastructure
 from .support_desk import app as support_desk
 
 HERE = Path(__file__).parent
-OTHERS = [HERE / "release_train", HERE / "shared_infrastructure"]
+OTHERS = ("release_train", "shared_infrastructure")
 SECONDS_BETWEEN_RUNS = 5
 
 
@@ -29,14 +29,12 @@ class Demo:
             example.setup(harness, folder)
 
     async def stage(self) -> None:
-        publish = self._harness.publish
-        await publish([HERE / "support_desk", *OTHERS], reason="First release", reviewer="demo")
+        await self._publish("First release", "support_desk")
         if self._with_runs:
             await self._start_run_that_stays_pinned()
-        second = [HERE / "next_revision", *OTHERS]
-        await publish(second, reason="Raise the refund limit, and review more refunds", reviewer="demo")
+        await self._publish("Raise the refund limit, and review more refunds", "next_revision")
         with suppress(Refused):
-            await publish([*second, HERE / "refused/leaky_pipeline.cc2"], reason="Share the report", reviewer="demo")
+            await self._publish("Share the report", "next_revision", "refused/leaky_pipeline.cc2")
         if self._with_runs:
             for amount in (40, 2_000, 900):  # allowed, denied, waits for a person
                 await self._run("support", {"order": "A1", "amount": amount}, "refund_requested")
@@ -47,6 +45,11 @@ class Demo:
         for task in self._running:
             task.cancel()
         await asyncio.gather(*self._running, return_exceptions=True)
+
+    async def _publish(self, reason: str, *paths: str) -> None:
+        # Certificates cite a file by the path that it was published under, so keep that short.
+        with chdir(HERE):
+            await self._harness.publish([*paths, *OTHERS], reason=reason, reviewer="demo")
 
     async def _start_run_that_stays_pinned(self) -> None:
         """The parcel of order C3 never arrives, so this run is still on revision 1 when revision 2 is live."""
