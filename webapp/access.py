@@ -4,14 +4,13 @@ import base64
 import hashlib
 import hmac
 import ipaddress
-import re
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 from litestar.connection import ASGIConnection, Request
 from litestar.datastructures import Cookie, MutableScopeHeaders
-from litestar.enums import MediaType
+from litestar.enums import MediaType, ScopeType
 from litestar.exceptions import PermissionDeniedException
 from litestar.handlers import BaseRouteHandler
 from litestar.response.base import ASGIResponse
@@ -72,9 +71,8 @@ class Gatekeeper:
             await send(message)
 
         app = self._app
-        if scope["type"] == "http":
+        if scope["type"] == ScopeType.HTTP:
             app = self._turn_away(ASGIConnection(scope)) or app
-            scope["path"] = _with_slashes_escaped(scope["raw_path"])
         await app(scope, receive, send_with_headers)
 
     def _turn_away(self, request: Connection) -> ASGIResponse | None:
@@ -119,22 +117,6 @@ async def check_csrf(connection: Connection, _: BaseRouteHandler) -> None:
     given = connection.headers.get(CSRF_HEADER) or (await connection.form()).get(CSRF_FIELD)
     if not isinstance(given, str) or not _same(given, derived(settings, "csrf")):
         raise PermissionDeniedException("The form's CSRF token is missing or out of date. Reload the page.")
-
-
-def unescaping_names(app: ASGIApp) -> ASGIApp:
-    """Finishes the decoding that was put off until after routing."""
-
-    async def middleware(scope: Scope, receive: Receive, send: Send) -> None:
-        names = scope["path_params"].items()
-        scope["path_params"] = {name: unquote(value) if isinstance(value, str) else value for name, value in names}
-        await app(scope, receive, send)
-
-    return middleware
-
-
-def _with_slashes_escaped(raw_path: bytes) -> str:
-    """The decoded path, except that a name with a slash in it stays one segment."""
-    return unquote(re.sub(rb"%(2[Ff5])", rb"%25\1", raw_path))
 
 
 def _has_bearer(request: Connection, settings: Settings) -> bool:

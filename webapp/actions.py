@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from cc2.errors import BadInput, Refused
+from cc2.errors import Refused
 from cc2.runtime.composition.checking import checker
 from cc2.runtime.registry import history, publishing, revocations
 from cc2.runtime.registry.changes import Change
@@ -28,14 +28,12 @@ class Done:
 class Action(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
     """Each `expected_` field that is given makes the action fail if things have changed since it was read."""
 
-    reason: Annotated[str, Meta(max_length=MAX_REASON_CHARACTERS, description="Why. It may not be blank.")]
+    reason: Annotated[str, Meta(pattern=r"\S", max_length=MAX_REASON_CHARACTERS)]
     reviewer: Annotated[str, Meta(min_length=1, max_length=200, description="An identity header overrides it.")] = (
         "dashboard"
     )
 
     def perform(self, request: Visit, target: str) -> Done:
-        if not self.reason.strip():
-            raise BadInput("Give a reason. The certificate records it.")
         signed = {"reason": self.reason.strip(), "reviewer": request.reviewer(self.reviewer)}
         certificate = self._apply(request, target, signed)
         with request.store.read() as tx:

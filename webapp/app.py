@@ -4,12 +4,12 @@ from litestar import Litestar, Response, Router, get
 from litestar.datastructures import CacheControlHeader, State
 from litestar.plugins.prometheus import PrometheusConfig
 from litestar.static_files import create_static_files_router
-from litestar.types import ASGIApp
+from litestar.types import ASGIApp, ControllerRouterHandler
 
 from cc2.errors import StoreError
 
 from . import errors
-from .access import OPEN_PATH, Gatekeeper, check_csrf, unescaping_names
+from .access import OPEN_PATH, Gatekeeper, check_csrf
 from .api import operations, reads
 from .api.description import OPENAPI, HiddenFields, openapi_document, reference_page
 from .api.metrics import Metrics
@@ -35,7 +35,12 @@ def health(request: Visit) -> Response[dict[str, str]]:
 
 
 def create_app(dashboard: Dashboard) -> ASGIApp:
-    pages = [reference_page, openapi_document, Metrics, *(route for module in _PAGES for route in module.ROUTES)]
+    pages: list[ControllerRouterHandler] = [
+        reference_page,
+        openapi_document,
+        Metrics,
+        *(route for module in _PAGES for route in module.ROUTES),
+    ]
     static = create_static_files_router(
         "/static", [PACKAGE / "static"], cache_control=CacheControlHeader(private=True, max_age=600)
     )
@@ -52,7 +57,7 @@ def create_app(dashboard: Dashboard) -> ASGIApp:
         request_max_body_size=MAX_BODY_BYTES,
         guards=[check_csrf],
         exception_handlers={Exception: errors.respond_to},
-        middleware=[measuring.middleware, unescaping_names],
+        middleware=[measuring.middleware],
         openapi_config=OPENAPI,
         plugins=[HiddenFields()],
         logging_config=None,

@@ -13,7 +13,7 @@ from cc2.runtime.views.scopes import Scopes
 from .live import Changes
 from .playground.sandbox import Sandbox
 from .rendering import environment
-from .settings import Settings
+from .settings import MAX_CHECKING_SECONDS, Settings
 from .watching import Watcher
 
 
@@ -27,7 +27,7 @@ class Dashboard:
         self.scopes = Scopes(self.registry)
         self.templates = environment(settings)
         self.changes = Changes(store)
-        self.sandbox = Sandbox(seconds=settings.checking_seconds)
+        self.sandbox = Sandbox(seconds=MAX_CHECKING_SECONDS)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:

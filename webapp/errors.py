@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from litestar import Response
+from litestar import Request, Response
 from litestar.exceptions import HTTPException, ValidationException
 
 from cc2.errors import BadInput, Cc2Error, NotFound, StoreError
@@ -40,7 +40,8 @@ def describe(error: Exception) -> tuple[int, str]:
     return 500, "The dashboard failed to answer. The server's log has the cause."
 
 
-def respond_to(request: Visit, error: Exception) -> Response[Any]:
+def respond_to(request: Request[Any, Any, Any], error: Exception) -> Response[Any]:
+    assert isinstance(request, Visit)
     status, message = describe(error)
     message = message.encode(errors="backslashreplace").decode()
     headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}

@@ -109,4 +109,4 @@ def _json_block(value: Any, most: int) -> Markup:
 
 def _ticks(message: str) -> Markup:
     """Messages put code between backticks."""
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(message)))
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(message))))

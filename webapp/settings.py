@@ -7,6 +7,7 @@ DEFAULT_PORT = 8722
 
 MAX_BODY_BYTES = 2 * 1024 * 1024
 MAX_REASON_CHARACTERS = 2_000
+MAX_CHECKING_SECONDS = 15
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -16,4 +17,3 @@ class Settings:
     token: str = field(repr=False)
     hosts: tuple[str, ...] = ()
     identity_header: str | None = None
-    checking_seconds: float = 15

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
-from urllib.parse import unquote
 
 from litestar import MediaType, Request, Response
 from litestar.exceptions import PermissionDeniedException
@@ -41,7 +40,7 @@ class Visit(Request[Any, Any, Any]):
 
     @property
     def segments(self) -> list[str]:
-        return [unquote(segment) for segment in self.scope["path"].split("/")[1:]]
+        return str(self.scope["path"]).split("/")[1:]
 
     def reviewer(self, claimed: str) -> str:
         """Behind a proxy that names people, its word is the only one that counts."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from importlib.metadata import version
 from typing import Any
 
-from litestar import get
+from litestar import MediaType, Request, get
 from litestar._openapi.schema_generation.plugins.dataclass import DataclassSchemaPlugin
 from litestar.openapi import OpenAPIConfig, ResponseSpec
 from litestar.openapi.plugins import JsonRenderPlugin
@@ -20,12 +20,18 @@ def _operation_id(_: object, method: str, path: Sequence[str | PathParameterDefi
     return "_".join([method.lower(), *(part if isinstance(part, str) else f"by_{part.name}" for part in path[1:])])
 
 
+class _Document(JsonRenderPlugin):
+    def render(self, request: Request[Any, Any, Any], openapi_schema: dict[str, Any]) -> bytes:
+        # Litestar writes each union as oneOf, which no whole number satisfies when it is `int | float`.
+        return super().render(request, openapi_schema).replace(b'"oneOf":', b'"anyOf":')
+
+
 OPENAPI = OpenAPIConfig(
     title="cc2",
     version=version("cc2"),
     description="The dashboard's reads and actions. Times are seconds since the epoch.",
     path="/schema",
-    render_plugins=[JsonRenderPlugin()],
+    render_plugins=[_Document()],
     components=Components(security_schemes={"token": SecurityScheme(type="http", scheme="bearer")}),
     security=[{"token": []}],
     use_handler_docstrings=True,
@@ -65,10 +71,9 @@ class HiddenFields(DataclassSchemaPlugin):
         return schema
 
 
-@get("/api/openapi.json", sync_to_thread=True)
-def openapi_document(request: Visit) -> dict[str, Any]:
-    document: dict[str, Any] = request.app.openapi_schema.to_schema()
-    return document
+@get("/api/openapi.json", media_type=MediaType.JSON, sync_to_thread=True)
+def openapi_document(request: Visit) -> bytes:
+    return _Document().render(request, request.app.openapi_schema.to_schema())
 
 
 @get("/api", sync_to_thread=True)

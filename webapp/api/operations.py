@@ -5,6 +5,7 @@ from typing import Annotated
 
 from litestar import post
 from litestar.params import FromPath, FromQuery
+from litestar.types import ControllerRouterHandler
 from msgspec import Meta, Struct
 
 from cc2.runtime.views import consequences
@@ -120,8 +121,17 @@ async def check_draft(request: Visit, data: Draft) -> Findings:
     return await findings_on(request, data.source, data.file)
 
 
-ROUTES = (
-    *(approve, deny, settle, preview_cancel, cancel, resume),
+ROUTES: list[ControllerRouterHandler] = [
+    approve,
+    deny,
+    settle,
+    preview_cancel,
+    cancel,
+    resume,
     *for_both_kinds(preview_retire, retire, preview_rollback, rollback),
-    *(preview_revoke, revoke, preview_lift, lift, check_draft),
-)
+    preview_revoke,
+    revoke,
+    preview_lift,
+    lift,
+    check_draft,
+]

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from litestar import get
 from litestar.params import FromPath, FromQuery, QueryParameter
+from litestar.types import ControllerRouterHandler
 
 from cc2.runtime.running.records import Run
 from cc2.runtime.store import audit, chain
@@ -177,9 +178,19 @@ def diff_generations(
     return comparisons.of_generations(request.registry, *map(parameters.generation, (old, new)), skip=skip or 0)
 
 
-ROUTES = (
-    *(read_overview, list_waiting, read_call, list_runs, read_run),
-    *(list_certificates, read_certificate, read_chain, verify_chain),
+ROUTES: list[ControllerRouterHandler] = [
+    read_overview,
+    list_waiting,
+    read_call,
+    list_runs,
+    read_run,
+    list_certificates,
+    read_certificate,
+    read_chain,
+    verify_chain,
     *(list_agents, read_agent, *for_both_kinds(diff_revisions), list_coalitions, read_coalition),
-    *(read_scopes, list_generations, read_generation, diff_generations),
-)
+    read_scopes,
+    list_generations,
+    read_generation,
+    diff_generations,
+]

@@ -26,8 +26,10 @@ _A = TypeVar("_A", bound=Action)
 def read_action(kind: type[_A], fields: dict[str, Any]) -> _A:
     """A field left empty counts as not given. Only the API may name its own reviewer."""
     given = {name: value for name, value in fields.items() if value != "" and name not in (CSRF_FIELD, "reviewer")}
+    if not str(given.get("reason", "")).strip():
+        raise BadInput("Give a reason. The certificate records it.")
     try:
-        return msgspec.convert({"reason": "", **given}, kind, strict=False)
+        return msgspec.convert(given, kind, strict=False)
     except msgspec.ValidationError as error:
         raise BadInput(f"The form is not right: {error}") from None
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
+from cc2.compiler.diagnostics import Diagnostic
 from cc2.compiler.pipeline import compile_program
 from cc2.compiler.proofs.results import Proof, ProofLimits
 from cc2.compiler.rendering import diagnostic_json
@@ -55,7 +56,7 @@ def examine(text: str, file: str | None, store_address: str | None) -> Findings:
     program = compilation.program
     if program is None:
         return Findings(ok=False, file=path, diagnostics=diagnostics)
-    live, problems = None, []
+    live, problems = None, list[Diagnostic]()
     if registry and compilation.ok:
         live, problems = drafts.against_live(registry, program, sources, whole=bool(file), limits=_LIMITS)
     verdicts = [

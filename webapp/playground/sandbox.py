@@ -1,7 +1,6 @@
 """Runs a function in a child process that is killed when it takes too long, so that no page waits for it."""
 
 import asyncio
-import os
 import pickle
 import resource
 import signal
@@ -79,7 +78,6 @@ class Sandbox:
 
 def _answer_until_closed() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.nice(5)
     if sys.platform == "linux":
         resource.setrlimit(resource.RLIMIT_DATA, (_MOST_MEMORY, _MOST_MEMORY))
     answers, sys.stdout = sys.stdout.buffer, sys.stderr
