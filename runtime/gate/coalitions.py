@@ -15,6 +15,8 @@ from .reports import BadReport, split_outcome
 from .state import ThreadState
 from .verdicts import Verdict
 
+__all__ = ["CoalitionGate", "CoalitionState", "IllegalMove", "plan_for"]
+
 
 def plan_for(program: Program, actor: str, *, coalition: str | None = None) -> VerdictPlan:
     """The plan that judges an actor's calls, alone or in a coalition's run."""
