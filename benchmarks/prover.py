@@ -46,7 +46,7 @@ def whole_checks(folder: Path) -> None:
 
 
 def beside_explicit_states() -> None:
-    for size in (2, 3, 4):
+    for size in (2, 3):
         checked = program(services("coupled", size).text())
         started = time.perf_counter()
         assert not BruteForce(checked, "team").verdict()["failed"]

@@ -10,8 +10,9 @@ from .board import Board
 from .games import Terms
 from .lines import Line, losing_line
 from .logic import Is, conjuncts
+from .quoting import quoted
 from .results import GateName, GateResult, Obligation
-from .traces import confirm, quoted
+from .traces import confirm
 
 
 class GameGates:

@@ -6,8 +6,9 @@ from ..model.printing import show, show_atom
 from .arena import Cast
 from .diagrams import Diagrams
 from .logic import Prop, given, holds, variables
+from .quoting import quoted
 from .results import GateResult, Trace
-from .traces import confirm, quoted
+from .traces import confirm
 
 
 def judge_common_knowledge(cast: Cast) -> GateResult:

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from ..model.plans import Clause
 from .arena import Action
 from .games import Game, Round
+from .quoting import quoted
 from .results import Trace
 from .semantics import Semantics, State, unmet, violated
-from .traces import Pull, Walk, confirm, quoted
+from .traces import Pull, Walk, confirm
 
 _SAMPLE_INTERRUPTIONS = 3
 _LONGEST_LINE = 10_000

@@ -10,7 +10,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import median
 
 from .arena import Action
 from .graphs import Edges, arrange
@@ -61,7 +60,7 @@ def _widely_used(in_play: Sequence[Variable], actions: Sequence[Action]) -> list
     known = set(in_play)
     touched = [known.intersection((*action.reads, *action.writes)) for action in actions]
     uses = Counter(variable for each in touched for variable in each)
-    typical = median(uses.values()) if uses else 0
+    typical = sorted(uses.values())[len(uses) // 2] if uses else 0
     wide = {one for one in in_play if uses[one] > max(_OFTEN, 4 * typical)}
     if len(wide) > _MOST_ON_TOP:
         wide.clear()

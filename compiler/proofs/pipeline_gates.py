@@ -8,9 +8,10 @@ from .board import Board
 from .diagrams import Diagram
 from .operators import Assessment, assess
 from .plays import Found, Plays, Sought
+from .quoting import quoted
 from .results import GateName, GateResult, Obligation, Trace
 from .semantics import unmet, violated
-from .traces import confirm, quoted
+from .traces import confirm
 
 
 class PipelineGates:

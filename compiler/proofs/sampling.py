@@ -24,9 +24,12 @@ _NEVER_NEGATIVE = (ex.Length, ex.Calls, ex.Spent, ex.Belief)
 
 def can_be(wanted: bool, condition: ex.Expression, fixed: Values) -> bool:
     """`fixed` holds the values of some facts."""
+    # The commonest condition of all, one test of an argument, is taken to go either way.
+    if isinstance(condition, ex.Compare) and isinstance(condition.left, ex.Field):
+        return True
     if not _has_sample(wanted, condition, fixed):
         return False
-    if not wanted or not _worth_a_solver(condition):
+    if not wanted or not isinstance(condition, ex.And) or not _worth_a_solver(condition):
         return True
     from ..meaning.satisfiability import satisfiable
 

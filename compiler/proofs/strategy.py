@@ -11,9 +11,9 @@ from .arena import Action
 from .board import Board
 from .games import Game
 from .limits import DEFAULT_LIMITS, GAVE_UP, Meter
+from .quoting import quoted
 from .results import Move, Obligation, ProofLimits
 from .semantics import IllegalMove, State, unmet, violated
-from .traces import quoted
 
 
 class Step(NamedTuple):

@@ -1,12 +1,8 @@
 """Writes a trace down by playing it through the plain semantics, which refuses any move that it does not allow."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import TypeVar
 
-from ..model.expressions import Fact
-from ..model.plans import Clause
-from ..model.printing import show_clause
 from .arena import Action
 from .diagrams import Diagram
 from .limits import Undecided
@@ -16,8 +12,6 @@ from .semantics import Semantics
 from .symbolic import Model, Point
 
 T = TypeVar("T")
-
-_LONGEST_QUOTE = 120
 
 
 class Walk:
@@ -93,10 +87,3 @@ def confirm(agreed: T | None) -> T:
     if not agreed:
         raise Undecided("the prover's answer did not survive a replay of its trace; please report this fault of cc2")
     return agreed
-
-
-def quoted(text: str | Clause) -> str:
-    """Source text for a sentence, cut short when it would drown the rest."""
-    if isinstance(text, Clause):
-        text = show_clause(replace(text, condition=Fact(text.label)) if text.label else text)
-    return f"`{text}`" if len(text) <= _LONGEST_QUOTE else f"`{text[:_LONGEST_QUOTE].rsplit(' ', 1)[0]} …`"

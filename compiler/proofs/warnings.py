@@ -12,10 +12,10 @@ from ..model.printing import show, show_atom
 from .limits import DEFAULT_LIMITS, GAVE_UP, Meter
 from .logic import Prop, given, whatever
 from .lowering import Lowering
+from .quoting import quoted
 from .reachability import Ability, never_enabled
 from .results import ProofLimits
 from .sampling import Values, can_be
-from .traces import quoted
 
 
 def warnings(program: Program, *, limits: ProofLimits = DEFAULT_LIMITS) -> list[Diagnostic]:
