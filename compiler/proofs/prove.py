@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from ..meaning.invariants import invariant_of
+from ..model.monitors import watches_every_state
 from ..model.plans import Program
 from ..model.printing import show_clause
 from ..model.verdict_plan import verdict_plan
@@ -126,12 +127,13 @@ class _Prover:
         for member in board.coalition.agents:
             for rule in verdict_plan(board.cast.program, member, playing_for=board.coalition.name).rules:
                 clause = rule.clause
-                if not any(step.actor == member and clause.covers(step.task) for step in steps):
-                    continue
-                if clause.kind == "escalate":
+                covering = any(step.actor == member and clause.covers(step.task) for step in steps)
+                if clause.kind == "escalate" and covering:
                     yield f"a person approves {member}'s calls that `{show_clause(clause)}` pauses"
-                elif clause.kind in ("floor", "shield") and invariant_of(clause.condition) is None:
-                    yield f"{member}'s own `{show_clause(clause)}` is not left unmet when the run ends"
+                elif clause.kind in ("floor", "shield") and (
+                    watches_every_state(clause) or (covering and invariant_of(clause.condition) is None)
+                ):
+                    yield f"{member}'s own `{show_clause(clause)}` is neither broken by others nor left unmet"
 
     def _give_up(self, gate: GateName, error: Exception) -> None:
         reason, span = self._board.meter.explain(error), self._board.coalition.span

@@ -79,13 +79,13 @@ def _may_clash(term: ex.Expression, constants: list[Value]) -> bool:
 
 def _around(term: ex.Expression, constants: list[Value]) -> list[Value]:
     """One value for each way of comparing with the constants."""
-    numbers = sorted({one for one in constants if not isinstance(one, bool | str)})
+    numbers = sorted({Fraction(one) for one in constants if not isinstance(one, bool | str)})
     if isinstance(term, _NEVER_NEGATIVE):
-        numbers = [0, *(number for number in numbers if number > 0)]
-    between = [(Fraction(low) + Fraction(high)) / 2 for low, high in pairwise(numbers)]
-    values: list[Value] = [*numbers, *between, *([numbers[-1] + abs(numbers[-1]) + 1] if numbers else ())]
+        numbers = [Fraction(0), *(number for number in numbers if number > 0)]
+    between = [(low + high) / 2 for low, high in pairwise(numbers)]
+    values: list[Value] = [*numbers, *between, *([numbers[-1] + 1] if numbers else ())]
     if numbers and not isinstance(term, _NEVER_NEGATIVE):
-        values.append(numbers[0] - abs(numbers[0]) - 1)
+        values.append(numbers[0] - 1)
     if texts := [one for one in constants if isinstance(one, str)]:
         values += [*texts, max(texts, key=len) + "?"]
     return values + ([False, True] if any(isinstance(one, bool) for one in constants) else [])

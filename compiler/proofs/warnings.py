@@ -7,8 +7,10 @@ from contextlib import suppress
 from ..diagnostics import Diagnostic
 from ..meaning.invariants import invariant_of
 from ..model import expressions as ex
+from ..model.monitors import watches_every_state
 from ..model.plans import Capability, Clause, CoalitionPlan, Program, lineage
 from ..model.printing import show, show_atom
+from ..model.verdict_plan import verdict_plan
 from .limits import DEFAULT_LIMITS, GAVE_UP, Meter
 from .logic import Prop, given, whatever
 from .lowering import Lowering
@@ -63,6 +65,7 @@ class _Review:
         for coalition in program.coalitions.values():
             yield from self._rules(coalition.clauses, ())
             yield from self._goal(coalition)
+            yield from self._crossed_members(coalition)
         yield from self._capabilities()
 
     def _holders(self) -> Iterator[tuple[str | None, Mapping[str, Capability], list[Clause]]]:
@@ -141,6 +144,31 @@ class _Review:
             message = f"the goal of coalition {show_atom(coalition.name)} is already true at the start"
             hint = "`ensure` names what is still to be brought about; use `shield` for what must stay true"
             yield Diagnostic("warning", "goal_already_true", message, goal.span, hint)
+
+    def _crossed_members(self, coalition: CoalitionPlan) -> Iterator[Diagnostic]:
+        """A member's own rule denies only its own calls, so no gate of the coalition stops another from breaking it."""
+        plans = [verdict_plan(self._program, member, playing_for=coalition.name) for member in coalition.agents]
+        binding = {plan.agent: dict.fromkeys(rule.clause for rule in plan.rules) for plan in plans}
+        claimed = {(claim.agent, claim.task) for claim in coalition.claims}
+        setters: dict[str, list[tuple[str, Capability]]] = defaultdict(list)
+        for plan in plans:
+            for task, capability in plan.capabilities.items():
+                for fact in capability.sets + capability.clears if (plan.agent, task) in claimed else ():
+                    setters[fact].append((plan.agent, capability))
+        for member, clauses in binding.items():
+            for clause in clauses:
+                demand, watched = self._meetable(clause)
+                if demand is None or clause.kind == "hard" or not watches_every_state(clause):
+                    continue
+                for owner, step in (setter for fact in sorted(watched) for setter in setters[fact]):
+                    if clause not in binding[owner] and not can_be(True, demand, _certain(step)):
+                        message = (
+                            f"in coalition {show_atom(coalition.name)}, {owner}'s {step.name} would break "
+                            f"{member}'s own {quoted(clause)}"
+                        )
+                        hint = "write the clause in the coalition too, so that the proof keeps it"
+                        yield Diagnostic("warning", "breaks_members_rule", message, clause.span, hint)
+                        break
 
     def _capabilities(self) -> Iterator[Diagnostic]:
         abilities: list[Ability] = []

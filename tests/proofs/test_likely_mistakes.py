@@ -23,6 +23,7 @@ agent :desk do
 end
 MORE
 """
+PAIR = "coalition :pair, agents: [:desk, :other] do\nensure left()\nowns :other, &go_left/1\nend"
 
 
 def text(rules="", options="", more=""):
@@ -55,6 +56,11 @@ def team(*clauses):
         ({"rules": "hard args.n <= 100\nescalate when: args.n > 200"}, "rule_never_fires", "already denied by"),
         ({"rules": "shield never(frozen())"}, "fact_never_changes", "watches frozen(), which nothing changes"),
         ({"more": team("ensure found()", "floor entrench(verified())")}, "fact_never_changes", "verified()"),
+        (
+            {"rules": "floor entrench(never(left()))", "more": PAIR},
+            "breaks_members_rule",
+            "other's go_left would break",
+        ),
         ({"more": team("ensure not found()")}, "goal_already_true", "already true at the start"),
         ({"more": team("ensure verified() or not verified()")}, "goal_already_true", "already true at the start"),
     ],
@@ -81,6 +87,7 @@ SOUND = [
     {"rules": "shield verified(), on: [:refund]"},
     {"rules": "budget cost: 4, on: [:lookup]"},
     {"more": team("ensure verified()")},
+    {"rules": "floor entrench(never(right()))", "more": PAIR},
 ]
 
 
