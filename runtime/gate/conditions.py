@@ -1,7 +1,7 @@
 """Expressions compiled to closures over a frame. Each gives a plain value, or None for unknown."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -18,6 +18,12 @@ CONFIDENCE_TOLERANCE = 1e-9
 MAX_CASES = 20_000
 
 _NUMERIC = {**ORDERINGS, "==": operator.eq, "!=": operator.ne}
+_TEXTUAL: Mapping[str, Callable[[str, str], bool]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "starts_with": str.startswith,
+    "ends_with": str.endswith,
+}
 
 
 @lru_cache(maxsize=8192)
@@ -104,7 +110,7 @@ def _field(node: ex.Field) -> Reader:
     root, keys = operator.attrgetter(node.root), node.keys
     if node.root in ("input", "user", "tenant"):
         # These come straight from the host, and may be large, so only the part that is read is made plain.
-        return lambda frame: plain(dig(root(frame), keys))
+        return (lambda frame: plain(dig(root(frame), keys))) if keys else lambda frame: plain(root(frame))
     return lambda frame: dig(root(frame), keys)
 
 
@@ -124,6 +130,9 @@ def _junction(tests: Sequence[Test], *, decisive: bool) -> Test:
 
 def _comparison(node: ex.Compare) -> Test:
     holds, left, right = COMPARISONS[node.operator], reader(node.left), reader(node.right)
+    if isinstance(node.right, ex.Text) and node.operator in _TEXTUAL:
+        test, text = _TEXTUAL[node.operator], node.right.value
+        return lambda frame: test(value, text) if type(value := left(frame)) is str else None
     return lambda frame: holds(left(frame), right(frame))
 
 
@@ -136,9 +145,9 @@ def _argument_comparison(node: ex.Compare) -> Test | None:
         case symbol, ex.Number(number) if symbol in _NUMERIC and (limit := plain(number)) is not None:
             holds = _NUMERIC[symbol]
             return lambda frame: holds(value, limit) if type(value := frame.args.get(name)) in (int, float) else None
-        case (("==" | "!=") as symbol, ex.Text(text)):
-            holds = _NUMERIC[symbol]
-            return lambda frame: holds(value, text) if type(value := frame.args.get(name)) is str else None
+        case symbol, ex.Text(text) if symbol in _TEXTUAL:
+            test = _TEXTUAL[symbol]
+            return lambda frame: test(value, text) if type(value := frame.args.get(name)) is str else None
         case "in", ex.ListOf(items) if all(isinstance(item, ex.Text) for item in items):
             texts = frozenset(item.value for item in items if isinstance(item, ex.Text))
             return lambda frame: value in texts if type(value := frame.args.get(name)) is str else general(frame)
