@@ -77,6 +77,8 @@ class GraphRuntime(ABC):
 
     async def check_resume(self, request: AgentRequest, context: HarnessRunContext) -> None:
         thread = await self._thread(context)
+        if thread.saver is None:
+            raise RuntimeUnavailable(f"run {context.run_id} cannot resume: to use interrupt(), give it a thread_id")
         if await thread.checkpoint_of(context.run_id):
             await thread.answers(request)
         elif request.has_resume or await context.store.call(_has_acted, context):
@@ -94,20 +96,25 @@ class GraphRuntime(ABC):
     def _has_own_thread(self, context: HarnessRunContext) -> bool:
         return self.checkpointer is None and (context.thread_id is None or not self.remembers)
 
+    def _needs_checkpoints(self, graph: Graph, context: HarnessRunContext) -> bool:
+        """They add a quarter to a small graph's time, so a run in memory with no thread or tool goes without."""
+        may_pause = context.tools or not self.remembers or graph.interrupt_before_nodes or graph.interrupt_after_nodes
+        return bool(may_pause) or context.thread_id is not None or context.store.kind != "memory"
+
     async def _thread(self, context: HarnessRunContext) -> Thread:
         graph = await self.graph_for(context)
         name = OWN_THREAD + context.run_id if self._has_own_thread(context) else context.thread_id
         if name is None:
             raise MissingThread(f"{context.agent} has a checkpointer of its own, which requires a thread_id")
         saver = self.checkpointer
-        if saver is None:
+        if saver is None and self._needs_checkpoints(graph, context):
             checkpoints = await checkpoints_for(context)
             await checkpoints.sweep()
             saver = checkpoints.saver(name)
         given = self.config or {}
         # LangGraph takes a `run_id` in the metadata that it has seen before as an order to resume.
-        described = {key: value for key, value in context.metadata.items() if key != "run_id"}
-        metadata = {**given.get("metadata", {}), **context.redactor.value(described), **_attribution(context)}
+        described = {key: context.redactor.value(value) for key, value in context.metadata.items() if key != "run_id"}
+        metadata = {**given.get("metadata", {}), **described, **_attribution(context)}
         configurable = {**given.get("configurable", {}), "thread_id": name, CONFIG_KEY_CHECKPOINTER: saver}
         return Thread(graph, saver, {**given, "metadata": metadata, "configurable": configurable})
 
@@ -136,18 +143,18 @@ class GraphRuntime(ABC):
             opening,
             {**thread.config, "configurable": {**thread.config["configurable"], STRETCH: stretch}},
             context=context,
-            stream_mode=list({*modes, "updates", "values"}),  # type: ignore[arg-type]
-            durability=self._durability(context),
+            stream_mode=list({*modes, "values", "updates" if thread.saver else "values"}),  # type: ignore[arg-type]
+            durability=self._durability(context) if thread.saver else None,
         )
         values, held = None, []
         interrupts: dict[str | None, Interrupt | None] = {}
         async with aclosing(chunks):
             async for mode, chunk in chunks:
                 pausing = mode in ("updates", "values") and isinstance(chunk, dict) and INTERRUPT in chunk
-                if pausing and mode == "updates":
+                if pausing:
                     # A breakpoint stops the graph with no interrupt.
                     interrupts |= {each.id: each for each in chunk[INTERRUPT]} or {None: None}
-                elif mode == "values" and not (pausing and len(chunk) == 1):
+                if mode == "values" and not (pausing and len(chunk) == 1):
                     values = chunk
                 if mode in modes and pausing:
                     held.append(AgentEvent(mode, chunk))

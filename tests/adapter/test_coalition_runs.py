@@ -176,7 +176,7 @@ async def test_an_uncertain_report_waits_for_a_person(shop):
 
 
 async def test_a_step_that_its_owners_rules_deny_ends_the_run(shop):
-    with pytest.raises(RunFailed, match='args.version != "banned"'):
+    with pytest.raises(RunFailed, match=r'version != "banned"'):
         await shop.run("piped", "banned")
     assert shop.tasks == ["build", "verify"]
 

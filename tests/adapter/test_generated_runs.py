@@ -10,6 +10,7 @@ from collections import Counter
 from langgraph.runtime import get_runtime
 
 from cc2.compiler.model import expressions as ex
+from cc2.compiler.model.verdict_plan import verdict_plan
 from cc2.compiler.proofs.prove import prove
 from cc2.compiler.proofs.semantics import violated
 from cc2.runtime.gate.history import Outcome
@@ -86,6 +87,12 @@ class World:
         return Outcome(facts=outcome)
 
 
+def members_have(checked, kind):
+    """A proof covers the coalition's own shields and floors. A member's are held by the gate alone."""
+    plans = (verdict_plan(checked, name, playing_for="team") for name in checked.coalitions["team"].agents)
+    return any(rule.clause.kind == kind for plan in plans for rule in plan.rules)
+
+
 async def played(text, checked, seed, publish):
     worlds = []
     async with TestHarness() as harness:
@@ -115,9 +122,10 @@ async def test_no_run_violates_a_shield_or_floor_and_every_strategy_reaches_its_
     for seed in SEEDS:
         checked = program(text := program_text(seed))
         proofs = {name: prove(checked, name) for name in checked.coalitions}
-        if any(proof.failed for proof in proofs.values()):
+        if any(proof.failed for proof in proofs.values()) or members_have(checked, "floor"):
             continue
         foreseen = {"unmet_shield" if each.kind == "liveness" else each.kind for each in proofs["team"].obligations}
+        foreseen |= {"unmet_shield"} if members_have(checked, "shield") else set()
         async for world, result, asked in played(text, checked, seed, publish):
             trace, plan = [state.facts for state in world.states], world.plan
             assert world.faults == [] and set(asked) <= foreseen, seed

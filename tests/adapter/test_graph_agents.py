@@ -157,6 +157,14 @@ async def test_an_ambiguous_resume_is_refused_and_the_run_stays_paused(harness):
     assert sorted(message.content for message in result.messages[1:]) == ["left LEFT", "right RIGHT"]
 
 
+async def test_an_interrupt_in_memory_with_no_thread_or_tool_says_what_it_needs(harness):
+    harness.register_agent(harness.agent(one_node(asking)))
+    paused = await harness.agents.invoke("loop", hello())
+    assert paused.resume_values() == ["proceed?"]
+    with pytest.raises(Refused, match="thread_id"):
+        await harness.runs.resume(paused.run_id, resume="yes")
+
+
 async def test_a_breakpoint_pauses_the_run(harness):
     builder = StateGraph(Counter).add_node("add", lambda state: {"count": state["count"] + 1}).add_edge(START, "add")
     harness.register_agent(LangGraphAgent.from_graph(builder.compile(interrupt_before=["add"]), name="g", version="1"))
