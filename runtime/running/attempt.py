@@ -182,6 +182,8 @@ class Attempt(Job[CallResult]):
             if limit.expired():
                 return endings.failed("timed_out", f"{step.tool} timed out after {seconds:g} s")
             return endings.failed("failed", f"{step.tool} failed: {self._ticket.masks.error(error)}")
+        except BaseException as error:
+            return replace(endings.failed("failed", f"{step.tool} failed: {type(error).__name__}"), result=error)
         finally:
             self._executing = False
             ENCLOSING.reset(token)

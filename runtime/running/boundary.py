@@ -117,7 +117,7 @@ class Boundary:
         return self._ticket.history.team
 
     def facts(self) -> dict[str, bool | None]:
-        return dict(self._ticket.history.overall.at_rest().facts)
+        return self._ticket.history.facts()
 
     @property
     def ended_before(self) -> bool:

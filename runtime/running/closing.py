@@ -1,16 +1,17 @@
 """Letting go of a run: what the store is told when the run pauses or ends."""
 
+import time
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, delete, literal_column, or_, select, update
 
 from ..store import certificates
 from ..store.run_tables import EVENTS, PINS, RUNS, STEPS
 from ..store.statements import Statement
+from ..store.store import Store
 from ..store.transactions import Transaction
-from .keeping import bounded, dumps, readable
+from .keeping import bounded_text, readable
 from .leases import lose
 from .records import Step
 from .rows import open_steps, release_run, run_row, withdraw_steps
@@ -31,8 +32,7 @@ _TRIM = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Closing:
+class Closing(NamedTuple):
     """`undo` puts a resumed run back as it was found, since its engine never started."""
 
     state: str
@@ -71,6 +71,15 @@ def close(tx: Transaction, ticket: Ticket, closing: Closing, again: bool) -> tup
     return state, []
 
 
+def complete_unwritten(store: Store, ticket: Ticket, closing: Closing) -> bool:
+    """While its row is in the backlog, the run has made no call and nobody has cancelled it."""
+    if ticket.unwritten is None or store.backlog is None or closing.state != "completed" or store.closed:
+        return False
+    (row, receipt), now = ticket.unwritten, time.time()
+    changes = {"state": "completed", "live_thread": None, "output": closing.output, "updated_at": now, "ended_at": now}
+    return store.backlog.amend(row, changes, receipt)
+
+
 def set_ready(tx: Transaction, run_id: str) -> None:
     tx.run(_SET_READY, run=run_id)
 
@@ -79,7 +88,7 @@ def stored_output(ticket: Ticket, output: Any) -> str:
     """Of a conversation only the last message is kept here, as the engine's checkpoints hold the rest."""
     if isinstance(output, Mapping) and isinstance(messages := output.get("messages"), list):
         output = {**output, "messages": [_summary(message) for message in messages[-1:]]}
-    return dumps(bounded(ticket.masks.shown(readable(output), ticket.pin.secret_inputs)))
+    return bounded_text(ticket.masks.shown(readable(output), ticket.pin.secret_inputs))[0]
 
 
 def _summary(message: Any) -> Any:

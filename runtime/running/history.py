@@ -29,15 +29,23 @@ def thread_events(tx: Transaction, thread: str, *, since: int = 0) -> list[Event
 
 
 class History:
-    """`overall` has every fact that the run can see."""
-
     def __init__(self, pin: Pin, thread: str, events: Iterable[Event] = ()) -> None:
         self._pin = pin
         self.thread = thread
         self.team: CoalitionState | None = None if pin.team is None else pin.team.state()
-        self.overall = pin.gate().state() if self.team is None else self.team.overall
+        self._overall = None if self.team is None else self.team.overall
         self._cut_off: set[str] = set()
         self.advance(events)
+
+    @property
+    def overall(self) -> ThreadState:
+        """Has every fact that the run can see. A run that makes no call never needs it."""
+        if self._overall is None:
+            self._overall = self._pin.gate().state()
+        return self._overall
+
+    def facts(self) -> dict[str, bool | None]:
+        return dict(self._pin.gate().tracked.facts if self._overall is None else self._overall.at_rest().facts)
 
     def of(self, actor: str | None) -> ThreadState:
         return self.overall if self.team is None or actor is None else self.team.of(actor)

@@ -54,7 +54,7 @@ def facts(tx: Transaction, registry: Registry, run_id: str) -> dict[str, bool | 
     """The facts of the run's thread as they stand now, under the run's plan."""
     run = reads.run(tx, run_id)
     pin = Pins(registry).at(tx, run.generation, run.kind, run.agent)
-    return dict(_history(tx, pin, run).overall.at_rest().facts)
+    return _history(tx, pin, run).facts()
 
 
 def _history(tx: Transaction, pin: Pin, run: Run) -> History:

@@ -74,6 +74,12 @@ def bounded(value: Any) -> Any:
     return kept if len(dumps(kept)) <= 2 * MAX_STORED_BYTES else None
 
 
+def bounded_text(value: Any) -> tuple[str, bool]:
+    """The JSON of as much as may be kept, and whether that is all of it."""
+    text = dumps(value)
+    return (text, True) if len(text) <= MAX_STORED_BYTES else (dumps(bounded(value)), False)
+
+
 def step_id(*identity: Any) -> str:
     return "call_" + hashlib.sha256(_sorted_dumps(identity).encode()).hexdigest()[:20]
 
@@ -83,16 +89,17 @@ class Masks:
 
     def __init__(self, redactor: Redactor) -> None:
         self._known = redactor
-        self._own = Redactor()
+        self._own: Redactor | None = None
 
     def learn(self, values: object, names: Collection[str]) -> None:
         if names and isinstance(values, Mapping):
             for name in names:
                 if isinstance(value := values.get(name), str | int):
+                    self._own = self._own or Redactor()
                     self._own.add(str(value))
 
     def text(self, text: str) -> str:
-        masked = self._own.text(self._known.text(text))
+        masked: str = self.shown(text)
         return masked if len(masked) <= LONGEST_MESSAGE else masked[:LONGEST_MESSAGE] + "…"
 
     def error(self, error: BaseException) -> str:
@@ -104,19 +111,20 @@ class Masks:
 
     def shown(self, value: Any, names: Collection[str] = ()) -> Any:
         """JSON with each secret masked. `names` are keys, at any depth, whose whole value is one."""
-        return self._own.value(self._known.value(_without(value, names, MASK)))
+        value = self._known.value(_without(value, names, MASK) if names else value)
+        return value if self._own is None else self._own.value(value)
 
     def judged(self, value: Any, names: Collection[str] = ()) -> Any:
         """JSON for later rules to read. Text that holds a secret becomes unknown, as a mask could pass for a value."""
-        value = _without(value, names, None)
+        value = _without(value, names, None) if names else value
         return blanked(value, self.reveals) if self._known or self._own else value
 
     def reveals(self, text: str) -> bool:
-        return self._known.reveals(text) or self._own.reveals(text)
+        return self._known.reveals(text) or (self._own is not None and self._own.reveals(text))
 
 
 def _without(value: Any, names: Collection[str], stand_in: str | None) -> Any:
-    if not names or not isinstance(value, dict | list):
+    if not isinstance(value, dict | list):
         return value
     if isinstance(value, list):
         return [_without(item, names, stand_in) for item in value]

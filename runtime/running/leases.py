@@ -102,8 +102,6 @@ class Heartbeat:
 
     def watch(self, run_id: str, epoch: int | None, tell: Callable[[str], object]) -> None:
         """With an epoch, holds the lease and tells of a cancel or a loss. With none, tells when the run has ended."""
-        if epoch is not None and self._store.kind == "memory":
-            return
         with self._lock:
             self._watched[run_id, epoch] = _Watch(asyncio.get_running_loop(), tell)
             if self._thread is None:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import builtins
-from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
 from cc2.errors import BadInput
 
@@ -19,10 +19,12 @@ from .leases import mark_lost
 from .records import Run, Step
 from .services import Services
 from .stretch import Stretch, Wishes
-from .ticket import RESUMABLE, Start, Ticket, begin, checked_name, claim, holder_of, resumable_on
+from .ticket import RESUMABLE, Start, Ticket, begin, begin_unwritten, checked_name, claim, holder_of, resumable_on
 
 if TYPE_CHECKING:
     from ..composition.composer import Composer
+
+TakeHold: TypeAlias = Callable[[], Awaitable[Ticket]]
 
 HOST = "the host"
 _TRIM_EVERY = 250
@@ -105,7 +107,7 @@ class Runs:
     async def take_up(self, run: str, *, resume: Any = NO_RESUME, states: Collection[str] = RESUMABLE) -> Stretch:
         """Starts resuming the run if it is in one of `states`, of which "ready" means answered."""
         await self.services.composer.settle("")
-        return self._launch(lambda tx: claim(tx, self.services, run, states), Wishes(resume=resume))
+        return self._launch(partial(self.services.write, claim, self.services, run, states), Wishes(resume=resume))
 
     async def approve(
         self,
@@ -196,7 +198,7 @@ class Runs:
         who = {"reason": self.services.redactor.text(reason), "reviewer": reviewer}
         return await self._store.call(action, self._store, _id(call), expected_version=version, **who, **answer)
 
-    async def _way_in(self, name: str, input: Any, options: RunOptions) -> Callable[[Transaction], Ticket]:
+    async def _way_in(self, name: str, input: Any, options: RunOptions) -> TakeHold:
         if unknown := options.keys() - RunOptions.__optional_keys__:
             raise TypeError(f"a run takes no option named {', '.join(sorted(unknown))}")
         services, resuming = self.services, options.get("resume", NO_RESUME) is not NO_RESUME
@@ -219,10 +221,13 @@ class Runs:
         if thread in self._streams:
             await self._let_close(self._streams[thread])
 
-        def take_hold(tx: Transaction) -> Ticket:
+        def in_store(tx: Transaction) -> Ticket:
             if thread is not None and bare and (resuming or holder_of(tx, thread) is not None):
                 return claim(tx, services, resumable_on(tx, thread, name), RESUMABLE)
             return begin(tx, services, start)
+
+        async def take_hold() -> Ticket:
+            return begin_unwritten(services, start) or await services.write(in_store)
 
         return take_hold
 
@@ -232,7 +237,7 @@ class Runs:
         if streaming.is_cut:
             await asyncio.wait([streaming.task])
 
-    def _launch(self, take_hold: Callable[[Transaction], Ticket], wishes: Wishes) -> Stretch:
+    def _launch(self, take_hold: TakeHold, wishes: Wishes) -> Stretch:
         self._launched += 1
         if self._store.kind == "memory" and self._launched % _TRIM_EVERY == 0:
             with self._store.write() as tx:
@@ -242,7 +247,7 @@ class Runs:
         self._stretches.add(stretch)
         return stretch
 
-    async def _tracked(self, stretch: Stretch, take_hold: Callable[[Transaction], Ticket]) -> AgentResult:
+    async def _tracked(self, stretch: Stretch, take_hold: TakeHold) -> AgentResult:
         try:
             return await stretch.run(take_hold)
         finally:

@@ -45,7 +45,7 @@ def result_of(step: Step, *, replayed: bool = False) -> CallResult:
 
 @dataclass(frozen=True, slots=True)
 class Ending:
-    """`result` is an exception when the engine's control flow passed through. `breach` is why the run must stop."""
+    """`result` is an exception when one must pass on to the engine. `breach` is why the run must stop."""
 
     step: Step
     changes: Mapping[str, Any]

@@ -76,15 +76,15 @@ class Pin:
     team: CoalitionGate | None = field(default=None, repr=False)
     built: dict[bool, Any] = field(default_factory=dict, repr=False)
 
-    @property
+    @cached_property
     def kind(self) -> Literal["agent", "coalition"]:
         return "agent" if self.team is None else "coalition"
 
-    @property
+    @cached_property
     def revision(self) -> str | None:
         return None if self.plan is None else self.plan.revision
 
-    @property
+    @cached_property
     def identity(self) -> str:
         return self.name if self.plan is None else f"{self.name}@{self.plan.revision}"
 
@@ -95,6 +95,11 @@ class Pin:
     @cached_property
     def secret_inputs(self) -> frozenset[str]:
         return frozenset().union(*(actor.secret_inputs for actor in self.actors.values()))
+
+    @cached_property
+    def has_monitors(self) -> bool:
+        """Whether a shield or a floor could be unmet when a run ends."""
+        return any(actor.gate.tracked.watchers for actor in self.actors.values())
 
     def actor(self, name: str | None = None) -> Actor:
         if (actor := self.actors.get(name or self.name)) is None:

@@ -38,7 +38,8 @@ def judge(
     masked = masks.shown(proof)
     verdict = Verdict(verdict.outcome, verdict.tool, shown, verdict.checked, verdict.findings, verdict.approved)
     told, deciding = verdict.to_json(), verdict.deciding
-    data = {"gates": told["gates"], "rules": masks.shown(told["rules"]), "evidence": masked}
+    rules = [rule | {"why": masks.text(rule["why"])} for rule in told["rules"]]
+    data = {"gates": told["gates"], "rules": rules, "evidence": masked}
     return Ruling(
         kind="question" if shown is None else "call",
         outcome=verdict.outcome,

@@ -14,7 +14,7 @@ from .context import SharedResources
 from .history import History
 from .leases import Heartbeat
 from .parking import Parking
-from .pins import Pins
+from .pins import Pin, Pins
 from .runtimes import Runtimes
 
 T = TypeVar("T")
@@ -33,6 +33,8 @@ class Services:
         self.pins = Pins(self.registry)
         self.runtimes = Runtimes(composer.catalog)
         self.histories: Recent[History] = Recent(KEPT_HISTORIES)
+        # A version of a store in memory, and the pins that new runs get for as long as it stays at that.
+        self.admitted: tuple[int, dict[str, Pin]] = (-1, {})
         self.heartbeat = Heartbeat(self.store, composer.lease_seconds)
         self.parking = Parking(self.heartbeat)
         self.shared = SharedResources()

@@ -4,16 +4,16 @@ import asyncio
 import json
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from cc2.errors import StoreError
 
 from ..composition.snapshots import snapshot_digest
 from ..composition.view import Lease
-from ..store.transactions import Transaction
 from .boundary import Boundary
-from .closing import Closing, close, stored_output
+from .closing import Closing, close, complete_unwritten, stored_output
 from .context import HarnessRunContext
 from .contract import NO_RESUME, RESULT, AgentEvent, AgentInterrupt, AgentRequest, AgentResult
 from .errors import CallPaused, RunCancelled, RunLost, RunStopped, StoreFailed
@@ -24,9 +24,11 @@ from .records import Step
 from .services import Services
 from .ticket import Ticket
 
+_NO_RESULT = AgentResult()
+_snapshot_digest = lru_cache(maxsize=64)(snapshot_digest)
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Wishes:
+
+class Wishes(NamedTuple):
     """What the caller asks of this stretch. With `deliver` the run is streamed to it."""
 
     resume: Any = NO_RESUME
@@ -66,24 +68,26 @@ class Stretch(Job[AgentResult]):
         if (ledger := self._ledger) is not None:
             ledger.stop(ledger.cancelled() if state == "cancelling" else ledger.fenced())
 
-    async def run(self, take_hold: Callable[[Transaction], Ticket]) -> AgentResult:
+    async def run(self, take_hold: Callable[[], Awaitable[Ticket]]) -> AgentResult:
         services = self._services
-        ticket = await services.write(take_hold)
+        ticket = await take_hold()
         pin, self.run_id = ticket.pin, ticket.run_id
         ledger = self._ledger = Ledger(services, ticket, self.cut)
         if self._leaving is not None:
             self.leave(self._leaving)
-        services.heartbeat.watch(ticket.run_id, ticket.epoch, self.hear)
+        if leased := services.store.kind != "memory":
+            services.heartbeat.watch(ticket.run_id, ticket.epoch, self.hear)
         about = {"agent": pin.name, "agent_revision": pin.revision, "generation_id": pin.generation_id}
         try:
             with services.telemetry.span("agent.run", run_id=ticket.run_id, thread_id=ticket.thread_id, **about):
                 return await self._finish(ledger, *await self._play(ledger))
         finally:
-            services.heartbeat.forget(ticket.run_id, ticket.epoch)
+            if leased:
+                services.heartbeat.forget(ticket.run_id, ticket.epoch)
             await release_all(self._leases)
 
     async def _play(self, ledger: Ledger) -> tuple[AgentResult, BaseException | None]:
-        result, failure = AgentResult(), None
+        result, failure = _NO_RESULT, None
         try:
             with self.interruptible():
                 result = await self._drive(ledger.ticket, await self._mount(ledger))
@@ -93,7 +97,8 @@ class Stretch(Job[AgentResult]):
             return result, failure
         calls = self._context.calls
         await calls.close()
-        if failure is None and not (result.interrupts or ledger.paused_on or ledger.stopped):
+        finished = failure is None and not (result.interrupts or ledger.paused_on or ledger.stopped)
+        if finished and ledger.ticket.pin.has_monitors:
             try:
                 await calls.judge_end()
             except CallPaused as paused:
@@ -159,7 +164,7 @@ class Stretch(Job[AgentResult]):
         finally:
             if hasattr(events, "aclose"):
                 await events.aclose()
-        return result or AgentResult()
+        return result or _NO_RESULT
 
     async def _finish(self, ledger: Ledger, result: AgentResult, failure: BaseException | None) -> AgentResult:
         services, ticket = self._services, ledger.ticket
@@ -171,10 +176,13 @@ class Stretch(Job[AgentResult]):
         if closing.state in ("failed", "abandoned"):
             # While the thread is still ours, since the engine may write to it.
             await self._tell_engine(ticket, "cancelled" if isinstance(failure, RunCancelled) else closing.state)
+        state: str | None = closing.state
+        waiting: list[Step] = []
         try:
-            state, waiting = await services.insist(lambda tx, again: close(tx, ticket, closing, again))
+            if not complete_unwritten(services.store, ticket, closing):
+                state, waiting = await services.insist(lambda tx, again: close(tx, ticket, closing, again))
         except StoreError as error:
-            state, waiting, failure = None, [], StoreFailed(str(error), run_id)
+            state, failure = None, StoreFailed(str(error), run_id)
         if state is None and not isinstance(failure, RunLost):
             failure = ledger.fenced()
         elif state == "cancelled" and not isinstance(failure, RunCancelled):
@@ -227,7 +235,7 @@ class Stretch(Job[AgentResult]):
         if context is None:
             return result
         pin = ticket.pin
-        digest = snapshot_digest(pin.name, pin.revision, pin.generation_id, context.view.digest)
+        digest = _snapshot_digest(pin.name, pin.revision, pin.generation_id, context.view.digest)
         pauses = (AgentInterrupt(pause.to_dict(), pause.step) for pause in ledger.paused_on.values())
         return AgentResult(
             agent=pin.name,
@@ -241,7 +249,7 @@ class Stretch(Job[AgentResult]):
             metadata={**context.metadata, **result.metadata, "snapshot_digest": digest},
             events=tuple(ticket.emitted),
             pending=tuple(waiting),
-            facts=context.calls.facts(),
+            facts=ticket.history.facts(),
         )
 
     def _stamped(self, ticket: Ticket, event: AgentEvent) -> AgentEvent:

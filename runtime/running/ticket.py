@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
-import os
+import random
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sqlalchemy import bindparam, select, update
 
@@ -25,7 +25,7 @@ from ..store.transactions import Transaction
 from .contract import AgentRuntime, EmittedEvent
 from .errors import ThreadBusy
 from .history import History
-from .keeping import Masks, bounded, dumps, readable, step_id
+from .keeping import Masks, bounded_text, readable, step_id
 from .leases import current_row
 from .pins import Pin
 from .records import Step
@@ -53,8 +53,7 @@ _CLAIM = Statement(
 )
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Start:
+class Start(NamedTuple):
     name: str
     input: Any
     thread_id: str | None
@@ -66,7 +65,10 @@ class Start:
 
 @dataclass(slots=True, kw_only=True)
 class Ticket:
-    """One process's hold on a run, until it next pauses or ends. `earlier` is the row that a resumed run had."""
+    """One process's hold on a run, until it next pauses or ends. `earlier` is the row that a resumed run had.
+
+    `unwritten` is its row as it was put in the store's backlog, with the receipt.
+    """
 
     run_id: str
     thread_id: str | None
@@ -78,6 +80,7 @@ class Ticket:
     masks: Masks
     history: History
     earlier: Any = None
+    unwritten: tuple[dict[str, Any], int] | None = None
     steps: set[str] = field(default_factory=set)
     last_number: int = 0
     emitted: list[EmittedEvent] = field(default_factory=list)
@@ -89,8 +92,10 @@ class Ticket:
 
 def checked_name(what: str, value: object) -> str | None:
     """Ids are compared as text, so one that the store would have to alter is refused."""
-    text = None if value is None else str(value)
-    if text is not None and not (0 < len(text) <= LONGEST_NAME and text.isprintable()):
+    if value is None:
+        return None
+    text = str(value)
+    if not (0 < len(text) <= LONGEST_NAME and text.isprintable()):
         raise BadInput(f"{what} must be 1 to {LONGEST_NAME} printable characters")
     return text
 
@@ -99,26 +104,35 @@ def holder_of(tx: Transaction, thread: str) -> Any:
     return tx.one(_HOLDER, thread=thread)
 
 
+def begin_unwritten(services: Services, start: Start) -> Ticket | None:
+    """In memory, a run with no thread or facts needs no transaction until it makes a call or somebody looks."""
+    store, backlog = services.store, services.store.backlog
+    if backlog is None or start.thread_id is not None or start.facts is not None or store.closed:
+        return None
+    version, admitted = services.admitted
+    if version != backlog.version or (pin := admitted.get(start.name)) is None:
+        with store.read() as tx:
+            if version != backlog.version:
+                version, admitted = services.admitted = backlog.version, {}
+            pin = admitted[start.name] = _admit(tx, services, start.name)
+    if pin.team is not None:
+        return None
+    ticket = _ticket(services, pin, start)
+    row = _row(services, ticket, time.time(), None)
+    if (receipt := backlog.add(_INSERT, row, version)) is None:
+        return None
+    ticket.unwritten = (row, receipt)
+    return ticket
+
+
 def begin(tx: Transaction, services: Services, start: Start) -> Ticket:
     pin = _admit(tx, services, start.name)
-    behavior = services.runtimes.behavior(pin, start.event)
     opening = _opening(tx, services, pin, start.facts)
-    # Ids sort by time, so that the newest runs are the end of an index.
-    run_id = f"run_{time.time_ns() // 1000:013x}{os.urandom(3).hex()}"
-    masks = Masks(services.redactor)
-    masks.learn(start.input, pin.secret_inputs)
-    ticket = Ticket(
-        run_id=run_id,
-        thread_id=start.thread_id,
-        epoch=1,
-        pin=pin,
-        runtime=services.runtimes.for_start(pin, behavior),
-        situation=Situation(behavior=behavior, input=start.input, user=start.user_id, tenant=start.tenant_id),
-        event=start.event,
-        masks=masks,
-        history=_history(services, pin, start.thread_id or run_id),
-    )
-    _insert(tx, services, ticket)
+    ticket = _ticket(services, pin, start)
+    row = _row(services, ticket, tx.now(), services.heartbeat.deadline(tx))
+    while not tx.run(_INSERT, **row):
+        if (holder := holder_of(tx, ticket.thread)) is not None:
+            raise ThreadBusy(_busy(holder, tx.now()))
     history = ticket.history
     if start.thread_id is not None:
         history.catch_up(tx)
@@ -201,11 +215,31 @@ def _append(tx: Transaction, history: History, events: list[Event]) -> None:
     history.advance(events)
 
 
-def _insert(tx: Transaction, services: Services, ticket: Ticket) -> None:
-    pin, situation, now = ticket.pin, ticket.situation, tx.now()
+def _ticket(services: Services, pin: Pin, start: Start) -> Ticket:
+    behavior = services.runtimes.behavior(pin, start.event)
+    # Ids sort by time, so that the newest runs are the end of an index.
+    run_id = f"run_{time.time_ns() // 1000:013x}{random.getrandbits(24):06x}"
+    masks = Masks(services.redactor)
+    masks.learn(start.input, pin.secret_inputs)
+    return Ticket(
+        run_id=run_id,
+        thread_id=start.thread_id,
+        epoch=1,
+        pin=pin,
+        runtime=services.runtimes.for_start(pin, behavior),
+        situation=Situation(behavior=behavior, input=start.input, user=start.user_id, tenant=start.tenant_id),
+        event=start.event,
+        masks=masks,
+        history=History(pin, run_id) if start.thread_id is None else _history(services, pin, start.thread_id),
+    )
+
+
+def _row(services: Services, ticket: Ticket, now: float, lease_until: float | None) -> dict[str, Any]:
+    pin, situation = ticket.pin, ticket.situation
     given = readable(situation.input)
-    kept = bounded(ticket.masks.judged(given, pin.secret_inputs))
-    row = {
+    kept = ticket.masks.judged(given, pin.secret_inputs)
+    text, whole = bounded_text(kept)
+    return {
         "id": ticket.run_id,
         "thread_id": ticket.thread_id,
         "live_thread": ticket.thread,
@@ -221,11 +255,11 @@ def _insert(tx: Transaction, services: Services, ticket: Ticket) -> None:
         "ready": False,
         "worker": services.composer.worker_id,
         "epoch": ticket.epoch,
-        "lease_until": services.heartbeat.deadline(tx),
+        "lease_until": lease_until,
         "user_id": situation.user,
         "tenant_id": situation.tenant,
-        "input": dumps(kept),
-        "input_whole": kept == given and (given is not None or situation.input is None),
+        "input": text,
+        "input_whole": whole and kept == given and (given is not None or situation.input is None),
         "output": "null",
         "error": None,
         "last_certificate": None,
@@ -233,9 +267,6 @@ def _insert(tx: Transaction, services: Services, ticket: Ticket) -> None:
         "updated_at": now,
         "ended_at": None,
     }
-    while not tx.run(_INSERT, **row):
-        if (holder := holder_of(tx, ticket.thread)) is not None:
-            raise ThreadBusy(_busy(holder, now))
 
 
 def _busy(holder: Any, now: float) -> str:

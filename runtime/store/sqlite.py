@@ -12,6 +12,8 @@ from pathlib import Path
 from cc2.errors import StoreError
 
 from .backend import Backend, Conflict, Connection, PooledBackend
+from .backlog import Backlog
+from .transactions import Transaction
 
 POLL_SECONDS = 0.1
 
@@ -117,6 +119,7 @@ class SqliteMemory(_Sqlite):
         self._turn = threading.RLock()
         self._connection = self.connect()
         self._connection.executescript(script)
+        self.backlog = Backlog(self._connection, self._turn)
 
     def connect(self) -> Connection:
         return sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False, cached_statements=256)
@@ -124,12 +127,14 @@ class SqliteMemory(_Sqlite):
     def begin(self, write: bool) -> tuple[Connection, float]:
         if not self._turn.acquire(timeout=self.patience):
             raise self.locked()
-        if write:
-            try:
+        try:
+            if self.backlog.rows:
+                self.backlog.flush(lambda: Transaction(self, write=True))
+            if write:
                 self._connection.execute("BEGIN")
-            except BaseException:
-                self._turn.release()
-                raise
+        except BaseException:
+            self._turn.release()
+            raise
         return self._connection, 0
 
     def finish(self, connection: Connection, write: bool, commit: bool) -> None:
@@ -140,7 +145,7 @@ class SqliteMemory(_Sqlite):
             self._turn.release()
 
     def commits(self, every: float | None) -> AsyncGenerator[None, None]:
-        return _poll(lambda: self._connection.total_changes, every)
+        return _poll(lambda: (self._connection.total_changes, bool(self.backlog.rows)), every)
 
     def close(self) -> None:
         with self._turn:

@@ -37,6 +37,7 @@ class Store:
         self.name = backend.name
         self.address = backend.address
         self.created = created
+        self.backlog = backend.backlog if isinstance(backend, SqliteMemory) else None
 
     @classmethod
     def in_memory(cls) -> Self:
@@ -54,6 +55,10 @@ class Store:
         except BaseException:
             backend.close()
             raise
+
+    @property
+    def closed(self) -> bool:
+        return self._backend.closed
 
     def read(self) -> Transaction:
         return Transaction(self._backend, False)

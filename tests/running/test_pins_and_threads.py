@@ -5,9 +5,18 @@ import threading
 
 import pytest
 
-from cc2 import AgentRetired, AgentSpec, PolicyDecision, RunCancelled, RuntimeUnavailable, ThreadBusy, plugin
+from cc2 import (
+    AgentRetired,
+    AgentRevoked,
+    AgentSpec,
+    PolicyDecision,
+    RunCancelled,
+    RuntimeUnavailable,
+    ThreadBusy,
+    plugin,
+)
 from cc2.errors import BadInput, NotFound, Refused
-from cc2.runtime.registry import publishing
+from cc2.runtime.registry import publishing, revocations
 from cc2.runtime.registry.changes import Change
 from cc2.runtime.running import actions, reads
 from cc2.runtime.running.closing import KEPT_IN_MEMORY
@@ -251,3 +260,22 @@ async def test_memory_drops_old_runs_but_no_live_run_and_no_threads_history(quic
     assert len(await quick.runs.list(limit=10_000)) < KEPT_IN_MEMORY + 250
     assert (await quick.runs.get(paused.run_id)).state == "paused"
     assert statuses(await quick.agents.invoke("support", turns(refund(1)), thread_id="t")) == ["denied"]
+
+
+async def test_a_run_that_has_made_no_call_can_be_seen_and_cancelled(quick):
+    seen = []
+
+    async def look(context):
+        if context.metadata.get("cancel"):
+            seen.append(actions.cancel(quick.store, context.run_id, reason="", reviewer="ana").state)
+
+    quick.add_hook("before_run", look)
+    done = [await quick.agents.invoke("other", turns()) for _ in range(3)]
+    with pytest.raises(RunCancelled):
+        await quick.agents.invoke("other", turns(), metadata={"cancel": True})
+    runs = await quick.runs.list()
+    assert [run.state for run in runs] == ["cancelled", *["completed"] * 3] and seen == ["cancelling"]
+    assert (runs[1].id, runs[1].input, runs[1].output) == (done[-1].run_id, {"turns": []}, [])
+    revocations.revoke(quick.store, "other", reason="", reviewer="ana")
+    with pytest.raises(AgentRevoked):
+        await quick.agents.invoke("other", turns())
