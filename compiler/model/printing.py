@@ -56,6 +56,9 @@ def _concrete(value: object) -> str:
     match value:
         case None:
             return "nil"
+        case float() if value.is_integer() and abs(value) < 2**53:
+            # A tool's schema may have made 900 into 900.0.
+            return str(int(value))
         case list() | tuple():
             return f"[{', '.join(map(_concrete, value))}]"
         case Mapping():
