@@ -47,13 +47,13 @@ class LangGraphAgent(GraphRuntime):
         self.cache = GraphCache() if cache is None else cache
         self.config = config
         schema = definition.state_schema
-        self._state_hash = digest(qualified_name(schema), sorted(getattr(schema, "__annotations__", ())))
+        self._state_hash = digest(qualified_name(schema), getattr(schema, "__annotations__", {}))
         self._middleware_hash = digest(*map(qualified_name, definition.middleware))
 
     @classmethod
     def from_graph(cls, graph: Graph, *, name: str, version: str, **options: Any) -> Self:
         """For a graph that is already compiled, as `create_agent` gives. It keeps its checkpointer and store."""
-        own = {"checkpointer": graph.checkpointer or None, "store": graph.store}
+        own: dict[str, Any] = {"checkpointer": graph.checkpointer or None, "store": graph.store}
         return cls(AgentDefinition(name=name, version=version, build=lambda _: graph), **own | options)
 
     async def graph_for(self, context: HarnessRunContext) -> Graph:

@@ -173,7 +173,7 @@ async def _postgres_saver(url: str, serializer: Serializer) -> AsyncIterator[Bas
             # Polled, because the setup builds indexes concurrently, which waits for anyone blocked in a statement.
             while await (await first.execute(f"SELECT 1 WHERE pg_try_advisory_lock({SETUP_LOCK})")).fetchone() is None:
                 await asyncio.sleep(0.05)
-            await Saver(first).setup()  # type: ignore[arg-type]
+            await Saver(first).setup()
         # The saver uses one connection at a time. The pool is there to replace it after the server restarts.
         check = AsyncConnectionPool.check_connection
         async with AsyncConnectionPool(url, kwargs=settings, min_size=1, check=check, open=False) as pool:

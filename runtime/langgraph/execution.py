@@ -139,11 +139,14 @@ class GraphRuntime(ABC):
         thread = await self._thread(context)
         opening, answers = await self._opening(thread, request, context)
         stretch = Stretch(context, self.redactor, answers)
+        config: RunnableConfig = {**thread.config, "configurable": {**thread.config["configurable"], STRETCH: stretch}}
+        # A breakpoint shows only among the updates.
+        read: list[Any] = list({*modes, "values", "updates" if thread.saver else "values"})
         chunks: Any = thread.graph.astream(
             opening,
-            {**thread.config, "configurable": {**thread.config["configurable"], STRETCH: stretch}},
+            config,
             context=context,
-            stream_mode=list({*modes, "values", "updates" if thread.saver else "values"}),  # type: ignore[arg-type]
+            stream_mode=read,
             durability=self._durability(context) if thread.saver else None,
         )
         values, held = None, []

@@ -7,6 +7,7 @@ from typing import Any, get_type_hints
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
+from langchain_core.tools import Tool as SingleInputTool
 from langchain_core.tools.base import (
     _get_runnable_config_param,
     _handle_tool_error,
@@ -20,6 +21,7 @@ from ..composition.view import MountedView
 from .replies import Reply
 
 ANY_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": True}
+ONE_TEXT = {"type": "object", "properties": {"tool_input": {"type": "string"}}, "required": ["tool_input"]}
 ENTRY_POINTS = ("invoke", "ainvoke", "run", "arun")
 
 
@@ -65,7 +67,7 @@ class LangChainRunner(Runner):
             return Reply(await tool.ainvoke(arguments, config))
         wanted = {name: given for name, given in zip(self._wants, (manager, config), strict=True) if name}
         try:
-            response = await tool._arun(**arguments, **wanted)
+            response = await self._call(arguments, wanted)
         except ToolException as error:
             if not tool.handle_tool_error:
                 raise
@@ -75,6 +77,9 @@ class LangChainRunner(Runner):
         if not isinstance(response, tuple) or len(response) != 2:
             raise ValueError("with response_format='content_and_artifact', a tool returns a pair of the two")
         return Reply(*response)
+
+    async def _call(self, arguments: dict[str, Any], wanted: dict[str, Any]) -> Any:
+        return await self.tool._arun(**arguments, **wanted)
 
     def _by_signature(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """LangChain validates nothing for a subclass with no schema, so its defaults would go unjudged."""
@@ -98,7 +103,27 @@ class LangChainRunner(Runner):
         return any(not entry.__module__.startswith("langchain_core.") for entry in entries)
 
 
+class SingleInputRunner(LangChainRunner):
+    """LangChain's `Tool`, whose function takes its one argument by position."""
+
+    def __init__(self, tool: SingleInputTool) -> None:
+        super().__init__(tool)
+        self.schema = tool.args_schema or ONE_TEXT
+
+    def validate(self, arguments: dict[str, Any], call_id: str) -> dict[str, Any]:
+        validated = Runner.validate(self, arguments, call_id)
+        if len(validated) != 1:
+            raise ValueError(f"it takes one argument, not {len(validated)}")
+        # LangChain shows models such a tool under another name for its argument, and rules must find it under one.
+        return validated if self.tool.args_schema else dict(zip(ONE_TEXT["required"], validated.values(), strict=True))
+
+    async def _call(self, arguments: dict[str, Any], wanted: dict[str, Any]) -> Any:
+        return await self.tool._arun(*arguments.values(), **wanted)
+
+
 def runner_for(tool: Tool) -> Runner:
+    if isinstance(tool, SingleInputTool):
+        return SingleInputRunner(tool)
     if isinstance(tool, BaseTool):
         return LangChainRunner(tool)
     if isinstance(tool, FunctionTool) and _wants_injection(tool.function):

@@ -44,12 +44,12 @@ class FakeChatModel(BaseChatModel):
         words = re.findall(r"\s*\S+\s*|\s+", reply.content) if isinstance(reply.content, str) else [reply.content]
         *leading, last = words or [""]
         for word in leading:
-            yield ChatGenerationChunk(message=AIMessageChunk(word))
+            yield ChatGenerationChunk(message=AIMessageChunk(content=word))
         calls = [
             tool_call_chunk(name=call["name"], args=json.dumps(call["args"]), id=call["id"], index=index)
             for index, call in enumerate(reply.tool_calls)
         ]
-        yield ChatGenerationChunk(message=AIMessageChunk(last, tool_call_chunks=calls, chunk_position="last"))
+        yield ChatGenerationChunk(message=AIMessageChunk(content=last, tool_call_chunks=calls, chunk_position="last"))
 
     def _next(self, messages: list[BaseMessage]) -> AIMessage:
         turn = len(self.calls)
@@ -67,7 +67,8 @@ class TestHarness(Harness):
 
     def agent(self, definition: AgentDefinition, **options: Any) -> LangGraphAgent:
         """Takes LangGraphAgent's options."""
-        return LangGraphAgent(definition, **{"telemetry": self.telemetry, "redactor": self.redactor} | options)
+        own: dict[str, Any] = {"telemetry": self.telemetry, "redactor": self.redactor}
+        return LangGraphAgent(definition, **own | options)
 
 
 def _as_message(response: Any, turn: int) -> AIMessage:

@@ -44,7 +44,7 @@ class GatedTool(BaseTool):
     def _run(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise UngatedCall(f"{self.name} cannot be called synchronously, as that would go round the gate: use ainvoke")
 
-    async def arun(  # type: ignore[override]
+    async def arun(
         self,
         tool_input: str | dict[str, Any],
         *_: Any,
@@ -98,16 +98,15 @@ def harness_tool_node(tools: Iterable[Any], **options: Any) -> ToolNode:
     return ToolNode([gated(tool) for tool in tools], awrap_tool_call=_through_the_gate, **options)
 
 
-def gate_tool_nodes(graph: Graph) -> bool:
-    """Puts stand-ins in place of the raw tools of any ToolNode, in subgraphs too. Says whether there is one."""
-    found = False
+def gate_tool_nodes(graph: Graph) -> None:
+    """Puts stand-ins in place of the raw tools of any ToolNode, in subgraphs too."""
     for node in graph.nodes.values():
         if isinstance(node.bound, ToolNode):
             held = node.bound.tools_by_name
             held.update({name: gated(tool) for name, tool in held.items()})
-            found = True
-        found |= any([gate_tool_nodes(inner) for inner in node.subgraphs if isinstance(inner, Pregel)])  # noqa: C419
-    return found
+        for inner in node.subgraphs:
+            if isinstance(inner, Pregel):
+                gate_tool_nodes(inner)
 
 
 async def _through_the_gate(request: ToolCallRequest, execute: Callable[[ToolCallRequest], Awaitable[Any]]) -> Any:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import pytest
 from langchain_core.callbacks import AsyncCallbackHandler
-from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, ToolException, tool
+from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, Tool, ToolException, tool
 from langgraph.prebuilt import ToolNode
 from pydantic import BaseModel, Field, field_validator
 
@@ -156,7 +156,21 @@ async def test_a_subclass_with_no_schema_is_judged_with_its_defaults_and_keeps_i
     assert refund.paid == 70
 
 
-async def test_a_subclasss_own_check_before_its_run_is_not_skipped(harness, shop):
+async def test_single_input_tools_and_plain_objects_are_tools_too(harness):
+    class Echo:
+        name, description = "echo", "Echoes."
+
+        async def ainvoke(self, input, config=None):
+            return input
+
+    harness.install_tools(Tool(name="shout", func=str.upper, description="Shouts."), Echo())
+    script(harness, turn(("a", "shout", {"__arg1": "hi"}), ("b", "shout", {}), ("c", "echo", {"x": 1})))
+    harness.register_agent(harness.agent(tool_loop()))
+    answers = replies(await harness.agents.invoke("loop", hello()))
+    assert (answers["a"].content, answers["b"].status, answers["c"].content) == ("HI", "error", '{"x": 1}')
+
+
+async def test_a_check_that_a_subclass_puts_before_its_run_is_not_skipped(harness, shop):
     class Guarded(BaseTool):
         name: str = "refund"
         description: str = "Pays."
