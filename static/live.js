@@ -13,6 +13,7 @@ Object.assign(Idiomorph.defaults.callbacks, {
 });
 
 function show(state) {
+  if (root.dataset.connection === state) return;
   root.dataset.connection = state;
   document.getElementById("connection").textContent = { live: "Live", lost: "Offline" }[state];
   document.getElementById("connection-lost").hidden = state !== "lost";
@@ -42,12 +43,12 @@ holder.addEventListener("htmx:sseError", lost);
 holder.addEventListener("htmx:sseMessage", () => {
   if (root.dataset.connection !== "lost") reconnectIn(SILENCE_MS);
 });
-holder.addEventListener("htmx:sseOpen", () => {
+holder.addEventListener("htmx:sseOpen", () => reconnectIn(SILENCE_MS));
+// The page counts as live once it has caught up, which a stream alone does not show: the store may be down.
+holder.addEventListener("htmx:afterRequest", ({ detail }) => {
+  if (detail.xhr.status !== 200) return lost();
   show("live");
   reconnectIn(SILENCE_MS);
-});
-holder.addEventListener("htmx:afterRequest", ({ detail }) => {
-  if (detail.failed || detail.xhr.status === 0) lost();
 });
 holder.addEventListener("htmx:configRequest", ({ detail }) => {
   detail.path = document.body.dataset.refresh || location.pathname + location.search;

@@ -23,7 +23,11 @@ document.addEventListener("submit", (event) => {
   if (form.dataset.sent) event.preventDefault();
   form.dataset.sent = "yes";
 });
-addEventListener("pageshow", () => all("form[data-sent]").forEach((form) => delete form.dataset.sent));
+addEventListener("pageshow", ({ persisted }) => {
+  if (!persisted) return;
+  for (const form of all("form[data-sent]")) delete form.dataset.sent;
+  for (const box of all("[name=pick]")) box.checked = false;
+});
 
 document.addEventListener("change", ({ target }) => {
   if (target.matches("[data-submit]")) target.form.requestSubmit();

@@ -14,6 +14,7 @@ from markupsafe import Markup, escape
 import cc2
 from cc2.compiler.model.printing import show_concrete_call
 from cc2.compiler.proofs.results import RUNGS
+from cc2.compiler.rendering import inert
 from cc2.runtime.registry.records import generation_label
 
 from .access import CSRF_FIELD, derived
@@ -65,6 +66,7 @@ def environment(settings: Settings) -> Environment:
     templates.filters.update(
         age=_age,
         call=_call,
+        plain_call=show_concrete_call,
         code=highlight,
         counted=counted,
         generation=generation_label,
@@ -93,7 +95,8 @@ def _iso(seconds: float) -> str:
 
 
 def _call(tool: str, arguments: Mapping[str, Any]) -> Markup:
-    text = show_concrete_call(tool, arguments)
+    """Characters that hide or reorder text are spelt out, since a person approves what they see."""
+    text = inert(show_concrete_call(tool, arguments))
     return highlight(text if len(text) <= 300 else f"{text[:300]}…")
 
 
@@ -102,7 +105,7 @@ def _json(value: Any, indent: int | None = None) -> str:
 
 
 def _json_block(value: Any, most: int) -> Markup:
-    text = _json(value, 2)
+    text = "\n".join(map(inert, _json(value, 2).split("\n")))
     rest = len(text) - most
     return highlight_text(text if rest <= 0 else f"{text[:most]}\n… and {rest:,} more characters")
 

@@ -63,7 +63,7 @@ class Visit(Request[Any, Any, Any]):
             if done := self.query_params.get("done"):
                 with suppress(NotFound):
                     context["done"] = certificates.get(tx, done)
-        return self.fragment(template, status_code=status_code, still=still, **context)
+        return self.fragment(template, status_code=status_code, still=still or status_code != 200, **context)
 
     def fragment(self, template: str, *, status_code: int = 200, **context: Any) -> Html:
         watcher = self.dashboard.watcher

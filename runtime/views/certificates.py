@@ -1,11 +1,13 @@
 """Certificates as a reader wants them: a sentence, then each gate with the lines that decided it."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from cc2.compiler.model import codec
 from cc2.compiler.proofs.results import Proof
+from cc2.errors import NotFound
 
 from ..registry.records import Delta
 from ..store import certificates
@@ -60,6 +62,7 @@ class Reading:
     proof: Proof | None
     changes: list[Delta]
     change_count: int
+    related: list[Summary]
     digest: str
     event: dict[str, Any]
 
@@ -85,6 +88,15 @@ def gates(tx: Transaction, data: Mapping[str, Any]) -> list[GateReading]:
     return sorted(readings, key=lambda reading: (not reading.rules, reading.status == "passed"))
 
 
+def _related(tx: Transaction, data: Mapping[str, Any]) -> list[Summary]:
+    """The proofs that a publish rested on, or the verdict that an answer was to. A store in memory forgets some."""
+    found = []
+    for identifier in filter(None, (data.get("answers"), *data.get("proofs", ())[:PAGE_SIZE])):
+        with suppress(NotFound):
+            found.append(summary(certificates.get(tx, identifier)))
+    return found
+
+
 def _cited(tx: Transaction, rule: Mapping[str, Any], sources: Mapping[str, str]) -> CitedRule:
     return CitedRule(
         text=rule["text"],
@@ -105,6 +117,7 @@ def reading(tx: Transaction, identifier: str) -> Reading:
         proof=codec.decode(Proof, data["proof"]) if "proof" in data else None,
         changes=[Delta(**{name: each[name] for name in Delta.__dataclass_fields__}) for each in changes[:PAGE_SIZE]],
         change_count=len(changes),
+        related=_related(tx, data),
         digest=certificate.digest,
         event=certificate.event,
     )

@@ -1,5 +1,7 @@
 """Every page, with markup in all that a user can write: accessible, within a phone's width, and inert."""
 
+import html
+import re
 from contextlib import closing
 from pathlib import Path
 from urllib.parse import quote
@@ -72,13 +74,10 @@ def test_every_page(site, open_dashboard, scheme, width):
     assert faults == []
 
 
-def test_every_link_leads_somewhere(site, open_dashboard):
+def test_every_link_leads_somewhere(site):
     server, pages = site
-    page = open_dashboard(server)
-    links = set()
-    for address in pages[:-1]:
-        page.goto(address)
-        links.update(page.locator("main a").evaluate_all("links => links.map(link => link.href)"))
+    written = "".join(server.api.get(address).text for address in pages[:-1])
+    links = {html.unescape(link) for link in re.findall(r'href="(/[^"]*)"', written)}
     answers = {link: server.api.get(link, follow_redirects=True) for link in links}
     assert len(answers) > 50
     assert [link for link, answer in answers.items() if not answer.is_success] == []
