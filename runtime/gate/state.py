@@ -33,6 +33,7 @@ class ThreadState:
         self.coalition = coalition
         self.position = 0
         self.facts = dict(tracked.facts)
+        self._last_certain = dict(tracked.facts)
         self.beliefs: dict[str, float] = {}
         self.hidden = tracked.hidden
         self.tally = Tally()
@@ -115,19 +116,38 @@ class ThreadState:
 
     def _end(self, event: CallEnded) -> None:
         call = self.open_calls.get(event.id) if event.ending == "cut_off" else self.open_calls.pop(event.id, None)
+        changes = event.changes if call is None else self._credible(call, event.changes)
         if self._landing is not None and self._landing[0].id == event.id:
-            self._land(event.changes)
-        elif event.changes:
+            self._land(changes)
+        elif changes:
             self._stop_waiting()
-            self._correct(event.changes)
+            self._correct(changes)
         if call is not None and event.ending == "returned":
             self.last[call.tool] = {"args": call.arguments, "result": event.result}
             if call.tool != EMIT_EVENT:
                 self.result = event.result
 
+    def _credible(self, call: CallStarted, changes: Mapping[str, FactValue]) -> Mapping[str, FactValue]:
+        """A report that turns a fact in a way that was not declared leaves it unknown.
+
+        From a `may_set` tool, false can mean "it is not so" or "I did not set it". Either reading could allow wrongly.
+        """
+        return {
+            name: None
+            if isinstance(value, bool)
+            and self._last_certain.get(name) is (not value)
+            and name not in (call.could_set if value else call.could_clear)
+            else value
+            for name, value in changes.items()
+        }
+
+    def _change(self, changes: Mapping[str, FactValue]) -> None:
+        land(changes, self.facts, self.beliefs)
+        self._last_certain.update((name, value) for name, value in changes.items() if isinstance(value, bool))
+
     def _move(self, event: Moved) -> None:
         self._at_start = False
-        land(event.changes, self.facts, self.beliefs)
+        self._change(event.changes)
         frame = self.frame()
         if event.actor == self._tracked.agent:
             frame.tool, frame.cost = event.move, amount(plain(event.cost)) or 0
@@ -142,13 +162,13 @@ class ThreadState:
     def _land(self, changes: Mapping[str, FactValue]) -> None:
         assert self._landing is not None
         frame, self._landing = self._landing[1], None
-        land(changes, self.facts, self.beliefs)
+        self._change(changes)
         self._watch(replace(frame, facts=self.facts, beliefs=self.beliefs), changes)
 
     def _correct(self, changes: Mapping[str, FactValue]) -> None:
         """News that comes with no move. Before the first move it is part of the start."""
         before = {name: self.facts.get(name) for name in changes}
-        land(changes, self.facts, self.beliefs)
+        self._change(changes)
         if self._at_start:
             self._watch_start()
         elif changed := [name for name in changes if self.facts[name] is not before[name]]:

@@ -7,7 +7,7 @@ from tests.gate import generate, plain_gate
 from tests.gate.threads import Thread
 
 
-def play(rng, thread, step):
+def play(rng, thread, step, earlier):
     """Makes the call end one way or another, and gives the step as it then stands."""
     capability, facts = step.capability(), dict(step.facts)
     started = thread.start(step.tool, **step.args)
@@ -20,6 +20,11 @@ def play(rng, thread, step):
     reported = {name: rng.choice([True, False, 0.9]) for name in may if rng.random() < 0.7}
     result = generate.value(rng)
     thread.append(thread.gate.returned(started, Outcome(result, facts=reported)))
+    for name, value in reported.items():
+        certain = [each.facts[name] for each in earlier if isinstance(each.facts[name], bool)]
+        declared = capability.may_set if value else capability.may_clear
+        if isinstance(value, bool) and certain[-1:] == [not value] and name not in declared:
+            reported = reported | {name: None}
     facts |= dict.fromkeys(capability.sets, True) | dict.fromkeys(capability.clears, False) | reported
     return replace(step, facts=facts, returned=True, result=result)
 
@@ -46,6 +51,6 @@ def test_every_verdict_is_that_of_a_plain_evaluator_and_govern():
             seen[verdict.outcome] += 1
             # A thread may also hold calls that only an earlier revision allowed.
             if verdict.outcome != "deny" or rng.random() < 0.3:
-                steps.append(play(rng, thread, step))
+                steps.append(play(rng, thread, step, steps))
         assert thread.finish().outcome == plain_gate.finish(plan, steps), seed
     assert min(seen[outcome] for outcome in ("allow", "deny", "escalate")) > 500

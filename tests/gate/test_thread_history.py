@@ -21,6 +21,18 @@ def test_a_tool_reports_its_facts_or_a_belief():
     assert seen == [("deny", "escalate"), ("deny", "allow"), ("allow", "allow"), ("deny", "escalate")]
 
 
+@pytest.mark.parametrize(("declared", "outcome"), [("", "deny"), (", may_clear: [:found]", "allow")])
+def test_a_report_clears_a_fact_only_where_that_is_declared(declared, outcome):
+    capabilities = (
+        f"capability :look, may_set: [:found]{declared}\ncapability :pay, requires: found()\ncapability :close"
+    )
+    desk = thread("hard not found(), on: [:close]", capabilities, FACTS)
+    desk.call("look", Outcome(facts={"found": True}))
+    for _ in range(2):
+        desk.call("look", Outcome(facts={"found": False}))
+        assert (desk.ask("close").outcome, desk.ask("pay").outcome) == (outcome, "deny")
+
+
 @pytest.mark.parametrize(
     "facts", [{"paid": True}, {"fuond": True}, {"found": "yes"}, {"found": 2}, {"found": None}, []]
 )

@@ -114,7 +114,9 @@ def weaker_somewhere(gates, *, length):
     def steps(number):
         for world in worlds:
             yield [Moved(actor="world", move="stir", changes=world)]
-            started = replace(gates[0].started(str(number), ProposedCall("pay")), could_set=("p", "q"))
+            started = replace(
+                gates[0].started(str(number), ProposedCall("pay")), could_set=("p", "q"), could_clear=("p", "q")
+            )
             yield [started, CallEnded(id=started.id, changes=world)]
 
     return any(search([RunStarted(facts=world)], length) for world in worlds)
