@@ -21,6 +21,9 @@ lint: uv
 bench: uv
 	$(RUN) --group bench python -m benchmarks $(ARGS)
 
+faults: uv
+	$(RUN) python -m tests.production.faults $(ARGS)
+
 install: uv
 	"$(UV)" sync --frozen
 

@@ -1,0 +1,106 @@
+"""The person who runs the bank: answers what waits, and changes what is published. Only what returns is journalled."""
+
+import time
+from contextlib import suppress
+
+from cc2.errors import Refused, StoreError
+from cc2.runtime.registry import publishing, revocations
+from cc2.runtime.registry.changes import Change
+from cc2.runtime.registry.registry import Registry
+from cc2.runtime.running import actions, leases, reads
+from cc2.runtime.store import chain
+from tests.production.faults import bank
+
+BY = {"reason": "checked", "reviewer": "operator"}
+
+
+class Operator:
+    def __init__(self, store, folder, chance):
+        self.store, self.chance = store, chance
+        self.registry = Registry(store)
+        self.ledger, self.journal = bank.books(folder)
+        self.revision = 0
+        self.plans = []
+
+    def act(self):
+        """What stops an agent is soon undone, so that runs keep coming."""
+        rounds = [[self.publish], [self.retire, self.publish], [self.revoke, self.lift], [self.note_head, self.cancel]]
+        if not self.plans:
+            self.plans = [step for steps in self.chance.sample(rounds, len(rounds)) for step in steps]
+        with suppress(StoreError):
+            with suppress(Refused):
+                self.plans[0]()
+            del self.plans[0]
+
+    def answer(self):
+        with suppress(StoreError):
+            leases.mark_lost(self.store)
+            with self.store.read() as tx:
+                waiting = reads.waiting(tx)
+            for step in waiting:
+                with suppress(Refused):
+                    self._answer(step)
+
+    def _answer(self, step):
+        if step.state == "unknown":
+            call = (step.run, step.arguments["item"])
+            happened = any((effect["run"], effect["item"]) == call for effect in self.ledger.read())
+            answered = actions.settle(self.store, step.id, happened=happened, **BY)
+        else:
+            answered = (actions.approve if self.chance.random() < 0.85 else actions.deny)(self.store, step.id, **BY)
+        did = "settle" if step.state == "unknown" else "approve" if answered.state == "approved" else "deny"
+        self.journal.add(did=did, step=step.id, state=answered.state)
+
+    def publish(self):
+        self.revision += 1
+        self._apply("publish", bank.as_change(self.revision), dict.fromkeys(bank.AGENTS, str(self.revision)))
+
+    def retire(self):
+        agent = self.chance.choice(bank.AGENTS)
+        self._apply("retire", Change(retire=[agent], **BY), {agent: None})
+
+    def _apply(self, did, change, revisions):
+        done = publishing.apply(self.registry, change)
+        self.journal.add(did=did, generation=done.generation, certificate=done.certificate, revisions=revisions)
+
+    def revoke(self):
+        agent = self.chance.choice(bank.AGENTS)
+        revoked = revocations.revoke(self.store, agent, tool=self.chance.choice([None, "pay"]), **BY)
+        self.journal.add(did="revoke", agent=agent, certificate=revoked.certificate)
+
+    def lift(self):
+        with self.store.read() as tx:
+            standing = revocations.active(tx)
+        for each in standing:
+            self.journal.add(did="begin to lift", agent=each.agent)
+            self.journal.add(did="lift", certificate=revocations.lift(self.store, each.agent, tool=each.tool, **BY))
+
+    def cancel(self):
+        if live := self.live_runs():
+            self.journal.add(did="cancel", run=actions.cancel(self.store, self.chance.choice(live).id, **BY).id)
+
+    def note_head(self):
+        chain.seal(self.store)
+        with self.store.read() as tx:
+            self.journal.add(did="note the head", head=chain.state(tx).head)
+
+    def live_runs(self):
+        with self.store.read() as tx:
+            return reads.runs(tx, state="live", limit=1_000)
+
+    def work_until(self, stopping):
+        while not stopping.wait(self.chance.uniform(0.1, 0.4)):
+            self.answer()
+            if self.chance.random() < 0.5:
+                self.act()
+
+    def wind_down(self, seconds, tend):
+        """Answers until no run is left, and cancels none."""
+        self.lift()
+        deadline = time.monotonic() + seconds
+        while self.live_runs() and time.monotonic() < deadline:
+            tend()
+            self.answer()
+            time.sleep(0.2)
+        # A cancelled run may have left a call to settle.
+        self.answer()

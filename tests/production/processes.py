@@ -1,0 +1,31 @@
+"""Real processes that cost no start-up: they are forked from one that has imported everything."""
+
+import asyncio
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
+PRELOADED = [
+    "aiosqlite",
+    "cc2.runtime.langgraph.builtin",
+    "cc2.runtime.store.postgres",
+    "langgraph.checkpoint.postgres.aio",
+    "langgraph.checkpoint.sqlite.aio",
+    "pytest",
+    "tests.production.faults.bank",
+]
+
+
+def forks():
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(PRELOADED)
+    return context
+
+
+def in_a_process(work, *arguments):
+    """What the coroutine function returns or raises."""
+    with ProcessPoolExecutor(1, mp_context=forks()) as process:
+        return process.submit(_run, work, arguments).result()
+
+
+def _run(work, arguments):
+    return asyncio.run(work(*arguments))
