@@ -111,6 +111,18 @@ class Server:
             "confirming a retirement": f"/agents/{agent}/retire",
         }
 
+    def seconds_until_shown(self, store: Path) -> float:
+        """As a browser learns of it: an event, then the page again. The commit lands just after an earlier event."""
+        with Store.open(store) as opened, self.client.stream("GET", "/events") as stream:
+            events = (line for line in stream.iter_lines() if line == "event: changed")
+            next(events)
+            with opened.write() as tx:
+                issued = certificates.append(tx, kind="note", outcome="recorded", sentence="A note")
+            committed = time.perf_counter()
+            next(events)
+            assert issued.id in self.client.get("/certificates").text
+            return time.perf_counter() - committed
+
     def peak_megabytes(self) -> float:
         status = Path(f"/proc/{self.pid}/status").read_text()
         return int(status.partition("VmHWM:")[2].split()[0]) / 1024
@@ -134,9 +146,14 @@ def compare(demo_store: Path, large_store: Path) -> None:
     with running("serve", demo_store) as demo, running("serve", large_store) as large:
         baseline = demo.pages("support")
         for name, address in large.pages("clerk1").items():
+            demo.seconds(baseline[name])
+            first = large.seconds(address) * 1000
             timings = [(demo.seconds(baseline[name]), large.seconds(address)) for _ in range(REQUESTS)]
             small, big = (statistics.quantiles(side, n=20)[-1] * 1000 for side in zip(*timings, strict=True))
-            report(f"95th percentile: {name}", big / small, "x", at_most=3, detail=f"{big:.1f} ms, demo {small:.1f} ms")
+            detail = f"{big:.1f} ms, demo {small:.1f} ms; the first request {first:.0f} ms"
+            report(f"95th percentile: {name}", big / small, "x", at_most=3, detail=detail)
+        delays = [large.seconds_until_shown(large_store) for _ in range(10)]
+        report("from another process's commit to the refreshed page, worst", max(delays), "s", at_most=1)
         report("a search of every certificate's text", large.seconds("/certificates?q=absent") * 1000, "ms")
         report("the server's peak memory", large.peak_megabytes(), "MB", at_most=300)
 

@@ -1,9 +1,11 @@
 """What lives as long as the server does."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import gc
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from typing import Self
+from typing import ParamSpec, Self, TypeVar
 
 from cc2.runtime.registry.registry import Registry
 from cc2.runtime.store.store import Store
@@ -15,6 +17,9 @@ from .playground.sandbox import Sandbox
 from .rendering import environment
 from .settings import MAX_CHECKING_SECONDS, Settings
 from .watching import Watcher
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 
 class Dashboard:
@@ -28,6 +33,14 @@ class Dashboard:
         self.templates = environment(settings)
         self.changes = Changes(store)
         self.sandbox = Sandbox(seconds=MAX_CHECKING_SECONDS)
+        self._solver = ThreadPoolExecutor(1, "cc2-solver")
+
+    def solve(self, compare: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        """Runs a comparison of meaning. Each thread that ever ran z3 would keep tens of megabytes, so one runs all."""
+        answer = self._solver.submit(compare, *args, **kwargs)
+        # Reference cycles hold the solver's contexts, whose size the collector cannot see.
+        self._solver.submit(gc.collect)
+        return answer.result()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
@@ -42,3 +55,4 @@ class Dashboard:
                 task.cancel()
             await asyncio.wait(tasks)
             await self.sandbox.aclose()
+            self._solver.shutdown(wait=False, cancel_futures=True)

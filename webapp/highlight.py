@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 from markupsafe import Markup, escape
@@ -45,6 +46,14 @@ def highlight(line: str, marked: Sequence[tuple[int, int]] = ()) -> Markup:
             piece = f'<span class="t-{kind}">{piece}</span>'
         pieces.append(f"<mark>{piece}</mark>" if any(low <= start < high for low, high in marked) else piece)
     return Markup("".join(pieces))
+
+
+def highlight_source(line: str) -> Markup:
+    """The same lines of a program are drawn again on every live update."""
+    return _remembered(line) if len(line) <= 200 else highlight(line)
+
+
+_remembered = lru_cache(maxsize=4096)(highlight)
 
 
 def highlight_text(text: str) -> Markup:

@@ -18,7 +18,7 @@ from cc2.compiler.rendering import inert
 from cc2.runtime.registry.records import generation_label
 
 from .access import CSRF_FIELD, derived
-from .highlight import highlight, highlight_text
+from .highlight import highlight, highlight_source, highlight_text
 from .links import link, source_link
 from .pictures.flow import pipeline_diagram, strategy_diagram
 from .pictures.stepper import stepper
@@ -67,7 +67,7 @@ def environment(settings: Settings) -> Environment:
         age=_age,
         call=_call,
         plain_call=show_concrete_call,
-        code=highlight,
+        code=highlight_source,
         counted=counted,
         generation=generation_label,
         iso=_iso,

@@ -1,7 +1,11 @@
 """The timeline of generations, with the runs that hold each."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
+
+from sqlalchemy import func, select
 
 from ..composition.impact import Impact
 from ..composition.inspection import Inspector
@@ -11,28 +15,52 @@ from ..registry.records import Delta
 from ..registry.registry import Registry
 from ..running import reads
 from ..running.records import Run
+from ..store.run_tables import RUNS
+from ..store.statements import Statement
 from ..store.transactions import Transaction
 from . import runs
 from .paging import PAGE_SIZE, Page
 
-TIMELINE_PAGE = 12
+TIMELINE_PAGE = 8
 _RUNS_SHOWN = 3
+
+_run = RUNS.c
+_live = (
+    select(
+        *(_run[name] for name in ("generation", "id", "agent", "revision", "state", "ready", "started_at")),
+        func.row_number().over(partition_by=_run.generation, order_by=_run.id).label("place"),
+    )
+    .where(_run.live_thread.is_not(None))
+    .subquery()
+)
+_OLDEST_HOLDERS = Statement(select(_live).where(_live.c.place <= _RUNS_SHOWN).order_by(_live.c.id))
+
+
+@dataclass(frozen=True, slots=True)
+class Holder:
+    id: str
+    agent: str
+    revision: str
+    state: str
+    ready: bool
+    started_at: float
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Entry:
-    """An older generation drains while live runs hold it, and is then closed. `runs` holds the first few."""
+    """An older generation drains while live runs hold it, and is then closed. `oldest` are the first few."""
 
     generation: history.Generation
     state: Literal["current", "draining", "closed"]
     held_by: int
-    runs: list[Run]
+    oldest: list[Holder]
     impact: Impact
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class GenerationDetail:
     entry: Entry
+    runs: Page[Run]
     changes: Page[Delta]
     change_count: int
 
@@ -53,23 +81,29 @@ class Timeline:
         if before is None:
             draining = sorted((number for number in holders if 0 < number < oldest), reverse=True)
             found += [history.generation(tx, number) for number in draining[:limit]]
-        entries = [self._entry(tx, each, holders, _RUNS_SHOWN) for each in found]
-        return Page(entries, str(oldest) if oldest > 1 else None)
+        return Page(self._entries(tx, found, holders), str(oldest) if oldest > 1 else None)
 
     def detail(self, tx: Transaction, number: int, *, skip: int = 0) -> GenerationDetail:
-        entry = self._entry(tx, history.generation(tx, number), reads.holders(tx), PAGE_SIZE)
+        (entry,) = self._entries(tx, [history.generation(tx, number)], reads.holders(tx))
+        held = runs.listing(tx, state="live", generation=number)
         deltas = self._deltas.get(number, lambda: history.deltas(tx, number))
         end = skip + PAGE_SIZE
         changes = Page(deltas[skip:end], str(end) if end < len(deltas) else None)
-        return GenerationDetail(entry=entry, changes=changes, change_count=len(deltas))
+        return GenerationDetail(entry=entry, runs=held, changes=changes, change_count=len(deltas))
 
-    def _entry(self, tx: Transaction, generation: history.Generation, holders: dict[int, int], shown: int) -> Entry:
-        number = generation.number
-        held_by = holders.get(number, 0)
-        return Entry(
-            generation=generation,
-            state="current" if number == self._registry.current(tx) else "draining" if held_by else "closed",
-            held_by=held_by,
-            runs=runs.listing(tx, state="live", generation=number, limit=shown).items if held_by else [],
-            impact=self._impacts.get(number, lambda: Inspector(self._registry).impact(tx, number)),
-        )
+    def _entries(self, tx: Transaction, found: list[history.Generation], holders: dict[int, int]) -> list[Entry]:
+        current, oldest = self._registry.current(tx), defaultdict(list)
+        for row in tx.all(_OLDEST_HOLDERS):
+            oldest[row.generation].append(
+                Holder(row.id, row.agent, row.revision, row.state, bool(row.ready), row.started_at)
+            )
+        return [
+            Entry(
+                generation=each,
+                state="current" if each.number == current else "draining" if each.number in holders else "closed",
+                held_by=holders.get(each.number, 0),
+                oldest=oldest[each.number],
+                impact=self._impacts.get(each.number, partial(Inspector(self._registry).impact, tx, each.number)),
+            )
+            for each in found
+        ]

@@ -19,7 +19,7 @@ from ..store.transactions import Transaction
 from .certificates import CitedRule, gates
 from .paging import Page
 
-INBOX_PAGE = 8
+INBOX_PAGE = 5
 
 _OPEN = Statement(
     select(STEPS.c.id)

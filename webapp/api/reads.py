@@ -127,7 +127,7 @@ def diff_revisions(
     request: Visit, name: FromPath[str], old: FromQuery[str], new: FromQuery[str]
 ) -> comparisons.Comparison:
     """How two revisions differ in meaning, structure and source."""
-    return comparisons.of_revisions(request.registry, kind_in(request), name, old, new)
+    return request.dashboard.solve(comparisons.of_revisions, request.registry, kind_in(request), name, old, new)
 
 
 @read("/coalitions", tags=["Coalitions"])
@@ -175,7 +175,8 @@ def diff_generations(
     request: Visit, old: FromQuery[str], new: FromQuery[str], skip: Skip = None
 ) -> comparisons.Comparison:
     """How two generations differ."""
-    return comparisons.of_generations(request.registry, *map(parameters.generation, (old, new)), skip=skip or 0)
+    before, after = parameters.generation(old), parameters.generation(new)
+    return request.dashboard.solve(comparisons.of_generations, request.registry, before, after, skip=skip or 0)
 
 
 ROUTES: list[ControllerRouterHandler] = [

@@ -67,7 +67,7 @@ def revision_diff_page(
         return Redirect(link(f"{kind}s", name, "diff", old=pick[1], new=pick[0]))
     if not (old and new):
         raise BadInput("Tick two revisions to compare them.")
-    view = comparisons.of_revisions(request.registry, kind, name, old, new)
+    view = request.dashboard.solve(comparisons.of_revisions, request.registry, kind, name, old, new)
     with request.store.read() as tx:
         revisions = [each.revision for each in history.revisions(tx, kind, name)]
     context = {"kind": kind, "name": name, "old": old, "new": new, "revisions": revisions}

@@ -36,7 +36,7 @@ def generation_diff_page(
     if not (old and new):
         raise BadInput("Tick two generations to compare them.")
     before, after = parameters.generation(old), parameters.generation(new)
-    view = comparisons.of_generations(request.registry, before, after, skip=skip or 0)
+    view = request.dashboard.solve(comparisons.of_generations, request.registry, before, after, skip=skip or 0)
     return request.page("pages/generation_diff.html", still=True, view=view, old=before, new=after)
 
 

@@ -47,7 +47,7 @@ def _rolling_back(request: Visit, name: str, revision: str) -> Confirmation:
         subject=f"{name} to revision {revision}",
         back=link(f"{kind}s", name),
         preview=lambda: consequences.of_rolling_back(request.registry, kind, name, revision),
-        comparison=comparisons.of_revisions(request.registry, kind, name, latest, revision),
+        comparison=request.dashboard.solve(comparisons.of_revisions, request.registry, kind, name, latest, revision),
     )
 
 

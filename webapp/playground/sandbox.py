@@ -1,6 +1,7 @@
 """Runs a function in a child process that is killed when it takes too long, so that no page waits for it."""
 
 import asyncio
+import gc
 import pickle
 import resource
 import signal
@@ -91,6 +92,7 @@ def _answer_until_closed() -> None:
         answer = pickle.dumps(result)
         answers.write(len(answer).to_bytes(_LENGTH_BYTES) + answer)
         answers.flush()
+        gc.collect()
 
 
 if __name__ == "__main__":
