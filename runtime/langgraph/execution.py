@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, INTERRUPT, RESUME
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.types import Command, Interrupt
@@ -67,8 +68,8 @@ class GraphRuntime(ABC):
         return {name: values[name] for name in graph.output_channels if name in values}
 
     async def invoke(self, request: AgentRequest, run_context: HarnessRunContext) -> AgentResult:
-        events = [event async for event in self._events(request, run_context, ())]
-        result: AgentResult = events[0].data
+        async for event in self._events(request, run_context, ()):
+            result: AgentResult = event.data
         return result
 
     def stream(self, request: AgentRequest, run_context: HarnessRunContext) -> AsyncGenerator[AgentEvent, None]:
@@ -115,7 +116,10 @@ class GraphRuntime(ABC):
         # LangGraph takes a `run_id` in the metadata that it has seen before as an order to resume.
         described = {key: context.redactor.value(value) for key, value in context.metadata.items() if key != "run_id"}
         metadata = {**given.get("metadata", {}), **described, **_attribution(context)}
-        configurable = {**given.get("configurable", {}), "thread_id": name, CONFIG_KEY_CHECKPOINTER: saver}
+        configurable = dict(given.get("configurable", {}))
+        # Naming a thread also keeps a run that is started from inside a node from becoming its subgraph.
+        if saver is not None or var_child_runnable_config.get() is not None:
+            configurable |= {"thread_id": name, CONFIG_KEY_CHECKPOINTER: saver}
         return Thread(graph, saver, {**given, "metadata": metadata, "configurable": configurable})
 
     async def _opening(self, thread: Thread, request: AgentRequest, context: HarnessRunContext) -> tuple[Any, Any]:
