@@ -11,6 +11,7 @@ from cc2.errors import BadInput, Refused
 from ..composition.redaction import MASK
 from ..gate.history import Outcome
 from ..gate.reports import BadReport, split_outcome
+from ..gate.values import plain
 from ..gate.verdicts import Verdict
 from ..registry.errors import Stale
 from ..registry.registry import Registry
@@ -94,7 +95,8 @@ def settle(
             _, landed = split_outcome(gate.capability(asked.tool), Outcome(facts=facts or {}))
         except BadReport as error:
             raise BadInput(str(error)) from None
-        changes = {"state": "returned", "result": _storable("the result", result), "facts": landed}
+        _storable("the result", result)
+        changes = {"state": "returned", "result": plain(result), "facts": landed}
         return _record(
             tx, row, asked, "settled", f"{reviewer} found that {subject} took effect", reason, reviewer, changes
         )

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
 from cc2.errors import BadInput
 
+from ..gate.values import plain
 from ..store.transactions import Transaction
 from . import actions, reads
 from .closing import trim
@@ -143,7 +144,7 @@ class Runs:
         reviewer: str = HOST,
     ) -> Step:
         """Says what became of a call whose outcome is unknown. Either way it is never run again."""
-        result = self.services.redactor.value(readable(result))
+        result = self.services.redactor.value(plain(result))
         return await self._answer(actions.settle, call, reason, reviewer, happened=happened, result=result, facts=facts)
 
     async def cancel(self, run: str, *, reason: str = "", reviewer: str = HOST) -> Run:

@@ -42,6 +42,9 @@ def runs(
         query = query.where(RUNS.c.state.in_(LIVE_STATES) if state == "live" else RUNS.c.state == state)
     if before is not None:
         query = query.where(RUNS.c.id < before)
+    if state in ("live", *LIVE_STATES):
+        # Few runs are live, so the database is kept from walking all of an agent's runs or a coalition's pins.
+        query = query.where(RUNS.c.id.in_(select(RUNS.c.id).where(_IS_LIVE)))
     own = _matching(query, RUNS, agent=agent, revision=revision)
     rows = tx.all(own.order_by(RUNS.c.id.desc()).limit(limit))
     if agent is not None:

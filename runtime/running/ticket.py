@@ -17,6 +17,7 @@ from cc2.errors import BadInput, NotFound, Refused
 from ..gate.history import Event, RunStarted
 from ..gate.questions import Situation
 from ..gate.reports import run_started
+from ..gate.values import plain
 from ..registry.errors import AgentNotFound
 from ..store import certificates
 from ..store.run_tables import PINS, RUNS, STEPS
@@ -25,7 +26,7 @@ from ..store.transactions import Transaction
 from .contract import AgentRuntime, EmittedEvent
 from .errors import ThreadBusy
 from .history import History
-from .keeping import Masks, bounded_text, readable, step_id
+from .keeping import Masks, bounded_text, jsonable, step_id
 from .leases import current_row
 from .pins import Pin
 from .records import Step
@@ -236,9 +237,7 @@ def _ticket(services: Services, pin: Pin, start: Start) -> Ticket:
 
 def _row(services: Services, ticket: Ticket, now: float, lease_until: float | None) -> dict[str, Any]:
     pin, situation = ticket.pin, ticket.situation
-    given = readable(situation.input)
-    kept = ticket.masks.judged(given, pin.secret_inputs)
-    text, whole = bounded_text(kept)
+    text, whole = _stored_input(ticket)
     return {
         "id": ticket.run_id,
         "thread_id": ticket.thread_id,
@@ -259,7 +258,7 @@ def _row(services: Services, ticket: Ticket, now: float, lease_until: float | No
         "user_id": situation.user,
         "tenant_id": situation.tenant,
         "input": text,
-        "input_whole": whole and kept == given and (given is not None or situation.input is None),
+        "input_whole": whole,
         "output": "null",
         "error": None,
         "last_certificate": None,
@@ -267,6 +266,17 @@ def _row(services: Services, ticket: Ticket, now: float, lease_until: float | No
         "updated_at": now,
         "ended_at": None,
     }
+
+
+def _stored_input(ticket: Ticket) -> tuple[str, bool]:
+    """The input as rules read it, so that a resume knows no more than the start did; and whether nothing was lost."""
+    given = ticket.situation.input
+    try:
+        kept = ticket.masks.judged(plain(given), ticket.pin.secret_inputs)
+        text, fits = bounded_text(kept)
+        return text, fits and bool(kept == given or kept == jsonable(given))
+    except Exception:
+        return "null", False
 
 
 def _busy(holder: Any, now: float) -> str:

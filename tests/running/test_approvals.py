@@ -1,6 +1,7 @@
 """An approval fits one call, and a finished call never runs again."""
 
 import asyncio
+import math
 import uuid
 
 import pytest
@@ -163,3 +164,14 @@ async def test_the_inbox_shows_totals_and_what_todays_revision_would_say(desk, h
     harness.agents.remove("support")
     await harness.reconcile()
     assert only_item().today.outcome == "retired"
+
+
+async def test_an_input_that_rules_could_not_read_stays_unknown_after_a_resume(desk, quick):
+    rule = '    hard input.region != "us", on: [:ship]\n    escalate when: args.name'
+    await desk.publish(quick, STRICTER.replace("    escalate when: args.name", rule))
+    for region, status in ((math.nan, "denied"), ("eu", "returned")):
+        paused = await quick.agents.invoke(
+            "support", turns(call("lookup"), refund(300), call("ship")) | {"region": region}
+        )
+        await quick.runs.approve(paused.run_id)
+        assert statuses(await quick.runs.resume(paused.run_id))[-1] == status
