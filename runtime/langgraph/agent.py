@@ -13,6 +13,7 @@ from cc2.errors import BadInput
 
 from ..composition.redaction import Redactor
 from ..composition.telemetry import Telemetry
+from ..composition.view import MountedView
 from ..running.context import HarnessRunContext
 from .cache import Graph, GraphCache, GraphKey
 from .definition import AgentDefinition, GraphBuildInputs
@@ -49,6 +50,13 @@ class LangGraphAgent(GraphRuntime):
         schema = definition.state_schema
         self._state_hash = digest(qualified_name(schema), getattr(schema, "__annotations__", {}))
         self._middleware_hash = digest(*map(qualified_name, definition.middleware))
+        self._inputs = (
+            self.name,
+            self.version,
+            self._state_hash,
+            self._middleware_hash,
+            *definition.build_time_capabilities,
+        )
 
     @classmethod
     def from_graph(cls, graph: Graph, *, name: str, version: str, **options: Any) -> Self:
@@ -57,11 +65,14 @@ class LangGraphAgent(GraphRuntime):
         return cls(AgentDefinition(name=name, version=version, build=lambda _: graph), **own | options)
 
     async def graph_for(self, context: HarnessRunContext) -> Graph:
-        toolset = toolset_of(context.view)
-        names = self.definition.build_time_capabilities
-        versions = tuple((str(name), _version(context, name)) for name in sorted(names))
-        key = GraphKey(self.name, self.version, self._state_hash, toolset.schema_hash, self._middleware_hash, versions)
-        return self.cache.get(key, lambda: self._compile(key, toolset), self.telemetry or context.telemetry)
+        view = context.view
+        key = view.cache.get(self._inputs) or view.cache.setdefault(self._inputs, self._key(view))
+        return self.cache.get(key, lambda: self._compile(key, toolset_of(view)), self.telemetry or context.telemetry)
+
+    def _key(self, view: MountedView) -> GraphKey:
+        versions = tuple((str(name), _version(view, name)) for name in sorted(self.definition.build_time_capabilities))
+        tools = toolset_of(view).schema_hash
+        return GraphKey(self.name, self.version, self._state_hash, tools, self._middleware_hash, versions)
 
     def _compile(self, key: GraphKey, toolset: Toolset) -> Graph:
         built = self.definition.build(
@@ -84,6 +95,6 @@ class LangGraphAgent(GraphRuntime):
         return graph
 
 
-def _version(context: HarnessRunContext, capability: str) -> str:
-    context.require_capability(capability)
-    return context.capabilities.version(capability) or ""
+def _version(view: MountedView, capability: str) -> str:
+    view.capabilities.require(capability)
+    return view.capabilities.version(capability) or ""

@@ -1,10 +1,10 @@
 """Runs a compiled graph for the harness: starting, resuming, streaming and ending."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
@@ -29,8 +29,7 @@ RUN_ID = "cc2_run_id"
 ANSWERS = "cc2-answers"
 
 
-@dataclass(frozen=True, slots=True)
-class Thread:
+class Thread(NamedTuple):
     """A graph, and where one run of it is checkpointed."""
 
     graph: Graph
@@ -63,7 +62,7 @@ class GraphRuntime(ABC):
         return request.input
 
     def output_of(self, graph: Graph, values: Any) -> Any:
-        if isinstance(graph.output_channels, str) or not isinstance(values, Mapping):
+        if isinstance(graph.output_channels, str) or not isinstance(values, dict):
             return values
         return {name: values[name] for name in graph.output_channels if name in values}
 

@@ -1,7 +1,6 @@
 """One stretch of a run, from its start or resume to its pause or end, as its tool calls find it."""
 
 import asyncio
-from collections import Counter
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -55,7 +54,7 @@ class Stretch:
         self.secret_arguments = Redactor()
         self._redactors = {context.redactor, redactor, self.secret_arguments}
         self.answers = answers
-        self._seen: Counter[str] = Counter()
+        self._seen: dict[str, int] = {}
         self._siblings: dict[str, Siblings] = {}
 
     def masked(self, value: T) -> T:
@@ -66,7 +65,7 @@ class Stretch:
     def place(self, config: RunnableConfig, *call: object) -> str:
         """Names a call. It is the same when its node runs again after a pause, and different in any other turn."""
         alike = digest(_task(config), *call)
-        self._seen[alike] += 1
+        self._seen[alike] = self._seen.get(alike, 0) + 1
         return digest(alike, self._seen[alike])
 
     @asynccontextmanager
