@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
+# LangGraph's types accept only a dataclass as a context schema.
+@dataclass(init=False, eq=False, repr=False)
 class HarnessRunContext:
     """Bound to the generation that the run is pinned to. Nothing here resolves against the current one."""
 
