@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
-from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END, START, StateGraph
 from langgraph.runtime import Runtime
 from langgraph.types import Command
@@ -83,9 +82,7 @@ class SequenceGraph:
 
         return deliberate if isinstance(step, Deliberate) else decide
 
-    async def _call(
-        self, state: BehaviorState, runtime: Runtime[HarnessRunContext], config: RunnableConfig
-    ) -> Command[str]:
+    async def _call(self, state: BehaviorState, runtime: Runtime[HarnessRunContext]) -> Command[str]:
         index, calls = state["step"], runtime.context.calls
         step = self._steps[index]
         stages = _stages(step, state["option"] or 0)
@@ -94,7 +91,7 @@ class SequenceGraph:
             with pausing():
                 result = await calls.emit(f"step {index}", step.event, state["call"]["arguments"])
         else:
-            result = await make(state, stages[stage][position], runtime, config)
+            result = await make(state, stages[stage][position], runtime)
         if not result.ok:
             calls.stop(result.message)
         update = {} if isinstance(step, Emit) else dict(after(state, result))

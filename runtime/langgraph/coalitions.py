@@ -4,7 +4,6 @@ import asyncio
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END, START, StateGraph
 from langgraph.runtime import Runtime
 from langgraph.types import Command
@@ -66,9 +65,7 @@ class CoalitionRuntime(PlanRuntime):
         update = {"begun": play.begun, "written": self._written.index(call) if self._written else None}
         return Command(goto=CALL, update={"call": planned(context, state, call, step.owner), **update})
 
-    async def _call(
-        self, state: CoalitionState, runtime: Runtime[HarnessRunContext], config: RunnableConfig
-    ) -> Command[str]:
+    async def _call(self, state: CoalitionState, runtime: Runtime[HarnessRunContext]) -> Command[str]:
         context, call = runtime.context, state["call"]
         # The opposition may have moved while the step waited for its approval.
         if context.calls.resumed and (await self._play(context)).begun == state["begun"]:
@@ -76,7 +73,7 @@ class CoalitionRuntime(PlanRuntime):
                 if await self._next(context) != (call["actor"], call["tool"]):
                     return Command(goto=TURN)
         written = Call(tool=call["tool"]) if state["written"] is None else self._written[state["written"]]
-        result = await make(state, written, runtime, config)
+        result = await make(state, written, runtime)
         if result.status in ("failed", "timed_out"):
             return Command(goto=RECOVER, update={"failure": [result.step, result.message]})
         if not result.ok:

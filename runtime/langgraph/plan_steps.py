@@ -7,7 +7,7 @@ crash it is the same call, whatever its own result has since done to the values 
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
-from langchain_core.runnables import RunnableConfig
+from langgraph.config import get_config
 from langgraph.prebuilt import ToolRuntime
 from langgraph.prebuilt.tool_node import _is_injection
 from langgraph.runtime import Runtime
@@ -83,9 +83,9 @@ def filled(context: HarnessRunContext, state: PlanState, call: Call, actor: str 
     return {name: known[name] for name in sorted(wanted) if name in known and name not in call.arguments} | written
 
 
-async def make(state: PlanState, call: Call, runtime: Runtime[HarnessRunContext], config: RunnableConfig) -> CallResult:
+async def make(state: PlanState, call: Call, runtime: Runtime[HarnessRunContext]) -> CallResult:
     """Makes the call that the state holds, which was planned from `call`."""
-    context, actor = runtime.context, state["call"]["actor"]
+    context, actor, config = runtime.context, state["call"]["actor"], get_config()
     arguments = dict(state["call"]["arguments"])
     if secret := context.pin.actor(actor).secret_arguments(call.tool):
         arguments |= {name: value for name, value in filled(context, state, call, actor).items() if name in secret}
