@@ -12,7 +12,7 @@ from cc2.compiler.model.plans import EMIT_EVENT, AgentPlan, Behavior, Call, Choo
 from cc2.compiler.model.printing import show
 
 from ..gate.questions import ProposedCall
-from ..gate.steps import choose
+from ..gate.steps import choose, infeasible
 from ..running.context import HarnessRunContext
 from .cache import Graph
 from .interrupts import pausing
@@ -72,6 +72,8 @@ class SequenceGraph:
         async def decide(state: BehaviorState, runtime: Runtime[HarnessRunContext]) -> Command[str]:
             option, begun = state.get("option"), state.get("begun", [])
             if option is None:
+                if zero := infeasible(runtime.context.calls.gate(), step, self._name):
+                    runtime.context.calls.stop(zero.explanation)
                 option = _chosen(runtime.context, state, step) if isinstance(step, Choose) else 0
             waiting = _waiting(_stages(step, option), begun)
             if not waiting:
@@ -144,7 +146,7 @@ def _chosen(context: HarnessRunContext, state: PlanState, step: Choose) -> int:
             _, first = _first_enabled(context, state, opening)
             calls.insert(0, calls.pop(calls.index(first)))
         options.append([_proposed(context, state, call) for call in calls])
-    choice = choose(context.calls.gate(), context.calls.state(), options)
+    choice = choose(context.calls.gate(), context.calls.state(), options, written=step.options)
     if choice.index is None:
         reasons = " ".join(verdict.explanation for verdict in choice.verdicts)
         context.calls.stop(f"every option of a choose is denied. {reasons}")

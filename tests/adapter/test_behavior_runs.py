@@ -134,6 +134,12 @@ async def test_choose_takes_the_best_feasible_option(run, made, rules, chosen):
     assert made == [chosen]
 
 
+async def test_a_pipeline_that_its_budget_cannot_pay_for_makes_no_call(run, made):
+    with pytest.raises(RunFailed, match="pipeline is denied"):
+        await run("post() |> courier()", rules="budget cost: 8")
+    assert made == []
+
+
 async def test_a_choose_with_no_feasible_option_ends_the_run(run, made):
     with pytest.raises(RunFailed, match=r"audit.*found\(\)"):
         await run("choose do\n audit()\n pay(amount: 1)\nend")
