@@ -109,10 +109,10 @@ class Desk:
             started.result(120)
         return eventually(lambda: self.do(self.harness.runs.list(thread_id=thread, state=until)))[0]
 
-    def crash(self, agent):
-        """Another worker starts a run, and dies in the middle of a call."""
+    def crash(self, agent, moment):
+        """Another worker starts a run, and dies "before" its first call or "during" it."""
         root = Path(__file__).parents[2]
-        died = subprocess.run([sys.executable, "-m", __name__, str(self.store), agent], cwd=root, check=False)
+        died = subprocess.run([sys.executable, "-m", __name__, self.store, agent, moment], cwd=root, check=False)
         assert died.returncode == 9
 
     def waiting(self, run):
@@ -133,10 +133,12 @@ class Desk:
         self._loop.close()
 
 
-async def _run_and_die(store, agent):
+async def _run_and_die(store, agent, moment):
     harness = Harness(store=store, lease_seconds=1)
     equip(harness, [], set())
-    await harness.agents.invoke(agent, {"order": agent, "amount": 5}, event="doomed")
+    if moment == "before":
+        harness.add_hook("before_tool", lambda _: os._exit(9))
+    await harness.agents.invoke(agent, {"order": agent, "amount": 5}, event="now" if moment == "before" else "doomed")
 
 
 if __name__ == "__main__":

@@ -32,11 +32,13 @@ def test_of_racing_answers_one_counts(server, desk):
 def test_a_preview_gives_what_makes_a_stale_action_fail(server, desk):
     agent = desk.agent()
     address = f"/api/agents/{agent}/retire"
-    expected = server.api.get(address).json()["expected"]
+    expected = server.api.get(f"{address}/preview").json()["expected"]
     desk.agent(agent, revision=2, limit=5)
     assert server.api.post(address, json={"reason": "old", **expected}).status_code == 409
     assert server.api.post(address, json={"reason": "typo", "expected": 1}).status_code == 400
-    assert server.api.post(address, json={"reason": "new", **server.api.get(address).json()["expected"]}).is_success
+    assert server.api.post(
+        address, json={"reason": "new", **server.api.get(f"{address}/preview").json()["expected"]}
+    ).is_success
 
 
 def test_following_the_cursor_gives_each_run_once(server, desk):
@@ -72,9 +74,10 @@ def test_generated_requests_get_only_the_documented_answers(store_url, tmp_path)
     settings = [f"[dictionaries.{name}]\nvalues = {json.dumps(values)}" for name, values in real.items()]
     settings += ["[parameters]", *(f'{name} = {{ dictionary = "{name}", probability = 0.7 }}' for name in real)]
     (tmp_path / "schemathesis.toml").write_text("\n".join(settings))
-    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     with Server(store_url) as server:
-        options = f"--phases fuzzing --max-examples 6 --seed 1 --generation-database none --checks {checks} --no-color"
+        options = "--phases fuzzing --max-examples 5 --seed 1 --generation-database none --no-color"
+        # Much that fits the schema is rightly refused, such as a state that no run can have.
+        options += " --exclude-checks positive_data_acceptance"
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/api/openapi.json"]
         command += ["--header", f"Authorization: Bearer {TOKEN}", *options.split()]
         fuzzed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)

@@ -91,12 +91,23 @@ def test_a_denied_call_never_runs_and_enter_chooses_nothing(page, desk):
 def test_a_call_cut_off_by_a_crash_is_settled(page, desk):
     agent = desk.agent()
     page.goto("/inbox")
-    desk.crash(agent)
+    desk.crash(agent, "during")
     card = page.get_by_role("article").filter(has_text=f'crash(order: "{agent}")')
     expect(card).to_contain_text("outcome unknown")
     card.get_by_label("Reason").fill("The bank confirms it")
     card.get_by_role("button", name="It happened").click()
     assert eventually(lambda: desk.paid(agent)) == [5]
+
+
+def test_a_lost_run_is_resumed(page, desk):
+    agent = desk.agent()
+    page.goto(f"/runs?state=lost&agent={agent}")
+    desk.crash(agent, "before")
+    page.get_by_role("row", name=agent).get_by_role("cell").first.click()
+    page.get_by_role("link", name="Resume…").click()
+    confirm(page, "Resume this run")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("completed")
+    assert desk.paid(agent) == [5]
 
 
 def test_cancelling_names_the_call_that_it_withdraws(page, desk):

@@ -1,4 +1,4 @@
-"""The operator's actions as JSON. A GET of the same address says what the POST would touch."""
+"""The operator's actions as JSON. Their previews say what each would touch."""
 
 from functools import partial
 from typing import Annotated
@@ -41,7 +41,7 @@ def settle(request: Visit, call_id: FromPath[str], data: Settle) -> Done:
     return data.perform(request, call_id)
 
 
-@read("/runs/{run_id:str}/cancel", tags=["Runs"])
+@read("/runs/{run_id:str}/cancel/preview", tags=["Runs"])
 def preview_cancel(request: Visit, run_id: FromPath[str]) -> Consequences:
     """What cancelling would touch."""
     with request.store.read() as tx:
@@ -60,7 +60,7 @@ def resume(request: Visit, run_id: FromPath[str], data: Resume) -> Done:
     return data.perform(request, run_id)
 
 
-@read("/{name:str}/retire", tags=["Agents"])
+@read("/{name:str}/retire/preview", tags=["Agents"])
 def preview_retire(request: Visit, name: FromPath[str]) -> Consequences:
     """What retiring would touch."""
     return consequences.of_retiring(request.registry, kind_in(request), name)
@@ -72,7 +72,7 @@ def retire(request: Visit, name: FromPath[str], data: Retire) -> Done:
     return data.perform(request, name)
 
 
-@read("/{name:str}/rollback", tags=["Agents"])
+@read("/{name:str}/rollback/preview", tags=["Agents"])
 def preview_rollback(request: Visit, name: FromPath[str], revision: FromQuery[str]) -> Consequences:
     """What rolling back would touch."""
     return consequences.of_rolling_back(request.registry, kind_in(request), name, revision)
@@ -84,7 +84,7 @@ def rollback(request: Visit, name: FromPath[str], data: RollBack) -> Done:
     return data.perform(request, name)
 
 
-@read("/agents/{name:str}/revoke", tags=["Agents"])
+@read("/agents/{name:str}/revoke/preview", tags=["Agents"])
 def preview_revoke(request: Visit, name: FromPath[str]) -> Consequences:
     """What revoking would touch."""
     with request.store.read() as tx:
@@ -97,7 +97,7 @@ def revoke(request: Visit, name: FromPath[str], data: Revoke) -> Done:
     return data.perform(request, name)
 
 
-@read("/agents/{name:str}/lift", tags=["Agents"])
+@read("/agents/{name:str}/lift/preview", tags=["Agents"])
 def preview_lift(request: Visit, name: FromPath[str], tool: Text = None) -> Consequences:
     """What lifting a revocation would touch."""
     with request.store.read() as tx:

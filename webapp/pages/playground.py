@@ -2,17 +2,19 @@
 
 import asyncio
 from collections import defaultdict
+from dataclasses import replace
 
 from litestar import get, post
 from litestar.exceptions import ClientException
 from markupsafe import Markup
 
 from cc2.compiler.source import plain_text
+from cc2.errors import Refused
 from cc2.runtime.views import drafts
 
 from ..highlight import highlight
 from ..parameters import Text
-from ..playground.examination import MAX_CHARACTERS, Findings, examine
+from ..playground.examination import MAX_CHARACTERS, Findings, against_live, examine
 from ..rendering import PACKAGE
 from ..visit import Html, Visit
 from .forms import Form
@@ -23,7 +25,14 @@ async def findings_on(request: Visit, text: str, file: str | None) -> Findings:
         message = f"The text is too large: the playground takes {MAX_CHARACTERS:,} characters. `cc2 check` takes more."
         raise ClientException(message, status_code=413)
     address = None if request.store.kind == "memory" else request.store.address
-    return await request.dashboard.sandbox.run(examine, text, file, address)
+    findings = await request.dashboard.sandbox.run(examine, text, file, address)
+    if not findings.ok or address is None:
+        return findings
+    try:
+        live, refusals = await request.dashboard.sandbox.run(against_live, text, file, address)
+    except Refused as error:
+        return replace(findings, not_compared=str(error))
+    return replace(findings, live=live, refusals=refusals)
 
 
 @get("/playground", sync_to_thread=True)

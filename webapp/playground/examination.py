@@ -1,11 +1,10 @@
-"""All that the playground says about a text. `examine` runs in the sandbox's child."""
+"""All that the playground says about a text. Its two steps run in the sandbox's child."""
 
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from cc2.compiler.diagnostics import Diagnostic
-from cc2.compiler.pipeline import compile_program
+from cc2.compiler.pipeline import analyze, compile_program
 from cc2.compiler.proofs.results import Proof, ProofLimits
 from cc2.compiler.rendering import diagnostic_json
 from cc2.compiler.source import Source
@@ -40,25 +39,17 @@ class Findings:
     verdicts: list[Verdict] = field(default_factory=list)
     refusals: list[dict[str, Any]] = field(default_factory=list)
     live: Comparison | None = None
+    not_compared: str | None = None
 
 
 def examine(text: str, file: str | None, store_address: str | None) -> Findings:
     """With `file`, the text stands in for that live file, beside the others. Without, it is a program of its own."""
     path = file or SCRATCH
-    registry = _registry(store_address) if store_address else None
-    sources = [Source(path, text)]
-    if file and registry:
-        with registry.store.read() as tx:
-            others = history.source_texts(tx, drafts.live_files(tx))
-        sources += [Source(*other) for other in others.items() if other[0] != file]
-    compilation = compile_program(sources, limits=_LIMITS)
+    compilation = compile_program(_sources(text, file, store_address), limits=_LIMITS)
     diagnostics = [diagnostic_json(found) for found in compilation.diagnostics]
     program = compilation.program
     if program is None:
         return Findings(ok=False, file=path, diagnostics=diagnostics)
-    live, problems = None, list[Diagnostic]()
-    if registry and compilation.ok:
-        live, problems = drafts.against_live(registry, program, sources, whole=bool(file), limits=_LIMITS)
     verdicts = [
         Verdict(compilation.proofs[name], stages_of(plan))
         for name, plan in program.coalitions.items()
@@ -70,9 +61,23 @@ def examine(text: str, file: str | None, store_address: str | None) -> Findings:
         diagnostics=diagnostics,
         agents=[name for name, plan in program.agents.items() if plan.span and plan.span.file == path],
         verdicts=sorted(verdicts, key=lambda verdict: verdict.proof.admissible)[:_MOST_VERDICTS],
-        refusals=[diagnostic_json(problem) for problem in problems],
-        live=live,
     )
+
+
+def against_live(text: str, file: str | None, store_address: str) -> tuple[Comparison, list[dict[str, Any]]]:
+    """A step of its own, so that the verdicts still stand when a comparison takes too long."""
+    sources = _sources(text, file, store_address)
+    program = analyze(sources).require_program()
+    live, problems = drafts.against_live(_registry(store_address), program, sources, whole=bool(file), limits=_LIMITS)
+    return live, [diagnostic_json(problem) for problem in problems]
+
+
+def _sources(text: str, file: str | None, store_address: str | None) -> list[Source]:
+    if not (file and store_address):
+        return [Source(file or SCRATCH, text)]
+    with _registry(store_address).store.read() as tx:
+        files = history.source_texts(tx, drafts.live_files(tx))
+    return [Source(*each) for each in (files | {file: text}).items()]
 
 
 @cache
