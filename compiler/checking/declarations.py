@@ -1,6 +1,6 @@
 """Lowers the top-level declarations of one file."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import TypeAlias
 
 from ..model.plans import AgentPlan, CoalitionPlan, EnvironmentPlan, FactPlan, PolicyTest, ScopePlan
@@ -20,7 +20,7 @@ from .types import Setting, TypeCheck
 Declaration: TypeAlias = FactPlan | ScopePlan | AgentPlan | EnvironmentPlan | CoalitionPlan | PolicyTest
 
 _RULE = Setting(where="a rule", time=True)
-_BLOCKS = {
+_BLOCKS: Mapping[str, Callable[[Checker, Statement], Declaration | None]] = {
     "scope": actors.scope,
     "agent": actors.agent,
     "defmodule": actors.module,

@@ -17,6 +17,12 @@ BROKEN = ex.Prose("")
 
 _ROOTS = ("args", "input", "result", "user", "tenant", "it")
 _NOT_OF_BOOLEANS = ("<", "<=", ">", ">=", "in", "not in")
+_OVER_NAMES: Mapping[str, Callable[..., ex.Expression]] = {
+    "calling": ex.Calling,
+    "calls": ex.Calls,
+    "total": ex.Total,
+    "secret": ex.Secret,
+}
 _OVER_EXPRESSIONS: Mapping[str, Callable[..., ex.Expression]] = {
     "implies": ex.Implies,
     "length": ex.Length,
@@ -181,9 +187,7 @@ class Lowering:
             return BROKEN
         if name == "belief":
             return ex.Belief(*words) if self._checker.resolve(words[0], arguments[0], "fact") else BROKEN
-        builders: Mapping[str, Callable[..., ex.Expression]]
-        builders = {"calling": ex.Calling, "calls": ex.Calls, "total": ex.Total, "secret": ex.Secret}
-        return builders[name](*words)
+        return _OVER_NAMES[name](*words)
 
     def _named_by(self, node: Node) -> ex.Expression:
         name = reading.name(self._checker, node)

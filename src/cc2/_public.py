@@ -5,7 +5,14 @@ from cc2.compiler.proofs.results import ProofLimits
 from cc2.errors import BadInput, Cc2Error, MissingExtraError, NotFound, Refused, StoreError
 from cc2.runtime.composition.capabilities import DATABASE, MODEL, POLICY, SECRETS, CapabilityKey
 from cc2.runtime.composition.context import PluginContext
-from cc2.runtime.composition.errors import CapabilityUnavailable, HookRefused, MountFailed
+from cc2.runtime.composition.errors import (
+    CapabilityUnavailable,
+    HookRefused,
+    InvalidSpec,
+    MountFailed,
+    RevisionConflict,
+    SecretUnavailable,
+)
 from cc2.runtime.composition.hooks import ToolCall
 from cc2.runtime.composition.plugins import Plugin, plugin
 from cc2.runtime.composition.policy import GrantPolicy, PolicyDecision
@@ -17,7 +24,7 @@ from cc2.runtime.harness import Harness
 from cc2.runtime.registry.errors import AgentNotFound, AgentRetired, AgentRevoked, PublishRefused
 from cc2.runtime.running.context import HarnessRunContext
 from cc2.runtime.running.contract import AgentEvent, AgentInterrupt, AgentRequest, AgentResult, AgentRuntime
-from cc2.runtime.running.errors import RunCancelled, RunFailed, RuntimeUnavailable, ThreadBusy
+from cc2.runtime.running.errors import RunCancelled, RunFailed, RunLost, RuntimeUnavailable, ThreadBusy
 
 __all__ = [
     "DATABASE",
@@ -42,6 +49,7 @@ __all__ = [
     "Harness",
     "HarnessRunContext",
     "HookRefused",
+    "InvalidSpec",
     "MissingExtraError",
     "MountFailed",
     "NotFound",
@@ -52,9 +60,12 @@ __all__ = [
     "ProofLimits",
     "PublishRefused",
     "Refused",
+    "RevisionConflict",
     "RunCancelled",
     "RunFailed",
+    "RunLost",
     "RuntimeUnavailable",
+    "SecretUnavailable",
     "StoreError",
     "ThreadBusy",
     "Tool",

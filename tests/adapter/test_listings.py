@@ -1,19 +1,15 @@
 """The adapter's examples, and the listings in its pages, run."""
 
-import re
 import runpy
 from pathlib import Path
 
 import pytest
 
 from cc2 import Harness
+from tests.manual.pages import listings
 from tests.programs import program
 
 ROOT = Path(__file__).parents[2]
-
-
-def listings(page, language):
-    return re.findall(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
 @pytest.mark.parametrize("listing", listings("langgraph.md", "python") + listings("integrations.md", "python"), ids=len)

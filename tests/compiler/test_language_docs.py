@@ -1,14 +1,6 @@
-import re
-from pathlib import Path
-
 from cc2.compiler.pipeline import compile_program
 from cc2.compiler.source import Source
-
-DOCS = Path(__file__).parents[2] / "docs"
-
-
-def listings(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (DOCS / page).read_text("utf-8"), re.MULTILINE | re.DOTALL)
+from tests.manual.pages import listings
 
 
 def test_the_listings_of_the_language_page_check_and_pass_their_tests(cc2, tmp_path):
