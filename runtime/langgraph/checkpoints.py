@@ -100,20 +100,34 @@ class FailingClosed(BaseCheckpointSaver[str]):
     """Reports the database's errors as the store's, so that a run can be resumed once it is back."""
 
     errors: tuple[type[Exception], ...] = ()
+    place: str
+
+    @classmethod
+    @contextmanager
+    def explained(cls) -> Iterator[None]:
+        try:
+            yield
+        except cls.errors as error:
+            cause = str(error).partition("\n")[0]
+            raise StoreError(f"the checkpoints in {cls.place} cannot be read or written: {cause}") from error
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        with _as_store_error(self.errors):
+        with self.explained():
             return await super().aget_tuple(config)
 
     async def aput(self, *args: Any, **kwargs: Any) -> RunnableConfig:
-        with _as_store_error(self.errors):
+        with self.explained():
             return await super().aput(*args, **kwargs)
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        with _as_store_error(self.errors):
+        with self.explained():
             await super().aput_writes(config, writes, task_id, task_path)
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        with self.explained():
+            await super().adelete_thread(thread_id)
 
 
 async def checkpoints_for(context: HarnessRunContext) -> Checkpoints:
@@ -126,66 +140,65 @@ async def _opened(store: Store, serializer: Serializer) -> AsyncIterator[Checkpo
         yield MemoryCheckpoints(store, serializer)
         return
     opening = _sqlite_saver if store.kind == "sqlite" else _postgres_saver
-    async with opening(str(store.address), serializer) as saver:
+    async with opening(store, serializer) as saver:
         yield Checkpoints(store, saver)
 
 
 @asynccontextmanager
-async def _sqlite_saver(path: str, serializer: Serializer) -> AsyncIterator[BaseCheckpointSaver[Any]]:
+async def _sqlite_saver(store: Store, serializer: Serializer) -> AsyncIterator[BaseCheckpointSaver[Any]]:
     """In a file of its own, so that checkpoints never wait for the store's writer."""
     import aiosqlite
     from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
     class Saver(FailingClosed, AsyncSqliteSaver):
-        errors = (sqlite3.Error,)
+        errors, place = (sqlite3.Error,), store.name + SQLITE_SUFFIX
 
         async def own_threads(self) -> list[str]:
-            async with self.lock:
-                return [thread for (thread,) in await self.conn.execute_fetchall(OWN_THREADS)]
+            with self.explained():
+                async with self.lock:
+                    return [thread for (thread,) in await self.conn.execute_fetchall(OWN_THREADS)]
 
-    with _as_store_error(Saver.errors):
-        async with aiosqlite.connect(path + SQLITE_SUFFIX, timeout=BUSY_SECONDS) as connection:
+    with Saver.explained():
+        async with aiosqlite.connect(store.address + SQLITE_SUFFIX, timeout=BUSY_SECONDS) as connection:
             saver = Saver(connection, serde=serializer)
             await saver.setup()
+            # A file that cannot be written is found now, before a resumed run has made a call.
+            await connection.executescript("BEGIN IMMEDIATE; DELETE FROM checkpoints WHERE 0; ROLLBACK")
             yield saver
 
 
 @asynccontextmanager
-async def _postgres_saver(url: str, serializer: Serializer) -> AsyncIterator[BaseCheckpointSaver[Any]]:
+async def _postgres_saver(store: Store, serializer: Serializer) -> AsyncIterator[BaseCheckpointSaver[Any]]:
     try:
         import psycopg
         from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
         from psycopg.rows import dict_row
         from psycopg_pool import AsyncConnectionPool
+
+        from ..store.postgres import connection_options
     except ImportError as error:
         raise MissingExtraError("postgres", "Checkpointing in PostgreSQL") from error
 
     class Saver(FailingClosed, AsyncPostgresSaver):
-        errors = (psycopg.Error,)
+        errors, place = (psycopg.Error,), store.name
 
         async def own_threads(self) -> list[str]:
-            async with self._cursor() as cursor:
-                return [row["thread_id"] for row in await (await cursor.execute(OWN_THREADS)).fetchall()]
+            with self.explained():
+                async with self._cursor() as cursor:
+                    return [row["thread_id"] for row in await (await cursor.execute(OWN_THREADS)).fetchall()]
 
     settings: dict[str, Any] = {"autocommit": True, "prepare_threshold": 0, "row_factory": dict_row}
-    with _as_store_error(Saver.errors):
-        async with await psycopg.AsyncConnection.connect(url, **settings) as first:
+    settings |= connection_options(store.address, BUSY_SECONDS)
+    with Saver.explained():
+        async with await psycopg.AsyncConnection.connect(**settings) as first:
             # Polled, because the setup builds indexes concurrently, which waits for anyone blocked in a statement.
             while await (await first.execute(f"SELECT 1 WHERE pg_try_advisory_lock({SETUP_LOCK})")).fetchone() is None:
                 await asyncio.sleep(0.05)
             await Saver(first).setup()
         # The saver uses one connection at a time. The pool is there to replace it after the server restarts.
         check = AsyncConnectionPool.check_connection
-        async with AsyncConnectionPool(url, kwargs=settings, min_size=1, check=check, open=False) as pool:
+        async with AsyncConnectionPool(kwargs=settings, min_size=1, check=check, open=False) as pool:
             yield Saver(pool, serde=serializer)  # type: ignore[arg-type]
-
-
-@contextmanager
-def _as_store_error(errors: tuple[type[Exception], ...]) -> Iterator[None]:
-    try:
-        yield
-    except errors as error:
-        raise StoreError(f"the checkpoints cannot be read or written: {error}") from error
 
 
 def _ended(store: Store, threads: list[str]) -> list[str]:

@@ -86,12 +86,16 @@ class GraphRuntime(ABC):
                 f"run {context.run_id} cannot resume: its checkpoints are not in this agent's checkpointer"
             )
 
-    async def end_run(self, context: HarnessRunContext, state: str) -> None:
-        if self._has_own_thread(context):
-            await (await checkpoints_for(context)).forget(OWN_THREAD + context.run_id)
-        elif state != "completed" and context.thread_id is not None:
+    async def stop_run(self, context: HarnessRunContext) -> None:
+        """The run is about to end short of its graph's end, and still holds its thread."""
+        if not self._has_own_thread(context) and context.thread_id is not None:
             thread = await self._thread(context)
             await answer_open_tool_calls(thread.graph, thread.config, context)
+
+    async def forget_run(self, context: HarnessRunContext) -> None:
+        """The run's end has been stored."""
+        if self._has_own_thread(context):
+            await (await checkpoints_for(context)).forget(OWN_THREAD + context.run_id)
 
     def _has_own_thread(self, context: HarnessRunContext) -> bool:
         return self.checkpointer is None and (context.thread_id is None or not self.remembers)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from cc2.errors import StoreError
 
@@ -175,7 +175,7 @@ class Stretch(Job[AgentResult]):
         closing = self._closing(ledger, result, failure)
         if closing.state in ("failed", "abandoned"):
             # While the thread is still ours, since the engine may write to it.
-            await self._tell_engine(ticket, "cancelled" if isinstance(failure, RunCancelled) else closing.state)
+            await self._tell_engine(ticket, "stop_run")
         state: str | None = closing.state
         waiting: list[Step] = []
         try:
@@ -213,8 +213,9 @@ class Stretch(Job[AgentResult]):
         goes_on = state in (None, "paused", "lost")
         if state is not None and (goes_on or ticket.thread_id is not None):
             services.histories.put((ticket.thread, ticket.pin.key), ticket.history)
-        if state == "completed":
-            await self._tell_engine(ticket, state)
+        if not goes_on:
+            # Only now: a run whose end was not stored is lost, and needs what its engine kept in order to resume.
+            await self._tell_engine(ticket, "forget_run")
         if context is not None and self._engaged and context.hooks:
             await context.hooks.after_run(context, result if failure is None else None, failure)
         if goes_on and context is not None:
@@ -223,10 +224,10 @@ class Stretch(Job[AgentResult]):
         elif not goes_on and ticket.earlier is not None:
             await services.parking.release(ticket.run_id)
 
-    async def _tell_engine(self, ticket: Ticket, state: str) -> None:
-        if self._engaged and (end_run := getattr(ticket.runtime, "end_run", None)) is not None:
+    async def _tell_engine(self, ticket: Ticket, hook: Literal["stop_run", "forget_run"]) -> None:
+        if self._engaged and (tell := getattr(ticket.runtime, hook, None)) is not None:
             try:
-                await end_run(self._context, state)
+                await tell(self._context)
             except Exception as error:
                 self._services.telemetry.warn("run.untidy", f"after run {ticket.run_id}: {ticket.masks.error(error)}")
 

@@ -39,7 +39,7 @@ class Postgres(PooledBackend):
 
     def __init__(self, url: str, patience: float) -> None:
         address = re.sub(r"^[^:]+", "postgresql", url)
-        self._options = _connection_options(address, patience)
+        self._options = connection_options(address, patience)
         where = "".join(
             template.format(self._options[key])
             for key, template in (("user", "{}@"), ("host", "{}"), ("port", ":{}"), ("dbname", "/{}"))
@@ -125,7 +125,7 @@ class Postgres(PooledBackend):
         super().close()
 
 
-def _connection_options(address: str, patience: float) -> dict[str, str]:
+def connection_options(address: str, patience: float) -> dict[str, str]:
     """Never quotes the address: in a malformed one there is no telling which part is the password."""
     malformed = BadInput(
         "the store's URL is malformed; write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "

@@ -10,6 +10,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from cc2 import RunFailed
 from cc2.errors import StoreError
 from cc2.runtime.store import audit
 from cc2.runtime.store.store import Store
@@ -104,6 +105,28 @@ def test_the_run_stops_says_why_and_goes_on_later(store_url, fault, moment, caus
     assert (by_then, in_the_end) == ([0], [0, 1, 2, 3])
 
 
+async def test_a_run_whose_failure_could_not_be_stored_keeps_its_checkpoints_until_it_is(tmp_path):
+    bank.publish(tmp_path / "store.db", 1)
+    with Store.open(tmp_path / "store.db", patience=1) as store, ExitStack() as failing:
+        endings = []
+
+        def lock_after_the_denial(call, outcome):
+            endings.append(outcome.status)
+            if endings == ["denied"]:
+                failing.enter_context(locked_file(store))
+
+        async with bank.equip(TestHarness(store=store, lease_seconds=2), Items()) as harness:
+            harness.add_hook("after_tool", lock_after_the_denial)
+            with pytest.raises(StoreError, match="is locked") as stopped:
+                await harness.agents.invoke("clerk", bank.order("clerk", [5_000, 2, 3, 4]))
+            failing.close()
+            await reaches(harness, stopped.value.run_id, "lost")
+            with pytest.raises(RunFailed, match="is denied"):
+                await harness.runs.resume(stopped.value.run_id)
+    with closing(sqlite3.connect(tmp_path / "store.db.checkpoints")) as checkpoints:
+        assert checkpoints.execute("SELECT count(*) FROM checkpoints").fetchone() == (0,)
+
+
 async def with_a_file_read_only(folder, name):
     location, paid = folder / "store.db", Items()
     bank.publish(location, 1)
@@ -125,4 +148,4 @@ def test_an_approved_call_does_not_run_while_a_file_is_read_only(name):
     # Not under tmp_path, which only its owner may enter.
     with tempfile.TemporaryDirectory() as folder:
         said, paid = in_a_process(with_a_file_read_only, Path(folder), name)
-    assert paid == [] and f"{name} is read-only" in said
+    assert paid == [] and f"{name} " in said and "readonly database" in said
