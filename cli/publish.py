@@ -59,7 +59,8 @@ def publish(
     """Publish the files, which are the store's whole program, as a new generation. All of it or nothing."""
     if store is None and os.environ.get("CI", "").lower() in ("true", "1"):
         raise BadInput("under CI, name the store with --store or CC2_STORE: a new one would remember no floor")
-    compilation = _analyze(paths, contracts, as_json=as_json)
+    limits = ProofLimits(max_nodes=max_nodes, max_seconds=max_seconds)
+    compilation = _analyze(paths, contracts, limits, as_json=as_json)
 
     from cc2.runtime.registry.changes import Change
 
@@ -72,7 +73,7 @@ def publish(
         accept_model_change=accept_model_change,
         reason=reason,
         reviewer=reviewer_name(reviewer),
-        limits=ProofLimits(max_nodes=max_nodes, max_seconds=max_seconds),
+        limits=limits,
         progress=proof_progress(),
     )
     report = Report(change=change, dry_run=dry_run, warnings=compilation.diagnostics)
@@ -82,10 +83,10 @@ def publish(
     report.finish(as_json=as_json)
 
 
-def _analyze(paths: Paths, contracts: Contracts, *, as_json: bool) -> "Compilation":
+def _analyze(paths: Paths, contracts: Contracts, limits: ProofLimits, *, as_json: bool) -> "Compilation":
     """The registry proves the coalitions, since it knows the agents that were installed from Python too."""
     from cc2.compiler.emit import report
-    from cc2.compiler.pipeline import Compilation, analyze
+    from cc2.compiler.pipeline import Compilation, analyze, with_warnings
     from cc2.runtime.sources import UnreadableSource, read_sources
 
     try:
@@ -98,7 +99,7 @@ def _analyze(paths: Paths, contracts: Contracts, *, as_json: bool) -> "Compilati
         else:
             print_diagnostics(compilation)
         raise typer.Exit(compilation.exit_code)
-    return compilation
+    return with_warnings(compilation, limits=limits)
 
 
 def _target(option: str | None, report: "Report") -> "Store | None":

@@ -82,7 +82,7 @@ async def through_app(store: Store, report: Report, app: str, *, no_looser: bool
 
 
 def _review(registry: Registry, candidate: Candidate, report: Report, *, no_looser: bool) -> list[Diagnostic]:
-    report.reviews = review_change(registry, candidate)
+    report.reviews = [review for review in review_change(registry, candidate) if not review.uneventful]
     return [found for review in report.reviews if no_looser and (found := review.loosening)]
 
 

@@ -97,14 +97,25 @@ def with_proofs(
     program = compilation.program
     if program is None:
         return compilation
+    compilation = with_warnings(compilation, limits=limits)
+    if not program.coalitions:
+        return compilation
     from .proofs.prove import prove
     from .proofs.reporting import diagnostics_of
-    from .proofs.warnings import warnings
 
     proofs = {name: prove(program, name, limits=limits, progress=progress) for name in program.coalitions}
-    diagnostics = [*compilation.diagnostics, *warnings(program, limits=limits)]
-    diagnostics += [found for proof in proofs.values() for found in diagnostics_of(proof)]
+    diagnostics = [*compilation.diagnostics, *(found for proof in proofs.values() for found in diagnostics_of(proof))]
     return replace(compilation, diagnostics=_in_order(diagnostics), proofs=proofs)
+
+
+def with_warnings(compilation: Compilation, *, limits: ProofLimits) -> Compilation:
+    """Adds the likely mistakes, and proves nothing."""
+    if compilation.program is None:
+        return compilation
+    from .proofs.warnings import warnings
+
+    found = warnings(compilation.program, limits=limits)
+    return replace(compilation, diagnostics=_in_order([*compilation.diagnostics, *found]))
 
 
 def _file(source: Source, known: CheckedFile | None) -> CheckedFile:

@@ -5,13 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
+from cc2.arith.resource import exact
+
 from ..model.plans import Capability, Clause
 from .logic import Prop, Reached, all_of, negate
-
-
-def exact(number: int | float) -> Fraction:
-    """The number as it was written, so that three costs of 0.1 fit a budget of 0.3."""
-    return Fraction(number) if isinstance(number, int) else Fraction(str(number))
 
 
 @dataclass(eq=False)

@@ -5,8 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from cc2.arith.resource import exact
+
 from ..model import expressions as ex
-from .counters import Tallies, exact
+from .counters import Tallies
 from .logic import Is, Prop, all_of, any_of, join, negate, whatever
 
 ORDERINGS: Mapping[str, Callable[[Any, Any], bool]] = {

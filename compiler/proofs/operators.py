@@ -7,10 +7,10 @@ from fractions import Fraction
 from itertools import pairwise
 
 from cc2.arith.alethic import Phase
+from cc2.arith.resource import exact
 
 from ..model.plans import Capability, Clause
 from ..model.printing import show_atom
-from .counters import exact
 
 _CONFIDENCE_TOLERANCE = 1e-9
 

@@ -8,12 +8,13 @@ from ..diagnostics import Diagnostic
 from ..meaning.invariants import invariant_of
 from ..model import expressions as ex
 from ..model.monitors import watches_every_state
-from ..model.plans import Capability, Clause, CoalitionPlan, Program, lineage
+from ..model.plans import AgentPlan, Behavior, Capability, Choose, Clause, CoalitionPlan, Pipeline, Program, lineage
 from ..model.printing import show, show_atom
 from ..model.verdict_plan import verdict_plan
 from .limits import DEFAULT_LIMITS, GAVE_UP, Meter
 from .logic import Prop, given, whatever
 from .lowering import Lowering
+from .operators import assess
 from .quoting import quoted
 from .reachability import Ability, never_enabled
 from .results import ProofLimits
@@ -62,8 +63,9 @@ class _Review:
             yield from self._rules(agent.clauses, binding)
             for behavior in agent.behaviors.values():
                 yield from self._rules(behavior.clauses, (*binding, *behavior.clauses))
+                yield from self._pipelines(agent, behavior, (*binding, *behavior.clauses))
         for coalition in program.coalitions.values():
-            yield from self._rules(coalition.clauses, ())
+            yield from self._rules(coalition.clauses, (), proved=True)
             yield from self._goal(coalition)
             yield from self._crossed_members(coalition)
         yield from self._capabilities()
@@ -95,7 +97,10 @@ class _Review:
             self._demands[id(clause)] = demand if meetable else None, ex.facts_in(clause.condition)
         return self._demands[id(clause)]
 
-    def _rules(self, clauses: Iterable[Clause], binding: Sequence[Clause]) -> Iterator[Diagnostic]:
+    def _rules(
+        self, clauses: Iterable[Clause], binding: Sequence[Clause], *, proved: bool = False
+    ) -> Iterator[Diagnostic]:
+        """A proof says for itself when a clause is broken at the start."""
         for clause in clauses:
             if clause.kind in ("shield", "floor") and (idle := self._idle_facts(clause)):
                 message = f"{quoted(clause)} watches {', '.join(f'{fact}()' for fact in idle)}, which nothing changes"
@@ -104,6 +109,10 @@ class _Review:
             elif why := self._denies_everything(clause):
                 hint = "check its condition, or take the tools out of the agent's `view` if that is what you mean"
                 yield Diagnostic("warning", "rule_denies_everything", f"{quoted(clause)} {why}", clause.span, hint)
+            elif not proved and self._broken_at_start(clause):
+                message = f"{quoted(clause)} is already violated at the start, so it denies every call"
+                hint = "to ask this only of some tools, add `on: [:tool]`; to ask it in the end, write `eventually(…)`"
+                yield Diagnostic("warning", "rule_denies_everything", message, clause.span, hint)
             elif why := self._never_fires(clause, binding):
                 unless = ", unless a value is missing or mistyped" if ex.reads_data(clause.condition) else ""
                 message = f"{quoted(clause)} can never fire{unless}: {why}"
@@ -123,6 +132,24 @@ class _Review:
         if demand is not None and not self._can_be(True, demand):
             return "can never hold, so it denies every call that it covers"
         return None
+
+    def _broken_at_start(self, clause: Clause) -> bool:
+        if clause.kind not in ("shield", "floor") or not watches_every_state(clause):
+            return False
+        demand, watched = self._meetable(clause)
+        starts = ((name, self._program.facts[name].initially) for name in watched)
+        known: Values = {ex.Fact(name): value for name, value in starts if value is not None}
+        return demand is not None and not can_be(True, demand, known)
+
+    def _pipelines(self, agent: AgentPlan, behavior: Behavior, binding: Sequence[Clause]) -> Iterator[Diagnostic]:
+        options = (one for step in behavior.steps for one in (step.options if isinstance(step, Choose) else [step]))
+        budgets = [clause for clause in binding if clause.kind == "budget"]
+        for pipeline in (option for option in options if isinstance(option, Pipeline)):
+            held = verdict_plan(self._program, agent.name).capabilities
+            stages = [[held.get(call.tool, Capability(name=call.tool)) for call in stage] for stage in pipeline.stages]
+            if fault := assess(stages, budgets).fault:
+                message = f"this pipeline is infeasible, so none of it can run: {fault}"
+                yield Diagnostic("warning", "pipeline_infeasible", message, pipeline.span, "correct it or remove it")
 
     def _never_fires(self, clause: Clause, binding: Sequence[Clause]) -> str | None:
         if clause.kind == "escalate":
@@ -183,7 +210,7 @@ class _Review:
             reasons[ability] = f"it requires {quoted(show(ability.capability.requires))}, but {why}"
         for ability, why in reasons.items():
             message = f"the capability {show_atom(ability.capability.name)} can never be enabled: {why}"
-            yield Diagnostic("warning", "never_enabled", message, ability.capability.span)
+            yield Diagnostic("warning", "never_enabled", message, ability.capability.span, "correct it or remove it")
 
     def _abilities(self, actor: str | None, held: Mapping[str, Capability]) -> Iterator[Ability]:
         def knows(fact: str) -> bool:

@@ -9,8 +9,11 @@ from typing import Any
 from cc2.arith.govern import Option, Requirement, govern
 from cc2.arith.resource import exact
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import Clause
+from cc2.compiler.model.plans import Clause, Pipeline, Step
+from cc2.compiler.model.printing import show_pipeline
+from cc2.compiler.proofs.operators import assess
 
+from .checks import Origin
 from .conditions import condition, reader
 from .frames import Frame
 from .gate import Gate, situated
@@ -50,15 +53,30 @@ def _value(node: ex.Expression, frame: Frame) -> Any:
     return float(value) if isinstance(value, Fraction) else value
 
 
-def choose(gate: Gate, state: ThreadState, options: Sequence[Sequence[ProposedCall]]) -> Choice:
-    """Ranks the options of a `choose`, each given as its calls in order.
+def infeasible(gate: Gate, step: Step, behavior: str | None) -> Verdict | None:
+    """The denial of a pipeline that is 0̲, none of whose calls may be made. None for any other step."""
+    if not isinstance(step, Pipeline):
+        return None
+    stages = [[gate.capability(call.tool) for call in stage] for stage in step.stages]
+    budgets = (rule.clause for rule in gate.rules(behavior) if rule.clause.kind == "budget")
+    if (fault := step.fault or assess(stages, budgets).fault) is None:
+        return None
+    origin = Origin("pipeline", show_pipeline(step), "behavior", behavior or "", step.span)
+    return Verdict("deny", "the pipeline", None, ("pipeline",), (origin.finding("false", fault),))
 
-    An option is feasible when its first call is not denied and the budgets can pay for all of its calls.
+
+def choose(
+    gate: Gate, state: ThreadState, options: Sequence[Sequence[ProposedCall]], *, written: Sequence[Step] = ()
+) -> Choice:
+    """Ranks the options of a `choose`, each given as its calls in order, and in `written` as the plan has it.
+
+    An option is feasible when it is not 0̲, its first call is not denied and the budgets can pay for all of its calls.
     """
     state = state.at_rest()
-    verdicts = [_feasibility(gate, state, calls) for calls in options]
-    feasible = {index: options[index] for index, verdict in enumerate(verdicts) if verdict.outcome != "deny"}
     behavior = next((call.situation.behavior for calls in options for call in calls), None)
+    zeros = {index: infeasible(gate, step, behavior) for index, step in enumerate(written)}
+    verdicts = [zeros.get(index) or _feasibility(gate, state, calls) for index, calls in enumerate(options)]
+    feasible = {index: options[index] for index, verdict in enumerate(verdicts) if verdict.outcome != "deny"}
     scores = dict.fromkeys(feasible, 0.0)
     for rule in gate.rules(behavior):
         if rule.clause.kind in ("prefer", "soft"):

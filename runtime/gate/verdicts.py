@@ -12,6 +12,7 @@ RUNGS: Mapping[str, str] = {
     "error": "deontic",
     "args": "alethic",
     "requires": "alethic",
+    "pipeline": "alethic",
     "times": "resource",
     "floor": "reflexive",
     "hard": "deontic",

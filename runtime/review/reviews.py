@@ -56,6 +56,11 @@ class Review:
     def heading(self) -> str:
         return f"{self.kind} {self.name}@{self.old} -> {self.name}@{self.new}"
 
+    @property
+    def uneventful(self) -> bool:
+        """The same revision, in surroundings that changed nothing for it."""
+        return self.old == self.new and self.meaning.relation == "equivalent" and not self.meaning.notes
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "kind": self.kind,

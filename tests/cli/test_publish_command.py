@@ -134,3 +134,15 @@ async def test_without_an_app_it_is_checked_against_the_live_workers(publish):
         refused = publish(ticketing(1))
     assert (refused.code, "checked against the live workers" in refused.err) == (1, True)
     assert publish(ticketing(1)).code == 0
+
+
+def test_a_likely_mistake_is_shown_before_it_is_entrenched(publish):
+    text = "fact :ok\nagent :a do\ncapability :t, sets: :ok\ngovern do floor entrench(ok()) end\nend"
+    assert "already violated at the start" in publish(text, "--dry-run").err
+
+
+def test_a_dry_run_leaves_out_the_members_for_whom_nothing_changes(publish):
+    text = "fact :ok\nagent :a do capability :t, sets: :ok end\ncoalition :c, agents: :a do ensure ok() end"
+    publish(text)
+    report = json.loads(publish(text.replace("ok() end", "ok(); compose t() end"), "--dry-run", "--json").out)
+    assert [review["name"] for review in report["reviews"]] == ["c"]

@@ -1,7 +1,7 @@
 import pytest
 
 from cc2.runtime.gate.questions import Deliberation, ProposedCall
-from cc2.runtime.gate.steps import choose, step_arguments
+from cc2.runtime.gate.steps import choose, infeasible, step_arguments
 from tests.gate.threads import thread
 
 MODELS = """
@@ -55,3 +55,38 @@ def test_a_steps_arguments_are_worked_out_and_missing_ones_left_out():
     asking, step = running(written, input={"n": 3}, user="ann")
     values = step_arguments(asking.state, step.arguments, asking.situation)
     assert values == {"a": 3, "c": None, "d": [0.5, "ann"]}
+
+
+CHAIN = """
+capability :fetch, feeds_into: :page, phase: :retrieve, confidence: 0.5, cost: 2
+capability :read, accepts_from: :page, phase: :act, cost: 2
+capability :sign, accepts_from: :letter
+capability :send, min_confidence: 0.6
+"""
+
+
+def chained(steps):
+    asking = thread("budget cost: 5", f"{CHAIN}behavior :b, triggers_on: :e do\nsequence do\n{steps}\nend\nend")
+    return asking, asking.gate.plan.behaviors["b"].steps[0]
+
+
+@pytest.mark.parametrize(
+    ("steps", "why"),
+    [
+        ("fetch() |> sign()", "sign accepts [:letter]"),
+        ("read() |> fetch()", "cannot follow read"),
+        ("fetch() |> send()", "send needs confidence 0.6"),
+        ("fetch() |> read() |> read()", "it costs 6"),
+    ],
+)
+def test_a_pipeline_that_is_zero_is_denied_as_a_whole(steps, why):
+    asking, step = chained(steps)
+    verdict = infeasible(asking.gate, step, "b")
+    assert (verdict.outcome, verdict.gates[0]["rung"]) == ("deny", "alethic")
+    assert why in verdict.explanation
+
+
+def test_a_pipeline_that_is_zero_is_not_chosen():
+    asking, step = chained("choose do fetch() |> sign(); fetch() |> read() end")
+    options = [[ProposedCall(call.tool) for (call,) in option.stages] for option in step.options]
+    assert choose(asking.gate, asking.state, options, written=step.options).index == 1

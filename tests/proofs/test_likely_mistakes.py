@@ -25,6 +25,16 @@ MORE
 """
 PAIR = "coalition :pair, agents: [:desk, :other] do\nensure left()\nowns :other, &go_left/1\nend"
 
+MISMATCHED = """
+agent :clerk do
+  capability :fetch, feeds_into: :page
+  capability :sign, accepts_from: :letter
+  behavior :file, triggers_on: :go do
+    sequence do fetch() |> sign() end
+  end
+end
+"""
+
 
 def text(rules="", options="", more=""):
     return TEXT.replace("RULES", rules).replace("OPTIONS", options and f", {options}").replace("MORE", more)
@@ -51,6 +61,8 @@ def team(*clauses):
         ({"rules": "hard args.low > args.high and args.low < args.high"}, "rule_denies_everything", "never"),
         ({"rules": "hard length(args.items) < 0"}, "rule_denies_everything", "can never hold"),
         ({"rules": "hard frozen()"}, "rule_denies_everything", "can never hold"),
+        ({"rules": "floor entrench(found())"}, "rule_denies_everything", "already violated at the start"),
+        ({"more": MISMATCHED}, "pipeline_infeasible", "sign accepts [:letter], but fetch before it feeds [:page]"),
         ({"rules": "hard found() or not found()"}, "rule_never_fires", "cannot be false"),
         ({"rules": "escalate when: args.n > 9 and args.n <= 9"}, "rule_never_fires", "cannot be true"),
         ({"rules": "hard args.n <= 100\nescalate when: args.n > 200"}, "rule_never_fires", "already denied by"),
@@ -85,6 +97,7 @@ SOUND = [
     {"rules": 'hard args.to != "a" and args.to not in ["b", "c"]'},
     {"rules": "shield implies(found(), verified())"},
     {"rules": "shield verified(), on: [:refund]"},
+    {"rules": "shield found(), on: [:refund]\nshield eventually(found())"},
     {"rules": "budget cost: 4, on: [:lookup]"},
     {"more": team("ensure verified()")},
     {"rules": "floor entrench(never(right()))", "more": PAIR},
