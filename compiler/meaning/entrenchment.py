@@ -1,11 +1,11 @@
 """Holds a program to every floor that has ever been published."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
 
 from ..diagnostics import Diagnostic
+from ..model import expressions as ex
 from ..model.plans import Clause, Program, lineage
 from ..source import Span
 from .demands import demands
@@ -88,11 +88,18 @@ def check(
         above = review.scopes_above(holder)
         settled = {floor for path in above for floor in remembered.get(("scope", path), FloorMemory()).floors}
         asked = [floor for floor in old.floors if floor not in settled]
-        refusals += islice(review.refusals(holder, old, asked, floors), MAX_REFUSALS - len(refusals))
+        kept_by_types: list[Floor] = []
+        for found in review.unimplied(holder, old, asked, floors) if len(refusals) < MAX_REFUSALS else ():
+            if isinstance(found, Floor):
+                kept_by_types.append(found)
+                continue
+            refusals.append(found)
+            if len(refusals) == MAX_REFUSALS:
+                break
         for what, change in review.model_changes(holder, old):
             changes.setdefault(what, change)
         entrenched += [Entrenched(holder, floor) for floor in review.first_time(holder, old, floors)]
-        if (new := review.model.memory(holder, floors, old)) != old:
+        if (new := review.model.memory(holder, [*floors, *kept_by_types], old)) != old:
             memory[holder] = new
     return Entrenchment(tuple(refusals), tuple(changes.values()), tuple(entrenched), memory)
 
@@ -134,12 +141,18 @@ class _Review:
                 floors += _floors(behavior.clauses, holder, behavior.name)
         return floors
 
-    def refusals(
+    def unimplied(
         self, holder: Holder, old: FloorMemory, asked: Sequence[Floor], floors: Sequence[Floor]
-    ) -> Iterator[Refusal]:
+    ) -> Iterator[Refusal | Floor]:
+        """A floor that only the declared `args:` keep comes back, to stay remembered in case those are changed."""
         for floor, premises in self._changed(holder, asked, floors, old):
             if (answer := _counterexample(premises, floor.clause)) is None:
                 continue
+            if (types := self._types(holder)) and ex.facts_in(floor.clause.condition) <= self._program.facts.keys():
+                if (typed := _counterexample(replace(premises, types=types), floor.clause)) is None:
+                    yield floor
+                    continue
+                answer = typed if isinstance(typed, Witness) else answer
             where = " ".join(holder) + (f", behavior {floor.behavior}" if floor.behavior else "")
             if (floor.holder_kind, floor.holder) != holder:
                 where += f", from scope {floor.holder}"
@@ -180,6 +193,21 @@ class _Review:
         private = self._private.union(name for name, fact in old.facts.items() if fact.knowers is not None)
         tools = sorted(self.model.capabilities(holder[1]))[:_TOOLS_FOR_EXAMPLES] if holder[0] == "agent" else []
         return Premises(demands(clauses), doubtful, private, self._evaluate, tools)
+
+    def _types(self, holder: Holder) -> dict[str, Mapping[str, str]]:
+        """The argument types that the gate holds all of the holder's calls to."""
+        (kind, name), program = holder, self._program
+        if kind == "agent":
+            return {tool: each.args for tool, each in self.model.capabilities(name).items() if each.args}
+        if kind == "coalition":
+            return {}
+        scopes = [program.scopes[path] for path in lineage(name) if path in program.scopes]
+        types = {tool: each.args for scope in scopes for tool, each in scope.capabilities.items()}
+        for agent in program.agents.values():
+            if name in lineage(agent.scope):
+                held = self.model.capabilities(agent.name)
+                types = {tool: args for tool, args in types.items() if held[tool].args == args}
+        return {tool: args for tool, args in types.items() if args}
 
     @cached_property
     def _unknown_at_start(self) -> frozenset[str]:

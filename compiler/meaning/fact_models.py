@@ -133,6 +133,22 @@ class FactModel:
                     f"{member} can change {fact.name} and is no longer a member, so the gate no longer holds it back",
                     span,
                 )
+        if holder[0] == "coalition":
+            yield from self._stand_ins(holder, memory, fact.name, breaking)
+
+    def _stand_ins(self, holder: Holder, memory: FloorMemory, fact: str, breaking: Sequence[str]) -> Iterator[Change]:
+        """A new member's capability that has the name of one that could break the floor, and not its change."""
+        risky = [
+            each for each in memory.facts[fact].effects if each.option in breaking and each.owner in memory.members
+        ]
+        for member in sorted(set(self._governed(holder)).difference(memory.members)):
+            held = self.capabilities(member)
+            for effect in risky:
+                if (twin := held.get(effect.capability)) and not any(fact in getattr(twin, way) for way in breaking):
+                    what = (
+                        f"{_whose(effect)} {_VERBS[effect.option]} {fact}, and that of the new member {member} does not"
+                    )
+                    yield what, twin.span
 
     def _knowledge_changes(self, holder: Holder, old: FactMemory, leaning: Leaning) -> Iterator[Change]:
         now = self._knowers(leaning.fact)

@@ -1,7 +1,7 @@
 """Whether some shields or floors forbid all that another does."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ..model import expressions as ex
@@ -24,6 +24,8 @@ class Premises:
     evaluate: Evaluate
     # Tools that an example should rather name than an imaginary one.
     tools: Collection[str] = ()
+    # By tool, the types that its arguments are taken to have.
+    types: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     @cached_property
     def _given(self) -> frozenset[Demand]:
@@ -43,7 +45,9 @@ class Premises:
             doubtful = set(self.doubtful).union(
                 *(ex.facts_in(p) for p in doubted if isinstance(p, ex.Knows | ex.Belief))
             )
-            return TraceSearch(goal, premises, ends=ends, doubtful=doubtful, private=self.private, tools=self.tools)
+            return TraceSearch(
+                goal, premises, ends=ends, doubtful=doubtful, private=self.private, tools=self.tools, types=self.types
+            )
 
         relevant = self._relevant(goal)
         if len(relevant) > _FEW_ENOUGH_TO_SHOW:

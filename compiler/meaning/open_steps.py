@@ -1,10 +1,10 @@
 """Any single step of any run: a call of any tool in any state, the start, or another actor's move."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from .demands import Demand
 from .scenes import FactValue, Ledger, OnDemand, Past, Scene, Stage, fact_in
-from .solving import Solution, Term, any_of, not_
+from .solving import Solution, Term, all_of, any_of, implies, not_
 from .symbolic_values import NO_HISTORY, Value
 from .witnesses import Moment
 
@@ -34,6 +34,13 @@ class OpenStep:
         if demand.every_state:
             return True
         return self.is_call if demand.on is None else any_of(*(self._calling[tool] for tool in sorted(demand.on)))
+
+    def hold_to(self, types: Mapping[str, Mapping[str, str]]) -> None:
+        """Leaves out the calls that give an argument another type than its declared one, as the gate denies them."""
+        for tool in self.stage.tools:
+            for name, kind in types.get(tool, {}).items():
+                if kind != "secret" and (value := self._arguments.entries.get(name)):
+                    self.problem.require(implies(all_of(self._calling[tool], value.known), value.is_(kind)))
 
     def moment(self, solution: Solution) -> Moment:
         facts = {name: fact_in(solution, fact) for name, fact in self._facts.items()}

@@ -5,7 +5,7 @@ none is a proof.
 """
 
 from collections import deque
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -57,6 +57,7 @@ class TraceSearch:
         doubtful: Collection[str],
         private: Collection[str],
         tools: Collection[str],
+        types: Mapping[str, Mapping[str, str]],
     ) -> None:
         self._goal, self._premises, self._ends = goal, premises, ends
         named = {tool for each in (goal, *premises) for tool in (*tools_named(each.condition), *(each.on or ()))}
@@ -67,6 +68,7 @@ class TraceSearch:
             if premise.invariant is not None:
                 step.problem.require(implies(step.seen_by(premise), step.scene.truth(premise.invariant).true))
         step.stage.values.settle()
+        step.hold_to(types)
         self._effort = self._kinds = 0
 
     def proves(self) -> bool:

@@ -121,3 +121,35 @@ def test_telling_an_agent_a_fact_hollows_out_a_floor_on_knowing_it():
     assert (changes(private, told), changes(told, private)) == (["plan is now known to a"], [])
     broadcast = private + "coalition :c, agents: [:a, :z] do\nensure plan()\nbroadcast [:plan]\nend"
     assert changes(private, broadcast) == ["plan is now known to a in c"]
+
+
+def shell(banned, declared=", args: [line: :string]"):
+    floor = f'floor entrench(not contains(args.line, "{banned}")), on: :run'
+    return agent_text(floor, f"capability :run{declared}")
+
+
+def scoped_shell(banned, declared=", args: [line: :string]"):
+    floor = f'govern do\nfloor entrench(not contains(args.line, "{banned}")), on: :run\nend'
+    return scope("/care", f"capability :run{declared}\n{floor}") + agent("/care/a", "")
+
+
+@pytest.mark.parametrize("text", [shell, scoped_shell])
+def test_a_tightening_may_rest_on_declared_types_for_as_long_as_they_stay(text):
+    loose, tight = text("rm -rf"), text("rm")
+    assert publish(loose, tight).refusals == publish(loose, tight, text("r")).refusals == ()
+    (refusal,) = publish(loose, tight, text("rm", "")).refusals
+    assert 'run(line: ["rm -rf"])' in refusal.message
+
+
+def test_a_witness_has_the_declared_types():
+    tool = "capability :pay, args: [to: :string]"
+    before = agent_text("floor entrench(args.to == input.to), on: :pay", tool)
+    (refusal,) = publish(before, agent_text("", tool)).refusals
+    assert isinstance(refusal.witness.moments[-1].arguments["to"], str)
+
+
+def test_renaming_a_member_does_not_hide_a_dropped_change():
+    renamed = TRAIN.replace(":ops", ":crew")
+    assert changes(TRAIN, renamed) == []
+    (change,) = changes(TRAIN, renamed.replace(", sets: [:deployed]", ""))
+    assert change == "release of agent ops sets deployed, and that of the new member crew does not"
