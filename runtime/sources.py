@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import combinations
 from pathlib import Path
 
 from cc2.compiler.diagnostics import Diagnostic, too_large
@@ -14,12 +15,15 @@ from cc2.errors import BadInput
 StrPath = str | os.PathLike[str]
 
 _SUFFIXES = (".cc2", ".ampersand.json", ".coalition.json")
-# A JSON file of another name is part of a program if its beginning has every mark of a coalition, or of a CC1 agent.
+# A JSON file of another name is part of a program if its beginning has the marks of a coalition, or of a CC1 agent.
+# Any two of a coalition's three will do, so that a mistyped field is reported and does not drop the file.
 _BEGINNING_BYTES = 2**16
 _MARKS = (
-    (rb'"coalition"\s*:\s*"', rb'"agents"\s*:', rb'"ensure"\s*:\s*"'),
+    *combinations((rb'"coalition"\s*:\s*"', rb'"agents"\s*:\s*\[', rb'"ensure"\s*:\s*"'), 2),
     (rb'\A[^"]*"\$schema"\s*:\s*"[^"]*/ampersand\.schema\.json"', rb'"agent"\s*:\s*"'),
 )
+# cc2's own reports on a coalition have two of those marks, and this field.
+_REPORT = b'"admissible":'
 
 
 class UnreadableSource(BadInput):
@@ -77,7 +81,7 @@ def _is_part_of_program(file: Path) -> bool:
         return False
     with file.open("rb") as stream:
         beginning = stream.read(_BEGINNING_BYTES)
-    return any(all(re.search(mark, beginning) for mark in marks) for marks in _MARKS)
+    return _REPORT not in beginning and any(all(re.search(mark, beginning) for mark in marks) for marks in _MARKS)
 
 
 def _is_contract(file: Path) -> bool:

@@ -115,6 +115,9 @@ class Steps:
                 "bad_step", "an event is a step of its own", place, "write `emit_event :name` in a `sequence`"
             )
             return False
+        if tool in ("id", "none") and not checker.lookup("capability", tool) and not checker.lookup("viewed", tool):
+            checker.error("bad_step", f"`{tool}` is not a call", place, f"write `{tool}`, without brackets")
+            return False
         if self._toolbox is None:
             return bool(checker.lookup("viewed", tool) or checker.resolve(tool, place, "capability", "pipeline"))
         if self._anyone and tool not in self._toolbox:

@@ -41,8 +41,11 @@ def statement(checker: Checker, node: Call) -> Statement | None:
     options = entries(checker, node.options)
     if form.options is not None:
         for pair in node.options:
-            if (key := name_of(pair.key) or "") not in form.options and options.pop(key, None):
+            if (key := name_of(pair.key) or "") not in form.options and key in options:
+                del options[key]
                 hint = checker.choice_hint(key, form.options, "{}:") if form.options else f"write `{form.example}`"
+                if key == "do" and form.block != "no":
+                    hint = "write a block, as in `do … end`"
                 checker.error("unknown_option", f"`{keyword}` has no option `{key}:`", pair.key, hint)
     extra = node.arguments[form.arguments[-1] :]
     if extra:

@@ -213,7 +213,11 @@ def _fix(node: ex.Expression, wanted: tuple[str, ...]) -> str:
     if isinstance(node, ex.Text) and wanted == ("boolean",) and node.value.isidentifier():
         return f"write `{node.value}`" if node.value in ("true", "false") else f"a fact is read as `{node.value}()`"
     if isinstance(node, ex.Text) and "number" in wanted:
+        if any(map(str.isalpha, node.value)) or "-" in node.value[1:]:
+            return "only numbers are ordered or summed; test a string with `==`, `in`, `starts_with` or `ends_with`"
         return "write the number without quotes"
+    if isinstance(node, ex.ListOf) and wanted == ("boolean",):
+        return "join the conditions with `and`, or give each a clause of its own"
     if isinstance(node, ex.Number) and "string" in wanted:
         return f'write `"{node.value}"`'
     if wanted == ("boolean",):

@@ -197,4 +197,13 @@ def test_a_folder_gives_its_coalition_json_whatever_it_is_called(cc2, tmp_path):
     for name, text in {"crew.cc2": CREW, "bakery.json": COALITION, "package.json": '{"agents": []}'}.items():
         (tmp_path / name).write_text(text, "utf-8")
     assert cc2("compile", tmp_path, "-o", tmp_path / "out").code == 0
+    (tmp_path / "report.json").write_text('{"coalition": "bakery", "admissible": true, "ensure": "sold()"}')
     assert "2 files, 2 agents, 1 coalition" in cc2("check", tmp_path).out
+
+
+@pytest.mark.parametrize("field", ["coalition", "agents", "ensure"])
+def test_a_mistyped_field_does_not_drop_a_coalition_from_its_folder(cc2, tmp_path, field):
+    for name, text in {"crew.cc2": CREW, "bakery.json": COALITION.replace(f'"{field}"', f'"{field}x"')}.items():
+        (tmp_path / name).write_text(text, "utf-8")
+    checked = cc2("check", tmp_path)
+    assert (checked.code, f"did you mean `{field}`" in checked.err) == (2, True)
