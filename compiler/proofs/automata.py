@@ -43,6 +43,10 @@ class Monitor:
         tested = (one for tests in self.tests.values() for prop in tests.values() for one in variables(prop))
         return tuple(dict.fromkeys((*written, *tested)))
 
+    @cached_property
+    def _read(self) -> frozenset[Variable]:
+        return frozenset(self.reads)
+
     @property
     def invariant(self) -> Prop | None:
         """What must hold in each state, when that is all the monitor asks."""
@@ -53,9 +57,10 @@ class Monitor:
 
     def step(self, residual: int, facts: Set[str], marks: Sequence[int] = (), tool: str = ANY_MOVE) -> int:
         tests = self.tests[tool]
-        case = (residual, tool, *[holds(prop, facts, marks) for prop in tests.values()])
-        if case not in self._steps:
-            values = dict(zip(tests, map(bool, case[2:]), strict=True))
+        # A monitor that sees every state reads facts alone, which are quicker to pick out than to test.
+        seen = self._read & facts if tool == ANY_MOVE else tuple(holds(prop, facts, marks) for prop in tests.values())
+        if (case := (residual, tool, seen)) not in self._steps:
+            values = {key: holds(prop, facts, marks) for key, prop in tests.items()}
             self._steps[case] = self._number(temporal.progress(self.residuals[residual], values.__getitem__))
         return self._steps[case]
 

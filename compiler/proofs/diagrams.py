@@ -5,7 +5,7 @@ from typing import TypeAlias, TypeVar
 
 from oxidd.bcdd import BCDDFunction, BCDDManager, BCDDSubstitution
 
-from .limits import Meter, Undecided
+from .limits import MOST_NODES, Meter, Undecided
 from .logic import Is, Junction, Prop, Reached, Variable
 
 Diagram: TypeAlias = BCDDFunction
@@ -14,7 +14,6 @@ T = TypeVar("T")
 # oxidd recurses once for each variable on the native stack, and would crash the process well past this.
 MAX_VARIABLES = 30_000
 
-_LARGEST_MANAGER = 2**31 - 1
 _NODES_BEFORE_COLLECTING = 400_000
 
 
@@ -25,7 +24,7 @@ class Diagrams:
         self.meter = meter
         # Nodes take memory only as they are made, but the cache takes all of its own at once.
         cache = 1 << min(20, 11 + sum(widths.values()) // 4)
-        capacity = min(max(meter.limits.max_nodes, 0), _LARGEST_MANAGER)
+        capacity = min(max(meter.limits.max_nodes, 0), MOST_NODES)
         self.manager = BCDDManager(capacity, cache, 1)
         self.true, self.false = self.manager.true(), self.manager.false()
         self._most_kept = capacity // 2

@@ -9,6 +9,9 @@ from .results import ProofLimits
 
 DEFAULT_LIMITS = ProofLimits()
 
+# oxidd reserves 16 bytes of address space for each node at once, and aborts the process if that is refused.
+MOST_NODES = 200_000_000
+
 _SECONDS_BETWEEN_REPORTS = 1.0
 
 
@@ -49,6 +52,8 @@ class Meter:
             self._progress(f"{self.activity} ({now - self._started:.0f} s)")
 
     def explain(self, error: Exception) -> str:
+        if isinstance(error, DDMemoryError) and self.limits.max_nodes >= MOST_NODES:
+            return f"the proof reached the highest limit, {MOST_NODES:,} nodes; split the coalition"
         if isinstance(error, DDMemoryError):
             return f"the proof reached its limit of {self.limits.max_nodes:,} nodes; raise it with --max-nodes"
         return "a condition needs too many case splits" if isinstance(error, RecursionError) else str(error)

@@ -56,7 +56,8 @@ def trace_lines(trace: Trace | None) -> list[str]:
     if (skipped := len(moves) - _FIRST_MOVES - _LAST_MOVES) > 1:
         moves[_FIRST_MOVES:-_LAST_MOVES] = [f"… {skipped} more moves …"]
     again = "" if trace.loops_to is None else f"back to move {trace.loops_to + 1}; "
-    return [f"start: {f'true are {listed}' if true else 'every fact is false'}", *moves, f"then: {again}{trace.ending}"]
+    start = f"true are {listed}" if true else "every fact that matters is false"
+    return [f"start: {start}", *moves, f"then: {again}{trace.ending}"]
 
 
 def _error(proof: Proof, result: GateResult) -> Diagnostic:

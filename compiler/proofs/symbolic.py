@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from oxidd.bcdd import BCDDSubstitution
 from oxidd.util import BooleanOperator
@@ -56,6 +56,7 @@ class Model:
         )
         self.opposing = sorted(opposing, key=self.order.depth, reverse=True)
         self._origin = [(number, False) for number in range(len(self.dd.bits))]
+        self._digits = cache(self.dd.digits)
         self._true_facts = {fact: (self.dd.numbers[fact][0], True) for fact in cone.facts}
         self._marked = [slot for slot in widths if isinstance(slot, int) and slot >= 0]
         self._ticks = {one: self._stepped(one, ANY_MOVE) for one in cone.watching if one in self._transitions}
@@ -120,7 +121,7 @@ class Model:
         for bit in filter(None, map(self._true_facts.get, state.facts)):
             bits[bit[0]] = bit
         for slot in filter(state.marks.__getitem__, self._marked):
-            for bit in self.dd.digits(slot, state.marks[slot]):
+            for bit in self._digits(slot, state.marks[slot]):
                 bits[bit[0]] = bit
         return bits
 

@@ -74,7 +74,7 @@ def test_a_pipeline_has_its_quantities_and_a_stall_with_its_trace():
     (warning,) = diagnostics_of(proof)
     assert (warning.severity, warning.code) == ("warning", "obligation_stall")
     assert warning.notes == (
-        "start: every fact is false",
+        "start: every fact that matters is false",
         "1. dev does build: built",
         "2. ci (opposition) does evict: not built",
         "then: verify is not enabled, as `requires: built()` is not met",
@@ -276,3 +276,7 @@ def test_progress_is_reported_about_once_a_second():
     for _ in range(9):
         meter.check()
     assert heard == ["team: judging ensure (1 s)", "team: judging ensure (2 s)"]
+
+
+def test_a_node_limit_past_any_memory_does_not_abort_the_process():
+    assert prove(program(services("coupled", 2).text()), "team", limits=ProofLimits(max_nodes=10**20)).admissible
