@@ -62,7 +62,7 @@ class History:
     def store(self, tx: Transaction, events: Sequence[Event]) -> None:
         """Advance by the same events once the transaction has been committed."""
         for position, event in enumerate(events, self.overall.position):
-            tx.run(_APPEND, thread=self.thread, position=position, event=dumps(event_to_json(event)))
+            tx.send(_APPEND, thread=self.thread, position=position, event=dumps(event_to_json(event)))
 
     def loose_ends(self, tx: Transaction) -> list[Event]:
         """What has become of the calls that the history leaves open: cut off, settled, or given up with their run."""

@@ -100,7 +100,7 @@ def find_step(tx: Transaction, step_id: str) -> Step | None:
 
 def save_step(tx: Transaction, step: Step) -> None:
     values = vars(step) | {name: dumps(getattr(step, name)) for name in _STEP_JSON}
-    tx.run(_SAVE_STEP, open_since=step.updated_at if step.open else None, **values)
+    tx.send(_SAVE_STEP, open_since=step.updated_at if step.open else None, **values)
 
 
 def open_steps(tx: Transaction, run_id: str) -> list[Step]:

@@ -76,6 +76,9 @@ class PooledBackend(Backend):
     @abstractmethod
     def dropped(self, connection: Connection) -> bool: ...
 
+    def connect_for_pool(self) -> Connection:
+        return self.connect()
+
     def begin(self, write: bool) -> tuple[Connection, float]:
         if not self._slots.acquire(timeout=self.patience):
             raise self.failure(f"is busy: all {MAX_CONNECTIONS} connections were in use for {self.patience:g} s")
@@ -90,7 +93,7 @@ class PooledBackend(Backend):
             try:
                 connection, reused = self._idle.pop(), True
             except IndexError:
-                connection, reused = self.connect(), False
+                connection, reused = self.connect_for_pool(), False
             try:
                 return connection, self.start(connection, write)
             except self.errors:

@@ -25,13 +25,13 @@ def portable(value: Any) -> Any:
     kind = type(value)
     if kind is str:
         return value if value.isascii() or not _SURROGATE.search(value) else {"$text": json.dumps(value)}
-    if value is None or kind is bool:
+    if value is None or kind is bool or (kind is int and abs(value) <= _SAFE_INTEGER):
         return value
-    if kind is dict or isinstance(value, Mapping):
+    if kind is dict or (kind is not list and isinstance(value, Mapping)):
         for key in value:
             if type(key) is not str or ((not key.isascii() or "$" in key) and _AWKWARD_KEY.search(key)):
                 return {"$pairs": [[portable(key), portable(item)] for key, item in value.items()]}
-        return {key: portable(item) for key, item in value.items()}
+        return {key: item if type(item) is str and item.isascii() else portable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [portable(item) for item in value]
     if isinstance(value, int):

@@ -118,7 +118,7 @@ def append(
     digest = blobs.digest(text)
     position, link = chain.extend(tx, digest)
     columns = indexed_columns(kind, about | {"rule": rule})
-    tx.run(
+    tx.send(
         _INSERT,
         id=identifier,
         time=microseconds / 1e6,

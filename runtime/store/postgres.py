@@ -13,16 +13,18 @@ from psycopg.conninfo import conninfo_to_dict
 from cc2.errors import BadInput, StoreError
 
 from .backend import Conflict, Connection, PooledBackend
+from .pipeline import Pipeline
 
 CHANNEL = "cc2_changes"
+CLOCK_SECONDS = 1.0
 NOTIFY_DELAY = 0.1
 RECONNECT_DELAY = 0.5
 # A writer that dies just after its commit never notifies, so listeners also look for themselves this often.
 LISTEN_SECONDS = 5.0
 
 _CLOCK = "SELECT date_part('epoch', clock_timestamp())"
-_BEGIN_WRITE = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_CLOCK}"
-_BEGIN_READ = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_CLOCK}"
+_BEGIN_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED"
+_BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 _CAUSES = {
     "25006": "is read-only",
     "42501": "does not allow this database user to do that",
@@ -57,20 +59,28 @@ class Postgres(PooledBackend):
         )
         return connection
 
-    def start(self, connection: Connection, write: bool) -> float:
-        cursor = connection.execute(_BEGIN_WRITE if write else _BEGIN_READ, prepare=False)
-        cursor.nextset()
-        return float(cursor.fetchone()[0]) - time.time()
+    def connect_for_pool(self) -> Pipeline:
+        return Pipeline(self.connect())
+
+    def start(self, connection: Pipeline, write: bool) -> float:
+        """A write on a connection that has just been heard from begins with its first statement's round trip."""
+        recent = write and 0 <= time.time() - connection.clock_read_at < CLOCK_SECONDS and connection.quiet
+        connection.send(_BEGIN_WRITE if write else _BEGIN_READ, {})
+        if not recent:
+            [(clock,)] = connection.execute(_CLOCK, {}).fetchall()
+            connection.clock_read_at = time.time()
+            connection.skew = clock - connection.clock_read_at
+        return connection.skew
 
     def dropped(self, connection: Connection) -> bool:
         return bool(connection.closed)
 
     def finish(self, connection: Connection, write: bool, commit: bool) -> None:
-        # PostgreSQL answers COMMIT with a silent rollback once a statement has failed.
-        failed = commit and connection.pgconn.transaction_status == psycopg.pq.TransactionStatus.INERROR
-        super().finish(connection, write, commit)
-        if failed:
+        if commit and connection.closed:
+            with suppress(psycopg.Error):
+                super().finish(connection, write, commit=False)
             raise self.failure("rolled a transaction back, because one of its statements failed")
+        super().finish(connection, write, commit)
         if write and commit and self._notice is None:
             self._notify_soon()
 
@@ -87,7 +97,8 @@ class Postgres(PooledBackend):
         with suppress(psycopg.Error, StoreError):
             connection, _ = self.begin(write=True)
             try:
-                connection.execute(f"SET LOCAL synchronous_commit = off; NOTIFY {CHANNEL}")
+                connection.send("SET LOCAL synchronous_commit = off", {})
+                connection.send(f"NOTIFY {CHANNEL}", {})
             finally:
                 super().finish(connection, write=True, commit=True)
 

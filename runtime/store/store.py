@@ -1,17 +1,18 @@
 """Opening a store, and reaching it from synchronous and asynchronous code."""
 
-import asyncio
 import re
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
+from functools import partial
 from pathlib import Path
 from typing import ParamSpec, Self, TypeVar
 
 from cc2.errors import BadInput, MissingExtraError, NotFound, StoreError
 
 from . import chain, schema
-from .backend import Backend
+from .backend import MAX_CONNECTIONS, Backend
 from .sqlite import SqliteFile, SqliteMemory
+from .threads import Threads
 from .transactions import Transaction
 
 PATIENCE = 10.0
@@ -33,6 +34,7 @@ class Store:
 
     def __init__(self, backend: Backend, *, created: bool) -> None:
         self._backend = backend
+        self._threads = Threads(MAX_CONNECTIONS)
         self.kind = backend.kind
         self.name = backend.name
         self.address = backend.address
@@ -70,7 +72,7 @@ class Store:
         """Runs a function that uses the store without blocking the event loop on a disk or a network."""
         if self.kind == "memory":
             return function(*args, **kwargs)
-        return await asyncio.to_thread(function, *args, **kwargs)
+        return await self._threads.call(partial(function, *args, **kwargs))
 
     async def changes(self, *, every: float | None = None) -> AsyncGenerator[None, None]:
         """Yields at the start, soon after any process commits, and at least each `every` seconds. It may wake idly."""

@@ -41,14 +41,15 @@ class Transaction:
             self._connection, self._skew = backend.begin(self._write)
         except backend.errors as error:
             raise backend.explain(error) from None
-        self._cursor = self._connection.cursor()
+        self._cursor = self._connection if self.kind == "postgresql" else self._connection.cursor()
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         backend = self._backend
-        self._cursor.close()
+        if self._cursor is not self._connection:
+            self._cursor.close()
         if kind is not None:
             with suppress(*backend.errors):
                 backend.finish(self._connection, self._write, commit=False)
@@ -65,6 +66,10 @@ class Transaction:
         self._execute(statement, parameters)
         count: int = self._cursor.rowcount
         return count
+
+    def send(self, statement: Statement, /, **parameters: Any) -> None:
+        """Like `run`, but saves a round trip: a failure may be raised by a later statement, or by the commit."""
+        self._execute(statement, parameters, wait=False)
 
     def run_many(self, statement: Statement, rows: Sequence[dict[str, Any]]) -> None:
         prepared = statement.prepared(self._backend.dialect)
@@ -91,9 +96,12 @@ class Transaction:
         return rows[0][0] if rows else None
 
     def lock(self, name: str, *, shared: bool = False) -> None:
-        """Holds the name until the transaction ends. On SQLite a writer already holds the whole store."""
+        """Holds the name until the transaction ends. On SQLite a writer already holds the whole store.
+
+        A shared lock is not waited for here, but it is granted before the next statement takes its snapshot.
+        """
         if self.kind == "postgresql" and (name, shared) not in self._locks:
-            self._execute(_LOCK_SHARED if shared else _LOCK, {"key": lock_key(name)})
+            self._execute(_LOCK_SHARED if shared else _LOCK, {"key": lock_key(name)}, wait=not shared)
             self._locks.add((name, shared))
 
     def now(self) -> float:
@@ -103,12 +111,13 @@ class Transaction:
     def on_commit(self, action: Callable[[], object]) -> None:
         self._after_commit.append(action)
 
-    def _execute(self, statement: Runnable, parameters: dict[str, Any]) -> Prepared:
+    def _execute(self, statement: Runnable, parameters: dict[str, Any], *, wait: bool = True) -> Prepared:
         backend = self._backend
         prepared = (statement if isinstance(statement, Statement) else Statement(statement)).prepared(backend.dialect)
         sql, values = prepared.bind(parameters)
+        execute = self._cursor.execute if wait or self.kind != "postgresql" else self._cursor.send
         try:
-            self._cursor.execute(sql, _storable(values))
+            execute(sql, _storable(values))
         except backend.errors as error:
             raise backend.explain(error) from None
         except OverflowError:
