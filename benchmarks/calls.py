@@ -1,6 +1,8 @@
 """Durably certified calls, beside a bare loop that makes the same number of commits to the same database.
 
 A call is two commits: its verdict and its outcome. Each process makes one call or commit at a time.
+The calls also pay for starting and finishing their runs, and for sealing their certificates into the chain.
+The bare loop inserts one short row and commits, through the same driver with its default transactions.
 Name any of memory, sqlite and postgresql to run only those parts.
 """
 
@@ -12,17 +14,18 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import closing
 from multiprocessing.synchronize import Barrier
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import text
 
 from benchmarks.measure import report
 from cc2 import AgentEvent, AgentRequest, AgentResult, Harness, HarnessRunContext
 from cc2.runtime.running.calls import ToolCall
+from cc2.runtime.store import chain
 from tests.stores import own_postgres
 
 SECONDS = 1.0
@@ -42,6 +45,12 @@ end
 """
 
 
+class Lap(NamedTuple):
+    made: float
+    seconds: float
+    cpu_seconds: float
+
+
 async def refund(order: str, amount: int) -> str:
     return f"refunded {amount} on {order}"
 
@@ -52,7 +61,7 @@ class Caller:
     name = "caller"
 
     async def invoke(self, request: AgentRequest, run_context: HarnessRunContext) -> AgentResult:
-        tool: Any = run_context.tools["refund"].tool
+        tool: Any = run_context.view.tools["refund"].tool
         for number in range(request.input):
             arguments = {"order": "A1", "amount": 5}
             call = ToolCall(
@@ -83,27 +92,34 @@ def connect(store: str) -> Any:
     return connection
 
 
-async def race(store: str, together: Barrier) -> list[tuple[float, float]]:
-    """This process's rates in each round: calls a second, and pairs of bare commits a second."""
+async def race(store: str, together: Barrier) -> list[tuple[Lap, Lap]]:
+    """What this process made in each round: calls, and pairs of bare commits."""
     insert = f"INSERT INTO bare VALUES ({'%s' if store.startswith('postgresql') else '?'})"
-    rates = []
+    laps = []
     async with harness_on(store) as harness:
         await harness.agents.invoke("support", CALLS_PER_RUN)
         with closing(connect(store)) as connection:
             for _ in range(ROUNDS):
                 together.wait()
-                calls, started = 0, time.perf_counter()
-                while (elapsed := time.perf_counter() - started) < SECONDS:
+                calls, started, cpu = 0, time.perf_counter(), time.process_time()
+                while time.perf_counter() - started < SECONDS:
                     await harness.agents.invoke("support", CALLS_PER_RUN)
                     calls += CALLS_PER_RUN
+                chain.seal(harness.store)
+                certified = Lap(calls, time.perf_counter() - started, time.process_time() - cpu)
                 together.wait()
-                commits, started = 0, time.perf_counter()
-                while (bare_elapsed := time.perf_counter() - started) < SECONDS:
+                commits, started, cpu = 0, time.perf_counter(), time.process_time()
+                while time.perf_counter() - started < SECONDS:
                     connection.execute(insert, ("refund",))
                     connection.commit()
                     commits += 1
-                rates.append((calls / elapsed, commits / 2 / bare_elapsed))
-    return rates
+                laps.append((certified, Lap(commits / 2, time.perf_counter() - started, time.process_time() - cpu)))
+    return laps
+
+
+def rate(laps: Sequence[Lap]) -> float:
+    """Over the longest lap: summing each process's own rate would count the time after the others stop twice."""
+    return sum(lap.made for lap in laps) / max(lap.seconds for lap in laps)
 
 
 def racer(store: str, together: Barrier, results: Any) -> None:
@@ -124,11 +140,13 @@ def throughput(name: str, store: str, workers: int) -> None:
     rounds = list(zip(*(results.get() for _ in racers), strict=True))
     for each in racers:
         each.join()
-    calls, bare = (statistics.median(sum(rates[side] for rates in each) for each in rounds) for side in (0, 1))
+    calls, bare = (statistics.median(rate([laps[side] for laps in each]) for each in rounds) for side in (0, 1))
     if workers == 1:
         report(
             f"{name}: one durably certified call", 1e3 / calls, "ms", detail=f"two bare commits: {1e3 / bare:.2f} ms"
         )
+        cpu, bare_cpu = (min(laps[side].cpu_seconds / laps[side].made for (laps,) in rounds) for side in (0, 1))
+        report(f"{name}: one call's CPU time in the worker", cpu * 1e3, "ms", detail=f"bare: {bare_cpu * 1e3:.2f} ms")
     detail = f"{calls:,.0f} calls/s, bare {bare:,.0f}"
     report(f"{name}: calls a second with {workers}, against bare", calls / bare, "x", at_least=0.5, detail=detail)
 
@@ -142,6 +160,9 @@ async def prepare(store: str, folder: Path) -> None:
     async with harness_on(store) as harness:
         await publish(harness, folder)
     with closing(connect(store)) as connection:
+        for setting in ("fsync", "synchronous_commit") if store.startswith("postgresql") else ():
+            if connection.execute(f"SHOW {setting}").fetchone() != ("on",):
+                raise RuntimeError(f"{setting} is not on, so these commits would not be durable")
         connection.execute("CREATE TABLE bare (what TEXT)")
         connection.commit()
 
