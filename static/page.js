@@ -35,6 +35,11 @@ document.addEventListener("change", ({ target }) => {
   if (target.name === "pick" && all("[name=pick]:checked", target.form).length === 2) target.form.requestSubmit();
 });
 
+// Edited arguments are sent only while they can be seen.
+document.addEventListener("toggle", ({ target }) => {
+  if (target.matches(".edit")) target.querySelector("textarea").disabled = !target.open;
+}, true);
+
 // A refused form brings its error with it, and htmx would drop that unless told otherwise.
 document.addEventListener("htmx:beforeSwap", ({ detail }) => {
   if (detail.xhr.getResponseHeader("HX-Reswap")) detail.shouldSwap = true;

@@ -5,6 +5,7 @@ from typing import Any
 
 from litestar import Request, Response
 from litestar.exceptions import HTTPException, ValidationException
+from litestar.exceptions.http_exceptions import RequestEntityTooLarge
 
 from cc2.errors import BadInput, Cc2Error, NotFound, StoreError
 
@@ -33,9 +34,10 @@ def describe(error: Exception) -> tuple[int, str]:
         return 400, "; ".join(f"{each.get('key', 'body')}: {each['message']}" for each in error.extra)
     if isinstance(error, RecursionError):
         return 400, "The request is nested too deeply."
+    if isinstance(error, RequestEntityTooLarge):
+        return 413, f"The request is too large: it may hold {MAX_BODY_BYTES:,} bytes."
     if isinstance(error, HTTPException) and error.status_code < 500:
-        plainer = {404: "There is nothing at this address.", 413: f"A request may hold {MAX_BODY_BYTES:,} bytes."}
-        return error.status_code, plainer.get(error.status_code, error.detail)
+        return error.status_code, "There is nothing at this address." if error.status_code == 404 else error.detail
     logging.getLogger("cc2.webapp").error("a request failed", exc_info=error)
     return 500, "The dashboard failed to answer. The server's log has the cause."
 

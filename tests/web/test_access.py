@@ -67,7 +67,10 @@ def test_the_content_policy_allows_no_inline_script_and_no_other_host(server, pl
     ],
 )
 def test_an_unknown_name_is_not_found_as_a_page_and_as_json(server, place):
-    page, data = server.api.get(place), server.api.get(f"/api{place}")
+    page, data = (
+        server.api.get(place),
+        server.api.get(f"/api{place}" + "/preview" * place.endswith(("retire", "cancel"))),
+    )
     assert (page.status_code, data.status_code) == (404, 404)
     assert "<h1>Not found" in page.text and data.json()["detail"]
 

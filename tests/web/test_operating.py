@@ -42,13 +42,16 @@ def test_a_run_stays_pinned_while_its_agent_is_replaced_and_then_retired(page, d
     assert desk.paid(agent) == [150], "revision 2 would have denied it"
 
 
-def test_a_double_click_on_approve_runs_the_tool_once(page, desk, server):
+def test_a_double_click_on_approve_runs_the_tool_once_and_a_closed_edit_is_not_sent(page, desk, server):
     agent = desk.agent()
     run = desk.start(agent, 900)
     desk.agent(agent, revision=2, limit=500)
     card = card_of(page, desk, run)
     expect(card).to_contain_text("escalate when: args.amount > 200")
     expect(card).to_contain_text("would deny it")
+    card.get_by_text("Edit the arguments").click()
+    card.get_by_label("Arguments, as JSON").fill(f'{{"order": "{agent}", "amount": 1}}')
+    card.get_by_text("Edit the arguments").click()
     card.get_by_label("Reason").fill("The customer is right")
     card.get_by_role("button", name="Approve").dblclick()
     expect(page.locator("#toasts")).to_contain_text("The customer is right")

@@ -46,7 +46,11 @@ def examine(text: str, file: str | None, store_address: str | None) -> Findings:
     """With `file`, the text stands in for that live file, beside the others. Without, it is a program of its own."""
     path = file or SCRATCH
     compilation = compile_program(_sources(text, file, store_address), limits=_LIMITS)
-    diagnostics = [diagnostic_json(found) for found in compilation.diagnostics]
+    diagnostics = [
+        diagnostic_json(found)
+        for found in compilation.diagnostics
+        if found.severity == "error" or found.span is None or found.span.file == path
+    ]
     program = compilation.program
     if program is None:
         return Findings(ok=False, file=path, diagnostics=diagnostics)
