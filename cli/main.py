@@ -1,6 +1,7 @@
 """The `cc2` command. A subcommand's module is imported only when it is used, which keeps start-up short."""
 
 import importlib
+import json
 import sys
 from collections.abc import Iterable
 from typing import Annotated
@@ -57,6 +58,8 @@ def main(arguments: list[str] | None = None) -> None:
         build_app(named or COMMANDS)(arguments, prog_name="cc2")
     except Cc2Error as error:
         print(f"error: {error}", file=sys.stderr)
+        if "--json" in arguments:
+            print(json.dumps({"ok": False, "error": str(error)}))
         sys.exit(error.exit_code)
 
 

@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 import sys
@@ -39,3 +40,9 @@ def test_init_overwrites_nothing(cc2, tmp_path):
     assert cc2("init", tmp_path).code == 1
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("app.py", "mine")]
     assert cc2("init", tmp_path / "app.py" / "below").code == 2
+
+
+def test_a_failure_under_json_is_json(cc2, tmp_path):
+    result = cc2("explain", "nobody", "--json", "--store", tmp_path / "absent.db")
+    assert (result.code, json.loads(result.out)["ok"]) == (2, False)
+    assert "there is no store" in json.loads(result.out)["error"]
