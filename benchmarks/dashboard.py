@@ -51,7 +51,7 @@ class Payer:
     name = "payer"
 
     async def invoke(self, request: AgentRequest, run_context: HarnessRunContext) -> AgentResult:
-        call = ToolCall(id="1", tool="pay", arguments=request.input, execute=run_context.tools["pay"].tool.ainvoke)
+        call = ToolCall(id="1", tool="pay", arguments=request.input, execute=run_context.view.tools["pay"].tool.ainvoke)
         return AgentResult(output=(await run_context.calls.call(call)).value)
 
     def stream(self, request: AgentRequest, run_context: HarnessRunContext) -> AsyncIterator[AgentEvent]:

@@ -40,14 +40,24 @@ class ToolPolicy:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class MountedTool:
-    """`owner` is the plugin entry that registered it. `parameters` is None when any argument name may occur."""
+class VisibleTool:
+    """What a run's nodes are told of a tool, with no way to call it round the gate.
+
+    `owner` is the plugin entry that registered it. `parameters` is None when any argument name may occur.
+    """
 
     name: str
-    tool: Tool
     policy: ToolPolicy
     owner: str
     parameters: frozenset[str] | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class MountedTool(VisibleTool):
+    tool: Tool
+
+    def visible(self) -> VisibleTool:
+        return VisibleTool(name=self.name, policy=self.policy, owner=self.owner, parameters=self.parameters)
 
 
 class FunctionTool:
@@ -90,7 +100,14 @@ class FunctionTool:
     async def call(self, arguments: Mapping[str, Any]) -> Any:
         if inspect.iscoroutinefunction(self.function):
             return await self.function(**arguments)
-        return await settled(await asyncio.to_thread(self.function, **arguments))
+        return await settled(await asyncio.to_thread(self._blocking, arguments))
+
+    def _blocking(self, arguments: Mapping[str, Any]) -> Any:
+        try:
+            return self.function(**arguments)
+        except StopIteration as error:
+            # A future cannot hold one, and would never finish.
+            raise RuntimeError("it raised StopIteration") from error
 
     async def ainvoke(self, input: Any, config: Any = None) -> Any:
         return await self.call(self.validate(input))

@@ -2,13 +2,15 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from types import MappingProxyType
 from typing import Any
 
 from .capabilities import Capabilities
 from .hooks import Hooks, ToolCall
 from .policy import PolicyDecision, PolicyProvider, authorize
 from .secrets import Secrets
-from .tools import MountedTool
+from .tools import MountedTool, VisibleTool
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -27,6 +29,10 @@ class MountedView:
     entries: tuple[str, ...]
     digest: str
     cache: dict[Any, Any] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def visible_tools(self) -> Mapping[str, VisibleTool]:
+        return MappingProxyType({name: mounted.visible() for name, mounted in self.tools.items()})
 
     async def authorize(self, call: ToolCall) -> PolicyDecision:
         return await authorize(self.policies, call, self.secrets.redactor)

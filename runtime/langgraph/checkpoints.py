@@ -159,7 +159,11 @@ async def _sqlite_saver(store: Store, serializer: Serializer) -> AsyncIterator[B
                     return [thread for (thread,) in await self.conn.execute_fetchall(OWN_THREADS)]
 
     with Saver.explained():
-        async with aiosqlite.connect(store.address + SQLITE_SUFFIX, timeout=BUSY_SECONDS) as connection:
+        connection = aiosqlite.connect(store.address + SQLITE_SUFFIX, timeout=BUSY_SECONDS)
+        # Or a process that stops neither its harness nor its event loop would never exit.
+        thread: Any = getattr(connection, "_thread", connection)  # Before aiosqlite 0.22 it was its own thread.
+        thread.daemon = True
+        async with connection:
             saver = Saver(connection, serde=serializer)
             await saver.setup()
             # A file that cannot be written is found now, before a resumed run has made a call.

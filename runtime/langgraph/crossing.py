@@ -16,6 +16,7 @@ from pydantic_core import to_jsonable_python
 from ..running.calls import CallResult, Returned, ToolCall
 from .coercion import refuse_coerced
 from .interrupts import Questions
+from .raw_tools import RawToolGuard
 from .replies import Reply, for_the_store, from_the_store
 from .runners import runners_of
 from .stretch import ENCLOSING_CALL, STRETCH, Stretch
@@ -87,6 +88,8 @@ class Crossing:
             inheritable_metadata=self._config.get("metadata"),
             local_metadata=getattr(tool, "metadata", None),
         )
+        for guard in [each for each in manager.handlers if isinstance(each, RawToolGuard)]:
+            manager.remove_handler(guard)
         shown = self._shown() if manager.handlers else {}
         described = {"name": self._tool, "description": getattr(tool, "description", "")}
         return await manager.on_tool_start(described, str(shown), inputs=shown, tool_call_id=self._id)

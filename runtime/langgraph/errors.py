@@ -8,7 +8,7 @@ from ..running.calls import CallResult
 
 
 class UngatedCall(Refused, RuntimeError):
-    """A tool was called where the gate cannot judge it: outside a run, or synchronously."""
+    """A tool was called where the gate cannot judge it: outside a run, synchronously, or not through its stand-in."""
 
 
 class MissingThread(BadInput, ValueError):

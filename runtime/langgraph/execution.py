@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.runnables.config import merge_configs, var_child_runnable_config
 from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, INTERRUPT, RESUME
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.types import Command, Interrupt
@@ -21,10 +21,11 @@ from .cache import Graph
 from .checkpoints import OWN_THREAD, checkpoints_for
 from .errors import MissingThread
 from .interrupts import QUESTION, answers_in
-from .stretch import STRETCH, Stretch
+from .raw_tools import RawToolGuard
+from .repeats import refuse_repeating
+from .stretch import RUN_ID, STRETCH, Stretch
 from .unanswered import answer_open_tool_calls
 
-RUN_ID = "cc2_run_id"
 # What tools' own interrupts were answered is kept among a checkpoint's pending writes, under this task.
 ANSWERS = "cc2-answers"
 
@@ -102,7 +103,8 @@ class GraphRuntime(ABC):
 
     def _needs_checkpoints(self, graph: Graph, context: HarnessRunContext) -> bool:
         """They add a quarter to a small graph's time, so a run in memory with no thread or tool goes without."""
-        may_pause = context.tools or not self.remembers or graph.interrupt_before_nodes or graph.interrupt_after_nodes
+        breakpoints = graph.interrupt_before_nodes or graph.interrupt_after_nodes
+        may_pause = context.view.tools or not self.remembers or breakpoints
         return bool(may_pause) or context.thread_id is not None or context.store.kind != "memory"
 
     async def _thread(self, context: HarnessRunContext) -> Thread:
@@ -116,6 +118,8 @@ class GraphRuntime(ABC):
             await checkpoints.sweep()
             saver = checkpoints.saver(name)
         given = self.config or {}
+        if context.view.tools:
+            given = merge_configs(given, {"callbacks": [RawToolGuard()]})
         # LangGraph takes a `run_id` in the metadata that it has seen before as an order to resume.
         described = {key: context.redactor.value(value) for key, value in context.metadata.items() if key != "run_id"}
         metadata = {**given.get("metadata", {}), **described, **_attribution(context)}
@@ -129,9 +133,12 @@ class GraphRuntime(ABC):
         """What to give the graph, and what its tools' own interrupts have been answered."""
         checkpoint = await thread.checkpoint_of(context.run_id) if request.resuming else None
         if checkpoint is None or thread.saver is None:
+            start = self.start_state(request, context)
             if not self._has_own_thread(context):
+                if start is None or isinstance(start, Command):
+                    await refuse_repeating(await thread.graph.aget_state(thread.config), context)
                 await answer_open_tool_calls(thread.graph, thread.config, context)
-            return self.start_state(request, context), {}
+            return start, {}
         writes = checkpoint.pending_writes or ()
         earlier: dict[str, Any] = next((value for task, _, value in writes if task == ANSWERS), {})
         answers = await thread.answers(request)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import ensure_config
-from langgraph._internal._constants import CONFIG_KEY_SCRATCHPAD
+from langgraph._internal._constants import CONFIG_KEY_RUNTIME, CONFIG_KEY_SCRATCHPAD
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
@@ -25,6 +25,8 @@ T = TypeVar("T")
 # Keys of a LangGraph config. The underscores keep them out of checkpoints and traces.
 STRETCH = "__cc2_stretch"
 ENCLOSING_CALL = "__cc2_call"
+# In the metadata of traces and checkpoints.
+RUN_ID = "cc2_run_id"
 
 
 @dataclass
@@ -54,7 +56,7 @@ class Stretch:
         self.secret_arguments = Redactor()
         self._redactors = {context.redactor, redactor, self.secret_arguments}
         self.answers = answers
-        self._seen: dict[str, int] = {}
+        self._seen: dict[tuple[str, int], int] = {}
         self._siblings: dict[str, Siblings] = {}
 
     def masked(self, value: T) -> T:
@@ -63,10 +65,11 @@ class Stretch:
         return value
 
     def place(self, config: RunnableConfig, *call: object) -> str:
-        """Names a call. It is the same when its node runs again after a pause, and different in any other turn."""
+        """Names a call. It is the same when its node is resumed or retried, and different in any other turn."""
         alike = digest(_task(config), *call)
-        self._seen[alike] = self._seen.get(alike, 0) + 1
-        return digest(alike, self._seen[alike])
+        within = alike, _attempt(config)
+        self._seen[within] = self._seen.get(within, 0) + 1
+        return digest(alike, self._seen[within])
 
     @asynccontextmanager
     async def calling(self, config: RunnableConfig) -> AsyncIterator[None]:
@@ -108,6 +111,11 @@ def config_in_run(config: RunnableConfig | None, tool: str) -> RunnableConfig:
     if STRETCH not in given["configurable"] or CONFIG_KEY_SCRATCHPAD not in given["configurable"]:
         raise UngatedCall(f"{tool} can be called only inside a run: start one with harness.agents.invoke")
     return given
+
+
+def _attempt(config: RunnableConfig) -> int:
+    info = config["configurable"][CONFIG_KEY_RUNTIME].execution_info
+    return int(info.node_attempt) if info else 1
 
 
 def _task(config: RunnableConfig) -> str:

@@ -10,7 +10,6 @@ from langchain_core.utils.function_calling import convert_to_json_schema
 from langgraph.errors import ParentCommand
 from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
-from langgraph.pregel import Pregel
 from pydantic import Field
 
 from ..composition.tools import as_tool
@@ -19,6 +18,7 @@ from .cache import Graph
 from .crossing import Crossing
 from .digests import digest
 from .errors import ToolCallError, UngatedCall
+from .raw_tools import tool_nodes_in
 from .runners import ANY_ARGUMENTS, Runner, runner_for, runners_of
 from .stretch import STRETCH, config_in_run
 
@@ -100,20 +100,16 @@ def harness_tool_node(tools: Iterable[Any], **options: Any) -> ToolNode:
 
 def gate_tool_nodes(graph: Graph) -> None:
     """Puts stand-ins in place of the raw tools of any ToolNode, in subgraphs too."""
-    for node in graph.nodes.values():
-        if isinstance(node.bound, ToolNode):
-            held = node.bound.tools_by_name
-            held.update({name: gated(tool) for name, tool in held.items()})
-        for inner in node.subgraphs:
-            if isinstance(inner, Pregel):
-                gate_tool_nodes(inner)
+    for node in tool_nodes_in(graph):
+        held = node.tools_by_name
+        held.update({name: gated(tool) for name, tool in held.items()})
 
 
 async def _through_the_gate(request: ToolCallRequest, execute: Callable[[ToolCallRequest], Awaitable[Any]]) -> Any:
     """A call of a tool that the run cannot see is put to the gate as well, so that its denial is on record."""
     name = request.tool_call["name"]
     context = config_in_run(request.runtime.config, name)["configurable"][STRETCH].context
-    if request.tool is None and name not in context.tools:
+    if request.tool is None and name not in context.view.tools:
         request = request.override(tool=unknown_tool(name))
     return await execute(request)
 

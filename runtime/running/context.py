@@ -49,7 +49,7 @@ class HarnessRunContext:
         self.view = view
         self.members = members
         self.capabilities = view.capabilities
-        self.tools = view.tools
+        self.tools = view.visible_tools
         self.hooks = view.hooks
         self.secrets = view.secrets
         self.calls = calls

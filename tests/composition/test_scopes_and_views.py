@@ -83,7 +83,7 @@ async def test_siblings_share_no_provider_tool_or_hook_and_may_each_own_a_tool_o
     harness.agents.install(spec("c"))
     for name in "ab":
         context = await context_of(harness, name)
-        assert context.require_capability("database") == await context.tools["whose"].tool.ainvoke({}) == name
+        assert context.require_capability("database") == await context.view.tools["whose"].tool.ainvoke({}) == name
     outsider = await context_of(harness, "c")
     assert not outsider.tools and "database" not in outsider.capabilities
     assert heard == [("a", "a"), ("b", "b")]

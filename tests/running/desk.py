@@ -66,7 +66,7 @@ class Script:
 
 
 async def make(context, call_id, name, arguments):
-    tool = context.tools[name].tool if name in context.tools else None
+    tool = context.view.tools[name].tool if name in context.tools else None
     gated = ToolCall(
         id=call_id,
         tool=name,
