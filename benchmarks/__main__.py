@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-ALL = ("compiler", "prover", "gate", "invoke", "composition", "calls", "store", "dashboard", "editor")
+ALL = ("compiler", "prover", "meaning", "gate", "invoke", "composition", "calls", "store", "dashboard", "editor")
 
 codes = []
 for name in sys.argv[1:] or ALL:
