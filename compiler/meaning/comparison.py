@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ..model.plans import Clause, Deliberate
+from ..model.plans import Clause, Deliberate, Pipeline
+from ..model.printing import show_pipeline
 from ..model.verdict_plan import VerdictPlan
+from ..proofs.operators import fault_of
 from .direction import Direction, Found, Judge
 from .limits import Undecided
 from .sides import Question, Side
@@ -94,6 +96,10 @@ def compare_sides(pairs: Sequence[tuple[Side, Side]], *, judge: Judge, evaluate:
                 continue
             if found:
                 examples[name] = _example(found, loosened=name == "looser", agent=old.coalition and old.plan.agent)
+    for old, new in pairs:
+        for name, plans in (("looser", (old.plan, new.plan)), ("stricter", (new.plan, old.plan))):
+            for where in () if old.coalition else _freed_pipelines(*plans):
+                doubts.setdefault(name, f"{where} is {'now' if name == 'looser' else 'no longer'} feasible")
     still_open = {name: why for name, why in doubts.items() if name not in examples}
     asides = dict.fromkeys(note for old, new in pairs for note in _asides(old.plan, new.plan))
     return Comparison(
@@ -105,6 +111,20 @@ def _bystander(pair: tuple[Side, Side]) -> bool:
     """An example reads best with an agent that can itself break a changed rule."""
     changed = set(pair[0].plan.rules) ^ set(pair[1].plan.rules)
     return not any(side.could_break(changed) for side in pair)
+
+
+def _freed_pipelines(harsh: VerdictPlan, mild: VerdictPlan) -> Iterator[str]:
+    """Those that are 0̲ under the one plan alone. The search misses them, as it judges one call at a time."""
+
+    def fault(plan: VerdictPlan, behavior: str, pipeline: Pipeline) -> str | None:
+        binding = (*(rule.clause for rule in plan.rules), *plan.behaviors[behavior].clauses)
+        return fault_of(pipeline, plan.capabilities, binding)
+
+    for name in sorted(harsh.behaviors.keys() & mild.behaviors.keys()):
+        for pipeline in harsh.behaviors[name].pipelines:
+            kept = pipeline in mild.behaviors[name].pipelines
+            if kept and fault(harsh, name, pipeline) and not fault(mild, name, pipeline):
+                yield f"`{show_pipeline(pipeline)}` in behavior {name}"
 
 
 def _example(found: Found, *, loosened: bool, agent: str | None) -> Example:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from ..diagnostics import Diagnostic
 from ..model import expressions as ex
+from ..model.monitors import watches_every_state
 from ..model.plans import Clause, Program, lineage
 from ..source import Span
 from .demands import demands
@@ -17,6 +18,7 @@ from .memory import Floor, FloorMemory, Holder
 from .witnesses import Evaluate, Witness
 
 _TOOLS_FOR_EXAMPLES = 8
+_STATES_AND_CALLS = "it watches every state, so a floor that reads data or has `on:` cannot replace it"
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +35,8 @@ class Refusal:
     def diagnostic(self) -> Diagnostic:
         code = "floor_weakened" if self.witness else "floor_undecided"
         hint = f"keep `{self.floor.text}`; a floor can be reworded or tightened, and nothing overrides it"
-        return Diagnostic("error", code, self.message, self.span, hint)
+        stateful = watches_every_state(self.floor.clause) and self.floor.holder_kind != "coalition"
+        return Diagnostic("error", code, self.message, self.span, hint, notes=(_STATES_AND_CALLS,) if stateful else ())
 
 
 @dataclass(frozen=True, slots=True)

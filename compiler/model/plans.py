@@ -126,6 +126,11 @@ class Behavior(Placed):
     clauses: tuple[Clause, ...] = field(default=(), metadata=UNORDERED)
     steps: tuple[Step, ...] = ()
 
+    @property
+    def pipelines(self) -> list[Pipeline]:
+        options = (one for step in self.steps for one in (step.options if isinstance(step, Choose) else [step]))
+        return [option for option in options if isinstance(option, Pipeline)]
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PluginUse(Placed):

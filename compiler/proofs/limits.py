@@ -3,8 +3,6 @@
 import time
 from collections.abc import Callable
 
-from oxidd.util import DDMemoryError
-
 from .results import ProofLimits
 
 DEFAULT_LIMITS = ProofLimits()
@@ -19,8 +17,8 @@ class Undecided(Exception):
     """The prover has no answer that it trusts. The message says why."""
 
 
-# All that can cut a proof short.
-GAVE_UP = (Undecided, DDMemoryError, RecursionError)
+# All that can cut a proof short. oxidd raises a MemoryError at its node limit.
+GAVE_UP = (Undecided, MemoryError, RecursionError)
 
 
 class Meter:
@@ -52,8 +50,8 @@ class Meter:
             self._progress(f"{self.activity} ({now - self._started:.0f} s)")
 
     def explain(self, error: Exception) -> str:
-        if isinstance(error, DDMemoryError) and self.limits.max_nodes >= MOST_NODES:
+        if isinstance(error, MemoryError) and self.limits.max_nodes >= MOST_NODES:
             return f"the proof reached the highest limit, {MOST_NODES:,} nodes; split the coalition"
-        if isinstance(error, DDMemoryError):
+        if isinstance(error, MemoryError):
             return f"the proof reached its limit of {self.limits.max_nodes:,} nodes; raise it with --max-nodes"
         return "a condition needs too many case splits" if isinstance(error, RecursionError) else str(error)

@@ -1,7 +1,7 @@
 """What `&` and `|>` come to: a pipeline's cost, confidence and latency, and whether it is 0̲."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
@@ -9,7 +9,7 @@ from itertools import pairwise
 from cc2.arith.alethic import Phase
 from cc2.arith.resource import exact
 
-from ..model.plans import Capability, Clause
+from ..model.plans import Capability, Clause, Pipeline
 from ..model.printing import show_atom
 
 _CONFIDENCE_TOLERANCE = 1e-9
@@ -37,6 +37,12 @@ def assess(stages: Stages, budgets: Iterable[Clause] = ()) -> Assessment:
         latency=max((step.latency for step in steps), default=0),
         fault=faults[0] if faults else None,
     )
+
+
+def fault_of(pipeline: Pipeline, held: Mapping[str, Capability], binding: Iterable[Clause]) -> str | None:
+    """Why one agent's pipeline is 0̲, given its capabilities and the clauses that bind it."""
+    stages = [[held.get(call.tool) or Capability(name=call.tool) for call in stage] for stage in pipeline.stages]
+    return pipeline.fault or assess(stages, (clause for clause in binding if clause.kind == "budget")).fault
 
 
 def _hand_offs(stages: Stages) -> Iterator[str]:

@@ -8,13 +8,13 @@ from ..diagnostics import Diagnostic
 from ..meaning.invariants import invariant_of
 from ..model import expressions as ex
 from ..model.monitors import watches_every_state
-from ..model.plans import AgentPlan, Behavior, Capability, Choose, Clause, CoalitionPlan, Pipeline, Program, lineage
+from ..model.plans import AgentPlan, Behavior, Capability, Clause, CoalitionPlan, Program, lineage
 from ..model.printing import show, show_atom
 from ..model.verdict_plan import verdict_plan
 from .limits import DEFAULT_LIMITS, GAVE_UP, Meter
 from .logic import Prop, given, whatever
 from .lowering import Lowering
-from .operators import assess
+from .operators import fault_of
 from .quoting import quoted
 from .reachability import Ability, never_enabled
 from .results import ProofLimits
@@ -142,12 +142,8 @@ class _Review:
         return demand is not None and not can_be(True, demand, known)
 
     def _pipelines(self, agent: AgentPlan, behavior: Behavior, binding: Sequence[Clause]) -> Iterator[Diagnostic]:
-        options = (one for step in behavior.steps for one in (step.options if isinstance(step, Choose) else [step]))
-        budgets = [clause for clause in binding if clause.kind == "budget"]
-        for pipeline in (option for option in options if isinstance(option, Pipeline)):
-            held = verdict_plan(self._program, agent.name).capabilities
-            stages = [[held.get(call.tool, Capability(name=call.tool)) for call in stage] for stage in pipeline.stages]
-            if fault := assess(stages, budgets).fault:
+        for pipeline in behavior.pipelines:
+            if fault := fault_of(pipeline, verdict_plan(self._program, agent.name).capabilities, binding):
                 message = f"this pipeline is infeasible, so none of it can run: {fault}"
                 yield Diagnostic("warning", "pipeline_infeasible", message, pipeline.span, "correct it or remove it")
 

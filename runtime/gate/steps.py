@@ -11,7 +11,7 @@ from cc2.arith.resource import exact
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Clause, Pipeline, Step
 from cc2.compiler.model.printing import show_pipeline
-from cc2.compiler.proofs.operators import assess
+from cc2.compiler.proofs.operators import fault_of
 
 from .checks import Origin
 from .conditions import condition, reader
@@ -57,9 +57,7 @@ def infeasible(gate: Gate, step: Step, behavior: str | None) -> Verdict | None:
     """The denial of a pipeline that is 0̲, none of whose calls may be made. None for any other step."""
     if not isinstance(step, Pipeline):
         return None
-    stages = [[gate.capability(call.tool) for call in stage] for stage in step.stages]
-    budgets = (rule.clause for rule in gate.rules(behavior) if rule.clause.kind == "budget")
-    if (fault := step.fault or assess(stages, budgets).fault) is None:
+    if (fault := fault_of(step, gate.plan.capabilities, (rule.clause for rule in gate.rules(behavior)))) is None:
         return None
     origin = Origin("pipeline", show_pipeline(step), "behavior", behavior or "", step.span)
     return Verdict("deny", "the pipeline", None, ("pipeline",), (origin.finding("false", fault),))

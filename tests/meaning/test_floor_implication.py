@@ -132,3 +132,8 @@ assert not result.refusals and satisfiable(result.entrenched[0].floor.clause.con
 assert "z3" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_merging_a_floor_on_facts_into_one_on_data_says_why_it_is_refused():
+    (refusal,) = publish(floors("not a()"), floors("not a() and args.x < 5")).refusals
+    assert "it watches every state" in refusal.diagnostic.notes[0]

@@ -118,3 +118,14 @@ def test_the_example_for_a_dropped_floor_is_the_call_that_breaks_it():
 )
 def test_satisfiable(rule, possible):
     assert satisfiable(desk(f"hard {rule}, on: [:look]").rules[0].clause.condition) is possible
+
+
+def test_a_pipeline_that_becomes_feasible_may_be_looser():
+    steps = "behavior :b, triggers_on: :e do\nsequence do fetch() |> sign() end\nend"
+    zero, sound = (
+        desk("", f"capability :fetch, feeds_into: :{kind}\ncapability :sign, accepts_from: :letter\n{steps}")
+        for kind in ("page", "letter")
+    )
+    assert compare(zero, sound).may_be_looser
+    assert compare(sound, zero).notes == ("`fetch() |> sign()` in behavior b is no longer feasible",)
+    assert not compare(sound, zero).may_be_looser

@@ -109,6 +109,14 @@ def test_a_sound_program_gets_none(parts):
     assert warnings(program(text(**parts))) == []
 
 
+def test_a_program_without_a_coalition_does_not_load_the_diagrams():
+    script = (
+        "import sys; from cc2.compiler.pipeline import compile_program; from cc2.compiler.source import Source\n"
+        f"print(compile_program([Source('a.cc2', {text()!r})]).ok, 'oxidd' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "True False\n"
+
+
 def test_ordinary_programs_do_not_load_the_solver():
     script = (
         "import sys; from cc2.compiler.pipeline import compile_program; from cc2.compiler.source import Source\n"
