@@ -1,5 +1,6 @@
 """The person who runs the bank: answers what waits, and changes what is published. Only what returns is journalled."""
 
+import math
 import time
 from contextlib import suppress
 
@@ -95,10 +96,12 @@ class Operator:
                 self.act()
 
     def wind_down(self, seconds, tend):
-        """Answers until no run is left, and cancels none."""
+        """Answers until no run is left, or none has ended for that long. It cancels none."""
         self.lift()
-        deadline = time.monotonic() + seconds
-        while self.live_runs() and time.monotonic() < deadline:
+        fewest = deadline = math.inf
+        while (live := len(self.live_runs())) and time.monotonic() < deadline:
+            if live < fewest:
+                fewest, deadline = live, time.monotonic() + seconds
             tend()
             self.answer()
             time.sleep(0.2)

@@ -17,7 +17,7 @@ from tests.stores import own_postgres
 
 AIM_SECONDS = 10
 MOST_MISSES = 6
-WIND_DOWN_SECONDS = 90
+WIND_DOWN_SECONDS = 60
 
 
 class Crew:
