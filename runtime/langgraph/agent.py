@@ -89,6 +89,8 @@ class LangGraphAgent(GraphRuntime):
             graph: Graph = built.compile(store=self.store, name=self.name)
         elif isinstance(built, Pregel):
             graph = built if self.store is None else built.copy({"store": self.store})
+            if self.checkpointer is None and isinstance(built.checkpointer, BaseCheckpointSaver):
+                self.checkpointer = built.checkpointer
         else:
             raise BadInput(f"`build` of {self.name} must return a StateGraph, not {type(built).__name__}")
         gate_tool_nodes(graph)

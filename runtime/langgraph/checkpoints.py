@@ -1,6 +1,7 @@
 """The checkpointer that a graph gets when it is given none: LangGraph's own, kept where the harness's store is."""
 
 import asyncio
+import inspect
 import json
 import sqlite3
 import time
@@ -27,6 +28,11 @@ OWN_THREADS = f"SELECT DISTINCT thread_id FROM checkpoints WHERE thread_id LIKE 
 SETUP_LOCK = 0x63633263
 SWEEP_SECONDS = 60
 BUSY_SECONDS = 30
+_PASSED_ON = [
+    name
+    for name, member in vars(BaseCheckpointSaver).items()
+    if inspect.isfunction(member) and not name.startswith("_") and name != "aput_writes"
+]
 
 
 class Serializer(JsonPlusSerializer):
@@ -49,6 +55,27 @@ class Serializer(JsonPlusSerializer):
 
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
         return json.loads(data[1]) if data[0] == "cc2-json" else super().loads_typed(data)
+
+
+class MaskingErrors(BaseCheckpointSaver[Any]):
+    """Stands before an agent's own checkpointer, to which LangGraph writes the error of a failed node."""
+
+    def __init__(self, saver: BaseCheckpointSaver[Any], redactor: Redactor) -> None:
+        super().__init__(serde=saver.serde)
+        self._saver, self._redactor = saver, redactor
+        vars(self).update((name, getattr(saver, name)) for name in _PASSED_ON)
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        masked = [(channel, self._masked(value)) for channel, value in writes]
+        # LangGraph, too, gives the path only to a checkpointer that takes it.
+        path = [task_path] if "task_path" in inspect.signature(self._saver.aput_writes).parameters else []
+        await self._saver.aput_writes(config, masked, task_id, *path)
+
+    def _masked(self, value: Any) -> Any:
+        reveals = isinstance(value, BaseException) and self._redactor.reveals(f"{value} {value!r}")
+        return self._redactor.error(value) if reveals else value
 
 
 class Checkpoints:

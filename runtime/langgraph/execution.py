@@ -18,7 +18,7 @@ from ..running.context import HarnessRunContext
 from ..running.contract import RESULT, AgentEvent, AgentInterrupt, AgentRequest, AgentResult
 from ..running.errors import RuntimeUnavailable
 from .cache import Graph
-from .checkpoints import OWN_THREAD, checkpoints_for
+from .checkpoints import OWN_THREAD, MaskingErrors, checkpoints_for
 from .errors import MissingThread
 from .interrupts import QUESTION, answers_in
 from .raw_tools import RawToolGuard
@@ -113,6 +113,8 @@ class GraphRuntime(ABC):
         if name is None:
             raise MissingThread(f"{context.agent} has a checkpointer of its own, which requires a thread_id")
         saver = self.checkpointer
+        if saver is not None and context.redactor:
+            saver = MaskingErrors(saver, context.redactor)
         if saver is None and self._needs_checkpoints(graph, context):
             checkpoints = await checkpoints_for(context)
             await checkpoints.sweep()
