@@ -91,6 +91,7 @@ def check(
         above = review.scopes_above(holder)
         settled = {floor for path in above for floor in remembered.get(("scope", path), FloorMemory()).floors}
         asked = [floor for floor in old.floors if floor not in settled]
+        asked += review.handed_over(holder, old)
         kept_by_types: list[Floor] = []
         for found in review.unimplied(holder, old, asked, floors) if len(refusals) < MAX_REFUSALS else ():
             if isinstance(found, Floor):
@@ -143,6 +144,18 @@ class _Review:
             for _, behavior in sorted(program.agents[name].behaviors.items()):
                 floors += _floors(behavior.clauses, holder, behavior.name)
         return floors
+
+    def handed_over(self, holder: Holder, old: FloorMemory) -> list[Floor]:
+        """A behavior's floors, owed by each other behavior that has taken over one of its events."""
+        now = self.model.triggers(holder[1]) if old.triggers else {}
+        return [
+            replace(floor, behavior=taker)
+            for floor in old.floors
+            if floor.behavior
+            for taker, events in now.items()
+            if taker != floor.behavior
+            and set(old.triggers.get(floor.behavior, ())).difference(now.get(floor.behavior, ())).intersection(events)
+        ]
 
     def unimplied(
         self, holder: Holder, old: FloorMemory, asked: Sequence[Floor], floors: Sequence[Floor]

@@ -45,7 +45,11 @@ class FactModel:
             facts=facts,
             costs={tool: each.cost for tool, each in held.items() if "cost" in readings},
             confidences={tool: each.confidence for tool, each in held.items() if "confidence" in readings},
-            members=self._members_to_remember(name, old) if kind == "coalition" else (),
+            members=self._members_to_remember(holder, old) if kind == "coalition" or facts else (),
+            triggers={
+                behavior: tuple(sorted({*old.triggers.get(behavior, ()), *self.triggers(name).get(behavior, ())}))
+                for behavior in sorted({floor.behavior for floor in floors if floor.behavior})
+            },
         )
 
     def changes(self, holder: Holder, old: FloorMemory) -> Iterator[tuple[Leaning, Change]]:
@@ -68,6 +72,9 @@ class FactModel:
             if scope := self._program.scopes.get(path):
                 found.update(scope.capabilities)
         return found | dict(plan.capabilities)
+
+    def triggers(self, agent: str) -> dict[str, tuple[str, ...]]:
+        return {name: behavior.triggers_on for name, behavior in self._program.agents[agent].behaviors.items()}
 
     @cached_property
     def _declared(self) -> Mapping[str, list[Effect]]:
@@ -100,9 +107,15 @@ class FactModel:
     def _dormant(self, effect: Effect) -> bool:
         return effect.owner_kind == "agent" and effect.owner not in self._program.agents
 
-    def _members_to_remember(self, coalition: str, old: FloorMemory) -> tuple[str, ...]:
+    def _members(self, holder: Holder) -> Sequence[str]:
+        kind, name = holder
+        if kind == "scope":
+            return [agent.name for agent in self._program.agents.values() if name in lineage(agent.scope)]
+        return self._program.coalitions[name].agents if kind == "coalition" else ()
+
+    def _members_to_remember(self, holder: Holder, old: FloorMemory) -> tuple[str, ...]:
         retired = (member for member in old.members if member not in self._program.agents)
-        return tuple(sorted({*self._program.coalitions[coalition].agents, *retired}))
+        return tuple(sorted({*self._members(holder), *retired}))
 
     def _knowers(self, fact: str) -> tuple[str, ...] | None:
         if (known_to := self._program.facts[fact].known_to) is None:
@@ -125,23 +138,23 @@ class FactModel:
         for effect in _unmatched(old.effects, now, not leaning.upward):
             if not self._dormant(effect) and not (effect.inherited and effect.owner not in self._governed(holder)):
                 yield f"{_whose(effect)} no longer {_VERBS[effect.option]} {fact.name}", self._span(effect)
+        if holder[0] == "coalition":
+            yield from self._departures(holder, memory, fact.name, breaking)
+        yield from self._stand_ins(holder, memory, fact.name, breaking)
+
+    def _departures(self, holder: Holder, memory: FloorMemory, fact: str, breaking: Sequence[str]) -> Iterator[Change]:
         for member in sorted((set(memory.members) & self._program.agents.keys()).difference(self._governed(holder))):
             held = self.capabilities(member).values()
-            if any(fact.name in getattr(capability, option) for capability in held for option in breaking):
+            if any(fact in getattr(capability, option) for capability in held for option in breaking):
                 span = self._program.coalitions[holder[1]].span
-                yield (
-                    f"{member} can change {fact.name} and is no longer a member, so the gate no longer holds it back",
-                    span,
-                )
-        if holder[0] == "coalition":
-            yield from self._stand_ins(holder, memory, fact.name, breaking)
+                yield f"{member} can change {fact} and is no longer a member, so the gate no longer holds it back", span
 
     def _stand_ins(self, holder: Holder, memory: FloorMemory, fact: str, breaking: Sequence[str]) -> Iterator[Change]:
         """A new member's capability that has the name of one that could break the floor, and not its change."""
         risky = [
             each for each in memory.facts[fact].effects if each.option in breaking and each.owner in memory.members
         ]
-        for member in sorted(set(self._governed(holder)).difference(memory.members)):
+        for member in sorted(set(self._members(holder)).difference(memory.members)):
             held = self.capabilities(member)
             for effect in risky:
                 if (twin := held.get(effect.capability)) and not any(fact in getattr(twin, way) for way in breaking):

@@ -51,10 +51,15 @@ class FactMemory:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FloorMemory:
-    """`costs` and `confidences` are by capability, and are kept only when a floor reads them."""
+    """`costs` and `confidences` are by capability, and are kept only when a floor reads them.
+
+    `members` are a coalition's, or the agents under a scope whose floors read facts. `triggers` holds, for each
+    behavior that has a floor, every event that has ever started it.
+    """
 
     floors: tuple[Floor, ...] = ()
     facts: Mapping[str, FactMemory] = field(default_factory=dict)
     costs: Mapping[str, int | float] = field(default_factory=dict)
     confidences: Mapping[str, int | float] = field(default_factory=dict)
     members: tuple[str, ...] = ()
+    triggers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)

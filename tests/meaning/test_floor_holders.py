@@ -63,6 +63,26 @@ def test_a_floor_cannot_retreat_into_a_behavior_or_leave_with_one():
     assert refused(inside, agent("/a", FLOOR)) == []
 
 
+def test_a_behaviors_floor_follows_its_event_to_another_behavior():
+    def behaviors(*written):
+        return agent("/a", "\n".join(f"behavior :{n}, triggers_on: [:{e}] do\n{body}\nend" for n, e, body in written))
+
+    first, parked = behaviors(("b", "e", FLOOR)), behaviors(("b", "other", FLOOR))
+    moved = behaviors(("b", "other", FLOOR), ("c", "e", ""))
+    assert refused(first, moved) == refused(first, parked, moved) == [("agent", "a")]
+    assert refused(first, behaviors(("b", "other", FLOOR), ("c", "e", FLOOR))) == []
+    assert refused(first, behaviors(("b", "e", FLOOR), ("c", "other", ""))) == []
+
+
+def test_renaming_an_agent_under_a_scope_does_not_hide_a_dropped_change():
+    shared = "fact [:deployed, :ok]\n" + scope("/s", "govern do\nfloor entrench(implies(deployed(), ok()))\nend")
+    first = shared + agent("/s/x", "capability :release, sets: [:deployed]", "ops")
+    assert changes(first, first.replace(":ops", ":crew")) == []
+    assert changes(first, shared + agent("/s/x", "capability :release", "crew")) == [
+        "release of agent ops sets deployed, and that of the new member crew does not"
+    ]
+
+
 def changes(*programs):
     result = publish(*programs)
     assert not result.refusals
