@@ -9,8 +9,9 @@ import uuid
 from email.message import EmailMessage
 from pathlib import Path
 
-from cc2 import Harness, Outcome, PluginContext, plugin
+from cc2 import Harness, Outcome, PluginContext, ToolPolicy, plugin
 
+RETURN_SECONDS = 14 * 24 * 3600
 SCHEMA = """
 create table if not exists orders (id text primary key, paid real not null, returned integer not null default 0);
 create table if not exists refunds (order_id text not null references orders, amount real not null);
@@ -37,12 +38,13 @@ def setup(harness: Harness, folder: Path = Path(".cc2/work")) -> None:
             row = ledger.execute("select paid from orders where id = ?", (order,)).fetchone()
             return Outcome({"paid": row[0] if row else None}, facts={"order_found": row is not None})
 
-        @context.tools.register
         async def await_return(order: str) -> dict[str, bool]:
             """Waits until the warehouse has booked the parcel in."""
             while not ledger.execute("select returned from orders where id = ?", (order,)).fetchone()[0]:
                 await asyncio.sleep(1)
             return {"returned": True}
+
+        context.tools.register(await_return, ToolPolicy(timeout_seconds=RETURN_SECONDS))
 
         @context.tools.register
         async def refund(order: str, amount: float) -> dict[str, float]:
