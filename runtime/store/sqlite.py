@@ -16,6 +16,7 @@ from .backlog import Backlog
 from .transactions import Transaction
 
 POLL_SECONDS = 0.1
+RETRY_SECONDS = 0.001
 
 _CAUSES = {
     sqlite3.SQLITE_READONLY: "is read-only: cc2 must be able to write to the file and to its folder",
@@ -66,20 +67,30 @@ class SqliteFile(_Sqlite, PooledBackend):
 
     def use_wal(self) -> None:
         """Switching needs the whole file, and SQLite does not wait for that as it does for other locks."""
-        deadline = time.monotonic() + self.patience
         with closing(self.connect()) as connection:
-            while True:
-                try:
-                    connection.execute("PRAGMA journal_mode = WAL")
-                    return
-                except sqlite3.OperationalError as error:
-                    if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                        raise
-                    time.sleep(0.01)
+            self._insist(connection, "PRAGMA journal_mode = WAL")
 
     def start(self, connection: Connection, write: bool) -> float:
-        connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+        if not write:
+            connection.execute("BEGIN")
+            return 0
+        # SQLite's own sleeps grow to 100 ms, which leaves the lock idle and lets one process starve the others.
+        connection.execute("PRAGMA busy_timeout = 0")
+        self._insist(connection, "BEGIN IMMEDIATE")
+        connection.execute(f"PRAGMA busy_timeout = {round(self.patience * 1000)}")
         return 0
+
+    def _insist(self, connection: Connection, sql: str) -> None:
+        started = time.monotonic()
+        while True:
+            try:
+                connection.execute(sql)
+                return
+            except sqlite3.OperationalError as error:
+                waited = time.monotonic() - started
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or waited > self.patience:
+                    raise
+                time.sleep(RETRY_SECONDS + waited / 100)
 
     def dropped(self, connection: Connection) -> bool:
         return False
