@@ -21,7 +21,7 @@ from ..store.transactions import Transaction
 from . import runs
 from .paging import PAGE_SIZE, Page
 
-TIMELINE_PAGE = 8
+TIMELINE_PAGE = 6
 _RUNS_SHOWN = 3
 
 _run = RUNS.c
