@@ -88,7 +88,7 @@ def against_chassis(kind: str, plugins: str) -> None:
         "--python",
         "3.12",
         "--with",
-        "chassis-harness[langgraph]",
+        "chassis-harness[langgraph]==0.9.1",
         "python",
     ]
     ours = float(subprocess.check_output([sys.executable, "-P", REPLACING, "cc2", str(AGENTS), "101", plugins]))
