@@ -118,7 +118,9 @@ class Cast:
     def shared_view(self, members: Collection[str]) -> Lowering:
         """The view of the coalition's own clauses: it knows what all its members do."""
         return Lowering(
-            knows=lambda fact: all(self.knows(member, fact, member=True) for member in members), check=self.meter.check
+            knows=lambda fact: all(self.knows(member, fact, member=True) for member in members),
+            check=self.meter.check,
+            strict=True,
         )
 
     def actions(self, actor: str, *, member: bool) -> list[Action]:
@@ -155,7 +157,7 @@ class Cast:
             if clause.kind not in ("shield", "floor"):
                 continue
             if watches_every_state(clause):
-                shields += map(self._shared, self.monitors(clause, {ANY_MOVE: view}))
+                shields += map(self._shared, self.monitors(clause, {ANY_MOVE: replace(view, strict=member)}))
                 continue
             views = {tool: replace(view, tool=tool, tallies=tallies) for tool in conditions if clause.covers(tool)}
             watchers += self.monitors(clause, views)

@@ -1,15 +1,18 @@
-"""Conditions as propositions. What needs no run-time data is exact; the rest is assumed to suit whoever moves."""
+"""Conditions as propositions. Facts and counts are exact; the rest is assumed to suit whoever moves."""
 
 import operator
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cc2.arith.resource import exact
 
 from ..model import expressions as ex
+from ..model.printing import show
 from .counters import Tallies
+from .limits import Undecided
 from .logic import Is, Prop, all_of, any_of, join, negate, whatever
+from .quoting import quoted
 
 ORDERINGS: Mapping[str, Callable[[Any, Any], bool]] = {
     "==": operator.eq,
@@ -22,14 +25,22 @@ ORDERINGS: Mapping[str, Callable[[Any, Any], bool]] = {
 MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
+def _are_conditions(*nodes: ex.Expression) -> bool:
+    return all(isinstance(node, ex.Truth | ex.Logic | ex.Compare | ex.Calling) for node in nodes)
+
+
 @dataclass(kw_only=True)
 class Lowering:
-    """One actor's view of the conditions on one call. `assumed` turns true once run-time data has been met."""
+    """One actor's view of the conditions on one call.
+
+    `assumed` turns true at a part that is not modelled, such as run-time data. A `strict` view gives up there.
+    """
 
     knows: Callable[[str], bool]
     check: Callable[[], None]
     tool: str = ""
     tallies: Tallies | None = None
+    strict: bool = False
     assumed: bool = field(default=False, init=False)
 
     def can_be(self, wanted: bool, node: ex.Expression) -> Prop:
@@ -46,8 +57,16 @@ class Lowering:
                 return join(every, [self.can_be(wanted, operand) for operand in node.operands])
             case ex.Implies():
                 return join(not wanted, [self.can_be(not wanted, node.left), self.can_be(wanted, node.right)])
+            case ex.Compare("==" | "!=" as relation, left, right) if _are_conditions(left, right):
+                self.check()
+                alike = ex.Or((ex.And((left, right)), ex.And((ex.Not(left), ex.Not(right)))))
+                return self.can_be(wanted is (relation == "=="), alike)
+            case ex.Compare("in", left, ex.ListOf(items)) if items:
+                return self.can_be(wanted, ex.Or(tuple(ex.Compare("==", left, item) for item in items)))
         truth = self._exactly(node)
         if truth is None:
+            if self.strict:
+                raise Undecided(f"a proof cannot read {quoted(show(node))}; write it with `not`, `and` and `or`")
             self.assumed = True
             return True
         return truth if wanted else negate(truth)
@@ -56,16 +75,17 @@ class Lowering:
         match node:
             case ex.Knows():
                 hidden = {fact for fact in ex.facts_in(node) if not self.knows(fact)}
-                return whatever(hidden, self.can_be(True, node.operand), self.check)
+                inner = replace(self)
+                claim = inner.can_be(True, node.operand)
+                return None if inner.assumed else whatever(hidden, claim, self.check)
             case ex.Calling():
                 return node.tool == self.tool
             case ex.Compare(relation, left, ex.Number(number)) if relation in ORDERINGS:
                 return self._compared(left, relation, number)
             case ex.Compare(relation, ex.Number(number), right) if relation in ORDERINGS:
                 return self._compared(right, MIRRORED.get(relation, relation), number)
-            case ex.Compare("in", left, ex.ListOf(items)):
-                cases = [self._exactly(ex.Compare("==", left, item)) for item in items]
-                return None if None in cases or not cases else any_of(case or False for case in cases)
+            case ex.Compare("==" | "!=" as relation, ex.Text(one), ex.Text(other)):
+                return (one == other) is (relation == "==")
         return None
 
     def _compared(self, node: ex.Expression, relation: str, number: int | float) -> Prop | None:

@@ -162,8 +162,9 @@ class _Review:
         goal, facts = coalition.ensure, self._program.facts
         values = {fact: facts[fact].initially for fact in ex.facts_in(goal.condition)}
         known = {fact: value for fact, value in values.items() if value is not None}
-        rest = given(Lowering(knows=bool, check=self._meter.check).can_be(True, goal.condition), known)
-        if goal.condition != ex.TRUE and whatever(values.keys(), rest, self._meter.check) is True:
+        view = Lowering(knows=bool, check=self._meter.check)
+        rest = given(view.can_be(True, goal.condition), known)
+        if goal.condition != ex.TRUE and not view.assumed and whatever(values.keys(), rest, self._meter.check) is True:
             message = f"the goal of coalition {show_atom(coalition.name)} is already true at the start"
             hint = "`ensure` names what is still to be brought about; use `shield` for what must stay true"
             yield Diagnostic("warning", "goal_already_true", message, goal.span, hint)
