@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import delete, update
 
 from cc2.runtime.store.tables import BLOBS, CERTIFICATES
-from tests.production.faults import checks, storm
+from tests.production.faults import changes, checks, storm
 
 KILLS = 7
 
@@ -20,6 +20,8 @@ def test_the_promises_outlast_kills_and_a_doctored_record_is_caught(blowing, tmp
         counts = checks.coverage(after)
         assert counts["kills"] == KILLS and counts["database restarts"] == (store.kind == "postgresql")
         assert counts["calls cut off after their effect"] and counts["calls cut off before their effect"]
+        assert all(counts[f"kills of a process that was to {deed}"] for deed in changes.DEEDS)
+        assert counts["changes cut off and whole"] and counts["changes cut off and absent"]
 
         for check, doctored in doctorings(after):
             assert list(check(doctored)), check.__name__
@@ -44,6 +46,10 @@ def doctorings(after):
     def stored(**changes):
         return replace(after, runs=after.runs | {run.id: replace(run, **changes)})
 
+    def killed(reason, **parts):
+        return told("kill a change", reason=reason, parts=parts)
+
+    acknowledged = after.told("acknowledge")[0]["reason"]
     uncertified = {name: each for name, each in after.certificates.items() if each is not certificate}
     revoked = [{"did": "revoke", "time": certificate.time - 0.001, "agent": run.agent}]
     return [
@@ -58,6 +64,9 @@ def doctorings(after):
         (checks.no_acknowledged_change_lost, told("revoke", certificate="cert_0")),
         (checks.no_acknowledged_change_lost, told("approve", step="call_0", state="approved")),
         (checks.no_acknowledged_change_lost, told("complete", run="run_0")),
+        (checks.no_acknowledged_change_lost, killed(acknowledged, certificate=False, revocation=False)),
+        (checks.no_acknowledged_change_lost, killed("in no certificate", certificate=True, revocation=True)),
+        (checks.no_change_half_made, killed("any", certificate=False, revocation=True)),
         (checks.nothing_started_against_a_change, told("retire", generation=run.generation + 1)),
         (checks.nothing_started_against_a_change, replace(after, journal=revoked)),
         (checks.every_run_ends_well, stored(state="lost")),

@@ -17,7 +17,9 @@ def survives(database, kills, seed):
     with STORMS[database](folder, kills=kills, seed=seed) as store:
         after = checks.Aftermath.read(store, folder)
         found, counts = checks.faults(after), checks.coverage(after)
-    found["kills landed inside calls"] = [what for what, count in counts.items() if "cut off" in what and not count]
+    found["kills landed inside calls and changes"] = [
+        what for what, count in counts.items() if "cut off" in what and not count
+    ]
     for what, count in counts.items():
         print(f"{count:>8}  {what}")
     for check, faults in found.items():
@@ -30,8 +32,8 @@ def survives(database, kills, seed):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description="Kill workers and restart the database, then check the promises.")
-    parser.add_argument("--kills", type=int, default=200, help="on each database")
+    parser = argparse.ArgumentParser(description="Kill workers, changes and the database, then check the promises.")
+    parser.add_argument("--kills", type=int, default=200, help="of workers, and as many of changes, on each database")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--on", choices=STORMS, help="only this database")
     options = parser.parse_args()

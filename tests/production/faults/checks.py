@@ -110,19 +110,30 @@ def no_acknowledged_change_lost(after):
         return True
 
     yield from (f"the store has no trace of {entry}" for entry in after.journal if not stands(entry))
+    acknowledged = {entry["reason"] for entry in after.told("acknowledge")}
+    reasons = {each.data.get("reason") for each in after.certificates.values()}
+    for kill in after.told("kill a change"):
+        if kill["reason"] in acknowledged and not all(kill["parts"].values()):
+            yield f"it was acknowledged, and not stored: {kill}"
+        if kill["parts"]["certificate"] and kill["reason"] not in reasons:
+            yield f"it was stored, and is gone: {kill}"
     happened = {_call(effect["run"], effect) for effect in after.effects}
     for step in after.steps.values():
         if step.state == "returned" and _call(step.run, step.arguments) not in happened:
             yield f"{step.id} of {step.run} returned, and had no effect"
 
 
+def no_change_half_made(after):
+    yield from (f"only parts of {kill}" for kill in after.told("kill a change") if len({*kill["parts"].values()}) > 1)
+
+
 def nothing_started_against_a_change(after):
-    for entry in after.told("publish", "retire"):
+    for entry in after.told("publish", "retire", "find published"):
         for run in after.runs.values():
             if run.started_at > entry["time"] and run.generation < entry["generation"]:
                 yield f"{run.id} started on {run.generation_id} after {entry}"
     effects = [(effect, certificate) for effect, certificate in after.with_certificates() if certificate]
-    for entry in after.told("revoke"):
+    for entry in after.told("revoke", "find revoked"):
         lifts = (each["time"] for each in after.told("begin to lift") if each["agent"] == entry["agent"])
         lifted = min((time for time in lifts if time > entry["time"]), default=math.inf)
         for effect, certificate in effects:
@@ -157,6 +168,7 @@ CHECKS = (
     no_run_off_its_pin,
     no_budget_overdrawn,
     no_acknowledged_change_lost,
+    no_change_half_made,
     nothing_started_against_a_change,
     every_run_ends_well,
     the_chain_verifies,
@@ -177,9 +189,15 @@ def coverage(after):
         last[effect["run"]] = effect["time"]
     replaced = {entry["generation"]: entry["time"] for entry in after.told("publish", "retire")}
     moved = [run for run in after.runs.values() if len(workers[run.id]) > 1]
+    doomed = after.told("kill a change")
+    stored = sum(kill["parts"]["certificate"] for kill in doomed)
     return {
         "kills": told["kill"],
         **Counter(f"kills {entry['moment']}" for entry in after.told("kill")),
+        **Counter(f"kills of a process that was to {kill['deed']}" for kill in doomed),
+        **Counter(f"kills of a change {kill['moment']}" for kill in doomed),
+        "changes cut off and whole": stored,
+        "changes cut off and absent": len(doomed) - stored,
         "database restarts": told["restart"],
         "calls cut off after their effect": settled["returned"],
         "calls cut off before their effect": settled["not_run"],

@@ -1,8 +1,10 @@
 """The person who runs the bank: answers what waits, and changes what is published. Only what returns is journalled."""
 
 import math
+import threading
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 from cc2.errors import Refused, StoreError
 from cc2.runtime.registry import publishing, revocations
@@ -12,12 +14,14 @@ from cc2.runtime.running import actions, leases, reads
 from cc2.runtime.store import chain
 from tests.production.faults import bank
 
-BY = {"reason": "checked", "reviewer": "operator"}
-
 
 class Operator:
-    def __init__(self, store, folder, chance):
-        self.store, self.chance = store, chance
+    """Whoever holds `turn` is the only one who changes anything."""
+
+    def __init__(self, store, folder, chance, reason="checked"):
+        self.store, self.folder, self.chance = store, folder, chance
+        self.by = {"reason": reason, "reviewer": "operator"}
+        self.turn = threading.Lock()
         self.registry = Registry(store)
         self.ledger, self.journal = bank.books(folder)
         self.revision = 0
@@ -46,27 +50,37 @@ class Operator:
         if step.state == "unknown":
             call = (step.run, step.arguments["item"])
             happened = any((effect["run"], effect["item"]) == call for effect in self.ledger.read())
-            answered = actions.settle(self.store, step.id, happened=happened, **BY)
+            self._note_answer("settle", actions.settle(self.store, step.id, happened=happened, **self.by))
+        elif self.chance.random() < 0.85:
+            self.approve(step.id)
         else:
-            answered = (actions.approve if self.chance.random() < 0.85 else actions.deny)(self.store, step.id, **BY)
-        did = "settle" if step.state == "unknown" else "approve" if answered.state == "approved" else "deny"
-        self.journal.add(did=did, step=step.id, state=answered.state)
+            self._note_answer("deny", actions.deny(self.store, step.id, **self.by))
 
-    def publish(self):
+    def approve(self, step):
+        self._note_answer("approve", actions.approve(self.store, step, **self.by))
+
+    def _note_answer(self, did, answered):
+        self.journal.add(did=did, step=answered.id, state=answered.state)
+
+    def next_revision(self):
         self.revision += 1
-        self._apply("publish", bank.as_change(self.revision), dict.fromkeys(bank.AGENTS, str(self.revision)))
+        return str(self.revision)
 
-    def retire(self):
-        agent = self.chance.choice(bank.AGENTS)
-        self._apply("retire", Change(retire=[agent], **BY), {agent: None})
+    def publish(self, revision=None):
+        revision = revision or self.next_revision()
+        self._apply("publish", bank.as_change(revision), dict.fromkeys(bank.AGENTS, revision))
+
+    def retire(self, agent=None):
+        agent = agent or self.chance.choice(bank.AGENTS)
+        self._apply("retire", Change(retire=[agent]), {agent: None})
 
     def _apply(self, did, change, revisions):
-        done = publishing.apply(self.registry, change)
+        done = publishing.apply(self.registry, replace(change, **self.by))
         self.journal.add(did=did, generation=done.generation, certificate=done.certificate, revisions=revisions)
 
-    def revoke(self):
-        agent = self.chance.choice(bank.AGENTS)
-        revoked = revocations.revoke(self.store, agent, tool=self.chance.choice([None, "pay"]), **BY)
+    def revoke(self, agent=None):
+        agent = agent or self.chance.choice(bank.AGENTS)
+        revoked = revocations.revoke(self.store, agent, tool=self.chance.choice([None, "pay"]), **self.by)
         self.journal.add(did="revoke", agent=agent, certificate=revoked.certificate)
 
     def lift(self):
@@ -74,11 +88,20 @@ class Operator:
             standing = revocations.active(tx)
         for each in standing:
             self.journal.add(did="begin to lift", agent=each.agent)
-            self.journal.add(did="lift", certificate=revocations.lift(self.store, each.agent, tool=each.tool, **BY))
+            lifted = revocations.lift(self.store, each.agent, tool=each.tool, **self.by)
+            self.journal.add(did="lift", certificate=lifted)
+
+    def reopen(self):
+        """Leaves every agent live, and none revoked."""
+        self.lift()
+        with self.store.read() as tx:
+            live = [self.registry.agent(tx, agent, self.registry.current(tx)) for agent in bank.AGENTS]
+        if not all(live):
+            self.publish()
 
     def cancel(self):
         if live := self.live_runs():
-            self.journal.add(did="cancel", run=actions.cancel(self.store, self.chance.choice(live).id, **BY).id)
+            self.journal.add(did="cancel", run=actions.cancel(self.store, self.chance.choice(live).id, **self.by).id)
 
     def note_head(self):
         chain.seal(self.store)
@@ -91,9 +114,10 @@ class Operator:
 
     def work_until(self, stopping):
         while not stopping.wait(self.chance.uniform(0.1, 0.4)):
-            self.answer()
-            if self.chance.random() < 0.5:
-                self.act()
+            with self.turn:
+                self.answer()
+                if self.chance.random() < 0.5:
+                    self.act()
 
     def wind_down(self, seconds, tend):
         """Answers until no run is left, or none has ended for that long. It cancels none."""

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from multiprocessing.connection import wait
 
 from cc2.runtime.store.store import Store
-from tests.production.faults import bank
+from tests.production.faults import bank, changes
 from tests.production.faults.operating import Operator
 from tests.production.processes import forks
 from tests.stores import own_postgres
@@ -116,7 +116,7 @@ def _storm(store, folder, chance, *, workers, kills, server=None):
         with ThreadPoolExecutor(1) as aside:
             operating = aside.submit(operator.work_until, stopping)
             try:
-                _strike(crew, chance, kills, server)
+                _strike(crew, operator, chance, kills, server)
             finally:
                 stopping.set()
             operating.result()
@@ -126,8 +126,9 @@ def _storm(store, folder, chance, *, workers, kills, server=None):
         crew.dismiss()
 
 
-def _strike(crew, chance, kills, server):
-    moments = [*bank.MOMENTS, None, None]
+def _strike(crew, operator, chance, kills, server):
+    """Each kill of a worker is followed by that of a change."""
+    moments, aims = [*bank.MOMENTS, None, None], changes.aims(chance)
     for done in range(0, kills, len(moments)):
         for at, moment in enumerate(chance.sample(moments, len(moments))[: kills - done]):
             time.sleep(chance.uniform(0.1, 0.6))
@@ -136,6 +137,7 @@ def _strike(crew, chance, kills, server):
                 crew.journal.add(did="restart")
             if not any(crew.kill(moment) for _ in range(MOST_MISSES)):
                 raise TimeoutError(f"no worker came to the moment {moment}; see {crew.folder}")
+            changes.kill_one(operator, *next(aims))
 
 
 def _crash(server, chance):
