@@ -61,14 +61,22 @@ def _conjuncts(node: ex.Expression, *, always: bool) -> Iterator[ex.Expression]:
             for operand in operands:
                 yield from _conjuncts(operand, always=always)
         case ex.Not(ex.Or(operands)):
-            yield from _conjuncts(ex.And(tuple(map(ex.Not, operands))), always=always)
+            parts = operands if always or not ex.is_temporal(node) else map(_at_first, operands)
+            yield from _conjuncts(ex.And(tuple(map(ex.Not, parts))), always=always)
         case ex.Always(operand):
             yield from _conjuncts(operand, always=True)
         case _ if always:
             yield ex.Always(node)
         case _:
-            # A plain condition beside a temporal one speaks of the first state alone, and so does this.
-            yield node if ex.is_temporal(node) else ex.Until(ex.FALSE, node)
+            yield _at_first(node)
+
+
+def _at_first(node: ex.Expression) -> ex.Expression:
+    """A plain condition beside a temporal one speaks of the first state alone, and is unmet if there is none."""
+    if ex.is_temporal(node):
+        return node
+    # A monitor folds `true` away, so that alone is met by a run with no state.
+    return ex.Not(_at_first(ex.FALSE)) if node == ex.TRUE else ex.Until(ex.FALSE, node)
 
 
 def subjects(node: ex.Expression) -> frozenset[object]:

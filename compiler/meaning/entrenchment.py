@@ -83,7 +83,9 @@ def check(
     changes: dict[str, ModelChange] = {}
     entrenched: list[Entrenched] = []
     memory: dict[Holder, FloorMemory] = {}
-    for holder in review.live(remembered, holders):
+    live = review.live(remembered, holders)
+    vacated = remembered.keys() - live
+    for holder in live:
         old, floors = remembered.get(holder, FloorMemory()), review.floors(holder)
         if not floors and not old.floors:
             continue
@@ -100,8 +102,11 @@ def check(
             refusals.append(found)
             if len(refusals) == MAX_REFUSALS:
                 break
-        for what, change in review.model_changes(holder, old):
-            changes.setdefault(what, change)
+        # Only a scope remembers all that changes its floors' facts, so it answers once more as its agents leave.
+        left = sorted(vacated.intersection((floor.holder_kind, floor.holder) for floor in old.floors))
+        for each in (holder, *left):
+            for what, change in review.model_changes(each, remembered.get(each, old)):
+                changes.setdefault(what, change)
         entrenched += [Entrenched(holder, floor) for floor in review.first_time(holder, old, floors)]
         if (new := review.model.memory(holder, [*floors, *kept_by_types], old)) != old:
             memory[holder] = new

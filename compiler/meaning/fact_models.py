@@ -12,7 +12,7 @@ from .memory import Effect, FactMemory, Floor, FloorMemory, Holder
 _OPTIONS: tuple[Literal["sets", "clears", "may_set", "may_clear"], ...] = ("sets", "clears", "may_set", "may_clear")
 _TOWARD = {True: ("may_set", "sets"), False: ("may_clear", "clears")}
 _VERBS = {"sets": "sets", "clears": "clears", "may_set": "may set", "may_clear": "may clear"}
-_STARTS = {False: 0, None: 1, True: 2}
+_LENIENT_UPWARD = {"cost": False, "confidence": True}
 
 Change = tuple[str, Span | None]
 
@@ -39,12 +39,11 @@ class FactModel:
                 everywhere=fact in everywhere,
             )
         readings = {leaning.reading for leaning in leans}
-        held = self.capabilities(name) if kind == "agent" else {}
         return FloorMemory(
             floors=tuple(floors),
             facts=facts,
-            costs={tool: each.cost for tool, each in held.items() if "cost" in readings},
-            confidences={tool: each.confidence for tool, each in held.items() if "confidence" in readings},
+            costs=self._figures(holder, "cost", old.costs) if "cost" in readings else {},
+            confidences=self._figures(holder, "confidence", old.confidences) if "confidence" in readings else {},
             members=self._members_to_remember(holder, old) if kind == "coalition" or facts else (),
             triggers={
                 behavior: tuple(sorted({*old.triggers.get(behavior, ()), *self.triggers(name).get(behavior, ())}))
@@ -74,7 +73,16 @@ class FactModel:
         return found | dict(plan.capabilities)
 
     def triggers(self, agent: str) -> dict[str, tuple[str, ...]]:
-        return {name: behavior.triggers_on for name, behavior in self._program.agents[agent].behaviors.items()}
+        """The events that start each behavior.
+
+        One that bears an event's name takes it from the others if it lists it too, and gets it if none lists it.
+        """
+        listed = {name: behavior.triggers_on for name, behavior in self._program.agents[agent].behaviors.items()}
+        unlisted = set(listed).difference(*listed.values())
+        return {
+            name: (*(one for one in events if one == name or one not in listed.get(one, ())), *unlisted & {name})
+            for name, events in listed.items()
+        }
 
     @cached_property
     def _declared(self) -> Mapping[str, list[Effect]]:
@@ -104,6 +112,20 @@ class FactModel:
         agents = self._program.coalitions[name].agents if kind == "coalition" else [name] * (kind == "agent")
         return [agent for agent in agents if agent in self._program.agents]
 
+    def _bound(self, holder: Holder) -> Sequence[str]:
+        """The agents whose calls the holder's floors judge."""
+        return self._members(holder) if holder[0] == "scope" else self._governed(holder)
+
+    def _figures(self, holder: Holder, reading: str, old: Mapping[str, float]) -> dict[str, float]:
+        """By tool. A scope keeps the most lenient that it has seen, to hold against whichever agent comes next."""
+        figures = dict(old) if holder[0] == "scope" else {}
+        lenient = max if _LENIENT_UPWARD[reading] else min
+        for agent in self._bound(holder):
+            for tool, capability in self.capabilities(agent).items():
+                figure = getattr(capability, reading)
+                figures[tool] = lenient(figures.get(tool, figure), figure)
+        return figures
+
     def _dormant(self, effect: Effect) -> bool:
         return effect.owner_kind == "agent" and effect.owner not in self._program.agents
 
@@ -125,11 +147,10 @@ class FactModel:
 
     def _fact_changes(self, holder: Holder, memory: FloorMemory, leaning: Leaning) -> Iterator[Change]:
         fact, old = self._program.facts[leaning.fact], memory.facts[leaning.fact]
-        if fact.initially is not old.initially and (_STARTS[fact.initially] > _STARTS[old.initially]) is leaning.upward:
-            yield (
-                f"{fact.name} now starts {'unknown' if fact.initially is None else str(fact.initially).lower()}",
-                fact.span,
-            )
+        # Every run on a thread may give an `:unknown` fact either value, which undoes what earlier calls did to it.
+        if fact.initially is not old.initially and fact.initially in (None, leaning.upward):
+            start = "unknown" if fact.initially is None else str(fact.initially).lower()
+            yield f"{fact.name} now starts {start}", fact.span
         now = self._effects(holder, fact.name, everywhere=old.everywhere)
         for effect in _unmatched(now, old.effects, leaning.upward):
             if not effect.inherited:
@@ -168,7 +189,7 @@ class FactModel:
         fewer, more = (old.knowers, now) if leaning.upward else (now, old.knowers)
         if fewer is None:
             return
-        governed = self._governed(holder)
+        governed = self._bound(holder)
         gained = [
             knower
             for knower in (governed if more is None else more)
@@ -179,15 +200,15 @@ class FactModel:
             yield f"{leaning.fact} is {'now' if leaning.upward else 'no longer'} known to {', '.join(gained)}", span
 
     def _figure_changes(self, holder: Holder, old: FloorMemory, leaning: Leaning) -> Iterator[Change]:
-        if holder[0] != "agent":
-            return
-        before, held = old.costs if leaning.reading == "cost" else old.confidences, self.capabilities(holder[1])
-        for tool in sorted({*before, *held}):
-            default = Capability(name=tool)
-            was = before.get(tool, getattr(default, leaning.reading))
-            now = getattr(capability := held.get(tool, default), leaning.reading)
-            if now != was and (now > was) is leaning.upward:
-                yield f"the {leaning.reading} of {holder[1]}'s {tool} went from {was} to {now}", capability.span
+        own, before = holder[0] == "agent", old.costs if leaning.reading == "cost" else old.confidences
+        for agent in self._bound(holder) if own or leaning.upward is _LENIENT_UPWARD[leaning.reading] else ():
+            held = self.capabilities(agent)
+            for tool in sorted({*before, *held} if own else before.keys() & held.keys()):
+                default = Capability(name=tool)
+                was = before.get(tool, getattr(default, leaning.reading))
+                now = getattr(capability := held.get(tool, default), leaning.reading)
+                if now != was and (now > was) is leaning.upward:
+                    yield f"the {leaning.reading} of {agent}'s {tool} went from {was} to {now}", capability.span
 
     def _span(self, effect: Effect) -> Span | None:
         owners = getattr(self._program, f"{effect.owner_kind}s")

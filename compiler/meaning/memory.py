@@ -51,7 +51,7 @@ class FactMemory:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FloorMemory:
-    """`costs` and `confidences` are by capability, and are kept only when a floor reads them.
+    """`costs` and `confidences` are by capability, and are kept for an agent or a scope when a floor reads them.
 
     `members` are a coalition's, or the agents under a scope whose floors read facts. `triggers` holds, for each
     behavior that has a floor, every event that has ever started it.

@@ -63,10 +63,26 @@ def test_a_floor_cannot_retreat_into_a_behavior_or_leave_with_one():
     assert refused(inside, agent("/a", FLOOR)) == []
 
 
-def test_a_behaviors_floor_follows_its_event_to_another_behavior():
-    def behaviors(*written):
-        return agent("/a", "\n".join(f"behavior :{n}, triggers_on: [:{e}] do\n{body}\nend" for n, e, body in written))
+def behaviors(*written):
+    return agent("/a", "\n".join(f"behavior :{n}, triggers_on: [{e and ':' + e}] do\n{b}\nend" for n, e, b in written))
 
+
+@pytest.mark.parametrize(
+    ("before", "after", "taken"),
+    [
+        ([("b", "e", FLOOR)], [("b", "e", FLOOR), ("e", "e", "")], True),
+        ([("b", "e", FLOOR)], [("b", "other", FLOOR), ("e", "", "")], True),
+        ([("b", "", FLOOR)], [("b", "", FLOOR), ("c", "b", "")], True),
+        ([("b", "e", FLOOR)], [("b", "e", FLOOR), ("e", "", "")], False),
+        ([("b", "", FLOOR), ("c", "b", "")], [("b", "", FLOOR), ("c", "b", "")], False),
+        ([("b", "e", FLOOR), ("e", "e", "")], [("b", "e", FLOOR), ("e", "e", "")], False),
+    ],
+)
+def test_a_behaviors_name_counts_as_an_event_where_a_run_would_take_it_so(before, after, taken):
+    assert refused(behaviors(*before), behaviors(*after)) == [("agent", "a")] * taken
+
+
+def test_a_behaviors_floor_follows_its_event_to_another_behavior():
     first, parked = behaviors(("b", "e", FLOOR)), behaviors(("b", "other", FLOOR))
     moved = behaviors(("b", "other", FLOOR), ("c", "e", ""))
     assert refused(first, moved) == refused(first, parked, moved) == [("agent", "a")]
@@ -95,6 +111,8 @@ def changes(*programs):
         ("sets: [:built]", "sets: [:built, :tests_pass]", "build of agent dev now sets tests_pass"),
         ("may_set: [:tests_pass]", "sets: [:tests_pass]", "verify of agent qa now sets tests_pass"),
         ("fact [:built, :tests_pass]", "fact :built\nfact :tests_pass, initially: true", "tests_pass now starts true"),
+        ("fact :deployed", "fact :deployed, initially: :unknown", "deployed now starts unknown"),
+        ("fact :deployed", "fact :deployed, initially: true", None),
         (", sets: [:deployed]", "", "release of agent ops no longer sets deployed"),
         ("sets: [:deployed]", "may_set: [:deployed]", "release of agent ops no longer sets deployed"),
         ("sets: [:built]", "sets: [:built], clears: [:deployed]", "build of agent dev now clears deployed"),
@@ -131,6 +149,39 @@ def test_moving_away_from_a_scopes_capability_drops_its_change():
 def test_a_lower_cost_hollows_out_a_floor_on_spending():
     low, high = (agent_text("floor entrench(spent() <= 20)", f"capability :pay, cost: {cost}") for cost in (1, 5))
     assert (changes(high, low), changes(low, high)) == (["the cost of a's pay went from 5 to 1"], [])
+
+
+@pytest.mark.parametrize(
+    ("floor", "option", "harsh", "mild"),
+    [("spent() <= 20", "cost", 5, 1), ("not confidence_below(0.5)", "confidence", 0.6, 0.9)],
+)
+def test_renaming_an_agent_under_a_scope_does_not_hide_a_milder_figure(floor, option, harsh, mild):
+    def text(figure, name):
+        shared = scope("/s", f"capability :pay, {option}: {figure}\ngovern do\nfloor entrench({floor})\nend")
+        return shared + (agent("/s/x", name=name) if name else "")
+
+    told = [f"the {option} of b's pay went from {harsh} to {mild}"]
+    assert changes(text(harsh, "a"), text(mild, "b")) == changes(text(harsh, "b"), text(mild, "b")) == told
+    assert changes(text(harsh, "a"), text(mild, None), text(mild, "b")) == told
+    assert changes(text(mild, "a"), text(harsh, "b")) == changes(text(harsh, "a"), text(harsh, "b")) == []
+
+
+def test_renaming_an_agent_under_a_scope_does_not_hide_that_it_is_told_a_fact():
+    def text(known, name):
+        shared = scope("/s", "govern do\nfloor entrench(knows(:plan))\nend") + agent("/z", name="z")
+        return f"fact :plan{known}\n" + shared + agent("/s/x", name=name)
+
+    assert changes(text(", known_to: :z", "a"), text(", known_to: :z", "b")) == []
+    assert changes(text(", known_to: :z", "a"), text("", "b")) == ["plan is now known to b"]
+
+
+def test_leaving_a_scope_that_is_pruned_does_not_hide_a_new_way_to_meet_its_floor():
+    facts, floor = "fact [:deployed, :ok]\n", "govern do\nfloor entrench(implies(deployed(), ok()))\nend"
+    before, moved = facts + scope("/s", floor) + agent("/s/a"), facts + agent("/a", floor)
+    assert changes(before, moved) == []
+    stamped = moved + agent("/b", "capability :stamp, sets: :ok", "b")
+    assert changes(before, stamped) == ["stamp of agent b now sets ok"]
+    assert changes(before, stamped, stamped + "\n") == []
 
 
 def test_telling_an_agent_a_fact_hollows_out_a_floor_on_knowing_it():

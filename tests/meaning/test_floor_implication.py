@@ -44,6 +44,8 @@ def floors(text):
         ("eventually(c())", "eventually(b()); always(implies(b(), next(c())))"),
         ("not eventually(a())", "never(a() or b())"),
         ("eventually(a()) and always(b())", "b(); eventually(a())"),
+        ("not (a() or eventually(b())) @ :pay", "never(a() or b()) @ :pay"),
+        ("true and always(args.x > 0) @ :pay", "args.x > 0 @ :pay"),
     ],
 )
 def test_rewording_and_tightening_are_accepted(old, new):
@@ -72,6 +74,8 @@ def test_rewording_and_tightening_are_accepted(old, new):
         ("until(a(), b())", "eventually(b())", "a false, b false"),
         ("next(a())", "eventually(a())", "a true"),
         ("never(a())", "eventually(never(a()))", "a true"),
+        ("eventually(calling(:pay)) @ :pay", "true and always(args.x > 0) @ :pay", "the end of the run"),
+        ("not a() and never(b()) @ :pay", "not (a() or eventually(b())) @ :pay", "the end of the run"),
     ],
 )
 def test_weakening_is_refused_with_a_witness(old, new, witness):
