@@ -62,6 +62,11 @@ def exact(amount: Amount) -> Fraction:
     return Fraction(str(amount)) if isinstance(amount, float) else Fraction(amount)
 
 
+def inexact(amount: Fraction) -> int | float:
+    """The way back from `exact`: an int if it is whole, or else the nearest float."""
+    return amount.numerator if amount.denominator == 1 else float(amount)
+
+
 def transfer(ledger: Ledger, source: Account, destination: Account, resource: str, amount: Amount) -> Ledger | None:
     quantity = _quantity(amount)
     if source is House.SINK or ledger.balance(source, resource) < quantity:

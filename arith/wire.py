@@ -27,9 +27,8 @@ def judge(request: object) -> tuple[dict[str, Any], int]:
         _distinct(fields.get("norms", Node([])), _norm),
         semiring=SEMIRINGS[fields["semiring"].one_of(SEMIRINGS)] if "semiring" in fields else TROPICAL,
     )
-    return certificate(
-        verdict
-    ), ESCALATED if verdict.escalation else DECIDED if verdict.decision else NOTHING_ADMISSIBLE
+    exit_code = ESCALATED if verdict.escalation else DECIDED if verdict.decision else NOTHING_ADMISSIBLE
+    return certificate(verdict), exit_code
 
 
 def certificate(verdict: Verdict) -> dict[str, Any]:

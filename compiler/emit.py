@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from .model import codec
-from .model.arith_operations import operation_of
+from .model.arith_operations import OPERATIONS
 from .model.plans import AgentPlan, Behavior, Capability, Clause, CoalitionPlan, Composition, Placed, Program
 from .model.printing import show, show_atom, show_clause, show_pipeline
 from .model.verdict_plan import verdict_plan
@@ -146,7 +146,7 @@ def _clause(clause: Clause, files: Files, **more: str) -> Document:
 
 
 def _line(keyword: str, text: str, placed: Placed, files: Files, **more: str) -> Document:
-    operation = operation_of(keyword)
+    operation = OPERATIONS[keyword]
     line: Document = {"kind": keyword, "text": text, "arith": operation.name, "rung": operation.rung, **more}
     if placed.span and placed.span.file in files:
         line["source"] = {"file": files[placed.span.file], "line": placed.span.line}

@@ -10,12 +10,11 @@ from .checking.program import CheckedFile, check_program, definition_at
 from .diagnostics import Diagnostic, too_large
 from .limits import MAX_DIAGNOSTICS, MAX_FILE_BYTES, MAX_PROGRAM_BYTES
 from .model.plans import Program
+from .proofs.limits import DEFAULT_LIMITS
 from .proofs.results import Proof, ProofLimits
 from .rendering import render_diagnostics
 from .source import Source, Span
 from .syntax.parser import parse
-
-_DEFAULT_LIMITS = ProofLimits()
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +83,7 @@ def analyze(sources: Sequence[Source], *, cache: AnalysisCache | None = None) ->
 def compile_program(
     sources: Sequence[Source],
     *,
-    limits: ProofLimits = _DEFAULT_LIMITS,
+    limits: ProofLimits = DEFAULT_LIMITS,
     progress: Callable[[str], None] | None = None,
 ) -> Compilation:
     """As `analyze`, and then proves each coalition and looks for likely mistakes."""

@@ -9,6 +9,7 @@ from ..limits import MAX_EXPANSION
 from ..model.plans import EMIT_EVENT, lineage
 from ..model.printing import show_atom
 from ..syntax.tree import Located, SyntaxFile
+from ..wording import alternatives, nearest, with_article
 from .names import Names, Toolbox, gather_tools
 from .outline import Holdings, Kind
 
@@ -92,25 +93,21 @@ class Checker:
     def unknown(self, message: str, name: str, place: Located, candidates: Iterable[str], remedy: str) -> None:
         self.reusable = False
         if name not in self.names.unread_words:
-            nearest = self.nearest(name, candidates)
-            self.error(
-                "unknown_name", message, place, f"did you mean `{nearest}`? If not, {remedy}" if nearest else remedy
-            )
+            near = self.nearest(name, candidates)
+            self.error("unknown_name", message, place, f"did you mean `{near}`? If not, {remedy}" if near else remedy)
 
     def choice_hint(self, word: str, choices: Collection[str], template: str = "{}") -> str:
-        if nearest := self.nearest(word, choices):
-            return f"did you mean `{template.format(nearest)}`?"
-        return "write " + listed([f"`{template.format(choice)}`" for choice in choices])
+        if near := self.nearest(word, choices):
+            return f"did you mean `{template.format(near)}`?"
+        return "write " + alternatives([f"`{template.format(choice)}`" for choice in choices])
 
     def nearest(self, word: str, candidates: Iterable[str]) -> str | None:
-        from difflib import get_close_matches
-
         self.reusable = False
         if self.names.suggestion_work_left < 0:
             return None
-        by_folded = {candidate.casefold(): candidate for candidate in candidates}
-        self.names.suggestion_work_left -= len(word) * len(by_folded)
-        return next((by_folded[near] for near in get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.7)), None)
+        known = list(candidates)
+        self.names.suggestion_work_left -= len(word) * len(known)
+        return nearest(word, known)
 
     def expand(self, size: int, place: Located) -> bool:
         """Counts a use of a rule or a named pipeline against what a program may expand to."""
@@ -143,11 +140,3 @@ class Checker:
         """All that a clause of the scope could come to judge."""
         reach = [*self.scopes_along(path), *(self.lookup("below", path) or ())]
         return gather_tools(reach, sorted({name for holdings in reach for name in holdings.view or ()}))
-
-
-def with_article(noun: str) -> str:
-    return f"an {noun}" if noun[0] in "aeiou" else f"a {noun}"
-
-
-def listed(words: list[str]) -> str:
-    return " or ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))

@@ -39,9 +39,8 @@ def declarations(checker: Checker) -> list[Declaration]:
         elif line.keyword in _BLOCKS:
             found += filter(None, [_BLOCKS[line.keyword](checker, line)])
         elif name := reading.name(checker, line.arguments[0]):
-            (_check_condition_name if line.keyword == "rule" else _check_pipeline_name)(
-                checker, name, line.arguments[0]
-            )
+            check_name = _check_condition_name if line.keyword == "rule" else _check_pipeline_name
+            check_name(checker, name, line.arguments[0])
     return found
 
 

@@ -8,7 +8,8 @@ from ..model.printing import show_atom
 from ..syntax import tree
 from ..syntax.mistakes import OUTSIDE_SUBSET
 from ..syntax.tree import Call, Node
-from .checker import Checker, listed, with_article
+from ..wording import alternatives, with_article
+from .checker import Checker
 from .forms import CONTENTS, FORMS
 from .outline import Kind, items_of, name_of
 
@@ -67,13 +68,13 @@ def statement(checker: Checker, node: Call) -> Statement | None:
 def misplaced(checker: Checker, node: Node, block: str) -> None:
     where = "at the top of a file" if block == "file" else f"in {with_article(block)} block"
     if not isinstance(node, Call):
-        hint = f"begin it with {listed([f'`{word}`' for word in CONTENTS[block]])}, and a space"
+        hint = f"begin it with {alternatives([f'`{word}`' for word in CONTENTS[block]])}, and a space"
         checker.error("bad_form", f"this is not a statement that can stand {where}", node, hint)
     elif node.name in OUTSIDE_SUBSET:
         outside_subset(checker, node.head)
     elif node.name in FORMS:
         homes = [home for home, keywords in CONTENTS.items() if node.name in keywords]
-        hint = f"move it into {listed([f'`{home} … do`' for home in homes])}".replace("govern …", "govern")
+        hint = f"move it into {alternatives([f'`{home} … do`' for home in homes])}".replace("govern …", "govern")
         hint = "move it to the top level" if "file" in homes else hint.replace("sequence …", "sequence")
         checker.error("misplaced", f"`{node.name}` cannot stand {where}", node.head, hint)
     else:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from ..model import expressions as ex
 from ..model.printing import show, show_atom
 from ..syntax.tree import Node
-from .checker import Checker, listed, with_article
+from ..wording import alternatives, with_article
+from .checker import Checker
 from .expressions import BROKEN, Lowering
 from .names import Toolbox
 
@@ -63,7 +64,7 @@ class TypeCheck:
         found = self._type(node, place, setting)
         if found is None or not wanted or found in wanted:
             return found
-        needed = "a condition" if wanted == ("boolean",) else listed([_described(kind) for kind in wanted])
+        needed = "a condition" if wanted == ("boolean",) else alternatives([_described(kind) for kind in wanted])
         self._mismatch(f"expected {needed}, but `{_brief(node)}` is {_described(found)}", place, _fix(node, wanted))
         return None
 
@@ -222,4 +223,4 @@ def _fix(node: ex.Expression, wanted: tuple[str, ...]) -> str:
         return f'write `"{node.value}"`'
     if wanted == ("boolean",):
         return "compare it with something, as in `args.amount > 0` or `not (args.amount == 0)`"
-    return f"use {listed([_described(kind) for kind in wanted])} here, or correct the type in `args:`"
+    return f"use {alternatives([_described(kind) for kind in wanted])} here, or correct the type in `args:`"

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from typing import Literal
 
 from ..diagnostics import Diagnostic
 from ..syntax import tree
 from ..syntax.tree import Located, Node, SyntaxFile
+from ..wording import nearest
 from .json_text import field_name
 
 
@@ -53,8 +53,8 @@ class Field:
         known, found = [*required, *optional], self.entries()
         for name, field in found.items():
             if name not in known:
-                near = get_close_matches(name[:60], known, n=1)
-                hint = f"did you mean `{near[0]}`?" if near else f"the fields here are {', '.join(known)}"
+                near = nearest(name, known)
+                hint = f"did you mean `{near}`?" if near else f"the fields here are {', '.join(known)}"
                 field.error("is not a known field", hint, field.key)
         if isinstance(self.node, tree.MapOf):
             for name in required:

@@ -8,6 +8,7 @@ from ..diagnostics import Diagnostic
 from ..model import expressions as ex
 from ..model.monitors import watches_every_state
 from ..model.plans import Clause, Program, lineage
+from ..model.verdict_plan import capabilities_of, scopes_along
 from ..source import Span
 from .demands import demands
 from .fact_models import FactModel
@@ -141,8 +142,7 @@ class _Review:
         program = self._program
         if kind == "coalition":
             return _floors(program.coalitions[name].clauses, holder)
-        paths = lineage(name) if kind == "scope" else self.scopes_above(holder)
-        scopes = (program.scopes[path] for path in paths if path in program.scopes)
+        scopes = scopes_along(program, name if kind == "scope" else program.agents[name].scope)
         floors = [floor for scope in scopes for floor in _floors(scope.clauses, ("scope", scope.path))]
         if kind == "agent":
             floors += _floors(program.agents[name].clauses, holder)
@@ -212,21 +212,20 @@ class _Review:
     def _premises(self, holder: Holder, clauses: Sequence[Clause], old: FloorMemory) -> Premises:
         doubtful = self._unknown_at_start.union(name for name, fact in old.facts.items() if fact.initially is None)
         private = self._private.union(name for name, fact in old.facts.items() if fact.knowers is not None)
-        tools = sorted(self.model.capabilities(holder[1]))[:_TOOLS_FOR_EXAMPLES] if holder[0] == "agent" else []
+        tools = sorted(capabilities_of(self._program, holder[1]))[:_TOOLS_FOR_EXAMPLES] if holder[0] == "agent" else []
         return Premises(demands(clauses), doubtful, private, self._evaluate, tools)
 
     def _types(self, holder: Holder) -> dict[str, Mapping[str, str]]:
         """The argument types that the gate holds all of the holder's calls to."""
         (kind, name), program = holder, self._program
         if kind == "agent":
-            return {tool: each.args for tool, each in self.model.capabilities(name).items() if each.args}
+            return {tool: each.args for tool, each in capabilities_of(self._program, name).items() if each.args}
         if kind == "coalition":
             return {}
-        scopes = [program.scopes[path] for path in lineage(name) if path in program.scopes]
-        types = {tool: each.args for scope in scopes for tool, each in scope.capabilities.items()}
+        types = {tool: each.args for scope in scopes_along(program, name) for tool, each in scope.capabilities.items()}
         for agent in program.agents.values():
             if name in lineage(agent.scope):
-                held = self.model.capabilities(agent.name)
+                held = capabilities_of(self._program, agent.name)
                 types = {tool: args for tool, args in types.items() if held[tool].args == args}
         return {tool: args for tool, args in types.items() if args}
 

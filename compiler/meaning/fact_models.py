@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 from ..model.plans import Capability, Program, lineage
+from ..model.verdict_plan import capabilities_of
 from ..source import Span
 from .leanings import Leaning, leanings
 from .memory import Effect, FactMemory, Floor, FloorMemory, Holder
@@ -65,13 +66,6 @@ class FactModel:
                 found = self._fact_changes(holder, old, leaning)
             yield from ((leaning, change) for change in found)
 
-    def capabilities(self, agent: str) -> dict[str, Capability]:
-        plan, found = self._program.agents[agent], dict[str, Capability]()
-        for path in lineage(plan.scope):
-            if scope := self._program.scopes.get(path):
-                found.update(scope.capabilities)
-        return found | dict(plan.capabilities)
-
     def triggers(self, agent: str) -> dict[str, tuple[str, ...]]:
         """The events that start each behavior.
 
@@ -102,7 +96,7 @@ class FactModel:
         scoped = not everywhere or any(effect.owner_kind == "scope" for effect in found)
         for agent in self._governed(holder) if scoped else ():
             own = self._program.agents[agent].capabilities
-            for tool, capability in self.capabilities(agent).items():
+            for tool, capability in capabilities_of(self._program, agent).items():
                 effects = _effects_of("agent", agent, [capability], inherited=tool not in own)
                 found.update(effect for name, effect in effects if name == fact)
         return found
@@ -121,7 +115,7 @@ class FactModel:
         figures = dict(old) if holder[0] == "scope" else {}
         lenient = max if _LENIENT_UPWARD[reading] else min
         for agent in self._bound(holder):
-            for tool, capability in self.capabilities(agent).items():
+            for tool, capability in capabilities_of(self._program, agent).items():
                 figure = getattr(capability, reading)
                 figures[tool] = lenient(figures.get(tool, figure), figure)
         return figures
@@ -165,7 +159,7 @@ class FactModel:
 
     def _departures(self, holder: Holder, memory: FloorMemory, fact: str, breaking: Sequence[str]) -> Iterator[Change]:
         for member in sorted((set(memory.members) & self._program.agents.keys()).difference(self._governed(holder))):
-            held = self.capabilities(member).values()
+            held = capabilities_of(self._program, member).values()
             if any(fact in getattr(capability, option) for capability in held for option in breaking):
                 span = self._program.coalitions[holder[1]].span
                 yield f"{member} can change {fact} and is no longer a member, so the gate no longer holds it back", span
@@ -176,7 +170,7 @@ class FactModel:
             each for each in memory.facts[fact].effects if each.option in breaking and each.owner in memory.members
         ]
         for member in sorted(set(self._members(holder)).difference(memory.members)):
-            held = self.capabilities(member)
+            held = capabilities_of(self._program, member)
             for effect in risky:
                 if (twin := held.get(effect.capability)) and not any(fact in getattr(twin, way) for way in breaking):
                     what = (
@@ -202,7 +196,7 @@ class FactModel:
     def _figure_changes(self, holder: Holder, old: FloorMemory, leaning: Leaning) -> Iterator[Change]:
         own, before = holder[0] == "agent", old.costs if leaning.reading == "cost" else old.confidences
         for agent in self._bound(holder) if own or leaning.upward is _LENIENT_UPWARD[leaning.reading] else ():
-            held = self.capabilities(agent)
+            held = capabilities_of(self._program, agent)
             for tool in sorted({*before, *held} if own else before.keys() & held.keys()):
                 default = Capability(name=tool)
                 was = before.get(tool, getattr(default, leaning.reading))

@@ -1,25 +1,14 @@
 """Conditions with negation pushed inward, and the implications that can be read off them without a solver."""
 
-import operator
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from cc2.arith.resource import exact
 
 from ..model import expressions as ex
 
-HOLDS: Mapping[str, Callable[[Any, Any], Any]] = {
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "!=": operator.ne,
-}
-_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 
 
@@ -40,7 +29,7 @@ class Bound:
     limit: Fraction
 
     def admits(self, number: Fraction) -> bool:
-        return bool(HOLDS[self.operator](number, self.limit))
+        return bool(ex.RELATIONS[self.operator](number, self.limit))
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,10 +52,10 @@ def normal(node: ex.Expression, truth: bool = True) -> Normal:
             return normal(ex.Or((ex.Not(left), right)), truth)
         case ex.And(operands) | ex.Or(operands):
             return _joined(isinstance(node, ex.And) is truth, [normal(operand, truth) for operand in operands])
-        case ex.Compare(symbol, subject, ex.Number(limit)) if symbol in HOLDS:
+        case ex.Compare(symbol, subject, ex.Number(limit)) if symbol in ex.RELATIONS:
             return Bound(subject, symbol if truth else _OPPOSITE[symbol], exact(limit))
-        case ex.Compare(symbol, ex.Number(limit), subject) if symbol in HOLDS:
-            return Bound(subject, _MIRRORED[symbol if truth else _OPPOSITE[symbol]], exact(limit))
+        case ex.Compare(symbol, ex.Number(limit), subject) if symbol in ex.RELATIONS:
+            return Bound(subject, ex.MIRRORED[symbol if truth else _OPPOSITE[symbol]], exact(limit))
     return Plain(node, truth)
 
 

@@ -8,19 +8,17 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from cc2.arith.resource import exact
+from cc2.arith.resource import exact, inexact
 
 from ..model import expressions as ex
 from .demands import other_tool
 from .limits import MAX_FACTS_TO_ENUMERATE, Undecided
 from .solving import UNKNOWN, Kleene, Problem, Solution, Term, all_of, any_of, decided, every, implies, not_, pick, some
-from .symbolic_values import NO_HISTORY, ROUND, SMALL, WELL_TYPED, Value, Values, boolean, number, plain_number
+from .symbolic_values import NO_HISTORY, ROUND, SMALL, WELL_TYPED, Value, Values, boolean, number
 from .witnesses import Earlier
 
 Key = TypeVar("Key")
 Made = TypeVar("Made")
-
-_TOLERANCE = Fraction(1, 10**9)
 
 
 class OnDemand(dict[Key, Made], Generic[Key, Made]):
@@ -108,7 +106,7 @@ class Past:
             },
             last=last,
             result=read(self.results[None]) if self.results else None,
-            confidence=plain_number(solution.number(self.confidence)),
+            confidence=inexact(solution.number(self.confidence)),
             by_others={tool: pair for tool, pair in others.items() if pair[0]},
         )
 
@@ -224,7 +222,9 @@ class Scene:
             case ex.Calling(tool):
                 return decided(self.calling(tool))
             case ex.ConfidenceBelow(threshold):
-                return decided(self.ledger.confidence < self.stage.problem.real(exact(threshold) - _TOLERANCE))
+                return decided(
+                    self.ledger.confidence < self.stage.problem.real(exact(threshold) - exact(ex.CONFIDENCE_TOLERANCE))
+                )
             case ex.Compare(symbol, left, right):
                 truth = values.compare(symbol, self._value(left, it), self._value(right, it))
             case ex.Quantified("all", items, body):

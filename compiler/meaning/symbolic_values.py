@@ -6,13 +6,14 @@ for lists and maps, which is why the gate confirms each solution.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from fractions import Fraction
 from typing import Any
 
 import z3  # type: ignore[import-untyped]
 
+from cc2.arith.resource import inexact
+
+from ..model.expressions import RELATIONS
 from .limits import MAX_LIST_INSTANCES, MAX_WITNESS_SIZE, Undecided
-from .normal_form import HOLDS
 from .solving import UNKNOWN, Kleene, Problem, Solution, Term, all_of, any_of, decided, every, implies, not_, pick, some
 from .symbolic_text import Texts
 
@@ -109,8 +110,8 @@ class Values:
             return self._equal(left, right) if symbol == "==" else self._equal(left, right).negated()
         if symbol == "in":
             return self._member(left, right)
-        if symbol in HOLDS:
-            return _both("number", left, right, lambda: HOLDS[symbol](left.number, right.number))
+        if symbol in RELATIONS:
+            return _both("number", left, right, lambda: RELATIONS[symbol](left.number, right.number))
         left.sought += [right.written] if right.written else []
         textual = _both("string", left, right, lambda: self._texts.holds(symbol, left.text, right.text, right.written))
         return _either([textual, self._member(right, left)]) if symbol == "contains" else textual
@@ -242,13 +243,9 @@ def _either(cases: Sequence[Kleene]) -> Kleene:
     return Kleene(any_of(*(case.true for case in cases)), any_of(*(case.false for case in cases)))
 
 
-def plain_number(exactly: Fraction) -> int | float:
-    return exactly.numerator if exactly.denominator == 1 else float(exactly)
-
-
 def _scalar(solution: Solution, kind: str | None, value: Value) -> Any:
     if kind == "number":
-        return plain_number(solution.number(value.number))
+        return inexact(solution.number(value.number))
     return solution.holds(value.flag) if kind == "boolean" else None
 
 

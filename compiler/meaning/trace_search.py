@@ -12,7 +12,7 @@ from typing import TypeAlias
 from cc2.arith import temporal
 from cc2.arith.temporal import FALSE, Formula
 
-from ..model.monitors import Leaf
+from ..model.monitors import Leaf, leaves
 from .demands import Demand, tools_named
 from .limits import MAX_KINDS_OF_STEP, MAX_MONITOR_STEPS, Undecided
 from .open_steps import OpenStep
@@ -32,17 +32,6 @@ class _Letter:
     is_call: bool
     views: tuple[_View, ...]
     pinned: Term
-
-
-def leaves(formula: Formula) -> list[Leaf]:
-    match formula:
-        case temporal.Atom(key):
-            return [key] if isinstance(key, Leaf) else []
-        case temporal.And(operands) | temporal.Or(operands):
-            return list(dict.fromkeys(leaf for operand in operands for leaf in leaves(operand)))
-        case temporal.Until(left, right):
-            return list(dict.fromkeys([*leaves(left), *leaves(right)]))
-    return leaves(formula.operand)
 
 
 class TraceSearch:

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, TypeAlias
 
+from cc2.arith.resource import inexact
+
 from ..model import expressions as ex
-from ..model.printing import show_concrete_call
+from ..model.printing import show_concrete_call, show_value
 
 _LONGEST = 120
 _MOST_ITEMS = 12
@@ -106,9 +108,7 @@ def _abridged(value: Any) -> Any:
 
 
 def _figure(number: Fraction | None) -> str:
-    if number is None:
-        return "unknown"
-    return str(number.numerator if number.denominator == 1 else float(number))
+    return "unknown" if number is None else str(inexact(number))
 
 
 def _truth(value: bool | float | None) -> str:
@@ -122,4 +122,4 @@ def _readings(path: str, value: Any) -> Iterator[str]:
         for key, item in value.items():
             yield from _readings(f"{path}.{key}", item)
     elif value is not None:
-        yield f"{path} = {show_concrete_call('f', {'x': _abridged(value)})[len('f(x: ') : -1]}"
+        yield f"{path} = {show_value(_abridged(value))}"

@@ -23,7 +23,3 @@ OPERATIONS = {
     "owns": Operation("deontic", "OBLIGATORY, resolved by priority"),
     "compose": Operation("alethic", "chain"),
 }
-
-
-def operation_of(keyword: str) -> Operation:
-    return OPERATIONS[keyword]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 # Literals. Each type has its own class because Python would take true and 1 for one key.
 
@@ -116,6 +117,17 @@ class Last:
 
 Operator: TypeAlias = Literal["==", "!=", "<", "<=", ">", ">=", "in", "starts_with", "ends_with", "contains"]
 
+# The operators that compare numbers, and for each the one that says the same with its sides swapped.
+RELATIONS: Mapping[str, Callable[[Any, Any], Any]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
+
 
 @dataclass(frozen=True, slots=True)
 class Compare:
@@ -215,6 +227,9 @@ Expression: TypeAlias = Constant | Logic | RunData | Compare | Length | Quantifi
 
 TRUE = Truth(True)
 FALSE = Truth(False)
+
+# A product of confidences may fall short of a threshold by this much, which is rounding.
+CONFIDENCE_TOLERANCE = 1e-9
 
 
 def children(node: Expression) -> tuple[Expression, ...]:

@@ -1,5 +1,6 @@
 """How a shield or a floor becomes a formula of the temporal rung, and which states its monitor sees."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cc2.arith import temporal
@@ -36,6 +37,24 @@ def watches_every_state(clause: Clause) -> bool:
     of their agent's calls that they cover.
     """
     return clause.on is None and not ex.reads_data(clause.condition)
+
+
+def leaves(formula: temporal.Formula) -> list[Leaf]:
+    keys = (part.key for part in subformulas(formula) if isinstance(part, temporal.Atom))
+    return [key for key in dict.fromkeys(keys) if isinstance(key, Leaf)]
+
+
+def subformulas(formula: temporal.Formula) -> Iterator[temporal.Formula]:
+    yield formula
+    match formula:
+        case temporal.And(operands) | temporal.Or(operands):
+            for operand in operands:
+                yield from subformulas(operand)
+        case temporal.Until(left, right):
+            yield from subformulas(left)
+            yield from subformulas(right)
+        case temporal.Not(operand) | temporal.Next(operand) | temporal.Always(operand) | temporal.Eventually(operand):
+            yield from subformulas(operand)
 
 
 def _lower(node: ex.Expression, wanted: bool) -> temporal.Formula:

@@ -61,6 +61,11 @@ class Capability(Placed):
         """Every fact that a call could change."""
         return frozenset((*self.sets, *self.clears, *self.may_set, *self.may_clear))
 
+    @property
+    def certain(self) -> dict[str, bool]:
+        """The value of each fact that a call which returns is sure to give one."""
+        return dict.fromkeys(self.sets, True) | dict.fromkeys(self.clears, False)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Clause(Placed):

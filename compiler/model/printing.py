@@ -40,7 +40,7 @@ def show_call(call: Call) -> str:
 
 def show_concrete_call(tool: str, arguments: Mapping[str, object]) -> str:
     """A call with real values, as in `refund(amount: 900)`."""
-    return _call(tool, {name: _concrete(value) for name, value in arguments.items()})
+    return _call(tool, {name: show_value(value) for name, value in arguments.items()})
 
 
 def show_pipeline(pipeline: Pipeline) -> str:
@@ -52,7 +52,7 @@ def _call(tool: str, arguments: Mapping[str, str]) -> str:
     return f"{tool}({', '.join(parts)})" if tool.isidentifier() else f"call({', '.join([show_atom(tool), *parts])})"
 
 
-def _concrete(value: object) -> str:
+def show_value(value: object) -> str:
     match value:
         case None:
             return "nil"
@@ -60,9 +60,9 @@ def _concrete(value: object) -> str:
             # A tool's schema may have made 900 into 900.0.
             return str(int(value))
         case list() | tuple():
-            return f"[{', '.join(map(_concrete, value))}]"
+            return f"[{', '.join(map(show_value, value))}]"
         case Mapping():
-            return "%{" + ", ".join(f"{_key(str(key))}: {_concrete(item)}" for key, item in value.items()) + "}"
+            return "%{" + ", ".join(f"{_key(str(key))}: {show_value(item)}" for key, item in value.items()) + "}"
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
@@ -90,7 +90,7 @@ def _show(node: ex.Expression, context: int) -> str:
 def _primary(node: ex.Expression) -> str:
     match node:
         case ex.Truth() | ex.Number() | ex.Text():
-            return _concrete(node.value)
+            return show_value(node.value)
         case ex.Nil():
             return "nil"
         case ex.ListOf():
@@ -99,7 +99,7 @@ def _primary(node: ex.Expression) -> str:
             pairs = zip(node.keys, node.items, strict=True)
             return "%{" + ", ".join(f"{_key(key)}: {show(item)}" for key, item in pairs) + "}"
         case ex.Secret():
-            return f"secret({_concrete(node.name)})"
+            return f"secret({show_value(node.name)})"
         case ex.Withheld():
             return "(withheld)"
         case ex.Fact():
@@ -123,7 +123,7 @@ def _primary(node: ex.Expression) -> str:
         case ex.ConfidenceBelow():
             return f"confidence_below({node.threshold})"
         case ex.Prose():
-            return _concrete(node.text)
+            return show_value(node.text)
         case ex.Measure():
             return f"{node.name}()"
         case ex.Always(ex.Not(operand)):

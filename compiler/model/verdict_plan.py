@@ -17,6 +17,7 @@ from .plans import (
     FactPlan,
     Pipeline,
     Program,
+    ScopePlan,
     Step,
     lineage,
 )
@@ -54,13 +55,12 @@ def verdict_plan(program: Program, name: str, *, playing_for: str | None = None)
     Those of `playing_for` are left out, for a proof that judges them itself.
     """
     agent = program.agents[name]
-    capabilities: dict[str, Capability] = {}
-    rules: list[Rule] = []
-    for path in lineage(agent.scope):
-        if scope := program.scopes.get(path):
-            capabilities.update(scope.capabilities)
-            rules += [Rule(clause=clause, holder_kind="scope", holder=path) for clause in scope.clauses]
-    capabilities.update(agent.capabilities)
+    capabilities = capabilities_of(program, name)
+    rules = [
+        Rule(clause=clause, holder_kind="scope", holder=scope.path)
+        for scope in scopes_along(program, agent.scope)
+        for clause in scope.clauses
+    ]
     rules += [Rule(clause=clause, holder_kind="agent", holder=name) for clause in agent.clauses]
     for _, coalition in sorted(program.coalitions.items()):
         if name in coalition.agents and coalition.name != playing_for:
@@ -75,6 +75,18 @@ def verdict_plan(program: Program, name: str, *, playing_for: str | None = None)
         rules=tuple(rules),
         behaviors=agent.behaviors,
     )
+
+
+def scopes_along(program: Program, path: str) -> list[ScopePlan]:
+    """Those that are declared, from the root down to `path`."""
+    return [program.scopes[each] for each in lineage(path) if each in program.scopes]
+
+
+def capabilities_of(program: Program, name: str) -> dict[str, Capability]:
+    """Those of an agent's scopes, and its own."""
+    agent = program.agents[name]
+    inherited = {tool: one for scope in scopes_along(program, agent.scope) for tool, one in scope.capabilities.items()}
+    return {**inherited, **agent.capabilities}
 
 
 def mentioned_facts(

@@ -7,11 +7,11 @@ from functools import cached_property
 from cc2.arith import temporal
 
 from ..model import expressions as ex
-from ..model.monitors import watched_formula, watches_every_state
+from ..model.monitors import leaves, watched_formula, watches_every_state
 from ..model.plans import Capability, Clause, CoalitionPlan, Program
 from ..model.printing import show, show_clause
 from ..model.verdict_plan import verdict_plan
-from .automata import ANY_MOVE, Monitor, leaves, separated
+from .automata import ANY_MOVE, Monitor, separated
 from .counters import Counter, Tallies
 from .limits import Meter
 from .logic import Prop, Variable, all_of, negate, variables

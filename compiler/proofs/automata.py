@@ -1,6 +1,6 @@
 """Shields and floors as machines whose states are their residuals, numbered as they are met."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
+from collections.abc import Hashable, Mapping, Sequence, Set
 from functools import cached_property
 
 from oxidd.util import DDMemoryError
@@ -8,7 +8,7 @@ from oxidd.util import DDMemoryError
 from cc2.arith import temporal
 
 from ..model import expressions as ex
-from ..model.monitors import Leaf
+from ..model.monitors import leaves, subformulas
 from ..model.plans import Clause
 from .limits import Meter
 from .logic import Prop, Variable, holds, variables
@@ -35,7 +35,7 @@ class Monitor:
         self._steps: dict[tuple[object, ...], int] = {}
         self._false = 0 if formula == temporal.FALSE else None
         # Without `next`, seeing the same facts again leaves a residual as it is.
-        self.counts_moves = any(isinstance(part, temporal.Next) for part in _parts(formula))
+        self.counts_moves = any(isinstance(part, temporal.Next) for part in subformulas(formula))
 
     @cached_property
     def reads(self) -> tuple[Variable, ...]:
@@ -103,20 +103,3 @@ def separated(formula: temporal.Formula) -> list[temporal.Formula]:
         case temporal.Always(operand):
             return [temporal.Always(part) for part in separated(operand)]
     return [formula]
-
-
-def leaves(formula: temporal.Formula) -> list[Leaf]:
-    return [part.key for part in _parts(formula) if isinstance(part, temporal.Atom) and isinstance(part.key, Leaf)]
-
-
-def _parts(formula: temporal.Formula) -> Iterator[temporal.Formula]:
-    yield formula
-    match formula:
-        case temporal.And(operands) | temporal.Or(operands):
-            for operand in operands:
-                yield from _parts(operand)
-        case temporal.Until(left, right):
-            yield from _parts(left)
-            yield from _parts(right)
-        case temporal.Not(operand) | temporal.Next(operand) | temporal.Always(operand) | temporal.Eventually(operand):
-            yield from _parts(operand)

@@ -42,7 +42,7 @@ def _broken(actions: Sequence[Action], laws: Mapping[_Law, None]) -> set[_Law]:
     broken = set()
     for action in actions:
         capability = action.capability
-        made = {Is(fact, fact in capability.sets) for fact in capability.sets + capability.clears}
+        made = {Is(fact, value) for fact, value in capability.certain.items()}
         perhaps = made.union(
             (Is(one, True) for one in capability.may_set), (Is(one, False) for one in capability.may_clear)
         )

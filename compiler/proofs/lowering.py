@@ -1,9 +1,7 @@
 """Conditions as propositions. Facts and counts are exact; the rest is assumed to suit whoever moves."""
 
-import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from cc2.arith.resource import exact
 
@@ -13,16 +11,6 @@ from .counters import Tallies
 from .limits import Undecided
 from .logic import Is, Prop, all_of, any_of, join, negate, whatever
 from .quoting import quoted
-
-ORDERINGS: Mapping[str, Callable[[Any, Any], bool]] = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
-MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
 def _are_conditions(*nodes: ex.Expression) -> bool:
@@ -80,19 +68,19 @@ class Lowering:
                 return None if inner.assumed else whatever(hidden, claim, self.check)
             case ex.Calling():
                 return node.tool == self.tool
-            case ex.Compare(relation, left, ex.Number(number)) if relation in ORDERINGS:
+            case ex.Compare(relation, left, ex.Number(number)) if relation in ex.RELATIONS:
                 return self._compared(left, relation, number)
-            case ex.Compare(relation, ex.Number(number), right) if relation in ORDERINGS:
-                return self._compared(right, MIRRORED.get(relation, relation), number)
+            case ex.Compare(relation, ex.Number(number), right) if relation in ex.RELATIONS:
+                return self._compared(right, ex.MIRRORED[relation], number)
             case ex.Compare("==" | "!=" as relation, ex.Text(one), ex.Text(other)):
                 return (one == other) is (relation == "==")
         return None
 
     def _compared(self, node: ex.Expression, relation: str, number: int | float) -> Prop | None:
-        compare = ORDERINGS[relation]
+        compare = ex.RELATIONS[relation]
         match node:
             case ex.Number():
-                return compare(node.value, number)
+                return bool(compare(node.value, number))
             case ex.Belief():
                 return any_of(Is(node.fact, value) for value in (False, True) if compare(value, number))
             case ex.Calls() | ex.Spent() if self.tallies:

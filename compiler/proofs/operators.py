@@ -7,12 +7,11 @@ from fractions import Fraction
 from itertools import pairwise
 
 from cc2.arith.alethic import Phase
-from cc2.arith.resource import exact
+from cc2.arith.resource import exact, inexact
 
+from ..model.expressions import CONFIDENCE_TOLERANCE
 from ..model.plans import Capability, Clause, Pipeline
 from ..model.printing import show_atom
-
-_CONFIDENCE_TOLERANCE = 1e-9
 
 Stages = Sequence[Sequence[Capability]]
 
@@ -32,8 +31,8 @@ def assess(stages: Stages, budgets: Iterable[Clause] = ()) -> Assessment:
     steps = [step for stage in stages for step in stage]
     faults = (*_hand_offs(stages), *_phases(stages), *_confidences(stages), *_overdrafts(steps, budgets))
     return Assessment(
-        cost=_plain(_cost(steps)),
-        confidence=_plain(_confidence(steps)),
+        cost=inexact(_cost(steps)),
+        confidence=inexact(_confidence(steps)),
         latency=max((step.latency for step in steps), default=0),
         fault=faults[0] if faults else None,
     )
@@ -77,7 +76,7 @@ def _confidences(stages: Stages) -> Iterator[str]:
     so_far = 1.0
     for stage in stages:
         for step in stage:
-            if step.min_confidence is not None and so_far < step.min_confidence - _CONFIDENCE_TOLERANCE:
+            if step.min_confidence is not None and so_far < step.min_confidence - CONFIDENCE_TOLERANCE:
                 yield f"{step.name} needs confidence {step.min_confidence}, but the stages before it give {so_far:.9g}"
         so_far *= float(_confidence(stage))
 
@@ -86,7 +85,7 @@ def _overdrafts(steps: Sequence[Capability], budgets: Iterable[Clause]) -> Itera
     for budget in budgets:
         covered = [step for step in steps if budget.covers(step.name)]
         if budget.cost is not None and _cost(covered) > exact(budget.cost):
-            yield f"it costs {_plain(_cost(covered))}, and the budget is {budget.cost}"
+            yield f"it costs {inexact(_cost(covered))}, and the budget is {budget.cost}"
         if budget.calls is not None and len(covered) > budget.calls:
             yield f"it makes {len(covered)} calls, and the budget is {budget.calls}"
 
@@ -97,10 +96,6 @@ def _cost(steps: Iterable[Capability]) -> Fraction:
 
 def _confidence(steps: Iterable[Capability]) -> Fraction:
     return math.prod((exact(step.confidence) for step in steps), start=Fraction(1))
-
-
-def _plain(number: Fraction) -> int | float:
-    return number.numerator if number.denominator == 1 else float(number)
 
 
 def _kinds(kinds: Iterable[str]) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..model.plans import Claim, CoalitionPlan, Program
 from ..model.printing import show_atom
-from ..model.verdict_plan import verdict_plan
+from ..model.verdict_plan import capabilities_of
 from ..source import Span
 
 
@@ -19,7 +19,7 @@ class Ownership:
 
 
 def ownership(program: Program, coalition: CoalitionPlan) -> Ownership:
-    held = {member: verdict_plan(program, member).capabilities for member in coalition.agents}
+    held = {member: capabilities_of(program, member) for member in coalition.agents}
     claims: dict[str, list[Claim]] = defaultdict(list)
     for claim in coalition.claims:
         claims[claim.task].append(claim)

@@ -11,7 +11,6 @@ from itertools import pairwise
 from typing import TypeAlias
 
 from ..model import expressions as ex
-from .lowering import MIRRORED, ORDERINGS
 
 Value: TypeAlias = bool | float | Fraction | str
 Values: TypeAlias = Mapping[ex.Expression, Value]
@@ -107,12 +106,12 @@ def _test(node: ex.Expression) -> _Test:
 
 def _comparison(node: ex.Compare) -> _Test | None:
     term, relation, other = node.left, str(node.operator), node.right
-    if relation in ORDERINGS and isinstance(term, ex.Number | ex.Text | ex.Truth):
-        term, relation, other = other, MIRRORED.get(relation, relation), term
+    if relation in ex.RELATIONS and isinstance(term, ex.Number | ex.Text | ex.Truth):
+        term, relation, other = other, ex.MIRRORED[relation], term
     items = other.items if relation == "in" and isinstance(other, ex.ListOf) else (other,)
     kinds = (ex.Number, ex.Text, ex.Truth) if relation in ("==", "!=", "in") else ex.Number
     constants: list[Value] = [item.value for item in items if isinstance(item, kinds)]
-    if len(constants) == len(items) and (relation in ORDERINGS or (relation == "in" and items != (other,))):
+    if len(constants) == len(items) and (relation in ex.RELATIONS or (relation == "in" and items != (other,))):
         return term, relation, constants
     return None
 
@@ -132,7 +131,7 @@ def _suits(wanted: bool, node: ex.Expression, chosen: Values, fixed: Values) -> 
     value = term.value if isinstance(term, ex.Number | ex.Text | ex.Truth) else chosen.get(term, fixed.get(term))
     if value is None or any(_kind(constant) is not _kind(value) for constant in constants):
         return True
-    return (value in constants if relation == "in" else ORDERINGS[relation](value, constants[0])) is wanted
+    return (value in constants if relation == "in" else ex.RELATIONS[relation](value, constants[0])) is wanted
 
 
 def _kind(value: Value) -> type:

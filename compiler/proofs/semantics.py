@@ -66,7 +66,7 @@ class Semantics:
             yield {fact: fact not in state.facts for fact, flip in zip(free, flips, strict=True) if flip}
 
     def after(self, state: State, action: Action, outcome: Mapping[str, bool]) -> State:
-        return self.arrive(state, action, _effects(action) | dict(outcome))
+        return self.arrive(state, action, action.capability.certain | dict(outcome))
 
     def arrive(self, state: State, action: Action, values: Mapping[str, bool]) -> State:
         """The state once the action has been charged and the facts have taken these values."""
@@ -95,7 +95,7 @@ class Semantics:
         at_risk = [(monitor, ANY_MOVE) for monitor in action.shields if monitor in stirred]
         for monitor, tool in (*at_risk, *((watcher, action.task) for watcher in action.watchers)):
             for outcome in self.outcomes(state, action, monitor.reads):
-                facts = _assign(state.facts, _effects(action) | outcome)
+                facts = _assign(state.facts, action.capability.certain | outcome)
                 if monitor.violated(monitor.step(state.marks[monitor.slot], facts, state.marks, tool)):
                     return monitor
         return None
@@ -107,10 +107,6 @@ def violated(state: State, monitors: Iterable[Monitor]) -> Monitor | None:
 
 def unmet(state: State, monitors: Iterable[Monitor]) -> Monitor | None:
     return next((monitor for monitor in monitors if not monitor.met(state.marks[monitor.slot])), None)
-
-
-def _effects(action: Action) -> dict[str, bool]:
-    return dict.fromkeys(action.capability.sets, True) | dict.fromkeys(action.capability.clears, False)
 
 
 def _assign(facts: frozenset[str], values: Mapping[str, bool]) -> frozenset[str]:

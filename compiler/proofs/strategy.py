@@ -85,7 +85,7 @@ class Playbook:
         with self._lock:
             action = self._allowed(position, move)
             capability = action.capability
-            values = dict.fromkeys(capability.sets, True) | dict.fromkeys(capability.clears, False)
+            values = capability.certain
             for fact, value in move.changes.items():
                 stays = fact not in position.unvalued and (fact in position.state.facts) is value
                 may = fact in (capability.may_set if value else capability.may_clear) or (

@@ -8,9 +8,9 @@ from ..diagnostics import Diagnostic
 from ..meaning.invariants import invariant_of
 from ..model import expressions as ex
 from ..model.monitors import watches_every_state
-from ..model.plans import AgentPlan, Behavior, Capability, Clause, CoalitionPlan, Program, lineage
+from ..model.plans import AgentPlan, Behavior, Capability, Clause, CoalitionPlan, Program
 from ..model.printing import show, show_atom
-from ..model.verdict_plan import verdict_plan
+from ..model.verdict_plan import capabilities_of, scopes_along, verdict_plan
 from .limits import DEFAULT_LIMITS, GAVE_UP, Meter
 from .logic import Prop, given, whatever
 from .lowering import Lowering
@@ -80,8 +80,8 @@ class _Review:
             yield name, environment.capabilities, []
 
     def _above(self, path: str) -> list[Clause]:
-        scopes = self._program.scopes
-        return [clause for each in lineage(path) if each in scopes for clause in scopes[each].clauses] if scopes else []
+        scopes = scopes_along(self._program, path) if self._program.scopes else ()
+        return [clause for scope in scopes for clause in scope.clauses]
 
     def _can_be(self, wanted: bool, condition: ex.Expression) -> bool:
         if (verdict := self._verdicts.get((wanted, condition))) is None:
@@ -143,7 +143,7 @@ class _Review:
 
     def _pipelines(self, agent: AgentPlan, behavior: Behavior, binding: Sequence[Clause]) -> Iterator[Diagnostic]:
         for pipeline in behavior.pipelines:
-            if fault := fault_of(pipeline, verdict_plan(self._program, agent.name).capabilities, binding):
+            if fault := fault_of(pipeline, capabilities_of(self._program, agent.name), binding):
                 message = f"this pipeline is infeasible, so none of it can run: {fault}"
                 yield Diagnostic("warning", "pipeline_infeasible", message, pipeline.span, "correct it or remove it")
 
@@ -257,4 +257,4 @@ def _covers_all(wider: Clause, clause: Clause) -> bool:
 
 
 def _certain(capability: Capability) -> Values:
-    return {ex.Fact(fact): fact in capability.sets for fact in capability.sets + capability.clears}
+    return {ex.Fact(fact): value for fact, value in capability.certain.items()}

@@ -135,8 +135,6 @@ class Call(NamedTuple):
 Node: TypeAlias = Atom | Literal | Prose | Name | Capture | Access | ListOf | MapOf | Group | Operation | Call
 Located: TypeAlias = Node | Pair | Block | Stretch
 
-_STRING_OR_COMMENT = re.compile(r'"""[^\S\n]*\n(?:[^"\\]|\\[\s\S]|"(?!""))*+"""|"(?:[^"\\\n]|\\.)*+"|(#[^\n]*)')
-
 
 @dataclass(frozen=True)
 class SyntaxFile:
@@ -160,10 +158,6 @@ class SyntaxFile:
 
     def offset(self, line: int, column: int) -> int:
         return self._line_starts[min(line, len(self._line_starts)) - 1] + column - 1
-
-    def comments(self) -> list[Stretch]:
-        """Each comment, from its `#` to the end of its line."""
-        return [Stretch(*found.span()) for found in _STRING_OR_COMMENT.finditer(self.text) if found[1]]
 
     @cached_property
     def _line_starts(self) -> list[int]:

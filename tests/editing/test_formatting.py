@@ -1,4 +1,5 @@
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from tests.programs import program
 
 EXAMPLES = sorted(path for path in (Path(__file__).parents[2] / "examples").rglob("*.cc2"))
 SOUND = [path for path in EXAMPLES if path.name != "misspelt_shield.cc2"]
+STRING_OR_COMMENT = re.compile(r'(?s:"{3}.*?"{3})|"(?:[^"\\\n]|\\.)*"|(#[^\r\n]*)')
 
 
 def formatted(text):
@@ -18,8 +20,7 @@ def formatted(text):
 
 
 def comments(text):
-    file = parse(Source("a.cc2", text))
-    return [file.text[start:end].rstrip() for start, end in file.comments()]
+    return [comment.rstrip() for comment in STRING_OR_COMMENT.findall(text) if comment]
 
 
 @pytest.mark.parametrize(
