@@ -66,7 +66,6 @@ def agent(checker: Checker, line: Statement, beside: Sequence[Statement] = ()) -
 
 
 def _warn_of_hidden_capabilities(checker: Checker, lines: Sequence[Statement], along: Sequence[Holdings]) -> None:
-    """A proof would count on one that no run can call."""
     for line in lines:
         if line.keyword == "capability" and (name := name_of(line.arguments[0])):
             for scope in along:

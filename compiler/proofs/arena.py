@@ -6,11 +6,12 @@ from functools import cached_property
 
 from cc2.arith import temporal
 
+from ..meaning.sides import tool_view
 from ..model import expressions as ex
 from ..model.monitors import leaves, watched_formula, watches_every_state
 from ..model.plans import Capability, Clause, CoalitionPlan, Program
-from ..model.printing import show, show_clause
-from ..model.verdict_plan import verdict_plan
+from ..model.printing import show, show_atom, show_clause
+from ..model.verdict_plan import scopes_along, verdict_plan
 from .automata import ANY_MOVE, Monitor, separated
 from .counters import Counter, Tallies
 from .limits import Meter
@@ -20,15 +21,17 @@ from .lowering import Lowering
 
 @dataclass(frozen=True, slots=True)
 class Condition:
-    """One thing that must hold before a call. `source` is a clause, a `requires`, or the number of `times`."""
+    """One thing that must hold before a call. `source` is a clause, a `requires`, `times` or a view."""
 
-    source: Clause | ex.Expression | int
+    source: Clause | ex.Expression | int | frozenset[str]
     prop: Prop
     assumed: bool = False
 
     def __str__(self) -> str:
         if isinstance(self.source, int):
             return f"times: {self.source}"
+        if isinstance(self.source, frozenset):
+            return f"view tools: [{', '.join(map(show_atom, sorted(self.source)))}]"
         return show_clause(self.source) if isinstance(self.source, Clause) else f"requires: {show(self.source)}"
 
     @property
@@ -41,7 +44,7 @@ class Condition:
 
     @property
     def written(self) -> ex.Expression:
-        if isinstance(self.source, int):
+        if isinstance(self.source, int | frozenset):
             return ex.TRUE
         return self.source.condition if isinstance(self.source, Clause) else self.source
 
@@ -151,6 +154,10 @@ class Cast:
         conditions = {
             tool: _conditions(held[tool], clauses, replace(view, tool=tool), tallies) for tool in sorted(held)
         }
+        # A member's step runs a tool, which it must see. A move of the opposition is only reported.
+        if member and (visible := self._visible(actor)) is not None:
+            for tool in held.keys() - visible:
+                conditions[tool].insert(0, Condition(visible, False))
         shields: list[Monitor] = []
         watchers: list[Monitor] = []
         for clause in clauses:
@@ -176,6 +183,10 @@ class Cast:
             )
             for tool, found in conditions.items()
         ]
+
+    def _visible(self, agent: str) -> frozenset[str] | None:
+        plan = self.program.agents[agent]
+        return tool_view(plan, scopes_along(self.program, plan.scope))
 
     def _shared(self, monitor: Monitor) -> Monitor:
         """Agents under one rule, who know the same of it, need only one monitor."""

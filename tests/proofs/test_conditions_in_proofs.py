@@ -81,6 +81,27 @@ def test_the_opposition_is_not_held_back_by_knowledge_that_the_proof_cannot_read
     assert prove(leaking("ensure done(); shield never(idle())", world=move), "team").failed == ["shield"]
 
 
+@pytest.mark.parametrize("compose", ["", "compose work()"])
+def test_a_member_cannot_count_on_a_tool_that_its_view_hides(compose):
+    proof = prove(leaking(f"ensure done(); {compose}", "view tools: [:other]"), "team")
+    assert proof.failed == ["compose"] * bool(compose) + ["ensure"]
+    assert "`view tools: [:other]` is not met" in proof.gates[0].reason
+    assert prove(leaking(f"ensure done(); {compose}", "view tools: [:work]"), "team").admissible
+
+
+def test_a_strategy_goes_round_a_scopes_tool_that_is_hidden():
+    checked = program("""
+        fact :done
+        scope "/" do
+          capability :direct, sets: :done
+          capability :slow, sets: :done
+        end
+        agent :a do view tools: [:slow] end
+        coalition :team, agents: [:a] do ensure done() end
+    """)
+    assert [move.task for move in prove(checked, "team").strategy[0].moves] == ["slow"]
+
+
 def respelt(seed):
     spell = random.Random(seed).choice
     return re.sub(r"\b(?:[xyz]|f\d)\(\)", lambda fact: spell(SPELLINGS).format(fact[0]), program_text(seed))
