@@ -1,13 +1,16 @@
 """`harness.agents`: install, retire and run agents."""
 
-from collections.abc import AsyncIterator, Sequence
-from typing import Any, Unpack
+import sys
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import aclosing
+from typing import Any, Unpack, cast
 
 from .composition.composer import Composer
 from .composition.draft import Retirement
 from .composition.spec import AgentSpec
-from .running.contract import AgentEvent, AgentResult
+from .running.contract import NO_RESUME, AgentEvent, AgentResult
 from .running.manager import RunOptions, Runs
+from .running.ticket import checked_name
 
 
 class Agents:
@@ -31,6 +34,8 @@ class Agents:
 
     async def invoke(self, name: str, input: Any = None, **options: Unpack[RunOptions]) -> AgentResult:
         """Runs an agent, a coalition, or a registered runtime that has no spec."""
+        if _is_resume_command(input):
+            input, options = await self._as_resume(input, options)
         return await self._runs.invoke(name, input, **options)
 
     def stream(
@@ -41,4 +46,29 @@ class Agents:
         stream_mode: str | Sequence[str] | None = None,
         **options: Unpack[RunOptions],
     ) -> AsyncIterator[AgentEvent]:
-        return self._runs.stream(name, input, stream_mode=stream_mode, **options)
+        stream = self._stream_command if _is_resume_command(input) else self._runs.stream
+        return stream(name, input, stream_mode=stream_mode, **options)
+
+    async def _stream_command(
+        self, name: str, command: Any, *, stream_mode: str | Sequence[str] | None, **options: Unpack[RunOptions]
+    ) -> AsyncIterator[AgentEvent]:
+        input, options = await self._as_resume(command, options)
+        events = self._runs.stream(name, input, stream_mode=stream_mode, **options)
+        async with aclosing(cast("AsyncGenerator[AgentEvent, None]", events)):
+            async for event in events:
+                yield event
+
+    async def _as_resume(self, command: Any, options: RunOptions) -> tuple[Any, RunOptions]:
+        """On a thread that no run holds it stays input, as for a checkpoint that was made without a harness."""
+        thread = checked_name("a thread id", options.get("thread_id"))
+        if thread is None or options.get("resume", NO_RESUME) is not NO_RESUME:
+            return command, options
+        if await self._runs.list(state="live", thread_id=thread, limit=1):
+            return None, {**options, "resume": command}
+        return command, options
+
+
+def _is_resume_command(input: Any) -> bool:
+    """LangGraph is not imported here. Whoever has made a Command has loaded it."""
+    command: Any = getattr(sys.modules.get("langgraph.types"), "Command", ())
+    return isinstance(input, command) and input.resume is not None

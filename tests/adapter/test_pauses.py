@@ -14,8 +14,8 @@ from langgraph.prebuilt import InjectedState, InjectedStore, ToolNode, ToolRunti
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, interrupt
 
+from cc2 import RunCancelled, ThreadBusy
 from cc2.langgraph import AgentDefinition, harness_tool_node
-from cc2.runtime.running.errors import RunCancelled
 from tests.adapter.graphs import SHOP, approve, deny, hello, one_node, refunding, replies, script, tool_loop, turn
 
 LARGE = ("large", "refund", {"amount": 500})
@@ -54,6 +54,27 @@ async def test_a_resume_value_approves_nothing(harness, shop, paid):
     assert paid == []
     await approve(harness, paused.pending[0])
     assert ((await answer(harness, "no")).text, paid) == ("done", [500])
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+async def test_a_command_given_as_input_resumes_the_paused_run_and_approves_nothing(harness, shop, paid, streamed):
+    async def node(state, tools):
+        return {"messages": [await tools["refund"].ainvoke({"amount": interrupt("how much?")})]}
+
+    async def give(command, name="shop"):
+        if streamed:
+            return {event.run_id async for event in harness.agents.stream(name, command, thread_id="t")}
+        return {(await harness.agents.invoke(name, command, thread_id="t")).run_id}
+
+    paused = await shop(one_node(node))
+    for command, name in ((Command(update=hello()), "shop"), (Command(resume=5), "loop")):
+        with pytest.raises(ThreadBusy):
+            await give(command, name)
+    assert await give(Command(resume=500)) == await give(Command(resume="approve")) == {paused.run_id}
+    assert paid == []
+    await approve(harness, *await harness.runs.pending())
+    await give(Command(resume=True))
+    assert (paid, (await harness.runs.get(paused.run_id)).state) == ([500], "completed")
 
 
 @pytest.mark.parametrize(("edited", "expected"), [(300, [300]), (5000, [])])
