@@ -16,10 +16,11 @@ from pydantic_core import to_jsonable_python
 from ..running.calls import CallResult, Returned, ToolCall
 from .coercion import refuse_coerced
 from .interrupts import Questions
-from .raw_tools import RawToolGuard
+from .places import ENCLOSING_CALL
+from .raw_tools import GUARD, IN_GRAPH
 from .replies import Reply, for_the_store, from_the_store
 from .runners import runners_of
-from .stretch import ENCLOSING_CALL, STRETCH, Stretch
+from .stretch import STRETCH, Stretch
 
 
 class Crossing:
@@ -43,8 +44,7 @@ class Crossing:
         self._tool, self._actor = tool, actor
         self._arguments = self._visible(arguments)
         self._injected = {name: value for name, value in injected.items() if name in self._hidden}
-        self._place = self._stretch.place(config, actor, tool, call_id, _comparable(self._arguments))
-        self._id = call_id or f"direct_{self._place[:12]}"
+        self._given_id = call_id
         self._secret = context.pin.actor(actor).secret_arguments(tool)
         for name in self._secret:
             if isinstance(value := self._arguments.get(name), str):
@@ -55,6 +55,9 @@ class Crossing:
     async def cross(self) -> tuple[CallResult, Reply]:
         """Raises GraphInterrupt when the call has to wait, once the node's other calls have ended."""
         async with self._stretch.calling(self._config):
+            call = self._actor, self._tool, self._given_id, _comparable(self._arguments)
+            self._place = await self._stretch.places.of(self._config, *call)
+            self._id = self._given_id or f"direct_{self._place[:12]}"
             self._manager = await self._announce()
             try:
                 result = await self._context.calls.call(self._call())
@@ -88,8 +91,8 @@ class Crossing:
             inheritable_metadata=self._config.get("metadata"),
             local_metadata=getattr(tool, "metadata", None),
         )
-        for guard in [each for each in manager.handlers if isinstance(each, RawToolGuard)]:
-            manager.remove_handler(guard)
+        manager.remove_handler(GUARD)
+        manager.remove_handler(self._stretch.places)
         shown = self._shown() if manager.handlers else {}
         described = {"name": self._tool, "description": getattr(tool, "description", "")}
         return await manager.on_tool_start(described, str(shown), inputs=shown, tool_call_id=self._id)
@@ -124,12 +127,15 @@ class Crossing:
 
     async def _execute(self, arguments: dict[str, Any]) -> Returned:
         questions = Questions(self._place, self._stretch.answers)
-        config = patch_config(self._config, callbacks=self._manager.get_child())
+        callbacks = self._manager.get_child()
+        callbacks.add_handler(self._stretch.places)
+        config = patch_config(self._config, callbacks=callbacks)
         config["configurable"] = {**questions.scoped(config["configurable"]), ENCLOSING_CALL: self._place}
         injected = {name: value for name, value in self._validated.items() if name in self._hidden}
         injected = self._with_runtime(injected, config=config)
         try:
             with set_config_context(config) as variables:
+                variables.run(IN_GRAPH.set, False)
                 running = self._runners[self._tool].run({**arguments, **injected}, config, self._manager)
                 reply = await asyncio.create_task(running, context=variables)
         except ParentCommand as handover:

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -21,13 +20,16 @@ from .cache import Graph
 from .checkpoints import OWN_THREAD, MaskingErrors, checkpoints_for
 from .errors import MissingThread
 from .interrupts import QUESTION, answers_in
-from .raw_tools import RawToolGuard
+from .raw_tools import GUARD, IN_GRAPH
 from .repeats import refuse_repeating
+from .retries import rewind_on_retries
 from .stretch import RUN_ID, STRETCH, Stretch
 from .unanswered import answer_open_tool_calls
 
 # What tools' own interrupts were answered is kept among a checkpoint's pending writes, under this task.
 ANSWERS = "cc2-answers"
+
+rewind_on_retries()
 
 
 class Thread(NamedTuple):
@@ -120,8 +122,6 @@ class GraphRuntime(ABC):
             await checkpoints.sweep()
             saver = checkpoints.saver(name)
         given = self.config or {}
-        if context.view.tools:
-            given = merge_configs(given, {"callbacks": [RawToolGuard()]})
         # LangGraph takes a `run_id` in the metadata that it has seen before as an order to resume.
         described = {key: context.redactor.value(value) for key, value in context.metadata.items() if key != "run_id"}
         metadata = {**given.get("metadata", {}), **described, **_attribution(context)}
@@ -156,6 +156,9 @@ class GraphRuntime(ABC):
         opening, answers = await self._opening(thread, request, context)
         stretch = Stretch(context, self.redactor, answers)
         config: RunnableConfig = {**thread.config, "configurable": {**thread.config["configurable"], STRETCH: stretch}}
+        if context.view.tools:
+            # In the config, the guard also reaches a thread that is handed it without the node's context.
+            config = merge_configs(config, {"callbacks": [GUARD, stretch.places]})
         # A breakpoint shows only among the updates.
         read: list[Any] = list({*modes, "values", "updates" if thread.saver else "values"})
         chunks: Any = thread.graph.astream(
@@ -167,7 +170,8 @@ class GraphRuntime(ABC):
         )
         values, held = None, []
         interrupts: dict[str | None, Interrupt | None] = {}
-        async with aclosing(chunks):
+        outside = IN_GRAPH.set(True)
+        try:
             async for mode, chunk in chunks:
                 pausing = mode in ("updates", "values") and isinstance(chunk, dict) and INTERRUPT in chunk
                 if pausing:
@@ -179,6 +183,9 @@ class GraphRuntime(ABC):
                     held.append(AgentEvent(mode, chunk))
                 elif mode in modes:
                     yield AgentEvent(mode, chunk)
+        finally:
+            IN_GRAPH.reset(outside)
+            await chunks.aclose()
         await stretch.settle()
         asked = tuple(AgentInterrupt(each and each.value, name) for name, each in interrupts.items())
         yield AgentEvent(RESULT, AgentResult(output=self.output_of(thread.graph, values), interrupts=asked))
@@ -190,7 +197,8 @@ class GraphRuntime(ABC):
         """Calls are named by their checkpoint, so it must be stored before they run if a crash can be survived."""
         if context.store.kind != "memory":
             return "sync"
-        return "exit" if self._has_own_thread(context) else "async"
+        # With "exit", a subgraph that has ended leaves no checkpoint, and would run again when its node does.
+        return "exit" if self._has_own_thread(context) and not self.remembers else "async"
 
 
 def _has_acted(context: HarnessRunContext) -> bool:

@@ -1,6 +1,7 @@
 import pytest
 
 from cc2.testing import TestHarness
+from tests.adapter.graphs import SHOP, refunding
 
 
 @pytest.fixture
@@ -17,3 +18,14 @@ def publish(tmp_path):
         return await harness.publish([path])
 
     return publishing
+
+
+@pytest.fixture
+def shop(harness, publish):
+    async def opening(definition):
+        harness.install_tools(refunding(paid := []))
+        harness.register_agent(harness.agent(definition))
+        await publish(harness, SHOP)
+        return paid
+
+    return opening

@@ -1,5 +1,7 @@
 """Ordinary LangGraph habits that could run a tool with no verdict, or twice."""
 
+import asyncio
+
 import pytest
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
@@ -10,7 +12,7 @@ from langgraph.types import Command, RetryPolicy
 
 from cc2 import Refused, ToolPolicy
 from cc2.langgraph import AgentDefinition, UngatedCall
-from tests.adapter.graphs import SHOP, hello, one_node, refunding, replies, script, tool_loop, turn
+from tests.adapter.graphs import hello, one_node, refunding, replies, script, tool_loop, turn
 
 WRAPPERS = {
     "fallbacks": lambda node: node.with_fallbacks([RunnableLambda(lambda _: {})]),
@@ -18,17 +20,6 @@ WRAPPERS = {
     "config": lambda node: node.with_config(tags=["tools"]),
     "sequence": lambda node: RunnableLambda(lambda state: state) | node.with_retry(),
 }
-
-
-@pytest.fixture
-def shop(harness, publish):
-    async def opening(definition):
-        harness.install_tools(refunding(paid := []))
-        harness.register_agent(harness.agent(definition))
-        await publish(harness, SHOP)
-        return paid
-
-    return opening
 
 
 @pytest.mark.parametrize("wrapper", WRAPPERS)
@@ -55,6 +46,33 @@ async def test_a_raw_tool_that_a_node_closes_over_refuses_to_run(harness, shop, 
     with pytest.raises(UngatedCall, match="refund was called round the gate"):
         await harness.agents.invoke("shop", hello())
     assert strays == []
+
+
+RAW_CALLS = {
+    "ainvoke": lambda raw: raw.ainvoke({"city": "Oslo"}),
+    "arun": lambda raw: raw.arun({"city": "Oslo"}),
+    "no callbacks": lambda raw: raw.ainvoke({"city": "Oslo"}, {"callbacks": []}),
+    "blocking": lambda raw: asyncio.to_thread(raw.run, {"city": "Oslo"}),
+    "chained": lambda raw: (RunnableLambda(dict) | raw).ainvoke({"city": "Oslo"}, {"configurable": {"a": 1}}),
+}
+
+
+@pytest.mark.parametrize("way", RAW_CALLS)
+@pytest.mark.parametrize("visible", [[], [refunding([])]], ids=["no tools", "a tool"])
+async def test_a_raw_tool_refuses_to_run_in_a_node_and_nowhere_else(harness, visible, way):
+    asked = []
+
+    @tool
+    def weather(city: str) -> None:
+        """Looks outside."""
+        asked.append(city)
+
+    harness.install_tools(*visible)
+    harness.add_hook("after_run", lambda *_: RAW_CALLS[way](weather))
+    harness.register_agent(harness.agent(one_node(lambda *_: RAW_CALLS[way](weather))))
+    with pytest.raises(UngatedCall, match="weather was called round the gate"):
+        await harness.agents.invoke("loop", hello())
+    assert asked == ["Oslo"]
 
 
 async def test_a_gated_tool_may_be_built_on_a_raw_one_and_the_context_holds_neither(harness):
