@@ -77,7 +77,6 @@ function stepAndRemember(stepper, step) {
 const [, traceId, traceStep] = location.hash.match(/^#(.+)\.(\d+)$/) ?? [];
 const linkedTrace = document.getElementById(traceId);
 if (linkedTrace) {
-  linkedTrace.closest("details")?.setAttribute("open", "");
   stepTo(linkedTrace, Number(traceStep));
   linkedTrace.scrollIntoView({ block: "center" });
 }

@@ -14,8 +14,8 @@ from markupsafe import Markup, escape
 import cc2
 from cc2.compiler.model.printing import show_concrete_call
 from cc2.compiler.proofs.results import RUNGS
-from cc2.compiler.rendering import inert
 from cc2.runtime.registry.records import generation_label
+from cc2.runtime.views.wording import age, counted, spelt_out
 
 from .access import CSRF_FIELD, derived
 from .highlight import highlight, highlight_source, highlight_text
@@ -64,7 +64,7 @@ def environment(settings: Settings) -> Environment:
         side_by_side=side_by_side,
     )
     templates.filters.update(
-        age=_age,
+        age=lambda seconds: age(time.time() - seconds),
         call=_call,
         plain_call=show_concrete_call,
         code=highlight_source,
@@ -73,6 +73,7 @@ def environment(settings: Settings) -> Environment:
         iso=_iso,
         json=_json,
         json_block=_json_block,
+        spelt_out=spelt_out,
         ticks=_ticks,
         tone=lambda word: _TONES.get(word, "quiet"),
         utc=lambda seconds: f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC",
@@ -80,23 +81,12 @@ def environment(settings: Settings) -> Environment:
     return templates
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _age(seconds: float) -> str:
-    elapsed = max(0, int(time.time() - seconds))
-    size, unit = next((pair for pair in ((86400, "d"), (3600, "h"), (60, "m")) if elapsed >= pair[0]), (1, "s"))
-    return f"{elapsed // size}{unit}"
-
-
 def _iso(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
 
 def _call(tool: str, arguments: Mapping[str, Any]) -> Markup:
-    """Characters that hide or reorder text are spelt out, since a person approves what they see."""
-    text = inert(show_concrete_call(tool, arguments))
+    text = spelt_out(show_concrete_call(tool, arguments))
     return highlight(text if len(text) <= 300 else f"{text[:300]}…")
 
 
@@ -105,7 +95,7 @@ def _json(value: Any, indent: int | None = None) -> str:
 
 
 def _json_block(value: Any, most: int) -> Markup:
-    text = "\n".join(map(inert, _json(value, 2).split("\n")))
+    text = "\n".join(map(spelt_out, _json(value, 2).split("\n")))
     rest = len(text) - most
     return highlight_text(text if rest <= 0 else f"{text[:most]}\n… and {rest:,} more characters")
 

@@ -24,13 +24,12 @@ async def serve(
     *,
     host: str = DEFAULT_HOST,
     port: int = DEFAULT_PORT,
-    token: str | None = None,
     identity_header: str | None = None,
     allowed_hosts: Sequence[str] = (),
     watcher: Watcher | None = None,
 ) -> None:
     """Serves the dashboard until SIGINT or SIGTERM, then returns. Port 0 picks a free one."""
-    token = token or os.environ.get("CC2_TOKEN", "").strip() or secrets.token_urlsafe(24)
+    token = os.environ.get("CC2_TOKEN", "").strip() or secrets.token_urlsafe(24)
     settings = Settings(token=token, hosts=(host, *allowed_hosts), identity_header=identity_header)
     with _listen(host, port) as listener:
         if watcher:

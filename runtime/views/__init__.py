@@ -1,1 +1,1 @@
-"""Read-only, paged views of a store, for the dashboard and its API."""
+"""Read-only, paged views of a store, for the dashboard, its API and the command line."""

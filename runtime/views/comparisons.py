@@ -92,7 +92,9 @@ def of_generations(registry: Registry, old: int, new: int, *, skip: int = 0) -> 
 
 
 def in_reading_order(deltas: Iterable[Delta]) -> list[Delta]:
-    return sorted(deltas, key=lambda delta: (delta.action != "changed", delta.kind not in REVISED_KINDS, delta))
+    """Additions come last, so that no number of them pushes a change to what is live off the first page."""
+    place = ("changed", "removed", "added").index
+    return sorted(deltas, key=lambda delta: (place(delta.action), delta.kind not in REVISED_KINDS, delta))
 
 
 def source_of(tx: Transaction, binding: Binding | None) -> Excerpt | None:

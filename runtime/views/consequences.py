@@ -70,13 +70,10 @@ def of_rolling_back(registry: Registry, kind: RevisedKind, name: str, revision: 
 
 def of_revoking(tx: Transaction, registry: Registry, name: str) -> Consequences:
     standing = history.standing(tx, "agent", name)
-    view = registry.agent(tx, name, history.revision(tx, "agent", name, standing.revision).generation)
-    assert view is not None
     revoked = {each.tool for each in revocations.active(tx, name)}
     if None in revoked:
         raise Refused(f"the agent {name} is already revoked")
-    tools = {*view.verdict_plan.capabilities, *(view.plan.composition.tool_view or ())}
-    tools.update(Inspector(registry).explain_agent(tx, name).visible_tools)
+    tools = [tool for tool in known_tools(tx, registry, name) if tool not in revoked]
     touched, count = _live_runs(tx, name)
     effects = [
         "What you revoke is denied from the next call on, in every revision. A call in flight finishes.",
@@ -85,7 +82,15 @@ def of_revoking(tx: Transaction, registry: Registry, name: str) -> Consequences:
         "No generation is published. It holds until someone lifts it.",
     ]
     expected: dict[str, int | str] = {"expected_revision": standing.revision}
-    return Consequences(effects=effects, runs=touched, expected=expected, tools=sorted(tools - revoked))
+    return Consequences(effects=effects, runs=touched, expected=expected, tools=tools)
+
+
+def known_tools(tx: Transaction, registry: Registry, name: str) -> list[str]:
+    """Those that the agent's latest revision names, or is known to see."""
+    explained = Inspector(registry).explain_agent(tx, name)
+    view = registry.agent(tx, name, explained.generation)
+    assert view is not None
+    return sorted({*view.verdict_plan.capabilities, *(view.plan.composition.tool_view or ()), *explained.visible_tools})
 
 
 def of_lifting(tx: Transaction, name: str, tool: str | None) -> Consequences:

@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, select
 
 from cc2.errors import BadInput
 
-from ..gate.evidence import rejudge
+from ..gate.evidence import escaped, rejudge
 from ..registry.registry import Registry
 from ..running import inbox
 from ..running.records import Run, Step
@@ -71,7 +71,9 @@ def forecast(tx: Transaction, registry: Registry, step: Step, arguments: Mapping
     plan = registry.plan(tx, data["plan"]) if "evidence" in data and step.tool else None
     if plan is None:
         raise BadInput("only the worker can judge this call; it does so before the tool runs")
-    verdict = rejudge(plan, {**data["evidence"], "arguments": dict(arguments), "approved": True})
+    if revoked := registry.revocation(tx, step.actor, step.tool):
+        return Forecast("deny", f"the call is denied: {revoked.sentence}")
+    verdict = rejudge(plan, {**data["evidence"], "arguments": escaped(dict(arguments)), "approved": True})
     return Forecast(verdict.outcome, verdict.explanation)
 
 

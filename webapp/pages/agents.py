@@ -1,5 +1,7 @@
 """Agents and coalitions, and the diff of two revisions of either."""
 
+from typing import Any
+
 from litestar import get
 from litestar.params import FromPath, FromQuery
 from litestar.response import Redirect
@@ -70,8 +72,8 @@ def revision_diff_page(
     view = request.dashboard.solve(comparisons.of_revisions, request.registry, kind, name, old, new)
     with request.store.read() as tx:
         revisions = [each.revision for each in history.revisions(tx, kind, name)]
-    context = {"kind": kind, "name": name, "old": old, "new": new, "revisions": revisions}
-    return request.page("pages/revision_diff.html", still=True, view=view, **context)  # type: ignore[arg-type]
+    context: dict[str, Any] = {"kind": kind, "name": name, "old": old, "new": new, "revisions": revisions}
+    return request.page("pages/revision_diff.html", still=True, view=view, **context)
 
 
 ROUTES = (

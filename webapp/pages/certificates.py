@@ -14,7 +14,10 @@ from cc2.runtime.views import certificates, excerpts
 from ..parameters import Skip, Text, certificate_filter
 from ..visit import Html, Visit
 
-_OUTCOMES = "allow deny escalate approved refused settled published admissible revoked lifted cancelled lost failed"
+_OUTCOMES = (
+    "allow deny escalate approved refused settled published admissible revoked lifted cancelled lost woken failed "
+    "recorded applied rejected"
+)
 _LINES_A_PAGE = 1_000
 
 

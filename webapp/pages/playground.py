@@ -40,8 +40,9 @@ def playground_page(request: Visit, file: Text = None) -> Html:
     with request.store.read() as tx:
         files = list(drafts.live_files(tx))
         text = drafts.live_text(tx, file) if file else (PACKAGE / "templates/playground.cc2").read_text("utf-8")
-    context = {"files": files, "file": file or "", "text": plain_text(text), "limit": MAX_CHARACTERS}
-    return request.page("pages/playground.html", still=True, **context)  # type: ignore[arg-type]
+    return request.page(
+        "pages/playground.html", still=True, files=files, file=file or "", text=plain_text(text), limit=MAX_CHARACTERS
+    )
 
 
 @post("/playground")
