@@ -5,9 +5,11 @@ import importlib.util
 import inspect
 import sys
 import traceback
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,6 +17,7 @@ from cc2.errors import BadInput, Cc2Error
 
 if TYPE_CHECKING:
     from cc2.runtime.harness import Harness
+    from cc2.runtime.store.store import Store
 
 AppOption = Annotated[
     str | None,
@@ -25,6 +28,19 @@ AppOption = Annotated[
         help="A function that is given the harness and registers plugin types, tools and graphs. Or FILE.py:FUNCTION.",
     ),
 ]
+
+
+@asynccontextmanager
+async def harness_with_app(store: "Store", reference: str | None, **options: Any) -> AsyncIterator["Harness"]:
+    """It is not started, since that mounts and publishes, but it is always stopped."""
+    from cc2.runtime.harness import Harness
+
+    harness = Harness(store=store, **options)
+    try:
+        await load_app(harness, reference)
+        yield harness
+    finally:
+        await harness.stop()
 
 
 async def load_app(harness: "Harness", reference: str | None) -> None:

@@ -1,21 +1,20 @@
 """`cc2 audit`: check the chain of certificates, or write it out."""
 
 import json
-import os
 import re
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cc2.compiler.proofs.results import ProofLimits
 from cc2.compiler.rendering import inert
 from cc2.errors import BadInput
+from cc2.runtime.views.wording import counted
 
+from .files import replace_file
 from .options import StoreOption, open_store
 from .output import DEFAULT_LIMITS, Json, MaxNodes, MaxSeconds, echo, print_json
 
@@ -55,8 +54,7 @@ def verify(
     else:
         for fault in faults:
             echo(inert(f"error: {_described(fault)}"), err=True)
-        counted = f"{chain.checked} certificate{'s' * (chain.checked != 1)}"
-        echo(f"the chain {'verifies' if chain.ok else 'is BROKEN'}: {counted}")
+        echo(f"the chain {'verifies' if chain.ok else 'is BROKEN'}: {counted(chain.checked, 'certificate')}")
         if again:
             echo(_replayed(again))
         if chain.ok and chain.head:
@@ -74,12 +72,23 @@ def export(
     from cc2.runtime.store.audit import export
 
     with open_store(store) as opened:
+        lines = (f"{json.dumps(event, separators=(',', ':'))}\n".encode() for event in export(opened))
         if output is None:
-            _write_lines(sys.stdout.buffer, export(opened))
-        elif opened.kind == "sqlite" and output.resolve() == Path(opened.address).resolve():
-            raise BadInput(f"{output} is the store itself")
+            sys.stdout.buffer.writelines(lines)
+            sys.stdout.buffer.flush()
+        elif _is_part_of(opened, output):
+            raise BadInput(f"{output} is a file of the store itself")
         else:
-            _replace_file(output, export(opened))
+            replace_file(output, lines)
+
+
+def _is_part_of(store: "Store", path: Path) -> bool:
+    """Beside a SQLite store lie its checkpoints, and the logs of both."""
+    if store.kind != "sqlite":
+        return False
+    databases = (store.address, f"{store.address}.checkpoints")
+    files = (f"{Path(database).resolve()}{log}" for database in databases for log in ("", "-wal", "-shm"))
+    return str(path.resolve()) in files
 
 
 def _rejudge(store: "Store", limits: ProofLimits) -> "Rejudged":
@@ -102,22 +111,3 @@ def _replayed(again: "Rejudged") -> str:
         "not decided by a plan": again.unjudged,
     }
     return "replay: " + (", ".join(f"{count} {what}" for what, count in counts.items() if count) or "no verdicts")
-
-
-def _write_lines(file: IO[bytes], events: Iterable[dict[str, Any]]) -> None:
-    file.writelines(f"{json.dumps(event, separators=(',', ':'))}\n".encode() for event in events)
-    file.flush()
-
-
-def _replace_file(path: Path, events: Iterable[dict[str, Any]]) -> None:
-    """An earlier export is lost only to a complete one."""
-    partial = path.parent / f".{path.name}.{os.getpid()}"
-    try:
-        with partial.open("wb") as file:
-            _write_lines(file, events)
-        partial.replace(path)
-    except OSError as error:
-        raise BadInput(f"{path} cannot be written: {error.strerror}") from None
-    finally:
-        with suppress(OSError):
-            partial.unlink()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .options import StoreOption, open_store
-from .output import Json, echo, print_json
+from .output import Json, echo_inert, print_json
 
 if TYPE_CHECKING:
     from cc2.runtime.composition.explanations import AgentExplanation, CoalitionExplanation
@@ -23,7 +23,6 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Show what an agent is made of: its scope, plugins, tools, providers, requirements and rules."""
-    from cc2.compiler.rendering import inert
     from cc2.runtime.composition.explanations import AgentExplanation
     from cc2.runtime.registry.registry import Registry
 
@@ -32,8 +31,7 @@ def explain(
     if as_json:
         print_json(found.to_dict())
         return
-    text = found.to_text(config_keys=True) if isinstance(found, AgentExplanation) else found.to_text()
-    echo("\n".join(map(inert, text.split("\n"))))
+    echo_inert(found.to_text(config_keys=True) if isinstance(found, AgentExplanation) else found.to_text())
 
 
 def _find(registry: Registry, written: str) -> AgentExplanation | CoalitionExplanation | ScopeReport:

@@ -1,15 +1,13 @@
 """`cc2 fmt`: one layout for .cc2 files."""
 
-import shutil
-import tempfile
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from cc2.compiler.rendering import inert
-from cc2.errors import BadInput
 
+from .files import replace_file
 from .output import Paths, echo
 
 
@@ -36,19 +34,6 @@ def fmt(
             if check:
                 exit_code = exit_code or 1
             else:
-                _replace(Path(source.path), formatted)
+                replace_file(Path(source.path), [formatted.encode()])
             echo(f"{'would format' if check else 'formatted'} {inert(source.path)}")
     raise typer.Exit(exit_code)
-
-
-def _replace(path: Path, text: str) -> None:
-    """Writes beside the file and renames, so that a full disk cannot leave half a program."""
-    target = path.resolve()
-    try:
-        with tempfile.TemporaryDirectory(prefix=".cc2-fmt-", dir=target.parent) as folder:
-            draft = Path(folder, target.name)
-            draft.write_bytes(text.encode())
-            shutil.copymode(target, draft)
-            draft.replace(target)
-    except OSError as error:
-        raise BadInput(f"{path} cannot be written: {error.strerror}") from error

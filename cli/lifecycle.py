@@ -121,12 +121,10 @@ def _make(change: "Change", location: str | None, *, dry_run: bool, as_json: boo
 
 def _warn_of_unknown_tool(store: "Store", name: str, tool: str) -> None:
     """Only a warning: an agent may see tools that no plan names, and a revocation must not wait for proof."""
-    from cc2.runtime.registry import history
     from cc2.runtime.registry.registry import Registry
+    from cc2.runtime.views.consequences import known_tools
 
     with store.read() as tx:
-        last = history.revision(tx, "agent", name, history.standing(tx, "agent", name).revision)
-        view = Registry(store).agent(tx, name, last.generation)
-    known = sorted({*view.verdict_plan.capabilities, *(view.plan.composition.tool_view or ())}) if view else []
+        known = known_tools(tx, Registry(store), name)
     if known and tool not in known:
         echo(inert(f"warning: {name} declares no tool {tool}; it declares {', '.join(known)}"), err=True)

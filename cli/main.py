@@ -57,7 +57,9 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         build_app(named or COMMANDS)(arguments, prog_name="cc2")
     except Cc2Error as error:
-        print(f"error: {error}", file=sys.stderr)
+        from .output import echo_inert
+
+        echo_inert(f"error: {error}", err=True)
         if "--json" in arguments:
             print(json.dumps({"ok": False, "error": str(error)}))
         sys.exit(error.exit_code)

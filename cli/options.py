@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import getpass
-import os
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from .output import wants_color
 
 if TYPE_CHECKING:
     from cc2.runtime.store.store import Store
@@ -36,22 +37,18 @@ class FailOn(StrEnum):
 FailOnOption = Annotated[FailOn | None, typer.Option(help="Exit 1 if a revision is looser, or might be.")]
 
 
-def store_location(option: str | None) -> str:
-    return DEFAULT_STORE if option is None else option
-
-
 def open_store(option: str | None, *, create: bool = False) -> Store:
     """Says so loudly when it creates one: publishing to a new store by mistake would bypass every floor."""
     from cc2.runtime.store.store import Store
 
-    store = Store.open(store_location(option), create=create)
+    store = Store.open(DEFAULT_STORE if option is None else option, create=create)
     if store.created:
         where = store.address if store.kind == "sqlite" else store.name
         notice = (
             f"NOTE: created a NEW store at {where}\n"
             "      It remembers no earlier revision or floor. For an existing store, use --store or CC2_STORE."
         )
-        typer.secho(notice, err=True, fg="yellow", bold=True, color=False if os.environ.get("NO_COLOR") else None)
+        typer.secho(notice, err=True, fg="yellow", bold=True, color=wants_color(err=True))
     return store
 
 

@@ -1,4 +1,4 @@
-"""What the commands that compile a program share: their options, and how they print the result."""
+"""How commands print, and what those that compile a program share: their options and their report."""
 
 import json
 import os
@@ -12,6 +12,7 @@ import typer
 
 from cc2.compiler.proofs.results import RUNGS, Proof, ProofLimits
 from cc2.compiler.rendering import inert, render_diagnostics, styled
+from cc2.runtime.views.wording import counted
 
 if TYPE_CHECKING:
     from cc2.compiler.pipeline import Compilation
@@ -63,6 +64,11 @@ def echo(text: str, *, err: bool = False) -> None:
     typer.echo(text.encode(errors="backslashreplace"), err=err)
 
 
+def echo_inert(text: str, *, err: bool = False) -> None:
+    """For text of several lines that quotes a program, a model or a tool."""
+    echo("\n".join(map(inert, text.split("\n"))), err=err)
+
+
 def json_text(value: object) -> str:
     return json.dumps(value, indent=2, ensure_ascii=False)
 
@@ -96,7 +102,7 @@ def summary(compilation: "Compilation") -> str:
     if program := compilation.program:
         files = len(compilation.sources)
         counts = {"file": files, "agent": len(program.agents), "coalition": len(program.coalitions), **counts}
-    return ", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items() if count)
+    return ", ".join(counted(count, noun) for noun, count in counts.items() if count)
 
 
 def _verdict(proof: Proof, color: bool) -> Iterator[str]:

@@ -2,22 +2,23 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from cc2.compiler.diagnostics import Diagnostic
 from cc2.runtime.composition.checking import checker
 from cc2.runtime.registry import publishing
-from cc2.runtime.registry.changes import Candidate
+from cc2.runtime.registry.changes import Candidate, Change
 from cc2.runtime.registry.errors import PublishRefused, Stale
 from cc2.runtime.registry.registry import Registry
 from cc2.runtime.review.reviews import live_runs, review_change
 from cc2.runtime.store.store import Store
 
-from .app_loading import load_app
+from .app_loading import harness_with_app
 from .publish_report import Report
 
 
 @contextmanager
-def noting_refusal(report: Report) -> Iterator[None]:
+def _noting_refusal(report: Report) -> Iterator[None]:
     try:
         yield
     except PublishRefused as refusal:
@@ -44,7 +45,7 @@ def carry_out(store: Store, report: Report, *, no_looser: bool = False) -> None:
         found = checker(registry)(candidate)
         return found + _review(registry, candidate, report, no_looser=True) if no_looser else found
 
-    with noting_refusal(report):
+    with _noting_refusal(report):
         try:
             published = report.candidate and publishing.commit(registry, report.candidate)
         except Stale:
@@ -55,30 +56,26 @@ def carry_out(store: Store, report: Report, *, no_looser: bool = False) -> None:
 
 
 async def through_app(store: Store, report: Report, app: str, *, no_looser: bool) -> None:
-    from cc2.runtime.harness import Harness
-
-    harness = Harness(store=store)
-
-    async def publish(*, dry_run: bool) -> Candidate:
-        done = await harness.composer.publish(report.change, dry_run=dry_run)
+    async def publish(change: Change, *, dry_run: bool) -> Candidate:
+        done = await harness.composer.publish(change, dry_run=dry_run)
         report.candidate, report.certificate, report.impact = done.candidate, done.certificate, done.impact
         assert done.candidate is not None
         return done.candidate
 
-    try:
-        await load_app(harness, app)
-        with noting_refusal(report):
+    change = report.change
+    async with harness_with_app(store, app) as harness:
+        with _noting_refusal(report):
             if report.dry_run or no_looser:
-                candidate = await publish(dry_run=True)
+                candidate = await publish(change, dry_run=True)
                 if looser := _review(harness.registry, candidate, report, no_looser=no_looser):
                     if report.dry_run:
                         raise PublishRefused(looser, proofs=candidate.proofs)
                     publishing.refuse(harness.registry, candidate, looser)
+                # It is known to be no looser only than the generation that it was compared with.
+                change = replace(change, expected_generation=candidate.base)
             if not report.dry_run:
-                await publish(dry_run=False)
+                await publish(change, dry_run=False)
             _note_runs(store, report)
-    finally:
-        await harness.stop()
 
 
 def _review(registry: Registry, candidate: Candidate, report: Report, *, no_looser: bool) -> list[Diagnostic]:

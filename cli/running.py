@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from cc2.compiler.model.printing import show_concrete_call
 from cc2.compiler.rendering import inert
 from cc2.errors import BadInput, Cc2Error
+from cc2.runtime.views.wording import spelt_out
 
-from .app_loading import load_app
+from .app_loading import harness_with_app
 from .options import open_store
-from .output import echo, json_text, print_json
+from .output import echo, echo_inert, json_text, print_json
 
 if TYPE_CHECKING:
     from cc2.runtime.harness import Harness
@@ -58,15 +60,9 @@ def with_harness(
 ) -> None:
     import asyncio
 
-    from cc2.runtime.harness import Harness
-
     async def main() -> None:
-        harness = Harness(store=opened, **options)
-        try:
-            await load_app(harness, app)
+        async with harness_with_app(opened, app, **options) as harness:
             await work(harness)
-        finally:
-            await harness.stop()
 
     with open_store(store) as opened:
         asyncio.run(main())
@@ -82,9 +78,12 @@ async def follow(
     try:
         result = await running
     except RunStopped as stopped:
-        if as_json and (run := await harness.runs.get(stopped.run_id)):
-            print_json({"ok": False, **run.to_dict(), "run_id": run.id, "error": str(stopped)})
-        raise
+        if not as_json:
+            raise
+        run = await harness.runs.get(stopped.run_id)
+        echo_inert(f"error: {stopped}", err=True)
+        print_json({"ok": False, **run.to_dict(), "run_id": run.id, "error": str(stopped)})
+        raise typer.Exit(stopped.exit_code) from None
     except Cc2Error:
         raise
     except Exception as error:
@@ -112,12 +111,14 @@ async def follow(
 
 def repeated_options(store: str | None, app: str | None = None) -> str:
     """The options that the next command needs too. A URL may hold a password, so it is not echoed."""
-    given = {"--store": "URL" if store and "@" in store else store, "--app": app}
+    given = {"--store": "URL" if store and "://" in store else store, "--app": app}
     return "".join(f" {option} {shlex.quote(value)}" for option, value in given.items() if value)
 
 
 def print_waiting(step: Step, options: str) -> None:
-    echo("\n" + inert(step.sentence))
+    echo("\n" + spelt_out(step.sentence))
+    if step.kind == "call" and show_concrete_call(step.tool, step.arguments) not in step.sentence:
+        echo(f"  Its arguments are cut short here. `cc2 runs {step.run} --json` has them whole.")
     facts = "".join(f" --fact {name}=true|false" for name in step.details.get("needs_facts", ()))
     ways = ("--happened", "--did-not-happen")
     commands = (

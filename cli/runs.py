@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cc2.compiler.rendering import inert
+from cc2.runtime.views.wording import age
 
 from .options import StoreOption, open_store
 from .output import Json, echo, print_json
@@ -15,8 +16,6 @@ from .running import print_waiting, repeated_options
 
 if TYPE_CHECKING:
     from cc2.runtime.store.store import Store
-
-_UNITS = (("d", 86_400), ("h", 3_600), ("m", 60))
 
 
 def runs(
@@ -37,22 +36,25 @@ def runs(
         if run is not None:
             return _show(opened, run, as_json, repeated_options(store))
         with opened.read() as tx:
-            found = reads.runs(tx, state=state, agent=agent, thread_id=thread, limit=limit)
+            found = reads.runs(tx, state=state, agent=agent, thread_id=thread, limit=limit + 1)
             waiting, now = reads.waiting(tx, limit=None), tx.now()
-    if state or agent or thread:
+    if len(found) > limit:
+        found = found[:limit]
+        echo(f"note: there are more runs than these {limit}; raise --limit to list them", err=True)
+    if filtered := state or agent or thread:
         listed = {each.id for each in found}
         waiting = [step for step in waiting if step.run in listed]
     if as_json:
         return print_json({"runs": [each.to_dict() for each in found], "pending": [each.to_dict() for each in waiting]})
     if not found:
-        return echo("No runs. Start one with: cc2 run NAME")
+        return echo("No run matches." if filtered else "No runs. Start one with: cc2 run NAME")
     rows = [
         (
             each.id,
             each.identity,
             each.generation_id,
             each.state + " (answered)" * each.ready,
-            _age(now - each.started_at),
+            age(now - each.started_at),
             each.thread_id or "",
         )
         for each in found
@@ -93,7 +95,3 @@ def _print_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         echo(inert("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()))
-
-
-def _age(seconds: float) -> str:
-    return next((f"{seconds // size:.0f}{unit}" for unit, size in _UNITS if seconds >= size), f"{max(seconds, 0):.0f}s")

@@ -9,9 +9,9 @@ from cc2.compiler.rendering import inert
 from cc2.errors import BadInput
 from cc2.webapp.settings import DEFAULT_HOST, DEFAULT_PORT
 
-from .app_loading import AppOption, load_app
+from .app_loading import AppOption, harness_with_app
 from .options import StoreOption, open_store, reviewer_name
-from .output import echo
+from .output import echo, echo_inert
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable
@@ -65,12 +65,10 @@ def serve(
 async def _as_worker(store: "Store", app: str, show: "Callable[[Store, Harness], Awaitable[None]]") -> None:
     import asyncio
 
-    from cc2.runtime.harness import Harness
     from cc2.runtime.running.worker import Worker
 
-    harness = Harness(store=store)
-    await load_app(harness, app)
-    async with harness:
+    async with harness_with_app(store, app) as harness:
+        await harness.start()
         worker = Worker(harness.runs, report=lambda message: echo(inert(message)))
         working = asyncio.create_task(worker.serve())
         try:
@@ -109,6 +107,6 @@ def _watcher(paths: list[Path], store: "Store", harness: "Harness | None") -> "W
 
     def report(save: Save) -> None:
         text = f"error: {save.message}\nnothing was published" if save.failed else save.message
-        echo("\n".join(map(inert, text.split("\n"))), err=save.failed)
+        echo_inert(text, err=save.failed)
 
     return Watcher(paths, publish=publish, report=report)

@@ -146,3 +146,26 @@ def test_a_dry_run_leaves_out_the_members_for_whom_nothing_changes(publish):
     publish(text)
     report = json.loads(publish(text.replace("ok() end", "ok(); compose t() end"), "--dry-run", "--json").out)
     assert [review["name"] for review in report["reviews"]] == ["c"]
+
+
+OVERTAKING_APP = """
+from cc2 import plugin
+from cc2.runtime.registry.registry import Registry
+from tests.registry.desk import publish, support
+
+def setup(harness):
+    @plugin(name="tickets")
+    async def tickets(context):
+        publish(Registry(harness.store), support("3", "hard args.amount <= 100"))
+
+    harness.register_plugin_type("tickets", tickets)
+"""
+
+
+def test_fail_on_looser_holds_when_a_stricter_revision_comes_first(publish, cc2):
+    Path("overtaking_app.py").write_text(OVERTAKING_APP)
+    publish(support())
+    options = ("--fail-on", "looser", "--app", "overtaking_app.py:setup")
+    overtaken = publish(support("2", "hard args.amount <= 400") + ticketing(1), *options)
+    assert (overtaken.code, "gen_0002 is now current" in overtaken.err) == (1, True)
+    assert json.loads(cc2("explain", "support", "--json").out)["identity"] == "support@3"

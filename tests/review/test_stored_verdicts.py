@@ -1,6 +1,8 @@
 """Flips, replay and export, on the certificates of real runs."""
 
 import json
+import os
+import subprocess
 
 import pytest
 from cloudevents.core.formats.json import JSONFormat
@@ -114,5 +116,23 @@ def test_an_export_loads_with_the_cloudevents_sdk_and_is_judged_again_with_no_st
 
 
 def test_an_export_never_replaces_the_store_or_writes_where_it_cannot(paused, cc2):
-    assert [cc2("audit", "export", "-o", path).code for path in ("store.db", "absent/events.jsonl", ".")] == [2, 2, 2]
+    for path in ("store.db", "store.db-wal", "store.db.checkpoints", "absent/events.jsonl", "."):
+        assert cc2("audit", "export", "-o", path).code == 2, path
     assert cc2("audit", "verify").code == 0
+
+
+def test_an_export_goes_through_a_link_or_a_pipe_and_keeps_a_private_file_private(paused, cc2, tmp_path):
+    private, link, pipe = (tmp_path / name for name in ("private", "link", "pipe"))
+    private.touch(0o600)
+    link.symlink_to(private)
+    events = cc2("audit", "export").out
+    assert cc2("audit", "export", "-o", link).code == 0
+    assert (link.is_symlink(), private.read_text(), private.stat().st_mode & 0o777) == (True, events, 0o600)
+    os.mkfifo(pipe)
+    with private.open("w") as copy, subprocess.Popen(["cat", pipe], stdout=copy) as reader:
+        try:
+            assert cc2("audit", "export", "-o", pipe).code == 0 and pipe.is_fifo()
+            reader.wait(60)
+        finally:
+            reader.kill()
+    assert private.read_text() == events
