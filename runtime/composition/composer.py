@@ -88,7 +88,7 @@ class Composer:
         """Publishes the change together with the draft, and reads the secrets again."""
         async with self.mounter.exclusively():
             dirty = self.mounter.site.broken | await self.mounter.stale_secret_readers()
-            publication = Publication(self.mounter, self.draft.copy(), change, dirty)
+            publication = self._publication(change, dirty)
             return await (self.store.call(publication.preview) if dry_run else self._run(publication))
 
     async def start(self) -> None:
@@ -112,7 +112,7 @@ class Composer:
             if not (self._unsettled or self.draft):
                 return
             dirty = {*self.mounter.site.broken} if self._unsettled else set()
-            publication = Publication(self.mounter, self.draft.copy(), Change(), dirty)
+            publication = self._publication(Change(), dirty)
             try:
                 await self._run(publication)
             except PublishRefused as refusal:
@@ -121,6 +121,10 @@ class Composer:
                     raise
                 self.telemetry.warn("reconcile.refused", str(refusal))
                 self.roster.report_later(culprits, refusal)
+
+    def _publication(self, change: Change, dirty: set[str]) -> Publication:
+        self.roster.drop_idle_retirements()
+        return Publication(self.mounter, self.draft.copy(), change, dirty)
 
     async def _run(self, publication: Publication) -> Reconciled:
         if self.mounter.stopped:

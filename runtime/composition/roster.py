@@ -55,12 +55,17 @@ class Roster:
         elif waiting is None:
             return False
         elif not being_published:
-            del self._draft.agents[name]
-            self._object(name, AgentRetired(f"agent {name} is retired"))
+            self._withdraw(name)
             return True
         self.objections.pop(name, None)
         self._draft.agents[name] = order
         return True
+
+    def drop_idle_retirements(self) -> None:
+        """An agent that was removed while a publish was under way may turn out never to have gone live."""
+        for name in self._draft.retirements:
+            if not self._is_live(name):
+                self._withdraw(name)
 
     def published(self, draft: Draft) -> None:
         for plan in draft.installs.values():
@@ -85,6 +90,10 @@ class Roster:
                 return
             self.objections[name] = objection
         raise objection.with_traceback(None)
+
+    def _withdraw(self, name: str) -> None:
+        del self._draft.agents[name]
+        self._object(name, AgentRetired(f"agent {name} is retired"))
 
     def _object(self, name: str, objection: Refused) -> None:
         self.objections[name] = objection

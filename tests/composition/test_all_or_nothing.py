@@ -2,8 +2,7 @@ import asyncio
 
 import pytest
 
-from cc2.errors import BadInput, NotFound, Refused
-from cc2.runtime.composition.capabilities import MODEL
+from cc2 import MODEL, AgentRetired, BadInput, NotFound, Refused, plugin
 from tests.composition.kit import context_of, spec
 
 GOOD = """fact :done
@@ -135,3 +134,17 @@ async def test_many_first_runs_at_once_mount_once(harness, journal):
     results = await asyncio.gather(*(harness.agents.invoke("finance", {}) for _ in range(10)))
     assert {result.generation_id for result in results} == {"gen_0001"}
     assert journal == ["+agent:finance:good"]
+
+
+async def test_an_agent_installed_and_removed_during_a_reconcile_leaves_the_others_serving(harness):
+    @plugin()
+    def meddling(context):
+        harness.agents.install(spec("fleeting"))
+        assert harness.agents.remove("fleeting")
+
+    harness.agents.install(spec(plugins=[meddling]))
+    await harness.reconcile()
+    assert (await harness.agents.invoke("finance", {})).agent_revision == "1"
+    assert not (await harness.reconcile()).changed
+    with pytest.raises(AgentRetired):
+        await harness.agents.invoke("fleeting", {})
