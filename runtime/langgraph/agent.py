@@ -61,13 +61,15 @@ class LangGraphAgent(GraphRuntime):
     @classmethod
     def from_graph(cls, graph: Graph, *, name: str, version: str, **options: Any) -> Self:
         """For a graph that is already compiled, as `create_agent` gives. It keeps its checkpointer and store."""
-        own: dict[str, Any] = {"checkpointer": graph.checkpointer or None, "store": graph.store}
-        return cls(AgentDefinition(name=name, version=version, build=lambda _: graph), **own | options)
+        return cls(AgentDefinition(name=name, version=version, build=lambda _: graph), **options)
 
     async def graph_for(self, context: HarnessRunContext) -> Graph:
         view = context.view
         key = view.cache.get(self._inputs) or view.cache.setdefault(self._inputs, self._key(view))
-        return self.cache.get(key, lambda: self._compile(key, toolset_of(view)), self.telemetry or context.telemetry)
+        graph = self.cache.get(key, lambda: self._compile(key, toolset_of(view)), self.telemetry or context.telemetry)
+        if self.checkpointer is None and isinstance(graph.checkpointer, BaseCheckpointSaver):
+            self.checkpointer = graph.checkpointer
+        return graph
 
     def _key(self, view: MountedView) -> GraphKey:
         versions = tuple((str(name), _version(view, name)) for name in sorted(self.definition.build_time_capabilities))
@@ -89,8 +91,6 @@ class LangGraphAgent(GraphRuntime):
             graph: Graph = built.compile(store=self.store, name=self.name)
         elif isinstance(built, Pregel):
             graph = built if self.store is None else built.copy({"store": self.store})
-            if self.checkpointer is None and isinstance(built.checkpointer, BaseCheckpointSaver):
-                self.checkpointer = built.checkpointer
         else:
             raise BadInput(f"`build` of {self.name} must return a StateGraph, not {type(built).__name__}")
         gate_tool_nodes(graph)

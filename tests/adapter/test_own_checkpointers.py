@@ -6,6 +6,7 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
+from cc2.langgraph import GraphCache
 from tests.adapter.graphs import hello, script, tool_loop
 
 SECRET = "marker-5f1e0c"
@@ -25,11 +26,12 @@ async def test_a_nodes_error_is_masked_and_the_thread_goes_on(harness, tmp_path)
     assert [message.content for message in result.messages] == ["hi", "hi", "done"]
 
 
-async def test_the_one_that_build_compiles_with_is_used(harness):
-    saver, loop = InMemorySaver(), tool_loop()
+async def test_the_one_that_build_compiles_with_is_used_by_each_agent_that_shares_the_graph(harness):
+    saver, loop, cache = InMemorySaver(), tool_loop(), GraphCache()
+    definition = replace(loop, build=lambda inputs: loop.build(inputs).compile(saver))
     script(harness)
-    harness.register_agent(harness.agent(replace(loop, build=lambda inputs: loop.build(inputs).compile(saver))))
 
-    await harness.agents.invoke("loop", hello(), thread_id="t")
-
-    assert saver.get({"configurable": {"thread_id": "t"}})["channel_values"]["messages"][-1].content == "done"
+    for thread in ("built", "cached"):
+        harness.register_agent(harness.agent(definition, cache=cache))
+        await harness.agents.invoke("loop", hello(), thread_id=thread)
+        assert saver.get({"configurable": {"thread_id": thread}})["channel_values"]["messages"][-1].content == "done"
