@@ -1,24 +1,19 @@
 """Checks a change that is published without an app against what the live workers have."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from cc2.compiler.diagnostics import Diagnostic
 from cc2.compiler.model import codec
 
+from ..registry.changes import Candidate
+from ..registry.registry import Registry
 from ..store import workers
 from .levels import Entry, Problem
 from .manifest import Manifest, PluginInfo
 from .outline import Outline, Overlay
 from .resolver import unknown_plugin
 from .signatures import argument_problems
-
-if TYPE_CHECKING:
-    from ..registry.changes import Candidate
-    from ..registry.registry import Registry
 
 
 class _Announced:

@@ -1,21 +1,16 @@
 """How two revisions or generations differ in structure. Config and metadata are compared, but shown by key."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from cc2.compiler.model.plans import AgentPlan, PluginUse, ScopePlan
 from cc2.compiler.model.printing import show_clause
 
-from ..registry.records import generation_label
+from ..registry.records import Delta, generation_label
 from .impact import Impact
 from .reports import plain
 from .versions import show_range
-
-if TYPE_CHECKING:
-    from ..registry.records import Delta
 
 T = TypeVar("T")
 

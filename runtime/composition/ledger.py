@@ -1,15 +1,15 @@
 """What a publish did to this worker's plugins, and what of that the store must remember."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cc2.compiler.model import codec
 
+from ..registry.changes import Candidate
 from ..registry.records import generation_label
+from ..registry.registry import Registry
 from .impact import Impact, in_order
 from .instances import Instance
 from .levels import Entry
@@ -17,10 +17,6 @@ from .manifest import APP_SEEN, MountRecord, Signatures
 from .outline import Recollection
 from .site import Move
 from .stages import Stage
-
-if TYPE_CHECKING:
-    from ..registry.changes import Candidate
-    from ..registry.registry import Registry
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,27 +1,20 @@
 """The scopes of one generation, read from the store and resolved as they are asked for. Nothing is mounted."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from cc2.compiler.model import codec
 from cc2.compiler.model.plans import ROOT_SCOPE, AgentPlan, Program, ScopePlan, lineage
 from cc2.compiler.model.verdict_plan import Rule, verdict_plan
 
+from ..registry.registry import Registry
+from ..store import workers
+from ..store.transactions import Transaction
 from .impact import Build
 from .levels import Entry, Knowledge, Level, Problem
 from .manifest import APP_SEEN, REBUILT, HostEntry, Manifest, MountRecord, PluginInfo, Signatures
 from .resolver import Resolved, resolve
-
-if TYPE_CHECKING:
-    from ..registry.registry import Registry
-    from ..store.transactions import Transaction
-
-
-def host_entries(stored: Mapping[str, object]) -> dict[str, HostEntry]:
-    return {name: codec.decode(HostEntry, data) for name, data in stored.items() if name != REBUILT}
 
 
 class Recollection:
@@ -35,7 +28,8 @@ class Recollection:
 
     @cached_property
     def host(self) -> dict[str, HostEntry]:
-        return host_entries(self._registry.host(self._tx, self._generation))
+        stored = self._registry.host(self._tx, self._generation)
+        return {name: codec.decode(HostEntry, data) for name, data in stored.items() if name != REBUILT}
 
     @cached_property
     def knows_host(self) -> bool:
@@ -66,8 +60,6 @@ class Recollection:
 
     @cached_property
     def _manifest(self) -> Manifest | None:
-        from ..store import workers
-
         data = workers.latest_manifest(self._tx)
         return None if data is None else codec.decode(Manifest, data)
 

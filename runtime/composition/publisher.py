@@ -1,6 +1,7 @@
 """One publish from a worker: prepare, resolve, mount what changed, commit. Any failure leaves all as it was."""
 
 from collections.abc import Set
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -46,11 +47,8 @@ class Publication:
         moves: list[Move] = []
         try:
             for _ in range(MOST_ATTEMPTS):
-                try:
+                with suppress(Stale):
                     return await self._attempt(moves)
-                except Stale:
-                    if self._change.expected_generation is not None:
-                        raise
             raise Stale(f"others published first {MOST_ATTEMPTS} times in a row, so nothing was changed; try again")
         finally:
             for move in reversed(moves):
@@ -58,7 +56,7 @@ class Publication:
 
     def preview(self) -> Reconciled:
         """Mounts nothing and writes nothing."""
-        candidate = publishing.preview(self._registry, self._whole_change(self.draft))
+        candidate = publishing.preview(self._registry, self._whole_change())
         if candidate.problems:
             raise PublishRefused(candidate.problems, sources=self._change.sources, proofs=candidate.proofs)
         supply = self._supply
@@ -126,7 +124,7 @@ class Publication:
 
     def _prepare(self) -> Candidate:
         try:
-            return publishing.prepare(self._registry, self._whole_change(self.draft))
+            return publishing.prepare(self._registry, self._whole_change())
         except PublishRefused:
             alone = {name: self.draft.only(agents=[name]) for name in self.draft.agents}
             faulty = [
@@ -138,8 +136,8 @@ class Publication:
             self.culprits = self.draft.only(agents=faulty or (alone if self._change.files is None else ()))
             raise
 
-    def _whole_change(self, draft: Draft) -> Change:
-        return replace(_with_agents(self._change, draft), host=self._host_bindings() if draft.host else {})
+    def _whole_change(self) -> Change:
+        return replace(_with_agents(self._change, self.draft), host=self._host_bindings() if self.draft.host else {})
 
     def _host_bindings(self) -> dict[str, Any]:
         """An app that gives root plugins speaks for them all, so those that it no longer gives are removed."""

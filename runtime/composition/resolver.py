@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
 from hashlib import sha256
 from typing import NamedTuple
@@ -95,8 +96,6 @@ def resolve(level: Level, parent: Resolved | None, knowledge: Knowledge) -> Reso
 
 
 def unknown_plugin(entry: Entry, known: Iterable[str]) -> Problem:
-    from difflib import get_close_matches
-
     near = get_close_matches(entry.use.type, list(known), n=1)
     return Problem(
         code="unknown_plugin",

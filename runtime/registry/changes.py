@@ -53,8 +53,8 @@ class Change:
 class Candidate:
     """A change, checked against generation `base`. With `problems` it cannot be committed.
 
-    `agents` holds those whose own plan, scopes, facts or coalitions' floors change, and `host` every entry as it
-    would be. `moved` has the same meaning as what is live, in a new layout.
+    `agents` holds those whose own plan, scopes, facts or coalitions' floors change. `moved` has the same meaning
+    as what is live, in a new layout.
     """
 
     change: Change
@@ -64,7 +64,6 @@ class Candidate:
     bound: Mapping[Key, Binding | None]
     moved: tuple[Binding, ...]
     agents: Mapping[str, AgentView]
-    host: Mapping[str, Any]
     attempts: tuple[Attempt, ...]
     entrenchment: Entrenchment
     problems: tuple[Diagnostic, ...]

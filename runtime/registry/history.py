@@ -1,14 +1,12 @@
 """What was published, and when: the reads behind the dashboard and the commands."""
 
 import difflib
-import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from sqlalchemy import Integer, Select, bindparam, func, or_, select
 
 from cc2.compiler.model import codec
-from cc2.compiler.model.plans import Clause
 from cc2.errors import NotFound
 
 from ..store import blobs
@@ -56,7 +54,7 @@ _NAMES = Statement(select(_column.name).where(or_(*(_column.kind == kind for kin
 
 @dataclass(frozen=True, slots=True)
 class Generation:
-    """`manifest` is a blob's digest. It and `impact` are there only when a worker published."""
+    """A row of the table, as the JSON API shows it. Nothing fills `manifest` or `impact`."""
 
     number: int
     time: float
@@ -66,7 +64,7 @@ class Generation:
     sentence: str
     certificate: str
     manifest: str | None
-    impact: Any
+    impact: str | None
 
     @property
     def label(self) -> str:
@@ -111,17 +109,15 @@ class Floor:
 
     text: str
     generation: int
-    clause: Clause
     holder_kind: str
     holder: str
-    behavior: str | None
 
 
 def generations(tx: Transaction, *, before: int | None = None, limit: int = 50) -> list[Generation]:
     """Newest first. For the next page, pass the last number as `before`."""
     ceiling = state.read(tx).generation + 1
     rows = tx.all(_GENERATIONS, before=ceiling if before is None else max(0, min(before, ceiling)), most=limit)
-    return [Generation(*row._replace(impact=json.loads(row.impact or "null"))) for row in rows]
+    return [Generation(*row) for row in rows]
 
 
 def generation(tx: Transaction, number: int) -> Generation:
@@ -131,8 +127,8 @@ def generation(tx: Transaction, number: int) -> Generation:
     raise NotFound(f"there is no generation {generation_label(number)}")
 
 
-def deltas(tx: Transaction, number: int, *, limit: int | None = None) -> list[Delta]:
-    return deltas_between(tx, number - 1, number)[:limit]
+def deltas(tx: Transaction, number: int) -> list[Delta]:
+    return deltas_between(tx, number - 1, number)
 
 
 def deltas_between(tx: Transaction, old: int, new: int) -> list[Delta]:
@@ -218,10 +214,8 @@ def floors(tx: Transaction, kind: str, name: str) -> list[Floor]:
         Floor(
             text=floor.text,
             generation=entrenched_in[codec.digest(floor)],
-            clause=floor.clause,
             holder_kind=floor.holder_kind,
             holder=floor.holder,
-            behavior=floor.behavior,
         )
         for floor in memory.floors
     ]

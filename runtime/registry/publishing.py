@@ -37,7 +37,6 @@ def preview(registry: Registry, change: Change) -> Candidate:
         stakes = entrenchment.at_stake(before, draft.after, deltas if sound else ())
         teams = proofs.unproved(before, draft.after, deltas) if sound else []
         program, sources = (draft.after.program(), draft.after.sources()) if teams else (Program(), {})
-        host = draft.after.plans("host")
         revoked = [found.sentence for found in revocations.active(tx) if draft.bound.get(("agent", found.agent))]
     # The slow work is done with no transaction open.
     floors = entrenchment.judge(stakes, accepted=change.accept_model_change)
@@ -51,7 +50,6 @@ def preview(registry: Registry, change: Change) -> Candidate:
         bound=draft.bound,
         moved=tuple(draft.moved.values()),
         agents=agents,
-        host=host,
         attempts=attempts,
         entrenchment=floors,
         problems=(*draft.problems, *floors.problems, *failures),
@@ -81,14 +79,7 @@ def with_problems(candidate: Candidate, problems: Iterable[Diagnostic]) -> Candi
     return replace(candidate, problems=tuple(dict.fromkeys((*candidate.problems, *errors))))
 
 
-def commit(
-    registry: Registry,
-    candidate: Candidate,
-    *,
-    manifest: Any = None,
-    impact: Any = None,
-    mounts: Mapping[str, Any] | None = None,
-) -> Published:
+def commit(registry: Registry, candidate: Candidate, *, mounts: Mapping[str, Any] | None = None) -> Published:
     """Raises `Stale` when another generation came first. `mounts` gives plugin entries their JSON, or None."""
     if candidate.problems:
         refuse(registry, candidate, ())
@@ -104,7 +95,7 @@ def commit(
                 raise Stale("the registry changed while these files were being checked; nothing was changed")
             recording.record_layout(tx, candidate)
             if candidate.deltas:
-                certificate = recording.record_generation(tx, candidate, bases, manifest, impact, mounts or {})
+                certificate = recording.record_generation(tx, candidate, bases, mounts or {})
             state.advance(tx, candidate.generation)
     return Published(
         generation=candidate.generation, changed=not candidate.empty, certificate=certificate, candidate=candidate

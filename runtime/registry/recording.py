@@ -1,13 +1,12 @@
 """Writing a generation, or a refusal, with its certificates."""
 
-import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from cc2.compiler.rendering import diagnostic_json
 
-from ..store import blobs, certificates, workers
+from ..store import blobs, certificates
 from ..store.statements import insert_row
 from ..store.tables import GENERATIONS
 from ..store.transactions import Transaction
@@ -29,9 +28,7 @@ def record_layout(tx: Transaction, candidate: Candidate) -> None:
     bindings.move(tx, candidate.moved)
 
 
-def record_generation(
-    tx: Transaction, candidate: Candidate, bases: Sequence[str], manifest: Any, impact: Any, mounts: Mapping[str, Any]
-) -> str:
+def record_generation(tx: Transaction, candidate: Candidate, bases: Sequence[str], mounts: Mapping[str, Any]) -> str:
     change, number = candidate.change, candidate.generation
     mounted: dict[Key, Binding | None] = {
         ("mount", entry): None if value is None else bindings.bind_json("mount", entry, value)
@@ -54,8 +51,8 @@ def record_generation(
         reviewer=change.reviewer,
         sentence=what,
         certificate=certificate,
-        manifest=workers.put_manifest(tx, manifest),
-        impact=None if impact is None else json.dumps(impact),
+        manifest=None,
+        impact=None,
     )
     return certificate
 
