@@ -1,7 +1,6 @@
 """One publish from a worker: prepare, resolve, mount what changed, commit. Any failure leaves all as it was."""
 
 from collections.abc import Set
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -47,8 +46,11 @@ class Publication:
         moves: list[Move] = []
         try:
             for _ in range(MOST_ATTEMPTS):
-                with suppress(Stale):
+                try:
                     return await self._attempt(moves)
+                except Stale:
+                    if self._change.expected_generation is not None:
+                        raise
             raise Stale(f"others published first {MOST_ATTEMPTS} times in a row, so nothing was changed; try again")
         finally:
             for move in reversed(moves):
