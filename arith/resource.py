@@ -62,7 +62,7 @@ def exact(amount: Amount) -> Fraction:
     return Fraction(str(amount)) if isinstance(amount, float) else Fraction(amount)
 
 
-def inexact(amount: Fraction) -> int | float:
+def inexact(amount: Fraction | int) -> int | float:
     """The way back from `exact`: an int if it is whole, or else the nearest float."""
     return amount.numerator if amount.denominator == 1 else float(amount)
 

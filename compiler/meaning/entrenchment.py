@@ -72,19 +72,13 @@ class Entrenchment:
     memory: Mapping[Holder, FloorMemory]
 
 
-def check(
-    remembered: Mapping[Holder, FloorMemory],
-    program: Program,
-    holders: Iterable[Holder] | None = None,
-    *,
-    evaluate: Evaluate,
-) -> Entrenchment:
+def check(remembered: Mapping[Holder, FloorMemory], program: Program, *, evaluate: Evaluate) -> Entrenchment:
     review = _Review(program, evaluate)
     refusals: list[Refusal] = []
     changes: dict[str, ModelChange] = {}
     entrenched: list[Entrenched] = []
     memory: dict[Holder, FloorMemory] = {}
-    live = review.live(remembered, holders)
+    live = review.live(remembered)
     vacated = remembered.keys() - live
     for holder in live:
         old, floors = remembered.get(holder, FloorMemory()), review.floors(holder)
@@ -119,16 +113,13 @@ class _Review:
         self._program, self._evaluate = program, evaluate
         self.model = FactModel(program)
 
-    def live(self, remembered: Iterable[Holder], asked: Iterable[Holder] | None) -> list[Holder]:
+    def live(self, remembered: Iterable[Holder]) -> list[Holder]:
         """Scopes come first, from the root down. A scope that is no longer declared lives while anything is in it."""
         program = self._program
         holders = {("agent", name) for name in program.agents} | {("coalition", name) for name in program.coalitions}
         paths = {*program.scopes, *(agent.scope for agent in program.agents.values())}
         occupied = {("scope", path) for deepest in paths for path in lineage(deepest)}
         holders |= {("scope", path) for path in program.scopes} | occupied.intersection(remembered)
-        if asked is not None:
-            asked = set(asked)
-            holders &= asked | {("scope", path) for holder in asked & holders for path in self.scopes_above(holder)}
         return sorted(holders, key=lambda holder: (holder[0] != "scope", holder))
 
     def scopes_above(self, holder: Holder) -> list[str]:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
 from hashlib import sha256
 from typing import NamedTuple
 
 from cc2.compiler.source import Span
+from cc2.compiler.wording import nearest
 
 from .capabilities import POLICY, SECRETS
 from .levels import Entry, Knowledge, Level, Problem
@@ -96,14 +96,14 @@ def resolve(level: Level, parent: Resolved | None, knowledge: Knowledge) -> Reso
 
 
 def unknown_plugin(entry: Entry, known: Iterable[str]) -> Problem:
-    near = get_close_matches(entry.use.type, list(known), n=1)
+    near = nearest(entry.use.type, known)
     return Problem(
         code="unknown_plugin",
         message=f"{entry.id} needs the plugin type {entry.use.type}, which is not registered",
         path=entry.path,
         entry=entry.id,
         span=entry.use.span,
-        hint=f"did you mean {near[0]}?"
+        hint=f"did you mean {near}?"
         if near
         else f'call harness.register_plugin_type("{entry.use.type}", ...) in the app',
     )

@@ -1,13 +1,13 @@
 """Holds an agent's conditions to the arguments that its tools really have. Pure."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from difflib import get_close_matches
 
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Call, Choose, Clause, Pipeline, Step
 from cc2.compiler.model.printing import show_atom
 from cc2.compiler.model.verdict_plan import VerdictPlan
 from cc2.compiler.source import Span
+from cc2.compiler.wording import nearest
 
 from .levels import Problem
 
@@ -68,6 +68,6 @@ def _reads(condition: ex.Expression, covered: list[str]) -> Iterator[tuple[str, 
 def _hint(argument: str, has: Collection[str], tools: Parameters, covered: Iterable[str]) -> str | None:
     if fitting := [tool for tool in covered if argument in (tools.get(tool) or ())]:
         return f"limit the clause with on: [{', '.join(map(show_atom, fitting))}]"
-    if near := get_close_matches(argument, list(has), n=1):
-        return f"did you mean {near[0]}?"
+    if near := nearest(argument, has):
+        return f"did you mean {near}?"
     return f"limit the clause with on: [...] to the tools that take {argument}" if covered else None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
+from cc2.arith.resource import inexact
 from cc2.arith.temporal import FALSE, Formula, close
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Capability, Clause
@@ -120,7 +121,7 @@ class BudgetCheck:
         if self._cost is not None:
             spent = sum([tally.spent.get(tool, 0) for tool in tools])
             if spent + sum(costs) > self._cost:
-                why = f"{_figure(spent)} of {clause.cost} is spent, and this costs {_figure(sum(costs))}"
+                why = f"{inexact(spent)} of {clause.cost} is spent, and this costs {inexact(sum(costs))}"
                 return self.origin.finding("false", why)
         return None
 
@@ -144,10 +145,6 @@ def mistyped(capability: Capability, given: Mapping[str, Any], args: Mapping[str
         found = KINDS.get(type(args.get(name)))
         if found != declared and declared != "secret" and given.get(name) is not None:
             yield name, f"args.{name} is {f'a {found}' if found else 'not a usable value'}, and must be a {declared}"
-
-
-def _figure(number: Amount) -> str:
-    return str(number.numerator if number.denominator == 1 else float(number))
 
 
 def _told(causes: Mapping[str, str]) -> str:

@@ -9,15 +9,13 @@ from typing import Any, TypeAlias
 from cc2.compiler.model import expressions as ex
 
 from .frames import Frame
-from .values import COMPARISONS, ORDERINGS, Truth, dig, every, plain, some
+from .values import COMPARISONS, Truth, dig, every, plain, some
 
 Reader: TypeAlias = Callable[[Frame], Any]
 Test: TypeAlias = Callable[[Frame], Truth]
 
-CONFIDENCE_TOLERANCE = 1e-9
 MAX_CASES = 20_000
 
-_NUMERIC = {**ORDERINGS, "==": operator.eq, "!=": operator.ne}
 _TEXTUAL: Mapping[str, Callable[[str, str], bool]] = {
     "==": operator.eq,
     "!=": operator.ne,
@@ -67,7 +65,7 @@ def _logic(node: ex.Expression) -> Test | None:
         case ex.Calling(tool):
             return lambda frame: frame.tool == tool
         case ex.ConfidenceBelow(threshold):
-            return lambda frame: frame.confidence < threshold - CONFIDENCE_TOLERANCE
+            return lambda frame: frame.confidence < threshold - ex.CONFIDENCE_TOLERANCE
     return None
 
 
@@ -142,8 +140,8 @@ def _argument_comparison(node: ex.Compare) -> Test | None:
         return None
     name, general = node.left.keys[0], _comparison(node)
     match node.operator, node.right:
-        case symbol, ex.Number(number) if symbol in _NUMERIC and (limit := plain(number)) is not None:
-            holds = _NUMERIC[symbol]
+        case symbol, ex.Number(number) if symbol in ex.RELATIONS and (limit := plain(number)) is not None:
+            holds = ex.RELATIONS[symbol]
             return lambda frame: holds(value, limit) if type(value := frame.args.get(name)) in (int, float) else None
         case symbol, ex.Text(text) if symbol in _TEXTUAL:
             test = _TEXTUAL[symbol]

@@ -1,6 +1,6 @@
 """Entrenchment, with each witness read by the gate's own conditions before it is shown."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from cc2.compiler.meaning import entrenchment
 from cc2.compiler.meaning.memory import FloorMemory, Holder
@@ -13,11 +13,9 @@ from .frames import Frame, Tally
 from .values import Truth, plain
 
 
-def check_entrenchment(
-    remembered: Mapping[Holder, FloorMemory], program: Program, holders: Iterable[Holder] | None = None
-) -> entrenchment.Entrenchment:
-    """Checks `holders`, or else every holder, of the program that would be live after a change."""
-    return entrenchment.check(remembered, program, holders, evaluate=evaluate)
+def check_entrenchment(remembered: Mapping[Holder, FloorMemory], program: Program) -> entrenchment.Entrenchment:
+    """Checks every holder of the program that would be live after a change."""
+    return entrenchment.check(remembered, program, evaluate=evaluate)
 
 
 def evaluate(node: ex.Expression, moment: Moment) -> Truth:

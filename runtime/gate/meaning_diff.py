@@ -8,8 +8,8 @@ from cc2.compiler.meaning.direction import SEVERITIES
 from cc2.compiler.meaning.sides import Question, Side, tool_view
 from cc2.compiler.meaning.witnesses import Earlier, Moment, Witness
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import Capability, Clause, Program, lineage
-from cc2.compiler.model.verdict_plan import Rule, VerdictPlan
+from cc2.compiler.model.plans import Capability, Clause, Program
+from cc2.compiler.model.verdict_plan import Rule, VerdictPlan, scopes_along
 
 from .coalitions import plan_for
 from .floors import evaluate, tally_of
@@ -65,7 +65,7 @@ def _member(program: Program, name: str, agent: str) -> Side:
     plan, declared = plan_for(program, agent, coalition=name), program.agents[agent]
     facts = {fact: program.facts[fact] for fact in sorted(ex.facts_in(goal.condition).union(plan.facts))}
     facts |= {fact: replace(facts[fact], known_to=None) for fact in coalition.broadcast if fact in facts}
-    visible = tool_view(declared, (program.scopes[path] for path in lineage(declared.scope) if path in program.scopes))
+    visible = tool_view(declared, scopes_along(program, declared.scope))
     return Side(
         replace(plan, rules=(*plan.rules, Rule(clause=goal, holder_kind="coalition", holder=name)), facts=facts),
         visible,

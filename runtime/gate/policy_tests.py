@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from cc2.compiler.meaning.sides import tool_view
-from cc2.compiler.model.plans import EMIT_EVENT, ExpectCall, ExpectCoalition, Given, PolicyTest, Program, lineage
+from cc2.compiler.model.plans import EMIT_EVENT, ExpectCall, ExpectCoalition, Given, PolicyTest, Program
 from cc2.compiler.model.printing import show_call
-from cc2.compiler.model.verdict_plan import verdict_plan
+from cc2.compiler.model.verdict_plan import scopes_along, verdict_plan
 from cc2.compiler.proofs.results import Proof
 from cc2.compiler.source import Span
 
@@ -83,8 +83,8 @@ class _Thread:
         return state
 
     def _visible(self, name: str, tool: str) -> bool:
-        agent, scopes = self._program.agents[name], self._program.scopes
-        view = tool_view(agent, (scopes[path] for path in lineage(agent.scope) if path in scopes))
+        agent = self._program.agents[name]
+        view = tool_view(agent, scopes_along(self._program, agent.scope))
         return view is None or tool in view or tool == EMIT_EVENT
 
 

@@ -1,10 +1,10 @@
 """Checks on the facts that the host gives and that tools report."""
 
-import difflib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from cc2.compiler.model.plans import Capability, FactPlan
+from cc2.compiler.wording import nearest
 from cc2.errors import BadInput, Cc2Error
 
 from .history import FactValue, Outcome, RunStarted
@@ -30,7 +30,7 @@ def run_started(declared: Mapping[str, FactPlan], given: Mapping[str, Any] | Non
 
 def split_outcome(capability: Capability, returned: Any) -> tuple[Any, dict[str, FactValue]]:
     """A tool's value, and the facts that its return changes. A `may_` fact that is not reported stays as it was."""
-    changes: dict[str, FactValue] = {**dict.fromkeys(capability.sets, True), **dict.fromkeys(capability.clears, False)}
+    changes: dict[str, FactValue] = {**capability.certain}
     if not isinstance(returned, Outcome):
         return returned, changes
     if not isinstance(returned.facts, Mapping):
@@ -54,5 +54,4 @@ def _is_fact_value(value: Any) -> bool:
 
 
 def _nearest(name: object, names: Iterable[str]) -> str:
-    close = difflib.get_close_matches(str(name), names, n=1)
-    return f"; did you mean {close[0]}?" if close else ""
+    return f"; did you mean {close}?" if (close := nearest(str(name), names)) else ""

@@ -1,12 +1,12 @@
 """What was published, and when: the reads behind the dashboard and the commands."""
 
-import difflib
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from sqlalchemy import Integer, Select, bindparam, func, or_, select
 
 from cc2.compiler.model import codec
+from cc2.compiler.wording import nearest
 from cc2.errors import NotFound
 
 from ..store import blobs
@@ -226,8 +226,8 @@ def source_texts(tx: Transaction, sources: Sources) -> dict[str, str]:
 
 
 def unknown_name(tx: Transaction, name: str, *, what: str = "agent or coalition") -> AgentNotFound:
-    near = difflib.get_close_matches(name[:100], [row.name for row in tx.all(_NAMES) if row.name != name], n=1)
-    return AgentNotFound(f"no {what} named {name} was ever published" + (f"; did you mean {near[0]}?" if near else ""))
+    near = nearest(name, [row.name for row in tx.all(_NAMES) if row.name != name])
+    return AgentNotFound(f"no {what} named {name} was ever published" + (f"; did you mean {near}?" if near else ""))
 
 
 def unknown_revision(tx: Transaction, name: str, revision: str) -> NotFound:

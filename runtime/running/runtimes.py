@@ -1,9 +1,9 @@
 """Which engine runs what: one that the host has registered, or one built from the plan."""
 
-import difflib
 import importlib
 
 from cc2.compiler.model.plans import AgentPlan
+from cc2.compiler.wording import nearest
 from cc2.errors import BadInput, MissingExtraError
 
 from ..composition.catalog import Catalog
@@ -29,8 +29,8 @@ def _triggered(pin: Pin, plan: AgentPlan, event: str | None) -> str | None:
         raise BadInput(
             f"{event} triggers {' and '.join(found)} of {pin.identity}; give one of these names as the event"
         )
-    close = difflib.get_close_matches(event, events, n=1)
-    hint = f"did you mean {close[0]}?" if close else f"its events are {', '.join(events)}"
+    close = nearest(event, events)
+    hint = f"did you mean {close}?" if close else f"its events are {', '.join(events)}"
     raise BadInput(f"no behavior of {pin.identity} triggers on {event}; {hint}")
 
 

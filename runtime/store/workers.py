@@ -70,11 +70,11 @@ def announce(tx: Transaction, worker: str, *, manifest: Any, lease: float, gener
         expires_at=now + lease,
         generation=generation,
         problem=None,
-        manifest=put_manifest(tx, manifest),
+        manifest=_put_manifest(tx, manifest),
     )
 
 
-def put_manifest(tx: Transaction, manifest: Any) -> str | None:
+def _put_manifest(tx: Transaction, manifest: Any) -> str | None:
     return None if manifest is None else blobs.put(tx, json.dumps(manifest, sort_keys=True))
 
 
