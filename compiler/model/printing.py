@@ -8,6 +8,7 @@ from .plans import Call, Clause, Pipeline
 
 _OR, _AND, _COMPARISON, _NOT = range(4)
 _FUNCTION_OPERATORS = ("starts_with", "ends_with", "contains")
+_as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 def show(node: ex.Expression) -> str:
@@ -54,6 +55,10 @@ def _call(tool: str, arguments: Mapping[str, str]) -> str:
 
 def show_value(value: object) -> str:
     match value:
+        case str():
+            return _as_json(value)
+        case int() if type(value) is int:
+            return str(value)
         case None:
             return "nil"
         case float() if value.is_integer() and abs(value) < 2**53:
@@ -63,11 +68,11 @@ def show_value(value: object) -> str:
             return f"[{', '.join(map(show_value, value))}]"
         case Mapping():
             return "%{" + ", ".join(f"{_key(str(key))}: {show_value(item)}" for key, item in value.items()) + "}"
-    return json.dumps(value, ensure_ascii=False, default=str)
+    return _as_json(value)
 
 
 def _key(name: str) -> str:
-    return name if name.isidentifier() else json.dumps(name, ensure_ascii=False)
+    return name if name.isidentifier() else _as_json(name)
 
 
 def _show(node: ex.Expression, context: int) -> str:

@@ -7,12 +7,14 @@ from typing import Any
 
 from cc2.compiler.model import codec
 
+from ..registry import state
 from ..store import chain, workers
 from .ledger import mounted_in, signatures_of
 from .manifest import Manifest
 from .mounter import Mounter
 
 RETRY_SECONDS = 1
+SEAL_SECONDS = 1
 
 
 class Presence:
@@ -40,6 +42,8 @@ class Presence:
             self._sentinel = asyncio.create_task(self._await_loop_end(), name="cc2 sentinel")
             # Beats have a task of their own, so that a slow mount cannot make a live worker look dead.
             loops = {"heartbeat": self._beat, "follower": self._follow}
+            if self._store.kind == "postgresql":
+                loops["sealer"] = self._seal
             self._tasks = [
                 asyncio.create_task(self._keep_up(name, loop), name=f"cc2 {name}") for name, loop in loops.items()
             ]
@@ -56,7 +60,9 @@ class Presence:
         tasks = [*self._tasks, *filter(None, [self._sentinel])]
         self._tasks, self._sentinel = [], None
         for task in tasks:
-            task.cancel()
+            # A second cancellation would break into the clean-up of the first.
+            if not task.cancelling():
+                task.cancel()
         if tasks:
             await asyncio.wait(tasks)
             await self._attempt("farewell", self._leave)
@@ -93,7 +99,6 @@ class Presence:
                     await self._news.wait()
             except TimeoutError:
                 due = clock() + self._lease / 3
-                await self._store.call(chain.seal, self._store)
                 # Not logged sooner, as an app may still be registering what is missing.
                 if (trouble := self._mounter.trouble()) not in (None, logged):
                     self._mounter.telemetry.warn("worker.failed", f"this worker refuses some runs: {trouble}")
@@ -103,10 +108,15 @@ class Presence:
             # A burst of publishes is reported once.
             await asyncio.sleep(min(0.2, self._lease / 20))
 
+    async def _seal(self) -> None:
+        while True:
+            await asyncio.sleep(SEAL_SECONDS)
+            await self._store.call(chain.seal, self._store, wait=False)
+
     async def _follow(self) -> None:
         mounter, clock = self._mounter, asyncio.get_running_loop().time
         retry_at = clock() + self._lease / 3
-        async for _ in self._store.changes(every=self._lease / 3):
+        async for _ in self._store.changes(every=self._lease / 3, topic=state.TOPIC):
             again = mounter.failed_mounts() if clock() >= retry_at else frozenset()
             if again or await self._store.call(self._current) != mounter.site.generation:
                 async with mounter.exclusively():

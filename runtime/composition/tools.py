@@ -67,6 +67,7 @@ class FunctionTool:
         self.function = function
         self.name = name or function.__name__
         self.description = inspect.getdoc(function) or self.name
+        self._is_async = inspect.iscoroutinefunction(function)
         declared = inspect.signature(function).parameters.values()
         self.open_ended = any(parameter.kind is parameter.VAR_KEYWORD for parameter in declared)
         self.named = [
@@ -95,10 +96,11 @@ class FunctionTool:
         return dict(self.args_schema.model_json_schema()["properties"])
 
     def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        return dict(self.args_schema.model_validate(arguments))
+        model = self.args_schema.model_validate(arguments)
+        return {**vars(model), **model.model_extra} if self.open_ended else dict(vars(model))
 
     async def call(self, arguments: Mapping[str, Any]) -> Any:
-        if inspect.iscoroutinefunction(self.function):
+        if self._is_async:
             return await self.function(**arguments)
         return await settled(await asyncio.to_thread(self._blocking, arguments))
 

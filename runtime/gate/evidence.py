@@ -1,9 +1,12 @@
 """What a certificate keeps so that its verdict can be reached again with no thread at hand."""
 
 import math
+from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from fractions import Fraction
-from typing import Any
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeAlias
 
 from cc2.compiler.model import codec
 from cc2.compiler.model import expressions as ex
@@ -27,34 +30,26 @@ EVIDENCE_FORMAT = 1
 # Marks what canonical JSON cannot hold: a huge or exact number, a value that could not be read, a map with this key.
 _ESCAPE = "$cc2"
 
+_Path: TypeAlias = tuple[str, ...]
+
 
 def evidence(gate: Gate, state: ThreadState, question: Question, *, approved: bool = False) -> dict[str, Any]:
     """The question, and as much of the state as its rules read. Take it before the state advances."""
     state, situation = state.at_rest(), question.situation
     try:
-        asked, reads, watches, counts = _asked(gate, state, question)
-        parts = frozenset[ex.Expression]().union(*reads)
-        host = {root: _read(getattr(situation, root), parts, root) for root in ("input", "user", "tenant")}
+        data, reads, watches, counts = _asked(gate, state, question)
+        for root, paths in reads.host:
+            data[root] = pruned(getattr(situation, root), paths)
     except Exception:
         # The gate denied this question, being unable to read it, and will do so again.
         return {"format": EVIDENCE_FORMAT, "tool": getattr(question, "tool", ""), "unreadable": True}
-    residuals = {check.watcher.key: check.watcher for check in watches if check.watcher.remembers}
-    data = {
-        "format": EVIDENCE_FORMAT,
-        **asked,
-        **host,
-        "behavior": situation.behavior,
-        "approved": approved or None,
-        "coalition": state.coalition,
-        "position": state.position,
-        **_snapshot(state, parts, counts=counts),
-        "monitors": {
-            key: formula_to_json(state.residuals[key])
-            for key, watcher in residuals.items()
-            if state.residuals[key] != watcher.formula
-        }
-        or None,
-    }
+    data.update(format=EVIDENCE_FORMAT, behavior=situation.behavior, approved=approved or None)
+    data.update(coalition=state.coalition, position=state.position)
+    _add_snapshot(data, state, reads, counts)
+    for check in watches:
+        watcher = check.watcher
+        if watcher.remembers and (residual := state.residuals[watcher.key]) != watcher.formula:
+            data.setdefault("monitors", {})[watcher.key] = formula_to_json(residual)
     return {key: escaped(value) for key, value in data.items() if value is not None}
 
 
@@ -110,62 +105,84 @@ def _opened(stored: Mapping[str, Any]) -> dict[str, Any]:
     return {key: _unescaped(value) for key, value in stored.items()}
 
 
-def _asked(
-    gate: Gate, state: ThreadState, question: Question
-) -> tuple[dict[str, Any], list[frozenset[ex.Expression]], list[WatchCheck], bool]:
+class _Reads(NamedTuple):
+    """What some conditions read between them. `host` has the paths into each of input, user and tenant."""
+
+    host: list[tuple[str, list[_Path]]]
+    result: list[_Path]
+    last: list[_Path]
+    facts: list[str]
+    totals: list[tuple[str, str]]
+    tallies: bool
+    confidence: bool
+
+
+@lru_cache(maxsize=4096)
+def _reads_of(*conditions: frozenset[ex.Expression]) -> _Reads:
+    parts = frozenset[ex.Expression]().union(*conditions)
+    paths = defaultdict(list)
+    for part in parts:
+        if isinstance(part, ex.Field):
+            paths[part.root].append(part.keys)
+    return _Reads(
+        host=[(root, paths[root]) for root in ("input", "user", "tenant") if root in paths],
+        result=paths["result"],
+        last=[(part.tool, part.part, *part.keys) for part in parts if isinstance(part, ex.Last)],
+        facts=sorted({name for part in parts if isinstance(part, ex.Fact | ex.Belief) for name in ex.facts_in(part)}),
+        totals=sorted((part.tool, part.argument) for part in parts if isinstance(part, ex.Total)),
+        tallies=any(isinstance(part, ex.Calls | ex.Spent) for part in parts),
+        confidence=any(isinstance(part, ex.ConfidenceBelow) for part in parts),
+    )
+
+
+def _asked(gate: Gate, state: ThreadState, question: Question) -> tuple[dict[str, Any], _Reads, list[WatchCheck], bool]:
     """The question as data, what its rules read, its monitors, and whether calls are counted."""
     if isinstance(question, Deliberation):
-        return {"deliberate": codec.encode(question.step)}, [readings(question.step.condition)], [], False
+        return {"deliberate": codec.encode(question.step)}, _reads_of(readings(question.step.condition)), [], False
     if isinstance(question, EndOfRun):
         watches = gate.owed_at_end(state, question.situation.behavior)
-        return {}, [check.reads for check in watches if check.watcher.every_state], watches, False
+        return {}, _reads_of(*(check.reads for check in watches if check.watcher.every_state)), watches, False
     checks, given = gate.checks(question.tool, question.situation.behavior), question.arguments
     arguments = checks.readable(given)
-    declared = checks.capability.args or {}
     for name, value in arguments.items():
-        if value is None and given.get(name) is not None and declared.get(name) != "secret":
+        if value is None and given.get(name) is not None and (checks.capability.args or {}).get(name) != "secret":
             arguments[name] = math.nan
-    watches = checks.weighed(state)
-    reads = [check.reads for check in checks.conditions] + [check.reads for check in watches]
+    watches = checks.weighed(state) if checks.watches else []
+    reads = _reads_of(checks.reads, *map(attrgetter("reads"), watches))
     counts = bool(checks.budgets) or checks.capability.times is not None
     return {"tool": question.tool, "arguments": arguments}, reads, watches, counts
 
 
-def _snapshot(state: ThreadState, parts: Iterable[ex.Expression], *, counts: bool) -> dict[str, Any]:
-    names = sorted({name for part in parts if isinstance(part, ex.Fact | ex.Belief) for name in ex.facts_in(part)})
-    kinds = {type(part) for part in parts}
-    totals = sorted((part.tool, part.argument) for part in parts if isinstance(part, ex.Total))
-    lasts = [(part.tool, part.part, *part.keys) for part in parts if isinstance(part, ex.Last)]
-    data = {
-        "facts": {name: state.beliefs.get(name, state.facts.get(name)) for name in names},
-        "hidden": [name for name in names if name in state.hidden],
-        "totals": [[*key, state.tally.totals[key]] for key in totals if key in state.tally.totals],
-        "last": pruned(state.last, lasts),
-    }
-    if counts or ex.Calls in kinds or ex.Spent in kinds:
-        data |= {"calls": state.tally.calls, "spent": state.tally.spent}
+def _add_snapshot(data: dict[str, Any], state: ThreadState, reads: _Reads, counts: bool) -> None:
+    """Whatever is empty is left out."""
+    if reads.facts:
+        data["facts"] = {name: state.beliefs.get(name, state.facts.get(name)) for name in reads.facts}
+        data["hidden"] = [name for name in reads.facts if name in state.hidden] or None
+    if reads.totals:
+        data["totals"] = [[*key, state.tally.totals[key]] for key in reads.totals if key in state.tally.totals] or None
+    if reads.last:
+        data["last"] = pruned(state.last, reads.last)
+    if reads.result:
+        data["result"] = pruned(state.result, reads.result)
+    if reads.confidence:
+        data["confidence"] = state.confidence
+    if counts or reads.tallies:
+        data.update(calls=state.tally.calls or None, spent=state.tally.spent or None)
         if state.coalition is not None:
-            data |= {"all_calls": state.shared.calls, "all_spent": state.shared.spent}
-    return {key: value for key, value in data.items() if value} | {
-        "result": _read(state.result, parts, "result"),
-        "confidence": state.confidence if ex.ConfidenceBelow in kinds else None,
-    }
-
-
-def _read(value: Any, parts: Iterable[ex.Expression], root: str) -> Any:
-    return pruned(value, [part.keys for part in parts if isinstance(part, ex.Field) and part.root == root])
+            data.update(all_calls=state.shared.calls or None, all_spent=state.shared.spent or None)
 
 
 def escaped(value: Any) -> Any:
     """A plain value as evidence holds it."""
-    if isinstance(value, dict):
+    kind = type(value)
+    if kind is dict:
         items = {key: escaped(item) for key, item in value.items()}
         return {_ESCAPE: items} if _ESCAPE in items else items
-    if isinstance(value, list):
-        return [escaped(item) for item in value]
-    if isinstance(value, Fraction) or (isinstance(value, int) and abs(value) >= EXACT_FLOATS):
+    if kind is list:
+        return list(map(escaped, value))
+    if kind is Fraction or (kind is int and abs(value) >= EXACT_FLOATS):
         return {_ESCAPE: str(value)}
-    return {_ESCAPE: None} if isinstance(value, float) and math.isnan(value) else value
+    return {_ESCAPE: None} if kind is float and math.isnan(value) else value
 
 
 def _unescaped(value: Any) -> Any:

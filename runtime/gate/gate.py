@@ -37,6 +37,7 @@ class Gate:
         self._by_behavior: dict[str | None, list[tuple[Rule, Check]]] = {}
         self._checks: dict[tuple[str | None, str], ToolChecks] = {}
         watched = [clause for clause in clauses if clause.kind in ("floor", "shield")]
+        self._changing = {name for name, capability in plan.capabilities.items() if capability.changes}
         self._watched_input = [
             part.keys
             for clause in watched
@@ -82,7 +83,7 @@ class Gate:
             )
 
     def changes_facts(self, tool: str) -> bool:
-        return bool(self.capability(tool).changes)
+        return tool in self._changing
 
     def capability(self, tool: str) -> Capability:
         return self.plan.capabilities.get(tool) or Capability(name=tool)
@@ -100,7 +101,7 @@ class Gate:
             confidence=capability.confidence,
             could_set=(*capability.sets, *capability.may_set),
             could_clear=(*capability.clears, *capability.may_clear),
-            input=pruned(situation.input, self._watched_input),
+            input=pruned(situation.input, self._watched_input) if self._watched_input else None,
             user=plain(situation.user),
             tenant=plain(situation.tenant),
         )

@@ -19,14 +19,14 @@ class Outcome:
     facts: Mapping[str, bool | float] = field(default_factory=dict, kw_only=True)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class RunStarted:
     """A run joins the thread, with its starting facts. Confidence is composed afresh from here."""
 
     facts: Mapping[str, FactValue] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class CallStarted:
     """The call is charged. `input` holds only what the plan's shields and floors read of it."""
 
@@ -43,7 +43,7 @@ class CallStarted:
     tenant: Any = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class CallEnded:
     """The call's facts land. A call that was cut off may end once more, when a person settles it."""
 
@@ -53,7 +53,7 @@ class CallEnded:
     changes: Mapping[str, FactValue] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Moved:
     """A move of the opposition."""
 
@@ -63,7 +63,7 @@ class Moved:
     changes: Mapping[str, FactValue] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Broadcast:
     facts: tuple[str, ...]
     to: tuple[str, ...]
@@ -83,8 +83,7 @@ _TAGS = {kind: tag for tag, kind in _KINDS.items()}
 
 
 def event_to_json(event: Event) -> dict[str, Any]:
-    values = ((entry.name, getattr(event, entry.name)) for entry in fields(event))
-    return {"is": _TAGS[type(event)], **{name: list(item) if type(item) is tuple else item for name, item in values}}
+    return {"is": _TAGS[type(event)], **vars(event)}
 
 
 def event_from_json(data: Mapping[str, Any]) -> Event:

@@ -23,11 +23,12 @@ class ToolChecks:
         self.cost = amount(plain(capability.cost)) or 0
         self._agent = agent
         self._secrets = [name for name, kind in (capability.args or {}).items() if kind == "secret"]
-        self._certain = dict.fromkeys(capability.sets, True) | dict.fromkeys(capability.clears, False)
+        self._certain = capability.certain
         self.conditions = [check for check in checks if isinstance(check, ConditionCheck)]
         if capability.requires != ex.TRUE:
             origin = self._option("requires", show(capability.requires))
             self.conditions.insert(0, ConditionCheck(origin, capability.requires))
+        self.reads = frozenset[ex.Expression]().union(*(check.reads for check in self.conditions))
         self.watches = [check for check in checks if isinstance(check, WatchCheck)]
         self.budgets = [check for check in checks if isinstance(check, BudgetCheck)]
         changes = capability.changes
@@ -42,7 +43,7 @@ class ToolChecks:
 
     def readable(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments as conditions see them and as they are stored. A secret's value is in neither."""
-        if not isinstance(arguments, Mapping):
+        if type(arguments) is not dict and not isinstance(arguments, Mapping):
             raise TypeError("the arguments are not a map")
         args: dict[str, Any] = plain(arguments)
         for name in self._secrets:

@@ -10,7 +10,7 @@ from cc2.compiler.model.plans import EMIT_EVENT
 
 from .frames import Frame, Tally, land
 from .history import Broadcast, CallEnded, CallStarted, Event, FactValue, Moved, RunStarted
-from .values import Truth, amount, plain
+from .values import Amount, Truth, amount, plain
 from .watchers import Watcher
 
 
@@ -98,25 +98,30 @@ class ThreadState:
         self.open_calls[call.id] = call
         self.confidence *= call.confidence
         cost = amount(plain(call.cost)) or 0
-        frame = self.frame()
-        if self._owns(call.actor):
-            frame.tool, frame.args, frame.cost = call.tool, call.arguments, cost
-            frame.input, frame.user, frame.tenant = call.input, call.user, call.tenant
         if call.could_set or call.could_clear:
-            self._landing = (call, replace(frame, tally=self.tally.copy(), last=dict(self.last)))
-        else:
-            self._watch(frame, ())
+            frame = self._frame_of(call, cost)
+            frame.tally, frame.last = self.tally.copy(), dict(self.last)
+            self._landing = (call, frame)
+        elif self._tracked.watchers:
+            self._watch(self._frame_of(call, cost), ())
         if self.shared is not self.tally:
             self.shared.charge(call.tool, cost)
-        if frame.tool is not None:
+        if self._owns(call.actor):
             self.tally.charge(call.tool, cost)
             for argument in self._tracked.totals.get(call.tool, ()):
                 key = (call.tool, argument)
                 self.tally.totals[key] = self.tally.total_with(key, call.arguments.get(argument))
 
+    def _frame_of(self, call: CallStarted, cost: Amount) -> Frame:
+        frame = self.frame()
+        if self._owns(call.actor):
+            frame.tool, frame.args, frame.cost = call.tool, call.arguments, cost
+            frame.input, frame.user, frame.tenant = call.input, call.user, call.tenant
+        return frame
+
     def _end(self, event: CallEnded) -> None:
         call = self.open_calls.get(event.id) if event.ending == "cut_off" else self.open_calls.pop(event.id, None)
-        changes = event.changes if call is None else self._credible(call, event.changes)
+        changes = self._credible(call, event.changes) if call is not None and event.changes else event.changes
         if self._landing is not None and self._landing[0].id == event.id:
             self._land(changes)
         elif changes:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
@@ -96,7 +96,7 @@ def _feasibility(gate: Gate, state: ThreadState, calls: Sequence[ProposedCall]) 
     charges = [(call.tool, each.cost) for call, each in zip(calls, checks, strict=True)]
     budgets = {budget.origin: budget for each in checks for budget in each.budgets}
     found = tuple(filter(None, (budget.overdraft(state.frame(), charges) for budget in budgets.values())))
-    return replace(verdict, outcome="deny", findings=found) if found else verdict
+    return verdict._replace(outcome="deny", findings=found) if found else verdict
 
 
 def _merits(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from cc2.compiler.model.printing import show_concrete_call
 
@@ -52,8 +52,7 @@ class Finding:
         return f"{self.place}: {self.text} ({self.why})"
 
 
-@dataclass(frozen=True, slots=True)
-class Verdict:
+class Verdict(NamedTuple):
     """`findings` holds every rule that stood against the call, the escalations that an approval settled too.
 
     `arguments` are plain values with secrets left out, or None when `tool` names something that is not a call.
@@ -95,15 +94,11 @@ class Verdict:
             statuses[finding.gate] = "denied" if finding.effect == "deny" else waiting
         return [{"gate": gate, "rung": RUNGS[gate], "status": status} for gate, status in statuses.items()]
 
-    def to_json(self) -> dict[str, Any]:
+    @property
+    def rules(self) -> list[dict[str, Any]]:
+        """The deciding rules as data, or else those that an approval settled."""
         shown = self.deciding or self.findings
-        return {
-            "outcome": self.outcome,
-            "sentence": self.sentence,
-            "approved": self.approved,
-            "gates": self.gates,
-            "rules": [{**asdict(each), "missing": list(each.missing), "rung": RUNGS[each.gate]} for each in shown],
-        }
+        return [{**asdict(each), "missing": list(each.missing), "rung": RUNGS[each.gate]} for each in shown]
 
 
 def decide(findings: list[Finding], *, approved: bool) -> Decision:

@@ -48,8 +48,7 @@ class Registry:
         return generation, found
 
     def revocation(self, tx: Transaction, agent: str, tool: str) -> Revocation | None:
-        """What forbids this call. No revocation commits before this transaction ends."""
-        tx.lock(state.LOCK, shared=True)
+        """What forbids this call."""
         return next((found for found in revocations.active(tx, agent) if found.tool in (None, tool)), None)
 
     def agent(self, tx: Transaction, name: str, generation: int) -> AgentView | None:
@@ -77,11 +76,16 @@ class Registry:
     def program(self, tx: Transaction, generation: int) -> Program:
         return self._programs.get((generation, state.read(tx).edition), Snapshot(tx, generation).program)
 
-    def keep_plan(self, tx: Transaction, plan: VerdictPlan, digest: str) -> None:
-        """Stores the plan that a certificate names, so that its verdict can be reached again."""
+    async def keep_plan(self, plan: VerdictPlan, digest: str) -> None:
+        """Stores the plan that a certificate is about to name, so that its verdict can be reached again."""
+
+        def put() -> None:
+            with self.store.write() as tx:
+                blobs.put(tx, json.dumps(codec.encode(plan)), key=digest)
+
         if digest not in self._kept_plans:
-            blobs.put(tx, json.dumps(codec.encode(plan)), key=digest)
-            tx.on_commit(lambda: self._kept_plans.put(digest, True))
+            await self.store.call(put)
+            self._kept_plans.put(digest, True)
 
     def plan(self, tx: Transaction, digest: str) -> VerdictPlan | None:
         text = blobs.get(tx, digest)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import bindparam, delete, select
+from sqlalchemy import bindparam, delete, exists, literal_column, or_, select
 
 from cc2.errors import BadInput, Refused
 
@@ -20,6 +20,11 @@ _EVERY = Statement(_ALL)
 _OF_AGENT = Statement(_ALL.where(_column.agent == bindparam("agent")))
 _INSERT = insert_row(REVOCATIONS)
 _DELETE = Statement(delete(REVOCATIONS).where(_column.agent == bindparam("agent"), _column.tool == bindparam("tool")))
+
+# Read under a share of `state.LOCK`, this stays true until the transaction ends.
+NOT_REVOKED = ~exists().where(
+    _column.agent == bindparam("actor"), or_(_column.tool == literal_column("''"), _column.tool == bindparam("tool"))
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,13 +7,19 @@ from sqlalchemy import bindparam, select, update
 from cc2.compiler.model.codec import PLAN_FORMAT
 from cc2.errors import StoreError
 
+from ..store.schema import STORE_FORMAT, known_formats
 from ..store.statements import Statement
 from ..store.tables import REGISTRY
 from ..store.transactions import Transaction
 
 LOCK = "registry"
+TOPIC = "cc2_registry"
 
-_READ = Statement(select(REGISTRY.c.generation, REGISTRY.c.edition).where(REGISTRY.c.plan_format == PLAN_FORMAT))
+_READ = Statement(
+    select(REGISTRY.c.generation, REGISTRY.c.edition).where(
+        REGISTRY.c.plan_format == PLAN_FORMAT, STORE_FORMAT.scalar_subquery() == known_formats()[-1]
+    )
+)
 _ADVANCE = Statement(update(REGISTRY).values(generation=bindparam("generation"), edition=REGISTRY.c.edition + 1))
 
 
@@ -27,9 +33,8 @@ class State(NamedTuple):
 def read(tx: Transaction) -> State:
     row: State | None = tx.one(_READ)
     if row is None:
-        raise StoreError(
-            f"the store's plan format is no longer {PLAN_FORMAT}: a newer cc2 upgraded it; upgrade this one"
-        )
+        formats = f"store format {known_formats()[-1]} and plan format {PLAN_FORMAT}"
+        raise StoreError(f"a newer cc2 has upgraded the store, which is no longer at {formats}; upgrade this one")
     return row
 
 
@@ -41,3 +46,4 @@ def hold(tx: Transaction) -> State:
 
 def advance(tx: Transaction, generation: int) -> None:
     tx.run(_ADVANCE, generation=generation)
+    tx.announce(TOPIC)

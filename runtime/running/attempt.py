@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Mapping
-from contextlib import AsyncExitStack
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
@@ -14,10 +13,11 @@ from ..composition.view import MountedView
 from ..gate.history import CallStarted, Event
 from ..gate.questions import ProposedCall
 from .calls import CallResult, ToolCall
+from .entries import Entry
 from .errors import CallPaused, RunStopped
 from .jobs import Job
 from .keeping import bounded
-from .ledger import Entry, Ledger
+from .ledger import Ledger
 from .outcomes import Ending, Endings, result_of
 from .records import Step
 from .rulings import Ruling, judge, rule_outside_plan
@@ -41,7 +41,7 @@ class Attempt(Job[CallResult]):
         self._ticket = ledger.ticket
         self._actor = ledger.ticket.pin.actor(call.actor)
         self._changes_facts = self._actor.gate.changes_facts(call.tool)
-        self._executing = False
+        self._executing = self._expired = False
         enclosing = ENCLOSING.get()
         self.parent = enclosing if enclosing is not None and enclosing._ledger is ledger else None
 
@@ -63,9 +63,10 @@ class Attempt(Job[CallResult]):
             ledger.pause(step)
         elif step.state not in ("approved", "interrupted"):
             return await self._replay(step)
+        screen = Screen(self._ticket, self._view, call, step)
         try:
             with self.interruptible():
-                screened = await Screen(self._ticket, self._view, call, step).run()
+                screened = await screen.run()
             if self._changes_facts and self._borrows_turn():
                 raise Barred("nesting", "it changes facts from inside another call that does", screened.shown)
         except Barred as barred:
@@ -76,54 +77,57 @@ class Attempt(Job[CallResult]):
         if self._view.hooks and not self.is_cut:
             with self.interruptible():
                 outcome = ToolOutcome(status=result.status, result=result.value, error=result.message or None)
-                await self._view.hooks.after_tool(screened.call, outcome)
+                await self._view.hooks.after_tool(screen.as_hooks_see_it(screened.arguments, screened.policy), outcome)
         return result
 
     async def _replay(self, step: Step) -> CallResult:
         self._ticket.masks.learn(self._call.arguments, self._actor.secret_arguments(step.tool))
         async with self._ledger.writing:
             if given_up := self._giving_up(step):
-                step = await self._ledger.write(Entry(step, events=given_up))
+                step = await self._ledger.write(Entry(step, {}, events=given_up))
         return result_of(step, replayed=True)
 
     async def _judge_and_run(self, step: Step, screened: Screened) -> CallResult:
         ledger = self._ledger
-        async with AsyncExitStack() as turn:
-            if not self._borrows_turn():
-                with self.interruptible():
-                    await turn.enter_async_context(self._turn)
+        if has_turn := not self._borrows_turn():
+            with self.interruptible():
+                await self._turn.acquire()
+        try:
             async with ledger.writing:
                 step = await self._decide(step, screened)
             if step.state == "waiting":
                 ledger.pause(step)
             if step.state == "denied":
                 return result_of(step)
-            if not self._changes_facts:
-                await turn.aclose()
+            if has_turn and not self._changes_facts:
+                has_turn = False
+                self._turn.release()
             ending = await self._execute(step, screened)
             async with ledger.writing:
                 await ledger.end_call(ending.entry(self._ticket.history.of(self._call.actor)))
             if ending.breach is not None:
                 ledger.fail(ending.breach)
+        finally:
+            if has_turn:
+                self._turn.release()
         if isinstance(ending.result, BaseException):
             raise ending.result
         return ending.result
 
     async def _decide(self, step: Step, screened: Screened) -> Step:
         ticket, shown, history = self._ticket, screened.shown, self._ticket.history
-        # An argument that the reviewer left out may come back, as long as it is as they saw it.
-        restored = {name: item for name, item in step.kept.get("left_out", {}).items() if name in shown}
-        same = step.version > 0 and restored | dict(step.arguments) == shown
+        same = step.version > 0 and _as_before(step, shown)
         approval = step.kept.get("approval") if same else None
         charged = same and step.id in history.overall.open_calls
         if charged:
             history = await self._ledger.read(history.without, step.id)
         state = history.of(self._call.actor)
-        proposed = ProposedCall(self._call.tool, screened.call.arguments, ticket.situation)
+        proposed = ProposedCall(self._call.tool, screened.arguments, ticket.situation)
         ruling = judge(self._actor, state, proposed, ticket.masks, approved=approval is not None, shown=shown)
         if ruling.outcome == "allow" and screened.asks and approval is None:
             ruling = rule_outside_plan(step.tool, shown, gate="approval", why=screened.asks, outcome="escalate")
-        kept = {name: item for name, item in step.kept.items() if name != "approval"} | {"defaults": screened.defaults}
+        kept = {**step.kept, "defaults": screened.defaults}
+        kept.pop("approval", None)
         if secret := self._actor.secret_arguments(step.tool):
             kept["secret"] = secret
         events = [] if charged else self._giving_up(step)
@@ -136,7 +140,7 @@ class Attempt(Job[CallResult]):
             )
         else:
             if approval is not None:
-                kept["approval"], ruling = approval, replace(ruling, data={**ruling.data, "approval": approval})
+                kept["approval"], ruling = approval, ruling._replace(data={**ruling.data, "approval": approval})
             if not charged:
                 could_change = self._actor.gate.capability(step.tool).changes
                 kept["before"] = {name: state.beliefs.get(name, state.facts.get(name)) for name in could_change}
@@ -151,7 +155,9 @@ class Attempt(Job[CallResult]):
     def _charge(self, step: Step, proposed: ProposedCall) -> CallStarted:
         start, masks = self._actor.gate.started(step.id, proposed), self._ticket.masks
         given = bounded(masks.judged(start.input, self._ticket.pin.secret_inputs))
-        return replace(start, arguments=masks.judged(start.arguments) or {}, input=given)
+        if (arguments := masks.judged(start.arguments)) is start.arguments and given is start.input:
+            return start
+        return replace(start, arguments=arguments or {}, input=given)
 
     def _denial(self, step: Step, shown: Mapping[str, Any], ruling: Ruling) -> Entry:
         changes = {"state": "denied", "arguments": shown, "kept": {**step.kept, "message": ruling.explanation}}
@@ -164,27 +170,39 @@ class Attempt(Job[CallResult]):
         return [] if start is None else [self._actor.gate.failed(state, start)]
 
     async def _execute(self, step: Step, screened: Screened) -> Ending:
-        call, arguments = self._call, screened.call.arguments
+        call, arguments = self._call, screened.arguments
         endings = Endings(self._ticket, self._actor, step, arguments)
         seconds = screened.policy.timeout_seconds or DEFAULT_TIMEOUT_SECONDS
-        limit = asyncio.timeout(seconds)
         control_flow: tuple[type[BaseException], ...] = (CallPaused, *call.passes)
         token, self._executing = ENCLOSING.set(self), True
+        alarm = self.task.get_loop().call_later(seconds, self._expire)
         try:
             with self.interruptible():
-                async with limit:
-                    value = await call.execute(copied(arguments))
+                value = await call.execute(copied(arguments))
         except control_flow as passing:
             return endings.interrupted(passing)
-        except (asyncio.CancelledError, RunStopped):
-            return endings.failed("cancelled", f"{step.tool} was cancelled before it finished")
-        except (Exception, SystemExit) as error:
-            if limit.expired():
+        except (asyncio.CancelledError, Exception, SystemExit) as error:
+            if self._expired and not self.is_cut and not isinstance(error, RunStopped):
                 return endings.failed("timed_out", f"{step.tool} timed out after {seconds:g} s")
+            if isinstance(error, asyncio.CancelledError | RunStopped):
+                return endings.failed("cancelled", f"{step.tool} was cancelled before it finished")
             return endings.failed("failed", f"{step.tool} failed: {self._ticket.masks.error(error)}")
         except BaseException as error:
-            return replace(endings.failed("failed", f"{step.tool} failed: {type(error).__name__}"), result=error)
+            return endings.failed("failed", f"{step.tool} failed: {type(error).__name__}")._replace(result=error)
         finally:
+            alarm.cancel()
+            if self._expired:
+                self.task.uncancel()
             self._executing = False
             ENCLOSING.reset(token)
         return endings.returned(None if step.tool == EMIT_EVENT else value)
+
+    def _expire(self) -> None:
+        self._expired = True
+        self.task.cancel()
+
+
+def _as_before(step: Step, shown: Mapping[str, Any]) -> bool:
+    """An argument that the reviewer left out may come back, as long as it is as they saw it."""
+    restored = {name: item for name, item in step.kept.get("left_out", {}).items() if name in shown}
+    return bool(restored | dict(step.arguments) == shown)

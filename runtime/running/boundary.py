@@ -1,8 +1,7 @@
 """The one way to an effect. An engine reaches it as `run_context.calls`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn, TypeVar
 
@@ -17,7 +16,6 @@ from ..gate.gate import Gate
 from ..gate.state import ThreadState
 from ..store.run_tables import RUNS, STEPS
 from ..store.statements import Statement
-from ..store.transactions import Transaction
 from .attempt import Attempt
 from .calls import Answer, CallResult, Move, ToolCall
 from .contract import EmittedEvent
@@ -27,7 +25,6 @@ from .keeping import readable, step_id
 from .ledger import Ledger
 from .outcomes import result_of
 from .questions import Questions
-from .records import Step
 from .rows import to_step
 
 T = TypeVar("T")
@@ -37,6 +34,7 @@ _EARLIER = Statement(
     .join(RUNS, RUNS.c.id == STEPS.c.run)
     .where(RUNS.c.thread_id == bindparam("thread"), STEPS.c.call_id == bindparam("call"))
     .order_by(RUNS.c.id.desc(), STEPS.c.number.desc())
+    .limit(1)
 )
 
 
@@ -95,16 +93,13 @@ class Boundary:
         """Fails the run."""
         self._ledger.fail(sentence)
 
-    async def earlier(self, call_id: str, *, place: str | None = None) -> CallResult:
+    async def earlier(self, call_id: str) -> CallResult:
         """The result of a call that an earlier run on this thread left unanswered."""
 
-        def find(tx: Transaction) -> Step | None:
-            steps = map(to_step, tx.all(_EARLIER, thread=self._ticket.thread, call=call_id))
-            return next((step for step in steps if place in (None, step.kept.get("place", ""))), None)
-
-        if (step := await self._ledger.read(find)) is None:
+        row = await self._ledger.read(lambda tx: tx.one(_EARLIER, thread=self._ticket.thread, call=call_id))
+        if row is None:
             return CallResult(status="cancelled", message="This call was cancelled with its run, and never ran.")
-        return result_of(step, replayed=True)
+        return result_of(to_step(row), replayed=True)
 
     def gate(self, actor: str | None = None) -> Gate:
         return self._ticket.pin.gate(actor)
@@ -148,16 +143,14 @@ class Boundary:
         while (twin := self._flying.get(identity)) is not None:
             await asyncio.wait([twin.task])
         try:
-            async with self._in_flight(identity, attempt, passes=call.passes, nested=attempt.nested):
-                attempt.start(attempt.run(identity))
-                return await attempt.result()
+            return await self._fly(identity, attempt, attempt.run, passes=call.passes, nested=attempt.nested)
         except RunCancelled as cancelled:
             return CallResult(status="cancelled", message=f"{call.tool} did not run: {cancelled}")
 
     async def _between_calls(self, work: Callable[[], Awaitable[T]]) -> T:
         job: Job[T] = Job()
 
-        async def in_turn() -> T:
+        async def in_turn(_: str) -> T:
             with job.interruptible():
                 await self._turn.acquire()
             try:
@@ -166,14 +159,17 @@ class Boundary:
             finally:
                 self._turn.release()
 
-        async with self._in_flight(str(id(job)), job, passes=(), nested=False):
-            job.start(in_turn())
-            return await job.result()
+        return await self._fly(str(id(job)), job, in_turn, passes=(), nested=False)
 
-    @asynccontextmanager
-    async def _in_flight(
-        self, key: str, job: Job[Any], *, passes: tuple[type[BaseException], ...], nested: bool
-    ) -> AsyncIterator[None]:
+    async def _fly(
+        self,
+        key: str,
+        job: Job[T],
+        work: Callable[[str], Coroutine[Any, Any, T]],
+        *,
+        passes: tuple[type[BaseException], ...],
+        nested: bool,
+    ) -> T:
         if self._ledger.stopped is not None:
             raise self._ledger.stopped
         if self._closed and not nested:
@@ -182,7 +178,8 @@ class Boundary:
         pauses: tuple[type[BaseException], ...] = (CallPaused, *passes)
         try:
             try:
-                yield
+                job.start(work(key))
+                return await job.result()
             finally:
                 del self._flying[key]
         except pauses:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from sqlalchemy import bindparam, select
 
@@ -16,7 +17,7 @@ from .pins import Pin
 from .records import Step
 from .rows import find_step
 
-_APPEND = insert_row(EVENTS)
+APPEND_EVENT = insert_row(EVENTS)
 _SINCE = Statement(
     select(EVENTS.c.event)
     .where(EVENTS.c.thread == bindparam("thread"), EVENTS.c.position >= bindparam("position"))
@@ -59,10 +60,12 @@ class History:
     def catch_up(self, tx: Transaction) -> None:
         self.advance(thread_events(tx, self.thread, since=self.overall.position))
 
-    def store(self, tx: Transaction, events: Sequence[Event]) -> None:
-        """Advance by the same events once the transaction has been committed."""
-        for position, event in enumerate(events, self.overall.position):
-            tx.send(_APPEND, thread=self.thread, position=position, event=dumps(event_to_json(event)))
+    def rows(self, events: Sequence[Event]) -> list[dict[str, Any]]:
+        """For `APPEND_EVENT`. Advance by the same events once they have been committed."""
+        return [
+            {"thread": self.thread, "position": position, "event": dumps(event_to_json(event))}
+            for position, event in enumerate(events, self.overall.position)
+        ]
 
     def loose_ends(self, tx: Transaction) -> list[Event]:
         """What has become of the calls that the history leaves open: cut off, settled, or given up with their run."""

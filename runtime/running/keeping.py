@@ -1,7 +1,6 @@
 """What may be written down of a run's data: JSON only, no secret, and no more than a stated size."""
 
 import hashlib
-import json
 import math
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
@@ -10,16 +9,13 @@ from pydantic_core import to_jsonable_python
 
 from ..composition.redaction import MASK, Redactor
 from ..gate.values import MAX_DEPTH, MAX_INTEGER_BITS
+from ..store.canonical import encoder
 
 MAX_STORED_BYTES = 1024 * 1024
 LONGEST_MESSAGE = 4000
 
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-_sorted_dumps = json.JSONEncoder(separators=(",", ":"), sort_keys=True).encode
-
-
-def dumps(value: Any) -> str:
-    return "null" if value is None else "{}" if value == {} else _encode(value)
+dumps = encoder(sort_keys=False, ascii_only=True)
+_sorted_dumps = encoder(sort_keys=True, ascii_only=True)
 
 
 def jsonable(value: Any, depth: int = 0) -> Any:
@@ -63,7 +59,7 @@ def _described(value: object) -> str:
 
 def bounded(value: Any) -> Any:
     """The value if it fits. Nothing is cut in two: a map loses its largest entries, which then read as unknown."""
-    if len(dumps(value)) <= MAX_STORED_BYTES:
+    if value is None or len(dumps(value)) <= MAX_STORED_BYTES:
         return value
     if not isinstance(value, dict):
         return None

@@ -96,9 +96,9 @@ class Heartbeat:
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
 
-    def deadline(self, tx: Transaction) -> float | None:
+    def deadline(self) -> float | None:
         """A store in memory dies with its only worker, so its leases never run out."""
-        return None if tx.kind == "memory" else tx.now() + self._lease_seconds
+        return None if self._store.kind == "memory" else self._store.now() + self._lease_seconds
 
     def watch(self, run_id: str, epoch: int | None, tell: Callable[[str], object]) -> None:
         """With an epoch, holds the lease and tells of a cancel or a loss. With none, tells when the run has ended."""
@@ -145,7 +145,7 @@ class Heartbeat:
     def _renew(self, watched: dict[_Key, _Watch]) -> None:
         if held := sorted((run, epoch) for run, epoch in watched if epoch is not None):
             with self._store.write() as tx:
-                tx.run_many(_RENEW, [{"run": run, "held": epoch, "until": self.deadline(tx)} for run, epoch in held])
+                tx.run_many(_RENEW, [{"run": run, "held": epoch, "until": self.deadline()} for run, epoch in held])
 
     def _bring_news(self, watched: dict[_Key, _Watch]) -> None:
         with self._store.read() as tx:

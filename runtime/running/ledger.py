@@ -1,57 +1,40 @@
 """Everything that a run writes while it holds its lease. A write that has lost the lease changes nothing."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Sequence
+from operator import attrgetter
 from typing import Any, NoReturn, TypeVar
 
-from sqlalchemy import bindparam, literal_column, select, update
+from sqlalchemy import bindparam, literal_column, select
 
 from cc2.errors import StoreError
 
 from ..gate.history import Event
-from ..store import certificates
-from ..store.run_tables import RUNS, STEPS
+from ..registry.revocations import Revocation
+from ..store.batch import Batch
+from ..store.run_tables import RUNS
 from ..store.statements import Statement
 from ..store.transactions import Transaction
+from .entries import Entry, outcome_batch, step_batch
 from .errors import CallPaused, RunCancelled, RunFailed, RunLost, RunStopped, StoreFailed
-from .keeping import dumps
+from .history import APPEND_EVENT
+from .pins import Actor
 from .records import Step
-from .rows import find_step, save_step
+from .rows import find_step, run_row
 from .rulings import Ruling
 from .services import Services
 from .ticket import Ticket
 
 T = TypeVar("T")
 
-_FENCE = Statement(
-    update(RUNS)
-    .where(RUNS.c.id == bindparam("run"), RUNS.c.epoch == bindparam("held"))
-    .values({name: bindparam(name) for name in ("last_certificate", "updated_at", "lease_until")})
-    .returning(RUNS.c.state)
-)
+_BLANK = Step(id="", run="", kind="", actor="")
+_MARKS = attrgetter("version", "state", "certificate")
 _LAST_ON_THREAD = Statement(
     select(RUNS.c.last_certificate)
     .where(RUNS.c.thread_id == bindparam("thread"), RUNS.c.last_certificate.is_not(None))
     .order_by(RUNS.c.id.desc())
     .limit(literal_column("1"))
 )
-_ENDED = ("state", "sentence", "result", "facts", "kept", "updated_at", "ended_at", "version")
-_END_CALL = Statement(
-    update(STEPS)
-    .where(STEPS.c.id == bindparam("step"), STEPS.c.version == bindparam("was"))
-    .values({name: bindparam(name) for name in _ENDED})
-)
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """One transaction's worth: a change to a step, its certificate, and what the thread's history gains."""
-
-    step: Step
-    changes: Mapping[str, Any] = field(default_factory=dict)
-    ruling: Ruling | None = None
-    events: Sequence[Event] = ()
 
 
 class Ledger:
@@ -64,6 +47,7 @@ class Ledger:
         self.stopped: RunStopped | None = None
         self.paused_on: dict[str, CallPaused] = {}
         self._follows: str | None = ticket.earlier and ticket.earlier.last_certificate
+        self._prepared_for: set[Actor | None] = set()
 
     def stop(self, error: RunStopped) -> RunStopped:
         """The first cause stands, unless the lease is then lost. A run that fails lets its calls in flight end."""
@@ -85,7 +69,7 @@ class Ledger:
         ticket.last_number += 1
         revision = pin.actors[actor].gate.plan.revision if actor and actor in pin.actors else pin.revision or ""
         place = {"run": ticket.run_id, "number": ticket.last_number, "actor": actor or pin.name, "revision": revision}
-        return Step(id=step_id, kind=kind, **place, **fields)  # type: ignore[arg-type]
+        return _BLANK.but({"id": step_id, "kind": kind, **place, **fields})
 
     async def find(self, step_id: str) -> Step | None:
         """The step as stored now. Answers are read here and nowhere else."""
@@ -102,98 +86,77 @@ class Ledger:
         """`if_revoked` gives what to write instead, should the step's tool turn out to be revoked."""
         if self.stopped is not None:
             raise self.stopped
-        tried: list[tuple[Entry, Step, str | None]] = []
-
-        def work(tx: Transaction, again: bool) -> tuple[Entry, Step, str | None]:
-            if again and (stored := find_step(tx, entry.step.id)):
-                for earlier in tried:
-                    if (stored.version, stored.certificate) == (earlier[1].version, earlier[1].certificate):
-                        return earlier
-            chosen = entry
-            if if_revoked and (revoked := self._services.registry.revocation(tx, entry.step.actor, entry.step.tool)):
-                chosen = if_revoked(revoked.sentence)
-            tried.append((chosen, *self._write(tx, chosen)))
-            return tried[-1]
-
-        written, step, self._follows = await self._insist(work)
-        self.ticket.steps.add(step.id)
-        self.ticket.history.advance(written.events)
-        if written.ruling is not None:
-            self._announce(step, written.ruling)
-        return step
-
-    async def end_call(self, entry: Entry) -> Step:
-        """Stores an outcome. The step's version is the fence, as losing the run changes every call in flight."""
-        if isinstance(self.stopped, RunLost):
-            raise self.stopped
-
-        def work(tx: Transaction, again: bool) -> Step:
-            step = entry.step.changed(tx.now(), **entry.changes)
-            values = {name: getattr(step, name) for name in _ENDED}
-            values.update((name, dumps(values[name])) for name in ("result", "facts", "kept"))
-            if tx.run(_END_CALL, step=step.id, was=entry.step.version, **values):
-                self.ticket.history.store(tx, entry.events)
-                return step
-            stored = find_step(tx, step.id) if again else None
-            if stored is None or (stored.version, stored.state) != (step.version, step.state):
-                raise self.fenced()
-            return stored
-
-        step = await self._insist(work)
-        self.ticket.history.advance(entry.events)
-        return step
-
-    async def _insist(self, work: Callable[[Transaction, bool], T]) -> T:
+        services, ticket = self._services, self.ticket
         try:
-            return await self._services.insist(work)
+            if entry.ruling is not None and entry.ruling.actor not in self._prepared_for:
+                await self._prepare_to_certify(entry.ruling.actor)
+            while True:
+                now, until = services.store.now(), services.heartbeat.deadline()
+                batch, step, follows = step_batch(ticket, entry, self._follows, now, until, revocable=bool(if_revoked))
+                if await self._commit(batch, step, entry.events):
+                    break
+                if (revoked := await self._insist_on_reading(self._hindrance, step)) and if_revoked:
+                    entry, if_revoked = if_revoked(revoked.sentence), None
         except RunStopped as error:
             raise self.stop(error) from None
         except Exception as error:
             raise self._store_failed(error) from error
+        self._follows = follows
+        ticket.steps.add(step.id)
+        if entry.ruling is not None:
+            self._announce(step, entry.ruling)
+        return step
 
-    def _write(self, tx: Transaction, entry: Entry) -> tuple[Step, str | None]:
-        ticket, changes, follows = self.ticket, dict(entry.changes), self._follows
-        if (ruling := entry.ruling) is not None:
-            issued = self._certify(tx, entry, ruling)
-            changes = {"sentence": ruling.sentence, "rule": ruling.rule, "certificate": issued.id, **changes}
-            follows = issued.reference
-        now, until = tx.now(), self._services.heartbeat.deadline(tx)
-        state = tx.value(
-            _FENCE, run=ticket.run_id, held=ticket.epoch, last_certificate=follows, updated_at=now, lease_until=until
-        )
-        if state != "running":
-            raise self.cancelled() if state else self.fenced()
-        step = entry.step.changed(now, **changes)
-        save_step(tx, step)
-        ticket.history.store(tx, entry.events)
-        return step, follows
+    async def end_call(self, entry: Entry) -> None:
+        """Stores an outcome, even of a run that has been cancelled or has failed."""
+        if isinstance(self.stopped, RunLost):
+            raise self.stopped
+        try:
+            stored = await self._commit(*outcome_batch(entry, self._services.store.now()), entry.events)
+        except Exception as error:
+            raise self._store_failed(error) from error
+        if not stored:
+            raise self.stop(self.fenced())
 
-    def _certify(self, tx: Transaction, entry: Entry, ruling: Ruling) -> certificates.Issued:
-        ticket, step, follows = self.ticket, entry.step, self._follows
-        if follows is None and ticket.thread_id is not None:
-            follows = tx.value(_LAST_ON_THREAD, thread=ticket.thread_id)
-        data = {"step": step.id, "thread": ticket.thread, **ruling.data}
-        if step.tool:
-            data |= {"call_id": step.call_id, "tool": step.tool}
-            data["arguments"] = entry.changes.get("arguments", step.arguments)
-        if ticket.pin.team is not None:
-            data["coalition"] = ticket.pin.name
-        if (actor := ruling.actor) is not None:
-            self._services.registry.keep_plan(tx, actor.gate.plan, actor.digest)
-            data |= {"plan": actor.digest, "sources": dict(actor.sources)}
-        return certificates.append(
-            tx,
-            kind=ruling.kind,
-            outcome=ruling.outcome,
-            sentence=ruling.sentence,
-            data=data,
-            agent=step.actor,
-            revision=step.revision or None,
-            generation=ticket.pin.generation,
-            run=ticket.run_id,
-            rule=ruling.rule,
-            follows=follows,
+    async def _prepare_to_certify(self, actor: Actor | None) -> None:
+        """A certificate names the one before it on its thread, and its plan."""
+        if self._follows is None and (thread := self.ticket.thread_id) is not None:
+            self._follows = await self._insist_on_reading(lambda tx: tx.value(_LAST_ON_THREAD, thread=thread))
+        if actor is not None:
+            await self._services.insist(lambda _: self._services.registry.keep_plan(actor.gate.plan, actor.digest))
+        self._prepared_for.add(actor)
+
+    async def _commit(self, batch: Batch, step: Step, events: Sequence[Event]) -> bool:
+        services, history = self._services, self.ticket.history
+        for row in history.rows(events):
+            batch.add(APPEND_EVENT, row)
+        applied = await services.insist(
+            lambda again: self._commit_again(batch, step) if again else services.store.commit(batch)
         )
+        if applied:
+            history.advance(events)
+        return applied
+
+    async def _commit_again(self, batch: Batch, step: Step) -> bool:
+        """The last try may have been committed unseen: before this one, or while this one waited for its locks."""
+
+        async def landed() -> bool:
+            stored = await self._services.read(find_step, step.id)
+            return stored is not None and _MARKS(stored) == _MARKS(step)
+
+        return await landed() or await self._services.store.commit(batch) or await landed()
+
+    def _hindrance(self, tx: Transaction, step: Step) -> Revocation | None:
+        """Why a batch did not apply. With None, it was a revocation that has been lifted since."""
+        row = run_row(tx, step.run)
+        if row.epoch != self.ticket.epoch:
+            raise self.fenced()
+        if row.state != "running":
+            raise self.cancelled()
+        return self._services.registry.revocation(tx, step.actor, step.tool)
+
+    def _insist_on_reading(self, work: Callable[..., T], *arguments: Any) -> Awaitable[T]:
+        return self._services.insist(lambda _: self._services.read(work, *arguments))
 
     def _announce(self, step: Step, ruling: Ruling) -> None:
         with self._services.telemetry.span(

@@ -1,15 +1,15 @@
 """How a call ended: what is stored of it, and the one result that the engine gets."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from ..gate.history import CallEnded, Outcome
 from ..gate.reports import BadReport
 from ..gate.state import ThreadState
 from .calls import CallResult, CallStatus, Returned
+from .entries import Entry
 from .keeping import MAX_STORED_BYTES, bounded, dumps, readable
-from .ledger import Entry
 from .pins import Actor
 from .records import Step
 from .ticket import Ticket
@@ -43,8 +43,7 @@ def result_of(step: Step, *, replayed: bool = False) -> CallResult:
     )
 
 
-@dataclass(frozen=True, slots=True)
-class Ending:
+class Ending(NamedTuple):
     """`result` is an exception when one must pass on to the engine. `breach` is why the run must stop."""
 
     step: Step
@@ -82,41 +81,38 @@ class Endings:
 
     def returned(self, given: Any) -> Ending:
         step, masks = self._step, self._ticket.masks
-        report = _as_returned(given)
-        copies = [readable(report.value), readable(report.extra)]
-        value, extra = shown = masks.shown(copies)
+        report = given if isinstance(given, Returned) else None
+        reported, extra = (given, None) if report is None else (report.value, report.extra)
+        if report is not None and not isinstance(reported, Outcome):
+            reported = Outcome(reported, facts=report.facts)
+        value = reported.value if isinstance(reported, Outcome) else reported
+        copies = [readable(value), readable(extra)]
+        shown = masks.shown(copies)
         # What could not be read could not be searched for secrets either.
-        masked = shown != copies or (value is None and report.value is not None)
-        if report.failed:
-            ending = self.failed("failed", masks.text(value if isinstance(value, str) else dumps(value)))
+        if masked := shown != copies or (shown[0] is None and value is not None):
+            value, extra = shown
+        if report is not None and report.failed:
+            message = masks.text(shown[0] if isinstance(shown[0], str) else dumps(shown[0]))
+            _, changes, _, event, _ = self.failed("failed", message)
+            result = self._result("failed", message=message, value=value, extra=extra, masked=masked)
         else:
-            start = self._ticket.history.overall.open_calls[step.id]
             try:
-                event = self._actor.gate.returned(start, Outcome(report.value, facts=report.facts))
+                event = self._returned(reported)
             except BadReport as error:
-                return replace(self.failed("failed", masks.text(str(error))), breach=str(error))
-            event = replace(event, result=bounded(masks.judged(event.result)))
-            ending = Ending(step, {"state": "returned", "kept": step.kept}, self._result("returned"), event)
-        stored = {"result": value, "kept": {**ending.changes["kept"], "extra": extra}}
-        if len(dumps(shown)) > MAX_STORED_BYTES:
-            stored = {"result": bounded(value), "kept": {**ending.changes["kept"], "partial": True}}
-        assert isinstance(ending.result, CallResult)
-        value, extra = shown if masked else (report.value, report.extra)
-        result = replace(ending.result, value=value, extra=extra, masked=masked)
-        return Ending(step, {**ending.changes, **stored}, result, ending.event)
+                return self.failed("failed", masks.text(str(error)))._replace(breach=str(error))
+            changes = {"state": "returned", "kept": step.kept}
+            result = self._result("returned", value=value, extra=extra, masked=masked)
+        if len(dumps(shown)) <= MAX_STORED_BYTES:
+            stored = {"result": shown[0], "kept": {**changes["kept"], "extra": shown[1]}}
+        else:
+            stored = {"result": bounded(shown[0]), "kept": {**changes["kept"], "partial": True}}
+        return Ending(step, {**changes, **stored}, result, event)
 
-    def _result(self, status: CallStatus, *, message: str = "") -> CallResult:
+    def _returned(self, reported: Any) -> CallEnded:
+        event = self._actor.gate.returned(self._ticket.history.overall.open_calls[self._step.id], reported)
+        judged = bounded(self._ticket.masks.judged(event.result))
+        return event if judged is event.result else replace(event, result=judged)
+
+    def _result(self, status: CallStatus, **told: Any) -> CallResult:
         step = self._step
-        return CallResult(
-            status=status, message=message, step=step.id, certificate=step.certificate, arguments=self._arguments
-        )
-
-
-def _as_returned(given: Any) -> Returned:
-    if isinstance(given, Outcome):
-        return Returned(given.value, given.facts)
-    if not isinstance(given, Returned):
-        return Returned(given)
-    if isinstance(given.value, Outcome):
-        return replace(given, value=given.value.value, facts=given.value.facts)
-    return given
+        return CallResult(status=status, step=step.id, certificate=step.certificate, arguments=self._arguments, **told)

@@ -1,7 +1,7 @@
 """What a run is pinned to: one agent or coalition as one generation had it, with its gates."""
 
 from collections import deque
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -18,6 +18,7 @@ from ..registry.recent import Recent
 from ..registry.records import AgentView, CoalitionView, generation_label
 from ..registry.registry import Registry
 from ..registry.snapshot import Snapshot
+from ..store.canonical import portable
 from ..store.transactions import Transaction
 
 KEPT_NAMES = 2048
@@ -32,9 +33,17 @@ class Actor:
     digest: str
     sources: Mapping[str, str]
 
-    def secret_arguments(self, tool: str) -> list[str]:
-        capability = self.gate.plan.capabilities.get(tool)
-        return [name for name, kind in ((capability and capability.args) or {}).items() if kind == "secret"]
+    @cached_property
+    def citation(self) -> Mapping[str, Any]:
+        return {"plan": self.digest, "sources": portable(self.sources)}
+
+    @cached_property
+    def _secrets(self) -> Mapping[str, list[str]]:
+        declared = {tool: capability.args or {} for tool, capability in self.gate.plan.capabilities.items()}
+        return {tool: [name for name, kind in args.items() if kind == "secret"] for tool, args in declared.items()}
+
+    def secret_arguments(self, tool: str) -> Sequence[str]:
+        return self._secrets.get(tool, ())
 
     @cached_property
     def secret_inputs(self) -> frozenset[str]:

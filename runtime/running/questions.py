@@ -9,8 +9,9 @@ from ..gate.coalitions import IllegalMove
 from ..gate.history import CallEnded
 from ..gate.questions import Deliberation, EndOfRun
 from .calls import Answer, Move
+from .entries import Entry
 from .keeping import bounded, readable, step_id
-from .ledger import Entry, Ledger
+from .ledger import Ledger
 from .records import Step
 from .rows import steps_in
 from .rulings import LONGEST_RULE, Ruling, judge

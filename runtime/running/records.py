@@ -120,10 +120,13 @@ class Step:
         """The next version, as of that time."""
         over = changes.get("state", self.state) not in _UNFINISHED_STATES
         times = {"created_at": self.created_at or now, "updated_at": now, "ended_at": now if over else None}
-        # Every call passes here twice, and `replace` is ten times slower on a record this wide.
-        following = object.__new__(Step)
-        vars(following).update(vars(self), version=self.version + 1, **times, **changes)
-        return following
+        return self.but({"version": self.version + 1, **times, **changes})
+
+    def but(self, changes: Mapping[str, Any]) -> "Step":
+        """As `replace`, which is ten times slower on a record this wide. Every call passes here three times."""
+        other = object.__new__(Step)
+        object.__setattr__(other, "__dict__", {**vars(self), **changes})
+        return other
 
     def to_dict(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if name != "kept"}

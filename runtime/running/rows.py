@@ -23,7 +23,7 @@ _RUN = select(RUNS).where(RUNS.c.id == bindparam("id"))
 _READ_RUN, _LOCK_RUN = Statement(_RUN), Statement(_RUN.with_for_update())
 _MEMBERS = Statement(select(PINS.c.agent, PINS.c.revision).where(PINS.c.run == bindparam("run")).order_by(PINS.c.agent))
 _STEP = Statement(select(STEPS).where(STEPS.c.id == bindparam("id")))
-_SAVE_STEP = upsert_row(STEPS)
+SAVE_STEP = upsert_row(STEPS)
 _OF_RUN = select(STEPS).where(STEPS.c.run == bindparam("run")).order_by(STEPS.c.number, STEPS.c.created_at)
 _OPEN_STEPS = Statement(_OF_RUN.where(STEPS.c.open_since.is_not(None)))
 _STEPS_IN = Statement(_OF_RUN.where(STEPS.c.state == bindparam("state")))
@@ -98,9 +98,16 @@ def find_step(tx: Transaction, step_id: str) -> Step | None:
     return None if row is None else to_step(row)
 
 
+def step_row(step: Step) -> dict[str, Any]:
+    row = vars(step).copy()
+    for name in _STEP_JSON:
+        row[name] = dumps(row[name])
+    row["open_since"] = step.updated_at if step.open else None
+    return row
+
+
 def save_step(tx: Transaction, step: Step) -> None:
-    values = vars(step) | {name: dumps(getattr(step, name)) for name in _STEP_JSON}
-    tx.send(_SAVE_STEP, open_since=step.updated_at if step.open else None, **values)
+    tx.send(SAVE_STEP, **step_row(step))
 
 
 def open_steps(tx: Transaction, run_id: str) -> list[Step]:
@@ -113,4 +120,4 @@ def steps_in(tx: Transaction, run_id: str, state: str) -> list[Step]:
 
 def withdraw_steps(tx: Transaction, run_id: str) -> None:
     """Closes what an ended run still had waiting. A call whose outcome is unknown stays for a person to settle."""
-    tx.run(_WITHDRAW, of=run_id, now=tx.now())
+    tx.send(_WITHDRAW, of=run_id, now=tx.now())

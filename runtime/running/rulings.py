@@ -1,8 +1,8 @@
 """A decision as it is certified: the gate's verdict, or that of one of the checks around it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from ..gate.evidence import evidence
 from ..gate.questions import Question
@@ -16,8 +16,7 @@ LONGEST_RULE = 200
 _RUNGS = {"visibility": "alethic", "validation": "alethic", "size": "resource"}
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Ruling:
+class Ruling(NamedTuple):
     """`explanation` is for the model. `actor` is set when a plan gave the ruling, and the certificate then cites it."""
 
     kind: str
@@ -25,7 +24,7 @@ class Ruling:
     sentence: str
     explanation: str = ""
     rule: str | None = None
-    data: Mapping[str, Any] = field(default_factory=dict)
+    data: Mapping[str, Any] = MappingProxyType({})
     actor: Actor | None = None
 
 
@@ -37,18 +36,16 @@ def judge(
     proof = evidence(actor.gate, state, question, approved=approved)
     masked = masks.shown(proof)
     verdict = Verdict(verdict.outcome, verdict.tool, shown, verdict.checked, verdict.findings, verdict.approved)
-    told, deciding = verdict.to_json(), verdict.deciding
-    rules = [rule | {"why": masks.text(rule["why"])} for rule in told["rules"]]
-    data = {"gates": told["gates"], "rules": rules, "evidence": masked}
-    return Ruling(
-        kind="question" if shown is None else "call",
-        outcome=verdict.outcome,
-        sentence=masks.text(told["sentence"]),
-        explanation=masks.text(verdict.explanation) if deciding else "",
-        rule=(deciding[0].label or deciding[0].text)[:LONGEST_RULE] if deciding else None,
-        data=data if masked is proof or masked == proof else data | {"masked": True},
-        actor=actor,
-    )
+    data: dict[str, Any] = {"gates": verdict.gates, "rules": [], "evidence": masked}
+    if masked is not proof and masked != proof:
+        data["masked"] = True
+    explanation, rule = "", None
+    if verdict.findings:
+        data["rules"] = [each | {"why": masks.text(each["why"])} for each in verdict.rules]
+        if deciding := verdict.deciding:
+            explanation, rule = masks.text(verdict.explanation), (deciding[0].label or deciding[0].text)[:LONGEST_RULE]
+    kind = "question" if shown is None else "call"
+    return Ruling(kind, verdict.outcome, masks.text(verdict.sentence), explanation, rule, data, actor)
 
 
 def rule_outside_plan(tool: str, shown: Mapping[str, Any], *, gate: str, why: str, outcome: str = "deny") -> Ruling:

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from itertools import repeat
+from typing import Any, NamedTuple
 
 from cc2.compiler.model.plans import EMIT_EVENT
 
@@ -24,11 +24,10 @@ class Barred(Exception):
         self.gate, self.why, self.shown = gate, why, shown
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Screened:
-    """`call` holds the very arguments that the tool will get. `asks` is why the host wants a person to approve."""
+class Screened(NamedTuple):
+    """`arguments` are the very ones that the tool will get. `asks` is why the host wants a person to approve."""
 
-    call: hooks.ToolCall
+    arguments: Mapping[str, Any]
     shown: dict[str, Any]
     defaults: dict[str, Any]
     policy: ToolPolicy
@@ -44,40 +43,41 @@ class Screen:
         self._shown: dict[str, Any] = {}
 
     async def run(self) -> Screened:
-        view, call = self._view, self._call
+        view, call, kept = self._view, self._call, self._step.kept
         proposed = self._proposed()
         mounted = view.tools.get(call.tool)
         if mounted is None and call.tool != EMIT_EVENT:
             raise self._barred("visibility", f"{self._step.actor} has no tool named {self._step.tool}")
         policy = _NO_POLICY if mounted is None else mounted.policy
-        proposed = self._less_left_out(proposed)
-        arguments = self._with_earlier_defaults(proposed, self._validated(proposed))
-        defaults = {
-            name: item
-            for name, item in self._shown.items()
-            if name not in proposed and item == jsonable(arguments[name])
-        }
-        seen = self._as_hooks_see_it(arguments, policy)
+        if "left_out" in kept:
+            proposed = self._less_left_out(proposed)
+        arguments = self._validated(proposed)
+        if "defaults" in kept:
+            arguments = self._with_earlier_defaults(proposed, arguments)
+        defaults = {}
+        for name, item in self._shown.items():
+            if name not in proposed and item == jsonable(arguments[name]):
+                defaults[name] = item
         if view.hooks:
-            seen = await self._hooked(seen, policy)
+            arguments = await self._hooked(arguments, policy)
         asks = f"every call of {call.tool} needs approval" if policy.approval_required else None
         if view.policies:
-            decision = await view.authorize(seen)
+            decision = await view.authorize(self.as_hooks_see_it(arguments, policy))
             if not decision.allowed:
                 raise self._barred("policy", decision.reason)
             if decision.needs_approval:
                 asks = self._ticket.masks.text(decision.reason or "the policy provider wants it approved")
-        return Screened(call=seen, shown=self._shown, defaults=defaults, policy=policy, asks=asks)
+        return Screened(arguments, self._shown, defaults, policy, asks)
 
     def _proposed(self) -> dict[str, Any]:
         given, kept = self._call.arguments, self._step.kept
-        if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
+        if not isinstance(given, (dict, Mapping)) or not all(map(isinstance, given, repeat(str))):
             raise self._barred("validation", "its arguments must be a map from names to values")
         return self._show({**given, **kept.get("edits", {})})
 
     def _less_left_out(self, proposed: dict[str, Any]) -> dict[str, Any]:
         """Drops each argument that the reviewer left out and that the tool can do without."""
-        for dropped in self._step.kept.get("left_out", ()):
+        for dropped in self._step.kept["left_out"]:
             fewer = self._show({name: item for name, item in proposed.items() if name != dropped})
             with suppress(Barred):
                 self._validated(fewer)
@@ -109,20 +109,18 @@ class Screen:
 
     def _with_earlier_defaults(self, proposed: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
         """A default such as a fresh id must stay the one that the reviewer saw."""
-        earlier = self._step.kept.get("defaults", {})
+        earlier = self._step.kept["defaults"]
         moved = {name: item for name, item in earlier.items() if name not in proposed and self._shown.get(name) != item}
         return self._validated(proposed | moved) if moved else arguments
 
-    async def _hooked(self, seen: hooks.ToolCall, policy: ToolPolicy) -> hooks.ToolCall:
+    async def _hooked(self, arguments: dict[str, Any], policy: ToolPolicy) -> dict[str, Any]:
         try:
-            changed = await self._view.hooks.before_tool(seen)
+            changed = await self._view.hooks.before_tool(self.as_hooks_see_it(arguments, policy))
         except Exception as error:
             raise self._barred("hook", str(error)) from None
-        if changed.arguments is seen.arguments:
-            return seen
-        return self._as_hooks_see_it(self._validated(self._show(changed.arguments)), policy)
+        return arguments if changed.arguments is arguments else self._validated(self._show(changed.arguments))
 
-    def _as_hooks_see_it(self, arguments: dict[str, Any], policy: ToolPolicy) -> hooks.ToolCall:
+    def as_hooks_see_it(self, arguments: Mapping[str, Any], policy: ToolPolicy) -> hooks.ToolCall:
         ticket = self._ticket
         return hooks.ToolCall(
             tool=self._call.tool,

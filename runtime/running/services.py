@@ -2,14 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from cc2.errors import StoreError
 
 from ..composition.composer import Composer
 from ..registry.recent import Recent
-from ..store.transactions import Transaction
 from .context import SharedResources
 from .history import History
 from .leases import Heartbeat
@@ -58,12 +57,12 @@ class Services:
 
         return await self.store.call(in_transaction)
 
-    async def insist(self, work: Callable[[Transaction, bool], T]) -> T:
-        """Rides out a short outage. `work` is told when an earlier try may have been committed unseen."""
+    async def insist(self, attempt: Callable[[bool], Awaitable[T]]) -> T:
+        """Rides out a short outage. `attempt` is told when an earlier try may have been committed unseen."""
         deadline = None
         while True:
             try:
-                return await self.write(work, deadline is not None)
+                return await attempt(deadline is not None)
             except StoreError:
                 deadline = deadline or time.monotonic() + self.composer.lease_seconds / 3
                 if self.store.kind != "postgresql" or time.monotonic() > deadline:

@@ -180,7 +180,7 @@ class Stretch(Job[AgentResult]):
         waiting: list[Step] = []
         try:
             if not complete_unwritten(services.store, ticket, closing):
-                state, waiting = await services.insist(lambda tx, again: close(tx, ticket, closing, again))
+                state, waiting = await services.insist(lambda again: services.write(close, ticket, closing, again))
         except StoreError as error:
             state, failure = None, StoreFailed(str(error), run_id)
         if state is None and not isinstance(failure, RunLost):

@@ -25,7 +25,7 @@ from ..store.statements import Statement, insert_missing, insert_row
 from ..store.transactions import Transaction
 from .contract import AgentRuntime, EmittedEvent
 from .errors import ThreadBusy
-from .history import History
+from .history import APPEND_EVENT, History
 from .keeping import Masks, bounded_text, jsonable, step_id
 from .leases import current_row
 from .pins import Pin
@@ -130,7 +130,7 @@ def begin(tx: Transaction, services: Services, start: Start) -> Ticket:
     pin = _admit(tx, services, start.name)
     opening = _opening(tx, services, pin, start.facts)
     ticket = _ticket(services, pin, start)
-    row = _row(services, ticket, tx.now(), services.heartbeat.deadline(tx))
+    row = _row(services, ticket, tx.now(), services.heartbeat.deadline())
     while not tx.run(_INSERT, **row):
         if (holder := holder_of(tx, ticket.thread)) is not None:
             raise ThreadBusy(_busy(holder, tx.now()))
@@ -169,7 +169,7 @@ def claim(tx: Transaction, services: Services, run_id: str, states: Collection[s
         history=_history(services, pin, row.live_thread),
         earlier=row,
     )
-    lease = {"worker": services.composer.worker_id, "lease_until": services.heartbeat.deadline(tx)}
+    lease = {"worker": services.composer.worker_id, "lease_until": services.heartbeat.deadline()}
     tx.run(_CLAIM, run=run_id, state="running", ready=False, epoch=ticket.epoch, updated_at=tx.now(), **lease)
     ticket.history.catch_up(tx)
     _append(tx, ticket.history, ticket.history.loose_ends(tx))
@@ -212,7 +212,8 @@ def _history(services: Services, pin: Pin, thread: str) -> History:
 
 
 def _append(tx: Transaction, history: History, events: list[Event]) -> None:
-    history.store(tx, events)
+    for row in history.rows(events):
+        tx.send(APPEND_EVENT, **row)
     history.advance(events)
 
 

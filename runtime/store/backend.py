@@ -3,21 +3,29 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from cc2.errors import StoreError
 
 from .statements import DialectName
+
+if TYPE_CHECKING:
+    from .batch import Batch
 
 StoreKind: TypeAlias = Literal["memory", "sqlite", "postgresql"]
 Connection: TypeAlias = Any
 """A DB-API connection in autocommit mode."""
 
 MAX_CONNECTIONS = 10
+ANY_CHANGE = "cc2_changes"
 
 
 class Conflict(StoreError):
     """A row with the same unique key exists."""
+
+
+class Locked(StoreError):
+    """Another writer was waited for in vain."""
 
 
 class Backend(ABC):
@@ -32,24 +40,30 @@ class Backend(ABC):
         self.address = address
         self.patience = patience
         self.closed = False
+        # The database's clock less `time.time()`.
+        self.skew = 0.0
 
     @abstractmethod
     def connect(self) -> Connection: ...
 
     @abstractmethod
-    def begin(self, write: bool) -> tuple[Connection, float]:
-        """A connection with an open transaction, and the database's clock less `time.time()`."""
+    def begin(self, write: bool) -> Connection:
+        """A connection with an open transaction."""
 
     @abstractmethod
     def finish(self, connection: Connection, write: bool, commit: bool) -> None:
         """Ends the transaction and takes the connection back, whether or not that succeeds."""
 
     @abstractmethod
+    async def commit_on_loop(self, batch: "Batch") -> bool | None:
+        """None, with nothing done, when that could hold up the event loop."""
+
+    @abstractmethod
     def explain(self, error: Exception) -> StoreError: ...
 
     @abstractmethod
-    def commits(self, every: float | None) -> AsyncGenerator[None, None]:
-        """Yields once it is watching, then after commits, and at least each `every` seconds."""
+    def commits(self, every: float | None, topic: str) -> AsyncGenerator[None, None]:
+        """Yields once it is watching, then after commits on the topic, and at least each `every` seconds."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -58,20 +72,21 @@ class Backend(ABC):
         return StoreError(f"the store {self.name} {cause}")
 
     def locked(self) -> StoreError:
-        return self.failure(f"is locked: another writer has held it for more than {self.patience:g} s")
+        return Locked(f"the store {self.name} is locked: another writer has held it for more than {self.patience:g} s")
 
 
 class PooledBackend(Backend):
     """Gives each transaction a connection of its own, and keeps the sound ones for the next."""
 
-    def __init__(self, name: str, address: str, patience: float) -> None:
+    def __init__(self, name: str, address: str, patience: float, size: int = MAX_CONNECTIONS) -> None:
         super().__init__(name, address, patience)
+        self._size = size
         self._idle: list[Connection] = []
-        self._slots = threading.BoundedSemaphore(MAX_CONNECTIONS)
+        self._slots = threading.BoundedSemaphore(size)
 
     @abstractmethod
-    def start(self, connection: Connection, write: bool) -> float:
-        """Opens a transaction, and returns the database's clock less `time.time()`."""
+    def start(self, connection: Connection, write: bool) -> None:
+        """Opens a transaction."""
 
     @abstractmethod
     def dropped(self, connection: Connection) -> bool: ...
@@ -79,23 +94,24 @@ class PooledBackend(Backend):
     def connect_for_pool(self) -> Connection:
         return self.connect()
 
-    def begin(self, write: bool) -> tuple[Connection, float]:
+    def begin(self, write: bool) -> Connection:
         if not self._slots.acquire(timeout=self.patience):
-            raise self.failure(f"is busy: all {MAX_CONNECTIONS} connections were in use for {self.patience:g} s")
+            raise self.failure(f"is busy: all {self._size} connections were in use for {self.patience:g} s")
         try:
             return self._begin_on_any(write)
         except BaseException:
             self._slots.release()
             raise
 
-    def _begin_on_any(self, write: bool) -> tuple[Connection, float]:
+    def _begin_on_any(self, write: bool) -> Connection:
         while True:
             try:
                 connection, reused = self._idle.pop(), True
             except IndexError:
                 connection, reused = self.connect_for_pool(), False
             try:
-                return connection, self.start(connection, write)
+                self.start(connection, write)
+                return connection
             except self.errors:
                 # The server may have restarted while the connection was idle. Nothing has been sent yet.
                 stale = reused and self.dropped(connection)

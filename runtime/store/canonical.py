@@ -6,7 +6,9 @@ standard library's fast encoder gives the canonical bytes, and a NaN or a huge i
 
 import json
 import re
-from collections.abc import Mapping
+from _json import make_encoder
+from collections.abc import Callable, Mapping
+from json.encoder import encode_basestring, encode_basestring_ascii
 from typing import Any
 
 _SAFE_INTEGER = 2**53 - 1
@@ -15,9 +17,15 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _AWKWARD_KEY = re.compile("^\\$|[\ud800-\U0010ffff]")
 _TAGS = frozenset(("$integer", "$float", "$text", "$pairs"))
 
-dumps = json.JSONEncoder(
-    sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False, check_circular=False
-).encode
+
+def encoder(*, sort_keys: bool, ascii_only: bool) -> Callable[[Any], str]:
+    """Compact `json.dumps`, whose C encoder is built once here: building it takes longer than writing a small value."""
+    quote = encode_basestring_ascii if ascii_only else encode_basestring
+    encode = make_encoder(None, json.JSONEncoder().default, quote, None, ":", ",", sort_keys, False, True)
+    return lambda value: "".join(encode(value, 0))
+
+
+dumps = encoder(sort_keys=True, ascii_only=False)
 
 
 def portable(value: Any) -> Any:
@@ -28,17 +36,24 @@ def portable(value: Any) -> Any:
     if value is None or kind is bool or (kind is int and abs(value) <= _SAFE_INTEGER):
         return value
     if kind is dict or (kind is not list and isinstance(value, Mapping)):
-        for key in value:
-            if type(key) is not str or ((not key.isascii() or "$" in key) and _AWKWARD_KEY.search(key)):
-                return {"$pairs": [[portable(key), portable(item)] for key, item in value.items()]}
+        if _has_awkward_key(value):
+            return {"$pairs": [[portable(key), portable(item)] for key, item in value.items()]}
         return {key: item if type(item) is str and item.isascii() else portable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [portable(item) for item in value]
+    if isinstance(value, (list, tuple)):
+        return list(map(portable, value))
     if isinstance(value, int):
         return int(value) if abs(value) <= _SAFE_INTEGER else {"$integer": hex(value)}
     if isinstance(value, float):
         return _portable_float(float(value))
     return portable(str.__str__(value)) if isinstance(value, str) else {"$opaque": kind.__name__}
+
+
+def _has_awkward_key(value: Mapping[Any, Any]) -> bool:
+    try:
+        keys = "".join(value)
+    except TypeError:
+        return True
+    return (not keys.isascii() or "$" in keys) and any(map(_AWKWARD_KEY.search, value))
 
 
 def _portable_float(value: float) -> Any:

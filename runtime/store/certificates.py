@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, select
@@ -13,7 +13,7 @@ from sqlalchemy import bindparam, select
 from cc2.errors import NotFound
 
 from . import blobs, canonical, chain
-from .statements import Statement, insert_row
+from .statements import Statement
 from .tables import CERTIFICATES
 from .transactions import Transaction, storable_text
 
@@ -21,15 +21,15 @@ EVENT_FORMAT = 1
 # PostgreSQL refuses an index entry of more than about 2,700 bytes. The event keeps the whole value.
 INDEXED_CHARACTERS = 200
 
-_INSERT = insert_row(CERTIFICATES)
 _GET = Statement(select(CERTIFICATES).where(CERTIFICATES.c.id == bindparam("id")))
 
 
 class Issued(NamedTuple):
-    """`reference` is what the next certificate of the same thread passes as `follows`."""
+    """`reference` is what the next certificate of the same thread passes as `follows`. `row` is for `chain.APPEND`."""
 
     id: str
     reference: str
+    row: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -82,8 +82,15 @@ class Filter:
     containing: str | None = None
 
 
-def append(
-    tx: Transaction,
+def append(tx: Transaction, *, time: float | None = None, **content: Any) -> Issued:
+    """Issues a certificate, and stores it with the transaction."""
+    issued = issue(tx.now() if time is None else time, **content)
+    tx.send(chain.APPEND, **issued.row)
+    return issued
+
+
+def issue(
+    time: float,
     *,
     kind: str,
     outcome: str,
@@ -95,20 +102,30 @@ def append(
     run: str | None = None,
     rule: str | None = None,
     follows: str | None = None,
-    time: float | None = None,
+    portable: Mapping[str, Any] | None = None,
 ) -> Issued:
-    microseconds = round((tx.now() if time is None else time) * 1e6)
+    """`portable` is more data, which `canonical.portable` would leave as it is."""
+    microseconds = round(time * 1e6)
     identifier = _first_id_at(microseconds) + os.urandom(4).hex()
-    about = {"outcome": outcome, "agent": agent, "revision": revision, "generation": generation, "run": run}
+    about = {
+        "outcome": outcome,
+        "agent": agent,
+        "revision": revision,
+        "generation": generation,
+        "run": run,
+        "rule": rule,
+    }
+    content = canonical.portable({**(data or {}), **about, "sentence": storable_text(sentence)})
+    content.update(portable or ())
     event = {
         "specversion": "1.0",
         "id": identifier,
         "source": "urn:cc2",
         "type": f"cc2.{kind}",
-        "time": datetime.fromtimestamp(microseconds / 1e6, UTC).isoformat(timespec="microseconds"),
+        "time": f"{_second(microseconds // 10**6)}.{microseconds % 10**6:06}+00:00",
         "datacontenttype": "application/json",
         "cc2format": EVENT_FORMAT,
-        "data": canonical.portable({**(data or {}), **about, "rule": rule, "sentence": storable_text(sentence)}),
+        "data": content,
     }
     if agent:
         event["subject"] = storable_text(agent)
@@ -116,19 +133,14 @@ def append(
         event["cc2follows"] = follows
     text = canonical.dumps(event)
     digest = blobs.digest(text)
-    position, link = chain.extend(tx, digest)
-    columns = indexed_columns(kind, about | {"rule": rule})
-    tx.send(
-        _INSERT,
-        id=identifier,
-        time=microseconds / 1e6,
-        position=position,
-        link=link,
-        digest=digest,
-        event=text,
-        **columns,
-    )
-    return Issued(identifier, f"{identifier}:{digest}")
+    row = {
+        "id": identifier,
+        "time": microseconds / 1e6,
+        "digest": digest,
+        "event": text,
+        **indexed_columns(kind, about),
+    }
+    return Issued(identifier, f"{identifier}:{digest}", row)
 
 
 def indexed_columns(kind: str, data: Mapping[str, Any]) -> dict[str, Any]:
@@ -164,6 +176,11 @@ def search(tx: Transaction, wanted: Filter, *, before: str | None = None, limit:
         page = page.where(column.id < before)
     rows = tx.all(select(CERTIFICATES).where(column.id.in_(page)).order_by(column.id.desc()))
     return [Certificate(*row) for row in rows]
+
+
+@lru_cache(maxsize=1)
+def _second(seconds: int) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat().removesuffix("+00:00")
 
 
 def _first_id_at(microseconds: int) -> str:

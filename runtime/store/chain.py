@@ -5,13 +5,14 @@ thread wait for every other, so certificates are written unsealed and `seal` lin
 """
 
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Protocol
 
-from sqlalchemy import bindparam, delete, func, select, update
+from sqlalchemy import ARRAY, BigInteger, String, bindparam, func, select, update
 
 from . import blobs
 from .backend import StoreKind
-from .statements import Statement
+from .statements import Insert, Statement
 from .tables import CERTIFICATES
 from .transactions import Transaction
 
@@ -21,20 +22,38 @@ _TRIM_EVERY = 100
 _SEAL_BATCH = 1_000
 
 _column = CERTIFICATES.c
-_LAST = Statement(
+_NEWEST = (
     select(_column.position, _column.link)
     .where(_column.position.is_not(None))
     .order_by(_column.position.desc())
     .limit(1)
 )
-_UNSEALED = Statement(
-    select(_column.id, _column.digest).where(_column.position.is_(None)).order_by(_column.id).limit(_SEAL_BATCH)
-)
+_LAST = Statement(_NEWEST)
+_WAITING = select(_column.id, _column.digest).where(_column.position.is_(None)).order_by(_column.id)
+_FIRST_UNSEALED, _UNSEALED = Statement(_WAITING.limit(1)), Statement(_WAITING.limit(_SEAL_BATCH))
 _COUNT_UNSEALED = Statement(select(func.count()).where(_column.position.is_(None)))
+_IDS, _LINKS = bindparam("ids", type_=ARRAY(String)), bindparam("links", type_=ARRAY(String))
+_NEW = func.unnest(_IDS, _LINKS).table_valued("id", "link", with_ordinality="number").render_derived()
 _SEAL = Statement(
-    update(CERTIFICATES).where(_column.id == bindparam("which")).values(position=bindparam("at"), link=bindparam("to"))
+    update(CERTIFICATES)
+    .where(_column.id == _NEW.c.id, _column.position.is_(None))
+    .values(position=bindparam("after", type_=BigInteger) + _NEW.c.number, link=_NEW.c.link)
 )
-_TRIM = Statement(delete(CERTIFICATES).where(_column.position <= bindparam("through")))
+
+# Each SQLite connection has `next_link` as a function.
+APPEND = Insert(
+    CERTIFICATES,
+    computed={
+        "position": func.coalesce(_NEWEST.with_only_columns(_column.position).scalar_subquery(), 0) + 1,
+        "link": func.next_link(
+            func.coalesce(_NEWEST.with_only_columns(_column.link).scalar_subquery(), GENESIS), bindparam("digest")
+        ),
+    },
+)
+TRIM_IN_MEMORY = f"""
+    CREATE TRIGGER cc2_trim AFTER INSERT ON {CERTIFICATES.name} WHEN new.position % {_TRIM_EVERY} = 0
+    BEGIN DELETE FROM {CERTIFICATES.name} WHERE position <= new.position - {KEPT_IN_MEMORY}; END
+"""
 
 
 class Transactions(Protocol):
@@ -58,31 +77,22 @@ def next_link(link: str, digest: str) -> str:
     return blobs.digest(link + digest)
 
 
-def extend(tx: Transaction, digest: str) -> tuple[int, str] | tuple[None, None]:
-    """The position and link of a certificate that is about to be written, if it can be sealed now."""
-    if tx.kind == "postgresql":
-        return None, None
-    position, link = tx.one(_LAST) or (0, GENESIS)
-    if tx.kind == "memory" and position % _TRIM_EVERY == 0:
-        tx.run(_TRIM, through=position - KEPT_IN_MEMORY)
-    return position + 1, next_link(link, digest)
-
-
-def seal(store: Transactions) -> None:
-    """Links the certificates committed so far. Only other sealers wait for it."""
+def seal(store: Transactions, *, wait: bool = True) -> None:
+    """Links the certificates committed so far. Only other sealers wait for it, or else leave the work to it."""
     while store.kind == "postgresql":
         with store.read() as tx:
-            if not tx.value(_COUNT_UNSEALED):
+            if not tx.one(_FIRST_UNSEALED):
                 return
         with store.write() as tx:
-            tx.lock("chain")
+            if wait:
+                tx.lock("chain")
+            elif not tx.try_lock("chain"):
+                return
             position, link = tx.one(_LAST) or (0, GENESIS)
-            sealed = []
-            for row in tx.all(_UNSEALED):
-                position, link = position + 1, next_link(link, row.digest)
-                sealed.append({"which": row.id, "at": position, "to": link})
-            tx.run_many(_SEAL, sealed)
-        if len(sealed) < _SEAL_BATCH:
+            rows = tx.all(_UNSEALED)
+            links = list(accumulate((row.digest for row in rows), next_link, initial=link))[1:]
+            tx.send(_SEAL, ids=[row.id for row in rows], links=links, after=position)
+        if len(rows) < _SEAL_BATCH:
             return
 
 

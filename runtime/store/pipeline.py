@@ -3,9 +3,8 @@
 psycopg's own pipeline mode spends more time in Python than the round trips that it saves, so this drives libpq's.
 """
 
-import re
 import selectors
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Self
 
@@ -14,8 +13,11 @@ from psycopg.adapt import PyFormat, Transformer
 from psycopg.pq import ConnStatus, ExecStatus
 from psycopg.pq.abc import PGresult
 
+from .statements import numbered, parameters_in
+
 MAX_PREPARED = 256
 _MAX_UNANSWERED = 500
+_CONNECTED, _SYNCED, _FAILED = ConnStatus.OK, ExecStatus.PIPELINE_SYNC, ExecStatus.FATAL_ERROR
 
 
 class Pipeline:
@@ -27,13 +29,13 @@ class Pipeline:
         self._connection = connection
         self._wire = connection.pgconn
         self._values = Transformer(connection)
-        self._prepared: dict[tuple[str, object], bytes] = {}
+        self._prepared: dict[tuple[bytes, object], bytes] = {}
         self._unanswered = 0
         self._selector = selectors.DefaultSelector()
-        self._socket = self._selector.register(self._wire.socket, selectors.EVENT_READ).fd
+        self.socket = self._selector.register(self._wire.socket, selectors.EVENT_READ).fd
         self._wire.enter_pipeline_mode()
         self.closed = False
-        self.clock_read_at = self.skew = 0.0
+        self.clock_read_at = 0.0
 
     @property
     def quiet(self) -> bool:
@@ -42,19 +44,29 @@ class Pipeline:
 
     def send(self, sql: str, parameters: Mapping[str, Any]) -> None:
         """The server runs statements in order, and skips all that follow one that fails, a COMMIT too."""
-        numbered, names = _numbered(sql)
+        text, names = _for_libpq(sql)
         values = self._values.dump_sequence([parameters[name] for name in names], [PyFormat.TEXT] * len(names))
-        key = (sql, types := self._values.types)
-        if key not in self._prepared:
+        self._wire.send_query_prepared(self._name_of(text, self._values.types), values)
+        self._unanswered += 1
+        if self._unanswered > _MAX_UNANSWERED:
+            self._exchange()
+
+    def send_plain(self, sql: bytes, values: Sequence[str | float | None]) -> None:
+        """The server works out the types. Text is made storable as `storable_text` does it."""
+        texts = [
+            None if value is None else str(value).encode("utf-8", "backslashreplace").replace(b"\0", b"\\x00")
+            for value in values
+        ]
+        self._wire.send_query_prepared(self._prepared.get((sql, None)) or self._name_of(sql, None), texts)
+
+    def _name_of(self, sql: bytes, types: Sequence[int] | None) -> bytes:
+        if (key := (sql, types)) not in self._prepared:
             if len(self._prepared) == MAX_PREPARED:
                 self._wire.send_query_params(b"DEALLOCATE ALL", None)
                 self._prepared.clear()
             self._prepared[key] = b"cc2_%d" % len(self._prepared)
-            self._wire.send_prepare(self._prepared[key], numbered, types)
-        self._wire.send_query_prepared(self._prepared[key], values)
-        self._unanswered += 1
-        if self._unanswered > _MAX_UNANSWERED:
-            self._exchange()
+            self._wire.send_prepare(self._prepared[key], sql, types)
+        return self._prepared[key]
 
     def execute(self, sql: str, parameters: Mapping[str, Any]) -> Self:
         self.send(sql, parameters)
@@ -92,39 +104,38 @@ class Pipeline:
 
     def _exchange(self) -> None:
         try:
-            self._wire.pipeline_sync()
-            self._flush()
-            while (result := self._next_result()).status != ExecStatus.PIPELINE_SYNC:
-                if result.status == ExecStatus.FATAL_ERROR:
-                    raise psycopg.errors.error_from_result(result)
-                self._result = result
-            self._unanswered = 0
+            for sending in self.waits():
+                self._selector.modify(self.socket, selectors.EVENT_READ | (selectors.EVENT_WRITE if sending else 0))
+                self._selector.select()
+                self.receive()
+            self._selector.modify(self.socket, selectors.EVENT_READ)
         except BaseException:
             self.close()
             raise
 
-    def _flush(self) -> None:
-        while self._wire.flush():
-            # The server may not read on until its answers so far have been taken.
-            self._selector.modify(self._socket, selectors.EVENT_READ | selectors.EVENT_WRITE)
-            self._receive()
-            self._selector.modify(self._socket, selectors.EVENT_READ)
-
-    def _next_result(self) -> PGresult:
-        while self._wire.status == ConnStatus.OK:
-            if self._wire.is_busy():
-                self._receive()
-            elif (result := self._wire.get_result()) is not None:
-                return result
-        raise psycopg.OperationalError("the connection is lost")
-
-    def _receive(self) -> None:
-        self._selector.select()
+    def receive(self) -> None:
         self._wire.consume_input()
+
+    def waits(self) -> Iterator[bool]:
+        """Takes every answer. At each yield, wait for input or, if it is True, for room to send; then `receive`."""
+        wire = self._wire
+        wire.pipeline_sync()
+        while wire.flush():
+            # The server may not read on until its answers so far have been taken.
+            yield True
+        while wire.status == _CONNECTED:
+            if wire.is_busy():
+                yield False
+            elif (result := wire.get_result()) is not None:
+                if (status := result.status) == _SYNCED:
+                    self._unanswered = 0
+                    return
+                if status == _FAILED:
+                    raise psycopg.errors.error_from_result(result)
+                self._result = result
+        raise psycopg.OperationalError("the connection is lost")
 
 
 @lru_cache(maxsize=MAX_PREPARED)
-def _numbered(sql: str) -> tuple[bytes, tuple[str, ...]]:
-    """The statement with `$1` for `%(name)s`, and the names in that order."""
-    names = tuple(dict.fromkeys(filter(None, re.findall(r"%%|%\(([^)]+)\)s", sql))))
-    return (sql % {name: f"${number}" for number, name in enumerate(names, 1)}).encode(), names
+def _for_libpq(sql: str) -> tuple[bytes, list[str]]:
+    return numbered(sql, names := parameters_in(sql)), names

@@ -6,24 +6,29 @@ import threading
 import time
 from collections.abc import AsyncGenerator
 from contextlib import suppress
+from functools import partial
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from cc2.errors import BadInput, StoreError
 
-from .backend import Conflict, Connection, PooledBackend
+from .backend import ANY_CHANGE, MAX_CONNECTIONS, Conflict, Connection, PooledBackend
+from .batch import Batch
+from .lanes import MAX_LANES, Lanes
 from .pipeline import Pipeline
+from .threads import Threads
+from .transactions import lock_key
 
-CHANNEL = "cc2_changes"
 CLOCK_SECONDS = 1.0
-NOTIFY_DELAY = 0.1
+NOTIFY_DELAY = 0.25
+POLL_SECONDS = 0.1
 RECONNECT_DELAY = 0.5
 # A writer that dies just after its commit never notifies, so listeners also look for themselves this often.
 LISTEN_SECONDS = 5.0
 
 _CLOCK = "SELECT date_part('epoch', clock_timestamp())"
-_BEGIN_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED"
+_SHARE_LOCK = b"SELECT pg_advisory_xact_lock_shared($1)"
 _BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 _CAUSES = {
     "25006": "is read-only",
@@ -47,30 +52,58 @@ class Postgres(PooledBackend):
             for key, template in (("user", "{}@"), ("host", "{}"), ("port", ":{}"), ("dbname", "/{}"))
             if key in self._options
         )
-        super().__init__(f"postgresql://{where}", address, patience)
+        super().__init__(f"postgresql://{where}", address, patience, MAX_CONNECTIONS - MAX_LANES)
         self._notice: threading.Timer | None = None
         self._notice_lock = threading.Lock()
+        self._lanes = Lanes(partial(Threads(1).call, self._connect_for_lane))
 
     def connect(self) -> Connection:
         connection = psycopg.connect(autocommit=True, **self._options)  # type: ignore[arg-type]
-        # A process that hangs inside a transaction must not keep the others' locks for ever.
         connection.execute(
-            f"SET lock_timeout = {round(self.patience * 1000)}; SET idle_in_transaction_session_timeout = '2min'"
+            f"SET lock_timeout = {round(self.patience * 1000)};"
+            # A process that hangs inside a transaction must not keep the others' locks for ever.
+            "SET idle_in_transaction_session_timeout = '2min';"
+            # A statement that follows a lock must see what the lock's last holder wrote.
+            "SET default_transaction_isolation = 'read committed'"
         )
         return connection
 
     def connect_for_pool(self) -> Pipeline:
         return Pipeline(self.connect())
 
-    def start(self, connection: Pipeline, write: bool) -> float:
+    def _connect_for_lane(self) -> Pipeline:
+        connection = self.connect()
+        # A batch finds its rows by their keys, so one plan serves for good, even if it was made on empty tables.
+        connection.execute("SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off")
+        return Pipeline(connection)
+
+    def start(self, connection: Pipeline, write: bool) -> None:
         """A write on a connection that has just been heard from begins with its first statement's round trip."""
         recent = write and 0 <= time.time() - connection.clock_read_at < CLOCK_SECONDS and connection.quiet
-        connection.send(_BEGIN_WRITE if write else _BEGIN_READ, {})
+        connection.send("BEGIN" if write else _BEGIN_READ, {})
         if not recent:
             [(clock,)] = connection.execute(_CLOCK, {}).fetchall()
             connection.clock_read_at = time.time()
-            connection.skew = clock - connection.clock_read_at
-        return connection.skew
+            self.skew = clock - connection.clock_read_at
+
+    async def commit_on_loop(self, batch: Batch) -> bool | None:
+        lane, sound = None, False
+        try:
+            if (lane := await self._lanes.take()) is None:
+                return None
+            if batch.shares is not None:
+                lane.connection.send_plain(_SHARE_LOCK, [lock_key(batch.shares)])
+            lane.connection.send_plain(*batch.joined())
+            await lane.commit()
+            applied, sound = bool(lane.connection.rowcount), True
+        except psycopg.Error as error:
+            raise self.explain(error) from None
+        finally:
+            if lane is not None:
+                self._lanes.put_back(lane, sound)
+        if self._notice is None:
+            self._notify_soon()
+        return applied
 
     def dropped(self, connection: Connection) -> bool:
         return bool(connection.closed)
@@ -95,22 +128,25 @@ class Postgres(PooledBackend):
         with self._notice_lock:
             self._notice = None
         with suppress(psycopg.Error, StoreError):
-            connection, _ = self.begin(write=True)
+            connection = self.begin(write=True)
             try:
                 connection.send("SET LOCAL synchronous_commit = off", {})
-                connection.send(f"NOTIFY {CHANNEL}", {})
+                connection.send(f"NOTIFY {ANY_CHANGE}", {})
             finally:
                 super().finish(connection, write=True, commit=True)
 
-    async def commits(self, every: float | None) -> AsyncGenerator[None, None]:
+    async def commits(self, every: float | None, topic: str) -> AsyncGenerator[None, None]:
         wait = min(every or LISTEN_SECONDS, LISTEN_SECONDS)
         while not self.closed:
             try:
                 listener = await psycopg.AsyncConnection.connect(autocommit=True, **self._options)  # type: ignore[arg-type]
                 async with listener:
-                    await listener.execute(f"LISTEN {CHANNEL}")
+                    await listener.execute(f"LISTEN {topic}")
                     while not self.closed:
                         yield
+                        if topic == ANY_CHANGE:
+                            # Each writing process notifies, and one look covers them all.
+                            await asyncio.sleep(POLL_SECONDS)
                         async for _ in listener.notifies(timeout=wait, stop_after=1):
                             pass
             except psycopg.OperationalError:
@@ -133,6 +169,7 @@ class Postgres(PooledBackend):
         if notice := self._notice:
             notice.cancel()
             self._notify()
+        self._lanes.close()
         super().close()
 
 

@@ -6,13 +6,14 @@ from contextlib import closing
 from functools import cache
 from pathlib import Path
 
-from sqlalchemy import ClauseElement, MetaData, NullPool, column, create_engine, func, select, table
+from sqlalchemy import ClauseElement, MetaData, NullPool, String, column, create_engine, func, select, table
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.schema import CreateIndex, CreateTable
 
 from cc2.compiler.model.codec import PLAN_FORMAT
 
 from .backend import Backend
+from .chain import TRIM_IN_MEMORY
 from .sqlite import SqliteFile
 from .statements import DIALECTS, DialectName, Statement
 from .tables import REGISTRY, Stored
@@ -32,7 +33,8 @@ def _find_version_table(dialect: DialectName) -> ClauseElement:
 
 
 _HAS_VERSION = Statement(_find_version_table)
-_VERSION = Statement(select(column("version_num")).select_from(table(VERSION_TABLE)))
+STORE_FORMAT = select(column("version_num", String)).select_from(table(VERSION_TABLE))
+_VERSION = Statement(STORE_FORMAT)
 _PLAN_FORMAT = Statement(select(REGISTRY.c.plan_format))
 
 
@@ -56,7 +58,9 @@ def memory_script() -> str:
         *(CreateIndex(index) for each in tables for index in each.indexes),
     ]
     statements = [str(part.compile(dialect=DIALECTS["sqlite"])) for part in parts]
-    return ";".join([*statements, f"INSERT INTO {REGISTRY.name} VALUES ({PLAN_FORMAT}, 0, 0)"])
+    version = f"CREATE TABLE {VERSION_TABLE} AS SELECT '{known_formats()[-1]}' AS version_num"
+    registry = f"INSERT INTO {REGISTRY.name} VALUES ({PLAN_FORMAT}, 0, 0)"
+    return ";".join([*statements, TRIM_IN_MEMORY, version, registry])
 
 
 def stored_format(backend: Backend) -> str | None:
@@ -90,13 +94,13 @@ def upgrade(backend: Backend) -> bool:
     url = "sqlite://" if backend.dialect == "sqlite" else "postgresql+psycopg://"
     try:
         if isinstance(backend, SqliteFile):
-            backend.use_wal()
+            backend.connect_writer().close()
         with _ALEMBIC_TURN, closing(backend.connect()) as raw:
             with create_engine(url, creator=lambda: raw, poolclass=NullPool).begin() as connection:
                 if backend.dialect == "sqlite":
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
                 else:
-                    connection.exec_driver_sql("BEGIN ISOLATION LEVEL READ COMMITTED")
+                    connection.exec_driver_sql("BEGIN")
                     connection.execute(select(func.pg_advisory_xact_lock(lock_key("migration"))))
                 before = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
                 created = before.get_current_revision() is None

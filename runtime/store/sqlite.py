@@ -6,17 +6,23 @@ import sqlite3
 import threading
 import time
 from collections.abc import AsyncGenerator, Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from cc2.errors import StoreError
 
-from .backend import Backend, Conflict, Connection, PooledBackend
+from .backend import Backend, Conflict, Connection, Locked, PooledBackend
 from .backlog import Backlog
+from .batch import Batch
+from .chain import next_link
 from .transactions import Transaction
 
 POLL_SECONDS = 0.1
 RETRY_SECONDS = 0.001
+# While commits take less than this on average, a trip to a thread would cost the event loop about as much.
+QUICK_SECONDS = 0.001
+# Each change of writer empties the next one's cache of pages, so a writer that is refused leaves room for a streak.
+PAUSES_ON_LOOP = (0.002, 0.004, 0.008, 0.008, 0.008, 0.008, 0.008)
 
 _CAUSES = {
     sqlite3.SQLITE_READONLY: "is read-only: cc2 must be able to write to the file and to its folder",
@@ -43,19 +49,20 @@ class _Sqlite(Backend):
 
 
 class SqliteFile(_Sqlite, PooledBackend):
+    """Readers have a pool. Writers take turns on one connection, whose cache of pages thus stays valid."""
+
     kind = "sqlite"
 
     def __init__(self, path: Path, patience: float, *, create: bool) -> None:
         super().__init__(str(path), str(path.absolute()), patience)
         self._mode = "rwc" if create else "rw"
-        # SQLite's own wait for the write lock sleeps and polls, so this process's writers queue here instead.
-        self._writing = threading.Lock()
+        self._writer: Connection | None = None
+        self._writing = threading.RLock()
+        self._hurried = False
+        self._commit_seconds = 0.0
 
     def connect(self) -> Connection:
-        uri = f"{Path(self.address).as_uri()}?mode={self._mode}"
-        connection = sqlite3.connect(
-            uri, uri=True, timeout=self.patience, isolation_level=None, check_same_thread=False, cached_statements=256
-        )
+        connection = _connect(f"{Path(self.address).as_uri()}?mode={self._mode}", uri=True, timeout=self.patience)
         try:
             connection.execute("PRAGMA synchronous = FULL")
         except sqlite3.Error:
@@ -65,20 +72,36 @@ class SqliteFile(_Sqlite, PooledBackend):
         self._mode = "rw"
         return connection
 
-    def use_wal(self) -> None:
-        """Switching needs the whole file, and SQLite does not wait for that as it does for other locks."""
-        with closing(self.connect()) as connection:
+    def connect_writer(self) -> Connection:
+        """Also puts the file in WAL mode, which neither a new one nor a restored backup is in."""
+        connection = self.connect()
+        try:
+            # SQLite's own sleeps grow to 100 ms, which leaves the lock idle and lets one process starve the others.
+            connection.execute("PRAGMA busy_timeout = 0")
             self._insist(connection, "PRAGMA journal_mode = WAL")
+        except sqlite3.Error:
+            connection.close()
+            raise
+        return connection
 
-    def start(self, connection: Connection, write: bool) -> float:
+    def start(self, connection: Connection, write: bool) -> None:
+        connection.execute("BEGIN")
+
+    def dropped(self, connection: Connection) -> bool:
+        return False
+
+    def begin(self, write: bool) -> Connection:
         if not write:
-            connection.execute("BEGIN")
-            return 0
-        # SQLite's own sleeps grow to 100 ms, which leaves the lock idle and lets one process starve the others.
-        connection.execute("PRAGMA busy_timeout = 0")
-        self._insist(connection, "BEGIN IMMEDIATE")
-        connection.execute(f"PRAGMA busy_timeout = {round(self.patience * 1000)}")
-        return 0
+            return super().begin(write)
+        if not self._writing.acquire(timeout=self.patience):
+            raise self.locked()
+        try:
+            self._writer = self._writer or self.connect_writer()
+            self._insist(self._writer, "BEGIN IMMEDIATE")
+        except BaseException:
+            self._writing.release()
+            raise
+        return self._writer
 
     def _insist(self, connection: Connection, sql: str) -> None:
         started = time.monotonic()
@@ -88,32 +111,59 @@ class SqliteFile(_Sqlite, PooledBackend):
                 return
             except sqlite3.OperationalError as error:
                 waited = time.monotonic() - started
-                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or waited > self.patience:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or self._hurried or waited > self.patience:
                     raise
                 time.sleep(RETRY_SECONDS + waited / 100)
 
-    def dropped(self, connection: Connection) -> bool:
-        return False
-
-    def begin(self, write: bool) -> tuple[Connection, float]:
-        if not write:
-            return super().begin(write)
-        if not self._writing.acquire(timeout=self.patience):
-            raise self.locked()
-        try:
-            return super().begin(write)
-        except BaseException:
-            self._writing.release()
-            raise
-
     def finish(self, connection: Connection, write: bool, commit: bool) -> None:
-        try:
+        if not write:
             super().finish(connection, write, commit)
+            return
+        sound = False
+        try:
+            if commit:
+                started = time.monotonic()
+                connection.execute("COMMIT")
+                self._commit_seconds += (time.monotonic() - started - self._commit_seconds) / 16
+            else:
+                connection.rollback()
+            sound = not self.closed
         finally:
-            if write:
-                self._writing.release()
+            if not sound:
+                self._close_writer()
+            self._writing.release()
 
-    async def commits(self, every: float | None) -> AsyncGenerator[None, None]:
+    async def commit_on_loop(self, batch: Batch) -> bool | None:
+        for pause in PAUSES_ON_LOOP:
+            if self._writer is None or self._commit_seconds > QUICK_SECONDS:
+                break
+            with suppress(Locked):
+                return self._commit_at_once(batch)
+            await asyncio.sleep(pause)
+        return None
+
+    def _commit_at_once(self, batch: Batch) -> bool:
+        if not self._writing.acquire(blocking=False):
+            raise self.locked()
+        self._hurried = True
+        try:
+            with Transaction(self, write=True) as tx:
+                return batch.apply(tx)
+        finally:
+            self._hurried = False
+            self._writing.release()
+
+    def _close_writer(self) -> None:
+        writer, self._writer = self._writer, None
+        if writer is not None:
+            writer.close()
+
+    def close(self) -> None:
+        super().close()
+        with self._writing:
+            self._close_writer()
+
+    async def commits(self, every: float | None, topic: str) -> AsyncGenerator[None, None]:
         with closing(self.connect()) as connection:
             # In WAL mode this read waits for no writer, so it can run on the event loop.
             async for _ in _poll(lambda: connection.execute("PRAGMA data_version").fetchone(), every):
@@ -133,9 +183,9 @@ class SqliteMemory(_Sqlite):
         self.backlog = Backlog(self._connection, self._turn)
 
     def connect(self) -> Connection:
-        return sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False, cached_statements=256)
+        return _connect(":memory:")
 
-    def begin(self, write: bool) -> tuple[Connection, float]:
+    def begin(self, write: bool) -> Connection:
         if not self._turn.acquire(timeout=self.patience):
             raise self.locked()
         try:
@@ -146,7 +196,7 @@ class SqliteMemory(_Sqlite):
         except BaseException:
             self._turn.release()
             raise
-        return self._connection, 0
+        return self._connection
 
     def finish(self, connection: Connection, write: bool, commit: bool) -> None:
         try:
@@ -155,13 +205,25 @@ class SqliteMemory(_Sqlite):
         finally:
             self._turn.release()
 
-    def commits(self, every: float | None) -> AsyncGenerator[None, None]:
+    async def commit_on_loop(self, batch: Batch) -> bool:
+        with Transaction(self, write=True) as tx:
+            return batch.apply(tx)
+
+    def commits(self, every: float | None, topic: str) -> AsyncGenerator[None, None]:
         return _poll(lambda: (self._connection.total_changes, bool(self.backlog.rows)), every)
 
     def close(self) -> None:
         with self._turn:
             self.closed = True
             self._connection.close()
+
+
+def _connect(address: str, *, uri: bool = False, timeout: float = 0) -> sqlite3.Connection:
+    connection = sqlite3.connect(
+        address, uri=uri, timeout=timeout, isolation_level=None, check_same_thread=False, cached_statements=256
+    )
+    connection.create_function("next_link", 2, next_link, deterministic=True)
+    return connection
 
 
 async def _poll(version: Callable[[], object], every: float | None) -> AsyncGenerator[None, None]:

@@ -1,6 +1,7 @@
 """Opening a store, and reaching it from synchronous and asynchronous code."""
 
 import re
+import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from functools import partial
@@ -10,7 +11,8 @@ from typing import ParamSpec, Self, TypeVar
 from cc2.errors import BadInput, MissingExtraError, NotFound, StoreError
 
 from . import chain, schema
-from .backend import MAX_CONNECTIONS, Backend
+from .backend import ANY_CHANGE, MAX_CONNECTIONS, Backend
+from .batch import Batch
 from .sqlite import SqliteFile, SqliteMemory
 from .threads import Threads
 from .transactions import Transaction
@@ -68,16 +70,32 @@ class Store:
     def write(self) -> Transaction:
         return Transaction(self._backend, True)
 
+    def now(self) -> float:
+        """Seconds since the epoch by the database's clock, as it was last heard."""
+        return time.time() + self._backend.skew
+
+    async def commit(self, batch: Batch) -> bool:
+        """Whether its update changed a row. If not, nothing was written."""
+        applied = None if self._backend.closed else await self._backend.commit_on_loop(batch)
+        return await self.call(self._apply, batch) if applied is None else applied
+
+    def _apply(self, batch: Batch) -> bool:
+        with self.write() as tx:
+            return batch.apply(tx)
+
     async def call(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Runs a function that uses the store without blocking the event loop on a disk or a network."""
         if self.kind == "memory":
             return function(*args, **kwargs)
         return await self._threads.call(partial(function, *args, **kwargs))
 
-    async def changes(self, *, every: float | None = None) -> AsyncGenerator[None, None]:
-        """Yields at the start, soon after any process commits, and at least each `every` seconds. It may wake idly."""
+    async def changes(self, *, every: float | None = None, topic: str = ANY_CHANGE) -> AsyncGenerator[None, None]:
+        """Yields at the start, soon after any process commits, and at least each `every` seconds. It may wake idly.
+
+        With a `topic`, it may sleep through the transactions that do not announce it.
+        """
         try:
-            async with aclosing(self._backend.commits(every)) as commits:
+            async with aclosing(self._backend.commits(every, topic)) as commits:
                 async for _ in commits:
                     if self._backend.closed:
                         return

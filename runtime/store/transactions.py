@@ -2,12 +2,13 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from types import TracebackType
 from typing import Any, Self, TypeAlias
 
-from sqlalchemy import BigInteger, ClauseElement, bindparam, func, select
+from sqlalchemy import BigInteger, ClauseElement, String, bindparam, func, select
 
 from cc2.errors import StoreError
 
@@ -19,18 +20,19 @@ Runnable: TypeAlias = Statement | ClauseElement
 _KEY = bindparam("key", type_=BigInteger)
 _LOCK = Statement(select(func.pg_advisory_xact_lock(_KEY)))
 _LOCK_SHARED = Statement(select(func.pg_advisory_xact_lock_shared(_KEY)))
+_TRY_LOCK = Statement(select(func.pg_try_advisory_xact_lock(_KEY)))
+_NOTIFY = Statement(select(func.pg_notify(bindparam("topic", type_=String), "")))
 
 
 class Transaction:
     """Commits when its `with` block ends well, and rolls back otherwise. Never nest two, and never await inside one."""
 
-    __slots__ = ("_after_commit", "_backend", "_connection", "_cursor", "_locks", "_skew", "_write", "kind")
+    __slots__ = ("_backend", "_connection", "_cursor", "_locks", "_write", "kind")
 
     def __init__(self, backend: Backend, write: bool) -> None:
         self.kind = backend.kind
         self._backend = backend
         self._write = write
-        self._after_commit: list[Callable[[], object]] = []
         self._locks: set[tuple[str, bool]] = set()
 
     def __enter__(self) -> Self:
@@ -38,7 +40,7 @@ class Transaction:
         if backend.closed:
             raise backend.failure("is closed")
         try:
-            self._connection, self._skew = backend.begin(self._write)
+            self._connection = backend.begin(self._write)
         except backend.errors as error:
             raise backend.explain(error) from None
         self._cursor = self._connection if self.kind == "postgresql" else self._connection.cursor()
@@ -58,8 +60,6 @@ class Transaction:
             backend.finish(self._connection, self._write, commit=True)
         except backend.errors as failure:
             raise backend.explain(failure) from None
-        for action in self._after_commit:
-            action()
 
     def run(self, statement: Runnable, /, **parameters: Any) -> int:
         """The number of rows changed."""
@@ -104,12 +104,17 @@ class Transaction:
             self._execute(_LOCK_SHARED if shared else _LOCK, {"key": lock_key(name)}, wait=not shared)
             self._locks.add((name, shared))
 
+    def try_lock(self, name: str) -> bool:
+        return self.kind != "postgresql" or bool(self.value(_TRY_LOCK, key=lock_key(name)))
+
     def now(self) -> float:
         """Seconds since the epoch by the database's clock, which all machines share."""
-        return time.time() + self._skew
+        return time.time() + self._backend.skew
 
-    def on_commit(self, action: Callable[[], object]) -> None:
-        self._after_commit.append(action)
+    def announce(self, topic: str) -> None:
+        """Wakes those who wait for changes on the topic, once this commits."""
+        if self.kind == "postgresql":
+            self.send(_NOTIFY, topic=topic)
 
     def _execute(self, statement: Runnable, parameters: dict[str, Any], *, wait: bool = True) -> Prepared:
         backend = self._backend
@@ -125,12 +130,15 @@ class Transaction:
         return prepared
 
 
+@lru_cache(maxsize=64)
 def lock_key(name: str) -> int:
     return int.from_bytes(hashlib.blake2b(storable_text(name).encode(), digest_size=8).digest(), signed=True)
 
 
 def storable_text(text: str) -> str:
     """PostgreSQL holds no NUL, and neither database a lone surrogate, so both are written as backslash escapes."""
+    if text.isascii() and "\0" not in text:
+        return text
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
 
 

@@ -55,7 +55,7 @@ def test_a_denial_wins_and_an_approval_settles_only_the_escalation():
     assert paying.judge(waiting).sentence == "pay(amount: 900) waits for a person: test.cc2 line 5"
     assert paying.judge(denied).sentence == "pay(amount: 2000) is denied: test.cc2 line 6"
     assert paying.judge(denied, approved=True).outcome == "deny"
-    assert paying.judge(waiting, approved=True).to_json()["gates"] == [
+    assert paying.judge(waiting, approved=True).gates == [
         {"gate": "hard", "rung": "deontic", "status": "passed"},
         {"gate": "escalate", "rung": "deontic", "status": "approved"},
     ]
@@ -82,7 +82,7 @@ def test_a_secret_argument_is_kept_nowhere():
     paying = thread("", "capability :pay, args: [key: :secret]")
     verdict = paying.ask("pay", key="hunter2")
     paying.call("pay", key="hunter2")
-    assert "hunter2" not in repr((verdict.to_json(), paying.events, paying.decisions))
+    assert "hunter2" not in repr((verdict, verdict.rules, paying.events, paying.decisions))
 
 
 def test_whatever_goes_wrong_in_judging_denies():

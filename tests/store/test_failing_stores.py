@@ -44,14 +44,11 @@ def in_a_process(path, *lines):
     return subprocess.run([sys.executable, "-c", "\n".join(script), path], capture_output=True, text=True).stdout
 
 
-def test_a_failed_transaction_leaves_nothing_and_runs_no_hook(store):
-    committed = []
+def test_a_failed_transaction_leaves_nothing(store):
     with pytest.raises(Conflict), store.write() as tx:
-        tx.on_commit(lambda: committed.append("first"))
         tx.run(insert_row(BLOBS), digest=blobs.put(tx, "lost"), content="again")
-    with store.write() as tx:
-        tx.on_commit(lambda: committed.append("second"))
-    assert (holds(store, "lost"), committed) == (False, ["second"])
+    put(store, "kept")
+    assert (holds(store, "lost"), holds(store, "kept")) == (False, True)
 
 
 def test_postgresql_never_reports_a_commit_that_it_rolled_back(postgres_url):

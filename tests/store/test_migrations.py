@@ -10,6 +10,7 @@ from sqlalchemy import NullPool, create_engine, inspect, text
 from sqlmodel import SQLModel
 
 from cc2.errors import StoreError
+from cc2.runtime.registry.registry import Registry
 from cc2.runtime.store import schema
 from cc2.runtime.store.store import Store
 
@@ -64,6 +65,8 @@ def test_of_several_threads_opening_at_once_one_creates_the_store(store_url):
 def test_a_newer_store_is_refused_by_name_and_left_untouched(store_url, edit, message):
     with Store.open(store_url) as store, store.write() as tx:
         tx.run(text(edit))
+        with pytest.raises(StoreError, match="a newer cc2 has upgraded the store"):
+            Registry(store).admit(tx, "support")
     before = store.kind == "sqlite" and Path(store_url).read_bytes()
     with pytest.raises(StoreError, match=message) as refusal:
         Store.open(store_url)

@@ -17,13 +17,11 @@ INSERT = insert_row(BLOBS)
 
 
 def test_a_sent_statement_that_fails_commits_nothing(store):
-    committed = []
     with pytest.raises(Conflict), store.write() as tx:
-        tx.on_commit(lambda: committed.append(True))
         for digest in ("before", "twice", "twice", "after"):
             tx.send(INSERT, digest=digest, content="x")
     with store.read() as tx:
-        assert (tx.value(text("SELECT count(*) FROM cc2_blobs")), committed) == (0, [])
+        assert tx.value(text("SELECT count(*) FROM cc2_blobs")) == 0
 
 
 def test_sent_statements_are_seen_by_later_ones_and_roll_back_with_them(store):
