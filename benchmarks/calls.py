@@ -1,13 +1,14 @@
 """Durably certified calls, beside a bare loop that makes the same number of commits to the same database.
 
 A call is two commits: its verdict and its outcome. Each process makes one call or commit at a time.
-The calls also pay for starting and finishing their runs, and for sealing their certificates into the chain.
+A run of 50 calls makes two more, as it starts and ends. Sealing the chain is timed, and its commits are not counted.
 The bare loop inserts one short row and commits, through the same driver with its default transactions.
 Name any of memory, sqlite and postgresql to run only those parts.
 """
 
 import asyncio
 import gc
+import math
 import multiprocessing
 import sqlite3
 import statistics
@@ -28,8 +29,8 @@ from cc2.runtime.running.calls import ToolCall
 from cc2.runtime.store import chain
 from tests.stores import own_postgres
 
-SECONDS = 1.0
-ROUNDS = 3
+SECONDS = 2.5
+ROUNDS = 7
 CALLS_PER_RUN = 50
 RUNS = 10_000
 WARM_UP_RUNS = 2_500
@@ -46,7 +47,8 @@ end
 
 
 class Lap(NamedTuple):
-    made: float
+    calls: int
+    commits: int
     seconds: float
     cpu_seconds: float
 
@@ -56,20 +58,22 @@ async def refund(order: str, amount: int) -> str:
 
 
 class Caller:
-    """An engine that does nothing but make as many calls as its input says."""
+    """An engine that does nothing but make as many calls as its input says, or as it has time for."""
 
     name = "caller"
 
     async def invoke(self, request: AgentRequest, run_context: HarnessRunContext) -> AgentResult:
         tool: Any = run_context.view.tools["refund"].tool
-        for number in range(request.input):
+        number, until = 0, request.metadata.get("until", math.inf)
+        while number < request.input and time.perf_counter() < until:
             arguments = {"order": "A1", "amount": 5}
             call = ToolCall(
                 id=str(number), tool="refund", arguments=arguments, validate=tool.validate, execute=tool.call
             )
             if not (result := await run_context.calls.call(call)).ok:
                 raise RuntimeError(result.message)
-        return AgentResult()
+            number += 1
+        return AgentResult(output=number)
 
     def stream(self, request: AgentRequest, run_context: HarnessRunContext) -> AsyncIterator[AgentEvent]:
         raise NotImplementedError
@@ -101,25 +105,26 @@ async def race(store: str, together: Barrier) -> list[tuple[Lap, Lap]]:
         with closing(connect(store)) as connection:
             for _ in range(ROUNDS):
                 together.wait()
-                calls, started, cpu = 0, time.perf_counter(), time.process_time()
+                calls, runs, started, cpu = 0, 0, time.perf_counter(), time.process_time()
                 while time.perf_counter() - started < SECONDS:
-                    await harness.agents.invoke("support", CALLS_PER_RUN)
-                    calls += CALLS_PER_RUN
+                    run = await harness.agents.invoke("support", CALLS_PER_RUN, metadata={"until": started + SECONDS})
+                    calls, runs = calls + run.output, runs + 1
                 chain.seal(harness.store)
-                certified = Lap(calls, time.perf_counter() - started, time.process_time() - cpu)
+                certified = Lap(calls, 2 * (calls + runs), time.perf_counter() - started, time.process_time() - cpu)
                 together.wait()
                 commits, started, cpu = 0, time.perf_counter(), time.process_time()
                 while time.perf_counter() - started < SECONDS:
                     connection.execute(insert, ("refund",))
                     connection.commit()
                     commits += 1
-                laps.append((certified, Lap(commits / 2, time.perf_counter() - started, time.process_time() - cpu)))
+                bare = Lap(commits // 2, commits, time.perf_counter() - started, time.process_time() - cpu)
+                laps.append((certified, bare))
     return laps
 
 
-def rate(laps: Sequence[Lap]) -> float:
+def rate(laps: Sequence[Lap], of: str = "calls") -> float:
     """Over the longest lap: summing each process's own rate would count the time after the others stop twice."""
-    return sum(lap.made for lap in laps) / max(lap.seconds for lap in laps)
+    return float(sum(getattr(lap, of) for lap in laps) / max(lap.seconds for lap in laps))
 
 
 def racer(store: str, together: Barrier, results: Any) -> None:
@@ -140,15 +145,18 @@ def throughput(name: str, store: str, workers: int) -> None:
     rounds = list(zip(*(results.get() for _ in racers), strict=True))
     for each in racers:
         each.join()
-    calls, bare = (statistics.median(rate([laps[side] for laps in each]) for each in rounds) for side in (0, 1))
+    sides = [tuple(zip(*each, strict=True)) for each in rounds]
+    calls, bare = (statistics.median(rate(each[side]) for each in sides) for side in (0, 1))
     if workers == 1:
         report(
             f"{name}: one durably certified call", 1e3 / calls, "ms", detail=f"two bare commits: {1e3 / bare:.2f} ms"
         )
-        cpu, bare_cpu = (min(laps[side].cpu_seconds / laps[side].made for (laps,) in rounds) for side in (0, 1))
+        cpu, bare_cpu = (min(laps[side].cpu_seconds / laps[side].calls for (laps,) in rounds) for side in (0, 1))
         report(f"{name}: one call's CPU time in the worker", cpu * 1e3, "ms", detail=f"bare: {bare_cpu * 1e3:.2f} ms")
-    detail = f"{calls:,.0f} calls/s, bare {bare:,.0f}"
-    report(f"{name}: calls a second with {workers}, against bare", calls / bare, "x", at_least=0.5, detail=detail)
+    shares = sorted(rate(ours, "commits") / rate(theirs, "commits") for ours, theirs in sides)
+    detail = f"{calls:,.0f} calls/s, bare {bare:,.0f}; rounds from {shares[0]:.2f} to {shares[-1]:.2f}"
+    share = statistics.median(shares)
+    report(f"{name}: calls a second with {workers}, against bare", share, "x", at_least=0.5, detail=detail)
 
 
 async def publish(harness: Harness, folder: Path) -> None:
