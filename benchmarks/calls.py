@@ -29,8 +29,8 @@ from cc2.runtime.running.calls import ToolCall
 from cc2.runtime.store import chain
 from tests.stores import own_postgres
 
-SECONDS = 2.5
-ROUNDS = 7
+SECONDS = 4.0
+ROUNDS = 5
 CALLS_PER_RUN = 50
 RUNS = 10_000
 WARM_UP_RUNS = 2_500

@@ -56,6 +56,14 @@ class Telemetry:
     def span(self, name: str, /, **attributes: Any) -> "Span":
         return Span(self, name, self.redactor.value(attributes))
 
+    def instant(self, name: str, attributes: dict[str, Any]) -> None:
+        """A span for what is already over."""
+        if self.sinks:
+            with self.span(name, **attributes):
+                pass
+        else:
+            self.keep(name, {**self.redactor.value(attributes), "duration_seconds": 0.0})
+
     def warn(self, name: str, message: str, /, **attributes: Any) -> None:
         """A failure that nobody is waiting to hear of: it goes to the log as well."""
         log.warning("%s", self.redactor.text(message))

@@ -13,6 +13,7 @@ from ..composition.view import MountedView
 from ..gate.history import CallStarted, Event
 from ..gate.questions import ProposedCall
 from .calls import CallResult, ToolCall
+from .deadlines import Deadlines
 from .entries import Entry
 from .errors import CallPaused, RunStopped
 from .jobs import Job
@@ -34,11 +35,17 @@ class Attempt(Job[CallResult]):
     """`turn` is held while a call is judged, and for as long as one that changes facts runs."""
 
     def __init__(
-        self, ledger: Ledger, turn: asyncio.Lock, view: MountedView, call: ToolCall, kept: Mapping[str, Any]
+        self,
+        ledger: Ledger,
+        turn: asyncio.Lock,
+        deadlines: Deadlines,
+        view: MountedView,
+        call: ToolCall,
+        kept: Mapping[str, Any],
     ) -> None:
         super().__init__()
         self._ledger, self._turn, self._view, self._call, self._kept = ledger, turn, view, call, kept
-        self._ticket = ledger.ticket
+        self._ticket, self._deadlines = ledger.ticket, deadlines
         self._actor = ledger.ticket.pin.actor(call.actor)
         self._changes_facts = self._actor.gate.changes_facts(call.tool)
         self._executing = self._expired = False
@@ -142,7 +149,7 @@ class Attempt(Job[CallResult]):
             if approval is not None:
                 kept["approval"], ruling = approval, ruling._replace(data={**ruling.data, "approval": approval})
             if not charged:
-                could_change = self._actor.gate.capability(step.tool).changes
+                could_change = self._actor.gate.capability(step.tool).changes if self._changes_facts else ()
                 kept["before"] = {name: state.beliefs.get(name, state.facts.get(name)) for name in could_change}
                 events.append(self._charge(step, proposed))
             entry = Entry(step, {"state": "running", "arguments": shown, "kept": kept}, ruling, events)
@@ -175,7 +182,7 @@ class Attempt(Job[CallResult]):
         seconds = screened.policy.timeout_seconds or DEFAULT_TIMEOUT_SECONDS
         control_flow: tuple[type[BaseException], ...] = (CallPaused, *call.passes)
         token, self._executing = ENCLOSING.set(self), True
-        alarm = self.task.get_loop().call_later(seconds, self._expire)
+        self._deadlines.add(self._expire, seconds)
         try:
             with self.interruptible():
                 value = await call.execute(copied(arguments))
@@ -190,7 +197,7 @@ class Attempt(Job[CallResult]):
         except BaseException as error:
             return endings.failed("failed", f"{step.tool} failed: {type(error).__name__}")._replace(result=error)
         finally:
-            alarm.cancel()
+            self._deadlines.discard(self._expire)
             if self._expired:
                 self.task.uncancel()
             self._executing = False

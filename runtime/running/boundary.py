@@ -19,6 +19,7 @@ from ..store.statements import Statement
 from .attempt import Attempt
 from .calls import Answer, CallResult, Move, ToolCall
 from .contract import EmittedEvent
+from .deadlines import Deadlines
 from .errors import CallPaused, RunCancelled
 from .jobs import Job
 from .keeping import readable, step_id
@@ -46,6 +47,7 @@ class Boundary:
         self._ticket = ledger.ticket
         self._questions = Questions(ledger)
         self._turn = asyncio.Lock()
+        self._deadlines = Deadlines()
         self._flying: dict[str, Job[Any]] = {}
         self._closed = False
         self.situation = ledger.ticket.situation
@@ -133,13 +135,14 @@ class Boundary:
         while self._flying:
             await next(iter(self._flying.values())).ended()
             await asyncio.sleep(0)
+        self._deadlines.close()
 
     async def _call(self, call: ToolCall, kept: dict[str, Any]) -> CallResult:
         ledger, ticket = self._ledger, self._ticket
         call = call if isinstance(call.id, str) else replace(call, id=str(call.id))
         identity = step_id(ticket.run_id, call.actor, call.id, call.place, call.tool, readable(call.arguments))
         actor = ticket.pin.actor(call.actor).gate.plan.agent
-        attempt = Attempt(ledger, self._turn, self._views[actor], call, kept | {"place": call.place})
+        attempt = Attempt(ledger, self._turn, self._deadlines, self._views[actor], call, kept | {"place": call.place})
         while (twin := self._flying.get(identity)) is not None:
             await asyncio.wait([twin.task])
         try:

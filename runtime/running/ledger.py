@@ -159,18 +159,17 @@ class Ledger:
         return self._services.insist(lambda _: self._services.read(work, *arguments))
 
     def _announce(self, step: Step, ruling: Ruling) -> None:
-        with self._services.telemetry.span(
-            "gate.verdict",
-            agent=step.actor,
-            agent_revision=step.revision,
-            generation_id=self.ticket.pin.generation_id,
-            run_id=step.run,
-            tool=step.tool,
-            outcome=ruling.outcome,
-            rule=ruling.rule or "",
-            certificate=step.certificate,
-        ):
-            pass
+        about = {
+            "agent": step.actor,
+            "agent_revision": step.revision,
+            "generation_id": self.ticket.pin.generation_id,
+            "run_id": step.run,
+            "tool": step.tool,
+            "outcome": ruling.outcome,
+            "rule": ruling.rule or "",
+            "certificate": step.certificate,
+        }
+        self._services.telemetry.instant("gate.verdict", about)
 
     def cancelled(self) -> RunCancelled:
         return RunCancelled(f"run {self.ticket.run_id} was cancelled", self.ticket.run_id)

@@ -14,9 +14,11 @@ from psycopg.pq import ConnStatus, ExecStatus
 from psycopg.pq.abc import PGresult
 
 from .statements import numbered, parameters_in
+from .transactions import storable_text
 
 MAX_PREPARED = 256
 _MAX_UNANSWERED = 500
+_NULL: Mapping[object, None] = {None: None}
 _CONNECTED, _SYNCED, _FAILED = ConnStatus.OK, ExecStatus.PIPELINE_SYNC, ExecStatus.FATAL_ERROR
 
 
@@ -52,12 +54,12 @@ class Pipeline:
             self._exchange()
 
     def send_plain(self, sql: bytes, values: Sequence[str | float | None]) -> None:
-        """The server works out the types. Text is made storable as `storable_text` does it."""
-        texts = [
-            None if value is None else str(value).encode("utf-8", "backslashreplace").replace(b"\0", b"\\x00")
-            for value in values
-        ]
-        self._wire.send_query_prepared(self._prepared.get((sql, None)) or self._name_of(sql, None), texts)
+        """The server works out the types. A call has some sixty values, so they are encoded all at once."""
+        texts = "\0".join(map(str, values)).encode(errors="backslashreplace").split(b"\0")
+        if len(texts) != len(values):
+            texts = [storable_text(str(value)).encode() for value in values]
+        name = self._prepared.get((sql, None)) or self._name_of(sql, None)
+        self._wire.send_query_prepared(name, list(map(_NULL.get, values, texts)))
 
     def _name_of(self, sql: bytes, types: Sequence[int] | None) -> bytes:
         if (key := (sql, types)) not in self._prepared:

@@ -140,6 +140,34 @@ async def test_a_call_that_fails_is_charged_and_leaves_its_facts_unknown(desk, q
     assert done.facts["open"] is None and "budget" in done.output[3].rule
 
 
+async def test_each_tool_has_its_own_time_limit(desk, quick):
+    ended, over = [], asyncio.Event()
+
+    async def prompt(): ...
+
+    async def patient():
+        await over.wait()
+
+    async def slow():
+        try:
+            await asyncio.Event().wait()
+        finally:
+            ended.append("slow")
+            over.set()
+
+    async def hasty():
+        try:
+            await asyncio.Event().wait()
+        finally:
+            ended.append("hasty")
+
+    limits = {"prompt": 0.01, "slow": 0.5, "hasty": 0.02}
+    policies = {name: ToolPolicy(timeout_seconds=seconds) for name, seconds in limits.items()}
+    script = turns(call("prompt"), (call("patient"), call("slow"), call("hasty")))
+    done = await run_box(desk, quick, [prompt, patient, slow, hasty], script, **policies)
+    assert (statuses(done), ended) == (["returned", "returned", "timed_out", "timed_out"], ["hasty", "slow"])
+
+
 async def test_a_tool_that_interrupts_restarts_and_is_charged_once(desk, quick):
     entered = []
 
