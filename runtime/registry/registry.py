@@ -10,7 +10,7 @@ from cc2.compiler.model.verdict_plan import VerdictPlan
 
 from ..store import blobs
 from ..store.store import Store
-from ..store.transactions import Transaction
+from ..store.transactions import Transaction, storable_text
 from . import bindings, revocations, state
 from .errors import AgentNotFound, AgentRetired, AgentRevoked
 from .recent import Recent
@@ -25,7 +25,7 @@ KEPT_PROGRAMS = 3
 
 
 class Registry:
-    """Make one for each store, and share it. Every method reads in the caller's transaction."""
+    """Make one for each store, and share it. What it reads, it reads in the caller's transaction."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -49,7 +49,8 @@ class Registry:
 
     def revocation(self, tx: Transaction, agent: str, tool: str) -> Revocation | None:
         """What forbids this call."""
-        return next((found for found in revocations.active(tx, agent) if found.tool in (None, tool)), None)
+        covering = (None, storable_text(tool))
+        return next((found for found in revocations.active(tx, agent) if found.tool in covering), None)
 
     def agent(self, tx: Transaction, name: str, generation: int) -> AgentView | None:
         return self._read(tx, generation, ("agent", name), lambda snapshot: snapshot.agent(name))

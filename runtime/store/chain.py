@@ -36,7 +36,7 @@ _IDS, _LINKS = bindparam("ids", type_=ARRAY(String)), bindparam("links", type_=A
 _NEW = func.unnest(_IDS, _LINKS).table_valued("id", "link", with_ordinality="number").render_derived()
 _SEAL = Statement(
     update(CERTIFICATES)
-    .where(_column.id == _NEW.c.id, _column.position.is_(None))
+    .where(_column.id == _NEW.c.id)
     .values(position=bindparam("after", type_=BigInteger) + _NEW.c.number, link=_NEW.c.link)
 )
 
