@@ -1,5 +1,6 @@
 """Start-up of `cc2 check`, and the compiler beside Lark's bare parse of the same text."""
 
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -15,21 +16,18 @@ from cc2.compiler.syntax.parser import GRAMMAR
 
 ROOT = Path(__file__).resolve().parents[1]
 FLEET = ROOT.parent / "shared" / "fleet.py"
+LIBRARIES = "import lark, oxidd.bcdd, typer"
 
 
 def start_up() -> None:
-    libraries = run_process([sys.executable, "-c", "import lark, oxidd.bcdd, typer"], rounds=9)
+    """In turns, so that a change in the machine's pace falls on both sides."""
     for name in ("support_desk", "release_train"):
-        check = run_process([*CC2, "check", ROOT / "examples" / name], rounds=9)
-        assert check.exit_code == 0
-        detail = f"{check.seconds:.2f} s against {libraries.seconds:.2f} s"
-        report(
-            f"check {name} / importing its libraries",
-            check.seconds / libraries.seconds,
-            "x",
-            at_most=2.5,
-            detail=detail,
-        )
+        commands = [*CC2, "check", str(ROOT / "examples" / name)], [sys.executable, "-c", LIBRARIES]
+        rounds = [[run_process(command, rounds=1) for command in commands] for _ in range(9)]
+        assert all(each.exit_code == 0 for pair in rounds for each in pair)
+        ratio = statistics.median(check.seconds / libraries.seconds for check, libraries in rounds)
+        detail = f"{statistics.median(check.seconds for check, _ in rounds):.2f} s"
+        report(f"check {name} / importing its libraries", ratio, "x", at_most=2.5, detail=detail)
 
 
 def agents(count: int, folder: str) -> Path:
