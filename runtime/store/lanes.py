@@ -80,26 +80,26 @@ class Lanes:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._changing_loops = threading.Lock()
         self._idle: list[Lane] = []
-        self._taken = 0
+        self._free = asyncio.Semaphore(MAX_LANES)
         self._closed = False
 
     async def take(self) -> Lane | None:
-        """None when all are busy, or are another loop's."""
+        """Waits for a free one. None when they are another loop's."""
         loop = asyncio.get_running_loop()
-        if (loop is not self._loop and not self._move_to(loop)) or self._taken == MAX_LANES:
+        if loop is not self._loop and not self._move_to(loop):
             return None
-        self._taken += 1
+        await self._free.acquire()
         while self._idle:
             if not (lane := self._idle.pop()).connection.closed:
                 return lane
         try:
             return Lane(await self._connect(), loop)
         except BaseException:
-            self._taken -= 1
+            self._free.release()
             raise
 
     def put_back(self, lane: Lane, sound: bool) -> None:
-        self._taken -= 1
+        self._free.release()
         if sound and not self._closed:
             self._idle.append(lane)
         else:
@@ -118,7 +118,7 @@ class Lanes:
         with self._changing_loops:
             if self._loop is None or self._loop.is_closed():
                 self._close_idle()
-                self._loop, self._taken = loop, 0
+                self._loop, self._free = loop, asyncio.Semaphore(MAX_LANES)
             return self._loop is loop
 
     def _close_idle(self) -> None:
