@@ -14,8 +14,8 @@ from ..store.canonical import encoder
 MAX_STORED_BYTES = 1024 * 1024
 LONGEST_MESSAGE = 4000
 
-dumps = encoder(sort_keys=False, ascii_only=True)
-_sorted_dumps = encoder(sort_keys=True, ascii_only=True)
+dumps = encoder(sort_keys=False, ascii_only=True, allow_nan=True)
+_sorted_dumps = encoder(sort_keys=True, ascii_only=True, allow_nan=True)
 
 
 def jsonable(value: Any, depth: int = 0) -> Any:

@@ -18,14 +18,14 @@ _AWKWARD_KEY = re.compile("^\\$|[\ud800-\U0010ffff]")
 _TAGS = frozenset(("$integer", "$float", "$text", "$pairs"))
 
 
-def encoder(*, sort_keys: bool, ascii_only: bool) -> Callable[[Any], str]:
+def encoder(*, sort_keys: bool, ascii_only: bool, allow_nan: bool) -> Callable[[Any], str]:
     """Compact `json.dumps`, whose C encoder is built once here: building it takes longer than writing a small value."""
     quote = encode_basestring_ascii if ascii_only else encode_basestring
-    encode = make_encoder(None, json.JSONEncoder().default, quote, None, ":", ",", sort_keys, False, True)
+    encode = make_encoder(None, json.JSONEncoder().default, quote, None, ":", ",", sort_keys, False, allow_nan)
     return lambda value: "".join(encode(value, 0))
 
 
-dumps = encoder(sort_keys=True, ascii_only=False)
+dumps = encoder(sort_keys=True, ascii_only=False, allow_nan=False)
 
 
 def portable(value: Any) -> Any:

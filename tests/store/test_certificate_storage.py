@@ -92,3 +92,8 @@ def test_on_postgresql_a_certificate_waits_for_no_other(postgres_url):
         assert (state.length, state.unsealed) == (1, 1)
         verification = audit.verify(store, head=state.head)
     assert (verification.ok, verification.checked) == (True, 2)
+
+
+def test_what_is_not_json_is_never_written_as_canonical():
+    with pytest.raises(ValueError, match="Out of range"):
+        canonical.dumps({"amount": float("nan")})
