@@ -84,9 +84,11 @@ def export(
 
 def _is_part_of(store: "Store", path: Path) -> bool:
     """Beside a SQLite store lie its checkpoints, and the logs of both."""
+    from cc2.runtime.store.sqlite import CHECKPOINTS_SUFFIX
+
     if store.kind != "sqlite":
         return False
-    databases = (store.address, f"{store.address}.checkpoints")
+    databases = (store.address, store.address + CHECKPOINTS_SUFFIX)
     files = (f"{Path(database).resolve()}{log}" for database in databases for log in ("", "-wal", "-shm"))
     return str(path.resolve()) in files
 

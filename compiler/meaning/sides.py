@@ -29,7 +29,7 @@ class Side:
         return self.plan.capabilities.get(tool) or Capability(name=tool)
 
     def secrets(self, tool: str) -> frozenset[str]:
-        return frozenset(name for name, kind in (self.capability(tool).args or {}).items() if kind == "secret")
+        return frozenset(self.capability(tool).secret_arguments)
 
     def hides(self, name: str) -> bool:
         fact = self.plan.facts.get(name)

@@ -62,6 +62,10 @@ class Capability(Placed):
         return frozenset((*self.sets, *self.clears, *self.may_set, *self.may_clear))
 
     @property
+    def secret_arguments(self) -> list[str]:
+        return [name for name, kind in (self.args or {}).items() if kind == "secret"]
+
+    @property
     def certain(self) -> dict[str, bool]:
         """The value of each fact that a call which returns is sure to give one."""
         return dict.fromkeys(self.sets, True) | dict.fromkeys(self.clears, False)

@@ -22,7 +22,7 @@ class ToolChecks:
         self.capability = capability
         self.cost = amount(plain(capability.cost)) or 0
         self._agent = agent
-        self._secrets = [name for name, kind in (capability.args or {}).items() if kind == "secret"]
+        self._secrets = capability.secret_arguments
         self._certain = capability.certain
         self.conditions = [check for check in checks if isinstance(check, ConditionCheck)]
         if capability.requires != ex.TRUE:

@@ -19,11 +19,11 @@ from cc2.errors import MissingExtraError, NotFound, StoreError
 from ..composition.redaction import Redactor
 from ..running import reads
 from ..running.context import HarnessRunContext
+from ..store.sqlite import CHECKPOINTS_SUFFIX
 from ..store.store import Store
 
 # Checkpoints under a thread of this name belong to one run, and go when it ends.
 OWN_THREAD = "cc2-run:"
-SQLITE_SUFFIX = ".checkpoints"
 OWN_THREADS = f"SELECT DISTINCT thread_id FROM checkpoints WHERE thread_id LIKE '{OWN_THREAD}%'"
 SETUP_LOCK = 0x63633263
 SWEEP_SECONDS = 60
@@ -178,7 +178,7 @@ async def _sqlite_saver(store: Store, serializer: Serializer) -> AsyncIterator[B
     from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
     class Saver(FailingClosed, AsyncSqliteSaver):
-        errors, place = (sqlite3.Error,), store.name + SQLITE_SUFFIX
+        errors, place = (sqlite3.Error,), store.name + CHECKPOINTS_SUFFIX
 
         async def own_threads(self) -> list[str]:
             with self.explained():
@@ -186,7 +186,7 @@ async def _sqlite_saver(store: Store, serializer: Serializer) -> AsyncIterator[B
                     return [thread for (thread,) in await self.conn.execute_fetchall(OWN_THREADS)]
 
     with Saver.explained():
-        connection = aiosqlite.connect(store.address + SQLITE_SUFFIX, timeout=BUSY_SECONDS)
+        connection = aiosqlite.connect(store.address + CHECKPOINTS_SUFFIX, timeout=BUSY_SECONDS)
         # Or a process that stops neither its harness nor its event loop would never exit.
         thread: Any = getattr(connection, "_thread", connection)  # Before aiosqlite 0.22 it was its own thread.
         thread.daemon = True

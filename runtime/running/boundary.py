@@ -146,14 +146,16 @@ class Boundary:
         while (twin := self._flying.get(identity)) is not None:
             await asyncio.wait([twin.task])
         try:
-            return await self._fly(identity, attempt, attempt.run, passes=call.passes, nested=attempt.nested)
+            return await self._fly(
+                identity, attempt, lambda: attempt.run(identity), passes=call.passes, nested=attempt.nested
+            )
         except RunCancelled as cancelled:
             return CallResult(status="cancelled", message=f"{call.tool} did not run: {cancelled}")
 
     async def _between_calls(self, work: Callable[[], Awaitable[T]]) -> T:
         job: Job[T] = Job()
 
-        async def in_turn(_: str) -> T:
+        async def in_turn() -> T:
             with job.interruptible():
                 await self._turn.acquire()
             try:
@@ -168,7 +170,7 @@ class Boundary:
         self,
         key: str,
         job: Job[T],
-        work: Callable[[str], Coroutine[Any, Any, T]],
+        work: Callable[[], Coroutine[Any, Any, T]],
         *,
         passes: tuple[type[BaseException], ...],
         nested: bool,
@@ -181,7 +183,7 @@ class Boundary:
         pauses: tuple[type[BaseException], ...] = (CallPaused, *passes)
         try:
             try:
-                job.start(work(key))
+                job.start(work())
                 return await job.result()
             finally:
                 del self._flying[key]

@@ -81,38 +81,48 @@ class Endings:
 
     def returned(self, given: Any) -> Ending:
         step, masks = self._step, self._ticket.masks
-        report = given if isinstance(given, Returned) else None
-        reported, extra = (given, None) if report is None else (report.value, report.extra)
-        if report is not None and not isinstance(reported, Outcome):
-            reported = Outcome(reported, facts=report.facts)
-        value = reported.value if isinstance(reported, Outcome) else reported
-        copies = [readable(value), readable(extra)]
-        shown = masks.shown(copies)
+        report = _as_returned(given)
+        copies = [readable(report.value), readable(report.extra)]
+        value, extra = shown = masks.shown(copies)
         # What could not be read could not be searched for secrets either.
-        if masked := shown != copies or (shown[0] is None and value is not None):
-            value, extra = shown
-        if report is not None and report.failed:
-            message = masks.text(shown[0] if isinstance(shown[0], str) else dumps(shown[0]))
-            _, changes, _, event, _ = self.failed("failed", message)
-            result = self._result("failed", message=message, value=value, extra=extra, masked=masked)
+        masked = shown != copies or (value is None and report.value is not None)
+        told = {
+            "value": value if masked else report.value,
+            "extra": extra if masked else report.extra,
+            "masked": masked,
+        }
+        if report.failed:
+            message = masks.text(value if isinstance(value, str) else dumps(value))
+            failure = self.failed("failed", message)
+            changes, event, result = failure.changes, failure.event, self._result("failed", message=message, **told)
         else:
             try:
-                event = self._returned(reported)
+                event = self._returned(report)
             except BadReport as error:
                 return self.failed("failed", masks.text(str(error)))._replace(breach=str(error))
-            changes = {"state": "returned", "kept": step.kept}
-            result = self._result("returned", value=value, extra=extra, masked=masked)
+            changes, result = {"state": "returned", "kept": step.kept}, self._result("returned", **told)
         if len(dumps(shown)) <= MAX_STORED_BYTES:
-            stored = {"result": shown[0], "kept": {**changes["kept"], "extra": shown[1]}}
+            stored = {"result": value, "kept": {**changes["kept"], "extra": extra}}
         else:
-            stored = {"result": bounded(shown[0]), "kept": {**changes["kept"], "partial": True}}
+            stored = {"result": bounded(value), "kept": {**changes["kept"], "partial": True}}
         return Ending(step, {**changes, **stored}, result, event)
 
-    def _returned(self, reported: Any) -> CallEnded:
-        event = self._actor.gate.returned(self._ticket.history.overall.open_calls[self._step.id], reported)
+    def _returned(self, report: Returned) -> CallEnded:
+        start = self._ticket.history.overall.open_calls[self._step.id]
+        event = self._actor.gate.returned(start, Outcome(report.value, facts=report.facts))
         judged = bounded(self._ticket.masks.judged(event.result))
         return event if judged is event.result else replace(event, result=judged)
 
     def _result(self, status: CallStatus, **told: Any) -> CallResult:
         step = self._step
         return CallResult(status=status, step=step.id, certificate=step.certificate, arguments=self._arguments, **told)
+
+
+def _as_returned(given: Any) -> Returned:
+    if isinstance(given, Outcome):
+        return Returned(given.value, given.facts)
+    if not isinstance(given, Returned):
+        return Returned(given)
+    if isinstance(given.value, Outcome):
+        return replace(given, value=given.value.value, facts=given.value.facts)
+    return given

@@ -39,8 +39,7 @@ class Actor:
 
     @cached_property
     def _secrets(self) -> Mapping[str, list[str]]:
-        declared = {tool: capability.args or {} for tool, capability in self.gate.plan.capabilities.items()}
-        return {tool: [name for name, kind in args.items() if kind == "secret"] for tool, args in declared.items()}
+        return {tool: each.secret_arguments for tool, each in self.gate.plan.capabilities.items()}
 
     def secret_arguments(self, tool: str) -> Sequence[str]:
         return self._secrets.get(tool, ())

@@ -54,9 +54,9 @@ class Backend(ABC):
     def finish(self, connection: Connection, write: bool, commit: bool) -> None:
         """Ends the transaction and takes the connection back, whether or not that succeeds."""
 
-    @abstractmethod
     async def commit_on_loop(self, batch: "Batch") -> bool | None:
-        """None, with nothing done, when that could hold up the event loop."""
+        """None, with nothing done, leaves the batch to an ordinary transaction."""
+        return None
 
     @abstractmethod
     def explain(self, error: Exception) -> StoreError: ...

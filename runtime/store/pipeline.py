@@ -58,8 +58,7 @@ class Pipeline:
         texts = "\0".join(map(str, values)).encode(errors="backslashreplace").split(b"\0")
         if len(texts) != len(values):
             texts = [storable_text(str(value)).encode() for value in values]
-        name = self._prepared.get((sql, None)) or self._name_of(sql, None)
-        self._wire.send_query_prepared(name, list(map(_NULL.get, values, texts)))
+        self._wire.send_query_prepared(self._name_of(sql, None), list(map(_NULL.get, values, texts)))
 
     def _name_of(self, sql: bytes, types: Sequence[int] | None) -> bytes:
         if (key := (sql, types)) not in self._prepared:

@@ -17,6 +17,8 @@ from .batch import Batch
 from .chain import next_link
 from .transactions import Transaction
 
+# After a store's path, it names the file in which graphs keep their checkpoints.
+CHECKPOINTS_SUFFIX = ".checkpoints"
 POLL_SECONDS = 0.1
 RETRY_SECONDS = 0.001
 # While commits take less than this on average, a trip to a thread would cost the event loop about as much.
@@ -204,10 +206,6 @@ class SqliteMemory(_Sqlite):
                 connection.execute("COMMIT" if commit else "ROLLBACK")
         finally:
             self._turn.release()
-
-    async def commit_on_loop(self, batch: Batch) -> bool:
-        with Transaction(self, write=True) as tx:
-            return batch.apply(tx)
 
     def commits(self, every: float | None, topic: str) -> AsyncGenerator[None, None]:
         return _poll(lambda: (self._connection.total_changes, bool(self.backlog.rows)), every)
