@@ -164,6 +164,7 @@ class Calls:
 class Total:
     tool: str
     argument: str
+    signed: bool = False
 
 
 @dataclass(frozen=True, slots=True)

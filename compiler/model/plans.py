@@ -55,6 +55,7 @@ class Capability(Placed):
     feeds_into: tuple[str, ...] | None = None
     phase: Phase | None = None
     args: Mapping[str, ArgumentType] | None = None
+    repeatable: bool = False
 
     @property
     def changes(self) -> frozenset[str]:
@@ -152,11 +153,12 @@ class Composition:
     """What a scope or an agent is made of. A view of None shows everything.
 
     `requires` and `optional` map a capability to a version range, and `providers` to a plugin's name.
-    `plugins` is keyed by that name: the one given with `as:`, or else the type.
+    `plugins` is keyed by that name: the one given with `as:`, or else the type. `all_tools` is `view tools: :all`.
     """
 
     capability_view: tuple[str, ...] | None = None
     tool_view: tuple[str, ...] | None = None
+    all_tools: bool = False
     requires: Mapping[str, str] = field(default_factory=dict)
     optional: Mapping[str, str] = field(default_factory=dict)
     providers: Mapping[str, str] = field(default_factory=dict)

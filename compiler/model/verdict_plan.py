@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 from .expressions import Expression, facts_in
 from .plans import (
+    EMIT_EVENT,
     UNORDERED,
     Behavior,
     Call,
@@ -39,6 +40,7 @@ class VerdictPlan:
     """Self-contained: a call can be judged from this and a thread's history, with no program at hand.
 
     A behavior's own clauses stay in `behaviors`, and apply only while it runs. `facts` holds those that are mentioned.
+    `tools` names the only tools that the agent may call, and is None when it may call any that it can see.
     """
 
     agent: str
@@ -47,6 +49,10 @@ class VerdictPlan:
     capabilities: Mapping[str, Capability] = field(default_factory=dict)
     rules: tuple[Rule, ...] = field(default=(), metadata=UNORDERED)
     behaviors: Mapping[str, Behavior] = field(default_factory=dict)
+    tools: tuple[str, ...] | None = None
+
+    def may_call(self, tool: str) -> bool:
+        return self.tools is None or tool in self.tools or tool == EMIT_EVENT
 
 
 def verdict_plan(program: Program, name: str, *, playing_for: str | None = None) -> VerdictPlan:
