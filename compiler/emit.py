@@ -83,7 +83,7 @@ def _composition(composition: Composition) -> Document:
     plugins = composition.plugins
     return {
         "capabilities": composition.capability_view,
-        "tools": composition.tool_view,
+        "tools": "all" if composition.all_tools else composition.tool_view,
         "requires": composition.requires,
         "optional": composition.optional,
         "providers": composition.providers,

@@ -7,7 +7,7 @@ from typing import Any, get_args
 from ..limits import MAX_TIMES
 from ..model.plans import EMIT_EVENT, ArgumentType, Capability, Phase
 from ..model.printing import show_atom
-from ..syntax.tree import Node
+from ..syntax.tree import Literal, Node
 from . import reading, types
 from .checker import Checker
 from .forms import FACT_LISTS
@@ -59,7 +59,16 @@ def _options(checker: Checker, written: Mapping[str, Node], setting: Setting) ->
                 options[key] = reading.one_of(checker, node, _PHASES, "phase")
             case "args":
                 options[key] = _arguments(checker, node)
+            case "repeatable":
+                options[key] = _flag(checker, node, key)
     return options
+
+
+def _flag(checker: Checker, node: Node, option: str) -> bool:
+    if isinstance(node, Literal) and isinstance(node.value, bool):
+        return node.value
+    checker.error("bad_value", f"`{option}:` must be true or false", node, f"write `{option}: true`, or leave it out")
+    return False
 
 
 def _changes(checker: Checker, written: Mapping[str, Node]) -> dict[str, tuple[str, ...]]:

@@ -10,10 +10,11 @@ from ..syntax import tree
 from ..syntax.tree import Node
 from . import reading, types
 from .checker import Checker
-from .outline import is_nil, name_of, pairs_of
+from .outline import is_all, is_nil, name_of, pairs_of
 from .reading import Statement
 from .types import Setting
 
+_ALL = object()
 _CONFIG = Setting(where="a plugin's config", facts=False, secrets=True)
 _METADATA = Setting(where="metadata", facts=False)
 _SECRET_KEY = re.compile(
@@ -41,14 +42,17 @@ def composition(checker: Checker, lines: Iterable[Statement]) -> Composition:
                 add("plugin", name, alias or line.arguments[0], plugin)
         elif line.keyword in ("view", "requires", "optional", "provider", "metadata"):
             for key, node in line.options.items():
-                add(line.keyword, key, node, _entry(checker, line.keyword, node))
+                opens = (line.keyword, key) == ("view", "tools") and is_all(node)
+                add(line.keyword, key, node, _ALL if opens else _entry(checker, line.keyword, node))
 
     def part(keyword: str) -> dict[str, Any]:
         return dict(sorted(fields.get(keyword, {}).items()))
 
+    tools = part("view").get("tools")
     return Composition(
         capability_view=part("view").get("capabilities"),
-        tool_view=part("view").get("tools"),
+        tool_view=None if tools is _ALL else tools,
+        all_tools=tools is _ALL,
         requires=part("requires"),
         optional=part("optional"),
         providers=part("provider"),

@@ -14,7 +14,7 @@ class Form(NamedTuple):
 
 FACT_LISTS = ("sets", "clears", "may_set", "may_clear")
 _QUANTITIES = ("times", "cost", "confidence", "latency", "min_confidence")
-_CAPABILITY = ("requires", *FACT_LISTS, *_QUANTITIES, "accepts_from", "feeds_into", "phase", "args")
+_CAPABILITY = ("requires", *FACT_LISTS, *_QUANTITIES, "accepts_from", "feeds_into", "phase", "args", "repeatable")
 
 FORMS = {
     "fact": Form("fact :name, initially: true", options=("initially", "known_to")),

@@ -105,7 +105,7 @@ def holdings_of(holder: str, statement: Call) -> Holdings:
     capabilities = {name: Signature(holder, _argument_types(line)) for name, line in _capabilities(statement)}
     view = None
     for line in _inside(statement, "view"):
-        if (tools := _option(line, "tools")) and not is_nil(tools):
+        if (tools := _option(line, "tools")) and not is_nil(tools) and not is_all(tools):
             view = frozenset(filter(None, map(name_of, items_of(tools))))
     paths = {"scope": holder, "agent": name_of(_option(statement, "scope")) or default_scope(holder)}
     return Holdings(paths.get(statement.name), capabilities, view)
@@ -118,6 +118,11 @@ def _capabilities(statement: Call) -> list[tuple[str, Call]]:
 
 def is_nil(node: Node) -> bool:
     return isinstance(node, tree.Literal) and node.value is None
+
+
+def is_all(node: Node) -> bool:
+    """Whether it is the `:all` of `view tools: :all`. A tool of that name is written in a list."""
+    return isinstance(node, tree.Atom) and node.name == "all"
 
 
 def _argument_types(capability: Call) -> dict[str, str] | None:

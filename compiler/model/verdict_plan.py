@@ -80,7 +80,19 @@ def verdict_plan(program: Program, name: str, *, playing_for: str | None = None)
         capabilities=capabilities,
         rules=tuple(rules),
         behaviors=agent.behaviors,
+        tools=callable_tools(program, name),
     )
+
+
+def callable_tools(program: Program, name: str) -> tuple[str, ...] | None:
+    """The only tools that an agent may call, or None if it may call any that it can see."""
+    agent, capabilities = program.agents[name], capabilities_of(program, name)
+    if not capabilities:
+        return None
+    levels = [*(scope.composition for scope in scopes_along(program, agent.scope)), agent.composition]
+    if views := [frozenset(level.tool_view) for level in levels if level.tool_view is not None]:
+        return tuple(sorted(frozenset.intersection(*views)))
+    return None if any(level.all_tools for level in levels) else tuple(sorted(capabilities))
 
 
 def scopes_along(program: Program, path: str) -> list[ScopePlan]:
