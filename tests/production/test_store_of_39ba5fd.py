@@ -74,4 +74,4 @@ async def test_its_floors_are_remembered(stored, floor, weaker):
     program.write_text(support.replace(floor, weaker).replace('revision: "1"', 'revision: "2"'))
     async with harness_on(stored, []) as harness:
         with pytest.raises(PublishRefused, match=floor.replace("_", "").replace("[", r"\[")):
-            await harness.publish(program)
+            await harness.publish(program, prune=True)
