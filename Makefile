@@ -3,7 +3,7 @@ UV ?= $(or $(shell command -v uv),$(CURDIR)/.tools/bin/uv)
 RUN = "$(UV)" run --frozen
 export UV
 
-.PHONY: demo test lint bench faults install uv
+.PHONY: demo test lint bench faults differential install uv
 
 demo: uv
 	$(RUN) --no-dev --extra langgraph cc2 demo $(ARGS)
@@ -23,6 +23,9 @@ bench: uv
 
 faults: uv
 	$(RUN) python -m tests.production.faults $(ARGS)
+
+differential: uv
+	$(RUN) python -m tests.differential $(ARGS)
 
 install: uv
 	"$(UV)" sync --frozen

@@ -1,0 +1,83 @@
+"""A real harness that publishes generated programs and plays scripts on them."""
+
+from itertools import count
+
+from langchain_core.messages import HumanMessage
+
+from cc2 import MODEL, Cc2Error, Harness, Outcome, PublishRefused, plugin
+from cc2.runtime.review.reviews import review_change
+from cc2.testing import FakeChatModel
+from tests.differential import programs, scripts
+
+
+class ObedientModel(FakeChatModel):
+    """Asks once for the tool that the user names, whether or not it was offered."""
+
+    def _generate(self, messages, *args, **options):
+        asked = isinstance(messages[-1], HumanMessage) and messages[-1].content.split()
+        reply = {"name": asked[0], "args": {"amount": int(asked[1])}, "id": f"c{len(messages)}"} if asked else "done"
+        self.responses, self.calls = [reply], []
+        return super()._generate(messages, *args, **options)
+
+
+@plugin(name="guard")
+async def guard(context):
+    context.hooks.add("before_tool", lambda call: False if call.tool == "pay" else None)
+
+
+class Driver:
+    def __init__(self, folder):
+        self.harness = Harness()
+        self.program = None
+        self._file = folder / "program.cc2"
+        self._threads = count()
+        self._calls, self._playing, self._caller = [], None, None
+        self.harness.install_tools(*map(self._tool, programs.TOOLS))
+        self.harness.register_plugin_type("guard", guard)
+        self.harness.provide(MODEL, ObedientModel())
+        self.harness.add_hook("before_tool", self._note_caller)
+
+    def _note_caller(self, call):
+        self._caller = call.agent
+
+    def _tool(self, name):
+        async def tool(amount: int = 1):
+            """Does something that cannot be taken back."""
+            self._calls.append(call := scripts.call(self.program, *self._playing, self._caller, name))
+            if call.reports is None:
+                raise RuntimeError("it failed halfway")
+            return Outcome("ok", facts=call.reports)
+
+        tool.__name__ = name
+        return tool
+
+    async def preview(self, program):
+        """The codes that it would be refused with, and else the relation that each review finds."""
+        self._file.write_text(programs.text(program))
+        try:
+            candidate = (await self.harness.publish(self._file, prune=True, dry_run=True)).candidate
+        except PublishRefused as refusal:
+            return {problem.code for problem in refusal.problems}, set()
+        return set(), {review.meaning.relation for review in review_change(self.harness.registry, candidate)}
+
+    async def publish(self, program):
+        self._file.write_text(programs.text(program))
+        await self.harness.publish(self._file, prune=True)
+        self.program = program
+
+    async def play(self, script):
+        """The calls that ran. No person ever approves one."""
+        self._calls, thread = [], f"t{next(self._threads)}"
+        facts = {name: value for name, value in script.facts.items() if self.program.facts[name] is None}
+        for self._playing in enumerate(script.runs):
+            run = self._playing[1]
+            given = {"amount": run.amount, "message": f"{run.tool or 'note'} {run.amount}"}
+            try:
+                result = await self.harness.agents.invoke(
+                    run.name, given, event=run.event, thread_id=thread, facts=facts
+                )
+            except Cc2Error:
+                continue
+            if result.interrupted:
+                await self.harness.runs.cancel(result.run_id)
+        return self._calls
