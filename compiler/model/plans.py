@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 from ..source import Span
@@ -251,8 +252,20 @@ class PolicyTest(Placed):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class FormerCoalition:
+    """The floors of a coalition, and the agents that they still bind though those are no longer in it."""
+
+    name: str
+    agents: tuple[str, ...]
+    floors: tuple[Clause, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Program:
-    """Everything that the files declare, or that one generation holds. Scopes are keyed by path."""
+    """Everything that the files declare, or that one generation holds. Scopes are keyed by path.
+
+    Only a generation has a past. `former_owners` holds the last agent at each vacant path that has an agent below it.
+    """
 
     facts: Mapping[str, FactPlan] = field(default_factory=dict)
     scopes: Mapping[str, ScopePlan] = field(default_factory=dict)
@@ -260,6 +273,13 @@ class Program:
     environments: Mapping[str, EnvironmentPlan] = field(default_factory=dict)
     coalitions: Mapping[str, CoalitionPlan] = field(default_factory=dict)
     tests: tuple[PolicyTest, ...] = ()
+    former_coalitions: tuple[FormerCoalition, ...] = ()
+    former_owners: Mapping[str, AgentPlan] = field(default_factory=dict)
+
+    @cached_property
+    def owners(self) -> Mapping[str, AgentPlan]:
+        """The agents by their paths."""
+        return {agent.scope: agent for agent in self.agents.values()}
 
 
 def default_scope(agent: str) -> str:

@@ -1,18 +1,21 @@
-"""All that governs one agent, gathered from its scopes and coalitions. The prover and the gate both read this."""
+"""All that governs an agent, from its scopes, its coalitions and the agents above it. The prover and gate read this."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, TypeAlias
 
 from .expressions import Expression, facts_in
+from .inheritance import combined, inherited_clause
 from .plans import (
     EMIT_EVENT,
     UNORDERED,
+    AgentPlan,
     Behavior,
     Call,
     Capability,
     Choose,
     Clause,
+    Composition,
     Deliberate,
     Emit,
     FactPlan,
@@ -55,44 +58,62 @@ class VerdictPlan:
         return self.tools is None or tool in self.tools or tool == EMIT_EVENT
 
 
+class _Access(NamedTuple):
+    """What an agent may call. `above` holds each agent whose clauses pass down to it, with what that one may call."""
+
+    tools: tuple[str, ...] | None
+    capabilities: dict[str, Capability]
+    above: list[tuple[AgentPlan, tuple[str, ...] | None]]
+
+
 def verdict_plan(program: Program, name: str, *, playing_for: str | None = None) -> VerdictPlan:
-    """The plan of an agent. It holds the floors of each coalition that the agent belongs to.
+    """The plan of an agent. It holds the floors of each coalition that the agent belongs to, or once did.
 
     Those of `playing_for` are left out, for a proof that judges them itself.
     """
     agent = program.agents[name]
-    capabilities = capabilities_of(program, name)
-    rules = [
-        Rule(clause=clause, holder_kind="scope", holder=scope.path)
-        for scope in scopes_along(program, agent.scope)
-        for clause in scope.clauses
-    ]
-    rules += [Rule(clause=clause, holder_kind="agent", holder=name) for clause in agent.clauses]
-    for _, coalition in sorted(program.coalitions.items()):
-        if name in coalition.agents and coalition.name != playing_for:
-            floors = (clause for clause in coalition.clauses if clause.kind == "floor")
-            rules += [Rule(clause=floor, holder_kind="coalition", holder=coalition.name) for floor in floors]
-    mentioned = mentioned_facts(capabilities.values(), (rule.clause for rule in rules), agent.behaviors.values())
+    access, rules = _access(program, agent), rules_of(program, name, playing_for=playing_for)
+    clauses = (rule.clause for rule in rules)
+    mentioned = mentioned_facts(access.capabilities.values(), clauses, agent.behaviors.values())
     return VerdictPlan(
         agent=name,
         revision=agent.revision,
         facts={fact: program.facts[fact] for fact in sorted(mentioned)},
-        capabilities=capabilities,
-        rules=tuple(rules),
+        capabilities=access.capabilities,
+        rules=rules,
         behaviors=agent.behaviors,
-        tools=callable_tools(program, name),
+        tools=access.tools,
     )
+
+
+def rules_of(program: Program, name: str, *, playing_for: str | None = None) -> tuple[Rule, ...]:
+    """The rules of an agent's plan."""
+    agent = program.agents[name]
+    access = _access(program, agent)
+    scopes = scopes_along(program, agent.scope)
+    rules = [Rule(clause=one, holder_kind="scope", holder=scope.path) for scope in scopes for one in scope.clauses]
+    own = _own_rules(program, agent, playing_for)
+    for upper, tools in access.above:
+        for rule in _own_rules(program, upper, playing_for):
+            lapsed = upper.scope not in program.owners and rule.clause.kind != "floor"
+            if not lapsed and rule not in own and (clause := inherited_clause(rule.clause, tools, access.tools)):
+                rules.append(replace(rule, clause=clause))
+    return (*rules, *own)
+
+
+def capabilities_of(program: Program, name: str) -> dict[str, Capability]:
+    """Those of an agent's scopes, its own, and those that agents above it declare for tools that it may call."""
+    return _access(program, program.agents[name]).capabilities
 
 
 def callable_tools(program: Program, name: str) -> tuple[str, ...] | None:
     """The only tools that an agent may call, or None if it may call any that it can see."""
-    agent, capabilities = program.agents[name], capabilities_of(program, name)
-    if not capabilities:
-        return None
-    levels = [*(scope.composition for scope in scopes_along(program, agent.scope)), agent.composition]
-    if views := [frozenset(level.tool_view) for level in levels if level.tool_view is not None]:
-        return tuple(sorted(frozenset.intersection(*views)))
-    return None if any(level.all_tools for level in levels) else tuple(sorted(capabilities))
+    return _access(program, program.agents[name]).tools
+
+
+def visible_tools(program: Program, name: str) -> frozenset[str] | None:
+    """What the views on an agent's path let through, those of agents above it included. None if there is no view."""
+    return _view(_levels(program, program.agents[name]))
 
 
 def scopes_along(program: Program, path: str) -> list[ScopePlan]:
@@ -100,11 +121,63 @@ def scopes_along(program: Program, path: str) -> list[ScopePlan]:
     return [program.scopes[each] for each in lineage(path) if each in program.scopes]
 
 
-def capabilities_of(program: Program, name: str) -> dict[str, Capability]:
-    """Those of an agent's scopes, and its own."""
-    agent = program.agents[name]
-    inherited = {tool: one for scope in scopes_along(program, agent.scope) for tool, one in scope.capabilities.items()}
-    return {**inherited, **agent.capabilities}
+def agents_above(program: Program, agent: AgentPlan) -> list[AgentPlan]:
+    """From the root down. Another agent that has left its path counts only if it left floors behind."""
+    found = []
+    for path in lineage(agent.scope)[:-1]:
+        if path in program.owners:
+            found.append(program.owners[path])
+        elif (former := program.former_owners.get(path)) and former.name != agent.name:
+            found += [former] if any(rule.clause.kind == "floor" for rule in _own_rules(program, former)) else []
+    return found
+
+
+def _own_rules(program: Program, agent: AgentPlan, playing_for: str | None = None) -> list[Rule]:
+    """The agent's clauses, and the floors of its coalitions."""
+    name = agent.name
+    live = (team for team in program.coalitions.values() if team.name != playing_for)
+    teams = [(team.name, team.clauses) for team in live if name in team.agents]
+    teams += [(team.name, team.floors) for team in program.former_coalitions if name in team.agents]
+    rules = [Rule(clause=clause, holder_kind="agent", holder=name) for clause in agent.clauses]
+    for team, clauses in sorted(teams, key=lambda team: team[0]):
+        rules += [Rule(clause=one, holder_kind="coalition", holder=team) for one in clauses if one.kind == "floor"]
+    return rules
+
+
+def _access(program: Program, agent: AgentPlan) -> _Access:
+    """Worked out from the top of the path down, since each agent depends on those above it."""
+    above: list[tuple[AgentPlan, tuple[str, ...] | None]] = []
+    passed_down: dict[str, Capability] = {}
+    for each in (*agents_above(program, agent), agent):
+        holders: list[ScopePlan | AgentPlan] = [*scopes_along(program, each.scope), each]
+        declared = {tool: one for holder in holders for tool, one in holder.capabilities.items()}
+        tools = _callable(_levels(program, each), declared or passed_down)
+        capabilities = {tool: one for tool, one in passed_down.items() if tools is None or tool in tools}
+        for tool, one in declared.items():
+            capabilities[tool] = combined(passed_down[tool], one) if tool in passed_down else one
+        passed_down |= capabilities
+        above.append((each, tools))
+    return _Access(tools, capabilities, above[:-1])
+
+
+def _callable(levels: list[Composition], capabilities: Mapping[str, Capability]) -> tuple[str, ...] | None:
+    if not capabilities:
+        return None
+    # Every view names each tool that it lets through, and a capability cannot call one that a view hides.
+    if (view := _view(levels)) is not None:
+        return tuple(sorted(view))
+    return None if any(level.all_tools for level in levels) else tuple(sorted(capabilities))
+
+
+def _levels(program: Program, agent: AgentPlan) -> list[Composition]:
+    owners = (program.owners[path] for path in lineage(agent.scope)[:-1] if path in program.owners)
+    holders: list[ScopePlan | AgentPlan] = [*scopes_along(program, agent.scope), *owners, agent]
+    return [holder.composition for holder in holders]
+
+
+def _view(levels: list[Composition]) -> frozenset[str] | None:
+    views = [frozenset(level.tool_view) for level in levels if level.tool_view is not None]
+    return frozenset.intersection(*views) if views else None
 
 
 def mentioned_facts(

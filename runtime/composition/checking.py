@@ -76,7 +76,8 @@ def foreseen_problems(candidate: Candidate, outline: Outline, path: str) -> list
     problems = outline.problems([path])
     if (agent := resolved.level.agent) and (view := candidate.agents.get(agent.name)):
         known = (outline.recollection.tools(node.entry) or {} for link in resolved.chain for node in link.nodes)
-        tools = {name: names for each in known for name, names in each.items() if resolved.shows_tool(name)}
+        visible = {name: names for each in known for name, names in each.items() if resolved.shows_tool(name)}
+        tools = {name: names for name, names in visible.items() if view.verdict_plan.may_call(name)}
         problems += argument_problems(view.verdict_plan, tools, path)
     return problems
 

@@ -96,6 +96,7 @@ def scope_changes(old: AgentPlan | ScopePlan, new: AgentPlan | ScopePlan) -> tup
     changes = (
         _view("capabilities", before.capability_view, after.capability_view),
         _view("tools", before.tool_view, after.tool_view),
+        _label("tools with no capability", *("allowed" if one.all_tools else "denied" for one in (before, after))),
         _keyed("plugins", before.plugins, after.plugins, _plugin_change),
         _shown("requirements", before.requires, after.requires, show_range),
         _shown("optional requirements", before.optional, after.optional, show_range),

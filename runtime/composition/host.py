@@ -16,12 +16,16 @@ from .tools import Tool, ToolPolicy
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Hosted:
-    """`given` holds the objects that the entry was made from, so that giving them again changes nothing."""
+    """`given` holds the objects that the entry was made from, so that giving them again changes nothing.
+
+    `tools` names its tools, and is None when only mounting it can tell.
+    """
 
     plugin: Plugin
     given: tuple[object, ...] = field(repr=False)
     config: Mapping[str, Expression] = field(default_factory=dict, repr=False)
     withheld: Mapping[str, object] = field(default_factory=dict, repr=False)
+    tools: tuple[str, ...] | None = None
 
     @property
     def description(self) -> HostEntry:
@@ -38,7 +42,7 @@ def provided_value(key: str, value: object, name: str, version: str) -> Hosted:
     def setup(context: PluginContext) -> None:
         context.provide(key, value)
 
-    return Hosted(plugin(name=name, version=version, provides=[key])(setup), (value,))
+    return Hosted(plugin(name=name, version=version, provides=[key])(setup), (value,), tools=())
 
 
 def installed_tool(given: object, tool: Tool, policy: ToolPolicy) -> Hosted:
@@ -48,7 +52,7 @@ def installed_tool(given: object, tool: Tool, policy: ToolPolicy) -> Hosted:
     def setup(context: PluginContext) -> None:
         context.tools.register(tool, policy)
 
-    return Hosted(plugin(name="tool")(setup), (given, policy))
+    return Hosted(plugin(name="tool")(setup), (given, policy), tools=(tool.name,))
 
 
 def added_hook(name: str, point: HookPoint, function: Callable[..., Any]) -> Hosted:
@@ -57,4 +61,4 @@ def added_hook(name: str, point: HookPoint, function: Callable[..., Any]) -> Hos
     def setup(context: PluginContext) -> None:
         context.hooks.add(hook.point, hook.function)
 
-    return Hosted(plugin(name="hook")(setup), (function,))
+    return Hosted(plugin(name="hook")(setup), (function,), tools=())

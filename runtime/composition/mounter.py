@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from cc2.compiler.model.plans import ROOT_SCOPE, lineage
+from cc2.compiler.model.verdict_plan import VerdictPlan
 
 from ..registry import history
 from ..registry.records import generation_label
@@ -173,11 +174,11 @@ class Mounter:
         if self.stopped:
             raise MountFailed("the harness has stopped")
         supply = Supply(self.catalog, self.host, {})
-        resolved, owner = await self.registry.store.call(self._read_chain, generation, agent, supply)
+        resolved, plans = await self.registry.store.call(self._read_chain, generation, agent, supply)
         stages: list[Stage] = []
         try:
             for link in resolved.chain:
-                plan = owner[1] if owner and link is resolved else None
+                plan = plans.get(link.path)
                 parent, before = stages[-1] if stages else None, self.site.stages.get(link.path)
                 stages.append(await self.stager.mount(link, parent, plan, supply, before))
             if stages[-1].view is None:
@@ -200,13 +201,18 @@ class Mounter:
                 del self._loans[lease.generation, lease.agent]
                 await self.stager.release(loan.stage)
 
-    def _read_chain(self, generation: int, agent: str | None, supply: Supply) -> tuple[Resolved, Owner | None]:
+    def _read_chain(
+        self, generation: int, agent: str | None, supply: Supply
+    ) -> tuple[Resolved, Mapping[str, VerdictPlan | None]]:
+        """The agent's scope, and by path the plan of each agent at or above it."""
         with self.registry.store.read() as tx:
             owner = None if agent is None else self._owner(tx, agent, generation)
             if agent is not None and owner is None:
                 raise MountFailed(f"{generation_label(generation)} has no agent {agent}")
             outline = Outline(self.registry, tx, generation, knowledge=supply, host=supply.host_entries)
-            return outline.resolved(owner[0].scope if owner else ROOT_SCOPE), owner
+            resolved = outline.resolved(owner[0].scope if owner else ROOT_SCOPE)
+            agents = (link.level.agent for link in resolved.chain if link.level.agent)
+            return resolved, {each.scope: outline.verdict_plan(each.name) for each in agents}
 
     def _read_shift(self) -> tuple[int, Shift, bool]:
         registry, mounted = self.registry, self.site.generation
@@ -221,7 +227,11 @@ class Mounter:
                 deltas = history.deltas_between(tx, mounted, generation)
                 paths = [delta.name for delta in deltas if delta.kind == "scope"]
                 shift = Shift({path: registry.scope(tx, path, generation) for path in paths})
-                names = {*(delta.name for delta in deltas if delta.kind == "agent"), *self.site.agents_under(paths)}
+                names = {delta.name for delta in deltas if delta.kind == "agent"}
+                # An agent's plan also holds what it inherits from the agents above it, where they were and are.
+                paths += [self.site.paths[name] for name in names if name in self.site.paths]
+                paths += [view.plan.scope for name in names if (view := registry.agent(tx, name, generation))]
+                names.update(self.site.agents_under(paths))
                 rebuilt = any(delta.name == REBUILT for delta in deltas)
             shift.agents = {name: self._owner(tx, name, generation) for name in names}
             return generation, shift, rebuilt

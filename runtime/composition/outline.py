@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cc2.compiler.model import codec
 from cc2.compiler.model.plans import ROOT_SCOPE, AgentPlan, Program, ScopePlan, lineage
-from cc2.compiler.model.verdict_plan import Rule, verdict_plan
+from cc2.compiler.model.verdict_plan import VerdictPlan, verdict_plan
 
 from ..registry.registry import Registry
 from ..store import workers
@@ -136,13 +136,12 @@ class Outline:
             )
         return builds
 
-    def coalition_floors(self, agent: str) -> list[Rule]:
+    def verdict_plan(self, agent: str) -> VerdictPlan | None:
+        """That of the published agent, whatever the overlay holds."""
         if self._whole:
-            plan = verdict_plan(self._whole[0], agent) if self._whole[0].coalitions else None
-        else:
-            view = self._registry.agent(self._tx, agent, self.generation)
-            plan = view.verdict_plan if view else None
-        return [rule for rule in plan.rules if rule.holder_kind == "coalition"] if plan else []
+            return verdict_plan(self._whole[0], agent) if agent in self._whole[0].agents else None
+        view = self._registry.agent(self._tx, agent, self.generation)
+        return view.verdict_plan if view else None
 
     def _scope(self, path: str) -> ScopePlan | None:
         if path in self._scopes:

@@ -1,6 +1,6 @@
 """One publish from a worker: prepare, resolve, mount what changed, commit. Any failure leaves all as it was."""
 
-from collections.abc import Set
+from collections.abc import Collection, Iterable, Iterator, Set
 from dataclasses import replace
 from typing import Any
 
@@ -15,8 +15,9 @@ from .checking import changed_paths, foreseen_problems, overlay_of
 from .draft import Draft
 from .impact import impact_between
 from .ledger import Ledger, Reconciled
-from .levels import Problem
+from .levels import Entry, Problem
 from .manifest import REBUILT
+from .mismatches import Equipment, mismatches
 from .mounter import Mounter
 from .outline import Outline
 from .site import Move, Shift
@@ -76,6 +77,7 @@ class Publication:
             found = [
                 each for path in self._judged_paths(candidate) for each in foreseen_problems(candidate, after, path)
             ]
+            noted = _with_mismatches(candidate, self._foreseen_equipment(candidate, before, after))
         if found:
             raise PublishRefused(
                 [problem.diagnostic for problem in dict.fromkeys(found)],
@@ -89,7 +91,7 @@ class Publication:
             rewired=impact.rewired,
             closed=impact.closed,
             entries=impact.reused,
-            candidate=candidate,
+            candidate=noted,
         )
 
     async def _attempt(self, moves: list[Move]) -> Reconciled:
@@ -121,8 +123,29 @@ class Publication:
             closed=ledger.closed,
             entries=tuple(site.entries),
             certificate=published.certificate,
-            candidate=published.candidate,
+            candidate=_with_mismatches(published.candidate, self._mounted_equipment()),
         )
+
+    def _mounted_equipment(self) -> Iterator[Equipment]:
+        site = self._mounter.site
+        for name in self._change.files.agents if self._change.files else ():
+            if (stage := site.stages.get(site.paths.get(name, ""))) and stage.plan and stage.view:
+                yield Equipment(stage.plan, [*stage.view.tools, *stage.view.withheld])
+
+    def _foreseen_equipment(self, candidate: Candidate, before: Outline, after: Outline) -> Iterator[Equipment]:
+        """Without mounting, a plugin's tools are known only if it has been mounted before with the same config."""
+        for name, agent in self._change.files.agents.items() if self._change.files else ():
+            view = candidate.agents.get(name)
+            if plan := view.verdict_plan if view else before.verdict_plan(name):
+                resolved = after.resolved(agent.scope)
+                entries = (node.entry for link in resolved.chain for node in link.nodes)
+                known = [self._tools_of(entry, after) for entry in entries]
+                tools = [tool for each in known for tool in each or () if resolved.shows_tool(tool)]
+                yield Equipment(plan, tools, complete=None not in known)
+
+    def _tools_of(self, entry: Entry, outline: Outline) -> Collection[str] | None:
+        given = self._supply.host[entry.id].tools if entry.hosted else None
+        return outline.recollection.tools(entry) if given is None else given
 
     def _prepare(self) -> Candidate:
         try:
@@ -209,6 +232,10 @@ class Publication:
             if candidate.base != base:
                 raise Stale("another publish came first")
         return publishing.commit(self._registry, candidate, mounts=records)
+
+
+def _with_mismatches(candidate: Candidate, agents: Iterable[Equipment]) -> Candidate:
+    return replace(candidate, notes=(*candidate.notes, *mismatches(agents)))
 
 
 def _with_agents(change: Change, draft: Draft) -> Change:

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 from cc2.compiler.model.plans import EMIT_EVENT, ROOT_SCOPE, Clause, lineage
 from cc2.compiler.model.printing import show_clause
+from cc2.compiler.model.verdict_plan import VerdictPlan
 
 from .config import python_value
 from .levels import RESERVED_PREFIXES, Level
@@ -162,6 +163,11 @@ def scope_report(outline: Outline, path: str) -> ScopeReport:
     level = resolved.level if declared else Level(path=path)
     entries = [node.entry for link in resolved.chain for node in link.nodes]
     tools = {entry: outline.recollection.tools(entry) for entry in entries}
+    plan = outline.verdict_plan(level.agent.name) if level.agent else None
+
+    def offered(tool: str) -> bool:
+        return resolved.shows_tool(tool) and (plan is None or plan.may_call(tool))
+
     return ScopeReport(
         path=path,
         parent=None if path == ROOT_SCOPE else lineage(path)[-2],
@@ -179,11 +185,11 @@ def scope_report(outline: Outline, path: str) -> ScopeReport:
         ),
         chosen={name: choice.offer.entry.name for name, choice in resolved.choices.items() if choice.offer},
         tools=tuple(
-            Item(name, entry.path, _standing(entry.path, path, resolved.shows_tool(name)), entry.name)
+            Item(name, entry.path, _standing(entry.path, path, offered(name)), entry.name)
             for entry, names in tools.items()
             for name in sorted(names or ())
         ),
-        rules=tuple(_rules(outline, resolved, level)),
+        rules=tuple(_rules(plan, resolved, level)),
         requirements=tuple(_requirements(resolved)),
         problems=tuple(problem.message for link in resolved.chain for problem in link.problems),
         digest=resolved.digest,
@@ -211,7 +217,7 @@ def _plugins(resolved: Resolved) -> Iterator[PluginReport]:
         )
 
 
-def _rules(outline: Outline, resolved: Resolved, level: Level) -> Iterator[Item]:
+def _rules(plan: VerdictPlan | None, resolved: Resolved, level: Level) -> Iterator[Item]:
     """A rule is hidden when the view hides every tool that it is on."""
 
     def item(clause: Clause, origin: str, holder: str) -> Item:
@@ -224,8 +230,13 @@ def _rules(outline: Outline, resolved: Resolved, level: Level) -> Iterator[Item]
         yield from (item(clause, level.path, f"agent {agent.name}") for clause in agent.clauses)
         for behavior in agent.behaviors.values():
             yield from (item(clause, level.path, f"behavior {behavior.name}") for clause in behavior.clauses)
-        for rule in outline.coalition_floors(agent.name):
-            yield item(rule.clause, f"coalition {rule.holder}", f"coalition {rule.holder}")
+        paths = {link.level.agent.name: link.path for link in resolved.chain if link.level.agent}
+        for rule in plan.rules if plan else ():
+            holder = f"{rule.holder_kind} {rule.holder}"
+            if rule.holder_kind == "coalition":
+                yield item(rule.clause, holder, holder)
+            elif rule.holder_kind == "agent" and rule.holder != agent.name:
+                yield item(rule.clause, paths.get(rule.holder, holder), holder)
 
 
 def _requirements(resolved: Resolved) -> Iterator[Requirement]:

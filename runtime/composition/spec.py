@@ -20,6 +20,8 @@ from .plugins import Plugin
 from .redaction import Redactor
 from .versions import by_name, checked_names, checked_ranges
 
+ALL_TOOLS = "all"
+
 
 class Contribution(NamedTuple):
     """A plugin that an agent owns: a type in the catalog or the plugin itself, and its config."""
@@ -44,6 +46,7 @@ class Holdings:
 class AgentSpec:
     """One revision of an agent. A view of None shows everything, and an empty one nothing.
 
+    `tools="all"` is `view tools: :all`: the agent may call tools for which it inherits no capability.
     `plugins` maps a type to its config, or a name of your own to a plugin or to `(type or plugin, config)`.
     A list of types or plugins will do where none has config. `providers` picks a plugin, by name, for a capability.
     """
@@ -69,7 +72,7 @@ class AgentSpec:
         what = f"agent {self.name}:"
         frozen = {
             "capabilities": _view(self.capabilities, f"{what} capabilities"),
-            "tools": _view(self.tools, f"{what} tools"),
+            "tools": ALL_TOOLS if self.tools == ALL_TOOLS else _view(self.tools, f"{what} tools"),
             "requires": MappingProxyType(checked_ranges(self.requires, f"{what} requires")),
             "optional": MappingProxyType(checked_ranges(self.optional, f"{what} optional")),
             "providers": MappingProxyType(by_name(_keyed(self.providers, f"{what} providers"), "", what)),
@@ -106,7 +109,7 @@ class AgentSpec:
             "runtime_ref": self.runtime_ref,
             "profile": self.profile,
             "capabilities": None if self.capabilities is None else list(self.capabilities),
-            "tools": None if self.tools is None else list(self.tools),
+            "tools": self.tools if self.tools in (None, ALL_TOOLS) else list(self.tools or ()),
             "requires": dict(self.requires),
             "optional": dict(self.optional),
             "providers": dict(self.providers),
@@ -128,7 +131,8 @@ def plan_of(spec: AgentSpec, redactor: Redactor) -> tuple[AgentPlan, Holdings]:
     }
     composition = Composition(
         capability_view=None if spec.capabilities is None else tuple(spec.capabilities),
-        tool_view=None if spec.tools is None else tuple(spec.tools),
+        tool_view=None if spec.tools is None or spec.tools == ALL_TOOLS else tuple(spec.tools),
+        all_tools=spec.tools == ALL_TOOLS,
         requires=dict(spec.requires),
         optional=dict(spec.optional),
         providers=dict(spec.providers),

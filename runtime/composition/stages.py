@@ -16,6 +16,7 @@ from .catalog import Supply
 from .hooks import Hooks
 from .instances import Instance, Instances
 from .levels import Entry, Problem
+from .offering import not_passed_down, undeclared
 from .resolver import Node, Resolved
 from .secrets import SecretProvider, Secrets
 from .signatures import argument_problems
@@ -132,12 +133,15 @@ class Stager:
         resolved, reach = stage.resolved, dict(stage.reach)
         tools: dict[str, MountedTool] = {}
         stage.problems = tuple(_gather_tools(resolved, reach, tools))
+        withheld = _withheld(stage, tools)
+        tools = {name: tool for name, tool in tools.items() if name not in withheld}
         if stage.plan is not None:
             parameters = {name: tool.parameters for name, tool in tools.items()}
             stage.problems += tuple(argument_problems(stage.plan, parameters, resolved.path))
         if stage.problems:
             return
-        if before and before.view and _looks_the_same(before.resolved, resolved) and dict(before.reach) == reach:
+        alike = before and _looks_the_same(before.resolved, resolved) and dict(before.reach) == reach
+        if before and alike and before.view and before.view.withheld == withheld:
             stage.view = before.view
             return
         policies: list[Any] = [
@@ -153,6 +157,7 @@ class Stager:
             secrets=self._secrets_of(stage, secrets.entry if secrets else None),
             entries=tuple(reach),
             digest=resolved.digest,
+            withheld=withheld,
         )
 
 
@@ -173,6 +178,16 @@ def _gather_tools(
                     entry=tool.owner,
                     hint="rename one, or move the outer plugin to a scope that this one is not in",
                 )
+
+
+def _withheld(stage: Stage, visible: Mapping[str, MountedTool]) -> dict[str, str]:
+    withheld = undeclared(stage.resolved.level, stage.plan, visible)
+    for upper in stage.chain[:-1]:
+        if upper.plan is not None:
+            own = (upper.instances[node.entry.id] for node in upper.resolved.nodes if node.entry.agent)
+            tools = [name for instance in own for name in instance.context.tools.registered if name in visible]
+            withheld |= not_passed_down(upper.plan, tools)
+    return withheld
 
 
 def _capabilities(resolved: Resolved, reach: Mapping[str, Instance]) -> Capabilities:

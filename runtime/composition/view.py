@@ -17,6 +17,7 @@ from .tools import MountedTool, VisibleTool
 class MountedView:
     """One scope as mounted in this worker. The same object serves each generation in which nothing of it changes.
 
+    `tools` holds those that its agent may call, and `withheld` the others that it can see, each with the reason.
     `cache` is for what others derive from the view, and goes away with it.
     """
 
@@ -28,11 +29,15 @@ class MountedView:
     secrets: Secrets
     entries: tuple[str, ...]
     digest: str
+    withheld: Mapping[str, str] = field(default_factory=dict)
     cache: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     @cached_property
     def visible_tools(self) -> Mapping[str, VisibleTool]:
         return MappingProxyType({name: mounted.visible() for name, mounted in self.tools.items()})
+
+    def why_absent(self, actor: str, tool: str) -> str:
+        return self.withheld.get(tool) or f"{actor} has no tool named {tool}"
 
     async def authorize(self, call: ToolCall) -> PolicyDecision:
         return await authorize(self.policies, call, self.secrets.redactor)

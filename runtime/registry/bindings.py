@@ -133,6 +133,18 @@ _LATEST = Statement(_LAST)
 _OF_REVISION = Statement(_LAST.where(_column.revision == bindparam("revision")))
 _ALL = Statement(union_all(*(select(BINDINGS).where(_KIND, _BEGUN, end) for end in (_OPEN, _ENDS_LATER))))
 _OWNERS = Statement(select(_column.name).where(_column.scope == bindparam("scope"), _BEGUN, or_(_OPEN, _ENDS_LATER)))
+_UP_TO = Statement(select(BINDINGS).where(_KIND, _NAME, _BEGUN).order_by(_column.since.desc()))
+_AT_PATH = select(BINDINGS).where(_column.scope == bindparam("scope"), _BEGUN)
+_LAST_OWNER = Statement(_AT_PATH.order_by(_column.since.desc()).limit(1))
+# Paths below /a lie between "/a/" and "/a0" in byte order, which PostgreSQL must be told to use.
+_BELOW = [
+    Statement(select(_column.name).where(scope > bindparam("low"), scope < bindparam("high"), _BEGUN).distinct())
+    for scope in (_column.scope, _column.scope.collate("C"))
+]
+_MENTIONING = Statement(
+    select(BINDINGS).where(_KIND, or_(_NAME, _column.content.like(bindparam("text")))).order_by(_column.since.desc())
+)
+_MEMBERS = Statement(select(MEMBERS))
 _COALITIONS = Statement(select(MEMBERS.c.coalition).where(MEMBERS.c.agent == bindparam("agent")))
 _INSERT = insert_row(BINDINGS)
 _JOIN = insert_missing(MEMBERS)
@@ -163,6 +175,35 @@ def all_at(tx: Transaction, kind: Kind, generation: int) -> list[Binding]:
 
 def owners(tx: Transaction, scope: str, generation: int) -> list[str]:
     return [row.name for row in tx.all(_OWNERS, scope=scope, generation=generation)]
+
+
+def up_to(tx: Transaction, kind: Kind, name: str, generation: int) -> list[Binding]:
+    """All that the name has stood for, the latest first."""
+    return [Binding(*row) for row in tx.all(_UP_TO, of_kind=kind, named=name, generation=generation)]
+
+
+def last_owner(tx: Transaction, scope: str, generation: int) -> Binding | None:
+    """The agent that took the path last, even if it has left it."""
+    row = tx.one(_LAST_OWNER, scope=scope, generation=generation)
+    return Binding(*row) if row else None
+
+
+def agents_ever_below(tx: Transaction, path: str, generation: int) -> list[str]:
+    rows = tx.all(_BELOW[tx.kind == "postgresql"], low=f"{path}/", high=f"{path}0", generation=generation)
+    return [row.name for row in rows]
+
+
+def last_user_of(tx: Transaction, runtime: str) -> Binding | None:
+    """The latest revision of any agent that runs on the runtime, by `runtime:` or by having its name."""
+    # The pattern only narrows the search, so a wildcard may stand for the backslash that LIKE would take as an escape.
+    text = '%"runtime"%' + json.dumps(runtime).replace("\\", "_") + "%"
+    found = (Binding(*row) for row in tx.all(_MENTIONING, of_kind="agent", named=runtime, text=text))
+    return next((one for one in found if (one.plan.runtime or one.name) == runtime), None)
+
+
+def memberships(tx: Transaction) -> list[tuple[str, str]]:
+    """Each agent with each coalition that it has ever joined."""
+    return [(row.agent, row.coalition) for row in tx.all(_MEMBERS)]
 
 
 def coalitions_ever_joined(tx: Transaction, agent: str) -> list[str]:

@@ -73,12 +73,24 @@ def unproved(before: Snapshot, after: Snapshot, deltas: Iterable[Delta]) -> list
         return []
     names = {delta.name for delta in changed if delta.kind == "coalition"}
     if bases := [(name, basis) for name, basis in before.tx.all(_LIVE_BASES) if name not in names]:
+        changed += [Delta("agent", name, "changed") for name in _inheriting(before, after, changed)]
         questions = [question for delta in changed for at in (before, after) for question in _questions(at, delta)]
         for name, basis in bases:
             dependencies = codec.decode(Dependencies, json.loads(basis))
             if any(reads(dependencies) for reads in questions):
                 names.add(name)
     return [plan for name in sorted(names) if (plan := after.plan("coalition", name))]
+
+
+def _inheriting(before: Snapshot, after: Snapshot, deltas: Iterable[Delta]) -> set[str]:
+    """The agents below one that changes, or whose coalition does."""
+    paths: set[str] = set()
+    for delta in deltas:
+        for at in (before, after):
+            team = at.plan("coalition", delta.name) if delta.kind == "coalition" else None
+            names = team.agents if team else [delta.name] if delta.kind == "agent" else []
+            paths.update(plan.scope for name in names if (plan := at.plan("agent", name)))
+    return {name for path in paths for name in after.agents_below(path)}
 
 
 def _questions(at: Snapshot, delta: Delta) -> Iterator[Callable[[Dependencies], bool]]:

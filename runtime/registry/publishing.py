@@ -131,6 +131,8 @@ def _affected_agents(before: Snapshot, after: Snapshot, deltas: Sequence[Delta])
     for team in (at.plan("coalition", d.name) for d in deltas if d.kind == "coalition" for at in (before, after)):
         if team and any(clause.kind == "floor" for clause in team.clauses):
             names.update(team.agents)
+    paths = {plan.scope for name in names for at in (before, after) if (plan := at.plan("agent", name))}
+    names.update(name for path in paths for name in after.agents_below(path))
     scopes = {delta.name for delta in deltas if delta.kind == "scope"}
     facts = {delta.name for delta in deltas if delta.kind == "fact" and delta.action == "changed"}
     for binding in after.all("agent") if scopes or facts else ():

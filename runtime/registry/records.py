@@ -31,10 +31,14 @@ def generation_number(label: str) -> int | None:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class AgentView:
-    """An agent as one generation has it. `key` changes when anything here does, its layout too."""
+    """An agent as one generation has it. `key` changes when anything here does, its layout too.
+
+    `above` holds the live agents whose paths enclose its own.
+    """
 
     plan: AgentPlan
     scopes: tuple[ScopePlan, ...]
+    above: tuple[AgentPlan, ...] = ()
     verdict_plan: VerdictPlan
     sources: Sources
     key: str

@@ -47,6 +47,11 @@ class Registry:
             raise found[0](found[1])
         return generation, found
 
+    def agent_using(self, tx: Transaction, runtime: str) -> str | None:
+        """An agent that runs on the runtime, or did in any generation."""
+        found = self._remember(state.read(tx).edition, ("user", runtime), lambda: bindings.last_user_of(tx, runtime))
+        return found.name if found else None
+
     def revocation(self, tx: Transaction, agent: str, tool: str) -> Revocation | None:
         """What forbids this call."""
         covering = (None, storable_text(tool))

@@ -4,16 +4,32 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from cc2.compiler.model.plans import AgentPlan, Program, lineage
+from cc2.compiler.model.plans import AgentPlan, Clause, FormerCoalition, Program, lineage
 from cc2.compiler.model.verdict_plan import mentioned_facts, verdict_plan
 
 from ..store import blobs
 from ..store.transactions import Transaction
-from . import bindings
+from . import bindings, former
 from .bindings import PLAN_TYPES, Binding, Key
 from .records import AgentView, CoalitionView, Kind, Sources
+
+
+class _Past(NamedTuple):
+    """What has ended and still binds: coalitions with the members that they bind, and the last owners of paths."""
+
+    coalitions: list[tuple[Binding, tuple[str, ...]]]
+    owners: list[Binding]
+
+    @property
+    def parts(self) -> list[Binding]:
+        return [*(team for team, _ in self.coalitions), *self.owners]
+
+    def added_to(self, program: Program) -> Program:
+        teams = (FormerCoalition(name=team.name, agents=bound, floors=_floors(team)) for team, bound in self.coalitions)
+        owners = {owner.plan.scope: owner.plan for owner in self.owners}
+        return replace(program, former_coalitions=tuple(teams), former_owners=owners)
 
 
 class Snapshot:
@@ -24,10 +40,14 @@ class Snapshot:
         self.generation = generation
         self._known: dict[Key, Binding | None] = {}
         self._whole: set[Kind] = set()
+        self._changes: Mapping[Key, Binding | None] = {}
+        self._last_owners: dict[str, Binding | None] = {}
+        self._former_members: dict[str, list[tuple[Binding, tuple[str, ...]]]] = {}
 
     def overlaid(self, changes: Mapping[Key, Binding | None]) -> "Snapshot":
         candidate = Snapshot(self.tx, self.generation)
         candidate._known = {**self._known, **changes}
+        candidate._changes = {**self._changes, **changes}
         candidate._whole = set(self._whole)
         return candidate
 
@@ -53,10 +73,17 @@ class Snapshot:
 
     def program(self) -> Program:
         program = Program(**{f"{kind}s": self.plans(kind) for kind in PLAN_TYPES})  # type: ignore[arg-type]
-        return _without_absent_opponents(program)
+        past = self._past_of_all()
+        facts = {**_plans(self._facts(_facts_of(past.parts))), **program.facts}
+        return _without_absent_opponents(past.added_to(replace(program, facts=facts)))
 
     def sources(self) -> Sources:
-        return _files([binding for kind in PLAN_TYPES for binding in self.all(kind)])
+        return _files([*self._past_of_all().parts, *(binding for kind in PLAN_TYPES for binding in self.all(kind))])
+
+    def agents_below(self, path: str) -> list[str]:
+        """The live agents whose paths lie under this one."""
+        names = {*bindings.agents_ever_below(self.tx, path, self.generation), *self._unwritten_below.get(path, ())}
+        return [one.name for one in self._present("agent", sorted(names)) if path in lineage(one.plan.scope)[:-1]]
 
     def coalitions_of(self, agent: str) -> list[Binding]:
         names = set(self._teams_at_hand.get(agent, ()))
@@ -74,26 +101,26 @@ class Snapshot:
         return teams
 
     def facts_read_by(self, agent: AgentPlan) -> set[str]:
-        """Those of its verdict plan, whether or not they are declared."""
-        holders = [agent, *(scope.plan for scope in self._present("scope", lineage(agent.scope)))]
-        capabilities = [capability for holder in holders for capability in holder.capabilities.values()]
-        clauses = [clause for holder in holders for clause in holder.clauses]
-        clauses += [c for team in self.coalitions_of(agent.name) for c in team.plan.clauses if c.kind == "floor"]
-        return mentioned_facts(capabilities, clauses, agent.behaviors.values())
+        """Those that its verdict plan could hold, whether or not they are declared."""
+        above, teams, past = self._surroundings(agent)
+        around = [*self._present("scope", lineage(agent.scope)), *above, *teams, *past.parts]
+        return _facts_of(around) | mentioned_facts(agent.capabilities.values(), agent.clauses, agent.behaviors.values())
 
     def agent(self, name: str) -> AgentView | None:
         own = self.get("agent", name)
         if own is None:
             return None
         scopes = self._present("scope", lineage(own.plan.scope))
-        facts = self._present("fact", sorted(self.facts_read_by(own.plan)))
-        teams = [team for team in self.coalitions_of(name) if any(c.kind == "floor" for c in team.plan.clauses)]
-        part = Program(facts=_plans(facts), scopes=_plans(scopes), agents=_plans([own]), coalitions=_plans(teams))
-        parts = [*facts, *teams, *scopes, own]
+        facts = self._facts(self.facts_read_by(own.plan))
+        above, teams, past = self._surroundings(own.plan)
+        agents = _plans([*above, own])
+        part = Program(facts=_plans(facts), scopes=_plans(scopes), agents=agents, coalitions=_plans(teams))
+        parts = [*facts, *past.parts, *teams, *scopes, *above, own]
         return AgentView(
             plan=own.plan,
             scopes=tuple(part.scopes.values()),
-            verdict_plan=verdict_plan(part, name),
+            above=tuple(upper.plan for upper in above),
+            verdict_plan=verdict_plan(past.added_to(part), name),
             sources=_files(parts),
             key=_key(parts),
         )
@@ -104,6 +131,73 @@ class Snapshot:
             return None
         members = self._present("agent", own.plan.agents)
         return CoalitionView(plan=own.plan, sources=_files([*members, own]), key=_key([*members, own]))
+
+    def _surroundings(self, agent: AgentPlan) -> tuple[list[Binding], list[Binding], _Past]:
+        """The agents above it, the coalitions with floors that it or they are in, and what has ended of both."""
+        above, departed = self._owners(lineage(agent.scope)[1:-1])
+        names = [*(one.name for one in (*above, *departed)), agent.name]
+        teams = {team.name: team for name in names for team in self.coalitions_of(name) if _floors(team)}
+        return above, list(teams.values()), _Past(self._former_coalitions(names), departed)
+
+    def _past_of_all(self) -> _Past:
+        agents = self.all("agent")
+        _, departed = self._owners(sorted({path for one in agents for path in lineage(one.plan.scope)[1:-1]}))
+        return _Past(self._former_coalitions([one.name for one in (*agents, *departed)]), departed)
+
+    def _owners(self, paths: Iterable[str]) -> tuple[list[Binding], list[Binding]]:
+        """The agents at these paths, and the last agents of those that are vacant."""
+        live, departed = [], []
+        for path in paths:
+            if path not in self._last_owners:
+                last = self._unwritten.get(path) or bindings.last_owner(self.tx, path, self.generation)
+                self._last_owners[path] = last
+            if last := self._last_owners[path]:
+                if (now := self.get("agent", last.name)) and now.scope == path:
+                    live.append(now)
+                else:
+                    departed.append(former.as_last_published(last, self.generation))
+        return live, departed
+
+    @cached_property
+    def _unwritten(self) -> dict[str, Binding]:
+        """By path, the agents of a candidate that the store does not have there yet."""
+        return {one.plan.scope: one for one in self._changes.values() if one and one.kind == "agent"}
+
+    @cached_property
+    def _unwritten_below(self) -> dict[str, list[str]]:
+        below = defaultdict(list)
+        for path, binding in self._unwritten.items():
+            for ancestor in lineage(path)[:-1]:
+                below[ancestor].append(binding.name)
+        return below
+
+    def _former_coalitions(self, agents: Sequence[str]) -> list[tuple[Binding, tuple[str, ...]]]:
+        names = sorted({name for agent in agents for name in self._ever_joined(agent)})
+        for name in names:
+            if name not in self._former_members:
+                live = self.get("coalition", name)
+                self._former_members[name] = former.former_members(self.tx, name, self.generation, live)
+        wanted = set(agents)
+        return [(team, bound) for name in names for team, bound in self._former_members[name] if wanted & set(bound)]
+
+    def _ever_joined(self, agent: str) -> Sequence[str]:
+        return self._memberships.get(agent, ()) if self._whole else bindings.coalitions_ever_joined(self.tx, agent)
+
+    @cached_property
+    def _memberships(self) -> dict[str, list[str]]:
+        teams = defaultdict(list)
+        for agent, coalition in bindings.memberships(self.tx):
+            teams[agent].append(coalition)
+        return teams
+
+    def _facts(self, names: Iterable[str]) -> list[Binding]:
+        """A fact that only what has ended reads may have been removed, and is then as it was last declared."""
+        found = (self.get("fact", name) or self._removed_fact(name) for name in sorted(names))
+        return [fact for fact in found if fact]
+
+    def _removed_fact(self, name: str) -> Binding | None:
+        last = bindings.latest(self.tx, "fact", name, self.generation)
+        return last and former.as_last_published(last, self.generation)
 
     def _present(self, kind: Kind, names: Iterable[str]) -> list[Binding]:
         return [binding for name in names if (binding := self.get(kind, name))]
@@ -117,6 +211,17 @@ def _without_absent_opponents(program: Program) -> Program:
         if plan.against and present != plan.against:
             coalitions[name] = replace(plan, against=present)
     return replace(program, coalitions=coalitions)
+
+
+def _floors(holder: Binding) -> tuple[Clause, ...]:
+    return tuple(clause for clause in holder.plan.clauses if clause.kind == "floor")
+
+
+def _facts_of(holders: Sequence[Binding]) -> set[str]:
+    """Those that scopes, agents and coalitions can bring into the plan of some other agent."""
+    others = [one.plan for one in holders if one.kind != "coalition"]
+    clauses = [clause for one in holders for clause in (_floors(one) if one.kind == "coalition" else one.plan.clauses)]
+    return mentioned_facts((capability for plan in others for capability in plan.capabilities.values()), clauses)
 
 
 def _plans(found: Iterable[Binding]) -> dict[str, Any]:

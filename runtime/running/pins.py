@@ -20,6 +20,7 @@ from ..registry.registry import Registry
 from ..registry.snapshot import Snapshot
 from ..store.canonical import portable
 from ..store.transactions import Transaction
+from .errors import RuntimeUnavailable
 
 KEPT_NAMES = 2048
 KEPT_PER_NAME = 3
@@ -133,13 +134,30 @@ class Pins:
         return self._kept(name, (name, view.key), generation, lambda: _agent(generation, view))
 
     def unspecified(self, tx: Transaction, generation: int, name: str) -> Pin:
-        return self._kept(name, (name, None, generation), generation, lambda: _root(Snapshot(tx, generation), name))
+        """The pin of a new run of a registered runtime, by its own name."""
+        self._refuse_if_used(tx, name)
+        return self._at_root(tx, generation, name)
 
     def at(self, tx: Transaction, generation: int, kind: str, name: str) -> Pin:
         """The pin of a run that has already started."""
         find = self._registry.agent if kind == "agent" else self._registry.coalition
         view = find(tx, name, generation)
-        return self.unspecified(tx, generation, name) if view is None else self.of(tx, generation, view)
+        return self._at_root(tx, generation, name) if view is None else self.of(tx, generation, view)
+
+    def check_resumable(self, tx: Transaction, pin: Pin) -> None:
+        """A run of a runtime by its own name cannot go on once an agent refers to that runtime."""
+        if pin.plan is None:
+            self._refuse_if_used(tx, pin.name, advice="cancel this run, and ")
+
+    def _refuse_if_used(self, tx: Transaction, runtime: str, advice: str = "") -> None:
+        if agent := self._registry.agent_using(tx, runtime):
+            raise RuntimeUnavailable(
+                f"{runtime} is or has been the runtime of the agent {agent}, and by its own name it would run "
+                f"without that agent's rules; {advice}run the agent instead"
+            )
+
+    def _at_root(self, tx: Transaction, generation: int, name: str) -> Pin:
+        return self._kept(name, (name, None, generation), generation, lambda: _root(Snapshot(tx, generation), name))
 
     def _kept(self, name: str, key: Hashable, generation: int, make: Callable[[], Pin]) -> Pin:
         latest = self._latest.get(name, lambda: deque(maxlen=KEPT_PER_NAME))

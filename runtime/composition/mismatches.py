@@ -1,0 +1,51 @@
+"""Notes for a publish on where agents' capabilities and the app's tools do not match."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
+
+from cc2.compiler.model.verdict_plan import VerdictPlan
+from cc2.compiler.wording import nearest
+
+MOST_NOTES = 40
+MOST_NAMES = 40
+
+
+class Equipment(NamedTuple):
+    """An agent and the tools that it can see. `complete` is false when some plugin's tools are not known."""
+
+    plan: VerdictPlan
+    tools: Collection[str]
+    complete: bool = True
+
+
+def mismatches(agents: Iterable[Equipment]) -> list[str]:
+    """Agents of which the same is true share one note. Capabilities with no tool come first."""
+    missing: dict[str, list[str]] = defaultdict(list)
+    spare: dict[str, list[str]] = defaultdict(list)
+    for plan, tools, complete in agents:
+        undeclared = sorted(tool for tool in tools if tool not in plan.capabilities)
+        for name in sorted(plan.capabilities.keys() - set(tools)) if complete else ():
+            near = nearest(name, undeclared)
+            missing[f"the capability {name} has no tool" + (f"; did you mean {near}?" if near else "")].append(
+                plan.agent
+            )
+        for finding in _without_capability(plan, undeclared):
+            spare[finding].append(plan.agent)
+    notes = [
+        f"agent{'s' * (len(names) > 1)} {_listed(names)}: {finding}" for finding, names in (missing | spare).items()
+    ]
+    more = len(notes) - MOST_NOTES
+    return notes[:MOST_NOTES] + ([f"and {more} more on capabilities and tools"] if more > 0 else [])
+
+
+def _without_capability(plan: VerdictPlan, tools: list[str]) -> Iterator[str]:
+    if denied := [tool for tool in tools if not plan.may_call(tool)]:
+        yield f"tools with no capability, which are denied: {_listed(denied)}"
+    if allowed := [tool for tool in tools if plan.may_call(tool)]:
+        yield f"tools with no capability, which may be called: {_listed(allowed)}"
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names) - MOST_NAMES
+    return ", ".join(names[:MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
