@@ -197,7 +197,7 @@ end"""
 @pytest.mark.parametrize(
     ("options", "clause", "cause"),
     [
-        ("", "hard args.amount < 5", r"(?s)amount of lookup, which has only order.*on: \[:refund\]"),
+        ("\n view tools: :all", "hard args.amount < 5", r"(?s)amount of lookup, which has only order.*on: \[:refund\]"),
         ("", "hard args.amuont < 5, on: [:refund]", "did you mean amount"),
         ("", "hard total(:refund, :sum) < 5", "argument sum of refund"),
         ("", "hard last(:refund).args.id == 1, on: [:refund]", "argument id of refund"),
