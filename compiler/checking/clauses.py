@@ -1,7 +1,6 @@
 """The clauses of `govern` blocks, and a coalition's shields, floors and budgets."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any, cast
 
 from ..model import expressions as ex
@@ -41,8 +40,8 @@ def clause(checker: Checker, line: Statement, setting: Setting, on: tuple[str, .
         if kind in ("prefer", "soft") and (measure := _bare_call(written)) in _MEASURES:
             fields["condition"] = ex.Measure(cast(Any, measure))
         else:
-            setting = replace(setting, time=True) if kind in ("shield", "floor") else setting
-            fields = {"condition": types.condition(checker, written, setting), "label": rule_label(checker, written)}
+            read = types.formula if kind in ("shield", "floor") else types.condition
+            fields = {"condition": read(checker, written, setting), "label": rule_label(checker, written)}
     else:
         fields["condition"] = BROKEN
     if "weight" in line.options:

@@ -1,6 +1,7 @@
 """Lowers the syntax of a condition or a value, with its rules expanded. Types are checked afterwards."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 from ..limits import MAX_CONDITION_TERMS, MAX_NESTING
@@ -15,6 +16,9 @@ from .forms import FUNCTIONS, arity
 # Stands for whatever was reported as wrong, and passes every later check, so that one fault is one error.
 BROKEN = ex.Prose("")
 
+# The left side of the `until` that `at_start` stands for. Its identity tells that from an `until` written out.
+AT_START = ex.Truth(False)
+
 _ROOTS = ("args", "input", "result", "user", "tenant", "it")
 _NOT_OF_BOOLEANS = ("<", "<=", ">", ">=", "in", "not in")
 _OVER_NAMES: Mapping[str, Callable[..., ex.Expression]] = {
@@ -26,6 +30,7 @@ _OVER_NAMES: Mapping[str, Callable[..., ex.Expression]] = {
 _OVER_EXPRESSIONS: Mapping[str, Callable[..., ex.Expression]] = {
     "implies": ex.Implies,
     "length": ex.Length,
+    "at_start": lambda operand: ex.Until(AT_START, operand),
     "always": ex.Always,
     "never": lambda operand: ex.Always(ex.Not(operand)),
     "eventually": ex.Eventually,
@@ -162,11 +167,21 @@ class Lowering:
             return self._named_by(arguments[0])
         if name not in FUNCTIONS:
             return self._unknown_function(node)
-        if len(arguments) != arity(name) or node.options or name == "last":
+        if len(arguments) != arity(name) or (node.options and name != "total") or name == "last":
             return self._misused(name, node)
+        if node.options:
+            return self._total_with_options(node)
         if build := _OVER_EXPRESSIONS.get(name):
             return build(*map(self._lower, arguments))
         return self._function(name, arguments)
+
+    def _total_with_options(self, node: Call) -> ex.Expression:
+        total = self._function("total", node.arguments)
+        match reading.entries(self._checker, node.options):
+            case {"signed": tree.Literal(bool() as signed), **others} if not others:
+                return replace(total, signed=signed) if isinstance(total, ex.Total) else total
+        hint = "write `total(:tool, :argument, signed: true)` to let negative amounts lower the sum"
+        return self._fail("the only option of `total` is `signed:`, which is `true` or `false`", node, hint)
 
     def _function(self, name: str, arguments: tuple[Node, ...]) -> ex.Expression:
         match name:

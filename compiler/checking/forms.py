@@ -93,6 +93,7 @@ FUNCTIONS = {
     "low_cost": "low_cost()",
     "low_latency": "low_latency()",
     "high_confidence": "high_confidence()",
+    "at_start": "at_start(condition)",
     "always": "always(condition)",
     "never": "never(condition)",
     "eventually": "eventually(condition)",

@@ -8,7 +8,7 @@ from ..model.printing import show, show_atom
 from ..syntax.tree import Node
 from ..wording import alternatives, with_article
 from .checker import Checker
-from .expressions import BROKEN, Lowering
+from .expressions import AT_START, BROKEN, Lowering
 from .names import Toolbox
 
 _TYPES: Mapping[type, str] = {ex.Truth: "boolean", ex.Number: "number", ex.Text: "string", ex.Nil: "nil"}
@@ -21,7 +21,7 @@ class Setting:
     """What an expression may speak of. `where` names the place in messages.
 
     `covered` are the tools whose arguments `args` may be, or None where no call is being judged. With no `toolbox`,
-    as in a rule, tools are checked later, where the expression is used.
+    as in a rule, tools are checked later, where the expression is used. `later` holds inside a temporal operator.
     """
 
     where: str
@@ -31,12 +31,30 @@ class Setting:
     data: bool = True
     knowledge: bool = True
     time: bool = False
+    later: bool = False
     secrets: bool = False
     item: bool = False
 
 
 def condition(checker: Checker, node: Node, setting: Setting) -> ex.Expression:
     return value(checker, node, setting, "boolean")
+
+
+def formula(checker: Checker, node: Node, setting: Setting) -> ex.Expression:
+    """The condition of a shield or a floor. If any part says when it must hold, every part must."""
+    lowering, earlier = Lowering(checker), len(checker.diagnostics)
+    lowered = lowering.whole(node)
+    TypeCheck(checker, lowering.places).expect(lowered, node, replace(setting, time=True), "boolean")
+    if ex.is_temporal(lowered) and all(each.severity != "error" for each in checker.diagnostics[earlier:]):
+        plain = (part for part in ex.outermost(lowered) if not isinstance(part, ex.Temporal | ex.Truth))
+        if (part := next(plain, BROKEN)) is not BROKEN:
+            message = f"`{_brief(part)}` stands outside every temporal operator, so it is unclear when it must hold"
+            hint = (
+                "put `always(…)` round the whole condition if it must hold at every moment, "
+                f"or write `at_start({_brief(part)})` if this part speaks of the start alone"
+            )
+            checker.error("untimed_condition", message, lowering.places.get(id(part), (part, node))[1], hint)
+    return lowered
 
 
 def value(checker: Checker, node: Node, setting: Setting, *wanted: str) -> ex.Expression:
@@ -81,6 +99,9 @@ class TypeCheck:
         elif not setting.time and isinstance(node, ex.Temporal):
             fault, hint = "speaks of time", "use it in a `shield` or a `floor`, outside any comparison or `knows`"
             where = "here"
+        elif setting.later and isinstance(node, ex.Until) and node.left is AT_START:
+            fault, where = "speaks of the start", "inside another temporal operator"
+            hint = "move it outside, as in `implies(at_start(a()), always(b()))`"
         elif not setting.data and isinstance(node, ex.RunData):
             fault, hint = "reads a run's data", "speak of facts here; conditions on data go in a `govern` block"
         elif not setting.knowledge and isinstance(node, ex.Knows):
@@ -121,8 +142,9 @@ class TypeCheck:
             case ex.Knows():
                 self.expect(node.operand, place, replace(setting, where="`knows`", time=False, data=False), "boolean")
             case _:
+                inner = replace(setting, later=True) if isinstance(node, ex.Temporal) else setting
                 for operand in ex.children(node):
-                    self.expect(operand, place, setting, "boolean")
+                    self.expect(operand, place, inner, "boolean")
         return "boolean"
 
     def _compare(self, node: ex.Compare, place: Node, setting: Setting) -> None:

@@ -39,6 +39,7 @@ _ATOM_KINDS = {
 }
 _CARRIES_ON = re.compile(r"(?:[,(\[{&]|\|>|\b(?:and|or|not))\s*(?:#[^\"]*)?$")
 _PARTIAL = re.compile(r"(?:(?<![\w\"]):|&)?\w*$")
+_AFTER_TOTAL = re.compile(r"\btotal\([^(),]*,[^(),]*,\s*$")
 _CUE = re.compile(r"^\s*(\w+)|(\w+)(?::\s|\()")
 
 
@@ -78,6 +79,8 @@ def _suggestions(before: str, partial: str, block: str, outlines: Sequence[Outli
         yield from _calls(outlines, ("capability", "pipeline"))
     elif len(cues) == 1 and cues[0] in FORMS and FORMS[cues[0]].arguments == (0,):
         yield from _options(cues)
+    elif _AFTER_TOTAL.search(before):
+        yield Suggestion("signed:", "option")
     else:
         yield from _calls(outlines, ("fact", "rule"))
         yield from (Suggestion(name + "()" * (not arity(name)), "function", use) for name, use in FUNCTIONS.items())
@@ -87,6 +90,8 @@ def _suggestions(before: str, partial: str, block: str, outlines: Sequence[Outli
 def _atoms(cues: Sequence[str], before: str, outlines: Sequence[Outline]) -> Iterable[Suggestion]:
     if before.split() == ["expect"]:
         return (Suggestion(f":{word}", "value") for word in ("allow", "deny", "escalate", "admissible"))
+    if cues[:1] == ["view"] and before.rstrip().endswith("tools:"):
+        return (Suggestion(":all", "value"), *_atoms(cues, f"{before}[", outlines))
     cue = next((cue for cue in reversed(cues) if cue in _ATOM_KINDS or cue in _VALUES), "")
     if cue in _VALUES:
         return (Suggestion(f":{value}", "value") for value in _VALUES[cue])

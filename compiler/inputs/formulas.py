@@ -12,10 +12,10 @@ from .fields import Field
 
 _TOKEN = re.compile(r"(\w[^\s()&|!,=<>:]*)(?:\(\))?|\|>|&&|\|\||\S")
 _ENTRENCH = re.compile(r"\s*entrench\s*:", re.IGNORECASE)
-_TEMPORAL = ("never", "eventually", "always")
+_TEMPORAL = ("never", "eventually", "always", "at_start")
 _LOGIC, _COMPOSITION = ("or", "and"), ("|>", "&")
 _HINTS = {
-    _LOGIC: "join facts and rules with AND, OR, NOT, NEVER, EVENTUALLY, ALWAYS and brackets",
+    _LOGIC: "join facts and rules with AND, OR, NOT, NEVER, EVENTUALLY, ALWAYS, AT_START and brackets",
     _COMPOSITION: "join capabilities with `&`, `|>` and brackets",
 }
 
@@ -80,7 +80,9 @@ class _Parser:
             if self._word() != ")":
                 raise self._unexpected()
             return tree.Group(inner, place.start, self._advance().end)
-        if logic and word in ("not", *_TEMPORAL):
+        # A fact or a rule may be named `at_start`, and then no operand follows.
+        is_name = word == "at_start" and self._word() in ("", ")", *_LOGIC)
+        if logic and word in ("not", *_TEMPORAL) and not is_name:
             operand = self._operand(depth + 1)
             return negated(operand) if word == "not" else call(word, Stretch(place.start, operand.end), operand)
         if logic and word in ("true", "false"):

@@ -15,9 +15,20 @@ class Truth:
     value: bool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Number:
+    """A float means the decimal that it prints as. Two nodes are equal exactly when their digests are."""
+
     value: int | float
+
+    def __eq__(self, other: object) -> bool:
+        # Python calls 1e23 equal to 99999999999999991611392, the integer that its bits spell.
+        if not isinstance(other, Number) or self.value != other.value:
+            return False
+        return abs(self.value) < 2**53 or type(self.value) is type(other.value)
+
+    def __hash__(self) -> int:
+        return hash(self.value)
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,6 +173,8 @@ class Calls:
 
 @dataclass(frozen=True, slots=True)
 class Total:
+    """Unknown once a term is negative, unless it is `signed`."""
+
     tool: str
     argument: str
     signed: bool = False
@@ -196,7 +209,7 @@ class Measure:
     name: Literal["low_cost", "low_latency", "high_confidence"]
 
 
-# Time. `never(x)` is `Always(Not(x))`.
+# Time. `never(x)` is `Always(Not(x))`, and `at_start(x)` is `Until(FALSE, x)`.
 
 
 @dataclass(frozen=True, slots=True)
@@ -231,6 +244,11 @@ FALSE = Truth(False)
 
 # A product of confidences may fall short of a threshold by this much, which is rounding.
 CONFIDENCE_TOLERANCE = 1e-9
+
+
+def reports_confidence(tool: str) -> bool:
+    """Whether the tool is a step of a CC1 agent, which gives its confidence in its result and declares none."""
+    return tool.startswith("&")
 
 
 def children(node: Expression) -> tuple[Expression, ...]:
@@ -269,3 +287,12 @@ def reads_data(node: Expression) -> bool:
 
 def is_temporal(node: Expression) -> bool:
     return any(isinstance(part, Temporal) for part in walk(node))
+
+
+def outermost(node: Expression) -> Iterator[Expression]:
+    """The parts that a formula's connectives join: its outermost temporal operators, and plain conditions."""
+    if isinstance(node, Not | And | Or | Implies) and is_temporal(node):
+        for child in children(node):
+            yield from outermost(child)
+    else:
+        yield node

@@ -12,7 +12,7 @@ _as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 def show(node: ex.Expression) -> str:
-    return _show(node, _OR)
+    return _show(node, _OR, True)
 
 
 def show_atom(name: str) -> str:
@@ -75,18 +75,23 @@ def _key(name: str) -> str:
     return name if name.isidentifier() else _as_json(name)
 
 
-def _show(node: ex.Expression, context: int) -> str:
+def _show(node: ex.Expression, context: int, outermost: bool = False) -> str:
+    """`outermost` says that no temporal operator encloses the node."""
     match node:
+        case ex.Until(ex.FALSE, operand) if outermost:
+            return f"at_start({_listed([operand])})"
+        case ex.Implies(left, right):
+            return f"implies({_show(left, _OR, outermost)}, {_show(right, _OR, outermost)})"
         case ex.Or():
-            level, text = _OR, " or ".join(_show(operand, _AND) for operand in node.operands)
+            level, text = _OR, " or ".join(_show(operand, _AND, outermost) for operand in node.operands)
         case ex.And():
-            level, text = _AND, " and ".join(_show(operand, _COMPARISON) for operand in node.operands)
+            level, text = _AND, " and ".join(_show(operand, _COMPARISON, outermost) for operand in node.operands)
         case ex.Not(ex.Compare("in", left, right)):
             level, text = _COMPARISON, f"{_show(left, _NOT)} not in {_show(right, _NOT)}"
         case ex.Compare(operator, left, right) if operator not in _FUNCTION_OPERATORS:
             level, text = _COMPARISON, f"{_show(left, _NOT)} {operator} {_show(right, _NOT)}"
         case ex.Not():
-            return f"not {_show(node.operand, _NOT)}"
+            return f"not {_show(node.operand, _NOT, outermost)}"
         case _:
             return _primary(node)
     return text if level >= context else f"({text})"
@@ -122,7 +127,7 @@ def _primary(node: ex.Expression) -> str:
         case ex.Calls():
             return f"calls({show_atom(node.tool)})"
         case ex.Total():
-            return f"total({show_atom(node.tool)}, {show_atom(node.argument)})"
+            return f"total({show_atom(node.tool)}, {show_atom(node.argument)}{', signed: true' * node.signed})"
         case ex.Belief():
             return f"belief({show_atom(node.fact)})"
         case ex.ConfidenceBelow():
@@ -132,9 +137,9 @@ def _primary(node: ex.Expression) -> str:
         case ex.Measure():
             return f"{node.name}()"
         case ex.Always(ex.Not(operand)):
-            return f"never({show(operand)})"
+            return f"never({_listed([operand])})"
     return f"{type(node).__name__.lower()}({_listed(ex.children(node))})"
 
 
 def _listed(nodes: Iterable[ex.Expression]) -> str:
-    return ", ".join(map(show, nodes))
+    return ", ".join(_show(node, _OR) for node in nodes)

@@ -1,7 +1,7 @@
 """Each rule as a check on one call, and the finding that it makes when the call does not pass."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -15,7 +15,7 @@ from cc2.compiler.source import Span
 
 from .conditions import condition, reader, readings
 from .frames import Frame
-from .values import KINDS, Amount, Truth, amount, plain
+from .values import KINDS, Amount, Truth, amount, entry, plain
 from .verdicts import Finding
 from .watchers import watcher_for
 
@@ -76,6 +76,7 @@ class WatchCheck:
         self.watcher, self.reads = watcher_for(rule.clause), readings(self.node)
 
     def on_call(self, residual: Formula, after: Frame, may: Mapping[str, tuple[Truth, ...]]) -> Finding | None:
+        after = self.watcher.view(after)
         if residual is FALSE and self.watcher.remembers:
             return self._violated(after, escalates=False)
         landed = self.watcher.violating_outcome(residual, after, may)
@@ -142,8 +143,8 @@ def check_for(rule: Rule) -> Check | None:
 def mistyped(capability: Capability, given: Mapping[str, Any], args: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """Each argument that was given with another type than its declared one. Absent and nil are left to conditions."""
     for name, declared in (capability.args or {}).items():
-        found = KINDS.get(type(args.get(name)))
-        if found != declared and declared != "secret" and given.get(name) is not None:
+        found = KINDS.get(type(entry(args, name)))
+        if found != declared and declared != "secret" and entry(given, name) is not None:
             yield name, f"args.{name} is {f'a {found}' if found else 'not a usable value'}, and must be a {declared}"
 
 
@@ -180,6 +181,10 @@ def _unreadable(node: ex.Expression, frame: Frame) -> list[tuple[str, str]]:
             return _unreadable(node.collection, frame)
         case ex.Prose():
             return [(show(node), "needs a person's judgment")]
+        case ex.Total() if reader(replace(node, signed=True))(frame) is not None:
+            return [(show(node), "takes in a negative amount, which only a total with `signed: true` may")]
+        case ex.Fact(name) | ex.Belief(name) if isinstance(frame.beliefs.get(name), tuple):
+            return [(show(node), "is unknown, as a report went against the direction that was declared for it")]
         case ex.Total():
             return [(show(node), "takes in an amount that is missing or not a number")]
         case ex.Nil():

@@ -1,7 +1,8 @@
 """Expressions compiled to closures over a frame. Each gives a plain value, or None for unknown."""
 
+import itertools
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -9,7 +10,8 @@ from typing import Any, TypeAlias
 from cc2.compiler.model import expressions as ex
 
 from .frames import Frame
-from .values import COMPARISONS, Truth, dig, every, plain, some
+from .history import Dispute
+from .values import COMPARISONS, Truth, dig, entry, every, length, plain, some, text
 
 Reader: TypeAlias = Callable[[Frame], Any]
 Test: TypeAlias = Callable[[Frame], Truth]
@@ -56,6 +58,8 @@ def _logic(node: ex.Expression) -> Test | None:
             return _junction([_test(operand) for operand in operands], decisive=True)
         case ex.Implies(left, right):
             return _test(ex.Or((ex.Not(left), right)))
+        case ex.Compare(_, ex.Belief(), _) | ex.Compare(_, _, ex.Belief()):
+            return _belief_comparison(node)
         case ex.Compare():
             return _argument_comparison(node) or _comparison(node)
         case ex.Quantified():
@@ -89,19 +93,45 @@ def reader(node: ex.Expression) -> Reader:
             return lambda frame: dig(frame.last, path)
         case ex.Length(operand):
             read = reader(operand)
-            return lambda frame: len(whole) if isinstance(whole := read(frame), str | list | dict) else None
+            return lambda frame: length(read(frame))
         case ex.Calls(tool):
             return lambda frame: frame.tally.calls.get(tool, 0) + (frame.tool == tool)
-        case ex.Total(tool, argument):
+        case ex.Total(tool, argument, signed):
             key = (tool, argument)
-            return lambda frame: frame.tally.total_with(key, frame.args.get(argument) if frame.tool == tool else 0)
+            return lambda frame: frame.tally.total_with(
+                key, entry(frame.args, argument) if frame.tool == tool else 0, signed=signed
+            )
         case ex.Spent():
             return lambda frame: sum(frame.tally.spent.values(), frame.cost)
         case ex.Belief(name):
-            return lambda frame: frame.beliefs.get(name, 0.5) if (truth := frame.facts.get(name)) is None else +truth
+            return lambda frame: _belief(frame, name)
     if (test := _logic(node)) is None:
         raise ValueError(f"{type(node).__name__} has no value at a single moment")
     return test
+
+
+def _belief(frame: Frame, name: str) -> float | None:
+    if (truth := frame.facts.get(name)) is not None:
+        return +truth
+    return None if isinstance(belief := frame.beliefs.get(name, 0.5), tuple) else belief
+
+
+def _disputes(frame: Frame, names: Iterable[str]) -> dict[str, Dispute]:
+    return {name: pair for name in names if isinstance(pair := frame.beliefs.get(name), tuple)}
+
+
+def _belief_comparison(node: ex.Compare) -> Test:
+    """Of a disputed fact, it has a truth only where the held value and the reported one give the same."""
+    test, names = _comparison(node), [side.fact for side in ex.children(node) if isinstance(side, ex.Belief)]
+
+    def compare(frame: Frame) -> Truth:
+        if not (disputes := _disputes(frame, names)):
+            return test(frame)
+        cases = itertools.product(*disputes.values())
+        truths = {test(frame.after(dict(zip(disputes, case, strict=True)))) for case in cases}
+        return truths.pop() if len(truths) == 1 else None
+
+    return compare
 
 
 def _field(node: ex.Field) -> Reader:
@@ -128,9 +158,9 @@ def _junction(tests: Sequence[Test], *, decisive: bool) -> Test:
 
 def _comparison(node: ex.Compare) -> Test:
     holds, left, right = COMPARISONS[node.operator], reader(node.left), reader(node.right)
-    if isinstance(node.right, ex.Text) and node.operator in _TEXTUAL:
-        test, text = _TEXTUAL[node.operator], node.right.value
-        return lambda frame: test(value, text) if type(value := left(frame)) is str else None
+    if isinstance(node.right, ex.Text) and node.operator in _TEXTUAL and (written := text(node.right.value)):
+        test = _TEXTUAL[node.operator]
+        return lambda frame: None if (value := text(left(frame))) is None else test(value, written)
     return lambda frame: holds(left(frame), right(frame))
 
 
@@ -139,16 +169,18 @@ def _argument_comparison(node: ex.Compare) -> Test | None:
     if not isinstance(node.left, ex.Field) or node.left.root != "args" or len(node.left.keys) != 1:
         return None
     name, general = node.left.keys[0], _comparison(node)
+    if not name.isascii():
+        return None
     match node.operator, node.right:
         case symbol, ex.Number(number) if symbol in ex.RELATIONS and (limit := plain(number)) is not None:
             holds = ex.RELATIONS[symbol]
             return lambda frame: holds(value, limit) if type(value := frame.args.get(name)) in (int, float) else None
-        case symbol, ex.Text(text) if symbol in _TEXTUAL:
+        case symbol, ex.Text(literal) if symbol in _TEXTUAL and (written := text(literal)):
             test = _TEXTUAL[symbol]
-            return lambda frame: test(value, text) if type(value := frame.args.get(name)) is str else None
+            return lambda frame: None if (value := text(frame.args.get(name))) is None else test(value, written)
         case "in", ex.ListOf(items) if all(isinstance(item, ex.Text) for item in items):
-            texts = frozenset(item.value for item in items if isinstance(item, ex.Text))
-            return lambda frame: value in texts if type(value := frame.args.get(name)) is str else general(frame)
+            texts = frozenset(text(item.value) for item in items if isinstance(item, ex.Text))
+            return lambda frame: general(frame) if (value := text(frame.args.get(name))) is None else value in texts
     return None
 
 
@@ -197,4 +229,10 @@ def _knows(operand: ex.Expression) -> Test:
                 return truth
         return None
 
-    return knows
+    def unless_disputed(frame: Frame) -> Truth:
+        """A disputed report must not make `not knows(…)` true."""
+        if (truth := knows(frame)) is False and (disputes := _disputes(frame, names)):
+            return False if knows(frame.after({name: held for name, (held, _) in disputes.items()})) is False else None
+        return truth
+
+    return unless_disputed

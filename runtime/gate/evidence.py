@@ -21,7 +21,7 @@ from .gate import Gate
 from .history import Event
 from .questions import Deliberation, EndOfRun, ProposedCall, Question, Situation
 from .state import ThreadState
-from .values import EXACT_FLOATS, pruned
+from .values import EXACT_FLOATS, pruned, text
 from .verdicts import Verdict
 from .watchers import formula_from_json, formula_to_json
 
@@ -60,9 +60,8 @@ def rejudge(plan: Gate | VerdictPlan, stored: Mapping[str, Any]) -> Verdict:
     state = gate.state(coalition=data.get("coalition"))
     land(data.get("facts", {}), state.facts, state.beliefs)
     state.hidden = frozenset(data.get("hidden", ()))
-    state.tally = Tally(data.get("calls", {}), data.get("spent", {}))
-    state.tally.totals = {(tool, argument): total for tool, argument, total in data.get("totals", ())}
-    state.shared = Tally(data.get("all_calls", {}), data.get("all_spent", {})) if state.coalition else state.tally
+    state.tally = _tally(data, "")
+    state.shared = _tally(data, "all_") if state.coalition else state.tally
     state.last, state.result, state.confidence = data.get("last", {}), data.get("result"), data.get("confidence", 1)
     residuals = {key: formula_from_json(formula) for key, formula in data.get("monitors", {}).items()}
     state.residuals = {watcher.key: residuals.get(watcher.key, watcher.formula) for watcher in gate.tracked.watchers}
@@ -99,6 +98,17 @@ def question_in(stored: Mapping[str, Any], *, behaviors: Container[str] | None =
     return EndOfRun(situation)
 
 
+def _tally(data: Mapping[str, Any], prefix: str) -> Tally:
+    # Evidence that has a member's own totals and not the coalition's was judged by those alone.
+    totals = data.get(f"{prefix}totals", data.get("totals", ()))
+    return Tally(
+        data.get(f"{prefix}calls", {}),
+        data.get(f"{prefix}spent", {}),
+        {(tool, argument): total for tool, argument, total in totals},
+        {(tool, argument) for tool, argument in data.get(f"{prefix}negative", ())},
+    )
+
+
 def _opened(stored: Mapping[str, Any]) -> dict[str, Any]:
     if stored.get("format") != EVIDENCE_FORMAT:
         raise StoreError(f"this version of cc2 cannot read evidence of format {stored.get('format')}")
@@ -129,7 +139,7 @@ def _reads_of(*conditions: frozenset[ex.Expression]) -> _Reads:
         result=paths["result"],
         last=[(part.tool, part.part, *part.keys) for part in parts if isinstance(part, ex.Last)],
         facts=sorted({name for part in parts if isinstance(part, ex.Fact | ex.Belief) for name in ex.facts_in(part)}),
-        totals=sorted((part.tool, part.argument) for part in parts if isinstance(part, ex.Total)),
+        totals=sorted({(part.tool, part.argument) for part in parts if isinstance(part, ex.Total)}),
         tallies=any(isinstance(part, ex.Calls | ex.Spent) for part in parts),
         confidence=any(isinstance(part, ex.ConfidenceBelow) for part in parts),
     )
@@ -145,7 +155,7 @@ def _asked(gate: Gate, state: ThreadState, question: Question) -> tuple[dict[str
     checks, given = gate.checks(question.tool, question.situation.behavior), question.arguments
     arguments = checks.readable(given)
     for name, value in arguments.items():
-        if value is None and given.get(name) is not None and (checks.capability.args or {}).get(name) != "secret":
+        if value is None and given.get(name) is not None and text(name) not in checks.capability.secret_arguments:
             arguments[name] = math.nan
     watches = checks.weighed(state) if checks.watches else []
     reads = _reads_of(checks.reads, *map(attrgetter("reads"), watches))
@@ -156,20 +166,25 @@ def _asked(gate: Gate, state: ThreadState, question: Question) -> tuple[dict[str
 def _add_snapshot(data: dict[str, Any], state: ThreadState, reads: _Reads, counts: bool) -> None:
     """Whatever is empty is left out."""
     if reads.facts:
-        data["facts"] = {name: state.beliefs.get(name, state.facts.get(name)) for name in reads.facts}
+        data["facts"] = {name: state.value_of(name) for name in reads.facts}
         data["hidden"] = [name for name in reads.facts if name in state.hidden] or None
-    if reads.totals:
-        data["totals"] = [[*key, state.tally.totals[key]] for key in reads.totals if key in state.tally.totals] or None
     if reads.last:
         data["last"] = pruned(state.last, reads.last)
     if reads.result:
         data["result"] = pruned(state.result, reads.result)
     if reads.confidence:
         data["confidence"] = state.confidence
+    _add_tally(data, "", state.tally, reads, counts)
+    if state.coalition is not None:
+        _add_tally(data, "all_", state.shared, reads, counts)
+
+
+def _add_tally(data: dict[str, Any], prefix: str, tally: Tally, reads: _Reads, counts: bool) -> None:
+    if reads.totals:
+        data[f"{prefix}totals"] = [[*key, tally.totals[key]] for key in reads.totals if key in tally.totals] or None
+        data[f"{prefix}negative"] = [list(key) for key in reads.totals if key in tally.negative] or None
     if counts or reads.tallies:
-        data.update(calls=state.tally.calls or None, spent=state.tally.spent or None)
-        if state.coalition is not None:
-            data.update(all_calls=state.shared.calls or None, all_spent=state.shared.spent or None)
+        data[f"{prefix}calls"], data[f"{prefix}spent"] = tally.calls or None, tally.spent or None
 
 
 def escaped(value: Any) -> Any:
@@ -178,7 +193,7 @@ def escaped(value: Any) -> Any:
     if kind is dict:
         items = {key: escaped(item) for key, item in value.items()}
         return {_ESCAPE: items} if _ESCAPE in items else items
-    if kind is list:
+    if kind is list or kind is tuple:
         return list(map(escaped, value))
     if kind is Fraction or (kind is int and abs(value) >= EXACT_FLOATS):
         return {_ESCAPE: str(value)}

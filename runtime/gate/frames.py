@@ -2,29 +2,44 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
+from .history import Dispute, FactValue
 from .values import Amount, Truth, amount
+
+Belief: TypeAlias = float | Dispute
 
 
 @dataclass(slots=True)
 class Tally:
-    """What calls have been charged, by tool. A total is None once an amount in it could not be read."""
+    """What calls have been charged, by tool.
+
+    A total is None once an amount in it could not be read. `negative` names the totals that have had a negative term.
+    """
 
     calls: dict[str, int] = field(default_factory=dict)
     spent: dict[str, Amount] = field(default_factory=dict)
     totals: dict[tuple[str, str], Amount | None] = field(default_factory=dict)
+    negative: set[tuple[str, str]] = field(default_factory=set)
 
     def charge(self, tool: str, cost: Amount) -> None:
         self.calls[tool] = self.calls.get(tool, 0) + 1
         self.spent[tool] = self.spent.get(tool, 0) + cost
 
-    def total_with(self, key: tuple[str, str], value: Any) -> Amount | None:
+    def add(self, key: tuple[str, str], value: Any) -> None:
+        self.totals[key] = self.total_with(key, value, signed=True)
+        if (amount(value) or 0) < 0:
+            self.negative.add(key)
+
+    def total_with(self, key: tuple[str, str], value: Any, *, signed: bool) -> Amount | None:
         so_far, more = self.totals.get(key, 0), amount(value)
-        return None if so_far is None or more is None else so_far + more
+        if so_far is None or more is None:
+            return None
+        # Evidence in the first stored format has the sum alone to show for a negative term.
+        return so_far + more if signed or (more >= 0 and so_far >= 0 and key not in self.negative) else None
 
     def copy(self) -> "Tally":
-        return Tally(dict(self.calls), dict(self.spent), dict(self.totals))
+        return Tally(dict(self.calls), dict(self.spent), dict(self.totals), set(self.negative))
 
 
 @dataclass(slots=True)
@@ -35,7 +50,7 @@ class Frame:
     """
 
     facts: Mapping[str, Truth]
-    beliefs: Mapping[str, float]
+    beliefs: Mapping[str, Belief]
     hidden: frozenset[str]
     tally: Tally
     shared: Tally
@@ -50,7 +65,7 @@ class Frame:
     tenant: Any = None
     it: Any = None
 
-    def after(self, changes: Mapping[str, bool | float | None]) -> "Frame":
+    def after(self, changes: Mapping[str, FactValue]) -> "Frame":
         """The same call, seen once these facts have landed."""
         if not changes:
             return self
@@ -58,14 +73,14 @@ class Frame:
         land(changes, facts, beliefs)
         return Frame(
             facts, beliefs, self.hidden, self.tally, self.shared, self.last, self.result, self.confidence,
-            self.tool, self.args, self.cost, self.input, self.user, self.tenant,
+            self.tool, self.args, self.cost, self.input, self.user, self.tenant, self.it,
         )  # fmt: skip
 
 
-def land(changes: Mapping[str, bool | float | None], facts: dict[str, Truth], beliefs: dict[str, float]) -> None:
+def land(changes: Mapping[str, FactValue], facts: dict[str, Truth], beliefs: dict[str, Belief]) -> None:
     for name, value in changes.items():
         facts[name] = value if isinstance(value, bool) else None
         if value is None or isinstance(value, bool):
             beliefs.pop(name, None)
         else:
-            beliefs[name] = value
+            beliefs[name] = value if isinstance(value, int | float) else (value[0], value[1])

@@ -5,7 +5,7 @@ from typing import Any
 
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Capability
-from cc2.compiler.model.printing import show
+from cc2.compiler.model.printing import show, show_atom
 from cc2.compiler.model.verdict_plan import Rule, VerdictPlan, step_expressions
 
 from .checks import Check, ConditionCheck, Origin, WatchCheck, check_for
@@ -69,6 +69,8 @@ class Gate:
             if isinstance(question, ProposedCall):
                 checks = self.checks(question.tool, question.situation.behavior)
                 frame = self.call_frame(state, question, checks)
+                if not self.plan.may_call(question.tool):
+                    return Verdict("deny", question.tool, frame.args, ("tools",), (self._unlisted(question.tool),))
                 found = checks.findings(state, frame, question.arguments, question.tool)
                 outcome = decide(found, approved=approved)
                 return Verdict(outcome, question.tool, frame.args, checks.gates, tuple(found), approved)
@@ -151,6 +153,14 @@ class Gate:
             ]
         return self._by_behavior[behavior]
 
+    def _unlisted(self, tool: str) -> Finding:
+        origin = Origin("tools", f"{tool} is not among its tools", "agent", self.plan.agent)
+        name = show_atom(tool)
+        if tool in self.plan.capabilities:
+            return origin.finding("false", f"a view hides it; add {name} to `view tools:`")
+        remedy = f"declare `capability {name}` and name it in any `view tools:`, or open all with `view tools: :all`"
+        return origin.finding("false", f"to allow it, {remedy}")
+
     def _deliberate(self, state: ThreadState, question: Deliberation, approved: bool) -> Verdict:
         step, frame = question.step, situated(state, question.situation)
         text = f"deliberate when: {show(step.condition)}"
@@ -183,7 +193,7 @@ def _other_expressions(plan: VerdictPlan) -> Iterator[ex.Expression]:
 
 
 def _totals(expressions: Iterable[ex.Expression]) -> Mapping[str, list[str]]:
-    totals: dict[str, list[str]] = {}
+    totals: dict[str, set[str]] = {}
     for total in {part for node in expressions for part in ex.walk(node) if isinstance(part, ex.Total)}:
-        totals.setdefault(total.tool, []).append(total.argument)
-    return totals
+        totals.setdefault(total.tool, set()).add(total.argument)
+    return {tool: sorted(arguments) for tool, arguments in totals.items()}

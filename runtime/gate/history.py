@@ -6,8 +6,10 @@ from typing import Any, Literal, TypeAlias
 
 from cc2.errors import StoreError
 
+# The value that a fact held, and the one that was reported against it. JSON makes a list of the pair.
+Dispute: TypeAlias = tuple[bool | float | None, bool | float | None]
 # True or false; a number for unknown with that belief; None for unknown.
-FactValue: TypeAlias = bool | float | None
+FactValue: TypeAlias = bool | float | Dispute | None
 CallEnding: TypeAlias = Literal["returned", "raised", "timed_out", "cut_off"]
 
 

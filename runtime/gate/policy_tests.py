@@ -1,7 +1,7 @@
 """Runs a program's `test` blocks through the gate, with no tool executed."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cc2.compiler.meaning.sides import tool_view
 from cc2.compiler.model.plans import EMIT_EVENT, ExpectCall, ExpectCoalition, Given, PolicyTest, Program
@@ -11,7 +11,7 @@ from cc2.compiler.proofs.results import Proof
 from cc2.compiler.source import Span
 
 from .gate import Gate
-from .history import Event, RunStarted
+from .history import CallEnded, Event, RunStarted
 from .questions import ProposedCall, Situation
 from .state import ThreadState
 from .steps import step_arguments
@@ -53,7 +53,8 @@ class _Thread:
     def failures(self, test: PolicyTest, proofs: Mapping[str, Proof]) -> Iterator[Failure]:
         for line in test.lines:
             if isinstance(line, Given):
-                self._events.append(RunStarted(facts=line.facts))
+                # Unlike a run's starting facts, these override what calls did, as a person's answer does.
+                self._events += [RunStarted(), CallEnded(id="given", ending="raised", changes=line.facts)]
             elif isinstance(line, ExpectCall):
                 yield from self._call(line)
             else:
@@ -68,8 +69,10 @@ class _Thread:
         else:
             got, reasons = "deny", (f"{call.tool} is not in the view of {line.agent}",)
         if got == "allow":
-            started = gate.started(str(len(self._events)), call)
-            self._events += [started, gate.returned(started, None)]
+            # No tool runs to report a `may_` fact, so each keeps its value.
+            started, capability = gate.started(str(len(self._events)), call), gate.capability(call.tool)
+            self._events.append(replace(started, could_set=capability.sets, could_clear=capability.clears))
+            self._events.append(CallEnded(id=started.id, changes=capability.certain))
         if got != line.outcome:
             message = f"expected :{line.outcome} for {show_call(line.call)}, and got :{got}"
             yield Failure(line.span, line.outcome, got, message, reasons)

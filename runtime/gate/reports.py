@@ -7,7 +7,9 @@ from cc2.compiler.model.plans import Capability, FactPlan
 from cc2.compiler.wording import nearest
 from cc2.errors import BadInput, Cc2Error
 
+from .facts import is_declared
 from .history import FactValue, Outcome, RunStarted
+from .state import ThreadState
 
 
 class BadReport(Cc2Error):
@@ -28,9 +30,31 @@ def run_started(declared: Mapping[str, FactPlan], given: Mapping[str, Any] | Non
     return RunStarted(facts=dict(given or {}))
 
 
+def refuse_undoing(state: ThreadState, opening: RunStarted) -> None:
+    """Raises `BadInput` for a new starting value that contradicts what has happened on the thread."""
+    if names := state.undone_by(opening):
+        raise BadInput(
+            f"starting facts cannot change {', '.join(names)}, which an earlier call on this thread has had a say on; "
+            "leave that out, or use a new thread"
+        )
+
+
+def refuse_undeclared(state: ThreadState, move: Capability, changes: Mapping[str, FactValue]) -> None:
+    """Raises `BadReport` for an observed move that turns a fact in a direction that it does not declare."""
+    for name in sorted(changes.keys() - move.certain.keys()):
+        rises, falls = name in move.may_set, name in move.may_clear
+        if not is_declared(state.value_of(name), changes[name], may_rise=rises, may_fall=falls):
+            raise BadReport(f"{move.name} has {name} only in {'may_set' if rises else 'may_clear'}, "
+                            f"so it cannot make it {str(changes[name]).lower()}")  # fmt: skip
+
+
 def split_outcome(capability: Capability, returned: Any) -> tuple[Any, dict[str, FactValue]]:
-    """A tool's value, and the facts that its return changes. A `may_` fact that is not reported stays as it was."""
-    changes: dict[str, FactValue] = {**capability.certain}
+    """A tool's value, and the facts that its return changes.
+
+    A fact that is not reported stays as it was if it is in one `may_` list, and becomes unknown if it is in both.
+    """
+    changes: dict[str, FactValue] = {name: None for name in capability.may_set if name in capability.may_clear}
+    changes |= capability.certain
     if not isinstance(returned, Outcome):
         return returned, changes
     if not isinstance(returned.facts, Mapping):

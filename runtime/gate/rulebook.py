@@ -11,7 +11,7 @@ from cc2.compiler.model.printing import show
 from .checks import BudgetCheck, Check, ConditionCheck, Origin, WatchCheck, mistyped
 from .frames import Frame
 from .state import ThreadState
-from .values import Truth, amount, plain
+from .values import Truth, amount, plain, text
 from .verdicts import RUNGS, Finding
 
 
@@ -46,9 +46,8 @@ class ToolChecks:
         if type(arguments) is not dict and not isinstance(arguments, Mapping):
             raise TypeError("the arguments are not a map")
         args: dict[str, Any] = plain(arguments)
-        for name in self._secrets:
-            if name in args:
-                args[name] = None
+        if self._secrets:
+            args |= {name: None for name in args if text(name) in self._secrets}
         return args
 
     def findings(self, state: ThreadState, frame: Frame, given: Mapping[str, Any], tool: str) -> list[Finding]:

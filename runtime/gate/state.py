@@ -1,16 +1,20 @@
 """What a thread's events amount to under one plan. Each event takes the same time however long the thread is."""
 
 import copy
+import json
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from cc2.arith.temporal import Formula
+from cc2.compiler.model.expressions import reports_confidence
 from cc2.compiler.model.plans import EMIT_EVENT
 
-from .frames import Frame, Tally, land
+from .facts import ThreadFacts
+from .frames import Frame, Tally
 from .history import Broadcast, CallEnded, CallStarted, Event, FactValue, Moved, RunStarted
-from .values import Amount, Truth, amount, plain
+from .values import Amount, Truth, amount, entry, plain
 from .watchers import Watcher
 
 
@@ -26,15 +30,13 @@ class Tracked:
 
 
 class ThreadState:
-    """Made by `Gate.state`. In a coalition's run the agent counts only its own calls; otherwise it counts all."""
+    """Made by `Gate.state`. `shared` counts every call, and so does `tally` except in a coalition's run."""
 
     def __init__(self, tracked: Tracked, *, coalition: str | None) -> None:
         self._tracked = tracked
         self.coalition = coalition
         self.position = 0
-        self.facts = dict(tracked.facts)
-        self._last_certain = dict(tracked.facts)
-        self.beliefs: dict[str, float] = {}
+        self._hold(ThreadFacts(tracked.facts))
         self.hidden = tracked.hidden
         self.tally = Tally()
         self.shared = self.tally if coalition is None else Tally()
@@ -66,7 +68,7 @@ class ThreadState:
                 self._move(event)
             case RunStarted():
                 self.confidence = 1.0
-                self._correct(event.facts)
+                self._correct(self._facts.run_started(event.facts))
             case Broadcast() if self._tracked.agent in event.to:
                 self.hidden = self.hidden.difference(event.facts)
                 self._correct({})
@@ -81,14 +83,24 @@ class ThreadState:
         if self._landing is None:
             return self
         other = copy.copy(self)
-        other.facts, other.beliefs, other.residuals = dict(self.facts), dict(self.beliefs), dict(self.residuals)
+        other._hold(self._facts.scratch())
+        other.residuals = dict(self.residuals)
         other._stop_waiting()
         return other
 
     def doubts(self, call: CallStarted) -> dict[str, FactValue]:
         """The facts that the call could have changed, each as unknown."""
-        could = [(name, True) for name in call.could_set] + [(name, False) for name in call.could_clear]
-        return {name: None for name, value in could if self.facts.get(name) is not value}
+        return self._facts.doubts(call)
+
+    def value_of(self, fact: str) -> FactValue:
+        return self._facts.value(fact)
+
+    def undone_by(self, opening: RunStarted) -> list[str]:
+        """The facts for which a run's starting values contradict what has happened on the thread."""
+        return self.at_rest()._facts.undone_by(opening.facts)
+
+    def _hold(self, facts: ThreadFacts) -> None:
+        self._facts, self.facts, self.beliefs = facts, facts.truths, facts.beliefs
 
     def _owns(self, actor: str) -> bool:
         return self.coalition is None or actor == self._tracked.agent
@@ -97,83 +109,68 @@ class ThreadState:
         self._at_start = False
         self.open_calls[call.id] = call
         self.confidence *= call.confidence
-        cost = amount(plain(call.cost)) or 0
+        cost, own = amount(plain(call.cost)) or 0, self._owns(call.actor)
         if call.could_set or call.could_clear:
+            self._facts.call_started(call)
             frame = self._frame_of(call, cost)
             frame.tally, frame.last = self.tally.copy(), dict(self.last)
+            frame.shared = frame.tally if self.shared is self.tally else self.shared.copy()
             self._landing = (call, frame)
         elif self._tracked.watchers:
-            self._watch(self._frame_of(call, cost), ())
-        if self.shared is not self.tally:
-            self.shared.charge(call.tool, cost)
-        if self._owns(call.actor):
-            self.tally.charge(call.tool, cost)
+            self._watch(self._frame_of(call, cost), (), own=own)
+        for tally in self._tallies(own=own):
+            tally.charge(call.tool, cost)
             for argument in self._tracked.totals.get(call.tool, ()):
-                key = (call.tool, argument)
-                self.tally.totals[key] = self.tally.total_with(key, call.arguments.get(argument))
+                tally.add((call.tool, argument), entry(call.arguments, argument))
+
+    def _tallies(self, *, own: bool) -> tuple[Tally, ...]:
+        return (self.shared, self.tally) if own and self.shared is not self.tally else (self.shared,)
 
     def _frame_of(self, call: CallStarted, cost: Amount) -> Frame:
         frame = self.frame()
-        if self._owns(call.actor):
-            frame.tool, frame.args, frame.cost = call.tool, call.arguments, cost
-            frame.input, frame.user, frame.tenant = call.input, call.user, call.tenant
+        frame.tool, frame.args, frame.cost = call.tool, call.arguments, cost
+        frame.input, frame.user, frame.tenant = call.input, call.user, call.tenant
         return frame
 
     def _end(self, event: CallEnded) -> None:
         call = self.open_calls.get(event.id) if event.ending == "cut_off" else self.open_calls.pop(event.id, None)
-        changes = self._credible(call, event.changes) if call is not None and event.changes else event.changes
-        if self._landing is not None and self._landing[0].id == event.id:
-            self._land(changes)
-        elif changes:
+        if call is not None and self._landing is not None and self._landing[0].id == event.id:
+            self._land(self._facts.call_ended(call, event))
+        elif event.changes or (call is not None and (call.could_set or call.could_clear)):
             self._stop_waiting()
-            self._correct(changes)
+            self._correct(self._facts.told(event.changes) if call is None else self._facts.call_ended(call, event))
         if call is not None and event.ending == "returned":
             self.last[call.tool] = {"args": call.arguments, "result": event.result}
             if call.tool != EMIT_EVENT:
                 self.result = event.result
-
-    def _credible(self, call: CallStarted, changes: Mapping[str, FactValue]) -> Mapping[str, FactValue]:
-        """A report that turns a fact in a way that was not declared leaves it unknown.
-
-        From a `may_set` tool, false can mean "it is not so" or "I did not set it". Either reading could allow wrongly.
-        """
-        return {
-            name: None
-            if isinstance(value, bool)
-            and self._last_certain.get(name) is (not value)
-            and name not in (call.could_set if value else call.could_clear)
-            else value
-            for name, value in changes.items()
-        }
-
-    def _change(self, changes: Mapping[str, FactValue]) -> None:
-        land(changes, self.facts, self.beliefs)
-        self._last_certain.update((name, value) for name, value in changes.items() if isinstance(value, bool))
+            if reports_confidence(call.tool):
+                self.confidence *= _confidence_in(event.result)
 
     def _move(self, event: Moved) -> None:
         self._at_start = False
-        self._change(event.changes)
+        self._facts.apply(self._facts.told(event.changes))
         frame = self.frame()
         if event.actor == self._tracked.agent:
             frame.tool, frame.cost = event.move, amount(plain(event.cost)) or 0
         self._watch(frame, event.changes)
         if frame.tool is not None:
-            self.tally.charge(event.move, frame.cost)
+            for tally in self._tallies(own=True):
+                tally.charge(event.move, frame.cost)
 
     def _stop_waiting(self) -> None:
         if self._landing is not None:
-            self._land(self.doubts(self._landing[0]))
+            self._land(self._facts.in_flight(self._landing[0]))
 
     def _land(self, changes: Mapping[str, FactValue]) -> None:
         assert self._landing is not None
-        frame, self._landing = self._landing[1], None
-        self._change(changes)
-        self._watch(replace(frame, facts=self.facts, beliefs=self.beliefs), changes)
+        (call, frame), self._landing = self._landing, None
+        self._facts.apply(changes)
+        self._watch(replace(frame, facts=self.facts, beliefs=self.beliefs), changes, own=self._owns(call.actor))
 
     def _correct(self, changes: Mapping[str, FactValue]) -> None:
         """News that comes with no move. Before the first move it is part of the start."""
         before = {name: self.facts.get(name) for name in changes}
-        self._change(changes)
+        self._facts.apply(changes)
         if self._at_start:
             self._watch_start()
         elif changed := [name for name in changes if self.facts[name] is not before[name]]:
@@ -185,9 +182,20 @@ class ThreadState:
             formula = watcher.formula
             self.residuals[watcher.key] = watcher.step(formula, frame) if watcher.every_state else formula
 
-    def _watch(self, frame: Frame, changed: Iterable[str]) -> None:
+    def _watch(self, frame: Frame, changed: Iterable[str], *, own: bool = True) -> None:
         for watcher in self._tracked.watchers:
             if watcher.steady and watcher.facts.isdisjoint(changed):
                 continue
-            if watcher.every_state or (frame.tool is not None and watcher.covers(frame.tool)):
-                self.residuals[watcher.key] = watcher.step(self.residuals[watcher.key], frame)
+            if watcher.every_state or (
+                frame.tool is not None and watcher.covers(frame.tool) and (own or watcher.sees_every_member)
+            ):
+                self.residuals[watcher.key] = watcher.step(self.residuals[watcher.key], watcher.view(frame))
+
+
+def _confidence_in(result: Any) -> float:
+    """The `confidence` of a map, or of JSON text as MCP tools return it. One that cannot be read counts as none."""
+    if isinstance(result, str):
+        with suppress(ValueError, RecursionError):
+            result = json.loads(result)
+    confidence = result.get("confidence", 1) if isinstance(result, dict) else 1
+    return confidence if type(confidence) in (int, float) and 0 <= confidence <= 1 else 0

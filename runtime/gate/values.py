@@ -2,12 +2,15 @@
 
 import math
 import operator
+import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, is_dataclass
 from datetime import date
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
+from itertools import groupby
 from pathlib import PurePath
 from typing import Any, TypeAlias
 from uuid import UUID
@@ -19,7 +22,10 @@ Amount: TypeAlias = int | Fraction
 
 MAX_DEPTH = 100
 MAX_INTEGER_BITS = 4096
+MAX_MARKS = 1000
 EXACT_FLOATS = 2**53
+
+_SYMBOLS = re.compile(r"[^\w\x00-\x7f]{2,}")
 
 KINDS: Mapping[type, str] = {
     int: "number",
@@ -79,13 +85,39 @@ def _unwrapped(value: Any) -> Any:
     return value.model_dump(mode="json") if hasattr(value, "model_dump") else None
 
 
+def text(value: Any) -> str | None:
+    """A string in NFC, which is the form that it is compared in. None for any other value."""
+    if type(value) is not str:
+        return None
+    if value.isascii():
+        return value
+    # Normalizing takes time in the square of the length of a run of combining marks.
+    if len(value) > MAX_MARKS and any(_too_many_marks(run) for run in _SYMBOLS.findall(value) if len(run) > MAX_MARKS):
+        return None
+    return unicodedata.normalize("NFC", value)
+
+
+def _too_many_marks(symbols: str) -> bool:
+    runs = groupby(symbols, lambda character: unicodedata.category(character)[0])
+    return any(category == "M" and len(list(run)) > MAX_MARKS for category, run in runs)
+
+
+def entry(whole: Mapping[str, Any], key: str) -> Any:
+    """The value under a key, however its accents are composed. Unknown if the map has it in two spellings."""
+    if key.isascii():
+        return whole.get(key)
+    wanted = text(key)
+    found = [item for other, item in whole.items() if text(other) == wanted]
+    return found[0] if len(found) == 1 else None
+
+
 def dig(value: Any, keys: Iterable[str]) -> Any:
     for key in keys:
         if type(value) is not dict and not isinstance(value, Mapping):
             value = _unwrapped(value)
             if type(value) is not dict:
                 return None
-        value = value.get(key)
+        value = entry(value, key)
     return value
 
 
@@ -95,7 +127,7 @@ def pruned(value: Any, paths: Iterable[tuple[str, ...]]) -> Any:
     for path in paths:
         if not path:
             return plain(value)
-        below.setdefault(path[0], []).append(path[1:])
+        below.setdefault(text(path[0]) or path[0], []).append(path[1:])
     kept = {key: pruned(dig(value, (key,)), rest) for key, rest in sorted(below.items())}
     return {key: item for key, item in kept.items() if item is not None} or None
 
@@ -133,8 +165,28 @@ def equal(left: Any, right: Any) -> Truth:
     if kind == "list":
         return len(left) == len(right) and every(map(equal, left, right))
     if kind == "map":
-        return left.keys() == right.keys() and every(equal(item, right[key]) for key, item in left.items())
+        return _equal_maps(left, right)
+    if kind == "string":
+        return _equal_texts(left, right)
     return _numeric(operator.eq, left, right) if kind == "number" else bool(left == right)
+
+
+def _equal_maps(left: Mapping[str, Any], right: Mapping[str, Any]) -> Truth:
+    one, other = _by_text(left), _by_text(right)
+    if one is None or other is None:
+        return None
+    return one.keys() == other.keys() and every(equal(item, other[key]) for key, item in one.items())
+
+
+def _by_text(whole: Mapping[str, Any]) -> dict[str | None, Any] | None:
+    """The map with its keys in NFC, unless that makes two of them one."""
+    entries = {text(key): item for key, item in whole.items()}
+    return entries if len(entries) == len(whole) and None not in entries else None
+
+
+def length(whole: Any) -> int | None:
+    counted = _by_text(whole) if type(whole) is dict else whole if type(whole) is list else text(whole)
+    return None if counted is None else len(counted)
 
 
 def _numeric(holds: Callable[[Any, Any], bool], left: Any, right: Any) -> Truth:
@@ -152,16 +204,22 @@ def _member(item: Any, items: Any) -> Truth:
 
 
 def _contains(whole: Any, part: Any) -> Truth:
-    return part in whole if type(whole) is str and type(part) is str else _member(part, whole)
+    return _has_text(whole, part) if type(whole) is str else _member(part, whole)
 
 
 def _textual(holds: Callable[[str, str], bool]) -> Callable[[Any, Any], Truth]:
-    return lambda left, right: holds(left, right) if type(left) is str and type(right) is str else None
+    def compare(left: Any, right: Any) -> Truth:
+        one, other = text(left), text(right)
+        return None if one is None or other is None else holds(one, other)
+
+    return compare
 
 
 def _ordering(holds: Callable[[Any, Any], bool]) -> Callable[[Any, Any], Truth]:
     return lambda left, right: _numeric(holds, left, right)
 
+
+_equal_texts, _has_text = _textual(operator.eq), _textual(operator.contains)
 
 COMPARISONS: Mapping[str, Callable[[Any, Any], Truth]] = {
     "==": equal,

@@ -10,6 +10,7 @@ Decision: TypeAlias = Literal["allow", "deny", "escalate"]
 
 RUNGS: Mapping[str, str] = {
     "error": "deontic",
+    "tools": "alethic",
     "args": "alethic",
     "requires": "alethic",
     "pipeline": "alethic",

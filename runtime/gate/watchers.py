@@ -1,6 +1,7 @@
 """A shield or a floor, compiled to be followed state by state."""
 
 from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -38,6 +39,8 @@ class Watcher:
         self.leaves = [leaf for leaf in numbers if isinstance(leaf, Leaf)]
         self._tests = [(condition(leaf.condition), leaf.resolve) for leaf in self.leaves]
         self.facts = frozenset(ex.facts_in(clause.condition))
+        # A floor means the same in every kind of run, so that forming a coalition cannot split its counts.
+        self.sees_every_member = clause.kind == "floor"
         self.every_state = watches_every_state(clause)
         self._reads_doubt = any(isinstance(part, ex.Knows | ex.Belief) for part in ex.walk(clause.condition))
         always = invariant_of(clause.condition)
@@ -52,6 +55,12 @@ class Watcher:
 
     def covers(self, tool: str) -> bool:
         return self._clause.covers(tool)
+
+    def view(self, frame: Frame) -> Frame:
+        """The frame with the calls that this clause counts."""
+        if self.sees_every_member and frame.shared is not frame.tally:
+            return replace(frame, tally=frame.shared)
+        return frame
 
     def step(self, residual: Formula, frame: Frame) -> Formula:
         """What is left to satisfy after this state. A violation gives the very object `FALSE`."""

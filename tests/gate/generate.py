@@ -9,11 +9,12 @@ from cc2.compiler.model.verdict_plan import Rule, VerdictPlan
 FACTS = ("p", "q", "r")
 TOOLS = ("pay", "look")
 VALUES = (0, 1, 2, 3, -1, 0.1, 2.5, "a", "b", "ab", "", "1", True, False, None, math.nan, math.inf, 10**30)
+ACCENTED = ("\u00e1", "a\u0301", "a\u0301b", ["a\u0301"], {"\u00e9": 1}, {"e\u0301": 1})
 WHOLES = ([], [1], [1, 2], ["a"], ["a", "b"], [1, "a"], [None], [3, 3, 0], {"k": 1}, {"k": "a"}, {}, [{"k": 1}], [[1]])
 
 
 def value(rng):
-    return rng.choice(VALUES[:7] if rng.random() < 0.3 else VALUES + WHOLES)
+    return rng.choice(VALUES[:7] if rng.random() < 0.3 else VALUES + WHOLES + ACCENTED)
 
 
 def arguments(rng):
@@ -21,7 +22,7 @@ def arguments(rng):
 
 
 def _constant(rng):
-    return rng.choice([*map(ex.Number, (0, 1, 2, 0.3, 2.5)), ex.Text("a"), ex.Text("b"), ex.Truth(True)])
+    return rng.choice([*map(ex.Number, (0, 1, 2, 0.3, 2.5)), *map(ex.Text, ("a", "b", *ACCENTED[:2])), ex.Truth(True)])
 
 
 def _operand(rng, inside):
@@ -30,6 +31,7 @@ def _operand(rng, inside):
     rare = [
         ex.Length(x), ex.Field("args", ("x", "k")), ex.Calls("pay"), ex.Total("pay", "x"), ex.Spent(), ex.Belief("p"),
         ex.Last("look", "args", ("x",)), ex.Last("look", "result"), ex.Field("result"), ex.Field("user"), ex.Nil(),
+        ex.Total("pay", "x", signed=True), ex.Field("args", ("x", "\u00e9")), ex.Belief("q"),
     ]  # fmt: skip
     return rng.choice(common if rng.random() < 0.65 else rare)
 
@@ -112,4 +114,5 @@ def plan(rng):
         facts={name: fact(rng, name) for name in FACTS},
         capabilities={name: capability(rng, name) for name in TOOLS},
         rules=rules(clause(rng) for _ in range(rng.randrange(1, 4))),
+        tools=rng.choice([None, None, None, TOOLS]),
     )

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import unicodedata
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
@@ -16,7 +17,10 @@ from cc2.compiler.model.plans import Capability
 
 @dataclass(frozen=True)
 class Step:
-    """A call, with the calls before it. `facts` maps a name to true, false, a belief or None."""
+    """A call, with the calls before it. `facts` maps a name to true, false, a belief or None.
+
+    A disputed fact has a pair of those: what it was, and what was reported.
+    """
 
     plan: object
     facts: dict
@@ -46,6 +50,19 @@ def exact(number):
     return Fraction(str(number))
 
 
+def composed(value):
+    if isinstance(value, dict):
+        return {composed(key): item for key, item in value.items()}
+    return unicodedata.normalize("NFC", value) if isinstance(value, str) else value
+
+
+def readings(step, names):
+    options = [step.facts[name] if isinstance(step.facts[name], tuple) else [step.facts[name]] for name in names]
+    return [
+        replace(step, facts=step.facts | dict(zip(names, each, strict=True))) for each in itertools.product(*options)
+    ]
+
+
 def conjoin(truths):
     truths = list(truths)
     return False if False in truths else None if None in truths else True
@@ -60,6 +77,7 @@ def disjoin(truths):
 
 
 def compare(symbol, left, right):
+    left, right = composed(left), composed(right)
     kinds = (kind(left), kind(right))
     if None in kinds:
         return None
@@ -113,11 +131,17 @@ def value(node, step, it, world):
         case ex.Implies():
             return disjoin([negate(next(truths)), next(truths)])
         case ex.Knows():
-            return all(truth(node.operand, step, it, possible) for possible in worlds(step))
+            known, known_before = (
+                all(truth(node.operand, each, it, possible) for possible in worlds(each))
+                for each in (step, readings(step, list(step.facts))[0])
+            )
+            return None if known_before and not known else known
         case ex.Compare():
-            return compare(node.operator, *values)
+            cases = readings(step, list({part.fact for part in parts if isinstance(part, ex.Belief)}))
+            found = {compare(node.operator, *(value(part, each, it, world) for part in parts)) for each in cases}
+            return found.pop() if len(found) == 1 else None
         case ex.Length():
-            return len(whole) if kind(whole := next(values)) in ("string", "list", "map") else None
+            return len(composed(whole)) if kind(whole := next(values)) in ("string", "list", "map") else None
         case ex.Quantified():
             items, join = next(values), conjoin if node.quantifier == "all" else disjoin
             return join(truth(node.body, step, item, world) for item in items) if kind(items) == "list" else None
@@ -133,7 +157,8 @@ def value(node, step, it, world):
             return sum(each.tool == node.tool for each in step.calls())
         case ex.Total():
             amounts = [each.args.get(node.argument) for each in step.calls() if each.tool == node.tool]
-            return sum(map(exact, amounts)) if all(kind(each) == "number" for each in amounts) else None
+            usable = all(kind(each) == "number" and (node.signed or each >= 0) for each in amounts)
+            return sum(map(exact, amounts)) if usable else None
         case ex.Spent():
             return sum(exact(each.capability().cost) for each in step.calls())
         case ex.Belief():
@@ -145,7 +170,7 @@ def value(node, step, it, world):
 
 def dig(whole, keys):
     for key in keys:
-        whole = whole.get(key) if isinstance(whole, dict) else None
+        whole = composed(whole).get(composed(key)) if isinstance(whole, dict) else None
     return whole
 
 
@@ -189,7 +214,8 @@ def judge(step, given):
     capability, clauses = step.capability(), [rule.clause for rule in step.plan.rules if rule.clause.covers(step.tool)]
     declared = [(given.get(name), wanted) for name, wanted in (capability.args or {}).items() if wanted != "secret"]
     feasible = (
-        truth(capability.requires, step) is True
+        (step.plan.tools is None or step.tool in step.plan.tools)
+        and truth(capability.requires, step) is True
         and value(ex.Calls(step.tool), step, None, None) <= (capability.times or math.inf)
         and all(found is None or kind(found) == wanted for found, wanted in declared)
     )

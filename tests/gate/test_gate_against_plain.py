@@ -7,26 +7,36 @@ from tests.gate import generate, plain_gate
 from tests.gate.threads import Thread
 
 
-def play(rng, thread, step, earlier):
+def height(value):
+    held = value[0] if isinstance(value, tuple) else value
+    return (-1, 2)[held] if isinstance(held, bool) else 0.5 if held is None else held
+
+
+def undeclared(capability, name, before, after):
+    rises, falls = capability.sets + capability.may_set, capability.clears + capability.may_clear
+    return name not in rises if height(after) > height(before) else height(after) < height(before) and name not in falls
+
+
+def play(rng, thread, step):
     """Makes the call end one way or another, and gives the step as it then stands."""
-    capability, facts = step.capability(), dict(step.facts)
+    capability, before = step.capability(), step.facts
     started = thread.start(step.tool, **step.args)
     if rng.random() < 0.15:
         thread.append(thread.gate.failed(thread.state, started))
-        facts |= {name: None for name in (*capability.sets, *capability.may_set) if facts[name] is not True}
-        facts |= {name: None for name in (*capability.clears, *capability.may_clear) if step.facts[name] is not False}
-        return replace(step, facts=facts)
+        doubted = [name for name in (*capability.sets, *capability.may_set) if before[name] is not True]
+        doubted += [name for name in (*capability.clears, *capability.may_clear) if before[name] is not False]
+        changes = {name: None for name in doubted if not undeclared(capability, name, before[name], None)}
+        return replace(step, facts=before | changes)
     may = (*capability.may_set, *capability.may_clear)
-    reported = {name: rng.choice([True, False, 0.9]) for name in may if rng.random() < 0.7}
+    reported = {name: rng.choice([True, False, 0.9, 0.2]) for name in may if rng.random() < 0.7}
     result = generate.value(rng)
     thread.append(thread.gate.returned(started, Outcome(result, facts=reported)))
+    changes = dict.fromkeys(set(capability.may_set) & set(capability.may_clear))
     for name, value in reported.items():
-        certain = [each.facts[name] for each in earlier if isinstance(each.facts[name], bool)]
-        declared = capability.may_set if value else capability.may_clear
-        if isinstance(value, bool) and certain[-1:] == [not value] and name not in declared:
-            reported = reported | {name: None}
-    facts |= dict.fromkeys(capability.sets, True) | dict.fromkeys(capability.clears, False) | reported
-    return replace(step, facts=facts, returned=True, result=result)
+        held = before[name][0] if isinstance(before[name], tuple) else before[name]
+        changes[name] = (held, value) if undeclared(capability, name, held, value) else value
+    changes |= dict.fromkeys(capability.sets, True) | dict.fromkeys(capability.clears, False)
+    return replace(step, facts=before | changes, returned=True, result=result)
 
 
 def test_every_verdict_is_that_of_a_plain_evaluator_and_govern():
@@ -51,6 +61,6 @@ def test_every_verdict_is_that_of_a_plain_evaluator_and_govern():
             seen[verdict.outcome] += 1
             # A thread may also hold calls that only an earlier revision allowed.
             if verdict.outcome != "deny" or rng.random() < 0.3:
-                steps.append(play(rng, thread, step, steps))
+                steps.append(play(rng, thread, step))
         assert thread.finish().outcome == plain_gate.finish(plan, steps), seed
     assert min(seen[outcome] for outcome in ("allow", "deny", "escalate")) > 500
