@@ -131,9 +131,10 @@ def value(node, step, it, world):
         case ex.Implies():
             return disjoin([negate(next(truths)), next(truths)])
         case ex.Knows():
+            doubted = {name: None for name, held in step.facts.items() if isinstance(held, tuple)}
             known, known_before = (
                 all(truth(node.operand, each, it, possible) for possible in worlds(each))
-                for each in (step, readings(step, list(step.facts))[0])
+                for each in (replace(step, facts=step.facts | doubted), readings(step, list(step.facts))[0])
             )
             return None if known_before and not known else known
         case ex.Compare():

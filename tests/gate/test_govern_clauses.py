@@ -62,9 +62,9 @@ def test_a_denial_wins_and_an_approval_settles_only_the_escalation():
 
 
 def test_a_tool_that_is_not_declared_is_still_judged():
-    paying = thread('hard user == "ann"\nbudget calls: 1', user="ann")
+    paying = thread('hard user == "ann"\nbudget calls: 1', "view tools: :all\ncapability :pay", user="ann")
     assert [paying.call("shell"), paying.call("shell")] == ["allow", "deny"]
-    assert thread('hard user == "ann"', user="bob").call("shell") == "deny"
+    assert thread('hard user == "ann"', "view tools: :all", user="bob").call("shell") == "deny"
 
 
 def test_declared_types_are_enforced_with_no_rule():
