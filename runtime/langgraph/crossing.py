@@ -11,7 +11,6 @@ from langchain_core.runnables.config import patch_config, set_config_context
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 from langgraph.prebuilt import ToolRuntime
 from pydantic import ValidationError
-from pydantic_core import to_jsonable_python
 
 from ..running.calls import CallResult, Returned, ToolCall
 from .coercion import refuse_coerced
@@ -55,8 +54,8 @@ class Crossing:
     async def cross(self) -> tuple[CallResult, Reply]:
         """Raises GraphInterrupt when the call has to wait, once the node's other calls have ended."""
         async with self._stretch.calling(self._config):
-            call = self._actor, self._tool, self._given_id, _comparable(self._arguments)
-            self._place = await self._stretch.places.of(self._config, *call)
+            call = self._actor, self._tool, self._given_id, self._arguments
+            self._place, self._checkpoint, self._step = await self._stretch.places.of(self._config, *call)
             self._id = self._given_id or f"direct_{self._place[:12]}"
             self._manager = await self._announce()
             try:
@@ -73,6 +72,8 @@ class Crossing:
         return ToolCall(
             id=self._id,
             place=self._place,
+            checkpoint=self._checkpoint,
+            step=self._step,
             tool=self._tool,
             actor=self._actor,
             arguments=self._arguments,
@@ -144,11 +145,3 @@ class Crossing:
             raise GraphInterrupt(questions.named(interrupt.args[0])) from None
         self._reply, returned = for_the_store(reply, self._stretch.masked)
         return returned
-
-
-def _comparable(arguments: Mapping[str, Any]) -> Any:
-    """The same in every process, so an object with no JSON form counts by its type alone."""
-    try:
-        return to_jsonable_python(arguments, bytes_mode="hex", fallback=lambda value: type(value).__name__)
-    except ValueError:
-        return sorted(map(str, arguments))

@@ -2,18 +2,28 @@
 
 from collections import Counter
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import CONFIG_KEY_SCRATCHPAD
+from langgraph._internal._constants import CONFIG_KEY_CHECKPOINT_MAP, CONFIG_KEY_SCRATCHPAD
 
 from ..running import reads
 from ..running.context import HarnessRunContext
+from ..running.identity import stable_form
 from .digests import digest
+from .former_places import FormerCalls
 
 # The key of a LangGraph config that holds the place of the call whose tool is running.
 ENCLOSING_CALL = "__cc2_call"
+
+
+class Place(NamedTuple):
+    """Where a call is made. The fields are those of `ToolCall`, in which `name` is `place`."""
+
+    name: str
+    checkpoint: str
+    step: str | None = None
 
 
 class Places(BaseCallbackHandler):
@@ -30,7 +40,7 @@ class Places(BaseCallbackHandler):
         self._context = context
         self._tasks: dict[str, str] = {}
         self._seen: Counter[Hashable] = Counter()
-        self._stored: set[str] | None = None
+        self._former: FormerCalls | None = None
 
     def on_chain_start(self, *_: Any, metadata: Mapping[str, Any] | None = None, **__: Any) -> None:
         if metadata and (namespace := metadata.get("langgraph_checkpoint_ns", "")).count(":") > 1:
@@ -41,18 +51,22 @@ class Places(BaseCallbackHandler):
         lasting = self._lasting(configurable["checkpoint_ns"], config["metadata"])
         return f"{lasting} {configurable.get(ENCLOSING_CALL, '')}"
 
-    async def of(self, config: RunnableConfig, *call: object) -> str:
+    async def of(
+        self, config: RunnableConfig, actor: str | None, tool: str, call_id: str | None, arguments: Mapping[str, Any]
+    ) -> Place:
         """Equal calls are numbered in the order in which one attempt at the task makes them."""
-        task = self.task(config)
-        alike = digest(task, *call)
+        task, configurable = self.task(config), config["configurable"]
+        alike = digest(task, actor, tool, stable_form(call_id or None), stable_form(arguments))
         # LangGraph gives every attempt a counter of its own.
-        within = alike, config["configurable"][CONFIG_KEY_SCRATCHPAD].interrupt_counter
-        number = self._seen[within] = self._seen[within] + 1
-        if self._context.calls.resumed and (former := _task_in_0_1_0(config)) != task:
-            place = digest(digest(former, *call), number)
-            if place in await self._stored_places():
-                return place
-        return digest(alike, number)
+        attempt = configurable[CONFIG_KEY_SCRATCHPAD].interrupt_counter
+        number = self._seen[alike, attempt] = self._seen[alike, attempt] + 1
+        # A call from inside a tool answers nothing in the graph's own messages.
+        checkpoint = "" if ENCLOSING_CALL in configurable else configurable[CONFIG_KEY_CHECKPOINT_MAP].get("", "")
+        if self._context.calls.resumed:
+            tasks, former = [task, _task_in_0_1_0(config)], await self._former_calls()
+            if step := former.take(tasks, actor, tool, call_id, arguments, attempt=attempt, number=number):
+                return Place(step.kept["place"], checkpoint, step.id)
+        return Place(digest(alike, number), checkpoint)
 
     def _lasting(self, namespace: str, metadata: Mapping[str, Any]) -> str:
         if namespace.count(":") < 2 or "langgraph_path" not in metadata:
@@ -63,14 +77,16 @@ class Places(BaseCallbackHandler):
         parent = f"{outer}:{parent_id}"
         return f"{self._tasks.get(parent, parent)}|{node} {_position(metadata)}"
 
-    async def _stored_places(self) -> set[str]:
-        def read() -> set[str]:
+    async def _former_calls(self) -> FormerCalls:
+        def read() -> FormerCalls:
             with self._context.store.read() as tx:
-                return {step.kept.get("place", "") for step in reads.steps(tx, self._context.run_id, limit=None)}
+                return FormerCalls(reads.steps(tx, self._context.run_id, limit=None))
 
-        if self._stored is None:
-            self._stored = await self._context.store.call(read)
-        return self._stored
+        if self._former is None:
+            former = await self._context.store.call(read)
+            # Another call may have read them meanwhile, and taken one.
+            self._former = self._former or former
+        return self._former
 
 
 def _position(metadata: Mapping[str, Any]) -> str:

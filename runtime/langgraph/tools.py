@@ -44,6 +44,12 @@ class GatedTool(BaseTool):
     def _run(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise UngatedCall(f"{self.name} cannot be called synchronously, as that would go round the gate: use ainvoke")
 
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        # LangChain takes a model's call that has no id for a direct one, and a ToolNode then fails after the effect.
+        if isinstance(input, dict) and input.get("type") == "tool_call" and input.get("id") is None:
+            input = {**input, "id": ""}
+        return await super().ainvoke(input, config, **kwargs)
+
     async def arun(
         self,
         tool_input: str | dict[str, Any],

@@ -1,16 +1,29 @@
-"""Gives a result to each tool call that a run left open, since models refuse a history that lacks one."""
+"""Gives a result to each tool call that a run left open, since models refuse a history that lacks one.
 
+Models reuse ids and leave them out, so a call is matched to a stored step by when it was made and what it asked for.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.constants import START
+from langgraph.types import StateSnapshot
 
 from ..running.context import HarnessRunContext
+from ..running.identity import stable_form
+from ..running.outcomes import result_of
+from ..running.records import Step
 from .cache import Graph
-from .replies import from_the_store, tool_messages
+from .replies import Reply, from_the_store, tool_messages
+from .stored_calls import calls_since, checkpoint_id
 
 MESSAGES = "messages"
+
+NEVER_RAN = Reply("This call was cancelled with its run, and never ran.", failed=True)
+MAY_HAVE_RUN = Reply("This call's run ended early, and its outcome is unknown: it may have taken effect.", failed=True)
 
 
 async def answer_open_tool_calls(graph: Graph, config: RunnableConfig, context: HarnessRunContext) -> None:
@@ -21,29 +34,97 @@ async def answer_open_tool_calls(graph: Graph, config: RunnableConfig, context: 
     if not unfinished:
         return
     # Read again by its id, which leaves out what tasks wrote after it: an update drops those writes.
-    at_checkpoint: RunnableConfig = {"configurable": {**config["configurable"], **state.config["configurable"]}}
-    messages = (await graph.aget_state(at_checkpoint)).values.get(MESSAGES, [])
-    answers = [await _answer(call, context) for call in _open_calls(messages)]
-    if answers:
-        appends = hasattr(graph.channels[MESSAGES], "operator") or hasattr(graph.channels[MESSAGES], "reducer")
-        update = answers if appends else [*messages, *answers]
-        await graph.aupdate_state(at_checkpoint, {MESSAGES: update}, as_node=unfinished[0])
+    at_checkpoint = _at(config, state.config)
+    state = await graph.aget_state(at_checkpoint)
+    messages = state.values.get(MESSAGES, [])
+    if (turn := _last_turn(messages)) is None:
+        return
+    calls = messages[turn].tool_calls
+    if not (unanswered := _unanswered(calls, messages[turn + 1 :])):
+        return
+    states = await _states_since(graph, config, state, turn)
+    checkpoints = set(map(checkpoint_id, states))
+    steps = await calls_since(context, states[-1])
+    made = [step for step in steps if step.kept.get("checkpoint") in checkpoints]
+    # An earlier release stored no checkpoint with a call, so such a step may belong to any turn of its run.
+    undated = [step for step in steps if "checkpoint" not in step.kept]
+    replies = _replies(calls, made, context)
+    answers = [_answer(calls[index], replies[index] or _by_id(calls[index], undated, messages)) for index in unanswered]
+    appends = hasattr(graph.channels[MESSAGES], "operator") or hasattr(graph.channels[MESSAGES], "reducer")
+    await graph.aupdate_state(at_checkpoint, {MESSAGES: answers if appends else [*messages, *answers]}, unfinished[0])
 
 
-def _open_calls(messages: list[Any]) -> list[ToolCall]:
-    answered = set()
-    for message in reversed(messages):
-        if isinstance(message, AIMessage):
-            return [call for call in message.tool_calls if call["id"] not in answered]
-        if not isinstance(message, ToolMessage):
+def _at(config: RunnableConfig, checkpoint: RunnableConfig) -> RunnableConfig:
+    return {"configurable": {**config["configurable"], **checkpoint["configurable"]}}
+
+
+def _last_turn(messages: Sequence[Any]) -> int | None:
+    """The index of the model's last message, if only tools' results follow it."""
+    for index in reversed(range(len(messages))):
+        if not isinstance(messages[index], ToolMessage):
+            return index if isinstance(messages[index], AIMessage) else None
+    return None
+
+
+def _unanswered(calls: Sequence[ToolCall], answers: Sequence[ToolMessage]) -> list[int]:
+    """The indexes of the calls that lack a result. Results that share an id go to its calls in order."""
+    spare, indexes = Counter(answer.tool_call_id for answer in answers), []
+    for index, call in enumerate(calls):
+        spare[call["id"] or ""] -= 1
+        if spare[call["id"] or ""] < 0:
+            indexes.append(index)
+    return indexes
+
+
+async def _states_since(graph: Graph, config: RunnableConfig, last: StateSnapshot, turn: int) -> list[StateSnapshot]:
+    """The checkpoints that hold the model's message, newest first."""
+    states = [last]
+    while (parent := states[-1].parent_config) is not None:
+        earlier = await graph.aget_state(_at(config, parent))
+        if earlier.values.get(MESSAGES, [])[turn : turn + 1] != [last.values[MESSAGES][turn]]:
             break
-        answered.add(message.tool_call_id)
-    return []
+        states.append(earlier)
+    return states
 
 
-async def _answer(call: ToolCall, context: HarnessRunContext) -> ToolMessage:
+def _replies(calls: Sequence[ToolCall], made: Sequence[Step], context: HarnessRunContext) -> list[Reply | None]:
+    """What became of each call, or None for one that has no step. Each step answers one call."""
+    spare: list[Step] = list(made)
+    replies: list[Reply | None] = []
+    for call in calls:
+        asked = context.calls.asked(call["name"], call["args"])
+        own = [step for step in spare if step.kept["asked"] == asked and _may_be(call, step)]
+        replies.append(_reply(own[0]) if own else None)
+        if own:
+            spare.remove(own[0])
+    # A step that is left may be a call whose arguments a node changed on the way to the tool, or another call.
+    ran = [step for step in spare if step.state not in ("denied", "refused")]
+    return [
+        MAY_HAVE_RUN if reply is None and any(_may_be(call, step) for step in ran) else reply
+        for call, reply in zip(calls, replies, strict=True)
+    ]
+
+
+def _may_be(call: ToolCall, step: Step) -> bool:
+    """A step has an id of cc2's making when the model gave none, or when a node passed on the arguments alone."""
+    same_id = stable_form(step.call_id) == stable_form(call["id"])
+    return step.tool == call["name"] and (same_id or step.call_id.startswith("direct_"))
+
+
+def _by_id(call: ToolCall, steps: Sequence[Step], messages: Sequence[Any]) -> Reply:
+    own = [step for step in steps if (step.call_id, step.tool) == (call["id"], call["name"])]
+    if not own:
+        return NEVER_RAN
+    ids = [each["id"] for message in messages if isinstance(message, AIMessage) for each in message.tool_calls]
+    return _reply(own[0]) if len(own) == ids.count(call["id"]) == 1 else MAY_HAVE_RUN
+
+
+def _reply(step: Step) -> Reply:
+    return from_the_store(result_of(step, replayed=True))
+
+
+def _answer(call: ToolCall, reply: Reply) -> ToolMessage:
     call_id = call["id"] or ""
-    reply = from_the_store(await context.calls.earlier(call_id))
     own = (
         message for message in tool_messages(reply.as_message(call["name"], call_id)) if message.tool_call_id == call_id
     )

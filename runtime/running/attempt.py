@@ -16,6 +16,7 @@ from .calls import CallResult, ToolCall
 from .deadlines import Deadlines
 from .entries import Entry
 from .errors import CallPaused, RunStopped
+from .identity import stable_form
 from .jobs import Job
 from .keeping import bounded
 from .ledger import Ledger
@@ -212,4 +213,4 @@ class Attempt(Job[CallResult]):
 def _as_before(step: Step, shown: Mapping[str, Any]) -> bool:
     """An argument that the reviewer left out may come back, as long as it is as they saw it."""
     restored = {name: item for name, item in step.kept.get("left_out", {}).items() if name in shown}
-    return bool(restored | dict(step.arguments) == shown)
+    return bool(stable_form(restored | dict(step.arguments)) == stable_form(shown))

@@ -5,8 +5,6 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn, TypeVar
 
-from sqlalchemy import bindparam, select
-
 from cc2.compiler.model.plans import EMIT_EVENT, Deliberate
 from cc2.errors import Refused
 
@@ -14,29 +12,18 @@ from ..composition.view import MountedView
 from ..gate.coalitions import CoalitionState
 from ..gate.gate import Gate
 from ..gate.state import ThreadState
-from ..store.run_tables import RUNS, STEPS
-from ..store.statements import Statement
 from .attempt import Attempt
 from .calls import Answer, CallResult, Move, ToolCall
 from .contract import EmittedEvent
 from .deadlines import Deadlines
 from .errors import CallPaused, RunCancelled
+from .identity import stable_form
 from .jobs import Job
 from .keeping import readable, step_id
 from .ledger import Ledger
-from .outcomes import result_of
 from .questions import Questions
-from .rows import to_step
 
 T = TypeVar("T")
-
-_EARLIER = Statement(
-    select(STEPS)
-    .join(RUNS, RUNS.c.id == STEPS.c.run)
-    .where(RUNS.c.thread_id == bindparam("thread"), STEPS.c.call_id == bindparam("call"))
-    .order_by(RUNS.c.id.desc(), STEPS.c.number.desc())
-    .limit(1)
-)
 
 
 class Boundary:
@@ -95,13 +82,11 @@ class Boundary:
         """Fails the run."""
         self._ledger.fail(sentence)
 
-    async def earlier(self, call_id: str) -> CallResult:
-        """The result of a call that an earlier run on this thread left unanswered."""
-
-        row = await self._ledger.read(lambda tx: tx.one(_EARLIER, thread=self._ticket.thread, call=call_id))
-        if row is None:
-            return CallResult(status="cancelled", message="This call was cancelled with its run, and never ran.")
-        return result_of(to_step(row), replayed=True)
+    def asked(self, tool: str, arguments: object, actor: str | None = None) -> str:
+        """The digest that a call's step keeps of what was asked for, before defaults, hooks and a reviewer's edits."""
+        if isinstance(arguments, Mapping) and (secret := self._ticket.pin.actor(actor).secret_arguments(tool)):
+            arguments = {name: value for name, value in arguments.items() if name not in secret}
+        return step_id(tool, stable_form(arguments)).removeprefix("call_")
 
     def gate(self, actor: str | None = None) -> Gate:
         return self._ticket.pin.gate(actor)
@@ -140,9 +125,11 @@ class Boundary:
     async def _call(self, call: ToolCall, kept: dict[str, Any]) -> CallResult:
         ledger, ticket = self._ledger, self._ticket
         call = call if isinstance(call.id, str) else replace(call, id=str(call.id))
-        identity = step_id(ticket.run_id, call.actor, call.id, call.place, call.tool, readable(call.arguments))
+        identity = call.step or self._identity(call)
+        kept |= {"place": call.place, "checkpoint": call.checkpoint}
+        kept["asked"] = self.asked(call.tool, call.arguments, call.actor)
         actor = ticket.pin.actor(call.actor).gate.plan.agent
-        attempt = Attempt(ledger, self._turn, self._deadlines, self._views[actor], call, kept | {"place": call.place})
+        attempt = Attempt(ledger, self._turn, self._deadlines, self._views[actor], call, kept)
         while (twin := self._flying.get(identity)) is not None:
             await asyncio.wait([twin.task])
         try:
@@ -151,6 +138,16 @@ class Boundary:
             )
         except RunCancelled as cancelled:
             return CallResult(status="cancelled", message=f"{call.tool} did not run: {cancelled}")
+
+    def _identity(self, call: ToolCall) -> str:
+        ticket = self._ticket
+        if self.resumed:
+            # A run that paused under an earlier release has its calls stored under this id.
+            former = step_id(ticket.run_id, call.actor, call.id, call.place, call.tool, readable(call.arguments))
+            if former in ticket.steps:
+                return former
+        named = stable_form([call.actor, call.id, call.place, call.tool])
+        return step_id(ticket.run_id, named, stable_form(call.arguments))
 
     async def _between_calls(self, work: Callable[[], Awaitable[T]]) -> T:
         job: Job[T] = Job()

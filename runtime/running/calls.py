@@ -26,7 +26,8 @@ class ToolCall:
     """Within a run, the same actor, id, place, tool and arguments are the same call, which runs at most once.
 
     Models reuse ids, so `place` tells turns apart. `validate` gives the arguments that the tool will get.
-    `passes` are the engine's own control-flow exceptions.
+    `passes` are the engine's own control-flow exceptions. `checkpoint` is stored with the call, for the engine to
+    find it by once the run has ended. `step` is the id of its stored step, where the engine has found that itself.
     """
 
     id: str
@@ -36,6 +37,8 @@ class ToolCall:
     validate: Callable[[dict[str, Any]], Mapping[str, Any]] | None = None
     actor: str | None = None
     place: str = ""
+    checkpoint: str = ""
+    step: str | None = None
     passes: tuple[type[BaseException], ...] = ()
 
 

@@ -11,6 +11,7 @@ from langgraph.types import RetryPolicy, Send
 
 from cc2.langgraph import AgentDefinition, UngatedCall
 from cc2.runtime.langgraph.places import Places
+from tests.adapter.former_names import calls_named_as_released
 from tests.adapter.graphs import approve, hello, one_node, refunding, turn
 
 AT_ONCE = RetryPolicy(initial_interval=0, jitter=False)
@@ -145,7 +146,7 @@ async def test_equal_calls_in_each_visit_to_a_subgraph_are_all_made(payments, wa
 
 
 @pytest.mark.parametrize("checkpointers", [[True], [None, None]], ids=str)
-async def test_a_run_that_paused_under_release_0_1_0_repeats_no_call(harness, shop, monkeypatch, checkpointers):
+async def test_a_run_that_paused_under_release_0_1_0_repeats_no_call(harness, shop, checkpointers):
     def as_then(_, config):
         namespace, metadata = config["configurable"]["checkpoint_ns"], config["metadata"]
         return f"{namespace.rpartition(':')[0]} {metadata['langgraph_step']} {metadata['langgraph_path']} "
@@ -154,7 +155,7 @@ async def test_a_run_that_paused_under_release_0_1_0_repeats_no_call(harness, sh
         return nested(around(paying(inputs.tools, 5, 500)), checkpointers)
 
     paid = await shop(AgentDefinition(name="loop", version="1", build=build))
-    with monkeypatch.context() as earlier:
+    with calls_named_as_released() as earlier:
         earlier.setattr(Places, "task", as_then)
         paused = await harness.agents.invoke("shop", hello())
     await approve(harness, paused.pending[0])

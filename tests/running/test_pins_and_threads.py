@@ -20,6 +20,7 @@ from cc2.runtime.registry import publishing, revocations
 from cc2.runtime.registry.changes import Change
 from cc2.runtime.running import actions, reads
 from cc2.runtime.running.closing import KEPT_IN_MEMORY
+from cc2.runtime.running.outcomes import result_of
 from tests.running.desk import STRICTER, call, certified, eventually, reaches, refund, statuses, turns
 
 HELD = call("lookup", hold=True)
@@ -184,20 +185,14 @@ async def test_a_cancel_from_elsewhere_reaches_a_tool_in_flight(desk, store_url)
             await task
 
 
-async def test_the_next_run_can_answer_every_call_of_a_cancelled_one(desk, harness):
+async def test_every_call_of_a_cancelled_run_has_a_result(desk, harness):
     paused = await harness.agents.invoke("support", turns((call("count"), refund(900))), thread_id="t")
     await harness.runs.cancel(paused.run_id)
     assert await harness.runs.pending() == []
     with pytest.raises(Refused, match="cancelled"):
         await harness.runs.approve(paused.pending[0].id)
-    found = []
-
-    async def look_back(context):
-        found.extend([await context.calls.earlier(name) for name in ("count", "refund 900", "never made")])
-
-    harness.add_hook("before_run", look_back)
-    await harness.agents.invoke("support", turns(), thread_id="t")
-    assert [(each.status, each.value) for each in found] == [("returned", 1), ("cancelled", None), ("cancelled", None)]
+    found = map(result_of, await harness.runs.steps(paused.run_id))
+    assert [(each.status, each.value) for each in found] == [("returned", 1), ("cancelled", None)]
 
 
 async def test_an_abandoned_stream_leaves_no_task_and_no_lease(desk, harness):

@@ -1,0 +1,32 @@
+"""Reads the calls that a thread's runs have made from one of its checkpoints onwards."""
+
+from langgraph.types import StateSnapshot
+from sqlalchemy import bindparam, select
+
+from ..running.context import HarnessRunContext
+from ..running.records import Step
+from ..running.rows import to_steps
+from ..store.run_tables import RUNS, STEPS
+from ..store.statements import Statement
+from .stretch import RUN_ID
+
+_MADE_SINCE = Statement(
+    select(STEPS)
+    .join(RUNS, RUNS.c.id == STEPS.c.run)
+    .where(RUNS.c.thread_id == bindparam("thread"), RUNS.c.id >= bindparam("since"), STEPS.c.kind == "call")
+    .order_by(RUNS.c.id, STEPS.c.number)
+)
+
+
+def checkpoint_id(state: StateSnapshot) -> str:
+    return str(state.config["configurable"]["checkpoint_id"])
+
+
+async def calls_since(context: HarnessRunContext, state: StateSnapshot) -> list[Step]:
+    """Every call of the run that wrote the checkpoint, and of the runs after it, in order."""
+
+    def read() -> list[Step]:
+        with context.store.read() as tx:
+            return to_steps(tx.all(_MADE_SINCE, thread=context.thread_id, since=(state.metadata or {}).get(RUN_ID, "")))
+
+    return await context.store.call(read)
