@@ -21,7 +21,7 @@ def diff(
     """Say whether NEW is equivalent to OLD, stricter, looser or both, and which stored decisions would flip."""
     from cc2.runtime.composition.inspection import Inspector
     from cc2.runtime.registry.registry import Registry
-    from cc2.runtime.review.reviews import review_revisions
+    from cc2.runtime.review.changes import review_revisions
 
     with open_store(store) as opened:
         registry = Registry(opened)

@@ -11,6 +11,7 @@ from cc2.compiler.rendering import inert
 from .options import (
     AcceptModelChangeOption,
     DryRunOption,
+    FailOnOption,
     NameArgument,
     ReasonOption,
     ReviewerOption,
@@ -32,6 +33,8 @@ def retire(
     ] = False,
     store: StoreOption = None,
     dry_run: DryRunOption = False,
+    fail_on: FailOnOption = None,
+    accept_model_change: AcceptModelChangeOption = None,
     reason: ReasonOption = "",
     reviewer: ReviewerOption = None,
     max_nodes: MaxNodes = DEFAULT_LIMITS.max_nodes,
@@ -44,12 +47,13 @@ def retire(
     change = Change(
         retire=(name,),
         with_coalitions=with_coalitions,
+        accept_model_change=accept_model_change,
         reason=reason,
         reviewer=reviewer_name(reviewer),
         limits=ProofLimits(max_nodes=max_nodes, max_seconds=max_seconds),
         progress=proof_progress(),
     )
-    _make(change, store, dry_run=dry_run, as_json=as_json)
+    _make(change, store, dry_run=dry_run, no_looser=fail_on is not None, as_json=as_json)
 
 
 def rollback(
@@ -57,6 +61,7 @@ def rollback(
     revision: Annotated[str, typer.Argument(help="A revision that was published before.", metavar="REV")],
     store: StoreOption = None,
     dry_run: DryRunOption = False,
+    fail_on: FailOnOption = None,
     accept_model_change: AcceptModelChangeOption = None,
     reason: ReasonOption = "",
     reviewer: ReviewerOption = None,
@@ -75,7 +80,7 @@ def rollback(
         limits=ProofLimits(max_nodes=max_nodes, max_seconds=max_seconds),
         progress=proof_progress(),
     )
-    _make(change, store, dry_run=dry_run, as_json=as_json)
+    _make(change, store, dry_run=dry_run, no_looser=fail_on is not None, as_json=as_json)
 
 
 def revoke(
@@ -109,13 +114,13 @@ def revoke(
         echo(inert(line))
 
 
-def _make(change: "Change", location: str | None, *, dry_run: bool, as_json: bool) -> None:
+def _make(change: "Change", location: str | None, *, dry_run: bool, no_looser: bool, as_json: bool) -> None:
     from .publish_report import Report
     from .publish_steps import carry_out, rehearse
 
     report = Report(change=change, dry_run=dry_run)
     with open_store(location) as store:
-        (rehearse if dry_run else carry_out)(store, report)
+        (rehearse if dry_run else carry_out)(store, report, no_looser=no_looser)
     report.finish(as_json=as_json)
 
 

@@ -77,7 +77,7 @@ def publish(
         progress=proof_progress(),
     )
     report = Report(change=change, dry_run=dry_run, warnings=compilation.diagnostics)
-    if target := _target(store, report):
+    if target := _target(store, report, no_looser=fail_on is not None):
         with target:
             _publish_to(target, report, app, no_looser=fail_on is not None)
     report.finish(as_json=as_json)
@@ -102,7 +102,7 @@ def _analyze(paths: Paths, contracts: Contracts, limits: ProofLimits, *, as_json
     return with_warnings(compilation, limits=limits)
 
 
-def _target(option: str | None, report: "Report") -> "Store | None":
+def _target(option: str | None, report: "Report", *, no_looser: bool) -> "Store | None":
     """A store is created only for a program that passes against an empty one. None when it does not."""
     from cc2.runtime.store.store import NoStore, Store
 
@@ -115,7 +115,7 @@ def _target(option: str | None, report: "Report") -> "Store | None":
             echo(f"NOTE: there is no store at {missing.name}, so this is checked against an empty one", err=True)
             return Store.in_memory()
     with Store.in_memory() as empty:
-        rehearse(empty, report)
+        rehearse(empty, report, no_looser=no_looser)
     return None if report.refusal else open_store(option, create=True)
 
 

@@ -14,14 +14,14 @@ from cc2.runtime.composition.impact import Impact
 from cc2.runtime.registry.changes import Candidate, Change
 from cc2.runtime.registry.errors import PublishRefused
 from cc2.runtime.registry.records import REVISED_KINDS, generation_label
-from cc2.runtime.review.reviews import PinnedRun, Review, count_of, listed
+from cc2.runtime.review.reviews import PinnedRun, Review, count_of, listed, meaning_lines, overall
 
 from .output import echo, print_json, wants_color
 
 
 @dataclass(kw_only=True)
 class Report:
-    """Filled in as a command goes. `refusal` is set when the answer is no."""
+    """Filled in as a command goes. `refusal` is set when the answer is no, and `reviews` once meaning is compared."""
 
     change: Change
     dry_run: bool = False
@@ -29,7 +29,7 @@ class Report:
     candidate: Candidate | None = None
     certificate: str | None = None
     refusal: PublishRefused | None = None
-    reviews: Sequence[Review] = ()
+    reviews: Sequence[Review] | None = None
     runs: tuple[PinnedRun, ...] = ()
     impact: Impact | None = None
 
@@ -61,9 +61,7 @@ class Report:
             yield from (
                 f"proved coalition {p.coalition}@{p.revision} admissible" for p in self.candidate.proofs.values()
             )
-        for review in self.reviews:
-            yield from ("", *review.structure())
-            yield from (f"  {line}" for line in review.lines())
+        yield from self._meaning()
         if self.impact and (self.impact.mounted or self.impact.rewired or self.impact.closed):
             yield from ("", *self.impact.to_text().splitlines())
         if self.runs:
@@ -71,6 +69,22 @@ class Report:
             yield from listed(list(map(str, self.runs)))
         yield from [""] if self.reviews else ()
         yield from (f"note: {note}" for note in self._notes())
+
+    def _meaning(self) -> Iterator[str]:
+        """What is added or retired has its line among the changes, so it shows only in the overall meaning."""
+        reviews = self.reviews or []
+        added_or_retired = (
+            {(d.kind, d.name) for d in self.candidate.deltas if d.action != "changed"} if self.candidate else ()
+        )
+        shown = [
+            review for review in reviews if review.kind == "scope" or (review.kind, review.name) not in added_or_retired
+        ]
+        for review in shown:
+            yield from ("", *review.structure())
+            yield from (f"  {line}" for line in review.lines())
+        if len(reviews) > 1 or len(shown) < len(reviews):
+            first, *rest = meaning_lines(overall(reviews))
+            yield from ("", f"overall {first}", *rest)
 
     def _verdict(self) -> str:
         if self.refusal or self.candidate is None:
@@ -99,7 +113,8 @@ class Report:
             "notes": self._notes(),
             "diagnostics": [diagnostic_json(found) for found in self._diagnostics()],
             "coalitions": {name: summary(proof) for name, proof in proofs.items()},
-            "reviews": [review.to_dict() for review in self.reviews],
+            "meaning": None if self.reviews is None else overall(self.reviews).to_json(),
+            "reviews": [review.to_dict() for review in self.reviews or ()],
             "runs": [asdict(run) for run in self.runs],
             "impact": self.impact and self.impact.to_dict(),
         }

@@ -5,12 +5,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from cc2.compiler.diagnostics import Diagnostic
+from cc2.compiler.meaning.limits import MAX_REFUSALS
 from cc2.runtime.composition.checking import checker
 from cc2.runtime.registry import publishing
 from cc2.runtime.registry.changes import Candidate, Change
 from cc2.runtime.registry.errors import PublishRefused, Stale
 from cc2.runtime.registry.registry import Registry
-from cc2.runtime.review.reviews import live_runs, review_change
+from cc2.runtime.review.changes import review_change
+from cc2.runtime.review.reviews import live_runs
 from cc2.runtime.store.store import Store
 
 from .app_loading import harness_with_app
@@ -79,13 +81,14 @@ async def through_app(store: Store, report: Report, app: str, *, no_looser: bool
 
 
 def _review(registry: Registry, candidate: Candidate, report: Report, *, no_looser: bool) -> list[Diagnostic]:
-    report.reviews = [review for review in review_change(registry, candidate) if not review.uneventful]
-    return [found for review in report.reviews if no_looser and (found := review.loosening)]
+    reviews = review_change(registry, candidate, mounted=report.impact.mounted if report.impact else ())
+    report.reviews = [review for review in reviews if not review.uneventful]
+    return [found for review in report.reviews if no_looser and (found := review.loosening)][:MAX_REFUSALS]
 
 
 def _note_runs(store: Store, report: Report) -> None:
     """Those of what is retired or replaced, unless a review lists them."""
-    reviewed = {review.name for review in report.reviews}
+    reviewed = {review.name for review in report.reviews or () if review.replaces}
     left = [d for d in (report.candidate.deltas if report.candidate else ()) if d.before and d.name not in reviewed]
     with store.read() as tx:
         report.runs = tuple(dict.fromkeys(run for delta in left for run in live_runs(tx, delta.name, delta.before)))

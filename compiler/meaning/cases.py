@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 
 from ..model.verdict_plan import Rule
+from .drift import Drift
 from .rehearsal import Rehearsal, Thread
 from .scenes import Scene
-from .sides import Drift, Question, Side
+from .sides import PeerCall, Question, Side
 from .solving import Term, any_of, not_
 from .symbolic_gate import Severity, at_end, on_call
 from .witnesses import Witness
 
 Rules = Sequence[Sequence[Rule]]
+Script = Sequence[str | PeerCall | None]
 
 
 def could_be_harsher(sides: tuple[Side, Side], drift: Drift, question: Question, rules: Rules) -> bool:
@@ -22,15 +24,16 @@ def could_be_harsher(sides: tuple[Side, Side], drift: Drift, question: Question,
     return play.problem.solve(_harsher(play, question, rules)) is not None
 
 
-def example(sides: tuple[Side, Side], question: Question, script: Sequence[str | None]) -> Witness | None:
-    """A run of these steps, each a tool or None for another's move, after which the first side is the harsher."""
+def example(sides: tuple[Side, Side], question: Question, script: Script) -> Witness | None:
+    """A run of these steps after which the first side is the harsher. None stands for any change of facts."""
     play, rules = _rehearsal(sides, question, script), [side.rules(question.behavior) for side in sides]
     for tool in script:
         if tool is None:
             play.move()
             continue
         scenes = play.propose(tool)
-        play.problem.require(*(not_(each.denied) for each in _on_call(play, tool, scenes, rules)))
+        if isinstance(tool, str):
+            play.problem.require(*(not_(each.denied) for each in _on_call(play, tool, scenes, rules)))
         play.complete(scenes)
     harsher = _harsher(play, question, rules)
     play.wish_declared_costs()
@@ -38,8 +41,9 @@ def example(sides: tuple[Side, Side], question: Question, script: Sequence[str |
     return None if solution is None else Witness(play.moments(solution), question.ends)
 
 
-def _rehearsal(sides: tuple[Side, Side], question: Question, script: Sequence[str | None]) -> Rehearsal:
-    return Rehearsal(*sides, {*sides[0].tools, *sides[1].tools, *filter(None, (*script, question.tool))})
+def _rehearsal(sides: tuple[Side, Side], question: Question, script: Script) -> Rehearsal:
+    called = (step for step in (*script, question.tool) if isinstance(step, str))
+    return Rehearsal(*sides, {*sides[0].tools, *sides[1].tools, *called, *(call.tool for call in sides[0].peers)})
 
 
 def _harsher(play: Rehearsal, question: Question, rules: Rules) -> Term:
@@ -56,7 +60,7 @@ def _harsher(play: Rehearsal, question: Question, rules: Rules) -> Term:
 
 def _on_call(play: Rehearsal, tool: str, scenes: Sequence[Scene], rules: Rules) -> list[Severity]:
     return [
-        on_call(thread.side.capability(tool), mine, scene, thread.trail, play.past)
+        on_call(thread.side.capability(tool), mine, scene, thread.trail, thread.members)
         if thread.side.sees(tool)
         else Severity(True, False)
         for thread, scene, mine in zip(play.threads, scenes, rules, strict=True)

@@ -1,26 +1,25 @@
 """Whether a new revision is stricter or looser than an old one, with an example of each."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ..model.plans import Clause, Deliberate, Pipeline
-from ..model.printing import show_pipeline
-from ..model.verdict_plan import VerdictPlan
-from ..proofs.operators import fault_of
+from ..model import codec
 from .direction import Direction, Found, Judge
 from .limits import Undecided
 from .sides import Question, Side
 from .witnesses import Evaluate, Moment, Witness
 
 Relation = Literal["equivalent", "stricter", "looser", "both", "undecided"]
+Way = Literal["looser", "stricter"]
 
+_MOST_REASONS = 10
 _WORDS = {"allow": "allowed", "deny": "denied", "escalate": "sent to a person"}
 
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """What the gate of each revision answered after the same steps. `agent` is set for a coalition's member."""
+    """What the gate of each revision answered after the same steps. `agent` is set where it is not obvious."""
 
     question: Question
     witness: Witness
@@ -33,7 +32,9 @@ class Example:
         start, *steps = self.witness.moments
         subject = "the end of a run" if self.question.ends else "going on"
         if self.question.tool is not None:
-            subject = steps.pop().call + (f" by {self.agent}" if self.agent else "")
+            subject = steps.pop().call
+        if self.agent:
+            subject += f" {'of' if self.question.ends else 'by'} {self.agent}"
         text = f"{subject} was {_WORDS[self.before]} and is now {_WORDS[self.after]}"
         if self.question.behavior is not None:
             text += f" in behavior {self.question.behavior}"
@@ -43,25 +44,74 @@ class Example:
             text += f", after {Witness((Moment(), *steps))}"
         return text
 
+    @property
+    def steps(self) -> list[str]:
+        return self.witness.lines
+
     def to_json(self) -> dict[str, Any]:
         return {
             "sentence": self.sentence,
             "before": self.before,
             "after": self.after,
-            "steps": self.witness.lines,
+            "steps": self.steps,
             "tool": self.question.tool,
             "arguments": self.witness.moments[-1].arguments if self.question.tool else None,
         }
 
 
 @dataclass(frozen=True, slots=True)
-class Comparison:
-    """`open` names each direction for which there is neither an example nor a proof that none exists."""
+class Declared:
+    """A difference that the declarations show by themselves, such as a new agent. No gate has to confirm it."""
 
-    looser: Example | None = None
-    stricter: Example | None = None
-    open: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+    sentence: str
+
+    @property
+    def steps(self) -> list[str]:
+        return []
+
+    def to_json(self) -> dict[str, Any]:
+        return {"sentence": self.sentence, "steps": []} | dict.fromkeys(("before", "after", "tool", "arguments"))
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """`doubts` pairs a direction with a reason why nothing in that direction could be ruled out."""
+
+    looser: Example | Declared | None = None
+    stricter: Example | Declared | None = None
+    doubts: tuple[tuple[Way, str], ...] = ()
+    remarks: tuple[str, ...] = ()
+
+    @staticmethod
+    def undecided(reason: str) -> "Comparison":
+        return Comparison(doubts=(("looser", reason), ("stricter", reason)))
+
+    @staticmethod
+    def declared(sentence: str, *, looser: bool) -> "Comparison":
+        return Comparison(looser=Declared(sentence)) if looser else Comparison(stricter=Declared(sentence))
+
+    @staticmethod
+    def combined(parts: Iterable["Comparison"]) -> "Comparison":
+        """The comparison of a whole, from those of its parts. The first example of each direction is kept."""
+        parts = list(parts)
+        return Comparison(
+            next((part.looser for part in parts if part.looser), None),
+            next((part.stricter for part in parts if part.stricter), None),
+            tuple(dict.fromkeys(doubt for part in parts for doubt in part.doubts)),
+            tuple(dict.fromkeys(remark for part in parts for remark in part.remarks)),
+        )
+
+    @property
+    def open(self) -> tuple[Way, ...]:
+        """Each direction for which there is neither an example nor a proof that none exists."""
+        return tuple(dict.fromkeys(way for way, _ in self.doubts if getattr(self, way) is None))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        still_open = self.open
+        reasons = list(dict.fromkeys(reason for way, reason in self.doubts if way in still_open))
+        more = [f"… and {len(reasons) - _MOST_REASONS} more reasons"] if len(reasons) > _MOST_REASONS else []
+        return (*reasons[:_MOST_REASONS], *more, *self.remarks)
 
     @property
     def relation(self) -> Relation:
@@ -81,76 +131,50 @@ class Comparison:
         return {"relation": self.relation, **shown, "notes": list(self.notes)}
 
 
-def compare_sides(pairs: Sequence[tuple[Side, Side]], *, judge: Judge, evaluate: Evaluate) -> Comparison:
-    """Each pair is the old and the new side of one agent."""
-    examples: dict[str, Example] = {}
-    doubts: dict[str, str] = {}
-    for old, new in sorted(pairs, key=_bystander):
-        for name, sides in (("looser", (old, new)), ("stricter", (new, old))):
-            if name in examples or (old.plan == new.plan and old.view == new.view):
-                continue
+class Verdicts:
+    """Compares the verdicts of pairs of sides, and remembers each answer."""
+
+    def __init__(self, *, judge: Judge, evaluate: Evaluate) -> None:
+        self._judge, self._evaluate = judge, evaluate
+        self._answers: dict[tuple[Side, Side], Found | str | None] = {}
+
+    def compare(self, pairs: Sequence[tuple[Side, Side]], *, naming: bool = False) -> Comparison:
+        """Each pair is the old and the new side of one agent. With `naming`, what is found says whose it is."""
+        examples: dict[Way, Example] = {}
+        doubts: list[tuple[Way, str]] = []
+        for old, new in sorted((pair for pair in pairs if not _same(*pair)), key=_bystander):
+            agent = new.plan.agent if naming else None
+            ways: dict[Way, tuple[Side, Side]] = {"looser": (old, new), "stricter": (new, old)}
+            for way, sides in ways.items():
+                found = None if way in examples else self._harsher(*sides)
+                if isinstance(found, Found):
+                    examples[way] = _example(found, loosened=way == "looser", agent=agent)
+                elif found:
+                    whose = f" for {agent}" if agent else ""
+                    doubts.append((way, f"whether anything is {way}{whose} cannot be decided: {found}"))
+        return Comparison(examples.get("looser"), examples.get("stricter"), tuple(doubts))
+
+    def _harsher(self, first: Side, second: Side) -> Found | str | None:
+        """An example, or why there is no proof that none exists."""
+        if (first, second) not in self._answers:
             try:
-                found = Direction(*sides, judge=judge, evaluate=evaluate).search()
+                found = Direction(first, second, judge=self._judge, evaluate=self._evaluate).search()
+                self._answers[first, second] = found
             except Undecided as limit:
-                doubts.setdefault(name, f"whether anything is {name} cannot be decided: {limit}")
-                continue
-            if found:
-                examples[name] = _example(found, loosened=name == "looser", agent=old.coalition and old.plan.agent)
-    for old, new in pairs:
-        for name, plans in (("looser", (old.plan, new.plan)), ("stricter", (new.plan, old.plan))):
-            for where in () if old.coalition else _freed_pipelines(*plans):
-                doubts.setdefault(name, f"{where} is {'now' if name == 'looser' else 'no longer'} feasible")
-    still_open = {name: why for name, why in doubts.items() if name not in examples}
-    asides = dict.fromkeys(note for old, new in pairs for note in _asides(old.plan, new.plan))
-    return Comparison(
-        examples.get("looser"), examples.get("stricter"), tuple(still_open), (*still_open.values(), *asides)
-    )
+                self._answers[first, second] = str(limit)
+        return self._answers[first, second]
+
+
+def _same(old: Side, new: Side) -> bool:
+    return not old.peers and old.view == new.view and codec.digest(old.plan) == codec.digest(new.plan)
 
 
 def _bystander(pair: tuple[Side, Side]) -> bool:
     """An example reads best with an agent that can itself break a changed rule."""
     changed = set(pair[0].plan.rules) ^ set(pair[1].plan.rules)
-    return not any(side.could_break(changed) for side in pair)
-
-
-def _freed_pipelines(harsh: VerdictPlan, mild: VerdictPlan) -> Iterator[str]:
-    """Those that are 0̲ under the one plan alone. The search misses them, as it judges one call at a time."""
-
-    def fault(plan: VerdictPlan, behavior: str, pipeline: Pipeline) -> str | None:
-        binding = (*(rule.clause for rule in plan.rules), *plan.behaviors[behavior].clauses)
-        return fault_of(pipeline, plan.capabilities, binding)
-
-    for name in sorted(harsh.behaviors.keys() & mild.behaviors.keys()):
-        for pipeline in harsh.behaviors[name].pipelines:
-            kept = pipeline in mild.behaviors[name].pipelines
-            if kept and fault(harsh, name, pipeline) and not fault(mild, name, pipeline):
-                yield f"`{show_pipeline(pipeline)}` in behavior {name}"
+    return not (changed and any(side.could_break(changed) for side in pair))
 
 
 def _example(found: Found, *, loosened: bool, agent: str | None) -> Example:
     before, after = (found.harsh, found.mild) if loosened else (found.mild, found.harsh)
     return Example(found.question, found.witness, before, after, agent)
-
-
-def _asides(old: VerdictPlan, new: VerdictPlan) -> Iterator[str]:
-    """Changes to what the agent does, as against what it may do."""
-    if _preferences(rule.clause for rule in old.rules) != _preferences(rule.clause for rule in new.rules):
-        yield f"the preferences of {new.agent} changed"
-    for name in sorted({*old.behaviors, *new.behaviors}):
-        if name not in old.behaviors or name not in new.behaviors:
-            yield f"behavior {name} of {new.agent} was {'added' if name in new.behaviors else 'removed'}"
-            continue
-        doings = [
-            (
-                each.triggers_on,
-                [step for step in each.steps if not isinstance(step, Deliberate)],
-                _preferences(each.clauses),
-            )
-            for each in (old.behaviors[name], new.behaviors[name])
-        ]
-        if doings[0] != doings[1]:
-            yield f"the steps, triggers or preferences of behavior {name} of {new.agent} changed"
-
-
-def _preferences(clauses: Iterable[Clause]) -> set[Clause]:
-    return {clause for clause in clauses if clause.kind in ("prefer", "soft")}

@@ -2,22 +2,25 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import TypeAlias
 
-from ..model import expressions as ex
-from ..model.plans import Capability
+from ..model import codec
+from ..model.monitors import watches_every_state
+from ..model.plans import EMIT_EVENT, Capability
 from ..model.verdict_plan import Rule
 from .demands import Demand, demands, other_tool, tools_named
+from .drift import Drift
 from .implication import Premises
 from .invariants import invariant_of, remembers
 from .limits import MAX_EXAMPLES_TRIED, Undecided
 from .normal_form import normal, plainly_entails
-from .sides import Drift, Question, Side
+from .sides import PeerCall, Question, Side
 from .witnesses import Evaluate, Witness
 
 # The real gate's outcome for one side, after the steps of a witness.
 Judge: TypeAlias = Callable[[Side, Question, Witness], str]
-Script: TypeAlias = tuple[str | None, ...]
+Script: TypeAlias = tuple[str | PeerCall | None, ...]
 
 SEVERITIES = ("allow", "escalate", "deny")
 
@@ -73,13 +76,8 @@ class Direction:
 
     def _unmatched(self, harsh: Sequence[Rule], mild: Sequence[Rule]) -> list[Rule]:
         """The first side's rules, less those that the second has too and that read nothing that drifts."""
-        kept = {(rule.clause, rule.holder_kind == "coalition") for rule in mild}
-        return [
-            rule
-            for rule in harsh
-            if (rule.clause, rule.holder_kind == "coalition") not in kept
-            or self._drift.touches(rule.clause.condition if rule.clause.cost is None else ex.Spent())
-        ]
+        kept = set(map(_identity, mild))
+        return [rule for rule in harsh if _identity(rule) not in kept or self._drift.may_ease(rule.clause)]
 
     def _proved(self, question: Question, harsh: Sequence[Rule], mild: Sequence[Rule]) -> bool:
         if self._plainly_no_harsher(question, harsh, mild):
@@ -101,7 +99,11 @@ class Direction:
             return False
         return all(
             not self._drift.touches(rule.clause.condition)
-            and any(_plainly_covers(other, rule) for other in mild if other.clause.covers(tool))
+            and any(
+                _plainly_covers(other, rule) and first.counts_other_members(rule) == second.counts_other_members(other)
+                for other in mild
+                if other.clause.covers(tool)
+            )
             for rule in harsh
         )
 
@@ -116,9 +118,24 @@ class Direction:
 
     def _loose(self, harsh: Sequence[Rule], mild: Sequence[Rule], *, ends: bool) -> list[tuple[Demand, list[Script]]]:
         """The demands of monitored rules that the second side's shields and floors are not proved to imply."""
-        if not harsh:
-            return []
-        watching = demands(rule.clause for rule in mild if rule.clause.kind in ("floor", "shield"))
+        loose = []
+        for shared, rules in groupby(sorted(harsh, key=self._counts_others), self._counts_others):
+            # A rule that judges each call afresh forgets another agent's call that broke it, so it proves nothing here.
+            premises = [
+                rule
+                for rule in filter(_monitored, mild)
+                if self._counts_others(rule) == shared or watches_every_state(rule.clause)
+            ]
+            loose += self._not_implied(list(rules), premises, ends=ends)
+        return loose
+
+    def _counts_others(self, rule: Rule) -> bool:
+        return self._sides[0].counts_other_members(rule)
+
+    def _not_implied(
+        self, harsh: Sequence[Rule], mild: Sequence[Rule], *, ends: bool
+    ) -> list[tuple[Demand, list[Script]]]:
+        watching = demands(rule.clause for rule in mild)
         facts = {*self._sides[0].plan.facts, *self._sides[1].plan.facts}
         private = {name for name in facts if self._sides[0].hides(name)}
         premises = Premises(
@@ -137,7 +154,7 @@ class Direction:
     def _confirmed(self, question: Question, scripts: Sequence[Script]) -> Found | None:
         from .cases import example
 
-        for script in dict.fromkeys([(), *scripts, *((tool,) for tool in self._drift.tools)]):
+        for script in dict.fromkeys([(), *scripts, *((call,) for call in self._drift.calls)]):
             self._tries += 1
             if self._tries > MAX_EXAMPLES_TRIED:
                 raise Undecided(f"{MAX_EXAMPLES_TRIED} kinds of run were tried")
@@ -155,7 +172,12 @@ def _likeliest_first(side: Side, named: Collection[str], changed: Sequence[Rule]
         named,
         key=lambda tool: (tool not in spoken_of, tool not in side.plan.capabilities, -side.capability(tool).cost, tool),
     )
-    return [*ranked, other_tool(named)]
+    return list(dict.fromkeys([*ranked, other_tool(named), EMIT_EVENT]))
+
+
+def _identity(rule: Rule) -> object:
+    """Python takes some limits for equal that differ as the decimals which the gate reads, so they go in as text."""
+    return rule.clause, repr(codec.meaning(rule.clause.cost)), rule.holder_kind == "coalition"
 
 
 def _monitored(rule: Rule) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from typing import Any
 
 import z3  # type: ignore[import-untyped]
@@ -9,9 +10,10 @@ import z3  # type: ignore[import-untyped]
 from cc2.arith.resource import exact
 
 from ..model.plans import EMIT_EVENT, Capability
+from .drift import Drift
 from .scenes import FactValue, Ledger, OnDemand, Past, Scene, Stage, fact_in
-from .sides import Drift, Side
-from .solving import Kleene, Solution, Term, all_of, any_of, implies, not_, pick
+from .sides import PeerCall, PeerMoment, Side
+from .solving import Kleene, Solution, Term, all_of, any_of, decided, implies, not_, pick
 from .symbolic_values import NO_HISTORY, WELL_TYPED, Value
 from .witnesses import Moment
 
@@ -20,19 +22,24 @@ from .witnesses import Moment
 class _Step:
     """`news` holds, for each fact, whether this step gives it a value, and which."""
 
-    tool: str | None
+    call: str | PeerCall | None
     arguments: Value
     news: OnDemand[str, tuple[Term, FactValue]]
     returns: OnDemand[None, Value]
 
+    @property
+    def tool(self) -> str | None:
+        return self.call.tool if isinstance(self.call, PeerCall) else self.call
+
 
 @dataclass
 class Thread:
-    """Where one side stands, and the states that its monitors have seen."""
+    """Where one side stands, and the states that its monitors have seen. `members` is the rest of its coalition."""
 
     side: Side
     facts: Mapping[str, FactValue]
     ledger: Ledger
+    members: Ledger | None
     trail: list[tuple[str | None, Scene]] = field(default_factory=list)
 
 
@@ -44,7 +51,9 @@ class Rehearsal:
         self.problem, self.past = stage.problem, Past(stage)
         self._host: OnDemand[str, Value] = OnDemand(lambda _: stage.values.free())
         self._steps: list[_Step] = []
-        self.threads = [Thread(side, self._initially(side), Ledger.of(self.past)) for side in (first, second)]
+        self._by_members = Past(stage) if first.coalition else None
+        members = Ledger.of(self._by_members) if self._by_members else None
+        self.threads = [Thread(side, self._initially(side), Ledger.of(self.past), members) for side in (first, second)]
         self.move()
 
     def move(self) -> None:
@@ -54,17 +63,20 @@ class Rehearsal:
             thread.facts = _updated(thread.facts, step.news.__getitem__)
             thread.trail.append((None, self.resting(thread)))
 
-    def propose(self, tool: str) -> list[Scene]:
+    def propose(self, call: str | PeerCall) -> list[Scene]:
         """Each side's view of a call that is about to be judged."""
-        step = self._step(tool)
-        return [self._proposed(thread, tool, step.arguments) for thread in self.threads]
+        step = self._step(call)
+        return [self._proposed(thread, call, step.arguments) for thread in self.threads]
 
     def complete(self, scenes: Iterable[Scene]) -> None:
         """The proposed call returns."""
         step = self._steps[-1]
         for thread, scene in zip(self.threads, scenes, strict=True):
-            assert step.tool is not None
-            thread.facts = _updated(thread.facts, self._effects(thread.side.capability(step.tool), step))
+            assert step.call is not None
+            thread.facts = _updated(thread.facts, self._effects(thread.side.effect_of(step.call), step))
+            if isinstance(step.call, PeerCall) and thread.members:
+                thread.members = self._charged(thread.members, thread.side.peers[step.call], step.arguments)
+                scene = replace(scene, ledger=replace(thread.ledger, confidence=scene.ledger.confidence))
             thread.trail.append((step.tool, replace(scene, facts=thread.facts)))
             thread.ledger = _returned(scene.ledger, step)
 
@@ -82,14 +94,20 @@ class Rehearsal:
         if drift.secrets:
             other = Ledger.of(Past(self.stage))
             second.ledger = replace(second.ledger, last=other.last, total=other.total)
+            second.members = second.members and replace(second.members, total=Ledger.of(Past(self.stage)).total)
         if drift.confidence:
             confidence = self.problem.quantity(least=0, most=1)
             if len(drift.confidence) == 1:
                 self.problem.require((confidence - first.ledger.confidence) * min(drift.confidence) >= 0)
             second.ledger = replace(second.ledger, confidence=confidence)
-        repeats: OnDemand[str, Term] = OnDemand(self._repeats)
+        repeats: OnDemand[str | PeerCall, Term] = OnDemand(self._repeats)
+        own = [call for call in drift.calls if isinstance(call, str)]
         for thread in self.threads:
-            thread.ledger = replace(thread.ledger, spent=self._spent_apart(thread.side, drift, repeats))
+            thread.ledger = self._spent_apart(thread.ledger, thread.side, own, repeats)
+            if thread.members:
+                thread.members = self._spent_apart(thread.members, thread.side, thread.side.peers, repeats)
+            else:
+                thread.ledger = self._spent_apart(thread.ledger, thread.side, thread.side.peers, repeats)
 
     def moments(self, solution: Solution) -> tuple[Moment, ...]:
         read, moments = self.stage.values.concrete(solution), []
@@ -99,9 +117,15 @@ class Rehearsal:
             }
             arguments = {} if step.tool is None else read(step.arguments)
             returns = read(step.returns[None]) if step.returns else None
-            moments.append(Moment(tool=step.tool, arguments=arguments, facts=facts, returns=returns))
+            moment = PeerMoment(actor=step.call.actor) if isinstance(step.call, PeerCall) else Moment()
+            moments.append(replace(moment, tool=step.tool, arguments=arguments, facts=facts, returns=returns))
         host: dict[str, Any] = {root: read(value) for root, value in self._host.items()}
-        return (replace(moments[0], host=host, earlier=self.past.concrete(solution, read)), *moments[1:])
+        earlier = self.past.concrete(solution, read)
+        if self._by_members:
+            theirs = self._by_members.concrete(solution, read)
+            by_others = {tool: (calls, theirs.spent.get(tool, Fraction(0))) for tool, calls in theirs.calls.items()}
+            earlier = replace(earlier, by_others=by_others)
+        return (replace(moments[0], host=host, earlier=earlier), *moments[1:])
 
     def wish_declared_costs(self) -> None:
         for tool, spent in self.past.spent.items():
@@ -111,34 +135,41 @@ class Rehearsal:
     def _initially(self, side: Side) -> Mapping[str, FactValue]:
         return OnDemand(lambda name: self.stage.certain(side.plan.facts[name].initially))
 
-    def _step(self, tool: str | None) -> _Step:
+    def _step(self, call: str | PeerCall | None) -> _Step:
         def news(_: str) -> tuple[Term, FactValue]:
             given = self.problem.flag()
             self.problem.wish(NO_HISTORY, not_(given))
-            return given, self.stage.open_fact(doubtful=tool is None)
+            return given, self.stage.open_fact(doubtful=call is None)
 
-        arguments = Value() if tool is None else self.stage.arguments()
-        self._steps.append(_Step(tool, arguments, OnDemand(news), OnDemand(lambda _: self.stage.values.free())))
+        arguments = Value() if call is None else self.stage.arguments()
+        self._steps.append(_Step(call, arguments, OnDemand(news), OnDemand(lambda _: self.stage.values.free())))
         return self._steps[-1]
 
     def _roots(self, arguments: Value) -> Mapping[str, Value]:
         return OnDemand(lambda root: arguments if root == "args" else self._host[root])
 
-    def _proposed(self, thread: Thread, tool: str, arguments: Value) -> Scene:
-        capability, secrets, real = thread.side.capability(tool), thread.side.secrets(tool), self.problem.real
+    def _proposed(self, thread: Thread, call: str | PeerCall, arguments: Value) -> Scene:
+        capability = thread.side.effect_of(call)
+        ledger, secrets = self._charged(thread.ledger, capability, arguments), frozenset(capability.secret_arguments)
+        calling, roots = capability.name.__eq__, self._roots(arguments)
+        return Scene(self.stage, thread.facts, thread.side.hides, calling, roots, ledger, secrets)
 
+    def _charged(self, ledger: Ledger, capability: Capability, arguments: Value) -> Ledger:
         def argument(name: str) -> Value:
-            return Value() if name in secrets else self.stage.values.entry(arguments, name)
+            return Value() if name in capability.secret_arguments else self.stage.values.entry(arguments, name)
 
-        ledger = thread.ledger.charged(self.stage, tool.__eq__, argument, real(exact(capability.cost)))
-        ledger = replace(ledger, confidence=ledger.confidence * real(exact(capability.confidence)))
-        return Scene(self.stage, thread.facts, thread.side.hides, tool.__eq__, self._roots(arguments), ledger, secrets)
+        real = self.problem.real
+        ledger = ledger.charged(self.stage, capability.name.__eq__, argument, real(exact(capability.cost)))
+        return replace(ledger, confidence=ledger.confidence * real(exact(capability.confidence)))
 
     def _effects(self, capability: Capability, step: _Step) -> Callable[[str], tuple[Term, FactValue]]:
         def effect(name: str) -> tuple[Term, FactValue]:
             if name not in capability.may_set and name not in capability.may_clear:
                 return name in capability.changes, self.stage.certain(name in capability.sets)
             reported, fact = step.news[name]
+            if name in capability.may_set and name in capability.may_clear:
+                # Unless the tool reports it, it becomes unknown.
+                return True, fact._replace(truth=decided(fact.truth.true, when=reported))
             up, down = all_of(name in capability.may_set, fact.truth.true), fact.truth.false
             return all_of(reported, any_of(up, all_of(name in capability.may_clear, down))), fact
 
@@ -151,17 +182,22 @@ class Rehearsal:
             self.problem.require(implies(low.truth.true, high.truth.true), implies(high.truth.false, low.truth.false))
         return pair
 
-    def _repeats(self, tool: str) -> Term:
+    def _repeats(self, call: str | PeerCall) -> Term:
         count = self.problem.count()
-        self.problem.require(count <= self.past.calls[tool])
+        self.problem.require(isinstance(call, PeerCall) or count <= self.past.calls[call])
         return z3.ToReal(count)
 
-    def _spent_apart(self, side: Side, drift: Drift, repeats: Mapping[str, Term]) -> Callable[[str], Term]:
-        def spent(tool: str) -> Term:
-            cost = self.problem.real(exact(side.capability(tool).cost))
-            return self.past.spent[tool] + repeats[tool] * cost if tool in drift.tools else self.past.spent[tool]
+    def _spent_apart(
+        self, ledger: Ledger, side: Side, calls: Iterable[str | PeerCall], repeats: Mapping[str | PeerCall, Term]
+    ) -> Ledger:
+        """The ledger after any number of each of the calls, at what they cost on this side."""
+        priced = [(call, side.effect_of(call)) for call in calls]
 
-        return spent
+        def spent(tool: str) -> Term:
+            more = (repeats[call] * self.problem.real(exact(each.cost)) for call, each in priced if each.name == tool)
+            return sum(more, ledger.spent(tool))
+
+        return replace(ledger, spent=spent)
 
 
 def _updated(before: Mapping[str, FactValue], news: Callable[[str], tuple[Term, FactValue]]) -> Mapping[str, FactValue]:

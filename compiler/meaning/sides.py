@@ -1,35 +1,58 @@
-"""One of two revisions that are being compared, and the ways in which the same calls leave them apart."""
+"""One of the two revisions of an agent that are being compared, and the questions that are put to both."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from ..model import expressions as ex
-from ..model.plans import EMIT_EVENT, AgentPlan, Capability, Deliberate, ScopePlan
-from ..model.verdict_plan import Rule, VerdictPlan
+from ..model.monitors import watches_every_state
+from ..model.plans import EMIT_EVENT, AgentPlan, Capability, Clause, Deliberate, ScopePlan
+from ..model.verdict_plan import Rule, VerdictPlan, step_expressions
 from .demands import subjects, tools_named
+from .invariants import remembers
 from .leanings import leanings
+from .witnesses import Moment
 
-_EFFECTS = {("clears",): 0, ("may_clear",): 1, (): 2, ("may_set",): 3, ("sets",): 4}
-_STARTS = {False: 0, None: 1, True: 2}
+
+class PeerCall(NamedTuple):
+    """A call that another agent makes on the same thread."""
+
+    actor: str
+    tool: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PeerMoment(Moment):
+    """The step of a witness in which `actor` makes a call."""
+
+    actor: str
+
+    @property
+    def call(self) -> str:
+        return f"{Moment(tool=self.tool, arguments=self.arguments).call} by {self.actor}"
 
 
 @dataclass(frozen=True, eq=False)
 class Side:
-    """`view` holds the visible tools, and is None when all are."""
+    """`view` holds the visible tools, and is None when all are. `coalition` is set for a member in its run.
+
+    `peers` says what other agents' calls do in this revision, for those calls that the two sides declare differently.
+    """
 
     plan: VerdictPlan
     view: frozenset[str] | None = None
     coalition: str | None = None
+    peers: Mapping[PeerCall, Capability] = field(default_factory=dict)
 
     def sees(self, tool: str) -> bool:
-        return self.view is None or tool in self.view or tool == EMIT_EVENT
+        return tool == EMIT_EVENT or ((self.view is None or tool in self.view) and self.plan.may_call(tool))
 
     def capability(self, tool: str) -> Capability:
         return self.plan.capabilities.get(tool) or Capability(name=tool)
 
-    def secrets(self, tool: str) -> frozenset[str]:
-        return frozenset(self.capability(tool).secret_arguments)
+    def effect_of(self, call: str | PeerCall) -> Capability:
+        return self.peers[call] if isinstance(call, PeerCall) else self.capability(call)
 
     def hides(self, name: str) -> bool:
         fact = self.plan.facts.get(name)
@@ -43,6 +66,15 @@ class Side:
     def owes_at_end(self, rule: Rule) -> bool:
         return rule.clause.kind in ("floor", "shield") and (
             rule.holder_kind != "coalition" or rule.holder == self.coalition
+        )
+
+    def counts_other_members(self, rule: Rule) -> bool:
+        """In a coalition's run a floor takes in every member's calls, and any other rule only the agent's own."""
+        clause = rule.clause
+        if self.coalition is None or clause.kind != "floor" or watches_every_state(clause):
+            return False
+        return remembers(clause) or any(
+            isinstance(part, ex.Calls | ex.Total | ex.Spent) for part in ex.walk(clause.condition)
         )
 
     def could_break(self, rules: Iterable[Rule]) -> set[str]:
@@ -74,10 +106,20 @@ class Side:
             yield from (step.condition for steps in self.pauses(name).values() for step in steps)
 
     @cached_property
+    def clauses(self) -> tuple[Clause, ...]:
+        """Those that can stop a call, in any behavior or in none."""
+        return tuple(dict.fromkeys(rule.clause for name in (None, *self.plan.behaviors) for rule in self.rules(name)))
+
+    @cached_property
+    def reads(self) -> frozenset[object]:
+        """The subjects of every condition, and of the arguments of every step."""
+        steps = (step for behavior in self.plan.behaviors.values() for step in behavior.steps)
+        return frozenset().union(*map(subjects, (*self.expressions(), *step_expressions(steps))))
+
+    @cached_property
     def tools(self) -> frozenset[str]:
-        clauses = [rule.clause for name in (None, *self.plan.behaviors) for rule in self.rules(name)]
-        named = (*(clause.on or () for clause in clauses), *map(tools_named, self.expressions()))
-        return frozenset(self.plan.capabilities).union(self.view or (), *named)
+        named = (*(clause.on or () for clause in self.clauses), *map(tools_named, self.expressions()))
+        return frozenset(self.plan.capabilities).union(self.view or (), self.plan.tools or (), *named)
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,53 +143,3 @@ def tool_view(agent: AgentPlan, scopes: Iterable[ScopePlan]) -> frozenset[str] |
     views = [agent.composition.tool_view, *(scope.composition.tool_view for scope in scopes)]
     limits = [frozenset(view) for view in views if view is not None]
     return frozenset.intersection(*limits) if limits else None
-
-
-class Drift:
-    """What can differ between the two sides' threads after the very same calls."""
-
-    def __init__(self, first: Side, second: Side) -> None:
-        self.tools: list[str] = []
-        # For each fact that can differ, the signs of the ways in which the second side's value can exceed the first's.
-        self.facts: dict[str, set[int]] = {}
-        self.confidence: set[int] = set()
-        self.secrets = False
-        self._subjects: set[object] = set()
-        self._shared = first.plan.facts.keys() & second.plan.facts.keys()
-        for name in self._shared:
-            self._note(name, _STARTS[first.plan.facts[name].initially], _STARTS[second.plan.facts[name].initially])
-            if first.hides(name) != second.hides(name):
-                self._subjects.add(name)
-        for tool in sorted({*first.plan.capabilities, *second.plan.capabilities}):
-            if self._compare(first.capability(tool), second.capability(tool)):
-                self.tools.append(tool)
-            if hidden := first.secrets(tool) ^ second.secrets(tool):
-                self.secrets = True
-                self._subjects |= {("last", tool), ("args",), *(("args", name) for name in hidden)}
-
-    def touches(self, node: ex.Expression) -> bool:
-        return bool(self._subjects) and not self._subjects.isdisjoint(subjects(node))
-
-    def _compare(self, first: Capability, second: Capability) -> bool:
-        differs = False
-        for name in (first.changes | second.changes) & self._shared:
-            options = [
-                tuple(option for option in ("sets", "clears", "may_set", "may_clear") if name in getattr(each, option))
-                for each in (first, second)
-            ]
-            if options[0] != options[1]:
-                differs = True
-                ranks = [_EFFECTS.get(each) for each in options]
-                for pair in [(0, 1), (1, 0)] if None in ranks else [(ranks[0] or 0, ranks[1] or 0)]:
-                    self._note(name, *pair)
-        if first.cost != second.cost:
-            self._subjects.add(ex.Spent())
-        if first.confidence != second.confidence:
-            self._subjects.add(ex.ConfidenceBelow)
-            self.confidence.add(1 if second.confidence > first.confidence else -1)
-        return differs or (first.cost, first.confidence) != (second.cost, second.confidence)
-
-    def _note(self, fact: str, first: int, second: int) -> None:
-        if first != second:
-            self.facts.setdefault(fact, set()).add(1 if second > first else -1)
-            self._subjects.add(fact)

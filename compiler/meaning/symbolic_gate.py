@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cc2.arith import temporal
 from cc2.arith.resource import exact
@@ -14,9 +14,9 @@ from ..model.plans import Capability, Clause
 from ..model.verdict_plan import Rule
 from .invariants import remembers
 from .limits import MAX_FACTS_TO_ENUMERATE, Undecided
-from .scenes import FactValue, OnDemand, Past, Scene
+from .scenes import FactValue, Ledger, OnDemand, Scene
 from .solving import UNKNOWN, Kleene, Term, all_of, any_of, decided, every, not_, some
-from .symbolic_values import NO_HISTORY, WELL_TYPED
+from .symbolic_values import NO_HISTORY, WELL_TYPED, Value, number
 
 # Each state that the monitors have seen, with the tool whose call led to it.
 Trail = Sequence[tuple[str | None, Scene]]
@@ -30,8 +30,12 @@ class Severity(NamedTuple):
         return all_of(not_(other.denied), any_of(self.denied, all_of(self.escalated, not_(other.escalated))))
 
 
-def on_call(capability: Capability, rules: Sequence[Rule], scene: Scene, trail: Trail, past: Past) -> Severity:
+def on_call(
+    capability: Capability, rules: Sequence[Rule], scene: Scene, trail: Trail, members: Ledger | None
+) -> Severity:
+    """`members` holds the calls of the other members, in a coalition's run."""
     denials, escalations = list(_own_limits(capability, scene)), []
+    whole = scene if members is None else replace(scene, ledger=_together(scene.ledger, members))
     for rule in rules:
         clause = rule.clause
         if not clause.covers(capability.name):
@@ -41,11 +45,11 @@ def on_call(capability: Capability, rules: Sequence[Rule], scene: Scene, trail: 
         elif clause.kind == "escalate":
             escalations.append(not_(scene.truth(clause.condition).false))
         elif clause.kind == "budget":
-            denials += _overdrafts(rule, scene, past)
+            denials += _overdrafts(clause, whole if rule.holder_kind == "coalition" else scene)
         else:
             seen = _seen(clause, trail) if remembers(clause) else []
             scene.stage.problem.wish(WELL_TYPED, not_(_follow(watched_formula(clause), seen, _so_far).false))
-            for after in _outcomes(capability, scene, clause.condition):
+            for after in _outcomes(capability, whole if clause.kind == "floor" else scene, clause.condition):
                 denials.append(_follow(watched_formula(clause), [*seen, after], _so_far).false)
     return Severity(any_of(*denials), any_of(*escalations))
 
@@ -69,14 +73,26 @@ def _own_limits(capability: Capability, scene: Scene) -> Iterator[Term]:
             yield all_of(value.known, not_(value.is_(kind)))
 
 
-def _overdrafts(rule: Rule, scene: Scene, past: Past) -> Iterator[Term]:
-    clause, tools = rule.clause, rule.clause.on or scene.stage.tools
-    others = [past.by_others[tools[-1]]] if rule.holder_kind == "coalition" else []
+def _together(own: Ledger, others: Ledger) -> Ledger:
+    def total(*key: Any) -> Value:
+        mine, theirs = own.total(*key), others.total(*key)
+        return number(mine.number + theirs.number, when=all_of(mine.known, theirs.known))
+
+    return replace(
+        own,
+        calls=lambda tool: own.calls(tool) + others.calls(tool),
+        spent=lambda tool: own.spent(tool) + others.spent(tool),
+        total=total,
+    )
+
+
+def _overdrafts(clause: Clause, scene: Scene) -> Iterator[Term]:
+    tools = clause.on or scene.stage.tools
     if clause.calls is not None:
-        yield sum([*map(scene.ledger.calls, tools), *(calls for calls, _ in others)]) > clause.calls
+        yield sum(map(scene.ledger.calls, tools)) > clause.calls
     if clause.cost is not None:
         limit = scene.stage.problem.real(exact(clause.cost))
-        yield sum([*map(scene.ledger.spent, tools), *(cost for _, cost in others)]) > limit
+        yield sum(map(scene.ledger.spent, tools)) > limit
 
 
 def _seen(clause: Clause, trail: Trail) -> list[Scene]:

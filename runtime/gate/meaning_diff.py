@@ -3,13 +3,15 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from cc2.compiler.meaning.comparison import Comparison, compare_sides
+from cc2.compiler.diffs.agents import compare_agent
+from cc2.compiler.diffs.programs import ProgramDiff
+from cc2.compiler.meaning.comparison import Comparison, Verdicts
 from cc2.compiler.meaning.direction import SEVERITIES
-from cc2.compiler.meaning.sides import Question, Side, tool_view
+from cc2.compiler.meaning.sides import PeerCall, PeerMoment, Question, Side
 from cc2.compiler.meaning.witnesses import Earlier, Moment, Witness
-from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import Capability, Clause, Program
-from cc2.compiler.model.verdict_plan import Rule, VerdictPlan, scopes_along
+from cc2.compiler.model.expressions import TRUE
+from cc2.compiler.model.plans import Capability, Program
+from cc2.compiler.model.verdict_plan import VerdictPlan
 
 from .coalitions import plan_for
 from .floors import evaluate, tally_of
@@ -18,14 +20,14 @@ from .history import Moved, Outcome, RunStarted
 from .questions import Deliberation, EndOfRun, ProposedCall, Situation
 from .state import ThreadState
 
-__all__ = ["compare", "compare_coalitions", "tool_view"]
 
-_COALITION_PARTS = {
-    "compose": "pipeline",
-    "claims": "owners",
-    "against": "opposition",
-    "common_knowledge": "common knowledge",
-}
+def compare_programs(old: Program, new: Program) -> ProgramDiff:
+    """The comparison behind every command and page."""
+    return ProgramDiff(old, new, _verdicts(), plan_for)
+
+
+def compare_coalitions(old: Program, new: Program, name: str) -> Comparison:
+    return compare_programs(old, new).of("coalition", name)
 
 
 def compare(
@@ -35,42 +37,13 @@ def compare(
     old_tools: Collection[str] | None = None,
     new_tools: Collection[str] | None = None,
 ) -> Comparison:
-    """`old_tools` and `new_tools` are what each revision's views leave visible, or None for every tool."""
+    """Two plans of an agent that is alone on its threads. The tools are those that its views show, or None for all."""
     views = [None if tools is None else frozenset(tools) for tools in (old_tools, new_tools)]
-    return compare_sides([(Side(old, views[0]), Side(new, views[1]))], judge=outcome_after, evaluate=evaluate)
+    return compare_agent(Side(old, views[0]), Side(new, views[1]), _verdicts())
 
 
-def compare_coalitions(old: Program, new: Program, name: str) -> Comparison:
-    """Compares what each member may do in the coalition's runs, and when such a run may end."""
-    before, after = old.coalitions[name], new.coalitions[name]
-    pairs = [_pair(old, new, name, agent) for agent in sorted({*before.agents, *after.agents})]
-    comparison = compare_sides(pairs, judge=outcome_after, evaluate=evaluate)
-    changed = (what for part, what in _COALITION_PARTS.items() if getattr(before, part) != getattr(after, part))
-    return replace(comparison, notes=(*comparison.notes, *(f"the {what} of {name} changed" for what in changed)))
-
-
-def _pair(old: Program, new: Program, name: str, agent: str) -> tuple[Side, Side]:
-    """Where the agent is not a member, it may call nothing."""
-    sides = [_member(each, name, agent) for each in (old, new) if agent in each.coalitions[name].agents]
-    absent = replace(sides[0], view=frozenset())
-    if agent not in old.coalitions[name].agents:
-        return absent, sides[0]
-    return sides[0], sides[1] if len(sides) > 1 else absent
-
-
-def _member(program: Program, name: str, agent: str) -> Side:
-    coalition = program.coalitions[name]
-    # To ask more of a run before it may end is to be stricter, so the goal is compared as a floor.
-    goal = Clause(kind="floor", condition=ex.Eventually(coalition.ensure.condition))
-    plan, declared = plan_for(program, agent, coalition=name), program.agents[agent]
-    facts = {fact: program.facts[fact] for fact in sorted(ex.facts_in(goal.condition).union(plan.facts))}
-    facts |= {fact: replace(facts[fact], known_to=None) for fact in coalition.broadcast if fact in facts}
-    visible = tool_view(declared, scopes_along(program, declared.scope))
-    return Side(
-        replace(plan, rules=(*plan.rules, Rule(clause=goal, holder_kind="coalition", holder=name)), facts=facts),
-        visible,
-        name,
-    )
+def _verdicts() -> Verdicts:
+    return Verdicts(judge=outcome_after, evaluate=evaluate)
 
 
 def outcome_after(side: Side, question: Question, witness: Witness) -> str:
@@ -87,14 +60,20 @@ def outcome_after(side: Side, question: Question, witness: Witness) -> str:
         if moment.tool is None:
             state.advance(Moved(actor="", move="", changes=moment.facts))
         else:
-            state.advance(call := gate.started(str(index), ProposedCall(moment.tool, moment.arguments, situation)))
-            state.advance(gate.returned(call, _reported(gate.capability(moment.tool), moment)))
+            caller = _peer_gate(side, PeerCall(moment.actor, moment.tool)) if isinstance(moment, PeerMoment) else gate
+            state.advance(call := caller.started(str(index), ProposedCall(moment.tool, moment.arguments, situation)))
+            state.advance(caller.returned(call, _reported(caller.capability(moment.tool), moment)))
     if question.tool is not None:
         return gate.judge(state, ProposedCall(question.tool, steps[-1].arguments, situation)).outcome
     if question.ends:
         return gate.judge(state, EndOfRun(situation)).outcome
     outcomes = (gate.judge(state, Deliberation(step, situation)).outcome for step in question.pauses(side))
     return max(outcomes, key=SEVERITIES.index, default="allow")
+
+
+def _peer_gate(side: Side, call: PeerCall) -> Gate:
+    capability = replace(side.peers[call], requires=TRUE)
+    return Gate(VerdictPlan(agent=call.actor, revision="", capabilities={call.tool: capability}))
 
 
 def _recall(state: ThreadState, earlier: Earlier) -> None:

@@ -4,26 +4,30 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from cc2.compiler.meaning import comparison
-from cc2.compiler.model.plans import lineage
+from cc2.compiler.source import Source
 
 from ..composition.diffs import FieldChange, scope_changes
 from ..composition.impact import Impact
 from ..composition.inspection import Inspector
 from ..registry import bindings, history
 from ..registry.bindings import PLAN_TYPES, Binding
+from ..registry.changes import Candidate
 from ..registry.records import REVISED_KINDS, Delta, RevisedKind
 from ..registry.registry import Registry
-from ..review.reviews import PinnedRun, Review, review_generations, review_revisions
+from ..review.changes import ChangeReview, review_revisions
+from ..review.reviews import PinnedRun, Review
 from ..store.transactions import Transaction
-from .excerpts import Excerpt, declaration
+from .excerpts import Excerpt, declaration, excerpt_of
 from .paging import PAGE_SIZE, Page
 
 DIFFERENCES_A_PAGE = 6
+# Past this many changed agents and coalitions, a page compares only those that it shows.
+MOST_COMPARED = 50
 
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """A concrete call, which the real gates of both sides have confirmed."""
+    """A call that the real gates of both sides have confirmed, or a difference that the declarations show."""
 
     direction: str
     sentence: str
@@ -37,12 +41,16 @@ class Flipped:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Meaning:
-    """`flips` are the first few stored decisions that would go otherwise. `runs` stay on the old plan."""
-
+class Finding:
     relation: comparison.Relation
     examples: list[Example]
     notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Meaning(Finding):
+    """`flips` are the first few stored decisions that would go otherwise. `runs` stay on the old plan."""
+
     replayed: int
     replayed_all: bool
     flip_count: int
@@ -52,7 +60,7 @@ class Meaning:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Difference:
-    """An agent may differ with no new revision, when a scope above it changes."""
+    """An agent may differ with no new revision, when a scope, a fact or a coalition around it changes."""
 
     delta: Delta
     meaning: Meaning | None
@@ -63,9 +71,12 @@ class Difference:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Comparison:
+    """`overall` is the meaning of the whole change. It is None for two revisions, and when too much changed."""
+
     differences: Page[Difference]
     count: int
     impact: Impact | None
+    overall: Finding | None = None
 
 
 def of_revisions(registry: Registry, kind: RevisedKind, name: str, old: str, new: str) -> Comparison:
@@ -84,11 +95,30 @@ def of_generations(registry: Registry, old: int, new: int, *, skip: int = 0) -> 
     """Generation 0 is the empty store. The cursor is the number of differences to skip."""
     with registry.store.read() as tx:
         whole = Inspector(registry).diff_generations(tx, old, new)
-        deltas = in_reading_order([*whole.deltas, *_under_changed_scopes(tx, whole.deltas, new)])
-    end = skip + DIFFERENCES_A_PAGE
-    shown = [_between(registry, delta, old, new) for delta in deltas[skip:end]]
+    change = ChangeReview.of_generations(registry, old, new)
+    deltas, end = _with_affected(whole.deltas, change), skip + DIFFERENCES_A_PAGE
+    shown = []
+    for delta in deltas[skip:end]:
+        with registry.store.read() as tx:
+            sides = [bindings.at(tx, delta.kind, delta.name, generation) for generation in (old, new)]
+            sources = [source_of(tx, side) for side in sides]
+        shown.append(difference(delta, _review_of(change, delta), sides, sources))
     page = Page(shown, str(end) if end < len(deltas) else None)
-    return Comparison(differences=page, count=len(deltas), impact=whole.impact)
+    return Comparison(differences=page, count=len(deltas), impact=whole.impact, overall=_overall(change))
+
+
+def of_candidate(registry: Registry, candidate: Candidate, texts: Sequence[Source] | None = None) -> Comparison:
+    """What is live against what the change would make live. `texts` are those that a draft was compiled from."""
+    change = ChangeReview.of_candidate(registry, candidate)
+    deltas, shown = _with_affected(candidate.deltas, change), []
+    for delta in deltas[:DIFFERENCES_A_PAGE]:
+        with registry.store.read() as tx:
+            before = bindings.at(tx, delta.kind, delta.name, candidate.base)
+            after = candidate.bound.get((delta.kind, delta.name), before)
+            new = source_of(tx, after) if texts is None or after is before else _written(after, texts)
+            sources = source_of(tx, before), new
+        shown.append(difference(delta, _review_of(change, delta), (before, after), sources))
+    return Comparison(differences=Page(shown, None), count=len(deltas), impact=None, overall=_overall(change))
 
 
 def in_reading_order(deltas: Iterable[Delta]) -> list[Delta]:
@@ -112,32 +142,39 @@ def difference(
     return Difference(delta=delta, meaning=meaning, structure=structure, old=sources[0], new=sources[1])
 
 
-def _between(registry: Registry, delta: Delta, old: int, new: int) -> Difference:
-    with registry.store.read() as tx:
-        sides = [bindings.at(tx, delta.kind, delta.name, generation) for generation in (old, new)]
-        sources = [source_of(tx, side) for side in sides]
-    review = None
-    if delta.kind in REVISED_KINDS and all(sides):
-        review = review_generations(registry, delta.kind, delta.name, old, new)
-    return difference(delta, review, sides, sources)
+def _with_affected(deltas: Sequence[Delta], change: ChangeReview) -> list[Delta]:
+    named = {(delta.kind, delta.name) for delta in deltas}
+    affected = (Delta(*key, "changed", *change.revisions(*key)) for key in change.subjects if key not in named)
+    return in_reading_order([*deltas, *affected])
 
 
-def _under_changed_scopes(tx: Transaction, deltas: Sequence[Delta], generation: int) -> list[Delta]:
-    scopes = {delta.name for delta in deltas if delta.kind == "scope"}
-    listed = {delta.name for delta in deltas if delta.kind == "agent"}
-    return [
-        bindings.delta(agent, agent)
-        for agent in (bindings.all_at(tx, "agent", generation) if scopes else ())
-        if agent.name not in listed and scopes.intersection(lineage(agent.scope or ""))
-    ]
+def _review_of(change: ChangeReview, delta: Delta) -> Review | None:
+    return change.review(delta.kind, delta.name) if (delta.kind, delta.name) in change.subjects else None
+
+
+def _overall(change: ChangeReview) -> Finding | None:
+    if sum(None not in change.revisions(*subject) for subject in change.subjects) > MOST_COMPARED:
+        return None
+    whole = change.whole()
+    return Finding(relation=whole.relation, examples=_examples(whole), notes=whole.notes)
+
+
+def _written(binding: Binding | None, texts: Sequence[Source]) -> Excerpt | None:
+    span = binding.plan.span if binding else None
+    text = next((source.text for source in texts if span and source.path == span.file), None)
+    return excerpt_of(text, span.file, "", span.line, max(span.line, span.end_line)) if span and text else None
+
+
+def _examples(meaning: comparison.Comparison) -> list[Example]:
+    found = (("looser", meaning.looser), ("stricter", meaning.stricter))
+    return [Example(way, each.sentence, each.steps) for way, each in found if each]
 
 
 def _meaning(review: Review) -> Meaning:
     meaning, replay = review.meaning, review.replay
-    examples = (("looser", meaning.looser), ("stricter", meaning.stricter))
     return Meaning(
         relation=meaning.relation,
-        examples=[Example(way, each.sentence, list(each.witness.lines)) for way, each in examples if each],
+        examples=_examples(meaning),
         notes=meaning.notes,
         replayed=replay.replayed,
         replayed_all=not replay.partial,

@@ -1,6 +1,6 @@
 """What an operator's action would touch. Nothing here writes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cc2.compiler.rendering import diagnostic_json
@@ -16,6 +16,7 @@ from ..running import reads
 from ..running.records import Run
 from ..store.transactions import Transaction
 from . import runs
+from .comparisons import Comparison, of_candidate
 from .paging import Page
 
 
@@ -23,7 +24,8 @@ from .paging import Page
 class Consequences:
     """With `problems` the action would be refused. Send `expected` back with it, so that a stale look is refused.
 
-    `coalitions` are those that must retire too, and `tools` those that could be revoked.
+    `coalitions` are those that must retire too, and `tools` those that could be revoked. `comparison` is what
+    a rollback means, against what is live.
     """
 
     effects: list[str]
@@ -32,6 +34,7 @@ class Consequences:
     problems: list[dict[str, Any]] = field(default_factory=list)
     coalitions: list[str] = field(default_factory=list)
     tools: list[str] = field(default_factory=list)
+    comparison: Comparison | None = None
 
 
 def of_retiring(registry: Registry, kind: RevisedKind, name: str) -> Consequences:
@@ -65,7 +68,8 @@ def of_rolling_back(registry: Registry, kind: RevisedKind, name: str, revision: 
         f"{count} on with the revision that it started on." if count else "No run is live, so none is touched.",
         *(f"The coalition {team} is proved again." for team in candidate.proofs),
     ]
-    return _of_change(candidate, effects, touched, [])
+    comparison = None if candidate.problems else of_candidate(registry, candidate)
+    return replace(_of_change(candidate, effects, touched, []), comparison=comparison)
 
 
 def of_revoking(tx: Transaction, registry: Registry, name: str) -> Consequences:

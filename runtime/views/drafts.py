@@ -13,18 +13,13 @@ from cc2.compiler.source import Source
 from cc2.errors import NotFound
 
 from ..composition.checking import checker
-from ..registry import bindings, history, publishing
-from ..registry.bindings import Binding
+from ..registry import history, publishing
 from ..registry.changes import Candidate, Change
-from ..registry.records import Delta
 from ..registry.registry import Registry
-from ..review.reviews import review_change
 from ..store.statements import Statement
 from ..store.tables import BINDINGS
 from ..store.transactions import Transaction
-from .comparisons import DIFFERENCES_A_PAGE, Comparison, difference, in_reading_order, source_of
-from .excerpts import Excerpt, excerpt_of
-from .paging import Page
+from .comparisons import Comparison, of_candidate
 
 _LIVE_SOURCES = Statement(
     select(BINDINGS.c.sources)
@@ -60,19 +55,7 @@ def against_live(
     if reused:
         candidate = preview(_under_new_revisions(program, candidate))
     problems = [*reused, *(candidate.problems or checker(registry)(candidate))]
-    reviews = {(review.kind, review.name): review for review in review_change(registry, candidate)}
-    named = {(delta.kind, delta.name) for delta in candidate.deltas}
-    affected = [Delta(*key, "changed", each.old, each.new) for key, each in reviews.items() if key not in named]
-    deltas = in_reading_order([*candidate.deltas, *affected])
-    shown = []
-    with registry.store.read() as tx:
-        for delta in deltas[:DIFFERENCES_A_PAGE]:
-            before = bindings.at(tx, delta.kind, delta.name, candidate.base)
-            after = candidate.bound.get((delta.kind, delta.name), before)
-            old = source_of(tx, before)
-            texts = old, old if after is before else _written(after, sources)
-            shown.append(difference(delta, reviews.get((delta.kind, delta.name)), (before, after), texts))  # type: ignore[arg-type]
-    return Comparison(differences=Page(shown, None), count=len(deltas), impact=None), problems
+    return of_candidate(registry, candidate, sources), problems
 
 
 def _under_new_revisions(program: Program, candidate: Candidate) -> Program:
@@ -85,9 +68,3 @@ def _under_new_revisions(program: Program, candidate: Candidate) -> Program:
         if ("coalition", name) in edited:
             coalitions[name] = replace(team, revision=f"{team.revision} (edited)")
     return replace(program, agents=agents, coalitions=coalitions)
-
-
-def _written(binding: Binding | None, sources: Sequence[Source]) -> Excerpt | None:
-    span = binding.plan.span if binding else None
-    text = next((source.text for source in sources if span and source.path == span.file), None)
-    return excerpt_of(text, span.file, "", span.line, max(span.line, span.end_line)) if span and text else None

@@ -156,7 +156,7 @@ from tests.registry.desk import publish, support
 def setup(harness):
     @plugin(name="tickets")
     async def tickets(context):
-        publish(Registry(harness.store), support("3", "hard args.amount <= 100"))
+        publish(Registry(harness.store), support("3", "hard args.amount <= 100"), prune=True)
 
     harness.register_plugin_type("tickets", tickets)
 """
@@ -164,7 +164,7 @@ def setup(harness):
 
 def test_fail_on_looser_holds_when_a_stricter_revision_comes_first(publish, cc2):
     Path("overtaking_app.py").write_text(OVERTAKING_APP)
-    publish(support())
+    publish(support() + ticketing(1))
     options = ("--fail-on", "looser", "--app", "overtaking_app.py:setup")
     overtaken = publish(support("2", "hard args.amount <= 400") + ticketing(1), *options)
     assert (overtaken.code, "gen_0002 is now current" in overtaken.err) == (1, True)

@@ -5,7 +5,7 @@ from itertools import count
 from langchain_core.messages import HumanMessage
 
 from cc2 import MODEL, Cc2Error, Harness, Outcome, PublishRefused, plugin
-from cc2.runtime.review.reviews import review_change
+from cc2.runtime.review.changes import ChangeReview
 from cc2.testing import FakeChatModel
 from tests.differential import programs, scripts
 
@@ -52,13 +52,13 @@ class Driver:
         return tool
 
     async def preview(self, program):
-        """The codes that it would be refused with, and else the relation that each review finds."""
+        """The codes that it would be refused with, and else the relation that the whole change has."""
         self._file.write_text(programs.text(program))
         try:
             candidate = (await self.harness.publish(self._file, prune=True, dry_run=True)).candidate
         except PublishRefused as refusal:
             return {problem.code for problem in refusal.problems}, set()
-        return set(), {review.meaning.relation for review in review_change(self.harness.registry, candidate)}
+        return set(), {ChangeReview.of_candidate(self.harness.registry, candidate).whole().relation}
 
     async def publish(self, program):
         self._file.write_text(programs.text(program))

@@ -28,7 +28,7 @@ def desk(govern, declared=DESK, facts="fact :found"):
         ("budget cost: 20", "budget cost: 25", "looser",
          "refund() was denied and is now allowed, given 4 earlier refund calls costing 20"),
         ("hard found()", "hard found(), on: [:look, :refund]", "looser",
-         "any_other_tool() was denied and is now allowed"),
+         "emit_event() was denied and is now allowed"),
         ("shield eventually(found())", "", "looser", "the end of a run was sent to a person and is now allowed"),
         ("shield always(implies(calling(:refund), next(not calling(:refund)))) @", "", "looser",
          "refund() was denied and is now allowed, after refund()"),
@@ -48,9 +48,10 @@ def test_the_relation_and_its_example(old, new, relation, sentence):
 
 
 def test_a_wider_view_is_looser():
-    comparison = compare(desk(""), desk(""), old_tools=["look"], new_tools=["look", "shell"])
+    plan = desk("", f"view tools: :all\n{DESK}")
+    comparison = compare(plan, plan, old_tools=["look"], new_tools=["look", "shell"])
     assert (comparison.relation, comparison.looser.sentence) == ("looser", "shell() was denied and is now allowed")
-    assert compare(desk(""), desk(""), new_tools=["look"]).relation == "stricter"
+    assert compare(plan, plan, new_tools=["look"]).relation == "stricter"
 
 
 def test_the_same_rules_over_other_effects_or_starts_differ():

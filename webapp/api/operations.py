@@ -74,8 +74,8 @@ def retire(request: Visit, name: FromPath[str], data: Retire) -> Done:
 
 @read("/{name:str}/rollback/preview", tags=["Agents"])
 def preview_rollback(request: Visit, name: FromPath[str], revision: FromQuery[str]) -> Consequences:
-    """What rolling back would touch."""
-    return consequences.of_rolling_back(request.registry, kind_in(request), name, revision)
+    """What rolling back would touch, and what it means."""
+    return request.dashboard.solve(consequences.of_rolling_back, request.registry, kind_in(request), name, revision)
 
 
 @act("/{name:str}/rollback", tags=["Agents"])

@@ -52,7 +52,7 @@ class Confirmation:
         self._request = request
         self._preview = preview
         self._back = back
-        self._context = {"verb": verb, "subject": subject, "back": back, "comparison": None, **more}
+        self._context = {"verb": verb, "subject": subject, "back": back, **more}
 
     def ask(self, typed: dict[str, str] | None = None, error: Cc2Error | None = None) -> Html:
         status, problem = describe(error) if error else (200, None)

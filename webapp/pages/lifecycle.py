@@ -5,8 +5,7 @@ from typing import Any
 from litestar import Response, get, post
 from litestar.params import FromPath, FromQuery
 
-from cc2.runtime.registry import history
-from cc2.runtime.views import comparisons, consequences
+from cc2.runtime.views import consequences
 
 from ..actions import Lift, Retire, Revoke, RollBack
 from ..kinds import for_both_kinds, kind_in
@@ -39,15 +38,12 @@ def retire(request: Visit, name: FromPath[str], data: Form) -> Response[Any]:
 
 def _rolling_back(request: Visit, name: str, revision: str) -> Confirmation:
     kind = kind_in(request)
-    with request.store.read() as tx:
-        latest = history.standing(tx, kind, name).revision
     return Confirmation(
         request,
         verb="Roll back",
         subject=f"{name} to revision {revision}",
         back=link(f"{kind}s", name),
-        preview=lambda: consequences.of_rolling_back(request.registry, kind, name, revision),
-        comparison=request.dashboard.solve(comparisons.of_revisions, request.registry, kind, name, latest, revision),
+        preview=lambda: request.dashboard.solve(consequences.of_rolling_back, request.registry, kind, name, revision),
     )
 
 

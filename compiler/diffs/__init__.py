@@ -1,0 +1,1 @@
+"""Diffs of meaning between two whole programs."""

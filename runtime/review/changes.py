@@ -1,0 +1,156 @@
+"""The review of a change from one program to another. Every command and page that speaks of meaning gets it here."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+
+from cc2.compiler.diffs.sides import BARE_RUNTIME, Role, Sides
+from cc2.compiler.meaning.comparison import Comparison
+from cc2.compiler.model.plans import CoalitionPlan, Program
+from cc2.compiler.model.printing import show, show_clause, show_pipeline
+
+from ..composition.diffs import FieldChange, agent_changes
+from ..gate.coalitions import plan_for
+from ..gate.meaning_diff import compare_programs
+from ..registry import history
+from ..registry.bindings import Key
+from ..registry.changes import Candidate, Change
+from ..registry.drafting import Draft
+from ..registry.publishing import candidate_program
+from ..registry.records import Kind, RevisedKind
+from ..registry.registry import Registry
+from ..registry.snapshot import Snapshot
+from .app_changes import AppChanges, plugin_entries, rebuilt_between
+from .flips import Regime, Replay, replay_under
+from .reviews import Review, live_runs
+
+
+class ChangeReview:
+    """`subjects` are all that could mean something else. Each is compared when it is first asked for."""
+
+    def __init__(self, registry: Registry, before: Program, after: Program, app: AppChanges) -> None:
+        self._registry, self._app = registry, app
+        self._programs = before, after
+        self._diff = compare_programs(before, after)
+
+    @staticmethod
+    def of_candidate(registry: Registry, candidate: Candidate, *, mounted: Iterable[str] = ()) -> "ChangeReview":
+        """`mounted` are the plugin entries that the app which publishes the candidate would build anew."""
+        with registry.store.read() as tx:
+            before = registry.program(tx, candidate.base)
+        if candidate.empty or any(problem.code == "unknown_fact" for problem in candidate.problems):
+            # A program that reads an undeclared fact has no meaning to compare, and is refused for that.
+            after = before
+        else:
+            after = candidate_program(registry, candidate)
+        rebuilt = set(mounted)
+        for sides in (Sides(program, plan_for) for program in (before, after) if rebuilt):
+            rebuilt &= {
+                entry for agent in (*sides.program.agents, BARE_RUNTIME) for entry in plugin_entries(sides, agent)
+            }
+        return ChangeReview(registry, before, after, AppChanges.of(candidate.deltas, rebuilt))
+
+    @staticmethod
+    def of_generations(registry: Registry, old: int, new: int) -> "ChangeReview":
+        with registry.store.read() as tx:
+            app = AppChanges.of(history.deltas_between(tx, old, new), rebuilt_between(registry, tx, old, new))
+            return ChangeReview(registry, registry.program(tx, old), registry.program(tx, new), app)
+
+    @staticmethod
+    def of_revisions(registry: Registry, kind: RevisedKind, name: str, old: str, new: str) -> "ChangeReview":
+        """Going forward, each is taken in the last generation that held it.
+
+        Going back is a rollback, so both are taken in today's generation, as a rollback would place them.
+        """
+        with registry.store.read() as tx:
+            before, after = (history.revision(tx, kind, name, revision).generation for revision in (old, new))
+            if after < before:
+                today = Snapshot(tx, registry.current(tx))
+                was, now = (Draft(today, Change(rollback=(name, each))).after.program() for each in (old, new))
+                return ChangeReview(registry, was, now, AppChanges({}))
+        return ChangeReview.of_generations(registry, before, after)
+
+    @cached_property
+    def subjects(self) -> list[Key]:
+        hosted: list[Key] = [("host", entry) for entry in self._app.actions]
+        return [*self._diff.changed, *hosted]
+
+    def whole(self) -> Comparison:
+        return Comparison.combined(self.meaning(*subject) for subject in self.subjects)
+
+    def reviews(self) -> list[Review]:
+        return [self.review(*subject) for subject in self.subjects]
+
+    def revisions(self, kind: Kind, name: str) -> tuple[str | None, str | None]:
+        if kind not in ("agent", "coalition"):
+            return None, None
+        old, new = (getattr(program, f"{kind}s").get(name) for program in self._programs)
+        return old and old.revision, new and new.revision
+
+    def meaning(self, kind: Kind, name: str) -> Comparison:
+        if kind not in ("agent", "coalition", "scope"):
+            return self._app.of_entry(name)
+        own = self._diff.of(kind, name)
+        if kind != "scope" and None in self.revisions(kind, name):
+            return own
+        agents = self._programs[1].coalitions[name].agents if kind == "coalition" else [name]
+        sides = self._diff.old, self._diff.new
+        reached = (self._app.reaching(BARE_RUNTIME if kind == "scope" else agent, *sides) for agent in agents)
+        return Comparison.combined([own, *(found for each in reached for found in each)])
+
+    def review(self, kind: Kind, name: str) -> Review:
+        old, new = self.revisions(kind, name)
+        review = Review(kind=kind, name=name, old=old, new=new, meaning=self.meaning(kind, name))
+        if not review.replaces:
+            return review
+        with self._registry.store.read() as tx:
+            runs = live_runs(tx, name, old)
+        before, after = self._programs
+        if kind == "agent":
+            changes, roles = agent_changes(before.agents[name], after.agents[name]), [Role(name)]
+        else:
+            changes = _coalition_changes(before.coalitions[name], after.coalitions[name])
+            roles = [Role(member, name) for member in sorted(after.coalitions[name].agents)]
+        return replace(review, replay=sum(map(self._replay, roles), Replay()), runs=runs, changes=changes)
+
+    def _replay(self, role: Role) -> Replay:
+        both = self._diff.old, self._diff.new
+        if not all(sides.has(role) for sides in both):
+            return Replay()
+        old, new = (
+            Regime(plan_for(sides.program, role.agent, coalition=role.coalition), sides.side(role).view)
+            for sides in both
+        )
+        return replay_under(self._registry.store, old, new, coalition=role.coalition)
+
+
+def review_change(registry: Registry, candidate: Candidate, *, mounted: Iterable[str] = ()) -> list[Review]:
+    return ChangeReview.of_candidate(registry, candidate, mounted=mounted).reviews()
+
+
+def review_revisions(registry: Registry, name: str, old: str, new: str, *, kind: RevisedKind | None = None) -> Review:
+    with registry.store.read() as tx:
+        kind = kind or history.kind_of(tx, name)
+    return ChangeReview.of_revisions(registry, kind, name, old, new).review(kind, name)
+
+
+def _coalition_changes(old: CoalitionPlan, new: CoalitionPlan) -> tuple[FieldChange, ...]:
+    before, after = _written(old), _written(new)
+    changes = (
+        FieldChange(part, (*sorted(after[part] - lines),), (*sorted(lines - after[part]),))
+        for part, lines in before.items()
+    )
+    return tuple(filter(None, changes))
+
+
+def _written(plan: CoalitionPlan) -> dict[str, set[str]]:
+    return {
+        "agents": {*plan.agents},
+        "against": {"every non-member"} if plan.against is None else {*plan.against},
+        "ensure": {show(plan.ensure.condition)},
+        "broadcast": {*plan.broadcast},
+        "common knowledge": {show(known.condition) for known in plan.common_knowledge},
+        "owns": {f"{claim.agent} {claim.task}, priority: {claim.priority}" for claim in plan.claims},
+        "rules": {*map(show_clause, plan.clauses)},
+        "compose": {show_pipeline(plan.compose)} if plan.compose else set(),
+    }
