@@ -12,6 +12,7 @@ from cc2.testing import FakeChatModel
 
 SHOP = """
 agent :shop, revision: "1", runtime: "loop" do
+  view tools: :all
   capability :refund
   govern do
     hard args.amount > 0 and total(:refund, :amount) <= 1_000, on: [:refund]

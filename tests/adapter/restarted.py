@@ -18,6 +18,7 @@ MARKER = "marker-secret-90210"
 PIN = "marker-pin-4471"
 PROGRAM = """
 agent :shop, revision: "1", runtime: "loop" do
+  view tools: :all
   plugin :till, key: secret("TILL_KEY")
   capability :refund
   govern do

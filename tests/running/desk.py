@@ -26,6 +26,7 @@ agent :support, revision: "1", runtime: "script" do
     escalate when: args.amount > 200, on: [:refund]
     escalate when: args.name == "root", on: [:login]
   end
+  view tools: :all
 end
 
 agent :other, revision: "1", runtime: "script" do

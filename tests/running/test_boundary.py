@@ -14,6 +14,7 @@ from tests.running.desk import PROGRAM, STRICTER, Question, call, certified, mak
 TOOLBOX = """
 fact [:open, :done]
 agent :box, runtime: "script" do
+  view tools: :all
   capability :unlock, sets: [:open], cost: 1
   capability :finish, requires: open(), sets: [:done], cost: 1
   capability :peek, requires: open()
@@ -233,11 +234,12 @@ async def test_an_undeclared_fact_stops_the_run_even_if_the_engine_carries_on(de
     assert (await quick.runs.get(failed.value.run_id)).state == "failed"
 
 
-async def test_the_root_scope_governs_a_runtime_that_has_no_spec(desk, quick):
-    await desk.publish(
-        quick, 'scope "/" do\n capability :count\n govern do\n hard false, on: [:count]\n end\nend\n', prune=True
-    )
-    done = await quick.agents.invoke("script", turns(call("count")))
+async def test_the_root_scope_governs_a_runtime_that_has_no_spec(desk):
+    async with desk.harness() as harness:
+        await desk.publish(
+            harness, 'scope "/" do\n capability :count\n govern do\n hard false, on: [:count]\n end\nend'
+        )
+        done = await harness.agents.invoke("script", turns(call("count")))
     assert statuses(done) == ["denied"] and done.agent_revision is None
 
 

@@ -11,6 +11,7 @@ pytest.importorskip("langgraph")
 OWING = """
 fact [:told, :filed]
 agent :polite, runtime: "script" do
+  view tools: [:count, :ship]
   capability :count, sets: [:told]
   govern do
     shield eventually(told())
