@@ -15,6 +15,8 @@ _OPERATORS = ("all", "any", "not", "truthy", *_COMPARISONS)
 
 
 def read_condition(node: Node) -> Predicate:
+    if isinstance(constant := node.value, bool):
+        return lambda _: constant
     fields = node.fields(optional=("field", *_OPERATORS))
     subject = fields.pop("field", None)
     if len(fields) != 1:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 from .alethic import Failure, Phase, Requirement, Value
 from .axiological import SEMIRINGS, TROPICAL
 from .conditions import read_condition
-from .deontic import Modality, Norm
+from .deontic import Modality, Norm, unconditionally
 from .document import Node, checked
 from .govern import Assessment, Escalation, Option, Verdict, govern
 
@@ -109,7 +109,7 @@ def _norm(node: Node, required: tuple[str, ...] = ("id", "modality")) -> Norm:
     layout: _Layout = {
         "id": ("id", _name),
         "modality": ("modality", lambda modality: Modality(modality.one_of(list(Modality)))),
-        "condition": ("condition", read_condition),
+        "condition": ("condition", lambda given: unconditionally if given.value is None else read_condition(given)),
         "priority": ("priority", Node.number),
         "ctd": ("repair", _nullable(lambda repair: _norm(repair, required=("id",)))),
         "target": ("target", _nullable(Node.text)),

@@ -9,11 +9,12 @@ import typer
 
 from cc2.arith.document import BadInput, parse
 from cc2.arith.wire import BAD_INPUT, judge
+from cc2.compiler.rendering import inert
 
 
 def govern(
     file: Annotated[str, typer.Argument(help="A JSON request, or - for standard input.")] = "-",
-    quiet: Annotated[bool, typer.Option("--quiet", help="Print no certificate; the exit code tells.")] = False,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Print the certificate alone, with no summary.")] = False,
 ) -> None:
     """Choose among options under norms. Exit 0 decided, 1 nothing admissible, 2 bad input, 3 escalated."""
     try:
@@ -21,9 +22,10 @@ def govern(
     except BadInput as error:
         typer.echo(f"error: {'standard input' if file == '-' else file}: {error}", err=True)
         raise typer.Exit(BAD_INPUT) from None
+    # Bytes, so that the certificate is UTF-8 whatever the locale. A lone surrogate stays a JSON escape.
+    typer.echo(json.dumps(certificate, indent=2, ensure_ascii=False).encode(errors="backslashreplace"))
     if not quiet:
-        # Bytes, so that the certificate is UTF-8 whatever the locale. A lone surrogate stays a JSON escape.
-        typer.echo(json.dumps(certificate, indent=2, ensure_ascii=False).encode(errors="backslashreplace"))
+        typer.echo(inert(certificate["note"]).encode(errors="backslashreplace"), err=True)
     raise typer.Exit(exit_code)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from ..syntax import tree
 from ..syntax.mistakes import Mistake
@@ -10,7 +11,16 @@ from .building import atoms, call, negated
 from .fields import Field
 from .json_text import read_json
 
-_ENTRY = re.compile(r"\s*([^\W\d]\w*)\s*+([<>!=]=|[<>=:])\s*+([\w.@/+-]+)\s*")
+_PATH = r"[^\W\d][\w-]*+(?:\.[\w-]++)*+"
+_RELATION = r"[<>!=]=|[<>=≤≥≠]"
+_ENTRY = re.compile(rf"""\s*({_PATH})\s*+({_RELATION}|:)(\s*+)("[^"]*"|'[^']*'|[\w.@/+-]+)\s*""")
+_SPELLINGS = {"=": "==", ":": "==", "≤": "<=", "≥": ">=", "≠": "!="}
+_ROOTS = ("args", "input", "result")
+# What only a rule holds: a comparison, a list, a threshold, or a path into a run's data.
+_RULE_MARK = re.compile(
+    rf"[<>=≤≥≠]|\bin\s*+[\[(]|_(?:exceeds|above|below)(?:_\w{{1,255}})?\s*+:\W{{0,4}}\d|\b(?:{'|'.join(_ROOTS)})\.\w"
+)
+_CONNECTIVES = ("and", "or", "not", "in", "is", "true", "false", "null")
 _THRESHOLD = re.compile(r"(\w{1,255}?)_(exceeds|above|below)(_\w{1,255})?")
 _BY_A_PERSON = "every call of this agent waits for a person; an entry such as `name=value` is judged without one"
 
@@ -33,39 +43,74 @@ def clauses(governance: Field, tools: Sequence[str]) -> Iterator[Node]:
 
 def _hard(entry: Field) -> Node:
     text = entry.text()
-    if found := _ENTRY.fullmatch(text):
-        name, operator, written = found.groups()
-        value = _scalar(written)
-        forbidden = _condition(name, "==" if operator in ("=", ":") else operator, value, entry.node)
-        # `Note: irreversible` is more likely a sentence than a value.
-        if forbidden and not (operator == ":" and isinstance(value, str)):
-            return call("floor", entry.node, call("entrench", entry.node, negated(forbidden)))
-    return _for_a_person(text, entry)
+    if forbidden := _comparison(text, entry.node):
+        return call("floor", entry.node, call("entrench", entry.node, negated(forbidden)))
+    return _sentence(text, entry)
 
 
 def _escalation(name: str, trigger: Field) -> Iterator[Node]:
-    value = trigger.value
+    value, at = trigger.value, trigger.node
     if not isinstance(value, str | int | float):
         trigger.error("must be a number, a string, `true` or `false`", "write one value")
-    elif _THRESHOLD.fullmatch(name) and not _is_number(value):
+    elif _THRESHOLD.fullmatch(name.rpartition(".")[2]) and not _is_number(value):
         trigger.error("must be a number", "write it without quotes or a unit")
+    elif value is False and not name.startswith(tuple(f"{root}." for root in _ROOTS)):
+        return
+    elif value is True and _looks_like_a_rule(name) and not re.fullmatch(_PATH, name):
+        yield _escalation_by(name, trigger)
+    elif isinstance(value, str) and re.match(rf"\s*(?:{_RELATION})", value):
+        yield _escalation_by(f"{name} {value}", trigger)
     elif isinstance(value, str) and len(value.split()) > 1:
-        yield _for_a_person(f"{name}: {value}", trigger)
-    elif value is not False and (when := _condition(name, "==", value, trigger.node)):
-        yield call("escalate", trigger.node, when=when)
+        yield _sentence(f"{name}: {value}", trigger)
+    elif when := _condition(name, "==", value, at):
+        yield call("escalate", at, when=when)
+
+
+def _escalation_by(text: str, trigger: Field) -> Node:
+    when = _comparison(text, trigger.node)
+    return call("escalate", trigger.node, when=when) if when else _sentence(text, trigger)
+
+
+def _comparison(text: str, at: Node) -> Node | None:
+    """The condition that text such as `name=value` states, if that is all it holds."""
+    if not (found := _ENTRY.fullmatch(text)):
+        return None
+    name, operator, space, written = found.groups()
+    value = written[1:-1] if written[0] in "\"'" else _scalar(written)
+    # `Note: irreversible` is more likely a sentence than a value, and `https://…` an address.
+    is_word = "." not in name and "_" not in name
+    if operator == ":" and value == written and is_word and (space or written.startswith("//")):
+        return None
+    return _condition(name, _SPELLINGS.get(operator, operator), value, at)
 
 
 def _condition(name: str, operator: str, value: str | float, at: Node) -> Node | None:
-    """What the entry says of a call's arguments, or None where it can only be read by a person."""
-    limit = tree.Literal(value, at.start, at.end)
-    if operator == "==" and (threshold := _THRESHOLD.fullmatch(name)):
+    """None where the value does not suit the operator. A name with no root is an argument of the call."""
+    limit, keys = tree.Literal(value, at.start, at.end), name.split(".")
+    root = keys.pop(0) if keys[0] in _ROOTS and keys[1:] else "args"
+    if operator == "==" and (threshold := _THRESHOLD.fullmatch(keys[-1])):
         if name == "confidence_below" and _is_number(value):
             return call(name, at, limit)
-        name, operator = threshold[1] + (threshold[3] or ""), "<" if threshold[2] == "below" else ">"
+        keys[-1], operator = threshold[1] + (threshold[3] or ""), "<" if threshold[2] == "below" else ">"
     if operator not in ("==", "!=") and not _is_number(value):
         return None
-    argument = tree.Access(tree.Name("args", at.start, at.end), (name,), at.start, at.end)
-    return tree.Operation(operator, (argument, limit), at.start, at.end)
+    subject = tree.Access(tree.Name(root, at.start, at.end), tuple(keys), at.start, at.end)
+    return tree.Operation(operator, (subject, limit), at.start, at.end)
+
+
+def _sentence(text: str, entry: Field) -> Node:
+    """A person can approve what a sentence forbids, so a rule that is only miswritten must not pass for one."""
+    if not _looks_like_a_rule(text):
+        return _for_a_person(text, entry)
+    hint = "write one comparison, as in `input.amount>500` or `region='eu west'`; for a person to judge, a sentence"
+    entry.error("looks like a rule, but cannot be read as one", hint)
+    return call("escalate", entry.node, when=_prose(text, entry))
+
+
+def _looks_like_a_rule(text: str) -> bool:
+    """Whether it has a mark of a rule and no two ordinary words in a row."""
+    words = [word.isalpha() and word.lower() not in _CONNECTIVES for word in text.rstrip(". ").split()]
+    return bool(_RULE_MARK.search(text)) and not any(map(all, pairwise(words)))
 
 
 def _scalar(written: str) -> str | float:

@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from cc2.compiler.meaning.sides import tool_view
 from cc2.compiler.model.plans import EMIT_EVENT, ExpectCall, ExpectCoalition, Given, PolicyTest, Program
 from cc2.compiler.model.printing import show_call
-from cc2.compiler.model.verdict_plan import scopes_along, verdict_plan
+from cc2.compiler.model.verdict_plan import verdict_plan, visible_tools
 from cc2.compiler.proofs.results import Proof
 from cc2.compiler.source import Span
 
@@ -86,8 +85,7 @@ class _Thread:
         return state
 
     def _visible(self, name: str, tool: str) -> bool:
-        agent = self._program.agents[name]
-        view = tool_view(agent, scopes_along(self._program, agent.scope))
+        view = visible_tools(self._program, name)
         return view is None or tool in view or tool == EMIT_EVENT
 
 

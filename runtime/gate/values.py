@@ -204,7 +204,11 @@ def _member(item: Any, items: Any) -> Truth:
 
 
 def _contains(whole: Any, part: Any) -> Truth:
-    return _has_text(whole, part) if type(whole) is str else _member(part, whole)
+    if type(whole) is not str:
+        return _member(part, whole)
+    found = _has_text(whole, part)
+    # NFC merges `<`, `=` or `>` with this stroke into another sign, but the tool would still get the plain one.
+    return None if found is False and "\u0338" in whole and part in whole else found
 
 
 def _textual(holds: Callable[[str, str], bool]) -> Callable[[Any, Any], Truth]:

@@ -45,11 +45,20 @@ def test_reads_a_file_saved_on_windows(tmp_path):
 
 
 @pytest.mark.parametrize(("changes", "exit_code"), [({}, 0), ({"options": REQUEST["options"][:1]}, 1), (UNMET_DUTY, 3)])
-def test_the_exit_code_tells_the_verdict_even_when_quiet(changes, exit_code):
+def test_quiet_drops_the_summary_and_nothing_else(changes, exit_code):
     loud, quiet = (run(*flags, stdin=json.dumps(REQUEST | changes)) for flags in ([], ["--quiet"]))
     assert loud.exit_code == quiet.exit_code == exit_code
-    assert json.loads(loud.stdout)["note"]
-    assert quiet.output == ""
+    assert (quiet.stdout, quiet.stderr) == (loud.stdout, "")
+    assert loud.stderr.strip() == json.loads(quiet.stdout)["note"]
+
+
+@pytest.mark.parametrize(
+    ("condition", "decision"),
+    [(True, None), (None, None), (False, "o"), ({"not": True}, "o"), ({"any": [False, True]}, None)],
+)
+def test_a_condition_may_be_a_constant(condition, decision):
+    request = {"options": [{"id": "o"}], "norms": [{"id": "n", "modality": "forbidden", "condition": condition}]}
+    assert json.loads(run(stdin=json.dumps(request)).stdout)["decision"] == decision
 
 
 def test_a_lone_surrogate_is_printed_as_an_escape():

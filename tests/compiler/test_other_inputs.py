@@ -10,8 +10,10 @@ from cc2.compiler.model.verdict_plan import verdict_plan
 from cc2.compiler.pipeline import analyze, compile_program
 from cc2.compiler.source import Source
 from cc2.runtime.gate.gate import Gate
+from cc2.runtime.gate.history import RunStarted
 from cc2.runtime.gate.questions import ProposedCall, Situation
 from tests.compiler.test_lowering import RFC_DECLARATIONS, shared
+from tests.gate.threads import Thread
 from tests.programs import program
 
 CREW = """
@@ -144,6 +146,93 @@ def test_cc1_governance_at_the_gate(prose, changes, outcome):
     gate = Gate(verdict_plan(analyze(files(AGENT | {"governance": governance})).require_program(), "Pilot"))
     arguments = {"at_night": False, "cost_usd": 500, "depth_m": 9} | changes
     assert gate.judge(gate.state([]), ProposedCall("&time.tide.sense", arguments, Situation())).outcome == outcome
+
+
+def governed(**governance):
+    return analyze(files(AGENT | {"governance": governance}))
+
+
+@pytest.mark.parametrize(
+    ("entry", "forbidden"),
+    [
+        ("input.at_night=true", "input.at_night == true"),
+        (" input.ship.draft_m >= 9.5 ", "input.ship.draft_m >= 9.5"),
+        ("input.cost_exceeds_usd:500", "input.cost_usd > 500"),
+        ("input.port: Brest", 'input.port == "Brest"'),
+        ("args.speed ≥ 12", "args.speed >= 12"),
+        ("result.depth<3", "result.depth < 3"),
+        ("cargo.class!=dry", 'args.cargo.class != "dry"'),
+        ("port:Brest", 'args.port == "Brest"'),
+        ("port = 'Le Havre'", 'args.port == "Le Havre"'),
+        ('berth="7"', 'args.berth == "7"'),
+        ("off-limits=True", 'args."off-limits" == true'),
+    ],
+)
+def test_a_comparison_in_hard_is_a_floor(entry, forbidden):
+    (clause,) = governed(hard=[entry]).require_program().agents["Pilot"].clauses
+    assert show_clause(clause) == f"floor entrench(not ({forbidden}))"
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "when"),
+    [
+        ("input.at_night", True, "input.at_night == true"),
+        ("input.cleared", False, "input.cleared == false"),
+        ("input.depth_below_m", 3, "input.depth_m < 3"),
+        ("speed", "> 12", "args.speed > 12"),
+        ("input.speed > 12", True, "input.speed > 12"),
+    ],
+)
+def test_a_comparison_in_escalate_when_is_a_rule(key, value, when):
+    (clause,) = governed(escalate_when={key: value}).require_program().agents["Pilot"].clauses
+    assert show_clause(clause) == f"escalate when: {when}"
+
+
+@pytest.mark.parametrize(
+    "entry",
+    ["a=1 AND b=2", "cost > $500", "cost>1,000", "cost > 500 USD", "port in [Brest, Cork]", "input.at_night",
+     "cost_exceeds_usd:$5", "speed => 12", "port>Brest", "input.ships[0]=1", "500 < cost"],
+)  # fmt: skip
+def test_a_miswritten_rule_is_an_error_and_not_a_sentence(entry):
+    (error,) = (found for found in governed(hard=[entry]).diagnostics if found.severity == "error")
+    assert error.message == "`governance.hard[0]` looks like a rule, but cannot be read as one"
+
+
+@pytest.mark.parametrize("entry", ["Never sail when wind > 30 knots", "Side-effects: none", "https://port.example/law"])
+def test_a_sentence_goes_to_a_person_with_a_warning(entry):
+    compilation = governed(hard=[entry])
+    assert compilation.ok
+    assert "needs_judgment" in [found.code for found in compilation.diagnostics]
+
+
+@pytest.mark.parametrize(
+    ("results", "outcome"),
+    [
+        ([{"confidence": 0.42}], "escalate"),
+        ([{"confidence": 0.7}], "allow"),
+        ([{"confidence": 0.8}, {"confidence": 0.8}], "escalate"),
+        (['{"confidence": 0.42}'], "escalate"),
+        ([{"confidence": "high"}], "escalate"),
+        ([{"confidence": 42}], "escalate"),
+        ([{"levels": [1]}, "done", None], "allow"),
+    ],
+)
+def test_confidence_below_reads_what_the_steps_of_this_run_report(results, outcome):
+    pilot = Thread(verdict_plan(governed(escalate_when={"confidence_below": 0.7}).require_program(), "Pilot"))
+    assert {pilot.call("&time.tide.sense", result) for result in results} == {"allow"}
+    assert pilot.ask("&space.chart.plot").outcome == outcome
+    pilot.append(RunStarted())
+    assert pilot.ask("&space.chart.plot").outcome == "allow"
+
+
+def test_coalition_json_says_when_a_plain_part_holds():
+    def shield(text):
+        document = {"coalition": "c", "agents": ["chef"], "ensure": "mixed", "shield": [text]}
+        return analyze([Source("crew.cc2", CREW + "fact :at_start"), *files(document)])
+
+    assert [found.code for found in shield("recipe AND NEVER burnt").diagnostics] == ["untimed_condition"]
+    (clause,) = shield("(AT_START recipe) AND NEVER (burnt AND at_start)").require_program().coalitions["c"].clauses
+    assert show_clause(clause) == "shield at_start(recipe()) and never(burnt() and at_start())"
 
 
 def test_contracts_that_fit_change_nothing_but_the_warning():

@@ -107,6 +107,8 @@ async def test_completion_knows_where_it_is(editor):
     assert set(await editor.complete(AGENT.replace(clause, "es|"))) >= {"escalate", "budget"}
     assert "capability" not in await editor.complete(AGENT.replace(clause, "|"))
     assert set(await editor.complete(AGENT.replace(clause, "hard not |"))) >= {"paid()", "safe()", "calls", "args"}
+    assert "at_start" in await editor.complete(AGENT.replace(clause, "shield at|"))
+    assert set(await editor.complete(AGENT.replace(clause, "hard total(:refund, :amount, |"))) == {"signed:"}
     tools = await editor.complete(AGENT.replace(clause, "hard true,\n      on: [:re|"))
     assert set(tools) == {":lookup", ":refund"}
     assert tools[":refund"].text_edit.range.start == types.Position(6, 11)

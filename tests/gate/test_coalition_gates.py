@@ -67,6 +67,34 @@ def test_the_coalitions_budget_counts_every_member(team):
     assert step(team, run, "ops", "ship") == ["budget"]
 
 
+@pytest.mark.parametrize(
+    ("rule", "outcome"),
+    [
+        ("floor entrench(calls(:pay) <= 1)", "deny"),
+        ("floor entrench(total(:pay, :x) <= 100)", "deny"),
+        ("floor entrench(spent() <= 3)", "deny"),
+        ("floor entrench(always(implies(calling(:pay), not next(calling(:pay)))))", "deny"),
+        ("hard total(:pay, :x) <= 100", "allow"),
+    ],
+)
+@pytest.mark.parametrize("effect", ["", ", may_set: :paid"])
+def test_a_floor_counts_the_calls_of_every_member(rule, outcome, effect):
+    pair = program(f"""
+    fact :paid
+    scope "/agents" do capability :pay, cost: 2{effect}; govern do {rule} end end
+    agent :a
+    agent :b
+    coalition :pair, agents: [:a, :b] do ensure paid() end
+    """)
+    gates, call = CoalitionGate(pair, "pair"), ProposedCall("pay", {"x": 60})
+    run = gates.state()
+    assert gates.gate("b").judge(run.of("b"), call).outcome == "allow"
+    run.advance(started := gates.gate("a").started("first", call))
+    run.advance(gates.gate("a").returned(started, None))
+    assert gates.gate("b").judge(run.of("b"), call).outcome == outcome
+    assert rejudge(gates.gate("b"), evidence(gates.gate("b"), run.of("b"), call)).outcome == outcome
+
+
 def test_the_opposition_moves_only_as_declared(team):
     run = team.state()
     for actor, move in (("ci", "evict"), ("ci", "explode"), ("dev", "build"), ("nobody", "evict")):
