@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ..meaning.comparison import Comparison, Verdicts
 from ..meaning.sides import Side
 from .behaviors import pair_behaviors
+from .rerouting import rerouted
 from .unmodelled import compare_unmodelled, unmodelled
 
 
@@ -14,6 +15,7 @@ def compare_agent(old: Side, new: Side, verdicts: Verdicts, *, naming: bool = Fa
         (
             verdicts.compare([(paired.old, paired.new)], naming=naming),
             paired.found,
+            *rerouted(paired.old, paired.new, verdicts),
             *_options(old, new),
             compare_unmodelled(unmodelled(old.plan, owner), unmodelled(new.plan, owner)),
         )

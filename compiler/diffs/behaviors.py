@@ -137,14 +137,14 @@ def _shown(step: Step) -> str:
     return "choose"
 
 
-def _binding(side: Side, behavior: str) -> list[Clause]:
+def binding_clauses(side: Side, behavior: str) -> list[Clause]:
     return [*(rule.clause for rule in side.plan.rules), *side.plan.behaviors[behavior].clauses]
 
 
 def _feasibility(old: Side, new: Side, name: str) -> Iterator[Comparison]:
     """Pipelines that are infeasible under one side alone. The solver misses them, as it judges one call at a time."""
     for pipeline in new.plan.behaviors[name].pipelines:
-        was, now = (fault_of(pipeline, side.plan.capabilities, _binding(side, name)) for side in (old, new))
+        was, now = (fault_of(pipeline, side.plan.capabilities, binding_clauses(side, name)) for side in (old, new))
         if bool(was) != bool(now):
             way: Way = "looser" if was else "stricter"
             reason = f"`{show_pipeline(pipeline)}` in behavior {name} is {'now' if was else 'no longer'} feasible"
@@ -157,7 +157,7 @@ def _choices(old: Side, new: Side, name: str, drift: Drift) -> Iterator[Comparis
     tools = sorted({call.tool for call in calls_in(step for step in steps if isinstance(step, Choose))})
     rankings = []
     for side in (old, new):
-        terms = [clause for clause in _binding(side, name) if clause.kind in ("prefer", "soft")]
+        terms = [clause for clause in binding_clauses(side, name) if clause.kind in ("prefer", "soft")]
         measures = sorted(_MEASURED[each.condition.name] for each in terms if isinstance(each.condition, ex.Measure))
         figures = [getattr(side.capability(tool), measure) for tool in tools for measure in measures]
         rankings.append((sorted(map(codec.digest, terms)), figures))

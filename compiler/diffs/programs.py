@@ -19,6 +19,7 @@ from ..model.plans import ROOT_SCOPE, Capability, Clause, Program, lineage
 from .agents import compare_agent
 from .behaviors import filled_differently, pair_behaviors
 from .coalitions import compare_coalition_plans, compare_opposition, steps_of
+from .rerouting import rerouted
 from .sides import BARE_RUNTIME, PlanFor, Role, Sides
 from .unmodelled import compare_unmodelled, unmodelled
 
@@ -75,6 +76,7 @@ class ProgramDiff:
         yield self._verdicts.compare(list(affected.values()), naming=True)
         for role, pair in affected.items():
             yield pair_behaviors(*pair).found
+            yield from rerouted(*pair, self._verdicts)
             yield from self._coalition_steps(role, *pair)
         yield from self._recorded_input(name)
         yield self._beyond

@@ -154,6 +154,13 @@ class Verdicts:
                     doubts.append((way, f"whether anything is {way}{whose} cannot be decided: {found}"))
         return Comparison(examples.get("looser"), examples.get("stricter"), tuple(doubts))
 
+    def not_ruled_out(self, first: Side, second: Side) -> set[tuple[str | None, str | None]]:
+        """Each behavior and tool for which the first side may be the harsher."""
+        if _same(first, second):
+            return set()
+        direction = Direction(first, second, judge=self._judge, evaluate=self._evaluate)
+        return {(question.behavior, question.tool) for question in direction.unproved()}
+
     def _harsher(self, first: Side, second: Side) -> Found | str | None:
         """An example, or why there is no proof that none exists."""
         if (first, second) not in self._answers:

@@ -53,6 +53,10 @@ class Direction:
             raise Undecided(doubts[0])
         return None
 
+    def unproved(self) -> list[Question]:
+        """The questions on which the first side could not be proved to be no harsher."""
+        return [question for question, _ in self._open_questions()]
+
     def _open_questions(self) -> Iterator[tuple[Question, list[Script]]]:
         """Each question that could not be settled by proof, with the runs that might show a difference."""
         first, second = self._sides

@@ -127,6 +127,21 @@ def test_two_behaviors_that_swap_their_events():
     assert "in behavior order (now direct)" in swapped.looser.sentence
 
 
+@pytest.mark.parametrize(
+    ("step", "rule", "relation"),
+    [
+        ("choose do quote(); buy(price: 1) end", 'hard args.item == "a", on: :quote', "undecided"),
+        ("choose do quote(); buy(price: 1) end", 'escalate when: args.item == "a", on: :quote', "stricter"),
+        ("choose do quote(); buy(price: 1) end", "hard args.price > 0, on: :buy", "stricter"),
+        ("quote() & buy(price: 1)", 'hard args.item == "a", on: :quote', "undecided"),
+        ("quote() |> buy(price: 1)", 'hard args.item == "a", on: :quote', "stricter"),
+    ],
+)
+def test_a_denial_that_makes_a_run_take_another_call_is_not_stricter(step, rule, relation):
+    whole = diff(edited(SHOP, "quote()", step), "budget cost: 20", f"budget cost: 20\n{rule}").whole()
+    assert (whole.relation, whole.may_be_looser) == (relation, relation == "undecided")
+
+
 def test_what_ranks_a_choice_is_undecided():
     old = edited(SHOP, "quote()", "choose do quote(); buy(price: 1) end", "budget cost: 20", "prefer low_latency()")
     check(old, ("low_latency", "low_cost"), "undecided", "ranks its options differently")
