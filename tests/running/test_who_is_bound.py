@@ -159,7 +159,7 @@ async def test_the_floors_of_a_retired_agent_still_bind_those_below_its_path(des
         await desk.publish(harness, lead() + aide("view tools: [:refund]"))
         await desk.publish(harness, aide("view tools: [:refund]"), prune=True)
         denial = (await harness.agents.invoke("aide", turns(refund(900)))).output[0]
-        assert "desk.cc2@gen_0001 line 4" in denial.message
+        assert "desk.cc2@gen_0002 line 4" in denial.message
         await desk.publish(harness, agent("late", scope="/desk/late"), prune=True)
         assert await verdicts(harness, "late", refund(50), refund(900)) == ["returned", "denied"]
 
