@@ -116,5 +116,7 @@ def _verdict(proof: Proof, color: bool) -> Iterator[str]:
         yield f"  cost {proof.cost:.10g}, confidence {proof.confidence:.6g}, latency {proof.latency:.10g}"
     if proof.obligations:
         yield "  obligations: " + ", ".join(sorted({obligation.kind for obligation in proof.obligations}))
+    for assumption in proof.particular_assumptions if proof.admissible else ():
+        yield f"  assumes that {inert(assumption)}"
     if proof.recruit:
         yield "  recruit: " + inert(", or ".join(" and ".join(names) for names in proof.recruit))

@@ -1,105 +1,22 @@
 """Who plays, and with what: a coalition's part of the program as actions over facts, counters and monitors."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from dataclasses import replace
+from functools import cache, cached_property
 
 from cc2.arith import temporal
 
 from ..meaning.sides import tool_view
-from ..model import expressions as ex
 from ..model.monitors import leaves, watched_formula, watches_every_state
-from ..model.plans import Capability, Clause, CoalitionPlan, Program
-from ..model.printing import show, show_atom, show_clause
-from ..model.verdict_plan import scopes_along, verdict_plan
+from ..model.plans import Clause, CoalitionPlan, Program
+from ..model.verdict_plan import VerdictPlan, scopes_along, verdict_plan
+from .actions import Action
 from .automata import ANY_MOVE, Monitor, separated
-from .counters import Counter, Tallies
 from .limits import Meter
-from .logic import Prop, Variable, all_of, negate, variables
+from .logic import Prop, Variable, negate
 from .lowering import Lowering
-
-
-@dataclass(frozen=True, slots=True)
-class Condition:
-    """One thing that must hold before a call. `source` is a clause, a `requires`, `times` or a view."""
-
-    source: Clause | ex.Expression | int | frozenset[str]
-    prop: Prop
-    assumed: bool = False
-
-    def __str__(self) -> str:
-        if isinstance(self.source, int):
-            return f"times: {self.source}"
-        if isinstance(self.source, frozenset):
-            return f"view tools: [{', '.join(map(show_atom, sorted(self.source)))}]"
-        return show_clause(self.source) if isinstance(self.source, Clause) else f"requires: {show(self.source)}"
-
-    @property
-    def is_budget(self) -> bool:
-        return isinstance(self.source, Clause) and self.source.kind == "budget"
-
-    @property
-    def limits(self) -> bool:
-        return isinstance(self.source, int) or self.is_budget
-
-    @property
-    def written(self) -> ex.Expression:
-        if isinstance(self.source, int | frozenset):
-            return ex.TRUE
-        return self.source.condition if isinstance(self.source, Clause) else self.source
-
-    @property
-    def reads(self) -> list[Variable]:
-        return [*sorted(ex.facts_in(self.written)), *variables(self.prop)]
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Action:
-    """One actor's capability. Its actor's `shields` see every state, and its `watchers` only calls such as this."""
-
-    actor: str
-    capability: Capability
-    opposing: bool
-    conditions: tuple[Condition, ...]
-    shields: tuple[Monitor, ...] = ()
-    watchers: tuple[Monitor, ...] = ()
-    counters: tuple[Counter, ...] = ()
-
-    @property
-    def task(self) -> str:
-        return self.capability.name
-
-    @cached_property
-    def limiter(self) -> Counter | None:
-        """A counter by which `times` or a budget lets it be used only so often, if there is one."""
-        read = {slot for condition in self.conditions if condition.limits for slot in variables(condition.prop)}
-        return min((one for one in self.counters if one.slot in read), key=lambda one: one.cap, default=None)
-
-    @cached_property
-    def guard(self) -> Prop:
-        return all_of(condition.prop for condition in self.conditions)
-
-    @cached_property
-    def reads(self) -> tuple[Variable, ...]:
-        """What its conditions and watchers read."""
-        watched = (one for watcher in self.watchers for one in (watcher.slot, *watcher.reads))
-        return tuple(dict.fromkeys((*(one for condition in self.conditions for one in condition.reads), *watched)))
-
-    @cached_property
-    def changes(self) -> tuple[str, ...]:
-        return tuple(sorted(self.capability.changes))
-
-    @cached_property
-    def uncertain(self) -> tuple[str, ...]:
-        return tuple(sorted({*self.capability.may_set, *self.capability.may_clear}))
-
-    @cached_property
-    def writes(self) -> tuple[Variable, ...]:
-        return (
-            *self.changes,
-            *(counter.slot for counter in self.counters),
-            *(watcher.slot for watcher in self.watchers),
-        )
+from .ownership import ownership
+from .parts import Part, PartBuilder
 
 
 class Cast:
@@ -111,7 +28,9 @@ class Cast:
         self.meter = meter
         self.slot_count = 0
         self._broadcast = frozenset(coalition.broadcast)
-        self._actions: dict[tuple[str, bool], list[Action]] = {}
+        self.ownership = ownership(program, coalition)
+        self._plans: dict[str, VerdictPlan] = {}
+        self._parts: dict[tuple[str, bool], Part] = {}
         self._shields: dict[Hashable, Monitor] = {}
 
     def knows(self, actor: str, fact: str, *, member: bool) -> bool:
@@ -126,69 +45,39 @@ class Cast:
             strict=True,
         )
 
-    def actions(self, actor: str, *, member: bool) -> list[Action]:
-        if (actor, member) not in self._actions:
+    def plan(self, actor: str) -> VerdictPlan:
+        """All that governs the actor but this coalition's own floors. An environment has only its capabilities."""
+        if actor not in self._plans:
             if actor in self.program.agents:
-                plan = verdict_plan(self.program, actor, playing_for=self.coalition.name)
-                held, clauses = plan.capabilities, [rule.clause for rule in plan.rules]
+                self._plans[actor] = verdict_plan(self.program, actor, playing_for=self.coalition.name)
             else:
-                held, clauses = self.program.environments[actor].capabilities, []
-            self._actions[actor, member] = self._make_actions(actor, member, held, clauses)
-        return self._actions[actor, member]
+                capabilities = self.program.environments[actor].capabilities
+                self._plans[actor] = VerdictPlan(agent=actor, revision="", capabilities=capabilities, tools=())
+        return self._plans[actor]
 
-    def monitors(self, clause: Clause, views: Mapping[str, Lowering]) -> list[Monitor]:
+    def part(self, actor: str, *, member: bool) -> Part:
+        if (actor, member) not in self._parts:
+            self._parts[actor, member] = PartBuilder(self, actor, member=member).build()
+        return self._parts[actor, member]
+
+    def actions(self, actor: str, *, member: bool) -> list[Action]:
+        return self.part(actor, member=member).actions
+
+    def monitors(self, clause: Clause, views: Mapping[Hashable, Lowering]) -> list[Monitor]:
         return [
-            Monitor(self._new_slot(), clause, part, {tool: _tests(part, view) for tool, view in views.items()})
+            Monitor(self.new_slot(), clause, part, {tool: _tests(part, view) for tool, view in views.items()})
             for part in separated(watched_formula(clause))
         ]
 
-    def _new_slot(self) -> int:
+    def new_slot(self) -> int:
         self.slot_count += 1
         return self.slot_count - 1
 
-    def _make_actions(
-        self, actor: str, member: bool, held: Mapping[str, Capability], clauses: Sequence[Clause]
-    ) -> list[Action]:
-        tallies = Tallies(held, self._new_slot)
-        view = Lowering(knows=lambda fact: self.knows(actor, fact, member=member), check=self.meter.check)
-        conditions = {
-            tool: _conditions(held[tool], clauses, replace(view, tool=tool), tallies) for tool in sorted(held)
-        }
-        # A member's step runs a tool, which it must see. A move of the opposition is only reported.
-        if member and (visible := self._visible(actor)) is not None:
-            for tool in held.keys() - visible:
-                conditions[tool].insert(0, Condition(visible, False))
-        shields: list[Monitor] = []
-        watchers: list[Monitor] = []
-        for clause in clauses:
-            if clause.kind not in ("shield", "floor"):
-                continue
-            if watches_every_state(clause):
-                shields += map(self._shared, self.monitors(clause, {ANY_MOVE: replace(view, strict=member)}))
-                continue
-            views = {tool: replace(view, tool=tool, tallies=tallies) for tool in conditions if clause.covers(tool)}
-            watchers += self.monitors(clause, views)
-            for tool, used in views.items():
-                conditions[tool].append(Condition(clause, True, used.assumed))
-        counters, shared = tallies.used, tuple(dict.fromkeys(shields))
-        return [
-            Action(
-                actor=actor,
-                capability=held[tool],
-                opposing=not member,
-                conditions=tuple(found),
-                shields=shared,
-                watchers=tuple(watcher for watcher in watchers if tool in watcher.tests),
-                counters=tuple(counter for counter in counters if tool in counter.weights),
-            )
-            for tool, found in conditions.items()
-        ]
-
-    def _visible(self, agent: str) -> frozenset[str] | None:
+    def visible(self, agent: str) -> frozenset[str] | None:
         plan = self.program.agents[agent]
         return tool_view(plan, scopes_along(self.program, plan.scope))
 
-    def _shared(self, monitor: Monitor) -> Monitor:
+    def shared(self, monitor: Monitor) -> Monitor:
         """Agents under one rule, who know the same of it, need only one monitor."""
         return self._shields.setdefault((monitor.formula, *monitor.tests[ANY_MOVE].values()), monitor)
 
@@ -196,25 +85,6 @@ class Cast:
 def _tests(formula: temporal.Formula, view: Lowering) -> dict[Hashable, Prop]:
     suits = {leaf: view.can_be(leaf.wanted, leaf.condition) for leaf in leaves(formula)}
     return {leaf: prop if leaf.wanted else negate(prop) for leaf, prop in suits.items()}
-
-
-def _conditions(capability: Capability, clauses: Iterable[Clause], view: Lowering, tallies: Tallies) -> list[Condition]:
-    view.tallies = tallies
-    view.check()
-
-    def lowered(source: Clause | ex.Expression, condition: ex.Expression) -> Condition:
-        view.assumed = False
-        return Condition(source, view.can_be(True, condition), view.assumed)
-
-    found = [lowered(capability.requires, capability.requires)]
-    if capability.times is not None:
-        found.append(Condition(capability.times, tallies.within_times(capability.name, capability.times)))
-    for clause in clauses:
-        if clause.kind == "hard" and clause.covers(capability.name):
-            found.append(lowered(clause, clause.condition))
-        elif clause.kind == "budget" and clause.covers(capability.name):
-            found.append(Condition(clause, tallies.within_budget(capability.name, clause)))
-    return found
 
 
 class Arena:
@@ -228,19 +98,32 @@ class Arena:
         self.members = sorted({*coalition.agents, *(recruits or ())})
         others = (*program.agents, *program.environments) if coalition.against is None else coalition.against
         self.opposition = sorted(set(others).difference(self.members))
-        self.actions = [
-            *(action for actor in self.members for action in cast.actions(actor, member=True)),
-            *(action for actor in self.opposition for action in cast.actions(actor, member=False)),
-        ]
+        parts = {actor: cast.part(actor, member=actor in self.members) for actor in (*self.members, *self.opposition)}
+        self._counting = {actor: part for actor, part in parts.items() if part.floor_counters or part.floor_watchers}
+        self.actions = [self._seen_by_floors(action) for part in parts.values() for action in part.actions]
+        seen = cache(self._seen_by_floors)
+        self.written_steps = {place: seen(step) for part in parts.values() for place, step in part.steps.items()}
         view = cast.shared_view(coalition.agents)
         self.goal = view.can_be(True, coalition.ensure.condition)
         kept = [clause for clause in coalition.clauses if clause.kind != "budget" and recruits is None]
         self.kept = [monitor for clause in kept for monitor in cast.monitors(clause, {ANY_MOVE: view})]
         self.floors = [monitor for monitor in self.kept if monitor.clause.kind == "floor"]
         self.shields = [monitor for monitor in self.kept if monitor.clause.kind == "shield"]
+        members = coalition.agents if recruits is None else ()
+        self.own_rules = [rule for member in members for rule in parts[member].own_rules]
         by_actor = {action.actor: action.shields for action in self.actions}
-        self.watching = [*self.kept, *dict.fromkeys(monitor for found in by_actor.values() for monitor in found)]
+        owed = [rule.monitors for rule in self.own_rules if watches_every_state(rule.clause)]
+        self.watching = [*self.kept, *dict.fromkeys(one for found in (*by_actor.values(), *owed) for one in found)]
         self.slot_count = cast.slot_count
+
+    def _seen_by_floors(self, action: Action) -> Action:
+        """A member's action, with the counters and monitors that it moves in the floors of the other actors."""
+        if not self._counting or action.actor not in self.coalition.agents:
+            return action
+        parts = [part for actor, part in self._counting.items() if actor != action.actor]
+        counters = (one for part in parts for one in part.floor_counters if action.task in one.weights)
+        observers = tuple(one for part in parts for one in part.floor_watchers if action.task in one.tests)
+        return replace(action, counters=(*action.counters, *counters), observers=observers)
 
     @cached_property
     def by_name(self) -> Mapping[tuple[str, str], Action]:

@@ -24,7 +24,7 @@ class Monitor:
     """Watches one conjunct of a clause. `tests` gives, for each tool it sees, where each atom is true."""
 
     def __init__(
-        self, slot: int, clause: Clause, formula: temporal.Formula, tests: Mapping[str, Mapping[Hashable, Prop]]
+        self, slot: int, clause: Clause, formula: temporal.Formula, tests: Mapping[Hashable, Mapping[Hashable, Prop]]
     ) -> None:
         self.slot = slot
         self.clause = clause
@@ -55,7 +55,7 @@ class Monitor:
                 return self.tests[ANY_MOVE][key]
         return None
 
-    def step(self, residual: int, facts: Set[str], marks: Sequence[int] = (), tool: str = ANY_MOVE) -> int:
+    def step(self, residual: int, facts: Set[str], marks: Sequence[int] = (), tool: Hashable = ANY_MOVE) -> int:
         tests = self.tests[tool]
         # A monitor that sees every state reads facts alone, which are quicker to pick out than to test.
         seen = self._read & facts if tool == ANY_MOVE else tuple(holds(prop, facts, marks) for prop in tests.values())

@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 from functools import cached_property
-from itertools import pairwise
 
 from ..model.plans import Program
-from .arena import Action, Arena, Cast
+from .actions import Action, OwnRule
+from .arena import Arena, Cast
 from .budgets import solve
 from .games import Game, Terms
 from .limits import Meter
-from .ownership import ownership
 from .relevance import Cone, cone_of
 from .semantics import Semantics
 from .symbolic import Model
@@ -20,7 +19,7 @@ class Board:
         self.coalition = program.coalitions[name]
         self.meter = meter
         self.cast = Cast(program, meter, self.coalition)
-        self.ownership = ownership(program, self.coalition)
+        self.ownership = self.cast.ownership
         self._games: dict[Terms, Game] = {}
 
     @cached_property
@@ -36,12 +35,12 @@ class Board:
         """The pipeline as its owners' actions. It has none when a claim is at fault."""
         if not self.coalition.compose or self.ownership.faults:
             return []
-        owners, actions = self.ownership.owners, self.arena.by_name
-        stages = ([actions[owners[call.tool], call.tool] for call in stage] for stage in self.coalition.compose.stages)
-        # Calls of one tool with different arguments are different steps, so each after the first gets a copy.
-        return [
-            [replace(one) if one is last else one for last, one in pairwise([None, *stage]) if one] for stage in stages
-        ]
+        owners, actions, written = self.ownership.owners, self.arena.by_name, self.arena.written_steps
+        stages = (
+            [written.get((number, index)) or actions[owners[call.tool], call.tool] for index, call in enumerate(stage)]
+            for number, stage in enumerate(self.coalition.compose.stages)
+        )
+        return [_distinct(stage) for stage in stages]
 
     @cached_property
     def cone(self) -> Cone:
@@ -92,6 +91,33 @@ class Board:
 
     @cached_property
     def strategy(self) -> Game:
-        """The game whose strategy is played: one that also meets every shield, when there is one."""
+        """The game whose strategy is played. Where it can, it also meets every shield and the members' own rules."""
+        return self.game(self._also_meeting(self.own_rules_met))
+
+    @cached_property
+    def own_rules_met(self) -> list[OwnRule]:
+        """The members' own floors, and then shields, that one strategy can meet: each that those before it allow."""
+        rules = sorted(self.arena.own_rules, key=lambda rule: rule.clause.kind != "floor")
+        pending = [[rule for rule in rules if rule.can_be_met]] if self.wins(self._also_meeting([])) else []
+        met: list[OwnRule] = []
+        while pending:
+            group = pending.pop()
+            if self.wins(self._also_meeting([*met, *group])):
+                met += group
+            elif half := len(group) // 2:
+                pending += (group[half:], group[:half])
+        return met
+
+    def _also_meeting(self, rules: list[OwnRule]) -> Terms:
         tidy = self.meeting_all != self.keeping_all and self.wins(self.meeting_all)
-        return self.game(self.meeting_all if tidy else self.keeping_all)
+        terms = self.meeting_all if tidy else self.keeping_all
+        own = dict.fromkeys(monitor for rule in rules for monitor in rule.in_play)
+        return replace(terms, keep=(*terms.keep, *own), meet=(*terms.meet, *own))
+
+
+def _distinct(stage: list[Action]) -> list[Action]:
+    """Calls of one tool with different arguments are different steps, so each repeat of an action gets a copy."""
+    steps: dict[Action, None] = {}
+    for step in stage:
+        steps[replace(step) if step in steps else step] = None
+    return list(steps)

@@ -7,7 +7,7 @@ Only a budget that it might run out is counted, since that multiplies the states
 from collections.abc import Collection
 from dataclasses import replace
 
-from .arena import Action, Condition
+from .actions import Action, Condition
 from .counters import Counter
 from .games import Game, Terms
 from .logic import Reached, all_of, conjuncts

@@ -8,7 +8,7 @@ goal, and the next counts as lost whatever the opposition can draw out of that. 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .arena import Action
+from .actions import Action
 from .automata import Monitor
 from .diagrams import Diagram
 from .opposition import Opposition

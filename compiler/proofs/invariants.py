@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations, product
 
 from ..model.plans import FactPlan
-from .arena import Action
+from .actions import Action
 from .logic import Is, Prop, Variable, all_of, any_of, conjuncts
 
 # Only laws between facts this near in the order are kept, so that their own diagram stays small.

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..model.plans import Clause
-from .arena import Action
+from .actions import Action
 from .games import Game, Round
 from .quoting import quoted
 from .results import Trace

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from unicodedata import normalize
 
 from cc2.arith.resource import exact
 
@@ -11,6 +12,7 @@ from .counters import Tallies
 from .limits import Undecided
 from .logic import Is, Prop, all_of, any_of, join, negate, whatever
 from .quoting import quoted
+from .written_values import WrittenValues
 
 
 def _are_conditions(*nodes: ex.Expression) -> bool:
@@ -22,6 +24,7 @@ class Lowering:
     """One actor's view of the conditions on one call.
 
     `assumed` turns true at a part that is not modelled, such as run-time data. A `strict` view gives up there.
+    `written` is what a pipeline fixes of that data at this call.
     """
 
     knows: Callable[[str], bool]
@@ -29,6 +32,7 @@ class Lowering:
     tool: str = ""
     tallies: Tallies | None = None
     strict: bool = False
+    written: WrittenValues | None = None
     assumed: bool = field(default=False, init=False)
 
     def can_be(self, wanted: bool, node: ex.Expression) -> Prop:
@@ -51,7 +55,13 @@ class Lowering:
                 return self.can_be(wanted is (relation == "=="), alike)
             case ex.Compare("in", left, ex.ListOf(items)) if items:
                 return self.can_be(wanted, ex.Or(tuple(ex.Compare("==", left, item) for item in items)))
-        truth = self._exactly(node)
+        truth = self._exactly(self.written.filled(node) if self.written else node)
+        if truth is None and self.written:
+            self.check()
+            if self.written.rule_out(node if wanted else ex.Not(node)):
+                return False
+            if self.written.settle(node):
+                return True
         if truth is None:
             if self.strict:
                 raise Undecided(f"a proof cannot read {quoted(show(node))}; write it with `not`, `and` and `or`")
@@ -61,6 +71,8 @@ class Lowering:
 
     def _exactly(self, node: ex.Expression) -> Prop | None:
         match node:
+            case ex.Truth():
+                return node.value
             case ex.Knows():
                 hidden = {fact for fact in ex.facts_in(node) if not self.knows(fact)}
                 inner = replace(self)
@@ -73,14 +85,14 @@ class Lowering:
             case ex.Compare(relation, ex.Number(number), right) if relation in ex.RELATIONS:
                 return self._compared(right, ex.MIRRORED[relation], number)
             case ex.Compare("==" | "!=" as relation, ex.Text(one), ex.Text(other)):
-                return (one == other) is (relation == "==")
+                return (normalize("NFC", one) == normalize("NFC", other)) is (relation == "==")
         return None
 
     def _compared(self, node: ex.Expression, relation: str, number: int | float) -> Prop | None:
         compare = ex.RELATIONS[relation]
         match node:
             case ex.Number():
-                return bool(compare(node.value, number))
+                return bool(compare(exact(node.value), exact(number)))
             case ex.Belief():
                 return any_of(Is(node.fact, value) for value in (False, True) if compare(value, number))
             case ex.Calls() | ex.Spent() if self.tallies:

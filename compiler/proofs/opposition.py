@@ -6,7 +6,7 @@ from functools import cached_property
 from oxidd.bcdd import BCDDFunction, BCDDSubstitution
 from oxidd.util import BooleanOperator
 
-from .arena import Action
+from .actions import Action
 from .diagrams import Diagram, substitution
 from .symbolic import Model
 

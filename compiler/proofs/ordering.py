@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from .arena import Action
+from .actions import Action
 from .graphs import Edges, arrange
 from .logic import Junction, Prop, Variable, variables
 

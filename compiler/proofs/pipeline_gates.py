@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from ..model.printing import show
+from .actions import OwnRule
 from .automata import Monitor
 from .board import Board
 from .diagrams import Diagram
@@ -62,6 +63,19 @@ class PipelineGates:
             reason = f"the pipeline can stall before {found.waiting[0].task}"
             found_so_far.append(Obligation(kind="stall", reason=reason, span=self._span, trace=trace))
         return found_so_far
+
+    def own_rules_met(self) -> list[OwnRule]:
+        """The members' own shields and floors that no play violates or leaves unmet."""
+        model = self._board.model
+
+        def met(rules: list[OwnRule]) -> bool:
+            monitors = [monitor for rule in rules for monitor in rule.in_play]
+            owed = model.unmet(monitors)
+            broken = self._sought(anywhere=model.violated(monitors), stalled=owed, completed=owed)
+            return not monitors or not self._plays.can_reach(broken)
+
+        rules = [rule for rule in self._board.arena.own_rules if rule.can_be_met]
+        return rules if met(rules) else [rule for rule in rules if met([rule])]
 
     @cached_property
     def _plays(self) -> Plays:

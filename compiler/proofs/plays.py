@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from oxidd.util import BooleanOperator
 
-from .arena import Action
+from .actions import Action
 from .diagrams import Diagram
 from .opposition import Opposition
 from .semantics import Semantics

@@ -1,13 +1,11 @@
 """Judges a coalition: each gate in its turn, then what follows from the verdict."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from ..meaning.invariants import invariant_of
-from ..model.monitors import watches_every_state
 from ..model.plans import Program
-from ..model.printing import show_clause
-from ..model.verdict_plan import verdict_plan
+from .actions import OwnRule
+from .assumptions import assumptions
 from .board import Board
 from .game_gates import GameGates
 from .knowledge import judge_common_knowledge
@@ -15,14 +13,7 @@ from .limits import DEFAULT_LIMITS, GAVE_UP, Meter
 from .lines import sample_plays
 from .pipeline_gates import PipelineGates
 from .recruiting import recruit
-from .results import RUNGS, GateName, GateResult, Proof, ProofLimits
-
-_ALWAYS_ASSUMED = (
-    "tools do as they are declared to",
-    "conditions on run-time data can be met",
-    "pauses for a person are approved",
-    "the coalition sees every fact",
-)
+from .results import ALWAYS_ASSUMED, RUNGS, GateName, GateResult, Proof, ProofLimits
 
 
 def prove(
@@ -59,7 +50,7 @@ class _Prover:
             self._judge("shield", self._games.shield, "floor")
         proof = self._proof()
         if proof.admissible:
-            return self._with_consequences(proof)
+            return self._with_consequences()
         return self._with_recruits(proof) if "ensure" in proof.failed else proof
 
     def _judge(self, gate: GateName, judge: Callable[[], GateResult], *after: GateName) -> None:
@@ -80,14 +71,17 @@ class _Prover:
             return self._games.owns()
         return GateResult(gate="owns", status="passed", reason="each task has one owner")
 
-    def _with_consequences(self, proof: Proof) -> Proof:
+    def _with_consequences(self) -> Proof:
         board = self._board
         self._now("looking for obligations" if self._pipeline else "playing the strategy")
         try:
             if self._pipeline:
-                return replace(proof, obligations=tuple(self._pipeline.obligations()))
+                obligations = tuple(self._pipeline.obligations())
+                return replace(self._proof(self._pipeline.own_rules_met()), obligations=obligations)
             plays = sample_plays(board.strategy, board.semantics)
-            return replace(proof, obligations=tuple(self._games.obligations()), strategy=plays)
+            return replace(
+                self._proof(board.own_rules_met), obligations=tuple(self._games.obligations()), strategy=plays
+            )
         except GAVE_UP as error:
             # A verdict that left out an obligation would promise too much.
             self._give_up("compose" if self._pipeline else "shield", error)
@@ -103,37 +97,20 @@ class _Prover:
             self._results["ensure"] = replace(failure, reason=reason)
             return self._proof()
 
-    def _proof(self) -> Proof:
+    def _proof(self, own_rules_met: Collection[OwnRule] = ()) -> Proof:
         board = self._board
+        decided = self._results["ensure"].status != "undecided"
         proof = Proof(
             coalition=board.coalition.name,
             revision=board.coalition.revision,
             gates=tuple(self._results[gate] for gate in RUNGS),
             owners=board.ownership.owners,
-            assumptions=(*_ALWAYS_ASSUMED, *dict.fromkeys(self._assumptions())),
+            assumptions=(*ALWAYS_ASSUMED, *(assumptions(board, own_rules_met) if decided else ())),
         )
         if self._pipeline and self._passed("compose"):
             value = self._pipeline.assessment
             return replace(proof, cost=value.cost, confidence=value.confidence, latency=value.latency)
         return proof
-
-    def _assumptions(self) -> Iterator[str]:
-        board = self._board
-        if self._results["ensure"].status == "undecided":
-            return
-        steps = [action for action in board.cone.actions if not action.opposing]
-        for step in steps:
-            yield from (f"{step.actor}'s {step.task} can meet `{one}`" for one in step.conditions if one.assumed)
-        for member in board.coalition.agents:
-            for rule in verdict_plan(board.cast.program, member, playing_for=board.coalition.name).rules:
-                clause = rule.clause
-                covering = any(step.actor == member and clause.covers(step.task) for step in steps)
-                if clause.kind == "escalate" and covering:
-                    yield f"a person approves {member}'s calls that `{show_clause(clause)}` pauses"
-                elif clause.kind in ("floor", "shield") and (
-                    watches_every_state(clause) or (covering and invariant_of(clause.condition) is None)
-                ):
-                    yield f"{member}'s own `{show_clause(clause)}` is neither broken by others nor left unmet"
 
     def _give_up(self, gate: GateName, error: Exception) -> None:
         reason, span = self._board.meter.explain(error), self._board.coalition.span

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations
 
 from ..model import expressions as ex
-from .arena import Action, Arena, Cast
+from .actions import Action
+from .arena import Arena, Cast
 from .budgets import solve
 from .games import Terms
 from .relevance import cone_of

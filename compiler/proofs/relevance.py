@@ -1,12 +1,13 @@
 """The part of an arena that can bear on a verdict. Moves outside it change nothing that anyone in it reads."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ..model.expressions import facts_in
-from .arena import Action, Arena
-from .automata import Monitor
+from .actions import Action
+from .arena import Arena
+from .automata import ANY_MOVE, Monitor
 from .logic import Variable
 
 
@@ -21,8 +22,8 @@ class Cone:
     counts_moves: bool
 
 
-def cone_of(arena: Arena, steps: Iterable[Action] = ()) -> Cone:
-    """All that the goal, the coalition's formulas and these steps depend on."""
+def cone_of(arena: Arena, steps: Sequence[Action] = ()) -> Cone:
+    """All that the goal, the coalition's formulas, its members' own and these steps depend on."""
     writers = _writers(arena.actions)
     chosen: set[Action] = set()
     seen: set[Variable] = set()
@@ -30,6 +31,10 @@ def cone_of(arena: Arena, steps: Iterable[Action] = ()) -> Cone:
     shielded: set[str] = set()
     counts_moves = False
     pending: list[Action | Monitor | Variable] = [*facts_in(arena.coalition.ensure.condition), *arena.kept, *steps]
+    # Among the cone's actions, a step with written arguments is represented by its plain action.
+    pending += [arena.by_name[step.actor, step.task] for step in steps]
+    for rule in arena.own_rules:
+        pending += [one if ANY_MOVE in one.tests else one.slot for one in rule.in_play]
     while pending:
         item = pending.pop()
         if isinstance(item, Action):
@@ -61,7 +66,7 @@ def _writers(actions: Iterable[Action]) -> dict[Variable, list[Action]]:
     writers: dict[Variable, list[Action]] = defaultdict(list)
     for action in actions:
         slots = [counter.slot for counter in action.counters if counter.enables]
-        written: list[Variable] = [*action.changes, *slots, *(watcher.slot for watcher in action.watchers)]
+        written: list[Variable] = [*action.changes, *slots, *(watcher.slot for watcher in action.seen_by)]
         for variable in written:
             writers[variable].append(action)
     return writers

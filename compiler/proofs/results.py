@@ -17,6 +17,13 @@ RUNGS: Mapping[GateName, str] = {
     "shield": "temporal",
 }
 
+ALWAYS_ASSUMED = (
+    "tools do as they are declared to",
+    "conditions on run-time data can be met",
+    "pauses for a person are approved",
+    "the coalition sees every fact",
+)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ProofLimits:
@@ -89,6 +96,11 @@ class Proof:
     @property
     def failed(self) -> list[str]:
         return sorted(result.gate for result in self.gates if result.status == "failed")
+
+    @property
+    def particular_assumptions(self) -> list[str]:
+        """Those that come from this program, and not with every proof."""
+        return [assumption for assumption in self.assumptions if assumption not in ALWAYS_ASSUMED]
 
     @property
     def admissible(self) -> bool:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .arena import Action
+from .actions import Action
 from .diagrams import Diagram
 from .logic import Variable
 from .opposition import Opposition

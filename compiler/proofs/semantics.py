@@ -1,13 +1,14 @@
 """The plain meaning of a move, one explicit state at a time. Every trace is played through this before it is shown."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from itertools import product
 from typing import NamedTuple
 
 from cc2.errors import Refused
 
 from ..model.printing import show_clause
-from .arena import Action, Arena
+from .actions import Action
+from .arena import Arena
 from .automata import ANY_MOVE, Monitor
 from .logic import Variable, holds
 
@@ -74,8 +75,8 @@ class Semantics:
         marks = list(state.marks)
         for counter in action.counters:
             marks[counter.slot] = min(counter.cap, marks[counter.slot] + counter.weights[action.task])
-        for watcher in action.watchers:
-            marks[watcher.slot] = watcher.step(state.marks[watcher.slot], facts, state.marks, action.task)
+        for watcher, key in action.seen_by.items():
+            marks[watcher.slot] = watcher.step(state.marks[watcher.slot], facts, state.marks, key)
         for monitor in self.arena.stirred_by(
             fact for fact, value in values.items() if (fact in state.facts) is not value
         ):
@@ -92,8 +93,10 @@ class Semantics:
         if broken := violated(state, action.shields):
             return broken
         stirred = self.arena.stirred_by(action.changes)
-        at_risk = [(monitor, ANY_MOVE) for monitor in action.shields if monitor in stirred]
-        for monitor, tool in (*at_risk, *((watcher, action.task) for watcher in action.watchers)):
+        at_risk: list[tuple[Monitor, Hashable]] = [
+            (monitor, ANY_MOVE) for monitor in action.shields if monitor in stirred
+        ]
+        for monitor, tool in (*at_risk, *((watcher, action.seen_by[watcher]) for watcher in action.watchers)):
             for outcome in self.outcomes(state, action, monitor.reads):
                 facts = _assign(state.facts, action.capability.certain | outcome)
                 if monitor.violated(monitor.step(state.marks[monitor.slot], facts, state.marks, tool)):

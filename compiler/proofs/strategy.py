@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from ..model.plans import Call, Program
 from ..model.printing import show
-from .arena import Action
+from .actions import Action
 from .board import Board
 from .games import Game
 from .limits import DEFAULT_LIMITS, GAVE_UP, Meter
@@ -78,7 +78,11 @@ class Playbook:
     def call(self, position: Position, step: Step) -> Call:
         """The next step with the arguments that the pipeline gives it at this place. A strategy gives none."""
         pipeline = self._board.coalition.compose
-        return pipeline.stages[position.stage][self._place(position, step.task)] if pipeline else Call(tool=step.task)
+        if not pipeline:
+            return Call(tool=step.task)
+        with self._lock:
+            self._board.meter.restart()
+            return pipeline.stages[position.stage][self._place(position, step.task)]
 
     def advance(self, position: Position, move: Move) -> Position:
         """The position after a member's step or a move of the opposition. A `may_` fact that is not reported stays."""
@@ -93,10 +97,11 @@ class Playbook:
                 )
                 if not (values[fact] is value if fact in values else stays or may):
                     raise IllegalMove(f"{move.actor}'s {move.task} cannot leave {fact}() {str(value).lower()}")
+            piped = self._board.coalition.compose and not action.opposing
+            done = position.done | {self._place(position, move.task)} if piped else None
             position = self._arrive(position, action, values | dict(move.changes))
-        if action.opposing or not self._board.coalition.compose:
+        if done is None:
             return position
-        done = position.done | {self._place(position, move.task)}
         if len(done) < len(self._board.stages[position.stage]):
             return replace(position, done=done)
         return replace(position, stage=position.stage + 1, done=frozenset())
@@ -123,12 +128,11 @@ class Playbook:
             raise IllegalMove(f"{move.actor} is neither a member of {board.coalition.name} nor of its opposition")
         if not action.opposing and self.owners.get(move.task) != move.actor:
             raise IllegalMove(f"{move.actor} does not own {move.task}")
-        if (
-            not action.opposing
-            and board.coalition.compose
-            and action.task not in (one.task for one in self._waiting(position).values())
-        ):
-            raise IllegalMove(f"{move.task} is not a step that the pipeline is waiting for")
+        if not action.opposing and board.coalition.compose:
+            waiting = self._waiting(position)
+            if action.task not in (one.task for one in waiting.values()):
+                raise IllegalMove(f"{move.task} is not a step that the pipeline is waiting for")
+            action = waiting[self._place(position, move.task)]
         # A move that reads a fact with no value is one that the proof does not depend on.
         read = (
             (*action.reads, *(fact for shield in action.shields for fact in shield.reads)) if position.unvalued else ()
@@ -142,7 +146,10 @@ class Playbook:
         return {place: step for steps in stage for place, step in enumerate(steps) if place not in position.done}
 
     def _place(self, position: Position, task: str) -> int:
-        return next(place for place, step in self._waiting(position).items() if step.task == task)
+        """Of the waiting calls of one tool, the first that is enabled, or else the first."""
+        places = {place: step for place, step in self._waiting(position).items() if step.task == task}
+        enabled = (place for place, step in places.items() if self._semantics.enabled(position.state, step))
+        return next(enabled, min(places)) if len(places) > 1 else min(places)
 
     def _next_in_pipeline(self, position: Position) -> Step | Ending:
         waiting, state = list(self._waiting(position).values()), position.state

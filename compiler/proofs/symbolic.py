@@ -1,14 +1,15 @@
 """An arena's moves as operations on sets of states, all of which work backward."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 from oxidd.bcdd import BCDDSubstitution
 from oxidd.util import BooleanOperator
 
-from .arena import Action, Arena
+from .actions import Action
+from .arena import Arena
 from .automata import ANY_MOVE, Monitor
 from .diagrams import Diagram, Diagrams, substitution
 from .invariants import pair_laws
@@ -43,7 +44,7 @@ class Model:
         opposing = [action for action in cone.actions if action.opposing]
         # A search stops where the coalition's own invariant breaks, so that needs no memory.
         self._invariants = {one: one.invariant for one in arena.kept if one.invariant is not None}
-        watchers = dict.fromkeys(one for action in cone.actions for one in action.watchers if one.slot in cone.slots)
+        watchers = dict.fromkeys(one for action in cone.actions for one in action.seen_by if one.slot in cone.slots)
         remembering = [monitor for monitor in (*cone.watching, *watchers) if monitor not in self._invariants]
         self._transitions = {monitor: monitor.explore(arena.meter) for monitor in remembering}
         widths, anchors = self._slots()
@@ -172,12 +173,12 @@ class Model:
             (self.dd.at_least if one == last else self.dd.equals)(monitor.slot, one) for one in residuals
         )
 
-    def _moves(self, monitor: Monitor, tool: str) -> Iterator[tuple[int, Diagram, int]]:
+    def _moves(self, monitor: Monitor, tool: Hashable) -> Iterator[tuple[int, Diagram, int]]:
         tests = {key: self.dd.of(prop) for key, prop in monitor.tests[tool].items()}
         for source, values, target in self._transitions[monitor]:
             yield source, self.dd.all_of(tests[key] if value else ~tests[key] for key, value in values.items()), target
 
-    def _stepped(self, monitor: Monitor, tool: str) -> dict[int, Diagram]:
+    def _stepped(self, monitor: Monitor, tool: Hashable) -> dict[int, Diagram]:
         """Each bit of the monitor's next residual."""
         cases: dict[int, list[Diagram]] = {bit: [] for bit in self.dd.numbers[monitor.slot]}
         for source, taken, target in self._moves(monitor, tool):
@@ -199,8 +200,8 @@ class Model:
             for counter in action.counters:
                 if counter.slot in dd.numbers:
                     marks |= dd.added(counter.slot, counter.weights[action.task], counter.cap)
-            for watcher in action.watchers:
-                marks |= self._stepped(watcher, action.task)
+            for watcher, key in action.seen_by.items():
+                marks |= self._stepped(watcher, key)
             stirred = [one for one in self.arena.stirred_by(action.changes) if one in self._ticks]
             sure = [fact for fact in (*capability.sets, *capability.clears) if fact in dd.numbers]
             may = (*((fact, True) for fact in capability.may_set), *((fact, False) for fact in capability.may_clear))

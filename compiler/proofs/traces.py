@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TypeVar
 
-from .arena import Action
+from .actions import Action
 from .diagrams import Diagram
 from .limits import Undecided
 from .opposition import Opposition

@@ -7,6 +7,7 @@ from typing import Any
 from cc2.compiler.model.plans import Program
 from cc2.compiler.model.verdict_plan import Rule, VerdictPlan, mentioned_facts, verdict_plan
 from cc2.compiler.proofs.semantics import IllegalMove
+from cc2.compiler.proofs.undeclared import undeclared_moves
 
 from .gate import Gate
 from .history import Broadcast, Event, Moved, Outcome
@@ -88,7 +89,7 @@ class CoalitionState:
         if not self._gates.opposes(actor):
             raise IllegalMove(f"{actor} is not among the opposition of {self._gates.plan.name}")
         gate = self._gates.gate(actor)
-        if move not in gate.plan.capabilities:
+        if move not in gate.plan.capabilities and move not in undeclared_moves(gate.plan):
             raise IllegalMove(f"{actor} has no move named {move}")
         # A move comes with no arguments, and a proof assumes that conditions on them can be met.
         for finding in gate.judge(self.of(actor), ProposedCall(move)).findings:

@@ -7,10 +7,11 @@ import pytest
 
 from benchmarks.services import services
 from cc2.compiler.model import codec
+from cc2.compiler.model.printing import show_clause
 from cc2.compiler.proofs.graphs import components
 from cc2.compiler.proofs.prove import prove
 from cc2.compiler.proofs.results import Move, Proof
-from cc2.compiler.proofs.semantics import violated
+from cc2.compiler.proofs.semantics import unmet, violated
 from cc2.compiler.proofs.strategy import Ending, Playbook
 from cc2.compiler.proofs.warnings import warnings
 from tests.programs import program
@@ -75,6 +76,13 @@ def test_a_proof_is_the_same_every_time_and_survives_storing(proved):
 def every_play(checked, plain):
     """All the endings that any opposition can bring a playbook to, each with whether the goal holds there."""
     book = Playbook(checked, "team")
+    listed = "\n".join(prove(checked, "team").assumptions)
+    owed = [
+        one
+        for rule in plain.arena.own_rules
+        if f"{rule.member}'s own `{show_clause(rule.clause)}`" not in listed
+        for one in rule.monitors
+    ]
     pending = [(book.start({fact: fact in state.facts for fact in checked.facts}), state) for state in plain.starts]
     following, steps, endings = {}, [], set()
     while pending:
@@ -85,6 +93,7 @@ def every_play(checked, plain):
         assert not violated(state, plain.arena.kept)
         step = book.next_step(position)
         if isinstance(step, Ending):
+            assert not unmet(state, owed), "a member's own rule is neither met nor listed"
             endings.add((step, plain.semantics.at_goal(state)))
             continue
         assert plain.landings(state, plain.arena.by_name[step])

@@ -1,0 +1,179 @@
+"""What one actor brings to a game: its capabilities as actions, with the counters and monitors of its rules."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from ..meaning.invariants import remembers
+from ..model import expressions as ex
+from ..model.monitors import watches_every_state
+from ..model.plans import Capability, Clause
+from ..model.verdict_plan import Rule
+from .actions import Action, Condition, OwnRule
+from .automata import ANY_MOVE, Monitor
+from .counters import Counter, Tallies
+from .lowering import Lowering
+from .undeclared import undeclared_moves
+from .written_values import Place, WrittenValues, written_values
+
+if TYPE_CHECKING:
+    from .arena import Cast
+
+
+@dataclass(frozen=True)
+class Part:
+    """`steps` holds the steps of the pipeline that differ from the plain `actions`.
+
+    A floor takes in the calls of every member, so the other members move its `floor_counters` and `floor_watchers` too.
+    """
+
+    actions: list[Action]
+    steps: Mapping[Place, Action]
+    own_rules: list[OwnRule]
+    floor_counters: list[Counter]
+    floor_watchers: list[Monitor]
+
+
+class PartBuilder:
+    """Its views and conditions are keyed by a tool's name, or by the `variant` of a step with written arguments."""
+
+    def __init__(self, cast: Cast, actor: str, *, member: bool) -> None:
+        self._cast, self._actor, self._member = cast, actor, member
+        self._plan = plan = cast.plan(actor)
+        self._held = {**plan.capabilities, **({} if member else undeclared_moves(plan))}
+        self._watched = [rule for rule in plan.rules if rule.clause.kind in ("shield", "floor")]
+        self._floors = [rule.clause for rule in self._watched if rule.clause.kind == "floor"]
+        self._others = self._of_other_members()
+        self._tallies = Tallies(self._held, cast.new_slot)
+        self._floor_tallies = Tallies(self._held | self._others, cast.new_slot) if self._others else self._tallies
+        self._view = Lowering(knows=lambda fact: cast.knows(actor, fact, member=member), check=cast.meter.check)
+        self._views: dict[Hashable, Lowering] = {
+            tool: replace(self._view, tool=tool, tallies=self._tallies) for tool in sorted(self._held)
+        }
+        self._floor_views: dict[Hashable, Lowering] = {
+            tool: replace(self._view, tool=tool, tallies=self._floor_tallies)
+            for tool in sorted(self._held | self._others)
+        }
+        self._conditions: dict[Hashable, list[Condition]] = {}
+        self._shields: list[Monitor] = []
+        self._watchers: list[Monitor] = []
+
+    def build(self) -> Part:
+        variants = self._add_variants() if self._member else {}
+        self._conditions = {key: list(self._before_call(replace(view))) for key, view in self._views.items()}
+        own_rules = [rule for rule in map(self._watch, self._watched) if rule]
+        counters = list(dict.fromkeys((*self._tallies.used, *self._floor_tallies.used)))
+        shields = tuple(dict.fromkeys(self._shields))
+        actions = {
+            key: Action(
+                actor=self._actor,
+                capability=self._held[view.tool],
+                opposing=not self._member,
+                conditions=tuple(self._conditions[key]),
+                shields=shields,
+                watchers=tuple(watcher for watcher in self._watchers if key in watcher.tests),
+                counters=tuple(counter for counter in counters if view.tool in counter.weights),
+                variant=None if key in self._held else key,
+            )
+            for key, view in self._views.items()
+        }
+        return Part(
+            actions=[actions[tool] for tool in sorted(self._held)],
+            steps={place: actions[key] for place, key in variants.items()},
+            own_rules=own_rules,
+            floor_counters=self._floor_tallies.used if self._others else [],
+            floor_watchers=[one for one in self._watchers if one.clause.kind == "floor" and remembers(one.clause)],
+        )
+
+    def _of_other_members(self) -> dict[str, Capability]:
+        """Their capabilities, if a floor of this actor could see their calls. A task's owner says what it costs."""
+        if not any(map(_reads_earlier_calls, self._floors)):
+            return {}
+        cast, found = self._cast, dict[str, Capability]()
+        for member in cast.coalition.agents:
+            for tool, capability in cast.plan(member).capabilities.items() if member != self._actor else ():
+                if tool not in found or cast.ownership.owners.get(tool) == member:
+                    mine = cast.ownership.owners.get(tool) == self._actor
+                    found[tool] = replace(self._held[tool] if mine else capability, times=None)
+        return found
+
+    def _add_variants(self) -> dict[Place, Hashable]:
+        """Adds views for each step of the pipeline at which the rules read something that the pipeline fixes."""
+        cast = self._cast
+        if not cast.coalition.compose or cast.ownership.faults:
+            return {}
+        stages, owners = cast.coalition.compose.stages, cast.ownership.owners
+        rules = [rule.clause.condition for rule in self._plan.rules if rule.clause.kind in ("hard", "shield")]
+        readings = _readings([*rules, *(capability.requires for capability in self._held.values())])
+        floor_readings = _readings(floor.condition for floor in self._floors)
+        if not readings and not floor_readings:
+            return {}
+        capabilities = {tool: cast.plan(owner).capabilities[tool] for tool, owner in owners.items()}
+        own = {tool for tool, owner in owners.items() if owner == self._actor}
+        for_floors = dict(written_values(stages, floor_readings, capabilities, counted=owners))
+        variants: dict[Place, Hashable] = {}
+        keys: dict[tuple[str, WrittenValues, WrittenValues], Hashable] = {}
+        for (stage, index), written in written_values(stages, readings, capabilities, counted=own):
+            cast.meter.check()
+            tool, for_floor = stages[stage][index].tool, for_floors[stage, index]
+            if written or for_floor:
+                key = variants[stage, index] = keys.setdefault((tool, written, for_floor), (tool, len(keys)))
+                self._views[key] = replace(self._views[tool], written=written)
+                self._floor_views[key] = replace(self._floor_views[tool], written=for_floor)
+        return variants
+
+    def _before_call(self, view: Lowering) -> Iterator[Condition]:
+        view.check()
+        tool, capability = view.tool, self._held[view.tool]
+        # A member's step runs a tool, which it must see. A move of the opposition is only reported.
+        if self._member and (visible := self._cast.visible(self._actor)) is not None and tool not in visible:
+            yield Condition(visible, False)
+        yield _lowered(capability.requires, capability.requires, view)
+        if capability.times is not None:
+            yield Condition(capability.times, self._tallies.within_times(tool, capability.times))
+        for clause in (rule.clause for rule in self._plan.rules):
+            if clause.kind == "hard" and clause.covers(tool):
+                yield _lowered(clause, clause.condition, view)
+            elif clause.kind == "budget" and clause.covers(tool):
+                yield Condition(clause, self._tallies.within_budget(tool, clause))
+
+    def _watch(self, rule: Rule) -> OwnRule | None:
+        """Adds the monitors of a shield or floor. Returns it if it is owed at the end of the coalition's run."""
+        cast, clause, covered = self._cast, rule.clause, {}
+        if watches_every_state(clause):
+            view = replace(self._view, strict=self._member)
+            monitors = list(map(cast.shared, cast.monitors(clause, {ANY_MOVE: view})))
+            self._shields += monitors
+        else:
+            views = self._floor_views if clause.kind == "floor" else self._views
+            covered = {key: replace(view) for key, view in views.items() if clause.covers(view.tool)}
+            monitors = cast.monitors(clause, covered)
+            self._watchers += monitors
+            for key in covered.keys() & self._conditions.keys():
+                self._conditions[key].append(Condition(clause, True, covered[key].assumed))
+        # Another coalition's floor holds a member back, but only that coalition's run has to meet it.
+        if not self._member or not remembers(clause) or rule.holder_kind == "coalition":
+            return None
+        assumed = any(view.assumed for view in covered.values())
+        return OwnRule(member=self._actor, clause=clause, monitors=tuple(monitors), assumed=assumed)
+
+
+def _lowered(source: Clause | ex.Expression, condition: ex.Expression, view: Lowering) -> Condition:
+    view.assumed = False
+    prop = view.can_be(True, condition)
+    # Its parts can each be true, and yet not together.
+    if view.assumed and view.written and view.written.rule_out(condition):
+        return Condition(source, False)
+    return Condition(source, prop, view.assumed)
+
+
+def _readings(conditions: Iterable[ex.Expression]) -> list[ex.Expression]:
+    parts = (part for condition in conditions for part in ex.walk(condition))
+    return list(dict.fromkeys(part for part in parts if isinstance(part, ex.Field | ex.Last | ex.Total)))
+
+
+def _reads_earlier_calls(floor: Clause) -> bool:
+    counts = any(isinstance(part, ex.Calls | ex.Spent) for part in ex.walk(floor.condition))
+    return counts or (remembers(floor) and not watches_every_state(floor))
