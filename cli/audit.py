@@ -47,13 +47,16 @@ def verify(
         chain = verify(opened, head=head)
         again = _rejudge(opened, ProofLimits(max_nodes=max_nodes, max_seconds=max_seconds)) if replay else None
     faults = [*chain.faults, *(again.faults if again else ())]
+    corrections = again.corrections if again else ()
     if as_json:
-        counts = again and {name: count for name, count in asdict(again).items() if name != "faults"}
         about = {"ok": not faults, "certificates": chain.checked, "head": chain.head}
-        print_json({**about, "faults": [asdict(fault) for fault in faults], "replay": counts})
+        found = {"faults": list(map(asdict, faults)), "corrections": list(map(asdict, corrections))}
+        print_json({**about, **found, "replay": again and again.counts})
     else:
         for fault in faults:
             echo(inert(f"error: {_described(fault)}"), err=True)
+        for correction in corrections:
+            echo(inert(f"corrected: {_described(correction)}"))
         echo(f"the chain {'verifies' if chain.ok else 'is BROKEN'}: {counted(chain.checked, 'certificate')}")
         if again:
             echo(_replayed(again))
@@ -107,9 +110,10 @@ def _described(fault: "Fault") -> str:
 
 def _replayed(again: "Rejudged") -> str:
     counts = {
-        "reached again": again.agreed,
-        "different": again.differed,
-        "inconclusive (a secret, or a proof's limit)": again.inconclusive,
-        "not decided by a plan": again.unjudged,
+        "reached again": again.counts["agreed"],
+        "corrected": again.counts["corrected"],
+        "different": again.counts["differed"],
+        "inconclusive (a secret, or a proof's limit)": again.counts["inconclusive"],
+        "not decided by a plan": again.counts["unjudged"],
     }
     return "replay: " + (", ".join(f"{count} {what}" for what, count in counts.items() if count) or "no verdicts")

@@ -6,10 +6,9 @@ from functools import cache, cached_property
 
 from cc2.arith import temporal
 
-from ..meaning.sides import tool_view
 from ..model.monitors import leaves, watched_formula, watches_every_state
 from ..model.plans import Clause, CoalitionPlan, Program
-from ..model.verdict_plan import VerdictPlan, scopes_along, verdict_plan
+from ..model.verdict_plan import VerdictPlan, verdict_plan
 from .actions import Action
 from .automata import ANY_MOVE, Monitor, separated
 from .limits import Meter
@@ -72,10 +71,6 @@ class Cast:
     def new_slot(self) -> int:
         self.slot_count += 1
         return self.slot_count - 1
-
-    def visible(self, agent: str) -> frozenset[str] | None:
-        plan = self.program.agents[agent]
-        return tool_view(plan, scopes_along(self.program, plan.scope))
 
     def shared(self, monitor: Monitor) -> Monitor:
         """Agents under one rule, who know the same of it, need only one monitor."""

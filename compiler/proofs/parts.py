@@ -10,7 +10,7 @@ from ..meaning.invariants import remembers
 from ..model import expressions as ex
 from ..model.monitors import watches_every_state
 from ..model.plans import Capability, Clause
-from ..model.verdict_plan import Rule
+from ..model.verdict_plan import Rule, visible_tools
 from .actions import Action, Condition, OwnRule
 from .automata import ANY_MOVE, Monitor
 from .counters import Counter, Tallies
@@ -43,6 +43,8 @@ class PartBuilder:
         self._cast, self._actor, self._member = cast, actor, member
         self._plan = plan = cast.plan(actor)
         self._held = {**plan.capabilities, **({} if member else undeclared_moves(plan))}
+        # A member's step runs a tool, which it must see. A move of the opposition is only reported.
+        self._visible = visible_tools(cast.program, actor) if member else None
         self._watched = [rule for rule in plan.rules if rule.clause.kind in ("shield", "floor")]
         self._floors = [rule.clause for rule in self._watched if rule.clause.kind == "floor"]
         self._others = self._of_other_members()
@@ -127,9 +129,8 @@ class PartBuilder:
     def _before_call(self, view: Lowering) -> Iterator[Condition]:
         view.check()
         tool, capability = view.tool, self._held[view.tool]
-        # A member's step runs a tool, which it must see. A move of the opposition is only reported.
-        if self._member and (visible := self._cast.visible(self._actor)) is not None and tool not in visible:
-            yield Condition(visible, False)
+        if self._visible is not None and tool not in self._visible:
+            yield Condition(self._visible, False)
         yield _lowered(capability.requires, capability.requires, view)
         if capability.times is not None:
             yield Condition(capability.times, self._tallies.within_times(tool, capability.times))

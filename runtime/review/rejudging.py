@@ -2,8 +2,9 @@
 
 import itertools
 import json
-from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias, get_args
 
 from cc2.compiler.model import codec
 from cc2.compiler.model.plans import Program
@@ -18,56 +19,89 @@ from ..registry.registry import Registry
 from ..store import audit, blobs
 from ..store.audit import MOST_FAULTS, Fault
 from ..store.certificates import Certificate
+from .corrections import first_edition_could_differ, first_edition_outcome
 
 _KEPT_GATES = 256
+
+Result: TypeAlias = Literal["agreed", "corrected", "differed", "inconclusive", "unjudged"]
+
+
+@dataclass(frozen=True, slots=True)
+class Replay:
+    """What judging one certificate again came to. `message` says how a corrected or differing verdict differs."""
+
+    result: Result
+    message: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rejudged:
-    """`unjudged` counts what no plan decided, such as an approval or a hidden tool.
+    """`counts` has each result. `faults` holds the first few verdicts that differed, and `corrections` is whole."""
 
-    `inconclusive` counts verdicts that turned on a secret, which is not stored, or on a proof's limits.
-    """
-
-    agreed: int
-    differed: int
-    inconclusive: int
-    unjudged: int
+    counts: Mapping[Result, int]
     faults: tuple[Fault, ...]
+    corrections: tuple[Fault, ...]
 
 
 def rejudge_all(registry: Registry, limits: ProofLimits) -> Rejudged:
-    judge, counts, faults = _Judge(registry, limits), Counter[str](), list[Fault]()
+    judge, counts = Judge(registry, limits), dict.fromkeys(get_args(Result), 0)
+    faults: list[Fault] = []
+    corrections: list[Fault] = []
     for certificate in itertools.chain.from_iterable(audit.batches(registry.store)):
-        try:
-            counts[judge.again(certificate)] += 1
-        except (Cc2Error, ValueError, LookupError, TypeError, AttributeError) as error:
-            counts["differed"] += 1
-            why = str(error) if isinstance(error, Cc2Error) else "cannot be judged again: it or its plan is malformed"
-            faults += [Fault(why, certificate.position, certificate.id)][: MOST_FAULTS - len(faults)]
-    names = ("agreed", "differed", "inconclusive", "unjudged")
-    return Rejudged(**{name: counts[name] for name in names}, faults=tuple(faults))
+        replay = judge.again(certificate)
+        counts[replay.result] += 1
+        if replay.result == "corrected":
+            corrections.append(Fault(replay.message, certificate.position, certificate.id))
+        elif replay.result == "differed" and len(faults) < MOST_FAULTS:
+            faults.append(Fault(replay.message, certificate.position, certificate.id))
+    return Rejudged(counts=counts, faults=tuple(faults), corrections=tuple(corrections))
 
 
-class _Judge:
+class Judge:
+    """Judges certificates again by today's rules.
+
+    A verdict is `corrected` when an older edition of the rules gave it and today's gives another. It is `inconclusive`
+    when it turned on a secret, which is not stored, or on a proof's limits. What no plan decided is `unjudged`.
+    """
+
     def __init__(self, registry: Registry, limits: ProofLimits) -> None:
         self._registry = registry
         self._limits = limits
         self._gates: Recent[Gate] = Recent(_KEPT_GATES)
 
-    def again(self, certificate: Certificate) -> str:
-        """Raises when the verdict differs."""
-        data = certificate.data
-        if certificate.kind == "proof":
-            return self._prove_again(certificate)
-        if "evidence" not in data:
-            return "unjudged"
-        verdict = rejudge(self._gates.get(data["plan"], lambda: self._gate(data["plan"])), data["evidence"])
-        if verdict.outcome == certificate.outcome:
-            return "agreed"
+    def again(self, certificate: Certificate) -> Replay:
+        replay = self._again(certificate)
+        if replay.result == "corrected" and (fault := audit.edited(certificate)):
+            return Replay("differed", f"does not replay, and was edited: {fault}")
+        return replay
+
+    def _again(self, certificate: Certificate) -> Replay:
+        try:
+            if certificate.kind == "proof":
+                return self._prove_again(certificate)
+            return self._judge_again(certificate) if "evidence" in certificate.data else Replay("unjudged")
+        except Cc2Error as error:
+            return Replay("differed", str(error))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return Replay("differed", "cannot be judged again: it or its plan is malformed")
+
+    def _judge_again(self, certificate: Certificate) -> Replay:
+        data, outcome = certificate.data, certificate.outcome
+        digest, evidence = data["plan"], data["evidence"]
+        gate = today = self._gates.get(digest, lambda: self._gate(digest))
+        if certificate.of_first_edition and certificate.generation is not None:
+            generation = certificate.generation
+            today = self._gates.get((digest, generation), lambda: self._with_tools_closed(gate, generation))
+        verdict = rejudge(today, evidence)
+        if verdict.outcome == outcome:
+            return Replay("agreed")
+        if certificate.of_first_edition and first_edition_outcome(gate, evidence) == outcome:
+            why = "; ".join(map(str, verdict.deciding))
+            told = f"{verdict.sentence}; {why}" if why else verdict.sentence
+            return Replay("corrected", f"says {outcome}, by an older release's rules; by today's, {told}")
         if data.get("masked"):
-            return "inconclusive"
-        raise Refused(f"says {certificate.outcome}, but its plan says {verdict.outcome}: {verdict.sentence}")
+            return Replay("inconclusive")
+        return Replay("differed", f"says {outcome}, but its plan says {verdict.outcome}: {verdict.sentence}")
 
     def _gate(self, digest: str) -> Gate:
         with self._registry.store.read() as tx:
@@ -76,7 +110,13 @@ class _Judge:
             raise Refused(f"names the plan {digest[:12]}, which was {'edited' if plan else 'removed'}")
         return Gate(plan)
 
-    def _prove_again(self, certificate: Certificate) -> str:
+    def _with_tools_closed(self, gate: Gate, generation: int) -> Gate:
+        """A plan of the first edition does not list the tools that its agent may call."""
+        with self._registry.store.read() as tx:
+            agent = self._registry.agent(tx, gate.plan.agent, generation)
+        return Gate(replace(gate.plan, tools=agent.verdict_plan.tools)) if agent else gate
+
+    def _prove_again(self, certificate: Certificate) -> Replay:
         data, stored = certificate.data, codec.decode(Proof, certificate.data["proof"])
         with self._registry.store.read() as tx:
             if "program" in data:
@@ -85,10 +125,17 @@ class _Judge:
                 program = self._registry.program(tx, data["generation"])
         if codec.digest(program.coalitions[stored.coalition]) != data["plan"]:
             raise Refused(f"names a plan of {stored.coalition} which was edited")
+        if stored.admissible != (certificate.outcome == "admissible"):
+            raise Refused(f"says {certificate.outcome}, but the proof that it holds does not")
         proof = prove(program, stored.coalition, limits=self._limits)
         if any(gate.status == "undecided" for gate in (*stored.gates, *proof.gates)):
-            return "inconclusive"
-        if (proof.admissible, proof.failed) != (certificate.outcome == "admissible", stored.failed):
-            now = f"fails {', '.join(proof.failed)}" if proof.failed else "is admissible"
-            raise Refused(f"says {certificate.outcome}, but the coalition {now}")
-        return "agreed"
+            return Replay("inconclusive")
+        if proof.failed == stored.failed:
+            return Replay("agreed")
+        failures = (f"`{gate.gate}`: {gate.reason}" for gate in proof.gates if gate.status == "failed")
+        now = f"the coalition {stored.coalition} " + (
+            f"fails {'; '.join(failures)}" if proof.failed else "is admissible"
+        )
+        if certificate.of_first_edition and first_edition_could_differ(program):
+            return Replay("corrected", f"says {certificate.outcome}, by an older release's rules; by today's, {now}")
+        return Replay("differed", f"says {certificate.outcome}, but {now}")

@@ -18,6 +18,8 @@ from .tables import CERTIFICATES
 from .transactions import Transaction, storable_text
 
 EVENT_FORMAT = 1
+# Goes up whenever a release can judge the same evidence or program otherwise. See review/corrections.py.
+RULES_EDITION = 2
 # PostgreSQL refuses an index entry of more than about 2,700 bytes. The event keeps the whole value.
 INDEXED_CHARACTERS = 200
 
@@ -61,6 +63,11 @@ class Certificate:
         """The event's data as it was given, NaN and all."""
         data: dict[str, Any] = canonical.restored(self.event["data"])
         return data
+
+    @property
+    def of_first_edition(self) -> bool:
+        """Whether it was judged by the first edition of the rules, whose certificates name none."""
+        return "cc2edition" not in self.event
 
     @property
     def sentence(self) -> str:
@@ -125,6 +132,7 @@ def issue(
         "time": f"{_second(microseconds // 10**6)}.{microseconds % 10**6:06}+00:00",
         "datacontenttype": "application/json",
         "cc2format": EVENT_FORMAT,
+        "cc2edition": RULES_EDITION,
         "data": content,
     }
     if agent:

@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cc2.compiler.model import codec
-from cc2.compiler.proofs.results import Proof
+from cc2.compiler.proofs.results import Proof, ProofLimits
 from cc2.errors import NotFound
 
 from ..registry.records import Delta
+from ..registry.registry import Registry
+from ..review.rejudging import Judge, Replay
 from ..store import certificates
 from ..store.certificates import Certificate, Filter
 from ..store.transactions import Transaction
@@ -17,6 +19,8 @@ from .excerpts import Excerpt, around
 from .paging import PAGE_SIZE, Page, paged
 
 _MOST_QUOTED_RULES = 10
+# A reader waits for this proof. Past the limit the page says that the replay is inconclusive.
+_PAGE_LIMITS = ProofLimits(max_nodes=2_000_000, max_seconds=3)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -55,7 +59,10 @@ class GateReading:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Reading:
-    """`gates` belong to a verdict on a call, `proof` to a coalition's, and `changes` (the first few) to a publish."""
+    """`gates` belong to a verdict on a call, `proof` to a coalition's, and `changes` (the first few) to a publish.
+
+    `replay` is what `cc2 audit verify --replay` finds of it. A proof is made again only if an older release made it.
+    """
 
     summary: Summary
     gates: list[GateReading]
@@ -65,6 +72,7 @@ class Reading:
     related: list[Summary]
     digest: str
     event: dict[str, Any]
+    replay: Replay | None = None
 
 
 def summary(certificate: Certificate) -> Summary:
@@ -107,8 +115,16 @@ def _cited(tx: Transaction, rule: Mapping[str, Any], sources: Mapping[str, str])
     )
 
 
-def reading(tx: Transaction, identifier: str) -> Reading:
-    certificate = certificates.get(tx, identifier)
+def reading(registry: Registry, identifier: str) -> Reading:
+    with registry.store.read() as tx:
+        certificate = certificates.get(tx, identifier)
+        found = _reading(tx, certificate)
+    if certificate.kind == "proof" and not certificate.of_first_edition:
+        return found
+    return replace(found, replay=Judge(registry, _PAGE_LIMITS).again(certificate))
+
+
+def _reading(tx: Transaction, certificate: Certificate) -> Reading:
     data = certificate.data
     changes = data.get("changes", ())
     return Reading(

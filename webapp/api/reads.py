@@ -91,8 +91,7 @@ def list_certificates(
 @read("/certificates/{certificate_id:str}", tags=["Certificates"])
 def read_certificate(request: Visit, certificate_id: FromPath[str]) -> certificates.Reading:
     """One certificate: gate by gate, and as its CloudEvents event."""
-    with request.store.read() as tx:
-        return certificates.reading(tx, certificate_id)
+    return certificates.reading(request.registry, certificate_id)
 
 
 @read("/chain", tags=["Certificates"])

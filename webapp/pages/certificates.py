@@ -37,8 +37,7 @@ def certificates_page(request: Visit, before: Text = None) -> Html:
 
 @get("/certificates/{certificate_id:str}", sync_to_thread=True)
 def certificate_page(request: Visit, certificate_id: FromPath[str]) -> Html:
-    with request.store.read() as tx:
-        view = certificates.reading(tx, certificate_id)
+    view = certificates.reading(request.registry, certificate_id)
     return request.page("pages/certificate.html", still=True, view=view)
 
 

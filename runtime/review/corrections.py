@@ -1,0 +1,69 @@
+"""Tells a verdict that the first edition of the rules really gave from one that was altered afterwards."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from cc2.compiler.model import codec
+from cc2.compiler.model import expressions as ex
+from cc2.compiler.model.plans import Program
+from cc2.compiler.model.verdict_plan import VerdictPlan, agents_above, verdict_plan
+
+from ..gate.evidence import rejudge
+from ..gate.gate import Gate
+
+# The two planes of private-use characters, which no normalization changes.
+_PRIVATE_USE = range(0xF0000, 0x110000)
+
+
+def first_edition_outcome(gate: Gate, evidence: Mapping[str, Any]) -> str:
+    """Today's gate, on a plan and evidence that are rewritten so that it reads them as the first edition did.
+
+    That edition added negative terms into a total, compared text by code point, and had a member's floors count only
+    the member's own calls.
+    """
+    encoded = codec.encode(gate.plan)
+    foreign = sorted({char for char in json.dumps([encoded, evidence], ensure_ascii=False) if not char.isascii()})
+    private = dict(zip(map(ord, foreign), _PRIVATE_USE, strict=False))
+
+    def rewritten(value: Any) -> Any:
+        return _with_text(value, lambda text: text.translate(private))
+
+    then = Gate(codec.decode(VerdictPlan, rewritten(_with_signed_totals(encoded))))
+    stored = rewritten(dict(evidence))
+    if "tool" in stored:
+        stored["coalition"] = None
+    keys = {old.key: new.key for old, new in zip(gate.tracked.watchers, then.tracked.watchers, strict=True)}
+    stored["monitors"] = {keys.get(key, key): residual for key, residual in evidence.get("monitors", {}).items()}
+    return rejudge(then, stored).outcome
+
+
+def first_edition_could_differ(program: Program) -> bool:
+    """Whether the program has something that the first edition's prover read otherwise.
+
+    That is an agent's rule on calls or their order, an agent below another, or the floors of a former coalition.
+    """
+    for name, agent in program.agents.items():
+        plan = verdict_plan(program, name)
+        clauses = [rule.clause for rule in plan.rules if rule.clause.kind in ("hard", "shield", "floor")]
+        conditions = [*(clause.condition for clause in clauses), *(one.requires for one in plan.capabilities.values())]
+        if any(ex.reads_data(one) or ex.is_temporal(one) for one in conditions) or agents_above(program, agent):
+            return True
+    return bool(program.former_coalitions)
+
+
+def _with_signed_totals(encoded: Any) -> Any:
+    if isinstance(encoded, list):
+        return list(map(_with_signed_totals, encoded))
+    if not isinstance(encoded, dict):
+        return encoded
+    parts = {key: _with_signed_totals(item) for key, item in encoded.items()}
+    return parts | {"signed": True} if parts.get("is") == "total" else parts
+
+
+def _with_text(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, list):
+        return [_with_text(item, change) for item in value]
+    if isinstance(value, dict):
+        return {change(key): _with_text(item, change) for key, item in value.items()}
+    return change(value) if isinstance(value, str) else value
