@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from fractions import Fraction
 from functools import lru_cache
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from cc2.arith.resource import exact, inexact
 
@@ -120,13 +120,17 @@ def _argument(call: Call, keys: Sequence[str], capabilities: Mapping[str, Capabi
         return None
     if keys[0] in capabilities[call.tool].secret_arguments:
         return ex.Nil()
-    value = call.arguments.get(keys[0])
-    for key in keys[1:]:
+    value = _part(call.arguments.get(keys[0]), keys[1:])
+    return value if value is not None and all(map(_is_fixed, ex.walk(value))) else None
+
+
+def _part(value: ex.Expression | None, keys: Sequence[str]) -> ex.Expression | None:
+    for key in keys:
         if isinstance(value, ex.Field):
             value = replace(value, keys=(*value.keys, key))
         else:
             value = dict(zip(value.keys, value.items, strict=True)).get(key) if isinstance(value, ex.MapOf) else None
-    return value if value is not None and all(map(_is_fixed, ex.walk(value))) else None
+    return value
 
 
 def _is_fixed(node: ex.Expression) -> bool:
@@ -137,16 +141,31 @@ def _is_item(node: ex.Expression) -> bool:
     return isinstance(node, ex.Field) and node.root == "it"
 
 
-def _substituted(node: ex.Expression, values: Mapping[ex.Expression, ex.Expression]) -> ex.Expression:
+def _substituted(node: ex.Expression, values: Mapping[Any, ex.Expression | None]) -> ex.Expression:
     if not (children := ex.children(node)):
-        return values.get(node, node)
+        return values.get(node) or node
     changes: dict[str, object] = {}
     for name in (entry.name for entry in fields(node)):
         if (part := getattr(node, name)) is children:
             changes[name] = tuple(_substituted(child, values) for child in children)
         elif any(part is child for child in children):
             changes[name] = _substituted(part, values)
-    return replace(node, **changes)  # type: ignore[arg-type]
+    return _unrolled(replace(node, **changes))  # type: ignore[arg-type]
+
+
+def _unrolled(node: ex.Expression) -> ex.Expression:
+    """A test of a written list as a test of each item, so that one item can settle it whatever the others are."""
+    match node:
+        case ex.Length(ex.ListOf(items)):
+            return ex.Number(len(items))
+        case ex.Quantified(quantifier, ex.ListOf(items), body) if items:
+            inner = list(ex.walk(body))
+            readings = [part for part in inner if isinstance(part, ex.Field) and part.root == "it"]
+            cases = [{reading: _part(item, reading.keys) for reading in readings} for item in items]
+            if not any(isinstance(part, ex.Quantified) for part in inner) and all(all(one.values()) for one in cases):
+                tests = tuple(_substituted(body, case) for case in cases)
+                return ex.And(tests) if quantifier == "all" else ex.Or(tests)
+    return node
 
 
 @lru_cache(maxsize=4096)

@@ -12,7 +12,7 @@ from cc2.compiler.proofs.undeclared import undeclared_moves
 from .gate import Gate
 from .history import Broadcast, Event, Moved, Outcome
 from .questions import EndOfRun, ProposedCall
-from .reports import BadReport, split_outcome
+from .reports import BadReport, refuse_undeclared, split_outcome
 from .state import ThreadState
 from .verdicts import Verdict
 
@@ -97,6 +97,7 @@ class CoalitionState:
                 raise IllegalMove(f"{actor} cannot {move} now: {finding}")
         try:
             _, changes = split_outcome(gate.capability(move), Outcome(facts=facts or {}))
+            refuse_undeclared(self.overall.at_rest(), gate.capability(move), changes)
         except BadReport as error:
             raise IllegalMove(str(error)) from error
         return Moved(actor=actor, move=move, cost=gate.capability(move).cost, changes=changes)

@@ -96,9 +96,8 @@ class Judge:
         if verdict.outcome == outcome:
             return Replay("agreed")
         if certificate.of_first_edition and first_edition_outcome(gate, evidence) == outcome:
-            why = "; ".join(map(str, verdict.deciding))
-            told = f"{verdict.sentence}; {why}" if why else verdict.sentence
-            return Replay("corrected", f"says {outcome}, by an older release's rules; by today's, {told}")
+            why = "".join(f"; {finding}" for finding in verdict.deciding)
+            return _corrected(certificate, f"the verdict on {verdict.subject} is {verdict.outcome}{why}")
         if data.get("masked"):
             return Replay("inconclusive")
         return Replay("differed", f"says {outcome}, but its plan says {verdict.outcome}: {verdict.sentence}")
@@ -137,5 +136,9 @@ class Judge:
             f"fails {'; '.join(failures)}" if proof.failed else "is admissible"
         )
         if certificate.of_first_edition and first_edition_could_differ(program):
-            return Replay("corrected", f"says {certificate.outcome}, by an older release's rules; by today's, {now}")
+            return _corrected(certificate, now)
         return Replay("differed", f"says {certificate.outcome}, but {now}")
+
+
+def _corrected(certificate: Certificate, today: str) -> Replay:
+    return Replay("corrected", f"says {certificate.outcome} by an older release's rules, and by today's {today}")

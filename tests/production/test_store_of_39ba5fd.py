@@ -2,11 +2,14 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 
 from cc2 import PublishRefused, RunFailed
-from cc2.runtime.store import audit
+from cc2.runtime.store import audit, blobs, canonical, certificates, chain
+from cc2.runtime.store.store import Store
 from tests.production.stored.commit_39ba5fd.writing import ARCHIVE, CARD, harness_on
 
 
@@ -50,17 +53,14 @@ async def test_a_paused_run_makes_its_approved_call_once(stored, runs, thread, e
         assert audit.verify(harness.store).ok
 
 
-async def test_a_secret_input_that_was_stored_masked_never_reaches_the_tool_as_its_mask(stored, runs):
+async def test_a_secret_input_that_it_never_stored_does_not_reach_the_tool_as_a_mask(stored, runs):
     effects = []
     async with harness_on(stored, effects) as harness:
         (step,) = await harness.runs.pending(runs["paused behavior with a secret"])
         await harness.runs.approve(step)
-        try:
+        with pytest.raises(RunFailed):
             await harness.runs.resume(step.run)
-        except RunFailed:
-            assert effects == []
-        else:
-            assert effects == [f"charge 500 to {CARD}"]
+    assert effects == []
 
 
 @pytest.mark.parametrize(
@@ -75,3 +75,81 @@ async def test_its_floors_are_remembered(stored, floor, weaker):
     async with harness_on(stored, []) as harness:
         with pytest.raises(PublishRefused, match=floor.replace("_", "").replace("[", r"\[")):
             await harness.publish(program, prune=True)
+
+
+async def test_its_retired_coalitions_floor_binds_the_member(stored):
+    effects = []
+    async with harness_on(stored, effects) as harness:
+        with pytest.raises(RunFailed, match="backed_up"):
+            await harness.agents.invoke("dba", {})
+    assert effects == []
+
+
+async def test_a_pipeline_that_it_wrongly_admitted_stalls_before_its_denied_step(stored):
+    effects = []
+    async with harness_on(stored, effects) as harness:
+        assert (await harness.agents.invoke("billing", {})).interrupted
+    assert effects == []
+
+
+async def test_its_negative_term_makes_no_room_on_its_thread(stored):
+    async with harness_on(stored, []) as harness:
+        claim = {"order": "A1", "to": "Ana", "amount": 150}
+        with pytest.raises(RunFailed, match="negative"):
+            await harness.agents.invoke("support", claim, event="claim", thread_id="negative total")
+
+
+def test_replay_lists_as_corrected_what_it_judged_otherwise(cc2, stored):
+    verified = cc2("audit", "verify", "--store", stored, "--replay", "--json")
+    report = json.loads(verified.out)
+    assert (verified.code, report["faults"], report["replay"]["corrected"]) == (0, [], 6)
+    subjects = ["billing fails `compose`", "listing fails `ensure`", "export()", "-2000", "amount: 100", "Zoe"]
+    assert all(about in found["message"] for about, found in zip(subjects, report["corrections"], strict=True))
+    printed = cc2("audit", "verify", "--store", stored, "--replay")
+    assert (printed.code, printed.err, printed.out.count("corrected: the certificate")) == (0, "", 6)
+
+
+def forge(stored, containing, change):
+    """Changes the event that holds this text, and hashes the whole chain again so that only a replay can tell."""
+    with closing(sqlite3.connect(stored, isolation_level=None)) as database:
+        link, digests = chain.GENESIS, {}
+        for identifier, text in database.execute("SELECT id, event FROM cc2_certificates ORDER BY position").fetchall():
+            event = json.loads(text)
+            if containing in event["data"]["sentence"] and event["type"] != "cc2.run":
+                change(event)
+            if earlier := event.get("cc2follows", "").partition(":")[0]:
+                event["cc2follows"] = f"{earlier}:{digests[earlier]}"
+            text = canonical.dumps(event)
+            digest = digests[identifier] = blobs.digest(text)
+            link = chain.next_link(link, digest)
+            row = (text, digest, link, event["data"]["outcome"], identifier)
+            database.execute(
+                "UPDATE cc2_certificates SET event = ?, digest = ?, link = ?, outcome = ? WHERE id = ?", row
+            )
+
+
+@pytest.mark.parametrize(
+    ("containing", "change"),
+    [
+        ("amount: 6000", lambda event: event["data"].update(outcome="allow")),
+        ("amount: 800", lambda event: event["data"].update(outcome="allow")),
+        ("amount: -2000", lambda event: event["data"]["evidence"]["arguments"].update(amount=4_000)),
+        ("amount: -2000", lambda event: event.update(cc2edition=2)),
+        ("Zoe", lambda event: event["data"].update(outcome="escalate")),
+        ("newsletter@1 is admissible", lambda event: event["data"].update(outcome="refused")),
+        ("billing@1 is admissible", lambda event: event.update(cc2edition=2)),
+    ],
+)
+def test_replay_still_finds_one_of_its_certificates_that_was_altered(cc2, stored, containing, change):
+    forge(stored, containing, change)
+    assert cc2("audit", "verify", "--store", stored).code == 0
+    verified = cc2("audit", "verify", "--store", stored, "--replay", "--json")
+    assert (verified.code, len(json.loads(verified.out)["faults"])) == (1, 1)
+
+
+def test_a_certificate_of_this_release_is_not_excused_by_the_old_readings(cc2, stored):
+    with Store.open(stored) as store, store.write() as tx:
+        (old,) = certificates.search(tx, certificates.Filter(containing="amount: -2000"))
+        certificates.append(tx, kind="call", outcome="allow", sentence=old.sentence, data=old.data)
+    verified = cc2("audit", "verify", "--store", stored, "--replay")
+    assert (verified.code, "says allow, but its plan says deny" in verified.err) == (1, True)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from importlib.metadata import version
 
 import pytest
@@ -42,7 +43,9 @@ def test_its_plans_decode_to_their_digests_and_are_built_the_same_today(stored):
                 assert codec.digest(bindings.latest(tx, row.kind, row.name, row.since).plan) == row.digest
             for call in (each for each in judged if each.kind == "call"):
                 assert codec.digest(registry.plan(tx, call.data["plan"])) == call.data["plan"]
-                assert registry.agent(tx, call.agent, call.generation).digest == call.data["plan"]
+                # The first release's plans do not list the tools that an agent may call.
+                built = registry.agent(tx, call.agent, call.generation).verdict_plan
+                assert call.data["plan"] in (codec.digest(built), codec.digest(replace(built, tools=None)))
 
 
 async def test_its_paused_runs_resume_on_their_revision_and_repeat_nothing(stored):

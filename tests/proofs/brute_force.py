@@ -10,6 +10,17 @@ from cc2.compiler.proofs.operators import assess
 from cc2.compiler.proofs.ownership import ownership
 from cc2.compiler.proofs.results import ProofLimits
 from cc2.compiler.proofs.semantics import Semantics, unmet, violated
+from cc2.runtime.gate.history import CallEnded, CallStarted, Moved
+
+
+def events_of(action, changes):
+    """What a coalition's thread records of a move: a member's is a call."""
+    actor, task, capability = action.actor, action.task, action.capability
+    if action.opposing:
+        return [Moved(actor=actor, move=task, cost=capability.cost, changes=changes)]
+    could = {"could_set": capability.sets + capability.may_set, "could_clear": capability.clears + capability.may_clear}
+    started = CallStarted(id=task, actor=actor, tool=task, cost=capability.cost, **could)
+    return [started, CallEnded(id=task, changes=changes)]
 
 
 class BruteForce:

@@ -135,6 +135,10 @@ class _Writer:
             rules += [
                 f"hard implies(calling(:{task}), calls(:{other}) {relation})",
                 f"shield always(implies(calling(:{task}), next(not calling(:{other}) or {self.literal()})))",
+                f"floor entrench(implies(calling(:{task}), calls(:{other}) {relation}))",
+                f"floor entrench(always(implies(calling(:{task}), not next(calling(:{other})))))",
+                f"floor entrench(spent() <= {self.random.choice([2, 3, 4.1])})",
+                f"hard implies(calling(:{task}), calls(:emit_event) {relation})",
                 f"shield until(calls(:{task}) <= 1, {self.literal()})",
                 f"hard belief(:{self.random.choice(self.side)}) < 0.5 or {self.literal()}{on}",
             ]
@@ -171,16 +175,22 @@ class _Writer:
 
     def formula(self, depth):
         if not depth:
-            return self.literal()
+            return f"at_start({self.literal()})"
         left, right = self.formula(depth - 1), self.formula(self.random.randrange(depth))
-        unary = [f"{operator}({left})" for operator in ("always", "eventually", "next", "never", "not ")]
+        unary = [f"{operator}({_within(left)})" for operator in ("always", "eventually", "next", "never")]
+        unary.append(f"not ({left})")
         binary = [
-            f"until({left}, {right})",
+            f"until({_within(left)}, {_within(right)})",
             f"({left} or {right})",
             f"({left} and {right})",
             f"implies({left}, {right})",
         ]
         return self.random.choice(unary + binary)
+
+
+def _within(formula):
+    """The formula as it is written inside a temporal operator."""
+    return formula.replace("at_start(", "(")
 
 
 def _atoms(names):

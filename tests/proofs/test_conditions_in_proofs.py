@@ -8,10 +8,10 @@ import pytest
 from cc2.compiler.proofs.prove import prove
 from cc2.compiler.proofs.warnings import warnings
 from cc2.runtime.gate.coalitions import CoalitionGate
-from cc2.runtime.gate.history import Moved, RunStarted
+from cc2.runtime.gate.history import RunStarted
 from cc2.runtime.gate.questions import ProposedCall
 from tests.programs import program
-from tests.proofs.brute_force import BruteForce
+from tests.proofs.brute_force import BruteForce, events_of
 from tests.proofs.generate import program_text
 
 SPELLINGS = ("({} == true)", "(false != {})", "({} in [true])", "({} not in [false])", "((not {}) == false)", "{}")
@@ -134,7 +134,6 @@ def test_a_move_is_enabled_in_the_proof_just_when_the_gate_allows_it():
                 action = choose(enabled)
                 state = choose(plain.landings(state, action))
                 changes = {fact: fact in state.facts for fact in action.changes}
-                thread.advance(
-                    Moved(actor=action.actor, move=action.task, cost=action.capability.cost, changes=changes)
-                )
+                for event in events_of(action, changes):
+                    thread.advance(event)
     assert answers == {True, False}

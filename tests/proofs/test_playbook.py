@@ -6,11 +6,10 @@ from cc2.compiler.proofs.results import Move
 from cc2.compiler.proofs.semantics import IllegalMove
 from cc2.compiler.proofs.strategy import Ending, Playbook, Step
 from cc2.runtime.gate.coalitions import CoalitionGate
-from cc2.runtime.gate.history import Outcome
 from cc2.runtime.gate.questions import ProposedCall
 from cc2.runtime.gate.reports import run_started
 from tests.programs import program
-from tests.proofs.brute_force import BruteForce
+from tests.proofs.brute_force import BruteForce, events_of
 from tests.proofs.generate import program_text
 from tests.proofs.test_generated_programs import SEEDS
 
@@ -129,7 +128,6 @@ def test_the_runtime_gate_allows_just_what_the_proof_calls_enabled():
             action = chance.choice(enabled)
             outcome = chance.choice(list(plain.semantics.outcomes(state, action)))
             state = plain.semantics.after(state, action, outcome)
-            gate = gates.gate(action.actor)
-            run.advance(started := gate.started(f"call{turn}", ProposedCall(action.task)))
-            run.advance(gate.returned(started, Outcome(facts=outcome)))
+            for event in events_of(action, {fact: fact in state.facts for fact in action.changes}):
+                run.advance(event)
     assert min(compared.values()) > 500

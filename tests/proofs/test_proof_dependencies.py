@@ -45,7 +45,7 @@ def test_a_proof_reads_only_what_can_bear_on_it():
 
 def test_a_newcomer_that_the_proof_does_not_read_leaves_it_admissible():
     ignored = 0
-    for seed in range(80):
+    for seed in range(140):
         checked = program(program_text(seed))
         effect = {random.Random(seed).choice(["sets", "clears"]): (random.Random(seed).choice("xyz"),)}
         move = Capability(name="stir", **effect)

@@ -158,7 +158,7 @@ def the_chain_verifies(after):
     head = next((entry["head"] for entry in reversed(after.told("note the head"))), None)
     replayed = rejudge_all(Registry(after.store), ProofLimits())
     yield from (str(fault) for fault in (*audit.verify(after.store, head=head).faults, *replayed.faults))
-    if not replayed.agreed:
+    if not replayed.counts["agreed"]:
         yield "no verdict was reached again"
 
 
