@@ -71,7 +71,8 @@ class Action:
     @cached_property
     def seen_by(self) -> Mapping[Monitor, Hashable]:
         """Its watchers and observers, each with the key of the tests that it has for this action."""
-        return dict.fromkeys(self.watchers, self.variant or self.task) | dict.fromkeys(self.observers, self.task)
+        observed = dict.fromkeys(self.observers, (self.actor, self.task))
+        return dict.fromkeys(self.watchers, self.variant or self.task) | observed
 
     @cached_property
     def limiter(self) -> Counter | None:

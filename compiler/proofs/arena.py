@@ -94,7 +94,7 @@ class Arena:
         others = (*program.agents, *program.environments) if coalition.against is None else coalition.against
         self.opposition = sorted(set(others).difference(self.members))
         parts = {actor: cast.part(actor, member=actor in self.members) for actor in (*self.members, *self.opposition)}
-        self._counting = {actor: part for actor, part in parts.items() if part.floor_counters or part.floor_watchers}
+        self._counting = [part for part in parts.values() if part.floor_counters or part.floor_watchers]
         self.actions = [self._seen_by_floors(action) for part in parts.values() for action in part.actions]
         seen = cache(self._seen_by_floors)
         self.written_steps = {place: seen(step) for part in parts.values() for place, step in part.steps.items()}
@@ -113,11 +113,11 @@ class Arena:
 
     def _seen_by_floors(self, action: Action) -> Action:
         """A member's action, with the counters and monitors that it moves in the floors of the other actors."""
-        if not self._counting or action.actor not in self.coalition.agents:
+        if not self._counting:
             return action
-        parts = [part for actor, part in self._counting.items() if actor != action.actor]
-        counters = (one for part in parts for one in part.floor_counters if action.task in one.weights)
-        observers = tuple(one for part in parts for one in part.floor_watchers if action.task in one.tests)
+        parts, key = self._counting, (action.actor, action.task)
+        counters = (one for part in parts for one in part.floor_counters if key in one.weights)
+        observers = tuple(one for part in parts for one in part.floor_watchers if key in one.tests)
         return replace(action, counters=(*action.counters, *counters), observers=observers)
 
     @cached_property

@@ -53,7 +53,7 @@ def _at_risk(game: Game, counters: list[Counter]) -> Counter | None:
     def strain(counter: Counter) -> float:
         spent = [0]
         for step in steps:
-            spent.append(spent[-1] + (counter.weights[step.task] if counter in step.counters else 0))
+            spent.append(spent[-1] + (counter.weight(step.actor, step.task) if counter in step.counters else 0))
         worst = spent[-1] + setbacks * max((spent[back] - spent[layer] for layer, back in relapses), default=0)
         return worst / counter.allowance if counter.allowance else 2.0 * worst
 

@@ -1,9 +1,11 @@
 """The bounded counters behind `times`, budgets, `calls` and `spent`."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 from cc2.arith.resource import exact
 
@@ -15,17 +17,21 @@ from .logic import Prop, Reached, all_of, negate
 class Counter:
     """A weighted count of one actor's calls, in `unit`s. It stops at `cap`, the most that any condition asks about.
 
+    `weights` is keyed by the actor's tools, and in a floor's counter also by `(member, tool)` for other members.
     `most` is as far as the tools' `times` let it go, and `allowance` as far as budgets do.
     `enables` is set when a higher count may allow something.
     """
 
     slot: int
-    weights: Mapping[str, int]
+    weights: Mapping[Hashable, int]
     unit: Fraction
     most: int | None
     cap: int = 0
     enables: bool = False
     allowance: float = math.inf
+
+    def weight(self, actor: str, tool: str) -> int:
+        return self.weights[(actor, tool) if (actor, tool) in self.weights else tool]
 
     def reached(self, amount: int) -> Prop:
         if amount <= 0:
@@ -33,7 +39,7 @@ class Counter:
         self.cap = max(self.cap, amount)
         return Reached(self.slot, amount, True)
 
-    def exceeds(self, tool: str, amount: Fraction, *, or_equals: bool = False) -> Prop:
+    def exceeds(self, tool: Hashable, amount: Fraction, *, or_equals: bool = False) -> Prop:
         """Whether the count is above `amount` once a call of `tool` is added."""
         units = math.ceil(amount / self.unit) if or_equals else math.floor(amount / self.unit) + 1
         if self.most is not None and units > self.most:
@@ -44,8 +50,11 @@ class Counter:
 class Tallies:
     """The counters of one actor, each made when a condition first reads it."""
 
-    def __init__(self, capabilities: Mapping[str, Capability], new_slot: Callable[[], int]) -> None:
+    def __init__(self, capabilities: Mapping[Any, Capability], new_slot: Callable[[], int]) -> None:
         self._capabilities = capabilities
+        self._keys: dict[str, list[Hashable]] = defaultdict(list)
+        for key, capability in capabilities.items():
+            self._keys[capability.name].append(key)
         self._new_slot = new_slot
         self._counters: dict[tuple[bool, tuple[str, ...] | None], Counter] = {}
 
@@ -73,8 +82,10 @@ class Tallies:
     def _counter(self, tools: tuple[str, ...] | None, *, by_cost: bool) -> Counter:
         if (by_cost, tools) not in self._counters:
             held = self._capabilities
-            counted = [held[tool] for tool in (held if tools is None else tools) if tool in held]
-            amounts = {one.name: exact(one.cost if by_cost else 1) for one in counted if one.cost or not by_cost}
+            counted = held if tools is None else {key: held[key] for tool in tools for key in self._keys[tool]}
+            amounts = {
+                key: exact(one.cost if by_cost else 1) for key, one in counted.items() if one.cost or not by_cost
+            }
             unit = Fraction(
                 math.gcd(*(amount.numerator for amount in amounts.values())) or 1,
                 math.lcm(*(amount.denominator for amount in amounts.values())),

@@ -24,13 +24,14 @@ class Lowering:
     """One actor's view of the conditions on one call.
 
     `assumed` turns true at a part that is not modelled, such as run-time data. A `strict` view gives up there.
-    `written` is what a pipeline fixes of that data at this call.
+    `written` is what a pipeline fixes of that data at this call. `other_member` makes the call, if the actor does not.
     """
 
     knows: Callable[[str], bool]
     check: Callable[[], None]
     tool: str = ""
     tallies: Tallies | None = None
+    other_member: str | None = None
     strict: bool = False
     written: WrittenValues | None = None
     assumed: bool = field(default=False, init=False)
@@ -98,8 +99,9 @@ class Lowering:
             case ex.Calls() | ex.Spent() if self.tallies:
                 counter = self.tallies.calls((node.tool,)) if isinstance(node, ex.Calls) else self.tallies.spent()
                 counter.enables = True
-                above = counter.exceeds(self.tool, exact(number))
-                below = negate(counter.exceeds(self.tool, exact(number), or_equals=True))
+                call = (self.other_member, self.tool) if self.other_member else self.tool
+                above = counter.exceeds(call, exact(number))
+                below = negate(counter.exceeds(call, exact(number), or_equals=True))
                 cases = ((-1, below), (0, all_of([negate(below), negate(above)])), (1, above))
                 return any_of(where for sign, where in cases if compare(sign, 0))
         return None

@@ -37,7 +37,7 @@ class Part:
 
 
 class PartBuilder:
-    """Its views and conditions are keyed by a tool's name, or by the `variant` of a step with written arguments."""
+    """Its views and conditions are keyed by a tool's name, by a step's `variant`, or by another member and its tool."""
 
     def __init__(self, cast: Cast, actor: str, *, member: bool) -> None:
         self._cast, self._actor, self._member = cast, actor, member
@@ -49,15 +49,16 @@ class PartBuilder:
         self._floors = [rule.clause for rule in self._watched if rule.clause.kind == "floor"]
         self._others = self._of_other_members()
         self._tallies = Tallies(self._held, cast.new_slot)
-        self._floor_tallies = Tallies(self._held | self._others, cast.new_slot) if self._others else self._tallies
+        every = dict[Hashable, Capability]([*self._held.items(), *self._others.items()])
+        self._floor_tallies = Tallies(every, cast.new_slot) if self._others else self._tallies
         self._view = Lowering(knows=lambda fact: cast.knows(actor, fact, member=member), check=cast.meter.check)
         self._views: dict[Hashable, Lowering] = {
             tool: replace(self._view, tool=tool, tallies=self._tallies) for tool in sorted(self._held)
         }
-        self._floor_views: dict[Hashable, Lowering] = {
-            tool: replace(self._view, tool=tool, tallies=self._floor_tallies)
-            for tool in sorted(self._held | self._others)
-        }
+        self._floor_views = {key: replace(view, tallies=self._floor_tallies) for key, view in self._views.items()}
+        for other, tool in self._others:
+            view = replace(self._view, tool=tool, tallies=self._floor_tallies, other_member=other)
+            self._floor_views[other, tool] = view
         self._conditions: dict[Hashable, list[Condition]] = {}
         self._shields: list[Monitor] = []
         self._watchers: list[Monitor] = []
@@ -89,17 +90,11 @@ class PartBuilder:
             floor_watchers=[one for one in self._watchers if one.clause.kind == "floor" and remembers(one.clause)],
         )
 
-    def _of_other_members(self) -> dict[str, Capability]:
-        """Their capabilities, if a floor of this actor could see their calls. A task's owner says what it costs."""
-        if not any(map(_reads_earlier_calls, self._floors)):
-            return {}
-        cast, found = self._cast, dict[str, Capability]()
-        for member in cast.coalition.agents:
-            for tool, capability in cast.plan(member).capabilities.items() if member != self._actor else ():
-                if tool not in found or cast.ownership.owners.get(tool) == member:
-                    mine = cast.ownership.owners.get(tool) == self._actor
-                    found[tool] = replace(self._held[tool] if mine else capability, times=None)
-        return found
+    def _of_other_members(self) -> dict[tuple[str, str], Capability]:
+        """Their capabilities by member and tool, if a floor of this actor could see their calls."""
+        members = self._cast.coalition.agents if any(map(_reads_earlier_calls, self._floors)) else ()
+        plans = (self._cast.plan(member) for member in members if member != self._actor)
+        return {(plan.agent, tool): one for plan in plans for tool, one in plan.capabilities.items()}
 
     def _add_variants(self) -> dict[Place, Hashable]:
         """Adds views for each step of the pipeline at which the rules read something that the pipeline fixes."""

@@ -74,7 +74,7 @@ class Semantics:
         facts = _assign(state.facts, values)
         marks = list(state.marks)
         for counter in action.counters:
-            marks[counter.slot] = min(counter.cap, marks[counter.slot] + counter.weights[action.task])
+            marks[counter.slot] = min(counter.cap, marks[counter.slot] + counter.weight(action.actor, action.task))
         for watcher, key in action.seen_by.items():
             marks[watcher.slot] = watcher.step(state.marks[watcher.slot], facts, state.marks, key)
         for monitor in self.arena.stirred_by(

@@ -199,7 +199,7 @@ class Model:
             marks: dict[int, Diagram] = {}
             for counter in action.counters:
                 if counter.slot in dd.numbers:
-                    marks |= dd.added(counter.slot, counter.weights[action.task], counter.cap)
+                    marks |= dd.added(counter.slot, counter.weight(action.actor, action.task), counter.cap)
             for watcher, key in action.seen_by.items():
                 marks |= self._stepped(watcher, key)
             stirred = [one for one in self.arena.stirred_by(action.changes) if one in self._ticks]
