@@ -246,8 +246,8 @@ FALSE = Truth(False)
 CONFIDENCE_TOLERANCE = 1e-9
 
 
-def reports_confidence(tool: str) -> bool:
-    """Whether the tool is a step of a CC1 agent, which gives its confidence in its result and declares none."""
+def is_cc1_step(tool: str) -> bool:
+    """Whether the tool is a step of a CC1 agent, whose file can declare neither `args:` nor `confidence:`."""
     return tool.startswith("&")
 
 

@@ -90,6 +90,14 @@ class Gate:
     def capability(self, tool: str) -> Capability:
         return self.plan.capabilities.get(tool) or Capability(name=tool)
 
+    def listed_arguments(self, tool: str) -> set[str]:
+        """Those in the capability's `args:`. A CC1 step has none, and lists the ones that its rules read."""
+        checks = self.checks(tool, None)
+        if checks.capability.args is not None or not ex.is_cc1_step(tool):
+            return set(checks.capability.args or ())
+        reads = checks.reads.union(*(watch.reads for watch in checks.watches))
+        return {part.keys[0] for part in reads if isinstance(part, ex.Field) and part.root == "args" and part.keys}
+
     def started(self, call_id: str, call: ProposedCall) -> CallStarted:
         """The event that charges an allowed call."""
         checks, situation = self.checks(call.tool, None), call.situation

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from cc2.arith.temporal import Formula
-from cc2.compiler.model.expressions import reports_confidence
+from cc2.compiler.model.expressions import is_cc1_step
 from cc2.compiler.model.plans import EMIT_EVENT
 
 from .facts import ThreadFacts
@@ -143,7 +143,7 @@ class ThreadState:
             self.last[call.tool] = {"args": call.arguments, "result": event.result}
             if call.tool != EMIT_EVENT:
                 self.result = event.result
-            if reports_confidence(call.tool):
+            if is_cc1_step(call.tool):
                 self.confidence *= _confidence_in(event.result)
 
     def _move(self, event: Moved) -> None:

@@ -225,6 +225,11 @@ def test_confidence_below_reads_what_the_steps_of_this_run_report(results, outco
     assert pilot.ask("&space.chart.plot").outcome == "allow"
 
 
+def test_a_cc1_step_lists_the_arguments_that_its_rules_read():
+    gate = Gate(verdict_plan(analyze(files(AGENT)).require_program(), "Pilot"))
+    assert gate.listed_arguments("&time.tide.sense") == {"at_night", "cost_usd", "depth_m"}
+
+
 def test_coalition_json_says_when_a_plain_part_holds():
     def shield(text):
         document = {"coalition": "c", "agents": ["chef"], "ensure": "mixed", "shield": [text]}
