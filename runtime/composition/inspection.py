@@ -3,16 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, select
-
 from cc2.compiler.model.plans import ROOT_SCOPE, AgentPlan, lineage
 from cc2.errors import NotFound
 
-from ..registry import history, proofs
+from ..registry import bindings, history, proofs
 from ..registry.records import Delta, RevisedKind, generation_label
 from ..registry.registry import Registry
-from ..store.statements import Statement
-from ..store.tables import BINDINGS
 from ..store.transactions import Transaction
 from .diffs import AgentDiff, GenerationDiff, ScopeDiff, agent_changes, scope_changes
 from .explanations import AgentExplanation, CoalitionExplanation
@@ -22,11 +18,6 @@ from .reports import ScopeReport, ScopeTree, scope_report
 
 # Past this many agents, reading the whole generation is quicker than asking for each scope.
 _FEW = 50
-# Paths below /a lie between "/a/" and "/a0" in byte order, which PostgreSQL must be told to use.
-_AGENT_BELOW = [
-    Statement(select(BINDINGS.c.name).where(scope > bindparam("low"), scope < bindparam("high")).limit(1))
-    for scope in (BINDINGS.c.scope, BINDINGS.c.scope.collate("C"))
-]
 
 
 class Located(NamedTuple):
@@ -147,7 +138,7 @@ class Inspector:
         if len(agents) <= _FEW and not any(delta.kind in ("scope", "host") for delta in deltas):
             paths = {*self._scopes_of(tx, agents, before), *self._scopes_of(tx, agents, after)}
             if not any(
-                tx.one(_AGENT_BELOW[tx.kind == "postgresql"], low=f"{path}/", high=f"{path}0") for path in paths
+                bindings.agents_ever_below(tx, path, max(before.generation, after.generation)) for path in paths
             ):
                 return impact_between(before.builds([ROOT_SCOPE, *paths]), after.builds([ROOT_SCOPE, *paths]))
         return impact_between(before.builds(before.paths()), after.builds(after.paths()))

@@ -41,7 +41,9 @@ class Draft:
         self._keep_facts_in_use()
         self._check_members()
         self._check_owners()
-        self.after = before.overlaid({**self.moved, **self.bound})
+        self.after = before.overlaid(
+            {**self.moved, **self.bound}, accepts_model_change=bool(change.accept_model_change)
+        )
         self._check_facts()
 
     def _now(self, kind: Kind, name: str) -> Binding | None:

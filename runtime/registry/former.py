@@ -14,12 +14,12 @@ _CERTIFICATE = Statement(select(GENERATIONS.c.certificate).where(GENERATIONS.c.n
 
 
 def former_members(
-    tx: Transaction, coalition: str, generation: int, live: Binding | None
+    tx: Transaction, coalition: str, generation: int, live: Binding | None, *, accepting: bool
 ) -> list[tuple[Binding, tuple[str, ...]]]:
     """Each past revision with floors, and the agents for which it is the last that they were in.
 
     Later floors imply earlier ones, so the last is enough. A member is released only by leaving a coalition that
-    goes on, in a publish that accepted a model change.
+    goes on, in a publish that accepted a model change. `accepting` says that of a `live` that is not yet committed.
     """
     seen = set(live.plan.agents if live else ())
     found, successor = [], None
@@ -27,8 +27,11 @@ def former_members(
         left = tuple(agent for agent in revision.plan.agents if agent not in seen)
         seen.update(left)
         if left and any(clause.kind == "floor" for clause in revision.plan.clauses):
-            replaced = successor is not None and successor.since == revision.until
-            if not (replaced and _accepted_a_model_change(tx, revision.until)):
+            if successor is None:
+                released = accepting and live is not None and revision.until is None
+            else:
+                released = successor.since == revision.until and _accepted_a_model_change(tx, successor.since)
+            if not released:
                 found.append((as_last_published(revision, generation), left))
         successor = revision
     return found
@@ -40,6 +43,6 @@ def as_last_published(binding: Binding, generation: int) -> Binding:
     return bindings.with_files_renamed(binding, {path: f"{path}@{label}" for path in binding.files})
 
 
-def _accepted_a_model_change(tx: Transaction, generation: int | None) -> bool:
+def _accepted_a_model_change(tx: Transaction, generation: int) -> bool:
     row = tx.one(_CERTIFICATE, number=generation)
     return row is not None and "accept_model_change" in certificates.get(tx, row.certificate).data

@@ -82,7 +82,7 @@ def unproved(before: Snapshot, after: Snapshot, deltas: Iterable[Delta]) -> list
     return [plan for name in sorted(names) if (plan := after.plan("coalition", name))]
 
 
-def _inheriting(before: Snapshot, after: Snapshot, deltas: Iterable[Delta]) -> set[str]:
+def _inheriting(before: Snapshot, after: Snapshot, deltas: Iterable[Delta]) -> list[str]:
     """The agents below one that changes, or whose coalition does."""
     paths: set[str] = set()
     for delta in deltas:
@@ -90,7 +90,7 @@ def _inheriting(before: Snapshot, after: Snapshot, deltas: Iterable[Delta]) -> s
             team = at.plan("coalition", delta.name) if delta.kind == "coalition" else None
             names = team.agents if team else [delta.name] if delta.kind == "agent" else []
             paths.update(plan.scope for name in names if (plan := at.plan("agent", name)))
-    return {name for path in paths for name in after.agents_below(path)}
+    return after.agents_below(*paths)
 
 
 def _questions(at: Snapshot, delta: Delta) -> Iterator[Callable[[Dependencies], bool]]:

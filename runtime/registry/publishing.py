@@ -116,7 +116,8 @@ def apply(registry: Registry, change: Change, *, check: Check | None = None) -> 
 def candidate_program(registry: Registry, candidate: Candidate) -> Program:
     moved = {(binding.kind, binding.name): binding for binding in candidate.moved}
     with registry.store.read() as tx:
-        return Snapshot(tx, candidate.base).overlaid({**moved, **candidate.bound}).program()
+        before, accepts = Snapshot(tx, candidate.base), bool(candidate.change.accept_model_change)
+        return before.overlaid({**moved, **candidate.bound}, accepts_model_change=accepts).program()
 
 
 def _overtaken(expected: int, current: int) -> Stale:
@@ -132,7 +133,7 @@ def _affected_agents(before: Snapshot, after: Snapshot, deltas: Sequence[Delta])
         if team and any(clause.kind == "floor" for clause in team.clauses):
             names.update(team.agents)
     paths = {plan.scope for name in names for at in (before, after) if (plan := at.plan("agent", name))}
-    names.update(name for path in paths for name in after.agents_below(path))
+    names.update(after.agents_below(*paths))
     scopes = {delta.name for delta in deltas if delta.kind == "scope"}
     facts = {delta.name for delta in deltas if delta.kind == "fact" and delta.action == "changed"}
     for binding in after.all("agent") if scopes or facts else ():

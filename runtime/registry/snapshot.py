@@ -15,6 +15,9 @@ from . import bindings, former
 from .bindings import PLAN_TYPES, Binding, Key
 from .records import AgentView, CoalitionView, Kind, Sources
 
+# Past this many paths, reading every agent is quicker than asking for those below each.
+_FEW_PATHS = 20
+
 
 class _Past(NamedTuple):
     """What has ended and still binds: coalitions with the members that they bind, and the last owners of paths."""
@@ -41,11 +44,13 @@ class Snapshot:
         self._known: dict[Key, Binding | None] = {}
         self._whole: set[Kind] = set()
         self._changes: Mapping[Key, Binding | None] = {}
+        self._accepts_model_change = False
         self._last_owners: dict[str, Binding | None] = {}
         self._former_members: dict[str, list[tuple[Binding, tuple[str, ...]]]] = {}
 
-    def overlaid(self, changes: Mapping[Key, Binding | None]) -> "Snapshot":
+    def overlaid(self, changes: Mapping[Key, Binding | None], *, accepts_model_change: bool = False) -> "Snapshot":
         candidate = Snapshot(self.tx, self.generation)
+        candidate._accepts_model_change = accepts_model_change
         candidate._known = {**self._known, **changes}
         candidate._changes = {**self._changes, **changes}
         candidate._whole = set(self._whole)
@@ -80,10 +85,21 @@ class Snapshot:
     def sources(self) -> Sources:
         return _files([*self._past_of_all().parts, *(binding for kind in PLAN_TYPES for binding in self.all(kind))])
 
-    def agents_below(self, path: str) -> list[str]:
-        """The live agents whose paths lie under this one."""
-        names = {*bindings.agents_ever_below(self.tx, path, self.generation), *self._unwritten_below.get(path, ())}
-        return [one.name for one in self._present("agent", sorted(names)) if path in lineage(one.plan.scope)[:-1]]
+    def agents_below(self, *paths: str) -> list[str]:
+        """The live agents whose paths lie under one of these."""
+        if "agent" in self._whole or len(paths) > _FEW_PATHS:
+            return sorted({name for path in paths for name in self._below.get(path, ())})
+        names = {name for path in paths for name in bindings.agents_ever_below(self.tx, path, self.generation)}
+        found = self._present("agent", sorted(names.union(one.name for one in self._unwritten.values())))
+        return [one.name for one in found if any(path in paths for path in lineage(one.plan.scope)[:-1])]
+
+    @cached_property
+    def _below(self) -> dict[str, list[str]]:
+        below = defaultdict(list)
+        for agent in self.all("agent"):
+            for ancestor in lineage(agent.scope or "")[:-1]:
+                below[ancestor].append(agent.name)
+        return below
 
     def coalitions_of(self, agent: str) -> list[Binding]:
         names = set(self._teams_at_hand.get(agent, ()))
@@ -163,20 +179,14 @@ class Snapshot:
         """By path, the agents of a candidate that the store does not have there yet."""
         return {one.plan.scope: one for one in self._changes.values() if one and one.kind == "agent"}
 
-    @cached_property
-    def _unwritten_below(self) -> dict[str, list[str]]:
-        below = defaultdict(list)
-        for path, binding in self._unwritten.items():
-            for ancestor in lineage(path)[:-1]:
-                below[ancestor].append(binding.name)
-        return below
-
     def _former_coalitions(self, agents: Sequence[str]) -> list[tuple[Binding, tuple[str, ...]]]:
         names = sorted({name for agent in agents for name in self._ever_joined(agent)})
         for name in names:
             if name not in self._former_members:
                 live = self.get("coalition", name)
-                self._former_members[name] = former.former_members(self.tx, name, self.generation, live)
+                self._former_members[name] = former.former_members(
+                    self.tx, name, self.generation, live, accepting=self._accepts_model_change
+                )
         wanted = set(agents)
         return [(team, bound) for name in names for team, bound in self._former_members[name] if wanted & set(bound)]
 

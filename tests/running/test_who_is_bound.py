@@ -213,7 +213,10 @@ async def test_a_member_is_released_by_an_accepted_model_change_and_not_by_pruni
         empty, OPS + other + team("crew", f"{FLOOR}\nowns :other, [&count/1, &ship/1]", members=":lead, :other")
     )
     smaller = team("crew", members=":other").replace("] do", "], against: [] do")
-    await desk.publish(empty, OPS + other + (smaller if accepted else ""), prune=True, accept_model_change=accepted)
+    done = await desk.publish(
+        empty, OPS + other + (smaller if accepted else ""), prune=True, accept_model_change=accepted
+    )
+    assert bool(done.candidate.agents["lead"].verdict_plan.rules) == (status == "denied")
     assert await verdicts(empty, "lead", call("ship")) == [status]
 
 
