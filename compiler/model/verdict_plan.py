@@ -93,8 +93,8 @@ def rules_of(program: Program, name: str, *, playing_for: str | None = None) -> 
     scopes = scopes_along(program, agent.scope)
     rules = [Rule(clause=one, holder_kind="scope", holder=scope.path) for scope in scopes for one in scope.clauses]
     # An opponent is held back by the floors that it inherits from a member, so the proof may count on that.
-    member = playing_for in program.coalitions and name in program.coalitions[playing_for].agents
-    playing_for = playing_for if member else None
+    team = program.coalitions.get(playing_for or "")
+    playing_for = playing_for if team and name in team.agents else None
     own = _own_rules(program, agent, playing_for)
     for upper, tools in access.above:
         for rule in _own_rules(program, upper, playing_for):
