@@ -19,6 +19,11 @@ class Redactor:
     def __bool__(self) -> bool:
         return bool(self._spellings)
 
+    @property
+    def spellings(self) -> frozenset[str]:
+        """Every text that is masked. It is another set after each change."""
+        return self._spellings
+
     def add(self, value: str) -> None:
         """Also masks the value as it looks inside a repr, a JSON string or a URL."""
         if len(value) < SHORTEST_SECRET or value in self._spellings:
@@ -28,7 +33,11 @@ class Redactor:
             value,
             value.strip(),
             repr(value)[1:-1],
+            repr(value + '"')[1:-2],
+            repr(raw)[2:-1],
             json.dumps(value)[1:-1],
+            json.dumps(value, ensure_ascii=False)[1:-1],
+            repr(json.dumps(value))[2:-2],
             quote(raw, safe=""),
             quote_plus(raw),
         }

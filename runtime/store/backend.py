@@ -3,9 +3,13 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
+from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from cc2.errors import StoreError
+
+from .keys import KEY_SUFFIX, KeySource, TemporaryKey, user_keys
 
 from .statements import DialectName
 
@@ -42,6 +46,12 @@ class Backend(ABC):
         self.closed = False
         # The database's clock less `time.time()`.
         self.skew = 0.0
+
+    @cached_property
+    def keys(self) -> KeySource | TemporaryKey:
+        if self.kind == "memory":
+            return TemporaryKey()
+        return KeySource(Path(self.address + KEY_SUFFIX)) if self.kind == "sqlite" else user_keys()
 
     @abstractmethod
     def connect(self) -> Connection: ...

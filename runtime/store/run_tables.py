@@ -105,7 +105,18 @@ class EventRow(Stored, table=True):
     event: str
 
 
+class ThreadRow(Stored, table=True):
+    """A thread that is named or encrypted. `fingerprint` is that of the key of an encrypted one."""
+
+    __tablename__ = "cc2_threads"
+
+    thread: str = Field(primary_key=True)
+    tenant_id: str | None
+    fingerprint: str | None
+
+
 RUNS = table_of(RunRow)
 PINS = table_of(PinRow)
 STEPS = table_of(StepRow)
 EVENTS = table_of(EventRow)
+THREADS = table_of(ThreadRow)

@@ -13,6 +13,7 @@ from sqlalchemy import BigInteger, ClauseElement, String, bindparam, func, selec
 from cc2.errors import StoreError
 
 from .backend import Backend
+from .keys import KeySource, TemporaryKey
 from .statements import Prepared, Row, Statement, row_maker
 
 Runnable: TypeAlias = Statement | ClauseElement
@@ -60,6 +61,11 @@ class Transaction:
             backend.finish(self._connection, self._write, commit=True)
         except backend.errors as failure:
             raise backend.explain(failure) from None
+
+    @property
+    def keys(self) -> KeySource | TemporaryKey:
+        """Where this process looks for the store's key."""
+        return self._backend.keys
 
     def run(self, statement: Runnable, /, **parameters: Any) -> int:
         """The number of rows changed."""

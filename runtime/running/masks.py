@@ -1,0 +1,200 @@
+"""Takes secrets out of what a run stores in clear, and out of the results that it hands to its engine."""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import fields, is_dataclass
+from typing import Any
+from unicodedata import normalize
+
+from pydantic import BaseModel
+
+from ..composition.redaction import MASK, SHORTEST_SECRET, Redactor
+from ..gate.values import MAX_DEPTH
+from .keeping import blanked, dumps, readable
+
+LONGEST_MESSAGE = 4000
+
+# Such a key of a map is taken for part of a schema. Masking it would let a chosen secret rename an argument.
+_FIELD_NAME = re.compile("[a-z_]+")
+
+
+class SecretValues:
+    """JSON values of any type, and the ways in which each may turn up in other data."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, Any] = {}
+        self._long = Redactor()
+        self._containers: list[Any] = []
+        self._short: set[str] = set()
+        self._short_parts: set[str] = set()
+
+    def add(self, value: Any) -> bool:
+        """Whether the value is new. True, false and what is empty cannot be searched for."""
+        if value is None or isinstance(value, bool) or value in ("", [], {}):
+            return False
+        if (text := dumps(value)) in self.values or MASK in text:
+            return False
+        self.values[text] = value
+        if container := isinstance(value, list | dict):
+            self._containers.append(value)
+            if len(text) <= LONGEST_MESSAGE:
+                for spelling in (text, json.dumps(value), json.dumps(value, ensure_ascii=False), repr(value)):
+                    self._long.add(spelling)
+        for part in _parts(value):
+            if len(part) >= SHORTEST_SECRET:
+                self._long.add(part)
+                self._long.add(normalize("NFC", part))
+            elif part.strip():
+                (self._short_parts if container else self._short).add(part)
+        return True
+
+    def in_text(self, text: str, *, short: bool) -> str:
+        text = self._long.text(text)
+        return _mask_words(text, self._short | self._short_parts) if short else text
+
+    def in_value(self, value: Any, *, short: bool) -> Any:
+        """A short part of a list or a map is left alone here, since most such matches would be chance."""
+        if not self.values or value is None or isinstance(value, bool):
+            return value
+        if isinstance(value, str):
+            text = self._long.text(value)
+            return _mask_words(text, self._short) if short else text
+        if not isinstance(value, list | dict):
+            spelt = _spelt(value)
+            return MASK if spelt in self._long.spellings or (short and spelt in self._short) else value
+        if value in self._containers:
+            return MASK
+        if isinstance(value, list):
+            return [self.in_value(item, short=short) for item in value]
+        return self.in_entries(value, short=short)
+
+    def in_entries(self, value: dict[str, Any], *, short: bool) -> dict[str, Any]:
+        return {
+            key if _FIELD_NAME.fullmatch(key) else self._long.text(key): self.in_value(item, short=short)
+            for key, item in value.items()
+        }
+
+
+class Masks:
+    """The harness's known secrets, and the values that a thread has passed as `:secret` arguments.
+
+    `inputs` are the keys of the run's input that could fill one. `unsaved` are values that the store lacks so far.
+    """
+
+    def __init__(self, known: Redactor, stored: Iterable[Any] = (), inputs: Collection[str] = ()) -> None:
+        self._known, self.inputs = known, inputs
+        self._of_thread, self._recent = SecretValues(), SecretValues()
+        self.unsaved: list[Any] = []
+        for value in stored:
+            self._of_thread.add(value)
+
+    @property
+    def secrets(self) -> list[Any]:
+        return list(self._of_thread.values.values())
+
+    def add(self, value: Any) -> None:
+        value = readable(unwrapped(value))
+        self._recent.add(value)
+        if self._of_thread.add(value):
+            self.unsaved.append(value)
+
+    def learn(self, values: object, names: Collection[str]) -> None:
+        """Adds the named arguments of a call."""
+        if names and isinstance(values, Mapping):
+            for name in names:
+                self.add(values.get(name))
+
+    def learn_input(self, given: Any) -> None:
+        """Adds what a run's input, as JSON, holds under the keys that could fill a `:secret` argument."""
+        if isinstance(given, dict):
+            self.learn(given, self.inputs)
+        if isinstance(given, list | dict):
+            for item in given.values() if isinstance(given, dict) else given:
+                self.learn_input(item)
+
+    def text(self, text: str, *, short: bool = True) -> str:
+        """Without `short` for cc2's own wording, in which to mask a short value would show what it is."""
+        masked = self._of_thread.in_text(self._known.text(text), short=short)
+        return masked if len(masked) <= LONGEST_MESSAGE else masked[:LONGEST_MESSAGE] + "…"
+
+    def name(self, name: str) -> str:
+        """A tool's name or a call's id. Steps are found by these, so a value that a model chose must not alter them."""
+        return self._known.text(name)
+
+    def error(self, error: BaseException) -> str:
+        # Pydantic quotes the two ends of a bad value, which no mask would match.
+        if type(error).__name__ == "ValidationError" and hasattr(error, "error_count"):
+            faults: Any = error.errors()  # type: ignore[attr-defined]
+            return self.text("; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in faults))
+        return self.text(f"{type(error).__name__}: {error}" if str(error) else type(error).__name__)
+
+    def shown(self, value: Any, names: Collection[str] = ()) -> Any:
+        """JSON with each secret masked. `names` are keys, at any depth, whose whole value is one."""
+        value = self._known.value(replaced(value, names, MASK) if names else value)
+        if isinstance(value, dict) and self._of_thread.values:
+            # A call's arguments stay a map even when they equal a secret.
+            return self._of_thread.in_entries(value, short=True)
+        return self._of_thread.in_value(value, short=True)
+
+    def for_engine(self, value: Any) -> Any:
+        """A result without this stretch's secrets. Older ones stay, as a tool may hand the same token out again."""
+        return self._recent.in_value(self._known.value(value), short=False)
+
+    def judged(self, value: Any) -> Any:
+        """JSON for later rules. Text that holds a known secret becomes unknown, as a mask could pass for a value.
+
+        A `:secret` value stays, since the history of its thread is encrypted.
+        """
+        return blanked(value, self._known.reveals) if self._known else value
+
+
+def unwrapped(value: Any, depth: int = 0) -> Any:
+    """The value with each of pydantic's `SecretStr` and its like opened, which would otherwise be stored as stars."""
+    if isinstance(value, str | int | float | type | None) or depth > MAX_DEPTH:
+        return value
+    if hasattr(value, "get_secret_value"):
+        return unwrapped(value.get_secret_value(), depth + 1)
+    if isinstance(value, Mapping):
+        return {key: unwrapped(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [unwrapped(item, depth + 1) for item in value]
+    if isinstance(value, BaseModel):
+        return unwrapped(value.model_dump(), depth + 1)
+    if is_dataclass(value):
+        return {entry.name: unwrapped(getattr(value, entry.name), depth + 1) for entry in fields(value)}
+    return value
+
+
+def replaced(value: Any, names: Collection[str], stand_in: str | None) -> Any:
+    """JSON in which the value of each key with one of those names, at any depth, has given way to the stand-in."""
+    if not isinstance(value, dict | list):
+        return value
+    if isinstance(value, list):
+        return [replaced(item, names, stand_in) for item in value]
+    return {
+        key: stand_in if key in names and item is not None else replaced(item, names, stand_in)
+        for key, item in value.items()
+    }
+
+
+def _parts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from (key for key in value if not _FIELD_NAME.fullmatch(key.lower()))
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from _parts(item)
+    elif value is not None and not isinstance(value, bool):
+        yield _spelt(value)
+
+
+def _spelt(value: object) -> str:
+    """1234.0 is the same secret as 1234 and "1234"."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _mask_words(text: str, words: Collection[str]) -> str:
+    """A short secret is masked only where it stands alone."""
+    found = sorted((word for word in words if word in text), key=len, reverse=True)
+    return re.sub(rf"(?<![^\W_])(?:{'|'.join(map(re.escape, found))})(?![^\W_])", MASK, text) if found else text
