@@ -1,10 +1,10 @@
 """The checkpointer that a graph gets when it is given none: LangGraph's own, kept where the harness's store is."""
 
 import asyncio
-import inspect
 import json
 import sqlite3
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
@@ -19,8 +19,11 @@ from cc2.errors import MissingExtraError, NotFound, StoreError
 from ..composition.redaction import Redactor
 from ..running import reads
 from ..running.context import HarnessRunContext
+from ..running.threads import store_key
+from ..store.keys import Key, user_keys
 from ..store.sqlite import CHECKPOINTS_SUFFIX
 from ..store.store import Store
+from .protected_saver import ProtectedSaver
 
 # Checkpoints under a thread of this name belong to one run, and go when it ends.
 OWN_THREAD = "cc2-run:"
@@ -28,11 +31,6 @@ OWN_THREADS = f"SELECT DISTINCT thread_id FROM checkpoints WHERE thread_id LIKE 
 SETUP_LOCK = 0x63633263
 SWEEP_SECONDS = 60
 BUSY_SECONDS = 30
-_PASSED_ON = [
-    name
-    for name, member in vars(BaseCheckpointSaver).items()
-    if inspect.isfunction(member) and not name.startswith("_") and name != "aput_writes"
-]
 
 
 class Serializer(JsonPlusSerializer):
@@ -55,27 +53,6 @@ class Serializer(JsonPlusSerializer):
 
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
         return json.loads(data[1]) if data[0] == "cc2-json" else super().loads_typed(data)
-
-
-class MaskingErrors(BaseCheckpointSaver[Any]):
-    """Stands before an agent's own checkpointer, to which LangGraph writes the error of a failed node."""
-
-    def __init__(self, saver: BaseCheckpointSaver[Any], redactor: Redactor) -> None:
-        super().__init__(serde=saver.serde)
-        self._saver, self._redactor = saver, redactor
-        vars(self).update((name, getattr(saver, name)) for name in _PASSED_ON)
-
-    async def aput_writes(
-        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
-    ) -> None:
-        masked = [(channel, self._masked(value)) for channel, value in writes]
-        # LangGraph, too, gives the path only to a checkpointer that takes it.
-        path = [task_path] if "task_path" in inspect.signature(self._saver.aput_writes).parameters else []
-        await self._saver.aput_writes(config, masked, task_id, *path)
-
-    def _masked(self, value: Any) -> Any:
-        reveals = isinstance(value, BaseException) and self._redactor.reveals(f"{value} {value!r}")
-        return self._redactor.error(value) if reveals else value
 
 
 class Checkpoints:
@@ -155,6 +132,23 @@ class FailingClosed(BaseCheckpointSaver[str]):
     async def adelete_thread(self, thread_id: str) -> None:
         with self.explained():
             await super().adelete_thread(thread_id)
+
+
+def protected(saver: BaseCheckpointSaver[Any], context: HarnessRunContext, *, own: bool) -> BaseCheckpointSaver[Any]:
+    """The checkpointer as this run must use it. `own` says that it is the agent's, which may outlast the store."""
+    key, in_memory = context.encryption_key, type(saver) is InMemorySaver and type(saver.blobs) is defaultdict
+    encrypts = key is not None and not in_memory
+    if not (own or encrypts):
+        return saver
+
+    def find_key() -> Key:
+        if context.store.kind == "memory":
+            return user_keys().find_or_make()
+        with context.store.read() as tx:
+            return store_key(tx)
+
+    lasting = key if context.store.kind != "memory" else None
+    return ProtectedSaver(saver, context.redactor, lambda: lasting or find_key(), encrypts=encrypts)
 
 
 async def checkpoints_for(context: HarnessRunContext) -> Checkpoints:

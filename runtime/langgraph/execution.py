@@ -6,18 +6,22 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import merge_configs, var_child_runnable_config
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph._internal._config import merge_configs
 from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, INTERRUPT, RESUME
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.types import Command, Interrupt
+
+from cc2.errors import BadInput
 
 from ..composition.redaction import Redactor
 from ..running import reads
 from ..running.context import HarnessRunContext
 from ..running.contract import RESULT, AgentEvent, AgentInterrupt, AgentRequest, AgentResult
 from ..running.errors import RuntimeUnavailable
+from ..running.threads import require_tenant
 from .cache import Graph
-from .checkpoints import OWN_THREAD, MaskingErrors, checkpoints_for
+from .checkpoints import OWN_THREAD, checkpoints_for, protected
 from .errors import MissingThread
 from .interrupts import QUESTION, answers_in
 from .raw_tools import GUARD, IN_GRAPH
@@ -28,6 +32,8 @@ from .unanswered import answer_open_tool_calls
 
 # What tools' own interrupts were answered is kept among a checkpoint's pending writes, under this task.
 ANSWERS = "cc2-answers"
+# In the metadata of checkpoints, since an agent's own checkpointer may outlast the store that knows a thread's tenant.
+TENANT_ID = "cc2_tenant_id"
 
 rewind_on_retries()
 
@@ -42,6 +48,11 @@ class Thread(NamedTuple):
     async def checkpoint_of(self, run_id: str) -> CheckpointTuple | None:
         latest = await self.saver.aget_tuple(self.config) if self.saver else None
         return latest if latest and latest.metadata.get(RUN_ID) == run_id else None
+
+    async def require_tenant(self, context: HarnessRunContext) -> None:
+        latest = await self.saver.aget_tuple(self.config) if self.saver else None
+        if latest is not None and (owner := dict(latest.metadata).get(TENANT_ID)) is not None:
+            require_tenant(context.checkpoint_thread, str(owner) or None, context.tenant_id)
 
     async def answers(self, request: AgentRequest) -> dict[str, Any]:
         value = request.resume.resume if isinstance(request.resume, Command) else request.resume
@@ -93,6 +104,8 @@ class GraphRuntime(ABC):
         """The run is about to end short of its graph's end, and still holds its thread."""
         if not self._has_own_thread(context) and context.thread_id is not None:
             thread = await self._thread(context)
+            if self.checkpointer is not None:
+                await thread.require_tenant(context)
             await answer_open_tool_calls(thread.graph, thread.config, context)
 
     async def forget_run(self, context: HarnessRunContext) -> None:
@@ -114,13 +127,15 @@ class GraphRuntime(ABC):
         name = OWN_THREAD + context.run_id if self._has_own_thread(context) else context.thread_id
         if name is None:
             raise MissingThread(f"{context.agent} has a checkpointer of its own, which requires a thread_id")
+        if context.thread_id is not None and context.thread_id.startswith(OWN_THREAD):
+            raise BadInput(f"a thread id cannot begin with {OWN_THREAD}, which marks the checkpoints of single runs")
         saver = self.checkpointer
-        if saver is not None and context.redactor:
-            saver = MaskingErrors(saver, context.redactor)
         if saver is None and self._needs_checkpoints(graph, context):
             checkpoints = await checkpoints_for(context)
             await checkpoints.sweep()
             saver = checkpoints.saver(name)
+        if saver is not None:
+            saver = protected(saver, context, own=self.checkpointer is not None)
         given = self.config or {}
         # LangGraph takes a `run_id` in the metadata that it has seen before as an order to resume.
         described = {key: context.redactor.value(value) for key, value in context.metadata.items() if key != "run_id"}
@@ -137,6 +152,8 @@ class GraphRuntime(ABC):
         if checkpoint is None or thread.saver is None:
             start = self.start_state(request, context)
             if not self._has_own_thread(context):
+                if self.checkpointer is not None:
+                    await thread.require_tenant(context)
                 if start is None or isinstance(start, Command):
                     await refuse_repeating(await thread.graph.aget_state(thread.config), context)
                 await answer_open_tool_calls(thread.graph, thread.config, context)
@@ -213,4 +230,5 @@ def _attribution(context: HarnessRunContext) -> dict[str, Any]:
         "agent_revision": context.agent_revision,
         "generation_id": context.generation_id,
         RUN_ID: context.run_id,
+        TENANT_ID: context.tenant_id or "",
     }

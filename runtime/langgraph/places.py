@@ -56,7 +56,7 @@ class Places(BaseCallbackHandler):
     ) -> Place:
         """Equal calls are numbered in the order in which one attempt at the task makes them."""
         task, configurable = self.task(config), config["configurable"]
-        alike = digest(task, actor, tool, stable_form(call_id or None), stable_form(arguments))
+        alike = digest(task, actor, tool, stable_form(call_id or None), stable_form(arguments), *self._context.salt)
         # LangGraph gives every attempt a counter of its own.
         attempt = configurable[CONFIG_KEY_SCRATCHPAD].interrupt_counter
         number = self._seen[alike, attempt] = self._seen[alike, attempt] + 1

@@ -27,6 +27,7 @@ async def calls_since(context: HarnessRunContext, state: StateSnapshot) -> list[
 
     def read() -> list[Step]:
         with context.store.read() as tx:
-            return to_steps(tx.all(_MADE_SINCE, thread=context.thread_id, since=(state.metadata or {}).get(RUN_ID, "")))
+            since = (state.metadata or {}).get(RUN_ID, "")
+            return to_steps(tx, tx.all(_MADE_SINCE, thread=context.thread_id, since=since))
 
     return await context.store.call(read)

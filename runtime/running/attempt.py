@@ -65,7 +65,7 @@ class Attempt(Job[CallResult]):
         call, ledger, masks = self._call, self._ledger, self._ticket.masks
         step = await ledger.find(step_id)
         if step is None:
-            names = {"call_id": masks.text(call.id)[:LONGEST_NAME], "tool": masks.text(call.tool)[:LONGEST_NAME]}
+            names = {"call_id": masks.name(call.id)[:LONGEST_NAME], "tool": masks.name(call.tool)[:LONGEST_NAME]}
             step = ledger.new_step(step_id, kind="call", actor=call.actor, kept=self._kept, **names)
         elif step.open:
             ledger.pause(step)
@@ -162,7 +162,7 @@ class Attempt(Job[CallResult]):
 
     def _charge(self, step: Step, proposed: ProposedCall) -> CallStarted:
         start, masks = self._actor.gate.started(step.id, proposed), self._ticket.masks
-        given = bounded(masks.judged(start.input, self._ticket.pin.secret_inputs))
+        given = bounded(masks.judged(start.input))
         if (arguments := masks.judged(start.arguments)) is start.arguments and given is start.input:
             return start
         return replace(start, arguments=arguments or {}, input=given)

@@ -86,7 +86,7 @@ class Boundary:
         """The digest that a call's step keeps of what was asked for, before defaults, hooks and a reviewer's edits."""
         if isinstance(arguments, Mapping) and (secret := self._ticket.pin.actor(actor).secret_arguments(tool)):
             arguments = {name: value for name, value in arguments.items() if name not in secret}
-        return step_id(tool, stable_form(arguments)).removeprefix("call_")
+        return step_id(tool, stable_form(arguments), *self._ticket.salt).removeprefix("call_")
 
     def gate(self, actor: str | None = None) -> Gate:
         return self._ticket.pin.gate(actor)
@@ -147,7 +147,7 @@ class Boundary:
             if former in ticket.steps:
                 return former
         named = stable_form([call.actor, call.id, call.place, call.tool])
-        return step_id(ticket.run_id, named, stable_form(call.arguments))
+        return step_id(ticket.run_id, named, stable_form(call.arguments), *ticket.salt)
 
     async def _between_calls(self, work: Callable[[], Awaitable[T]]) -> T:
         job: Job[T] = Job()

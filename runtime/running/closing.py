@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 from sqlalchemy import bindparam, delete, literal_column, or_, select, update
 
 from ..store import certificates
-from ..store.run_tables import EVENTS, PINS, RUNS, STEPS
+from ..store.run_tables import EVENTS, PINS, RUNS, STEPS, THREADS
+from ..store.secret_tables import THREAD_SECRETS
 from ..store.statements import Statement
 from ..store.store import Store
 from ..store.transactions import Transaction
+from .encrypted import column_text
 from .keeping import bounded_text, readable
 from .leases import lose
 from .records import Step
@@ -24,8 +26,9 @@ _CUTOFF = Statement(select(RUNS.c.id).order_by(RUNS.c.id.desc()).limit(1).offset
 _OLD = (RUNS.c.id <= bindparam("cutoff"), RUNS.c.live_thread.is_(None))
 # The next run on a thread may need the results of one that did not complete.
 _SPARE = (*_OLD, or_(RUNS.c.thread_id.is_(None), RUNS.c.state == literal_column("'completed'")))
+_UNNAMED = select(RUNS.c.id).where(*_OLD, RUNS.c.thread_id.is_(None))
 _TRIM = (
-    Statement(delete(EVENTS).where(EVENTS.c.thread.in_(select(RUNS.c.id).where(*_OLD, RUNS.c.thread_id.is_(None))))),
+    *(Statement(delete(table).where(table.c.thread.in_(_UNNAMED))) for table in (EVENTS, THREADS, THREAD_SECRETS)),
     Statement(delete(STEPS).where(STEPS.c.run.in_(select(RUNS.c.id).where(*_SPARE)))),
     Statement(delete(PINS).where(PINS.c.run.in_(select(RUNS.c.id).where(*_SPARE)))),
     Statement(delete(RUNS).where(*_SPARE)),
@@ -88,7 +91,7 @@ def stored_output(ticket: Ticket, output: Any) -> str:
     """Of a conversation only the last message is kept here, as the engine's checkpoints hold the rest."""
     if isinstance(output, Mapping) and isinstance(messages := output.get("messages"), list):
         output = {**output, "messages": [_summary(message) for message in messages[-1:]]}
-    return bounded_text(ticket.masks.shown(readable(output), ticket.pin.secret_inputs))[0]
+    return column_text(bounded_text(ticket.masks.shown(readable(output), ticket.masks.inputs))[0], ticket.key)
 
 
 def _summary(message: Any) -> Any:

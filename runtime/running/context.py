@@ -45,6 +45,9 @@ class HarnessRunContext:
         self.user_id: str | None = ticket.situation.user
         self.tenant_id: str | None = ticket.situation.tenant
         self.behavior = ticket.situation.behavior
+        self.input_whole = ticket.earlier is None or bool(ticket.earlier.input_whole)
+        self.encryption_key = ticket.key
+        self.salt = ticket.salt
         self.metadata = metadata
         self.view = view
         self.members = members

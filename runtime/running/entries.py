@@ -10,11 +10,12 @@ from ..registry import state as registry_state
 from ..registry.revocations import NOT_REVOKED
 from ..store import certificates, chain
 from ..store.batch import Batch
+from ..store.keys import Key
 from ..store.run_tables import RUNS, STEPS
 from ..store.statements import Statement
 from .keeping import dumps
 from .records import Step
-from .rows import SAVE_STEP, step_row
+from .rows import SAVE_STEP, outcome_columns, step_row
 from .rulings import Ruling
 from .ticket import Ticket
 
@@ -65,11 +66,11 @@ def step_batch(
         batch = Batch(_FENCE, fence)
     if issued is not None:
         batch.add(chain.APPEND, issued.row)
-    batch.add(SAVE_STEP, step_row(step))
+    batch.add(SAVE_STEP, step_row(step, ticket.key))
     return batch, step, follows
 
 
-def outcome_batch(entry: Entry, now: float) -> tuple[Batch, Step]:
+def outcome_batch(entry: Entry, now: float, key: Key | None) -> tuple[Batch, Step]:
     """The step's version is the fence, as losing the run changes every call in flight."""
     step = entry.step.changed(now, **entry.changes)
     values = {
@@ -77,9 +78,8 @@ def outcome_batch(entry: Entry, now: float) -> tuple[Batch, Step]:
         "was": entry.step.version,
         "state": step.state,
         "sentence": step.sentence,
-        "result": dumps(step.result),
         "facts": dumps(step.facts),
-        "kept": dumps(step.kept),
+        **outcome_columns(step, key),
         "now": now,
         "ended_at": step.ended_at,
     }

@@ -1,6 +1,5 @@
 """A thread's events, and what they amount to under one pin. Only the run that holds the thread appends to them."""
 
-import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,10 +8,11 @@ from sqlalchemy import bindparam, select
 from ..gate.coalitions import CoalitionState
 from ..gate.history import CallEnded, CallStarted, Event, event_from_json, event_to_json
 from ..gate.state import ThreadState
+from ..store.keys import Key
 from ..store.run_tables import EVENTS
 from ..store.statements import Statement, insert_row
 from ..store.transactions import Transaction
-from .keeping import dumps
+from .encrypted import event_text, event_value
 from .pins import Pin
 from .records import Step
 from .rows import find_step
@@ -26,7 +26,7 @@ _SINCE = Statement(
 
 
 def thread_events(tx: Transaction, thread: str, *, since: int = 0) -> list[Event]:
-    return [event_from_json(json.loads(row.event)) for row in tx.all(_SINCE, thread=thread, position=since)]
+    return [event_from_json(event_value(tx, row.event)) for row in tx.all(_SINCE, thread=thread, position=since)]
 
 
 class History:
@@ -60,10 +60,10 @@ class History:
     def catch_up(self, tx: Transaction) -> None:
         self.advance(thread_events(tx, self.thread, since=self.overall.position))
 
-    def rows(self, events: Sequence[Event]) -> list[dict[str, Any]]:
+    def rows(self, events: Sequence[Event], key: Key | None) -> list[dict[str, Any]]:
         """For `APPEND_EVENT`. Advance by the same events once they have been committed."""
         return [
-            {"thread": self.thread, "position": position, "event": dumps(event_to_json(event))}
+            {"thread": self.thread, "position": position, "event": event_text(event_to_json(event), key)}
             for position, event in enumerate(events, self.overall.position)
         ]
 

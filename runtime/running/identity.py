@@ -75,7 +75,7 @@ def _contents(value: Any) -> Any:
         return jsonable(value)
     if dataclasses.is_dataclass(value):
         return {entry.name: getattr(value, entry.name) for entry in dataclasses.fields(value)}
-    for method in ("model_dump", "_asdict"):
+    for method in ("get_secret_value", "model_dump", "_asdict"):
         if callable(contents := getattr(value, method, None)):
             return contents()
     return jsonable(value)

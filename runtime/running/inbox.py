@@ -1,6 +1,5 @@
 """What waits for a person, with what they need to answer it."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from fractions import Fraction
@@ -79,7 +78,7 @@ def _item(tx: Transaction, registry: Registry, pins: Pins, step: Step) -> InboxI
         }
     if step.kind != "call" or step.state != "waiting":
         return InboxItem(step, run, totals, None)
-    situation = Situation(behavior=run.behavior, input=json.loads(row.input), user=run.user_id, tenant=run.tenant_id)
+    situation = Situation(behavior=run.behavior, input=run.input, user=run.user_id, tenant=run.tenant_id)
     return InboxItem(step, run, totals, _today(tx, registry, pins, step, run, situation))
 
 

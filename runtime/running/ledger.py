@@ -23,6 +23,7 @@ from .records import Step
 from .rows import find_step, run_row
 from .rulings import Ruling
 from .services import Services
+from .threads import SAVE_SECRET
 from .ticket import Ticket
 
 T = TypeVar("T")
@@ -112,7 +113,9 @@ class Ledger:
         if isinstance(self.stopped, RunLost):
             raise self.stopped
         try:
-            stored = await self._commit(*outcome_batch(entry, self._services.store.now()), entry.events)
+            stored = await self._commit(
+                *outcome_batch(entry, self._services.store.now(), self.ticket.key), entry.events
+            )
         except Exception as error:
             raise self._store_failed(error) from error
         if not stored:
@@ -127,14 +130,18 @@ class Ledger:
         self._prepared_for.add(actor)
 
     async def _commit(self, batch: Batch, step: Step, events: Sequence[Event]) -> bool:
-        services, history = self._services, self.ticket.history
-        for row in history.rows(events):
+        services, ticket, history = self._services, self.ticket, self.ticket.history
+        for row in history.rows(events, ticket.key):
             batch.add(APPEND_EVENT, row)
+        secrets = ticket.secret_rows()
+        for row in secrets:
+            batch.add(SAVE_SECRET, row)
         applied = await services.insist(
             lambda again: self._commit_again(batch, step) if again else services.store.commit(batch)
         )
         if applied:
             history.advance(events)
+            del ticket.masks.unsaved[: len(secrets)]
         return applied
 
     async def _commit_again(self, batch: Batch, step: Step) -> bool:

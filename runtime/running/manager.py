@@ -19,7 +19,7 @@ from .keeping import dumps, readable
 from .leases import mark_lost
 from .records import Run, Step
 from .services import Services
-from .stretch import Stretch, Wishes
+from .stretch import Stretch, Wishes, enclosing_secrets
 from .ticket import RESUMABLE, Start, Ticket, begin, begin_unwritten, checked_name, claim, holder_of, resumable_on
 
 if TYPE_CHECKING:
@@ -108,7 +108,8 @@ class Runs:
     async def take_up(self, run: str, *, resume: Any = NO_RESUME, states: Collection[str] = RESUMABLE) -> Stretch:
         """Starts resuming the run if it is in one of `states`, of which "ready" means answered."""
         await self.services.composer.settle("")
-        return self._launch(partial(self.services.write, claim, self.services, run, states), Wishes(resume=resume))
+        take_hold = partial(self.services.write, claim, self.services, run, states, _given(resume))
+        return self._launch(take_hold, Wishes(resume=resume))
 
     async def approve(
         self,
@@ -202,7 +203,8 @@ class Runs:
     async def _way_in(self, name: str, input: Any, options: RunOptions) -> TakeHold:
         if unknown := options.keys() - RunOptions.__optional_keys__:
             raise TypeError(f"a run takes no option named {', '.join(sorted(unknown))}")
-        services, resuming = self.services, options.get("resume", NO_RESUME) is not NO_RESUME
+        services, answer = self.services, options.get("resume", NO_RESUME)
+        resuming = answer is not NO_RESUME
         thread = checked_name("a thread id", options.get("thread_id"))
         start = Start(
             name=name,
@@ -212,6 +214,7 @@ class Runs:
             facts=options.get("facts"),
             user_id=checked_name("a user id", options.get("user_id")),
             tenant_id=checked_name("a tenant id", options.get("tenant_id")),
+            inherited=enclosing_secrets(),
         )
         bare = input is None and start.event is None and not start.facts
         if resuming and not bare:
@@ -224,7 +227,7 @@ class Runs:
 
         def in_store(tx: Transaction) -> Ticket:
             if thread is not None and bare and (resuming or holder_of(tx, thread) is not None):
-                return claim(tx, services, resumable_on(tx, thread, name), RESUMABLE)
+                return claim(tx, services, resumable_on(tx, thread, name, start.tenant_id), RESUMABLE, _given(answer))
             return begin(tx, services, start)
 
         async def take_hold() -> Ticket:
@@ -257,3 +260,7 @@ class Runs:
 
 def _id(call: str | Step) -> str:
     return call.id if isinstance(call, Step) else call
+
+
+def _given(answer: Any) -> Any:
+    return None if answer is NO_RESUME else answer

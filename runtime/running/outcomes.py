@@ -83,7 +83,7 @@ class Endings:
         step, masks = self._step, self._ticket.masks
         report = _as_returned(given)
         copies = [readable(report.value), readable(report.extra)]
-        value, extra = shown = masks.shown(copies)
+        value, extra = shown = masks.for_engine(copies)
         # What could not be read could not be searched for secrets either.
         masked = shown != copies or (value is None and report.value is not None)
         told = {

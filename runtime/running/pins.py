@@ -47,14 +47,16 @@ class Actor:
 
     @cached_property
     def secret_inputs(self) -> frozenset[str]:
-        """The keys of a run's input that could fill a `:secret` argument."""
+        """The keys of a run's input, at any depth, that could fill a `:secret` argument."""
         plan = self.gate.plan
         names = {name for tool in plan.capabilities for name in self.secret_arguments(tool)}
-        for call in (call for behavior in plan.behaviors.values() for call in _calls(behavior.steps)):
-            written = (call.arguments[name] for name in self.secret_arguments(call.tool) if name in call.arguments)
-            fields = (part for node in written for part in ex.walk(node) if isinstance(part, ex.Field))
-            names.update(part.keys[0] for part in fields if part.root == "input" and part.keys)
-        return frozenset(names)
+        return frozenset(names).union(*(self.written_secrets(each.steps) for each in plan.behaviors.values()))
+
+    def written_secrets(self, steps: tuple[Step, ...]) -> set[str]:
+        """The last key of each `input.…` that these steps write into a `:secret` argument."""
+        written = (call.arguments.get(name) for call in _calls(steps) for name in self.secret_arguments(call.tool))
+        fields = (part for node in written if node is not None for part in ex.walk(node) if isinstance(part, ex.Field))
+        return {part.keys[-1] for part in fields if part.root == "input" and part.keys}
 
 
 def _calls(steps: tuple[Step, ...]) -> list[Call]:
@@ -103,7 +105,11 @@ class Pin:
 
     @cached_property
     def secret_inputs(self) -> frozenset[str]:
-        return frozenset().union(*(actor.secret_inputs for actor in self.actors.values()))
+        """Empty only if no tool of the run has a `:secret` argument."""
+        pipeline = (self.plan.compose,) if isinstance(self.plan, CoalitionPlan) and self.plan.compose else ()
+        return frozenset().union(
+            *(each.secret_inputs | each.written_secrets(pipeline) for each in self.actors.values())
+        )
 
     @cached_property
     def has_monitors(self) -> bool:

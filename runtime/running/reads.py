@@ -10,8 +10,9 @@ from cc2.errors import BadInput, NotFound
 from ..store.run_tables import PINS, RUNS, STEPS
 from ..store.statements import Statement
 from ..store.transactions import Transaction
+from .encrypted import for_people
 from .records import LIVE_STATES, Run, RunState, Step
-from .rows import find_step, open_steps, run_row, to_run, to_steps
+from .rows import find_step, open_steps, run_row, thread_of, to_run, to_steps
 
 STATES = ("live", *get_args(RunState))
 
@@ -73,23 +74,28 @@ def holders(tx: Transaction) -> dict[int, int]:
 
 def steps(tx: Transaction, run: str, *, after: int | None = None, limit: int | None = 500) -> list[Step]:
     """In order. `after` is the `number` of the last step of the previous page."""
-    run_row(tx, run)
+    thread = thread_of(run_row(tx, run))
     query = select(STEPS).where(STEPS.c.run == run, STEPS.c.number > (after or 0))
-    return to_steps(tx.all(query.order_by(STEPS.c.number, STEPS.c.created_at).limit(limit)))
+    return _shown(tx, thread, to_steps(tx, tx.all(query.order_by(STEPS.c.number, STEPS.c.created_at).limit(limit))))
 
 
 def step(tx: Transaction, step_id: str) -> Step:
     if (found := find_step(tx, step_id)) is None:
         raise NotFound(f"there is no call {step_id}; `cc2 runs` lists those that wait")
-    return found
+    return found if found.result is None else _shown(tx, thread_of(run_row(tx, found.run)), [found])[0]
+
+
+def _shown(tx: Transaction, thread: str, found: list[Step]) -> list[Step]:
+    results = for_people(tx, thread, [each.result for each in found])
+    return [each.but({"result": result}) for each, result in zip(found, results, strict=True)]
 
 
 def named_step(tx: Transaction, name: str) -> Step:
     """A step by its id; or the only one that waits in the run of that id, or under that id of the engine's."""
-    if (found := find_step(tx, name)) is not None:
-        return found
+    if find_step(tx, name) is not None:
+        return step(tx, name)
     is_run = tx.value(_IS_RUN, id=name) is not None
-    candidates = open_steps(tx, name) if is_run else to_steps(tx.all(_OPEN_CALLED, call=name)) if name else []
+    candidates = open_steps(tx, name) if is_run else to_steps(tx, tx.all(_OPEN_CALLED, call=name)) if name else []
     if len(candidates) > 1:
         listed = "".join(f"\n  {each.id}  {each.sentence}" for each in candidates[:20])
         raise BadInput(f"{name} could mean any of {len(candidates)} calls; name one:{listed}")
@@ -102,7 +108,7 @@ def waiting(tx: Transaction, run: str | None = None, *, limit: int | None = 100)
     """What waits for a person, oldest first."""
     if run is not None:
         return open_steps(tx, run)[:limit]
-    return to_steps(tx.all(select(STEPS).where(_IS_OPEN).order_by(STEPS.c.open_since).limit(limit)))
+    return to_steps(tx, tx.all(select(STEPS).where(_IS_OPEN).order_by(STEPS.c.open_since).limit(limit)))
 
 
 def waiting_count(tx: Transaction) -> int:

@@ -9,14 +9,17 @@ from sqlalchemy import bindparam, literal_column, select, update
 
 from cc2.errors import NotFound
 
+from ..store.keys import ENCRYPTED, Key
 from ..store.run_tables import PINS, RUNS, STEPS
 from ..store.statements import Statement, upsert_row
 from ..store.transactions import Transaction
+from .encrypted import column_value, for_people
 from .keeping import dumps
 from .records import Run, Step
+from .threads import thread_key
 
 _STEP_FIELDS = tuple(entry.name for entry in fields(Step))
-_STEP_JSON = ("arguments", "result", "facts", "details", "kept")
+_STEP_JSON = ("arguments", "facts", "details", "kept")
 _RUN_FIELDS = tuple(entry.name for entry in fields(Run) if entry.name not in ("members", "ready", "input", "output"))
 
 _RUN = select(RUNS).where(RUNS.c.id == bindparam("id"))
@@ -57,12 +60,22 @@ def run_row(tx: Transaction, run_id: str, *, lock: bool = False) -> Any:
     return row
 
 
+def thread_of(row: Any) -> str:
+    """A run that was given no thread has its own."""
+    return str(row.thread_id or row.id)
+
+
 def to_run(tx: Transaction, row: Any) -> Run:
+    given, output = column_value(tx, row.input), column_value(tx, row.output)
+    if row.input.startswith(ENCRYPTED):
+        given = given and given["shown"]
+    if row.input.startswith(ENCRYPTED) or row.output.startswith(ENCRYPTED):
+        given, output = for_people(tx, thread_of(row), [given, output])
     return Run(
         **{name: getattr(row, name) for name in _RUN_FIELDS},
         ready=bool(row.ready) and row.state in ("paused", "lost"),
-        input=json.loads(row.input),
-        output=json.loads(row.output),
+        input=given,
+        output=output,
         members=dict(tx.all(_MEMBERS, run=row.id)) if row.kind == "coalition" else {},
     )
 
@@ -84,38 +97,57 @@ def release_run(
     return tx.run(_RELEASE, run=run_id, held=epoch, was=was, ended_at=now if thread is None else None, **changes) == 1
 
 
-def to_step(row: Any) -> Step:
+def to_step(tx: Transaction, row: Any) -> Step:
+    """With its result decrypted, secrets and all. `reads` gives steps as people may see them."""
     values = {name: getattr(row, name) for name in _STEP_FIELDS}
-    return Step(**values | {name: json.loads(values[name]) for name in _STEP_JSON})
+    values |= {name: json.loads(values[name]) for name in _STEP_JSON}
+    values["result"] = column_value(tx, row.result)
+    if row.result.startswith(ENCRYPTED):
+        values["result"], values["kept"]["extra"] = values["result"] or (None, None)
+    return Step(**values)
 
 
-def to_steps(rows: Sequence[Any]) -> list[Step]:
-    return [to_step(row) for row in rows]
+def to_steps(tx: Transaction, rows: Sequence[Any]) -> list[Step]:
+    return [to_step(tx, row) for row in rows]
 
 
 def find_step(tx: Transaction, step_id: str) -> Step | None:
     row = tx.one(_STEP, id=step_id)
-    return None if row is None else to_step(row)
+    return None if row is None else to_step(tx, row)
 
 
-def step_row(step: Step) -> dict[str, Any]:
-    row = vars(step).copy()
-    for name in _STEP_JSON:
+def step_row(step: Step, key: Key | None) -> dict[str, Any]:
+    row = vars(step) | outcome_columns(step, key)
+    for name in ("arguments", "facts", "details"):
         row[name] = dumps(row[name])
     row["open_since"] = step.updated_at if step.open else None
     return row
 
 
+def outcome_columns(step: Step, key: Key | None) -> dict[str, str]:
+    """`result` and `kept`. On an encrypted thread the engine's own form of the result is encrypted along with it."""
+    if key is None or not _has_result(step):
+        return {"result": dumps(step.result), "kept": dumps(step.kept)}
+    kept = dict(step.kept)
+    result = key.encrypt_text(dumps([step.result, kept.pop("extra", None)]))
+    return {"result": result, "kept": dumps(kept)}
+
+
 def save_step(tx: Transaction, step: Step) -> None:
-    tx.send(SAVE_STEP, **step_row(step))
+    key = thread_key(tx, thread_of(run_row(tx, step.run))) if _has_result(step) else None
+    tx.send(SAVE_STEP, **step_row(step, key))
+
+
+def _has_result(step: Step) -> bool:
+    return step.result is not None or step.kept.get("extra") is not None
 
 
 def open_steps(tx: Transaction, run_id: str) -> list[Step]:
-    return to_steps(tx.all(_OPEN_STEPS, run=run_id))
+    return to_steps(tx, tx.all(_OPEN_STEPS, run=run_id))
 
 
 def steps_in(tx: Transaction, run_id: str, state: str) -> list[Step]:
-    return to_steps(tx.all(_STEPS_IN, run=run_id, state=state))
+    return to_steps(tx, tx.all(_STEPS_IN, run=run_id, state=state))
 
 
 def withdraw_steps(tx: Transaction, run_id: str) -> None:

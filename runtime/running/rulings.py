@@ -1,6 +1,7 @@
 """A decision as it is certified: the gate's verdict, or that of one of the checks around it."""
 
 from collections.abc import Mapping
+from functools import partial
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -8,11 +9,13 @@ from ..gate.evidence import evidence
 from ..gate.questions import Question
 from ..gate.state import ThreadState
 from ..gate.verdicts import Verdict
-from .keeping import Masks
+from .masks import Masks
 from .pins import Actor
 
 LONGEST_RULE = 200
 
+# The parts of a verdict's evidence that hold a run's data, and not names or counts of the gate's own.
+_DATA = frozenset(("arguments", "input", "user", "tenant", "last", "result", "totals"))
 _RUNGS = {"visibility": "alethic", "validation": "alethic", "size": "resource"}
 
 
@@ -34,18 +37,23 @@ def judge(
     """Asks the gate about the real values, and words the answer with the `shown` arguments."""
     verdict = actor.gate.judge(state, question, approved=approved)
     proof = evidence(actor.gate, state, question, approved=approved)
-    masked = masks.shown(proof)
+    masked = {name: _masked_evidence(name, part, masks) for name, part in proof.items()}
+    worded = partial(masks.text, short=False)
     verdict = Verdict(verdict.outcome, verdict.tool, shown, verdict.checked, verdict.findings, verdict.approved)
     data: dict[str, Any] = {"gates": verdict.gates, "rules": [], "evidence": masked}
-    if masked is not proof and masked != proof:
+    if masked != proof:
         data["masked"] = True
     explanation, rule = "", None
     if verdict.findings:
-        data["rules"] = [each | {"why": masks.text(each["why"])} for each in verdict.rules]
+        data["rules"] = [each | {"why": worded(each["why"])} for each in verdict.rules]
         if deciding := verdict.deciding:
-            explanation, rule = masks.text(verdict.explanation), (deciding[0].label or deciding[0].text)[:LONGEST_RULE]
+            explanation, rule = worded(verdict.explanation), (deciding[0].label or deciding[0].text)[:LONGEST_RULE]
     kind = "question" if shown is None else "call"
-    return Ruling(kind, verdict.outcome, masks.text(verdict.sentence), explanation, rule, data, actor)
+    return Ruling(kind, verdict.outcome, worded(verdict.sentence), explanation, rule, data, actor)
+
+
+def _masked_evidence(name: str, part: Any, masks: Masks) -> Any:
+    return masks.shown(part, masks.inputs if name == "input" else ()) if name in _DATA else part
 
 
 def rule_outside_plan(tool: str, shown: Mapping[str, Any], *, gate: str, why: str, outcome: str = "deny") -> Ruling:

@@ -1,9 +1,9 @@
 """One stretch of a run in this process: from its start or resume until it pauses or ends."""
 
 import asyncio
-import json
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
@@ -16,9 +16,11 @@ from .boundary import Boundary
 from .closing import Closing, close, complete_unwritten, stored_output
 from .context import HarnessRunContext
 from .contract import NO_RESUME, RESULT, AgentEvent, AgentInterrupt, AgentRequest, AgentResult
+from .encrypted import column_value
 from .errors import CallPaused, RunCancelled, RunLost, RunStopped, StoreFailed
 from .jobs import Job
 from .ledger import Ledger
+from .masks import Masks
 from .parking import release_all
 from .records import Step
 from .services import Services
@@ -26,6 +28,12 @@ from .ticket import Ticket
 
 _NO_RESULT = AgentResult()
 _snapshot_digest = lru_cache(maxsize=64)(snapshot_digest)
+_MASKS: ContextVar[Masks | None] = ContextVar("cc2_masks", default=None)
+
+
+def enclosing_secrets() -> list[Any]:
+    """The secrets of the run whose tool or node is running in this context, which it may pass to a run of its own."""
+    return [] if (masks := _MASKS.get()) is None else masks.secrets
 
 
 class Wishes(NamedTuple):
@@ -72,6 +80,7 @@ class Stretch(Job[AgentResult]):
         services = self._services
         ticket = await take_hold()
         pin, self.run_id = ticket.pin, ticket.run_id
+        _MASKS.set(ticket.masks)
         ledger = self._ledger = Ledger(services, ticket, self.cut)
         if self._leaving is not None:
             self.leave(self._leaving)
@@ -129,9 +138,9 @@ class Stretch(Job[AgentResult]):
         runtime, earlier, wishes = ticket.runtime, ticket.earlier, self.wishes
         if context.calls.ended_before:
             self._engaged = True
-            return AgentResult(output=json.loads(earlier.output))
+            return AgentResult(output=await self._services.read(column_value, earlier.output))
         request = AgentRequest(
-            input=ticket.situation.input if earlier is None or earlier.input_whole else None,
+            input=ticket.situation.input if context.input_whole else None,
             thread_id=ticket.thread_id,
             resume=wishes.resume,
             resuming=earlier is not None,

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import random
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,22 +15,25 @@ from cc2.errors import BadInput, NotFound, Refused
 
 from ..gate.history import Event, RunStarted
 from ..gate.questions import Situation
-from ..gate.reports import run_started
-from ..gate.values import plain
+from ..gate.reports import refuse_undoing, run_started
 from ..registry.errors import AgentNotFound
 from ..store import certificates
+from ..store.keys import ENCRYPTED, Key
 from ..store.run_tables import PINS, RUNS, STEPS
 from ..store.statements import Statement, insert_missing, insert_row
 from ..store.transactions import Transaction
 from .contract import AgentRuntime, EmittedEvent
 from .errors import ThreadBusy
 from .history import APPEND_EVENT, History
-from .keeping import Masks, bounded_text, jsonable, step_id
+from .inputs import input_as_json, restored_input, stored_input
+from .keeping import readable, step_id
 from .leases import current_row
+from .masks import Masks
 from .pins import Pin
 from .records import Step
 from .rows import find_step, save_step, steps_in
 from .runtimes import version_of
+from .threads import SAVE_SECRET, encrypt_thread, enter_thread, require_tenant, secret_rows, thread_key, thread_secrets
 
 if TYPE_CHECKING:
     from .services import Services
@@ -55,6 +57,8 @@ _CLAIM = Statement(
 
 
 class Start(NamedTuple):
+    """`inherited` are the secrets of the run from inside which this one is started."""
+
     name: str
     input: Any
     thread_id: str | None
@@ -62,13 +66,15 @@ class Start(NamedTuple):
     facts: Mapping[str, Any] | None
     user_id: str | None
     tenant_id: str | None
+    inherited: Sequence[Any] = ()
 
 
 @dataclass(slots=True, kw_only=True)
 class Ticket:
     """One process's hold on a run, until it next pauses or ends. `earlier` is the row that a resumed run had.
 
-    `unwritten` is its row as it was put in the store's backlog, with the receipt.
+    `unwritten` is its row as it was put in the store's backlog, with the receipt. `key` is set on an encrypted
+    thread. `salt` goes into each digest of a call's arguments, so that none can confirm a guess at a secret.
     """
 
     run_id: str
@@ -80,6 +86,8 @@ class Ticket:
     event: str | None
     masks: Masks
     history: History
+    key: Key | None = None
+    salt: tuple[str, ...] = ()
     earlier: Any = None
     unwritten: tuple[dict[str, Any], int] | None = None
     steps: set[str] = field(default_factory=set)
@@ -89,6 +97,10 @@ class Ticket:
     @property
     def thread(self) -> str:
         return self.thread_id or self.run_id
+
+    def secret_rows(self) -> list[dict[str, str]]:
+        """For `SAVE_SECRET`: the secrets that the run has met and the store lacks."""
+        return [] if self.key is None else secret_rows(self.key, self.thread, self.masks.unsaved)
 
 
 def checked_name(what: str, value: object) -> str | None:
@@ -116,7 +128,7 @@ def begin_unwritten(services: Services, start: Start) -> Ticket | None:
             if version != backlog.version:
                 version, admitted = services.admitted = backlog.version, {}
             pin = admitted[start.name] = _admit(tx, services, start.name)
-    if pin.team is not None:
+    if pin.team is not None or _has_secrets(services, pin, start.input, start.inherited):
         return None
     ticket = _ticket(services, pin, start)
     row = _row(services, ticket, time.time(), None)
@@ -129,7 +141,11 @@ def begin_unwritten(services: Services, start: Start) -> Ticket | None:
 def begin(tx: Transaction, services: Services, start: Start) -> Ticket:
     pin = _admit(tx, services, start.name)
     opening = _opening(tx, services, pin, start.facts)
+    if start.thread_id is not None:
+        enter_thread(tx, start.thread_id, start.tenant_id)
     ticket = _ticket(services, pin, start)
+    _protect(tx, services, ticket, start.input, start.inherited)
+    ticket.salt = () if ticket.key is None else (ticket.key.salt,)
     row = _row(services, ticket, tx.now(), services.heartbeat.deadline())
     while not tx.run(_INSERT, **row):
         if (holder := holder_of(tx, ticket.thread)) is not None:
@@ -137,15 +153,17 @@ def begin(tx: Transaction, services: Services, start: Start) -> Ticket:
     history = ticket.history
     if start.thread_id is not None:
         history.catch_up(tx)
-        _append(tx, history, history.loose_ends(tx))
+        _append(tx, ticket, history.loose_ends(tx))
+    if opening.facts and history.overall.position:
+        refuse_undoing(history.overall, opening)
     if opening.facts or history.overall.position:
-        _append(tx, history, [opening])
+        _append(tx, ticket, [opening])
     if pin.team is not None:
         _open_coalition(tx, ticket)
     return ticket
 
 
-def claim(tx: Transaction, services: Services, run_id: str, states: Collection[str]) -> Ticket:
+def claim(tx: Transaction, services: Services, run_id: str, states: Collection[str], answer: Any = None) -> Ticket:
     row = current_row(tx, run_id)
     if row.live_thread is None:
         raise ThreadBusy(f"run {run_id} cannot be resumed, as it is already {row.state}")
@@ -155,6 +173,8 @@ def claim(tx: Transaction, services: Services, run_id: str, states: Collection[s
         step = unknown[0]
         raise Refused(f"run {run_id} waits for a person to say whether {step.tool} took effect: cc2 settle {step.id}")
     pin = services.pins.at(tx, row.generation, row.kind, row.agent)
+    services.pins.check_resumable(tx, pin)
+    given = restored_input(row.input, thread_key(tx, row.live_thread))
     ticket = Ticket(
         run_id=run_id,
         thread_id=row.thread_id,
@@ -163,16 +183,19 @@ def claim(tx: Transaction, services: Services, run_id: str, states: Collection[s
         runtime=services.runtimes.for_resume(
             pin, row.behavior, name=row.runtime, version=row.graph_version, run_id=run_id
         ),
-        situation=Situation(behavior=row.behavior, input=json.loads(row.input), user=row.user_id, tenant=row.tenant_id),
+        situation=Situation(behavior=row.behavior, input=given, user=row.user_id, tenant=row.tenant_id),
         event=row.event,
-        masks=Masks(services.redactor),
+        masks=Masks(services.redactor, inputs=pin.secret_inputs),
         history=_history(services, pin, row.live_thread),
         earlier=row,
     )
+    _protect(tx, services, ticket, answer)
+    # A run that began in clear keeps the digests by which its calls are stored.
+    ticket.salt = (ticket.key.salt,) if ticket.key and row.input.startswith(ENCRYPTED) else ()
     lease = {"worker": services.composer.worker_id, "lease_until": services.heartbeat.deadline()}
     tx.run(_CLAIM, run=run_id, state="running", ready=False, epoch=ticket.epoch, updated_at=tx.now(), **lease)
     ticket.history.catch_up(tx)
-    _append(tx, ticket.history, ticket.history.loose_ends(tx))
+    _append(tx, ticket, ticket.history.loose_ends(tx))
     for taken in tx.all(_TAKEN, run=run_id):
         ticket.steps.add(taken.id)
         ticket.last_number = taken.number
@@ -181,10 +204,12 @@ def claim(tx: Transaction, services: Services, run_id: str, states: Collection[s
     return ticket
 
 
-def resumable_on(tx: Transaction, thread: str, name: str) -> str:
-    """The run that resuming this agent on this thread means."""
+def resumable_on(tx: Transaction, thread: str, name: str, tenant: str | None) -> str:
+    """The run that resuming this agent on this thread means. With no tenant given, it goes on as its own."""
     if (holder := holder_of(tx, thread)) is None:
         raise NotFound(f"thread {thread} has no paused run to resume")
+    if tenant is not None:
+        require_tenant(thread, holder.tenant_id, tenant)
     if holder.agent != name:
         raise ThreadBusy(f"thread {thread} is held by run {holder.id} of {holder.agent}, so {name} cannot resume it")
     return str(holder.id)
@@ -211,18 +236,43 @@ def _history(services: Services, pin: Pin, thread: str) -> History:
     return services.histories.take((thread, pin.key)) or History(pin, thread)
 
 
-def _append(tx: Transaction, history: History, events: list[Event]) -> None:
-    for row in history.rows(events):
+def _append(tx: Transaction, ticket: Ticket, events: list[Event]) -> None:
+    for row in ticket.history.rows(events, ticket.key):
         tx.send(APPEND_EVENT, **row)
-    history.advance(events)
+    ticket.history.advance(events)
+
+
+def _has_secrets(services: Services, pin: Pin, given: Any, inherited: Sequence[Any]) -> bool:
+    """Whether a run needs an encrypted thread. `given` is its input, or the answer with which it is resumed."""
+    if pin.secret_inputs or inherited:
+        return True
+    known = services.redactor
+    return bool(known) and (copy := readable(given)) != known.value(copy)
+
+
+def _protect(tx: Transaction, services: Services, ticket: Ticket, given: Any, inherited: Sequence[Any] = ()) -> None:
+    """Gives the ticket its thread's key and secrets, if the thread is encrypted or has to be from here on."""
+    pin, thread = ticket.pin, ticket.thread
+    if ticket.thread_id is not None or ticket.earlier is not None:
+        ticket.key = thread_key(tx, thread)
+    if ticket.key is not None:
+        ticket.masks = Masks(services.redactor, thread_secrets(tx, thread), pin.secret_inputs)
+    elif _has_secrets(services, pin, given, inherited):
+        ticket.key = encrypt_thread(tx, thread, ticket.situation.tenant)
+    else:
+        return
+    for value in inherited:
+        ticket.masks.add(value)
+    ticket.masks.learn_input(input_as_json(ticket.situation.input, pin.secret_inputs))
+    for row in ticket.secret_rows():
+        tx.send(SAVE_SECRET, **row)
+    ticket.masks.unsaved.clear()
 
 
 def _ticket(services: Services, pin: Pin, start: Start) -> Ticket:
     behavior = services.runtimes.behavior(pin, start.event)
     # Ids sort by time, so that the newest runs are the end of an index.
     run_id = f"run_{time.time_ns() // 1000:013x}{random.getrandbits(24):06x}"
-    masks = Masks(services.redactor)
-    masks.learn(start.input, pin.secret_inputs)
     return Ticket(
         run_id=run_id,
         thread_id=start.thread_id,
@@ -231,14 +281,14 @@ def _ticket(services: Services, pin: Pin, start: Start) -> Ticket:
         runtime=services.runtimes.for_start(pin, behavior),
         situation=Situation(behavior=behavior, input=start.input, user=start.user_id, tenant=start.tenant_id),
         event=start.event,
-        masks=masks,
+        masks=Masks(services.redactor, inputs=pin.secret_inputs),
         history=History(pin, run_id) if start.thread_id is None else _history(services, pin, start.thread_id),
     )
 
 
 def _row(services: Services, ticket: Ticket, now: float, lease_until: float | None) -> dict[str, Any]:
     pin, situation = ticket.pin, ticket.situation
-    text, whole = _stored_input(ticket)
+    text, whole = stored_input(situation.input, ticket.masks, ticket.key)
     return {
         "id": ticket.run_id,
         "thread_id": ticket.thread_id,
@@ -269,17 +319,6 @@ def _row(services: Services, ticket: Ticket, now: float, lease_until: float | No
     }
 
 
-def _stored_input(ticket: Ticket) -> tuple[str, bool]:
-    """The input as rules read it, so that a resume knows no more than the start did; and whether nothing was lost."""
-    given = ticket.situation.input
-    try:
-        kept = ticket.masks.judged(plain(given), ticket.pin.secret_inputs)
-        text, fits = bounded_text(kept)
-        return text, fits and bool(kept == given or kept == jsonable(given))
-    except Exception:
-        return "null", False
-
-
 def _busy(holder: Any, now: float) -> str:
     state = "lost" if holder.lease_until is not None and holder.lease_until < now else holder.state
     advice = "resume it or cancel it first" if state in RESUMABLE else "wait for it or cancel it"
@@ -294,7 +333,7 @@ def _open_coalition(tx: Transaction, ticket: Ticket) -> None:
     broadcast = pin.team.broadcast()
     if not broadcast.facts:
         return
-    _append(tx, ticket.history, [broadcast])
+    _append(tx, ticket, [broadcast])
     sentence = f"{', '.join(broadcast.facts)} was broadcast to {', '.join(broadcast.to)}"
     details = {"facts": list(broadcast.facts), "to": list(broadcast.to)}
     where = {"agent": pin.name, "revision": pin.revision, "generation": pin.generation, "run": run_id}

@@ -56,55 +56,65 @@ class Key:
             ) from None
 
     def encrypt_text(self, text: str) -> str:
-        return ENCRYPTED + base64.b64encode(self.encrypt(text.encode())).decode()
+        return f"{ENCRYPTED}{self.fingerprint}:{base64.b64encode(self.encrypt(text.encode())).decode()}"
 
     def decrypt_text(self, text: str) -> str:
-        return self.decrypt(base64.b64decode(text.removeprefix(ENCRYPTED))).decode()
+        return self.decrypt(base64.b64decode(text.rpartition(":")[2])).decode()
 
 
 class KeySource:
     """`CC2_KEY` if it is set, and otherwise a private file. Both hold the same text, so one can replace the other."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self._path = path
+        self._found: dict[str, Key] = {}
 
     @property
     def origin(self) -> str:
-        return KEY_VARIABLE if _from_environment() else str(self.path)
+        return KEY_VARIABLE if _from_environment() else str(self._path)
 
     def find(self) -> Key | None:
         """Looks afresh each time, so that a key file can be restored under a running process."""
         try:
-            text = _from_environment() or self.path.read_text("utf-8-sig").strip()
+            text = _from_environment() or self._path.read_text("utf-8-sig").strip()
         except FileNotFoundError:
             return None
         except (OSError, UnicodeError) as error:
             raise KeyUnavailable(f"the key file cannot be read ({error}); mend it, or set {KEY_VARIABLE}") from None
         if not text:
-            raise KeyUnavailable(f"the key file {self.path} is empty; restore it, or set {KEY_VARIABLE}")
-        return _derived(text)
+            raise KeyUnavailable(f"the key file {self._path} is empty; restore it, or set {KEY_VARIABLE}")
+        key = _derived(text)
+        self._found[key.fingerprint] = key
+        return key
+
+    def decrypted(self, text: str) -> str | None:
+        """What `Key.encrypt_text` was given, or None if this process lacks that key. A run keeps the one it found."""
+        fingerprint = text.split(":", 2)[1]
+        if fingerprint not in self._found:
+            with suppress(KeyUnavailable):
+                self.find()
+        return key.decrypt_text(text) if (key := self._found.get(fingerprint)) else None
 
     def find_or_make(self) -> Key:
-        if (key := self.find()) is None:
+        while (key := self.find()) is None:
             try:
                 self._make_file()
             except OSError as error:
                 raise KeyUnavailable(
-                    f"secrets need a key, and {self.path} cannot be made ({error.strerror}); set {KEY_VARIABLE}"
+                    f"secrets need a key, and {self._path} cannot be made ({error.strerror}); set {KEY_VARIABLE}"
                 ) from None
-            key = _derived(self.path.read_text().strip())
         return key
 
     def _make_file(self) -> None:
         """Of several processes, the first wins, and none sees half a file."""
-        folder = self.path.parent
+        folder = self._path.parent
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         # A temporary file is readable by its owner alone.
         with tempfile.NamedTemporaryFile("w", dir=folder, prefix=".cc2-key-") as draft:
             print(secrets.token_urlsafe(32), file=draft, flush=True)
             os.fsync(draft.fileno())
             with suppress(FileExistsError):
-                os.link(draft.name, self.path)
+                os.link(draft.name, self._path.resolve())
         if os.name == "posix":
             # The file must outlast a power cut if what it encrypts does.
             descriptor = os.open(folder, os.O_RDONLY)
@@ -128,11 +138,14 @@ class TemporaryKey:
 
     find_or_make = find
 
+    def decrypted(self, text: str) -> str:
+        return self._key.decrypt_text(text)
+
 
 def user_keys() -> KeySource:
     """For data that has no file of cc2's beside which a key could lie."""
     folder = os.environ.get("XDG_CONFIG_HOME") or "~/.config"
-    return KeySource(Path(folder, "cc2", "key").expanduser())
+    return KeySource(Path(os.path.expanduser(folder), "cc2", "key"))  # noqa: PTH111 (a user may have no home)
 
 
 def _from_environment() -> str:
