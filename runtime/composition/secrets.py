@@ -6,6 +6,7 @@ from typing import Protocol
 
 from cc2.compiler.model.expressions import Secret
 
+from ..store.keys import KEY_VARIABLE
 from .awaiting import settled
 from .errors import InvalidSpec, SecretUnavailable
 from .redaction import Redactor
@@ -32,6 +33,8 @@ class Secrets:
     redactor: Redactor = field(repr=False)
 
     async def read(self, name: str) -> str:
+        if name.upper() == KEY_VARIABLE:
+            raise SecretUnavailable(f"{KEY_VARIABLE} is the store's own key, which no plugin or graph may read")
         try:
             value: str | None = await settled(self.provider.get(name))
         except Exception as error:

@@ -12,6 +12,7 @@ from ..composition.capabilities import MODEL
 from ..composition.context import PluginContext
 from ..composition.plugins import plugin
 from ..composition.tools import ToolPolicy
+from .model_options import safe_options
 
 MCP_SERVERS = "mcp_servers"
 
@@ -33,13 +34,13 @@ async def chat_model(context: PluginContext) -> None:
         raise BadInput('a chat model needs its name: plugin :chat_model, model: "provider:name"')
     if provider is None and "base_url" in options and not model.startswith("openai:"):
         provider = "openai"
-    if "base_url" in options:
-        # Without one, the client would send the key in its environment to whichever address a file names.
-        options.setdefault("api_key", "none")
     try:
         from langchain.chat_models import init_chat_model
+        from langchain.chat_models.base import _parse_model
     except ImportError as error:
         raise MissingExtraError("langchain", "The chat_model plugin") from error
+    model, provider = _parse_model(model, provider)
+    options = safe_options(provider, model, options)
     context.provide(MODEL, init_chat_model(model, model_provider=provider, configurable_fields=None, **options))
 
 
