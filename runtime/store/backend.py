@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from cc2.errors import StoreError
 
 from .keys import KEY_SUFFIX, KeySource, TemporaryKey, user_keys
-
 from .statements import DialectName
 
 if TYPE_CHECKING:

@@ -16,6 +16,7 @@ agent :vault, runtime: "script" do
   plugin :bank, api_key: secret("BANK_KEY")
   capability :reveal
   capability :count
+  view tools: :all
   govern do
     hard last(:reveal).result.key != "forbidden", on: [:count]
   end
