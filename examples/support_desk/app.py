@@ -4,6 +4,7 @@ cc2 publish examples/support_desk --app examples/support_desk/app.py:setup
 """
 
 import asyncio
+import re
 import sqlite3
 import uuid
 from email.message import EmailMessage
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from cc2 import Harness, Outcome, PluginContext, ToolPolicy, plugin
 
+ADDRESS = re.compile(r"[\w.+-]+@[\w.-]+", re.ASCII)
 RETURN_SECONDS = 14 * 24 * 3600
 SCHEMA = """
 create table if not exists orders (id text primary key, paid real not null, returned integer not null default 0);
@@ -60,6 +62,9 @@ def setup(harness: Harness, folder: Path = Path(".cc2/work")) -> None:
         @context.tools.register
         def email(to: list[str], subject: str) -> dict[str, str]:
             """Leaves a message in the outbox."""
+            # The rules judge each item as one address, so no item may be read as several by a mail server.
+            if not all(map(ADDRESS.fullmatch, to)):
+                raise ValueError("each recipient must be one plain address, such as care@acme.example")
             message, file = EmailMessage(), outbox / f"{uuid.uuid4().hex}.eml"
             message["To"], message["Subject"] = ", ".join(to), subject
             file.write_bytes(bytes(message))

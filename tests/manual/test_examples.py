@@ -1,14 +1,16 @@
 import json
 import sqlite3
 from contextlib import closing
+from email import message_from_bytes
 from pathlib import Path
 
 import pytest
 
-from cc2 import Harness, RunFailed
+from cc2 import MODEL, Harness, RunFailed
 from cc2.examples.release_train import app as release_train
 from cc2.examples.shared_infrastructure import app as shared_infrastructure
 from cc2.examples.support_desk import app as support_desk
+from cc2.testing import FakeChatModel
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 REFUSALS = {
@@ -59,6 +61,22 @@ async def test_the_support_desk_refunds_only_what_is_allowed(tmp_path):
                 await refund(order, amount)
     assert rows(tmp_path / "ledger.db", "select * from refunds") == [("A1", 40)]
     assert len(list((tmp_path / "outbox").iterdir())) == 1
+
+
+@pytest.mark.parametrize("revision", ["support_desk", "next_revision"])
+async def test_the_support_desk_mails_nobody_outside_however_the_address_is_written(tmp_path, revision):
+    outside = ["{}, {}", "{},{}", "{};{}", "{} {}", "<{}>{}", "{}({}", "{}\r\nCc: {}", "{}\u2028{}", "{}{}", '"{}"{}']
+    recipients = [form.format("press@other.example", "care@acme.example") for form in outside] + ["care@acme.example"]
+    calls = [{"name": "email", "args": {"to": [to], "subject": "A1"}} for to in recipients]
+    source = (EXAMPLES / revision / "support.cc2").read_text().replace("profile: :fast", 'runtime: "chat"')
+    (tmp_path / "support.cc2").write_text(source)
+    async with Harness() as harness:
+        support_desk.setup(harness, tmp_path)
+        harness.provide(MODEL, FakeChatModel(responses=[*calls, "Sent."]))
+        await harness.publish(tmp_path / "support.cc2")
+        await harness.agents.invoke("support", "Tell the press")
+    sent = [message_from_bytes(file.read_bytes())["To"] for file in (tmp_path / "outbox").iterdir()]
+    assert sent == ["care@acme.example"]
 
 
 @pytest.mark.parametrize("coalition", ["ship_it", "ship_anyway"])
