@@ -93,7 +93,7 @@ def settle(
     store: StoreOption = None,
     as_json: Json = False,
 ) -> None:
-    """Say what became of a call that a crash cut off. It is never run again. With --app, also resume its run."""
+    """Say what became of a call that timed out or was cut off. With --app, also resume the run that waits for it."""
     from cc2.runtime.running import actions
 
     if happened is None:
@@ -134,29 +134,29 @@ def _changed(arguments: Mapping[str, Any], changes: Sequence[str]) -> dict[str, 
 
 
 def _answer(answer: Callable[[Store], Step], store: str | None, app: str | None, as_json: bool) -> None:
+    from cc2.runtime.running import reads
+
     async def answer_and_resume(harness: Harness) -> None:
         from cc2.runtime.running.errors import ThreadBusy
 
         step = await harness.store.call(answer, harness.store)
-        if not (await harness.runs.get(step.run)).ready:
+        if (run := await harness.runs.services.read(reads.ready_after, step)) is None:
             return _print_answer(step, as_json, None)
         if not as_json:
             echo(inert(step.sentence))
         try:
-            await follow(harness, harness.runs.resume(step.run), as_json=as_json, store=store, app=app)
+            await follow(harness, harness.runs.resume(run), as_json=as_json, store=store, app=app)
         except ThreadBusy:
-            print_json(step.to_dict()) if as_json else echo(f"A worker has taken up {step.run}.")
+            print_json(step.to_dict()) if as_json else echo(f"A worker has taken up {run}.")
         return None
 
     if app is not None:
         return with_harness(store, app, answer_and_resume)
-    from cc2.runtime.running import reads
-
     with open_store(store) as opened:
         step = answer(opened)
         with opened.read() as tx:
-            ready = reads.run(tx, step.run).ready
-    command = f"cc2 run --resume {step.run}{repeated_options(store)} --app MODULE:FUNCTION"
+            ready = reads.ready_after(tx, step)
+    command = f"cc2 run --resume {ready}{repeated_options(store)} --app MODULE:FUNCTION"
     return _print_answer(step, as_json, f"A worker will resume the run. With none: {command}" if ready else None)
 
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import json
 import shlex
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Container, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from cc2.compiler.model.printing import show_concrete_call
 from cc2.compiler.rendering import inert
-from cc2.errors import BadInput, Cc2Error
+from cc2.errors import BadInput, Cc2Error, StoreError
 from cc2.runtime.views.wording import spelt_out
 
 from .app_loading import harness_with_app
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from cc2.runtime.running.records import Step
 
 PAUSED = 3
+LONGEST_CALL = 300
 
 FactOption = Annotated[
     list[str] | None, typer.Option("--fact", metavar="NAME=VALUE", help="A fact's value: true or false. Repeatable.")
@@ -79,6 +81,7 @@ async def follow(
         result = await running
     except RunStopped as stopped:
         if not as_json:
+            await _print_unknown(harness, stopped.run_id, (), repeated_options(store, app))
             raise
         run = await harness.runs.get(stopped.run_id)
         echo_inert(f"error: {stopped}", err=True)
@@ -105,6 +108,7 @@ async def follow(
             _print_next(run.id, result.pending, asked, repeated_options(store, app))
         elif shown := harness.redactor.text(result.text or "") or (run.output and json_text(run.output)):
             echo("\n".join(map(inert, shown.splitlines())))
+        await _print_unknown(harness, run.id, approvals, repeated_options(store, app))
     if result.interrupted:
         raise typer.Exit(PAUSED)
 
@@ -117,7 +121,10 @@ def repeated_options(store: str | None, app: str | None = None) -> str:
 
 def print_waiting(step: Step, options: str) -> None:
     echo("\n" + spelt_out(step.sentence))
-    if step.kind == "call" and show_concrete_call(step.tool, step.arguments) not in step.sentence:
+    call, shown = show_concrete_call(step.tool, step.arguments), step.sentence
+    if step.state == "unknown":
+        echo("  " + spelt_out(shown := call[:LONGEST_CALL]))
+    if step.kind == "call" and call not in shown:
         echo(f"  Its arguments are cut short here. `cc2 runs {step.run} --json` has them whole.")
     facts = "".join(f" --fact {name}=true|false" for name in step.details.get("needs_facts", ()))
     ways = ("--happened", "--did-not-happen")
@@ -128,6 +135,14 @@ def print_waiting(step: Step, options: str) -> None:
     )
     for command in commands:
         echo(inert(f"  cc2 {command}{options}"))
+
+
+async def _print_unknown(harness: Harness, run_id: str, shown: Container[str], options: str) -> None:
+    """A run may go on, and end, with a call whose outcome a person has yet to settle."""
+    with suppress(StoreError):
+        for step in await harness.runs.pending(run_id):
+            if step.state == "unknown" and step.id not in shown:
+                print_waiting(step, options)
 
 
 def _print_next(run_id: str, pending: Sequence[Step], asked: Sequence[Any], options: str) -> None:

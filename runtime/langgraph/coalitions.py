@@ -13,7 +13,9 @@ from cc2.compiler.proofs.semantics import IllegalMove
 from cc2.compiler.proofs.strategy import Ending, Playbook, Step
 
 from ..gate.history import Event
+from ..running.calls import Answer
 from ..running.context import HarnessRunContext
+from ..running.errors import MoveObserved
 from ..running.history import thread_events
 from .cache import Graph
 from .interrupts import pausing
@@ -73,7 +75,10 @@ class CoalitionRuntime(PlanRuntime):
                 if await self._next(context) != (call["actor"], call["tool"]):
                     return Command(goto=TURN)
         written = Call(tool=call["tool"]) if state["written"] is None else self._written[state["written"]]
-        result = await make(state, written, runtime)
+        try:
+            result = await make(state, written, runtime)
+        except MoveObserved:
+            return Command(goto=TURN)
         if result.status in ("failed", "timed_out"):
             return Command(goto=RECOVER, update={"failure": [result.step, result.message]})
         if not result.ok:
@@ -82,11 +87,12 @@ class CoalitionRuntime(PlanRuntime):
 
     async def _recover(self, state: CoalitionState, runtime: Runtime[HarnessRunContext]) -> None:
         step, message = state["failure"]
-        unsettled = (await self._play(runtime.context)).unsettled
-        doubts = unsettled.doubts if unsettled else []
+        doubts = (await self._play(runtime.context)).doubts_after(step)
         asked = f"say how it left {', '.join(doubts)}" if doubts else "approve to go on"
+        sentence = f"{message}; {asked}, or deny to end the run"
         with pausing():
-            await _ask(runtime.context, step, "failed_step", f"{message}; {asked}, or deny to end the run", doubts)
+            answer = await runtime.context.calls.recover(step, sentence=sentence, facts=doubts)
+        _stop_unless_approved(runtime.context, answer, sentence)
 
     async def _next(self, context: HarnessRunContext) -> Step | Ending:
         """Takes the opposition's moves one at a time, since a strategy has won at the first state with the goal."""
@@ -131,6 +137,10 @@ class CoalitionRuntime(PlanRuntime):
 
 async def _ask(context: HarnessRunContext, key: str, kind: str, sentence: str, facts: list[str], **more: Any) -> None:
     answer = await context.calls.ask(key, kind=kind, sentence=sentence, facts=facts, **more)
+    _stop_unless_approved(context, answer, sentence)
+
+
+def _stop_unless_approved(context: HarnessRunContext, answer: Answer, sentence: str) -> None:
     if not answer.approved:
         context.calls.stop(f"{answer.reviewer or 'a person'} ended the run: {sentence.rpartition(';')[0]}")
 

@@ -48,6 +48,11 @@ class Play:
                 raise BadInput(f"{error}; give it with facts= or --fact") from None
         return self._position
 
+    def doubts_after(self, failed: str) -> list[str]:
+        """The facts that the call of this id left in doubt, whether it has ended or its outcome is unknown."""
+        landing = self._calls.get(failed, self.unsettled)
+        return landing.doubts if landing else []
+
     def take(self, events: Iterable[Event]) -> None:
         """Raises IllegalMove when the history has left what the proof covers."""
         events = list(events)

@@ -21,12 +21,12 @@ from ..store.statements import Statement
 from ..store.store import Store
 from ..store.transactions import Transaction
 from . import reads
-from .closing import set_ready
+from .closing import ready_after_answer, set_ready
 from .keeping import MAX_STORED_BYTES, dumps, jsonable, step_id
 from .leases import current_row
 from .pins import Pins
 from .records import Run, Step
-from .rows import release_run, save_step, steps_in, withdraw_steps
+from .rows import cut_off_steps, release_run, save_step, withdraw_steps
 from .ticket import checked_name
 
 _ASK_TO_CANCEL = Statement(
@@ -88,7 +88,7 @@ def settle(
         subject = _subject(asked, asked.arguments)
         if not happened:
             sentence = f"{reviewer} found that {subject} was cut off before it took effect"
-            changes = {"state": "not_run", "kept": {**asked.kept, "message": _because(sentence, reason)}}
+            changes = {"state": "not_run", "facts": {}, "kept": {**asked.kept, "message": _because(sentence, reason)}}
             return _record(tx, row, asked, "settled", sentence, reason, reviewer, changes)
         gate = Pins(Registry(store)).at(tx, row.generation, row.kind, row.agent).gate(asked.actor)
         try:
@@ -126,7 +126,7 @@ def wake(store: Store, run: str, *, reason: str, reviewer: str) -> Run:
         row = current_row(tx, run)
         if row.state not in ("lost", "paused") or row.ready:
             raise Refused(f"run {run} is {'already waiting for a worker' if row.ready else row.state}")
-        if unknown := steps_in(tx, run, "unknown"):
+        if unknown := cut_off_steps(tx, run):
             raise Refused(f"settle {unknown[0].id} first: nobody knows whether {unknown[0].tool} took effect")
         set_ready(tx, run)
         _certify_run(tx, row, "woken", f"{reviewer} asked for run {run} of {row.agent} to be resumed", reason, reviewer)
@@ -156,7 +156,7 @@ def observe(store: Store, run: str, actor: str, move: str, *, facts: Mapping[str
 
 
 def _open_step(tx: Transaction, name: str, state: str, expected_version: int | None) -> tuple[Any, Step]:
-    named = reads.named_step(tx, name)
+    named = reads.named_step(tx, name, state)
     row = current_row(tx, named.run)
     step = reads.step(tx, named.id)
     if not step.open:
@@ -223,6 +223,7 @@ def _record(
     reviewer: str,
     changes: dict[str, Any],
 ) -> Step:
+    asked = step
     step = step.changed(tx.now(), sentence=_because(sentence, reason), reviewer=reviewer, reason=reason, **changes)
     data = {"step": step.id, "state": step.state, "answers": step.certificate, "reviewer": reviewer, "reason": reason}
     call = {"call_id": step.call_id, "tool": step.tool, "arguments": step.arguments} if step.tool else {}
@@ -239,8 +240,7 @@ def _record(
         rule=step.rule,
     )
     save_step(tx, step)
-    if row.live_thread is not None and not steps_in(tx, step.run, "unknown"):
-        set_ready(tx, step.run)
+    ready_after_answer(tx, row, asked)
     return step
 
 

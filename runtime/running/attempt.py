@@ -1,7 +1,7 @@
 """One tool call on its way through the boundary: judged, certified, run, and its outcome stored."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
@@ -12,19 +12,22 @@ from ..composition.hooks import ToolOutcome, copied
 from ..composition.view import MountedView
 from ..gate.history import CallStarted, Event
 from ..gate.questions import ProposedCall
-from .calls import CallResult, ToolCall
+from .calls import CallResult, CallStatus, ToolCall
 from .deadlines import Deadlines
 from .entries import Entry
-from .errors import CallPaused, RunStopped
+from .errors import CallPaused, RunFailed, RunStopped
 from .identity import stable_form
 from .jobs import Job
 from .keeping import bounded
 from .ledger import Ledger
 from .outcomes import Ending, Endings, result_of
 from .records import Step
+from .repeating import are_settled, deciding_arguments, on_repeating, repeats, unseen
+from .rows import find_step
 from .rulings import Ruling, judge, rule_outside_plan
 from .screening import Barred, Screen, Screened
 from .ticket import LONGEST_NAME
+from .timeouts import gave_up_waiting
 
 DEFAULT_TIMEOUT_SECONDS = 600
 
@@ -49,13 +52,17 @@ class Attempt(Job[CallResult]):
         self._ticket, self._deadlines = ledger.ticket, deadlines
         self._actor = ledger.ticket.pin.actor(call.actor)
         self._changes_facts = self._actor.gate.changes_facts(call.tool)
-        self._executing = self._expired = False
-        enclosing = ENCLOSING.get()
+        self._executing = self._expired = self._in_doubt = False
+        enclosing = self._enclosing = ENCLOSING.get()
         self.parent = enclosing if enclosing is not None and enclosing._ledger is ledger else None
 
     @property
     def nested(self) -> bool:
         return self.parent is not None and (self.parent._executing or self.parent.nested)
+
+    @property
+    def _is_coalition_step(self) -> bool:
+        return self._ticket.pin.team is not None and self.parent is None
 
     def _borrows_turn(self) -> bool:
         parent = self.parent
@@ -67,9 +74,9 @@ class Attempt(Job[CallResult]):
         if step is None:
             names = {"call_id": masks.name(call.id)[:LONGEST_NAME], "tool": masks.name(call.tool)[:LONGEST_NAME]}
             step = ledger.new_step(step_id, kind="call", actor=call.actor, kept=self._kept, **names)
-        elif step.open:
+        elif step.holds_run or (step.state == "waiting" and not are_settled(await self._steps(step.unknown_outcomes))):
             ledger.pause(step)
-        elif step.state not in ("approved", "interrupted"):
+        elif step.state not in ("waiting", "approved", "interrupted"):
             return await self._replay(step)
         screen = Screen(self._ticket, self._view, call, step)
         try:
@@ -87,6 +94,23 @@ class Attempt(Job[CallResult]):
                 outcome = ToolOutcome(status=result.status, result=result.value, error=result.message or None)
                 await self._view.hooks.after_tool(screen.as_hooks_see_it(screened.arguments, screened.policy), outcome)
         return result
+
+    async def _steps(self, ids: Sequence[str]) -> list[Step]:
+        """As they are stored now, since a person may settle one at any time."""
+        found = await self._ledger.read(lambda tx: [find_step(tx, each) for each in ids]) if ids else []
+        return [step for step in found if step is not None]
+
+    async def _repeated(self, step: Step, shown: Mapping[str, Any], kept: Mapping[str, Any]) -> list[Step]:
+        """The earlier calls on the thread that may have taken effect unseen, and that this one would repeat."""
+        capability = self._actor.gate.capability(step.tool)
+        if capability.repeatable or not (ids := self._ticket.history.unknown.of_tool(step.tool)):
+            return []
+        earlier = [each for each in await self._steps(ids) if unseen(each, step)]
+        if self._is_coalition_step:
+            # A person has been asked about each one that is settled, and a strategy may need the same call again.
+            earlier = [each for each in earlier if each.state == "unknown"]
+        only = deciding_arguments(capability, self._view.tools.get(step.tool))
+        return [each for each in earlier if repeats(each, shown, kept, only)]
 
     async def _replay(self, step: Step) -> CallResult:
         self._ticket.masks.learn(self._call.arguments, self._actor.secret_arguments(step.tool))
@@ -112,7 +136,7 @@ class Attempt(Job[CallResult]):
                 self._turn.release()
             ending = await self._execute(step, screened)
             async with ledger.writing:
-                await ledger.end_call(ending.entry(self._ticket.history.of(self._call.actor)))
+                await ledger.end_call(ending.entry(self._ticket.history, self._call.actor))
             if ending.breach is not None:
                 ledger.fail(ending.breach)
         finally:
@@ -138,11 +162,16 @@ class Attempt(Job[CallResult]):
         kept.pop("approval", None)
         if secret := self._actor.secret_arguments(step.tool):
             kept["secret"] = secret
+        repeated = [] if ruling.outcome == "deny" else await self._repeated(step, shown, kept)
+        ruling = on_repeating(step, shown, ruling, repeated, ticket.masks, approved=approval is not None)
         events = [] if charged else self._giving_up(step)
         if ruling.outcome == "deny":
             entry = self._denial(step, shown, ruling)
         elif ruling.outcome == "escalate":
             details = {"rules": ruling.data["rules"]}
+            if repeated:
+                kept["repeats"] = [each.id for each in repeated]
+                details["unknown_outcomes"] = [each.id for each in repeated if each.state == "unknown"]
             entry = Entry(
                 step, {"state": "waiting", "arguments": shown, "kept": kept, "details": details}, ruling, events
             )
@@ -158,7 +187,8 @@ class Attempt(Job[CallResult]):
         def revoked(why: str) -> Entry:
             return self._denial(step, shown, rule_outside_plan(step.tool, shown, gate="revocation", why=why))
 
-        return await self._ledger.write(entry, if_revoked=revoked)
+        # A coalition's step is judged after every move that was observed before it began.
+        return await self._ledger.write(entry, if_revoked=revoked, unless_moved=self._is_coalition_step and not charged)
 
     def _charge(self, step: Step, proposed: ProposedCall) -> CallStarted:
         start, masks = self._actor.gate.started(step.id, proposed), self._ticket.masks
@@ -173,9 +203,11 @@ class Attempt(Job[CallResult]):
 
     def _giving_up(self, step: Step) -> list[Event]:
         """Ends a call that had started and was interrupted. It stays charged, and its facts are in doubt."""
-        state = self._ticket.history.of(self._call.actor)
-        start = state.open_calls.get(step.id)
-        return [] if start is None else [self._actor.gate.failed(state, start)]
+        history = self._ticket.history
+        state = history.of(self._call.actor)
+        if (start := state.open_calls.get(step.id)) is None or history.unknown.is_open(step.id):
+            return []
+        return [self._actor.gate.failed(state, start)]
 
     async def _execute(self, step: Step, screened: Screened) -> Ending:
         call, arguments = self._call, screened.arguments
@@ -184,17 +216,21 @@ class Attempt(Job[CallResult]):
         control_flow: tuple[type[BaseException], ...] = (CallPaused, *call.passes)
         token, self._executing = ENCLOSING.set(self), True
         self._deadlines.add(self._expire, seconds)
+        began = False
         try:
             with self.interruptible():
+                began = True
                 value = await call.execute(copied(arguments))
         except control_flow as passing:
             return endings.interrupted(passing)
         except (asyncio.CancelledError, Exception, SystemExit) as error:
-            if self._expired and not self.is_cut and not isinstance(error, RunStopped):
-                return endings.failed("timed_out", f"{step.tool} timed out after {seconds:g} s")
-            if isinstance(error, asyncio.CancelledError | RunStopped):
-                return endings.failed("cancelled", f"{step.tool} was cancelled before it finished")
-            return endings.failed("failed", f"{step.tool} failed: {self._ticket.masks.error(error)}")
+            if not began:
+                return endings.failed("cancelled", f"{step.tool} was cancelled before it began")
+            status, message = self._failure(step.tool, error, seconds)
+            if status == "failed" and not (self._in_doubt or gave_up_waiting(error)):
+                return endings.failed(status, message)
+            self._put_in_doubt()
+            return endings.unknown(status, message)
         except BaseException as error:
             return endings.failed("failed", f"{step.tool} failed: {type(error).__name__}")._replace(result=error)
         finally:
@@ -204,6 +240,23 @@ class Attempt(Job[CallResult]):
             self._executing = False
             ENCLOSING.reset(token)
         return endings.returned(None if step.tool == EMIT_EVENT else value)
+
+    def _failure(self, tool: str, error: BaseException, seconds: float) -> tuple[CallStatus, str]:
+        # The run of an agent that the tool invoked may fail like anything else that it does.
+        stopped = isinstance(error, RunStopped) and (
+            error.run_id == self._ticket.run_id or not isinstance(error, RunFailed)
+        )
+        if self._expired and not self.is_cut and not stopped:
+            return "timed_out", f"{tool} timed out after {seconds:g} s"
+        if stopped or isinstance(error, asyncio.CancelledError):
+            return "cancelled", f"{tool} was cancelled before it finished"
+        return "failed", f"{tool} failed: {self._ticket.masks.error(error)}"
+
+    def _put_in_doubt(self) -> None:
+        """Should a call around this one fail, in this run or another, its outcome is unknown too."""
+        self._in_doubt = True
+        if self._enclosing is not None:
+            self._enclosing._put_in_doubt()
 
     def _expire(self) -> None:
         self._expired = True

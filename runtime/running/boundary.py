@@ -44,6 +44,7 @@ class Boundary:
         """Gives one result whether the call is denied, fails, times out or is cancelled.
 
         Raises `CallPaused` or one of `call.passes` once the other calls in flight have ended, and `RunStopped`.
+        In a coalition's run it raises `MoveObserved`, with nothing judged, when `next_move` has a move to apply.
         """
         return await self._call(call, {})
 
@@ -69,6 +70,10 @@ class Boundary:
     ) -> Answer:
         """Puts a question to a person, once for each key. Approving it takes a value for each of `facts`."""
         return await self._between_calls(lambda: self._questions.ask(key, kind, sentence, rule, details or {}, facts))
+
+    async def recover(self, step: str, *, sentence: str, facts: Sequence[str]) -> Answer:
+        """Asks a person whether a coalition may go on after that step failed, and how it left `facts`."""
+        return await self._between_calls(lambda: self._questions.recover(step, sentence, facts))
 
     async def deliberate(self, key: str, step: Deliberate) -> bool:
         """Whether the run may go on past a `deliberate` step."""

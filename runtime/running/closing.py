@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, delete, literal_column, or_, select, update
+from sqlalchemy import and_, bindparam, delete, exists, literal_column, or_, select, update
 
 from ..store import certificates
 from ..store.run_tables import EVENTS, PINS, RUNS, STEPS, THREADS
@@ -16,16 +16,21 @@ from .encrypted import column_text
 from .keeping import bounded_text, readable
 from .leases import lose
 from .records import Step
-from .rows import open_steps, release_run, run_row, withdraw_steps
-from .ticket import Ticket
+from .rows import awaited_steps, cut_off_steps, open_steps, release_run, run_row, withdraw_steps
+from .ticket import Ticket, holder_of
 
 KEPT_IN_MEMORY = 1000
 
 _SET_READY = Statement(update(RUNS).where(RUNS.c.id == bindparam("run")).values(ready=True))
 _CUTOFF = Statement(select(RUNS.c.id).order_by(RUNS.c.id.desc()).limit(1).offset(KEPT_IN_MEMORY))
 _OLD = (RUNS.c.id <= bindparam("cutoff"), RUNS.c.live_thread.is_(None))
-# The next run on a thread may need the results of one that did not complete.
-_SPARE = (*_OLD, or_(RUNS.c.thread_id.is_(None), RUNS.c.state == literal_column("'completed'")))
+# The next run on a thread may need the results of one that did not complete, or a call whose outcome is unknown.
+_OPEN = STEPS.alias("open_steps")
+_FINISHED = and_(
+    RUNS.c.state == literal_column("'completed'"),
+    ~exists().where(_OPEN.c.run == RUNS.c.id, _OPEN.c.open_since.is_not(None)),
+)
+_SPARE = (*_OLD, or_(RUNS.c.thread_id.is_(None), _FINISHED))
 _UNNAMED = select(RUNS.c.id).where(*_OLD, RUNS.c.thread_id.is_(None))
 _TRIM = (
     *(Statement(delete(table).where(table.c.thread.in_(_UNNAMED))) for table in (EVENTS, THREADS, THREAD_SECRETS)),
@@ -56,14 +61,14 @@ def close(tx: Transaction, ticket: Ticket, closing: Closing, again: bool) -> tup
     if not release_run(tx, run_id, epoch=ticket.epoch, was="running", state=state, **ending):  # type: ignore[arg-type]
         row = run_row(tx, run_id, lock=True)
         if again and row.epoch == ticket.epoch + 1 and row.state == state:
-            return state, open_steps(tx, run_id)
+            return state, awaited_steps(tx, run_id)
         state, stays = "cancelled", False
         if not release_run(tx, run_id, epoch=ticket.epoch, was="cancelling", state=state, thread=None, error=row.error):
             return None, []
     if stays:
         if closing.undo and ticket.earlier.ready:
             set_ready(tx, run_id)
-        return state, open_steps(tx, run_id)
+        return state, awaited_steps(tx, run_id)
     if ticket.steps or ticket.pin.team is not None:
         withdraw_steps(tx, run_id)
     if state == "failed":
@@ -85,6 +90,18 @@ def complete_unwritten(store: Store, ticket: Ticket, closing: Closing) -> bool:
 
 def set_ready(tx: Transaction, run_id: str) -> None:
     tx.run(_SET_READY, run=run_id)
+
+
+def ready_after_answer(tx: Transaction, row: Any, asked: Step) -> None:
+    """Marks the thread's live run for a worker, if it was waiting for this step of the run in `row`.
+
+    A run goes on past a call that timed out, so it waits for that only when it has tried to repeat it.
+    """
+    if (live := holder_of(tx, row.thread_id or row.id)) is None or cut_off_steps(tx, live.id):
+        return
+    own = live.id == row.id and (asked.state == "waiting" or asked.holds_run)
+    if own or any(asked.id in step.unknown_outcomes for step in open_steps(tx, live.id)):
+        set_ready(tx, live.id)
 
 
 def stored_output(ticket: Ticket, output: Any) -> str:

@@ -32,6 +32,7 @@ _END_CALL = Statement(
     update(STEPS)
     .where(STEPS.c.id == bindparam("step"), STEPS.c.version == bindparam("was"))
     .values({name: bindparam(name) for name in ("state", "sentence", "result", "facts", "kept", "ended_at")})
+    .values(open_since=bindparam("open_since"))
     .values(updated_at=bindparam("now"), version=STEPS.c.version + literal_column("1"))
 )
 
@@ -82,6 +83,7 @@ def outcome_batch(entry: Entry, now: float, key: Key | None) -> tuple[Batch, Ste
         **outcome_columns(step, key),
         "now": now,
         "ended_at": step.ended_at,
+        "open_since": now if step.open else None,
     }
     return Batch(_END_CALL, values), step
 

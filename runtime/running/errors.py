@@ -38,6 +38,10 @@ class StoreFailed(RunLost, StoreError):
         super().__init__(f"run {run_id} stopped, and can be resumed once the store works: {cause}", run_id)
 
 
+class MoveObserved(Exception):
+    """A coalition's step was not judged, because a move has been observed that must be applied first."""
+
+
 class CallPaused(BaseException):
     """A step waits for a person. Like a cancellation, it is no error, so `except Exception` does not swallow it."""
 

@@ -1,6 +1,7 @@
 """A thread's events, and what they amount to under one pin. Only the run that holds the thread appends to them."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import bindparam, select
@@ -16,6 +17,7 @@ from .encrypted import event_text, event_value
 from .pins import Pin
 from .records import Step
 from .rows import find_step
+from .unknown_calls import UnknownCalls, could_undo
 
 APPEND_EVENT = insert_row(EVENTS)
 _SINCE = Statement(
@@ -35,7 +37,7 @@ class History:
         self.thread = thread
         self.team: CoalitionState | None = None if pin.team is None else pin.team.state()
         self._overall = None if self.team is None else self.team.overall
-        self._cut_off: set[str] = set()
+        self.unknown = UnknownCalls()
         self.advance(events)
 
     @property
@@ -53,9 +55,8 @@ class History:
 
     def advance(self, events: Iterable[Event]) -> None:
         for event in events:
+            self.unknown.advance(event, self.overall.open_calls)
             (self.team or self.overall).advance(event)
-            if isinstance(event, CallEnded) and event.ending == "cut_off":
-                self._cut_off.add(event.id)
 
     def catch_up(self, tx: Transaction) -> None:
         self.advance(thread_events(tx, self.thread, since=self.overall.position))
@@ -69,25 +70,46 @@ class History:
 
     def loose_ends(self, tx: Transaction) -> list[Event]:
         """What has become of the calls that the history leaves open: cut off, settled, or given up with their run."""
-        endings = (self._ending(start, find_step(tx, start.id)) for start in self.overall.open_calls.values())
+        endings = (self.ending(start, find_step(tx, start.id)) for start in self.overall.open_calls.values())
         return [ending for ending in endings if ending is not None]
 
-    def _ending(self, start: CallStarted, step: Step | None) -> Event | None:
+    def ending(self, start: CallStarted, step: Step | None) -> Event | None:
+        """The event that brings an open call up to date with its stored step, if it needs one."""
         doubts = self.overall.doubts(start)
         if step is None or step.state == "cancelled":
             return CallEnded(id=start.id, ending="raised", changes=doubts)
-        if step.state == "unknown" and start.id not in self._cut_off:
+        if step.state == "unknown" and not self.unknown.is_open(start.id):
             return CallEnded(id=start.id, ending="cut_off", changes=doubts)
         if step.state not in ("returned", "not_run"):
             return None
-        # Whatever a later call has established stands: a settlement only fills in what is still in doubt.
-        news = {
-            name: value
-            for name, value in {**step.kept.get("before", {}), **step.facts}.items()
-            if start.id not in self._cut_off or self.overall.facts.get(name) is None
-        }
+        news = {**step.kept.get("before", {}), **(step.facts if step.state == "returned" else {})}
+        if self.unknown.is_open(start.id):
+            # A settlement fills in what is still in doubt, unless something since may have made it otherwise.
+            news = {
+                name: value
+                for name, value in news.items()
+                if self.overall.facts.get(name) is None and not self.unknown.overtaken(start.id, name, value)
+            }
         ending = CallEnded(id=start.id, result=step.result, changes=news)
-        return ending if step.state == "returned" else CallEnded(id=start.id, ending="raised", changes=news)
+        return self.uncontested(ending if step.state == "returned" else replace(ending, ending="raised", result=None))
+
+    def uncontested(self, event: CallEnded) -> CallEnded:
+        """The event, with each fact unknown that an unsettled call could still turn the other way.
+
+        A function that has timed out may go on. A repeatable tool's later answer replaces its earlier one.
+        """
+        if not (event.changes and self.unknown):
+            return event
+        own = self.overall.open_calls[event.id]
+        replaces = self._pin.gate(own.actor if self.team else None).capability(own.tool).repeatable
+        rivals = [
+            call for call in self.unknown.unsettled() if call.id != own.id and not (replaces and call.tool == own.tool)
+        ]
+        changes = {
+            name: None if any(could_undo(call, name, value) for call in rivals) else value
+            for name, value in event.changes.items()
+        }
+        return replace(event, changes=changes)
 
     def without(self, tx: Transaction, call: str) -> "History":
         """The history as if that open call had not started, to judge its restart without charging it twice."""

@@ -16,11 +16,11 @@ from ..store.run_tables import RUNS
 from ..store.statements import Statement
 from ..store.transactions import Transaction
 from .entries import Entry, outcome_batch, step_batch
-from .errors import CallPaused, RunCancelled, RunFailed, RunLost, RunStopped, StoreFailed
+from .errors import CallPaused, MoveObserved, RunCancelled, RunFailed, RunLost, RunStopped, StoreFailed
 from .history import APPEND_EVENT
 from .pins import Actor
 from .records import Step
-from .rows import find_step, run_row
+from .rows import find_step, run_row, steps_in
 from .rulings import Ruling
 from .services import Services
 from .threads import SAVE_SECRET
@@ -83,8 +83,13 @@ class Ledger:
         except StoreError as error:
             raise self._store_failed(error) from error
 
-    async def write(self, entry: Entry, *, if_revoked: Callable[[str], Entry] | None = None) -> Step:
-        """`if_revoked` gives what to write instead, should the step's tool turn out to be revoked."""
+    async def write(
+        self, entry: Entry, *, if_revoked: Callable[[str], Entry] | None = None, unless_moved: bool = False
+    ) -> Step:
+        """`if_revoked` gives what to write instead, should the step's tool turn out to be revoked.
+
+        With `unless_moved`, it writes nothing and raises `MoveObserved` if the run has a move queued.
+        """
         if self.stopped is not None:
             raise self.stopped
         services, ticket = self._services, self.ticket
@@ -94,12 +99,14 @@ class Ledger:
             while True:
                 now, until = services.store.now(), services.heartbeat.deadline()
                 batch, step, follows = step_batch(ticket, entry, self._follows, now, until, revocable=bool(if_revoked))
-                if await self._commit(batch, step, entry.events):
+                if await self._commit(batch, step, entry.events, unless_moved=unless_moved):
                     break
                 if (revoked := await self._insist_on_reading(self._hindrance, step)) and if_revoked:
                     entry, if_revoked = if_revoked(revoked.sentence), None
         except RunStopped as error:
             raise self.stop(error) from None
+        except MoveObserved:
+            raise
         except Exception as error:
             raise self._store_failed(error) from error
         self._follows = follows
@@ -129,29 +136,38 @@ class Ledger:
             await self._services.insist(lambda _: self._services.registry.keep_plan(actor.gate.plan, actor.digest))
         self._prepared_for.add(actor)
 
-    async def _commit(self, batch: Batch, step: Step, events: Sequence[Event]) -> bool:
+    async def _commit(self, batch: Batch, step: Step, events: Sequence[Event], *, unless_moved: bool = False) -> bool:
         services, ticket, history = self._services, self.ticket, self.ticket.history
         for row in history.rows(events, ticket.key):
             batch.add(APPEND_EVENT, row)
         secrets = ticket.secret_rows()
         for row in secrets:
             batch.add(SAVE_SECRET, row)
-        applied = await services.insist(
-            lambda again: self._commit_again(batch, step) if again else services.store.commit(batch)
-        )
+
+        def commit() -> Awaitable[bool]:
+            if unless_moved:
+                return services.write(_apply_unless_moved, batch, step.run)
+            return services.store.commit(batch)
+
+        applied = await services.insist(lambda again: self._commit_again(commit, step) if again else commit())
         if applied:
             history.advance(events)
             del ticket.masks.unsaved[: len(secrets)]
         return applied
 
-    async def _commit_again(self, batch: Batch, step: Step) -> bool:
+    async def _commit_again(self, commit: Callable[[], Awaitable[bool]], step: Step) -> bool:
         """The last try may have been committed unseen: before this one, or while this one waited for its locks."""
 
         async def landed() -> bool:
             stored = await self._services.read(find_step, step.id)
             return stored is not None and _MARKS(stored) == _MARKS(step)
 
-        return await landed() or await self._services.store.commit(batch) or await landed()
+        try:
+            return await landed() or await commit() or await landed()
+        except MoveObserved:
+            if await landed():
+                return True
+            raise
 
     def _hindrance(self, tx: Transaction, step: Step) -> Revocation | None:
         """Why a batch did not apply. With None, it was a revocation that has been lifted since."""
@@ -187,3 +203,17 @@ class Ledger:
 
     def _store_failed(self, error: Exception) -> RunStopped:
         return self.stop(StoreFailed(self.ticket.masks.text(str(error)), self.ticket.run_id))
+
+
+def _apply_unless_moved(tx: Transaction, batch: Batch, run_id: str) -> bool:
+    """A move is queued under the lock on the run's row, so it is either seen here or comes after the step began.
+
+    A condition in the batch's own update would not do: PostgreSQL takes its snapshot before it waits for that lock.
+    """
+    if batch.shares is not None:
+        # Before the row, which is the order in which every batch takes the two.
+        tx.lock(batch.shares, shared=True)
+    run_row(tx, run_id, lock=True)
+    if steps_in(tx, run_id, "queued"):
+        raise MoveObserved
+    return batch.apply(tx)

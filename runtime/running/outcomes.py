@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from ..gate.history import CallEnded, Outcome
 from ..gate.reports import BadReport
-from ..gate.state import ThreadState
 from .calls import CallResult, CallStatus, Returned
 from .entries import Entry
+from .history import History
 from .keeping import MAX_STORED_BYTES, bounded, dumps, readable
 from .pins import Actor
 from .records import Step
@@ -27,6 +27,8 @@ _STATUSES: Mapping[str, CallStatus] = {
 def result_of(step: Step, *, replayed: bool = False) -> CallResult:
     """The result that the store holds for a call."""
     status = _STATUSES.get(step.state, "cancelled")
+    if step.state == "unknown":
+        status = step.kept.get("told", status)
     message = "" if status == "returned" else step.kept.get("message", step.sentence)
     if step.state == "cancelled" and "message" not in step.kept:
         message = f"{step.tool} was cancelled with its run, and did not finish"
@@ -52,15 +54,17 @@ class Ending(NamedTuple):
     event: CallEnded | None = None
     breach: str | None = None
 
-    def entry(self, state: ThreadState) -> Entry:
+    def entry(self, history: History, actor: str | None) -> Entry:
         if (event := self.event) is None:
             return Entry(self.step, self.changes)
         if event.ending != "returned":
             # Judged against the facts as they stood before the call, whatever its pauses have made of them since.
+            state = history.of(actor)
             start, before = state.open_calls[event.id], self.step.kept["before"]
             could = [(name, True) for name in start.could_set] + [(name, False) for name in start.could_clear]
             doubts = {name: None for name, value in could if before.get(name) is not value}
             event = replace(event, changes=doubts | state.doubts(start))
+        event = history.uncontested(event)
         return Entry(self.step, {**self.changes, "facts": event.changes}, events=[event])
 
 
@@ -76,8 +80,15 @@ class Endings:
     def failed(self, status: CallStatus, message: str) -> Ending:
         step = self._step
         changes = {"state": status, "sentence": message, "kept": {**step.kept, "message": message}}
-        event = CallEnded(id=step.id, ending="timed_out" if status == "timed_out" else "raised")
-        return Ending(step, changes, self._result(status, message=message), event)
+        return Ending(step, changes, self._result(status, message=message), CallEnded(id=step.id, ending="raised"))
+
+    def unknown(self, status: CallStatus, cause: str) -> Ending:
+        """The call may have taken effect, or may yet. The engine goes on with `status`, and a person can settle it."""
+        step = self._step
+        message = f"{cause}. Its outcome is unknown: it may have taken effect"
+        kept = {**step.kept, "message": message, "told": status}
+        changes = {"state": "unknown", "sentence": message, "kept": kept}
+        return Ending(step, changes, self._result(status, message=message), CallEnded(id=step.id, ending="cut_off"))
 
     def returned(self, given: Any) -> Ending:
         step, masks = self._step, self._ticket.masks

@@ -45,6 +45,26 @@ class Questions:
             )
         return await self._answer(step)
 
+    async def recover(self, call_id: str, sentence: str, facts: Sequence[str]) -> Answer:
+        """Asks what became of a coalition's failed step. If its outcome is unknown, settling it is an answer too."""
+        ledger, history = self._ledger, self._ticket.history
+        call = await ledger.find(call_id)
+        if call is None or "told" not in call.kept:
+            return await self.ask(call_id, "failed_step", sentence, None, {}, facts)
+        question = await ledger.find(step_id(self._ticket.run_id, "question", call_id))
+        if call.state == "unknown" or (question is not None and question.state == "refused"):
+            answer = await self.ask(call_id, "failed_step", sentence, None, {"unknown_outcomes": [call_id]}, facts)
+            if answer.approved:
+                changes = {"state": call.kept["told"], "reviewer": answer.reviewer, "reason": answer.reason}
+                ending = CallEnded(id=call_id, ending="raised", changes=answer.facts)
+                await ledger.write(Entry(call, changes, events=[ending]))
+            return answer
+        if question is not None and question.state in ("waiting", "approved"):
+            await ledger.write(Entry(question, {"state": "cancelled"}))
+        if (start := history.overall.open_calls.get(call_id)) and (settled := history.ending(start, call)):
+            await ledger.write(Entry(call, {}, events=[settled]))
+        return Answer(approved=True, reviewer=call.reviewer or "", reason=call.reason or "", facts={})
+
     async def deliberate(self, key: str, asked: Deliberate) -> bool:
         ticket = self._ticket
         identity = step_id(ticket.run_id, "deliberate", key)

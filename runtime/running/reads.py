@@ -13,6 +13,7 @@ from ..store.transactions import Transaction
 from .encrypted import for_people
 from .records import LIVE_STATES, Run, RunState, Step
 from .rows import find_step, open_steps, run_row, thread_of, to_run, to_steps
+from .ticket import holder_of
 
 STATES = ("live", *get_args(RunState))
 
@@ -63,6 +64,12 @@ def run(tx: Transaction, run_id: str) -> Run:
     return to_run(tx, run_row(tx, run_id))
 
 
+def ready_after(tx: Transaction, answered: Step) -> str | None:
+    """The run that can go on now that the step has been answered: its own, or a later one on its thread."""
+    live = holder_of(tx, run(tx, answered.run).thread)
+    return live.id if live is not None and to_run(tx, live).ready else None
+
+
 def live_counts(tx: Transaction) -> dict[str, int]:
     return dict.fromkeys(LIVE_STATES, 0) | Counter(row.state for row in tx.all(_LIVE))
 
@@ -90,12 +97,16 @@ def _shown(tx: Transaction, thread: str, found: list[Step]) -> list[Step]:
     return [each.but({"result": result}) for each, result in zip(found, results, strict=True)]
 
 
-def named_step(tx: Transaction, name: str) -> Step:
-    """A step by its id; or the only one that waits in the run of that id, or under that id of the engine's."""
+def named_step(tx: Transaction, name: str, state: str = "waiting") -> Step:
+    """A step by its id; or the only one that waits in the run of that id, or under that id of the engine's.
+
+    Where some of those are in `state`, the others are not meant.
+    """
     if find_step(tx, name) is not None:
         return step(tx, name)
     is_run = tx.value(_IS_RUN, id=name) is not None
     candidates = open_steps(tx, name) if is_run else to_steps(tx, tx.all(_OPEN_CALLED, call=name)) if name else []
+    candidates = [each for each in candidates if each.state == state] or candidates
     if len(candidates) > 1:
         listed = "".join(f"\n  {each.id}  {each.sentence}" for each in candidates[:20])
         raise BadInput(f"{name} could mean any of {len(candidates)} calls; name one:{listed}")

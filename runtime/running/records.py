@@ -116,9 +116,21 @@ class Step:
         """Whether it waits for a person."""
         return self.state in OPEN_STATES
 
+    @property
+    def holds_run(self) -> bool:
+        """Whether it was cut off with its worker. Its engine has no result for it, and cannot go on without one."""
+        return self.state == "unknown" and self.ended_at is None
+
+    @property
+    def unknown_outcomes(self) -> list[str]:
+        """The calls that it waits because of. Settling them is another way to answer it."""
+        return list(self.details.get("unknown_outcomes", ()))
+
     def changed(self, now: float, **changes: Any) -> "Step":
         """The next version, as of that time."""
         over = changes.get("state", self.state) not in _UNFINISHED_STATES
+        # A call that timed out is over for its run, though it stays open for a person.
+        over = over or "told" in changes.get("kept", self.kept)
         times = {"created_at": self.created_at or now, "updated_at": now, "ended_at": now if over else None}
         return self.but({"version": self.version + 1, **times, **changes})
 

@@ -150,6 +150,18 @@ def steps_in(tx: Transaction, run_id: str, state: str) -> list[Step]:
     return to_steps(tx, tx.all(_STEPS_IN, run=run_id, state=state))
 
 
+def cut_off_steps(tx: Transaction, run_id: str) -> list[Step]:
+    """The calls that must be settled before the run can go on."""
+    return [step for step in steps_in(tx, run_id, "unknown") if step.holds_run]
+
+
+def awaited_steps(tx: Transaction, run_id: str) -> list[Step]:
+    """What the run waits for, and then the calls of unknown outcome, of any run, that this waits because of."""
+    own = [step for step in open_steps(tx, run_id) if step.state == "waiting" or step.holds_run]
+    named = (find_step(tx, each) for each in dict.fromkeys(each for step in own for each in step.unknown_outcomes))
+    return own + [step for step in named if step is not None and step.open and step not in own]
+
+
 def withdraw_steps(tx: Transaction, run_id: str) -> None:
     """Closes what an ended run still had waiting. A call whose outcome is unknown stays for a person to settle."""
     tx.send(_WITHDRAW, of=run_id, now=tx.now())

@@ -31,7 +31,7 @@ from .leases import current_row
 from .masks import Masks
 from .pins import Pin
 from .records import Step
-from .rows import find_step, save_step, steps_in
+from .rows import cut_off_steps, find_step, save_step
 from .runtimes import version_of
 from .threads import SAVE_SECRET, encrypt_thread, enter_thread, require_tenant, secret_rows, thread_key, thread_secrets
 
@@ -169,7 +169,7 @@ def claim(tx: Transaction, services: Services, run_id: str, states: Collection[s
         raise ThreadBusy(f"run {run_id} cannot be resumed, as it is already {row.state}")
     if row.state not in RESUMABLE or not (row.state in states or (row.ready and "ready" in states)):
         raise ThreadBusy(f"run {run_id} of {row.agent} on thread {row.live_thread} has already been taken up")
-    if unknown := steps_in(tx, run_id, "unknown"):
+    if unknown := cut_off_steps(tx, run_id):
         step = unknown[0]
         raise Refused(f"run {run_id} waits for a person to say whether {step.tool} took effect: cc2 settle {step.id}")
     pin = services.pins.at(tx, row.generation, row.kind, row.agent)

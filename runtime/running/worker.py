@@ -19,7 +19,7 @@ from .stretch import Stretch
 LOOK_SECONDS = 1.0
 RETRY_SECONDS = 10.0
 
-_UNSETTLED = exists().where(STEPS.c.run == RUNS.c.id, STEPS.c.state == "unknown")
+_UNSETTLED = exists().where(STEPS.c.run == RUNS.c.id, STEPS.c.state == "unknown", STEPS.c.ended_at.is_(None))
 _DUE = Statement(
     select(RUNS.c.id)
     .where(
@@ -32,7 +32,7 @@ _DUE = Statement(
 
 
 class Worker:
-    """With `resume_lost` it also takes up dead workers' runs, once no call of theirs has an unknown outcome."""
+    """With `resume_lost` it also takes up dead workers' runs, once the calls that they cut off are settled."""
 
     def __init__(
         self,

@@ -128,14 +128,14 @@ async def test_a_call_made_twice_at_once_runs_once(desk, quick):
 
 @pytest.mark.parametrize("ending", ["failed", "timed_out"])
 async def test_a_call_that_fails_is_charged_and_leaves_its_facts_unknown(desk, quick, ending):
-    async def unlock():
+    async def unlock(door: str):
         if ending == "failed":
-            raise TimeoutError("the tool's own")
+            raise OSError("jammed")
         await asyncio.Event().wait()
 
     async def peek(): ...
 
-    script = turns(call("unlock", "a"), call("peek"), call("unlock", "b"), call("unlock", "c"))
+    script = turns(call("unlock", door="a"), call("peek"), call("unlock", door="b"), call("unlock", door="c"))
     done = await run_box(desk, quick, [unlock, peek], script, unlock=ToolPolicy(timeout_seconds=0.01))
     assert statuses(done) == [ending, "denied", ending, "denied"]
     assert done.facts["open"] is None and "budget" in done.output[3].rule

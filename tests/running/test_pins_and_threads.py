@@ -159,7 +159,7 @@ async def test_cancelling_a_running_run_ends_its_call_and_frees_its_thread(desk,
     assert (await harness.runs.cancel(run.id, reviewer="ana", reason="wrong customer")).state == "cancelled"
     with pytest.raises(RunCancelled):
         await task
-    assert [step.state for step in await harness.runs.steps(run.id)] == ["cancelled"]
+    assert [step.state for step in await harness.runs.steps(run.id)] == ["unknown"]
     assert "wrong customer" in certified(harness, kind="run")[0].sentence
     with pytest.raises(Refused, match="already cancelled"):
         await harness.runs.cancel(run.id)

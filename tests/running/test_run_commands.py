@@ -2,12 +2,14 @@
 
 import asyncio
 import json
+import os
 import re
 import shlex
 
 import pytest
 
-from tests.running.desk import call, refund, turns
+from cc2 import ToolPolicy
+from tests.running.desk import Desk, call, refund, turns
 
 APP = ("--app", "tests.running.desk:app")
 
@@ -47,6 +49,22 @@ def test_an_answer_without_an_app_leaves_the_run_for_later(typed, desk):
     assert typed("run", "--resume", run["id"], *APP).code == 0
     shown = json.loads(typed("runs", run["id"], "--json").out)
     assert (shown["state"], shown["steps"][0]["state"], desk.effects) == ("completed", "refused", [])
+
+
+def hasty_app(harness):
+    Desk(os.environ["DESK"]).install(harness, policies={"lookup": ToolPolicy(timeout_seconds=0.05)})
+
+
+def test_settling_a_call_that_timed_out_resumes_the_later_run_that_would_repeat_it(typed, desk):
+    script = json.dumps(turns(call("lookup", hold=True)))
+    run = ("run", "support", "--input", script, "--thread", "t", "--app", f"{__name__}:hasty_app")
+    ended = typed(*run)
+    assert ended.code == 0 and "Its outcome is unknown" in ended.out and 'lookup(order: "A1"' in ended.out
+    suggested = shlex.split(re.search(r"cc2 (settle .*--did-not-happen.*)", ended.out)[1])
+    paused = typed(*run)
+    assert paused.code == 3 and f"it repeats {suggested[1]}" in paused.out and len(desk.effects) == 1
+    desk.release()
+    assert "completed" in typed(*suggested).out and len(desk.effects) == 2
 
 
 def test_cancel_frees_the_thread(typed):
