@@ -1,21 +1,27 @@
-"""Holds a program to every floor that has ever been published."""
+"""Holds a program to every floor that has ever been published.
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+The calls that a new program lets run, read under the old declarations, must keep every remembered floor. So the new
+floors must imply the remembered ones, and the declarations may not change in a way that helps those.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ..diagnostics import Diagnostic
 from ..model import expressions as ex
 from ..model.monitors import watches_every_state
-from ..model.plans import Clause, Program, lineage
-from ..model.verdict_plan import capabilities_of, scopes_along
+from ..model.plans import Clause, Program
+from ..model.verdict_plan import scopes_along
 from ..source import Span
+from .actors import Actors
 from .demands import demands
-from .fact_models import FactModel
-from .implication import Premises
-from .leanings import leanings
+from .fact_models import FactModel, own_floors
+from .holders import floors_of, for_tools, live_holders, scopes_above
+from .implication import Premises, plainly_implied
 from .limits import MAX_REFUSALS, Undecided
 from .memory import Floor, FloorMemory, Holder
+from .model_changes import ModelChanges
 from .witnesses import Evaluate, Witness
 
 _TOOLS_FOR_EXAMPLES = 8
@@ -72,78 +78,146 @@ class Entrenchment:
     memory: Mapping[Holder, FloorMemory]
 
 
-def check(remembered: Mapping[Holder, FloorMemory], program: Program, *, evaluate: Evaluate) -> Entrenchment:
-    review = _Review(program, evaluate)
-    refusals: list[Refusal] = []
-    changes: dict[str, ModelChange] = {}
-    entrenched: list[Entrenched] = []
-    memory: dict[Holder, FloorMemory] = {}
-    live = review.live(remembered)
-    vacated = remembered.keys() - live
-    for holder in live:
-        old, floors = remembered.get(holder, FloorMemory()), review.floors(holder)
-        if not floors and not old.floors:
-            continue
-        # A scope that still holds the agent answers for its own floors.
-        above = review.scopes_above(holder)
-        settled = {floor for path in above for floor in remembered.get(("scope", path), FloorMemory()).floors}
-        asked = [floor for floor in old.floors if floor not in settled]
-        asked += review.handed_over(holder, old)
-        kept_by_types: list[Floor] = []
-        for found in review.unimplied(holder, old, asked, floors) if len(refusals) < MAX_REFUSALS else ():
-            if isinstance(found, Floor):
-                kept_by_types.append(found)
-                continue
-            refusals.append(found)
-            if len(refusals) == MAX_REFUSALS:
-                break
-        # Only a scope remembers all that changes its floors' facts, so it answers once more as its agents leave.
-        left = sorted(vacated.intersection((floor.holder_kind, floor.holder) for floor in old.floors))
-        for each in (holder, *left):
-            for what, change in review.model_changes(each, remembered.get(each, old)):
-                changes.setdefault(what, change)
-        entrenched += [Entrenched(holder, floor) for floor in review.first_time(holder, old, floors)]
-        if (new := review.model.memory(holder, [*floors, *kept_by_types], old)) != old:
-            memory[holder] = new
-    return Entrenchment(tuple(refusals), tuple(changes.values()), tuple(entrenched), memory)
+def check(
+    remembered: Mapping[Holder, FloorMemory], program: Program, *, evaluate: Evaluate, before: Program | None = None
+) -> Entrenchment:
+    """`before` is the program that this one replaces. It serves to recognise an agent whose name and path both change."""
+    replaced = _replaced(before, program) if before else {}
+    review = _Review(remembered, program, evaluate, replaced)
+    for holder in live_holders(program, remembered, {name for names in replaced.values() for name in names}):
+        if holder[0] == "path" or (holder[0] == "coalition" and holder[1] not in program.coalitions):
+            review.hold_retired(holder)
+        else:
+            review.hold(holder)
+    changed = {holder: memory for holder, memory in review.memory.items() if memory != remembered.get(holder)}
+    return Entrenchment(tuple(review.refusals), tuple(review.changes.values()), tuple(review.entrenched), changed)
+
+
+def _replaced(before: Program, program: Program) -> dict[str, list[str]]:
+    """For each new agent, the retiring agents that had one of its tools, and whose paths nobody takes."""
+    old, new, leaving = Actors(before), Actors(program), dict[str, list[str]]()
+    for name, agent in before.agents.items():
+        if name not in program.agents and agent.scope not in program.owners:
+            for tool in old.named_tools(name):
+                leaving.setdefault(tool, []).append(name)
+    return {
+        name: sorted({each for tool in new.named_tools(name) for each in leaving.get(tool, ())})
+        for name in program.agents.keys() - before.agents.keys()
+    }
 
 
 class _Review:
-    def __init__(self, program: Program, evaluate: Evaluate) -> None:
-        self._program, self._evaluate = program, evaluate
-        self.model = FactModel(program)
+    def __init__(
+        self,
+        remembered: Mapping[Holder, FloorMemory],
+        program: Program,
+        evaluate: Evaluate,
+        replaced: Mapping[str, Sequence[str]],
+    ) -> None:
+        self._remembered, self._program, self._evaluate, self._replaced = remembered, program, evaluate, replaced
+        self._model = FactModel(program)
+        self._actors = self._model.actors
+        self.refusals: list[Refusal] = []
+        self.changes: dict[str, ModelChange] = {}
+        self.entrenched: list[Entrenched] = []
+        self.memory: dict[Holder, FloorMemory] = {}
 
-    def live(self, remembered: Iterable[Holder]) -> list[Holder]:
-        """Scopes come first, from the root down. A scope that is no longer declared lives while anything is in it."""
-        program = self._program
-        holders = {("agent", name) for name in program.agents} | {("coalition", name) for name in program.coalitions}
-        paths = {*program.scopes, *(agent.scope for agent in program.agents.values())}
-        occupied = {("scope", path) for deepest in paths for path in lineage(deepest)}
-        holders |= {("scope", path) for path in program.scopes} | occupied.intersection(remembered)
-        return sorted(holders, key=lambda holder: (holder[0] != "scope", holder))
+    def hold(self, holder: Holder) -> None:
+        """Holds a scope, an agent or a live coalition to all that is remembered for it."""
+        old, floors = self._recall(holder), floors_of(self._actors, holder)
+        kept = self._answer_for(holder, old, floors)
+        self._note_changes(holder, old)
+        # Only a scope remembers all that changes its floors' facts, so it answers once more as its agents leave.
+        for path in sorted({floor.holder for floor in old.floors if floor.holder_kind == "scope"}):
+            if not self._actors.under(path) and path not in self._program.scopes:
+                self._note_changes(("scope", path), self._recall(("scope", path)))
+        earlier = old
+        if holder[0] == "agent":
+            place, name = ("path", self._program.agents[holder[1]].scope), holder[1]
+            if (left := self._recall(place)).floors and left.members != (name,):
+                kept += self._answer_for(holder, left, floors, besides=old.floors)
+                self._note_changes(holder, left.passed_on(left.members[0], name), ("agent", left.members[0]))
+                earlier = old if old.floors else left
+            for predecessor in self._replaced.get(name, ()):
+                self._compare_with_predecessor(holder, predecessor, floors)
+        if not floors and not kept:
+            return
+        self.entrenched += [Entrenched(holder, floor) for floor in self._first_time(holder, old, floors)]
+        memory = self.memory[holder] = self._model.memory(holder, list(dict.fromkeys([*floors, *kept])), earlier)
+        if holder[0] == "agent" and (left.floors or own_floors(holder, floors, old)):
+            self.memory[place] = replace(memory, members=(name,))
 
-    def scopes_above(self, holder: Holder) -> list[str]:
-        kind, name = holder
-        if kind == "coalition":
-            return []
-        return lineage(name)[:-1] if kind == "scope" else lineage(self._program.agents[name].scope)
+    def hold_retired(self, holder: Holder) -> None:
+        """The gate still applies a retired coalition's floors, and a vacant path's, so their model must hold too."""
+        old = self._remembered[holder]
+        self._note_changes(holder, old)
+        self.memory[holder] = self._model.memory(holder, old.floors, old)
 
-    def floors(self, holder: Holder) -> list[Floor]:
-        kind, name = holder
-        program = self._program
-        if kind == "coalition":
-            return _floors(program.coalitions[name].clauses, holder)
-        scopes = scopes_along(program, name if kind == "scope" else program.agents[name].scope)
-        floors = [floor for scope in scopes for floor in _floors(scope.clauses, ("scope", scope.path))]
-        if kind == "agent":
-            floors += _floors(program.agents[name].clauses, holder)
-            for _, behavior in sorted(program.agents[name].behaviors.items()):
-                floors += _floors(behavior.clauses, holder, behavior.name)
-        return floors
+    def _recall(self, holder: Holder) -> FloorMemory:
+        return self._remembered.get(holder) or FloorMemory()
 
-    def handed_over(self, holder: Holder, old: FloorMemory) -> list[Floor]:
+    def _answer_for(
+        self, holder: Holder, old: FloorMemory, floors: Sequence[Floor], *, besides: Collection[Floor] = ()
+    ) -> list[Floor]:
+        """Refuses each old floor that the new ones do not imply. Returns those that must stay remembered as they are."""
+        kept = []
+        for found in self._weakened(holder, old, floors, besides) if len(self.refusals) < MAX_REFUSALS else ():
+            if isinstance(found, Floor):
+                kept.append(found)
+                continue
+            self.refusals.append(found)
+            if len(self.refusals) == MAX_REFUSALS:
+                break
+        return kept
+
+    def _weakened(
+        self, holder: Holder, old: FloorMemory, floors: Sequence[Floor], besides: Collection[Floor] = ()
+    ) -> Iterator[Refusal | Floor]:
+        # A scope that still holds the agent answers for its own floors.
+        above = (self._recall(("scope", path)) for path in scopes_above(self._program, holder))
+        settled = {*besides, *(floor for memory in above for floor in memory.floors)}
+        writers = {holder, *(("agent", name) for name in old.members)}
+        asked = []
+        for floor in (each for each in old.floors if each not in settled):
+            inherited = holder[0] == "agent" and floor.holder_kind == "agent" and ("agent", floor.holder) not in writers
+            owed = for_tools(floor.clause, self._actors.tools(holder[1])) if inherited else floor.clause
+            if owed:
+                asked.append(replace(floor, clause=owed))
+            if owed != floor.clause and not self._plainly_kept(floor, floors):
+                yield floor
+        yield from self._unimplied(holder, old, [*asked, *self._handed_over(holder, old)], floors)
+
+    def _plainly_kept(self, floor: Floor, floors: Sequence[Floor]) -> bool:
+        standing = demands(each.clause for each in floors if each.behavior is None)
+        return all(plainly_implied(demand, standing) for demand in demands([floor.clause]))
+
+    def _compare_with_predecessor(self, holder: Holder, predecessor: str, floors: Sequence[Floor]) -> None:
+        """That the one replaces the other is only a guess, so what would be a refusal is a model change."""
+        old, name = self._recall(("agent", predecessor)), holder[1]
+        tools = self._actors.named_tools(name)
+        old = replace(old, floors=tuple(floor for floor in old.floors if any(map(floor.clause.covers, tools))))
+        lost = [found for found in self._weakened(holder, old, floors) if isinstance(found, Refusal)]
+        for refusal in lost:
+            what = f"{name} takes over tools of {predecessor}, which retires, without keeping `{refusal.floor.text}`"
+            self.changes.setdefault(what, ModelChange(holder, what, refusal.span))
+        if not lost:
+            self._note_changes(holder, old.passed_on(predecessor, name), ("agent", predecessor))
+
+    def _note_changes(self, holder: Holder, old: FloorMemory, writer: Holder | None = None) -> None:
+        if not old.floors:
+            return
+
+        def implies(given: Sequence[Clause], asked: Clause, types: Mapping[str, Mapping[str, str]]) -> bool:
+            return _counterexample(replace(self._premises(holder, given, old), types=types), asked, ends=False) is None
+
+        found = ModelChanges(self._model, holder, old, implies=implies, replaced=self._replaced, writer=writer)
+        for floor, (what, span) in found:
+            message = f"{what}, which changes what `{floor.text}` ({floor.holder_kind} {floor.holder}) guards"
+            self.changes.setdefault(what, ModelChange(holder, message, span))
+
+    def _handed_over(self, holder: Holder, old: FloorMemory) -> list[Floor]:
         """A behavior's floors, owed by each other behavior that has taken over one of its events."""
-        now = self.model.triggers(holder[1]) if old.triggers else {}
+        now = self._model.triggers(holder[1]) if old.triggers else {}
         return [
             replace(floor, behavior=taker)
             for floor in old.floors
@@ -153,7 +227,7 @@ class _Review:
             and set(old.triggers.get(floor.behavior, ())).difference(now.get(floor.behavior, ())).intersection(events)
         ]
 
-    def unimplied(
+    def _unimplied(
         self, holder: Holder, old: FloorMemory, asked: Sequence[Floor], floors: Sequence[Floor]
     ) -> Iterator[Refusal | Floor]:
         """A floor that only the declared `args:` keep comes back, to stay remembered in case those are changed."""
@@ -167,7 +241,7 @@ class _Review:
                 answer = typed if isinstance(typed, Witness) else answer
             where = " ".join(holder) + (f", behavior {floor.behavior}" if floor.behavior else "")
             if (floor.holder_kind, floor.holder) != holder:
-                where += f", from scope {floor.holder}"
+                where += f", from {floor.holder_kind} {floor.holder}"
             span = self._place(holder, [each for each in floors if each not in old.floors], floor)
             if isinstance(answer, Undecided):
                 message = f"it cannot be decided whether `{floor.text}` ({where}) is still kept: {answer}"
@@ -176,16 +250,9 @@ class _Review:
                 message = f"`{floor.text}` ({where}) would be weakened. It forbids what the new floors allow: {answer}"
                 yield Refusal(holder, floor, answer, message, span)
 
-    def first_time(self, holder: Holder, old: FloorMemory, floors: Sequence[Floor]) -> list[Floor]:
-        own = [floor for floor in floors if (floor.holder_kind, floor.holder) == holder]
-        changed = self._changed(holder, own, old.floors, old)
+    def _first_time(self, holder: Holder, old: FloorMemory, floors: Sequence[Floor]) -> list[Floor]:
+        changed = self._changed(holder, own_floors(holder, floors, old), old.floors, old)
         return [floor for floor, before in changed if not all(map(before.plainly_implies, demands([floor.clause])))]
-
-    def model_changes(self, holder: Holder, old: FloorMemory) -> Iterator[tuple[str, ModelChange]]:
-        for leaning, (what, span) in self.model.changes(holder, old):
-            floor = next(floor for floor in old.floors if leaning in leanings([floor.clause.condition]))
-            message = f"{what}, which changes what `{floor.text}` ({floor.holder_kind} {floor.holder}) guards"
-            yield what, ModelChange(holder, message, span)
 
     def _changed(
         self, holder: Holder, goals: Sequence[Floor], floors: Sequence[Floor], old: FloorMemory
@@ -203,21 +270,19 @@ class _Review:
     def _premises(self, holder: Holder, clauses: Sequence[Clause], old: FloorMemory) -> Premises:
         doubtful = self._unknown_at_start.union(name for name, fact in old.facts.items() if fact.initially is None)
         private = self._private.union(name for name, fact in old.facts.items() if fact.knowers is not None)
-        tools = sorted(capabilities_of(self._program, holder[1]))[:_TOOLS_FOR_EXAMPLES] if holder[0] == "agent" else []
+        tools = sorted(self._actors.capabilities(holder[1]))[:_TOOLS_FOR_EXAMPLES] if holder[0] == "agent" else []
         return Premises(demands(clauses), doubtful, private, self._evaluate, tools)
 
     def _types(self, holder: Holder) -> dict[str, Mapping[str, str]]:
         """The argument types that the gate holds all of the holder's calls to."""
         (kind, name), program = holder, self._program
         if kind == "agent":
-            return {tool: each.args for tool, each in capabilities_of(self._program, name).items() if each.args}
+            return {tool: each.args for tool, each in self._actors.capabilities(name).items() if each.args}
         if kind == "coalition":
             return {}
         types = {tool: each.args for scope in scopes_along(program, name) for tool, each in scope.capabilities.items()}
-        for agent in program.agents.values():
-            if name in lineage(agent.scope):
-                held = capabilities_of(self._program, agent.name)
-                types = {tool: args for tool, args in types.items() if held[tool].args == args}
+        for held in map(self._actors.capabilities, self._actors.under(name)):
+            types = {tool: args for tool, args in types.items() if held[tool].args == args}
         return {tool: args for tool, args in types.items() if args}
 
     @cached_property
@@ -238,13 +303,8 @@ class _Review:
         return span
 
 
-def _counterexample(premises: Premises, clause: Clause) -> Witness | Undecided | None:
+def _counterexample(premises: Premises, clause: Clause, *, ends: bool = True) -> Witness | Undecided | None:
     try:
-        return next(filter(None, map(premises.counterexample, demands([clause]))), None)
+        return next(filter(None, (premises.counterexample(goal, ends=ends) for goal in demands([clause]))), None)
     except Undecided as limit:
         return limit
-
-
-def _floors(clauses: Iterable[Clause], holder: Holder, behavior: str | None = None) -> list[Floor]:
-    floors = (clause for clause in clauses if clause.kind == "floor")
-    return [Floor(clause=clause, holder_kind=holder[0], holder=holder[1], behavior=behavior) for clause in floors]

@@ -1,244 +1,245 @@
-"""How the facts behind a floor behave, and which changes to that would hollow the floor out."""
+"""The declarations that give a floor its meaning, gathered from one program to be remembered."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
-from typing import Literal
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
 
-from ..model.plans import Capability, Program, lineage
-from ..model.verdict_plan import capabilities_of
-from ..source import Span
-from .leanings import Leaning, leanings
-from .memory import Effect, FactMemory, Floor, FloorMemory, Holder
+from ..model.monitors import watches_every_state
+from ..model.plans import Capability, Program
+from . import guards
+from .actors import Actors
+from .gaps import Gaps
+from .leanings import Leaning, leanings, moves
+from .memory import TOWARD, VERSION, Effect, FactMemory, Floor, FloorMemory, Guard, Holder
 
-_OPTIONS: tuple[Literal["sets", "clears", "may_set", "may_clear"], ...] = ("sets", "clears", "may_set", "may_clear")
-_TOWARD = {True: ("may_set", "sets"), False: ("may_clear", "clears")}
-_VERBS = {"sets": "sets", "clears": "clears", "may_set": "may set", "may_clear": "may clear"}
-_LENIENT_UPWARD = {"cost": False, "confidence": True}
-
-Change = tuple[str, Span | None]
+LENIENT_UPWARD = {"cost": False, "confidence": True}
 
 
 class FactModel:
     """What one program says of its facts."""
 
     def __init__(self, program: Program) -> None:
-        self._program = program
+        self.program, self.actors = program, Actors(program)
+        self.guards = cache(self._guards)
+        self._by_agent: dict[str, dict[str, list[Effect]]] = {}
 
     def memory(self, holder: Holder, floors: Sequence[Floor], old: FloorMemory) -> FloorMemory:
         kind, name = holder
-        leans = leanings(floor.clause.condition for floor in floors)
-        own = leanings(floor.clause.condition for floor in floors if (floor.holder_kind, floor.holder) == holder)
-        everywhere, facts = {leaning.fact for leaning in own}, {}
-        for fact in sorted({leaning.fact for leaning in leans if leaning.reading == "fact"}):
-            # A retired agent's effects stay, to be held against it if it comes back.
-            dormant = [effect for effect in old.facts.get(fact, FactMemory()).effects if self._dormant(effect)]
-            asked = {Leaning("knowledge", True, fact), Leaning("knowledge", False, fact)} & leans
-            facts[fact] = FactMemory(
-                initially=self._program.facts[fact].initially,
-                knowers=self._knowers(fact) if asked else None,
-                effects=tuple(sorted({*self._effects(holder, fact, everywhere=fact in everywhere), *dormant})),
-                everywhere=fact in everywhere,
-            )
-        readings = {leaning.reading for leaning in leans}
-        return FloorMemory(
+        own = own_floors(holder, floors, old)
+        kept: dict[tuple[str, str, str], Guard] = {}
+        earlier = by_leaning(old.guards)
+
+        def setters(leaning: Leaning) -> list[Guard]:
+            found = self._guards_to_remember(leaning, earlier.get(leaning, ()))
+            kept.update((guard.key, guard) for guard in found)
+            return found
+
+        traced = trace(own, setters)
+        reasons = {**trace(floors, lambda _: ()), **traced}
+        for _, guard in self.threats(holder, own, old):
+            kept[guard.key] = guards.trimmed(guard)
+        everywhere, readings = {leaning.fact for leaning in traced}, {leaning.reading for leaning in reasons}
+        facts = sorted({leaning.fact for leaning in reasons if leaning.fact})
+        memory = FloorMemory(
             floors=tuple(floors),
-            facts=facts,
+            facts={fact: self._fact(holder, fact, old, reasons, everywhere=fact in everywhere) for fact in facts},
             costs=self._figures(holder, "cost", old.costs) if "cost" in readings else {},
             confidences=self._figures(holder, "confidence", old.confidences) if "confidence" in readings else {},
-            members=self._members_to_remember(holder, old) if kind == "coalition" or facts else (),
-            triggers={
-                behavior: tuple(sorted({*old.triggers.get(behavior, ()), *self.triggers(name).get(behavior, ())}))
-                for behavior in sorted({floor.behavior for floor in floors if floor.behavior})
-            },
+            members=self._members(holder, old) if kind != "scope" or facts else (),
+            triggers=self._triggers_to_remember(name, floors, old) if kind == "agent" else old.triggers,
+            guards=tuple(guard for _, guard in sorted(kept.items())),
+            version=VERSION,
         )
-
-    def changes(self, holder: Holder, old: FloorMemory) -> Iterator[tuple[Leaning, Change]]:
-        """Each change since `old` that makes its floors easier to satisfy."""
-        leans = leanings(floor.clause.condition for floor in old.floors)
-        for leaning in sorted(leans, key=lambda each: (each.reading, each.fact, each.upward)):
-            if leaning.reading in ("cost", "confidence"):
-                found = self._figure_changes(holder, old, leaning)
-            elif leaning.fact not in self._program.facts:
-                continue
-            elif leaning.reading == "knowledge":
-                found = self._knowledge_changes(holder, old.facts[leaning.fact], leaning)
-            else:
-                found = self._fact_changes(holder, old, leaning)
-            yield from ((leaning, change) for change in found)
+        if kind == "coalition":
+            memory = self._with_sides(holder, memory, old)
+        gaps = Gaps(self.actors, holder, memory, reasons, {})
+        return replace(memory, gaps=tuple(sorted({gap for gap, *_ in gaps})))
 
     def triggers(self, agent: str) -> dict[str, tuple[str, ...]]:
         """The events that start each behavior.
 
         One that bears an event's name takes it from the others if it lists it too, and gets it if none lists it.
         """
-        listed = {name: behavior.triggers_on for name, behavior in self._program.agents[agent].behaviors.items()}
+        listed = {name: behavior.triggers_on for name, behavior in self.program.agents[agent].behaviors.items()}
         unlisted = set(listed).difference(*listed.values())
         return {
             name: (*(one for one in events if one == name or one not in listed.get(one, ())), *unlisted & {name})
             for name, events in listed.items()
         }
 
+    def effects(self, holder: Holder, fact: str, *, everywhere: bool) -> set[Effect]:
+        """The changes to a fact that any actor declares, or else only those that the holder's own agents can make."""
+        found = set(self._declared.get(fact, ())) if everywhere else set()
+        kind, name = holder
+        agents = self.actors.opposition(name) if kind == "coalition" and name in self.program.coalitions else []
+        for agent in {*self.governed(holder), *agents}:
+            found.update(self._effects_of_agent(agent).get(fact, ()))
+        return found
+
+    def governed(self, holder: Holder) -> list[str]:
+        """The agent itself, or a live coalition's members."""
+        kind, name = holder
+        team = self.program.coalitions.get(name) if kind == "coalition" else None
+        return [agent for agent in (team.agents if team else [name] * (kind == "agent")) if agent in self.program.agents]
+
+    def bound(self, holder: Holder) -> Sequence[str]:
+        """The agents whose costs, confidences and knowledge the holder answers for."""
+        return self.actors.under(holder[1]) if holder[0] in ("scope", "path") else self.governed(holder)
+
+    def is_retired(self, declared: Effect | Guard) -> bool:
+        return declared.owner_kind == "agent" and declared.owner not in self.program.agents
+
+    def knowers(self, fact: str) -> tuple[str, ...] | None:
+        if (known_to := self.program.facts[fact].known_to) is None:
+            return None
+        telling = (each for each in self.program.coalitions.values() if fact in each.broadcast)
+        return tuple(sorted({*known_to, *(f"{agent} in {each.name}" for each in telling for agent in each.agents)}))
+
+    def threats(self, holder: Holder, floors: Sequence[Floor], memory: FloorMemory) -> Iterator[tuple[Floor, Guard]]:
+        """The guards on what can break a floor and is not judged by it: environments, and agents outside the holder.
+
+        A coalition's opponents are left to its proof.
+        """
+        watching = [floor for floor in floors if watches_every_state(floor.clause)]
+        exempt = set(self.actors.judged_by(holder, memory)) if watching else set()
+        for floor in watching:
+            for leaning in sorted(leanings([floor.clause.condition])):
+                for guard in self.guards(leaning.opposite):
+                    outsider = guard.owner_kind == "agent" and holder[0] != "coalition" and guard.owner not in exempt
+                    if outsider or guard.owner_kind == "environment":
+                        yield floor, guard
+
+    def _guards(self, leaning: Leaning) -> list[Guard]:
+        """Those on each capability that can move a fact that way."""
+        return [guards.guard_of(self.actors, held) for held in self.actors.movers(leaning)]
+
+    def _guards_to_remember(self, leaning: Leaning, earlier: Sequence[Guard]) -> list[Guard]:
+        routes = {guard.key: guard.routes for guard in earlier}
+        # A retired agent's stay, to be held against it if it comes back.
+        found = [guard for guard in earlier if self.is_retired(guard)]
+        for guard in self.guards(leaning):
+            remembered = guards.trimmed(guard)
+            found.append(replace(remembered, routes=routes.get(guard.key, ())) if self.is_unused(guard) else remembered)
+        return found
+
+    def is_unused(self, guard: Guard) -> bool:
+        """Whether only behaviors can call the agent's tools, and none calls this one."""
+        if guard.owner_kind != "agent" or guard.routes:
+            return False
+        return bool(self.program.agents[guard.owner].behaviors) and not self.actors.outside_behaviors(guard.owner)
+
+    def _fact(
+        self, holder: Holder, fact: str, old: FloorMemory, reasons: Mapping[Leaning, Floor], *, everywhere: bool
+    ) -> FactMemory:
+        before = old.facts.get(fact, FactMemory())
+        effects = tuple(sorted({*self.effects(holder, fact, everywhere=everywhere), *filter(self.is_retired, before.effects)}))
+        if fact not in self.program.facts:
+            return replace(before, effects=effects, everywhere=everywhere)
+        asked = any(Leaning("knowledge", upward, fact) in reasons for upward in (True, False))
+        initially, knowers = self.program.facts[fact].initially, self.knowers(fact) if asked else None
+        return FactMemory(initially=initially, knowers=knowers, effects=effects, everywhere=everywhere)
+
+    def _figures(self, holder: Holder, reading: str, old: Mapping[str, float]) -> dict[str, float]:
+        """By tool. A scope keeps the most lenient that it has seen, to hold against whichever agent comes next."""
+        figures = {} if holder[0] == "agent" else dict(old)
+        lenient = max if LENIENT_UPWARD[reading] else min
+        for agent in self.bound(holder):
+            for tool, capability in self.actors.capabilities(agent).items():
+                figure = getattr(capability, reading)
+                figures[tool] = lenient(figures.get(tool, figure), figure)
+        return figures
+
+    def _members(self, holder: Holder, old: FloorMemory) -> tuple[str, ...]:
+        kind, name = holder
+        if kind == "agent":
+            return ()
+        if kind == "path" or (kind == "coalition" and name not in self.program.coalitions):
+            return old.members
+        retired = (member for member in old.members if member not in self.program.agents)
+        return tuple(sorted({*self.bound(holder), *retired}))
+
+    def _triggers_to_remember(self, agent: str, floors: Sequence[Floor], old: FloorMemory) -> dict[str, tuple[str, ...]]:
+        return {
+            behavior: tuple(sorted({*old.triggers.get(behavior, ()), *self.triggers(agent).get(behavior, ())}))
+            for behavior in sorted({floor.behavior for floor in floors if floor.behavior})
+        }
+
+    def _with_sides(self, holder: Holder, memory: FloorMemory, old: FloorMemory) -> FloorMemory:
+        """Adds whom a coalition's floors have bound, and who has opposed it."""
+        program, actors = self.program, self.actors
+        harms = [leaning.opposite for leaning in leanings(floor.clause.condition for floor in memory.floors)]
+
+        def is_a_threat(agent: str) -> bool:
+            return any(actors.can_move(agent, harm) for harm in harms)
+
+        # Such a member can leave only by an accepted model change, which releases it.
+        released = set(filter(is_a_threat, set(old.members).difference(memory.members)))
+        bound = {*old.bound, *memory.members, *actors.judged_by(holder, old)} - released
+        paths = {*old.paths, *(program.agents[agent].scope for agent in bound if agent in program.agents)}
+        opponents = set(old.opponents).difference(memory.members)
+        if team := program.coalitions.get(holder[1]):
+            opponents.update(filter(is_a_threat, actors.opposition(team.name)))
+            moving = (held for harm in harms for held in actors.movers(harm) if held.kind == "environment")
+            opponents.update(held.name for held in moving if team.against is None or held.name in team.against)
+        return replace(
+            memory,
+            bound=tuple(sorted(bound)),
+            paths=tuple(sorted(paths.difference(program.agents[agent].scope for agent in released))),
+            opponents=tuple(sorted(opponents)),
+        )
+
     @cached_property
     def _declared(self) -> Mapping[str, list[Effect]]:
-        program, found = self._program, dict[str, list[Effect]]()
+        program, found = self.program, dict[str, list[Effect]]()
         for kind, owners in (
             ("agent", program.agents),
             ("scope", program.scopes),
             ("environment", program.environments),
         ):
             for owner, plan in owners.items():
-                for fact, effect in _effects_of(kind, owner, plan.capabilities.values()):
-                    found.setdefault(fact, []).append(effect)
+                for capability in plan.capabilities.values():
+                    for fact, effect in _effects_of(kind, owner, capability):
+                        found.setdefault(fact, []).append(effect)
         return found
 
-    def _effects(self, holder: Holder, fact: str, *, everywhere: bool) -> set[Effect]:
-        found = set(self._declared.get(fact, ())) if everywhere else set()
-        scoped = not everywhere or any(effect.owner_kind == "scope" for effect in found)
-        for agent in self._governed(holder) if scoped else ():
-            own = self._program.agents[agent].capabilities
-            for tool, capability in capabilities_of(self._program, agent).items():
-                effects = _effects_of("agent", agent, [capability], inherited=tool not in own)
-                found.update(effect for name, effect in effects if name == fact)
-        return found
-
-    def _governed(self, holder: Holder) -> list[str]:
-        kind, name = holder
-        agents = self._program.coalitions[name].agents if kind == "coalition" else [name] * (kind == "agent")
-        return [agent for agent in agents if agent in self._program.agents]
-
-    def _bound(self, holder: Holder) -> Sequence[str]:
-        """The agents whose calls the holder's floors judge."""
-        return self._members(holder) if holder[0] == "scope" else self._governed(holder)
-
-    def _figures(self, holder: Holder, reading: str, old: Mapping[str, float]) -> dict[str, float]:
-        """By tool. A scope keeps the most lenient that it has seen, to hold against whichever agent comes next."""
-        figures = dict(old) if holder[0] == "scope" else {}
-        lenient = max if _LENIENT_UPWARD[reading] else min
-        for agent in self._bound(holder):
-            for tool, capability in capabilities_of(self._program, agent).items():
-                figure = getattr(capability, reading)
-                figures[tool] = lenient(figures.get(tool, figure), figure)
-        return figures
-
-    def _dormant(self, effect: Effect) -> bool:
-        return effect.owner_kind == "agent" and effect.owner not in self._program.agents
-
-    def _members(self, holder: Holder) -> Sequence[str]:
-        kind, name = holder
-        if kind == "scope":
-            return [agent.name for agent in self._program.agents.values() if name in lineage(agent.scope)]
-        return self._program.coalitions[name].agents if kind == "coalition" else ()
-
-    def _members_to_remember(self, holder: Holder, old: FloorMemory) -> tuple[str, ...]:
-        retired = (member for member in old.members if member not in self._program.agents)
-        return tuple(sorted({*self._members(holder), *retired}))
-
-    def _knowers(self, fact: str) -> tuple[str, ...] | None:
-        if (known_to := self._program.facts[fact].known_to) is None:
-            return None
-        telling = (each for each in self._program.coalitions.values() if fact in each.broadcast)
-        return tuple(sorted({*known_to, *(f"{agent} in {each.name}" for each in telling for agent in each.agents)}))
-
-    def _fact_changes(self, holder: Holder, memory: FloorMemory, leaning: Leaning) -> Iterator[Change]:
-        fact, old = self._program.facts[leaning.fact], memory.facts[leaning.fact]
-        # Every run on a thread may give an `:unknown` fact either value, which undoes what earlier calls did to it.
-        if fact.initially is not old.initially and fact.initially in (None, leaning.upward):
-            start = "unknown" if fact.initially is None else str(fact.initially).lower()
-            yield f"{fact.name} now starts {start}", fact.span
-        now = self._effects(holder, fact.name, everywhere=old.everywhere)
-        for effect in _unmatched(now, old.effects, leaning.upward):
-            if not effect.inherited:
-                yield f"{_whose(effect)} now {_VERBS[effect.option]} {fact.name}", self._span(effect)
-        breaking = _TOWARD[not leaning.upward]
-        for effect in _unmatched(old.effects, now, not leaning.upward):
-            if not self._dormant(effect) and not (effect.inherited and effect.owner not in self._governed(holder)):
-                yield f"{_whose(effect)} no longer {_VERBS[effect.option]} {fact.name}", self._span(effect)
-        if holder[0] == "coalition":
-            yield from self._departures(holder, memory, fact.name, breaking)
-        yield from self._stand_ins(holder, memory, fact.name, breaking)
-
-    def _departures(self, holder: Holder, memory: FloorMemory, fact: str, breaking: Sequence[str]) -> Iterator[Change]:
-        for member in sorted((set(memory.members) & self._program.agents.keys()).difference(self._governed(holder))):
-            held = capabilities_of(self._program, member).values()
-            if any(fact in getattr(capability, option) for capability in held for option in breaking):
-                span = self._program.coalitions[holder[1]].span
-                yield f"{member} can change {fact} and is no longer a member, so the gate no longer holds it back", span
-
-    def _stand_ins(self, holder: Holder, memory: FloorMemory, fact: str, breaking: Sequence[str]) -> Iterator[Change]:
-        """A new member's capability that has the name of one that could break the floor, and not its change."""
-        risky = [
-            each for each in memory.facts[fact].effects if each.option in breaking and each.owner in memory.members
-        ]
-        for member in sorted(set(self._members(holder)).difference(memory.members)):
-            held = capabilities_of(self._program, member)
-            for effect in risky:
-                if (twin := held.get(effect.capability)) and not any(fact in getattr(twin, way) for way in breaking):
-                    what = (
-                        f"{_whose(effect)} {_VERBS[effect.option]} {fact}, and that of the new member {member} does not"
-                    )
-                    yield what, twin.span
-
-    def _knowledge_changes(self, holder: Holder, old: FactMemory, leaning: Leaning) -> Iterator[Change]:
-        now = self._knowers(leaning.fact)
-        fewer, more = (old.knowers, now) if leaning.upward else (now, old.knowers)
-        if fewer is None:
-            return
-        governed = self._bound(holder)
-        gained = [
-            knower
-            for knower in (governed if more is None else more)
-            if knower not in fewer and (agent := knower.partition(" in ")[0]) not in fewer and agent in governed
-        ]
-        if gained:
-            span = self._program.facts[leaning.fact].span
-            yield f"{leaning.fact} is {'now' if leaning.upward else 'no longer'} known to {', '.join(gained)}", span
-
-    def _figure_changes(self, holder: Holder, old: FloorMemory, leaning: Leaning) -> Iterator[Change]:
-        own, before = holder[0] == "agent", old.costs if leaning.reading == "cost" else old.confidences
-        for agent in self._bound(holder) if own or leaning.upward is _LENIENT_UPWARD[leaning.reading] else ():
-            held = capabilities_of(self._program, agent)
-            for tool in sorted({*before, *held} if own else before.keys() & held.keys()):
-                default = Capability(name=tool)
-                was = before.get(tool, getattr(default, leaning.reading))
-                now = getattr(capability := held.get(tool, default), leaning.reading)
-                if now != was and (now > was) is leaning.upward:
-                    yield f"the {leaning.reading} of {agent}'s {tool} went from {was} to {now}", capability.span
-
-    def _span(self, effect: Effect) -> Span | None:
-        owners = getattr(self._program, f"{effect.owner_kind}s")
-        if (owner := owners.get(effect.owner)) is None:
-            return None
-        span: Span | None = owner.capabilities.get(effect.capability, owner).span
-        return span
+    def _effects_of_agent(self, agent: str) -> Mapping[str, list[Effect]]:
+        if agent not in self._by_agent:
+            own, found = self.program.agents[agent].capabilities, self._by_agent.setdefault(agent, {})
+            for tool, capability in self.actors.capabilities(agent).items():
+                for fact, effect in _effects_of("agent", agent, capability):
+                    inherited = tool not in own or fact not in getattr(own[tool], effect.option)
+                    found.setdefault(fact, []).append(replace(effect, inherited=inherited))
+        return self._by_agent[agent]
 
 
-def _effects_of(
-    kind: str, owner: str, capabilities: Iterable[Capability], *, inherited: bool = False
-) -> Iterator[tuple[str, Effect]]:
-    for capability in capabilities:
-        for option in _OPTIONS:
-            for fact in getattr(capability, option):
-                effect = Effect(
-                    owner_kind=kind, owner=owner, capability=capability.name, option=option, inherited=inherited
-                )
-                yield fact, effect
+def own_floors(holder: Holder, floors: Iterable[Floor], memory: FloorMemory) -> list[Floor]:
+    """Those that the holder does not inherit."""
+    writer = ("agent", memory.members[0]) if holder[0] == "path" else holder
+    return [floor for floor in floors if (floor.holder_kind, floor.holder) == writer]
 
 
-def _unmatched(these: Iterable[Effect], those: Iterable[Effect], value: bool) -> list[Effect]:
-    """Those of `these` that move a fact toward the value more surely than any of `those` does."""
-    options = _TOWARD[value]
-    sureness = {
-        (effect.owner_kind, effect.owner, effect.capability): options.index(effect.option)
-        for effect in those
-        if effect.option in options
-    }
-    return sorted(
-        effect
-        for effect in these
-        if effect.option in options
-        and options.index(effect.option) > sureness.get((effect.owner_kind, effect.owner, effect.capability), -1)
-    )
+def trace(floors: Iterable[Floor], setters: Callable[[Leaning], Iterable[Guard]]) -> dict[Leaning, Floor]:
+    """Each way in which a reading can help one of the floors: directly, or by opening the guard on a setter."""
+    pending = deque((leaning, floor) for floor in floors for leaning in sorted(leanings([floor.clause.condition])))
+    found: dict[Leaning, Floor] = {}
+    while pending:
+        leaning, floor = pending.popleft()
+        if leaning not in found:
+            found[leaning] = floor
+            pending += ((each, floor) for guard in setters(leaning) for each in sorted(guards.reads(guard)))
+    return found
 
 
-def _whose(effect: Effect) -> str:
-    return f"{effect.capability} of {effect.owner_kind} {effect.owner}"
+def by_leaning(remembered: Iterable[Guard]) -> dict[Leaning, list[Guard]]:
+    found: dict[Leaning, list[Guard]] = {}
+    for guard in remembered:
+        for leaning in moves(guard.capability):
+            found.setdefault(leaning, []).append(guard)
+    return found
+
+
+def _effects_of(kind: str, owner: str, capability: Capability) -> Iterator[tuple[str, Effect]]:
+    for option in (*TOWARD[True], *TOWARD[False]):
+        for fact in getattr(capability, option):
+            yield fact, Effect(owner_kind=kind, owner=owner, capability=capability.name, option=option)

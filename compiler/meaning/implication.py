@@ -32,7 +32,7 @@ class Premises:
         return frozenset(self.demands)
 
     def plainly_implies(self, goal: Demand) -> bool:
-        return goal in self._given or _plainly_implied(goal, self._nearest(goal))
+        return goal in self._given or plainly_implied(goal, self._nearest(goal))
 
     def counterexample(self, goal: Demand, *, ends: bool = True) -> Witness | None:
         """A run that the goal forbids and the premises allow. None proves there is none. Raises `Undecided`."""
@@ -74,7 +74,10 @@ class Premises:
         return [each for each in candidates if each.subjects <= reached]
 
 
-def _plainly_implied(goal: Demand, premises: Sequence[Demand]) -> bool:
+def plainly_implied(goal: Demand, premises: Sequence[Demand]) -> bool:
+    """True is a proof. False says only that a solver is needed."""
+    if goal in premises:
+        return True
     if goal.normal is None:
         return False
     uncovered = goal.on

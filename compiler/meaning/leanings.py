@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from ..model import expressions as ex
+from ..model.plans import Capability
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, order=True)
 class Leaning:
     """The condition is helped when the reading goes up (toward true, for a fact) if `upward`, or else down."""
 
@@ -15,9 +17,24 @@ class Leaning:
     upward: bool
     fact: str = ""
 
+    @property
+    def opposite(self) -> "Leaning":
+        return Leaning(self.reading, not self.upward, self.fact)
+
 
 def leanings(conditions: Iterable[ex.Expression]) -> set[Leaning]:
-    return {leaning for node in conditions for leaning in _leanings(node, True)}
+    return {leaning for node in conditions for leaning in _of_one(node)}
+
+
+def moves(capability: Capability) -> set[Leaning]:
+    """The ways in which a call can move facts."""
+    ways = {True: (*capability.sets, *capability.may_set), False: (*capability.clears, *capability.may_clear)}
+    return {Leaning("fact", upward, fact) for upward, facts in ways.items() for fact in facts}
+
+
+@lru_cache(maxsize=4096)
+def _of_one(node: ex.Expression) -> frozenset[Leaning]:
+    return frozenset(_leanings(node, True))
 
 
 def _leanings(node: ex.Expression, upward: bool) -> Iterator[Leaning]:
