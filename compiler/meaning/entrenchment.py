@@ -79,12 +79,21 @@ class Entrenchment:
 
 
 def check(
-    remembered: Mapping[Holder, FloorMemory], program: Program, *, evaluate: Evaluate, before: Program | None = None
+    remembered: Mapping[Holder, FloorMemory],
+    program: Program,
+    *,
+    evaluate: Evaluate,
+    before: Program | None = None,
+    only: Collection[Holder] | None = None,
 ) -> Entrenchment:
-    """`before` is the program that this one replaces. It serves to recognise an agent whose name and path both change."""
+    """Checks every live holder, or `only` some.
+
+    `before` is the program that this one replaces. It serves to recognise an agent whose name and path both change.
+    """
     replaced = _replaced(before, program) if before else {}
     review = _Review(remembered, program, evaluate, replaced)
-    for holder in live_holders(program, remembered, {name for names in replaced.values() for name in names}):
+    succeeded = {name for names in replaced.values() for name in names}
+    for holder in live_holders(program, remembered, succeeded) if only is None else only:
         if holder[0] == "path" or (holder[0] == "coalition" and holder[1] not in program.coalitions):
             review.hold_retired(holder)
         else:
@@ -159,7 +168,7 @@ class _Review:
     def _answer_for(
         self, holder: Holder, old: FloorMemory, floors: Sequence[Floor], *, besides: Collection[Floor] = ()
     ) -> list[Floor]:
-        """Refuses each old floor that the new ones do not imply. Returns those that must stay remembered as they are."""
+        """Refuses each old floor that the new ones do not imply. Returns those that must stay remembered."""
         kept = []
         for found in self._weakened(holder, old, floors, besides) if len(self.refusals) < MAX_REFUSALS else ():
             if isinstance(found, Floor):

@@ -81,7 +81,9 @@ class FactModel:
         """The agent itself, or a live coalition's members."""
         kind, name = holder
         team = self.program.coalitions.get(name) if kind == "coalition" else None
-        return [agent for agent in (team.agents if team else [name] * (kind == "agent")) if agent in self.program.agents]
+        return [
+            agent for agent in (team.agents if team else [name] * (kind == "agent")) if agent in self.program.agents
+        ]
 
     def bound(self, holder: Holder) -> Sequence[str]:
         """The agents whose costs, confidences and knowledge the holder answers for."""
@@ -133,7 +135,9 @@ class FactModel:
         self, holder: Holder, fact: str, old: FloorMemory, reasons: Mapping[Leaning, Floor], *, everywhere: bool
     ) -> FactMemory:
         before = old.facts.get(fact, FactMemory())
-        effects = tuple(sorted({*self.effects(holder, fact, everywhere=everywhere), *filter(self.is_retired, before.effects)}))
+        effects = tuple(
+            sorted({*self.effects(holder, fact, everywhere=everywhere), *filter(self.is_retired, before.effects)})
+        )
         if fact not in self.program.facts:
             return replace(before, effects=effects, everywhere=everywhere)
         asked = any(Leaning("knowledge", upward, fact) in reasons for upward in (True, False))
@@ -159,7 +163,9 @@ class FactModel:
         retired = (member for member in old.members if member not in self.program.agents)
         return tuple(sorted({*self.bound(holder), *retired}))
 
-    def _triggers_to_remember(self, agent: str, floors: Sequence[Floor], old: FloorMemory) -> dict[str, tuple[str, ...]]:
+    def _triggers_to_remember(
+        self, agent: str, floors: Sequence[Floor], old: FloorMemory
+    ) -> dict[str, tuple[str, ...]]:
         return {
             behavior: tuple(sorted({*old.triggers.get(behavior, ()), *self.triggers(agent).get(behavior, ())}))
             for behavior in sorted({floor.behavior for floor in floors if floor.behavior})

@@ -78,7 +78,9 @@ class Gaps:
         """A tool that is not declared costs nothing and is sure."""
         for tool, was in (self._memory.costs if leaning.reading == "cost" else self._memory.confidences).items():
             now = getattr(Capability(name=tool), leaning.reading)
-            for agent in self._actors.callers(tool, self._judged) if now != was and (now > was) is leaning.upward else ():
+            for agent in (
+                self._actors.callers(tool, self._judged) if now != was and (now > was) is leaning.upward else ()
+            ):
                 if agent in self._judged and tool not in self._actors.capabilities(agent):
                     what = f"{agent} may call {tool} without declaring its {leaning.reading} of {was}"
                     yield (leaning.reading, agent, tool), floor, what, self._span(agent)

@@ -11,7 +11,9 @@ from .invariants import invariant_of
 from .memory import Floor, FloorMemory, Holder
 
 
-def live_holders(program: Program, remembered: Mapping[Holder, FloorMemory], succeeded: Collection[str]) -> list[Holder]:
+def live_holders(
+    program: Program, remembered: Mapping[Holder, FloorMemory], succeeded: Collection[str]
+) -> list[Holder]:
     """All that are declared, and those that are not but still bind an agent. Scopes come first, from the root down.
 
     `succeeded` names the retiring agents whose place a new one takes.

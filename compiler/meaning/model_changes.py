@@ -39,7 +39,9 @@ class ModelChanges:
     def __iter__(self) -> Iterator[tuple[Floor, Change]]:
         traced = trace(self._own, lambda leaning: self._guards.get(leaning, ()))
         reasons = {**trace(self._old.floors, lambda _: ()), **traced}
-        reasons = {each: floor for each, floor in sorted(reasons.items()) if not each.fact or each.fact in self._old.facts}
+        reasons = {
+            each: floor for each, floor in sorted(reasons.items()) if not each.fact or each.fact in self._old.facts
+        }
         for leaning, floor in reasons.items():
             if leaning.reading in ("cost", "confidence"):
                 found = self._figures(leaning, floor)
@@ -162,7 +164,9 @@ class ModelChanges:
     def _figures(self, leaning: Leaning, floor: Floor) -> Iterator[Change]:
         own = self._holder[0] == "agent"
         before = self._old.costs if leaning.reading == "cost" else self._old.confidences
-        for agent in self._model.bound(self._holder) if own or leaning.upward is LENIENT_UPWARD[leaning.reading] else ():
+        for agent in (
+            self._model.bound(self._holder) if own or leaning.upward is LENIENT_UPWARD[leaning.reading] else ()
+        ):
             held = self._actors.capabilities(agent)
             for tool in sorted({*before, *held} if own else before.keys() & held.keys()):
                 if floor not in self._own and tool not in held and not self._actors.may_call(agent, tool):

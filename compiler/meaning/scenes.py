@@ -14,6 +14,7 @@ from ..model import expressions as ex
 from .demands import other_tool
 from .limits import MAX_FACTS_TO_ENUMERATE, Undecided
 from .solving import UNKNOWN, Kleene, Problem, Solution, Term, all_of, any_of, decided, every, implies, not_, pick, some
+from .symbolic_text import composed
 from .symbolic_values import NO_HISTORY, ROUND, SMALL, WELL_TYPED, Value, Values, boolean, number
 from .witnesses import Earlier
 
@@ -82,12 +83,16 @@ class Past:
         self.calls: OnDemand[str, Term] = OnDemand(self._count)
         self.spent: OnDemand[str, Term] = OnDemand(lambda tool: self._sum(self.calls[tool], least=0))
         self.totals: OnDemand[tuple[str, str], Value] = OnDemand(self._total)
+        self.negative: OnDemand[tuple[str, str], Term] = OnDemand(self._negative)
         self.last: OnDemand[tuple[str, str], Value] = OnDemand(self._last)
         self.results: OnDemand[None, Value] = OnDemand(lambda _: stage.values.free())
-        self.by_others: OnDemand[str, tuple[Term, Term]] = OnDemand(self._by_others)
         self.confidence = self._problem.quantity(least=0, most=1)
         self._problem.wish(NO_HISTORY, self.confidence == 1)
         self._problem.wish_round(self.confidence * 100, ROUND)
+
+    def total(self, tool: str, argument: str, signed: bool) -> Value:
+        total = self.totals[tool, argument]
+        return total if signed else number(total.number, when=all_of(total.known, not_(self.negative[tool, argument])))
 
     def concrete(self, solution: Solution, read: Callable[[Value], Any]) -> Earlier:
         calls = {tool: count for tool, term in self.calls.items() if (count := int(solution.number(term)))}
@@ -95,7 +100,6 @@ class Past:
         for (tool, part), value in self.last.items():
             if (found := read(value)) is not None:
                 last.setdefault(tool, {})[part] = found
-        others = {tool: (int(solution.number(n)), solution.number(cost)) for tool, (n, cost) in self.by_others.items()}
         return Earlier(
             calls=calls,
             spent={tool: solution.number(term) for tool, term in self.spent.items() if tool in calls},
@@ -104,10 +108,10 @@ class Past:
                 for key, total in self.totals.items()
                 if key[0] in calls
             },
+            negative=frozenset(key for key, term in self.negative.items() if solution.holds(term)),
             last=last,
             result=read(self.results[None]) if self.results else None,
             confidence=inexact(solution.number(self.confidence)),
-            by_others={tool: pair for tool, pair in others.items() if pair[0]},
         )
 
     def _count(self, _: str) -> Term:
@@ -134,9 +138,12 @@ class Past:
             self._problem.require(implies(value.known, value.is_("map")))
         return value
 
-    def _by_others(self, tool: str) -> tuple[Term, Term]:
-        calls = self._count(tool)
-        return calls, self._sum(calls, least=0)
+    def _negative(self, key: tuple[str, str]) -> Term:
+        """Whether some term of the total was below zero."""
+        negative = self._problem.flag()
+        self._problem.require(implies(self.totals[key].number < 0, negative), implies(negative, self.calls[key[0]] > 0))
+        self._problem.wish(WELL_TYPED, not_(negative))
+        return negative
 
 
 @dataclass(frozen=True)
@@ -145,7 +152,7 @@ class Ledger:
 
     calls: Callable[[str], Term]
     spent: Callable[[str], Term]
-    total: Callable[[str, str], Value]
+    total: Callable[[str, str, bool], Value]
     last: Callable[[str, str], Value]
     result: Callable[[], Value]
     confidence: Term
@@ -155,7 +162,7 @@ class Ledger:
         return Ledger(
             past.calls.__getitem__,
             past.spent.__getitem__,
-            lambda tool, argument: past.totals[tool, argument],
+            past.total,
             lambda tool, part: past.last[tool, part],
             lambda: past.results[None],
             past.confidence,
@@ -164,14 +171,14 @@ class Ledger:
     def charged(
         self, stage: Stage, calling: Callable[[str], Term], argument: Callable[[str], Value], cost: Term = 0
     ) -> Ledger:
-        def total(tool: str, name: str) -> Value:
-            so_far, mine = self.total(tool, name), calling(tool)
+        def total(tool: str, name: str, signed: bool) -> Value:
+            so_far, mine = self.total(tool, name, signed), calling(tool)
             if mine is False:
                 return so_far
             more = argument(name)
             if "number" not in more.kinds:
                 return number(so_far.number, when=all_of(so_far.known, not_(mine)))
-            known = all_of(so_far.known, implies(mine, more.is_("number")))
+            known = all_of(so_far.known, implies(mine, all_of(more.is_("number"), signed or more.number >= 0)))
             return number(so_far.number + pick(mine, more.number, stage.problem.real(0)), when=known)
 
         return replace(
@@ -248,7 +255,9 @@ class Scene:
             case ex.ListOf(items):
                 return Value({"list": True}, size=len(items), items=[self._value(item, it) for item in items])
             case ex.MapOf(keys, items):
-                entries = {key: self._value(item, it) for key, item in zip(keys, items, strict=True)}
+                entries = {composed(key): self._value(item, it) for key, item in zip(keys, items, strict=True)}
+                if len(entries) < len(keys):
+                    raise Undecided("a map has one key in two spellings")
                 return Value({"map": True}, size=len(entries), entries=entries)
             case ex.Field("args", keys) if self.secrets.intersection(keys[:1]):
                 return Value()
@@ -262,8 +271,8 @@ class Scene:
                 return values.length(self._value(operand, it))
             case ex.Calls(tool):
                 return number(self.ledger.calls(tool))
-            case ex.Total(tool, argument):
-                return self.ledger.total(tool, argument)
+            case ex.Total(tool, argument, signed):
+                return self.ledger.total(tool, argument, signed)
             case ex.Spent():
                 return number(sum(map(self.ledger.spent, self.stage.tools)))
             case ex.Belief(name):

@@ -4,6 +4,8 @@ z3 is slow to build long strings, so a length is a number of its own, tied to th
 That allows more than real strings do, and a solution's text is padded to its length afterwards.
 """
 
+import unicodedata
+
 import z3  # type: ignore[import-untyped]
 
 from .limits import MAX_WITNESS_SIZE, Undecided
@@ -11,6 +13,11 @@ from .solving import Problem, Solution, Term, any_of, implies
 
 _LAST_CHARACTER = 0x2FFFF
 _EXACT_LENGTHS = 8
+
+
+def composed(text: str) -> str:
+    """The text in NFC. The gate compares in that form, so the solver's strings and keys stand for it."""
+    return unicodedata.normalize("NFC", text)
 
 
 class Texts:

@@ -15,7 +15,7 @@ from cc2.arith.resource import inexact
 from ..model.expressions import RELATIONS
 from .limits import MAX_LIST_INSTANCES, MAX_WITNESS_SIZE, Undecided
 from .solving import UNKNOWN, Kleene, Problem, Solution, Term, all_of, any_of, decided, every, implies, not_, pick, some
-from .symbolic_text import Texts
+from .symbolic_text import Texts, composed
 
 KINDS = ("number", "string", "boolean", "list", "map")
 
@@ -89,9 +89,11 @@ class Values:
         return self._of(self._problem.fresh(self._sort))
 
     def string(self, text: str) -> Value:
+        text = composed(text)
         return Value({"string": True}, text=self._texts.literal(text), written=text)
 
     def entry(self, whole: Value, key: str) -> Value:
+        key = composed(key)
         if key not in whole.entries and whole.term is not None:
             part = whole.entries[key] = self._of(self._apply(f"entry {key!a}", self._sort, whole.term))
             self._problem.require(implies(part.known, all_of(whole.is_("map"), self._has(whole, key))))

@@ -21,6 +21,8 @@ class Earlier:
     calls: Mapping[str, int] = field(default_factory=dict)
     spent: Mapping[str, Fraction] = field(default_factory=dict)
     totals: Mapping[tuple[str, str], Fraction | None] = field(default_factory=dict)
+    # The totals that have had a negative term.
+    negative: frozenset[tuple[str, str]] = frozenset()
     last: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     result: Any = None
     confidence: float = 1
@@ -30,6 +32,7 @@ class Earlier:
         for tool, count in self.calls.items():
             sums = [f"costing {_figure(self.spent[tool])}"] if self.spent.get(tool) else []
             sums += [f"totalling {name} {_figure(total)}" for (of, name), total in self.totals.items() if of == tool]
+            sums += [f"with a negative {name}" for of, name in sorted(self.negative) if of == tool]
             yield " ".join([f"{count} earlier {tool} call{'s' * (count != 1)}", *sums])
         for tool, (count, cost) in self.by_others.items():
             yield f"{count} {tool} call{'s' * (count != 1)} by other members costing {_figure(cost)}"

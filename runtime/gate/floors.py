@@ -1,6 +1,6 @@
 """Entrenchment, with each witness read by the gate's own conditions before it is shown."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from cc2.compiler.meaning import entrenchment
 from cc2.compiler.meaning.memory import FloorMemory, Holder
@@ -13,9 +13,15 @@ from .frames import Frame, Tally
 from .values import Truth, plain
 
 
-def check_entrenchment(remembered: Mapping[Holder, FloorMemory], program: Program) -> entrenchment.Entrenchment:
-    """Checks every holder of the program that would be live after a change."""
-    return entrenchment.check(remembered, program, evaluate=evaluate)
+def check_entrenchment(
+    remembered: Mapping[Holder, FloorMemory],
+    program: Program,
+    *,
+    before: Program | None = None,
+    only: Collection[Holder] | None = None,
+) -> entrenchment.Entrenchment:
+    """Checks the holders of the program that would be live after a change."""
+    return entrenchment.check(remembered, program, evaluate=evaluate, before=before, only=only)
 
 
 def evaluate(node: ex.Expression, moment: Moment) -> Truth:
@@ -28,4 +34,4 @@ def evaluate(node: ex.Expression, moment: Moment) -> Truth:
 
 
 def tally_of(earlier: Earlier) -> Tally:
-    return Tally(dict(earlier.calls), dict(earlier.spent), dict(earlier.totals))
+    return Tally(dict(earlier.calls), dict(earlier.spent), dict(earlier.totals), set(earlier.negative))

@@ -1,16 +1,16 @@
 """Holding every change to the floors that were ever published. Each way in comes through here."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from sqlalchemy import bindparam, select
 
 from cc2.compiler.diagnostics import Diagnostic
-from cc2.compiler.meaning.memory import FloorMemory, Holder
+from cc2.compiler.meaning.leanings import leanings
+from cc2.compiler.meaning.memory import VERSION, FloorMemory, Holder
 from cc2.compiler.model import codec
-from cc2.compiler.model.plans import Clause, Program, lineage
-from cc2.compiler.model.verdict_plan import mentioned_facts
+from cc2.compiler.model.plans import Program, lineage
 from cc2.errors import BadInput
 
 from ..gate.floors import check_entrenchment
@@ -18,21 +18,28 @@ from ..store.statements import Statement, upsert_row
 from ..store.tables import FLOORS
 from ..store.transactions import Transaction
 from .bindings import PLAN_TYPES
+from .floor_upgrade import upgrade
 from .records import AgentView, Delta
 from .snapshot import Snapshot
 
 _EVERY = Statement(select(FLOORS))
-_ANY = Statement(select(FLOORS.c.kind).limit(1))
+_ANY = Statement(select(FLOORS.c.memory).limit(1))
+_ANY_LIKE = Statement(select(FLOORS.c.kind).where(FLOORS.c.memory.like(bindparam("pattern"))).limit(1))
 _ONE = Statement(select(FLOORS).where(FLOORS.c.kind == bindparam("kind"), FLOORS.c.name == bindparam("name")))
 _KEEP = upsert_row(FLOORS)
 
 
 @dataclass(frozen=True, slots=True)
 class Stakes:
-    """What is remembered, and as much of the next generation as bears on it."""
+    """What is remembered, and as much of the next generation as bears on it.
+
+    `before` is given when agents both come and go. `upgraded` holds the records that the store has in an older form.
+    """
 
     remembered: Mapping[Holder, FloorMemory] = field(default_factory=dict)
     program: Program = field(default_factory=Program)
+    before: Program | None = None
+    upgraded: Mapping[Holder, FloorMemory] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -46,20 +53,41 @@ class Entrenchment:
 
 
 def at_stake(before: Snapshot, after: Snapshot, deltas: Sequence[Delta]) -> Stakes:
-    """A floor over facts depends on every actor that changes them. Other floors depend only on their own agent."""
-    tx, kinds = after.tx, {delta.kind for delta in deltas}.intersection(PLAN_TYPES)
-    if kinds - {"agent"}:
-        return _everything(after)
-    pairs = [(before.agent(delta.name), after.agent(delta.name)) for delta in deltas if delta.kind == "agent"]
-    pairs = [(old, new) for old, new in pairs if _standing(old) != _standing(new)]
-    if any(_effects(old) != _effects(new) for old, new in pairs) and tx.one(_ANY):
-        return _everything(after)
-    views = [new for _, new in pairs if new]
-    paths = {path for view in views for path in lineage(view.plan.scope)}
-    holders = [*(("agent", view.plan.name) for view in views), *(("scope", path) for path in paths)]
+    """The whole generation, unless the change is to agents that no floor but their own and their scopes' concerns."""
+    kinds = {delta.kind for delta in deltas}.intersection(PLAN_TYPES)
+    if not kinds:
+        return Stakes()
+    actions = {delta.action for delta in deltas if delta.kind == "agent"}
+    renaming = {"added", "removed"} <= actions
+    if kinds == {"agent"} and not renaming and not _is_outdated(after.tx):
+        pairs = [(before.agent(delta.name), after.agent(delta.name)) for delta in deltas if delta.kind == "agent"]
+        pairs = [(old, new) for old, new in pairs if _standing(old) != _standing(new)]
+        if (stakes := _agents_alone(after, pairs)) is not None:
+            return stakes
+    stored = {(row.kind, row.name): _decoded(row.memory) for row in after.tx.all(_EVERY)}
+    upgraded = upgrade(before, stored)
+    return Stakes({**stored, **upgraded}, after.program(), before.program() if renaming else None, upgraded)
+
+
+def _agents_alone(after: Snapshot, pairs: Sequence[tuple[AgentView | None, AgentView | None]]) -> Stakes | None:
+    """None if a floor that bears on the change could depend on any other agent."""
+    tx, views = after.tx, [new for _, new in pairs if new]
+    if any(_concerns_others(tx, old, new) for old, new in pairs):
+        return None
+    for view in (each for pair in pairs for each in pair if each):
+        floors = [rule for rule in view.verdict_plan.rules if rule.clause.kind == "floor"]
+        if view.above or after.agents_below(view.plan.scope) or leanings(rule.clause.condition for rule in floors):
+            return None
+        if any(clause.kind == "floor" for behavior in view.plan.behaviors.values() for clause in behavior.clauses):
+            return None
+    enclosing = {path for view in views for path in lineage(view.plan.scope)}
+    holders = [("agent", view.plan.name) for view in views]
+    holders += [(kind, path) for path in enclosing for kind in ("scope", "path")]
     remembered = {holder: memory for holder in holders if (memory := recall(tx, holder)[0]).floors}
-    if any(memory.facts for memory in remembered.values()) or any(mentioned_facts((), _floors(v)) for v in views):
-        return _everything(after)
+    own_paths = {view.plan.scope for view in views}
+    for (kind, name), memory in remembered.items():
+        if leanings(floor.clause.condition for floor in memory.floors) or (kind == "path" and name not in own_paths):
+            return None
     part = Program(
         facts={name: fact for view in views for name, fact in view.verdict_plan.facts.items()},
         scopes={scope.path: scope for view in views for scope in view.scopes},
@@ -71,12 +99,13 @@ def at_stake(before: Snapshot, after: Snapshot, deltas: Sequence[Delta]) -> Stak
 def judge(stakes: Stakes, *, accepted: str | None) -> Entrenchment:
     if accepted is not None and not accepted.strip():
         raise BadInput("--accept-model-change needs a reason, which the certificate records")
-    found = check_entrenchment(stakes.remembered, stakes.program)
+    found = check_entrenchment(stakes.remembered, stakes.program, before=stakes.before)
     taken_on = tuple(change.message for change in found.model_changes) if accepted else ()
     problems = [refusal.diagnostic for refusal in found.refusals]
     problems += () if accepted else (change.diagnostic for change in found.model_changes)
     notes = [*(floor.sentence for floor in found.entrenched), *(f"accepted: {message}" for message in taken_on)]
-    return Entrenchment(problems=tuple(problems), notes=tuple(notes), accepted=taken_on, memory=found.memory)
+    memory = {**stakes.upgraded, **found.memory}
+    return Entrenchment(problems=tuple(problems), notes=tuple(notes), accepted=taken_on, memory=memory)
 
 
 def recall(tx: Transaction, holder: Holder) -> tuple[FloorMemory, Mapping[str, int]]:
@@ -94,27 +123,40 @@ def remember(tx: Transaction, entrenchment: Entrenchment, generation: int) -> No
         )
 
 
-def _everything(after: Snapshot) -> Stakes:
-    return Stakes({(row.kind, row.name): _decoded(row.memory) for row in after.tx.all(_EVERY)}, after.program())
-
-
 def _decoded(text: str) -> FloorMemory:
     return codec.decode(FloorMemory, json.loads(text))
 
 
-def _floors(view: AgentView) -> Iterable[Clause]:
-    holders = (*view.scopes, view.plan, *view.plan.behaviors.values())
-    return (clause for holder in holders for clause in getattr(holder, "clauses", ()) if clause.kind == "floor")
-
-
 def _standing(view: AgentView | None) -> object:
-    """All of an agent that a floor can depend on."""
-    return view and (view.plan.scope, view.plan.capabilities, view.plan.clauses, view.plan.behaviors)
+    """All of an agent but its labels."""
+    return view and replace(view.plan, revision="", profile=None)
 
 
-def _effects(view: AgentView | None) -> object:
-    held = view.verdict_plan.capabilities.values() if view else ()
-    own = view.plan.capabilities if view else {}
-    return {
-        (one.name, one.name in own, one.sets, one.clears, one.may_set, one.may_clear) for one in held if one.changes
-    }
+def _is_outdated(tx: Transaction) -> bool:
+    """All records are upgraded together, so any one tells."""
+    row = tx.one(_ANY)
+    return row is not None and _decoded(row.memory).version < VERSION
+
+
+def _concerns_others(tx: Transaction, old: AgentView | None, new: AgentView | None) -> bool:
+    """Whether the agent changes facts while some floor reads any, or gains a tool whose effects a floor remembers.
+
+    It searches the JSON that `remember` writes, so that no record needs decoding.
+    """
+    if any(each.changes for view in (old, new) if view for each in view.verdict_plan.capabilities.values()):
+        texts = ['"facts": {']
+    elif new and _reach(old) != _reach(new):
+        texts = [f'"capability": {json.dumps(tool)}' for tool in _named_tools(new)]
+    else:
+        return False
+    # LIKE would take a backslash as an escape, so a wildcard stands for it.
+    return any(tx.one(_ANY_LIKE, pattern="%" + text.replace("\\", "_") + "%") for text in texts)
+
+
+def _reach(view: AgentView | None) -> object:
+    return view and (view.plan.scope, view.plan.composition.tool_view, view.verdict_plan.tools, _named_tools(view))
+
+
+def _named_tools(view: AgentView) -> set[str]:
+    views = (holder.composition.tool_view or () for holder in (*view.scopes, view.plan))
+    return set(view.verdict_plan.capabilities).union(*views)

@@ -10,9 +10,10 @@ from tests.programs import program
 
 def publish(*programs):
     """The check of the last program, after the others were accepted. Memory passes through JSON."""
-    remembered = {}
+    remembered, before = {}, None
     for each in programs:
-        result = check_entrenchment(remembered, program(each) if isinstance(each, str) else each)
+        new = program(each) if isinstance(each, str) else each
+        result, before = check_entrenchment(remembered, new, before=before), new
         assert each is programs[-1] or not result.refusals
         for holder, memory in result.memory.items():
             remembered[holder] = codec.decode(FloorMemory, json.loads(json.dumps(codec.encode(memory))))
