@@ -63,7 +63,8 @@ class World:
         semantics, state = self.model.semantics, self.states[-1]
         outcome = dict(self.random.choice(list(semantics.outcomes(state, action))))
         self.states.append(semantics.after(state, action, outcome))
-        return outcome
+        either_way = set(action.capability.may_set) & set(action.capability.may_clear)
+        return {fact: fact in self.states[-1].facts for fact in either_way} | outcome
 
     async def oppose(self, run_id):
         semantics = self.model.semantics

@@ -108,6 +108,19 @@ def test_the_opposition_moves_only_as_declared(team):
         run.move("ci", "evict")
 
 
+def test_an_observed_move_reports_only_as_it_is_declared_to():
+    world = """
+    fact [:done, :wet], initially: true
+    agent :a
+    environment :sky do capability :rain, may_set: :wet; capability :turn, may_set: :wet, may_clear: :wet end
+    coalition :c, agents: [:a] do ensure done() end
+    """
+    run = CoalitionGate(program(world), "c").state()
+    assert [run.move("sky", move).changes for move in ("rain", "turn")] == [{}, {"wet": None}]
+    with pytest.raises(IllegalMove, match="only in may_set"):
+        run.move("sky", "rain", {"wet": False})
+
+
 def test_an_opposing_agent_is_held_to_its_budget():
     rival = "agent :rival do\ncapability :poke, cost: 2\ngovern do\nbudget cost: 3\nend\nend"
     solo = "fact :done\nagent :a do\nend\ncoalition :c, agents: [:a] do\nensure done()\nend\n"

@@ -6,13 +6,12 @@ import pytest
 
 from cc2.compiler.model import codec
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import Capability
 from cc2.compiler.model.printing import show
 from cc2.errors import BadInput
 from cc2.runtime.gate.evidence import rejudge
 from cc2.runtime.gate.history import CallEnded, Moved, Outcome, RunStarted
 from cc2.runtime.gate.policy_tests import run_tests
-from cc2.runtime.gate.reports import BadReport, refuse_undeclared, refuse_undoing
+from cc2.runtime.gate.reports import refuse_undoing
 from tests.gate.threads import Thread, agent_text, plan_of, thread
 from tests.programs import program
 
@@ -175,13 +174,6 @@ def test_settling_a_call_restores_only_what_it_alone_put_in_doubt(initially, lat
         desk.append(desk.gate.failed(desk.state, desk.start(later)))
     desk.append(CallEnded(id=first.id, ending="raised", changes={"f": False}))
     assert desk.ask("pay").outcome == outcome
-
-
-def test_an_observed_move_goes_only_in_its_declared_direction():
-    state, move = probing("f()", "may_set: :f", "true").state, Capability(name="storm", may_set=("f",))
-    refuse_undeclared(state, move, {"f": True})
-    with pytest.raises(BadReport, match="only in may_set"):
-        refuse_undeclared(state, move, {"f": False})
 
 
 HAPPENINGS = {
