@@ -62,11 +62,11 @@ class Hooks:
     def __bool__(self) -> bool:
         return bool(self._at)
 
-    async def before_tool(self, call: ToolCall) -> ToolCall:
+    async def before_tool(self, call: ToolCall, *, copy: Callable[[Any], Any] | None = None) -> ToolCall:
         """A hook returns None to let the call be, a mapping to replace its arguments, or False to refuse it."""
         for hook in self._at.get("before_tool", ()):
             # Each gets a copy, so that only what it returns can change the call.
-            answer = await self._before(hook, replace(call, arguments=copied(dict(call.arguments))))
+            answer = await self._before(hook, replace(call, arguments=(copy or copied)(dict(call.arguments))))
             if isinstance(answer, Mapping):
                 call = replace(call, arguments=copied(dict(answer)))
         return call

@@ -36,9 +36,12 @@ class Choice:
 
 def step_arguments(state: ThreadState, written: Mapping[str, ex.Expression], situation: Situation) -> dict[str, Any]:
     """The values of a step's arguments, or of an event's fields. One that is missing is left out, and `nil` is kept."""
-    frame = situated(state.at_rest(), situation)
-    values = {name: _value(node, frame) for name, node in written.items()}
+    values = {name: step_value(state, node, situation) for name, node in written.items()}
     return {name: value for name, value in values.items() if value is not None or written[name] == ex.Nil()}
+
+
+def step_value(state: ThreadState, node: ex.Expression, situation: Situation) -> Any:
+    return _value(node, situated(state.at_rest(), situation))
 
 
 def _value(node: ex.Expression, frame: Frame) -> Any:

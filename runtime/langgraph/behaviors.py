@@ -13,6 +13,7 @@ from cc2.compiler.model.printing import show
 
 from ..gate.questions import ProposedCall
 from ..gate.steps import choose, infeasible
+from ..running.argument_form import detached, form_of
 from ..running.context import HarnessRunContext
 from .cache import Graph
 from .interrupts import pausing
@@ -132,31 +133,38 @@ def _first_enabled(
     """A stage has no order of its own. When the gate would deny them all, the first is put to it for the record."""
     for place, call in waiting if len(waiting) > 1 else ():
         verdict = context.calls.gate().judge(context.calls.state(), _proposed(context, state, call))
-        if verdict.outcome != "deny":
+        if verdict.outcome != "deny" and not filled(context, state, call).faults:
             return place, call
     return waiting[0]
 
 
 def _chosen(context: HarnessRunContext, state: PlanState, step: Choose) -> int:
-    options = []
+    """An option whose first call lacks an argument is passed over. Later calls may yet get theirs from its result."""
+    options, reasons = {}, []
     for number in range(len(step.options)):
         stages = _stages(step, number)
         calls = [call for stage in stages for call in stage]
         if opening := _waiting(stages, []):
             _, first = _first_enabled(context, state, opening)
+            if faults := filled(context, state, first).faults:
+                reasons += faults.values()
+                continue
             calls.insert(0, calls.pop(calls.index(first)))
-        options.append([_proposed(context, state, call) for call in calls])
-    choice = choose(context.calls.gate(), context.calls.state(), options, written=step.options)
+        options[number] = [_proposed(context, state, call) for call in calls]
+    written = [step.options[number] for number in options]
+    choice = choose(context.calls.gate(), context.calls.state(), list(options.values()), written=written)
     if choice.index is None:
-        reasons = " ".join(verdict.explanation for verdict in choice.verdicts)
-        context.calls.stop(f"every option of a choose is denied. {reasons}")
-    return choice.index
+        reasons += (verdict.explanation for verdict in choice.verdicts)
+        context.calls.stop(f"every option of a choose is denied. {' '.join(reasons)}")
+    return list(options)[choice.index]
 
 
 def _proposed(context: HarnessRunContext, state: PlanState, call: Call) -> ProposedCall:
-    """With the tool's defaults, as the gate will see it. A call that is not valid is ranked as it was written."""
-    arguments = filled(context, state, call)
+    """In the form in which the gate will see it. A call that is not valid is ranked as it was written."""
+    arguments = filled(context, state, call).arguments
     if runner := runners_of(context.view).get(call.tool):
-        with suppress(ValueError):
-            arguments = runner.validate(arguments, "")
+        with suppress(Exception):
+            values = runner.validate(detached(arguments), "")
+            visible = {name: value for name, value in values.items() if name not in runner.injected}
+            arguments = form_of(detached(visible), visible.keys() - arguments.keys()).judged
     return ProposedCall(call.tool, arguments, context.calls.situation)

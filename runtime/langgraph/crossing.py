@@ -13,10 +13,10 @@ from langgraph.prebuilt import ToolRuntime
 from pydantic import ValidationError
 
 from ..running.calls import CallResult, Returned, ToolCall
-from .coercion import refuse_coerced
+from ..running.coercion import refuse_coerced
 from .interrupts import Questions
 from .places import ENCLOSING_CALL
-from .raw_tools import GUARD, IN_GRAPH
+from .raw_tools import IN_GRAPH, TASK, TOOL_GUARD, InstalledToolGuard, RawToolGuard
 from .replies import Reply, for_the_store, from_the_store
 from .runners import runners_of
 from .stretch import STRETCH, Stretch
@@ -44,7 +44,9 @@ class Crossing:
         self._arguments = self._visible(arguments)
         self._injected = {name: value for name, value in injected.items() if name in self._hidden}
         self._given_id = call_id
-        self._secret = context.pin.actor(actor).secret_arguments(tool)
+        self._aliases = self._runners[tool].aliases if tool in self._runners else {}
+        secret = context.pin.actor(actor).secret_arguments(tool)
+        self._secret = [key for name in secret for key in (name, *self._aliases.get(name, ()))]
         for name in self._secret:
             if isinstance(value := self._arguments.get(name), str):
                 self._stretch.secret_arguments.add(value)
@@ -64,7 +66,8 @@ class Crossing:
                 await self._manager.on_tool_error(error, tool_call_id=self._id)
                 raise
             # The stored form stands in only where the tool's own objects are not at hand.
-            reply = self._reply if self._reply is not None and result.ok else from_the_store(result)
+            at_hand = self._reply if result.ok else None
+            reply = from_the_store(result) if at_hand is None else at_hand._replace(note=result.note)
             await self._manager.on_tool_end(reply.as_message(self._tool, self._id), name=self._tool)
         return result, reply
 
@@ -78,6 +81,7 @@ class Crossing:
             actor=self._actor,
             arguments=self._arguments,
             validate=self._validate,
+            aliases=self._aliases,
             execute=self._execute,
             passes=(GraphBubbleUp,),
         )
@@ -92,7 +96,8 @@ class Crossing:
             inheritable_metadata=self._config.get("metadata"),
             local_metadata=getattr(tool, "metadata", None),
         )
-        manager.remove_handler(GUARD)
+        for guard in [handler for handler in manager.handlers if isinstance(handler, RawToolGuard)]:
+            manager.remove_handler(guard)
         manager.remove_handler(self._stretch.places)
         shown = self._shown() if manager.handlers else {}
         described = {"name": self._tool, "description": getattr(tool, "description", "")}
@@ -114,7 +119,7 @@ class Crossing:
 
     def _validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         given = self._visible(arguments)
-        # LangChain dumps what it validates, and warns of a run's context in a plain `ToolRuntime`.
+        # Pydantic would check the state and the run's context against the types of a plain `ToolRuntime`.
         injected = self._with_runtime(self._injected, context=None, state={})
         try:
             self._validated = self._runners[self._tool].validate(given | injected, self._id)
@@ -126,10 +131,16 @@ class Crossing:
         refuse_coerced(self._context.calls.gate(self._actor).plan, self._tool, given, judged)
         return judged
 
+    def _is_governed(self, tool: str) -> bool:
+        return tool in self._runners or self._context.is_installed(tool)
+
     async def _execute(self, arguments: dict[str, Any]) -> Returned:
         questions = Questions(self._place, self._stretch.answers)
         callbacks = self._manager.get_child()
         callbacks.add_handler(self._stretch.places)
+        # Among the callbacks, the guard also reaches a thread that is handed the config without the tool's context.
+        guard = InstalledToolGuard(self._tool, self._config["metadata"].get(TASK), self._is_governed)
+        callbacks.add_handler(guard)
         config = patch_config(self._config, callbacks=callbacks)
         config["configurable"] = {**questions.scoped(config["configurable"]), ENCLOSING_CALL: self._place}
         injected = {name: value for name, value in self._validated.items() if name in self._hidden}
@@ -137,6 +148,7 @@ class Crossing:
         try:
             with set_config_context(config) as variables:
                 variables.run(IN_GRAPH.set, False)
+                variables.run(TOOL_GUARD.set, guard)
                 running = self._runners[self._tool].run({**arguments, **injected}, config, self._manager)
                 reply = await asyncio.create_task(running, context=variables)
         except ParentCommand as handover:

@@ -9,6 +9,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from ..running.context import HarnessRunContext
 from .errors import UngatedCall
+from .runners import RUNTIME
 from .stretch import STRETCH, config_in_run
 from .tools import gated, toolset_of, unknown_tool
 
@@ -40,7 +41,10 @@ class HarnessMiddleware(AgentMiddleware[Any, Any]):
         # LangGraph injects by the schema of the tool that the agent was made with, where it has one of this name.
         own = None if request.tool is None else gated(request.tool)
         visible = (tool for tool in toolset_of(_context().view).tools if tool.name == name)
-        return await handler(request.override(tool=own or next(visible, None) or unknown_tool(name)))
+        tool = own or next(visible, None) or unknown_tool(name)
+        if RUNTIME in (written := request.tool_call["args"]):
+            tool = tool.model_copy(update={"written": written})
+        return await handler(request.override(tool=tool))
 
 
 def _context() -> HarnessRunContext:

@@ -4,26 +4,24 @@ A call is decided in one node and made in the next. Its arguments are then in a 
 crash it is the same call, whatever its own result has since done to the values that it was filled from.
 """
 
-from collections.abc import Mapping
 from typing import Any, TypedDict
 
 from langgraph.config import get_config
 from langgraph.prebuilt import ToolRuntime
-from langgraph.prebuilt.tool_node import _is_injection
 from langgraph.runtime import Runtime
 
 from cc2.compiler.model.plans import EMIT_EVENT, Call
 
 from ..composition.view import MountedView
-from ..gate.steps import step_arguments
-from ..gate.values import plain
+from ..gate.values import dig, plain
 from ..running.calls import CallResult
 from ..running.context import HarnessRunContext
 from ..running.contract import AgentRequest
+from ..running.filling import Filled, Sources, fill, lost_parts
 from .cache import Graph
 from .crossing import Crossing
 from .execution import GraphRuntime
-from .runners import runners_of
+from .runners import is_tool_runtime, runners_of
 
 # Far above any plan's own length. A strategy may take as many steps as the opposition forces on it.
 MOST_STEPS = 1_000_000
@@ -38,12 +36,17 @@ class PlannedCall(TypedDict):
 
 
 class PlanState(TypedDict, total=False):
-    """`results` has each tool's last result, and `known` the keys of all results so far."""
+    """`results` has each tool's last result, and `known` the keys of all results so far.
+
+    `damaged_results` and `damaged_keys` name those of each that have lost a part on their way to JSON.
+    """
 
     call: PlannedCall
     result: Any
     results: dict[str, Any]
     known: dict[str, Any]
+    damaged_results: list[str]
+    damaged_keys: list[str]
 
 
 class PlanRuntime(GraphRuntime):
@@ -64,23 +67,26 @@ class PlanRuntime(GraphRuntime):
 
 
 def planned(context: HarnessRunContext, state: PlanState, call: Call, actor: str | None = None) -> PlannedCall:
+    """Fails the run if an argument cannot be had."""
     secret = context.pin.actor(actor).secret_arguments(call.tool)
-    arguments = filled(context, state, call, actor)
+    arguments, faults = filled(context, state, call, actor)
+    if faults:
+        context.calls.stop("; ".join(faults.values()))
     kept = {name: value for name, value in arguments.items() if name not in secret}
     return {"tool": call.tool, "actor": actor, "arguments": kept}
 
 
-def filled(context: HarnessRunContext, state: PlanState, call: Call, actor: str | None = None) -> dict[str, Any]:
-    """The written arguments, and the tool's other parameters by name from the input merged with earlier results."""
-    view, situation = _view(context, actor), context.calls.situation
-    written = step_arguments(context.calls.state(actor), call.arguments, situation)
-    if call.tool == EMIT_EVENT:
-        return written
-    known = {**(situation.input if isinstance(situation.input, Mapping) else {}), **state["known"]}
-    declared = context.calls.gate(actor).capability(call.tool).args
-    accepted = view.tools[call.tool].parameters if call.tool in view.tools else None
-    wanted = accepted if accepted is not None else known if declared is None else declared
-    return {name: known[name] for name in sorted(wanted) if name in known and name not in call.arguments} | written
+def filled(context: HarnessRunContext, state: PlanState, call: Call, actor: str | None = None) -> Filled:
+    """The written arguments, and by name those that the capability lists or the tool requires."""
+    view, calls = _view(context, actor), context.calls
+    results = {tool: each for tool, each in state["results"].items() if tool not in state.get("damaged_results", ())}
+    damaged = state.get("damaged_keys", ())
+    sources = Sources(calls.state(actor), calls.situation, context.input_whole, results, state["known"], damaged)
+    if call.tool == EMIT_EVENT or call.tool not in view.tools:
+        return fill(call, sources, by_name=(), accepted=None)
+    runner = runners_of(view)[call.tool]
+    by_name = runner.required.union(calls.gate(actor).listed_arguments(call.tool))
+    return fill(call, sources, by_name=by_name, accepted=runner.accepted)
 
 
 async def make(state: PlanState, call: Call, runtime: Runtime[HarnessRunContext]) -> CallResult:
@@ -88,21 +94,35 @@ async def make(state: PlanState, call: Call, runtime: Runtime[HarnessRunContext]
     context, actor, config = runtime.context, state["call"]["actor"], get_config()
     arguments = dict(state["call"]["arguments"])
     if secret := context.pin.actor(actor).secret_arguments(call.tool):
-        arguments |= {name: value for name, value in filled(context, state, call, actor).items() if name in secret}
+        values, faults = filled(context, state, call, actor)
+        if lost := [fault for name, fault in faults.items() if name in secret]:
+            context.calls.stop("; ".join(lost))
+        arguments |= {name: value for name, value in values.items() if name in secret}
     runner = runners_of(_view(context, actor)).get(call.tool)
     tool_runtime: ToolRuntime[Any, Any] = ToolRuntime(
         state=state, context=context, config=config, stream_writer=runtime.stream_writer, tool_call_id=None, store=None
     )
     hints = runner.injected.items() if runner else ()
-    injected = {name: tool_runtime for name, hint in hints if _is_injection(hint, ToolRuntime)}
+    injected = {name: tool_runtime for name, hint in hints if is_tool_runtime(hint)}
     result, _ = await Crossing(config, call.tool, arguments, injected=injected, actor=actor).cross()
     return result
 
 
 def after(state: PlanState, result: CallResult) -> PlanState:
-    value = plain(result.value)
-    known = state["known"] | value if isinstance(value, dict) else state["known"]
-    return {"result": value, "results": {**state["results"], state["call"]["tool"]: value}, "known": known}
+    tool, value = state["call"]["tool"], plain(result.value)
+    entries = value if isinstance(value, dict) else {}
+    results = {*state.get("damaged_results", ())} - {tool}
+    keys = {*state.get("damaged_keys", ())} - entries.keys()
+    if lost_parts(result.value, value):
+        results.add(tool)
+        keys.update(key for key, item in entries.items() if lost_parts(dig(result.value, [key]), item))
+    return {
+        "result": value,
+        "results": {**state["results"], tool: value},
+        "known": state["known"] | entries,
+        "damaged_results": sorted(results),
+        "damaged_keys": sorted(keys),
+    }
 
 
 def _view(context: HarnessRunContext, actor: str | None) -> MountedView:

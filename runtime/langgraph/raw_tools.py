@@ -1,6 +1,6 @@
-"""Keeps a graph from running a tool that its author closed over, which would go round the gate."""
+"""Keeps a graph, or a tool, from running a tool that its author closed over, which would go round the gate."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any, cast
 
@@ -12,14 +12,15 @@ from langchain_core.tracers.context import register_configure_hook
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 
+from ..running.nesting import CLEARERS
 from .errors import UngatedCall
 
-# True while a run's graph executes, and false again inside each gated tool.
-IN_GRAPH = ContextVar("cc2_in_graph", default=False)
+# The key of LangGraph's metadata that names the task in which something runs.
+TASK = "langgraph_checkpoint_ns"
 
 
 class RawToolGuard(BaseCallbackHandler):
-    """LangChain announces a tool before it runs it. The gate's own calls, and what runs inside them, skip this."""
+    """Refuses every raw tool in a node. LangChain announces a tool before it runs it; the gate's calls skip this."""
 
     raise_error = run_inline = True
     ignore_chain = ignore_llm = ignore_chat_model = ignore_retriever = True
@@ -31,20 +32,56 @@ class RawToolGuard(BaseCallbackHandler):
         )
 
 
+class InstalledToolGuard(RawToolGuard):
+    """Refuses the raw form of an installed tool inside a gated one, which may be built on any other."""
+
+    def __init__(self, tool: str, task: str | None, is_governed: Callable[[str], bool]) -> None:
+        self._tool, self._task, self._is_governed = tool, task, is_governed
+
+    def on_tool_start(
+        self, serialized: dict[str, Any], input_str: str, *, metadata: Mapping[str, Any] | None = None, **_: Any
+    ) -> None:
+        name = serialized["name"]
+        # A wrapper announces the tool that it wraps under their common name. A graph below has tasks of its own.
+        own = name == self._tool and (metadata or {}).get(TASK, self._task) == self._task
+        if not own and self._is_governed(name):
+            raise UngatedCall(
+                f"{name} is an installed tool, and was called round the gate from inside {self._tool}: give the nested "
+                "agent HarnessMiddleware, use harness_tool_node, or start an agent with harness.agents.invoke"
+            )
+
+
 GUARD = RawToolGuard()
 
+# True while a run's graph executes, and false again inside each gated tool, which has a guard of its own.
+IN_GRAPH = ContextVar("cc2_in_graph", default=False)
+TOOL_GUARD: ContextVar[InstalledToolGuard | None] = ContextVar("cc2_tool_guard", default=None)
 
-class _GuardInNodes:
+
+class _CurrentGuard:
     """Read as a context variable whenever LangChain gathers callbacks, whichever ones the caller has passed.
 
     It is empty until a node runs, so the graph itself pays for no callback.
     """
 
     def get(self) -> RawToolGuard | None:
-        return GUARD if IN_GRAPH.get() and var_child_runnable_config.get() is not None else None
+        if IN_GRAPH.get():
+            return None if var_child_runnable_config.get() is None else GUARD
+        return TOOL_GUARD.get()
 
 
-register_configure_hook(cast("ContextVar[Any]", _GuardInNodes()), inheritable=False)
+register_configure_hook(cast("ContextVar[Any]", _CurrentGuard()), inheritable=False)
+
+
+def _leave_enclosing_graph() -> None:
+    """Through the ambient config, a run's calls would reach the gate of the run that it was started in."""
+    if IN_GRAPH.get() or TOOL_GUARD.get() is not None:
+        var_child_runnable_config.set(None)
+        IN_GRAPH.set(False)
+        TOOL_GUARD.set(None)
+
+
+CLEARERS.append(_leave_enclosing_graph)
 
 
 def tool_nodes_in(runnable: object) -> Iterator[ToolNode]:

@@ -19,15 +19,33 @@ REPLAY_FORMAT = 1
 
 
 class Reply(NamedTuple):
-    """`bubbles` marks a Command that a graph inside the tool raised for its parent."""
+    """`bubbles` marks a Command that a graph inside the tool raised for its parent.
+
+    `note` is added to the message that the model gets. It is made from the call's step, and is not stored.
+    """
 
     content: Any
     artifact: Any = None
     failed: bool = False
     bubbles: bool = False
+    note: str = ""
 
     def as_message(self, tool: str, call_id: str) -> Any:
-        return _format_output(self.content, self.artifact, call_id, tool, "error" if self.failed else "success")
+        output = _format_output(self.content, self.artifact, call_id, tool, "error" if self.failed else "success")
+        return _noted(output, call_id, self.note) if self.note else output
+
+
+def _noted(output: Any, call_id: str, note: str) -> Any:
+    """A copy in which the message that answers this call ends with the note."""
+    if isinstance(output, ToolMessage) and output.tool_call_id == call_id:
+        text = output.content
+        content = f"{text}\n\n{note}" if isinstance(text, str) else [*text, {"type": "text", "text": note}]
+        return output.model_copy(update={"content": content})
+    if isinstance(output, Command):
+        return dataclasses.replace(output, update=_noted(output.update, call_id, note))
+    if type(output) is dict:
+        return {key: _noted(item, call_id, note) for key, item in output.items()}
+    return [_noted(item, call_id, note) for item in output] if type(output) is list else output
 
 
 def for_the_store(reply: Reply, mask: Callable[[Reply], Reply]) -> tuple[Reply, Returned]:
@@ -47,8 +65,9 @@ def for_the_store(reply: Reply, mask: Callable[[Reply], Reply]) -> tuple[Reply, 
 
 def from_the_store(result: CallResult) -> Reply:
     if result.extra is None:
-        return Reply(result.value) if result.ok else Reply(result.message, failed=True)
-    return Reply(*JsonPlusSerializer().loads_typed((result.extra["type"], base64.b64decode(result.extra["data"]))))
+        return Reply(result.value if result.ok else result.message, failed=not result.ok, note=result.note)
+    parts = JsonPlusSerializer().loads_typed((result.extra["type"], base64.b64decode(result.extra["data"])))
+    return Reply(*parts)._replace(note=result.note)
 
 
 def masked(value: Any, redactor: Redactor) -> Any:
@@ -110,7 +129,7 @@ def _packed(reply: Reply) -> dict[str, Any]:
     """In the form of LangGraph's checkpoints. What they could not hold either is replayed as its text."""
     serializer = JsonPlusSerializer()
     try:
-        kind, data = serializer.dumps_typed(list(reply))
+        kind, data = serializer.dumps_typed([reply.content, reply.artifact, reply.failed, reply.bubbles])
     except TypeError:
         text = reply.content if isinstance(reply.content, str) else str(reply.content)
         kind, data = serializer.dumps_typed([text.encode(errors="replace").decode(), None, reply.failed])

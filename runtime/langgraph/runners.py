@@ -2,11 +2,12 @@
 
 import inspect
 from collections.abc import Mapping
-from functools import cached_property
-from typing import Any, get_type_hints
+from functools import cached_property, partial
+from typing import Any, get_args, get_type_hints
 
-from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool, StructuredTool, ToolException
+from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables.config import run_in_executor
+from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, ToolException
 from langchain_core.tools import Tool as SingleInputTool
 from langchain_core.tools.base import (
     _get_runnable_config_param,
@@ -15,14 +16,22 @@ from langchain_core.tools.base import (
     get_all_basemodel_annotations,
 )
 from langchain_core.utils.pydantic import is_basemodel_subclass
+from langgraph.prebuilt import ToolRuntime
+from langgraph.prebuilt.tool_node import _get_injection_from_type
 
-from ..composition.tools import FunctionTool, Tool
+from ..composition.tools import FunctionTool, Tool, parameters_of
 from ..composition.view import MountedView
+from ..running.argument_form import detached, same_form
+from ..running.parameters import aliases_in, is_model, required_by, validated
 from .replies import Reply
 
 ANY_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": True}
 ONE_TEXT = {"type": "object", "properties": {"tool_input": {"type": "string"}}, "required": ["tool_input"]}
 ENTRY_POINTS = ("invoke", "ainvoke", "run", "arun")
+# LangGraph fills a parameter of this name, whatever its type.
+RUNTIME = "runtime"
+# The fields that LangChain makes of a function's `*args` and `**kwargs`.
+_GATHERING = ("args", "kwargs")
 
 
 class Runner:
@@ -33,15 +42,43 @@ class Runner:
         self.schema: Any = getattr(tool, "args_schema", None) or ANY_ARGUMENTS
         self.injected: Mapping[str, Any] = {}
 
+    @cached_property
+    def aliases(self) -> Mapping[str, list[str]]:
+        return aliases_in(self.schema)
+
+    @cached_property
+    def accepted(self) -> frozenset[str] | None:
+        """The keys under which an argument reaches the tool, or None if any may."""
+        parameters = parameters_of(self.tool)
+        return parameters and parameters.union(*self.aliases.values())
+
+    @cached_property
+    def required(self) -> frozenset[str]:
+        return required_by(self.schema).difference(self.injected)
+
     def validate(self, arguments: dict[str, Any], call_id: str) -> dict[str, Any]:
-        if isinstance(self.schema, Mapping):
-            return _defaults(self.schema) | arguments
-        return dict(self.schema.model_validate(arguments))
+        values = validated(self.schema, arguments)
+        if isinstance(self.tool, Runnable):
+            self._refuse_second_reading(values)
+        return values
 
     async def run(self, arguments: dict[str, Any], config: RunnableConfig, manager: Any) -> Reply:
         if isinstance(self.tool, FunctionTool):
             return Reply(await self.tool.call(arguments))
         return Reply(await self.tool.ainvoke(arguments, config))
+
+    def _refuse_second_reading(self, values: dict[str, Any]) -> None:
+        """For a tool that is entered through LangChain's `ainvoke`, which unwraps and validates its input again."""
+        if values.get("type") == "tool_call":
+            raise ValueError('LangChain would take an argument type: "tool_call" for a call with other arguments')
+        if not is_model(getattr(self.tool, "args_schema", None)):
+            return
+        given = {name: item if name in self.injected else detached(item) for name, item in values.items()}
+        again = self.schema.model_validate(given)
+        dumped = again.model_dump()
+        for name in values.keys() - self.injected.keys():
+            if name not in dumped or not same_form(getattr(again, name), values[name]):
+                raise ValueError(f"the tool's own entry point validates {name} a second time, which changes it")
 
 
 class LangChainRunner(Runner):
@@ -55,19 +92,45 @@ class LangChainRunner(Runner):
         self.injected = injected_parameters(tool)
 
     def validate(self, arguments: dict[str, Any], call_id: str) -> dict[str, Any]:
-        if isinstance(self.schema, Mapping):
-            return _defaults(self.schema) | arguments
-        if self.tool.args_schema is None and not isinstance(self.tool, StructuredTool):
-            return self._by_signature(arguments)
-        return self.tool._to_args_and_kwargs(dict(arguments), call_id)[1]
+        values = self._validated(arguments, call_id)
+        if self._has_own_entry:
+            self._refuse_second_reading(values)
+        return values
+
+    def _validated(self, arguments: dict[str, Any], call_id: str) -> dict[str, Any]:
+        schema, injected = self.schema, self.injected
+        if isinstance(schema, Mapping):
+            if RUNTIME in injected and RUNTIME in schema.get("properties", ()):
+                raise ValueError(f"its function takes {RUNTIME} from LangGraph, so no argument of that name reaches it")
+            return validated(schema, arguments)
+        if _overrides(self.tool, "_parse_input", "_to_args_and_kwargs"):
+            return self.tool._to_args_and_kwargs(dict(arguments), call_id)[1]
+        arguments = arguments | {name: call_id for name, hint in injected.items() if _is_call_id(hint)}
+        configs = {name: {} for name, hint in injected.items() if _is_config(hint)}
+        # Not by LangChain's own method, which keeps only the fields that a dump of the model has.
+        given = {
+            name: item for name, item in (arguments | configs).items() if name in self._fields or name not in injected
+        }
+        values = validated(schema, given)
+        values = {name: item for name, item in values.items() if self._is_passed(name, arguments)}
+        if self.tool.args_schema is None and self._open_ended:
+            values = arguments | values
+        # What the function itself asks to have injected it gets as the graph gave it, and not as a validated copy.
+        as_given = (name for name in injected if name not in values or name in self._own_injections)
+        return values | {name: arguments[name] for name in as_given if name in arguments}
+
+    def _is_passed(self, name: str, given: Mapping[str, Any]) -> bool:
+        if name in _GATHERING and name not in given:
+            return False
+        excluded = is_model(self.schema) and getattr(self.schema.model_fields.get(name), "exclude", False)
+        return not excluded or self._open_ended or name in self._parameters
 
     async def run(self, arguments: dict[str, Any], config: RunnableConfig, manager: Any) -> Reply:
         tool = self.tool
         if self._has_own_entry:
             return Reply(await tool.ainvoke(arguments, config))
-        wanted = {name: given for name, given in zip(self._wants, (manager, config), strict=True) if name}
         try:
-            response = await self._call(arguments, wanted)
+            response = await self._call(arguments, config, manager)
         except ToolException as error:
             if not tool.handle_tool_error:
                 raise
@@ -78,16 +141,40 @@ class LangChainRunner(Runner):
             raise ValueError("with response_format='content_and_artifact', a tool returns a pair of the two")
         return Reply(*response)
 
-    async def _call(self, arguments: dict[str, Any], wanted: dict[str, Any]) -> Any:
-        return await self.tool._arun(**arguments, **wanted)
+    async def _call(self, arguments: dict[str, Any], config: RunnableConfig, manager: Any) -> Any:
+        tool = self.tool
+        arguments = arguments | {name: config for name, hint in self.injected.items() if _is_config(hint)}
+        if not isinstance(tool, StructuredTool) or _overrides(tool, "_run", "_arun"):
+            return await tool._arun(**arguments | self._wanted(arguments, config, manager))
+        # Not through `_arun`, whose own parameters would swallow an argument named `config`.
+        function: Any = tool.coroutine or tool.func
+        if "callbacks" in self._parameters and "callbacks" not in arguments:
+            arguments["callbacks"] = (manager if tool.coroutine else manager.get_sync()).get_child()
+        return await (
+            function(**arguments) if tool.coroutine else run_in_executor(None, partial(function, **arguments))
+        )
 
-    def _by_signature(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """LangChain validates nothing for a subclass with no schema, so its defaults would go unjudged."""
-        parameters = inspect.signature(self.tool._run).parameters
-        validated = dict(self.schema.model_validate(arguments))
-        named = {name: value for name, value in validated.items() if name not in ("args", "kwargs")}
-        open_ended = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-        return arguments | named if open_ended else named
+    def _wanted(self, arguments: Mapping[str, Any], config: RunnableConfig, manager: Any) -> dict[str, Any]:
+        wanted = {name: given for name, given in zip(self._wants, (manager, config), strict=True) if name}
+        if taken := wanted.keys() & (arguments.keys() - self.injected.keys()):
+            raise ValueError(f"LangChain fills {min(taken)} itself, so no argument of that name reaches the tool")
+        return wanted
+
+    @cached_property
+    def _parameters(self) -> Mapping[str, inspect.Parameter]:
+        return inspect.signature(_function_of(self.tool)).parameters
+
+    @cached_property
+    def _fields(self) -> Mapping[str, Any]:
+        return get_all_basemodel_annotations(self.schema)
+
+    @cached_property
+    def _own_injections(self) -> set[str]:
+        return {name for name, hint in _hints(_function_of(self.tool)).items() if _is_injected(hint)}
+
+    @cached_property
+    def _open_ended(self) -> bool:
+        return any(each.kind is each.VAR_KEYWORD for each in self._parameters.values())
 
     @cached_property
     def _wants(self) -> tuple[str | None, str | None]:
@@ -99,8 +186,7 @@ class LangChainRunner(Runner):
     @cached_property
     def _has_own_entry(self) -> bool:
         """A subclass that puts code of its own before `_run` must not be skipped."""
-        entries = (getattr(type(self.tool), name) for name in ENTRY_POINTS)
-        return any(not entry.__module__.startswith("langchain_core.") for entry in entries)
+        return _overrides(self.tool, *ENTRY_POINTS)
 
 
 class SingleInputRunner(LangChainRunner):
@@ -109,16 +195,18 @@ class SingleInputRunner(LangChainRunner):
     def __init__(self, tool: SingleInputTool) -> None:
         super().__init__(tool)
         self.schema = tool.args_schema or ONE_TEXT
+        if not tool.args_schema:
+            self.aliases, self.accepted = {"tool_input": ["__arg1"]}, None
 
-    def validate(self, arguments: dict[str, Any], call_id: str) -> dict[str, Any]:
-        validated = Runner.validate(self, arguments, call_id)
-        if len(validated) != 1:
-            raise ValueError(f"it takes one argument, not {len(validated)}")
+    def _validated(self, arguments: dict[str, Any], call_id: str) -> dict[str, Any]:
+        values = validated(self.schema, arguments)
+        if len(values) != 1:
+            raise ValueError(f"it takes one argument, not {len(values)}")
         # LangChain shows models such a tool under another name for its argument, and rules must find it under one.
-        return validated if self.tool.args_schema else dict(zip(ONE_TEXT["required"], validated.values(), strict=True))
+        return values if self.tool.args_schema else dict(zip(ONE_TEXT["required"], values.values(), strict=True))
 
-    async def _call(self, arguments: dict[str, Any], wanted: dict[str, Any]) -> Any:
-        return await self.tool._arun(*arguments.values(), **wanted)
+    async def _call(self, arguments: dict[str, Any], config: RunnableConfig, manager: Any) -> Any:
+        return await self.tool._arun(*arguments.values(), **self._wanted({}, config, manager))
 
 
 def runner_for(tool: Tool) -> Runner:
@@ -126,7 +214,7 @@ def runner_for(tool: Tool) -> Runner:
         return SingleInputRunner(tool)
     if isinstance(tool, BaseTool):
         return LangChainRunner(tool)
-    if isinstance(tool, FunctionTool) and _wants_injection(tool.function):
+    if isinstance(tool, FunctionTool) and any(map(_is_injected, _hints(tool.function).values())):
         role = "coroutine" if inspect.iscoroutinefunction(tool.function) else "func"
         options: dict[str, Any] = {role: tool.function, "name": tool.name, "description": tool.description}
         return LangChainRunner(StructuredTool.from_function(**options))
@@ -141,22 +229,38 @@ def runners_of(view: MountedView) -> Mapping[str, Runner]:
 
 
 def injected_parameters(tool: BaseTool) -> dict[str, Any]:
-    """By the same rule as LangGraph's ToolNode, which also fills any parameter named `runtime`."""
-    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
-    hints = _hints(function)
-    if is_basemodel_subclass(schema := tool.args_schema):  # type: ignore[arg-type]
-        hints |= get_all_basemodel_annotations(schema)
-    return {name: hint for name, hint in hints.items() if name == "runtime" or _is_injected_arg_type(hint)}
+    """By their types. A `runtime` that has no type is LangGraph's too, as its ToolNode has it."""
+    hints = _hints(_function_of(tool))
+    fields = get_all_basemodel_annotations(schema) if is_basemodel_subclass(schema := tool.args_schema) else {}  # type: ignore[arg-type]
+    injected = {name: hint for name, hint in [*hints.items(), *fields.items()] if _is_injected(hint)}
+    return {RUNTIME: ToolRuntime} | injected if fields.get(RUNTIME) is Any else injected
+
+
+def is_tool_runtime(hint: Any) -> bool:
+    return bool(_get_injection_from_type(hint, ToolRuntime))
+
+
+def _is_injected(hint: Any) -> bool:
+    return _is_injected_arg_type(hint) or is_tool_runtime(hint) or _is_config(hint)
+
+
+def _is_call_id(hint: Any) -> bool:
+    return _is_injected_arg_type(hint, InjectedToolCallId)
+
+
+def _is_config(hint: Any) -> bool:
+    return hint is RunnableConfig or get_args(hint) in ((RunnableConfig, type(None)), (type(None), RunnableConfig))
+
+
+def _function_of(tool: BaseTool) -> Any:
+    own = tool._run if type(tool)._arun is BaseTool._arun or _overrides(tool, "_run") else tool._arun
+    return getattr(tool, "coroutine", None) or getattr(tool, "func", None) or own
+
+
+def _overrides(tool: BaseTool, *methods: str) -> bool:
+    return any(not getattr(type(tool), name).__module__.startswith("langchain_core.") for name in methods)
 
 
 def _hints(function: Any) -> dict[str, Any]:
-    return get_type_hints(function, include_extras=True) if inspect.isroutine(function) else {}
-
-
-def _wants_injection(function: Any) -> bool:
-    return any(hint is RunnableConfig or _is_injected_arg_type(hint) for hint in _hints(function).values())
-
-
-def _defaults(schema: Mapping[str, Any]) -> dict[str, Any]:
-    described = schema.get("properties", {}).items()
-    return {name: part["default"] for name, part in described if isinstance(part, Mapping) and "default" in part}
+    hints = get_type_hints(function, include_extras=True) if inspect.isroutine(function) else {}
+    return {name: hint for name, hint in hints.items() if name != "return"}

@@ -6,10 +6,12 @@ from typing import Any, NoReturn
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
+from langchain_core.tools.base import _is_injected_arg_type, get_all_basemodel_annotations
 from langchain_core.utils.function_calling import convert_to_json_schema
+from langchain_core.utils.pydantic import _create_subset_model
 from langgraph.errors import ParentCommand
-from langgraph.prebuilt import ToolNode
-from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.prebuilt import ToolNode, ToolRuntime
+from langgraph.prebuilt.tool_node import ToolCallRequest, _get_all_injected_args
 from pydantic import Field
 
 from ..composition.tools import as_tool
@@ -19,7 +21,7 @@ from .crossing import Crossing
 from .digests import digest
 from .errors import ToolCallError, UngatedCall
 from .raw_tools import tool_nodes_in
-from .runners import ANY_ARGUMENTS, Runner, runner_for, runners_of
+from .runners import ANY_ARGUMENTS, RUNTIME, Runner, runner_for, runners_of
 from .stretch import STRETCH, config_in_run
 
 
@@ -27,6 +29,8 @@ class GatedTool(BaseTool):
     """Stands for whichever tool has this name in the run that calls it."""
 
     injected: Mapping[str, Any] = Field(default_factory=dict, exclude=True, repr=False)
+    # The model's own arguments, for a ToolNode that was made of a raw tool and overwrites any that is named `runtime`.
+    written: Mapping[str, Any] = Field(default_factory=dict, exclude=True, repr=False)
 
     @property
     def func(self) -> Callable[..., NoReturn]:
@@ -60,11 +64,15 @@ class GatedTool(BaseTool):
     ) -> Any:
         config = config_in_run(config, self.name)
         given = {next(iter(self.args), "input"): tool_input} if isinstance(tool_input, str) else tool_input
-        arguments = {name: value for name, value in given.items() if name not in self.injected}
-        injected = {name: value for name, value in given.items() if name in self.injected}
+        injected = {
+            name: item for name, item in given.items() if name in self.injected or isinstance(item, ToolRuntime)
+        }
+        arguments = {name: item for name, item in given.items() if name not in injected}
+        if RUNTIME in injected and RUNTIME in self.written:
+            arguments[RUNTIME] = self.written[RUNTIME]
         result, reply = await Crossing(config, self.name, arguments, injected=injected, call_id=tool_call_id).cross()
         if reply.bubbles:
-            raise ParentCommand(reply.content)
+            raise ParentCommand(reply.as_message(self.name, tool_call_id or ""))
         if tool_call_id is not None:
             return reply.as_message(self.name, tool_call_id)
         if not result.ok and result.extra is None:
@@ -108,7 +116,9 @@ def gate_tool_nodes(graph: Graph) -> None:
     """Puts stand-ins in place of the raw tools of any ToolNode, in subgraphs too."""
     for node in tool_nodes_in(graph):
         held = node.tools_by_name
-        held.update({name: gated(tool) for name, tool in held.items()})
+        for name, tool in held.items():
+            held[name] = gated(tool)
+            node._injected_args[name] = _get_all_injected_args(held[name])
 
 
 async def _through_the_gate(request: ToolCallRequest, execute: Callable[[ToolCallRequest], Awaitable[Any]]) -> Any:
@@ -125,11 +135,26 @@ def _stand_in(runner: Runner) -> GatedTool:
     return GatedTool(
         name=tool.name,
         description=getattr(tool, "description", ""),
-        args_schema=runner.schema,
+        args_schema=_offered_schema(runner),
         injected=runner.injected,
         return_direct=getattr(tool, "return_direct", False),
         extras=getattr(tool, "extras", None),
     )
+
+
+def _offered_schema(runner: Runner) -> Any:
+    """The tool's own, unless LangChain would take other fields of it for injected than the runner does."""
+    schema = runner.schema
+    if isinstance(schema, Mapping):
+        return schema
+    fields = get_all_basemodel_annotations(schema)
+    theirs = {name for name, hint in fields.items() if _is_injected_arg_type(hint)}
+    ours = fields.keys() & runner.injected.keys()
+    if ours == theirs and RUNTIME not in fields.keys() - ours:
+        return schema
+    # A ToolNode looks for nothing to inject in a JSON Schema.
+    offered = _create_subset_model(runner.tool.name, schema, [name for name in fields if name not in ours])
+    return convert_to_json_schema(offered)
 
 
 def _description(tool: GatedTool) -> tuple[object, ...]:

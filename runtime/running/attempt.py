@@ -16,9 +16,8 @@ from .calls import CallResult, CallStatus, ToolCall
 from .deadlines import Deadlines
 from .entries import Entry
 from .errors import CallPaused, RunFailed, RunStopped
-from .identity import stable_form
 from .jobs import Job
-from .keeping import bounded
+from .keeping import blanked, bounded
 from .ledger import Ledger
 from .outcomes import Ending, Endings, result_of
 from .records import Step
@@ -148,17 +147,17 @@ class Attempt(Job[CallResult]):
 
     async def _decide(self, step: Step, screened: Screened) -> Step:
         ticket, shown, history = self._ticket, screened.shown, self._ticket.history
-        same = step.version > 0 and _as_before(step, shown)
+        same = screened.as_before
         approval = step.kept.get("approval") if same else None
         charged = same and step.id in history.overall.open_calls
         if charged:
             history = await self._ledger.read(history.without, step.id)
         state = history.of(self._call.actor)
-        proposed = ProposedCall(self._call.tool, screened.arguments, ticket.situation)
+        proposed = ProposedCall(self._call.tool, screened.form, ticket.situation)
         ruling = judge(self._actor, state, proposed, ticket.masks, approved=approval is not None, shown=shown)
         if ruling.outcome == "allow" and screened.asks and approval is None:
             ruling = rule_outside_plan(step.tool, shown, gate="approval", why=screened.asks, outcome="escalate")
-        kept = {**step.kept, "defaults": screened.defaults}
+        kept = {**step.kept, **screened.kept}
         kept.pop("approval", None)
         if secret := self._actor.secret_arguments(step.tool):
             kept["secret"] = secret
@@ -181,7 +180,7 @@ class Attempt(Job[CallResult]):
             if not charged:
                 could_change = self._actor.gate.capability(step.tool).changes if self._changes_facts else ()
                 kept["before"] = {name: state.beliefs.get(name, state.facts.get(name)) for name in could_change}
-                events.append(self._charge(step, proposed))
+                events.append(self._charge(step, proposed, screened.secrets))
             entry = Entry(step, {"state": "running", "arguments": shown, "kept": kept}, ruling, events)
 
         def revoked(why: str) -> Entry:
@@ -190,7 +189,9 @@ class Attempt(Job[CallResult]):
         # A coalition's step is judged after every move that was observed before it began.
         return await self._ledger.write(entry, if_revoked=revoked, unless_moved=self._is_coalition_step and not charged)
 
-    def _charge(self, step: Step, proposed: ProposedCall) -> CallStarted:
+    def _charge(self, step: Step, proposed: ProposedCall, secrets: list[str]) -> CallStarted:
+        if secrets:
+            proposed = replace(proposed, arguments=blanked(proposed.arguments, secrets.__contains__))
         start, masks = self._actor.gate.started(step.id, proposed), self._ticket.masks
         given = bounded(masks.judged(start.input))
         if (arguments := masks.judged(start.arguments)) is start.arguments and given is start.input:
@@ -261,9 +262,3 @@ class Attempt(Job[CallResult]):
     def _expire(self) -> None:
         self._expired = True
         self.task.cancel()
-
-
-def _as_before(step: Step, shown: Mapping[str, Any]) -> bool:
-    """An argument that the reviewer left out may come back, as long as it is as they saw it."""
-    restored = {name: item for name, item in step.kept.get("left_out", {}).items() if name in shown}
-    return bool(stable_form(restored | dict(step.arguments)) == stable_form(shown))

@@ -1,6 +1,6 @@
 """What an engine hands to the boundary, and what it gets back."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
@@ -25,7 +25,8 @@ class Returned:
 class ToolCall:
     """Within a run, the same actor, id, place, tool and arguments are the same call, which runs at most once.
 
-    Models reuse ids, so `place` tells turns apart. `validate` gives the arguments that the tool will get.
+    Models reuse ids, so `place` tells turns apart. `validate` gives the arguments that the tool will get,
+    and `aliases` the other keys under which it takes each of them.
     `passes` are the engine's own control-flow exceptions. `checkpoint` is stored with the call, for the engine to
     find it by once the run has ended. `step` is the id of its stored step, where the engine has found that itself.
     """
@@ -35,6 +36,7 @@ class ToolCall:
     arguments: Mapping[str, Any]
     execute: Callable[[dict[str, Any]], Awaitable[Any]]
     validate: Callable[[dict[str, Any]], Mapping[str, Any]] | None = None
+    aliases: Mapping[str, Sequence[str]] = field(default_factory=dict)
     actor: str | None = None
     place: str = ""
     checkpoint: str = ""
@@ -44,12 +46,16 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CallResult:
-    """`message` tells the model why a call did not return. `masked` says that a secret was taken out of the value."""
+    """`message` tells the model why a call did not return. `masked` says that a secret was taken out of the value.
+
+    `note` tells the model how a reviewer edited the call, whatever became of it.
+    """
 
     status: CallStatus
     value: Any = None
     extra: Any = None
     message: str = ""
+    note: str = ""
     rule: str | None = None
     step: str | None = None
     certificate: str | None = None

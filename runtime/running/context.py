@@ -6,7 +6,10 @@ import asyncio
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from .nesting import is_installed
 
 if TYPE_CHECKING:
     from ..composition.capabilities import CapabilityKey
@@ -61,6 +64,7 @@ class HarnessRunContext:
         self.telemetry = services.telemetry
         self.redactor = services.redactor
         self.shared = services.shared.get
+        self.is_installed = partial(is_installed, services)
 
     def require_capability(self, key: CapabilityKey | str) -> Any:
         return self.capabilities.require(key)

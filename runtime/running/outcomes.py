@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ..gate.history import CallEnded, Outcome
 from ..gate.reports import BadReport
 from .calls import CallResult, CallStatus, Returned
+from .edits import edit_note
 from .entries import Entry
 from .history import History
 from .keeping import MAX_STORED_BYTES, bounded, dumps, readable
@@ -37,6 +38,7 @@ def result_of(step: Step, *, replayed: bool = False) -> CallResult:
         value=f"{step.tool} returned, but its result was too large to keep" if "partial" in step.kept else step.result,
         extra=step.kept.get("extra"),
         message=message,
+        note=edit_note(step),
         rule=step.rule,
         step=step.id,
         certificate=step.certificate,
@@ -126,6 +128,7 @@ class Endings:
 
     def _result(self, status: CallStatus, **told: Any) -> CallResult:
         step = self._step
+        told["note"] = edit_note(step)
         return CallResult(status=status, step=step.id, certificate=step.certificate, arguments=self._arguments, **told)
 
 

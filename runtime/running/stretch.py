@@ -21,6 +21,7 @@ from .errors import CallPaused, RunCancelled, RunLost, RunStopped, StoreFailed
 from .jobs import Job
 from .ledger import Ledger
 from .masks import Masks
+from .nesting import leave_enclosing_run
 from .parking import release_all
 from .records import Step
 from .services import Services
@@ -77,6 +78,7 @@ class Stretch(Job[AgentResult]):
             ledger.stop(ledger.cancelled() if state == "cancelling" else ledger.fenced())
 
     async def run(self, take_hold: Callable[[], Awaitable[Ticket]]) -> AgentResult:
+        leave_enclosing_run()
         services = self._services
         ticket = await take_hold()
         pin, self.run_id = ticket.pin, ticket.run_id

@@ -8,9 +8,12 @@ from sqlalchemy import bindparam, select
 
 from cc2.errors import BadInput
 
+from ..composition.redaction import MASK
 from ..gate.evidence import escaped, rejudge
 from ..registry.registry import Registry
 from ..running import inbox
+from ..running.edits import normalized
+from ..running.keeping import blanked, dumps
 from ..running.records import Run, Step
 from ..store import certificates
 from ..store.run_tables import STEPS
@@ -20,6 +23,7 @@ from .certificates import CitedRule, gates
 from .paging import Page
 
 INBOX_PAGE = 5
+_LATER = "The worker judges the call before the tool runs."
 
 _OPEN = Statement(
     select(STEPS.c.id)
@@ -66,14 +70,27 @@ def one(tx: Transaction, registry: Registry, step_id: str) -> Waiting:
 
 
 def forecast(tx: Transaction, registry: Registry, step: Step, arguments: Mapping[str, Any]) -> Forecast:
-    """What the run's own plan says to an approval with these arguments, on the state in which the call paused."""
+    """What the run's own plan says to an approval with these arguments, on the state in which the call paused.
+
+    The outcome is "unknown" where it turns on what only a worker has: a default, a secret, a validator or a hook.
+    """
     data = _certified(tx, step)
     plan = registry.plan(tx, data["plan"]) if "evidence" in data and step.tool else None
     if plan is None:
         raise BadInput("only the worker can judge this call; it does so before the tool runs")
     if revoked := registry.revocation(tx, step.actor, step.tool):
         return Forecast("deny", f"the call is denied: {revoked.sentence}")
-    verdict = rejudge(plan, {**data["evidence"], "arguments": escaped(dict(arguments)), "approved": True})
+    form = normalized(dict(arguments), step.kept.get("types"))
+    if names := [name for name in step.kept.get("rewritten", ()) if form.get(name) != step.arguments.get(name)]:
+        return Forecast("unknown", f"the tool's validators or a hook may change {', '.join(names)}. {_LATER}")
+    unseen = step.arguments.keys() - form.keys()
+    for name in form.keys() - set(step.kept.get("secret", ())):
+        if MASK in dumps(form[name]):
+            form[name] = blanked(form[name], lambda text: MASK in text)
+            unseen.add(name)
+    verdict = rejudge(plan, {**data["evidence"], "arguments": escaped(form), "approved": True})
+    if verdict.outcome == "deny" and unseen and all(finding.status == "unknown" for finding in verdict.deciding):
+        return Forecast("unknown", f"the verdict may depend on {', '.join(sorted(unseen))}, not seen here. {_LATER}")
     return Forecast(verdict.outcome, verdict.explanation)
 
 

@@ -23,14 +23,15 @@ agent :dev, revision: "1" do
 end
 agent :qa, revision: "1" do
   plugin :workshop, who: "qa"
-  capability :verify, requires: built() and knows(:plan), sets: [:tested], may_set: [:flaky]
+  capability :verify, args: [version: :string, archive: :string],
+    requires: built() and knows(:plan), sets: [:tested], may_set: [:flaky]
   govern do
     escalate when: args.version == "slow", on: [:verify]
   end
 end
 agent :ops, revision: "1" do
   plugin :workshop, who: "ops"
-  capability :release, requires: tested(), sets: [:live]
+  capability :release, args: [version: :string, archive: :string], requires: tested(), sets: [:live]
   govern do
     hard args.version != "banned", on: [:release]
   end

@@ -268,17 +268,17 @@ async def test_oversized_arguments_are_denied_and_an_oversized_result_is_never_j
     assert done.output[1].value["body"] == body and "too large to keep" in done.output[4].value
 
 
-async def test_any_value_can_be_an_argument_or_a_result(harness):
+async def test_any_value_can_be_a_result_and_any_with_a_json_form_an_argument(harness):
     looped = []
     looped.append(looped)
-    odd = [math.nan, 10**5000, "a\0b\ud800", {"\ud800": b"\xff"}, object(), {1, 2}]
+    odd = [math.nan, 10**5000, object(), "a\0b\ud800", {"\ud800": b"\xff"}, {1, 2}]
 
     async def echo(value=None):
-        return looped if value is None else value
+        return [odd, looped] if value is None else value
 
     harness.install_tools(echo)
     calls = [call("echo", f"\0{number}\ud800", value=value) for number, value in enumerate([*odd, None, looped])]
     done = await harness.agents.invoke("support", turns(*calls, call("no\0such\ud800")), thread_id="t")
-    assert statuses(done) == ["returned"] * 7 + ["denied"] * 2
+    assert statuses(done) == ["denied"] * 3 + ["returned"] * 4 + ["denied"] * 2
     assert len(await harness.runs.steps(done.run_id)) == 9
     assert statuses(await harness.agents.invoke("support", turns(call("count")), thread_id="t")) == ["returned"]

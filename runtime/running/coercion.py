@@ -4,12 +4,18 @@ To the gate, `true` or `"50"` where a number belongs is unknown, which denies. P
 """
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any
+
+from pydantic import RootModel
 
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.verdict_plan import VerdictPlan
 
-from ..gate.values import KINDS, plain
+from ..gate.values import KINDS
+from .argument_form import SEQUENCES, SETS, NoForm, entries_of, form_of
 
 SCALARS = ("number", "string", "boolean")
 
@@ -18,21 +24,27 @@ def refuse_coerced(plan: VerdictPlan, tool: str, given: Mapping[str, Any], valid
     for name, value in given.items():
         if name not in validated or validated[name] is value:
             continue
-        change = next(_changes(plain(value), plain(validated[name])), None)
+        change = next(_changes(value, validated[name]), None)
         if change and any(keys in ((), (name,)) for keys in _arguments_read(plan, tool)):
             raise ValueError(f"{name} holds a {change[0]} where a {change[1]} belongs, and a rule reads it")
 
 
 def _changes(given: Any, validated: Any) -> Iterator[tuple[str, str]]:
-    before, after = KINDS.get(type(given), ""), KINDS.get(type(validated), "")
-    if before == after == "list":
+    if isinstance(validated, RootModel):
+        yield from _changes(given, validated.root)
+    elif isinstance(given, SEQUENCES) and isinstance(validated, SEQUENCES + SETS):
         for pair in zip(given, validated, strict=False):
             yield from _changes(*pair)
-    elif before == after == "map":
-        for key in given.keys() & validated.keys():
-            yield from _changes(given[key], validated[key])
-    elif before != after and before in SCALARS and after in SCALARS:
-        yield before, after
+    elif isinstance(given, Mapping):
+        entries = entries_of(validated) or {}
+        for key in given.keys() & entries.keys():
+            yield from _changes(given[key], entries[key])
+    # Text is how JSON writes an exact number, and the schema that the model is given says so.
+    elif (before := KINDS.get(type(given))) in SCALARS and not isinstance(validated, Decimal | Fraction):
+        with suppress(NoForm):
+            after = KINDS.get(type(form_of({"": validated}).judged[""]))
+            if after in SCALARS and after != before:
+                yield str(before), str(after)
 
 
 def _arguments_read(plan: VerdictPlan, tool: str) -> Iterator[tuple[str, ...]]:
