@@ -53,7 +53,11 @@ class Sides:
 
     def levels(self, agent: str) -> list[ScopePlan | AgentPlan]:
         """The scopes and agents whose plugins and views reach the agent, from the root down to itself."""
-        found = ((self.program.scopes.get(path), self.program.owners.get(path)) for path in lineage(self.path(agent)))
+        program, own = self.program, self.program.agents.get(agent)
+        found = (
+            (program.scopes.get(path), own if own and path == own.scope else program.owners.get(path))
+            for path in lineage(self.path(agent))
+        )
         return [level for pair in found for level in pair if level]
 
     def unmodelled(self, agent: str) -> Parts:

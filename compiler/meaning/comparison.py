@@ -1,7 +1,7 @@
 """Whether a new revision is stricter or looser than an old one, with an example of each."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from ..model import codec
@@ -100,6 +100,14 @@ class Comparison:
             tuple(dict.fromkeys(doubt for part in parts for doubt in part.doubts)),
             tuple(dict.fromkeys(remark for part in parts for remark in part.remarks)),
         )
+
+    def by(self, agent: str) -> "Comparison":
+        """The same, with the agent's name in each example that names none."""
+        looser, stricter = (
+            replace(each, agent=each.agent or agent) if isinstance(each, Example) else each
+            for each in (self.looser, self.stricter)
+        )
+        return replace(self, looser=looser, stricter=stricter)
 
     @property
     def open(self) -> tuple[Way, ...]:

@@ -10,6 +10,7 @@ from cc2.compiler.model.plans import AgentPlan
 
 from ..composition.levels import agent_entry_id
 from ..composition.manifest import APP_SEEN, REBUILT
+from ..registry import history
 from ..registry.records import Delta
 from ..registry.registry import Registry
 from ..store.transactions import Transaction
@@ -28,6 +29,16 @@ class AppChanges:
         """`rebuilt` are the entries that are declared as before and have another version, tools or secret."""
         hosted = {delta.name: delta.action for delta in deltas if delta.kind == "host" and delta.name != REBUILT}
         return AppChanges(dict(sorted({**dict.fromkeys(rebuilt, "changed"), **hosted}.items())))
+
+    @staticmethod
+    def between(registry: Registry, tx: Transaction, old: int, new: int) -> "AppChanges":
+        before, after = registry.mounts(tx, old), registry.mounts(tx, new)
+        rebuilt = (
+            entry
+            for entry in before.keys() & after.keys() - {APP_SEEN}
+            if before[entry] != after[entry] and before[entry]["declared"] == after[entry]["declared"]
+        )
+        return AppChanges.of(history.deltas_between(tx, old, new), rebuilt)
 
     def of_entry(self, entry: str) -> Comparison:
         action = self.actions[entry]
@@ -53,12 +64,3 @@ def plugin_entries(sides: Sides, agent: str) -> Iterator[str]:
     for level in sides.levels(agent):
         for name in level.composition.plugins:
             yield agent_entry_id(level.name, name) if isinstance(level, AgentPlan) else f"scope:{level.path}:{name}"
-
-
-def rebuilt_between(registry: Registry, tx: Transaction, old: int, new: int) -> list[str]:
-    before, after = registry.mounts(tx, old), registry.mounts(tx, new)
-    return [
-        entry
-        for entry in before.keys() & after.keys() - {APP_SEEN}
-        if before[entry] != after[entry] and before[entry]["declared"] == after[entry]["declared"]
-    ]

@@ -12,7 +12,7 @@ from cc2.compiler.model.printing import show, show_clause, show_pipeline
 from ..composition.diffs import FieldChange, agent_changes
 from ..gate.coalitions import plan_for
 from ..gate.meaning_diff import compare_programs
-from ..registry import history
+from ..registry import bindings, history
 from ..registry.bindings import Key
 from ..registry.changes import Candidate, Change
 from ..registry.drafting import Draft
@@ -20,9 +20,9 @@ from ..registry.publishing import candidate_program
 from ..registry.records import Kind, RevisedKind
 from ..registry.registry import Registry
 from ..registry.snapshot import Snapshot
-from .app_changes import AppChanges, plugin_entries, rebuilt_between
+from .app_changes import AppChanges, plugin_entries
 from .flips import Regime, Replay, replay_under
-from .reviews import Review, live_runs
+from .reviews import Review, live_runs, overall
 
 
 class ChangeReview:
@@ -53,7 +53,7 @@ class ChangeReview:
     @staticmethod
     def of_generations(registry: Registry, old: int, new: int) -> "ChangeReview":
         with registry.store.read() as tx:
-            app = AppChanges.of(history.deltas_between(tx, old, new), rebuilt_between(registry, tx, old, new))
+            app = AppChanges.between(registry, tx, old, new)
             return ChangeReview(registry, registry.program(tx, old), registry.program(tx, new), app)
 
     @staticmethod
@@ -68,7 +68,11 @@ class ChangeReview:
                 today = Snapshot(tx, registry.current(tx))
                 was, now = (Draft(today, Change(rollback=(name, each))).after.program() for each in (old, new))
                 return ChangeReview(registry, was, now, AppChanges({}))
-        return ChangeReview.of_generations(registry, before, after)
+            # What the app changed once the new revision was live is no part of the step to it.
+            arrival = bindings.of_revision(tx, kind, name, new, after)
+            assert arrival is not None
+            app = AppChanges.between(registry, tx, before, max(before, arrival.since))
+            return ChangeReview(registry, registry.program(tx, before), registry.program(tx, after), app)
 
     @cached_property
     def subjects(self) -> list[Key]:
@@ -76,7 +80,7 @@ class ChangeReview:
         return [*self._diff.changed, *hosted]
 
     def whole(self) -> Comparison:
-        return Comparison.combined(self.meaning(*subject) for subject in self.subjects)
+        return overall(self._compared(*subject) for subject in self.subjects)
 
     def reviews(self) -> list[Review]:
         return [self.review(*subject) for subject in self.subjects]
@@ -99,12 +103,11 @@ class ChangeReview:
         return Comparison.combined([own, *(found for each in reached for found in each)])
 
     def review(self, kind: Kind, name: str) -> Review:
-        old, new = self.revisions(kind, name)
-        review = Review(kind=kind, name=name, old=old, new=new, meaning=self.meaning(kind, name))
+        review = self._compared(kind, name)
         if not review.replaces:
             return review
         with self._registry.store.read() as tx:
-            runs = live_runs(tx, name, old)
+            runs = live_runs(tx, name, review.old)
         before, after = self._programs
         if kind == "agent":
             changes, roles = agent_changes(before.agents[name], after.agents[name]), [Role(name)]
@@ -112,6 +115,10 @@ class ChangeReview:
             changes = _coalition_changes(before.coalitions[name], after.coalitions[name])
             roles = [Role(member, name) for member in sorted(after.coalitions[name].agents)]
         return replace(review, replay=sum(map(self._replay, roles), Replay()), runs=runs, changes=changes)
+
+    def _compared(self, kind: Kind, name: str) -> Review:
+        old, new = self.revisions(kind, name)
+        return Review(kind=kind, name=name, old=old, new=new, meaning=self.meaning(kind, name))
 
     def _replay(self, role: Role) -> Replay:
         both = self._diff.old, self._diff.new

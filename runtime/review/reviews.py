@@ -107,8 +107,8 @@ def meaning_lines(meaning: Comparison) -> Iterator[str]:
 
 
 def overall(reviews: Iterable[Review]) -> Comparison:
-    """The meaning of the whole change."""
-    return Comparison.combined(review.meaning for review in reviews)
+    """The meaning of the whole change. Its examples say whose calls they are."""
+    return Comparison.combined(each.meaning.by(each.name) if each.kind == "agent" else each.meaning for each in reviews)
 
 
 def listed(items: list[str]) -> Iterator[str]:

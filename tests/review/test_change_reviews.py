@@ -90,9 +90,17 @@ def test_a_new_agent_is_looser_even_in_a_new_store_or_out_of_retirement(publish,
     publish(support())
     refused = publish(support("2", "hard args.amount <= 1") + support(name="twin"), *STRICT)
     assert (refused.code, "overall meaning: both" in refused.out) == (1, True)
+    assert "by support was allowed and is now denied" in refused.out
     assert "the new agent twin@1 is looser" in refused.err
     assert cc2("retire", "support", *STRICT).code == 0
     assert publish(support("2", "hard args.amount <= 1"), *STRICT).code == 1
+
+
+def test_two_revisions_leave_out_what_the_app_changed_afterwards(publish, cc2, registry):
+    publish(support())
+    publish(support("2", "hard args.amount <= 1"))
+    change(registry, host={"tool:refund": {"is": "host_entry", "info": {"name": "tool", "version": "1"}}})
+    assert json.loads(cc2("diff", "support", "1", "2", "--json").out)["relation"] == "stricter"
 
 
 def test_retiring_an_agent_frees_those_below_it(publish, cc2):
