@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..model import expressions as ex
 from ..model.monitors import watches_every_state
-from ..model.plans import EMIT_EVENT, AgentPlan, Capability, Clause, Deliberate, ScopePlan
+from ..model.plans import EMIT_EVENT, Capability, Clause, Deliberate
 from ..model.verdict_plan import Rule, VerdictPlan, step_expressions
 from .demands import subjects, tools_named
 from .invariants import remembers
@@ -136,10 +136,3 @@ class Question:
 
     def pauses(self, side: Side) -> list[Deliberate]:
         return [] if self.pause is None else side.pauses(self.behavior or "").get(self.pause, [])
-
-
-def tool_view(agent: AgentPlan, scopes: Iterable[ScopePlan]) -> frozenset[str] | None:
-    """The tools that the views of an agent and of the scopes above it leave visible."""
-    views = [agent.composition.tool_view, *(scope.composition.tool_view for scope in scopes)]
-    limits = [frozenset(view) for view in views if view is not None]
-    return frozenset.intersection(*limits) if limits else None

@@ -70,7 +70,7 @@ def test_a_new_rule_reads_input_that_the_old_plan_never_did(paused, propose):
 
 
 def test_hiding_a_tool_flips_its_calls(paused, propose):
-    hidden = SECOND.replace("  govern do", "  view tools: [:lookup, :ship, :login, :upgrade]\n  govern do")
+    hidden = SECOND.replace("view tools: :all", "view tools: [:lookup, :ship, :login, :upgrade]")
     assert [after for _, _, after in flips(propose(hidden, "--dry-run", "--json"))] == ["deny"] * 4
 
 
