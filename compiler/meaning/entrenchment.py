@@ -14,10 +14,9 @@ from ..model.monitors import watches_every_state
 from ..model.plans import Clause, Program
 from ..model.verdict_plan import scopes_along
 from ..source import Span
-from .actors import Actors
 from .demands import demands
 from .fact_models import FactModel, own_floors
-from .holders import floors_of, for_tools, live_holders, scopes_above
+from .holders import floors_of, for_tools, live_holders, predecessors, scopes_above
 from .implication import Premises, plainly_implied
 from .limits import MAX_REFUSALS, Undecided
 from .memory import Floor, FloorMemory, Holder
@@ -90,7 +89,7 @@ def check(
 
     `before` is the program that this one replaces. It serves to recognise an agent whose name and path both change.
     """
-    replaced = _replaced(before, program) if before else {}
+    replaced = predecessors(before, program) if before else {}
     review = _Review(remembered, program, evaluate, replaced)
     succeeded = {name for names in replaced.values() for name in names}
     for holder in live_holders(program, remembered, succeeded) if only is None else only:
@@ -100,19 +99,6 @@ def check(
             review.hold(holder)
     changed = {holder: memory for holder, memory in review.memory.items() if memory != remembered.get(holder)}
     return Entrenchment(tuple(review.refusals), tuple(review.changes.values()), tuple(review.entrenched), changed)
-
-
-def _replaced(before: Program, program: Program) -> dict[str, list[str]]:
-    """For each new agent, the retiring agents that had one of its tools, and whose paths nobody takes."""
-    old, new, leaving = Actors(before), Actors(program), dict[str, list[str]]()
-    for name, agent in before.agents.items():
-        if name not in program.agents and agent.scope not in program.owners:
-            for tool in old.named_tools(name):
-                leaving.setdefault(tool, []).append(name)
-    return {
-        name: sorted({each for tool in new.named_tools(name) for each in leaving.get(tool, ())})
-        for name in program.agents.keys() - before.agents.keys()
-    }
 
 
 class _Review:
@@ -203,8 +189,8 @@ class _Review:
     def _compare_with_predecessor(self, holder: Holder, predecessor: str, floors: Sequence[Floor]) -> None:
         """That the one replaces the other is only a guess, so what would be a refusal is a model change."""
         old, name = self._recall(("agent", predecessor)), holder[1]
-        tools = self._actors.named_tools(name)
-        old = replace(old, floors=tuple(floor for floor in old.floors if any(map(floor.clause.covers, tools))))
+        if (tools := self._actors.tools(name)) is not None:
+            old = replace(old, floors=tuple(floor for floor in old.floors if any(map(floor.clause.covers, tools))))
         lost = [found for found in self._weakened(holder, old, floors) if isinstance(found, Refusal)]
         for refusal in lost:
             what = f"{name} takes over tools of {predecessor}, which retires, without keeping `{refusal.floor.text}`"

@@ -35,6 +35,10 @@ class Gaps:
         self._actors, self._program = actors, actors.program
         self._holder, self._memory, self._reasons, self._replaced = holder, memory, reasons, replaced
         self._judged = set(actors.judged_by(holder, memory))
+        # The agents that a coalition's floors have bound, and their successors.
+        self._heirs = {agent for path in memory.paths for agent in actors.under(path)}
+        self._heirs |= {new for new, old in replaced.items() if not set(old).isdisjoint(memory.bound)}
+        self._heirs |= self._program.agents.keys() & memory.bound
 
     def __iter__(self) -> Iterator[Found]:
         kind = self._holder[0]
@@ -55,14 +59,15 @@ class Gaps:
         declared: dict[str, list[Effect]] = {}
         for effect in self._effects(harm):
             declared.setdefault(effect.capability, []).append(effect)
+        answerable = self._judged | self._heirs
         for tool, effects in declared.items():
             least = min(effects, key=lambda effect: (effect.is_sure, effect.owner_kind != "agent"))
             declaring = {effect.owner for effect in effects if effect.owner_kind == "agent"}
             # A floor that works by stopping this tool asks nothing of agents that it does not judge.
             stops_it = floor.clause.covers(tool) and harm.opposite in leanings([floor.clause.condition])
             inside = all(self._was_judged(effect) for effect in effects)
-            for agent in self._actors.callers(tool, self._judged):
-                if agent in declaring or (stops_it and inside and agent not in self._judged):
+            for agent in self._actors.callers(tool, answerable):
+                if agent in declaring or (stops_it and inside and agent not in answerable):
                     continue
                 twin = self._actors.capabilities(agent).get(tool, Capability(name=tool))
                 options = [option for option in TOWARD[harm.upward] if harm.fact in getattr(twin, option)]
@@ -97,12 +102,9 @@ class Gaps:
 
     def _freed_members(self, harm: Leaning, floor: Floor) -> Iterator[Found]:
         """One that a coalition's floor has bound, or its successor, can break the floor and is not held back."""
-        program, memory = self._program, self._memory
-        heirs = {program.owners[path].name for path in memory.paths if path in program.owners}
-        heirs |= {new for new, old in self._replaced.items() if not set(old).isdisjoint(memory.bound)}
-        for agent in sorted(heirs.union(program.agents.keys() & memory.bound) - self._judged):
+        for agent in sorted(self._heirs - self._judged):
             if self._actors.can_move(agent, harm) and not self._always_bound(agent, floor):
-                if agent in memory.bound:
+                if agent in self._memory.bound:
                     what = no_longer_a_member(agent, harm.fact)
                 else:
                     what = f"{agent} takes the place of a member and can change {harm.fact}, but is not a member"

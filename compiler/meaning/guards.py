@@ -86,15 +86,27 @@ def _first_lost(
     capability = new.capability
     types = {capability.name: capability.args} if capability.args else {}
     for clause in asked:
+        unchanged = clause in given and not _is_eased_by_figures(clause, old.capability, capability)
         # An actor that keeps its name is held to its floors as floors.
-        if clause in given or (clause.kind == "floor" and old.key == new.key):
+        if unchanged or (clause.kind == "floor" and old.key == new.key):
             continue
+        if clause.kind != "budget" and _is_eased_by_figures(clause, old.capability, capability):
+            return clause
         if (goal := _as_floor(clause, old.capability)) is None:
             continue
         standing_in = (each for each in given if _can_replace(each, clause, capability))
         if not implies([one for each in standing_in if (one := _as_floor(each, capability))], goal, types):
             return clause
     return None
+
+
+def _is_eased_by_figures(clause: Clause, old: Capability, new: Capability) -> bool:
+    """Whether the capability's own `cost:` or `confidence:` has moved in the clause's favour."""
+    if clause.kind == "budget":
+        return new.cost < old.cost
+    figures = (each for each in leanings([_wanted(clause)]) if not each.fact)
+    pairs = ((getattr(old, each.reading), getattr(new, each.reading), each.upward) for each in figures)
+    return any(now != was and (now > was) is upward for was, now, upward in pairs)
 
 
 def _can_replace(given: Clause, asked: Clause, capability: Capability) -> bool:

@@ -33,6 +33,25 @@ def live_holders(
     return sorted(holders, key=lambda holder: (holder[0] != "scope", holder))
 
 
+def predecessors(before: Program, program: Program) -> dict[str, list[str]]:
+    """For each new agent, the retiring agents that it seems to replace, of those whose paths nobody takes.
+
+    It has one of their tools, or the runtime of one that could call any tool.
+    """
+    old, new, leaving = Actors(before), Actors(program), dict[tuple[str, str | None], list[str]]()
+    for name, agent in before.agents.items():
+        if name not in program.agents and agent.scope not in program.owners:
+            for tool in old.named_tools(name):
+                leaving.setdefault(("tool", tool), []).append(name)
+            if agent.runtime and old.tools(name) is None:
+                leaving.setdefault(("runtime", agent.runtime), []).append(name)
+    found = {}
+    for name in program.agents.keys() - before.agents.keys():
+        marks = [("runtime", program.agents[name].runtime), *(("tool", tool) for tool in new.named_tools(name))]
+        found[name] = sorted({each for mark in marks for each in leaving.get(mark, ())})
+    return found
+
+
 def scopes_above(program: Program, holder: Holder) -> list[str]:
     kind, name = holder
     if kind == "coalition":

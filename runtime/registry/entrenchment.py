@@ -28,6 +28,9 @@ _ANY_LIKE = Statement(select(FLOORS.c.kind).where(FLOORS.c.memory.like(bindparam
 _ONE = Statement(select(FLOORS).where(FLOORS.c.kind == bindparam("kind"), FLOORS.c.name == bindparam("name")))
 _KEEP = upsert_row(FLOORS)
 
+# Each search reads the whole table, so past this many it is quicker to check everything.
+_MOST_SEARCHES = 32
+
 
 @dataclass(frozen=True, slots=True)
 class Stakes:
@@ -72,9 +75,10 @@ def at_stake(before: Snapshot, after: Snapshot, deltas: Sequence[Delta]) -> Stak
 def _agents_alone(after: Snapshot, pairs: Sequence[tuple[AgentView | None, AgentView | None]]) -> Stakes | None:
     """None if a floor that bears on the change could depend on any other agent."""
     tx, views = after.tx, [new for _, new in pairs if new]
-    if any(_concerns_others(tx, old, new) for old, new in pairs):
+    either = [each for pair in pairs for each in pair if each]
+    if _concern_others(tx, either):
         return None
-    for view in (each for pair in pairs for each in pair if each):
+    for view in either:
         floors = [rule for rule in view.verdict_plan.rules if rule.clause.kind == "floor"]
         if view.above or after.agents_below(view.plan.scope) or leanings(rule.clause.condition for rule in floors):
             return None
@@ -138,23 +142,23 @@ def _is_outdated(tx: Transaction) -> bool:
     return row is not None and _decoded(row.memory).version < VERSION
 
 
-def _concerns_others(tx: Transaction, old: AgentView | None, new: AgentView | None) -> bool:
-    """Whether the agent changes facts while some floor reads any, or gains a tool whose effects a floor remembers.
+def _concern_others(tx: Transaction, views: Sequence[AgentView]) -> bool:
+    """Whether these agents change facts, or have a tool or a path, that the record of a floor on facts could name.
 
     It searches the JSON that `remember` writes, so that no record needs decoding.
     """
-    if any(each.changes for view in (old, new) if view for each in view.verdict_plan.capabilities.values()):
-        texts = ['"facts": {']
-    elif new and _reach(old) != _reach(new):
-        texts = [f'"capability": {json.dumps(tool)}' for tool in _named_tools(new)]
-    else:
+
+    def found(text: str) -> bool:
+        # LIKE would take a backslash as an escape, so a wildcard stands for it.
+        return tx.one(_ANY_LIKE, pattern="%" + text.replace("\\", "_") + "%") is not None
+
+    if not views or not found('"facts": {'):
         return False
-    # LIKE would take a backslash as an escape, so a wildcard stands for it.
-    return any(tx.one(_ANY_LIKE, pattern="%" + text.replace("\\", "_") + "%") for text in texts)
-
-
-def _reach(view: AgentView | None) -> object:
-    return view and (view.plan.scope, view.plan.composition.tool_view, view.verdict_plan.tools, _named_tools(view))
+    if any(capability.changes for view in views for capability in view.verdict_plan.capabilities.values()):
+        return True
+    texts = {f'"capability": {json.dumps(tool)}' for view in views for tool in _named_tools(view)}
+    texts |= {f'"paths": [%{json.dumps(path)}' for view in views for path in lineage(view.plan.scope)[1:]}
+    return len(texts) > _MOST_SEARCHES or any(map(found, texts))
 
 
 def _named_tools(view: AgentView) -> set[str]:

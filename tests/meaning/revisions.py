@@ -18,3 +18,10 @@ def publish(*programs):
         for holder, memory in result.memory.items():
             remembered[holder] = codec.decode(FloorMemory, json.loads(json.dumps(codec.encode(memory))))
     return result
+
+
+def changes(*programs):
+    """The model changes of the last program, which must weaken no floor."""
+    result = publish(*programs)
+    assert not result.refusals
+    return [change.message.partition(", which")[0] for change in result.model_changes]

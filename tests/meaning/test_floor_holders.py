@@ -1,7 +1,7 @@
 import pytest
 
 from tests.gate.threads import agent_text
-from tests.meaning.revisions import publish
+from tests.meaning.revisions import changes, publish
 
 FLOOR = "govern do\nfloor entrench(args.x <= 5)\nend"
 TRAIN = """
@@ -97,12 +97,6 @@ def test_renaming_an_agent_under_a_scope_does_not_hide_a_dropped_change():
     assert changes(first, shared + agent("/s/x", "capability :release", "crew")) == [
         "release of agent ops sets deployed, and that of the new member crew does not"
     ]
-
-
-def changes(*programs):
-    result = publish(*programs)
-    assert not result.refusals
-    return [change.message.partition(", which")[0] for change in result.model_changes]
 
 
 @pytest.mark.parametrize(

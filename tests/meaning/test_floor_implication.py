@@ -1,11 +1,15 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
+from cc2.compiler.model import expressions as ex
+from cc2.compiler.model.plans import Clause
 from tests.gate.threads import agent_text
 from tests.meaning.revisions import publish
+from tests.programs import program
 
 TOOLS = "capability :pay\ncapability :mail"
 FACTS = "fact [:a, :b, :c]\nfact :open, initially: :unknown\nfact :plan, known_to: [:z]\nagent :z do\nend"
@@ -44,8 +48,12 @@ def floors(text):
         ("eventually(c())", "eventually(b()); always(implies(b(), next(c())))"),
         ("not eventually(a())", "never(a() or b())"),
         ("eventually(a()) and always(b())", "b(); eventually(a())"),
-        ("not (a() or eventually(b())) @ :pay", "never(a() or b()) @ :pay"),
+        ("not (at_start(a()) or eventually(b())) @ :pay", "never(a() or b()) @ :pay"),
         ("true and always(args.x > 0) @ :pay", "args.x > 0 @ :pay"),
+        ("total(:pay, :x, signed: true) <= 9 @ :pay", "total(:pay, :x) <= 9 @ :pay"),
+        ("args.x >= 0 and args.x <= 9 @ :pay", "total(:pay, :x) <= 9 @ :pay"),
+        ('args.x == "é"', 'args.x == "e\\u0301"'),
+        ("length(args.x) == 1", 'args.x == "e\\u0301"'),
     ],
 )
 def test_rewording_and_tightening_are_accepted(old, new):
@@ -66,6 +74,9 @@ def test_rewording_and_tightening_are_accepted(old, new):
         ("args.x < 5 or args.x >= 5 @ :pay", "true", "pay("),
         ("calls(:pay) <= 3 @ :pay", "calls(:pay) <= 4 @ :pay", "3 earlier pay calls"),
         ("total(:pay, :x) <= 9 @ :pay", "args.x <= 9 @ :pay", "totalling x"),
+        ("total(:pay, :x) <= 9 @ :pay", "total(:pay, :x, signed: true) <= 9 and args.x > 0 @ :pay", "a negative x"),
+        ('starts_with(args.x, "e")', 'args.x == "e\\u0301"', 'x: "é"'),
+        ("args.x <= 99999999999999991611392", "args.x <= 1e23", "x: 99999999999999991611393"),
         ('all(args.x, it == "a")', 'all(args.x, it in ["a", "b"])', '(x: ["b"])'),
         ('any(args.x, it == "a")', 'all(args.x, it == "a")', "(x: [])"),
         ("length(args.x) <= 5000", "length(args.x) <= 5001", "5001 characters"),
@@ -75,13 +86,33 @@ def test_rewording_and_tightening_are_accepted(old, new):
         ("next(a())", "eventually(a())", "a true"),
         ("never(a())", "eventually(never(a()))", "a true"),
         ("eventually(calling(:pay)) @ :pay", "true and always(args.x > 0) @ :pay", "the end of the run"),
-        ("not a() and never(b()) @ :pay", "not (a() or eventually(b())) @ :pay", "the end of the run"),
+        (
+            "at_start(not a()) and never(b()) @ :pay",
+            "not (at_start(a()) or eventually(b())) @ :pay",
+            "the end of the run",
+        ),
     ],
 )
 def test_weakening_is_refused_with_a_witness(old, new, witness):
     (refusal,) = publish(floors(old), floors(new)).refusals
     assert witness in str(refusal.witness)
     assert refusal.diagnostic.code == "floor_weakened"
+
+
+@pytest.mark.parametrize(
+    ("reworded", "accepted"),
+    [
+        ("implies(at_start(a()), eventually(b()))", True),
+        ("at_start(implies(a(), eventually(b())))", True),
+        ("always(implies(a(), eventually(b())))", True),
+        ("implies(at_start(a() and c()), eventually(b()))", False),
+    ],
+)
+def test_a_stored_floor_with_a_plain_part_is_met_by_at_start(reworded, accepted):
+    stored = program(floors("a()"))
+    clause = Clause(kind="floor", condition=ex.Implies(ex.Fact("a"), ex.Eventually(ex.Fact("b"))))
+    stored = replace(stored, agents={**stored.agents, "a": replace(stored.agents["a"], clauses=(clause,))})
+    assert (publish(stored, floors(reworded)).refusals == ()) is accepted
 
 
 def test_a_shield_or_a_hard_rule_does_not_stand_in_for_a_floor():
