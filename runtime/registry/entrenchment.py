@@ -162,5 +162,5 @@ def _concern_others(tx: Transaction, views: Sequence[AgentView]) -> bool:
 
 
 def _named_tools(view: AgentView) -> set[str]:
-    views = (holder.composition.tool_view or () for holder in (*view.scopes, view.plan))
-    return set(view.verdict_plan.capabilities).union(*views)
+    levels = [*(scope.composition for scope in view.scopes), view.plan.composition]
+    return set(view.verdict_plan.capabilities).union(*(level.tool_view or () for level in levels))
