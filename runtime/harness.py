@@ -62,6 +62,7 @@ class Harness:
 
     async def start(self) -> None:
         await self.composer.start()
+        await self.runs.services.known_secrets.save()
 
     async def stop(self) -> None:
         """Ends this worker's runs, then closes every plugin, and the store if the harness opened it."""

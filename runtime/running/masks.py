@@ -86,6 +86,7 @@ class Masks:
         self._known, self.inputs = known, inputs
         self._of_thread, self._recent = SecretValues(), SecretValues()
         self.unsaved: list[Any] = []
+        self.encrypted = False
         for value in stored:
             self._of_thread.add(value)
 
@@ -142,10 +143,12 @@ class Masks:
         return self._recent.in_value(self._known.value(value), short=False)
 
     def judged(self, value: Any) -> Any:
-        """JSON for later rules. Text that holds a known secret becomes unknown, as a mask could pass for a value.
+        """JSON for later rules. What holds a secret becomes unknown, as a mask could pass for a value.
 
-        A `:secret` value stays, since the history of its thread is encrypted.
+        On an encrypted thread only known secrets do, so that a `:secret` value can still reach a later call.
         """
+        if self._of_thread.values and not self.encrypted:
+            value = blanked(self._of_thread.in_value(value, short=False), lambda text: MASK in text)
         return blanked(value, self._known.reveals) if self._known else value
 
 

@@ -11,6 +11,7 @@ from ..composition.composer import Composer
 from ..registry.recent import Recent
 from .context import SharedResources
 from .history import History
+from .known_secrets import KnownSecrets
 from .leases import Heartbeat
 from .parking import Parking
 from .pins import Pin, Pins
@@ -29,6 +30,7 @@ class Services:
         self.registry = composer.registry
         self.telemetry = composer.telemetry
         self.redactor = composer.redactor
+        self.known_secrets = KnownSecrets(self.store, self.redactor)
         self.pins = Pins(self.registry)
         self.runtimes = Runtimes(composer.catalog)
         self.histories: Recent[History] = Recent(KEPT_HISTORIES)

@@ -82,6 +82,7 @@ class Stretch(Job[AgentResult]):
         services = self._services
         ticket = await take_hold()
         pin, self.run_id = ticket.pin, ticket.run_id
+        ticket.masks.encrypted = ticket.key is not None
         _MASKS.set(ticket.masks)
         ledger = self._ledger = Ledger(services, ticket, self.cut)
         if self._leaving is not None:
@@ -126,6 +127,7 @@ class Stretch(Job[AgentResult]):
             views[name] = self._leases[-1].view
         if pin.team is not None:
             self._leases.append(await acquire(pin.generation, None))
+        await self._services.known_secrets.save()
         self._context = HarnessRunContext(
             self._services,
             ticket,
@@ -187,6 +189,9 @@ class Stretch(Job[AgentResult]):
         if closing.state in ("failed", "abandoned"):
             # While the thread is still ours, since the engine may write to it.
             await self._tell_engine(ticket, "stop_run")
+        elif closing.state == "paused":
+            # For the person who answers, who may use a process that has read no secret.
+            await services.known_secrets.save()
         state: str | None = closing.state
         waiting: list[Step] = []
         try:
