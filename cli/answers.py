@@ -16,6 +16,7 @@ from .output import Json, echo, print_json
 from .running import FactOption, follow, parse_facts, parse_json, repeated_options, with_harness
 
 if TYPE_CHECKING:
+    from cc2.runtime.composition.redaction import Redactor
     from cc2.runtime.harness import Harness
     from cc2.runtime.running.records import Step
     from cc2.runtime.store.store import Store
@@ -47,7 +48,7 @@ def approve(
     if arguments is not None and not isinstance(edited, dict):
         raise BadInput("--args must be a JSON object that holds all of the call's arguments")
 
-    def answer(opened: Store) -> Step:
+    def answer(opened: Store, known: Redactor | None) -> Step:
         with opened.read() as tx:
             step = reads.named_step(tx, call)
         given = _changed(step.arguments if edited is None else edited, changes) if changes else edited
@@ -59,6 +60,7 @@ def approve(
             reason=reason,
             reviewer=reviewer_name(reviewer),
             expected_version=step.version,
+            known=known,
         )
 
     _answer(answer, store, app, as_json)
@@ -75,9 +77,10 @@ def deny(
     """Refuse a waiting call. The model is told why. With --app, also resume its run."""
     from cc2.runtime.running import actions
 
-    _answer(
-        lambda opened: actions.deny(opened, call, reason=reason, reviewer=reviewer_name(reviewer)), store, app, as_json
-    )
+    def answer(opened: Store, known: Redactor | None) -> Step:
+        return actions.deny(opened, call, reason=reason, reviewer=reviewer_name(reviewer), known=known)
+
+    _answer(answer, store, app, as_json)
 
 
 def settle(
@@ -99,8 +102,11 @@ def settle(
     if happened is None:
         raise BadInput("say whether the call took effect: --happened or --did-not-happen")
     found = {"happened": happened, "result": parse_json("--result", result), "facts": parse_facts(fact)}
-    who = reviewer_name(reviewer)
-    _answer(lambda opened: actions.settle(opened, call, reason=reason, reviewer=who, **found), store, app, as_json)
+
+    def answer(opened: Store, known: Redactor | None) -> Step:
+        return actions.settle(opened, call, reason=reason, reviewer=reviewer_name(reviewer), known=known, **found)
+
+    _answer(answer, store, app, as_json)
 
 
 def cancel(
@@ -133,13 +139,15 @@ def _changed(arguments: Mapping[str, Any], changes: Sequence[str]) -> dict[str, 
     return changed
 
 
-def _answer(answer: Callable[[Store], Step], store: str | None, app: str | None, as_json: bool) -> None:
+def _answer(
+    answer: Callable[[Store, Redactor | None], Step], store: str | None, app: str | None, as_json: bool
+) -> None:
     from cc2.runtime.running import reads
 
     async def answer_and_resume(harness: Harness) -> None:
         from cc2.runtime.running.errors import ThreadBusy
 
-        step = await harness.store.call(answer, harness.store)
+        step = await harness.store.call(answer, harness.store, harness.redactor)
         if (run := await harness.runs.services.read(reads.ready_after, step)) is None:
             return _print_answer(step, as_json, None)
         if not as_json:
@@ -153,7 +161,7 @@ def _answer(answer: Callable[[Store], Step], store: str | None, app: str | None,
     if app is not None:
         return with_harness(store, app, answer_and_resume)
     with open_store(store) as opened:
-        step = answer(opened)
+        step = answer(opened, None)
         with opened.read() as tx:
             ready = reads.ready_after(tx, step)
     command = f"cc2 run --resume {ready}{repeated_options(store)} --app MODULE:FUNCTION"

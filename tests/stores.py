@@ -98,3 +98,12 @@ def store(request, tmp_path):
 
     with Store.in_memory() if request.param == "memory" else Store.open(_location(request, tmp_path)) as opened:
         yield opened
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_key_folder(tmp_path_factory):
+    """Keeps the key that a PostgreSQL store gets by default out of the developer's home folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+        patch.delenv("CC2_KEY", raising=False)
+        yield

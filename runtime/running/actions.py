@@ -1,4 +1,7 @@
-"""What an operator does to runs. Each is one transaction with its certificate, and needs only the store."""
+"""What an operator does to runs. Each is one transaction with its certificate.
+
+`known` are the secrets of the caller's harness, if it has one. Without one, those that the store can recognise count.
+"""
 
 import os
 from collections.abc import Mapping
@@ -8,7 +11,7 @@ from sqlalchemy import bindparam, func, select, update
 
 from cc2.errors import BadInput, Refused
 
-from ..composition.redaction import MASK
+from ..composition.redaction import MASK, Redactor
 from ..gate.history import Outcome
 from ..gate.reports import BadReport, split_outcome
 from ..gate.values import plain
@@ -16,11 +19,13 @@ from ..gate.verdicts import Verdict
 from ..registry.errors import Stale
 from ..registry.registry import Registry
 from ..store import certificates
+from ..store.keys import KeyUnavailable
 from ..store.run_tables import RUNS, STEPS
 from ..store.statements import Statement
 from ..store.store import Store
 from ..store.transactions import Transaction
 from . import reads
+from .answer_checks import AnswerCheck
 from .closing import ready_after_answer, set_ready
 from .keeping import MAX_STORED_BYTES, dumps, jsonable, step_id
 from .leases import current_row
@@ -46,11 +51,14 @@ def approve(
     reason: str,
     reviewer: str,
     expected_version: int | None = None,
+    known: Redactor | None = None,
 ) -> Step:
     """`arguments` replaces the call's own. One that it leaves out is dropped, unless the tool requires it."""
     with store.write() as tx:
         row, asked = _open_step(tx, step, "waiting", expected_version)
-        changes = {"state": "approved", "facts": _given_facts(asked, facts or {}), **_edits(asked, arguments)}
+        check = AnswerCheck(tx, row, asked.actor, [reason, arguments], known)
+        reason = check.masked(reason)
+        changes = {"state": "approved", "facts": _given_facts(asked, facts or {}), **_edits(asked, arguments, check)}
         edited = changes.get("arguments", asked.arguments)
         approval = {"reviewer": reviewer, "reason": reason, "edited": "arguments" in changes}
         changes["kept"] = {**changes.get("kept", asked.kept), "approval": approval}
@@ -60,9 +68,18 @@ def approve(
         return _record(tx, row, asked, "approved", sentence, reason, reviewer, changes)
 
 
-def deny(store: Store, step: str, *, reason: str, reviewer: str, expected_version: int | None = None) -> Step:
+def deny(
+    store: Store,
+    step: str,
+    *,
+    reason: str,
+    reviewer: str,
+    expected_version: int | None = None,
+    known: Redactor | None = None,
+) -> Step:
     with store.write() as tx:
         row, asked = _open_step(tx, step, "waiting", expected_version)
+        reason = AnswerCheck(tx, row, asked.actor, [reason], known).masked(reason)
         sentence = f"{reviewer} denied {_subject(asked, asked.arguments)}"
         message = _because(sentence, reason) + (f" (it waited under the rule {asked.rule})" if asked.tool else "")
         changes = {"state": "refused", "kept": {**asked.kept, "message": message}}
@@ -79,12 +96,15 @@ def settle(
     reason: str,
     reviewer: str,
     expected_version: int | None = None,
+    known: Redactor | None = None,
 ) -> Step:
     """A call that happened counts as returned. One that did not leaves the facts as they were, and stays charged."""
     if not happened and (result is not None or facts):
         raise BadInput("a call that did not happen has no result and no facts")
     with store.write() as tx:
         row, asked = _open_step(tx, step, "unknown", expected_version)
+        check = AnswerCheck(tx, row, asked.actor, [reason, result], known)
+        reason = check.masked(reason)
         subject = _subject(asked, asked.arguments)
         if not happened:
             sentence = f"{reviewer} found that {subject} was cut off before it took effect"
@@ -96,13 +116,20 @@ def settle(
         except BadReport as error:
             raise BadInput(str(error)) from None
         _storable("the result", result)
-        changes = {"state": "returned", "result": plain(result), "facts": landed}
-        return _record(
-            tx, row, asked, "settled", f"{reviewer} found that {subject} took effect", reason, reviewer, changes
-        )
+        changes = {"state": "returned", "result": check.result(plain(result)), "facts": landed}
+        _record(tx, row, asked, "settled", f"{reviewer} found that {subject} took effect", reason, reviewer, changes)
+        return reads.step(tx, asked.id)
 
 
-def cancel(store: Store, run: str, *, reason: str, reviewer: str, expected_state: str | None = None) -> Run:
+def cancel(
+    store: Store,
+    run: str,
+    *,
+    reason: str,
+    reviewer: str,
+    expected_state: str | None = None,
+    known: Redactor | None = None,
+) -> Run:
     """From here on the run starts no call. A running one keeps its thread until its worker has stopped it."""
     with store.write() as tx:
         row = current_row(tx, run)
@@ -110,6 +137,11 @@ def cancel(store: Store, run: str, *, reason: str, reviewer: str, expected_state
             raise Refused(f"run {run} is already {row.state}")
         if expected_state not in (None, row.state):
             raise Stale(f"run {run} is now {row.state}, not {expected_state}; look again before cancelling it")
+        try:
+            reason = AnswerCheck(tx, row, row.agent, [reason], known).masked(reason)
+        except KeyUnavailable:
+            # A run must be stoppable when its key is lost. The note cannot be checked, so it is not kept.
+            reason = MASK
         cause = _because(f"cancelled by {reviewer}", reason)
         if row.state == "running":
             tx.run(_ASK_TO_CANCEL, run=run, state="cancelling", error=cause, updated_at=tx.now())
@@ -128,6 +160,7 @@ def wake(store: Store, run: str, *, reason: str, reviewer: str) -> Run:
             raise Refused(f"run {run} is {'already waiting for a worker' if row.ready else row.state}")
         if unknown := cut_off_steps(tx, run):
             raise Refused(f"settle {unknown[0].id} first: nobody knows whether {unknown[0].tool} took effect")
+        reason = AnswerCheck(tx, row, row.agent, [reason], None).masked(reason)
         set_ready(tx, run)
         _certify_run(tx, row, "woken", f"{reviewer} asked for run {run} of {row.agent} to be resumed", reason, reviewer)
         return reads.run(tx, run)
@@ -185,17 +218,14 @@ def _given_facts(step: Step, facts: Mapping[str, bool]) -> dict[str, bool]:
     return dict(facts)
 
 
-def _edits(step: Step, arguments: Mapping[str, Any] | None) -> dict[str, Any]:
+def _edits(step: Step, arguments: Mapping[str, Any] | None, check: AnswerCheck) -> dict[str, Any]:
     """Kept as differences, so that an argument shown masked goes on with its real value."""
     if arguments is None:
         return {}
     if step.kind != "call" or not isinstance(arguments, Mapping):
         raise BadInput("edited arguments are a JSON object, and only a tool call has any")
-    old, new = step.arguments, _storable("the arguments", arguments)
+    old, new = step.arguments, check.arguments(step, _storable("the arguments", arguments))
     edits = {name: item for name, item in new.items() if name not in old or dumps(item) != dumps(old[name])}
-    for name, item in edits.items():
-        if name in step.kept.get("secret", ()) or MASK in dumps(item):
-            raise BadInput(f"{name} holds a secret, which cannot be stored, so it cannot be edited")
     if not edits and new.keys() == old.keys():
         return {}
     edits = {**step.kept.get("edits", {}), **edits}

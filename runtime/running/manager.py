@@ -10,12 +10,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
 from cc2.errors import BadInput
 
-from ..gate.values import plain
 from ..store.transactions import Transaction
 from . import actions, reads
 from .closing import trim
 from .contract import NO_RESUME, AgentEvent, AgentResult
-from .keeping import dumps, readable
 from .leases import mark_lost
 from .records import Run, Step
 from .services import Services
@@ -121,14 +119,6 @@ class Runs:
         reviewer: str = HOST,
     ) -> Step:
         """Records a yes, and resumes nothing. `arguments` replaces the call's own, and is judged afresh."""
-        edited = readable(arguments)
-        if self.services.redactor.reveals(dumps(edited)):
-            shown = (await self.services.read(reads.named_step, _id(call))).arguments
-            masked = self.services.redactor.value(edited)
-            # An argument that is left as it was goes on as the masked text that stands for it.
-            if any(item != edited.get(name) and item != shown.get(name) for name, item in masked.items()):
-                raise BadInput("edited arguments are stored, so they cannot hold a secret")
-            arguments = masked
         return await self._answer(actions.approve, call, reason, reviewer, arguments=arguments, facts=facts)
 
     async def deny(self, call: str | Step, *, reason: str = "", reviewer: str = HOST) -> Step:
@@ -145,13 +135,12 @@ class Runs:
         reviewer: str = HOST,
     ) -> Step:
         """Says what became of a call whose outcome is unknown. Either way it is never run again."""
-        result = self.services.redactor.value(plain(result))
         return await self._answer(actions.settle, call, reason, reviewer, happened=happened, result=result, facts=facts)
 
     async def cancel(self, run: str, *, reason: str = "", reviewer: str = HOST) -> Run:
         """A run in this process has ended when this returns. One in another is `cancelling` until its worker hears."""
-        reason = self.services.redactor.text(reason)
-        await self._store.call(actions.cancel, self._store, run, reason=reason, reviewer=reviewer)
+        known = self.services.redactor
+        await self._store.call(actions.cancel, self._store, run, reason=reason, reviewer=reviewer, known=known)
         for stretch in [stretch for stretch in self._stretches if stretch.run_id == run]:
             stretch.hear("cancelling")
             await asyncio.wait([stretch.task])
@@ -197,7 +186,7 @@ class Runs:
         self, action: Callable[..., Step], call: str | Step, reason: str, reviewer: str, **answer: Any
     ) -> Step:
         version = call.version if isinstance(call, Step) else None
-        who = {"reason": self.services.redactor.text(reason), "reviewer": reviewer}
+        who = {"reason": reason, "reviewer": reviewer, "known": self.services.redactor}
         return await self._store.call(action, self._store, _id(call), expected_version=version, **who, **answer)
 
     async def _way_in(self, name: str, input: Any, options: RunOptions) -> TakeHold:

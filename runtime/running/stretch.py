@@ -82,7 +82,6 @@ class Stretch(Job[AgentResult]):
         services = self._services
         ticket = await take_hold()
         pin, self.run_id = ticket.pin, ticket.run_id
-        ticket.masks.encrypted = ticket.key is not None
         _MASKS.set(ticket.masks)
         ledger = self._ledger = Ledger(services, ticket, self.cut)
         if self._leaving is not None:

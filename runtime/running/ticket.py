@@ -261,6 +261,7 @@ def _protect(tx: Transaction, services: Services, ticket: Ticket, given: Any, in
         ticket.key = encrypt_thread(tx, thread, ticket.situation.tenant)
     else:
         return
+    ticket.masks.encrypted = True
     for value in inherited:
         ticket.masks.add(value)
     ticket.masks.learn_input(input_as_json(ticket.situation.input, pin.secret_inputs))

@@ -24,14 +24,18 @@ def heard(monkeypatch):
             self.send_response(200)
             self.send_header("Content-Type", "application/json")
             self.end_headers()
-            self.wfile.write(b'{"choices": [{"finish_reason": "stop", "message": {"role": "assistant", "content": ""}}]}')
+            self.wfile.write(
+                b'{"choices": [{"finish_reason": "stop", "message": {"role": "assistant", "content": ""}}]}'
+            )
 
         def log_message(self, *_):
             pass
 
     async def asking(publish, options):
         async with TestHarness(secrets={"KEY": "named-key"}) as harness:
-            await publish(harness, f'agent :a, runtime: "chat" do\n plugin :chat_model, {options}\nend'.replace("URL", url))
+            await publish(
+                harness, f'agent :a, runtime: "chat" do\n plugin :chat_model, {options}\nend'.replace("URL", url)
+            )
             await harness.agents.invoke("a", "hi")
         return "".join(requests)
 

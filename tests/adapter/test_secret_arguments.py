@@ -16,6 +16,7 @@ from langgraph.types import interrupt
 from pydantic import SecretStr
 
 from cc2.errors import Refused
+from cc2.runtime.registry.revocations import revoke
 from cc2.runtime.running.errors import RunFailed
 from cc2.runtime.store.keys import KeyUnavailable
 from cc2.testing import TestHarness
@@ -61,7 +62,7 @@ SECRETS = {
     "number": (90210417, "90210417"),
     "fraction": (9021.0417, "9021.0417"),
     "short": ("q§z", "q§z"),
-    "escaped": ('mark"7f3a\\é\n91', "7f3a"),
+    "escaped": ('mark"7f3a\\é\n91', "mark"),
     "list": (["mark-7f3a91", 90210417], "90210417"),
     "map": ({"pin": {"digits": CODE}, "cvv": 737}, CODE),
 }
@@ -93,13 +94,13 @@ class Doors:
 
 
 @pytest.fixture
-def doors(publish, monkeypatch):
-    monkeypatch.delenv("CC2_KEY", raising=False)
+def doors(publish, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     return Doors(publish)
 
 
 def leaks(data, text):
-    """Whether the bytes hold the text: as it is, escaped, or in base64. Digests are hex, so a match in one is chance."""
+    """Whether the bytes hold the text: as it is, escaped, or in base64."""
     raw = text.encode()
     spellings = {raw, json.dumps(text)[1:-1].encode(), repr(raw)[2:-1].encode()}
     if len(raw) > 6:
@@ -114,7 +115,6 @@ def visit(code, door=500):
 @pytest.mark.parametrize("kind", SECRETS)
 async def test_a_secret_of_any_type_outlasts_a_restart_and_is_stored_nowhere(doors, store_url, kind):
     code, sought = SECRETS[kind]
-    sought = "mark" if kind == "escaped" else sought
     asking = turn(("a", "unlock", {"code": code, "door": 500}))
     async with doors.harness(store_url, asking) as harness:
         said = f"My code is {code}"
@@ -179,8 +179,6 @@ async def test_no_stored_digest_confirms_a_guess_without_the_key(doors, tmp_path
 
 
 async def test_a_chosen_secret_cannot_rename_a_revoked_tool_or_its_arguments(doors):
-    from cc2.runtime.registry.revocations import revoke
-
     calls = [turn((code, "unlock", {"code": code, "door": 1})) for code in ("note", "text")]
     async with doors.harness(None, *calls, turn(("c", "note", {"text": "hello"}))) as harness:
         revoke(harness.store, "talker", tool="note", reason="misused", reviewer="ana")
