@@ -11,6 +11,23 @@ MASK = "[redacted]"
 SHORTEST_SECRET = 4
 
 
+def spellings_of(value: str) -> set[str]:
+    """The value, and how it looks inside a repr, a JSON string or a URL."""
+    raw = value.encode(errors="backslashreplace")
+    return {
+        value,
+        value.strip(),
+        repr(value)[1:-1],
+        repr(value + '"')[1:-2],
+        repr(raw)[2:-1],
+        json.dumps(value)[1:-1],
+        json.dumps(value, ensure_ascii=False)[1:-1],
+        repr(json.dumps(value))[2:-2],
+        quote(raw, safe=""),
+        quote_plus(raw),
+    }
+
+
 class Redactor:
     def __init__(self) -> None:
         self._spellings: frozenset[str] = frozenset()
@@ -25,23 +42,9 @@ class Redactor:
         return self._spellings
 
     def add(self, value: str) -> None:
-        """Also masks the value as it looks inside a repr, a JSON string or a URL."""
         if len(value) < SHORTEST_SECRET or value in self._spellings:
             return
-        raw = value.encode(errors="backslashreplace")
-        spellings = {
-            value,
-            value.strip(),
-            repr(value)[1:-1],
-            repr(value + '"')[1:-2],
-            repr(raw)[2:-1],
-            json.dumps(value)[1:-1],
-            json.dumps(value, ensure_ascii=False)[1:-1],
-            repr(json.dumps(value))[2:-2],
-            quote(raw, safe=""),
-            quote_plus(raw),
-        }
-        self._spellings |= {spelling for spelling in spellings if len(spelling) >= SHORTEST_SECRET}
+        self._spellings |= {spelling for spelling in spellings_of(value) if len(spelling) >= SHORTEST_SECRET}
 
     def reveals(self, text: str) -> bool:
         return bool(self._spellings) and self._pattern().search(text) is not None

@@ -9,7 +9,7 @@ from unicodedata import normalize
 
 from pydantic import BaseModel
 
-from ..composition.redaction import MASK, SHORTEST_SECRET, Redactor
+from ..composition.redaction import MASK, SHORTEST_SECRET, Redactor, spellings_of
 from ..gate.values import MAX_DEPTH
 from .keeping import blanked, dumps, readable
 
@@ -46,7 +46,7 @@ class SecretValues:
                 self._long.add(part)
                 self._long.add(normalize("NFC", part))
             elif part.strip():
-                (self._short_parts if container else self._short).add(part)
+                (self._short_parts if container else self._short).update(spellings_of(part))
         return True
 
     def in_text(self, text: str, *, short: bool) -> str:
@@ -108,11 +108,12 @@ class Masks:
 
     def learn_input(self, given: Any) -> None:
         """Adds what a run's input, as JSON, holds under the keys that could fill a `:secret` argument."""
-        if isinstance(given, dict):
-            self.learn(given, self.inputs)
-        if isinstance(given, list | dict):
-            for item in given.values() if isinstance(given, dict) else given:
-                self.learn_input(item)
+        for value in _under(given, self.inputs):
+            self.add(value)
+
+    def learn_result(self, result: Any, names: Collection[str]) -> None:
+        """Adds what a later step will pass as a `:secret`. The engine still gets such values, as it must."""
+        self.unsaved += filter(self._of_thread.add, _under(result, names))
 
     def text(self, text: str, *, short: bool = True) -> str:
         """Without `short` for cc2's own wording, in which to mask a short value would show what it is."""
@@ -179,6 +180,13 @@ def replaced(value: Any, names: Collection[str], stand_in: str | None) -> Any:
         key: stand_in if key in names and item is not None else replaced(item, names, stand_in)
         for key, item in value.items()
     }
+
+
+def _under(value: Any, names: Collection[str]) -> Iterator[Any]:
+    """The value of each key with one of those names, at any depth."""
+    if names and isinstance(value, list | dict):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from [item] if key in names else _under(item, names)
 
 
 def _parts(value: Any) -> Iterator[str]:

@@ -45,18 +45,11 @@ class Actor:
     def secret_arguments(self, tool: str) -> Sequence[str]:
         return self._secrets.get(tool, ())
 
-    @cached_property
-    def secret_inputs(self) -> frozenset[str]:
-        """The keys of a run's input, at any depth, that could fill a `:secret` argument."""
-        plan = self.gate.plan
-        names = {name for tool in plan.capabilities for name in self.secret_arguments(tool)}
-        return frozenset(names).union(*(self.written_secrets(each.steps) for each in plan.behaviors.values()))
-
-    def written_secrets(self, steps: tuple[Step, ...]) -> set[str]:
-        """The last key of each `input.…` that these steps write into a `:secret` argument."""
-        written = (call.arguments.get(name) for call in _calls(steps) for name in self.secret_arguments(call.tool))
-        fields = (part for node in written if node is not None for part in ex.walk(node) if isinstance(part, ex.Field))
-        return {part.keys[-1] for part in fields if part.root == "input" and part.keys}
+    def written_secrets(self, steps: tuple[Step, ...]) -> list[ex.Expression]:
+        """Every part of what these steps, and the agent's own behaviors, write into a `:secret` argument."""
+        calls = _calls((*steps, *(step for each in self.gate.plan.behaviors.values() for step in each.steps)))
+        written = (call.arguments.get(name) for call in calls for name in self.secret_arguments(call.tool))
+        return [part for node in written if node is not None for part in ex.walk(node)]
 
 
 def _calls(steps: tuple[Step, ...]) -> list[Call]:
@@ -105,11 +98,21 @@ class Pin:
 
     @cached_property
     def secret_inputs(self) -> frozenset[str]:
-        """Empty only if no tool of the run has a `:secret` argument."""
+        """The keys of an input, at any depth, that could fill a `:secret` argument. Empty only if there is none."""
+        capabilities = (each for actor in self.actors.values() for each in actor.gate.plan.capabilities.values())
+        return self._secret_keys("input").union(*(each.secret_arguments for each in capabilities))
+
+    @cached_property
+    def secret_results(self) -> frozenset[str]:
+        """The keys of a result, at any depth, that a step writes into a `:secret` argument."""
+        return self._secret_keys("result")
+
+    def _secret_keys(self, root: str) -> frozenset[str]:
         pipeline = (self.plan.compose,) if isinstance(self.plan, CoalitionPlan) and self.plan.compose else ()
-        return frozenset().union(
-            *(each.secret_inputs | each.written_secrets(pipeline) for each in self.actors.values())
-        )
+        parts = [part for actor in self.actors.values() for part in actor.written_secrets(pipeline)]
+        paths = [part.keys for part in parts if isinstance(part, ex.Field) and part.root == root]
+        paths += [part.keys for part in parts if isinstance(part, ex.Last) and part.part == root]
+        return frozenset(path[-1] for path in paths if path)
 
     @cached_property
     def has_monitors(self) -> bool:

@@ -44,7 +44,8 @@ agent :porter do {RULES}
   behavior :issued do
     sequence do
       issue()
-      unlock(code: result.token, door: input.door)
+      note(text: result.token)
+      unlock(code: last(:issue).result.token, door: input.door)
     end
   end
 end
@@ -156,6 +157,13 @@ async def test_a_thread_keeps_its_secrets_across_turns_and_agents(doors, store_u
         assert doors.codes == [CODE] and doors.model.calls[-1][0].content == f"My code is {CODE}"
         assert (await harness.runs.steps(last.run_id))[0].arguments == {"text": "it was [redacted]"}
         assert not leaks(every_byte(harness.store), CODE)
+
+
+async def test_a_secret_is_masked_in_the_other_calls_of_the_turn_that_passes_it(doors, tmp_path):
+    calls = turn(("a", "note", {"text": CODE}), ("b", "issue", {}), ("c", "unlock", {"code": CODE, "door": 1}))
+    async with doors.harness(tmp_path / "store.db", calls) as harness:
+        await harness.agents.invoke("talker", "hi")
+        assert doors.codes == [CODE] and not leaks(every_byte(harness.store), CODE)
 
 
 async def test_a_wrapped_secret_in_the_input_is_not_resumed_as_stars(doors, tmp_path):
