@@ -24,6 +24,7 @@ from .cache import Graph
 from .checkpoints import OWN_THREAD, checkpoints_for, protected
 from .errors import MissingThread
 from .interrupts import QUESTION, answers_in
+from .proposed_secrets import ProposedSecrets
 from .raw_tools import GUARD, IN_GRAPH
 from .repeats import refuse_repeating
 from .retries import rewind_on_retries
@@ -176,6 +177,8 @@ class GraphRuntime(ABC):
         if context.view.tools:
             # In the config, the guard also reaches a thread that is handed it without the node's context.
             config = merge_configs(config, {"callbacks": [GUARD, stretch.places]})
+        if context.pin.secret_inputs:
+            config = merge_configs(config, {"callbacks": [ProposedSecrets(context)]})
         # A breakpoint shows only among the updates.
         read: list[Any] = list({*modes, "values", "updates" if thread.saver else "values"})
         chunks: Any = thread.graph.astream(

@@ -4,7 +4,8 @@ A call is decided in one node and made in the next. Its arguments are then in a 
 crash it is the same call, whatever its own result has since done to the values that it was filled from.
 """
 
-from typing import Any, TypedDict
+import json
+from typing import Any, NotRequired, TypedDict
 
 from langgraph.config import get_config
 from langgraph.prebuilt import ToolRuntime
@@ -18,6 +19,7 @@ from ..running.calls import CallResult
 from ..running.context import HarnessRunContext
 from ..running.contract import AgentRequest
 from ..running.filling import Filled, Sources, fill, lost_parts
+from ..running.keeping import dumps, readable
 from .cache import Graph
 from .crossing import Crossing
 from .execution import GraphRuntime
@@ -28,11 +30,15 @@ MOST_STEPS = 1_000_000
 
 
 class PlannedCall(TypedDict):
-    """`arguments` leaves out those that are secret, which are filled in only as the call is made."""
+    """`arguments` leaves out those that are secret, since streams and traces show a graph's state.
+
+    `secrets` has them as encrypted JSON. One that JSON cannot hold came from the input, and is filled in again.
+    """
 
     tool: str
     actor: str | None
     arguments: dict[str, Any]
+    secrets: NotRequired[str]
 
 
 class PlanState(TypedDict, total=False):
@@ -73,7 +79,11 @@ def planned(context: HarnessRunContext, state: PlanState, call: Call, actor: str
     if faults:
         context.calls.stop("; ".join(faults.values()))
     kept = {name: value for name, value in arguments.items() if name not in secret}
-    return {"tool": call.tool, "actor": actor, "arguments": kept}
+    step: PlannedCall = {"tool": call.tool, "actor": actor, "arguments": kept}
+    if secret and context.encryption_key is not None:
+        held = {name: value for name, value in arguments.items() if name in secret and readable(value) == value}
+        step["secrets"] = context.encryption_key.encrypt_text(dumps(readable(held)))
+    return step
 
 
 def filled(context: HarnessRunContext, state: PlanState, call: Call, actor: str | None = None) -> Filled:
@@ -93,7 +103,9 @@ async def make(state: PlanState, call: Call, runtime: Runtime[HarnessRunContext]
     """Makes the call that the state holds, which was planned from `call`."""
     context, actor, config = runtime.context, state["call"]["actor"], get_config()
     arguments = dict(state["call"]["arguments"])
-    if secret := context.pin.actor(actor).secret_arguments(call.tool):
+    if "secrets" in state["call"] and context.encryption_key is not None:
+        arguments |= json.loads(context.encryption_key.decrypt_text(state["call"]["secrets"]))
+    if secret := set(context.pin.actor(actor).secret_arguments(call.tool)) - arguments.keys():
         values, faults = filled(context, state, call, actor)
         if lost := [fault for name, fault in faults.items() if name in secret]:
             context.calls.stop("; ".join(lost))

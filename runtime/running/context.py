@@ -50,6 +50,7 @@ class HarnessRunContext:
         self.behavior = ticket.situation.behavior
         self.input_whole = ticket.earlier is None or bool(ticket.earlier.input_whole)
         self.encryption_key = ticket.key
+        self.masks = ticket.masks
         self.salt = ticket.salt
         self.metadata = metadata
         self.view = view

@@ -111,9 +111,10 @@ class Masks:
         for value in _under(given, self.inputs):
             self.add(value)
 
-    def learn_result(self, result: Any, names: Collection[str]) -> None:
-        """Adds what a later step will pass as a `:secret`. The engine still gets such values, as it must."""
-        self.unsaved += filter(self._of_thread.add, _under(result, names))
+    def expect(self, value: Any, names: Collection[str]) -> None:
+        """Adds what a call will soon pass as a `:secret`, found under those keys. The engine must still get it."""
+        if names:
+            self.unsaved += filter(self._of_thread.add, _under(readable(value), names))
 
     def text(self, text: str, *, short: bool = True) -> str:
         """Without `short` for cc2's own wording, in which to mask a short value would show what it is."""

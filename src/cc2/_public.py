@@ -25,6 +25,7 @@ from cc2.runtime.registry.errors import AgentNotFound, AgentRetired, AgentRevoke
 from cc2.runtime.running.context import HarnessRunContext
 from cc2.runtime.running.contract import AgentEvent, AgentInterrupt, AgentRequest, AgentResult, AgentRuntime
 from cc2.runtime.running.errors import RunCancelled, RunFailed, RunLost, RuntimeUnavailable, ThreadBusy
+from cc2.runtime.store.keys import KeyUnavailable
 
 __all__ = [
     "DATABASE",
@@ -50,6 +51,7 @@ __all__ = [
     "HarnessRunContext",
     "HookRefused",
     "InvalidSpec",
+    "KeyUnavailable",
     "MissingExtraError",
     "MountFailed",
     "NotFound",

@@ -1,5 +1,6 @@
 """A `:secret` argument reaches its tool, and is in no byte that is stored."""
 
+import asyncio
 import base64
 import hashlib
 import json
@@ -17,7 +18,7 @@ from pydantic import SecretStr
 
 from cc2.errors import Refused
 from cc2.runtime.registry.revocations import revoke
-from cc2.runtime.running.errors import RunFailed
+from cc2.runtime.running.errors import RunFailed, RunLost
 from cc2.runtime.store.keys import KeyUnavailable
 from cc2.testing import TestHarness
 from tests.adapter.graphs import approve, one_node, replies, script, tool_loop, turn
@@ -146,6 +147,38 @@ async def test_a_secret_that_a_tool_gave_reaches_the_next_on_every_run_of_a_thre
         assert doors.codes == [CODE, CODE]
         assert not leaks(every_byte(harness.store), CODE)
         assert (await harness.runs.steps(paused.run_id))[0].result == {"token": "[redacted]"}
+
+
+async def test_a_step_whose_own_result_replaces_its_secret_is_not_made_again_after_a_crash(doors, tmp_path, publish):
+    steps = "issue()\n unlock(code: result.token, door: 1)"
+    program = f"agent :a do {RULES}\n behavior :go do\n sequence do\n {steps}\n end\n end\nend"
+    reached = asyncio.Event()
+
+    async def issue():
+        return {"token": CODE}
+
+    async def unlock(code: str, door: int):
+        doors.codes.append(code)
+        return {"token": "mark-rotated"}
+
+    async def hang(call, outcome):
+        if call.tool == "unlock" and not reached.is_set():
+            reached.set()
+            await asyncio.Event().wait()
+
+    for first in (True, False):
+        async with TestHarness(store=tmp_path / "store.db") as harness:
+            harness.install_tools(issue, unlock)
+            harness.add_hook("after_tool", hang)
+            await publish(harness, program)
+            if first:
+                running = asyncio.create_task(harness.agents.invoke("a", {}))
+                await reached.wait()
+            else:
+                with pytest.raises(RunLost) as lost:
+                    await running
+                assert not (await harness.runs.resume(lost.value.run_id)).interrupted
+    assert doors.codes == [CODE]
 
 
 async def test_a_thread_keeps_its_secrets_across_turns_and_agents(doors, store_url):
