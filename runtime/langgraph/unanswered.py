@@ -13,7 +13,6 @@ from langgraph.constants import START
 from langgraph.types import StateSnapshot
 
 from ..running.context import HarnessRunContext
-from ..running.identity import stable_form
 from ..running.outcomes import result_of
 from ..running.records import Step
 from .cache import Graph
@@ -91,24 +90,24 @@ def _replies(calls: Sequence[ToolCall], made: Sequence[Step], context: HarnessRu
     """What became of each call, or None for one that has no step. Each step answers one call."""
     spare: list[Step] = list(made)
     replies: list[Reply | None] = []
+    ids = {call["id"] for call in calls}
+
+    def may_be(call: ToolCall, step: Step) -> bool:
+        # A step has another id when its call had none, or one that the store or a checkpoint could not keep whole.
+        return step.tool == call["name"] and (step.call_id == call["id"] or step.call_id not in ids)
+
     for call in calls:
         asked = context.calls.asked(call["name"], call["args"])
-        own = [step for step in spare if step.kept["asked"] == asked and _may_be(call, step)]
+        own = [step for step in spare if step.kept["asked"] == asked and may_be(call, step)]
         replies.append(_reply(own[0]) if own else None)
         if own:
             spare.remove(own[0])
     # A step that is left may be a call whose arguments a node changed on the way to the tool, or another call.
     ran = [step for step in spare if step.state not in ("denied", "refused")]
     return [
-        MAY_HAVE_RUN if reply is None and any(_may_be(call, step) for step in ran) else reply
+        MAY_HAVE_RUN if reply is None and any(may_be(call, step) for step in ran) else reply
         for call, reply in zip(calls, replies, strict=True)
     ]
-
-
-def _may_be(call: ToolCall, step: Step) -> bool:
-    """A step has an id of cc2's making when the model gave none, or when a node passed on the arguments alone."""
-    same_id = stable_form(step.call_id) == stable_form(call["id"])
-    return step.tool == call["name"] and (same_id or step.call_id.startswith("direct_"))
 
 
 def _by_id(call: ToolCall, steps: Sequence[Step], messages: Sequence[Any]) -> Reply:

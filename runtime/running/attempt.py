@@ -1,7 +1,7 @@
 """One tool call on its way through the boundary: judged, certified, run, and its outcome stored."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
@@ -15,14 +15,14 @@ from ..gate.questions import ProposedCall
 from .calls import CallResult, CallStatus, ToolCall
 from .deadlines import Deadlines
 from .entries import Entry
-from .errors import CallPaused, RunFailed, RunStopped
+from .errors import CallPaused, MoveObserved, RunFailed, RunStopped
 from .jobs import Job
 from .keeping import blanked, bounded
 from .ledger import Ledger
 from .outcomes import Ending, Endings, result_of
+from .questions import Questions
 from .records import Step
-from .repeating import are_settled, deciding_arguments, on_repeating, repeats, unseen
-from .rows import find_step
+from .repeating import is_answered_by_settling, on_repeating, repeated_by
 from .rulings import Ruling, judge, rule_outside_plan
 from .screening import Barred, Screen, Screened
 from .ticket import LONGEST_NAME
@@ -51,7 +51,7 @@ class Attempt(Job[CallResult]):
         self._ticket, self._deadlines = ledger.ticket, deadlines
         self._actor = ledger.ticket.pin.actor(call.actor)
         self._changes_facts = self._actor.gate.changes_facts(call.tool)
-        self._executing = self._expired = self._in_doubt = False
+        self._executing = self._expired = self._in_doubt = self._made_calls = False
         enclosing = self._enclosing = ENCLOSING.get()
         self.parent = enclosing if enclosing is not None and enclosing._ledger is ledger else None
 
@@ -73,7 +73,7 @@ class Attempt(Job[CallResult]):
         if step is None:
             names = {"call_id": masks.name(call.id)[:LONGEST_NAME], "tool": masks.name(call.tool)[:LONGEST_NAME]}
             step = ledger.new_step(step_id, kind="call", actor=call.actor, kept=self._kept, **names)
-        elif step.holds_run or (step.state == "waiting" and not are_settled(await self._steps(step.unknown_outcomes))):
+        elif step.holds_run or (step.state == "waiting" and not await is_answered_by_settling(ledger, step)):
             ledger.pause(step)
         elif step.state not in ("waiting", "approved", "interrupted"):
             return await self._replay(step)
@@ -94,23 +94,6 @@ class Attempt(Job[CallResult]):
                 await self._view.hooks.after_tool(screen.as_hooks_see_it(screened.arguments, screened.policy), outcome)
         return result
 
-    async def _steps(self, ids: Sequence[str]) -> list[Step]:
-        """As they are stored now, since a person may settle one at any time."""
-        found = await self._ledger.read(lambda tx: [find_step(tx, each) for each in ids]) if ids else []
-        return [step for step in found if step is not None]
-
-    async def _repeated(self, step: Step, shown: Mapping[str, Any], kept: Mapping[str, Any]) -> list[Step]:
-        """The earlier calls on the thread that may have taken effect unseen, and that this one would repeat."""
-        capability = self._actor.gate.capability(step.tool)
-        if capability.repeatable or not (ids := self._ticket.history.unknown.of_tool(step.tool)):
-            return []
-        earlier = [each for each in await self._steps(ids) if unseen(each, step)]
-        if self._is_coalition_step:
-            # A person has been asked about each one that is settled, and a strategy may need the same call again.
-            earlier = [each for each in earlier if each.state == "unknown"]
-        only = deciding_arguments(capability, self._view.tools.get(step.tool))
-        return [each for each in earlier if repeats(each, shown, kept, only)]
-
     async def _replay(self, step: Step) -> CallResult:
         self._ticket.masks.learn(self._call.arguments, self._actor.secret_arguments(step.tool))
         async with self._ledger.writing:
@@ -125,7 +108,7 @@ class Attempt(Job[CallResult]):
                 await self._turn.acquire()
         try:
             async with ledger.writing:
-                step = await self._decide(step, screened)
+                step = await self._decide_after_moves(step, screened)
             if step.state == "waiting":
                 ledger.pause(step)
             if step.state == "denied":
@@ -145,6 +128,16 @@ class Attempt(Job[CallResult]):
             raise ending.result
         return ending.result
 
+    async def _decide_after_moves(self, step: Step, screened: Screened) -> Step:
+        """A coalition plans a new step afresh after a move. One that was interrupted is judged again after it."""
+        while True:
+            try:
+                return await self._decide(step, screened)
+            except MoveObserved:
+                if step.id not in self._ticket.history.overall.open_calls:
+                    raise
+                await Questions(self._ledger).next_move()
+
     async def _decide(self, step: Step, screened: Screened) -> Step:
         ticket, shown, history = self._ticket, screened.shown, self._ticket.history
         same = screened.as_before
@@ -161,8 +154,12 @@ class Attempt(Job[CallResult]):
         kept.pop("approval", None)
         if secret := self._actor.secret_arguments(step.tool):
             kept["secret"] = secret
-        repeated = [] if ruling.outcome == "deny" else await self._repeated(step, shown, kept)
-        ruling = on_repeating(step, shown, ruling, repeated, ticket.masks, approved=approval is not None)
+        repeated: list[Step] = []
+        if ruling.outcome != "deny" and ticket.history.unknown:
+            capability, mounted = self._actor.gate.capability(step.tool), self._view.tools.get(step.tool)
+            asked = step.but({"arguments": shown, "kept": kept})
+            repeated = await repeated_by(self._ledger, asked, capability, mounted, planned=self._is_coalition_step)
+            ruling = on_repeating(asked, ruling, repeated, ticket.masks, approved=approval is not None)
         events = [] if charged else self._giving_up(step)
         if ruling.outcome == "deny":
             entry = self._denial(step, shown, ruling)
@@ -186,8 +183,7 @@ class Attempt(Job[CallResult]):
         def revoked(why: str) -> Entry:
             return self._denial(step, shown, rule_outside_plan(step.tool, shown, gate="revocation", why=why))
 
-        # A coalition's step is judged after every move that was observed before it began.
-        return await self._ledger.write(entry, if_revoked=revoked, unless_moved=self._is_coalition_step and not charged)
+        return await self._ledger.write(entry, if_revoked=revoked, unless_moved=self._is_coalition_step)
 
     def _charge(self, step: Step, proposed: ProposedCall, secrets: list[str]) -> CallStarted:
         if secrets:
@@ -221,16 +217,20 @@ class Attempt(Job[CallResult]):
         try:
             with self.interruptible():
                 began = True
+                for outer in self._enclosing_calls():
+                    outer._made_calls |= not self._actor.gate.capability(step.tool).repeatable
                 value = await call.execute(copied(arguments))
         except control_flow as passing:
-            return endings.interrupted(passing)
+            return endings.interrupted(passing, made_calls=self._made_calls)
         except (asyncio.CancelledError, Exception, SystemExit) as error:
             if not began:
                 return endings.failed("cancelled", f"{step.tool} was cancelled before it began")
             status, message = self._failure(step.tool, error, seconds)
             if status == "failed" and not (self._in_doubt or gave_up_waiting(error)):
                 return endings.failed(status, message)
-            self._put_in_doubt()
+            for outer in self._enclosing_calls():
+                # Should that call fail in turn, its outcome is unknown too.
+                outer._in_doubt = True
             return endings.unknown(status, message)
         except BaseException as error:
             return endings.failed("failed", f"{step.tool} failed: {type(error).__name__}")._replace(result=error)
@@ -253,11 +253,12 @@ class Attempt(Job[CallResult]):
             return "cancelled", f"{tool} was cancelled before it finished"
         return "failed", f"{tool} failed: {self._ticket.masks.error(error)}"
 
-    def _put_in_doubt(self) -> None:
-        """Should a call around this one fail, in this run or another, its outcome is unknown too."""
-        self._in_doubt = True
-        if self._enclosing is not None:
-            self._enclosing._put_in_doubt()
+    def _enclosing_calls(self) -> Iterator["Attempt"]:
+        """Those whose tools this call is made from, in this run or another."""
+        outer = self._enclosing
+        while outer is not None:
+            yield outer
+            outer = outer._enclosing
 
     def _expire(self) -> None:
         self._expired = True

@@ -70,7 +70,7 @@ def close(tx: Transaction, ticket: Ticket, closing: Closing, again: bool) -> tup
             set_ready(tx, run_id)
         return state, awaited_steps(tx, run_id)
     if ticket.steps or ticket.pin.team is not None:
-        withdraw_steps(tx, run_id)
+        withdraw_steps(tx, run_id, completed=state == "completed")
     if state == "failed":
         pin = ticket.pin
         about: dict[str, Any] = {"agent": pin.name, "revision": pin.revision, "generation": pin.generation}

@@ -12,7 +12,7 @@ from .entries import Entry
 from .history import History
 from .keeping import MAX_STORED_BYTES, bounded, dumps, readable
 from .pins import Actor
-from .records import Step
+from .records import MAY_HAVE_TAKEN_EFFECT, Step
 from .ticket import Ticket
 
 _STATUSES: Mapping[str, CallStatus] = {
@@ -76,8 +76,10 @@ class Endings:
     def __init__(self, ticket: Ticket, actor: Actor, step: Step, arguments: Mapping[str, Any]) -> None:
         self._ticket, self._actor, self._step, self._arguments = ticket, actor, step, arguments
 
-    def interrupted(self, passing: BaseException) -> Ending:
-        return Ending(self._step, {"state": "interrupted"}, passing)
+    def interrupted(self, passing: BaseException, *, made_calls: bool) -> Ending:
+        """`made_calls` says that gated calls have run inside it, so it has had part of its effect."""
+        kept = {**self._step.kept, "made_calls": True} if made_calls else self._step.kept
+        return Ending(self._step, {"state": "interrupted", "kept": kept}, passing)
 
     def failed(self, status: CallStatus, message: str) -> Ending:
         step = self._step
@@ -87,7 +89,7 @@ class Endings:
     def unknown(self, status: CallStatus, cause: str) -> Ending:
         """The call may have taken effect, or may yet. The engine goes on with `status`, and a person can settle it."""
         step = self._step
-        message = f"{cause}. Its outcome is unknown: it may have taken effect"
+        message = f"{cause}. {MAY_HAVE_TAKEN_EFFECT}"
         kept = {**step.kept, "message": message, "told": status}
         changes = {"state": "unknown", "sentence": message, "kept": kept}
         return Ending(step, changes, self._result(status, message=message), CallEnded(id=step.id, ending="cut_off"))

@@ -27,6 +27,8 @@ StepState: TypeAlias = Literal[
     "rejected",
 ]
 
+MAY_HAVE_TAKEN_EFFECT = "Its outcome is unknown: it may have taken effect"
+
 LIVE_STATES = ("running", "cancelling", "paused", "lost")
 OPEN_STATES = ("waiting", "unknown")
 _UNFINISHED_STATES = (*OPEN_STATES, "approved", "running", "interrupted", "queued")

@@ -15,7 +15,7 @@ from ..store.statements import Statement, upsert_row
 from ..store.transactions import Transaction
 from .encrypted import column_value, for_people
 from .keeping import dumps
-from .records import Run, Step
+from .records import MAY_HAVE_TAKEN_EFFECT, Run, Step
 from .threads import thread_key
 
 _STEP_FIELDS = tuple(entry.name for entry in fields(Step))
@@ -162,6 +162,11 @@ def awaited_steps(tx: Transaction, run_id: str) -> list[Step]:
     return own + [step for step in named if step is not None and step.open and step not in own]
 
 
-def withdraw_steps(tx: Transaction, run_id: str) -> None:
+def withdraw_steps(tx: Transaction, run_id: str, *, completed: bool = False) -> None:
     """Closes what an ended run still had waiting. A call whose outcome is unknown stays for a person to settle."""
+    for step in () if completed else steps_in(tx, run_id, "interrupted"):
+        if step.kept.get("made_calls"):
+            message = f"{step.tool} was cancelled part of the way through. {MAY_HAVE_TAKEN_EFFECT}"
+            kept = {**step.kept, "message": message, "told": "cancelled"}
+            save_step(tx, step.changed(tx.now(), state="unknown", sentence=message, kept=kept))
     tx.send(_WITHDRAW, of=run_id, now=tx.now())

@@ -3,13 +3,15 @@
 import threading
 
 import pytest
+from langgraph.types import interrupt
 
 from cc2.runtime.running import actions, ledger
+from cc2.runtime.running.errors import RunFailed
 from cc2.testing import TestHarness
 from tests.adapter.graphs import approve
 
 HARBOUR = """
-fact [:sailed, :chained]
+fact [:sailed, :chained, :greeted]
 
 agent :pilot do
   capability :sail, sets: [:sailed]
@@ -20,6 +22,7 @@ agent :pilot do
 end
 environment :customs do
   capability :chain, requires: not sailed(), sets: [:chained], times: 1
+  capability :wave, sets: [:greeted], times: 1
 end
 coalition :voyage, agents: [:pilot] do
   ensure sailed()
@@ -78,6 +81,30 @@ async def test_a_move_comes_before_a_step_that_has_been_approved(port):
     assert done == ["unchain"]
     await approve(harness, *again.pending)
     assert (await harness.runs.resume(paused.run_id)).output["ending"] == "won" and done == ["unchain", "sail"]
+
+
+async def resumed_after(move, harness, done):
+    async def sail(night: bool):
+        interrupt("cast off?")
+        done.append("sail")
+
+    harness.install_tools(sail)
+    paused = await harness.agents.invoke("voyage", {"night": False})
+    await harness.runs.observe(paused.run_id, "customs", move)
+    return await harness.runs.resume(paused.run_id, resume="yes")
+
+
+async def test_a_move_comes_before_an_interrupted_step_starts_again(port):
+    harness, done = port
+    with pytest.raises(RunFailed, match="is denied"):
+        await resumed_after("chain", harness, done)
+    assert done == []
+
+
+async def test_an_interrupted_step_goes_on_after_a_move_that_does_not_bar_it(port):
+    harness, done = port
+    result = await resumed_after("wave", harness, done)
+    assert done == ["sail"] and result.output["ending"] == "won" and result.facts["greeted"]
 
 
 async def test_a_move_that_commits_while_the_step_waits_for_its_lock_comes_first(port, monkeypatch):

@@ -16,6 +16,7 @@ from pydantic import Field
 from cc2 import ToolPolicy
 from cc2.errors import Refused
 from cc2.langgraph import AgentDefinition, ToolCallError
+from cc2.runtime.langgraph.tools import unknown_tool
 from cc2.runtime.running import closing
 from cc2.runtime.running.errors import RunCancelled, RunFailed
 from cc2.runtime.store import audit
@@ -293,6 +294,22 @@ async def test_a_call_that_is_cancelled_in_flight_is_unknown_to_the_next_run(off
     paused = await office.chat(mailing())
     assert "cancelled before it finished. Its outcome is unknown" in told(paused)[0]
     assert [step.state for step in paused.pending] == ["waiting", "unknown"] and office.effects == ["ana"]
+
+
+@pytest.mark.parametrize("mails", [True, False])
+async def test_a_paused_tool_that_is_cancelled_is_unknown_once_a_call_inside_it_has_run(office, mails):
+    async def delegate():
+        if mails:
+            await unknown_tool("mail").ainvoke({"to": "ana", "copies": 1})
+        interrupt("go on?")
+
+    office.troubles.clear()
+    office.harness.install_tools(delegate)
+    paused = await office.resume(await office.chat(calling("delegate")))
+    await office.harness.runs.cancel(paused.run_id)
+    again = await office.chat(calling("delegate"))
+    assert [step.state for step in again.pending] == ["waiting", "unknown"] * mails
+    assert ("outcome is unknown" in told(again)[0]) is mails and office.effects == ["ana"] * mails
 
 
 async def test_neither_a_retry_policy_nor_a_nodes_own_loop_repeats_it(quick):

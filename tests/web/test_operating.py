@@ -102,6 +102,25 @@ def test_a_call_cut_off_by_a_crash_is_settled(page, desk):
     assert eventually(lambda: desk.paid(agent)) == [5]
 
 
+def test_settling_a_cancelled_call_lets_its_repeat_run(page, desk):
+    agent = desk.agent()
+    cancelled = desk.start(agent, 5, "later", until="running")
+    eventually(lambda: desk.do(desk.harness.runs.steps(cancelled.id)))
+    desk.do(desk.harness.runs.cancel(cancelled.id))
+    desk.released.add(agent)
+    again = desk.harness.agents.invoke(
+        agent, {"order": agent, "amount": 5}, event="later", thread_id=cancelled.thread_id
+    )
+    repeat, unknown = desk.do(again).pending
+    page.goto(f"/inbox/{repeat.id}")
+    expect(page.get_by_role("article")).to_contain_text("whose outcome is unknown")
+    expect(page.get_by_role("article")).not_to_contain_text("without asking")
+    page.get_by_role("link", name=unknown.id).click()
+    expect(page.get_by_role("article")).to_contain_text("was cancelled before it finished")
+    confirm(page, "It did not happen")
+    assert eventually(lambda: desk.paid(agent)) == [5]
+
+
 def test_a_lost_run_is_resumed(page, desk):
     agent = desk.agent()
     page.goto(f"/runs?state=lost&agent={agent}")
