@@ -1,6 +1,6 @@
 """Conditions as propositions. Facts and counts are exact; the rest is assumed to suit whoever moves."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from unicodedata import normalize
 
@@ -13,6 +13,14 @@ from .limits import Undecided
 from .logic import Is, Prop, all_of, any_of, join, negate, whatever
 from .quoting import quoted
 from .written_values import WrittenValues
+
+_TESTS_OF_TEXT: Mapping[str, Callable[[str, str], bool]] = {
+    "==": str.__eq__,
+    "!=": str.__ne__,
+    "starts_with": str.startswith,
+    "ends_with": str.endswith,
+    "contains": str.__contains__,
+}
 
 
 def _are_conditions(*nodes: ex.Expression) -> bool:
@@ -85,8 +93,8 @@ class Lowering:
                 return self._compared(left, relation, number)
             case ex.Compare(relation, ex.Number(number), right) if relation in ex.RELATIONS:
                 return self._compared(right, ex.MIRRORED[relation], number)
-            case ex.Compare("==" | "!=" as relation, ex.Text(one), ex.Text(other)):
-                return (normalize("NFC", one) == normalize("NFC", other)) is (relation == "==")
+            case ex.Compare(relation, ex.Text(one), ex.Text(other)) if relation in _TESTS_OF_TEXT:
+                return _TESTS_OF_TEXT[relation](normalize("NFC", one), normalize("NFC", other))
         return None
 
     def _compared(self, node: ex.Expression, relation: str, number: int | float) -> Prop | None:

@@ -1,7 +1,8 @@
 """Tells a verdict that the first edition of the rules really gave from one that was altered afterwards."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from cc2.compiler.model import codec
@@ -22,15 +23,8 @@ def first_edition_outcome(gate: Gate, evidence: Mapping[str, Any]) -> str:
     That edition added negative terms into a total, compared text by code point, and had a member's floors count only
     the member's own calls.
     """
-    encoded = codec.encode(gate.plan)
-    foreign = sorted({char for char in json.dumps([encoded, evidence], ensure_ascii=False) if not char.isascii()})
-    private = dict(zip(map(ord, foreign), _PRIVATE_USE, strict=False))
-
-    def rewritten(value: Any) -> Any:
-        return _with_text(value, lambda text: text.translate(private))
-
-    then = Gate(codec.decode(VerdictPlan, rewritten(_with_signed_totals(encoded))))
-    stored = rewritten(dict(evidence))
+    then, private = _first_edition_gate(gate, _beyond_ascii(evidence))
+    stored = _translated(dict(evidence), private)
     if "tool" in stored:
         stored["coalition"] = None
     keys = {old.key: new.key for old, new in zip(gate.tracked.watchers, then.tracked.watchers, strict=True)}
@@ -52,6 +46,14 @@ def first_edition_could_differ(program: Program) -> bool:
     return bool(program.former_coalitions)
 
 
+@lru_cache(maxsize=256)
+def _first_edition_gate(gate: Gate, characters: frozenset[str]) -> tuple[Gate, Mapping[int, int]]:
+    """The gate of the rewritten plan, and the private-use character that stands for each of its own and of these."""
+    encoded = _with_signed_totals(codec.encode(gate.plan))
+    private = dict(zip(map(ord, sorted(characters | _beyond_ascii(encoded))), _PRIVATE_USE, strict=False))
+    return Gate(codec.decode(VerdictPlan, _translated(encoded, private))), private
+
+
 def _with_signed_totals(encoded: Any) -> Any:
     if isinstance(encoded, list):
         return list(map(_with_signed_totals, encoded))
@@ -61,9 +63,13 @@ def _with_signed_totals(encoded: Any) -> Any:
     return parts | {"signed": True} if parts.get("is") == "total" else parts
 
 
-def _with_text(value: Any, change: Callable[[str], str]) -> Any:
+def _beyond_ascii(value: Any) -> frozenset[str]:
+    return frozenset(char for char in set(json.dumps(value, ensure_ascii=False)) if not char.isascii())
+
+
+def _translated(value: Any, table: Mapping[int, int]) -> Any:
     if isinstance(value, list):
-        return [_with_text(item, change) for item in value]
+        return [_translated(item, table) for item in value]
     if isinstance(value, dict):
-        return {change(key): _with_text(item, change) for key, item in value.items()}
-    return change(value) if isinstance(value, str) else value
+        return {key.translate(table): _translated(item, table) for key, item in value.items()}
+    return value.translate(table) if isinstance(value, str) else value

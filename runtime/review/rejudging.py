@@ -93,14 +93,17 @@ class Judge:
             generation = certificate.generation
             today = self._gates.get((digest, generation), lambda: self._with_tools_closed(gate, generation))
         verdict = rejudge(today, evidence)
-        if verdict.outcome == outcome:
+        due = first_edition_outcome(gate, evidence) if certificate.of_first_edition else verdict.outcome
+        # Only today's gate counts a coalition's budget as every edition did.
+        if verdict.outcome == outcome and (due == outcome or evidence.get("coalition")):
             return Replay("agreed")
-        if certificate.of_first_edition and first_edition_outcome(gate, evidence) == outcome:
+        if due == outcome:
             why = "".join(f"; {finding}" for finding in verdict.deciding)
             return _corrected(certificate, f"the verdict on {verdict.subject} is {verdict.outcome}{why}")
         if data.get("masked"):
             return Replay("inconclusive")
-        return Replay("differed", f"says {outcome}, but its plan says {verdict.outcome}: {verdict.sentence}")
+        about = verdict.sentence if due == verdict.outcome else f"{verdict.subject}, by the rules of its own release"
+        return Replay("differed", f"says {outcome}, but its plan says {due}: {about}")
 
     def _gate(self, digest: str) -> Gate:
         with self._registry.store.read() as tx:

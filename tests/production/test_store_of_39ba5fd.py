@@ -135,6 +135,7 @@ def forge(stored, containing, change):
         ("amount: 800", lambda event: event["data"].update(outcome="allow")),
         ("amount: -2000", lambda event: event["data"]["evidence"]["arguments"].update(amount=4_000)),
         ("amount: -2000", lambda event: event.update(cc2edition=2)),
+        ("amount: -2000", lambda event: event["data"].update(outcome="deny")),
         ("Zoe", lambda event: event["data"].update(outcome="escalate")),
         ("newsletter@1 is admissible", lambda event: event["data"].update(outcome="refused")),
         ("billing@1 is admissible", lambda event: event.update(cc2edition=2)),
