@@ -61,7 +61,7 @@ class Judge:
     """Judges certificates again by today's rules.
 
     A verdict is `corrected` when an older edition of the rules gave it and today's gives another. It is `inconclusive`
-    when it turned on a secret, which is not stored, or on a proof's limits. What no plan decided is `unjudged`.
+    when it turned on a secret, which no certificate holds, or on a proof's limits. What no plan decided is `unjudged`.
     """
 
     def __init__(self, registry: Registry, limits: ProofLimits) -> None:
