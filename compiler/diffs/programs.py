@@ -123,7 +123,7 @@ class ProgramDiff:
     def _beyond(self) -> Comparison:
         """Kinds of declaration that this comparison does not know."""
         emptied: dict[str, Any] = {kind: {} for kind in ("facts", "scopes", "agents", "environments", "coalitions")}
-        emptied |= {"tests": (), "former_coalitions": (), "former_owners": {}}
+        emptied |= {"tests": (), "former_coalitions": (), "former_owners": {}, "earlier_owners": {}}
         rest = (replace(sides.program, **emptied) for sides in (self.old, self.new))
         return compare_unmodelled(*(unmodelled(each, "the program") for each in rest))
 

@@ -15,7 +15,7 @@ from ..model.verdict_plan import Rule, VerdictPlan
 Parts: TypeAlias = dict[str, frozenset[str]]
 
 _COMPARED: Mapping[type, str] = {
-    plans.Program: "facts scopes agents environments coalitions tests former_coalitions former_owners",
+    plans.Program: "facts scopes agents environments coalitions tests former_coalitions former_owners earlier_owners",
     plans.FactPlan: "name initially known_to",
     plans.Capability: """name requires sets clears may_set may_clear times cost confidence latency min_confidence
         accepts_from feeds_into phase args repeatable""",

@@ -265,6 +265,7 @@ class Program:
     """Everything that the files declare, or that one generation holds. Scopes are keyed by path.
 
     Only a generation has a past. `former_owners` holds the last agent at each vacant path that has an agent below it.
+    `earlier_owners` holds, for each path that has one below it, the earlier revisions there that had floors.
     """
 
     facts: Mapping[str, FactPlan] = field(default_factory=dict)
@@ -275,6 +276,7 @@ class Program:
     tests: tuple[PolicyTest, ...] = ()
     former_coalitions: tuple[FormerCoalition, ...] = ()
     former_owners: Mapping[str, AgentPlan] = field(default_factory=dict)
+    earlier_owners: Mapping[str, tuple[AgentPlan, ...]] = field(default_factory=dict)
 
     @cached_property
     def owners(self) -> Mapping[str, AgentPlan]:

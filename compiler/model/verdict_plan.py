@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, TypeAlias
 
 from .expressions import Expression, facts_in
-from .inheritance import combined, inherited_clause
+from .inheritance import Tools, binds_whole, combined, inherited_clause
 from .plans import (
     EMIT_EVENT,
     UNORDERED,
@@ -97,9 +97,11 @@ def rules_of(program: Program, name: str, *, playing_for: str | None = None) -> 
     playing_for = playing_for if team and name in team.agents else None
     own = _own_rules(program, agent, playing_for)
     for upper, tools in access.above:
+        ever = _ever_callable(program, upper.scope, tools)
         for rule in _own_rules(program, upper, playing_for):
-            lapsed = upper.scope not in program.owners and rule.clause.kind != "floor"
-            if not lapsed and rule not in own and (clause := inherited_clause(rule.clause, tools, access.tools)):
+            floor = rule.clause.kind == "floor"
+            clause = inherited_clause(rule.clause, ever if floor else tools, access.tools)
+            if clause and rule not in own and (floor or upper.scope in program.owners):
                 rules.append(replace(rule, clause=clause))
     return (*rules, *own)
 
@@ -133,6 +135,15 @@ def agents_above(program: Program, agent: AgentPlan) -> list[AgentPlan]:
         elif (former := program.former_owners.get(path)) and former.name != agent.name:
             found += [former] if any(rule.clause.kind == "floor" for rule in _own_rules(program, former)) else []
     return found
+
+
+def _ever_callable(program: Program, path: str, now: Tools) -> Tools:
+    """An agent cannot free a tool of its floors by giving the tool up to an agent below."""
+    each = [now]
+    for earlier in program.earlier_owners.get(path, ()):
+        floors = (clause for clause in earlier.clauses if clause.kind == "floor" and not binds_whole(clause))
+        each += [floor.on or _access(program, earlier).tools for floor in floors]
+    return None if None in each else {tool for tools in each for tool in tools or ()}
 
 
 def _own_rules(program: Program, agent: AgentPlan, playing_for: str | None = None) -> list[Rule]:

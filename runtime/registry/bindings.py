@@ -135,7 +135,7 @@ _ALL = Statement(union_all(*(select(BINDINGS).where(_KIND, _BEGUN, end) for end 
 _OWNERS = Statement(select(_column.name).where(_column.scope == bindparam("scope"), _BEGUN, or_(_OPEN, _ENDS_LATER)))
 _UP_TO = Statement(select(BINDINGS).where(_KIND, _NAME, _BEGUN).order_by(_column.since.desc()))
 _AT_PATH = select(BINDINGS).where(_column.scope == bindparam("scope"), _BEGUN)
-_LAST_OWNER = Statement(_AT_PATH.order_by(_column.since.desc()).limit(1))
+_EVER_OWNERS = Statement(_AT_PATH.order_by(_column.since.desc()))
 # Paths below /a lie between "/a/" and "/a0" in byte order, which PostgreSQL must be told to use.
 _BELOW = [
     Statement(select(_column.name).where(scope > bindparam("low"), scope < bindparam("high"), _BEGUN).distinct())
@@ -182,10 +182,14 @@ def up_to(tx: Transaction, kind: Kind, name: str, generation: int) -> list[Bindi
     return [Binding(*row) for row in tx.all(_UP_TO, of_kind=kind, named=name, generation=generation)]
 
 
+def ever_at(tx: Transaction, scope: str, generation: int) -> list[Binding]:
+    """Every revision of any agent that has owned the path, the latest first."""
+    return [Binding(*row) for row in tx.all(_EVER_OWNERS, scope=scope, generation=generation)]
+
+
 def last_owner(tx: Transaction, scope: str, generation: int) -> Binding | None:
     """The agent that took the path last, even if it has left it."""
-    row = tx.one(_LAST_OWNER, scope=scope, generation=generation)
-    return Binding(*row) if row else None
+    return next(iter(ever_at(tx, scope, generation)), None)
 
 
 def agents_ever_below(tx: Transaction, path: str, generation: int) -> list[str]:

@@ -20,10 +20,14 @@ _FEW_PATHS = 20
 
 
 class _Past(NamedTuple):
-    """What has ended and still binds: coalitions with the members that they bind, and the last owners of paths."""
+    """What has ended and still binds: coalitions with the members that they bind, and the last owners of paths.
+
+    `earlier` holds by path the revisions that had floors. Only the tools that those covered count, not their lines.
+    """
 
     coalitions: list[tuple[Binding, tuple[str, ...]]]
     owners: list[Binding]
+    earlier: Mapping[str, list[Binding]]
 
     @property
     def parts(self) -> list[Binding]:
@@ -32,7 +36,8 @@ class _Past(NamedTuple):
     def added_to(self, program: Program) -> Program:
         teams = (FormerCoalition(name=team.name, agents=bound, floors=_floors(team)) for team, bound in self.coalitions)
         owners = {owner.plan.scope: owner.plan for owner in self.owners}
-        return replace(program, former_coalitions=tuple(teams), former_owners=owners)
+        earlier = {path: tuple(one.plan for one in found) for path, found in self.earlier.items()}
+        return replace(program, former_coalitions=tuple(teams), former_owners=owners, earlier_owners=earlier)
 
 
 class Snapshot:
@@ -45,7 +50,7 @@ class Snapshot:
         self._whole: set[Kind] = set()
         self._changes: Mapping[Key, Binding | None] = {}
         self._accepts_model_change = False
-        self._last_owners: dict[str, Binding | None] = {}
+        self._histories: dict[str, list[Binding]] = {}
         self._former_members: dict[str, list[tuple[Binding, tuple[str, ...]]]] = {}
 
     def overlaid(self, changes: Mapping[Key, Binding | None], *, accepts_model_change: bool = False) -> "Snapshot":
@@ -138,7 +143,7 @@ class Snapshot:
             above=tuple(upper.plan for upper in above),
             verdict_plan=verdict_plan(past.added_to(part), name),
             sources=_files(parts),
-            key=_key(parts),
+            key=_key([*parts, *(one for found in past.earlier.values() for one in found)]),
         )
 
     def coalition(self, name: str) -> CoalitionView | None:
@@ -150,24 +155,35 @@ class Snapshot:
 
     def _surroundings(self, agent: AgentPlan) -> tuple[list[Binding], list[Binding], _Past]:
         """The agents above it, the coalitions with floors that it or they are in, and what has ended of both."""
-        above, departed = self._owners(lineage(agent.scope)[1:-1])
+        paths = lineage(agent.scope)[1:-1]
+        above, departed = self._owners(paths)
         names = [*(one.name for one in (*above, *departed)), agent.name]
         teams = {team.name: team for name in names for team in self.coalitions_of(name) if _floors(team)}
-        return above, list(teams.values()), _Past(self._former_coalitions(names), departed)
+        return above, list(teams.values()), _Past(self._former_coalitions(names), departed, self._earlier(paths))
 
     def _past_of_all(self) -> _Past:
         agents = self.all("agent")
-        _, departed = self._owners(sorted({path for one in agents for path in lineage(one.plan.scope)[1:-1]}))
-        return _Past(self._former_coalitions([one.name for one in (*agents, *departed)]), departed)
+        paths = sorted({path for one in agents for path in lineage(one.plan.scope)[1:-1]})
+        _, departed = self._owners(paths)
+        names = [one.name for one in (*agents, *departed)]
+        return _Past(self._former_coalitions(names), departed, self._earlier(paths))
+
+    def _history(self, path: str) -> list[Binding]:
+        """The revisions that have owned the path, the latest first."""
+        if path not in self._histories:
+            unwritten = [self._unwritten[path]] if path in self._unwritten else []
+            self._histories[path] = [*unwritten, *bindings.ever_at(self.tx, path, self.generation)]
+        return self._histories[path]
+
+    def _earlier(self, paths: Iterable[str]) -> dict[str, list[Binding]]:
+        found = {path: list(filter(_floors, self._history(path)[1:])) for path in paths}
+        return {path: revisions for path, revisions in found.items() if revisions}
 
     def _owners(self, paths: Iterable[str]) -> tuple[list[Binding], list[Binding]]:
         """The agents at these paths, and the last agents of those that are vacant."""
         live, departed = [], []
         for path in paths:
-            if path not in self._last_owners:
-                last = self._unwritten.get(path) or bindings.last_owner(self.tx, path, self.generation)
-                self._last_owners[path] = last
-            if last := self._last_owners[path]:
+            for last in self._history(path)[:1]:
                 if (now := self.get("agent", last.name)) and now.scope == path:
                     live.append(now)
                 else:

@@ -164,6 +164,18 @@ async def test_the_floors_of_a_retired_agent_still_bind_those_below_its_path(des
         assert await verdicts(harness, "late", refund(50), refund(900)) == ["returned", "denied"]
 
 
+@pytest.mark.parametrize("on", ["", ", on: [:refund]"])
+async def test_an_agent_cannot_free_a_tool_of_its_floor_by_giving_it_to_one_below(desk, empty, on):
+    floor = "floor entrench(args.amount <= 100)"
+
+    async def tip(amount: int): ...
+
+    empty.install_tools(tip)
+    await desk.publish(empty, lead(rule=floor + on))
+    await desk.publish(empty, lead("capability :tip", rule=floor) + aide("view tools: [:refund, :count]"))
+    assert await verdicts(empty, "aide", refund(50), refund(900), call("count")) == ["returned", "denied", "returned"]
+
+
 async def test_a_retired_agent_with_no_floor_leaves_nothing_behind(desk, empty):
     await desk.publish(empty, lead(rule="hard args.amount <= 100") + aide())
     await desk.publish(empty, aide(), prune=True)

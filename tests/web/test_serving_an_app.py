@@ -71,9 +71,9 @@ async def test_it_resumes_an_answered_run_and_shows_no_secret(tmp_path, monkeypa
     app(harness)
     async with harness:
         await harness.publish(program)
+        await harness.agents.invoke("echo", "a runtime with no spec")
         harness.agents.install(AgentSpec(name="made", revision="1", runtime_ref="echo", metadata={"note": MARKER}))
         await harness.agents.invoke("made", {"odd": [float("nan"), 10**30, "\ud800\0\u202e"]})
-        await harness.agents.invoke("echo", "a runtime with no spec")
         paused = await harness.agents.invoke("team")
 
     with Server(store, "--app", f"{__file__}:app") as server:
