@@ -140,7 +140,8 @@ def _first_enabled(
 
 def _chosen(context: HarnessRunContext, state: PlanState, step: Choose) -> int:
     """An option whose first call lacks an argument is passed over. Later calls may yet get theirs from its result."""
-    options, reasons = {}, []
+    options: dict[int, list[ProposedCall]] = {}
+    reasons: list[str] = []
     for number in range(len(step.options)):
         stages = _stages(step, number)
         calls = [call for stage in stages for call in stage]

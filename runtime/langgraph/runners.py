@@ -106,7 +106,7 @@ class LangChainRunner(Runner):
         if _overrides(self.tool, "_parse_input", "_to_args_and_kwargs"):
             return self.tool._to_args_and_kwargs(dict(arguments), call_id)[1]
         arguments = arguments | {name: call_id for name, hint in injected.items() if _is_call_id(hint)}
-        configs = {name: {} for name, hint in injected.items() if _is_config(hint)}
+        configs: dict[str, Any] = {name: {} for name, hint in injected.items() if _is_config(hint)}
         # Not by LangChain's own method, which keeps only the fields that a dump of the model has.
         given = {
             name: item for name, item in (arguments | configs).items() if name in self._fields or name not in injected

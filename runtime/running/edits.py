@@ -1,11 +1,11 @@
 """Relates the arguments that a reviewer saw or wrote to those that the tool will get."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from functools import cache
+from functools import lru_cache
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
@@ -32,7 +32,7 @@ _TYPES: Mapping[str, type] = {
     "uuid": UUID,
     "path": PurePath,
 }
-_adapter = cache(TypeAdapter)
+_adapter: Callable[[Any], TypeAdapter[Any]] = lru_cache(maxsize=256)(TypeAdapter)
 
 
 def types_in(value: Any) -> Any:

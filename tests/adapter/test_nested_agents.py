@@ -9,7 +9,7 @@ from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langchain_core.tools import tool
 
 from cc2 import Cc2Error
-from cc2.langgraph import HarnessMiddleware
+from cc2.langgraph import HarnessMiddleware, UngatedCall
 from cc2.testing import FakeChatModel
 from tests.adapter.graphs import approve, hello, one_node, refunding, replies, script, tool_loop, turn
 
@@ -112,6 +112,31 @@ def nested_agent(raw, *middleware):
 def in_a_bare_thread(raw, config):
     with ThreadPoolExecutor() as pool:
         return pool.submit(nested_agent(raw).invoke, hello(), {"callbacks": config["callbacks"]}).result()
+
+
+async def test_a_runtime_of_another_kind_cannot_reach_the_gate_of_the_run_around_it(harness, publish):
+    child = nested_agent(raw := refunding(paid := []), HarnessMiddleware())
+
+    class Custom:
+        name = "custom"
+
+        async def invoke(self, request, run_context):
+            return await child.ainvoke(hello())
+
+        def stream(self, request, run_context):
+            raise NotImplementedError
+
+    async def delegate():
+        with pytest.raises(UngatedCall, match="only inside a run"):
+            await harness.agents.invoke("inner", {})
+        return "refused"
+
+    harness.install_tools(delegate, raw)
+    harness.register_agent(Custom())
+    harness.register_agent(harness.agent(tool_loop()))
+    script(harness, turn(("a", "delegate", {})))
+    await publish(harness, f'agent :outer, runtime: "loop"\nagent :inner, runtime: "custom" do {RULES} end')
+    assert (replies(await harness.agents.invoke("outer", hello()))["a"].content, paid) == ("refused", [])
 
 
 RAW_CALLS = {
