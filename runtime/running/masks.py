@@ -1,79 +1,15 @@
 """Takes secrets out of what a run stores in clear, and out of the results that it hands to its engine."""
 
-import json
-import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any
-from unicodedata import normalize
 
 from pydantic import BaseModel
 
-from ..composition.redaction import MASK, SHORTEST_SECRET, Redactor, spellings_of
+from ..composition.redaction import MASK, Redactor
 from ..gate.values import MAX_DEPTH
-from .keeping import blanked, dumps, readable
-
-LONGEST_MESSAGE = 4000
-
-# Such a key of a map is taken for part of a schema. Masking it would let a chosen secret rename an argument.
-_FIELD_NAME = re.compile("[a-z_]+")
-
-
-class SecretValues:
-    """JSON values of any type, and the ways in which each may turn up in other data."""
-
-    def __init__(self) -> None:
-        self.values: dict[str, Any] = {}
-        self._long = Redactor()
-        self._containers: list[Any] = []
-        self._short: set[str] = set()
-        self._short_parts: set[str] = set()
-
-    def add(self, value: Any) -> bool:
-        """Whether the value is new. True, false and what is empty cannot be searched for."""
-        if value is None or isinstance(value, bool) or value in ("", [], {}):
-            return False
-        if (text := dumps(value)) in self.values or MASK in text:
-            return False
-        self.values[text] = value
-        if container := isinstance(value, list | dict):
-            self._containers.append(value)
-            if len(text) <= LONGEST_MESSAGE:
-                for spelling in (text, json.dumps(value), json.dumps(value, ensure_ascii=False), repr(value)):
-                    self._long.add(spelling)
-        for part in _parts(value):
-            if len(part) >= SHORTEST_SECRET:
-                self._long.add(part)
-                self._long.add(normalize("NFC", part))
-            elif part.strip():
-                (self._short_parts if container else self._short).update(spellings_of(part))
-        return True
-
-    def in_text(self, text: str, *, short: bool) -> str:
-        text = self._long.text(text)
-        return _mask_words(text, self._short | self._short_parts) if short else text
-
-    def in_value(self, value: Any, *, short: bool) -> Any:
-        """A short part of a list or a map is left alone here, since most such matches would be chance."""
-        if not self.values or value is None or isinstance(value, bool):
-            return value
-        if isinstance(value, str):
-            text = self._long.text(value)
-            return _mask_words(text, self._short) if short else text
-        if not isinstance(value, list | dict):
-            spelt = _spelt(value)
-            return MASK if spelt in self._long.spellings or (short and spelt in self._short) else value
-        if value in self._containers:
-            return MASK
-        if isinstance(value, list):
-            return [self.in_value(item, short=short) for item in value]
-        return self.in_entries(value, short=short)
-
-    def in_entries(self, value: dict[str, Any], *, short: bool) -> dict[str, Any]:
-        return {
-            key if _FIELD_NAME.fullmatch(key) else self._long.text(key): self.in_value(item, short=short)
-            for key, item in value.items()
-        }
+from .keeping import blanked, readable
+from .secret_values import LONGEST_MESSAGE, SecretValues
 
 
 class Masks:
@@ -118,7 +54,9 @@ class Masks:
 
     def text(self, text: str, *, short: bool = True) -> str:
         """Without `short` for cc2's own wording, in which to mask a short value would show what it is."""
-        masked = self._of_thread.in_text(self._known.text(text), short=short)
+        masked = self._of_thread.in_text(self._known.text(text))
+        if short:
+            masked = self._of_thread.in_words(masked[: 2 * LONGEST_MESSAGE])
         return masked if len(masked) <= LONGEST_MESSAGE else masked[:LONGEST_MESSAGE] + "…"
 
     def name(self, name: str) -> str:
@@ -188,25 +126,3 @@ def _under(value: Any, names: Collection[str]) -> Iterator[Any]:
     if names and isinstance(value, list | dict):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from [item] if key in names else _under(item, names)
-
-
-def _parts(value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        yield from (key for key in value if not _FIELD_NAME.fullmatch(key.lower()))
-        value = list(value.values())
-    if isinstance(value, list):
-        for item in value:
-            yield from _parts(item)
-    elif value is not None and not isinstance(value, bool):
-        yield _spelt(value)
-
-
-def _spelt(value: object) -> str:
-    """1234.0 is the same secret as 1234 and "1234"."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def _mask_words(text: str, words: Collection[str]) -> str:
-    """A short secret is masked only where it stands alone."""
-    found = sorted((word for word in words if word in text), key=len, reverse=True)
-    return re.sub(rf"(?<![^\W_])(?:{'|'.join(map(re.escape, found))})(?![^\W_])", MASK, text) if found else text

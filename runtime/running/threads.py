@@ -31,7 +31,7 @@ def enter_thread(tx: Transaction, thread: str, tenant: str | None) -> None:
         # A run with no thread keeps its history under its own id.
         run = tx.one(_RUN_NAMED, thread=thread)
         tx.run(_INSERT, thread=thread, tenant_id=tenant if run is None else run.tenant_id, fingerprint=None)
-        row = tx.one(_THREAD, thread=thread)
+        (row,) = tx.all(_THREAD, thread=thread)
     require_tenant(thread, row.tenant_id, tenant)
 
 

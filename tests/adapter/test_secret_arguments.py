@@ -64,8 +64,9 @@ SECRETS = {
     "number": (90210417, "90210417"),
     "fraction": (9021.0417, "9021.0417"),
     "short": ("q§z", "q§z"),
-    "escaped": ('mark"7f3a\\é\n91', "mark"),
+    "escaped": ('mark-7f3a"\\é\n91', "mark-7f3a"),
     "list": (["mark-7f3a91", 90210417], "90210417"),
+    "many": ([f"{CODE}-{number}" for number in range(300)], CODE),
     "map": ({"pin": {"digits": CODE}, "cvv": 737}, CODE),
 }
 
@@ -115,7 +116,7 @@ def visit(code, door=500):
 
 
 @pytest.mark.parametrize("kind", SECRETS)
-async def test_a_secret_of_any_type_outlasts_a_restart_and_is_stored_nowhere(doors, store_url, kind):
+async def test_a_secret_of_any_type_outlasts_a_restart_and_is_stored_nowhere(doors, store_url, kind, cc2):
     code, sought = SECRETS[kind]
     asking = turn(("a", "unlock", {"code": code, "door": 500}))
     async with doors.harness(store_url, asking) as harness:
@@ -136,6 +137,7 @@ async def test_a_secret_of_any_type_outlasts_a_restart_and_is_stored_nowhere(doo
         assert run.input == visit(None) and step.arguments == {"code": "[redacted]", "door": 500}
         assert step.result["opened_with"] == "[redacted]"
         assert not leaks(repr([await harness.runs.list(), step]).encode(), sought)
+    assert cc2("audit", "verify", "--replay", "--store", store_url).code == 0
 
 
 async def test_a_secret_that_a_tool_gave_reaches_the_next_on_every_run_of_a_thread(doors, store_url):

@@ -1,11 +1,17 @@
 """A thread belongs to the tenant that began it."""
 
+import shutil
+import sqlite3
+from contextlib import closing
+
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
 from cc2.errors import BadInput, Refused
+from cc2.runtime.running.threads import enter_thread
 from cc2.testing import TestHarness
 from tests.adapter.graphs import SHOP, approve, hello, refunding, script, tool_loop, turn
+from tests.production.stored.commit_39ba5fd.writing import ARCHIVE, harness_on
 
 
 @pytest.mark.parametrize(("first", "second"), [("north", "south"), ("north", None), (None, "south")])
@@ -58,3 +64,17 @@ async def test_an_agents_own_checkpointer_remembers_the_tenant_when_the_store_do
     with pytest.raises(Refused, match="another tenant"):
         await say("south")
     assert len((await say("north")).messages) == 4
+
+
+async def test_a_thread_from_before_the_migration_goes_to_the_tenant_of_its_first_run(tmp_path):
+    shutil.unpack_archive(ARCHIVE, tmp_path)
+    with closing(sqlite3.connect(tmp_path / "store.db")) as old, old:
+        ended = old.execute("SELECT id FROM cc2_runs WHERE live_thread IS NULL ORDER BY id").fetchall()
+        for tenant, (run,) in zip(("north", "south"), ended, strict=False):
+            old.execute("UPDATE cc2_runs SET thread_id = 'shared', tenant_id = ? WHERE id = ?", (tenant, run))
+    async with harness_on(tmp_path / "store.db", []) as harness:
+        assert [run.tenant_id for run in await harness.runs.list(thread_id="shared")] == ["south", "north"]
+        with harness.store.write() as tx:
+            enter_thread(tx, "shared", "north")
+            with pytest.raises(Refused, match="another tenant"):
+                enter_thread(tx, "shared", "south")
