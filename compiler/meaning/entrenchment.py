@@ -14,13 +14,14 @@ from ..model.monitors import watches_every_state
 from ..model.plans import Clause, Program
 from ..model.verdict_plan import scopes_along
 from ..source import Span
+from .actors import Actors
 from .demands import demands
 from .fact_models import FactModel, own_floors
 from .holders import floors_of, for_tools, live_holders, predecessors, scopes_above
 from .implication import Premises, plainly_implied
 from .limits import MAX_REFUSALS, Undecided
 from .memory import Floor, FloorMemory, Holder
-from .model_changes import ModelChanges
+from .model_changes import ModelChanges, repriced
 from .witnesses import Evaluate, Witness
 
 _TOOLS_FOR_EXAMPLES = 8
@@ -87,10 +88,11 @@ def check(
 ) -> Entrenchment:
     """Checks every live holder, or `only` some.
 
-    `before` is the program that this one replaces. It serves to recognise an agent whose name and path both change.
+    `before` is the program that this one replaces. It shows an agent whose name and path both change, and the
+    costs of agents that have no floor of their own.
     """
     replaced = predecessors(before, program) if before else {}
-    review = _Review(remembered, program, evaluate, replaced)
+    review = _Review(remembered, program, evaluate, replaced, before)
     succeeded = {name for names in replaced.values() for name in names}
     for holder in live_holders(program, remembered, succeeded) if only is None else only:
         if holder[0] == "path" or (holder[0] == "coalition" and holder[1] not in program.coalitions):
@@ -108,10 +110,12 @@ class _Review:
         program: Program,
         evaluate: Evaluate,
         replaced: Mapping[str, Sequence[str]],
+        before: Program | None,
     ) -> None:
         self._remembered, self._program, self._evaluate, self._replaced = remembered, program, evaluate, replaced
         self._model = FactModel(program)
         self._actors = self._model.actors
+        self._costs = repriced(Actors(before), self._actors) if before else {}
         self.refusals: list[Refusal] = []
         self.changes: dict[str, ModelChange] = {}
         self.entrenched: list[Entrenched] = []
@@ -205,7 +209,9 @@ class _Review:
         def implies(given: Sequence[Clause], asked: Clause, types: Mapping[str, Mapping[str, str]]) -> bool:
             return _counterexample(replace(self._premises(holder, given, old), types=types), asked, ends=False) is None
 
-        found = ModelChanges(self._model, holder, old, implies=implies, replaced=self._replaced, writer=writer)
+        found = ModelChanges(
+            self._model, holder, old, implies=implies, replaced=self._replaced, costs=self._costs, writer=writer
+        )
         for floor, (what, span) in found:
             message = f"{what}, which changes what `{floor.text}` ({floor.holder_kind} {floor.holder}) guards"
             self.changes.setdefault(what, ModelChange(holder, message, span))

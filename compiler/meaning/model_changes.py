@@ -8,6 +8,7 @@ from ..model.plans import Capability
 from ..model.verdict_plan import scopes_along
 from ..source import Span
 from . import guards
+from .actors import Actors
 from .fact_models import LENIENT_UPWARD, FactModel, by_leaning, own_floors, trace
 from .gaps import Gaps, no_longer_a_member
 from .leanings import Leaning, leanings
@@ -28,13 +29,14 @@ class ModelChanges:
         *,
         implies: guards.Implies,
         replaced: Mapping[str, Sequence[str]],
+        costs: Mapping[Leaning, Sequence[Change]],
         writer: Holder | None = None,
     ) -> None:
-        """`writer` declared the floors, when the holder has only taken its place."""
+        """`costs` is from `repriced`. `writer` declared the floors, when the holder has only taken its place."""
         self._model, self._actors, self._program = model, model.actors, model.program
         self._holder, self._old, self._implies, self._replaced = holder, old, implies, replaced
         self._own = own_floors(writer or holder, old.floors, old)
-        self._guards = by_leaning(old.guards)
+        self._guards, self._costs = by_leaning(old.guards), costs
 
     def __iter__(self) -> Iterator[tuple[Floor, Change]]:
         traced = trace(self._own, lambda leaning: self._guards.get(leaning, ()))
@@ -162,6 +164,7 @@ class ModelChanges:
             yield f"{leaning.fact} is {'now' if leaning.upward else 'no longer'} known to {', '.join(gained)}", span
 
     def _figures(self, leaning: Leaning, floor: Floor) -> Iterator[Change]:
+        yield from self._costs.get(leaning, ())
         own = self._holder[0] == "agent"
         before = self._old.costs if leaning.reading == "cost" else self._old.confidences
         for agent in (
@@ -175,13 +178,29 @@ class ModelChanges:
                 was = before.get(tool, getattr(default, leaning.reading))
                 now = getattr(capability := held.get(tool, default), leaning.reading)
                 if now != was and (now > was) is leaning.upward:
-                    yield f"the {leaning.reading} of {agent}'s {tool} went from {was} to {now}", capability.span
+                    yield _refigured(leaning.reading, agent, tool, was, now), capability.span
 
     def _span(self, kind: str, name: str, tool: str) -> Span | None:
         if (owner := getattr(self._program, f"{kind}s").get(name)) is None:
             return None
         span: Span | None = owner.capabilities.get(tool, owner).span
         return span
+
+
+def repriced(before: Actors, now: Actors) -> dict[Leaning, list[Change]]:
+    """The costs that have gone up or down. `spent()` counts every call on a thread, whichever agent makes it."""
+    found: dict[Leaning, list[Change]] = {}
+    for agent in sorted(before.program.agents.keys() & now.program.agents.keys()):
+        for tool, old in before.capabilities(agent).items():
+            new = now.capabilities(agent).get(tool, Capability(name=tool))
+            if new.cost != old.cost and now.may_call(agent, tool):
+                what = _refigured("cost", agent, tool, old.cost, new.cost)
+                found.setdefault(Leaning("cost", new.cost > old.cost), []).append((what, new.span))
+    return found
+
+
+def _refigured(reading: str, agent: str, tool: str, was: float, now: float) -> str:
+    return f"the {reading} of {agent}'s {tool} went from {was} to {now}"
 
 
 def _unmatched(these: Iterable[Effect], those: Iterable[Effect], value: bool) -> list[Effect]:

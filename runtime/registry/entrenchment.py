@@ -36,7 +36,8 @@ _MOST_SEARCHES = 32
 class Stakes:
     """What is remembered, and as much of the next generation as bears on it.
 
-    `before` is given when agents both come and go. `upgraded` holds the records that the store has in an older form.
+    `before` is given when agents both come and go, or a floor reads costs.
+    `upgraded` holds the records that the store has in an older form.
     """
 
     remembered: Mapping[Holder, FloorMemory] = field(default_factory=dict)
@@ -69,14 +70,16 @@ def at_stake(before: Snapshot, after: Snapshot, deltas: Sequence[Delta]) -> Stak
             return stakes
     stored = {(row.kind, row.name): _decoded(row.memory) for row in after.tx.all(_EVERY)}
     upgraded = upgrade(before, stored)
-    return Stakes({**stored, **upgraded}, after.program(), before.program() if renaming else None, upgraded)
+    compared = renaming or any(memory.costs for memory in stored.values())
+    return Stakes({**stored, **upgraded}, after.program(), before.program() if compared else None, upgraded)
 
 
 def _agents_alone(after: Snapshot, pairs: Sequence[tuple[AgentView | None, AgentView | None]]) -> Stakes | None:
     """None if a floor that bears on the change could depend on any other agent."""
     tx, views = after.tx, [new for _, new in pairs if new]
     either = [each for pair in pairs for each in pair if each]
-    if _concern_others(tx, either):
+    repriced = any(old and new and not _costs(old).items() <= _costs(new).items() for old, new in pairs)
+    if _concern_others(tx, either) or (repriced and tx.one(_ANY_LIKE, pattern='%"costs": {%')):
         return None
     for view in either:
         floors = [rule for rule in view.verdict_plan.rules if rule.clause.kind == "floor"]
@@ -159,6 +162,10 @@ def _concern_others(tx: Transaction, views: Sequence[AgentView]) -> bool:
     texts = {f'"capability": {json.dumps(tool)}' for view in views for tool in _named_tools(view)}
     texts |= {f'"paths": [%{json.dumps(path)}' for view in views for path in lineage(view.plan.scope)[1:]}
     return len(texts) > _MOST_SEARCHES or any(map(found, texts))
+
+
+def _costs(view: AgentView) -> dict[str, float]:
+    return {tool: capability.cost for tool, capability in view.verdict_plan.capabilities.items()}
 
 
 def _named_tools(view: AgentView) -> set[str]:

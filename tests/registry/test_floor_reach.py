@@ -148,6 +148,14 @@ def test_a_costly_tool_cannot_be_called_undeclared_under_a_scopes_floor(outcome)
     assert outcome(base + agent("b", "/lab/b", "capability :scan, cost: 5")) == ACCEPTED
 
 
+def test_another_agents_cost_counts_toward_a_floor_on_spending(outcome):
+    def shop(cost):
+        buyer = agent("buyer", body="capability :buy\n" + floor("spent() <= 9"))
+        return buyer + agent("scout", body=f"capability :scan, cost: {cost}")
+
+    assert (outcome(shop(5), shop(1)), outcome(shop(6))) == (CHANGED, ACCEPTED)
+
+
 def test_a_behaviors_floor_is_not_left_behind_by_a_runtime_or_a_coalition(outcome):
     limit = floor("args.sum <= 50", "wire")
     body = f"capability :wire, sets: :wired\nbehavior :go do\n{limit}sequence do wire(sum: input.sum) end\nend\n"
