@@ -85,5 +85,5 @@ def _matching(tx: Transaction, fingerprint: str, subject: str) -> Key:
     found = f"there is no {origin}" if key is None else f"{origin} holds the key {key.fingerprint}"
     raise KeyUnavailable(
         f"{subject} is encrypted under the key {fingerprint}, but {found}. "
-        f"Set {KEY_VARIABLE} to that key, as in the process that first used it; nothing was changed"
+        f"Set {KEY_VARIABLE} to that key, as in the process that first used it; nothing is lost meanwhile"
     )
