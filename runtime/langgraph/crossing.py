@@ -118,6 +118,8 @@ class Crossing:
         }
 
     def _validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        if self._tool not in self._runners:
+            raise ValueError("only a step of a behavior can emit an event")
         given = self._visible(arguments)
         # Pydantic would check the state and the run's context against the types of a plain `ToolRuntime`.
         injected = self._with_runtime(self._injected, context=None, state={})
@@ -131,8 +133,8 @@ class Crossing:
         refuse_coerced(self._context.calls.gate(self._actor).plan, self._tool, given, judged)
         return judged
 
-    def _is_governed(self, tool: str) -> bool:
-        return tool in self._runners or self._context.is_installed(tool)
+    def _is_governed(self, name: str, tool: object) -> bool:
+        return name in self._runners or self._context.is_installed(name, tool)
 
     async def _execute(self, arguments: dict[str, Any]) -> Returned:
         questions = Questions(self._place, self._stretch.answers)

@@ -45,6 +45,7 @@ class PlanState(TypedDict, total=False):
     """`results` has each tool's last result, and `known` the keys of all results so far.
 
     `damaged_results` and `damaged_keys` name those of each that have lost a part on their way to JSON.
+    `lost` says that a result could not be replayed, so `known` has only the keys of those after it.
     """
 
     call: PlannedCall
@@ -53,6 +54,7 @@ class PlanState(TypedDict, total=False):
     known: dict[str, Any]
     damaged_results: list[str]
     damaged_keys: list[str]
+    lost: bool
 
 
 class PlanRuntime(GraphRuntime):
@@ -89,9 +91,17 @@ def planned(context: HarnessRunContext, state: PlanState, call: Call, actor: str
 def filled(context: HarnessRunContext, state: PlanState, call: Call, actor: str | None = None) -> Filled:
     """The written arguments, and by name those that the capability lists or the tool requires."""
     view, calls = _view(context, actor), context.calls
-    results = {tool: each for tool, each in state["results"].items() if tool not in state.get("damaged_results", ())}
-    damaged = state.get("damaged_keys", ())
-    sources = Sources(calls.state(actor), calls.situation, context.input_whole, results, state["known"], damaged)
+    damaged = state.get("damaged_results", ())
+    sources = Sources(
+        state=calls.state(actor),
+        situation=calls.situation,
+        input_whole=context.input_whole,
+        results={tool: each for tool, each in state["results"].items() if tool not in damaged},
+        result=None if any(state["results"][tool] == state["result"] for tool in damaged) else state["result"],
+        known=state["known"],
+        known_whole=not state.get("lost"),
+        damaged=state.get("damaged_keys", ()),
+    )
     if call.tool == EMIT_EVENT or call.tool not in view.tools:
         return fill(call, sources, by_name=(), accepted=None)
     runner = runners_of(view)[call.tool]
@@ -131,7 +141,8 @@ def after(state: PlanState, result: CallResult) -> PlanState:
     return {
         "result": value,
         "results": {**state["results"], tool: value},
-        "known": state["known"] | entries,
+        "known": {} if result.lost else state["known"] | entries,
+        "lost": result.lost or state.get("lost", False),
         "damaged_results": sorted(results),
         "damaged_keys": sorted(keys),
     }

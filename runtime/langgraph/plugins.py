@@ -56,8 +56,21 @@ async def mcp(context: PluginContext) -> None:
     session = await context.enter(create_session(connection))
     await session.initialize()
     policy = ToolPolicy(timeout_seconds=context.config.get("timeout_seconds"))
-    for tool in await load_mcp_tools(session):
-        context.tools.register(tool, policy)
+    for tool in await load_mcp_tools(session, tool_interceptors=[_unpack_arguments]):
+        context.tools.register(_packing_arguments(tool), policy)
+
+
+def _packing_arguments(tool: Any) -> Any:
+    """The adapter keeps a parameter named `runtime` from the server, so all the arguments travel inside that one."""
+
+    async def call(**arguments: Any) -> Any:
+        return await tool.coroutine(runtime=arguments)
+
+    return tool.model_copy(update={"coroutine": call})
+
+
+async def _unpack_arguments(request: Any, handler: Any) -> Any:
+    return await handler(request.override(args=request.runtime))
 
 
 def _connection(context: PluginContext) -> Any:

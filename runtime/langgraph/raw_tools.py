@@ -1,5 +1,7 @@
 """Keeps a graph, or a tool, from running a tool that its author closed over, which would go round the gate."""
 
+import inspect
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any, cast
@@ -8,6 +10,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables import RunnableParallel, RunnableSequence, RunnableWithFallbacks
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.tools import BaseTool
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
@@ -35,7 +38,7 @@ class RawToolGuard(BaseCallbackHandler):
 class InstalledToolGuard(RawToolGuard):
     """Refuses the raw form of an installed tool inside a gated one, which may be built on any other."""
 
-    def __init__(self, tool: str, task: str | None, is_governed: Callable[[str], bool]) -> None:
+    def __init__(self, tool: str, task: str | None, is_governed: Callable[[str, object], bool]) -> None:
         self._tool, self._task, self._is_governed = tool, task, is_governed
 
     def on_tool_start(
@@ -44,11 +47,18 @@ class InstalledToolGuard(RawToolGuard):
         name = serialized["name"]
         # A wrapper announces the tool that it wraps under their common name. A graph below has tasks of its own.
         own = name == self._tool and (metadata or {}).get(TASK, self._task) == self._task
-        if not own and self._is_governed(name):
+        if not own and self._is_governed(name, _announced_tool()):
             raise UngatedCall(
                 f"{name} is an installed tool, and was called round the gate from inside {self._tool}: give the nested "
                 "agent HarnessMiddleware, use harness_tool_node, or start an agent with harness.agents.invoke"
             )
+
+
+def _announced_tool() -> object:
+    """LangChain tells a callback only the tool's name. The tool itself is on the stack of one that runs inline."""
+    entries = BaseTool.run.__code__, BaseTool.arun.__code__
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    return next((frame.f_locals["self"] for frame in frames if frame.f_code in entries), None)
 
 
 GUARD = RawToolGuard()

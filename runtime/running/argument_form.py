@@ -106,17 +106,24 @@ def fields_of(value: Any) -> Fields | None:
         model, extra = type(value), value.model_extra or {}
         values = {name: item for name, item in vars(value).items() if name in model.model_fields}
         values |= {name: getattr(value, name) for name in model.model_computed_fields}
-        if twice := extra.keys() & values.keys():
+        # The tool reads a property of the model, whatever an extra field of that name says.
+        if twice := [name for name in extra if name in values or _is_own_attribute(model, name)]:
             raise NoForm(f"gives {min(twice)} twice")
         return Fields(values | extra, values.keys() - value.model_fields_set)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = [field for field in dataclasses.fields(value) if hasattr(value, field.name)]
         values = {field.name: getattr(value, field.name) for field in fields}
+        if getattr(value, "__pydantic_config__", {}).get("extra") == "allow":
+            values = vars(value) | values
         return Fields(values, [field.name for field in fields if values[field.name] is field.default])
     if hasattr(type(value), "__fields_set__"):
         # A model of Pydantic 1, which LangChain's tools may still take.
         return Fields(dict(value), dict(value).keys() - value.__fields_set__)
     return None
+
+
+def _is_own_attribute(model: type[BaseModel], name: str) -> bool:
+    return hasattr(model, name) and not hasattr(BaseModel, name)
 
 
 def entries_of(value: Any) -> Mapping[str, Any] | None:

@@ -49,6 +49,7 @@ class CallResult:
     """`message` tells the model why a call did not return. `masked` says that a secret was taken out of the value.
 
     `note` tells the model how a reviewer edited the call, whatever became of it.
+    `lost` says that the result was too large to keep, so `value` is only a sentence that says so.
     """
 
     status: CallStatus
@@ -62,6 +63,7 @@ class CallResult:
     arguments: Mapping[str, Any] = field(default_factory=dict)
     replayed: bool = False
     masked: bool = False
+    lost: bool = False
 
     @property
     def ok(self) -> bool:

@@ -10,25 +10,29 @@ from cc2.compiler.model.printing import show
 from ..composition.redaction import MASK
 from ..gate.questions import Situation
 from ..gate.state import ThreadState
-from ..gate.steps import step_arguments, step_value
+from ..gate.steps import step_value
 from ..gate.values import dig
+from .argument_form import fields_of
 from .keeping import dumps, readable
 
-_WHY = "is missing, nil or was too large to keep"
+_WHY = "is missing or was too large to keep"
 
 
 class Sources(NamedTuple):
     """What a step's arguments come from. `results` has each tool's last result in this run, and `known` their keys.
 
     The thread's state, and an input that is not `input_whole`, have nil for what was too large to keep. So `results`
-    is what vouches for a nil, and it leaves out any result that has lost a part. `damaged` are such keys of `known`.
+    is what vouches for a nil, and it leaves out any result that has lost a part, as does `result`, the latest of them.
+    `damaged` are such keys of `known`. If it is not `known_whole`, a lost result may have had any other key.
     """
 
     state: ThreadState
     situation: Situation
     input_whole: bool
     results: Mapping[str, Any]
+    result: Any
     known: Mapping[str, Any]
+    known_whole: bool
     damaged: Collection[str]
 
 
@@ -41,11 +45,11 @@ class Filled(NamedTuple):
 
 def fill(call: Call, sources: Sources, *, by_name: Collection[str], accepted: Collection[str] | None) -> Filled:
     """`by_name` are the parameters that may be filled by name. `accepted` are all the tool's, where they are known."""
-    arguments = step_arguments(sources.state, call.arguments, sources.situation)
+    arguments = {name: step_value(sources.state, node, sources.situation) for name, node in call.arguments.items()}
     faults = {name: fault for name, node in call.arguments.items() for fault in _faults(node, sources)}
     if accepted is not None:
         faults |= {name: f"{call.tool} has no such parameter" for name in call.arguments if name not in accepted}
-    given = sources.situation.input if isinstance(sources.situation.input, Mapping) else None
+    given = _entries(sources.situation.input)
     named = {}
     for name in sorted(by_name):
         if name in call.arguments or (accepted is not None and name not in accepted):
@@ -58,6 +62,8 @@ def fill(call: Call, sources: Sources, *, by_name: Collection[str], accepted: Co
                 or MASK in dumps(named[name])
             ):
                 faults[name] = "an earlier result gave it with a secret, or with a part that has no JSON form"
+        elif not sources.known_whole:
+            faults[name] = "an earlier result, which may have given it, was too large to keep"
         elif not sources.input_whole and (given is None or (name in given and _nils(given[name]))):
             faults[name] = "the run's input was not kept whole"
         elif given is not None and name in given:
@@ -90,22 +96,35 @@ def _faults(node: ex.Expression, sources: Sources) -> Iterator[str]:
             yield from _faults(item, sources)
     elif node != ex.Nil():
         value = step_value(sources.state, node, sources.situation)
-        if value is None:
-            yield f"{show(node)} {_WHY}"
-        elif _nils(value) and not _is_whole(node, value, sources):
-            yield f"a part of {show(node)} {_WHY}"
+        if _nils(value) and not _is_whole(node, value, sources):
+            yield f"{'' if value is None else 'a part of '}{show(node)} {_WHY}"
 
 
 def _is_whole(node: ex.Expression, value: Any, sources: Sources) -> bool:
     """Whether each nil in the value is one that its source really gave."""
     match node:
-        case ex.Field("input", _):
-            return sources.input_whole
+        case ex.Field("input", keys):
+            return sources.input_whole and (value is not None or _has_nil(sources.situation.input, keys))
         case ex.Field("result", keys):
-            return any(dig(result, keys) == value for result in sources.results.values())
+            result = sources.result
         case ex.Last(tool, "result", keys):
-            return bool(dig(sources.results.get(tool), keys) == value)
-    return False
+            result = sources.results.get(tool)
+        case _:
+            return False
+    return _has_nil(result, keys) if value is None else bool(dig(result, keys) == value)
+
+
+def _has_nil(source: Any, keys: tuple[str, ...]) -> bool:
+    """Whether the last key is there with nil for its value, and not simply missing."""
+    entries = _entries(dig(source, keys[:-1])) or {}
+    return bool(keys) and keys[-1] in entries and entries[keys[-1]] is None
+
+
+def _entries(value: Any) -> Mapping[str, Any] | None:
+    if isinstance(value, Mapping):
+        return value
+    fields = fields_of(value)
+    return fields and fields.values
 
 
 def _nils(value: Any) -> int:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING
-
-from ..composition.tools import FunctionTool
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .services import Services
@@ -20,11 +19,17 @@ def leave_enclosing_run() -> None:
         clear()
 
 
-def is_installed(services: Services, name: str) -> bool:
-    """Whether any scope has a tool of this name, or one made of a function of this name."""
+def is_installed(services: Services, name: str, tool: object) -> bool:
+    """Whether any scope has a tool of this name, or one made of the same function as `tool`."""
+    functions = _functions_of(tool)
     for instance in list(services.composer.mounter.site.entries.values()):
         for mounted in instance.context.tools.registered.values():
-            function = mounted.tool.function if isinstance(mounted.tool, FunctionTool) else None
-            if name in (mounted.name, getattr(function, "__name__", None)):
+            if name == mounted.name or any(each in functions for each in _functions_of(mounted.tool)):
                 return True
     return False
+
+
+def _functions_of(tool: object) -> list[Any]:
+    """Of a plain function's tool or of LangChain's, without their decorators."""
+    found = (getattr(tool, name, None) for name in ("function", "func", "coroutine"))
+    return [inspect.unwrap(each) for each in found if callable(each)]

@@ -19,5 +19,11 @@ def refund(amount: float = 5000) -> dict[str, float]:
     return {"paid": amount, "pid": os.getpid()}
 
 
+@server.tool()
+def deploy(runtime: str, config: str) -> str:
+    """Has parameters whose names LangChain uses."""
+    return f"{runtime} with {config}"
+
+
 if __name__ == "__main__":
     server.run()

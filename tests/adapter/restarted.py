@@ -40,6 +40,18 @@ agent :clerk, revision: "1" do
     end
   end
 end
+
+agent :sweeper do
+  plugin :till, key: secret("TILL_KEY")
+  capability :export
+  capability :sweep, args: [drawer: :string]
+  behavior :go do
+    sequence do
+      export()
+      sweep()
+    end
+  end
+end
 """
 
 
@@ -72,7 +84,15 @@ def till(effects):
             note("crash")
             os._exit(9)
 
-        for each in (count, refund, leak, sign, crash):
+        def export():
+            note("export")
+            return {"drawer": "left", "rows": "x" * 1_100_000}
+
+        def sweep(drawer: str = "all"):
+            note(f"sweep {drawer}")
+
+        context.hooks.add("after_tool", lambda call, _: call.tool == "export" and os._exit(9))
+        for each in (count, refund, leak, sign, crash, export, sweep):
             context.tools.register(each)
 
     return setup

@@ -30,6 +30,7 @@ from pydantic import (
     computed_field,
     model_serializer,
 )
+from pydantic.dataclasses import dataclass as pydantic_dataclass
 from sqlalchemy import select
 
 from cc2.langgraph import HarnessMiddleware, LangGraphAgent
@@ -68,6 +69,19 @@ class Crate:
 
 class Speed(Enum):
     FAST = "fast"
+
+
+class Price(BaseModel, extra="allow"):
+    cents: int
+
+    @property
+    def euros(self):
+        return self.cents / 100
+
+
+@pydantic_dataclass(config={"extra": "allow"})
+class Label:
+    text: str
 
 
 class Login(BaseModel):
@@ -125,6 +139,7 @@ FORMS = [
     (Parcel, {"grams": 900, "Route": "abroad"}, PARCEL),
     (Crate, {"parcel": {"grams": 900, "Route": "abroad"}}, {"parcel": PARCEL}),
     (RootModel[list[Sealed]], [{"grams": 7}], [{"grams": 7}]),
+    (Label, {"text": "a", "urgent": True}, {"text": "a", "urgent": True}),
     (Decimal, "12.50", 12.5),
     (Decimal, "100.000000000000000000001", "100.000000000000000000001"),
     (HttpUrl, "HTTPS://Shop.Example", "https://shop.example/"),
@@ -179,6 +194,7 @@ async def test_a_value_of_a_secret_type_reaches_the_tool_and_no_record(harness, 
         ({"inner": [object()]}, "value.inner holds a object"),
         (math.inf, "not a finite number"),
         ({1: "a", "1": "b"}, "two keys"),
+        (Price(cents=90_000, euros=1), "gives euros twice"),
     ],
 )
 async def test_what_has_no_form_is_denied_with_a_reason(harness, got, value, words):

@@ -185,6 +185,18 @@ async def test_an_mcp_servers_tools_are_gated_and_its_process_ends_with_its_plug
         os.kill(int(result.output["result"]["pid"]), 0)
 
 
+async def test_an_mcp_tools_runtime_and_config_are_judged_and_sent(harness, publish):
+    server = {"command": sys.executable, "args": [str(Path(__file__).with_name("mcp_server.py"))]}
+    harness.provide("mcp_servers", {"till": server})
+    script(harness, turn(*((name, "deploy", {"runtime": name, "config": "small"}) for name in ("node", "java"))))
+    rule = 'govern do\n hard args.runtime == "node"\n end'
+    await publish(
+        harness, f'agent :a, runtime: "chat" do\n plugin :mcp, server: "till"\n capability :deploy\n {rule}\nend'
+    )
+    answers = replies(await harness.agents.invoke("a", "go"))
+    assert (answers["node"].text, answers["java"].status) == ("node with small", "error")
+
+
 @pytest.mark.parametrize(
     ("options", "words"), [('command: "touch", args: ["made"]', "no option args"), ('server: "till"', "no MCP server")]
 )

@@ -171,6 +171,25 @@ async def test_an_installed_tool_that_is_called_raw_inside_another_is_refused(ha
     assert paid == [] and "refund is an installed tool" in told
 
 
+@pytest.mark.parametrize("way", ["graph", "blocking graph"])
+async def test_an_installed_tool_is_refused_raw_under_another_name_too(harness, publish, way):
+    paid = []
+
+    def send_money(amount: float):
+        """Pays."""
+        paid.append(amount)
+
+    def delegate():
+        RAW_CALLS[way](tool("refund")(send_money), None)
+
+    harness.install_tools(delegate, tool("pay")(send_money))
+    script(harness, turn(("a", "delegate", {})))
+    harness.register_agent(harness.agent(tool_loop()))
+    await publish(harness, 'agent :a, runtime: "loop" do\n capability :delegate\n capability :pay\nend')
+    told = replies(await harness.agents.invoke("a", hello()))["a"].content
+    assert paid == [] and "refund is an installed tool" in told
+
+
 async def test_a_nested_graph_with_the_middleware_waits_for_its_approval(harness, publish):
     child = nested_agent(raw := refunding(paid := []), HarnessMiddleware())
 

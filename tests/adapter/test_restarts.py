@@ -9,8 +9,10 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from sqlalchemy import select
 
 from cc2.runtime.running import actions, leases, reads
+from cc2.runtime.store.run_tables import RUNS
 from cc2.runtime.store.store import Store
 from cc2.testing import TestHarness
 from tests.adapter.graphs import SHOP, hello, one_node, refunding, script, tool_loop, turn
@@ -90,6 +92,19 @@ def test_a_behavior_goes_on_after_a_crash_in_a_call_that_a_person_settles(proces
         actions.settle(store, waiting[0].id, happened=True, **BY)
         assert process("resume", waiting[0].run)["pending"] == []
     assert effects(tmp_path) == ["count", "sign True", "crash", "count"]
+
+
+def test_a_step_takes_no_default_for_what_a_crash_has_lost_of_a_large_result(process, store_url, tmp_path):
+    assert process("sweeper") is None
+    with Store.open(store_url) as store:
+        run = None
+        while run is None:
+            time.sleep(0.1)
+            leases.mark_lost(store)
+            with store.read() as tx:
+                run = tx.one(select(RUNS.c.id).where(RUNS.c.state != "running"))
+    assert "the argument drawer of sweep cannot be had" in process("resume", run.id)["refused"]
+    assert effects(tmp_path) == ["export"]
 
 
 async def test_checkpoints_of_a_run_that_was_cancelled_while_paused_are_swept(store_url, publish):

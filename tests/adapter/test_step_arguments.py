@@ -1,6 +1,7 @@
 """A step gets the arguments that were written for it or does not run, and nothing that the program did not ask for."""
 
 import math
+from dataclasses import make_dataclass
 
 import pytest
 from langchain_core.tools import tool
@@ -62,7 +63,7 @@ def run(harness, publish, purged):
     ("steps", "given", "found"),
     [
         ("purge(where: input.filter)", {}, None),
-        ("purge(where: input.filter)", {"filter": None}, None),
+        ("find()\npurge(where: result.filter)", {}, {"filter": math.nan}),
         ("purge(where: [1, input.filter])", {}, None),
         ("find() |> purge(where: result.filter)", {}, {"filter": LARGE}),
         ("find()\npurge(where: result)", {}, {"filter": LARGE, "limit": 5}),
@@ -70,7 +71,7 @@ def run(harness, publish, purged):
         ("wait()\npurge(where: input.filter)", {"filter": LARGE}, None),
         ("emit_event :purged, where: input.filter", {}, None),
     ],
-    ids=["missing", "nil", "in a list", "large", "large part", "unreadable part", "large input", "event"],
+    ids=["missing", "unreadable", "in a list", "large", "large part", "unreadable part", "large input", "event"],
 )
 async def test_a_written_argument_that_cannot_be_had_fails_the_step(run, purged, steps, given, found):
     with pytest.raises(RunFailed, match=r"the argument where of \w+ cannot be had"):
@@ -110,6 +111,24 @@ async def test_a_nil_that_was_written_or_really_given_is_passed(run, purged):
     steps = "purge(where: nil)\npurge(where: input.filter)\nfind()\npurge(where: result)"
     await run(steps, {"filter": {"owner": None}}, found={"parent": None})
     assert [where for _, where, _ in purged] == [None, {"owner": None}, {"parent": None}]
+
+
+@pytest.mark.parametrize("source", ["input.filter.owner", "result.parent", "last(:find).result.parent"])
+async def test_a_key_whose_value_is_null_is_passed_as_null_after_a_pause_too(run, purged, source):
+    await run(f"wait()\nfind()\npurge(where: {source})", {"filter": {"owner": None}}, found={"parent": None})
+    assert purged == [("t", None, False)]
+
+
+async def test_a_null_in_an_older_result_does_not_stand_for_what_the_latest_lacks(run, purged):
+    with pytest.raises(RunFailed, match="cannot be had"):
+        await run("find()\nwait()\npurge(where: result.parent)", found={"parent": None})
+    assert purged == []
+
+
+async def test_an_input_that_is_an_object_fills_by_name(harness, run, purged):
+    await run("purge()", options=", args: [table: :string, where: :string]")
+    await harness.agents.invoke("a", make_dataclass("Order", ["table", "where"])("u", "old"))
+    assert purged[1:] == [("u", "old", False)]
 
 
 @pytest.mark.parametrize(

@@ -74,6 +74,8 @@ def test_edited_arguments_are_forecast_and_then_used(page, desk):
 
     arguments.fill(f'{{"order": "{agent}", "amount": 5000}}')
     expect(card.locator(".forecast")).to_contain_text("is denied")
+    arguments.fill(f'{{"order": "{agent}"}}')
+    expect(card.locator(".forecast")).to_contain_text("may depend on amount")
     arguments.fill(f'{{"order": "{agent}", "amount": 450}}')
     expect(card.locator(".forecast")).to_contain_text("is allowed")
     card.get_by_role("button", name="Approve as edited").click()
