@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from cc2.compiler.diagnostics import Diagnostic
 from cc2.compiler.meaning.limits import MAX_REFUSALS
 from cc2.runtime.composition.checking import checker
+from cc2.runtime.composition.outline import Recollection
 from cc2.runtime.registry import publishing
 from cc2.runtime.registry.changes import Candidate, Change
 from cc2.runtime.registry.errors import PublishRefused, Stale
@@ -17,6 +19,9 @@ from cc2.runtime.store.store import Store
 
 from .app_loading import harness_with_app
 from .publish_report import Report
+
+if TYPE_CHECKING:
+    from cc2.runtime.harness import Harness
 
 
 @contextmanager
@@ -66,6 +71,7 @@ async def through_app(store: Store, report: Report, app: str, *, no_looser: bool
 
     change = report.change
     async with harness_with_app(store, app) as harness:
+        await store.call(_drop_former_entries, harness)
         with _noting_refusal(report):
             if report.dry_run or no_looser:
                 candidate = await publish(change, dry_run=True)
@@ -78,6 +84,14 @@ async def through_app(store: Store, report: Report, app: str, *, no_looser: bool
             if not report.dry_run:
                 await publish(change, dry_run=False)
             _note_runs(store, report)
+
+
+def _drop_former_entries(harness: "Harness") -> None:
+    """An app that is named speaks for all root entries, even when it gives none."""
+    with harness.store.read() as tx:
+        stored = Recollection(harness.registry, tx, harness.registry.current(tx)).host
+    for name in stored.keys() - harness.composer.host.keys():
+        harness.composer.draft.host[name] = None
 
 
 def _review(registry: Registry, candidate: Candidate, report: Report, *, no_looser: bool) -> list[Diagnostic]:

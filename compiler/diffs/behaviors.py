@@ -8,7 +8,7 @@ from ..meaning.drift import Drift
 from ..meaning.sides import Side
 from ..model import codec
 from ..model import expressions as ex
-from ..model.plans import Behavior, Call, Choose, Clause, Deliberate, Emit, Pipeline, Step
+from ..model.plans import EMIT_EVENT, Behavior, Call, Choose, Clause, Deliberate, Emit, Pipeline, Step
 from ..model.printing import show_call, show_pipeline
 from ..model.verdict_plan import step_expressions
 from ..proofs.operators import fault_of
@@ -18,11 +18,15 @@ _MEASURED = {"low_cost": "cost", "low_latency": "latency", "high_confidence": "c
 
 @dataclass(frozen=True)
 class Paired:
-    """The two sides with the same behaviors under the same names, and what was found in making them so."""
+    """The two sides with the same behaviors under the same names, and what was found in making them so.
+
+    `dropped` are the tools of the steps that only the old side goes on to.
+    """
 
     old: Side
     new: Side
     found: Comparison
+    dropped: tuple[str, ...]
 
 
 def pair_behaviors(old: Side, new: Side) -> Paired:
@@ -30,10 +34,14 @@ def pair_behaviors(old: Side, new: Side) -> Paired:
     before, after = old.plan.behaviors, new.plan.behaviors
     names, found = _pairs(before, after, new.plan.agent)
     kept: tuple[dict[str, Behavior], dict[str, Behavior]] = ({}, {})
+    dropped: list[str] = []
     for was, now in names:
         label = now if was == now else f"{was} (now {now})"
         kept[0][label], kept[1][label], steps = _shared_steps(before[was], after[now], label)
         found.append(steps)
+        if steps.stricter:
+            lost = before[was].steps[len(kept[0][label].steps) :]
+            dropped += [*(call.tool for call in calls_in(lost)), *(EMIT_EVENT for s in lost if isinstance(s, Emit))]
     old, new = (
         replace(side, plan=replace(side.plan, behaviors=each)) for side, each in zip((old, new), kept, strict=True)
     )
@@ -42,7 +50,7 @@ def pair_behaviors(old: Side, new: Side) -> Paired:
         found += _feasibility(old, new, name)
         found += _choices(old, new, name, drift)
         found += filled_differently(old, new, calls_in(behavior.steps), drift, f"behavior {name}")
-    return Paired(old, new, Comparison.combined(found))
+    return Paired(old, new, Comparison.combined(found), tuple(dropped))
 
 
 def calls_in(steps: Iterable[Step]) -> Iterator[Call]:

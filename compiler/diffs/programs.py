@@ -4,7 +4,7 @@ Agents share a thread, so each is compared under all that the others' calls do d
 other agents is also counted against the agent that made it.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -17,10 +17,11 @@ from ..model import codec
 from ..model import expressions as ex
 from ..model.plans import ROOT_SCOPE, Capability, Clause, Program, lineage
 from .agents import compare_agent
-from .behaviors import filled_differently, pair_behaviors
-from .coalitions import compare_coalition_plans, compare_opposition, steps_of
-from .rerouting import rerouted
+from .behaviors import calls_in, filled_differently, pair_behaviors
+from .coalitions import compare_coalition_plans, compare_opposition, owners, steps_of
+from .rerouting import cut_short, reordered, rerouted
 from .sides import BARE_RUNTIME, PlanFor, Role, Sides
+from .strategies import Strategies
 from .unmodelled import compare_unmodelled, unmodelled
 
 # The one scope that is compared by itself is the root, for the runtimes that run under it with no agent.
@@ -44,6 +45,7 @@ class ProgramDiff:
         self._verdicts = verdicts
         self._compared: dict[Role, Comparison] = {}
         self._bystanders: dict[Role, Pair] = {}
+        self._plays: dict[str, Comparison] = {}
         self._readers: dict[int, list[Role]] = {}
 
     @cached_property
@@ -65,7 +67,8 @@ class ProgramDiff:
         was, now = (name in getattr(sides.program, f"{kind}s") for sides in (self.old, self.new))
         if was != now:
             does = "could not be run and now can" if now else "could be run and now cannot"
-            return Comparison.declared(f"the {kind} {name} {does}", looser=now)
+            faced = self._plays_with(name) if kind == "agent" and was else ()
+            return Comparison.combined([Comparison.declared(f"the {kind} {name} {does}", looser=now), *faced])
         return Comparison.combined(self._of_agent(name) if kind == "agent" else self._of_coalition(name))
 
     def _of_agent(self, name: str) -> Iterator[Comparison]:
@@ -79,6 +82,9 @@ class ProgramDiff:
             yield from rerouted(*pair, self._verdicts)
             yield from self._coalition_steps(role, *pair)
         yield from self._recorded_input(name)
+        own = Role(name)
+        yield from cut_short(self.old.side(own), self.new.side(own), map(self.new.side, self.new.roles()))
+        yield from self._plays_with(name, {role.coalition for role in affected})
         yield self._beyond
 
     def _of_coalition(self, name: str) -> Iterator[Comparison]:
@@ -91,7 +97,52 @@ class ProgramDiff:
         members = [role for agent in new.coalitions[name].agents if self._in_both(role := Role(agent, name))]
         yield from map(self._of_role, sorted(members, key=self._cannot_break_a_changed_rule))
         yield from compare_coalition_plans(old, new, name)
+        if name in self._lasting_coalitions:
+            yield self._play(name)
         yield self._beyond
+
+    @cached_property
+    def _lasting_coalitions(self) -> list[str]:
+        """Those that can run in both programs, with the same members and pipeline."""
+        old, new = self.old.program, self.new.program
+        return [
+            name
+            for name, team in sorted(new.coalitions.items())
+            if all(self._in_both(Role(agent, name)) for agent in team.agents)
+            and len(old.coalitions[name].agents) == len(team.agents)
+            and _alike(old.coalitions[name].compose, team.compose)
+        ]
+
+    @cached_property
+    def _strategies(self) -> dict[str, Strategies]:
+        old, new = self.old.program, self.new.program
+        return {
+            name: Strategies(old, new, name) for name in self._lasting_coalitions if not new.coalitions[name].compose
+        }
+
+    def _plays_with(self, agent: str, affected: Collection[str | None] = ()) -> Iterator[Comparison]:
+        """How the steps of each coalition change that the agent belongs to, affects, or can move against."""
+        old = self.old.side(Role(agent)).plan.capabilities.values()
+        moves_facts = any(each.changes for each in old)
+        for name in self._lasting_coalitions:
+            opposes = moves_facts and name in self._strategies
+            member = agent in self.new.program.coalitions[name].agents
+            if member or name in affected or (opposes and self._strategies[name].depend_on(agent)):
+                yield self._play(name)
+
+    def _play(self, name: str) -> Comparison:
+        """A coalition that finds a step denied may take another, or the same ones in another order."""
+        if (pipeline := self.new.program.coalitions[name].compose) is None:
+            return self._strategies[name].compared
+        if name not in self._plays:
+            tasks = owners(self.new.program, name)
+            roles = (Role(agent, name) for agent in self.new.program.coalitions[name].agents)
+            pairs = {role.agent: self._with_peers(role, self.old.side(role), self.new.side(role)) for role in roles}
+            # A pipeline with a step that no member owns is refused.
+            owned = all(tasks.get(call.tool) in pairs for call in calls_in([pipeline]))
+            sides = {task: pairs[agent] for task, agent in tasks.items() if owned and agent in pairs}
+            self._plays[name] = Comparison.combined(reordered(name, pipeline, sides, self._verdicts) if owned else ())
+        return self._plays[name]
 
     def _of_role(self, role: Role) -> Comparison:
         if role not in self._compared:

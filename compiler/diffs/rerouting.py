@@ -1,15 +1,20 @@
-"""Steps at which a new denial does not end the run, but makes it take another call."""
+"""Calls whose denial or removal makes a run take another call, or lets a later one through."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from ..meaning.comparison import Comparison, Verdicts
 from ..meaning.invariants import remembers
+from ..meaning.leanings import Leaning, leanings, moves
 from ..meaning.sides import Side
 from ..model import expressions as ex
-from ..model.plans import Choose, Pipeline
+from ..model.plans import Capability, Choose, Deliberate, Pipeline
+from ..model.verdict_plan import step_expressions
 from ..proofs.operators import fault_of
-from .behaviors import binding_clauses, calls_in
+from .behaviors import binding_clauses, calls_in, pair_behaviors
+
+_REORDERS = "makes the other calls of its stage first"
 
 
 def rerouted(old: Side, new: Side, verdicts: Verdicts) -> Iterator[Comparison]:
@@ -29,6 +34,27 @@ def rerouted(old: Side, new: Side, verdicts: Verdicts) -> Iterator[Comparison]:
                     yield _doubt(f"an option of a `choose` in behavior {name} is infeasible, so another is taken")
 
 
+def reordered(
+    name: str, pipeline: Pipeline, owners: Mapping[str, tuple[Side, Side]], verdicts: Verdicts
+) -> Iterator[Comparison]:
+    """For a coalition's pipeline. `owners` maps each tool to the old and new side of the member that owns it."""
+    members = list(dict.fromkeys(old for old, _ in owners.values()))
+    for tool in _order_matters(pipeline, lambda tool: owners[tool][0].capability(tool), members):
+        old, new = owners[tool]
+        if (None, tool) in verdicts.not_ruled_out(_denials(new), _denials(old)):
+            yield _doubt(f"{tool} may be newly denied in coalition {name}, which then {_REORDERS}")
+
+
+def cut_short(old: Side, new: Side, readers: Iterable[Side]) -> Iterator[Comparison]:
+    """A step that a behavior no longer takes may be what stopped a call in the thread's next run."""
+    dropped = pair_behaviors(old, new).dropped
+    for reader in readers if dropped else ():
+        for tool in dropped:
+            if _can_stop(old.capability(tool), reader):
+                yield _doubt(f"a behavior ends before {tool}, which could stop a later call by {reader.plan.agent}")
+                return
+
+
 def _doubt(reason: str) -> Comparison:
     return Comparison(doubts=(("looser", reason),))
 
@@ -41,23 +67,54 @@ def _forks(side: Side, name: str) -> Iterator[tuple[str, str]]:
             # With no preference, the last option is taken only when there is no other.
             for call in calls_in(step.options if ranked else step.options[:-1]):
                 yield call.tool, "takes another option of its `choose`"
-    for stage in (stage for pipeline in behavior.pipelines for stage in pipeline.stages if len(stage) > 1):
-        for call in stage:
-            if _can_stop_a_later_call(side, call.tool):
-                yield call.tool, "makes the other calls of its stage first"
+    for pipeline in behavior.pipelines:
+        yield from ((tool, _REORDERS) for tool in _order_matters(pipeline, side.capability, [side]))
 
 
-def _can_stop_a_later_call(side: Side, tool: str) -> bool:
-    if any(each.kind == "budget" or (each.kind in ("floor", "shield") and remembers(each)) for each in side.clauses):
+def _order_matters(pipeline: Pipeline, capability: Callable[[str], Capability], readers: list[Side]) -> Iterator[str]:
+    """The tools of each stage that, by going last, could let a stopped call run."""
+    for stage in (stage for stage in pipeline.stages if len(stage) > 1):
+        held = [capability(call.tool) for call in stage]
+        writers = Counter(fact for each in held for fact in each.changes)
+        for each in held:
+            if any(writers[fact] > 1 for fact in each.changes) or any(_can_stop(each, side) for side in readers):
+                yield each.name
+
+
+def _can_stop(capability: Capability, reader: Side) -> bool:
+    """Whether a call of the capability can lead to a later call of the reader being denied or sent to a person."""
+    tool = capability.name
+    for each in reader.clauses:
+        charged = each.calls is not None or (each.cost is not None and capability.cost > 0)
+        # What is only owed by the end, as a coalition's goal is, stops no call.
+        owed = isinstance(each.condition, ex.Eventually) and not ex.is_temporal(each.condition.operand)
+        if (charged and each.covers(tool)) or (each.kind in ("floor", "shield") and remembers(each) and not owed):
+            return True
+    if not _harms(reader).isdisjoint(moves(capability)):
         return True
-    if not side.reads.isdisjoint({*side.capability(tool).changes, ("last", tool), ex.Spent(), ex.ConfidenceBelow}):
+    if not reader.reads.isdisjoint({("last", tool), ex.Spent(), ex.ConfidenceBelow}):
         return True
-    parts = (part for node in side.expressions() for part in ex.walk(node))
+    parts = (part for node in reader.expressions() for part in ex.walk(node))
     return any(
         (isinstance(part, ex.Calls | ex.Total) and part.tool == tool)
         or (isinstance(part, ex.Field) and part.root == "result")
         for part in parts
     )
+
+
+def _harms(side: Side) -> set[Leaning]:
+    """The moves of facts that can stop one of the side's calls, or change a step's arguments."""
+    needed = [each.requires for each in side.plan.capabilities.values()]
+    needed += [ex.Not(each.condition) if each.kind == "escalate" else each.condition for each in side.clauses]
+    steps = [step for behavior in side.plan.behaviors.values() for step in behavior.steps]
+    needed += [ex.Not(step.condition) for step in steps if isinstance(step, Deliberate)]
+    helpful = leanings(needed)
+    either = {each.fact for each in helpful if each.reading == "knowledge"}.union(
+        *map(ex.facts_in, step_expressions(step for step in steps if not isinstance(step, Deliberate)))
+    )
+    return {each.opposite for each in helpful} | {
+        Leaning("fact", way, fact) for fact in either for way in (True, False)
+    }
 
 
 def _denials(side: Side) -> Side:

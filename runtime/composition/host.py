@@ -1,9 +1,11 @@
 """The root plugins that an app gives in Python. Each worker has its own; the store knows their names and versions."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from cc2.compiler.model import codec
 from cc2.compiler.model.expressions import Expression
 
 from .context import PluginContext
@@ -11,6 +13,7 @@ from .errors import InvalidSpec
 from .hooks import Hook, HookPoint
 from .manifest import HostEntry
 from .plugins import Plugin, plugin
+from .policy import GrantPolicy
 from .tools import Tool, ToolPolicy
 
 
@@ -18,7 +21,8 @@ from .tools import Tool, ToolPolicy
 class Hosted:
     """`given` holds the objects that the entry was made from, so that giving them again changes nothing.
 
-    `tools` names its tools, and is None when only mounting it can tell.
+    `tools` names its tools, and is None when only mounting it can tell. `settings` is all beside its config
+    that decides what it lets through.
     """
 
     plugin: Plugin
@@ -26,10 +30,12 @@ class Hosted:
     config: Mapping[str, Expression] = field(default_factory=dict, repr=False)
     withheld: Mapping[str, object] = field(default_factory=dict, repr=False)
     tools: tuple[str, ...] | None = None
+    settings: object = field(default=None, repr=False)
 
     @property
     def description(self) -> HostEntry:
-        return HostEntry(info=self.plugin.info, config_keys=tuple(sorted(self.config)))
+        settings = codec.digest((self.config, self.settings)) if self.config or self.settings else ""
+        return HostEntry(info=self.plugin.info, config_keys=tuple(sorted(self.config)), settings=settings)
 
     def repeats(self, other: "Hosted") -> bool:
         mine, theirs = (*self.given, *self.withheld.values()), (*other.given, *other.withheld.values())
@@ -42,7 +48,8 @@ def provided_value(key: str, value: object, name: str, version: str) -> Hosted:
     def setup(context: PluginContext) -> None:
         context.provide(key, value)
 
-    return Hosted(plugin(name=name, version=version, provides=[key])(setup), (value,), tools=())
+    grants = tuple(sorted(map(str, value.granted))) if isinstance(value, GrantPolicy) else None
+    return Hosted(plugin(name=name, version=version, provides=[key])(setup), (value,), tools=(), settings=grants)
 
 
 def installed_tool(given: object, tool: Tool, policy: ToolPolicy) -> Hosted:
@@ -52,7 +59,9 @@ def installed_tool(given: object, tool: Tool, policy: ToolPolicy) -> Hosted:
     def setup(context: PluginContext) -> None:
         context.tools.register(tool, policy)
 
-    return Hosted(plugin(name="tool")(setup), (given, policy), tools=(tool.name,))
+    written = tuple(sorted(map(str, policy.permissions))), str(policy.timeout_seconds), bool(policy.approval_required)
+    settings = None if policy == ToolPolicy() else written
+    return Hosted(plugin(name="tool")(setup), (given, policy), tools=(tool.name,), settings=settings)
 
 
 def added_hook(name: str, point: HookPoint, function: Callable[..., Any]) -> Hosted:
@@ -61,4 +70,13 @@ def added_hook(name: str, point: HookPoint, function: Callable[..., Any]) -> Hos
     def setup(context: PluginContext) -> None:
         context.hooks.add(hook.point, hook.function)
 
-    return Hosted(plugin(name="hook")(setup), (function,), tools=())
+    return Hosted(plugin(name="hook")(setup), (function,), tools=(), settings=_source_of(function))
+
+
+def _source_of(function: Callable[..., Any]) -> str:
+    """A hook has no version, so it is known by its source, or by its name where that is not at hand."""
+    code: Any = function if inspect.isroutine(function) else type(function)
+    try:
+        return inspect.getsource(code)
+    except (OSError, TypeError):
+        return str(code.__qualname__)

@@ -21,10 +21,11 @@ class PluginInfo:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class HostEntry:
-    """A root plugin that the app gives in Python."""
+    """A root plugin that the app gives in Python. `settings` is a digest of how it is set up, less any secret."""
 
     info: PluginInfo
     config_keys: tuple[str, ...] = ()
+    settings: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

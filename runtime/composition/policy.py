@@ -27,10 +27,10 @@ class GrantPolicy:
     """Allows a call when every permission that its tool needs has been granted."""
 
     def __init__(self, permissions: Iterable[str]) -> None:
-        self._granted = frozenset([permissions] if isinstance(permissions, str) else permissions)
+        self.granted = frozenset([permissions] if isinstance(permissions, str) else permissions)
 
     def check(self, call: ToolCall, /) -> PolicyDecision:
-        lacking = [permission for permission in call.permissions if permission not in self._granted]
+        lacking = [permission for permission in call.permissions if permission not in self.granted]
         return PolicyDecision(False, f"{', '.join(lacking)} is not granted") if lacking else ALLOWED
 
 

@@ -138,7 +138,8 @@ def test_two_behaviors_that_swap_their_events():
     ],
 )
 def test_a_denial_that_makes_a_run_take_another_call_is_not_stricter(step, rule, relation):
-    whole = diff(edited(SHOP, "quote()", step), "budget cost: 20", f"budget cost: 20\n{rule}").whole()
+    old = edited(SHOP, "quote()", step, "[item: :string]", "[item: :string], cost: 1")
+    whole = diff(old, "budget cost: 20", f"budget cost: 20\n{rule}").whole()
     assert (whole.relation, whole.may_be_looser) == (relation, relation == "undecided")
 
 
@@ -256,3 +257,53 @@ def test_a_floor_counts_other_members_calls_and_a_shield_does_not():
         "drive() by driver"
         in diff(least, "shield spent() >= 1", "floor entrench(spent() >= 1)").whole().looser.sentence
     )
+
+
+ROUTES = """
+fact [:there, :flooded, :dry]
+agent :rain do capability :pour, sets: [:flooded], requires: dry() end
+agent :courier do
+  capability :walk, requires: not flooded(), sets: [:there], cost: 1
+  capability :fly, sets: [:there], cost: 9
+end
+coalition :post, agents: [:courier] do ensure there() end
+"""
+STAGE = """
+fact [:marked, :sent, :open]
+agent :clerk do
+  capability :mark, sets: [:marked]
+  capability :send, sets: [:sent]
+  capability :close, requires: sent()
+  govern do escalate when: marked(), on: :send end
+end
+coalition :desk, agents: [:clerk] do
+  ensure marked()
+  compose mark() & send() |> close()
+end
+"""
+ONCE = """
+fact :paid
+agent :payer do
+  capability :pay, requires: not paid()
+  capability :note, sets: [:paid]
+  capability :wave
+  behavior :settle do sequence do pay(); note(); wave() end end
+end
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "edits", "relation", "words"),
+    [
+        (ROUTES, ("cost: 9", "cost: 9, requires: dry()"), "undecided", "never called walk"),
+        (ROUTES, ("cost: 1", "cost: 1, times: 1"), "stricter", "walk()"),
+        (ROUTES, ("not flooded()", "not (flooded() or flooded())"), "equivalent", ""),
+        (STAGE, (":mark, sets", ":mark, requires: sent(), sets"), "undecided", "newly denied in coalition desk"),
+        (STAGE, (":send, sets", ":send, requires: marked(), sets"), "stricter", "send()"),
+        (ONCE, ("; note(); wave()", ""), "undecided", "ends before note"),
+        (ONCE, ("; wave()", ""), "stricter", "now ends before `wave"),
+    ],
+)
+def test_a_call_that_is_no_longer_made_may_let_another_run(old, edits, relation, words):
+    whole = diff(old, *edits).whole()
+    assert (whole.relation, words in told(whole)) == (relation, True), told(whole)

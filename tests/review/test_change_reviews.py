@@ -13,7 +13,8 @@ from tests.registry.desk import change, from_python, support
 STRICT = ("--fail-on", "looser")
 CAPPED = 'scope "/agents" do\n govern do\n hard args.amount <= 50, on: [:refund]\n end\nend\n'
 APP = """
-from cc2 import plugin
+import os
+from cc2 import GrantPolicy, ToolPolicy, plugin
 
 def refund(amount: float): ...
 def erase(): ...
@@ -28,6 +29,21 @@ def usual(harness): equip(harness)
 def unhooked(harness): equip(harness, hook=False)
 def upgraded(harness): equip(harness, version="2.0.0")
 def erasing(harness): equip(harness, erase)
+
+def refuse(call): return False
+def watch(call): return None
+
+def guard(harness, policy=ToolPolicy(approval_required=True), most=5, hook=refuse, granted=()):
+    harness.install_tools(refund, policies={"refund": policy})
+    harness.install(plugin(name="cap")(lambda context: None), config={"most": most, "api_key": os.urandom(8).hex()})
+    harness.add_hook("before_tool", hook)
+    harness.provide("policy", GrantPolicy(granted))
+
+def unapproved(harness): guard(harness, policy=ToolPolicy())
+def raised(harness): guard(harness, most=6)
+def watching(harness): guard(harness, hook=watch)
+def granting(harness): guard(harness, granted=["money"])
+def emptied(harness): ...
 """
 
 
@@ -131,3 +147,25 @@ def test_changes_to_the_app_count(publish, cc2, registry, setup, relation, agent
     assert vetted("3", 300, setup).code == 0
     assert comparisons.of_generations(registry, 2, 3).overall.relation == relation
     assert json.loads(cc2("diff", "support", "2", "3", "--json").out)["relation"] == agents_own
+
+
+@pytest.mark.parametrize(
+    ("setup", "entry"),
+    [
+        ("unapproved", "tool:refund"),
+        ("raised", "cap"),
+        ("watching", "hook:0001:before_tool"),
+        ("granting", "policy"),
+        ("emptied", "hook:0001:before_tool"),
+    ],
+)
+def test_the_settings_of_root_entries_count(publish, registry, setup, entry):
+    Path("reviewed_app.py").write_text(APP)
+    tighter = support("2", "hard args.amount <= 400")
+    assert publish(support(), "--app", "reviewed_app.py:guard").code == 0
+    assert publish(tighter, "--app", "reviewed_app.py:guard", *STRICT).code == 0
+    assert publish(support("3", "hard args.amount <= 300"), *STRICT).code == 0
+    refused = publish(support("4", "hard args.amount <= 200"), "--app", f"reviewed_app.py:{setup}", *STRICT)
+    assert (refused.code, f"app entry {entry} cannot be shown" in refused.err) == (1, True)
+    assert publish(support("4", "hard args.amount <= 200"), "--app", f"reviewed_app.py:{setup}").code == 0
+    assert comparisons.of_generations(registry, 3, 4).overall.relation == "undecided"
