@@ -21,7 +21,7 @@ def test_a_generations_diff_follows_a_fact_to_the_agents_that_read_it(page, desk
     number = desk.publish("open.cc2", "fact :shop_open, initially: true").generation
     page.goto(f"/generations/diff?old={number - 1}&new={number}")
     expect(page.locator("#overall .badge")).to_have_text("looser")
-    expect(page.locator("section.card", has_text=agent)).to_contain_text("same revision")
+    expect(page.locator("section.card:not(#overall)", has_text=agent)).to_contain_text("same revision")
 
 
 def test_the_playground_calls_a_new_agent_looser(page):
