@@ -44,6 +44,7 @@ def result_of(step: Step, *, replayed: bool = False) -> CallResult:
         certificate=step.certificate,
         arguments=step.arguments,
         replayed=replayed,
+        lost="partial" in step.kept,
     )
 
 
