@@ -1,5 +1,6 @@
 """A real harness that publishes generated programs and plays scripts on them."""
 
+from dataclasses import replace
 from itertools import count
 
 from langchain_core.messages import HumanMessage
@@ -43,7 +44,8 @@ class Driver:
     def _tool(self, name):
         async def tool(amount: int = 1):
             """Does something that cannot be taken back."""
-            self._calls.append(call := scripts.call(self.program, *self._playing, self._caller, name))
+            call = replace(scripts.call(self.program, *self._playing, self._caller, name), amount=amount)
+            self._calls.append(call)
             if call.reports is None:
                 raise RuntimeError("it failed halfway")
             return Outcome("ok", facts=call.reports)
