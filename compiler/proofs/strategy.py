@@ -75,6 +75,14 @@ class Playbook:
                 self._next_in_pipeline(position) if self._board.coalition.compose else self._next_by_strategy(position)
             )
 
+    def after_ending(self, position: Position, ending: Ending) -> Ending:
+        """What moves made after an ending leave of it. The goal has been reached, but the clauses still bind."""
+        with self._lock:
+            arena, state = self._board.arena, position.state
+            if broken := violated(state, arena.kept) or unmet(state, arena.floors):
+                return Ending("lost", f"{ending.reason}, but {quoted(broken.clause)} was then broken by a move")
+            return ending
+
     def call(self, position: Position, step: Step) -> Call:
         """The next step with the arguments that the pipeline gives it at this place. A strategy gives none."""
         pipeline = self._board.coalition.compose

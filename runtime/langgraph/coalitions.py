@@ -106,9 +106,9 @@ class CoalitionRuntime(PlanRuntime):
                 if (await self._play(context)).unsettled is landing:
                     context.calls.stop(f"{sentence.partition(';')[0]}, and nobody settled it")
                 continue
-            step = await asyncio.to_thread(play.playbook.next_step, play.position)
-            over = isinstance(step, Ending) and step.kind != "stalled"
-            if over or await context.calls.next_move() is None:
+            step = await asyncio.to_thread(play.next_step)
+            lost = isinstance(step, Ending) and step.kind == "lost"
+            if lost or await context.calls.next_move() is None:
                 return step
 
     async def _answer_for(self, ending: Ending, context: HarnessRunContext) -> None:

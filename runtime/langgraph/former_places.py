@@ -3,11 +3,13 @@
 The digests here are a stored format.
 """
 
+import dataclasses
 import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from ..running.identity import stable_form
@@ -69,7 +71,28 @@ def _forms(arguments: Mapping[str, Any], steps: Iterable[Step]) -> Iterator[Any]
 def _values(value: Any, stored: Iterable[Any]) -> list[Any]:
     if isinstance(value, set | frozenset):
         return list(itertools.islice(itertools.permutations(value), MOST_FORMS))
+    if _holds_set(value):
+        parts = _parts(value)
+        keys = parts if isinstance(parts, Mapping) else range(len(parts))
+        orders = itertools.islice(itertools.product(*(_values(parts[key], ()) for key in keys)), MOST_FORMS)
+        return [dict(zip(keys, each, strict=True)) if isinstance(parts, Mapping) else each for each in orders]
     # The store kept what a checkpoint may have rewritten, such as half of a surrogate pair.
     form = stable_form(value)
     alike = {repr(each): each for each in stored if each != value and stable_form(each) == form}
     return [value, *alike.values()]
+
+
+def _holds_set(value: Any) -> bool:
+    parts = _parts(value)
+    return isinstance(value, set | frozenset) or any(
+        map(_holds_set, parts.values() if isinstance(parts, Mapping) else parts)
+    )
+
+
+def _parts(value: Any) -> Any:
+    """A map or a sequence of what a value holds, as Pydantic would write it."""
+    if isinstance(value, BaseModel):
+        return value.model_dump(by_alias=True)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {entry.name: getattr(value, entry.name) for entry in dataclasses.fields(value)}
+    return value if isinstance(value, Mapping | list | tuple) else ()

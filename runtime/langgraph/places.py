@@ -1,6 +1,6 @@
 """Names each tool call by where it is made: the same when its node is resumed or retried, and in no other turn."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
@@ -10,12 +10,16 @@ from langgraph._internal._constants import CONFIG_KEY_CHECKPOINT_MAP, CONFIG_KEY
 
 from ..running import reads
 from ..running.context import HarnessRunContext
-from ..running.identity import stable_form
+from ..running.identity import stable_form, without_generated
+from ..running.records import Step
 from .digests import digest
 from .former_places import FormerCalls
 
 # The key of a LangGraph config that holds the place of the call whose tool is running.
 ENCLOSING_CALL = "__cc2_call"
+# Where a call's arguments hold an id or a time, this many last digits of its place's name do not depend on them.
+SHARED_DIGITS = 16
+MAY_HAVE_RUN = ("running", "interrupted", "returned", "unknown")
 
 
 class Place(NamedTuple):
@@ -41,6 +45,7 @@ class Places(BaseCallbackHandler):
         self._tasks: dict[str, str] = {}
         self._seen: Counter[Hashable] = Counter()
         self._former: FormerCalls | None = None
+        self._names: dict[str, set[str]] = defaultdict(set)
 
     def on_chain_start(self, *_: Any, metadata: Mapping[str, Any] | None = None, **__: Any) -> None:
         if metadata and (namespace := metadata.get("langgraph_checkpoint_ns", "")).count(":") > 1:
@@ -56,17 +61,40 @@ class Places(BaseCallbackHandler):
     ) -> Place:
         """Equal calls are numbered in the order in which one attempt at the task makes them."""
         task, configurable = self.task(config), config["configurable"]
-        alike = digest(task, actor, tool, stable_form(call_id or None), stable_form(arguments), *self._context.salt)
+        made, form = (task, actor, tool, stable_form(call_id or None)), stable_form(arguments)
+        alike = digest(*made, form, *self._context.salt)
         # LangGraph gives every attempt a counter of its own.
         attempt = configurable[CONFIG_KEY_SCRATCHPAD].interrupt_counter
-        number = self._seen[alike, attempt] = self._seen[alike, attempt] + 1
+        number = self._count(alike, attempt)
+        name, first = digest(alike, number), False
+        if (steady := without_generated(form)) is not None:
+            similar = digest(*made, steady, *self._context.salt)
+            name, first = name[:-SHARED_DIGITS] + similar[-SHARED_DIGITS:], self._count(similar, attempt) == 1
         # A call from inside a tool answers nothing in the graph's own messages.
         checkpoint = "" if ENCLOSING_CALL in configurable else configurable[CONFIG_KEY_CHECKPOINT_MAP].get("", "")
         if self._context.calls.resumed:
             tasks, former = [task, _task_in_0_1_0(config)], await self._former_calls()
             if step := former.take(tasks, actor, tool, call_id, arguments, attempt=attempt, number=number):
                 return Place(step.kept["place"], checkpoint, step.id)
-        return Place(digest(alike, number), checkpoint)
+        if first and not self._context.calls.gate(actor).capability(tool).repeatable:
+            await self._refuse_regenerated(name)
+        if steady is not None:
+            self._names[name[-SHARED_DIGITS:]].add(name)
+        return Place(name, checkpoint)
+
+    def _count(self, name: str, attempt: Hashable) -> int:
+        self._seen[name, attempt] += 1
+        return self._seen[name, attempt]
+
+    async def _refuse_regenerated(self, name: str) -> None:
+        """Fails the run if an earlier attempt at the task made this call with another id or time as an argument."""
+        earlier = set(self._names[name[-SHARED_DIGITS:]])
+        for step in await self._steps() if earlier and name not in earlier else ():
+            if step.kept.get("place") in earlier and step.state in MAY_HAVE_RUN:
+                self._context.calls.stop(
+                    f"a node that ran again would repeat {step.id}: it calls {step.tool} with only an id or a time "
+                    "changed; make such a value in an earlier node or a @task"
+                )
 
     def _lasting(self, namespace: str, metadata: Mapping[str, Any]) -> str:
         if namespace.count(":") < 2 or "langgraph_path" not in metadata:
@@ -77,15 +105,20 @@ class Places(BaseCallbackHandler):
         parent = f"{outer}:{parent_id}"
         return f"{self._tasks.get(parent, parent)}|{node} {_position(metadata)}"
 
-    async def _former_calls(self) -> FormerCalls:
-        def read() -> FormerCalls:
+    async def _steps(self) -> list[Step]:
+        def read() -> list[Step]:
             with self._context.store.read() as tx:
-                return FormerCalls(reads.steps(tx, self._context.run_id, limit=None))
+                return reads.steps(tx, self._context.run_id, limit=None)
 
+        return await self._context.store.call(read)
+
+    async def _former_calls(self) -> FormerCalls:
         if self._former is None:
-            former = await self._context.store.call(read)
+            steps = await self._steps()
+            for name in (step.kept.get("place", "") for step in steps):
+                self._names[name[-SHARED_DIGITS:]].add(name)
             # Another call may have read them meanwhile, and taken one.
-            self._former = self._former or former
+            self._former = self._former or FormerCalls(steps)
         return self._former
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from cc2.compiler.model.plans import Program
 from cc2.compiler.proofs.results import Move
 from cc2.compiler.proofs.semantics import IllegalMove
-from cc2.compiler.proofs.strategy import Playbook, Position
+from cc2.compiler.proofs.strategy import Ending, Playbook, Position, Step
 from cc2.errors import BadInput, Refused
 
 from ..gate.coalitions import plan_for
@@ -36,6 +36,7 @@ class Play:
         self._given: dict[str, bool] = {}
         self._position: Position | None = None
         self._calls: dict[str, Landing] = {}
+        self._ending: Ending | None = None
         self.seen = self.begun = 0
         self.unsettled: Landing | None = None
 
@@ -47,6 +48,12 @@ class Play:
             except IllegalMove as error:
                 raise BadInput(f"{error}; give it with facts= or --fact") from None
         return self._position
+
+    def next_step(self) -> Step | Ending:
+        """A strategy has won at the first state with the goal, so no move after that starts it again."""
+        if self._ending is not None:
+            return self.playbook.after_ending(self.position, self._ending)
+        return self.playbook.next_step(self.position)
 
     def doubts_after(self, failed: str) -> list[str]:
         """The facts that the call of this id left in doubt, whether it has ended or its outcome is unknown."""
@@ -70,6 +77,8 @@ class Play:
             case RunStarted():
                 self._given |= {name: value for name, value in event.facts.items() if isinstance(value, bool)}
             case Moved():
+                if isinstance(step := self.next_step(), Ending) and step.kind in ("won", "completed"):
+                    self._ending = step
                 self.unsettled = Landing(self.seen, event.actor, event.move, dict(event.changes))
             case CallStarted():
                 self.begun += 1

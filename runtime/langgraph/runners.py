@@ -23,6 +23,7 @@ from ..composition.tools import FunctionTool, Tool, parameters_of
 from ..composition.view import MountedView
 from ..running.argument_form import detached, same_form
 from ..running.parameters import aliases_in, is_model, required_by, validated
+from ..running.timeouts import gave_up_waiting
 from .replies import Reply
 
 ANY_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": True}
@@ -132,7 +133,7 @@ class LangChainRunner(Runner):
         try:
             response = await self._call(arguments, config, manager)
         except ToolException as error:
-            if not tool.handle_tool_error:
+            if not tool.handle_tool_error or gave_up_waiting(error):
                 raise
             return Reply(_handle_tool_error(error, flag=tool.handle_tool_error), failed=True)
         if tool.response_format == "content":

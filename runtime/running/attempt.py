@@ -26,7 +26,7 @@ from .repeating import is_answered_by_settling, on_repeating, repeated_by
 from .rulings import Ruling, judge, rule_outside_plan
 from .screening import Barred, Screen, Screened
 from .ticket import LONGEST_NAME
-from .timeouts import gave_up_waiting
+from .timeouts import gave_up_waiting, says_timed_out
 
 DEFAULT_TIMEOUT_SECONDS = 600
 
@@ -155,7 +155,7 @@ class Attempt(Job[CallResult]):
         if secret := self._actor.secret_arguments(step.tool):
             kept["secret"] = secret
         repeated: list[Step] = []
-        if ruling.outcome != "deny" and ticket.history.unknown:
+        if ruling.outcome != "deny" and (ticket.history.unknown or ticket.thread_id is None):
             capability, mounted = self._actor.gate.capability(step.tool), self._view.tools.get(step.tool)
             asked = step.but({"arguments": shown, "kept": kept})
             repeated = await repeated_by(self._ledger, asked, capability, mounted, planned=self._is_coalition_step)
@@ -228,19 +228,30 @@ class Attempt(Job[CallResult]):
             status, message = self._failure(step.tool, error, seconds)
             if status == "failed" and not (self._in_doubt or gave_up_waiting(error)):
                 return endings.failed(status, message)
-            for outer in self._enclosing_calls():
-                # Should that call fail in turn, its outcome is unknown too.
-                outer._in_doubt = True
-            return endings.unknown(status, message)
+            return self._unknown(endings, status, message)
         except BaseException as error:
-            return endings.failed("failed", f"{step.tool} failed: {type(error).__name__}")._replace(result=error)
+            return endings.unknown("cancelled", f"{step.tool} was stopped by {type(error).__name__}")._replace(
+                result=error
+            )
         finally:
             self._deadlines.discard(self._expire)
             if self._expired:
                 self.task.uncancel()
             self._executing = False
             ENCLOSING.reset(token)
-        return endings.returned(None if step.tool == EMIT_EVENT else value)
+        ending = endings.returned(None if step.tool == EMIT_EVENT else value)
+        if ending.changes["state"] == "failed" and ending.breach is None:
+            # The tool reported an error without raising one, as an MCP server does.
+            message = ending.changes["sentence"]
+            if self._in_doubt or says_timed_out(message):
+                return self._unknown(endings, "failed", message)
+        return ending
+
+    def _unknown(self, endings: Endings, status: CallStatus, message: str) -> Ending:
+        for outer in self._enclosing_calls():
+            # Should that call fail in turn, its outcome is unknown too.
+            outer._in_doubt = True
+        return endings.unknown(status, message)
 
     def _failure(self, tool: str, error: BaseException, seconds: float) -> tuple[CallStatus, str]:
         # The run of an agent that the tool invoked may fail like anything else that it does.

@@ -16,7 +16,15 @@ from .encrypted import column_text
 from .keeping import bounded_text, readable
 from .leases import lose
 from .records import Step
-from .rows import awaited_steps, cut_off_steps, open_steps, release_run, run_row, withdraw_steps
+from .rows import (
+    awaited_steps,
+    cut_off_steps,
+    open_in_unnamed_threads,
+    open_steps,
+    release_run,
+    run_row,
+    withdraw_steps,
+)
 from .ticket import Ticket, holder_of
 
 KEPT_IN_MEMORY = 1000
@@ -97,6 +105,10 @@ def ready_after_answer(tx: Transaction, row: Any, asked: Step) -> None:
 
     A run goes on past a call that timed out, so it waits for that only when it has tried to repeat it.
     """
+    if row.thread_id is None and asked.state == "unknown":
+        for step in open_in_unnamed_threads(tx, "waiting", row.agent, row.tenant_id, row.user_id):
+            if asked.id in step.unknown_outcomes and not cut_off_steps(tx, step.run):
+                set_ready(tx, step.run)
     if (live := holder_of(tx, row.thread_id or row.id)) is None or cut_off_steps(tx, live.id):
         return
     own = live.id == row.id and (asked.state == "waiting" or asked.holds_run)

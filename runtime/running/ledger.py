@@ -20,7 +20,7 @@ from .errors import CallPaused, MoveObserved, RunCancelled, RunFailed, RunLost, 
 from .history import APPEND_EVENT
 from .pins import Actor
 from .records import Step
-from .rows import find_step, run_row, steps_in
+from .rows import find_step, open_in_unnamed_threads, run_row, steps_in
 from .rulings import Ruling
 from .services import Services
 from .threads import SAVE_SECRET
@@ -49,6 +49,7 @@ class Ledger:
         self.paused_on: dict[str, CallPaused] = {}
         self._follows: str | None = ticket.earlier and ticket.earlier.last_certificate
         self._prepared_for: set[Actor | None] = set()
+        self._unknown_elsewhere: list[Step] | None = None if ticket.thread_id is None else []
 
     def stop(self, error: RunStopped) -> RunStopped:
         """The first cause stands, unless the lease is then lost. A run that fails lets its calls in flight end."""
@@ -76,6 +77,15 @@ class Ledger:
         """The step as stored now. Answers are read here and nowhere else."""
         self.paused_on.pop(step_id, None)
         return await self.read(find_step, step_id) if step_id in self.ticket.steps else None
+
+    async def unknown_in_other_runs(self) -> list[Step]:
+        """For a run with no thread, which may be an earlier one started again. Read once in each stretch."""
+        if self._unknown_elsewhere is None:
+            ticket = self.ticket
+            whose = ticket.pin.name, ticket.situation.tenant, ticket.situation.user
+            found = await self.read(open_in_unnamed_threads, "unknown", *whose)
+            self._unknown_elsewhere = [step for step in found if step.run != ticket.run_id]
+        return self._unknown_elsewhere
 
     async def read(self, work: Callable[..., T], *arguments: Any) -> T:
         try:

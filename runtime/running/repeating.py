@@ -1,7 +1,9 @@
 """Whether a call would repeat one whose outcome is unknown, and the ruling that it then gets."""
 
+import operator
+import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from cc2.compiler.model.plans import Capability
@@ -20,18 +22,31 @@ from .rulings import Ruling, rule_outside_plan
 async def repeated_by(
     ledger: Ledger, step: Step, capability: Capability, mounted: MountedTool | None, *, planned: bool
 ) -> list[Step]:
-    """The earlier calls on the thread that may have taken effect unseen, and that this one would repeat.
+    """The earlier calls that may have taken effect unseen, and that this one would repeat.
 
     `planned` says that it is a coalition's step. A person has then been asked about each earlier one that is settled,
     and a strategy may need the same call again.
     """
     if capability.repeatable:
         return []
+    own = await _as_stored(ledger, ledger.ticket.history.unknown.of_tool(step.tool))
+    others = [
+        each.id for each in await ledger.unknown_in_other_runs() if (each.actor, each.tool) == (step.actor, step.tool)
+    ]
+    ids = [each for each in dict.fromkeys([*others, *step.unknown_outcomes]) if all(each != one.id for one in own)]
+    if not (own or ids):
+        return []
     only = _deciding_arguments(capability, mounted)
+    # Another run has not been told of the doubt, so it has no cause to reword the call.
     return [
         earlier
-        for earlier in await _as_stored(ledger, ledger.ticket.history.unknown.of_tool(step.tool))
-        if (earlier.state == "unknown" if planned else _unseen(earlier, step)) and _repeats(earlier, step, only)
+        for earlier in await _as_stored(ledger, ids)
+        if _unseen(earlier, step) and _repeats(earlier, step, only, operator.ne)
+    ] + [
+        earlier
+        for earlier in own
+        if (earlier.state == "unknown" if planned else _unseen(earlier, step))
+        and _repeats(earlier, step, only, _plainly_differ)
     ]
 
 
@@ -54,36 +69,42 @@ def _unseen(earlier: Step, step: Step) -> bool:
     return earlier.state in ("unknown", "timed_out")
 
 
-def _deciding_arguments(capability: Capability, mounted: MountedTool | None) -> set[str] | None:
-    """Those that `args:` lists or the tool requires. With no `args:` it is None, and every argument decides."""
-    if not capability.args:
-        return None
+def _deciding_arguments(capability: Capability, mounted: MountedTool | None) -> set[str]:
+    """Those that `args:` lists or the tool requires."""
     schema = mounted and getattr(mounted.tool, "args_schema", None)
-    return {*capability.args, *required_by(schema)} if schema else None
+    return {*(capability.args or ()), *(required_by(schema) if schema else ())}
 
 
-def _repeats(earlier: Step, step: Step, only: Collection[str] | None) -> bool:
-    """Whether two calls of one tool ask for the same.
+def _repeats(earlier: Step, step: Step, only: Collection[str], differ: Callable[[Any, Any], bool]) -> bool:
+    """Whether two calls of one tool may ask for the same.
 
-    With `only`, no other argument counts. A default counts in neither call, as it may be a fresh id or the time.
+    The arguments in `only` count, or all if it is empty. A default does not, as it may be a fresh id or the time.
     """
     if "asked" in step.kept and step.kept["asked"] == earlier.kept.get("asked"):
         return True
     defaults = {*step.kept.get("defaults", ()), *earlier.kept.get("defaults", ())}
-    return all(
-        _loosely(stable_form(step.arguments.get(name))) == _loosely(stable_form(earlier.arguments.get(name)))
-        for name in (step.arguments.keys() | earlier.arguments.keys()) - defaults
-        if only is None or name in only
+    return not any(
+        differ(stable_form(step.arguments[name]), stable_form(earlier.arguments[name]))
+        for name in (step.arguments.keys() & earlier.arguments.keys()) - defaults
+        if not only or name in only
     )
 
 
-def _loosely(value: Any) -> Any:
-    """A model that tries again may not write a text exactly as it did before."""
-    if isinstance(value, str):
-        return unicodedata.normalize("NFKC", value).casefold().split()
-    if isinstance(value, list):
-        return tuple(map(_loosely, value))
-    return {key: _loosely(item) for key, item in value.items()} if isinstance(value, dict) else value
+def _plainly_differ(one: Any, other: Any) -> bool:
+    """Whether two values differ by more than a model's rewording of a call that it tries again."""
+    if isinstance(one, str) and isinstance(other, str):
+        if len(one.split()) > 1 or len(other.split()) > 1:
+            return False
+        words, others = (
+            re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold()) for text in (one, other)
+        )
+        return not (set(words) <= set(others) or set(others) <= set(words) or "".join(words) == "".join(others))
+    if isinstance(one, dict) and isinstance(other, dict):
+        return any(_plainly_differ(one[key], other[key]) for key in one.keys() & other.keys())
+    if isinstance(one, list) and isinstance(other, list):
+        # Lists that share an item, such as a recipient, would repeat part of the effect.
+        return set(map(dumps, one)).isdisjoint(map(dumps, other)) and any(map(_plainly_differ, one, other))
+    return one is not None and other is not None and bool(one != other)
 
 
 def on_repeating(step: Step, ruling: Ruling, repeated: Sequence[Step], masks: Masks, *, approved: bool) -> Ruling:

@@ -30,6 +30,12 @@ SAVE_STEP = upsert_row(STEPS)
 _OF_RUN = select(STEPS).where(STEPS.c.run == bindparam("run")).order_by(STEPS.c.number, STEPS.c.created_at)
 _OPEN_STEPS = Statement(_OF_RUN.where(STEPS.c.open_since.is_not(None)))
 _STEPS_IN = Statement(_OF_RUN.where(STEPS.c.state == bindparam("state")))
+_OPEN_IN_STATE = Statement(
+    select(STEPS, RUNS.c.agent, RUNS.c.thread_id, RUNS.c.tenant_id, RUNS.c.user_id)
+    .join(RUNS, RUNS.c.id == STEPS.c.run)
+    .where(STEPS.c.open_since.is_not(None), STEPS.c.state == bindparam("state"))
+    .order_by(STEPS.c.open_since)
+)
 _WITHDRAW = Statement(
     update(STEPS)
     .where(
@@ -148,6 +154,15 @@ def open_steps(tx: Transaction, run_id: str) -> list[Step]:
 
 def steps_in(tx: Transaction, run_id: str, state: str) -> list[Step]:
     return to_steps(tx, tx.all(_STEPS_IN, run=run_id, state=state))
+
+
+def open_in_unnamed_threads(
+    tx: Transaction, state: str, agent: str, tenant: str | None, user: str | None
+) -> list[Step]:
+    """The steps that wait for a person in the runs of one agent, tenant and user that were given no thread."""
+    rows = tx.all(_OPEN_IN_STATE, state=state)
+    whose = (None, agent, tenant, user)
+    return [to_step(tx, row) for row in rows if (row.thread_id, row.agent, row.tenant_id, row.user_id) == whose]
 
 
 def cut_off_steps(tx: Transaction, run_id: str) -> list[Step]:

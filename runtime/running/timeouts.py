@@ -1,19 +1,30 @@
 """Recognises the errors with which a tool stops waiting for an answer."""
 
+import re
 from collections.abc import Iterator
 
 # The codes with which the MCP client gives up on an answer: its own time limit, and a connection that closed.
 _MCP_UNANSWERED = (408, -32000)
+# Libraries share no base class for a timeout or a connection that dropped, so these go by the names of their classes.
+_UNANSWERED = re.compile(
+    r"timeout|timedout|deadline|cancellederror|connection(reset|aborted)|disconnected|brokenpipe"
+    r"|\breaderror|incompleteread|remoteprotocolerror|chunkedencodingerror"
+)
+_TIMED_OUT = re.compile(
+    r"timed[ _-]?out|deadline[ _]exceeded|\btime-?out\b(?! must| should| cannot| is |[=_'\"])", re.IGNORECASE
+)
+
+
+def says_timed_out(message: str) -> bool:
+    """Whether an error's text speaks of a timeout, such as `504 Gateway Timeout`, and not of an option of that name."""
+    return _TIMED_OUT.search(message) is not None
 
 
 def gave_up_waiting(error: BaseException) -> bool:
-    """Whether a tool's error says that it stopped waiting for an answer, so that its request may have gone through.
-
-    Libraries share no base class for this, so it goes by name: `TimeoutError`, `ReadTimeout`, `DeadlineExceeded`.
-    """
+    """Whether a tool's error says that no answer came, so that its request may have gone through."""
     for cause in _causes(error, set()):
         names = " ".join(kind.__name__.lower() for kind in type(cause).__mro__)
-        if "timeout" in names or "deadline" in names:
+        if _UNANSWERED.search(names) or any(says_timed_out(text) for text in cause.args if isinstance(text, str)):
             return True
         if "mcperror" in names and getattr(getattr(cause, "error", None), "code", None) in _MCP_UNANSWERED:
             return True

@@ -6,6 +6,8 @@ import os
 import pickle
 import subprocess
 import sys
+import time
+import uuid
 from collections import deque
 from dataclasses import dataclass
 from decimal import Decimal
@@ -21,6 +23,7 @@ from pydantic import BaseModel
 
 from cc2.errors import Refused
 from cc2.langgraph import AgentDefinition
+from cc2.runtime.running.errors import RunFailed
 from cc2.runtime.running.identity import stable_form
 from cc2.testing import TestHarness
 from tests.adapter.former_names import calls_named_as_released
@@ -155,6 +158,48 @@ async def test_a_run_that_paused_under_the_released_names_repeats_no_call(harnes
         paused = await harness.agents.invoke("bank", {"detail": detail})
     await finish(harness, paused)
     assert wired == [5, 500]
+
+
+async def test_a_set_inside_an_argument_is_found_under_the_released_names(harness, bank):
+    tags = {"a", "b", "c"}
+    wired = await bank(harness, one_node(small_then_large, state=Order))
+    with calls_named_as_released(lambda arguments: {**arguments, "detail": [{"tags": list(tags)[::-1]}]}):
+        paused = await harness.agents.invoke("bank", {"detail": [{"tags": tags}]})
+    await finish(harness, paused)
+    assert wired == [5, 500]
+
+
+@pytest.mark.parametrize("fresh", [uuid.uuid4, lambda: uuid.uuid4().hex, time.time, datetime.datetime.now])
+async def test_a_node_that_makes_a_new_id_each_time_does_not_repeat_its_call(harness, bank, fresh):
+    async def node(state, tools):
+        await tools["wire"].ainvoke({"amount": 5, "detail": fresh()})
+        await tools["wire"].ainvoke({"amount": 500})
+
+    wired = await bank(harness, one_node(node))
+    paused = await harness.agents.invoke("bank", hello())
+    with pytest.raises(RunFailed, match="only an id or a time changed"):
+        await finish(harness, paused)
+    assert wired == [5]
+
+
+async def test_two_halves_that_a_checkpoint_joins_or_replaces_repeat_no_call(durable, bank):
+    wired = await bank(durable, one_node(small_then_large, state=Order))
+    paused = await durable.agents.invoke("bank", {"detail": HALF + "\udf89"})
+    await approve(durable, *paused.pending)
+    await durable.runs.resume(paused.run_id)
+    assert wired.count(5) == 1
+
+
+async def test_calls_that_differ_only_in_lasting_ids_each_run_once(durable, bank):
+    ids = [str(uuid.uuid4()) for _ in range(3)]
+
+    async def node(state, tools):
+        for amount, each in zip((5, 500, 5), ids, strict=True):
+            await tools["wire"].ainvoke({"amount": amount, "detail": each})
+
+    wired = await bank(durable, one_node(node))
+    await finish(durable, await durable.agents.invoke("bank", hello()))
+    assert wired == [5, 500, 5]
 
 
 @pytest.mark.parametrize("call_id", ["same", "", None])

@@ -22,6 +22,8 @@ agent :pilot do
 end
 environment :customs do
   capability :chain, requires: not sailed(), sets: [:chained], times: 1
+  capability :recall, requires: sailed(), clears: [:sailed], times: 1
+  capability :impound, requires: sailed(), sets: [:chained], times: 1
   capability :wave, sets: [:greeted], times: 1
 end
 coalition :voyage, agents: [:pilot] do
@@ -81,6 +83,33 @@ async def test_a_move_comes_before_a_step_that_has_been_approved(port):
     assert done == ["unchain"]
     await approve(harness, *again.pending)
     assert (await harness.runs.resume(paused.run_id)).output["ending"] == "won" and done == ["unchain", "sail"]
+
+
+async def sailing_during(move, harness, done):
+    async def sail(night: bool):
+        done.append("sail")
+        await harness.runs.observe((await harness.runs.list())[0].id, "customs", move)
+
+    harness.install_tools(sail)
+    return await harness.agents.invoke("voyage", {"night": False})
+
+
+async def test_a_move_during_the_last_step_that_breaks_a_floor_fails_the_run(port):
+    with pytest.raises(RunFailed, match="broken by a move"):
+        await sailing_during("impound", *port)
+
+
+async def test_a_move_during_the_last_step_is_applied_and_repeats_no_step(port):
+    result = await sailing_during("recall", *port)
+    assert (result.output["ending"], result.facts["sailed"], port[1]) == ("won", False, ["sail"])
+
+
+async def test_an_illegal_move_during_the_last_step_is_put_to_a_person(port):
+    harness, done = port
+    paused = await sailing_during("chain", harness, done)
+    assert [step.kind for step in paused.pending] == ["illegal_move"]
+    await approve(harness, *paused.pending)
+    assert (await harness.runs.resume(paused.run_id)).output["ending"] == "won" and done == ["sail"]
 
 
 async def resumed_after(move, harness, done):

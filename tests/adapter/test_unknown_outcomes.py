@@ -4,11 +4,13 @@ import asyncio
 import sys
 import threading
 import uuid
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Annotated
 
 import httpx
 import pytest
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import StructuredTool, ToolException
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import RetryPolicy, interrupt
 from pydantic import Field
@@ -184,12 +186,58 @@ async def test_a_repeat_waits_for_either_answer(office, later_run, answer, effec
     [
         ({"to": " ANA", "copies": 1.0}, True),
         ({"note": "second try"}, True),
+        ({"to": "ana-again"}, True),
+        ({"to": "The Front Desk"}, True),
         ({"to": "bo"}, False),
         ({"copies": 2}, False),
     ],
 )
 async def test_a_repeat_is_told_by_the_arguments_that_are_declared_or_required(quick, again, waits):
     assert (await quick.chat(mailing(note="first try"), mailing(**again))).interrupted is waits
+
+
+@pytest.mark.parametrize(("to", "waits"), [(["bo", "ana"], True), (["bo"], True), (["cy"], False)])
+async def test_a_reworded_call_is_a_repeat_where_no_arguments_are_declared(quick, to, waits):
+    async def unlock(to: list[str], text: str, reference: str = ""):
+        return await quick.act("unlock")
+
+    quick.harness.install_tools(unlock, policies={"unlock": HASTY})
+    first = calling("unlock", to=["ana", "bo"], text="Come in", reference="a")
+    result = await quick.chat(first, calling("unlock", to=to, text="Please enter", reference="b"))
+    assert result.interrupted is waits and len(quick.effects) == 2 - waits
+
+
+@pytest.mark.parametrize("reported", [False, True], ids=["handled", "reported"])
+async def test_a_timeout_that_the_tool_turns_into_an_error_message_is_unknown(quick, reported):
+    async def unlock():
+        """Opens the door."""
+        quick.effects.append("unlock")
+        if reported:
+            return ToolMessage("the lock timed out", status="error", tool_call_id="any")
+        raise ToolException("try later") from TimeoutError()
+
+    quick.harness.install_tools(StructuredTool.from_function(coroutine=unlock, handle_tool_error=True))
+    paused = await quick.chat(calling("unlock"), calling("unlock"))
+    assert paused.interrupted and "outcome is unknown" in told(paused)[0] and quick.effects == ["unlock"]
+
+
+@pytest.mark.parametrize("happened", [True, False])
+async def test_a_run_with_no_thread_that_is_started_again_waits(office, happened):
+    agents, runs = office.harness.agents, office.harness.runs
+    with pytest.raises(RunFailed, match="outcome is unknown"):
+        await agents.invoke("clerk", {}, tenant_id="north")
+    paused = await agents.invoke("clerk", {}, tenant_id="north")
+    repeat, unknown = paused.pending
+    assert repeat.rule == "repeat" and office.effects == ["ana"]
+    for other in ({"tenant_id": "south"}, {"tenant_id": "north", "user_id": "bo"}):
+        assert not (await agents.invoke("clerk", {}, **other)).interrupted
+    office.effects.clear()
+    await runs.settle(unknown, happened=happened)
+    assert (await runs.get(paused.run_id)).ready
+    with pytest.raises(RunFailed, match="took effect") if happened else nullcontext():
+        await office.resume(paused)
+    assert office.effects == ([] if happened else ["ana"])
+    assert not (await agents.invoke("clerk", {}, tenant_id="north")).interrupted
 
 
 async def test_a_hook_that_changes_each_call_does_not_hide_a_repeat(quick):
@@ -260,6 +308,12 @@ def caused_by(cause):
         (TimeoutError(), True),
         (httpx.ReadTimeout("slow"), True),
         (caused_by(ExceptionGroup("all", [TimeoutError()])), True),
+        (RuntimeError("504 Gateway Timeout"), True),
+        (OSError("the request timed out"), True),
+        (httpx.RemoteProtocolError("no response"), True),
+        (ConnectionResetError(), True),
+        (ConnectionRefusedError(), False),
+        (ValueError("timeout must be positive"), False),
         (caused_by(ValueError("no such street")), False),
     ],
 )
