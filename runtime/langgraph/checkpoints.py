@@ -207,6 +207,14 @@ async def _postgres_saver(store: Store, serializer: Serializer) -> AsyncIterator
     class Saver(FailingClosed, AsyncPostgresSaver):
         errors, place = (psycopg.Error,), store.name
 
+        async def aput(self, config: RunnableConfig, checkpoint: Any, *rest: Any, **options: Any) -> RunnableConfig:
+            """A channel's text goes into jsonb, which refuses half a surrogate pair and joins two. Blobs have "?"."""
+            values = {
+                name: value.encode(errors="replace").decode() if type(value) is str else value
+                for name, value in checkpoint["channel_values"].items()
+            }
+            return await super().aput(config, {**checkpoint, "channel_values": values}, *rest, **options)
+
         async def own_threads(self) -> list[str]:
             with self.explained():
                 async with self._cursor() as cursor:

@@ -14,8 +14,6 @@ from .keeping import dumps, jsonable
 
 # Half of a surrogate pair has no UTF-8 form, so serializers put "?" or U+FFFD in its place.
 _UNENCODABLE = re.compile("[\ud800-\udfff\ufffd]")
-# Two halves side by side come back as "??" from one serializer, and as the character that they encode from another.
-_PAIRED = re.compile("[\U00010000-\U0010ffff]")
 # A UUID or a long hex token, a time of day after a date, and seconds or milliseconds since 1970.
 _GENERATED = re.compile(
     r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32,}|\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?"
@@ -49,7 +47,7 @@ def _stable(value: Any, depth: int) -> Any:
     if isinstance(value, Enum):
         return _stable(value.value, depth + 1)
     if isinstance(value, str):
-        return value if value.isascii() else _PAIRED.sub("??", _UNENCODABLE.sub("?", value))
+        return value if value.isascii() else _UNENCODABLE.sub("?", value)
     if isinstance(value, int | float):
         return _number(value)
     if isinstance(value, bytes | bytearray | memoryview):

@@ -182,9 +182,10 @@ async def test_a_node_that_makes_a_new_id_each_time_does_not_repeat_its_call(har
     assert wired == [5]
 
 
-async def test_two_halves_that_a_checkpoint_joins_or_replaces_repeat_no_call(durable, bank):
+@pytest.mark.parametrize("detail", [HALF, HALF + "\udf89"], ids=["one", "two"])
+async def test_halves_in_a_channel_of_text_repeat_no_call(durable, bank, detail):
     wired = await bank(durable, one_node(small_then_large, state=Order))
-    paused = await durable.agents.invoke("bank", {"detail": HALF + "\udf89"})
+    paused = await durable.agents.invoke("bank", {"detail": detail})
     await approve(durable, *paused.pending)
     await durable.runs.resume(paused.run_id)
     assert wired.count(5) == 1
