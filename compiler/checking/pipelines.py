@@ -136,8 +136,9 @@ class Steps:
                 f"did you mean `{near}:`? If not, {remedy}" if (near := self._checker.nearest(key, known)) else remedy
             )
             self._checker.error("unknown_argument", f"`{tool}` has no argument `{key}`", place, hint)
-        kinds = {types.declared_type((arguments or {}).get(key, "")) for arguments in declared}
-        return sorted(filter(None, kinds))
+        written = {(arguments or {}).get(key, "") for arguments in declared}
+        # A secret may be of any type.
+        return [] if "secret" in written else sorted(filter(None, map(types.declared_type, written)))
 
 
 def called_tool(checker: Checker, node: tree.Call) -> tuple[str | None, Node]:

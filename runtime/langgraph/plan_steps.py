@@ -19,8 +19,11 @@ from ..running.calls import CallResult
 from ..running.context import HarnessRunContext
 from ..running.contract import AgentRequest
 from ..running.filling import Filled, Sources, fill, lost_parts
+from ..running.identity import stable_form
 from ..running.keeping import dumps, readable
+from ..running.masks import unwrapped
 from .cache import Graph
+from .checkpoints import Serializer
 from .crossing import Crossing
 from .execution import GraphRuntime
 from .runners import is_tool_runtime, runners_of
@@ -32,13 +35,15 @@ MOST_STEPS = 1_000_000
 class PlannedCall(TypedDict):
     """`arguments` leaves out those that are secret, since streams and traces show a graph's state.
 
-    `secrets` has them as encrypted JSON. One that JSON cannot hold came from the input, and is filled in again.
+    `secrets` has them as encrypted JSON. One that JSON cannot hold came from the input, and is filled in again. If the
+    stored input would make it another call, as with bytes, it is in `packed`, serialized and encrypted.
     """
 
     tool: str
     actor: str | None
     arguments: dict[str, Any]
     secrets: NotRequired[str]
+    packed: NotRequired[tuple[str, bytes]]
 
 
 class PlanState(TypedDict, total=False):
@@ -82,9 +87,13 @@ def planned(context: HarnessRunContext, state: PlanState, call: Call, actor: str
         context.calls.stop("; ".join(faults.values()))
     kept = {name: value for name, value in arguments.items() if name not in secret}
     step: PlannedCall = {"tool": call.tool, "actor": actor, "arguments": kept}
-    if secret and context.encryption_key is not None:
+    if secret and (key := context.encryption_key) is not None:
         held = {name: value for name, value in arguments.items() if name in secret and readable(value) == value}
-        step["secrets"] = context.encryption_key.encrypt_text(dumps(readable(held)))
+        step["secrets"] = key.encrypt_text(dumps(readable(held)))
+        others = {name: arguments[name] for name in secret if name in arguments and name not in held}
+        if stable_form(others) != stable_form(readable(unwrapped(others))):
+            kind, data = Serializer(context.redactor).dumps_typed(unwrapped(others))
+            step["packed"] = kind, key.encrypt(data)
     return step
 
 
@@ -113,8 +122,10 @@ async def make(state: PlanState, call: Call, runtime: Runtime[HarnessRunContext]
     """Makes the call that the state holds, which was planned from `call`."""
     context, actor, config = runtime.context, state["call"]["actor"], get_config()
     arguments = dict(state["call"]["arguments"])
-    if "secrets" in state["call"] and context.encryption_key is not None:
-        arguments |= json.loads(context.encryption_key.decrypt_text(state["call"]["secrets"]))
+    if "secrets" in state["call"] and (key := context.encryption_key) is not None:
+        arguments |= json.loads(key.decrypt_text(state["call"]["secrets"]))
+        if packed := state["call"].get("packed"):
+            arguments |= Serializer(context.redactor).loads_typed((packed[0], key.decrypt(packed[1])))
     if secret := set(context.pin.actor(actor).secret_arguments(call.tool)) - arguments.keys():
         values, faults = filled(context, state, call, actor)
         if lost := [fault for name, fault in faults.items() if name in secret]:

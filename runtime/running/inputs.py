@@ -42,11 +42,21 @@ def restored_input(text: str, key: Key | None) -> Any:
     return json.loads(key.decrypt_text(text))["input"] if key and text.startswith(ENCRYPTED) else json.loads(text)
 
 
+def _as_json(secret: Any) -> Any:
+    """Bytes that are not text have no JSON form. Kept as escapes, they would reach a tool as other bytes."""
+    if isinstance(secret, dict):
+        return {str(key): _as_json(item) for key, item in secret.items()}
+    if isinstance(secret, list):
+        return list(map(_as_json, secret))
+    kept = readable(secret)
+    return None if isinstance(secret, bytes) and kept.encode() != secret else kept
+
+
 def _with_secrets(kept: Any, given: Any, names: Collection[str]) -> Any:
     if not isinstance(kept, dict):
         return kept
     parts = {key: given.get(key) if isinstance(given, Mapping) else getattr(given, key, None) for key in kept}
     return {
-        key: readable(unwrapped(part)) if key in names and part is not None else _with_secrets(kept[key], part, names)
+        key: _as_json(unwrapped(part)) if key in names and part is not None else _with_secrets(kept[key], part, names)
         for key, part in parts.items()
     }

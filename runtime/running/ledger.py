@@ -129,7 +129,7 @@ class Ledger:
         """Stores an outcome, even of a run that has been cancelled or has failed."""
         if isinstance(self.stopped, RunLost):
             raise self.stopped
-        self.ticket.masks.expect(entry.changes.get("result"), self.ticket.pin.secret_results)
+        self.ticket.masks.expect(entry.changes.get("result"), self.ticket.pin.secret_results(entry.step.tool))
         try:
             stored = await self._commit(
                 *outcome_batch(entry, self._services.store.now(), self.ticket.key), entry.events

@@ -1,15 +1,22 @@
 """Takes secrets out of what a run stores in clear, and out of the results that it hands to its engine."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import fields, is_dataclass
+from contextlib import suppress
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import RootModel
 
 from ..composition.redaction import MASK, Redactor
 from ..gate.values import MAX_DEPTH
+from .argument_form import NoForm, fields_of
 from .keeping import blanked, readable
 from .secret_values import LONGEST_MESSAGE, SecretValues
+
+# Among the keys under which a secret may lie, it stands for the whole value.
+WHOLE = ""
+# Pydantic quotes only the two ends of a long value, which no mask would match.
+_QUOTED_BY_PYDANTIC = re.compile(r"(?<=input_value=).{,60}?\.\.\..{,60}?(?=, input_type=)")
 
 
 class Masks:
@@ -55,6 +62,8 @@ class Masks:
     def text(self, text: str, *, short: bool = True) -> str:
         """Without `short` for cc2's own wording, in which to mask a short value would show what it is."""
         masked = self._of_thread.in_text(self._known.text(text))
+        if self._of_thread.values:
+            masked = _QUOTED_BY_PYDANTIC.sub(MASK, masked)
         if short:
             masked = self._of_thread.in_words(masked[: 2 * LONGEST_MESSAGE])
         return masked if len(masked) <= LONGEST_MESSAGE else masked[:LONGEST_MESSAGE] + "…"
@@ -64,7 +73,7 @@ class Masks:
         return self._known.text(name)
 
     def error(self, error: BaseException) -> str:
-        # Pydantic quotes the two ends of a bad value, which no mask would match.
+        # Without the values that Pydantic would quote.
         if type(error).__name__ == "ValidationError" and hasattr(error, "error_count"):
             faults: Any = error.errors()  # type: ignore[attr-defined]
             return self.text("; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in faults))
@@ -102,10 +111,12 @@ def unwrapped(value: Any, depth: int = 0) -> Any:
         return {key: unwrapped(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [unwrapped(item, depth + 1) for item in value]
-    if isinstance(value, BaseModel):
-        return unwrapped(value.model_dump(), depth + 1)
-    if is_dataclass(value):
-        return {entry.name: unwrapped(getattr(value, entry.name), depth + 1) for entry in fields(value)}
+    if isinstance(value, RootModel):
+        return unwrapped(value.root, depth + 1)
+    # By attributes, since a model's own dump leaves out its excluded fields.
+    with suppress(NoForm):
+        if (fields := fields_of(value)) is not None:
+            return unwrapped(fields.values, depth + 1)
     return value
 
 
@@ -123,6 +134,8 @@ def replaced(value: Any, names: Collection[str], stand_in: str | None) -> Any:
 
 def _under(value: Any, names: Collection[str]) -> Iterator[Any]:
     """The value of each key with one of those names, at any depth."""
-    if names and isinstance(value, list | dict):
+    if WHOLE in names:
+        yield value
+    elif names and isinstance(value, list | dict):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from [item] if key in names else _under(item, names)

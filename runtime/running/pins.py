@@ -21,6 +21,7 @@ from ..registry.snapshot import Snapshot
 from ..store.canonical import portable
 from ..store.transactions import Transaction
 from .errors import RuntimeUnavailable
+from .masks import WHOLE
 
 KEPT_NAMES = 2048
 KEPT_PER_NAME = 3
@@ -45,11 +46,20 @@ class Actor:
     def secret_arguments(self, tool: str) -> Sequence[str]:
         return self._secrets.get(tool, ())
 
-    def written_secrets(self, steps: tuple[Step, ...]) -> list[ex.Expression]:
-        """Every part of what these steps, and the agent's own behaviors, write into a `:secret` argument."""
+    def secret_sources(self, steps: tuple[Step, ...]) -> list[ex.Expression]:
+        """Every part of what fills a `:secret` argument in these steps, and in the agent's own behaviors."""
         calls = _calls((*steps, *(step for each in self.gate.plan.behaviors.values() for step in each.steps)))
-        written = (call.arguments.get(name) for call in calls for name in self.secret_arguments(call.tool))
-        return [part for node in written if node is not None for part in ex.walk(node)]
+        # One that is not written is filled by name, from a result if any has it.
+        sources = (
+            call.arguments.get(name, ex.Field("result", (name,)))
+            for call in calls
+            for name in self.secret_arguments(call.tool)
+        )
+        return [part for node in sources for part in ex.walk(node)]
+
+
+def _last_key(keys: tuple[str, ...]) -> str:
+    return keys[-1] if keys else WHOLE
 
 
 def _calls(steps: tuple[Step, ...]) -> list[Call]:
@@ -100,19 +110,27 @@ class Pin:
     def secret_inputs(self) -> frozenset[str]:
         """The keys of an input, at any depth, that could fill a `:secret` argument. Empty only if there is none."""
         capabilities = (each for actor in self.actors.values() for each in actor.gate.plan.capabilities.values())
-        return self._secret_keys("input").union(*(each.secret_arguments for each in capabilities))
+        written = (part for part in self._secret_sources if isinstance(part, ex.Field) and part.root == "input")
+        return frozenset(_last_key(part.keys) for part in written).union(
+            *(each.secret_arguments for each in capabilities)
+        )
+
+    def secret_results(self, tool: str) -> set[str]:
+        """The keys of the tool's result, at any depth, that a step passes as a `:secret` argument."""
+        parts = self._secret_sources
+        # A whole `result` goes straight to its call, so nothing can show it before that call masks it.
+        keys = {part.keys[-1] for part in parts if isinstance(part, ex.Field) and part.root == "result" and part.keys}
+        lasts = [part for part in parts if isinstance(part, ex.Last) and part.part == "result"]
+        return keys | {_last_key(part.keys) for part in lasts if part.tool == tool}
 
     @cached_property
-    def secret_results(self) -> frozenset[str]:
-        """The keys of a result, at any depth, that a step writes into a `:secret` argument."""
-        return self._secret_keys("result")
-
-    def _secret_keys(self, root: str) -> frozenset[str]:
-        pipeline = (self.plan.compose,) if isinstance(self.plan, CoalitionPlan) and self.plan.compose else ()
-        parts = [part for actor in self.actors.values() for part in actor.written_secrets(pipeline)]
-        paths = [part.keys for part in parts if isinstance(part, ex.Field) and part.root == root]
-        paths += [part.keys for part in parts if isinstance(part, ex.Last) and part.part == root]
-        return frozenset(path[-1] for path in paths if path)
+    def _secret_sources(self) -> list[ex.Expression]:
+        steps: tuple[Step, ...] = ()
+        if isinstance(self.plan, CoalitionPlan):
+            # A strategy may call any of the members' tools, and writes no argument.
+            tools = {tool for actor in self.actors.values() for tool in actor.gate.plan.capabilities}
+            steps = (self.plan.compose,) if self.plan.compose else tuple(Call(tool=tool) for tool in tools)
+        return [part for actor in self.actors.values() for part in actor.secret_sources(steps)]
 
     @cached_property
     def has_monitors(self) -> bool:

@@ -16,6 +16,7 @@ from .calls import ToolCall
 from .edits import altered, normalized, restore_defaults, types_in
 from .identity import stable_form
 from .keeping import MAX_STORED_BYTES, dumps
+from .masks import replaced
 from .records import Step
 from .ticket import Ticket
 
@@ -242,4 +243,15 @@ class Screen:
         return {name: detached(item) if name in self._form else item for name, item in arguments.items()}
 
     def _barred(self, gate: str, why: str) -> Barred:
-        return Barred(gate, self._ticket.masks.text(why), self._shown)
+        masks, shown = self._ticket.masks, self._shown
+        # A model that misspells the tool or the argument still passes the secret, and will pass it again.
+        if gate == "visibility":
+            shown = replaced(shown, masks.inputs, MASK)
+        elif gate == "validation" and self._lacks_a_secret():
+            listed = self._ticket.pin.gate(self._call.actor).listed_arguments(self._call.tool)
+            shown = {name: item if name in listed else MASK for name, item in shown.items()}
+        return Barred(gate, masks.text(why), shown)
+
+    def _lacks_a_secret(self) -> bool:
+        secret = self._ticket.pin.actor(self._call.actor).secret_arguments(self._call.tool)
+        return not all(self._gives(self._shown, name) for name in secret)
