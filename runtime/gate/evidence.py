@@ -63,6 +63,7 @@ def rejudge(plan: Gate | VerdictPlan, stored: Mapping[str, Any]) -> Verdict:
     state.tally = _tally(data, "")
     state.shared = _tally(data, "all_") if state.coalition else state.tally
     state.last, state.result, state.confidence = data.get("last", {}), data.get("result"), data.get("confidence", 1)
+    state.last_confidence = data.get("last_confidence", 1)
     residuals = {key: formula_from_json(formula) for key, formula in data.get("monitors", {}).items()}
     state.residuals = {watcher.key: residuals.get(watcher.key, watcher.formula) for watcher in gate.tracked.watchers}
     return gate.judge(state, question_in(stored), approved=data.get("approved", False))
@@ -151,7 +152,8 @@ def _asked(gate: Gate, state: ThreadState, question: Question) -> tuple[dict[str
         return {"deliberate": codec.encode(question.step)}, _reads_of(readings(question.step.condition)), [], False
     if isinstance(question, EndOfRun):
         watches = gate.owed_at_end(state, question.situation.behavior)
-        return {}, _reads_of(*(check.reads for check in watches if check.watcher.every_state)), watches, False
+        reported = {"last_confidence": state.last_confidence} if state.last_confidence < 1 else {}
+        return reported, _reads_of(*(check.reads for check in watches if check.watcher.every_state)), watches, False
     checks, given = gate.checks(question.tool, question.situation.behavior), question.arguments
     arguments = checks.readable(given)
     for name, value in arguments.items():

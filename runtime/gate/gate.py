@@ -1,10 +1,10 @@
 """The gate of one verdict plan."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import Capability
+from cc2.compiler.model.plans import Capability, Clause
 from cc2.compiler.model.printing import show, show_atom
 from cc2.compiler.model.verdict_plan import Rule, VerdictPlan, step_expressions
 
@@ -183,6 +183,11 @@ class Gate:
         for check in checks:
             if check.watcher.remembers and (finding := check.at_end(state.residuals[check.watcher.key], frame)):
                 found.append(finding)
+        frame.confidence = state.last_confidence
+        for _, doubt in self._compiled(question.situation.behavior) if frame.confidence < 1 else ():
+            # No later step is left to wait for a person, so the run's result does.
+            if _asks_for_confidence(doubt) and doubt.test(frame):
+                found.append(doubt.finding(frame, True))
         gates = tuple(sorted({check.origin.gate for check in checks}))
         return Verdict(decide(found, approved=approved), _END, None, gates, tuple(found), approved)
 
@@ -191,6 +196,13 @@ def situated(state: ThreadState, situation: Situation) -> Frame:
     frame = state.frame()
     frame.input, frame.user, frame.tenant = situation.input, situation.user, situation.tenant
     return frame
+
+
+def _asks_for_confidence(check: Check) -> TypeGuard[ConditionCheck]:
+    """Whether it is `escalate when: confidence_below(…)`, for every tool."""
+    clause = check.origin.source
+    plain_escalation = isinstance(clause, Clause) and clause.kind == "escalate" and clause.on is None
+    return plain_escalation and isinstance(check, ConditionCheck) and isinstance(check.node, ex.ConfidenceBelow)
 
 
 def _other_expressions(plan: VerdictPlan) -> Iterator[ex.Expression]:

@@ -43,6 +43,8 @@ class ThreadState:
         self.last: dict[str, Mapping[str, Any]] = {}
         self.result: Any = None
         self.confidence = 1.0
+        # What the run's latest CC1 step reported.
+        self.last_confidence = 1.0
         self.residuals: dict[str, Formula] = {}
         # Calls in flight, and those that were cut off and not yet settled.
         self.open_calls: dict[str, CallStarted] = {}
@@ -67,7 +69,7 @@ class ThreadState:
             case Moved():
                 self._move(event)
             case RunStarted():
-                self.confidence = 1.0
+                self.confidence = self.last_confidence = 1.0
                 self._correct(self._facts.run_started(event.facts))
             case Broadcast() if self._tracked.agent in event.to:
                 self.hidden = self.hidden.difference(event.facts)
@@ -144,7 +146,8 @@ class ThreadState:
             if call.tool != EMIT_EVENT:
                 self.result = event.result
             if is_cc1_step(call.tool):
-                self.confidence *= _confidence_in(event.result)
+                self.last_confidence = _confidence_in(event.result)
+                self.confidence *= self.last_confidence
 
     def _move(self, event: Moved) -> None:
         self._at_start = False
@@ -193,7 +196,10 @@ class ThreadState:
 
 
 def _confidence_in(result: Any) -> float:
-    """The `confidence` of a map, or of JSON text as MCP tools return it. One that cannot be read counts as none."""
+    """The `confidence` of a map, or of JSON text or text blocks as MCP tools return. An unreadable one is 0."""
+    if isinstance(result, list):
+        blocks = (block for block in result if isinstance(block, dict) and block.get("type") == "text")
+        return min((_confidence_in(block.get("text")) for block in blocks), default=1)
     if isinstance(result, str):
         with suppress(ValueError, RecursionError):
             result = json.loads(result)

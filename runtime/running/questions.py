@@ -16,6 +16,8 @@ from .records import Step
 from .rows import steps_in
 from .rulings import LONGEST_RULE, Ruling, judge
 
+_END_KINDS = {"shield": "unmet_shield", "escalate": "low_confidence"}
+
 
 class Questions:
     """Call these with the ledger's `writing` held."""
@@ -75,7 +77,7 @@ class Questions:
         return (await self._answer(step)).approved
 
     async def judge_end(self) -> None:
-        """An unmet floor fails the run, and an unmet shield is for a person to accept."""
+        """An unmet floor fails the run, and an unmet shield or a last step's low confidence is for a person to accept."""
         ticket, ledger = self._ticket, self._ledger
         if (step := await ledger.find(self.end_id)) is None:
             question, team = EndOfRun(ticket.situation), ticket.history.team
@@ -85,7 +87,7 @@ class Questions:
             if verdict.outcome == "allow":
                 return
             ruling = judge(ticket.pin.actor(actor), ticket.history.of(actor), question, ticket.masks)
-            kind = "unmet_floor" if ruling.outcome == "deny" else "unmet_shield"
+            kind = _END_KINDS[verdict.deciding[0].gate] if ruling.outcome == "escalate" else "unmet_floor"
             step = await self._put(step_id(ticket.run_id, "end"), kind, actor, ruling)
         if not (await self._answer(step)).approved:
             ledger.fail(step.kept["message"])

@@ -212,6 +212,7 @@ def test_a_sentence_goes_to_a_person_with_a_warning(entry):
         ([{"confidence": 0.7}], "allow"),
         ([{"confidence": 0.8}, {"confidence": 0.8}], "escalate"),
         (['{"confidence": 0.42}'], "escalate"),
+        ([[{"type": "text", "text": '{"confidence": 0.42}'}]], "escalate"),
         ([{"confidence": "high"}], "escalate"),
         ([{"confidence": 42}], "escalate"),
         ([{"levels": [1]}, "done", None], "allow"),
@@ -223,6 +224,15 @@ def test_confidence_below_reads_what_the_steps_of_this_run_report(results, outco
     assert pilot.ask("&space.chart.plot").outcome == outcome
     pilot.append(RunStarted())
     assert pilot.ask("&space.chart.plot").outcome == "allow"
+
+
+@pytest.mark.parametrize(("reports", "outcome"), [([0.9, 0.4], "escalate"), ([0.8, 0.8], "allow"), ([], "allow")])
+def test_a_low_confidence_from_the_last_step_holds_the_end_of_the_run(reports, outcome):
+    pilot = Thread(verdict_plan(governed(escalate_when={"confidence_below": 0.7}).require_program(), "Pilot"))
+    assert all(pilot.call("&time.tide.sense", {"confidence": report}) == "allow" for report in reports)
+    assert pilot.finish().outcome == outcome
+    pilot.append(RunStarted())
+    assert pilot.finish().outcome == "allow"
 
 
 def test_a_cc1_step_lists_the_arguments_that_its_rules_read():
