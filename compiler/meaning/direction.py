@@ -80,8 +80,9 @@ class Direction:
 
     def _unmatched(self, harsh: Sequence[Rule], mild: Sequence[Rule]) -> list[Rule]:
         """The first side's rules, less those that the second has too and that read nothing that drifts."""
-        kept = set(map(_identity, mild))
-        return [rule for rule in harsh if _identity(rule) not in kept or self._drift.may_ease(rule.clause)]
+        first, second = self._sides
+        kept = {_identity(second, rule) for rule in mild}
+        return [rule for rule in harsh if _identity(first, rule) not in kept or self._drift.may_ease(rule.clause)]
 
     def _proved(self, question: Question, harsh: Sequence[Rule], mild: Sequence[Rule]) -> bool:
         if self._plainly_no_harsher(question, harsh, mild):
@@ -179,9 +180,10 @@ def _likeliest_first(side: Side, named: Collection[str], changed: Sequence[Rule]
     return list(dict.fromkeys([*ranked, other_tool(named), EMIT_EVENT]))
 
 
-def _identity(rule: Rule) -> object:
+def _identity(side: Side, rule: Rule) -> object:
     """Python takes some limits for equal that differ as the decimals which the gate reads, so they go in as text."""
-    return rule.clause, repr(codec.meaning(rule.clause.cost)), rule.holder_kind == "coalition"
+    cost = repr(codec.meaning(rule.clause.cost))
+    return rule.clause, cost, rule.holder_kind == "coalition", side.counts_other_members(rule)
 
 
 def _monitored(rule: Rule) -> bool:

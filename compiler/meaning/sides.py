@@ -69,11 +69,11 @@ class Side:
         )
 
     def counts_other_members(self, rule: Rule) -> bool:
-        """In a coalition's run a floor takes in every member's calls, and any other rule only the agent's own."""
+        """In a coalition's run some rules take in every member's calls. Whether this one does, and it matters."""
         clause = rule.clause
-        if self.coalition is None or clause.kind != "floor" or watches_every_state(clause):
+        if self.coalition is None or not rule.sees_every_member or watches_every_state(clause):
             return False
-        return remembers(clause) or any(
+        return (clause.kind in ("floor", "shield") and remembers(clause)) or any(
             isinstance(part, ex.Calls | ex.Total | ex.Spent) for part in ex.walk(clause.condition)
         )
 

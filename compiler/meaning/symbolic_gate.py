@@ -40,16 +40,17 @@ def on_call(
         clause = rule.clause
         if not clause.covers(capability.name):
             continue
+        counted = whole if rule.sees_every_member else scene
         if clause.kind == "hard":
-            denials.append(not_(scene.truth(clause.condition).true))
+            denials.append(not_(counted.truth(clause.condition).true))
         elif clause.kind == "escalate":
-            escalations.append(not_(scene.truth(clause.condition).false))
+            escalations.append(not_(counted.truth(clause.condition).false))
         elif clause.kind == "budget":
             denials += _overdrafts(clause, whole if rule.holder_kind == "coalition" else scene)
         else:
             seen = _seen(clause, trail) if remembers(clause) else []
             scene.stage.problem.wish(WELL_TYPED, not_(_follow(watched_formula(clause), seen, _so_far).false))
-            for after in _outcomes(capability, whole if clause.kind == "floor" else scene, clause.condition):
+            for after in _outcomes(capability, counted, clause.condition):
                 denials.append(_follow(watched_formula(clause), [*seen, after], _so_far).false)
     return Severity(any_of(*denials), any_of(*escalations))
 

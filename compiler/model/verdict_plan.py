@@ -37,6 +37,15 @@ class Rule:
     holder_kind: HolderKind
     holder: str
 
+    @property
+    def sees_every_member(self) -> bool:
+        """Whether it takes in every member's calls in a coalition's run, so that a coalition cannot split its counts.
+
+        A scope's budget is each agent's own, while its other clauses may speak of what several agents do.
+        """
+        kind = self.clause.kind
+        return kind == "floor" or (self.holder_kind == "scope" and kind in ("hard", "shield", "escalate"))
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class VerdictPlan:

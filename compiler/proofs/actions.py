@@ -50,7 +50,7 @@ class Condition:
 class Action:
     """One actor's capability. Its actor's `shields` see every state, and its `watchers` only calls such as this.
 
-    `observers` are the watchers of other actors' floors, which see it but cannot deny it.
+    `observers` are the watchers of other actors' rules, which see it but cannot deny it.
     A step of a pipeline whose written arguments bear on its rules is an action of its own, which `variant` names.
     """
 

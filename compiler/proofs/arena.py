@@ -94,9 +94,9 @@ class Arena:
         others = (*program.agents, *program.environments) if coalition.against is None else coalition.against
         self.opposition = sorted(set(others).difference(self.members))
         parts = {actor: cast.part(actor, member=actor in self.members) for actor in (*self.members, *self.opposition)}
-        self._counting = [part for part in parts.values() if part.floor_counters or part.floor_watchers]
-        self.actions = [self._seen_by_floors(action) for part in parts.values() for action in part.actions]
-        seen = cache(self._seen_by_floors)
+        self._counting = [part for part in parts.values() if part.joint_counters or part.joint_watchers]
+        self.actions = [self._seen_by_others(action) for part in parts.values() for action in part.actions]
+        seen = cache(self._seen_by_others)
         self.written_steps = {place: seen(step) for part in parts.values() for place, step in part.steps.items()}
         view = cast.shared_view(coalition.agents)
         self.goal = view.can_be(True, coalition.ensure.condition)
@@ -111,13 +111,13 @@ class Arena:
         self.watching = [*self.kept, *dict.fromkeys(one for found in (*by_actor.values(), *owed) for one in found)]
         self.slot_count = cast.slot_count
 
-    def _seen_by_floors(self, action: Action) -> Action:
-        """A member's action, with the counters and monitors that it moves in the floors of the other actors."""
+    def _seen_by_others(self, action: Action) -> Action:
+        """A member's action, with the counters and monitors that it moves in the rules of the other actors."""
         if not self._counting:
             return action
         parts, key = self._counting, (action.actor, action.task)
-        counters = (one for part in parts for one in part.floor_counters if key in one.weights)
-        observers = tuple(one for part in parts for one in part.floor_watchers if key in one.tests)
+        counters = (one for part in parts for one in part.joint_counters if key in one.weights)
+        observers = tuple(one for part in parts for one in part.joint_watchers if key in one.tests)
         return replace(action, counters=(*action.counters, *counters), observers=observers)
 
     @cached_property

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from ..model.printing import show_clause
+from ..model.verdict_plan import visible_tools
 from .actions import Action, OwnRule
 from .board import Board
 
@@ -41,8 +42,10 @@ def _of_opposition(board: Board) -> Iterator[str]:
     agents = [action for action in arena.actions if action.actor in arena.program.agents]
     changing = sorted({action.task for action in agents if not facts.isdisjoint(action.changes)})
     plans = [board.cast.plan(name) for name in arena.opposition if name in arena.program.agents]
+    # The tools that a view names are moves of the game.
+    plans = [plan for plan in plans if plan.tools is None and visible_tools(arena.program, plan.agent) is None]
     for tool in changing:
-        if callers := [plan.agent for plan in plans if tool not in plan.capabilities and plan.may_call(tool)]:
+        if callers := [plan.agent for plan in plans if tool not in plan.capabilities]:
             yield f"{tool} is not called by {_listed(callers)}, for whom it is open but not declared"
 
 

@@ -17,7 +17,7 @@ from .logic import Prop, Reached, all_of, negate
 class Counter:
     """A weighted count of one actor's calls, in `unit`s. It stops at `cap`, the most that any condition asks about.
 
-    `weights` is keyed by the actor's tools, and in a floor's counter also by `(member, tool)` for other members.
+    `weights` is keyed by the actor's tools, and in a counter of all members' calls also by `(member, tool)`.
     `most` is as far as the tools' `times` let it go, and `allowance` as far as budgets do.
     `enables` is set when a higher count may allow something.
     """

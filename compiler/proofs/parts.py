@@ -15,7 +15,7 @@ from .actions import Action, Condition, OwnRule
 from .automata import ANY_MOVE, Monitor
 from .counters import Counter, Tallies
 from .lowering import Lowering
-from .undeclared import undeclared_moves
+from .undeclared import opposing_plan, undeclared_moves
 from .written_values import Place, WrittenValues, written_values
 
 if TYPE_CHECKING:
@@ -26,14 +26,14 @@ if TYPE_CHECKING:
 class Part:
     """`steps` holds the steps of the pipeline that differ from the plain `actions`.
 
-    A floor takes in the calls of every member, so the other members move its `floor_counters` and `floor_watchers` too.
+    Some rules take in every member's calls, so the other members move `joint_counters` and `joint_watchers` too.
     """
 
     actions: list[Action]
     steps: Mapping[Place, Action]
     own_rules: list[OwnRule]
-    floor_counters: list[Counter]
-    floor_watchers: list[Monitor]
+    joint_counters: list[Counter]
+    joint_watchers: list[Monitor]
 
 
 class PartBuilder:
@@ -41,33 +41,35 @@ class PartBuilder:
 
     def __init__(self, cast: Cast, actor: str, *, member: bool) -> None:
         self._cast, self._actor, self._member = cast, actor, member
-        self._plan = plan = cast.plan(actor)
+        self._plan = plan = cast.plan(actor) if member else opposing_plan(cast.program, cast.plan(actor))
         self._held = {**plan.capabilities, **({} if member else undeclared_moves(plan))}
         # A member's step runs a tool, which it must see. A move of the opposition is only reported.
         self._visible = visible_tools(cast.program, actor) if member else None
         self._watched = [rule for rule in plan.rules if rule.clause.kind in ("shield", "floor")]
-        self._floors = [rule.clause for rule in self._watched if rule.clause.kind == "floor"]
+        self._barring = [rule for rule in plan.rules if rule.clause.kind in ("hard", "shield", "floor")]
+        self._joint = [rule.clause for rule in self._barring if rule.sees_every_member]
         self._others = self._of_other_members()
         self._tallies = Tallies(self._held, cast.new_slot)
         every = dict[Hashable, Capability]([*self._held.items(), *self._others.items()])
-        self._floor_tallies = Tallies(every, cast.new_slot) if self._others else self._tallies
+        self._joint_tallies = Tallies(every, cast.new_slot) if self._others else self._tallies
         self._view = Lowering(knows=lambda fact: cast.knows(actor, fact, member=member), check=cast.meter.check)
         self._views: dict[Hashable, Lowering] = {
             tool: replace(self._view, tool=tool, tallies=self._tallies) for tool in sorted(self._held)
         }
-        self._floor_views = {key: replace(view, tallies=self._floor_tallies) for key, view in self._views.items()}
+        self._joint_views = {key: replace(view, tallies=self._joint_tallies) for key, view in self._views.items()}
         for other, tool in self._others:
-            view = replace(self._view, tool=tool, tallies=self._floor_tallies, other_member=other)
-            self._floor_views[other, tool] = view
+            view = replace(self._view, tool=tool, tallies=self._joint_tallies, other_member=other)
+            self._joint_views[other, tool] = view
         self._conditions: dict[Hashable, list[Condition]] = {}
         self._shields: list[Monitor] = []
         self._watchers: list[Monitor] = []
+        self._joint_watchers: list[Monitor] = []
 
     def build(self) -> Part:
         variants = self._add_variants() if self._member else {}
-        self._conditions = {key: list(self._before_call(replace(view))) for key, view in self._views.items()}
+        self._conditions = {key: list(self._before_call(key)) for key in self._views}
         own_rules = [rule for rule in map(self._watch, self._watched) if rule]
-        counters = list(dict.fromkeys((*self._tallies.used, *self._floor_tallies.used)))
+        counters = list(dict.fromkeys((*self._tallies.used, *self._joint_tallies.used)))
         shields = tuple(dict.fromkeys(self._shields))
         actions = {
             key: Action(
@@ -86,13 +88,13 @@ class PartBuilder:
             actions=[actions[tool] for tool in sorted(self._held)],
             steps={place: actions[key] for place, key in variants.items()},
             own_rules=own_rules,
-            floor_counters=self._floor_tallies.used if self._others else [],
-            floor_watchers=[one for one in self._watchers if one.clause.kind == "floor" and remembers(one.clause)],
+            joint_counters=self._joint_tallies.used if self._others else [],
+            joint_watchers=self._joint_watchers,
         )
 
     def _of_other_members(self) -> dict[tuple[str, str], Capability]:
-        """Their capabilities by member and tool, if a floor of this actor could see their calls."""
-        members = self._cast.coalition.agents if any(map(_reads_earlier_calls, self._floors)) else ()
+        """Their capabilities by member and tool, if a rule of this actor could see their calls."""
+        members = self._cast.coalition.agents if any(map(_reads_earlier_calls, self._joint)) else ()
         plans = (self._cast.plan(member) for member in members if member != self._actor)
         return {(plan.agent, tool): one for plan in plans for tool, one in plan.capabilities.items()}
 
@@ -102,26 +104,27 @@ class PartBuilder:
         if not cast.coalition.compose or cast.ownership.faults:
             return {}
         stages, owners = cast.coalition.compose.stages, cast.ownership.owners
-        rules = [rule.clause.condition for rule in self._plan.rules if rule.clause.kind in ("hard", "shield")]
+        rules = [rule.clause.condition for rule in self._barring if not rule.sees_every_member]
         readings = _readings([*rules, *(capability.requires for capability in self._held.values())])
-        floor_readings = _readings(floor.condition for floor in self._floors)
-        if not readings and not floor_readings:
+        joint_readings = _readings(clause.condition for clause in self._joint)
+        if not readings and not joint_readings:
             return {}
         capabilities = {tool: cast.plan(owner).capabilities[tool] for tool, owner in owners.items()}
         own = {tool for tool, owner in owners.items() if owner == self._actor}
-        for_floors = dict(written_values(stages, floor_readings, capabilities, counted=owners))
+        jointly = dict(written_values(stages, joint_readings, capabilities, counted=owners))
         variants: dict[Place, Hashable] = {}
         keys: dict[tuple[str, WrittenValues, WrittenValues], Hashable] = {}
         for (stage, index), written in written_values(stages, readings, capabilities, counted=own):
             cast.meter.check()
-            tool, for_floor = stages[stage][index].tool, for_floors[stage, index]
-            if written or for_floor:
-                key = variants[stage, index] = keys.setdefault((tool, written, for_floor), (tool, len(keys)))
+            tool, joint = stages[stage][index].tool, jointly[stage, index]
+            if written or joint:
+                key = variants[stage, index] = keys.setdefault((tool, written, joint), (tool, len(keys)))
                 self._views[key] = replace(self._views[tool], written=written)
-                self._floor_views[key] = replace(self._floor_views[tool], written=for_floor)
+                self._joint_views[key] = replace(self._joint_views[tool], written=joint)
         return variants
 
-    def _before_call(self, view: Lowering) -> Iterator[Condition]:
+    def _before_call(self, key: Hashable) -> Iterator[Condition]:
+        view = replace(self._views[key])
         view.check()
         tool, capability = view.tool, self._held[view.tool]
         if self._visible is not None and tool not in self._visible:
@@ -129,9 +132,11 @@ class PartBuilder:
         yield _lowered(capability.requires, capability.requires, view)
         if capability.times is not None:
             yield Condition(capability.times, self._tallies.within_times(tool, capability.times))
-        for clause in (rule.clause for rule in self._plan.rules):
+        for rule in self._plan.rules:
+            clause = rule.clause
             if clause.kind == "hard" and clause.covers(tool):
-                yield _lowered(clause, clause.condition, view)
+                seen = replace(self._joint_views[key]) if rule.sees_every_member else view
+                yield _lowered(clause, clause.condition, seen)
             elif clause.kind == "budget" and clause.covers(tool):
                 yield Condition(clause, self._tallies.within_budget(tool, clause))
 
@@ -143,10 +148,12 @@ class PartBuilder:
             monitors = list(map(cast.shared, cast.monitors(clause, {ANY_MOVE: view})))
             self._shields += monitors
         else:
-            views = self._floor_views if clause.kind == "floor" else self._views
+            views = self._joint_views if rule.sees_every_member else self._views
             covered = {key: replace(view) for key, view in views.items() if clause.covers(view.tool)}
             monitors = cast.monitors(clause, covered)
             self._watchers += monitors
+            if rule.sees_every_member and remembers(clause):
+                self._joint_watchers += monitors
             for key in covered.keys() & self._conditions.keys():
                 self._conditions[key].append(Condition(clause, True, covered[key].assumed))
         # Another coalition's floor holds a member back, but only that coalition's run has to meet it.
@@ -170,6 +177,6 @@ def _readings(conditions: Iterable[ex.Expression]) -> list[ex.Expression]:
     return list(dict.fromkeys(part for part in parts if isinstance(part, ex.Field | ex.Last | ex.Total)))
 
 
-def _reads_earlier_calls(floor: Clause) -> bool:
-    counts = any(isinstance(part, ex.Calls | ex.Spent) for part in ex.walk(floor.condition))
-    return counts or (remembers(floor) and not watches_every_state(floor))
+def _reads_earlier_calls(clause: Clause) -> bool:
+    counts = any(isinstance(part, ex.Calls | ex.Spent) for part in ex.walk(clause.condition))
+    return counts or (ex.is_temporal(clause.condition) and remembers(clause) and not watches_every_state(clause))

@@ -1,6 +1,6 @@
 """Each rule as a check on one call, and the finding that it makes when the call does not pass."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -13,7 +13,7 @@ from cc2.compiler.model.printing import show, show_clause
 from cc2.compiler.model.verdict_plan import Rule
 from cc2.compiler.source import Span
 
-from .conditions import condition, reader, readings
+from .conditions import Test, condition, reader, readings
 from .frames import Frame
 from .values import KINDS, Amount, Truth, amount, entry, plain
 from .verdicts import Finding
@@ -57,23 +57,24 @@ class Origin:
 class ConditionCheck:
     """A condition that must be true (`hard`, `requires`), or that must be false for a call to go on unattended."""
 
-    def __init__(self, origin: Origin, node: ex.Expression) -> None:
-        self.origin, self.node = origin, node
-        self.test, self.reads = condition(node), readings(node)
+    def __init__(self, origin: Origin, node: ex.Expression, *, sees_every_member: bool = False) -> None:
+        self.origin, self.node, self._sees_every_member = origin, node, sees_every_member
+        test, self.reads = condition(node), readings(node)
+        self.test: Test = (lambda frame: test(frame.of_all_members())) if sees_every_member else test
         self.passes_on = origin.gate not in ("escalate", "deliberate")
 
     def finding(self, frame: Frame, truth: Truth) -> Finding:
         if truth is not None:
             status = "true" if truth else "false"
             return self.origin.finding(status, f"it is {status}", escalates=not self.passes_on)
-        causes = dict(_causes(self.node, frame))
+        causes = dict(_causes(self.node, frame.of_all_members() if self._sees_every_member else frame))
         return self.origin.finding("unknown", _unknown(causes), missing=list(causes), escalates=not self.passes_on)
 
 
 class WatchCheck:
-    def __init__(self, rule: Rule) -> None:
+    def __init__(self, rule: Rule, of_scopes: Container[Clause]) -> None:
         self.origin, self.node = Origin.of(rule), rule.clause.condition
-        self.watcher, self.reads = watcher_for(rule.clause), readings(self.node)
+        self.watcher, self.reads = watcher_for(rule, of_scopes), readings(self.node)
 
     def on_call(self, residual: Formula, after: Frame, may: Mapping[str, tuple[Truth, ...]]) -> Finding | None:
         after = self.watcher.view(after)
@@ -130,13 +131,13 @@ class BudgetCheck:
 Check: TypeAlias = ConditionCheck | WatchCheck | BudgetCheck
 
 
-def check_for(rule: Rule) -> Check | None:
+def check_for(rule: Rule, of_scopes: Container[Clause]) -> Check | None:
     """None for a preference, which ranks options and bars nothing."""
     match rule.clause.kind:
         case "hard" | "escalate":
-            return ConditionCheck(Origin.of(rule), rule.clause.condition)
+            return ConditionCheck(Origin.of(rule), rule.clause.condition, sees_every_member=rule.sees_every_member)
         case "floor" | "shield":
-            return WatchCheck(rule)
+            return WatchCheck(rule, of_scopes)
     return BudgetCheck(rule) if rule.clause.kind == "budget" else None
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from cc2.compiler.model.plans import Program
 from cc2.compiler.model.verdict_plan import Rule, VerdictPlan, mentioned_facts, verdict_plan
 from cc2.compiler.proofs.semantics import IllegalMove
-from cc2.compiler.proofs.undeclared import undeclared_moves
+from cc2.compiler.proofs.undeclared import opposing_plan, undeclared_moves
 
 from .gate import Gate
 from .history import Broadcast, Event, Moved, Outcome
@@ -26,8 +26,10 @@ def plan_for(program: Program, actor: str, *, coalition: str | None = None) -> V
         facts = {name: program.facts[name] for name in sorted(mentioned_facts(capabilities.values(), ()))}
         return VerdictPlan(agent=actor, revision="", facts=facts, capabilities=capabilities)
     plan = verdict_plan(program, actor)
-    if coalition is None or actor not in program.coalitions[coalition].agents:
+    if coalition is None:
         return plan
+    if actor not in program.coalitions[coalition].agents:
+        return opposing_plan(program, plan)
     clauses = [clause for clause in program.coalitions[coalition].clauses if clause.kind != "floor"]
     rules = (Rule(clause=clause, holder_kind="coalition", holder=coalition) for clause in clauses)
     names = sorted(mentioned_facts((), clauses).union(plan.facts))

@@ -1,7 +1,7 @@
 """All that a condition can read at one moment."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from .history import Dispute, FactValue
@@ -64,6 +64,10 @@ class Frame:
     user: Any = None
     tenant: Any = None
     it: Any = None
+
+    def of_all_members(self) -> "Frame":
+        """The same moment, with every member's calls counted."""
+        return self if self.shared is self.tally else replace(self, tally=self.shared)
 
     def after(self, changes: Mapping[str, FactValue]) -> "Frame":
         """The same call, seen once these facts have landed."""

@@ -1,6 +1,7 @@
 """The gate of one verdict plan."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any, TypeGuard
 
 from cc2.compiler.model import expressions as ex
@@ -36,12 +37,15 @@ class Gate:
         self._named = set(plan.capabilities).union(*(clause.on or () for clause in clauses))
         self._by_behavior: dict[str | None, list[tuple[Rule, Check]]] = {}
         self._checks: dict[tuple[str | None, str], ToolChecks] = {}
-        watched = [clause for clause in clauses if clause.kind in ("floor", "shield")]
+        self._of_scopes = {rule.clause for rule in plan.rules if rule.holder_kind == "scope"}
+        every_rule = [*plan.rules, *(rule for rules in self._rules.values() for rule in rules[len(plan.rules) :])]
+        watched = [rule for rule in every_rule if rule.clause.kind in ("floor", "shield")]
+        watchers = (watcher_for(rule, self._of_scopes) for rule in watched)
         self._changing = {name for name, capability in plan.capabilities.items() if capability.changes}
         self._watched_input = [
             part.keys
-            for clause in watched
-            for part in ex.walk(clause.condition)
+            for rule in watched
+            for part in ex.walk(rule.clause.condition)
             if isinstance(part, ex.Field) and part.root == "input"
         ]
         self.tracked = Tracked(
@@ -52,7 +56,7 @@ class Gate:
                 for name, fact in plan.facts.items()
                 if fact.known_to is not None and plan.agent not in fact.known_to
             ),
-            watchers=[watcher for watcher in map(watcher_for, dict.fromkeys(watched)) if watcher.remembers],
+            watchers=list({watcher.key: watcher for watcher in watchers if watcher.remembers}.values()),
             totals=_totals([*(clause.condition for clause in clauses), *_other_expressions(plan)]),
         )
 
@@ -83,6 +87,11 @@ class Gate:
             return Verdict(
                 "deny", question.tool if isinstance(question, ProposedCall) else "a step", None, (), (finding,)
             )
+
+    @cached_property
+    def judges_the_end(self) -> bool:
+        """Whether the end of a run can get another verdict than allow."""
+        return bool(self.tracked.watchers) or any(map(ex.is_cc1_step, self._named.union(self.plan.tools or ())))
 
     def changes_facts(self, tool: str) -> bool:
         return tool in self._changing
@@ -157,7 +166,7 @@ class Gate:
     def _compiled(self, behavior: str | None) -> list[tuple[Rule, Check]]:
         if behavior not in self._by_behavior:
             self._by_behavior[behavior] = [
-                (rule, check) for rule in self._rules[behavior] if (check := check_for(rule))
+                (rule, check) for rule in self._rules[behavior] if (check := check_for(rule, self._of_scopes))
             ]
         return self._by_behavior[behavior]
 

@@ -1,7 +1,6 @@
 """A shield or a floor, compiled to be followed state by state."""
 
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Container, Hashable, Mapping
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -12,6 +11,7 @@ from cc2.compiler.model import codec
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.monitors import Leaf, watched_formula, watches_every_state
 from cc2.compiler.model.plans import Clause
+from cc2.compiler.model.verdict_plan import Rule
 
 from .conditions import MAX_CASES, condition
 from .frames import Frame
@@ -29,18 +29,19 @@ _OPERATORS: Mapping[str, Callable[..., Formula]] = {
 
 
 class Watcher:
-    """Its formulas number their atoms, by position in `leaves`, so that residuals are quick to hash and to store."""
+    """Its formulas number their atoms, by position in `leaves`, so that residuals are quick to hash and to store.
 
-    def __init__(self, clause: Clause) -> None:
-        self._clause = clause
+    `repeated` marks an agent's shield that a scope has too. The two see different calls, so each needs its own key.
+    """
+
+    def __init__(self, clause: Clause, *, sees_every_member: bool, repeated: bool) -> None:
+        self._clause, self.sees_every_member, self._repeated = clause, sees_every_member, repeated
         numbers: dict[Hashable, int] = {}
         written = watched_formula(clause)
         self.formula = formula_from_json(formula_to_json(written, lambda key: numbers.setdefault(key, len(numbers))))
         self.leaves = [leaf for leaf in numbers if isinstance(leaf, Leaf)]
         self._tests = [(condition(leaf.condition), leaf.resolve) for leaf in self.leaves]
         self.facts = frozenset(ex.facts_in(clause.condition))
-        # A floor means the same in every kind of run, so that forming a coalition cannot split its counts.
-        self.sees_every_member = clause.kind == "floor"
         self.every_state = watches_every_state(clause)
         self._reads_doubt = any(isinstance(part, ex.Knows | ex.Belief) for part in ex.walk(clause.condition))
         always = invariant_of(clause.condition)
@@ -51,16 +52,14 @@ class Watcher:
 
     @cached_property
     def key(self) -> str:
-        return codec.digest(self._clause)[:32]
+        return codec.digest(self._clause)[:32] + ("-own" if self._repeated else "")
 
     def covers(self, tool: str) -> bool:
         return self._clause.covers(tool)
 
     def view(self, frame: Frame) -> Frame:
         """The frame with the calls that this clause counts."""
-        if self.sees_every_member and frame.shared is not frame.tally:
-            return replace(frame, tally=frame.shared)
-        return frame
+        return frame.of_all_members() if self.sees_every_member else frame
 
     def step(self, residual: Formula, frame: Frame) -> Formula:
         """What is left to satisfy after this state. A violation gives the very object `FALSE`."""
@@ -95,9 +94,13 @@ class Watcher:
         return _progress(residual, tuple(leaf.wanted if truth is None else truth for truth, leaf in truths)) is FALSE
 
 
-@lru_cache(maxsize=4096)
-def watcher_for(clause: Clause) -> Watcher:
-    return Watcher(clause)
+_watcher = lru_cache(maxsize=4096)(Watcher)
+
+
+def watcher_for(rule: Rule, of_scopes: Container[Clause]) -> Watcher:
+    """`of_scopes` holds the clauses that the plan has from scopes."""
+    shared = rule.sees_every_member
+    return _watcher(rule.clause, sees_every_member=shared, repeated=not shared and rule.clause in of_scopes)
 
 
 @lru_cache(maxsize=4096)

@@ -9,6 +9,7 @@ from cc2.compiler.model import codec
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Program
 from cc2.compiler.model.verdict_plan import VerdictPlan, agents_above, verdict_plan
+from cc2.compiler.proofs.undeclared import opposing_plan
 
 from ..gate.evidence import rejudge
 from ..gate.gate import Gate
@@ -20,8 +21,8 @@ _PRIVATE_USE = range(0xF0000, 0x110000)
 def first_edition_outcome(gate: Gate, evidence: Mapping[str, Any]) -> str:
     """Today's gate, on a plan and evidence that are rewritten so that it reads them as the first edition did.
 
-    That edition added negative terms into a total, compared text by code point, and had a member's floors count only
-    the member's own calls.
+    That edition added negative terms into a total, compared text by code point, and had floors and scopes' rules count
+    only a member's own calls.
     """
     then, private = _first_edition_gate(gate, _beyond_ascii(evidence))
     stored = _translated(dict(evidence), private)
@@ -35,13 +36,16 @@ def first_edition_outcome(gate: Gate, evidence: Mapping[str, Any]) -> str:
 def first_edition_could_differ(program: Program) -> bool:
     """Whether the program has something that the first edition's prover read otherwise.
 
-    That is an agent's rule on calls or their order, an agent below another, or the floors of a former coalition.
+    That is an agent's rule on calls or their order, an agent below another, a view that names a tool whose effects
+    only others declare, or the floors of a former coalition.
     """
     for name, agent in program.agents.items():
         plan = verdict_plan(program, name)
         clauses = [rule.clause for rule in plan.rules if rule.clause.kind in ("hard", "shield", "floor")]
         conditions = [*(clause.condition for clause in clauses), *(one.requires for one in plan.capabilities.values())]
         if any(ex.reads_data(one) or ex.is_temporal(one) for one in conditions) or agents_above(program, agent):
+            return True
+        if opposing_plan(program, plan) is not plan:
             return True
     return bool(program.former_coalitions)
 

@@ -133,9 +133,9 @@ class Pin:
         return [part for actor in self.actors.values() for part in actor.secret_sources(steps)]
 
     @cached_property
-    def has_monitors(self) -> bool:
-        """Whether a shield or a floor could be unmet when a run ends."""
-        return any(actor.gate.tracked.watchers for actor in self.actors.values())
+    def judges_the_end(self) -> bool:
+        """Whether any actor has a rule that could stand against the end of a run."""
+        return any(actor.gate.judges_the_end for actor in self.actors.values())
 
     def actor(self, name: str | None = None) -> Actor:
         if (actor := self.actors.get(name or self.name)) is None:

@@ -77,7 +77,7 @@ class Questions:
         return (await self._answer(step)).approved
 
     async def judge_end(self) -> None:
-        """An unmet floor fails the run, and an unmet shield or a last step's low confidence is for a person to accept."""
+        """An unmet floor fails the run. A person may accept an unmet shield, or a last step of low confidence."""
         ticket, ledger = self._ticket, self._ledger
         if (step := await ledger.find(self.end_id)) is None:
             question, team = EndOfRun(ticket.situation), ticket.history.team

@@ -109,7 +109,7 @@ class Stretch(Job[AgentResult]):
         calls = self._context.calls
         await calls.close()
         finished = failure is None and not (result.interrupts or ledger.paused_on or ledger.stopped)
-        if finished and ledger.ticket.pin.has_monitors:
+        if finished and ledger.ticket.pin.judges_the_end:
             try:
                 await calls.judge_end()
             except CallPaused as paused:

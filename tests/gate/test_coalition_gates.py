@@ -74,11 +74,12 @@ def test_the_coalitions_budget_counts_every_member(team):
         ("floor entrench(total(:pay, :x) <= 100)", "deny"),
         ("floor entrench(spent() <= 3)", "deny"),
         ("floor entrench(always(implies(calling(:pay), not next(calling(:pay)))))", "deny"),
-        ("hard total(:pay, :x) <= 100", "allow"),
+        ("hard total(:pay, :x) <= 100", "deny"),
+        ("budget calls: 1", "allow"),
     ],
 )
 @pytest.mark.parametrize("effect", ["", ", may_set: :paid"])
-def test_a_floor_counts_the_calls_of_every_member(rule, outcome, effect):
+def test_a_floor_or_a_scopes_rule_counts_the_calls_of_every_member(rule, outcome, effect):
     pair = program(f"""
     fact :paid
     scope "/agents" do capability :pay, cost: 2{effect}; govern do {rule} end end

@@ -6,6 +6,9 @@ import pytest
 
 from cc2 import Harness
 from cc2.compiler.proofs.prove import prove
+from cc2.runtime.gate.coalitions import CoalitionGate
+from cc2.runtime.gate.evidence import evidence, rejudge
+from cc2.runtime.gate.questions import ProposedCall
 from tests.programs import program
 
 TIDY = "floor entrench(always(implies(packed(), eventually(swept()))))"
@@ -84,15 +87,42 @@ def test_a_rule_on_data_is_listed_even_if_the_strategy_makes_the_call():
     ("scope", "failed"),
     [
         ("floor entrench(spent() <= 4)", ["compose"]),
-        ("hard spent() <= 4", []),
+        ("hard spent() <= 4", ["compose"]),
+        ("budget cost: 4", []),
+        ("hard calls(:sweep) == 0, on: :pack", ["compose"]),
+        ("hard calls(:sweep) == 1, on: :pack", []),
+        ("shield always(implies(calling(:sweep), always(not calling(:pack))))", ["compose"]),
         ("floor entrench(calls(:sweep) == 0), on: :pack", ["compose"]),
         ("floor entrench(always(implies(calling(:sweep), not next(calling(:pack)))))", ["compose"]),
         ("floor entrench(until(not calling(:pack), calling(:sweep)))", []),
     ],
 )
-def test_a_floor_takes_in_the_calls_of_every_member(scope, failed):
+def test_a_floor_or_a_scopes_rule_takes_in_the_calls_of_every_member(scope, failed):
     source = text(scope=scope, sweep=", cost: 3", team="compose sweep() |> pack()")
     assert prove(program(source.replace("sets: :packed", "sets: :packed, cost: 2")), "team").failed == failed
+
+
+NOT_AFTER_SWEEP = "shield always(implies(calling(:sweep), always(not calling(:pack))))"
+
+
+@pytest.mark.parametrize(
+    ("scope", "packer", "outcome"),
+    [
+        ("hard calls(:sweep) == 0, on: :pack", "", "deny"),
+        ("escalate when: calls(:sweep) > 0, on: :pack", "", "escalate"),
+        (NOT_AFTER_SWEEP, "", "deny"),
+        ("shield at_start(calling(:sweep))", "", "allow"),
+        ("budget calls: 1", "", "allow"),
+        ("", "hard spent() == 0", "allow"),
+        ("shield at_start(spent() > 0)", "shield at_start(spent() > 0)", "deny"),
+    ],
+)
+def test_the_gate_holds_a_scopes_rule_across_the_members(scope, packer, outcome):
+    team = CoalitionGate(program(text(scope=scope, packer=packer, sweep=", cost: 3")), "team")
+    sweep = team.gate("cleaner").started("first", ProposedCall("sweep"))
+    thread = team.state([sweep, team.gate("cleaner").returned(sweep, None)])
+    gate, state, pack = team.gate("packer"), thread.of("packer"), ProposedCall("pack")
+    assert gate.judge(state, pack).outcome == rejudge(gate, evidence(gate, state, pack)).outcome == outcome
 
 
 def test_check_prints_each_assumption_that_comes_from_the_program(cc2, tmp_path):

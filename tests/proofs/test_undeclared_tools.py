@@ -79,7 +79,27 @@ def test_a_run_takes_the_undeclared_moves_that_its_proof_counted():
     assert book.next_step(position) == ("seller", "appeal")
 
 
+@pytest.mark.parametrize(
+    ("rival", "admissible"),
+    [
+        ("view tools: [:block]", False),
+        ("view tools: [:block, :look]; capability :look; govern do shield never(blocked()) end", False),
+        ("view tools: [:block]; govern do hard false, on: :block end", True),
+        ("view tools: [:look]", True),
+    ],
+)
+def test_a_tool_in_an_opponents_view_does_what_another_agent_declares(rival, admissible):
+    assert prove(contested(rival, repair="capability :block, sets: :blocked"), "team").admissible is admissible
+
+
+def test_an_observed_move_has_the_effect_that_another_agent_declares():
+    tools = "capability :block, sets: :blocked; capability :appeal, clears: :blocked"
+    checked = contested("view tools: [:block]; govern do budget calls: 1 end", repair=tools)
+    assert prove(checked, "team").admissible
+    assert CoalitionGate(checked, "team").state().move("rival", "block").changes == {"blocked": True}
+
+
 def test_an_opponent_that_may_call_a_members_tool_undeclared_is_listed():
-    listed = prove(contested("view tools: [:offer, :look]; capability :look"), "team").particular_assumptions
+    listed = prove(contested("view tools: :all; capability :look"), "team").particular_assumptions
     assert listed == ["offer is not called by rival, for whom it is open but not declared"]
     assert prove(contested("capability :look"), "team").particular_assumptions == []
