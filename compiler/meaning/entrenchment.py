@@ -17,11 +17,11 @@ from ..source import Span
 from .actors import Actors
 from .demands import demands
 from .fact_models import FactModel, own_floors
-from .holders import floors_of, for_tools, live_holders, predecessors, scopes_above
+from .holders import floors_of, for_tools, handovers, live_holders, predecessors, scopes_above
 from .implication import Premises, plainly_implied
 from .limits import MAX_REFUSALS, Undecided
 from .memory import Floor, FloorMemory, Holder
-from .model_changes import ModelChanges, repriced
+from .model_changes import ModelChanges, refigured
 from .witnesses import Evaluate, Witness
 
 _TOOLS_FOR_EXAMPLES = 8
@@ -88,12 +88,11 @@ def check(
 ) -> Entrenchment:
     """Checks every live holder, or `only` some.
 
-    `before` is the program that this one replaces. It shows an agent whose name and path both change, and the
-    costs of agents that have no floor of their own.
+    `before` is the program that this one replaces. It shows an agent whose name and path both change, a tool that
+    passes from one agent to another, and the costs and confidences of agents that have no floor of their own.
     """
-    replaced = predecessors(before, program) if before else {}
-    review = _Review(remembered, program, evaluate, replaced, before)
-    succeeded = {name for names in replaced.values() for name in names}
+    review = _Review(remembered, program, evaluate, before)
+    succeeded = {name for names in review.replaced.values() for name in names}
     for holder in live_holders(program, remembered, succeeded) if only is None else only:
         if holder[0] == "path" or (holder[0] == "coalition" and holder[1] not in program.coalitions):
             review.hold_retired(holder)
@@ -105,17 +104,15 @@ def check(
 
 class _Review:
     def __init__(
-        self,
-        remembered: Mapping[Holder, FloorMemory],
-        program: Program,
-        evaluate: Evaluate,
-        replaced: Mapping[str, Sequence[str]],
-        before: Program | None,
+        self, remembered: Mapping[Holder, FloorMemory], program: Program, evaluate: Evaluate, before: Program | None
     ) -> None:
-        self._remembered, self._program, self._evaluate, self._replaced = remembered, program, evaluate, replaced
+        self._remembered, self._program, self._evaluate = remembered, program, evaluate
         self._model = FactModel(program)
         self._actors = self._model.actors
-        self._costs = repriced(Actors(before), self._actors) if before else {}
+        earlier = Actors(before) if before else None
+        self.replaced = predecessors(earlier, self._actors) if earlier else {}
+        self._handovers = handovers(earlier, self._actors) if earlier else {}
+        self._figures = refigured(earlier, self._actors) if earlier else {}
         self.refusals: list[Refusal] = []
         self.changes: dict[str, ModelChange] = {}
         self.entrenched: list[Entrenched] = []
@@ -137,8 +134,11 @@ class _Review:
                 kept += self._answer_for(holder, left, floors, besides=old.floors)
                 self._note_changes(holder, left.passed_on(left.members[0], name), ("agent", left.members[0]))
                 earlier = old if old.floors else left
-            for predecessor in self._replaced.get(name, ()):
+            for predecessor in self.replaced.get(name, ()):
                 self._compare_with_predecessor(holder, predecessor, floors)
+            for giver, tool in self._handovers.get(name, ()):
+                if giver not in self.replaced.get(name, ()):
+                    self._compare_with_giver(holder, giver, tool, floors)
         if not floors and not kept:
             return
         self.entrenched += [Entrenched(holder, floor) for floor in self._first_time(holder, old, floors)]
@@ -202,6 +202,21 @@ class _Review:
         if not lost:
             self._note_changes(holder, old.passed_on(predecessor, name), ("agent", predecessor))
 
+    def _compare_with_giver(self, holder: Holder, giver: str, tool: str, floors: Sequence[Floor]) -> None:
+        """The floors that could stop a tool go with it to the agent that takes it over."""
+        old = self._recall(("agent", giver))
+        changed = {name for name, fact in old.facts.items() if any(each.capability == tool for each in fact.effects)}
+        owed = tuple(
+            replace(floor, clause=clause)
+            for floor in old.floors
+            if not watches_every_state(floor.clause) or changed & ex.facts_in(floor.clause.condition)
+            if (clause := for_tools(floor.clause, [tool]))
+        )
+        for found in self._unimplied(holder, old, owed, floors):
+            if isinstance(found, Refusal):
+                what = f"{holder[1]} takes over {tool} from {giver} without keeping `{found.floor.text}`"
+                self.changes.setdefault(what, ModelChange(holder, what, found.span))
+
     def _note_changes(self, holder: Holder, old: FloorMemory, writer: Holder | None = None) -> None:
         if not old.floors:
             return
@@ -210,7 +225,7 @@ class _Review:
             return _counterexample(replace(self._premises(holder, given, old), types=types), asked, ends=False) is None
 
         found = ModelChanges(
-            self._model, holder, old, implies=implies, replaced=self._replaced, costs=self._costs, writer=writer
+            self._model, holder, old, implies=implies, replaced=self.replaced, figures=self._figures, writer=writer
         )
         for floor, (what, span) in found:
             message = f"{what}, which changes what `{floor.text}` ({floor.holder_kind} {floor.holder}) guards"

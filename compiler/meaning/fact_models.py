@@ -1,7 +1,7 @@
 """The declarations that give a floor its meaning, gathered from one program to be remembered."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 
@@ -41,9 +41,10 @@ class FactModel:
             kept[guard.key] = guards.trimmed(guard)
         everywhere, readings = {leaning.fact for leaning in traced}, {leaning.reading for leaning in reasons}
         facts = sorted({leaning.fact for leaning in reasons if leaning.fact})
+        audience = self.audience(holder, kept.values(), "knowledge")
         memory = FloorMemory(
             floors=tuple(floors),
-            facts={fact: self._fact(holder, fact, old, reasons, everywhere=fact in everywhere) for fact in facts},
+            facts={one: self._fact(holder, one, old, reasons, audience, everywhere=one in everywhere) for one in facts},
             costs=self._figures(holder, "cost", old.costs) if "cost" in readings else {},
             confidences=self._figures(holder, "confidence", old.confidences) if "confidence" in readings else {},
             members=self._members(holder, old) if kind != "scope" or facts else (),
@@ -86,8 +87,14 @@ class FactModel:
         ]
 
     def bound(self, holder: Holder) -> Sequence[str]:
-        """The agents whose costs, confidences and knowledge the holder answers for."""
+        """The agents whose costs and confidences the holder answers for."""
         return self.actors.under(holder[1]) if holder[0] in ("scope", "path") else self.governed(holder)
+
+    def audience(self, holder: Holder, remembered: Iterable[Guard], reading: str) -> set[str]:
+        """The agents that the holder's floors bind, and those whose guards have that kind of reading."""
+        agents = self.actors.under(self.program.agents[holder[1]].scope) if holder[0] == "agent" else self.bound(holder)
+        guarded = (guard.owner for guard in remembered if any(each.reading == reading for each in guards.reads(guard)))
+        return {*agents, *guarded}
 
     def is_retired(self, declared: Effect | Guard) -> bool:
         return declared.owner_kind == "agent" and declared.owner not in self.program.agents
@@ -132,7 +139,14 @@ class FactModel:
         return bool(self.program.agents[guard.owner].behaviors) and not self.actors.outside_behaviors(guard.owner)
 
     def _fact(
-        self, holder: Holder, fact: str, old: FloorMemory, reasons: Mapping[Leaning, Floor], *, everywhere: bool
+        self,
+        holder: Holder,
+        fact: str,
+        old: FloorMemory,
+        reasons: Mapping[Leaning, Floor],
+        audience: Collection[str],
+        *,
+        everywhere: bool,
     ) -> FactMemory:
         before = old.facts.get(fact, FactMemory())
         effects = tuple(
@@ -142,6 +156,10 @@ class FactModel:
             return replace(before, effects=effects, everywhere=everywhere)
         asked = any(Leaning("knowledge", upward, fact) in reasons for upward in (True, False))
         initially, knowers = self.program.facts[fact].initially, self.knowers(fact) if asked else None
+        if knowers is not None and before.knowers is not None:
+            # A change for an agent outside the audience was not judged, so it waits until the agent joins.
+            judged = (each for each in knowers if agent_of(each) in audience)
+            knowers = tuple(sorted({*judged, *(each for each in before.knowers if agent_of(each) not in audience)}))
         return FactMemory(initially=initially, knowers=knowers, effects=effects, everywhere=everywhere)
 
     def _figures(self, holder: Holder, reading: str, old: Mapping[str, float]) -> dict[str, float]:
@@ -217,6 +235,11 @@ class FactModel:
                     inherited = tool not in own or fact not in getattr(own[tool], effect.option)
                     found.setdefault(fact, []).append(replace(effect, inherited=inherited))
         return self._by_agent[agent]
+
+
+def agent_of(knower: str) -> str:
+    """A knower is an agent, or an agent in a coalition."""
+    return knower.partition(" in ")[0]
 
 
 def own_floors(holder: Holder, floors: Iterable[Floor], memory: FloorMemory) -> list[Floor]:

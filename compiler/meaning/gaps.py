@@ -60,13 +60,14 @@ class Gaps:
         for effect in self._effects(harm):
             declared.setdefault(effect.capability, []).append(effect)
         answerable = self._judged | self._heirs
+        successors = {new for new, old in self._replaced.items() if old}
         for tool, effects in declared.items():
             least = min(effects, key=lambda effect: (effect.is_sure, effect.owner_kind != "agent"))
             declaring = {effect.owner for effect in effects if effect.owner_kind == "agent"}
             # A floor that works by stopping this tool asks nothing of agents that it does not judge.
             stops_it = floor.clause.covers(tool) and harm.opposite in leanings([floor.clause.condition])
             inside = all(self._was_judged(effect) for effect in effects)
-            for agent in self._actors.callers(tool, answerable):
+            for agent in self._actors.callers(tool, answerable | successors):
                 if agent in declaring or (stops_it and inside and agent not in answerable):
                     continue
                 twin = self._actors.capabilities(agent).get(tool, Capability(name=tool))

@@ -54,11 +54,14 @@ def trimmed(guard: Guard) -> Guard:
     return replace(guard, capability=capability, clauses=aimed(guard.clauses), routes=routes if all(routes) else ())
 
 
+def conditions(guard: Guard) -> list[ex.Expression]:
+    """What the guard asks. Its floors are left out, since their own holders answer for them."""
+    return [] if guard.hidden else [_wanted(clause) for clause in _all_clauses(guard) if clause.kind != "floor"]
+
+
 def reads(guard: Guard) -> set[Leaning]:
-    """What makes the guard easier to pass. Its floors are left out, since their own holders answer for them."""
-    clauses = () if guard.hidden else _all_clauses(guard)
-    conditions = [_wanted(clause) for clause in clauses if clause.kind != "floor"]
-    return {leaning for leaning in leanings(conditions) if leaning.fact}
+    """What makes the guard easier to pass."""
+    return leanings(conditions(guard))
 
 
 def loosening(old: Guard, new: Guard, implies: Implies) -> str | None:

@@ -33,23 +33,42 @@ def live_holders(
     return sorted(holders, key=lambda holder: (holder[0] != "scope", holder))
 
 
-def predecessors(before: Program, program: Program) -> dict[str, list[str]]:
+def predecessors(before: Actors, now: Actors) -> dict[str, list[str]]:
     """For each new agent, the retiring agents that it seems to replace, of those whose paths nobody takes.
 
-    It has one of their tools, or the runtime of one that could call any tool.
+    It has one of their tools, or their runtime when either of the two can call any tool.
     """
-    old, new, leaving = Actors(before), Actors(program), dict[tuple[str, str | None], list[str]]()
-    for name, agent in before.agents.items():
+    program, leaving = now.program, dict[tuple[str, str | None], list[str]]()
+    for name, agent in before.program.agents.items():
         if name not in program.agents and agent.scope not in program.owners:
-            for tool in old.named_tools(name):
-                leaving.setdefault(("tool", tool), []).append(name)
-            if agent.runtime and old.tools(name) is None:
-                leaving.setdefault(("runtime", agent.runtime), []).append(name)
+            marks = [("tool", tool) for tool in before.named_tools(name)]
+            for mark in marks + [("runtime", agent.runtime)] * bool(agent.runtime):
+                leaving.setdefault(mark, []).append(name)
     found = {}
-    for name in program.agents.keys() - before.agents.keys():
-        marks = [("runtime", program.agents[name].runtime), *(("tool", tool) for tool in new.named_tools(name))]
-        found[name] = sorted({each for mark in marks for each in leaving.get(mark, ())})
+    for name in program.agents.keys() - before.program.agents.keys():
+        on_runtime = leaving.get(("runtime", program.agents[name].runtime), ())
+        alike = {each for each in on_runtime if None in (before.tools(each), now.tools(name))}
+        found[name] = sorted(alike.union(*(leaving.get(("tool", tool), ()) for tool in now.named_tools(name))))
     return found
+
+
+def handovers(before: Actors, now: Actors) -> dict[str, list[tuple[str, str]]]:
+    """For each agent, the tools that it gains while another agent and its path lose them, each after that agent."""
+    program, lost = now.program, dict[str, list[str]]()
+    for name, agent in before.program.agents.items():
+        heir = program.agents.get(name) or program.owners.get(agent.scope)
+        for tool in before.named_tools(name):
+            if heir is None or not now.may_call(heir.name, tool):
+                lost.setdefault(tool, []).append(name)
+    return {
+        name: [
+            (giver, tool)
+            for tool in sorted(lost.keys() & now.named_tools(name))
+            if name not in before.program.agents or not before.may_call(name, tool)
+            for giver in lost[tool]
+        ]
+        for name in (program.agents if lost else ())
+    }
 
 
 def scopes_above(program: Program, holder: Holder) -> list[str]:

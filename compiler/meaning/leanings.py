@@ -26,6 +26,21 @@ def leanings(conditions: Iterable[ex.Expression]) -> set[Leaning]:
     return {leaning for node in conditions for leaning in _of_one(node)}
 
 
+def is_helped_by_doubt(condition: ex.Expression, leaning: Leaning) -> bool:
+    """Whether a `belief` in it could come to hold when the fact becomes unknown, and so counts as 0.5."""
+    belief = ex.Belief(leaning.fact)
+    for part in ex.walk(condition):
+        match part:
+            case ex.Compare(symbol, subject, ex.Number(limit)) | ex.Compare(symbol, ex.Number(limit), subject) if (
+                subject == belief and symbol not in ("==", "!=")
+            ):
+                if limit <= 0.5 if leaning.upward else limit >= 0.5:
+                    return True
+            case _ if belief in ex.children(part):
+                return True
+    return False
+
+
 def moves(capability: Capability) -> set[Leaning]:
     """The ways in which a call can move facts."""
     ways = {True: (*capability.sets, *capability.may_set), False: (*capability.clears, *capability.may_clear)}

@@ -9,13 +9,15 @@ from ..model.verdict_plan import scopes_along
 from ..source import Span
 from . import guards
 from .actors import Actors
-from .fact_models import LENIENT_UPWARD, FactModel, by_leaning, own_floors, trace
+from .fact_models import LENIENT_UPWARD, FactModel, agent_of, by_leaning, own_floors, trace
 from .gaps import Gaps, no_longer_a_member
-from .leanings import Leaning, leanings
+from .leanings import Leaning, is_helped_by_doubt, leanings
 from .memory import TOWARD, Effect, Floor, FloorMemory, Guard, Holder
 
 # A sentence, and where to mend what it tells of.
 Change: TypeAlias = tuple[str, Span | None]
+# By the way in which a cost or a confidence has moved, each change with the agent that it is of.
+Refigured: TypeAlias = Mapping[Leaning, Sequence[tuple[str, Change]]]
 
 
 class ModelChanges:
@@ -29,14 +31,14 @@ class ModelChanges:
         *,
         implies: guards.Implies,
         replaced: Mapping[str, Sequence[str]],
-        costs: Mapping[Leaning, Sequence[Change]],
+        figures: Refigured,
         writer: Holder | None = None,
     ) -> None:
-        """`costs` is from `repriced`. `writer` declared the floors, when the holder has only taken its place."""
+        """`writer` declared the floors, when the holder has only taken its place."""
         self._model, self._actors, self._program = model, model.actors, model.program
         self._holder, self._old, self._implies, self._replaced = holder, old, implies, replaced
         self._own = own_floors(writer or holder, old.floors, old)
-        self._guards, self._costs = by_leaning(old.guards), costs
+        self._guards, self._refigured = by_leaning(old.guards), figures
 
     def __iter__(self) -> Iterator[tuple[Floor, Change]]:
         traced = trace(self._own, lambda leaning: self._guards.get(leaning, ()))
@@ -79,10 +81,22 @@ class ModelChanges:
             for effect in now:
                 if effect.key == key and effect.option == TOWARD[not leaning.upward][0] and not effect.inherited:
                     yield f"{effect.subject} may now leave {name} as it was by not reporting it", self._span(*key)
+        if (doubting := _both_ways(now) - _both_ways(old.effects)) and self._gains_by_doubt(leaning):
+            for key in sorted(
+                doubting & {each.key for each in old.effects if each.option == TOWARD[leaning.upward][0]}
+            ):
+                yield f"{key[2]} of {key[0]} {key[1]} now makes {name} unknown by not reporting it", self._span(*key)
         if guarded:
             yield from self._setters(leaning)
         if self._holder[0] == "coalition" and leaning in leanings([floor.clause.condition]):
             yield from self._departures(leaning.opposite)
+
+    def _gains_by_doubt(self, leaning: Leaning) -> bool:
+        """Whether a floor or a guard can be easier to satisfy when the fact is unknown."""
+        asked = [floor.clause.condition for floor in self._old.floors]
+        asked += [condition for guard in self._old.guards for condition in guards.conditions(guard)]
+        ignorance = Leaning("knowledge", False, leaning.fact)
+        return ignorance in leanings(asked) or any(is_helped_by_doubt(condition, leaning) for condition in asked)
 
     def _is_dropped(self, effect: Effect, fact: str) -> bool:
         """Whether an effect that is no longer declared where it was is really gone."""
@@ -152,19 +166,25 @@ class ModelChanges:
         fewer, more = (old, now) if leaning.upward else (now, old)
         if fewer is None:
             return
-        setters = (guard.owner for guard in self._old.guards if leaning in guards.reads(guard))
-        concerned = sorted({*self._model.bound(self._holder), *setters})
+        concerned = sorted(self._model.audience(self._holder, self._old.guards, "knowledge"))
         gained = [
             knower
             for knower in (concerned if more is None else more)
-            if knower not in fewer and (agent := knower.partition(" in ")[0]) not in fewer and agent in concerned
+            if knower not in fewer and (agent := agent_of(knower)) not in fewer and agent in concerned
         ]
         if gained:
             span = self._program.facts[leaning.fact].span
             yield f"{leaning.fact} is {'now' if leaning.upward else 'no longer'} known to {', '.join(gained)}", span
 
     def _figures(self, leaning: Leaning, floor: Floor) -> Iterator[Change]:
-        yield from self._costs.get(leaning, ())
+        # `spent()` counts every call on a thread, and confidence every call of a run, which a coalition shares.
+        readers = (
+            self._model.audience(self._holder, self._old.guards, "confidence") if leaning in self._refigured else ()
+        )
+        teams = {team for agent in readers for team in self._actors.coalitions_of(agent)}
+        for agent, change in self._refigured.get(leaning, ()):
+            if leaning.reading == "cost" or agent in readers or teams.intersection(self._actors.coalitions_of(agent)):
+                yield change
         own = self._holder[0] == "agent"
         before = self._old.costs if leaning.reading == "cost" else self._old.confidences
         for agent in (
@@ -187,15 +207,25 @@ class ModelChanges:
         return span
 
 
-def repriced(before: Actors, now: Actors) -> dict[Leaning, list[Change]]:
-    """The costs that have gone up or down. `spent()` counts every call on a thread, whichever agent makes it."""
-    found: dict[Leaning, list[Change]] = {}
-    for agent in sorted(before.program.agents.keys() & now.program.agents.keys()):
-        for tool, old in before.capabilities(agent).items():
-            new = now.capabilities(agent).get(tool, Capability(name=tool))
-            if new.cost != old.cost and now.may_call(agent, tool):
-                what = _refigured("cost", agent, tool, old.cost, new.cost)
-                found.setdefault(Leaning("cost", new.cost > old.cost), []).append((what, new.span))
+def refigured(before: Actors, now: Actors) -> Refigured:
+    """The costs and confidences that have moved. A tool that is new to an agent is compared with all who had it."""
+    earlier: dict[str, dict[str, Capability]] = {}
+    for agent in before.program.agents:
+        for tool in before.named_tools(agent):
+            earlier.setdefault(tool, {})[agent] = before.capabilities(agent).get(tool, Capability(name=tool))
+    found: dict[Leaning, list[tuple[str, Change]]] = {}
+    for agent in sorted(now.program.agents):
+        kept = before.capabilities(agent) if agent in before.program.agents else ()
+        for tool in sorted(
+            earlier.keys() & {*now.named_tools(agent), *(one for one in kept if now.may_call(agent, one))}
+        ):
+            new, had = now.capabilities(agent).get(tool, Capability(name=tool)), earlier[tool]
+            for reading in ("cost", "confidence"):
+                figure = getattr(new, reading)
+                figures = [getattr(each, reading) for each in ([had[agent]] if agent in had else had.values())]
+                if (was := min(max(figure, min(figures)), max(figures))) != figure:
+                    change = _refigured(reading, agent, tool, was, figure), new.span
+                    found.setdefault(Leaning(reading, figure > was), []).append((agent, change))
     return found
 
 

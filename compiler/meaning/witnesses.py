@@ -58,6 +58,7 @@ class Moment:
     host: Mapping[str, Any] = field(default_factory=dict)
     earlier: Earlier = field(default_factory=Earlier)
     returns: Any = None
+    by_another: bool = False
 
     @property
     def call(self) -> str:
@@ -84,7 +85,8 @@ class Witness:
         for index, moment in enumerate(self.moments):
             told = ", ".join(moment.circumstances)
             if moment.tool is not None:
-                lines.append(f"{moment.call} with {told}" if told else moment.call)
+                call = f"{moment.call} by another agent on the thread" if moment.by_another else moment.call
+                lines.append(f"{call} with {told}" if told else call)
             elif index:
                 lines.append(f"another actor's move leaving {told}" if told else "another actor's move")
             elif told:

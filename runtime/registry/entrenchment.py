@@ -36,7 +36,7 @@ _MOST_SEARCHES = 32
 class Stakes:
     """What is remembered, and as much of the next generation as bears on it.
 
-    `before` is given when agents both come and go, or a floor reads costs.
+    `before` is given when agents or their tools both come and go, or a floor reads costs or confidences.
     `upgraded` holds the records that the store has in an older form.
     """
 
@@ -62,15 +62,20 @@ def at_stake(before: Snapshot, after: Snapshot, deltas: Sequence[Delta]) -> Stak
     if not kinds:
         return Stakes()
     actions = {delta.action for delta in deltas if delta.kind == "agent"}
-    renaming = {"added", "removed"} <= actions
-    if kinds == {"agent"} and not renaming and not _is_outdated(after.tx):
-        pairs = [(before.agent(delta.name), after.agent(delta.name)) for delta in deltas if delta.kind == "agent"]
+    pairs = [(before.agent(delta.name), after.agent(delta.name)) for delta in deltas if delta.kind == "agent"]
+    tools = [(_named_tools(old), _named_tools(new)) for old, new in pairs]
+    lost, gained = (
+        {tool for old, new in tools for tool in old - new},
+        {tool for old, new in tools for tool in new - old},
+    )
+    moving = {"added", "removed"} <= actions or not lost.isdisjoint(gained)
+    if kinds == {"agent"} and not moving and not _is_outdated(after.tx):
         pairs = [(old, new) for old, new in pairs if _standing(old) != _standing(new)]
         if (stakes := _agents_alone(after, pairs)) is not None:
             return stakes
     stored = {(row.kind, row.name): _decoded(row.memory) for row in after.tx.all(_EVERY)}
     upgraded = upgrade(before, stored)
-    compared = renaming or any(memory.costs for memory in stored.values())
+    compared = moving or "scope" in kinds or any(memory.costs or memory.confidences for memory in stored.values())
     return Stakes({**stored, **upgraded}, after.program(), before.program() if compared else None, upgraded)
 
 
@@ -78,9 +83,12 @@ def _agents_alone(after: Snapshot, pairs: Sequence[tuple[AgentView | None, Agent
     """None if a floor that bears on the change could depend on any other agent."""
     tx, views = after.tx, [new for _, new in pairs if new]
     either = [each for pair in pairs for each in pair if each]
-    repriced = any(old and new and not _costs(old).items() <= _costs(new).items() for old, new in pairs)
-    if _concern_others(tx, either) or (repriced and tx.one(_ANY_LIKE, pattern='%"costs": {%')):
+    if _concern_others(tx, either):
         return None
+    for reading in ("cost", "confidence"):
+        refigured = any(new and _figures(old, reading) != _figures(new, reading) for old, new in pairs)
+        if refigured and tx.one(_ANY_LIKE, pattern=f'%"{reading}s": {{%'):
+            return None
     for view in either:
         floors = [rule for rule in view.verdict_plan.rules if rule.clause.kind == "floor"]
         if view.above or after.agents_below(view.plan.scope) or leanings(rule.clause.condition for rule in floors):
@@ -164,10 +172,17 @@ def _concern_others(tx: Transaction, views: Sequence[AgentView]) -> bool:
     return len(texts) > _MOST_SEARCHES or any(map(found, texts))
 
 
-def _costs(view: AgentView) -> dict[str, float]:
-    return {tool: capability.cost for tool, capability in view.verdict_plan.capabilities.items()}
+def _figures(view: AgentView | None, reading: str) -> dict[str, float | None]:
+    """The cost or the confidence of each tool that the agent names."""
+    held = view.verdict_plan.capabilities if view else {}
+    return {tool: getattr(held.get(tool), reading, None) for tool in _named_tools(view)}
 
 
-def _named_tools(view: AgentView) -> set[str]:
+def _named_tools(view: AgentView | None) -> set[str]:
+    """Those that the agent may call and that a capability or a view names."""
+    if view is None:
+        return set()
+    if (tools := view.verdict_plan.tools) is not None:
+        return set(tools)
     levels = [*(scope.composition for scope in view.scopes), view.plan.composition]
     return set(view.verdict_plan.capabilities).union(*(level.tool_view or () for level in levels))

@@ -52,7 +52,7 @@ TIGHT_AND_LOOSE = {
 
 @pytest.mark.parametrize(("tight", "loose"), TIGHT_AND_LOOSE.values(), ids=TIGHT_AND_LOOSE)
 def test_loosening_a_setters_guard_is_a_model_change_and_tightening_it_is_not(tight, loose):
-    (change,) = changes(tight, loose)
+    (change,) = (each for each in changes(tight, loose) if not each.startswith("the cost of"))
     assert change.startswith("clear of agent customs can change cleared, and now")
     assert changes(loose, tight) == changes(tight, loose, loose + "\n") == []
 
@@ -124,3 +124,15 @@ def test_what_can_break_a_floor_is_held_to_its_guard_only_where_the_floor_does_n
     # An environment's guard stops nothing: it is an assumption about the world.
     assert changes(threatened("environment", guard), threatened("environment", "")) == []
     assert changes(threatened("environment", ""), threatened("environment", guard)) != []
+
+
+@pytest.mark.parametrize(
+    ("rule", "reading", "tight", "loose"),
+    [("spent() < 5", "cost", 6, 2), ("not confidence_below(0.8)", "confidence", 0.6, 0.9)],
+)
+def test_the_figures_that_a_guard_reads_are_part_of_the_model(rule, reading, tight, loose):
+    before, after = (
+        port(rules=f"hard {rule}, on: :clear", rest=f"capability :weigh, {reading}: {each}") for each in (tight, loose)
+    )
+    assert changes(before, after) == [f"the {reading} of customs's weigh went from {tight} to {loose}"]
+    assert changes(after, before) == []

@@ -172,3 +172,16 @@ assert "z3" not in sys.modules
 def test_merging_a_floor_on_facts_into_one_on_data_says_why_it_is_refused():
     (refusal,) = publish(floors("not a()"), floors("not a() and args.x < 5")).refusals
     assert "it watches every state" in refusal.diagnostic.notes[0]
+
+
+NO_MAIL_AFTER_PAYING = floors("always(implies(calling(:pay), never(calling(:mail))))")
+
+
+@pytest.mark.parametrize("new", ["not calling(:pay)", "false @ :pay", "until(false, false) @ :pay"])
+def test_stopping_an_earlier_call_does_not_keep_a_floor_on_order_since_another_agent_can_make_it(new):
+    (refusal,) = publish(NO_MAIL_AFTER_PAYING, floors(new)).refusals
+    assert str(refusal.witness) == "pay() by another agent on the thread; then mail()"
+
+
+def test_stopping_the_last_call_keeps_a_floor_on_order():
+    assert not publish(NO_MAIL_AFTER_PAYING, floors("not calling(:mail)")).refusals

@@ -227,3 +227,72 @@ def test_an_opponent_cannot_be_left_out_while_it_is_retired(in_memory):
     publish(in_memory, WARD + NURSE + "fact :unlocked\n" + unopposed)
     with pytest.raises(PublishRefused, match="thief can change dosed and no longer opposes round"):
         change(in_memory, install=from_python("thief", "2", capabilities=program(SECURE).agents["thief"].capabilities))
+
+
+COUNTER = agent("ann", body="capability :count\n" + floor("args.sum <= 50"))
+ON_A_RUNTIME = f'agent :ann, runtime: "g" do\ncapability :wire\n{floor("args.sum < 5")}end'
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        (teller("ann") + agent("bob", body="capability :count"), teller("bob", most=None), CHANGED),
+        (teller("ann") + agent("bob", body="capability :count"), teller("bob"), ACCEPTED),
+        (teller("ann") + teller("bob", most=None), teller("bob", most=None), ACCEPTED),
+        (COUNTER.replace(":count", ":wire"), COUNTER + teller("bob", most=None), CHANGED),
+        (COUNTER.replace(":count", ":wire"), COUNTER + teller("bob"), ACCEPTED),
+        (ON_A_RUNTIME, 'agent :bob, runtime: "g" do\nend', CHANGED),
+        (ON_A_RUNTIME, 'agent :bob, runtime: "g" do\ncapability :count\nend', ACCEPTED),
+    ],
+)
+def test_a_floor_goes_with_a_tool_that_passes_to_another_agent(outcome, old, new, expected):
+    assert outcome(old, new) == expected
+
+
+def test_a_renamed_outside_agent_cannot_keep_a_tool_and_lose_its_effect(outcome):
+    base = "fact :frozen\n" + agent("teller", body="capability :wire\n" + floor("not frozen()", "wire"))
+    old = 'agent :ann, runtime: "g" do\ncapability :freeze, sets: :frozen\nend'
+    assert outcome(base + old, base + 'agent :bob, runtime: "g" do\nend') == CHANGED
+
+
+@pytest.mark.parametrize(("cost", "expected"), [(1, CHANGED), (5, ACCEPTED)])
+def test_a_new_agent_cannot_have_a_tool_for_less_than_any_other_did(outcome, cost, expected):
+    base = agent("buyer", body="capability :scan, cost: 5\n" + floor("spent() <= 9"))
+    assert outcome(base, base + agent("scout", body=f"capability :scan, cost: {cost}")) == expected
+
+
+@pytest.mark.parametrize(("together", "expected"), [(True, CHANGED), (False, ACCEPTED)])
+def test_a_fellow_members_confidence_counts_toward_a_floor(outcome, together, expected):
+    base = "fact :found\n" + agent("buyer", body="capability :buy\n" + floor("not confidence_below(0.8)", "buy"))
+    base += "coalition :shop, agents: [:buyer, :scout] do\nensure found()\nowns :scout, &scan/1\nend\n" * together
+    scouts = (agent("scout", body=f"capability :scan, sets: :found, confidence: {each}") for each in (0.6, 0.9))
+    assert outcome(*(base + scout for scout in scouts)) == expected
+
+
+@pytest.mark.parametrize(
+    ("condition", "helps", "expected"),
+    [
+        ("belief(:sound) > 0.3", "may_set", CHANGED),
+        ("belief(:sound) < 0.7", "may_clear", CHANGED),
+        ("known_unknown(:sound)", "may_clear", CHANGED),
+        ("belief(:sound) > 0.7", "may_set", ACCEPTED),
+        ("knows(:sound)", "may_set", ACCEPTED),
+        ("sound()", "may_set", ACCEPTED),
+    ],
+)
+def test_a_second_may_list_is_a_model_change_where_an_unknown_fact_helps(outcome, condition, helps, expected):
+    def lab(options):
+        tools = f"capability :sign\ncapability :test, {options}\n"
+        return "fact :sound\n" + agent("lab", body=tools + floor(condition, "sign"))
+
+    assert outcome(lab(f"{helps}: :sound"), lab("may_set: :sound, may_clear: :sound")) == expected
+
+
+def vault(knowers, path):
+    keeper = agent("keeper", "/vault", "capability :open\n" + floor("knows(:code)", "open"))
+    return f"fact :code, known_to: {knowers}\n" + keeper + agent("guest", path, "view tools: [:open]")
+
+
+def test_an_agent_cannot_learn_a_fact_out_of_a_floors_reach_and_then_move_in(outcome):
+    assert outcome(vault("[:keeper]", "/hall"), vault("[:keeper, :guest]", "/hall")) == ACCEPTED
+    assert outcome(vault("[:keeper, :guest]", "/hall"), vault("[:keeper, :guest]", "/vault/guest")) == CHANGED
