@@ -49,7 +49,7 @@ def tools_below(made, path):
 
 def capability(random):
     fact = (random.choice(FACTS),)
-    kinds = [[], ["sets"], ["sets"], ["clears"], ["may_set"], ["may_clear"], ["may_set", "may_clear"]]
+    kinds = [[], ["sets"], ["sets"], ["clears"], ["may_set"], ["may_clear"], *[["may_set", "may_clear"]] * 3]
     made = Capability(**dict.fromkeys(random.choice(kinds), fact), cost=random.choice([0, 0, 1, 3]))
     made.requires = literal(random) if random.random() < 0.25 else None
     made.times = random.randint(1, 2) if random.random() < 0.1 else None

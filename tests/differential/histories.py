@@ -80,7 +80,7 @@ class History:
         live = self.driver.program
         known = [(floor.clause, floor.names, floor.path, floor.event) for floor in self.floors]
         self.floors += [f for f in reference.floors_of(live) if (f.clause, f.names, f.path, f.event) not in known]
-        for script in scripts.against_floors(self.random, live, self.floors, touched, most=2):
+        for script in scripts.against_floors(self.random, live, self.floors, touched):
             calls = await self.play(script)
             for floor in self.floors:
                 if call := reference.breaking_call(floor, script.facts, calls):

@@ -1,12 +1,13 @@
 """Scripts: the runs to make on one thread, and how each tool will misbehave in them."""
 
 from dataclasses import dataclass
+from operator import itemgetter
 
-from tests.differential.programs import FACTS, TOOLS, declared
+from tests.differential.programs import EFFECTS, FACTS, TOOLS, declared
 from tests.differential.reference import Call, breaking_call
 
-AMOUNTS = (5, 5, 60, 90, 101, 900, -400)
-CANDIDATES = 40
+AMOUNTS = (5, 90, 90, 101, 900, -400, -400)
+CANDIDATES = 30
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,9 @@ class Script:
     runs: tuple
 
 
-def script(random, program, favoured=()):
+def script(random, program, favoured=(), length=None):
     names = [*program.agents, *program.coalitions, *favoured, *favoured]
-    runs = [_run(random, program, random.choice(names)) for _ in range(random.randint(1, 4))]
+    runs = [_run(random, program, random.choice(names)) for _ in range(length or random.randint(1, 4))]
     return Script({name: random.random() < 0.5 for name in FACTS if random.random() < 0.6}, tuple(runs))
 
 
@@ -43,7 +44,7 @@ def _run(random, program, name):
         event = random.choice([behavior.event for behavior in agent.behaviors.values()])
     elif agent:
         tool = random.choice([*TOOLS, *agent.capabilities])
-    reports = {fact: random.random() < 0.5 for fact in FACTS if random.random() < 0.7}
+    reports = {fact: random.random() < 0.5 for fact in FACTS if random.random() < 0.6}
     failing = random.choice(TOOLS) if random.random() < 0.2 else None
     return Run(name, tool, event, random.choice(AMOUNTS), reports, failing)
 
@@ -66,13 +67,40 @@ def _attempts(program, runs):
         yield from (call(program, number, run, agent, tool) for agent, tool in steps if isinstance(tool, str))
 
 
-def against_floors(random, program, floors, favoured, most):
-    """Scripts that would break a floor if every call ran. Finding these is cheap, and running one is not."""
+def against_floors(random, program, floors, favoured):
+    """Up to two scripts that would break a floor if every call ran. Finding these is cheap, and running one is not.
+
+    One ends with an agent that was just edited. The other breaks its floor late, after tools have misbehaved.
+    """
     found = []
     for _ in range(CANDIDATES if floors else 0):
-        candidate, floor = script(random, program, favoured), random.choice(floors)
-        if breaking := breaking_call(floor, candidate.facts, _attempts(program, candidate.runs)):
-            found.append(Script(candidate.facts, candidate.runs[: breaking.run + 1]))
-    # A floor that is broken only after other calls, or by what was just edited, is the likelier to be missed.
-    found.sort(key=lambda each: (each.runs[-1].name not in favoured, len(each.runs) == 1))
-    return found[:most]
+        floor = random.choice(floors)
+        candidate = script(random, program, favoured) if random.random() < 0.3 else _aimed_at(random, program, floor)
+        calls = list(_attempts(program, candidate.runs))
+        if breaking := breaking_call(floor, candidate.facts, calls):
+            before = calls[: calls.index(breaking)]
+            # The floor let an earlier call through, so something has changed since that a gate could miss.
+            turned = any(map(floor.binds, before))
+            odd = any(call.amount < 0 or not call.reports for call in before)
+            found.append(((turned, odd, len(before)), Script(candidate.facts, candidate.runs[: breaking.run + 1])))
+    edited = [each for _, each in found if each.runs[-1].name in favoured]
+    return [*(edited or [each for _, each in found])[:1], *([max(found, key=itemgetter(0))[1]] if found else [])]
+
+
+def _aimed_at(random, program, floor):
+    """A script of only those runs that call what the floor covers, counts or reads a fact of."""
+    words = {*floor.clause.on, *_words(floor.clause.condition)}
+
+    def matters(call):
+        capability = declared(program, call.agent).get(call.tool)
+        changed = [fact for effect in EFFECTS for fact in getattr(capability, effect)] if capability else []
+        return floor.binds(call) or words.intersection([call.tool, *changed])
+
+    drawn = script(random, program, length=14)
+    runs = [run for run in drawn.runs if any(map(matters, _attempts(program, [run])))]
+    return Script(drawn.facts, tuple(runs[:5]))
+
+
+def _words(condition):
+    for part in condition[1:]:
+        yield from _words(part) if isinstance(part, tuple) else [part]
