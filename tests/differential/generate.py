@@ -3,6 +3,7 @@
 from copy import deepcopy
 
 from tests.differential.programs import (
+    EFFECTS,
     FACTS,
     TOOLS,
     Agent,
@@ -13,6 +14,7 @@ from tests.differential.programs import (
     Program,
     Scope,
     declared,
+    holders,
     within,
 )
 
@@ -40,7 +42,28 @@ def program(random):
             scope.clauses.append(clause(random, below, "floor"))
     if random.random() < 0.35 and (team := coalition(random, made)):
         made.coalitions["team"] = team
+    if random.random() < 0.4:
+        _keep_one_floor(random, made)
     return made
+
+
+def _keep_one_floor(random, made):
+    """Among many rules, one that fails is mostly covered by another. So some programs start with a single floor."""
+    for holder in holders(made):
+        holder.clauses.clear()
+    for agent in made.agents.values():
+        agent.guarded = False
+        for each in agent.capabilities.values():
+            each.requires = each.times = None
+    agent = random.choice(list(made.agents.values()))
+    agent.behaviors.clear()
+    tool, other = random.sample(sorted(agent.capabilities), 2)
+    changed = [fact for effect in EFFECTS for fact in getattr(agent.capabilities[other], effect)]
+    if made.coalitions:
+        made.coalitions["team"].clauses.append(Clause("floor", over_facts(random)))
+    else:
+        condition = random.choice([("total", tool, 150), *(literal(random, fact) for fact in changed)])
+        agent.clauses.append(Clause("floor", condition, (tool,)))
 
 
 def tools_below(made, path):
