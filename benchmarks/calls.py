@@ -25,9 +25,9 @@ from sqlalchemy import text
 
 from benchmarks.measure import report
 from cc2 import AgentEvent, AgentRequest, AgentResult, Harness, HarnessRunContext
-from cc2.runtime.running.calls import ToolCall
-from cc2.runtime.store import chain
-from tests.stores import own_postgres
+from cc2.runtime.calls.requests import CallRequest
+from cc2.runtime.store.audit import chain
+from tests.support.stores import own_postgres
 
 SECONDS = 4.0
 ROUNDS = 5
@@ -67,7 +67,7 @@ class Caller:
         number, until = 0, request.metadata.get("until", math.inf)
         while number < request.input and time.perf_counter() < until:
             arguments = {"order": "A1", "amount": 5}
-            call = ToolCall(
+            call = CallRequest(
                 id=str(number), tool="refund", arguments=arguments, validate=tool.validate, execute=tool.call
             )
             if not (result := await run_context.calls.call(call)).ok:

@@ -18,12 +18,12 @@ from cc2 import AgentEvent, AgentRequest, AgentResult, Harness, HarnessRunContex
 from cc2.compiler.pipeline import analyze
 from cc2.compiler.source import Source
 from cc2.examples.demo import Demo
+from cc2.runtime.calls.requests import CallRequest
 from cc2.runtime.registry import history
-from cc2.runtime.registry.changes import Change
-from cc2.runtime.running.calls import ToolCall
-from cc2.runtime.store import certificates, chain
+from cc2.runtime.registry.changes.change import Change
+from cc2.runtime.store.audit import certificates, chain
 from cc2.runtime.store.store import Store
-from cc2.runtime.views.drafts import live_files
+from cc2.runtime.views.published.drafts import live_files
 
 from .measure import CC2, report
 
@@ -51,7 +51,9 @@ class Payer:
     name = "payer"
 
     async def invoke(self, request: AgentRequest, run_context: HarnessRunContext) -> AgentResult:
-        call = ToolCall(id="1", tool="pay", arguments=request.input, execute=run_context.view.tools["pay"].tool.ainvoke)
+        call = CallRequest(
+            id="1", tool="pay", arguments=request.input, execute=run_context.view.tools["pay"].tool.ainvoke
+        )
         return AgentResult(output=(await run_context.calls.call(call)).value)
 
     def stream(self, request: AgentRequest, run_context: HarnessRunContext) -> AsyncIterator[AgentEvent]:
@@ -76,7 +78,7 @@ async def grow(store: Store, folder: Path) -> None:
                 amount = 900 if run < PAUSED // PUBLISHES else 5_000 if run % 10 == 0 else 50
                 await harness.agents.invoke(f"clerk{(run + publish * 97) % AGENTS}", {"amount": amount})
     with store.write() as tx:
-        samples = certificates.search(tx, certificates.Filter(kind="call"), limit=RUNS)
+        samples = certificates.search(tx, certificates.CertificateFilter(kind="call"), limit=RUNS)
         for number in range(CERTIFICATES - chain.state(tx).length):
             sample = samples[number % len(samples)]
             names = ("kind", "outcome", "sentence", "data", "agent", "revision", "generation", "run", "rule")

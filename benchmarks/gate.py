@@ -2,8 +2,8 @@
 
 import cedarpy
 
-from cc2.compiler.model.verdict_plan import verdict_plan
 from cc2.compiler.pipeline import analyze
+from cc2.compiler.semantics.verdict_plan import verdict_plan
 from cc2.compiler.source import Source
 from cc2.runtime.gate.evidence import evidence
 from cc2.runtime.gate.gate import Gate

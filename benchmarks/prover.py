@@ -5,11 +5,11 @@ import time
 from functools import partial
 from pathlib import Path
 
-from cc2.compiler.proofs.prove import prove
-from cc2.compiler.proofs.results import Move
-from cc2.compiler.proofs.strategy import Playbook, Step
-from tests.programs import program
-from tests.proofs.brute_force import BruteForce
+from cc2.compiler.prover.playbook import NextStep, Playbook
+from cc2.compiler.prover.prove import prove
+from cc2.compiler.prover.results import Move
+from tests.compiler.prover.brute_force import BruteForce
+from tests.support.programs import program
 
 from .families import FAMILIES, Draft
 from .measure import CC2, Usage, report, run_process, seconds_per_call
@@ -62,7 +62,7 @@ def seconds_per_step(size: int) -> float:
     position, steps = book.start({}), 0
     book.next_step(position)
     started = time.perf_counter()
-    while isinstance(step := book.next_step(position), Step):
+    while isinstance(step := book.next_step(position), NextStep):
         position, steps = book.advance(position, Move(actor=step.owner, task=step.task)), steps + 1
     assert step.kind == "won"
     return (time.perf_counter() - started) / steps

@@ -12,22 +12,22 @@ from pathlib import Path
 from sqlalchemy import text
 
 from benchmarks.measure import report, seconds_per_call
-from cc2.runtime.store import audit, certificates, chain
-from cc2.runtime.store.certificates import Filter
+from cc2.runtime.store.audit import certificates, chain, verification
+from cc2.runtime.store.audit.certificates import CertificateFilter
 from cc2.runtime.store.store import Store
 
 SMALL, LARGE = 10_000, 100_000
 START = 1_700_000_000
 SEARCHES = {
-    "latest": Filter(),
-    "by agent": Filter(agent="agent7"),
-    "by outcome": Filter(outcome="deny"),
-    "by rule": Filter(rule="rule0"),
-    "by run": Filter(run="run12"),
-    "by a rare kind": Filter(kind="publish"),
-    "by time": Filter(since=START + 100, until=START + 900),
-    "by agent and outcome": Filter(agent="agent0", outcome="deny"),
-    "by agent and kind": Filter(agent="agent7", kind="call"),
+    "latest": CertificateFilter(),
+    "by agent": CertificateFilter(agent="agent7"),
+    "by outcome": CertificateFilter(outcome="deny"),
+    "by rule": CertificateFilter(rule="rule0"),
+    "by run": CertificateFilter(run="run12"),
+    "by a rare kind": CertificateFilter(kind="publish"),
+    "by time": CertificateFilter(since=START + 100, until=START + 900),
+    "by agent and outcome": CertificateFilter(agent="agent0", outcome="deny"),
+    "by agent and kind": CertificateFilter(agent="agent7", kind="call"),
 }
 
 
@@ -53,7 +53,7 @@ def fill(store: Store, numbers: range) -> None:
 
 
 def timings(store: Store) -> dict[str, float]:
-    def search(wanted: Filter) -> None:
+    def search(wanted: CertificateFilter) -> None:
         with store.read() as tx:
             assert certificates.search(tx, wanted)
 
@@ -63,7 +63,7 @@ def timings(store: Store) -> dict[str, float]:
 
     found = {name: seconds_per_call(partial(search, wanted), calls=10) for name, wanted in SEARCHES.items()}
     started = time.perf_counter()
-    assert audit.verify(store).ok
+    assert verification.verify(store).ok
     return {"verify": time.perf_counter() - started, "chain's state": seconds_per_call(chain_state, calls=50), **found}
 
 

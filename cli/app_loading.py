@@ -16,7 +16,7 @@ import typer
 from cc2.errors import BadInput, Cc2Error
 
 if TYPE_CHECKING:
-    from cc2.runtime.harness import Harness
+    from cc2.runtime.harness.harness import Harness
     from cc2.runtime.store.store import Store
 
 AppOption = Annotated[
@@ -33,7 +33,7 @@ AppOption = Annotated[
 @asynccontextmanager
 async def harness_with_app(store: "Store", reference: str | None, **options: Any) -> AsyncIterator["Harness"]:
     """It is not started, since that mounts and publishes, but it is always stopped."""
-    from cc2.runtime.harness import Harness
+    from cc2.runtime.harness.harness import Harness
 
     harness = Harness(store=store, **options)
     try:

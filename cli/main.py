@@ -12,29 +12,29 @@ from cc2.errors import Cc2Error
 
 # Command name -> (module, help panel). The module holds a function of that name, or a Typer for a group.
 COMMANDS = {
-    "init": ("init", "Write"),
-    "check": ("check", "Write"),
-    "test": ("policy_tests", "Write"),
-    "fmt": ("fmt", "Write"),
-    "compile": ("compile", "Write"),
-    "lsp": ("lsp", "Write"),
-    "publish": ("publish", "Publish"),
-    "explain": ("explain", "Publish"),
-    "diff": ("diff", "Publish"),
-    "retire": ("lifecycle", "Publish"),
-    "revoke": ("lifecycle", "Publish"),
-    "rollback": ("lifecycle", "Publish"),
-    "run": ("run", "Run"),
-    "runs": ("runs", "Run"),
-    "approve": ("answers", "Run"),
-    "deny": ("answers", "Run"),
-    "settle": ("answers", "Run"),
-    "cancel": ("answers", "Run"),
-    "worker": ("worker", "Run"),
-    "serve": ("serve", "Watch"),
-    "demo": ("demo", "Watch"),
-    "audit": ("audit", "Watch"),
-    "govern": ("govern", "Reference"),
+    "init": ("authoring.init", "Write"),
+    "check": ("authoring.check", "Write"),
+    "test": ("authoring.policy_tests", "Write"),
+    "fmt": ("authoring.fmt", "Write"),
+    "compile": ("authoring.compile", "Write"),
+    "lsp": ("authoring.lsp", "Write"),
+    "publish": ("publishing.publish", "Publish"),
+    "explain": ("publishing.explain", "Publish"),
+    "diff": ("publishing.diff", "Publish"),
+    "retire": ("publishing.lifecycle", "Publish"),
+    "revoke": ("publishing.lifecycle", "Publish"),
+    "rollback": ("publishing.lifecycle", "Publish"),
+    "run": ("running.run", "Run"),
+    "runs": ("running.runs", "Run"),
+    "approve": ("running.answers", "Run"),
+    "deny": ("running.answers", "Run"),
+    "settle": ("running.answers", "Run"),
+    "cancel": ("running.answers", "Run"),
+    "worker": ("running.worker", "Run"),
+    "serve": ("monitoring.serve", "Watch"),
+    "demo": ("monitoring.demo", "Watch"),
+    "audit": ("monitoring.audit", "Watch"),
+    "govern": ("authoring.govern", "Reference"),
 }
 
 
@@ -43,7 +43,7 @@ def build_app(names: Iterable[str]) -> typer.Typer:
     app.callback()(_root)
     for name in names:
         module, panel = COMMANDS[name]
-        command = getattr(importlib.import_module(f".{module}", __package__), name)
+        command = getattr(importlib.import_module(f".commands.{module}", __package__), name)
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name, rich_help_panel=panel)
         else:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cc2.compiler.proofs.results import RUNGS, Proof, ProofLimits
+from cc2.compiler.prover.results import RUNGS, Proof, ProofLimits
 from cc2.compiler.rendering import inert, render_diagnostics, styled
 from cc2.runtime.views.wording import counted
 

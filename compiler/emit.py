@@ -7,14 +7,14 @@ from pathlib import PurePath
 from typing import Any
 
 from .model import codec
-from .model.arith_operations import OPERATIONS
 from .model.plans import AgentPlan, Behavior, Capability, Clause, CoalitionPlan, Composition, Placed, Program
-from .model.printing import show, show_atom, show_clause, show_pipeline
-from .model.verdict_plan import verdict_plan
 from .pipeline import Compilation
-from .proofs.reporting import summary
-from .proofs.results import Proof
+from .prover.reporting import summary
+from .prover.results import Proof
 from .rendering import diagnostic_json
+from .semantics.arith_operations import OPERATIONS
+from .semantics.printing import show, show_atom, show_clause, show_pipeline
+from .semantics.verdict_plan import verdict_plan
 
 # The version of the documents below. The records inside them have `codec.PLAN_FORMAT`.
 FORMAT = 1

@@ -10,8 +10,8 @@ from .checking.program import CheckedFile, check_program, definition_at
 from .diagnostics import Diagnostic, too_large
 from .limits import MAX_DIAGNOSTICS, MAX_FILE_BYTES, MAX_PROGRAM_BYTES
 from .model.plans import Program
-from .proofs.limits import DEFAULT_LIMITS
-from .proofs.results import Proof, ProofLimits
+from .prover.limits import DEFAULT_LIMITS
+from .prover.results import Proof, ProofLimits
 from .rendering import render_diagnostics
 from .source import Source, Span
 from .syntax.parser import parse
@@ -99,8 +99,8 @@ def with_proofs(
     compilation = with_warnings(compilation, limits=limits)
     if not program.coalitions:
         return compilation
-    from .proofs.prove import prove
-    from .proofs.reporting import diagnostics_of
+    from .prover.prove import prove
+    from .prover.reporting import diagnostics_of
 
     proofs = {name: prove(program, name, limits=limits, progress=progress) for name in program.coalitions}
     diagnostics = [*compilation.diagnostics, *(found for proof in proofs.values() for found in diagnostics_of(proof))]
@@ -111,7 +111,7 @@ def with_warnings(compilation: Compilation, *, limits: ProofLimits) -> Compilati
     """Adds the likely mistakes, and proves nothing."""
     if compilation.program is None:
         return compilation
-    from .proofs.warnings import warnings
+    from .lint.warnings import warnings
 
     found = warnings(compilation.program, limits=limits)
     return replace(compilation, diagnostics=_in_order([*compilation.diagnostics, *found]))

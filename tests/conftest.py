@@ -6,7 +6,7 @@ from hypothesis import settings
 
 from cc2.cli.main import main
 
-pytest_plugins = ["tests.stores"]
+pytest_plugins = ["tests.support.stores"]
 
 settings.register_profile("cc2", derandomize=True, deadline=None, database=None)
 settings.load_profile("cc2")

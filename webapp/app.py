@@ -8,23 +8,23 @@ from litestar.types import ASGIApp, ControllerRouterHandler
 
 from cc2.errors import StoreError
 
-from . import errors
-from .access import OPEN_PATH, Gatekeeper, check_csrf
 from .api import operations, reads
 from .api.description import OPENAPI, HiddenFields, openapi_document, reference_page
 from .api.metrics import Metrics
 from .api.responses import Json
 from .dashboard import Dashboard
+from .http import errors
+from .http.access import OPEN_PATH, AccessMiddleware, check_csrf
+from .http.context import RequestContext
 from .pages import agents, certificates, generations, inbox, lifecycle, overview, playground, runs
-from .rendering import PACKAGE
+from .presentation.templating import PACKAGE
 from .settings import MAX_BODY_BYTES
-from .visit import Visit
 
 _PAGES = (overview, inbox, runs, certificates, agents, lifecycle, generations, playground)
 
 
 @get(OPEN_PATH, sync_to_thread=True, include_in_schema=False)
-def health(request: Visit) -> Response[dict[str, str]]:
+def health(request: RequestContext) -> Response[dict[str, str]]:
     """Anyone may ask, so it says only whether the store answers."""
     try:
         with request.store.read() as tx:
@@ -53,7 +53,7 @@ def create_app(dashboard: Dashboard) -> ASGIApp:
             Router("/api", route_handlers=[*reads.ROUTES, *operations.ROUTES], response_class=Json),
         ],
         state=State({"dashboard": dashboard}),
-        request_class=Visit,
+        request_class=RequestContext,
         request_max_body_size=MAX_BODY_BYTES,
         guards=[check_csrf],
         exception_handlers={Exception: errors.respond_to},
@@ -62,4 +62,6 @@ def create_app(dashboard: Dashboard) -> ASGIApp:
         plugins=[HiddenFields()],
         logging_config=None,
     )
-    return Gatekeeper(app, dashboard.settings, locked_page=dashboard.templates.get_template("locked.html").render())
+    return AccessMiddleware(
+        app, dashboard.settings, locked_page=dashboard.templates.get_template("locked.html").render()
+    )

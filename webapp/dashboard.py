@@ -9,29 +9,29 @@ from typing import ParamSpec, Self, TypeVar
 
 from cc2.runtime.registry.registry import Registry
 from cc2.runtime.store.store import Store
-from cc2.runtime.views.generations import Timeline
-from cc2.runtime.views.scopes import Scopes
+from cc2.runtime.views.published.generations import Timeline
+from cc2.runtime.views.published.scopes import ScopePages
 
-from .live import Changes
+from .live import StoreChanges
 from .playground.sandbox import Sandbox
-from .rendering import environment
+from .presentation.templating import environment
 from .settings import MAX_CHECKING_SECONDS, Settings
-from .watching import Watcher
+from .watching import FileWatcher
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 
 class Dashboard:
-    def __init__(self, store: Store, settings: Settings, *, watcher: Watcher | None = None) -> None:
+    def __init__(self, store: Store, settings: Settings, *, watcher: FileWatcher | None = None) -> None:
         self.store = store
         self.settings = settings
         self.watcher = watcher
         self.registry = Registry(store)
         self.timeline = Timeline(self.registry)
-        self.scopes = Scopes(self.registry)
+        self.scopes = ScopePages(self.registry)
         self.templates = environment(settings)
-        self.changes = Changes(store)
+        self.changes = StoreChanges(store)
         self.sandbox = Sandbox(seconds=MAX_CHECKING_SECONDS)
         self._solver = ThreadPoolExecutor(1, "cc2-solver")
 

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from litestar.response import ServerSentEventMessage
 
 from cc2.errors import StoreError
-from cc2.runtime.running import leases
+from cc2.runtime.runs.leases import expiry
 from cc2.runtime.store.store import Store
 
 _PING_SECONDS = 5
@@ -15,7 +15,7 @@ _QUIET_SECONDS = 0.35
 _SWEEP_SECONDS = 3
 
 
-class Changes:
+class StoreChanges:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._next = asyncio.Event()
@@ -43,7 +43,7 @@ class Changes:
         """A dead worker commits nothing, so someone else must notice that its leases have run out."""
         while True:
             with contextlib.suppress(StoreError):
-                await asyncio.to_thread(leases.mark_lost, self._store)
+                await asyncio.to_thread(expiry.mark_lost, self._store)
             await asyncio.sleep(_SWEEP_SECONDS)
 
     async def events(self) -> AsyncIterator[ServerSentEventMessage]:

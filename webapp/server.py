@@ -14,9 +14,9 @@ from cc2.runtime.store.store import Store
 
 from .app import create_app
 from .dashboard import Dashboard
-from .links import link
+from .presentation.links import link
 from .settings import DEFAULT_HOST, DEFAULT_PORT, Settings
-from .watching import Watcher
+from .watching import FileWatcher
 
 
 async def serve(
@@ -26,7 +26,7 @@ async def serve(
     port: int = DEFAULT_PORT,
     identity_header: str | None = None,
     allowed_hosts: Sequence[str] = (),
-    watcher: Watcher | None = None,
+    watcher: FileWatcher | None = None,
 ) -> None:
     """Serves the dashboard until SIGINT or SIGTERM, then returns. Port 0 picks a free one."""
     token = os.environ.get("CC2_TOKEN", "").strip() or secrets.token_urlsafe(24)

@@ -17,20 +17,20 @@ _POLL_SECONDS = 0.25
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Save:
+class SaveResult:
     failed: bool
     message: str
     diagnostics: list[dict[str, Any]] = field(default_factory=list)
 
 
-class Watcher:
+class FileWatcher:
     """`publish` publishes the paths and says what came of it. `report` is told that, or why it failed."""
 
     def __init__(
-        self, paths: Sequence[Path], *, publish: Callable[[], Awaitable[str]], report: Callable[[Save], None]
+        self, paths: Sequence[Path], *, publish: Callable[[], Awaitable[str]], report: Callable[[SaveResult], None]
     ) -> None:
         self.paths = paths
-        self.latest: Save | None = None
+        self.latest: SaveResult | None = None
         self._publish = publish
         self._report = report
         self._tried: list[Source] | str | None = None
@@ -49,9 +49,9 @@ class Watcher:
     async def publish(self) -> None:
         self._tried = await asyncio.to_thread(self._look)
         try:
-            save = Save(failed=False, message=await self._publish())
+            save = SaveResult(failed=False, message=await self._publish())
         except Cc2Error as error:
-            save = Save(failed=True, message=str(error), diagnostics=_diagnostics(error))
+            save = SaveResult(failed=True, message=str(error), diagnostics=_diagnostics(error))
             if isinstance(error, StoreError):
                 self._tried = None
         if save != self.latest:

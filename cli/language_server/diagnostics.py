@@ -9,7 +9,7 @@ from pygls.lsp.server import LanguageServer
 
 from cc2.compiler.diagnostics import Diagnostic
 from cc2.compiler.pipeline import Compilation, with_proofs
-from cc2.compiler.proofs.results import ProofLimits
+from cc2.compiler.prover.results import ProofLimits
 from cc2.compiler.source import Span
 
 from .positions import location_of, uri_of
@@ -21,7 +21,7 @@ EDITOR_LIMITS = ProofLimits(max_seconds=10)
 _SEVERITIES = {"error": types.DiagnosticSeverity.Error, "warning": types.DiagnosticSeverity.Warning}
 
 
-class Publisher:
+class DiagnosticsPublisher:
     def __init__(self, server: LanguageServer) -> None:
         self._server = server
         self._shown: dict[Project, dict[str, list[Diagnostic]]] = {}

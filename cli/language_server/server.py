@@ -12,7 +12,7 @@ from cc2.compiler.editing.hover import hover
 from cc2.compiler.pipeline import CompileError
 from cc2.compiler.source import Source, Span
 
-from .diagnostics import Publisher
+from .diagnostics import DiagnosticsPublisher
 from .positions import location_of, path_of, span_at
 from .project import Project
 
@@ -27,7 +27,7 @@ class Cc2Server(LanguageServer):
 
     def __init__(self) -> None:
         super().__init__("cc2", version("cc2"), types.TextDocumentSyncKind.Full)
-        self.publisher = Publisher(self)
+        self.publisher = DiagnosticsPublisher(self)
         self.program_roots: list[Path] = []
         self.projects: dict[Path, Project] = {}
 

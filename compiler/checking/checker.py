@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from ..diagnostics import Diagnostic, Related
 from ..limits import MAX_EXPANSION
 from ..model.plans import EMIT_EVENT, lineage
-from ..model.printing import show_atom
+from ..semantics.printing import show_atom
 from ..syntax.tree import Located, SyntaxFile
 from ..wording import alternatives, nearest, with_article
-from .names import Names, Toolbox, gather_tools
-from .outline import Holdings, Kind
+from .names import SymbolTable, Toolbox, gather_tools
+from .outline import DeclaredTools, Kind
 
 _DECLARATIONS = {
     "fact": "declare it with `fact {}`",
@@ -31,7 +31,7 @@ class Reference(NamedTuple):
 
 
 class Checker:
-    def __init__(self, file: SyntaxFile, names: Names) -> None:
+    def __init__(self, file: SyntaxFile, names: SymbolTable) -> None:
         self.file, self.names = file, names
         self.span = file.span
         self.diagnostics: list[Diagnostic] = []
@@ -122,10 +122,10 @@ class Checker:
             self.error("limit", message, place, "use the largest of them in fewer places, such as once in a scope")
         return False
 
-    def scopes_along(self, path: str) -> list[Holdings]:
+    def scopes_along(self, path: str) -> list[DeclaredTools]:
         return [holdings for step in lineage(path) if (holdings := self.lookup("scope", step))]
 
-    def agent_tools(self, agent: Holdings) -> Toolbox:
+    def agent_tools(self, agent: DeclaredTools) -> Toolbox:
         """Its capabilities and those of its scopes, and the tools that every view on its path lets through."""
         along = [*self.scopes_along(agent.path or "/"), agent]
         views = [holdings.view for holdings in along if holdings.view is not None]

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, cast
 from ..limits import MAX_CONDITION_TERMS, MAX_NESTING
 from ..model import expressions as ex
 from ..syntax import tree
-from ..syntax.mistakes import OUTSIDE_SUBSET
-from ..syntax.tree import Call, Node
+from ..syntax.errors import OUTSIDE_SUBSET
+from ..syntax.tree import CallNode, Node
 from . import reading
 from .checker import Checker
-from .forms import FUNCTIONS, arity
+from .keywords import FUNCTIONS, arity
 
 # Stands for whatever was reported as wrong, and passes every later check, so that one fault is one error.
 BROKEN = ex.Prose("")
@@ -56,7 +56,7 @@ class Expansion(NamedTuple):
         return cls(condition, terms, depth)
 
 
-class Lowering:
+class ExpressionLowering:
     """Lowers one expression. `places` gives, by `id`, where each part of the result was written."""
 
     def __init__(self, checker: Checker) -> None:
@@ -88,33 +88,33 @@ class Lowering:
 
     def _lower_bare(self, node: Node) -> ex.Expression:
         match node:
-            case Call():
+            case CallNode():
                 return self._call(node)
-            case tree.Operation():
+            case tree.OperatorNode():
                 return self._operation(node)
-            case tree.Literal():
+            case tree.LiteralNode():
                 return _literal(node.value)
-            case tree.Access() | tree.Name():
+            case tree.AccessNode() | tree.NameNode():
                 return self._field(node)
-            case tree.Atom():
+            case tree.AtomNode():
                 return ex.Text(node.name)
-            case tree.Prose():
+            case tree.ProseNode():
                 return ex.Prose(node.text)
-            case tree.ListOf() if not node.pairs:
+            case tree.ListNode() if not node.pairs:
                 return ex.ListOf(tuple(map(self._lower, node.items)))
-            case tree.MapOf() | tree.ListOf(()):
+            case tree.MapNode() | tree.ListNode(()):
                 entries = sorted(reading.entries(self._checker, node.pairs).items())
                 return ex.MapOf(tuple(key for key, _ in entries), tuple(self._lower(value) for _, value in entries))
-            case tree.ListOf():
+            case tree.ListNode():
                 return self._fail("a list cannot mix items and `key: value` pairs", node, "put the pairs in `%{…}`")
         return self._fail("`&task/1` names a task only in `owns`", node, "write `calling(:task)` or `calls(:task)`")
 
-    def _operation(self, node: tree.Operation) -> ex.Expression:
+    def _operation(self, node: tree.OperatorNode) -> ex.Expression:
         if node.operator in ("&", "|>"):
             hint = "write `and`" if node.operator == "&" else "write a call, as in `length(args.items)`"
             return self._fail(f"`{node.operator}` joins the steps of a pipeline, not conditions", node, hint)
         first = node.operands[0]
-        if node.operator in _NOT_OF_BOOLEANS and isinstance(first, tree.Operation) and first.operator == "not":
+        if node.operator in _NOT_OF_BOOLEANS and isinstance(first, tree.OperatorNode) and first.operator == "not":
             return self._fail("`not` applies to the left side alone here", first, f"write `not (a {node.operator} b)`")
         operands = [self._lower(operand) for operand in node.operands]
         match node.operator:
@@ -135,20 +135,20 @@ class Lowering:
             self.places.setdefault(id(part), (part, self.places[id(operand)][1]))
         return operand.operands
 
-    def _field(self, node: tree.Access | tree.Name) -> ex.Expression:
-        base, keys = (tree.ungrouped(node.base), node.keys) if isinstance(node, tree.Access) else (node, ())
-        if isinstance(base, tree.Name):
+    def _field(self, node: tree.AccessNode | tree.NameNode) -> ex.Expression:
+        base, keys = (tree.ungrouped(node.base), node.keys) if isinstance(node, tree.AccessNode) else (node, ())
+        if isinstance(base, tree.NameNode):
             return ex.Field(cast(Any, base.name), keys) if base.name in _ROOTS else self._bare_word(base)
-        if isinstance(base, tree.Atom):
+        if isinstance(base, tree.AtomNode):
             return self._fail("an atom with a dot needs quotes", node, f'write `:"{".".join((base.name, *keys))}"`')
-        if not (isinstance(base, Call) and base.name == "last"):
+        if not (isinstance(base, CallNode) and base.name == "last"):
             return self._fail("only a run's data has fields", node, "write `args.x`, `input.x` or `last(:tool).args.x`")
         if len(base.arguments) != 1 or base.options or keys[0] not in ("args", "result"):
             return self._misused("last", node)
         tool = reading.name(self._checker, base.arguments[0])
         return ex.Last(tool, cast(Any, keys[0]), keys[1:]) if tool else BROKEN
 
-    def _bare_word(self, word: tree.Name) -> ex.Expression:
+    def _bare_word(self, word: tree.NameNode) -> ex.Expression:
         if word.name in OUTSIDE_SUBSET:
             reading.outside_subset(self._checker, word)
         elif self._checker.find(word.name, word, "fact", "rule") or word.name in FUNCTIONS:
@@ -158,7 +158,7 @@ class Lowering:
             self._checker.unknown(f"unknown name `{word.name}`", word.name, word, (*_ROOTS, "true", "false"), remedy)
         return BROKEN
 
-    def _call(self, node: Call) -> ex.Expression:
+    def _call(self, node: CallNode) -> ex.Expression:
         name, arguments = node.name, node.arguments
         if not arguments and not node.options:
             if name not in FUNCTIONS or self._checker.find(name, node.head, "fact", "rule"):
@@ -175,10 +175,10 @@ class Lowering:
             return build(*map(self._lower, arguments))
         return self._function(name, arguments)
 
-    def _total_with_options(self, node: Call) -> ex.Expression:
+    def _total_with_options(self, node: CallNode) -> ex.Expression:
         total = self._function("total", node.arguments)
         match reading.entries(self._checker, node.options):
-            case {"signed": tree.Literal(bool() as signed), **others} if not others:
+            case {"signed": tree.LiteralNode(bool() as signed), **others} if not others:
                 return replace(total, signed=signed) if isinstance(total, ex.Total) else total
         hint = "write `total(:tool, :argument, signed: true)` to let negative amounts lower the sum"
         return self._fail("the only option of `total` is `signed:`, which is `true` or `false`", node, hint)
@@ -191,7 +191,9 @@ class Lowering:
                 return ex.Quantified(name, _as_list(self._lower(arguments[0])), self._lower(arguments[1]))
             case "knows" | "known_unknown":
                 (operand,) = arguments
-                known = ex.Knows(self._named_by(operand) if isinstance(operand, tree.Atom) else self._lower(operand))
+                known = ex.Knows(
+                    self._named_by(operand) if isinstance(operand, tree.AtomNode) else self._lower(operand)
+                )
                 return known if name == "knows" else ex.Not(known)
             case "low_cost" | "low_latency" | "high_confidence":
                 return ex.Measure(name)
@@ -220,7 +222,7 @@ class Lowering:
         self._deepest = max(self._deepest, self._depth + rule.depth - 1)
         return rule.condition
 
-    def _unknown_function(self, node: Call) -> ex.Expression:
+    def _unknown_function(self, node: CallNode) -> ex.Expression:
         name = node.name
         if name in OUTSIDE_SUBSET:
             reading.outside_subset(self._checker, node.head)

@@ -7,32 +7,32 @@ from typing import Any, TypeAlias
 from ..diagnostics import Diagnostic, Related
 from ..limits import MAX_EXPANSION, MAX_SUGGESTION_WORK
 from ..model.plans import lineage
-from ..model.printing import show_atom
-from .outline import Definition, Holdings, Outline, Signature
+from ..semantics.printing import show_atom
+from .outline import DeclaredTools, Definition, FileOutline, ToolSignature
 
 # Kinds that are written alike share their names.
 _NAMESPACES = {"rule": "fact", "environment": "agent"}
 
 
 # The tools that may be named somewhere. One that is known only from a view has no signature.
-Toolbox: TypeAlias = Mapping[str, Sequence[Signature]]
+Toolbox: TypeAlias = Mapping[str, Sequence[ToolSignature]]
 
 
-class Names:
+class SymbolTable:
     """`tables` maps a kind and a name to a value that holds no position, so equal values check alike.
 
     A fact, coalition or test is True, an actor or scope its `Holdings`, and a rule or pipeline its expansion once
     that is known. "capability" and "viewed" hold the tools that anyone declares or lists.
     """
 
-    def __init__(self, outlines: Sequence[Outline]) -> None:
+    def __init__(self, outlines: Sequence[FileOutline]) -> None:
         self.tables: dict[str, dict[str, Any]] = defaultdict(dict)
-        self.definitions: dict[tuple[str, str], tuple[Outline, Definition]] = {}
+        self.definitions: dict[tuple[str, str], tuple[FileOutline, Definition]] = {}
         self.diagnostics: list[Diagnostic] = []
         self.unread_words = frozenset[str]().union(*(outline.file.unread_words for outline in outlines))
         self.suggestion_work_left = MAX_SUGGESTION_WORK
         self.expansion_left = MAX_EXPANSION
-        self._owners: dict[str | None, tuple[Outline, Definition]] = {}
+        self._owners: dict[str | None, tuple[FileOutline, Definition]] = {}
         for outline in outlines:
             for definition in outline.definitions:
                 self._define(outline, definition)
@@ -42,7 +42,7 @@ class Names:
             self._index_by_ancestor()
         return self.tables[kind].get(name)
 
-    def _define(self, outline: Outline, definition: Definition) -> None:
+    def _define(self, outline: FileOutline, definition: Definition) -> None:
         kind, name, holdings = definition.kind, definition.name, definition.holdings
         entry = (outline, definition)
         first = self.definitions.setdefault((_NAMESPACES.get(kind, kind), name), entry)
@@ -61,7 +61,12 @@ class Names:
                 self._clash("second_owner", message, entry, owner, hint)
 
     def _clash(
-        self, code: str, message: str, later: tuple[Outline, Definition], first: tuple[Outline, Definition], hint: str
+        self,
+        code: str,
+        message: str,
+        later: tuple[FileOutline, Definition],
+        first: tuple[FileOutline, Definition],
+        hint: str,
     ) -> None:
         here, there = (outline.file.span(definition.place) for outline, definition in (later, first))
         related = Related(there, f"the first {first[1].kind} is here")
@@ -76,8 +81,8 @@ class Names:
                     below[path].append(holdings)
 
 
-def gather_tools(holdings: Iterable[Holdings], viewed: Iterable[str]) -> Toolbox:
-    tools: dict[str, list[Signature]] = {name: [] for name in viewed}
+def gather_tools(holdings: Iterable[DeclaredTools], viewed: Iterable[str]) -> Toolbox:
+    tools: dict[str, list[ToolSignature]] = {name: [] for name in viewed}
     for held in holdings:
         for name, signature in held.capabilities.items():
             tools.setdefault(name, []).append(signature)

@@ -6,25 +6,25 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from ..model.plans import default_scope
 from ..syntax import tree
-from ..syntax.tree import Call, Node, SyntaxFile
+from ..syntax.tree import CallNode, Node, SyntaxFile
 
 Kind: TypeAlias = Literal[
     "fact", "rule", "pipeline", "scope", "agent", "environment", "coalition", "test", "capability"
 ]
 
 
-class Signature(NamedTuple):
+class ToolSignature(NamedTuple):
     """A capability as others see it. `holder` is an actor's name or a scope's path."""
 
     holder: str
     arguments: Mapping[str, str] | None
 
 
-class Holdings(NamedTuple):
+class DeclaredTools(NamedTuple):
     """The tools that an actor or a scope names, and the path of its scope."""
 
     path: str | None
-    capabilities: Mapping[str, Signature]
+    capabilities: Mapping[str, ToolSignature]
     view: frozenset[str] | None
 
 
@@ -32,12 +32,12 @@ class Definition(NamedTuple):
     kind: Kind
     name: str
     place: Node
-    statement: Call
-    holdings: Holdings | None = None
+    statement: CallNode
+    holdings: DeclaredTools | None = None
 
 
 @dataclass(frozen=True)
-class Outline:
+class FileOutline:
     """`capabilities` gives the place of each by holder and name, and `mentions` the names in each rule or pipeline."""
 
     file: SyntaxFile
@@ -46,10 +46,10 @@ class Outline:
     mentions: dict[int, list[str]] = field(default_factory=dict)
 
 
-def outline_of(file: SyntaxFile) -> Outline:
-    outline = Outline(file)
+def outline_of(file: SyntaxFile) -> FileOutline:
+    outline = FileOutline(file)
     for statement in file.statements:
-        if isinstance(statement, Call):
+        if isinstance(statement, CallNode):
             for declaration in _inside(statement, "agent") if statement.name == "defmodule" else (statement,):
                 outline.definitions.extend(_definitions(declaration, outline))
     return outline
@@ -57,22 +57,24 @@ def outline_of(file: SyntaxFile) -> Outline:
 
 def name_of(node: Node | None) -> str | None:
     """A name may be written as an atom or as a string."""
-    if isinstance(node, tree.Atom):
+    if isinstance(node, tree.AtomNode):
         return node.name
-    return node.value if isinstance(node, tree.Literal) and isinstance(node.value, str) else None
+    return node.value if isinstance(node, tree.LiteralNode) and isinstance(node.value, str) else None
 
 
 def items_of(node: Node) -> tuple[Node, ...]:
     """Where a list is expected, one item alone is a list of one."""
-    return node.items if isinstance(node, tree.ListOf) and not node.pairs else (node,)
+    return node.items if isinstance(node, tree.ListNode) and not node.pairs else (node,)
 
 
 def pairs_of(node: Node) -> tuple[tree.Pair, ...] | None:
     """The entries of a keyword list or a map."""
-    return node.pairs if isinstance(node, tree.MapOf) or (isinstance(node, tree.ListOf) and not node.items) else None
+    return (
+        node.pairs if isinstance(node, tree.MapNode) or (isinstance(node, tree.ListNode) and not node.items) else None
+    )
 
 
-def _definitions(statement: Call, outline: Outline) -> Iterator[Definition]:
+def _definitions(statement: CallNode, outline: FileOutline) -> Iterator[Definition]:
     keyword = statement.name
     for first in statement.arguments[:1]:
         for place in items_of(first) if keyword == "fact" else (first,):
@@ -87,13 +89,13 @@ def _definitions(statement: Call, outline: Outline) -> Iterator[Definition]:
                 case "scope" | "agent" | "environment":
                     for held, capability in _capabilities(statement):
                         outline.capabilities.setdefault((name, held), capability.arguments[0])
-                    yield Definition(keyword, name, place, statement, holdings_of(name, statement))
+                    yield Definition(keyword, name, place, statement, declared_tools(name, statement))
 
 
-def _mentions(statement: Call) -> Iterator[str]:
+def _mentions(statement: CallNode) -> Iterator[str]:
     for body in statement.arguments[1:2]:
         for node in tree.walk(body):
-            if not isinstance(node, Call):
+            if not isinstance(node, CallNode):
                 continue
             if not node.arguments:
                 yield node.name
@@ -101,41 +103,41 @@ def _mentions(statement: Call) -> Iterator[str]:
                 yield name
 
 
-def holdings_of(holder: str, statement: Call) -> Holdings:
-    capabilities = {name: Signature(holder, _argument_types(line)) for name, line in _capabilities(statement)}
+def declared_tools(holder: str, statement: CallNode) -> DeclaredTools:
+    capabilities = {name: ToolSignature(holder, _argument_types(line)) for name, line in _capabilities(statement)}
     view = None
     for line in _inside(statement, "view"):
         if (tools := _option(line, "tools")) and not is_nil(tools) and not is_all(tools):
             view = frozenset(filter(None, map(name_of, items_of(tools))))
     paths = {"scope": holder, "agent": name_of(_option(statement, "scope")) or default_scope(holder)}
-    return Holdings(paths.get(statement.name), capabilities, view)
+    return DeclaredTools(paths.get(statement.name), capabilities, view)
 
 
-def _capabilities(statement: Call) -> list[tuple[str, Call]]:
+def _capabilities(statement: CallNode) -> list[tuple[str, CallNode]]:
     lines = _inside(statement, "capability")
     return [(name, line) for line in lines if line.arguments and (name := name_of(line.arguments[0]))]
 
 
 def is_nil(node: Node) -> bool:
-    return isinstance(node, tree.Literal) and node.value is None
+    return isinstance(node, tree.LiteralNode) and node.value is None
 
 
 def is_all(node: Node) -> bool:
     """Whether it is the `:all` of `view tools: :all`. A tool of that name is written in a list."""
-    return isinstance(node, tree.Atom) and node.name == "all"
+    return isinstance(node, tree.AtomNode) and node.name == "all"
 
 
-def _argument_types(capability: Call) -> dict[str, str] | None:
+def _argument_types(capability: CallNode) -> dict[str, str] | None:
     written = _option(capability, "args")
     if written is None or (pairs := pairs_of(written)) is None:
         return None
     return {name_of(pair.key) or "": name_of(pair.value) or "" for pair in pairs}
 
 
-def _inside(statement: Call, keyword: str) -> list[Call]:
+def _inside(statement: CallNode, keyword: str) -> list[CallNode]:
     lines = statement.block.statements if statement.block else ()
-    return [line for line in lines if isinstance(line, Call) and line.head.name == keyword]
+    return [line for line in lines if isinstance(line, CallNode) and line.head.name == keyword]
 
 
-def _option(statement: Call, key: str) -> Node | None:
+def _option(statement: CallNode, key: str) -> Node | None:
     return next((pair.value for pair in statement.options if name_of(pair.key) == key), None)

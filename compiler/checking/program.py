@@ -9,9 +9,9 @@ from ..diagnostics import Diagnostic
 from ..model.plans import AgentPlan, CoalitionPlan, EnvironmentPlan, FactPlan, PolicyTest, Program, ScopePlan, lineage
 from ..source import Source, Span
 from .checker import Checker, Reference
-from .declarations import Declaration, declarations, expansion
-from .names import Names
-from .outline import Definition, Outline
+from .declarations.top_level import Declaration, declarations, expansion
+from .names import SymbolTable
+from .outline import Definition, FileOutline
 
 Plan = TypeVar("Plan")
 
@@ -19,7 +19,7 @@ Plan = TypeVar("Plan")
 _REST = -1
 
 
-class Part(NamedTuple):
+class CheckedPart(NamedTuple):
     """The result of checking a part of a file. It stands for as long as its look-ups give the same answers."""
 
     value: Any
@@ -29,7 +29,7 @@ class Part(NamedTuple):
     expansion: int
     reusable: bool
 
-    def stands(self, names: Names) -> bool:
+    def stands(self, names: SymbolTable) -> bool:
         within_limit = self.expansion <= names.expansion_left
         return self.reusable and within_limit and all(names.get(*key) == was for key, was in self.looked_up.items())
 
@@ -37,13 +37,13 @@ class Part(NamedTuple):
 @dataclass(frozen=True)
 class CheckedFile:
     source: Source
-    outline: Outline
-    parts: dict[int, Part] = field(default_factory=dict)
+    outline: FileOutline
+    parts: dict[int, CheckedPart] = field(default_factory=dict)
 
 
 def check_program(files: Sequence[CheckedFile]) -> tuple[Program, list[Diagnostic]]:
     """The program is of use only if there is no error. The parts of each file are brought up to date."""
-    names = Names([file.outline for file in files])
+    names = SymbolTable([file.outline for file in files])
     diagnostics = [*(found for file in files for found in file.outline.file.diagnostics), *names.diagnostics]
     by_path = {file.source.path: file for file in files}
     for outline, definition in _in_order_of_use(names, diagnostics):
@@ -62,19 +62,21 @@ def check_program(files: Sequence[CheckedFile]) -> tuple[Program, list[Diagnosti
     return program, diagnostics
 
 
-def _checked(file: CheckedFile, key: int, names: Names, work: Callable[[Checker], Any]) -> Part:
+def _checked(file: CheckedFile, key: int, names: SymbolTable, work: Callable[[Checker], Any]) -> CheckedPart:
     part = file.parts.get(key)
     if part and part.stands(names):
         names.expansion_left -= part.expansion
         return part
     checker = Checker(file.outline.file, names)
     value = work(checker)
-    part = Part(value, checker.diagnostics, checker.references, checker.looked_up, checker.expansion, checker.reusable)
+    part = CheckedPart(
+        value, checker.diagnostics, checker.references, checker.looked_up, checker.expansion, checker.reusable
+    )
     file.parts[key] = part
     return part
 
 
-def _in_order_of_use(names: Names, diagnostics: list[Diagnostic]) -> Iterator[tuple[Outline, Definition]]:
+def _in_order_of_use(names: SymbolTable, diagnostics: list[Diagnostic]) -> Iterator[tuple[FileOutline, Definition]]:
     """Each rule, then each pipeline, after those that it uses. A cycle is reported where it closes."""
     for kind, namespace in (("rule", "fact"), ("pipeline", "pipeline")):
         waiting = {name: names.definitions[namespace, name] for name in names.tables[kind]}
@@ -92,11 +94,11 @@ def _in_order_of_use(names: Names, diagnostics: list[Diagnostic]) -> Iterator[tu
                     trail[used] = _mentioned(*waiting[used])
 
 
-def _mentioned(outline: Outline, definition: Definition) -> Iterator[str]:
+def _mentioned(outline: FileOutline, definition: Definition) -> Iterator[str]:
     return iter(dict.fromkeys(outline.mentions[definition.statement.start]))
 
 
-def _cycle(outline: Outline, definition: Definition, used: str) -> Diagnostic:
+def _cycle(outline: FileOutline, definition: Definition, used: str) -> Diagnostic:
     through = "" if used == definition.name else f", through `{used}`"
     message = f"the {definition.kind} `{definition.name}` is defined in terms of itself{through}"
     return Diagnostic("error", "cycle", message, outline.file.span(definition.place), f"write it without `{used}()`")

@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
 from ..limits import MAX_NAME_CHARACTERS, MAX_NESTING
-from ..model.printing import show_atom
+from ..semantics.printing import show_atom
 from ..syntax import tree
-from ..syntax.mistakes import OUTSIDE_SUBSET
-from ..syntax.tree import Call, Node
+from ..syntax.errors import OUTSIDE_SUBSET
+from ..syntax.tree import CallNode, Node
 from ..wording import alternatives, with_article
 from .checker import Checker
-from .forms import CONTENTS, FORMS
+from .keywords import CONTENTS, FORMS
 from .outline import Kind, items_of, name_of
 
 Word = TypeVar("Word", bound=str)
@@ -23,20 +23,20 @@ class Statement(NamedTuple):
     arguments: tuple[Node, ...]
     options: dict[str, Node]
     body: tuple[Node, ...]
-    node: Call
+    node: CallNode
 
 
 def statements(checker: Checker, nodes: Iterable[Node], block: str) -> Iterator[Statement]:
     for node in nodes:
-        if isinstance(node, tree.Name):
-            node = Call(node, (), (), None, False, node.start, node.end)
-        if not isinstance(node, Call) or node.name not in CONTENTS[block]:
+        if isinstance(node, tree.NameNode):
+            node = CallNode(node, (), (), None, False, node.start, node.end)
+        if not isinstance(node, CallNode) or node.name not in CONTENTS[block]:
             misplaced(checker, node, block)
         elif found := statement(checker, node):
             yield found
 
 
-def statement(checker: Checker, node: Call) -> Statement | None:
+def statement(checker: Checker, node: CallNode) -> Statement | None:
     keyword = node.name
     form = FORMS[keyword]
     options = entries(checker, node.options)
@@ -67,7 +67,7 @@ def statement(checker: Checker, node: Call) -> Statement | None:
 
 def misplaced(checker: Checker, node: Node, block: str) -> None:
     where = "at the top of a file" if block == "file" else f"in {with_article(block)} block"
-    if not isinstance(node, Call):
+    if not isinstance(node, CallNode):
         hint = f"begin it with {alternatives([f'`{word}`' for word in CONTENTS[block]])}, and a space"
         checker.error("bad_form", f"this is not a statement that can stand {where}", node, hint)
     elif node.name in OUTSIDE_SUBSET:
@@ -82,7 +82,7 @@ def misplaced(checker: Checker, node: Node, block: str) -> None:
         checker.error("unknown_keyword", f"unknown keyword `{node.name}` {where}", node.head, hint)
 
 
-def outside_subset(checker: Checker, word: tree.Name) -> None:
+def outside_subset(checker: Checker, word: tree.NameNode) -> None:
     checker.error("outside_subset", f"`{word.name}` is Elixir that .cc2 does not have", word, OUTSIDE_SUBSET[word.name])
 
 
@@ -119,11 +119,11 @@ def name(checker: Checker, node: Node) -> str | None:
 
 def _atom_hint(node: Node) -> str:
     match node:
-        case tree.Name() | tree.Call() | tree.Capture():
+        case tree.NameNode() | tree.CallNode() | tree.CaptureNode():
             return f"write `{show_atom(node.name)}`"
-        case tree.Access(tree.Atom(first) | tree.Name(first), keys):
+        case tree.AccessNode(tree.AtomNode(first) | tree.NameNode(first), keys):
             return f"write `{show_atom('.'.join((first, *keys)))}`"
-        case tree.Literal(int() | float() as value) if not isinstance(value, bool):
+        case tree.LiteralNode(int() | float() as value) if not isinstance(value, bool):
             return f'write it in quotes: `"{value}"`'
     return "write an atom, such as `:name`"
 
@@ -178,7 +178,7 @@ def number(
 ) -> int | float:
     """The number, or 0 after an error."""
     match node:
-        case tree.Literal(int() | float() as value) if type(value) is int or (type(value) is float and not whole):
+        case tree.LiteralNode(int() | float() as value) if type(value) is int or (type(value) is float and not whole):
             if (least is None or value >= least) and (most is None or value <= most):
                 return value
     bounds = "" if least is None else f" of {least} or more" if most is None else f" from {least} to {most:,}"

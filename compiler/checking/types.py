@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from ..model import expressions as ex
-from ..model.printing import show, show_atom
+from ..semantics.printing import show, show_atom
 from ..syntax.tree import Node
 from ..wording import alternatives, with_article
 from .checker import Checker
-from .expressions import AT_START, BROKEN, Lowering
+from .expressions import AT_START, BROKEN, ExpressionLowering
 from .names import Toolbox
 
 _TYPES: Mapping[type, str] = {ex.Truth: "boolean", ex.Number: "number", ex.Text: "string", ex.Nil: "nil"}
@@ -17,7 +17,7 @@ _CONSTANTS = (ex.Truth, ex.Number, ex.Text, ex.Nil, ex.ListOf, ex.MapOf, ex.Secr
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Setting:
+class TypeContext:
     """What an expression may speak of. `where` names the place in messages.
 
     `covered` are the tools whose arguments `args` may be, or None where no call is being judged. With no `toolbox`,
@@ -36,13 +36,13 @@ class Setting:
     item: bool = False
 
 
-def condition(checker: Checker, node: Node, setting: Setting) -> ex.Expression:
+def condition(checker: Checker, node: Node, setting: TypeContext) -> ex.Expression:
     return value(checker, node, setting, "boolean")
 
 
-def formula(checker: Checker, node: Node, setting: Setting) -> ex.Expression:
+def formula(checker: Checker, node: Node, setting: TypeContext) -> ex.Expression:
     """The condition of a shield or a floor. If any part says when it must hold, every part must."""
-    lowering, earlier = Lowering(checker), len(checker.diagnostics)
+    lowering, earlier = ExpressionLowering(checker), len(checker.diagnostics)
     lowered = lowering.whole(node)
     TypeCheck(checker, lowering.places).expect(lowered, node, replace(setting, time=True), "boolean")
     if ex.is_temporal(lowered) and all(each.severity != "error" for each in checker.diagnostics[earlier:]):
@@ -57,8 +57,8 @@ def formula(checker: Checker, node: Node, setting: Setting) -> ex.Expression:
     return lowered
 
 
-def value(checker: Checker, node: Node, setting: Setting, *wanted: str) -> ex.Expression:
-    lowering = Lowering(checker)
+def value(checker: Checker, node: Node, setting: TypeContext, *wanted: str) -> ex.Expression:
+    lowering = ExpressionLowering(checker)
     lowered = lowering.whole(node)
     TypeCheck(checker, lowering.places).expect(lowered, node, setting, *wanted)
     return lowered
@@ -74,7 +74,7 @@ class TypeCheck:
     def __init__(self, checker: Checker, places: Mapping[int, tuple[ex.Expression, Node]]) -> None:
         self._checker, self._places = checker, places
 
-    def expect(self, node: ex.Expression, place: Node, setting: Setting, *wanted: str) -> str | None:
+    def expect(self, node: ex.Expression, place: Node, setting: TypeContext, *wanted: str) -> str | None:
         if entry := self._places.get(id(node)):
             place = entry[1]
         if node is BROKEN or not self._may_stand(node, place, setting):
@@ -86,7 +86,7 @@ class TypeCheck:
         self._mismatch(f"expected {needed}, but `{_brief(node)}` is {_described(found)}", place, _fix(node, wanted))
         return None
 
-    def _may_stand(self, node: ex.Expression, place: Node, setting: Setting) -> bool:
+    def _may_stand(self, node: ex.Expression, place: Node, setting: TypeContext) -> bool:
         where = f"in {setting.where}"
         if isinstance(node, ex.Secret) and not setting.secrets:
             fault, hint = "is a secret", 'give it to a plugin, as in `plugin :type, api_key: secret("NAME")`'
@@ -115,7 +115,7 @@ class TypeCheck:
         self._checker.error("not_allowed_here", f"`{_brief(node)}` {fault}, so it cannot stand {where}", place, hint)
         return False
 
-    def _type(self, node: ex.Expression, place: Node, setting: Setting) -> str | None:
+    def _type(self, node: ex.Expression, place: Node, setting: TypeContext) -> str | None:
         if kind := _TYPES.get(type(node)):
             return kind
         match node:
@@ -147,7 +147,7 @@ class TypeCheck:
                     self.expect(operand, place, inner, "boolean")
         return "boolean"
 
-    def _compare(self, node: ex.Compare, place: Node, setting: Setting) -> None:
+    def _compare(self, node: ex.Compare, place: Node, setting: TypeContext) -> None:
         if isinstance(node.left, ex.Nil) or isinstance(node.right, ex.Nil):
             hint = "compare with a real value: a missing or null one already makes a clause deny or escalate"
             self._checker.warn("nil_comparison", "a comparison with `nil` is always unknown", place, hint)
@@ -174,7 +174,7 @@ class TypeCheck:
                 self.expect(node.right, place, setting, *([left] if left else allowed))
 
     def _data_type(
-        self, node: ex.Field | ex.Last | ex.Total | ex.Calls | ex.Calling, place: Node, setting: Setting
+        self, node: ex.Field | ex.Last | ex.Total | ex.Calls | ex.Calling, place: Node, setting: TypeContext
     ) -> str | None:
         toolbox = setting.toolbox
         if isinstance(node, ex.Field):
@@ -219,7 +219,7 @@ class TypeCheck:
         self._checker.error("type_mismatch", message, place, hint)
 
 
-def _timeless(setting: Setting) -> Setting:
+def _timeless(setting: TypeContext) -> TypeContext:
     return replace(setting, time=False) if setting.time else setting
 
 

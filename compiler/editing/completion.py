@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, get_args
 
-from ..checking.forms import CONTENTS, FACT_LISTS, FORMS, FUNCTIONS, arity
-from ..checking.outline import Outline, outline_of
+from ..checking.keywords import CONTENTS, FACT_LISTS, FORMS, FUNCTIONS, arity
+from ..checking.outline import FileOutline, outline_of
 from ..model.plans import ArgumentType, Phase
-from ..model.printing import show_atom
 from ..pipeline import AnalysisCache
+from ..semantics.printing import show_atom
 from ..source import Source, Span
 from ..syntax.parser import parse
 from .hover import enclosing_calls
@@ -61,7 +61,7 @@ def completions(cache: AnalysisCache, place: Span) -> tuple[int, list[Suggestion
     return len(partial), list(dict.fromkeys(_suggestions(before, partial, block, outlines)))
 
 
-def _suggestions(before: str, partial: str, block: str, outlines: Sequence[Outline]) -> Iterator[Suggestion]:
+def _suggestions(before: str, partial: str, block: str, outlines: Sequence[FileOutline]) -> Iterator[Suggestion]:
     cues = [keyword or cue for keyword, cue in _CUE.findall(before)]
     if partial.startswith(":"):
         yield from _atoms(cues, before, outlines)
@@ -87,7 +87,7 @@ def _suggestions(before: str, partial: str, block: str, outlines: Sequence[Outli
         yield from (Suggestion(field, "value") for field in _FIELDS)
 
 
-def _atoms(cues: Sequence[str], before: str, outlines: Sequence[Outline]) -> Iterable[Suggestion]:
+def _atoms(cues: Sequence[str], before: str, outlines: Sequence[FileOutline]) -> Iterable[Suggestion]:
     if before.split() == ["expect"]:
         return (Suggestion(f":{word}", "value") for word in ("allow", "deny", "escalate", "admissible"))
     if cues[:1] == ["view"] and before.rstrip().endswith("tools:"):
@@ -102,14 +102,14 @@ def _options(cues: Sequence[str]) -> Iterable[Suggestion]:
     return (Suggestion(f"{option}:", "option") for option in FORMS[cues[0]].options or () if option not in cues[1:])
 
 
-def _calls(outlines: Sequence[Outline], kinds: Sequence[str]) -> Iterable[Suggestion]:
+def _calls(outlines: Sequence[FileOutline], kinds: Sequence[str]) -> Iterable[Suggestion]:
     return (
         Suggestion(f"{name}()" if name.isidentifier() else f"call({show_atom(name)})", kind)
         for name, kind in _names(outlines, kinds)
     )
 
 
-def _names(outlines: Sequence[Outline], kinds: Sequence[str]) -> Iterator[tuple[str, str]]:
+def _names(outlines: Sequence[FileOutline], kinds: Sequence[str]) -> Iterator[tuple[str, str]]:
     for outline in outlines:
         yield from ((found.name, found.kind) for found in outline.definitions if found.kind in kinds)
         if "capability" in kinds:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from ..checking.forms import FORMS, FUNCTIONS
-from ..model.arith_operations import OPERATIONS
+from ..checking.keywords import FORMS, FUNCTIONS
 from ..model.plans import Clause, Program
-from ..model.printing import show_clause
 from ..pipeline import AnalysisCache
+from ..semantics.arith_operations import OPERATIONS
+from ..semantics.printing import show_clause
 from ..source import Span
 from ..syntax import tree
-from ..syntax.tree import Call, SyntaxFile
+from ..syntax.tree import CallNode, SyntaxFile
 
 
 def hover(cache: AnalysisCache, program: Program | None, place: Span) -> str | None:
@@ -33,21 +33,21 @@ def hover(cache: AnalysisCache, program: Program | None, place: Span) -> str | N
     return "\n\n".join(parts) or None
 
 
-def enclosing_calls(file: SyntaxFile, offset: int) -> list[Call]:
+def enclosing_calls(file: SyntaxFile, offset: int) -> list[CallNode]:
     """The statements and calls round an offset, outermost first."""
     calls, nodes = [], file.statements
     while node := next((node for node in nodes if node.start <= offset <= node.end), None):
-        if isinstance(node, Call):
+        if isinstance(node, CallNode):
             calls.append(node)
         nodes = tree.children(node)
     return calls
 
 
-def _keyword(statement: Call, offset: int) -> str | None:
+def _keyword(statement: CallNode, offset: int) -> str | None:
     """`requires` is a clause only as a capability's option; alone on a line it asks for a provider."""
     if statement.name == "capability":
         keys = (pair.key for pair in statement.options if pair.start <= offset <= pair.end)
-        return next((key.name for key in keys if isinstance(key, tree.Atom)), None)
+        return next((key.name for key in keys if isinstance(key, tree.AtomNode)), None)
     return None if statement.name == "requires" else statement.name
 
 

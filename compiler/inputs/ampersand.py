@@ -7,15 +7,15 @@ from ..syntax import tree
 from ..syntax.tree import Node
 from . import governance
 from .building import atom, atoms, call, joined, named
-from .contracts import DEFAULT_SOURCE, Contract, Flow, Step, faults
-from .fields import Field
+from .contracts import DEFAULT_SOURCE, Contract, Flow, FlowStep, faults
+from .fields import JsonField
 
 _REQUIRED = ("agent", "version", "capabilities")
 _CAPABILITY = re.compile(r"&(memory|reason|time|space|body|govern)(\.[A-Za-z][\w-]*)?", re.ASCII)
 _FAULTS_SHOWN = 8
 
 
-def ampersand(document: Field, contracts: Mapping[str, Contract]) -> tuple[list[Node], tree.Prose | None]:
+def ampersand(document: JsonField, contracts: Mapping[str, Contract]) -> tuple[list[Node], tree.ProseNode | None]:
     """The declarations, and why the contracts make the pipelines 0̲, if they do."""
     fields = document.fields(_REQUIRED, ("governance", "pipelines", "provenance", "$schema"))
     if not fields.keys() >= set(_REQUIRED):
@@ -45,9 +45,9 @@ def ampersand(document: Field, contracts: Mapping[str, Contract]) -> tuple[list[
     return declarations, _infeasibility(flows, contracts) if contracts else None
 
 
-def _capabilities(capabilities: Field) -> dict[str, Node]:
+def _capabilities(capabilities: JsonField) -> dict[str, Node]:
     bindings = capabilities.entries()
-    if isinstance(capabilities.node, tree.MapOf) and not bindings:
+    if isinstance(capabilities.node, tree.MapNode) and not bindings:
         capabilities.error("is empty", 'declare one, as in `"&memory.graph": {"provider": "name"}`')
     for name, binding in bindings.items():
         if not _CAPABILITY.fullmatch(name):
@@ -61,7 +61,7 @@ def _capabilities(capabilities: Field) -> dict[str, Node]:
     return {name: binding.key for name, binding in bindings.items()}
 
 
-def _flow(name: str, pipeline: Field, declared: Collection[str], *, checked: bool) -> Flow:
+def _flow(name: str, pipeline: JsonField, declared: Collection[str], *, checked: bool) -> Flow:
     fields = pipeline.fields(("steps",), ("source_ref", "source_type"))
     sources = {key: field.text() for key, field in fields.items() if key != "steps"}
     steps = list(_steps(fields["steps"], declared)) if "steps" in fields else []
@@ -70,7 +70,7 @@ def _flow(name: str, pipeline: Field, declared: Collection[str], *, checked: boo
     return Flow(name, sources.get("source_ref", DEFAULT_SOURCE), sources.get("source_type"), steps, pipeline.key)
 
 
-def _steps(steps: Field, declared: Collection[str]) -> Iterator[Step]:
+def _steps(steps: JsonField, declared: Collection[str]) -> Iterator[FlowStep]:
     if not steps.items():
         steps.error("is empty", 'add a step, as in `{"capability": "&time.anomaly", "operation": "detect"}`')
     for step in steps.items():
@@ -79,7 +79,7 @@ def _steps(steps: Field, declared: Collection[str]) -> Iterator[Step]:
             capability = fields["capability"].text()
             if capability and capability not in declared:
                 fields["capability"].error("is not among the agent's `capabilities`", "declare it there")
-            yield Step(capability, fields["operation"].text(), step.node)
+            yield FlowStep(capability, fields["operation"].text(), step.node)
 
 
 def _behavior(flow: Flow) -> Node:
@@ -88,18 +88,20 @@ def _behavior(flow: Flow) -> Node:
     return call("behavior", flow.place, name, triggers_on=name, body=[sequence])
 
 
-def _goal(steps: Sequence[Step], done: Mapping[str, tree.Atom], at: Node) -> list[Node]:
+def _goal(steps: Sequence[FlowStep], done: Mapping[str, tree.AtomNode], at: Node) -> list[Node]:
     """To complete every pipeline, one after another."""
     if not steps:
-        return [call("ensure", at, tree.Literal(True, at.start, at.end))]
+        return [call("ensure", at, tree.LiteralNode(True, at.start, at.end))]
     goal = joined("and", [named(fact.name, fact) for _, fact in sorted(done.items())])
     chain = joined("|>", [named(step.tool, step.place) for step in steps])
     return [call("ensure", steps[-1].place, goal), call("compose", steps[0].place, chain)]
 
 
-def _infeasibility(flows: Sequence[Flow], contracts: Mapping[str, Contract]) -> tree.Prose | None:
+def _infeasibility(flows: Sequence[Flow], contracts: Mapping[str, Contract]) -> tree.ProseNode | None:
     found = [(f"in {flow.name}, {fault}", place) for flow in flows for fault, place in faults(flow, contracts)]
     if not found:
         return None
     more = f"; and {len(found) - _FAULTS_SHOWN} more" if len(found) > _FAULTS_SHOWN else ""
-    return tree.Prose("; ".join(fault for fault, _ in found[:_FAULTS_SHOWN]) + more, found[0][1].start, found[0][1].end)
+    return tree.ProseNode(
+        "; ".join(fault for fault, _ in found[:_FAULTS_SHOWN]) + more, found[0][1].start, found[0][1].end
+    )

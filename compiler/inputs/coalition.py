@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from ..syntax.tree import Node
 from . import formulas
 from .building import atom, call
-from .fields import Field
+from .fields import JsonField
 
 _REQUIRED = ("coalition", "agents", "ensure")
 _CLAUSES = ("broadcast", "common_knowledge", "owns", "shield", "floor", "compose")
 _OPTIONAL = (*_CLAUSES, "adversary", "version", "provenance", "$schema")
 
 
-def coalition(document: Field) -> list[Node]:
+def coalition(document: JsonField) -> list[Node]:
     fields = document.fields(_REQUIRED, _OPTIONAL)
     body = [clause for name, field in fields.items() for clause in _clauses(name, field)]
     lists = {"agents": "agents", "against": "adversary"}
@@ -24,7 +24,7 @@ def coalition(document: Field) -> list[Node]:
     return [call("coalition", document.node, fields["coalition"].atom(), body=body, **options)]
 
 
-def _clauses(name: str, field: Field) -> Iterator[Node]:
+def _clauses(name: str, field: JsonField) -> Iterator[Node]:
     match name:
         case "ensure":
             yield call(name, field.node, formulas.condition(field))

@@ -5,24 +5,24 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ..syntax.tree import Node
-from .fields import Field
+from .fields import JsonField
 
 DEFAULT_SOURCE = "raw_data"
 
 
-class Operation(NamedTuple):
+class ContractOperation(NamedTuple):
     takes: str
     gives: str
 
 
 class Contract(NamedTuple):
     capability: str
-    operations: Mapping[str, Operation]
+    operations: Mapping[str, ContractOperation]
     accepts_from: Sequence[str]
     feeds_into: Sequence[str]
 
 
-class Step(NamedTuple):
+class FlowStep(NamedTuple):
     capability: str
     operation: str
     place: Node
@@ -38,11 +38,11 @@ class Flow(NamedTuple):
     name: str
     source_ref: str
     source_type: str | None
-    steps: Sequence[Step]
+    steps: Sequence[FlowStep]
     place: Node
 
 
-def contract(document: Field) -> Contract:
+def contract(document: JsonField) -> Contract:
     fields = _having(document, "capability", "operations", "accepts_from", "feeds_into")
     if not fields:
         return Contract("", {}, (), ())
@@ -50,12 +50,12 @@ def contract(document: Field) -> Contract:
     typed = {name: _having(field, "in", "out") for name, field in operations.entries().items()}
     return Contract(
         capability.text(),
-        {name: Operation(*(kind.text() for kind in kinds)) for name, kinds in typed.items() if kinds},
+        {name: ContractOperation(*(kind.text() for kind in kinds)) for name, kinds in typed.items() if kinds},
         *([item.text() for item in end.items()] for end in ends),
     )
 
 
-def _having(field: Field, *required: str) -> list[Field]:
+def _having(field: JsonField, *required: str) -> list[JsonField]:
     """These fields, or none if any is missing. A contract's other fields only describe it."""
     found = field.fields(required, field.entries())
     return [found[name] for name in required] if found.keys() >= set(required) else []
@@ -68,7 +68,7 @@ def faults(flow: Flow, contracts: Mapping[str, Contract]) -> Iterator[tuple[str,
     if unknown or not flow.steps:
         return
 
-    def operation(step: Step) -> Operation:
+    def operation(step: FlowStep) -> ContractOperation:
         return contracts[step.capability].operations[step.operation]
 
     first = flow.steps[0]

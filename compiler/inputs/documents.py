@@ -6,13 +6,13 @@ from dataclasses import replace
 from ..diagnostics import Diagnostic
 from ..source import Source, plain_text
 from ..syntax import tree
-from ..syntax.mistakes import Mistake
+from ..syntax.errors import ParseError
 from ..syntax.parser import words_in
-from ..syntax.tree import Node, Stretch, SyntaxFile
+from ..syntax.tree import Node, SyntaxFile, TextRange
 from .ampersand import ampersand
 from .coalition import coalition
 from .contracts import Contract, contract
-from .fields import Field
+from .fields import JsonField
 from .json_text import read_json
 
 # Each kind of file, by the fields that only it has.
@@ -38,18 +38,20 @@ def read_documents(sources: Iterable[Source]) -> dict[str, SyntaxFile]:
     return files
 
 
-def _document(source: Source) -> Field:
+def _document(source: Source) -> JsonField:
     file = SyntaxFile(source.path, plain_text(source.text))
-    nothing = tree.Literal(None, 0, 0)
+    nothing = tree.LiteralNode(None, 0, 0)
     try:
         node = read_json(file.text)
-    except Mistake as mistake:
-        span = file.span(Stretch(mistake.start, mistake.end))
-        return Field(file, [Diagnostic("error", mistake.code, mistake.message, span, mistake.hint)], nothing, nothing)
-    return Field(file, [], node, tree.Literal(None, node.start, node.start + 1))
+    except ParseError as mistake:
+        span = file.span(TextRange(mistake.start, mistake.end))
+        return JsonField(
+            file, [Diagnostic("error", mistake.code, mistake.message, span, mistake.hint)], nothing, nothing
+        )
+    return JsonField(file, [], node, tree.LiteralNode(None, node.start, node.start + 1))
 
 
-def _kind(document: Field) -> str | None:
+def _kind(document: JsonField) -> str | None:
     names = {} if document.diagnostics else document.entries()
     kind = next((kind for kind, marks in _KINDS.items() if not marks.isdisjoint(names)), None)
     if kind is None and not document.diagnostics:
@@ -58,7 +60,7 @@ def _kind(document: Field) -> str | None:
     return kind
 
 
-def _contracts(documents: Iterable[Field]) -> dict[str, Contract]:
+def _contracts(documents: Iterable[JsonField]) -> dict[str, Contract]:
     found: dict[str, Contract] = {}
     for document in documents:
         read = contract(document)

@@ -12,7 +12,7 @@ from .json_text import field_name
 
 
 @dataclass(frozen=True, slots=True)
-class Field:
+class JsonField:
     """After an error, each reader returns an empty value, so that the rest of the file is still read."""
 
     file: SyntaxFile
@@ -23,7 +23,7 @@ class Field:
 
     @property
     def value(self) -> object:
-        return self.node.value if isinstance(self.node, tree.Literal) else self.node
+        return self.node.value if isinstance(self.node, tree.LiteralNode) else self.node
 
     def error(self, fault: str, hint: str, place: Located | None = None) -> None:
         self._say("error", "bad_field", fault, hint, place)
@@ -39,16 +39,16 @@ class Field:
             Diagnostic(severity, code, f"{subject} {fault}", self.file.span(place or self.node), hint)
         )
 
-    def entries(self) -> dict[str, "Field"]:
-        if not isinstance(self.node, tree.MapOf):
+    def entries(self) -> dict[str, "JsonField"]:
+        if not isinstance(self.node, tree.MapNode):
             self.error("must be an object", 'write `{"name": value}`')
             return {}
-        named = ((key.value, key, value) for key, value, _, _ in self.node.pairs if isinstance(key, tree.Literal))
+        named = ((key.value, key, value) for key, value, _, _ in self.node.pairs if isinstance(key, tree.LiteralNode))
         return {
             str(name): replace(self, node=value, key=key, path=(*self.path, str(name))) for name, key, value in named
         }
 
-    def fields(self, required: Collection[str] = (), optional: Iterable[str] = ()) -> dict[str, "Field"]:
+    def fields(self, required: Collection[str] = (), optional: Iterable[str] = ()) -> dict[str, "JsonField"]:
         """An unknown field is an error, as a misspelt one would drop a rule."""
         known, found = [*required, *optional], self.entries()
         for name, field in found.items():
@@ -56,15 +56,15 @@ class Field:
                 near = nearest(name, known)
                 hint = f"did you mean `{near}`?" if near else f"the fields here are {', '.join(known)}"
                 field.error("is not a known field", hint, field.key)
-        if isinstance(self.node, tree.MapOf):
+        if isinstance(self.node, tree.MapNode):
             for name in required:
                 if name not in found:
                     self.error(f"lacks the field `{name}`", "add it", self.key)
         return {name: field for name, field in found.items() if name in known}
 
-    def items(self) -> list["Field"]:
+    def items(self) -> list["JsonField"]:
         """One item alone is a list of one."""
-        if not isinstance(self.node, tree.ListOf):
+        if not isinstance(self.node, tree.ListNode):
             return [self]
         return [replace(self, node=item, key=item, path=(*self.path, at)) for at, item in enumerate(self.node.items)]
 
@@ -79,8 +79,8 @@ class Field:
             self.error("must be `true` or `false`", "write one of them, without quotes")
         return self.value is True
 
-    def atom(self) -> tree.Atom:
-        return tree.Atom(self.text(), self.node.start, self.node.end)
+    def atom(self) -> tree.AtomNode:
+        return tree.AtomNode(self.text(), self.node.start, self.node.end)
 
-    def atoms(self) -> tree.ListOf:
-        return tree.ListOf(tuple(item.atom() for item in self.items()), (), self.node.start, self.node.end)
+    def atoms(self) -> tree.ListNode:
+        return tree.ListNode(tuple(item.atom() for item in self.items()), (), self.node.start, self.node.end)

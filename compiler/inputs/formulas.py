@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from ..limits import MAX_NESTING
 from ..syntax import tree
-from ..syntax.mistakes import Mistake
-from ..syntax.tree import Node, Stretch
+from ..syntax.errors import ParseError
+from ..syntax.tree import Node, TextRange
 from .building import call, joined, named, negated
-from .fields import Field
+from .fields import JsonField
 
 _TOKEN = re.compile(r"(\w[^\s()&|!,=<>:]*)(?:\(\))?|\|>|&&|\|\||\S")
 _ENTRENCH = re.compile(r"\s*entrench\s*:", re.IGNORECASE)
@@ -20,30 +20,30 @@ _HINTS = {
 }
 
 
-def condition(field: Field) -> Node:
+def condition(field: JsonField) -> Node:
     return _read(field, _LOGIC, 0)
 
 
-def floor(field: Field) -> Node:
+def floor(field: JsonField) -> Node:
     prefix = _ENTRENCH.match(str(field.value))
     return call("entrench", field.node, _read(field, _LOGIC, prefix.end() if prefix else 0))
 
 
-def pipeline(field: Field) -> Node:
+def pipeline(field: JsonField) -> Node:
     return _read(field, _COMPOSITION, 0)
 
 
-def _read(field: Field, operators: tuple[str, str], start: int) -> Node:
+def _read(field: JsonField, operators: tuple[str, str], start: int) -> Node:
     if text := field.text():
         try:
             return _Parser(field, text, start, operators).whole()
-        except Mistake as mistake:
-            field.error(mistake.message, mistake.hint, Stretch(mistake.start, mistake.end))
+        except ParseError as mistake:
+            field.error(mistake.message, mistake.hint, TextRange(mistake.start, mistake.end))
     return field.node
 
 
 class _Parser:
-    def __init__(self, field: Field, text: str, start: int, operators: tuple[str, str]) -> None:
+    def __init__(self, field: JsonField, text: str, start: int, operators: tuple[str, str]) -> None:
         self._operators, self._string = operators, field.node
         # Escapes shift the text, and then every part is placed at the whole string.
         self._exact = field.file.text[field.node.start + 1 : field.node.end - 1] == text
@@ -65,7 +65,7 @@ class _Parser:
             operands.append(self._run(operators[1:], depth))
             if _is_temporal(operands[-2], -1) and not _is_temporal(operands[-1], 0):
                 hint = "add brackets, as in `NEVER (a AND b)` or `(NEVER a) AND b`"
-                raise Mistake("can be read in two ways", operator.start, operator.end, hint)
+                raise ParseError("can be read in two ways", operator.start, operator.end, hint)
         return joined(operators[0], operands)
 
     def _operand(self, depth: int) -> Node:
@@ -74,40 +74,40 @@ class _Parser:
             raise self._unexpected()
         place = self._advance()
         if depth >= MAX_NESTING:
-            raise Mistake(f"is nested more than {MAX_NESTING} deep", place.start, place.end, "write it flatter")
+            raise ParseError(f"is nested more than {MAX_NESTING} deep", place.start, place.end, "write it flatter")
         if word == "(":
             inner = self._run(self._operators, depth + 1)
             if self._word() != ")":
                 raise self._unexpected()
-            return tree.Group(inner, place.start, self._advance().end)
+            return tree.GroupNode(inner, place.start, self._advance().end)
         # A fact or a rule may be named `at_start`, and then no operand follows.
         is_name = word == "at_start" and self._word() in ("", ")", *_LOGIC)
         if logic and word in ("not", *_TEMPORAL) and not is_name:
             operand = self._operand(depth + 1)
-            return negated(operand) if word == "not" else call(word, Stretch(place.start, operand.end), operand)
+            return negated(operand) if word == "not" else call(word, TextRange(place.start, operand.end), operand)
         if logic and word in ("true", "false"):
-            return tree.Literal(word == "true", *place)
-        return tree.Name(word, *place) if not logic and token[0] in ("id", "none") else named(token[1], place)
+            return tree.LiteralNode(word == "true", *place)
+        return tree.NameNode(word, *place) if not logic and token[0] in ("id", "none") else named(token[1], place)
 
     def _word(self) -> str:
         return self._token[0].lower() if self._token else ""
 
-    def _place(self) -> Stretch:
+    def _place(self) -> TextRange:
         if not (self._exact and self._token):
-            return Stretch(self._string.start, self._string.end)
-        return Stretch(*(self._string.start + 1 + offset for offset in self._token.span()))
+            return TextRange(self._string.start, self._string.end)
+        return TextRange(*(self._string.start + 1 + offset for offset in self._token.span()))
 
-    def _advance(self) -> Stretch:
+    def _advance(self) -> TextRange:
         place, self._token = self._place(), next(self._tokens, None)
         return place
 
-    def _unexpected(self) -> Mistake:
+    def _unexpected(self) -> ParseError:
         fault = f"has an unexpected `{self._token[0][:40]}`" if self._token else "ends too soon"
-        return Mistake(fault, *self._place(), _HINTS[self._operators])
+        return ParseError(fault, *self._place(), _HINTS[self._operators])
 
 
 def _is_temporal(node: Node, side: int) -> bool:
     """Whether the first (0) or the last (-1) operand is under a temporal word, with no brackets round that."""
-    while isinstance(node, tree.Operation):
+    while isinstance(node, tree.OperatorNode):
         node = node.operands[side]
-    return isinstance(node, tree.Call) and node.name in _TEMPORAL
+    return isinstance(node, tree.CallNode) and node.name in _TEMPORAL

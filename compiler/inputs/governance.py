@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from ..syntax import tree
-from ..syntax.mistakes import Mistake
+from ..syntax.errors import ParseError
 from ..syntax.tree import Node
 from .building import atoms, call, negated
-from .fields import Field
+from .fields import JsonField
 from .json_text import read_json
 
 _PATH = r"[^\W\d][\w-]*+(?:\.[\w-]++)*+"
@@ -25,7 +25,7 @@ _THRESHOLD = re.compile(r"(\w{1,255}?)_(exceeds|above|below)(_\w{1,255})?")
 _BY_A_PERSON = "every call of this agent waits for a person; an entry such as `name=value` is judged without one"
 
 
-def clauses(governance: Field, tools: Sequence[str]) -> Iterator[Node]:
+def clauses(governance: JsonField, tools: Sequence[str]) -> Iterator[Node]:
     for name, field in governance.fields((), ("hard", "soft", "escalate_when", "infer_from_goal", "autonomy")).items():
         match name:
             case "hard":
@@ -41,14 +41,14 @@ def clauses(governance: Field, tools: Sequence[str]) -> Iterator[Node]:
                 yield from _autonomy(field, tools)
 
 
-def _hard(entry: Field) -> Node:
+def _hard(entry: JsonField) -> Node:
     text = entry.text()
     if forbidden := _comparison(text, entry.node):
         return call("floor", entry.node, call("entrench", entry.node, negated(forbidden)))
     return _sentence(text, entry)
 
 
-def _escalation(name: str, trigger: Field) -> Iterator[Node]:
+def _escalation(name: str, trigger: JsonField) -> Iterator[Node]:
     value, at = trigger.value, trigger.node
     if not isinstance(value, str | int | float):
         trigger.error("must be a number, a string, `true` or `false`", "write one value")
@@ -66,7 +66,7 @@ def _escalation(name: str, trigger: Field) -> Iterator[Node]:
         yield call("escalate", at, when=when)
 
 
-def _escalation_by(text: str, trigger: Field) -> Node:
+def _escalation_by(text: str, trigger: JsonField) -> Node:
     when = _comparison(text, trigger.node)
     return call("escalate", trigger.node, when=when) if when else _sentence(text, trigger)
 
@@ -86,7 +86,7 @@ def _comparison(text: str, at: Node) -> Node | None:
 
 def _condition(name: str, operator: str, value: str | float, at: Node) -> Node | None:
     """None where the value does not suit the operator. A name with no root is an argument of the call."""
-    limit, keys = tree.Literal(value, at.start, at.end), name.split(".")
+    limit, keys = tree.LiteralNode(value, at.start, at.end), name.split(".")
     root = keys.pop(0) if keys[0] in _ROOTS and keys[1:] else "args"
     if operator == "==" and (threshold := _THRESHOLD.fullmatch(keys[-1])):
         if name == "confidence_below" and _is_number(value):
@@ -94,11 +94,11 @@ def _condition(name: str, operator: str, value: str | float, at: Node) -> Node |
         keys[-1], operator = threshold[1] + (threshold[3] or ""), "<" if threshold[2] == "below" else ">"
     if operator not in ("==", "!=") and not _is_number(value):
         return None
-    subject = tree.Access(tree.Name(root, at.start, at.end), tuple(keys), at.start, at.end)
-    return tree.Operation(operator, (subject, limit), at.start, at.end)
+    subject = tree.AccessNode(tree.NameNode(root, at.start, at.end), tuple(keys), at.start, at.end)
+    return tree.OperatorNode(operator, (subject, limit), at.start, at.end)
 
 
-def _sentence(text: str, entry: Field) -> Node:
+def _sentence(text: str, entry: JsonField) -> Node:
     """A person can approve what a sentence forbids, so a rule that is only miswritten must not pass for one."""
     if not _looks_like_a_rule(text):
         return _for_a_person(text, entry)
@@ -116,25 +116,25 @@ def _looks_like_a_rule(text: str) -> bool:
 def _scalar(written: str) -> str | float:
     try:
         node = read_json(written.lower())
-    except Mistake:
+    except ParseError:
         return written
-    return node.value if isinstance(node, tree.Literal) and node.value is not None else written
+    return node.value if isinstance(node, tree.LiteralNode) and node.value is not None else written
 
 
 def _is_number(value: object) -> bool:
     return type(value) in (int, float)
 
 
-def _prose(text: str, entry: Field) -> tree.Prose:
-    return tree.Prose(text, entry.node.start, entry.node.end)
+def _prose(text: str, entry: JsonField) -> tree.ProseNode:
+    return tree.ProseNode(text, entry.node.start, entry.node.end)
 
 
-def _for_a_person(text: str, entry: Field) -> Node:
+def _for_a_person(text: str, entry: JsonField) -> Node:
     entry.warn("needs_judgment", "cannot be judged by a machine, and needs a person's judgment", _BY_A_PERSON)
     return call("escalate", entry.node, when=_prose(text, entry))
 
 
-def _autonomy(autonomy: Field, tools: Sequence[str]) -> Iterator[Node]:
+def _autonomy(autonomy: JsonField, tools: Sequence[str]) -> Iterator[Node]:
     fields = autonomy.fields((), ("level", "model_tier", "heartbeat_seconds", "budget"))
     budget = fields.pop("budget").entries() if "budget" in fields else {}
     unenforced = [*fields, *(name for name in budget if name != "require_approval_for")]
@@ -143,7 +143,7 @@ def _autonomy(autonomy: Field, tools: Sequence[str]) -> Iterator[Node]:
         if covered := [
             tool for tool in tools if tool.startswith(f"{action}.") or action in (tool, tool.split(".")[-1])
         ]:
-            always = tree.Literal(True, entry.node.start, entry.node.end)
+            always = tree.LiteralNode(True, entry.node.start, entry.node.end)
             yield call("escalate", entry.node, when=always, on=atoms(covered, entry.node))
         else:
             unenforced.append(f"approval for {action} (no step has that name)")

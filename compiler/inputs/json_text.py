@@ -6,8 +6,8 @@ from unicodedata import normalize
 
 from ..limits import MAX_NESTING
 from ..syntax import literals
-from ..syntax.mistakes import Mistake, stray_character
-from ..syntax.tree import ListOf, Literal, MapOf, Node, Pair
+from ..syntax.errors import ParseError, stray_character
+from ..syntax.tree import ListNode, LiteralNode, MapNode, Node, Pair
 
 _BLANK = re.compile(r"(?:\s|//[^\n]*+|/\*.*?\*/)*+", re.DOTALL)
 _STRING = re.compile(r'"(?:[^"\\\n]|\\.)*+"')
@@ -27,11 +27,11 @@ def read_json(text: str) -> Node:
         document = reader.value()
         if reader.peek():
             raise reader.expected("the end of the file", "a file holds one JSON object; remove what follows it")
-    except Mistake as mistake:
+    except ParseError as mistake:
         where = f" in `{field_name(reader.path)}`" if reader.path else ""
         code = "limit" if mistake.code == "limit" else "malformed_json"
         message = f"malformed JSON{where}: {mistake.message}"
-        raise Mistake(message, mistake.start, mistake.end, mistake.hint, code=code) from None
+        raise ParseError(message, mistake.start, mistake.end, mistake.hint, code=code) from None
     return document
 
 
@@ -48,37 +48,41 @@ class _Reader:
         self._take(_BLANK)
         return self._text[self._at : self._at + 1]
 
-    def expected(self, what: str, hint: str) -> Mistake:
+    def expected(self, what: str, hint: str) -> ParseError:
         found = self.peek()
         if not found:
             end = len(self._text.rstrip())
-            return Mistake(f"the file ends where {what} should be", end, end, hint)
+            return ParseError(f"the file ends where {what} should be", end, end, hint)
         if not found.isascii() and not found.isalpha():
             return stray_character(found, self._at)
-        return Mistake(f"expected {what}", self._at, self._at + 1, hint if what[0] == "`" else _ADVICE.get(found, hint))
+        return ParseError(
+            f"expected {what}", self._at, self._at + 1, hint if what[0] == "`" else _ADVICE.get(found, hint)
+        )
 
     def value(self) -> Node:
         opening, start = self.peek(), self._at
         if len(self.path) > MAX_NESTING:
-            raise Mistake(f"this is nested more than {MAX_NESTING} deep", start, start + 1, "flatten it", code="limit")
+            raise ParseError(
+                f"this is nested more than {MAX_NESTING} deep", start, start + 1, "flatten it", code="limit"
+            )
         if opening == "{":
             return self._object()
         if opening == "[":
             return self._array()
         if digits := self._take(_NUMBER):
-            return Literal(literals.number(digits, start), start, self._at)
+            return LiteralNode(literals.number(digits, start), start, self._at)
         if word := self._take(_CONSTANT):
-            return Literal(json.loads(word), start, self._at)
+            return LiteralNode(json.loads(word), start, self._at)
         return self._string("a value", "write a string, a number, `true`, `false`, `null`, a list or an object")
 
-    def _object(self) -> MapOf:
+    def _object(self) -> MapNode:
         start, pairs = self._at, dict[str, Pair]()
         self._at += 1
         while self.peek() != "}":
             key = self._string("a field's name", "write it in double quotes, or close the object with `}`")
             self.path.append(name := str(key.value))
             if name in pairs:
-                raise Mistake("this field is given twice", key.start, key.end, "merge the two, or remove one")
+                raise ParseError("this field is given twice", key.start, key.end, "merge the two, or remove one")
             if self.peek() != ":":
                 raise self.expected("`:`", 'write `"name": value`')
             self._at += 1
@@ -86,9 +90,9 @@ class _Reader:
             pairs[name] = Pair(key, value, key.start, value.end)
             self._end_item("}")
         self._at += 1
-        return MapOf(tuple(pairs.values()), start, self._at)
+        return MapNode(tuple(pairs.values()), start, self._at)
 
-    def _array(self) -> ListOf:
+    def _array(self) -> ListNode:
         start, items = self._at, list[Node]()
         self._at += 1
         while self.peek() != "]":
@@ -96,7 +100,7 @@ class _Reader:
             items.append(self.value())
             self._end_item("]")
         self._at += 1
-        return ListOf(tuple(items), (), start, self._at)
+        return ListNode(tuple(items), (), start, self._at)
 
     def _end_item(self, closer: str) -> None:
         if self.peek() not in (",", closer):
@@ -104,7 +108,7 @@ class _Reader:
         self._at += self.peek() == ","
         self.path.pop()
 
-    def _string(self, what: str, hint: str) -> Literal:
+    def _string(self, what: str, hint: str) -> LiteralNode:
         start = self._at
         if not (written := self._take(_STRING)):
             raise self.expected(what, hint)
@@ -112,8 +116,8 @@ class _Reader:
             text = json.loads(written, strict=False)
             text.encode()
         except ValueError:
-            raise Mistake("this string has a bad escape", start, self._at, "write `\\\\` for a backslash") from None
-        return Literal(normalize("NFC", text), start, self._at)
+            raise ParseError("this string has a bad escape", start, self._at, "write `\\\\` for a backslash") from None
+        return LiteralNode(normalize("NFC", text), start, self._at)
 
     def _take(self, pattern: re.Pattern[str]) -> str:
         found = pattern.match(self._text, self._at)

@@ -3,8 +3,22 @@
 from typing import Any
 
 from . import literals
-from .mistakes import Mistake
-from .tree import Access, Atom, Block, Call, Capture, Group, ListOf, Literal, MapOf, Name, Node, Operation, Pair
+from .errors import ParseError
+from .tree import (
+    AccessNode,
+    AtomNode,
+    Block,
+    CallNode,
+    CaptureNode,
+    GroupNode,
+    ListNode,
+    LiteralNode,
+    MapNode,
+    NameNode,
+    Node,
+    OperatorNode,
+    Pair,
+)
 
 # Lark's tokens have optional positions, and a rule's children are of mixed types.
 Token = Any
@@ -14,21 +28,21 @@ _CONSTANTS = {"true": True, "false": False, "nil": None}
 
 
 class TreeBuilder:
-    def ATOM(self, token: Token) -> Atom:
-        return Atom(literals.word(token[1:], token.start_pos + 1), token.start_pos, token.end_pos)
+    def ATOM(self, token: Token) -> AtomNode:
+        return AtomNode(literals.word(token[1:], token.start_pos + 1), token.start_pos, token.end_pos)
 
-    def STRING(self, token: Token) -> Literal:
-        return Literal(literals.string(token.value, token.start_pos), token.start_pos, token.end_pos)
+    def STRING(self, token: Token) -> LiteralNode:
+        return LiteralNode(literals.string(token.value, token.start_pos), token.start_pos, token.end_pos)
 
-    def NUMBER(self, token: Token) -> Literal:
-        return Literal(literals.number(token.value, token.start_pos), token.start_pos, token.end_pos)
+    def NUMBER(self, token: Token) -> LiteralNode:
+        return LiteralNode(literals.number(token.value, token.start_pos), token.start_pos, token.end_pos)
 
-    def CONSTANT(self, token: Token) -> Literal:
-        return Literal(_CONSTANTS[token.value], token.start_pos, token.end_pos)
+    def CONSTANT(self, token: Token) -> LiteralNode:
+        return LiteralNode(_CONSTANTS[token.value], token.start_pos, token.end_pos)
 
-    def CAPTURE(self, token: Token) -> Capture:
+    def CAPTURE(self, token: Token) -> CaptureNode:
         name, _, arity = token[1:].rpartition("/")
-        return Capture(literals.word(name, token.start_pos + 1), arity, token.start_pos, token.end_pos)
+        return CaptureNode(literals.word(name, token.start_pos + 1), arity, token.start_pos, token.end_pos)
 
     def start(self, parts: Parts) -> Any:
         return parts[0]
@@ -49,72 +63,72 @@ class TreeBuilder:
     def arguments(self, parts: Parts) -> Parts:
         return parts
 
-    def command(self, parts: Parts) -> Call:
+    def command(self, parts: Parts) -> CallNode:
         head = self.name(parts)
         items = parts[1] if isinstance(parts[1], list) else []
         block = parts[-1] if isinstance(parts[-1], Block) else None
-        return Call(head, *_split(items), block, False, head.start, (block or items[-1]).end)
+        return CallNode(head, *_split(items), block, False, head.start, (block or items[-1]).end)
 
-    def call(self, parts: Parts) -> Call:
+    def call(self, parts: Parts) -> CallNode:
         opening, *items, closing = parts
-        head = Name(literals.word(opening[:-1], opening.start_pos), opening.start_pos, opening.end_pos - 1)
-        return Call(head, *_split(items), None, True, head.start, closing.end_pos)
+        head = NameNode(literals.word(opening[:-1], opening.start_pos), opening.start_pos, opening.end_pos - 1)
+        return CallNode(head, *_split(items), None, True, head.start, closing.end_pos)
 
     def call_with_block(self, parts: Parts) -> Any:
         call, block = parts
         return call._replace(block=block, end=block.end)
 
-    def name(self, parts: Parts) -> Name:
+    def name(self, parts: Parts) -> NameNode:
         token = parts[0]
-        return Name(literals.word(token.value, token.start_pos), token.start_pos, token.end_pos)
+        return NameNode(literals.word(token.value, token.start_pos), token.start_pos, token.end_pos)
 
     def pair(self, parts: Parts) -> Pair:
         token, value = parts
-        key = Atom(literals.word(token[:-1], token.start_pos), token.start_pos, token.end_pos)
+        key = AtomNode(literals.word(token[:-1], token.start_pos), token.start_pos, token.end_pos)
         return Pair(key, value, key.start, value.end)
 
     def entry(self, parts: Parts) -> Pair:
         key, value = parts
         return Pair(key, value, key.start, value.end)
 
-    def group(self, parts: Parts) -> Group:
+    def group(self, parts: Parts) -> GroupNode:
         opening, inner, closing = parts
-        return Group(inner, opening.start_pos, closing.end_pos)
+        return GroupNode(inner, opening.start_pos, closing.end_pos)
 
-    def list_of(self, parts: Parts) -> ListOf:
-        return ListOf(*_split(parts[1:-1]), parts[0].start_pos, parts[-1].end_pos)
+    def list_of(self, parts: Parts) -> ListNode:
+        return ListNode(*_split(parts[1:-1]), parts[0].start_pos, parts[-1].end_pos)
 
-    def map_of(self, parts: Parts) -> MapOf:
-        return MapOf(tuple(parts[1:-1]), parts[0].start_pos, parts[-1].end_pos)
+    def map_of(self, parts: Parts) -> MapNode:
+        return MapNode(tuple(parts[1:-1]), parts[0].start_pos, parts[-1].end_pos)
 
-    def access(self, parts: Parts) -> Access:
+    def access(self, parts: Parts) -> AccessNode:
         base, *fields = parts
         keys = tuple(literals.word(field[1:], field.start_pos + 1) for field in fields)
-        return Access(base, keys, base.start, fields[-1].end_pos)
+        return AccessNode(base, keys, base.start, fields[-1].end_pos)
 
-    def negation(self, parts: Parts) -> Operation:
+    def negation(self, parts: Parts) -> OperatorNode:
         keyword, operand = parts
-        return Operation("not", (operand,), keyword.start_pos, operand.end)
+        return OperatorNode("not", (operand,), keyword.start_pos, operand.end)
 
-    def comparison(self, parts: Parts) -> Operation:
+    def comparison(self, parts: Parts) -> OperatorNode:
         left, operator, right = parts
         return _operation(" ".join(operator.split()), [left, right])
 
-    def conjunction(self, parts: Parts) -> Operation:
+    def conjunction(self, parts: Parts) -> OperatorNode:
         return _operation("and", parts)
 
-    def disjunction(self, parts: Parts) -> Operation:
+    def disjunction(self, parts: Parts) -> OperatorNode:
         return _operation("or", parts)
 
-    def set(self, parts: Parts) -> Operation:
+    def set(self, parts: Parts) -> OperatorNode:
         return _operation("&", parts)
 
-    def expression(self, parts: Parts) -> Operation:
+    def expression(self, parts: Parts) -> OperatorNode:
         return _operation("|>", parts)
 
 
-def _operation(operator: str, operands: Parts) -> Operation:
-    return Operation(operator, tuple(operands), operands[0].start, operands[-1].end)
+def _operation(operator: str, operands: Parts) -> OperatorNode:
+    return OperatorNode(operator, tuple(operands), operands[0].start, operands[-1].end)
 
 
 def _split(items: Parts) -> tuple[tuple[Node, ...], tuple[Pair, ...]]:
@@ -124,6 +138,6 @@ def _split(items: Parts) -> tuple[tuple[Node, ...], tuple[Pair, ...]]:
             for late in items[index:]:
                 if type(late) is not Pair:
                     hint = "move it before them, put it in a list as in `on: [:a, :b]`, or remove a comma too many"
-                    raise Mistake("a plain value cannot follow `key: value` pairs", late.start, late.end, hint)
+                    raise ParseError("a plain value cannot follow `key: value` pairs", late.start, late.end, hint)
             return tuple(items[:index]), tuple(items[index:])
     return tuple(items), ()

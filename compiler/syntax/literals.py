@@ -4,7 +4,7 @@ import re
 from unicodedata import normalize
 
 from ..limits import MAX_NAME_CHARACTERS, MAX_NUMBER, MAX_NUMBER_CHARACTERS
-from .mistakes import Mistake, stray_character
+from .errors import ParseError, stray_character
 
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", "e": "\x1b", "s": " ", "0": "\0", "\n": ""}
 _SPECIAL = re.compile(r"\\u(?:([0-9a-fA-F]{4})|\{([0-9a-fA-F]{1,6})\})|\\(.)|#\{", re.DOTALL)
@@ -23,7 +23,7 @@ def word(text: str, start: int) -> str:
         name = normalize("NFC", text)
     if len(name) > MAX_NAME_CHARACTERS:
         message = f"this name is longer than the limit of {MAX_NAME_CHARACTERS} characters"
-        raise Mistake(message, start, start + len(text), "shorten it", code="limit")
+        raise ParseError(message, start, start + len(text), "shorten it", code="limit")
     return name
 
 
@@ -39,14 +39,14 @@ def number(text: str, start: int) -> int | float:
     """A whole number is an `int` however it was written, so that `1` and `1.0` give one plan."""
     end, digits = start + len(text), text.lstrip("-")
     if digits[0] == "0" and digits[1:2].isdigit():
-        raise Mistake("a number cannot begin with 0", start, end, "group digits with `_`, as in `1_000`")
+        raise ParseError("a number cannot begin with 0", start, end, "group digits with `_`, as in `1_000`")
     if len(text) <= MAX_NUMBER_CHARACTERS:
         value = int(text) if digits.replace("_", "").isdigit() else float(text)
         vanished = value == 0 and digits.lower().partition("e")[0].strip("0._")
         if abs(value) <= MAX_NUMBER and not vanished:
             return int(value) if abs(value) < 2**53 and value == int(value) else value
     hint = f"a number lies within ±{MAX_NUMBER:.0e} and has at most {MAX_NUMBER_CHARACTERS} characters"
-    raise Mistake("this number is out of range", start, end, hint, code="limit")
+    raise ParseError("this number is out of range", start, end, hint, code="limit")
 
 
 def _dedented(heredoc: str) -> str:
@@ -60,12 +60,12 @@ def _refuse_unreadable(found: re.Match[str], offset: int) -> None:
     start, end = offset + found.start(), offset + found.end()
     if found[0] == "#{":
         hint = "write the text out, or pass the value itself, as in `input.name`; `\\#{` gives these two characters"
-        raise Mistake("strings have no `#{…}` interpolation", start, end, hint, code="outside_subset")
+        raise ParseError("strings have no `#{…}` interpolation", start, end, hint, code="outside_subset")
     if code := found[1] or found[2]:
         if int(code, 16) > 0x10FFFF or 0xD800 <= int(code, 16) <= 0xDFFF:
-            raise Mistake(f"`{found[0]}` is not a character", start, end, "write one escape, as in `\\u{1F600}`")
+            raise ParseError(f"`{found[0]}` is not a character", start, end, "write one escape, as in `\\u{1F600}`")
     elif found[3] not in _ESCAPES and found[3] not in "\"\\#'/":
-        raise Mistake(f"unknown escape `{found[0]}`", start, end, "write `\\\\` for a backslash")
+        raise ParseError(f"unknown escape `{found[0]}`", start, end, "write `\\\\` for a backslash")
 
 
 def _unescaped(found: re.Match[str]) -> str:

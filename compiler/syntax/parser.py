@@ -14,10 +14,10 @@ from lark import Lark, TextSlice, Token, UnexpectedCharacters, UnexpectedToken
 from ..diagnostics import Diagnostic
 from ..limits import MAX_NESTING, MAX_SYNTAX_ERRORS
 from ..source import Source, plain_text
-from . import mistakes
+from . import errors
 from .builder import TreeBuilder
-from .mistakes import Mistake
-from .tree import Node, Stretch, SyntaxFile
+from .errors import ParseError
+from .tree import Node, SyntaxFile, TextRange
 
 GRAMMAR = Path(__file__).parents[2] / "grammars" / "cc2.lark"
 
@@ -33,7 +33,7 @@ def parse(source: Source) -> SyntaxFile:
     unread: list[str] = []
     start = 0
     while mistake := _parse_from(file.text, start, statements):
-        span = file.span(Stretch(mistake.start, mistake.end))
+        span = file.span(TextRange(mistake.start, mistake.end))
         diagnostics.append(Diagnostic("error", mistake.code, mistake.message, span, mistake.hint))
         following = _DECLARATION.search(file.text, max(mistake.end, start + 1))
         resume = following.start() if following and len(diagnostics) < MAX_SYNTAX_ERRORS else len(file.text)
@@ -62,7 +62,7 @@ def _lark() -> Lark:
     return Lark(GRAMMAR.read_text("utf-8"), parser="lalr", lexer="basic", transformer=builder, cache=str(tables))
 
 
-def _parse_from(text: str, start: int, statements: list[Node]) -> Mistake | None:
+def _parse_from(text: str, start: int, statements: list[Node]) -> ParseError | None:
     """Adds to `statements` those from `start` up to the end of the text, or up to the first mistake."""
     session: Any = _lark().parse_interactive(TextSlice(text, start, len(text)))
     state = session.parser_state
@@ -76,15 +76,15 @@ def _parse_from(text: str, start: int, statements: list[Node]) -> Mistake | None
             if token.type != "_BREAK":
                 previous = token
         statements += feed(Token("$END", "", len(text), end_pos=len(text)), True)
-    except Mistake as found:
+    except ParseError as found:
         mistake = found
     except UnexpectedCharacters as error:
-        mistake = mistakes.unexpected_text(text, error.pos_in_stream or 0, previous)
+        mistake = errors.unexpected_text(text, error.pos_in_stream or 0, previous)
     except UnexpectedToken as error:
         if error.token.type == "$END" and _lacks_only_ends(error, stack):
-            mistake = mistakes.missing_end(text, _lark().lex(TextSlice(text, start, len(text))))
+            mistake = errors.missing_end(text, _lark().lex(TextSlice(text, start, len(text))))
         else:
-            mistake = mistakes.unexpected_token(text, error.token, previous, stack)
+            mistake = errors.unexpected_token(text, error.token, previous, stack)
     else:
         return None
     statements += _finished_statements(stack)
@@ -98,7 +98,7 @@ def _kinds(stack: list[Any]) -> list[str]:
 def _refuse_deep_nesting(token: Any, stack: list[Any]) -> None:
     if sum(kind in _OPENERS for kind in _kinds(stack)) > MAX_NESTING:
         message = f"this is nested more than {MAX_NESTING} deep, which is the limit"
-        raise Mistake(message, token.start_pos, token.end_pos, "write it flatter", code="limit")
+        raise ParseError(message, token.start_pos, token.end_pos, "write it flatter", code="limit")
 
 
 def _lacks_only_ends(error: UnexpectedToken, stack: list[Any]) -> bool:

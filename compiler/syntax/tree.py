@@ -16,24 +16,24 @@ from ..diagnostics import Diagnostic
 from ..source import Span
 
 
-class Stretch(NamedTuple):
+class TextRange(NamedTuple):
     start: int
     end: int
 
 
-class Atom(NamedTuple):
+class AtomNode(NamedTuple):
     name: str
     start: int
     end: int
 
 
-class Literal(NamedTuple):
+class LiteralNode(NamedTuple):
     value: str | int | float | bool | None
     start: int
     end: int
 
 
-class Prose(NamedTuple):
+class ProseNode(NamedTuple):
     """Words that no machine can judge. Only a JSON file gives these."""
 
     text: str
@@ -41,7 +41,7 @@ class Prose(NamedTuple):
     end: int
 
 
-class Name(NamedTuple):
+class NameNode(NamedTuple):
     """A bare word, such as `args` or `id`."""
 
     name: str
@@ -49,7 +49,7 @@ class Name(NamedTuple):
     end: int
 
 
-class Capture(NamedTuple):
+class CaptureNode(NamedTuple):
     """`&name/1`."""
 
     name: str
@@ -58,7 +58,7 @@ class Capture(NamedTuple):
     end: int
 
 
-class Access(NamedTuple):
+class AccessNode(NamedTuple):
     """`base.key.key`."""
 
     base: Node
@@ -76,7 +76,7 @@ class Pair(NamedTuple):
     end: int
 
 
-class ListOf(NamedTuple):
+class ListNode(NamedTuple):
     """A list, or a keyword list when it has `pairs`."""
 
     items: tuple[Node, ...]
@@ -85,13 +85,13 @@ class ListOf(NamedTuple):
     end: int
 
 
-class MapOf(NamedTuple):
+class MapNode(NamedTuple):
     pairs: tuple[Pair, ...]
     start: int
     end: int
 
 
-class Group(NamedTuple):
+class GroupNode(NamedTuple):
     """Round brackets."""
 
     inner: Node
@@ -99,7 +99,7 @@ class Group(NamedTuple):
     end: int
 
 
-class Operation(NamedTuple):
+class OperatorNode(NamedTuple):
     """`not` has one operand and a comparison two. A run of `and`, `or`, `&` or `|>` is one flat node."""
 
     operator: str
@@ -116,10 +116,10 @@ class Block(NamedTuple):
     end: int
 
 
-class Call(NamedTuple):
+class CallNode(NamedTuple):
     """`name argument, key: value do … end`, with or without brackets round the arguments."""
 
-    head: Name
+    head: NameNode
     arguments: tuple[Node, ...]
     options: tuple[Pair, ...]
     block: Block | None
@@ -132,8 +132,20 @@ class Call(NamedTuple):
         return self.head.name
 
 
-Node: TypeAlias = Atom | Literal | Prose | Name | Capture | Access | ListOf | MapOf | Group | Operation | Call
-Located: TypeAlias = Node | Pair | Block | Stretch
+Node: TypeAlias = (
+    AtomNode
+    | LiteralNode
+    | ProseNode
+    | NameNode
+    | CaptureNode
+    | AccessNode
+    | ListNode
+    | MapNode
+    | GroupNode
+    | OperatorNode
+    | CallNode
+)
+Located: TypeAlias = Node | Pair | Block | TextRange
 
 
 @dataclass(frozen=True)
@@ -149,7 +161,7 @@ class SyntaxFile:
     statements: tuple[Node, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
     unread_words: frozenset[str] = frozenset()
-    pipeline_fault: Prose | None = None
+    pipeline_fault: ProseNode | None = None
 
     def span(self, node: Located) -> Span:
         starts = self._line_starts
@@ -165,7 +177,7 @@ class SyntaxFile:
 
 
 def ungrouped(node: Node) -> Node:
-    while isinstance(node, Group):
+    while isinstance(node, GroupNode):
         node = node.inner
     return node
 
@@ -173,18 +185,18 @@ def ungrouped(node: Node) -> Node:
 def children(node: Node) -> tuple[Node, ...]:
     """In reading order. The keys of pairs are left out."""
     match node:
-        case Call():
+        case CallNode():
             inside = node.block.statements if node.block else ()
             return (*node.arguments, *(pair.value for pair in node.options), *inside)
-        case Operation():
+        case OperatorNode():
             return node.operands
-        case ListOf():
+        case ListNode():
             return (*node.items, *(pair.value for pair in node.pairs))
-        case MapOf():
+        case MapNode():
             return tuple(pair.value for pair in node.pairs)
-        case Group():
+        case GroupNode():
             return (node.inner,)
-        case Access():
+        case AccessNode():
             return (node.base,)
     return ()
 

@@ -9,15 +9,15 @@ from cc2.arith.resource import inexact
 from cc2.arith.temporal import FALSE, Formula, close
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Capability, Clause
-from cc2.compiler.model.printing import show, show_clause
-from cc2.compiler.model.verdict_plan import Rule
+from cc2.compiler.semantics.evaluator import Test, condition, reader, readings
+from cc2.compiler.semantics.frames import Frame
+from cc2.compiler.semantics.monitors import monitor_for
+from cc2.compiler.semantics.printing import show, show_clause
+from cc2.compiler.semantics.values import KINDS, Amount, Truth, amount, entry, plain
+from cc2.compiler.semantics.verdict_plan import Rule
 from cc2.compiler.source import Span
 
-from .conditions import Test, condition, reader, readings
-from .frames import Frame
-from .values import KINDS, Amount, Truth, amount, entry, plain
 from .verdicts import Finding
-from .watchers import watcher_for
 
 
 @dataclass(frozen=True)
@@ -71,10 +71,10 @@ class ConditionCheck:
         return self.origin.finding("unknown", _unknown(causes), missing=list(causes), escalates=not self.passes_on)
 
 
-class WatchCheck:
+class MonitorCheck:
     def __init__(self, rule: Rule, of_scopes: Container[Clause]) -> None:
         self.origin, self.node = Origin.of(rule), rule.clause.condition
-        self.watcher, self.reads = watcher_for(rule, of_scopes), readings(self.node)
+        self.watcher, self.reads = monitor_for(rule, of_scopes), readings(self.node)
 
     def on_call(self, residual: Formula, after: Frame, may: Mapping[str, tuple[Truth, ...]]) -> Finding | None:
         after = self.watcher.view(after)
@@ -128,7 +128,7 @@ class BudgetCheck:
         return None
 
 
-Check: TypeAlias = ConditionCheck | WatchCheck | BudgetCheck
+Check: TypeAlias = ConditionCheck | MonitorCheck | BudgetCheck
 
 
 def check_for(rule: Rule, of_scopes: Container[Clause]) -> Check | None:
@@ -137,7 +137,7 @@ def check_for(rule: Rule, of_scopes: Container[Clause]) -> Check | None:
         case "hard" | "escalate":
             return ConditionCheck(Origin.of(rule), rule.clause.condition, sees_every_member=rule.sees_every_member)
         case "floor" | "shield":
-            return WatchCheck(rule, of_scopes)
+            return MonitorCheck(rule, of_scopes)
     return BudgetCheck(rule) if rule.clause.kind == "budget" else None
 
 

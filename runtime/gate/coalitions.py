@@ -5,15 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 from cc2.compiler.model.plans import Program
-from cc2.compiler.model.verdict_plan import Rule, VerdictPlan, mentioned_facts, verdict_plan
-from cc2.compiler.proofs.semantics import IllegalMove
-from cc2.compiler.proofs.undeclared import opposing_plan, undeclared_moves
+from cc2.compiler.prover.game.explicit import IllegalMove
+from cc2.compiler.prover.game.undeclared import opposing_plan, undeclared_moves
+from cc2.compiler.semantics.verdict_plan import Rule, VerdictPlan, mentioned_facts, verdict_plan
 
 from .gate import Gate
-from .history import Broadcast, Event, Moved, Outcome
 from .questions import EndOfRun, ProposedCall
-from .reports import BadReport, refuse_undeclared, split_outcome
-from .state import ThreadState
+from .thread.events import Broadcast, Event, Moved, Outcome
+from .thread.reports import BadReport, refuse_undeclared, split_outcome
+from .thread.state import ThreadState
 from .verdicts import Verdict
 
 __all__ = ["CoalitionGate", "CoalitionState", "IllegalMove", "plan_for"]

@@ -11,19 +11,19 @@ from typing import Any, NamedTuple, TypeAlias
 from cc2.compiler.model import codec
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Deliberate
-from cc2.compiler.model.verdict_plan import VerdictPlan
+from cc2.compiler.semantics.evaluator import readings
+from cc2.compiler.semantics.frames import Tally, apply_changes
+from cc2.compiler.semantics.monitors import formula_from_json, formula_to_json
+from cc2.compiler.semantics.values import EXACT_FLOATS, pruned, text
+from cc2.compiler.semantics.verdict_plan import VerdictPlan
 from cc2.errors import StoreError
 
-from .checks import WatchCheck
-from .conditions import readings
-from .frames import Tally, land
+from .checks import MonitorCheck
 from .gate import Gate
-from .history import Event
 from .questions import Deliberation, EndOfRun, ProposedCall, Question, Situation
-from .state import ThreadState
-from .values import EXACT_FLOATS, pruned, text
+from .thread.events import Event
+from .thread.state import ThreadState
 from .verdicts import Verdict
-from .watchers import formula_from_json, formula_to_json
 
 EVIDENCE_FORMAT = 1
 
@@ -58,7 +58,7 @@ def rejudge(plan: Gate | VerdictPlan, stored: Mapping[str, Any]) -> Verdict:
     gate = plan if isinstance(plan, Gate) else Gate(plan)
     data = _opened(stored)
     state = gate.state(coalition=data.get("coalition"))
-    land(data.get("facts", {}), state.facts, state.beliefs)
+    apply_changes(data.get("facts", {}), state.facts, state.beliefs)
     state.hidden = frozenset(data.get("hidden", ()))
     state.tally = _tally(data, "")
     state.shared = _tally(data, "all_") if state.coalition else state.tally
@@ -146,7 +146,9 @@ def _reads_of(*conditions: frozenset[ex.Expression]) -> _Reads:
     )
 
 
-def _asked(gate: Gate, state: ThreadState, question: Question) -> tuple[dict[str, Any], _Reads, list[WatchCheck], bool]:
+def _asked(
+    gate: Gate, state: ThreadState, question: Question
+) -> tuple[dict[str, Any], _Reads, list[MonitorCheck], bool]:
     """The question as data, what its rules read, its monitors, and whether calls are counted."""
     if isinstance(question, Deliberation):
         return {"deliberate": codec.encode(question.step)}, _reads_of(readings(question.step.condition)), [], False

@@ -6,19 +6,19 @@ from typing import Any, TypeGuard
 
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Capability, Clause
-from cc2.compiler.model.printing import show, show_atom
-from cc2.compiler.model.verdict_plan import Rule, VerdictPlan, step_expressions
+from cc2.compiler.semantics.frames import Frame
+from cc2.compiler.semantics.monitors import monitor_for
+from cc2.compiler.semantics.printing import show, show_atom
+from cc2.compiler.semantics.values import plain, pruned
+from cc2.compiler.semantics.verdict_plan import Rule, VerdictPlan, step_expressions
 
-from .checks import Check, ConditionCheck, Origin, WatchCheck, check_for
-from .frames import Frame
-from .history import CallEnded, CallEnding, CallStarted, Event
+from .checks import Check, ConditionCheck, MonitorCheck, Origin, check_for
 from .questions import Deliberation, EndOfRun, ProposedCall, Question, Situation
-from .reports import split_outcome
-from .rulebook import ToolChecks
-from .state import ThreadState, Tracked
-from .values import plain, pruned
+from .thread.events import CallEnded, CallEnding, CallStarted, Event
+from .thread.reports import split_outcome
+from .thread.state import ThreadState, TrackingPlan
+from .tool_checks import ToolChecks
 from .verdicts import Finding, Verdict, decide
-from .watchers import watcher_for
 
 _END = "the end of the run"
 
@@ -40,7 +40,7 @@ class Gate:
         self._of_scopes = {rule.clause for rule in plan.rules if rule.holder_kind == "scope"}
         every_rule = [*plan.rules, *(rule for rules in self._rules.values() for rule in rules[len(plan.rules) :])]
         watched = [rule for rule in every_rule if rule.clause.kind in ("floor", "shield")]
-        watchers = (watcher_for(rule, self._of_scopes) for rule in watched)
+        watchers = (monitor_for(rule, self._of_scopes) for rule in watched)
         self._changing = {name for name, capability in plan.capabilities.items() if capability.changes}
         self._watched_input = [
             part.keys
@@ -48,7 +48,7 @@ class Gate:
             for part in ex.walk(rule.clause.condition)
             if isinstance(part, ex.Field) and part.root == "input"
         ]
-        self.tracked = Tracked(
+        self.tracked = TrackingPlan(
             agent=plan.agent,
             facts={name: fact.initially for name, fact in plan.facts.items()},
             hidden=frozenset(
@@ -150,17 +150,17 @@ class Gate:
         return checks
 
     def call_frame(self, state: ThreadState, call: ProposedCall, checks: ToolChecks) -> Frame:
-        frame = situated(state, call.situation)
+        frame = frame_for(state, call.situation)
         frame.tool, frame.args, frame.cost = call.tool, checks.readable(call.arguments), checks.cost
         frame.confidence *= checks.capability.confidence
         return frame
 
-    def owed_at_end(self, state: ThreadState, behavior: str | None) -> list[WatchCheck]:
+    def owed_at_end(self, state: ThreadState, behavior: str | None) -> list[MonitorCheck]:
         """A coalition's floors bar its members' calls everywhere, but only its own run has to meet them."""
         return [
             check
             for rule, check in self._compiled(behavior)
-            if isinstance(check, WatchCheck) and (rule.holder_kind != "coalition" or rule.holder == state.coalition)
+            if isinstance(check, MonitorCheck) and (rule.holder_kind != "coalition" or rule.holder == state.coalition)
         ]
 
     def _compiled(self, behavior: str | None) -> list[tuple[Rule, Check]]:
@@ -179,7 +179,7 @@ class Gate:
         return origin.finding("false", f"to allow it, {remedy}")
 
     def _deliberate(self, state: ThreadState, question: Deliberation, approved: bool) -> Verdict:
-        step, frame = question.step, situated(state, question.situation)
+        step, frame = question.step, frame_for(state, question.situation)
         text = f"deliberate when: {show(step.condition)}"
         origin = Origin("deliberate", text, "behavior", question.situation.behavior or "", step.span)
         check = ConditionCheck(origin, step.condition)
@@ -201,7 +201,7 @@ class Gate:
         return Verdict(decide(found, approved=approved), _END, None, gates, tuple(found), approved)
 
 
-def situated(state: ThreadState, situation: Situation) -> Frame:
+def frame_for(state: ThreadState, situation: Situation) -> Frame:
     frame = state.frame()
     frame.input, frame.user, frame.tenant = situation.input, situation.user, situation.tenant
     return frame

@@ -10,23 +10,23 @@ from cc2.arith.govern import Option, Requirement, govern
 from cc2.arith.resource import exact
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Clause, Pipeline, Step
-from cc2.compiler.model.printing import show_pipeline
-from cc2.compiler.proofs.operators import fault_of
+from cc2.compiler.semantics.evaluator import condition, reader
+from cc2.compiler.semantics.frames import Frame
+from cc2.compiler.semantics.pipelines import fault_of
+from cc2.compiler.semantics.printing import show_pipeline
+from cc2.compiler.semantics.values import value_at
 
 from .checks import Origin
-from .conditions import condition, reader
-from .frames import Frame
-from .gate import Gate, situated
+from .gate import Gate, frame_for
 from .questions import ProposedCall, Situation
-from .state import ThreadState
-from .values import dig
+from .thread.state import ThreadState
 from .verdicts import Verdict
 
 _SCORE_PLACES = 9
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
+class RankedOptions:
     """`index` is None when every option is denied. A denied option has no score."""
 
     index: int | None
@@ -41,7 +41,7 @@ def step_arguments(state: ThreadState, written: Mapping[str, ex.Expression], sit
 
 
 def step_value(state: ThreadState, node: ex.Expression, situation: Situation) -> Any:
-    return _value(node, situated(state.at_rest(), situation))
+    return _value(node, frame_for(state.at_rest(), situation))
 
 
 def _value(node: ex.Expression, frame: Frame) -> Any:
@@ -51,7 +51,7 @@ def _value(node: ex.Expression, frame: Frame) -> Any:
         case ex.MapOf(keys, items):
             return {key: _value(item, frame) for key, item in zip(keys, items, strict=True)}
         case ex.Field("input", keys):
-            return dig(frame.input, keys)
+            return value_at(frame.input, keys)
     value = reader(node)(frame)
     return float(value) if isinstance(value, Fraction) else value
 
@@ -68,7 +68,7 @@ def infeasible(gate: Gate, step: Step, behavior: str | None) -> Verdict | None:
 
 def choose(
     gate: Gate, state: ThreadState, options: Sequence[Sequence[ProposedCall]], *, written: Sequence[Step] = ()
-) -> Choice:
+) -> RankedOptions:
     """Ranks the options of a `choose`, each given as its calls in order, and in `written` as the plan has it.
 
     An option is feasible when it is not 0̲, its first call is not denied and the budgets can pay for all of its calls.
@@ -86,7 +86,9 @@ def choose(
     # Rounded, so that noise in the last digit cannot break a tie.
     scores = {index: round(score, _SCORE_PLACES) for index, score in scores.items()}
     best = govern([Option(str(index), utility=score) for index, score in scores.items()], Requirement(), ()).decision
-    return Choice(None if best is None else int(best.id), tuple(verdicts), tuple(map(scores.get, range(len(options)))))
+    return RankedOptions(
+        None if best is None else int(best.id), tuple(verdicts), tuple(map(scores.get, range(len(options))))
+    )
 
 
 def _feasibility(gate: Gate, state: ThreadState, calls: Sequence[ProposedCall]) -> Verdict:

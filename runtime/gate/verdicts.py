@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from cc2.compiler.model.printing import show_concrete_call
+from cc2.compiler.semantics.printing import show_concrete_call
 
 Decision: TypeAlias = Literal["allow", "deny", "escalate"]
 

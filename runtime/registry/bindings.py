@@ -11,7 +11,7 @@ from sqlalchemy import bindparam, or_, select, union_all, update
 from cc2.compiler.model import codec
 from cc2.compiler.model.plans import AgentPlan, CoalitionPlan, EnvironmentPlan, FactPlan, Program, ScopePlan
 
-from ..store import blobs
+from ..store.repositories import blobs
 from ..store.statements import Statement, insert_missing, insert_row
 from ..store.tables import BINDINGS, MEMBERS
 from ..store.transactions import Transaction

@@ -9,12 +9,13 @@ from cc2.compiler.model import codec
 from cc2.compiler.wording import nearest
 from cc2.errors import NotFound
 
-from ..store import blobs
+from ..store.repositories import blobs
 from ..store.statements import Row, Statement
 from ..store.tables import BINDINGS, GENERATIONS, REVOCATIONS
 from ..store.transactions import Transaction
-from . import bindings, entrenchment, state
+from . import bindings, state
 from .bindings import PLAN_TYPES
+from .changes import floors as entrenchment
 from .errors import AgentNotFound
 from .records import REVISED_KINDS, Delta, Origin, RevisedKind, Sources, generation_label
 
@@ -53,7 +54,7 @@ _NAMES = Statement(select(_column.name).where(or_(*(_column.kind == kind for kin
 
 
 @dataclass(frozen=True, slots=True)
-class Generation:
+class GenerationRecord:
     """A row of the table, as the JSON API shows it. Nothing fills `manifest` or `impact`."""
 
     number: int
@@ -72,7 +73,7 @@ class Generation:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Standing:
+class NameStatus:
     """`since` is the generation in which it took this revision, or retired. `revoked` is of the whole agent."""
 
     kind: RevisedKind
@@ -86,7 +87,7 @@ class Standing:
 
 
 @dataclass(frozen=True, slots=True)
-class Revision:
+class RevisionRecord:
     revision: str
     digest: str
     first_generation: int
@@ -95,7 +96,7 @@ class Revision:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Declared:
+class StoredRevision:
     """`generation` is the last that held this revision."""
 
     plan: Any
@@ -104,7 +105,7 @@ class Declared:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Floor:
+class FloorRecord:
     """`holder_kind` and `holder` say where it is written: an agent's floors include those of its scopes."""
 
     text: str
@@ -113,14 +114,14 @@ class Floor:
     holder: str
 
 
-def generations(tx: Transaction, *, before: int | None = None, limit: int = 50) -> list[Generation]:
+def generations(tx: Transaction, *, before: int | None = None, limit: int = 50) -> list[GenerationRecord]:
     """Newest first. For the next page, pass the last number as `before`."""
     ceiling = state.read(tx).generation + 1
     rows = tx.all(_GENERATIONS, before=ceiling if before is None else max(0, min(before, ceiling)), most=limit)
-    return [Generation(*row) for row in rows]
+    return [GenerationRecord(*row) for row in rows]
 
 
-def generation(tx: Transaction, number: int) -> Generation:
+def generation(tx: Transaction, number: int) -> GenerationRecord:
     for found in generations(tx, before=number + 1, limit=1):
         if found.number == number:
             return found
@@ -159,13 +160,13 @@ _STANDINGS = Statement(
 
 def standings(
     tx: Transaction, kind: RevisedKind, *, after: str | None = None, limit: int = 100, containing: str = ""
-) -> list[Standing]:
+) -> list[NameStatus]:
     """Live and retired alike, by name. For the next page, pass the last name as `after`."""
     part = containing.lower().replace("/", "//").replace("%", "/%").replace("_", "/_")
     return [_standing(row) for row in tx.all(_STANDINGS, kind=kind, after=after or "", part=part, most=limit)]
 
 
-def standing(tx: Transaction, kind: RevisedKind, name: str) -> Standing:
+def standing(tx: Transaction, kind: RevisedKind, name: str) -> NameStatus:
     if row := tx.one(_STANDING, kind=kind, name=name):
         return _standing(row)
     raise unknown_name(tx, name, what=kind)
@@ -179,8 +180,8 @@ def kind_of(tx: Transaction, name: str) -> RevisedKind:
     raise unknown_name(tx, name)
 
 
-def _standing(row: Row) -> Standing:
-    return Standing(
+def _standing(row: Row) -> NameStatus:
+    return NameStatus(
         kind=row.kind,
         name=row.name,
         revision=row.revision,
@@ -192,26 +193,26 @@ def _standing(row: Row) -> Standing:
     )
 
 
-def revisions(tx: Transaction, kind: RevisedKind, name: str) -> list[Revision]:
+def revisions(tx: Transaction, kind: RevisedKind, name: str) -> list[RevisionRecord]:
     """Newest first."""
     current = state.read(tx).generation
     rows = tx.all(_REVISIONS, kind=kind, name=name, current=current)
-    return [Revision(row.revision, row.digest, row.first, row.last, row.last == current) for row in rows]
+    return [RevisionRecord(row.revision, row.digest, row.first, row.last, row.last == current) for row in rows]
 
 
-def revision(tx: Transaction, kind: RevisedKind, name: str, revision: str) -> Declared:
+def revision(tx: Transaction, kind: RevisedKind, name: str, revision: str) -> StoredRevision:
     current = state.read(tx).generation
     binding = bindings.of_revision(tx, kind, name, revision, current)
     if binding is None:
         raise unknown_revision(tx, name, revision)
-    return Declared(plan=binding.plan, sources=binding.files, generation=(binding.until or current + 1) - 1)
+    return StoredRevision(plan=binding.plan, sources=binding.files, generation=(binding.until or current + 1) - 1)
 
 
-def floors(tx: Transaction, kind: str, name: str) -> list[Floor]:
+def floors(tx: Transaction, kind: str, name: str) -> list[FloorRecord]:
     """Those that every later revision of an agent, scope or coalition must keep."""
     memory, entrenched_in = entrenchment.recall(tx, (kind, name))
     return [
-        Floor(
+        FloorRecord(
             text=floor.text,
             generation=entrenched_in[codec.digest(floor)],
             holder_kind=floor.holder_kind,

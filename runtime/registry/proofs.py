@@ -9,12 +9,13 @@ from sqlalchemy import bindparam, select
 
 from cc2.compiler.model import codec
 from cc2.compiler.model.plans import Capability, CoalitionPlan, Program
-from cc2.compiler.proofs.dependencies import Dependencies, depends_on
-from cc2.compiler.proofs.prove import prove
-from cc2.compiler.proofs.reporting import summary
-from cc2.compiler.proofs.results import Proof, ProofLimits
+from cc2.compiler.prover.dependencies import Dependencies, depends_on
+from cc2.compiler.prover.prove import prove
+from cc2.compiler.prover.reporting import summary
+from cc2.compiler.prover.results import Proof, ProofLimits
 
-from ..store import blobs, certificates
+from ..store.audit import certificates
+from ..store.repositories import blobs
 from ..store.statements import Row, Statement, upsert_row
 from ..store.tables import BINDINGS, PROOFS
 from ..store.transactions import Transaction
@@ -45,7 +46,7 @@ _EVER = 2**31 - 1
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Attempt:
+class NewProof:
     """A proof that is not stored yet. `sources` covers the whole program."""
 
     proof: Proof
@@ -110,18 +111,18 @@ def _questions(at: Snapshot, delta: Delta) -> Iterator[Callable[[Dependencies], 
 
 def attempt(
     plan: CoalitionPlan, program: Program, sources: Sources, limits: ProofLimits, progress: Callable[[str], None] | None
-) -> Attempt:
+) -> NewProof:
     proof = prove(program, plan.name, limits=limits, progress=progress)
-    return Attempt(proof=proof, program=program, sources=sources, opponents=plan.against or ())
+    return NewProof(proof=proof, program=program, sources=sources, opponents=plan.against or ())
 
 
-def basis_of(made: Attempt) -> str:
+def basis_of(made: NewProof) -> str:
     """A named opponent that is retired took no part in the proof, but would if it came back."""
     read = depends_on(made.program, made.proof.coalition)
     return compact_json(codec.encode(replace(read, actors=tuple(sorted({*read.actors, *made.opponents})))))
 
 
-def keep(tx: Transaction, made: Attempt, basis: str, generation: int) -> str:
+def keep(tx: Transaction, made: NewProof, basis: str, generation: int) -> str:
     """Stores the proof with its certificate, whose id it returns."""
     proof = made.proof
     plan, encoded = codec.encode(made.program.coalitions[proof.coalition]), codec.encode(proof)

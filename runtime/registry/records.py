@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 from cc2.compiler.model import codec
 from cc2.compiler.model.plans import AgentPlan, CoalitionPlan, ScopePlan
-from cc2.compiler.model.verdict_plan import VerdictPlan
+from cc2.compiler.semantics.verdict_plan import VerdictPlan
 
 Kind: TypeAlias = Literal["fact", "scope", "agent", "environment", "coalition", "host", "mount"]
 RevisedKind: TypeAlias = Literal["agent", "coalition"]

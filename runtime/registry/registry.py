@@ -6,14 +6,14 @@ from typing import Any, TypeVar
 
 from cc2.compiler.model import codec
 from cc2.compiler.model.plans import Program, ScopePlan
-from cc2.compiler.model.verdict_plan import VerdictPlan
+from cc2.compiler.semantics.verdict_plan import VerdictPlan
 
-from ..store import blobs
+from ..store.repositories import blobs
 from ..store.store import Store
 from ..store.transactions import Transaction, storable_text
 from . import bindings, revocations, state
+from .cache import LruCache
 from .errors import AgentNotFound, AgentRetired, AgentRevoked
-from .recent import Recent
 from .records import REVISED_KINDS, AgentView, CoalitionView, generation_label
 from .revocations import Revocation
 from .snapshot import Snapshot
@@ -30,9 +30,9 @@ class Registry:
     def __init__(self, store: Store) -> None:
         self.store = store
         # Reads are grouped by edition, so those of a past edition are dropped together.
-        self._reads: Recent[dict[Hashable, Any]] = Recent(2)
-        self._programs: Recent[Program] = Recent(KEPT_PROGRAMS)
-        self._kept_plans: Recent[bool] = Recent(KEPT_VIEWS)
+        self._reads: LruCache[dict[Hashable, Any]] = LruCache(2)
+        self._programs: LruCache[Program] = LruCache(KEPT_PROGRAMS)
+        self._kept_plans: LruCache[bool] = LruCache(KEPT_VIEWS)
 
     def current(self, tx: Transaction) -> int:
         """0 until something is published."""

@@ -6,7 +6,7 @@ from sqlalchemy import bindparam, delete, exists, literal_column, or_, select
 
 from cc2.errors import BadInput, Refused
 
-from ..store import certificates
+from ..store.audit import certificates
 from ..store.statements import Statement, insert_row
 from ..store.store import Store
 from ..store.tables import REVOCATIONS

@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from cc2.compiler.model.plans import AgentPlan, Clause, FormerCoalition, Program, lineage
-from cc2.compiler.model.verdict_plan import mentioned_facts, verdict_plan
+from cc2.compiler.semantics.verdict_plan import mentioned_facts, verdict_plan
 
-from ..store import blobs
+from ..store.repositories import blobs
 from ..store.transactions import Transaction
-from . import bindings, former
+from . import bindings, former_coalitions
 from .bindings import PLAN_TYPES, Binding, Key
 from .records import AgentView, CoalitionView, Kind, Sources
 
@@ -187,7 +187,7 @@ class Snapshot:
                 if (now := self.get("agent", last.name)) and now.scope == path:
                     live.append(now)
                 else:
-                    departed.append(former.as_last_published(last, self.generation))
+                    departed.append(former_coalitions.as_last_published(last, self.generation))
         return live, departed
 
     @cached_property
@@ -200,7 +200,7 @@ class Snapshot:
         for name in names:
             if name not in self._former_members:
                 live = self.get("coalition", name)
-                self._former_members[name] = former.former_members(
+                self._former_members[name] = former_coalitions.former_members(
                     self.tx, name, self.generation, live, accepting=self._accepts_model_change
                 )
         wanted = set(agents)
@@ -223,7 +223,7 @@ class Snapshot:
 
     def _removed_fact(self, name: str) -> Binding | None:
         last = bindings.latest(self.tx, "fact", name, self.generation)
-        return last and former.as_last_published(last, self.generation)
+        return last and former_coalitions.as_last_published(last, self.generation)
 
     def _present(self, kind: Kind, names: Iterable[str]) -> list[Binding]:
         return [binding for name in names if (binding := self.get(kind, name))]

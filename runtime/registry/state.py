@@ -23,22 +23,22 @@ _READ = Statement(
 _ADVANCE = Statement(update(REGISTRY).values(generation=bindparam("generation"), edition=REGISTRY.c.edition + 1))
 
 
-class State(NamedTuple):
+class RegistryState(NamedTuple):
     """Whatever was read at one `edition` is still true at that edition."""
 
     generation: int
     edition: int
 
 
-def read(tx: Transaction) -> State:
-    row: State | None = tx.one(_READ)
+def read(tx: Transaction) -> RegistryState:
+    row: RegistryState | None = tx.one(_READ)
     if row is None:
         formats = f"store format {known_formats()[-1]} and plan format {PLAN_FORMAT}"
         raise StoreError(f"a newer cc2 has upgraded the store, which is no longer at {formats}; upgrade this one")
     return row
 
 
-def hold(tx: Transaction) -> State:
+def hold(tx: Transaction) -> RegistryState:
     """Waits for the run starts and verdicts in progress, and keeps out new ones until the transaction ends."""
     tx.lock(LOCK)
     return read(tx)

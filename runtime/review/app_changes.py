@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from cc2.compiler.diffs.sides import Role, Sides
-from cc2.compiler.diffs.unmodelled import not_modelled
-from cc2.compiler.meaning.comparison import Comparison
+from cc2.compiler.analysis.diff.comparison import Comparison
+from cc2.compiler.analysis.diff.roles import ProgramVersion, Role
+from cc2.compiler.analysis.diff.unmodelled import not_modelled
 from cc2.compiler.model.plans import AgentPlan
 
-from ..composition.levels import agent_entry_id
-from ..composition.manifest import APP_SEEN, REBUILT
+from ..composition.api.manifest import APP_SEEN, REBUILT
+from ..composition.resolve.declarations import agent_entry_id
 from ..registry import history
 from ..registry.records import Delta
 from ..registry.registry import Registry
@@ -47,7 +47,7 @@ class AppChanges:
             return Comparison.declared(f"the app {does} the tool {entry.removeprefix(_TOOL)}", looser=action == "added")
         return not_modelled(f"{entry} of the app {'changed' if action == 'changed' else f'was {action}'}")
 
-    def reaching(self, agent: str, *programs: Sides) -> Iterator[Comparison]:
+    def reaching(self, agent: str, *programs: ProgramVersion) -> Iterator[Comparison]:
         """The changes that are part of what the agent is made of in one of the programs."""
         present = [sides for sides in programs if self.actions and sides.has(Role(agent))]
         own = {entry for sides in present for entry in plugin_entries(sides, agent)}
@@ -60,7 +60,7 @@ class AppChanges:
                 yield self.of_entry(entry)
 
 
-def plugin_entries(sides: Sides, agent: str) -> Iterator[str]:
+def plugin_entries(sides: ProgramVersion, agent: str) -> Iterator[str]:
     for level in sides.levels(agent):
         for name in level.composition.plugins:
             yield agent_entry_id(level.name, name) if isinstance(level, AgentPlan) else f"scope:{level.path}:{name}"

@@ -4,24 +4,24 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
-from cc2.compiler.diffs.sides import BARE_RUNTIME, Role, Sides
-from cc2.compiler.meaning.comparison import Comparison
+from cc2.compiler.analysis.diff.comparison import Comparison
+from cc2.compiler.analysis.diff.roles import BARE_RUNTIME, ProgramVersion, Role
 from cc2.compiler.model.plans import CoalitionPlan, Program
-from cc2.compiler.model.printing import show, show_clause, show_pipeline
+from cc2.compiler.semantics.printing import show, show_clause, show_pipeline
 
-from ..composition.diffs import FieldChange, agent_changes
+from ..composition.inspect.diffs import FieldChange, agent_changes
 from ..gate.coalitions import plan_for
-from ..gate.meaning_diff import compare_programs
+from ..gate.offline.meaning_diff import compare_programs
 from ..registry import bindings, history
 from ..registry.bindings import Key
-from ..registry.changes import Candidate, Change
-from ..registry.drafting import Draft
-from ..registry.publishing import candidate_program
+from ..registry.changes.candidates import candidate_program
+from ..registry.changes.change import Candidate, Change
+from ..registry.changes.draft import BindingsDraft
 from ..registry.records import Kind, RevisedKind
 from ..registry.registry import Registry
 from ..registry.snapshot import Snapshot
 from .app_changes import AppChanges, plugin_entries
-from .flips import Regime, Replay, replay_under
+from .flipped_calls import FlippedCalls, PlanInForce, replay_under
 from .reviews import Review, live_runs, overall
 
 
@@ -44,7 +44,7 @@ class ChangeReview:
         else:
             after = candidate_program(registry, candidate)
         rebuilt = set(mounted)
-        for sides in (Sides(program, plan_for) for program in (before, after) if rebuilt):
+        for sides in (ProgramVersion(program, plan_for) for program in (before, after) if rebuilt):
             rebuilt &= {
                 entry for agent in (*sides.program.agents, BARE_RUNTIME) for entry in plugin_entries(sides, agent)
             }
@@ -66,7 +66,7 @@ class ChangeReview:
             before, after = (history.revision(tx, kind, name, revision).generation for revision in (old, new))
             if after < before:
                 today = Snapshot(tx, registry.current(tx))
-                was, now = (Draft(today, Change(rollback=(name, each))).after.program() for each in (old, new))
+                was, now = (BindingsDraft(today, Change(rollback=(name, each))).after.program() for each in (old, new))
                 return ChangeReview(registry, was, now, AppChanges({}))
             # What the app changed once the new revision was live is no part of the step to it.
             arrival = bindings.of_revision(tx, kind, name, new, after)
@@ -114,18 +114,18 @@ class ChangeReview:
         else:
             changes = _coalition_changes(before.coalitions[name], after.coalitions[name])
             roles = [Role(member, name) for member in sorted(after.coalitions[name].agents)]
-        return replace(review, replay=sum(map(self._replay, roles), Replay()), runs=runs, changes=changes)
+        return replace(review, replay=sum(map(self._replay, roles), FlippedCalls()), runs=runs, changes=changes)
 
     def _compared(self, kind: Kind, name: str) -> Review:
         old, new = self.revisions(kind, name)
         return Review(kind=kind, name=name, old=old, new=new, meaning=self.meaning(kind, name))
 
-    def _replay(self, role: Role) -> Replay:
+    def _replay(self, role: Role) -> FlippedCalls:
         both = self._diff.old, self._diff.new
         if not all(sides.has(role) for sides in both):
-            return Replay()
+            return FlippedCalls()
         old, new = (
-            Regime(plan_for(sides.program, role.agent, coalition=role.coalition), sides.side(role).view)
+            PlanInForce(plan_for(sides.program, role.agent, coalition=role.coalition), sides.side(role).view)
             for sides in both
         )
         return replay_under(self._registry.store, old, new, coalition=role.coalition)

@@ -8,8 +8,8 @@ from typing import Any
 from cc2.compiler.model import codec
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Program
-from cc2.compiler.model.verdict_plan import VerdictPlan, agents_above, verdict_plan
-from cc2.compiler.proofs.undeclared import opposing_plan
+from cc2.compiler.prover.game.undeclared import opposing_plan
+from cc2.compiler.semantics.verdict_plan import VerdictPlan, agents_above, verdict_plan
 
 from ..gate.evidence import rejudge
 from ..gate.gate import Gate

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from cc2.compiler.analysis.diff.comparison import Comparison
 from cc2.compiler.diagnostics import Diagnostic
-from cc2.compiler.meaning.comparison import Comparison
 
-from ..composition.diffs import FieldChange
+from ..composition.inspect.diffs import FieldChange
 from ..registry.records import Kind, generation_label
-from ..running import reads
+from ..runs.stored import reads
 from ..store.transactions import Transaction
-from .flips import Replay
+from .flipped_calls import FlippedCalls
 
 MOST_RUNS = 200
 _MOST_SHOWN = 20
@@ -41,7 +41,7 @@ class Review:
     old: str | None = None
     new: str | None = None
     meaning: Comparison
-    replay: Replay = field(default_factory=Replay)
+    replay: FlippedCalls = field(default_factory=FlippedCalls)
     runs: tuple[PinnedRun, ...] = ()
     changes: tuple[FieldChange, ...] = ()
 

@@ -12,9 +12,9 @@ from sqlalchemy.schema import CreateIndex, CreateTable
 
 from cc2.compiler.model.codec import PLAN_FORMAT
 
-from .backend import Backend
-from .chain import TRIM_IN_MEMORY
-from .sqlite import SqliteFile
+from .audit.chain import TRIM_IN_MEMORY
+from .backends.base import Backend
+from .backends.sqlite import SqliteFile
 from .statements import DIALECTS, DialectName, Statement
 from .tables import REGISTRY, Stored
 from .transactions import Transaction, lock_key

@@ -10,10 +10,11 @@ from typing import ParamSpec, Self, TypeVar
 
 from cc2.errors import BadInput, MissingExtraError, NotFound, StoreError
 
-from . import chain, schema
-from .backend import ANY_CHANGE, MAX_CONNECTIONS, Backend
-from .batch import Batch
-from .sqlite import SqliteFile, SqliteMemory
+from . import schema
+from .audit import chain
+from .backends.base import ANY_CHANGE, MAX_CONNECTIONS, Backend
+from .backends.sqlite import SqliteFile, SqliteMemory
+from .fenced_write import FencedWrite
 from .threads import Threads
 from .transactions import Transaction
 
@@ -23,7 +24,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class NoStore(NotFound):
+class StoreNotFound(NotFound):
     def __init__(self, name: str) -> None:
         super().__init__(
             f"there is no store at {name}; `cc2 publish` creates one, and --store or CC2_STORE names another"
@@ -54,7 +55,7 @@ class Store:
         try:
             found = schema.stored_format(backend)
             if found is None and not create:
-                raise NoStore(backend.name)
+                raise StoreNotFound(backend.name)
             return cls(backend, created=found != schema.known_formats()[-1] and schema.upgrade(backend))
         except BaseException:
             backend.close()
@@ -74,12 +75,12 @@ class Store:
         """Seconds since the epoch by the database's clock, as it was last heard."""
         return time.time() + self._backend.skew
 
-    async def commit(self, batch: Batch) -> bool:
+    async def commit(self, batch: FencedWrite) -> bool:
         """Whether its update changed a row. If not, nothing was written."""
         applied = None if self._backend.closed else await self._backend.commit_on_loop(batch)
         return await self.call(self._apply, batch) if applied is None else applied
 
-    def _apply(self, batch: Batch) -> bool:
+    def _apply(self, batch: FencedWrite) -> bool:
         with self.write() as tx:
             return batch.apply(tx)
 
@@ -131,7 +132,7 @@ def _backend_for(location: str, create: bool, patience: float) -> Backend:
     if scheme not in ("postgresql", "postgres"):
         raise BadInput(f"a store is a file path, a sqlite:/// URL or a postgresql:// URL, not {url[1]}://")
     try:
-        from .postgres import Postgres
+        from .backends.postgres import Postgres
     except ImportError:
         raise MissingExtraError("postgres", "a PostgreSQL store") from None
     return Postgres(location.strip(), patience)
@@ -148,7 +149,7 @@ def _file_backend(location: str, create: bool, patience: float) -> Backend:
             raise BadInput(f"the store {path} is a folder; name a file, such as {path / 'store.db'}")
         if not path.exists():
             if not create:
-                raise NoStore(str(path))
+                raise StoreNotFound(str(path))
             path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise StoreError(f"the store {path} cannot be {'created' if create else 'read'}: {error.strerror}") from None

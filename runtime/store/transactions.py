@@ -12,7 +12,7 @@ from sqlalchemy import BigInteger, ClauseElement, String, bindparam, func, selec
 
 from cc2.errors import StoreError
 
-from .backend import Backend
+from .backends.base import Backend
 from .keys import KeySource, TemporaryKey
 from .statements import Prepared, Row, Statement, row_maker
 

@@ -6,18 +6,19 @@ from typing import Any
 from cc2.compiler.rendering import diagnostic_json
 from cc2.errors import Refused
 
-from ..composition.checking import checker
-from ..composition.inspection import Inspector
-from ..registry import history, publishing, revocations
-from ..registry.changes import Candidate, Change
+from ..composition.inspect.inspector import Inspector
+from ..composition.reconcile.live_workers import live_worker_check
+from ..registry import history, revocations
+from ..registry.changes import candidates
+from ..registry.changes.change import Candidate, Change
 from ..registry.records import RevisedKind, generation_label
 from ..registry.registry import Registry
-from ..running import reads
-from ..running.records import Run
+from ..runs.stored import reads
+from ..runs.stored.records import Run
 from ..store.transactions import Transaction
-from . import runs
-from .comparisons import Comparison, of_candidate
+from .activity import runs
 from .paging import Page
+from .published.comparisons import ComparisonView, of_candidate
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -34,7 +35,7 @@ class Consequences:
     problems: list[dict[str, Any]] = field(default_factory=list)
     coalitions: list[str] = field(default_factory=list)
     tools: list[str] = field(default_factory=list)
-    comparison: Comparison | None = None
+    comparison: ComparisonView | None = None
 
 
 def of_retiring(registry: Registry, kind: RevisedKind, name: str) -> Consequences:
@@ -137,8 +138,10 @@ def of_resuming(tx: Transaction, run_id: str) -> Consequences:
 
 
 def _previewed(registry: Registry, change: Change) -> Candidate:
-    candidate = publishing.preview(registry, change)
-    return candidate if candidate.problems else publishing.with_problems(candidate, checker(registry)(candidate))
+    candidate = candidates.preview(registry, change)
+    return (
+        candidate if candidate.problems else candidates.with_problems(candidate, live_worker_check(registry)(candidate))
+    )
 
 
 def _of_change(candidate: Candidate, effects: list[str], touched: Page[Run], teams: list[str]) -> Consequences:

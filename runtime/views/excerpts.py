@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from cc2.compiler.source import Span, plain_text
 from cc2.errors import NotFound
 
-from ..store import blobs
+from ..store.repositories import blobs
 from ..store.transactions import Transaction
 
 _CONTEXT = 3

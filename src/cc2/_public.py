@@ -1,11 +1,14 @@
 """The names that `cc2` exports."""
 
 from cc2.compiler.pipeline import CompileError
-from cc2.compiler.proofs.results import ProofLimits
+from cc2.compiler.prover.results import ProofLimits
 from cc2.errors import BadInput, Cc2Error, MissingExtraError, NotFound, Refused, StoreError
-from cc2.runtime.composition.capabilities import DATABASE, MODEL, POLICY, SECRETS, CapabilityKey
-from cc2.runtime.composition.context import PluginContext
-from cc2.runtime.composition.errors import (
+from cc2.runtime.calls.extensions.hooks import ToolCall
+from cc2.runtime.calls.extensions.policy import GrantPolicy, PolicyDecision
+from cc2.runtime.calls.extensions.tools import Tool, ToolPolicy
+from cc2.runtime.composition.api.capabilities import DATABASE, MODEL, POLICY, SECRETS, CapabilityKey
+from cc2.runtime.composition.api.context import PluginContext
+from cc2.runtime.composition.api.errors import (
     CapabilityUnavailable,
     HookRefused,
     InvalidSpec,
@@ -13,18 +16,15 @@ from cc2.runtime.composition.errors import (
     RevisionConflict,
     SecretUnavailable,
 )
-from cc2.runtime.composition.hooks import ToolCall
-from cc2.runtime.composition.plugins import Plugin, plugin
-from cc2.runtime.composition.policy import GrantPolicy, PolicyDecision
-from cc2.runtime.composition.secrets import secret
-from cc2.runtime.composition.spec import AgentSpec
-from cc2.runtime.composition.tools import Tool, ToolPolicy
-from cc2.runtime.gate.history import Outcome
-from cc2.runtime.harness import Harness
+from cc2.runtime.composition.api.plugins import Plugin, plugin
+from cc2.runtime.composition.api.secrets import secret
+from cc2.runtime.composition.api.spec import AgentSpec
+from cc2.runtime.gate.thread.events import Outcome
+from cc2.runtime.harness.harness import Harness
 from cc2.runtime.registry.errors import AgentNotFound, AgentRetired, AgentRevoked, PublishRefused
-from cc2.runtime.running.context import HarnessRunContext
-from cc2.runtime.running.contract import AgentEvent, AgentInterrupt, AgentRequest, AgentResult, AgentRuntime
-from cc2.runtime.running.errors import RunCancelled, RunFailed, RunLost, RuntimeUnavailable, ThreadBusy
+from cc2.runtime.runs.context import HarnessRunContext
+from cc2.runtime.runs.contract import AgentEvent, AgentInterrupt, AgentRequest, AgentResult, AgentRuntime
+from cc2.runtime.runs.errors import RunCancelled, RunFailed, RunLost, RuntimeUnavailable, ThreadBusy
 from cc2.runtime.store.keys import KeyUnavailable
 
 __all__ = [

@@ -1,7 +1,8 @@
 """Agents described in Python."""
 
-from .runtime.composition.secrets import secret
-from .runtime.composition.spec import AgentSpec
+from cc2.runtime.composition.api.secrets import secret
+from cc2.runtime.composition.api.spec import AgentSpec
+
 from .runtime.registry.errors import AgentRetired
 
 __all__ = ["AgentRetired", "AgentSpec", "secret"]

@@ -5,20 +5,20 @@ from typing import TYPE_CHECKING, Any
 from cc2.errors import MissingExtraError
 
 try:
-    from cc2.runtime.langgraph.agent import LangGraphAgent
-    from cc2.runtime.langgraph.cache import GraphCache
-    from cc2.runtime.langgraph.definition import AgentDefinition, GraphBuildInputs
-    from cc2.runtime.langgraph.errors import ToolCallError, UngatedCall
-    from cc2.runtime.langgraph.tools import harness_tool_node
+    from cc2.runtime.adapters.langgraph.agents.agent import LangGraphAgent
+    from cc2.runtime.adapters.langgraph.agents.cache import GraphCache
+    from cc2.runtime.adapters.langgraph.agents.definition import AgentDefinition, GraphBuildInputs
+    from cc2.runtime.adapters.langgraph.errors import ToolCallError, UngatedCall
+    from cc2.runtime.adapters.langgraph.tools.gated_tools import harness_tool_node
 except ModuleNotFoundError as error:
     if not (error.name or "").startswith("lang"):
         raise
     raise MissingExtraError("langgraph", "cc2.langgraph") from error
 
-from cc2.runtime.running.context import HarnessRunContext
+from cc2.runtime.runs.context import HarnessRunContext
 
 if TYPE_CHECKING:
-    from cc2.runtime.langgraph.middleware import HarnessMiddleware as HarnessMiddleware
+    from cc2.runtime.adapters.langgraph.middleware import HarnessMiddleware as HarnessMiddleware
 
 __all__ = [
     "AgentDefinition",
@@ -37,7 +37,7 @@ def __getattr__(name: str) -> Any:
     if name != "HarnessMiddleware":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     try:
-        from cc2.runtime.langgraph.middleware import HarnessMiddleware
+        from cc2.runtime.adapters.langgraph.middleware import HarnessMiddleware
     except ModuleNotFoundError as error:
         raise MissingExtraError("langchain", "HarnessMiddleware") from error
     return HarnessMiddleware

@@ -1,5 +1,5 @@
 """Send runs and verdicts to OpenTelemetry."""
 
-from cc2.runtime.otel import OpenTelemetrySink
+from cc2.runtime.observability.otel import OpenTelemetrySink
 
 __all__ = ["OpenTelemetrySink"]

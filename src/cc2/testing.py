@@ -3,7 +3,7 @@
 from cc2.errors import MissingExtraError
 
 try:
-    from cc2.runtime.langgraph.testing import FakeChatModel, TestHarness
+    from cc2.runtime.adapters.langgraph.testing import FakeChatModel, TestHarness
 except ModuleNotFoundError as error:
     if not (error.name or "").startswith("lang"):
         raise

@@ -7,7 +7,7 @@ from cc2.arith.supervision import Outcome, monitor
 from cc2.arith.temporal import TRUE, Always, And, Atom, Eventually, Next, Not, Or, Until, progress
 from cc2.arith.wire import judge
 from tests.arith.generators import partitioned
-from tests.conformance import cases
+from tests.support.conformance import cases
 
 
 def numbered(rung):

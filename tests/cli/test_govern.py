@@ -4,7 +4,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from cc2.cli.govern import govern
+from cc2.cli.commands.authoring.govern import govern
 
 REQUEST = {
     "req": {"beta_min": 0.8},

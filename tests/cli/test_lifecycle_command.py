@@ -4,7 +4,7 @@ import pytest
 
 from cc2.runtime.registry.registry import Registry
 from cc2.runtime.store.store import Store
-from tests.registry.desk import TRAIN, publish, support
+from tests.runtime.registry.desk import TRAIN, publish, support
 
 
 @pytest.fixture(autouse=True)

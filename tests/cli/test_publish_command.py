@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from cc2.runtime.store import workers
+from cc2.runtime.store.repositories import workers
 from cc2.runtime.store.store import Store
-from tests.registry.desk import TRAIN, support
+from tests.runtime.registry.desk import TRAIN, support
 
 APP = """
 from cc2 import plugin

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from cc2.compiler.checking.forms import FORMS, FUNCTIONS
-from tests.compiler.test_lowering import LIBRARIAN
+from cc2.compiler.checking.keywords import FORMS, FUNCTIONS
+from tests.compiler.checking.test_lowering import LIBRARIAN
 
 SEEDS = [LIBRARIAN, *(path.read_text("utf-8") for path in sorted(Path(__file__).parents[2].glob("examples/*/*.cc2")))]
 

@@ -8,12 +8,12 @@ import pytest
 
 from cc2.compiler.model import codec
 from cc2.compiler.model.plans import Program
-from cc2.compiler.model.verdict_plan import verdict_plan
 from cc2.compiler.pipeline import analyze
 from cc2.compiler.rendering import diagnostic_json, github_annotation, render_diagnostics
+from cc2.compiler.semantics.verdict_plan import verdict_plan
 from cc2.compiler.source import Source
+from tests.compiler.inputs.test_other_inputs import AGENT, COALITION, CONTRACT_FILES, CREW
 from tests.compiler.mutations import SEEDS, mutated
-from tests.compiler.test_other_inputs import AGENT, COALITION, CONTRACT_FILES, CREW
 
 ROUNDS = int(os.environ.get("CC2_FUZZ_ROUNDS", "400"))
 

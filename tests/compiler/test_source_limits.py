@@ -3,10 +3,10 @@ import pytest
 from cc2.compiler import limits
 from cc2.compiler.model import codec
 from cc2.compiler.model.plans import Program
-from cc2.compiler.model.printing import show
 from cc2.compiler.pipeline import analyze
+from cc2.compiler.semantics.printing import show
 from cc2.compiler.source import Source
-from tests.programs import program
+from tests.support.programs import program
 
 
 def rules(count, body):

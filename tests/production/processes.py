@@ -6,8 +6,8 @@ from concurrent.futures import ProcessPoolExecutor
 
 PRELOADED = [
     "aiosqlite",
-    "cc2.runtime.langgraph.builtin",
-    "cc2.runtime.store.postgres",
+    "cc2.runtime.adapters.langgraph.agents.builtin",
+    "cc2.runtime.store.backends.postgres",
     "langgraph.checkpoint.postgres.aio",
     "langgraph.checkpoint.sqlite.aio",
     "pytest",

@@ -6,11 +6,11 @@ from contextlib import closing
 
 import pytest
 
-from cc2.runtime.store import audit
+from cc2.runtime.store.audit import verification
 from cc2.testing import TestHarness
 from tests.production.faults import bank
 from tests.production.processes import in_a_process
-from tests.stores import fresh_database, own_postgres
+from tests.support.stores import fresh_database, own_postgres
 
 
 async def pause_both_then_publish(store, folder):
@@ -19,7 +19,7 @@ async def pause_both_then_publish(store, folder):
         for agent in bank.AGENTS:
             assert (await harness.agents.invoke(agent, bank.order(agent, [1, 2, 3, 300]))).interrupted
         bank.publish(store, 2)
-        return audit.verify(harness.store).head
+        return verification.verify(harness.store).head
 
 
 async def approve_and_resume(store, folder):

@@ -11,10 +11,10 @@ from langchain_core.messages import HumanMessage
 from cc2.compiler.pipeline import analyze
 from cc2.runtime.sources import UnreadableSource, read_sources
 from cc2.testing import TestHarness
-from tests.adapter.graphs import replies, script, tool_loop, turn
 from tests.compiler.test_source_limits import PAST_A_LIMIT
 from tests.production.processes import in_a_process
-from tests.web.servers import Server
+from tests.runtime.adapters.graphs import replies, script, tool_loop, turn
+from tests.webapp.servers import Server
 
 SPARE_BYTES = 400 * 2**20
 SPARE_SECONDS = 20

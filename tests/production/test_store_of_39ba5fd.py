@@ -8,7 +8,8 @@ from contextlib import closing
 import pytest
 
 from cc2 import PublishRefused, RunFailed
-from cc2.runtime.store import audit, blobs, canonical, certificates, chain
+from cc2.runtime.store.audit import canonical, certificates, chain, verification
+from cc2.runtime.store.repositories import blobs
 from cc2.runtime.store.store import Store
 from tests.production.stored.commit_39ba5fd.writing import ARCHIVE, CARD, harness_on
 
@@ -50,7 +51,7 @@ async def test_a_paused_run_makes_its_approved_call_once(stored, runs, thread, e
         await harness.runs.approve(step)
         await harness.runs.resume(step.run)
         assert (effects, (await harness.runs.get(step.run)).state) == ([effect], "completed")
-        assert audit.verify(harness.store).ok
+        assert verification.verify(harness.store).ok
 
 
 async def test_a_secret_input_that_it_never_stored_does_not_reach_the_tool_as_a_mask(stored, runs):
@@ -150,7 +151,7 @@ def test_replay_still_finds_one_of_its_certificates_that_was_altered(cc2, stored
 
 def test_a_certificate_of_this_release_is_not_excused_by_the_old_readings(cc2, stored):
     with Store.open(stored) as store, store.write() as tx:
-        (old,) = certificates.search(tx, certificates.Filter(containing="amount: -2000"))
+        (old,) = certificates.search(tx, certificates.CertificateFilter(containing="amount: -2000"))
         certificates.append(tx, kind="call", outcome="allow", sentence=old.sentence, data=old.data)
     verified = cc2("audit", "verify", "--store", stored, "--replay")
     assert (verified.code, "says allow, but its plan says deny" in verified.err) == (1, True)

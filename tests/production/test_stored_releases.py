@@ -12,7 +12,7 @@ from cc2 import PublishRefused, RunFailed
 from cc2.compiler.model import codec
 from cc2.runtime.registry import bindings
 from cc2.runtime.registry.registry import Registry
-from cc2.runtime.store import audit
+from cc2.runtime.store.audit import verification
 from cc2.runtime.store.store import Store
 from cc2.runtime.store.tables import BINDINGS
 from tests.production.stored.writing import HERE, harness_on
@@ -37,7 +37,7 @@ def test_its_chain_verifies_and_its_verdicts_are_reached_again(cc2, stored):
 
 def test_its_plans_decode_to_their_digests_and_are_built_the_same_today(stored):
     with Store.open(stored, create=False) as store:
-        registry, judged = Registry(store), [each for batch in audit.batches(store) for each in batch]
+        registry, judged = Registry(store), [each for batch in verification.batches(store) for each in batch]
         with store.read() as tx:
             for row in tx.all(select(BINDINGS).where(BINDINGS.c.kind.in_(bindings.PLAN_TYPES))):
                 assert codec.digest(bindings.latest(tx, row.kind, row.name, row.since).plan) == row.digest
@@ -58,7 +58,7 @@ async def test_its_paused_runs_resume_on_their_revision_and_repeat_nothing(store
         assert effects == [f"{effect} on revision 1" for effect in ("refund 800", "refund 300", "release")]
         assert [event.name for event in results[0].events] == ["settled"]
         assert (results[1].messages[0].content, results[1].text) == ("Please refund my order", "It is refunded.")
-        assert await harness.runs.list(state="live") == [] and audit.verify(harness.store).ok
+        assert await harness.runs.list(state="live") == [] and verification.verify(harness.store).ok
 
 
 async def test_its_totals_floors_and_revocations_still_bind(stored):

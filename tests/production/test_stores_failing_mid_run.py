@@ -12,12 +12,12 @@ import pytest
 
 from cc2 import RunFailed
 from cc2.errors import StoreError
-from cc2.runtime.store import audit
+from cc2.runtime.store.audit import verification
 from cc2.runtime.store.store import Store
 from cc2.testing import TestHarness
 from tests.production.faults import bank
 from tests.production.processes import in_a_process
-from tests.running.desk import reaches
+from tests.support.desk import reaches
 
 NOBODY = 65534
 
@@ -82,7 +82,7 @@ async def through_a_fault(location, fault, moment):
             await reaches(harness, run, "lost")
             for unknown in await harness.runs.pending():
                 await harness.runs.settle(unknown, happened=True)
-            assert (await harness.runs.resume(run)).text == "done" and audit.verify(store).ok
+            assert (await harness.runs.resume(run)).text == "done" and verification.verify(store).ok
     return str(stopped.value), by_then, sorted(paid)
 
 

@@ -13,7 +13,7 @@ from litestar.openapi.spec import Components, Schema, SecurityScheme
 from litestar.types.internal_types import PathParameterDefinition
 from litestar.typing import FieldDefinition
 
-from ..visit import Html, Visit
+from ..http.context import Html, RequestContext
 
 
 def _operation_id(_: object, method: str, path: Sequence[str | PathParameterDefinition]) -> str:
@@ -40,13 +40,13 @@ OPENAPI = OpenAPIConfig(
 
 
 @dataclass(frozen=True, slots=True)
-class Failure:
+class ErrorResponse:
     status_code: int
     detail: str
 
 
 FAILURES = {
-    status: ResponseSpec(Failure, description=meaning, generate_examples=False)
+    status: ResponseSpec(ErrorResponse, description=meaning, generate_examples=False)
     for status, meaning in {
         400: "The request is malformed.",
         401: "The token is missing or wrong.",
@@ -72,10 +72,10 @@ class HiddenFields(DataclassSchemaPlugin):
 
 
 @get("/api/openapi.json", media_type=MediaType.JSON, sync_to_thread=True)
-def openapi_document(request: Visit) -> bytes:
+def openapi_document(request: RequestContext) -> bytes:
     return _Document().render(request, request.app.openapi_schema.to_schema())
 
 
 @get("/api", sync_to_thread=True)
-def reference_page(request: Visit) -> Html:
+def reference_page(request: RequestContext) -> Html:
     return request.page("pages/api.html", still=True, document=request.app.openapi_schema.to_schema())

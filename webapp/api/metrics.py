@@ -9,15 +9,16 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from cc2.runtime.registry.registry import Registry
-from cc2.runtime.running import reads
-from cc2.runtime.store import chain, workers
+from cc2.runtime.runs.stored import reads
+from cc2.runtime.store.audit import chain
+from cc2.runtime.store.repositories import workers
 
-from ..visit import Visit
+from ..http.context import RequestContext
 
 
 class Metrics(PrometheusController):
     @get(sync_to_thread=True)
-    def get(self, request: Visit) -> Response[bytes]:
+    def get(self, request: RequestContext) -> Response[bytes]:
         text = generate_latest(REGISTRY) + generate_latest(_StoreState(request.registry))
         return Response(text, headers={"content-type": CONTENT_TYPE_LATEST})
 

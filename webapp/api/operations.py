@@ -11,12 +11,12 @@ from msgspec import Meta, Struct
 from cc2.runtime.views import consequences
 from cc2.runtime.views.consequences import Consequences
 
-from ..actions import Approve, Cancel, Deny, Done, Lift, Resume, Retire, Revoke, RollBack, Settle
-from ..kinds import for_both_kinds, kind_in
+from ..actions import ActionResponse, Approve, Cancel, Deny, Lift, Resume, Retire, Revoke, RollBack, Settle
+from ..http.context import RequestContext
+from ..http.kinds import for_both_kinds, kind_in
+from ..http.parameters import Text
 from ..pages.playground import findings_on
-from ..parameters import Text
-from ..playground.examination import Findings
-from ..visit import Visit
+from ..playground.analysis import Findings
 from .description import FAILURES
 from .reads import read
 
@@ -24,99 +24,99 @@ act = partial(post, sync_to_thread=True, status_code=200, responses=FAILURES)
 
 
 @act("/inbox/{call_id:str}/approve", tags=["Inbox"])
-def approve(request: Visit, call_id: FromPath[str], data: Approve) -> Done:
+def approve(request: RequestContext, call_id: FromPath[str], data: Approve) -> ActionResponse:
     """Approves a waiting call, with edited arguments if they are given."""
     return data.perform(request, call_id)
 
 
 @act("/inbox/{call_id:str}/deny", tags=["Inbox"])
-def deny(request: Visit, call_id: FromPath[str], data: Deny) -> Done:
+def deny(request: RequestContext, call_id: FromPath[str], data: Deny) -> ActionResponse:
     """Denies a waiting call."""
     return data.perform(request, call_id)
 
 
 @act("/inbox/{call_id:str}/settle", tags=["Inbox"])
-def settle(request: Visit, call_id: FromPath[str], data: Settle) -> Done:
+def settle(request: RequestContext, call_id: FromPath[str], data: Settle) -> ActionResponse:
     """Says whether a call that was cut off took effect."""
     return data.perform(request, call_id)
 
 
 @read("/runs/{run_id:str}/cancel/preview", tags=["Runs"])
-def preview_cancel(request: Visit, run_id: FromPath[str]) -> Consequences:
+def preview_cancel(request: RequestContext, run_id: FromPath[str]) -> Consequences:
     """What cancelling would touch."""
     with request.store.read() as tx:
         return consequences.of_cancelling(tx, run_id)
 
 
 @act("/runs/{run_id:str}/cancel", tags=["Runs"])
-def cancel(request: Visit, run_id: FromPath[str], data: Cancel) -> Done:
+def cancel(request: RequestContext, run_id: FromPath[str], data: Cancel) -> ActionResponse:
     """Ends one run."""
     return data.perform(request, run_id)
 
 
 @act("/runs/{run_id:str}/resume", tags=["Runs"])
-def resume(request: Visit, run_id: FromPath[str], data: Resume) -> Done:
+def resume(request: RequestContext, run_id: FromPath[str], data: Resume) -> ActionResponse:
     """Asks any worker to take up a lost run."""
     return data.perform(request, run_id)
 
 
 @read("/{name:str}/retire/preview", tags=["Agents"])
-def preview_retire(request: Visit, name: FromPath[str]) -> Consequences:
+def preview_retire(request: RequestContext, name: FromPath[str]) -> Consequences:
     """What retiring would touch."""
     return consequences.of_retiring(request.registry, kind_in(request), name)
 
 
 @act("/{name:str}/retire", tags=["Agents"])
-def retire(request: Visit, name: FromPath[str], data: Retire) -> Done:
+def retire(request: RequestContext, name: FromPath[str], data: Retire) -> ActionResponse:
     """Stops new runs, and publishes a generation."""
     return data.perform(request, name)
 
 
 @read("/{name:str}/rollback/preview", tags=["Agents"])
-def preview_rollback(request: Visit, name: FromPath[str], revision: FromQuery[str]) -> Consequences:
+def preview_rollback(request: RequestContext, name: FromPath[str], revision: FromQuery[str]) -> Consequences:
     """What rolling back would touch, and what it means."""
     return request.dashboard.solve(consequences.of_rolling_back, request.registry, kind_in(request), name, revision)
 
 
 @act("/{name:str}/rollback", tags=["Agents"])
-def rollback(request: Visit, name: FromPath[str], data: RollBack) -> Done:
+def rollback(request: RequestContext, name: FromPath[str], data: RollBack) -> ActionResponse:
     """Makes an earlier revision live again, in a new generation."""
     return data.perform(request, name)
 
 
 @read("/agents/{name:str}/revoke/preview", tags=["Agents"])
-def preview_revoke(request: Visit, name: FromPath[str]) -> Consequences:
+def preview_revoke(request: RequestContext, name: FromPath[str]) -> Consequences:
     """What revoking would touch."""
     with request.store.read() as tx:
         return consequences.of_revoking(tx, request.registry, name)
 
 
 @act("/agents/{name:str}/revoke", tags=["Agents"])
-def revoke(request: Visit, name: FromPath[str], data: Revoke) -> Done:
+def revoke(request: RequestContext, name: FromPath[str], data: Revoke) -> ActionResponse:
     """Denies an agent, or one of its tools, from the next call on. Pinned runs too."""
     return data.perform(request, name)
 
 
 @read("/agents/{name:str}/lift/preview", tags=["Agents"])
-def preview_lift(request: Visit, name: FromPath[str], tool: Text = None) -> Consequences:
+def preview_lift(request: RequestContext, name: FromPath[str], tool: Text = None) -> Consequences:
     """What lifting a revocation would touch."""
     with request.store.read() as tx:
         return consequences.of_lifting(tx, name, tool)
 
 
 @act("/agents/{name:str}/lift", tags=["Agents"])
-def lift(request: Visit, name: FromPath[str], data: Lift) -> Done:
+def lift(request: RequestContext, name: FromPath[str], data: Lift) -> ActionResponse:
     """Lifts one revocation."""
     return data.perform(request, name)
 
 
-class Draft(Struct, frozen=True, forbid_unknown_fields=True):
+class DraftRequest(Struct, frozen=True, forbid_unknown_fields=True):
     source: str
     file: Annotated[str, Meta(min_length=1, description="The live file that the source stands in for.")] | None = None
 
 
 @post("/playground", status_code=200, responses=FAILURES, tags=["Playground"])
-async def check_draft(request: Visit, data: Draft) -> Findings:
+async def check_draft(request: RequestContext, data: DraftRequest) -> Findings:
     """Compiles a text and compares it with what is live. Nothing is published."""
     return await findings_on(request, data.source, data.file)
 

@@ -7,45 +7,46 @@ from litestar import get
 from litestar.params import FromPath, FromQuery, QueryParameter
 from litestar.types import ControllerRouterHandler
 
-from cc2.runtime.running.records import Run
-from cc2.runtime.store import audit, chain
-from cc2.runtime.views import agents, certificates, coalitions, comparisons, generations, overview, runs, waiting
+from cc2.runtime.runs.stored.records import Run
+from cc2.runtime.store.audit import chain, verification
+from cc2.runtime.views.activity import certificates, inbox, overview, runs
 from cc2.runtime.views.paging import PAGE_SIZE, Page
-from cc2.runtime.views.scopes import ScopeView
+from cc2.runtime.views.published import agents, coalitions, comparisons, generations
+from cc2.runtime.views.published.scopes import ScopePage
 
-from .. import parameters
-from ..kinds import for_both_kinds, kind_in
-from ..parameters import Limit, Moment, Skip, Text, optional_generation
-from ..visit import Visit
+from ..http import parameters
+from ..http.context import RequestContext
+from ..http.kinds import for_both_kinds, kind_in
+from ..http.parameters import Limit, Moment, Skip, Text, optional_generation
 from .description import FAILURES
 
 read = partial(get, sync_to_thread=True, responses=FAILURES)
 
 
 @read("/overview", tags=["Overview"])
-def read_overview(request: Visit) -> overview.Overview:
+def read_overview(request: RequestContext) -> overview.Overview:
     """The current generation, what waits for a person, recent denials by rule, and the workers."""
     with request.store.read() as tx:
         return overview.overview(tx, request.registry)
 
 
 @read("/inbox", tags=["Inbox"])
-def list_waiting(request: Visit, skip: Skip = None, limit: Limit = PAGE_SIZE) -> Page[waiting.Waiting]:
+def list_waiting(request: RequestContext, skip: Skip = None, limit: Limit = PAGE_SIZE) -> Page[inbox.WaitingCall]:
     """What waits for a person, oldest first."""
     with request.store.read() as tx:
-        return waiting.listing(tx, request.registry, skip=skip or 0, limit=limit)
+        return inbox.listing(tx, request.registry, skip=skip or 0, limit=limit)
 
 
 @read("/inbox/{call_id:str}", tags=["Inbox"])
-def read_call(request: Visit, call_id: FromPath[str]) -> waiting.Waiting:
+def read_call(request: RequestContext, call_id: FromPath[str]) -> inbox.WaitingCall:
     """One call, by its step's id, with its rule, its totals and what today's revision would say."""
     with request.store.read() as tx:
-        return waiting.one(tx, request.registry, call_id)
+        return inbox.one(tx, request.registry, call_id)
 
 
 @read("/runs", tags=["Runs"])
 def list_runs(
-    request: Visit,
+    request: RequestContext,
     run_state: Annotated[str | None, QueryParameter(name="state", description="A run's state, or live.")] = None,
     agent: Text = None,
     revision: Text = None,
@@ -61,7 +62,7 @@ def list_runs(
 
 
 @read("/runs/{run_id:str}", tags=["Runs"])
-def read_run(request: Visit, run_id: FromPath[str], after: Skip = None) -> runs.RunDetail:
+def read_run(request: RequestContext, run_id: FromPath[str], after: Skip = None) -> runs.RunDetail:
     """One run's pin, steps and facts."""
     with request.store.read() as tx:
         return runs.detail(tx, request.registry, run_id, after=after)
@@ -69,7 +70,7 @@ def read_run(request: Visit, run_id: FromPath[str], after: Skip = None) -> runs.
 
 @read("/certificates", tags=["Certificates"])
 def list_certificates(
-    request: Visit,
+    request: RequestContext,
     q: Text = None,
     agent: Text = None,
     outcome: Text = None,
@@ -81,7 +82,7 @@ def list_certificates(
     until: Moment = None,
     before: Text = None,
     limit: Limit = PAGE_SIZE,
-) -> Page[certificates.Summary]:
+) -> Page[certificates.CertificateSummary]:
     """Certificates, newest first."""
     wanted = parameters.certificate_filter(request.query_params)
     with request.store.read() as tx:
@@ -89,33 +90,35 @@ def list_certificates(
 
 
 @read("/certificates/{certificate_id:str}", tags=["Certificates"])
-def read_certificate(request: Visit, certificate_id: FromPath[str]) -> certificates.Reading:
+def read_certificate(request: RequestContext, certificate_id: FromPath[str]) -> certificates.CertificateDetail:
     """One certificate: gate by gate, and as its CloudEvents event."""
     return certificates.reading(request.registry, certificate_id)
 
 
 @read("/chain", tags=["Certificates"])
-def read_chain(request: Visit) -> chain.ChainState:
+def read_chain(request: RequestContext) -> chain.ChainState:
     """The hash chain's length and head, as stored."""
     with request.store.read() as tx:
         return chain.state(tx)
 
 
 @read("/chain/verification", tags=["Certificates"])
-def verify_chain(request: Visit, head: Text = None) -> audit.Verification:
+def verify_chain(request: RequestContext, head: Text = None) -> verification.Verification:
     """Hashes every certificate again. The chain is intact when there are no faults."""
-    return audit.verify(request.store, head=head)
+    return verification.verify(request.store, head=head)
 
 
 @read("/agents", tags=["Agents"])
-def list_agents(request: Visit, q: Text = None, after: Text = None, limit: Limit = PAGE_SIZE) -> Page[agents.Listed]:
+def list_agents(
+    request: RequestContext, q: Text = None, after: Text = None, limit: Limit = PAGE_SIZE
+) -> Page[agents.AgentListItem]:
     """Live and retired agents, by name."""
     with request.store.read() as tx:
         return agents.listing(tx, "agent", containing=q or "", after=after, limit=limit)
 
 
 @read("/agents/{name:str}", tags=["Agents"])
-def read_agent(request: Visit, name: FromPath[str], revision: Text = None) -> agents.AgentDetail:
+def read_agent(request: RequestContext, name: FromPath[str], revision: Text = None) -> agents.AgentDetail:
     """An agent's revisions, floors and pinned runs, with one revision explained."""
     with request.store.read() as tx:
         return agents.detail(tx, request.registry, name, revision)
@@ -123,14 +126,16 @@ def read_agent(request: Visit, name: FromPath[str], revision: Text = None) -> ag
 
 @read("/{name:str}/diff", tags=["Agents"])
 def diff_revisions(
-    request: Visit, name: FromPath[str], old: FromQuery[str], new: FromQuery[str]
-) -> comparisons.Comparison:
+    request: RequestContext, name: FromPath[str], old: FromQuery[str], new: FromQuery[str]
+) -> comparisons.ComparisonView:
     """How two revisions differ in meaning, structure and source."""
     return request.dashboard.solve(comparisons.of_revisions, request.registry, kind_in(request), name, old, new)
 
 
 @read("/coalitions", tags=["Coalitions"])
-def list_coalitions(request: Visit, after: Text = None, limit: Limit = PAGE_SIZE) -> Page[coalitions.Listed]:
+def list_coalitions(
+    request: RequestContext, after: Text = None, limit: Limit = PAGE_SIZE
+) -> Page[coalitions.CoalitionListItem]:
     """Published and refused coalitions, with their proofs."""
     with request.store.read() as tx:
         return coalitions.listing(tx, after=after, limit=limit)
@@ -138,7 +143,7 @@ def list_coalitions(request: Visit, after: Text = None, limit: Limit = PAGE_SIZE
 
 @read("/coalitions/{name:str}", tags=["Coalitions"])
 def read_coalition(
-    request: Visit, name: FromPath[str], revision: Text = None, refused: FromQuery[bool] = False
+    request: RequestContext, name: FromPath[str], revision: Text = None, refused: FromQuery[bool] = False
 ) -> coalitions.CoalitionDetail:
     """A coalition's gates, pipeline or strategy, and counterexamples."""
     with request.store.read() as tx:
@@ -147,8 +152,8 @@ def read_coalition(
 
 @read("/scopes", tags=["Generations"])
 def read_scopes(
-    request: Visit, generation: Text = None, path: Text = None, q: Text = None, skip: Skip = None
-) -> ScopeView:
+    request: RequestContext, generation: Text = None, path: Text = None, q: Text = None, skip: Skip = None
+) -> ScopePage:
     """The scope tree of a generation."""
     number = optional_generation(generation)
     with request.store.read() as tx:
@@ -156,14 +161,16 @@ def read_scopes(
 
 
 @read("/generations", tags=["Generations"])
-def list_generations(request: Visit, before: Skip = None, limit: Limit = PAGE_SIZE) -> Page[generations.Entry]:
+def list_generations(
+    request: RequestContext, before: Skip = None, limit: Limit = PAGE_SIZE
+) -> Page[generations.TimelineEntry]:
     """The timeline, newest first."""
     with request.store.read() as tx:
         return request.dashboard.timeline.page(tx, before=before, limit=limit)
 
 
 @read("/generations/{number:str}", tags=["Generations"])
-def read_generation(request: Visit, number: FromPath[str], skip: Skip = None) -> generations.GenerationDetail:
+def read_generation(request: RequestContext, number: FromPath[str], skip: Skip = None) -> generations.GenerationDetail:
     """What one generation changed, and the runs that hold it."""
     with request.store.read() as tx:
         return request.dashboard.timeline.detail(tx, parameters.generation(number), skip=skip or 0)
@@ -171,8 +178,8 @@ def read_generation(request: Visit, number: FromPath[str], skip: Skip = None) ->
 
 @read("/generations/diff", tags=["Generations"])
 def diff_generations(
-    request: Visit, old: FromQuery[str], new: FromQuery[str], skip: Skip = None
-) -> comparisons.Comparison:
+    request: RequestContext, old: FromQuery[str], new: FromQuery[str], skip: Skip = None
+) -> comparisons.ComparisonView:
     """How two generations differ."""
     before, after = parameters.generation(old), parameters.generation(new)
     return request.dashboard.solve(comparisons.of_generations, request.registry, before, after, skip=skip or 0)

@@ -9,44 +9,44 @@ from litestar.response import Redirect
 from cc2.errors import BadInput, NotFound
 from cc2.runtime.registry import history, proofs
 from cc2.runtime.registry.records import RevisedKind
-from cc2.runtime.views import agents, coalitions, comparisons
+from cc2.runtime.views.published import agents, coalitions, comparisons
 
-from ..kinds import for_both_kinds, kind_in
-from ..links import link
-from ..parameters import Text, given
-from ..visit import Html, Visit
+from ..http.context import Html, RequestContext
+from ..http.kinds import for_both_kinds, kind_in
+from ..http.parameters import Text, given
+from ..presentation.links import link
 
 
 @get("/agents", sync_to_thread=True)
-def agents_page(request: Visit, q: Text = None, after: Text = None) -> Html:
+def agents_page(request: RequestContext, q: Text = None, after: Text = None) -> Html:
     with request.store.read() as tx:
         page = agents.listing(tx, "agent", containing=given(q) or "", after=after)
     return request.page("pages/agents.html", page=page)
 
 
 @get("/agents/{name:str}", sync_to_thread=True)
-def agent_page(request: Visit, name: FromPath[str], revision: Text = None) -> Html:
+def agent_page(request: RequestContext, name: FromPath[str], revision: Text = None) -> Html:
     with request.store.read() as tx:
         view = agents.detail(tx, request.registry, name, revision or None)
     return request.page("pages/agent.html", view=view)
 
 
 @get("/coalitions", sync_to_thread=True)
-def coalitions_page(request: Visit, after: Text = None) -> Html:
+def coalitions_page(request: RequestContext, after: Text = None) -> Html:
     with request.store.read() as tx:
         page = coalitions.listing(tx, after=after)
     return request.page("pages/coalitions.html", page=page)
 
 
 @get("/coalitions/{name:str}", sync_to_thread=True)
-def coalition_page(request: Visit, name: FromPath[str], revision: Text = None, refused: Text = None) -> Html:
+def coalition_page(request: RequestContext, name: FromPath[str], revision: Text = None, refused: Text = None) -> Html:
     with request.store.read() as tx:
         view = coalitions.detail(tx, name, revision or None, refused=bool(refused))
     return request.page("pages/coalition.html", view=view)
 
 
 @get("/named/{name:str}", sync_to_thread=True)
-def whichever_has_the_name(request: Visit, name: FromPath[str], revision: Text = None) -> Redirect:
+def whichever_has_the_name(request: RequestContext, name: FromPath[str], revision: Text = None) -> Redirect:
     """A certificate names its subject without saying whether it is an agent or a coalition, or was ever published."""
     with request.store.read() as tx:
         refusal = proofs.last_refused(tx, name)
@@ -62,7 +62,11 @@ def whichever_has_the_name(request: Visit, name: FromPath[str], revision: Text =
 
 @get("/{name:str}/diff", sync_to_thread=True)
 def revision_diff_page(
-    request: Visit, name: FromPath[str], old: Text = None, new: Text = None, pick: FromQuery[list[str] | None] = None
+    request: RequestContext,
+    name: FromPath[str],
+    old: Text = None,
+    new: Text = None,
+    pick: FromQuery[list[str] | None] = None,
 ) -> Html | Redirect:
     kind = kind_in(request)
     if pick and len(pick) == 2:

@@ -7,12 +7,13 @@ from litestar import Response, get
 from litestar.params import FromPath
 
 from cc2.errors import BadInput
-from cc2.runtime.store import audit, chain
-from cc2.runtime.store import certificates as stored
-from cc2.runtime.views import certificates, excerpts
+from cc2.runtime.store.audit import certificates as stored
+from cc2.runtime.store.audit import chain, verification
+from cc2.runtime.views import excerpts
+from cc2.runtime.views.activity import certificates
 
-from ..parameters import Skip, Text, certificate_filter
-from ..visit import Html, Visit
+from ..http.context import Html, RequestContext
+from ..http.parameters import Skip, Text, certificate_filter
 
 _OUTCOMES = (
     "allow deny escalate approved refused settled published admissible revoked lifted cancelled lost woken failed "
@@ -22,7 +23,7 @@ _LINES_A_PAGE = 1_000
 
 
 @get("/certificates", sync_to_thread=True)
-def certificates_page(request: Visit, before: Text = None) -> Html:
+def certificates_page(request: RequestContext, before: Text = None) -> Html:
     given = request.query_params
     # A search of the text may read every certificate, which is too much to repeat on each change.
     context: dict[str, Any] = {"outcomes": _OUTCOMES.split(), "still": bool(given.get("q"))}
@@ -36,13 +37,13 @@ def certificates_page(request: Visit, before: Text = None) -> Html:
 
 
 @get("/certificates/{certificate_id:str}", sync_to_thread=True)
-def certificate_page(request: Visit, certificate_id: FromPath[str]) -> Html:
+def certificate_page(request: RequestContext, certificate_id: FromPath[str]) -> Html:
     view = certificates.reading(request.registry, certificate_id)
     return request.page("pages/certificate.html", still=True, view=view)
 
 
 @get("/certificates/{certificate_id:str}/event", sync_to_thread=True)
-def download_event(request: Visit, certificate_id: FromPath[str]) -> Response[str]:
+def download_event(request: RequestContext, certificate_id: FromPath[str]) -> Response[str]:
     with request.store.read() as tx:
         certificate = stored.get(tx, certificate_id)
     headers = {"content-disposition": f'attachment; filename="{certificate.id}.json"'}
@@ -52,12 +53,14 @@ def download_event(request: Visit, certificate_id: FromPath[str]) -> Response[st
 
 
 @get("/chain", sync_to_thread=True)
-def chain_page(request: Visit) -> Html:
-    return request.page("pages/chain.html", still=True, section="certificates", result=audit.verify(request.store))
+def chain_page(request: RequestContext) -> Html:
+    return request.page(
+        "pages/chain.html", still=True, section="certificates", result=verification.verify(request.store)
+    )
 
 
 @get("/sources/{digest:str}", sync_to_thread=True)
-def source_page(request: Visit, digest: FromPath[str], path: Text = None, line: Skip = None) -> Html:
+def source_page(request: RequestContext, digest: FromPath[str], path: Text = None, line: Skip = None) -> Html:
     first = (max(line or 1, 1) - 1) // _LINES_A_PAGE * _LINES_A_PAGE + 1
     with request.store.read() as tx:
         excerpt = excerpts.stretch(tx, path or "source", digest, first, first + _LINES_A_PAGE - 1, lit=line)

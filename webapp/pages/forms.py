@@ -13,14 +13,14 @@ from litestar.response import Redirect
 from cc2.errors import BadInput, Cc2Error, NotFound, Refused
 from cc2.runtime.views.consequences import Consequences
 
-from ..access import CSRF_FIELD
-from ..actions import Action
-from ..errors import describe
-from ..visit import Html, Visit
+from ..actions import ActionRequest
+from ..http.access import CSRF_FIELD
+from ..http.context import Html, RequestContext
+from ..http.errors import describe
 
 Form: TypeAlias = Annotated[dict[str, str], Body(media_type=RequestEncodingType.URL_ENCODED)]
 
-_A = TypeVar("_A", bound=Action)
+_A = TypeVar("_A", bound=ActionRequest)
 
 
 def read_action(kind: type[_A], fields: dict[str, Any]) -> _A:
@@ -47,7 +47,14 @@ class Confirmation:
     """Shows an action's consequences, and performs it. A refusal comes back in the form, with what was typed."""
 
     def __init__(
-        self, request: Visit, *, verb: str, subject: str, back: str, preview: Callable[[], Consequences], **more: Any
+        self,
+        request: RequestContext,
+        *,
+        verb: str,
+        subject: str,
+        back: str,
+        preview: Callable[[], Consequences],
+        **more: Any,
     ) -> None:
         self._request = request
         self._preview = preview
@@ -65,7 +72,7 @@ class Confirmation:
         # It stays still, so that what the reader confirms is what they read.
         return self._request.page("pages/confirm.html", still=True, status_code=status, **context)
 
-    def perform(self, kind: type[Action], target: str, form: dict[str, str]) -> Response[Any]:
+    def perform(self, kind: type[ActionRequest], target: str, form: dict[str, str]) -> Response[Any]:
         try:
             done = read_action(kind, form).perform(self._request, target)
         except NotFound:

@@ -5,23 +5,23 @@ from litestar.params import FromPath, FromQuery
 from litestar.response import Redirect
 
 from cc2.errors import BadInput
-from cc2.runtime.views import comparisons
+from cc2.runtime.views.published import comparisons
 
-from .. import parameters
-from ..links import link
-from ..parameters import Skip, Text, given, optional_generation
-from ..visit import Html, Visit
+from ..http import parameters
+from ..http.context import Html, RequestContext
+from ..http.parameters import Skip, Text, given, optional_generation
+from ..presentation.links import link
 
 
 @get("/generations", sync_to_thread=True)
-def generations_page(request: Visit, before: Skip = None) -> Html:
+def generations_page(request: RequestContext, before: Skip = None) -> Html:
     with request.store.read() as tx:
         page = request.dashboard.timeline.page(tx, before=before)
     return request.page("pages/generations.html", page=page)
 
 
 @get("/generations/{number:str}", sync_to_thread=True)
-def generation_page(request: Visit, number: FromPath[str], skip: Skip = None) -> Html:
+def generation_page(request: RequestContext, number: FromPath[str], skip: Skip = None) -> Html:
     with request.store.read() as tx:
         view = request.dashboard.timeline.detail(tx, parameters.generation(number), skip=skip or 0)
     return request.page("pages/generation.html", view=view)
@@ -29,7 +29,11 @@ def generation_page(request: Visit, number: FromPath[str], skip: Skip = None) ->
 
 @get("/generations/diff", sync_to_thread=True)
 def generation_diff_page(
-    request: Visit, old: Text = None, new: Text = None, skip: Skip = None, pick: FromQuery[list[str] | None] = None
+    request: RequestContext,
+    old: Text = None,
+    new: Text = None,
+    skip: Skip = None,
+    pick: FromQuery[list[str] | None] = None,
 ) -> Html | Redirect:
     if pick and len(pick) == 2:
         return Redirect(link("generations", "diff", old=pick[1], new=pick[0]))
@@ -41,7 +45,9 @@ def generation_diff_page(
 
 
 @get("/scopes", sync_to_thread=True)
-def scopes_page(request: Visit, generation: Text = None, path: Text = None, q: Text = None, skip: Skip = None) -> Html:
+def scopes_page(
+    request: RequestContext, generation: Text = None, path: Text = None, q: Text = None, skip: Skip = None
+) -> Html:
     number = optional_generation(generation)
     with request.store.read() as tx:
         view = request.dashboard.scopes.view(tx, number, path=path or None, containing=given(q) or "", skip=skip)

@@ -7,34 +7,34 @@ from litestar.params import FromPath
 from litestar.response import Redirect
 
 from cc2.errors import BadInput
-from cc2.runtime.running import reads
-from cc2.runtime.views import waiting
+from cc2.runtime.runs.stored import reads
+from cc2.runtime.views.activity import inbox
 
-from ..actions import Action, Approve, Deny, Settle
-from ..links import link
-from ..parameters import Skip
-from ..visit import Html, Visit
+from ..actions import ActionRequest, Approve, Deny, Settle
+from ..http.context import Html, RequestContext
+from ..http.parameters import Skip
+from ..presentation.links import link
 from .forms import Form, read_action, read_json
 
 _FACT = "fact:"
 
 
 @get("/inbox", sync_to_thread=True)
-def inbox_page(request: Visit, skip: Skip = None) -> Html:
+def inbox_page(request: RequestContext, skip: Skip = None) -> Html:
     with request.store.read() as tx:
-        page = waiting.listing(tx, request.registry, skip=skip or 0)
+        page = inbox.listing(tx, request.registry, skip=skip or 0)
     return request.page("pages/inbox.html", page=page)
 
 
 @get("/inbox/{call_id:str}", sync_to_thread=True)
-def call_page(request: Visit, call_id: FromPath[str]) -> Html:
+def call_page(request: RequestContext, call_id: FromPath[str]) -> Html:
     with request.store.read() as tx:
-        item = waiting.one(tx, request.registry, call_id)
+        item = inbox.one(tx, request.registry, call_id)
     return request.page("pages/call.html", item=item)
 
 
 @post("/inbox/{call_id:str}", sync_to_thread=True)
-def answer(request: Visit, call_id: FromPath[str], data: Form) -> Response[Any]:
+def answer(request: RequestContext, call_id: FromPath[str], data: Form) -> Response[Any]:
     done = _answer_in(data).perform(request, call_id)
     if not request.from_htmx:
         return Redirect(link("inbox", call_id, done=done.certificate), status_code=303)
@@ -44,13 +44,13 @@ def answer(request: Visit, call_id: FromPath[str], data: Form) -> Response[Any]:
 
 
 @post("/inbox/{call_id:str}/forecast", sync_to_thread=True)
-def forecast(request: Visit, call_id: FromPath[str], data: Form) -> Html:
+def forecast(request: RequestContext, call_id: FromPath[str], data: Form) -> Html:
     with request.store.read() as tx:
-        verdict = waiting.forecast(tx, request.registry, reads.step(tx, call_id), _arguments_in(data))
+        verdict = inbox.forecast(tx, request.registry, reads.step(tx, call_id), _arguments_in(data))
     return request.fragment("parts/forecast.html", verdict=verdict)
 
 
-def _answer_in(form: dict[str, str]) -> Action:
+def _answer_in(form: dict[str, str]) -> ActionRequest:
     fields: dict[str, Any] = {name: form.get(name, "") for name in ("reason", "expected_version")}
     facts = {name.removeprefix(_FACT): value for name, value in form.items() if name.startswith(_FACT) and value}
     match form.get("answer"):

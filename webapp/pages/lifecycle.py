@@ -8,14 +8,14 @@ from litestar.params import FromPath, FromQuery
 from cc2.runtime.views import consequences
 
 from ..actions import Lift, Retire, Revoke, RollBack
-from ..kinds import for_both_kinds, kind_in
-from ..links import link
-from ..parameters import Text
-from ..visit import Html, Visit
+from ..http.context import Html, RequestContext
+from ..http.kinds import for_both_kinds, kind_in
+from ..http.parameters import Text
+from ..presentation.links import link
 from .forms import Confirmation, Form
 
 
-def _retiring(request: Visit, name: str) -> Confirmation:
+def _retiring(request: RequestContext, name: str) -> Confirmation:
     kind = kind_in(request)
     return Confirmation(
         request,
@@ -27,16 +27,16 @@ def _retiring(request: Visit, name: str) -> Confirmation:
 
 
 @get("/{name:str}/retire", sync_to_thread=True)
-def ask_to_retire(request: Visit, name: FromPath[str]) -> Html:
+def ask_to_retire(request: RequestContext, name: FromPath[str]) -> Html:
     return _retiring(request, name).ask()
 
 
 @post("/{name:str}/retire", sync_to_thread=True)
-def retire(request: Visit, name: FromPath[str], data: Form) -> Response[Any]:
+def retire(request: RequestContext, name: FromPath[str], data: Form) -> Response[Any]:
     return _retiring(request, name).perform(Retire, name, data)
 
 
-def _rolling_back(request: Visit, name: str, revision: str) -> Confirmation:
+def _rolling_back(request: RequestContext, name: str, revision: str) -> Confirmation:
     kind = kind_in(request)
     return Confirmation(
         request,
@@ -48,16 +48,16 @@ def _rolling_back(request: Visit, name: str, revision: str) -> Confirmation:
 
 
 @get("/{name:str}/rollback", sync_to_thread=True)
-def ask_to_roll_back(request: Visit, name: FromPath[str], revision: FromQuery[str]) -> Html:
+def ask_to_roll_back(request: RequestContext, name: FromPath[str], revision: FromQuery[str]) -> Html:
     return _rolling_back(request, name, revision).ask()
 
 
 @post("/{name:str}/rollback", sync_to_thread=True)
-def roll_back(request: Visit, name: FromPath[str], revision: FromQuery[str], data: Form) -> Response[Any]:
+def roll_back(request: RequestContext, name: FromPath[str], revision: FromQuery[str], data: Form) -> Response[Any]:
     return _rolling_back(request, name, revision).perform(RollBack, name, {**data, "revision": revision})
 
 
-def _revoking(request: Visit, name: str) -> Confirmation:
+def _revoking(request: RequestContext, name: str) -> Confirmation:
     def preview() -> consequences.Consequences:
         with request.store.read() as tx:
             return consequences.of_revoking(tx, request.registry, name)
@@ -66,16 +66,16 @@ def _revoking(request: Visit, name: str) -> Confirmation:
 
 
 @get("/agents/{name:str}/revoke", sync_to_thread=True)
-def ask_to_revoke(request: Visit, name: FromPath[str]) -> Html:
+def ask_to_revoke(request: RequestContext, name: FromPath[str]) -> Html:
     return _revoking(request, name).ask()
 
 
 @post("/agents/{name:str}/revoke", sync_to_thread=True)
-def revoke(request: Visit, name: FromPath[str], data: Form) -> Response[Any]:
+def revoke(request: RequestContext, name: FromPath[str], data: Form) -> Response[Any]:
     return _revoking(request, name).perform(Revoke, name, data)
 
 
-def _lifting(request: Visit, name: str, tool: str | None) -> Confirmation:
+def _lifting(request: RequestContext, name: str, tool: str | None) -> Confirmation:
     def preview() -> consequences.Consequences:
         with request.store.read() as tx:
             return consequences.of_lifting(tx, name, tool)
@@ -85,12 +85,12 @@ def _lifting(request: Visit, name: str, tool: str | None) -> Confirmation:
 
 
 @get("/agents/{name:str}/lift", sync_to_thread=True)
-def ask_to_lift(request: Visit, name: FromPath[str], tool: Text = None) -> Html:
+def ask_to_lift(request: RequestContext, name: FromPath[str], tool: Text = None) -> Html:
     return _lifting(request, name, tool).ask()
 
 
 @post("/agents/{name:str}/lift", sync_to_thread=True)
-def lift(request: Visit, name: FromPath[str], data: Form, tool: Text = None) -> Response[Any]:
+def lift(request: RequestContext, name: FromPath[str], data: Form, tool: Text = None) -> Response[Any]:
     return _lifting(request, name, tool).perform(Lift, name, {**data, "tool": tool or ""})
 
 

@@ -3,25 +3,25 @@
 from litestar import get
 from litestar.response import ServerSentEvent
 
-from cc2.runtime.views import overview
+from cc2.runtime.views.activity import overview
 
-from ..visit import Html, Visit
+from ..http.context import Html, RequestContext
 
 
 @get("/", sync_to_thread=True)
-def overview_page(request: Visit) -> Html:
+def overview_page(request: RequestContext) -> Html:
     with request.store.read() as tx:
         view = overview.overview(tx, request.registry)
     return request.page("pages/overview.html", view=view)
 
 
 @get("/status", sync_to_thread=True)
-def empty_frame(request: Visit) -> Html:
+def empty_frame(request: RequestContext) -> Html:
     return request.page("base.html", still=True)
 
 
 @get("/events", opt={"unmeasured": True})
-async def events(request: Visit) -> ServerSentEvent:
+async def events(request: RequestContext) -> ServerSentEvent:
     return ServerSentEvent(request.dashboard.changes.events(), headers={"x-accel-buffering": "no"})
 
 

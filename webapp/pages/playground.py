@@ -10,17 +10,17 @@ from markupsafe import Markup
 
 from cc2.compiler.source import plain_text
 from cc2.errors import Refused
-from cc2.runtime.views import drafts
+from cc2.runtime.views.published import drafts
 
-from ..highlight import highlight
-from ..parameters import Text
-from ..playground.examination import MAX_CHARACTERS, Findings, against_live, examine
-from ..rendering import PACKAGE
-from ..visit import Html, Visit
+from ..http.context import Html, RequestContext
+from ..http.parameters import Text
+from ..playground.analysis import MAX_CHARACTERS, Findings, against_live, examine
+from ..presentation.highlight import highlight
+from ..presentation.templating import PACKAGE
 from .forms import Form
 
 
-async def findings_on(request: Visit, text: str, file: str | None) -> Findings:
+async def findings_on(request: RequestContext, text: str, file: str | None) -> Findings:
     if len(text) > MAX_CHARACTERS:
         message = f"The text is too large: the playground takes {MAX_CHARACTERS:,} characters. `cc2 check` takes more."
         raise ClientException(message, status_code=413)
@@ -36,7 +36,7 @@ async def findings_on(request: Visit, text: str, file: str | None) -> Findings:
 
 
 @get("/playground", sync_to_thread=True)
-def playground_page(request: Visit, file: Text = None) -> Html:
+def playground_page(request: RequestContext, file: Text = None) -> Html:
     with request.store.read() as tx:
         files = list(drafts.live_files(tx))
         text = drafts.live_text(tx, file) if file else (PACKAGE / "templates/playground.cc2").read_text("utf-8")
@@ -46,7 +46,7 @@ def playground_page(request: Visit, file: Text = None) -> Html:
 
 
 @post("/playground")
-async def check(request: Visit, data: Form) -> Html:
+async def check(request: RequestContext, data: Form) -> Html:
     text = plain_text(data.get("source", ""))
     findings = await findings_on(request, text, data.get("file") or None)
     return await asyncio.to_thread(

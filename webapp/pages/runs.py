@@ -6,19 +6,20 @@ from litestar import Response, get, post
 from litestar.params import FromPath
 
 from cc2.errors import BadInput
-from cc2.runtime.running import reads
-from cc2.runtime.views import consequences, runs
+from cc2.runtime.runs.stored import reads
+from cc2.runtime.views import consequences
+from cc2.runtime.views.activity import runs
 
 from ..actions import Cancel, Resume
-from ..links import link
-from ..parameters import Skip, Text, given, optional_generation
-from ..visit import Html, Visit
+from ..http.context import Html, RequestContext
+from ..http.parameters import Skip, Text, given, optional_generation
+from ..presentation.links import link
 from .forms import Confirmation, Form
 
 
 @get("/runs", sync_to_thread=True)
 def runs_page(
-    request: Visit,
+    request: RequestContext,
     agent: Text = None,
     revision: Text = None,
     generation: Text = None,
@@ -41,13 +42,13 @@ def runs_page(
 
 
 @get("/runs/{run_id:str}", sync_to_thread=True)
-def run_page(request: Visit, run_id: FromPath[str], after: Skip = None) -> Html:
+def run_page(request: RequestContext, run_id: FromPath[str], after: Skip = None) -> Html:
     with request.store.read() as tx:
         view = runs.detail(tx, request.registry, run_id, after=after)
     return request.page("pages/run.html", view=view)
 
 
-def _confirmation(request: Visit, verb: str, run_id: str) -> Confirmation:
+def _confirmation(request: RequestContext, verb: str, run_id: str) -> Confirmation:
     def preview() -> consequences.Consequences:
         with request.store.read() as tx:
             return (consequences.of_cancelling if verb == "Cancel" else consequences.of_resuming)(tx, run_id)
@@ -56,22 +57,22 @@ def _confirmation(request: Visit, verb: str, run_id: str) -> Confirmation:
 
 
 @get("/runs/{run_id:str}/cancel", sync_to_thread=True)
-def ask_to_cancel(request: Visit, run_id: FromPath[str]) -> Html:
+def ask_to_cancel(request: RequestContext, run_id: FromPath[str]) -> Html:
     return _confirmation(request, "Cancel", run_id).ask()
 
 
 @post("/runs/{run_id:str}/cancel", sync_to_thread=True)
-def cancel(request: Visit, run_id: FromPath[str], data: Form) -> Response[Any]:
+def cancel(request: RequestContext, run_id: FromPath[str], data: Form) -> Response[Any]:
     return _confirmation(request, "Cancel", run_id).perform(Cancel, run_id, data)
 
 
 @get("/runs/{run_id:str}/resume", sync_to_thread=True)
-def ask_to_resume(request: Visit, run_id: FromPath[str]) -> Html:
+def ask_to_resume(request: RequestContext, run_id: FromPath[str]) -> Html:
     return _confirmation(request, "Resume", run_id).ask()
 
 
 @post("/runs/{run_id:str}/resume", sync_to_thread=True)
-def resume(request: Visit, run_id: FromPath[str], data: Form) -> Response[Any]:
+def resume(request: RequestContext, run_id: FromPath[str], data: Form) -> Response[Any]:
     return _confirmation(request, "Resume", run_id).perform(Resume, run_id, data)
 
 

@@ -20,13 +20,13 @@ from cc2 import plugin
 from cc2.compiler.pipeline import analyze
 from cc2.compiler.source import Source
 from cc2.errors import Cc2Error, StoreError
-from cc2.runtime.registry import publishing
-from cc2.runtime.registry.changes import Change
+from cc2.runtime.registry.changes import candidates
+from cc2.runtime.registry.changes.change import Change
 from cc2.runtime.registry.registry import Registry
-from cc2.runtime.running.worker import Worker
+from cc2.runtime.runs.worker import Worker
 from cc2.runtime.store.store import Store
 from cc2.testing import TestHarness
-from tests.adapter.graphs import tool_loop, turn
+from tests.runtime.adapters.graphs import tool_loop, turn
 
 AGENTS = ("clerk", "teller")
 MOST_PAID = 700
@@ -77,7 +77,7 @@ def as_change(revision):
 
 def publish(location, revision):
     with Store.open(location) as store:
-        publishing.apply(Registry(store), as_change(revision))
+        candidates.apply(Registry(store), as_change(revision))
 
 
 def order(agent, amounts):

@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from sqlalchemy import select
 
 from cc2.runtime.registry import bindings, revocations, state
-from cc2.runtime.running import reads
-from cc2.runtime.store import certificates
+from cc2.runtime.runs.stored import reads
+from cc2.runtime.store.audit import certificates
 from cc2.runtime.store.store import Store
 from cc2.runtime.store.tables import GENERATIONS
 from tests.production.faults import bank
@@ -46,7 +46,7 @@ def kill_one(operator, deed, moment, reason):
             process.kill()
             raise RuntimeError(f"the process that was to {deed} {target} ended with {process.exitcode}")
         with operator.store.read() as tx:
-            marked = certificates.search(tx, certificates.Filter(containing=reason, since=began - 1))
+            marked = certificates.search(tx, certificates.CertificateFilter(containing=reason, since=began - 1))
             parts = {"certificate": bool(marked), **_parts(tx, deed, target, reason, before)}
         operator.journal.add(did="kill a change", deed=deed, moment=moment, reason=reason, parts=parts)
         # What was stored binds the workers, though nobody was told of it.

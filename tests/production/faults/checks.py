@@ -4,11 +4,11 @@ import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from cc2.compiler.proofs.results import ProofLimits
+from cc2.compiler.prover.results import ProofLimits
 from cc2.runtime.registry.registry import Registry
-from cc2.runtime.review.rejudging import rejudge_all
-from cc2.runtime.running import reads
-from cc2.runtime.store import audit
+from cc2.runtime.review.replay import replay_all
+from cc2.runtime.runs.stored import reads
+from cc2.runtime.store.audit import verification
 from cc2.runtime.store.store import Store
 from tests.production.faults import bank
 
@@ -29,7 +29,7 @@ class Aftermath:
     def read(cls, store, folder):
         registry = Registry(store)
         effects, journal = (book.read() for book in bank.books(folder))
-        certificates = {each.id: each for batch in audit.batches(store) for each in batch}
+        certificates = {each.id: each for batch in verification.batches(store) for each in batch}
         with store.read() as tx:
             runs = {run.id: run for run in reads.runs(tx, limit=10**6)}
             steps = {step.id: step for run in runs for step in reads.steps(tx, run)}
@@ -156,8 +156,8 @@ def every_run_ends_well(after):
 
 def the_chain_verifies(after):
     head = next((entry["head"] for entry in reversed(after.told("note the head"))), None)
-    replayed = rejudge_all(Registry(after.store), ProofLimits())
-    yield from (str(fault) for fault in (*audit.verify(after.store, head=head).faults, *replayed.faults))
+    replayed = replay_all(Registry(after.store), ProofLimits())
+    yield from (str(fault) for fault in (*verification.verify(after.store, head=head).faults, *replayed.faults))
     if not replayed.counts["agreed"]:
         yield "no verdict was reached again"
 

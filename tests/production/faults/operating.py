@@ -7,11 +7,14 @@ from contextlib import suppress
 from dataclasses import replace
 
 from cc2.errors import Refused, StoreError
-from cc2.runtime.registry import publishing, revocations
-from cc2.runtime.registry.changes import Change
+from cc2.runtime.operations import answers
+from cc2.runtime.registry import revocations
+from cc2.runtime.registry.changes import candidates
+from cc2.runtime.registry.changes.change import Change
 from cc2.runtime.registry.registry import Registry
-from cc2.runtime.running import actions, leases, reads
-from cc2.runtime.store import chain
+from cc2.runtime.runs.leases import expiry
+from cc2.runtime.runs.stored import reads
+from cc2.runtime.store.audit import chain
 from tests.production.faults import bank
 
 
@@ -39,7 +42,7 @@ class Operator:
 
     def answer(self):
         with suppress(StoreError):
-            leases.mark_lost(self.store)
+            expiry.mark_lost(self.store)
             with self.store.read() as tx:
                 waiting = reads.waiting(tx)
             for step in waiting:
@@ -50,14 +53,14 @@ class Operator:
         if step.state == "unknown":
             call = (step.run, step.arguments["item"])
             happened = any((effect["run"], effect["item"]) == call for effect in self.ledger.read())
-            self._note_answer("settle", actions.settle(self.store, step.id, happened=happened, **self.by))
+            self._note_answer("settle", answers.settle(self.store, step.id, happened=happened, **self.by))
         elif self.chance.random() < 0.85:
             self.approve(step.id)
         else:
-            self._note_answer("deny", actions.deny(self.store, step.id, **self.by))
+            self._note_answer("deny", answers.deny(self.store, step.id, **self.by))
 
     def approve(self, step):
-        self._note_answer("approve", actions.approve(self.store, step, **self.by))
+        self._note_answer("approve", answers.approve(self.store, step, **self.by))
 
     def _note_answer(self, did, answered):
         self.journal.add(did=did, step=answered.id, state=answered.state)
@@ -75,7 +78,7 @@ class Operator:
         self._apply("retire", Change(retire=[agent]), {agent: None})
 
     def _apply(self, did, change, revisions):
-        done = publishing.apply(self.registry, replace(change, **self.by))
+        done = candidates.apply(self.registry, replace(change, **self.by))
         self.journal.add(did=did, generation=done.generation, certificate=done.certificate, revisions=revisions)
 
     def revoke(self, agent=None):
@@ -101,7 +104,7 @@ class Operator:
 
     def cancel(self):
         if live := self.live_runs():
-            self.journal.add(did="cancel", run=actions.cancel(self.store, self.chance.choice(live).id, **self.by).id)
+            self.journal.add(did="cancel", run=answers.cancel(self.store, self.chance.choice(live).id, **self.by).id)
 
     def note_head(self):
         chain.seal(self.store)

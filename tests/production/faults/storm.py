@@ -13,7 +13,7 @@ from cc2.runtime.store.store import Store
 from tests.production.faults import bank, changes
 from tests.production.faults.operating import Operator
 from tests.production.processes import forks
-from tests.stores import own_postgres
+from tests.support.stores import own_postgres
 
 AIM_SECONDS = 10
 MOST_MISSES = 6

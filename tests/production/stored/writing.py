@@ -11,7 +11,7 @@ from pathlib import Path
 
 from cc2 import MODEL, Harness, RunFailed, plugin
 from cc2.runtime.registry import revocations
-from cc2.runtime.store import audit
+from cc2.runtime.store.audit import verification
 from cc2.testing import FakeChatModel
 
 HERE = Path(__file__).parent
@@ -61,7 +61,7 @@ async def fill():
         program.write_text(text.replace('revision: "1"', 'revision: "2"').replace("> 200", "> 100"))
         await harness.publish(program)
         revocations.revoke(harness.store, "writer", tool="draft", reason="kept for later releases")
-        Path("head").write_text(audit.verify(harness.store).head)
+        Path("head").write_text(verification.verify(harness.store).head)
 
 
 def pack(archive):

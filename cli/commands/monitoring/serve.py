@@ -1,0 +1,111 @@
+"""`cc2 serve`: the dashboard, with a worker when it is given an app."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cc2.cli.app_loading import AppOption, harness_with_app
+from cc2.cli.options import StoreOption, open_store, reviewer_name
+from cc2.cli.output import echo, echo_inert
+from cc2.compiler.rendering import inert
+from cc2.errors import BadInput
+from cc2.webapp.settings import DEFAULT_HOST, DEFAULT_PORT
+
+if TYPE_CHECKING:
+    from collections.abc import Awaitable, Callable
+
+    from cc2.runtime.harness.harness import Harness
+    from cc2.runtime.store.store import Store
+    from cc2.webapp.watching import FileWatcher
+
+_ON_SAVE = "saved while watched"
+
+
+def serve(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = DEFAULT_PORT,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = DEFAULT_HOST,
+    watch: Annotated[
+        list[Path] | None, typer.Option(metavar="PATH", help="Publish these files or folders on each save.")
+    ] = None,
+    app: AppOption = None,
+    store: StoreOption = None,
+    identity_header: Annotated[
+        str | None, typer.Option(metavar="HEADER", help="The header in which a trusted proxy names the reviewer.")
+    ] = None,
+    allow_host: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A host name to answer to, beside loopback's.")
+    ] = None,
+) -> None:
+    """Serve the dashboard and its API, and print the address to open. The token is CC2_TOKEN, or else a new one."""
+    import asyncio
+
+    from cc2.webapp import server
+
+    for path in watch or ():
+        if not path.exists():
+            raise BadInput(f"--watch {path}: no such file or folder")
+
+    async def show(opened: "Store", harness: "Harness | None") -> None:
+        watcher = _watcher(watch, opened, harness) if watch else None
+        await server.serve(
+            opened,
+            host=host,
+            port=port,
+            identity_header=identity_header,
+            allowed_hosts=allow_host or (),
+            watcher=watcher,
+        )
+
+    with open_store(store, create=True) as opened:
+        asyncio.run(show(opened, None) if app is None else _as_worker(opened, app, show))
+
+
+async def _as_worker(store: "Store", app: str, show: "Callable[[Store, Harness], Awaitable[None]]") -> None:
+    import asyncio
+
+    from cc2.runtime.runs.worker import Worker
+
+    async with harness_with_app(store, app) as harness:
+        await harness.start()
+        worker = Worker(harness.runs, report=lambda message: echo(inert(message)))
+        working = asyncio.create_task(worker.serve())
+        try:
+            await show(store, harness)
+        finally:
+            worker.stop()
+            await working
+
+
+def _watcher(paths: list[Path], store: "Store", harness: "Harness | None") -> "FileWatcher":
+    import asyncio
+
+    from cc2.compiler.pipeline import analyze
+    from cc2.runtime.composition.reconcile.live_workers import live_worker_check
+    from cc2.runtime.registry.changes import candidates
+    from cc2.runtime.registry.changes.change import Change, Committed
+    from cc2.runtime.registry.records import generation_label
+    from cc2.runtime.registry.registry import Registry
+    from cc2.runtime.sources import read_sources
+    from cc2.webapp.watching import FileWatcher, SaveResult
+
+    registry, reviewer = Registry(store), reviewer_name(None)
+
+    def without_app() -> Committed:
+        compiled = analyze(read_sources(paths))
+        change = Change(files=compiled.require_program(), sources=compiled.sources, reason=_ON_SAVE, reviewer=reviewer)
+        return candidates.apply(registry, change, check=live_worker_check(registry))
+
+    async def publish() -> str:
+        done = await (
+            harness.publish(paths, reason=_ON_SAVE, reviewer=reviewer) if harness else asyncio.to_thread(without_app)
+        )
+        label = generation_label(done.generation)
+        notes = done.candidate.notes if done.candidate else ()
+        return "\n".join([f"published {label}" if done.changed else f"no change: {label} still serves", *notes])
+
+    def report(save: SaveResult) -> None:
+        text = f"error: {save.message}\nnothing was published" if save.failed else save.message
+        echo_inert(text, err=save.failed)
+
+    return FileWatcher(paths, publish=publish, report=report)

@@ -1,0 +1,106 @@
+"""Shields and floors broken into their smallest separate demands."""
+
+import itertools
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from cc2.arith.temporal import Formula
+
+from ..model import expressions as ex
+from ..model.plans import Clause
+from ..semantics.formulas import watched_formula, watches_every_state
+from ..semantics.invariants import invariant_of
+from .normal_form import NormalForm, normal_form
+
+
+@dataclass(frozen=True)
+class Conjunct:
+    """One conjunct of a clause. `condition` is always temporal, and is watched in the states that the clause is."""
+
+    condition: ex.Expression
+    every_state: bool
+    on: frozenset[str] | None
+    clause: Clause = field(compare=False)
+
+    @cached_property
+    def invariant(self) -> ex.Expression | None:
+        return invariant_of(self.condition)
+
+    @cached_property
+    def normal(self) -> NormalForm | None:
+        return None if self.invariant is None else normal_form(self.invariant)
+
+    @cached_property
+    def formula(self) -> Formula:
+        return watched_formula(Clause(kind="floor", condition=self.condition))
+
+    @cached_property
+    def subjects(self) -> frozenset[object]:
+        return subjects(self.condition)
+
+    def sees(self, tool: str | None) -> bool:
+        return self.every_state or (tool is not None and (self.on is None or tool in self.on))
+
+    def overlaps(self, other: "Conjunct") -> bool:
+        return self.on is None or other.on is None or not self.on.isdisjoint(other.on)
+
+
+def conjuncts_of(clauses: Iterable[Clause]) -> list[Conjunct]:
+    found = []
+    for clause in clauses:
+        whole = clause.condition if ex.is_temporal(clause.condition) else ex.Always(clause.condition)
+        on, every_state = None if clause.on is None else frozenset(clause.on), watches_every_state(clause)
+        found += [Conjunct(part, every_state, on, clause) for part in _conjuncts(whole, always=False)]
+    return list(dict.fromkeys(found))
+
+
+def _conjuncts(node: ex.Expression, *, always: bool) -> Iterator[ex.Expression]:
+    match node:
+        case ex.And(operands):
+            for operand in operands:
+                yield from _conjuncts(operand, always=always)
+        case ex.Not(ex.Or(operands)):
+            parts = operands if always or not ex.is_temporal(node) else map(_at_first, operands)
+            yield from _conjuncts(ex.And(tuple(map(ex.Not, parts))), always=always)
+        case ex.Always(operand):
+            yield from _conjuncts(operand, always=True)
+        case _ if always:
+            yield ex.Always(node)
+        case _:
+            yield _at_first(node)
+
+
+def _at_first(node: ex.Expression) -> ex.Expression:
+    """A plain condition beside a temporal one speaks of the first state alone, and is unmet if there is none."""
+    if ex.is_temporal(node):
+        return node
+    # A monitor folds `true` away, so that alone is met by a run with no state.
+    return ex.Not(_at_first(ex.FALSE)) if node == ex.TRUE else ex.Until(ex.FALSE, node)
+
+
+def subjects(node: ex.Expression) -> frozenset[object]:
+    """What a condition reads, coarsely: two that share no subject cannot bear on each other."""
+    found: set[object] = set(ex.facts_in(node))
+    for part in ex.walk(node):
+        match part:
+            case ex.Field(root, keys) if root != "it":
+                found.add((root, *keys[:1]))
+            case ex.Total(_, argument):
+                found |= {part, ("args", argument)}
+            case ex.Last(tool, _, _):
+                found.add(("last", tool))
+            case ex.Calls() | ex.Spent():
+                found.add(part)
+            case ex.ConfidenceBelow() | ex.Calling():
+                found.add(type(part))
+    return frozenset(found)
+
+
+def other_tool(named: Collection[str]) -> str:
+    """A name to stand for every tool that no rule names."""
+    return next(name for size in itertools.count() if (name := "any_other_tool" + "_" * size) not in named)
+
+
+def tools_named(node: ex.Expression) -> set[str]:
+    return {part.tool for part in ex.walk(node) if isinstance(part, ex.Calling | ex.Calls | ex.Total | ex.Last)}

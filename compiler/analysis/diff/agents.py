@@ -1,0 +1,43 @@
+"""The comparison of one agent's own plan: its verdicts, its behaviors and the options of its capabilities."""
+
+from collections.abc import Iterator
+
+from .behaviors import pair_behaviors
+from .comparison import Comparison, VerdictComparer
+from .rerouting import compare_fallbacks
+from .unmodelled import compare_unmodelled, unmodelled
+from .versions import AgentVersion
+
+
+def compare_agent(
+    old: AgentVersion, new: AgentVersion, verdicts: VerdictComparer, *, naming: bool = False
+) -> Comparison:
+    paired, owner = pair_behaviors(old, new), f"agent {new.plan.agent}"
+    return Comparison.combined(
+        (
+            verdicts.compare([(paired.old, paired.new)], naming=naming),
+            paired.found,
+            *compare_fallbacks(paired.old, paired.new, verdicts),
+            *_options(old, new),
+            compare_unmodelled(unmodelled(old.plan, owner), unmodelled(new.plan, owner)),
+        )
+    )
+
+
+def _options(old: AgentVersion, new: AgentVersion) -> Iterator[Comparison]:
+    """Those that the harness enforces around the gate."""
+    for tool in sorted({*old.plan.capabilities, *new.plan.capabilities}):
+        if not (old.sees(tool) and new.sees(tool)):
+            continue
+        was, now = old.capability(tool), new.capability(tool)
+        if was.repeatable != now.repeatable:
+            does = (
+                "was sent to a person and is now allowed"
+                if now.repeatable
+                else "was allowed and is now sent to a person"
+            )
+            yield Comparison.declared(f"repeating {tool} after an unknown outcome {does}", looser=now.repeatable)
+        for name in sorted({*was.secret_arguments} ^ {*now.secret_arguments}):
+            exposed = name in was.secret_arguments
+            does = "was secret and is now stored" if exposed else "was stored and is now secret"
+            yield Comparison.declared(f"the argument {name} of {tool} {does}", looser=exposed)

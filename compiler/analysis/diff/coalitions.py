@@ -1,0 +1,83 @@
+"""How a coalition differs beside its members' verdicts: in who takes part, who opposes, and which steps it takes."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from cc2.compiler.model import codec
+from cc2.compiler.model import expressions as ex
+from cc2.compiler.model.plans import Call, CoalitionPlan, Program
+from cc2.compiler.semantics.ownership import ownership
+
+from ..normal_form import entails_syntactically, normal_form
+from ..satisfiability import satisfiable
+from .behaviors import calls_in
+from .comparison import Comparison
+from .unmodelled import compare_unmodelled, unmodelled
+
+
+def compare_coalition_plans(old: Program, new: Program, name: str) -> Iterator[Comparison]:
+    before, after = old.coalitions[name], new.coalitions[name]
+    for agent in sorted({*before.agents} ^ {*after.agents}):
+        joins = agent in after.agents
+        yield Comparison.declared(f"{agent} {'joins' if joins else 'leaves'} {name}", looser=joins)
+    if codec.digest(before.compose) != codec.digest(after.compose):
+        yield Comparison.undecided(f"the pipeline of {name} changed")
+    was, now = owners(old, name), owners(new, name)
+    for task in sorted({*was, *now}):
+        if task in was and task in now and was[task] != now[task]:
+            yield Comparison.undecided(f"in {name}, {task} passes from {was[task]} to {now[task]}")
+        elif (task in was) != (task in now) and not (before.compose and after.compose):
+            yield Comparison.declared(
+                f"{name} may {'now' if task in now else 'no longer'} call {task}", looser=task in now
+            )
+    if now and after.compose is None and not _equivalent(before.ensure.condition, after.ensure.condition):
+        yield Comparison.undecided(f"the goal of {name} changed, and so may the calls that its strategy makes")
+    yield from compare_opposition(old, new, name)
+    if before.common_knowledge != after.common_knowledge:
+        yield Comparison(remarks=(f"the common knowledge of {name} changed, which bears on its proof alone",))
+    yield compare_unmodelled(unmodelled(before, f"coalition {name}"), unmodelled(after, f"coalition {name}"))
+
+
+def compare_opposition(old: Program, new: Program, name: str) -> Iterator[Comparison]:
+    """An opposing agent's own changes are compared with that agent, and so are its coming and going."""
+    before, after = old.coalitions[name], new.coalitions[name]
+    if before.against != after.against:
+        for agent in sorted((old.agents.keys() & new.agents.keys()) - {*before.agents, *after.agents}):
+            if _opposes(before, agent) != _opposes(after, agent):
+                yield Comparison.undecided(f"whether {agent} can move against {name} changed")
+    for world in sorted({*old.environments, *new.environments}):
+        if _moves(old, before, world) != _moves(new, after, world):
+            yield Comparison.undecided(f"the moves of the environment {world} against {name} changed")
+
+
+def owners(program: Program, name: str) -> dict[str, str]:
+    return dict(ownership(program, program.coalitions[name]).owners)
+
+
+def steps_of(program: Program, name: str, member: str) -> list[Call]:
+    """The calls that a member may be given to make. A strategy writes no arguments."""
+    pipeline, tasks = program.coalitions[name].compose, owners(program, name)
+    calls = calls_in([pipeline]) if pipeline else (Call(tool=task) for task in tasks)
+    return [call for call in calls if tasks.get(call.tool) == member]
+
+
+def _opposes(team: CoalitionPlan, actor: str) -> bool:
+    return team.against is None or actor in team.against
+
+
+def _moves(program: Program, team: CoalitionPlan, name: str) -> object:
+    world = program.environments.get(name)
+    if world is None or not _opposes(team, name):
+        return None
+    guards = {tool: normal_form(move.requires) for tool, move in world.capabilities.items()}
+    moves = {tool: replace(move, requires=ex.TRUE) for tool, move in world.capabilities.items()}
+    # A guard decides which moves can be observed, so how its facts start and who knows them count too.
+    read = sorted(fact for move in world.capabilities.values() for fact in ex.facts_in(move.requires))
+    return guards, codec.digest(replace(world, capabilities=moves)), {fact: program.facts[fact] for fact in read}
+
+
+def _equivalent(first: ex.Expression, second: ex.Expression) -> bool:
+    return all(
+        entails_syntactically(normal_form(one), normal_form(other)) or not satisfiable(ex.And((one, ex.Not(other))))
+        for one, other in ((first, second), (second, first))
+    )

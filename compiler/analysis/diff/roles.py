@@ -1,0 +1,91 @@
+"""The sides that one program brings to a comparison: its agents, alone and in each of their coalitions."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+from cc2.compiler.model import expressions as ex
+from cc2.compiler.model.plans import ROOT_SCOPE, AgentPlan, Clause, Program, ScopePlan, lineage
+from cc2.compiler.semantics.verdict_plan import Rule, VerdictPlan, visible_tools
+
+from .unmodelled import Parts, unmodelled
+from .versions import AgentVersion
+
+# Stands for the registered runtimes that no agent refers to, which run under the root scope. No agent has such a name.
+BARE_RUNTIME = "a runtime in /"
+
+
+class PlanFor(Protocol):
+    def __call__(self, program: Program, actor: str, *, coalition: str | None = None) -> VerdictPlan: ...
+
+
+class Role(NamedTuple):
+    """An agent in its own runs, or in those of a coalition."""
+
+    agent: str
+    coalition: str | None = None
+
+
+class ProgramVersion:
+    def __init__(self, program: Program, plan_for: PlanFor) -> None:
+        self.program, self._plan_for = program, plan_for
+        self._made: dict[Role, AgentVersion] = {}
+
+    def has(self, role: Role) -> bool:
+        if role.coalition is None:
+            return role.agent == BARE_RUNTIME or role.agent in self.program.agents
+        team = self.program.coalitions.get(role.coalition)
+        return team is not None and role.agent in team.agents and role.agent in self.program.agents
+
+    def roles(self) -> Iterator[Role]:
+        yield from map(Role, sorted(self.program.agents))
+        members = (Role(agent, name) for name, team in sorted(self.program.coalitions.items()) for agent in team.agents)
+        yield from filter(self.has, members)
+        yield Role(BARE_RUNTIME)
+
+    def side(self, role: Role) -> AgentVersion:
+        if role not in self._made:
+            program = self._with_bare_runtime() if role.agent == BARE_RUNTIME else self.program
+            self._made[role] = AgentVersion(
+                self._plan(program, role), visible_tools(program, role.agent), role.coalition
+            )
+        return self._made[role]
+
+    def path(self, agent: str) -> str:
+        return ROOT_SCOPE if agent == BARE_RUNTIME else self.program.agents[agent].scope
+
+    def levels(self, agent: str) -> list[ScopePlan | AgentPlan]:
+        """The scopes and agents whose plugins and views reach the agent, from the root down to itself."""
+        program, own = self.program, self.program.agents.get(agent)
+        found = (
+            (program.scopes.get(path), own if own and path == own.scope else program.owners.get(path))
+            for path in lineage(self.path(agent))
+        )
+        return [level for pair in found for level in pair if level]
+
+    def unmodelled(self, agent: str) -> Parts:
+        """What the agent is made of, beyond its verdict plan."""
+        parts: Parts = {}
+        for level in self.levels(agent):
+            if isinstance(level, ScopePlan):
+                parts |= unmodelled(replace(level, capabilities={}, clauses=()), f"scope {level.path}")
+            else:
+                own = replace(level, capabilities={}, clauses=(), behaviors={})
+                parts |= unmodelled(own if level.name == agent else level.composition, f"agent {level.name}")
+        return parts
+
+    def _with_bare_runtime(self) -> Program:
+        stand_in = AgentPlan(name=BARE_RUNTIME, revision="", scope=ROOT_SCOPE)
+        return Program(facts=self.program.facts, scopes=self.program.scopes, agents={BARE_RUNTIME: stand_in})
+
+    def _plan(self, program: Program, role: Role) -> VerdictPlan:
+        plan = self._plan_for(program, role.agent, coalition=role.coalition)
+        if role.coalition is None:
+            return plan
+        team = program.coalitions[role.coalition]
+        # To ask more of a run before it may end is to be stricter, so the goal is compared as a floor.
+        goal = Clause(kind="floor", condition=ex.Eventually(team.ensure.condition))
+        facts = {fact: program.facts[fact] for fact in sorted(ex.facts_in(goal.condition).union(plan.facts))}
+        facts |= {fact: replace(facts[fact], known_to=None) for fact in team.broadcast if fact in facts}
+        rules = (*plan.rules, Rule(clause=goal, holder_kind="coalition", holder=team.name))
+        return replace(plan, rules=rules, facts=facts)

@@ -1,0 +1,159 @@
+"""The gate's verdict on one side, for the solver. It mirrors `runtime/gate/tool_checks.py`."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from cc2.arith import temporal
+from cc2.arith.resource import exact
+from cc2.compiler.analysis.limits import MAX_FACTS_TO_ENUMERATE, Undecided
+from cc2.compiler.analysis.smt.encoder import LazyDict, StateEncoder, SymbolicFact, SymbolicHistory
+from cc2.compiler.analysis.smt.solver import UNKNOWN, Kleene, Term, all_of, any_of, decided, kleene_and, kleene_or, not_
+from cc2.compiler.analysis.smt.values import NO_HISTORY, WELL_TYPED, SymbolicValue, number
+from cc2.compiler.model import expressions as ex
+from cc2.compiler.model.plans import Capability, Clause
+from cc2.compiler.semantics.formulas import Leaf, watched_formula, watches_every_state
+from cc2.compiler.semantics.invariants import needs_monitor
+from cc2.compiler.semantics.verdict_plan import Rule
+
+# Each state that the monitors have seen, with the tool whose call led to it.
+StateSequence = Sequence[tuple[str | None, StateEncoder]]
+
+
+class SymbolicVerdict(NamedTuple):
+    denied: Term
+    escalated: Term
+
+    def exceeds(self, other: "SymbolicVerdict") -> Term:
+        return all_of(not_(other.denied), any_of(self.denied, all_of(self.escalated, not_(other.escalated))))
+
+
+def verdict_on_call(
+    capability: Capability,
+    rules: Sequence[Rule],
+    scene: StateEncoder,
+    trail: StateSequence,
+    members: SymbolicHistory | None,
+) -> SymbolicVerdict:
+    """`members` holds the calls of the other members, in a coalition's run."""
+    denials, escalations = list(_own_limits(capability, scene)), []
+    whole = scene if members is None else replace(scene, ledger=_together(scene.ledger, members))
+    for rule in rules:
+        clause = rule.clause
+        if not clause.covers(capability.name):
+            continue
+        counted = whole if rule.sees_every_member else scene
+        if clause.kind == "hard":
+            denials.append(not_(counted.truth(clause.condition).true))
+        elif clause.kind == "escalate":
+            escalations.append(not_(counted.truth(clause.condition).false))
+        elif clause.kind == "budget":
+            denials += _overdrafts(clause, whole if rule.holder_kind == "coalition" else scene)
+        else:
+            seen = _seen(clause, trail) if needs_monitor(clause) else []
+            scene.stage.problem.wish(WELL_TYPED, not_(_follow(watched_formula(clause), seen, _so_far).false))
+            for after in _outcomes(capability, counted, clause.condition):
+                denials.append(_follow(watched_formula(clause), [*seen, after], _so_far).false)
+    return SymbolicVerdict(any_of(*denials), any_of(*escalations))
+
+
+def verdict_at_end(rules: Sequence[Rule], trail: StateSequence) -> SymbolicVerdict:
+    unmet: dict[str, list[Term]] = {"floor": [], "shield": []}
+    for clause in (rule.clause for rule in rules if needs_monitor(rule.clause)):
+        truth = _follow(watched_formula(clause), _seen(clause, trail), lambda left: decided(temporal.close(left)))
+        unmet[clause.kind].append(truth.false)
+    return SymbolicVerdict(any_of(*unmet["floor"]), any_of(*unmet["shield"]))
+
+
+def _own_limits(capability: Capability, scene: StateEncoder) -> Iterator[Term]:
+    yield not_(scene.truth(capability.requires).true)
+    if capability.times is not None:
+        yield scene.ledger.calls(capability.name) > capability.times
+    for name, kind in (capability.args or {}).items():
+        if kind != "secret":
+            value = scene.stage.values.entry(scene.roots["args"], name)
+            scene.stage.problem.wish(NO_HISTORY, not_(value.known))
+            yield all_of(value.known, not_(value.is_(kind)))
+
+
+def _together(own: SymbolicHistory, others: SymbolicHistory) -> SymbolicHistory:
+    def total(*key: Any) -> SymbolicValue:
+        mine, theirs = own.total(*key), others.total(*key)
+        return number(mine.number + theirs.number, when=all_of(mine.known, theirs.known))
+
+    return replace(
+        own,
+        calls=lambda tool: own.calls(tool) + others.calls(tool),
+        spent=lambda tool: own.spent(tool) + others.spent(tool),
+        total=total,
+    )
+
+
+def _overdrafts(clause: Clause, scene: StateEncoder) -> Iterator[Term]:
+    tools = clause.on or scene.stage.tools
+    if clause.calls is not None:
+        yield sum(map(scene.ledger.calls, tools)) > clause.calls
+    if clause.cost is not None:
+        limit = scene.stage.problem.real(exact(clause.cost))
+        yield sum(map(scene.ledger.spent, tools)) > limit
+
+
+def _seen(clause: Clause, trail: StateSequence) -> list[StateEncoder]:
+    always = watches_every_state(clause)
+    return [scene for tool, scene in trail if always or (tool is not None and clause.covers(tool))]
+
+
+def _outcomes(capability: Capability, scene: StateEncoder, reading: ex.Expression) -> Iterator[StateEncoder]:
+    """The state after the call, for each way in which the facts that are read could fall."""
+    read = sorted(ex.facts_in(reading) & capability.changes)
+    if not read:
+        yield scene
+        return
+    yes, no = scene.stage.certain(True), scene.stage.certain(False)
+    choices: list[list[SymbolicFact]] = []
+    for name in read:
+        may = [scene.facts[name], *[yes] * (name in capability.may_set), *[no] * (name in capability.may_clear)]
+        choices.append([yes] if name in capability.sets else [no] if name in capability.clears else may)
+    if sum(len(values) - 1 for values in choices) > MAX_FACTS_TO_ENUMERATE:
+        raise Undecided(f"{capability.name} may change more than {MAX_FACTS_TO_ENUMERATE} facts of one rule")
+    for values in itertools.product(*choices):
+        facts = LazyDict(scene.facts.__getitem__)
+        facts.update(zip(read, values, strict=True))
+        yield replace(scene, facts=facts)
+
+
+def _so_far(left: temporal.Formula) -> Kleene:
+    return decided(left == temporal.TRUE) if left in (temporal.TRUE, temporal.FALSE) else UNKNOWN
+
+
+def _follow(
+    whole: temporal.Formula, scenes: Sequence[StateEncoder], beyond: Callable[[temporal.Formula], Kleene]
+) -> Kleene:
+    """False exactly when progressing the formula through the scenes leaves a residual that `beyond` finds false."""
+
+    def judge(key: tuple[temporal.Formula, int]) -> Kleene:
+        formula, step = key
+        if step == len(scenes):
+            return beyond(formula)
+        match formula:
+            case temporal.Atom(leaf):
+                assert isinstance(leaf, Leaf)
+                truth = scenes[step].truth(leaf.condition)
+                return decided(truth.true if leaf.wanted else not_(truth.false))
+            case temporal.Not(operand):
+                return at[operand, step].negated()
+            case temporal.And(operands):
+                return kleene_and(at[operand, step] for operand in operands)
+            case temporal.Or(operands):
+                return kleene_or(at[operand, step] for operand in operands)
+            case temporal.Next(operand):
+                return at[operand, step + 1]
+            case temporal.Always(operand):
+                return kleene_and([at[operand, step], at[formula, step + 1]])
+            case temporal.Eventually(operand):
+                return kleene_or([at[operand, step], at[formula, step + 1]])
+        return kleene_or([at[formula.right, step], kleene_and([at[formula.left, step], at[formula, step + 1]])])
+
+    at = LazyDict(judge)
+    return at[whole, 0]

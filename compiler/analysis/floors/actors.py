@@ -1,0 +1,130 @@
+"""What each actor of one program may call and what binds it, worked out once."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from cc2.compiler.model.plans import Capability, Program, lineage
+from cc2.compiler.semantics.polarity import SignedRead, fact_moves
+from cc2.compiler.semantics.verdict_plan import callable_tools, capabilities_of, rules_of, visible_tools
+
+from .memory import FloorMemory, Holder
+
+# The plugin, or the key of the metadata, that makes an agent with no `runtime:` a chat agent.
+_PROMPT = "prompt"
+
+
+class HeldCapability(NamedTuple):
+    """A capability as one agent, scope or environment has it."""
+
+    kind: str
+    name: str
+    capability: Capability
+
+
+class ActorIndex:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.capabilities = cache(lambda agent: capabilities_of(program, agent))
+        self.rules = cache(lambda agent: rules_of(program, agent))
+        self.tools = cache(self._tools)
+
+    def may_call(self, agent: str, tool: str) -> bool:
+        return (tools := self.tools(agent)) is None or tool in tools
+
+    def named_tools(self, agent: str) -> Collection[str]:
+        """Those that the agent may call and that a capability or a view names."""
+        return self.capabilities(agent) if (tools := self.tools(agent)) is None else tools
+
+    def callers(self, tool: str, among: Iterable[str]) -> list[str]:
+        """The agents that name the tool, and those of `among` that may call any tool."""
+        unlimited = (agent for agent in among if self.tools(agent) is None and self._chooses_tools(agent))
+        return sorted({*self._naming.get(tool, ()), *unlimited})
+
+    def movers(self, leaning: SignedRead) -> Sequence[HeldCapability]:
+        """The capabilities that can move a fact that way."""
+        return self._movers.get(leaning, ())
+
+    def can_move(self, agent: str, leaning: SignedRead) -> list[str]:
+        """The tools with which the agent can move a fact that way."""
+        held = self.capabilities(agent).items()
+        return [tool for tool, capability in held if leaning in fact_moves(capability) and self.may_call(agent, tool)]
+
+    def under(self, path: str) -> Sequence[str]:
+        """The agents at or below the path."""
+        return self._under.get(path, ())
+
+    def judged_by(self, holder: Holder, memory: FloorMemory) -> Sequence[str]:
+        """The agents whose calls the holder's floors judge."""
+        kind, name = holder
+        if kind != "coalition":
+            return self.under(self.program.agents[name].scope if kind == "agent" else name)
+        team = self.program.coalitions.get(name)
+        members = sorted(self.program.agents.keys() & {*(team.agents if team else ()), *memory.bound})
+        nearby = dict.fromkeys(agent for member in members for agent in self.under(self.program.agents[member].scope))
+        return [agent for agent in nearby if any((r.holder_kind, r.holder) == holder for r in self.rules(agent))]
+
+    def outside_behaviors(self, agent: str) -> list[str]:
+        """What can call the agent's tools while none of its behaviors is running."""
+        plan = self.program.agents[agent]
+        plugins = {use.type for use in plan.composition.plugins.values()}
+        has_runtime = plan.runtime is not None or _PROMPT in plugins or _PROMPT in plan.composition.metadata
+        return [*["a runtime"] * has_runtime, *(f"the coalition {team}" for team in self.coalitions_of(agent))]
+
+    def coalitions_of(self, agent: str) -> Sequence[str]:
+        return self._coalitions.get(agent, ())
+
+    def opposition(self, coalition: str) -> list[str]:
+        """The agents that oppose a live coalition."""
+        team = self.program.coalitions[coalition]
+        named = self.program.agents if team.against is None else team.against
+        return [agent for agent in named if agent in self.program.agents and agent not in team.agents]
+
+    def _tools(self, agent: str) -> frozenset[str] | None:
+        """The only tools that the agent may call, or None if it may call any."""
+        closed = callable_tools(self.program, agent)
+        return visible_tools(self.program, agent) if closed is None else frozenset(closed)
+
+    def _chooses_tools(self, agent: str) -> bool:
+        # With no behavior, an agent runs on the runtime of its own name.
+        return not self.program.agents[agent].behaviors or bool(self.outside_behaviors(agent))
+
+    def _held(self) -> Iterator[HeldCapability]:
+        for agent in self.program.agents:
+            yield from (HeldCapability("agent", agent, each) for each in self.capabilities(agent).values())
+        for kind, owners in (("scope", self.program.scopes), ("environment", self.program.environments)):
+            for name, plan in owners.items():
+                yield from (HeldCapability(kind, name, each) for each in plan.capabilities.values())
+
+    @cached_property
+    def _movers(self) -> Mapping[SignedRead, list[HeldCapability]]:
+        found = defaultdict(list)
+        for held in self._held():
+            for leaning in fact_moves(held.capability):
+                found[leaning].append(held)
+        return found
+
+    @cached_property
+    def _naming(self) -> Mapping[str, list[str]]:
+        found = defaultdict(list)
+        for agent in self.program.agents:
+            for tool in self.named_tools(agent):
+                found[tool].append(agent)
+        return found
+
+    @cached_property
+    def _under(self) -> Mapping[str, list[str]]:
+        found = defaultdict(list)
+        for agent in self.program.agents.values():
+            for path in lineage(agent.scope):
+                found[path].append(agent.name)
+        return found
+
+    @cached_property
+    def _coalitions(self) -> Mapping[str, list[str]]:
+        found = defaultdict(list)
+        for team in self.program.coalitions.values():
+            for agent in team.agents:
+                found[agent].append(team.name)
+        return found

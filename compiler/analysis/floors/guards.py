@@ -1,0 +1,192 @@
+"""The guard on a capability that moves a floor's fact, and whether one guard asks all that another does."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+from cc2.arith.resource import exact
+from cc2.compiler.model import expressions as ex
+from cc2.compiler.model.plans import Behavior, Call, Capability, Choose, Clause, Deliberate, Pipeline, Step
+from cc2.compiler.semantics.formulas import watches_every_state
+from cc2.compiler.semantics.invariants import invariant_of
+from cc2.compiler.semantics.polarity import SignedRead, fact_moves, signed_reads
+from cc2.compiler.semantics.printing import show_clause
+from cc2.compiler.semantics.verdict_plan import scopes_along
+
+from .actors import ActorIndex, HeldCapability
+from .memory import Guard
+
+# Whether the clauses forbid all that another one does, in calls whose arguments have these types, by tool.
+ImplicationCheck: TypeAlias = Callable[[Sequence[Clause], Clause, Mapping[str, Mapping[str, str]]], bool]
+
+_BARRING = ("hard", "escalate", "shield", "floor", "budget")
+
+
+def guard_of(actors: ActorIndex, held: HeldCapability) -> Guard:
+    """With every clause that covers the tool. `trimmed` leaves those that are worth remembering."""
+    tool, hidden, routes = held.capability.name, False, list[tuple[Clause, ...]]()
+    clauses: list[Clause] = []
+    if held.kind == "scope":
+        clauses = [clause for scope in scopes_along(actors.program, held.name) for clause in scope.clauses]
+    elif held.kind == "agent":
+        clauses, hidden = [rule.clause for rule in actors.rules(held.name)], not actors.may_call(held.name, tool)
+        behaviors = actors.program.agents[held.name].behaviors
+        if behaviors and not actors.outside_behaviors(held.name):
+            routes = [route for _, behavior in sorted(behaviors.items()) for route in _routes(behavior, tool)]
+    return Guard(
+        owner_kind=held.kind,
+        owner=held.name,
+        capability=held.capability,
+        hidden=hidden,
+        clauses=_covering(clauses, tool),
+        routes=tuple(dict.fromkeys(routes)),
+    )
+
+
+def trimmed(guard: Guard) -> Guard:
+    """Less its spans, and the clauses that cover the tool without being meant to stop it."""
+
+    def aimed(clauses: Iterable[Clause]) -> tuple[Clause, ...]:
+        return tuple(replace(each, span=None) for each in clauses if _is_aimed_at(each, guard.capability))
+
+    routes = tuple(map(aimed, guard.routes))
+    capability = replace(guard.capability, span=None)
+    return replace(guard, capability=capability, clauses=aimed(guard.clauses), routes=routes if all(routes) else ())
+
+
+def conditions(guard: Guard) -> list[ex.Expression]:
+    """What the guard asks. Its floors are left out, since their own holders answer for them."""
+    return [] if guard.hidden else [_wanted(clause) for clause in _all_clauses(guard) if clause.kind != "floor"]
+
+
+def reads(guard: Guard) -> set[SignedRead]:
+    """What makes the guard easier to pass."""
+    return signed_reads(conditions(guard))
+
+
+def how_loosened(old: Guard, new: Guard, implies: ImplicationCheck) -> str | None:
+    """Says what `old` asks of a call and `new` cannot be shown to."""
+    if new.hidden:
+        return None
+    if old.hidden:
+        return "no view hides it"
+    for name, kind in (old.capability.args or {}).items():
+        read = (part for clause in _all_clauses(old) for part in ex.walk(clause.condition))
+        if (new.capability.args or {}).get(name) not in (kind, "secret") and ex.Field("args", (name,)) in read:
+            return f"args.{name} need not be a {kind}"
+    for route in new.routes or [()]:
+        given = [*_own_limits(new.capability), *new.clauses, *route]
+        lost = _first_lost([*_own_limits(old.capability), *old.clauses], given, old, new, implies)
+        by_route = [_first_lost(before, given, old, new, implies) for before in old.routes]
+        if lost := lost or (by_route[0] if by_route and all(by_route) else None):
+            return f"it need not pass `{show_clause(lost)}`"
+    return None
+
+
+def _first_lost(
+    asked: Iterable[Clause], given: Sequence[Clause], old: Guard, new: Guard, implies: ImplicationCheck
+) -> Clause | None:
+    capability = new.capability
+    types = {capability.name: capability.args} if capability.args else {}
+    for clause in asked:
+        unchanged = clause in given and not _is_eased_by_figures(clause, old.capability, capability)
+        # An actor that keeps its name is held to its floors as floors.
+        if unchanged or (clause.kind == "floor" and old.key == new.key):
+            continue
+        if clause.kind != "budget" and _is_eased_by_figures(clause, old.capability, capability):
+            return clause
+        if (goal := _as_floor(clause, old.capability)) is None:
+            continue
+        standing_in = (each for each in given if _can_replace(each, clause, capability))
+        if not implies([one for each in standing_in if (one := _as_floor(each, capability))], goal, types):
+            return clause
+    return None
+
+
+def _is_eased_by_figures(clause: Clause, old: Capability, new: Capability) -> bool:
+    """Whether the capability's own `cost:` or `confidence:` has moved in the clause's favour."""
+    if clause.kind == "budget":
+        return new.cost < old.cost
+    figures = (each for each in signed_reads([_wanted(clause)]) if not each.fact)
+    pairs = ((getattr(old, each.reading), getattr(new, each.reading), each.upward) for each in figures)
+    return any(now != was and (now > was) is upward for was, now, upward in pairs)
+
+
+def _can_replace(given: Clause, asked: Clause, capability: Capability) -> bool:
+    """A shield or a floor reads facts after the call and the others before it, and a person can pass an escalation."""
+    if given.kind == "escalate" and asked.kind != "escalate":
+        return False
+    if _is_watched(given) == _is_watched(asked):
+        return True
+    return capability.changes.isdisjoint(ex.facts_in(given.condition)) and invariant_of(given.condition) is not None
+
+
+def _as_floor(clause: Clause, capability: Capability) -> Clause | None:
+    """The clause as a condition on the calls of this one tool, in the form that implication takes."""
+    on = (capability.name,)
+    if clause.kind == "budget":
+        most = _most_calls(clause, capability)
+        return None if most is None else Clause(kind="floor", condition=_at_most(capability.name, most), on=on)
+    if _is_watched(clause) and invariant_of(clause.condition) is None:
+        return replace(clause, kind="floor")
+    return Clause(kind="floor", condition=_wanted(clause), on=on)
+
+
+def _is_aimed_at(clause: Clause, capability: Capability) -> bool:
+    if clause.kind == "budget":
+        return clause.on is not None or _most_calls(clause, capability) == 0
+    if _is_watched(clause) and watches_every_state(clause):
+        return any(leaning.opposite in fact_moves(capability) for leaning in signed_reads([clause.condition]))
+    return True
+
+
+def _is_watched(clause: Clause) -> bool:
+    return clause.kind in ("shield", "floor")
+
+
+def _wanted(clause: Clause) -> ex.Expression:
+    return ex.Not(clause.condition) if clause.kind == "escalate" else clause.condition
+
+
+def _own_limits(capability: Capability) -> Iterator[Clause]:
+    """`requires:` and `times:`, as the clauses that mean the same."""
+    if capability.requires != ex.TRUE:
+        yield Clause(kind="hard", condition=capability.requires)
+    if capability.times is not None:
+        yield Clause(kind="hard", condition=_at_most(capability.name, capability.times))
+
+
+def _all_clauses(guard: Guard) -> list[Clause]:
+    return [*_own_limits(guard.capability), *guard.clauses, *(clause for route in guard.routes for clause in route)]
+
+
+def _at_most(tool: str, calls: int) -> ex.Expression:
+    return ex.Compare("<=", ex.Calls(tool), ex.Number(calls))
+
+
+def _most_calls(budget: Clause, capability: Capability) -> int | None:
+    affordable = exact(budget.cost) // exact(capability.cost) if budget.cost is not None and capability.cost else None
+    return min((limit for limit in (budget.calls, affordable) if limit is not None), default=None)
+
+
+def _covering(clauses: Iterable[Clause], tool: str) -> tuple[Clause, ...]:
+    return tuple(dict.fromkeys(clause for clause in clauses if clause.kind in _BARRING and clause.covers(tool)))
+
+
+def _routes(behavior: Behavior, tool: str) -> Iterator[tuple[Clause, ...]]:
+    """For each step that calls the tool, the behavior's clauses and the pauses that come before the step."""
+    clauses = list(behavior.clauses)
+    for step in behavior.steps:
+        if isinstance(step, Deliberate):
+            clauses.append(Clause(kind="escalate", condition=step.condition))
+        elif _calls(step, tool):
+            yield _covering(clauses, tool)
+
+
+def _calls(step: Step, tool: str) -> bool:
+    match step:
+        case Choose():
+            return any(_calls(option, tool) for option in step.options)
+        case Pipeline():
+            return any(call.tool == tool for stage in step.stages for call in stage)
+    return isinstance(step, Call) and step.tool == tool

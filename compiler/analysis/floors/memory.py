@@ -1,0 +1,136 @@
+"""What is remembered of a holder's floors, for ever. These records are a stored format."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias
+
+from cc2.compiler.model.plans import Capability, Clause
+from cc2.compiler.semantics.printing import show_clause
+
+# A kind and a name. The kinds are "scope", "agent", "coalition", and "path" for the last agent that owned one.
+Holder: TypeAlias = tuple[str, str]
+# A kind of gap, and the names that tell it from others of its kind. See `gaps.py`.
+Gap: TypeAlias = tuple[str, ...]
+Option: TypeAlias = Literal["sets", "clears", "may_set", "may_clear"]
+
+VERSION = 2
+# The options that move a fact toward each value.
+TOWARD: Mapping[bool, tuple[Option, Option]] = {True: ("may_set", "sets"), False: ("may_clear", "clears")}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Floor:
+    """A floor, and where it was written. One in a behavior applies only while that runs."""
+
+    clause: Clause
+    holder_kind: str
+    holder: str
+    behavior: str | None = None
+
+    @property
+    def text(self) -> str:
+        return show_clause(self.clause)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, order=True)
+class Effect:
+    """One declared change to a fact. `inherited` marks a capability from above, as it reaches the agent `owner`."""
+
+    owner_kind: str
+    owner: str
+    capability: str
+    option: Option
+    inherited: bool = False
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.owner_kind, self.owner, self.capability
+
+    @property
+    def is_sure(self) -> bool:
+        return self.option in ("sets", "clears")
+
+    @property
+    def subject(self) -> str:
+        return f"{self.capability} of {self.owner_kind} {self.owner}"
+
+    @property
+    def verb(self) -> str:
+        return self.option.replace("_", " ")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FactMemory:
+    """How a fact behaves. `knowers` is None for everyone, and is kept only for a fact under `knows`.
+
+    `everywhere` is False for a fact that only inherited floors read. Their scope remembers all that changes it,
+    and the agent only what it can change itself.
+    """
+
+    initially: bool | None = False
+    knowers: tuple[str, ...] | None = None
+    effects: tuple[Effect, ...] = ()
+    everywhere: bool = True
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Guard:
+    """All that stands before one actor's calls of one capability.
+
+    `hidden` is set when a view keeps the tool from the actor. An agent that calls the tool only from behaviors has
+    `routes`: for each such step, the clauses that its behavior adds.
+    """
+
+    owner_kind: str
+    owner: str
+    capability: Capability
+    hidden: bool = False
+    clauses: tuple[Clause, ...] = ()
+    routes: tuple[tuple[Clause, ...], ...] = ()
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.owner_kind, self.owner, self.capability.name
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FloorMemory:
+    """A holder's floors, and the declarations that gave them their meaning when they were last published.
+
+    A record of version 1 lacks `guards` and the fields after it.
+    """
+
+    floors: tuple[Floor, ...] = ()
+    facts: Mapping[str, FactMemory] = field(default_factory=dict)
+    # By capability, when a floor reads them.
+    costs: Mapping[str, int | float] = field(default_factory=dict)
+    confidences: Mapping[str, int | float] = field(default_factory=dict)
+    # A coalition's members, the agents under a scope whose floors read facts, or the last owner of a path.
+    members: tuple[str, ...] = ()
+    # For each behavior that has a floor, every event that has ever started it.
+    triggers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    guards: tuple[Guard, ...] = ()
+    # For a coalition: the agents that its floors have bound, their paths, and the opponents that could break one.
+    bound: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
+    opponents: tuple[str, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+    version: int = 1
+
+    def passed_on(self, old: str, new: str) -> "FloorMemory":
+        """The record as it bears on the agent `new`, which takes the place of the agent `old`."""
+
+        def named(kind: str, name: str) -> str:
+            return new if (kind, name) == ("agent", old) else name
+
+        facts = {
+            name: replace(
+                fact,
+                effects=tuple(replace(each, owner=named(each.owner_kind, each.owner)) for each in fact.effects),
+                knowers=fact.knowers and (*fact.knowers, *[new] * (old in fact.knowers)),
+            )
+            for name, fact in self.facts.items()
+        }
+        guards = tuple(replace(each, owner=named(each.owner_kind, each.owner)) for each in self.guards)
+        gaps = tuple((kind, named("agent", name), *rest) for kind, name, *rest in self.gaps)
+        return replace(self, facts=facts, guards=guards, gaps=gaps)

@@ -1,0 +1,320 @@
+"""One moment of a run with everything left open, and what a condition comes to there."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from cc2.arith.resource import exact, inexact
+from cc2.compiler.model import expressions as ex
+
+from ..conjuncts import other_tool
+from ..limits import MAX_FACTS_TO_ENUMERATE, Undecided
+from ..witnesses import CallHistory
+from .solver import (
+    UNKNOWN,
+    Kleene,
+    Solution,
+    Solver,
+    Term,
+    all_of,
+    any_of,
+    decided,
+    if_then_else,
+    implies,
+    kleene_and,
+    kleene_or,
+    not_,
+)
+from .strings import nfc
+from .values import NO_HISTORY, ROUND, SMALL, WELL_TYPED, SymbolicValue, ValueEncoder, boolean, number
+
+Key = TypeVar("Key")
+Made = TypeVar("Made")
+
+
+class LazyDict(dict[Key, Made], Generic[Key, Made]):
+    """Makes each entry when it is first read, so that a solution speaks only of what was asked."""
+
+    def __init__(self, make: Callable[[Key], Made]) -> None:
+        super().__init__()
+        self._make = make
+
+    def __missing__(self, key: Key) -> Made:
+        made = self[key] = self._make(key)
+        return made
+
+
+class SymbolicFact(NamedTuple):
+    """`belief` matters only while the fact is unknown."""
+
+    truth: Kleene
+    belief: Term
+
+
+class SmtContext:
+    """A problem, with the tools that it knows by name. One of them stands for all the others."""
+
+    def __init__(self, tools: Iterable[str]) -> None:
+        self.problem = Solver()
+        self.values = ValueEncoder(self.problem)
+        named = set(tools)
+        self.tools = [*sorted(named), other_tool(named)]
+
+    def certain(self, value: bool | None) -> SymbolicFact:
+        return SymbolicFact(UNKNOWN if value is None else decided(value), self.problem.real(Fraction(1, 2)))
+
+    def open_fact(self, *, doubtful: bool) -> SymbolicFact:
+        problem = self.problem
+        if not doubtful:
+            return self.certain(None)._replace(truth=decided(problem.flag()))
+        known, belief = problem.flag(), problem.quantity(least=0, most=1)
+        problem.wish(WELL_TYPED, known)
+        problem.wish(ROUND, belief * 2 == 1)
+        problem.wish_round(belief * 100, ROUND - 1)
+        return SymbolicFact(decided(problem.flag(), when=known), belief)
+
+    def arguments(self) -> SymbolicValue:
+        value = self.values.free()
+        self.problem.require(value.is_("map"))
+        return value
+
+
+def concrete_fact(solution: Solution, fact: SymbolicFact) -> bool | float | None:
+    if solution.holds(any_of(*fact.truth)):
+        return solution.holds(fact.truth.true)
+    return None if (belief := float(solution.number(fact.belief))) == 0.5 else belief
+
+
+class UnknownHistory:
+    """Whatever calls came before, as far as conditions can tell."""
+
+    def __init__(self, stage: SmtContext) -> None:
+        self._stage, self._problem = stage, stage.problem
+        self.calls: LazyDict[str, Term] = LazyDict(self._count)
+        self.spent: LazyDict[str, Term] = LazyDict(lambda tool: self._sum(self.calls[tool], least=0))
+        self.totals: LazyDict[tuple[str, str], SymbolicValue] = LazyDict(self._total)
+        self.negative: LazyDict[tuple[str, str], Term] = LazyDict(self._negative)
+        self.last: LazyDict[tuple[str, str], SymbolicValue] = LazyDict(self._last)
+        self.results: LazyDict[None, SymbolicValue] = LazyDict(lambda _: stage.values.free())
+        self.confidence = self._problem.quantity(least=0, most=1)
+        self._problem.wish(NO_HISTORY, self.confidence == 1)
+        self._problem.wish_round(self.confidence * 100, ROUND)
+
+    def total(self, tool: str, argument: str, signed: bool) -> SymbolicValue:
+        total = self.totals[tool, argument]
+        return total if signed else number(total.number, when=all_of(total.known, not_(self.negative[tool, argument])))
+
+    def concrete(self, solution: Solution, read: Callable[[SymbolicValue], Any]) -> CallHistory:
+        calls = {tool: count for tool, term in self.calls.items() if (count := int(solution.number(term)))}
+        last: dict[str, dict[str, Any]] = {}
+        for (tool, part), value in self.last.items():
+            if (found := read(value)) is not None:
+                last.setdefault(tool, {})[part] = found
+        return CallHistory(
+            calls=calls,
+            spent={tool: solution.number(term) for tool, term in self.spent.items() if tool in calls},
+            totals={
+                key: solution.number(total.number) if solution.holds(total.known) else None
+                for key, total in self.totals.items()
+                if key[0] in calls
+            },
+            negative=frozenset(key for key, term in self.negative.items() if solution.holds(term)),
+            last=last,
+            result=read(self.results[None]) if self.results else None,
+            confidence=inexact(solution.number(self.confidence)),
+        )
+
+    def _count(self, _: str) -> Term:
+        count = self._problem.count()
+        self._problem.wish(NO_HISTORY, count == 0)
+        self._problem.wish(SMALL, count <= 1)
+        return count
+
+    def _sum(self, calls: Term, *, least: int | None) -> Term:
+        total = self._problem.quantity(least=least)
+        self._problem.require(implies(calls == 0, total == 0))
+        self._problem.wish(WELL_TYPED, total >= 0)
+        self._problem.wish_round(total, ROUND)
+        return total
+
+    def _total(self, key: tuple[str, str]) -> SymbolicValue:
+        calls = self.calls[key[0]]
+        return number(self._sum(calls, least=None), when=any_of(calls == 0, self._problem.flag()))
+
+    def _last(self, key: tuple[str, str]) -> SymbolicValue:
+        # Nothing ties this to `calls`: in a coalition's run the last call may be another member's.
+        value = self._stage.values.free()
+        if key[1] == "args":
+            self._problem.require(implies(value.known, value.is_("map")))
+        return value
+
+    def _negative(self, key: tuple[str, str]) -> Term:
+        """Whether some term of the total was below zero."""
+        negative = self._problem.flag()
+        self._problem.require(implies(self.totals[key].number < 0, negative), implies(negative, self.calls[key[0]] > 0))
+        self._problem.wish(WELL_TYPED, not_(negative))
+        return negative
+
+
+@dataclass(frozen=True)
+class SymbolicHistory:
+    """What a scene reads of the calls so far, the proposed one included."""
+
+    calls: Callable[[str], Term]
+    spent: Callable[[str], Term]
+    total: Callable[[str, str, bool], SymbolicValue]
+    last: Callable[[str, str], SymbolicValue]
+    result: Callable[[], SymbolicValue]
+    confidence: Term
+
+    @staticmethod
+    def of(past: UnknownHistory) -> SymbolicHistory:
+        return SymbolicHistory(
+            past.calls.__getitem__,
+            past.spent.__getitem__,
+            past.total,
+            lambda tool, part: past.last[tool, part],
+            lambda: past.results[None],
+            past.confidence,
+        )
+
+    def charged(
+        self,
+        stage: SmtContext,
+        calling: Callable[[str], Term],
+        argument: Callable[[str], SymbolicValue],
+        cost: Term = 0,
+    ) -> SymbolicHistory:
+        def total(tool: str, name: str, signed: bool) -> SymbolicValue:
+            so_far, mine = self.total(tool, name, signed), calling(tool)
+            if mine is False:
+                return so_far
+            more = argument(name)
+            if "number" not in more.kinds:
+                return number(so_far.number, when=all_of(so_far.known, not_(mine)))
+            known = all_of(so_far.known, implies(mine, all_of(more.is_("number"), signed or more.number >= 0)))
+            return number(so_far.number + if_then_else(mine, more.number, stage.problem.real(0)), when=known)
+
+        return replace(
+            self,
+            calls=lambda tool: self.calls(tool) + if_then_else(calling(tool), 1, 0),
+            spent=lambda tool: self.spent(tool) + if_then_else(calling(tool), cost, 0),
+            total=total,
+        )
+
+
+@dataclass(eq=False)
+class StateEncoder:
+    """`roots` holds args, input, user and tenant. Arguments named in `secrets` cannot be read."""
+
+    stage: SmtContext
+    facts: Mapping[str, SymbolicFact]
+    hidden: Callable[[str], Term]
+    calling: Callable[[str], Term]
+    roots: Mapping[str, SymbolicValue]
+    ledger: SymbolicHistory
+    secrets: frozenset[str] = frozenset()
+    # Set in an imagined world, whose own `knows` still speaks of the actual one.
+    actual: StateEncoder | None = None
+    _truths: dict[tuple[ex.Expression, SymbolicValue | None], Kleene] = field(default_factory=dict, init=False)
+
+    def truth(self, node: ex.Expression, it: SymbolicValue | None = None) -> Kleene:
+        if (node, it) not in self._truths:
+            self._truths[node, it] = self._truth(node, it)
+        return self._truths[node, it]
+
+    def _truth(self, node: ex.Expression, it: SymbolicValue | None) -> Kleene:
+        values = self.stage.values
+        match node:
+            case ex.Truth(constant):
+                return decided(constant)
+            case ex.Fact(name):
+                return self.facts[name].truth
+            case ex.Not(operand):
+                return self.truth(operand, it).negated()
+            case ex.And(operands):
+                return kleene_and(self.truth(operand, it) for operand in operands)
+            case ex.Or(operands):
+                return kleene_or(self.truth(operand, it) for operand in operands)
+            case ex.Implies(left, right):
+                return kleene_or([self.truth(left, it).negated(), self.truth(right, it)])
+            case ex.Knows(operand):
+                return self.actual.truth(node) if self.actual else self._knows(operand)
+            case ex.Calling(tool):
+                return decided(self.calling(tool))
+            case ex.ConfidenceBelow(threshold):
+                return decided(
+                    self.ledger.confidence < self.stage.problem.real(exact(threshold) - exact(ex.CONFIDENCE_TOLERANCE))
+                )
+            case ex.Compare(symbol, left, right):
+                truth = values.compare(symbol, self._value(left, it), self._value(right, it))
+            case ex.Quantified("all", items, body):
+                truth = values.for_all(self._value(items, it), lambda item: self.truth(body, item))
+            case ex.Quantified(_, items, body):
+                truth = values.for_all(self._value(items, it), lambda item: self.truth(body, item).negated()).negated()
+            case _:
+                truth = self._value(node, it).truth
+        self.stage.problem.wish(WELL_TYPED, any_of(*truth))
+        return truth
+
+    def _value(self, node: ex.Expression, it: SymbolicValue | None) -> SymbolicValue:
+        values, real = self.stage.values, self.stage.problem.real
+        match node:
+            case ex.Number(constant):
+                return number(real(exact(constant)))
+            case ex.Text(text):
+                return values.string(text)
+            case ex.Nil() | ex.Secret() | ex.Withheld() | ex.Prose() | ex.Measure():
+                return SymbolicValue()
+            case ex.ListOf(items):
+                return SymbolicValue({"list": True}, size=len(items), items=[self._value(item, it) for item in items])
+            case ex.MapOf(keys, items):
+                entries = {nfc(key): self._value(item, it) for key, item in zip(keys, items, strict=True)}
+                if len(entries) < len(keys):
+                    raise Undecided("a map has one key in two spellings")
+                return SymbolicValue({"map": True}, size=len(entries), entries=entries)
+            case ex.Field("args", keys) if self.secrets.intersection(keys[:1]):
+                return SymbolicValue()
+            case ex.Field("it", keys):
+                return self._dig(it or SymbolicValue(), keys)
+            case ex.Field(root, keys):
+                return self._dig(self.ledger.result() if root == "result" else self.roots[root], keys)
+            case ex.Last(tool, part, keys):
+                return self._dig(self.ledger.last(tool, part), keys)
+            case ex.Length(operand):
+                return values.length(self._value(operand, it))
+            case ex.Calls(tool):
+                return number(self.ledger.calls(tool))
+            case ex.Total(tool, argument, signed):
+                return self.ledger.total(tool, argument, signed)
+            case ex.Spent():
+                return number(sum(map(self.ledger.spent, self.stage.tools)))
+            case ex.Belief(name):
+                truth, belief = self.facts[name]
+                return number(if_then_else(truth.true, real(1), if_then_else(truth.false, real(0), belief)))
+        return boolean(self.truth(node, it))
+
+    def _dig(self, value: SymbolicValue, keys: Iterable[str]) -> SymbolicValue:
+        for key in keys:
+            value = self.stage.values.entry(value, key)
+        return value
+
+    def _knows(self, claim: ex.Expression) -> Kleene:
+        names = sorted(ex.facts_in(claim))
+        if len(names) > MAX_FACTS_TO_ENUMERATE:
+            raise Undecided(f"knows() speaks of more than {MAX_FACTS_TO_ENUMERATE} facts")
+        certain, cases = {value: self.stage.certain(value) for value in (True, False)}, []
+        for world in itertools.product((True, False), repeat=len(names)):
+            chosen = dict(zip(names, world, strict=True))
+            imagined = replace(self, facts={name: certain[value] for name, value in chosen.items()}, actual=self)
+            if (holds := imagined.truth(claim).true) is not True:
+                cases.append(any_of(holds, *(self._rules_out(name, value) for name, value in chosen.items())))
+        return decided(all_of(*cases))
+
+    def _rules_out(self, name: str, value: bool) -> Term:
+        truth = self.facts[name].truth
+        return all_of(not_(self.hidden(name)), truth.false if value else truth.true)

@@ -1,0 +1,172 @@
+"""One question to z3, within limits, with answers that are as plain as they can be."""
+
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from typing import Any, NamedTuple, TypeAlias
+
+import z3  # type: ignore[import-untyped]
+
+from ..limits import MAX_MILLISECONDS, MAX_SOLVER_STEPS, Undecided
+
+# A z3 term, or a Python constant where the value is already known.
+Term: TypeAlias = Any
+
+_MOST_WISHES_DROPPED = 60
+
+
+class Kleene(NamedTuple):
+    """A truth is unknown when it is neither."""
+
+    true: Term
+    false: Term
+
+    def negated(self) -> "Kleene":
+        return Kleene(self.false, self.true)
+
+
+UNKNOWN = Kleene(False, False)
+
+
+def not_(term: Term) -> Term:
+    return not term if isinstance(term, bool) else z3.Not(term)
+
+
+def all_of(*terms: Term) -> Term:
+    return _fold(terms, z3.Z3_mk_and, identity=True)
+
+
+def any_of(*terms: Term) -> Term:
+    return _fold(terms, z3.Z3_mk_or, identity=False)
+
+
+def _fold(terms: Sequence[Term], make: Any, *, identity: bool) -> Term:
+    if any(term is (not identity) for term in terms):
+        return not identity
+    left = [term for term in terms if term is not identity]
+    if len(left) < 2:
+        return left[0] if left else identity
+    # z3.And spends most of its time coercing its arguments.
+    context = left[0].ctx
+    return z3.BoolRef(make(context.ref(), len(left), (z3.Ast * len(left))(*(term.as_ast() for term in left))), context)
+
+
+def implies(premise: Term, conclusion: Term) -> Term:
+    return any_of(not_(premise), conclusion)
+
+
+def if_then_else(test: Term, then: Term, otherwise: Term) -> Term:
+    if isinstance(test, bool):
+        return then if test else otherwise
+    return z3.If(test, then, otherwise, test.ctx)
+
+
+def decided(term: Term, *, when: Term = True) -> Kleene:
+    return Kleene(all_of(when, term), all_of(when, not_(term)))
+
+
+def kleene_and(truths: Iterable[Kleene]) -> Kleene:
+    truths = list(truths)
+    return Kleene(all_of(*(truth.true for truth in truths)), any_of(*(truth.false for truth in truths)))
+
+
+def kleene_or(truths: Iterable[Kleene]) -> Kleene:
+    return kleene_and(truth.negated() for truth in truths).negated()
+
+
+class Solution:
+    def __init__(self, model: Any) -> None:
+        self._model = model
+
+    def term(self, term: Term) -> Term:
+        return self._model.eval(term, model_completion=True)
+
+    def holds(self, term: Term) -> bool:
+        return term if isinstance(term, bool) else bool(z3.is_true(self.term(term)))
+
+    def number(self, term: Term) -> Fraction:
+        return Fraction(term if isinstance(term, int) else self.term(term).as_string())
+
+    def text(self, term: Term) -> str:
+        value = z3.simplify(self.term(self.term(term)))
+        if not z3.is_string_value(value):
+            # z3 leaves a string unbuilt when only its length matters.
+            return ""
+        codes = (z3.ctypes.c_uint * z3.Z3_get_string_length(value.ctx_ref(), value.as_ast()))()
+        z3.Z3_get_string_contents(value.ctx_ref(), value.as_ast(), len(codes), codes)
+        return "".join(map(chr, codes))
+
+
+class Solver:
+    """It has a z3 context of its own, so problems on different threads share nothing."""
+
+    def __init__(self) -> None:
+        self.context = z3.Context()
+        self._solver = z3.SimpleSolver(ctx=self.context)
+        self._solver.set(rlimit=MAX_SOLVER_STEPS, timeout=MAX_MILLISECONDS)
+        self._wishes: list[tuple[int, Term]] = []
+        self._made = 0
+
+    def fresh(self, sort: Any) -> Term:
+        self._made += 1
+        return z3.Const(f"v{self._made}", sort)
+
+    def flag(self) -> Term:
+        return self.fresh(z3.BoolSort(self.context))
+
+    def count(self) -> Term:
+        term = self.fresh(z3.IntSort(self.context))
+        self.require(term >= 0)
+        return term
+
+    def quantity(self, *, least: int | None = None, most: int | None = None) -> Term:
+        term = self.fresh(z3.RealSort(self.context))
+        self.require(least is None or term >= least, most is None or term <= most)
+        return term
+
+    def real(self, number: Fraction | int) -> Term:
+        return z3.RealVal(str(number), self.context)
+
+    def require(self, *terms: Term) -> None:
+        if (term := all_of(*terms)) is not True:
+            self._solver.add(z3.BoolVal(False, self.context) if term is False else term)
+
+    def wish(self, rank: int, *terms: Term) -> None:
+        """Something that makes a solution easier to read. Those of the highest rank are given up first."""
+        self._wishes += [(rank, term) for term in terms if not isinstance(term, bool)]
+
+    def wish_round(self, number: Term, rank: int) -> None:
+        self.wish(rank, z3.IsInt(number * 1_000_000), z3.IsInt(number * 100))
+        self.wish(rank + 1, z3.IsInt(number))
+
+    def solve(self, *terms: Term) -> Solution | None:
+        """None proves that the terms cannot all hold."""
+        answer = self._check([self._switch(all_of(*terms))])
+        if answer == z3.unknown:
+            raise Undecided("the solver reached its limit")
+        return Solution(self._solver.model()) if answer == z3.sat else None
+
+    def solve_plainly(self, *terms: Term, wishes: Iterable[tuple[int, Term]] = ()) -> Solution | None:
+        if (solution := self.solve(*terms)) is None:
+            return None
+        asked = self._switch(all_of(*terms))
+        ranked = sorted(
+            [*(wish for wish in wishes if not isinstance(wish[1], bool)), *self._wishes], key=lambda wish: wish[0]
+        )
+        switches = [self._switch(term) for term in {term.get_id(): term for _, term in ranked}.values()]
+        for _ in range(_MOST_WISHES_DROPPED):
+            answer = self._check([asked, *switches])
+            if answer != z3.unsat:
+                return Solution(self._solver.model()) if answer == z3.sat else solution
+            core = {switch.get_id() for switch in self._solver.unsat_core()}
+            del switches[max(index for index, switch in enumerate(switches) if switch.get_id() in core)]
+        return solution
+
+    def _switch(self, term: Term) -> Term:
+        switch = self.flag()
+        self.require(implies(switch, term))
+        return switch
+
+    def _check(self, switches: Sequence[Term]) -> Any:
+        assumed = (z3.Ast * len(switches))(*(switch.as_ast() for switch in switches))
+        answer = z3.Z3_solver_check_assumptions(self.context.ref(), self._solver.solver, len(switches), assumed)
+        return z3.CheckSatResult(answer)

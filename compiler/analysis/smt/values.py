@@ -1,0 +1,287 @@
+"""The gate's values and comparisons, for the solver. It mirrors `compiler/semantics/values.py`.
+
+Every assignment of real values satisfies what is required here, so "no solution" is a proof. The converse can fail
+for lists and maps, which is why the gate confirms each solution.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import z3  # type: ignore[import-untyped]
+
+from cc2.arith.resource import inexact
+from cc2.compiler.model.expressions import RELATIONS
+
+from ..limits import MAX_LIST_INSTANCES, MAX_WITNESS_SIZE, Undecided
+from .solver import (
+    UNKNOWN,
+    Kleene,
+    Solution,
+    Solver,
+    Term,
+    all_of,
+    any_of,
+    decided,
+    if_then_else,
+    implies,
+    kleene_and,
+    kleene_or,
+    not_,
+)
+from .strings import StringEncoder, nfc
+
+KINDS = ("number", "string", "boolean", "list", "map")
+
+# Ranks of wishes, the most wanted first.
+WELL_TYPED, NO_HISTORY, SCALAR, SMALL, ROUND = range(5)
+
+_DEEPEST_INSTANCE = 2
+_MOST_SOUGHT = 8
+
+
+@dataclass(eq=False)
+class SymbolicValue:
+    """`kinds` says when it is of each kind; it is unknown when of none. Only a value read from a run has a `term`."""
+
+    kinds: Mapping[str, Term] = field(default_factory=dict)
+    number: Term = None
+    text: Term = None
+    flag: Term = None
+    size: Term = None
+    term: Term = None
+    items: Sequence["SymbolicValue"] | None = None
+    entries: dict[str, "SymbolicValue"] = field(default_factory=dict)
+    # For a list read from a run: the items that have been named, each with its position and depth.
+    samples: list[tuple[Term, "SymbolicValue", int]] = field(default_factory=list)
+    measured: bool = False
+    written: str | None = None
+    # The literal strings that it was searched for, from which a readable example can be made.
+    sought: list[str] = field(default_factory=list)
+
+    def is_(self, kind: str) -> Term:
+        return self.kinds.get(kind, False)
+
+    @property
+    def known(self) -> Term:
+        return any_of(*self.kinds.values())
+
+    @property
+    def truth(self) -> Kleene:
+        return decided(self.flag, when=self.is_("boolean")) if "boolean" in self.kinds else UNKNOWN
+
+
+def number(term: Term, *, when: Term = True) -> SymbolicValue:
+    return SymbolicValue({"number": when}, number=term)
+
+
+def boolean(truth: Kleene) -> SymbolicValue:
+    return SymbolicValue({"boolean": any_of(*truth)}, flag=truth.true)
+
+
+@dataclass(eq=False)
+class _Universal:
+    """`all` over a list, whose truth is that of its least true item. `done` counts the samples held to that."""
+
+    items: SymbolicValue
+    body: Callable[[SymbolicValue], Kleene]
+    least: Kleene
+    done: int = 0
+
+
+class ValueEncoder:
+    def __init__(self, problem: Solver) -> None:
+        self._problem, self._context = problem, problem.context
+        self._sort = z3.DeclareSort("Value", self._context)
+        self._functions: dict[str, Any] = {}
+        self._read: list[SymbolicValue] = []
+        self._universals: list[_Universal] = []
+        self._depth = self._instances = 0
+        self._texts = StringEncoder(problem)
+
+    def free(self) -> SymbolicValue:
+        return self._of(self._problem.fresh(self._sort))
+
+    def string(self, text: str) -> SymbolicValue:
+        text = nfc(text)
+        return SymbolicValue({"string": True}, text=self._texts.literal(text), written=text)
+
+    def entry(self, whole: SymbolicValue, key: str) -> SymbolicValue:
+        key = nfc(key)
+        if key not in whole.entries and whole.term is not None:
+            part = whole.entries[key] = self._of(self._apply(f"entry {key!a}", self._sort, whole.term))
+            self._problem.require(implies(part.known, all_of(whole.is_("map"), self._has(whole, key))))
+        return whole.entries.get(key) or SymbolicValue()
+
+    def length(self, whole: SymbolicValue) -> SymbolicValue:
+        whole.measured = True
+        sized = any_of(whole.is_("list"), whole.is_("map"))
+        if "string" not in whole.kinds:
+            return SymbolicValue() if sized is False else number(whole.size, when=sized)
+        size = if_then_else(whole.is_("string"), self._texts.length(whole.text), whole.size)
+        return number(size, when=any_of(whole.is_("string"), sized))
+
+    def compare(self, symbol: str, left: SymbolicValue, right: SymbolicValue) -> Kleene:
+        if symbol in ("==", "!="):
+            return self._equal(left, right) if symbol == "==" else self._equal(left, right).negated()
+        if symbol == "in":
+            return self._member(left, right)
+        if symbol in RELATIONS:
+            return _both("number", left, right, lambda: RELATIONS[symbol](left.number, right.number))
+        left.sought += [right.written] if right.written else []
+        textual = _both("string", left, right, lambda: self._texts.holds(symbol, left.text, right.text, right.written))
+        return _either([textual, self._member(right, left)]) if symbol == "contains" else textual
+
+    def for_all(self, items: SymbolicValue, body: Callable[[SymbolicValue], Kleene]) -> Kleene:
+        if items.items is not None:
+            return kleene_and(map(body, items.items))
+        if items.term is None:
+            return UNKNOWN
+        position = self._problem.count()
+        self._problem.require(any_of(position < items.size, position == 0))
+        least = body(self._item(items, position))
+        self._universals.append(_Universal(items, body, least))
+        return _when(items.is_("list"), kleene_or([decided(items.size == 0), least]))
+
+    def settle(self) -> None:
+        """Holds each quantifier to every item that has been named in its list. Call it before solving."""
+        while pending := [each for each in self._universals if each.done < len(each.items.samples)]:
+            for universal in pending:
+                position, item, depth = universal.items.samples[universal.done]
+                universal.done += 1
+                if depth > _DEEPEST_INSTANCE or self._instances >= MAX_LIST_INSTANCES:
+                    continue
+                self._instances, self._depth = self._instances + 1, depth + 1
+                truth, least = universal.body(item), universal.least
+                ordered = all_of(implies(least.true, truth.true), implies(truth.false, least.false))
+                self._problem.require(implies(position < universal.items.size, ordered))
+        self._depth = 0
+        for value in self._read:
+            near = [word for part in value.sought[:_MOST_SOUGHT] for word in (part, f"{part}a", f"a{part}")]
+            self._problem.wish(SMALL, self._texts.one_of(value.text, [*near, "a", "b", "c"]))
+
+    def concrete(self, solution: Solution) -> Callable[[SymbolicValue], Any]:
+        """Reads values out of a solution. Terms that it takes for one value are read together."""
+        alike: dict[str, list[SymbolicValue]] = {}
+        for value in self._read:
+            alike.setdefault(solution.term(value.term).sexpr(), []).append(value)
+
+        def read(value: SymbolicValue, within: tuple[str, ...] = ()) -> Any:
+            kind = next((kind for kind, test in value.kinds.items() if solution.holds(test)), None)
+            if kind == "string":
+                return self._texts.concrete(solution, value.text, measured=value.measured)
+            if kind not in ("list", "map"):
+                return _scalar(solution, kind, value)
+            if (name := solution.term(value.term).sexpr()) in within:
+                return None
+            build = _list if kind == "list" else _map
+            return build(solution, alike[name], lambda part: read(part, (*within, name)))
+
+        return read
+
+    def _apply(self, name: str, sort: Any, *arguments: Term) -> Term:
+        if name not in self._functions:
+            self._functions[name] = z3.Function(name, *(argument.sort() for argument in arguments), sort)
+        return self._functions[name](*arguments)
+
+    def _has(self, whole: SymbolicValue, key: str) -> Term:
+        return self._apply(f"has {key!a}", z3.BoolSort(self._context), whole.term)
+
+    def _of(self, term: Term) -> SymbolicValue:
+        context, problem = self._context, self._problem
+        kind = self._apply("kind", z3.IntSort(context), term)
+        value = SymbolicValue(
+            {name: kind == index for index, name in enumerate(KINDS, start=1)},
+            number=self._apply("number", z3.RealSort(context), term),
+            text=self._apply("text", z3.StringSort(context), term),
+            flag=self._apply("flag", z3.BoolSort(context), term),
+            size=self._apply("size", z3.IntSort(context), term),
+            term=term,
+        )
+        problem.require(value.size >= 0)
+        problem.wish(SCALAR, not_(value.is_("list")), not_(value.is_("map")), not_(value.is_("boolean")))
+        problem.wish(SMALL, value.size <= 1000, value.size <= 3, value.size >= 1, value.size <= 1, value.number >= 1)
+        problem.wish_round(value.number, ROUND)
+        self._read.append(value)
+        return value
+
+    def _item(self, items: SymbolicValue, position: Term) -> SymbolicValue:
+        item = self._of(self._apply("item", self._sort, items.term, position))
+        items.samples.append((position, item, self._depth))
+        return item
+
+    def _member(self, item: SymbolicValue, items: SymbolicValue) -> Kleene:
+        return _when(item.known, self.for_all(items, lambda other: self._equal(item, other).negated()).negated())
+
+    def _equal(self, left: SymbolicValue, right: SymbolicValue) -> Kleene:
+        if left.term is None and right.term is not None:
+            left, right = right, left
+        return _either(
+            [
+                _both("number", left, right, lambda: left.number == right.number),
+                _both("string", left, right, lambda: left.text == right.text),
+                _both("boolean", left, right, lambda: left.flag == right.flag),
+                self._equal_wholes(left, right),
+            ]
+        )
+
+    def _equal_wholes(self, left: SymbolicValue, right: SymbolicValue) -> Kleene:
+        lists, maps = (all_of(left.is_(kind), right.is_(kind)) for kind in ("list", "map"))
+        if right.term is not None:
+            flags = z3.BoolSort(self._context)
+            same, clean = left.term == right.term, self._apply("clean", flags, left.term)
+            apart = any_of(*(self._apply("apart", flags, a.term, b.term) for a, b in ((left, right), (right, left))))
+            self._problem.wish(WELL_TYPED, not_(lists), not_(maps))
+            return _when(any_of(lists, maps), Kleene(all_of(same, clean), all_of(not_(same), apart)))
+        if right.items is not None and lists is not False:
+            places = (z3.IntVal(index, self._context) for index in range(len(right.items)))
+            mine = [self._item(left, place) for place in places] if left.items is None else left.items
+            return _when(lists, kleene_and([decided(left.size == right.size), *map(self._equal, mine, right.items)]))
+        if maps is False:
+            return UNKNOWN
+        left.measured = True
+        keys = (key in left.entries if left.term is None else self._has(left, key) for key in right.entries)
+        parts = (self._equal(self.entry(left, key), item) for key, item in right.entries.items())
+        return _when(maps, kleene_and([decided(all_of(left.size == right.size, *keys)), *parts]))
+
+
+def _when(test: Term, truth: Kleene) -> Kleene:
+    return Kleene(all_of(test, truth.true), all_of(test, truth.false))
+
+
+def _both(kind: str, left: SymbolicValue, right: SymbolicValue, holds: Callable[[], Term]) -> Kleene:
+    typed = all_of(left.is_(kind), right.is_(kind))
+    return UNKNOWN if typed is False else decided(holds(), when=typed)
+
+
+def _either(cases: Sequence[Kleene]) -> Kleene:
+    """The truth of whichever case applies. At most one does."""
+    return Kleene(any_of(*(case.true for case in cases)), any_of(*(case.false for case in cases)))
+
+
+def _scalar(solution: Solution, kind: str | None, value: SymbolicValue) -> Any:
+    if kind == "number":
+        return inexact(solution.number(value.number))
+    return solution.holds(value.flag) if kind == "boolean" else None
+
+
+def _size(solution: Solution, value: SymbolicValue) -> int:
+    if (size := int(solution.number(value.size))) > MAX_WITNESS_SIZE:
+        raise Undecided(f"an example would need a list of more than {MAX_WITNESS_SIZE} items")
+    return size
+
+
+def _list(solution: Solution, alike: Sequence[SymbolicValue], read: Callable[[SymbolicValue], Any]) -> list[Any]:
+    size = _size(solution, alike[0])
+    places = {int(solution.number(position)): item for value in alike for position, item, _ in value.samples}
+    named = {place: read(item) for place, item in places.items() if place < size}
+    filler = next(iter(named.values()), 1)
+    return [named.get(place, filler) for place in range(size)]
+
+
+def _map(solution: Solution, alike: Sequence[SymbolicValue], read: Callable[[SymbolicValue], Any]) -> dict[str, Any]:
+    parts = {key: read(part) for value in alike for key, part in value.entries.items()}
+    found = {key: part for key, part in parts.items() if part is not None}
+    if any(value.measured for value in alike):
+        found |= {f"key{index}": 1 for index in range(len(found), _size(solution, alike[0]))}
+    return found

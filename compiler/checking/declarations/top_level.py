@@ -1,0 +1,94 @@
+"""Lowers the top-level declarations of one file."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import TypeAlias
+
+from cc2.compiler.model.plans import AgentPlan, CoalitionPlan, EnvironmentPlan, FactPlan, PolicyTest, ScopePlan
+from cc2.compiler.syntax import tree
+from cc2.compiler.syntax.tree import Node
+
+from .. import reading
+from ..checker import Checker
+from ..expressions import BROKEN, Expansion, ExpressionLowering
+from ..keywords import CONTENTS, FUNCTIONS, arity
+from ..outline import Definition, name_of
+from ..reading import Statement
+from ..types import TypeCheck, TypeContext
+from . import actors
+from .coalitions import coalition
+from .pipelines import NamedPipeline, named_pipeline
+from .policy_tests import policy_test
+
+Declaration: TypeAlias = FactPlan | ScopePlan | AgentPlan | EnvironmentPlan | CoalitionPlan | PolicyTest
+
+_RULE = TypeContext(where="a rule", time=True)
+_BLOCKS: Mapping[str, Callable[[Checker, Statement], Declaration | None]] = {
+    "scope": actors.scope,
+    "agent": actors.agent,
+    "defmodule": actors.module,
+    "environment": actors.environment,
+    "coalition": coalition,
+    "test": policy_test,
+}
+
+
+def declarations(checker: Checker) -> list[Declaration]:
+    """All but the bodies of rules and pipelines, which `expansion` lowers first."""
+    found: list[Declaration] = []
+    for line in reading.statements(checker, checker.file.statements, "file"):
+        if line.keyword == "fact":
+            found += _facts(checker, line)
+        elif line.keyword in _BLOCKS:
+            found += filter(None, [_BLOCKS[line.keyword](checker, line)])
+        elif name := reading.name(checker, line.arguments[0]):
+            check_name = _check_condition_name if line.keyword == "rule" else _check_pipeline_name
+            check_name(checker, name, line.arguments[0])
+    return found
+
+
+def expansion(checker: Checker, definition: Definition) -> Expansion | NamedPipeline | None:
+    """What a use of a rule or a pipeline stands for, or None if it is at fault."""
+    if len(definition.statement.arguments) < 2:
+        return None
+    body = definition.statement.arguments[1]
+    expanded: Expansion | NamedPipeline
+    if definition.kind == "pipeline":
+        expanded = named_pipeline(checker, body)
+    else:
+        lowering = ExpressionLowering(checker)
+        expanded = Expansion.of(lowering.whole(body))
+        TypeCheck(checker, lowering.places).expect(expanded.condition, body, _RULE, "boolean")
+        if id(BROKEN) in lowering.places:
+            return None
+    return None if any(found.severity == "error" for found in checker.diagnostics) else expanded
+
+
+def _facts(checker: Checker, line: Statement) -> Iterator[FactPlan]:
+    initially = _initially(checker, line.options["initially"]) if "initially" in line.options else False
+    known_to = None
+    if written := line.options.get("known_to"):
+        known_to = tuple(sorted(reading.declared_names(checker, written, "agent", "environment")))
+    span = checker.span(line.node)
+    for name, place in reading.names(checker, line.arguments[0]).items():
+        _check_condition_name(checker, name, place)
+        yield FactPlan(name=name, initially=initially, known_to=known_to, span=span)
+
+
+def _initially(checker: Checker, node: Node) -> bool | None:
+    if isinstance(node, tree.LiteralNode) and isinstance(node.value, bool):
+        return node.value
+    if name_of(node) != "unknown":
+        checker.error("bad_value", "this is not how a fact can start", node, "write `true`, `false` or `:unknown`")
+    return None
+
+
+def _check_condition_name(checker: Checker, name: str, place: Node) -> None:
+    if name in FUNCTIONS and arity(name) == 0:
+        checker.error("reserved_name", f"`{name}()` is built in", place, "choose another name")
+
+
+def _check_pipeline_name(checker: Checker, name: str, place: Node) -> None:
+    if name in CONTENTS["sequence"]:
+        checker.error("reserved_name", f"`{name}` is built in", place, "choose another name")
+    elif checker.lookup("capability", name) or checker.lookup("viewed", name):
+        checker.error("duplicate", f"`{name}()` would be both a pipeline and a tool", place, "rename the pipeline")

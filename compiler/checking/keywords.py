@@ -1,0 +1,112 @@
+"""The keywords: where each may stand, and what it takes."""
+
+from typing import Literal, NamedTuple
+
+
+class KeywordForm(NamedTuple):
+    """`options` is None when any key will do."""
+
+    example: str
+    arguments: tuple[int, ...] = (1,)
+    options: tuple[str, ...] | None = ()
+    block: Literal["no", "optional", "required"] = "no"
+
+
+FACT_LISTS = ("sets", "clears", "may_set", "may_clear")
+_QUANTITIES = ("times", "cost", "confidence", "latency", "min_confidence")
+_CAPABILITY = ("requires", *FACT_LISTS, *_QUANTITIES, "accepts_from", "feeds_into", "phase", "args", "repeatable")
+
+FORMS = {
+    "fact": KeywordForm("fact :name, initially: true", options=("initially", "known_to")),
+    "rule": KeywordForm("rule :name, condition", (2,)),
+    "pipeline": KeywordForm("pipeline :name, a() |> b()", (2,)),
+    "scope": KeywordForm('scope "/path" do … end', block="optional"),
+    "agent": KeywordForm("agent :name do … end", options=("revision", "runtime", "profile", "scope"), block="optional"),
+    "defmodule": KeywordForm("defmodule Name do … end", block="required"),
+    "environment": KeywordForm("environment :name do … end", block="optional"),
+    "coalition": KeywordForm(
+        "coalition :name, agents: [:a] do … end", (1,), ("agents", "against", "revision"), "required"
+    ),
+    "test": KeywordForm('test "title" do … end', block="required"),
+    "use": KeywordForm("use BoxAndBox.Agent, name: :name", options=("name",)),
+    "view": KeywordForm("view capabilities: [:model], tools: [:lookup]", (0,), ("capabilities", "tools")),
+    "requires": KeywordForm('requires model: ">=1,<2"', (0,), None),
+    "optional": KeywordForm('optional telemetry: ">=1"', (0,), None),
+    "provider": KeywordForm("provider model: :plugin_name", (0,), None),
+    "plugin": KeywordForm("plugin :type, as: :name, key: value", options=None),
+    "metadata": KeywordForm('metadata team: "care"', (0,), None),
+    "capability": KeywordForm("capability :name, sets: [:fact]", options=_CAPABILITY),
+    "govern": KeywordForm("govern do … end", (0,), block="required"),
+    "hard": KeywordForm("hard condition, on: [:tool]", options=("on",)),
+    "shield": KeywordForm("shield never(condition)", options=("on",)),
+    "floor": KeywordForm("floor entrench(condition)", options=("on",)),
+    "escalate": KeywordForm("escalate when: condition", (0,), ("when", "on")),
+    "prefer": KeywordForm("prefer low_cost(), weight: 2", options=("weight", "on")),
+    "soft": KeywordForm("soft condition, weight: 2", options=("weight", "on")),
+    "budget": KeywordForm("budget cost: 20, calls: 30", (0,), ("cost", "calls", "on")),
+    "behavior": KeywordForm(
+        "behavior :name, triggers_on: [:event] do … end", options=("triggers_on",), block="required"
+    ),
+    "sequence": KeywordForm("sequence do … end", (0,), block="required"),
+    "choose": KeywordForm("choose do a(); b() end", (0,), block="required"),
+    "deliberate": KeywordForm("deliberate when: condition", (0,), ("when",)),
+    "emit_event": KeywordForm("emit_event :name, key: value", options=None),
+    "ensure": KeywordForm("ensure condition"),
+    "broadcast": KeywordForm("broadcast [:fact]"),
+    "common_knowledge": KeywordForm("common_knowledge [:fact]"),
+    "owns": KeywordForm("owns :agent, &task/1", (2,), ("priority",)),
+    "compose": KeywordForm("compose a() |> b()"),
+    "given": KeywordForm("given fact_name: true", (0,), None),
+    "expect": KeywordForm("expect :allow, :agent, tool(key: value)` or `expect :admissible, :coalition", (2, 3)),
+}
+
+_COMPOSITION = ("view", "requires", "optional", "provider", "plugin", "capability", "govern")
+
+# The keywords that may stand directly in each block; "file" is the top level.
+CONTENTS = {
+    "file": ("fact", "rule", "pipeline", "scope", "agent", "defmodule", "environment", "coalition", "test"),
+    "scope": _COMPOSITION,
+    "agent": (*_COMPOSITION, "metadata", "behavior"),
+    "defmodule": ("use", "agent", "behavior"),
+    "environment": ("capability",),
+    "govern": ("hard", "shield", "floor", "escalate", "prefer", "soft", "budget"),
+    "behavior": ("govern", "sequence"),
+    "sequence": ("choose", "deliberate", "emit_event"),
+    "coalition": ("ensure", "broadcast", "common_knowledge", "owns", "shield", "floor", "compose", "budget"),
+    "test": ("given", "expect"),
+}
+
+# The functions of conditions, each with a call of it.
+FUNCTIONS = {
+    "implies": "implies(a(), b())",
+    "knows": "knows(:fact)",
+    "known_unknown": "known_unknown(:fact)",
+    "belief": "belief(:fact)",
+    "starts_with": 'starts_with(args.path, "/tmp/")',
+    "ends_with": 'ends_with(args.to, ".example")',
+    "contains": 'contains(args.text, "word")',
+    "length": "length(args.items)",
+    "all": "all(args.items, it > 0)",
+    "any": "any(args.items, it > 0)",
+    "last": "last(:tool).args.name",
+    "calling": "calling(:tool)",
+    "calls": "calls(:tool)",
+    "total": "total(:tool, :argument)",
+    "spent": "spent()",
+    "confidence_below": "confidence_below(0.7)",
+    "low_cost": "low_cost()",
+    "low_latency": "low_latency()",
+    "high_confidence": "high_confidence()",
+    "at_start": "at_start(condition)",
+    "always": "always(condition)",
+    "never": "never(condition)",
+    "eventually": "eventually(condition)",
+    "next": "next(condition)",
+    "until": "until(a(), b())",
+    "secret": 'secret("NAME")',
+}
+
+
+def arity(function: str) -> int:
+    example = FUNCTIONS[function]
+    return 0 if example == f"{function}()" else example.count(",") + 1

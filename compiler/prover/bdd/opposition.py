@@ -1,0 +1,70 @@
+"""Some moves of the opposition as one relation, between the bits that they write and the twins of those."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from oxidd.bcdd import BCDDFunction, BCDDSubstitution
+from oxidd.util import BooleanOperator
+
+from ..game.actions import Action
+from .diagrams import Diagram, substitution
+from .model import SymbolicModel
+
+# A relation, and the numbers of the bits that it writes.
+_Relation = tuple[Diagram, set[int]]
+
+_ROUNDS_BEFORE_CHAINING = 3
+
+
+class OppositionRelation:
+    def __init__(self, model: SymbolicModel, moves: Sequence[Action]) -> None:
+        self.model = model
+        self.moves = sorted(moves, key=model.order.depth, reverse=True)
+
+    def before(self, target: Diagram) -> Diagram:
+        """Where one move can lead into the target."""
+        if not self.moves:
+            return self.model.dd.false
+        self.model.dd.check()
+        relation, to_twins, twins = self._joined
+        return relation.apply_exists(BooleanOperator.AND, self.model.arriving(target).substitute(to_twins), twins)
+
+    def drawn_into(self, target: Diagram, through: Diagram) -> Diagram:
+        """The target, and the states from which these moves alone can get there without leaving `through`."""
+        rounds = 0
+        while self.moves and (wider := target | (through & self.before(target))) != target:
+            target, rounds = wider, rounds + 1
+            if rounds >= _ROUNDS_BEFORE_CHAINING:
+                # Many moves are needed. Taking them in turn avoids the large sets that count how many.
+                for move in self.moves:
+                    target |= through & self.model.before(move, target, surely=False)
+        return target
+
+    @cached_property
+    def _joined(self) -> tuple[Diagram, BCDDSubstitution, Diagram]:
+        dd = self.model.dd
+
+        def keeping(bits: Iterable[int]) -> Diagram:
+            return dd.all_of(dd.bits[bit].equiv(dd.bits[bit + 1]) for bit in sorted(bits))
+
+        def either(one: _Relation, other: _Relation) -> _Relation:
+            return (one[0] & keeping(other[1] - one[1])) | (other[0] & keeping(one[1] - other[1])), one[1] | other[1]
+
+        relation, written = dd.folded([self._relation(move) for move in self.moves], either)
+        twins = {bit: dd.bits[bit + 1] for bit in sorted(written)}
+        return relation, BCDDFunction.make_substitution(twins.items()), dd.all_of(twins.values())
+
+    def _relation(self, move: Action) -> _Relation:
+        dd, capability, marks = self.model.dd, move.capability, self.model.effect(move).marks
+        facts = {dd.numbers[fact][0]: fact for fact in move.changes if fact in dd.numbers}
+        parts = [self.model.enabled(move)]
+        for bit, fact in facts.items():
+            old, new = dd.bits[bit], dd.bits[bit + 1]
+            ways = [new.equiv(old)] if fact in move.uncertain else []
+            ways += [new] if fact in capability.sets or fact in capability.may_set else []
+            ways += [~new] if fact in capability.clears or fact in capability.may_clear else []
+            parts.append(dd.any_of(ways))
+        to_twins = substitution({bit: dd.bits[bit + 1] for bit in facts}) if move.watchers else None
+        for bit, value in marks.items():
+            parts.append(dd.bits[bit + 1].equiv(value.substitute(to_twins) if to_twins else value))
+        return dd.all_of(parts), {*facts, *marks}

@@ -1,0 +1,64 @@
+"""What the proof of a coalition reads, so that a change elsewhere need not prove it again."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ..model.expressions import facts_in
+from ..model.plans import Capability, CoalitionPlan, Program, ScopePlan, lineage
+from .context import ProofContext
+from .limits import DEFAULT_LIMITS, LIMIT_ERRORS, ResourceLimit
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Dependencies:
+    """An admissible verdict stands unless it reads the old or the new form of something that changed.
+
+    `open` is set when every non-member opposes, and `counts_moves` when even a move that changes nothing matters.
+    """
+
+    coalition: str
+    actors: tuple[str, ...]
+    scopes: tuple[str, ...]
+    facts: tuple[str, ...]
+    open: bool
+    counts_moves: bool
+
+    def reads_fact(self, name: str) -> bool:
+        return name in self.facts
+
+    def reads_actor(self, name: str, capabilities: Iterable[Capability]) -> bool:
+        """An agent or an environment, given all that it can do, its scopes' capabilities included."""
+        return name in self.actors or (self.open and self._disturbed_by(capabilities))
+
+    def reads_scope(self, scope: ScopePlan) -> bool:
+        return scope.path in self.scopes or (self.open and self._disturbed_by(scope.capabilities.values()))
+
+    def reads_coalition(self, coalition: CoalitionPlan) -> bool:
+        """Another coalition matters through its floors, which bind its members."""
+        binding = any(clause.kind == "floor" for clause in coalition.clauses)
+        return coalition.name == self.coalition or (binding and not set(self.actors).isdisjoint(coalition.agents))
+
+    def _disturbed_by(self, capabilities: Iterable[Capability]) -> bool:
+        return any(self.counts_moves or not one.changes.isdisjoint(self.facts) for one in capabilities)
+
+
+def depends_on(program: Program, name: str) -> Dependencies:
+    board = ProofContext(program, name, ResourceLimit(DEFAULT_LIMITS))
+    coalition = board.coalition
+    try:
+        cone = board.cone
+        acting, facts, counts_moves = {action.actor for action in cone.actions}, set(cone.facts), cone.counts_moves
+    except LIMIT_ERRORS:
+        acting, facts, counts_moves = {*program.agents, *program.environments}, set(program.facts), True
+    actors = acting.union(coalition.agents, coalition.against or (), (claim.agent for claim in coalition.claims))
+    scopes = {path for actor in actors if actor in program.agents for path in lineage(program.agents[actor].scope)}
+    return Dependencies(
+        coalition=name,
+        actors=tuple(sorted(actors)),
+        scopes=tuple(sorted(scopes)),
+        facts=tuple(
+            sorted(facts.union(coalition.broadcast, *(facts_in(one.condition) for one in coalition.common_knowledge)))
+        ),
+        open=coalition.against is None,
+        counts_moves=counts_moves,
+    )

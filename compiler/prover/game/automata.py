@@ -1,0 +1,105 @@
+"""Shields and floors as machines whose states are their residuals, numbered as they are met."""
+
+from collections.abc import Hashable, Mapping, Sequence, Set
+from functools import cached_property
+
+from oxidd.util import DDMemoryError
+
+from cc2.arith import temporal
+from cc2.compiler.model import expressions as ex
+from cc2.compiler.model.plans import Clause
+from cc2.compiler.semantics.formulas import leaves, subformulas
+
+from ..limits import ResourceLimit
+from .propositions import Prop, Variable, holds, variables
+
+# The key of the tests of a monitor that sees every state, whatever was called.
+ANY_MOVE = ""
+
+# A transition is a few Python objects, which take about the memory of this many nodes.
+_NODES_PER_TRANSITION = 50
+
+
+class Automaton:
+    """Watches one conjunct of a clause. `tests` gives, for each tool it sees, where each atom is true."""
+
+    def __init__(
+        self, slot: int, clause: Clause, formula: temporal.Formula, tests: Mapping[Hashable, Mapping[Hashable, Prop]]
+    ) -> None:
+        self.slot = slot
+        self.clause = clause
+        self.formula = formula
+        self.tests = tests
+        self.residuals = [formula]
+        self._numbers: dict[temporal.Formula, int] = {formula: 0}
+        self._steps: dict[tuple[object, ...], int] = {}
+        self._false = 0 if formula == temporal.FALSE else None
+        # Without `next`, seeing the same facts again leaves a residual as it is.
+        self.counts_moves = any(isinstance(part, temporal.Next) for part in subformulas(formula))
+
+    @cached_property
+    def reads(self) -> tuple[Variable, ...]:
+        written = (fact for leaf in leaves(self.formula) for fact in sorted(ex.facts_in(leaf.condition)))
+        tested = (one for tests in self.tests.values() for prop in tests.values() for one in variables(prop))
+        return tuple(dict.fromkeys((*written, *tested)))
+
+    @cached_property
+    def _read(self) -> frozenset[Variable]:
+        return frozenset(self.reads)
+
+    @property
+    def invariant(self) -> Prop | None:
+        """What must hold in each state, when that is all the monitor asks."""
+        match self.formula:
+            case temporal.Always(temporal.Atom(key)):
+                return self.tests[ANY_MOVE][key]
+        return None
+
+    def step(self, residual: int, facts: Set[str], marks: Sequence[int] = (), tool: Hashable = ANY_MOVE) -> int:
+        tests = self.tests[tool]
+        # A monitor that sees every state reads facts alone, which are quicker to pick out than to test.
+        seen = self._read & facts if tool == ANY_MOVE else tuple(holds(prop, facts, marks) for prop in tests.values())
+        if (case := (residual, tool, seen)) not in self._steps:
+            values = {key: holds(prop, facts, marks) for key, prop in tests.items()}
+            self._steps[case] = self._number(temporal.progress(self.residuals[residual], values.__getitem__))
+        return self._steps[case]
+
+    def violated(self, residual: int) -> bool:
+        return residual == self._false
+
+    def met(self, residual: int) -> bool:
+        return temporal.close(self.residuals[residual])
+
+    def explore(self, meter: ResourceLimit) -> list[tuple[int, Mapping[Hashable, bool], int]]:
+        """Every transition: from a residual, on these values of the atoms, to a residual."""
+        transitions: list[tuple[int, Mapping[Hashable, bool], int]] = []
+        for source, residual in enumerate(self.residuals):
+            pending: list[dict[Hashable, bool]] = [{}]
+            while pending:
+                meter.check()
+                if len(transitions) * _NODES_PER_TRANSITION > meter.limits.max_nodes:
+                    raise DDMemoryError
+                values = pending.pop()
+                try:
+                    transitions.append((source, values, self._number(temporal.progress(residual, values.__getitem__))))
+                except KeyError as undecided:
+                    pending += ({**values, undecided.args[0]: value} for value in (False, True))
+        return transitions
+
+    def _number(self, residual: temporal.Formula) -> int:
+        number = self._numbers.setdefault(residual, len(self.residuals))
+        if number == len(self.residuals):
+            self.residuals.append(residual)
+            if residual == temporal.FALSE:
+                self._false = number
+        return number
+
+
+def split_conjuncts(formula: temporal.Formula) -> list[temporal.Formula]:
+    """Conjuncts that can be watched apart, so that their states add up and do not multiply."""
+    match formula:
+        case temporal.And(operands):
+            return [part for operand in operands for part in split_conjuncts(operand)]
+        case temporal.Always(operand):
+            return [temporal.Always(part) for part in split_conjuncts(operand)]
+    return [formula]

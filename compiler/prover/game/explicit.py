@@ -1,0 +1,117 @@
+"""The plain meaning of a move, one explicit state at a time. Every trace is played through this before it is shown."""
+
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from itertools import product
+from typing import NamedTuple
+
+from cc2.compiler.semantics.printing import show_clause
+from cc2.errors import Refused
+
+from .actions import Action
+from .arena import Arena
+from .automata import ANY_MOVE, Automaton
+from .propositions import Variable, holds
+
+
+class IllegalMove(Refused):
+    """The model does not allow this start, move or outcome."""
+
+
+class GameState(NamedTuple):
+    """The facts that are true, and by slot each counter's count and each monitor's residual after seeing them."""
+
+    facts: frozenset[str]
+    marks: tuple[int, ...]
+
+
+class ExplicitGame:
+    def __init__(self, arena: Arena) -> None:
+        self.arena = arena
+
+    def start(self, unknown: Mapping[str, bool]) -> GameState:
+        """The start with these values for the `:unknown` facts. Those left out are false."""
+        facts = frozenset(
+            name
+            for name, fact in self.arena.program.facts.items()
+            if (unknown.get(name) if fact.initially is None else fact.initially)
+        )
+        marks = [0] * self.arena.slot_count
+        for monitor in self.arena.watching:
+            marks[monitor.slot] = monitor.step(0, facts)
+        return GameState(facts, tuple(marks))
+
+    def denial(self, state: GameState, action: Action) -> str | None:
+        """Why the action is not enabled, or None when it is."""
+        for condition in action.conditions:
+            if not holds(condition.prop, *state):
+                return f"`{condition}` is {'used up' if condition.limits else 'not met'}"
+        monitor = self._endangered(state, action)
+        return f"it could violate `{show_clause(monitor.clause)}`" if monitor else None
+
+    def enabled(self, state: GameState, action: Action) -> bool:
+        return holds(action.guard, *state) and not self._endangered(state, action)
+
+    def outcomes(
+        self, state: GameState, action: Action, among: Collection[Variable] | None = None
+    ) -> Iterator[dict[str, bool]]:
+        """Each way in which the `may_` facts, or those `among` them, can change. No change comes first."""
+        capability = action.capability
+        free = [
+            fact
+            for fact in action.uncertain
+            if fact in (capability.may_clear if fact in state.facts else capability.may_set)
+            and (among is None or fact in among)
+        ]
+        for flips in product((False, True), repeat=len(free)):
+            self.arena.meter.check()
+            yield {fact: fact not in state.facts for fact, flip in zip(free, flips, strict=True) if flip}
+
+    def after(self, state: GameState, action: Action, outcome: Mapping[str, bool]) -> GameState:
+        return self.arrive(state, action, action.capability.certain | dict(outcome))
+
+    def arrive(self, state: GameState, action: Action, values: Mapping[str, bool]) -> GameState:
+        """The state once the action has been charged and the facts have taken these values."""
+        facts = _assign(state.facts, values)
+        marks = list(state.marks)
+        for counter in action.counters:
+            marks[counter.slot] = min(counter.cap, marks[counter.slot] + counter.weight(action.actor, action.task))
+        for watcher, key in action.seen_by.items():
+            marks[watcher.slot] = watcher.step(state.marks[watcher.slot], facts, state.marks, key)
+        for monitor in self.arena.stirred_by(
+            fact for fact, value in values.items() if (fact in state.facts) is not value
+        ):
+            marks[monitor.slot] = monitor.step(state.marks[monitor.slot], facts)
+        return GameState(facts, tuple(marks))
+
+    def at_goal(self, state: GameState) -> bool:
+        return holds(self.arena.goal, *state)
+
+    def _endangered(self, state: GameState, action: Action) -> Automaton | None:
+        """A monitor of the actor that some declared outcome would leave violated."""
+        if not action.shields and not action.watchers:
+            return None
+        if broken := violated(state, action.shields):
+            return broken
+        stirred = self.arena.stirred_by(action.changes)
+        at_risk: list[tuple[Automaton, Hashable]] = [
+            (monitor, ANY_MOVE) for monitor in action.shields if monitor in stirred
+        ]
+        for monitor, tool in (*at_risk, *((watcher, action.seen_by[watcher]) for watcher in action.watchers)):
+            for outcome in self.outcomes(state, action, monitor.reads):
+                facts = _assign(state.facts, action.capability.certain | outcome)
+                if monitor.violated(monitor.step(state.marks[monitor.slot], facts, state.marks, tool)):
+                    return monitor
+        return None
+
+
+def violated(state: GameState, monitors: Iterable[Automaton]) -> Automaton | None:
+    return next((monitor for monitor in monitors if monitor.violated(state.marks[monitor.slot])), None)
+
+
+def unmet(state: GameState, monitors: Iterable[Automaton]) -> Automaton | None:
+    return next((monitor for monitor in monitors if not monitor.met(state.marks[monitor.slot])), None)
+
+
+def _assign(facts: frozenset[str], values: Mapping[str, bool]) -> frozenset[str]:
+    flipped = [fact for fact, value in values.items() if (fact in facts) is not value]
+    return facts.symmetric_difference(flipped) if flipped else facts

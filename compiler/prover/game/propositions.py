@@ -1,0 +1,123 @@
+"""Propositions over a game's state, with negation only on the leaves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
+from typing import TypeAlias
+
+# A fact's name, or the slot of a counter or a monitor.
+Variable: TypeAlias = str | int
+
+
+@dataclass(frozen=True, slots=True)
+class FactIs:
+    fact: str
+    value: bool
+
+
+@dataclass(frozen=True, slots=True)
+class CountReached:
+    """Whether the counter in `slot` stands at `amount` or more is `value`."""
+
+    slot: int
+    amount: int
+    value: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Junction:
+    """All of the parts when `every`, and otherwise any."""
+
+    every: bool
+    parts: tuple[Prop, ...]
+
+
+Prop: TypeAlias = bool | FactIs | CountReached | Junction
+
+
+def join(every: bool, parts: Iterable[Prop]) -> Prop:
+    kept: list[Prop] = []
+    for part in parts:
+        if isinstance(part, bool):
+            if part is not every:
+                return part
+        elif isinstance(part, Junction) and part.every is every:
+            kept += part.parts
+        else:
+            kept.append(part)
+    if len(kept) > 1:
+        return Junction(every, tuple(kept))
+    return kept[0] if kept else every
+
+
+def all_of(parts: Iterable[Prop]) -> Prop:
+    return join(True, parts)
+
+
+def any_of(parts: Iterable[Prop]) -> Prop:
+    return join(False, parts)
+
+
+def negate(prop: Prop) -> Prop:
+    if isinstance(prop, FactIs):
+        return FactIs(prop.fact, not prop.value)
+    if isinstance(prop, CountReached):
+        return CountReached(prop.slot, prop.amount, not prop.value)
+    if isinstance(prop, Junction):
+        return Junction(not prop.every, tuple(map(negate, prop.parts)))
+    return not prop
+
+
+def holds(prop: Prop, facts: Set[str], marks: Sequence[int] = ()) -> bool:
+    """`facts` are those that are true, and `marks` the value in each slot."""
+    if isinstance(prop, FactIs):
+        return (prop.fact in facts) is prop.value
+    if isinstance(prop, Junction):
+        for part in prop.parts:
+            if holds(part, facts, marks) is not prop.every:
+                return not prop.every
+        return prop.every
+    if isinstance(prop, CountReached):
+        return (marks[prop.slot] >= prop.amount) is prop.value
+    return prop
+
+
+def literals(prop: Prop) -> Iterator[FactIs | CountReached]:
+    if isinstance(prop, Junction):
+        for part in prop.parts:
+            yield from literals(part)
+    elif not isinstance(prop, bool):
+        yield prop
+
+
+def variables(prop: Prop) -> list[Variable]:
+    return list(dict.fromkeys(leaf.fact if isinstance(leaf, FactIs) else leaf.slot for leaf in literals(prop)))
+
+
+def conjuncts(prop: Prop) -> tuple[Prop, ...]:
+    return prop.parts if isinstance(prop, Junction) and prop.every else (prop,)
+
+
+def restrict(prop: Prop, values: Mapping[str, bool]) -> Prop:
+    """What is left of the proposition once some facts have values."""
+    if isinstance(prop, Junction):
+        return join(prop.every, (restrict(part, values) for part in prop.parts))
+    if isinstance(prop, FactIs) and prop.fact in values:
+        return values[prop.fact] is prop.value
+    return prop
+
+
+def for_all_values(hidden: Set[str], prop: Prop, check: Callable[[], None]) -> Prop:
+    """Holds where `prop` does for every value of the hidden facts."""
+    check()
+    if isinstance(prop, Junction) and prop.every:
+        return all_of(for_all_values(hidden, part, check) for part in prop.parts)
+    wanted = {(leaf.fact, leaf.value) for leaf in literals(prop) if isinstance(leaf, FactIs) and leaf.fact in hidden}
+    if not wanted:
+        return prop
+    # A fact that only ever helps in one way is at its worst the other way, so it needs no case split.
+    if worst := {fact: not value for fact, value in wanted if (fact, not value) not in wanted}:
+        return for_all_values(hidden, restrict(prop, worst), check)
+    fact, _ = min(wanted)
+    return all_of(for_all_values(hidden, restrict(prop, {fact: value}), check) for value in (False, True))

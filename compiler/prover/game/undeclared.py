@@ -1,0 +1,72 @@
+"""The tools that an opposing agent may call without declaring them, where such a call bears on a proof."""
+
+from dataclasses import replace
+
+from cc2.compiler.analysis.conjuncts import other_tool
+from cc2.compiler.model import expressions as ex
+from cc2.compiler.model.plans import EMIT_EVENT, AgentPlan, Capability, Clause, Program, ScopePlan
+from cc2.compiler.semantics.formulas import watches_every_state
+from cc2.compiler.semantics.invariants import invariant_of
+from cc2.compiler.semantics.verdict_plan import VerdictPlan, visible_tools
+
+
+def opposing_plan(program: Program, plan: VerdictPlan) -> VerdictPlan:
+    """The plan of an opponent, with the effects that others declare for tools that its view names and it does not.
+
+    Its own gate is not told of those effects, so none of its conditions on the facts concerned can be relied on.
+    """
+    named = visible_tools(program, plan.agent) if plan.agent in program.agents else None
+    moves = [_as_declared(program, tool) for tool in sorted(set(named or ()).difference(plan.capabilities))]
+    if not (unseen := {fact for move in moves for fact in move.changes}):
+        return plan
+    capabilities = {
+        tool: one if unseen.isdisjoint(ex.facts_in(one.requires)) else replace(one, requires=ex.TRUE)
+        for tool, one in plan.capabilities.items()
+    }
+    return replace(
+        plan,
+        facts={fact: program.facts[fact] for fact in sorted(unseen.union(plan.facts))},
+        capabilities=capabilities | {move.name: move for move in moves if move.changes},
+        rules=tuple(rule for rule in plan.rules if unseen.isdisjoint(ex.facts_in(rule.clause.condition))),
+    )
+
+
+def _as_declared(program: Program, tool: str) -> Capability:
+    """What agents and scopes say that the tool does. An effect is certain only if they all declare it so."""
+    holders: list[AgentPlan | ScopePlan] = [*program.agents.values(), *program.scopes.values()]
+    found = [holder.capabilities[tool] for holder in holders if tool in holder.capabilities]
+    rises = {fact for one in found for fact in (*one.sets, *one.may_set)}
+    falls = {fact for one in found for fact in (*one.clears, *one.may_clear)}
+    sets = {fact for fact in rises if all(fact in one.sets for one in found)}
+    clears = {fact for fact in falls if all(fact in one.clears for one in found)}
+    return Capability(
+        name=tool,
+        sets=tuple(sorted(sets)),
+        clears=tuple(sorted(clears)),
+        may_set=tuple(sorted(rises - sets)),
+        may_clear=tuple(sorted(falls - clears)),
+    )
+
+
+def undeclared_moves(plan: VerdictPlan) -> dict[str, Capability]:
+    """Each as a capability with no options. It changes no fact, but its agent's rules count it and see its order."""
+    if not plan.capabilities:
+        return {}
+    clauses = [rule.clause for rule in plan.rules if rule.clause.kind in ("hard", "shield", "floor")]
+    conditions = [*(clause.condition for clause in clauses), *(one.requires for one in plan.capabilities.values())]
+    parts = [part for condition in conditions for part in ex.walk(condition)]
+    tools = {part.tool for part in parts if isinstance(part, ex.Calls)}
+    if any(map(_sees_order_of_calls, clauses)):
+        tools |= {part.tool for part in parts if isinstance(part, ex.Calling)}
+        tools |= {tool for clause in clauses for tool in clause.on or ()}
+        # No rule can tell the remaining tools apart, so one stands for them all.
+        named = tools.union(plan.capabilities)
+        others = [other_tool(named)] if plan.tools is None else [*plan.tools, EMIT_EVENT]
+        tools.update([tool for tool in others if tool not in named][:1])
+    return {tool: Capability(name=tool) for tool in sorted(tools.difference(plan.capabilities)) if plan.may_call(tool)}
+
+
+def _sees_order_of_calls(clause: Clause) -> bool:
+    if clause.kind == "hard" or invariant_of(clause.condition) is not None:
+        return False
+    return not watches_every_state(clause) or any(isinstance(part, ex.Next) for part in ex.walk(clause.condition))

@@ -1,0 +1,175 @@
+"""What the arguments written in a pipeline tell of `args`, `last` and `total` at each of its steps."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+from cc2.arith.resource import exact, inexact
+from cc2.compiler.model import expressions as ex
+from cc2.compiler.model.plans import Call, Capability
+
+# A step of a pipeline: the index of its stage, and its index there.
+StepIndex: TypeAlias = tuple[int, int]
+
+_LITERALS = (ex.Truth, ex.Number, ex.Text, ex.Nil, ex.ListOf, ex.MapOf)
+
+
+@dataclass(frozen=True)
+class WrittenValues:
+    """`values` pairs a reading with what it is at one step, where `Nil` is unknown. `least` bounds other totals."""
+
+    values: tuple[tuple[ex.Expression, ex.Expression], ...] = ()
+    least: tuple[tuple[ex.Total, ex.Number], ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.values or self.least)
+
+    def filled(self, node: ex.Expression) -> ex.Expression:
+        return _substituted(node, dict(self.values))
+
+    def rule_out(self, condition: ex.Expression) -> bool:
+        """Whether it is proved that these values keep the condition from being true."""
+        filled = self.filled(condition)
+        bounds = [ex.Compare(">=", total, least) for total, least in self.least if total in ex.walk(filled)]
+        return (filled != condition or bool(bounds)) and not _satisfiable(ex.And((filled, *bounds)))
+
+    def settle(self, condition: ex.Expression) -> bool:
+        """Whether the condition reads these values and nothing else."""
+        filled = self.filled(condition)
+        unread = (part for part in ex.walk(filled) if isinstance(part, ex.Fact | ex.RunData) and not _is_item(part))
+        return filled != condition and not any(unread)
+
+
+def written_values(
+    stages: Sequence[Sequence[Call]],
+    readings: Collection[ex.Expression],
+    capabilities: Mapping[str, Capability],
+    *,
+    counted: Collection[str],
+) -> Iterator[tuple[StepIndex, WrittenValues]]:
+    """For each call of a `counted` tool, the values of those readings that the pipeline fixes.
+
+    Totals take in the calls of those tools alone.
+    """
+    sums = {total: _Sum() for total in readings if isinstance(total, ex.Total)}
+    latest: dict[str, list[Call]] = {}
+    for number, stage in enumerate(stages):
+        by_tool: dict[str, list[Call]] = {}
+        for call in stage:
+            by_tool.setdefault(call.tool, []).append(call)
+        # A run takes a stage's calls of one tool in their order.
+        earlier = dict(sums)
+        for index, call in enumerate(stage):
+            if call.tool not in counted:
+                continue
+            values: dict[ex.Expression, ex.Expression | None] = {}
+            least: list[tuple[ex.Total, ex.Number]] = []
+            for reading in readings:
+                match reading:
+                    case ex.Field("args", keys):
+                        values[reading] = _argument(call, keys, capabilities)
+                    case ex.Last(tool) if len(by_tool.get(tool, ())) == (tool == call.tool):
+                        values[reading] = _last(reading, latest.get(tool, []), capabilities)
+                    case ex.Total(tool, argument):
+                        if tool == call.tool:
+                            sums[reading] = sums[reading].plus(_argument(call, (argument,), capabilities), reading)
+                        so_far = (sums if tool == call.tool else earlier)[reading]
+                        alone = tool not in counted or len(by_tool.get(tool, ())) == (tool == call.tool)
+                        if not so_far.usable or (so_far.complete and alone):
+                            values[reading] = so_far.number if so_far.usable else ex.Nil()
+                        elif not reading.signed:
+                            least.append((reading, so_far.number))
+            known = tuple((reading, value) for reading, value in values.items() if value is not None)
+            yield (number, index), WrittenValues(known, tuple(least))
+        latest |= by_tool
+
+
+@dataclass(frozen=True)
+class _Sum:
+    """The written terms of a total. It is `complete` while there is no other, and not `usable` once it is unknown."""
+
+    amount: Fraction = Fraction(0)
+    complete: bool = True
+    usable: bool = True
+
+    @property
+    def number(self) -> ex.Number:
+        return ex.Number(inexact(self.amount))
+
+    def plus(self, term: ex.Expression | None, total: ex.Total) -> "_Sum":
+        if term is None or isinstance(term, ex.Field):
+            return replace(self, complete=False)
+        if isinstance(term, ex.Number) and (total.signed or term.value >= 0):
+            return replace(self, amount=self.amount + exact(term.value))
+        return replace(self, usable=False)
+
+
+def _last(reading: ex.Last, calls: Sequence[Call], capabilities: Mapping[str, Capability]) -> ex.Expression | None:
+    """A coalition's run has a thread of its own, so a tool that no earlier step calls has no last call."""
+    if not calls:
+        return ex.Nil()
+    return _argument(calls[0], reading.keys, capabilities) if len(calls) == 1 and reading.part == "args" else None
+
+
+def _argument(call: Call, keys: Sequence[str], capabilities: Mapping[str, Capability]) -> ex.Expression | None:
+    """A part of a call's arguments, as an expression that has one value throughout the run. None if there is none."""
+    if not keys:
+        return None
+    if keys[0] in capabilities[call.tool].secret_arguments:
+        return ex.Nil()
+    value = _part(call.arguments.get(keys[0]), keys[1:])
+    return value if value is not None and all(map(_is_fixed, ex.walk(value))) else None
+
+
+def _part(value: ex.Expression | None, keys: Sequence[str]) -> ex.Expression | None:
+    for key in keys:
+        if isinstance(value, ex.Field):
+            value = replace(value, keys=(*value.keys, key))
+        else:
+            value = dict(zip(value.keys, value.items, strict=True)).get(key) if isinstance(value, ex.MapOf) else None
+    return value
+
+
+def _is_fixed(node: ex.Expression) -> bool:
+    return isinstance(node, _LITERALS) or (isinstance(node, ex.Field) and node.root in ("input", "user", "tenant"))
+
+
+def _is_item(node: ex.Expression) -> bool:
+    return isinstance(node, ex.Field) and node.root == "it"
+
+
+def _substituted(node: ex.Expression, values: Mapping[Any, ex.Expression | None]) -> ex.Expression:
+    if not (children := ex.children(node)):
+        return values.get(node) or node
+    changes: dict[str, object] = {}
+    for name in (entry.name for entry in fields(node)):
+        if (part := getattr(node, name)) is children:
+            changes[name] = tuple(_substituted(child, values) for child in children)
+        elif any(part is child for child in children):
+            changes[name] = _substituted(part, values)
+    return _unrolled(replace(node, **changes))  # type: ignore[arg-type]
+
+
+def _unrolled(node: ex.Expression) -> ex.Expression:
+    """A test of a written list as a test of each item, so that one item can settle it whatever the others are."""
+    match node:
+        case ex.Length(ex.ListOf(items)):
+            return ex.Number(len(items))
+        case ex.Quantified(quantifier, ex.ListOf(items), body) if items:
+            inner = list(ex.walk(body))
+            readings = [part for part in inner if isinstance(part, ex.Field) and part.root == "it"]
+            cases = [{reading: _part(item, reading.keys) for reading in readings} for item in items]
+            if not any(isinstance(part, ex.Quantified) for part in inner) and all(all(one.values()) for one in cases):
+                tests = tuple(_substituted(body, case) for case in cases)
+                return ex.And(tests) if quantifier == "all" else ex.Or(tests)
+    return node
+
+
+@lru_cache(maxsize=4096)
+def _satisfiable(condition: ex.Expression) -> bool:
+    # The solver is slow to import, and few programs need it here.
+    from cc2.compiler.analysis.satisfiability import satisfiable
+
+    return satisfiable(condition)

@@ -1,0 +1,16 @@
+"""Pieces of the program inside the prover's sentences."""
+
+from dataclasses import replace
+
+from ..model.expressions import Fact
+from ..model.plans import Clause
+from ..semantics.printing import show_clause
+
+_LONGEST_QUOTE = 120
+
+
+def quoted(text: str | Clause) -> str:
+    """Source text for a sentence, cut short when it would drown the rest."""
+    if isinstance(text, Clause):
+        text = show_clause(replace(text, condition=Fact(text.label)) if text.label else text)
+    return f"`{text}`" if len(text) <= _LONGEST_QUOTE else f"`{text[:_LONGEST_QUOTE].rsplit(' ', 1)[0]} …`"

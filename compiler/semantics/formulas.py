@@ -1,0 +1,82 @@
+"""How a shield or a floor becomes a formula of the temporal rung, and which states its monitor sees."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from cc2.arith import temporal
+
+from ..model import expressions as ex
+from ..model.plans import Clause
+
+
+@dataclass(frozen=True, slots=True)
+class Leaf:
+    """The key of an atom: a largest part of a formula that has no temporal operator.
+
+    `wanted` is False under an odd number of negations.
+    """
+
+    condition: ex.Expression
+    wanted: bool
+
+    def resolve(self, value: bool | None) -> bool:
+        """An unknown value counts against the formula, so that it never helps a call through."""
+        return not self.wanted if value is None else value
+
+
+def watched_formula(clause: Clause) -> temporal.Formula:
+    """The clause as a formula whose atoms are keyed by `Leaf`. With no temporal operator it means `always`."""
+    condition = clause.condition
+    return _lower(condition if ex.is_temporal(condition) else ex.Always(condition), wanted=True)
+
+
+def watches_every_state(clause: Clause) -> bool:
+    """Whether the monitor sees the start and the state after every move, whoever made it.
+
+    The others speak of calls, which the start and an opponent's move lack. They see only the state after each
+    of their agent's calls that they cover.
+    """
+    return clause.on is None and not ex.reads_data(clause.condition)
+
+
+def leaves(formula: temporal.Formula) -> list[Leaf]:
+    keys = (part.key for part in subformulas(formula) if isinstance(part, temporal.Atom))
+    return [key for key in dict.fromkeys(keys) if isinstance(key, Leaf)]
+
+
+def subformulas(formula: temporal.Formula) -> Iterator[temporal.Formula]:
+    yield formula
+    match formula:
+        case temporal.And(operands) | temporal.Or(operands):
+            for operand in operands:
+                yield from subformulas(operand)
+        case temporal.Until(left, right):
+            yield from subformulas(left)
+            yield from subformulas(right)
+        case temporal.Not(operand) | temporal.Next(operand) | temporal.Always(operand) | temporal.Eventually(operand):
+            yield from subformulas(operand)
+
+
+def _lower(node: ex.Expression, wanted: bool) -> temporal.Formula:
+    if isinstance(node, ex.Truth):
+        return temporal.TRUE if node.value else temporal.FALSE
+    if not ex.is_temporal(node):
+        return temporal.Atom(Leaf(node, wanted))
+    match node:
+        case ex.Not():
+            return temporal.negation(_lower(node.operand, not wanted))
+        case ex.And():
+            return temporal.conjunction(*(_lower(operand, wanted) for operand in node.operands))
+        case ex.Or():
+            return temporal.disjunction(*(_lower(operand, wanted) for operand in node.operands))
+        case ex.Implies():
+            return temporal.disjunction(temporal.negation(_lower(node.left, not wanted)), _lower(node.right, wanted))
+        case ex.Always():
+            return temporal.Always(_lower(node.operand, wanted))
+        case ex.Eventually():
+            return temporal.Eventually(_lower(node.operand, wanted))
+        case ex.Next():
+            return temporal.Next(_lower(node.operand, wanted))
+        case ex.Until():
+            return temporal.Until(_lower(node.left, wanted), _lower(node.right, wanted))
+    raise ValueError(f"a temporal operator cannot stand inside {type(node).__name__}")

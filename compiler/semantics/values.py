@@ -1,0 +1,236 @@
+"""The values that conditions read, and how they compare. None stands for unknown, as a value and as a truth."""
+
+import math
+import operator
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import fields, is_dataclass
+from datetime import date
+from decimal import Decimal
+from enum import Enum
+from fractions import Fraction
+from itertools import groupby
+from pathlib import PurePath
+from typing import Any, TypeAlias
+from uuid import UUID
+
+from cc2.arith.resource import exact
+
+Truth: TypeAlias = bool | None
+Amount: TypeAlias = int | Fraction
+
+MAX_DEPTH = 100
+MAX_INTEGER_BITS = 4096
+MAX_MARKS = 1000
+EXACT_FLOATS = 2**53
+
+_SYMBOLS = re.compile(r"[^\w\x00-\x7f]{2,}")
+
+KINDS: Mapping[type, str] = {
+    int: "number",
+    float: "number",
+    Fraction: "number",
+    str: "string",
+    bool: "boolean",
+    list: "list",
+    dict: "map",
+}
+ORDERINGS: Mapping[str, Callable[[Any, Any], bool]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """A copy made of JSON values only. What has no such form, as NaN and infinity have not, becomes None."""
+    kind = type(value)
+    if kind is str or kind is bool or value is None:
+        return value
+    if kind is int:
+        return value if value.bit_length() <= MAX_INTEGER_BITS else None
+    if kind is float:
+        if -EXACT_FLOATS < value < EXACT_FLOATS:
+            return value
+        return int(exact(value)) if math.isfinite(value) else None
+    if depth >= MAX_DEPTH:
+        raise ValueError(f"a value is nested more than {MAX_DEPTH} deep")
+    if kind is dict or isinstance(value, Mapping):
+        return {key if type(key) is str else str(key): plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [plain(item, depth + 1) for item in value]
+    return plain(_unwrapped(value), depth + 1)
+
+
+def _unwrapped(value: Any) -> Any:
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, Decimal):
+        # Rounding could carry an amount under a limit.
+        return float(value) if value.is_finite() and Decimal(repr(float(value))) == value else None
+    if isinstance(value, PurePath | UUID | date):
+        return value.isoformat() if isinstance(value, date) else str(value)
+    if isinstance(value, type):
+        return None
+    if is_dataclass(value):
+        return {entry.name: getattr(value, entry.name) for entry in fields(value)}
+    return value.model_dump(mode="json") if hasattr(value, "model_dump") else None
+
+
+def text(value: Any) -> str | None:
+    """A string in NFC, which is the form that it is compared in. None for any other value."""
+    if type(value) is not str:
+        return None
+    if value.isascii():
+        return value
+    # Normalizing takes time in the square of the length of a run of combining marks.
+    if len(value) > MAX_MARKS and any(_too_many_marks(run) for run in _SYMBOLS.findall(value) if len(run) > MAX_MARKS):
+        return None
+    return unicodedata.normalize("NFC", value)
+
+
+def _too_many_marks(symbols: str) -> bool:
+    runs = groupby(symbols, lambda character: unicodedata.category(character)[0])
+    return any(category == "M" and len(list(run)) > MAX_MARKS for category, run in runs)
+
+
+def entry(whole: Mapping[str, Any], key: str) -> Any:
+    """The value under a key, however its accents are composed. Unknown if the map has it in two spellings."""
+    if key.isascii():
+        return whole.get(key)
+    wanted = text(key)
+    found = [item for other, item in whole.items() if text(other) == wanted]
+    return found[0] if len(found) == 1 else None
+
+
+def value_at(value: Any, keys: Iterable[str]) -> Any:
+    for key in keys:
+        if type(value) is not dict and not isinstance(value, Mapping):
+            value = _unwrapped(value)
+            if type(value) is not dict:
+                return None
+        value = entry(value, key)
+    return value
+
+
+def pruned(value: Any, paths: Iterable[tuple[str, ...]]) -> Any:
+    """As much of the value as those paths read, in plain form."""
+    below: dict[str, list[tuple[str, ...]]] = {}
+    for path in paths:
+        if not path:
+            return plain(value)
+        below.setdefault(text(path[0]) or path[0], []).append(path[1:])
+    kept = {key: pruned(value_at(value, (key,)), rest) for key, rest in sorted(below.items())}
+    return {key: item for key, item in kept.items() if item is not None} or None
+
+
+def amount(value: Any) -> Amount | None:
+    """A number in a form that adds without rounding."""
+    kind = type(value)
+    if kind is float:
+        return int(value) if value.is_integer() else exact(value)
+    return value if kind is int or kind is Fraction else None
+
+
+def negate(truth: Truth) -> Truth:
+    return None if truth is None else not truth
+
+
+def every(truths: Iterable[Truth]) -> Truth:
+    result: Truth = True
+    for truth in truths:
+        if truth is False:
+            return False
+        if truth is None:
+            result = None
+    return result
+
+
+def some(truths: Iterable[Truth]) -> Truth:
+    return negate(every(map(negate, truths)))
+
+
+def equal(left: Any, right: Any) -> Truth:
+    kind = KINDS.get(type(left))
+    if kind is None or kind != KINDS.get(type(right)):
+        return None
+    if kind == "list":
+        return len(left) == len(right) and every(map(equal, left, right))
+    if kind == "map":
+        return _equal_maps(left, right)
+    if kind == "string":
+        return _equal_texts(left, right)
+    return _numeric(operator.eq, left, right) if kind == "number" else bool(left == right)
+
+
+def _equal_maps(left: Mapping[str, Any], right: Mapping[str, Any]) -> Truth:
+    one, other = _by_text(left), _by_text(right)
+    if one is None or other is None:
+        return None
+    return one.keys() == other.keys() and every(equal(item, other[key]) for key, item in one.items())
+
+
+def _by_text(whole: Mapping[str, Any]) -> dict[str | None, Any] | None:
+    """The map with its keys in NFC, unless that makes two of them one."""
+    entries = {text(key): item for key, item in whole.items()}
+    return entries if len(entries) == len(whole) and None not in entries else None
+
+
+def length(whole: Any) -> int | None:
+    counted = _by_text(whole) if type(whole) is dict else whole if type(whole) is list else text(whole)
+    return None if counted is None else len(counted)
+
+
+def _numeric(holds: Callable[[Any, Any], bool], left: Any, right: Any) -> Truth:
+    if KINDS.get(type(left)) != "number" or KINDS.get(type(right)) != "number":
+        return None
+    if type(left) is Fraction or type(right) is Fraction:
+        return holds(amount(left), amount(right))
+    return holds(left, right)
+
+
+def _member(item: Any, items: Any) -> Truth:
+    if item is None or type(items) is not list:
+        return None
+    return some(equal(item, other) for other in items)
+
+
+def _contains(whole: Any, part: Any) -> Truth:
+    if type(whole) is not str:
+        return _member(part, whole)
+    found = _has_text(whole, part)
+    # NFC merges `<`, `=` or `>` with this stroke into another sign, but the tool would still get the plain one.
+    return None if found is False and "\u0338" in whole and part in whole else found
+
+
+def _textual(holds: Callable[[str, str], bool]) -> Callable[[Any, Any], Truth]:
+    def compare(left: Any, right: Any) -> Truth:
+        one, other = text(left), text(right)
+        return None if one is None or other is None else holds(one, other)
+
+    return compare
+
+
+def _ordering(holds: Callable[[Any, Any], bool]) -> Callable[[Any, Any], Truth]:
+    return lambda left, right: _numeric(holds, left, right)
+
+
+_equal_texts, _has_text = _textual(operator.eq), _textual(operator.contains)
+
+COMPARISONS: Mapping[str, Callable[[Any, Any], Truth]] = {
+    "==": equal,
+    "!=": lambda left, right: negate(equal(left, right)),
+    "in": _member,
+    "contains": _contains,
+    "starts_with": _textual(str.startswith),
+    "ends_with": _textual(str.endswith),
+    **{name: _ordering(holds) for name, holds in ORDERINGS.items()},
+}

@@ -1,0 +1,232 @@
+"""All that governs an agent, from its scopes, its coalitions and the agents above it. The prover and gate read this."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, TypeAlias
+
+from ..model.expressions import Expression, facts_in
+from ..model.plans import (
+    EMIT_EVENT,
+    UNORDERED,
+    AgentPlan,
+    Behavior,
+    Call,
+    Capability,
+    Choose,
+    Clause,
+    Composition,
+    Deliberate,
+    Emit,
+    FactPlan,
+    Pipeline,
+    Program,
+    ScopePlan,
+    Step,
+    lineage,
+)
+from .inheritance import Tools, binds_whole, combined, inherited_clause
+
+HolderKind: TypeAlias = Literal["scope", "agent", "behavior", "coalition"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rule:
+    """A clause together with the declaration that it stands in."""
+
+    clause: Clause
+    holder_kind: HolderKind
+    holder: str
+
+    @property
+    def sees_every_member(self) -> bool:
+        """Whether it takes in every member's calls in a coalition's run, so that a coalition cannot split its counts.
+
+        A scope's budget is each agent's own, while its other clauses may speak of what several agents do.
+        """
+        kind = self.clause.kind
+        return kind == "floor" or (self.holder_kind == "scope" and kind in ("hard", "shield", "escalate"))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class VerdictPlan:
+    """Self-contained: a call can be judged from this and a thread's history, with no program at hand.
+
+    A behavior's own clauses stay in `behaviors`, and apply only while it runs. `facts` holds those that are mentioned.
+    `tools` names the only tools that the agent may call, and is None when it may call any that it can see.
+    """
+
+    agent: str
+    revision: str
+    facts: Mapping[str, FactPlan] = field(default_factory=dict)
+    capabilities: Mapping[str, Capability] = field(default_factory=dict)
+    rules: tuple[Rule, ...] = field(default=(), metadata=UNORDERED)
+    behaviors: Mapping[str, Behavior] = field(default_factory=dict)
+    tools: tuple[str, ...] | None = None
+
+    def may_call(self, tool: str) -> bool:
+        return self.tools is None or tool in self.tools or tool == EMIT_EVENT
+
+
+class _Access(NamedTuple):
+    """What an agent may call. `above` holds each agent whose clauses pass down to it, with what that one may call."""
+
+    tools: tuple[str, ...] | None
+    capabilities: dict[str, Capability]
+    above: list[tuple[AgentPlan, tuple[str, ...] | None]]
+
+
+def verdict_plan(program: Program, name: str, *, playing_for: str | None = None) -> VerdictPlan:
+    """The plan of an agent. It holds the floors of each coalition that the agent belongs to, or once did.
+
+    Those of `playing_for` are left out, for a proof that judges them itself.
+    """
+    agent = program.agents[name]
+    access, rules = _access(program, agent), rules_of(program, name, playing_for=playing_for)
+    clauses = (rule.clause for rule in rules)
+    mentioned = mentioned_facts(access.capabilities.values(), clauses, agent.behaviors.values())
+    return VerdictPlan(
+        agent=name,
+        revision=agent.revision,
+        facts={fact: program.facts[fact] for fact in sorted(mentioned)},
+        capabilities=access.capabilities,
+        rules=rules,
+        behaviors=agent.behaviors,
+        tools=access.tools,
+    )
+
+
+def rules_of(program: Program, name: str, *, playing_for: str | None = None) -> tuple[Rule, ...]:
+    """The rules of an agent's plan."""
+    agent = program.agents[name]
+    access = _access(program, agent)
+    scopes = scopes_along(program, agent.scope)
+    rules = [Rule(clause=one, holder_kind="scope", holder=scope.path) for scope in scopes for one in scope.clauses]
+    # An opponent is held back by the floors that it inherits from a member, so the proof may count on that.
+    team = program.coalitions.get(playing_for or "")
+    playing_for = playing_for if team and name in team.agents else None
+    own = _own_rules(program, agent, playing_for)
+    for upper, tools in access.above:
+        ever = _ever_callable(program, upper.scope, tools)
+        for rule in _own_rules(program, upper, playing_for):
+            floor = rule.clause.kind == "floor"
+            clause = inherited_clause(rule.clause, ever if floor else tools, access.tools)
+            if clause and rule not in own and (floor or upper.scope in program.owners):
+                rules.append(replace(rule, clause=clause))
+    return (*rules, *own)
+
+
+def capabilities_of(program: Program, name: str) -> dict[str, Capability]:
+    """Those of an agent's scopes, its own, and those that agents above it declare for tools that it may call."""
+    return _access(program, program.agents[name]).capabilities
+
+
+def callable_tools(program: Program, name: str) -> tuple[str, ...] | None:
+    """The only tools that an agent may call, or None if it may call any that it can see."""
+    return _access(program, program.agents[name]).tools
+
+
+def visible_tools(program: Program, name: str) -> frozenset[str] | None:
+    """What the views on an agent's path let through, those of agents above it included. None if there is no view."""
+    return _view(_levels(program, program.agents[name]))
+
+
+def scopes_along(program: Program, path: str) -> list[ScopePlan]:
+    """Those that are declared, from the root down to `path`."""
+    return [program.scopes[each] for each in lineage(path) if each in program.scopes]
+
+
+def agents_above(program: Program, agent: AgentPlan) -> list[AgentPlan]:
+    """From the root down. Another agent that has left its path counts only if it left floors behind."""
+    found = []
+    for path in lineage(agent.scope)[:-1]:
+        if path in program.owners:
+            found.append(program.owners[path])
+        elif (former := program.former_owners.get(path)) and former.name != agent.name:
+            found += [former] if any(rule.clause.kind == "floor" for rule in _own_rules(program, former)) else []
+    return found
+
+
+def _ever_callable(program: Program, path: str, now: Tools) -> Tools:
+    """An agent cannot free a tool of its floors by giving the tool up to an agent below."""
+    each = [now]
+    for earlier in program.earlier_owners.get(path, ()):
+        floors = (clause for clause in earlier.clauses if clause.kind == "floor" and not binds_whole(clause))
+        each += [floor.on or _access(program, earlier).tools for floor in floors]
+    return None if None in each else {tool for tools in each for tool in tools or ()}
+
+
+def _own_rules(program: Program, agent: AgentPlan, playing_for: str | None = None) -> list[Rule]:
+    """The agent's clauses, and the floors of its coalitions."""
+    name = agent.name
+    live = (team for team in program.coalitions.values() if team.name != playing_for)
+    teams = [(team.name, team.clauses) for team in live if name in team.agents]
+    teams += [(team.name, team.floors) for team in program.former_coalitions if name in team.agents]
+    rules = [Rule(clause=clause, holder_kind="agent", holder=name) for clause in agent.clauses]
+    for team, clauses in sorted(teams, key=lambda team: team[0]):
+        rules += [Rule(clause=one, holder_kind="coalition", holder=team) for one in clauses if one.kind == "floor"]
+    return rules
+
+
+def _access(program: Program, agent: AgentPlan) -> _Access:
+    """Worked out from the top of the path down, since each agent depends on those above it."""
+    above: list[tuple[AgentPlan, tuple[str, ...] | None]] = []
+    passed_down: dict[str, Capability] = {}
+    for each in (*agents_above(program, agent), agent):
+        holders: list[ScopePlan | AgentPlan] = [*scopes_along(program, each.scope), each]
+        declared = {tool: one for holder in holders for tool, one in holder.capabilities.items()}
+        tools = _callable(_levels(program, each), declared or passed_down)
+        capabilities = {tool: one for tool, one in passed_down.items() if tools is None or tool in tools}
+        for tool, one in declared.items():
+            capabilities[tool] = combined(passed_down[tool], one) if tool in passed_down else one
+        passed_down |= capabilities
+        above.append((each, tools))
+    return _Access(tools, capabilities, above[:-1])
+
+
+def _callable(levels: list[Composition], capabilities: Mapping[str, Capability]) -> tuple[str, ...] | None:
+    if not capabilities:
+        return None
+    # Every view names each tool that it lets through, and a capability cannot call one that a view hides.
+    if (view := _view(levels)) is not None:
+        return tuple(sorted(view))
+    return None if any(level.all_tools for level in levels) else tuple(sorted(capabilities))
+
+
+def _levels(program: Program, agent: AgentPlan) -> list[Composition]:
+    owners = (program.owners[path] for path in lineage(agent.scope)[:-1] if path in program.owners)
+    holders: list[ScopePlan | AgentPlan] = [*scopes_along(program, agent.scope), *owners, agent]
+    return [holder.composition for holder in holders]
+
+
+def _view(levels: list[Composition]) -> frozenset[str] | None:
+    views = [frozenset(level.tool_view) for level in levels if level.tool_view is not None]
+    return frozenset.intersection(*views) if views else None
+
+
+def mentioned_facts(
+    capabilities: Iterable[Capability], clauses: Iterable[Clause], behaviors: Iterable[Behavior] = ()
+) -> set[str]:
+    facts: set[str] = set()
+    expressions = [clause.condition for clause in clauses]
+    for capability in capabilities:
+        facts |= capability.changes
+        expressions.append(capability.requires)
+    for behavior in behaviors:
+        expressions += [clause.condition for clause in behavior.clauses]
+        expressions += step_expressions(behavior.steps)
+    return facts.union(*map(facts_in, expressions))
+
+
+def step_expressions(steps: Iterable[Step]) -> Iterator[Expression]:
+    for step in steps:
+        match step:
+            case Call():
+                yield from step.arguments.values()
+            case Emit():
+                yield from step.fields.values()
+            case Deliberate():
+                yield step.condition
+            case Choose():
+                yield from step_expressions(step.options)
+            case Pipeline():
+                yield from step_expressions(call for stage in step.stages for call in stage)

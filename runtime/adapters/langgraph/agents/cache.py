@@ -1,0 +1,76 @@
+"""Compiled graphs, keyed on build-time inputs alone."""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from langgraph.pregel import Pregel
+
+from cc2.runtime.observability.telemetry import Telemetry
+
+Graph: TypeAlias = Pregel[Any, Any, Any, Any]
+
+KEPT_GRAPHS = 1_024
+
+
+class GraphKey(NamedTuple):
+    agent: str
+    definition_version: str
+    state_schema_hash: str
+    tool_schema_hash: str
+    middleware_hash: str
+    build_time_capabilities: tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CacheStats:
+    hits: int
+    misses: int
+    builds: int
+    evictions: int
+    invalidations: int
+
+
+class GraphCache:
+    """Past `size` graphs, the one that was used longest ago is dropped."""
+
+    def __init__(self, size: int = KEPT_GRAPHS) -> None:
+        self._size = size
+        self._graphs: OrderedDict[GraphKey, Graph] = OrderedDict()
+        self._counts = dict.fromkeys(("hits", "misses", "builds", "evictions", "invalidations"), 0)
+        self._telemetry = Telemetry()
+
+    @property
+    def stats(self) -> CacheStats:
+        return CacheStats(**self._counts)
+
+    @property
+    def keys(self) -> tuple[GraphKey, ...]:
+        return tuple(self._graphs)
+
+    def get(self, key: GraphKey, build: Callable[[], Graph], telemetry: Telemetry) -> Graph:
+        self._telemetry = telemetry
+        graph = self._graphs.get(key)
+        hit = graph is not None
+        self._counts["hits" if hit else "misses"] += 1
+        telemetry.event("graph.cache", agent=key.agent, hit=hit, result="hit" if hit else "miss")
+        if graph is not None:
+            self._graphs.move_to_end(key)
+            return graph
+        with telemetry.span("graph.compile", agent=key.agent, definition_version=key.definition_version):
+            graph = self._graphs[key] = build()
+        self._counts["builds"] += 1
+        if len(self._graphs) > self._size:
+            self._graphs.popitem(last=False)
+            self._counts["evictions"] += 1
+        return graph
+
+    def invalidate(self) -> int:
+        """Drops every graph, and says how many there were. Runs under way keep theirs."""
+        dropped = self.keys
+        self._graphs.clear()
+        self._counts["invalidations"] += len(dropped)
+        for key in dropped:
+            self._telemetry.event("graph.cache.invalidate", agent=key.agent, definition_version=key.definition_version)
+        return len(dropped)

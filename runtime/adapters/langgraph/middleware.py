@@ -1,0 +1,53 @@
+"""Puts an agent made by LangChain's `create_agent` behind the gate."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, NoReturn
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest
+from langchain_core.tools import BaseTool
+from langgraph.prebuilt.tool_node import ToolCallRequest
+
+from cc2.runtime.runs.context import HarnessRunContext
+
+from .errors import UngatedCall
+from .tools.gated_tools import gated, toolset_of, unknown_tool
+from .tools.graph_run import GRAPH_RUN, config_in_run
+from .tools.runners import RUNTIME
+
+
+class HarnessMiddleware(AgentMiddleware[Any, Any]):
+    """The model is offered the tools that the run's revision can see, and every call of one is judged.
+
+    Put it first, so that other middleware can narrow the offer. The agent then runs only under a harness.
+    """
+
+    def wrap_model_call(self, request: Any, handler: Any) -> NoReturn:
+        raise UngatedCall("a governed agent cannot be run synchronously: use harness.agents.invoke")
+
+    def wrap_tool_call(self, request: Any, handler: Any) -> NoReturn:
+        self.wrap_model_call(request, handler)
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[Any]]
+    ) -> Any:
+        if hosted := [tool for tool in request.tools if not isinstance(tool, BaseTool)]:
+            name = hosted[0].get("type") or hosted[0].get("name")
+            raise UngatedCall(f"the tool {name} runs at the model's provider, where the gate cannot judge it")
+        return await handler(request.override(tools=list(toolset_of(_context().view).tools)))
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
+    ) -> Any:
+        name = request.tool_call["name"]
+        # LangGraph injects by the schema of the tool that the agent was made with, where it has one of this name.
+        own = None if request.tool is None else gated(request.tool)
+        visible = (tool for tool in toolset_of(_context().view).tools if tool.name == name)
+        tool = own or next(visible, None) or unknown_tool(name)
+        if RUNTIME in (written := request.tool_call["args"]):
+            tool = tool.model_copy(update={"written": written})
+        return await handler(request.override(tool=tool))
+
+
+def _context() -> HarnessRunContext:
+    context: HarnessRunContext = config_in_run(None, "a governed agent")["configurable"][GRAPH_RUN].context
+    return context

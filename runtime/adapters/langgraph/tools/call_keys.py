@@ -1,0 +1,136 @@
+"""Names each tool call by where it is made: the same when its node is resumed or retried, and in no other turn."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.runnables import RunnableConfig
+from langgraph._internal._constants import CONFIG_KEY_CHECKPOINT_MAP, CONFIG_KEY_SCRATCHPAD
+
+from cc2.runtime.calls.values.identity import stable_form, without_generated
+from cc2.runtime.runs.context import HarnessRunContext
+from cc2.runtime.runs.stored import reads
+from cc2.runtime.runs.stored.records import StepRecord
+
+from ..digests import digest
+from .older_call_keys import OlderCallKeys
+
+# The key of a LangGraph config that holds the place of the call whose tool is running.
+ENCLOSING_CALL = "__cc2_call"
+# Where a call's arguments hold an id or a time, this many last digits of its place's name do not depend on them.
+SHARED_DIGITS = 16
+MAY_HAVE_RUN = ("running", "interrupted", "returned", "unknown")
+
+
+class CallKey(NamedTuple):
+    """Where a call is made. The fields are those of `ToolCall`, in which `name` is `place`."""
+
+    name: str
+    checkpoint: str
+    step: str | None = None
+
+
+class CallKeys(BaseCallbackHandler):
+    """A task's namespace is `node:id|node:id|...`, outermost first.
+
+    Only the first id is sure to last, as a subgraph that keeps no checkpoints starts over with new ones. The others
+    give way to their tasks' steps and paths, which this learns as a callback.
+    """
+
+    run_inline = True
+    ignore_agent = ignore_llm = ignore_chat_model = ignore_retriever = ignore_custom_event = True
+
+    def __init__(self, context: HarnessRunContext) -> None:
+        self._context = context
+        self._tasks: dict[str, str] = {}
+        self._seen: Counter[Hashable] = Counter()
+        self._former: OlderCallKeys | None = None
+        self._names: dict[str, set[str]] = defaultdict(set)
+
+    def on_chain_start(self, *_: Any, metadata: Mapping[str, Any] | None = None, **__: Any) -> None:
+        if metadata and (namespace := metadata.get("langgraph_checkpoint_ns", "")).count(":") > 1:
+            self._tasks.setdefault(namespace, self._lasting(namespace, metadata))
+
+    def task(self, config: RunnableConfig) -> str:
+        configurable = config["configurable"]
+        lasting = self._lasting(configurable["checkpoint_ns"], config["metadata"])
+        return f"{lasting} {configurable.get(ENCLOSING_CALL, '')}"
+
+    async def of(
+        self, config: RunnableConfig, actor: str | None, tool: str, call_id: str | None, arguments: Mapping[str, Any]
+    ) -> CallKey:
+        """Equal calls are numbered in the order in which one attempt at the task makes them."""
+        task, configurable = self.task(config), config["configurable"]
+        made, form = (task, actor, tool, stable_form(call_id or None)), stable_form(arguments)
+        alike = digest(*made, form, *self._context.salt)
+        # LangGraph gives every attempt a counter of its own.
+        attempt = configurable[CONFIG_KEY_SCRATCHPAD].interrupt_counter
+        number = self._count(alike, attempt)
+        name, first = digest(alike, number), False
+        if (steady := without_generated(form)) is not None:
+            similar = digest(*made, steady, *self._context.salt)
+            name, first = name[:-SHARED_DIGITS] + similar[-SHARED_DIGITS:], self._count(similar, attempt) == 1
+        # A call from inside a tool answers nothing in the graph's own messages.
+        checkpoint = "" if ENCLOSING_CALL in configurable else configurable[CONFIG_KEY_CHECKPOINT_MAP].get("", "")
+        if self._context.calls.resumed:
+            tasks, former = [task, _task_in_0_1_0(config)], await self._former_calls()
+            if step := former.take(tasks, actor, tool, call_id, arguments, attempt=attempt, number=number):
+                return CallKey(step.kept["place"], checkpoint, step.id)
+        if first and not self._context.calls.gate(actor).capability(tool).repeatable:
+            await self._refuse_regenerated(name)
+        if steady is not None:
+            self._names[name[-SHARED_DIGITS:]].add(name)
+        return CallKey(name, checkpoint)
+
+    def _count(self, name: str, attempt: Hashable) -> int:
+        self._seen[name, attempt] += 1
+        return self._seen[name, attempt]
+
+    async def _refuse_regenerated(self, name: str) -> None:
+        """Fails the run if an earlier attempt at the task made this call with another id or time as an argument."""
+        earlier = set(self._names[name[-SHARED_DIGITS:]])
+        for step in await self._steps() if earlier and name not in earlier else ():
+            if step.kept.get("place") in earlier and step.state in MAY_HAVE_RUN:
+                self._context.calls.stop(
+                    f"a node that ran again would repeat {step.id}: it calls {step.tool} with only an id or a time "
+                    "changed; make such a value in an earlier node or a @task"
+                )
+
+    def _lasting(self, namespace: str, metadata: Mapping[str, Any]) -> str:
+        if namespace.count(":") < 2 or "langgraph_path" not in metadata:
+            return namespace
+        # What follows the parent's id is the node, after the subgraph's number if the parent ran several.
+        outer, _, rest = namespace.rpartition(":")[0].rpartition(":")
+        parent_id, _, node = rest.partition("|")
+        parent = f"{outer}:{parent_id}"
+        return f"{self._tasks.get(parent, parent)}|{node} {_position(metadata)}"
+
+    async def _steps(self) -> list[StepRecord]:
+        def read() -> list[StepRecord]:
+            with self._context.store.read() as tx:
+                return reads.steps(tx, self._context.run_id, limit=None)
+
+        return await self._context.store.call(read)
+
+    async def _former_calls(self) -> OlderCallKeys:
+        if self._former is None:
+            steps = await self._steps()
+            for name in (step.kept.get("place", "") for step in steps):
+                self._names[name[-SHARED_DIGITS:]].add(name)
+            # Another call may have read them meanwhile, and taken one.
+            self._former = self._former or OlderCallKeys(steps)
+        return self._former
+
+
+def _position(metadata: Mapping[str, Any]) -> str:
+    return f"{metadata['langgraph_step']} {metadata['langgraph_path']}"
+
+
+def _task_in_0_1_0(config: RunnableConfig) -> str:
+    """A run that paused under that release has its calls stored under this name, which replaces only the last id."""
+    configurable, metadata = config["configurable"], config["metadata"]
+    task: str = configurable["checkpoint_ns"]
+    if "|" in task and "langgraph_path" in metadata:
+        task = f"{task.rpartition(':')[0]} {_position(metadata)}"
+    return f"{task} {configurable.get(ENCLOSING_CALL, '')}"

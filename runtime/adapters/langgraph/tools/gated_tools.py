@@ -1,0 +1,176 @@
+"""The tools that a graph is given. Each holds only a schema, and every call of one goes through the gate."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
+from langchain_core.tools.base import _is_injected_arg_type, get_all_basemodel_annotations
+from langchain_core.utils.function_calling import convert_to_json_schema
+from langchain_core.utils.pydantic import _create_subset_model
+from langgraph.errors import ParentCommand
+from langgraph.prebuilt import ToolNode, ToolRuntime
+from langgraph.prebuilt.tool_node import ToolCallRequest, _get_all_injected_args
+from pydantic import Field
+
+from cc2.runtime.calls.extensions.tools import as_tool
+from cc2.runtime.composition.mount.view import MountedView
+
+from ..agents.cache import Graph
+from ..digests import digest
+from ..errors import ToolCallError, UngatedCall
+from .graph_run import GRAPH_RUN, config_in_run
+from .invocation import ToolInvocation
+from .raw_tool_guard import tool_nodes_in
+from .runners import ANY_ARGUMENTS, RUNTIME, Runner, runner_for, runners_of
+
+
+class GatedTool(BaseTool):
+    """Stands for whichever tool has this name in the run that calls it."""
+
+    injected: Mapping[str, Any] = Field(default_factory=dict, exclude=True, repr=False)
+    # The model's own arguments, for a ToolNode that was made of a raw tool and overwrites any that is named `runtime`.
+    written: Mapping[str, Any] = Field(default_factory=dict, exclude=True, repr=False)
+
+    @property
+    def func(self) -> Callable[..., NoReturn]:
+        """A ToolNode reads what to inject from this function's annotations."""
+
+        def refuse(*args: Any, **kwargs: Any) -> NoReturn:
+            self._run()
+
+        refuse.__annotations__ = dict(self.injected)
+        return refuse
+
+    def run(self, *args: Any, **kwargs: Any) -> NoReturn:
+        self._run()
+
+    def _run(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise UngatedCall(f"{self.name} cannot be called synchronously, as that would go round the gate: use ainvoke")
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        # LangChain takes a model's call that has no id for a direct one, and a ToolNode then fails after the effect.
+        if isinstance(input, dict) and input.get("type") == "tool_call" and input.get("id") is None:
+            input = {**input, "id": ""}
+        return await super().ainvoke(input, config, **kwargs)
+
+    async def arun(
+        self,
+        tool_input: str | dict[str, Any],
+        *_: Any,
+        config: RunnableConfig | None = None,
+        tool_call_id: str | None = None,
+        **__: Any,
+    ) -> Any:
+        config = config_in_run(config, self.name)
+        given = {next(iter(self.args), "input"): tool_input} if isinstance(tool_input, str) else tool_input
+        injected = {
+            name: item for name, item in given.items() if name in self.injected or isinstance(item, ToolRuntime)
+        }
+        arguments = {name: item for name, item in given.items() if name not in injected}
+        if RUNTIME in injected and RUNTIME in self.written:
+            arguments[RUNTIME] = self.written[RUNTIME]
+        result, reply = await ToolInvocation(
+            config, self.name, arguments, injected=injected, call_id=tool_call_id
+        ).cross()
+        if reply.bubbles:
+            raise ParentCommand(reply.as_message(self.name, tool_call_id or ""))
+        if tool_call_id is not None:
+            return reply.as_message(self.name, tool_call_id)
+        if not result.ok and result.extra is None:
+            raise ToolCallError(result)
+        return reply.content
+
+
+@dataclass(frozen=True, slots=True)
+class Toolset:
+    """A view's tools as a graph gets them. `schema_hash` covers all that a graph can learn from them."""
+
+    tools: tuple[GatedTool, ...]
+    schema_hash: str
+
+
+def toolset_of(view: MountedView) -> Toolset:
+    if Toolset not in view.cache:
+        tools = tuple(map(_stand_in, runners_of(view).values()))
+        view.cache[Toolset] = Toolset(tools, digest(*map(_description, tools)))
+    toolset: Toolset = view.cache[Toolset]
+    return toolset
+
+
+def gated(tool: Any) -> GatedTool:
+    return tool if isinstance(tool, GatedTool) else _stand_in(runner_for(as_tool(tool)))
+
+
+def unknown_tool(name: str) -> GatedTool:
+    return GatedTool(name=name, description="", args_schema=ANY_ARGUMENTS)
+
+
+def harness_tool_node(tools: Iterable[Any], **options: Any) -> ToolNode:
+    """A ToolNode, with ToolNode's options, whose calls run against the generation that the run is pinned to.
+
+    A tool that did not come from GraphBuildInputs gives only its name and schema.
+    """
+    return ToolNode([gated(tool) for tool in tools], awrap_tool_call=_through_the_gate, **options)
+
+
+def gate_tool_nodes(graph: Graph) -> None:
+    """Puts stand-ins in place of the raw tools of any ToolNode, in subgraphs too."""
+    for node in tool_nodes_in(graph):
+        held = node.tools_by_name
+        for name, tool in held.items():
+            held[name] = gated(tool)
+            node._injected_args[name] = _get_all_injected_args(held[name])
+
+
+async def _through_the_gate(request: ToolCallRequest, execute: Callable[[ToolCallRequest], Awaitable[Any]]) -> Any:
+    """A call of a tool that the run cannot see is put to the gate as well, so that its denial is on record."""
+    name = request.tool_call["name"]
+    context = config_in_run(request.runtime.config, name)["configurable"][GRAPH_RUN].context
+    if request.tool is None and name not in context.view.tools:
+        request = request.override(tool=unknown_tool(name))
+    return await execute(request)
+
+
+def _stand_in(runner: Runner) -> GatedTool:
+    tool = runner.tool
+    return GatedTool(
+        name=tool.name,
+        description=getattr(tool, "description", ""),
+        args_schema=_offered_schema(runner),
+        injected=runner.injected,
+        return_direct=getattr(tool, "return_direct", False),
+        extras=getattr(tool, "extras", None),
+    )
+
+
+def _offered_schema(runner: Runner) -> Any:
+    """The tool's own, unless LangChain would take other fields of it for injected than the runner does."""
+    schema = runner.schema
+    if isinstance(schema, Mapping):
+        return schema
+    fields = get_all_basemodel_annotations(schema)
+    theirs = {name for name, hint in fields.items() if _is_injected_arg_type(hint)}
+    ours = fields.keys() & runner.injected.keys()
+    if ours == theirs and RUNTIME not in fields.keys() - ours:
+        return schema
+    # A ToolNode looks for nothing to inject in a JSON Schema.
+    offered = _create_subset_model(runner.tool.name, schema, [name for name in fields if name not in ours])
+    return convert_to_json_schema(offered)
+
+
+def _description(tool: GatedTool) -> tuple[object, ...]:
+    schema = tool.tool_call_schema
+    injected = {name: _injection(hint) for name, hint in tool.injected.items()}
+    described = schema if isinstance(schema, dict) else convert_to_json_schema(schema)
+    return tool.name, tool.description, described, injected, tool.return_direct, tool.extras
+
+
+def _injection(hint: Any) -> object:
+    """A marker such as `InjectedState("field")` has only an address for its text."""
+    if not hasattr(hint, "__metadata__"):
+        return repr(hint)
+    return [
+        (getattr(mark, "__name__", type(mark).__name__), getattr(mark, "field", None)) for mark in hint.__metadata__
+    ]

@@ -1,0 +1,29 @@
+"""Finds the `:secret` arguments in a model's tool calls before any of those calls is made."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage
+from langgraph.types import Command
+
+from cc2.runtime.runs.context import HarnessRunContext
+
+
+class ProposedSecrets(BaseCallbackHandler):
+    """Reads what each node gives. Another call of the same turn may repeat a secret, and be certified first."""
+
+    run_inline = True
+    ignore_agent = ignore_llm = ignore_chat_model = ignore_retriever = ignore_custom_event = True
+
+    def __init__(self, context: HarnessRunContext) -> None:
+        self._context = context
+
+    def on_chain_end(self, outputs: Any, **_: Any) -> None:
+        for output in outputs if isinstance(outputs, list) else [outputs]:
+            update = output.update if isinstance(output, Command) else output
+            for value in update.values() if isinstance(update, Mapping) else [update]:
+                latest = value[-1] if isinstance(value, list) and value else value
+                for call in latest.tool_calls if isinstance(latest, AIMessage) else ():
+                    for actor in self._context.pin.actors.values():
+                        self._context.masks.expect(call["args"], actor.secret_arguments(call["name"]))

@@ -1,0 +1,268 @@
+"""Validates a mounted tool's arguments once, and runs it on exactly those."""
+
+import inspect
+from collections.abc import Mapping
+from functools import cached_property, partial
+from typing import Any, get_args, get_type_hints
+
+from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables.config import run_in_executor
+from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, ToolException
+from langchain_core.tools import Tool as SingleInputTool
+from langchain_core.tools.base import (
+    _get_runnable_config_param,
+    _handle_tool_error,
+    _is_injected_arg_type,
+    get_all_basemodel_annotations,
+)
+from langchain_core.utils.pydantic import is_basemodel_subclass
+from langgraph.prebuilt import ToolRuntime
+from langgraph.prebuilt.tool_node import _get_injection_from_type
+
+from cc2.runtime.calls.extensions.tools import FunctionTool, Tool, parameters_of
+from cc2.runtime.calls.timeouts import is_timeout_or_disconnect
+from cc2.runtime.calls.values.forms import detached, same_form
+from cc2.runtime.calls.values.schemas import aliases_in, is_model, required_by, validated
+from cc2.runtime.composition.mount.view import MountedView
+
+from .replies import Reply
+
+ANY_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": True}
+ONE_TEXT = {"type": "object", "properties": {"tool_input": {"type": "string"}}, "required": ["tool_input"]}
+ENTRY_POINTS = ("invoke", "ainvoke", "run", "arun")
+# LangGraph fills a parameter of this name, whatever its type.
+RUNTIME = "runtime"
+# The fields that LangChain makes of a function's `*args` and `**kwargs`.
+_GATHERING = ("args", "kwargs")
+
+
+class Runner:
+    """For any object of the Tool protocol. `injected` maps the parameters that no model may fill to their types."""
+
+    def __init__(self, tool: Tool) -> None:
+        self.tool = tool
+        self.schema: Any = getattr(tool, "args_schema", None) or ANY_ARGUMENTS
+        self.injected: Mapping[str, Any] = {}
+
+    @cached_property
+    def aliases(self) -> Mapping[str, list[str]]:
+        return aliases_in(self.schema)
+
+    @cached_property
+    def accepted(self) -> frozenset[str] | None:
+        """The keys under which an argument reaches the tool, or None if any may."""
+        parameters = parameters_of(self.tool)
+        return parameters and parameters.union(*self.aliases.values())
+
+    @cached_property
+    def required(self) -> frozenset[str]:
+        return required_by(self.schema).difference(self.injected)
+
+    def validate(self, arguments: dict[str, Any], call_id: str) -> dict[str, Any]:
+        values = validated(self.schema, arguments)
+        if isinstance(self.tool, Runnable):
+            self._refuse_second_reading(values)
+        return values
+
+    async def run(self, arguments: dict[str, Any], config: RunnableConfig, manager: Any) -> Reply:
+        if isinstance(self.tool, FunctionTool):
+            return Reply(await self.tool.call(arguments))
+        return Reply(await self.tool.ainvoke(arguments, config))
+
+    def _refuse_second_reading(self, values: dict[str, Any]) -> None:
+        """For a tool that is entered through LangChain's `ainvoke`, which unwraps and validates its input again."""
+        if values.get("type") == "tool_call":
+            raise ValueError('LangChain would take an argument type: "tool_call" for a call with other arguments')
+        if not is_model(getattr(self.tool, "args_schema", None)):
+            return
+        given = {name: item if name in self.injected else detached(item) for name, item in values.items()}
+        again = self.schema.model_validate(given)
+        dumped = again.model_dump()
+        for name in values.keys() - self.injected.keys():
+            if name not in dumped or not same_form(getattr(again, name), values[name]):
+                raise ValueError(f"the tool's own entry point validates {name} a second time, which changes it")
+
+
+class LangChainRunner(Runner):
+    """Calls below `ainvoke`, which would validate again and could then hand the tool what the gate never saw."""
+
+    tool: BaseTool
+
+    def __init__(self, tool: BaseTool) -> None:
+        self.tool = tool
+        self.schema = tool.args_schema or tool.get_input_schema()
+        self.injected = injected_parameters(tool)
+
+    def validate(self, arguments: dict[str, Any], call_id: str) -> dict[str, Any]:
+        values = self._validated(arguments, call_id)
+        if self._has_own_entry:
+            self._refuse_second_reading(values)
+        return values
+
+    def _validated(self, arguments: dict[str, Any], call_id: str) -> dict[str, Any]:
+        schema, injected = self.schema, self.injected
+        if isinstance(schema, Mapping):
+            if RUNTIME in injected and RUNTIME in schema.get("properties", ()):
+                raise ValueError(f"its function takes {RUNTIME} from LangGraph, so no argument of that name reaches it")
+            return validated(schema, arguments)
+        if _overrides(self.tool, "_parse_input", "_to_args_and_kwargs"):
+            return self.tool._to_args_and_kwargs(dict(arguments), call_id)[1]
+        arguments = arguments | {name: call_id for name, hint in injected.items() if _is_call_id(hint)}
+        configs: dict[str, Any] = {name: {} for name, hint in injected.items() if _is_config(hint)}
+        # Not by LangChain's own method, which keeps only the fields that a dump of the model has.
+        given = {
+            name: item for name, item in (arguments | configs).items() if name in self._fields or name not in injected
+        }
+        values = validated(schema, given)
+        values = {name: item for name, item in values.items() if self._is_passed(name, arguments)}
+        if self.tool.args_schema is None and self._open_ended:
+            values = arguments | values
+        # What the function itself asks to have injected it gets as the graph gave it, and not as a validated copy.
+        as_given = (name for name in injected if name not in values or name in self._own_injections)
+        return values | {name: arguments[name] for name in as_given if name in arguments}
+
+    def _is_passed(self, name: str, given: Mapping[str, Any]) -> bool:
+        if name in _GATHERING and name not in given:
+            return False
+        excluded = is_model(self.schema) and getattr(self.schema.model_fields.get(name), "exclude", False)
+        return not excluded or self._open_ended or name in self._parameters
+
+    async def run(self, arguments: dict[str, Any], config: RunnableConfig, manager: Any) -> Reply:
+        tool = self.tool
+        if self._has_own_entry:
+            return Reply(await tool.ainvoke(arguments, config))
+        try:
+            response = await self._call(arguments, config, manager)
+        except ToolException as error:
+            if not tool.handle_tool_error or is_timeout_or_disconnect(error):
+                raise
+            return Reply(_handle_tool_error(error, flag=tool.handle_tool_error), failed=True)
+        if tool.response_format == "content":
+            return Reply(response)
+        if not isinstance(response, tuple) or len(response) != 2:
+            raise ValueError("with response_format='content_and_artifact', a tool returns a pair of the two")
+        return Reply(*response)
+
+    async def _call(self, arguments: dict[str, Any], config: RunnableConfig, manager: Any) -> Any:
+        tool = self.tool
+        arguments = arguments | {name: config for name, hint in self.injected.items() if _is_config(hint)}
+        if not isinstance(tool, StructuredTool) or _overrides(tool, "_run", "_arun"):
+            return await tool._arun(**arguments | self._wanted(arguments, config, manager))
+        # Not through `_arun`, whose own parameters would swallow an argument named `config`.
+        function: Any = tool.coroutine or tool.func
+        if "callbacks" in self._parameters and "callbacks" not in arguments:
+            arguments["callbacks"] = (manager if tool.coroutine else manager.get_sync()).get_child()
+        return await (
+            function(**arguments) if tool.coroutine else run_in_executor(None, partial(function, **arguments))
+        )
+
+    def _wanted(self, arguments: Mapping[str, Any], config: RunnableConfig, manager: Any) -> dict[str, Any]:
+        wanted = {name: given for name, given in zip(self._wants, (manager, config), strict=True) if name}
+        if taken := wanted.keys() & (arguments.keys() - self.injected.keys()):
+            raise ValueError(f"LangChain fills {min(taken)} itself, so no argument of that name reaches the tool")
+        return wanted
+
+    @cached_property
+    def _parameters(self) -> Mapping[str, inspect.Parameter]:
+        return inspect.signature(_function_of(self.tool)).parameters
+
+    @cached_property
+    def _fields(self) -> Mapping[str, Any]:
+        return get_all_basemodel_annotations(self.schema)
+
+    @cached_property
+    def _own_injections(self) -> set[str]:
+        return {name for name, hint in _hints(_function_of(self.tool)).items() if _is_injected(hint)}
+
+    @cached_property
+    def _open_ended(self) -> bool:
+        return any(each.kind is each.VAR_KEYWORD for each in self._parameters.values())
+
+    @cached_property
+    def _wants(self) -> tuple[str | None, str | None]:
+        """The names under which the tool takes the callback manager and the config."""
+        method = self.tool._run if type(self.tool)._arun is BaseTool._arun else self.tool._arun
+        manager = "run_manager" if "run_manager" in inspect.signature(method).parameters else None
+        return manager, _get_runnable_config_param(method)
+
+    @cached_property
+    def _has_own_entry(self) -> bool:
+        """A subclass that puts code of its own before `_run` must not be skipped."""
+        return _overrides(self.tool, *ENTRY_POINTS)
+
+
+class SingleInputRunner(LangChainRunner):
+    """LangChain's `Tool`, whose function takes its one argument by position."""
+
+    def __init__(self, tool: SingleInputTool) -> None:
+        super().__init__(tool)
+        self.schema = tool.args_schema or ONE_TEXT
+        if not tool.args_schema:
+            self.aliases, self.accepted = {"tool_input": ["__arg1"]}, None
+
+    def _validated(self, arguments: dict[str, Any], call_id: str) -> dict[str, Any]:
+        values = validated(self.schema, arguments)
+        if len(values) != 1:
+            raise ValueError(f"it takes one argument, not {len(values)}")
+        # LangChain shows models such a tool under another name for its argument, and rules must find it under one.
+        return values if self.tool.args_schema else dict(zip(ONE_TEXT["required"], values.values(), strict=True))
+
+    async def _call(self, arguments: dict[str, Any], config: RunnableConfig, manager: Any) -> Any:
+        return await self.tool._arun(*arguments.values(), **self._wanted({}, config, manager))
+
+
+def runner_for(tool: Tool) -> Runner:
+    if isinstance(tool, SingleInputTool):
+        return SingleInputRunner(tool)
+    if isinstance(tool, BaseTool):
+        return LangChainRunner(tool)
+    if isinstance(tool, FunctionTool) and any(map(_is_injected, _hints(tool.function).values())):
+        role = "coroutine" if inspect.iscoroutinefunction(tool.function) else "func"
+        options: dict[str, Any] = {role: tool.function, "name": tool.name, "description": tool.description}
+        return LangChainRunner(StructuredTool.from_function(**options))
+    return Runner(tool)
+
+
+def runners_of(view: MountedView) -> Mapping[str, Runner]:
+    if Runner not in view.cache:
+        view.cache[Runner] = {name: runner_for(view.tools[name].tool) for name in sorted(view.tools)}
+    runners: Mapping[str, Runner] = view.cache[Runner]
+    return runners
+
+
+def injected_parameters(tool: BaseTool) -> dict[str, Any]:
+    """By their types. A `runtime` that has no type is LangGraph's too, as its ToolNode has it."""
+    hints = _hints(_function_of(tool))
+    fields = get_all_basemodel_annotations(schema) if is_basemodel_subclass(schema := tool.args_schema) else {}  # type: ignore[arg-type]
+    injected = {name: hint for name, hint in [*hints.items(), *fields.items()] if _is_injected(hint)}
+    return {RUNTIME: ToolRuntime} | injected if fields.get(RUNTIME) is Any else injected
+
+
+def is_tool_runtime(hint: Any) -> bool:
+    return bool(_get_injection_from_type(hint, ToolRuntime))
+
+
+def _is_injected(hint: Any) -> bool:
+    return _is_injected_arg_type(hint) or is_tool_runtime(hint) or _is_config(hint)
+
+
+def _is_call_id(hint: Any) -> bool:
+    return _is_injected_arg_type(hint, InjectedToolCallId)
+
+
+def _is_config(hint: Any) -> bool:
+    return hint is RunnableConfig or get_args(hint) in ((RunnableConfig, type(None)), (type(None), RunnableConfig))
+
+
+def _function_of(tool: BaseTool) -> Any:
+    own = tool._run if type(tool)._arun is BaseTool._arun or _overrides(tool, "_run") else tool._arun
+    return getattr(tool, "coroutine", None) or getattr(tool, "func", None) or own
+
+
+def _overrides(tool: BaseTool, *methods: str) -> bool:
+    return any(not getattr(type(tool), name).__module__.startswith("langchain_core.") for name in methods)
+
+
+def _hints(function: Any) -> dict[str, Any]:
+    hints = get_type_hints(function, include_extras=True) if inspect.isroutine(function) else {}
+    return {name: hint for name, hint in hints.items() if name != "return"}

@@ -1,0 +1,146 @@
+"""What counts as a tool, and the limits that its owner puts on it."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol, get_type_hints, runtime_checkable
+
+from cc2.runtime.composition.api.errors import InvalidSpec
+
+from .awaiting import maybe_await
+
+
+@runtime_checkable
+class Tool(Protocol):
+    """Structural, so that a LangChain tool fits as it is and the core needs no LangChain."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def description(self) -> str: ...
+
+    async def ainvoke(self, input: Any, config: Any = None) -> Any: ...
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToolPolicy:
+    """`permissions` are put to the policy providers. `approval_required` pauses every call for a person."""
+
+    permissions: tuple[str, ...] = ()
+    timeout_seconds: float | None = None
+    approval_required: bool = False
+
+    def __post_init__(self) -> None:
+        given: Any = self.permissions
+        object.__setattr__(self, "permissions", (given,) if isinstance(given, str) else tuple(given))
+        if self.timeout_seconds is not None and not self.timeout_seconds > 0:
+            raise InvalidSpec(f"timeout_seconds must be above 0, not {self.timeout_seconds}")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class VisibleTool:
+    """What a run's nodes are told of a tool, with no way to call it round the gate.
+
+    `owner` is the plugin entry that registered it. `parameters` is None when any argument name may occur.
+    """
+
+    name: str
+    policy: ToolPolicy
+    owner: str
+    parameters: frozenset[str] | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class MountedTool(VisibleTool):
+    tool: Tool
+
+    def visible(self) -> VisibleTool:
+        return VisibleTool(name=self.name, policy=self.policy, owner=self.owner, parameters=self.parameters)
+
+
+class FunctionTool:
+    """A plain function as a tool. Its signature is the schema, and a blocking one runs on a thread."""
+
+    def __init__(self, function: Callable[..., Any], name: str | None = None) -> None:
+        self.function = function
+        self.name = name or function.__name__
+        self.description = inspect.getdoc(function) or self.name
+        self._is_async = inspect.iscoroutinefunction(function)
+        declared = inspect.signature(function).parameters.values()
+        self.open_ended = any(parameter.kind is parameter.VAR_KEYWORD for parameter in declared)
+        self.named = [
+            parameter
+            for parameter in declared
+            if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+        ]
+
+    @cached_property
+    def args_schema(self) -> Any:
+        from pydantic import ConfigDict, create_model
+
+        hints = get_type_hints(self.function, include_extras=True) if inspect.isroutine(self.function) else {}
+        fields: dict[str, Any] = {
+            parameter.name: (
+                hints.get(parameter.name, Any),
+                ... if parameter.default is parameter.empty else parameter.default,
+            )
+            for parameter in self.named
+        }
+        config = ConfigDict(extra="allow" if self.open_ended else "forbid", protected_namespaces=())
+        return create_model(self.name, __config__=config, **fields)
+
+    @property
+    def args(self) -> dict[str, Any]:
+        return dict(self.args_schema.model_json_schema()["properties"])
+
+    def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        model = self.args_schema.model_validate(arguments)
+        return {**vars(model), **model.model_extra} if self.open_ended else dict(vars(model))
+
+    async def call(self, arguments: Mapping[str, Any]) -> Any:
+        if self._is_async:
+            return await self.function(**arguments)
+        return await maybe_await(await asyncio.to_thread(self._blocking, arguments))
+
+    def _blocking(self, arguments: Mapping[str, Any]) -> Any:
+        try:
+            return self.function(**arguments)
+        except StopIteration as error:
+            # A future cannot hold one, and would never finish.
+            raise RuntimeError("it raised StopIteration") from error
+
+    async def ainvoke(self, input: Any, config: Any = None) -> Any:
+        return await self.call(self.validate(input))
+
+
+def as_tool(candidate: object, name: str | None = None) -> Tool:
+    if hasattr(candidate, "ainvoke") and isinstance(getattr(candidate, "name", None), str):
+        tool: Any = candidate
+        if name not in (None, tool.name):
+            raise InvalidSpec(f"the tool {tool.name} has a name of its own and cannot be registered as {name}")
+        return tool  # type: ignore[no-any-return]
+    if callable(candidate) and (name or getattr(candidate, "__name__", "").isidentifier()):
+        return FunctionTool(candidate, name)
+    raise InvalidSpec(
+        f"a {type(candidate).__name__} is not a tool: give a named function, or an object with `name` and `ainvoke`"
+    )
+
+
+def parameters_of(tool: Tool) -> frozenset[str] | None:
+    """The names of the tool's arguments, or None when its schema does not settle them."""
+    if isinstance(tool, FunctionTool):
+        return None if tool.open_ended else frozenset(parameter.name for parameter in tool.named)
+    schema = getattr(tool, "args_schema", None)
+    if isinstance(schema, Mapping):
+        closed = "properties" in schema and not schema.get("additionalProperties")
+        return frozenset(schema["properties"]) if closed else None
+    if getattr(schema, "model_config", {}).get("extra") == "allow":
+        return None
+    # LangChain shows a function's **kwargs as one argument of that name.
+    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
+    gathering = inspect.getfullargspec(function).varkw if inspect.isfunction(function) else "kwargs"
+    arguments = getattr(tool, "args", None)
+    return frozenset(arguments) if isinstance(arguments, Mapping) and gathering not in arguments else None

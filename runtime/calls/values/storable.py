@@ -1,0 +1,88 @@
+"""What may be written down of a run's data: JSON only, and no more than a stated size."""
+
+import hashlib
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from cc2.compiler.semantics.values import MAX_DEPTH, MAX_INTEGER_BITS
+from cc2.runtime.store.audit.canonical import encoder
+
+MAX_STORED_BYTES = 1024 * 1024
+
+dumps = encoder(sort_keys=False, ascii_only=True, allow_nan=True)
+_sorted_dumps = encoder(sort_keys=True, ascii_only=True, allow_nan=True)
+
+
+def jsonable(value: Any, depth: int = 0) -> Any:
+    """A JSON copy for people to read. What JSON cannot hold becomes text. Raises ValueError past the depth limit."""
+    kind = type(value)
+    if kind is str or kind is bool or value is None:
+        return value
+    if kind is int:
+        return value if value.bit_length() <= MAX_INTEGER_BITS else hex(value)
+    if kind is float:
+        return value if math.isfinite(value) else str(value)
+    if depth >= MAX_DEPTH:
+        raise ValueError(f"a value is nested more than {MAX_DEPTH} deep")
+    if kind is dict or isinstance(value, Mapping):
+        return {str(key): jsonable(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [jsonable(item, depth + 1) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted((jsonable(item, depth + 1) for item in value), key=dumps)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    try:
+        return jsonable(to_jsonable_python(value, fallback=_described), depth + 1)
+    except ValueError:
+        return _described(value)
+
+
+def readable(value: Any) -> Any:
+    """As `jsonable`, but None for what cannot be read, since the effect behind it must be recorded all the same."""
+    try:
+        return jsonable(value)
+    except Exception:
+        return None
+
+
+def _described(value: object) -> str:
+    text = repr(value)
+    # An address would differ after a restart, and so make one call look like two.
+    return f"<{type(value).__name__}>" if " at 0x" in text else text
+
+
+def bounded(value: Any) -> Any:
+    """The value if it fits. Nothing is cut in two: a map loses its largest entries, which then read as unknown."""
+    if value is None or len(dumps(value)) <= MAX_STORED_BYTES:
+        return value
+    if not isinstance(value, dict):
+        return None
+    kept, room = {}, MAX_STORED_BYTES
+    for size, key in sorted((len(dumps({key: item})), key) for key, item in value.items()):
+        room -= size
+        kept[key] = value[key] if room >= 0 else None
+    return kept if len(dumps(kept)) <= 2 * MAX_STORED_BYTES else None
+
+
+def bounded_text(value: Any) -> tuple[str, bool]:
+    """The JSON of as much as may be kept, and whether that is all of it."""
+    text = dumps(value)
+    return (text, True) if len(text) <= MAX_STORED_BYTES else (dumps(bounded(value)), False)
+
+
+def step_id(*identity: Any) -> str:
+    return "call_" + hashlib.sha256(_sorted_dumps(identity).encode()).hexdigest()[:20]
+
+
+def blanked(value: Any, reveals: Callable[[str], bool]) -> Any:
+    if isinstance(value, str):
+        return None if reveals(value) else value
+    if isinstance(value, list):
+        return [blanked(item, reveals) for item in value]
+    if isinstance(value, dict):
+        return None if any(map(reveals, value)) else {key: blanked(item, reveals) for key, item in value.items()}
+    return value

@@ -1,0 +1,71 @@
+"""Names for the services that plugins provide, and the fixed set of them that one scope sees."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from .errors import CapabilityUnavailable
+
+
+class CapabilityKey(str):
+    """The name of a capability. A plain string does as well."""
+
+    __slots__ = ()
+
+    @property
+    def name(self) -> str:
+        return str(self)
+
+
+MODEL = CapabilityKey("model")
+DATABASE = CapabilityKey("database")
+POLICY = CapabilityKey("policy")
+SECRETS = CapabilityKey("secrets")
+
+
+@dataclass(frozen=True, slots=True)
+class ProvidedCapability:
+    provider: str
+    version: str
+    value: object
+
+
+class Capabilities:
+    """An immutable snapshot. `withheld` says why a capability that exists somewhere is not in it."""
+
+    __slots__ = ("_path", "_provided", "_withheld")
+
+    def __init__(self, path: str, provided: Mapping[str, ProvidedCapability], withheld: Mapping[str, str]) -> None:
+        self._path = path
+        self._provided = provided
+        self._withheld = withheld
+
+    def require(self, key: str) -> Any:
+        if key in self._provided:
+            return self._provided[key].value
+        reason = self._withheld.get(key, "nothing provides it")
+        raise CapabilityUnavailable(f"capability {key} is not available in {self._path}: {reason}")
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self._provided[key].value if key in self._provided else default
+
+    def version(self, key: str) -> str | None:
+        return self._provided[key].version if key in self._provided else None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(sorted(self._provided))
+
+    def describe(self) -> dict[str, dict[str, str]]:
+        return {
+            name: {"provider": self._provided[name].provider, "version": self._provided[name].version} for name in self
+        }
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._provided
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __repr__(self) -> str:
+        return f"Capabilities({', '.join(self.names)})"

@@ -1,0 +1,67 @@
+"""What a run sees of the mounted plugins, and its hold on them."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any
+
+from cc2.runtime.calls.extensions.hooks import Hooks, ToolCall
+from cc2.runtime.calls.extensions.policy import PolicyDecision, PolicyProvider, authorize
+from cc2.runtime.calls.extensions.tools import MountedTool, VisibleTool
+
+from ..api.capabilities import Capabilities
+from ..api.secrets import SecretReader
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MountedView:
+    """One scope as mounted in this worker. The same object serves each generation in which nothing of it changes.
+
+    `tools` holds those that its agent may call, and `withheld` the others that it can see, each with the reason.
+    `cache` is for what others derive from the view, and goes away with it.
+    """
+
+    path: str
+    capabilities: Capabilities
+    tools: Mapping[str, MountedTool]
+    hooks: Hooks
+    policies: tuple[PolicyProvider, ...]
+    secrets: SecretReader
+    entries: tuple[str, ...]
+    digest: str
+    withheld: Mapping[str, str] = field(default_factory=dict)
+    cache: dict[Any, Any] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def visible_tools(self) -> Mapping[str, VisibleTool]:
+        return MappingProxyType({name: mounted.visible() for name, mounted in self.tools.items()})
+
+    def why_absent(self, actor: str, tool: str) -> str:
+        return self.withheld.get(tool) or f"{actor} has no tool named {tool}"
+
+    async def authorize(self, call: ToolCall) -> PolicyDecision:
+        return await authorize(self.policies, call, self.secrets.redactor)
+
+
+class ViewLease:
+    """Keeps a view's plugins open until it is released."""
+
+    __slots__ = ("_on_release", "agent", "generation", "view")
+
+    def __init__(
+        self,
+        generation: int,
+        agent: str | None,
+        view: MountedView,
+        on_release: Callable[["ViewLease"], Awaitable[None]],
+    ) -> None:
+        self.generation = generation
+        self.agent = agent
+        self.view = view
+        self._on_release: Callable[[ViewLease], Awaitable[None]] | None = on_release
+
+    async def release(self) -> None:
+        on_release, self._on_release = self._on_release, None
+        if on_release is not None:
+            await on_release(self)

@@ -1,0 +1,99 @@
+"""What a publish did to this worker's plugins, and what of that the store must remember."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from cc2.compiler.model import codec
+from cc2.runtime.registry.changes.change import Candidate
+from cc2.runtime.registry.records import generation_label
+from cc2.runtime.registry.registry import Registry
+
+from ..api.manifest import APP_SEEN, MountRecord, Signatures
+from ..mount.instances import PluginInstance
+from ..mount.scopes import MountedScope
+from ..mount.tree import TreeUpdate
+from ..resolve.declarations import PluginEntry
+from ..resolve.generation import StoredAppInfo
+from ..resolve.impact import Impact, in_order
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reconciled:
+    """`changed` is false when nothing was published, and after a dry run says whether something would be.
+
+    The tuples hold entry ids, and mean what they do in an `Impact`.
+    """
+
+    generation: int
+    changed: bool
+    mounted: tuple[str, ...] = ()
+    rewired: tuple[str, ...] = ()
+    closed: tuple[str, ...] = ()
+    certificate: str | None = None
+    candidate: Candidate | None = field(default=None, repr=False)
+    entries: tuple[str, ...] = field(default=(), repr=False)
+
+    @property
+    def generation_id(self) -> str:
+        return generation_label(self.generation)
+
+    @cached_property
+    def reused(self) -> tuple[str, ...]:
+        return in_order({*self.entries} - {*self.mounted, *self.rewired})
+
+    @property
+    def impact(self) -> Impact:
+        return Impact(mounted=self.mounted, reused=self.reused, rewired=self.rewired, closed=self.closed)
+
+
+def signatures_of(instance: PluginInstance) -> Signatures:
+    tools = instance.context.tools.registered
+    return {name: None if tool.parameters is None else tuple(sorted(tool.parameters)) for name, tool in tools.items()}
+
+
+class MountChanges:
+    """Made from a move that is mounted and not yet adopted."""
+
+    def __init__(self, move: TreeUpdate) -> None:
+        site = move.site
+        self._now = {entry.id: (entry, instance) for entry, instance in mounted_plugins(move.stages.values())}
+        self._was = {entry.id: (entry, each) for entry, each in mounted_plugins(map(site.stages.get, move.resolved))}
+        fresh = [name for name, (_, instance) in self._now.items() if site.entries.get(name) is not instance]
+        self.rewired = in_order(name for name in fresh if self._only_rewired(name))
+        self.mounted = in_order({*fresh} - {*self.rewired})
+        self.closed = in_order({*self._was} - ({*self._now} - {*fresh}))
+
+    def records(self, registry: Registry, candidate: Candidate) -> tuple[dict[str, Any], list[str]]:
+        """The mount records to write, and the entries that changed in a way that no declaration shows."""
+        records: dict[str, Any] = dict.fromkeys(self._was.keys() - self._now.keys())
+        unseen = []
+        with registry.store.read() as tx:
+            stored = StoredAppInfo(registry, tx, candidate.base)
+            if registry.mount(tx, APP_SEEN, candidate.base) is None:
+                records[APP_SEEN] = {}
+            for name, (entry, instance) in self._now.items():
+                old, info, tools = stored.record(name), instance.recipe.plugin.info, signatures_of(instance)
+                redefined = old and old.declared == entry.declared and (old.info, old.tools) != (info, tools)
+                rebuilt = self._rebuilt_as_declared(name) or (redefined and name not in self.rewired)
+                if rebuilt:
+                    unseen.append(name)
+                since = candidate.base + 1 if rebuilt else old.rebuilt_in if old else 0
+                record = MountRecord(declared=entry.declared, info=info, tools=tools, rebuilt_in=since)
+                if record != old:
+                    records[name] = codec.encode(record)
+        return records, unseen
+
+    def _only_rewired(self, name: str) -> bool:
+        return name in self._was and self._was[name][1].same_but_for_providers(self._now[name][1])
+
+    def _rebuilt_as_declared(self, name: str) -> bool:
+        same_declaration = name in self._was and self._was[name][0].declared == self._now[name][0].declared
+        return same_declaration and not self._only_rewired(name)
+
+
+def mounted_plugins(stages: Iterable[MountedScope | None]) -> Iterator[tuple[PluginEntry, PluginInstance]]:
+    for stage in stages:
+        if stage and stage.view:
+            yield from ((node.entry, stage.instances[node.entry.id]) for node in stage.resolved.nodes)

@@ -1,0 +1,71 @@
+"""Changes made in Python that wait for the next reconcile."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from cc2.compiler.model.plans import AgentPlan
+
+from ..api.plugins import Plugin
+from ..mount.root_plugins import RootPlugin
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class PendingRetirement:
+    reason: str = ""
+    reviewer: str = ""
+    with_coalitions: bool = False
+
+
+@dataclass(slots=True)
+class PendingChanges:
+    """In `host`, None removes. `types` holds only those that replace a registered one."""
+
+    agents: dict[str, AgentPlan | PendingRetirement] = field(default_factory=dict)
+    host: dict[str, RootPlugin | None] = field(default_factory=dict)
+    types: dict[str, Plugin] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.agents or self.host or self.types)
+
+    def concerns(self, agent: str) -> bool:
+        return agent in self.agents or bool(self.host or self.types)
+
+    @property
+    def installs(self) -> dict[str, AgentPlan]:
+        return {name: plan for name, plan in self.agents.items() if isinstance(plan, AgentPlan)}
+
+    @property
+    def retirements(self) -> dict[str, PendingRetirement]:
+        return {name: order for name, order in self.agents.items() if isinstance(order, PendingRetirement)}
+
+    def copy(self) -> "PendingChanges":
+        return PendingChanges(dict(self.agents), dict(self.host), dict(self.types))
+
+    def only(
+        self, *, agents: Iterable[str] = (), host: Iterable[str] = (), types: Iterable[str] = ()
+    ) -> "PendingChanges":
+        return PendingChanges(_picked(self.agents, agents), _picked(self.host, host), _picked(self.types, types))
+
+    def discard(self, done: "PendingChanges") -> None:
+        """Keeps what was changed again since `done` was copied."""
+        _discard(self.agents, done.agents)
+        _discard(self.host, done.host)
+        _discard(self.types, done.types)
+
+    def host_after(self, host: Mapping[str, RootPlugin]) -> Mapping[str, RootPlugin]:
+        if not self.host:
+            return host
+        return {name: hosted for name, hosted in {**host, **self.host}.items() if hosted is not None}
+
+
+def _picked(changes: Mapping[str, T], names: Iterable[str]) -> dict[str, T]:
+    return {name: changes[name] for name in names if name in changes}
+
+
+def _discard(changes: dict[str, T], done: Mapping[str, T]) -> None:
+    for name, change in done.items():
+        if name in changes and changes[name] is change:
+            del changes[name]

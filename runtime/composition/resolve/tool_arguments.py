@@ -1,0 +1,73 @@
+"""Holds an agent's conditions to the arguments that its tools really have. Pure."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+from cc2.compiler.model import expressions as ex
+from cc2.compiler.model.plans import Call, Choose, Clause, Pipeline, Step
+from cc2.compiler.semantics.printing import show_atom
+from cc2.compiler.semantics.verdict_plan import VerdictPlan
+from cc2.compiler.source import Span
+from cc2.compiler.wording import nearest
+
+from .declarations import ScopeProblem
+
+Parameters = Mapping[str, Collection[str] | None]
+
+
+def argument_problems(plan: VerdictPlan, tools: Parameters, path: str) -> list[ScopeProblem]:
+    """`tools` holds the visible ones. A tool whose arguments are not known cannot be at fault."""
+    problems: dict[tuple[Span | None, str, str], ScopeProblem] = {}
+    for condition, covered, span, narrowable in _conditions(plan, tools):
+        for tool, argument, current in _reads(condition, covered):
+            has = tools.get(tool)
+            if has is None or argument in has:
+                continue
+            problems[span, tool, argument] = ScopeProblem(
+                code="unknown_argument",
+                message=f"agent {plan.agent}: a condition reads the argument {argument} of {tool}, "
+                f"which has {'only ' + ', '.join(sorted(has)) if has else 'none'}",
+                path=path,
+                span=span,
+                hint=_hint(argument, has, tools, covered if narrowable and current else ()),
+            )
+    return list(problems.values())
+
+
+def _conditions(plan: VerdictPlan, tools: Parameters) -> Iterator[tuple[ex.Expression, list[str], Span | None, bool]]:
+    """Each condition, the tools whose calls it judges, its place, and whether `on:` could narrow it."""
+    for name, capability in plan.capabilities.items():
+        yield capability.requires, [name], capability.span, False
+    blocks: list[tuple[Iterable[Clause], Collection[str]]] = [([rule.clause for rule in plan.rules], tools)]
+    blocks += [(behavior.clauses, set(_called(behavior.steps))) for behavior in plan.behaviors.values()]
+    for clauses, reachable in blocks:
+        for clause in clauses:
+            yield clause.condition, sorted(filter(clause.covers, reachable)), clause.span, True
+
+
+def _called(steps: Iterable[Step]) -> Iterator[str]:
+    for step in steps:
+        match step:
+            case Call():
+                yield step.tool
+            case Choose():
+                yield from _called(step.options)
+            case Pipeline():
+                yield from (call.tool for stage in step.stages for call in stage)
+
+
+def _reads(condition: ex.Expression, covered: list[str]) -> Iterator[tuple[str, str, bool]]:
+    """Each tool and argument that is read, and whether it is of the call being judged."""
+    for node in ex.walk(condition):
+        match node:
+            case ex.Field("args", (argument, *_)):
+                yield from ((tool, argument, True) for tool in covered)
+            case ex.Last(tool, "args", (argument, *_)) | ex.Total(tool, argument):
+                yield tool, argument, False
+
+
+def _hint(argument: str, has: Collection[str], tools: Parameters, covered: Iterable[str]) -> str | None:
+    if fitting := [tool for tool in covered if argument in (tools.get(tool) or ())]:
+        return f"limit the clause with on: [{', '.join(map(show_atom, fitting))}]"
+    if near := nearest(argument, has):
+        return f"did you mean {near}?"
+    return f"limit the clause with on: [...] to the tools that take {argument}" if covered else None

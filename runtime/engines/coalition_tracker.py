@@ -1,0 +1,107 @@
+"""Where a coalition's run stands in its playbook, worked out from the thread's stored history."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from cc2.compiler.model.plans import Program
+from cc2.compiler.prover.game.explicit import IllegalMove
+from cc2.compiler.prover.playbook import NextStep, Playbook, PlayEnding, PlayPosition
+from cc2.compiler.prover.results import Move
+from cc2.errors import BadInput, Refused
+
+from ..gate.coalitions import plan_for
+from ..gate.thread.events import CallEnded, CallStarted, Event, FactValue, Moved, RunStarted
+
+
+@dataclass
+class PendingMove:
+    """A move that has been made. The playbook takes it once each fact that it touched is true or false."""
+
+    number: int
+    actor: str
+    task: str
+    changes: dict[str, FactValue]
+    done: bool = True
+
+    @property
+    def doubts(self) -> list[str]:
+        return sorted(name for name, value in self.changes.items() if not isinstance(value, bool))
+
+
+class CoalitionTracker:
+    """`seen` counts the events taken in, and `begun` the members' calls among them."""
+
+    def __init__(self, playbook: Playbook, program: Program) -> None:
+        self.playbook, self._program = playbook, program
+        self._given: dict[str, bool] = {}
+        self._position: PlayPosition | None = None
+        self._calls: dict[str, PendingMove] = {}
+        self._ending: PlayEnding | None = None
+        self.seen = self.begun = 0
+        self.unsettled: PendingMove | None = None
+
+    @property
+    def position(self) -> PlayPosition:
+        if self._position is None:
+            try:
+                self._position = self.playbook.start(self._given)
+            except IllegalMove as error:
+                raise BadInput(f"{error}; give it with facts= or --fact") from None
+        return self._position
+
+    def next_step(self) -> NextStep | PlayEnding:
+        """A strategy has won at the first state with the goal, so no move after that starts it again."""
+        if self._ending is not None:
+            return self.playbook.after_ending(self.position, self._ending)
+        return self.playbook.next_step(self.position)
+
+    def doubts_after(self, failed: str) -> list[str]:
+        """The facts that the call of this id left in doubt, whether it has ended or its outcome is unknown."""
+        landing = self._calls.get(failed, self.unsettled)
+        return landing.doubts if landing else []
+
+    def take(self, events: Iterable[Event]) -> None:
+        """Raises IllegalMove when the history has left what the proof covers."""
+        events = list(events)
+        opening = max((index for index, event in enumerate(events) if isinstance(event, RunStarted)), default=0)
+        if any(isinstance(event, CallStarted | Moved) for event in events[:opening]):
+            raise Refused("a coalition is proved from its starting facts, and this thread has moved on: use a new one")
+        for event in events:
+            self.seen += 1
+            self._note(event)
+            if self.unsettled is not None and not self.unsettled.doubts:
+                self._land(self.unsettled)
+
+    def _note(self, event: Event) -> None:
+        match event:
+            case RunStarted():
+                self._given |= {name: value for name, value in event.facts.items() if isinstance(value, bool)}
+            case Moved():
+                if isinstance(step := self.next_step(), PlayEnding) and step.kind in ("won", "completed"):
+                    self._ending = step
+                self.unsettled = PendingMove(self.seen, event.actor, event.move, dict(event.changes))
+            case CallStarted():
+                self.begun += 1
+                self._calls[event.id] = PendingMove(self.seen, event.actor, event.tool, {})
+            case CallEnded() if event.id in self._calls:
+                call = self._calls[event.id]
+                call.changes |= event.changes
+                if event.ending != "cut_off":
+                    call.done = event.ending == "returned"
+                    self.unsettled = self._calls.pop(event.id)
+            case CallEnded() if self.unsettled is not None:
+                self.unsettled.changes |= event.changes
+
+    def _land(self, landing: PendingMove) -> None:
+        changes = {name: bool(value) for name, value in landing.changes.items()}
+        move = Move(actor=landing.actor, task=landing.task, changes=changes)
+        done = landing.done or self._took_effect(landing)
+        self._position = (self.playbook.advance if done else self.playbook.after_failure)(self.position, move)
+        self.unsettled = None
+
+    def _took_effect(self, failed: PendingMove) -> bool:
+        """A step that failed counts as done, and is not tried again, when a person finds all its effects in place."""
+        capability = plan_for(self._program, failed.actor).capabilities[failed.task]
+        declared = dict.fromkeys(capability.sets, True) | dict.fromkeys(capability.clears, False)
+        found = {name: value for name, value in failed.changes.items() if name in declared}
+        return bool(found) and all(value is declared[name] for name, value in found.items())

@@ -1,0 +1,133 @@
+"""Works out the arguments of a step of a behavior or a pipeline: those written, and those filled by name."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from cc2.compiler.model import expressions as ex
+from cc2.compiler.model.plans import Call
+from cc2.compiler.semantics.printing import show
+from cc2.compiler.semantics.values import value_at
+
+from ..calls.values.forms import fields_of
+from ..calls.values.storable import dumps, readable
+from ..gate.questions import Situation
+from ..gate.steps import step_value
+from ..gate.thread.state import ThreadState
+from ..observability.redaction import MASK
+
+_WHY = "is missing or was too large to keep"
+
+
+class Sources(NamedTuple):
+    """What a step's arguments come from. `results` has each tool's last result in this run, and `known` their keys.
+
+    The thread's state, and an input that is not `input_whole`, have nil for what was too large to keep. So `results`
+    is what vouches for a nil, and it leaves out any result that has lost a part, as does `result`, the latest of them.
+    `damaged` are such keys of `known`. If it is not `known_whole`, a lost result may have had any other key.
+    """
+
+    state: ThreadState
+    situation: Situation
+    input_whole: bool
+    results: Mapping[str, Any]
+    result: Any
+    known: Mapping[str, Any]
+    known_whole: bool
+    damaged: Collection[str]
+
+
+class Filled(NamedTuple):
+    """`faults` says of each argument that cannot be had why not. A step that has any must not run."""
+
+    arguments: dict[str, Any]
+    faults: dict[str, str]
+
+
+def fill(call: Call, sources: Sources, *, by_name: Collection[str], accepted: Collection[str] | None) -> Filled:
+    """`by_name` are the parameters that may be filled by name. `accepted` are all the tool's, where they are known."""
+    arguments = {name: step_value(sources.state, node, sources.situation) for name, node in call.arguments.items()}
+    faults = {name: fault for name, node in call.arguments.items() for fault in _faults(node, sources)}
+    if accepted is not None:
+        faults |= {name: f"{call.tool} has no such parameter" for name in call.arguments if name not in accepted}
+    given = _entries(sources.situation.input)
+    named = {}
+    for name in sorted(by_name):
+        if name in call.arguments or (accepted is not None and name not in accepted):
+            continue
+        if name in sources.known:
+            named[name] = _unmasked(name, sources)
+            if (
+                name in sources.damaged
+                or _nils(named[name]) != _nils(sources.known[name])
+                or MASK in dumps(named[name])
+            ):
+                faults[name] = "an earlier result gave it with a secret, or with a part that has no JSON form"
+        elif not sources.known_whole:
+            faults[name] = "an earlier result, which may have given it, was too large to keep"
+        elif not sources.input_whole and (given is None or (name in given and _nils(given[name]))):
+            faults[name] = "the run's input was not kept whole"
+        elif given is not None and name in given:
+            named[name] = given[name]
+    return Filled(
+        {name: value for name, value in (named | arguments).items() if name not in faults},
+        {name: f"the argument {name} of {call.tool} cannot be had: {fault}" for name, fault in faults.items()},
+    )
+
+
+def _unmasked(name: str, sources: Sources) -> Any:
+    """A run's results have `:secret` values masked, while the encrypted history of its thread has them whole."""
+    value = sources.known[name]
+    if MASK not in dumps(value):
+        return value
+    tools = [tool for tool, result in sources.results.items() if value_at(result, [name]) == value]
+    found = [value_at(sources.state.last, (tool, "result", name)) for tool in tools]
+    # Two secrets have the same mask, so the tools that gave it must agree.
+    return found[0] if found and all(each == found[0] for each in found) else value
+
+
+def lost_parts(result: Any, kept: Any) -> bool:
+    """Whether the plain form of a tool's result has nil where the result has a value, such as NaN or an object."""
+    return _nils(kept) > 0 and _nils(kept) != _nils(readable(result))
+
+
+def _faults(node: ex.Expression, sources: Sources) -> Iterator[str]:
+    if isinstance(node, ex.ListOf | ex.MapOf):
+        for item in ex.children(node):
+            yield from _faults(item, sources)
+    elif node != ex.Nil():
+        value = step_value(sources.state, node, sources.situation)
+        if _nils(value) and not _is_whole(node, value, sources):
+            yield f"{'' if value is None else 'a part of '}{show(node)} {_WHY}"
+
+
+def _is_whole(node: ex.Expression, value: Any, sources: Sources) -> bool:
+    """Whether each nil in the value is one that its source really gave."""
+    match node:
+        case ex.Field("input", keys):
+            return sources.input_whole and (value is not None or _has_nil(sources.situation.input, keys))
+        case ex.Field("result", keys):
+            result = sources.result
+        case ex.Last(tool, "result", keys):
+            result = sources.results.get(tool)
+        case _:
+            return False
+    return _has_nil(result, keys) if value is None else bool(value_at(result, keys) == value)
+
+
+def _has_nil(source: Any, keys: tuple[str, ...]) -> bool:
+    """Whether the last key is there with nil for its value, and not simply missing."""
+    entries = _entries(value_at(source, keys[:-1])) or {}
+    return bool(keys) and keys[-1] in entries and entries[keys[-1]] is None
+
+
+def _entries(value: Any) -> Mapping[str, Any] | None:
+    if isinstance(value, Mapping):
+        return value
+    fields = fields_of(value)
+    return fields and fields.values
+
+
+def _nils(value: Any) -> int:
+    if isinstance(value, dict | list):
+        return sum(map(_nils, value.values() if isinstance(value, dict) else value))
+    return int(value is None)

@@ -1,0 +1,94 @@
+"""Diffs of meaning. The solver proposes each example, and the real gates of both revisions confirm it."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from cc2.compiler.analysis.diff.agents import compare_agent
+from cc2.compiler.analysis.diff.comparison import Comparison, VerdictComparer
+from cc2.compiler.analysis.diff.programs import ProgramDiff
+from cc2.compiler.analysis.diff.verdicts.counterexample_search import SEVERITIES
+from cc2.compiler.analysis.diff.versions import AgentVersion, DecisionPoint, PeerCall, PeerStep
+from cc2.compiler.analysis.witnesses import CallHistory, Witness, WitnessStep
+from cc2.compiler.model.expressions import TRUE
+from cc2.compiler.model.plans import Capability, Program
+from cc2.compiler.semantics.verdict_plan import VerdictPlan
+
+from ..coalitions import plan_for
+from ..gate import Gate
+from ..questions import Deliberation, EndOfRun, ProposedCall, Situation
+from ..thread.events import Moved, Outcome, RunStarted
+from ..thread.state import ThreadState
+from .floors import evaluate, tally_of
+
+
+def compare_programs(old: Program, new: Program) -> ProgramDiff:
+    """The comparison behind every command and page."""
+    return ProgramDiff(old, new, _verdicts(), plan_for)
+
+
+def compare_coalitions(old: Program, new: Program, name: str) -> Comparison:
+    return compare_programs(old, new).of("coalition", name)
+
+
+def compare(
+    old: VerdictPlan,
+    new: VerdictPlan,
+    *,
+    old_tools: Collection[str] | None = None,
+    new_tools: Collection[str] | None = None,
+) -> Comparison:
+    """Two plans of an agent that is alone on its threads. The tools are those that its views show, or None for all."""
+    views = [None if tools is None else frozenset(tools) for tools in (old_tools, new_tools)]
+    return compare_agent(AgentVersion(old, views[0]), AgentVersion(new, views[1]), _verdicts())
+
+
+def _verdicts() -> VerdictComparer:
+    return VerdictComparer(judge=outcome_after, evaluate=evaluate)
+
+
+def outcome_after(side: AgentVersion, question: DecisionPoint, witness: Witness) -> str:
+    """What this side's gate answers after the witness's steps."""
+    if question.tool is not None and not side.sees(question.tool):
+        return "deny"
+    gate, (start, *steps) = Gate(side.plan), witness.moments
+    situation = Situation(
+        behavior=question.behavior if question.behavior in side.plan.behaviors else None, **start.host
+    )
+    state = gate.state([RunStarted(facts=start.facts)], coalition=side.coalition)
+    _recall(state, start.earlier)
+    for index, moment in enumerate(steps[:-1] if question.tool else steps):
+        if moment.tool is None:
+            state.advance(Moved(actor="", move="", changes=moment.facts))
+        else:
+            caller = _peer_gate(side, PeerCall(moment.actor, moment.tool)) if isinstance(moment, PeerStep) else gate
+            state.advance(call := caller.started(str(index), ProposedCall(moment.tool, moment.arguments, situation)))
+            state.advance(caller.returned(call, _reported(caller.capability(moment.tool), moment)))
+    if question.tool is not None:
+        return gate.judge(state, ProposedCall(question.tool, steps[-1].arguments, situation)).outcome
+    if question.ends:
+        return gate.judge(state, EndOfRun(situation)).outcome
+    outcomes = (gate.judge(state, Deliberation(step, situation)).outcome for step in question.pauses(side))
+    return max(outcomes, key=SEVERITIES.index, default="allow")
+
+
+def _peer_gate(side: AgentVersion, call: PeerCall) -> Gate:
+    capability = replace(side.peers[call], requires=TRUE)
+    return Gate(VerdictPlan(agent=call.actor, revision="", capabilities={call.tool: capability}))
+
+
+def _recall(state: ThreadState, earlier: CallHistory) -> None:
+    state.tally = tally_of(earlier)
+    state.shared = state.tally if state.coalition is None and not earlier.by_others else state.tally.copy()
+    for tool, (calls, cost) in earlier.by_others.items():
+        state.shared.calls[tool] = state.shared.calls.get(tool, 0) + calls
+        state.shared.spent[tool] = state.shared.spent.get(tool, 0) + cost
+    state.last, state.result, state.confidence = dict(earlier.last), earlier.result, earlier.confidence
+
+
+def _reported(capability: Capability, moment: WitnessStep) -> Outcome:
+    facts = {
+        name: bool(value)
+        for name, value in moment.facts.items()
+        if name in (capability.may_set if value else capability.may_clear)
+    }
+    return Outcome(moment.returns, facts=facts)

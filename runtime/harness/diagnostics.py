@@ -1,0 +1,98 @@
+"""`harness.diagnostics` and `harness.current_generation`: the store's account of what is published."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from cc2.compiler.model.plans import AgentPlan
+
+from ..composition.inspect.diffs import AgentDiff, GenerationDiff
+from ..composition.inspect.explanations import AgentExplanation
+from ..composition.inspect.inspector import Inspector, LocatedRevision
+from ..composition.inspect.reports import ScopeReport, ScopeTree
+from ..composition.mount.catalog import CatalogView
+from ..composition.reconcile.composer import Composer
+from ..composition.resolve.generation import GenerationResolver, Overlay
+from ..registry.records import generation_label
+from ..store.transactions import Transaction
+
+
+class GenerationScopes:
+    """The scopes of one generation, read as they are asked for."""
+
+    def __init__(self, inspector: Inspector, generation: int) -> None:
+        self._inspector = inspector
+        self._generation = generation
+
+    def get(self, path: str) -> ScopeReport | None:
+        with self._inspector.registry.store.read() as tx:
+            return self._inspector.scope(tx, self._generation, path)
+
+    def tree(self) -> ScopeTree:
+        with self._inspector.registry.store.read() as tx:
+            return self._inspector.scope_tree(tx, self._generation)
+
+    def __contains__(self, path: str) -> bool:
+        return self.get(path) is not None
+
+    def __iter__(self) -> Iterator[ScopeReport]:
+        return iter(self.tree().scopes)
+
+
+@dataclass(frozen=True, slots=True)
+class PublishedGeneration:
+    """Number 0 stands for a store in which nothing is published. Two are equal when their numbers are."""
+
+    number: int
+    scopes: GenerationScopes = field(compare=False, repr=False)
+
+    @property
+    def generation_id(self) -> str:
+        return generation_label(self.number)
+
+
+class _WorkerInspector(Inspector):
+    """Also finds the revisions that were installed in this process and are not published."""
+
+    def __init__(self, composer: Composer) -> None:
+        super().__init__(composer.registry)
+        self._composer = composer
+
+    def locate(self, tx: Transaction, name: str, revision: str | None) -> LocatedRevision:
+        composer = self._composer
+        waiting = composer.draft.agents.get(name)
+        if revision is None and isinstance(waiting, AgentPlan):
+            revision = waiting.revision
+        plan = composer.roster.unpublished.get((name, revision or ""))
+        if plan is None:
+            return super().locate(tx, name, revision)
+        supply = CatalogView(composer.catalog, composer.host, composer.draft.types)
+        overlay, generation = Overlay({}, {name: plan}), self.registry.current(tx)
+        outline = GenerationResolver(
+            self.registry, tx, generation, overlay=overlay, knowledge=supply, host=supply.host_entries
+        )
+        return LocatedRevision(plan, outline, outline, None, "unpublished")
+
+
+class Diagnostics:
+    def __init__(self, composer: Composer) -> None:
+        self._store = composer.store
+        self._inspector = _WorkerInspector(composer)
+
+    def generation(self, number: int | None = None) -> PublishedGeneration:
+        """The current one, unless a number is given."""
+        if number is None:
+            with self._store.read() as tx:
+                number = self._inspector.registry.current(tx)
+        return PublishedGeneration(number, GenerationScopes(self._inspector, number))
+
+    def explain_agent(self, name: str, revision: str | None = None) -> AgentExplanation:
+        with self._store.read() as tx:
+            return self._inspector.explain_agent(tx, name, revision)
+
+    def diff_agents(self, name: str, old: str, new: str) -> AgentDiff:
+        with self._store.read() as tx:
+            return self._inspector.diff_agents(tx, name, old, new)
+
+    def diff_generations(self, old: int, new: int) -> GenerationDiff:
+        with self._store.read() as tx:
+            return self._inspector.diff_generations(tx, old, new)

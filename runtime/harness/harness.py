@@ -1,0 +1,178 @@
+"""The Harness: one worker's way in to publishing, composition and runs."""
+
+import asyncio
+import os
+from collections.abc import Callable, Iterable, Mapping
+from itertools import count
+from types import TracebackType
+from typing import Any, Self, TypeVar
+
+from cc2.compiler.pipeline import analyze
+from cc2.compiler.prover.results import ProofLimits
+
+from ..calls.extensions.hooks import HookPoint
+from ..calls.extensions.tools import ToolPolicy, as_tool
+from ..composition.api.config import ConfigEncoder
+from ..composition.api.errors import InvalidSpec
+from ..composition.api.plugins import Plugin, as_plugin
+from ..composition.api.secrets import SecretProvider
+from ..composition.mount import root_plugins
+from ..composition.mount.snapshots import RunSnapshot, run_snapshot
+from ..composition.reconcile.composer import Composer
+from ..composition.reconcile.mount_changes import Reconciled
+from ..registry.changes.change import Change
+from ..registry.registry import Registry
+from ..runs.context import HarnessRunContext
+from ..runs.manager import Runs
+from ..sources import StrPath, read_sources
+from ..store.store import Store
+from .agents import Agents
+from .diagnostics import Diagnostics, PublishedGeneration
+
+T = TypeVar("T")
+
+
+class Harness:
+    """Changes made here wait until `reconcile`, `publish` or the next run, and then take effect together.
+
+    It starts when it is first used. Use `async with`, or call `stop`, to have its plugins closed.
+    """
+
+    def __init__(
+        self, *, store: StrPath | Store | None = None, secrets: SecretProvider | None = None, lease_seconds: float = 15
+    ) -> None:
+        """`store` is a file path, a database URL or an open store. Without one, the state is kept in memory."""
+        if not lease_seconds > 0:
+            raise InvalidSpec(f"lease_seconds must be above 0, not {lease_seconds}")
+        self._owns_store = not isinstance(store, Store | None)
+        self.store = (
+            Store.in_memory() if store is None else store if isinstance(store, Store) else Store.open(os.fspath(store))
+        )
+        self.registry = Registry(self.store)
+        provider = os.environ if secrets is None else secrets
+        self.composer = Composer(
+            self.registry, secrets=provider, lease_seconds=lease_seconds, stop_runs=lambda: self.runs.stop()
+        )
+        self.telemetry = self.composer.telemetry
+        self.redactor = self.composer.redactor
+        self.runs: Runs = Runs(self.composer)
+        self.agents = Agents(self.composer, self.runs)
+        self.diagnostics = Diagnostics(self.composer)
+        self._hook_numbers = count(1)
+
+    async def start(self) -> None:
+        await self.composer.start()
+        await self.runs.services.known_secrets.save()
+
+    async def stop(self) -> None:
+        """Ends this worker's runs, then closes every plugin, and the store if the harness opened it."""
+        try:
+            await self.composer.stop()
+        finally:
+            if self._owns_store:
+                self.store.close()
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self.start()
+        except BaseException:
+            await self.stop()
+            raise
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        try:
+            # An install or a retirement that is meant to last must not be lost for want of a reconcile.
+            if error is None and self.composer.draft.agents and self.store.kind != "memory":
+                await self.composer.settle()
+        finally:
+            await self.stop()
+
+    def register_agent(self, runtime: T) -> T:
+        """Registers an AgentRuntime under its name, for specs to refer to or to be invoked as it is."""
+        self.composer.add_runtime(runtime)
+        return runtime
+
+    def register_plugin_type(self, name: str, plugin: Plugin) -> None:
+        """Registering another plugin under a name rebuilds the entries of that type."""
+        self.composer.add_type(name, as_plugin(plugin, f"the plugin type {name}"))
+
+    def provide(self, key: str, value: object, *, name: str | None = None, version: str = "1.0.0") -> None:
+        """Provides a capability at the root. A later value under the same name, by default the key, takes its place."""
+        name = name or str(key)
+        self.composer.set_hosted(name, root_plugins.value_plugin(key, value, name, version))
+
+    def install_tools(self, *tools: object, policies: Mapping[str, ToolPolicy] | None = None) -> None:
+        """Adds tools or plain functions at the root, each as the entry `tool:NAME`."""
+        made = {tool.name: (given, tool) for given in tools for tool in [as_tool(given)]}
+        if len(made) < len(tools):
+            raise InvalidSpec("two of these tools have the same name")
+        policies = policies or {}
+        if strays := sorted(policies.keys() - made.keys()):
+            raise InvalidSpec(f"there is a policy for {strays[0]}, but the tools are {', '.join(made)}")
+        entries = {
+            name: root_plugins.tool_plugin(*pair, policies.get(name, ToolPolicy())) for name, pair in made.items()
+        }
+        for name, entry in entries.items():
+            self.composer.set_hosted(f"tool:{name}", entry)
+
+    def add_hook(self, point: HookPoint, function: Callable[..., Any]) -> str:
+        """Adds a hook for every agent, and returns the name of its entry."""
+        name = f"hook:{next(self._hook_numbers):04}:{point}"
+        self.composer.set_hosted(name, root_plugins.hook_plugin(name, point, function))
+        return name
+
+    def install(self, plugin: Plugin, *, name: str | None = None, config: Mapping[str, object] | None = None) -> str:
+        """Adds a plugin at the root, or replaces the one of that name. Returns the name."""
+        name = name or as_plugin(plugin, "what is installed").name
+        withholder = ConfigEncoder(self.redactor)
+        constants = withholder.constants(name, config or {})
+        self.composer.set_hosted(
+            name, root_plugins.RootPlugin(as_plugin(plugin, name), (plugin,), constants, withholder.held)
+        )
+        return name
+
+    def uninstall(self, name: str) -> bool:
+        """Removes a root plugin, provided value, tool or hook by the name of its entry."""
+        if name not in self.composer.host:
+            return False
+        self.composer.draft.host[name] = None
+        return True
+
+    async def reconcile(self) -> Reconciled:
+        """Publishes the changes that wait, and reads the secrets again. With no change it publishes nothing."""
+        return await self.composer.publish(Change())
+
+    async def publish(
+        self,
+        paths: StrPath | Iterable[StrPath],
+        *,
+        dry_run: bool = False,
+        prune: bool = False,
+        accept_model_change: str | None = None,
+        reason: str = "",
+        reviewer: str = "",
+        contracts: StrPath | None = None,
+        limits: ProofLimits | None = None,
+    ) -> Reconciled:
+        """Compiles, proves, mounts and publishes the files, which are the store's whole program."""
+        compilation = await asyncio.to_thread(lambda: analyze(read_sources(paths, contracts=contracts)))
+        change = Change(
+            files=compilation.require_program(),
+            sources=compilation.sources,
+            prune=prune,
+            accept_model_change=accept_model_change,
+            reason=reason,
+            reviewer=reviewer,
+            limits=limits or ProofLimits(),
+        )
+        return await self.composer.publish(change, dry_run=dry_run)
+
+    @property
+    def current_generation(self) -> PublishedGeneration:
+        return self.diagnostics.generation()
+
+    def run_snapshot(self, context: HarnessRunContext) -> RunSnapshot:
+        return run_snapshot(
+            agent=context.agent, revision=context.agent_revision, generation_id=context.generation_id, view=context.view
+        )

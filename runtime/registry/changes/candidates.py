@@ -1,0 +1,144 @@
+"""The one way in: check a change against the current generation, then commit it if that one is still current."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NoReturn, TypeAlias
+
+from cc2.compiler.diagnostics import Diagnostic
+from cc2.compiler.model.plans import Program, lineage
+from cc2.compiler.prover.reporting import diagnostics_of
+
+from .. import bindings, proofs, revocations, state
+from ..errors import PublishRefused, Stale
+from ..records import AgentView, Delta, generation_label
+from ..registry import Registry
+from ..snapshot import Snapshot
+from . import floors as entrenchment
+from . import recording
+from .change import Candidate, Change, Committed
+from .draft import BindingsDraft
+
+Check: TypeAlias = Callable[[Candidate], Iterable[Diagnostic]]
+
+MOST_ATTEMPTS = 50
+
+
+def preview(registry: Registry, change: Change) -> Candidate:
+    """Runs every check that needs no mounting, and writes nothing."""
+    with registry.store.read() as tx:
+        generation, edition = state.read(tx)
+        before = Snapshot(tx, generation)
+        if change.expected_generation not in (None, before.generation):
+            raise _overtaken(change.expected_generation or 0, before.generation)
+        draft = BindingsDraft(before, change)
+        deltas = tuple(sorted(bindings.delta(before.get(*key), new) for key, new in draft.bound.items()))
+        # A reused revision is wrong only in its label, so all else can still be said about it.
+        codes = {found.code for found in draft.problems}
+        sound = codes <= {"revision_reused"}
+        agents = {} if "unknown_fact" in codes else _affected_agents(before, draft.after, deltas)
+        stakes = entrenchment.at_stake(before, draft.after, deltas if sound else ())
+        teams = proofs.unproved(before, draft.after, deltas) if sound else []
+        program, sources = (draft.after.program(), draft.after.sources()) if teams else (Program(), {})
+        revoked = [found.sentence for found in revocations.active(tx) if draft.bound.get(("agent", found.agent))]
+    # The slow work is done with no transaction open.
+    floors = entrenchment.judge(stakes, accepted=change.accept_model_change)
+    attempts = tuple(proofs.attempt(team, program, sources, change.limits, change.progress) for team in teams)
+    failures = [found for made in attempts for found in diagnostics_of(made.proof) if found.severity == "error"]
+    return Candidate(
+        change=change,
+        base=before.generation,
+        edition=edition,
+        deltas=deltas,
+        bound=draft.bound,
+        moved=tuple(draft.moved.values()),
+        agents=agents,
+        attempts=attempts,
+        entrenchment=floors,
+        problems=(*draft.problems, *floors.problems, *failures),
+        notes=(*draft.notes, *floors.notes, *(f"{sentence}, in the new revision too" for sentence in revoked)),
+    )
+
+
+def prepare(registry: Registry, change: Change) -> Candidate:
+    candidate = preview(registry, change)
+    if candidate.problems:
+        refuse(registry, candidate, ())
+    return candidate
+
+
+def refuse(registry: Registry, candidate: Candidate, problems: Sequence[Diagnostic]) -> NoReturn:
+    """Certifies the refusal, for these problems and the candidate's own."""
+    refused = with_problems(candidate, problems)
+    with registry.store.write() as tx:
+        certificate = recording.record_refusal(tx, refused)
+    raise PublishRefused(
+        refused.problems, sources=candidate.change.sources, proofs=candidate.proofs, certificate=certificate
+    )
+
+
+def with_problems(candidate: Candidate, problems: Iterable[Diagnostic]) -> Candidate:
+    errors = (found for found in problems if found.severity == "error")
+    return replace(candidate, problems=tuple(dict.fromkeys((*candidate.problems, *errors))))
+
+
+def commit(registry: Registry, candidate: Candidate, *, mounts: Mapping[str, Any] | None = None) -> Committed:
+    """Raises `Stale` when another generation came first. `mounts` gives plugin entries their JSON, or None."""
+    if candidate.problems:
+        refuse(registry, candidate, ())
+    certificate = None
+    if candidate.deltas or candidate.moved:
+        bases = [proofs.basis_of(made) for made in candidate.attempts]
+        with registry.store.write() as tx:
+            current, edition = state.hold(tx)
+            if current != candidate.base:
+                raise _overtaken(candidate.base, current)
+            if candidate.change.files is not None and edition != candidate.edition:
+                # Or what one file declares could be left citing two versions of it.
+                raise Stale("the registry changed while these files were being checked; nothing was changed")
+            recording.record_layout(tx, candidate)
+            if candidate.deltas:
+                certificate = recording.record_generation(tx, candidate, bases, mounts or {})
+            state.advance(tx, candidate.generation)
+    return Committed(
+        generation=candidate.generation, changed=not candidate.empty, certificate=certificate, candidate=candidate
+    )
+
+
+def apply(registry: Registry, change: Change, *, check: Check | None = None) -> Committed:
+    """Prepares and commits, and checks everything again whenever another publisher came first."""
+    for _ in range(MOST_ATTEMPTS):
+        candidate = prepare(registry, change)
+        try:
+            return commit(registry, with_problems(candidate, check(candidate) if check else ()))
+        except Stale:
+            continue
+    raise Stale(f"other publishers came first {MOST_ATTEMPTS} times in a row; nothing was changed")
+
+
+def candidate_program(registry: Registry, candidate: Candidate) -> Program:
+    moved = {(binding.kind, binding.name): binding for binding in candidate.moved}
+    with registry.store.read() as tx:
+        before, accepts = Snapshot(tx, candidate.base), bool(candidate.change.accept_model_change)
+        return before.overlaid({**moved, **candidate.bound}, accepts_model_change=accepts).program()
+
+
+def _overtaken(expected: int, current: int) -> Stale:
+    return Stale(
+        f"this was checked against {generation_label(expected)}, but {generation_label(current)} is now current; "
+        "nothing was changed"
+    )
+
+
+def _affected_agents(before: Snapshot, after: Snapshot, deltas: Sequence[Delta]) -> dict[str, AgentView]:
+    names = {delta.name for delta in deltas if delta.kind == "agent"}
+    for team in (at.plan("coalition", d.name) for d in deltas if d.kind == "coalition" for at in (before, after)):
+        if team and any(clause.kind == "floor" for clause in team.clauses):
+            names.update(team.agents)
+    paths = {plan.scope for name in names for at in (before, after) if (plan := at.plan("agent", name))}
+    names.update(after.agents_below(*paths))
+    scopes = {delta.name for delta in deltas if delta.kind == "scope"}
+    facts = {delta.name for delta in deltas if delta.kind == "fact" and delta.action == "changed"}
+    for binding in after.all("agent") if scopes or facts else ():
+        if scopes.intersection(lineage(binding.scope or "")) or (facts and facts & after.facts_read_by(binding.plan)):
+            names.add(binding.name)
+    return {name: view for name in sorted(names) if (view := after.agent(name))}

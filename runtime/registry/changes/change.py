@@ -1,0 +1,101 @@
+"""A request to change what is published, and what it would come to."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from cc2.compiler.diagnostics import Diagnostic
+from cc2.compiler.model.plans import Program, ScopePlan
+from cc2.compiler.prover.results import Proof, ProofLimits
+from cc2.compiler.source import Source
+
+from ..bindings import Binding, Key
+from ..proofs import NewProof
+from ..records import AgentView, Delta
+from .floors import FloorCheck
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """Every way of changing a generation is one of these.
+
+    `files` is the store's whole program, compiled from `sources`. `install` was made in Python: it adds to what is
+    there, and brings back a retired agent. A `host` entry of None is removed. `expected_revision` is that of the
+    name being retired or rolled back.
+    """
+
+    files: Program | None = None
+    sources: Sequence[Source] = ()
+    prune: bool = False
+    install: Program = field(default_factory=Program)
+    retire: Sequence[str] = ()
+    with_coalitions: bool = False
+    rollback: tuple[str, str] | None = None
+    host: Mapping[str, Any] = field(default_factory=dict)
+    accept_model_change: str | None = None
+    reason: str = ""
+    reviewer: str = ""
+    expected_generation: int | None = None
+    expected_revision: str | None = None
+    limits: ProofLimits = field(default_factory=ProofLimits)
+    progress: Callable[[str], None] | None = None
+
+    @property
+    def action(self) -> Literal["publish", "rollback", "install", "retire", "host"]:
+        if self.files is not None:
+            return "publish"
+        if self.rollback:
+            return "rollback"
+        return "install" if self.install != Program() else "retire" if self.retire else "host"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    """A change, checked against generation `base`. With `problems` it cannot be committed.
+
+    `agents` holds those whose own plan, scopes, facts or coalitions' floors change. `moved` has the same meaning
+    as what is live, in a new layout.
+    """
+
+    change: Change
+    base: int
+    edition: int
+    deltas: tuple[Delta, ...]
+    bound: Mapping[Key, Binding | None]
+    moved: tuple[Binding, ...]
+    agents: Mapping[str, AgentView]
+    attempts: tuple[NewProof, ...]
+    entrenchment: FloorCheck
+    problems: tuple[Diagnostic, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def empty(self) -> bool:
+        return not self.deltas
+
+    @property
+    def generation(self) -> int:
+        return self.base + bool(self.deltas)
+
+    @property
+    def retired(self) -> tuple[str, ...]:
+        return tuple(name for (kind, name), binding in self.bound.items() if kind == "agent" and binding is None)
+
+    @property
+    def scopes(self) -> dict[str, ScopePlan | None]:
+        return {path: new.plan if new else None for (kind, path), new in self.bound.items() if kind == "scope"}
+
+    @property
+    def proofs(self) -> dict[str, Proof]:
+        """Only of the coalitions that the change could affect."""
+        return {attempt.proof.coalition: attempt.proof for attempt in self.attempts}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Committed:
+    """When nothing changed, `generation` is the one that still serves and there is no certificate."""
+
+    generation: int
+    changed: bool
+    certificate: str | None
+    candidate: Candidate

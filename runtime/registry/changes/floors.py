@@ -1,0 +1,192 @@
+"""Holding every change to the floors that were ever published. Each way in comes through here."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from sqlalchemy import bindparam, select
+
+from cc2.compiler.analysis.floors.memory import VERSION, FloorMemory, Holder
+from cc2.compiler.diagnostics import Diagnostic
+from cc2.compiler.model import codec
+from cc2.compiler.model.plans import Program, lineage
+from cc2.compiler.semantics.polarity import signed_reads
+from cc2.errors import BadInput
+from cc2.runtime.gate.offline.floors import check_entrenchment
+from cc2.runtime.store.statements import Statement, upsert_row
+from cc2.runtime.store.tables import FLOORS
+from cc2.runtime.store.transactions import Transaction
+
+from ..bindings import PLAN_TYPES
+from ..records import AgentView, Delta
+from ..snapshot import Snapshot
+from .floor_upgrade import upgrade
+
+_EVERY = Statement(select(FLOORS))
+_ANY = Statement(select(FLOORS.c.memory).limit(1))
+_ANY_LIKE = Statement(select(FLOORS.c.kind).where(FLOORS.c.memory.like(bindparam("pattern"))).limit(1))
+_ONE = Statement(select(FLOORS).where(FLOORS.c.kind == bindparam("kind"), FLOORS.c.name == bindparam("name")))
+_KEEP = upsert_row(FLOORS)
+
+# Each search reads the whole table, so past this many it is quicker to check everything.
+_MOST_SEARCHES = 32
+
+
+@dataclass(frozen=True, slots=True)
+class FloorCheckInput:
+    """What is remembered, and as much of the next generation as bears on it.
+
+    `before` is given when agents or their tools both come and go, or a floor reads costs or confidences.
+    `upgraded` holds the records that the store has in an older form.
+    """
+
+    remembered: Mapping[Holder, FloorMemory] = field(default_factory=dict)
+    program: Program = field(default_factory=Program)
+    before: Program | None = None
+    upgraded: Mapping[Holder, FloorMemory] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FloorCheck:
+    """`accepted` holds the changes to how a floor's facts behave that the operator took on."""
+
+    problems: tuple[Diagnostic, ...]
+    notes: tuple[str, ...]
+    accepted: tuple[str, ...]
+    memory: Mapping[Holder, FloorMemory]
+
+
+def at_stake(before: Snapshot, after: Snapshot, deltas: Sequence[Delta]) -> FloorCheckInput:
+    """The whole generation, unless the change is to agents that no floor but their own and their scopes' concerns."""
+    kinds = {delta.kind for delta in deltas}.intersection(PLAN_TYPES)
+    if not kinds:
+        return FloorCheckInput()
+    actions = {delta.action for delta in deltas if delta.kind == "agent"}
+    pairs = [(before.agent(delta.name), after.agent(delta.name)) for delta in deltas if delta.kind == "agent"]
+    tools = [(_named_tools(old), _named_tools(new)) for old, new in pairs]
+    lost, gained = (
+        {tool for old, new in tools for tool in old - new},
+        {tool for old, new in tools for tool in new - old},
+    )
+    moving = {"added", "removed"} <= actions or not lost.isdisjoint(gained)
+    if kinds == {"agent"} and not moving and not _is_outdated(after.tx):
+        pairs = [(old, new) for old, new in pairs if _standing(old) != _standing(new)]
+        if (stakes := _agents_alone(after, pairs)) is not None:
+            return stakes
+    stored = {(row.kind, row.name): _decoded(row.memory) for row in after.tx.all(_EVERY)}
+    upgraded = upgrade(before, stored)
+    compared = moving or "scope" in kinds or any(memory.costs or memory.confidences for memory in stored.values())
+    return FloorCheckInput({**stored, **upgraded}, after.program(), before.program() if compared else None, upgraded)
+
+
+def _agents_alone(
+    after: Snapshot, pairs: Sequence[tuple[AgentView | None, AgentView | None]]
+) -> FloorCheckInput | None:
+    """None if a floor that bears on the change could depend on any other agent."""
+    tx, views = after.tx, [new for _, new in pairs if new]
+    either = [each for pair in pairs for each in pair if each]
+    if _concern_others(tx, either):
+        return None
+    for reading in ("cost", "confidence"):
+        refigured = any(new and _figures(old, reading) != _figures(new, reading) for old, new in pairs)
+        if refigured and tx.one(_ANY_LIKE, pattern=f'%"{reading}s": {{%'):
+            return None
+    for view in either:
+        floors = [rule for rule in view.verdict_plan.rules if rule.clause.kind == "floor"]
+        if view.above or after.agents_below(view.plan.scope) or signed_reads(rule.clause.condition for rule in floors):
+            return None
+        if any(clause.kind == "floor" for behavior in view.plan.behaviors.values() for clause in behavior.clauses):
+            return None
+    enclosing = {path for view in views for path in lineage(view.plan.scope)}
+    holders = [("agent", view.plan.name) for view in views]
+    holders += [(kind, path) for path in enclosing for kind in ("scope", "path")]
+    remembered = {holder: memory for holder in holders if (memory := recall(tx, holder)[0]).floors}
+    own_paths = {view.plan.scope for view in views}
+    for (kind, name), memory in remembered.items():
+        if signed_reads(floor.clause.condition for floor in memory.floors) or (
+            kind == "path" and name not in own_paths
+        ):
+            return None
+    part = Program(
+        facts={name: fact for view in views for name, fact in view.verdict_plan.facts.items()},
+        scopes={scope.path: scope for view in views for scope in view.scopes},
+        agents={view.plan.name: view.plan for view in views},
+    )
+    return FloorCheckInput(remembered, part)
+
+
+def judge(stakes: FloorCheckInput, *, accepted: str | None) -> FloorCheck:
+    if accepted is not None and not accepted.strip():
+        raise BadInput("--accept-model-change needs a reason, which the certificate records")
+    found = check_entrenchment(stakes.remembered, stakes.program, before=stakes.before)
+    taken_on = tuple(change.message for change in found.model_changes) if accepted else ()
+    problems = [refusal.diagnostic for refusal in found.refusals]
+    problems += () if accepted else (change.diagnostic for change in found.model_changes)
+    notes = [*(floor.sentence for floor in found.entrenched), *(f"accepted: {message}" for message in taken_on)]
+    memory = {**stakes.upgraded, **found.memory}
+    return FloorCheck(problems=tuple(problems), notes=tuple(notes), accepted=taken_on, memory=memory)
+
+
+def recall(tx: Transaction, holder: Holder) -> tuple[FloorMemory, Mapping[str, int]]:
+    """The memory, and by each floor's digest the generation that entrenched it."""
+    row = tx.one(_ONE, kind=holder[0], name=holder[1])
+    return (_decoded(row.memory), json.loads(row.generations)) if row else (FloorMemory(), {})
+
+
+def remember(tx: Transaction, entrenchment: FloorCheck, generation: int) -> None:
+    for (kind, name), memory in entrenchment.memory.items():
+        earlier = recall(tx, (kind, name))[1]
+        generations = {digest: earlier.get(digest, generation) for digest in map(codec.digest, memory.floors)}
+        tx.run(
+            _KEEP, kind=kind, name=name, generations=json.dumps(generations), memory=json.dumps(codec.encode(memory))
+        )
+
+
+def _decoded(text: str) -> FloorMemory:
+    return codec.decode(FloorMemory, json.loads(text))
+
+
+def _standing(view: AgentView | None) -> object:
+    """All of an agent but its labels."""
+    return view and replace(view.plan, revision="", profile=None)
+
+
+def _is_outdated(tx: Transaction) -> bool:
+    """All records are upgraded together, so any one tells."""
+    row = tx.one(_ANY)
+    return row is not None and _decoded(row.memory).version < VERSION
+
+
+def _concern_others(tx: Transaction, views: Sequence[AgentView]) -> bool:
+    """Whether these agents change facts, or have a tool or a path, that the record of a floor on facts could name.
+
+    It searches the JSON that `remember` writes, so that no record needs decoding.
+    """
+
+    def found(text: str) -> bool:
+        # LIKE would take a backslash as an escape, so a wildcard stands for it.
+        return tx.one(_ANY_LIKE, pattern="%" + text.replace("\\", "_") + "%") is not None
+
+    if not views or not found('"facts": {'):
+        return False
+    if any(capability.changes for view in views for capability in view.verdict_plan.capabilities.values()):
+        return True
+    texts = {f'"capability": {json.dumps(tool)}' for view in views for tool in _named_tools(view)}
+    texts |= {f'"paths": [%{json.dumps(path)}' for view in views for path in lineage(view.plan.scope)[1:]}
+    return len(texts) > _MOST_SEARCHES or any(map(found, texts))
+
+
+def _figures(view: AgentView | None, reading: str) -> dict[str, float | None]:
+    """The cost or the confidence of each tool that the agent names."""
+    held = view.verdict_plan.capabilities if view else {}
+    return {tool: getattr(held.get(tool), reading, None) for tool in _named_tools(view)}
+
+
+def _named_tools(view: AgentView | None) -> set[str]:
+    """Those that the agent may call and that a capability or a view names."""
+    if view is None:
+        return set()
+    if (tools := view.verdict_plan.tools) is not None:
+        return set(tools)
+    levels = [*(scope.composition for scope in view.scopes), view.plan.composition]
+    return set(view.verdict_plan.capabilities).union(*(level.tool_view or () for level in levels))

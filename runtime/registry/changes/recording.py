@@ -1,0 +1,127 @@
+"""Writing a generation, or a refusal, with its certificates."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from cc2.compiler.rendering import diagnostic_json
+from cc2.runtime.store.audit import certificates
+from cc2.runtime.store.repositories import blobs
+from cc2.runtime.store.statements import insert_row
+from cc2.runtime.store.tables import GENERATIONS
+from cc2.runtime.store.transactions import Transaction
+
+from .. import bindings, proofs
+from ..bindings import Binding, Key
+from ..history import attribution
+from ..records import REVISED_KINDS, Delta, Sources, generation_label
+from . import floors
+from .change import Candidate
+
+MOST_NAMED = 3
+MOST_PROBLEMS = 100
+
+_INSERT = insert_row(GENERATIONS)
+
+
+def record_layout(tx: Transaction, candidate: Candidate) -> None:
+    written = [*candidate.moved, *filter(None, candidate.bound.values())]
+    _keep_sources(tx, candidate, {path for binding in written for path in binding.files})
+    bindings.move(tx, candidate.moved)
+
+
+def record_generation(tx: Transaction, candidate: Candidate, bases: Sequence[str], mounts: Mapping[str, Any]) -> str:
+    change, number = candidate.change, candidate.generation
+    mounted: dict[Key, Binding | None] = {
+        ("mount", entry): None if value is None else bindings.bind_json("mount", entry, value)
+        for entry, value in mounts.items()
+    }
+    bindings.write(tx, number, {**candidate.bound, **mounted})
+    floors.remember(tx, candidate.entrenchment, number)
+    proved = [proofs.keep(tx, made, basis, number) for made, basis in zip(candidate.attempts, bases, strict=True)]
+    what = describe(candidate.deltas)
+    data: dict[str, Any] = {"proofs": proved, "notes": candidate.notes}
+    if accepted := candidate.entrenchment.accepted:
+        data |= {"accept_model_change": change.accept_model_change, "model_changes": accepted}
+    certificate = _certify(tx, candidate, "published", f"{generation_label(number)} {what}", number, data)
+    tx.run(
+        _INSERT,
+        number=number,
+        time=tx.now(),
+        action=change.action,
+        reason=change.reason,
+        reviewer=change.reviewer,
+        sentence=what,
+        certificate=certificate,
+        manifest=None,
+        impact=None,
+    )
+    return certificate
+
+
+def record_refusal(tx: Transaction, candidate: Candidate) -> str:
+    problems = candidate.problems[:MOST_PROBLEMS]
+    failed = [made for made in candidate.attempts if not made.proof.admissible]
+    cited = {found.span.file for found in problems if found.span}
+    sources = _keep_sources(tx, candidate, cited.union(*(made.sources for made in failed)))
+    data = {
+        "proofs": [proofs.keep(tx, made, "", candidate.base) for made in failed],
+        "problems": [diagnostic_json(found) for found in problems],
+        "sources": {path: digest for path, digest in sources.items() if path in cited},
+    }
+    more = f" (and {len(candidate.problems) - 1} more)" if len(candidate.problems) > 1 else ""
+    sentence = f"{_certificate_kind(candidate)} refused: {problems[0].message}{more}"
+    return _certify(tx, candidate, "refused", sentence, candidate.base, data, rule=problems[0].code)
+
+
+def describe(deltas: Sequence[Delta]) -> str:
+    """Agents and coalitions come first."""
+    ordered = sorted(deltas, key=lambda delta: delta.kind not in REVISED_KINDS)
+    more = len(ordered) - MOST_NAMED
+    return ", ".join(map(str, ordered[:MOST_NAMED])) + (f" and {more} more" if more > 0 else "")
+
+
+def _keep_sources(tx: Transaction, candidate: Candidate, paths: Collection[str]) -> Sources:
+    return {source.path: blobs.put(tx, source.text) for source in candidate.change.sources if source.path in paths}
+
+
+def _certificate_kind(candidate: Candidate) -> str:
+    action = candidate.change.action
+    return action if action in ("retire", "rollback") else "publish"
+
+
+def _certify(
+    tx: Transaction,
+    candidate: Candidate,
+    outcome: str,
+    sentence: str,
+    generation: int,
+    data: Mapping[str, Any],
+    rule: str | None = None,
+) -> str:
+    change = candidate.change
+    revised = [delta for delta in candidate.deltas if delta.kind in REVISED_KINDS]
+    if len(revised) > 1:
+        revised = [delta for delta in revised if delta.kind == "agent"]
+    only = revised[0] if len(revised) == 1 else None
+    changes = [
+        asdict(delta) | {"digest": new.digest if (new := candidate.bound[delta.kind, delta.name]) else None}
+        for delta in candidate.deltas
+    ]
+    return certificates.append(
+        tx,
+        kind=_certificate_kind(candidate),
+        outcome=outcome,
+        sentence=sentence + attribution(change.reason, change.reviewer),
+        data={
+            "action": change.action,
+            "reason": change.reason,
+            "reviewer": change.reviewer,
+            "changes": changes,
+            **data,
+        },
+        agent=only.name if only else None,
+        revision=(only.after or only.before) if only else None,
+        generation=generation,
+        rule=rule,
+    ).id

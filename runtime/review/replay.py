@@ -1,0 +1,150 @@
+"""Reaching every stored verdict again, from its certificate and the plan or program that it names."""
+
+import itertools
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias, get_args
+
+from cc2.compiler.model import codec
+from cc2.compiler.model.plans import Program
+from cc2.compiler.prover.prove import prove
+from cc2.compiler.prover.results import Proof, ProofLimits
+from cc2.errors import Cc2Error, Refused
+
+from ..gate.evidence import rejudge
+from ..gate.gate import Gate
+from ..registry.cache import LruCache
+from ..registry.registry import Registry
+from ..store.audit import verification
+from ..store.audit.certificates import Certificate
+from ..store.audit.verification import MOST_FAULTS, ChainFault
+from ..store.repositories import blobs
+from .corrections import first_edition_could_differ, first_edition_outcome
+
+_KEPT_GATES = 256
+
+Result: TypeAlias = Literal["agreed", "corrected", "differed", "inconclusive", "unjudged"]
+
+
+@dataclass(frozen=True, slots=True)
+class ReplayedVerdict:
+    """What judging one certificate again came to. `message` says how a corrected or differing verdict differs."""
+
+    result: Result
+    message: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ReplaySummary:
+    """`counts` has each result. `faults` holds the first few verdicts that differed, and `corrections` is whole."""
+
+    counts: Mapping[Result, int]
+    faults: tuple[ChainFault, ...]
+    corrections: tuple[ChainFault, ...]
+
+
+def replay_all(registry: Registry, limits: ProofLimits) -> ReplaySummary:
+    judge, counts = VerdictReplayer(registry, limits), dict.fromkeys(get_args(Result), 0)
+    faults: list[ChainFault] = []
+    corrections: list[ChainFault] = []
+    for certificate in itertools.chain.from_iterable(verification.batches(registry.store)):
+        replay = judge.again(certificate)
+        counts[replay.result] += 1
+        if replay.result == "corrected":
+            corrections.append(ChainFault(replay.message, certificate.position, certificate.id))
+        elif replay.result == "differed" and len(faults) < MOST_FAULTS:
+            faults.append(ChainFault(replay.message, certificate.position, certificate.id))
+    return ReplaySummary(counts=counts, faults=tuple(faults), corrections=tuple(corrections))
+
+
+class VerdictReplayer:
+    """Judges certificates again by today's rules.
+
+    A verdict is `corrected` when an older edition of the rules gave it and today's gives another. It is `inconclusive`
+    when it turned on a secret, which no certificate holds, or on a proof's limits. What no plan decided is `unjudged`.
+    """
+
+    def __init__(self, registry: Registry, limits: ProofLimits) -> None:
+        self._registry = registry
+        self._limits = limits
+        self._gates: LruCache[Gate] = LruCache(_KEPT_GATES)
+
+    def again(self, certificate: Certificate) -> ReplayedVerdict:
+        replay = self._again(certificate)
+        if replay.result == "corrected" and (fault := verification.edited(certificate)):
+            return ReplayedVerdict("differed", f"does not replay, and was edited: {fault}")
+        return replay
+
+    def _again(self, certificate: Certificate) -> ReplayedVerdict:
+        try:
+            if certificate.kind == "proof":
+                return self._prove_again(certificate)
+            return self._judge_again(certificate) if "evidence" in certificate.data else ReplayedVerdict("unjudged")
+        except Cc2Error as error:
+            return ReplayedVerdict("differed", str(error))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return ReplayedVerdict("differed", "cannot be judged again: it or its plan is malformed")
+
+    def _judge_again(self, certificate: Certificate) -> ReplayedVerdict:
+        data, outcome = certificate.data, certificate.outcome
+        digest, evidence = data["plan"], data["evidence"]
+        gate = today = self._gates.get(digest, lambda: self._gate(digest))
+        if certificate.of_first_edition and certificate.generation is not None:
+            generation = certificate.generation
+            today = self._gates.get((digest, generation), lambda: self._with_tools_closed(gate, generation))
+        verdict = rejudge(today, evidence)
+        due = first_edition_outcome(gate, evidence) if certificate.of_first_edition else verdict.outcome
+        # Only today's gate counts a coalition's budget as every edition did.
+        if verdict.outcome == outcome and (due == outcome or evidence.get("coalition")):
+            return ReplayedVerdict("agreed")
+        if due == outcome:
+            why = "".join(f"; {finding}" for finding in verdict.deciding)
+            return _corrected(certificate, f"the verdict on {verdict.subject} is {verdict.outcome}{why}")
+        if data.get("masked"):
+            return ReplayedVerdict("inconclusive")
+        about = verdict.sentence if due == verdict.outcome else f"{verdict.subject}, by the rules of its own release"
+        return ReplayedVerdict("differed", f"says {outcome}, but its plan says {due}: {about}")
+
+    def _gate(self, digest: str) -> Gate:
+        with self._registry.store.read() as tx:
+            plan = self._registry.plan(tx, digest)
+        if plan is None or codec.digest(plan) != digest:
+            raise Refused(f"names the plan {digest[:12]}, which was {'edited' if plan else 'removed'}")
+        return Gate(plan)
+
+    def _with_tools_closed(self, gate: Gate, generation: int) -> Gate:
+        """A plan of the first edition does not list the tools that its agent may call."""
+        with self._registry.store.read() as tx:
+            agent = self._registry.agent(tx, gate.plan.agent, generation)
+        return Gate(replace(gate.plan, tools=agent.verdict_plan.tools)) if agent else gate
+
+    def _prove_again(self, certificate: Certificate) -> ReplayedVerdict:
+        data, stored = certificate.data, codec.decode(Proof, certificate.data["proof"])
+        with self._registry.store.read() as tx:
+            if "program" in data:
+                program = codec.decode(Program, json.loads(blobs.get(tx, data["program"]) or ""))
+            else:
+                program = self._registry.program(tx, data["generation"])
+        if codec.digest(program.coalitions[stored.coalition]) != data["plan"]:
+            raise Refused(f"names a plan of {stored.coalition} which was edited")
+        if stored.admissible != (certificate.outcome == "admissible"):
+            raise Refused(f"says {certificate.outcome}, but the proof that it holds does not")
+        proof = prove(program, stored.coalition, limits=self._limits)
+        if any(gate.status == "undecided" for gate in (*stored.gates, *proof.gates)):
+            return ReplayedVerdict("inconclusive")
+        if proof.failed == stored.failed:
+            return ReplayedVerdict("agreed")
+        failures = (f"`{gate.gate}`: {gate.reason}" for gate in proof.gates if gate.status == "failed")
+        now = f"the coalition {stored.coalition} " + (
+            f"fails {'; '.join(failures)}" if proof.failed else "is admissible"
+        )
+        if certificate.of_first_edition and first_edition_could_differ(program):
+            return _corrected(certificate, now)
+        return ReplayedVerdict("differed", f"says {certificate.outcome}, but {now}")
+
+
+def _corrected(certificate: Certificate, today: str) -> ReplayedVerdict:
+    return ReplayedVerdict(
+        "corrected", f"says {certificate.outcome} by an older release's rules, and by today's {today}"
+    )

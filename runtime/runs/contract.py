@@ -1,0 +1,119 @@
+"""What passes between the harness and an execution engine."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import TYPE_CHECKING, Any, Final, Protocol, runtime_checkable
+
+if TYPE_CHECKING:
+    from .context import HarnessRunContext
+    from .stored.records import StepRecord
+
+
+class _Absent(Enum):
+    NO_RESUME = "no resume value"
+
+
+NO_RESUME: Final = _Absent.NO_RESUME
+
+# The kind of the last event of a runtime's stream, which holds its AgentResult. Callers do not see it.
+RESULT: Final = "cc2.result"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AgentRequest:
+    """With `resuming`, the engine goes on from its checkpoint, and `input` is what the run first started with."""
+
+    input: Any = None
+    thread_id: str | None = None
+    resume: Any = NO_RESUME
+    resuming: bool = False
+    stream_mode: str | Sequence[str] | None = None
+    event: str | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def has_resume(self) -> bool:
+        return self.resume is not NO_RESUME
+
+
+@dataclass(frozen=True, slots=True)
+class AgentInterrupt:
+    value: Any
+    interrupt_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class EmittedEvent:
+    name: str
+    fields: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class AgentResult:
+    """A runtime gives `output`, `interrupts` and `metadata`. The harness stamps the rest.
+
+    `events` are those that the run has emitted, and `pending` is what waits for a person.
+    """
+
+    agent: str = ""
+    generation_id: str = ""
+    run_id: str = ""
+    output: Any = None
+    thread_id: str | None = None
+    interrupts: tuple[AgentInterrupt, ...] = ()
+    duration_seconds: float = 0.0
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    agent_revision: str | None = None
+    events: tuple[EmittedEvent, ...] = ()
+    pending: tuple[StepRecord, ...] = ()
+    facts: Mapping[str, bool | None] = field(default_factory=dict)
+
+    @property
+    def interrupted(self) -> bool:
+        return bool(self.interrupts)
+
+    def resume_values(self) -> list[Any]:
+        """What each interrupt asked."""
+        return [interrupt.value for interrupt in self.interrupts]
+
+    @property
+    def messages(self) -> list[Any]:
+        found = self.output.get("messages") if isinstance(self.output, Mapping) else self.output
+        return list(found) if isinstance(found, list) else []
+
+    @property
+    def text(self) -> str | None:
+        """The text of the latest message that has any."""
+        for message in reversed(self.messages):
+            content = message.get("content") if isinstance(message, Mapping) else getattr(message, "content", None)
+            if isinstance(content, str) and content:
+                return content
+        return None
+
+
+@dataclass(frozen=True, slots=True)
+class AgentEvent:
+    """A runtime gives `kind` and `data`. The harness stamps the rest."""
+
+    kind: str
+    data: Any = None
+    agent: str = ""
+    agent_revision: str | None = None
+    generation_id: str = ""
+    run_id: str = ""
+    thread_id: str | None = None
+
+
+@runtime_checkable
+class AgentRuntime(Protocol):
+    """An execution engine. If it has a `version`, a run pins that too, and resumes on no other."""
+
+    @property
+    def name(self) -> str: ...
+
+    async def invoke(self, request: AgentRequest, run_context: HarnessRunContext) -> AgentResult: ...
+
+    def stream(self, request: AgentRequest, run_context: HarnessRunContext) -> AsyncIterator[AgentEvent]: ...

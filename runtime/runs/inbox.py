@@ -1,0 +1,106 @@
+"""What waits for a person, with what they need to answer it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from fractions import Fraction
+from typing import Any
+
+from ..calls.history import ThreadHistory, thread_events
+from ..calls.values.storable import blanked
+from ..gate.questions import ProposedCall, Situation
+from ..observability.redaction import MASK
+from ..registry.registry import Registry
+from ..store.transactions import Transaction
+from .pins import Pin, PinCache
+from .stored import reads
+from .stored.records import Run, StepRecord
+from .stored.rows import run_row, to_run
+
+
+@dataclass(frozen=True, slots=True)
+class CurrentVerdict:
+    """What the live revision would say to the same call. `outcome` is allow, deny, escalate or retired."""
+
+    revision: str | None
+    outcome: str
+    sentence: str
+
+
+@dataclass(frozen=True, slots=True)
+class InboxItem:
+    """`totals` are the thread's so far, without this call. `today` is None for what is not a waiting call."""
+
+    step: StepRecord
+    run: Run
+    totals: Mapping[str, int | float | None]
+    today: CurrentVerdict | None
+
+    def to_dict(self) -> dict[str, Any]:
+        today = self.today and asdict(self.today)
+        return {**self.step.to_dict(), "agent": self.run.identity, "totals": dict(self.totals), "today": today}
+
+
+def items(tx: Transaction, registry: Registry, run: str | None = None, *, limit: int = 100) -> list[InboxItem]:
+    pins = PinCache(registry)
+    return [_item(tx, registry, pins, step) for step in reads.waiting(tx, run, limit=limit)]
+
+
+def item(tx: Transaction, registry: Registry, step_id: str) -> InboxItem:
+    return _item(tx, registry, PinCache(registry), reads.step(tx, step_id))
+
+
+def facts(tx: Transaction, registry: Registry, run_id: str) -> dict[str, bool | None]:
+    """The facts of the run's thread as they stand now, under the run's plan."""
+    run = reads.run(tx, run_id)
+    pin = PinCache(registry).at(tx, run.generation, run.kind, run.agent)
+    return _history(tx, pin, run).facts()
+
+
+def _history(tx: Transaction, pin: Pin, run: Run) -> ThreadHistory:
+    history = ThreadHistory(pin, run.thread, thread_events(tx, run.thread))
+    history.advance(history.loose_ends(tx))
+    return history
+
+
+def _item(tx: Transaction, registry: Registry, pins: PinCache, step: StepRecord) -> InboxItem:
+    row = run_row(tx, step.run)
+    run = to_run(tx, row)
+    pin = pins.at(tx, run.generation, run.kind, run.agent)
+    history = _history(tx, pin, run)
+    tally = history.of(step.actor if step.actor in pin.actors else None).tally
+    totals = {"spent": _number(sum(tally.spent.values())), "calls": sum(tally.calls.values())}
+    if step.tool:
+        totals[f"calls({step.tool})"] = tally.calls.get(step.tool, 0)
+        added_up = pin.gate(step.actor).tracked.totals
+        keys = sorted((tool, argument) for tool, arguments in added_up.items() for argument in arguments)
+        totals |= {
+            f"total({tool}, {argument})": _number(tally.totals.get((tool, argument), 0)) for tool, argument in keys
+        }
+    if step.kind != "call" or step.state != "waiting":
+        return InboxItem(step, run, totals, None)
+    situation = Situation(behavior=run.behavior, input=run.input, user=run.user_id, tenant=run.tenant_id)
+    return InboxItem(step, run, totals, _today(tx, registry, pins, step, run, situation))
+
+
+def _today(
+    tx: Transaction, registry: Registry, pins: PinCache, step: StepRecord, run: Run, situation: Situation
+) -> CurrentVerdict:
+    pin = pins.at(tx, registry.current(tx), run.kind, run.agent)
+    if (pin.plan is None and run.revision) or step.actor not in pin.actors:
+        return CurrentVerdict(None, "retired", f"{run.agent} has been retired; this run keeps its pin")
+    gate = pin.gate(step.actor)
+    if revoked := registry.revocation(tx, step.actor, step.tool):
+        return CurrentVerdict(gate.plan.revision, "deny", revoked.sentence)
+    if situation.behavior not in gate.plan.behaviors:
+        situation = Situation(input=situation.input, user=situation.user, tenant=situation.tenant)
+    secret = step.kept.get("secret", ())
+    known = {
+        name: item if name in secret else blanked(item, lambda text: MASK in text)
+        for name, item in step.arguments.items()
+    }
+    verdict = gate.judge(_history(tx, pin, run).of(step.actor), ProposedCall(step.tool, known, situation))
+    return CurrentVerdict(gate.plan.revision, verdict.outcome, verdict.sentence)
+
+
+def _number(amount: int | Fraction | None) -> int | float | None:
+    return float(amount) if isinstance(amount, Fraction) else amount

@@ -1,0 +1,202 @@
+"""Certificates: CloudEvents 1.0 events that record each verdict and each operator's action."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+from sqlalchemy import bindparam, select
+
+from cc2.errors import NotFound
+
+from ..repositories import blobs
+from ..statements import Statement
+from ..tables import CERTIFICATES
+from ..transactions import Transaction, storable_text
+from . import canonical, chain
+
+EVENT_FORMAT = 1
+# Goes up whenever a release can judge the same evidence or program otherwise. See review/corrections.py.
+RULES_EDITION = 2
+# PostgreSQL refuses an index entry of more than about 2,700 bytes. The event keeps the whole value.
+INDEXED_CHARACTERS = 200
+
+_GET = Statement(select(CERTIFICATES).where(CERTIFICATES.c.id == bindparam("id")))
+
+
+class IssuedCertificate(NamedTuple):
+    """`reference` is what the next certificate of the same thread passes as `follows`. `row` is for `chain.APPEND`."""
+
+    id: str
+    reference: str
+    row: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """`position` and `link` are None until it is sealed into the chain. `text` is the event as it was hashed."""
+
+    id: str
+    position: int | None
+    time: float
+    kind: str
+    outcome: str
+    agent: str | None
+    revision: str | None
+    generation: int | None
+    run: str | None
+    rule: str | None
+    digest: str
+    link: str | None
+    text: str
+
+    @cached_property
+    def event(self) -> dict[str, Any]:
+        """Plain JSON, fit to send anywhere."""
+        event: dict[str, Any] = json.loads(self.text)
+        return event
+
+    @cached_property
+    def data(self) -> dict[str, Any]:
+        """The event's data as it was given, NaN and all."""
+        data: dict[str, Any] = canonical.restored(self.event["data"])
+        return data
+
+    @property
+    def of_first_edition(self) -> bool:
+        """Whether it was judged by the first edition of the rules, whose certificates name none."""
+        return "cc2edition" not in self.event
+
+    @property
+    def sentence(self) -> str:
+        return str(self.data["sentence"])
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CertificateFilter:
+    """`since` is included and `until` is not. `containing` has no index: it reads events until the page is full."""
+
+    agent: str | None = None
+    outcome: str | None = None
+    rule: str | None = None
+    run: str | None = None
+    kind: str | None = None
+    since: float | None = None
+    until: float | None = None
+    generation: int | None = None
+    containing: str | None = None
+
+
+def append(tx: Transaction, *, time: float | None = None, **content: Any) -> IssuedCertificate:
+    """Issues a certificate, and stores it with the transaction."""
+    issued = issue(tx.now() if time is None else time, **content)
+    tx.send(chain.APPEND, **issued.row)
+    return issued
+
+
+def issue(
+    time: float,
+    *,
+    kind: str,
+    outcome: str,
+    sentence: str,
+    data: Mapping[str, Any] | None = None,
+    agent: str | None = None,
+    revision: str | None = None,
+    generation: int | None = None,
+    run: str | None = None,
+    rule: str | None = None,
+    follows: str | None = None,
+    portable: Mapping[str, Any] | None = None,
+) -> IssuedCertificate:
+    """`portable` is more data, which `canonical.portable` would leave as it is."""
+    microseconds = round(time * 1e6)
+    identifier = _first_id_at(microseconds) + os.urandom(4).hex()
+    about = {
+        "outcome": outcome,
+        "agent": agent,
+        "revision": revision,
+        "generation": generation,
+        "run": run,
+        "rule": rule,
+    }
+    content = canonical.portable({**(data or {}), **about, "sentence": storable_text(sentence)})
+    content.update(portable or ())
+    event = {
+        "specversion": "1.0",
+        "id": identifier,
+        "source": "urn:cc2",
+        "type": f"cc2.{kind}",
+        "time": f"{_second(microseconds // 10**6)}.{microseconds % 10**6:06}+00:00",
+        "datacontenttype": "application/json",
+        "cc2format": EVENT_FORMAT,
+        "cc2edition": RULES_EDITION,
+        "data": content,
+    }
+    if agent:
+        event["subject"] = storable_text(agent)
+    if follows:
+        event["cc2follows"] = follows
+    text = canonical.dumps(event)
+    digest = blobs.digest(text)
+    row = {
+        "id": identifier,
+        "time": microseconds / 1e6,
+        "digest": digest,
+        "event": text,
+        **indexed_columns(kind, about),
+    }
+    return IssuedCertificate(identifier, f"{identifier}:{digest}", row)
+
+
+def indexed_columns(kind: str, data: Mapping[str, Any]) -> dict[str, Any]:
+    columns = {"kind": kind, "generation": data["generation"]}
+    for name in ("outcome", "agent", "revision", "run", "rule"):
+        columns[name] = None if data[name] is None else _indexed(data[name])
+    return columns
+
+
+def get(tx: Transaction, identifier: str) -> Certificate:
+    if row := tx.one(_GET, id=identifier):
+        return Certificate(*row)
+    raise NotFound(f"there is no certificate {identifier}")
+
+
+def search(
+    tx: Transaction, wanted: CertificateFilter, *, before: str | None = None, limit: int = 50
+) -> list[Certificate]:
+    """Newest first. For the next page, pass the last id as `before`."""
+    column = CERTIFICATES.c
+    page = select(column.id).order_by(column.id.desc()).limit(limit)
+    for name in ("agent", "outcome", "rule", "run", "kind"):
+        if (value := getattr(wanted, name)) is not None:
+            page = page.where(column[name] == _indexed(value))
+    if wanted.generation is not None:
+        page = page.where(column.generation == (wanted.generation if 0 <= wanted.generation < 2**31 else -1))
+    if wanted.containing:
+        as_stored = canonical.dumps(wanted.containing[:INDEXED_CHARACTERS])[1:-1]
+        page = page.where(column.event.icontains(as_stored, autoescape=True))
+    if wanted.since is not None:
+        page = page.where(column.id >= _first_id_at(round(wanted.since * 1e6)))
+    if wanted.until is not None:
+        page = page.where(column.id < _first_id_at(round(wanted.until * 1e6)))
+    if before is not None:
+        page = page.where(column.id < before)
+    rows = tx.all(select(CERTIFICATES).where(column.id.in_(page)).order_by(column.id.desc()))
+    return [Certificate(*row) for row in rows]
+
+
+@lru_cache(maxsize=1)
+def _second(seconds: int) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat().removesuffix("+00:00")
+
+
+def _first_id_at(microseconds: int) -> str:
+    return f"cert_{min(max(microseconds, 0), 16**13 - 1):013x}"
+
+
+def _indexed(text: str) -> str:
+    return storable_text(text[:INDEXED_CHARACTERS])

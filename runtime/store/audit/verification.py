@@ -1,0 +1,163 @@
+"""Checking the whole chain, and reading it out."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import bindparam, func, select
+
+from cc2.errors import Refused
+
+from ..repositories import blobs
+from ..statements import Statement
+from ..store import Store
+from ..tables import CERTIFICATES, GENERATIONS
+from . import canonical, chain
+from .certificates import Certificate, indexed_columns
+
+MOST_FAULTS = 20
+_BATCH = 500
+_ABOUT = ("outcome", "agent", "revision", "generation", "run", "rule")
+
+_column = CERTIFICATES.c
+_SEALED = Statement(
+    select(CERTIFICATES)
+    .where(_column.position > bindparam("after"), _column.position <= bindparam("through"))
+    .order_by(_column.position)
+    .limit(_BATCH)
+)
+_DIGESTS = Statement(select(_column.id, _column.digest).where(_column.id.in_(bindparam("ids", expanding=True))))
+_BEFORE_THE_START = Statement(select(func.count()).where(_column.position < 1))
+_UNCERTIFIED = Statement(
+    select(GENERATIONS.c.number, GENERATIONS.c.certificate)
+    .where(~select(_column.id).where(_column.id == GENERATIONS.c.certificate).exists())
+    .order_by(GENERATIONS.c.number)
+    .limit(MOST_FAULTS)
+)
+
+
+@dataclass(frozen=True, slots=True)
+class ChainFault:
+    message: str
+    position: int | None = None
+    certificate: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Verification:
+    """`faults` holds the first few, in the chain's order."""
+
+    checked: int
+    head: str | None
+    faults: tuple[ChainFault, ...]
+
+    @property
+    def ok(self) -> bool:
+        return not self.faults
+
+
+def batches(store: Store) -> Iterator[list[Certificate]]:
+    """The chain as it stands now, oldest first. No transaction stays open between batches."""
+    chain.seal(store)
+    with store.read() as tx:
+        after, through = 0, chain.state(tx).length
+    while True:
+        with store.read() as tx:
+            batch = [Certificate(*row) for row in tx.all(_SEALED, after=after, through=through)]
+        if not batch:
+            return
+        yield batch
+        after = batch[-1].position or through
+
+
+def export(store: Store) -> Iterator[dict[str, Any]]:
+    """Each event with its place in the chain. The first to name a verdict plan carries it, for judging offline.
+
+    An event's digest is taken without the attributes that are added here.
+    """
+    carried = set()
+    for certificate in itertools.chain.from_iterable(batches(store)):
+        if fault := edited(certificate):
+            raise Refused(f"the certificate {certificate.id} was edited: {fault}; run `cc2 audit verify`")
+        added = {"cc2position": str(certificate.position), "cc2digest": certificate.digest, "cc2link": certificate.link}
+        data = certificate.event["data"]
+        if "evidence" in data and (plan := data.get("plan")) and plan not in carried:
+            carried.add(plan)
+            with store.read() as tx:
+                added["cc2plan"] = blobs.get(tx, plan)
+        yield certificate.event | added
+
+
+def verify(store: Store, *, head: str | None = None) -> Verification:
+    """Hashes everything again. Only a `head` kept from an earlier check can show that the tail was cut off."""
+    faults: list[ChainFault] = []
+    checked, position, link = 0, 0, chain.GENESIS
+    head_seen = head is None
+    for batch in batches(store):
+        intact = []
+        for certificate in batch:
+            if fault := edited(certificate):
+                faults.append(ChainFault(f"was edited: {fault}", certificate.position, certificate.id))
+            else:
+                intact.append(certificate)
+            # A store in memory drops its oldest certificates, so its chain starts wherever it now does.
+            if (checked or store.kind != "memory") and (fault := _misplaced(certificate, position, link)):
+                faults.append(ChainFault(fault, certificate.position, certificate.id))
+            checked, position, link = checked + 1, certificate.position or 0, str(certificate.link)
+            head_seen = head_seen or link == head
+        if store.kind != "memory":
+            faults += _broken_threads(store, intact)
+        del faults[MOST_FAULTS:]
+    faults += _outside_the_chain(store)
+    if not head_seen:
+        faults.append(ChainFault(f"the head {head} is not in the chain: its tail was cut off, or it was rewritten"))
+    return Verification(checked, link if checked else None, tuple(faults))
+
+
+def edited(certificate: Certificate) -> str | None:
+    if not isinstance(certificate.text, str) or blobs.digest(certificate.text) != certificate.digest:
+        return "the event does not match its digest"
+    try:
+        event = certificate.event
+        about = {name: canonical.restored(event["data"][name]) for name in _ABOUT}
+        expected = indexed_columns(event["type"].removeprefix("cc2."), about)
+        expected |= {"id": event["id"], "time": datetime.fromisoformat(event["time"]).timestamp()}
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return "it is not a cc2 event"
+    differing = [name for name, value in expected.items() if getattr(certificate, name) != value]
+    return f"its column {differing[0]} does not match the event" if differing else None
+
+
+def _misplaced(certificate: Certificate, position: int, link: str) -> str | None:
+    if certificate.position != position + 1:
+        return f"follows a gap: the certificate at position {position + 1} was removed"
+    if certificate.link != chain.next_link(link, str(certificate.digest)):
+        return "does not follow from the one before: a certificate was edited, removed or reordered here"
+    return None
+
+
+def _broken_threads(store: Store, batch: Sequence[Certificate]) -> Iterator[ChainFault]:
+    """A thread's own links cover the moments before PostgreSQL's certificates are sealed."""
+    following = [(each, each.event["cc2follows"].partition(":")) for each in batch if "cc2follows" in each.event]
+    if not following:
+        return
+    with store.read() as tx:
+        digests = dict(tx.all(_DIGESTS, ids=[earlier for _, (earlier, _, _) in following]))
+    for certificate, (earlier, _, digest) in following:
+        if digests.get(earlier) != digest:
+            fate = "edited" if earlier in digests else "removed"
+            yield ChainFault(f"follows {earlier} in its thread, which was {fate}", certificate.position, certificate.id)
+
+
+def _outside_the_chain(store: Store) -> list[ChainFault]:
+    if store.kind == "memory":
+        return []
+    with store.read() as tx:
+        strays = tx.value(_BEFORE_THE_START) + (chain.state(tx).unsealed if store.kind == "sqlite" else 0)
+        faults = [
+            ChainFault(f"was removed: generation {number} names it", None, certificate)
+            for number, certificate in tx.all(_UNCERTIFIED)
+        ]
+    return [*faults, ChainFault(f"certificates that have no place in the chain: {strays}")] if strays else faults

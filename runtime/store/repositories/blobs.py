@@ -1,0 +1,28 @@
+"""Text stored once under its SHA-256: source files, manifests and plans."""
+
+import hashlib
+
+from sqlalchemy import bindparam, select
+
+from ..statements import Statement, insert_missing
+from ..tables import BLOBS
+from ..transactions import Transaction
+
+_PUT = insert_missing(BLOBS)
+_GET = Statement(select(BLOBS.c.content).where(BLOBS.c.digest == bindparam("digest")))
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
+
+
+def put(tx: Transaction, text: str, *, key: str | None = None) -> str:
+    """`key` is for a text whose digest is of its meaning, not its bytes. The first text stored under it stays."""
+    key = key or digest(text)
+    tx.run(_PUT, digest=key, content=text)
+    return key
+
+
+def get(tx: Transaction, key: str) -> str | None:
+    text: str | None = tx.value(_GET, digest=key)
+    return text

@@ -1,0 +1,141 @@
+"""Certificates as a reader wants them: a sentence, then each gate with the lines that decided it."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from cc2.compiler.model import codec
+from cc2.compiler.prover.results import Proof, ProofLimits
+from cc2.errors import NotFound
+from cc2.runtime.registry.records import Delta
+from cc2.runtime.registry.registry import Registry
+from cc2.runtime.review.replay import ReplayedVerdict, VerdictReplayer
+from cc2.runtime.store.audit import certificates
+from cc2.runtime.store.audit.certificates import Certificate, CertificateFilter
+from cc2.runtime.store.transactions import Transaction
+
+from ..excerpts import Excerpt, around
+from ..paging import PAGE_SIZE, Page, paged
+
+_MOST_QUOTED_RULES = 10
+# A reader waits for this proof. Past the limit the page says that the replay is inconclusive.
+_PAGE_LIMITS = ProofLimits(max_nodes=2_000_000, max_seconds=3)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CertificateSummary:
+    """`agent` may name a coalition. `position` is its place in the hash chain, once it is sealed."""
+
+    id: str
+    time: float
+    kind: str
+    outcome: str
+    sentence: str
+    agent: str | None
+    revision: str | None
+    generation: int | None
+    run: str | None
+    rule: str | None
+    position: int | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CitedRule:
+    text: str
+    why: str
+    holder_kind: str | None
+    holder: str | None
+    source: Excerpt | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GateDetail:
+    gate: str
+    rung: str
+    status: str
+    rules: list[CitedRule]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CertificateDetail:
+    """`gates` belong to a verdict on a call, `proof` to a coalition's, and `changes` (the first few) to a publish.
+
+    `replay` is what `cc2 audit verify --replay` finds of it. A proof is made again only if an older release made it.
+    """
+
+    summary: CertificateSummary
+    gates: list[GateDetail]
+    proof: Proof | None
+    changes: list[Delta]
+    change_count: int
+    related: list[CertificateSummary]
+    digest: str
+    event: dict[str, Any]
+    replay: ReplayedVerdict | None = None
+
+
+def summary(certificate: Certificate) -> CertificateSummary:
+    return CertificateSummary(**{name: getattr(certificate, name) for name in CertificateSummary.__dataclass_fields__})
+
+
+def search(
+    tx: Transaction, wanted: CertificateFilter, *, before: str | None = None, limit: int = PAGE_SIZE
+) -> Page[CertificateSummary]:
+    found = certificates.search(tx, wanted, before=before, limit=limit + 1)
+    return paged([summary(each) for each in found], limit, lambda each: each.id)
+
+
+def gates(tx: Transaction, data: Mapping[str, Any]) -> list[GateDetail]:
+    """Of a verdict on a call. The gates that stood against it come first."""
+    if "proof" in data:
+        return []
+    rules, sources = data.get("rules", ())[:_MOST_QUOTED_RULES], data.get("sources", {})
+    readings = [
+        GateDetail(**gate, rules=[_cited(tx, rule, sources) for rule in rules if rule["gate"] == gate["gate"]])
+        for gate in data.get("gates", ())
+    ]
+    return sorted(readings, key=lambda reading: (not reading.rules, reading.status == "passed"))
+
+
+def _related(tx: Transaction, data: Mapping[str, Any]) -> list[CertificateSummary]:
+    """The proofs that a publish rested on, or the verdict that an answer was to. A store in memory forgets some."""
+    found = []
+    for identifier in filter(None, (data.get("answers"), *data.get("proofs", ())[:PAGE_SIZE])):
+        with suppress(NotFound):
+            found.append(summary(certificates.get(tx, identifier)))
+    return found
+
+
+def _cited(tx: Transaction, rule: Mapping[str, Any], sources: Mapping[str, str]) -> CitedRule:
+    return CitedRule(
+        text=rule["text"],
+        why=rule["why"],
+        holder_kind=rule.get("holder_kind"),
+        holder=rule.get("holder"),
+        source=around(tx, rule["file"], rule["line"], sources),
+    )
+
+
+def reading(registry: Registry, identifier: str) -> CertificateDetail:
+    with registry.store.read() as tx:
+        certificate = certificates.get(tx, identifier)
+        found = _reading(tx, certificate)
+    if certificate.kind == "proof" and not certificate.of_first_edition:
+        return found
+    return replace(found, replay=VerdictReplayer(registry, _PAGE_LIMITS).again(certificate))
+
+
+def _reading(tx: Transaction, certificate: Certificate) -> CertificateDetail:
+    data = certificate.data
+    changes = data.get("changes", ())
+    return CertificateDetail(
+        summary=summary(certificate),
+        gates=gates(tx, data),
+        proof=codec.decode(Proof, data["proof"]) if "proof" in data else None,
+        changes=[Delta(**{name: each[name] for name in Delta.__dataclass_fields__}) for each in changes[:PAGE_SIZE]],
+        change_count=len(changes),
+        related=_related(tx, data),
+        digest=certificate.digest,
+        event=certificate.event,
+    )

@@ -1,0 +1,91 @@
+"""What an operator needs to know first."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import bindparam, func, select
+
+from cc2.runtime.registry import history, revocations
+from cc2.runtime.registry.registry import Registry
+from cc2.runtime.runs.stored import reads
+from cc2.runtime.runs.stored.records import Run, StepRecord
+from cc2.runtime.store.repositories import workers
+from cc2.runtime.store.statements import Statement
+from cc2.runtime.store.tables import CERTIFICATES
+from cc2.runtime.store.transactions import Transaction
+
+RECENT_DENIALS = 200
+_SHOWN = 8
+
+_column = CERTIFICATES.c
+_recent = (
+    select(_column.id, _column.time, _column.rule, _column.agent)
+    .where(_column.outcome == bindparam("outcome"))
+    .order_by(_column.id.desc())
+    .limit(RECENT_DENIALS)
+    .subquery()
+)
+_DENIALS = Statement(
+    select(
+        _recent.c.rule,
+        func.count().label("denied"),
+        func.count(_recent.c.agent.distinct()).label("agents"),
+        func.min(_recent.c.agent).label("agent"),
+        func.max(_recent.c.id).label("latest"),
+        func.max(_recent.c.time).label("time"),
+    )
+    .group_by(_recent.c.rule)
+    .order_by(func.max(_recent.c.id).desc())
+    .limit(_SHOWN)
+)
+
+
+@dataclass(frozen=True, slots=True)
+class StoreStatus:
+    generation: int
+    waiting: int
+
+
+@dataclass(frozen=True, slots=True)
+class Denials:
+    """The recent denials by one rule. `agent` is one of the `agents` denied, and `latest` the last certificate."""
+
+    rule: str | None
+    denied: int
+    agents: int
+    agent: str
+    latest: str
+    time: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Overview:
+    """`waiting` and `live` hold the first few; the counts are of all."""
+
+    generation: history.GenerationRecord | None
+    waiting_count: int
+    waiting: list[StepRecord]
+    live_counts: dict[str, int]
+    live: list[Run]
+    draining: list[int]
+    denials: list[Denials]
+    revoked: list[revocations.Revocation]
+    workers: list[workers.WorkerRow]
+
+
+def status(tx: Transaction, registry: Registry) -> StoreStatus:
+    return StoreStatus(registry.current(tx), reads.waiting_count(tx))
+
+
+def overview(tx: Transaction, registry: Registry) -> Overview:
+    current = registry.current(tx)
+    return Overview(
+        generation=history.generation(tx, current) if current else None,
+        waiting_count=reads.waiting_count(tx),
+        waiting=reads.waiting(tx, limit=_SHOWN),
+        live_counts=reads.live_counts(tx),
+        live=reads.runs(tx, state="live", limit=_SHOWN),
+        draining=sorted(number for number in reads.holders(tx) if 0 < number < current),
+        denials=[Denials(*row) for row in tx.all(_DENIALS, outcome="deny")],
+        revoked=revocations.active(tx),
+        workers=workers.live(tx),
+    )

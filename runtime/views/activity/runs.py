@@ -1,0 +1,63 @@
+"""Runs, and who holds what."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import select, union_all
+
+from cc2.runtime.registry import bindings
+from cc2.runtime.registry.registry import Registry
+from cc2.runtime.runs import inbox
+from cc2.runtime.runs.stored import reads
+from cc2.runtime.runs.stored.records import Run, StepRecord
+from cc2.runtime.store.run_tables import PINS, RUNS
+from cc2.runtime.store.statements import Statement
+from cc2.runtime.store.transactions import Transaction
+
+from ..paging import PAGE_SIZE, Page, paged
+
+_STEPS_A_PAGE = 100
+
+_IS_LIVE = RUNS.c.live_thread.is_not(None)
+_PINNED = Statement(
+    union_all(
+        select(RUNS.c.agent, RUNS.c.revision).where(_IS_LIVE),
+        select(PINS.c.agent, PINS.c.revision).where(PINS.c.run.in_(select(RUNS.c.id).where(_IS_LIVE))),
+    )
+)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunDetail:
+    """`live_revision` is what a new run would get, and None once the agent is retired."""
+
+    run: Run
+    steps: Page[StepRecord]
+    facts: dict[str, bool | None]
+    live_revision: str | None
+
+
+def listing(tx: Transaction, *, limit: int = PAGE_SIZE, **wanted: Any) -> Page[Run]:
+    """`wanted` holds the filters of `reads.runs`."""
+    return paged(reads.runs(tx, limit=limit + 1, **wanted), limit, lambda run: run.id)
+
+
+def detail(tx: Transaction, registry: Registry, run_id: str, *, after: int | None = None) -> RunDetail:
+    run = reads.run(tx, run_id)
+    live = bindings.at(tx, run.kind, run.agent, registry.current(tx))
+    steps = reads.steps(tx, run_id, after=after, limit=_STEPS_A_PAGE + 1)
+    return RunDetail(
+        run=run,
+        steps=paged(steps, _STEPS_A_PAGE, lambda step: step.number),
+        facts=inbox.facts(tx, registry, run_id),
+        live_revision=live.revision if live else None,
+    )
+
+
+def pinned(tx: Transaction) -> dict[str, Counter[str]]:
+    """For each agent and coalition, how many live runs hold each of its revisions."""
+    held: dict[str, Counter[str]] = {}
+    for name, revision in tx.all(_PINNED):
+        held.setdefault(name, Counter())[revision] += 1
+    return held

@@ -1,0 +1,118 @@
+"""Agents: the list, and one revision in full."""
+
+from dataclasses import dataclass
+
+from cc2.compiler.model import expressions as ex
+from cc2.compiler.model.plans import Capability
+from cc2.compiler.semantics.printing import show
+from cc2.runtime.composition.inspect.explanations import AgentExplanation
+from cc2.runtime.composition.inspect.inspector import Inspector
+from cc2.runtime.registry import history, revocations
+from cc2.runtime.registry.records import RevisedKind
+from cc2.runtime.registry.registry import Registry
+from cc2.runtime.registry.snapshot import Snapshot
+from cc2.runtime.runs.stored.records import Run
+from cc2.runtime.store.transactions import Transaction
+
+from ..activity import runs
+from ..excerpts import Excerpt, declaration
+from ..paging import PAGE_SIZE, Page, paged
+
+_RUNS_SHOWN = 8
+
+
+@dataclass(frozen=True, slots=True)
+class AgentListItem:
+    """`pinned` counts the live runs on each revision."""
+
+    standing: history.NameStatus
+    pinned: dict[str, int]
+
+
+@dataclass(frozen=True, slots=True)
+class FloorLine:
+    text: str
+    generation: int
+    holder_kind: str
+    holder: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CapabilityLine:
+    name: str
+    arguments: list[str]
+    requires: str | None
+    effects: dict[str, tuple[str, ...]]
+    cost: int | float
+    times: int | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Lineage:
+    """What an agent and a coalition both have: revisions, floors and the runs that hold them."""
+
+    standing: history.NameStatus
+    revisions: list[history.RevisionRecord]
+    pinned: dict[str, int]
+    runs: Page[Run]
+    floors: list[FloorLine]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AgentDetail:
+    lineage: Lineage
+    explanation: AgentExplanation
+    capabilities: list[CapabilityLine]
+    events: dict[str, tuple[str, ...]]
+    coalitions: list[str]
+    revoked: list[revocations.Revocation]
+    source: Excerpt | None
+    sources: dict[str, str]
+
+
+def listing(
+    tx: Transaction, kind: RevisedKind, *, containing: str = "", after: str | None = None, limit: int = PAGE_SIZE
+) -> Page[AgentListItem]:
+    held = runs.pinned(tx)
+    found = history.standings(tx, kind, after=after, limit=limit + 1, containing=containing)
+    return paged(
+        [AgentListItem(each, dict(held.get(each.name, {}))) for each in found], limit, lambda row: row.standing.name
+    )
+
+
+def lineage(tx: Transaction, kind: RevisedKind, name: str) -> Lineage:
+    return Lineage(
+        standing=history.standing(tx, kind, name),
+        revisions=history.revisions(tx, kind, name),
+        pinned=dict(runs.pinned(tx).get(name, {})),
+        runs=runs.listing(tx, state="live", agent=name, limit=_RUNS_SHOWN),
+        floors=[FloorLine(f.text, f.generation, f.holder_kind, f.holder) for f in history.floors(tx, kind, name)],
+    )
+
+
+def detail(tx: Transaction, registry: Registry, name: str, revision: str | None = None) -> AgentDetail:
+    explanation = Inspector(registry).explain_agent(tx, name, revision)
+    view = registry.agent(tx, name, explanation.generation)
+    assert view is not None
+    return AgentDetail(
+        lineage=lineage(tx, "agent", name),
+        explanation=explanation,
+        capabilities=[_line(capability) for _, capability in sorted(view.verdict_plan.capabilities.items())],
+        events={behavior.name: behavior.triggers_on for behavior in view.plan.behaviors.values()},
+        coalitions=[team.name for team in Snapshot(tx, explanation.generation).coalitions_of(name)],
+        revoked=revocations.active(tx, name),
+        source=declaration(tx, view.plan.span, view.sources),
+        sources=dict(view.sources),
+    )
+
+
+def _line(capability: Capability) -> CapabilityLine:
+    effects = {name: getattr(capability, name) for name in ("sets", "clears", "may_set", "may_clear")}
+    return CapabilityLine(
+        name=capability.name,
+        arguments=list(capability.args or ()),
+        requires=None if capability.requires == ex.TRUE else show(capability.requires),
+        effects={name: facts for name, facts in effects.items() if facts},
+        cost=capability.cost,
+        times=capability.times,
+    )

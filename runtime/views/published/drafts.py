@@ -1,0 +1,71 @@
+"""A program that is being written, held against what is live. Nothing here writes."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sqlalchemy import func, select
+
+from cc2.compiler.diagnostics import Diagnostic
+from cc2.compiler.model.plans import Program
+from cc2.compiler.prover.results import ProofLimits
+from cc2.compiler.source import Source
+from cc2.errors import NotFound
+from cc2.runtime.composition.reconcile.live_workers import live_worker_check
+from cc2.runtime.registry import history
+from cc2.runtime.registry.changes import candidates
+from cc2.runtime.registry.changes.change import Candidate, Change
+from cc2.runtime.registry.registry import Registry
+from cc2.runtime.store.statements import Statement
+from cc2.runtime.store.tables import BINDINGS
+from cc2.runtime.store.transactions import Transaction
+
+from .comparisons import ComparisonView, of_candidate
+
+_LIVE_SOURCES = Statement(
+    select(BINDINGS.c.sources)
+    .where(BINDINGS.c.until.is_(None))
+    .group_by(BINDINGS.c.sources)
+    .order_by(func.max(BINDINGS.c.since))
+)
+
+
+def live_files(tx: Transaction) -> dict[str, str]:
+    """The path and digest of each file that something live was declared in."""
+    return dict(sorted({k: v for (sources,) in tx.all(_LIVE_SOURCES) for k, v in json.loads(sources).items()}.items()))
+
+
+def live_text(tx: Transaction, path: str) -> str:
+    digest = live_files(tx).get(path)
+    if digest is None:
+        raise NotFound(f"nothing live comes from a file named {path}")
+    return history.source_texts(tx, {path: digest})[path]
+
+
+def against_live(
+    registry: Registry, program: Program, sources: Sequence[Source], *, whole: bool, limits: ProofLimits
+) -> tuple[ComparisonView, list[Diagnostic]]:
+    """What would differ, and why a publish would be refused. Unless `whole`, the program adds to what is live."""
+
+    def preview(draft: Program) -> Candidate:
+        change = Change(files=draft, sources=sources, prune=True) if whole else Change(install=draft)
+        return candidates.preview(registry, replace(change, limits=limits))
+
+    candidate = preview(program)
+    reused = [problem for problem in candidate.problems if problem.code == "revision_reused"]
+    if reused:
+        candidate = preview(_under_new_revisions(program, candidate))
+    problems = [*reused, *(candidate.problems or live_worker_check(registry)(candidate))]
+    return of_candidate(registry, candidate, sources), problems
+
+
+def _under_new_revisions(program: Program, candidate: Candidate) -> Program:
+    """An edit is worth comparing even before its author has given it a revision of its own."""
+    edited = {(delta.kind, delta.name) for delta in candidate.deltas}
+    agents, coalitions = dict(program.agents), dict(program.coalitions)
+    for name, agent in program.agents.items():
+        agents[name] = replace(agent, revision=f"{agent.revision} (edited)") if ("agent", name) in edited else agent
+    for name, team in program.coalitions.items():
+        if ("coalition", name) in edited:
+            coalitions[name] = replace(team, revision=f"{team.revision} (edited)")
+    return replace(program, agents=agents, coalitions=coalitions)

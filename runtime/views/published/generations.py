@@ -1,0 +1,112 @@
+"""The timeline of generations, with the runs that hold each."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+from sqlalchemy import func, select
+
+from cc2.runtime.composition.inspect.inspector import Inspector
+from cc2.runtime.composition.resolve.impact import Impact
+from cc2.runtime.registry import history
+from cc2.runtime.registry.cache import LruCache
+from cc2.runtime.registry.records import Delta
+from cc2.runtime.registry.registry import Registry
+from cc2.runtime.runs.stored import reads
+from cc2.runtime.runs.stored.records import Run
+from cc2.runtime.store.run_tables import RUNS
+from cc2.runtime.store.statements import Statement
+from cc2.runtime.store.transactions import Transaction
+
+from ..activity import runs
+from ..paging import PAGE_SIZE, Page
+
+TIMELINE_PAGE = 6
+_RUNS_SHOWN = 3
+
+_run = RUNS.c
+_live = (
+    select(
+        *(_run[name] for name in ("generation", "id", "agent", "revision", "state", "ready", "started_at")),
+        func.row_number().over(partition_by=_run.generation, order_by=_run.id).label("place"),
+    )
+    .where(_run.live_thread.is_not(None))
+    .subquery()
+)
+_OLDEST_HOLDERS = Statement(select(_live).where(_live.c.place <= _RUNS_SHOWN).order_by(_live.c.id))
+
+
+@dataclass(frozen=True, slots=True)
+class PinningRun:
+    id: str
+    agent: str
+    revision: str
+    state: str
+    ready: bool
+    started_at: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TimelineEntry:
+    """An older generation drains while live runs hold it, and is then closed. `oldest` are the first few."""
+
+    generation: history.GenerationRecord
+    state: Literal["current", "draining", "closed"]
+    held_by: int
+    oldest: list[PinningRun]
+    impact: Impact
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GenerationDetail:
+    entry: TimelineEntry
+    runs: Page[Run]
+    changes: Page[Delta]
+    change_count: int
+
+
+class Timeline:
+    """What a generation changed never changes, and working it out can take the whole program, so it is kept."""
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        self._impacts: LruCache[Impact] = LruCache(256)
+        self._deltas: LruCache[list[Delta]] = LruCache(16)
+
+    def page(self, tx: Transaction, *, before: int | None = None, limit: int = TIMELINE_PAGE) -> Page[TimelineEntry]:
+        """Newest first. The first page goes on with older generations that still drain."""
+        holders = reads.holders(tx)
+        found = history.generations(tx, before=before, limit=limit)
+        oldest = found[-1].number if found else 1
+        if before is None:
+            draining = sorted((number for number in holders if 0 < number < oldest), reverse=True)
+            found += [history.generation(tx, number) for number in draining[:limit]]
+        return Page(self._entries(tx, found, holders), str(oldest) if oldest > 1 else None)
+
+    def detail(self, tx: Transaction, number: int, *, skip: int = 0) -> GenerationDetail:
+        (entry,) = self._entries(tx, [history.generation(tx, number)], reads.holders(tx))
+        held = runs.listing(tx, state="live", generation=number)
+        deltas = self._deltas.get(number, lambda: history.deltas(tx, number))
+        end = skip + PAGE_SIZE
+        changes = Page(deltas[skip:end], str(end) if end < len(deltas) else None)
+        return GenerationDetail(entry=entry, runs=held, changes=changes, change_count=len(deltas))
+
+    def _entries(
+        self, tx: Transaction, found: list[history.GenerationRecord], holders: dict[int, int]
+    ) -> list[TimelineEntry]:
+        current, oldest = self._registry.current(tx), defaultdict(list)
+        for row in tx.all(_OLDEST_HOLDERS):
+            oldest[row.generation].append(
+                PinningRun(row.id, row.agent, row.revision, row.state, bool(row.ready), row.started_at)
+            )
+        return [
+            TimelineEntry(
+                generation=each,
+                state="current" if each.number == current else "draining" if each.number in holders else "closed",
+                held_by=holders.get(each.number, 0),
+                oldest=oldest[each.number],
+                impact=self._impacts.get(each.number, partial(Inspector(self._registry).impact, tx, each.number)),
+            )
+            for each in found
+        ]

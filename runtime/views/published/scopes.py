@@ -1,0 +1,88 @@
+"""The scope tree of a generation, a page at a time."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import bindparam, func, or_, select
+
+from cc2.compiler.model.plans import ROOT_SCOPE, lineage
+from cc2.errors import NotFound
+from cc2.runtime.composition.inspect.reports import ScopeReport, scope_report
+from cc2.runtime.composition.resolve.generation import GenerationResolver
+from cc2.runtime.registry import history
+from cc2.runtime.registry.cache import LruCache
+from cc2.runtime.registry.registry import Registry
+from cc2.runtime.registry.snapshot import Snapshot
+from cc2.runtime.store.statements import Statement
+from cc2.runtime.store.tables import BINDINGS
+from cc2.runtime.store.transactions import Transaction
+
+from ..paging import Page
+
+TREE_PAGE = 20
+
+_column = BINDINGS.c
+_PATHS = Statement(
+    select(func.coalesce(_column.scope, _column.name)).where(
+        or_(_column.kind == "agent", _column.kind == "scope"),
+        _column.since <= bindparam("generation"),
+        or_(_column.until.is_(None), _column.until > bindparam("generation")),
+    )
+)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ScopePage:
+    """`tree` lists parents first, and has the ancestors of whatever it holds. `count` is of all that match."""
+
+    generation: int
+    tree: Page[ScopeReport]
+    count: int
+    selected: ScopeReport
+    sources: dict[str, str]
+
+
+class ScopePages:
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        self._paths: LruCache[list[str]] = LruCache(4)
+
+    def view(
+        self,
+        tx: Transaction,
+        generation: int | None = None,
+        *,
+        path: str | None = None,
+        containing: str = "",
+        skip: int | None = None,
+    ) -> ScopePage:
+        """Without `skip`, the page is the one that holds `path`."""
+        number = self._registry.current(tx) if generation is None else history.generation(tx, generation).number
+        paths = self._paths.get(number, lambda: _every_path(tx, number))
+        if path is not None and path not in paths:
+            raise NotFound(f"there is no scope {path} in this generation")
+        if containing:
+            paths = [each for each in paths if containing.casefold() in each.casefold()]
+        if skip is None:
+            skip = paths.index(path) // TREE_PAGE * TREE_PAGE if path in paths else 0
+        end = skip + TREE_PAGE
+        outline = GenerationResolver(self._registry, tx, number)
+        shown = dict.fromkeys(link for each in paths[skip:end] for link in lineage(each))
+        selected = scope_report(outline, path or ROOT_SCOPE)
+        return ScopePage(
+            generation=number,
+            tree=Page([scope_report(outline, each) for each in shown], str(end) if end < len(paths) else None),
+            count=len(paths),
+            selected=selected,
+            sources=self._sources(tx, number, selected),
+        )
+
+    def _sources(self, tx: Transaction, generation: int, scope: ScopeReport) -> dict[str, str]:
+        if scope.agent and (view := self._registry.agent(tx, scope.agent, generation)):
+            return dict(view.sources)
+        declared = (Snapshot(tx, generation).get("scope", path) for path in lineage(scope.path))
+        return {file: digest for binding in declared if binding for file, digest in binding.files.items()}
+
+
+def _every_path(tx: Transaction, generation: int) -> list[str]:
+    declared = [ROOT_SCOPE, *(path for (path,) in tx.all(_PATHS, generation=generation))]
+    return sorted({link for path in declared for link in lineage(path)}, key=lineage)

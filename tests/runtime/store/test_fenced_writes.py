@@ -1,0 +1,171 @@
+import asyncio
+import sqlite3
+from contextlib import aclosing, closing
+
+import psycopg
+import pytest
+from sqlalchemy import bindparam, select, text, update
+
+from cc2.errors import StoreError
+from cc2.runtime.store.backends import sqlite
+from cc2.runtime.store.backends.base import MAX_CONNECTIONS, DuplicateRow
+from cc2.runtime.store.fenced_write import FencedWrite
+from cc2.runtime.store.repositories import blobs
+from cc2.runtime.store.statements import Statement, insert_row
+from cc2.runtime.store.store import Store
+from cc2.runtime.store.tables import BLOBS
+from tests.support.desk import eventually
+
+INSERT = insert_row(BLOBS)
+_OTHER = BLOBS.alias()
+TOUCH = Statement(
+    update(BLOBS)
+    .where(BLOBS.c.digest == bindparam("key"), ~select(_OTHER).where(_OTHER.c.digest == bindparam("unless")).exists())
+    .values(content=bindparam("to"))
+)
+OURS = "FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'cc2'"
+
+
+def batch(key="guard", *rows, content="x", shares=None):
+    made = FencedWrite(TOUCH, {"key": key, "unless": "stop", "to": "touched"}, shares=shares)
+    for row in rows:
+        made.add(INSERT, {"digest": row, "content": content})
+    return made
+
+
+def guarded(store):
+    with store.write() as tx:
+        tx.run(INSERT, digest="guard", content="untouched")
+    return store
+
+
+def contents(store):
+    with store.read() as tx:
+        return dict(tx.all(select(BLOBS)))
+
+
+def connections(url):
+    with psycopg.connect(url) as admin:
+        return admin.execute(f"SELECT count(*) {OURS}").fetchone()[0]
+
+
+async def test_rows_go_in_only_with_the_update(store):
+    guarded(store)
+    assert not await store.commit(batch("absent", "a", "b"))
+    with pytest.raises(DuplicateRow):
+        await store.commit(batch("guard", "a", "a"))
+    assert contents(store) == {"guard": "untouched"}
+    assert await store.commit(batch("guard", "a", "b"))
+    assert contents(store) == {"guard": "touched", "a": "x", "b": "x"}
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [("100% $1 'é' \\ None", None), ("a\0b\ud800", "a\\x00b\\ud800"), ("", None), ("large " * 2_000_000, None)],
+    ids=["sql", "unstorable", "empty", "larger than the socket"],
+)
+async def test_text_is_kept_as_a_transaction_keeps_it(store, given, kept):
+    assert await guarded(store).commit(batch("guard", "batched", content=given))
+    with store.write() as tx:
+        tx.run(INSERT, digest="plain", content=given)
+    found = contents(store)
+    assert found["batched"] == found["plain"] == (given if kept is None else kept)
+
+
+async def test_a_crowd_of_batches_stays_within_the_connections(postgres_url):
+    with Store.open(postgres_url) as store:
+        guarded(store)
+        assert all(await asyncio.gather(*(store.commit(batch("guard", str(number))) for number in range(60))))
+        assert len(contents(store)) == 61
+        assert connections(postgres_url) <= MAX_CONNECTIONS
+    await eventually(lambda: connections(postgres_url) == 0)
+
+
+async def test_a_batch_waits_for_its_lock_off_the_loop_and_then_sees_what_was_written(store_url):
+    # Under the server's own default the update would take its snapshot before the lock was granted.
+    stricter = "?options=-c%20default_transaction_isolation%3Dserializable" if "://" in store_url else ""
+    with Store.open(store_url) as holder, Store.open(store_url + stricter) as store:
+        assert await guarded(store).commit(batch())
+        with holder.write() as tx:
+            tx.lock("name")
+            waiting = asyncio.ensure_future(store.commit(batch("guard", "late", shares="name")))
+            assert not (await asyncio.wait([waiting], timeout=0.3))[0]
+            tx.run(INSERT, digest="stop", content="revoked")
+        assert not await waiting
+        assert "late" not in contents(store)
+
+
+async def test_a_batch_that_waits_in_vain_says_so(store_url):
+    with Store.open(store_url) as holder, Store.open(store_url, patience=0.2) as store:
+        guarded(store)
+        with holder.write() as tx:
+            tx.lock("name")
+            with pytest.raises(StoreError, match="is locked"):
+                await store.commit(batch("guard", "a", shares="name"))
+        assert await store.commit(batch("guard", "a", shares="name"))
+
+
+async def test_a_cancelled_batch_leaves_no_answer_for_the_next(postgres_url):
+    with Store.open(postgres_url) as store:
+        assert await guarded(store).commit(batch())
+        with store.write() as tx:
+            tx.lock("name")
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(store.commit(batch(shares="name")), 0.1)
+        assert not await store.commit(batch("absent"))
+
+
+async def test_a_connection_that_the_server_ended_is_not_used_again(postgres_url):
+    with Store.open(postgres_url) as store:
+        assert await guarded(store).commit(batch())
+        with psycopg.connect(postgres_url) as admin:
+            admin.execute(f"SELECT pg_terminate_backend(pid, 5000) {OURS}")
+        await asyncio.sleep(0.01)
+        assert await store.commit(batch("guard", "after"))
+
+
+def test_batches_are_served_on_one_event_loop_after_another(postgres_url):
+    with Store.open(postgres_url) as store:
+        guarded(store)
+        assert all(asyncio.run(store.commit(batch("guard", str(number)))) for number in range(2 * MAX_CONNECTIONS))
+        with asyncio.Runner() as first, asyncio.Runner() as second:
+            assert first.run(store.commit(batch("guard", "first"))) and second.run(store.commit(batch("guard", "last")))
+    asyncio.run(eventually(lambda: connections(postgres_url) == 0))
+
+
+async def test_a_closed_store_takes_no_batch(store):
+    guarded(store).close()
+    with pytest.raises(StoreError, match="is closed"):
+        await store.commit(batch())
+
+
+@pytest.mark.parametrize(("quick", "on_loop"), [(60, True), (0, False)])
+async def test_sqlite_commits_on_the_loop_only_while_its_disk_is_quick(tmp_path, monkeypatch, quick, on_loop):
+    monkeypatch.setattr(sqlite, "QUICK_SECONDS", quick)
+    with Store.open(tmp_path / "store.db") as store:
+        meanwhile = asyncio.ensure_future(asyncio.sleep(0))
+        assert await guarded(store).commit(batch())
+        assert meanwhile.done() is not on_loop
+        await meanwhile
+
+
+def test_a_restored_sqlite_backup_goes_back_to_its_write_ahead_log(tmp_path):
+    Store.open(tmp_path / "store.db").close()
+    with closing(sqlite3.connect(tmp_path / "store.db")) as original:
+        original.execute("VACUUM INTO ?", [str(tmp_path / "restored.db")])
+    with Store.open(tmp_path / "restored.db") as store, store.write() as tx:
+        assert tx.value(text("PRAGMA journal_mode")) == "wal"
+
+
+async def test_on_postgresql_a_topic_wakes_only_for_what_announces_it(postgres_url):
+    with Store.open(postgres_url) as store:
+        async with aclosing(store.changes(topic="news")) as news, aclosing(store.changes()) as anything:
+            await anext(news), await anext(anything)
+            woken = asyncio.ensure_future(anext(news))
+            assert await guarded(store).commit(batch())
+            await anext(anything)
+            assert not woken.done()
+            with store.write() as tx:
+                blobs.put(tx, "news")
+                tx.announce("news")
+            await asyncio.wait_for(woken, 3)

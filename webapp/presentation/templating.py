@@ -1,0 +1,105 @@
+"""The Jinja environment, and the filters that put values into words."""
+
+import json
+import re
+import time
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+import cc2
+from cc2.compiler.prover.results import RUNGS
+from cc2.compiler.semantics.printing import show_concrete_call
+from cc2.runtime.registry.records import generation_label
+from cc2.runtime.views.wording import age, counted, spelt_out
+
+from ..http.access import CSRF_FIELD, derived
+from ..settings import MAX_REASON_CHARACTERS, Settings
+from .flow_diagram import pipeline_diagram, strategy_diagram
+from .highlight import highlight, highlight_source, highlight_text
+from .links import link, source_link
+from .source_diff import side_by_side
+from .trace_stepper import stepper
+
+PACKAGE = Path(cc2.__file__).parent
+
+_TONES = {
+    word: tone
+    for tone, words in {
+        "good": "allow allowed admissible published passed live current completed returned approved ok applied added "
+        "mounted lifted intact stricter",
+        "warn": "escalate escalated waiting paused draining undecided unknown cancelling changed rewired rebuilt "
+        "behind looser both warning stall goal liveness",
+        "bad": "deny denied refused failed revoked lost timed_out rejected missing ambiguous mismatch removed broken "
+        "error",
+        "info": "running queued settled woken interrupted",
+    }.items()
+    for word in words.split()
+}
+
+
+def environment(settings: Settings) -> Environment:
+    templates = Environment(
+        loader=FileSystemLoader(PACKAGE / "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.globals.update(
+        link=link,
+        source_link=source_link,
+        now=time.time,
+        csrf={"name": CSRF_FIELD, "value": derived(settings, "csrf")},
+        max_reason=MAX_REASON_CHARACTERS,
+        rungs=RUNGS,
+        pipeline_diagram=pipeline_diagram,
+        strategy_diagram=strategy_diagram,
+        stepper=stepper,
+        side_by_side=side_by_side,
+    )
+    templates.filters.update(
+        age=lambda seconds: age(time.time() - seconds),
+        call=_call,
+        plain_call=show_concrete_call,
+        code=highlight_source,
+        counted=counted,
+        generation=generation_label,
+        iso=_iso,
+        json=_json,
+        json_block=_json_block,
+        spelt_out=spelt_out,
+        ticks=_ticks,
+        tone=lambda word: _TONES.get(word, "quiet"),
+        utc=lambda seconds: f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC",
+    )
+    return templates
+
+
+def _iso(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
+
+
+def _call(tool: str, arguments: Mapping[str, Any]) -> Markup:
+    text = spelt_out(show_concrete_call(tool, arguments))
+    return highlight(text if len(text) <= 300 else f"{text[:300]}…")
+
+
+def _json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent)
+
+
+def _json_block(value: Any, most: int) -> Markup:
+    text = "\n".join(map(spelt_out, _json(value, 2).split("\n")))
+    rest = len(text) - most
+    return highlight_text(text if rest <= 0 else f"{text[:most]}\n… and {rest:,} more characters")
+
+
+def _ticks(message: str) -> Markup:
+    """Messages put code between backticks."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(message))))

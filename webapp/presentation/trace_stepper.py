@@ -1,0 +1,43 @@
+"""A trace, laid out so that a reader can step through it."""
+
+from dataclasses import dataclass
+
+from cc2.compiler.model import codec
+from cc2.compiler.prover.results import Trace
+
+_MOST_CONSTANT_FACTS = 24
+
+
+@dataclass(frozen=True, slots=True)
+class FactTrack:
+    """`flips` are the steps at which the fact changes. Step 0 is the start."""
+
+    name: str
+    start: bool
+    flips: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Stepper:
+    """`key` names the trace in the page's address."""
+
+    key: str
+    facts: tuple[FactTrack, ...]
+    facts_left_out: int
+
+
+def stepper(trace: Trace, name: str) -> Stepper:
+    state = dict(trace.start)
+    flips: dict[str, list[int]] = {}
+    for step, move in enumerate(trace.moves, 1):
+        for fact, value in move.changes.items():
+            if state.get(fact, False) != value:
+                state[fact] = value
+                flips.setdefault(fact, []).append(step)
+    constant = sorted(state.keys() - flips.keys())
+    shown = [*flips, *constant[:_MOST_CONSTANT_FACTS]]
+    return Stepper(
+        f"{name}-{codec.digest(trace)[:6]}",
+        tuple(FactTrack(fact, trace.start.get(fact, False), tuple(flips.get(fact, ()))) for fact in shown),
+        len(state) - len(shown),
+    )
