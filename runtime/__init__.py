@@ -1,1 +1,1 @@
-"""Scopes, generations, the gate and the store."""
+"""Everything that happens after compiling: the gate, the store, publishing, composition, calls and runs."""

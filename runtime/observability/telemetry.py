@@ -1,38 +1,43 @@
-"""Events and spans, redacted, kept for a while in memory and passed on to any sinks."""
+"""Records events and spans with secrets masked, and passes them on to sinks."""
 
 import logging
 import time
 from collections import deque
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, ExitStack
-from types import TracebackType
-from typing import Any, NamedTuple, Protocol, Self
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any, NamedTuple, Protocol
 
 from .redaction import Redactor
 
-KEPT_EVENTS = 2_000
+MAX_EVENTS = 2_000
 
 log = logging.getLogger("cc2")
 
 
 class TelemetryEvent(NamedTuple):
+    """A recorded event or finished span. `time` is in seconds since the epoch."""
+
     name: str
     attributes: Mapping[str, Any]
     time: float
 
 
 class TelemetrySink(Protocol):
+    """A receiver of events and spans, such as an exporter. Its failures are logged and never stop a run."""
+
     def event(self, name: str, attributes: Mapping[str, Any]) -> None: ...
 
     def span(self, name: str, attributes: Mapping[str, Any]) -> AbstractContextManager[object]:
-        """`attributes` is live: read it again on exit. A failure is its `error` key, never an exception."""
+        """Opens a span. `attributes` grows meanwhile, so read it again on exit. A failure is its `error` key."""
 
 
 class Telemetry:
+    """The events of one harness. It keeps the last `MAX_EVENTS` in memory."""
+
     def __init__(self, redactor: Redactor | None = None) -> None:
         self.redactor = Redactor() if redactor is None else redactor
         self.sinks: tuple[TelemetrySink, ...] = ()
-        self._events: deque[TelemetryEvent] = deque(maxlen=KEPT_EVENTS)
+        self._events: deque[TelemetryEvent] = deque(maxlen=MAX_EVENTS)
 
     @property
     def events(self) -> list[TelemetryEvent]:
@@ -46,67 +51,50 @@ class Telemetry:
 
     def event(self, name: str, /, **attributes: Any) -> None:
         attributes = self.redactor.value(attributes)
-        self.keep(name, attributes)
+        self._remember(name, attributes)
         for sink in self.sinks:
-            try:
+            with self._logging_sink_failure():
                 sink.event(name, attributes)
-            except Exception as error:
-                self.sink_failed(error)
 
-    def span(self, name: str, /, **attributes: Any) -> "TelemetrySpan":
-        return TelemetrySpan(self, name, self.redactor.value(attributes))
+    @contextmanager
+    def span(self, name: str, /, **attributes: Any) -> Iterator[None]:
+        """Times a block. When it ends, it is remembered as an event with `duration_seconds` and any `error`."""
+        attributes, started = self.redactor.value(attributes), time.perf_counter()
+        sink_spans = ExitStack()
+        for sink in self.sinks:
+            with self._logging_sink_failure():
+                sink_spans.enter_context(sink.span(name, attributes))
+        try:
+            yield
+        except BaseException as error:
+            attributes["error"] = self.redactor.error(error)
+            raise
+        finally:
+            attributes["duration_seconds"] = time.perf_counter() - started
+            self._remember(name, attributes)
+            # Sinks are not shown the exception, whose text may contain a secret.
+            with self._logging_sink_failure():
+                sink_spans.close()
 
     def instant(self, name: str, attributes: dict[str, Any]) -> None:
-        """A span for what is already over."""
+        """Records a span of no length, for something that has already happened."""
         if self.sinks:
             with self.span(name, **attributes):
                 pass
         else:
-            self.keep(name, {**self.redactor.value(attributes), "duration_seconds": 0.0})
+            self._remember(name, {**self.redactor.value(attributes), "duration_seconds": 0.0})
 
     def warn(self, name: str, message: str, /, **attributes: Any) -> None:
-        """A failure that nobody is waiting to hear of: it goes to the log as well."""
+        """Records and logs a failure that has no caller to be raised to."""
         log.warning("%s", self.redactor.text(message))
         self.event(name, message=message, **attributes)
 
-    def keep(self, name: str, attributes: Mapping[str, Any]) -> None:
+    def _remember(self, name: str, attributes: Mapping[str, Any]) -> None:
         self._events.append(TelemetryEvent(name, attributes, time.time()))
 
-    def sink_failed(self, error: Exception) -> None:
-        log.warning("a telemetry sink failed: %s", self.redactor.error(error))
-
-
-class TelemetrySpan:
-    """Becomes an event when it ends, with `duration_seconds` and any `error`."""
-
-    __slots__ = ("_attributes", "_name", "_open", "_started", "_telemetry")
-
-    def __init__(self, telemetry: Telemetry, name: str, attributes: dict[str, Any]) -> None:
-        self._telemetry = telemetry
-        self._name = name
-        self._attributes = attributes
-        self._open = ExitStack() if telemetry.sinks else None
-        self._started = time.perf_counter()
-
-    def set(self, **attributes: Any) -> None:
-        self._attributes.update(self._telemetry.redactor.value(attributes))
-
-    def __enter__(self) -> Self:
-        if self._open is not None:
-            for sink in self._telemetry.sinks:
-                try:
-                    self._open.enter_context(sink.span(self._name, self._attributes))
-                except Exception as error:
-                    self._telemetry.sink_failed(error)
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        self._attributes["duration_seconds"] = time.perf_counter() - self._started
-        if error is not None:
-            self._attributes["error"] = self._telemetry.redactor.error(error)
-        self._telemetry.keep(self._name, self._attributes)
-        if self._open is not None:
-            try:
-                self._open.close()
-            except Exception as failure:
-                self._telemetry.sink_failed(failure)
+    @contextmanager
+    def _logging_sink_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            log.warning("a telemetry sink failed: %s", self.redactor.error(error))

@@ -2,16 +2,14 @@
 
 from cc2.compiler.pipeline import CompileError
 from cc2.compiler.prover.results import ProofLimits
-from cc2.errors import BadInput, Cc2Error, MissingExtraError, NotFound, Refused, StoreError
-from cc2.runtime.calls.extensions.hooks import ToolCall
+from cc2.errors import BadInput, Cc2Error, InvalidSpec, MissingExtraError, NotFound, Refused, StoreError
+from cc2.runtime.calls.extensions.hooks import HookRefused, ToolCall
 from cc2.runtime.calls.extensions.policy import GrantPolicy, PolicyDecision
 from cc2.runtime.calls.extensions.tools import Tool, ToolPolicy
 from cc2.runtime.composition.api.capabilities import DATABASE, MODEL, POLICY, SECRETS, CapabilityKey
 from cc2.runtime.composition.api.context import PluginContext
 from cc2.runtime.composition.api.errors import (
     CapabilityUnavailable,
-    HookRefused,
-    InvalidSpec,
     MountFailed,
     RevisionConflict,
     SecretUnavailable,

@@ -13,6 +13,10 @@ class BadInput(Cc2Error):
     exit_code = 2
 
 
+class InvalidSpec(BadInput, ValueError):
+    """An AgentSpec, a plugin or a tool is declared wrongly."""
+
+
 class NotFound(BadInput):
     """No agent, revision, run, call or certificate has that name."""
 

@@ -1,4 +1,4 @@
-"""Users' callbacks may be plain or async."""
+"""Support for users' callbacks, which may be plain or async functions."""
 
 from collections.abc import Awaitable
 from inspect import isawaitable

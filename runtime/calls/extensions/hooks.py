@@ -1,15 +1,22 @@
-"""Callbacks around tool calls and runs. Those of outer scopes run first before, and last after."""
+"""Hooks: users' callbacks before and after tool calls and runs.
+
+Before-hooks run from the outermost scope inward, and after-hooks in the opposite order.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias, get_args
 
-from cc2.runtime.composition.api.errors import HookRefused, InvalidSpec
+from cc2.errors import InvalidSpec, Refused
 from cc2.runtime.observability.telemetry import Telemetry
 
 from .awaiting import maybe_await
 
 HookPoint: TypeAlias = Literal["before_tool", "after_tool", "before_run", "after_run"]
+
+
+class HookRefused(Refused):
+    """A before-hook raised or returned False, so the call or run does not go ahead."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -31,6 +38,8 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ToolOutcome:
+    """How a call ended, as `after_tool` hooks see it."""
+
     status: str
     result: Any = None
     error: str | None = None
@@ -38,6 +47,8 @@ class ToolOutcome:
 
 @dataclass(frozen=True, slots=True)
 class Hook:
+    """One callback at one hook point. `owner` is the plugin entry that added it."""
+
     point: HookPoint
     function: Callable[..., Any]
     owner: str
@@ -64,7 +75,7 @@ class Hooks:
         return bool(self._at)
 
     async def before_tool(self, call: ToolCall, *, copy: Callable[[Any], Any] | None = None) -> ToolCall:
-        """A hook returns None to let the call be, a mapping to replace its arguments, or False to refuse it."""
+        """Runs the hooks. Each returns None to accept the call, a mapping of new arguments, or False to refuse."""
         for hook in self._at.get("before_tool", ()):
             # Each gets a copy, so that only what it returns can change the call.
             answer = await self._before(hook, replace(call, arguments=(copy or copy_containers)(dict(call.arguments))))
@@ -102,7 +113,7 @@ class Hooks:
 
 
 def copy_containers(value: Any) -> Any:
-    """Nested dicts and lists are copied. Any other object is shared."""
+    """Copies nested dicts and lists. Any other object is shared."""
     if type(value) is dict:
         return {key: copy_containers(item) for key, item in value.items()}
     return [copy_containers(item) for item in value] if type(value) is list else value

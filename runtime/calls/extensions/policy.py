@@ -1,4 +1,4 @@
-"""The host's own authorization, asked beside the plan. It can only take away."""
+"""Policy providers: the host app's own authorization, which can deny a call but never overrides the gate's denial."""
 
 from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass, replace
@@ -12,6 +12,8 @@ from .hooks import ToolCall, copy_containers
 
 @dataclass(frozen=True, slots=True)
 class PolicyDecision:
+    """A policy provider's answer. With `needs_approval`, an allowed call waits for a person."""
+
     allowed: bool
     reason: str = ""
     needs_approval: bool = False
@@ -21,11 +23,13 @@ ALLOWED = PolicyDecision(True)
 
 
 class PolicyProvider(Protocol):
+    """The value of the `POLICY` capability, which is asked about each call."""
+
     def check(self, call: ToolCall, /) -> PolicyDecision | bool | Awaitable[PolicyDecision | bool]: ...
 
 
 class GrantPolicy:
-    """Allows a call when every permission that its tool needs has been granted."""
+    """A policy provider that allows a call when every permission that its tool needs has been granted."""
 
     def __init__(self, permissions: Iterable[str]) -> None:
         self.granted = frozenset([permissions] if isinstance(permissions, str) else permissions)
@@ -36,7 +40,7 @@ class GrantPolicy:
 
 
 async def authorize(providers: Iterable[PolicyProvider], call: ToolCall, redactor: Redactor) -> PolicyDecision:
-    """Every provider must allow. One that fails, or gives no clear yes, denies."""
+    """Asks every provider, all of which must allow. One that raises, or answers anything but yes, denies."""
     decision = ALLOWED
     for provider in providers:
         try:

@@ -1,4 +1,4 @@
-"""What counts as a tool, and the limits that its owner puts on it."""
+"""Tools: their interface, their policies, and plain functions as tools."""
 
 import asyncio
 import inspect
@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol, get_type_hints, runtime_checkable
 
-from cc2.runtime.composition.api.errors import InvalidSpec
+from cc2.errors import InvalidSpec
 
 from .awaiting import maybe_await
 
 
 @runtime_checkable
 class Tool(Protocol):
-    """Structural, so that a LangChain tool fits as it is and the core needs no LangChain."""
+    """The interface of a tool. A LangChain tool has it already, so nothing here imports LangChain."""
 
     @property
     def name(self) -> str: ...
@@ -27,7 +27,10 @@ class Tool(Protocol):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ToolPolicy:
-    """`permissions` are put to the policy providers. `approval_required` pauses every call for a person."""
+    """Limits that a tool's owner puts on it.
+
+    `permissions` are checked by the policy providers. `approval_required` pauses every call for a person.
+    """
 
     permissions: tuple[str, ...] = ()
     timeout_seconds: float | None = None
@@ -42,7 +45,7 @@ class ToolPolicy:
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class VisibleTool:
-    """What a run's nodes are told of a tool, with no way to call it round the gate.
+    """The description of a tool that a run's code gets. It offers no way to call the tool past the gate.
 
     `owner` is the plugin entry that registered it. `parameters` is None when any argument name may occur.
     """
@@ -55,6 +58,8 @@ class VisibleTool:
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class MountedTool(VisibleTool):
+    """A registered tool with its implementation, for the call protocol alone."""
+
     tool: Tool
 
     def visible(self) -> VisibleTool:

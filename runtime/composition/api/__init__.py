@@ -1,0 +1,1 @@
+"""What users write: plugins, agent specs, capability keys and secrets. Start with `plugins` and `spec`."""

@@ -1,10 +1,7 @@
 """What composition raises. No message holds a secret's value."""
 
-from cc2.errors import BadInput, Refused
-
-
-class InvalidSpec(BadInput, ValueError):
-    """An AgentSpec, a plugin or a tool is declared wrongly."""
+from cc2.errors import InvalidSpec as InvalidSpec
+from cc2.errors import Refused
 
 
 class RevisionConflict(Refused, ValueError):
@@ -21,7 +18,3 @@ class CapabilityUnavailable(Refused, LookupError):
 
 class SecretUnavailable(Refused, LookupError):
     """The secret provider has no value under that name."""
-
-
-class HookRefused(Refused):
-    """A before-hook raised, so the call or run does not go ahead."""

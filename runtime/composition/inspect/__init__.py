@@ -1,0 +1,1 @@
+"""Explanations, reports and diffs of stored generations. Start with `inspector`."""

@@ -1,0 +1,1 @@
+"""Works out what each scope sees, without running any plugin. Start with `resolver`."""

@@ -11,7 +11,7 @@ from cc2.runtime.composition.api.config import looks_secret
 from cc2.runtime.composition.api.plugins import plugin
 from cc2.runtime.harness.harness import Harness
 from cc2.runtime.observability.redaction import MASK, Redactor
-from cc2.runtime.observability.telemetry import KEPT_EVENTS, Telemetry
+from cc2.runtime.observability.telemetry import MAX_EVENTS, Telemetry
 from tests.runtime.composition.kit import Probe, context_of, running, spec
 
 MARKER = "m4rker-v4lue"
@@ -150,12 +150,12 @@ def test_telemetry_is_bounded_redacted_and_survives_its_sinks():
     telemetry, sink = Telemetry(), Sink()
     telemetry.redactor.add(MARKER)
     telemetry.add_sink(sink)
-    for _ in range(KEPT_EVENTS + 1):
+    for _ in range(MAX_EVENTS + 1):
         telemetry.event("tick", note=MARKER)
     with pytest.raises(KeyError), telemetry.span("work") as span:
         span.set(note=MARKER)
         raise KeyError(MARKER)
-    assert len(telemetry.events) == KEPT_EVENTS and sink[0] == {"note": MASK}
+    assert len(telemetry.events) == MAX_EVENTS and sink[0] == {"note": MASK}
     assert telemetry.events[-1].attributes["error"] == f"KeyError: '{MASK}'"
     assert MARKER not in repr(telemetry.events)
 
