@@ -16,10 +16,10 @@ _FEW_ENOUGH_TO_SHOW = 24
 
 @dataclass(frozen=True)
 class Premises:
-    """Facts outside `doubtful` are taken to be true or false, and those outside `private` to be known to all."""
+    """Facts outside `maybe_unknown` are taken to be true or false, and those outside `private` to be known to all."""
 
     demands: Sequence[Conjunct]
-    doubtful: Collection[str]
+    maybe_unknown: Collection[str]
     private: Collection[str]
     evaluate: Evaluate
     # Tools that an example should rather name than an imaginary one.
@@ -42,11 +42,17 @@ class Premises:
 
         def search(premises: Sequence[Conjunct]) -> TraceSearch:
             doubted = (part for each in (goal, *premises) for part in ex.walk(each.condition))
-            doubtful = set(self.doubtful).union(
+            maybe_unknown = set(self.maybe_unknown).union(
                 *(ex.facts_in(p) for p in doubted if isinstance(p, ex.Knows | ex.Belief))
             )
             return TraceSearch(
-                goal, premises, ends=ends, doubtful=doubtful, private=self.private, tools=self.tools, types=self.types
+                goal,
+                premises,
+                ends=ends,
+                maybe_unknown=maybe_unknown,
+                private=self.private,
+                tools=self.tools,
+                types=self.types,
             )
 
         relevant = self._relevant(goal)

@@ -20,10 +20,10 @@ def satisfiable(condition: ex.Expression) -> bool:
 
     facts = ex.facts_in(condition)
     try:
-        step = SymbolicStep(tools_named(condition), doubtful=facts, private=facts)
-        holds = step.scene.truth(condition).true
-        step.stage.values.settle()
-        return step.problem.solve(holds) is not None
+        step = SymbolicStep(tools_named(condition), maybe_unknown=facts, private=facts)
+        holds = step.state.truth(condition).true
+        step.context.values.instantiate_quantifiers()
+        return step.solver.solve(holds) is not None
     except Undecided:
         return True
 

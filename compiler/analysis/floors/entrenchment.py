@@ -287,10 +287,10 @@ class _EntrenchmentCheck:
                 yield goal, premises[goal.behavior]
 
     def _premises(self, holder: Holder, clauses: Sequence[Clause], old: FloorMemory) -> Premises:
-        doubtful = self._unknown_at_start.union(name for name, fact in old.facts.items() if fact.initially is None)
+        maybe_unknown = self._unknown_at_start.union(name for name, fact in old.facts.items() if fact.initially is None)
         private = self._private.union(name for name, fact in old.facts.items() if fact.knowers is not None)
         tools = sorted(self._actors.capabilities(holder[1]))[:_TOOLS_FOR_EXAMPLES] if holder[0] == "agent" else []
-        return Premises(conjuncts_of(clauses), doubtful, private, self._evaluate, tools)
+        return Premises(conjuncts_of(clauses), maybe_unknown, private, self._evaluate, tools)
 
     def _types(self, holder: Holder) -> dict[str, Mapping[str, str]]:
         """The argument types that the gate holds all of the holder's calls to."""

@@ -1,4 +1,15 @@
-"""One moment of a run with everything left open, and what a condition comes to there."""
+"""Encodes a condition as z3 terms over a symbolic run state.
+
+Input: an expression and a `StateEncoder`, whose facts, arguments and history are z3 terms. Output: a `Kleene` pair of
+terms that say when the gate finds it true and when false; when neither holds, it is unknown. Every real state is a
+solution that gives the gate's answer, so "unsatisfiable" is a proof. A solution need not be a real state, so callers
+confirm each with the evaluator.
+
+For `args.n <= 5`, with `v` for `args.n`:
+
+    true    kind(v) == number and number(v) <= 5
+    false   kind(v) == number and not number(v) <= 5
+"""
 
 from __future__ import annotations
 
@@ -37,7 +48,7 @@ Made = TypeVar("Made")
 
 
 class LazyDict(dict[Key, Made], Generic[Key, Made]):
-    """Makes each entry when it is first read, so that a solution speaks only of what was asked."""
+    """A dict that makes each entry when it is first read, so that a solution mentions only what was read."""
 
     def __init__(self, make: Callable[[Key], Made]) -> None:
         super().__init__()
@@ -49,37 +60,37 @@ class LazyDict(dict[Key, Made], Generic[Key, Made]):
 
 
 class SymbolicFact(NamedTuple):
-    """`belief` matters only while the fact is unknown."""
+    """A fact's three-valued truth, and the `belief` that applies while it is unknown."""
 
     truth: Kleene
     belief: Term
 
 
 class SmtContext:
-    """A problem, with the tools that it knows by name. One of them stands for all the others."""
+    """A solver, its value encoder, and the tools that a query names. One extra tool stands for all the others."""
 
     def __init__(self, tools: Iterable[str]) -> None:
-        self.problem = Solver()
-        self.values = ValueEncoder(self.problem)
+        self.solver = Solver()
+        self.values = ValueEncoder(self.solver)
         named = set(tools)
         self.tools = [*sorted(named), other_tool(named)]
 
-    def certain(self, value: bool | None) -> SymbolicFact:
-        return SymbolicFact(UNKNOWN if value is None else decided(value), self.problem.real(Fraction(1, 2)))
+    def constant_fact(self, value: bool | None) -> SymbolicFact:
+        return SymbolicFact(UNKNOWN if value is None else decided(value), self.solver.real(Fraction(1, 2)))
 
-    def open_fact(self, *, doubtful: bool) -> SymbolicFact:
-        problem = self.problem
-        if not doubtful:
-            return self.certain(None)._replace(truth=decided(problem.flag()))
-        known, belief = problem.flag(), problem.quantity(least=0, most=1)
-        problem.wish(WELL_TYPED, known)
-        problem.wish(ROUND, belief * 2 == 1)
-        problem.wish_round(belief * 100, ROUND - 1)
-        return SymbolicFact(decided(problem.flag(), when=known), belief)
+    def free_fact(self, *, maybe_unknown: bool) -> SymbolicFact:
+        solver = self.solver
+        if not maybe_unknown:
+            return self.constant_fact(None)._replace(truth=decided(solver.new_bool()))
+        known, belief = solver.new_bool(), solver.new_real(least=0, most=1)
+        solver.prefer(WELL_TYPED, known)
+        solver.prefer(ROUND, belief * 2 == 1)
+        solver.prefer_round(belief * 100, ROUND - 1)
+        return SymbolicFact(decided(solver.new_bool(), when=known), belief)
 
     def arguments(self) -> SymbolicValue:
         value = self.values.free()
-        self.problem.require(value.is_("map"))
+        self.solver.require(value.is_("map"))
         return value
 
 
@@ -90,19 +101,19 @@ def concrete_fact(solution: Solution, fact: SymbolicFact) -> bool | float | None
 
 
 class UnknownHistory:
-    """Whatever calls came before, as far as conditions can tell."""
+    """An arbitrary history of calls, as one unknown for each count, total and last call that a condition reads."""
 
-    def __init__(self, stage: SmtContext) -> None:
-        self._stage, self._problem = stage, stage.problem
+    def __init__(self, context: SmtContext) -> None:
+        self._context, self._solver = context, context.solver
         self.calls: LazyDict[str, Term] = LazyDict(self._count)
         self.spent: LazyDict[str, Term] = LazyDict(lambda tool: self._sum(self.calls[tool], least=0))
         self.totals: LazyDict[tuple[str, str], SymbolicValue] = LazyDict(self._total)
         self.negative: LazyDict[tuple[str, str], Term] = LazyDict(self._negative)
         self.last: LazyDict[tuple[str, str], SymbolicValue] = LazyDict(self._last)
-        self.results: LazyDict[None, SymbolicValue] = LazyDict(lambda _: stage.values.free())
-        self.confidence = self._problem.quantity(least=0, most=1)
-        self._problem.wish(NO_HISTORY, self.confidence == 1)
-        self._problem.wish_round(self.confidence * 100, ROUND)
+        self.results: LazyDict[None, SymbolicValue] = LazyDict(lambda _: context.values.free())
+        self.confidence = self._solver.new_real(least=0, most=1)
+        self._solver.prefer(NO_HISTORY, self.confidence == 1)
+        self._solver.prefer_round(self.confidence * 100, ROUND)
 
     def total(self, tool: str, argument: str, signed: bool) -> SymbolicValue:
         total = self.totals[tool, argument]
@@ -129,40 +140,40 @@ class UnknownHistory:
         )
 
     def _count(self, _: str) -> Term:
-        count = self._problem.count()
-        self._problem.wish(NO_HISTORY, count == 0)
-        self._problem.wish(SMALL, count <= 1)
+        count = self._solver.new_count()
+        self._solver.prefer(NO_HISTORY, count == 0)
+        self._solver.prefer(SMALL, count <= 1)
         return count
 
     def _sum(self, calls: Term, *, least: int | None) -> Term:
-        total = self._problem.quantity(least=least)
-        self._problem.require(implies(calls == 0, total == 0))
-        self._problem.wish(WELL_TYPED, total >= 0)
-        self._problem.wish_round(total, ROUND)
+        total = self._solver.new_real(least=least)
+        self._solver.require(implies(calls == 0, total == 0))
+        self._solver.prefer(WELL_TYPED, total >= 0)
+        self._solver.prefer_round(total, ROUND)
         return total
 
     def _total(self, key: tuple[str, str]) -> SymbolicValue:
         calls = self.calls[key[0]]
-        return number(self._sum(calls, least=None), when=any_of(calls == 0, self._problem.flag()))
+        return number(self._sum(calls, least=None), when=any_of(calls == 0, self._solver.new_bool()))
 
     def _last(self, key: tuple[str, str]) -> SymbolicValue:
         # Nothing ties this to `calls`: in a coalition's run the last call may be another member's.
-        value = self._stage.values.free()
+        value = self._context.values.free()
         if key[1] == "args":
-            self._problem.require(implies(value.known, value.is_("map")))
+            self._solver.require(implies(value.known, value.is_("map")))
         return value
 
     def _negative(self, key: tuple[str, str]) -> Term:
         """Whether some term of the total was below zero."""
-        negative = self._problem.flag()
-        self._problem.require(implies(self.totals[key].number < 0, negative), implies(negative, self.calls[key[0]] > 0))
-        self._problem.wish(WELL_TYPED, not_(negative))
+        negative = self._solver.new_bool()
+        self._solver.require(implies(self.totals[key].number < 0, negative), implies(negative, self.calls[key[0]] > 0))
+        self._solver.prefer(WELL_TYPED, not_(negative))
         return negative
 
 
 @dataclass(frozen=True)
 class SymbolicHistory:
-    """What a scene reads of the calls so far, the proposed one included."""
+    """The history as conditions read it, with the proposed call included."""
 
     calls: Callable[[str], Term]
     spent: Callable[[str], Term]
@@ -182,9 +193,9 @@ class SymbolicHistory:
             past.confidence,
         )
 
-    def charged(
+    def with_call(
         self,
-        stage: SmtContext,
+        context: SmtContext,
         calling: Callable[[str], Term],
         argument: Callable[[str], SymbolicValue],
         cost: Term = 0,
@@ -197,7 +208,7 @@ class SymbolicHistory:
             if "number" not in more.kinds:
                 return number(so_far.number, when=all_of(so_far.known, not_(mine)))
             known = all_of(so_far.known, implies(mine, all_of(more.is_("number"), signed or more.number >= 0)))
-            return number(so_far.number + if_then_else(mine, more.number, stage.problem.real(0)), when=known)
+            return number(so_far.number + if_then_else(mine, more.number, context.solver.real(0)), when=known)
 
         return replace(
             self,
@@ -209,16 +220,19 @@ class SymbolicHistory:
 
 @dataclass(eq=False)
 class StateEncoder:
-    """`roots` holds args, input, user and tenant. Arguments named in `secrets` cannot be read."""
+    """One symbolic run state, in which conditions are encoded.
 
-    stage: SmtContext
+    `roots` holds args, input, user and tenant. Arguments named in `secrets` cannot be read.
+    """
+
+    context: SmtContext
     facts: Mapping[str, SymbolicFact]
     hidden: Callable[[str], Term]
     calling: Callable[[str], Term]
     roots: Mapping[str, SymbolicValue]
-    ledger: SymbolicHistory
+    history: SymbolicHistory
     secrets: frozenset[str] = frozenset()
-    # Set in an imagined world, whose own `knows` still speaks of the actual one.
+    # Set in a possible world of `knows`. A nested `knows` is still judged in the actual state.
     actual: StateEncoder | None = None
     _truths: dict[tuple[ex.Expression, SymbolicValue | None], Kleene] = field(default_factory=dict, init=False)
 
@@ -228,7 +242,7 @@ class StateEncoder:
         return self._truths[node, it]
 
     def _truth(self, node: ex.Expression, it: SymbolicValue | None) -> Kleene:
-        values = self.stage.values
+        values = self.context.values
         match node:
             case ex.Truth(constant):
                 return decided(constant)
@@ -248,7 +262,8 @@ class StateEncoder:
                 return decided(self.calling(tool))
             case ex.ConfidenceBelow(threshold):
                 return decided(
-                    self.ledger.confidence < self.stage.problem.real(exact(threshold) - exact(ex.CONFIDENCE_TOLERANCE))
+                    self.history.confidence
+                    < self.context.solver.real(exact(threshold) - exact(ex.CONFIDENCE_TOLERANCE))
                 )
             case ex.Compare(symbol, left, right):
                 truth = values.compare(symbol, self._value(left, it), self._value(right, it))
@@ -258,11 +273,11 @@ class StateEncoder:
                 truth = values.for_all(self._value(items, it), lambda item: self.truth(body, item).negated()).negated()
             case _:
                 truth = self._value(node, it).truth
-        self.stage.problem.wish(WELL_TYPED, any_of(*truth))
+        self.context.solver.prefer(WELL_TYPED, any_of(*truth))
         return truth
 
     def _value(self, node: ex.Expression, it: SymbolicValue | None) -> SymbolicValue:
-        values, real = self.stage.values, self.stage.problem.real
+        values, real = self.context.values, self.context.solver.real
         match node:
             case ex.Number(constant):
                 return number(real(exact(constant)))
@@ -280,34 +295,34 @@ class StateEncoder:
             case ex.Field("args", keys) if self.secrets.intersection(keys[:1]):
                 return SymbolicValue()
             case ex.Field("it", keys):
-                return self._dig(it or SymbolicValue(), keys)
+                return self._value_at(it or SymbolicValue(), keys)
             case ex.Field(root, keys):
-                return self._dig(self.ledger.result() if root == "result" else self.roots[root], keys)
+                return self._value_at(self.history.result() if root == "result" else self.roots[root], keys)
             case ex.Last(tool, part, keys):
-                return self._dig(self.ledger.last(tool, part), keys)
+                return self._value_at(self.history.last(tool, part), keys)
             case ex.Length(operand):
                 return values.length(self._value(operand, it))
             case ex.Calls(tool):
-                return number(self.ledger.calls(tool))
+                return number(self.history.calls(tool))
             case ex.Total(tool, argument, signed):
-                return self.ledger.total(tool, argument, signed)
+                return self.history.total(tool, argument, signed)
             case ex.Spent():
-                return number(sum(map(self.ledger.spent, self.stage.tools)))
+                return number(sum(map(self.history.spent, self.context.tools)))
             case ex.Belief(name):
                 truth, belief = self.facts[name]
                 return number(if_then_else(truth.true, real(1), if_then_else(truth.false, real(0), belief)))
         return boolean(self.truth(node, it))
 
-    def _dig(self, value: SymbolicValue, keys: Iterable[str]) -> SymbolicValue:
+    def _value_at(self, value: SymbolicValue, keys: Iterable[str]) -> SymbolicValue:
         for key in keys:
-            value = self.stage.values.entry(value, key)
+            value = self.context.values.entry(value, key)
         return value
 
     def _knows(self, claim: ex.Expression) -> Kleene:
         names = sorted(ex.facts_in(claim))
         if len(names) > MAX_FACTS_TO_ENUMERATE:
             raise Undecided(f"knows() speaks of more than {MAX_FACTS_TO_ENUMERATE} facts")
-        certain, cases = {value: self.stage.certain(value) for value in (True, False)}, []
+        certain, cases = {value: self.context.constant_fact(value) for value in (True, False)}, []
         for world in itertools.product((True, False), repeat=len(names)):
             chosen = dict(zip(names, world, strict=True))
             imagined = replace(self, facts={name: certain[value] for name, value in chosen.items()}, actual=self)

@@ -11,7 +11,7 @@ from ..limits import MAX_MILLISECONDS, MAX_SOLVER_STEPS, Undecided
 # A z3 term, or a Python constant where the value is already known.
 Term: TypeAlias = Any
 
-_MOST_WISHES_DROPPED = 60
+_MAX_PREFERENCES_DROPPED = 60
 
 
 class Kleene(NamedTuple):
@@ -103,22 +103,22 @@ class Solver:
         self.context = z3.Context()
         self._solver = z3.SimpleSolver(ctx=self.context)
         self._solver.set(rlimit=MAX_SOLVER_STEPS, timeout=MAX_MILLISECONDS)
-        self._wishes: list[tuple[int, Term]] = []
+        self._preferences: list[tuple[int, Term]] = []
         self._made = 0
 
     def fresh(self, sort: Any) -> Term:
         self._made += 1
         return z3.Const(f"v{self._made}", sort)
 
-    def flag(self) -> Term:
+    def new_bool(self) -> Term:
         return self.fresh(z3.BoolSort(self.context))
 
-    def count(self) -> Term:
+    def new_count(self) -> Term:
         term = self.fresh(z3.IntSort(self.context))
         self.require(term >= 0)
         return term
 
-    def quantity(self, *, least: int | None = None, most: int | None = None) -> Term:
+    def new_real(self, *, least: int | None = None, most: int | None = None) -> Term:
         term = self.fresh(z3.RealSort(self.context))
         self.require(least is None or term >= least, most is None or term <= most)
         return term
@@ -130,43 +130,44 @@ class Solver:
         if (term := all_of(*terms)) is not True:
             self._solver.add(z3.BoolVal(False, self.context) if term is False else term)
 
-    def wish(self, rank: int, *terms: Term) -> None:
+    def prefer(self, rank: int, *terms: Term) -> None:
         """Something that makes a solution easier to read. Those of the highest rank are given up first."""
-        self._wishes += [(rank, term) for term in terms if not isinstance(term, bool)]
+        self._preferences += [(rank, term) for term in terms if not isinstance(term, bool)]
 
-    def wish_round(self, number: Term, rank: int) -> None:
-        self.wish(rank, z3.IsInt(number * 1_000_000), z3.IsInt(number * 100))
-        self.wish(rank + 1, z3.IsInt(number))
+    def prefer_round(self, number: Term, rank: int) -> None:
+        self.prefer(rank, z3.IsInt(number * 1_000_000), z3.IsInt(number * 100))
+        self.prefer(rank + 1, z3.IsInt(number))
 
     def solve(self, *terms: Term) -> Solution | None:
         """None proves that the terms cannot all hold."""
-        answer = self._check([self._switch(all_of(*terms))])
+        answer = self._check([self._assumption(all_of(*terms))])
         if answer == z3.unknown:
             raise Undecided("the solver reached its limit")
         return Solution(self._solver.model()) if answer == z3.sat else None
 
-    def solve_plainly(self, *terms: Term, wishes: Iterable[tuple[int, Term]] = ()) -> Solution | None:
+    def solve_readably(self, *terms: Term, preferences: Iterable[tuple[int, Term]] = ()) -> Solution | None:
         if (solution := self.solve(*terms)) is None:
             return None
-        asked = self._switch(all_of(*terms))
+        asked = self._assumption(all_of(*terms))
         ranked = sorted(
-            [*(wish for wish in wishes if not isinstance(wish[1], bool)), *self._wishes], key=lambda wish: wish[0]
+            [*(each for each in preferences if not isinstance(each[1], bool)), *self._preferences],
+            key=lambda ranked: ranked[0],
         )
-        switches = [self._switch(term) for term in {term.get_id(): term for _, term in ranked}.values()]
-        for _ in range(_MOST_WISHES_DROPPED):
-            answer = self._check([asked, *switches])
+        assumptions = [self._assumption(term) for term in {term.get_id(): term for _, term in ranked}.values()]
+        for _ in range(_MAX_PREFERENCES_DROPPED):
+            answer = self._check([asked, *assumptions])
             if answer != z3.unsat:
                 return Solution(self._solver.model()) if answer == z3.sat else solution
-            core = {switch.get_id() for switch in self._solver.unsat_core()}
-            del switches[max(index for index, switch in enumerate(switches) if switch.get_id() in core)]
+            core = {assumption.get_id() for assumption in self._solver.unsat_core()}
+            del assumptions[max(index for index, assumption in enumerate(assumptions) if assumption.get_id() in core)]
         return solution
 
-    def _switch(self, term: Term) -> Term:
-        switch = self.flag()
-        self.require(implies(switch, term))
-        return switch
+    def _assumption(self, term: Term) -> Term:
+        assumption = self.new_bool()
+        self.require(implies(assumption, term))
+        return assumption
 
-    def _check(self, switches: Sequence[Term]) -> Any:
-        assumed = (z3.Ast * len(switches))(*(switch.as_ast() for switch in switches))
-        answer = z3.Z3_solver_check_assumptions(self.context.ref(), self._solver.solver, len(switches), assumed)
+    def _check(self, assumptions: Sequence[Term]) -> Any:
+        assumed = (z3.Ast * len(assumptions))(*(assumption.as_ast() for assumption in assumptions))
+        answer = z3.Z3_solver_check_assumptions(self.context.ref(), self._solver.solver, len(assumptions), assumed)
         return z3.CheckSatResult(answer)

@@ -21,8 +21,8 @@ def nfc(text: str) -> str:
 
 
 class StringEncoder:
-    def __init__(self, problem: Solver) -> None:
-        self._problem, self._context = problem, problem.context
+    def __init__(self, solver: Solver) -> None:
+        self._solver, self._context = solver, solver.context
         self._length = z3.Function("length", z3.StringSort(self._context), z3.IntSort(self._context))
         self._literals: dict[str, Term] = {}
         self._prefixes = {""}
@@ -33,12 +33,12 @@ class StringEncoder:
                 raise Undecided("a string holds a character that the solver does not know")
             escaped = "".join(f"\\u{{{ord(character):x}}}" for character in text)
             term = self._literals[text] = z3.SeqRef(z3.Z3_mk_string(self._context.ref(), escaped), self._context)
-            self._problem.require(self._length(term) == len(text))
+            self._solver.require(self._length(term) == len(text))
         return self._literals[text]
 
     def length(self, text: Term) -> Term:
         length, built = self._length(text), z3.Length(text)
-        self._problem.require(built <= length, implies(length <= _EXACT_LENGTHS, built == length))
+        self._solver.require(built <= length, implies(length <= _EXACT_LENGTHS, built == length))
         return length
 
     def holds(self, symbol: str, whole: Term, part: Term, written: str | None) -> Term:

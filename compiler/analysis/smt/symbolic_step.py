@@ -10,48 +10,50 @@ from .values import NO_HISTORY, SymbolicValue
 
 
 class SymbolicStep:
-    """Only the facts in `doubtful` may be unknown, and only those in `private` hidden."""
+    """Only the facts in `maybe_unknown` may be unknown, and only those in `private` hidden."""
 
-    def __init__(self, tools: Iterable[str], *, doubtful: Collection[str], private: Collection[str]) -> None:
-        stage = self.stage = SmtContext(tools)
-        problem = self.problem = stage.problem
-        self._tool = problem.count()
-        self.is_call = self._tool < len(stage.tools)
-        problem.wish(NO_HISTORY, self._tool != len(stage.tools) - 1)
-        self._calling: LazyDict[str, Term] = LazyDict(lambda tool: self._tool == stage.tools.index(tool))
-        self._facts: LazyDict[str, SymbolicFact] = LazyDict(lambda name: stage.open_fact(doubtful=name in doubtful))
-        self._hidden: LazyDict[str, Term] = LazyDict(lambda name: name in private and self._hideable())
-        self._arguments = stage.arguments()
-        self._roots: LazyDict[str, SymbolicValue] = LazyDict(lambda _: stage.values.free())
-        self._roots["args"] = self._arguments
-        self._past = UnknownHistory(stage)
-        problem.wish(NO_HISTORY, self._past.calls[stage.tools[-1]] == 0)
-        calling = self._calling.__getitem__
-        ledger = SymbolicHistory.of(self._past).charged(
-            stage, calling, lambda name: stage.values.entry(self._arguments, name)
+    def __init__(self, tools: Iterable[str], *, maybe_unknown: Collection[str], private: Collection[str]) -> None:
+        context = self.context = SmtContext(tools)
+        solver = self.solver = context.solver
+        self._tool = solver.new_count()
+        self.is_call = self._tool < len(context.tools)
+        solver.prefer(NO_HISTORY, self._tool != len(context.tools) - 1)
+        self._calling: LazyDict[str, Term] = LazyDict(lambda tool: self._tool == context.tools.index(tool))
+        self._facts: LazyDict[str, SymbolicFact] = LazyDict(
+            lambda name: context.free_fact(maybe_unknown=name in maybe_unknown)
         )
-        self.scene = StateEncoder(stage, self._facts, self._hidden.__getitem__, calling, self._roots, ledger)
+        self._hidden: LazyDict[str, Term] = LazyDict(lambda name: name in private and self._hideable())
+        self._arguments = context.arguments()
+        self._roots: LazyDict[str, SymbolicValue] = LazyDict(lambda _: context.values.free())
+        self._roots["args"] = self._arguments
+        self._past = UnknownHistory(context)
+        solver.prefer(NO_HISTORY, self._past.calls[context.tools[-1]] == 0)
+        calling = self._calling.__getitem__
+        history = SymbolicHistory.of(self._past).with_call(
+            context, calling, lambda name: context.values.entry(self._arguments, name)
+        )
+        self.state = StateEncoder(context, self._facts, self._hidden.__getitem__, calling, self._roots, history)
 
     def seen_by(self, demand: Conjunct) -> Term:
         if demand.every_state:
             return True
         return self.is_call if demand.on is None else any_of(*(self._calling[tool] for tool in sorted(demand.on)))
 
-    def hold_to(self, types: Mapping[str, Mapping[str, str]]) -> None:
+    def require_types(self, types: Mapping[str, Mapping[str, str]]) -> None:
         """Leaves out the calls that give an argument another type than its declared one, as the gate denies them."""
-        for tool in self.stage.tools:
+        for tool in self.context.tools:
             for name, kind in types.get(tool, {}).items():
                 if kind != "secret" and (value := self._arguments.entries.get(name)):
-                    self.problem.require(implies(all_of(self._calling[tool], value.known), value.is_(kind)))
+                    self.solver.require(implies(all_of(self._calling[tool], value.known), value.is_(kind)))
 
     def moment(self, solution: Solution) -> WitnessStep:
         facts = {name: concrete_fact(solution, fact) for name, fact in self._facts.items()}
         hidden = tuple(name for name, term in self._hidden.items() if solution.holds(term))
         if not solution.holds(self.is_call):
             return WitnessStep(facts=facts, hidden=hidden)
-        read = self.stage.values.concrete(solution)
+        read = self.context.values.concrete(solution)
         return WitnessStep(
-            tool=self.stage.tools[int(solution.number(self._tool))],
+            tool=self.context.tools[int(solution.number(self._tool))],
             arguments=read(self._arguments),
             facts=facts,
             hidden=hidden,
@@ -60,6 +62,6 @@ class SymbolicStep:
         )
 
     def _hideable(self) -> Term:
-        hidden = self.problem.flag()
-        self.problem.wish(NO_HISTORY, not_(hidden))
+        hidden = self.solver.new_bool()
+        self.solver.prefer(NO_HISTORY, not_(hidden))
         return hidden

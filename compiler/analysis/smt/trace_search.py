@@ -48,27 +48,27 @@ class TraceSearch:
         premises: Sequence[Conjunct],
         *,
         ends: bool,
-        doubtful: Collection[str],
+        maybe_unknown: Collection[str],
         private: Collection[str],
         tools: Collection[str],
         types: Mapping[str, Mapping[str, str]],
     ) -> None:
         self._goal, self._premises, self._ends = goal, premises, ends
         named = {tool for each in (goal, *premises) for tool in (*tools_named(each.condition), *(each.on or ()))}
-        step = self._step = SymbolicStep({*named, *tools}, doubtful=doubtful, private=private)
+        step = self._step = SymbolicStep({*named, *tools}, maybe_unknown=maybe_unknown, private=private)
         self._timed = [premise for premise in premises if premise.invariant is None]
         self._leaves = {demand: self._leaf_terms(demand) for demand in (goal, *self._timed)}
         self._passes: Term = True
         timeless = goal.invariant is not None and not self._timed
         for premise in premises:
             if premise.invariant is not None:
-                holds = implies(step.seen_by(premise), step.scene.truth(premise.invariant).true)
+                holds = implies(step.seen_by(premise), step.state.truth(premise.invariant).true)
                 if timeless or premise.every_state:
-                    step.problem.require(holds)
+                    step.solver.require(holds)
                 else:
                     self._passes = all_of(self._passes, holds)
-        step.stage.values.settle()
-        step.hold_to(types)
+        step.context.values.instantiate_quantifiers()
+        step.require_types(types)
         self._effort = self._kinds = 0
 
     def proves(self) -> bool:
@@ -100,21 +100,21 @@ class TraceSearch:
         return replace(witness, moments=tuple(moments))
 
     def _leaf_terms(self, demand: Conjunct) -> dict[Leaf, Term]:
-        truths = {leaf: self._step.scene.truth(leaf.condition) for leaf in leaves(demand.formula)}
+        truths = {leaf: self._step.state.truth(leaf.condition) for leaf in leaves(demand.formula)}
         return {leaf: truth.true if leaf.wanted else not_(truth.false) for leaf, truth in truths.items()}
 
     def _moment(self, letter: _Letter, spare: Sequence[Conjunct]) -> WitnessStep:
         kept = (term if leaf.wanted else not_(term) for each in spare for leaf, term in self._leaves[each].items())
-        solution = self._step.problem.solve_plainly(letter.pinned, wishes=[(SMALL, term) for term in kept])
+        solution = self._step.solver.solve_readably(letter.pinned, preferences=[(SMALL, term) for term in kept])
         assert solution is not None
         return self._step.moment(solution)
 
     def _letters(self, watched: Sequence[Conjunct]) -> Iterator[_Letter]:
         step = self._step
-        seen, unlisted = [step.seen_by(demand) for demand in watched], step.problem.flag()
+        seen, unlisted = [step.seen_by(demand) for demand in watched], step.solver.new_bool()
         while self._kinds < MAX_KINDS_OF_STEP:
             self._kinds += 1
-            if (solution := step.problem.solve(unlisted)) is None:
+            if (solution := step.solver.solve(unlisted)) is None:
                 return
             terms, views = [step.is_call, self._passes, *seen], list[_View]()
             for demand, sees in zip(watched, seen, strict=True):
@@ -125,7 +125,7 @@ class TraceSearch:
                 else:
                     views.append(None)
             pinned = all_of(*(term if solution.holds(term) else not_(term) for term in terms))
-            step.problem.require(any_of(not_(unlisted), not_(pinned)))
+            step.solver.require(any_of(not_(unlisted), not_(pinned)))
             yield _Letter(solution.holds(step.is_call), not solution.holds(self._passes), tuple(views), pinned)
         raise Undecided(f"the floors tell more than {MAX_KINDS_OF_STEP} kinds of step apart")
 

@@ -1,7 +1,11 @@
-"""The gate's values and comparisons, for the solver. It mirrors `compiler/semantics/values.py`.
+"""Encodes the gate's dynamically typed values, and their comparisons, as z3 terms. It mirrors `semantics/values.py`.
 
-Every assignment of real values satisfies what is required here, so "no solution" is a proof. The converse can fail
-for lists and maps, which is why the gate confirms each solution.
+A value from a run is a term of an uninterpreted sort, with functions for its kind, number, text, size and entries.
+`all` over such a list is the truth of one least true item, which is then constrained against every item that the query
+names. So `all(xs, it > 0) and 0 in xs` is unsatisfiable with no z3 quantifier.
+
+Every assignment of real values satisfies these constraints, so "unsatisfiable" is a proof. The converse can fail for
+lists and maps, which is why the evaluator confirms each solution.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -33,16 +37,19 @@ from .strings import StringEncoder, nfc
 
 KINDS = ("number", "string", "boolean", "list", "map")
 
-# Ranks of wishes, the most wanted first.
+# Ranks of preferences, the most wanted first.
 WELL_TYPED, NO_HISTORY, SCALAR, SMALL, ROUND = range(5)
 
-_DEEPEST_INSTANCE = 2
-_MOST_SOUGHT = 8
+_MAX_INSTANCE_DEPTH = 2
+_MAX_SEARCHED_FOR = 8
 
 
 @dataclass(eq=False)
 class SymbolicValue:
-    """`kinds` says when it is of each kind; it is unknown when of none. Only a value read from a run has a `term`."""
+    """A value of any kind. `kinds` says when it is of each; it is unknown when of none.
+
+    Only a value that is read from a run has a `term`.
+    """
 
     kinds: Mapping[str, Term] = field(default_factory=dict)
     number: Term = None
@@ -57,7 +64,7 @@ class SymbolicValue:
     measured: bool = False
     written: str | None = None
     # The literal strings that it was searched for, from which a readable example can be made.
-    sought: list[str] = field(default_factory=list)
+    searched_for: list[str] = field(default_factory=list)
 
     def is_(self, kind: str) -> Term:
         return self.kinds.get(kind, False)
@@ -81,7 +88,10 @@ def boolean(truth: Kleene) -> SymbolicValue:
 
 @dataclass(eq=False)
 class _Universal:
-    """`all` over a list, whose truth is that of its least true item. `done` counts the samples held to that."""
+    """An `all` over a list, whose truth is that of its `least` true item.
+
+    `done` counts the samples constrained so far.
+    """
 
     items: SymbolicValue
     body: Callable[[SymbolicValue], Kleene]
@@ -90,27 +100,29 @@ class _Universal:
 
 
 class ValueEncoder:
-    def __init__(self, problem: Solver) -> None:
-        self._problem, self._context = problem, problem.context
+    """Creates symbolic values, encodes operations on them, and reads concrete values back from a solution."""
+
+    def __init__(self, solver: Solver) -> None:
+        self._solver, self._context = solver, solver.context
         self._sort = z3.DeclareSort("Value", self._context)
         self._functions: dict[str, Any] = {}
         self._read: list[SymbolicValue] = []
         self._universals: list[_Universal] = []
         self._depth = self._instances = 0
-        self._texts = StringEncoder(problem)
+        self._strings = StringEncoder(solver)
 
     def free(self) -> SymbolicValue:
-        return self._of(self._problem.fresh(self._sort))
+        return self._of(self._solver.fresh(self._sort))
 
     def string(self, text: str) -> SymbolicValue:
         text = nfc(text)
-        return SymbolicValue({"string": True}, text=self._texts.literal(text), written=text)
+        return SymbolicValue({"string": True}, text=self._strings.literal(text), written=text)
 
     def entry(self, whole: SymbolicValue, key: str) -> SymbolicValue:
         key = nfc(key)
         if key not in whole.entries and whole.term is not None:
             part = whole.entries[key] = self._of(self._apply(f"entry {key!a}", self._sort, whole.term))
-            self._problem.require(implies(part.known, all_of(whole.is_("map"), self._has(whole, key))))
+            self._solver.require(implies(part.known, all_of(whole.is_("map"), self._has(whole, key))))
         return whole.entries.get(key) or SymbolicValue()
 
     def length(self, whole: SymbolicValue) -> SymbolicValue:
@@ -118,7 +130,7 @@ class ValueEncoder:
         sized = any_of(whole.is_("list"), whole.is_("map"))
         if "string" not in whole.kinds:
             return SymbolicValue() if sized is False else number(whole.size, when=sized)
-        size = if_then_else(whole.is_("string"), self._texts.length(whole.text), whole.size)
+        size = if_then_else(whole.is_("string"), self._strings.length(whole.text), whole.size)
         return number(size, when=any_of(whole.is_("string"), sized))
 
     def compare(self, symbol: str, left: SymbolicValue, right: SymbolicValue) -> Kleene:
@@ -128,8 +140,10 @@ class ValueEncoder:
             return self._member(left, right)
         if symbol in RELATIONS:
             return _both("number", left, right, lambda: RELATIONS[symbol](left.number, right.number))
-        left.sought += [right.written] if right.written else []
-        textual = _both("string", left, right, lambda: self._texts.holds(symbol, left.text, right.text, right.written))
+        left.searched_for += [right.written] if right.written else []
+        textual = _both(
+            "string", left, right, lambda: self._strings.holds(symbol, left.text, right.text, right.written)
+        )
         return _either([textual, self._member(right, left)]) if symbol == "contains" else textual
 
     def for_all(self, items: SymbolicValue, body: Callable[[SymbolicValue], Kleene]) -> Kleene:
@@ -137,28 +151,28 @@ class ValueEncoder:
             return kleene_and(map(body, items.items))
         if items.term is None:
             return UNKNOWN
-        position = self._problem.count()
-        self._problem.require(any_of(position < items.size, position == 0))
+        position = self._solver.new_count()
+        self._solver.require(any_of(position < items.size, position == 0))
         least = body(self._item(items, position))
         self._universals.append(_Universal(items, body, least))
         return _when(items.is_("list"), kleene_or([decided(items.size == 0), least]))
 
-    def settle(self) -> None:
-        """Holds each quantifier to every item that has been named in its list. Call it before solving."""
+    def instantiate_quantifiers(self) -> None:
+        """Constrains each quantifier by every item that has been named in its list. Call it before solving."""
         while pending := [each for each in self._universals if each.done < len(each.items.samples)]:
             for universal in pending:
                 position, item, depth = universal.items.samples[universal.done]
                 universal.done += 1
-                if depth > _DEEPEST_INSTANCE or self._instances >= MAX_LIST_INSTANCES:
+                if depth > _MAX_INSTANCE_DEPTH or self._instances >= MAX_LIST_INSTANCES:
                     continue
                 self._instances, self._depth = self._instances + 1, depth + 1
                 truth, least = universal.body(item), universal.least
                 ordered = all_of(implies(least.true, truth.true), implies(truth.false, least.false))
-                self._problem.require(implies(position < universal.items.size, ordered))
+                self._solver.require(implies(position < universal.items.size, ordered))
         self._depth = 0
         for value in self._read:
-            near = [word for part in value.sought[:_MOST_SOUGHT] for word in (part, f"{part}a", f"a{part}")]
-            self._problem.wish(SMALL, self._texts.one_of(value.text, [*near, "a", "b", "c"]))
+            near = [word for part in value.searched_for[:_MAX_SEARCHED_FOR] for word in (part, f"{part}a", f"a{part}")]
+            self._solver.prefer(SMALL, self._strings.one_of(value.text, [*near, "a", "b", "c"]))
 
     def concrete(self, solution: Solution) -> Callable[[SymbolicValue], Any]:
         """Reads values out of a solution. Terms that it takes for one value are read together."""
@@ -169,7 +183,7 @@ class ValueEncoder:
         def read(value: SymbolicValue, within: tuple[str, ...] = ()) -> Any:
             kind = next((kind for kind, test in value.kinds.items() if solution.holds(test)), None)
             if kind == "string":
-                return self._texts.concrete(solution, value.text, measured=value.measured)
+                return self._strings.concrete(solution, value.text, measured=value.measured)
             if kind not in ("list", "map"):
                 return _scalar(solution, kind, value)
             if (name := solution.term(value.term).sexpr()) in within:
@@ -188,7 +202,7 @@ class ValueEncoder:
         return self._apply(f"has {key!a}", z3.BoolSort(self._context), whole.term)
 
     def _of(self, term: Term) -> SymbolicValue:
-        context, problem = self._context, self._problem
+        context, solver = self._context, self._solver
         kind = self._apply("kind", z3.IntSort(context), term)
         value = SymbolicValue(
             {name: kind == index for index, name in enumerate(KINDS, start=1)},
@@ -198,10 +212,10 @@ class ValueEncoder:
             size=self._apply("size", z3.IntSort(context), term),
             term=term,
         )
-        problem.require(value.size >= 0)
-        problem.wish(SCALAR, not_(value.is_("list")), not_(value.is_("map")), not_(value.is_("boolean")))
-        problem.wish(SMALL, value.size <= 1000, value.size <= 3, value.size >= 1, value.size <= 1, value.number >= 1)
-        problem.wish_round(value.number, ROUND)
+        solver.require(value.size >= 0)
+        solver.prefer(SCALAR, not_(value.is_("list")), not_(value.is_("map")), not_(value.is_("boolean")))
+        solver.prefer(SMALL, value.size <= 1000, value.size <= 3, value.size >= 1, value.size <= 1, value.number >= 1)
+        solver.prefer_round(value.number, ROUND)
         self._read.append(value)
         return value
 
@@ -231,7 +245,7 @@ class ValueEncoder:
             flags = z3.BoolSort(self._context)
             same, clean = left.term == right.term, self._apply("clean", flags, left.term)
             apart = any_of(*(self._apply("apart", flags, a.term, b.term) for a, b in ((left, right), (right, left))))
-            self._problem.wish(WELL_TYPED, not_(lists), not_(maps))
+            self._solver.prefer(WELL_TYPED, not_(lists), not_(maps))
             return _when(any_of(lists, maps), Kleene(all_of(same, clean), all_of(not_(same), apart)))
         if right.items is not None and lists is not False:
             places = (z3.IntVal(index, self._context) for index in range(len(right.items)))

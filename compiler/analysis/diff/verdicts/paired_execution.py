@@ -56,7 +56,7 @@ class SymbolicThread:
 
     side: AgentVersion
     facts: Mapping[str, SymbolicFact]
-    ledger: SymbolicHistory
+    history: SymbolicHistory
     members: SymbolicHistory | None
     trail: list[tuple[str | None, StateEncoder]] = field(default_factory=list)
 
@@ -65,11 +65,11 @@ class PairedExecution:
     """It opens on any facts and any earlier calls, the same for both sides."""
 
     def __init__(self, first: AgentVersion, second: AgentVersion, tools: Iterable[str]) -> None:
-        stage = self.stage = SmtContext(tools)
-        self.problem, self.past = stage.problem, UnknownHistory(stage)
-        self._host: LazyDict[str, SymbolicValue] = LazyDict(lambda _: stage.values.free())
+        context = self.context = SmtContext(tools)
+        self.solver, self.past = context.solver, UnknownHistory(context)
+        self._host: LazyDict[str, SymbolicValue] = LazyDict(lambda _: context.values.free())
         self._steps: list[_PairedStep] = []
-        self._by_members = UnknownHistory(stage) if first.coalition else None
+        self._by_members = UnknownHistory(context) if first.coalition else None
         members = SymbolicHistory.of(self._by_members) if self._by_members else None
         self.threads = [
             SymbolicThread(side, self._initially(side), SymbolicHistory.of(self.past), members)
@@ -89,21 +89,21 @@ class PairedExecution:
         step = self._step(call)
         return [self._proposed(thread, call, step.arguments) for thread in self.threads]
 
-    def complete(self, scenes: Iterable[StateEncoder]) -> None:
+    def complete(self, states: Iterable[StateEncoder]) -> None:
         """The proposed call returns."""
         step = self._steps[-1]
-        for thread, scene in zip(self.threads, scenes, strict=True):
+        for thread, state in zip(self.threads, states, strict=True):
             assert step.call is not None
             thread.facts = _updated(thread.facts, self._effects(thread.side.effect_of(step.call), step))
             if isinstance(step.call, PeerCall) and thread.members:
-                thread.members = self._charged(thread.members, thread.side.peers[step.call], step.arguments)
-                scene = replace(scene, ledger=replace(thread.ledger, confidence=scene.ledger.confidence))
-            thread.trail.append((step.tool, replace(scene, facts=thread.facts)))
-            thread.ledger = _returned(scene.ledger, step)
+                thread.members = self._with_call(thread.members, thread.side.peers[step.call], step.arguments)
+                state = replace(state, history=replace(thread.history, confidence=state.history.confidence))
+            thread.trail.append((step.tool, replace(state, facts=thread.facts)))
+            thread.history = _returned(state.history, step)
 
     def resting(self, thread: SymbolicThread) -> StateEncoder:
         roots = self._roots(SymbolicValue({"map": True}, size=0))
-        return StateEncoder(self.stage, thread.facts, thread.side.hides, lambda _: False, roots, thread.ledger)
+        return StateEncoder(self.context, thread.facts, thread.side.hides, lambda _: False, roots, thread.history)
 
     def let_drift(self, drift: StateDivergence) -> None:
         """Widens the opening to all that any number of the same calls could have made of the two sides."""
@@ -113,27 +113,27 @@ class PairedExecution:
         first.facts = LazyDict(lambda name: apart[name][0] if name in drift.facts else same[0][name])
         second.facts = LazyDict(lambda name: apart[name][1] if name in drift.facts else same[1][name])
         if drift.secrets:
-            other = SymbolicHistory.of(UnknownHistory(self.stage))
-            second.ledger = replace(second.ledger, last=other.last, total=other.total)
+            other = SymbolicHistory.of(UnknownHistory(self.context))
+            second.history = replace(second.history, last=other.last, total=other.total)
             second.members = second.members and replace(
-                second.members, total=SymbolicHistory.of(UnknownHistory(self.stage)).total
+                second.members, total=SymbolicHistory.of(UnknownHistory(self.context)).total
             )
         if drift.confidence:
-            confidence = self.problem.quantity(least=0, most=1)
+            confidence = self.solver.new_real(least=0, most=1)
             if len(drift.confidence) == 1:
-                self.problem.require((confidence - first.ledger.confidence) * min(drift.confidence) >= 0)
-            second.ledger = replace(second.ledger, confidence=confidence)
+                self.solver.require((confidence - first.history.confidence) * min(drift.confidence) >= 0)
+            second.history = replace(second.history, confidence=confidence)
         repeats: LazyDict[str | PeerCall, Term] = LazyDict(self._repeats)
         own = [call for call in drift.calls if isinstance(call, str)]
         for thread in self.threads:
-            thread.ledger = self._spent_apart(thread.ledger, thread.side, own, repeats)
+            thread.history = self._spent_apart(thread.history, thread.side, own, repeats)
             if thread.members:
                 thread.members = self._spent_apart(thread.members, thread.side, thread.side.peers, repeats)
             else:
-                thread.ledger = self._spent_apart(thread.ledger, thread.side, thread.side.peers, repeats)
+                thread.history = self._spent_apart(thread.history, thread.side, thread.side.peers, repeats)
 
     def moments(self, solution: Solution) -> tuple[WitnessStep, ...]:
-        read, moments = self.stage.values.concrete(solution), []
+        read, moments = self.context.values.concrete(solution), []
         for step in self._steps:
             facts = {
                 name: concrete_fact(solution, fact)
@@ -152,22 +152,22 @@ class PairedExecution:
             earlier = replace(earlier, by_others=by_others)
         return (replace(moments[0], host=host, earlier=earlier), *moments[1:])
 
-    def wish_declared_costs(self) -> None:
+    def prefer_declared_costs(self) -> None:
         for tool, spent in self.past.spent.items():
-            cost = self.problem.real(exact(self.threads[0].side.capability(tool).cost))
-            self.problem.wish(WELL_TYPED, spent == z3.ToReal(self.past.calls[tool]) * cost)
+            cost = self.solver.real(exact(self.threads[0].side.capability(tool).cost))
+            self.solver.prefer(WELL_TYPED, spent == z3.ToReal(self.past.calls[tool]) * cost)
 
     def _initially(self, side: AgentVersion) -> Mapping[str, SymbolicFact]:
-        return LazyDict(lambda name: self.stage.certain(side.plan.facts[name].initially))
+        return LazyDict(lambda name: self.context.constant_fact(side.plan.facts[name].initially))
 
     def _step(self, call: str | PeerCall | None) -> _PairedStep:
         def news(_: str) -> tuple[Term, SymbolicFact]:
-            given = self.problem.flag()
-            self.problem.wish(NO_HISTORY, not_(given))
-            return given, self.stage.open_fact(doubtful=call is None)
+            given = self.solver.new_bool()
+            self.solver.prefer(NO_HISTORY, not_(given))
+            return given, self.context.free_fact(maybe_unknown=call is None)
 
-        arguments = SymbolicValue() if call is None else self.stage.arguments()
-        self._steps.append(_PairedStep(call, arguments, LazyDict(news), LazyDict(lambda _: self.stage.values.free())))
+        arguments = SymbolicValue() if call is None else self.context.arguments()
+        self._steps.append(_PairedStep(call, arguments, LazyDict(news), LazyDict(lambda _: self.context.values.free())))
         return self._steps[-1]
 
     def _roots(self, arguments: SymbolicValue) -> Mapping[str, SymbolicValue]:
@@ -175,22 +175,27 @@ class PairedExecution:
 
     def _proposed(self, thread: SymbolicThread, call: str | PeerCall, arguments: SymbolicValue) -> StateEncoder:
         capability = thread.side.effect_of(call)
-        ledger, secrets = self._charged(thread.ledger, capability, arguments), frozenset(capability.secret_arguments)
+        history, secrets = (
+            self._with_call(thread.history, capability, arguments),
+            frozenset(capability.secret_arguments),
+        )
         calling, roots = capability.name.__eq__, self._roots(arguments)
-        return StateEncoder(self.stage, thread.facts, thread.side.hides, calling, roots, ledger, secrets)
+        return StateEncoder(self.context, thread.facts, thread.side.hides, calling, roots, history, secrets)
 
-    def _charged(self, ledger: SymbolicHistory, capability: Capability, arguments: SymbolicValue) -> SymbolicHistory:
+    def _with_call(self, history: SymbolicHistory, capability: Capability, arguments: SymbolicValue) -> SymbolicHistory:
         def argument(name: str) -> SymbolicValue:
-            return SymbolicValue() if name in capability.secret_arguments else self.stage.values.entry(arguments, name)
+            return (
+                SymbolicValue() if name in capability.secret_arguments else self.context.values.entry(arguments, name)
+            )
 
-        real = self.problem.real
-        ledger = ledger.charged(self.stage, capability.name.__eq__, argument, real(exact(capability.cost)))
-        return replace(ledger, confidence=ledger.confidence * real(exact(capability.confidence)))
+        real = self.solver.real
+        history = history.with_call(self.context, capability.name.__eq__, argument, real(exact(capability.cost)))
+        return replace(history, confidence=history.confidence * real(exact(capability.confidence)))
 
     def _effects(self, capability: Capability, step: _PairedStep) -> Callable[[str], tuple[Term, SymbolicFact]]:
         def effect(name: str) -> tuple[Term, SymbolicFact]:
             if name not in capability.may_set and name not in capability.may_clear:
-                return name in capability.changes, self.stage.certain(name in capability.sets)
+                return name in capability.changes, self.context.constant_fact(name in capability.sets)
             reported, fact = step.news[name]
             if name in capability.may_set and name in capability.may_clear:
                 # Unless the tool reports it, it becomes unknown.
@@ -201,20 +206,20 @@ class PairedExecution:
         return effect
 
     def _apart(self, signs: set[int]) -> tuple[SymbolicFact, ...]:
-        pair = (self.stage.open_fact(doubtful=True), self.stage.open_fact(doubtful=True))
+        pair = (self.context.free_fact(maybe_unknown=True), self.context.free_fact(maybe_unknown=True))
         if len(signs) == 1:
             low, high = pair[:: min(signs)]
-            self.problem.require(implies(low.truth.true, high.truth.true), implies(high.truth.false, low.truth.false))
+            self.solver.require(implies(low.truth.true, high.truth.true), implies(high.truth.false, low.truth.false))
         return pair
 
     def _repeats(self, call: str | PeerCall) -> Term:
-        count = self.problem.count()
-        self.problem.require(isinstance(call, PeerCall) or count <= self.past.calls[call])
+        count = self.solver.new_count()
+        self.solver.require(isinstance(call, PeerCall) or count <= self.past.calls[call])
         return z3.ToReal(count)
 
     def _spent_apart(
         self,
-        ledger: SymbolicHistory,
+        history: SymbolicHistory,
         side: AgentVersion,
         calls: Iterable[str | PeerCall],
         repeats: Mapping[str | PeerCall, Term],
@@ -223,10 +228,10 @@ class PairedExecution:
         priced = [(call, side.effect_of(call)) for call in calls]
 
         def spent(tool: str) -> Term:
-            more = (repeats[call] * self.problem.real(exact(each.cost)) for call, each in priced if each.name == tool)
-            return sum(more, ledger.spent(tool))
+            more = (repeats[call] * self.solver.real(exact(each.cost)) for call, each in priced if each.name == tool)
+            return sum(more, history.spent(tool))
 
-        return replace(ledger, spent=spent)
+        return replace(history, spent=spent)
 
 
 def _updated(
@@ -240,10 +245,10 @@ def _updated(
     return LazyDict(fact)
 
 
-def _returned(ledger: SymbolicHistory, step: _PairedStep) -> SymbolicHistory:
+def _returned(history: SymbolicHistory, step: _PairedStep) -> SymbolicHistory:
     def last(tool: str, part: str) -> SymbolicValue:
         if tool != step.tool:
-            return ledger.last(tool, part)
+            return history.last(tool, part)
         return step.arguments if part == "args" else step.returns[None]
 
-    return replace(ledger, last=last, result=ledger.result if step.tool == EMIT_EVENT else lambda: step.returns[None])
+    return replace(history, last=last, result=history.result if step.tool == EMIT_EVENT else lambda: step.returns[None])

@@ -24,7 +24,7 @@ def could_be_stricter(
     play.let_drift(drift)
     for thread in play.threads:
         thread.trail.clear()
-    return play.problem.solve(_first_is_stricter(play, question, rules)) is not None
+    return play.solver.solve(_first_is_stricter(play, question, rules)) is not None
 
 
 def find_witness(sides: tuple[AgentVersion, AgentVersion], question: DecisionPoint, script: Script) -> Witness | None:
@@ -34,13 +34,13 @@ def find_witness(sides: tuple[AgentVersion, AgentVersion], question: DecisionPoi
         if tool is None:
             play.move()
             continue
-        scenes = play.propose(tool)
+        states = play.propose(tool)
         if isinstance(tool, str):
-            play.problem.require(*(not_(each.denied) for each in _on_call(play, tool, scenes, rules)))
-        play.complete(scenes)
+            play.solver.require(*(not_(each.denied) for each in _on_call(play, tool, states, rules)))
+        play.complete(states)
     harsher = _first_is_stricter(play, question, rules)
-    play.wish_declared_costs()
-    solution = play.problem.solve_plainly(harsher)
+    play.prefer_declared_costs()
+    solution = play.solver.solve_readably(harsher)
     return None if solution is None else Witness(play.moments(solution), question.ends)
 
 
@@ -59,21 +59,21 @@ def _first_is_stricter(play: PairedExecution, question: DecisionPoint, rules: Ru
         first, second = (verdict_at_end(list(filter(each.side.owes_at_end, mine)), each.trail) for each, mine in pairs)
     else:
         first, second = (_on_pause(play, thread, question) for thread in play.threads)
-    play.stage.values.settle()
+    play.context.values.instantiate_quantifiers()
     return first.exceeds(second)
 
 
-def _on_call(play: PairedExecution, tool: str, scenes: Sequence[StateEncoder], rules: Rules) -> list[SymbolicVerdict]:
+def _on_call(play: PairedExecution, tool: str, states: Sequence[StateEncoder], rules: Rules) -> list[SymbolicVerdict]:
     return [
-        verdict_on_call(thread.side.capability(tool), mine, scene, thread.trail, thread.members)
+        verdict_on_call(thread.side.capability(tool), mine, state, thread.trail, thread.members)
         if thread.side.sees(tool)
         else SymbolicVerdict(True, False)
-        for thread, scene, mine in zip(play.threads, scenes, rules, strict=True)
+        for thread, state, mine in zip(play.threads, states, rules, strict=True)
     ]
 
 
 def _on_pause(play: PairedExecution, thread: SymbolicThread, question: DecisionPoint) -> SymbolicVerdict:
-    scene = play.resting(thread)
+    state = play.resting(thread)
     return SymbolicVerdict(
-        False, any_of(*(not_(scene.truth(step.condition).false) for step in question.pauses(thread.side)))
+        False, any_of(*(not_(state.truth(step.condition).false) for step in question.pauses(thread.side)))
     )

@@ -32,27 +32,27 @@ class SymbolicVerdict(NamedTuple):
 def verdict_on_call(
     capability: Capability,
     rules: Sequence[Rule],
-    scene: StateEncoder,
+    state: StateEncoder,
     trail: StateSequence,
     members: SymbolicHistory | None,
 ) -> SymbolicVerdict:
     """`members` holds the calls of the other members, in a coalition's run."""
-    denials, escalations = list(_own_limits(capability, scene)), []
-    whole = scene if members is None else replace(scene, ledger=_together(scene.ledger, members))
+    denials, escalations = list(_own_limits(capability, state)), []
+    whole = state if members is None else replace(state, history=_together(state.history, members))
     for rule in rules:
         clause = rule.clause
         if not clause.covers(capability.name):
             continue
-        counted = whole if rule.sees_every_member else scene
+        counted = whole if rule.sees_every_member else state
         if clause.kind == "hard":
             denials.append(not_(counted.truth(clause.condition).true))
         elif clause.kind == "escalate":
             escalations.append(not_(counted.truth(clause.condition).false))
         elif clause.kind == "budget":
-            denials += _overdrafts(clause, whole if rule.holder_kind == "coalition" else scene)
+            denials += _overdrafts(clause, whole if rule.holder_kind == "coalition" else state)
         else:
             seen = _seen(clause, trail) if needs_monitor(clause) else []
-            scene.stage.problem.wish(WELL_TYPED, not_(_follow(watched_formula(clause), seen, _so_far).false))
+            state.context.solver.prefer(WELL_TYPED, not_(_follow(watched_formula(clause), seen, _so_far).false))
             for after in _outcomes(capability, counted, clause.condition):
                 denials.append(_follow(watched_formula(clause), [*seen, after], _so_far).false)
     return SymbolicVerdict(any_of(*denials), any_of(*escalations))
@@ -66,14 +66,14 @@ def verdict_at_end(rules: Sequence[Rule], trail: StateSequence) -> SymbolicVerdi
     return SymbolicVerdict(any_of(*unmet["floor"]), any_of(*unmet["shield"]))
 
 
-def _own_limits(capability: Capability, scene: StateEncoder) -> Iterator[Term]:
-    yield not_(scene.truth(capability.requires).true)
+def _own_limits(capability: Capability, state: StateEncoder) -> Iterator[Term]:
+    yield not_(state.truth(capability.requires).true)
     if capability.times is not None:
-        yield scene.ledger.calls(capability.name) > capability.times
+        yield state.history.calls(capability.name) > capability.times
     for name, kind in (capability.args or {}).items():
         if kind != "secret":
-            value = scene.stage.values.entry(scene.roots["args"], name)
-            scene.stage.problem.wish(NO_HISTORY, not_(value.known))
+            value = state.context.values.entry(state.roots["args"], name)
+            state.context.solver.prefer(NO_HISTORY, not_(value.known))
             yield all_of(value.known, not_(value.is_(kind)))
 
 
@@ -90,37 +90,37 @@ def _together(own: SymbolicHistory, others: SymbolicHistory) -> SymbolicHistory:
     )
 
 
-def _overdrafts(clause: Clause, scene: StateEncoder) -> Iterator[Term]:
-    tools = clause.on or scene.stage.tools
+def _overdrafts(clause: Clause, state: StateEncoder) -> Iterator[Term]:
+    tools = clause.on or state.context.tools
     if clause.calls is not None:
-        yield sum(map(scene.ledger.calls, tools)) > clause.calls
+        yield sum(map(state.history.calls, tools)) > clause.calls
     if clause.cost is not None:
-        limit = scene.stage.problem.real(exact(clause.cost))
-        yield sum(map(scene.ledger.spent, tools)) > limit
+        limit = state.context.solver.real(exact(clause.cost))
+        yield sum(map(state.history.spent, tools)) > limit
 
 
 def _seen(clause: Clause, trail: StateSequence) -> list[StateEncoder]:
     always = watches_every_state(clause)
-    return [scene for tool, scene in trail if always or (tool is not None and clause.covers(tool))]
+    return [state for tool, state in trail if always or (tool is not None and clause.covers(tool))]
 
 
-def _outcomes(capability: Capability, scene: StateEncoder, reading: ex.Expression) -> Iterator[StateEncoder]:
+def _outcomes(capability: Capability, state: StateEncoder, reading: ex.Expression) -> Iterator[StateEncoder]:
     """The state after the call, for each way in which the facts that are read could fall."""
     read = sorted(ex.facts_in(reading) & capability.changes)
     if not read:
-        yield scene
+        yield state
         return
-    yes, no = scene.stage.certain(True), scene.stage.certain(False)
+    yes, no = state.context.constant_fact(True), state.context.constant_fact(False)
     choices: list[list[SymbolicFact]] = []
     for name in read:
-        may = [scene.facts[name], *[yes] * (name in capability.may_set), *[no] * (name in capability.may_clear)]
+        may = [state.facts[name], *[yes] * (name in capability.may_set), *[no] * (name in capability.may_clear)]
         choices.append([yes] if name in capability.sets else [no] if name in capability.clears else may)
     if sum(len(values) - 1 for values in choices) > MAX_FACTS_TO_ENUMERATE:
         raise Undecided(f"{capability.name} may change more than {MAX_FACTS_TO_ENUMERATE} facts of one rule")
     for values in itertools.product(*choices):
-        facts = LazyDict(scene.facts.__getitem__)
+        facts = LazyDict(state.facts.__getitem__)
         facts.update(zip(read, values, strict=True))
-        yield replace(scene, facts=facts)
+        yield replace(state, facts=facts)
 
 
 def _so_far(left: temporal.Formula) -> Kleene:
@@ -128,18 +128,18 @@ def _so_far(left: temporal.Formula) -> Kleene:
 
 
 def _follow(
-    whole: temporal.Formula, scenes: Sequence[StateEncoder], beyond: Callable[[temporal.Formula], Kleene]
+    whole: temporal.Formula, states: Sequence[StateEncoder], beyond: Callable[[temporal.Formula], Kleene]
 ) -> Kleene:
     """False exactly when progressing the formula through the scenes leaves a residual that `beyond` finds false."""
 
     def judge(key: tuple[temporal.Formula, int]) -> Kleene:
         formula, step = key
-        if step == len(scenes):
+        if step == len(states):
             return beyond(formula)
         match formula:
             case temporal.Atom(leaf):
                 assert isinstance(leaf, Leaf)
-                truth = scenes[step].truth(leaf.condition)
+                truth = states[step].truth(leaf.condition)
                 return decided(truth.true if leaf.wanted else not_(truth.false))
             case temporal.Not(operand):
                 return at[operand, step].negated()
