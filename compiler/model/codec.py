@@ -1,7 +1,8 @@
-"""Records to JSON values and back, and the digest of what they mean.
+"""Encodes stored records as JSON values, decodes them, and digests their meaning.
 
-A field at its default is left out, so adding an optional field changes no stored digest. Class and field
-names are part of the stored format: renaming one needs a new `PLAN_FORMAT` and a migration.
+A record is a dataclass marked `@stored("tag")`. Its tag and its field names are the stored format: changing one needs a
+new `PLAN_FORMAT` and a migration. The class itself may be renamed or moved. A field at its default is left out, so
+adding an optional field changes no stored digest.
 """
 
 import hashlib
@@ -13,11 +14,26 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Any, NamedTuple, TypeVar, Union, get_args, get_origin, get_type_hints
 
+from ..source import Span
+
 PLAN_FORMAT = 1
 
 T = TypeVar("T")
 _PLAIN = frozenset((str, int, bool, NoneType))
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False).encode
+_TAGS: dict[type, str] = {Span: "span"}
+
+
+def stored(tag: str) -> Callable[[type[T]], type[T]]:
+    """Gives a dataclass the tag under which it is stored. It goes above `@dataclass`."""
+
+    def register(kind: type[T]) -> type[T]:
+        if tag in _TAGS.values():
+            raise ValueError(f"two stored records have the tag {tag}")
+        _TAGS[kind] = tag
+        return kind
+
+    return register
 
 
 def encode(record: object) -> Any:
@@ -39,7 +55,7 @@ def decode(kind: type[T], data: Any) -> T:
     return record
 
 
-class _Field(NamedTuple):
+class _FieldLayout(NamedTuple):
     name: str
     default: object
     unordered: bool
@@ -47,13 +63,13 @@ class _Field(NamedTuple):
 
 @cache
 def _tag(kind: type) -> str:
-    return re.sub(r"(?<!^)(?=[A-Z])", "_", kind.__name__).lower()
+    return _TAGS.get(kind) or re.sub(r"(?<!^)(?=[A-Z])", "_", kind.__name__).lower()
 
 
 @cache
-def _layout(kind: Any, meaning_only: bool) -> tuple[_Field, ...]:
+def _layout(kind: Any, meaning_only: bool) -> tuple[_FieldLayout, ...]:
     return tuple(
-        _Field(
+        _FieldLayout(
             entry.name,
             entry.default if entry.default_factory is MISSING else entry.default_factory(),
             meaning_only and entry.metadata.get("unordered", False),

@@ -7,14 +7,18 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
+from .codec import stored
+
 # Literals. Each type has its own class because Python would take true and 1 for one key.
 
 
+@stored("truth")
 @dataclass(frozen=True, slots=True)
 class Truth:
     value: bool
 
 
+@stored("number")
 @dataclass(frozen=True, slots=True, eq=False)
 class Number:
     """A float means the decimal that it prints as. Two nodes are equal exactly when their digests are."""
@@ -31,6 +35,7 @@ class Number:
         return hash(self.value)
 
 
+@stored("text")
 @dataclass(frozen=True, slots=True)
 class Text:
     """A string, or an atom used as a value."""
@@ -38,16 +43,19 @@ class Text:
     value: str
 
 
+@stored("nil")
 @dataclass(frozen=True, slots=True)
 class Nil:
     pass
 
 
+@stored("list_of")
 @dataclass(frozen=True, slots=True)
 class ListOf:
     items: tuple[Expression, ...]
 
 
+@stored("map_of")
 @dataclass(frozen=True, slots=True)
 class MapOf:
     """Keys are sorted, and `items[i]` belongs to `keys[i]`."""
@@ -56,6 +64,7 @@ class MapOf:
     items: tuple[Expression, ...]
 
 
+@stored("secret")
 @dataclass(frozen=True, slots=True)
 class Secret:
     """`secret("NAME")`: read from the secret provider when it is needed."""
@@ -63,6 +72,7 @@ class Secret:
     name: str
 
 
+@stored("withheld")
 @dataclass(frozen=True, slots=True)
 class Withheld:
     """A config value given in Python that must not or cannot be stored. Only the process that gave it has it."""
@@ -73,32 +83,38 @@ class Withheld:
 # Conditions over facts.
 
 
+@stored("fact")
 @dataclass(frozen=True, slots=True)
 class Fact:
     name: str
 
 
+@stored("not")
 @dataclass(frozen=True, slots=True)
 class Not:
     operand: Expression
 
 
+@stored("and")
 @dataclass(frozen=True, slots=True)
 class And:
     operands: tuple[Expression, ...]
 
 
+@stored("or")
 @dataclass(frozen=True, slots=True)
 class Or:
     operands: tuple[Expression, ...]
 
 
+@stored("implies")
 @dataclass(frozen=True, slots=True)
 class Implies:
     left: Expression
     right: Expression
 
 
+@stored("knows")
 @dataclass(frozen=True, slots=True)
 class Knows:
     """True when `operand`, which speaks of facts only, holds whatever the facts that the actor does not know."""
@@ -109,6 +125,7 @@ class Knows:
 # A run's data.
 
 
+@stored("field")
 @dataclass(frozen=True, slots=True)
 class Field:
     """`args.a.b`, `user`, `it` and the like. `it` is the item of the innermost quantifier."""
@@ -117,6 +134,7 @@ class Field:
     keys: tuple[str, ...] = ()
 
 
+@stored("last")
 @dataclass(frozen=True, slots=True)
 class Last:
     """`last(:tool).args.x`: of the last call of the tool that returned."""
@@ -140,6 +158,7 @@ RELATIONS: Mapping[str, Callable[[Any, Any], Any]] = {
 MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
+@stored("compare")
 @dataclass(frozen=True, slots=True)
 class Compare:
     """`a not in b` is `Not(Compare("in", a, b))`."""
@@ -149,11 +168,13 @@ class Compare:
     right: Expression
 
 
+@stored("length")
 @dataclass(frozen=True, slots=True)
 class Length:
     operand: Expression
 
 
+@stored("quantified")
 @dataclass(frozen=True, slots=True)
 class Quantified:
     quantifier: Literal["all", "any"]
@@ -161,16 +182,19 @@ class Quantified:
     body: Expression
 
 
+@stored("calling")
 @dataclass(frozen=True, slots=True)
 class Calling:
     tool: str
 
 
+@stored("calls")
 @dataclass(frozen=True, slots=True)
 class Calls:
     tool: str
 
 
+@stored("total")
 @dataclass(frozen=True, slots=True)
 class Total:
     """Unknown once a term is negative, unless it is `signed`."""
@@ -180,21 +204,25 @@ class Total:
     signed: bool = False
 
 
+@stored("spent")
 @dataclass(frozen=True, slots=True)
 class Spent:
     pass
 
 
+@stored("belief")
 @dataclass(frozen=True, slots=True)
 class Belief:
     fact: str
 
 
+@stored("confidence_below")
 @dataclass(frozen=True, slots=True)
 class ConfidenceBelow:
     threshold: int | float
 
 
+@stored("prose")
 @dataclass(frozen=True, slots=True)
 class Prose:
     """A rule in words, from a CC1 file. It is always unknown, so only a person can settle it."""
@@ -202,6 +230,7 @@ class Prose:
     text: str
 
 
+@stored("measure")
 @dataclass(frozen=True, slots=True)
 class Measure:
     """What `prefer` and `soft` may rank by, beside conditions."""
@@ -212,21 +241,25 @@ class Measure:
 # Time. `never(x)` is `Always(Not(x))`, and `at_start(x)` is `Until(FALSE, x)`.
 
 
+@stored("always")
 @dataclass(frozen=True, slots=True)
 class Always:
     operand: Expression
 
 
+@stored("eventually")
 @dataclass(frozen=True, slots=True)
 class Eventually:
     operand: Expression
 
 
+@stored("next")
 @dataclass(frozen=True, slots=True)
 class Next:
     operand: Expression
 
 
+@stored("until")
 @dataclass(frozen=True, slots=True)
 class Until:
     left: Expression

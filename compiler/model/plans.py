@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Literal, TypeAlias
 
 from ..source import Span
+from .codec import stored
 from .expressions import TRUE, Expression
 
 Phase: TypeAlias = Literal["retrieve", "route", "act", "learn", "consolidate"]
@@ -28,6 +29,7 @@ class Placed:
     span: Span | None = field(default=None, compare=False, repr=False)
 
 
+@stored("fact_plan")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FactPlan(Placed):
     """`initially` is None for `:unknown`, and `known_to` is None when everyone knows the fact."""
@@ -37,6 +39,7 @@ class FactPlan(Placed):
     known_to: tuple[str, ...] | None = None
 
 
+@stored("capability")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Capability(Placed):
     """Tuples of names are sorted. `accepts_from`, `feeds_into` and `args` are None when they were not written."""
@@ -73,6 +76,7 @@ class Capability(Placed):
         return dict.fromkeys(self.sets, True) | dict.fromkeys(self.clears, False)
 
 
+@stored("clause")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Clause(Placed):
     """One line of a `govern` block, or a coalition's shield, floor or budget.
@@ -94,12 +98,14 @@ class Clause(Placed):
         return self.on is None or tool in self.on
 
 
+@stored("call")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Call(Placed):
     tool: str
     arguments: Mapping[str, Expression] = field(default_factory=dict)
 
 
+@stored("pipeline")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Pipeline(Placed):
     """Stages in order, each a set of calls sorted by tool. Named pipelines, `id` and `none` are expanded away.
@@ -111,16 +117,19 @@ class Pipeline(Placed):
     fault: str | None = None
 
 
+@stored("choose")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Choose(Placed):
     options: tuple[Call | Pipeline, ...]
 
 
+@stored("deliberate")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Deliberate(Placed):
     condition: Expression
 
 
+@stored("emit")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Emit(Placed):
     event: str
@@ -130,6 +139,7 @@ class Emit(Placed):
 Step: TypeAlias = Call | Pipeline | Choose | Deliberate | Emit
 
 
+@stored("behavior")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Behavior(Placed):
     name: str
@@ -143,12 +153,14 @@ class Behavior(Placed):
         return [option for option in options if isinstance(option, Pipeline)]
 
 
+@stored("plugin_use")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PluginUse(Placed):
     type: str
     config: Mapping[str, Expression] = field(default_factory=dict)
 
 
+@stored("composition")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Composition:
     """What a scope or an agent is made of. A view of None shows everything.
@@ -167,6 +179,7 @@ class Composition:
     metadata: Mapping[str, Expression] = field(default_factory=dict)
 
 
+@stored("scope_plan")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ScopePlan(Placed):
     path: str
@@ -175,6 +188,7 @@ class ScopePlan(Placed):
     clauses: tuple[Clause, ...] = field(default=(), metadata=UNORDERED)
 
 
+@stored("agent_plan")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AgentPlan(Placed):
     """One revision of an agent: what it declares itself. What its scopes add belongs to the generation."""
@@ -190,12 +204,14 @@ class AgentPlan(Placed):
     behaviors: Mapping[str, Behavior] = field(default_factory=dict)
 
 
+@stored("environment_plan")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class EnvironmentPlan(Placed):
     name: str
     capabilities: Mapping[str, Capability] = field(default_factory=dict)
 
 
+@stored("claim")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Claim(Placed):
     agent: str
@@ -203,6 +219,7 @@ class Claim(Placed):
     priority: int | float = 0
 
 
+@stored("assertion")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Assertion(Placed):
     """A goal, or a fact or rule that must be common knowledge, which `label` then names."""
@@ -211,6 +228,7 @@ class Assertion(Placed):
     label: str | None = field(default=None, compare=False)
 
 
+@stored("coalition_plan")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CoalitionPlan(Placed):
     """`against` is None when every non-member opposes. `clauses` holds shields, floors and budgets."""
@@ -227,11 +245,13 @@ class CoalitionPlan(Placed):
     compose: Pipeline | None = None
 
 
+@stored("given")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Given(Placed):
     facts: Mapping[str, bool]
 
 
+@stored("expect_call")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ExpectCall(Placed):
     outcome: Literal["allow", "deny", "escalate"]
@@ -239,18 +259,21 @@ class ExpectCall(Placed):
     call: Call
 
 
+@stored("expect_coalition")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ExpectCoalition(Placed):
     coalition: str
     admissible: bool
 
 
+@stored("policy_test")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PolicyTest(Placed):
     title: str
     lines: tuple[Given | ExpectCall | ExpectCoalition, ...] = ()
 
 
+@stored("former_coalition")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FormerCoalition:
     """The floors of a coalition, and the agents that they still bind though those are no longer in it."""
@@ -260,6 +283,7 @@ class FormerCoalition:
     floors: tuple[Clause, ...]
 
 
+@stored("program")
 @dataclass(frozen=True, kw_only=True)
 class Program:
     """Everything that the files declare, or that one generation holds. Scopes are keyed by path.

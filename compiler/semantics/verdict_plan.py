@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, TypeAlias
 
+from ..model.codec import stored
 from ..model.expressions import Expression, facts_in
 from ..model.plans import (
     EMIT_EVENT,
@@ -29,6 +30,7 @@ from .inheritance import Tools, binds_whole, combined, inherited_clause
 HolderKind: TypeAlias = Literal["scope", "agent", "behavior", "coalition"]
 
 
+@stored("rule")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rule:
     """A clause together with the declaration that it stands in."""
@@ -47,6 +49,7 @@ class Rule:
         return kind == "floor" or (self.holder_kind == "scope" and kind in ("hard", "shield", "escalate"))
 
 
+@stored("verdict_plan")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class VerdictPlan:
     """Self-contained: a call can be judged from this and a thread's history, with no program at hand.

@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from cc2.compiler.model.codec import stored
+
 # Each tool's argument names, or None where its schema does not settle them.
 Signatures: TypeAlias = Mapping[str, tuple[str, ...] | None]
 
 
+@stored("plugin_info")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PluginInfo:
     """`provides` maps a capability to its version; `requires` and `optional` map one to a range."""
@@ -19,6 +22,7 @@ class PluginInfo:
     optional: Mapping[str, str] = field(default_factory=dict)
 
 
+@stored("host_entry")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class HostEntry:
     """A root plugin that the app gives in Python. `settings` is a digest of how it is set up, less any secret."""
@@ -28,6 +32,7 @@ class HostEntry:
     settings: str = ""
 
 
+@stored("mount_record")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MountRecord:
     """What the publishing worker learnt by mounting an entry. It holds while the entry's `declared` digest is the same.
@@ -41,6 +46,7 @@ class MountRecord:
     rebuilt_in: int = 0
 
 
+@stored("manifest")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Manifest:
     """All that one worker has. `loadable` names plugin types in installed packages that it has not needed yet.
