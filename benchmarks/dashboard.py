@@ -19,6 +19,7 @@ from cc2.compiler.pipeline import analyze
 from cc2.compiler.source import Source
 from cc2.examples.demo import Demo
 from cc2.runtime.calls.requests import CallRequest
+from cc2.runtime.operations.publishing import publish_with_app
 from cc2.runtime.registry import history
 from cc2.runtime.registry.changes.change import Change
 from cc2.runtime.store.audit import certificates, chain
@@ -73,7 +74,8 @@ async def grow(store: Store, folder: Path) -> None:
             revised = [(n, n < publish) for n in range(AGENTS)]
             text = "".join(AGENT.format(number=n, revision=1 + new, limit=1_000 + n + new) for n, new in revised)
             sources = [*examples, Source("clerks.cc2", text)]
-            await harness.composer.publish(Change(files=analyze(sources).require_program(), sources=sources))
+            change = Change(files=analyze(sources).require_program(), sources=sources)
+            (await publish_with_app(harness.composer, change)).unless_refused()
             for run in range(RUNS // PUBLISHES):
                 amount = 900 if run < PAUSED // PUBLISHES else 5_000 if run % 10 == 0 else 50
                 await harness.agents.invoke(f"clerk{(run + publish * 97) % AGENTS}", {"amount": amount})

@@ -6,10 +6,9 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from cc2.errors import Refused
-from cc2.runtime.composition.reconcile.live_workers import live_worker_check
 from cc2.runtime.operations import answers
+from cc2.runtime.operations.publishing import publish_without_app
 from cc2.runtime.registry import history, revocations
-from cc2.runtime.registry.changes import candidates
 from cc2.runtime.registry.changes.change import Change
 from cc2.runtime.store.audit import certificates
 
@@ -135,7 +134,7 @@ class Settle(ActionRequest, kw_only=True, frozen=True):
 def _publish(request: RequestContext, name: str, change: Change, *, unchanged: str) -> str:
     with request.store.read() as tx:
         history.standing(tx, kind_in(request), name)
-    published = candidates.apply(request.registry, change, check=live_worker_check(request.registry))
+    published = publish_without_app(request.registry, change).unless_refused()
     if published.certificate is None:
         raise Refused(unchanged)
     return published.certificate

@@ -7,7 +7,6 @@ from itertools import count
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
-from cc2.compiler.pipeline import analyze
 from cc2.compiler.prover.results import ProofLimits
 
 from ..calls.extensions.hooks import HookPoint
@@ -19,12 +18,13 @@ from ..composition.api.secrets import SecretProvider
 from ..composition.mount import root_plugins
 from ..composition.mount.snapshots import RunSnapshot, run_snapshot
 from ..composition.reconcile.composer import Composer
-from ..composition.reconcile.mount_changes import Reconciled
+from ..operations import publishing
+from ..operations.results import PublishResult
 from ..registry.changes.change import Change
 from ..registry.registry import Registry
 from ..runs.context import HarnessRunContext
 from ..runs.manager import Runs
-from ..sources import StrPath, read_sources
+from ..sources import StrPath
 from ..store.store import Store
 from .agents import Agents
 from .diagnostics import Diagnostics, PublishedGeneration
@@ -51,7 +51,11 @@ class Harness:
         self.registry = Registry(self.store)
         provider = os.environ if secrets is None else secrets
         self.composer = Composer(
-            self.registry, secrets=provider, lease_seconds=lease_seconds, stop_runs=lambda: self.runs.stop()
+            self.registry,
+            secrets=provider,
+            lease_seconds=lease_seconds,
+            stop_runs=lambda: self.runs.stop(),
+            publish=publishing.publish_pending,
         )
         self.telemetry = self.composer.telemetry
         self.redactor = self.composer.redactor
@@ -139,9 +143,9 @@ class Harness:
         self.composer.draft.host[name] = None
         return True
 
-    async def reconcile(self) -> Reconciled:
+    async def reconcile(self) -> PublishResult:
         """Publishes the changes that wait, and reads the secrets again. With no change it publishes nothing."""
-        return await self.composer.publish(Change())
+        return (await publishing.publish_with_app(self.composer, Change())).unless_refused()
 
     async def publish(
         self,
@@ -149,24 +153,29 @@ class Harness:
         *,
         dry_run: bool = False,
         prune: bool = False,
+        fail_on: publishing.FailOn = None,
         accept_model_change: str | None = None,
         reason: str = "",
         reviewer: str = "",
         contracts: StrPath | None = None,
         limits: ProofLimits | None = None,
-    ) -> Reconciled:
-        """Compiles, proves, mounts and publishes the files, which are the store's whole program."""
-        compilation = await asyncio.to_thread(lambda: analyze(read_sources(paths, contracts=contracts)))
-        change = Change(
-            files=compilation.require_program(),
-            sources=compilation.sources,
+    ) -> PublishResult:
+        """Compiles, proves, mounts and publishes the files, which are the store's whole program.
+
+        With `fail_on="looser"` it is refused if anything is newly allowed, or that cannot be ruled out.
+        """
+        change = await asyncio.to_thread(
+            publishing.change_of_files,
+            paths,
+            contracts=contracts,
             prune=prune,
             accept_model_change=accept_model_change,
             reason=reason,
             reviewer=reviewer,
             limits=limits or ProofLimits(),
         )
-        return await self.composer.publish(change, dry_run=dry_run)
+        result = await publishing.publish_with_app(self.composer, change, dry_run=dry_run, fail_on=fail_on)
+        return result.unless_refused()
 
     @property
     def current_generation(self) -> PublishedGeneration:

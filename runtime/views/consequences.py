@@ -7,9 +7,9 @@ from cc2.compiler.rendering import diagnostic_json
 from cc2.errors import Refused
 
 from ..composition.inspect.inspector import Inspector
-from ..composition.reconcile.live_workers import live_worker_check
+from ..operations import publishing
+from ..operations.targets import LiveWorkers
 from ..registry import history, revocations
-from ..registry.changes import candidates
 from ..registry.changes.change import Candidate, Change
 from ..registry.records import RevisedKind, generation_label
 from ..registry.registry import Registry
@@ -138,10 +138,7 @@ def of_resuming(tx: Transaction, run_id: str) -> Consequences:
 
 
 def _previewed(registry: Registry, change: Change) -> Candidate:
-    candidate = candidates.preview(registry, change)
-    return (
-        candidate if candidate.problems else candidates.with_problems(candidate, live_worker_check(registry)(candidate))
-    )
+    return publishing.preview(LiveWorkers(registry), change, review=False).candidate
 
 
 def _of_change(candidate: Candidate, effects: list[str], touched: Page[Run], teams: list[str]) -> Consequences:

@@ -80,29 +80,22 @@ async def _as_worker(store: "Store", app: str, show: "Callable[[Store, Harness],
 def _watcher(paths: list[Path], store: "Store", harness: "Harness | None") -> "FileWatcher":
     import asyncio
 
-    from cc2.compiler.pipeline import analyze
-    from cc2.runtime.composition.reconcile.live_workers import live_worker_check
-    from cc2.runtime.registry.changes import candidates
-    from cc2.runtime.registry.changes.change import Change, Committed
-    from cc2.runtime.registry.records import generation_label
+    from cc2.runtime.operations import publishing
     from cc2.runtime.registry.registry import Registry
-    from cc2.runtime.sources import read_sources
     from cc2.webapp.watching import FileWatcher, SaveResult
 
     registry, reviewer = Registry(store), reviewer_name(None)
 
-    def without_app() -> Committed:
-        compiled = analyze(read_sources(paths))
-        change = Change(files=compiled.require_program(), sources=compiled.sources, reason=_ON_SAVE, reviewer=reviewer)
-        return candidates.apply(registry, change, check=live_worker_check(registry))
-
     async def publish() -> str:
-        done = await (
-            harness.publish(paths, reason=_ON_SAVE, reviewer=reviewer) if harness else asyncio.to_thread(without_app)
+        change = await asyncio.to_thread(publishing.change_of_files, paths, reason=_ON_SAVE, reviewer=reviewer)
+        if harness:
+            result = await publishing.publish_with_app(harness.composer, change)
+        else:
+            result = await asyncio.to_thread(publishing.publish_without_app, registry, change)
+        label = result.unless_refused().generation_id
+        return "\n".join(
+            [f"published {label}" if result.changed else f"no change: {label} still serves", *result.notes]
         )
-        label = generation_label(done.generation)
-        notes = done.candidate.notes if done.candidate else ()
-        return "\n".join([f"published {label}" if done.changed else f"no change: {label} still serves", *notes])
 
     def report(save: SaveResult) -> None:
         text = f"error: {save.message}\nnothing was published" if save.failed else save.message

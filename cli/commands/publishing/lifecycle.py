@@ -114,13 +114,14 @@ def revoke(
 
 
 def _make(change: "Change", location: str | None, *, dry_run: bool, no_looser: bool, as_json: bool) -> None:
-    from .publish_steps import carry_out, rehearse
-    from .report import PublishReport
+    from cc2.runtime.operations.publishing import publish_without_app
+    from cc2.runtime.registry.registry import Registry
 
-    report = PublishReport(change=change, dry_run=dry_run)
+    from .report import print_result
+
     with open_store(location) as store:
-        (rehearse if dry_run else carry_out)(store, report, no_looser=no_looser)
-    report.finish(as_json=as_json)
+        result = publish_without_app(Registry(store), change, dry_run=dry_run, fail_on="looser" if no_looser else None)
+    print_result(result, as_json=as_json)
 
 
 def _warn_of_unknown_tool(store: "Store", name: str, tool: str) -> None:

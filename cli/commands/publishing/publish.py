@@ -1,11 +1,12 @@
 """`cc2 publish`: compile, prove and commit a new generation."""
 
 import os
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from cc2.cli.app_loading import AppOption
+from cc2.cli.app_loading import AppOption, harness_with_app
 from cc2.cli.options import (
     AcceptModelChangeOption,
     DryRunOption,
@@ -32,10 +33,9 @@ from cc2.compiler.prover.results import ProofLimits
 from cc2.errors import BadInput
 
 if TYPE_CHECKING:
-    from cc2.compiler.pipeline import Compilation
-    from cc2.runtime.store.store import Store
-
-    from .report import PublishReport
+    from cc2.runtime.operations.publishing import FailOn
+    from cc2.runtime.operations.results import PublishResult
+    from cc2.runtime.registry.changes.change import Change
 
 
 def publish(
@@ -58,74 +58,72 @@ def publish(
     """Publish the files, which are the store's whole program, as a new generation. All of it or nothing."""
     if store is None and os.environ.get("CI", "").lower() in ("true", "1"):
         raise BadInput("under CI, name the store with --store or CC2_STORE: a new one would remember no floor")
-    limits = ProofLimits(max_nodes=max_nodes, max_seconds=max_seconds)
-    compilation = _analyze(paths, contracts, limits, as_json=as_json)
-
-    from cc2.runtime.registry.changes.change import Change
-
-    from .report import PublishReport
-
-    change = Change(
-        files=compilation.program,
-        sources=compilation.sources,
+    change = _compile(
+        paths,
+        as_json=as_json,
+        contracts=contracts,
         prune=prune,
         accept_model_change=accept_model_change,
         reason=reason,
         reviewer=reviewer_name(reviewer),
-        limits=limits,
+        limits=ProofLimits(max_nodes=max_nodes, max_seconds=max_seconds),
         progress=proof_progress(),
     )
-    report = PublishReport(change=change, dry_run=dry_run, warnings=compilation.diagnostics)
-    if target := _target(store, report, no_looser=fail_on is not None):
-        with target:
-            _publish_to(target, report, app, no_looser=fail_on is not None)
-    report.finish(as_json=as_json)
+
+    from .report import print_result
+
+    print_result(_publish(change, store, app, dry_run, "looser" if fail_on else None), as_json=as_json)
 
 
-def _analyze(paths: Paths, contracts: Contracts, limits: ProofLimits, *, as_json: bool) -> "Compilation":
-    """The registry proves the coalitions, since it knows the agents that were installed from Python too."""
+def _compile(paths: Paths, *, as_json: bool, **options: Any) -> "Change":
+    """Prints the errors of a program that does not compile, and exits."""
     from cc2.compiler.emit import report
-    from cc2.compiler.pipeline import Compilation, analyze, with_warnings
-    from cc2.runtime.sources import UnreadableSource, read_sources
+    from cc2.compiler.pipeline import Compilation, CompileError
+    from cc2.runtime.operations.publishing import change_of_files
+    from cc2.runtime.sources import UnreadableSource
 
     try:
-        compilation = analyze(read_sources(paths, contracts=contracts))
+        return change_of_files(paths, **options)
     except UnreadableSource as error:
-        compilation = Compilation((), None, error.diagnostics)
-    if compilation.program is None:
-        if as_json:
-            print_json(report(compilation, strict=False))
-        else:
-            print_diagnostics(compilation)
-        raise typer.Exit(compilation.exit_code)
-    return with_warnings(compilation, limits=limits)
+        failed = Compilation((), None, error.diagnostics)
+    except CompileError as error:
+        failed = error.compilation
+    if as_json:
+        print_json(report(failed, strict=False))
+    else:
+        print_diagnostics(failed)
+    raise typer.Exit(failed.exit_code)
 
 
-def _target(option: str | None, report: "PublishReport", *, no_looser: bool) -> "Store | None":
-    """A store is created only for a program that passes against an empty one. None when it does not."""
-    from cc2.runtime.store.store import Store, StoreNotFound
-
-    from .publish_steps import rehearse
-
-    try:
-        return open_store(option)
-    except StoreNotFound as missing:
-        if report.dry_run:
-            echo(f"NOTE: there is no store at {missing.name}, so this is checked against an empty one", err=True)
-            return Store.in_memory()
-    with Store.in_memory() as empty:
-        rehearse(empty, report, no_looser=no_looser)
-    return None if report.refusal else open_store(option, create=True)
-
-
-def _publish_to(store: "Store", report: "PublishReport", app: str | None, *, no_looser: bool) -> None:
+def _publish(
+    change: "Change", location: str | None, app: str | None, dry_run: bool, fail_on: "FailOn"
+) -> "PublishResult":
+    """A missing store is created only for a program that passes against an empty one."""
     import asyncio
 
-    from . import publish_steps
+    from cc2.runtime.operations.publishing import publish_with_app, publish_without_app
+    from cc2.runtime.registry.registry import Registry
+    from cc2.runtime.store.store import Store, StoreNotFound
 
-    if app is not None:
-        asyncio.run(publish_steps.through_app(store, report, app, no_looser=no_looser))
-    elif report.dry_run:
-        publish_steps.rehearse(store, report, no_looser=no_looser)
-    else:
-        publish_steps.carry_out(store, report, no_looser=no_looser)
+    async def through_app() -> "PublishResult":
+        async with harness_with_app(store, app) as harness:
+            await store.call(harness.composer.drop_absent_root_plugins)
+            return await publish_with_app(harness.composer, change, dry_run=dry_run, fail_on=fail_on)
+
+    checked = None
+    try:
+        store = open_store(location)
+    except StoreNotFound as missing:
+        if dry_run:
+            echo(f"NOTE: there is no store at {missing.name}, so this is checked against an empty one", err=True)
+            store = Store.in_memory()
+        else:
+            with Store.in_memory() as empty:
+                trial = publish_without_app(Registry(empty), change, dry_run=True, fail_on=fail_on)
+            if trial.refusal:
+                return replace(trial, dry_run=False)
+            store, checked = open_store(location, create=True), trial.candidate
+    with store:
+        if app is not None:
+            return asyncio.run(through_app())
+        return publish_without_app(Registry(store), change, dry_run=dry_run, fail_on=fail_on, checked=checked)

@@ -1,12 +1,13 @@
 """A worker's composition: takes changes made in Python, publishes them, and lends the result to runs."""
 
 import secrets as tokens
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, nullcontext
 
 from cc2.errors import Refused
 from cc2.runtime.observability.telemetry import Telemetry
-from cc2.runtime.registry.changes.change import Change
 from cc2.runtime.registry.errors import PublishRefused
+from cc2.runtime.registry.records import generation_label
 from cc2.runtime.registry.registry import Registry
 
 from ..api.errors import InvalidSpec
@@ -16,7 +17,7 @@ from ..api.secrets import SecretProvider
 from ..mount.catalog import Catalog
 from ..mount.mounter import Mounter
 from ..mount.root_plugins import RootPlugin
-from .mount_changes import Reconciled
+from ..resolve.generation import StoredAppInfo
 from .pending import PendingChanges
 from .pending_agents import PendingAgents
 from .publisher import Publication
@@ -31,7 +32,10 @@ class Composer:
         secrets: SecretProvider,
         lease_seconds: float,
         stop_runs: Callable[[], Awaitable[None]],
+        publish: Callable[[Publication], Awaitable[None]],
     ) -> None:
+        """`publish` commits a publication of the draft alone, and raises `PublishRefused`."""
+        self._publish = publish
         self._stop_runs = stop_runs
         self.registry = registry
         self.store = registry.store
@@ -84,12 +88,20 @@ class Composer:
         if name in self.roster.objections:
             self.roster.object_to_run(name)
 
-    async def publish(self, change: Change, *, dry_run: bool = False) -> Reconciled:
-        """Publishes the change together with the draft, and reads the secrets again."""
+    @asynccontextmanager
+    async def publication(self, *, dry_run: bool = False) -> AsyncIterator[Publication]:
+        """The target for one publish, which takes the draft along and reads the secrets again."""
         async with self.mounter.exclusively():
-            dirty = self.mounter.site.broken | await self.mounter.stale_secret_readers()
-            publication = self._publication(change, dirty)
-            return await (self.store.call(publication.preview) if dry_run else self._run(publication))
+            publication = self._publication(self.mounter.site.broken | await self.mounter.stale_secret_readers())
+            async with nullcontext() if dry_run else self._committing(publication):
+                yield publication
+
+    def drop_absent_root_plugins(self) -> None:
+        """Has the next publish remove the stored root entries that this app lacks, even if it gives none at all."""
+        with self.store.read() as tx:
+            stored = StoredAppInfo(self.registry, tx, self.registry.current(tx)).host
+        for name in stored.keys() - self.host.keys():
+            self.draft.host[name] = None
 
     async def start(self) -> None:
         self.mounter.reopen()
@@ -112,9 +124,10 @@ class Composer:
             if not (self._unsettled or self.draft):
                 return
             dirty = {*self.mounter.site.broken} if self._unsettled else set()
-            publication = self._publication(Change(), dirty)
+            publication = self._publication(dirty)
             try:
-                await self._run(publication)
+                async with self._committing(publication):
+                    await self._publish(publication)
             except PublishRefused as refusal:
                 culprits = publication.culprits
                 if name is None or not culprits or culprits.concerns(name):
@@ -122,28 +135,34 @@ class Composer:
                 self.telemetry.warn("reconcile.refused", str(refusal))
                 self.roster.report_later(culprits, refusal)
 
-    def _publication(self, change: Change, dirty: set[str]) -> Publication:
+    def _publication(self, dirty: set[str]) -> Publication:
         self.roster.drop_idle_retirements()
-        return Publication(self.mounter, self.draft.copy(), change, dirty)
+        return Publication(self.mounter, self.draft.copy(), dirty)
 
-    async def _run(self, publication: Publication) -> Reconciled:
+    @asynccontextmanager
+    async def _committing(self, publication: Publication) -> AsyncIterator[None]:
+        """Brings the draft up to date with what became of the publication."""
         if self.mounter.stopped:
             raise Refused("the harness has stopped")
         edits = self.catalog.edits
         try:
-            result = await publication.publish()
-        except PublishRefused:
-            # The changes at fault are forgotten, so that they cannot spoil the next reconcile. The rest still wait.
-            self.draft.discard(publication.culprits)
-            self.roster.refused(publication.culprits)
-            raise
-        self.draft.discard(publication.draft)
-        self.roster.published(publication.draft)
-        self._unsettled = self._unsettled and edits != self.catalog.edits
-        if result.changed:
-            self.telemetry.event("generation.publish", generation=result.generation_id, mounted=result.mounted)
-        await self._presence.update()
-        return result
+            yield
+        finally:
+            await publication.close()
+            if publication.outcome:
+                self.draft.discard(publication.draft)
+                self.roster.published(publication.draft)
+                self._unsettled = self._unsettled and edits != self.catalog.edits
+            elif publication.culprits:
+                # The changes at fault are forgotten, so that they cannot spoil the next reconcile. The rest still wait.
+                self.draft.discard(publication.culprits)
+                self.roster.refused(publication.culprits)
+        if publication.outcome:
+            committed, plugins = publication.outcome
+            if committed.changed:
+                label = generation_label(committed.generation)
+                self.telemetry.event("generation.publish", generation=label, mounted=plugins.mounted)
+            await self._presence.update()
 
     def _catalog_grew(self) -> None:
         self.catalog.edits += 1

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 from cc2.compiler.model import codec
 from cc2.runtime.registry.changes.change import Candidate
-from cc2.runtime.registry.records import generation_label
 from cc2.runtime.registry.registry import Registry
 
 from ..api.manifest import APP_SEEN, MountRecord, Signatures
@@ -20,32 +18,22 @@ from ..resolve.impact import Impact, in_order
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reconciled:
-    """`changed` is false when nothing was published, and after a dry run says whether something would be.
+class MountReport:
+    """What a publish does to a worker's plugins. The ids mean what they do in an `Impact`.
 
-    The tuples hold entry ids, and mean what they do in an `Impact`.
+    `entries` holds at least those that are reused. `notes` name capabilities and tools that lack each other.
     """
 
-    generation: int
-    changed: bool
-    mounted: tuple[str, ...] = ()
-    rewired: tuple[str, ...] = ()
-    closed: tuple[str, ...] = ()
-    certificate: str | None = None
-    candidate: Candidate | None = field(default=None, repr=False)
-    entries: tuple[str, ...] = field(default=(), repr=False)
-
-    @property
-    def generation_id(self) -> str:
-        return generation_label(self.generation)
-
-    @cached_property
-    def reused(self) -> tuple[str, ...]:
-        return in_order({*self.entries} - {*self.mounted, *self.rewired})
+    mounted: tuple[str, ...]
+    rewired: tuple[str, ...]
+    closed: tuple[str, ...]
+    entries: tuple[str, ...] = field(repr=False)
+    notes: tuple[str, ...]
 
     @property
     def impact(self) -> Impact:
-        return Impact(mounted=self.mounted, reused=self.reused, rewired=self.rewired, closed=self.closed)
+        reused = in_order({*self.entries} - {*self.mounted, *self.rewired})
+        return Impact(mounted=self.mounted, reused=reused, rewired=self.rewired, closed=self.closed)
 
 
 def signatures_of(instance: PluginInstance) -> Signatures:

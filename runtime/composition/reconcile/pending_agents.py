@@ -51,7 +51,7 @@ class PendingAgents:
             return False
         if self._is_live(name):
             change = Change(retire=(name,), with_coalitions=order.with_coalitions)
-            if problems := candidates.preview(self._registry, change).problems:
+            if problems := candidates.check(self._registry, change).problems:
                 raise PublishRefused(problems)
         elif waiting is None:
             return False

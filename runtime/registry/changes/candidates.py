@@ -1,10 +1,8 @@
-"""The one way in: check a change against the current generation, then commit it if that one is still current."""
+"""Checks a change against the current generation, and commits it if that generation is still current."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any, NoReturn, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from cc2.compiler.diagnostics import Diagnostic
 from cc2.compiler.model.plans import Program, lineage
 from cc2.compiler.prover.reporting import diagnostics_of
 
@@ -18,12 +16,8 @@ from . import recording
 from .change import Candidate, Change, Committed
 from .draft import BindingsDraft
 
-Check: TypeAlias = Callable[[Candidate], Iterable[Diagnostic]]
 
-MOST_ATTEMPTS = 50
-
-
-def preview(registry: Registry, change: Change) -> Candidate:
+def check(registry: Registry, change: Change) -> Candidate:
     """Runs every check that needs no mounting, and writes nothing."""
     with registry.store.read() as tx:
         generation, edition = state.read(tx)
@@ -59,32 +53,16 @@ def preview(registry: Registry, change: Change) -> Candidate:
     )
 
 
-def prepare(registry: Registry, change: Change) -> Candidate:
-    candidate = preview(registry, change)
-    if candidate.problems:
-        refuse(registry, candidate, ())
-    return candidate
-
-
-def refuse(registry: Registry, candidate: Candidate, problems: Sequence[Diagnostic]) -> NoReturn:
-    """Certifies the refusal, for these problems and the candidate's own."""
-    refused = with_problems(candidate, problems)
+def certify_refusal(registry: Registry, candidate: Candidate) -> str:
+    """Records why the candidate was refused, and returns the id of the certificate."""
     with registry.store.write() as tx:
-        certificate = recording.record_refusal(tx, refused)
-    raise PublishRefused(
-        refused.problems, sources=candidate.change.sources, proofs=candidate.proofs, certificate=certificate
-    )
-
-
-def with_problems(candidate: Candidate, problems: Iterable[Diagnostic]) -> Candidate:
-    errors = (found for found in problems if found.severity == "error")
-    return replace(candidate, problems=tuple(dict.fromkeys((*candidate.problems, *errors))))
+        return recording.record_refusal(tx, candidate)
 
 
 def commit(registry: Registry, candidate: Candidate, *, mounts: Mapping[str, Any] | None = None) -> Committed:
     """Raises `Stale` when another generation came first. `mounts` gives plugin entries their JSON, or None."""
     if candidate.problems:
-        refuse(registry, candidate, ())
+        raise PublishRefused(candidate.problems, sources=candidate.change.sources, proofs=candidate.proofs)
     certificate = None
     if candidate.deltas or candidate.moved:
         bases = [proofs.basis_of(made) for made in candidate.attempts]
@@ -102,17 +80,6 @@ def commit(registry: Registry, candidate: Candidate, *, mounts: Mapping[str, Any
     return Committed(
         generation=candidate.generation, changed=not candidate.empty, certificate=certificate, candidate=candidate
     )
-
-
-def apply(registry: Registry, change: Change, *, check: Check | None = None) -> Committed:
-    """Prepares and commits, and checks everything again whenever another publisher came first."""
-    for _ in range(MOST_ATTEMPTS):
-        candidate = prepare(registry, change)
-        try:
-            return commit(registry, with_problems(candidate, check(candidate) if check else ()))
-        except Stale:
-            continue
-    raise Stale(f"other publishers came first {MOST_ATTEMPTS} times in a row; nothing was changed")
 
 
 def candidate_program(registry: Registry, candidate: Candidate) -> Program:

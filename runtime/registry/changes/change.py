@@ -1,8 +1,8 @@
 """A request to change what is published, and what it would come to."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 from cc2.compiler.diagnostics import Diagnostic
 from cc2.compiler.model.plans import Program, ScopePlan
@@ -19,13 +19,14 @@ from .floors import FloorCheck
 class Change:
     """Every way of changing a generation is one of these.
 
-    `files` is the store's whole program, compiled from `sources`. `install` was made in Python: it adds to what is
-    there, and brings back a retired agent. A `host` entry of None is removed. `expected_revision` is that of the
-    name being retired or rolled back.
+    `files` is the store's whole program, compiled from `sources` with `warnings`. `install` was made in Python: it
+    adds to what is there, and brings back a retired agent. A `host` entry of None is removed.
+    `expected_revision` is that of the name being retired or rolled back.
     """
 
     files: Program | None = None
     sources: Sequence[Source] = ()
+    warnings: Sequence[Diagnostic] = ()
     prune: bool = False
     install: Program = field(default_factory=Program)
     retire: Sequence[str] = ()
@@ -68,6 +69,10 @@ class Candidate:
     entrenchment: FloorCheck
     problems: tuple[Diagnostic, ...]
     notes: tuple[str, ...]
+
+    def with_problems(self, problems: Iterable[Diagnostic]) -> Self:
+        errors = (found for found in problems if found.severity == "error")
+        return replace(self, problems=tuple(dict.fromkeys((*self.problems, *errors))))
 
     @property
     def empty(self) -> bool:

@@ -11,9 +11,9 @@ from cc2.compiler.model.plans import Program
 from cc2.compiler.prover.results import ProofLimits
 from cc2.compiler.source import Source
 from cc2.errors import NotFound
-from cc2.runtime.composition.reconcile.live_workers import live_worker_check
+from cc2.runtime.operations import publishing
+from cc2.runtime.operations.targets import LiveWorkers
 from cc2.runtime.registry import history
-from cc2.runtime.registry.changes import candidates
 from cc2.runtime.registry.changes.change import Candidate, Change
 from cc2.runtime.registry.registry import Registry
 from cc2.runtime.store.statements import Statement
@@ -49,13 +49,13 @@ def against_live(
 
     def preview(draft: Program) -> Candidate:
         change = Change(files=draft, sources=sources, prune=True) if whole else Change(install=draft)
-        return candidates.preview(registry, replace(change, limits=limits))
+        return publishing.preview(LiveWorkers(registry), replace(change, limits=limits), review=False).candidate
 
     candidate = preview(program)
     reused = [problem for problem in candidate.problems if problem.code == "revision_reused"]
     if reused:
         candidate = preview(_under_new_revisions(program, candidate))
-    problems = [*reused, *(candidate.problems or live_worker_check(registry)(candidate))]
+    problems = [*reused, *candidate.problems]
     return of_candidate(registry, candidate, sources), problems
 
 

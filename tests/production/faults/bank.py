@@ -20,7 +20,7 @@ from cc2 import plugin
 from cc2.compiler.pipeline import analyze
 from cc2.compiler.source import Source
 from cc2.errors import Cc2Error, StoreError
-from cc2.runtime.registry.changes import candidates
+from cc2.runtime.operations.publishing import publish_without_app
 from cc2.runtime.registry.changes.change import Change
 from cc2.runtime.registry.registry import Registry
 from cc2.runtime.runs.worker import Worker
@@ -77,7 +77,7 @@ def as_change(revision):
 
 def publish(location, revision):
     with Store.open(location) as store:
-        candidates.apply(Registry(store), as_change(revision))
+        publish_without_app(Registry(store), as_change(revision)).unless_refused()
 
 
 def order(agent, amounts):

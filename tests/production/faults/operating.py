@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from cc2.errors import Refused, StoreError
 from cc2.runtime.operations import answers
+from cc2.runtime.operations.publishing import publish_without_app
 from cc2.runtime.registry import revocations
-from cc2.runtime.registry.changes import candidates
 from cc2.runtime.registry.changes.change import Change
 from cc2.runtime.registry.registry import Registry
 from cc2.runtime.runs.leases import expiry
@@ -78,7 +78,7 @@ class Operator:
         self._apply("retire", Change(retire=[agent]), {agent: None})
 
     def _apply(self, did, change, revisions):
-        done = candidates.apply(self.registry, replace(change, **self.by))
+        done = publish_without_app(self.registry, replace(change, **self.by)).unless_refused()
         self.journal.add(did=did, generation=done.generation, certificate=done.certificate, revisions=revisions)
 
     def revoke(self, agent=None):

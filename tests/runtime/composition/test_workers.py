@@ -10,9 +10,7 @@ from cc2.compiler.pipeline import analyze
 from cc2.compiler.source import Source
 from cc2.errors import Refused
 from cc2.runtime.calls.requests import CallRequest
-from cc2.runtime.composition.reconcile.live_workers import live_worker_check
-from cc2.runtime.operations import answers
-from cc2.runtime.registry.changes import candidates
+from cc2.runtime.operations import answers, publishing
 from cc2.runtime.registry.changes.change import Change
 from cc2.runtime.registry.registry import Registry
 from cc2.runtime.store.repositories import workers
@@ -47,7 +45,7 @@ def publish_without_app(url, text):
     with Store.open(url) as store:
         registry = Registry(store)
         change = Change(files=analyze(sources).require_program(), sources=sources)
-        return candidates.apply(registry, change, check=live_worker_check(registry))
+        return publishing.publish_without_app(registry, change).unless_refused()
 
 
 async def test_a_restart_or_a_second_worker_with_the_same_app_publishes_nothing(store_url):

@@ -2,7 +2,7 @@
 
 from cc2.compiler.model.plans import AgentPlan, Program
 from cc2.compiler.source import Source
-from cc2.runtime.registry.changes import candidates
+from cc2.runtime.operations.publishing import publish_without_app
 from cc2.runtime.registry.changes.change import Change
 from tests.support.programs import program
 
@@ -40,11 +40,11 @@ def files(text, **options):
 
 
 def publish(registry, text, **options):
-    return candidates.apply(registry, files(text, **options))
+    return publish_without_app(registry, files(text, **options)).unless_refused()
 
 
 def change(registry, **options):
-    return candidates.apply(registry, Change(**options))
+    return publish_without_app(registry, Change(**options)).unless_refused()
 
 
 def from_python(name, revision="1", **fields):

@@ -16,7 +16,7 @@ def outcome(in_memory):
     def outcome(*texts):
         for text in texts[:-1]:
             publish(in_memory, text, prune=True)
-        return {found.code for found in candidates.preview(in_memory, files(texts[-1], prune=True)).problems}
+        return {found.code for found in candidates.check(in_memory, files(texts[-1], prune=True)).problems}
 
     return outcome
 

@@ -1,9 +1,12 @@
+import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from cc2.errors import BadInput
+from cc2.runtime.operations import publishing
+from cc2.runtime.operations.targets import LiveWorkers
 from cc2.runtime.registry import history
 from cc2.runtime.registry.changes import candidates
 from cc2.runtime.registry.errors import PublishRefused
@@ -46,7 +49,7 @@ def test_a_floor_cannot_be_weakened_by(in_memory, weaken):
 
 def test_an_edit_that_keeps_its_revision_is_told_of_both_faults(in_memory):
     publish(in_memory, capped("1", 500))
-    candidate = candidates.preview(in_memory, files(capped("1", 501)))
+    candidate = candidates.check(in_memory, files(capped("1", 501)))
     assert [found.code for found in candidate.problems] == ["revision_reused", "floor_weakened"]
     assert list(candidate.agents) == ["support"]
 
@@ -86,15 +89,16 @@ def test_of_two_publishers_at_once_the_later_is_held_to_the_floor_of_the_earlier
         publish(strict, capped("1", 500))
         checked, overtaken = threading.Event(), threading.Event()
 
-        def wait_to_be_overtaken(candidate):
-            checked.set()
-            assert overtaken.wait(30)
-            return []
+        class Overtaken(LiveWorkers):
+            async def mount(self, candidate):
+                checked.set()
+                assert overtaken.wait(30)
+                return []
 
-        later = pool.submit(candidates.apply, lax, files(capped("lax", 400)), check=wait_to_be_overtaken)
+        later = pool.submit(asyncio.run, publishing.publish(Overtaken(lax), files(capped("lax", 400))))
         assert checked.wait(30)
         publish(strict, capped("strict", 100))
         overtaken.set()
         with pytest.raises(PublishRefused, match="would be weakened"):
-            later.result()
+            later.result().unless_refused()
         assert admitted(lax, "support").plan.revision == "strict"

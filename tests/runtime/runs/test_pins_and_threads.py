@@ -18,8 +18,8 @@ from cc2 import (
 from cc2.errors import BadInput, NotFound, Refused
 from cc2.runtime.calls.completion import result_of
 from cc2.runtime.operations import answers
+from cc2.runtime.operations.publishing import publish_without_app
 from cc2.runtime.registry import revocations
-from cc2.runtime.registry.changes import candidates
 from cc2.runtime.registry.changes.change import Change
 from cc2.runtime.runs.lifecycle.release import KEPT_IN_MEMORY
 from cc2.runtime.runs.stored import reads
@@ -141,7 +141,7 @@ async def test_no_run_starts_once_a_retirement_has_returned(desk, store_url):
                 return
 
     def retire():
-        published = candidates.apply(operator.registry, Change(retire=("support",)))
+        published = publish_without_app(operator.registry, Change(retire=("support",))).unless_refused()
         retired.set()
         return published.generation
 

@@ -77,7 +77,7 @@ async def test_a_spec_under_a_scope_with_capabilities_can_open_its_tools(desk, e
 @pytest.mark.parametrize("dry_run", [False, True])
 async def test_a_publish_names_capabilities_and_tools_that_do_not_match(desk, empty, dry_run):
     text = agent("a", "capability :refunds", "capability :count") + agent("b", "view tools: [:ship]")
-    assert (await desk.publish(empty, text, dry_run=dry_run)).candidate.notes == (
+    assert (await desk.publish(empty, text, dry_run=dry_run)).notes == (
         "agent a: the capability refunds has no tool; did you mean refund?",
         "agent a: tools with no capability, which are denied: login, lookup, refund, ship, upgrade",
         "agent b: tools with no capability, which may be called: ship",

@@ -12,10 +12,10 @@ from contextlib import chdir, suppress
 from pathlib import Path
 
 from cc2 import MODEL, Harness, Outcome, RunFailed, plugin
-from cc2.runtime.registry.changes import candidates
-from cc2.runtime.registry.changes.change import Change
+from cc2.runtime.registry import publishing
+from cc2.runtime.registry.changes import Change
 from cc2.runtime.registry.registry import Registry
-from cc2.runtime.store.audit import verification
+from cc2.runtime.store import audit
 from cc2.testing import FakeChatModel
 from tests.production.stored.writing import pack
 
@@ -93,7 +93,7 @@ async def fill():
                 runs[thread] = (await harness.agents.invoke(name, given, thread_id=thread, **options)).run_id
 
         await harness.publish(program)
-        candidates.apply(Registry(harness.store), Change(retire=("upgrade",), reason="the migration is over"))
+        publishing.apply(Registry(harness.store), Change(retire=("upgrade",), reason="the migration is over"))
         for thread in CHATS:
             await invoke(thread, "support", "Please help")
         for thread, order, to, amount in CLAIMS:
@@ -102,7 +102,7 @@ async def fill():
         await invoke("paused under a plain part", "notary", {})
         await invoke("paused coalition", "newsletter", {})
         assert "refund -2000 to Ana" in effects, "this is not the code of commit 39ba5fd"
-        Path("head").write_text(verification.verify(harness.store).head)
+        Path("head").write_text(audit.verify(harness.store).head)
     return runs
 
 
