@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from cc2.errors import BadInput, Refused
-from cc2.runtime.adapters.langgraph.model_options import safe_options
+from cc2.runtime.adapters.models.options import safe_options
 from cc2.testing import TestHarness
 
 VARIABLES = ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN", "LANGSMITH_API_KEY")

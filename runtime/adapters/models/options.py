@@ -13,7 +13,7 @@ from cc2.errors import BadInput
 
 NO_KEY = "none"
 
-# These shape the request's body or the client's patience, and never where the request goes.
+# These shape the request's body or the client's timeouts, and never where the request goes.
 _TUNING = frozenset(
     """
     betas context_management disable_streaming disabled_params effort extra_body format frequency_penalty include
