@@ -25,7 +25,7 @@ from sqlalchemy import text
 
 from benchmarks.measure import report
 from cc2 import AgentEvent, AgentRequest, AgentResult, Harness, HarnessRunContext
-from cc2.runtime.calls.requests import CallRequest
+from cc2.runtime.calls.requests import CallRequest, CallResult
 from cc2.runtime.store.audit import chain
 from tests.support.stores import own_postgres
 
@@ -67,11 +67,10 @@ class Caller:
         number, until = 0, request.metadata.get("until", math.inf)
         while number < request.input and time.perf_counter() < until:
             arguments = {"order": "A1", "amount": 5}
-            call = CallRequest(
-                id=str(number), tool="refund", arguments=arguments, validate=tool.validate, execute=tool.call
-            )
-            if not (result := await run_context.calls.call(call)).ok:
-                raise RuntimeError(result.message)
+            call = CallRequest(id=str(number), tool="refund", arguments=arguments, validate=tool.validate)
+            result = await run_context.calls.call(call, tool.call)
+            if not (isinstance(result, CallResult) and result.ok):
+                raise RuntimeError(result)
             number += 1
         return AgentResult(output=number)
 

@@ -18,7 +18,7 @@ from cc2 import AgentEvent, AgentRequest, AgentResult, Harness, HarnessRunContex
 from cc2.compiler.pipeline import analyze
 from cc2.compiler.source import Source
 from cc2.examples.demo import Demo
-from cc2.runtime.calls.requests import CallRequest
+from cc2.runtime.calls.requests import CallRequest, CallResult
 from cc2.runtime.operations.publishing import publish_with_app
 from cc2.runtime.registry import history
 from cc2.runtime.registry.changes.change import Change
@@ -52,10 +52,9 @@ class Payer:
     name = "payer"
 
     async def invoke(self, request: AgentRequest, run_context: HarnessRunContext) -> AgentResult:
-        call = CallRequest(
-            id="1", tool="pay", arguments=request.input, execute=run_context.view.tools["pay"].tool.ainvoke
-        )
-        return AgentResult(output=(await run_context.calls.call(call)).value)
+        call = CallRequest(id="1", tool="pay", arguments=request.input)
+        result = await run_context.calls.call(call, run_context.view.tools["pay"].tool.ainvoke)
+        return AgentResult(output=result.value if isinstance(result, CallResult) else None)
 
     def stream(self, request: AgentRequest, run_context: HarnessRunContext) -> AsyncIterator[AgentEvent]:
         raise NotImplementedError

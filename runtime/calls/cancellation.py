@@ -1,66 +1,54 @@
-"""Work that can be cut short only where it says so, so that no commit is left half known."""
+"""A task that can be cancelled only inside the sections that allow it, so that no commit is cut off half way."""
 
 import asyncio
-from collections.abc import Coroutine
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
 
 class CancellableTask(Generic[T]):
+    """An asyncio task on which `cancel` takes effect only inside `with task.interruptible()`."""
+
     task: "asyncio.Task[T]"
 
     def __init__(self) -> None:
-        self._is_cut = False
-        self._open = False
+        self.cancelled = False
+        self._interruptible = False
 
     def start(self, work: Coroutine[Any, Any, T]) -> None:
-        loop = asyncio.get_running_loop()
-        self._over = loop.create_future()
-        self.task = loop.create_task(self._announced(work))
+        self.task = asyncio.create_task(work)
 
-    async def _announced(self, work: Coroutine[Any, Any, T]) -> T:
-        try:
-            return await work
-        finally:
-            # This wakes the waiter a turn of the loop sooner than a shield would.
-            if not self._over.done():
-                self._over.set_result(None)
+    def cancel(self) -> None:
+        """Cancels the interruptible section that is under way, and any that follows."""
+        if self._interruptible and not self.cancelled:
+            # From the loop, so that the task is suspended and the cancellation cannot land after that section.
+            asyncio.get_running_loop().call_soon(lambda: self._interruptible and self.task.cancel())
+        self.cancelled = True
 
-    def cut(self) -> None:
-        """Cancels the interruptible part that is under way, and any that follows."""
-        if self._open and not self._is_cut:
-            # From the loop, so that the task is suspended and the cancellation cannot land after that part.
-            asyncio.get_running_loop().call_soon(lambda: self._open and self.task.cancel())
-        self._is_cut = True
-
-    @property
-    def is_cut(self) -> bool:
-        return self._is_cut
-
-    def interruptible(self) -> AbstractContextManager[None]:
-        return self
-
-    def __enter__(self) -> None:
-        if self._is_cut:
+    @contextmanager
+    def interruptible(self) -> Iterator[None]:
+        if self.cancelled:
             raise asyncio.CancelledError
-        self._open = True
-
-    def __exit__(self, *exception: object) -> None:
-        self._open = False
+        self._interruptible = True
+        try:
+            yield
+        finally:
+            self._interruptible = False
 
     async def result(self) -> T:
-        """A waiter that is cancelled cuts the job, and still waits for it to put its records in order."""
+        """A waiter that is cancelled cancels the task, and still waits for it to finish its writes."""
         try:
-            await self._over
+            await asyncio.wait([self.task])
         except asyncio.CancelledError:
-            self.cut()
+            self.cancel()
             await self.ended()
             raise
         return self.task.result()
 
     async def ended(self) -> None:
+        """Waits for the task, however often the waiter is cancelled, and discards its result."""
         while not self.task.done():
             with suppress(asyncio.CancelledError):
                 await asyncio.wait([self.task])

@@ -1,21 +1,34 @@
-"""How a call ended: what is stored of it, and the one result that the engine gets."""
+"""Step 6 of a call: turns the way that a tool ended into what is stored, and into the result that the caller gets."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, assert_never
+
+from cc2.compiler.model.plans import EMIT_EVENT
+from cc2.compiler.semantics.printing import show_value
 
 from ..gate.thread.events import CallEnded, Outcome
 from ..gate.thread.reports import BadReport
-from ..runs.lifecycle.acquire import RunClaim
-from ..runs.pins import Actor
-from ..runs.stored.records import MAY_HAVE_TAKEN_EFFECT, StepRecord
-from .entries import JournalEntry
-from .history import ThreadHistory
-from .requests import CallResult, CallStatus, ToolReturn
-from .values.edits import edit_note
+from .execution import Allowed
+from .interfaces import Caller, JournalEntry
+from .requests import (
+    CallResult,
+    CallStatus,
+    ToolCancelled,
+    ToolEnd,
+    ToolInterrupted,
+    ToolRaised,
+    ToolReturn,
+    ToolTimedOut,
+)
+from .steps import MAY_HAVE_TAKEN_EFFECT, StepChanges, StepRecord, StepState
 from .values.storable import MAX_STORED_BYTES, bounded, dumps, readable
 
-_STATUSES: Mapping[str, CallStatus] = {
+LONGEST_NOTE = 4000
+
+# The status that a caller is given for a stored step. For any other state it is "cancelled".
+_STATUSES: Mapping[StepState, CallStatus] = {
     "returned": "returned",
     "denied": "denied",
     "refused": "denied",
@@ -24,122 +37,192 @@ _STATUSES: Mapping[str, CallStatus] = {
     "timed_out": "timed_out",
 }
 
+# The codes with which the MCP client gives up on an answer: its own time limit, and a connection that closed.
+_MCP_UNANSWERED = (408, -32000)
+# Libraries share no base class for a timeout or a connection that dropped, so these go by the names of their classes.
+_UNANSWERED = re.compile(
+    r"timeout|timedout|deadline|cancellederror|connection(reset|aborted)|disconnected|brokenpipe"
+    r"|\breaderror|incompleteread|remoteprotocolerror|chunkedencodingerror"
+)
+# Text that speaks of a timeout, such as `504 Gateway Timeout`, and not of an option of that name.
+_TIMED_OUT = re.compile(
+    r"timed[ _-]?out|deadline[ _]exceeded|\btime-?out\b(?! must| should| cannot| is |[=_'\"])", re.IGNORECASE
+)
 
-def result_of(step: StepRecord, *, replayed: bool = False) -> CallResult:
+
+class Completion(NamedTuple):
+    """The end of a call, ready to be stored."""
+
+    changes: StepChanges
+    # An exception where one must pass on to the caller, once the step is stored.
+    result: CallResult | BaseException
+    event: CallEnded | None = None
+    # Why the caller must stop: the tool reported a fact that its plan does not declare.
+    violation: str | None = None
+
+
+def completion_of(caller: Caller, allowed: Allowed, end: ToolEnd) -> Completion:
+    step = allowed.step
+    match end:
+        case ToolReturn():
+            return _returned(caller, allowed, _unwrapped(ToolReturn() if step.tool == EMIT_EVENT else end))
+        case ToolRaised(Exception() | SystemExit() as error):
+            message = f"{step.tool} failed: {caller.masker.error(error)}"
+            if allowed.in_doubt or is_timeout_or_disconnect(error):
+                return _unknown(allowed, "failed", message)
+            return _failed(allowed, "failed", message)
+        case ToolRaised(error):
+            cause = f"{step.tool} was stopped by {type(error).__name__}"
+            return _unknown(allowed, "cancelled", cause)._replace(result=error)
+        case ToolTimedOut(seconds):
+            return _unknown(allowed, "timed_out", f"{step.tool} timed out after {seconds:g} s")
+        case ToolCancelled(started):
+            if started:
+                return _unknown(allowed, "cancelled", f"{step.tool} was cancelled before it finished")
+            return _failed(allowed, "cancelled", f"{step.tool} was cancelled before it began")
+        case ToolInterrupted(signal):
+            notes = step.notes._replace(made_calls=step.notes.made_calls or allowed.made_calls)
+            return Completion({"state": "interrupted", "notes": notes}, signal)
+        case _:
+            assert_never(end)
+
+
+def outcome_entry(caller: Caller, allowed: Allowed, completion: Completion) -> JournalEntry:
+    """Adds what the call did to the facts. That depends on the thread's history, so hold the journal's lock."""
+    step, event = allowed.step, completion.event
+    if event is None:
+        return JournalEntry(step, completion.changes)
+    if event.ending != "returned":
+        # Judged against the facts as they stood before the call, whatever its pauses have made of them since.
+        state = caller.history.of(allowed.call.request.actor)
+        start, before = state.open_calls[event.id], step.notes.facts_before
+        could = [(name, True) for name in start.could_set] + [(name, False) for name in start.could_clear]
+        doubts = {name: None for name, value in could if before.get(name) is not value}
+        event = replace(event, changes=doubts | state.doubts(start))
+    event = caller.history.uncontested(event)
+    return JournalEntry(step, {**completion.changes, "facts": event.changes}, events=[event])
+
+
+def stored_result(step: StepRecord, *, replayed: bool = False) -> CallResult:
     """The result that the store holds for a call."""
-    status = _STATUSES.get(step.state, "cancelled")
+    notes, status = step.notes, _STATUSES.get(step.state, "cancelled")
     if step.state == "unknown":
-        status = step.kept.get("told", status)
-    message = "" if status == "returned" else step.kept.get("message", step.sentence)
-    if step.state == "cancelled" and "message" not in step.kept:
+        status = notes.reported_status or status
+    if status == "returned":
+        message = ""
+    elif notes.message is not None:
+        message = notes.message
+    elif step.state == "cancelled":
         message = f"{step.tool} was cancelled with its run, and did not finish"
+    else:
+        message = step.sentence
     return CallResult(
         status=status,
-        value=f"{step.tool} returned, but its result was too large to keep" if "partial" in step.kept else step.result,
-        extra=step.kept.get("extra"),
+        value=f"{step.tool} returned, but its result was too large to keep" if notes.result_truncated else step.result,
+        extra=notes.extra,
         message=message,
-        note=edit_note(step),
+        note=_edit_note(step),
         rule=step.rule,
         step=step.id,
         certificate=step.certificate,
         arguments=step.arguments,
         replayed=replayed,
-        lost="partial" in step.kept,
+        lost=notes.result_truncated,
     )
 
 
-class Completion(NamedTuple):
-    """`result` is an exception when one must pass on to the engine. `breach` is why the run must stop."""
-
-    step: StepRecord
-    changes: Mapping[str, Any]
-    result: CallResult | BaseException
-    event: CallEnded | None = None
-    breach: str | None = None
-
-    def entry(self, history: ThreadHistory, actor: str | None) -> JournalEntry:
-        if (event := self.event) is None:
-            return JournalEntry(self.step, self.changes)
-        if event.ending != "returned":
-            # Judged against the facts as they stood before the call, whatever its pauses have made of them since.
-            state = history.of(actor)
-            start, before = state.open_calls[event.id], self.step.kept["before"]
-            could = [(name, True) for name in start.could_set] + [(name, False) for name in start.could_clear]
-            doubts = {name: None for name, value in could if before.get(name) is not value}
-            event = replace(event, changes=doubts | state.doubts(start))
-        event = history.uncontested(event)
-        return JournalEntry(self.step, {**self.changes, "facts": event.changes}, events=[event])
-
-
-class Completions:
-    """The ways in which one running call can end."""
-
-    def __init__(self, ticket: RunClaim, actor: Actor, step: StepRecord, arguments: Mapping[str, Any]) -> None:
-        self._ticket, self._actor, self._step, self._arguments = ticket, actor, step, arguments
-
-    def interrupted(self, passing: BaseException, *, made_calls: bool) -> Completion:
-        """`made_calls` says that gated calls have run inside it, so it has had part of its effect."""
-        kept = {**self._step.kept, "made_calls": True} if made_calls else self._step.kept
-        return Completion(self._step, {"state": "interrupted", "kept": kept}, passing)
-
-    def failed(self, status: CallStatus, message: str) -> Completion:
-        step = self._step
-        changes = {"state": status, "sentence": message, "kept": {**step.kept, "message": message}}
-        return Completion(step, changes, self._result(status, message=message), CallEnded(id=step.id, ending="raised"))
-
-    def unknown(self, status: CallStatus, cause: str) -> Completion:
-        """The call may have taken effect, or may yet. The engine goes on with `status`, and a person can settle it."""
-        step = self._step
-        message = f"{cause}. {MAY_HAVE_TAKEN_EFFECT}"
-        kept = {**step.kept, "message": message, "told": status}
-        changes = {"state": "unknown", "sentence": message, "kept": kept}
-        return Completion(step, changes, self._result(status, message=message), CallEnded(id=step.id, ending="cut_off"))
-
-    def returned(self, given: Any) -> Completion:
-        step, masks = self._step, self._ticket.masks
-        report = _as_returned(given)
-        copies = [readable(report.value), readable(report.extra)]
-        value, extra = shown = masks.for_engine(copies)
-        # What could not be read could not be searched for secrets either.
-        masked = shown != copies or (value is None and report.value is not None)
-        told = {
-            "value": value if masked else report.value,
-            "extra": extra if masked else report.extra,
-            "masked": masked,
-        }
-        if report.failed:
-            message = masks.text(value if isinstance(value, str) else dumps(value))
-            failure = self.failed("failed", message)
-            changes, event, result = failure.changes, failure.event, self._result("failed", message=message, **told)
-        else:
-            try:
-                event = self._returned(report)
-            except BadReport as error:
-                return self.failed("failed", masks.text(str(error)))._replace(breach=str(error))
-            changes, result = {"state": "returned", "kept": step.kept}, self._result("returned", **told)
-        if len(dumps(shown)) <= MAX_STORED_BYTES:
-            stored = {"result": value, "kept": {**changes["kept"], "extra": extra}}
-        else:
-            stored = {"result": bounded(value), "kept": {**changes["kept"], "partial": True}}
-        return Completion(step, {**changes, **stored}, result, event)
-
-    def _returned(self, report: ToolReturn) -> CallEnded:
-        start = self._ticket.history.overall.open_calls[self._step.id]
-        event = self._actor.gate.returned(start, Outcome(report.value, facts=report.facts))
-        judged = bounded(self._ticket.masks.judged(event.result))
-        return event if judged is event.result else replace(event, result=judged)
-
-    def _result(self, status: CallStatus, **told: Any) -> CallResult:
-        step = self._step
-        told["note"] = edit_note(step)
-        return CallResult(status=status, step=step.id, certificate=step.certificate, arguments=self._arguments, **told)
+def _returned(caller: Caller, allowed: Allowed, returned: ToolReturn) -> Completion:
+    step, masker = allowed.step, caller.masker
+    copies = [readable(returned.value), readable(returned.extra)]
+    value, extra = shown = masker.for_engine(copies)
+    # What could not be read could not be searched for secrets either.
+    masked = shown != copies or (value is None and returned.value is not None)
+    given = {"value": value, "extra": extra} if masked else {"value": returned.value, "extra": returned.extra}
+    if returned.failed:
+        message = masker.text(value if isinstance(value, str) else dumps(value))
+        if allowed.in_doubt or _TIMED_OUT.search(message):
+            return _unknown(allowed, "failed", message)
+        completion = _failed(allowed, "failed", message, masked=masked, **given)
+    else:
+        start = caller.history.overall.open_calls[step.id]
+        try:
+            event = allowed.call.actor.gate.returned(start, Outcome(returned.value, facts=returned.facts))
+        except BadReport as error:
+            return _failed(allowed, "failed", masker.text(str(error)))._replace(violation=str(error))
+        event = replace(event, result=bounded(masker.for_history(event.result)))
+        completion = Completion({"state": "returned"}, _result(allowed, "returned", masked=masked, **given), event)
+    notes = completion.changes.get("notes", step.notes)
+    if len(dumps(shown)) <= MAX_STORED_BYTES:
+        notes = notes._replace(extra=extra)
+    else:
+        value, notes = bounded(value), notes._replace(result_truncated=True)
+    return completion._replace(changes={**completion.changes, "result": value, "notes": notes})
 
 
-def _as_returned(given: Any) -> ToolReturn:
-    if isinstance(given, Outcome):
-        return ToolReturn(given.value, given.facts)
-    if not isinstance(given, ToolReturn):
-        return ToolReturn(given)
-    if isinstance(given.value, Outcome):
-        return replace(given, value=given.value.value, facts=given.value.facts)
-    return given
+def _failed(allowed: Allowed, status: CallStatus, message: str, **fields: Any) -> Completion:
+    step = allowed.step
+    changes: StepChanges = {"state": status, "sentence": message, "notes": step.notes._replace(message=message)}
+    result = _result(allowed, status, message=message, **fields)
+    return Completion(changes, result, CallEnded(id=step.id, ending="raised"))
+
+
+def _unknown(allowed: Allowed, status: CallStatus, cause: str) -> Completion:
+    """The call may have taken effect, or may yet. The caller goes on with `status`, and a person can settle it."""
+    step, message = allowed.step, f"{cause}. {MAY_HAVE_TAKEN_EFFECT}"
+    for outer in allowed.enclosing_calls():
+        outer.in_doubt = True
+    notes = step.notes._replace(message=message, reported_status=status)
+    changes: StepChanges = {"state": "unknown", "sentence": message, "notes": notes}
+    return Completion(changes, _result(allowed, status, message=message), CallEnded(id=step.id, ending="cut_off"))
+
+
+def _result(allowed: Allowed, status: CallStatus, **fields: Any) -> CallResult:
+    step, arguments = allowed.step, allowed.call.arguments
+    return CallResult(
+        status=status, step=step.id, certificate=step.certificate, arguments=arguments, note=_edit_note(step), **fields
+    )
+
+
+def _unwrapped(returned: ToolReturn) -> ToolReturn:
+    if isinstance(outcome := returned.value, Outcome):
+        return replace(returned, value=outcome.value, facts=outcome.facts)
+    return returned
+
+
+def _edit_note(step: StepRecord) -> str:
+    """What to tell the model of a reviewer's edit. It quotes the stored arguments, in which secrets are masked."""
+    changed = {name: step.arguments[name] for name in step.notes.edits if name in step.arguments}
+    removed = [
+        name
+        for name, item in step.notes.left_out.items()
+        if name not in changed and (name not in step.arguments or step.arguments[name] != item)
+    ]
+    changes = [f"{name} was set to {show_value(item)}" for name, item in changed.items()]
+    changes += [f"{name} was removed" for name in removed]
+    if not changes:
+        return ""
+    note = f"A reviewer edited the arguments of this call: {'; '.join(changes)}"
+    return f"{note}." if len(note) < LONGEST_NOTE else f"{note[:LONGEST_NOTE]}…"
+
+
+def is_timeout_or_disconnect(error: BaseException) -> bool:
+    """Whether a tool's error says that no answer came, so that its request may have gone through."""
+    for cause in _causes(error, set()):
+        names = " ".join(kind.__name__.lower() for kind in type(cause).__mro__)
+        if _UNANSWERED.search(names) or any(_TIMED_OUT.search(text) for text in cause.args if isinstance(text, str)):
+            return True
+        if "mcperror" in names and getattr(getattr(cause, "error", None), "code", None) in _MCP_UNANSWERED:
+            return True
+    return False
+
+
+def _causes(error: BaseException, seen: set[int]) -> Iterator[BaseException]:
+    if id(error) in seen:
+        return
+    seen.add(id(error))
+    yield error
+    members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+    # Also a context that `from None` hides: rewording a timeout does not make its outcome known.
+    for cause in (error.__cause__, error.__context__, *members):
+        if cause is not None:
+            yield from _causes(cause, seen)

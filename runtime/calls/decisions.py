@@ -1,26 +1,52 @@
-"""A decision as it is certified: the gate's verdict, or that of one of the checks around it."""
+"""A decision in the form that its certificate stores: the gate's verdict, or that of a check outside the plan."""
 
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ..gate.evidence import evidence
+from ..gate.gate import Gate
 from ..gate.questions import Question
 from ..gate.thread.state import ThreadState
 from ..gate.verdicts import Verdict
-from ..runs.pins import Actor
+from ..store.audit.canonical import portable
+from .values.forms import StoredArguments
 from .values.masking import SecretMasker
 
 LONGEST_RULE = 200
 
-# The parts of a verdict's evidence that hold a run's data, and not names or counts of the gate's own.
+# The parts of a verdict's evidence that hold the caller's data, and not names or counts of the gate's own.
 _DATA = frozenset(("arguments", "input", "user", "tenant", "last", "result", "totals"))
 _RUNGS = {"visibility": "alethic", "validation": "alethic", "size": "resource"}
 
 
+@dataclass(frozen=True, eq=False)
+class Actor:
+    """One agent's gate, with the digests of the plan and the source files that its certificates cite."""
+
+    gate: Gate
+    digest: str
+    sources: Mapping[str, str]
+
+    @cached_property
+    def citation(self) -> Mapping[str, Any]:
+        return {"plan": self.digest, "sources": portable(self.sources)}
+
+    @cached_property
+    def _secrets(self) -> Mapping[str, list[str]]:
+        return {tool: each.secret_arguments for tool, each in self.gate.plan.capabilities.items()}
+
+    def secret_arguments(self, tool: str) -> Sequence[str]:
+        return self._secrets.get(tool, ())
+
+
 class CertifiedDecision(NamedTuple):
-    """`explanation` is for the model. `actor` is set when a plan gave the ruling, and the certificate then cites it."""
+    """A decision with its secrets masked, ready to be certified.
+
+    `explanation` is for the model. `actor` is set when a plan gave the decision, and the certificate then cites it.
+    """
 
     kind: str
     outcome: str
@@ -35,17 +61,17 @@ def judge(
     actor: Actor,
     state: ThreadState,
     question: Question,
-    masks: SecretMasker,
+    masker: SecretMasker,
     *,
     approved: bool = False,
-    shown: Any = None,
+    stored: StoredArguments | None = None,
 ) -> CertifiedDecision:
-    """Asks the gate about the real values, and words the answer with the `shown` arguments."""
+    """Asks the gate about the real values, and words the answer to a call with its `stored` arguments."""
     verdict = actor.gate.judge(state, question, approved=approved)
     proof = evidence(actor.gate, state, question, approved=approved)
-    masked = {name: _masked_evidence(name, part, masks) for name, part in proof.items()}
-    worded = partial(masks.text, short=False)
-    verdict = Verdict(verdict.outcome, verdict.tool, shown, verdict.checked, verdict.findings, verdict.approved)
+    masked = {name: _masked_evidence(name, part, masker) for name, part in proof.items()}
+    worded = partial(masker.text, short=False)
+    verdict = Verdict(verdict.outcome, verdict.tool, stored, verdict.checked, verdict.findings, verdict.approved)
     data: dict[str, Any] = {"gates": verdict.gates, "rules": [], "evidence": masked}
     if masked != proof:
         data["masked"] = True
@@ -54,23 +80,21 @@ def judge(
         data["rules"] = [each | {"why": worded(each["why"])} for each in verdict.rules]
         if deciding := verdict.deciding:
             explanation, rule = worded(verdict.explanation), (deciding[0].label or deciding[0].text)[:LONGEST_RULE]
-    kind = "question" if shown is None else "call"
+    kind = "question" if stored is None else "call"
     return CertifiedDecision(kind, verdict.outcome, worded(verdict.sentence), explanation, rule, data, actor)
 
 
-def _masked_evidence(name: str, part: Any, masks: SecretMasker) -> Any:
-    return masks.shown(part, masks.inputs if name == "input" else ()) if name in _DATA else part
+def _masked_evidence(name: str, part: Any, masker: SecretMasker) -> Any:
+    return masker.shown(part, masker.inputs if name == "input" else ()) if name in _DATA else part
 
 
 def decide_outside_plan(
-    tool: str, shown: Mapping[str, Any], *, gate: str, why: str, outcome: str = "deny"
+    tool: str, stored: StoredArguments, *, gate: str, why: str, outcome: Literal["deny", "escalate"] = "deny"
 ) -> CertifiedDecision:
     """What visibility, validation, a hook, a revocation or the host's policy has decided."""
     verb, status = ("is denied", "denied") if outcome == "deny" else ("waits for a person", "escalated")
-    sentence = f"{Verdict('allow', tool, shown).subject} {verb}: {why}"
+    sentence = f"{Verdict('allow', tool, stored).subject} {verb}: {why}"
     place = {"gate": gate, "rung": _RUNGS.get(gate, "deontic")}
     rule = {**place, "effect": outcome, "text": gate, "why": why, "file": None, "line": None}
     data = {"gates": [{**place, "status": status}], "rules": [rule]}
-    return CertifiedDecision(
-        kind="call", outcome=outcome, sentence=sentence, explanation=sentence, rule=gate, data=data
-    )
+    return CertifiedDecision("call", outcome, sentence, explanation=sentence, rule=gate, data=data)

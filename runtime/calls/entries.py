@@ -1,15 +1,10 @@
 """What a run writes in one commit, and the condition on which the store takes it."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
-
 from sqlalchemy import bindparam, case, literal_column, update
 
-from ..gate.thread.events import Event
 from ..registry import state as registry_state
 from ..registry.revocations import NOT_REVOKED
 from ..runs.lifecycle.acquire import RunClaim
-from ..runs.stored.records import StepRecord
 from ..runs.stored.rows import SAVE_STEP, outcome_columns, step_row
 from ..store.audit import certificates, chain
 from ..store.fenced_write import FencedWrite
@@ -17,6 +12,8 @@ from ..store.keys import Key
 from ..store.run_tables import RUNS, STEPS
 from ..store.statements import Statement
 from .decisions import CertifiedDecision
+from .interfaces import JournalEntry
+from .steps import StepRecord
 from .values.storable import dumps
 
 _run = RUNS.c
@@ -37,15 +34,6 @@ _END_CALL = Statement(
 )
 
 
-class JournalEntry(NamedTuple):
-    """A change to a step, its certificate, and what the thread's history gains."""
-
-    step: StepRecord
-    changes: Mapping[str, Any]
-    ruling: CertifiedDecision | None = None
-    events: Sequence[Event] = ()
-
-
 def step_batch(
     ticket: RunClaim,
     entry: JournalEntry,
@@ -60,7 +48,7 @@ def step_batch(
     It applies only while the run is ours and is going on and, if it is `revocable`, the step's tool is not revoked.
     """
     changes, issued = entry.changes, None
-    if (ruling := entry.ruling) is not None:
+    if (ruling := entry.decision) is not None:
         issued = _certificate(ticket, entry, ruling, follows, now)
         changes = {"sentence": ruling.sentence, "rule": ruling.rule, "certificate": issued.id, **changes}
         follows = issued.reference

@@ -11,12 +11,12 @@ from ..gate.thread.events import CallEnded, CallStarted, Event, event_from_json,
 from ..gate.thread.state import ThreadState
 from ..runs.pins import Pin
 from ..runs.stored.encrypted import event_text, event_value
-from ..runs.stored.records import StepRecord
 from ..runs.stored.rows import find_step
 from ..store.keys import Key
 from ..store.run_tables import EVENTS
 from ..store.statements import Statement, insert_row
 from ..store.transactions import Transaction
+from .steps import StepRecord
 from .unknown_calls import UnknownCalls, could_undo
 
 APPEND_EVENT = insert_row(EVENTS)
@@ -82,7 +82,7 @@ class ThreadHistory:
             return CallEnded(id=start.id, ending="cut_off", changes=doubts)
         if step.state not in ("returned", "not_run"):
             return None
-        news = {**step.kept.get("before", {}), **(step.facts if step.state == "returned" else {})}
+        news = {**step.notes.facts_before, **(step.facts if step.state == "returned" else {})}
         if self.unknown.is_open(start.id):
             # A settlement fills in what is still in doubt, unless something since may have made it otherwise.
             news = {
@@ -111,9 +111,8 @@ class ThreadHistory:
         }
         return replace(event, changes=changes)
 
-    def without(self, tx: Transaction, call: str) -> "ThreadHistory":
+    def without(self, events: list[Event], call: str) -> "ThreadHistory":
         """The history as if that open call had not started, to judge its restart without charging it twice."""
         start = self.overall.open_calls[call]
-        events = thread_events(tx, self.thread)
         del events[max(position for position, event in enumerate(events) if event == start)]
         return ThreadHistory(self._pin, self.thread, events)

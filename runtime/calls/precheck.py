@@ -1,21 +1,21 @@
-"""The checks that come before the plan: visibility, validation, before-hooks and the host's policy."""
+"""Steps 1 and 2 of a call, which come before the plan: visibility, validation, before-hooks and the host's policy."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from itertools import repeat
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
-from cc2.compiler.model.plans import EMIT_EVENT
+from cc2.compiler.model.plans import EMIT_EVENT, Capability
 
-from ..composition.mount.view import MountedView
 from ..observability.redaction import MASK
-from ..runs.lifecycle.acquire import RunClaim
-from ..runs.stored.records import StepRecord
-from .extensions import hooks
-from .extensions.tools import ToolPolicy
+from .decisions import Actor
+from .extensions.hooks import Hooks, ToolCall
+from .extensions.tools import MountedTool, ToolPolicy
+from .interfaces import Caller, Toolbox
 from .requests import CallRequest
+from .steps import StepNotes, StepRecord
 from .values.edits import altered, normalized, restore_defaults, types_in
-from .values.forms import NoJsonForm, detached, form_of, same_form
+from .values.forms import JudgedArguments, NoJsonForm, RawArguments, StoredArguments, detached, form_of, same_form
 from .values.identity import stable_form
 from .values.masking import replaced
 from .values.storable import MAX_STORED_BYTES, dumps
@@ -24,100 +24,242 @@ _NO_POLICY = ToolPolicy()
 
 
 class PrecheckDenied(Exception):
-    def __init__(self, gate: str, why: str, shown: Mapping[str, Any]) -> None:
+    """A call is denied before its plan is asked. `gate` names the check, and `stored` is what to record of the call."""
+
+    def __init__(self, gate: str, why: str, stored: StoredArguments) -> None:
         super().__init__(why)
-        self.gate, self.why, self.shown = gate, why, shown
+        self.gate, self.why, self.stored = gate, why, stored
 
 
-class CheckedCall(NamedTuple):
-    """`arguments` are the very objects that the tool will get, `form` is their JSON form, and `shown` is that, masked.
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CheckedCall:
+    """A call that has passed the precheck, and is ready to be judged."""
 
-    `secrets` are the texts in the form that the tool takes as Pydantic's secret types. `as_before` says that the
-    arguments are what the step held already. `kept` is what to store with the step.
-    `asks` is why a person must approve, whatever the plan says.
-    """
-
-    arguments: Mapping[str, Any]
-    form: dict[str, Any]
-    shown: dict[str, Any]
-    secrets: list[str]
-    as_before: bool
-    kept: dict[str, Any]
+    request: CallRequest
+    actor: Actor
+    # None for `emit_event`, which no plugin provides.
+    tool: MountedTool | None
     policy: ToolPolicy
-    asks: str | None
+    hooks: Hooks
+    for_hooks: Callable[[], ToolCall]
+    arguments: RawArguments
+    judged: JudgedArguments
+    stored: StoredArguments
+    # The texts in `judged` that the tool takes as Pydantic's secret types.
+    secret_texts: list[str]
+    # The arguments are those that the step already held.
+    unchanged: bool
+    # The step's notes, with what validation has found.
+    notes: StepNotes
+    # Why a person must approve, whatever the plan says.
+    needs_approval: str | None
+
+    @property
+    def capability(self) -> Capability:
+        return self.actor.gate.capability(self.request.tool)
+
+    @property
+    def changes_facts(self) -> bool:
+        return self.actor.gate.changes_facts(self.request.tool)
 
 
 class Precheck:
-    """A step that has been here before brings its reviewer's edits, and the defaults that it was shown with.
+    """The checks of one call. Call `validate` and then `consult_host`; each raises `PrecheckDenied`.
 
+    A step that has been here before brings its reviewer's edits, and the defaults that it was shown with.
     Edits and hooks change the proposed arguments, and those are validated anew. No validator gets its own output.
     """
 
-    def __init__(self, ticket: RunClaim, view: MountedView, call: CallRequest, step: StepRecord) -> None:
-        self._ticket, self._view, self._call, self._step = ticket, view, call, step
-        secret = ticket.pin.actor(call.actor).secret_arguments(call.tool)
-        self._secret = [key for name in secret for key in self._keys(name)]
-        self._shown: dict[str, Any] = {}
-        self._form: dict[str, Any] = {}
-        self._secrets: list[str] = []
+    def __init__(self, caller: Caller, toolbox: Toolbox, request: CallRequest, step: StepRecord) -> None:
+        self._caller, self._toolbox, self._request, self._step = caller, toolbox, request, step
+        self._actor = caller.actor(request.actor)
+        self._secret_names = self._actor.secret_arguments(request.tool)
+        self._secret_keys = [key for name in self._secret_names for key in self._keys(name)]
+        self._tool = toolbox.tools.get(request.tool)
+        self._policy = _NO_POLICY if self._tool is None else self._tool.policy
+        # The validator's input and output.
+        self._proposed: dict[str, Any] = {}
+        self._arguments = RawArguments({})
+        # The forms of the latest arguments that were read, so that a denial at any point has something to record.
+        self._judged = JudgedArguments({})
+        self._stored = StoredArguments({})
+        self._secret_texts: list[str] = []
+        # The stored form before validation, and the defaults that validation filled in.
+        self._as_proposed = self._stored
+        self._defaults: dict[str, Any] = {}
 
-    async def run(self) -> CheckedCall:
-        view, call, kept = self._view, self._call, self._step.kept
-        proposed = self._proposed()
-        written = self._shown
-        mounted = view.tools.get(call.tool)
-        if mounted is None and call.tool != EMIT_EVENT:
-            raise self._barred("visibility", view.why_absent(self._step.actor, self._step.tool))
-        policy = _NO_POLICY if mounted is None else mounted.policy
-        if "left_out" in kept:
-            proposed = self._less_left_out(proposed)
-        arguments = self._validated(proposed)
-        defaulted = [name for name in self._form if not self._gives(proposed, name)]
-        if earlier := kept.get("defaults"):
-            proposed, arguments = self._with_defaults(proposed, arguments, earlier)
-        defaults = {name: self._form[name] for name in defaulted if self._is_in_clear(name)}
-        if view.hooks:
-            proposed, arguments = await self._hooked(proposed, arguments, policy)
+    def validate(self) -> None:
+        """Step 1: the tool must be visible, and its arguments valid."""
+        given, notes = self._request.arguments, self._step.notes
+        if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
+            raise self._denied("validation", "its arguments must be a map from names to values")
+        self._propose(self._changed(given, notes.edits) if notes.edits else dict(given))
+        self._as_proposed = self._stored
+        if self._tool is None and self._request.tool != EMIT_EVENT:
+            raise self._denied("visibility", self._toolbox.why_absent(self._step.actor, self._step.tool))
+        self._drop_left_out()
+        self._run_validator(self._proposed)
+        defaulted = self._defaulted(self._judged)
+        self._keep_defaults(notes.defaults)
+        self._defaults = {name: self._judged[name] for name in defaulted if self._is_in_clear(name)}
+
+    async def consult_host(self) -> CheckedCall:
+        """Step 2: before-hooks, and then policy providers, see the call."""
+        if self._toolbox.hooks:
+            await self._run_before_hooks()
         if self._step.version:
-            self._restore_inner_defaults(proposed, arguments)
-        if masked := [name for name in self._secret if MASK in dumps(self._form.get(name))]:
-            raise self._barred("validation", f"{masked[0]} holds the mask of a secret, and not the secret")
-        asks = await self._authorized(arguments, policy)
-        return self._screened(arguments, written, defaults, policy, asks)
+            self._restore_inner_defaults()
+        if masked := [key for key in self._secret_keys if MASK in dumps(self._judged.get(key))]:
+            raise self._denied("validation", f"{masked[0]} holds the mask of a secret, and not the secret")
+        return self._checked(await self._ask_policies())
 
-    def _screened(
-        self,
-        arguments: dict[str, Any],
-        written: dict[str, Any],
-        defaults: dict[str, Any],
-        policy: ToolPolicy,
-        asks: str | None,
-    ) -> CheckedCall:
-        step, shown = self._step, self._shown
-        types = types_in({name: arguments[name] for name in self._form if self._is_in_clear(name)}) or {}
+    def _propose(self, proposed: dict[str, Any]) -> None:
+        self._proposed = proposed
+        # Validation may yet make data of what has no JSON form, so for now that is only left out of the record.
+        self._read_forms(proposed, optional=proposed)
+
+    def _run_validator(self, proposed: dict[str, Any]) -> None:
+        """If it accepts them, they become the call's arguments."""
+        validate = self._request.validate or dict
+        try:
+            arguments = dict(validate(detached(proposed)))
+            defaulted = [name for name in arguments if not self._gives(proposed, name)]
+            arguments = {name: item if name in defaulted else detached(item) for name, item in arguments.items()}
+        except Exception as error:
+            raise self._denied("validation", f"its arguments are invalid: {self._caller.masker.error(error)}") from None
+        self._read_forms(arguments, optional=defaulted)
+        self._proposed, self._arguments = proposed, RawArguments(arguments)
+
+    def _read_forms(self, arguments: Mapping[str, Any], *, optional: Collection[str]) -> None:
+        """Works out the judged and the stored form of the arguments. Those in `optional` may lack one."""
+        masker = self._caller.masker
+        masker.learn(arguments, self._secret_keys)
+        try:
+            form = form_of(arguments, optional)
+        except NoJsonForm as error:
+            raise self._denied("validation", f"its arguments cannot be judged: {error}") from None
+        except Exception as error:
+            raise self._denied("size", f"its arguments cannot be stored ({masker.error(error)})") from None
+        stored = masker.stored_arguments(form, self._secret_keys)
+        if (size := len(dumps(stored))) > MAX_STORED_BYTES:
+            raise self._denied("size", f"its arguments take {size:,} bytes, and the limit is {MAX_STORED_BYTES:,}")
+        self._judged, self._stored, self._secret_texts = form.judged, stored, form.secrets
+
+    def _drop_left_out(self) -> None:
+        """Drops each argument that the reviewer left out and that the tool can do without."""
+        stored = self._stored
+        for name in self._step.notes.left_out:
+            with suppress(PrecheckDenied):
+                self._run_validator(self._changed(self._proposed, {}, [name]))
+        self._stored = stored
+
+    def _keep_defaults(self, seen: Mapping[str, Any]) -> None:
+        """A default such as a fresh id must stay the one that the reviewer or the hooks saw."""
+        defaulted = self._defaulted(self._arguments) if seen else ()
+        moved = {
+            name: item
+            for name, item in seen.items()
+            if name in defaulted and not same_form(item, self._arguments[name])
+        }
+        if moved:
+            self._run_validator(self._proposed | moved)
+
+    def _restore_inner_defaults(self) -> None:
+        """The same for a default inside an argument, unless the reviewer has just edited that argument."""
+        notes, defaulted = self._step.notes, self._defaulted(self._arguments)
+        just_edited = notes.edits if notes.approval is not None and notes.approval.edited else ()
+        for name, seen in self._step.arguments.items():
+            if name in self._judged and name not in defaulted and name not in just_edited:
+                restore_defaults(self._arguments[name], seen)
+        self._read_forms(self._arguments, optional=defaulted)
+
+    async def _run_before_hooks(self) -> None:
+        call, arguments = self._for_hooks(), self._arguments
+        try:
+            answer = (await self._toolbox.hooks.before_tool(call, copy=self._copy)).arguments
+        except Exception as error:
+            raise self._denied("hook", str(error)) from None
+        if answer is call.arguments:
+            return
+        same = {
+            name: arguments[name] for name in answer if name in arguments and same_form(answer[name], arguments[name])
+        }
+        changes = {name: item for name, item in answer.items() if name not in same}
+        self._propose(self._changed(self._proposed, changes, arguments.keys() - answer.keys()))
+        self._run_validator(self._proposed)
+        self._keep_defaults(same)
+
+    async def _ask_policies(self) -> str | None:
+        """Why the host wants a person to approve, if it does."""
+        if self._toolbox.policies:
+            decision = await self._toolbox.authorize(self._for_hooks())
+            if not decision.allowed:
+                raise self._denied("policy", decision.reason)
+            if decision.needs_approval:
+                return self._caller.masker.text(decision.reason or "the policy provider wants it approved")
+        return f"every call of {self._request.tool} needs approval" if self._policy.approval_required else None
+
+    def _checked(self, needs_approval: str | None) -> CheckedCall:
+        """Compares the final arguments with those that were proposed, and with those that a reviewer saw."""
+        step, stored = self._step, self._stored
+        types = types_in({name: self._arguments[name] for name in self._judged if self._is_in_clear(name)}) or {}
         rewritten = [
             name
-            for name, item in normalized(written, types).items()
-            if name in shown and altered(item, shown[name], losses=False)
+            for name, item in normalized(self._as_proposed, types).items()
+            if name in stored and altered(item, stored[name], losses=False)
         ]
         # An argument that the reviewer left out may come back, as long as it is as they saw it.
-        restored = {name: item for name, item in step.kept.get("left_out", {}).items() if name in shown}
-        seen = normalized(restored | dict(step.arguments), types)
-        edits = {name: seen[name] for name in step.kept.get("edits", ()) if name in seen}
-        if step.state == "approved" and altered(edits, shown, losses=True):
-            asks = "the tool's validators or a hook changed what the reviewer approved"
-        kept = {"defaults": defaults, "types": types, "rewritten": rewritten}
-        as_before = step.version > 0 and stable_form(seen) == stable_form(shown)
-        return CheckedCall(arguments, self._form, shown, self._secrets, as_before, kept, policy, asks)
+        restored = {name: item for name, item in step.notes.left_out.items() if name in stored}
+        seen = normalized(restored | step.arguments, types)
+        edits = {name: seen[name] for name in step.notes.edits if name in seen}
+        if step.state == "approved" and altered(edits, stored, losses=True):
+            needs_approval = "the tool's validators or a hook changed what the reviewer approved"
+        return CheckedCall(
+            request=self._request,
+            actor=self._actor,
+            tool=self._tool,
+            policy=self._policy,
+            hooks=self._toolbox.hooks,
+            for_hooks=self._for_hooks,
+            arguments=self._arguments,
+            judged=self._judged,
+            stored=stored,
+            secret_texts=self._secret_texts,
+            unchanged=step.version > 0 and stable_form(seen) == stable_form(stored),
+            notes=step.notes._replace(
+                secret_arguments=self._secret_names or (), defaults=self._defaults, types=types, rewritten=rewritten
+            ),
+            needs_approval=needs_approval,
+        )
 
-    def _keys(self, name: str) -> list[str]:
-        return [*self._call.aliases.get(name, ()), name]
+    def _denied(self, gate: str, why: str) -> PrecheckDenied:
+        masker, stored = self._caller.masker, self._stored
+        # A model that misspells the tool or the argument still passes the secret, and will pass it again.
+        if gate == "visibility":
+            stored = replaced(stored, masker.inputs, MASK)
+        elif gate == "validation" and not all(self._gives(stored, name) for name in self._secret_names):
+            listed = self._actor.gate.listed_arguments(self._request.tool)
+            stored = StoredArguments({name: item if name in listed else MASK for name, item in stored.items()})
+        return PrecheckDenied(gate, masker.text(why), stored)
 
-    def _gives(self, proposed: Mapping[str, Any], name: str) -> bool:
-        return name in proposed or any(alias in proposed for alias in self._call.aliases.get(name, ()))
+    def _for_hooks(self) -> ToolCall:
+        caller = self._caller
+        return ToolCall(
+            tool=self._request.tool,
+            arguments=self._copy(self._arguments),
+            call_id=self._request.id,
+            agent=self._step.actor,
+            revision=self._step.revision or None,
+            run_id=caller.run_id,
+            generation_id=caller.generation_id,
+            thread_id=caller.thread_id,
+            user_id=caller.situation.user,
+            tenant_id=caller.situation.tenant,
+            permissions=self._policy.permissions,
+        )
 
-    def _is_in_clear(self, name: str) -> bool:
-        return name in self._form and name in self._shown and self._shown[name] == self._form[name]
+    def _copy(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: detached(item) if name in self._judged else item for name, item in arguments.items()}
 
     def _changed(
         self, proposed: Mapping[str, Any], changes: Mapping[str, Any], dropped: Collection[str] = ()
@@ -127,131 +269,14 @@ class Precheck:
         placed = {next((key for key in self._keys(name) if key in proposed), name): changes[name] for name in changes}
         return {key: item for key, item in proposed.items() if key in placed or key not in gone} | placed
 
-    def _proposed(self) -> dict[str, Any]:
-        given, edits = self._call.arguments, self._step.kept.get("edits")
-        if not isinstance(given, (dict, Mapping)) or not all(map(isinstance, given, repeat(str))):
-            raise self._barred("validation", "its arguments must be a map from names to values")
-        proposed = self._changed(given, edits) if edits else dict(given)
-        # Validation may yet make data of what has no form, so for now that is only left out of the record.
-        self._show(proposed, optional=proposed)
-        return proposed
+    def _keys(self, name: str) -> list[str]:
+        return [*self._request.aliases.get(name, ()), name]
 
-    def _less_left_out(self, proposed: dict[str, Any]) -> dict[str, Any]:
-        """Drops each argument that the reviewer left out and that the tool can do without."""
-        shown = self._shown
-        for dropped in self._step.kept["left_out"]:
-            fewer = self._changed(proposed, {}, [dropped])
-            with suppress(PrecheckDenied):
-                self._validated(fewer)
-                proposed = fewer
-        self._shown = shown
-        return proposed
+    def _gives(self, proposed: Mapping[str, Any], name: str) -> bool:
+        return name in proposed or any(alias in proposed for alias in self._request.aliases.get(name, ()))
 
-    def _show(self, arguments: Mapping[str, Any], *, optional: Collection[str]) -> None:
-        """Notes the form of the arguments, and how it will be stored. Those in `optional` may lack one."""
-        masks = self._ticket.masks
-        masks.learn(arguments, self._secret)
-        try:
-            form = form_of(arguments, optional)
-        except NoJsonForm as error:
-            raise self._barred("validation", f"its arguments cannot be judged: {error}") from None
-        except Exception as error:
-            raise self._barred("size", f"its arguments cannot be stored ({masks.error(error)})") from None
-        for secret in form.secrets:
-            masks.learn({"secret": secret}, ["secret"])
-        shown = masks.shown(form.masked, self._secret)
-        if (size := len(dumps(shown))) > MAX_STORED_BYTES:
-            raise self._barred("size", f"its arguments take {size:,} bytes, and the limit is {MAX_STORED_BYTES:,}")
-        self._form, self._shown, self._secrets = form.judged, shown, form.secrets
+    def _defaulted(self, names: Collection[str]) -> list[str]:
+        return [name for name in names if not self._gives(self._proposed, name)]
 
-    def _validated(self, proposed: dict[str, Any]) -> dict[str, Any]:
-        validate = self._call.validate or dict
-        try:
-            arguments = dict(validate(detached(proposed)))
-            defaulted = [name for name in arguments if not self._gives(proposed, name)]
-            arguments = {name: item if name in defaulted else detached(item) for name, item in arguments.items()}
-        except Exception as error:
-            raise self._barred("validation", f"its arguments are invalid: {self._ticket.masks.error(error)}") from None
-        self._show(arguments, optional=defaulted)
-        return arguments
-
-    def _with_defaults(
-        self, proposed: dict[str, Any], arguments: dict[str, Any], earlier: Mapping[str, Any]
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
-        """A default such as a fresh id must stay the one that the reviewer or the hooks saw."""
-        moved = {
-            name: item
-            for name, item in earlier.items()
-            if not self._gives(proposed, name) and name in arguments and not same_form(item, arguments[name])
-        }
-        return (proposed | moved, self._validated(proposed | moved)) if moved else (proposed, arguments)
-
-    def _restore_inner_defaults(self, proposed: dict[str, Any], arguments: dict[str, Any]) -> None:
-        kept = self._step.kept
-        just_edited = kept.get("edits", ()) if kept.get("approval", {}).get("edited") else ()
-        defaulted = [name for name in arguments if not self._gives(proposed, name)]
-        for name, seen in self._step.arguments.items():
-            if name in self._form and name not in defaulted and name not in just_edited:
-                restore_defaults(arguments[name], seen)
-        self._show(arguments, optional=defaulted)
-
-    async def _hooked(
-        self, proposed: dict[str, Any], arguments: dict[str, Any], policy: ToolPolicy
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
-        call = self.as_hooks_see_it(arguments, policy)
-        try:
-            answer = (await self._view.hooks.before_tool(call, copy=self._copy)).arguments
-        except Exception as error:
-            raise self._barred("hook", str(error)) from None
-        if answer is call.arguments:
-            return proposed, arguments
-        same = {
-            name: arguments[name] for name in answer if name in arguments and same_form(answer[name], arguments[name])
-        }
-        changes = {name: item for name, item in answer.items() if name not in same}
-        proposed = self._changed(proposed, changes, arguments.keys() - answer.keys())
-        self._show(proposed, optional=proposed)
-        return self._with_defaults(proposed, self._validated(proposed), same)
-
-    async def _authorized(self, arguments: dict[str, Any], policy: ToolPolicy) -> str | None:
-        """Why the host wants a person to approve, if it does."""
-        if self._view.policies:
-            decision = await self._view.authorize(self.as_hooks_see_it(arguments, policy))
-            if not decision.allowed:
-                raise self._barred("policy", decision.reason)
-            if decision.needs_approval:
-                return self._ticket.masks.text(decision.reason or "the policy provider wants it approved")
-        return f"every call of {self._call.tool} needs approval" if policy.approval_required else None
-
-    def as_hooks_see_it(self, arguments: Mapping[str, Any], policy: ToolPolicy) -> hooks.ToolCall:
-        ticket = self._ticket
-        return hooks.ToolCall(
-            tool=self._call.tool,
-            arguments=self._copy(arguments),
-            call_id=self._call.id,
-            agent=self._step.actor,
-            revision=self._step.revision or None,
-            run_id=ticket.run_id,
-            generation_id=ticket.pin.generation_id,
-            thread_id=ticket.thread_id,
-            user_id=ticket.situation.user,
-            tenant_id=ticket.situation.tenant,
-            permissions=policy.permissions,
-        )
-
-    def _copy(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: detached(item) if name in self._form else item for name, item in arguments.items()}
-
-    def _barred(self, gate: str, why: str) -> PrecheckDenied:
-        masks, shown = self._ticket.masks, self._shown
-        # A model that misspells the tool or the argument still passes the secret, and will pass it again.
-        if gate == "visibility":
-            shown = replaced(shown, masks.inputs, MASK)
-        elif gate == "validation" and self._lacks_a_secret():
-            listed = self._ticket.pin.gate(self._call.actor).listed_arguments(self._call.tool)
-            shown = {name: item if name in listed else MASK for name, item in shown.items()}
-        return PrecheckDenied(gate, masks.text(why), shown)
-
-    def _lacks_a_secret(self) -> bool:
-        secret = self._ticket.pin.actor(self._call.actor).secret_arguments(self._call.tool)
-        return not all(self._gives(self._shown, name) for name in secret)
+    def _is_in_clear(self, name: str) -> bool:
+        return name in self._judged and name in self._stored and self._stored[name] == self._judged[name]

@@ -1,276 +1,210 @@
-"""One tool call on its way through the boundary: judged, certified, run, and its outcome stored."""
+"""The six steps of a call, in two phases.
+
+    authorize   1. The tool must be visible, and its arguments valid.            precheck.py
+                2. Before-hooks and policy providers see the call.               precheck.py
+                3. The gate judges the arguments that the tool will get.         judging.py
+                4. One transaction stores the certificate and charges the call.  Journal.write
+                5. The tool runs under its timeout.                              execution.py
+    complete    6. A second transaction stores the outcome; after-hooks run.     completion.py
+
+`CallProtocol.call` does all six. A caller that runs the tool itself uses `authorize` and `complete`.
+"""
 
 import asyncio
-from collections.abc import Iterator, Mapping
-from contextvars import ContextVar
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
+from weakref import WeakValueDictionary
 
-from cc2.compiler.model.plans import EMIT_EVENT
+from cc2.errors import Refused
 
-from ..composition.mount.view import MountedView
-from ..gate.questions import ProposedCall
-from ..gate.thread.events import CallStarted, Event
-from ..runs.dispatch.questions import RunQuestions
-from ..runs.errors import CallPaused, MoveObserved, RunFailed, RunStopped
-from ..runs.lifecycle.acquire import LONGEST_NAME
-from ..runs.lifecycle.journal import RunJournal
-from ..runs.stored.records import StepRecord
 from .cancellation import CancellableTask
-from .completion import Completion, Completions, result_of
-from .deadlines import Deadlines
-from .decisions import CertifiedDecision, decide_outside_plan, judge
-from .entries import JournalEntry
-from .extensions.hooks import ToolOutcome, copy_containers
+from .completion import completion_of, outcome_entry, stored_result
+from .execution import Allowed, enclosing_call, execute, parent_calls
+from .extensions.hooks import ToolOutcome
+from .interfaces import Caller, Journal, JournalEntry, Toolbox
+from .judging import abandonment, denial_outside_plan, judge_call
 from .precheck import CheckedCall, Precheck, PrecheckDenied
-from .repeats import is_answered_by_settling, on_repeating, repeated_by
-from .requests import CallRequest, CallResult, CallStatus
-from .timeouts import is_timeout_or_disconnect, says_timed_out
-from .values.storable import blanked, bounded
+from .repeats import is_answered_by_settling
+from .requests import CallRequest, CallResult, ControlFlow, InProgress, MoveObserved, ToolEnd, ToolFunction, Waiting
+from .steps import TRANSITIONS, StepNotes, StepRecord
+from .values.identity import stable_form
+from .values.storable import step_id
 
-DEFAULT_TIMEOUT_SECONDS = 600
-
-# The call whose tool is running in this context, if any: a tool may wrap a graph that makes calls of its own.
-ENCLOSING: ContextVar["GatedCall | None"] = ContextVar("cc2_enclosing_call", default=None)
+LONGEST_NAME = 256
 
 
-class GatedCall(CancellableTask[CallResult]):
-    """`turn` is held while a call is judged, and for as long as one that changes facts runs."""
+class CallProtocol:
+    """Takes one caller's tool calls through the gate. Any number of them may be under way at once.
+
+    `turn` is held while a call is judged and, by a call that changes facts, until it is completed.
+    `apply_move` applies a coalition's next observed move, and gives `Waiting` if a person must be asked about it.
+    A method's `task` is the task that awaits it, which can then be cancelled anywhere but in a write.
+    """
 
     def __init__(
-        self,
-        ledger: RunJournal,
-        turn: asyncio.Lock,
-        deadlines: Deadlines,
-        view: MountedView,
-        call: CallRequest,
-        kept: Mapping[str, Any],
+        self, caller: Caller, journal: Journal, *, apply_move: Callable[[], Awaitable[object]] | None = None
     ) -> None:
-        super().__init__()
-        self._ledger, self._turn, self._view, self._call, self._kept = ledger, turn, view, call, kept
-        self._ticket, self._deadlines = ledger.ticket, deadlines
-        self._actor = ledger.ticket.pin.actor(call.actor)
-        self._changes_facts = self._actor.gate.changes_facts(call.tool)
-        self._executing = self._expired = self._in_doubt = self._made_calls = False
-        enclosing = self._enclosing = ENCLOSING.get()
-        self.parent = enclosing if enclosing is not None and enclosing._ledger is ledger else None
+        self._caller, self._journal, self._apply_move = caller, journal, apply_move
+        self.turn = asyncio.Lock()
+        self._step_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._uncompleted: set[Allowed] = set()
 
-    @property
-    def nested(self) -> bool:
-        return self.parent is not None and (self.parent._executing or self.parent.nested)
+    async def call(
+        self,
+        request: CallRequest,
+        toolbox: Toolbox,
+        function: ToolFunction,
+        *,
+        control_flow: ControlFlow = (),
+        task: CancellableTask[Any] | None = None,
+    ) -> CallResult | Waiting | InProgress:
+        """All six steps. If the tool raises one of `control_flow`, the call is interrupted and that is raised."""
+        task = task or CancellableTask()
+        answer = await self.authorize(request, toolbox, task=task)
+        if not isinstance(answer, Allowed):
+            return answer
+        # 5. The tool runs.
+        end = await execute(answer, function, control_flow, task)
+        return await self.complete(answer, end, task=task)
 
-    @property
-    def _is_coalition_step(self) -> bool:
-        return self._ticket.pin.team is not None and self.parent is None
+    async def authorize(
+        self, request: CallRequest, toolbox: Toolbox, *, task: CancellableTask[Any] | None = None
+    ) -> Allowed | CallResult | Waiting | InProgress:
+        """Steps 1 to 4. A `CallResult` is a denial, or the stored result of a call that has already ended.
 
-    def _borrows_turn(self) -> bool:
-        parent = self.parent
-        return parent is not None and ((parent._executing and parent._changes_facts) or parent._borrows_turn())
+        For a coalition's step it raises `MoveObserved`, with nothing judged, if a move must be applied first.
+        """
+        task = task or CancellableTask()
+        identity = request.step or self.step_id(request)
+        # Of two equal requests, the second must find what the first has stored.
+        async with self._step_locks.setdefault(identity, asyncio.Lock()):
+            step = await self._journal.find(identity)
+            if step is None:
+                step = self._new_step(identity, request)
+            elif (answer := await self._stored_answer(step, request)) is not None:
+                return answer
 
-    async def run(self, step_id: str) -> CallResult:
-        call, ledger, masks = self._call, self._ledger, self._ticket.masks
-        step = await ledger.find(step_id)
-        if step is None:
-            names = {"call_id": masks.name(call.id)[:LONGEST_NAME], "tool": masks.name(call.tool)[:LONGEST_NAME]}
-            step = ledger.new_step(step_id, kind="call", actor=call.actor, kept=self._kept, **names)
-        elif step.holds_run or (step.state == "waiting" and not await is_answered_by_settling(ledger, step)):
-            ledger.pause(step)
-        elif step.state not in ("waiting", "approved", "interrupted"):
-            return await self._replay(step)
-        screen = Precheck(self._ticket, self._view, call, step)
-        try:
-            with self.interruptible():
-                screened = await screen.run()
-            if self._changes_facts and self._borrows_turn():
-                raise PrecheckDenied("nesting", "it changes facts from inside another call that does", screened.shown)
-        except PrecheckDenied as barred:
-            ruling = decide_outside_plan(step.tool, barred.shown, gate=barred.gate, why=barred.why)
-            async with ledger.writing:
-                return result_of(await ledger.write(self._denial(step, barred.shown, ruling)))
-        result = await self._judge_and_run(step, screened)
-        if self._view.hooks and not self.is_cut:
-            with self.interruptible():
-                outcome = ToolOutcome(status=result.status, result=result.value, error=result.message or None)
-                await self._view.hooks.after_tool(screen.as_hooks_see_it(screened.arguments, screened.policy), outcome)
-        return result
-
-    async def _replay(self, step: StepRecord) -> CallResult:
-        self._ticket.masks.learn(self._call.arguments, self._actor.secret_arguments(step.tool))
-        async with self._ledger.writing:
-            if given_up := self._giving_up(step):
-                step = await self._ledger.write(JournalEntry(step, {}, events=given_up))
-        return result_of(step, replayed=True)
-
-    async def _judge_and_run(self, step: StepRecord, screened: CheckedCall) -> CallResult:
-        ledger = self._ledger
-        if has_turn := not self._borrows_turn():
-            with self.interruptible():
-                await self._turn.acquire()
-        try:
-            async with ledger.writing:
-                step = await self._decide_after_moves(step, screened)
-            if step.state == "waiting":
-                ledger.pause(step)
-            if step.state == "denied":
-                return result_of(step)
-            if has_turn and not self._changes_facts:
-                has_turn = False
-                self._turn.release()
-            ending = await self._execute(step, screened)
-            async with ledger.writing:
-                await ledger.end_call(ending.entry(self._ticket.history, self._call.actor))
-            if ending.breach is not None:
-                ledger.fail(ending.breach)
-        finally:
-            if has_turn:
-                self._turn.release()
-        if isinstance(ending.result, BaseException):
-            raise ending.result
-        return ending.result
-
-    async def _decide_after_moves(self, step: StepRecord, screened: CheckedCall) -> StepRecord:
-        """A coalition plans a new step afresh after a move. One that was interrupted is judged again after it."""
-        while True:
+            precheck = Precheck(self._caller, toolbox, request, step)
             try:
-                return await self._decide(step, screened)
-            except MoveObserved:
-                if step.id not in self._ticket.history.overall.open_calls:
-                    raise
-                await RunQuestions(self._ledger).next_move()
+                with task.interruptible():
+                    # 1. Visibility and validation.
+                    precheck.validate()
+                    # 2. Before-hooks and policy providers.
+                    call = await precheck.consult_host()
+                # It would wait for ever for the turn that the call around it holds.
+                if call.changes_facts and self._is_inside_turn():
+                    raise PrecheckDenied("nesting", "it changes facts from inside another call that does", call.stored)
+            except PrecheckDenied as denied:
+                async with self._journal.writing:
+                    entry = denial_outside_plan(self._caller, request, step, denied.stored, denied.gate, denied.why)
+                    return stored_result(await self._journal.write(entry))
 
-    async def _decide(self, step: StepRecord, screened: CheckedCall) -> StepRecord:
-        ticket, shown, history = self._ticket, screened.shown, self._ticket.history
-        same = screened.as_before
-        approval = step.kept.get("approval") if same else None
-        charged = same and step.id in history.overall.open_calls
-        if charged:
-            history = await self._ledger.read(history.without, step.id)
-        state = history.of(self._call.actor)
-        proposed = ProposedCall(self._call.tool, screened.form, ticket.situation)
-        ruling = judge(self._actor, state, proposed, ticket.masks, approved=approval is not None, shown=shown)
-        if ruling.outcome == "allow" and screened.asks and approval is None:
-            ruling = decide_outside_plan(step.tool, shown, gate="approval", why=screened.asks, outcome="escalate")
-        kept = {**step.kept, **screened.kept}
-        kept.pop("approval", None)
-        if secret := self._actor.secret_arguments(step.tool):
-            kept["secret"] = secret
-        repeated: list[StepRecord] = []
-        if ruling.outcome != "deny" and (ticket.history.unknown or ticket.thread_id is None):
-            capability, mounted = self._actor.gate.capability(step.tool), self._view.tools.get(step.tool)
-            asked = step.but({"arguments": shown, "kept": kept})
-            repeated = await repeated_by(self._ledger, asked, capability, mounted, planned=self._is_coalition_step)
-            ruling = on_repeating(asked, ruling, repeated, ticket.masks, approved=approval is not None)
-        events = [] if charged else self._giving_up(step)
-        if ruling.outcome == "deny":
-            entry = self._denial(step, shown, ruling)
-        elif ruling.outcome == "escalate":
-            details = {"rules": ruling.data["rules"]}
-            if repeated:
-                kept["repeats"] = [each.id for each in repeated]
-                details["unknown_outcomes"] = [each.id for each in repeated if each.state == "unknown"]
-            entry = JournalEntry(
-                step, {"state": "waiting", "arguments": shown, "kept": kept, "details": details}, ruling, events
-            )
-        else:
-            if approval is not None:
-                kept["approval"], ruling = approval, ruling._replace(data={**ruling.data, "approval": approval})
-            if not charged:
-                could_change = self._actor.gate.capability(step.tool).changes if self._changes_facts else ()
-                kept["before"] = {name: state.beliefs.get(name, state.facts.get(name)) for name in could_change}
-                events.append(self._charge(step, proposed, screened.secrets))
-            entry = JournalEntry(step, {"state": "running", "arguments": shown, "kept": kept}, ruling, events)
+            decided = await self._decide_in_turn(step, call, task)
+
+        if isinstance(decided, CallResult):
+            await self._run_after_hooks(call, decided, task)
+        return decided
+
+    async def _decide_in_turn(
+        self, step: StepRecord, call: CheckedCall, task: CancellableTask[Any]
+    ) -> Allowed | CallResult | Waiting:
+        if must_release := not self._is_inside_turn():
+            with task.interruptible():
+                await self.turn.acquire()
+        try:
+            async with self._journal.writing:
+                decided = await self._decide(step, call)
+            if isinstance(decided, Allowed) and call.changes_facts:
+                must_release = False  # `complete` does.
+            return decided
+        finally:
+            if must_release:
+                self.turn.release()
+
+    async def _decide(self, step: StepRecord, call: CheckedCall) -> Allowed | CallResult | Waiting:
+        caller, journal = self._caller, self._journal
+        is_coalition_step = caller.history.team is not None and not parent_calls(journal)
 
         def revoked(why: str) -> JournalEntry:
-            return self._denial(step, shown, decide_outside_plan(step.tool, shown, gate="revocation", why=why))
+            return denial_outside_plan(caller, call.request, step, call.stored, "revocation", why)
 
-        return await self._ledger.write(entry, if_revoked=revoked, unless_moved=self._is_coalition_step)
-
-    def _charge(self, step: StepRecord, proposed: ProposedCall, secrets: list[str]) -> CallStarted:
-        if secrets:
-            proposed = replace(proposed, arguments=blanked(proposed.arguments, secrets.__contains__))
-        start, masks = self._actor.gate.started(step.id, proposed), self._ticket.masks
-        given = bounded(masks.judged(start.input))
-        if (arguments := masks.judged(start.arguments)) is start.arguments and given is start.input:
-            return start
-        return replace(start, arguments=arguments or {}, input=given)
-
-    def _denial(self, step: StepRecord, shown: Mapping[str, Any], ruling: CertifiedDecision) -> JournalEntry:
-        changes = {"state": "denied", "arguments": shown, "kept": {**step.kept, "message": ruling.explanation}}
-        return JournalEntry(step, changes | {"details": {"rules": ruling.data["rules"]}}, ruling, self._giving_up(step))
-
-    def _giving_up(self, step: StepRecord) -> list[Event]:
-        """Ends a call that had started and was interrupted. It stays charged, and its facts are in doubt."""
-        history = self._ticket.history
-        state = history.of(self._call.actor)
-        if (start := state.open_calls.get(step.id)) is None or history.unknown.is_open(step.id):
-            return []
-        return [self._actor.gate.failed(state, start)]
-
-    async def _execute(self, step: StepRecord, screened: CheckedCall) -> Completion:
-        call, arguments = self._call, screened.arguments
-        endings = Completions(self._ticket, self._actor, step, arguments)
-        seconds = screened.policy.timeout_seconds or DEFAULT_TIMEOUT_SECONDS
-        control_flow: tuple[type[BaseException], ...] = (CallPaused, *call.passes)
-        token, self._executing = ENCLOSING.set(self), True
-        self._deadlines.add(self._expire, seconds)
-        began = False
+        # 3. The gate judges.
+        entry = await judge_call(caller, journal, step, call, is_coalition_step=is_coalition_step)
         try:
-            with self.interruptible():
-                began = True
-                for outer in self._enclosing_calls():
-                    outer._made_calls |= not self._actor.gate.capability(step.tool).repeatable
-                value = await call.execute(copy_containers(arguments))
-        except control_flow as passing:
-            return endings.interrupted(passing, made_calls=self._made_calls)
-        except (asyncio.CancelledError, Exception, SystemExit) as error:
-            if not began:
-                return endings.failed("cancelled", f"{step.tool} was cancelled before it began")
-            status, message = self._failure(step.tool, error, seconds)
-            if status == "failed" and not (self._in_doubt or is_timeout_or_disconnect(error)):
-                return endings.failed(status, message)
-            return self._unknown(endings, status, message)
-        except BaseException as error:
-            return endings.unknown("cancelled", f"{step.tool} was stopped by {type(error).__name__}")._replace(
-                result=error
-            )
+            # 4. One transaction checks for a revocation, a cancel and observed moves, certifies and charges.
+            stored = await journal.write(entry, if_revoked=revoked, unless_moved=is_coalition_step)
+        except MoveObserved:
+            # A coalition plans a new step afresh after a move. One that was interrupted is judged again after it.
+            if self._apply_move is None or step.id not in caller.history.overall.open_calls:
+                raise
+            move = await self._apply_move()
+            return move if isinstance(move, Waiting) else await self._decide(step, call)
+
+        if stored.state == "running":
+            self._uncompleted.add(allowed := Allowed(stored, call, journal, enclosing_call()))
+            return allowed
+        return stored.as_waiting() if stored.state == "waiting" else stored_result(stored)
+
+    async def complete(self, allowed: Allowed, end: ToolEnd, *, task: CancellableTask[Any] | None = None) -> CallResult:
+        """Step 6, once for each `Allowed`. It raises an interruption's signal, once the step is stored."""
+        if allowed not in self._uncompleted:
+            raise Refused(f"{allowed.step.id} has already been completed")
+        self._uncompleted.remove(allowed)
+        try:
+            # 6. A second transaction stores the outcome, and after-hooks run.
+            completion = completion_of(self._caller, allowed, end)
+            async with self._journal.writing:
+                await self._journal.end_call(outcome_entry(self._caller, allowed, completion))
+            if completion.violation is not None:
+                self._journal.fail(completion.violation)
         finally:
-            self._deadlines.discard(self._expire)
-            if self._expired:
-                self.task.uncancel()
-            self._executing = False
-            ENCLOSING.reset(token)
-        ending = endings.returned(None if step.tool == EMIT_EVENT else value)
-        if ending.changes["state"] == "failed" and ending.breach is None:
-            # The tool reported an error without raising one, as an MCP server does.
-            message = ending.changes["sentence"]
-            if self._in_doubt or says_timed_out(message):
-                return self._unknown(endings, "failed", message)
-        return ending
+            if allowed.call.changes_facts:
+                self.turn.release()
+        if isinstance(completion.result, BaseException):
+            raise completion.result
+        await self._run_after_hooks(allowed.call, completion.result, task or CancellableTask())
+        return completion.result
 
-    def _unknown(self, endings: Completions, status: CallStatus, message: str) -> Completion:
-        for outer in self._enclosing_calls():
-            # Should that call fail in turn, its outcome is unknown too.
-            outer._in_doubt = True
-        return endings.unknown(status, message)
+    def step_id(self, request: CallRequest) -> str:
+        """The id of the request's step, which is the same after a pause, a retry or a restart."""
+        named = stable_form([request.actor, request.id, request.place, request.tool])
+        return step_id(self._caller.run_id, named, stable_form(request.arguments), *self._caller.salt)
 
-    def _failure(self, tool: str, error: BaseException, seconds: float) -> tuple[CallStatus, str]:
-        # The run of an agent that the tool invoked may fail like anything else that it does.
-        stopped = isinstance(error, RunStopped) and (
-            error.run_id == self._ticket.run_id or not isinstance(error, RunFailed)
+    def request_digest(self, tool: str, arguments: object, actor: str | None = None) -> str:
+        """A digest of what was asked for, before defaults, hooks and a reviewer's edits, and without its secrets."""
+        if isinstance(arguments, Mapping) and (secret := self._caller.actor(actor).secret_arguments(tool)):
+            arguments = {name: value for name, value in arguments.items() if name not in secret}
+        return step_id(tool, stable_form(arguments), *self._caller.salt).removeprefix("call_")
+
+    def _new_step(self, identity: str, request: CallRequest) -> StepRecord:
+        call_id, tool = (self._caller.masker.name(name)[:LONGEST_NAME] for name in (request.id, request.tool))
+        digest = self.request_digest(request.tool, request.arguments, request.actor)
+        notes = StepNotes(request.place, request.checkpoint, digest, request.event)
+        return self._journal.new_step(
+            identity, kind="call", actor=request.actor, call_id=call_id, tool=tool, notes=notes
         )
-        if self._expired and not self.is_cut and not stopped:
-            return "timed_out", f"{tool} timed out after {seconds:g} s"
-        if stopped or isinstance(error, asyncio.CancelledError):
-            return "cancelled", f"{tool} was cancelled before it finished"
-        return "failed", f"{tool} failed: {self._ticket.masks.error(error)}"
 
-    def _enclosing_calls(self) -> Iterator["GatedCall"]:
-        """Those whose tools this call is made from, in this run or another."""
-        outer = self._enclosing
-        while outer is not None:
-            yield outer
-            outer = outer._enclosing
+    async def _stored_answer(self, step: StepRecord, request: CallRequest) -> CallResult | Waiting | InProgress | None:
+        """The answer to a request that has been made before, or None if it is to be judged again."""
+        caller, journal = self._caller, self._journal
+        if step.state == "running":
+            return InProgress(step.id)
+        if step.holds_run or (step.state == "waiting" and not await is_answered_by_settling(journal, step)):
+            return step.as_waiting()
+        if "running" in TRANSITIONS[step.state]:
+            return None
+        caller.masker.learn(request.arguments, caller.actor(request.actor).secret_arguments(step.tool))
+        async with journal.writing:
+            if events := abandonment(caller, request, step):
+                step = await journal.write(JournalEntry(step, {}, events=events))
+        return stored_result(step, replayed=True)
 
-    def _expire(self) -> None:
-        self._expired = True
-        self.task.cancel()
+    def _is_inside_turn(self) -> bool:
+        """Whether the present call is made from inside the tool of one that holds the turn."""
+        return any(parent.executing and parent.call.changes_facts for parent in parent_calls(self._journal))
+
+    async def _run_after_hooks(self, call: CheckedCall, result: CallResult, task: CancellableTask[Any]) -> None:
+        if call.hooks and not task.cancelled:
+            outcome = ToolOutcome(status=result.status, result=result.value, error=result.message or None)
+            with task.interruptible():
+                await call.hooks.after_tool(call.for_hooks(), outcome)

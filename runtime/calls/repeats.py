@@ -1,92 +1,109 @@
-"""Whether a call would repeat one whose outcome is unknown, and the ruling that it then gets."""
+"""Finds the calls of unknown outcome that a new call would repeat, and makes it wait for a person."""
 
 import operator
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from cc2.compiler.model.plans import Capability
-
-from ..runs.lifecycle.journal import RunJournal
-from ..runs.stored.records import StepRecord
-from ..runs.stored.rows import find_step
 from .decisions import CertifiedDecision, decide_outside_plan
-from .extensions.tools import MountedTool
+from .interfaces import Caller, Journal
+from .precheck import CheckedCall
+from .steps import StepRecord
 from .values.identity import stable_form
 from .values.masking import SecretMasker
 from .values.schemas import required_by
 from .values.storable import dumps
 
 
-async def repeated_by(
-    ledger: RunJournal, step: StepRecord, capability: Capability, mounted: MountedTool | None, *, planned: bool
+async def repeated_calls(
+    caller: Caller, journal: Journal, step: StepRecord, call: CheckedCall, *, is_coalition_step: bool
 ) -> list[StepRecord]:
     """The earlier calls that may have taken effect unseen, and that this one would repeat.
 
-    `planned` says that it is a coalition's step. A person has then been asked about each earlier one that is settled,
-    and a strategy may need the same call again.
+    A coalition's step repeats no call that is settled: a person has been asked about each, and a strategy may need
+    the same call again.
     """
-    if capability.repeatable:
+    if call.capability.repeatable or not (caller.history.unknown or caller.thread_id is None):
         return []
-    own = await _as_stored(ledger, ledger.ticket.history.unknown.of_tool(step.tool))
-    others = [
-        each.id for each in await ledger.unknown_in_other_runs() if (each.actor, each.tool) == (step.actor, step.tool)
-    ]
-    ids = [each for each in dict.fromkeys([*others, *step.unknown_outcomes]) if all(each != one.id for one in own)]
-    if not (own or ids):
+    on_thread = caller.history.unknown.of_tool(step.tool)
+    others = await journal.unknown_in_other_runs()
+    alike = [each.id for each in others if (each.actor, each.tool) == (step.actor, step.tool)]
+    elsewhere = [each for each in dict.fromkeys([*alike, *step.unknown_outcomes]) if each not in on_thread]
+    if not (on_thread or elsewhere):
         return []
-    only = _deciding_arguments(capability, mounted)
     # Another run has not been told of the doubt, so it has no cause to reword the call.
     return [
         earlier
-        for earlier in await _as_stored(ledger, ids)
-        if _unseen(earlier, step) and _repeats(earlier, step, only, operator.ne)
+        for earlier in await journal.find_all(elsewhere)
+        if _is_unseen(earlier, step) and _may_be_same(earlier, call, operator.ne)
     ] + [
         earlier
-        for earlier in own
-        if (earlier.state == "unknown" if planned else _unseen(earlier, step))
-        and _repeats(earlier, step, only, _plainly_differ)
+        for earlier in await journal.find_all(on_thread)
+        if (earlier.state == "unknown" if is_coalition_step else _is_unseen(earlier, step))
+        and _may_be_same(earlier, call, _plainly_differ)
     ]
 
 
-async def is_answered_by_settling(ledger: RunJournal, step: StepRecord) -> bool:
+def decide_on_repeat(
+    step: StepRecord,
+    call: CheckedCall,
+    decision: CertifiedDecision,
+    repeated: Sequence[StepRecord],
+    masker: SecretMasker,
+    *,
+    approved: bool,
+) -> CertifiedDecision:
+    """The decision on a call that its plan does not deny. An approval covers only the repeats shown with it."""
+    if not repeated or (approved and all(each.id in step.notes.repeats for each in repeated)):
+        return decision
+    if done := [each for each in repeated if each.state == "returned" and each.id in step.unknown_outcomes]:
+        result = done[-1].result
+        returned = "" if result is None else f", and returned {masker.text(dumps(masker.shown(result)))}"
+        why = f"it is not needed, as {done[-1].reviewer} found that the earlier call took effect{returned}"
+        return decide_outside_plan(step.tool, call.stored, gate="repeat", why=why)
+    last = repeated[-1]
+    fate = (
+        f"which {last.reviewer} found to have taken effect" if last.state == "returned" else "whose outcome is unknown"
+    )
+    why = f"it repeats {last.id}, {fate}"
+    waits = decide_outside_plan(step.tool, call.stored, gate="repeat", why=why, outcome="escalate")
+    if decision.outcome == "allow":
+        return waits
+    both = {name: [*decision.data[name], *waits.data[name]] for name in ("gates", "rules")}
+    return decision._replace(sentence=f"{decision.sentence}; {why}", data={**decision.data, **both})
+
+
+async def is_answered_by_settling(journal: Journal, step: StepRecord) -> bool:
     """Whether people have said enough of the calls that a repeat waits on: one took effect, or none did."""
-    states = {each.state for each in await _as_stored(ledger, step.unknown_outcomes)}
+    if not step.unknown_outcomes:
+        return False
+    states = {each.state for each in await journal.find_all(step.unknown_outcomes)}
     return "returned" in states or states == {"not_run"}
 
 
-async def _as_stored(ledger: RunJournal, ids: Sequence[str]) -> list[StepRecord]:
-    """Read afresh, since a person may settle a call at any time."""
-    found = await ledger.read(lambda tx: [find_step(tx, each) for each in ids]) if ids else []
-    return [step for step in found if step is not None]
-
-
-def _unseen(earlier: StepRecord, step: StepRecord) -> bool:
+def _is_unseen(earlier: StepRecord, step: StepRecord) -> bool:
     """Whether the earlier call may have taken effect without the maker of this step having been told that it did."""
     if earlier.state == "returned":
-        return "told" in earlier.kept or earlier.id in step.unknown_outcomes
+        return earlier.notes.reported_status is not None or earlier.id in step.unknown_outcomes
     return earlier.state in ("unknown", "timed_out")
 
 
-def _deciding_arguments(capability: Capability, mounted: MountedTool | None) -> set[str]:
-    """Those that `args:` lists or the tool requires."""
-    schema = mounted and getattr(mounted.tool, "args_schema", None)
-    return {*(capability.args or ()), *(required_by(schema) if schema else ())}
-
-
-def _repeats(earlier: StepRecord, step: StepRecord, only: Collection[str], differ: Callable[[Any, Any], bool]) -> bool:
+def _may_be_same(earlier: StepRecord, call: CheckedCall, differ: Callable[[Any, Any], bool]) -> bool:
     """Whether two calls of one tool may ask for the same.
 
-    The arguments in `only` count, or all if it is empty. A default does not, as it may be a fresh id or the time.
+    The arguments that count are those that `args:` lists or the tool requires, or all if there are none. A default
+    does not, as it may be a fresh id or the time.
     """
-    if "asked" in step.kept and step.kept["asked"] == earlier.kept.get("asked"):
+    if call.notes.request_digest is not None and call.notes.request_digest == earlier.notes.request_digest:
         return True
-    defaults = {*step.kept.get("defaults", ()), *earlier.kept.get("defaults", ())}
+    schema = call.tool and getattr(call.tool.tool, "args_schema", None)
+    deciding = {*(call.capability.args or ()), *(required_by(schema) if schema else ())}
+    defaults = {*call.notes.defaults, *earlier.notes.defaults}
     return not any(
-        differ(stable_form(step.arguments[name]), stable_form(earlier.arguments[name]))
-        for name in (step.arguments.keys() & earlier.arguments.keys()) - defaults
-        if not only or name in only
+        differ(stable_form(call.stored[name]), stable_form(earlier.arguments[name]))
+        for name in (call.stored.keys() & earlier.arguments.keys()) - defaults
+        if not deciding or name in deciding
     )
 
 
@@ -105,25 +122,3 @@ def _plainly_differ(one: Any, other: Any) -> bool:
         # Lists that share an item, such as a recipient, would repeat part of the effect.
         return set(map(dumps, one)).isdisjoint(map(dumps, other)) and any(map(_plainly_differ, one, other))
     return one is not None and other is not None and bool(one != other)
-
-
-def on_repeating(
-    step: StepRecord, ruling: CertifiedDecision, repeated: Sequence[StepRecord], masks: SecretMasker, *, approved: bool
-) -> CertifiedDecision:
-    """The ruling on a call that its plan does not deny. An approval covers only the repeats that were shown with it."""
-    if not repeated or (approved and all(each.id in step.kept.get("repeats", ()) for each in repeated)):
-        return ruling
-    if done := [each for each in repeated if each.state == "returned" and each.id in step.unknown_outcomes]:
-        result = "" if done[-1].result is None else f", and returned {masks.text(dumps(masks.shown(done[-1].result)))}"
-        why = f"it is not needed, as {done[-1].reviewer} found that the earlier call took effect{result}"
-        return decide_outside_plan(step.tool, step.arguments, gate="repeat", why=why)
-    last = repeated[-1]
-    fate = (
-        f"which {last.reviewer} found to have taken effect" if last.state == "returned" else "whose outcome is unknown"
-    )
-    why = f"it repeats {last.id}, {fate}"
-    waits = decide_outside_plan(step.tool, step.arguments, gate="repeat", why=why, outcome="escalate")
-    if ruling.outcome == "allow":
-        return waits
-    both = {name: [*ruling.data[name], *waits.data[name]] for name in ("gates", "rules")}
-    return ruling._replace(sentence=f"{ruling.sentence}; {why}", data={**ruling.data, **both})

@@ -1,68 +1,106 @@
-"""What an engine hands to the boundary, and what it gets back."""
+"""The values that pass between a caller and the call protocol: the request, how its tool ended, and the answers."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NoReturn, TypeAlias
 
 CallStatus: TypeAlias = Literal["returned", "denied", "failed", "timed_out", "cancelled"]
-Reports: TypeAlias = Mapping[str, bool | float]
-
-
-@dataclass(frozen=True, slots=True)
-class ToolReturn:
-    """An engine's fuller form of an `Outcome`. `extra` is JSON that it needs to rebuild its own result on a replay.
-
-    `failed` says that the tool reported an error without raising one.
-    """
-
-    value: Any = None
-    facts: Reports = field(default_factory=dict)
-    extra: Any = None
-    failed: bool = False
+# Runs a tool with the arguments that were judged.
+ToolFunction: TypeAlias = Callable[[dict[str, Any]], Awaitable[Any]]
+# The exceptions with which an engine pauses a tool, such as LangGraph's interrupt.
+ControlFlow: TypeAlias = tuple[type[BaseException], ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CallRequest:
-    """Within a run, the same actor, id, place, tool and arguments are the same call, which runs at most once.
+    """A tool call that a model, a node or a plan proposes.
 
-    Models reuse ids, so `place` tells turns apart. `validate` gives the arguments that the tool will get,
-    and `aliases` the other keys under which it takes each of them.
-    `passes` are the engine's own control-flow exceptions. `checkpoint` is stored with the call, for the engine to
-    find it by once the run has ended. `step` is the id of its stored step, where the engine has found that itself.
+    For one caller, the same actor, id, place, tool and arguments are the same call, which runs at most once.
     """
 
     id: str
     tool: str
     arguments: Mapping[str, Any]
-    execute: Callable[[dict[str, Any]], Awaitable[Any]]
+    # Gives the arguments that the tool will get, or raises.
     validate: Callable[[dict[str, Any]], Mapping[str, Any]] | None = None
+    # The other keys under which the tool takes each argument.
     aliases: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # The member of a coalition that makes the call.
     actor: str | None = None
+    # Tells turns apart, since models reuse ids.
     place: str = ""
+    # Stored with the call, for the engine to find it by later.
     checkpoint: str = ""
+    # The id of its step, for a caller that chooses or has found that itself.
     step: str | None = None
-    passes: tuple[type[BaseException], ...] = ()
+    # The event's name, in a call of `emit_event`.
+    event: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ToolReturn:
+    """The tool returned. `failed` says that it reported an error without raising one, as an MCP server does.
+
+    `facts` are those of an `Outcome`. `extra` is JSON that the engine needs to rebuild its own result on a replay.
+    """
+
+    value: Any = None
+    facts: Mapping[str, bool | float] = field(default_factory=dict)
+    extra: Any = None
+    failed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ToolRaised:
+    """The tool raised an exception."""
+
+    error: BaseException
+
+
+@dataclass(frozen=True, slots=True)
+class ToolTimedOut:
+    """The tool ran past its time limit."""
+
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCancelled:
+    """The call was cancelled, before or after its tool had started."""
+
+    started: bool
+
+
+@dataclass(frozen=True, slots=True)
+class ToolInterrupted:
+    """The tool paused with one of its engine's control-flow exceptions, and will start again from the top."""
+
+    signal: BaseException
+
+
+ToolEnd: TypeAlias = ToolReturn | ToolRaised | ToolTimedOut | ToolCancelled | ToolInterrupted
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CallResult:
-    """`message` tells the model why a call did not return. `masked` says that a secret was taken out of the value.
-
-    `note` tells the model how a reviewer edited the call, whatever became of it.
-    `lost` says that the result was too large to keep, so `value` is only a sentence that says so.
-    """
+    """The final answer to a call, whether it returned, was denied, failed, timed out or was cancelled."""
 
     status: CallStatus
     value: Any = None
     extra: Any = None
+    # Tells the model why the call did not return.
     message: str = ""
+    # Tells the model how a reviewer edited the call.
     note: str = ""
     rule: str | None = None
     step: str | None = None
     certificate: str | None = None
     arguments: Mapping[str, Any] = field(default_factory=dict)
+    # It comes from the store, as the call had already ended.
     replayed: bool = False
+    # A secret was taken out of the value.
     masked: bool = False
+    # The result was too large to store, so `value` is only a sentence that says so.
     lost: bool = False
 
     @property
@@ -70,19 +108,28 @@ class CallResult:
         return self.status == "returned"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Answer:
-    approved: bool
-    reviewer: str
-    reason: str
-    facts: Mapping[str, bool]
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class ObservedMove:
-    """A move of the opposition that the host has reported. `facts` is how its `may_` facts turned out."""
+@dataclass(frozen=True, slots=True)
+class Waiting:
+    """The answer that a step waits for a person. Make the same request again once they have answered."""
 
     step: str
-    actor: str
-    move: str
-    facts: Mapping[str, bool]
+    sentence: str
+    run_id: str
+
+    def __bool__(self) -> NoReturn:
+        # Otherwise `if await calls.deliberate(...)` would take it for a yes.
+        raise TypeError(f"{self.step} waits for a person, which is neither true nor false")
+
+    def to_dict(self) -> dict[str, str]:
+        return {"call": self.step, "run": self.run_id, "sentence": self.sentence}
+
+
+@dataclass(frozen=True, slots=True)
+class InProgress:
+    """The answer that the call has already been allowed, and has not been completed. It must not run again."""
+
+    step: str
+
+
+class MoveObserved(Exception):
+    """A coalition's step was not judged, because a move has been observed that must be applied first."""

@@ -5,11 +5,12 @@ from typing import Any
 
 from cc2.errors import BadInput
 
+from ..calls.steps import StepRecord
+from ..calls.values.forms import StoredArguments
 from ..calls.values.masking import SecretMasker
 from ..calls.values.storable import dumps, readable
 from ..observability.redaction import MASK, Redactor
 from ..runs.stored.known_secrets import known_in
-from ..runs.stored.records import StepRecord
 from ..runs.stored.rows import thread_of
 from ..runs.stored.threads import thread_secrets
 from ..store.transactions import Transaction
@@ -40,7 +41,7 @@ class AnswerCheck:
         """A `:secret` value stays, as it would in the tool's own result: its thread's results are encrypted."""
         return self._known.shown(value)
 
-    def arguments(self, step: StepRecord, edited: Mapping[str, Any]) -> dict[str, Any]:
+    def arguments(self, step: StepRecord, edited: Mapping[str, Any]) -> StoredArguments:
         """Refuses an edit that holds a secret. An argument that is left as it was goes on as its masked form."""
         checked = {}
         for name, item in edited.items():
@@ -49,9 +50,9 @@ class AnswerCheck:
                 if self.masked(name) != name:
                     raise BadInput("edited arguments are stored, so their names cannot hold a secret")
                 # Taking a right guess at a `:secret` for no change would confirm it.
-                is_secret = name in step.kept.get("secret", ())
+                is_secret = name in step.notes.secret_arguments
                 item = self.masked([item])[0]
                 if is_secret or (dumps(item) != was and MASK in dumps(item)):
                     raise BadInput(f"{name} holds a secret, and edited arguments are stored, so it cannot be edited")
             checked[name] = item
-        return checked
+        return StoredArguments(checked)

@@ -12,6 +12,7 @@ from sqlalchemy import bindparam, func, select, update
 from cc2.compiler.semantics.values import plain
 from cc2.errors import BadInput, Refused
 
+from ..calls.steps import Approval, StepChanges, StepRecord
 from ..calls.values.storable import MAX_STORED_BYTES, dumps, jsonable, step_id
 from ..gate.thread.events import Outcome
 from ..gate.thread.reports import BadReport, split_outcome
@@ -24,7 +25,7 @@ from ..runs.lifecycle.acquire import checked_name
 from ..runs.lifecycle.release import ready_after_answer, set_ready
 from ..runs.pins import PinCache
 from ..runs.stored import reads
-from ..runs.stored.records import Run, StepRecord
+from ..runs.stored.records import Run
 from ..runs.stored.rows import cut_off_steps, release_run, save_step, withdraw_steps
 from ..store.audit import certificates
 from ..store.keys import KeyUnavailable
@@ -58,12 +59,13 @@ def approve(
         row, asked = _open_step(tx, step, "waiting", expected_version)
         check = AnswerCheck(tx, row, asked.actor, [reason, arguments], known)
         reason = check.masked(reason)
-        changes = {"state": "approved", "facts": _given_facts(asked, facts or {}), **_edits(asked, arguments, check)}
+        changes: StepChanges = {"state": "approved", "facts": _given_facts(asked, facts or {})}
+        changes |= _edits(asked, arguments, check)
         edited = changes.get("arguments", asked.arguments)
-        approval = {"reviewer": reviewer, "reason": reason, "edited": "arguments" in changes}
-        changes["kept"] = {**changes.get("kept", asked.kept), "approval": approval}
+        approval = Approval(reviewer, reason, edited="arguments" in changes)
+        changes["notes"] = changes.get("notes", asked.notes)._replace(approval=approval)
         sentence = f"{reviewer} approved {_subject(asked, edited)}"
-        if approval["edited"]:
+        if approval.edited:
             sentence += f", edited from {_subject(asked, asked.arguments)}"
         return _record(tx, row, asked, "approved", sentence, reason, reviewer, changes)
 
@@ -82,7 +84,7 @@ def deny(
         reason = AnswerCheck(tx, row, asked.actor, [reason], known).masked(reason)
         sentence = f"{reviewer} denied {_subject(asked, asked.arguments)}"
         message = _because(sentence, reason) + (f" (it waited under the rule {asked.rule})" if asked.tool else "")
-        changes = {"state": "refused", "kept": {**asked.kept, "message": message}}
+        changes: StepChanges = {"state": "refused", "notes": asked.notes._replace(message=message)}
         return _record(tx, row, asked, "refused", sentence, reason, reviewer, changes)
 
 
@@ -108,7 +110,8 @@ def settle(
         subject = _subject(asked, asked.arguments)
         if not happened:
             sentence = f"{reviewer} found that {subject} was cut off before it took effect"
-            changes = {"state": "not_run", "facts": {}, "kept": {**asked.kept, "message": _because(sentence, reason)}}
+            notes = asked.notes._replace(message=_because(sentence, reason))
+            changes: StepChanges = {"state": "not_run", "facts": {}, "notes": notes}
             return _record(tx, row, asked, "settled", sentence, reason, reviewer, changes)
         gate = PinCache(Registry(store)).at(tx, row.generation, row.kind, row.agent).gate(asked.actor)
         try:
@@ -218,7 +221,7 @@ def _given_facts(step: StepRecord, facts: Mapping[str, bool]) -> dict[str, bool]
     return dict(facts)
 
 
-def _edits(step: StepRecord, arguments: Mapping[str, Any] | None, check: AnswerCheck) -> dict[str, Any]:
+def _edits(step: StepRecord, arguments: Mapping[str, Any] | None, check: AnswerCheck) -> StepChanges:
     """Kept as differences, so that an argument shown masked goes on with its real value."""
     if arguments is None:
         return {}
@@ -228,9 +231,9 @@ def _edits(step: StepRecord, arguments: Mapping[str, Any] | None, check: AnswerC
     edits = {name: item for name, item in new.items() if name not in old or dumps(item) != dumps(old[name])}
     if not edits and new.keys() == old.keys():
         return {}
-    edits = {**step.kept.get("edits", {}), **edits}
-    left_out = {name: item for name, item in {**step.kept.get("left_out", {}), **old}.items() if name not in new}
-    return {"arguments": new, "kept": {**step.kept, "edits": edits, "left_out": left_out}}
+    edits = {**step.notes.edits, **edits}
+    left_out = {name: item for name, item in {**step.notes.left_out, **old}.items() if name not in new}
+    return {"arguments": new, "notes": step.notes._replace(edits=edits, left_out=left_out)}
 
 
 def _storable(what: str, value: Any) -> Any:
@@ -251,10 +254,11 @@ def _record(
     sentence: str,
     reason: str,
     reviewer: str,
-    changes: dict[str, Any],
+    changes: StepChanges,
 ) -> StepRecord:
     asked = step
-    step = step.changed(tx.now(), sentence=_because(sentence, reason), reviewer=reviewer, reason=reason, **changes)
+    changes = {**changes, "sentence": _because(sentence, reason), "reviewer": reviewer, "reason": reason}
+    step = step.changed(tx.now(), **changes)
     data = {"step": step.id, "state": step.state, "answers": step.certificate, "reviewer": reviewer, "reason": reason}
     call = {"call_id": step.call_id, "tool": step.tool, "arguments": step.arguments} if step.tool else {}
     certificates.append(

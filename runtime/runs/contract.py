@@ -8,8 +8,8 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any, Final, Protocol, runtime_checkable
 
 if TYPE_CHECKING:
+    from ..calls.steps import StepRecord
     from .context import HarnessRunContext
-    from .stored.records import StepRecord
 
 
 class _Absent(Enum):

@@ -36,20 +36,3 @@ class StoreFailed(RunLost, StoreError):
 
     def __init__(self, cause: str, run_id: str) -> None:
         super().__init__(f"run {run_id} stopped, and can be resumed once the store works: {cause}", run_id)
-
-
-class MoveObserved(Exception):
-    """A coalition's step was not judged, because a move has been observed that must be applied first."""
-
-
-class CallPaused(BaseException):
-    """A step waits for a person. Like a cancellation, it is no error, so `except Exception` does not swallow it."""
-
-    def __init__(self, step: str, sentence: str, run_id: str) -> None:
-        super().__init__(sentence)
-        self.step = step
-        self.sentence = sentence
-        self.run_id = run_id
-
-    def to_dict(self) -> dict[str, str]:
-        return {"call": self.step, "run": self.run_id, "sentence": self.sentence}

@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import Any
 
 from ..calls.history import ThreadHistory, thread_events
+from ..calls.steps import StepRecord
 from ..calls.values.storable import blanked
 from ..gate.questions import ProposedCall, Situation
 from ..observability.redaction import MASK
@@ -13,7 +14,7 @@ from ..registry.registry import Registry
 from ..store.transactions import Transaction
 from .pins import Pin, PinCache
 from .stored import reads
-from .stored.records import Run, StepRecord
+from .stored.records import Run
 from .stored.rows import run_row, to_run
 
 
@@ -93,7 +94,7 @@ def _today(
         return CurrentVerdict(gate.plan.revision, "deny", revoked.sentence)
     if situation.behavior not in gate.plan.behaviors:
         situation = Situation(input=situation.input, user=situation.user, tenant=situation.tenant)
-    secret = step.kept.get("secret", ())
+    secret = step.notes.secret_arguments
     known = {
         name: item if name in secret else blanked(item, lambda text: MASK in text)
         for name, item in step.arguments.items()

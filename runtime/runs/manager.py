@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
 from cc2.errors import BadInput
 
+from ..calls.steps import StepRecord
 from ..operations import answers
 from ..store.transactions import Transaction
 from .contract import NO_RESUME, AgentEvent, AgentResult
@@ -29,7 +30,7 @@ from .lifecycle.execution import ExecutionOptions, RunExecution, enclosing_secre
 from .lifecycle.release import trim
 from .services import RunServices
 from .stored import reads
-from .stored.records import Run, StepRecord
+from .stored.records import Run
 
 if TYPE_CHECKING:
     from ..composition.reconcile.composer import Composer
@@ -66,7 +67,7 @@ class Runs:
             if stretch.wishes.deliver is None:
                 stretch.leave(f"its worker {self.services.composer.worker_id} was stopped")
             else:
-                stretch.cut()
+                stretch.cancel()
         for stretch in tuple(self._stretches):
             await stretch.ended()
         await self.services.close()
@@ -103,7 +104,7 @@ class Runs:
                 events.task_done()
             await stretch.result()
         finally:
-            stretch.cut()
+            stretch.cancel()
             await stretch.ended()
             if self._streams.get(thread) is stretch:
                 del self._streams[thread]
@@ -240,7 +241,7 @@ class Runs:
     async def _let_close(self, streaming: RunExecution) -> None:
         for _ in range(_TURNS_TO_CLOSE):
             await asyncio.sleep(0)
-        if streaming.is_cut:
+        if streaming.cancelled:
             await asyncio.wait([streaming.task])
 
     def _launch(self, take_hold: TakeHold, wishes: ExecutionOptions) -> RunExecution:

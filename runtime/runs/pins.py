@@ -1,7 +1,7 @@
 """What a run is pinned to: one agent or coalition as one generation had it, with its gates."""
 
 from collections import deque
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -12,6 +12,7 @@ from cc2.compiler.model.plans import ROOT_SCOPE, AgentPlan, Call, Choose, Coalit
 from cc2.compiler.semantics.verdict_plan import VerdictPlan, verdict_plan
 from cc2.errors import NotFound
 
+from ..calls.decisions import Actor
 from ..calls.values.masking import WHOLE
 from ..gate.coalitions import CoalitionGate
 from ..gate.gate import Gate
@@ -19,7 +20,6 @@ from ..registry.cache import LruCache
 from ..registry.records import AgentView, CoalitionView, generation_label
 from ..registry.registry import Registry
 from ..registry.snapshot import Snapshot
-from ..store.audit.canonical import portable
 from ..store.transactions import Transaction
 from .errors import RuntimeUnavailable
 
@@ -27,35 +27,16 @@ KEPT_NAMES = 2048
 KEPT_PER_NAME = 3
 
 
-@dataclass(frozen=True, eq=False)
-class Actor:
-    """One agent's gate, with what its certificates cite."""
-
-    gate: Gate
-    digest: str
-    sources: Mapping[str, str]
-
-    @cached_property
-    def citation(self) -> Mapping[str, Any]:
-        return {"plan": self.digest, "sources": portable(self.sources)}
-
-    @cached_property
-    def _secrets(self) -> Mapping[str, list[str]]:
-        return {tool: each.secret_arguments for tool, each in self.gate.plan.capabilities.items()}
-
-    def secret_arguments(self, tool: str) -> Sequence[str]:
-        return self._secrets.get(tool, ())
-
-    def secret_sources(self, steps: tuple[Step, ...]) -> list[ex.Expression]:
-        """Every part of what fills a `:secret` argument in these steps, and in the agent's own behaviors."""
-        calls = _calls((*steps, *(step for each in self.gate.plan.behaviors.values() for step in each.steps)))
-        # One that is not written is filled by name, from a result if any has it.
-        sources = (
-            call.arguments.get(name, ex.Field("result", (name,)))
-            for call in calls
-            for name in self.secret_arguments(call.tool)
-        )
-        return [part for node in sources for part in ex.walk(node)]
+def _secret_sources(actor: Actor, steps: tuple[Step, ...]) -> list[ex.Expression]:
+    """Every part of what fills a `:secret` argument in these steps, and in the agent's own behaviors."""
+    calls = _calls((*steps, *(step for each in actor.gate.plan.behaviors.values() for step in each.steps)))
+    # One that is not written is filled by name, from a result if any has it.
+    sources = (
+        call.arguments.get(name, ex.Field("result", (name,)))
+        for call in calls
+        for name in actor.secret_arguments(call.tool)
+    )
+    return [part for node in sources for part in ex.walk(node)]
 
 
 def _last_key(keys: tuple[str, ...]) -> str:
@@ -130,7 +111,7 @@ class Pin:
             # A strategy may call any of the members' tools, and writes no argument.
             tools = {tool for actor in self.actors.values() for tool in actor.gate.plan.capabilities}
             steps = (self.plan.compose,) if self.plan.compose else tuple(Call(tool=tool) for tool in tools)
-        return [part for actor in self.actors.values() for part in actor.secret_sources(steps)]
+        return [part for actor in self.actors.values() for part in _secret_sources(actor, steps)]
 
     @cached_property
     def judges_the_end(self) -> bool:

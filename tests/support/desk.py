@@ -6,9 +6,8 @@ import os
 from pathlib import Path
 
 from cc2 import AgentEvent, AgentInterrupt, AgentResult, Harness, Outcome
-from cc2.runtime.calls.requests import CallRequest
+from cc2.runtime.calls.requests import CallRequest, Waiting
 from cc2.runtime.runs.contract import RESULT
-from cc2.runtime.runs.errors import CallPaused
 from cc2.runtime.store.audit import certificates
 
 PROGRAM = """
@@ -55,7 +54,7 @@ class Script:
         results = []
         for turn in self.inputs.setdefault(run_context.run_id, request.input)["turns"]:
             made = await asyncio.gather(*(make(run_context, *each) for each in turn), return_exceptions=True)
-            if any(isinstance(each, CallPaused | Question) for each in made):
+            if any(isinstance(each, Waiting | Question) for each in made):
                 yield AgentEvent(RESULT, AgentResult(interrupts=(AgentInterrupt("waiting"),)))
                 return
             for each in made:
@@ -68,15 +67,8 @@ class Script:
 
 async def make(context, call_id, name, arguments):
     tool = context.view.tools[name].tool if name in context.tools else None
-    gated = CallRequest(
-        id=call_id,
-        tool=name,
-        arguments=arguments,
-        validate=tool and tool.validate,
-        execute=tool and tool.call,
-        passes=(Question,),
-    )
-    return await context.calls.call(gated)
+    request = CallRequest(id=call_id, tool=name, arguments=arguments, validate=tool and tool.validate)
+    return await context.calls.call(request, tool and tool.call, control_flow=(Question,))
 
 
 def call(tool, call_id=None, **arguments):

@@ -16,9 +16,9 @@ from cc2.errors import BadInput
 from .shared import FactOption, follow, parse_facts, parse_json, repeated_options, with_harness
 
 if TYPE_CHECKING:
+    from cc2.runtime.calls.steps import StepRecord
     from cc2.runtime.harness.harness import Harness
     from cc2.runtime.observability.redaction import Redactor
-    from cc2.runtime.runs.stored.records import StepRecord
     from cc2.runtime.store.store import Store
 
 CallArgument = Annotated[

@@ -19,9 +19,9 @@ from cc2.errors import BadInput, Cc2Error, StoreError
 from cc2.runtime.views.wording import spelt_out
 
 if TYPE_CHECKING:
+    from cc2.runtime.calls.steps import StepRecord
     from cc2.runtime.harness.harness import Harness
     from cc2.runtime.runs.contract import AgentResult
-    from cc2.runtime.runs.stored.records import StepRecord
 
 PAUSED = 3
 LONGEST_CALL = 300

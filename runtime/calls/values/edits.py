@@ -12,14 +12,10 @@ from uuid import UUID
 
 from pydantic import AnyUrl, BaseModel, PydanticUserError, RootModel, TypeAdapter
 
-from cc2.compiler.semantics.printing import show_value
 from cc2.runtime.observability.redaction import MASK
-from cc2.runtime.runs.stored.records import StepRecord
 
 from .forms import SEQUENCES, SETS, entries_of, written
 from .storable import dumps
-
-LONGEST_NOTE = 4000
 
 # The types whose values can be written in several ways. Their names are stored with waiting calls.
 _TYPES: Mapping[str, type] = {
@@ -90,22 +86,6 @@ def restore_defaults(value: Any, seen: Any) -> None:
                 with suppress(ValueError, PydanticUserError):
                     if written(item) != seen[name] and not isinstance(item, (Mapping, *SEQUENCES, *SETS)):
                         object.__setattr__(value, name, _adapter(type(item)).validate_python(seen[name]))
-
-
-def edit_note(step: StepRecord) -> str:
-    """What to tell the model of a reviewer's edit. It quotes the stored arguments, in which secrets are masked."""
-    changed = {name: step.arguments[name] for name in step.kept.get("edits", ()) if name in step.arguments}
-    removed = [
-        name
-        for name, item in step.kept.get("left_out", {}).items()
-        if name not in changed and (name not in step.arguments or step.arguments[name] != item)
-    ]
-    changes = [f"{name} was set to {show_value(item)}" for name, item in changed.items()]
-    changes += [f"{name} was removed" for name in removed]
-    if not changes:
-        return ""
-    note = f"A reviewer edited the arguments of this call: {'; '.join(changes)}"
-    return f"{note}." if len(note) < LONGEST_NOTE else f"{note[:LONGEST_NOTE]}…"
 
 
 def _made_by_factories(value: Any) -> set[str]:

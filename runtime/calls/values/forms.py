@@ -17,12 +17,22 @@ from fractions import Fraction
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from numbers import Integral
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NewType
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
-from pydantic import AnyUrl, BaseModel, NameEmail, RootModel, Secret, SecretBytes, SecretStr
-from pydantic.networks import _BaseMultiHostUrl
+from pydantic import (
+    AnyUrl,
+    BaseModel,
+    MongoDsn,
+    NameEmail,
+    NatsDsn,
+    PostgresDsn,
+    RootModel,
+    Secret,
+    SecretBytes,
+    SecretStr,
+)
 from pydantic_core import MultiHostUrl, Url, to_jsonable_python
 
 from cc2.compiler.semantics.values import EXACT_FLOATS, MAX_DEPTH, MAX_INTEGER_BITS
@@ -30,12 +40,19 @@ from cc2.runtime.observability.redaction import MASK, SHORTEST_SECRET
 
 from .storable import dumps
 
+# The objects that the tool gets. They may hold secrets, and need not be JSON.
+RawArguments = NewType("RawArguments", dict[str, Any])
+# Their JSON form with secrets in clear, which only the gate sees.
+JudgedArguments = NewType("JudgedArguments", dict[str, Any])
+# That form with secrets masked. A step and a certificate take no other.
+StoredArguments = NewType("StoredArguments", dict[str, Any])
+
 SEQUENCES = (list, tuple, deque)
 SETS = (set, frozenset)
 
 _SCALARS = (str, bool, int, float, type(None))
 _SECRETS = (SecretStr, SecretBytes, Secret)
-_URLS = (AnyUrl, _BaseMultiHostUrl, Url, MultiHostUrl)
+_URLS = (AnyUrl, PostgresDsn, MongoDsn, NatsDsn, Url, MultiHostUrl)
 _ADDRESSES = (IPv4Address, IPv6Address, IPv4Network, IPv6Network)
 _WRITTEN_AS_STR = (UUID, PurePath, ZoneInfo, NameEmail, complex, *_URLS, *_ADDRESSES)
 _MOST_DIGITS = int(MAX_INTEGER_BITS * math.log10(2))
@@ -60,7 +77,7 @@ class TooDeep(ValueError):
 class JsonForm(NamedTuple):
     """`masked` has a mask for each value of one of Pydantic's secret types, and `secrets` the texts behind them."""
 
-    judged: dict[str, Any]
+    judged: JudgedArguments
     masked: dict[str, Any]
     secrets: list[str]
 
@@ -83,7 +100,7 @@ def form_of(arguments: Mapping[str, Any], defaulted: Collection[str] = ()) -> Js
 
     judged = _entries(arguments, defaulted, 0, revealed)
     masked = _entries(arguments, defaulted, 0, _masked) if secrets else judged
-    return JsonForm(judged, masked, list(filter(_can_be_masked, secrets)))
+    return JsonForm(JudgedArguments(judged), masked, list(filter(_can_be_masked, secrets)))
 
 
 def written(value: Any) -> Any:

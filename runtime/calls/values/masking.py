@@ -10,7 +10,7 @@ from pydantic import RootModel
 from cc2.compiler.semantics.values import MAX_DEPTH
 from cc2.runtime.observability.redaction import MASK, Redactor
 
-from .forms import NoJsonForm, fields_of
+from .forms import JsonForm, NoJsonForm, StoredArguments, fields_of
 from .secret_values import LONGEST_MESSAGE, SecretValues
 from .storable import blanked, readable
 
@@ -88,11 +88,17 @@ class SecretMasker:
             return self._of_thread.in_entries(value, short=True)
         return self._of_thread.in_value(value, short=True)
 
+    def stored_arguments(self, form: JsonForm, names: Collection[str]) -> StoredArguments:
+        """A call's arguments as they may be stored. It learns the secrets that the tool takes as secret types."""
+        for secret in form.secrets:
+            self.add(secret)
+        return StoredArguments(self.shown(form.masked, names))
+
     def for_engine(self, value: Any) -> Any:
         """A result without this stretch's secrets. Older ones stay, as a tool may hand the same token out again."""
         return self._recent.in_value(self._known.value(value), short=False)
 
-    def judged(self, value: Any) -> Any:
+    def for_history(self, value: Any) -> Any:
         """JSON for later rules. What holds a secret becomes unknown, as a mask could pass for a value.
 
         On an encrypted thread only known secrets do, so that a `:secret` value can still reach a later call.

@@ -1,0 +1,4 @@
+"""What an engine reaches as `run_context.calls`: one run's tool calls, questions to a person and observed moves.
+
+Start with `dispatcher.py`. The steps of a call itself are in `runtime/calls`.
+"""

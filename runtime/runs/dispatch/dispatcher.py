@@ -1,61 +1,94 @@
-"""The one way to an effect. An engine reaches it as `run_context.calls`."""
+"""Runs each of a run's calls and questions as a task, so that the run can cancel them or wait for them all."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn, TypeVar
 
 from cc2.compiler.model.plans import EMIT_EVENT, Deliberate
 from cc2.errors import Refused
 from cc2.runtime.calls.cancellation import CancellableTask
-from cc2.runtime.calls.deadlines import Deadlines
-from cc2.runtime.calls.protocol import GatedCall
-from cc2.runtime.calls.requests import Answer, CallRequest, CallResult, ObservedMove
-from cc2.runtime.calls.values.identity import stable_form
+from cc2.runtime.calls.execution import parent_calls
+from cc2.runtime.calls.interfaces import Caller, Toolbox
+from cc2.runtime.calls.protocol import CallProtocol
+from cc2.runtime.calls.requests import CallRequest, CallResult, ControlFlow, InProgress, ToolFunction, Waiting
 from cc2.runtime.calls.values.storable import readable, step_id
-from cc2.runtime.composition.mount.view import MountedView
 from cc2.runtime.gate.coalitions import CoalitionState
 from cc2.runtime.gate.gate import Gate
 from cc2.runtime.gate.thread.state import ThreadState
 
 from ..contract import EmittedEvent
-from ..errors import CallPaused, RunCancelled
+from ..errors import RunCancelled
 from ..lifecycle.journal import RunJournal
-from .questions import RunQuestions
+from .questions import Answer, ObservedMove, RunQuestions
 
 T = TypeVar("T")
 
 
 class CallDispatcher:
-    """Serves one run in one process, until the run next pauses or ends."""
+    """An engine's only way to an effect. It serves one run in one process, until the run next pauses or ends.
 
-    def __init__(self, ledger: RunJournal, views: Mapping[str, MountedView]) -> None:
-        self._ledger, self._views = ledger, views
-        self._ticket = ledger.ticket
-        self._questions = RunQuestions(ledger)
-        self._turn = asyncio.Lock()
-        self._deadlines = Deadlines()
-        self._flying: dict[str, CancellableTask[Any]] = {}
+    A method gives `Waiting` only once the run's other calls have ended. The run then pauses when its engine returns.
+    Each raises `RunStopped` if the run cannot go on.
+    """
+
+    def __init__(self, journal: RunJournal, toolboxes: Mapping[str, Toolbox]) -> None:
+        claim = self._claim = journal.ticket
+        self._journal, self._toolboxes = journal, toolboxes
+        self._questions = RunQuestions(journal)
+        caller = Caller(
+            run_id=claim.run_id,
+            thread_id=claim.thread_id,
+            generation_id=claim.pin.generation_id,
+            actor=claim.pin.actor,
+            situation=claim.situation,
+            history=claim.history,
+            masker=claim.masks,
+            salt=claim.salt,
+        )
+        self._protocol = CallProtocol(caller, journal, apply_move=self._questions.next_move)
+        self._in_flight: dict[object, CancellableTask[Any]] = {}
         self._closed = False
-        self.situation = ledger.ticket.situation
-        self.resumed = ledger.ticket.earlier is not None
+        self.situation = claim.situation
+        self.resumed = claim.earlier is not None
+        self.request_digest = self._protocol.request_digest
 
-    async def call(self, call: CallRequest) -> CallResult:
+    async def call(
+        self, request: CallRequest, function: ToolFunction, *, control_flow: ControlFlow = ()
+    ) -> CallResult | Waiting:
         """Gives one result whether the call is denied, fails, times out or is cancelled.
 
-        Raises `CallPaused` or one of `call.passes` once the other calls in flight have ended, and `RunStopped`.
-        In a coalition's run it raises `MoveObserved`, with nothing judged, when `next_move` has a move to apply.
+        Raises what the tool raised of `control_flow`, once the other calls in flight have ended. In a coalition's run
+        it raises `MoveObserved`, with nothing judged, when `next_move` has a move to apply.
         """
-        return await self._call(call, {})
-
-    async def emit(self, call_id: str, event: str, fields: Mapping[str, Any], *, place: str = "") -> CallResult:
-        call = CallRequest(id=call_id, tool=EMIT_EVENT, arguments=fields, execute=_nothing, place=place)
-        result = await self._call(call, {"event": event})
-        if result.ok and not result.replayed:
-            secret = self._ticket.pin.actor().secret_arguments(EMIT_EVENT)
-            self._ticket.emitted.append(
-                EmittedEvent(event, self._ticket.masks.shown(readable(result.arguments), secret))
+        if not isinstance(request.id, str):
+            request = replace(request, id=str(request.id))
+        request = replace(request, step=request.step or self._step_id(request))
+        toolbox = self._toolboxes[self.gate(request.actor).plan.agent]
+        while (twin := self._in_flight.get(request.step)) is not None:
+            await asyncio.wait([twin.task])
+        try:
+            answer = await self._dispatch(
+                lambda task: self._protocol.call(request, toolbox, function, control_flow=control_flow, task=task),
+                key=request.step,
+                control_flow=control_flow,
+                nested=any(parent.executing for parent in parent_calls(self._journal)),
             )
+        except RunCancelled as cancelled:
+            return CallResult(status="cancelled", message=f"{request.tool} did not run: {cancelled}")
+        if isinstance(answer, InProgress):
+            self.stop(f"{request.tool} was started as {answer.step}, and its outcome was never stored")
+        return answer
+
+    async def emit(
+        self, call_id: str, event: str, fields: Mapping[str, Any], *, place: str = ""
+    ) -> CallResult | Waiting:
+        """Emits an event, which is judged as a call of `emit_event`."""
+        request = CallRequest(id=call_id, tool=EMIT_EVENT, arguments=fields, place=place, event=event)
+        result = await self.call(request, _do_nothing)
+        if isinstance(result, CallResult) and result.ok and not result.replayed:
+            secret = self._claim.pin.actor().secret_arguments(EMIT_EVENT)
+            self._claim.emitted.append(EmittedEvent(event, self._claim.masks.shown(readable(result.arguments), secret)))
         return result
 
     async def ask(
@@ -67,140 +100,127 @@ class CallDispatcher:
         rule: str | None = None,
         details: Mapping[str, Any] | None = None,
         facts: Sequence[str] = (),
-    ) -> Answer:
+    ) -> Answer | Waiting:
         """Puts a question to a person, once for each key. Approving it takes a value for each of `facts`."""
         return await self._between_calls(lambda: self._questions.ask(key, kind, sentence, rule, details or {}, facts))
 
-    async def recover(self, step: str, *, sentence: str, facts: Sequence[str]) -> Answer:
+    async def recover(self, step: str, *, sentence: str, facts: Sequence[str]) -> Answer | Waiting:
         """Asks a person whether a coalition may go on after that step failed, and how it left `facts`."""
         return await self._between_calls(lambda: self._questions.recover(step, sentence, facts))
 
-    async def deliberate(self, key: str, step: Deliberate) -> bool:
+    async def deliberate(self, key: str, step: Deliberate) -> bool | Waiting:
         """Whether the run may go on past a `deliberate` step."""
         return await self._between_calls(lambda: self._questions.deliberate(key, step))
 
-    async def next_move(self) -> ObservedMove | None:
+    async def next_move(self) -> ObservedMove | Waiting | None:
         """Applies the oldest move that the host has observed. One that the program does not allow is escalated."""
         return await self._between_calls(self._questions.next_move)
 
+    async def judge_end(self) -> Waiting | None:
+        """Judges the end of the run, once the dispatcher is closed."""
+        async with self._journal.writing:
+            return self._noting_pause(await self._questions.judge_end())
+
     def stop(self, sentence: str) -> NoReturn:
         """Fails the run."""
-        self._ledger.fail(sentence)
-
-    def asked(self, tool: str, arguments: object, actor: str | None = None) -> str:
-        """The digest that a call's step keeps of what was asked for, before defaults, hooks and a reviewer's edits."""
-        if isinstance(arguments, Mapping) and (secret := self._ticket.pin.actor(actor).secret_arguments(tool)):
-            arguments = {name: value for name, value in arguments.items() if name not in secret}
-        return step_id(tool, stable_form(arguments), *self._ticket.salt).removeprefix("call_")
+        self._journal.fail(sentence)
 
     def gate(self, actor: str | None = None) -> Gate:
-        return self._ticket.pin.gate(actor)
+        return self._claim.pin.gate(actor)
 
     def state(self, actor: str | None = None) -> ThreadState:
-        return self._ticket.history.of(actor)
+        return self._claim.history.of(actor)
 
     @property
     def team_state(self) -> CoalitionState | None:
-        return self._ticket.history.team
+        return self._claim.history.team
 
     def facts(self) -> dict[str, bool | None]:
-        return self._ticket.history.facts()
+        return self._claim.history.facts()
 
     @property
     def ended_before(self) -> bool:
         """Whether the engine had already finished, and only the verdict on the end of the run was waiting."""
-        return bool(self._questions.end_id)
+        return self._questions.end_was_judged
 
-    async def judge_end(self) -> None:
-        async with self._ledger.writing:
-            await self._questions.judge_end()
-
-    def cut(self) -> None:
-        for job in self._flying.values():
-            job.cut()
+    def cancel(self) -> None:
+        for task in self._in_flight.values():
+            task.cancel()
 
     async def close(self) -> None:
         """Refuses further calls from outside, and waits for those in flight."""
         self._closed = True
-        while self._flying:
-            await next(iter(self._flying.values())).ended()
+        while self._in_flight:
+            await next(iter(self._in_flight.values())).ended()
             await asyncio.sleep(0)
-        self._deadlines.close()
 
-    async def _call(self, call: CallRequest, kept: dict[str, Any]) -> CallResult:
-        ledger, ticket = self._ledger, self._ticket
-        call = call if isinstance(call.id, str) else replace(call, id=str(call.id))
-        identity = call.step or self._identity(call)
-        kept |= {"place": call.place, "checkpoint": call.checkpoint}
-        kept["asked"] = self.asked(call.tool, call.arguments, call.actor)
-        actor = ticket.pin.actor(call.actor).gate.plan.agent
-        attempt = GatedCall(ledger, self._turn, self._deadlines, self._views[actor], call, kept)
-        while (twin := self._flying.get(identity)) is not None:
-            await asyncio.wait([twin.task])
-        try:
-            return await self._fly(
-                identity, attempt, lambda: attempt.run(identity), passes=call.passes, nested=attempt.nested
-            )
-        except RunCancelled as cancelled:
-            return CallResult(status="cancelled", message=f"{call.tool} did not run: {cancelled}")
-
-    def _identity(self, call: CallRequest) -> str:
-        ticket = self._ticket
+    def _step_id(self, request: CallRequest) -> str:
         if self.resumed:
-            # A run that paused under an earlier release has its calls stored under this id.
-            former = step_id(ticket.run_id, call.actor, call.id, call.place, call.tool, readable(call.arguments))
-            if former in ticket.steps:
-                return former
-        named = stable_form([call.actor, call.id, call.place, call.tool])
-        return step_id(ticket.run_id, named, stable_form(call.arguments), *ticket.salt)
+            # Reads stored data: a run that paused under the first release has its calls stored under this id.
+            parts = request.actor, request.id, request.place, request.tool, readable(request.arguments)
+            if (older := step_id(self._claim.run_id, *parts)) in self._claim.steps:
+                return older
+        return self._protocol.step_id(request)
 
     async def _between_calls(self, work: Callable[[], Awaitable[T]]) -> T:
-        job: CancellableTask[T] = CancellableTask()
+        """Does the work while no call is being judged, and none that changes facts is running."""
 
-        async def in_turn() -> T:
-            with job.interruptible():
-                await self._turn.acquire()
+        async def in_turn(task: CancellableTask[T]) -> T:
+            with task.interruptible():
+                await self._protocol.turn.acquire()
             try:
-                async with self._ledger.writing:
+                async with self._journal.writing:
                     return await work()
             finally:
-                self._turn.release()
+                self._protocol.turn.release()
 
-        return await self._fly(str(id(job)), job, in_turn, passes=(), nested=False)
+        return await self._dispatch(in_turn, key=object())
 
-    async def _fly(
+    async def _dispatch(
         self,
-        key: str,
-        job: CancellableTask[T],
-        work: Callable[[], Coroutine[Any, Any, T]],
+        work: Callable[[CancellableTask[T]], Awaitable[T]],
         *,
-        passes: tuple[type[BaseException], ...],
-        nested: bool,
+        key: object,
+        control_flow: ControlFlow = (),
+        nested: bool = False,
     ) -> T:
-        if self._ledger.stopped is not None:
-            raise self._ledger.stopped
+        """`nested` work is started from inside a tool. It cannot wait for the others, as that tool's call is one."""
+        if self._journal.stopped is not None:
+            raise self._journal.stopped
         if self._closed and not nested:
-            raise Refused(f"run {self._ticket.run_id} has paused or ended, so its context can make no more calls")
-        self._flying[key] = job
-        pauses: tuple[type[BaseException], ...] = (CallPaused, *passes)
-        try:
-            try:
-                job.start(work())
-                return await job.result()
-            finally:
-                del self._flying[key]
-        except pauses:
-            # A nested call cannot wait for the call around it, which will do the waiting.
-            if not nested:
-                await self._landed()
-            raise
+            raise Refused(f"run {self._claim.run_id} has paused or ended, so its context can make no more calls")
+        task: CancellableTask[T] = CancellableTask()
 
-    async def _landed(self) -> None:
+        async def run() -> T:
+            # Inside the task, so that the run pauses even if the engine has stopped waiting for the answer.
+            return self._noting_pause(await work(task))
+
+        self._in_flight[key], pauses = task, False
+        try:
+            task.start(run())
+            answer = await task.result()
+            pauses = isinstance(answer, Waiting)
+            return answer
+        except control_flow:
+            pauses = True
+            raise
+        finally:
+            del self._in_flight[key]
+            if pauses and not nested:
+                await self._wait_for_others()
+
+    def _noting_pause(self, answer: T) -> T:
+        if isinstance(answer, Waiting):
+            self._journal.paused_on[answer.step] = answer
+        return answer
+
+    async def _wait_for_others(self) -> None:
+        # Calls that were started along with this one may not have been dispatched yet.
         await asyncio.sleep(0)
-        while self._flying:
-            await asyncio.wait([job.task for job in self._flying.values()])
+        while self._in_flight:
+            await asyncio.wait([each.task for each in self._in_flight.values()])
             await asyncio.sleep(0)
 
 
-async def _nothing(_: object) -> None:
+async def _do_nothing(_: object) -> None:
     return None

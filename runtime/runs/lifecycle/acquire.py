@@ -13,6 +13,7 @@ from sqlalchemy import bindparam, select, update
 from cc2.compiler.model.plans import EMIT_EVENT
 from cc2.errors import BadInput, NotFound, Refused
 from cc2.runtime.calls.history import APPEND_EVENT, ThreadHistory
+from cc2.runtime.calls.steps import StepRecord
 from cc2.runtime.calls.values.masking import SecretMasker
 from cc2.runtime.calls.values.storable import readable, step_id
 from cc2.runtime.gate.questions import Situation
@@ -31,7 +32,6 @@ from ..leases.expiry import current_row
 from ..pins import Pin
 from ..runtimes import version_of
 from ..stored.inputs import input_as_json, restored_input, stored_input
-from ..stored.records import StepRecord
 from ..stored.rows import cut_off_steps, find_step, save_step
 from ..stored.threads import (
     SAVE_SECRET,
@@ -210,7 +210,7 @@ def claim_existing(
         ticket.steps.add(taken.id)
         ticket.last_number = taken.number
         if (taken.tool, taken.state) == (EMIT_EVENT, "returned") and (emit := find_step(tx, taken.id)):
-            ticket.emitted.append(EmittedEvent(emit.kept["event"], emit.arguments))
+            ticket.emitted.append(EmittedEvent(emit.notes.event or "", emit.arguments))
     return ticket
 
 

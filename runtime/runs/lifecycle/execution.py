@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from cc2.errors import StoreError
 from cc2.runtime.calls.cancellation import CancellableTask
+from cc2.runtime.calls.steps import StepRecord
 from cc2.runtime.calls.values.masking import SecretMasker
 from cc2.runtime.composition.mount.snapshots import snapshot_digest
 from cc2.runtime.composition.mount.view import ViewLease
@@ -17,12 +18,11 @@ from cc2.runtime.composition.mount.view import ViewLease
 from ..context import HarnessRunContext
 from ..contract import NO_RESUME, RESULT, AgentEvent, AgentInterrupt, AgentRequest, AgentResult
 from ..dispatch.dispatcher import CallDispatcher
-from ..errors import CallPaused, RunCancelled, RunLost, RunStopped, StoreFailed
+from ..errors import RunCancelled, RunLost, RunStopped, StoreFailed
 from ..leases.paused_resources import release_all
 from ..nesting import leave_enclosing_run
 from ..services import RunServices
 from ..stored.encrypted import column_value
-from ..stored.records import StepRecord
 from .acquire import RunClaim
 from .journal import RunJournal
 from .release import Release, complete_unwritten, release_claim, stored_output
@@ -61,10 +61,10 @@ class RunExecution(CancellableTask[AgentResult]):
         self._leaving: str | None = None
         self._began = time.perf_counter()
 
-    def cut(self) -> None:
-        super().cut()
+    def cancel(self) -> None:
+        super().cancel()
         if self._context is not None:
-            self._context.calls.cut()
+            self._context.calls.cancel()
 
     def leave(self, cause: str) -> None:
         """Gives the run up as lost, for some other process to resume."""
@@ -83,7 +83,7 @@ class RunExecution(CancellableTask[AgentResult]):
         ticket = await take_hold()
         pin, self.run_id = ticket.pin, ticket.run_id
         _MASKS.set(ticket.masks)
-        ledger = self._ledger = RunJournal(services, ticket, self.cut)
+        ledger = self._ledger = RunJournal(services, ticket, self.cancel)
         if self._leaving is not None:
             self.leave(self._leaving)
         if leased := services.store.kind != "memory":
@@ -103,7 +103,7 @@ class RunExecution(CancellableTask[AgentResult]):
             with self.interruptible():
                 result = await self._drive(ledger.ticket, await self._mount(ledger))
         except BaseException as error:
-            failure = _unless_paused(error)
+            failure = error
         if self._context is None:
             return result, failure
         calls = self._context.calls
@@ -111,9 +111,8 @@ class RunExecution(CancellableTask[AgentResult]):
         finished = failure is None and not (result.interrupts or ledger.paused_on or ledger.stopped)
         if finished and ledger.ticket.pin.judges_the_end:
             try:
-                await calls.judge_end()
-            except CallPaused as paused:
-                self.last_events.append(self._stamped(ledger.ticket, AgentEvent("paused", paused.to_dict())))
+                if (waiting := await calls.judge_end()) is not None:
+                    self.last_events.append(self._stamped(ledger.ticket, AgentEvent("paused", waiting.to_dict())))
             except RunStopped as stopped:
                 failure = stopped
         return result, failure
@@ -274,9 +273,3 @@ class RunExecution(CancellableTask[AgentResult]):
         pin = ticket.pin
         where = {"run_id": ticket.run_id, "thread_id": ticket.thread_id, "generation_id": pin.generation_id}
         return replace(event, agent=pin.name, agent_revision=pin.revision, **where)  # type: ignore[arg-type]
-
-
-def _unless_paused(error: BaseException) -> BaseException | None:
-    if isinstance(error, BaseExceptionGroup):
-        return error.split(CallPaused)[1]
-    return None if isinstance(error, CallPaused) else error

@@ -8,9 +8,12 @@ from typing import Any, NoReturn, TypeVar
 from sqlalchemy import bindparam, literal_column, select
 
 from cc2.errors import StoreError
-from cc2.runtime.calls.decisions import CertifiedDecision
-from cc2.runtime.calls.entries import JournalEntry, outcome_batch, step_batch
-from cc2.runtime.calls.history import APPEND_EVENT
+from cc2.runtime.calls.decisions import Actor, CertifiedDecision
+from cc2.runtime.calls.entries import outcome_batch, step_batch
+from cc2.runtime.calls.history import APPEND_EVENT, thread_events
+from cc2.runtime.calls.interfaces import JournalEntry
+from cc2.runtime.calls.requests import MoveObserved, Waiting
+from cc2.runtime.calls.steps import StepRecord
 from cc2.runtime.gate.thread.events import Event
 from cc2.runtime.registry.revocations import Revocation
 from cc2.runtime.store.fenced_write import FencedWrite
@@ -18,17 +21,14 @@ from cc2.runtime.store.run_tables import RUNS
 from cc2.runtime.store.statements import Statement
 from cc2.runtime.store.transactions import Transaction
 
-from ..errors import CallPaused, MoveObserved, RunCancelled, RunFailed, RunLost, RunStopped, StoreFailed
-from ..pins import Actor
+from ..errors import RunCancelled, RunFailed, RunLost, RunStopped, StoreFailed
 from ..services import RunServices
-from ..stored.records import StepRecord
 from ..stored.rows import find_step, open_in_unnamed_threads, run_row, steps_in
 from ..stored.threads import SAVE_SECRET
 from .acquire import RunClaim
 
 T = TypeVar("T")
 
-_BLANK = StepRecord(id="", run="", kind="", actor="")
 _MARKS = attrgetter("version", "state", "certificate")
 _LAST_ON_THREAD = Statement(
     select(RUNS.c.last_certificate)
@@ -46,7 +46,7 @@ class RunJournal:
         self.ticket = ticket
         self.writing = asyncio.Lock()
         self.stopped: RunStopped | None = None
-        self.paused_on: dict[str, CallPaused] = {}
+        self.paused_on: dict[str, Waiting] = {}
         self._follows: str | None = ticket.earlier and ticket.earlier.last_certificate
         self._prepared_for: set[Actor | None] = set()
         self._unknown_elsewhere: list[StepRecord] | None = None if ticket.thread_id is None else []
@@ -62,21 +62,34 @@ class RunJournal:
     def fail(self, sentence: str) -> NoReturn:
         raise self.stop(RunFailed(self.ticket.masks.text(sentence), self.ticket.run_id))
 
-    def pause(self, step: StepRecord) -> NoReturn:
-        pause = self.paused_on[step.id] = CallPaused(step.id, step.sentence, step.run)
-        raise pause
+    def is_stop(self, error: BaseException) -> bool:
+        # The run of an agent that a tool invoked may fail like anything else that the tool does.
+        return isinstance(error, RunStopped) and (
+            error.run_id == self.ticket.run_id or not isinstance(error, RunFailed)
+        )
 
     def new_step(self, step_id: str, *, kind: str, actor: str | None, **fields: Any) -> StepRecord:
         ticket, pin = self.ticket, self.ticket.pin
         ticket.last_number += 1
         revision = pin.actors[actor].gate.plan.revision if actor and actor in pin.actors else pin.revision or ""
-        place = {"run": ticket.run_id, "number": ticket.last_number, "actor": actor or pin.name, "revision": revision}
-        return _BLANK.but({"id": step_id, "kind": kind, **place, **fields})
+        run_id, number, name = ticket.run_id, ticket.last_number, actor or pin.name
+        return StepRecord(id=step_id, run=run_id, kind=kind, actor=name, number=number, revision=revision, **fields)
 
     async def find(self, step_id: str) -> StepRecord | None:
         """The step as stored now. Answers are read here and nowhere else."""
         self.paused_on.pop(step_id, None)
         return await self.read(find_step, step_id) if step_id in self.ticket.steps else None
+
+    async def find_all(self, ids: Sequence[str]) -> list[StepRecord]:
+        """Read afresh, since a person may settle a call at any time."""
+        found = await self.read(lambda tx: [find_step(tx, each) for each in ids]) if ids else []
+        return [step for step in found if step is not None]
+
+    async def queued_moves(self) -> list[StepRecord]:
+        return await self.read(steps_in, self.ticket.run_id, "queued")
+
+    async def thread_events(self) -> list[Event]:
+        return await self.read(thread_events, self.ticket.thread)
 
     async def unknown_in_other_runs(self) -> list[StepRecord]:
         """For a run with no thread, which may be an earlier one started again. Read once in each stretch."""
@@ -108,8 +121,8 @@ class RunJournal:
             raise self.stopped
         services, ticket = self._services, self.ticket
         try:
-            if entry.ruling is not None and entry.ruling.actor not in self._prepared_for:
-                await self._prepare_to_certify(entry.ruling.actor)
+            if entry.decision is not None and entry.decision.actor not in self._prepared_for:
+                await self._prepare_to_certify(entry.decision.actor)
             while True:
                 now, until = services.store.now(), services.heartbeat.deadline()
                 batch, step, follows = step_batch(ticket, entry, self._follows, now, until, revocable=bool(if_revoked))
@@ -125,8 +138,8 @@ class RunJournal:
             raise self._store_failed(error) from error
         self._follows = follows
         ticket.steps.add(step.id)
-        if entry.ruling is not None:
-            self._announce(step, entry.ruling)
+        if entry.decision is not None:
+            self._announce(step, entry.decision)
         return step
 
     async def end_call(self, entry: JournalEntry) -> None:

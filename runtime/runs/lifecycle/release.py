@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import and_, bindparam, delete, exists, literal_column, or_, select, update
 
+from cc2.runtime.calls.steps import StepRecord
 from cc2.runtime.calls.values.storable import bounded_text, readable
 from cc2.runtime.store.audit import certificates
 from cc2.runtime.store.run_tables import EVENTS, PINS, RUNS, STEPS, THREADS
@@ -16,7 +17,6 @@ from cc2.runtime.store.transactions import Transaction
 
 from ..leases.expiry import lose
 from ..stored.encrypted import column_text
-from ..stored.records import StepRecord
 from ..stored.rows import (
     awaited_steps,
     cut_off_steps,

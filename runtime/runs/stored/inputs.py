@@ -28,9 +28,9 @@ def input_as_json(given: Any, secret_keys: Collection[str]) -> Any:
 def stored_input(given: Any, masks: SecretMasker, key: Key | None) -> StoredInput:
     """With a key it holds the input itself, for the run, and a copy without secrets, for people."""
     kept = input_as_json(given, masks.inputs)
-    text, fits = bounded_text(kept if key else masks.judged(kept))
+    text, fits = bounded_text(kept if key else masks.for_history(kept))
     if key is not None:
-        shown = dumps(bounded(masks.judged(replaced(kept, masks.inputs, None))))
+        shown = dumps(bounded(masks.for_history(replaced(kept, masks.inputs, None))))
         text = key.encrypt_text(f'{{"input":{text},"shown":{shown}}}')
     try:
         return StoredInput(text, fits and bool(kept == given or kept == jsonable(unwrapped(given))))

@@ -1,18 +1,20 @@
 """Runs and steps, read from the store alone. Call `leases.mark_lost` first to see dead workers' runs as lost."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any, get_args
 
 from sqlalchemy import Select, bindparam, func, select
 
 from cc2.errors import BadInput, NotFound
+from cc2.runtime.calls.steps import StepRecord
 from cc2.runtime.store.run_tables import PINS, RUNS, STEPS
 from cc2.runtime.store.statements import Statement
 from cc2.runtime.store.transactions import Transaction
 
 from ..lifecycle.acquire import holder_of
 from .encrypted import for_people
-from .records import LIVE_STATES, Run, RunState, StepRecord
+from .records import LIVE_STATES, Run, RunState
 from .rows import find_step, open_steps, run_row, thread_of, to_run, to_steps
 
 STATES = ("live", *get_args(RunState))
@@ -94,7 +96,7 @@ def step(tx: Transaction, step_id: str) -> StepRecord:
 
 def _shown(tx: Transaction, thread: str, found: list[StepRecord]) -> list[StepRecord]:
     results = for_people(tx, thread, [each.result for each in found])
-    return [each.but({"result": result}) for each, result in zip(found, results, strict=True)]
+    return [replace(each, result=result) for each, result in zip(found, results, strict=True)]
 
 
 def named_step(tx: Transaction, name: str, state: str = "waiting") -> StepRecord:

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import bindparam, literal_column, select, update
 
 from cc2.errors import NotFound
+from cc2.runtime.calls.steps import MAY_HAVE_TAKEN_EFFECT, WITHDRAWN_STATES, StepNotes, StepRecord
 from cc2.runtime.calls.values.storable import dumps
 from cc2.runtime.store.keys import ENCRYPTED, Key
 from cc2.runtime.store.run_tables import PINS, RUNS, STEPS
@@ -15,11 +16,11 @@ from cc2.runtime.store.statements import Statement, upsert_row
 from cc2.runtime.store.transactions import Transaction
 
 from .encrypted import column_value, for_people
-from .records import MAY_HAVE_TAKEN_EFFECT, Run, StepRecord
+from .records import Run
 from .threads import thread_key
 
-_STEP_FIELDS = tuple(entry.name for entry in fields(StepRecord))
-_STEP_JSON = ("arguments", "facts", "details", "kept")
+_STEP_FIELDS = tuple(entry.name for entry in fields(StepRecord) if entry.name != "notes")
+_STEP_JSON = ("arguments", "facts", "details")
 _RUN_FIELDS = tuple(entry.name for entry in fields(Run) if entry.name not in ("members", "ready", "input", "output"))
 
 _RUN = select(RUNS).where(RUNS.c.id == bindparam("id"))
@@ -41,7 +42,7 @@ _WITHDRAW = Statement(
     .where(
         STEPS.c.run == bindparam("of"),
         STEPS.c.ended_at.is_(None),
-        STEPS.c.state.not_in([literal_column("'unknown'"), literal_column("'running'")]),
+        STEPS.c.state.in_([literal_column(f"'{state}'") for state in WITHDRAWN_STATES]),
     )
     .values(
         state=literal_column("'cancelled'"),
@@ -107,10 +108,10 @@ def to_step(tx: Transaction, row: Any) -> StepRecord:
     """With its result decrypted, secrets and all. `reads` gives steps as people may see them."""
     values = {name: getattr(row, name) for name in _STEP_FIELDS}
     values |= {name: json.loads(values[name]) for name in _STEP_JSON}
-    values["result"] = column_value(tx, row.result)
+    values["result"], notes = column_value(tx, row.result), json.loads(row.kept)
     if row.result.startswith(ENCRYPTED):
-        values["result"], values["kept"]["extra"] = values["result"] or (None, None)
-    return StepRecord(**values)
+        values["result"], notes["extra"] = values["result"] or (None, None)
+    return StepRecord(**values, notes=StepNotes.from_json(notes))
 
 
 def to_steps(tx: Transaction, rows: Sequence[Any]) -> list[StepRecord]:
@@ -123,7 +124,7 @@ def find_step(tx: Transaction, step_id: str) -> StepRecord | None:
 
 
 def step_row(step: StepRecord, key: Key | None) -> dict[str, Any]:
-    row = vars(step) | outcome_columns(step, key)
+    row = {name: getattr(step, name) for name in _STEP_FIELDS} | outcome_columns(step, key)
     for name in ("arguments", "facts", "details"):
         row[name] = dumps(row[name])
     row["open_since"] = step.updated_at if step.open else None
@@ -133,8 +134,8 @@ def step_row(step: StepRecord, key: Key | None) -> dict[str, Any]:
 def outcome_columns(step: StepRecord, key: Key | None) -> dict[str, str]:
     """`result` and `kept`. On an encrypted thread the engine's own form of the result is encrypted along with it."""
     if key is None or not _has_result(step):
-        return {"result": dumps(step.result), "kept": dumps(step.kept)}
-    kept = dict(step.kept)
+        return {"result": dumps(step.result), "kept": dumps(step.notes.to_json())}
+    kept = step.notes.to_json()
     result = key.encrypt_text(dumps([step.result, kept.pop("extra", None)]))
     return {"result": result, "kept": dumps(kept)}
 
@@ -145,7 +146,7 @@ def save_step(tx: Transaction, step: StepRecord) -> None:
 
 
 def _has_result(step: StepRecord) -> bool:
-    return step.result is not None or step.kept.get("extra") is not None
+    return step.result is not None or step.notes.extra is not None
 
 
 def open_steps(tx: Transaction, run_id: str) -> list[StepRecord]:
@@ -180,8 +181,8 @@ def awaited_steps(tx: Transaction, run_id: str) -> list[StepRecord]:
 def withdraw_steps(tx: Transaction, run_id: str, *, completed: bool = False) -> None:
     """Closes what an ended run still had waiting. A call whose outcome is unknown stays for a person to settle."""
     for step in () if completed else steps_in(tx, run_id, "interrupted"):
-        if step.kept.get("made_calls"):
+        if step.notes.made_calls:
             message = f"{step.tool} was cancelled part of the way through. {MAY_HAVE_TAKEN_EFFECT}"
-            kept = {**step.kept, "message": message, "told": "cancelled"}
-            save_step(tx, step.changed(tx.now(), state="unknown", sentence=message, kept=kept))
+            notes = step.notes._replace(message=message, reported_status="cancelled")
+            save_step(tx, step.changed(tx.now(), state="unknown", sentence=message, notes=notes))
     tx.send(_WITHDRAW, of=run_id, now=tx.now())

@@ -7,13 +7,14 @@ from typing import Any
 from sqlalchemy import bindparam, select
 
 from cc2.errors import BadInput
+from cc2.runtime.calls.steps import StepRecord
 from cc2.runtime.calls.values.edits import normalized
 from cc2.runtime.calls.values.storable import blanked, dumps
 from cc2.runtime.gate.evidence import escaped, rejudge
 from cc2.runtime.observability.redaction import MASK
 from cc2.runtime.registry.registry import Registry
 from cc2.runtime.runs import inbox
-from cc2.runtime.runs.stored.records import Run, StepRecord
+from cc2.runtime.runs.stored.records import Run
 from cc2.runtime.store.audit import certificates
 from cc2.runtime.store.run_tables import STEPS
 from cc2.runtime.store.statements import Statement
@@ -80,11 +81,11 @@ def forecast(tx: Transaction, registry: Registry, step: StepRecord, arguments: M
         raise BadInput("only the worker can judge this call; it does so before the tool runs")
     if revoked := registry.revocation(tx, step.actor, step.tool):
         return Forecast("deny", f"the call is denied: {revoked.sentence}")
-    form = normalized(dict(arguments), step.kept.get("types"))
-    if names := [name for name in step.kept.get("rewritten", ()) if form.get(name) != step.arguments.get(name)]:
+    form = normalized(dict(arguments), step.notes.types)
+    if names := [name for name in step.notes.rewritten if form.get(name) != step.arguments.get(name)]:
         return Forecast("unknown", f"the tool's validators or a hook may change {', '.join(names)}. {_LATER}")
     unseen = step.arguments.keys() - form.keys()
-    for name in form.keys() - set(step.kept.get("secret", ())):
+    for name in form.keys() - set(step.notes.secret_arguments):
         if MASK in dumps(form[name]):
             form[name] = blanked(form[name], lambda text: MASK in text)
             unseen.add(name)

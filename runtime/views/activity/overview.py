@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from sqlalchemy import bindparam, func, select
 
+from cc2.runtime.calls.steps import StepRecord
 from cc2.runtime.registry import history, revocations
 from cc2.runtime.registry.registry import Registry
 from cc2.runtime.runs.stored import reads
-from cc2.runtime.runs.stored.records import Run, StepRecord
+from cc2.runtime.runs.stored.records import Run
 from cc2.runtime.store.repositories import workers
 from cc2.runtime.store.statements import Statement
 from cc2.runtime.store.tables import CERTIFICATES

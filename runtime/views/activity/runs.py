@@ -6,11 +6,12 @@ from typing import Any
 
 from sqlalchemy import select, union_all
 
+from cc2.runtime.calls.steps import StepRecord
 from cc2.runtime.registry import bindings
 from cc2.runtime.registry.registry import Registry
 from cc2.runtime.runs import inbox
 from cc2.runtime.runs.stored import reads
-from cc2.runtime.runs.stored.records import Run, StepRecord
+from cc2.runtime.runs.stored.records import Run
 from cc2.runtime.store.run_tables import PINS, RUNS
 from cc2.runtime.store.statements import Statement
 from cc2.runtime.store.transactions import Transaction

@@ -9,6 +9,7 @@ import pytest
 from pydantic_core import to_jsonable_python
 
 from cc2.runtime.adapters.langgraph.tools.call_keys import CallKey, CallKeys
+from cc2.runtime.calls.steps import StepNotes
 from cc2.runtime.calls.values.storable import readable, step_id
 from cc2.runtime.runs.dispatch.dispatcher import CallDispatcher
 from cc2.runtime.runs.lifecycle.journal import RunJournal
@@ -29,13 +30,13 @@ def calls_named_as_released(rewritten=lambda arguments: arguments):
         return CallKey(_hashed(alike, seen[alike]), "")
 
     def identity(boundary, call):
-        return step_id(boundary._ticket.run_id, call.actor, call.id, call.place, call.tool, readable(call.arguments))
+        return step_id(boundary._claim.run_id, call.actor, call.id, call.place, call.tool, readable(call.arguments))
 
-    def plain_step(ledger, *arguments, kept, **fields):
-        return new_step(ledger, *arguments, kept={"place": kept["place"]}, **fields)
+    def plain_step(ledger, *arguments, notes, **fields):
+        return new_step(ledger, *arguments, notes=StepNotes(place=notes.place), **fields)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(CallKeys, "of", place)
-        patch.setattr(CallDispatcher, "_identity", identity)
+        patch.setattr(CallDispatcher, "_step_id", identity)
         patch.setattr(RunJournal, "new_step", plain_step)
         yield patch

@@ -132,7 +132,7 @@ async def test_a_paused_run_keeps_its_plugins_open_until_another_process_ends_it
 
         async def invoke(self, request, run_context):
             tool = run_context.view.tools["pay"].tool
-            await run_context.calls.call(CallRequest(id="1", tool="pay", arguments={}, execute=tool.ainvoke))
+            await run_context.calls.call(CallRequest(id="1", tool="pay", arguments={}), tool.ainvoke)
 
     def pay():
         raise AssertionError

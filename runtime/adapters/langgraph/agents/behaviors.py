@@ -15,7 +15,7 @@ from cc2.runtime.gate.questions import ProposedCall
 from cc2.runtime.gate.steps import choose, infeasible
 from cc2.runtime.runs.context import HarnessRunContext
 
-from ..tools.interrupts import pausing
+from ..tools.interrupts import unless_waiting
 from ..tools.runners import runners_of
 from .cache import Graph
 from .plan_steps import PlanRuntime, PlanState, after, filled, make, planned
@@ -65,9 +65,8 @@ class SequenceGraph:
 
         async def deliberate(state: BehaviorState, runtime: Runtime[HarnessRunContext]) -> Command[str]:
             assert isinstance(step, Deliberate)
-            with pausing():
-                if not await runtime.context.calls.deliberate(f"step {index}", step):
-                    runtime.context.calls.stop(f"a person said no at deliberate when: {show(step.condition)}")
+            if not unless_waiting(await runtime.context.calls.deliberate(f"step {index}", step)):
+                runtime.context.calls.stop(f"a person said no at deliberate when: {show(step.condition)}")
             return self._leave(index, {})
 
         async def decide(state: BehaviorState, runtime: Runtime[HarnessRunContext]) -> Command[str]:
@@ -91,8 +90,7 @@ class SequenceGraph:
         stages = _stages(step, state["option"] or 0)
         stage, position = state["begun"][-1]
         if isinstance(step, Emit):
-            with pausing():
-                result = await calls.emit(f"step {index}", step.event, state["call"]["arguments"])
+            result = unless_waiting(await calls.emit(f"step {index}", step.event, state["call"]["arguments"]))
         else:
             result = await make(state, stages[stage][position], runtime)
         if not result.ok:

@@ -12,13 +12,13 @@ from cc2.compiler.model.plans import Call, CoalitionPlan
 from cc2.compiler.prover.game.explicit import IllegalMove
 from cc2.compiler.prover.playbook import NextStep, Playbook, PlayEnding
 from cc2.runtime.calls.history import thread_events
-from cc2.runtime.calls.requests import Answer
+from cc2.runtime.calls.requests import MoveObserved
 from cc2.runtime.engines.coalition_tracker import CoalitionTracker
 from cc2.runtime.gate.thread.events import Event
 from cc2.runtime.runs.context import HarnessRunContext
-from cc2.runtime.runs.errors import MoveObserved
+from cc2.runtime.runs.dispatch.questions import Answer
 
-from ..tools.interrupts import pausing
+from ..tools.interrupts import unless_waiting
 from .cache import Graph
 from .plan_steps import PlanRuntime, PlanState, after, make, planned
 
@@ -57,11 +57,10 @@ class CoalitionRuntime(PlanRuntime):
 
     async def _turn(self, state: CoalitionProgress, runtime: Runtime[HarnessRunContext]) -> Command[str]:
         context = runtime.context
-        with pausing():
-            step = await self._next(context)
-            if isinstance(step, PlayEnding):
-                await self._answer_for(step, context)
-                return Command(goto=END, update={"ending": step.kind})
+        step = await self._next(context)
+        if isinstance(step, PlayEnding):
+            await self._answer_for(step, context)
+            return Command(goto=END, update={"ending": step.kind})
         play = await self._play(context)
         call = play.playbook.call(play.position, step)
         update = {"begun": play.begun, "written": self._written.index(call) if self._written else None}
@@ -70,10 +69,9 @@ class CoalitionRuntime(PlanRuntime):
     async def _call(self, state: CoalitionProgress, runtime: Runtime[HarnessRunContext]) -> Command[str]:
         context, call = runtime.context, state["call"]
         # The opposition may have moved while the step waited for its approval.
-        if context.calls.resumed and (await self._play(context)).begun == state["begun"]:
-            with pausing():
-                if await self._next(context) != (call["actor"], call["tool"]):
-                    return Command(goto=TURN)
+        may_be_stale = context.calls.resumed and (await self._play(context)).begun == state["begun"]
+        if may_be_stale and await self._next(context) != (call["actor"], call["tool"]):
+            return Command(goto=TURN)
         written = Call(tool=call["tool"]) if state["written"] is None else self._written[state["written"]]
         try:
             result = await make(state, written, runtime)
@@ -90,8 +88,7 @@ class CoalitionRuntime(PlanRuntime):
         doubts = (await self._play(runtime.context)).doubts_after(step)
         asked = f"say how it left {', '.join(doubts)}" if doubts else "approve to go on"
         sentence = f"{message}; {asked}, or deny to end the run"
-        with pausing():
-            answer = await runtime.context.calls.recover(step, sentence=sentence, facts=doubts)
+        answer = unless_waiting(await runtime.context.calls.recover(step, sentence=sentence, facts=doubts))
         _stop_unless_approved(runtime.context, answer, sentence)
 
     async def _next(self, context: HarnessRunContext) -> NextStep | PlayEnding:
@@ -108,7 +105,7 @@ class CoalitionRuntime(PlanRuntime):
                 continue
             step = await asyncio.to_thread(play.next_step)
             lost = isinstance(step, PlayEnding) and step.kind == "lost"
-            if lost or await context.calls.next_move() is None:
+            if lost or unless_waiting(await context.calls.next_move()) is None:
                 return step
 
     async def _answer_for(self, ending: PlayEnding, context: HarnessRunContext) -> None:
@@ -136,7 +133,7 @@ class CoalitionRuntime(PlanRuntime):
 
 
 async def _ask(context: HarnessRunContext, key: str, kind: str, sentence: str, facts: list[str], **more: Any) -> None:
-    answer = await context.calls.ask(key, kind=kind, sentence=sentence, facts=facts, **more)
+    answer = unless_waiting(await context.calls.ask(key, kind=kind, sentence=sentence, facts=facts, **more))
     _stop_unless_approved(context, answer, sentence)
 
 

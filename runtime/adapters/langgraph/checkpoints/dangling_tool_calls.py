@@ -12,9 +12,9 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.constants import START
 from langgraph.types import StateSnapshot
 
-from cc2.runtime.calls.completion import result_of
+from cc2.runtime.calls.completion import stored_result
+from cc2.runtime.calls.steps import StepRecord
 from cc2.runtime.runs.context import HarnessRunContext
-from cc2.runtime.runs.stored.records import StepRecord
 
 from ..agents.cache import Graph
 from ..tools.replies import Reply, from_the_store, tool_messages
@@ -45,9 +45,9 @@ async def answer_dangling_tool_calls(graph: Graph, config: RunnableConfig, conte
     states = await _states_since(graph, config, state, turn)
     checkpoints = set(map(checkpoint_id, states))
     steps = await calls_since(context, states[-1])
-    made = [step for step in steps if step.kept.get("checkpoint") in checkpoints]
+    made = [step for step in steps if step.notes.checkpoint in checkpoints]
     # An earlier release stored no checkpoint with a call, so such a step may belong to any turn of its run.
-    undated = [step for step in steps if "checkpoint" not in step.kept]
+    undated = [step for step in steps if step.notes.checkpoint is None]
     replies = _replies(calls, made, context)
     answers = [_answer(calls[index], replies[index] or _by_id(calls[index], undated, messages)) for index in unanswered]
     appends = hasattr(graph.channels[MESSAGES], "operator") or hasattr(graph.channels[MESSAGES], "reducer")
@@ -98,8 +98,8 @@ def _replies(calls: Sequence[ToolCall], made: Sequence[StepRecord], context: Har
         return step.tool == call["name"] and (step.call_id == call["id"] or step.call_id not in ids)
 
     for call in calls:
-        asked = context.calls.asked(call["name"], call["args"])
-        own = [step for step in spare if step.kept["asked"] == asked and may_be(call, step)]
+        asked = context.calls.request_digest(call["name"], call["args"])
+        own = [step for step in spare if step.notes.request_digest == asked and may_be(call, step)]
         replies.append(_reply(own[0]) if own else None)
         if own:
             spare.remove(own[0])
@@ -120,7 +120,7 @@ def _by_id(call: ToolCall, steps: Sequence[StepRecord], messages: Sequence[Any])
 
 
 def _reply(step: StepRecord) -> Reply:
-    return from_the_store(result_of(step, replayed=True))
+    return from_the_store(stored_result(step, replayed=True))
 
 
 def _answer(call: ToolCall, reply: Reply) -> ToolMessage:

@@ -19,7 +19,7 @@ async def refuse_repeated_calls(state: StateSnapshot, context: HarnessRunContext
     in_any_turn, in_last_turn = set().union(*turns), turns[-1] if turns else set()
     for step in await calls_since(context, state):
         # An unfinished node may use an id again that the model used in an earlier turn.
-        asked = in_last_turn if step.kept.get("checkpoint") == checkpoint_id(state) else in_any_turn
+        asked = in_last_turn if step.notes.checkpoint == checkpoint_id(state) else in_any_turn
         if step.state not in ("denied", "refused") and step.call_id not in asked:
             raise Refused(
                 f"run {step.run} ended part of the way through thread {context.thread_id}, and going on from there "

@@ -3,8 +3,8 @@
 from langgraph.types import StateSnapshot
 from sqlalchemy import bindparam, select
 
+from cc2.runtime.calls.steps import StepRecord
 from cc2.runtime.runs.context import HarnessRunContext
-from cc2.runtime.runs.stored.records import StepRecord
 from cc2.runtime.runs.stored.rows import to_steps
 from cc2.runtime.store.run_tables import RUNS, STEPS
 from cc2.runtime.store.statements import Statement

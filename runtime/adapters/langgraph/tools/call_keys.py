@@ -8,10 +8,10 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal._constants import CONFIG_KEY_CHECKPOINT_MAP, CONFIG_KEY_SCRATCHPAD
 
+from cc2.runtime.calls.steps import StepRecord
 from cc2.runtime.calls.values.identity import stable_form, without_generated
 from cc2.runtime.runs.context import HarnessRunContext
 from cc2.runtime.runs.stored import reads
-from cc2.runtime.runs.stored.records import StepRecord
 
 from ..digests import digest
 from .older_call_keys import OlderCallKeys
@@ -76,7 +76,7 @@ class CallKeys(BaseCallbackHandler):
         if self._context.calls.resumed:
             tasks, former = [task, _task_in_0_1_0(config)], await self._former_calls()
             if step := former.take(tasks, actor, tool, call_id, arguments, attempt=attempt, number=number):
-                return CallKey(step.kept["place"], checkpoint, step.id)
+                return CallKey(step.notes.place or "", checkpoint, step.id)
         if first and not self._context.calls.gate(actor).capability(tool).repeatable:
             await self._refuse_regenerated(name)
         if steady is not None:
@@ -91,7 +91,7 @@ class CallKeys(BaseCallbackHandler):
         """Fails the run if an earlier attempt at the task made this call with another id or time as an argument."""
         earlier = set(self._names[name[-SHARED_DIGITS:]])
         for step in await self._steps() if earlier and name not in earlier else ():
-            if step.kept.get("place") in earlier and step.state in MAY_HAVE_RUN:
+            if step.notes.place in earlier and step.state in MAY_HAVE_RUN:
                 self._context.calls.stop(
                     f"a node that ran again would repeat {step.id}: it calls {step.tool} with only an id or a time "
                     "changed; make such a value in an earlier node or a @task"
@@ -116,7 +116,7 @@ class CallKeys(BaseCallbackHandler):
     async def _former_calls(self) -> OlderCallKeys:
         if self._former is None:
             steps = await self._steps()
-            for name in (step.kept.get("place", "") for step in steps):
+            for name in (step.notes.place or "" for step in steps):
                 self._names[name[-SHARED_DIGITS:]].add(name)
             # Another call may have read them meanwhile, and taken one.
             self._former = self._former or OlderCallKeys(steps)

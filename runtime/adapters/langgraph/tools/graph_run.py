@@ -15,11 +15,10 @@ from langgraph.types import Interrupt
 
 from cc2.runtime.observability.redaction import Redactor
 from cc2.runtime.runs.context import HarnessRunContext
-from cc2.runtime.runs.errors import CallPaused
 
 from ..errors import UngatedCall
 from .call_keys import CallKeys
-from .interrupts import approval, is_approval
+from .interrupts import is_approval
 from .replies import masked
 
 T = TypeVar("T")
@@ -79,8 +78,6 @@ class GraphRun:
             try:
                 yield
                 return
-            except CallPaused as paused:
-                siblings.raised[position] = [approval(paused)]
             except GraphInterrupt as interrupt:
                 siblings.raised[position] = interrupt.args[0]
             # Calls that were started along with this one may not have had their first turn yet.

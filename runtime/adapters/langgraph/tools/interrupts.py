@@ -7,36 +7,31 @@ An approval takes no position at all: its answer is in the store.
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from langgraph._internal._constants import CONFIG_KEY_SCRATCHPAD, CONFIG_KEY_SEND, RESUME
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
 from cc2.errors import BadInput
-from cc2.runtime.runs.errors import CallPaused
+from cc2.runtime.calls.requests import Waiting
 
 from ..digests import digest
+
+T = TypeVar("T")
 
 APPROVAL = "cc2000000001"
 QUESTION = "cc2000000002"
 INTERRUPT_ID = re.compile("[0-9a-f]{32}")
 
 
-def approval(paused: CallPaused) -> Interrupt:
-    return Interrupt(value=paused.to_dict(), id=_marked(APPROVAL, paused.step))
-
-
-@contextmanager
-def pausing() -> Iterator[None]:
+def unless_waiting(answer: T | Waiting) -> T:
     """Stops the graph where the run has to wait for a person."""
-    try:
-        yield
-    except CallPaused as paused:
-        raise GraphInterrupt([approval(paused)]) from None
+    if isinstance(answer, Waiting):
+        raise GraphInterrupt([Interrupt(value=answer.to_dict(), id=_marked(APPROVAL, answer.step))])
+    return answer
 
 
 def is_approval(interrupt: Interrupt) -> bool:

@@ -13,11 +13,11 @@ from langgraph.prebuilt import ToolRuntime
 from pydantic import ValidationError
 
 from cc2.runtime.calls.requests import CallRequest, CallResult, ToolReturn
-from cc2.runtime.calls.values.coercion import refuse_coerced
+from cc2.runtime.calls.values.schemas import refuse_coerced
 
 from .call_keys import ENCLOSING_CALL
 from .graph_run import GRAPH_RUN, GraphRun
-from .interrupts import ToolInterrupts
+from .interrupts import ToolInterrupts, unless_waiting
 from .raw_tool_guard import IN_GRAPH, TASK, TOOL_GUARD, InstalledToolGuard, RawToolGuard
 from .replies import Reply, for_the_store, from_the_store
 from .runners import runners_of
@@ -62,7 +62,8 @@ class ToolInvocation:
             self._id = self._given_id or f"direct_{self._place[:12]}"
             self._manager = await self._announce()
             try:
-                result = await self._context.calls.call(self._call())
+                answer = await self._context.calls.call(self._call(), self._execute, control_flow=(GraphBubbleUp,))
+                result = unless_waiting(answer)
             except BaseException as error:
                 await self._manager.on_tool_error(error, tool_call_id=self._id)
                 raise
@@ -83,8 +84,6 @@ class ToolInvocation:
             arguments=self._arguments,
             validate=self._validate,
             aliases=self._aliases,
-            execute=self._execute,
-            passes=(GraphBubbleUp,),
         )
 
     async def _announce(self) -> AsyncCallbackManagerForToolRun:

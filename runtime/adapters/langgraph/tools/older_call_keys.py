@@ -12,8 +12,8 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from cc2.runtime.calls.steps import StepRecord
 from cc2.runtime.calls.values.identity import stable_form
-from cc2.runtime.runs.stored.records import StepRecord
 
 from ..digests import digest
 
@@ -27,8 +27,8 @@ class OlderCallKeys:
     def __init__(self, steps: Iterable[StepRecord]) -> None:
         self._by_tool: dict[str, dict[str, StepRecord]] = defaultdict(dict)
         for step in steps:
-            if step.kind == "call" and "asked" not in step.kept:
-                self._by_tool[step.tool][step.kept.get("place", "")] = step
+            if step.kind == "call" and step.notes.request_digest is None:
+                self._by_tool[step.tool][step.notes.place or ""] = step
         self._taken: set[Hashable] = set()
 
     def take(

@@ -19,8 +19,8 @@ from langchain_core.utils.pydantic import is_basemodel_subclass
 from langgraph.prebuilt import ToolRuntime
 from langgraph.prebuilt.tool_node import _get_injection_from_type
 
+from cc2.runtime.calls.completion import is_timeout_or_disconnect
 from cc2.runtime.calls.extensions.tools import FunctionTool, Tool, parameters_of
-from cc2.runtime.calls.timeouts import is_timeout_or_disconnect
 from cc2.runtime.calls.values.forms import detached, same_form
 from cc2.runtime.calls.values.schemas import aliases_in, is_model, required_by, validated
 from cc2.runtime.composition.mount.view import MountedView

@@ -1,0 +1,97 @@
+"""Step 5 of a call: runs an allowed tool under its time limit, and tracks the calls that are made from inside it."""
+
+import asyncio
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from .cancellation import CancellableTask
+from .extensions.hooks import copy_containers
+from .interfaces import Journal
+from .precheck import CheckedCall
+from .requests import (
+    ControlFlow,
+    ToolCancelled,
+    ToolEnd,
+    ToolFunction,
+    ToolInterrupted,
+    ToolRaised,
+    ToolReturn,
+    ToolTimedOut,
+)
+from .steps import StepRecord
+
+DEFAULT_TIMEOUT_SECONDS = 600
+
+# The call whose tool is running in this context, if any: a tool may wrap a graph that makes calls of its own.
+_ENCLOSING: ContextVar["Allowed | None"] = ContextVar("cc2_enclosing_call", default=None)
+
+
+@dataclass(eq=False)
+class Allowed:
+    """The answer that a call may run now, with `call.arguments`. It is certified and charged, and must be completed."""
+
+    step: StepRecord
+    call: CheckedCall
+    journal: Journal
+    # The call from inside whose tool it is made, whichever caller that belongs to.
+    enclosing: "Allowed | None"
+    executing: bool = False
+    # A call that is not repeatable has run inside it, so it has had part of its effect.
+    made_calls: bool = False
+    # A call inside it has an unknown outcome. Should it fail in turn, so has this one.
+    in_doubt: bool = False
+
+    def enclosing_calls(self) -> Iterator["Allowed"]:
+        outer = self.enclosing
+        while outer is not None:
+            yield outer
+            outer = outer.enclosing
+
+
+def enclosing_call() -> Allowed | None:
+    return _ENCLOSING.get()
+
+
+def parent_calls(journal: Journal) -> list[Allowed]:
+    """The calls of this journal's caller from inside whose tools the present code was started, innermost first."""
+    parents, outer = [], _ENCLOSING.get()
+    while outer is not None and outer.journal is journal:
+        parents.append(outer)
+        outer = outer.enclosing
+    return parents
+
+
+async def execute(
+    allowed: Allowed, function: ToolFunction, control_flow: ControlFlow, task: CancellableTask[Any]
+) -> ToolEnd:
+    """Runs the tool and says how it ended. It raises nothing, since every ending has to be stored."""
+    call = allowed.call
+    seconds = call.policy.timeout_seconds or DEFAULT_TIMEOUT_SECONDS
+    if task.cancelled:
+        return ToolCancelled(started=False)
+    if not call.capability.repeatable:
+        for outer in allowed.enclosing_calls():
+            outer.made_calls = True
+    token, allowed.executing = _ENCLOSING.set(allowed), True
+    limit = asyncio.timeout(seconds)
+    try:
+        async with limit:
+            with task.interruptible():
+                value = await function(copy_containers(call.arguments))
+    except control_flow as signal:
+        return ToolInterrupted(signal)
+    except (asyncio.CancelledError, Exception, SystemExit) as error:
+        stopped = allowed.journal.is_stop(error)
+        if limit.expired() and not (task.cancelled or stopped):
+            return ToolTimedOut(seconds)
+        if limit.expired() or stopped or isinstance(error, asyncio.CancelledError):
+            return ToolCancelled(started=True)
+        return ToolRaised(error)
+    except BaseException as error:
+        return ToolRaised(error)
+    finally:
+        allowed.executing = False
+        _ENCLOSING.reset(token)
+    return value if isinstance(value, ToolReturn) else ToolReturn(value)

@@ -1,0 +1,95 @@
+"""Step 3 of a call: asks the gate, and turns its verdict into the journal entry that step 4 writes."""
+
+from dataclasses import replace
+
+from ..gate.questions import ProposedCall
+from ..gate.thread.events import CallStarted, Event
+from .decisions import CertifiedDecision, decide_outside_plan, judge
+from .interfaces import Caller, Journal, JournalEntry
+from .precheck import CheckedCall
+from .repeats import decide_on_repeat, repeated_calls
+from .requests import CallRequest
+from .steps import StepChanges, StepRecord
+from .values.forms import StoredArguments
+from .values.storable import blanked, bounded
+
+
+async def judge_call(
+    caller: Caller, journal: Journal, step: StepRecord, call: CheckedCall, *, is_coalition_step: bool
+) -> JournalEntry:
+    """The entry that makes the step denied, waiting or running. Hold the journal's lock until it is written."""
+    request, history = call.request, caller.history
+    # An approval, and the charge for a call that was interrupted, hold only for the same arguments.
+    approval = step.notes.approval if call.unchanged else None
+    approved = approval is not None
+    charged = call.unchanged and step.id in history.overall.open_calls
+    if charged:
+        history = history.without(await journal.thread_events(), step.id)
+    state = history.of(request.actor)
+
+    proposed = ProposedCall(request.tool, call.judged, caller.situation)
+    decision = judge(call.actor, state, proposed, caller.masker, approved=approved, stored=call.stored)
+    if decision.outcome == "allow" and call.needs_approval and not approved:
+        why = call.needs_approval
+        decision = decide_outside_plan(step.tool, call.stored, gate="approval", why=why, outcome="escalate")
+    repeated: list[StepRecord] = []
+    if decision.outcome != "deny":
+        repeated = await repeated_calls(caller, journal, step, call, is_coalition_step=is_coalition_step)
+        decision = decide_on_repeat(step, call, decision, repeated, caller.masker, approved=approved)
+    if decision.outcome == "deny":
+        return _denial(caller, request, step, call.stored, decision)
+
+    notes = call.notes._replace(approval=None)
+    events = [] if charged else abandonment(caller, request, step)
+    if decision.outcome == "escalate":
+        details = {"rules": decision.data["rules"]}
+        if repeated:
+            notes = notes._replace(repeats=[each.id for each in repeated])
+            details["unknown_outcomes"] = [each.id for each in repeated if each.state == "unknown"]
+        changes: StepChanges = {"state": "waiting", "arguments": call.stored, "notes": notes, "details": details}
+        return JournalEntry(step, changes, decision, events)
+
+    if approval is not None:
+        notes = notes._replace(approval=approval)
+        decision = decision._replace(data={**decision.data, "approval": approval._asdict()})
+    if not charged:
+        could_change = call.capability.changes if call.changes_facts else ()
+        before = {name: state.beliefs.get(name, state.facts.get(name)) for name in could_change}
+        notes = notes._replace(facts_before=before)
+        events.append(_charge(caller, step, call, proposed))
+    return JournalEntry(step, {"state": "running", "arguments": call.stored, "notes": notes}, decision, events)
+
+
+def denial_outside_plan(
+    caller: Caller, request: CallRequest, step: StepRecord, stored: StoredArguments, gate: str, why: str
+) -> JournalEntry:
+    """The entry for a call that a precheck or a revocation denies."""
+    return _denial(caller, request, step, stored, decide_outside_plan(step.tool, stored, gate=gate, why=why))
+
+
+def abandonment(caller: Caller, request: CallRequest, step: StepRecord) -> list[Event]:
+    """The event, if any, that ends an interrupted call which will not restart. It stays charged, its facts in doubt."""
+    state = caller.history.of(request.actor)
+    if (start := state.open_calls.get(step.id)) is None or caller.history.unknown.is_open(step.id):
+        return []
+    return [caller.actor(request.actor).gate.failed(state, start)]
+
+
+def _denial(
+    caller: Caller, request: CallRequest, step: StepRecord, stored: StoredArguments, decision: CertifiedDecision
+) -> JournalEntry:
+    changes: StepChanges = {
+        "state": "denied",
+        "arguments": stored,
+        "notes": step.notes._replace(message=decision.explanation),
+        "details": {"rules": decision.data["rules"]},
+    }
+    return JournalEntry(step, changes, decision, abandonment(caller, request, step))
+
+
+def _charge(caller: Caller, step: StepRecord, call: CheckedCall, proposed: ProposedCall) -> CallStarted:
+    """The event that counts the call against budgets and totals, with no secret in it."""
+    if call.secret_texts:
+        proposed = replace(proposed, arguments=blanked(proposed.arguments, call.secret_texts.__contains__))
+    start, masked = call.actor.gate.started(step.id, proposed), caller.masker.for_history
+    return replace(start, arguments=masked(start.arguments) or {}, input=bounded(masked(start.input)))

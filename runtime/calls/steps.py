@@ -1,0 +1,217 @@
+"""The stored record of a call, and the table of the states that it can pass through.
+
+Questions to a person, observed moves and broadcasts are stored as steps too, and share the table.
+"""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, Self, TypeAlias, TypedDict, Unpack
+
+from .requests import CallStatus, Waiting
+from .values.forms import StoredArguments
+
+StepState: TypeAlias = Literal[
+    "waiting",
+    "approved",
+    "running",
+    "interrupted",
+    "unknown",
+    "queued",
+    "returned",
+    "failed",
+    "timed_out",
+    "denied",
+    "refused",
+    "cancelled",
+    "not_run",
+    "applied",
+    "rejected",
+]
+
+# Each state, and the states that may follow it. None is a step that has not been stored yet.
+TRANSITIONS: Mapping[StepState | None, tuple[StepState, ...]] = {
+    None: ("running", "waiting", "denied", "applied", "queued"),
+    # It waits for a person. A repeat is judged again, without an answer, once the earlier call is settled.
+    "waiting": ("approved", "refused", "running", "waiting", "denied", "cancelled"),
+    # A person said yes. A call is then judged again, and a question is applied.
+    "approved": ("running", "waiting", "denied", "applied", "cancelled"),
+    # It was allowed and charged, and its tool may be running.
+    "running": ("returned", "failed", "unknown", "interrupted", "cancelled"),
+    # Its tool paused. It starts again from the top, and is judged again first.
+    "interrupted": ("running", "waiting", "denied", "unknown", "cancelled"),
+    # It may have taken effect. A person settles it, or lets a coalition go on with the status that it was given.
+    "unknown": ("returned", "not_run", "failed", "timed_out", "cancelled"),
+    # An observed move that has not been applied yet.
+    "queued": ("applied", "rejected", "cancelled"),
+    "returned": (),
+    "failed": (),
+    "timed_out": (),
+    "denied": (),  # by a rule or a check
+    "refused": (),  # by a person
+    "cancelled": (),
+    "not_run": (),  # settled as not having taken effect
+    "applied": (),  # a question that was approved, a move, or a broadcast
+    "rejected": (),  # a move that was set aside
+}
+
+OPEN_STATES: tuple[StepState, ...] = ("waiting", "unknown")
+# Those that become `cancelled` when their run ends. A call that may have taken effect stays for a person to settle.
+WITHDRAWN_STATES: tuple[StepState, ...] = tuple(
+    state
+    for state, following in TRANSITIONS.items()
+    if state is not None and state not in ("running", "unknown") and "cancelled" in following
+)
+
+MAY_HAVE_TAKEN_EFFECT = "Its outcome is unknown: it may have taken effect"
+
+_EMPTY: Mapping[str, Any] = {}
+
+
+class IllegalTransition(RuntimeError):
+    """A change of state that `TRANSITIONS` does not list. It is a fault in cc2, and nothing is written."""
+
+
+class Approval(NamedTuple):
+    """A person's yes to a step. `edited` says that they changed its arguments."""
+
+    reviewer: str
+    reason: str
+    edited: bool
+
+
+class StepNotes(NamedTuple):
+    """What is stored with a step so that it can be resumed or replayed. It is the column `kept`, and is not shown."""
+
+    # From the request: its `place` and `checkpoint`, a digest of what it asked for, and the event that it emits.
+    place: str | None = None
+    checkpoint: str | None = None
+    request_digest: str | None = None
+    event: str | None = None
+    # From validation: the `:secret` arguments, the defaults that were filled in, the types that JSON does not keep
+    # (see `edits.types_in`), and the arguments that a validator or a hook changed.
+    secret_arguments: Sequence[str] = ()
+    defaults: Mapping[str, Any] = _EMPTY
+    types: Mapping[str, Any] = _EMPTY
+    rewritten: Sequence[str] = ()
+    # From a reviewer: the arguments that they set and removed, their approval, and the earlier calls that it covers.
+    edits: Mapping[str, Any] = _EMPTY
+    left_out: Mapping[str, Any] = _EMPTY
+    approval: Approval | None = None
+    repeats: Sequence[str] = ()
+    # From running: the facts that it could change as they stood before it, and whether gated calls ran inside it.
+    facts_before: Mapping[str, Any] = _EMPTY
+    made_calls: bool = False
+    # From its end: what the model was told, the status given for an unknown outcome, and `ToolReturn.extra`.
+    message: str | None = None
+    reported_status: CallStatus | None = None
+    extra: Any = None
+    result_truncated: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        """The fields that have been set, under their stored keys."""
+        stored = {key: value for (key, default), value in zip(_STORED, self, strict=True) if value is not default}
+        return stored if self.approval is None else stored | {"approval": self.approval._asdict()}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        notes = cls._make(stored.get(key, default) for key, default in _STORED)
+        return notes._replace(approval=Approval(**stored["approval"])) if "approval" in stored else notes
+
+
+_RENAMED = {
+    "request_digest": "asked",
+    "secret_arguments": "secret",
+    "facts_before": "before",
+    "reported_status": "told",
+    "result_truncated": "partial",
+}
+# The stored key and the default of each field of the notes.
+_STORED = [(_RENAMED.get(name, name), default) for name, default in zip(StepNotes._fields, StepNotes(), strict=True)]
+
+
+class StepChanges(TypedDict, total=False):
+    """The fields of a step that can change once it exists."""
+
+    state: StepState
+    number: int
+    arguments: StoredArguments
+    sentence: str
+    rule: str | None
+    result: Any
+    facts: Mapping[str, bool | float | None]
+    details: Mapping[str, Any]
+    notes: StepNotes
+    certificate: str | None
+    reviewer: str
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepRecord:
+    """A stored tool call, question to a person, observed move or broadcast. Times are seconds since the epoch.
+
+    `id` is what a person answers by, and `call_id` is the engine's own. `version` is 0 until the step is first stored,
+    and grows with each change.
+    """
+
+    id: str
+    run: str
+    kind: str
+    actor: str
+    state: StepState = "waiting"
+    number: int = 0
+    call_id: str = ""
+    revision: str = ""
+    tool: str = ""
+    arguments: StoredArguments = field(default_factory=lambda: StoredArguments({}))
+    sentence: str = ""
+    rule: str | None = None
+    result: Any = None
+    facts: Mapping[str, bool | float | None] = field(default_factory=dict)
+    details: Mapping[str, Any] = field(default_factory=dict)
+    notes: StepNotes = field(default=StepNotes(), repr=False)
+    certificate: str | None = None
+    reviewer: str | None = None
+    reason: str | None = None
+    created_at: float = 0.0
+    updated_at: float = 0.0
+    ended_at: float | None = None
+    version: int = 0
+
+    @property
+    def open(self) -> bool:
+        """Whether it waits for a person."""
+        return self.state in OPEN_STATES
+
+    @property
+    def holds_run(self) -> bool:
+        """Whether it was cut off with its worker. Its engine has no result for it, and cannot go on without one."""
+        return self.state == "unknown" and self.ended_at is None
+
+    @property
+    def unknown_outcomes(self) -> list[str]:
+        """The calls that it waits because of. Settling them is another way to answer it."""
+        return list(self.details.get("unknown_outcomes", ()))
+
+    def as_waiting(self) -> Waiting:
+        return Waiting(self.id, self.sentence, self.run)
+
+    def changed(self, now: float, **changes: Unpack[StepChanges]) -> "StepRecord":
+        """The next version of the step, to be stored. Raises `IllegalTransition`."""
+        old, new = self.state if self.version else None, changes.get("state", self.state)
+        if "state" in changes and new not in TRANSITIONS[old]:
+            raise IllegalTransition(f"{self.id} cannot go from {old or 'new'} to {new}")
+        # A call that timed out is over for its caller, though it stays open for a person.
+        ended = not TRANSITIONS[new] or changes.get("notes", self.notes).reported_status is not None
+        return replace(
+            self,
+            version=self.version + 1,
+            created_at=self.created_at or now,
+            updated_at=now,
+            ended_at=now if ended else None,
+            **changes,
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: deepcopy(value) for name, value in vars(self).items() if name != "notes"}
