@@ -1,59 +1,70 @@
-"""A transaction that is written out before it begins. As it needs no answer halfway, it is one round trip."""
+"""A conditional write that is built before its transaction begins, so that PostgreSQL takes it in one round trip."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from functools import lru_cache
-from operator import call, itemgetter
 from typing import Any
 
 from sqlalchemy import Update, literal_column, select
+from sqlalchemy.dialects import postgresql
 
-from .statements import Insert, Statement, numbered, parameters_in
+from .statements import Insert, storable_text
 from .transactions import Transaction
 
 
 class FencedWrite:
-    """An update, and rows that are inserted only if it changes exactly one. `Store.commit` runs it.
+    """An UPDATE of one row, called the fence, and rows that are inserted only if it matches. `Store.commit` runs it.
 
-    The lock named by `shares` is granted before the update takes its snapshot.
+    The lock named by `shared_lock` is granted before the fence takes its snapshot. The fence must have no expanding
+    parameter: write the items of an IN list with `literal_column`.
     """
 
-    __slots__ = ("_inserts", "_rows", "_update", "shares")
+    __slots__ = ("_fence", "_inserts", "_parameters", "shared_lock", "shares")
 
-    def __init__(self, update: Statement, parameters: dict[str, Any], *, shares: str | None = None) -> None:
-        self._update, self.shares = update, shares
+    def __init__(
+        self, fence: Update, parameters: Mapping[str, Any], *, shared_lock: str | None = None, shares: str | None = None
+    ) -> None:
+        self.shares = shared_lock = shared_lock or shares  # STAND-IN
+        self._fence, self.shared_lock = fence, shared_lock
         self._inserts: tuple[Insert, ...] = ()
-        self._rows = [parameters]
+        # Those of the fence, and then those of each insert.
+        self._parameters = [parameters]
 
-    def add(self, insert: Insert, row: dict[str, Any]) -> None:
+    def add(self, insert: Insert, row: Mapping[str, Any]) -> None:
         self._inserts += (insert,)
-        self._rows.append(row)
+        self._parameters.append(row)
 
     def apply(self, tx: Transaction) -> bool:
-        if self.shares is not None:
-            tx.lock(self.shares, shared=True)
-        parameters, *rows = self._rows
-        if not tx.run(self._update, **parameters):
+        """Runs it statement by statement in the caller's transaction. False if the fence matched no row."""
+        if self.shared_lock is not None:
+            tx.lock(self.shared_lock, shared=True)
+        parameters, *rows = self._parameters
+        if not tx.run(self._fence, **parameters):
             return False
         for insert, row in zip(self._inserts, rows, strict=True):
-            tx.send(insert, **row)
+            tx.run(insert, **row)
         return True
 
-    def joined(self) -> tuple[bytes, tuple[Any, ...]]:
-        """All of it as one PostgreSQL statement, which gives a row if the update changed one; and its values."""
-        sql, getters = _joined(self._update, self._inserts)
-        return sql, sum(map(call, getters, self._rows), ())
+    def as_one_statement(self) -> tuple[bytes, list[Any]]:
+        """PostgreSQL's SQL and values for all but the lock. The statement returns a row if the fence matched."""
+        sql, constants, places = _compile(self._fence, self._inserts)
+        sources = [*self._parameters, constants]
+        values = [sources[source][name] for source, name in places]
+        return sql, [storable_text(value) if isinstance(value, str) else value for value in values]
 
 
 @lru_cache(maxsize=64)
-def _joined(
-    update: Statement, inserts: tuple[Insert, ...]
-) -> tuple[bytes, list[Callable[[dict[str, Any]], tuple[Any, ...]]]]:
-    """The statement, and what takes each row's values in the order of its parameters."""
-    source = update.element("postgresql")
-    assert isinstance(source, Update)
-    changed = source.returning(literal_column("1").label("one")).cte("changed")
-    parts = [insert.once_for(changed, f"row{row}_").cte() for row, insert in enumerate(inserts)]
-    names = [parameters_in(update.prepared("postgresql").compiled.string), *(each.names for each in inserts)]
-    order = names[0] + [f"row{row}_{name}" for row, insert in enumerate(inserts) for name in insert.names]
-    sql = Statement(select(changed).add_cte(*parts)).prepared("postgresql").compiled.string
-    return numbered(sql, order), [itemgetter(*each) for each in names]
+def _compile(fence: Update, inserts: tuple[Insert, ...]) -> tuple[bytes, dict[str, Any], list[tuple[int, str]]]:
+    """The SQL, its constants, and where each of `$1`, `$2`, ... comes from.
+
+    A place is a source and a name in it. Source 0 is the fence's parameters, 1 the first row, and -1 the constants.
+    """
+    matched = fence.returning(literal_column("1").label("one")).cte("matched")
+    parts, places = [], {}
+    for number, insert in enumerate(inserts, 1):
+        parts.append(insert.for_each_row_of(matched, f"row{number}_").cte())
+        places |= {f"row{number}_{column.name}": (number, column.name) for column in insert.columns}
+    dialect = postgresql.psycopg.dialect(paramstyle="numeric_dollar")  # type: ignore[no-untyped-call]
+    compiled = select(matched).add_cte(*parts).compile(dialect=dialect)
+    constants = {name: bind.effective_value for name, bind in compiled.binds.items() if not bind.required}
+    order = [places.get(name, (-1 if name in constants else 0, name)) for name in compiled.positiontup or ()]
+    return compiled.string.encode(), constants, order

@@ -1,184 +1,290 @@
-"""The tables of the registry, the certificates and the workers. Times are seconds since the epoch; JSON is text."""
+"""Every table of the store, in its current format. Times are seconds since the epoch, and JSON is text.
 
-from sqlalchemy import BigInteger, Double, Index, MetaData, Table, text
-from sqlmodel import Field, SQLModel
+A change here needs a migration in `migrations/versions`.
+"""
 
+from typing import Any
 
-class Stored(SQLModel):
-    """Has its own metadata, so that an application's `SQLModel.metadata` never sees these tables."""
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, String, Table, text
+from sqlalchemy.types import TypeEngine
 
-    metadata = MetaData()
-
-
-def table_of(model: type[Stored]) -> Table:
-    return Stored.metadata.tables[str(model.__tablename__)]
+METADATA = MetaData()
 
 
-def _partial_index(name: str, *columns: str, where: str) -> Index:
-    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
+def _key(name: str, kind: type[TypeEngine[Any]] = String) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
 
 
-class RegistryRow(Stored, table=True):
-    """The only row. `edition` also counts what makes no generation: new layouts and revocations."""
-
-    __tablename__ = "cc2_registry"
-
-    plan_format: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
-    generation: int
-    edition: int
+def _required(name: str, kind: type[TypeEngine[Any]] = String) -> Column[Any]:
+    return Column(name, kind, nullable=False)
 
 
-class GenerationRow(Stored, table=True):
-    __tablename__ = "cc2_generations"
-
-    number: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
-    time: float = Field(sa_type=Double)
-    action: str
-    reason: str
-    reviewer: str
-    sentence: str
-    certificate: str
-    manifest: str | None
-    impact: str | None
+def _optional(name: str, kind: type[TypeEngine[Any]] = String) -> Column[Any]:
+    return Column(name, kind)
 
 
-class BindingRow(Stored, table=True):
-    """What a name stands for, from generation `since` up to but not including `until`.
-
-    `digest` is of the meaning, and never changes. `content` and `sources` follow the layout of the files.
-    """
-
-    __tablename__ = "cc2_bindings"
-    __table_args__ = (
-        Index("cc2_bindings_since", "since"),
-        Index("cc2_bindings_until", "kind", "until", "name"),
-        Index("cc2_bindings_scope", "scope", "until"),
-        Index("cc2_bindings_revision", "kind", "name", "revision", "since"),
-    )
-
-    kind: str = Field(primary_key=True)
-    name: str = Field(primary_key=True)
-    since: int = Field(primary_key=True)
-    until: int | None
-    revision: str | None
-    scope: str | None
-    origin: str
-    digest: str
-    sources: str
-    content: str
+def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
 
 
-class MemberRow(Stored, table=True):
-    """The agent was a member of the coalition in some generation."""
+# One row. `edition` also counts the changes that make no generation: new source layouts and revocations.
+REGISTRY = Table(
+    "cc2_registry",
+    METADATA,
+    _key("plan_format", Integer),
+    _required("generation", Integer),
+    _required("edition", Integer),
+)
 
-    __tablename__ = "cc2_members"
+GENERATIONS = Table(
+    "cc2_generations",
+    METADATA,
+    _key("number", Integer),
+    _required("time", Double),
+    _required("action"),
+    _required("reason"),
+    _required("reviewer"),
+    _required("sentence"),
+    _required("certificate"),
+    _optional("manifest"),
+    _optional("impact"),
+)
 
-    agent: str = Field(primary_key=True)
-    coalition: str = Field(primary_key=True)
+# What a name stands for, from generation `since` up to but not including `until`. `digest` is of the meaning, and
+# never changes. `content` and `sources` follow the layout of the files.
+BINDINGS = Table(
+    "cc2_bindings",
+    METADATA,
+    _key("kind"),
+    _key("name"),
+    _key("since", Integer),
+    _optional("until", Integer),
+    _optional("revision"),
+    _optional("scope"),
+    _required("origin"),
+    _required("digest"),
+    _required("sources"),
+    _required("content"),
+    Index("cc2_bindings_revision", "kind", "name", "revision", "since"),
+    Index("cc2_bindings_scope", "scope", "until"),
+    Index("cc2_bindings_since", "since"),
+    Index("cc2_bindings_until", "kind", "until", "name"),
+)
 
+# Each agent that has been a member of a coalition in some generation.
+MEMBERS = Table(
+    "cc2_members",
+    METADATA,
+    _key("agent"),
+    _key("coalition"),
+)
 
-class ProofRow(Stored, table=True):
-    """`basis` says what the proof read. A refused proof's `generation` is the one it left standing."""
+# `basis` says what the proof read. A refused proof's `generation` is the one that stayed current.
+PROOFS = Table(
+    "cc2_proofs",
+    METADATA,
+    _key("coalition"),
+    _key("admissible", Boolean),
+    _key("generation", Integer),
+    _required("time", Double),
+    _required("basis"),
+    _required("certificate"),
+    _required("sources"),
+    _required("plan"),
+    _required("proof"),
+)
 
-    __tablename__ = "cc2_proofs"
+# The remembered floors of one holder, and the generation that entrenched each. Rows are never deleted.
+FLOORS = Table(
+    "cc2_floors",
+    METADATA,
+    _key("kind"),
+    _key("name"),
+    _required("generations"),
+    _required("memory"),
+)
 
-    coalition: str = Field(primary_key=True)
-    admissible: bool = Field(primary_key=True)
-    generation: int = Field(primary_key=True)
-    time: float = Field(sa_type=Double)
-    basis: str
-    certificate: str
-    sources: str
-    plan: str
-    proof: str
+# `tool` is empty when the whole agent is revoked.
+REVOCATIONS = Table(
+    "cc2_revocations",
+    METADATA,
+    _key("agent"),
+    _key("tool"),
+    _required("time", Double),
+    _required("reason"),
+    _required("reviewer"),
+    _required("certificate"),
+)
 
+BLOBS = Table(
+    "cc2_blobs",
+    METADATA,
+    _key("digest"),
+    _required("content"),
+)
 
-class FloorRow(Stored, table=True):
-    """What is remembered of one holder's floors, and the generation that entrenched each. Never deleted."""
+# `position` and `link` are set on sealing. The other columns repeat parts of `event`, for searching. Ids sort by
+# time, so each index serves a filter, a time range and paging at once. An index's trailing columns let a second
+# filter be applied without reading the events.
+CERTIFICATES = Table(
+    "cc2_certificates",
+    METADATA,
+    _key("id"),
+    _optional("position", BigInteger),
+    _required("time", Double),
+    _required("kind"),
+    _required("outcome"),
+    _optional("agent"),
+    _optional("revision"),
+    _optional("generation", Integer),
+    _optional("run"),
+    _optional("rule"),
+    _required("digest"),
+    _optional("link"),
+    _required("event"),
+    Index("cc2_certificates_agent", "agent", "id", "outcome", "kind"),
+    Index("cc2_certificates_generation", "generation", "id"),
+    Index("cc2_certificates_kind", "kind", "id", "outcome"),
+    Index("cc2_certificates_outcome", "outcome", "id", "kind", "rule"),
+    Index("cc2_certificates_position", "position", unique=True),
+    _partial_index("cc2_certificates_rule", "rule", "id", where="rule IS NOT NULL"),
+    _partial_index("cc2_certificates_run", "run", "id", where="run IS NOT NULL"),
+    _partial_index("cc2_certificates_unsealed", "id", where="position IS NULL"),
+)
 
-    __tablename__ = "cc2_floors"
+WORKERS = Table(
+    "cc2_workers",
+    METADATA,
+    _key("id"),
+    _required("host"),
+    _required("pid", Integer),
+    _required("started_at", Double),
+    _required("seen_at", Double),
+    _required("expires_at", Double),
+    _optional("generation", Integer),
+    _optional("problem"),
+    _optional("manifest"),
+)
 
-    kind: str = Field(primary_key=True)
-    name: str = Field(primary_key=True)
-    generations: str
-    memory: str
+# `live_thread` is the run's thread until the run ends. It is unique, so a thread has one run at a time. `epoch` rises
+# whenever the run changes hands. `lease_until` is set only while a worker holds the run.
+RUNS = Table(
+    "cc2_runs",
+    METADATA,
+    _key("id"),
+    _optional("thread_id"),
+    _optional("live_thread"),
+    _required("kind"),
+    _required("agent"),
+    _required("revision"),
+    _required("generation", Integer),
+    _required("runtime"),
+    _required("graph_version"),
+    _optional("behavior"),
+    _optional("event"),
+    _required("state"),
+    _required("ready", Boolean),
+    _optional("worker"),
+    _required("epoch", Integer),
+    _optional("lease_until", Double),
+    _optional("user_id"),
+    _optional("tenant_id"),
+    _optional("last_certificate"),
+    _required("started_at", Double),
+    _required("updated_at", Double),
+    _optional("ended_at", Double),
+    _optional("error"),
+    _required("input_whole", Boolean),
+    _required("input"),
+    _required("output"),
+    Index("cc2_runs_agent", "agent", "id"),
+    Index("cc2_runs_generation", "generation", "id"),
+    Index("cc2_runs_state", "state", "id"),
+    _partial_index("cc2_runs_live", "live_thread", where="live_thread IS NOT NULL", unique=True),
+    _partial_index("cc2_runs_thread", "thread_id", "id", where="thread_id IS NOT NULL"),
+)
 
+# The revision of each member of a coalition's run.
+PINS = Table(
+    "cc2_pins",
+    METADATA,
+    _key("run"),
+    _key("agent"),
+    _required("revision"),
+    Index("cc2_pins_agent", "agent", "run"),
+)
 
-class RevocationRow(Stored, table=True):
-    """`tool` is empty when the whole agent is revoked."""
+# `open_since` is set while the step waits for a person.
+STEPS = Table(
+    "cc2_steps",
+    METADATA,
+    _key("id"),
+    _required("run"),
+    _required("number", Integer),
+    _required("kind"),
+    _required("call_id"),
+    _required("actor"),
+    _required("revision"),
+    _required("tool"),
+    _required("state"),
+    _required("version", Integer),
+    _optional("open_since", Double),
+    _required("created_at", Double),
+    _required("updated_at", Double),
+    _optional("ended_at", Double),
+    _optional("certificate"),
+    _optional("rule"),
+    _optional("reviewer"),
+    _optional("reason"),
+    _required("sentence"),
+    _required("facts"),
+    _required("details"),
+    _required("arguments"),
+    _required("result"),
+    _required("kept"),
+    Index("cc2_steps_run", "run", "number"),
+    _partial_index("cc2_steps_open", "open_since", where="open_since IS NOT NULL"),
+)
 
-    __tablename__ = "cc2_revocations"
+# The history of each thread.
+EVENTS = Table(
+    "cc2_events",
+    METADATA,
+    _key("thread"),
+    _key("position", Integer),
+    _required("event"),
+)
 
-    agent: str = Field(primary_key=True)
-    tool: str = Field(primary_key=True)
-    time: float = Field(sa_type=Double)
-    reason: str
-    reviewer: str
-    certificate: str
+# Threads that are named or encrypted. `fingerprint` is that of an encrypted thread's key.
+THREADS = Table(
+    "cc2_threads",
+    METADATA,
+    _key("thread"),
+    _optional("tenant_id"),
+    _optional("fingerprint"),
+)
 
+# One row, written when the store first encrypts a thread.
+KEY = Table(
+    "cc2_key",
+    METADATA,
+    _key("id", Integer),
+    _required("fingerprint"),
+)
 
-class BlobRow(Stored, table=True):
-    __tablename__ = "cc2_blobs"
+# Values that were passed as a `:secret` on a thread. `value` is encrypted JSON, and `digest` is keyed.
+THREAD_SECRETS = Table(
+    "cc2_thread_secrets",
+    METADATA,
+    _key("thread"),
+    _key("digest"),
+    _required("value"),
+)
 
-    digest: str = Field(primary_key=True)
-    content: str
-
-
-class CertificateRow(Stored, table=True):
-    """`position` and `link` are set on sealing. The other columns repeat parts of `event`, for searching.
-
-    Ids sort by time, so each index serves a filter, a stretch of time and paging at once. Their trailing columns
-    let a second filter be applied without reading the events.
-    """
-
-    __tablename__ = "cc2_certificates"
-    __table_args__ = (
-        Index("cc2_certificates_position", "position", unique=True),
-        Index("cc2_certificates_agent", "agent", "id", "outcome", "kind"),
-        Index("cc2_certificates_outcome", "outcome", "id", "kind", "rule"),
-        Index("cc2_certificates_kind", "kind", "id", "outcome"),
-        Index("cc2_certificates_generation", "generation", "id"),
-        _partial_index("cc2_certificates_rule", "rule", "id", where="rule IS NOT NULL"),
-        _partial_index("cc2_certificates_run", "run", "id", where="run IS NOT NULL"),
-        _partial_index("cc2_certificates_unsealed", "id", where="position IS NULL"),
-    )
-
-    id: str = Field(primary_key=True)
-    position: int | None = Field(sa_type=BigInteger)
-    time: float = Field(sa_type=Double)
-    kind: str
-    outcome: str
-    agent: str | None
-    revision: str | None
-    generation: int | None
-    run: str | None
-    rule: str | None
-    digest: str
-    link: str | None
-    event: str
-
-
-class WorkerRow(Stored, table=True):
-    __tablename__ = "cc2_workers"
-
-    id: str = Field(primary_key=True)
-    host: str
-    pid: int
-    started_at: float = Field(sa_type=Double)
-    seen_at: float = Field(sa_type=Double)
-    expires_at: float = Field(sa_type=Double)
-    generation: int | None
-    problem: str | None
-    manifest: str | None
-
-
-REGISTRY = table_of(RegistryRow)
-GENERATIONS = table_of(GenerationRow)
-BINDINGS = table_of(BindingRow)
-MEMBERS = table_of(MemberRow)
-PROOFS = table_of(ProofRow)
-FLOORS = table_of(FloorRow)
-REVOCATIONS = table_of(RevocationRow)
-BLOBS = table_of(BlobRow)
-CERTIFICATES = table_of(CertificateRow)
-WORKERS = table_of(WorkerRow)
+# The keyed digest of each secret that a harness has read. `hint` is its length and first characters, encrypted.
+KNOWN_SECRETS = Table(
+    "cc2_known_secrets",
+    METADATA,
+    _key("digest"),
+    _required("hint"),
+)

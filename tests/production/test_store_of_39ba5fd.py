@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 from cc2 import PublishRefused, RunFailed
-from cc2.runtime.store.audit import canonical, certificates, chain, verification
-from cc2.runtime.store.repositories import blobs
+from cc2.runtime.store import hashing
+from cc2.runtime.store.audit import canonical, certificates, verification
 from cc2.runtime.store.store import Store
 from tests.production.stored.commit_39ba5fd.writing import ARCHIVE, CARD, harness_on
 
@@ -113,7 +113,7 @@ def test_replay_lists_as_corrected_what_it_judged_otherwise(cc2, stored):
 def forge(stored, containing, change):
     """Changes the event that holds this text, and hashes the whole chain again so that only a replay can tell."""
     with closing(sqlite3.connect(stored, isolation_level=None)) as database:
-        link, digests = chain.GENESIS, {}
+        link, digests = hashing.GENESIS, {}
         for identifier, text in database.execute("SELECT id, event FROM cc2_certificates ORDER BY position").fetchall():
             event = json.loads(text)
             if containing in event["data"]["sentence"] and event["type"] != "cc2.run":
@@ -121,8 +121,8 @@ def forge(stored, containing, change):
             if earlier := event.get("cc2follows", "").partition(":")[0]:
                 event["cc2follows"] = f"{earlier}:{digests[earlier]}"
             text = canonical.dumps(event)
-            digest = digests[identifier] = blobs.digest(text)
-            link = chain.next_link(link, digest)
+            digest = digests[identifier] = hashing.digest(text)
+            link = hashing.next_link(link, digest)
             row = (text, digest, link, event["data"]["outcome"], identifier)
             database.execute(
                 "UPDATE cc2_certificates SET event = ?, digest = ?, link = ?, outcome = ? WHERE id = ?", row

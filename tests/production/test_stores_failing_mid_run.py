@@ -74,7 +74,7 @@ async def through_a_fault(location, fault, moment):
             struck.append(failing.enter_context(fault(store)))
 
     bank.publish(location, 1)
-    with Store.open(location, patience=1) as store:
+    with Store.open(location, lock_timeout=1) as store:
         async with bank.equip(TestHarness(store=store, lease_seconds=2), paid, passing=passing) as harness:
             with failing, pytest.raises(StoreError) as stopped:
                 await harness.agents.invoke("teller", bank.order("teller", [1, 2, 3, 4]))
@@ -107,7 +107,7 @@ def test_the_run_stops_says_why_and_goes_on_later(store_url, fault, moment, caus
 
 async def test_a_run_whose_failure_could_not_be_stored_keeps_its_checkpoints_until_it_is(tmp_path):
     bank.publish(tmp_path / "store.db", 1)
-    with Store.open(tmp_path / "store.db", patience=1) as store, ExitStack() as failing:
+    with Store.open(tmp_path / "store.db", lock_timeout=1) as store, ExitStack() as failing:
         endings = []
 
         def lock_after_the_denial(call, outcome):

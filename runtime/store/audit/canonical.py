@@ -1,4 +1,4 @@
-"""Any value as RFC 8785 JSON, and back without loss.
+"""Canonical JSON (RFC 8785) for any value, and the way back without loss.
 
 What that standard cannot write, or writes differently from `json`, becomes an object with one tagged key. So the
 standard library's fast encoder gives the canonical bytes, and a NaN or a huge integer is judged the same on replay.
@@ -6,9 +6,7 @@ standard library's fast encoder gives the canonical bytes, and a NaN or a huge i
 
 import json
 import re
-from _json import make_encoder
 from collections.abc import Callable, Mapping
-from json.encoder import encode_basestring, encode_basestring_ascii
 from typing import Any
 
 _SAFE_INTEGER = 2**53 - 1
@@ -19,13 +17,12 @@ _TAGS = frozenset(("$integer", "$float", "$text", "$pairs"))
 
 
 def encoder(*, sort_keys: bool, ascii_only: bool, allow_nan: bool) -> Callable[[Any], str]:
-    """Compact `json.dumps`, whose C encoder is built once here: building it takes longer than writing a small value."""
-    quote = encode_basestring_ascii if ascii_only else encode_basestring
-    encode = make_encoder(None, json.JSONEncoder().default, quote, None, ":", ",", sort_keys, False, allow_nan)
-    return lambda value: "".join(encode(value, 0))
+    """STAND-IN: goes with its last user."""
+    options = {"sort_keys": sort_keys, "ensure_ascii": ascii_only, "allow_nan": allow_nan}
+    return json.JSONEncoder(separators=(",", ":"), **options).encode  # type: ignore[arg-type]
 
 
-dumps = encoder(sort_keys=True, ascii_only=False, allow_nan=False)
+dumps = json.JSONEncoder(sort_keys=True, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
 def portable(value: Any) -> Any:

@@ -8,15 +8,14 @@ from datetime import UTC, datetime
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, select
-
 from cc2.errors import NotFound
 
-from ..repositories import blobs
-from ..statements import Statement
-from ..tables import CERTIFICATES
-from ..transactions import Transaction, storable_text
-from . import canonical, chain
+from .. import hashing
+from ..fenced_write import FencedWrite
+from ..repositories import certificates as repository
+from ..statements import storable_text
+from ..transactions import Transaction
+from . import canonical
 
 EVENT_FORMAT = 1
 # Goes up whenever a release can judge the same evidence or program otherwise. See review/corrections.py.
@@ -24,11 +23,9 @@ RULES_EDITION = 2
 # PostgreSQL refuses an index entry of more than about 2,700 bytes. The event keeps the whole value.
 INDEXED_CHARACTERS = 200
 
-_GET = Statement(select(CERTIFICATES).where(CERTIFICATES.c.id == bindparam("id")))
-
 
 class IssuedCertificate(NamedTuple):
-    """`reference` is what the next certificate of the same thread passes as `follows`. `row` is for `chain.APPEND`."""
+    """A new certificate, ready to store. The next certificate of its thread passes `reference` as `follows`."""
 
     id: str
     reference: str
@@ -37,7 +34,7 @@ class IssuedCertificate(NamedTuple):
 
 @dataclass(frozen=True)
 class Certificate:
-    """`position` and `link` are None until it is sealed into the chain. `text` is the event as it was hashed."""
+    """A stored certificate. `text` is the event as hashed. `position` and `link` are None until it is sealed."""
 
     id: str
     position: int | None
@@ -77,7 +74,10 @@ class Certificate:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CertificateFilter:
-    """`since` is included and `until` is not. `containing` has no index: it reads events until the page is full."""
+    """The criteria of a search. `since` is included and `until` is not.
+
+    `containing` has no index: it reads events until the page is full.
+    """
 
     agent: str | None = None
     outcome: str | None = None
@@ -93,8 +93,13 @@ class CertificateFilter:
 def append(tx: Transaction, *, time: float | None = None, **content: Any) -> IssuedCertificate:
     """Issues a certificate, and stores it with the transaction."""
     issued = issue(tx.now() if time is None else time, **content)
-    tx.send(chain.APPEND, **issued.row)
+    repository.insert(tx, issued.row)
     return issued
+
+
+def append_to(write: FencedWrite, issued: IssuedCertificate) -> None:
+    """Stores an issued certificate with the write, if its fence matches."""
+    repository.insert_with(write, issued.row)
 
 
 def issue(
@@ -112,7 +117,7 @@ def issue(
     follows: str | None = None,
     portable: Mapping[str, Any] | None = None,
 ) -> IssuedCertificate:
-    """`portable` is more data, which `canonical.portable` would leave as it is."""
+    """Builds a certificate without storing it. `portable` is more data, already in `canonical.portable`'s form."""
     microseconds = round(time * 1e6)
     identifier = _first_id_at(microseconds) + os.urandom(4).hex()
     about = {
@@ -141,7 +146,7 @@ def issue(
     if follows:
         event["cc2follows"] = follows
     text = canonical.dumps(event)
-    digest = blobs.digest(text)
+    digest = hashing.digest(text)
     row = {
         "id": identifier,
         "time": microseconds / 1e6,
@@ -160,7 +165,7 @@ def indexed_columns(kind: str, data: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def get(tx: Transaction, identifier: str) -> Certificate:
-    if row := tx.one(_GET, id=identifier):
+    if row := repository.find(tx, identifier):
         return Certificate(*row)
     raise NotFound(f"there is no certificate {identifier}")
 
@@ -169,23 +174,23 @@ def search(
     tx: Transaction, wanted: CertificateFilter, *, before: str | None = None, limit: int = 50
 ) -> list[Certificate]:
     """Newest first. For the next page, pass the last id as `before`."""
-    column = CERTIFICATES.c
-    page = select(column.id).order_by(column.id.desc()).limit(limit)
-    for name in ("agent", "outcome", "rule", "run", "kind"):
-        if (value := getattr(wanted, name)) is not None:
-            page = page.where(column[name] == _indexed(value))
+    equal: dict[str, str | int] = {
+        name: _indexed(value)
+        for name in ("agent", "outcome", "rule", "run", "kind")
+        if (value := getattr(wanted, name)) is not None
+    }
     if wanted.generation is not None:
-        page = page.where(column.generation == (wanted.generation if 0 <= wanted.generation < 2**31 else -1))
-    if wanted.containing:
-        as_stored = canonical.dumps(wanted.containing[:INDEXED_CHARACTERS])[1:-1]
-        page = page.where(column.event.icontains(as_stored, autoescape=True))
-    if wanted.since is not None:
-        page = page.where(column.id >= _first_id_at(round(wanted.since * 1e6)))
-    if wanted.until is not None:
-        page = page.where(column.id < _first_id_at(round(wanted.until * 1e6)))
-    if before is not None:
-        page = page.where(column.id < before)
-    rows = tx.all(select(CERTIFICATES).where(column.id.in_(page)).order_by(column.id.desc()))
+        # A number that the column cannot hold matches nothing.
+        equal["generation"] = wanted.generation if 0 <= wanted.generation < 2**31 else -1
+    since, until = (None if time is None else _first_id_at(round(time * 1e6)) for time in (wanted.since, wanted.until))
+    rows = repository.search(
+        tx,
+        equal=equal,
+        containing=wanted.containing and canonical.dumps(wanted.containing[:INDEXED_CHARACTERS])[1:-1],
+        from_id=since,
+        before_id=min((each for each in (until, before) if each is not None), default=None),
+        limit=limit,
+    )
     return [Certificate(*row) for row in rows]
 
 

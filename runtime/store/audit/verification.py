@@ -1,4 +1,4 @@
-"""Checking the whole chain, and reading it out."""
+"""Verifying the hash chain of certificates, and exporting it."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -6,40 +6,24 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import bindparam, func, select
-
 from cc2.errors import Refused
 
+from .. import hashing
 from ..repositories import blobs
-from ..statements import Statement
-from ..store import Store
-from ..tables import CERTIFICATES, GENERATIONS
+from ..repositories import certificates as repository
+from ..transactions import TransactionSource
 from . import canonical, chain
 from .certificates import Certificate, indexed_columns
 
-MOST_FAULTS = 20
+MAX_FAULTS = 20
 _BATCH = 500
 _ABOUT = ("outcome", "agent", "revision", "generation", "run", "rule")
-
-_column = CERTIFICATES.c
-_SEALED = Statement(
-    select(CERTIFICATES)
-    .where(_column.position > bindparam("after"), _column.position <= bindparam("through"))
-    .order_by(_column.position)
-    .limit(_BATCH)
-)
-_DIGESTS = Statement(select(_column.id, _column.digest).where(_column.id.in_(bindparam("ids", expanding=True))))
-_BEFORE_THE_START = Statement(select(func.count()).where(_column.position < 1))
-_UNCERTIFIED = Statement(
-    select(GENERATIONS.c.number, GENERATIONS.c.certificate)
-    .where(~select(_column.id).where(_column.id == GENERATIONS.c.certificate).exists())
-    .order_by(GENERATIONS.c.number)
-    .limit(MOST_FAULTS)
-)
 
 
 @dataclass(frozen=True, slots=True)
 class ChainFault:
+    """A sign of tampering, with the place and id of the certificate concerned if they are known."""
+
     message: str
     position: int | None = None
     certificate: str | None = None
@@ -47,7 +31,7 @@ class ChainFault:
 
 @dataclass(frozen=True, slots=True)
 class Verification:
-    """`faults` holds the first few, in the chain's order."""
+    """The result of verifying the chain. `faults` holds the first few, in the chain's order."""
 
     checked: int
     head: str | None
@@ -58,21 +42,21 @@ class Verification:
         return not self.faults
 
 
-def batches(store: Store) -> Iterator[list[Certificate]]:
+def batches(store: TransactionSource) -> Iterator[list[Certificate]]:
     """The chain as it stands now, oldest first. No transaction stays open between batches."""
     chain.seal(store)
     with store.read() as tx:
         after, through = 0, chain.state(tx).length
     while True:
         with store.read() as tx:
-            batch = [Certificate(*row) for row in tx.all(_SEALED, after=after, through=through)]
+            batch = [Certificate(*row) for row in repository.sealed(tx, after=after, through=through, limit=_BATCH)]
         if not batch:
             return
         yield batch
         after = batch[-1].position or through
 
 
-def export(store: Store) -> Iterator[dict[str, Any]]:
+def export(store: TransactionSource) -> Iterator[dict[str, Any]]:
     """Each event with its place in the chain. The first to name a verdict plan carries it, for judging offline.
 
     An event's digest is taken without the attributes that are added here.
@@ -90,10 +74,10 @@ def export(store: Store) -> Iterator[dict[str, Any]]:
         yield certificate.event | added
 
 
-def verify(store: Store, *, head: str | None = None) -> Verification:
+def verify(store: TransactionSource, *, head: str | None = None) -> Verification:
     """Hashes everything again. Only a `head` kept from an earlier check can show that the tail was cut off."""
     faults: list[ChainFault] = []
-    checked, position, link = 0, 0, chain.GENESIS
+    checked, position, link = 0, 0, hashing.GENESIS
     head_seen = head is None
     for batch in batches(store):
         intact = []
@@ -109,7 +93,7 @@ def verify(store: Store, *, head: str | None = None) -> Verification:
             head_seen = head_seen or link == head
         if store.kind != "memory":
             faults += _broken_threads(store, intact)
-        del faults[MOST_FAULTS:]
+        del faults[MAX_FAULTS:]
     faults += _outside_the_chain(store)
     if not head_seen:
         faults.append(ChainFault(f"the head {head} is not in the chain: its tail was cut off, or it was rewritten"))
@@ -117,7 +101,8 @@ def verify(store: Store, *, head: str | None = None) -> Verification:
 
 
 def edited(certificate: Certificate) -> str | None:
-    if not isinstance(certificate.text, str) or blobs.digest(certificate.text) != certificate.digest:
+    """How the certificate disagrees with its own digest or event, or None if it is intact."""
+    if not isinstance(certificate.text, str) or hashing.digest(certificate.text) != certificate.digest:
         return "the event does not match its digest"
     try:
         event = certificate.event
@@ -133,31 +118,31 @@ def edited(certificate: Certificate) -> str | None:
 def _misplaced(certificate: Certificate, position: int, link: str) -> str | None:
     if certificate.position != position + 1:
         return f"follows a gap: the certificate at position {position + 1} was removed"
-    if certificate.link != chain.next_link(link, str(certificate.digest)):
+    if certificate.link != hashing.next_link(link, str(certificate.digest)):
         return "does not follow from the one before: a certificate was edited, removed or reordered here"
     return None
 
 
-def _broken_threads(store: Store, batch: Sequence[Certificate]) -> Iterator[ChainFault]:
+def _broken_threads(store: TransactionSource, batch: Sequence[Certificate]) -> Iterator[ChainFault]:
     """A thread's own links cover the moments before PostgreSQL's certificates are sealed."""
     following = [(each, each.event["cc2follows"].partition(":")) for each in batch if "cc2follows" in each.event]
     if not following:
         return
     with store.read() as tx:
-        digests = dict(tx.all(_DIGESTS, ids=[earlier for _, (earlier, _, _) in following]))
+        digests = repository.digests(tx, [earlier for _, (earlier, _, _) in following])
     for certificate, (earlier, _, digest) in following:
         if digests.get(earlier) != digest:
             fate = "edited" if earlier in digests else "removed"
             yield ChainFault(f"follows {earlier} in its thread, which was {fate}", certificate.position, certificate.id)
 
 
-def _outside_the_chain(store: Store) -> list[ChainFault]:
+def _outside_the_chain(store: TransactionSource) -> list[ChainFault]:
     if store.kind == "memory":
         return []
     with store.read() as tx:
-        strays = tx.value(_BEFORE_THE_START) + (chain.state(tx).unsealed if store.kind == "sqlite" else 0)
+        strays = repository.count_before_start(tx) + (repository.count_unsealed(tx) if store.kind == "sqlite" else 0)
         faults = [
             ChainFault(f"was removed: generation {number} names it", None, certificate)
-            for number, certificate in tx.all(_UNCERTIFIED)
+            for number, certificate in repository.missing_of_generations(tx, limit=MAX_FAULTS).items()
         ]
     return [*faults, ChainFault(f"certificates that have no place in the chain: {strays}")] if strays else faults

@@ -1,25 +1,23 @@
-"""What the store needs from a database."""
+"""The interface between the store and one kind of database."""
 
-import threading
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
+
+from sqlalchemy import Connection, Engine, create_engine, event, exc
 
 from cc2.errors import StoreError
 
 from ..keys import KEY_SUFFIX, KeySource, TemporaryKey, user_keys
-from ..statements import DialectName
-
-if TYPE_CHECKING:
-    from ..fenced_write import FencedWrite
+from ..statements import DialectName, storable_text
 
 StoreKind: TypeAlias = Literal["memory", "sqlite", "postgresql"]
-Connection: TypeAlias = Any
-"""A DB-API connection in autocommit mode."""
 
 MAX_CONNECTIONS = 10
+# The topic on which every commit counts as a change.
 ANY_CHANGE = "cc2_changes"
 
 
@@ -28,23 +26,23 @@ class DuplicateRow(StoreError):
 
 
 class StoreLocked(StoreError):
-    """Another writer was waited for in vain."""
+    """The wait for another writer's lock timed out."""
 
 
 class Backend(ABC):
-    """`name` is safe to print; `address` may hold a password. `patience` is the longest wait for a lock, in seconds."""
+    """One open database. `name` is safe to print; `address` may hold a password. `lock_timeout` is in seconds."""
 
     kind: StoreKind
     dialect: DialectName
-    errors: tuple[type[Exception], ...]
+    driver_error: type[Exception]
 
-    def __init__(self, name: str, address: str, patience: float) -> None:
+    def __init__(self, name: str, address: str, lock_timeout: float) -> None:
         self.name = name
         self.address = address
-        self.patience = patience
+        self.lock_timeout = lock_timeout
         self.closed = False
-        # The database's clock less `time.time()`.
-        self.skew = 0.0
+        # The database's clock minus `time.time()`.
+        self.clock_skew = 0.0
 
     @cached_property
     def keys(self) -> KeySource | TemporaryKey:
@@ -53,100 +51,60 @@ class Backend(ABC):
         return KeySource(Path(self.address + KEY_SUFFIX)) if self.kind == "sqlite" else user_keys()
 
     @abstractmethod
-    def connect(self) -> Connection: ...
+    def transaction(self, write: bool) -> AbstractContextManager[Connection]:
+        """A connection with an open transaction, which commits if the block ends without an exception."""
 
     @abstractmethod
-    def begin(self, write: bool) -> Connection:
-        """A connection with an open transaction."""
-
-    @abstractmethod
-    def finish(self, connection: Connection, write: bool, commit: bool) -> None:
-        """Ends the transaction and takes the connection back, whether or not that succeeds."""
-
-    async def commit_on_loop(self, batch: "FencedWrite") -> bool | None:
-        """None, with nothing done, leaves the batch to an ordinary transaction."""
-        return None
-
-    @abstractmethod
-    def explain(self, error: Exception) -> StoreError: ...
-
-    @abstractmethod
-    def commits(self, every: float | None, topic: str) -> AsyncGenerator[None, None]:
+    def watch_commits(self, every: float | None, topic: str) -> AsyncGenerator[None, None]:
         """Yields once it is watching, then after commits on the topic, and at least each `every` seconds."""
 
     @abstractmethod
     def close(self) -> None: ...
+
+    @abstractmethod
+    def explain_driver_error(self, error: BaseException) -> StoreError: ...
+
+    def explain(self, error: Exception) -> StoreError:
+        """An error of SQLAlchemy or of the driver, in words for the user. It quotes no parameter or password."""
+        if isinstance(error, exc.TimeoutError):
+            return self.failure(f"is busy: all {MAX_CONNECTIONS} connections were in use for {self.lock_timeout:g} s")
+        return self.explain_driver_error(error.orig or error if isinstance(error, exc.DBAPIError) else error)
+
+    @contextmanager
+    def translating_errors(self) -> Iterator[None]:
+        """Raises `StoreError` if the store is closed, and in place of any database error in the block."""
+        if self.closed:
+            raise self.failure("is closed")
+        try:
+            yield
+        except (exc.DBAPIError, exc.TimeoutError, self.driver_error) as error:
+            raise self.explain(error) from None
 
     def failure(self, cause: str) -> StoreError:
         return StoreError(f"the store {self.name} {cause}")
 
     def locked(self) -> StoreError:
         return StoreLocked(
-            f"the store {self.name} is locked: another writer has held it for more than {self.patience:g} s"
+            f"the store {self.name} is locked: another writer has held it for more than {self.lock_timeout:g} s"
         )
 
 
-class PooledBackend(Backend):
-    """Gives each transaction a connection of its own, and keeps the sound ones for the next."""
+def new_engine(url: str, connect: Callable[[], Any], **options: Any) -> Engine:
+    """An engine whose connections come from `connect`, and which escapes text that the database cannot hold."""
+    # Without `preserve_rowcount`, an INSERT on PostgreSQL reports -1 rows, and a skipped one looks done.
+    engine = create_engine(
+        url, creator=connect, hide_parameters=True, execution_options={"preserve_rowcount": True}, **options
+    )
 
-    def __init__(self, name: str, address: str, patience: float, size: int = MAX_CONNECTIONS) -> None:
-        super().__init__(name, address, patience)
-        self._size = size
-        self._idle: list[Connection] = []
-        self._slots = threading.BoundedSemaphore(size)
+    @event.listens_for(engine, "before_cursor_execute", retval=True)
+    def escape_text(_: Any, cursor: Any, sql: str, parameters: Any, context: Any, many: bool) -> tuple[str, Any]:
+        return sql, list(map(_storable, parameters)) if many else parameters and _storable(parameters)
 
-    @abstractmethod
-    def start(self, connection: Connection, write: bool) -> None:
-        """Opens a transaction."""
+    return engine
 
-    @abstractmethod
-    def dropped(self, connection: Connection) -> bool: ...
 
-    def connect_for_pool(self) -> Connection:
-        return self.connect()
-
-    def begin(self, write: bool) -> Connection:
-        if not self._slots.acquire(timeout=self.patience):
-            raise self.failure(f"is busy: all {self._size} connections were in use for {self.patience:g} s")
-        try:
-            return self._begin_on_any(write)
-        except BaseException:
-            self._slots.release()
-            raise
-
-    def _begin_on_any(self, write: bool) -> Connection:
-        while True:
-            try:
-                connection, reused = self._idle.pop(), True
-            except IndexError:
-                connection, reused = self.connect_for_pool(), False
-            try:
-                self.start(connection, write)
-                return connection
-            except self.errors:
-                # The server may have restarted while the connection was idle. Nothing has been sent yet.
-                stale = reused and self.dropped(connection)
-                connection.close()
-                if not stale:
-                    raise
-
-    def finish(self, connection: Connection, write: bool, commit: bool) -> None:
-        sound = False
-        try:
-            if commit:
-                connection.commit()
-            else:
-                connection.rollback()
-            sound = not self.closed
-        finally:
-            if sound:
-                self._idle.append(connection)
-            else:
-                connection.close()
-            self._slots.release()
-
-    def close(self) -> None:
-        self.closed = True
-        idle, self._idle = self._idle, []
-        for connection in idle:
-            connection.close()
+def _storable(parameters: Mapping[str, Any]) -> Mapping[str, Any]:
+    for value in parameters.values():
+        if isinstance(value, str) and (not value.isascii() or "\0" in value):
+            return {name: storable_text(item) if isinstance(item, str) else item for name, item in parameters.items()}
+    return parameters

@@ -1,24 +1,21 @@
-"""PostgreSQL, for any number of machines."""
+"""The PostgreSQL backend, which any number of machines can share."""
 
 import asyncio
 import re
 import threading
 import time
-from collections.abc import AsyncGenerator
-from contextlib import suppress
-from functools import partial
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import Connection
 
 from cc2.errors import BadInput, StoreError
 
-from ..fenced_write import FencedWrite
-from ..lanes import MAX_LANES, Lanes
-from ..pipeline import Pipeline
-from ..threads import Threads
-from ..transactions import lock_key
-from .base import ANY_CHANGE, MAX_CONNECTIONS, Connection, DuplicateRow, PooledBackend
+from ..hashing import lock_key
+from .base import ANY_CHANGE, MAX_CONNECTIONS, Backend, DuplicateRow, new_engine
 
 CLOCK_SECONDS = 1.0
 NOTIFY_DELAY = 0.25
@@ -27,9 +24,6 @@ RECONNECT_DELAY = 0.5
 # A writer that dies just after its commit never notifies, so listeners also look for themselves this often.
 LISTEN_SECONDS = 5.0
 
-_CLOCK = "SELECT date_part('epoch', clock_timestamp())"
-_SHARE_LOCK = b"SELECT pg_advisory_xact_lock_shared($1)"
-_BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 _CAUSES = {
     "25006": "is read-only",
     "42501": "does not allow this database user to do that",
@@ -39,28 +33,44 @@ _CAUSES = {
 }
 
 
-class Postgres(PooledBackend):
+class Postgres(Backend):
+    """A PostgreSQL database, reached through psycopg."""
+
     kind = "postgresql"
     dialect = "postgresql"
-    errors = (psycopg.Error,)
+    driver_error = psycopg.Error
 
-    def __init__(self, url: str, patience: float) -> None:
+    def __init__(self, url: str, lock_timeout: float) -> None:
         address = re.sub(r"^[^:]+", "postgresql", url)
-        self._options = connection_options(address, patience)
+        self._options: dict[str, Any] = connection_options(address, lock_timeout)
         where = "".join(
             template.format(self._options[key])
             for key, template in (("user", "{}@"), ("host", "{}"), ("port", ":{}"), ("dbname", "/{}"))
             if key in self._options
         )
-        super().__init__(f"postgresql://{where}", address, patience, MAX_CONNECTIONS - MAX_LANES)
-        self._notice: threading.Timer | None = None
-        self._notice_lock = threading.Lock()
-        self._lanes = Lanes(partial(Threads(1).call, self._connect_for_lane))
+        super().__init__(f"postgresql://{where}", address, lock_timeout)
+        # The engine's pool, and not psycopg_pool's: that one connects in the background, so it reports an outage
+        # as a timeout with no cause, and after a restart it sleeps between stale connections until that timeout.
+        self._engine = new_engine(
+            "postgresql+psycopg://",
+            self._connect,
+            pool_size=MAX_CONNECTIONS,
+            max_overflow=0,
+            pool_timeout=lock_timeout,
+            pool_pre_ping=True,
+            pool_use_lifo=True,
+            # Every transaction is ended before its connection goes back.
+            pool_reset_on_return=None,
+            use_native_hstore=False,
+        )
+        self._clock_read_at = 0.0
+        self._notify_timer: threading.Timer | None = None
+        self._notify_lock = threading.Lock()
 
-    def connect(self) -> Connection:
-        connection = psycopg.connect(autocommit=True, **self._options)  # type: ignore[arg-type]
+    def _connect(self) -> psycopg.Connection[Any]:
+        connection = psycopg.connect(autocommit=True, **self._options)
         connection.execute(
-            f"SET lock_timeout = {round(self.patience * 1000)};"
+            f"SET lock_timeout = {round(self.lock_timeout * 1000)};"
             # A process that hangs inside a transaction must not keep the others' locks for ever.
             "SET idle_in_transaction_session_timeout = '2min';"
             # A statement that follows a lock must see what the lock's last holder wrote.
@@ -68,79 +78,54 @@ class Postgres(PooledBackend):
         )
         return connection
 
-    def connect_for_pool(self) -> Pipeline:
-        return Pipeline(self.connect())
+    @contextmanager
+    def transaction(self, write: bool) -> Iterator[Connection]:
+        with self._engine.begin() as connection:
+            connection.exec_driver_sql("BEGIN" if write else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            if not 0 <= time.time() - self._clock_read_at < CLOCK_SECONDS:
+                clock = connection.exec_driver_sql("SELECT date_part('epoch', clock_timestamp())").scalar_one()
+                now = time.time()
+                self.clock_skew, self._clock_read_at = clock - now, now
+            yield connection
+        if write:
+            self._schedule_notify()
 
-    def _connect_for_lane(self) -> Pipeline:
-        connection = self.connect()
-        # A batch finds its rows by their keys, so one plan serves for good, even if it was made on empty tables.
-        connection.execute("SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off")
-        return Pipeline(connection)
+    def commit_pipelined(self, sql: bytes, values: Sequence[Any], shared_lock: str | None) -> bool:
+        """Takes the lock, runs the statement and commits, in one round trip. True if the statement returned a row.
 
-    def start(self, connection: Pipeline, write: bool) -> None:
-        """A write on a connection that has just been heard from begins with its first statement's round trip."""
-        recent = write and 0 <= time.time() - connection.clock_read_at < CLOCK_SECONDS and connection.quiet
-        connection.send("BEGIN" if write else _BEGIN_READ, {})
-        if not recent:
-            [(clock,)] = connection.execute(_CLOCK, {}).fetchall()
-            connection.clock_read_at = time.time()
-            self.skew = clock - connection.clock_read_at
+        Outside BEGIN, the statements of one pipeline are one transaction.
+        """
+        with self.translating_errors(), self._engine.connect() as pooled:
+            connection = pooled.connection.driver_connection
+            assert isinstance(connection, psycopg.Connection)
+            cursor = psycopg.RawCursor(connection)
+            if shared_lock is None:
+                cursor.execute(sql, values)
+            else:
+                with connection.pipeline():
+                    connection.execute("SELECT pg_advisory_xact_lock_shared(%s)", [lock_key(shared_lock)])
+                    cursor.execute(sql, values)
+        self._schedule_notify()
+        return cursor.rowcount > 0
 
-    async def commit_on_loop(self, batch: FencedWrite) -> bool | None:
-        lane, sound = None, False
-        try:
-            if (lane := await self._lanes.take()) is None:
-                return None
-            if batch.shares is not None:
-                lane.connection.send_plain(_SHARE_LOCK, [lock_key(batch.shares)])
-            lane.connection.send_plain(*batch.joined())
-            await lane.commit()
-            applied, sound = bool(lane.connection.rowcount), True
-        except psycopg.Error as error:
-            raise self.explain(error) from None
-        finally:
-            if lane is not None:
-                self._lanes.put_back(lane, sound)
-        if self._notice is None:
-            self._notify_soon()
-        return applied
-
-    def dropped(self, connection: Connection) -> bool:
-        return bool(connection.closed)
-
-    def finish(self, connection: Connection, write: bool, commit: bool) -> None:
-        if commit and connection.closed:
-            with suppress(psycopg.Error):
-                super().finish(connection, write, commit=False)
-            raise self.failure("rolled a transaction back, because one of its statements failed")
-        super().finish(connection, write, commit)
-        if write and commit and self._notice is None:
-            self._notify_soon()
-
-    def _notify_soon(self) -> None:
+    def _schedule_notify(self) -> None:
         """NOTIFY holds a global lock until its commit, so it is sent apart from the writes, once for many."""
-        with self._notice_lock:
-            if self._notice is None:
-                self._notice = threading.Timer(NOTIFY_DELAY, self._notify)
-                self._notice.start()
+        with self._notify_lock:
+            if self._notify_timer is None:
+                self._notify_timer = threading.Timer(NOTIFY_DELAY, self._notify)
+                self._notify_timer.start()
 
     def _notify(self) -> None:
-        with self._notice_lock:
-            self._notice = None
-        with suppress(psycopg.Error, StoreError):
-            connection = self.begin(write=True)
-            try:
-                connection.send("SET LOCAL synchronous_commit = off", {})
-                connection.send(f"NOTIFY {ANY_CHANGE}", {})
-            finally:
-                super().finish(connection, write=True, commit=True)
+        with self._notify_lock:
+            self._notify_timer = None
+        with suppress(StoreError), self.translating_errors(), self._engine.connect() as connection:
+            connection.exec_driver_sql(f"SET LOCAL synchronous_commit = off; NOTIFY {ANY_CHANGE}")
 
-    async def commits(self, every: float | None, topic: str) -> AsyncGenerator[None, None]:
+    async def watch_commits(self, every: float | None, topic: str) -> AsyncGenerator[None, None]:
         wait = min(every or LISTEN_SECONDS, LISTEN_SECONDS)
         while not self.closed:
             try:
-                listener = await psycopg.AsyncConnection.connect(autocommit=True, **self._options)  # type: ignore[arg-type]
-                async with listener:
+                async with await psycopg.AsyncConnection.connect(autocommit=True, **self._options) as listener:
                     await listener.execute(f"LISTEN {topic}")
                     while not self.closed:
                         yield
@@ -153,7 +138,7 @@ class Postgres(PooledBackend):
                 yield
                 await asyncio.sleep(RECONNECT_DELAY)
 
-    def explain(self, error: Exception) -> StoreError:
+    def explain_driver_error(self, error: BaseException) -> StoreError:
         state = getattr(error, "sqlstate", None)
         detail = " ".join(str(error).partition("\n")[0].split())
         if password := self._options.get("password"):
@@ -166,15 +151,15 @@ class Postgres(PooledBackend):
         return self.failure(f"{'cannot be reached' if unreachable else _CAUSES.get(state or '', 'failed')} ({detail})")
 
     def close(self) -> None:
-        if notice := self._notice:
-            notice.cancel()
+        if timer := self._notify_timer:
+            timer.cancel()
             self._notify()
-        self._lanes.close()
-        super().close()
+        self.closed = True
+        self._engine.dispose()
 
 
-def connection_options(address: str, patience: float) -> dict[str, str]:
-    """Never quotes the address: in a malformed one there is no telling which part is the password."""
+def connection_options(address: str, lock_timeout: float) -> dict[str, str]:
+    """libpq's options for a URL. An error never quotes the URL, as any part of a malformed one may be the password."""
     malformed = BadInput(
         "the store's URL is malformed; write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
         "with any @ / ? % or space in the password percent-encoded"
@@ -187,5 +172,5 @@ def connection_options(address: str, patience: float) -> dict[str, str]:
     if spilled or not re.fullmatch(r"[\d,]*", given.get("port", "")):
         raise malformed
     # Without these, a server that vanishes from the network is waited for for hours.
-    limits = {"connect_timeout": str(max(2, round(patience))), "keepalives_idle": "30", "tcp_user_timeout": "30000"}
+    limits = {"connect_timeout": str(max(2, round(lock_timeout))), "keepalives_idle": "30", "tcp_user_timeout": "30000"}
     return {**limits, "application_name": "cc2", **given, "client_encoding": "UTF8"}

@@ -1,19 +1,14 @@
 """Text stored once under its SHA-256: source files, manifests and plans."""
 
-import hashlib
-
 from sqlalchemy import bindparam, select
 
-from ..statements import Statement, insert_missing
+from ..hashing import digest as digest
+from ..statements import insert_missing
 from ..tables import BLOBS
 from ..transactions import Transaction
 
 _PUT = insert_missing(BLOBS)
-_GET = Statement(select(BLOBS.c.content).where(BLOBS.c.digest == bindparam("digest")))
-
-
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
+_GET = select(BLOBS.c.content).where(BLOBS.c.digest == bindparam("digest"))
 
 
 def put(tx: Transaction, text: str, *, key: str | None = None) -> str:

@@ -1,49 +1,22 @@
-"""The processes that run agents: who is alive, on which generation, and with what registered."""
+"""Workers, the processes that run agents: which are alive, on which generation, and what each has registered."""
 
 import json
 import os
 import socket
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, delete, select, update
 
-from ..statements import Statement, upsert_row
+from ..statements import select_fields, upsert_row
 from ..tables import BLOBS, WORKERS
 from ..transactions import Transaction
 from . import blobs
 
 FORGET_AFTER_SECONDS = 24 * 3600
 
-_column = WORKERS.c
-_ALIVE = _column.expires_at > bindparam("now")
-_ANNOUNCE = upsert_row(WORKERS)
-_STARTED_AT = Statement(select(_column.started_at).where(_column.id == bindparam("id")))
-_BEAT = Statement(
-    update(WORKERS)
-    .where(_column.id == bindparam("worker"))
-    .values({name: bindparam(name) for name in ("seen_at", "expires_at", "generation", "problem")})
-)
-_LEAVE = Statement(update(WORKERS).where(_column.id == bindparam("worker")).values(expires_at=bindparam("now")))
-_FORGET = Statement(delete(WORKERS).where(_column.expires_at < bindparam("before")))
-_LIVE = Statement(select(WORKERS).where(_ALIVE).order_by(_column.started_at))
-_MANIFESTS = Statement(
-    select(_column.id, BLOBS.c.content)
-    .join_from(WORKERS, BLOBS, _column.manifest == BLOBS.c.digest)
-    .where(_ALIVE)
-    .order_by(_column.started_at)
-)
-_LATEST_MANIFEST = Statement(
-    select(BLOBS.c.content)
-    .join_from(WORKERS, BLOBS, _column.manifest == BLOBS.c.digest)
-    .order_by(_column.seen_at.desc())
-    .limit(1)
-)
 
-
-@dataclass(frozen=True, slots=True)
-class WorkerRow:
-    """`problem` says why it cannot serve the current generation. `manifest` is a blob's digest."""
+class WorkerRow(NamedTuple):
+    """A worker. `problem` says why it cannot serve the current generation. `manifest` is a blob's digest."""
 
     id: str
     host: str
@@ -54,6 +27,32 @@ class WorkerRow:
     generation: int | None
     problem: str | None
     manifest: str | None
+
+
+_column = WORKERS.c
+_ALIVE = _column.expires_at > bindparam("now")
+_ANNOUNCE = upsert_row(WORKERS)
+_STARTED_AT = select(_column.started_at).where(_column.id == bindparam("id"))
+_BEAT = (
+    update(WORKERS)
+    .where(_column.id == bindparam("worker"))
+    .values({name: bindparam(name) for name in ("seen_at", "expires_at", "generation", "problem")})
+)
+_LEAVE = update(WORKERS).where(_column.id == bindparam("worker")).values(expires_at=bindparam("now"))
+_FORGET = delete(WORKERS).where(_column.expires_at < bindparam("before"))
+_LIVE = select_fields(WorkerRow, WORKERS).where(_ALIVE).order_by(_column.started_at)
+_MANIFESTS = (
+    select(_column.id, BLOBS.c.content)
+    .join_from(WORKERS, BLOBS, _column.manifest == BLOBS.c.digest)
+    .where(_ALIVE)
+    .order_by(_column.started_at)
+)
+_LATEST_MANIFEST = (
+    select(BLOBS.c.content)
+    .join_from(WORKERS, BLOBS, _column.manifest == BLOBS.c.digest)
+    .order_by(_column.seen_at.desc())
+    .limit(1)
+)
 
 
 def announce(tx: Transaction, worker: str, *, manifest: Any, lease: float, generation: int | None = None) -> None:
@@ -79,7 +78,7 @@ def _put_manifest(tx: Transaction, manifest: Any) -> str | None:
 
 
 def beat(tx: Transaction, worker: str, *, lease: float, generation: int | None, problem: str | None = None) -> bool:
-    """False when the worker is not known, and must announce itself again."""
+    """Renews the worker's lease. False when the worker is not known, and must announce itself again."""
     now = tx.now()
     return tx.run(_BEAT, worker=worker, seen_at=now, expires_at=now + lease, generation=generation, problem=problem) > 0
 
@@ -89,7 +88,7 @@ def leave(tx: Transaction, worker: str) -> None:
 
 
 def live(tx: Transaction) -> list[WorkerRow]:
-    return [WorkerRow(*row) for row in tx.all(_LIVE, now=tx.now())]
+    return tx.rows(WorkerRow, _LIVE, now=tx.now())
 
 
 def manifests(tx: Transaction) -> dict[str, Any]:
@@ -97,5 +96,5 @@ def manifests(tx: Transaction) -> dict[str, Any]:
 
 
 def latest_manifest(tx: Transaction) -> Any:
-    """Of the worker that was seen last, live or not."""
+    """The manifest of the worker that was seen last, live or not."""
     return json.loads(tx.value(_LATEST_MANIFEST) or "null")

@@ -35,7 +35,7 @@ from sqlalchemy import select
 
 from cc2.langgraph import HarnessMiddleware, LangGraphAgent
 from cc2.runtime.store.audit import certificates
-from cc2.runtime.store.schema import all_tables
+from cc2.runtime.store.tables import METADATA
 from cc2.runtime.views.activity.inbox import forecast
 from cc2.testing import FakeChatModel
 from tests.runtime.adapters.graphs import approve, hello, one_node, replies, script, tool_loop, turn
@@ -185,7 +185,7 @@ async def test_a_value_of_a_secret_type_reaches_the_tool_and_no_record(harness, 
     await edited(harness, paused, None)
     assert got[0].name.get_secret_value() == name
     with harness.store.read() as tx:
-        assert name not in repr([tx.all(select(table)) for table in all_tables().sorted_tables])
+        assert name not in repr([tx.all(select(table)) for table in METADATA.sorted_tables])
 
 
 @pytest.mark.parametrize(

@@ -199,7 +199,7 @@ def test_a_scopes_change_reaches_the_agents_below_it(in_memory):
 def test_replacing_one_agent_costs_the_database_the_same_among_many(in_memory):
     def steps_to_replace(revision):
         steps = []
-        in_memory.store._backend._connection.set_progress_handler(lambda: steps.append(1), 1)
+        in_memory.store._backend._database.set_progress_handler(lambda: steps.append(1), 1)
         change(in_memory, install=from_python("a0", revision))
         admitted(in_memory, "a0")
         read(in_memory, history.deltas, read(in_memory, in_memory.current))

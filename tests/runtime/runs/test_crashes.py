@@ -149,7 +149,7 @@ async def test_a_worker_leaves_a_run_that_it_cannot_serve_to_others(desk, host, 
 
 async def test_when_the_store_cannot_be_written_the_tool_does_not_run(desk, tmp_path):
     path = tmp_path / "store.db"
-    with Store.open(path, patience=0.05) as store, closing(sqlite3.connect(path, isolation_level=None)) as other:
+    with Store.open(path, lock_timeout=0.05) as store, closing(sqlite3.connect(path, isolation_level=None)) as other:
         async with desk.harness(store, lease_seconds=1) as harness:
             await desk.publish(harness)
             locked = []

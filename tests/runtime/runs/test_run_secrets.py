@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from cc2 import plugin
 from cc2.errors import BadInput
-from cc2.runtime.store.schema import all_tables
+from cc2.runtime.store.tables import METADATA
 from tests.support.desk import PROGRAM, call, statuses, turns
 
 KEY, PASSWORD = "marker-KEY-4f9a1c77e2b0", "marker-PASSWORD-81d3aa09"
@@ -42,7 +42,7 @@ async def bank(context):
 
 def everything_in(harness, folder):
     with harness.store.read() as tx:
-        rows = [tx.all(select(table)) for table in all_tables().sorted_tables]
+        rows = [tx.all(select(table)) for table in METADATA.sorted_tables]
     files = [path.read_bytes() for path in folder.glob("store.db*")]
     return repr((rows, files, harness.telemetry.events))
 

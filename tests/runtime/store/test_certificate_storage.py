@@ -11,6 +11,7 @@ from cc2.errors import NotFound
 from cc2.runtime.store.audit import canonical, certificates, chain
 from cc2.runtime.store.audit import verification as audit
 from cc2.runtime.store.audit.certificates import CertificateFilter
+from cc2.runtime.store.schema import CERTIFICATES_KEPT_IN_MEMORY
 from cc2.runtime.store.store import Store
 
 any_text = st.text(st.characters(exclude_categories=()), max_size=5) | st.sampled_from(["$float", "$pairs", "\0"])
@@ -77,15 +78,15 @@ def test_an_unknown_id_is_not_found(store):
 def test_a_store_in_memory_keeps_only_its_latest_certificates():
     with Store.in_memory() as store:
         with store.write() as tx:
-            for _ in range(chain.KEPT_IN_MEMORY + 500):
+            for _ in range(CERTIFICATES_KEPT_IN_MEMORY + 500):
                 issue(tx)
         verification = audit.verify(store)
     assert verification.ok
-    assert chain.KEPT_IN_MEMORY <= verification.checked <= chain.KEPT_IN_MEMORY + 100
+    assert CERTIFICATES_KEPT_IN_MEMORY <= verification.checked <= CERTIFICATES_KEPT_IN_MEMORY + 100
 
 
 def test_on_postgresql_a_certificate_waits_for_no_other(postgres_url):
-    with Store.open(postgres_url, patience=1) as store:
+    with Store.open(postgres_url, lock_timeout=1) as store:
         with store.write() as slow:
             issue(slow, run="slow")
             with store.write() as quick:

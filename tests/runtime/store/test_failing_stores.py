@@ -34,7 +34,7 @@ def in_a_process(path, *lines):
     script = [
         "import os, resource, sys",
         "from cc2.errors import StoreError",
-        "from cc2.runtime.store import blobs",
+        "from cc2.runtime.store.repositories import blobs",
         "from cc2.runtime.store.store import Store",
         "Store.open(sys.argv[1]).close()",
         "try:",
@@ -59,7 +59,7 @@ def test_postgresql_never_reports_a_commit_that_it_rolled_back(postgres_url):
 
 
 def test_a_locked_store_fails_closed_and_recovers(store_url):
-    with Store.open(store_url) as holder, Store.open(store_url, patience=0.2) as store:
+    with Store.open(store_url) as holder, Store.open(store_url, lock_timeout=0.2) as store:
         with holder.write() as held:
             held.lock("name")
             with pytest.raises(StoreError, match=r"is locked: another writer .* 0\.2 s"), store.write() as tx:
@@ -166,6 +166,8 @@ def test_no_message_holds_a_password(postgres_server_url, location):
 
 async def test_changes_wakes_on_another_connections_commit(store):
     writer = store if store.kind == "memory" else Store.open(store.address)
+    # Creating the store was a commit too, and its notification may still be on its way.
+    await asyncio.sleep(0.4)
     async with aclosing(store.changes()) as changes, asyncio.timeout(4):
         await anext(changes)
         woken = asyncio.ensure_future(anext(changes))

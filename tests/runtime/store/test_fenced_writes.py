@@ -7,18 +7,17 @@ import pytest
 from sqlalchemy import bindparam, select, text, update
 
 from cc2.errors import StoreError
-from cc2.runtime.store.backends import sqlite
 from cc2.runtime.store.backends.base import MAX_CONNECTIONS, DuplicateRow
 from cc2.runtime.store.fenced_write import FencedWrite
 from cc2.runtime.store.repositories import blobs
-from cc2.runtime.store.statements import Statement, insert_row
+from cc2.runtime.store.statements import insert_row
 from cc2.runtime.store.store import Store
 from cc2.runtime.store.tables import BLOBS
 from tests.support.desk import eventually
 
 INSERT = insert_row(BLOBS)
 _OTHER = BLOBS.alias()
-TOUCH = Statement(
+TOUCH = (
     update(BLOBS)
     .where(BLOBS.c.digest == bindparam("key"), ~select(_OTHER).where(_OTHER.c.digest == bindparam("unless")).exists())
     .values(content=bindparam("to"))
@@ -26,8 +25,8 @@ TOUCH = Statement(
 OURS = "FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'cc2'"
 
 
-def batch(key="guard", *rows, content="x", shares=None):
-    made = FencedWrite(TOUCH, {"key": key, "unless": "stop", "to": "touched"}, shares=shares)
+def batch(key="guard", *rows, content="x", shared_lock=None):
+    made = FencedWrite(TOUCH, {"key": key, "unless": "stop", "to": "touched"}, shared_lock=shared_lock)
     for row in rows:
         made.add(INSERT, {"digest": row, "content": content})
     return made
@@ -88,7 +87,7 @@ async def test_a_batch_waits_for_its_lock_off_the_loop_and_then_sees_what_was_wr
         assert await guarded(store).commit(batch())
         with holder.write() as tx:
             tx.lock("name")
-            waiting = asyncio.ensure_future(store.commit(batch("guard", "late", shares="name")))
+            waiting = asyncio.ensure_future(store.commit(batch("guard", "late", shared_lock="name")))
             assert not (await asyncio.wait([waiting], timeout=0.3))[0]
             tx.run(INSERT, digest="stop", content="revoked")
         assert not await waiting
@@ -96,13 +95,13 @@ async def test_a_batch_waits_for_its_lock_off_the_loop_and_then_sees_what_was_wr
 
 
 async def test_a_batch_that_waits_in_vain_says_so(store_url):
-    with Store.open(store_url) as holder, Store.open(store_url, patience=0.2) as store:
+    with Store.open(store_url) as holder, Store.open(store_url, lock_timeout=0.2) as store:
         guarded(store)
         with holder.write() as tx:
             tx.lock("name")
             with pytest.raises(StoreError, match="is locked"):
-                await store.commit(batch("guard", "a", shares="name"))
-        assert await store.commit(batch("guard", "a", shares="name"))
+                await store.commit(batch("guard", "a", shared_lock="name"))
+        assert await store.commit(batch("guard", "a", shared_lock="name"))
 
 
 async def test_a_cancelled_batch_leaves_no_answer_for_the_next(postgres_url):
@@ -111,7 +110,7 @@ async def test_a_cancelled_batch_leaves_no_answer_for_the_next(postgres_url):
         with store.write() as tx:
             tx.lock("name")
             with pytest.raises(TimeoutError):
-                await asyncio.wait_for(store.commit(batch(shares="name")), 0.1)
+                await asyncio.wait_for(store.commit(batch(shared_lock="name")), 0.1)
         assert not await store.commit(batch("absent"))
 
 
@@ -139,16 +138,6 @@ async def test_a_closed_store_takes_no_batch(store):
         await store.commit(batch())
 
 
-@pytest.mark.parametrize(("quick", "on_loop"), [(60, True), (0, False)])
-async def test_sqlite_commits_on_the_loop_only_while_its_disk_is_quick(tmp_path, monkeypatch, quick, on_loop):
-    monkeypatch.setattr(sqlite, "QUICK_SECONDS", quick)
-    with Store.open(tmp_path / "store.db") as store:
-        meanwhile = asyncio.ensure_future(asyncio.sleep(0))
-        assert await guarded(store).commit(batch())
-        assert meanwhile.done() is not on_loop
-        await meanwhile
-
-
 def test_a_restored_sqlite_backup_goes_back_to_its_write_ahead_log(tmp_path):
     Store.open(tmp_path / "store.db").close()
     with closing(sqlite3.connect(tmp_path / "store.db")) as original:
@@ -157,7 +146,7 @@ def test_a_restored_sqlite_backup_goes_back_to_its_write_ahead_log(tmp_path):
         assert tx.value(text("PRAGMA journal_mode")) == "wal"
 
 
-async def test_on_postgresql_a_topic_wakes_only_for_what_announces_it(postgres_url):
+async def test_on_postgresql_a_topic_wakes_only_for_what_notifies_it(postgres_url):
     with Store.open(postgres_url) as store:
         async with aclosing(store.changes(topic="news")) as news, aclosing(store.changes()) as anything:
             await anext(news), await anext(anything)
@@ -167,5 +156,5 @@ async def test_on_postgresql_a_topic_wakes_only_for_what_announces_it(postgres_u
             assert not woken.done()
             with store.write() as tx:
                 blobs.put(tx, "news")
-                tx.announce("news")
+                tx.notify("news")
             await asyncio.wait_for(woken, 3)

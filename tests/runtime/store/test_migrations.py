@@ -7,12 +7,12 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy import NullPool, create_engine, inspect, text
-from sqlmodel import SQLModel
 
 from cc2.errors import StoreError
 from cc2.runtime.registry.registry import Registry
 from cc2.runtime.store import schema
 from cc2.runtime.store.store import Store
+from cc2.runtime.store.tables import METADATA
 
 
 def engine_for(url):
@@ -20,18 +20,13 @@ def engine_for(url):
     return create_engine(url, poolclass=NullPool)
 
 
-def test_the_migrations_build_the_tables_of_the_models(store_url):
+def test_the_migrations_build_the_declared_tables(store_url):
     Store.open(store_url).close()
-    models = schema.all_tables()
     with engine_for(store_url).connect() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
-        assert compare_metadata(context, models) == []
-        for name, table in models.tables.items():
+        assert compare_metadata(context, METADATA) == []
+        for name, table in METADATA.tables.items():
             assert inspect(connection).get_pk_constraint(name)["constrained_columns"] == table.primary_key.c.keys()
-
-
-def test_an_applications_own_metadata_is_left_alone():
-    assert schema.all_tables().tables.keys().isdisjoint(SQLModel.metadata.tables)
 
 
 def test_of_several_processes_opening_at_once_one_creates_the_store(store_url):

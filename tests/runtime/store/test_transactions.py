@@ -7,32 +7,37 @@ import pytest
 from sqlalchemy import text
 
 from cc2.runtime.store.backends.base import DuplicateRow
-from cc2.runtime.store.pipeline import MAX_PREPARED
 from cc2.runtime.store.repositories import blobs
-from cc2.runtime.store.statements import insert_row
+from cc2.runtime.store.statements import insert_missing, insert_row, upsert_row
 from cc2.runtime.store.store import Store
 from cc2.runtime.store.tables import BLOBS
 
 INSERT = insert_row(BLOBS)
 
 
-def test_a_sent_statement_that_fails_commits_nothing(store):
+def test_a_statement_that_fails_commits_nothing(store):
     with pytest.raises(DuplicateRow), store.write() as tx:
         for digest in ("before", "twice", "twice", "after"):
-            tx.send(INSERT, digest=digest, content="x")
+            tx.run(INSERT, digest=digest, content="x")
     with store.read() as tx:
         assert tx.value(text("SELECT count(*) FROM cc2_blobs")) == 0
 
 
-def test_sent_statements_are_seen_by_later_ones_and_roll_back_with_them(store):
+def test_statements_are_seen_by_later_ones_and_roll_back_with_them(store):
     content = "100% %(x)s $1 'é' \\"
     with pytest.raises(KeyError), store.write() as tx:
-        tx.send(INSERT, digest="seen", content=content)
+        tx.run(INSERT, digest="seen", content=content)
         assert blobs.get(tx, "seen") == content
-        tx.send(INSERT, digest="unsent", content="x")
+        tx.run(INSERT, digest="unsent", content="x")
         raise KeyError
     with store.read() as tx:
         assert (blobs.get(tx, "seen"), blobs.get(tx, "unsent")) == (None, None)
+
+
+def test_an_insert_counts_only_the_rows_that_it_wrote(store):
+    inserts = [insert_missing(BLOBS), insert_missing(BLOBS), upsert_row(BLOBS)]
+    with store.write() as tx:
+        assert [tx.run(insert, digest="key", content="x") for insert in inserts] == [1, 0, 1]
 
 
 def test_a_read_after_a_shared_lock_sees_what_the_last_holder_wrote(postgres_url):
@@ -47,16 +52,13 @@ def test_a_read_after_a_shared_lock_sees_what_the_last_holder_wrote(postgres_url
             reader = pool.submit(read_locked)
             while not (reader.done() or tx.value(text("SELECT count(*) FROM pg_locks WHERE NOT granted"))):
                 time.sleep(0.01)
-            tx.send(INSERT, digest="news", content="revoked")
+            tx.run(INSERT, digest="news", content="revoked")
         assert reader.result() == "revoked"
 
 
-def test_a_batch_may_outgrow_the_socket_and_the_prepared_statements(postgres_url):
+def test_many_rows_may_outgrow_the_socket(postgres_url):
     with Store.open(postgres_url) as store, store.write() as tx:
         tx.run_many(INSERT, [{"digest": str(number), "content": "x" * 20_000} for number in range(1_200)])
-        numbers = [*range(MAX_PREPARED + 10), 0]
-        assert [tx.value(text(f"SELECT {number}")) for number in numbers] == numbers
-        assert tx.value(text("SELECT count(*) FROM pg_prepared_statements")) <= MAX_PREPARED
         assert tx.value(text("SELECT count(*) FROM cc2_blobs")) == 1_200
 
 

@@ -1,0 +1,22 @@
+"""The hashes that the store keeps or locks by. Each is a stored format."""
+
+import hashlib
+
+from .statements import storable_text
+
+# The link that comes before the first certificate.
+GENESIS = "0" * 64
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
+
+
+def next_link(link: str, certificate_digest: str) -> str:
+    """The link of the hash chain that follows `link`."""
+    return digest(link + certificate_digest)
+
+
+def lock_key(name: str) -> int:
+    """The number of the PostgreSQL advisory lock with this name."""
+    return int.from_bytes(hashlib.blake2b(storable_text(name).encode(), digest_size=8).digest(), signed=True)
