@@ -14,7 +14,7 @@ from pydantic import AnyUrl, BaseModel, PydanticUserError, RootModel, TypeAdapte
 
 from cc2.runtime.observability.redaction import MASK
 
-from .forms import SEQUENCES, SETS, entries_of, written
+from .forms import SEQUENCES, SETS, entries_of, masked_form
 from .storable import dumps
 
 # The types whose values can be written in several ways. Their names are stored with waiting calls.
@@ -57,7 +57,7 @@ def normalized(value: Any, types: Any) -> Any:
             return [items[text] for text in sorted(items)]
         case str(), _ if types in _TYPES:
             with suppress(ValueError):
-                return written(_adapter(_TYPES[types]).validate_python(value))
+                return masked_form(_adapter(_TYPES[types]).validate_python(value))
     return value
 
 
@@ -84,7 +84,7 @@ def restore_defaults(value: Any, seen: Any) -> None:
             if name in made and MASK not in dumps(seen[name]):
                 # If it cannot be put back the forms differ, and the call waits again.
                 with suppress(ValueError, PydanticUserError):
-                    if written(item) != seen[name] and not isinstance(item, (Mapping, *SEQUENCES, *SETS)):
+                    if masked_form(item) != seen[name] and not isinstance(item, (Mapping, *SEQUENCES, *SETS)):
                         object.__setattr__(value, name, _adapter(type(item)).validate_python(seen[name]))
 
 

@@ -59,10 +59,10 @@ _MOST_DIGITS = int(MAX_INTEGER_BITS * math.log10(2))
 
 
 class NoJsonForm(ValueError):
-    """A value that JSON cannot state truthfully. `path` leads to it."""
+    """A value that JSON cannot represent exactly. `path` leads to it."""
 
-    def __init__(self, trouble: str) -> None:
-        super().__init__(trouble)
+    def __init__(self, problem: str) -> None:
+        super().__init__(problem)
         self.path: list[str] = []
 
     def __str__(self) -> str:
@@ -70,12 +70,17 @@ class NoJsonForm(ValueError):
 
 
 class TooDeep(ValueError):
+    """A value that is nested past the limit."""
+
     def __init__(self) -> None:
         super().__init__(f"a value is nested more than {MAX_DEPTH} deep")
 
 
 class JsonForm(NamedTuple):
-    """`masked` has a mask for each value of one of Pydantic's secret types, and `secrets` the texts behind them."""
+    """The JSON form of a call's arguments.
+
+    `masked` has a mask for each value of one of Pydantic's secret types, and `secrets` the texts behind them.
+    """
 
     judged: JudgedArguments
     masked: dict[str, Any]
@@ -103,12 +108,13 @@ def form_of(arguments: Mapping[str, Any], defaulted: Collection[str] = ()) -> Js
     return JsonForm(JudgedArguments(judged), masked, list(filter(_can_be_masked, secrets)))
 
 
-def written(value: Any) -> Any:
+def masked_form(value: Any) -> Any:
     """The form of one value, with secrets masked."""
     return _form(value, 0, _masked)
 
 
 def same_form(left: Any, right: Any) -> bool:
+    """Whether rules would see the two values as the same."""
     if left is right:
         return True
     try:
@@ -120,6 +126,7 @@ def same_form(left: Any, right: Any) -> bool:
 
 
 def fields_of(value: Any) -> RecordFields | None:
+    """The attributes of a model or a dataclass, and None for any other value."""
     if isinstance(value, BaseModel):
         model, extra = type(value), value.model_extra or {}
         values = {name: item for name, item in vars(value).items() if name in model.model_fields}
@@ -233,7 +240,7 @@ def _entries(
 
 
 def _key_text(key: Any) -> str:
-    form = written(key)
+    form = masked_form(key)
     return form if type(form) is str else str(form)
 
 

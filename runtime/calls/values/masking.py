@@ -1,34 +1,42 @@
-"""Takes secrets out of what a run stores in clear, and out of the results that it hands to its engine."""
+"""Takes secrets out of what is stored in clear, and out of the results that are handed to an engine."""
 
+import json
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
+from unicodedata import normalize
 
 from pydantic import RootModel
 
 from cc2.compiler.semantics.values import MAX_DEPTH
-from cc2.runtime.observability.redaction import MASK, Redactor
+from cc2.runtime.observability.redaction import MASK, SHORTEST_SECRET, Redactor, spellings_of
 
 from .forms import JsonForm, NoJsonForm, StoredArguments, fields_of
-from .secret_values import LONGEST_MESSAGE, SecretValues
-from .storable import blanked, readable
+from .storable import blanked, dumps, readable
+
+LONGEST_MESSAGE = 4000
 
 # Among the keys under which a secret may lie, it stands for the whole value.
 WHOLE = ""
 # Pydantic quotes only the two ends of a long value, which no mask would match.
 _QUOTED_BY_PYDANTIC = re.compile(r"(?<=input_value=).{,60}?\.\.\..{,60}?(?=, input_type=)")
+# Such a key of a map is taken for part of a schema. Masking it would let a chosen secret rename an argument.
+_FIELD_NAME = re.compile("[a-z_]+")
+# Up to this many spellings, searching for each in turn is faster than one pass in Python.
+_FEW = 200
 
 
 class SecretMasker:
-    """The harness's known secrets, and the values that a thread has passed as `:secret` arguments.
+    """Masks the harness's known secrets, and the values that one thread has passed as `:secret` arguments.
 
     `inputs` are the keys of the run's input that could fill one. `unsaved` are values that the store lacks so far.
     """
 
     def __init__(self, known: Redactor, stored: Iterable[Any] = (), inputs: Collection[str] = ()) -> None:
         self._known, self.inputs = known, inputs
-        self._of_thread, self._recent = SecretValues(), SecretValues()
+        self._of_thread, self._recent = _SecretValues(), _SecretValues()
         self.unsaved: list[Any] = []
         self.encrypted = False
         for value in stored:
@@ -39,6 +47,7 @@ class SecretMasker:
         return list(self._of_thread.values.values())
 
     def add(self, value: Any) -> None:
+        """Treats the value as a secret from here on."""
         value = readable(unwrapped(value))
         self._recent.add(value)
         if self._of_thread.add(value):
@@ -61,7 +70,7 @@ class SecretMasker:
             self.unsaved += filter(self._of_thread.add, _under(readable(value), names))
 
     def text(self, text: str, *, short: bool = True) -> str:
-        """Without `short` for cc2's own wording, in which to mask a short value would show what it is."""
+        """Masked text, cut to length. `short` is off for cc2's own wording, where a mask would reveal a short value."""
         masked = self._of_thread.in_text(self._known.text(text))
         if self._of_thread.values:
             masked = _QUOTED_BY_PYDANTIC.sub(MASK, masked)
@@ -74,7 +83,7 @@ class SecretMasker:
         return self._known.text(name)
 
     def error(self, error: BaseException) -> str:
-        # Without the values that Pydantic would quote.
+        """An exception as masked text, without the values that Pydantic would quote."""
         if type(error).__name__ == "ValidationError" and hasattr(error, "error_count"):
             faults: Any = error.errors()  # type: ignore[attr-defined]
             return self.text("; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in faults))
@@ -95,7 +104,7 @@ class SecretMasker:
         return StoredArguments(self.shown(form.masked, names))
 
     def for_engine(self, value: Any) -> Any:
-        """A result without this stretch's secrets. Older ones stay, as a tool may hand the same token out again."""
+        """A result without the secrets met since the last resume. Older ones stay, as a tool may reissue a token."""
         return self._recent.in_value(self._known.value(value), short=False)
 
     def for_history(self, value: Any) -> Any:
@@ -146,3 +155,105 @@ def _under(value: Any, names: Collection[str]) -> Iterator[Any]:
     elif names and isinstance(value, list | dict):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from [item] if key in names else _under(item, names)
+
+
+class _SecretValues:
+    """A set of secret values of any JSON type, which it finds and masks in other data. `values` are by their JSON.
+
+    A model chooses them, so their size and number must not slow the search. That is why this is no `Redactor`, whose
+    one pattern suits a few short secrets.
+    """
+
+    def __init__(self) -> None:
+        self.values: dict[str, Any] = {}
+        self._containers: list[Any] = []
+        self._long: set[str] = set()
+        self._lengths: defaultdict[str, set[int]] = defaultdict(set)
+        self._short: set[str] = set()
+        self._short_parts: set[str] = set()
+
+    def add(self, value: Any) -> bool:
+        """Whether the value is new. True, false and what is empty cannot be searched for."""
+        if value is None or isinstance(value, bool) or value in ("", [], {}):
+            return False
+        if (text := dumps(value)) in self.values or MASK in text:
+            return False
+        self.values[text] = value
+        parts = set(_parts(value))
+        if container := isinstance(value, list | dict):
+            self._containers.append(value)
+            if len(text) <= LONGEST_MESSAGE:
+                parts |= {text, json.dumps(value), json.dumps(value, ensure_ascii=False), repr(value)}
+        for part in parts | {normalize("NFC", part) for part in parts}:
+            if len(part) >= SHORTEST_SECRET:
+                self._add_long(part)
+            elif part.strip():
+                (self._short_parts if container else self._short).update(spellings_of(part))
+        return True
+
+    def in_text(self, text: str) -> str:
+        """Masks each spelling of four characters or more, the longest first."""
+        if len(self._long) <= _FEW and not any(spelling in text for spelling in self._long):
+            return text
+        pieces, copied, at = [], 0, 0
+        while at < len(text):
+            lengths = self._lengths.get(text[at : at + SHORTEST_SECRET], ())
+            if found := max((each for each in lengths if text[at : at + each] in self._long), default=0):
+                pieces += [text[copied:at], MASK]
+                copied = at + found
+            at += found or 1
+        return "".join(pieces) + text[copied:]
+
+    def in_words(self, text: str) -> str:
+        """Masks each short value, and each short part of a list or a map."""
+        return _mask_words(text, self._short | self._short_parts)
+
+    def in_value(self, value: Any, *, short: bool) -> Any:
+        """A short part of a list or a map is left alone here, since most such matches would be chance."""
+        if not self.values or value is None or isinstance(value, bool):
+            return value
+        if isinstance(value, str):
+            text = self.in_text(value)
+            return _mask_words(text, self._short) if short else text
+        if not isinstance(value, list | dict):
+            spelt = _spelt(value)
+            return MASK if spelt in self._long or (short and spelt in self._short) else value
+        if value in self._containers:
+            return MASK
+        if isinstance(value, list):
+            return [self.in_value(item, short=short) for item in value]
+        return self.in_entries(value, short=short)
+
+    def in_entries(self, value: dict[str, Any], *, short: bool) -> dict[str, Any]:
+        return {
+            key if _FIELD_NAME.fullmatch(key) else self.in_text(key): self.in_value(item, short=short)
+            for key, item in value.items()
+        }
+
+    def _add_long(self, part: str) -> None:
+        for spelling in spellings_of(part):
+            if len(spelling) >= SHORTEST_SECRET:
+                self._long.add(spelling)
+                self._lengths[spelling[:SHORTEST_SECRET]].add(len(spelling))
+
+
+def _parts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from (key for key in value if not _FIELD_NAME.fullmatch(key.lower()))
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from _parts(item)
+    elif value is not None and not isinstance(value, bool):
+        yield _spelt(value)
+
+
+def _spelt(value: object) -> str:
+    """1234.0 is the same secret as 1234 and "1234"."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _mask_words(text: str, words: Collection[str]) -> str:
+    """A short secret is masked only where it stands alone."""
+    found = sorted((word for word in words if word in text), key=len, reverse=True)
+    return re.sub(rf"(?<![^\W_])(?:{'|'.join(map(re.escape, found))})(?![^\W_])", MASK, text) if found else text

@@ -1,6 +1,7 @@
-"""What may be written down of a run's data: JSON only, and no more than a stated size."""
+"""Converts values to what the store can hold: JSON only, and no more than a stated size."""
 
 import hashlib
+import json
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,12 +9,12 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from cc2.compiler.semantics.values import MAX_DEPTH, MAX_INTEGER_BITS
-from cc2.runtime.store.audit.canonical import encoder
 
 MAX_STORED_BYTES = 1024 * 1024
 
-dumps = encoder(sort_keys=False, ascii_only=True, allow_nan=True)
-_sorted_dumps = encoder(sort_keys=True, ascii_only=True, allow_nan=True)
+dumps = json.JSONEncoder(separators=(",", ":")).encode
+# The ids of stored steps are hashes of this text.
+_sorted_dumps = json.JSONEncoder(separators=(",", ":"), sort_keys=True).encode
 
 
 def jsonable(value: Any, depth: int = 0) -> Any:
@@ -75,10 +76,12 @@ def bounded_text(value: Any) -> tuple[str, bool]:
 
 
 def step_id(*identity: Any) -> str:
+    """The id of the step that these JSON values identify."""
     return "call_" + hashlib.sha256(_sorted_dumps(identity).encode()).hexdigest()[:20]
 
 
 def blanked(value: Any, reveals: Callable[[str], bool]) -> Any:
+    """JSON with None, which rules read as unknown, for each text that `reveals` and each map with such a key."""
     if isinstance(value, str):
         return None if reveals(value) else value
     if isinstance(value, list):

@@ -16,7 +16,7 @@ from cc2 import (
     plugin,
 )
 from cc2.errors import BadInput, NotFound, Refused
-from cc2.runtime.calls.completion import result_of
+from cc2.runtime.calls.completion import stored_result
 from cc2.runtime.operations import answers
 from cc2.runtime.operations.publishing import publish_without_app
 from cc2.runtime.registry import revocations
@@ -193,7 +193,7 @@ async def test_every_call_of_a_cancelled_run_has_a_result(desk, harness):
     assert await harness.runs.pending() == []
     with pytest.raises(Refused, match="cancelled"):
         await harness.runs.approve(paused.pending[0].id)
-    found = map(result_of, await harness.runs.steps(paused.run_id))
+    found = map(stored_result, await harness.runs.steps(paused.run_id))
     assert [(each.status, each.value) for each in found] == [("returned", 1), ("cancelled", None)]
 
 
