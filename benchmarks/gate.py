@@ -59,7 +59,7 @@ def race(tools: int, arguments: dict[str, object], outcome: str) -> None:
     assert ours() == theirs() == outcome
     mine, cedar = seconds_per_call(ours, calls=1000), seconds_per_call(theirs, calls=1000)
     name = f"{outcome}, {RULES} rules over {tools} tool{'s' * (tools > 1)}: cedarpy / gate"
-    report(name, cedar / mine, "x", at_least=2, detail=f"{mine * 1e6:.1f} µs, cedarpy {cedar * 1e6:.1f} µs")
+    report(name, cedar / mine, "x", at_least=4, detail=f"{mine * 1e6:.1f} µs, cedarpy {cedar * 1e6:.1f} µs")
 
 
 def history() -> None:
