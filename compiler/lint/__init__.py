@@ -1,0 +1,1 @@
+"""Warnings about programs that are valid but probably mistaken. Start at `warnings.py`."""

@@ -1,4 +1,9 @@
-"""Which capabilities no sequence of calls can enable, going by `requires` alone. A doubt counts as enabled."""
+"""Finds capabilities that no sequence of calls can enable, going by `requires` alone.
+
+A first pass finds the values that each fact can take by itself. A second searches the combinations, where few facts are
+involved: if `go_left` and `go_right` exclude each other, each of `left` and `right` can be true, but not both. Past a
+limit a capability counts as enabled, so every one that is reported is really dead.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,6 +20,8 @@ _MOST_STEPS = 30_000
 
 @dataclass(frozen=True, eq=False)
 class GuardedCapability:
+    """A capability with its `requires` as a proposition."""
+
     capability: Capability
     guard: Prop
 
@@ -24,31 +31,31 @@ class GuardedCapability:
 
 
 def never_enabled(
-    abilities: Sequence[GuardedCapability], facts: Mapping[str, FactPlan]
+    capabilities: Sequence[GuardedCapability], facts: Mapping[str, FactPlan]
 ) -> dict[GuardedCapability, str]:
-    """Each with the reason."""
-    attainable, blocked = _attainable(abilities, facts)
-    reasons = {ability: _why(ability.guard, attainable) for ability in blocked}
-    search = _StateSearch([ability for ability in abilities if ability not in reasons], facts)
+    """The capabilities that can never be enabled, each with the reason."""
+    attainable, blocked = _attainable(capabilities, facts)
+    reasons = {guarded: _why(guarded.guard, attainable) for guarded in blocked}
+    search = _StateSearch([guarded for guarded in capabilities if guarded not in reasons], facts)
     return reasons | dict.fromkeys(search.excluded(), "no sequence of calls makes all of it hold at once")
 
 
 def _attainable(
-    abilities: Sequence[GuardedCapability], facts: Mapping[str, FactPlan]
+    capabilities: Sequence[GuardedCapability], facts: Mapping[str, FactPlan]
 ) -> tuple[set[FactIs], list[GuardedCapability]]:
-    """The values that each fact can take on its own, and the abilities that even any mix of those leaves blocked."""
+    """The values that each fact can take by itself, and the capabilities that no mix of those values enables."""
     values = {FactIs(name, value) for name, fact in facts.items() for value in _starts(fact)}
-    blocked = dict.fromkeys(abilities)
+    blocked = dict.fromkeys(capabilities)
     readers: dict[object, list[GuardedCapability]] = defaultdict(list)
-    for ability in abilities:
-        for leaf in literals(ability.guard):
-            readers[leaf].append(ability)
-    pending = list(abilities)
+    for guarded in capabilities:
+        for leaf in literals(guarded.guard):
+            readers[leaf].append(guarded)
+    pending = list(capabilities)
     while pending:
-        ability = pending.pop()
-        if ability in blocked and _within(ability.guard, values):
-            del blocked[ability]
-            one = ability.capability
+        guarded = pending.pop()
+        if guarded in blocked and _possible_with(guarded.guard, values):
+            del blocked[guarded]
+            one = guarded.capability
             made = {FactIs(fact, True) for fact in one.sets + one.may_set}
             for value in made.union(FactIs(fact, False) for fact in one.clears + one.may_clear) - values:
                 values.add(value)
@@ -56,9 +63,9 @@ def _attainable(
     return values, list(blocked)
 
 
-def _within(prop: Prop, values: set[FactIs]) -> bool:
+def _possible_with(prop: Prop, values: set[FactIs]) -> bool:
     if isinstance(prop, Junction):
-        return (all if prop.every else any)(_within(part, values) for part in prop.parts)
+        return (all if prop.every else any)(_possible_with(part, values) for part in prop.parts)
     return prop is True or prop in values
 
 
@@ -71,30 +78,32 @@ def _why(guard: Prop, values: set[FactIs]) -> str:
 
 
 class _StateSearch:
-    def __init__(self, abilities: Sequence[GuardedCapability], facts: Mapping[str, FactPlan]) -> None:
-        self._abilities = abilities
+    """An explicit search of the states of the few facts that one guard depends on."""
+
+    def __init__(self, capabilities: Sequence[GuardedCapability], facts: Mapping[str, FactPlan]) -> None:
+        self._guarded = capabilities
         self._facts = facts
         self._steps_left = _MOST_STEPS
         self._writers: dict[str, list[GuardedCapability]] = defaultdict(list)
-        for ability in abilities:
-            for fact in ability.capability.changes:
-                self._writers[fact].append(ability)
+        for guarded in capabilities:
+            for fact in guarded.capability.changes:
+                self._writers[fact].append(guarded)
 
     def excluded(self) -> Iterator[GuardedCapability]:
         verdicts: dict[Prop, bool] = {}
-        for ability in self._abilities:
-            if isinstance(ability.guard, Junction):
-                if ability.guard not in verdicts:
-                    verdicts[ability.guard] = self._may_hold(ability)
-                if not verdicts[ability.guard]:
-                    yield ability
+        for guarded in self._guarded:
+            if isinstance(guarded.guard, Junction):
+                if guarded.guard not in verdicts:
+                    verdicts[guarded.guard] = self._may_hold(guarded)
+                if not verdicts[guarded.guard]:
+                    yield guarded
 
     def _may_hold(self, wanted: GuardedCapability) -> bool:
-        names, movers, pending = wanted.reads, dict[GuardedCapability, None](), sorted(wanted.reads)
+        names, writers, pending = wanted.reads, dict[GuardedCapability, None](), sorted(wanted.reads)
         while pending:
             for writer in self._writers[pending.pop()]:
                 self._steps_left -= 1
-                movers[writer] = None
+                writers[writer] = None
                 pending += sorted(writer.reads - names)
                 names |= writer.reads
                 if len(names) > _MOST_FACTS or self._steps_left < 0:
@@ -106,18 +115,18 @@ class _StateSearch:
         for state in states:
             if holds(wanted.guard, state) or self._steps_left < 0:
                 return True
-            self._steps_left -= len(movers)
-            for mover in movers:
-                for landing in _landings(state, mover, names):
+            self._steps_left -= len(writers)
+            for writer in writers:
+                for successor in _successors(state, writer, names):
                     self._steps_left -= 1
-                    states += [] if landing in seen else [landing]
-                    seen.add(landing)
+                    states += [] if successor in seen else [successor]
+                    seen.add(successor)
         return False
 
 
-def _landings(state: frozenset[str], mover: GuardedCapability, names: set[str]) -> Iterator[frozenset[str]]:
-    if holds(mover.guard, state):
-        one = mover.capability
+def _successors(state: frozenset[str], writer: GuardedCapability, names: set[str]) -> Iterator[frozenset[str]]:
+    if holds(writer.guard, state):
+        one = writer.capability
         sure = dict.fromkeys(one.sets, (True,)) | dict.fromkeys(one.clears, (False,))
         may = {
             fact: (fact in state or fact in one.may_set, fact in state and fact not in one.may_clear)

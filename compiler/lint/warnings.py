@@ -1,4 +1,7 @@
-"""Things in a correct program that are most likely not what its author meant. Each is certain, not a guess."""
+"""Finds rules, capabilities and goals that cannot do what their author meant. docs/proofs.md lists the warnings.
+
+Each warning is proved, so there are no false alarms, and some real mistakes get none.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,7 +25,7 @@ from .sampling import Values, can_be
 
 
 def warnings(program: Program, *, limits: ProofLimits = DEFAULT_LIMITS) -> list[Diagnostic]:
-    """Past the time limit, those found so far."""
+    """The program's warnings, or those found so far if the time limit is reached."""
     found: list[Diagnostic] = []
     with suppress(*LIMIT_ERRORS):
         found.extend(_Linter(program, ResourceLimit(limits)).findings())
@@ -30,7 +33,9 @@ def warnings(program: Program, *, limits: ProofLimits = DEFAULT_LIMITS) -> list[
 
 
 class _OptimisticLowering(Lowering):
-    """Outside a coalition a fact may be in doubt, so an agent can always fail to know it, or believe it in part."""
+    """A lowering for use outside a coalition, where facts can be unknown: `knows` can always fail, and a comparison
+    hold.
+    """
 
     def can_be(self, wanted: bool, node: ex.Expression) -> Prop:
         doubtful = isinstance(node, ex.Compare) or (isinstance(node, ex.Knows) and not wanted)
@@ -38,20 +43,22 @@ class _OptimisticLowering(Lowering):
 
 
 class _Linter:
-    def __init__(self, program: Program, meter: ResourceLimit) -> None:
+    """Runs every check on one program."""
+
+    def __init__(self, program: Program, resources: ResourceLimit) -> None:
         self._program = program
-        self._meter = meter
+        self._resources = resources
         self._changed = {fact for _, held, _ in self._holders() for one in held.values() for fact in one.changes}
-        self._fixed: Values = {
+        self._constants: Values = {
             ex.Fact(name): fact.initially
             for name, fact in program.facts.items()
             if name not in self._changed and fact.initially is not None
         }
-        self._told: dict[str, set[str]] = defaultdict(set)
+        self._broadcast_to: dict[str, set[str]] = defaultdict(set)
         for coalition in program.coalitions.values():
             for member in coalition.agents:
-                self._told[member].update(coalition.broadcast)
-        self._demands: dict[int, tuple[ex.Expression | None, set[str]]] = {}
+                self._broadcast_to[member].update(coalition.broadcast)
+        self._requirements: dict[int, tuple[ex.Expression | None, set[str]]] = {}
         self._verdicts: dict[tuple[bool, ex.Expression], bool] = {}
 
     def findings(self) -> Iterator[Diagnostic]:
@@ -67,7 +74,7 @@ class _Linter:
         for coalition in program.coalitions.values():
             yield from self._rules(coalition.clauses, (), proved=True)
             yield from self._goal(coalition)
-            yield from self._crossed_members(coalition)
+            yield from self._members_breaking_rules(coalition)
         yield from self._capabilities()
 
     def _holders(self) -> Iterator[tuple[str | None, Mapping[str, Capability], list[Clause]]]:
@@ -85,26 +92,31 @@ class _Linter:
 
     def _can_be(self, wanted: bool, condition: ex.Expression) -> bool:
         if (verdict := self._verdicts.get((wanted, condition))) is None:
-            self._meter.check()
-            verdict = self._verdicts[wanted, condition] = can_be(wanted, condition, self._fixed)
+            self._resources.check()
+            verdict = self._verdicts[wanted, condition] = can_be(wanted, condition, self._constants)
         return verdict
 
-    def _meetable(self, clause: Clause) -> tuple[ex.Expression | None, set[str]]:
-        """Its demand, unless nothing can meet that, and its facts. Kept by identity, as many tools ask in turn."""
-        if id(clause) not in self._demands:
-            demand = _demand(clause)
-            meetable = demand is not None and self._can_be(True, demand)
-            self._demands[id(clause)] = demand if meetable else None, ex.facts_in(clause.condition)
-        return self._demands[id(clause)]
+    def _satisfiable_requirement(self, clause: Clause) -> tuple[ex.Expression | None, set[str]]:
+        """The clause's required condition if it is satisfiable, and the facts that it reads. Cached by identity."""
+        if id(clause) not in self._requirements:
+            required = _required_condition(clause)
+            possible = required is not None and self._can_be(True, required)
+            self._requirements[id(clause)] = required if possible else None, ex.facts_in(clause.condition)
+        return self._requirements[id(clause)]
 
     def _rules(
         self, clauses: Iterable[Clause], binding: Sequence[Clause], *, proved: bool = False
     ) -> Iterator[Diagnostic]:
-        """A proof says for itself when a clause is broken at the start."""
+        """Warnings about single clauses.
+
+        Set `proved` for a coalition's, whose proof reports a violation at the start.
+        """
         for clause in clauses:
-            if clause.kind in ("shield", "floor") and (idle := self._idle_facts(clause)):
-                message = f"{quoted(clause)} watches {', '.join(f'{fact}()' for fact in idle)}, which nothing changes"
-                hint = f"say which capability or environment move changes it, as in `may_set: [{show_atom(idle[0])}]`"
+            if clause.kind in ("shield", "floor") and (constant := self._constant_facts(clause)):
+                message = f"{quoted(clause)} watches {', '.join(f'{fact}()' for fact in constant)}, which nothing changes"
+                hint = (
+                    f"say which capability or environment move changes it, as in `may_set: [{show_atom(constant[0])}]`"
+                )
                 yield Diagnostic("warning", "fact_never_changes", message, clause.span, hint)
             elif why := self._denies_everything(clause):
                 hint = "check its condition, or take the tools out of the agent's `view` if that is what you mean"
@@ -118,28 +130,31 @@ class _Linter:
                 message = f"{quoted(clause)} can never fire{unless}: {why}"
                 yield Diagnostic("warning", "rule_never_fires", message, clause.span, "correct it or remove it")
 
-    def _idle_facts(self, clause: Clause) -> list[str]:
-        """An `:unknown` fact is an input, so it is idle only in a clause that has nothing else to watch."""
+    def _constant_facts(self, clause: Clause) -> list[str]:
+        """The clause's facts that never change.
+
+        An `:unknown` fact is an input, so it counts only if nothing else varies.
+        """
         facts = sorted(ex.facts_in(clause.condition))
         if self._changed.isdisjoint(facts) and clause.on is None and not ex.reads_data(clause.condition):
             return facts
-        return [fact for fact in facts if ex.Fact(fact) in self._fixed]
+        return [fact for fact in facts if ex.Fact(fact) in self._constants]
 
     def _denies_everything(self, clause: Clause) -> str | None:
         if clause.kind == "budget":
             return "denies every call that it covers" if clause.calls == 0 else None
-        demand = _demand(clause)
-        if demand is not None and not self._can_be(True, demand):
+        required = _required_condition(clause)
+        if required is not None and not self._can_be(True, required):
             return "can never hold, so it denies every call that it covers"
         return None
 
     def _broken_at_start(self, clause: Clause) -> bool:
         if clause.kind not in ("shield", "floor") or not watches_every_state(clause):
             return False
-        demand, watched = self._meetable(clause)
+        required, watched = self._satisfiable_requirement(clause)
         starts = ((name, self._program.facts[name].initially) for name in watched)
         known: Values = {ex.Fact(name): value for name, value in starts if value is not None}
-        return demand is not None and not can_be(True, demand, known)
+        return required is not None and not can_be(True, required, known)
 
     def _pipelines(self, agent: AgentPlan, behavior: Behavior, binding: Sequence[Clause]) -> Iterator[Diagnostic]:
         for pipeline in behavior.pipelines:
@@ -154,7 +169,7 @@ class _Linter:
             earlier = [one for one in binding if one.kind == "hard" and _covers_all(one, clause)]
             if earlier and not self._can_be(True, ex.And((clause.condition, *(one.condition for one in earlier)))):
                 return f"every such call is already denied by {' and '.join(map(quoted, earlier))}"
-        elif (demand := _demand(clause)) is not None and not self._can_be(False, demand):
+        elif (required := _required_condition(clause)) is not None and not self._can_be(False, required):
             return "its condition cannot be false"
         return None
 
@@ -162,19 +177,22 @@ class _Linter:
         goal, facts = coalition.ensure, self._program.facts
         values = {fact: facts[fact].initially for fact in ex.facts_in(goal.condition)}
         known = {fact: value for fact, value in values.items() if value is not None}
-        view = Lowering(knows=bool, check=self._meter.check)
-        rest = restrict(view.can_be(True, goal.condition), known)
+        lowering = Lowering(knows=bool, check=self._resources.check)
+        rest = restrict(lowering.can_be(True, goal.condition), known)
         if (
             goal.condition != ex.TRUE
-            and not view.assumed
-            and for_all_values(values.keys(), rest, self._meter.check) is True
+            and not lowering.assumed
+            and for_all_values(values.keys(), rest, self._resources.check) is True
         ):
             message = f"the goal of coalition {show_atom(coalition.name)} is already true at the start"
             hint = "`ensure` names what is still to be brought about; use `shield` for what must stay true"
             yield Diagnostic("warning", "goal_already_true", message, goal.span, hint)
 
-    def _crossed_members(self, coalition: CoalitionPlan) -> Iterator[Diagnostic]:
-        """A member's own rule denies only its own calls, so no gate of the coalition stops another from breaking it."""
+    def _members_breaking_rules(self, coalition: CoalitionPlan) -> Iterator[Diagnostic]:
+        """Warns of a task that breaks another member's own rule.
+
+        No gate stops it, as that rule denies only its owner.
+        """
         plans = [verdict_plan(self._program, member, playing_for=coalition.name) for member in coalition.agents]
         binding = {plan.agent: dict.fromkeys(rule.clause for rule in plan.rules) for plan in plans}
         claimed = {(claim.agent, claim.task) for claim in coalition.claims}
@@ -185,11 +203,11 @@ class _Linter:
                     setters[fact].append((plan.agent, capability))
         for member, clauses in binding.items():
             for clause in clauses:
-                demand, watched = self._meetable(clause)
-                if demand is None or clause.kind == "hard" or not watches_every_state(clause):
+                required, watched = self._satisfiable_requirement(clause)
+                if required is None or clause.kind == "hard" or not watches_every_state(clause):
                     continue
                 for owner, step in (setter for fact in sorted(watched) for setter in setters[fact]):
-                    if clause not in binding[owner] and not can_be(True, demand, _certain(step)):
+                    if clause not in binding[owner] and not can_be(True, required, _certain(step)):
                         message = (
                             f"in coalition {show_atom(coalition.name)}, {owner}'s {step.name} would break "
                             f"{member}'s own {quoted(clause)}"
@@ -199,31 +217,31 @@ class _Linter:
                         break
 
     def _capabilities(self) -> Iterator[Diagnostic]:
-        abilities: list[GuardedCapability] = []
+        capabilities: list[GuardedCapability] = []
         reasons: dict[GuardedCapability, str] = {}
         for actor, held, clauses in self._holders():
-            for ability in self._abilities(actor, held):
-                if why := self._barred(ability.capability, clauses):
-                    reasons[ability] = why
+            for guarded in self._guarded(actor, held):
+                if why := self._why_always_denied(guarded.capability, clauses):
+                    reasons[guarded] = why
                 else:
-                    abilities.append(ability)
-        for ability, why in never_enabled(abilities, self._program.facts).items():
-            reasons[ability] = f"it requires {quoted(show(ability.capability.requires))}, but {why}"
-        for ability, why in reasons.items():
-            message = f"the capability {show_atom(ability.capability.name)} can never be enabled: {why}"
-            yield Diagnostic("warning", "never_enabled", message, ability.capability.span, "correct it or remove it")
+                    capabilities.append(guarded)
+        for guarded, why in never_enabled(capabilities, self._program.facts).items():
+            reasons[guarded] = f"it requires {quoted(show(guarded.capability.requires))}, but {why}"
+        for guarded, why in reasons.items():
+            message = f"the capability {show_atom(guarded.capability.name)} can never be enabled: {why}"
+            yield Diagnostic("warning", "never_enabled", message, guarded.capability.span, "correct it or remove it")
 
-    def _abilities(self, actor: str | None, held: Mapping[str, Capability]) -> Iterator[GuardedCapability]:
+    def _guarded(self, actor: str | None, held: Mapping[str, Capability]) -> Iterator[GuardedCapability]:
         def knows(fact: str) -> bool:
             known_to = self._program.facts[fact].known_to
-            return actor is None or known_to is None or actor in known_to or fact in self._told[actor]
+            return actor is None or known_to is None or actor in known_to or fact in self._broadcast_to[actor]
 
         for tool, capability in held.items():
-            view = _OptimisticLowering(knows=knows, check=self._meter.check, tool=tool)
-            yield GuardedCapability(capability, view.can_be(True, capability.requires))
+            lowering = _OptimisticLowering(knows=knows, check=self._resources.check, tool=tool)
+            yield GuardedCapability(capability, lowering.can_be(True, capability.requires))
 
-    def _barred(self, capability: Capability, clauses: Iterable[Clause]) -> str | None:
-        """What rules out a capability in every state. A rule that denies everything has its own warning."""
+    def _why_always_denied(self, capability: Capability, clauses: Iterable[Clause]) -> str | None:
+        """Why the capability is denied in every state, if it is. A rule that denies everything has its own warning."""
         if capability.times == 0:
             return "it has `times: 0`"
         if not can_be(True, capability.requires, {}):
@@ -234,13 +252,13 @@ class _Linter:
                 continue
             if clause.kind == "budget" and clause.cost is not None and capability.cost > clause.cost:
                 return f"it costs {capability.cost}, which is more than {quoted(clause)} allows"
-            demand, watched = self._meetable(clause)
-            if demand is not None and clause.kind == "hard":
+            required, watched = self._satisfiable_requirement(clause)
+            if required is not None and clause.kind == "hard":
                 hard.append(clause)
             elif (
-                demand is not None
+                required is not None
                 and not watched.isdisjoint(changes)
-                and not can_be(True, demand, _certain(capability))
+                and not can_be(True, required, _certain(capability))
             ):
                 return f"it would always violate {quoted(clause)}"
         together = ex.And((capability.requires, *(clause.condition for clause in hard)))
@@ -249,7 +267,7 @@ class _Linter:
         return None
 
 
-def _demand(clause: Clause) -> ex.Expression | None:
+def _required_condition(clause: Clause) -> ex.Expression | None:
     """What the clause asks of each call, when that is all it asks."""
     if clause.kind == "hard":
         return clause.condition

@@ -1,1 +1,11 @@
-"""The gates of a coalition, decided on decision diagrams."""
+"""The prover: decides whether a coalition is admissible, and synthesizes the strategy that a run plays.
+
+Start at `prove.py`, which judges the gates of docs/proofs.md in order. From the bottom up:
+
+    results.py    the `Proof` and its parts, which certificates store
+    game/         lowers the program to a finite game over facts, counters and monitors
+    bdd/          solves that game on binary decision diagrams, and extracts traces
+    context.py    the lazily built game, model and solutions of one coalition
+    gates/        asks each gate's question of them, and words the answer
+    playbook.py   plays an admissible coalition step by step at run time
+"""

@@ -1,4 +1,4 @@
-"""All that is worked out about one coalition, each part when it is first needed. Proofs and playbooks share it."""
+"""The game, symbolic model and solutions of one coalition, shared by proofs and playbooks."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -8,31 +8,38 @@ from .bdd.budgets import solve
 from .bdd.games import Objective, SymbolicGame
 from .bdd.model import SymbolicModel
 from .game.actions import Action, MemberRule
-from .game.arena import ActionFactory, Arena
+from .game.arena import Arena
 from .game.cone import Cone, cone_of
 from .game.explicit import ExplicitGame
+from .game.factory import ActionFactory
 from .limits import ResourceLimit
 
 
 class ProofContext:
-    def __init__(self, program: Program, name: str, meter: ResourceLimit) -> None:
+    """Builds each structure of a coalition's proof on first use, and caches it.
+
+    The objectives are listed from the easiest to the hardest: `all_capabilities`, `owned_capabilities`,
+    `keeping_floors`, `keeping_all` and `meeting_all`. Winning one wins all those before it.
+    """
+
+    def __init__(self, program: Program, name: str, resources: ResourceLimit) -> None:
         self.coalition = program.coalitions[name]
-        self.meter = meter
-        self.cast = ActionFactory(program, meter, self.coalition)
-        self.ownership = self.cast.ownership
+        self.resources = resources
+        self.factory = ActionFactory(program, resources, self.coalition)
+        self.ownership = self.factory.ownership
         self._games: dict[Objective, SymbolicGame] = {}
 
     @cached_property
     def arena(self) -> Arena:
-        return Arena(self.cast)
+        return Arena(self.factory)
 
     @cached_property
-    def semantics(self) -> ExplicitGame:
+    def explicit(self) -> ExplicitGame:
         return ExplicitGame(self.arena)
 
     @cached_property
     def stages(self) -> list[list[Action]]:
-        """The pipeline as its owners' actions. It has none when a claim is at fault."""
+        """The pipeline's stages as actions of their owners. Empty if there is no pipeline or a claim is faulty."""
         if not self.coalition.compose or self.ownership.faults:
             return []
         owners, actions, written = self.ownership.owners, self.arena.by_name, self.arena.written_steps
@@ -44,62 +51,64 @@ class ProofContext:
 
     @cached_property
     def cone(self) -> Cone:
-        return cone_of(self.arena, self._piped)
+        return cone_of(self.arena, self._pipeline_steps)
 
     @cached_property
     def model(self) -> SymbolicModel:
-        return SymbolicModel(self.arena, self.cone, self._piped)
+        return SymbolicModel(self.arena, self.cone, self._pipeline_steps)
 
     @cached_property
-    def _piped(self) -> list[Action]:
+    def _pipeline_steps(self) -> list[Action]:
         return list(dict.fromkeys(step for stage in self.stages for step in stage))
 
-    def game(self, terms: Objective) -> SymbolicGame:
-        if terms not in self._games:
-            self._games[terms] = solve(self.model, terms)
-        return self._games[terms]
+    def game(self, objective: Objective) -> SymbolicGame:
+        if objective not in self._games:
+            self._games[objective] = solve(self.model, objective)
+        return self._games[objective]
 
-    def wins(self, terms: Objective) -> bool:
-        return self.game(terms).losing_start() is None
+    def wins(self, objective: Objective) -> bool:
+        return self.game(objective).losing_start() is None
 
     @cached_property
-    def with_everything(self) -> Objective:
+    def all_capabilities(self) -> Objective:
         return Objective(steps=tuple(action for action in self.cone.actions if not action.opposing))
 
     @cached_property
-    def with_owned(self) -> Objective:
+    def owned_capabilities(self) -> Objective:
         owners = self.ownership.owners
         return Objective(
-            steps=tuple(step for step in self.with_everything.steps if owners.get(step.task) == step.actor)
+            steps=tuple(step for step in self.all_capabilities.steps if owners.get(step.task) == step.actor)
         )
 
     @cached_property
     def keeping_floors(self) -> Objective:
         floors = tuple(self.arena.floors)
-        return Objective(steps=self.with_owned.steps, keep=floors, meet=floors)
+        return Objective(steps=self.owned_capabilities.steps, keep=floors, meet=floors)
 
     @cached_property
     def keeping_all(self) -> Objective:
         return Objective(
-            steps=self.with_owned.steps, keep=(*self.arena.floors, *self.arena.shields), meet=self.keeping_floors.meet
+            steps=self.owned_capabilities.steps,
+            keep=(*self.arena.floors, *self.arena.shields),
+            meet=self.keeping_floors.meet,
         )
 
     @cached_property
     def meeting_all(self) -> Objective:
-        """More than any gate asks: the goal with no shield left unmet."""
-        terms = self.keeping_all
-        lively = (shield for shield in self.arena.shields if shield.invariant is None)
-        return Objective(steps=terms.steps, keep=terms.keep, meet=(*terms.meet, *lively))
+        """Reach the goal with every shield met too. No gate asks this much; it decides the `liveness` obligation."""
+        objective = self.keeping_all
+        liveness = (shield for shield in self.arena.shields if shield.invariant is None)
+        return Objective(steps=objective.steps, keep=objective.keep, meet=(*objective.meet, *liveness))
 
     @cached_property
     def strategy(self) -> SymbolicGame:
         """The game whose strategy is played. Where it can, it also meets every shield and the members' own rules."""
-        return self.game(self._also_meeting(self.own_rules_met))
+        return self.game(self._also_meeting(self.member_rules_met))
 
     @cached_property
-    def own_rules_met(self) -> list[MemberRule]:
-        """The members' own floors, and then shields, that one strategy can meet: each that those before it allow."""
-        rules = sorted(self.arena.own_rules, key=lambda rule: rule.clause.kind != "floor")
+    def member_rules_met(self) -> list[MemberRule]:
+        """The members' own rules that one strategy can meet together, chosen greedily with floors first."""
+        rules = sorted(self.arena.member_rules, key=lambda rule: rule.clause.kind != "floor")
         pending = [[rule for rule in rules if rule.can_be_met]] if self.wins(self._also_meeting([])) else []
         met: list[MemberRule] = []
         while pending:
@@ -111,10 +120,10 @@ class ProofContext:
         return met
 
     def _also_meeting(self, rules: list[MemberRule]) -> Objective:
-        tidy = self.meeting_all != self.keeping_all and self.wins(self.meeting_all)
-        terms = self.meeting_all if tidy else self.keeping_all
-        own = dict.fromkeys(monitor for rule in rules for monitor in rule.in_play)
-        return replace(terms, keep=(*terms.keep, *own), meet=(*terms.meet, *own))
+        meets_shields = self.meeting_all != self.keeping_all and self.wins(self.meeting_all)
+        objective = self.meeting_all if meets_shields else self.keeping_all
+        own = dict.fromkeys(monitor for rule in rules for monitor in rule.active_monitors)
+        return replace(objective, keep=(*objective.keep, *own), meet=(*objective.meet, *own))
 
 
 def _distinct(stage: list[Action]) -> list[Action]:

@@ -1,4 +1,4 @@
-"""What the proof of a coalition reads, so that a change elsewhere need not prove it again."""
+"""Records what a coalition's proof reads, so that a publish can reuse the proof after an unrelated change."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,9 +11,10 @@ from .limits import DEFAULT_LIMITS, LIMIT_ERRORS, ResourceLimit
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Dependencies:
-    """An admissible verdict stands unless it reads the old or the new form of something that changed.
+    """The actors, scopes and facts that a proof reads. This is a stored format.
 
-    `open` is set when every non-member opposes, and `counts_moves` when even a move that changes nothing matters.
+    An admissible verdict stays valid unless it reads the old or the new form of something that changed. `open` is set
+    when every non-member opposes, and `counts_moves` when even a move that changes nothing matters.
     """
 
     coalition: str
@@ -43,10 +44,10 @@ class Dependencies:
 
 
 def depends_on(program: Program, name: str) -> Dependencies:
-    board = ProofContext(program, name, ResourceLimit(DEFAULT_LIMITS))
-    coalition = board.coalition
+    context = ProofContext(program, name, ResourceLimit(DEFAULT_LIMITS))
+    coalition = context.coalition
     try:
-        cone = board.cone
+        cone = context.cone
         acting, facts, counts_moves = {action.actor for action in cone.actions}, set(cone.facts), cone.counts_moves
     except LIMIT_ERRORS:
         acting, facts, counts_moves = {*program.agents, *program.environments}, set(program.facts), True

@@ -1,4 +1,4 @@
-"""The clock and the node limit of one proof."""
+"""Enforces the time and node limits of one proof."""
 
 import time
 from collections.abc import Callable
@@ -14,7 +14,7 @@ _SECONDS_BETWEEN_REPORTS = 1.0
 
 
 class ProofUndecided(Exception):
-    """The prover has no answer that it trusts. The message says why."""
+    """The prover cannot give an answer that it trusts. The message says why."""
 
 
 # All that can cut a proof short. oxidd raises a MemoryError at its node limit.
@@ -22,6 +22,8 @@ LIMIT_ERRORS = (ProofUndecided, MemoryError, RecursionError)
 
 
 class ResourceLimit:
+    """Tracks a proof's running time against its limits, and reports its progress about once a second."""
+
     def __init__(
         self,
         limits: ProofLimits,
@@ -39,7 +41,7 @@ class ResourceLimit:
         self._started = self._reported = self._clock()
 
     def check(self) -> None:
-        """Called between the steps of every loop that a program can make long."""
+        """Raises `ProofUndecided` when time is up. Call it in every loop that a program can make long."""
         now = self._clock()
         if now - self._started >= self.limits.max_seconds:
             raise ProofUndecided(
@@ -50,6 +52,7 @@ class ResourceLimit:
             self._progress(f"{self.activity} ({now - self._started:.0f} s)")
 
     def explain(self, error: Exception) -> str:
+        """A sentence for the user about one of the `LIMIT_ERRORS`."""
         if isinstance(error, MemoryError) and self.limits.max_nodes >= MOST_NODES:
             return f"the proof reached the highest limit, {MOST_NODES:,} nodes; split the coalition"
         if isinstance(error, MemoryError):

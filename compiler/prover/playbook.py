@@ -17,13 +17,18 @@ from .results import Move, Obligation, ProofLimits
 
 
 class NextStep(NamedTuple):
+    """The task to call next, and the member that calls it."""
+
     owner: str
     task: str
 
 
 @dataclass(frozen=True, slots=True)
 class PlayEnding:
-    """A strategy is `won`, and a pipeline `completed` or `stalled`. Either is `lost` only if an assumption failed."""
+    """How a play ended.
+
+    A strategy is `won`, a pipeline `completed` or `stalled`, and either is `lost` if an assumption failed.
+    """
 
     kind: Literal["won", "completed", "stalled", "lost"]
     reason: str
@@ -32,9 +37,10 @@ class PlayEnding:
 
 @dataclass(frozen=True, slots=True)
 class PlayPosition:
-    """`unvalued` holds the `:unknown` facts that were given no value, none of which bears on the proof.
+    """The state of a play in progress.
 
-    `done` holds the places, within the pipeline's current stage, of the steps that have been taken.
+    `unvalued` holds the `:unknown` facts that were given no value; the proof reads none of them. `done` holds the
+    indexes of the steps already taken in the pipeline's current stage.
     """
 
     state: GameState
@@ -44,53 +50,58 @@ class PlayPosition:
 
 
 class Playbook:
-    """May be shared between threads and runs. A position is rebuilt by replaying its moves from the start."""
+    """Chooses a coalition's next step and validates each move. Threads and runs may share one.
+
+    It stores no position: a run rebuilds its own by replaying its moves from the start.
+    """
 
     def __init__(self, program: Program, name: str, *, limits: ProofLimits = DEFAULT_LIMITS) -> None:
-        self._board = board = ProofContext(program, name, ResourceLimit(limits))
-        self._semantics = board.semantics
+        self._context = context = ProofContext(program, name, ResourceLimit(limits))
+        self._explicit = context.explicit
         self._unknown = frozenset(name for name, fact in program.facts.items() if fact.initially is None)
         self._lock = Lock()
-        self.owners = board.ownership.owners
-        self.opposition = tuple(board.arena.opposition)
-        self.needs = tuple(fact for fact in board.cone.facts if fact in self._unknown)
+        self.owners = context.ownership.owners
+        self.opposition = tuple(context.arena.opposition)
+        self.needs = tuple(fact for fact in context.cone.facts if fact in self._unknown)
 
     def start(self, facts: Mapping[str, bool]) -> PlayPosition:
         if missing := [fact for fact in self.needs if not isinstance(facts.get(fact), bool)]:
-            name = self._board.coalition.name
+            name = self._context.coalition.name
             raise IllegalMove(f"coalition {name} needs a starting value, true or false, for: {', '.join(missing)}")
         with self._lock:
-            return PlayPosition(self._semantics.start(facts), self._unknown.difference(facts))
+            return PlayPosition(self._explicit.start(facts), self._unknown.difference(facts))
 
     def facts(self, position: PlayPosition) -> dict[str, bool]:
-        declared = self._board.arena.program.facts
+        declared = self._context.arena.program.facts
         return {fact: fact in position.state.facts for fact in declared if fact not in position.unvalued}
 
     def next_step(self, position: PlayPosition) -> NextStep | PlayEnding:
         with self._lock:
-            self._board.meter.restart()
-            if broken := violated(position.state, self._board.arena.kept):
+            self._context.resources.restart()
+            if broken := violated(position.state, self._context.arena.clause_monitors):
                 return PlayEnding("lost", f"{quoted(broken.clause)} is violated")
             return (
-                self._next_in_pipeline(position) if self._board.coalition.compose else self._next_by_strategy(position)
+                self._next_in_pipeline(position)
+                if self._context.coalition.compose
+                else self._next_by_strategy(position)
             )
 
     def after_ending(self, position: PlayPosition, ending: PlayEnding) -> PlayEnding:
-        """What moves made after an ending leave of it. The goal has been reached, but the clauses still bind."""
+        """The ending, or `lost` if moves made after it have broken one of the coalition's clauses."""
         with self._lock:
-            arena, state = self._board.arena, position.state
-            if broken := violated(state, arena.kept) or unmet(state, arena.floors):
+            arena, state = self._context.arena, position.state
+            if broken := violated(state, arena.clause_monitors) or unmet(state, arena.floors):
                 return PlayEnding("lost", f"{ending.reason}, but {quoted(broken.clause)} was then broken by a move")
             return ending
 
     def call(self, position: PlayPosition, step: NextStep) -> Call:
         """The next step with the arguments that the pipeline gives it at this place. A strategy gives none."""
-        pipeline = self._board.coalition.compose
+        pipeline = self._context.coalition.compose
         if not pipeline:
             return Call(tool=step.task)
         with self._lock:
-            self._board.meter.restart()
-            return pipeline.stages[position.stage][self._place(position, step.task)]
+            self._context.resources.restart()
+            return pipeline.stages[position.stage][self._index_in_stage(position, step.task)]
 
     def advance(self, position: PlayPosition, move: Move) -> PlayPosition:
         """The position after a member's step or a move of the opposition. A `may_` fact that is not reported stays."""
@@ -105,86 +116,86 @@ class Playbook:
                 )
                 if not (values[fact] is value if fact in values else stays or may):
                     raise IllegalMove(f"{move.actor}'s {move.task} cannot leave {fact}() {str(value).lower()}")
-            piped = self._board.coalition.compose and not action.opposing
-            done = position.done | {self._place(position, move.task)} if piped else None
+            in_pipeline = self._context.coalition.compose and not action.opposing
+            done = position.done | {self._index_in_stage(position, move.task)} if in_pipeline else None
             position = self._arrive(position, action, values | dict(move.changes))
         if done is None:
             return position
-        if len(done) < len(self._board.stages[position.stage]):
+        if len(done) < len(self._context.stages[position.stage]):
             return replace(position, done=done)
         return replace(position, stage=position.stage + 1, done=frozenset())
 
     def after_failure(self, position: PlayPosition, move: Move) -> PlayPosition:
-        """A step that was charged but not done. `changes` holds what a person found that it did change."""
+        """The position after a step that was charged but failed. `changes` holds what a person found it did change."""
         with self._lock:
             action = self._allowed(position, move)
-            if strays := sorted(set(move.changes).difference(action.changes)):
-                raise IllegalMove(f"{move.actor}'s {move.task} cannot change {strays[0]}()")
+            if undeclared := sorted(set(move.changes).difference(action.changes)):
+                raise IllegalMove(f"{move.actor}'s {move.task} cannot change {undeclared[0]}()")
             return self._arrive(position, action, move.changes)
 
     def _arrive(self, position: PlayPosition, action: Action, values: Mapping[str, bool]) -> PlayPosition:
-        state = self._semantics.arrive(position.state, action, values)
+        state = self._explicit.arrive(position.state, action, values)
         return replace(position, state=state, unvalued=position.unvalued.difference(values))
 
     def _allowed(self, position: PlayPosition, move: Move) -> Action:
-        board = self._board
-        board.meter.restart()
-        action = board.arena.by_name.get((move.actor, move.task))
+        context = self._context
+        context.resources.restart()
+        action = context.arena.by_name.get((move.actor, move.task))
         if action is None:
-            if move.actor in board.arena.members or move.actor in self.opposition:
+            if move.actor in context.arena.members or move.actor in self.opposition:
                 raise IllegalMove(f"{move.actor} has no capability {move.task}")
-            raise IllegalMove(f"{move.actor} is neither a member of {board.coalition.name} nor of its opposition")
+            raise IllegalMove(f"{move.actor} is neither a member of {context.coalition.name} nor of its opposition")
         if not action.opposing and self.owners.get(move.task) != move.actor:
             raise IllegalMove(f"{move.actor} does not own {move.task}")
-        if not action.opposing and board.coalition.compose:
+        if not action.opposing and context.coalition.compose:
             waiting = self._waiting(position)
             if action.task not in (one.task for one in waiting.values()):
                 raise IllegalMove(f"{move.task} is not a step that the pipeline is waiting for")
-            action = waiting[self._place(position, move.task)]
+            action = waiting[self._index_in_stage(position, move.task)]
         # A move that reads a fact with no value is one that the proof does not depend on.
         read = (
             (*action.reads, *(fact for shield in action.shields for fact in shield.reads)) if position.unvalued else ()
         )
-        if position.unvalued.isdisjoint(read) and (denial := self._semantics.denial(position.state, action)):
+        if position.unvalued.isdisjoint(read) and (denial := self._explicit.denial(position.state, action)):
             raise IllegalMove(f"{move.actor} cannot {move.task} here: {denial}")
         return action
 
     def _waiting(self, position: PlayPosition) -> dict[int, Action]:
-        stage = self._board.stages[position.stage : position.stage + 1]
+        stage = self._context.stages[position.stage : position.stage + 1]
         return {place: step for steps in stage for place, step in enumerate(steps) if place not in position.done}
 
-    def _place(self, position: PlayPosition, task: str) -> int:
+    def _index_in_stage(self, position: PlayPosition, task: str) -> int:
         """Of the waiting calls of one tool, the first that is enabled, or else the first."""
         places = {place: step for place, step in self._waiting(position).items() if step.task == task}
-        enabled = (place for place, step in places.items() if self._semantics.enabled(position.state, step))
+        enabled = (place for place, step in places.items() if self._explicit.enabled(position.state, step))
         return next(enabled, min(places)) if len(places) > 1 else min(places)
 
     def _next_in_pipeline(self, position: PlayPosition) -> NextStep | PlayEnding:
         waiting, state = list(self._waiting(position).values()), position.state
         for step in waiting:
-            if self._semantics.enabled(state, step):
+            if self._explicit.enabled(state, step):
                 return NextStep(step.actor, step.task)
         if waiting:
-            reason = f"{waiting[0].task} is not enabled, as {self._semantics.denial(state, waiting[0])}"
+            reason = f"{waiting[0].task} is not enabled, as {self._explicit.denial(state, waiting[0])}"
             return self._end(
                 state, "stalled", reason, Obligation(kind="stall", reason=f"the pipeline stalled: {reason}")
             )
-        if self._semantics.at_goal(state):
+        if self._explicit.at_goal(state):
             return self._end(state, "completed", "the pipeline is complete and the goal holds")
-        goal = self._board.coalition.ensure
+        goal = self._context.coalition.ensure
         reason = f"the pipeline completed without {quoted(show(goal.condition))}"
         return self._end(state, "completed", reason, Obligation(kind="goal", reason=reason, span=goal.span))
 
     def _next_by_strategy(self, position: PlayPosition) -> NextStep | PlayEnding:
-        board = self._board
-        if self._semantics.at_goal(position.state):
+        context = self._context
+        if self._explicit.at_goal(position.state):
             return self._end(position.state, "won", "the goal holds")
         try:
-            point = board.model.point(position.state)
+            point = context.model.point(position.state)
             step = next(filter(None, (game.step_at(point) for game in self._games())), None)
         except LIMIT_ERRORS as error:
-            return PlayEnding("lost", f"no step could be chosen: {board.meter.explain(error)}")
-        if step and (denial := self._semantics.denial(position.state, step)):
+            return PlayEnding("lost", f"no step could be chosen: {context.resources.explain(error)}")
+        if step and (denial := self._explicit.denial(position.state, step)):
             return PlayEnding("lost", f"the strategy needs {step.actor}'s {step.task}, but {denial}")
         return (
             NextStep(step.actor, step.task)
@@ -193,16 +204,16 @@ class Playbook:
         )
 
     def _games(self) -> Iterator[SymbolicGame]:
-        """A failed step can lead where no declared move does, and from there the goal may still be within reach."""
-        yield self._board.strategy
-        yield self._board.game(replace(self._board.keeping_all, from_start=False))
+        """The strategy's game, then one solved for all states, since a failed step can leave the reachable ones."""
+        yield self._context.strategy
+        yield self._context.game(replace(self._context.keeping_all, from_start=False))
 
     def _end(
         self, state: GameState, kind: Literal["won", "completed", "stalled"], reason: str, *due: Obligation
     ) -> PlayEnding:
-        if floor := unmet(state, self._board.arena.floors):
+        if floor := unmet(state, self._context.arena.floors):
             return PlayEnding("lost", f"{reason}, but {quoted(floor.clause)} is still unmet")
-        if shield := unmet(state, self._board.arena.shields):
+        if shield := unmet(state, self._context.arena.shields):
             owed = f"the run ended with {quoted(shield.clause)} still unmet"
             due = (*due, Obligation(kind="liveness", reason=owed, span=shield.clause.span))
         return PlayEnding(kind, reason, due)

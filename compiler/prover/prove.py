@@ -1,4 +1,4 @@
-"""Judges a coalition: each gate in its turn, then what follows from the verdict."""
+"""Proves one coalition: judges each gate in order, then finds its obligations, or whom it should recruit."""
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
@@ -23,21 +23,23 @@ def prove(
     limits: ProofLimits = DEFAULT_LIMITS,
     progress: Callable[[str], None] | None = None,
 ) -> Proof:
-    """The verdict on one coalition of a checked program. `progress` hears about once a second from a long proof."""
+    """Proves a coalition of a checked program. `progress` is called about once a second during a long proof."""
     return _Prover(ProofContext(program, name, ResourceLimit(limits, progress))).prove()
 
 
 class _Prover:
-    def __init__(self, board: ProofContext) -> None:
-        self._board = board
-        self._games = GameGates(board)
-        self._pipeline = PipelineGates(board) if board.coalition.compose else None
+    """Collects the gates' results for one coalition. A gate that reaches a limit is undecided."""
+
+    def __init__(self, context: ProofContext) -> None:
+        self._context = context
+        self._games = GameGates(context)
+        self._pipeline = PipelineGates(context) if context.coalition.compose else None
         self._results: dict[GateName, GateResult] = {}
 
     def prove(self) -> Proof:
-        board = self._board
+        context = self._context
         # This one is quick, so it goes before the games can use up the time.
-        self._judge("common_knowledge", lambda: judge_common_knowledge(board.cast))
+        self._judge("common_knowledge", lambda: judge_common_knowledge(context.factory))
         self._judge("ensure", self._games.ensure)
         self._judge("owns", self._owns)
         if self._pipeline:
@@ -50,37 +52,38 @@ class _Prover:
             self._judge("shield", self._games.shield, "floor")
         proof = self._proof()
         if proof.admissible:
-            return self._with_consequences()
+            return self._with_obligations()
         return self._with_recruits(proof) if "ensure" in proof.failed else proof
 
     def _judge(self, gate: GateName, judge: Callable[[], GateResult], *after: GateName) -> None:
+        """Records the gate's result, or skips it unless all the gates in `after` passed."""
         if missing := [earlier for earlier in after if not self._passed(earlier)]:
             self._results[gate] = GateResult(gate=gate, status="skipped", reason=f"`{missing[0]}` did not pass")
             return
-        self._now(f"judging {gate}")
+        self._set_activity(f"judging {gate}")
         try:
             self._results[gate] = judge()
         except LIMIT_ERRORS as error:
             self._give_up(gate, error)
 
     def _owns(self) -> GateResult:
-        if faults := self._board.ownership.faults:
+        if faults := self._context.ownership.faults:
             reason = faults[0][0] + (f" (and {len(faults) - 1} more)" if len(faults) > 1 else "")
             return GateResult(gate="owns", status="failed", reason=reason, span=faults[0][1])
         if not self._pipeline and self._passed("ensure"):
             return self._games.owns()
         return GateResult(gate="owns", status="passed", reason="each task has one owner")
 
-    def _with_consequences(self) -> Proof:
-        board = self._board
-        self._now("looking for obligations" if self._pipeline else "playing the strategy")
+    def _with_obligations(self) -> Proof:
+        context = self._context
+        self._set_activity("looking for obligations" if self._pipeline else "playing the strategy")
         try:
             if self._pipeline:
                 obligations = tuple(self._pipeline.obligations())
-                return replace(self._proof(self._pipeline.own_rules_met()), obligations=obligations)
-            plays = sample_plays(board.strategy, board.semantics)
+                return replace(self._proof(self._pipeline.member_rules_met()), obligations=obligations)
+            plays = sample_plays(context.strategy, context.explicit)
             return replace(
-                self._proof(board.own_rules_met), obligations=tuple(self._games.obligations()), strategy=plays
+                self._proof(context.member_rules_met), obligations=tuple(self._games.obligations()), strategy=plays
             )
         except LIMIT_ERRORS as error:
             # A verdict that left out an obligation would promise too much.
@@ -88,24 +91,24 @@ class _Prover:
             return self._proof()
 
     def _with_recruits(self, proof: Proof) -> Proof:
-        self._now("looking for recruits")
+        self._set_activity("looking for recruits")
         try:
-            return replace(proof, recruit=recruit(self._board.cast))
+            return replace(proof, recruit=recruit(self._context.factory))
         except LIMIT_ERRORS as error:
             failure = self._results["ensure"]
-            reason = f"{failure.reason}. Whom to recruit is undecided: {self._board.meter.explain(error)}"
+            reason = f"{failure.reason}. Whom to recruit is undecided: {self._context.resources.explain(error)}"
             self._results["ensure"] = replace(failure, reason=reason)
             return self._proof()
 
-    def _proof(self, own_rules_met: Collection[MemberRule] = ()) -> Proof:
-        board = self._board
+    def _proof(self, member_rules_met: Collection[MemberRule] = ()) -> Proof:
+        context = self._context
         decided = self._results["ensure"].status != "undecided"
         proof = Proof(
-            coalition=board.coalition.name,
-            revision=board.coalition.revision,
+            coalition=context.coalition.name,
+            revision=context.coalition.revision,
             gates=tuple(self._results[gate] for gate in RUNGS),
-            owners=board.ownership.owners,
-            assumptions=(*ALWAYS_ASSUMED, *(assumptions(board, own_rules_met) if decided else ())),
+            owners=context.ownership.owners,
+            assumptions=(*ALWAYS_ASSUMED, *(assumptions(context, member_rules_met) if decided else ())),
         )
         if self._pipeline and self._passed("compose"):
             value = self._pipeline.assessment
@@ -113,11 +116,11 @@ class _Prover:
         return proof
 
     def _give_up(self, gate: GateName, error: Exception) -> None:
-        reason, span = self._board.meter.explain(error), self._board.coalition.span
+        reason, span = self._context.resources.explain(error), self._context.coalition.span
         self._results[gate] = GateResult(gate=gate, status="undecided", reason=reason, span=span)
 
     def _passed(self, gate: GateName) -> bool:
         return self._results[gate].status == "passed"
 
-    def _now(self, activity: str) -> None:
-        self._board.meter.activity = f"{self._board.coalition.name}: {activity}"
+    def _set_activity(self, activity: str) -> None:
+        self._context.resources.activity = f"{self._context.coalition.name}: {activity}"

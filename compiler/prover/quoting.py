@@ -1,4 +1,4 @@
-"""Pieces of the program inside the prover's sentences."""
+"""Quotes source text in messages."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ _LONGEST_QUOTE = 120
 
 
 def quoted(text: str | Clause) -> str:
-    """Source text for a sentence, cut short when it would drown the rest."""
+    """The text or clause in backticks, cut short if it is long."""
     if isinstance(text, Clause):
         text = show_clause(replace(text, condition=Fact(text.label)) if text.label else text)
     return f"`{text}`" if len(text) <= _LONGEST_QUOTE else f"`{text[:_LONGEST_QUOTE].rsplit(' ', 1)[0]} …`"

@@ -1,4 +1,4 @@
-"""A proof as diagnostics, and as its entry in `check --json`."""
+"""Renders a proof as diagnostics, and as its entry in `check --json`."""
 
 from collections.abc import Mapping
 from typing import Any

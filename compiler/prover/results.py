@@ -1,4 +1,4 @@
-"""What a proof says. These records are stored in certificates, and are all that the dashboard needs to draw one."""
+"""The result of a proof. Certificates store these records, so their class and field names are a stored format."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ ALWAYS_ASSUMED = (
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ProofLimits:
-    """Past either limit a gate is undecided, which refuses the coalition."""
+    """The memory and time allowed for one proof. Past either limit a gate is undecided, which refuses the coalition."""
 
     max_nodes: int = 20_000_000
     max_seconds: float = 120
@@ -35,6 +35,8 @@ class ProofLimits:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Move:
+    """One call in a trace, by a member or by the opposition, with the facts that it changed."""
+
     actor: str
     task: str
     opposing: bool = False
@@ -43,7 +45,7 @@ class Move:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Trace:
-    """A start and the moves after it. `ending` says in words how it ends.
+    """A start state and the moves after it. `ending` says in words how it ends.
 
     When `loops_to` is set, the moves from that index on repeat for ever.
     """
@@ -56,7 +58,7 @@ class Trace:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class GateResult:
-    """`reason` is a sentence for the author, and `span` the clause that it is about."""
+    """The outcome of one gate. `reason` is a sentence for the author, and `span` the clause that it is about."""
 
     gate: GateName
     status: Literal["passed", "failed", "undecided", "skipped"]
@@ -67,6 +69,8 @@ class GateResult:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Obligation:
+    """A way in which an admissible coalition's run can fall short, and is then escalated to a person."""
+
     kind: Literal["stall", "goal", "liveness"]
     reason: str
     span: Span | None = None

@@ -1,4 +1,7 @@
-"""Whether a coalition's strategy comes to call a task that it never called, as it can when another way is closed."""
+"""Finds a task that a coalition's new strategy can call and its old one never did, for diffs of meaning.
+
+A stricter program can have this effect: when one way to the goal is closed, the strategy takes another.
+"""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -15,30 +18,30 @@ MOST_STATES = 10_000
 
 
 class StrategyDiff:
-    """The old and the new strategy of a coalition that has no pipeline."""
+    """Compares the old and the new strategy of a coalition that has no pipeline."""
 
     def __init__(self, old: Program, new: Program, name: str) -> None:
         self._name = name
-        self._boards = [ProofContext(program, name, ResourceLimit(DEFAULT_LIMITS)) for program in (old, new)]
+        self._contexts = [ProofContext(program, name, ResourceLimit(DEFAULT_LIMITS)) for program in (old, new)]
 
     def depend_on(self, agent: str) -> bool:
         try:
-            return any(action.actor == agent for board in self._boards for action in board.cone.actions)
+            return any(action.actor == agent for context in self._contexts for action in context.cone.actions)
         except LIMIT_ERRORS:
             return True
 
     @cached_property
     def compared(self) -> Comparison:
-        old, new = self._boards
+        old, new = self._contexts
         try:
-            unused = {step.task for step in new.with_owned.steps}
+            unused = {step.task for step in new.owned_capabilities.steps}
             for task in _tasks_called(old):
                 unused.discard(task)
                 if not unused:
                     break
             found = next((task for task in _tasks_called(new) if task in unused), None) if unused else None
         except LIMIT_ERRORS as error:
-            reason = f"the strategies of {self._name} cannot be compared: {new.meter.explain(error)}"
+            reason = f"the strategies of {self._name} cannot be compared: {new.resources.explain(error)}"
         else:
             if found is None:
                 return Comparison()
@@ -46,31 +49,31 @@ class StrategyDiff:
         return Comparison(doubts=(("looser", reason),))
 
 
-def _tasks_called(board: ProofContext) -> Iterator[str]:
+def _tasks_called(context: ProofContext) -> Iterator[str]:
     """The strategy's step in each state that it can reach. The opposition's moves are tried last."""
-    board.meter.restart()
-    semantics, cone, facts = board.semantics, board.cone, board.arena.program.facts
+    context.resources.restart()
+    explicit, cone, facts = context.explicit, context.cone, context.arena.program.facts
     unknown = [fact for fact in cone.facts if facts[fact].initially is None]
     starts = (dict(zip(unknown, values, strict=True)) for values in product((False, True), repeat=len(unknown)))
-    pending: list[Iterator[GameState]] = [map(semantics.start, starts)]
+    pending: list[Iterator[GameState]] = [map(explicit.start, starts)]
     seen: set[object] = set()
     while pending:
         if (state := next(pending[-1], None)) is None:
             pending.pop()
             continue
-        key = state.facts.intersection(cone.facts), tuple(state.marks[slot] for slot in sorted(cone.slots))
-        if key in seen or semantics.at_goal(state) or violated(state, board.arena.kept):
+        key = state.facts.intersection(cone.facts), tuple(state.slot_values[slot] for slot in sorted(cone.slots))
+        if key in seen or explicit.at_goal(state) or violated(state, context.arena.clause_monitors):
             continue
         seen.add(key)
         if len(seen) > MOST_STATES:
             raise ProofUndecided(f"one reaches more than {MOST_STATES:,} states")
-        if step := board.strategy.step_at(board.model.point(state)):
+        if step := context.strategy.step_at(context.model.point(state)):
             yield step.task
-            moves = [step, *(move for move in cone.actions if move.opposing and semantics.enabled(state, move))]
-            pending.append(_successors(board, state, moves))
+            moves = [step, *(move for move in cone.actions if move.opposing and explicit.enabled(state, move))]
+            pending.append(_successors(context, state, moves))
 
 
-def _successors(board: ProofContext, state: GameState, moves: list[Action]) -> Iterator[GameState]:
+def _successors(context: ProofContext, state: GameState, moves: list[Action]) -> Iterator[GameState]:
     for move in moves:
-        for outcome in board.semantics.outcomes(state, move, board.cone.facts):
-            yield board.semantics.after(state, move, outcome)
+        for outcome in context.explicit.outcomes(state, move, context.cone.facts):
+            yield context.explicit.after(state, move, outcome)

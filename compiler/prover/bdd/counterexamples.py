@@ -1,4 +1,4 @@
-"""Plays of a solved game: how the opposition wins one, and samples of how the coalition does."""
+"""Extracts traces from a solved game: a counterexample from a lost one, and sample plays from a won one."""
 
 from bisect import bisect_left
 from collections.abc import Mapping
@@ -14,117 +14,117 @@ from .games import Round, SymbolicGame
 from .traces import Attractor, TraceBuilder, confirm
 
 _SAMPLE_INTERRUPTIONS = 3
-_LONGEST_LINE = 10_000
-_AIMLESS_STEPS = 20
+_MAX_PLAY_LENGTH = 10_000
+_MAX_UNGUIDED_STEPS = 20
 
 
 @dataclass(frozen=True)
 class LosingPlay:
-    """`clause` is the shield or floor on which the game is lost, if it is lost on one."""
+    """A play that the opposition wins. `clause` is the shield or floor on which it is lost, if any."""
 
     trace: Trace
     clause: Clause | None = None
 
 
 def losing_play(
-    game: SymbolicGame, guide: SymbolicGame, semantics: ExplicitGame, start: Mapping[str, bool]
+    game: SymbolicGame, guide: SymbolicGame, explicit: ExplicitGame, start: Mapping[str, bool]
 ) -> LosingPlay:
-    """The opposition wins a lost game against a coalition that does its best, by the strategy of an easier one."""
-    walk = TraceBuilder(game.model, semantics, start)
-    rounds = [Round(game.lost, game.opposition.drawn_into(game.lost, game.live)), *game.rounds]
-    pulls = [Attractor(game.opposition, one.hopeless, game.live) for one in rounds]
+    """Plays the opposition's winning strategy against a coalition that follows `guide`, an easier game's strategy."""
+    builder = TraceBuilder(game.model, explicit, start)
+    rounds = [Round(game.lost, game.opposition.attractor(game.lost, game.live)), *game.rounds]
+    attractors = [Attractor(game.opposition, one.lost_on_turn, game.live) for one in rounds]
     seen: dict[GameState, int] = {}
-    aimless = 0
+    unguided = 0
     while True:
-        # Each pull may land where an earlier round already has the coalition losing.
+        # Following one attractor may lead to a state that was already lost in an earlier round.
         level = len(rounds)
-        while (earlier := bisect_left(rounds, True, hi=level, key=lambda one: walk.within(one.losing))) < level:
+        while (earlier := bisect_left(rounds, True, hi=level, key=lambda one: builder.within(one.losing))) < level:
             level = earlier
-            pulls[level].follow(walk)
+            attractors[level].follow(builder)
         confirm(level < len(rounds))
-        if line := _defeat(game, walk):
-            return line
-        if walk.state in seen:
+        if play := _defeat(game, builder):
+            return play
+        if builder.state in seen:
             return LosingPlay(
-                walk.trace("this can repeat for ever without reaching the goal", loops_to=seen[walk.state])
+                builder.trace("this can repeat for ever without reaching the goal", loops_to=seen[builder.state])
             )
-        seen[walk.state] = len(walk.moves)
-        step = guide.step_at(walk.point)
-        step = step if step and semantics.enabled(walk.state, step) else None
-        aimless += step is None
-        step = step or _any_useful_step(game, walk)
+        seen[builder.state] = len(builder.moves)
+        step = guide.step_at(builder.point)
+        step = step if step and explicit.enabled(builder.state, step) else None
+        unguided += step is None
+        step = step or _any_useful_step(game, builder)
         if step is None:
-            return LosingPlay(walk.trace(_why_stuck(game, walk)))
-        if aimless > _AIMLESS_STEPS or len(walk.moves) > _LONGEST_LINE:
+            return LosingPlay(builder.trace(_why_stuck(game, builder)))
+        if unguided > _MAX_UNGUIDED_STEPS or len(builder.moves) > _MAX_PLAY_LENGTH:
             return LosingPlay(
-                walk.trace("from here the opposition can keep the goal out of reach, whatever the members do")
+                builder.trace("from here the opposition can keep the goal out of reach, whatever the members do")
             )
         if step.uncertain:
-            confirm(walk.play_into(game.lost, step) or walk.play_into(rounds[level].losing, step))
+            confirm(builder.play_into(game.lost, step) or builder.play_into(rounds[level].losing, step))
         else:
-            walk.play(step, {})
+            builder.play(step, {})
 
 
-def sample_plays(game: SymbolicGame, semantics: ExplicitGame) -> tuple[Trace, ...]:
-    """The strategy left alone, and then, if the opposition can change anything, against a few of its moves."""
-    alone = _sample(game, semantics, 0)
-    harassed = _sample(game, semantics, _SAMPLE_INTERRUPTIONS) if game.model.opposing else alone
-    return (alone,) if harassed == alone else (alone, harassed)
+def sample_plays(game: SymbolicGame, explicit: ExplicitGame) -> tuple[Trace, ...]:
+    """Plays of the strategy: one unopposed and, if the opposition can change anything, one against a few moves."""
+    alone = _sample(game, explicit, 0)
+    opposed = _sample(game, explicit, _SAMPLE_INTERRUPTIONS) if game.model.opposing else alone
+    return (alone,) if opposed == alone else (alone, opposed)
 
 
-def _sample(game: SymbolicGame, semantics: ExplicitGame, interruptions: int) -> Trace:
-    walk = TraceBuilder(game.model, semantics, {})
+def _sample(game: SymbolicGame, explicit: ExplicitGame, interruptions: int) -> Trace:
+    builder = TraceBuilder(game.model, explicit, {})
     used: set[Action] = set()
-    while not semantics.at_goal(walk.state):
-        if len(walk.moves) > _LONGEST_LINE:
-            return walk.trace("the strategy goes on from here")
+    while not explicit.at_goal(builder.state):
+        if len(builder.moves) > _MAX_PLAY_LENGTH:
+            return builder.trace("the strategy goes on from here")
         moves = game.model.opposing if len(used) < interruptions else ()
-        if move := next((move for move in moves if move not in used and _changes_something(walk, move)), None):
+        if move := next((move for move in moves if move not in used and _changes_something(builder, move)), None):
             used.add(move)
-            walk.play(move, _boldest(move))
+            builder.play(move, _all_changes(move))
         else:
-            walk.play(confirm(game.step_at(walk.point)), {})
-    confirm(not violated(walk.state, game.terms.keep) and not unmet(walk.state, game.terms.meet))
-    return walk.trace("the goal holds")
+            builder.play(confirm(game.step_at(builder.point)), {})
+    confirm(not violated(builder.state, game.objective.keep) and not unmet(builder.state, game.objective.meet))
+    return builder.trace("the goal holds")
 
 
-def _defeat(game: SymbolicGame, walk: TraceBuilder) -> LosingPlay | None:
-    if monitor := violated(walk.state, game.terms.keep):
-        return LosingPlay(walk.trace(f"{quoted(monitor.clause)} is violated"), monitor.clause)
-    if not walk.semantics.at_goal(walk.state):
+def _defeat(game: SymbolicGame, builder: TraceBuilder) -> LosingPlay | None:
+    if monitor := violated(builder.state, game.objective.keep):
+        return LosingPlay(builder.trace(f"{quoted(monitor.clause)} is violated"), monitor.clause)
+    if not builder.explicit.at_goal(builder.state):
         return None
-    monitor = confirm(unmet(walk.state, game.terms.meet))
-    return LosingPlay(walk.trace(f"the goal holds with {quoted(monitor.clause)} still unmet"), monitor.clause)
+    monitor = confirm(unmet(builder.state, game.objective.meet))
+    return LosingPlay(builder.trace(f"the goal holds with {quoted(monitor.clause)} still unmet"), monitor.clause)
 
 
-def _any_useful_step(game: SymbolicGame, walk: TraceBuilder) -> Action | None:
-    """Where even the guide sees no way, a step that changes something, and a new one before a repeated one."""
-    played = {(move.actor, move.task) for move in walk.moves}
-    useful = [step for step in game.terms.steps if _changes_something(walk, step)]
+def _any_useful_step(game: SymbolicGame, builder: TraceBuilder) -> Action | None:
+    """A step that changes something, for when the guide has none. One not yet played is preferred."""
+    played = {(move.actor, move.task) for move in builder.moves}
+    useful = [step for step in game.objective.steps if _changes_something(builder, step)]
     return min(useful, key=lambda step: ((step.actor, step.task) in played, game.model.order.depth(step)), default=None)
 
 
-def _why_stuck(game: SymbolicGame, walk: TraceBuilder) -> str:
+def _why_stuck(game: SymbolicGame, builder: TraceBuilder) -> str:
     """Names the first step that would have changed something, had it been enabled."""
     ending = "no step that the members can take brings the goal nearer"
-    for step in sorted(game.terms.steps, key=game.model.order.depth):
-        if _would_change(walk, step):
-            denial = confirm(walk.semantics.denial(walk.state, step))
+    for step in sorted(game.objective.steps, key=game.model.order.depth):
+        if _would_change(builder, step):
+            denial = confirm(builder.explicit.denial(builder.state, step))
             return f"{ending} ({step.actor} cannot {step.task}: {denial})"
     return ending
 
 
-def _changes_something(walk: TraceBuilder, action: Action) -> bool:
-    return _would_change(walk, action) and walk.semantics.enabled(walk.state, action)
+def _changes_something(builder: TraceBuilder, action: Action) -> bool:
+    return _would_change(builder, action) and builder.explicit.enabled(builder.state, action)
 
 
-def _would_change(walk: TraceBuilder, action: Action) -> bool:
-    capability, facts = action.capability, walk.state.facts
+def _would_change(builder: TraceBuilder, action: Action) -> bool:
+    capability, facts = action.capability, builder.state.facts
     return not (
         facts.issuperset((*capability.sets, *capability.may_set))
         and facts.isdisjoint((*capability.clears, *capability.may_clear))
     )
 
 
-def _boldest(action: Action) -> dict[str, bool]:
+def _all_changes(action: Action) -> dict[str, bool]:
     return dict.fromkeys(action.capability.may_clear, False) | dict.fromkeys(action.capability.may_set, True)

@@ -1,4 +1,4 @@
-"""One manager of decision diagrams, with facts as bits and slots as binary numbers."""
+"""A thin layer over oxidd, in which a fact is one BDD variable and a counter or monitor is a binary number."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeAlias, TypeVar
@@ -18,18 +18,24 @@ _NODES_BEFORE_COLLECTING = 400_000
 
 
 class DiagramManager:
-    """`widths` gives the variables in order, with their numbers of bits. Each bit of those in `primed` has a twin."""
+    """Owns the BDDs of one proof. `widths` gives the variables in order, with their numbers of bits.
 
-    def __init__(self, widths: Mapping[Variable, int], meter: ResourceLimit, primed: Iterable[Variable] = ()) -> None:
-        self.meter = meter
+    Each bit of a variable in `primed` is followed by a primed copy, which holds its next value in a transition
+    relation.
+    """
+
+    def __init__(
+        self, widths: Mapping[Variable, int], resources: ResourceLimit, primed: Iterable[Variable] = ()
+    ) -> None:
+        self.resources = resources
         # Nodes take memory only as they are made, but the cache takes all of its own at once.
         cache = 1 << min(20, 11 + sum(widths.values()) // 4)
-        capacity = min(max(meter.limits.max_nodes, 0), MOST_NODES)
+        capacity = min(max(resources.limits.max_nodes, 0), MOST_NODES)
         self.manager = BCDDManager(capacity, cache, 1)
         self.true, self.false = self.manager.true(), self.manager.false()
         self._most_kept = capacity // 2
         self._collect_at = min(_NODES_BEFORE_COLLECTING, self._most_kept)
-        # The numbers of each variable's bits, most significant first. A bit's twin has the next number.
+        # The numbers of each variable's bits, most significant first. A bit's primed copy has the next number.
         self.numbers: dict[Variable, range] = {}
         doubled, count = set(primed), 0
         for variable, width in widths.items():
@@ -43,8 +49,8 @@ class DiagramManager:
         self.bits = [self.manager.var(number) for number in self.manager.add_vars(count)]
 
     def check(self) -> None:
-        """Minds the clock, and frees dead nodes: the manager would wait until it was nearly full."""
-        self.meter.check()
+        """Checks the time limit, and collects garbage, which oxidd would put off until it was nearly full."""
+        self.resources.check()
         if self.manager.approx_num_inner_nodes() > self._collect_at:
             self.manager.gc()
             alive = self.manager.num_inner_nodes()
@@ -57,7 +63,7 @@ class DiagramManager:
         return self.folded(list(parts) or [self.false], BCDDFunction.__or__)
 
     def folded(self, parts: Sequence[T], combine: Callable[[T, T], T]) -> T:
-        """Combines in pairs, so that no large result is rebuilt once for each small part."""
+        """Combines the parts as a balanced tree, so that a large result is not rebuilt for each small part."""
         if len(parts) == 1:
             return parts[0]
         middle = len(parts) // 2

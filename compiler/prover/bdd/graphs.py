@@ -1,4 +1,4 @@
-"""Lines up the nodes of a directed graph so that each comes soon after its causes."""
+"""Orders the nodes of a directed graph so that each comes soon after its predecessors, here called its causes."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
@@ -7,7 +7,7 @@ from ..game.propositions import Variable
 
 Edges: TypeAlias = Mapping[Variable, Sequence[Variable]]
 
-_LONGEST_PULL = 24
+_MAX_NODES_MOVED_UP = 24
 
 
 def arrange(nodes: Sequence[Variable], graphs: Sequence[Edges], partners: Edges) -> list[Variable]:
@@ -21,8 +21,8 @@ def arrange(nodes: Sequence[Variable], graphs: Sequence[Edges], partners: Edges)
         linked = ((home[to] for node in members for to in edges.get(node, ()) if to in home) for members in found)
         return [[other for other in dict.fromkeys(others) if other != index] for index, others in enumerate(linked)]
 
-    lined_up = _line_up(between(graphs[0]), between(partners))
-    return [node for index in lined_up for node in arrange(found[index], graphs[1:], partners)]
+    ordered = _topological_order(between(graphs[0]), between(partners))
+    return [node for index in ordered for node in arrange(found[index], graphs[1:], partners)]
 
 
 def components(nodes: Sequence[Variable], causes: Edges) -> list[list[Variable]]:
@@ -53,7 +53,7 @@ def components(nodes: Sequence[Variable], causes: Edges) -> list[list[Variable]]
     return found
 
 
-def _line_up(causes: list[list[int]], partners: list[list[int]]) -> list[int]:
+def _topological_order(causes: list[list[int]], partners: list[list[int]]) -> list[int]:
     """A topological order in which the shortest chains of causes stand nearest to their effect."""
     depth: list[int] = []
     for direct in causes:
@@ -66,7 +66,7 @@ def _line_up(causes: list[list[int]], partners: list[list[int]]) -> list[int]:
         needed, pending = set[int](), [partner]
         while pending:
             node = pending.pop()
-            if node in waiting or len(needed) > _LONGEST_PULL:
+            if node in waiting or len(needed) > _MAX_NODES_MOVED_UP:
                 return False
             if node not in placed and node not in needed:
                 needed.add(node)

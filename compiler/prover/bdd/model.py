@@ -1,4 +1,9 @@
-"""An arena's moves as operations on sets of states, all of which work backward."""
+"""An arena as BDDs: sets of states, and the preimage of a set under each action.
+
+An action has no transition relation. Its preimage undoes, in reverse order, the three parts of a move: the facts
+change, then counters and call monitors advance, then the state monitors see the new facts. For an action that requires
+`a` and sets `b`, the preimage of `b and c` is `a and c`.
+"""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
@@ -24,18 +29,23 @@ Point = list[tuple[int, bool]]
 
 @dataclass(frozen=True, slots=True)
 class ActionEffect:
-    """`marks` holds the new bits of counters and watchers, in terms of their old bits and of the new facts."""
+    """What an action does, in the form that a preimage needs.
 
-    marks: Mapping[int, Diagram]
+    `slot_values` gives the new bits of counters and call monitors, in terms of their old bits and the new facts, and
+    `substitution` applies them. `monitor_step` does the same for state monitors. `values` is the cube of the facts that
+    it surely assigns, `written` the set of their variables, and `may` lists its `may_` changes.
+    """
+
+    slot_values: Mapping[int, Diagram]
     substitution: BCDDSubstitution | None
-    tick: BCDDSubstitution | None
+    monitor_step: BCDDSubstitution | None
     values: Diagram
     written: Diagram
     may: tuple[tuple[str, bool], ...]
 
 
 class SymbolicModel:
-    """A state is the cone's facts, counters and residuals, and for each step in `tracked` whether it is done."""
+    """The symbolic form of a cone. A state is its facts, counters and residuals, and which `tracked` steps are done."""
 
     def __init__(self, arena: Arena, cone: Cone, tracked: Sequence[Action] = ()) -> None:
         self.arena = arena
@@ -43,43 +53,47 @@ class SymbolicModel:
         self.done_slot = {step: -1 - index for index, step in enumerate(tracked)}
         opposing = [action for action in cone.actions if action.opposing]
         # A search stops where the coalition's own invariant breaks, so that needs no memory.
-        self._invariants = {one: one.invariant for one in arena.kept if one.invariant is not None}
-        watchers = dict.fromkeys(one for action in cone.actions for one in action.seen_by if one.slot in cone.slots)
-        remembering = [monitor for monitor in (*cone.watching, *watchers) if monitor not in self._invariants]
-        self._transitions = {monitor: monitor.explore(arena.meter) for monitor in remembering}
+        self._invariants = {one: one.invariant for one in arena.clause_monitors if one.invariant is not None}
+        call_monitors = dict.fromkeys(
+            one for action in cone.actions for one in action.seen_by if one.slot in cone.slots
+        )
+        remembering = [monitor for monitor in (*cone.state_monitors, *call_monitors) if monitor not in self._invariants]
+        self._transitions = {monitor: monitor.explore(arena.resources) for monitor in remembering}
         widths, anchors = self._slots()
         formulas = (arena.goal, *self._invariants.values())
         self.order = order_variables(cone.facts, cone.actions, formulas, anchors)
         self.dd = DiagramManager(
             {variable: widths.get(variable, 1) for variable in self.order.position},
-            arena.meter,
+            arena.resources,
             primed=(variable for action in opposing for variable in action.writes),
         )
         self.opposing = sorted(opposing, key=self.order.depth, reverse=True)
         self._origin = [(number, False) for number in range(len(self.dd.bits))]
         self._digits = cache(self.dd.digits)
         self._true_facts = {fact: (self.dd.numbers[fact][0], True) for fact in cone.facts}
-        self._marked = [slot for slot in widths if isinstance(slot, int) and slot >= 0]
-        self._ticks = {one: self._stepped(one, ANY_MOVE) for one in cone.watching if one in self._transitions}
-        self._tick = self._ticking(self._ticks)
-        self._last_arriving = self.dd.true, self.dd.true
+        self._value_slots = [slot for slot in widths if isinstance(slot, int) and slot >= 0]
+        self._monitor_bits = {
+            one: self._next_bits(one, ANY_MOVE) for one in cone.state_monitors if one in self._transitions
+        }
+        self._monitor_step = self._step_monitors(self._monitor_bits)
+        self._last_stepped_back = self.dd.true, self.dd.true
         self._effects: dict[Action, ActionEffect] = {}
         self._enabled: dict[Action, Diagram] = {}
-        self._intact: dict[str, Diagram] = {}
+        self._unviolated: dict[str, Diagram] = {}
         self.goal = self.dd.of(arena.goal)
 
     def violated(self, monitors: Iterable[Automaton]) -> Diagram:
         return self.dd.any_of(
             ~self.dd.of(self._invariants[monitor])
             if monitor in self._invariants
-            else self._holding(monitor, filter(monitor.violated, range(len(monitor.residuals))))
+            else self._in_residuals(monitor, filter(monitor.violated, range(len(monitor.residuals))))
             for monitor in monitors
         )
 
     def unmet(self, monitors: Iterable[Automaton]) -> Diagram:
         """Where a formula is unmet, among the states in which none is violated."""
         return self.dd.any_of(
-            ~self._holding(monitor, filter(monitor.met, range(len(monitor.residuals))))
+            ~self._in_residuals(monitor, filter(monitor.met, range(len(monitor.residuals))))
             for monitor in monitors
             if monitor not in self._invariants
         )
@@ -87,30 +101,30 @@ class SymbolicModel:
     def enabled(self, action: Action) -> Diagram:
         if action not in self._enabled:
             allowed = self.dd.of(action.guard)
-            if action.shields or action.watchers:
-                if action.actor not in self._intact:
-                    self._intact[action.actor] = self.arriving(~self.violated(action.shields))
-                safe = self._intact[action.actor] & ~self.violated(action.watchers)
-                allowed &= self._undo(self.effect(action), safe, surely=True)
+            if action.shields or action.call_monitors:
+                if action.actor not in self._unviolated:
+                    self._unviolated[action.actor] = self.before_monitor_step(~self.violated(action.shields))
+                safe = self._unviolated[action.actor] & ~self.violated(action.call_monitors)
+                allowed &= self._effect_preimage(self.effect(action), safe, every_outcome=True)
             self._enabled[action] = allowed
         return self._enabled[action]
 
-    def before(self, action: Action, target: Diagram, *, surely: bool) -> Diagram:
-        """Where the action is enabled and leads into the target: `surely` on every outcome, or else on some."""
+    def preimage(self, action: Action, target: Diagram, *, every_outcome: bool) -> Diagram:
+        """The states where the action is enabled and leads into the target, on every outcome or else on some."""
         self.dd.check()
         effect = self.effect(action)
-        if effect.tick is self._tick:
-            target = self.arriving(target)
-        elif effect.tick:
-            target = target.substitute(effect.tick)
-        return self.enabled(action) & self._undo(effect, target, surely=surely)
+        if effect.monitor_step is self._monitor_step:
+            target = self.before_monitor_step(target)
+        elif effect.monitor_step:
+            target = target.substitute(effect.monitor_step)
+        return self.enabled(action) & self._effect_preimage(effect, target, every_outcome=every_outcome)
 
     def misses_a_start(self, states: Diagram) -> bool:
-        return not self._starts.imp(self.arriving(states)).valid()
+        return not self._starts.imp(self.before_monitor_step(states)).valid()
 
     def start_in(self, states: Diagram) -> dict[str, bool] | None:
         """The values of the `:unknown` facts at a start among these states, if there is one."""
-        found = self._starts & self.arriving(states)
+        found = self._starts & self.before_monitor_step(states)
         if not found.satisfiable():
             return None
         return self.dd.example(
@@ -121,20 +135,20 @@ class SymbolicModel:
         bits = self._origin.copy()
         for bit in filter(None, map(self._true_facts.get, state.facts)):
             bits[bit[0]] = bit
-        for slot in filter(state.marks.__getitem__, self._marked):
-            for bit in self._digits(slot, state.marks[slot]):
+        for slot in filter(state.slot_values.__getitem__, self._value_slots):
+            for bit in self._digits(slot, state.slot_values[slot]):
                 bits[bit[0]] = bit
         return bits
 
-    def marking(self, done: Iterable[Action]) -> Point:
+    def done_bits(self, done: Iterable[Action]) -> Point:
         return [(self.dd.numbers[self.done_slot[step]][0], True) for step in done]
 
     def outcome_into(self, target: Diagram, action: Action, point: Point) -> dict[str, bool] | None:
         """An outcome of the action that leads from the point into the target, changing as little as it can."""
-        effect, arriving, outcome = self.effect(action), self.arriving(target), {}
+        effect, before_monitor_step, outcome = self.effect(action), self.before_monitor_step(target), {}
 
         def possible(narrowed: ActionEffect) -> bool:
-            return self._undo(narrowed, arriving, surely=False).eval(point)
+            return self._effect_preimage(narrowed, before_monitor_step, every_outcome=False).eval(point)
 
         if not possible(effect):
             return None
@@ -166,8 +180,11 @@ class SymbolicModel:
             anchors[monitor.slot] += monitor.reads
         return widths, anchors
 
-    def _holding(self, monitor: Automaton, residuals: Iterable[int]) -> Diagram:
-        """The last residual also takes the codes that none has, which keeps the diagrams small."""
+    def _in_residuals(self, monitor: Automaton, residuals: Iterable[int]) -> Diagram:
+        """The states where the monitor has one of these residuals.
+
+        Unused codes go to the last, to keep diagrams small.
+        """
         last = len(monitor.residuals) - 1
         return self.dd.any_of(
             (self.dd.at_least if one == last else self.dd.equals)(monitor.slot, one) for one in residuals
@@ -178,68 +195,70 @@ class SymbolicModel:
         for source, values, target in self._transitions[monitor]:
             yield source, self.dd.all_of(tests[key] if value else ~tests[key] for key, value in values.items()), target
 
-    def _stepped(self, monitor: Automaton, tool: Hashable) -> dict[int, Diagram]:
+    def _next_bits(self, monitor: Automaton, tool: Hashable) -> dict[int, Diagram]:
         """Each bit of the monitor's next residual."""
         cases: dict[int, list[Diagram]] = {bit: [] for bit in self.dd.numbers[monitor.slot]}
         for source, taken, target in self._moves(monitor, tool):
-            taken &= self._holding(monitor, [source])
+            taken &= self._in_residuals(monitor, [source])
             for bit, is_set in self.dd.digits(monitor.slot, target):
                 cases[bit] += [taken] if is_set else []
         return {bit: self.dd.any_of(found) for bit, found in cases.items()}
 
-    def arriving(self, target: Diagram) -> Diagram:
-        """The target, as it looks just before the monitors have seen the facts."""
-        if self._tick and target != self._last_arriving[0]:
-            self._last_arriving = target, target.substitute(self._tick)
-        return self._last_arriving[1] if self._tick else target
+    def before_monitor_step(self, target: Diagram) -> Diagram:
+        """The states that are in the target once the state monitors have seen their facts."""
+        if self._monitor_step and target != self._last_stepped_back[0]:
+            self._last_stepped_back = target, target.substitute(self._monitor_step)
+        return self._last_stepped_back[1] if self._monitor_step else target
 
     def effect(self, action: Action) -> ActionEffect:
         if action not in self._effects:
             dd, capability = self.dd, action.capability
-            marks: dict[int, Diagram] = {}
+            slot_values: dict[int, Diagram] = {}
             for counter in action.counters:
                 if counter.slot in dd.numbers:
-                    marks |= dd.added(counter.slot, counter.weight(action.actor, action.task), counter.cap)
-            for watcher, key in action.seen_by.items():
-                marks |= self._stepped(watcher, key)
-            stirred = [one for one in self.arena.stirred_by(action.changes) if one in self._ticks]
+                    slot_values |= dd.added(counter.slot, counter.weight(action.actor, action.task), counter.cap)
+            for call_monitor, key in action.seen_by.items():
+                slot_values |= self._next_bits(call_monitor, key)
+            affected = [one for one in self.arena.affected_monitors(action.changes) if one in self._monitor_bits]
             sure = [fact for fact in (*capability.sets, *capability.clears) if fact in dd.numbers]
             may = (*((fact, True) for fact in capability.may_set), *((fact, False) for fact in capability.may_clear))
             self._effects[action] = ActionEffect(
-                marks=marks,
-                substitution=substitution(marks),
-                tick=self._tick if action.opposing or self.cone.counts_moves else self._ticking(stirred),
+                slot_values=slot_values,
+                substitution=substitution(slot_values),
+                monitor_step=self._monitor_step
+                if action.opposing or self.cone.counts_moves
+                else self._step_monitors(affected),
                 values=dd.all_of(dd.equals(fact, fact in capability.sets) for fact in sure),
                 written=dd.all_of(dd.equals(fact, True) for fact in sure),
                 may=tuple(one for one in may if one[0] in dd.numbers),
             )
         return self._effects[action]
 
-    def _ticking(self, monitors: Iterable[Automaton]) -> BCDDSubstitution | None:
-        return substitution({bit: value for monitor in monitors for bit, value in self._ticks[monitor].items()})
+    def _step_monitors(self, monitors: Iterable[Automaton]) -> BCDDSubstitution | None:
+        return substitution({bit: value for monitor in monitors for bit, value in self._monitor_bits[monitor].items()})
 
-    def _undo(self, effect: ActionEffect, target: Diagram, *, surely: bool) -> Diagram:
+    def _effect_preimage(self, effect: ActionEffect, target: Diagram, *, every_outcome: bool) -> Diagram:
         if effect.substitution:
             target = target.substitute(effect.substitution)
         target = target.apply_exists(BooleanOperator.AND, effect.values, effect.written)
         for fact, value in effect.may:
             changed = target.apply_exists(BooleanOperator.AND, self.dd.equals(fact, value), self.dd.equals(fact, True))
-            target = target & changed if surely else target | changed
+            target = target & changed if every_outcome else target | changed
         return target
 
     @cached_property
-    def possible(self) -> Diagram:
-        """Leaves out the states with a residual that no monitor can have just after seeing those facts."""
+    def consistent_states(self) -> Diagram:
+        """The states whose residuals the monitors can have just after seeing those facts."""
         return self.dd.all_of(
             self.dd.any_of(
                 taken & self.dd.equals(monitor.slot, target) for _, taken, target in self._moves(monitor, ANY_MOVE)
             )
-            for monitor in self._ticks
+            for monitor in self._monitor_bits
         )
 
     @cached_property
-    def lawful(self) -> Diagram:
-        """Holds every reachable state, and leaves out some of the others."""
+    def invariant_states(self) -> Diagram:
+        """An over-approximation of the reachable states."""
         return self.dd.of(two_literal_invariants(self.cone.actions, self.arena.program.facts, self.order.position))
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Some moves of the opposition as one relation, between the bits that they write and the twins of those."""
+"""The opposition's moves as one transition relation, so that a preimage under all of them is a single operation."""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -17,27 +17,31 @@ _ROUNDS_BEFORE_CHAINING = 3
 
 
 class OppositionRelation:
+    """The union of some opposing moves, relating the bits that they write to their primed copies."""
+
     def __init__(self, model: SymbolicModel, moves: Sequence[Action]) -> None:
         self.model = model
         self.moves = sorted(moves, key=model.order.depth, reverse=True)
 
-    def before(self, target: Diagram) -> Diagram:
-        """Where one move can lead into the target."""
+    def preimage(self, target: Diagram) -> Diagram:
+        """The states from which one move can lead into the target."""
         if not self.moves:
             return self.model.dd.false
         self.model.dd.check()
-        relation, to_twins, twins = self._joined
-        return relation.apply_exists(BooleanOperator.AND, self.model.arriving(target).substitute(to_twins), twins)
+        relation, to_primed, primed = self._joined
+        return relation.apply_exists(
+            BooleanOperator.AND, self.model.before_monitor_step(target).substitute(to_primed), primed
+        )
 
-    def drawn_into(self, target: Diagram, through: Diagram) -> Diagram:
-        """The target, and the states from which these moves alone can get there without leaving `through`."""
+    def attractor(self, target: Diagram, through: Diagram) -> Diagram:
+        """The target, and the states from which these moves alone can reach it without leaving `through`."""
         rounds = 0
-        while self.moves and (wider := target | (through & self.before(target))) != target:
+        while self.moves and (wider := target | (through & self.preimage(target))) != target:
             target, rounds = wider, rounds + 1
             if rounds >= _ROUNDS_BEFORE_CHAINING:
                 # Many moves are needed. Taking them in turn avoids the large sets that count how many.
                 for move in self.moves:
-                    target |= through & self.model.before(move, target, surely=False)
+                    target |= through & self.model.preimage(move, target, every_outcome=False)
         return target
 
     @cached_property
@@ -51,11 +55,11 @@ class OppositionRelation:
             return (one[0] & keeping(other[1] - one[1])) | (other[0] & keeping(one[1] - other[1])), one[1] | other[1]
 
         relation, written = dd.folded([self._relation(move) for move in self.moves], either)
-        twins = {bit: dd.bits[bit + 1] for bit in sorted(written)}
-        return relation, BCDDFunction.make_substitution(twins.items()), dd.all_of(twins.values())
+        primed = {bit: dd.bits[bit + 1] for bit in sorted(written)}
+        return relation, BCDDFunction.make_substitution(primed.items()), dd.all_of(primed.values())
 
     def _relation(self, move: Action) -> _Relation:
-        dd, capability, marks = self.model.dd, move.capability, self.model.effect(move).marks
+        dd, capability, slot_values = self.model.dd, move.capability, self.model.effect(move).slot_values
         facts = {dd.numbers[fact][0]: fact for fact in move.changes if fact in dd.numbers}
         parts = [self.model.enabled(move)]
         for bit, fact in facts.items():
@@ -64,7 +68,7 @@ class OppositionRelation:
             ways += [new] if fact in capability.sets or fact in capability.may_set else []
             ways += [~new] if fact in capability.clears or fact in capability.may_clear else []
             parts.append(dd.any_of(ways))
-        to_twins = substitution({bit: dd.bits[bit + 1] for bit in facts}) if move.watchers else None
-        for bit, value in marks.items():
-            parts.append(dd.bits[bit + 1].equiv(value.substitute(to_twins) if to_twins else value))
-        return dd.all_of(parts), {*facts, *marks}
+        to_primed = substitution({bit: dd.bits[bit + 1] for bit in facts}) if move.call_monitors else None
+        for bit, value in slot_values.items():
+            parts.append(dd.bits[bit + 1].equiv(value.substitute(to_primed) if to_primed else value))
+        return dd.all_of(parts), {*facts, *slot_values}

@@ -1,8 +1,11 @@
-"""The order of the variables, on which the size of every diagram depends.
+"""Chooses the BDD variable order, on which the size of every diagram depends. Any order gives the same verdict.
 
 Widely used variables come first. The other facts follow the strongly connected components of the graph of what each
 capability reads and writes, causes first, with facts that are written or tested together kept close. Counters and
-monitors stand beside the facts that they go with.
+monitors follow the facts that they go with.
+
+For services that are each built, then verified, under one lock, this gives `lock, built1, verified1, built2, verified2,
+…`. Diagrams then grow linearly, where all the `built` facts before all the `verified` ones would make them exponential.
 """
 
 import math
@@ -15,18 +18,20 @@ from ..game.actions import Action
 from ..game.propositions import Junction, Prop, Variable, variables
 from .graphs import Edges, arrange
 
-_LARGEST_TIE = 6
-_OFTEN = 8
+_MAX_GROUP_SIZE = 6
+_MIN_WIDE_USES = 8
 _MOST_ON_TOP = 8
 
 
 @dataclass(frozen=True)
 class VariableOrder:
+    """The position of each variable. `wide` holds the widely used ones, which come first."""
+
     position: Mapping[Variable, int]
     wide: frozenset[Variable]
 
     def depth(self, action: Action) -> int:
-        """How far down the action's effects reach."""
+        """The last position among the facts that the action changes."""
         return max((self.position[fact] for fact in action.changes if fact in self.position), default=-1)
 
 
@@ -37,17 +42,17 @@ def order_variables(
     anchors: Mapping[int, Sequence[Variable]],
 ) -> VariableOrder:
     """`anchors` gives each slot the facts that it should follow."""
-    in_play: list[Variable] = [*anchors, *facts]
-    wide = _widely_used(in_play, actions)
+    used: list[Variable] = [*anchors, *facts]
+    wide = _widely_used(used, actions)
     narrow: dict[Variable, None] = dict.fromkeys(sorted(set(facts).difference(wide), key=_naturally))
-    ties = [
+    groups = [
         *(action.changes for action in actions),
         *anchors.values(),
-        *(tie for prop in (*formulas, *(action.guard for action in actions)) for tie in _tied(prop)),
+        *(group for prop in (*formulas, *(action.guard for action in actions)) for group in _tested_together(prop)),
     ]
     # In these graphs a number stands for an action.
     graphs = (_causes(actions, progress_only=False), _causes(actions, progress_only=True))
-    arranged = arrange([*narrow, *range(len(actions))], graphs, _partners(ties, narrow))
+    arranged = arrange([*narrow, *range(len(actions))], graphs, _partners(groups, narrow))
     place: dict[Variable, float] = {node: index for index, node in enumerate(arranged) if isinstance(node, str)}
     for slot, followed in anchors.items():
         place[slot] = max((place[fact] for fact in followed if fact in narrow), default=-1) + 0.5
@@ -55,20 +60,20 @@ def order_variables(
     return VariableOrder({variable: index for index, variable in enumerate(ordered)}, frozenset(wide))
 
 
-def _widely_used(in_play: Sequence[Variable], actions: Sequence[Action]) -> list[Variable]:
-    """Those that far more actions touch than the others, and the few that serve only to work those, as in a lock."""
-    known = set(in_play)
+def _widely_used(used: Sequence[Variable], actions: Sequence[Action]) -> list[Variable]:
+    """The variables that unusually many actions touch, and the few used only along with them, as in a lock."""
+    known = set(used)
     touched = [known.intersection((*action.reads, *action.writes)) for action in actions]
     uses = Counter(variable for each in touched for variable in each)
     typical = sorted(uses.values())[len(uses) // 2] if uses else 0
-    wide = {one for one in in_play if uses[one] > max(_OFTEN, 4 * typical)}
+    wide = {one for one in used if uses[one] > max(_MIN_WIDE_USES, 4 * typical)}
     if len(wide) > _MOST_ON_TOP:
         wide.clear()
-    wide |= {one for one in in_play if uses[one] > max(_OFTEN, 1.5 * math.sqrt(len(actions)))}
+    wide |= {one for one in used if uses[one] > max(_MIN_WIDE_USES, 1.5 * math.sqrt(len(actions)))}
     apart = (each - wide for each in touched if len(each - wide) > 1 or wide.isdisjoint(each))
-    if len(serving := set(uses).difference(wide, *apart)) <= _MOST_ON_TOP:
-        wide |= serving
-    return [one for one in in_play if one in wide]
+    if len(auxiliary := set(uses).difference(wide, *apart)) <= _MOST_ON_TOP:
+        wide |= auxiliary
+    return [one for one in used if one in wide]
 
 
 def _causes(actions: Sequence[Action], *, progress_only: bool) -> Edges:
@@ -84,24 +89,24 @@ def _causes(actions: Sequence[Action], *, progress_only: bool) -> Edges:
     return causes
 
 
-def _tied(prop: Prop) -> Iterator[Sequence[Variable]]:
+def _tested_together(prop: Prop) -> Iterator[Sequence[Variable]]:
     """The facts of each small disjunction, or small part of a large one. A conjunction is small in any order."""
     if isinstance(prop, Junction):
-        for part in prop.parts if prop.every or len(variables(prop)) > _LARGEST_TIE else (prop,):
+        for part in prop.parts if prop.every or len(variables(prop)) > _MAX_GROUP_SIZE else (prop,):
             mentioned = variables(part)
-            if len(mentioned) <= _LARGEST_TIE:
+            if len(mentioned) <= _MAX_GROUP_SIZE:
                 yield mentioned
             else:
-                yield from _tied(part)
+                yield from _tested_together(part)
 
 
-def _partners(ties: Iterable[Sequence[Variable]], facts: Collection[Variable]) -> Edges:
+def _partners(groups: Iterable[Sequence[Variable]], facts: Collection[Variable]) -> Edges:
     partners: dict[Variable, list[Variable]] = defaultdict(list)
-    for tie in ties:
-        tied = [fact for fact in tie if fact in facts]
-        if len(tied) <= _LARGEST_TIE:
-            for fact in tied:
-                partners[fact] += tied
+    for group in groups:
+        members = [fact for fact in group if fact in facts]
+        if len(members) <= _MAX_GROUP_SIZE:
+            for fact in members:
+                partners[fact] += members
     return partners
 
 

@@ -1,4 +1,18 @@
-"""The states from which some steps force the goal, found by working back from it one capability at a time."""
+"""Computes the states from which the coalition can force the goal, as a backward fixpoint, one action at a time.
+
+Input: the coalition's steps, the opposition's moves, and the states that count as lost. Output: layers of winning
+states, each with the step that added it. The layers are the strategy, and once `finished` they are the whole winning
+region.
+
+With the goal `shipped`, the layers might be:
+
+    1. ship    adds the states with `tested`
+    2. verify  adds those with `built`
+    3. build   adds the rest
+
+Breadth-first search would build the sets "within n steps of the goal", whose diagrams are large. As in the saturation
+method of model checking, this instead applies related actions until they add nothing before it goes on to others.
+"""
 
 import heapq
 from bisect import bisect_left
@@ -14,81 +28,84 @@ from .opposition import OppositionRelation
 
 
 class StepSchedule:
-    """The order of the steps, last effects first, and which to try again when one of them has added states."""
+    """The order in which steps are tried, last effects first, and which to retry after one has added states."""
 
     def __init__(self, model: SymbolicModel, steps: Sequence[Action]) -> None:
         wide = model.order.wide
         self.steps = sorted(steps, key=model.order.depth, reverse=True)
         self._touched = [{*step.reads, *step.changes} for step in self.steps]
-        # A step that changes only widely used facts, such as one that frees a lock, serves all the others.
-        self._serving = {
+        # A step that changes only widely used facts, such as one that frees a lock, is auxiliary to the others.
+        self._auxiliary = {
             index
             for index, step in enumerate(self.steps)
             if step.changes and all(fact in wide or fact not in model.order.position for fact in step.changes)
         }
         self._users: dict[Variable, list[int]] = defaultdict(list)
         for index, touched in enumerate(self._touched):
-            for variable in touched if index in self._serving else touched - wide:
+            for variable in touched if index in self._auxiliary else touched - wide:
                 self._users[variable].append(index)
 
     def worth_retrying(self, index: int, turn: int, tried: set[int]) -> set[int]:
-        """Those that share a variable with the step, and either have had their first turn or serve others."""
+        """The steps that share a variable with this one, and have either had their first turn or are auxiliary."""
         touched = self._touched[index]
         near = {other for variable in touched for other in self._users.get(variable, ())}
-        if index in self._serving:
+        if index in self._auxiliary:
             return near | {other for other in tried if not touched.isdisjoint(self._touched[other])}
-        return {other for other in near if other <= turn or other in self._serving}
+        return {other for other in near if other <= turn or other in self._auxiliary}
 
 
 class Layer(NamedTuple):
+    """One step of the fixpoint, with the winning states once it has been added."""
+
     step: Action
-    ready: Diagram
+    winning_on_turn: Diagram
     winning: Diagram
 
 
 class Saturation:
-    """Grows only as far as it is asked to. With no `opposition`, every outcome also goes the coalition's way.
+    """The fixpoint, grown on demand. With no `opposition`, the coalition also picks every outcome.
 
-    `winning` holds the states where the opposition is to move, and `ready` those where the coalition is, with all in
-    which the game is over. Each layer adds to `ready` by one step that leads into what was winning before it. So the
-    step of the first layer that holds a state leads to an earlier layer, whatever the opposition then does.
+    `winning` holds the states that are won with the opposition to move. `winning_on_turn` holds those that are won with
+    the coalition to move, and all in which the game is over. A layer adds to it by one step that leads into the earlier
+    `winning`. So the step of the first layer that holds a state leads to an earlier layer, whatever the opposition
+    does.
     """
 
     def __init__(
-        self, model: SymbolicModel, agenda: StepSchedule, opposition: OppositionRelation | None, lost: Diagram
+        self, model: SymbolicModel, schedule: StepSchedule, opposition: OppositionRelation | None, lost: Diagram
     ) -> None:
         self._model = model
-        self._agenda = agenda
+        self._schedule = schedule
         self._opposition = opposition
         self.lost = lost
         self._live = ~(model.goal | lost)
-        self.ready = ~self._live
+        self.winning_on_turn = ~self._live
         self.winning = model.goal & ~lost
         self.layers: list[Layer] = []
         self._last_layer = 0
         self._turn = 0
-        self._fruitless_turns = 0
+        self._turns_without_growth = 0
 
     @property
     def finished(self) -> bool:
-        return self._fruitless_turns >= len(self._agenda.steps)
+        return self._turns_without_growth >= len(self._schedule.steps)
 
     def extend(self) -> None:
-        """Gives one step its turn, and then those that it may have helped."""
-        pending, tried, layers = [self._turn % len(self._agenda.steps)], set(), len(self.layers)
+        """Tries the next step in the schedule, and then those that it may have helped."""
+        pending, tried, layers = [self._turn % len(self._schedule.steps)], set(), len(self.layers)
         while pending:
             index = heapq.heappop(pending)
             tried.add(index)
-            if self._add_layer(self._agenda.steps[index]):
-                pending = sorted(self._agenda.worth_retrying(index, self._turn, tried).union(pending))
+            if self._add_layer(self._schedule.steps[index]):
+                pending = sorted(self._schedule.worth_retrying(index, self._turn, tried).union(pending))
         self._turn += 1
-        self._fruitless_turns += len(self.layers) == layers
+        self._turns_without_growth += len(self.layers) == layers
 
     def step_at(self, point: Point) -> Action:
-        """For a state that is ready and not over."""
+        """The strategy's step in a state that is in `winning_on_turn`, where the game is not over."""
 
         def holds(index: int) -> bool:
-            return self.layers[index].ready.eval(point)
+            return self.layers[index].winning_on_turn.eval(point)
 
         # A play mostly goes down a few layers at a time, so those just below the last answer are tried first.
         low, high = 0, len(self.layers) - 1
@@ -101,12 +118,14 @@ class Saturation:
         return self.layers[self._last_layer].step
 
     def _add_layer(self, step: Action) -> bool:
-        ready = self.ready | self._model.before(step, self.winning, surely=self._opposition is not None)
-        if ready == self.ready:
+        winning_on_turn = self.winning_on_turn | self._model.preimage(
+            step, self.winning, every_outcome=self._opposition is not None
+        )
+        if winning_on_turn == self.winning_on_turn:
             return False
-        losing = self.lost | ~ready
-        self.winning = ~(self._opposition.drawn_into(losing, self._live) if self._opposition else losing)
-        self.ready = ready
-        self.layers.append(Layer(step, ready, self.winning))
-        self._fruitless_turns = 0
+        losing = self.lost | ~winning_on_turn
+        self.winning = ~(self._opposition.attractor(losing, self._live) if self._opposition else losing)
+        self.winning_on_turn = winning_on_turn
+        self.layers.append(Layer(step, winning_on_turn, self.winning))
+        self._turns_without_growth = 0
         return True

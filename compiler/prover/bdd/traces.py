@@ -1,4 +1,4 @@
-"""Writes a trace down by playing it through the plain semantics, which refuses any move that it does not allow."""
+"""Builds traces by replaying moves in the explicit game, so that a fault in the BDD code cannot give a false one."""
 
 from collections.abc import Mapping
 from typing import TypeVar
@@ -15,12 +15,15 @@ T = TypeVar("T")
 
 
 class TraceBuilder:
-    """`done` holds the steps of a pipeline's current stage that have been taken."""
+    """A play in progress, as an explicit state and the moves so far.
 
-    def __init__(self, model: SymbolicModel, semantics: ExplicitGame, start: Mapping[str, bool]) -> None:
+    `done` holds the steps already taken in a pipeline's current stage.
+    """
+
+    def __init__(self, model: SymbolicModel, explicit: ExplicitGame, start: Mapping[str, bool]) -> None:
         self.model = model
-        self.semantics = semantics
-        self.state = self._first = semantics.start(start)
+        self.explicit = explicit
+        self.state = self._first = explicit.start(start)
         self.moves: list[Move] = []
         self.done: list[Action] = []
         self._point: Point | None = None
@@ -29,27 +32,27 @@ class TraceBuilder:
     def point(self) -> Point:
         if self._point is None:
             self._point = self.model.point(self.state)
-        return self._point + self.model.marking(self.done) if self.done else self._point
+        return self._point + self.model.done_bits(self.done) if self.done else self._point
 
     def within(self, states: Diagram) -> bool:
         return states.eval(self.point)
 
     def play(self, action: Action, outcome: Mapping[str, bool]) -> None:
         self.model.dd.check()
-        confirm(self.semantics.enabled(self.state, action))
-        before, self.state, self._point = self.state.facts, self.semantics.after(self.state, action, outcome), None
+        confirm(self.explicit.enabled(self.state, action))
+        before, self.state, self._point = self.state.facts, self.explicit.after(self.state, action, outcome), None
         now = self.state.facts
         changes = {fact: fact in now for fact in action.changes if (fact in now) is not (fact in before)}
         self.moves.append(Move(actor=action.actor, task=action.task, opposing=action.opposing, changes=changes))
 
     def play_into(self, target: Diagram, action: Action) -> bool:
         """Takes the action if it is enabled and one of its outcomes lands in the target."""
-        if not self.semantics.enabled(self.state, action):
+        if not self.explicit.enabled(self.state, action):
             return False
         if action.uncertain:
             outcome = self.model.outcome_into(target, action, self.point)
         else:
-            landing = self.model.point(self.semantics.after(self.state, action, {})) + self.model.marking(self.done)
+            landing = self.model.point(self.explicit.after(self.state, action, {})) + self.model.done_bits(self.done)
             outcome = {} if target.eval(landing) else None
         if outcome is not None:
             self.play(action, outcome)
@@ -65,25 +68,29 @@ class TraceBuilder:
 
 
 class Attractor:
-    """The opposition's shortest ways into a set of states."""
+    """The opposition's attractor of a set of states, in layers by distance, which give its shortest ways in."""
 
     def __init__(self, opposition: OppositionRelation, target: Diagram, through: Diagram) -> None:
         self._opposition = opposition
         self._through = through
-        self._rings = [target]
+        self._layers = [target]
 
-    def follow(self, walk: TraceBuilder) -> None:
-        while not walk.within(self._rings[-1]):
-            wider = self._rings[-1] | (self._through & self._opposition.before(self._rings[-1]))
-            confirm(wider != self._rings[-1])
-            self._rings.append(wider)
-        distance = next(index for index, ring in enumerate(self._rings) if walk.within(ring))
-        for ring in reversed(self._rings[:distance]):
-            walk.oppose_into(ring)
+    def follow(self, builder: TraceBuilder) -> None:
+        """Plays the opposition's moves until the trace is in the target."""
+        while not builder.within(self._layers[-1]):
+            wider = self._layers[-1] | (self._through & self._opposition.preimage(self._layers[-1]))
+            confirm(wider != self._layers[-1])
+            self._layers.append(wider)
+        distance = next(index for index, layer in enumerate(self._layers) if builder.within(layer))
+        for layer in reversed(self._layers[:distance]):
+            builder.oppose_into(layer)
 
 
 def confirm(agreed: T | None) -> T:
-    """What the plain semantics found, where the diagrams say that it must find something."""
+    """Returns what the explicit game found.
+
+    The BDDs say that it must exist, so its absence is a fault of the prover.
+    """
     if not agreed:
         raise ProofUndecided(
             "the prover's answer did not survive a replay of its trace; please report this fault of cc2"

@@ -1,4 +1,4 @@
-"""One actor's moves as a proof sees them, with what must hold before each."""
+"""The moves of a game: capabilities with their preconditions, counters and monitors."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
@@ -15,7 +15,10 @@ from .propositions import Prop, Variable, all_of, variables
 
 @dataclass(frozen=True, slots=True)
 class Precondition:
-    """One thing that must hold before a call. `source` is a clause, a `requires`, `times` or a view."""
+    """One thing that must hold before a call. `source` is a clause, a `requires`, a `times` or a view.
+
+    `assumed` is set when part of it is opaque to the prover and was taken to hold.
+    """
 
     source: Clause | ex.Expression | int | frozenset[str]
     prop: Prop
@@ -33,26 +36,27 @@ class Precondition:
         return isinstance(self.source, Clause) and self.source.kind == "budget"
 
     @property
-    def limits(self) -> bool:
+    def is_usage_limit(self) -> bool:
         return isinstance(self.source, int) or self.is_budget
 
     @property
-    def written(self) -> ex.Expression:
+    def expression(self) -> ex.Expression:
         if isinstance(self.source, int | frozenset):
             return ex.TRUE
         return self.source.condition if isinstance(self.source, Clause) else self.source
 
     @property
     def reads(self) -> list[Variable]:
-        return [*sorted(ex.facts_in(self.written)), *variables(self.prop)]
+        return [*sorted(ex.facts_in(self.expression)), *variables(self.prop)]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Action:
-    """One actor's capability. Its actor's `shields` see every state, and its `watchers` only calls such as this.
+    """One actor's capability as a move of the game.
 
-    `observers` are the watchers of other actors' rules, which see it but cannot deny it.
-    A step of a pipeline whose written arguments bear on its rules is an action of its own, which `variant` names.
+    `shields` monitor every state for its actor, and `call_monitors` only the calls that they cover. Both can deny it.
+    `observers` are the call monitors of other actors' rules, which see it but cannot deny it. A pipeline step whose
+    written arguments affect its rules is a separate action, which `variant` identifies.
     """
 
     actor: str
@@ -60,7 +64,7 @@ class Action:
     opposing: bool
     conditions: tuple[Precondition, ...]
     shields: tuple[Automaton, ...] = ()
-    watchers: tuple[Automaton, ...] = ()
+    call_monitors: tuple[Automaton, ...] = ()
     counters: tuple[CallCounter, ...] = ()
     observers: tuple[Automaton, ...] = ()
     variant: Hashable = None
@@ -71,14 +75,14 @@ class Action:
 
     @cached_property
     def seen_by(self) -> Mapping[Automaton, Hashable]:
-        """Its watchers and observers, each with the key of the tests that it has for this action."""
+        """Its call monitors and observers, each with the key of its `tests` for this action."""
         observed = dict.fromkeys(self.observers, (self.actor, self.task))
-        return dict.fromkeys(self.watchers, self.variant or self.task) | observed
+        return dict.fromkeys(self.call_monitors, self.variant or self.task) | observed
 
     @cached_property
-    def limiter(self) -> CallCounter | None:
-        """A counter by which `times` or a budget lets it be used only so often, if there is one."""
-        read = {slot for condition in self.conditions if condition.limits for slot in variables(condition.prop)}
+    def bounding_counter(self) -> CallCounter | None:
+        """A counter by which `times` or a budget bounds how often it can be taken, if there is one."""
+        read = {slot for condition in self.conditions if condition.is_usage_limit for slot in variables(condition.prop)}
         return min((one for one in self.counters if one.slot in read), key=lambda one: one.cap, default=None)
 
     @cached_property
@@ -87,8 +91,8 @@ class Action:
 
     @cached_property
     def reads(self) -> tuple[Variable, ...]:
-        """What its conditions and watchers read."""
-        watched = (one for watcher in self.seen_by for one in (watcher.slot, *watcher.reads))
+        """The variables that its preconditions and call monitors read."""
+        watched = (one for call_monitor in self.seen_by for one in (call_monitor.slot, *call_monitor.reads))
         return tuple(dict.fromkeys((*(one for condition in self.conditions for one in condition.reads), *watched)))
 
     @cached_property
@@ -104,13 +108,13 @@ class Action:
         return (
             *self.changes,
             *(counter.slot for counter in self.counters),
-            *(watcher.slot for watcher in self.seen_by),
+            *(call_monitor.slot for call_monitor in self.seen_by),
         )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MemberRule:
-    """A member's own shield or floor that is owed at the end of a run. If `assumed`, it reads what is not modelled."""
+    """A member's own shield or floor that must be met at the end of a run. If `assumed`, it reads opaque data."""
 
     member: str
     clause: Clause
@@ -118,7 +122,7 @@ class MemberRule:
     assumed: bool = False
 
     @property
-    def in_play(self) -> list[Automaton]:
+    def active_monitors(self) -> list[Automaton]:
         """Its monitors, less those that cover none of the member's capabilities and so never move."""
         return [monitor for monitor in self.monitors if monitor.tests]
 

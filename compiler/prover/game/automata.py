@@ -1,4 +1,8 @@
-"""Shields and floors as machines whose states are their residuals, numbered as they are met."""
+"""Shields and floors as deterministic automata, built lazily by formula progression.
+
+A state is a residual: what the rest of the run must still satisfy. `until(a, b)` has three. It stays itself on a step
+with `a` and without `b`, becomes true on a step with `b`, and becomes false, which is a violation, on any other.
+"""
 
 from collections.abc import Hashable, Mapping, Sequence, Set
 from functools import cached_property
@@ -21,7 +25,11 @@ _NODES_PER_TRANSITION = 50
 
 
 class Automaton:
-    """Watches one conjunct of a clause. `tests` gives, for each tool it sees, where each atom is true."""
+    """The monitor of one conjunct of a clause. Its states are numbered in the order in which they are found.
+
+    `slot` is where a game state keeps that number. `tests` gives, for each tool that it sees, each atom as a
+    proposition.
+    """
 
     def __init__(
         self, slot: int, clause: Clause, formula: temporal.Formula, tests: Mapping[Hashable, Mapping[Hashable, Prop]]
@@ -55,12 +63,16 @@ class Automaton:
                 return self.tests[ANY_MOVE][key]
         return None
 
-    def step(self, residual: int, facts: Set[str], marks: Sequence[int] = (), tool: Hashable = ANY_MOVE) -> int:
+    def step(self, residual: int, facts: Set[str], slot_values: Sequence[int] = (), tool: Hashable = ANY_MOVE) -> int:
         tests = self.tests[tool]
         # A monitor that sees every state reads facts alone, which are quicker to pick out than to test.
-        seen = self._read & facts if tool == ANY_MOVE else tuple(holds(prop, facts, marks) for prop in tests.values())
+        seen = (
+            self._read & facts
+            if tool == ANY_MOVE
+            else tuple(holds(prop, facts, slot_values) for prop in tests.values())
+        )
         if (case := (residual, tool, seen)) not in self._steps:
-            values = {key: holds(prop, facts, marks) for key, prop in tests.items()}
+            values = {key: holds(prop, facts, slot_values) for key, prop in tests.items()}
             self._steps[case] = self._number(temporal.progress(self.residuals[residual], values.__getitem__))
         return self._steps[case]
 
@@ -70,14 +82,14 @@ class Automaton:
     def met(self, residual: int) -> bool:
         return temporal.close(self.residuals[residual])
 
-    def explore(self, meter: ResourceLimit) -> list[tuple[int, Mapping[Hashable, bool], int]]:
+    def explore(self, resources: ResourceLimit) -> list[tuple[int, Mapping[Hashable, bool], int]]:
         """Every transition: from a residual, on these values of the atoms, to a residual."""
         transitions: list[tuple[int, Mapping[Hashable, bool], int]] = []
         for source, residual in enumerate(self.residuals):
             pending: list[dict[Hashable, bool]] = [{}]
             while pending:
-                meter.check()
-                if len(transitions) * _NODES_PER_TRANSITION > meter.limits.max_nodes:
+                resources.check()
+                if len(transitions) * _NODES_PER_TRANSITION > resources.limits.max_nodes:
                     raise DDMemoryError
                 values = pending.pop()
                 try:
@@ -96,7 +108,7 @@ class Automaton:
 
 
 def split_conjuncts(formula: temporal.Formula) -> list[temporal.Formula]:
-    """Conjuncts that can be watched apart, so that their states add up and do not multiply."""
+    """Splits a formula into conjuncts, so that their automata's sizes add up and do not multiply."""
     match formula:
         case temporal.And(operands):
             return [part for operand in operands for part in split_conjuncts(operand)]

@@ -1,4 +1,8 @@
-"""The part of an arena that can bear on a verdict. Moves outside it change nothing that anyone in it reads."""
+"""Cone-of-influence reduction: the part of an arena that can affect a verdict.
+
+It starts from what the goal and the clauses read, adds each action that writes one of those variables, then what those
+actions read, and so on. An action outside the cone changes nothing that is read inside it, so dropping it is sound.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -14,12 +18,12 @@ from .propositions import Variable
 
 @dataclass(frozen=True, kw_only=True)
 class Cone:
-    """`counts_moves` is set when a `next` makes every move matter, even one that changes nothing."""
+    """The relevant actions and variables. `counts_moves` is set when a `next` makes every move relevant."""
 
     actions: tuple[Action, ...]
     facts: tuple[str, ...]
     slots: frozenset[int]
-    watching: tuple[Automaton, ...]
+    state_monitors: tuple[Automaton, ...]
     counts_moves: bool
 
 
@@ -28,14 +32,18 @@ def cone_of(arena: Arena, steps: Sequence[Action] = ()) -> Cone:
     writers = _writers(arena.actions)
     chosen: set[Action] = set()
     seen: set[Variable] = set()
-    watching: set[Automaton] = set()
+    state_monitors: set[Automaton] = set()
     shielded: set[str] = set()
     counts_moves = False
-    pending: list[Action | Automaton | Variable] = [*facts_in(arena.coalition.ensure.condition), *arena.kept, *steps]
+    pending: list[Action | Automaton | Variable] = [
+        *facts_in(arena.coalition.ensure.condition),
+        *arena.clause_monitors,
+        *steps,
+    ]
     # Among the cone's actions, a step with written arguments is represented by its plain action.
     pending += [arena.by_name[step.actor, step.task] for step in steps]
-    for rule in arena.own_rules:
-        pending += [one if ANY_MOVE in one.tests else one.slot for one in rule.in_play]
+    for rule in arena.member_rules:
+        pending += [one if ANY_MOVE in one.tests else one.slot for one in rule.active_monitors]
     while pending:
         item = pending.pop()
         if isinstance(item, Action):
@@ -45,7 +53,7 @@ def cone_of(arena: Arena, steps: Sequence[Action] = ()) -> Cone:
                 pending += () if item.actor in shielded else item.shields
                 shielded.add(item.actor)
         elif isinstance(item, Automaton):
-            watching.add(item)
+            state_monitors.add(item)
             pending += item.reads
             if item.counts_moves and not counts_moves:
                 counts_moves = True
@@ -57,17 +65,17 @@ def cone_of(arena: Arena, steps: Sequence[Action] = ()) -> Cone:
         actions=tuple(action for action in arena.actions if action in chosen),
         facts=tuple(sorted(item for item in seen if isinstance(item, str))),
         slots=frozenset(item for item in seen if isinstance(item, int)),
-        watching=tuple(monitor for monitor in arena.watching if monitor in watching),
+        state_monitors=tuple(monitor for monitor in arena.state_monitors if monitor in state_monitors),
         counts_moves=counts_moves,
     )
 
 
 def _writers(actions: Iterable[Action]) -> dict[Variable, list[Action]]:
-    """Using up one's own budget gains nobody anything, so it does not count as writing."""
+    """The actions that write each variable. Using up one's own budget enables nothing, so it does not count."""
     writers: dict[Variable, list[Action]] = defaultdict(list)
     for action in actions:
         slots = [counter.slot for counter in action.counters if counter.enables]
-        written: list[Variable] = [*action.changes, *slots, *(watcher.slot for watcher in action.seen_by)]
+        written: list[Variable] = [*action.changes, *slots, *(call_monitor.slot for call_monitor in action.seen_by)]
         for variable in written:
             writers[variable].append(action)
     return writers

@@ -1,4 +1,4 @@
-"""The bounded counters behind `times`, budgets, `calls` and `spent`."""
+"""The saturating counters that model `times`, budgets, `calls` and `spent`."""
 
 import math
 from collections import defaultdict
@@ -15,11 +15,11 @@ from .propositions import CountReached, Prop, all_of, negate
 
 @dataclass(eq=False)
 class CallCounter:
-    """A weighted count of one actor's calls, in `unit`s. It stops at `cap`, the most that any condition asks about.
+    """A weighted count of one actor's calls, in `unit`s. It saturates at `cap`, the most that any condition tests.
 
-    `weights` is keyed by the actor's tools, and in a counter of all members' calls also by `(member, tool)`.
-    `most` is as far as the tools' `times` let it go, and `allowance` as far as budgets do.
-    `enables` is set when a higher count may allow something.
+    `weights` is keyed by the actor's tools, and in a counter of all members' calls also by `(member, tool)`. `most` is
+    the highest count that the tools' `times` allow, and `allowance` the highest that budgets do. `enables` is set when
+    a higher count may enable an action.
     """
 
     slot: int

@@ -1,4 +1,4 @@
-"""The plain meaning of a move, one explicit state at a time. Every trace is played through this before it is shown."""
+"""The game's rules on explicit states. Every trace from the BDD solver is replayed here before it is shown."""
 
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from itertools import product
@@ -18,13 +18,15 @@ class IllegalMove(Refused):
 
 
 class GameState(NamedTuple):
-    """The facts that are true, and by slot each counter's count and each monitor's residual after seeing them."""
+    """The facts that are true and, by slot, each counter's count and each monitor's residual."""
 
     facts: frozenset[str]
-    marks: tuple[int, ...]
+    slot_values: tuple[int, ...]
 
 
 class ExplicitGame:
+    """Says which actions are enabled in one state, and which states they lead to."""
+
     def __init__(self, arena: Arena) -> None:
         self.arena = arena
 
@@ -35,21 +37,21 @@ class ExplicitGame:
             for name, fact in self.arena.program.facts.items()
             if (unknown.get(name) if fact.initially is None else fact.initially)
         )
-        marks = [0] * self.arena.slot_count
-        for monitor in self.arena.watching:
-            marks[monitor.slot] = monitor.step(0, facts)
-        return GameState(facts, tuple(marks))
+        slot_values = [0] * self.arena.slot_count
+        for monitor in self.arena.state_monitors:
+            slot_values[monitor.slot] = monitor.step(0, facts)
+        return GameState(facts, tuple(slot_values))
 
     def denial(self, state: GameState, action: Action) -> str | None:
         """Why the action is not enabled, or None when it is."""
         for condition in action.conditions:
             if not holds(condition.prop, *state):
-                return f"`{condition}` is {'used up' if condition.limits else 'not met'}"
-        monitor = self._endangered(state, action)
+                return f"`{condition}` is {'used up' if condition.is_usage_limit else 'not met'}"
+        monitor = self._monitor_at_risk(state, action)
         return f"it could violate `{show_clause(monitor.clause)}`" if monitor else None
 
     def enabled(self, state: GameState, action: Action) -> bool:
-        return holds(action.guard, *state) and not self._endangered(state, action)
+        return holds(action.guard, *state) and not self._monitor_at_risk(state, action)
 
     def outcomes(
         self, state: GameState, action: Action, among: Collection[Variable] | None = None
@@ -63,7 +65,7 @@ class ExplicitGame:
             and (among is None or fact in among)
         ]
         for flips in product((False, True), repeat=len(free)):
-            self.arena.meter.check()
+            self.arena.resources.check()
             yield {fact: fact not in state.facts for fact, flip in zip(free, flips, strict=True) if flip}
 
     def after(self, state: GameState, action: Action, outcome: Mapping[str, bool]) -> GameState:
@@ -72,44 +74,51 @@ class ExplicitGame:
     def arrive(self, state: GameState, action: Action, values: Mapping[str, bool]) -> GameState:
         """The state once the action has been charged and the facts have taken these values."""
         facts = _assign(state.facts, values)
-        marks = list(state.marks)
+        slot_values = list(state.slot_values)
         for counter in action.counters:
-            marks[counter.slot] = min(counter.cap, marks[counter.slot] + counter.weight(action.actor, action.task))
-        for watcher, key in action.seen_by.items():
-            marks[watcher.slot] = watcher.step(state.marks[watcher.slot], facts, state.marks, key)
-        for monitor in self.arena.stirred_by(
+            slot_values[counter.slot] = min(
+                counter.cap, slot_values[counter.slot] + counter.weight(action.actor, action.task)
+            )
+        for call_monitor, key in action.seen_by.items():
+            slot_values[call_monitor.slot] = call_monitor.step(
+                state.slot_values[call_monitor.slot], facts, state.slot_values, key
+            )
+        for monitor in self.arena.affected_monitors(
             fact for fact, value in values.items() if (fact in state.facts) is not value
         ):
-            marks[monitor.slot] = monitor.step(state.marks[monitor.slot], facts)
-        return GameState(facts, tuple(marks))
+            slot_values[monitor.slot] = monitor.step(state.slot_values[monitor.slot], facts)
+        return GameState(facts, tuple(slot_values))
 
     def at_goal(self, state: GameState) -> bool:
         return holds(self.arena.goal, *state)
 
-    def _endangered(self, state: GameState, action: Action) -> Automaton | None:
+    def _monitor_at_risk(self, state: GameState, action: Action) -> Automaton | None:
         """A monitor of the actor that some declared outcome would leave violated."""
-        if not action.shields and not action.watchers:
+        if not action.shields and not action.call_monitors:
             return None
         if broken := violated(state, action.shields):
             return broken
-        stirred = self.arena.stirred_by(action.changes)
+        affected = self.arena.affected_monitors(action.changes)
         at_risk: list[tuple[Automaton, Hashable]] = [
-            (monitor, ANY_MOVE) for monitor in action.shields if monitor in stirred
+            (monitor, ANY_MOVE) for monitor in action.shields if monitor in affected
         ]
-        for monitor, tool in (*at_risk, *((watcher, action.seen_by[watcher]) for watcher in action.watchers)):
+        for monitor, tool in (
+            *at_risk,
+            *((call_monitor, action.seen_by[call_monitor]) for call_monitor in action.call_monitors),
+        ):
             for outcome in self.outcomes(state, action, monitor.reads):
                 facts = _assign(state.facts, action.capability.certain | outcome)
-                if monitor.violated(monitor.step(state.marks[monitor.slot], facts, state.marks, tool)):
+                if monitor.violated(monitor.step(state.slot_values[monitor.slot], facts, state.slot_values, tool)):
                     return monitor
         return None
 
 
 def violated(state: GameState, monitors: Iterable[Automaton]) -> Automaton | None:
-    return next((monitor for monitor in monitors if monitor.violated(state.marks[monitor.slot])), None)
+    return next((monitor for monitor in monitors if monitor.violated(state.slot_values[monitor.slot])), None)
 
 
 def unmet(state: GameState, monitors: Iterable[Automaton]) -> Automaton | None:
-    return next((monitor for monitor in monitors if not monitor.met(state.marks[monitor.slot])), None)
+    return next((monitor for monitor in monitors if not monitor.met(state.slot_values[monitor.slot])), None)
 
 
 def _assign(facts: frozenset[str], values: Mapping[str, bool]) -> frozenset[str]:

@@ -1,176 +1,250 @@
-"""What one actor brings to a game: its capabilities as actions, with the counters and monitors of its rules."""
+"""Builds each actor's actions from its capabilities, with the counters and monitors of its rules."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
+from cc2.arith import temporal
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import Capability, Clause
-from cc2.compiler.semantics.formulas import watches_every_state
+from cc2.compiler.model.plans import Capability, Clause, CoalitionPlan, Program
+from cc2.compiler.semantics.formulas import leaves, watched_formula, watches_every_state
 from cc2.compiler.semantics.invariants import needs_monitor
-from cc2.compiler.semantics.verdict_plan import Rule, visible_tools
+from cc2.compiler.semantics.ownership import ownership
+from cc2.compiler.semantics.verdict_plan import Rule, VerdictPlan, verdict_plan, visible_tools
 
+from ..limits import ResourceLimit
 from .actions import Action, MemberRule, Precondition
-from .automata import ANY_MOVE, Automaton
+from .automata import ANY_MOVE, Automaton, split_conjuncts
 from .counters import CallCounter, CounterSet
 from .lowering import Lowering
+from .propositions import Prop, negate
 from .undeclared import opposing_plan, undeclared_moves
 from .written_values import StepIndex, WrittenValues, written_values
-
-if TYPE_CHECKING:
-    from .arena import ActionFactory
 
 
 @dataclass(frozen=True)
 class ActorActions:
-    """`steps` holds the steps of the pipeline that differ from the plain `actions`.
+    """The actions of one actor. `steps` holds the pipeline's steps that differ from the plain `actions`.
 
-    Some rules take in every member's calls, so the other members move `joint_counters` and `joint_watchers` too.
+    Some rules count every member's calls, so other members' actions also advance `joint_counters` and `joint_monitors`.
     """
 
     actions: list[Action]
     steps: Mapping[StepIndex, Action]
-    own_rules: list[MemberRule]
+    member_rules: list[MemberRule]
     joint_counters: list[CallCounter]
-    joint_watchers: list[Automaton]
+    joint_monitors: list[Automaton]
+
+
+class ActionFactory:
+    """Builds the actions and monitors of a program's actors, once each, however many arenas use them."""
+
+    def __init__(self, program: Program, resources: ResourceLimit, coalition: CoalitionPlan) -> None:
+        self.program = program
+        self.coalition = coalition
+        self.resources = resources
+        self.slot_count = 0
+        self._broadcast = frozenset(coalition.broadcast)
+        self.ownership = ownership(program, coalition)
+        self._plans: dict[str, VerdictPlan] = {}
+        self._actors: dict[tuple[str, bool], ActorActions] = {}
+        self._shields: dict[Hashable, Automaton] = {}
+
+    def knows(self, actor: str, fact: str, *, member: bool) -> bool:
+        known_to = self.program.facts[fact].known_to
+        return known_to is None or actor in known_to or (member and fact in self._broadcast)
+
+    def coalition_lowering(self, members: Collection[str]) -> Lowering:
+        """The lowering for the coalition's own clauses. It knows the facts that all the members know."""
+        return Lowering(
+            knows=lambda fact: all(self.knows(member, fact, member=True) for member in members),
+            check=self.resources.check,
+            strict=True,
+        )
+
+    def plan(self, actor: str) -> VerdictPlan:
+        """All that governs the actor but this coalition's own floors. An environment has only its capabilities."""
+        if actor not in self._plans:
+            if actor in self.program.agents:
+                self._plans[actor] = verdict_plan(self.program, actor, playing_for=self.coalition.name)
+            else:
+                capabilities = self.program.environments[actor].capabilities
+                self._plans[actor] = VerdictPlan(agent=actor, revision="", capabilities=capabilities, tools=())
+        return self._plans[actor]
+
+    def of_actor(self, actor: str, *, member: bool) -> ActorActions:
+        if (actor, member) not in self._actors:
+            self._actors[actor, member] = _ActorBuilder(self, actor, member=member).build()
+        return self._actors[actor, member]
+
+    def actions(self, actor: str, *, member: bool) -> list[Action]:
+        return self.of_actor(actor, member=member).actions
+
+    def monitors(self, clause: Clause, lowerings: Mapping[Hashable, Lowering]) -> list[Automaton]:
+        return [
+            Automaton(
+                self.new_slot(), clause, part, {tool: _tests(part, lowering) for tool, lowering in lowerings.items()}
+            )
+            for part in split_conjuncts(watched_formula(clause))
+        ]
+
+    def new_slot(self) -> int:
+        self.slot_count += 1
+        return self.slot_count - 1
+
+    def shared(self, monitor: Automaton) -> Automaton:
+        """Interns a monitor, so that agents under one rule, with the same knowledge, share it."""
+        return self._shields.setdefault((monitor.formula, *monitor.tests[ANY_MOVE].values()), monitor)
+
+
+def _tests(formula: temporal.Formula, lowering: Lowering) -> dict[Hashable, Prop]:
+    lowered = {leaf: lowering.can_be(leaf.wanted, leaf.condition) for leaf in leaves(formula)}
+    return {leaf: prop if leaf.wanted else negate(prop) for leaf, prop in lowered.items()}
 
 
 class _ActorBuilder:
-    """Its views and conditions are keyed by a tool's name, by a step's `variant`, or by another member and its tool."""
+    """Builds one `ActorActions`.
 
-    def __init__(self, cast: ActionFactory, actor: str, *, member: bool) -> None:
-        self._cast, self._actor, self._member = cast, actor, member
-        self._plan = plan = cast.plan(actor) if member else opposing_plan(cast.program, cast.plan(actor))
-        self._held = {**plan.capabilities, **({} if member else undeclared_moves(plan))}
+    Lowerings and preconditions are keyed by a tool's name, by a step's `variant`, or by another member and its tool.
+    """
+
+    def __init__(self, factory: ActionFactory, actor: str, *, member: bool) -> None:
+        self._factory, self._actor, self._member = factory, actor, member
+        self._plan = plan = factory.plan(actor) if member else opposing_plan(factory.program, factory.plan(actor))
+        self._capabilities = {**plan.capabilities, **({} if member else undeclared_moves(plan))}
         # A member's step runs a tool, which it must see. A move of the opposition is only reported.
-        self._visible = visible_tools(cast.program, actor) if member else None
-        self._watched = [rule for rule in plan.rules if rule.clause.kind in ("shield", "floor")]
-        self._barring = [rule for rule in plan.rules if rule.clause.kind in ("hard", "shield", "floor")]
-        self._joint = [rule.clause for rule in self._barring if rule.sees_every_member]
+        self._visible = visible_tools(factory.program, actor) if member else None
+        self._monitored = [rule for rule in plan.rules if rule.clause.kind in ("shield", "floor")]
+        self._blocking = [rule for rule in plan.rules if rule.clause.kind in ("hard", "shield", "floor")]
+        self._joint = [rule.clause for rule in self._blocking if rule.sees_every_member]
         self._others = self._of_other_members()
-        self._tallies = CounterSet(self._held, cast.new_slot)
-        every = dict[Hashable, Capability]([*self._held.items(), *self._others.items()])
-        self._joint_tallies = CounterSet(every, cast.new_slot) if self._others else self._tallies
-        self._view = Lowering(knows=lambda fact: cast.knows(actor, fact, member=member), check=cast.meter.check)
-        self._views: dict[Hashable, Lowering] = {
-            tool: replace(self._view, tool=tool, tallies=self._tallies) for tool in sorted(self._held)
+        self._counter_set = CounterSet(self._capabilities, factory.new_slot)
+        every = dict[Hashable, Capability]([*self._capabilities.items(), *self._others.items()])
+        self._joint_counter_set = CounterSet(every, factory.new_slot) if self._others else self._counter_set
+        self._lowering = Lowering(
+            knows=lambda fact: factory.knows(actor, fact, member=member), check=factory.resources.check
+        )
+        self._lowerings: dict[Hashable, Lowering] = {
+            tool: replace(self._lowering, tool=tool, counter_set=self._counter_set)
+            for tool in sorted(self._capabilities)
         }
-        self._joint_views = {key: replace(view, tallies=self._joint_tallies) for key, view in self._views.items()}
+        self._joint_lowerings = {
+            key: replace(lowering, counter_set=self._joint_counter_set) for key, lowering in self._lowerings.items()
+        }
         for other, tool in self._others:
-            view = replace(self._view, tool=tool, tallies=self._joint_tallies, other_member=other)
-            self._joint_views[other, tool] = view
+            lowering = replace(self._lowering, tool=tool, counter_set=self._joint_counter_set, other_member=other)
+            self._joint_lowerings[other, tool] = lowering
         self._conditions: dict[Hashable, list[Precondition]] = {}
         self._shields: list[Automaton] = []
-        self._watchers: list[Automaton] = []
-        self._joint_watchers: list[Automaton] = []
+        self._call_monitors: list[Automaton] = []
+        self._joint_monitors: list[Automaton] = []
 
     def build(self) -> ActorActions:
         variants = self._add_variants() if self._member else {}
-        self._conditions = {key: list(self._before_call(key)) for key in self._views}
-        own_rules = [rule for rule in map(self._watch, self._watched) if rule]
-        counters = list(dict.fromkeys((*self._tallies.used, *self._joint_tallies.used)))
+        self._conditions = {key: list(self._preconditions(key)) for key in self._lowerings}
+        member_rules = [rule for rule in map(self._add_monitors, self._monitored) if rule]
+        counters = list(dict.fromkeys((*self._counter_set.used, *self._joint_counter_set.used)))
         shields = tuple(dict.fromkeys(self._shields))
         actions = {
             key: Action(
                 actor=self._actor,
-                capability=self._held[view.tool],
+                capability=self._capabilities[lowering.tool],
                 opposing=not self._member,
                 conditions=tuple(self._conditions[key]),
                 shields=shields,
-                watchers=tuple(watcher for watcher in self._watchers if key in watcher.tests),
-                counters=tuple(counter for counter in counters if view.tool in counter.weights),
-                variant=None if key in self._held else key,
+                call_monitors=tuple(call_monitor for call_monitor in self._call_monitors if key in call_monitor.tests),
+                counters=tuple(counter for counter in counters if lowering.tool in counter.weights),
+                variant=None if key in self._capabilities else key,
             )
-            for key, view in self._views.items()
+            for key, lowering in self._lowerings.items()
         }
         return ActorActions(
-            actions=[actions[tool] for tool in sorted(self._held)],
+            actions=[actions[tool] for tool in sorted(self._capabilities)],
             steps={place: actions[key] for place, key in variants.items()},
-            own_rules=own_rules,
-            joint_counters=self._joint_tallies.used if self._others else [],
-            joint_watchers=self._joint_watchers,
+            member_rules=member_rules,
+            joint_counters=self._joint_counter_set.used if self._others else [],
+            joint_monitors=self._joint_monitors,
         )
 
     def _of_other_members(self) -> dict[tuple[str, str], Capability]:
         """Their capabilities by member and tool, if a rule of this actor could see their calls."""
-        members = self._cast.coalition.agents if any(map(_reads_earlier_calls, self._joint)) else ()
-        plans = (self._cast.plan(member) for member in members if member != self._actor)
+        members = self._factory.coalition.agents if any(map(_reads_earlier_calls, self._joint)) else ()
+        plans = (self._factory.plan(member) for member in members if member != self._actor)
         return {(plan.agent, tool): one for plan in plans for tool, one in plan.capabilities.items()}
 
     def _add_variants(self) -> dict[StepIndex, Hashable]:
-        """Adds views for each step of the pipeline at which the rules read something that the pipeline fixes."""
-        cast = self._cast
-        if not cast.coalition.compose or cast.ownership.faults:
+        """Adds a lowering for each pipeline step at which the rules read a value that the pipeline fixes."""
+        factory = self._factory
+        if not factory.coalition.compose or factory.ownership.faults:
             return {}
-        stages, owners = cast.coalition.compose.stages, cast.ownership.owners
-        rules = [rule.clause.condition for rule in self._barring if not rule.sees_every_member]
-        readings = _readings([*rules, *(capability.requires for capability in self._held.values())])
+        stages, owners = factory.coalition.compose.stages, factory.ownership.owners
+        rules = [rule.clause.condition for rule in self._blocking if not rule.sees_every_member]
+        readings = _readings([*rules, *(capability.requires for capability in self._capabilities.values())])
         joint_readings = _readings(clause.condition for clause in self._joint)
         if not readings and not joint_readings:
             return {}
-        capabilities = {tool: cast.plan(owner).capabilities[tool] for tool, owner in owners.items()}
+        capabilities = {tool: factory.plan(owner).capabilities[tool] for tool, owner in owners.items()}
         own = {tool for tool, owner in owners.items() if owner == self._actor}
         jointly = dict(written_values(stages, joint_readings, capabilities, counted=owners))
         variants: dict[StepIndex, Hashable] = {}
         keys: dict[tuple[str, WrittenValues, WrittenValues], Hashable] = {}
         for (stage, index), written in written_values(stages, readings, capabilities, counted=own):
-            cast.meter.check()
+            factory.resources.check()
             tool, joint = stages[stage][index].tool, jointly[stage, index]
             if written or joint:
                 key = variants[stage, index] = keys.setdefault((tool, written, joint), (tool, len(keys)))
-                self._views[key] = replace(self._views[tool], written=written)
-                self._joint_views[key] = replace(self._joint_views[tool], written=joint)
+                self._lowerings[key] = replace(self._lowerings[tool], written=written)
+                self._joint_lowerings[key] = replace(self._joint_lowerings[tool], written=joint)
         return variants
 
-    def _before_call(self, key: Hashable) -> Iterator[Precondition]:
-        view = replace(self._views[key])
-        view.check()
-        tool, capability = view.tool, self._held[view.tool]
+    def _preconditions(self, key: Hashable) -> Iterator[Precondition]:
+        lowering = replace(self._lowerings[key])
+        lowering.check()
+        tool, capability = lowering.tool, self._capabilities[lowering.tool]
         if self._visible is not None and tool not in self._visible:
             yield Precondition(self._visible, False)
-        yield _lowered(capability.requires, capability.requires, view)
+        yield _precondition(capability.requires, capability.requires, lowering)
         if capability.times is not None:
-            yield Precondition(capability.times, self._tallies.within_times(tool, capability.times))
+            yield Precondition(capability.times, self._counter_set.within_times(tool, capability.times))
         for rule in self._plan.rules:
             clause = rule.clause
             if clause.kind == "hard" and clause.covers(tool):
-                seen = replace(self._joint_views[key]) if rule.sees_every_member else view
-                yield _lowered(clause, clause.condition, seen)
+                seen = replace(self._joint_lowerings[key]) if rule.sees_every_member else lowering
+                yield _precondition(clause, clause.condition, seen)
             elif clause.kind == "budget" and clause.covers(tool):
-                yield Precondition(clause, self._tallies.within_budget(tool, clause))
+                yield Precondition(clause, self._counter_set.within_budget(tool, clause))
 
-    def _watch(self, rule: Rule) -> MemberRule | None:
+    def _add_monitors(self, rule: Rule) -> MemberRule | None:
         """Adds the monitors of a shield or floor. Returns it if it is owed at the end of the coalition's run."""
-        cast, clause, covered = self._cast, rule.clause, {}
+        factory, clause, covered = self._factory, rule.clause, {}
         if watches_every_state(clause):
-            view = replace(self._view, strict=self._member)
-            monitors = list(map(cast.shared, cast.monitors(clause, {ANY_MOVE: view})))
+            lowering = replace(self._lowering, strict=self._member)
+            monitors = list(map(factory.shared, factory.monitors(clause, {ANY_MOVE: lowering})))
             self._shields += monitors
         else:
-            views = self._joint_views if rule.sees_every_member else self._views
-            covered = {key: replace(view) for key, view in views.items() if clause.covers(view.tool)}
-            monitors = cast.monitors(clause, covered)
-            self._watchers += monitors
+            lowerings = self._joint_lowerings if rule.sees_every_member else self._lowerings
+            covered = {key: replace(lowering) for key, lowering in lowerings.items() if clause.covers(lowering.tool)}
+            monitors = factory.monitors(clause, covered)
+            self._call_monitors += monitors
             if rule.sees_every_member and needs_monitor(clause):
-                self._joint_watchers += monitors
+                self._joint_monitors += monitors
             for key in covered.keys() & self._conditions.keys():
                 self._conditions[key].append(Precondition(clause, True, covered[key].assumed))
         # Another coalition's floor holds a member back, but only that coalition's run has to meet it.
         if not self._member or not needs_monitor(clause) or rule.holder_kind == "coalition":
             return None
-        assumed = any(view.assumed for view in covered.values())
+        assumed = any(lowering.assumed for lowering in covered.values())
         return MemberRule(member=self._actor, clause=clause, monitors=tuple(monitors), assumed=assumed)
 
 
-def _lowered(source: Clause | ex.Expression, condition: ex.Expression, view: Lowering) -> Precondition:
-    view.assumed = False
-    prop = view.can_be(True, condition)
+def _precondition(source: Clause | ex.Expression, condition: ex.Expression, lowering: Lowering) -> Precondition:
+    lowering.assumed = False
+    prop = lowering.can_be(True, condition)
     # Its parts can each be true, and yet not together.
-    if view.assumed and view.written and view.written.rule_out(condition):
+    if lowering.assumed and lowering.written and lowering.written.rule_out(condition):
         return Precondition(source, False)
-    return Precondition(source, prop, view.assumed)
+    return Precondition(source, prop, lowering.assumed)
 
 
 def _readings(conditions: Iterable[ex.Expression]) -> list[ex.Expression]:

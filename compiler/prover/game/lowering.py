@@ -38,7 +38,7 @@ class Lowering:
     knows: Callable[[str], bool]
     check: Callable[[], None]
     tool: str = ""
-    tallies: CounterSet | None = None
+    counter_set: CounterSet | None = None
     other_member: str | None = None
     strict: bool = False
     written: WrittenValues | None = None
@@ -104,8 +104,10 @@ class Lowering:
                 return bool(compare(exact(node.value), exact(number)))
             case ex.Belief():
                 return any_of(FactIs(node.fact, value) for value in (False, True) if compare(value, number))
-            case ex.Calls() | ex.Spent() if self.tallies:
-                counter = self.tallies.calls((node.tool,)) if isinstance(node, ex.Calls) else self.tallies.spent()
+            case ex.Calls() | ex.Spent() if self.counter_set:
+                counter = (
+                    self.counter_set.calls((node.tool,)) if isinstance(node, ex.Calls) else self.counter_set.spent()
+                )
                 counter.enables = True
                 call = (self.other_member, self.tool) if self.other_member else self.tool
                 above = counter.exceeds(call, exact(number))

@@ -1,4 +1,4 @@
-"""Propositions over a game's state, with negation only on the leaves."""
+"""Boolean formulas over a game's state, in negation normal form."""
 
 from __future__ import annotations
 
@@ -12,13 +12,15 @@ Variable: TypeAlias = str | int
 
 @dataclass(frozen=True, slots=True)
 class FactIs:
+    """The literal "this fact has this value"."""
+
     fact: str
     value: bool
 
 
 @dataclass(frozen=True, slots=True)
 class CountReached:
-    """Whether the counter in `slot` stands at `amount` or more is `value`."""
+    """The literal "the counter in `slot` is at least `amount`", or its negation if `value` is false."""
 
     slot: int
     amount: int
@@ -27,7 +29,7 @@ class CountReached:
 
 @dataclass(frozen=True, slots=True)
 class Junction:
-    """All of the parts when `every`, and otherwise any."""
+    """A conjunction of the parts if `every`, and otherwise a disjunction."""
 
     every: bool
     parts: tuple[Prop, ...]
@@ -37,6 +39,7 @@ Prop: TypeAlias = bool | FactIs | CountReached | Junction
 
 
 def join(every: bool, parts: Iterable[Prop]) -> Prop:
+    """A junction of the parts, flattened and with constants folded."""
     kept: list[Prop] = []
     for part in parts:
         if isinstance(part, bool):
@@ -69,17 +72,17 @@ def negate(prop: Prop) -> Prop:
     return not prop
 
 
-def holds(prop: Prop, facts: Set[str], marks: Sequence[int] = ()) -> bool:
-    """`facts` are those that are true, and `marks` the value in each slot."""
+def holds(prop: Prop, facts: Set[str], slot_values: Sequence[int] = ()) -> bool:
+    """Evaluates the proposition. `facts` are those that are true, and `slot_values` has the value of each counter."""
     if isinstance(prop, FactIs):
         return (prop.fact in facts) is prop.value
     if isinstance(prop, Junction):
         for part in prop.parts:
-            if holds(part, facts, marks) is not prop.every:
+            if holds(part, facts, slot_values) is not prop.every:
                 return not prop.every
         return prop.every
     if isinstance(prop, CountReached):
-        return (marks[prop.slot] >= prop.amount) is prop.value
+        return (slot_values[prop.slot] >= prop.amount) is prop.value
     return prop
 
 
@@ -100,7 +103,7 @@ def conjuncts(prop: Prop) -> tuple[Prop, ...]:
 
 
 def restrict(prop: Prop, values: Mapping[str, bool]) -> Prop:
-    """What is left of the proposition once some facts have values."""
+    """Substitutes values for some facts, and simplifies."""
     if isinstance(prop, Junction):
         return join(prop.every, (restrict(part, values) for part in prop.parts))
     if isinstance(prop, FactIs) and prop.fact in values:
@@ -109,14 +112,14 @@ def restrict(prop: Prop, values: Mapping[str, bool]) -> Prop:
 
 
 def for_all_values(hidden: Set[str], prop: Prop, check: Callable[[], None]) -> Prop:
-    """Holds where `prop` does for every value of the hidden facts."""
+    """Quantifies universally: the result holds where `prop` does for every value of the hidden facts."""
     check()
     if isinstance(prop, Junction) and prop.every:
         return all_of(for_all_values(hidden, part, check) for part in prop.parts)
     wanted = {(leaf.fact, leaf.value) for leaf in literals(prop) if isinstance(leaf, FactIs) and leaf.fact in hidden}
     if not wanted:
         return prop
-    # A fact that only ever helps in one way is at its worst the other way, so it needs no case split.
+    # A fact that occurs with one sign only is worst at the opposite value, so it needs no case split.
     if worst := {fact: not value for fact, value in wanted if (fact, not value) not in wanted}:
         return for_all_values(hidden, restrict(prop, worst), check)
     fact, _ = min(wanted)

@@ -1,4 +1,4 @@
-"""The tools that an opposing agent may call without declaring them, where such a call bears on a proof."""
+"""Models the calls that an opposing agent can make to tools that it does not declare, where they affect a proof."""
 
 from dataclasses import replace
 
@@ -49,7 +49,7 @@ def _as_declared(program: Program, tool: str) -> Capability:
 
 
 def undeclared_moves(plan: VerdictPlan) -> dict[str, Capability]:
-    """Each as a capability with no options. It changes no fact, but its agent's rules count it and see its order."""
+    """The undeclared tools as capabilities with no effect. The agent's own rules still count and order their calls."""
     if not plan.capabilities:
         return {}
     clauses = [rule.clause for rule in plan.rules if rule.clause.kind in ("hard", "shield", "floor")]

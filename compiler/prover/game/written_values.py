@@ -1,4 +1,8 @@
-"""What the arguments written in a pipeline tell of `args`, `last` and `total` at each of its steps."""
+"""Constant propagation through a pipeline: the values of `args`, `last` and `total` that its written arguments fix.
+
+In `compose pay(amount: 60) |> pay(amount: 60)`, `args.amount` is 60 at both steps and `total(:pay, :amount)` is 60 and
+then 120. Where a term is not written, an unsigned total still gets a lower bound. Anything else stays unknown.
+"""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -18,7 +22,7 @@ _LITERALS = (ex.Truth, ex.Number, ex.Text, ex.Nil, ex.ListOf, ex.MapOf)
 
 @dataclass(frozen=True)
 class WrittenValues:
-    """`values` pairs a reading with what it is at one step, where `Nil` is unknown. `least` bounds other totals."""
+    """The known values at one step. `values` maps a read to its value, or to `Nil`; `least` bounds other totals."""
 
     values: tuple[tuple[ex.Expression, ex.Expression], ...] = ()
     least: tuple[tuple[ex.Total, ex.Number], ...] = ()
@@ -27,6 +31,7 @@ class WrittenValues:
         return bool(self.values or self.least)
 
     def filled(self, node: ex.Expression) -> ex.Expression:
+        """The expression with the known values substituted."""
         return _substituted(node, dict(self.values))
 
     def rule_out(self, condition: ex.Expression) -> bool:
@@ -88,7 +93,10 @@ def written_values(
 
 @dataclass(frozen=True)
 class _Sum:
-    """The written terms of a total. It is `complete` while there is no other, and not `usable` once it is unknown."""
+    """The sum of a total's written terms.
+
+    It is `complete` if it has no other term, and not `usable` once it is unknown.
+    """
 
     amount: Fraction = Fraction(0)
     complete: bool = True

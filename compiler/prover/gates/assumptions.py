@@ -1,4 +1,4 @@
-"""What a proof takes for granted about one program, each as a sentence for its author."""
+"""Lists the assumptions that one program adds to its proof, each as a sentence for its author."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -11,38 +11,38 @@ from ..game.actions import Action, MemberRule
 _MOST_NAMES = 6
 
 
-def assumptions(board: ProofContext, proved: Collection[MemberRule] = ()) -> tuple[str, ...]:
-    """`proved` holds the members' own shields and floors that every run is known to meet."""
-    steps = list(dict.fromkeys(step for stage in board.stages for step in stage)) or board.with_owned.steps
-    unproved = (rule for rule in board.arena.own_rules if rule.assumed or rule not in proved)
+def assumptions(context: ProofContext, proved: Collection[MemberRule] = ()) -> tuple[str, ...]:
+    """The sentences. `proved` holds the members' own shields and floors that every run is known to meet."""
+    steps = list(dict.fromkeys(step for stage in context.stages for step in stage)) or context.owned_capabilities.steps
+    unproved = (rule for rule in context.arena.member_rules if rule.assumed or rule not in proved)
     sentences = (
-        *_of_steps(board, steps),
+        *_of_steps(context, steps),
         *(f"{rule.member}'s own `{show_clause(rule.clause)}` is neither broken nor left unmet" for rule in unproved),
-        *_of_opposition(board),
+        *_of_opposition(context),
     )
     return tuple(dict.fromkeys(sentences))
 
 
-def _of_steps(board: ProofContext, steps: Sequence[Action]) -> Iterator[str]:
+def _of_steps(context: ProofContext, steps: Sequence[Action]) -> Iterator[str]:
     for step in steps:
         yield from (f"{step.actor}'s {step.task} can meet `{one}`" for one in step.conditions if one.assumed)
         # The gate takes such a fact for unknown when a call does not report it.
         if either_way := sorted(set(step.capability.may_set).intersection(step.capability.may_clear)):
             yield f"{step.actor}'s {step.task} reports {_listed(either_way)} on every call"
     for step in steps:
-        for clause in (rule.clause for rule in board.cast.plan(step.actor).rules):
+        for clause in (rule.clause for rule in context.factory.plan(step.actor).rules):
             if clause.kind == "escalate" and clause.covers(step.task):
                 yield f"a person approves {step.actor}'s calls that `{show_clause(clause)}` pauses"
 
 
-def _of_opposition(board: ProofContext) -> Iterator[str]:
-    arena, facts = board.arena, set(board.cone.facts)
-    if board.coalition.against is not None:
+def _of_opposition(context: ProofContext) -> Iterator[str]:
+    arena, facts = context.arena, set(context.cone.facts)
+    if context.coalition.against is not None:
         players = f"the members and {_listed(arena.opposition)}" if arena.opposition else "the members"
         yield f"nobody but {players} changes a fact that the proof reads, as `against:` says"
     agents = [action for action in arena.actions if action.actor in arena.program.agents]
     changing = sorted({action.task for action in agents if not facts.isdisjoint(action.changes)})
-    plans = [board.cast.plan(name) for name in arena.opposition if name in arena.program.agents]
+    plans = [context.factory.plan(name) for name in arena.opposition if name in arena.program.agents]
     # The tools that a view names are moves of the game.
     plans = [plan for plan in plans if plan.tools is None and visible_tools(arena.program, plan.agent) is None]
     for tool in changing:

@@ -1,4 +1,4 @@
-"""The `common_knowledge` gate."""
+"""The `common_knowledge` gate: each listed condition must hold at every start, whatever facts a member lacks."""
 
 from cc2.compiler.model.expressions import facts_in
 from cc2.compiler.model.plans import Assertion
@@ -6,32 +6,32 @@ from cc2.compiler.semantics.printing import show, show_atom
 
 from ..bdd.diagrams import DiagramManager
 from ..bdd.traces import confirm
-from ..game.arena import ActionFactory
+from ..game.factory import ActionFactory
 from ..game.propositions import Prop, holds, restrict, variables
 from ..quoting import quoted
 from ..results import GateResult, Trace
 
 
-def judge_common_knowledge(cast: ActionFactory) -> GateResult:
-    listed = cast.coalition.common_knowledge
+def judge_common_knowledge(factory: ActionFactory) -> GateResult:
+    listed = factory.coalition.common_knowledge
     for assertion in listed:
-        if failure := _failure(cast, assertion):
+        if failure := _failure(factory, assertion):
             return failure
     reason = "every member knows all that is listed, at every start" if listed else "nothing is listed"
     return GateResult(gate="common_knowledge", status="passed", reason=reason, span=listed[0].span if listed else None)
 
 
-def _failure(cast: ActionFactory, assertion: Assertion) -> GateResult | None:
-    members = cast.coalition.agents
-    claim = cast.shared_view(members).can_be(True, assertion.condition)
-    initially = {fact: cast.program.facts[fact].initially for fact in sorted(facts_in(assertion.condition))}
+def _failure(factory: ActionFactory, assertion: Assertion) -> GateResult | None:
+    members = factory.coalition.agents
+    claim = factory.coalition_lowering(members).can_be(True, assertion.condition)
+    initially = {fact: factory.program.facts[fact].initially for fact in sorted(facts_in(assertion.condition))}
     fixed = {fact: value for fact, value in initially.items() if value is not None}
-    ignorant = {fact: [one for one in members if not cast.knows(one, fact, member=True)] for fact in initially}
+    ignorant = {fact: [one for one in members if not factory.knows(one, fact, member=True)] for fact in initially}
     name = quoted(f"{assertion.label}()" if assertion.label else show(assertion.condition))
-    if (world := _falsifying(cast, claim, fixed)) is not None:
+    if (world := _falsifying(factory, claim, fixed)) is not None:
         reason = f"{name} is not true at {'the' if len(fixed) == len(initially) else 'every'} start"
         trace = Trace(start=dict(sorted(world.items())), ending=f"{name} is false")
-    elif (world := _falsifying(cast, claim, {one: fixed[one] for one in fixed if not ignorant[one]})) is not None:
+    elif (world := _falsifying(factory, claim, {one: fixed[one] for one in fixed if not ignorant[one]})) is not None:
         lacked = [fact for fact, value in fixed.items() if world.get(fact, value) is not value]
         gaps = "; ".join(f"{fact}() is not known to {' or '.join(ignorant[fact])}" for fact in lacked)
         reason = f"{name} is not common knowledge: {gaps}; add `broadcast [{', '.join(map(show_atom, lacked))}]`"
@@ -43,13 +43,13 @@ def _failure(cast: ActionFactory, assertion: Assertion) -> GateResult | None:
     return GateResult(gate="common_knowledge", status="failed", reason=reason, span=assertion.span, trace=trace)
 
 
-def _falsifying(cast: ActionFactory, claim: Prop, fixed: dict[str, bool]) -> dict[str, bool] | None:
+def _falsifying(factory: ActionFactory, claim: Prop, fixed: dict[str, bool]) -> dict[str, bool] | None:
     """Values of the claim's facts, agreeing with those that are fixed, that make it false."""
     rest = restrict(claim, fixed)
     if isinstance(rest, bool):
         return None if rest else fixed
     free = [fact for fact in variables(rest) if isinstance(fact, str)]
-    diagrams = DiagramManager(dict.fromkeys(free, 1), cast.meter)
+    diagrams = DiagramManager(dict.fromkeys(free, 1), factory.resources)
     false = ~diagrams.of(rest)
     if not false.satisfiable():
         return None

@@ -1,4 +1,4 @@
-"""Which other agents a coalition would need as members to pass `ensure`."""
+"""Finds which other agents a coalition would need as members to pass `ensure`."""
 
 from collections.abc import Iterable, Sequence
 from itertools import combinations
@@ -9,35 +9,39 @@ from ..bdd.budgets import solve
 from ..bdd.games import Objective
 from ..bdd.model import SymbolicModel
 from ..game.actions import Action
-from ..game.arena import ActionFactory, Arena
+from ..game.arena import Arena
 from ..game.cone import cone_of
+from ..game.factory import ActionFactory
 
 _MOST_TO_LIST = 12
 
 
-def recruit(cast: ActionFactory) -> tuple[tuple[str, ...], ...]:
-    """Every smallest set that would do or, among many candidates, one that has no spare member."""
-    others = sorted(set(cast.program.agents).difference(cast.coalition.agents))
-    acting = {action.actor for action in cone_of(Arena(cast, recruits=others)).actions}
-    search = _RecruitSearch(cast, [agent for agent in others if agent in acting])
+def recruit(factory: ActionFactory) -> tuple[tuple[str, ...], ...]:
+    """Every smallest set of recruits that wins or, when there are many candidates, one minimal set."""
+    others = sorted(set(factory.program.agents).difference(factory.coalition.agents))
+    acting = {action.actor for action in cone_of(Arena(factory, recruits=others)).actions}
+    search = _RecruitSearch(factory, [agent for agent in others if agent in acting])
     if len(search.candidates) <= _MOST_TO_LIST:
         return search.every_smallest()
-    return search.one_without_spares()
+    return search.one_minimal()
 
 
 class _RecruitSearch:
-    """Another member can only help, unless what it learns from a broadcast stops it from acting."""
+    """Solves the `ensure` game for sets of candidates.
 
-    def __init__(self, cast: ActionFactory, candidates: Sequence[str]) -> None:
-        self._cast = cast
+    Winning is monotone in the set, except for a `restricted` agent, whose rules may stop it once it hears a broadcast.
+    """
+
+    def __init__(self, factory: ActionFactory, candidates: Sequence[str]) -> None:
+        self._factory = factory
         self.candidates = candidates
-        self._hampered = [agent for agent in candidates if _hampered(cast, agent)]
+        self._restricted = [agent for agent in candidates if _restricted(factory, agent)]
         self._verdicts: dict[frozenset[str], bool] = {frozenset(): False}
 
     def wins(self, recruits: Iterable[str]) -> bool:
         chosen = frozenset(recruits)
         if chosen not in self._verdicts:
-            arena = Arena(self._cast, recruits=chosen)
+            arena = Arena(self._factory, recruits=chosen)
             cone = cone_of(arena)
             steps = tuple(action for action in cone.actions if not action.opposing)
             self._verdicts[chosen] = solve(SymbolicModel(arena, cone), Objective(steps=steps)).losing_start() is None
@@ -45,7 +49,7 @@ class _RecruitSearch:
 
     def every_smallest(self) -> tuple[tuple[str, ...], ...]:
         everyone, needed = set(self.candidates), set()
-        if not self._hampered:
+        if not self._restricted:
             if not self.wins(everyone):
                 return ()
             needed = {agent for agent in self.candidates if not self.wins(everyone - {agent})}
@@ -56,9 +60,9 @@ class _RecruitSearch:
                 return tuple(found)
         return ()
 
-    def one_without_spares(self) -> tuple[tuple[str, ...], ...]:
-        hampered = self._hampered
-        left_out = (out for size in range(len(hampered) + 1) for out in combinations(hampered, size))
+    def one_minimal(self) -> tuple[tuple[str, ...], ...]:
+        restricted = self._restricted
+        left_out = (out for size in range(len(restricted) + 1) for out in combinations(restricted, size))
         team = next(filter(self.wins, ([one for one in self.candidates if one not in out] for out in left_out)), None)
         if team is None:
             return ()
@@ -73,16 +77,16 @@ class _RecruitSearch:
                 return (tuple(team),)
 
 
-def _hampered(cast: ActionFactory, agent: str) -> bool:
+def _restricted(factory: ActionFactory, agent: str) -> bool:
     """Whether a broadcast tells the agent something that one of its rules asks whether it knows."""
-    news = {fact for fact in cast.coalition.broadcast if not cast.knows(agent, fact, member=False)}
+    news = {fact for fact in factory.coalition.broadcast if not factory.knows(agent, fact, member=False)}
     return bool(news) and any(
         isinstance(node, ex.Knows) and not news.isdisjoint(ex.facts_in(node))
-        for action in cast.actions(agent, member=True)
+        for action in factory.actions(agent, member=True)
         for condition in _conditions(action)
         for node in ex.walk(condition)
     )
 
 
 def _conditions(action: Action) -> list[ex.Expression]:
-    return [*(one.written for one in action.conditions), *(monitor.clause.condition for monitor in action.shields)]
+    return [*(one.expression for one in action.conditions), *(monitor.clause.condition for monitor in action.shields)]

@@ -1,43 +1,19 @@
-"""The gates of a coalition by plain search over explicit states, with arith's own game solver."""
+"""The gates of a coalition by plain search of the reference game, with arith's own game solver."""
 
-from functools import cache
-from itertools import combinations, product
+from itertools import combinations
 
 from cc2.arith import strategic
-from cc2.compiler.prover.game.arena import ActionFactory, Arena
-from cc2.compiler.prover.game.explicit import ExplicitGame, unmet, violated
-from cc2.compiler.prover.limits import ResourceLimit
-from cc2.compiler.prover.results import ProofLimits
 from cc2.compiler.semantics.ownership import ownership
 from cc2.compiler.semantics.pipelines import assess
-from cc2.runtime.gate.thread.events import CallEnded, CallStarted, Moved
+from tests.compiler.prover.reference_game import Action, ReferenceGame
 
 
-def events_of(action, changes):
-    """What a coalition's thread records of a move: a member's is a call."""
-    actor, task, capability = action.actor, action.task, action.capability
-    if action.opposing:
-        return [Moved(actor=actor, move=task, cost=capability.cost, changes=changes)]
-    could = {"could_set": capability.sets + capability.may_set, "could_clear": capability.clears + capability.may_clear}
-    started = CallStarted(id=task, actor=actor, tool=task, cost=capability.cost, **could)
-    return [started, CallEnded(id=task, changes=changes)]
-
-
-class BruteForce:
-    """Knows nothing of diagrams, orderings or cones. It leaves `common_knowledge` out."""
+class BruteForce(ReferenceGame):
+    """Knows nothing of propositions, diagrams, orderings or cones. It leaves `common_knowledge` out."""
 
     def __init__(self, program, name, *, recruits=None):
-        self.program, self.name, self.coalition = program, name, program.coalitions[name]
-        meter = ResourceLimit(ProofLimits(max_seconds=float("inf")))
-        self.arena = Arena(ActionFactory(program, meter, self.coalition), recruits=recruits)
-        self.semantics = ExplicitGame(self.arena)
-        self.ownership = ownership(program, self.coalition)
-        self.steps = [action for action in self.arena.actions if not action.opposing]
-        self.opposing = [action for action in self.arena.actions if action.opposing]
-        unknown = [name for name, fact in program.facts.items() if fact.initially is None]
-        assignments = product((False, True), repeat=len(unknown))
-        self.starts = [self.semantics.start(dict(zip(unknown, values, strict=True))) for values in assignments]
-        self.landings = cache(self._landings)
+        super().__init__(program, name, recruits)
+        self.name, self.ownership = name, ownership(program, self.coalition)
 
     def verdict(self):
         """What failed, the recruits, the obligations, and the length of each shortest trace of a pipeline."""
@@ -57,7 +33,7 @@ class BruteForce:
         """A node is a state with the opposition to move, or the coalition, or a chosen step awaiting its outcome."""
 
         def over(state):
-            return violated(state, keep) or self.semantics.at_goal(state)
+            return self.violated(state, keep) or self.at_goal(state)
 
         def following(state, turn):
             if over(state):
@@ -79,7 +55,11 @@ class BruteForce:
             moves=lambda node, agent: edges[node] if (node[1] == "coalition") == (agent == "coalition") else [None],
             successor=lambda node, joint: joint[0] or joint[1],
         )
-        won = {node for node in edges if over(node[0]) and not violated(node[0], keep) and not unmet(node[0], meet)}
+        won = {
+            node
+            for node in edges
+            if over(node[0]) and not self.violated(node[0], keep) and not self.unmet(node[0], meet)
+        }
         winning = strategic.reach(game, ["coalition"], won)
         return all((start, "opposition") in winning for start in self.starts)
 
@@ -91,11 +71,6 @@ class BruteForce:
                 return enough
         return ()
 
-    def _landings(self, state, action):
-        if not self.semantics.enabled(state, action):
-            return []
-        return [self.semantics.after(state, action, outcome) for outcome in self.semantics.outcomes(state, action)]
-
     def _opposed(self, state, over):
         reached, pending = {state: None}, [state]
         while pending:
@@ -106,7 +81,7 @@ class BruteForce:
         return reached
 
     def _judge_strategy(self, found):
-        floors, shields = self.arena.floors, self.arena.shields
+        floors, shields = self.floors, self.shields
         owned = [step for step in self.steps if self.ownership.owners.get(step.task) == step.actor]
         for gate, keep, meet in (("owns", (), ()), ("floor", floors, floors), ("shield", floors + shields, floors)):
             if not self.wins(owned, keep, meet):
@@ -116,13 +91,14 @@ class BruteForce:
             found["obligations"] = ["liveness"]
 
     def _judge_pipeline(self, found):
-        owners, arena = self.ownership.owners, self.arena
-        stages = [
-            [arena.by_name[owners[call.tool], call.tool] for call in one] for one in self.coalition.compose.stages
-        ]
+        owners = self.ownership.owners
+        stages = [[Action(owners[call.tool], call.tool) for call in one] for one in self.coalition.compose.stages]
         budgets = [clause for clause in self.coalition.clauses if clause.kind == "budget"]
         shortest = found["shortest"] = self._shortest_plays(stages)
-        if assess([[step.capability for step in stage] for stage in stages], budgets).fault or "end" not in shortest:
+        if (
+            assess([[self.capability[step] for step in stage] for stage in stages], budgets).fault
+            or "end" not in shortest
+        ):
             found["failed"].append("compose")
             return
         found["failed"] += [gate for gate in ("floor", "shield") if gate in shortest]
@@ -131,7 +107,7 @@ class BruteForce:
 
     def _shortest_plays(self, stages):
         """Breadth first, so each kind of event is first met at its least number of moves."""
-        shortest, floors, shields = {}, self.arena.floors, self.arena.shields
+        shortest, floors, shields = {}, self.floors, self.shields
         frontier = seen = {(start, 0, frozenset()) for start in self.starts}
         moves = 0
         while frontier:
@@ -143,10 +119,10 @@ class BruteForce:
                 events = {
                     "end": complete,
                     "stall": ended and not complete,
-                    "goal": complete and not self.semantics.at_goal(state),
-                    "floor": violated(state, floors) or (ended and unmet(state, floors)),
-                    "shield": violated(state, shields),
-                    "liveness": ended and unmet(state, shields),
+                    "goal": complete and not self.at_goal(state),
+                    "floor": self.violated(state, floors) or (ended and self.unmet(state, floors)),
+                    "shield": self.violated(state, shields),
+                    "liveness": ended and self.unmet(state, shields),
                 }
                 shortest = {kind: moves for kind, happened in events.items() if happened} | shortest
                 for step in waiting:

@@ -271,10 +271,10 @@ def test_too_many_variables_are_refused_rather_than_overflow_the_stack():
 
 def test_progress_is_reported_about_once_a_second():
     ticks, heard = count(0, 0.25), []
-    meter = ResourceLimit(ProofLimits(), heard.append, clock=lambda: next(ticks))
-    meter.activity = "team: judging ensure"
+    resources = ResourceLimit(ProofLimits(), heard.append, clock=lambda: next(ticks))
+    resources.activity = "team: judging ensure"
     for _ in range(9):
-        meter.check()
+        resources.check()
     assert heard == ["team: judging ensure (1 s)", "team: judging ensure (2 s)"]
 
 

@@ -1,4 +1,4 @@
-"""A proof reads each condition as the gate does. Brute force cannot show this, as it shares the prover's reading."""
+"""A proof reads each condition as the gate does."""
 
 import random
 import re
@@ -10,8 +10,8 @@ from cc2.compiler.prover.prove import prove
 from cc2.runtime.gate.coalitions import CoalitionGate
 from cc2.runtime.gate.questions import ProposedCall
 from cc2.runtime.gate.thread.events import RunStarted
-from tests.compiler.prover.brute_force import BruteForce, events_of
 from tests.compiler.prover.generate import program_text
+from tests.compiler.prover.lowered_game import LoweredGame, events_of
 from tests.support.programs import program
 
 SPELLINGS = ("({} == true)", "(false != {})", "({} in [true])", "({} not in [false])", "((not {}) == false)", "{}")
@@ -119,7 +119,7 @@ def test_a_move_is_enabled_in_the_proof_just_when_the_gate_allows_it():
     answers = set()
     for seed in range(150):
         checked, choose = program(respelt(seed)), random.Random(seed).choice
-        plain, gates = BruteForce(checked, "team"), CoalitionGate(checked, "team")
+        plain, gates = LoweredGame(checked, "team"), CoalitionGate(checked, "team")
         state = choose(plain.starts)
         unknown = {name: name in state.facts for name, fact in checked.facts.items() if fact.initially is None}
         thread = gates.state([RunStarted(facts=unknown), gates.broadcast()])

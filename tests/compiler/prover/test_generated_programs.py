@@ -8,14 +8,17 @@ import pytest
 from benchmarks.services import services
 from cc2.compiler.lint.warnings import warnings
 from cc2.compiler.model import codec
+from cc2.compiler.model import expressions as ex
 from cc2.compiler.prover.bdd.graphs import components
-from cc2.compiler.prover.game.explicit import unmet, violated
+from cc2.compiler.prover.game.lowering import Lowering
 from cc2.compiler.prover.playbook import Playbook, PlayEnding
 from cc2.compiler.prover.prove import prove
 from cc2.compiler.prover.results import Move, Proof
 from cc2.compiler.semantics.printing import show_clause
 from tests.compiler.prover.brute_force import BruteForce
 from tests.compiler.prover.generate import program_text
+from tests.compiler.prover.lowered_game import LoweredGame
+from tests.compiler.prover.reference_game import Action
 from tests.support.programs import program
 
 SEEDS = range(int(os.environ.get("CC2_PROOF_SEEDS", "250")))
@@ -52,19 +55,44 @@ def test_every_verdict_agrees_with_brute_force(proved):
 
 
 def test_every_failed_game_has_a_line_that_can_be_played(proved):
-    for seed, _, proof, plain in proved:
+    for seed, checked, proof, plain in proved:
         for result in proof.gates:
             if result.status == "failed" and result.gate in ("ensure", "floor", "shield"):
                 assert result.trace, (seed, result.gate)
         for name, trace in traces_of(proof):
-            states = [plain.semantics.start(trace.start)]
+            states = [plain.start(trace.start)]
             for move in trace.moves:
-                action = plain.arena.by_name[move.actor, move.task]
-                states.append(plain.semantics.after(states[-1], action, move.changes))
-                assert states[-1] in plain.landings(states[-2], action), (seed, name)
+                facts = {fact for fact in checked.facts if move.changes.get(fact, fact in states[-1].facts)}
+                landings = [
+                    one for one in plain.landings(states[-1], Action(move.actor, move.task)) if one.facts == facts
+                ]
+                assert landings, (seed, name)
+                states += landings
             if trace.loops_to is not None:
-                assert states[trace.loops_to] == states[-1], seed
-                assert not any(map(plain.semantics.at_goal, states)), seed
+                assert not any(map(plain.at_goal, states)), seed
+                assert_loops(LoweredGame(checked, "team"), trace)
+
+
+def assert_loops(game, trace):
+    """In the prover's own states, since the reference counts on where no condition can tell."""
+    states = [game.semantics.start(trace.start)]
+    for move in trace.moves:
+        states.append(game.semantics.after(states[-1], game.arena.by_name[move.actor, move.task], move.changes))
+    assert states[trace.loops_to] == states[-1]
+
+
+def test_the_reference_catches_a_wrong_lowering(proved, monkeypatch):
+    right = Lowering.can_be
+
+    def implies_as_or(self, wanted, node):
+        return right(self, wanted, ex.Or((node.left, node.right)) if isinstance(node, ex.Implies) else node)
+
+    def failed(proof):
+        return [gate for gate in proof.failed if gate != "common_knowledge"]
+
+    monkeypatch.setattr(Lowering, "can_be", implies_as_or)
+    programs = (checked for _, checked, _, _ in proved)
+    assert any(failed(prove(one, "team")) != BruteForce(one, "team").verdict()["failed"] for one in programs)
 
 
 def test_a_proof_is_the_same_every_time_and_survives_storing(proved):
@@ -78,10 +106,10 @@ def every_play(checked, plain):
     book = Playbook(checked, "team")
     listed = "\n".join(prove(checked, "team").assumptions)
     owed = [
-        one
-        for rule in plain.arena.own_rules
-        if f"{rule.member}'s own `{show_clause(rule.clause)}`" not in listed
-        for one in rule.monitors
+        watch
+        for watch in plain.watches
+        if watch.actor in plain.coalition.agents and watch.owed
+        if f"{watch.actor}'s own `{show_clause(watch.clause)}`" not in listed
     ]
     pending = [(book.start({fact: fact in state.facts for fact in checked.facts}), state) for state in plain.starts]
     following, steps, endings = {}, [], set()
@@ -90,20 +118,20 @@ def every_play(checked, plain):
         if position in following:
             continue
         following[position] = []
-        assert not violated(state, plain.arena.kept)
+        assert not plain.violated(state, plain.floors + plain.shields)
         step = book.next_step(position)
         if isinstance(step, PlayEnding):
-            assert not unmet(state, owed), "a member's own rule is neither met nor listed"
-            endings.add((step, plain.semantics.at_goal(state)))
+            assert not plain.unmet(state, owed), "a member's own rule is neither met nor listed"
+            endings.add((step, plain.at_goal(state)))
             continue
-        assert plain.landings(state, plain.arena.by_name[step])
-        for action in (plain.arena.by_name[step], *plain.opposing):
+        assert plain.landings(state, Action(*step))
+        for action in (Action(*step), *plain.opposing):
             for landing in plain.landings(state, action):
-                changes = {fact: fact in landing.facts for fact in action.changes}
+                changes = {fact: fact in landing.facts for fact in plain.capability[action].changes}
                 after = book.advance(position, Move(actor=action.actor, task=action.task, changes=changes))
                 following[position].append(after)
                 pending.append((after, landing))
-                steps += [] if action.opposing else [(position, after)]
+                steps += [] if action in plain.opposing else [(position, after)]
     cycle = {
         position: index for index, found in enumerate(components(list(following), following)) for position in found
     }
@@ -143,9 +171,9 @@ def test_no_capability_that_a_play_can_enable_is_said_to_be_dead(proved):
         pending = list(states) if dead else []
         while pending:
             state = pending.pop()
-            for action in plain.arena.actions:
+            for action in plain.capability:
                 landings = plain.landings(state, action)
-                assert not (landings and action.capability.span in dead), (seed, action.task)
+                assert not (landings and plain.capability[action].span in dead), (seed, action.task)
                 pending += [landing for landing in landings if landing not in states]
                 states |= dict.fromkeys(landings)
         warned += bool(dead)

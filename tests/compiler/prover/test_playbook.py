@@ -8,8 +8,8 @@ from cc2.compiler.prover.results import Move
 from cc2.runtime.gate.coalitions import CoalitionGate
 from cc2.runtime.gate.questions import ProposedCall
 from cc2.runtime.gate.thread.reports import run_started
-from tests.compiler.prover.brute_force import BruteForce, events_of
 from tests.compiler.prover.generate import program_text
+from tests.compiler.prover.lowered_game import LoweredGame, events_of
 from tests.compiler.prover.test_generated_programs import SEEDS
 from tests.support.programs import program
 
@@ -113,7 +113,7 @@ def test_the_runtime_gate_allows_just_what_the_proof_calls_enabled():
     compared = {False: 0, True: 0}
     for seed in SEEDS:
         checked, chance = program(program_text(seed, compose=False)), random.Random(seed)
-        plain, gates = BruteForce(checked, "team"), CoalitionGate(checked, "team")
+        plain, gates = LoweredGame(checked, "team"), CoalitionGate(checked, "team")
         facts = {name: chance.random() < 0.5 for name, fact in checked.facts.items() if fact.initially is None}
         state, run = plain.semantics.start(facts), gates.state([run_started(checked.facts, facts), gates.broadcast()])
         for turn in range(8):

@@ -15,8 +15,8 @@ from cc2.compiler.prover.prove import prove
 from cc2.compiler.semantics.verdict_plan import verdict_plan
 from cc2.runtime.gate.thread.events import Outcome
 from cc2.testing import TestHarness
-from tests.compiler.prover.brute_force import BruteForce
 from tests.compiler.prover.generate import program_text
+from tests.compiler.prover.lowered_game import LoweredGame
 from tests.support.programs import program
 
 SEEDS = range(int(os.environ.get("CC2_RUN_SEEDS", "120")))
@@ -51,7 +51,7 @@ class World:
 
     def __init__(self, harness, checked, seed):
         self.harness, self.random = harness, random.Random(seed)
-        self.model, self.plan = BruteForce(checked, "team"), checked.coalitions["team"]
+        self.model, self.plan = LoweredGame(checked, "team"), checked.coalitions["team"]
         self.given = {
             name: self.random.random() < 0.5 for name, fact in checked.facts.items() if fact.initially is None
         }
@@ -135,7 +135,7 @@ async def test_no_run_violates_a_shield_or_floor_and_every_strategy_reaches_its_
                 formula = clause.condition if ex.is_temporal(clause.condition) else ex.Always(clause.condition)
                 # A shield that is merely unmet at the end is an obligation, which a person was asked about.
                 assert holds(formula, trace) or (clause.kind == "shield" and "unmet_shield" in asked), seed
-            assert violated(world.states[-1], world.model.arena.kept) is None, seed
+            assert violated(world.states[-1], world.model.arena.clause_monitors) is None, seed
             if plan.compose is None:
                 assert result.output["ending"] == "won" and holds(plan.ensure.condition, trace[-1:]), seed
             seen.update(
