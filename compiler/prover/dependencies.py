@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ..model.codec import stored
 from ..model.expressions import facts_in
 from ..model.plans import Capability, CoalitionPlan, Program, ScopePlan, lineage
 from .context import ProofContext
 from .limits import DEFAULT_LIMITS, LIMIT_ERRORS, ResourceLimit
 
 
+@stored("dependencies")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Dependencies:
     """The actors, scopes and facts that a proof reads. This is a stored format.

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from ..model.codec import stored
 from ..source import Span
 
 GateName: TypeAlias = Literal["ensure", "common_knowledge", "owns", "compose", "floor", "shield"]
@@ -33,6 +34,7 @@ class ProofLimits:
     max_seconds: float = 120
 
 
+@stored("move")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Move:
     """One call in a trace, by a member or by the opposition, with the facts that it changed."""
@@ -43,6 +45,7 @@ class Move:
     changes: Mapping[str, bool] = field(default_factory=dict)
 
 
+@stored("trace")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Trace:
     """A start state and the moves after it. `ending` says in words how it ends.
@@ -56,6 +59,7 @@ class Trace:
     loops_to: int | None = None
 
 
+@stored("gate_result")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class GateResult:
     """The outcome of one gate. `reason` is a sentence for the author, and `span` the clause that it is about."""
@@ -67,6 +71,7 @@ class GateResult:
     trace: Trace | None = None
 
 
+@stored("obligation")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Obligation:
     """A way in which an admissible coalition's run can fall short, and is then escalated to a person."""
@@ -77,6 +82,7 @@ class Obligation:
     trace: Trace | None = None
 
 
+@stored("proof")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Proof:
     """The verdict on one coalition.

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
+from cc2.compiler.model.codec import stored
 from cc2.compiler.model.plans import Capability, Clause
 from cc2.compiler.semantics.printing import show_clause
 
@@ -18,6 +19,7 @@ VERSION = 2
 TOWARD: Mapping[bool, tuple[Option, Option]] = {True: ("may_set", "sets"), False: ("may_clear", "clears")}
 
 
+@stored("floor")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Floor:
     """A floor, and where it was written. One in a behavior applies only while that runs."""
@@ -32,6 +34,7 @@ class Floor:
         return show_clause(self.clause)
 
 
+@stored("effect")
 @dataclass(frozen=True, slots=True, kw_only=True, order=True)
 class Effect:
     """One declared change to a fact. `inherited` marks a capability from above, as it reaches the agent `owner`."""
@@ -59,6 +62,7 @@ class Effect:
         return self.option.replace("_", " ")
 
 
+@stored("fact_memory")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FactMemory:
     """How a fact behaves. `knowers` is None for everyone, and is kept only for a fact under `knows`.
@@ -73,6 +77,7 @@ class FactMemory:
     everywhere: bool = True
 
 
+@stored("guard")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Guard:
     """All that stands before one actor's calls of one capability.
@@ -93,6 +98,7 @@ class Guard:
         return self.owner_kind, self.owner, self.capability.name
 
 
+@stored("floor_memory")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FloorMemory:
     """A holder's floors, and the declarations that gave them their meaning when they were last published.
