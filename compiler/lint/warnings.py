@@ -113,7 +113,8 @@ class _Linter:
         """
         for clause in clauses:
             if clause.kind in ("shield", "floor") and (constant := self._constant_facts(clause)):
-                message = f"{quoted(clause)} watches {', '.join(f'{fact}()' for fact in constant)}, which nothing changes"
+                listed = ", ".join(f"{fact}()" for fact in constant)
+                message = f"{quoted(clause)} watches {listed}, which nothing changes"
                 hint = (
                     f"say which capability or environment move changes it, as in `may_set: [{show_atom(constant[0])}]`"
                 )
