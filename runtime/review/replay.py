@@ -18,7 +18,7 @@ from ..registry.cache import LruCache
 from ..registry.registry import Registry
 from ..store.audit import verification
 from ..store.audit.certificates import Certificate
-from ..store.audit.verification import MOST_FAULTS, ChainFault
+from ..store.audit.verification import MAX_FAULTS, ChainFault
 from ..store.repositories import blobs
 from .corrections import first_edition_could_differ, first_edition_outcome
 
@@ -53,7 +53,7 @@ def replay_all(registry: Registry, limits: ProofLimits) -> ReplaySummary:
         counts[replay.result] += 1
         if replay.result == "corrected":
             corrections.append(ChainFault(replay.message, certificate.position, certificate.id))
-        elif replay.result == "differed" and len(faults) < MOST_FAULTS:
+        elif replay.result == "differed" and len(faults) < MAX_FAULTS:
             faults.append(ChainFault(replay.message, certificate.position, certificate.id))
     return ReplaySummary(counts=counts, faults=tuple(faults), corrections=tuple(corrections))
 
