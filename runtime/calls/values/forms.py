@@ -95,7 +95,7 @@ class RecordFields(NamedTuple):
 
 
 def form_of(arguments: Mapping[str, Any], defaulted: Collection[str] = ()) -> JsonForm:
-    """Raises NoForm or TooDeep. A default that has no form, such as a client or a sentinel, is left out."""
+    """The arguments as JSON, less any default with no form, such as a client. Raises `NoJsonForm` or `TooDeep`."""
     secrets: list[Any] = []
 
     def revealed(secret: Any) -> Any:

@@ -125,7 +125,8 @@ def test_the_stable_form_tells_different_values_apart():
 
 
 def test_the_stable_form_is_the_same_under_every_hash_seed():
-    code = "from cc2.runtime.running.identity import stable_form as f; print(f({k: {*'abcdef'} for k in {*'uvwxyz'}}))"
+    code = f"from {stable_form.__module__} import stable_form as f; "
+    code += "print(f({k: {*'abcdef'} for k in {*'uvwxyz'}}))"
     seeded = (os.environ | {"PYTHONHASHSEED": seed} for seed in "12")
     printed = {subprocess.check_output([sys.executable, "-c", code], env=env) for env in seeded}
     assert len(printed) == 1 and b"'u': ['a', 'b'" in printed.pop()
