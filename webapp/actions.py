@@ -133,7 +133,7 @@ class Settle(ActionRequest, kw_only=True, frozen=True):
 
 def _publish(request: RequestContext, name: str, change: Change, *, unchanged: str) -> str:
     with request.store.read() as tx:
-        history.standing(tx, kind_in(request), name)
+        history.status(tx, kind_in(request), name)
     published = publish_without_app(request.registry, change).unless_refused()
     if published.certificate is None:
         raise Refused(unchanged)

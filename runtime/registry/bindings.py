@@ -1,4 +1,7 @@
-"""What each name stands for, and in which generations. A generation writes only the bindings that it changes."""
+"""Bindings: what each name stands for, and in which generations.
+
+A generation is the set of bindings that hold in it. It writes only those that it changes.
+"""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -6,14 +9,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from sqlalchemy import bindparam, or_, select, union_all, update
-
 from cc2.compiler.model import codec
 from cc2.compiler.model.plans import AgentPlan, CoalitionPlan, EnvironmentPlan, FactPlan, Program, ScopePlan
 
+from ..store.repositories import bindings as binding_rows
 from ..store.repositories import blobs
-from ..store.statements import Statement, insert_missing, insert_row
-from ..store.tables import BINDINGS, MEMBERS
+from ..store.repositories.bindings import BindingRow, MemberRow
 from ..store.transactions import Transaction
 from .records import Delta, Kind, Origin, Sources
 
@@ -32,7 +33,10 @@ compact_json = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 @dataclass(frozen=True, eq=False)
 class Binding:
-    """A row of the table. `since` is 0 until it is committed."""
+    """A name's plan, from generation `since` up to `until`. `since` is 0 until it is committed.
+
+    `digest` is of the meaning and never changes. `content` and `sources` are JSON, and follow the files' layout.
+    """
 
     kind: Kind
     name: str
@@ -44,13 +48,13 @@ class Binding:
     digest: str
     sources: str
     content: str
-    given: Any = field(default=None, repr=False)
+    decoded: Any = field(default=None, repr=False)
 
     @cached_property
     def plan(self) -> Any:
         """A record of the model, or plain JSON for a host entry or a mount."""
-        if self.given is not None:
-            return self.given
+        if self.decoded is not None:
+            return self.decoded
         data = json.loads(self.content)
         return codec.decode(PLAN_TYPES[self.kind], data) if self.kind in PLAN_TYPES else data
 
@@ -61,7 +65,7 @@ class Binding:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of the meaning and the layout together."""
+        """A digest of the meaning and the layout together."""
         return blobs.digest(self.content + self.sources)
 
     @property
@@ -98,7 +102,7 @@ def with_files_renamed(binding: Binding, names: Mapping[str, str]) -> Binding:
     for span in _spans(data):
         span["file"] = names.get(span["file"], span["file"])
     files = {names.get(path, path): digest for path, digest in binding.files.items()}
-    return replace(binding, sources=compact_json(files), content=json.dumps(data), given=None)
+    return replace(binding, sources=compact_json(files), content=json.dumps(data), decoded=None)
 
 
 def _spans(encoded: Any) -> Iterator[dict[str, Any]]:
@@ -123,40 +127,10 @@ def delta(before: Any, after: Any) -> Delta:
     )
 
 
-_column = BINDINGS.c
-_KIND, _NAME = _column.kind == bindparam("of_kind"), _column.name == bindparam("named")
-_BEGUN = _column.since <= bindparam("generation")
-_OPEN, _ENDS_LATER = _column.until.is_(None), _column.until > bindparam("generation")
-_LAST = select(BINDINGS).where(_KIND, _NAME, _BEGUN).order_by(_column.since.desc()).limit(1)
-
-_LATEST = Statement(_LAST)
-_OF_REVISION = Statement(_LAST.where(_column.revision == bindparam("revision")))
-_ALL = Statement(union_all(*(select(BINDINGS).where(_KIND, _BEGUN, end) for end in (_OPEN, _ENDS_LATER))))
-_OWNERS = Statement(select(_column.name).where(_column.scope == bindparam("scope"), _BEGUN, or_(_OPEN, _ENDS_LATER)))
-_UP_TO = Statement(select(BINDINGS).where(_KIND, _NAME, _BEGUN).order_by(_column.since.desc()))
-_AT_PATH = select(BINDINGS).where(_column.scope == bindparam("scope"), _BEGUN)
-_EVER_OWNERS = Statement(_AT_PATH.order_by(_column.since.desc()))
-# Paths below /a lie between "/a/" and "/a0" in byte order, which PostgreSQL must be told to use.
-_BELOW = [
-    Statement(select(_column.name).where(scope > bindparam("low"), scope < bindparam("high"), _BEGUN).distinct())
-    for scope in (_column.scope, _column.scope.collate("C"))
-]
-_MENTIONING = Statement(
-    select(BINDINGS).where(_KIND, or_(_NAME, _column.content.like(bindparam("text")))).order_by(_column.since.desc())
-)
-_MEMBERS = Statement(select(MEMBERS))
-_COALITIONS = Statement(select(MEMBERS.c.coalition).where(MEMBERS.c.agent == bindparam("agent")))
-_INSERT = insert_row(BINDINGS)
-_JOIN = insert_missing(MEMBERS)
-_LIVE_ROW = update(BINDINGS).where(_KIND, _NAME, _OPEN)
-_END = Statement(_LIVE_ROW.values(until=bindparam("generation")))
-_MOVE = Statement(_LIVE_ROW.values({name: bindparam(name) for name in ("origin", "sources", "content")}))
-
-
 def latest(tx: Transaction, kind: Kind, name: str, generation: int) -> Binding | None:
     """The last one made up to that generation, even if it has ended."""
-    row = tx.one(_LATEST, of_kind=kind, named=name, generation=generation)
-    return Binding(*row) if row else None
+    row = binding_rows.latest(tx, kind, name, generation)
+    return _from_row(row) if row else None
 
 
 def at(tx: Transaction, kind: Kind, name: str, generation: int) -> Binding | None:
@@ -165,26 +139,22 @@ def at(tx: Transaction, kind: Kind, name: str, generation: int) -> Binding | Non
 
 
 def of_revision(tx: Transaction, kind: Kind, name: str, revision: str, generation: int) -> Binding | None:
-    row = tx.one(_OF_REVISION, of_kind=kind, named=name, revision=revision, generation=generation)
-    return Binding(*row) if row else None
+    row = binding_rows.of_revision(tx, kind, name, revision, generation)
+    return _from_row(row) if row else None
 
 
 def all_at(tx: Transaction, kind: Kind, generation: int) -> list[Binding]:
-    return [Binding(*row) for row in tx.all(_ALL, of_kind=kind, generation=generation)]
-
-
-def owners(tx: Transaction, scope: str, generation: int) -> list[str]:
-    return [row.name for row in tx.all(_OWNERS, scope=scope, generation=generation)]
+    return list(map(_from_row, binding_rows.all_at(tx, kind, generation)))
 
 
 def up_to(tx: Transaction, kind: Kind, name: str, generation: int) -> list[Binding]:
     """All that the name has stood for, the latest first."""
-    return [Binding(*row) for row in tx.all(_UP_TO, of_kind=kind, named=name, generation=generation)]
+    return list(map(_from_row, binding_rows.up_to(tx, kind, name, generation)))
 
 
 def ever_at(tx: Transaction, scope: str, generation: int) -> list[Binding]:
     """Every revision of any agent that has owned the path, the latest first."""
-    return [Binding(*row) for row in tx.all(_EVER_OWNERS, scope=scope, generation=generation)]
+    return list(map(_from_row, binding_rows.ever_at(tx, scope, generation)))
 
 
 def last_owner(tx: Transaction, scope: str, generation: int) -> Binding | None:
@@ -192,45 +162,29 @@ def last_owner(tx: Transaction, scope: str, generation: int) -> Binding | None:
     return next(iter(ever_at(tx, scope, generation)), None)
 
 
-def agents_ever_below(tx: Transaction, path: str, generation: int) -> list[str]:
-    rows = tx.all(_BELOW[tx.kind == "postgresql"], low=f"{path}/", high=f"{path}0", generation=generation)
-    return [row.name for row in rows]
-
-
 def last_user_of(tx: Transaction, runtime: str) -> Binding | None:
     """The latest revision of any agent that runs on the runtime, by `runtime:` or by having its name."""
-    # The pattern only narrows the search, so a wildcard may stand for the backslash that LIKE would take as an escape.
-    text = '%"runtime"%' + json.dumps(runtime).replace("\\", "_") + "%"
-    found = (Binding(*row) for row in tx.all(_MENTIONING, of_kind="agent", named=runtime, text=text))
+    found = map(_from_row, binding_rows.agents_mentioning(tx, runtime))
     return next((one for one in found if (one.plan.runtime or one.name) == runtime), None)
-
-
-def memberships(tx: Transaction) -> list[tuple[str, str]]:
-    """Each agent with each coalition that it has ever joined."""
-    return [(row.agent, row.coalition) for row in tx.all(_MEMBERS)]
-
-
-def coalitions_ever_joined(tx: Transaction, agent: str) -> list[str]:
-    return [row.coalition for row in tx.all(_COALITIONS, agent=agent)]
 
 
 def write(tx: Transaction, generation: int, changed: Mapping[Key, Binding | None]) -> None:
     """Ends what each key stood for, and from `generation` on binds those that are not None."""
     new = [binding for binding in changed.values() if binding]
-    tx.run_many(_END, [{"of_kind": kind, "named": name, "generation": generation} for kind, name in changed])
-    columns = BINDINGS.c.keys()
-    rows = [
-        {name: getattr(binding, name) for name in columns} | {"since": generation, "until": None} for binding in new
-    ]
-    tx.run_many(_INSERT, rows)
-    teams = [binding.plan for binding in new if binding.kind == "coalition"]
-    tx.run_many(_JOIN, [{"agent": agent, "coalition": team.name} for team in teams for agent in team.agents])
+    binding_rows.end(tx, changed, generation)
+    binding_rows.insert(tx, (_to_row(binding)._replace(since=generation, until=None) for binding in new))
+    coalitions = [binding.plan for binding in new if binding.kind == "coalition"]
+    binding_rows.add_members(tx, (MemberRow(agent, plan.name) for plan in coalitions for agent in plan.agents))
 
 
-def move(tx: Transaction, moved: Iterable[Binding]) -> None:
-    """Gives live bindings a new layout of the same meaning."""
-    rows = [
-        {"of_kind": one.kind, "named": one.name, "origin": one.origin, "sources": one.sources, "content": one.content}
-        for one in moved
-    ]
-    tx.run_many(_MOVE, rows)
+def write_layouts(tx: Transaction, moved: Iterable[Binding]) -> None:
+    """Gives live bindings the source positions of new files with the same meaning."""
+    binding_rows.set_layouts(tx, list(map(_to_row, moved)))
+
+
+def _from_row(row: tuple[Any, ...]) -> Binding:
+    return Binding(*row)
+
+
+def _to_row(binding: Binding) -> BindingRow:
+    return BindingRow._make(getattr(binding, name) for name in BindingRow._fields)

@@ -1,4 +1,4 @@
-"""A bounded cache that the store's threads may share."""
+"""A thread-safe cache that drops the least recently used item."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
@@ -9,6 +9,8 @@ T = TypeVar("T")
 
 
 class LruCache(Generic[T]):
+    """Holds up to `size` items."""
+
     def __init__(self, size: int) -> None:
         self._size = size
         self._items: OrderedDict[Hashable, T] = OrderedDict()

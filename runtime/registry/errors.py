@@ -1,4 +1,4 @@
-"""Why the registry says no."""
+"""The registry's errors."""
 
 from collections.abc import Mapping, Sequence
 
@@ -14,11 +14,11 @@ class AgentNotFound(NotFound):
 
 
 class AgentRetired(Refused):
-    """It takes no new runs."""
+    """The agent or coalition is retired, so it takes no new runs."""
 
 
 class AgentRevoked(Refused):
-    """It takes no new runs, and its pinned runs are denied every call."""
+    """The agent is revoked: it takes no new runs, and its pinned runs are denied every call."""
 
 
 class Stale(Refused):
@@ -26,7 +26,7 @@ class Stale(Refused):
 
 
 class PublishRefused(Refused):
-    """The old generation still serves. `certificate` is the id of the refusal's, when there was a store to keep it."""
+    """A change was refused, and the old generation still serves. `certificate` is the refusal's id, if it has one."""
 
     def __init__(
         self,

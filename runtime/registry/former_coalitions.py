@@ -1,16 +1,11 @@
 """Coalitions that an agent has been in and is not now. Their floors go on binding it."""
 
-from sqlalchemy import bindparam, select
-
 from ..store.audit import certificates
-from ..store.statements import Statement
-from ..store.tables import GENERATIONS
+from ..store.repositories import generations
 from ..store.transactions import Transaction
 from . import bindings
 from .bindings import Binding
 from .records import generation_label
-
-_CERTIFICATE = Statement(select(GENERATIONS.c.certificate).where(GENERATIONS.c.number == bindparam("number")))
 
 
 def former_members(
@@ -44,5 +39,5 @@ def as_last_published(binding: Binding, generation: int) -> Binding:
 
 
 def _accepted_a_model_change(tx: Transaction, generation: int) -> bool:
-    row = tx.one(_CERTIFICATE, number=generation)
+    row = generations.get(tx, generation)
     return row is not None and "accept_model_change" in certificates.get(tx, row.certificate).data

@@ -1,4 +1,4 @@
-"""What the registry hands out."""
+"""The records that the registry returns, and the labels of generations."""
 
 import re
 from collections.abc import Mapping
@@ -50,6 +50,8 @@ class AgentView:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class CoalitionView:
+    """A coalition as one generation has it. `key` changes when it or a member does."""
+
     plan: CoalitionPlan
     sources: Sources
     key: str

@@ -1,4 +1,4 @@
-"""What a run, a worker or a page reads about a generation, cached for as long as it stays true."""
+"""Cached reads of the registry, for runs, workers and pages."""
 
 import json
 from collections.abc import Callable, Hashable
@@ -8,10 +8,12 @@ from cc2.compiler.model import codec
 from cc2.compiler.model.plans import Program, ScopePlan
 from cc2.compiler.semantics.verdict_plan import VerdictPlan
 
-from ..store.repositories import blobs
+from ..store.repositories import bindings as binding_rows
+from ..store.repositories import blobs, registry_state
+from ..store.statements import storable_text
 from ..store.store import Store
-from ..store.transactions import Transaction, storable_text
-from . import bindings, revocations, state
+from ..store.transactions import Transaction
+from . import bindings, revocations
 from .cache import LruCache
 from .errors import AgentNotFound, AgentRetired, AgentRevoked
 from .records import REVISED_KINDS, AgentView, CoalitionView, generation_label
@@ -20,40 +22,42 @@ from .snapshot import Snapshot
 
 T = TypeVar("T")
 
-KEPT_VIEWS = 2_048
-KEPT_PROGRAMS = 3
+CACHED_VIEWS = 2_048
+CACHED_PROGRAMS = 3
 
 
 class Registry:
-    """Make one for each store, and share it. What it reads, it reads in the caller's transaction."""
+    """Reads what a generation holds, in the caller's transaction. Make one for each store, and share it."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
         # Reads are grouped by edition, so those of a past edition are dropped together.
         self._reads: LruCache[dict[Hashable, Any]] = LruCache(2)
-        self._programs: LruCache[Program] = LruCache(KEPT_PROGRAMS)
-        self._kept_plans: LruCache[bool] = LruCache(KEPT_VIEWS)
+        self._programs: LruCache[Program] = LruCache(CACHED_PROGRAMS)
+        self._saved_plans: LruCache[bool] = LruCache(CACHED_VIEWS)
 
     def current(self, tx: Transaction) -> int:
         """0 until something is published."""
-        return state.read(tx).generation
+        return registry_state.read(tx).generation
 
     def admit(self, tx: Transaction, name: str) -> tuple[int, AgentView | CoalitionView]:
-        """What a new run pins. No publish, retirement or revocation commits before this transaction ends."""
-        tx.lock(state.LOCK, shared=True)
-        generation, edition = state.read(tx)
-        found = self._remember(edition, ("admit", name), lambda: self._admission(tx, name, generation))
+        """The generation and plan for a new run. No publish or revocation commits until this transaction ends."""
+        tx.lock(registry_state.LOCK, shared=True)
+        generation, edition = registry_state.read(tx)
+        found = self._cached(edition, ("admit", name), lambda: self._admission(tx, name, generation))
         if isinstance(found, tuple):
             raise found[0](found[1])
         return generation, found
 
     def agent_using(self, tx: Transaction, runtime: str) -> str | None:
         """An agent that runs on the runtime, or did in any generation."""
-        found = self._remember(state.read(tx).edition, ("user", runtime), lambda: bindings.last_user_of(tx, runtime))
+        found = self._cached(
+            registry_state.read(tx).edition, ("user", runtime), lambda: bindings.last_user_of(tx, runtime)
+        )
         return found.name if found else None
 
     def revocation(self, tx: Transaction, agent: str, tool: str) -> Revocation | None:
-        """What forbids this call."""
+        """The revocation that forbids this call, if any."""
         covering = (None, storable_text(tool))
         return next((found for found in revocations.active(tx, agent) if found.tool in covering), None)
 
@@ -68,7 +72,7 @@ class Registry:
         return plan
 
     def scope_owner(self, tx: Transaction, path: str, generation: int) -> str | None:
-        return next(iter(bindings.owners(tx, path, generation)), None)
+        return next(iter(binding_rows.owners(tx, path, generation)), None)
 
     def host(self, tx: Transaction, generation: int) -> dict[str, Any]:
         return dict(self._read(tx, generation, "host", lambda snapshot: snapshot.plans("host")))
@@ -80,32 +84,32 @@ class Registry:
         return Snapshot(tx, generation).plans("mount")
 
     def program(self, tx: Transaction, generation: int) -> Program:
-        return self._programs.get((generation, state.read(tx).edition), Snapshot(tx, generation).program)
+        return self._programs.get((generation, registry_state.read(tx).edition), Snapshot(tx, generation).program)
 
     async def keep_plan(self, plan: VerdictPlan, digest: str) -> None:
-        """Stores the plan that a certificate is about to name, so that its verdict can be reached again."""
+        """Stores the plan that a certificate is about to name, so that its verdict can be replayed."""
 
         def put() -> None:
             with self.store.write() as tx:
                 blobs.put(tx, json.dumps(codec.encode(plan)), key=digest)
 
-        if digest not in self._kept_plans:
+        if digest not in self._saved_plans:
             await self.store.call(put)
-            self._kept_plans.put(digest, True)
+            self._saved_plans.put(digest, True)
 
     def plan(self, tx: Transaction, digest: str) -> VerdictPlan | None:
         text = blobs.get(tx, digest)
         return None if text is None else codec.decode(VerdictPlan, json.loads(text))
 
     def _read(self, tx: Transaction, generation: int, key: Hashable, read: Callable[[Snapshot], T]) -> T:
-        return self._remember(state.read(tx).edition, (generation, key), lambda: read(Snapshot(tx, generation)))
+        return self._cached(registry_state.read(tx).edition, (generation, key), lambda: read(Snapshot(tx, generation)))
 
-    def _remember(self, edition: int, key: Hashable, read: Callable[[], T]) -> T:
+    def _cached(self, edition: int, key: Hashable, read: Callable[[], T]) -> T:
         known = self._reads.get(edition, dict)
         try:
             found: T = known[key]
         except KeyError:
-            if len(known) >= 4 * KEPT_VIEWS:
+            if len(known) >= 4 * CACHED_VIEWS:
                 known.clear()
             found = known[key] = read()
         return found

@@ -2,29 +2,15 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import bindparam, delete, exists, literal_column, or_, select
-
 from cc2.errors import BadInput, Refused
 
 from ..store.audit import certificates
-from ..store.statements import Statement, insert_row
+from ..store.repositories import registry_state
+from ..store.repositories import revocations as revocation_rows
 from ..store.store import Store
-from ..store.tables import REVOCATIONS
 from ..store.transactions import Transaction
-from . import bindings, history, state
+from . import bindings, history
 from .errors import Stale
-
-_column = REVOCATIONS.c
-_ALL = select(REVOCATIONS).order_by(_column.agent, _column.tool)
-_EVERY = Statement(_ALL)
-_OF_AGENT = Statement(_ALL.where(_column.agent == bindparam("agent")))
-_INSERT = insert_row(REVOCATIONS)
-_DELETE = Statement(delete(REVOCATIONS).where(_column.agent == bindparam("agent"), _column.tool == bindparam("tool")))
-
-# Read under a share of `state.LOCK`, this stays true until the transaction ends.
-NOT_REVOKED = ~exists().where(
-    _column.agent == bindparam("actor"), or_(_column.tool == literal_column("''"), _column.tool == bindparam("tool"))
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +30,7 @@ class Revocation:
 
 
 def active(tx: Transaction, agent: str | None = None) -> list[Revocation]:
-    rows = tx.all(_EVERY) if agent is None else tx.all(_OF_AGENT, agent=agent)
+    rows = revocation_rows.in_force(tx, agent)
     return [Revocation(row.agent, row.tool or None, *row[2:]) for row in rows]
 
 
@@ -67,9 +53,7 @@ def revoke(
         sentence = f"{_subject(agent, tool)} is revoked"
         certificate = _certify(tx, "revoked", sentence, agent, revision, generation, tool, reason, reviewer)
         now = tx.now()
-        tx.run(
-            _INSERT, agent=agent, tool=tool or "", time=now, reason=reason, reviewer=reviewer, certificate=certificate
-        )
+        revocation_rows.insert(tx, revocation_rows.RevocationRow(agent, tool or "", now, reason, reviewer, certificate))
     return Revocation(agent, tool, now, reason, reviewer, certificate)
 
 
@@ -91,7 +75,7 @@ def lift(
             raise Refused(f"{_subject(agent, tool)} is not revoked{others}")
         if expected_certificate not in (None, standing[tool].certificate):
             raise Stale(f"since then, {standing[tool].sentence}; nothing was changed")
-        tx.run(_DELETE, agent=agent, tool=tool or "")
+        revocation_rows.remove(tx, agent, tool or "")
         sentence = f"{_subject(agent, tool)} is no longer revoked"
         return _certify(tx, "lifted", sentence, agent, revision, generation, tool, reason, reviewer)
 
@@ -99,14 +83,14 @@ def lift(
 def _hold(tx: Transaction, agent: str, tool: str | None) -> tuple[int, str | None]:
     if tool == "":
         raise BadInput("a tool's name cannot be empty; leave it out to mean the whole agent")
-    generation = state.hold(tx).generation
+    generation = registry_state.lock(tx).generation
     binding = bindings.latest(tx, "agent", agent, generation)
     if binding is None:
         if team := bindings.latest(tx, "coalition", agent, generation):
             members = ", ".join(team.plan.agents)
             raise BadInput(f"{agent} is a coalition: retire it, or revoke one of its members ({members})")
         raise history.unknown_name(tx, agent)
-    state.advance(tx, generation)
+    registry_state.advance(tx, generation)
     return generation, binding.revision
 
 
@@ -135,3 +119,6 @@ def _certify(
 
 def _subject(agent: str, tool: str | None) -> str:
     return f"the agent {agent}" if tool is None else f"the tool {tool} of {agent}"
+
+
+NOT_REVOKED = revocation_rows.NOT_REVOKED

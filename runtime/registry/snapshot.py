@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from cc2.compiler.model.plans import AgentPlan, Clause, FormerCoalition, Program, lineage
 from cc2.compiler.semantics.verdict_plan import mentioned_facts, verdict_plan
 
+from ..store.repositories import bindings as binding_rows
 from ..store.repositories import blobs
 from ..store.transactions import Transaction
 from . import bindings, former_coalitions
@@ -19,8 +20,8 @@ from .records import AgentView, CoalitionView, Kind, Sources
 _FEW_PATHS = 20
 
 
-class _Past(NamedTuple):
-    """What has ended and still binds: coalitions with the members that they bind, and the last owners of paths.
+class _Ended(NamedTuple):
+    """What has ended but still constrains live agents: former coalitions, and the last owners of vacant paths.
 
     `earlier` holds by path the revisions that had floors. Only the tools that those covered count, not their lines.
     """
@@ -41,7 +42,7 @@ class _Past(NamedTuple):
 
 
 class Snapshot:
-    """Lives no longer than its transaction."""
+    """The bindings of one generation, read on demand. It must not outlive its transaction."""
 
     def __init__(self, tx: Transaction, generation: int) -> None:
         self.tx = tx
@@ -94,7 +95,7 @@ class Snapshot:
         """The live agents whose paths lie under one of these."""
         if "agent" in self._whole or len(paths) > _FEW_PATHS:
             return sorted({name for path in paths for name in self._below.get(path, ())})
-        names = {name for path in paths for name in bindings.agents_ever_below(self.tx, path, self.generation)}
+        names = {name for path in paths for name in binding_rows.agents_ever_below(self.tx, path, self.generation)}
         found = self._present("agent", sorted(names.union(one.name for one in self._unwritten.values())))
         return [one.name for one in found if any(path in paths for path in lineage(one.plan.scope)[:-1])]
 
@@ -107,13 +108,13 @@ class Snapshot:
         return below
 
     def coalitions_of(self, agent: str) -> list[Binding]:
-        names = set(self._teams_at_hand.get(agent, ()))
+        names = set(self._loaded_coalitions.get(agent, ()))
         if "coalition" not in self._whole:
-            names.update(bindings.coalitions_ever_joined(self.tx, agent))
+            names.update(binding_rows.coalitions_ever_joined(self.tx, agent))
         return [team for team in self._present("coalition", sorted(names)) if agent in team.plan.agents]
 
     @cached_property
-    def _teams_at_hand(self) -> dict[str, list[str]]:
+    def _loaded_coalitions(self) -> dict[str, list[str]]:
         teams = defaultdict(list)
         known = self.all("coalition") if self._whole else filter(None, self._known.values())
         for binding in known:
@@ -153,20 +154,20 @@ class Snapshot:
         members = self._present("agent", own.plan.agents)
         return CoalitionView(plan=own.plan, sources=_files([*members, own]), key=_key([*members, own]))
 
-    def _surroundings(self, agent: AgentPlan) -> tuple[list[Binding], list[Binding], _Past]:
+    def _surroundings(self, agent: AgentPlan) -> tuple[list[Binding], list[Binding], _Ended]:
         """The agents above it, the coalitions with floors that it or they are in, and what has ended of both."""
         paths = lineage(agent.scope)[1:-1]
         above, departed = self._owners(paths)
         names = [*(one.name for one in (*above, *departed)), agent.name]
         teams = {team.name: team for name in names for team in self.coalitions_of(name) if _floors(team)}
-        return above, list(teams.values()), _Past(self._former_coalitions(names), departed, self._earlier(paths))
+        return above, list(teams.values()), _Ended(self._former_coalitions(names), departed, self._earlier(paths))
 
-    def _past_of_all(self) -> _Past:
+    def _past_of_all(self) -> _Ended:
         agents = self.all("agent")
         paths = sorted({path for one in agents for path in lineage(one.plan.scope)[1:-1]})
         _, departed = self._owners(paths)
         names = [one.name for one in (*agents, *departed)]
-        return _Past(self._former_coalitions(names), departed, self._earlier(paths))
+        return _Ended(self._former_coalitions(names), departed, self._earlier(paths))
 
     def _history(self, path: str) -> list[Binding]:
         """The revisions that have owned the path, the latest first."""
@@ -207,12 +208,12 @@ class Snapshot:
         return [(team, bound) for name in names for team, bound in self._former_members[name] if wanted & set(bound)]
 
     def _ever_joined(self, agent: str) -> Sequence[str]:
-        return self._memberships.get(agent, ()) if self._whole else bindings.coalitions_ever_joined(self.tx, agent)
+        return self._memberships.get(agent, ()) if self._whole else binding_rows.coalitions_ever_joined(self.tx, agent)
 
     @cached_property
     def _memberships(self) -> dict[str, list[str]]:
         teams = defaultdict(list)
-        for agent, coalition in bindings.memberships(self.tx):
+        for agent, coalition in binding_rows.memberships(self.tx):
             teams[agent].append(coalition)
         return teams
 

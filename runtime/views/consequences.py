@@ -40,7 +40,7 @@ class Consequences:
 
 def of_retiring(registry: Registry, kind: RevisedKind, name: str) -> Consequences:
     with registry.store.read() as tx:
-        standing = history.standing(tx, kind, name)
+        standing = history.status(tx, kind, name)
         touched, count = _live_runs(tx, name)
     if standing.state == "retired":
         raise Refused(f"{name} is already retired, since {generation_label(standing.since)}")
@@ -57,7 +57,7 @@ def of_retiring(registry: Registry, kind: RevisedKind, name: str) -> Consequence
 
 def of_rolling_back(registry: Registry, kind: RevisedKind, name: str, revision: str) -> Consequences:
     with registry.store.read() as tx:
-        standing = history.standing(tx, kind, name)
+        standing = history.status(tx, kind, name)
         history.revision(tx, kind, name, revision)
         touched, count = _live_runs(tx, name)
     if (standing.state, standing.revision) == ("live", revision):
@@ -74,7 +74,7 @@ def of_rolling_back(registry: Registry, kind: RevisedKind, name: str, revision: 
 
 
 def of_revoking(tx: Transaction, registry: Registry, name: str) -> Consequences:
-    standing = history.standing(tx, "agent", name)
+    standing = history.status(tx, "agent", name)
     revoked = {each.tool for each in revocations.active(tx, name)}
     if None in revoked:
         raise Refused(f"the agent {name} is already revoked")
@@ -99,7 +99,7 @@ def known_tools(tx: Transaction, registry: Registry, name: str) -> list[str]:
 
 
 def of_lifting(tx: Transaction, name: str, tool: str | None) -> Consequences:
-    history.standing(tx, "agent", name)
+    history.status(tx, "agent", name)
     revocation = next((each for each in revocations.active(tx, name) if each.tool == tool), None)
     if revocation is None:
         raise Refused(f"{f'the tool {tool} of ' if tool else ''}{name} is not revoked")

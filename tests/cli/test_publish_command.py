@@ -151,7 +151,7 @@ def test_a_dry_run_leaves_out_the_members_for_whom_nothing_changes(publish):
 OVERTAKING_APP = """
 from cc2 import plugin
 from cc2.runtime.registry.registry import Registry
-from tests.registry.desk import publish, support
+from tests.runtime.registry.desk import publish, support
 
 def setup(harness):
     @plugin(name="tickets")
@@ -167,5 +167,5 @@ def test_fail_on_looser_holds_when_a_stricter_revision_comes_first(publish, cc2)
     publish(support() + ticketing(1))
     options = ("--fail-on", "looser", "--app", "overtaking_app.py:setup")
     overtaken = publish(support("2", "hard args.amount <= 400") + ticketing(1), *options)
-    assert (overtaken.code, "gen_0002 is now current" in overtaken.err) == (1, True)
+    assert (overtaken.code, "support@3 -> support@2 is looser" in overtaken.err) == (1, True)
     assert json.loads(cc2("explain", "support", "--json").out)["identity"] == "support@3"

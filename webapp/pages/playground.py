@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from cc2.compiler.source import plain_text
 from cc2.errors import Refused
+from cc2.runtime.registry import history
 from cc2.runtime.views.published import drafts
 
 from ..http.context import Html, RequestContext
@@ -38,7 +39,7 @@ async def findings_on(request: RequestContext, text: str, file: str | None) -> F
 @get("/playground", sync_to_thread=True)
 def playground_page(request: RequestContext, file: Text = None) -> Html:
     with request.store.read() as tx:
-        files = list(drafts.live_files(tx))
+        files = list(history.live_files(tx))
         text = drafts.live_text(tx, file) if file else (PACKAGE / "templates/playground.cc2").read_text("utf-8")
     return request.page(
         "pages/playground.html", still=True, files=files, file=file or "", text=plain_text(text), limit=MAX_CHARACTERS

@@ -80,7 +80,7 @@ def _sources(text: str, file: str | None, store_address: str | None) -> list[Sou
     if not (file and store_address):
         return [Source(file or SCRATCH, text)]
     with _registry(store_address).store.read() as tx:
-        files = history.source_texts(tx, drafts.live_files(tx))
+        files = history.source_texts(tx, history.live_files(tx))
     return [Source(*each) for each in (files | {file: text}).items()]
 
 

@@ -5,14 +5,14 @@ from typing import Any
 
 from cc2.compiler.model.plans import Program, lineage
 from cc2.compiler.prover.reporting import diagnostics_of
+from cc2.runtime.store.repositories import registry_state
 
-from .. import bindings, proofs, revocations, state
+from .. import bindings, revocations
 from ..errors import PublishRefused, Stale
 from ..records import AgentView, Delta, generation_label
 from ..registry import Registry
 from ..snapshot import Snapshot
-from . import floors as entrenchment
-from . import recording
+from . import floors, recording, reproving
 from .change import Candidate, Change, Committed
 from .draft import BindingsDraft
 
@@ -20,24 +20,26 @@ from .draft import BindingsDraft
 def check(registry: Registry, change: Change) -> Candidate:
     """Runs every check that needs no mounting, and writes nothing."""
     with registry.store.read() as tx:
-        generation, edition = state.read(tx)
+        generation, edition = registry_state.read(tx)
         before = Snapshot(tx, generation)
         if change.expected_generation not in (None, before.generation):
-            raise _overtaken(change.expected_generation or 0, before.generation)
+            raise _stale(change.expected_generation or 0, before.generation)
         draft = BindingsDraft(before, change)
         deltas = tuple(sorted(bindings.delta(before.get(*key), new) for key, new in draft.bound.items()))
         # A reused revision is wrong only in its label, so all else can still be said about it.
         codes = {found.code for found in draft.problems}
         sound = codes <= {"revision_reused"}
         agents = {} if "unknown_fact" in codes else _affected_agents(before, draft.after, deltas)
-        stakes = entrenchment.at_stake(before, draft.after, deltas if sound else ())
-        teams = proofs.unproved(before, draft.after, deltas) if sound else []
+        floor_input = floors.read_input(before, draft.after, deltas if sound else ())
+        teams = reproving.coalitions_to_prove(before, draft.after, deltas) if sound else []
         program, sources = (draft.after.program(), draft.after.sources()) if teams else (Program(), {})
         revoked = [found.sentence for found in revocations.active(tx) if draft.bound.get(("agent", found.agent))]
     # The slow work is done with no transaction open.
-    floors = entrenchment.judge(stakes, accepted=change.accept_model_change)
-    attempts = tuple(proofs.attempt(team, program, sources, change.limits, change.progress) for team in teams)
-    failures = [found for made in attempts for found in diagnostics_of(made.proof) if found.severity == "error"]
+    floor_check = floors.check(floor_input, accepted=change.accept_model_change)
+    new_proofs = tuple(
+        reproving.prove_coalition(team, program, sources, change.limits, change.progress) for team in teams
+    )
+    failures = [found for made in new_proofs for found in diagnostics_of(made.proof) if found.severity == "error"]
     return Candidate(
         change=change,
         base=before.generation,
@@ -46,10 +48,10 @@ def check(registry: Registry, change: Change) -> Candidate:
         bound=draft.bound,
         moved=tuple(draft.moved.values()),
         agents=agents,
-        attempts=attempts,
-        entrenchment=floors,
-        problems=(*draft.problems, *floors.problems, *failures),
-        notes=(*draft.notes, *floors.notes, *(f"{sentence}, in the new revision too" for sentence in revoked)),
+        new_proofs=new_proofs,
+        floors=floor_check,
+        problems=(*draft.problems, *floor_check.problems, *failures),
+        notes=(*draft.notes, *floor_check.notes, *(f"{sentence}, in the new revision too" for sentence in revoked)),
     )
 
 
@@ -65,18 +67,18 @@ def commit(registry: Registry, candidate: Candidate, *, mounts: Mapping[str, Any
         raise PublishRefused(candidate.problems, sources=candidate.change.sources, proofs=candidate.proofs)
     certificate = None
     if candidate.deltas or candidate.moved:
-        bases = [proofs.basis_of(made) for made in candidate.attempts]
+        bases = [reproving.basis_of(made) for made in candidate.new_proofs]
         with registry.store.write() as tx:
-            current, edition = state.hold(tx)
+            current, edition = registry_state.lock(tx)
             if current != candidate.base:
-                raise _overtaken(candidate.base, current)
+                raise _stale(candidate.base, current)
             if candidate.change.files is not None and edition != candidate.edition:
                 # Or what one file declares could be left citing two versions of it.
                 raise Stale("the registry changed while these files were being checked; nothing was changed")
             recording.record_layout(tx, candidate)
             if candidate.deltas:
                 certificate = recording.record_generation(tx, candidate, bases, mounts or {})
-            state.advance(tx, candidate.generation)
+            registry_state.advance(tx, candidate.generation)
     return Committed(
         generation=candidate.generation, changed=not candidate.empty, certificate=certificate, candidate=candidate
     )
@@ -89,7 +91,7 @@ def candidate_program(registry: Registry, candidate: Candidate) -> Program:
         return before.overlaid({**moved, **candidate.bound}, accepts_model_change=accepts).program()
 
 
-def _overtaken(expected: int, current: int) -> Stale:
+def _stale(expected: int, current: int) -> Stale:
     return Stale(
         f"this was checked against {generation_label(expected)}, but {generation_label(current)} is now current; "
         "nothing was changed"

@@ -10,14 +10,14 @@ from cc2.compiler.prover.results import Proof, ProofLimits
 from cc2.compiler.source import Source
 
 from ..bindings import Binding, Key
-from ..proofs import NewProof
 from ..records import AgentView, Delta
 from .floors import FloorCheck
+from .reproving import NewProof
 
 
 @dataclass(frozen=True, kw_only=True)
 class Change:
-    """Every way of changing a generation is one of these.
+    """A request to change what is published: files, an install, a retirement, a rollback or the app's root entries.
 
     `files` is the store's whole program, compiled from `sources` with `warnings`. `install` was made in Python: it
     adds to what is there, and brings back a retired agent. A `host` entry of None is removed.
@@ -54,8 +54,8 @@ class Change:
 class Candidate:
     """A change, checked against generation `base`. With `problems` it cannot be committed.
 
-    `agents` holds those whose own plan, scopes, facts or coalitions' floors change. `moved` has the same meaning
-    as what is live, in a new layout.
+    `bound` maps what changes to its new binding, or to None when it ends. `moved` are the bindings that keep their
+    meaning and move in their files. `agents` are those whose own plan, scopes, facts or coalitions' floors change.
     """
 
     change: Change
@@ -65,8 +65,8 @@ class Candidate:
     bound: Mapping[Key, Binding | None]
     moved: tuple[Binding, ...]
     agents: Mapping[str, AgentView]
-    attempts: tuple[NewProof, ...]
-    entrenchment: FloorCheck
+    new_proofs: tuple[NewProof, ...]
+    floors: FloorCheck
     problems: tuple[Diagnostic, ...]
     notes: tuple[str, ...]
 
@@ -92,13 +92,13 @@ class Candidate:
 
     @property
     def proofs(self) -> dict[str, Proof]:
-        """Only of the coalitions that the change could affect."""
-        return {attempt.proof.coalition: attempt.proof for attempt in self.attempts}
+        """The proofs of the coalitions that the change could affect."""
+        return {new.proof.coalition: new.proof for new in self.new_proofs}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Committed:
-    """When nothing changed, `generation` is the one that still serves and there is no certificate."""
+    """A committed candidate. If it changed nothing, `generation` still serves and there is no certificate."""
 
     generation: int
     changed: bool

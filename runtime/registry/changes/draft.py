@@ -1,4 +1,4 @@
-"""From a change to the bindings that it makes and ends, under the rules of revisions and retirement."""
+"""Works out the bindings that a change makes and ends, under the rules of revisions and retirement."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,6 +7,7 @@ from cc2.compiler.diagnostics import Diagnostic
 from cc2.compiler.model.expressions import facts_in
 from cc2.compiler.model.plans import Program
 from cc2.compiler.semantics.verdict_plan import mentioned_facts
+from cc2.runtime.store.repositories import bindings as binding_rows
 from cc2.runtime.store.repositories import blobs
 
 from .. import bindings, history
@@ -18,7 +19,10 @@ from .change import Change
 
 
 class BindingsDraft:
-    """`bound` maps what changes to its new binding, or to None when it ends."""
+    """The next generation as a change would leave it, with the problems that would refuse it.
+
+    `bound` maps what changes to its new binding, or to None when it ends.
+    """
 
     def __init__(self, before: Snapshot, change: Change) -> None:
         self.bound: dict[Key, Binding | None] = {}
@@ -46,7 +50,7 @@ class BindingsDraft:
         )
         self._check_facts()
 
-    def _now(self, kind: Kind, name: str) -> Binding | None:
+    def _drafted(self, kind: Kind, name: str) -> Binding | None:
         return self.bound[kind, name] if (kind, name) in self.bound else self._before.get(kind, name)
 
     def _set(self, key: Key, binding: Binding | None) -> None:
@@ -100,7 +104,7 @@ class BindingsDraft:
     def _check_name(self, name: str) -> None:
         generation = self._before.generation
         last = [found for kind in REVISED_KINDS if (found := bindings.latest(self._tx, kind, name, generation))]
-        if not last and not any(self._now(kind, name) for kind in REVISED_KINDS):
+        if not last and not any(self._drafted(kind, name) for kind in REVISED_KINDS):
             raise history.unknown_name(self._tx, name)
         expected = self._change.expected_revision
         if expected is not None and last and all(found.revision != expected for found in last):
@@ -109,7 +113,7 @@ class BindingsDraft:
     def _retire(self, name: str) -> None:
         """An agent and a coalition may share a name, and are then retired together."""
         self._check_name(name)
-        live = [kind for kind in REVISED_KINDS if self._now(kind, name)]
+        live = [kind for kind in REVISED_KINDS if self._drafted(kind, name)]
         if not live and not self._change.files:
             if self._change.expected_revision is not None:
                 raise Stale(f"{name} is already retired; nothing was changed")
@@ -126,16 +130,16 @@ class BindingsDraft:
             if binding.until is None:
                 self.notes.append(f"the {binding.kind} {binding.identity} is already the live revision")
                 continue
-            self._set((binding.kind, name), self._told_apart(binding))
+            self._set((binding.kind, name), self._with_distinct_file_names(binding))
             then = Snapshot(self._tx, binding.until - 1)
             for fact in facts_named_by(binding):
-                if self._now("fact", fact) is None:
+                if self._drafted("fact", fact) is None:
                     self._set(("fact", fact), then.get("fact", fact))
 
-    def _told_apart(self, old: Binding) -> Binding:
+    def _with_distinct_file_names(self, old: Binding) -> Binding:
         """A rule's line is shown from its file's text, so two live versions of one file need two names."""
-        ruling: tuple[Kind, ...] = ("scope", *REVISED_KINDS)
-        others = (one for kind in ruling for one in self._before.all(kind) if one.name != old.name)
+        with_rules: tuple[Kind, ...] = ("scope", *REVISED_KINDS)
+        others = (one for kind in with_rules for one in self._before.all(kind) if one.name != old.name)
         edited = {path for one in others for path, digest in one.files.items() if old.files.get(path, digest) != digest}
         label = generation_label((old.until or 1) - 1)
         return bindings.with_files_renamed(old, {path: f"{path}@{label}" for path in edited})
@@ -156,7 +160,7 @@ class BindingsDraft:
             if kind == "agent" and binding is None:
                 teams |= {team.name: team for team in after.coalitions_of(name)}
         for name, team in sorted(teams.items()):
-            absent = ", ".join(agent for agent in team.plan.agents if self._now("agent", agent) is None)
+            absent = ", ".join(agent for agent in team.plan.agents if self._drafted("agent", agent) is None)
             if absent and ("coalition", name) in self.bound:
                 message = f"the coalition {team.identity} needs {absent}, which is retired"
                 self._refuse("member_retired", message, team, "give that agent a new revision, or roll it back")
@@ -172,7 +176,7 @@ class BindingsDraft:
         for binding in self._new("agent"):
             claims[binding.plan.scope].append(binding)
         for path, claimants in claims.items():
-            staying = bindings.owners(self._tx, path, self._before.generation)
+            staying = binding_rows.owners(self._tx, path, self._before.generation)
             owner, *others = [n for n in staying if ("agent", n) not in self.bound] + [one.name for one in claimants]
             for second in (one for one in claimants if one.name in others):
                 message = f"the scope {path} belongs to the agent {owner}, so {second.name} cannot have it too"
@@ -180,7 +184,7 @@ class BindingsDraft:
 
     def _check_facts(self) -> None:
         for binding in (one for kind in PLAN_TYPES for one in self._new(kind) if one.origin == "python"):
-            if unknown := sorted(fact for fact in facts_named_by(binding) if self._now("fact", fact) is None):
+            if unknown := sorted(fact for fact in facts_named_by(binding) if self._drafted("fact", fact) is None):
                 message = f"the {binding.kind} {binding.name} reads facts that are not declared: {', '.join(unknown)}"
                 self._refuse("unknown_fact", message, binding, "publish them first")
 

@@ -1,10 +1,8 @@
-"""Holding every change to the floors that were ever published. Each way in comes through here."""
+"""Checks a change against every floor that was ever published, and remembers its new floors."""
 
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-
-from sqlalchemy import bindparam, select
 
 from cc2.compiler.analysis.floors.memory import VERSION, FloorMemory, Holder
 from cc2.compiler.diagnostics import Diagnostic
@@ -13,28 +11,22 @@ from cc2.compiler.model.plans import Program, lineage
 from cc2.compiler.semantics.polarity import signed_reads
 from cc2.errors import BadInput
 from cc2.runtime.gate.offline.floors import check_entrenchment
-from cc2.runtime.store.statements import Statement, upsert_row
-from cc2.runtime.store.tables import FLOORS
+from cc2.runtime.store.repositories import floors as floor_rows
 from cc2.runtime.store.transactions import Transaction
 
 from ..bindings import PLAN_TYPES
+from ..history import decode_memory, floor_memory
 from ..records import AgentView, Delta
 from ..snapshot import Snapshot
 from .floor_upgrade import upgrade
 
-_EVERY = Statement(select(FLOORS))
-_ANY = Statement(select(FLOORS.c.memory).limit(1))
-_ANY_LIKE = Statement(select(FLOORS.c.kind).where(FLOORS.c.memory.like(bindparam("pattern"))).limit(1))
-_ONE = Statement(select(FLOORS).where(FLOORS.c.kind == bindparam("kind"), FLOORS.c.name == bindparam("name")))
-_KEEP = upsert_row(FLOORS)
-
 # Each search reads the whole table, so past this many it is quicker to check everything.
-_MOST_SEARCHES = 32
+_MAX_SEARCHES = 32
 
 
 @dataclass(frozen=True, slots=True)
 class FloorCheckInput:
-    """What is remembered, and as much of the next generation as bears on it.
+    """The remembered floors, and as much of the next generation as bears on them.
 
     `before` is given when agents or their tools both come and go, or a floor reads costs or confidences.
     `upgraded` holds the records that the store has in an older form.
@@ -48,7 +40,7 @@ class FloorCheckInput:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FloorCheck:
-    """`accepted` holds the changes to how a floor's facts behave that the operator took on."""
+    """The result of checking floors. `accepted` are the model changes that the operator accepted."""
 
     problems: tuple[Diagnostic, ...]
     notes: tuple[str, ...]
@@ -56,8 +48,11 @@ class FloorCheck:
     memory: Mapping[Holder, FloorMemory]
 
 
-def at_stake(before: Snapshot, after: Snapshot, deltas: Sequence[Delta]) -> FloorCheckInput:
-    """The whole generation, unless the change is to agents that no floor but their own and their scopes' concerns."""
+def read_input(before: Snapshot, after: Snapshot, deltas: Sequence[Delta]) -> FloorCheckInput:
+    """Reads what `check` needs.
+
+    That is the whole generation, unless only agents change and only their own and their scopes' floors concern them.
+    """
     kinds = {delta.kind for delta in deltas}.intersection(PLAN_TYPES)
     if not kinds:
         return FloorCheckInput()
@@ -70,26 +65,28 @@ def at_stake(before: Snapshot, after: Snapshot, deltas: Sequence[Delta]) -> Floo
     )
     moving = {"added", "removed"} <= actions or not lost.isdisjoint(gained)
     if kinds == {"agent"} and not moving and not _is_outdated(after.tx):
-        pairs = [(old, new) for old, new in pairs if _standing(old) != _standing(new)]
-        if (stakes := _agents_alone(after, pairs)) is not None:
-            return stakes
-    stored = {(row.kind, row.name): _decoded(row.memory) for row in after.tx.all(_EVERY)}
+        pairs = [(old, new) for old, new in pairs if _without_labels(old) != _without_labels(new)]
+        if (given := _input_for_agents_alone(after, pairs)) is not None:
+            return given
+    stored = {(row.kind, row.name): decode_memory(row) for row in floor_rows.every(after.tx)}
     upgraded = upgrade(before, stored)
     compared = moving or "scope" in kinds or any(memory.costs or memory.confidences for memory in stored.values())
     return FloorCheckInput({**stored, **upgraded}, after.program(), before.program() if compared else None, upgraded)
 
 
-def _agents_alone(
+def _input_for_agents_alone(
     after: Snapshot, pairs: Sequence[tuple[AgentView | None, AgentView | None]]
 ) -> FloorCheckInput | None:
     """None if a floor that bears on the change could depend on any other agent."""
     tx, views = after.tx, [new for _, new in pairs if new]
     either = [each for pair in pairs for each in pair if each]
-    if _concern_others(tx, either):
+    if _may_affect_other_floors(tx, either):
         return None
     for reading in ("cost", "confidence"):
-        refigured = any(new and _figures(old, reading) != _figures(new, reading) for old, new in pairs)
-        if refigured and tx.one(_ANY_LIKE, pattern=f'%"{reading}s": {{%'):
+        changed = any(
+            new and _costs_or_confidences(old, reading) != _costs_or_confidences(new, reading) for old, new in pairs
+        )
+        if changed and floor_rows.any_may_contain(tx, f'"{reading}s": {{'):
             return None
     for view in either:
         floors = [rule for rule in view.verdict_plan.rules if rule.clause.kind == "floor"]
@@ -100,7 +97,7 @@ def _agents_alone(
     enclosing = {path for view in views for path in lineage(view.plan.scope)}
     holders = [("agent", view.plan.name) for view in views]
     holders += [(kind, path) for path in enclosing for kind in ("scope", "path")]
-    remembered = {holder: memory for holder in holders if (memory := recall(tx, holder)[0]).floors}
+    remembered = {holder: memory for holder in holders if (memory := floor_memory(tx, holder)[0]).floors}
     own_paths = {view.plan.scope for view in views}
     for (kind, name), memory in remembered.items():
         if signed_reads(floor.clause.condition for floor in memory.floors) or (
@@ -115,68 +112,53 @@ def _agents_alone(
     return FloorCheckInput(remembered, part)
 
 
-def judge(stakes: FloorCheckInput, *, accepted: str | None) -> FloorCheck:
+def check(given: FloorCheckInput, *, accepted: str | None) -> FloorCheck:
     if accepted is not None and not accepted.strip():
         raise BadInput("--accept-model-change needs a reason, which the certificate records")
-    found = check_entrenchment(stakes.remembered, stakes.program, before=stakes.before)
-    taken_on = tuple(change.message for change in found.model_changes) if accepted else ()
+    found = check_entrenchment(given.remembered, given.program, before=given.before)
+    accepted_changes = tuple(change.message for change in found.model_changes) if accepted else ()
     problems = [refusal.diagnostic for refusal in found.refusals]
     problems += () if accepted else (change.diagnostic for change in found.model_changes)
-    notes = [*(floor.sentence for floor in found.entrenched), *(f"accepted: {message}" for message in taken_on)]
-    memory = {**stakes.upgraded, **found.memory}
-    return FloorCheck(problems=tuple(problems), notes=tuple(notes), accepted=taken_on, memory=memory)
+    notes = [*(floor.sentence for floor in found.entrenched), *(f"accepted: {message}" for message in accepted_changes)]
+    memory = {**given.upgraded, **found.memory}
+    return FloorCheck(problems=tuple(problems), notes=tuple(notes), accepted=accepted_changes, memory=memory)
 
 
-def recall(tx: Transaction, holder: Holder) -> tuple[FloorMemory, Mapping[str, int]]:
-    """The memory, and by each floor's digest the generation that entrenched it."""
-    row = tx.one(_ONE, kind=holder[0], name=holder[1])
-    return (_decoded(row.memory), json.loads(row.generations)) if row else (FloorMemory(), {})
-
-
-def remember(tx: Transaction, entrenchment: FloorCheck, generation: int) -> None:
-    for (kind, name), memory in entrenchment.memory.items():
-        earlier = recall(tx, (kind, name))[1]
+def remember(tx: Transaction, checked: FloorCheck, generation: int) -> None:
+    for (kind, name), memory in checked.memory.items():
+        earlier = floor_memory(tx, (kind, name))[1]
         generations = {digest: earlier.get(digest, generation) for digest in map(codec.digest, memory.floors)}
-        tx.run(
-            _KEEP, kind=kind, name=name, generations=json.dumps(generations), memory=json.dumps(codec.encode(memory))
-        )
+        floor_rows.save(tx, floor_rows.FloorRow(kind, name, json.dumps(generations), json.dumps(codec.encode(memory))))
 
 
-def _decoded(text: str) -> FloorMemory:
-    return codec.decode(FloorMemory, json.loads(text))
-
-
-def _standing(view: AgentView | None) -> object:
-    """All of an agent but its labels."""
+def _without_labels(view: AgentView | None) -> object:
+    """The agent's plan without its revision and profile."""
     return view and replace(view.plan, revision="", profile=None)
 
 
 def _is_outdated(tx: Transaction) -> bool:
     """All records are upgraded together, so any one tells."""
-    row = tx.one(_ANY)
-    return row is not None and _decoded(row.memory).version < VERSION
+    row = floor_rows.any_one(tx)
+    return row is not None and decode_memory(row).version < VERSION
 
 
-def _concern_others(tx: Transaction, views: Sequence[AgentView]) -> bool:
+def _may_affect_other_floors(tx: Transaction, views: Sequence[AgentView]) -> bool:
     """Whether these agents change facts, or have a tool or a path, that the record of a floor on facts could name.
 
     It searches the JSON that `remember` writes, so that no record needs decoding.
     """
-
-    def found(text: str) -> bool:
-        # LIKE would take a backslash as an escape, so a wildcard stands for it.
-        return tx.one(_ANY_LIKE, pattern="%" + text.replace("\\", "_") + "%") is not None
-
-    if not views or not found('"facts": {'):
+    if not views or not floor_rows.any_may_contain(tx, '"facts": {'):
         return False
     if any(capability.changes for view in views for capability in view.verdict_plan.capabilities.values()):
         return True
-    texts = {f'"capability": {json.dumps(tool)}' for view in views for tool in _named_tools(view)}
-    texts |= {f'"paths": [%{json.dumps(path)}' for view in views for path in lineage(view.plan.scope)[1:]}
-    return len(texts) > _MOST_SEARCHES or any(map(found, texts))
+    searches: set[tuple[str, ...]] = {
+        (f'"capability": {json.dumps(tool)}',) for view in views for tool in _named_tools(view)
+    }
+    searches |= {('"paths": [', json.dumps(path)) for view in views for path in lineage(view.plan.scope)[1:]}
+    return len(searches) > _MAX_SEARCHES or any(floor_rows.any_may_contain(tx, *parts) for parts in searches)
 
 
-def _figures(view: AgentView | None, reading: str) -> dict[str, float | None]:
+def _costs_or_confidences(view: AgentView | None, reading: str) -> dict[str, float | None]:
     """The cost or the confidence of each tool that the agent names."""
     held = view.verdict_plan.capabilities if view else {}
     return {tool: getattr(held.get(tool), reading, None) for tool in _named_tools(view)}

@@ -1,4 +1,4 @@
-"""Writing a generation, or a refusal, with its certificates."""
+"""Writes a generation, or a refusal, with its certificates."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
@@ -6,28 +6,25 @@ from typing import Any
 
 from cc2.compiler.rendering import diagnostic_json
 from cc2.runtime.store.audit import certificates
-from cc2.runtime.store.repositories import blobs
-from cc2.runtime.store.statements import insert_row
-from cc2.runtime.store.tables import GENERATIONS
+from cc2.runtime.store.repositories import blobs, generations
+from cc2.runtime.store.repositories.generations import GenerationRow
 from cc2.runtime.store.transactions import Transaction
 
-from .. import bindings, proofs
+from .. import bindings
 from ..bindings import Binding, Key
 from ..history import attribution
 from ..records import REVISED_KINDS, Delta, Sources, generation_label
-from . import floors
+from . import floors, reproving
 from .change import Candidate
 
-MOST_NAMED = 3
-MOST_PROBLEMS = 100
-
-_INSERT = insert_row(GENERATIONS)
+MAX_NAMED = 3
+MAX_PROBLEMS = 100
 
 
 def record_layout(tx: Transaction, candidate: Candidate) -> None:
     written = [*candidate.moved, *filter(None, candidate.bound.values())]
-    _keep_sources(tx, candidate, {path for binding in written for path in binding.files})
-    bindings.move(tx, candidate.moved)
+    _save_sources(tx, candidate, {path for binding in written for path in binding.files})
+    bindings.write_layouts(tx, candidate.moved)
 
 
 def record_generation(tx: Transaction, candidate: Candidate, bases: Sequence[str], mounts: Mapping[str, Any]) -> str:
@@ -37,35 +34,25 @@ def record_generation(tx: Transaction, candidate: Candidate, bases: Sequence[str
         for entry, value in mounts.items()
     }
     bindings.write(tx, number, {**candidate.bound, **mounted})
-    floors.remember(tx, candidate.entrenchment, number)
-    proved = [proofs.keep(tx, made, basis, number) for made, basis in zip(candidate.attempts, bases, strict=True)]
+    floors.remember(tx, candidate.floors, number)
+    proved = [reproving.save(tx, made, basis, number) for made, basis in zip(candidate.new_proofs, bases, strict=True)]
     what = describe(candidate.deltas)
     data: dict[str, Any] = {"proofs": proved, "notes": candidate.notes}
-    if accepted := candidate.entrenchment.accepted:
+    if accepted := candidate.floors.accepted:
         data |= {"accept_model_change": change.accept_model_change, "model_changes": accepted}
     certificate = _certify(tx, candidate, "published", f"{generation_label(number)} {what}", number, data)
-    tx.run(
-        _INSERT,
-        number=number,
-        time=tx.now(),
-        action=change.action,
-        reason=change.reason,
-        reviewer=change.reviewer,
-        sentence=what,
-        certificate=certificate,
-        manifest=None,
-        impact=None,
-    )
+    row = GenerationRow(number, tx.now(), change.action, change.reason, change.reviewer, what, certificate)
+    generations.insert(tx, row)
     return certificate
 
 
 def record_refusal(tx: Transaction, candidate: Candidate) -> str:
-    problems = candidate.problems[:MOST_PROBLEMS]
-    failed = [made for made in candidate.attempts if not made.proof.admissible]
+    problems = candidate.problems[:MAX_PROBLEMS]
+    failed = [made for made in candidate.new_proofs if not made.proof.admissible]
     cited = {found.span.file for found in problems if found.span}
-    sources = _keep_sources(tx, candidate, cited.union(*(made.sources for made in failed)))
+    sources = _save_sources(tx, candidate, cited.union(*(made.sources for made in failed)))
     data = {
-        "proofs": [proofs.keep(tx, made, "", candidate.base) for made in failed],
+        "proofs": [reproving.save(tx, made, "", candidate.base) for made in failed],
         "problems": [diagnostic_json(found) for found in problems],
         "sources": {path: digest for path, digest in sources.items() if path in cited},
     }
@@ -75,13 +62,13 @@ def record_refusal(tx: Transaction, candidate: Candidate) -> str:
 
 
 def describe(deltas: Sequence[Delta]) -> str:
-    """Agents and coalitions come first."""
+    """Names the first few changes, agents and coalitions first."""
     ordered = sorted(deltas, key=lambda delta: delta.kind not in REVISED_KINDS)
-    more = len(ordered) - MOST_NAMED
-    return ", ".join(map(str, ordered[:MOST_NAMED])) + (f" and {more} more" if more > 0 else "")
+    more = len(ordered) - MAX_NAMED
+    return ", ".join(map(str, ordered[:MAX_NAMED])) + (f" and {more} more" if more > 0 else "")
 
 
-def _keep_sources(tx: Transaction, candidate: Candidate, paths: Collection[str]) -> Sources:
+def _save_sources(tx: Transaction, candidate: Candidate, paths: Collection[str]) -> Sources:
     return {source.path: blobs.put(tx, source.text) for source in candidate.change.sources if source.path in paths}
 
 

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import bindparam, select
-
 from cc2.errors import BadInput
 from cc2.runtime.calls.steps import StepRecord
 from cc2.runtime.calls.values.edits import normalized
@@ -16,8 +14,7 @@ from cc2.runtime.registry.registry import Registry
 from cc2.runtime.runs import inbox
 from cc2.runtime.runs.stored.records import Run
 from cc2.runtime.store.audit import certificates
-from cc2.runtime.store.run_tables import STEPS
-from cc2.runtime.store.statements import Statement
+from cc2.runtime.store.repositories import reports
 from cc2.runtime.store.transactions import Transaction
 
 from ..paging import Page
@@ -25,14 +22,6 @@ from .certificates import CitedRule, gates
 
 INBOX_PAGE = 5
 _LATER = "The worker judges the call before the tool runs."
-
-_OPEN = Statement(
-    select(STEPS.c.id)
-    .where(STEPS.c.open_since.is_not(None))
-    .order_by(STEPS.c.open_since, STEPS.c.id)
-    .limit(bindparam("most"))
-    .offset(bindparam("skip"))
-)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -55,9 +44,9 @@ class Forecast:
 
 def listing(tx: Transaction, registry: Registry, *, skip: int = 0, limit: int = INBOX_PAGE) -> Page[WaitingCall]:
     """Oldest first. The cursor is the number to skip."""
-    rows = tx.all(_OPEN, most=limit + 1, skip=skip)
-    items = [one(tx, registry, row.id) for row in rows[:limit]]
-    return Page(items, str(skip + limit) if len(rows) > limit else None)
+    ids = reports.open_step_ids(tx, skip=skip, limit=limit + 1)
+    items = [one(tx, registry, step_id) for step_id in ids[:limit]]
+    return Page(items, str(skip + limit) if len(ids) > limit else None)
 
 
 def one(tx: Transaction, registry: Registry, step_id: str) -> WaitingCall:

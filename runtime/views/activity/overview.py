@@ -2,42 +2,16 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import bindparam, func, select
-
 from cc2.runtime.calls.steps import StepRecord
 from cc2.runtime.registry import history, revocations
 from cc2.runtime.registry.registry import Registry
 from cc2.runtime.runs.stored import reads
 from cc2.runtime.runs.stored.records import Run
-from cc2.runtime.store.repositories import workers
-from cc2.runtime.store.statements import Statement
-from cc2.runtime.store.tables import CERTIFICATES
+from cc2.runtime.store.repositories import reports, workers
 from cc2.runtime.store.transactions import Transaction
 
 RECENT_DENIALS = 200
 _SHOWN = 8
-
-_column = CERTIFICATES.c
-_recent = (
-    select(_column.id, _column.time, _column.rule, _column.agent)
-    .where(_column.outcome == bindparam("outcome"))
-    .order_by(_column.id.desc())
-    .limit(RECENT_DENIALS)
-    .subquery()
-)
-_DENIALS = Statement(
-    select(
-        _recent.c.rule,
-        func.count().label("denied"),
-        func.count(_recent.c.agent.distinct()).label("agents"),
-        func.min(_recent.c.agent).label("agent"),
-        func.max(_recent.c.id).label("latest"),
-        func.max(_recent.c.time).label("time"),
-    )
-    .group_by(_recent.c.rule)
-    .order_by(func.max(_recent.c.id).desc())
-    .limit(_SHOWN)
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +60,7 @@ def overview(tx: Transaction, registry: Registry) -> Overview:
         live_counts=reads.live_counts(tx),
         live=reads.runs(tx, state="live", limit=_SHOWN),
         draining=sorted(number for number in reads.holders(tx) if 0 < number < current),
-        denials=[Denials(*row) for row in tx.all(_DENIALS, outcome="deny")],
+        denials=[Denials(*row) for row in reports.denials_by_rule(tx, recent=RECENT_DENIALS, limit=_SHOWN)],
         revoked=revocations.active(tx),
         workers=workers.live(tx),
     )

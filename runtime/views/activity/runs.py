@@ -4,29 +4,18 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import select, union_all
-
 from cc2.runtime.calls.steps import StepRecord
 from cc2.runtime.registry import bindings
 from cc2.runtime.registry.registry import Registry
 from cc2.runtime.runs import inbox
 from cc2.runtime.runs.stored import reads
 from cc2.runtime.runs.stored.records import Run
-from cc2.runtime.store.run_tables import PINS, RUNS
-from cc2.runtime.store.statements import Statement
+from cc2.runtime.store.repositories import reports
 from cc2.runtime.store.transactions import Transaction
 
 from ..paging import PAGE_SIZE, Page, paged
 
 _STEPS_A_PAGE = 100
-
-_IS_LIVE = RUNS.c.live_thread.is_not(None)
-_PINNED = Statement(
-    union_all(
-        select(RUNS.c.agent, RUNS.c.revision).where(_IS_LIVE),
-        select(PINS.c.agent, PINS.c.revision).where(PINS.c.run.in_(select(RUNS.c.id).where(_IS_LIVE))),
-    )
-)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -59,6 +48,6 @@ def detail(tx: Transaction, registry: Registry, run_id: str, *, after: int | Non
 def pinned(tx: Transaction) -> dict[str, Counter[str]]:
     """For each agent and coalition, how many live runs hold each of its revisions."""
     held: dict[str, Counter[str]] = {}
-    for name, revision in tx.all(_PINNED):
+    for name, revision in reports.pinned_revisions(tx):
         held.setdefault(name, Counter())[revision] += 1
     return held

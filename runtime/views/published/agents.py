@@ -74,7 +74,7 @@ def listing(
     tx: Transaction, kind: RevisedKind, *, containing: str = "", after: str | None = None, limit: int = PAGE_SIZE
 ) -> Page[AgentListItem]:
     held = runs.pinned(tx)
-    found = history.standings(tx, kind, after=after, limit=limit + 1, containing=containing)
+    found = history.statuses(tx, kind, after=after, limit=limit + 1, containing=containing)
     return paged(
         [AgentListItem(each, dict(held.get(each.name, {}))) for each in found], limit, lambda row: row.standing.name
     )
@@ -82,7 +82,7 @@ def listing(
 
 def lineage(tx: Transaction, kind: RevisedKind, name: str) -> Lineage:
     return Lineage(
-        standing=history.standing(tx, kind, name),
+        standing=history.status(tx, kind, name),
         revisions=history.revisions(tx, kind, name),
         pinned=dict(runs.pinned(tx).get(name, {})),
         runs=runs.listing(tx, state="live", agent=name, limit=_RUNS_SHOWN),

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from cc2.compiler.model.plans import CoalitionPlan
 from cc2.compiler.prover.results import Proof
 from cc2.compiler.semantics.printing import show
-from cc2.runtime.registry import bindings, history, proofs, state
+from cc2.runtime.registry import bindings, history, proofs
 from cc2.runtime.registry.proofs import StoredProof
+from cc2.runtime.store.repositories import proofs as proof_rows
+from cc2.runtime.store.repositories import registry_state
 from cc2.runtime.store.transactions import Transaction
 
 from ..excerpts import Excerpt, declaration
@@ -53,27 +55,27 @@ class CoalitionDetail:
 def listing(tx: Transaction, *, after: str | None = None, limit: int = PAGE_SIZE) -> Page[CoalitionListItem]:
     """The first page also has the refusals that no later publish has mended."""
     published = agents.listing(tx, "coalition", after=after, limit=limit)
-    current = state.read(tx).generation
+    current = registry_state.read(tx).generation
     rows = [
         CoalitionListItem(name=each.name, state=each.state, live_runs=sum(row.pinned.values()), proved=_proved(stored))
         for row in published.items
         if (stored := proofs.live_proof(tx, (each := row.standing).name, current))
     ]
-    for name in proofs.refused_names(tx)[:limit] if after is None else ():
+    for name in proof_rows.refused_names(tx)[:limit] if after is None else ():
         if refusal := _refusal_since(tx, name, proofs.live_proof(tx, name, current)):
             rows.append(CoalitionListItem(name=name, state="refused", live_runs=0, proved=_proved(refusal)))
     return Page(rows, published.next)
 
 
 def detail(tx: Transaction, name: str, revision: str | None = None, *, refused: bool = False) -> CoalitionDetail:
-    published = bindings.latest(tx, "coalition", name, state.read(tx).generation) is not None
+    published = bindings.latest(tx, "coalition", name, registry_state.read(tx).generation) is not None
     lineage = agents.lineage(tx, "coalition", name) if published else None
     if (refused or not published) and (refusal := proofs.last_refused(tx, name)):
         source = declaration(tx, refusal.plan.span, refusal.sources)
         return CoalitionDetail(
             state="refused", proved=_proved(refusal), lineage=lineage, later_refusal=None, source=source
         )
-    standing = history.standing(tx, "coalition", name)
+    standing = history.status(tx, "coalition", name)
     declared = history.revision(tx, "coalition", name, revision or standing.revision)
     stored = proofs.live_proof(tx, name, declared.generation)
     assert stored is not None

@@ -81,7 +81,7 @@ class ComparisonView:
 
 def of_revisions(registry: Registry, kind: RevisedKind, name: str, old: str, new: str) -> ComparisonView:
     with registry.store.read() as tx:
-        history.standing(tx, kind, name)
+        history.status(tx, kind, name)
         generations = [history.revision(tx, kind, name, revision).generation for revision in (old, new)]
         sides = [bindings.at(tx, kind, name, generation) for generation in generations]
         sources = [source_of(tx, side) for side in sides]

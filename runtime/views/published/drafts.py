@@ -1,10 +1,7 @@
 """A program that is being written, held against what is live. Nothing here writes."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
-
-from sqlalchemy import func, select
 
 from cc2.compiler.diagnostics import Diagnostic
 from cc2.compiler.model.plans import Program
@@ -16,27 +13,13 @@ from cc2.runtime.operations.targets import LiveWorkers
 from cc2.runtime.registry import history
 from cc2.runtime.registry.changes.change import Candidate, Change
 from cc2.runtime.registry.registry import Registry
-from cc2.runtime.store.statements import Statement
-from cc2.runtime.store.tables import BINDINGS
 from cc2.runtime.store.transactions import Transaction
 
 from .comparisons import ComparisonView, of_candidate
 
-_LIVE_SOURCES = Statement(
-    select(BINDINGS.c.sources)
-    .where(BINDINGS.c.until.is_(None))
-    .group_by(BINDINGS.c.sources)
-    .order_by(func.max(BINDINGS.c.since))
-)
-
-
-def live_files(tx: Transaction) -> dict[str, str]:
-    """The path and digest of each file that something live was declared in."""
-    return dict(sorted({k: v for (sources,) in tx.all(_LIVE_SOURCES) for k, v in json.loads(sources).items()}.items()))
-
 
 def live_text(tx: Transaction, path: str) -> str:
-    digest = live_files(tx).get(path)
+    digest = history.live_files(tx).get(path)
     if digest is None:
         raise NotFound(f"nothing live comes from a file named {path}")
     return history.source_texts(tx, {path: digest})[path]

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from sqlalchemy import func, select
-
 from cc2.runtime.composition.inspect.inspector import Inspector
 from cc2.runtime.composition.resolve.impact import Impact
 from cc2.runtime.registry import history
@@ -15,8 +13,7 @@ from cc2.runtime.registry.records import Delta
 from cc2.runtime.registry.registry import Registry
 from cc2.runtime.runs.stored import reads
 from cc2.runtime.runs.stored.records import Run
-from cc2.runtime.store.run_tables import RUNS
-from cc2.runtime.store.statements import Statement
+from cc2.runtime.store.repositories import reports
 from cc2.runtime.store.transactions import Transaction
 
 from ..activity import runs
@@ -24,17 +21,6 @@ from ..paging import PAGE_SIZE, Page
 
 TIMELINE_PAGE = 6
 _RUNS_SHOWN = 3
-
-_run = RUNS.c
-_live = (
-    select(
-        *(_run[name] for name in ("generation", "id", "agent", "revision", "state", "ready", "started_at")),
-        func.row_number().over(partition_by=_run.generation, order_by=_run.id).label("place"),
-    )
-    .where(_run.live_thread.is_not(None))
-    .subquery()
-)
-_OLDEST_HOLDERS = Statement(select(_live).where(_live.c.place <= _RUNS_SHOWN).order_by(_live.c.id))
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +82,7 @@ class Timeline:
         self, tx: Transaction, found: list[history.GenerationRecord], holders: dict[int, int]
     ) -> list[TimelineEntry]:
         current, oldest = self._registry.current(tx), defaultdict(list)
-        for row in tx.all(_OLDEST_HOLDERS):
+        for row in reports.oldest_live_runs(tx, _RUNS_SHOWN):
             oldest[row.generation].append(
                 PinningRun(row.id, row.agent, row.revision, row.state, bool(row.ready), row.started_at)
             )

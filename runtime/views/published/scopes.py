@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import bindparam, func, or_, select
-
 from cc2.compiler.model.plans import ROOT_SCOPE, lineage
 from cc2.errors import NotFound
 from cc2.runtime.composition.inspect.reports import ScopeReport, scope_report
@@ -12,22 +10,12 @@ from cc2.runtime.registry import history
 from cc2.runtime.registry.cache import LruCache
 from cc2.runtime.registry.registry import Registry
 from cc2.runtime.registry.snapshot import Snapshot
-from cc2.runtime.store.statements import Statement
-from cc2.runtime.store.tables import BINDINGS
+from cc2.runtime.store.repositories import bindings as binding_rows
 from cc2.runtime.store.transactions import Transaction
 
 from ..paging import Page
 
 TREE_PAGE = 20
-
-_column = BINDINGS.c
-_PATHS = Statement(
-    select(func.coalesce(_column.scope, _column.name)).where(
-        or_(_column.kind == "agent", _column.kind == "scope"),
-        _column.since <= bindparam("generation"),
-        or_(_column.until.is_(None), _column.until > bindparam("generation")),
-    )
-)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -84,5 +72,5 @@ class ScopePages:
 
 
 def _every_path(tx: Transaction, generation: int) -> list[str]:
-    declared = [ROOT_SCOPE, *(path for (path,) in tx.all(_PATHS, generation=generation))]
+    declared = [ROOT_SCOPE, *binding_rows.declared_paths(tx, generation)]
     return sorted({link for path in declared for link in lineage(path)}, key=lineage)

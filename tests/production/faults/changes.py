@@ -10,9 +10,10 @@ from contextlib import contextmanager
 
 from sqlalchemy import select
 
-from cc2.runtime.registry import bindings, revocations, state
+from cc2.runtime.registry import bindings, revocations
 from cc2.runtime.runs.stored import reads
 from cc2.runtime.store.audit import certificates
+from cc2.runtime.store.repositories import registry_state
 from cc2.runtime.store.store import Store
 from cc2.runtime.store.tables import GENERATIONS
 from tests.production.faults import bank
@@ -37,7 +38,7 @@ def kill_one(operator, deed, moment, reason):
         operator.reopen()
         target = _target(operator, deed)
         with operator.store.read() as tx:
-            before, began = state.read(tx), tx.now()
+            before, began = registry_state.read(tx), tx.now()
         arguments = (operator.store.address, operator.folder, operator.chance.random(), deed, target, moment, reason)
         process = forks().Process(target=_do_and_die, args=arguments, daemon=True)
         process.start()
@@ -76,7 +77,7 @@ def _parts(tx, deed, target, reason, before):
     """Whether the store holds each thing that the deed writes beside its certificate."""
     if deed == "approve":
         return {"answer": reads.step(tx, target).reason == reason}
-    now = state.read(tx)
+    now = registry_state.read(tx)
     parts = {"edition": now.edition > before.edition}
     if deed == "revoke":
         return parts | {"revocation": any(each.reason == reason for each in revocations.active(tx, target))}

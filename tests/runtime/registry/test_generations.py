@@ -12,6 +12,7 @@ from cc2.runtime.registry.records import Delta
 from cc2.runtime.registry.registry import Registry
 from cc2.runtime.store.audit import certificates
 from cc2.runtime.store.audit import verification as audit
+from cc2.runtime.store.repositories import proofs as proof_rows
 from cc2.runtime.store.tables import BINDINGS
 from tests.runtime.registry.desk import TRAIN, admitted, change, files, from_python, publish, read, support
 from tests.support.programs import program
@@ -45,9 +46,9 @@ def test_the_history_pages(registry):
         change(registry, install=from_python(name))
     change(registry, retire=["axb"])
     assert [each.number for each in read(registry, history.generations, before=4, limit=2)] == [3, 2]
-    page = read(registry, history.standings, "agent", after="a_b", limit=1)
+    page = read(registry, history.statuses, "agent", after="a_b", limit=1)
     assert [(each.name, each.state, each.since) for each in page] == [("axb", "retired", 4)]
-    assert [each.name for each in read(registry, history.standings, "agent", containing="A_")] == ["a_b"]
+    assert [each.name for each in read(registry, history.statuses, "agent", containing="A_")] == ["a_b"]
     for number in (0, 5, 10**30):
         with pytest.raises(NotFound):
             read(registry, history.generation, number)
@@ -82,7 +83,7 @@ def test_a_refusal_changes_nothing_and_leaves_a_certificate(registry):
 
 
 def test_a_candidate_commits_only_on_the_generation_that_it_was_checked_against(registry):
-    first, second = (candidates.prepare(registry, Change(install=from_python(name))) for name in "ab")
+    first, second = (candidates.check(registry, Change(install=from_python(name))) for name in "ab")
     candidates.commit(registry, first)
     with pytest.raises(Stale):
         candidates.commit(registry, second)
@@ -142,14 +143,14 @@ def test_an_agent_installed_later_cannot_leave_a_live_proof_stale(registry):
     refused = read(registry, proofs.last_refused, "ship")
     assert refused.proof.failed == ["ensure"]
     assert read(registry, history.source_texts, refused.sources) == {"test.cc2": TRAIN}
-    assert read(registry, proofs.refused_names) == ["ship"]
+    assert read(registry, proof_rows.refused_names) == ["ship"]
 
 
 def test_only_the_coalitions_that_a_change_can_affect_are_proved_again(in_memory):
     publish(in_memory, TRAIN + support())
-    assert candidates.preview(in_memory, files(TRAIN + support("2"))).proofs == {}
+    assert candidates.check(in_memory, files(TRAIN + support("2"))).proofs == {}
     revised = TRAIN.replace(':dev, revision: "1"', ':dev, revision: "2"')
-    assert list(candidates.preview(in_memory, files(revised + support())).proofs) == ["ship"]
+    assert list(candidates.check(in_memory, files(revised + support())).proofs) == ["ship"]
 
 
 def test_a_retired_opponent_opposes_nobody(in_memory):
@@ -182,7 +183,7 @@ def test_after_a_rollback_each_rule_is_shown_from_its_own_version_of_the_file(in
 
 def test_files_that_were_checked_against_another_layout_are_checked_again(in_memory):
     publish(in_memory, TRAIN + support())
-    candidate = candidates.prepare(in_memory, files(TRAIN + support("2")))
+    candidate = candidates.check(in_memory, files(TRAIN + support("2")))
     publish(in_memory, "\n" + TRAIN + support())
     with pytest.raises(Stale):
         candidates.commit(in_memory, candidate)

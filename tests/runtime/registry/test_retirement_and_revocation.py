@@ -94,7 +94,7 @@ def test_a_revocation_outlasts_new_revisions_until_it_is_lifted(registry):
     for name in ("dev", "ship"):
         with pytest.raises(AgentRevoked, match="leaked key"):
             admitted(registry, name)
-    assert read(registry, history.standing, "agent", "dev").revoked
+    assert read(registry, history.status, "agent", "dev").revoked
     assert admitted(registry, "support").plan.revision == "2"
     calls = [("dev", "build"), ("support", "refund"), ("support", "lookup")]
     assert [bool(read(registry, registry.revocation, *call)) for call in calls] == [True, True, False]

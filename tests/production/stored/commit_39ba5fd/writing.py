@@ -12,10 +12,6 @@ from contextlib import chdir, suppress
 from pathlib import Path
 
 from cc2 import MODEL, Harness, Outcome, RunFailed, plugin
-from cc2.runtime.registry import publishing
-from cc2.runtime.registry.changes import Change
-from cc2.runtime.registry.registry import Registry
-from cc2.runtime.store import audit
 from cc2.testing import FakeChatModel
 from tests.production.stored.writing import pack
 
@@ -83,6 +79,12 @@ CLAIMS = (
 
 
 async def fill():
+    # These are the modules of 39ba5fd. Today's tests import this file, and do not call this function.
+    from cc2.runtime.registry import publishing
+    from cc2.runtime.registry.changes import Change
+    from cc2.runtime.registry.registry import Registry
+    from cc2.runtime.store import audit
+
     """Each thread is named for what it holds, and `runs.json` maps its name to its last run."""
     program, runs, effects = Path("program.cc2"), {}, []
     program.write_text((HERE / "program.cc2").read_text())

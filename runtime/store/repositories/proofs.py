@@ -1,0 +1,71 @@
+"""The proofs of coalitions, admissible and refused."""
+
+from typing import NamedTuple
+
+from sqlalchemy import bindparam, select
+
+from ..statements import select_fields, upsert_row
+from ..tables import BINDINGS, PROOFS
+from ..transactions import Transaction
+
+
+class ProofRow(NamedTuple):
+    """`basis` says what the proof read. A refused proof's `generation` is the one that went on serving."""
+
+    coalition: str
+    admissible: bool
+    generation: int
+    time: float
+    basis: str
+    certificate: str
+    sources: str
+    plan: str
+    proof: str
+
+
+class BasisRow(NamedTuple):
+    coalition: str
+    basis: str
+
+
+_column = PROOFS.c
+_SAVE = upsert_row(PROOFS)
+_LAST = (
+    select_fields(ProofRow, PROOFS)
+    .where(_column.coalition == bindparam("name"))
+    .order_by(_column.generation.desc())
+    .limit(1)
+)
+_LAST_ADMISSIBLE = _LAST.where(_column.admissible, _column.generation <= bindparam("generation"))
+_LAST_REFUSED = _LAST.where(~_column.admissible)
+_REFUSED_NAMES = select(_column.coalition).where(~_column.admissible).distinct().order_by(_column.coalition)
+_LIVE_BASES = select(
+    BINDINGS.c.name,
+    select(_column.basis)
+    .where(_column.coalition == BINDINGS.c.name, _column.admissible)
+    .order_by(_column.generation.desc())
+    .limit(1)
+    .scalar_subquery(),
+).where(BINDINGS.c.kind == "coalition", BINDINGS.c.until.is_(None))
+
+
+def save(tx: Transaction, row: ProofRow) -> None:
+    tx.run(_SAVE, **row._asdict())
+
+
+def last_admissible(tx: Transaction, coalition: str, generation: int) -> ProofRow | None:
+    """The last one made up to that generation."""
+    return tx.row(ProofRow, _LAST_ADMISSIBLE, name=coalition, generation=generation)
+
+
+def last_refused(tx: Transaction, coalition: str) -> ProofRow | None:
+    return tx.row(ProofRow, _LAST_REFUSED, name=coalition)
+
+
+def refused_names(tx: Transaction) -> list[str]:
+    return tx.values(_REFUSED_NAMES)
+
+
+def live_bases(tx: Transaction) -> list[BasisRow]:
+    """What the proof of each live coalition read."""
+    return tx.rows(BasisRow, _LIVE_BASES)

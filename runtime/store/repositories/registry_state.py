@@ -1,0 +1,49 @@
+"""The registry's one row, and the lock that orders its writers against run starts and calls."""
+
+from typing import NamedTuple
+
+from sqlalchemy import bindparam, update
+
+from cc2.compiler.model.codec import PLAN_FORMAT
+from cc2.errors import StoreError
+
+from ..schema import STORE_FORMAT, known_formats
+from ..statements import select_fields
+from ..tables import REGISTRY
+from ..transactions import Transaction
+
+LOCK = "registry"
+TOPIC = "cc2_registry"
+
+
+class RegistryState(NamedTuple):
+    """The current generation. `edition` counts every change, so what was read at one edition stays true at it."""
+
+    generation: int
+    edition: int
+
+
+_READ = select_fields(RegistryState, REGISTRY).where(
+    REGISTRY.c.plan_format == PLAN_FORMAT, STORE_FORMAT.scalar_subquery() == known_formats()[-1]
+)
+_ADVANCE = update(REGISTRY).values(generation=bindparam("generation"), edition=REGISTRY.c.edition + 1)
+
+
+def read(tx: Transaction) -> RegistryState:
+    row = tx.row(RegistryState, _READ)
+    if row is None:
+        formats = f"store format {known_formats()[-1]} and plan format {PLAN_FORMAT}"
+        raise StoreError(f"a newer cc2 has upgraded the store, which is no longer at {formats}; upgrade this one")
+    return row
+
+
+def lock(tx: Transaction) -> RegistryState:
+    """Waits for the run starts and verdicts in progress, and keeps out new ones until the transaction ends."""
+    tx.lock(LOCK)
+    return read(tx)
+
+
+def advance(tx: Transaction, generation: int) -> None:
+    """Starts a new edition with this generation, and wakes the workers."""
+    tx.run(_ADVANCE, generation=generation)
+    tx.notify(TOPIC)

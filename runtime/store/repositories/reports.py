@@ -1,0 +1,97 @@
+"""Summaries of runs, steps and certificates for the dashboard."""
+
+from typing import NamedTuple
+
+from sqlalchemy import bindparam, func, select, union_all
+
+from ..statements import select_fields
+from ..tables import CERTIFICATES, PINS, RUNS, STEPS
+from ..transactions import Transaction
+
+
+class PinnedRevisionRow(NamedTuple):
+    agent: str
+    revision: str
+
+
+class PinningRunRow(NamedTuple):
+    generation: int
+    id: str
+    agent: str
+    revision: str
+    state: str
+    ready: bool
+    started_at: float
+
+
+class DenialsRow(NamedTuple):
+    rule: str | None
+    denied: int
+    agents: int
+    agent: str
+    latest: str
+    time: float
+
+
+_IS_LIVE = RUNS.c.live_thread.is_not(None)
+_PINNED = union_all(
+    select_fields(PinnedRevisionRow, RUNS).where(_IS_LIVE),
+    select_fields(PinnedRevisionRow, PINS).where(PINS.c.run.in_(select(RUNS.c.id).where(_IS_LIVE))),
+)
+_ranked = (
+    select_fields(PinningRunRow, RUNS)
+    .add_columns(func.row_number().over(partition_by=RUNS.c.generation, order_by=RUNS.c.id).label("place"))
+    .where(_IS_LIVE)
+    .subquery()
+)
+_OLDEST_LIVE = (
+    select(*(_ranked.c[name] for name in PinningRunRow._fields))
+    .where(_ranked.c.place <= bindparam("most"))
+    .order_by(_ranked.c.id)
+)
+_OPEN_STEPS = (
+    select(STEPS.c.id)
+    .where(STEPS.c.open_since.is_not(None))
+    .order_by(STEPS.c.open_since, STEPS.c.id)
+    .limit(bindparam("most"))
+    .offset(bindparam("skip"))
+)
+_denials = (
+    select(CERTIFICATES.c.id, CERTIFICATES.c.time, CERTIFICATES.c.rule, CERTIFICATES.c.agent)
+    .where(CERTIFICATES.c.outcome == bindparam("outcome"))
+    .order_by(CERTIFICATES.c.id.desc())
+    .limit(bindparam("recent"))
+    .subquery()
+).c
+_DENIALS_BY_RULE = (
+    select(
+        _denials.rule,
+        func.count(),
+        func.count(_denials.agent.distinct()),
+        func.min(_denials.agent),
+        func.max(_denials.id),
+        func.max(_denials.time),
+    )
+    .group_by(_denials.rule)
+    .order_by(func.max(_denials.id).desc())
+    .limit(bindparam("most"))
+)
+
+
+def pinned_revisions(tx: Transaction) -> list[PinnedRevisionRow]:
+    """One row for each revision that each live run holds: its own, and those of a coalition's members."""
+    return tx.rows(PinnedRevisionRow, _PINNED)
+
+
+def oldest_live_runs(tx: Transaction, per_generation: int) -> list[PinningRunRow]:
+    return tx.rows(PinningRunRow, _OLDEST_LIVE, most=per_generation)
+
+
+def open_step_ids(tx: Transaction, *, skip: int, limit: int) -> list[str]:
+    """The steps that wait for a person, oldest first."""
+    return tx.values(_OPEN_STEPS, most=limit, skip=skip)
+
+
+def denials_by_rule(tx: Transaction, *, recent: int, limit: int) -> list[DenialsRow]:
+    """Groups the last `recent` denials by rule. The rule that denied last comes first."""
+    return tx.rows(DenialsRow, _DENIALS_BY_RULE, outcome="deny", recent=recent, most=limit)
