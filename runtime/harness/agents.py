@@ -14,23 +14,25 @@ from ..runs.manager import RunOptions, Runs
 
 
 class Agents:
+    """Installs, retires and runs the agents of a harness."""
+
     def __init__(self, composer: Composer, runs: Runs) -> None:
         self._composer = composer
         self._runs = runs
 
     def install(self, spec: AgentSpec) -> AgentSpec:
         """Makes the spec the agent's revision from the next reconcile or run, even if the agent was retired."""
-        self._composer.roster.install(spec)
+        self._composer.pending_agents.install(spec)
         return spec
 
     def replace(self, spec: AgentSpec) -> AgentSpec:
-        """As `install`. Runs that have started stay on their revision."""
+        """The same as `install`. Runs that have started stay on their revision."""
         return self.install(spec)
 
     def remove(self, name: str, *, reason: str = "", reviewer: str = "", with_coalitions: bool = False) -> bool:
         """Retires the agent, so that no new run selects it. False when it is unknown or retired already."""
-        order = PendingRetirement(reason, reviewer, with_coalitions)
-        return self._composer.roster.remove(name, order, being_published=self._composer.mounter.busy)
+        retirement = PendingRetirement(reason, reviewer, with_coalitions)
+        return self._composer.pending_agents.remove(name, retirement, being_published=self._composer.mounter.busy)
 
     async def invoke(self, name: str, input: Any = None, **options: Unpack[RunOptions]) -> AgentResult:
         """Runs an agent, a coalition, or a registered runtime that has no spec."""
@@ -46,6 +48,7 @@ class Agents:
         stream_mode: str | Sequence[str] | None = None,
         **options: Unpack[RunOptions],
     ) -> AsyncIterator[AgentEvent]:
+        """Runs an agent as `invoke` does, and yields its events."""
         stream = self._stream_command if _is_resume_command(input) else self._runs.stream
         return stream(name, input, stream_mode=stream_mode, **options)
 
@@ -59,7 +62,10 @@ class Agents:
                 yield event
 
     async def _as_resume(self, command: Any, options: RunOptions) -> tuple[Any, RunOptions]:
-        """On a thread that no run holds it stays input, as for a checkpoint that was made without a harness."""
+        """Turns a LangGraph `Command(resume=...)` into the `resume` option, if the thread has a live run.
+
+        Otherwise the command stays the input, as it must for a checkpoint that was made without a harness.
+        """
         thread = checked_name("a thread id", options.get("thread_id"))
         if thread is None or options.get("resume", NO_RESUME) is not NO_RESUME:
             return command, options
@@ -69,6 +75,6 @@ class Agents:
 
 
 def _is_resume_command(input: Any) -> bool:
-    """LangGraph is not imported here. Whoever has made a Command has loaded it."""
+    """Whether the input is a LangGraph resume command. If it is, the caller has already imported LangGraph."""
     command: Any = getattr(sys.modules.get("langgraph.types"), "Command", ())
     return isinstance(input, command) and input.resume is not None

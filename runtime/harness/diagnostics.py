@@ -1,4 +1,4 @@
-"""`harness.diagnostics` and `harness.current_generation`: the store's account of what is published."""
+"""`harness.diagnostics` and `harness.current_generation`: read-only views of what is published."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -40,7 +40,7 @@ class GenerationScopes:
 
 @dataclass(frozen=True, slots=True)
 class PublishedGeneration:
-    """Number 0 stands for a store in which nothing is published. Two are equal when their numbers are."""
+    """A generation and its scopes, compared by number. Number 0 means that nothing is published."""
 
     number: int
     scopes: GenerationScopes = field(compare=False, repr=False)
@@ -51,7 +51,7 @@ class PublishedGeneration:
 
 
 class _WorkerInspector(Inspector):
-    """Also finds the revisions that were installed in this process and are not published."""
+    """An inspector that also finds the revisions installed in this process and not yet published."""
 
     def __init__(self, composer: Composer) -> None:
         super().__init__(composer.registry)
@@ -59,27 +59,29 @@ class _WorkerInspector(Inspector):
 
     def locate(self, tx: Transaction, name: str, revision: str | None) -> LocatedRevision:
         composer = self._composer
-        waiting = composer.draft.agents.get(name)
+        waiting = composer.pending.agents.get(name)
         if revision is None and isinstance(waiting, AgentPlan):
             revision = waiting.revision
-        plan = composer.roster.unpublished.get((name, revision or ""))
+        plan = composer.pending_agents.unpublished.get((name, revision or ""))
         if plan is None:
             return super().locate(tx, name, revision)
-        supply = CatalogView(composer.catalog, composer.host, composer.draft.types)
+        catalog_view = CatalogView(composer.catalog, composer.host, composer.pending.types)
         overlay, generation = Overlay({}, {name: plan}), self.registry.current(tx)
-        outline = GenerationResolver(
-            self.registry, tx, generation, overlay=overlay, knowledge=supply, host=supply.host_entries
+        resolver = GenerationResolver(
+            self.registry, tx, generation, overlay=overlay, app=catalog_view, host=catalog_view.host_entries
         )
-        return LocatedRevision(plan, outline, outline, None, "unpublished")
+        return LocatedRevision(plan, resolver, resolver, None, "unpublished")
 
 
 class Diagnostics:
+    """Explains and compares the agents and generations of a harness."""
+
     def __init__(self, composer: Composer) -> None:
         self._store = composer.store
         self._inspector = _WorkerInspector(composer)
 
     def generation(self, number: int | None = None) -> PublishedGeneration:
-        """The current one, unless a number is given."""
+        """The generation of that number, by default the current one."""
         if number is None:
             with self._store.read() as tx:
                 number = self._inspector.registry.current(tx)

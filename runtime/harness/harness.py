@@ -1,4 +1,4 @@
-"""The Harness: one worker's way in to publishing, composition and runs."""
+"""The Harness, through which an app registers its code, publishes programs and runs agents."""
 
 import asyncio
 import os
@@ -8,11 +8,11 @@ from types import TracebackType
 from typing import Any, Self, TypeVar
 
 from cc2.compiler.prover.results import ProofLimits
+from cc2.errors import InvalidSpec
 
 from ..calls.extensions.hooks import HookPoint
 from ..calls.extensions.tools import ToolPolicy, as_tool
 from ..composition.api.config import ConfigEncoder
-from ..composition.api.errors import InvalidSpec
 from ..composition.api.plugins import Plugin, as_plugin
 from ..composition.api.secrets import SecretProvider
 from ..composition.mount import root_plugins
@@ -33,9 +33,10 @@ T = TypeVar("T")
 
 
 class Harness:
-    """Changes made here wait until `reconcile`, `publish` or the next run, and then take effect together.
+    """One worker: an app's plugins, tools and runtimes, connected to a store.
 
-    It starts when it is first used. Use `async with`, or call `stop`, to have its plugins closed.
+    Changes made here are pending until `reconcile`, `publish` or the next run, and then take effect together. It starts
+    when it is first used. Use `async with`, or call `stop`, to close its plugins.
     """
 
     def __init__(
@@ -86,25 +87,25 @@ class Harness:
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         try:
-            # An install or a retirement that is meant to last must not be lost for want of a reconcile.
-            if error is None and self.composer.draft.agents and self.store.kind != "memory":
-                await self.composer.settle()
+            # In a durable store, an install or a retirement must not be lost because nobody called reconcile.
+            if error is None and self.composer.pending.agents and self.store.kind != "memory":
+                await self.composer.publish_pending()
         finally:
             await self.stop()
 
     def register_agent(self, runtime: T) -> T:
-        """Registers an AgentRuntime under its name, for specs to refer to or to be invoked as it is."""
+        """Registers an AgentRuntime under its name, so that agents can refer to it or it can be invoked directly."""
         self.composer.add_runtime(runtime)
         return runtime
 
     def register_plugin_type(self, name: str, plugin: Plugin) -> None:
-        """Registering another plugin under a name rebuilds the entries of that type."""
+        """Registers a plugin under a type name. Registering another one there rebuilds the entries of that type."""
         self.composer.add_type(name, as_plugin(plugin, f"the plugin type {name}"))
 
     def provide(self, key: str, value: object, *, name: str | None = None, version: str = "1.0.0") -> None:
-        """Provides a capability at the root. A later value under the same name, by default the key, takes its place."""
+        """Provides a capability at the root. It replaces an earlier value of the same `name`, by default the key."""
         name = name or str(key)
-        self.composer.set_hosted(name, root_plugins.value_plugin(key, value, name, version))
+        self.composer.set_root_plugin(name, root_plugins.value_plugin(key, value, name, version))
 
     def install_tools(self, *tools: object, policies: Mapping[str, ToolPolicy] | None = None) -> None:
         """Adds tools or plain functions at the root, each as the entry `tool:NAME`."""
@@ -112,27 +113,27 @@ class Harness:
         if len(made) < len(tools):
             raise InvalidSpec("two of these tools have the same name")
         policies = policies or {}
-        if strays := sorted(policies.keys() - made.keys()):
-            raise InvalidSpec(f"there is a policy for {strays[0]}, but the tools are {', '.join(made)}")
+        if unknown := sorted(policies.keys() - made.keys()):
+            raise InvalidSpec(f"there is a policy for {unknown[0]}, but the tools are {', '.join(made)}")
         entries = {
             name: root_plugins.tool_plugin(*pair, policies.get(name, ToolPolicy())) for name, pair in made.items()
         }
         for name, entry in entries.items():
-            self.composer.set_hosted(f"tool:{name}", entry)
+            self.composer.set_root_plugin(f"tool:{name}", entry)
 
     def add_hook(self, point: HookPoint, function: Callable[..., Any]) -> str:
         """Adds a hook for every agent, and returns the name of its entry."""
         name = f"hook:{next(self._hook_numbers):04}:{point}"
-        self.composer.set_hosted(name, root_plugins.hook_plugin(name, point, function))
+        self.composer.set_root_plugin(name, root_plugins.hook_plugin(name, point, function))
         return name
 
     def install(self, plugin: Plugin, *, name: str | None = None, config: Mapping[str, object] | None = None) -> str:
         """Adds a plugin at the root, or replaces the one of that name. Returns the name."""
         name = name or as_plugin(plugin, "what is installed").name
-        withholder = ConfigEncoder(self.redactor)
-        constants = withholder.constants(name, config or {})
-        self.composer.set_hosted(
-            name, root_plugins.RootPlugin(as_plugin(plugin, name), (plugin,), constants, withholder.held)
+        encoder = ConfigEncoder(self.redactor)
+        constants = encoder.constants(name, config or {})
+        self.composer.set_root_plugin(
+            name, root_plugins.RootPlugin(as_plugin(plugin, name), (plugin,), constants, encoder.withheld)
         )
         return name
 
@@ -140,11 +141,11 @@ class Harness:
         """Removes a root plugin, provided value, tool or hook by the name of its entry."""
         if name not in self.composer.host:
             return False
-        self.composer.draft.host[name] = None
+        self.composer.pending.host[name] = None
         return True
 
     async def reconcile(self) -> PublishResult:
-        """Publishes the changes that wait, and reads the secrets again. With no change it publishes nothing."""
+        """Publishes the pending changes, and reads the secrets again. With no change it publishes nothing."""
         return (await publishing.publish_with_app(self.composer, Change())).unless_refused()
 
     async def publish(
@@ -182,6 +183,7 @@ class Harness:
         return self.diagnostics.generation()
 
     def run_snapshot(self, context: HarnessRunContext) -> RunSnapshot:
+        """The capabilities, tools and plugins of a run, by name and version."""
         return run_snapshot(
             agent=context.agent, revision=context.agent_revision, generation_id=context.generation_id, view=context.view
         )

@@ -1,4 +1,4 @@
-"""Runs and verdicts as OpenTelemetry spans."""
+"""Exports runs and verdicts as OpenTelemetry spans. It needs the `otel` extra."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ except ImportError as error:
 
 
 class OpenTelemetrySink:
-    """Give it to `harness.telemetry.add_sink`. With no provider, it uses the global one."""
+    """A sink for `harness.telemetry.add_sink`. By default it uses the global tracer provider."""
 
     def __init__(self, provider: trace.TracerProvider | None = None) -> None:
         self._tracer = trace.get_tracer("cc2", tracer_provider=provider)

@@ -1,4 +1,4 @@
-"""Masks the secret values that this process has seen, wherever text leaves it."""
+"""Masks known secret values in errors, logs, telemetry and other text that leaves the process."""
 
 import json
 import re
@@ -29,6 +29,8 @@ def spellings_of(value: str) -> set[str]:
 
 
 class Redactor:
+    """A growing set of secret values, which it replaces with `MASK`. It is false while the set is empty."""
+
     def __init__(self) -> None:
         self._spellings: frozenset[str] = frozenset()
         self._compiled: tuple[frozenset[str], re.Pattern[str]] | None = None
@@ -38,7 +40,7 @@ class Redactor:
 
     @property
     def spellings(self) -> frozenset[str]:
-        """Every text that is masked. It is another set after each change."""
+        """Every text that is masked. The set is replaced, never changed, when a secret is added."""
         return self._spellings
 
     def add(self, value: str) -> None:
@@ -47,12 +49,14 @@ class Redactor:
         self._spellings |= {spelling for spelling in spellings_of(value) if len(spelling) >= SHORTEST_SECRET}
 
     def reveals(self, text: str) -> bool:
+        """Whether the text contains a secret."""
         return bool(self._spellings) and self._pattern().search(text) is not None
 
     def text(self, text: str) -> str:
         return self._pattern().sub(MASK, text) if self._spellings else text
 
     def error(self, error: BaseException) -> str:
+        """An exception's type and masked message."""
         message = self.text(str(error))
         return f"{type(error).__name__}: {message}" if message else type(error).__name__
 

@@ -117,7 +117,7 @@ class Runs:
 
     async def take_up(self, run: str, *, resume: Any = NO_RESUME, states: Collection[str] = RESUMABLE) -> RunExecution:
         """Starts resuming the run if it is in one of `states`, of which "ready" means answered."""
-        await self.services.composer.settle("")
+        await self.services.composer.publish_pending("")
         take_hold = partial(self.services.write, claim_existing, self.services, run, states, _given(resume))
         return self._launch(take_hold, ExecutionOptions(resume=resume))
 
@@ -222,7 +222,7 @@ class Runs:
             raise BadInput("a resume takes no new input, event or facts")
         if resuming and thread is None:
             raise BadInput("a resume needs the thread_id of the paused run; or use harness.runs.resume(run_id)")
-        await services.composer.settle(name)
+        await services.composer.publish_pending(name)
         if thread in self._streams:
             await self._let_close(self._streams[thread])
 

@@ -22,7 +22,7 @@ def leave_enclosing_run() -> None:
 def is_installed(services: RunServices, name: str, tool: object) -> bool:
     """Whether any scope has a tool of this name, or one made of the same function as `tool`."""
     functions = _functions_of(tool)
-    for instance in list(services.composer.mounter.site.entries.values()):
+    for instance in list(services.composer.mounter.tree.entries.values()):
         for mounted in instance.context.tools.registered.values():
             if name == mounted.name or any(each in functions for each in _functions_of(mounted.tool)):
                 return True

@@ -1,4 +1,4 @@
-"""Names for the services that plugins provide, and the fixed set of them that one scope sees."""
+"""Capability keys, which name the services that plugins provide, and the set of capabilities that a scope sees."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from .errors import CapabilityUnavailable
 
 
 class CapabilityKey(str):
-    """The name of a capability. A plain string does as well."""
+    """The name of a capability. A plain string works too."""
 
     __slots__ = ()
 
@@ -25,25 +25,30 @@ SECRETS = CapabilityKey("secrets")
 
 @dataclass(frozen=True, slots=True)
 class ProvidedCapability:
+    """A capability's value, with the name of the plugin entry that provides it and its version."""
+
     provider: str
     version: str
     value: object
 
 
 class Capabilities:
-    """An immutable snapshot. `withheld` says why a capability that exists somewhere is not in it."""
+    """The capabilities that one scope sees, as an immutable mapping from key to value.
 
-    __slots__ = ("_path", "_provided", "_withheld")
+    `unavailable` gives the reason for each capability that is known but not in the mapping, for error messages.
+    """
 
-    def __init__(self, path: str, provided: Mapping[str, ProvidedCapability], withheld: Mapping[str, str]) -> None:
+    __slots__ = ("_path", "_provided", "_unavailable")
+
+    def __init__(self, path: str, provided: Mapping[str, ProvidedCapability], unavailable: Mapping[str, str]) -> None:
         self._path = path
         self._provided = provided
-        self._withheld = withheld
+        self._unavailable = unavailable
 
     def require(self, key: str) -> Any:
         if key in self._provided:
             return self._provided[key].value
-        reason = self._withheld.get(key, "nothing provides it")
+        reason = self._unavailable.get(key, "nothing provides it")
         raise CapabilityUnavailable(f"capability {key} is not available in {self._path}: {reason}")
 
     def get(self, key: str, default: Any = None) -> Any:

@@ -1,4 +1,4 @@
-"""What a plugin's setup function is given."""
+"""The context that a plugin's setup function receives, and the tasks and clean-ups that it registers."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Mapping
@@ -7,12 +7,13 @@ from functools import partial
 from types import MappingProxyType
 from typing import Any, TypeVar
 
+from cc2.errors import InvalidSpec
 from cc2.runtime.calls.extensions.awaiting import maybe_await
 from cc2.runtime.calls.extensions.hooks import Hook, HookPoint
 from cc2.runtime.calls.extensions.tools import MountedTool, ToolPolicy, as_tool, parameters_of
 from cc2.runtime.observability.telemetry import Telemetry
 
-from .errors import CapabilityUnavailable, InvalidSpec
+from .errors import CapabilityUnavailable
 from .manifest import PluginInfo
 from .secrets import SecretReader
 
@@ -22,13 +23,13 @@ T = TypeVar("T")
 
 
 class PluginLifetime:
-    """A plugin's tasks and clean-ups. Tasks stop first, since they may use what the clean-ups close."""
+    """The background tasks and clean-ups of one plugin instance."""
 
     def __init__(self, owner: str, telemetry: Telemetry) -> None:
         self.owner = owner
         self.cleanups: list[Callable[[], object]] = []
         self.setting_up = True
-        self.ended = False
+        self.closed = False
         self._telemetry = telemetry
         self._tasks: set[asyncio.Task[Any]] = set()
 
@@ -37,7 +38,7 @@ class PluginLifetime:
             raise InvalidSpec(f"{self.owner} can {action} only while it is being set up")
 
     def start(self, work: Coroutine[Any, Any, T], name: str | None) -> asyncio.Task[T]:
-        if self.ended:
+        if self.closed:
             work.close()
             raise InvalidSpec(f"{self.owner} is closed and can start no task")
         task = asyncio.create_task(work, name=name or self.owner)
@@ -45,8 +46,9 @@ class PluginLifetime:
         task.add_done_callback(self._finished)
         return task
 
-    async def end(self) -> None:
-        self.setting_up, self.ended = False, True
+    async def close(self) -> None:
+        """Cancels the tasks first, since they may use what the clean-ups close. Failures are logged, not raised."""
+        self.setting_up, self.closed = False, True
         for task in self._tasks:
             task.cancel()
         if self._tasks and (await asyncio.wait(self._tasks, timeout=CLEANUP_SECONDS))[1]:
@@ -70,6 +72,8 @@ class PluginLifetime:
 
 
 class ToolRegistry:
+    """The tools that a plugin registers, as `context.tools`."""
+
     def __init__(self, lifetime: PluginLifetime) -> None:
         self.registered: dict[str, MountedTool] = {}
         self._lifetime = lifetime
@@ -93,6 +97,8 @@ class ToolRegistry:
 
 
 class HookRegistry:
+    """The hooks that a plugin adds, as `context.hooks`."""
+
     def __init__(self, lifetime: PluginLifetime) -> None:
         self.registered: list[Hook] = []
         self._lifetime = lifetime
@@ -103,7 +109,10 @@ class HookRegistry:
 
 
 class PluginContext:
-    """`config` has its secrets filled in. What is registered here is visible in the plugin's scope and below."""
+    """The argument of a plugin's setup function: its config, what it requires, and ways to register things.
+
+    `config` has its secrets filled in. What is registered here is visible in the plugin's scope and below.
+    """
 
     def __init__(
         self,
@@ -142,18 +151,18 @@ class PluginContext:
         self.provided[str(key)] = value
 
     async def secret(self, name: str) -> str:
-        """A secret that is read during setup counts as config: a new value rebuilds the plugin."""
+        """Reads a secret. One that is read during setup counts as config: a new value rebuilds the plugin."""
         value = await self._secrets.read(name)
         if self._lifetime.setting_up:
             self.secrets_read[name] = value
         return value
 
     def create_task(self, work: Coroutine[Any, Any, T], *, name: str | None = None) -> asyncio.Task[T]:
-        """The task is cancelled and awaited when the plugin closes."""
+        """Starts a task, which is cancelled and awaited when the plugin closes."""
         return self._lifetime.start(work, name)
 
     def cleanup(self, function: Callable[..., object], /, *arguments: object) -> None:
-        """Clean-ups may be async. They run once, last first, and go on after one fails."""
+        """Registers a clean-up, which may be async. Clean-ups run once, last first, even if one fails."""
         if not callable(function):
             raise InvalidSpec(f"a clean-up must be a function, not a {type(function).__name__}")
         self._lifetime.cleanups.append(partial(function, *arguments))

@@ -1,6 +1,5 @@
-"""What composition raises. No message holds a secret's value."""
+"""The exceptions that composition raises. No message contains a secret's value."""
 
-from cc2.errors import InvalidSpec as InvalidSpec
 from cc2.errors import Refused
 
 

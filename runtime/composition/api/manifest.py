@@ -1,4 +1,7 @@
-"""What the store is told of code that lives in a worker: names, versions and signatures, never values."""
+"""Stored descriptions of an app's Python code: names, versions and signatures, never values.
+
+The codec writes these records, so their class and field names are part of the stored format.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,14 +9,14 @@ from typing import TypeAlias
 
 from cc2.compiler.model.codec import stored
 
-# Each tool's argument names, or None where its schema does not settle them.
+# Each tool's argument names, or None if its schema does not fix them.
 Signatures: TypeAlias = Mapping[str, tuple[str, ...] | None]
 
 
 @stored("plugin_info")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PluginInfo:
-    """`provides` maps a capability to its version; `requires` and `optional` map one to a range."""
+    """What a plugin declares. `provides` maps capabilities to versions, `requires` and `optional` to ranges."""
 
     name: str
     version: str
@@ -25,7 +28,7 @@ class PluginInfo:
 @stored("host_entry")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class HostEntry:
-    """A root plugin that the app gives in Python. `settings` is a digest of how it is set up, less any secret."""
+    """The description of a root plugin. `settings` is a digest of its setup, without any secret."""
 
     info: PluginInfo
     config_keys: tuple[str, ...] = ()
@@ -35,9 +38,10 @@ class HostEntry:
 @stored("mount_record")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MountRecord:
-    """What the publishing worker learnt by mounting an entry. It holds while the entry's `declared` digest is the same.
+    """What the publishing worker learned by mounting a plugin entry.
 
-    `rebuilt_in` is the last generation that rebuilt it for a reason that is not stored, such as a secret's new value.
+    It is valid while the entry's `declared` digest is unchanged. `rebuilt_in` is the last generation that rebuilt the
+    entry for a reason that is not stored, such as a secret's new value.
     """
 
     declared: str
@@ -49,9 +53,10 @@ class MountRecord:
 @stored("manifest")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Manifest:
-    """All that one worker has. `loadable` names plugin types in installed packages that it has not needed yet.
+    """Everything that one worker has registered.
 
-    `tools` covers the entries that have no mount record. It is keyed by `declared`, as tools may depend on config.
+    `loadable` names the plugin types of installed packages that it has not loaded yet. `tools` covers the entries that
+    have no mount record, and is keyed by their `declared` digest, since tools may depend on config.
     """
 
     plugin_types: Mapping[str, PluginInfo] = field(default_factory=dict)
@@ -63,7 +68,9 @@ class Manifest:
 
 BUILT_IN_RUNTIMES = frozenset(("chat",))
 
-# The host binding that changes when a publish rebuilds plugins and nothing else in the store would show it.
+# The name of a marker among the stored root plugins. A publish that only rebuilds plugins changes it, to have a change
+# to commit, and so that other workers read their secrets again.
 REBUILT = "(rebuilt plugins)"
-# The mount record that says an app has published, so that a provider which is not listed is known to be missing.
+# The name of a marker among the mount records. Once an app has published, a provider that is not stored is missing,
+# and not merely unknown.
 APP_SEEN = "(app)"

@@ -1,16 +1,19 @@
-"""A plugin is a setup function, together with what it provides and needs."""
+"""The `@plugin` decorator, and the plugins that it makes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .errors import InvalidSpec
+from cc2.errors import InvalidSpec
+
 from .manifest import PluginInfo
 from .versions import Ranges, by_name, checked_ranges, checked_version
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Plugin:
+    """A setup function, with what it provides and requires."""
+
     info: PluginInfo
     setup: Callable[..., Any]
 
@@ -51,6 +54,7 @@ def plugin(
 
 
 def as_plugin(candidate: object, what: str) -> Plugin:
+    """Checks that a user's value is a plugin. `what` names the value in the error."""
     if isinstance(candidate, Plugin):
         return candidate
     raise InvalidSpec(f"{what} is a {type(candidate).__name__}, not a plugin: put @plugin(...) on its setup function")

@@ -1,25 +1,26 @@
-"""Secrets are referred to by name, and read only when they are needed."""
+"""References to secrets by name, and reading their values from a provider."""
 
 from collections.abc import Awaitable
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from cc2.compiler.model.expressions import Secret
+from cc2.errors import InvalidSpec
 from cc2.runtime.calls.extensions.awaiting import maybe_await
 from cc2.runtime.observability.redaction import Redactor
 from cc2.runtime.store.keys import KEY_VARIABLE
 
-from .errors import InvalidSpec, SecretUnavailable
+from .errors import SecretUnavailable
 
 
 class SecretProvider(Protocol):
-    """A dict or `os.environ` fits."""
+    """A source of secrets by name, such as a dict or `os.environ`."""
 
     def get(self, name: str, /) -> str | Awaitable[str | None] | None: ...
 
 
 def secret(name: str) -> Secret:
-    """Stands in a plugin's config for the value that the secret provider holds under `name`."""
+    """A reference, for a plugin's config, to the value that the secret provider has under `name`."""
     if not isinstance(name, str) or not name:
         raise InvalidSpec('secret() takes the name of a secret, as in secret("API_KEY")')
     return Secret(name)
@@ -27,7 +28,7 @@ def secret(name: str) -> Secret:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class SecretReader:
-    """Reads from one provider, and tells the redactor each value before anyone else has it."""
+    """Reads secrets from one provider, and adds each value to the redactor before returning it."""
 
     provider: SecretProvider = field(repr=False)
     redactor: Redactor = field(repr=False)

@@ -1,4 +1,4 @@
-"""AgentSpec: what composition an agent sees, written in Python."""
+"""AgentSpec, which declares an agent in Python, and its conversion to the plan that a .cc2 agent compiles to."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -11,12 +11,12 @@ from cc2.compiler.checking.checker import Checker
 from cc2.compiler.checking.names import SymbolTable
 from cc2.compiler.model.plans import ROOT_SCOPE, AgentPlan, Composition, PluginUse, default_scope
 from cc2.compiler.syntax.tree import LiteralNode, SyntaxFile
+from cc2.errors import InvalidSpec
 from cc2.runtime.calls.extensions.hooks import copy_containers
 from cc2.runtime.observability.redaction import Redactor
 
 from ..resolve.declarations import RESERVED_PREFIXES, agent_entry_id
 from .config import ConfigEncoder
-from .errors import InvalidSpec
 from .plugins import Plugin
 from .versions import by_name, checked_names, checked_ranges
 
@@ -24,7 +24,7 @@ ALL_TOOLS = "all"
 
 
 class AgentPlugin(NamedTuple):
-    """A plugin that an agent owns: a type in the catalog or the plugin itself, and its config."""
+    """A plugin that an agent owns, given as a type name or as the plugin itself, with its config."""
 
     plugin: str | Plugin
     config: Mapping[str, Any]
@@ -36,7 +36,7 @@ class AgentPlugin(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class UnstoredParts:
-    """The parts of one revision that only this process has: withheld values, and plugins given directly."""
+    """The parts of a revision that only this process has: withheld config values and plugin objects."""
 
     values: Mapping[str, object] = field(default_factory=dict, repr=False)
     plugins: Mapping[str, Plugin] = field(default_factory=dict)
@@ -79,7 +79,7 @@ class AgentSpec:
             "plugins": MappingProxyType(
                 {
                     name: use.config if use.plugin == name else use
-                    for name, use in _contributions(self.plugins, what).items()
+                    for name, use in _agent_plugins(self.plugins, what).items()
                 }
             ),
             "metadata": _keyed(self.metadata, f"{what} metadata"),
@@ -97,8 +97,8 @@ class AgentSpec:
         return f"{self.name}@{self.revision}"
 
     @cached_property
-    def contributions(self) -> Mapping[str, AgentPlugin]:
-        return _contributions(self.plugins, f"agent {self.name}:")
+    def agent_plugins(self) -> Mapping[str, AgentPlugin]:
+        return _agent_plugins(self.plugins, f"agent {self.name}:")
 
     def to_dict(self) -> dict[str, Any]:
         """Config and metadata appear by key, never by value."""
@@ -114,7 +114,7 @@ class AgentSpec:
             "optional": dict(self.optional),
             "providers": dict(self.providers),
             "plugins": {
-                name: {"type": use.type, "config_keys": sorted(use.config)} for name, use in self.contributions.items()
+                name: {"type": use.type, "config_keys": sorted(use.config)} for name, use in self.agent_plugins.items()
             },
             "metadata_keys": sorted(self.metadata),
         }
@@ -124,10 +124,11 @@ class AgentSpec:
 
 
 def plan_of(spec: AgentSpec, redactor: Redactor) -> tuple[AgentPlan, UnstoredParts]:
-    withholder = ConfigEncoder(redactor)
+    """Splits a spec into the plan to store and the parts that stay in this process."""
+    encoder = ConfigEncoder(redactor)
     plugins = {
-        name: PluginUse(type=use.type, config=withholder.constants(agent_entry_id(spec.name, name), use.config))
-        for name, use in spec.contributions.items()
+        name: PluginUse(type=use.type, config=encoder.constants(agent_entry_id(spec.name, name), use.config))
+        for name, use in spec.agent_plugins.items()
     }
     composition = Composition(
         capability_view=None if spec.capabilities is None else tuple(spec.capabilities),
@@ -137,7 +138,7 @@ def plan_of(spec: AgentSpec, redactor: Redactor) -> tuple[AgentPlan, UnstoredPar
         optional=dict(spec.optional),
         providers=dict(spec.providers),
         plugins=plugins,
-        metadata=withholder.constants(f"metadata of {spec.name}", spec.metadata),
+        metadata=encoder.constants(f"metadata of {spec.name}", spec.metadata),
     )
     plan = AgentPlan(
         name=str(spec.name),
@@ -147,13 +148,13 @@ def plan_of(spec: AgentSpec, redactor: Redactor) -> tuple[AgentPlan, UnstoredPar
         profile=spec.profile,
         composition=composition,
     )
-    given = {name: use.plugin for name, use in spec.contributions.items() if isinstance(use.plugin, Plugin)}
-    return plan, UnstoredParts(withholder.held, given)
+    given = {name: use.plugin for name, use in spec.agent_plugins.items() if isinstance(use.plugin, Plugin)}
+    return plan, UnstoredParts(encoder.withheld, given)
 
 
 def _check_names(spec: AgentSpec) -> None:
-    """By the compiler's own readers, so that one set of rules holds for both ways of writing an agent."""
-    uses = spec.contributions
+    """Checks names with the compiler's own readers, so that specs and .cc2 files follow the same rules."""
+    uses = spec.agent_plugins
     names = [spec.revision, spec.runtime_ref, spec.profile, *(spec.capabilities or ()), *(spec.tools or ())]
     names += [*uses, *(use.type for use in uses.values()), *spec.providers.values()]
     checker = Checker(SyntaxFile("AgentSpec", ""), SymbolTable(()))
@@ -178,16 +179,16 @@ def _keyed(values: object, what: str) -> Mapping[str, Any]:
         raise InvalidSpec(f"{what} is nested too deeply, or contains itself") from None
 
 
-def _contributions(given: Any, what: str) -> dict[str, AgentPlugin]:
+def _agent_plugins(given: Any, what: str) -> dict[str, AgentPlugin]:
     if not isinstance(given, Mapping):
         listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
         pairs = [(item, None) for item in listed]
     else:
         pairs = list(given.items())
-    contributions: dict[str, AgentPlugin] = {}
+    agent_plugins: dict[str, AgentPlugin] = {}
     for key, value in pairs:
         (name,) = checked_names([key.name if isinstance(key, Plugin) else key], f"{what} plugins")
-        if name in contributions:
+        if name in agent_plugins:
             raise InvalidSpec(f"{what} the plugin {name} is listed twice; give each a name of its own")
         config: object
         match value:
@@ -197,5 +198,5 @@ def _contributions(given: Any, what: str) -> dict[str, AgentPlugin]:
                 pass
             case _:
                 chosen, config = key, {} if value is None else value
-        contributions[name] = AgentPlugin(chosen, _keyed(config, f"{what} the config of plugin {name}"))
-    return contributions
+        agent_plugins[name] = AgentPlugin(chosen, _keyed(config, f"{what} the config of plugin {name}"))
+    return agent_plugins

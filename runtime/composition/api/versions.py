@@ -1,4 +1,4 @@
-"""Capability versions and ranges, as PEP 440 has them."""
+"""Validates and compares capability names, versions and PEP 440 version ranges."""
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -7,7 +7,7 @@ from typing import TypeAlias
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from .errors import InvalidSpec
+from cc2.errors import InvalidSpec
 
 Ranges: TypeAlias = Mapping[str, str] | Iterable[str]
 
@@ -30,7 +30,7 @@ def checked_version(version: object, what: str) -> str:
 
 
 def checked_ranges(given: Ranges, what: str) -> dict[str, str]:
-    """Names alone accept any version."""
+    """Validates a mapping from names to ranges. A plain list of names accepts any version."""
     written = by_name(given, "", what)
     ranges = {name: "" if wanted == "*" else "".join(wanted.split()) for name, wanted in written.items()}
     for name, wanted in ranges.items():
@@ -47,7 +47,7 @@ def by_name(given: Ranges, default: str, what: str) -> dict[str, str]:
 
 
 def checked_names(given: Iterable[str], what: str) -> tuple[str, ...]:
-    """Sorted, without repeats. One name alone is a list of one."""
+    """Validates names, and returns them sorted and without repeats. A single string is one name."""
     names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     for name in names:
         if not isinstance(name, str) or not name.strip():

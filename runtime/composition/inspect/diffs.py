@@ -1,4 +1,4 @@
-"""How two revisions or generations differ in structure. Config and metadata are compared, but shown by key."""
+"""Structural diffs of two revisions or generations. Config and metadata are compared by value, but shown by key."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
@@ -17,6 +17,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class FieldChange:
+    """What was added to, removed from and changed in one field. It is false when nothing was."""
+
     field: str
     added: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
@@ -32,7 +34,10 @@ class FieldChange:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AgentDiff:
-    """`impact` is that on the agent's scope and those above it, and is left out within a diff of generations."""
+    """The structural changes between two revisions of an agent.
+
+    `impact` covers the agent's scope and its ancestors. It is None inside a `GenerationDiff`.
+    """
 
     agent: str
     old: str
@@ -56,6 +61,8 @@ class AgentDiff:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ScopeDiff:
+    """The structural changes to one `scope` block."""
+
     path: str
     changes: tuple[FieldChange, ...]
 
@@ -65,7 +72,10 @@ class ScopeDiff:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class GenerationDiff:
-    """`deltas` lists all that differs. `agents` and `scopes` go into those that both generations have."""
+    """The structural changes between two generations.
+
+    `deltas` lists everything that differs. `agents` and `scopes` give the details of those that exist in both.
+    """
 
     old: int
     new: int

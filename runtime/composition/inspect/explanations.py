@@ -1,4 +1,4 @@
-"""One revision of an agent or a coalition, explained: what it declares, and what that came to."""
+"""Explanations of one revision of an agent or a coalition, as `cc2 explain` prints them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,7 +14,10 @@ from .reports import RequirementReport, ScopeReport, as_json, section
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AgentExplanation:
-    """`capabilities` and `tools` are the agent's own views. `generation` is the one that `scope` is resolved in."""
+    """What a revision of an agent declares, and what its scope resolves to in `generation`.
+
+    `capabilities` and `tools` are the agent's own views.
+    """
 
     agent: str
     revision: str
@@ -95,6 +98,8 @@ class AgentExplanation:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CoalitionExplanation:
+    """A revision of a coalition, with its members and its proof."""
+
     plan: CoalitionPlan
     members: tuple[str, ...]
     proof: Proof

@@ -1,4 +1,4 @@
-"""Explanations, scope trees and diffs from the store alone, with no app and nothing mounted."""
+"""Builds explanations, scope trees and diffs from the store alone, with no app and nothing mounted."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -16,12 +16,12 @@ from .diffs import AgentDiff, GenerationDiff, ScopeDiff, agent_changes, scope_ch
 from .explanations import AgentExplanation, CoalitionExplanation
 from .reports import ScopeReport, ScopeTree, scope_report
 
-# Past this many agents, reading the whole generation is quicker than asking for each scope.
-_FEW = 50
+# With more changed agents than this, reading the whole generation is quicker than asking for each scope.
+_MAX_SINGLE_READS = 50
 
 
 class LocatedRevision(NamedTuple):
-    """A revision, with the generation that first published it and the last that held it."""
+    """An agent's revision, with the first and the last generation that contain it."""
 
     plan: AgentPlan
     first: GenerationResolver
@@ -31,19 +31,21 @@ class LocatedRevision(NamedTuple):
 
 
 class Inspector:
+    """Answers questions about the composition of stored generations."""
+
     def __init__(self, registry: Registry) -> None:
         self.registry = registry
 
     def scope_tree(self, tx: Transaction, generation: int) -> ScopeTree:
-        outline = self._outline(tx, generation)
-        paths = dict.fromkeys(link for path in outline.paths() for link in lineage(path))
-        return ScopeTree(generation, tuple(scope_report(outline, path) for path in paths))
+        resolver = self._resolver(tx, generation)
+        paths = dict.fromkeys(ancestor for path in resolver.paths() for ancestor in lineage(path))
+        return ScopeTree(generation, tuple(scope_report(resolver, path) for path in paths))
 
     def scope(self, tx: Transaction, generation: int, path: str) -> ScopeReport | None:
-        outline = self._outline(tx, generation)
-        if outline.level(path).is_empty and not any(path in lineage(other) for other in outline.paths()):
+        resolver = self._resolver(tx, generation)
+        if resolver.declarations(path).is_empty and not any(path in lineage(other) for other in resolver.paths()):
             return None
-        return scope_report(outline, path)
+        return scope_report(resolver, path)
 
     def explain(self, tx: Transaction, name: str, revision: str | None) -> AgentExplanation | CoalitionExplanation:
         if history.kind_of(tx, name) == "agent":
@@ -62,8 +64,8 @@ class Inspector:
         )
 
     def explain_agent(self, tx: Transaction, name: str, revision: str | None = None) -> AgentExplanation:
-        """Of the live revision, or of the last one if the agent is retired."""
-        plan, _, outline, published_in, state = self.locate(tx, name, revision)
+        """Explains a revision: by default the live one, or the last one if the agent is retired."""
+        plan, _, resolver, published_in, state = self.locate(tx, name, revision)
         return AgentExplanation(
             agent=plan.name,
             revision=plan.revision,
@@ -72,9 +74,9 @@ class Inspector:
             capabilities=plan.composition.capability_view,
             tools=plan.composition.tool_view,
             behaviors=tuple(sorted(plan.behaviors)),
-            scope=scope_report(outline, plan.scope),
+            scope=scope_report(resolver, plan.scope),
             published_in=published_in,
-            generation=outline.generation,
+            generation=resolver.generation,
             state=state,
         )
 
@@ -91,7 +93,7 @@ class Inspector:
         )
 
     def diff_generations(self, tx: Transaction, old: int, new: int) -> GenerationDiff:
-        before, after = self._outline(tx, old), self._outline(tx, new)
+        before, after = self._resolver(tx, old), self._resolver(tx, new)
         deltas = tuple(history.deltas_between(tx, old, new))
         agents, scopes = [], []
         for delta in deltas:
@@ -103,7 +105,7 @@ class Inspector:
                         AgentDiff(agent=delta.name, old=was.plan.revision, new=now.plan.revision, changes=changes)
                     )
             elif delta.kind == "scope":
-                first, second = (outline.level(delta.name).scope for outline in (before, after))
+                first, second = (resolver.declarations(delta.name).scope for resolver in (before, after))
                 if first and second:
                     scopes.append(ScopeDiff(path=delta.name, changes=scope_changes(first, second)))
         impact = self._impact(tx, deltas, before, after)
@@ -112,8 +114,8 @@ class Inspector:
         )
 
     def impact(self, tx: Transaction, generation: int) -> Impact:
-        """Against the generation before. `reused` covers the scopes that it touched and those above them."""
-        before, after = GenerationResolver(self.registry, tx, max(generation - 1, 0)), self._outline(tx, generation)
+        """A generation's effect on plugins. `reused` covers only the scopes that it changed and their ancestors."""
+        before, after = GenerationResolver(self.registry, tx, max(generation - 1, 0)), self._resolver(tx, generation)
         return self._impact(tx, tuple(history.deltas(tx, generation)), before, after)
 
     def locate(self, tx: Transaction, name: str, revision: str | None) -> LocatedRevision:
@@ -128,7 +130,7 @@ class Inspector:
             state,
         )
 
-    def _outline(self, tx: Transaction, generation: int) -> GenerationResolver:
+    def _resolver(self, tx: Transaction, generation: int) -> GenerationResolver:
         if not 0 <= generation <= self.registry.current(tx):
             raise NotFound(f"there is no generation {generation}")
         return GenerationResolver(self.registry, tx, generation)
@@ -137,7 +139,7 @@ class Inspector:
         self, tx: Transaction, deltas: tuple[Delta, ...], before: GenerationResolver, after: GenerationResolver
     ) -> Impact:
         agents = [delta.name for delta in deltas if delta.kind == "agent"]
-        if len(agents) <= _FEW and not any(delta.kind in ("scope", "host") for delta in deltas):
+        if len(agents) <= _MAX_SINGLE_READS and not any(delta.kind in ("scope", "host") for delta in deltas):
             paths = {*self._scopes_of(tx, agents, before), *self._scopes_of(tx, agents, after)}
             if not any(
                 bindings.agents_ever_below(tx, path, max(before.generation, after.generation)) for path in paths
@@ -145,8 +147,8 @@ class Inspector:
                 return impact_between(before.builds([ROOT_SCOPE, *paths]), after.builds([ROOT_SCOPE, *paths]))
         return impact_between(before.builds(before.paths()), after.builds(after.paths()))
 
-    def _scopes_of(self, tx: Transaction, agents: list[str], outline: GenerationResolver) -> Iterator[str]:
-        views = (self.registry.agent(tx, name, outline.generation) for name in agents)
+    def _scopes_of(self, tx: Transaction, agents: list[str], resolver: GenerationResolver) -> Iterator[str]:
+        views = (self.registry.agent(tx, name, resolver.generation) for name in agents)
         return (view.plan.scope for view in views if view)
 
 

@@ -1,4 +1,4 @@
-"""What one scope has and sees, with where each thing comes from. Config and metadata are shown by key."""
+"""Reports on what a scope has and sees, and where each thing comes from. Config and metadata are shown by key."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
@@ -22,7 +22,10 @@ Visibility: TypeAlias = Literal["own", "inherited", "hidden"]
 
 @dataclass(frozen=True, slots=True)
 class ReportItem:
-    """A provider, tool or rule. `source` is its plugin or holder; `detail` a version, or a file and line."""
+    """A provider, tool or rule in a report.
+
+    `origin` is the scope that declares it, `source` its plugin or holder, and `detail` a version or a file and line.
+    """
 
     name: str
     origin: str
@@ -37,7 +40,7 @@ class ReportItem:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RequirementReport:
-    """`provider` is the plugin that meets it, and `origin` that plugin's scope."""
+    """A requirement and how it is met. `provider` is the chosen plugin, and `origin` that plugin's scope."""
 
     capability: str
     range: str
@@ -56,7 +59,7 @@ class RequirementReport:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PluginReport:
-    """`version` is None when no app has described the plugin."""
+    """One of a scope's own plugins. `version` is None when no app has described it."""
 
     id: str
     name: str
@@ -67,9 +70,10 @@ class PluginReport:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ScopeReport:
-    """The views are those in effect, and None shows everything. `chosen` maps a capability to its plugin's name.
+    """The plugins, providers, tools, rules and requirements of one scope.
 
-    `checked` is false when some plugin here or above was never described or mounted by an app.
+    The views include those of its ancestors, and None shows everything. `chosen` maps each capability to its provider's
+    name. `checked` is false when no app has described or mounted some plugin here or above.
     """
 
     path: str
@@ -117,7 +121,7 @@ class ScopeReport:
 
 @dataclass(frozen=True)
 class ScopeTree:
-    """Parents come first. A path that only leads to others is listed too."""
+    """The reports of all scopes of a generation, parents first, including ancestors that declare nothing."""
 
     generation: int
     scopes: tuple[ScopeReport, ...]
@@ -142,12 +146,13 @@ class ScopeTree:
 
 
 def section(title: str, lines: Iterable[str]) -> list[str]:
+    """An indented list under a title, or nothing if the list is empty."""
     body = [f"    {line}" for line in lines]
     return [f"  {title}:", *body] if body else []
 
 
 def as_json(record: Any) -> Any:
-    """A record as JSON values."""
+    """Converts a dataclass to dicts, lists and scalars."""
 
     def listed(value: Any) -> Any:
         if isinstance(value, dict):
@@ -157,13 +162,13 @@ def as_json(record: Any) -> Any:
     return listed(asdict(record))
 
 
-def scope_report(outline: GenerationResolver, path: str) -> ScopeReport:
-    resolved = outline.resolved(path)
+def scope_report(resolver: GenerationResolver, path: str) -> ScopeReport:
+    resolved = resolver.resolved(path)
     declared = resolved.path == path
-    level = resolved.level if declared else ScopeDeclarations(path=path)
-    entries = [node.entry for link in resolved.chain for node in link.nodes]
-    tools = {entry: outline.recollection.tools(entry) for entry in entries}
-    plan = outline.verdict_plan(level.agent.name) if level.agent else None
+    declarations = resolved.declarations if declared else ScopeDeclarations(path=path)
+    entries = [wired.entry for ancestor in resolved.chain for wired in ancestor.plugins]
+    tools = {entry: resolver.stored_app.tools(entry) for entry in entries}
+    plan = resolver.verdict_plan(declarations.agent.name) if declarations.agent else None
 
     def offered(tool: str) -> bool:
         return resolved.shows_tool(tool) and (plan is None or plan.may_call(tool))
@@ -171,27 +176,29 @@ def scope_report(outline: GenerationResolver, path: str) -> ScopeReport:
     return ScopeReport(
         path=path,
         parent=None if path == ROOT_SCOPE else lineage(path)[-2],
-        agent=level.agent.name if level.agent else None,
-        revision=level.agent.revision if level.agent else None,
-        metadata=_metadata(level),
-        capability_view=None if resolved.market.view is None else tuple(sorted(resolved.market.view)),
+        agent=declarations.agent.name if declarations.agent else None,
+        revision=declarations.agent.revision if declarations.agent else None,
+        metadata=_metadata(declarations),
+        capability_view=None if resolved.provider_index.view is None else tuple(sorted(resolved.provider_index.view)),
         tool_view=None if resolved.tool_view is None else tuple(sorted(resolved.tool_view)),
-        checked=resolved.market.complete and None not in tools.values(),
+        checked=resolved.provider_index.complete and None not in tools.values(),
         plugins=tuple(sorted(_plugins(resolved), key=lambda plugin: plugin.name)) if declared else (),
         providers=tuple(
-            ReportItem(name, entry.path, _standing(entry.path, path, resolved.market.shows(name)), entry.name, version)
-            for name, offers in sorted(resolved.market.offers.items())
-            for entry, version in offers
+            ReportItem(
+                name, entry.path, _standing(entry.path, path, resolved.provider_index.shows(name)), entry.name, version
+            )
+            for name, candidates in sorted(resolved.provider_index.candidates.items())
+            for entry, version in candidates
         ),
-        chosen={name: choice.offer.entry.name for name, choice in resolved.choices.items() if choice.offer},
+        chosen={name: choice.candidate.entry.name for name, choice in resolved.choices.items() if choice.candidate},
         tools=tuple(
             ReportItem(name, entry.path, _standing(entry.path, path, offered(name)), entry.name)
             for entry, names in tools.items()
             for name in sorted(names or ())
         ),
-        rules=tuple(_rules(plan, resolved, level)),
+        rules=tuple(_rules(plan, resolved, declarations)),
         requirements=tuple(_requirements(resolved)),
-        problems=tuple(problem.message for link in resolved.chain for problem in link.problems),
+        problems=tuple(problem.message for ancestor in resolved.chain for problem in ancestor.problems),
         digest=resolved.digest,
     )
 
@@ -200,39 +207,43 @@ def _standing(origin: str, path: str, shown: bool) -> Visibility:
     return "hidden" if not shown else "own" if origin == path else "inherited"
 
 
-def _metadata(level: ScopeDeclarations) -> dict[str, Any]:
-    written = {key: value for plan in level.declarations for key, value in plan.composition.metadata.items()}
+def _metadata(declarations: ScopeDeclarations) -> dict[str, Any]:
+    written = {key: value for plan in declarations.plans for key, value in plan.composition.metadata.items()}
     metadata = {key: python_value(value, lambda _: MASK) for key, value in written.items()}
-    if agent := level.agent:
+    if agent := declarations.agent:
         for prefix in RESERVED_PREFIXES:
             metadata |= {f"{prefix}agent": agent.name, f"{prefix}agent_revision": agent.revision}
     return metadata
 
 
 def _plugins(resolved: ResolvedScope) -> Iterator[PluginReport]:
-    for node in resolved.nodes:
-        entry, version = node.entry, node.info.version if node.info else None
+    for wired in resolved.plugins:
+        entry, version = wired.entry, wired.info.version if wired.info else None
         yield PluginReport(
             id=entry.id, name=entry.name, type=entry.use.type, version=version, config_keys=entry.config_keys
         )
 
 
-def _rules(plan: VerdictPlan | None, resolved: ResolvedScope, level: ScopeDeclarations) -> Iterator[ReportItem]:
-    """A rule is hidden when the view hides every tool that it is on."""
+def _rules(plan: VerdictPlan | None, resolved: ResolvedScope, declarations: ScopeDeclarations) -> Iterator[ReportItem]:
+    """The rules that apply in a scope. One is hidden when the view hides every tool that it is on."""
 
     def item(clause: Clause, origin: str, holder: str) -> ReportItem:
         shown = clause.on is None or any(resolved.shows_tool(tool) or tool == EMIT_EVENT for tool in clause.on)
         return ReportItem(
-            show_clause(clause), origin, _standing(origin, level.path, shown), holder, str(clause.span or "")
+            show_clause(clause), origin, _standing(origin, declarations.path, shown), holder, str(clause.span or "")
         )
 
-    for scope in (link.level.scope for link in resolved.chain if link.level.scope):
+    for scope in (ancestor.declarations.scope for ancestor in resolved.chain if ancestor.declarations.scope):
         yield from (item(clause, scope.path, f"scope {scope.path}") for clause in scope.clauses)
-    if agent := level.agent:
-        yield from (item(clause, level.path, f"agent {agent.name}") for clause in agent.clauses)
+    if agent := declarations.agent:
+        yield from (item(clause, declarations.path, f"agent {agent.name}") for clause in agent.clauses)
         for behavior in agent.behaviors.values():
-            yield from (item(clause, level.path, f"behavior {behavior.name}") for clause in behavior.clauses)
-        paths = {link.level.agent.name: link.path for link in resolved.chain if link.level.agent}
+            yield from (item(clause, declarations.path, f"behavior {behavior.name}") for clause in behavior.clauses)
+        paths = {
+            ancestor.declarations.agent.name: ancestor.path
+            for ancestor in resolved.chain
+            if ancestor.declarations.agent
+        }
         for rule in plan.rules if plan else ():
             holder = f"{rule.holder_kind} {rule.holder}"
             if rule.holder_kind == "coalition":
@@ -242,14 +253,14 @@ def _rules(plan: VerdictPlan | None, resolved: ResolvedScope, level: ScopeDeclar
 
 
 def _requirements(resolved: ResolvedScope) -> Iterator[RequirementReport]:
-    for demand, choice in resolved.demands:
+    for requirement, choice in resolved.requirements:
         yield RequirementReport(
-            capability=demand.capability,
-            range=show_range(demand.range),
-            optional=demand.optional,
-            declared_by=demand.declared_by,
+            capability=requirement.capability,
+            range=show_range(requirement.range),
+            optional=requirement.optional,
+            declared_by=requirement.declared_by,
             status=choice.status,
-            provider=choice.offer.entry.name if choice.offer else None,
-            origin=choice.offer.entry.path if choice.offer else None,
+            provider=choice.candidate.entry.name if choice.candidate else None,
+            origin=choice.candidate.entry.path if choice.candidate else None,
             explanation=choice.explanation,
         )

@@ -1,4 +1,4 @@
-"""All that one worker has in Python: plugin types, runtimes, root plugins, and what was withheld from the store."""
+"""The Python objects that a worker has registered, and how a plugin entry finds its code and config among them."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -6,11 +6,10 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any, NamedTuple
 
 from cc2.compiler.model.expressions import Expression, Withheld
-from cc2.errors import Cc2Error
+from cc2.errors import Cc2Error, InvalidSpec
 from cc2.runtime.observability.redaction import Redactor
 
 from ..api.config import references
-from ..api.errors import InvalidSpec
 from ..api.manifest import HostEntry, PluginInfo
 from ..api.plugins import Plugin, as_plugin
 from ..api.spec import UnstoredParts
@@ -20,20 +19,23 @@ from .root_plugins import RootPlugin
 
 ENTRY_POINT_GROUP = "cc2.plugins"
 
-_NOTHING_HELD = UnstoredParts()
+_NO_PARTS = UnstoredParts()
 
 
 class Catalog:
+    """A worker's plugin types and runtimes, and the unstored parts of its agents' revisions."""
+
     def __init__(self, redactor: Redactor) -> None:
         self.redactor = redactor
         self.types: dict[str, Plugin] = {}
         self.runtimes: dict[str, dict[str, Any]] = {}
+        # Counts changes, so that others can tell whether what they derived from the catalog is stale.
         self.edits = 0
-        # Agent, then revision. Only revisions that hold something are here.
-        self.holdings: dict[str, dict[str, UnstoredParts]] = {}
+        # By agent, then revision. Revisions that are stored whole are left out.
+        self.unstored: dict[str, dict[str, UnstoredParts]] = {}
 
     def add_runtime(self, runtime: Any) -> None:
-        """An earlier version under the same name stays, for the runs that are pinned to it."""
+        """Registers a runtime. Its earlier versions stay, for the runs that are pinned to them."""
         name = getattr(runtime, "name", None)
         if not isinstance(name, str) or not name or not callable(getattr(runtime, "invoke", None)):
             raise InvalidSpec(f"a {type(runtime).__name__} is not an agent runtime: it needs `name` and `invoke`")
@@ -43,7 +45,7 @@ class Catalog:
         versions[version] = runtime
 
     def runtime(self, name: str, version: str | None = None) -> Any:
-        """The one registered last under the name, or the one of that version. None when there is none."""
+        """The runtime of that name and version, by default the one registered last, or None."""
         versions = self.runtimes.get(name)
         if not versions:
             return None
@@ -51,6 +53,7 @@ class Catalog:
 
     @cached_property
     def loadable(self) -> Mapping[str, EntryPoint]:
+        """The plugin types that installed packages offer as entry points."""
         return {point.name: point for point in entry_points(group=ENTRY_POINT_GROUP)}
 
     def plugin_type(self, name: str) -> Plugin | None:
@@ -58,18 +61,23 @@ class Catalog:
             self.types[name] = as_plugin(self.loadable[name].load(), f"the entry point {self.loadable[name].value}")
         return self.types.get(name)
 
-    def held(self, agent: str, revision: str) -> UnstoredParts:
-        return self.holdings.get(agent, {}).get(revision, _NOTHING_HELD)
+    def parts(self, agent: str, revision: str) -> UnstoredParts:
+        return self.unstored.get(agent, {}).get(revision, _NO_PARTS)
 
 
 class PluginRecipe(NamedTuple):
+    """Everything needed to set up a plugin entry: the plugin, its config and the values withheld from that."""
+
     plugin: Plugin
     config: Mapping[str, Expression]
     withheld: Mapping[str, object]
 
 
 class CatalogView:
-    """The catalog as one publish or mount sees it: with that moment's root plugins and replaced types."""
+    """The catalog as one publish or mount sees it, with that moment's root plugins and replaced types.
+
+    It is the resolver's `AppInfo` inside a worker.
+    """
 
     knows_host = True
 
@@ -80,7 +88,7 @@ class CatalogView:
 
     @cached_property
     def host_entries(self) -> dict[str, HostEntry]:
-        return {name: hosted.description for name, hosted in self.host.items()}
+        return {name: root_plugin.description for name, root_plugin in self.host.items()}
 
     def lacks_runtime(self, name: str) -> bool:
         return self.catalog.runtime(name) is None
@@ -90,13 +98,13 @@ class CatalogView:
         return recipe if isinstance(recipe, ScopeProblem) else recipe.plugin.info
 
     def recipe(self, entry: PluginEntry) -> PluginRecipe | ScopeProblem:
-        if entry.hosted:
-            hosted = self.host[entry.id]
-            return PluginRecipe(hosted.plugin, hosted.config, hosted.withheld)
-        held = self.catalog.held(entry.agent.name, entry.agent.revision) if entry.agent else _NOTHING_HELD
+        if entry.host_entry:
+            root_plugin = self.host[entry.id]
+            return PluginRecipe(root_plugin.plugin, root_plugin.config, root_plugin.withheld)
+        parts = self.catalog.parts(entry.agent.name, entry.agent.revision) if entry.agent else _NO_PARTS
         kind = entry.use.type
         try:
-            plugin = held.plugins.get(entry.name) or self.types.get(kind) or self.catalog.plugin_type(kind)
+            plugin = parts.plugins.get(entry.name) or self.types.get(kind) or self.catalog.plugin_type(kind)
         except Exception as error:
             cause = str(error) if isinstance(error, Cc2Error) else self.catalog.redactor.error(error)
             return _problem(entry, "unknown_plugin", f"the plugin type {kind} cannot be loaded: {cause}")
@@ -105,18 +113,23 @@ class CatalogView:
         withheld = {}
         for key, reference in references(entry.use.config):
             if isinstance(reference, Withheld):
-                holder = self._holder(entry, held, reference.digest)
-                if holder is None:
+                source = self._parts_with(entry, parts, reference.digest)
+                if source is None:
                     message = f"{entry.id} needs its config value {key}, which was given in Python and is not stored"
                     hint = 'install the AgentSpec in this process too, or name the value with secret("NAME")'
                     return _problem(entry, "withheld_config", message, hint)
-                withheld[reference.digest] = holder.values[reference.digest]
+                withheld[reference.digest] = source.values[reference.digest]
         return PluginRecipe(plugin, entry.use.config, withheld)
 
-    def _holder(self, entry: PluginEntry, own: UnstoredParts, name: str) -> UnstoredParts | None:
-        """After a restart, an old revision takes today's value from the same place, as it does with a secret."""
-        others = self.catalog.holdings.get(entry.agent.name, {}).values() if entry.agent else ()
-        return own if name in own.values else next((held for held in reversed([*others]) if name in held.values), None)
+    def _parts_with(self, entry: PluginEntry, own: UnstoredParts, name: str) -> UnstoredParts | None:
+        """Finds a withheld value, in the entry's own revision or else in the latest revision that has it.
+
+        So after a restart an old revision gets the current value from the same position, as it does for a secret.
+        """
+        others = self.catalog.unstored.get(entry.agent.name, {}).values() if entry.agent else ()
+        return (
+            own if name in own.values else next((parts for parts in reversed([*others]) if name in parts.values), None)
+        )
 
 
 def _problem(entry: PluginEntry, code: str, message: str, hint: str | None = None) -> ScopeProblem:

@@ -1,4 +1,4 @@
-"""Mounted plugins, shared by every scope and generation that would build the same one."""
+"""Sets up plugin instances, and shares each among all the scopes and generations that would build the same one."""
 
 import asyncio
 import inspect
@@ -9,13 +9,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cc2.compiler.model.expressions import Secret, Withheld
-from cc2.errors import Cc2Error
+from cc2.errors import Cc2Error, InvalidSpec
 from cc2.runtime.calls.extensions.awaiting import maybe_await
 from cc2.runtime.observability.telemetry import Telemetry
 
 from ..api.config import fingerprint, python_value, references
 from ..api.context import PluginContext, PluginLifetime
-from ..api.errors import InvalidSpec
 from ..api.secrets import SecretReader
 from ..resolve.declarations import PluginEntry, ScopeProblem
 from .catalog import PluginRecipe
@@ -26,7 +25,11 @@ MOUNT_FAILED = "mount_failed"
 
 @dataclass(slots=True, kw_only=True, eq=False)
 class PluginInstance:
-    """`made_from` is the plugin and its config; with `providers` and the secrets read, it decides on reuse."""
+    """A plugin that has been set up.
+
+    It is reused while `made_from` (the plugin and its config), its `providers` and the secrets that it read are
+    unchanged.
+    """
 
     entry_id: str
     made_from: Hashable = field(repr=False)
@@ -34,7 +37,7 @@ class PluginInstance:
     recipe: PluginRecipe = field(repr=False)
     context: PluginContext
     lifetime: PluginLifetime
-    holds: int = 1
+    ref_count: int = 1
 
     @property
     def key(self) -> Hashable:
@@ -51,6 +54,8 @@ class PluginInstance:
 
 
 class InstanceCache:
+    """The open plugin instances of a worker, with reference counts."""
+
     def __init__(self, telemetry: Telemetry) -> None:
         self._telemetry = telemetry
         self._open: dict[Hashable, PluginInstance] = {}
@@ -58,20 +63,20 @@ class InstanceCache:
     async def obtain(
         self, entry: PluginEntry, recipe: PluginRecipe, providers: Mapping[str, PluginInstance], secrets: SecretReader
     ) -> PluginInstance | ScopeProblem:
-        """An instance with one more hold on it, set up now if none that is open will do."""
+        """Returns a new reference to a matching open instance, or sets one up."""
         withheld = tuple((name, fingerprint(value)) for name, value in sorted(recipe.withheld.items()))
         made_from = (recipe.plugin, tuple(sorted(recipe.config.items())), withheld)
         wiring = tuple(sorted(providers.items()))
         found = self._open.get((entry.id, made_from, wiring))
-        # Its last holder may let go while the secrets are being read.
-        if found is not None and await found.has_fresh_secrets(secrets) and found.holds:
-            found.holds += 1
+        # Its last reference may be released while the secrets are being read.
+        if found is not None and await found.has_fresh_secrets(secrets) and found.ref_count:
+            found.ref_count += 1
             return found
         lifetime = PluginLifetime(entry.id, self._telemetry)
         try:
             context = await _set_up(recipe, providers, secrets, lifetime)
         except BaseException as error:
-            await asyncio.shield(lifetime.end())
+            await asyncio.shield(lifetime.close())
             if not isinstance(error, Exception):
                 raise
             message = f"{entry.id} failed to mount: {self._cause(error, recipe)}"
@@ -86,22 +91,24 @@ class InstanceCache:
         return instance
 
     async def release(self, instances: Iterable[PluginInstance]) -> None:
-        """In the order given, each closed before the next is let go."""
+        """Drops one reference to each instance, in order, and closes those that have none left."""
         for instance in instances:
-            instance.holds -= 1
-            if not instance.holds:
+            instance.ref_count -= 1
+            if not instance.ref_count:
                 if self._open.get(instance.key) is instance:
                     del self._open[instance.key]
-                await instance.lifetime.end()
+                await instance.lifetime.close()
                 self._telemetry.event("plugin.close", entry=instance.entry_id)
 
     def _cause(self, error: Exception, recipe: PluginRecipe) -> str:
-        """Without the traceback, whose text could hold a secret, but with the line of the setup that failed."""
+        """Describes a failed setup and its line. The traceback is left out, since it could contain a secret."""
         redactor = self._telemetry.redactor
         cause = redactor.text(str(error)) if isinstance(error, Cc2Error) else redactor.error(error)
-        home = getattr(getattr(recipe.plugin.setup, "__code__", None), "co_filename", None)
-        lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == home]
-        return f"{cause} ({home} line {lines[-1]})" if lines else cause
+        setup_file = getattr(getattr(recipe.plugin.setup, "__code__", None), "co_filename", None)
+        lines = [
+            line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == setup_file
+        ]
+        return f"{cause} ({setup_file} line {lines[-1]})" if lines else cause
 
 
 async def _set_up(
@@ -110,12 +117,12 @@ async def _set_up(
     names = {reference.name for _, reference in references(recipe.config) if isinstance(reference, Secret)}
     values = {name: await secrets.read(name) for name in sorted(names)}
 
-    def hidden(reference: Secret | Withheld) -> object:
+    def look_up(reference: Secret | Withheld) -> object:
         return values[reference.name] if isinstance(reference, Secret) else recipe.withheld[reference.digest]
 
     context = PluginContext(
         info=recipe.plugin.info,
-        config={key: python_value(value, hidden) for key, value in recipe.config.items()},
+        config={key: python_value(value, look_up) for key, value in recipe.config.items()},
         available={name: provider.context.provided[name] for name, provider in providers.items()},
         secrets=secrets,
         lifetime=lifetime,
@@ -136,7 +143,7 @@ async def _set_up(
 
 
 async def _call(setup: Callable[..., Any], context: PluginContext) -> None:
-    """What follows a `yield` in a setup function is its clean-up."""
+    """Runs a setup function. The code after a `yield` in it becomes a clean-up."""
     if inspect.isasyncgenfunction(setup):
         await context.enter(asynccontextmanager(setup)(context))
     elif inspect.isgeneratorfunction(setup):

@@ -1,4 +1,4 @@
-"""One worker's mounted state: it follows the store's generations, and lends views of any of them to runs."""
+"""Keeps a worker's plugins in step with the store, and leases views of any generation to runs."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
@@ -25,29 +25,38 @@ from .scopes import MountedScope, ScopeMounter
 from .tree import MountedTree, ScopeOwner, TreeDiff, TreeUpdate
 from .view import ViewLease
 
-SHOWN_PROBLEMS = 5
+MAX_SHOWN_PROBLEMS = 5
 
 
 @dataclass(slots=True)
 class _LeasedScope:
-    stage: MountedScope
+    """A mounted scope that runs are using. All their leases share one reference to it."""
+
+    scope: MountedScope
     leases: int = 0
 
 
 class Mounter:
+    """Owns a worker's mounted tree.
+
+    The tree follows the store's current generation. For a run that is pinned to an older one, only the scopes on its
+    agent's path are mounted, for as long as it has its lease.
+    """
+
     def __init__(self, registry: Registry, catalog: Catalog, telemetry: Telemetry, secrets: SecretProvider) -> None:
         self.registry = registry
         self.catalog = catalog
         self.telemetry = telemetry
-        self.stager = ScopeMounter(telemetry, secrets)
-        self.site = MountedTree()
+        self.scope_mounter = ScopeMounter(telemetry, secrets)
+        self.tree = MountedTree()
         self.host: Mapping[str, RootPlugin] = {}
         self.stopped = False
-        # Counts the moves that mounted plugins for another publisher, who may not have known their tools.
-        self.discoveries = 0
+        # Counts the updates that mounted what another process published. That process may not have known the tools,
+        # so the worker must report its manifest again.
+        self.foreign_mounts = 0
         self._lock = asyncio.Lock()
-        self._loans: dict[tuple[int, str | None], _LeasedScope] = {}
-        self._left_behind: list[MountedScope] = []
+        self._leased: dict[tuple[int, str | None], _LeasedScope] = {}
+        self._to_release: list[MountedScope] = []
 
     @property
     def busy(self) -> bool:
@@ -55,193 +64,196 @@ class Mounter:
 
     @asynccontextmanager
     async def exclusively(self) -> AsyncIterator[None]:
-        """One move at a time. What it leaves behind closes after the next may have begun."""
-        left_behind: list[MountedScope] = []
+        """Allows one update at a time. The scopes that it replaces are released after the lock is."""
+        to_release: list[MountedScope] = []
         try:
             async with self._lock:
-                self._left_behind = left_behind
+                self._to_release = to_release
                 yield
         finally:
-            await self.stager.release(*left_behind)
+            await self.scope_mounter.release(*to_release)
 
-    def adopt(self, move: TreeUpdate, generation: int) -> None:
-        self._left_behind += self.site.adopt(move, generation)
+    def apply(self, update: TreeUpdate, generation: int) -> None:
+        """Makes a mounted update the current tree. Call it within `exclusively`."""
+        self._to_release += self.tree.apply(update, generation)
 
     async def acquire(self, generation: int, agent: str | None) -> ViewLease:
-        lease = self._lend_at_once(generation, agent)
+        """Leases the view of an agent in a generation, or that of the root scope for None. Mounts it if need be."""
+        lease = self._lease_if_mounted(generation, agent)
         if lease is None and self.busy:
-            lease = await self._lend_if_unchanged(generation, agent)
+            lease = await self._lease_if_unchanged(generation, agent)
         if lease is None:
             async with self.exclusively():
-                if not self.stopped and (self.site.generation is None or generation > self.site.generation):
+                if not self.stopped and (self.tree.generation is None or generation > self.tree.generation):
                     await self.catch_up()
-                lease = self._lend_at_once(generation, agent) or await self._lend_after_mounting(generation, agent)
+                lease = self._lease_if_mounted(generation, agent) or await self._mount_and_lease(generation, agent)
         return lease
 
     async def catch_up(self, dirty: frozenset[str] = frozenset()) -> None:
         """Mounts the store's current generation as far as this worker can. Call it within `exclusively`."""
-        generation, shift = await self.pending_shift()
-        shift.dirty |= dirty
-        move = TreeUpdate(self.site, shift, CatalogView(self.catalog, self.host, {}))
+        generation, diff = await self.pending_diff()
+        diff.dirty |= dirty
+        update = TreeUpdate(self.tree, diff, CatalogView(self.catalog, self.host, {}))
         try:
-            await move.mount(self.stager)
-            self.note_new_problems(move)
-            self.discoveries += any(stage.instances for stage in move.stages.values())
-            self.adopt(move, generation)
+            await update.mount(self.scope_mounter)
+            self.log_new_problems(update)
+            self.foreign_mounts += any(scope.instances for scope in update.scopes.values())
+            self.apply(update, generation)
         finally:
-            await move.abandon(self.stager)
+            await update.discard(self.scope_mounter)
 
-    async def pending_shift(self) -> tuple[int, TreeDiff]:
-        generation, shift, rebuilt = await self.registry.store.call(self._read_shift)
+    async def pending_diff(self) -> tuple[int, TreeDiff]:
+        """The store's current generation, and how it differs from the mounted one."""
+        generation, diff, rebuilt = await self.registry.store.aread(self._read_diff)
         if rebuilt:
-            shift.dirty |= await self.stale_secret_readers()
-        return generation, shift
+            diff.dirty |= await self.stale_secret_readers()
+        return generation, diff
 
     async def stale_secret_readers(self) -> set[str]:
-        stages = self.site.stages
-        return {path for path in self.site.secret_readers if not await self.stager.has_fresh_secrets(stages[path])}
+        """The scopes with a plugin that read a secret whose value has since changed."""
+        scopes = self.tree.scopes
+        return {
+            path for path in self.tree.secret_readers if not await self.scope_mounter.has_fresh_secrets(scopes[path])
+        }
 
     def failed_mounts(self) -> frozenset[str]:
         """The scopes that might mount if they were tried again, such as those whose database was down."""
-        stages = self.site.stages
+        scopes = self.tree.scopes
         return frozenset(
             problem.path
-            for path in self.site.broken
-            for problem in stages[path].problems
+            for path in self.tree.broken
+            for problem in scopes[path].problems
             if problem.code == MOUNT_FAILED
         )
 
-    def trouble(self) -> str | None:
-        """Why some agents of the mounted generation cannot run here."""
-        stages = self.site.stages
-        found = list({problem.message: 0 for path in sorted(self.site.broken) for problem in stages[path].problems})
-        more = [f"and {len(found) - SHOWN_PROBLEMS} more"] if len(found) > SHOWN_PROBLEMS else []
-        return "; ".join([*found[:SHOWN_PROBLEMS], *more]) or None
+    def problem_summary(self) -> str | None:
+        """Why some agents of the mounted generation cannot run in this worker, or None."""
+        scopes = self.tree.scopes
+        found = list({problem.message: 0 for path in sorted(self.tree.broken) for problem in scopes[path].problems})
+        more = [f"and {len(found) - MAX_SHOWN_PROBLEMS} more"] if len(found) > MAX_SHOWN_PROBLEMS else []
+        return "; ".join([*found[:MAX_SHOWN_PROBLEMS], *more]) or None
 
-    def note_new_problems(self, move: TreeUpdate) -> None:
-        for path, stage in move.stages.items():
-            before = self.site.stages.get(path)
-            for problem in stage.problems:
+    def log_new_problems(self, update: TreeUpdate) -> None:
+        for path, scope in update.scopes.items():
+            before = self.tree.scopes.get(path)
+            for problem in scope.problems:
                 if problem.path == path and not (before and problem in before.problems):
                     self.telemetry.event("scope.unmounted", path=path, message=problem.message)
 
     async def stop(self) -> None:
-        """Closes everything, whatever leases are still out."""
+        """Closes everything, even what is still leased."""
         async with self.exclusively():
             self.stopped = True
-            site, self.site, loans, self._loans = self.site, MountedTree(), self._loans, {}
-            self._left_behind += [*reversed(site.stages.values()), *(loan.stage for loan in loans.values())]
-        await self.stager.drain()
+            tree, self.tree, leased_scopes, self._leased = self.tree, MountedTree(), self._leased, {}
+            self._to_release += [*reversed(tree.scopes.values()), *(leased.scope for leased in leased_scopes.values())]
+        await self.scope_mounter.drain()
 
     def reopen(self) -> None:
         if self.stopped:
             # A lock belongs to one event loop, and the next use may be in another.
             self.stopped, self._lock = False, asyncio.Lock()
 
-    def _lend_at_once(self, generation: int, agent: str | None) -> ViewLease | None:
-        loan = self._loans.get((generation, agent))
-        if loan is not None:
-            return self._lend(loan, generation, agent)
-        if generation != self.site.generation or agent not in self.site.paths:
+    def _lease_if_mounted(self, generation: int, agent: str | None) -> ViewLease | None:
+        leased = self._leased.get((generation, agent))
+        if leased is not None:
+            return self._lease(leased, generation, agent)
+        if generation != self.tree.generation or agent not in self.tree.paths:
             return None
-        stage = self.site.stages[self.site.paths[agent]]
-        if stage.view is None:
-            raise _refusal(generation, agent, stage)
-        stage.holds += 1
-        return self._lend(_LeasedScope(stage), generation, agent)
+        scope = self.tree.scopes[self.tree.paths[agent]]
+        if scope.view is None:
+            raise _refusal(generation, agent, scope)
+        scope.ref_count += 1
+        return self._lease(_LeasedScope(scope), generation, agent)
 
-    async def _lend_if_unchanged(self, generation: int, agent: str | None) -> ViewLease | None:
-        """Spares a run the wait for some other agent's slow mount."""
-        mounted, stage = self.site.generation, self.site.stages.get(self.site.paths.get(agent, ""))
-        if mounted is None or stage is None or stage.view is None:
+    async def _lease_if_unchanged(self, generation: int, agent: str | None) -> ViewLease | None:
+        """Leases a scope that is the same in both generations, without waiting for another's slow mount."""
+        mounted, scope = self.tree.generation, self.tree.scopes.get(self.tree.paths.get(agent, ""))
+        if mounted is None or scope is None or scope.view is None:
             return None
-        unchanged = await self.registry.store.call(self._is_unchanged, stage, mounted, generation)
-        if lease := self._lend_at_once(generation, agent):
+        unchanged = await self.registry.store.aread(self._is_unchanged, scope, mounted, generation)
+        if lease := self._lease_if_mounted(generation, agent):
             return lease
-        if not unchanged or self.site.stages.get(stage.resolved.path) is not stage:
+        if not unchanged or self.tree.scopes.get(scope.resolved.path) is not scope:
             return None
-        stage.holds += 1
-        return self._lend(_LeasedScope(stage), generation, agent)
+        scope.ref_count += 1
+        return self._lease(_LeasedScope(scope), generation, agent)
 
-    def _is_unchanged(self, stage: MountedScope, mounted: int, generation: int) -> bool:
-        with self.registry.store.read() as tx:
-            if any(delta.kind == "host" for delta in history.deltas_between(tx, mounted, generation)):
-                return False
-            before, after = (GenerationResolver(self.registry, tx, number) for number in (mounted, generation))
-            return all(before.level(path) == after.level(path) for path in lineage(stage.resolved.path))
+    def _is_unchanged(self, tx: Transaction, scope: MountedScope, mounted: int, generation: int) -> bool:
+        if any(delta.kind == "host" for delta in history.deltas_between(tx, mounted, generation)):
+            return False
+        before, after = (GenerationResolver(self.registry, tx, number) for number in (mounted, generation))
+        return all(before.declarations(path) == after.declarations(path) for path in lineage(scope.resolved.path))
 
-    async def _lend_after_mounting(self, generation: int, agent: str | None) -> ViewLease:
+    async def _mount_and_lease(self, generation: int, agent: str | None) -> ViewLease:
         if self.stopped:
             raise MountFailed("the harness has stopped")
-        supply = CatalogView(self.catalog, self.host, {})
-        resolved, plans = await self.registry.store.call(self._read_chain, generation, agent, supply)
-        stages: list[MountedScope] = []
+        catalog_view = CatalogView(self.catalog, self.host, {})
+        resolved, plans = await self.registry.store.aread(self._read_chain, generation, agent, catalog_view)
+        scopes: list[MountedScope] = []
         try:
-            for link in resolved.chain:
-                plan = plans.get(link.path)
-                parent, before = stages[-1] if stages else None, self.site.stages.get(link.path)
-                stages.append(await self.stager.mount(link, parent, plan, supply, before))
-            if stages[-1].view is None:
-                raise _refusal(generation, agent, stages[-1])
-            return self._lend(_LeasedScope(stages.pop()), generation, agent)
+            for ancestor in resolved.chain:
+                plan = plans.get(ancestor.path)
+                parent, before = scopes[-1] if scopes else None, self.tree.scopes.get(ancestor.path)
+                scopes.append(await self.scope_mounter.mount(ancestor, parent, plan, catalog_view, before))
+            if scopes[-1].view is None:
+                raise _refusal(generation, agent, scopes[-1])
+            return self._lease(_LeasedScope(scopes.pop()), generation, agent)
         finally:
-            self._left_behind += reversed(stages)
+            self._to_release += reversed(scopes)
 
-    def _lend(self, loan: _LeasedScope, generation: int, agent: str | None) -> ViewLease:
-        assert loan.stage.view is not None
-        self._loans[generation, agent] = loan
-        loan.leases += 1
-        return ViewLease(generation, agent, loan.stage.view, self._take_back)
+    def _lease(self, leased: _LeasedScope, generation: int, agent: str | None) -> ViewLease:
+        assert leased.scope.view is not None
+        self._leased[generation, agent] = leased
+        leased.leases += 1
+        return ViewLease(generation, agent, leased.scope.view, self._release)
 
-    async def _take_back(self, lease: ViewLease) -> None:
-        loan = self._loans.get((lease.generation, lease.agent))
-        if loan is not None and loan.stage.view is lease.view:
-            loan.leases -= 1
-            if not loan.leases:
-                del self._loans[lease.generation, lease.agent]
-                await self.stager.release(loan.stage)
+    async def _release(self, lease: ViewLease) -> None:
+        leased = self._leased.get((lease.generation, lease.agent))
+        if leased is not None and leased.scope.view is lease.view:
+            leased.leases -= 1
+            if not leased.leases:
+                del self._leased[lease.generation, lease.agent]
+                await self.scope_mounter.release(leased.scope)
 
     def _read_chain(
-        self, generation: int, agent: str | None, supply: CatalogView
+        self, tx: Transaction, generation: int, agent: str | None, catalog_view: CatalogView
     ) -> tuple[ResolvedScope, Mapping[str, VerdictPlan | None]]:
         """The agent's scope, and by path the plan of each agent at or above it."""
-        with self.registry.store.read() as tx:
-            owner = None if agent is None else self._owner(tx, agent, generation)
-            if agent is not None and owner is None:
-                raise MountFailed(f"{generation_label(generation)} has no agent {agent}")
-            outline = GenerationResolver(self.registry, tx, generation, knowledge=supply, host=supply.host_entries)
-            resolved = outline.resolved(owner[0].scope if owner else ROOT_SCOPE)
-            agents = (link.level.agent for link in resolved.chain if link.level.agent)
-            return resolved, {each.scope: outline.verdict_plan(each.name) for each in agents}
+        owner = None if agent is None else self._owner(tx, agent, generation)
+        if agent is not None and owner is None:
+            raise MountFailed(f"{generation_label(generation)} has no agent {agent}")
+        resolver = GenerationResolver(self.registry, tx, generation, app=catalog_view, host=catalog_view.host_entries)
+        resolved = resolver.resolved(owner[0].scope if owner else ROOT_SCOPE)
+        agents = (ancestor.declarations.agent for ancestor in resolved.chain if ancestor.declarations.agent)
+        return resolved, {each.scope: resolver.verdict_plan(each.name) for each in agents}
 
-    def _read_shift(self) -> tuple[int, TreeDiff, bool]:
-        registry, mounted = self.registry, self.site.generation
-        with registry.store.read() as tx:
-            generation = registry.current(tx)
-            if generation == mounted:
-                return generation, TreeDiff(), False
-            if mounted is None:
-                program = registry.program(tx, generation)
-                shift, names, rebuilt = TreeDiff(dict(program.scopes), dirty={ROOT_SCOPE}), set(program.agents), False
-            else:
-                deltas = history.deltas_between(tx, mounted, generation)
-                paths = [delta.name for delta in deltas if delta.kind == "scope"]
-                shift = TreeDiff({path: registry.scope(tx, path, generation) for path in paths})
-                names = {delta.name for delta in deltas if delta.kind == "agent"}
-                # An agent's plan also holds what it inherits from the agents above it, where they were and are.
-                paths += [self.site.paths[name] for name in names if name in self.site.paths]
-                paths += [view.plan.scope for name in names if (view := registry.agent(tx, name, generation))]
-                names.update(self.site.agents_under(paths))
-                rebuilt = any(delta.name == REBUILT for delta in deltas)
-            shift.agents = {name: self._owner(tx, name, generation) for name in names}
-            return generation, shift, rebuilt
+    def _read_diff(self, tx: Transaction) -> tuple[int, TreeDiff, bool]:
+        registry, mounted = self.registry, self.tree.generation
+        generation = registry.current(tx)
+        if generation == mounted:
+            return generation, TreeDiff(), False
+        if mounted is None:
+            program = registry.program(tx, generation)
+            diff, names, rebuilt = TreeDiff(dict(program.scopes), dirty={ROOT_SCOPE}), set(program.agents), False
+        else:
+            deltas = history.deltas_between(tx, mounted, generation)
+            paths = [delta.name for delta in deltas if delta.kind == "scope"]
+            diff = TreeDiff({path: registry.scope(tx, path, generation) for path in paths})
+            names = {delta.name for delta in deltas if delta.kind == "agent"}
+            # An agent's plan also holds what it inherits from the agents above it, where they were and are.
+            paths += [self.tree.paths[name] for name in names if name in self.tree.paths]
+            paths += [view.plan.scope for name in names if (view := registry.agent(tx, name, generation))]
+            names.update(self.tree.agents_under(paths))
+            rebuilt = any(delta.name == REBUILT for delta in deltas)
+        diff.agents = {name: self._owner(tx, name, generation) for name in names}
+        return generation, diff, rebuilt
 
     def _owner(self, tx: Transaction, name: str, generation: int) -> ScopeOwner | None:
         view = self.registry.agent(tx, name, generation)
         return None if view is None else (view.plan, view.verdict_plan)
 
 
-def _refusal(generation: int, agent: str | None, stage: MountedScope) -> MountFailed:
-    reasons = (problem.message + (f" ({problem.hint})" if problem.hint else "") for problem in stage.problems)
+def _refusal(generation: int, agent: str | None, scope: MountedScope) -> MountFailed:
+    reasons = (problem.message + (f" ({problem.hint})" if problem.hint else "") for problem in scope.problems)
     subject = "the root scope" if agent is None else f"agent {agent}"
     return MountFailed(f"this worker cannot mount {subject} of {generation_label(generation)}: {'; '.join(reasons)}")

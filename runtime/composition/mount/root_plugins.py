@@ -1,4 +1,7 @@
-"""The root plugins that an app gives in Python. Each worker has its own; the store knows their names and versions."""
+"""Root plugins: the values, tools, hooks and plugins that the host app adds to the root scope in Python.
+
+Each worker has its own. The store knows only their descriptions, as `HostEntry` records.
+"""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -7,22 +10,23 @@ from typing import Any
 
 from cc2.compiler.model import codec
 from cc2.compiler.model.expressions import Expression
+from cc2.errors import InvalidSpec
 from cc2.runtime.calls.extensions.hooks import Hook, HookPoint
 from cc2.runtime.calls.extensions.policy import GrantPolicy
 from cc2.runtime.calls.extensions.tools import Tool, ToolPolicy
 
 from ..api.context import PluginContext
-from ..api.errors import InvalidSpec
 from ..api.manifest import HostEntry
 from ..api.plugins import Plugin, plugin
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class RootPlugin:
-    """`given` holds the objects that the entry was made from, so that giving them again changes nothing.
+    """A plugin that the host app installs in the root scope.
 
-    `tools` names its tools, and is None when only mounting it can tell. `settings` is all beside its config
-    that decides what it lets through.
+    `given` holds the objects that it was made from, so that installing the same ones again changes nothing. `tools`
+    names its tools, and is None when they are known only after mounting. `settings` holds whatever, besides its config,
+    decides which calls it allows.
     """
 
     plugin: Plugin
@@ -37,7 +41,7 @@ class RootPlugin:
         settings = codec.digest((self.config, self.settings)) if self.config or self.settings else ""
         return HostEntry(info=self.plugin.info, config_keys=tuple(sorted(self.config)), settings=settings)
 
-    def repeats(self, other: "RootPlugin") -> bool:
+    def same_as(self, other: "RootPlugin") -> bool:
         mine, theirs = (*self.given, *self.withheld.values()), (*other.given, *other.withheld.values())
         if (self.plugin.info, self.config, len(mine)) != (other.plugin.info, other.config, len(theirs)):
             return False
@@ -45,6 +49,8 @@ class RootPlugin:
 
 
 def value_plugin(key: str, value: object, name: str, version: str) -> RootPlugin:
+    """The root plugin behind `harness.provide`."""
+
     def setup(context: PluginContext) -> None:
         context.provide(key, value)
 
@@ -53,6 +59,7 @@ def value_plugin(key: str, value: object, name: str, version: str) -> RootPlugin
 
 
 def tool_plugin(given: object, tool: Tool, policy: ToolPolicy) -> RootPlugin:
+    """The root plugin behind one tool of `harness.install_tools`."""
     if not isinstance(policy, ToolPolicy):
         raise InvalidSpec(f"the policy of {tool.name} must be a ToolPolicy, not a {type(policy).__name__}")
 
@@ -65,6 +72,7 @@ def tool_plugin(given: object, tool: Tool, policy: ToolPolicy) -> RootPlugin:
 
 
 def hook_plugin(name: str, point: HookPoint, function: Callable[..., Any]) -> RootPlugin:
+    """The root plugin behind `harness.add_hook`."""
     hook = Hook(point, function, name)
 
     def setup(context: PluginContext) -> None:
@@ -74,7 +82,7 @@ def hook_plugin(name: str, point: HookPoint, function: Callable[..., Any]) -> Ro
 
 
 def _source_of(function: Callable[..., Any]) -> str:
-    """A hook has no version, so it is known by its source, or by its name where that is not at hand."""
+    """Identifies a hook, which has no version, by its source code, or by its name if that is unavailable."""
     code: Any = function if inspect.isroutine(function) else type(function)
     try:
         return inspect.getsource(code)

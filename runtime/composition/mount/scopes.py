@@ -1,4 +1,4 @@
-"""A stage is one resolved scope, mounted. It holds its own plugins open, and its parent."""
+"""Mounts one resolved scope: sets up its plugins, and builds the view that its runs get."""
 
 from __future__ import annotations
 
@@ -27,7 +27,10 @@ from .view import MountedView
 
 @dataclass(slots=True, kw_only=True, eq=False)
 class MountedScope:
-    """It has a view unless it or an ancestor has problems, and then it holds no plugin of its own."""
+    """A resolved scope with its plugins set up. It keeps them open, and its parent, while it has references.
+
+    If it or an ancestor has problems, it has no view and no instances of its own.
+    """
 
     resolved: ResolvedScope
     parent: MountedScope | None
@@ -35,16 +38,16 @@ class MountedScope:
     instances: dict[str, PluginInstance] = field(default_factory=dict)
     problems: tuple[ScopeProblem, ...] = ()
     view: MountedView | None = None
-    holds: int = 1
+    ref_count: int = 1
 
     @property
     def chain(self) -> list[MountedScope]:
         return [*self.parent.chain, self] if self.parent else [self]
 
     @property
-    def reach(self) -> Mapping[str, PluginInstance]:
-        """Every instance from the root down, in mount order."""
-        return ChainMap(*(stage.instances for stage in reversed(self.chain)))
+    def visible_instances(self) -> Mapping[str, PluginInstance]:
+        """The instances of this scope and its ancestors, in mount order."""
+        return ChainMap(*(scope.instances for scope in reversed(self.chain)))
 
     @property
     def reads_secrets(self) -> bool:
@@ -52,6 +55,8 @@ class MountedScope:
 
 
 class ScopeMounter:
+    """Mounts and releases single scopes, sharing plugin instances among them."""
+
     def __init__(self, telemetry: Telemetry, secrets: SecretProvider) -> None:
         self._telemetry = telemetry
         self._secrets = SecretReader(secrets, telemetry.redactor)
@@ -63,147 +68,162 @@ class ScopeMounter:
         resolved: ResolvedScope,
         parent: MountedScope | None,
         plan: VerdictPlan | None,
-        supply: CatalogView,
+        catalog_view: CatalogView,
         before: MountedScope | None,
     ) -> MountedScope:
-        """A stage with one hold on it. It takes over the view of the stage `before` when that is no different."""
-        stage = MountedScope(resolved=resolved, parent=parent, plan=plan)
+        """Returns the mounted scope with one reference. It reuses the view of `before` if that is the same."""
+        scope = MountedScope(resolved=resolved, parent=parent, plan=plan)
         if parent is not None:
-            parent.holds += 1
+            parent.ref_count += 1
         try:
-            stage.problems = (parent.problems if parent else ()) + resolved.problems or await self._fill(stage, supply)
-            if not stage.problems:
-                self._show(stage, before)
+            scope.problems = (parent.problems if parent else ()) + resolved.problems or await self._set_up_plugins(
+                scope, catalog_view
+            )
+            if not scope.problems:
+                self._build_view(scope, before)
         except BaseException:
-            await self.release(stage)
+            await self.release(scope)
             raise
-        if stage.problems and stage.instances:
-            mounted, stage.instances = stage.instances, {}
+        if scope.problems and scope.instances:
+            mounted, scope.instances = scope.instances, {}
             await asyncio.shield(self._instances.release(reversed(mounted.values())))
-        return stage
+        return scope
 
-    async def release(self, *stages: MountedScope) -> None:
-        """Drops one hold on each. What closes goes on closing if the caller is cancelled."""
-        if all(stage.holds > 1 for stage in stages) and len(set(stages)) == len(stages):
-            for stage in stages:
-                stage.holds -= 1
+    async def release(self, *scopes: MountedScope) -> None:
+        """Drops one reference to each scope. Closing continues even if the caller is cancelled."""
+        if all(scope.ref_count > 1 for scope in scopes) and len(set(scopes)) == len(scopes):
+            for scope in scopes:
+                scope.ref_count -= 1
             return
-        task = asyncio.create_task(self._let_go(stages))
+        task = asyncio.create_task(self._release_chains(scopes))
         self._closing.add(task)
         task.add_done_callback(self._closing.discard)
         await asyncio.shield(task)
 
     async def drain(self) -> None:
+        """Waits until everything that is closing has closed."""
         while self._closing:
             await asyncio.wait(self._closing)
 
-    async def has_fresh_secrets(self, stage: MountedScope) -> bool:
-        for node in stage.resolved.nodes:
-            instance = stage.instances[node.entry.id]
-            if not await instance.has_fresh_secrets(self._secrets_of(stage, node.secrets_from)):
+    async def has_fresh_secrets(self, scope: MountedScope) -> bool:
+        for wired in scope.resolved.plugins:
+            instance = scope.instances[wired.entry.id]
+            if not await instance.has_fresh_secrets(self._secrets_of(scope, wired.secrets_from)):
                 return False
         return True
 
-    async def _let_go(self, stages: tuple[MountedScope, ...]) -> None:
-        for stage in stages:
-            for link in reversed(stage.chain):
-                link.holds -= 1
-                if link.holds:
+    async def _release_chains(self, scopes: tuple[MountedScope, ...]) -> None:
+        for scope in scopes:
+            for ancestor in reversed(scope.chain):
+                ancestor.ref_count -= 1
+                if ancestor.ref_count:
                     break
-                await self._instances.release(reversed(link.instances.values()))
+                await self._instances.release(reversed(ancestor.instances.values()))
 
-    async def _fill(self, stage: MountedScope, supply: CatalogView) -> tuple[ScopeProblem, ...]:
-        for node in stage.resolved.nodes:
-            outcome = await self._obtain(stage, node, supply)
+    async def _set_up_plugins(self, scope: MountedScope, catalog_view: CatalogView) -> tuple[ScopeProblem, ...]:
+        for wired in scope.resolved.plugins:
+            outcome = await self._obtain(scope, wired, catalog_view)
             if isinstance(outcome, ScopeProblem):
                 return (outcome,)
-            stage.instances[node.entry.id] = outcome
+            scope.instances[wired.entry.id] = outcome
         return ()
 
     async def _obtain(
-        self, stage: MountedScope, node: WiredPlugin, supply: CatalogView
+        self, scope: MountedScope, wired: WiredPlugin, catalog_view: CatalogView
     ) -> PluginInstance | ScopeProblem:
-        recipe = supply.recipe(node.entry)
+        recipe = catalog_view.recipe(wired.entry)
         if isinstance(recipe, ScopeProblem):
             return recipe
-        reach = stage.reach
-        providers = {capability: reach[entry.id] for capability, entry in node.providers.items()}
-        return await self._instances.obtain(node.entry, recipe, providers, self._secrets_of(stage, node.secrets_from))
+        visible_instances = scope.visible_instances
+        providers = {capability: visible_instances[entry.id] for capability, entry in wired.providers.items()}
+        return await self._instances.obtain(wired.entry, recipe, providers, self._secrets_of(scope, wired.secrets_from))
 
-    def _secrets_of(self, stage: MountedScope, source: PluginEntry | None) -> SecretReader:
+    def _secrets_of(self, scope: MountedScope, source: PluginEntry | None) -> SecretReader:
         if source is None:
             return self._secrets
-        provider: Any = stage.reach[source.id].context.provided[SECRETS]
+        provider: Any = scope.visible_instances[source.id].context.provided[SECRETS]
         return SecretReader(provider, self._telemetry.redactor)
 
-    def _show(self, stage: MountedScope, before: MountedScope | None) -> None:
-        resolved, reach = stage.resolved, dict(stage.reach)
+    def _build_view(self, scope: MountedScope, before: MountedScope | None) -> None:
+        resolved, visible_instances = scope.resolved, dict(scope.visible_instances)
         tools: dict[str, MountedTool] = {}
-        stage.problems = tuple(_gather_tools(resolved, reach, tools))
-        withheld = _withheld(stage, tools)
-        tools = {name: tool for name, tool in tools.items() if name not in withheld}
-        if stage.plan is not None:
+        scope.problems = tuple(_gather_tools(resolved, visible_instances, tools))
+        denied_tools = _denied_tools(scope, tools)
+        tools = {name: tool for name, tool in tools.items() if name not in denied_tools}
+        if scope.plan is not None:
             parameters = {name: tool.parameters for name, tool in tools.items()}
-            stage.problems += tuple(argument_problems(stage.plan, parameters, resolved.path))
-        if stage.problems:
+            scope.problems += tuple(argument_problems(scope.plan, parameters, resolved.path))
+        if scope.problems:
             return
-        alike = before and _looks_the_same(before.resolved, resolved) and dict(before.reach) == reach
-        if before and alike and before.view and before.view.withheld == withheld:
-            stage.view = before.view
+        alike = (
+            before
+            and _same_composition(before.resolved, resolved)
+            and dict(before.visible_instances) == visible_instances
+        )
+        if before and alike and before.view and before.view.denied_tools == denied_tools:
+            scope.view = before.view
             return
         policies: list[Any] = [
-            reach[offer.entry.id].context.provided[POLICY] for offer in resolved.market.offers.get(POLICY, ())
+            visible_instances[candidate.entry.id].context.provided[POLICY]
+            for candidate in resolved.provider_index.candidates.get(POLICY, ())
         ]
-        secrets = resolved.market.secrets_for().offer if SECRETS in resolved.market.offers else None
-        stage.view = MountedView(
+        secrets = (
+            resolved.provider_index.secrets_for().candidate if SECRETS in resolved.provider_index.candidates else None
+        )
+        scope.view = MountedView(
             path=resolved.path,
-            capabilities=_capabilities(resolved, reach),
+            capabilities=_capabilities(resolved, visible_instances),
             tools=MappingProxyType(dict(sorted(tools.items()))),
-            hooks=Hooks((hook for each in reach.values() for hook in each.context.hooks.registered), self._telemetry),
+            hooks=Hooks(
+                (hook for each in visible_instances.values() for hook in each.context.hooks.registered), self._telemetry
+            ),
             policies=tuple(policies),
-            secrets=self._secrets_of(stage, secrets.entry if secrets else None),
-            entries=tuple(reach),
+            secrets=self._secrets_of(scope, secrets.entry if secrets else None),
+            entries=tuple(visible_instances),
             digest=resolved.digest,
-            withheld=withheld,
+            denied_tools=denied_tools,
         )
 
 
-def _looks_the_same(before: ResolvedScope, after: ResolvedScope) -> bool:
-    return before.digest == after.digest and before.market.view == after.market.view
+def _same_composition(before: ResolvedScope, after: ResolvedScope) -> bool:
+    return before.digest == after.digest and before.provider_index.view == after.provider_index.view
 
 
 def _gather_tools(
-    resolved: ResolvedScope, reach: Mapping[str, PluginInstance], tools: dict[str, MountedTool]
+    resolved: ResolvedScope, visible_instances: Mapping[str, PluginInstance], tools: dict[str, MountedTool]
 ) -> Iterator[ScopeProblem]:
-    for instance in reach.values():
+    """Fills `tools` with the visible tools, and yields a problem for each name that is used twice."""
+    for instance in visible_instances.values():
         for name, tool in instance.context.tools.registered.items():
             if resolved.shows_tool(name) and (first := tools.setdefault(name, tool)) is not tool:
+                title = resolved.declarations.title
                 yield ScopeProblem(
                     code="duplicate_tool",
-                    message=f"{resolved.level.title} sees two tools named {name}, of {first.owner} and {tool.owner}",
+                    message=f"{title} sees two tools named {name}, of {first.owner} and {tool.owner}",
                     path=resolved.path,
                     entry=tool.owner,
                     hint="rename one, or move the outer plugin to a scope that this one is not in",
                 )
 
 
-def _withheld(stage: MountedScope, visible: Mapping[str, MountedTool]) -> dict[str, str]:
-    withheld = undeclared_tools(stage.resolved.level, stage.plan, visible)
-    for upper in stage.chain[:-1]:
+def _denied_tools(scope: MountedScope, visible: Mapping[str, MountedTool]) -> dict[str, str]:
+    """The visible tools that the scope's agent may not call, each with the reason."""
+    denied_tools = undeclared_tools(scope.resolved.declarations, scope.plan, visible)
+    for upper in scope.chain[:-1]:
         if upper.plan is not None:
-            own = (upper.instances[node.entry.id] for node in upper.resolved.nodes if node.entry.agent)
+            own = (upper.instances[wired.entry.id] for wired in upper.resolved.plugins if wired.entry.agent)
             tools = [name for instance in own for name in instance.context.tools.registered if name in visible]
-            withheld |= uninheritable_tools(upper.plan, tools)
-    return withheld
+            denied_tools |= uninheritable_tools(upper.plan, tools)
+    return denied_tools
 
 
-def _capabilities(resolved: ResolvedScope, reach: Mapping[str, PluginInstance]) -> Capabilities:
-    provided, withheld = {}, {}
-    for name, (_, explanation, offer) in resolved.choices.items():
-        if offer is None:
-            withheld[name] = explanation
+def _capabilities(resolved: ResolvedScope, visible_instances: Mapping[str, PluginInstance]) -> Capabilities:
+    provided, denied_tools = {}, {}
+    for name, (_, explanation, candidate) in resolved.choices.items():
+        if candidate is None:
+            denied_tools[name] = explanation
         else:
             provided[name] = ProvidedCapability(
-                offer.entry.name, offer.version, reach[offer.entry.id].context.provided[name]
+                candidate.entry.name, candidate.version, visible_instances[candidate.entry.id].context.provided[name]
             )
-    return Capabilities(resolved.path, provided, withheld)
+    return Capabilities(resolved.path, provided, denied_tools)

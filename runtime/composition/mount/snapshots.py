@@ -1,4 +1,4 @@
-"""What a run was made of, by name and version only."""
+"""Run snapshots, which record the composition that a run used."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from .view import MountedView
 
 @dataclass(frozen=True, slots=True)
 class RunSnapshot:
+    """The agent, generation, capabilities, tools and plugins of a run, by name and version only."""
+
     agent: str
     agent_revision: str | None
     generation_id: str
@@ -50,5 +52,5 @@ def run_snapshot(*, agent: str, revision: str | None, generation_id: str, view: 
 
 
 def snapshot_digest(agent: str, revision: str | None, generation_id: str, composition_digest: str) -> str:
-    """The digest of a run's snapshot, for a caller that needs no more of it."""
+    """The digest of a run's snapshot, computed without building the snapshot."""
     return sha256(repr((agent, revision, generation_id, composition_digest)).encode()).hexdigest()

@@ -1,4 +1,4 @@
-"""The generation that this worker has mounted, and the move from it to another. A move costs what it changes."""
+"""The tree of scopes that a worker has mounted. Switching generations remounts only the scopes that changed."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -19,7 +19,10 @@ ScopeOwner = tuple[AgentPlan, VerdictPlan]
 
 @dataclass(slots=True)
 class TreeDiff:
-    """How a generation differs from the mounted one: None removes. `dirty` scopes are mounted again as they stand."""
+    """How a generation differs from the mounted one. None means removed.
+
+    The `dirty` scopes are mounted again even though their declarations are unchanged.
+    """
 
     scopes: dict[str, ScopePlan | None] = field(default_factory=dict)
     agents: dict[str, ScopeOwner | None] = field(default_factory=dict)
@@ -30,11 +33,15 @@ class TreeDiff:
 
 
 class MountedTree:
-    """`generation` is None until the first move. `broken` and `secret_readers` hold paths."""
+    """The mounted scopes of one generation, by path, with indexes over them.
+
+    `generation` is None until the first update. `paths` maps each agent to its scope, and None to the root. `broken`
+    and `secret_readers` hold paths.
+    """
 
     def __init__(self) -> None:
         self.generation: int | None = None
-        self.stages: dict[str, MountedScope] = {}
+        self.scopes: dict[str, MountedScope] = {}
         self.paths: dict[str | None, str] = {None: ROOT_SCOPE}
         self.entries: dict[str, PluginInstance] = {}
         self.broken: set[str] = set()
@@ -50,33 +57,35 @@ class MountedTree:
 
     def agents_under(self, paths: Iterable[str]) -> Iterator[str]:
         for path in self.with_descendants(paths):
-            if (stage := self.stages.get(path)) and (agent := stage.resolved.level.agent):
+            if (scope := self.scopes.get(path)) and (agent := scope.resolved.declarations.agent):
                 yield agent.name
 
     def users_of(self, types: Mapping[str, object]) -> set[str]:
-        stages = self.stages.items() if types else ()
-        return {path for path, stage in stages if any(node.entry.use.type in types for node in stage.resolved.nodes)}
+        scopes = self.scopes.items() if types else ()
+        return {
+            path for path, scope in scopes if any(wired.entry.use.type in types for wired in scope.resolved.plugins)
+        }
 
-    def owners_after(self, shift: TreeDiff) -> dict[str, ScopeOwner | None]:
-        owners: dict[str, ScopeOwner | None] = {self.paths[name]: None for name in shift.agents if name in self.paths}
-        return owners | {owner[0].scope: owner for owner in shift.agents.values() if owner}
+    def owners_after(self, diff: TreeDiff) -> dict[str, ScopeOwner | None]:
+        owners: dict[str, ScopeOwner | None] = {self.paths[name]: None for name in diff.agents if name in self.paths}
+        return owners | {owner[0].scope: owner for owner in diff.agents.values() if owner}
 
-    def adopt(self, move: "TreeUpdate", generation: int) -> list[MountedScope]:
-        """Returns the stages that it replaced, innermost first, whose holds pass to the caller."""
-        replaced = [stage for path in reversed(move.resolved) if (stage := self._remove(path))]
-        for path, stage in move.stages.items():
-            self._add(path, stage)
-        move.stages = {}
+    def apply(self, update: "TreeUpdate", generation: int) -> list[MountedScope]:
+        """Takes over the update's scopes. Returns the replaced ones, innermost first, for the caller to release."""
+        replaced = [scope for path in reversed(update.resolved) if (scope := self._remove(path))]
+        for path, scope in update.scopes.items():
+            self._add(path, scope)
+        update.scopes = {}
         self.generation = generation
         return replaced
 
     def _remove(self, path: str) -> MountedScope | None:
-        stage = self.stages.pop(path, None)
-        if stage is None:
+        scope = self.scopes.pop(path, None)
+        if scope is None:
             return None
-        if agent := stage.resolved.level.agent:
+        if agent := scope.resolved.declarations.agent:
             del self.paths[agent.name]
-        for name in stage.instances:
+        for name in scope.instances:
             del self.entries[name]
         self.broken.discard(path)
         self.secret_readers.discard(path)
@@ -84,70 +93,78 @@ class MountedTree:
             self._below[ancestor].discard(path)
             if not self._below[ancestor]:
                 del self._below[ancestor]
-        return stage
+        return scope
 
-    def _add(self, path: str, stage: MountedScope) -> None:
-        self.stages[path] = stage
-        if agent := stage.resolved.level.agent:
+    def _add(self, path: str, scope: MountedScope) -> None:
+        self.scopes[path] = scope
+        if agent := scope.resolved.declarations.agent:
             self.paths[agent.name] = path
-        self.entries.update(stage.instances)
-        if stage.problems:
+        self.entries.update(scope.instances)
+        if scope.problems:
             self.broken.add(path)
-        if stage.reads_secrets:
+        if scope.reads_secrets:
             self.secret_readers.add(path)
         for ancestor in lineage(path)[:-1]:
             self._below.setdefault(ancestor, set()).add(path)
 
 
 class TreeUpdate:
-    """The scopes that a shift touches, resolved at once, parents first. The site is untouched until it adopts them."""
+    """The scopes that a diff affects, resolved parents first. The tree is unchanged until it applies the update."""
 
-    def __init__(self, site: MountedTree, shift: TreeDiff, supply: CatalogView) -> None:
-        self.site = site
-        self.supply = supply
+    def __init__(self, tree: MountedTree, diff: TreeDiff, catalog_view: CatalogView) -> None:
+        self.tree = tree
+        self.catalog_view = catalog_view
         self.resolved: dict[str, ResolvedScope | None] = {}
-        self.stages: dict[str, MountedScope] = {}
+        self.scopes: dict[str, MountedScope] = {}
         self._plans: dict[str, VerdictPlan | None] = {}
-        owners = site.owners_after(shift)
-        for path in sorted(site.with_descendants({*owners, *shift.scopes, *shift.dirty}), key=lineage):
-            level = self._level(path, shift, owners)
-            self.resolved[path] = None if level.is_empty else resolve(level, self._above(path, self._resolved), supply)
+        owners = tree.owners_after(diff)
+        for path in sorted(tree.with_descendants({*owners, *diff.scopes, *diff.dirty}), key=lineage):
+            declarations = self._declarations(path, diff, owners)
+            self.resolved[path] = (
+                None
+                if declarations.is_empty
+                else resolve(declarations, self._above(path, self._resolved), catalog_view)
+            )
 
     def problems(self) -> Iterator[tuple[str, ScopeProblem]]:
-        """Each path with every problem that stops it, its ancestors' too: those of resolving, and any of mounting."""
+        """Each affected path with every problem that stops it, including those of its ancestors."""
         for path, resolved in self.resolved.items():
-            if path in self.stages:
-                yield from ((path, problem) for problem in self.stages[path].problems)
+            if path in self.scopes:
+                yield from ((path, problem) for problem in self.scopes[path].problems)
             elif resolved is not None:
-                yield from ((path, problem) for link in resolved.chain for problem in link.problems)
+                yield from ((path, problem) for ancestor in resolved.chain for problem in ancestor.problems)
 
-    async def mount(self, stager: ScopeMounter, fatal: Callable[[str, ScopeProblem], bool] | None = None) -> None:
-        """Stops at the first scope with a fatal problem."""
+    async def mount(
+        self, scope_mounter: ScopeMounter, fatal: Callable[[str, ScopeProblem], bool] | None = None
+    ) -> None:
+        """Mounts the affected scopes, and stops at the first with a fatal problem."""
         for path, resolved in self.resolved.items():
             if resolved is not None:
-                parent, before = self._above(path, self._stage), self.site.stages.get(path)
-                stage = self.stages[path] = await stager.mount(resolved, parent, self._plans[path], self.supply, before)
-                if fatal and any(fatal(path, problem) for problem in stage.problems):
+                parent, before = self._above(path, self._mounted), self.tree.scopes.get(path)
+                scope = self.scopes[path] = await scope_mounter.mount(
+                    resolved, parent, self._plans[path], self.catalog_view, before
+                )
+                if fatal and any(fatal(path, problem) for problem in scope.problems):
                     return
 
-    async def abandon(self, stager: ScopeMounter) -> None:
-        """Closes what was mounted only for this move. Does nothing once the site has adopted it."""
-        stages, self.stages = self.stages, {}
-        await stager.release(*reversed(stages.values()))
+    async def discard(self, scope_mounter: ScopeMounter) -> None:
+        """Releases what this update mounted. It does nothing once the tree has applied the update."""
+        scopes, self.scopes = self.scopes, {}
+        await scope_mounter.release(*reversed(scopes.values()))
 
-    def _level(self, path: str, shift: TreeDiff, owners: Mapping[str, ScopeOwner | None]) -> ScopeDeclarations:
-        stage = self.site.stages.get(path)
-        before = stage.resolved.level if stage else ScopeDeclarations(path=path)
-        agent, self._plans[path] = owners.get(path, (before.agent, stage.plan if stage else None)) or (None, None)
-        host = self.supply.host_entries if path == ROOT_SCOPE else {}
-        return ScopeDeclarations(path=path, scope=shift.scopes.get(path, before.scope), agent=agent, host=host)
+    def _declarations(self, path: str, diff: TreeDiff, owners: Mapping[str, ScopeOwner | None]) -> ScopeDeclarations:
+        scope = self.tree.scopes.get(path)
+        before = scope.resolved.declarations if scope else ScopeDeclarations(path=path)
+        agent, self._plans[path] = owners.get(path, (before.agent, scope.plan if scope else None)) or (None, None)
+        host = self.catalog_view.host_entries if path == ROOT_SCOPE else {}
+        return ScopeDeclarations(path=path, scope=diff.scopes.get(path, before.scope), agent=agent, host=host)
 
     def _resolved(self, path: str) -> ResolvedScope | None:
-        stage = self.site.stages.get(path)
-        return self.resolved.get(path, stage.resolved if stage else None)
+        scope = self.tree.scopes.get(path)
+        return self.resolved.get(path, scope.resolved if scope else None)
 
-    def _stage(self, path: str) -> MountedScope | None:
-        return (self.stages if path in self.resolved else self.site.stages).get(path)
+    def _mounted(self, path: str) -> MountedScope | None:
+        return (self.scopes if path in self.resolved else self.tree.scopes).get(path)
 
     @staticmethod
     def _above(path: str, find: Callable[[str], T | None]) -> T | None:

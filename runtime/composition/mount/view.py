@@ -1,4 +1,4 @@
-"""What a run sees of the mounted plugins, and its hold on them."""
+"""The view that a run has of the mounted plugins, and the lease that keeps them open."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
@@ -16,10 +16,11 @@ from ..api.secrets import SecretReader
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class MountedView:
-    """One scope as mounted in this worker. The same object serves each generation in which nothing of it changes.
+    """The capabilities, tools, hooks, policies and secrets of one mounted scope.
 
-    `tools` holds those that its agent may call, and `withheld` the others that it can see, each with the reason.
-    `cache` is for what others derive from the view, and goes away with it.
+    The same object serves every generation in which none of them changes. `tools` holds the tools that its agent may
+    call, and `denied_tools` the other visible ones, each with the reason. `cache` is for what others derive from the
+    view.
     """
 
     path: str
@@ -30,7 +31,7 @@ class MountedView:
     secrets: SecretReader
     entries: tuple[str, ...]
     digest: str
-    withheld: Mapping[str, str] = field(default_factory=dict)
+    denied_tools: Mapping[str, str] = field(default_factory=dict)
     cache: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     @cached_property
@@ -38,14 +39,14 @@ class MountedView:
         return MappingProxyType({name: mounted.visible() for name, mounted in self.tools.items()})
 
     def why_absent(self, actor: str, tool: str) -> str:
-        return self.withheld.get(tool) or f"{actor} has no tool named {tool}"
+        return self.denied_tools.get(tool) or f"{actor} has no tool named {tool}"
 
     async def authorize(self, call: ToolCall) -> PolicyDecision:
         return await authorize(self.policies, call, self.secrets.redactor)
 
 
 class ViewLease:
-    """Keeps a view's plugins open until it is released."""
+    """A run's use of a view, which keeps the view's plugins open until it is released."""
 
     __slots__ = ("_on_release", "agent", "generation", "view")
 

@@ -1,16 +1,15 @@
-"""A worker's composition: takes changes made in Python, publishes them, and lends the result to runs."""
+"""The entry point to composition in a worker."""
 
-import secrets as tokens
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, nullcontext
+from secrets import token_hex
 
-from cc2.errors import Refused
+from cc2.errors import InvalidSpec, Refused
 from cc2.runtime.observability.telemetry import Telemetry
 from cc2.runtime.registry.errors import PublishRefused
 from cc2.runtime.registry.records import generation_label
 from cc2.runtime.registry.registry import Registry
 
-from ..api.errors import InvalidSpec
 from ..api.manifest import APP_SEEN, REBUILT
 from ..api.plugins import Plugin
 from ..api.secrets import SecretProvider
@@ -20,11 +19,13 @@ from ..mount.root_plugins import RootPlugin
 from ..resolve.generation import StoredAppInfo
 from .pending import PendingChanges
 from .pending_agents import PendingAgents
-from .publisher import Publication
+from .publication import Publication
 from .registration import WorkerRegistration
 
 
 class Composer:
+    """Collects the changes that an app makes in Python, gets them published, and leases mounted views to runs."""
+
     def __init__(
         self,
         registry: Registry,
@@ -34,7 +35,7 @@ class Composer:
         stop_runs: Callable[[], Awaitable[None]],
         publish: Callable[[Publication], Awaitable[None]],
     ) -> None:
-        """`publish` commits a publication of the draft alone, and raises `PublishRefused`."""
+        """`publish` commits a publication of the pending changes alone, or raises `PublishRefused`."""
         self._publish = publish
         self._stop_runs = stop_runs
         self.registry = registry
@@ -42,106 +43,111 @@ class Composer:
         self.telemetry = Telemetry()
         self.redactor = self.telemetry.redactor
         self.catalog = Catalog(self.redactor)
-        self.worker_id = f"worker_{tokens.token_hex(6)}"
+        self.worker_id = f"worker_{token_hex(6)}"
         self.lease_seconds = lease_seconds
-        self.draft = PendingChanges()
-        self.roster = PendingAgents(registry, self.catalog, self.draft)
+        self.pending = PendingChanges()
+        self.pending_agents = PendingAgents(registry, self.catalog, self.pending)
         self.mounter = Mounter(registry, self.catalog, self.telemetry, secrets)
         self.acquire = self.mounter.acquire
-        self._presence = WorkerRegistration(self.mounter, self.worker_id, lease_seconds, self._stop_until_next_use)
-        # True until the harness has started, and again whenever it has something that a broken scope may lack.
-        self._unsettled = True
+        self._registration = WorkerRegistration(self.mounter, self.worker_id, lease_seconds, self._stop_until_next_use)
+        # True until the harness has started, and again when it registers something that a broken scope may need.
+        self._needs_reconcile = True
 
     def add_runtime(self, runtime: object) -> None:
         self.catalog.add_runtime(runtime)
-        self._catalog_grew()
+        self._on_catalog_change()
 
     def add_type(self, name: str, plugin: Plugin) -> None:
         if self.catalog.types.setdefault(name, plugin) is plugin:
-            self.draft.types.pop(name, None)
+            self.pending.types.pop(name, None)
         else:
-            self.draft.types[name] = plugin
-        self._catalog_grew()
+            self.pending.types[name] = plugin
+        self._on_catalog_change()
 
-    def set_hosted(self, name: str, hosted: RootPlugin) -> None:
+    def set_root_plugin(self, name: str, root_plugin: RootPlugin) -> None:
         if not isinstance(name, str) or name in ("", REBUILT, APP_SEEN) or name.startswith(("agent:", "scope:")):
             raise InvalidSpec(f"{name!r} cannot be the name of a root plugin")
-        current = self.draft.host.get(name, self.mounter.host.get(name))
-        if current is None or not hosted.repeats(current):
-            self.draft.host[name] = hosted
+        current = self.pending.host.get(name, self.mounter.host.get(name))
+        if current is None or not root_plugin.same_as(current):
+            self.pending.host[name] = root_plugin
 
     @property
     def host(self) -> Mapping[str, RootPlugin]:
-        return self.draft.host_after(self.mounter.host)
+        """The root plugins by name, as they will be once the pending changes are published."""
+        return self.pending.host_after(self.mounter.host)
 
-    async def settle(self, name: str | None = None) -> None:
-        """Applies what waits, before a run of `name`. A refused change to another agent does not stop this one."""
-        while self._unsettled or self.draft:
+    async def publish_pending(self, name: str | None = None) -> None:
+        """Publishes the pending changes, if there are any, before a run of the agent `name`.
+
+        The run neither waits for nor fails on a change that concerns only other agents. With no `name`, any refusal is
+        raised.
+        """
+        while self._needs_reconcile or self.pending:
             if (
                 name is not None
                 and self.mounter.busy
-                and self.mounter.site.serves(name)
-                and not self.draft.concerns(name)
+                and self.mounter.tree.serves(name)
+                and not self.pending.concerns(name)
             ):
                 break
-            await self._settle_once(name)
-        if name in self.roster.objections:
-            self.roster.object_to_run(name)
+            await self._publish_pending_once(name)
+        if name in self.pending_agents.deferred_errors:
+            self.pending_agents.raise_deferred(name)
 
     @asynccontextmanager
     async def publication(self, *, dry_run: bool = False) -> AsyncIterator[Publication]:
-        """The target for one publish, which takes the draft along and reads the secrets again."""
+        """The target for one publish, which includes the pending changes and reads the secrets again."""
         async with self.mounter.exclusively():
-            publication = self._publication(self.mounter.site.broken | await self.mounter.stale_secret_readers())
+            publication = self._publication(self.mounter.tree.broken | await self.mounter.stale_secret_readers())
             async with nullcontext() if dry_run else self._committing(publication):
                 yield publication
 
     def drop_absent_root_plugins(self) -> None:
-        """Has the next publish remove the stored root entries that this app lacks, even if it gives none at all."""
+        """Makes the next publish remove the stored root plugins that this app lacks, even if it has none at all."""
         with self.store.read() as tx:
             stored = StoredAppInfo(self.registry, tx, self.registry.current(tx)).host
         for name in stored.keys() - self.host.keys():
-            self.draft.host[name] = None
+            self.pending.host[name] = None
 
     async def start(self) -> None:
         self.mounter.reopen()
-        await self.settle()
+        await self.publish_pending()
 
     async def stop(self) -> None:
         try:
             await self._stop_runs()
         finally:
-            await self._presence.stop()
+            await self._registration.stop()
             await self.mounter.stop()
-            self._unsettled = True
+            self._needs_reconcile = True
 
     async def _stop_until_next_use(self) -> None:
         await self.stop()
         self.mounter.reopen()
 
-    async def _settle_once(self, name: str | None) -> None:
+    async def _publish_pending_once(self, name: str | None) -> None:
         async with self.mounter.exclusively():
-            if not (self._unsettled or self.draft):
+            if not (self._needs_reconcile or self.pending):
                 return
-            dirty = {*self.mounter.site.broken} if self._unsettled else set()
+            dirty = {*self.mounter.tree.broken} if self._needs_reconcile else set()
             publication = self._publication(dirty)
             try:
                 async with self._committing(publication):
                     await self._publish(publication)
             except PublishRefused as refusal:
-                culprits = publication.culprits
-                if name is None or not culprits or culprits.concerns(name):
+                blamed = publication.blamed
+                if name is None or not blamed or blamed.concerns(name):
                     raise
                 self.telemetry.warn("reconcile.refused", str(refusal))
-                self.roster.report_later(culprits, refusal)
+                self.pending_agents.defer_refusal(blamed, refusal)
 
     def _publication(self, dirty: set[str]) -> Publication:
-        self.roster.drop_idle_retirements()
-        return Publication(self.mounter, self.draft.copy(), dirty)
+        self.pending_agents.drop_idle_retirements()
+        return Publication(self.mounter, self.pending.copy(), dirty)
 
     @asynccontextmanager
     async def _committing(self, publication: Publication) -> AsyncIterator[None]:
-        """Brings the draft up to date with what became of the publication."""
+        """Updates the pending changes once the publication has been committed or refused."""
         if self.mounter.stopped:
             raise Refused("the harness has stopped")
         edits = self.catalog.edits
@@ -150,21 +156,21 @@ class Composer:
         finally:
             await publication.close()
             if publication.outcome:
-                self.draft.discard(publication.draft)
-                self.roster.published(publication.draft)
-                self._unsettled = self._unsettled and edits != self.catalog.edits
-            elif publication.culprits:
-                # The changes at fault are forgotten, so that they cannot spoil the next reconcile. The rest still wait.
-                self.draft.discard(publication.culprits)
-                self.roster.refused(publication.culprits)
+                self.pending.discard(publication.pending)
+                self.pending_agents.published(publication.pending)
+                self._needs_reconcile = self._needs_reconcile and edits != self.catalog.edits
+            elif publication.blamed:
+                # The changes at fault are dropped, so that they do not block the next reconcile. The rest stay pending.
+                self.pending.discard(publication.blamed)
+                self.pending_agents.refused(publication.blamed)
         if publication.outcome:
             committed, plugins = publication.outcome
             if committed.changed:
                 label = generation_label(committed.generation)
                 self.telemetry.event("generation.publish", generation=label, mounted=plugins.mounted)
-            await self._presence.update()
+            await self._registration.update()
 
-    def _catalog_grew(self) -> None:
+    def _on_catalog_change(self) -> None:
         self.catalog.edits += 1
-        self._unsettled = self._unsettled or self.mounter.busy or bool(self.mounter.site.broken)
-        self._presence.nudge()
+        self._needs_reconcile = self._needs_reconcile or self.mounter.busy or bool(self.mounter.tree.broken)
+        self._registration.report_soon()

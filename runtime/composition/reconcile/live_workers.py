@@ -1,4 +1,4 @@
-"""Checks a change that is published without an app against what the live workers have."""
+"""Checks a change that is published without an app against the manifests of the live workers."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -17,15 +17,17 @@ from ..resolve.tool_arguments import argument_problems
 
 
 class _WorkerAppInfo:
+    """The `AppInfo` of another process's worker, read from its manifest."""
+
     knows_host = True
 
-    def __init__(self, manifest: Manifest, outline: GenerationResolver) -> None:
+    def __init__(self, manifest: Manifest, resolver: GenerationResolver) -> None:
         self._manifest = manifest
-        self._before = outline.recollection
+        self._before = resolver.stored_app
 
     def describe(self, entry: PluginEntry) -> PluginInfo | ScopeProblem | None:
-        if entry.hosted:
-            return entry.hosted.info
+        if entry.host_entry:
+            return entry.host_entry.info
         if info := self._manifest.plugin_types.get(entry.use.type):
             return info
         # An AgentSpec may bring its own plugin, which no manifest lists.
@@ -38,24 +40,24 @@ class _WorkerAppInfo:
 
 
 def live_worker_check(registry: Registry) -> Callable[[Candidate], list[Diagnostic]]:
-    """Workers may run different apps, so a scope passes when any one of them could mount it."""
+    """Makes the check. Workers may run different apps, so a scope passes if any one of them could mount it."""
 
     def check(candidate: Candidate) -> list[Diagnostic]:
         with registry.store.read() as tx:
             announced = {repr(data): data for data in workers.manifests(tx).values() if data is not None}
             before = GenerationResolver(registry, tx, candidate.base)
-            outlines = [
+            resolvers = [
                 GenerationResolver(
                     registry,
                     tx,
                     candidate.base,
                     overlay=overlay_of(candidate),
-                    knowledge=_WorkerAppInfo(each, before),
+                    app=_WorkerAppInfo(each, before),
                     host=each.host,
                 )
                 for each in (codec.decode(Manifest, data) for data in announced.values())
             ]
-            return list(dict.fromkeys(_problems(candidate, outlines))) if outlines else []
+            return list(dict.fromkeys(_problems(candidate, resolvers))) if resolvers else []
 
     return check
 
@@ -70,19 +72,24 @@ def changed_paths(candidate: Candidate) -> list[str]:
     return [*declared, *(view.plan.scope for view in candidate.agents.values())]
 
 
-def predicted_problems(candidate: Candidate, outline: GenerationResolver, path: str) -> list[ScopeProblem]:
-    """Without mounting: tools count only where the same plugin with the same config has been mounted before."""
-    resolved = outline.resolved(path)
-    problems = outline.problems([path])
-    if (agent := resolved.level.agent) and (view := candidate.agents.get(agent.name)):
-        known = (outline.recollection.tools(node.entry) or {} for link in resolved.chain for node in link.nodes)
+def predicted_problems(candidate: Candidate, resolver: GenerationResolver, path: str) -> list[ScopeProblem]:
+    """The problems of a scope that can be found without mounting it.
+
+    Tools' arguments are checked only if the same plugin has been mounted before with the same config.
+    """
+    resolved = resolver.resolved(path)
+    problems = resolver.problems([path])
+    if (agent := resolved.declarations.agent) and (view := candidate.agents.get(agent.name)):
+        known = (
+            resolver.stored_app.tools(wired.entry) or {} for ancestor in resolved.chain for wired in ancestor.plugins
+        )
         visible = {name: names for each in known for name, names in each.items() if resolved.shows_tool(name)}
         tools = {name: names for name, names in visible.items() if view.verdict_plan.may_call(name)}
         problems += argument_problems(view.verdict_plan, tools, path)
     return problems
 
 
-def _problems(candidate: Candidate, outlines: list[GenerationResolver]) -> Iterator[Diagnostic]:
+def _problems(candidate: Candidate, resolvers: list[GenerationResolver]) -> Iterator[Diagnostic]:
     for path in changed_paths(candidate):
-        fewest = min((predicted_problems(candidate, outline, path) for outline in outlines), key=len)
+        fewest = min((predicted_problems(candidate, resolver, path) for resolver in resolvers), key=len)
         yield from (replace(problem.diagnostic, notes=("checked against the live workers",)) for problem in fewest)

@@ -1,4 +1,4 @@
-"""What a publish did to this worker's plugins, and what of that the store must remember."""
+"""Works out what a publish does to a worker's plugins, and the mount records to store for it."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -14,14 +14,15 @@ from ..mount.scopes import MountedScope
 from ..mount.tree import TreeUpdate
 from ..resolve.declarations import PluginEntry
 from ..resolve.generation import StoredAppInfo
-from ..resolve.impact import Impact, in_order
+from ..resolve.impact import Impact, sorted_ids
 
 
 @dataclass(frozen=True, kw_only=True)
 class MountReport:
     """What a publish does to a worker's plugins. The ids mean what they do in an `Impact`.
 
-    `entries` holds at least those that are reused. `notes` name capabilities and tools that lack each other.
+    `entries` holds at least those that are reused. `notes` name capabilities with no tool, and tools with no
+    capability.
     """
 
     mounted: tuple[str, ...]
@@ -32,7 +33,7 @@ class MountReport:
 
     @property
     def impact(self) -> Impact:
-        reused = in_order({*self.entries} - {*self.mounted, *self.rewired})
+        reused = sorted_ids({*self.entries} - {*self.mounted, *self.rewired})
         return Impact(mounted=self.mounted, reused=reused, rewired=self.rewired, closed=self.closed)
 
 
@@ -42,21 +43,21 @@ def signatures_of(instance: PluginInstance) -> Signatures:
 
 
 class MountChanges:
-    """Made from a move that is mounted and not yet adopted."""
+    """Compares the plugin instances of a mounted update with those of the tree, before the update is applied."""
 
-    def __init__(self, move: TreeUpdate) -> None:
-        site = move.site
-        self._now = {entry.id: (entry, instance) for entry, instance in mounted_plugins(move.stages.values())}
-        self._was = {entry.id: (entry, each) for entry, each in mounted_plugins(map(site.stages.get, move.resolved))}
-        fresh = [name for name, (_, instance) in self._now.items() if site.entries.get(name) is not instance]
-        self.rewired = in_order(name for name in fresh if self._only_rewired(name))
-        self.mounted = in_order({*fresh} - {*self.rewired})
-        self.closed = in_order({*self._was} - ({*self._now} - {*fresh}))
+    def __init__(self, update: TreeUpdate) -> None:
+        tree = update.tree
+        self._now = {entry.id: (entry, instance) for entry, instance in mounted_plugins(update.scopes.values())}
+        self._was = {entry.id: (entry, each) for entry, each in mounted_plugins(map(tree.scopes.get, update.resolved))}
+        fresh = [name for name, (_, instance) in self._now.items() if tree.entries.get(name) is not instance]
+        self.rewired = sorted_ids(name for name in fresh if self._only_rewired(name))
+        self.mounted = sorted_ids({*fresh} - {*self.rewired})
+        self.closed = sorted_ids({*self._was} - ({*self._now} - {*fresh}))
 
     def records(self, registry: Registry, candidate: Candidate) -> tuple[dict[str, Any], list[str]]:
-        """The mount records to write, and the entries that changed in a way that no declaration shows."""
+        """The mount records to write, and the entries that were rebuilt though their declarations are the same."""
         records: dict[str, Any] = dict.fromkeys(self._was.keys() - self._now.keys())
-        unseen = []
+        rebuilt_entries = []
         with registry.store.read() as tx:
             stored = StoredAppInfo(registry, tx, candidate.base)
             if registry.mount(tx, APP_SEEN, candidate.base) is None:
@@ -66,12 +67,12 @@ class MountChanges:
                 redefined = old and old.declared == entry.declared and (old.info, old.tools) != (info, tools)
                 rebuilt = self._rebuilt_as_declared(name) or (redefined and name not in self.rewired)
                 if rebuilt:
-                    unseen.append(name)
+                    rebuilt_entries.append(name)
                 since = candidate.base + 1 if rebuilt else old.rebuilt_in if old else 0
                 record = MountRecord(declared=entry.declared, info=info, tools=tools, rebuilt_in=since)
                 if record != old:
                     records[name] = codec.encode(record)
-        return records, unseen
+        return records, rebuilt_entries
 
     def _only_rewired(self, name: str) -> bool:
         return name in self._was and self._was[name][1].same_but_for_providers(self._now[name][1])
@@ -81,7 +82,7 @@ class MountChanges:
         return same_declaration and not self._only_rewired(name)
 
 
-def mounted_plugins(stages: Iterable[MountedScope | None]) -> Iterator[tuple[PluginEntry, PluginInstance]]:
-    for stage in stages:
-        if stage and stage.view:
-            yield from ((node.entry, stage.instances[node.entry.id]) for node in stage.resolved.nodes)
+def mounted_plugins(scopes: Iterable[MountedScope | None]) -> Iterator[tuple[PluginEntry, PluginInstance]]:
+    for scope in scopes:
+        if scope and scope.view:
+            yield from ((wired.entry, scope.instances[wired.entry.id]) for wired in scope.resolved.plugins)

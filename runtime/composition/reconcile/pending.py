@@ -1,4 +1,4 @@
-"""Changes made in Python that wait for the next reconcile."""
+"""Changes made in Python that have not been published yet."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True, eq=False)
 class PendingRetirement:
+    """A request to retire an agent. Requests are compared by identity."""
+
     reason: str = ""
     reviewer: str = ""
     with_coalitions: bool = False
@@ -21,7 +23,10 @@ class PendingRetirement:
 
 @dataclass(slots=True)
 class PendingChanges:
-    """In `host`, None removes. `types` holds only those that replace a registered one."""
+    """The changes that the next reconcile will publish.
+
+    In `host`, None removes a root plugin. `types` holds only the plugin types that replace a registered one.
+    """
 
     agents: dict[str, AgentPlan | PendingRetirement] = field(default_factory=dict)
     host: dict[str, RootPlugin | None] = field(default_factory=dict)
@@ -39,7 +44,9 @@ class PendingChanges:
 
     @property
     def retirements(self) -> dict[str, PendingRetirement]:
-        return {name: order for name, order in self.agents.items() if isinstance(order, PendingRetirement)}
+        return {
+            name: retirement for name, retirement in self.agents.items() if isinstance(retirement, PendingRetirement)
+        }
 
     def copy(self) -> "PendingChanges":
         return PendingChanges(dict(self.agents), dict(self.host), dict(self.types))
@@ -50,7 +57,7 @@ class PendingChanges:
         return PendingChanges(_picked(self.agents, agents), _picked(self.host, host), _picked(self.types, types))
 
     def discard(self, done: "PendingChanges") -> None:
-        """Keeps what was changed again since `done` was copied."""
+        """Drops the changes in `done`, except those that were made again after it was copied."""
         _discard(self.agents, done.agents)
         _discard(self.host, done.host)
         _discard(self.types, done.types)
@@ -58,7 +65,7 @@ class PendingChanges:
     def host_after(self, host: Mapping[str, RootPlugin]) -> Mapping[str, RootPlugin]:
         if not self.host:
             return host
-        return {name: hosted for name, hosted in {**host, **self.host}.items() if hosted is not None}
+        return {name: root_plugin for name, root_plugin in {**host, **self.host}.items() if root_plugin is not None}
 
 
 def _picked(changes: Mapping[str, T], names: Iterable[str]) -> dict[str, T]:

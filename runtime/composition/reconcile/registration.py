@@ -1,14 +1,14 @@
-"""A worker's row in a shared store, kept fresh, and its following of what other processes publish."""
+"""Registers a worker in a shared store, and runs its background tasks."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
 
 from cc2.compiler.model import codec
 from cc2.runtime.registry import state
 from cc2.runtime.store.audit import chain
 from cc2.runtime.store.repositories import workers
+from cc2.runtime.store.transactions import Transaction
 
 from ..api.manifest import Manifest
 from ..mount.mounter import Mounter
@@ -19,72 +19,79 @@ SEAL_SECONDS = 1
 
 
 class WorkerRegistration:
+    """A worker's row in the store, and the tasks that run while it is registered.
+
+    The heartbeat renews the row and reports the worker's manifest. The follower mounts what other processes publish. On
+    PostgreSQL, the sealer links new certificates into the audit chain.
+    """
+
     def __init__(
         self, mounter: Mounter, worker_id: str, lease_seconds: float, at_loop_end: Callable[[], Awaitable[None]]
     ) -> None:
         self._at_loop_end = at_loop_end
-        self._sentinel: asyncio.Task[None] | None = None
+        self._loop_watcher: asyncio.Task[None] | None = None
         self._mounter = mounter
         self._store = mounter.registry.store
         self._id = worker_id
         self._lease = lease_seconds
         self._tasks: list[asyncio.Task[None]] = []
-        self._news = asyncio.Event()
+        self._report_requested = asyncio.Event()
         self._announced: Manifest | None = None
         self._reporting = asyncio.Lock()
-        self._edits = self._discoveries = 0
+        self._edits = self._foreign_mounts = 0
 
     async def update(self) -> None:
-        """Once this returns, a publisher without an app is checked against all that this worker has registered."""
+        """Starts the tasks and reports the manifest. On return, a publish with no app is checked against it."""
         if self._store.kind == "memory":
             return
         if not self._tasks:
-            self._news, self._reporting = asyncio.Event(), asyncio.Lock()
-            self._sentinel = asyncio.create_task(self._await_loop_end(), name="cc2 sentinel")
+            self._report_requested, self._reporting = asyncio.Event(), asyncio.Lock()
+            self._loop_watcher = asyncio.create_task(self._await_loop_end(), name="cc2 loop watcher")
             # Beats have a task of their own, so that a slow mount cannot make a live worker look dead.
             loops = {"heartbeat": self._beat, "follower": self._follow}
             if self._store.kind == "postgresql":
                 loops["sealer"] = self._seal
             self._tasks = [
-                asyncio.create_task(self._keep_up(name, loop), name=f"cc2 {name}") for name, loop in loops.items()
+                asyncio.create_task(self._restart_forever(name, loop), name=f"cc2 {name}")
+                for name, loop in loops.items()
             ]
         if self._announced is None or self._edits != self._mounter.catalog.edits:
-            await self._attempt("report", self._report)
+            await self._log_failure("report", self._report)
         else:
-            self.nudge()
+            self.report_soon()
 
-    def nudge(self) -> None:
-        """Reports soon, not at the next beat."""
-        self._news.set()
+    def report_soon(self) -> None:
+        """Makes the heartbeat report without waiting for its next beat."""
+        self._report_requested.set()
 
     async def stop(self) -> None:
-        tasks = [*self._tasks, *filter(None, [self._sentinel])]
-        self._tasks, self._sentinel = [], None
+        tasks = [*self._tasks, *filter(None, [self._loop_watcher])]
+        self._tasks, self._loop_watcher = [], None
         for task in tasks:
-            # A second cancellation would break into the clean-up of the first.
+            # A second cancellation would interrupt the clean-up of the first.
             if not task.cancelling():
                 task.cancel()
         if tasks:
             await asyncio.wait(tasks)
-            await self._attempt("farewell", self._leave)
+            await self._log_failure("deregistration", self._leave)
         self._announced = None
 
     async def _await_loop_end(self) -> None:
-        """`asyncio.run` cancels what is left when it ends, which is how a harness that nobody stops comes to leave."""
+        """Stops a harness that nobody stopped, when `asyncio.run` ends and cancels this task."""
         try:
             await asyncio.Event().wait()
         except asyncio.CancelledError:
-            if self._sentinel is asyncio.current_task():
-                self._sentinel = None
-                await self._attempt("stop", self._at_loop_end)
+            if self._loop_watcher is asyncio.current_task():
+                self._loop_watcher = None
+                await self._log_failure("stop", self._at_loop_end)
             raise
 
-    async def _keep_up(self, name: str, loop: Callable[[], Awaitable[None]]) -> None:
+    async def _restart_forever(self, name: str, loop: Callable[[], Awaitable[None]]) -> None:
         while True:
-            await self._attempt(name, loop)
+            await self._log_failure(name, loop)
             await asyncio.sleep(RETRY_SECONDS)
 
-    async def _attempt(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
+    async def _log_failure(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
         try:
             await work()
         except Exception as error:
@@ -97,14 +104,14 @@ class WorkerRegistration:
         while True:
             try:
                 async with asyncio.timeout_at(due):
-                    await self._news.wait()
+                    await self._report_requested.wait()
             except TimeoutError:
                 due = clock() + self._lease / 3
                 # Not logged sooner, as an app may still be registering what is missing.
-                if (trouble := self._mounter.trouble()) not in (None, logged):
-                    self._mounter.telemetry.warn("worker.failed", f"this worker refuses some runs: {trouble}")
-                logged = trouble
-            self._news.clear()
+                if (problem_summary := self._mounter.problem_summary()) not in (None, logged):
+                    self._mounter.telemetry.warn("worker.failed", f"this worker refuses some runs: {problem_summary}")
+                logged = problem_summary
+            self._report_requested.clear()
             await self._report()
             # A burst of publishes is reported once.
             await asyncio.sleep(min(0.2, self._lease / 20))
@@ -119,55 +126,42 @@ class WorkerRegistration:
         retry_at = clock() + self._lease / 3
         async for _ in self._store.changes(every=self._lease / 3, topic=state.TOPIC):
             again = mounter.failed_mounts() if clock() >= retry_at else frozenset()
-            if again or await self._store.call(self._current) != mounter.site.generation:
+            if again or await self._store.aread(mounter.registry.current) != mounter.tree.generation:
                 async with mounter.exclusively():
                     await mounter.catch_up(again)
                 retry_at = clock() + self._lease / 3
-                self.nudge()
-
-    def _current(self) -> int:
-        with self._store.read() as tx:
-            return self._mounter.registry.current(tx)
+                self.report_soon()
 
     async def _report(self) -> None:
         mounter = self._mounter
         async with self._reporting:
-            edits, discoveries, manifest = mounter.catalog.edits, mounter.discoveries, self._announced
-            if manifest is None or (edits, discoveries) != (self._edits, self._discoveries):
+            edits, foreign_mounts, manifest = mounter.catalog.edits, mounter.foreign_mounts, self._announced
+            if manifest is None or (edits, foreign_mounts) != (self._edits, self._foreign_mounts):
                 manifest = await self._manifest()
-            await self._store.call(self._write, manifest, mounter.site.generation, mounter.trouble())
-            self._announced, self._edits, self._discoveries = manifest, edits, discoveries
+            await self._store.awrite(self._write, manifest, mounter.tree.generation, mounter.problem_summary())
+            self._announced, self._edits, self._foreign_mounts = manifest, edits, foreign_mounts
 
-    def _write(self, manifest: Manifest, generation: int | None, problem: str | None) -> None:
-        with self._store.write() as tx:
-            beat = partial(workers.beat, tx, self._id, lease=self._lease, generation=generation, problem=problem)
-            if manifest != self._announced or not beat():
-                workers.announce(tx, self._id, manifest=codec.encode(manifest), lease=self._lease)
-                beat()
+    def _write(self, tx: Transaction, manifest: Manifest, generation: int | None, problem: str | None) -> None:
+        beat = partial(workers.beat, tx, self._id, lease=self._lease, generation=generation, problem=problem)
+        if manifest != self._announced or not beat():
+            workers.announce(tx, self._id, manifest=codec.encode(manifest), lease=self._lease)
+            beat()
 
     async def _leave(self) -> None:
-        def leave() -> None:
-            with self._store.write() as tx:
-                workers.leave(tx, self._id)
-
         await self._report()
-        await self._store.call(leave)
+        await self._store.awrite(workers.leave, self._id)
 
     async def _manifest(self) -> Manifest:
-        def read_records() -> dict[str, Any]:
-            with self._store.read() as tx:
-                return mounter.registry.mounts(tx, mounter.registry.current(tx))
-
         mounter, catalog = self._mounter, self._mounter.catalog
-        records = await self._store.call(read_records)
+        records = await self._store.aread(lambda tx: mounter.registry.mounts(tx, mounter.registry.current(tx)))
         return Manifest(
             plugin_types={name: plugin.info for name, plugin in catalog.types.items()},
             loadable=tuple(sorted(catalog.loadable.keys() - catalog.types.keys())),
             runtimes={name: next(reversed(versions)) for name, versions in catalog.runtimes.items()},
-            host={name: hosted.description for name, hosted in mounter.host.items()},
+            host={name: root_plugin.description for name, root_plugin in mounter.host.items()},
             tools={
                 entry.declared: signatures_of(instance)
-                for entry, instance in mounted_plugins(mounter.site.stages.values())
-                if not entry.hosted and records.get(entry.id, {}).get("declared") != entry.declared
+                for entry, instance in mounted_plugins(mounter.tree.scopes.values())
+                if not entry.host_entry and records.get(entry.id, {}).get("declared") != entry.declared
             },
         )

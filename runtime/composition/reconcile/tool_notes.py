@@ -1,4 +1,4 @@
-"""Notes for a publish on where agents' capabilities and the app's tools do not match."""
+"""Notes for a publish report on capabilities that have no tool, and tools that have no capability."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -12,7 +12,7 @@ MAX_NAMES = 40
 
 
 class AgentTools(NamedTuple):
-    """An agent and the tools that it can see. `complete` is false when some plugin's tools are not known."""
+    """An agent's plan and the tools that it can see. `complete` is false when some plugin's tools are unknown."""
 
     plan: VerdictPlan
     tools: Collection[str]
@@ -20,7 +20,7 @@ class AgentTools(NamedTuple):
 
 
 def tool_notes(agents: Iterable[AgentTools]) -> list[str]:
-    """Agents of which the same is true share one note. Capabilities with no tool come first."""
+    """One note for each finding, listing the agents that it applies to. Capabilities with no tool come first."""
     missing: dict[str, list[str]] = defaultdict(list)
     spare: dict[str, list[str]] = defaultdict(list)
     for plan, tools, complete in agents:

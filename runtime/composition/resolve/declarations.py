@@ -1,4 +1,4 @@
-"""One scope's own declarations, gathered from the host, its `scope` block and the agent that owns it."""
+"""The resolver's inputs: what one scope declares, and what is known of the app's plugins."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,13 +11,13 @@ from cc2.compiler.source import Span
 
 from ..api.manifest import HostEntry, PluginInfo
 
-# The second prefix keeps code that was written for Chassis working.
+# Prefixes of the metadata keys that cc2 sets itself. The manual documents each key under both.
 RESERVED_PREFIXES = ("cc2.", "chassis.")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ScopeProblem:
-    """Why a scope cannot serve. `entry` names the plugin at fault, when one is."""
+    """A reason why a scope cannot be mounted. `entry` is the id of the plugin entry at fault, if any."""
 
     code: str
     message: str
@@ -33,7 +33,11 @@ class ScopeProblem:
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class PluginEntry:
-    """One use of a plugin. `declared` is a digest of its type and config; `agent` is None unless an agent owns it."""
+    """One use of a plugin in a scope.
+
+    `declared` is a digest of its type and config. `agent` is set if an agent owns it, and `host_entry` if it is a root
+    plugin.
+    """
 
     id: str
     name: str
@@ -41,18 +45,18 @@ class PluginEntry:
     use: PluginUse
     declared: str
     agent: AgentPlan | None = None
-    hosted: HostEntry | None = None
+    host_entry: HostEntry | None = None
 
     @property
     def config_keys(self) -> tuple[str, ...]:
-        return self.hosted.config_keys if self.hosted else tuple(sorted(self.use.config))
+        return self.host_entry.config_keys if self.host_entry else tuple(sorted(self.use.config))
 
 
 class AppInfo(Protocol):
-    """What is known of an app: from the app itself in a worker, and from manifests anywhere else."""
+    """What the resolver needs to know of the app. A worker asks the app itself, and other processes the store."""
 
     def describe(self, entry: PluginEntry) -> PluginInfo | ScopeProblem | None:
-        """None when there is no telling."""
+        """What the entry's plugin declares, or why it cannot be loaded. None when that is unknown."""
 
     def lacks_runtime(self, name: str) -> bool: ...
 
@@ -62,6 +66,8 @@ class AppInfo(Protocol):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ScopeDeclarations:
+    """What is declared at one path: its `scope` block, the agent that owns it, and any root plugins."""
+
     path: str
     scope: ScopePlan | None = None
     agent: AgentPlan | None = None
@@ -69,11 +75,11 @@ class ScopeDeclarations:
 
     @property
     def is_empty(self) -> bool:
-        """True of a path that only leads to others."""
+        """Whether nothing is declared here, as for `/agents` when only `/agents/a` exists."""
         return self.path != ROOT_SCOPE and self.scope is None and self.agent is None
 
     @property
-    def declarations(self) -> list[ScopePlan | AgentPlan]:
+    def plans(self) -> list[ScopePlan | AgentPlan]:
         return [plan for plan in (self.scope, self.agent) if plan is not None]
 
     @property
@@ -81,15 +87,17 @@ class ScopeDeclarations:
         return f"agent {self.agent.name}@{self.agent.revision}" if self.agent else f"scope {self.path}"
 
     def entries(self) -> Iterator[PluginEntry]:
-        for name, hosted in sorted(self.host.items()):
-            use = PluginUse(type=hosted.info.name)
-            yield PluginEntry(id=name, name=name, path=self.path, use=use, declared=codec.digest(hosted), hosted=hosted)
+        for name, host_entry in sorted(self.host.items()):
+            use = PluginUse(type=host_entry.info.name)
+            yield PluginEntry(
+                id=name, name=name, path=self.path, use=use, declared=codec.digest(host_entry), host_entry=host_entry
+            )
         if self.scope:
-            yield from self._contributed(self.scope.composition, f"scope:{self.path}:", None)
+            yield from self._entries_of(self.scope.composition, f"scope:{self.path}:", None)
         if self.agent:
-            yield from self._contributed(self.agent.composition, agent_entry_id(self.agent.name, ""), self.agent)
+            yield from self._entries_of(self.agent.composition, agent_entry_id(self.agent.name, ""), self.agent)
 
-    def _contributed(self, composition: Composition, prefix: str, agent: AgentPlan | None) -> Iterator[PluginEntry]:
+    def _entries_of(self, composition: Composition, prefix: str, agent: AgentPlan | None) -> Iterator[PluginEntry]:
         for name, use in sorted(composition.plugins.items()):
             yield PluginEntry(
                 id=prefix + name, name=name, path=self.path, use=use, declared=codec.digest(use), agent=agent

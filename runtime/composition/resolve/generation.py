@@ -1,4 +1,4 @@
-"""The scopes of one generation, read from the store and resolved as they are asked for. Nothing is mounted."""
+"""Resolves the scopes of a stored generation on demand, without mounting anything."""
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -18,7 +18,7 @@ from .resolver import ResolvedScope, resolve
 
 
 class StoredAppInfo:
-    """What the store remembers of the app at a generation: the publisher's records, or else the latest manifest."""
+    """What the store knows of the app at a generation: mount records, or else the latest worker manifest."""
 
     def __init__(self, registry: Registry, tx: Transaction, generation: int) -> None:
         self._registry = registry
@@ -41,8 +41,8 @@ class StoredAppInfo:
         return False
 
     def describe(self, entry: PluginEntry) -> PluginInfo | None:
-        if entry.hosted:
-            return entry.hosted.info
+        if entry.host_entry:
+            return entry.host_entry.info
         if (record := self.record(entry.id)) and record.declared == entry.declared:
             return record.info
         return self._manifest.plugin_types.get(entry.use.type) if self._manifest else None
@@ -50,7 +50,7 @@ class StoredAppInfo:
     def tools(self, entry: PluginEntry) -> Signatures | None:
         if (record := self.record(entry.id)) and record.declared == entry.declared:
             return record.tools
-        return self._manifest.tools.get(entry.declared) if self._manifest and not entry.hosted else None
+        return self._manifest.tools.get(entry.declared) if self._manifest and not entry.host_entry else None
 
     def record(self, entry_id: str) -> MountRecord | None:
         if entry_id not in self._records:
@@ -65,7 +65,7 @@ class StoredAppInfo:
 
 
 class Overlay(NamedTuple):
-    """Scopes by path and agents by name that are not published yet. None removes."""
+    """Unpublished scopes, by path, and agents, by name, to lay over a generation. None means removed."""
 
     scopes: Mapping[str, ScopePlan | None]
     agents: Mapping[str, AgentPlan | None]
@@ -75,7 +75,10 @@ _UNCHANGED = Overlay({}, {})
 
 
 class GenerationResolver:
-    """`knowledge` and `host` speak for one worker. Without them, the outline goes by what the store remembers."""
+    """Reads and resolves the scopes of one generation as they are asked for, within one transaction.
+
+    Pass `app` and `host` to resolve against one worker's plugins. By default it uses what the store knows of the app.
+    """
 
     def __init__(
         self,
@@ -84,77 +87,84 @@ class GenerationResolver:
         generation: int,
         *,
         overlay: Overlay = _UNCHANGED,
-        knowledge: AppInfo | None = None,
+        app: AppInfo | None = None,
         host: Mapping[str, HostEntry] | None = None,
     ) -> None:
         self.generation = generation
-        self.recollection = StoredAppInfo(registry, tx, generation)
+        self.stored_app = StoredAppInfo(registry, tx, generation)
         self._registry = registry
         self._tx = tx
-        self._knowledge = knowledge or self.recollection
+        self._app = app or self.stored_app
         self._host = host
         self._resolved: dict[str, ResolvedScope] = {}
-        self._whole: tuple[Program, dict[str, AgentPlan]] | None = None
-        self._scopes, self._leaving = overlay
+        self._program: tuple[Program, dict[str, AgentPlan]] | None = None
+        self._scopes, self._overlaid_agents = overlay
         self._owners = {plan.scope: plan for plan in overlay.agents.values() if plan}
 
     def paths(self) -> list[str]:
-        """Every declared scope, parents first. It reads the whole generation, and later look-ups use that."""
-        if self._whole is None:
+        """Every declared scope, parents first. This reads the whole generation, which later look-ups reuse."""
+        if self._program is None:
             program = self._registry.program(self._tx, self.generation)
-            self._whole = program, {agent.scope: agent for agent in program.agents.values()}
-        declared = {ROOT_SCOPE, *self._whole[0].scopes, *self._whole[1], *self._scopes, *self._owners}
-        return [path for path in sorted(declared, key=lineage) if not self.level(path).is_empty]
+            self._program = program, {agent.scope: agent for agent in program.agents.values()}
+        declared = {ROOT_SCOPE, *self._program[0].scopes, *self._program[1], *self._scopes, *self._owners}
+        return [path for path in sorted(declared, key=lineage) if not self.declarations(path).is_empty]
 
-    def level(self, path: str) -> ScopeDeclarations:
-        host = (self.recollection.host if self._host is None else self._host) if path == ROOT_SCOPE else {}
+    def declarations(self, path: str) -> ScopeDeclarations:
+        host = (self.stored_app.host if self._host is None else self._host) if path == ROOT_SCOPE else {}
         return ScopeDeclarations(path=path, scope=self._scope(path), agent=self._owner(path), host=host)
 
     def resolved(self, path: str) -> ResolvedScope:
-        """That of the nearest declared scope at or above the path."""
+        """The nearest declared scope at or above the path, resolved."""
         if path not in self._resolved:
             parent = None if path == ROOT_SCOPE else self.resolved(lineage(path)[-2])
-            level = self.level(path)
-            self._resolved[path] = parent if parent and level.is_empty else resolve(level, parent, self._knowledge)
+            declarations = self.declarations(path)
+            self._resolved[path] = (
+                parent if parent and declarations.is_empty else resolve(declarations, parent, self._app)
+            )
         return self._resolved[path]
 
-    def links(self, paths: Iterable[str]) -> list[ResolvedScope]:
-        """The scopes at and above the paths, each once, parents first."""
-        return list(dict.fromkeys(link for path in paths for link in self.resolved(path).chain))
+    def with_ancestors(self, paths: Iterable[str]) -> list[ResolvedScope]:
+        """The resolved scopes at and above the paths, each once, parents first."""
+        return list(dict.fromkeys(ancestor for path in paths for ancestor in self.resolved(path).chain))
 
     def problems(self, paths: Iterable[str]) -> list[ScopeProblem]:
-        return [problem for link in self.links(paths) for problem in link.problems]
+        return [problem for ancestor in self.with_ancestors(paths) for problem in ancestor.problems]
 
     def builds(self, paths: Iterable[str]) -> dict[str, PluginBuild]:
+        """How each plugin entry at or above the paths is built, in mount order."""
         builds = {}
-        for node in (node for link in self.links(paths) for node in link.nodes):
-            record = self.recollection.record(node.entry.id)
-            builds[node.entry.id] = PluginBuild(
-                (node.entry.declared, record.rebuilt_in if record else 0),
-                node.info.version if node.info else None,
-                {capability: entry.id for capability, entry in node.providers.items()},
+        for wired in (wired for ancestor in self.with_ancestors(paths) for wired in ancestor.plugins):
+            record = self.stored_app.record(wired.entry.id)
+            builds[wired.entry.id] = PluginBuild(
+                (wired.entry.declared, record.rebuilt_in if record else 0),
+                wired.info.version if wired.info else None,
+                {capability: entry.id for capability, entry in wired.providers.items()},
             )
         return builds
 
     def verdict_plan(self, agent: str) -> VerdictPlan | None:
-        """That of the published agent, whatever the overlay holds."""
-        if self._whole:
-            return verdict_plan(self._whole[0], agent) if agent in self._whole[0].agents else None
+        """The verdict plan of the published agent. The overlay is ignored."""
+        if self._program:
+            return verdict_plan(self._program[0], agent) if agent in self._program[0].agents else None
         view = self._registry.agent(self._tx, agent, self.generation)
         return view.verdict_plan if view else None
 
     def _scope(self, path: str) -> ScopePlan | None:
         if path in self._scopes:
             return self._scopes[path]
-        return self._whole[0].scopes.get(path) if self._whole else self._registry.scope(self._tx, path, self.generation)
+        return (
+            self._program[0].scopes.get(path)
+            if self._program
+            else self._registry.scope(self._tx, path, self.generation)
+        )
 
     def _owner(self, path: str) -> AgentPlan | None:
         if path in self._owners:
             return self._owners[path]
-        if self._whole:
-            plan = self._whole[1].get(path)
+        if self._program:
+            plan = self._program[1].get(path)
         else:
             name = self._registry.scope_owner(self._tx, path, self.generation)
             view = None if name is None else self._registry.agent(self._tx, name, self.generation)
             plan = view.plan if view else None
-        return None if plan is None or plan.name in self._leaving else plan
+        return None if plan is None or plan.name in self._overlaid_agents else plan

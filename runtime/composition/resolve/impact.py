@@ -1,4 +1,4 @@
-"""What becomes of each plugin between two generations."""
+"""Works out which plugins are mounted, reused, rewired and closed between two generations."""
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Impact:
-    """Entry ids, sorted. `mounted` are new or changed; `rewired` are unchanged, but built again on another provider.
+    """The effect of a change on plugins, as sorted entry ids.
 
-    `closed` are those whose earlier instance is left behind, to close once no run reaches it.
-    `checked` is false when no app has said what some plugin needs, so that more may be rewired than is shown.
+    `mounted` are new or changed. `rewired` are unchanged, but rebuilt because a provider changed. `closed` are those
+    whose old instance closes once no run uses it. `checked` is false when some plugin's requirements are unknown, so
+    that more may be rewired than is listed.
     """
 
     mounted: tuple[str, ...] = ()
@@ -34,7 +35,7 @@ class Impact:
 
 
 class PluginBuild(NamedTuple):
-    """How an entry is built. `version` is None when its plugin is not known."""
+    """The inputs from which a plugin entry is built. `version` is None when its plugin is unknown."""
 
     made_from: Hashable
     version: str | None
@@ -42,7 +43,7 @@ class PluginBuild(NamedTuple):
 
 
 def impact_between(before: Mapping[str, PluginBuild], after: Mapping[str, PluginBuild]) -> Impact:
-    """`after` is in mount order, so a provider's fate is settled before its consumers'."""
+    """Compares two sets of builds. `after` must be in mount order, so that providers precede their consumers."""
     mounted: set[str] = set()
     rewired: set[str] = set()
     for name, new in after.items():
@@ -56,13 +57,13 @@ def impact_between(before: Mapping[str, PluginBuild], after: Mapping[str, Plugin
             rewired.add(name)
     reused = after.keys() - mounted - rewired
     return Impact(
-        mounted=in_order(mounted),
-        reused=in_order(reused),
-        rewired=in_order(rewired),
-        closed=in_order(before.keys() - reused),
+        mounted=sorted_ids(mounted),
+        reused=sorted_ids(reused),
+        rewired=sorted_ids(rewired),
+        closed=sorted_ids(before.keys() - reused),
         checked=all(build.version is not None for build in after.values()),
     )
 
 
-def in_order(names: Iterable[str]) -> tuple[str, ...]:
+def sorted_ids(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(names))

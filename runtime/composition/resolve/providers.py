@@ -1,4 +1,4 @@
-"""Which provider a capability gets in one scope, and why."""
+"""Chooses the provider of a capability in one scope, and explains the choice."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,11 +10,13 @@ from .declarations import PluginEntry
 
 ChoiceStatus: TypeAlias = Literal["ok", "missing", "ambiguous", "mismatch", "hidden", "unchecked"]
 
-# A view is the agent's own word, so it cannot hide the services that the host puts around the agent.
+# An agent writes its own view, so a view must not be able to hide the host's policy or secret providers.
 ALWAYS_VISIBLE = frozenset((POLICY, SECRETS))
 
 
 class ProviderCandidate(NamedTuple):
+    """A plugin entry that provides a capability, with the version that it provides."""
+
     entry: PluginEntry
     version: str
 
@@ -23,16 +25,21 @@ class ProviderCandidate(NamedTuple):
 
 
 class ProviderChoice(NamedTuple):
+    """The result of choosing a provider. `candidate` is set when the status is "ok"."""
+
     status: ChoiceStatus
     explanation: str
-    offer: ProviderCandidate | None = None
+    candidate: ProviderCandidate | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ProviderIndex:
-    """The offers of a scope and its ancestors, outermost first. `complete` is false when some plugin is unknown."""
+    """The candidates for each capability in a scope and its ancestors, outermost first.
 
-    offers: Mapping[str, tuple[ProviderCandidate, ...]]
+    `complete` is false when some plugin is unknown, so that there may be more candidates.
+    """
+
+    candidates: Mapping[str, tuple[ProviderCandidate, ...]]
     view: frozenset[str] | None
     preferences: Mapping[str, str]
     complete: bool
@@ -41,43 +48,57 @@ class ProviderIndex:
         return self.view is None or capability in self.view or capability in ALWAYS_VISIBLE
 
     def choose(self, capability: str, wanted: str = "", *, consumer: PluginEntry | None = None) -> ProviderChoice:
-        """A plugin is never its own provider, so one may wrap the capability that it provides."""
+        """Chooses a provider with a version in the range `wanted`.
+
+        The `consumer` is never its own provider, so a plugin can wrap the capability that it provides.
+        """
         if not self.shows(capability):
             return ProviderChoice("hidden", f"the view of this scope leaves out {capability}")
-        offers = [offer for offer in self.offers.get(capability, ()) if offer.entry is not consumer]
+        candidates = [candidate for candidate in self.candidates.get(capability, ()) if candidate.entry is not consumer]
         preferred = self.preferences.get(capability)
         if preferred is not None and not (consumer and consumer.name == preferred):
-            named = [offer for offer in offers if offer.entry.name == preferred]
-            others, offers = offers, named or [offer for offer in offers if offer.entry.use.type == preferred]
-            if not offers and self.complete:
+            named = [candidate for candidate in candidates if candidate.entry.name == preferred]
+            others, candidates = (
+                candidates,
+                named or [candidate for candidate in candidates if candidate.entry.use.type == preferred],
+            )
+            if not candidates and self.complete:
                 choices = f"; these do: {_listed(others)}" if others else ""
                 return ProviderChoice(
                     "missing", f"the preferred provider {preferred} does not provide it here{choices}"
                 )
-        fitting = [offer for offer in offers if satisfies(offer.version, wanted)]
+        fitting = [candidate for candidate in candidates if satisfies(candidate.version, wanted)]
         if len(fitting) > 1:
             return ProviderChoice("ambiguous", f"it has several providers: {_listed(fitting)}")
         if fitting:
             return ProviderChoice("ok", f"provided by {fitting[0]}", fitting[0])
         if not self.complete:
             return ProviderChoice("unchecked", "no app has said what the plugins here provide")
-        if offers:
-            return ProviderChoice("mismatch", f"no version is in {show_range(wanted)}: {_listed(offers)}")
+        if candidates:
+            return ProviderChoice("mismatch", f"no version is in {show_range(wanted)}: {_listed(candidates)}")
         return ProviderChoice("missing", "nothing provides it")
 
     def secrets_for(self, consumer: PluginEntry | None = None) -> ProviderChoice:
-        """The nearest secret provider, unless one is preferred. A provider's own secrets come from further out."""
-        offers = self.offers.get(SECRETS, ())
-        if consumer is not None and any(offer.entry is consumer for offer in offers):
-            offers, preferences = tuple(offer for offer in offers if offer.entry.path != consumer.path), {}
+        """Chooses the preferred secret provider, or else the nearest.
+
+        A `consumer` that is itself a secret provider gets one from an outer scope.
+        """
+        candidates = self.candidates.get(SECRETS, ())
+        if consumer is not None and any(candidate.entry is consumer for candidate in candidates):
+            candidates, preferences = (
+                tuple(candidate for candidate in candidates if candidate.entry.path != consumer.path),
+                {},
+            )
         else:
             preferences = dict(self.preferences)
         if SECRETS not in preferences:
-            offers = tuple(offer for offer in offers if offer.entry.path == offers[-1].entry.path)
-        return ProviderIndex(offers={SECRETS: offers}, view=None, preferences=preferences, complete=True).choose(
-            SECRETS
-        )
+            candidates = tuple(
+                candidate for candidate in candidates if candidate.entry.path == candidates[-1].entry.path
+            )
+        return ProviderIndex(
+            candidates={SECRETS: candidates}, view=None, preferences=preferences, complete=True
+        ).choose(SECRETS)
 
 
-def _listed(offers: list[ProviderCandidate]) -> str:
-    return ", ".join(map(str, offers))
+def _listed(candidates: list[ProviderCandidate]) -> str:
+    return ", ".join(map(str, candidates))

@@ -1,4 +1,4 @@
-"""From one scope's declarations and its parent's resolution to providers, requirements and a mount order. Pure."""
+"""Resolves one scope: chooses providers, checks requirements and orders the plugins. It does no I/O."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from .providers import ProviderCandidate, ProviderChoice, ProviderIndex
 
 
 class CapabilityRequirement(NamedTuple):
-    """A `requires` or `optional` of a scope, which holds for every agent at or below it."""
+    """A `requires` or `optional` line. That of a scope applies to every agent at or below it."""
 
     capability: str
     range: str
@@ -30,7 +30,7 @@ class CapabilityRequirement(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class WiredPlugin:
-    """An entry with its providers chosen. `info` is None when nothing is known of its plugin."""
+    """A plugin entry with its providers chosen. `info` is None when its plugin is unknown."""
 
     entry: PluginEntry
     info: PluginInfo | None
@@ -40,58 +40,65 @@ class WiredPlugin:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ResolvedScope:
-    """`nodes` and `problems` are this scope's own, the nodes in mount order. The rest includes what is inherited."""
+    """A scope with every provider chosen, ready to be mounted or explained.
 
-    level: ScopeDeclarations
+    `plugins`, in mount order, and `problems` are the scope's own. The other fields include what it inherits.
+    """
+
+    declarations: ScopeDeclarations
     parent: ResolvedScope | None
-    market: ProviderIndex
+    provider_index: ProviderIndex
     tool_view: frozenset[str] | None
-    nodes: tuple[WiredPlugin, ...]
-    demands: tuple[tuple[CapabilityRequirement, ProviderChoice], ...]
+    plugins: tuple[WiredPlugin, ...]
+    requirements: tuple[tuple[CapabilityRequirement, ProviderChoice], ...]
     choices: Mapping[str, ProviderChoice]
     problems: tuple[ScopeProblem, ...]
     digest: str
 
     @property
     def path(self) -> str:
-        return self.level.path
+        return self.declarations.path
 
     @property
     def chain(self) -> list[ResolvedScope]:
-        """From the root down to this scope."""
+        """The scopes from the root down to this one."""
         return [*self.parent.chain, self] if self.parent else [self]
 
     def shows_tool(self, name: str) -> bool:
         return self.tool_view is None or name in self.tool_view
 
 
-def resolve(level: ScopeDeclarations, parent: ResolvedScope | None, knowledge: AppInfo) -> ResolvedScope:
+def resolve(declarations: ScopeDeclarations, parent: ResolvedScope | None, app: AppInfo) -> ResolvedScope:
+    """Resolves a scope below its already resolved parent. Faults are returned in `problems`, not raised."""
     problems: list[ScopeProblem] = []
     infos: dict[PluginEntry, PluginInfo | None] = {}
-    for entry in level.entries():
-        described = knowledge.describe(entry)
+    for entry in declarations.entries():
+        described = app.describe(entry)
         if isinstance(described, ScopeProblem):
             problems.append(described)
         infos[entry] = described if isinstance(described, PluginInfo) else None
-    market = _market(level, parent, infos, knowledge)
-    nodes = _in_mount_order([_wire(entry, info, market, problems) for entry, info in infos.items()], problems)
-    demands = [*(demand for demand, _ in (parent.demands if parent else ())), *_own_demands(level)]
-    choices = _choices(market, demands)
-    answered = tuple((demand, _answer(demand, choices, market)) for demand in demands)
-    if level.agent:
-        problems += _agent_problems(level, answered, market, knowledge)
-    tool_views = (plan.composition.tool_view for plan in level.declarations)
+    provider_index = _provider_index(declarations, parent, infos, app)
+    plugins = _in_mount_order([_wire(entry, info, provider_index, problems) for entry, info in infos.items()], problems)
+    requirements = [
+        *(requirement for requirement, _ in (parent.requirements if parent else ())),
+        *_own_requirements(declarations),
+    ]
+    choices = _choices(provider_index, requirements)
+    answered = tuple((requirement, _answer(requirement, choices, provider_index)) for requirement in requirements)
+    if declarations.agent:
+        problems += _agent_problems(declarations, answered, provider_index, app)
+    tool_views = (plan.composition.tool_view for plan in declarations.plans)
     tool_view = _narrowed(parent.tool_view if parent else None, tool_views)
     return ResolvedScope(
-        level=level,
+        declarations=declarations,
         parent=parent,
-        market=market,
+        provider_index=provider_index,
         tool_view=tool_view,
-        nodes=nodes,
-        demands=answered,
+        plugins=plugins,
+        requirements=answered,
         choices=choices,
         problems=tuple(problems),
-        digest=_digest(parent, nodes, choices, tool_view),
+        digest=_digest(parent, plugins, choices, tool_view),
     )
 
 
@@ -116,62 +123,64 @@ def _narrowed(view: frozenset[str] | None, own: Iterable[tuple[str, ...] | None]
     return view
 
 
-def _market(
-    level: ScopeDeclarations,
+def _provider_index(
+    declarations: ScopeDeclarations,
     parent: ResolvedScope | None,
     infos: Mapping[PluginEntry, PluginInfo | None],
-    knowledge: AppInfo,
+    app: AppInfo,
 ) -> ProviderIndex:
     outer = (
-        parent.market if parent else ProviderIndex(offers={}, view=None, preferences={}, complete=knowledge.knows_host)
+        parent.provider_index
+        if parent
+        else ProviderIndex(candidates={}, view=None, preferences={}, complete=app.knows_host)
     )
-    offers, preferences = dict(outer.offers), dict(outer.preferences)
+    candidates, preferences = dict(outer.candidates), dict(outer.preferences)
     for entry, info in infos.items():
         for capability, version in info.provides.items() if info else ():
-            offers[capability] = (*offers.get(capability, ()), ProviderCandidate(entry, version))
-    for plan in level.declarations:
+            candidates[capability] = (*candidates.get(capability, ()), ProviderCandidate(entry, version))
+    for plan in declarations.plans:
         preferences.update(plan.composition.providers)
     return ProviderIndex(
-        offers=offers,
-        view=_narrowed(outer.view, (plan.composition.capability_view for plan in level.declarations)),
+        candidates=candidates,
+        view=_narrowed(outer.view, (plan.composition.capability_view for plan in declarations.plans)),
         preferences=preferences,
         complete=outer.complete and None not in infos.values(),
     )
 
 
 def _wire(
-    entry: PluginEntry, info: PluginInfo | None, market: ProviderIndex, problems: list[ScopeProblem]
+    entry: PluginEntry, info: PluginInfo | None, provider_index: ProviderIndex, problems: list[ScopeProblem]
 ) -> WiredPlugin:
     providers: dict[str, PluginEntry] = {}
     for capability, wanted in ({**info.requires, **info.optional} if info else {}).items():
-        choice = market.choose(capability, wanted, consumer=entry)
-        if choice.offer:
-            providers[capability] = choice.offer.entry
-        demand = CapabilityRequirement(
+        choice = provider_index.choose(capability, wanted, consumer=entry)
+        if choice.candidate:
+            providers[capability] = choice.candidate.entry
+        requirement = CapabilityRequirement(
             capability, wanted, info is not None and capability in info.optional, entry.path, entry.use.span
         )
-        if _fails(demand, choice):
-            problems.append(replace(_unmet(f"plugin {entry.id}", entry.path, demand, choice), entry=entry.id))
-    secrets = market.secrets_for(entry) if SECRETS in market.offers else None
+        if _fails(requirement, choice):
+            problems.append(replace(_unmet(f"plugin {entry.id}", entry.path, requirement, choice), entry=entry.id))
+    secrets = provider_index.secrets_for(entry) if SECRETS in provider_index.candidates else None
     if secrets and secrets.status == "ambiguous":
-        demand = CapabilityRequirement(SECRETS, "", True, entry.path, entry.use.span)
-        problems.append(_unmet(f"plugin {entry.id}", entry.path, demand, secrets))
-    source = secrets.offer.entry if secrets and secrets.offer else None
+        requirement = CapabilityRequirement(SECRETS, "", True, entry.path, entry.use.span)
+        problems.append(_unmet(f"plugin {entry.id}", entry.path, requirement, secrets))
+    source = secrets.candidate.entry if secrets and secrets.candidate else None
     return WiredPlugin(entry=entry, info=info, providers=providers, secrets_from=source)
 
 
-def _in_mount_order(nodes: list[WiredPlugin], problems: list[ScopeProblem]) -> tuple[WiredPlugin, ...]:
-    if len(nodes) < 2:
-        return tuple(nodes)
-    own = {node.entry: node for node in nodes}
-    needs = {node.entry: [entry for entry in node.providers.values() if entry in own] for node in nodes}
-    for node in nodes:
-        # A plugin that the secret provider itself needs cannot wait for it, and reads the harness's provider.
-        if node.secrets_from is not None and node.secrets_from in own:
-            if _reaches(needs, node.secrets_from, node.entry):
-                own[node.entry] = replace(node, secrets_from=None)
+def _in_mount_order(plugins: list[WiredPlugin], problems: list[ScopeProblem]) -> tuple[WiredPlugin, ...]:
+    if len(plugins) < 2:
+        return tuple(plugins)
+    own = {wired.entry: wired for wired in plugins}
+    needs = {wired.entry: [entry for entry in wired.providers.values() if entry in own] for wired in plugins}
+    for wired in plugins:
+        # A plugin that the secret provider depends on mounts before it, so it uses the harness's provider.
+        if wired.secrets_from is not None and wired.secrets_from in own:
+            if _reaches(needs, wired.secrets_from, wired.entry):
+                own[wired.entry] = replace(wired, secrets_from=None)
             else:
-                needs[node.entry].append(node.secrets_from)
+                needs[wired.entry].append(wired.secrets_from)
     try:
         return tuple(own[entry] for entry in TopologicalSorter(needs).static_order())
     except CycleError as error:
@@ -181,7 +190,7 @@ def _in_mount_order(nodes: list[WiredPlugin], problems: list[ScopeProblem]) -> t
         problems.append(
             ScopeProblem(code="plugin_cycle", message=message, path=first.path, entry=first.id, span=first.use.span)
         )
-        return tuple(nodes)
+        return tuple(plugins)
 
 
 def _reaches(needs: Mapping[PluginEntry, list[PluginEntry]], start: PluginEntry, goal: PluginEntry) -> bool:
@@ -193,83 +202,89 @@ def _reaches(needs: Mapping[PluginEntry, list[PluginEntry]], start: PluginEntry,
     return goal in seen
 
 
-def _own_demands(level: ScopeDeclarations) -> Iterator[CapabilityRequirement]:
-    for plan in level.declarations:
+def _own_requirements(declarations: ScopeDeclarations) -> Iterator[CapabilityRequirement]:
+    for plan in declarations.plans:
         for optional, ranges in ((False, plan.composition.requires), (True, plan.composition.optional)):
             yield from (
-                CapabilityRequirement(name, wanted, optional, level.path, plan.span) for name, wanted in ranges.items()
+                CapabilityRequirement(name, wanted, optional, declarations.path, plan.span)
+                for name, wanted in ranges.items()
             )
 
 
-def _choices(market: ProviderIndex, demands: list[CapabilityRequirement]) -> dict[str, ProviderChoice]:
-    """What a run gets for each capability: one provider, which meets every range that is required of it."""
+def _choices(provider_index: ProviderIndex, requirements: list[CapabilityRequirement]) -> dict[str, ProviderChoice]:
+    """Chooses for each capability the provider that a run gets, which must be in every required range."""
     choices = {}
-    for capability in sorted({*market.offers, *(demand.capability for demand in demands)}):
-        asked = [demand for demand in demands if demand.capability == capability]
-        binding = [demand for demand in asked if not demand.optional] or asked
-        ranges = ",".join(demand.range for demand in binding if demand.range)
-        choices[capability] = market.choose(capability, ranges)
-    if SECRETS in market.offers and choices[SECRETS].status == "ambiguous":
-        choices[SECRETS] = market.secrets_for()
+    for capability in sorted({*provider_index.candidates, *(requirement.capability for requirement in requirements)}):
+        asked = [requirement for requirement in requirements if requirement.capability == capability]
+        binding = [requirement for requirement in asked if not requirement.optional] or asked
+        ranges = ",".join(requirement.range for requirement in binding if requirement.range)
+        choices[capability] = provider_index.choose(capability, ranges)
+    if SECRETS in provider_index.candidates and choices[SECRETS].status == "ambiguous":
+        choices[SECRETS] = provider_index.secrets_for()
     return choices
 
 
 def _answer(
-    demand: CapabilityRequirement, choices: Mapping[str, ProviderChoice], market: ProviderIndex
+    requirement: CapabilityRequirement, choices: Mapping[str, ProviderChoice], provider_index: ProviderIndex
 ) -> ProviderChoice:
-    choice = choices[demand.capability]
-    if demand.capability == POLICY and choice.status == "ambiguous":
-        return ProviderChoice("ok", "every policy provider is asked", market.offers[POLICY][-1])
+    choice = choices[requirement.capability]
+    if requirement.capability == POLICY and choice.status == "ambiguous":
+        return ProviderChoice("ok", "every policy provider is asked", provider_index.candidates[POLICY][-1])
     return choice
 
 
-def _fails(demand: CapabilityRequirement, choice: ProviderChoice) -> bool:
-    return choice.status == "ambiguous" or (not demand.optional and choice.status not in ("ok", "unchecked"))
+def _fails(requirement: CapabilityRequirement, choice: ProviderChoice) -> bool:
+    return choice.status == "ambiguous" or (not requirement.optional and choice.status not in ("ok", "unchecked"))
 
 
-def _unmet(subject: str, path: str, demand: CapabilityRequirement, choice: ProviderChoice) -> ScopeProblem:
-    inherited = f" (declared by {demand.declared_by})" if demand.declared_by != path else ""
-    wanted = f"{demand.capability} {show_range(demand.range)}".removesuffix(" *")
+def _unmet(subject: str, path: str, requirement: CapabilityRequirement, choice: ProviderChoice) -> ScopeProblem:
+    inherited = f" (declared by {requirement.declared_by})" if requirement.declared_by != path else ""
+    wanted = f"{requirement.capability} {show_range(requirement.range)}".removesuffix(" *")
     hints = {
-        "ambiguous": f"pick one with `provider {demand.capability}: :name`, or `providers=` in an AgentSpec",
-        "hidden": f"add {demand.capability} to the view's capabilities, here and in each scope above",
+        "ambiguous": f"pick one with `provider {requirement.capability}: :name`, or `providers=` in an AgentSpec",
+        "hidden": f"add {requirement.capability} to the view's capabilities, here and in each scope above",
         "missing": "add a plugin that provides it, or call harness.provide(...) in the app",
     }
-    verb = "may use" if demand.optional else "requires"
+    verb = "may use" if requirement.optional else "requires"
     return ScopeProblem(
         code="ambiguous_provider" if choice.status == "ambiguous" else "unmet_requirement",
         message=f"{subject} {verb} {wanted}{inherited}, but {choice.explanation}",
         path=path,
-        span=demand.span,
+        span=requirement.span,
         hint=hints.get(choice.status),
     )
 
 
 def _agent_problems(
-    level: ScopeDeclarations,
+    declarations: ScopeDeclarations,
     answered: Iterable[tuple[CapabilityRequirement, ProviderChoice]],
-    market: ProviderIndex,
-    knowledge: AppInfo,
+    provider_index: ProviderIndex,
+    app: AppInfo,
 ) -> Iterator[ScopeProblem]:
-    agent = level.agent
+    agent = declarations.agent
     assert agent is not None
     asked = set()
-    for demand, choice in answered:
-        if _fails(demand, choice):
-            asked.add(demand.capability)
-            yield _unmet(level.title, level.path, demand, choice)
-    for capability in sorted(market.preferences.keys() - asked):
-        choice = market.choose(capability)
-        if choice.status == "missing" and capability in market.offers:
-            message = f"{level.title} prefers a provider of {capability}, but {choice.explanation}"
-            yield ScopeProblem(code="unknown_provider", message=message, path=level.path, span=agent.span)
-    if SECRETS in market.offers and (choice := market.secrets_for()).status == "ambiguous":
-        yield _unmet(level.title, level.path, CapabilityRequirement(SECRETS, "", True, level.path, agent.span), choice)
-    if agent.runtime and agent.runtime not in BUILT_IN_RUNTIMES and knowledge.lacks_runtime(agent.runtime):
+    for requirement, choice in answered:
+        if _fails(requirement, choice):
+            asked.add(requirement.capability)
+            yield _unmet(declarations.title, declarations.path, requirement, choice)
+    for capability in sorted(provider_index.preferences.keys() - asked):
+        choice = provider_index.choose(capability)
+        if choice.status == "missing" and capability in provider_index.candidates:
+            message = f"{declarations.title} prefers a provider of {capability}, but {choice.explanation}"
+            yield ScopeProblem(code="unknown_provider", message=message, path=declarations.path, span=agent.span)
+    if SECRETS in provider_index.candidates and (choice := provider_index.secrets_for()).status == "ambiguous":
+        yield _unmet(
+            declarations.title,
+            declarations.path,
+            CapabilityRequirement(SECRETS, "", True, declarations.path, agent.span),
+            choice,
+        )
+    if agent.runtime and agent.runtime not in BUILT_IN_RUNTIMES and app.lacks_runtime(agent.runtime):
         yield ScopeProblem(
             code="unknown_runtime",
-            message=f"{level.title} needs the runtime {agent.runtime}, which is not registered",
-            path=level.path,
+            message=f"{declarations.title} needs the runtime {agent.runtime}, which is not registered",
+            path=declarations.path,
             span=agent.span,
             hint="call harness.register_agent(...) in the app, with a runtime of that name",
         )
@@ -277,19 +292,19 @@ def _agent_problems(
 
 def _digest(
     parent: ResolvedScope | None,
-    nodes: Iterable[WiredPlugin],
+    plugins: Iterable[WiredPlugin],
     choices: Mapping[str, ProviderChoice],
     tool_view: frozenset[str] | None,
 ) -> str:
     wiring = sorted(
         (
-            node.entry.id,
-            node.entry.declared,
-            node.info.version if node.info else "",
-            sorted((capability, entry.id) for capability, entry in node.providers.items()),
+            wired.entry.id,
+            wired.entry.declared,
+            wired.info.version if wired.info else "",
+            sorted((capability, entry.id) for capability, entry in wired.providers.items()),
         )
-        for node in nodes
+        for wired in plugins
     )
-    chosen = [(name, choice.offer.entry.id) for name, choice in choices.items() if choice.offer]
+    chosen = [(name, choice.candidate.entry.id) for name, choice in choices.items() if choice.candidate]
     tools = None if tool_view is None else sorted(tool_view)
     return sha256(ascii((parent and parent.digest, wiring, chosen, tools)).encode()).hexdigest()

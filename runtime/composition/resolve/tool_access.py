@@ -1,4 +1,4 @@
-"""Which of the tools that an agent can see it is offered, and why it is refused the others."""
+"""Finds the tools that an agent can see but may not call, with a message for each."""
 
 from collections.abc import Collection, Iterable
 
@@ -12,9 +12,11 @@ from .declarations import ScopeDeclarations
 _PREFERENCES = ("prefer", "soft")
 
 
-def undeclared_tools(level: ScopeDeclarations, plan: VerdictPlan | None, visible: Iterable[str]) -> dict[str, str]:
-    """The tools that neither a capability nor a view names, each with what to write."""
-    allowed = plan.tools if plan else _tools_at_root(level)
+def undeclared_tools(
+    declarations: ScopeDeclarations, plan: VerdictPlan | None, visible: Iterable[str]
+) -> dict[str, str]:
+    """The visible tools that neither a capability nor a view names."""
+    allowed = plan.tools if plan else _tools_at_root(declarations)
     who = plan.agent if plan else "a runtime in the root scope"
     return {
         tool: f"{who} has no capability for the tool {tool}: "
@@ -25,7 +27,10 @@ def undeclared_tools(level: ScopeDeclarations, plan: VerdictPlan | None, visible
 
 
 def uninheritable_tools(upper: VerdictPlan, own_tools: Collection[str]) -> dict[str, str]:
-    """The tools of an agent's own plugins that its clauses without `on:` would not cover for the agents below it."""
+    """The tools of an agent's own plugins that the agents below it may not call.
+
+    Its clauses without `on:` cover only the tools that it may call itself, so a call from below would escape them.
+    """
     clauses = (rule.clause for rule in upper.rules if rule.holder_kind != "scope")
     if not any(one.on is None and one.kind not in _PREFERENCES and not binds_whole(one) for one in clauses):
         return {}
@@ -37,9 +42,9 @@ def uninheritable_tools(upper: VerdictPlan, own_tools: Collection[str]) -> dict[
     }
 
 
-def _tools_at_root(level: ScopeDeclarations) -> tuple[str, ...] | None:
-    """Those of a registered runtime that is run by its own name."""
-    if level.path != ROOT_SCOPE or level.scope is None:
+def _tools_at_root(declarations: ScopeDeclarations) -> tuple[str, ...] | None:
+    """The tools that a registered runtime may call when it is run by its own name. None means all."""
+    if declarations.path != ROOT_SCOPE or declarations.scope is None:
         return None
     stand_in = AgentPlan(name="", revision="", scope=ROOT_SCOPE)
-    return callable_tools(Program(scopes={ROOT_SCOPE: level.scope}, agents={"": stand_in}), "")
+    return callable_tools(Program(scopes={ROOT_SCOPE: declarations.scope}, agents={"": stand_in}), "")

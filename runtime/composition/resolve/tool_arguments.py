@@ -1,4 +1,4 @@
-"""Holds an agent's conditions to the arguments that its tools really have. Pure."""
+"""Checks that the arguments which an agent's conditions read exist in its tools' schemas."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
@@ -15,7 +15,10 @@ Parameters = Mapping[str, Collection[str] | None]
 
 
 def argument_problems(plan: VerdictPlan, tools: Parameters, path: str) -> list[ScopeProblem]:
-    """`tools` holds the visible ones. A tool whose arguments are not known cannot be at fault."""
+    """A problem for each argument that a condition reads and its tool lacks.
+
+    `tools` has the parameters of the visible tools. A tool whose parameters are unknown is not checked.
+    """
     problems: dict[tuple[Span | None, str, str], ScopeProblem] = {}
     for condition, covered, span, narrowable in _conditions(plan, tools):
         for tool, argument, current in _reads(condition, covered):
@@ -56,7 +59,7 @@ def _called(steps: Iterable[Step]) -> Iterator[str]:
 
 
 def _reads(condition: ex.Expression, covered: list[str]) -> Iterator[tuple[str, str, bool]]:
-    """Each tool and argument that is read, and whether it is of the call being judged."""
+    """Each tool and argument that the condition reads, and whether it belongs to the call being judged."""
     for node in ex.walk(condition):
         match node:
             case ex.Field("args", (argument, *_)):

@@ -166,8 +166,8 @@ def test_explain_says_unchecked_until_an_app_has_been_seen(cc2, tmp_path, progra
     before = cc2("explain", "clerk", *store).out
     assert "database <2,>=1: unchecked" in before and "visible tools: unchecked" in before
     app.write_text(
-        "from tests.composition.kit import Journal\n"
-        "from tests.composition.test_explanations import office_app\n"
+        "from tests.runtime.composition.kit import Journal\n"
+        "from tests.runtime.composition.test_explanations import office_app\n"
         "async def setup(harness):\n    office_app(harness, Journal())\n"
     )
     assert cc2("publish", program(OFFICE), *store, "--app", f"{app}:setup").code == 0

@@ -1,0 +1,243 @@
+"""A worker's part in one publish: it mounts what changes, and switches to that on commit.
+
+The loop that calls these steps is in `operations/publishing.py`. If any step fails, the mounted tree is unchanged.
+"""
+
+from collections.abc import Collection, Iterator, Set
+from dataclasses import replace
+from typing import Any
+
+from cc2.compiler.diagnostics import Diagnostic
+from cc2.compiler.model import codec
+from cc2.compiler.model.plans import ROOT_SCOPE, Program
+from cc2.runtime.registry.changes import candidates
+from cc2.runtime.registry.changes.change import Candidate, Change, Committed
+from cc2.runtime.registry.errors import Stale
+
+from ..api.manifest import REBUILT
+from ..mount.catalog import CatalogView
+from ..mount.mounter import Mounter
+from ..mount.tree import TreeDiff, TreeUpdate
+from ..resolve.declarations import PluginEntry, ScopeProblem
+from ..resolve.generation import GenerationResolver
+from ..resolve.impact import impact_between
+from .live_workers import changed_paths, overlay_of, predicted_problems
+from .mount_changes import MountChanges, MountReport
+from .pending import PendingChanges
+from .tool_notes import AgentTools, tool_notes
+
+
+class Publication:
+    """The `PublishTarget` of a harness, for one publish. Use it within the mounter's `exclusively`, then `close` it.
+
+    The `dirty` scopes are mounted again even if nothing in them changes. After a commit, `outcome` is set. After a
+    refusal, `blamed` holds the pending changes that caused it.
+    """
+
+    def __init__(self, mounter: Mounter, pending: PendingChanges, dirty: Set[str]) -> None:
+        self.registry = mounter.registry
+        self.call = mounter.registry.store.call
+        self.pending = pending
+        self.blamed = PendingChanges()
+        self.outcome: tuple[Committed, MountReport] | None = None
+        self._mounter = mounter
+        self._dirty = dirty
+        self._catalog_view = CatalogView(mounter.catalog, pending.host_after(mounter.host), pending.types)
+        self._base, self._behind = 0, TreeDiff()
+        self._mount_failed = False
+        # An attempt that lost a race keeps its plugins open, so that the next attempt can reuse them.
+        self._updates: list[TreeUpdate] = []
+
+    async def catch_up(self) -> None:
+        mounter, tree = self._mounter, self._mounter.tree
+        if tree.generation is None:
+            # The stored generation is mounted together with the change, so that nothing is set up only to be replaced.
+            self._base, self._behind = await mounter.pending_diff()
+        else:
+            await mounter.catch_up()
+            self._base, self._behind = tree.generation, TreeDiff()
+
+    def with_pending(self, change: Change) -> Change:
+        return replace(_with_agents(change, self.pending), host=self._host_bindings() if self.pending.host else {})
+
+    def predict(self, candidate: Candidate) -> tuple[list[Diagnostic], MountReport]:
+        catalog_view = self._catalog_view
+        with self.registry.store.read() as tx:
+            before = GenerationResolver(self.registry, tx, candidate.base)
+            after = GenerationResolver(
+                self.registry,
+                tx,
+                candidate.base,
+                overlay=overlay_of(candidate),
+                app=catalog_view,
+                host=catalog_view.host_entries,
+            )
+            impact = impact_between(before.builds(before.paths()), after.builds(after.paths()))
+            found = [
+                each for path in self._checked_paths(candidate) for each in predicted_problems(candidate, after, path)
+            ]
+            notes = tuple(tool_notes(self._predicted_tools(candidate, before, after)))
+        report = MountReport(
+            mounted=impact.mounted, rewired=impact.rewired, closed=impact.closed, entries=impact.reused, notes=notes
+        )
+        return [problem.diagnostic for problem in found], report
+
+    async def commit(self, candidate: Candidate) -> tuple[Committed, MountReport]:
+        mounter, update = self._mounter, self._updates[-1]
+        changes = MountChanges(update)
+        committed = await self.call(self._commit, candidate, changes)
+        mounter.log_new_problems(update)
+        mounter.apply(update, committed.generation)
+        mounter.host = self._catalog_view.host
+        mounter.catalog.types.update(self.pending.types)
+        mounter.catalog.edits += len(self.pending.types) + len(self.pending.host)
+        report = MountReport(
+            mounted=changes.mounted,
+            rewired=changes.rewired,
+            closed=changes.closed,
+            entries=tuple(mounter.tree.entries),
+            notes=tuple(tool_notes(self._mounted_tools(candidate))),
+        )
+        self.outcome = committed, report
+        return self.outcome
+
+    async def on_refusal(self, candidate: Candidate) -> None:
+        if not self._mount_failed:
+            self.blamed = await self.call(self._agents_at_fault, candidate)
+
+    async def close(self) -> None:
+        """Closes the plugins that were mounted for attempts that did not commit."""
+        for update in reversed(self._updates):
+            await update.discard(self._mounter.scope_mounter)
+
+    def _mounted_tools(self, candidate: Candidate) -> Iterator[AgentTools]:
+        tree = self._mounter.tree
+        for name in candidate.change.files.agents if candidate.change.files else ():
+            if (scope := tree.scopes.get(tree.paths.get(name, ""))) and scope.plan and scope.view:
+                yield AgentTools(scope.plan, [*scope.view.tools, *scope.view.denied_tools])
+
+    def _predicted_tools(
+        self, candidate: Candidate, before: GenerationResolver, after: GenerationResolver
+    ) -> Iterator[AgentTools]:
+        """Without mounting, a plugin's tools are known only if it has been mounted before with the same config."""
+        for name, agent in candidate.change.files.agents.items() if candidate.change.files else ():
+            view = candidate.agents.get(name)
+            if plan := view.verdict_plan if view else before.verdict_plan(name):
+                resolved = after.resolved(agent.scope)
+                entries = (wired.entry for ancestor in resolved.chain for wired in ancestor.plugins)
+                known = [self._tools_of(entry, after) for entry in entries]
+                tools = [tool for each in known for tool in each or () if resolved.shows_tool(tool)]
+                yield AgentTools(plan, tools, complete=None not in known)
+
+    def _tools_of(self, entry: PluginEntry, resolver: GenerationResolver) -> Collection[str] | None:
+        given = self._catalog_view.host[entry.id].tools if entry.host_entry else None
+        return resolver.stored_app.tools(entry) if given is None else given
+
+    def _agents_at_fault(self, candidate: Candidate) -> PendingChanges:
+        alone = {name: self.pending.only(agents=[name]) for name in self.pending.agents}
+        faulty = [
+            name
+            for name, pending in alone.items()
+            if candidates.check(self.registry, _with_agents(Change(), pending)).problems
+        ]
+        # If none is refused alone, they conflict with each other, unless it was the files that were refused.
+        return self.pending.only(agents=faulty or (alone if candidate.change.files is None else ()))
+
+    def _host_bindings(self) -> dict[str, Any]:
+        """The changes to the stored root plugins. Those that the app does not have are removed."""
+        with self.registry.store.read() as tx:
+            stored = self.registry.host(tx, self.registry.current(tx))
+        given = {name: codec.encode(entry) for name, entry in self._catalog_view.host_entries.items()}
+        return {name: given.get(name) for name in {*stored, *given} - {REBUILT} if stored.get(name) != given.get(name)}
+
+    def _diff(self, candidate: Candidate) -> TreeDiff:
+        tree = self._mounter.tree
+        diff = TreeDiff(dict(candidate.scopes), dict.fromkeys(candidate.retired), tree.users_of(self.pending.types))
+        diff.dirty |= self._dirty
+        diff.agents |= {name: (view.plan, view.verdict_plan) for name, view in candidate.agents.items()}
+        # A revision that is installed again may bring values that the store does not have.
+        diff.dirty |= {tree.paths[name] for name in self.pending.installs if name in tree.paths}
+        if self.pending.host:
+            diff.dirty.add(ROOT_SCOPE)
+        return diff
+
+    def _checked_paths(self, candidate: Candidate) -> list[str]:
+        files = candidate.change.files or Program()
+        agents = (*files.agents.values(), *self.pending.installs.values())
+        return list(dict.fromkeys([*changed_paths(candidate), *files.scopes, *(agent.scope for agent in agents)]))
+
+    async def mount(self, candidate: Candidate) -> list[Diagnostic]:
+        """Mounts the scopes that the candidate changes, and returns the problems that refuse it.
+
+        A scope that was already broken in this worker, and that the change does not touch, does not refuse it.
+        """
+        if candidate.base != self._base:
+            raise Stale("another publish came first")
+        update = TreeUpdate(self._mounter.tree, self._behind.then(self._diff(candidate)), self._catalog_view)
+        self._updates.append(update)
+        checked, scopes = set(self._checked_paths(candidate)), update.tree.scopes
+
+        def fatal(path: str, problem: ScopeProblem) -> bool:
+            return (
+                path in checked or (path in scopes and not scopes[path].problems) or problem.entry in self.pending.host
+            )
+
+        def failures() -> list[tuple[str, ScopeProblem]]:
+            return [(path, problem) for path, problem in update.problems() if fatal(path, problem)]
+
+        if not failures():
+            await update.mount(self._mounter.scope_mounter, fatal)
+        if found := failures():
+            self.blamed, self._mount_failed = self._blame(update, found, candidate), True
+        return [problem.diagnostic for _, problem in found]
+
+    def _blame(
+        self, update: TreeUpdate, failures: list[tuple[str, ScopeProblem]], candidate: Candidate
+    ) -> PendingChanges:
+        """The smallest part of the pending changes that explains the failures."""
+        pending = self.pending
+        entries = {problem.entry for _, problem in failures if problem.entry}
+        ancestors = [
+            ancestor for path, _ in failures if (resolved := update.resolved[path]) for ancestor in resolved.chain
+        ]
+        types = {
+            wired.entry.use.type for ancestor in ancestors for wired in ancestor.plugins if wired.entry.id in entries
+        }
+        at_fault = {problem.path for _, problem in failures}
+        stopped = {path for path, _ in failures}
+        suspects = [
+            pending.only(host=entries, types=types),
+            pending.only(agents=[name for name, plan in pending.installs.items() if plan.scope in at_fault]),
+            pending.only(agents=[name for name, plan in pending.installs.items() if plan.scope in stopped]),
+        ]
+        if candidate.change.files is None:
+            above = {ancestor.path for ancestor in ancestors} | {
+                path for path, resolved in update.resolved.items() if not resolved
+            }
+            owners = [name for name in pending.agents if update.tree.paths.get(name) in above]
+            suspects += [pending.only(host=pending.host, types=pending.types, agents=owners)]
+        return next(filter(None, suspects), PendingChanges())
+
+    def _commit(self, candidate: Candidate, changes: MountChanges) -> Committed:
+        records, rebuilt_entries = changes.records(self.registry, candidate)
+        if rebuilt_entries:
+            marker = {REBUILT: {"generation": candidate.base + 1, "entries": sorted(rebuilt_entries)}}
+            marked = replace(candidate.change, host={**candidate.change.host, **marker})
+            base, candidate = candidate.base, candidates.check(self.registry, marked)
+            if candidate.base != base:
+                raise Stale("another publish came first")
+        return candidates.commit(self.registry, candidate, mounts=records)
+
+
+def _with_agents(change: Change, pending: PendingChanges) -> Change:
+    retirements = pending.retirements.values()
+    return replace(
+        change,
+        install=Program(agents=pending.installs),
+        retire=tuple(pending.retirements),
+        with_coalitions=any(retirement.with_coalitions for retirement in retirements),
+        reason=change.reason
+        or "; ".join(dict.fromkeys(retirement.reason for retirement in retirements if retirement.reason)),
+        reviewer=change.reviewer
+        or next((retirement.reviewer for retirement in retirements if retirement.reviewer), ""),
+    )
