@@ -1,47 +1,27 @@
-"""Lowers the syntax of a condition or a value, with its rules expanded. Types are checked afterwards."""
+"""Lowers the syntax of a condition or a value to stored nodes, expanding rules. `types` checks the result."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, assert_never, cast
 
 from ..limits import MAX_CONDITION_TERMS, MAX_NESTING
 from ..model import expressions as ex
+from ..semantics.builtins.record import Builtin, Parameter
+from ..semantics.builtins.table import BUILTINS, CALLABLE
 from ..syntax import tree
 from ..syntax.errors import OUTSIDE_SUBSET
 from ..syntax.tree import CallNode, Node
+from ..wording import alternatives
 from . import reading
 from .checker import Checker
-from .keywords import FUNCTIONS, arity
 
 # Stands for whatever was reported as wrong, and passes every later check, so that one fault is one error.
 BROKEN = ex.Prose("")
 
-# The left side of the `until` that `at_start` stands for. Its identity tells that from an `until` written out.
-AT_START = ex.Truth(False)
-
-_ROOTS = ("args", "input", "result", "user", "tenant", "it")
+FIELD_ROOTS = ("args", "input", "result", "user", "tenant", "it")
 _NOT_OF_BOOLEANS = ("<", "<=", ">", ">=", "in", "not in")
-_OVER_NAMES: Mapping[str, Callable[..., ex.Expression]] = {
-    "calling": ex.Calling,
-    "calls": ex.Calls,
-    "total": ex.Total,
-    "secret": ex.Secret,
-}
-_OVER_EXPRESSIONS: Mapping[str, Callable[..., ex.Expression]] = {
-    "implies": ex.Implies,
-    "length": ex.Length,
-    "at_start": lambda operand: ex.Until(AT_START, operand),
-    "always": ex.Always,
-    "never": lambda operand: ex.Always(ex.Not(operand)),
-    "eventually": ex.Eventually,
-    "next": ex.Next,
-    "until": ex.Until,
-    "spent": ex.Spent,
-}
 
 
 class Expansion(NamedTuple):
-    """A rule as its users see it."""
+    """A rule's condition with the rules in it expanded, and its size, which counts against the limits at each use."""
 
     condition: ex.Expression
     terms: int
@@ -81,7 +61,7 @@ class ExpressionLowering:
         self._depth += 1
         self._deepest = max(self._deepest, self._depth)
         within = self._deepest <= MAX_NESTING and self._terms <= MAX_CONDITION_TERMS
-        lowered = self._lower_bare(tree.ungrouped(node)) if within else BROKEN
+        lowered = self._lower_bare(node) if within else BROKEN
         self._depth -= 1
         self.places[id(lowered)] = (lowered, node)
         return lowered
@@ -107,7 +87,13 @@ class ExpressionLowering:
                 return ex.MapOf(tuple(key for key, _ in entries), tuple(self._lower(value) for _, value in entries))
             case tree.ListNode():
                 return self._fail("a list cannot mix items and `key: value` pairs", node, "put the pairs in `%{…}`")
-        return self._fail("`&task/1` names a task only in `owns`", node, "write `calling(:task)` or `calls(:task)`")
+            case tree.CaptureNode():
+                hint = "write `calling(:task)` or `calls(:task)`"
+                return self._fail("`&task/1` names a task only in `owns`", node, hint)
+            case tree.GroupNode():
+                return self._lower_bare(tree.ungrouped(node))
+            case _:
+                assert_never(node)
 
     def _operation(self, node: tree.OperatorNode) -> ex.Expression:
         if node.operator in ("&", "|>"):
@@ -116,17 +102,12 @@ class ExpressionLowering:
         first = node.operands[0]
         if node.operator in _NOT_OF_BOOLEANS and isinstance(first, tree.OperatorNode) and first.operator == "not":
             return self._fail("`not` applies to the left side alone here", first, f"write `not (a {node.operator} b)`")
-        operands = [self._lower(operand) for operand in node.operands]
-        match node.operator:
-            case "not":
-                return ex.Not(operands[0])
-            case "and" | "or":
-                kind = ex.And if node.operator == "and" else ex.Or
-                return kind(tuple(part for operand in operands for part in self._flattened(operand, kind)))
-            case "in" | "not in":
-                member = ex.Compare("in", operands[0], _as_list(operands[1]))
-                return member if node.operator == "in" else ex.Not(member)
-        return ex.Compare(cast(ex.Operator, node.operator), *operands)
+        builtin = BUILTINS[node.operator]
+        operands = [self._argument(*pair) for pair in builtin.bind(node.operands)]
+        if builtin.variadic:
+            kind = ex.And if node.operator == "and" else ex.Or
+            operands = [part for operand in operands for part in self._flattened(operand, kind)]
+        return builtin.build(*operands)
 
     def _flattened(self, operand: ex.Expression, kind: type[ex.And | ex.Or]) -> tuple[ex.Expression, ...]:
         if not isinstance(operand, kind):
@@ -138,73 +119,80 @@ class ExpressionLowering:
     def _field(self, node: tree.AccessNode | tree.NameNode) -> ex.Expression:
         base, keys = (tree.ungrouped(node.base), node.keys) if isinstance(node, tree.AccessNode) else (node, ())
         if isinstance(base, tree.NameNode):
-            return ex.Field(cast(Any, base.name), keys) if base.name in _ROOTS else self._bare_word(base)
+            return ex.Field(cast(Any, base.name), keys) if base.name in FIELD_ROOTS else self._bare_word(base)
         if isinstance(base, tree.AtomNode):
             return self._fail("an atom with a dot needs quotes", node, f'write `:"{".".join((base.name, *keys))}"`')
-        if not (isinstance(base, CallNode) and base.name == "last"):
+        if not (isinstance(base, CallNode) and base.name in CALLABLE and CALLABLE[base.name].takes_path):
             return self._fail("only a run's data has fields", node, "write `args.x`, `input.x` or `last(:tool).args.x`")
-        if len(base.arguments) != 1 or base.options or keys[0] not in ("args", "result"):
-            return self._misused("last", node)
-        tool = reading.name(self._checker, base.arguments[0])
-        return ex.Last(tool, cast(Any, keys[0]), keys[1:]) if tool else BROKEN
+        if keys[0] not in ("args", "result"):
+            return self._misused(base.name, node)
+        return self._builtin_call(base, node, keys)
 
     def _bare_word(self, word: tree.NameNode) -> ex.Expression:
         if word.name in OUTSIDE_SUBSET:
             reading.outside_subset(self._checker, word)
-        elif self._checker.find(word.name, word, "fact", "rule") or word.name in FUNCTIONS:
-            self._fail(f"`{word.name}` needs brackets", word, f"write `{FUNCTIONS.get(word.name, f'{word.name}()')}`")
+        elif (declared := self._checker.find(word.name, word, "fact", "rule")) or word.name in CALLABLE:
+            written = f"{word.name}()" if declared else CALLABLE[word.name].example
+            self._fail(f"`{word.name}` needs brackets", word, f"write `{written}`")
         else:
             remedy = f'write `args.{word.name}` for an argument, `{word.name}()` for a fact or `"{word.name}"` for text'
-            self._checker.unknown(f"unknown name `{word.name}`", word.name, word, (*_ROOTS, "true", "false"), remedy)
+            self._checker.unknown(
+                f"unknown name `{word.name}`", word.name, word, (*FIELD_ROOTS, "true", "false"), remedy
+            )
         return BROKEN
 
     def _call(self, node: CallNode) -> ex.Expression:
         name, arguments = node.name, node.arguments
         if not arguments and not node.options:
-            if name not in FUNCTIONS or self._checker.find(name, node.head, "fact", "rule"):
+            if name not in CALLABLE or self._checker.find(name, node.head, "fact", "rule"):
                 return self.named(name, node.head)
         elif name == "call" and len(arguments) == 1 and not node.options:
             return self._named_by(arguments[0])
-        if name not in FUNCTIONS:
-            return self._unknown_function(node)
-        if len(arguments) != arity(name) or (node.options and name != "total") or name == "last":
-            return self._misused(name, node)
-        if node.options:
-            return self._total_with_options(node)
-        if build := _OVER_EXPRESSIONS.get(name):
-            return build(*map(self._lower, arguments))
-        return self._function(name, arguments)
+        return self._builtin_call(node, node) if name in CALLABLE else self._unknown_function(node)
 
-    def _total_with_options(self, node: CallNode) -> ex.Expression:
-        total = self._function("total", node.arguments)
-        match reading.entries(self._checker, node.options):
-            case {"signed": tree.LiteralNode(bool() as signed), **others} if not others:
-                return replace(total, signed=signed) if isinstance(total, ex.Total) else total
-        hint = "write `total(:tool, :argument, signed: true)` to let negative amounts lower the sum"
-        return self._fail("the only option of `total` is `signed:`, which is `true` or `false`", node, hint)
+    def _builtin_call(self, call: CallNode, whole: Node, path: tuple[str, ...] = ()) -> ex.Expression:
+        """`whole` is the call together with the `path` of fields after it."""
+        builtin = CALLABLE[call.name]
+        given, needed = len(call.arguments), len(builtin.positional)
+        right_count = given >= needed if builtin.variadic else given == needed
+        if not right_count or (call.options and not builtin.flags) or builtin.takes_path != bool(path):
+            return self._misused(call.name, whole)
+        arguments = [self._argument(*pair) for pair in builtin.bind(call.arguments)]
+        arguments += self._flags(builtin, call) + ([path] if path else [])
+        return BROKEN if any(argument is None for argument in arguments) else builtin.build(*arguments)
 
-    def _function(self, name: str, arguments: tuple[Node, ...]) -> ex.Expression:
-        match name:
-            case "starts_with" | "ends_with" | "contains":
-                return ex.Compare(name, *map(self._lower, arguments))
-            case "all" | "any":
-                return ex.Quantified(name, _as_list(self._lower(arguments[0])), self._lower(arguments[1]))
-            case "knows" | "known_unknown":
-                (operand,) = arguments
-                known = ex.Knows(
-                    self._named_by(operand) if isinstance(operand, tree.AtomNode) else self._lower(operand)
-                )
-                return known if name == "knows" else ex.Not(known)
-            case "low_cost" | "low_latency" | "high_confidence":
-                return ex.Measure(name)
-            case "confidence_below":
-                return ex.ConfidenceBelow(reading.number(self._checker, arguments[0], "a confidence", most=1))
-        words = [word for argument in arguments if (word := reading.name(self._checker, argument))]
-        if len(words) < len(arguments):
-            return BROKEN
-        if name == "belief":
-            return ex.Belief(*words) if self._checker.resolve(words[0], arguments[0], "fact") else BROKEN
-        return _OVER_NAMES[name](*words)
+    def _argument(self, parameter: Parameter, node: Node) -> Any:
+        """What `Builtin.build` takes for the argument, or None if it was reported as wrong."""
+        match parameter.role:
+            case "value" | "condition" | "body":
+                return self._lower(node)
+            case "list":
+                return _as_list(self._lower(node))
+            case "claim":
+                return self._named_by(node) if isinstance(node, tree.AtomNode) else self._lower(node)
+            case "tool" | "argument" | "secret":
+                return reading.name(self._checker, node) or None
+            case "fact":
+                name = reading.name(self._checker, node)
+                return name if name and self._checker.resolve(name, node, "fact") else None
+            case "confidence":
+                return reading.number(self._checker, node, "a confidence", most=1)
+            case "flag" | "path":
+                raise ValueError(f"{parameter.name} is not a positional parameter")
+            case _:
+                assert_never(parameter.role)
+
+    def _flags(self, builtin: Builtin, call: CallNode) -> list[Any]:
+        """The value of each flag, or a None if an option was reported as wrong."""
+        values = {flag.name: False for flag in builtin.flags}
+        for name, node in reading.entries(self._checker, call.options).items():
+            if name not in values or not (isinstance(node, tree.LiteralNode) and isinstance(node.value, bool)):
+                options, first = alternatives([f"`{each}:`" for each in values]), builtin.flags[0]
+                message = f"the only option of `{builtin.name}` is {options}, which is `true` or `false`"
+                self._fail(message, call, f"write `{builtin.example[:-1]}, {first.name}: true)` to {first.purpose}")
+                return [None]
+            values[name] = node.value
+        return list(values.values())
 
     def _named_by(self, node: Node) -> ex.Expression:
         name = reading.name(self._checker, node)
@@ -212,7 +200,7 @@ class ExpressionLowering:
 
     def named(self, name: str, place: Node) -> ex.Expression:
         """A fact, or the expansion of a rule."""
-        kind = self._checker.resolve(name, place, "fact", "rule", also=FUNCTIONS)
+        kind = self._checker.resolve(name, place, "fact", "rule", also=CALLABLE)
         if kind != "rule":
             return ex.Fact(name) if kind else BROKEN
         rule = self._checker.lookup("rule", name)
@@ -231,12 +219,12 @@ class ExpressionLowering:
         elif kind := self._checker.find(name, node.head, "fact", "rule"):
             self._fail(f"the {kind} `{name}` takes no arguments", node, f"write `{name}()`")
         else:
-            hint = self._checker.choice_hint(name, FUNCTIONS)
+            hint = self._checker.choice_hint(name, CALLABLE)
             self._checker.error("unknown_name", f"unknown function `{name}`", node.head, hint)
         return BROKEN
 
     def _misused(self, function: str, node: Node) -> ex.Expression:
-        return self._fail(f"this is not how `{function}` is written", node, f"write `{FUNCTIONS[function]}`")
+        return self._fail(f"this is not how `{function}` is written", node, f"write `{CALLABLE[function].example}`")
 
     def _fail(self, message: str, node: Node, hint: str) -> ex.Expression:
         self._checker.error("bad_expression", message, node, hint)

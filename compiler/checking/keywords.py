@@ -75,38 +75,3 @@ CONTENTS = {
     "coalition": ("ensure", "broadcast", "common_knowledge", "owns", "shield", "floor", "compose", "budget"),
     "test": ("given", "expect"),
 }
-
-# The functions of conditions, each with a call of it.
-FUNCTIONS = {
-    "implies": "implies(a(), b())",
-    "knows": "knows(:fact)",
-    "known_unknown": "known_unknown(:fact)",
-    "belief": "belief(:fact)",
-    "starts_with": 'starts_with(args.path, "/tmp/")',
-    "ends_with": 'ends_with(args.to, ".example")',
-    "contains": 'contains(args.text, "word")',
-    "length": "length(args.items)",
-    "all": "all(args.items, it > 0)",
-    "any": "any(args.items, it > 0)",
-    "last": "last(:tool).args.name",
-    "calling": "calling(:tool)",
-    "calls": "calls(:tool)",
-    "total": "total(:tool, :argument)",
-    "spent": "spent()",
-    "confidence_below": "confidence_below(0.7)",
-    "low_cost": "low_cost()",
-    "low_latency": "low_latency()",
-    "high_confidence": "high_confidence()",
-    "at_start": "at_start(condition)",
-    "always": "always(condition)",
-    "never": "never(condition)",
-    "eventually": "eventually(condition)",
-    "next": "next(condition)",
-    "until": "until(a(), b())",
-    "secret": 'secret("NAME")',
-}
-
-
-def arity(function: str) -> int:
-    example = FUNCTIONS[function]
-    return 0 if example == f"{function}()" else example.count(",") + 1

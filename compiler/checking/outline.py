@@ -5,12 +5,16 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
 from ..model.plans import default_scope
+from ..semantics.builtins.table import CALLABLE
 from ..syntax import tree
 from ..syntax.tree import CallNode, Node, SyntaxFile
 
 Kind: TypeAlias = Literal[
     "fact", "rule", "pipeline", "scope", "agent", "environment", "coalition", "test", "capability"
 ]
+
+# The calls whose argument may be the name of a rule.
+_TAKE_A_RULE = {"call"} | {name for name, each in CALLABLE.items() if any(p.role == "claim" for p in each.parameters)}
 
 
 class ToolSignature(NamedTuple):
@@ -99,7 +103,7 @@ def _mentions(statement: CallNode) -> Iterator[str]:
                 continue
             if not node.arguments:
                 yield node.name
-            elif node.name in ("call", "knows", "known_unknown") and (name := name_of(node.arguments[0])):
+            elif node.name in _TAKE_A_RULE and (name := name_of(node.arguments[0])):
                 yield name
 
 

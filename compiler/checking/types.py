@@ -1,24 +1,28 @@
-"""Checks a lowered expression against the place where it stands: its types, its tools, and what it may speak of."""
+"""The type checker: an expression's types, the tools that it names, and whether it may stand where it does."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any, assert_never
 
 from ..model import expressions as ex
+from ..semantics.builtins.record import Builtin, Parameter
+from ..semantics.builtins.table import unpack
+from ..semantics.builtins.temporal import AT_START
 from ..semantics.printing import show, show_atom
+from ..semantics.reads import direct_reads, is_data
 from ..syntax.tree import Node
 from ..wording import alternatives, with_article
 from .checker import Checker
-from .expressions import AT_START, BROKEN, ExpressionLowering
+from .expressions import BROKEN, ExpressionLowering
 from .names import Toolbox
 
-_TYPES: Mapping[type, str] = {ex.Truth: "boolean", ex.Number: "number", ex.Text: "string", ex.Nil: "nil"}
 _DECLARED = {kind: kind for kind in ("number", "string", "boolean", "list", "map")} | {"secret": "string"}
 _CONSTANTS = (ex.Truth, ex.Number, ex.Text, ex.Nil, ex.ListOf, ex.MapOf, ex.Secret)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TypeContext:
-    """What an expression may speak of. `where` names the place in messages.
+    """What an expression may refer to at the place where it stands. `where` names that place in messages.
 
     `covered` are the tools whose arguments `args` may be, or None where no call is being judged. With no `toolbox`,
     as in a rule, tools are checked later, where the expression is used. `later` holds inside a temporal operator.
@@ -36,15 +40,15 @@ class TypeContext:
     item: bool = False
 
 
-def condition(checker: Checker, node: Node, setting: TypeContext) -> ex.Expression:
-    return value(checker, node, setting, "boolean")
+def condition(checker: Checker, node: Node, context: TypeContext) -> ex.Expression:
+    return value(checker, node, context, "boolean")
 
 
-def formula(checker: Checker, node: Node, setting: TypeContext) -> ex.Expression:
+def formula(checker: Checker, node: Node, context: TypeContext) -> ex.Expression:
     """The condition of a shield or a floor. If any part says when it must hold, every part must."""
     lowering, earlier = ExpressionLowering(checker), len(checker.diagnostics)
     lowered = lowering.whole(node)
-    TypeCheck(checker, lowering.places).expect(lowered, node, replace(setting, time=True), "boolean")
+    TypeCheck(checker, lowering.places).expect(lowered, node, replace(context, time=True), "boolean")
     if ex.is_temporal(lowered) and all(each.severity != "error" for each in checker.diagnostics[earlier:]):
         plain = (part for part in ex.outermost(lowered) if not isinstance(part, ex.Temporal | ex.Truth))
         if (part := next(plain, BROKEN)) is not BROKEN:
@@ -57,10 +61,10 @@ def formula(checker: Checker, node: Node, setting: TypeContext) -> ex.Expression
     return lowered
 
 
-def value(checker: Checker, node: Node, setting: TypeContext, *wanted: str) -> ex.Expression:
+def value(checker: Checker, node: Node, context: TypeContext, *wanted: str) -> ex.Expression:
     lowering = ExpressionLowering(checker)
     lowered = lowering.whole(node)
-    TypeCheck(checker, lowering.places).expect(lowered, node, setting, *wanted)
+    TypeCheck(checker, lowering.places).expect(lowered, node, context, *wanted)
     return lowered
 
 
@@ -69,127 +73,138 @@ def declared_type(written: str) -> str | None:
 
 
 class TypeCheck:
-    """A type is None where only the run can tell. A part that came from a rule is blamed where the rule is used."""
+    """Checks one lowered expression.
+
+    A type is None where only the run can tell. A part that came from a rule is blamed where the rule is used.
+    """
 
     def __init__(self, checker: Checker, places: Mapping[int, tuple[ex.Expression, Node]]) -> None:
         self._checker, self._places = checker, places
 
-    def expect(self, node: ex.Expression, place: Node, setting: TypeContext, *wanted: str) -> str | None:
+    def expect(self, node: ex.Expression, place: Node, context: TypeContext, *wanted: str) -> str | None:
         if entry := self._places.get(id(node)):
             place = entry[1]
-        if node is BROKEN or not self._may_stand(node, place, setting):
+        if node is BROKEN or not self._may_stand(node, place, context):
             return None
-        found = self._type(node, place, setting)
+        found = self._type(node, place, context)
         if found is None or not wanted or found in wanted:
             return found
         needed = "a condition" if wanted == ("boolean",) else alternatives([_described(kind) for kind in wanted])
         self._mismatch(f"expected {needed}, but `{_brief(node)}` is {_described(found)}", place, _fix(node, wanted))
         return None
 
-    def _may_stand(self, node: ex.Expression, place: Node, setting: TypeContext) -> bool:
-        where = f"in {setting.where}"
-        if isinstance(node, ex.Secret) and not setting.secrets:
+    def _may_stand(self, node: ex.Expression, place: Node, context: TypeContext) -> bool:
+        where = f"in {context.where}"
+        if isinstance(node, ex.Secret) and not context.secrets:
             fault, hint = "is a secret", 'give it to a plugin, as in `plugin :type, api_key: secret("NAME")`'
         elif isinstance(node, _CONSTANTS):
             return True
-        elif not setting.facts:
+        elif not context.facts:
             fault, hint = "is not a plain value", "write a string, number, boolean, atom, list or map"
         elif isinstance(node, ex.Measure):
             fault, hint = "only ranks options", f"write `prefer {show(node)}`"
-        elif not setting.time and isinstance(node, ex.Temporal):
+        elif not context.time and isinstance(node, ex.Temporal):
             fault, hint = "speaks of time", "use it in a `shield` or a `floor`, outside any comparison or `knows`"
             where = "here"
-        elif setting.later and isinstance(node, ex.Until) and node.left is AT_START:
+        elif context.later and isinstance(node, ex.Until) and node.left is AT_START:
             fault, where = "speaks of the start", "inside another temporal operator"
             hint = "move it outside, as in `implies(at_start(a()), always(b()))`"
-        elif not setting.data and isinstance(node, ex.RunData):
+        elif not context.data and any(map(is_data, direct_reads(node))):
             fault, hint = "reads a run's data", "speak of facts here; conditions on data go in a `govern` block"
-        elif not setting.knowledge and isinstance(node, ex.Knows):
+        elif not context.knowledge and isinstance(node, ex.Knows):
             fault, hint = "asks what one actor knows", "use `common_knowledge [:fact]`, or a capability's `requires:`"
-        elif isinstance(node, ex.Field) and node.root == "it" and not setting.item:
+        elif isinstance(node, ex.Field) and node.root == "it" and not context.item:
             fault, hint = "is the item of a list", "use it inside `all(list, …)` or `any(list, …)`"
-        elif isinstance(node, ex.Field) and node.root == "args" and setting.covered is None:
+        elif isinstance(node, ex.Field) and node.root == "args" and context.covered is None:
             fault, hint = "reads the call that is being judged", "write `input.x`, `result.x` or `last(:tool).args.x`"
         else:
             return True
         self._checker.error("not_allowed_here", f"`{_brief(node)}` {fault}, so it cannot stand {where}", place, hint)
         return False
 
-    def _type(self, node: ex.Expression, place: Node, setting: TypeContext) -> str | None:
-        if kind := _TYPES.get(type(node)):
-            return kind
+    def _type(self, node: ex.Expression, place: Node, context: TypeContext) -> str | None:
+        if isinstance(node, ex.Application):
+            return self._application(node, place, context)
         match node:
-            case ex.Fact():
-                pass
-            case ex.Compare():
-                self._compare(node, place, _timeless(setting))
-            case ex.Field() | ex.Last() | ex.Total() | ex.Calls() | ex.Calling():
-                return self._data_type(node, place, setting)
+            case ex.Fact() | ex.Truth() | ex.Prose():
+                return "boolean"
+            case ex.Field():
+                if node.root == "args" and node.keys and context.toolbox:
+                    return self._argument(node.keys, context.covered or (), place, context.toolbox, narrowable=True)
+                return "map" if node.root == "args" and not node.keys else None
+            case ex.Number():
+                return "number"
+            case ex.Text():
+                return "string"
+            case ex.Nil():
+                return "nil"
             case ex.ListOf() | ex.MapOf():
                 for item in node.items:
-                    self.expect(item, place, _timeless(setting))
+                    self.expect(item, place, _timeless(context))
                 return "list" if isinstance(node, ex.ListOf) else "map"
-            case ex.Length():
-                self.expect(node.operand, place, _timeless(setting), "string", "list", "map")
-                return "number"
-            case ex.Spent() | ex.Belief():
-                return "number"
-            case ex.Secret():
-                return "string"
-            case ex.Quantified():
-                self.expect(node.collection, place, _timeless(setting), "list")
-                self.expect(node.body, place, replace(_timeless(setting), item=True), "boolean")
-            case ex.Knows():
-                self.expect(node.operand, place, replace(setting, where="`knows`", time=False, data=False), "boolean")
+            case ex.Withheld():
+                return None
             case _:
-                inner = replace(setting, later=True) if isinstance(node, ex.Temporal) else setting
-                for operand in ex.children(node):
-                    self.expect(operand, place, inner, "boolean")
-        return "boolean"
+                assert_never(node)
 
-    def _compare(self, node: ex.Compare, place: Node, setting: TypeContext) -> None:
-        if isinstance(node.left, ex.Nil) or isinstance(node.right, ex.Nil):
+    def _application(self, node: ex.Application, place: Node, context: TypeContext) -> str | None:
+        """Checks the arguments against the built-in's signature, and gives the type of its result."""
+        builtin, arguments = unpack(node)
+        if isinstance(node, ex.Compare) and any(isinstance(side, ex.Nil) for side in arguments):
             hint = "compare with a real value: a missing or null one already makes a clause deny or escalate"
             self._checker.warn("nil_comparison", "a comparison with `nil` is always unknown", place, hint)
-            for side in (node.left, node.right):
-                self.expect(side, place, setting)
-            return
-        match node.operator:
-            case "starts_with" | "ends_with":
-                self.expect(node.left, place, setting, "string")
-                self.expect(node.right, place, setting, "string")
-            case "contains":
-                whole = self.expect(node.left, place, setting, "string", "list")
-                self.expect(node.right, place, setting, *(["string"] if whole == "string" else []))
-            case "in":
-                member = self.expect(node.left, place, setting)
-                if isinstance(node.right, ex.ListOf):
-                    for item in node.right.items:
-                        self.expect(item, place, setting, *filter(None, [member]))
-                else:
-                    self.expect(node.right, place, setting, "list")
-            case _:
-                allowed = () if node.operator in ("==", "!=") else ("number",)
-                left = self.expect(node.left, place, setting, *allowed)
-                self.expect(node.right, place, setting, *([left] if left else allowed))
+            for side in arguments:
+                self.expect(side, place, _timeless(context))
+            return builtin.result
+        if isinstance(node, ex.Temporal):
+            context = replace(context, later=True)
+        elif builtin.formula is None:
+            context = _timeless(context)
+        if builtin.parameters and builtin.parameters[0].role == "tool":
+            return self._over_a_tool(builtin, arguments, place, context.toolbox)
+        found: list[str | None] = []
+        for parameter, argument in builtin.bind(arguments):
+            found.append(self._operand(parameter, argument, found[0] if found else None, place, context))
+        return builtin.result
 
-    def _data_type(
-        self, node: ex.Field | ex.Last | ex.Total | ex.Calls | ex.Calling, place: Node, setting: TypeContext
+    def _operand(
+        self, parameter: Parameter, argument: Any, first_type: str | None, place: Node, context: TypeContext
     ) -> str | None:
-        toolbox = setting.toolbox
-        if isinstance(node, ex.Field):
-            if node.root == "args" and node.keys and toolbox:
-                return self._argument(node.keys, setting.covered or (), place, toolbox, narrowable=True)
-            return "map" if node.root == "args" and not node.keys else None
-        known = toolbox is not None and self._checker.resolve_tool(node.tool, place, toolbox)
-        if isinstance(node, ex.Last):
-            reads_argument = known and node.part == "args" and node.keys
-            return self._argument(node.keys, [node.tool], place, toolbox) if toolbox and reads_argument else None
-        if toolbox and known and isinstance(node, ex.Total):
-            summed = self._argument((node.argument,), [node.tool], place, toolbox)
-            if summed not in (None, "number"):
-                self._mismatch(f"`total` sums numbers, but `{node.argument}` is a {summed}", place, "name another")
-        return "boolean" if isinstance(node, ex.Calling) else "number"
+        like_first = [first_type] if first_type and first_type in parameter.like_first else []
+        match parameter.role:
+            case "value" | "condition":
+                return self.expect(argument, place, context, *(like_first or parameter.types))
+            case "list" if parameter.like_first and isinstance(argument, ex.ListOf):
+                for item in argument.items:
+                    self.expect(item, place, context, *like_first)
+                return "list"
+            case "list":
+                return self.expect(argument, place, context, "list")
+            case "body":
+                return self.expect(argument, place, replace(context, item=True), *parameter.types)
+            case "claim":
+                return self.expect(argument, place, replace(context, where="`knows`", data=False), "boolean")
+            case "tool" | "argument" | "fact" | "secret" | "confidence" | "flag" | "path":
+                return None
+            case _:
+                assert_never(parameter.role)
+
+    def _over_a_tool(
+        self, builtin: Builtin, arguments: tuple[Any, ...], place: Node, toolbox: Toolbox | None
+    ) -> str | None:
+        """The type of a built-in whose arguments name a tool and perhaps something of its calls."""
+        tool = arguments[0]
+        if toolbox is None or not self._checker.resolve_tool(tool, place, toolbox) or not toolbox:
+            return builtin.result
+        for parameter, argument in builtin.bind(arguments):
+            if parameter.role == "path" and argument[0] == "args" and argument[1:]:
+                return self._argument(argument[1:], [tool], place, toolbox)
+            if parameter.role == "argument":
+                declared = self._argument((argument,), [tool], place, toolbox)
+                if declared is not None and declared not in parameter.types:
+                    message = f"`{builtin.name}` sums numbers, but `{argument}` is a {declared}"
+                    self._mismatch(message, place, "name another")
+        return builtin.result
 
     def _argument(
         self, keys: tuple[str, ...], tools: Iterable[str], place: Node, toolbox: Toolbox, *, narrowable: bool = False
@@ -219,8 +234,8 @@ class TypeCheck:
         self._checker.error("type_mismatch", message, place, hint)
 
 
-def _timeless(setting: TypeContext) -> TypeContext:
-    return replace(setting, time=False) if setting.time else setting
+def _timeless(context: TypeContext) -> TypeContext:
+    return replace(context, time=False) if context.time else context
 
 
 def _described(kind: str) -> str:

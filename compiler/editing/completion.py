@@ -1,4 +1,4 @@
-"""What may be typed at the cursor.
+"""Completion: the words that may be typed at the cursor.
 
 The statement being typed rarely parses, so the file is read without it, and the statement itself only by its words.
 """
@@ -7,10 +7,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, get_args
 
-from ..checking.keywords import CONTENTS, FACT_LISTS, FORMS, FUNCTIONS, arity
+from ..checking.expressions import FIELD_ROOTS
+from ..checking.keywords import CONTENTS, FACT_LISTS, FORMS
 from ..checking.outline import FileOutline, outline_of
 from ..model.plans import ArgumentType, Phase
 from ..pipeline import AnalysisCache
+from ..semantics.builtins.table import CALLABLE
 from ..semantics.printing import show_atom
 from ..source import Source, Span
 from ..syntax.parser import parse
@@ -18,7 +20,7 @@ from .hover import enclosing_calls
 
 
 class Suggestion(NamedTuple):
-    """`kind` is "keyword", "option", "function", "value", or the kind of a declared name."""
+    """One completion. `kind` is "keyword", "option", "function", "value", or the kind of a declared name."""
 
     text: str
     kind: str
@@ -26,20 +28,26 @@ class Suggestion(NamedTuple):
 
 
 _ACTORS = ("agent", "environment")
-_FIELDS = ("args", "input", "result", "user", "tenant", "it")
 _VALUES = {"phase": get_args(Phase), "args": get_args(ArgumentType), "initially": ("unknown",)}
-# The kinds of name that an atom may be after each option, function or keyword.
+_KINDS_BY_ROLE = {"fact": ("fact",), "claim": ("fact", "rule"), "tool": ("capability",)}
+# The kinds of name that an atom may be after each function, option or keyword.
 _ATOM_KINDS = {
-    **dict.fromkeys((*FACT_LISTS, "broadcast", "belief", "known_unknown"), ("fact",)),
-    **dict.fromkeys(("knows", "common_knowledge"), ("fact", "rule")),
-    **dict.fromkeys(("on", "tools", "calling", "calls", "total", "last", "call"), ("capability",)),
+    **{
+        name: _KINDS_BY_ROLE[builtin.parameters[0].role]
+        for name, builtin in CALLABLE.items()
+        if builtin.parameters and builtin.parameters[0].role in _KINDS_BY_ROLE
+    },
+    **dict.fromkeys((*FACT_LISTS, "broadcast"), ("fact",)),
+    "common_knowledge": ("fact", "rule"),
+    **dict.fromkeys(("on", "tools", "call"), ("capability",)),
     **dict.fromkeys(("known_to", "against"), _ACTORS),
     **dict.fromkeys(("agents", "owns"), ("agent",)),
     "expect": ("agent", "coalition"),
 }
-_CARRIES_ON = re.compile(r"(?:[,(\[{&]|\|>|\b(?:and|or|not))\s*(?:#[^\"]*)?$")
+_CONTINUES = re.compile(r"(?:[,(\[{&]|\|>|\b(?:and|or|not))\s*(?:#[^\"]*)?$")
 _PARTIAL = re.compile(r"(?:(?<![\w\"]):|&)?\w*$")
-_AFTER_TOTAL = re.compile(r"\btotal\([^(),]*,[^(),]*,\s*$")
+# A call that is still open after a comma, and its arguments so far.
+_OPEN_CALL = re.compile(r"\b(\w+)\(([^()]*,)\s*$")
 _CUE = re.compile(r"^\s*(\w+)|(\w+)(?::\s|\()")
 
 
@@ -47,7 +55,7 @@ def completions(cache: AnalysisCache, place: Span) -> tuple[int, list[Suggestion
     """How many characters before the cursor a suggestion replaces, and the suggestions."""
     lines = cache.files[place.file].outline.file.text.split("\n")
     first = last = min(place.line, len(lines)) - 1
-    while first and _CARRIES_ON.search(lines[first - 1]):
+    while first and _CONTINUES.search(lines[first - 1]):
         first -= 1
     typed = " ".join([*lines[first:last], lines[last][: place.column - 1]])
     partial = next(_PARTIAL.finditer(typed, max(0, len(typed) - 200)))[0]
@@ -79,12 +87,21 @@ def _suggestions(before: str, partial: str, block: str, outlines: Sequence[FileO
         yield from _calls(outlines, ("capability", "pipeline"))
     elif len(cues) == 1 and cues[0] in FORMS and FORMS[cues[0]].arguments == (0,):
         yield from _options(cues)
-    elif _AFTER_TOTAL.search(before):
-        yield Suggestion("signed:", "option")
+    elif flags := _flags_after(before):
+        yield from flags
     else:
         yield from _calls(outlines, ("fact", "rule"))
-        yield from (Suggestion(name + "()" * (not arity(name)), "function", use) for name, use in FUNCTIONS.items())
-        yield from (Suggestion(field, "value") for field in _FIELDS)
+        for name, builtin in CALLABLE.items():
+            yield Suggestion(name if builtin.parameters else f"{name}()", "function", builtin.example)
+        yield from (Suggestion(field, "value") for field in FIELD_ROOTS)
+
+
+def _flags_after(before: str) -> list[Suggestion]:
+    """The options of a built-in whose positional arguments have all been typed."""
+    call = _OPEN_CALL.search(before)
+    if not call or not (builtin := CALLABLE.get(call[1])) or call[2].count(",") != len(builtin.positional):
+        return []
+    return [Suggestion(f"{flag.name}:", "option") for flag in builtin.flags]
 
 
 def _atoms(cues: Sequence[str], before: str, outlines: Sequence[FileOutline]) -> Iterable[Suggestion]:

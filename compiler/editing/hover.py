@@ -1,11 +1,12 @@
-"""What the thing under the cursor is, and which operation of the arithmetic its clause becomes."""
+"""Hover text: what the thing under the cursor is, and which operation of the arithmetic its clause becomes."""
 
 from collections.abc import Iterator
 
-from ..checking.keywords import FORMS, FUNCTIONS
+from ..checking.keywords import FORMS
 from ..model.plans import Clause, Program
 from ..pipeline import AnalysisCache
 from ..semantics.arith_operations import OPERATIONS
+from ..semantics.builtins.table import CALLABLE
 from ..semantics.printing import show_clause
 from ..source import Span
 from ..syntax import tree
@@ -23,8 +24,10 @@ def hover(cache: AnalysisCache, program: Program | None, place: Span) -> str | N
         parts += [_code(_declaration(cache.files[declared.file].outline.file, declared)), f"Declared in {declared}."]
     elif calls and offset <= calls[-1].head.end:
         name = calls[-1].name
-        if example := FORMS[name].example if name in FORMS else FUNCTIONS.get(name):
-            parts.append(_code(example.replace("` or `", "\n")))
+        if name in FORMS:
+            parts.append(_code(FORMS[name].example.replace("` or `", "\n")))
+        elif name in CALLABLE:
+            parts += [_code(CALLABLE[name].example), CALLABLE[name].doc]
     if statements and (keyword := _keyword(statements[-1], offset)) in OPERATIONS:
         operation = OPERATIONS[keyword]
         parts.append(f"**{keyword}** expands to `{operation.name}`, on the {operation.rung} rung.")

@@ -1,11 +1,14 @@
-"""Conditions and values, with rules already expanded. Nodes are hashable and carry no source position."""
+"""The stored nodes of conditions and values, with rules already expanded.
+
+Nodes are hashable and carry no source position. What each one means is in `semantics.builtins`.
+"""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias, assert_never
 
 from .codec import stored
 
@@ -174,6 +177,15 @@ class Length:
     operand: Expression
 
 
+@stored("apply")
+@dataclass(frozen=True, slots=True)
+class Apply:
+    """A call of a function of values, by its name in the table of built-ins."""
+
+    function: str
+    operands: tuple[Expression, ...]
+
+
 @stored("quantified")
 @dataclass(frozen=True, slots=True)
 class Quantified:
@@ -270,7 +282,15 @@ Constant: TypeAlias = Truth | Number | Text | Nil | ListOf | MapOf | Secret | Wi
 Logic: TypeAlias = Fact | Not | And | Or | Implies | Knows
 RunData: TypeAlias = Field | Last | Calling | Calls | Total | Spent | Belief | ConfidenceBelow | Prose | Measure
 Temporal: TypeAlias = Always | Eventually | Next | Until
-Expression: TypeAlias = Constant | Logic | RunData | Compare | Length | Quantified | Temporal
+Connective: TypeAlias = Not | And | Or | Implies
+Expression: TypeAlias = Constant | Logic | RunData | Compare | Length | Apply | Quantified | Temporal
+# The nodes that apply a built-in. The others are literals, facts, fields and prose.
+Application: TypeAlias = (
+    Compare | Connective | Apply | Temporal | Knows | Quantified | Length
+    | Calling | Calls | Total | Spent | Last | Belief | ConfidenceBelow | Secret | Measure
+)  # fmt: skip
+# The nodes that have no operand.
+Terminal: TypeAlias = Fact | Number | Text | RunData | Truth | Nil | Secret | Withheld
 
 TRUE = Truth(True)
 FALSE = Truth(False)
@@ -285,18 +305,40 @@ def is_cc1_step(tool: str) -> bool:
 
 
 def children(node: Expression) -> tuple[Expression, ...]:
+    if isinstance(node, Terminal):
+        return ()
     match node:
-        case And() | Or():
-            return node.operands
         case Compare() | Implies() | Until():
             return (node.left, node.right)
+        case And() | Or() | Apply():
+            return node.operands
         case Not() | Knows() | Length() | Always() | Eventually() | Next():
             return (node.operand,)
         case ListOf() | MapOf():
             return node.items
         case Quantified():
             return (node.collection, node.body)
-    return ()
+        case _:
+            assert_never(node)
+
+
+def map_children(node: Expression, change: Callable[[Expression], Expression]) -> Expression:
+    """A copy of the node with `change` applied to each operand."""
+    if isinstance(node, Terminal):
+        return node
+    match node:
+        case Compare() | Implies() | Until():
+            return replace(node, left=change(node.left), right=change(node.right))
+        case And() | Or() | Apply():
+            return replace(node, operands=tuple(map(change, node.operands)))
+        case Not() | Knows() | Length() | Always() | Eventually() | Next():
+            return replace(node, operand=change(node.operand))
+        case ListOf() | MapOf():
+            return replace(node, items=tuple(map(change, node.items)))
+        case Quantified():
+            return replace(node, collection=change(node.collection), body=change(node.body))
+        case _:
+            assert_never(node)
 
 
 def walk(node: Expression) -> Iterator[Expression]:
@@ -324,7 +366,7 @@ def is_temporal(node: Expression) -> bool:
 
 def outermost(node: Expression) -> Iterator[Expression]:
     """The parts that a formula's connectives join: its outermost temporal operators, and plain conditions."""
-    if isinstance(node, Not | And | Or | Implies) and is_temporal(node):
+    if isinstance(node, Connective) and is_temporal(node):
         for child in children(node):
             yield from outermost(child)
     else:

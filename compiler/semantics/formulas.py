@@ -1,12 +1,16 @@
-"""How a shield or a floor becomes a formula of the temporal rung, and which states its monitor sees."""
+"""Turns a shield or a floor into a temporal formula, and says which states its monitor sees."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import assert_never
 
 from cc2.arith import temporal
 
 from ..model import expressions as ex
 from ..model.plans import Clause
+from .builtins.record import Polarity
+from .builtins.table import unpack
+from .reads import reads_data
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +40,7 @@ def watches_every_state(clause: Clause) -> bool:
     The others speak of calls, which the start and an opponent's move lack. They see only the state after each
     of their agent's calls that they cover.
     """
-    return clause.on is None and not ex.reads_data(clause.condition)
+    return clause.on is None and not reads_data(clause.condition)
 
 
 def leaves(formula: temporal.Formula) -> list[Leaf]:
@@ -55,6 +59,10 @@ def subformulas(formula: temporal.Formula) -> Iterator[temporal.Formula]:
             yield from subformulas(right)
         case temporal.Not(operand) | temporal.Next(operand) | temporal.Always(operand) | temporal.Eventually(operand):
             yield from subformulas(operand)
+        case temporal.Atom():
+            pass
+        case _:
+            assert_never(formula)
 
 
 def _lower(node: ex.Expression, wanted: bool) -> temporal.Formula:
@@ -62,21 +70,8 @@ def _lower(node: ex.Expression, wanted: bool) -> temporal.Formula:
         return temporal.TRUE if node.value else temporal.FALSE
     if not ex.is_temporal(node):
         return temporal.Atom(Leaf(node, wanted))
-    match node:
-        case ex.Not():
-            return temporal.negation(_lower(node.operand, not wanted))
-        case ex.And():
-            return temporal.conjunction(*(_lower(operand, wanted) for operand in node.operands))
-        case ex.Or():
-            return temporal.disjunction(*(_lower(operand, wanted) for operand in node.operands))
-        case ex.Implies():
-            return temporal.disjunction(temporal.negation(_lower(node.left, not wanted)), _lower(node.right, wanted))
-        case ex.Always():
-            return temporal.Always(_lower(node.operand, wanted))
-        case ex.Eventually():
-            return temporal.Eventually(_lower(node.operand, wanted))
-        case ex.Next():
-            return temporal.Next(_lower(node.operand, wanted))
-        case ex.Until():
-            return temporal.Until(_lower(node.left, wanted), _lower(node.right, wanted))
-    raise ValueError(f"a temporal operator cannot stand inside {type(node).__name__}")
+    builtin, operands = unpack(node) if isinstance(node, ex.Application) else (None, ())
+    if builtin is None or builtin.formula is None:
+        raise ValueError(f"a temporal operator cannot stand inside {type(node).__name__}")
+    flips = ((operand, parameter.polarity is Polarity.NEGATIVE) for parameter, operand in builtin.bind(operands))
+    return builtin.formula(*(_lower(operand, wanted is not flipped) for operand, flipped in flips))

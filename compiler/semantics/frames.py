@@ -1,63 +1,53 @@
-"""All that a condition can read at one moment."""
+"""The state that a condition is evaluated in, and names for its parts."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-from cc2.runtime.gate.thread.events import Dispute, FactValue
+from .history import Tally
+from .values import Amount, Truth
 
-from .values import Amount, Truth, amount
+# The most combinations of facts that one rule may try for one call.
+MAX_CASES = 20_000
 
+# The value that a fact held, and the one that was reported against it. JSON makes a list of the pair.
+Dispute: TypeAlias = tuple[bool | float | None, bool | float | None]
+# True or false; a number for unknown with that belief; None for unknown.
+FactValue: TypeAlias = bool | float | Dispute | None
 Belief: TypeAlias = float | Dispute
 
+ReadSource: TypeAlias = Literal[
+    "fact", "belief", "knowledge",  # of the fact `name`
+    "args", "input", "result", "user", "tenant", "it",  # the value at `path`
+    "calling", "calls", "total", "last",  # of the tool `name`; the last two have a `path`
+    "spent", "confidence",
+    "person", "options",  # a person's judgment, and the options of a `choose`: no frame holds these
+]  # fmt: skip
 
-@dataclass(slots=True)
-class Tally:
-    """What calls have been charged, by tool.
 
-    A total is None once an amount in it could not be read. `negative` names the totals that have had a negative term.
-    """
+class Read(NamedTuple):
+    """One part of a run's state that a condition depends on."""
 
-    calls: dict[str, int] = field(default_factory=dict)
-    spent: dict[str, Amount] = field(default_factory=dict)
-    totals: dict[tuple[str, str], Amount | None] = field(default_factory=dict)
-    negative: set[tuple[str, str]] = field(default_factory=set)
-
-    def charge(self, tool: str, cost: Amount) -> None:
-        self.calls[tool] = self.calls.get(tool, 0) + 1
-        self.spent[tool] = self.spent.get(tool, 0) + cost
-
-    def add(self, key: tuple[str, str], value: Any) -> None:
-        self.totals[key] = self.total_with(key, value, signed=True)
-        if (amount(value) or 0) < 0:
-            self.negative.add(key)
-
-    def total_with(self, key: tuple[str, str], value: Any, *, signed: bool) -> Amount | None:
-        so_far, more = self.totals.get(key, 0), amount(value)
-        if so_far is None or more is None:
-            return None
-        # Evidence in the first stored format has the sum alone to show for a negative term.
-        return so_far + more if signed or (more >= 0 and so_far >= 0 and key not in self.negative) else None
-
-    def copy(self) -> "Tally":
-        return Tally(dict(self.calls), dict(self.spent), dict(self.totals), set(self.negative))
+    source: ReadSource
+    name: str = ""
+    path: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)
 class Frame:
-    """The tallies leave out the proposed call, and `confidence` takes it in. `tool` is None when there is no call.
+    """All that a condition can read at one moment: the thread's state, and the proposed call if there is one."""
 
-    `hidden` names the facts that the agent may not know. `shared` counts every actor's calls.
-    """
-
-    facts: Mapping[str, Truth]
-    beliefs: Mapping[str, Belief]
-    hidden: frozenset[str]
-    tally: Tally
-    shared: Tally
-    last: Mapping[str, Mapping[str, Any]]
-    result: Any
-    confidence: float
+    facts: Mapping[str, Truth] = field(default_factory=dict)
+    beliefs: Mapping[str, Belief] = field(default_factory=dict)
+    # The facts that the agent may not know.
+    hidden: frozenset[str] = frozenset()
+    # The agent's own calls, and those of every actor on the thread. Neither includes the proposed call.
+    tally: Tally = field(default_factory=Tally)
+    shared: Tally = field(default_factory=Tally)
+    last: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    result: Any = None
+    # Includes the proposed call.
+    confidence: float = 1
     tool: str | None = None
     args: Mapping[str, Any] = field(default_factory=dict)
     cost: Amount = 0
@@ -66,23 +56,37 @@ class Frame:
     tenant: Any = None
     it: Any = None
 
+    def call_of(self, tool: str) -> "Frame | None":
+        """The proposed call, for a fold to take in, if it is of this tool."""
+        return self if self.tool == tool else None
+
+    def disputes(self, facts: Iterable[str]) -> dict[str, Dispute]:
+        return {name: pair for name in facts if isinstance(pair := self.beliefs.get(name), tuple)}
+
     def of_all_members(self) -> "Frame":
         """The same moment, with every member's calls counted."""
         return self if self.shared is self.tally else replace(self, tally=self.shared)
 
     def after(self, changes: Mapping[str, FactValue]) -> "Frame":
-        """The same call, seen once these facts have landed."""
+        """The same call, with these facts changed."""
         if not changes:
             return self
         facts, beliefs = dict(self.facts), dict(self.beliefs)
         apply_changes(changes, facts, beliefs)
+        # Spelled out because `replace` is several times slower, and this runs for each outcome of each call.
         return Frame(
             facts, beliefs, self.hidden, self.tally, self.shared, self.last, self.result, self.confidence,
             self.tool, self.args, self.cost, self.input, self.user, self.tenant, self.it,
         )  # fmt: skip
 
 
+# A compiled expression, which gives a plain value, and a compiled condition. Both give None for unknown.
+Reader: TypeAlias = Callable[[Frame], Any]
+Test: TypeAlias = Callable[[Frame], Truth]
+
+
 def apply_changes(changes: Mapping[str, FactValue], facts: dict[str, Truth], beliefs: dict[str, Belief]) -> None:
+    """Writes each new value as a truth, and as a belief too if it is a number or a dispute."""
     for name, value in changes.items():
         facts[name] = value if isinstance(value, bool) else None
         if value is None or isinstance(value, bool):

@@ -1,4 +1,4 @@
-"""Shields and floors that ask one thing of every state, and so need no monitor."""
+"""Recognizes invariants: shields and floors that only require one condition to hold in every state."""
 
 from ..model import expressions as ex
 from ..model.plans import Clause
@@ -11,17 +11,17 @@ def invariant_of(node: ex.Expression) -> ex.Expression | None:
 
 
 def needs_monitor(clause: Clause) -> bool:
-    """An invariant on calls is a test of each call alone: one that slipped by earlier does not bar the rest."""
+    """Whether earlier states matter. An invariant on calls tests each alone, so one failure does not deny the rest."""
     return watches_every_state(clause) or invariant_of(clause.condition) is None
 
 
 def _always(node: ex.Expression) -> ex.Expression | None:
-    match node:
-        case ex.Always(operand):
-            return invariant_of(operand)
-        case ex.Not(ex.Eventually(operand)) if not ex.is_temporal(operand):
-            return ex.Not(operand)
-        case ex.And(operands):
-            parts = tuple(part for operand in operands if (part := _always(operand)) is not None)
-            return ex.And(parts) if len(parts) == len(operands) else None
+    if isinstance(node, ex.Always):
+        return invariant_of(node.operand)
+    if isinstance(node, ex.Not) and isinstance(node.operand, ex.Eventually):
+        forbidden = node.operand.operand
+        return None if ex.is_temporal(forbidden) else ex.Not(forbidden)
+    if isinstance(node, ex.And):
+        parts = tuple(part for operand in node.operands if (part := _always(operand)) is not None)
+        return ex.And(parts) if len(parts) == len(node.operands) else None
     return None

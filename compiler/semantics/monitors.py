@@ -1,22 +1,23 @@
-"""A shield or a floor, compiled to be followed state by state."""
+"""Run-time monitors, which check a shield or a floor one state at a time by formula progression."""
 
 from collections.abc import Callable, Container, Hashable, Mapping
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, assert_never
 
 from cc2.arith import temporal
 from cc2.arith.temporal import FALSE, Formula
 
 from ..model import codec
-from ..model import expressions as ex
 from ..model.plans import Clause
-from .evaluator import MAX_CASES, condition
+from .evaluator import condition
 from .formulas import Leaf, watched_formula, watches_every_state
-from .frames import Frame
+from .frames import MAX_CASES, Frame
 from .invariants import invariant_of, needs_monitor
+from .reads import facts_in, uncertain_facts
 from .values import Truth
 from .verdict_plan import Rule
 
+# Certificates store a residual under these names.
 _OPERATORS: Mapping[str, Callable[..., Formula]] = {
     "Not": temporal.Not,
     "Next": temporal.Next,
@@ -29,8 +30,9 @@ _OPERATORS: Mapping[str, Callable[..., Formula]] = {
 
 
 class Monitor:
-    """Its formulas number their atoms, by position in `leaves`, so that residuals are quick to hash and to store.
+    """A compiled shield or floor. A thread keeps its residual: the formula that later states must still satisfy.
 
+    Its formulas number their atoms, by position in `leaves`, so that residuals are quick to hash and to store.
     `repeated` marks an agent's shield that a scope has too. The two see different calls, so each needs its own key.
     """
 
@@ -41,14 +43,13 @@ class Monitor:
         self.formula = formula_from_json(formula_to_json(written, lambda key: numbers.setdefault(key, len(numbers))))
         self.leaves = [leaf for leaf in numbers if isinstance(leaf, Leaf)]
         self._tests = [(condition(leaf.condition), leaf.resolve) for leaf in self.leaves]
-        self.facts = frozenset(ex.facts_in(clause.condition))
+        self.facts = frozenset(facts_in(clause.condition))
         self.every_state = watches_every_state(clause)
-        self._reads_doubt = any(isinstance(part, ex.Knows | ex.Belief) for part in ex.walk(clause.condition))
+        self._reads_uncertainty = bool(uncertain_facts(clause.condition))
         always = invariant_of(clause.condition)
         self._invariant = None if always is None else condition(always)
-        self.remembers = needs_monitor(clause)
-        # Only a change to one of its facts can alter the verdict of a steady watcher.
-        self.steady = self.every_state and always is not None and not self._reads_doubt
+        self.has_state = needs_monitor(clause)
+        self.depends_on_facts_alone = self.every_state and always is not None and not self._reads_uncertainty
 
     @cached_property
     def key(self) -> str:
@@ -85,7 +86,7 @@ class Monitor:
                 if self.step(residual, landed) is FALSE:
                     return landed
             # What holds with the remaining facts unknown holds whatever they are, unless it asks what is known.
-            elif self._reads_doubt or self.step(residual, frame.after(dict.fromkeys(names) | chosen)) is FALSE:
+            elif self._reads_uncertainty or self.step(residual, frame.after(dict.fromkeys(names) | chosen)) is FALSE:
                 cases += [(*case, value) for value in may[names[len(case)]]]
         raise ValueError(f"the call has more than {MAX_CASES} outcomes to weigh")
 
@@ -94,13 +95,13 @@ class Monitor:
         return _progress(residual, tuple(leaf.wanted if truth is None else truth for truth, leaf in truths)) is FALSE
 
 
-_watcher = lru_cache(maxsize=4096)(Monitor)
+_cached_monitor = lru_cache(maxsize=4096)(Monitor)
 
 
 def monitor_for(rule: Rule, of_scopes: Container[Clause]) -> Monitor:
-    """`of_scopes` holds the clauses that the plan has from scopes."""
+    """The monitor of a rule, shared by all plans that have it. `of_scopes` are the clauses from the plan's scopes."""
     shared = rule.sees_every_member
-    return _watcher(rule.clause, sees_every_member=shared, repeated=not shared and rule.clause in of_scopes)
+    return _cached_monitor(rule.clause, sees_every_member=shared, repeated=not shared and rule.clause in of_scopes)
 
 
 @lru_cache(maxsize=4096)
@@ -118,8 +119,10 @@ def formula_to_json(formula: Formula, number: Callable[[Hashable], object] = lam
             operands = formula.operands
         case temporal.Until(left, right):
             operands = (left, right)
-        case _:
+        case temporal.Not() | temporal.Next() | temporal.Always() | temporal.Eventually():
             operands = (formula.operand,)
+        case _:
+            assert_never(formula)
     return [type(formula).__name__, *(formula_to_json(operand, number) for operand in operands)]
 
 

@@ -1,19 +1,33 @@
-"""Which way each thing that a condition reads has to move to help satisfy it."""
+"""Polarity: whether a rise or a fall of each thing that a condition reads can help to make it true."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from ..model import expressions as ex
 from ..model.plans import Capability
+from .builtins.record import EXPRESSION_ROLES, Polarity
+from .builtins.table import unpack
+from .frames import Read, ReadSource
+from .reads import direct_reads
+
+Quantity: TypeAlias = Literal["fact", "knowledge", "cost", "confidence"]
+
+_QUANTITIES: Mapping[ReadSource, Quantity] = {
+    "fact": "fact",
+    "belief": "fact",
+    "knowledge": "knowledge",
+    "spent": "cost",
+    "confidence": "confidence",
+}
 
 
 @dataclass(frozen=True, slots=True, order=True)
 class SignedRead:
-    """The condition is helped when the reading goes up (toward true, for a fact) if `upward`, or else down."""
+    """A quantity that calls can change, with a direction: up (toward true, for a fact) if `upward`, or else down."""
 
-    reading: Literal["fact", "knowledge", "cost", "confidence"]
+    reading: Quantity
     upward: bool
     fact: str = ""
 
@@ -23,21 +37,26 @@ class SignedRead:
 
 
 def signed_reads(conditions: Iterable[ex.Expression]) -> set[SignedRead]:
-    return {leaning for node in conditions for leaning in _of_one(node)}
+    """The changes of facts, knowledge, cost and confidence that can help to make one of the conditions true."""
+    return {
+        SignedRead(_QUANTITIES[read.source], upward, read.name)
+        for node in conditions
+        for read, upward in helpful_changes(node)
+        if read.source in _QUANTITIES
+    }
 
 
-def is_helped_by_unknown(condition: ex.Expression, leaning: SignedRead) -> bool:
+def is_helped_by_unknown(condition: ex.Expression, change: SignedRead) -> bool:
     """Whether a `belief` in it could come to hold when the fact becomes unknown, and so counts as 0.5."""
-    belief = ex.Belief(leaning.fact)
+    belief = ex.Belief(change.fact)
     for part in ex.walk(condition):
-        match part:
-            case ex.Compare(symbol, subject, ex.Number(limit)) | ex.Compare(symbol, ex.Number(limit), subject) if (
-                subject == belief and symbol not in ("==", "!=")
-            ):
-                if limit <= 0.5 if leaning.upward else limit >= 0.5:
-                    return True
-            case _ if belief in ex.children(part):
-                return True
+        if belief not in (operands := ex.children(part)):
+            continue
+        limits = [operand.value for operand in operands if isinstance(operand, ex.Number)]
+        if not (isinstance(part, ex.Compare) and part.operator not in ("==", "!=") and limits):
+            return True
+        if limits[0] <= 0.5 if change.upward else limits[0] >= 0.5:
+            return True
     return False
 
 
@@ -48,38 +67,26 @@ def fact_moves(capability: Capability) -> set[SignedRead]:
 
 
 @lru_cache(maxsize=4096)
-def _of_one(node: ex.Expression) -> frozenset[SignedRead]:
-    return frozenset(_leanings(node, True))
+def helpful_changes(node: ex.Expression) -> frozenset[tuple[Read, bool]]:
+    """Each read with True if its rise can raise the expression's value, and with False if its fall can."""
+    return frozenset(_helpful_changes(node, (True,)))
 
 
-def _leanings(node: ex.Expression, upward: bool) -> Iterator[SignedRead]:
-    directions: list[tuple[bool, ...]]
-    match node:
-        case ex.Fact(name) | ex.Belief(name):
-            yield SignedRead("fact", upward, name)
-        case ex.Spent():
-            yield SignedRead("cost", upward)
-        case ex.ConfidenceBelow():
-            yield SignedRead("confidence", not upward)
-        case ex.Knows(operand):
-            yield from (SignedRead("knowledge", upward, name) for name in ex.facts_in(operand))
-    children = ex.children(node)
-    match node:
-        case ex.Not():
-            directions = [(not upward,)]
-        case ex.Implies() | ex.Compare("<" | "<=", _, _):
-            directions = [(not upward,), (upward,)]
-        case ex.Compare(">" | ">=", _, _):
-            directions = [(upward,), (not upward,)]
-        case ex.Quantified():
-            directions = [(True, False), (upward,)]
-        case ex.Compare() | ex.Length() | ex.ListOf() | ex.MapOf():
-            # Found once and turned both ways, so that nesting does not double the work.
-            for leaning in signed_reads(children):
-                yield from (SignedRead(leaning.reading, way, leaning.fact) for way in (True, False))
-            return
-        case _:
-            directions = [(upward,)] * len(children)
-    for child, ways in zip(children, directions, strict=True):
-        for way in ways:
-            yield from _leanings(child, way)
+def _helpful_changes(node: ex.Expression, directions: tuple[bool, ...]) -> Iterator[tuple[Read, bool]]:
+    """`directions` are those in which this node has to move."""
+    if isinstance(node, ex.Application):
+        builtin, arguments = unpack(node)
+        own = builtin.reads_polarity
+        operands = [(each, one.polarity) for one, each in builtin.bind(arguments) if one.role in EXPRESSION_ROLES]
+    else:
+        own, operands = Polarity.POSITIVE, [(item, Polarity.MIXED) for item in ex.children(node)]
+    yield from ((read, upward) for read in direct_reads(node) for upward in _through(own, directions))
+    for operand, polarity in operands:
+        yield from _helpful_changes(operand, _through(polarity, directions))
+
+
+def _through(polarity: Polarity, directions: tuple[bool, ...]) -> tuple[bool, ...]:
+    """The directions in which an input has to move, for the result to move in these."""
+    if polarity is Polarity.MIXED:
+        return (True, False)
+    return directions if polarity is Polarity.POSITIVE else tuple(not upward for upward in directions)

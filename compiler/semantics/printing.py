@@ -1,18 +1,23 @@
-"""Expressions and clauses written back as .cc2 text, for messages and certificates."""
+"""Writes expressions, clauses and calls as .cc2 text, for messages and certificates."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from typing import Any, assert_never
 
 from ..model import expressions as ex
 from ..model.plans import Call, Clause, Pipeline
+from .builtins.record import Builtin
+from .builtins.table import BUILTINS, unpack
 
+# Levels of precedence, loosest first.
 _OR, _AND, _COMPARISON, _NOT = range(4)
-_FUNCTION_OPERATORS = ("starts_with", "ends_with", "contains")
+_LEVELS = {"or": _OR, "and": _AND}
 _as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 def show(node: ex.Expression) -> str:
-    return _show(node, _OR, True)
+    """The expression as text that parses back to it."""
+    return _show(node, _OR, outermost=True)
 
 
 def show_atom(name: str) -> str:
@@ -28,8 +33,10 @@ def show_clause(clause: Clause) -> str:
             text = f"floor entrench({show(clause.condition)})"
         case "escalate":
             text = f"escalate when: {show(clause.condition)}"
-        case _:
+        case "hard" | "shield" | "prefer" | "soft":
             text = f"{clause.kind} {show(clause.condition)}"
+        case _:
+            assert_never(clause.kind)
     if clause.weight != 1:
         text += f", weight: {clause.weight}"
     return text if clause.on is None else f"{text}, on: [{', '.join(map(show_atom, clause.on))}]"
@@ -75,71 +82,66 @@ def _key(name: str) -> str:
     return name if name.isidentifier() else _as_json(name)
 
 
-def _show(node: ex.Expression, context: int, outermost: bool = False) -> str:
-    """`outermost` says that no temporal operator encloses the node."""
+def _show(node: ex.Expression, context: int = _OR, *, outermost: bool = False) -> str:
+    """`context` is the loosest level that needs no brackets. `outermost` says that no temporal operator encloses it."""
+    if isinstance(node, ex.Application):
+        return _application(*_as_written(node, outermost), context, outermost)
     match node:
-        case ex.Until(ex.FALSE, operand) if outermost:
-            return f"at_start({_listed([operand])})"
-        case ex.Implies(left, right):
-            return f"implies({_show(left, _OR, outermost)}, {_show(right, _OR, outermost)})"
-        case ex.Or():
-            level, text = _OR, " or ".join(_show(operand, _AND, outermost) for operand in node.operands)
-        case ex.And():
-            level, text = _AND, " and ".join(_show(operand, _COMPARISON, outermost) for operand in node.operands)
-        case ex.Not(ex.Compare("in", left, right)):
-            level, text = _COMPARISON, f"{_show(left, _NOT)} not in {_show(right, _NOT)}"
-        case ex.Compare(operator, left, right) if operator not in _FUNCTION_OPERATORS:
-            level, text = _COMPARISON, f"{_show(left, _NOT)} {operator} {_show(right, _NOT)}"
-        case ex.Not():
-            return f"not {_show(node.operand, _NOT, outermost)}"
-        case _:
-            return _primary(node)
-    return text if level >= context else f"({text})"
-
-
-def _primary(node: ex.Expression) -> str:
-    match node:
+        case ex.Field():
+            return ".".join((node.root, *map(_key, node.keys)))
         case ex.Truth() | ex.Number() | ex.Text():
             return show_value(node.value)
+        case ex.Fact():
+            return _call(node.name, {})
         case ex.Nil():
             return "nil"
         case ex.ListOf():
-            return f"[{_listed(node.items)}]"
+            return f"[{', '.join(map(_show, node.items))}]"
         case ex.MapOf():
             pairs = zip(node.keys, node.items, strict=True)
             return "%{" + ", ".join(f"{_key(key)}: {show(item)}" for key, item in pairs) + "}"
-        case ex.Secret():
-            return f"secret({show_value(node.name)})"
         case ex.Withheld():
             return "(withheld)"
-        case ex.Fact():
-            return _call(node.name, {})
-        case ex.Field():
-            return ".".join((node.root, *map(_key, node.keys)))
-        case ex.Last():
-            return ".".join((f"last({show_atom(node.tool)})", node.part, *map(_key, node.keys)))
-        case ex.Compare():
-            return f"{node.operator}({_listed(ex.children(node))})"
-        case ex.Quantified():
-            return f"{node.quantifier}({_listed(ex.children(node))})"
-        case ex.Calling():
-            return f"calling({show_atom(node.tool)})"
-        case ex.Calls():
-            return f"calls({show_atom(node.tool)})"
-        case ex.Total():
-            return f"total({show_atom(node.tool)}, {show_atom(node.argument)}{', signed: true' * node.signed})"
-        case ex.Belief():
-            return f"belief({show_atom(node.fact)})"
-        case ex.ConfidenceBelow():
-            return f"confidence_below({node.threshold})"
         case ex.Prose():
             return show_value(node.text)
-        case ex.Measure():
-            return f"{node.name}()"
-        case ex.Always(ex.Not(operand)):
-            return f"never({_listed([operand])})"
-    return f"{type(node).__name__.lower()}({_listed(ex.children(node))})"
+        case _:
+            assert_never(node)
 
 
-def _listed(nodes: Iterable[ex.Expression]) -> str:
-    return ", ".join(_show(node, _OR) for node in nodes)
+def _as_written(node: ex.Application, outermost: bool) -> tuple[Builtin, tuple[Any, ...]]:
+    """The built-in and its arguments, with the usual shorthands restored."""
+    if isinstance(node, ex.Until) and outermost and node.left == ex.FALSE:
+        return BUILTINS["at_start"], (node.right,)
+    if isinstance(node, ex.Always) and isinstance(node.operand, ex.Not):
+        return BUILTINS["never"], (node.operand.operand,)
+    if isinstance(node, ex.Not) and isinstance(node.operand, ex.Compare) and node.operand.operator == "in":
+        return BUILTINS["not in"], ex.children(node.operand)
+    return unpack(node)
+
+
+def _application(builtin: Builtin, arguments: tuple[Any, ...], context: int, outermost: bool) -> str:
+    outermost = outermost and builtin.name in ("not", "and", "or", "implies")
+    if builtin.notation == "prefix":
+        return f"{builtin.name} {_show(arguments[0], _NOT, outermost=outermost)}"
+    if builtin.notation == "infix":
+        level = _LEVELS.get(builtin.name, _COMPARISON)
+        text = f" {builtin.name} ".join([_show(operand, level + 1, outermost=outermost) for operand in arguments])
+        return text if level >= context else f"({text})"
+    parts, path = [], ""
+    for parameter, argument in builtin.bind(arguments):
+        match parameter.role:
+            case "value" | "list" | "condition" | "body" | "claim":
+                parts.append(_show(argument, outermost=outermost))
+            case "tool" | "argument" | "fact":
+                parts.append(show_atom(argument))
+            case "secret":
+                parts.append(show_value(argument))
+            case "confidence":
+                parts.append(str(argument))
+            case "flag":
+                parts += [f"{parameter.name}: true"] if argument else []
+            case "path":
+                path = "".join(f".{_key(key)}" for key in argument)
+            case _:
+                assert_never(parameter.role)
+    return f"{builtin.name}({', '.join(parts)}){path}"

@@ -12,13 +12,15 @@ from enum import Enum
 from fractions import Fraction
 from itertools import groupby
 from pathlib import PurePath
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 from uuid import UUID
 
 from cc2.arith.resource import exact
 
 Truth: TypeAlias = bool | None
 Amount: TypeAlias = int | Fraction
+ValueType: TypeAlias = Literal["number", "string", "boolean", "list", "map"]
+VALUE_TYPES: tuple[ValueType, ...] = get_args(ValueType)
 
 MAX_DEPTH = 100
 MAX_INTEGER_BITS = 4096
@@ -27,7 +29,8 @@ EXACT_FLOATS = 2**53
 
 _SYMBOLS = re.compile(r"[^\w\x00-\x7f]{2,}")
 
-KINDS: Mapping[type, str] = {
+# The type in conditions of each Python type that a plain value can have.
+KINDS: Mapping[type, ValueType] = {
     int: "number",
     float: "number",
     Fraction: "number",
@@ -35,12 +38,6 @@ KINDS: Mapping[type, str] = {
     bool: "boolean",
     list: "list",
     dict: "map",
-}
-ORDERINGS: Mapping[str, Callable[[Any, Any], bool]] = {
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
 }
 
 
@@ -112,6 +109,7 @@ def entry(whole: Mapping[str, Any], key: str) -> Any:
 
 
 def value_at(value: Any, keys: Iterable[str]) -> Any:
+    """The part of a value at a path of keys, or None if there is none."""
     for key in keys:
         if type(value) is not dict and not isinstance(value, Mapping):
             value = _unwrapped(value)
@@ -145,6 +143,7 @@ def negate(truth: Truth) -> Truth:
 
 
 def every(truths: Iterable[Truth]) -> Truth:
+    """Kleene's conjunction."""
     result: Truth = True
     for truth in truths:
         if truth is False:
@@ -155,6 +154,7 @@ def every(truths: Iterable[Truth]) -> Truth:
 
 
 def some(truths: Iterable[Truth]) -> Truth:
+    """Kleene's disjunction."""
     return negate(every(map(negate, truths)))
 
 
@@ -167,29 +167,29 @@ def equal(left: Any, right: Any) -> Truth:
     if kind == "map":
         return _equal_maps(left, right)
     if kind == "string":
-        return _equal_texts(left, right)
-    return _numeric(operator.eq, left, right) if kind == "number" else bool(left == right)
+        return compare_strings(operator.eq, left, right)
+    return compare_numbers(operator.eq, left, right) if kind == "number" else bool(left == right)
 
 
 def _equal_maps(left: Mapping[str, Any], right: Mapping[str, Any]) -> Truth:
-    one, other = _by_text(left), _by_text(right)
+    one, other = _with_nfc_keys(left), _with_nfc_keys(right)
     if one is None or other is None:
         return None
     return one.keys() == other.keys() and every(equal(item, other[key]) for key, item in one.items())
 
 
-def _by_text(whole: Mapping[str, Any]) -> dict[str | None, Any] | None:
+def _with_nfc_keys(whole: Mapping[str, Any]) -> dict[str | None, Any] | None:
     """The map with its keys in NFC, unless that makes two of them one."""
     entries = {text(key): item for key, item in whole.items()}
     return entries if len(entries) == len(whole) and None not in entries else None
 
 
 def length(whole: Any) -> int | None:
-    counted = _by_text(whole) if type(whole) is dict else whole if type(whole) is list else text(whole)
+    counted = _with_nfc_keys(whole) if type(whole) is dict else whole if type(whole) is list else text(whole)
     return None if counted is None else len(counted)
 
 
-def _numeric(holds: Callable[[Any, Any], bool], left: Any, right: Any) -> Truth:
+def compare_numbers(holds: Callable[[Any, Any], bool], left: Any, right: Any) -> Truth:
     if KINDS.get(type(left)) != "number" or KINDS.get(type(right)) != "number":
         return None
     if type(left) is Fraction or type(right) is Fraction:
@@ -197,40 +197,20 @@ def _numeric(holds: Callable[[Any, Any], bool], left: Any, right: Any) -> Truth:
     return holds(left, right)
 
 
-def _member(item: Any, items: Any) -> Truth:
+def member(item: Any, items: Any) -> Truth:
     if item is None or type(items) is not list:
         return None
     return some(equal(item, other) for other in items)
 
 
-def _contains(whole: Any, part: Any) -> Truth:
+def contains(whole: Any, part: Any) -> Truth:
     if type(whole) is not str:
-        return _member(part, whole)
-    found = _has_text(whole, part)
+        return member(part, whole)
+    found = compare_strings(operator.contains, whole, part)
     # NFC merges `<`, `=` or `>` with this stroke into another sign, but the tool would still get the plain one.
     return None if found is False and "\u0338" in whole and part in whole else found
 
 
-def _textual(holds: Callable[[str, str], bool]) -> Callable[[Any, Any], Truth]:
-    def compare(left: Any, right: Any) -> Truth:
-        one, other = text(left), text(right)
-        return None if one is None or other is None else holds(one, other)
-
-    return compare
-
-
-def _ordering(holds: Callable[[Any, Any], bool]) -> Callable[[Any, Any], Truth]:
-    return lambda left, right: _numeric(holds, left, right)
-
-
-_equal_texts, _has_text = _textual(operator.eq), _textual(operator.contains)
-
-COMPARISONS: Mapping[str, Callable[[Any, Any], Truth]] = {
-    "==": equal,
-    "!=": lambda left, right: negate(equal(left, right)),
-    "in": _member,
-    "contains": _contains,
-    "starts_with": _textual(str.startswith),
-    "ends_with": _textual(str.endswith),
-    **{name: _ordering(holds) for name, holds in ORDERINGS.items()},
-}
+def compare_strings(holds: Callable[[str, str], bool], left: Any, right: Any) -> Truth:
+    one, other = text(left), text(right)
+    return None if one is None or other is None else holds(one, other)

@@ -1,7 +1,7 @@
 """Each rule as a check on one call, and the finding that it makes when the call does not pass."""
 
 from collections.abc import Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -9,10 +9,12 @@ from cc2.arith.resource import inexact
 from cc2.arith.temporal import FALSE, Formula, close
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Capability, Clause
-from cc2.compiler.semantics.evaluator import Test, condition, reader, readings
-from cc2.compiler.semantics.frames import Frame
+from cc2.compiler.semantics.evaluator import condition
+from cc2.compiler.semantics.frames import Frame, Test
 from cc2.compiler.semantics.monitors import monitor_for
-from cc2.compiler.semantics.printing import show, show_clause
+from cc2.compiler.semantics.printing import show_clause
+from cc2.compiler.semantics.reads import reads
+from cc2.compiler.semantics.unknowns import unknown_parts
 from cc2.compiler.semantics.values import KINDS, Amount, Truth, amount, entry, plain
 from cc2.compiler.semantics.verdict_plan import Rule
 from cc2.compiler.source import Span
@@ -59,7 +61,7 @@ class ConditionCheck:
 
     def __init__(self, origin: Origin, node: ex.Expression, *, sees_every_member: bool = False) -> None:
         self.origin, self.node, self._sees_every_member = origin, node, sees_every_member
-        test, self.reads = condition(node), readings(node)
+        test, self.reads = condition(node), reads(node)
         self.test: Test = (lambda frame: test(frame.of_all_members())) if sees_every_member else test
         self.passes_on = origin.gate not in ("escalate", "deliberate")
 
@@ -67,18 +69,18 @@ class ConditionCheck:
         if truth is not None:
             status = "true" if truth else "false"
             return self.origin.finding(status, f"it is {status}", escalates=not self.passes_on)
-        causes = dict(_causes(self.node, frame.of_all_members() if self._sees_every_member else frame))
+        causes = dict(unknown_parts(self.node, frame.of_all_members() if self._sees_every_member else frame))
         return self.origin.finding("unknown", _unknown(causes), missing=list(causes), escalates=not self.passes_on)
 
 
 class MonitorCheck:
     def __init__(self, rule: Rule, of_scopes: Container[Clause]) -> None:
         self.origin, self.node = Origin.of(rule), rule.clause.condition
-        self.watcher, self.reads = monitor_for(rule, of_scopes), readings(self.node)
+        self.watcher, self.reads = monitor_for(rule, of_scopes), reads(self.node)
 
     def on_call(self, residual: Formula, after: Frame, may: Mapping[str, tuple[Truth, ...]]) -> Finding | None:
         after = self.watcher.view(after)
-        if residual is FALSE and self.watcher.remembers:
+        if residual is FALSE and self.watcher.has_state:
             return self._violated(after, escalates=False)
         landed = self.watcher.violating_outcome(residual, after, may)
         if landed is None:
@@ -103,7 +105,7 @@ class MonitorCheck:
         return self.origin.finding("violated", why, missing=list(causes), escalates=escalates)
 
     def _causes(self, frame: Frame) -> dict[str, str]:
-        return dict(cause for leaf in self.watcher.leaves for cause in _causes(leaf.condition, frame))
+        return dict(cause for leaf in self.watcher.leaves for cause in unknown_parts(leaf.condition, frame))
 
 
 class BudgetCheck:
@@ -155,39 +157,3 @@ def _told(causes: Mapping[str, str]) -> str:
 
 def _unknown(causes: Mapping[str, str]) -> str:
     return f"it cannot be judged: {_told(causes)}" if causes else "it cannot be judged"
-
-
-def _causes(node: ex.Expression, frame: Frame) -> Iterator[tuple[str, str]]:
-    """The parts that leave a condition unknown, each with its trouble."""
-    if condition(node)(frame) is not None:
-        return
-    if isinstance(node, ex.Not | ex.And | ex.Or | ex.Implies):
-        for child in ex.children(node):
-            yield from _causes(child, frame)
-    else:
-        yield from _unreadable(node, frame)
-
-
-def _unreadable(node: ex.Expression, frame: Frame) -> list[tuple[str, str]]:
-    if (value := reader(node)(frame)) is not None:
-        kind = KINDS[type(value)]
-        trouble = f"is a {kind} that does not fit here" if kind in ("list", "map") else f"is a {kind}"
-        return [(show(node), trouble)] if ex.reads_data(node) else []
-    match node:
-        case ex.Compare() | ex.Length():
-            operands = ex.children(node)
-            absent = [operand for operand in operands if reader(operand)(frame) is None]
-            return [cause for operand in absent or operands for cause in _unreadable(operand, frame)]
-        case ex.Quantified():
-            return _unreadable(node.collection, frame)
-        case ex.Prose():
-            return [(show(node), "needs a person's judgment")]
-        case ex.Total() if reader(replace(node, signed=True))(frame) is not None:
-            return [(show(node), "takes in a negative amount, which only a total with `signed: true` may")]
-        case ex.Fact(name) | ex.Belief(name) if isinstance(frame.beliefs.get(name), tuple):
-            return [(show(node), "is unknown, as a report went against the direction that was declared for it")]
-        case ex.Total():
-            return [(show(node), "takes in an amount that is missing or not a number")]
-        case ex.Nil():
-            return [("nil", "compares with nothing")]
-    return [(show(node), "is missing" if isinstance(node, ex.Field | ex.Last) else "is unknown")]

@@ -1,7 +1,6 @@
 """What a certificate keeps so that its verdict can be reached again with no thread at hand."""
 
 import math
-from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import lru_cache
@@ -9,11 +8,12 @@ from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
 from cc2.compiler.model import codec
-from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Deliberate
-from cc2.compiler.semantics.evaluator import readings
-from cc2.compiler.semantics.frames import Tally, apply_changes
+from cc2.compiler.semantics.frames import Read, ReadSource, apply_changes
+from cc2.compiler.semantics.history import Tally
 from cc2.compiler.semantics.monitors import formula_from_json, formula_to_json
+from cc2.compiler.semantics.reads import facts_read, paths_read
+from cc2.compiler.semantics.reads import reads as reads_in
 from cc2.compiler.semantics.values import EXACT_FLOATS, pruned, text
 from cc2.compiler.semantics.verdict_plan import VerdictPlan
 from cc2.errors import StoreError
@@ -29,6 +29,8 @@ EVIDENCE_FORMAT = 1
 
 # Marks what canonical JSON cannot hold: a huge or exact number, a value that could not be read, a map with this key.
 _ESCAPE = "$cc2"
+
+_HOST_ROOTS: tuple[ReadSource, ...] = ("input", "user", "tenant")
 
 _Path: TypeAlias = tuple[str, ...]
 
@@ -48,7 +50,7 @@ def evidence(gate: Gate, state: ThreadState, question: Question, *, approved: bo
     _add_snapshot(data, state, reads, counts)
     for check in watches:
         watcher = check.watcher
-        if watcher.remembers and (residual := state.residuals[watcher.key]) != watcher.formula:
+        if watcher.has_state and (residual := state.residuals[watcher.key]) != watcher.formula:
             data.setdefault("monitors", {})[watcher.key] = formula_to_json(residual)
     return {key: escaped(value) for key, value in data.items() if value is not None}
 
@@ -102,11 +104,11 @@ def question_in(stored: Mapping[str, Any], *, behaviors: Container[str] | None =
 def _tally(data: Mapping[str, Any], prefix: str) -> Tally:
     # Evidence that has a member's own totals and not the coalition's was judged by those alone.
     totals = data.get(f"{prefix}totals", data.get("totals", ()))
-    return Tally(
-        data.get(f"{prefix}calls", {}),
-        data.get(f"{prefix}spent", {}),
-        {(tool, argument): total for tool, argument, total in totals},
-        {(tool, argument) for tool, argument in data.get(f"{prefix}negative", ())},
+    return Tally.of(
+        calls=data.get(f"{prefix}calls", {}),
+        spent=data.get(f"{prefix}spent", {}),
+        totals={(tool, argument): total for tool, argument, total in totals},
+        negative={(tool, argument) for tool, argument in data.get(f"{prefix}negative", ())},
     )
 
 
@@ -129,20 +131,17 @@ class _Reads(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def _reads_of(*conditions: frozenset[ex.Expression]) -> _Reads:
-    parts = frozenset[ex.Expression]().union(*conditions)
-    paths = defaultdict(list)
-    for part in parts:
-        if isinstance(part, ex.Field):
-            paths[part.root].append(part.keys)
+def _reads_of(*conditions: frozenset[Read]) -> _Reads:
+    found = frozenset[Read]().union(*conditions)
+    sources = {read.source for read in found}
     return _Reads(
-        host=[(root, paths[root]) for root in ("input", "user", "tenant") if root in paths],
-        result=paths["result"],
-        last=[(part.tool, part.part, *part.keys) for part in parts if isinstance(part, ex.Last)],
-        facts=sorted({name for part in parts if isinstance(part, ex.Fact | ex.Belief) for name in ex.facts_in(part)}),
-        totals=sorted({(part.tool, part.argument) for part in parts if isinstance(part, ex.Total)}),
-        tallies=any(isinstance(part, ex.Calls | ex.Spent) for part in parts),
-        confidence=any(isinstance(part, ex.ConfidenceBelow) for part in parts),
+        host=[(root, paths_read(found, root)) for root in _HOST_ROOTS if root in sources],
+        result=paths_read(found, "result"),
+        last=[(read.name, *read.path) for read in found if read.source == "last"],
+        facts=sorted(facts_read(found)),
+        totals=sorted((read.name, read.path[0]) for read in found if read.source == "total"),
+        tallies=not sources.isdisjoint(("calls", "spent")),
+        confidence="confidence" in sources,
     )
 
 
@@ -151,7 +150,7 @@ def _asked(
 ) -> tuple[dict[str, Any], _Reads, list[MonitorCheck], bool]:
     """The question as data, what its rules read, its monitors, and whether calls are counted."""
     if isinstance(question, Deliberation):
-        return {"deliberate": codec.encode(question.step)}, _reads_of(readings(question.step.condition)), [], False
+        return {"deliberate": codec.encode(question.step)}, _reads_of(reads_in(question.step.condition)), [], False
     if isinstance(question, EndOfRun):
         watches = gate.owed_at_end(state, question.situation.behavior)
         reported = {"last_confidence": state.last_confidence} if state.last_confidence < 1 else {}
@@ -185,8 +184,9 @@ def _add_snapshot(data: dict[str, Any], state: ThreadState, reads: _Reads, count
 
 def _add_tally(data: dict[str, Any], prefix: str, tally: Tally, reads: _Reads, counts: bool) -> None:
     if reads.totals:
-        data[f"{prefix}totals"] = [[*key, tally.totals[key]] for key in reads.totals if key in tally.totals] or None
-        data[f"{prefix}negative"] = [list(key) for key in reads.totals if key in tally.negative] or None
+        sums = {key: tally.totals[key] for key in reads.totals if key in tally.totals}
+        data[f"{prefix}totals"] = [[*key, total.net] for key, total in sums.items()] or None
+        data[f"{prefix}negative"] = [list(key) for key, total in sums.items() if total.has_negative_term] or None
     if counts or reads.tallies:
         data[f"{prefix}calls"], data[f"{prefix}spent"] = tally.calls or None, tally.spent or None
 

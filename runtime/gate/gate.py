@@ -6,9 +6,10 @@ from typing import Any, TypeGuard
 
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Capability, Clause
-from cc2.compiler.semantics.frames import Frame
+from cc2.compiler.semantics.frames import Frame, Read
 from cc2.compiler.semantics.monitors import monitor_for
 from cc2.compiler.semantics.printing import show, show_atom
+from cc2.compiler.semantics.reads import paths_read, reads
 from cc2.compiler.semantics.values import plain, pruned
 from cc2.compiler.semantics.verdict_plan import Rule, VerdictPlan, step_expressions
 
@@ -42,12 +43,7 @@ class Gate:
         watched = [rule for rule in every_rule if rule.clause.kind in ("floor", "shield")]
         watchers = (monitor_for(rule, self._of_scopes) for rule in watched)
         self._changing = {name for name, capability in plan.capabilities.items() if capability.changes}
-        self._watched_input = [
-            part.keys
-            for rule in watched
-            for part in ex.walk(rule.clause.condition)
-            if isinstance(part, ex.Field) and part.root == "input"
-        ]
+        self._monitored_input = paths_read(_all_reads(rule.clause.condition for rule in watched), "input")
         self.tracked = TrackingPlan(
             agent=plan.agent,
             facts={name: fact.initially for name, fact in plan.facts.items()},
@@ -56,7 +52,7 @@ class Gate:
                 for name, fact in plan.facts.items()
                 if fact.known_to is not None and plan.agent not in fact.known_to
             ),
-            watchers=list({watcher.key: watcher for watcher in watchers if watcher.remembers}.values()),
+            watchers=list({watcher.key: watcher for watcher in watchers if watcher.has_state}.values()),
             totals=_totals([*(clause.condition for clause in clauses), *_other_expressions(plan)]),
         )
 
@@ -104,8 +100,8 @@ class Gate:
         checks = self.checks(tool, None)
         if checks.capability.args is not None or not ex.is_cc1_step(tool):
             return set(checks.capability.args or ())
-        reads = checks.reads.union(*(watch.reads for watch in checks.watches))
-        return {part.keys[0] for part in reads if isinstance(part, ex.Field) and part.root == "args" and part.keys}
+        read = checks.reads.union(*(watch.reads for watch in checks.watches))
+        return {path[0] for path in paths_read(read, "args") if path}
 
     def started(self, call_id: str, call: ProposedCall) -> CallStarted:
         """The event that charges an allowed call."""
@@ -120,7 +116,7 @@ class Gate:
             confidence=capability.confidence,
             could_set=(*capability.sets, *capability.may_set),
             could_clear=(*capability.clears, *capability.may_clear),
-            input=pruned(situation.input, self._watched_input) if self._watched_input else None,
+            input=pruned(situation.input, self._monitored_input) if self._monitored_input else None,
             user=plain(situation.user),
             tenant=plain(situation.tenant),
         )
@@ -190,7 +186,7 @@ class Gate:
         checks, frame = self.owed_at_end(state, question.situation.behavior), state.frame()
         found: list[Finding] = []
         for check in checks:
-            if check.watcher.remembers and (finding := check.at_end(state.residuals[check.watcher.key], frame)):
+            if check.watcher.has_state and (finding := check.at_end(state.residuals[check.watcher.key], frame)):
                 found.append(finding)
         frame.confidence = state.last_confidence
         for _, doubt in self._compiled(question.situation.behavior) if frame.confidence < 1 else ():
@@ -221,8 +217,13 @@ def _other_expressions(plan: VerdictPlan) -> Iterator[ex.Expression]:
         yield from step_expressions(behavior.steps)
 
 
+def _all_reads(expressions: Iterable[ex.Expression]) -> frozenset[Read]:
+    return frozenset[Read]().union(*map(reads, expressions))
+
+
 def _totals(expressions: Iterable[ex.Expression]) -> Mapping[str, list[str]]:
-    totals: dict[str, set[str]] = {}
-    for total in {part for node in expressions for part in ex.walk(node) if isinstance(part, ex.Total)}:
-        totals.setdefault(total.tool, set()).add(total.argument)
-    return {tool: sorted(arguments) for tool, arguments in totals.items()}
+    """The arguments that are summed, by tool."""
+    totals: dict[str, list[str]] = {}
+    for read in sorted(read for read in _all_reads(expressions) if read.source == "total"):
+        totals.setdefault(read.name, []).append(read.path[0])
+    return totals

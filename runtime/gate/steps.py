@@ -1,15 +1,14 @@
 """What a behavior asks of the gate beside verdicts: the values of a step's arguments, and which option to take."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
 from cc2.arith.govern import Option, Requirement, govern
-from cc2.arith.resource import exact
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Clause, Pipeline, Step
+from cc2.compiler.semantics.builtins.table import unpack
 from cc2.compiler.semantics.evaluator import condition, reader
 from cc2.compiler.semantics.frames import Frame
 from cc2.compiler.semantics.pipelines import fault_of
@@ -45,13 +44,13 @@ def step_value(state: ThreadState, node: ex.Expression, situation: Situation) ->
 
 
 def _value(node: ex.Expression, frame: Frame) -> Any:
-    match node:
-        case ex.ListOf(items):
-            return [_value(item, frame) for item in items]
-        case ex.MapOf(keys, items):
-            return {key: _value(item, frame) for key, item in zip(keys, items, strict=True)}
-        case ex.Field("input", keys):
-            return value_at(frame.input, keys)
+    """As the evaluator gives it, except that a part of the input is passed on as the host gave it."""
+    if isinstance(node, ex.ListOf):
+        return [_value(item, frame) for item in node.items]
+    if isinstance(node, ex.MapOf):
+        return {key: _value(item, frame) for key, item in zip(node.keys, node.items, strict=True)}
+    if isinstance(node, ex.Field) and node.root == "input":
+        return value_at(frame.input, node.keys)
     value = reader(node)(frame)
     return float(value) if isinstance(value, Fraction) else value
 
@@ -108,22 +107,12 @@ def _merits(
     gate: Gate, state: ThreadState, clause: Clause, options: Mapping[int, Sequence[ProposedCall]]
 ) -> dict[int, float]:
     covered = {index: [call for call in calls if clause.covers(call.tool)] for index, calls in options.items()}
-    if isinstance(clause.condition, ex.Measure):
-        name = clause.condition.name
-        raw = {index: _measure(gate, name, options[index]) for index in options if covered[index] or clause.on is None}
+    if isinstance(clause.condition, ex.Application) and (score := unpack(clause.condition)[0].score):
+        scored = (index for index in options if covered[index] or clause.on is None)
+        raw = {index: score([gate.capability(call.tool) for call in options[index]]) for index in scored}
         low, high = min(raw.values(), default=0), max(raw.values(), default=0)
         return {index: float((value - low) / (high - low)) if high > low else 1 for index, value in raw.items()}
     holds = condition(clause.condition)
     firsts = {index: calls[0] for index, calls in covered.items() if calls}
     frames = {index: gate.call_frame(state, call, gate.checks(call.tool, None)) for index, call in firsts.items()}
     return {index: holds(frame) is True for index, frame in frames.items()}
-
-
-def _measure(gate: Gate, name: str, calls: Sequence[ProposedCall]) -> Fraction:
-    """Higher is better."""
-    capabilities = [gate.capability(call.tool) for call in calls]
-    if name == "low_cost":
-        return -sum((exact(capability.cost) for capability in capabilities), Fraction())
-    if name == "low_latency":
-        return -exact(max((capability.latency for capability in capabilities), default=0))
-    return Fraction(math.prod(exact(capability.confidence) for capability in capabilities))

@@ -6,7 +6,7 @@ from typing import Any
 from cc2.arith.temporal import FALSE
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Capability
-from cc2.compiler.semantics.frames import Frame
+from cc2.compiler.semantics.frames import Frame, Read
 from cc2.compiler.semantics.printing import show
 from cc2.compiler.semantics.values import Truth, amount, plain, text
 
@@ -28,13 +28,15 @@ class ToolChecks:
         if capability.requires != ex.TRUE:
             origin = self._option("requires", show(capability.requires))
             self.conditions.insert(0, ConditionCheck(origin, capability.requires))
-        self.reads = frozenset[ex.Expression]().union(*(check.reads for check in self.conditions))
+        self.reads = frozenset[Read]().union(*(check.reads for check in self.conditions))
         self.watches = [check for check in checks if isinstance(check, MonitorCheck)]
         self.budgets = [check for check in checks if isinstance(check, BudgetCheck)]
         changes = capability.changes
         # The call cannot break these, so they count against it only if they are broken already.
         self._untouched = {
-            each for each in self.watches if each.watcher.steady and each.watcher.facts.isdisjoint(changes)
+            each
+            for each in self.watches
+            if each.watcher.depends_on_facts_alone and each.watcher.facts.isdisjoint(changes)
         }
         self._tests = [(check.test, check.passes_on, check) for check in self.conditions]
         used = {check.origin.gate for check in checks} | {check.origin.gate for check in self.conditions}
@@ -77,7 +79,7 @@ class ToolChecks:
         after, may, found = frame.after(self._certain), self._choices(frame), []
         for check in self.weighed(state):
             watcher = check.watcher
-            residual = state.residuals[watcher.key] if watcher.remembers else watcher.formula
+            residual = state.residuals[watcher.key] if watcher.has_state else watcher.formula
             if finding := check.on_call(residual, after, may):
                 found.append(finding)
         return found

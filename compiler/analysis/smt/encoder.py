@@ -14,13 +14,20 @@ For `args.n <= 5`, with `v` for `args.n`:
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from typing import Any, Generic, NamedTuple, TypeVar
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar, assert_never
 
 from cc2.arith.resource import exact, inexact
 from cc2.compiler.model import expressions as ex
+from cc2.compiler.semantics.builtins.encoding import Encoder
+from cc2.compiler.semantics.builtins.record import Parameter
+from cc2.compiler.semantics.builtins.table import unpack
+from cc2.compiler.semantics.evaluator import constant_value, is_closed
+from cc2.compiler.semantics.reads import facts_in
+from cc2.compiler.semantics.values import ValueType
 
 from ..conjuncts import other_tool
 from ..limits import MAX_FACTS_TO_ENUMERATE, Undecided
@@ -41,7 +48,18 @@ from .solver import (
     not_,
 )
 from .strings import nfc
-from .values import NO_HISTORY, ROUND, SMALL, WELL_TYPED, SymbolicValue, ValueEncoder, boolean, number
+from .values import (
+    NO_HISTORY,
+    ROUND,
+    SMALL,
+    WELL_TYPED,
+    SymbolicValue,
+    TypedOperands,
+    UninterpretedCall,
+    ValueEncoder,
+    boolean,
+    number,
+)
 
 Key = TypeVar("Key")
 Made = TypeVar("Made")
@@ -242,48 +260,27 @@ class StateEncoder:
         return self._truths[node, it]
 
     def _truth(self, node: ex.Expression, it: SymbolicValue | None) -> Kleene:
-        values = self.context.values
+        encoded = self._encode(node, it)
+        return encoded if isinstance(encoded, Kleene) else self._preferably_known(encoded.truth)
+
+    def _value(self, node: ex.Expression, it: SymbolicValue | None) -> SymbolicValue:
+        is_condition = isinstance(node, ex.Application) and unpack(node)[0].result == "boolean"
+        encoded = self.truth(node, it) if is_condition else self._encode(node, it)
+        return boolean(encoded) if isinstance(encoded, Kleene) else encoded
+
+    def _encode(self, node: ex.Expression, it: SymbolicValue | None) -> Kleene | SymbolicValue:
+        if isinstance(node, ex.Application):
+            return self._application(node, it)
         match node:
             case ex.Truth(constant):
                 return decided(constant)
             case ex.Fact(name):
                 return self.facts[name].truth
-            case ex.Not(operand):
-                return self.truth(operand, it).negated()
-            case ex.And(operands):
-                return kleene_and(self.truth(operand, it) for operand in operands)
-            case ex.Or(operands):
-                return kleene_or(self.truth(operand, it) for operand in operands)
-            case ex.Implies(left, right):
-                return kleene_or([self.truth(left, it).negated(), self.truth(right, it)])
-            case ex.Knows(operand):
-                return self.actual.truth(node) if self.actual else self._knows(operand)
-            case ex.Calling(tool):
-                return decided(self.calling(tool))
-            case ex.ConfidenceBelow(threshold):
-                return decided(
-                    self.history.confidence
-                    < self.context.solver.real(exact(threshold) - exact(ex.CONFIDENCE_TOLERANCE))
-                )
-            case ex.Compare(symbol, left, right):
-                truth = values.compare(symbol, self._value(left, it), self._value(right, it))
-            case ex.Quantified("all", items, body):
-                truth = values.for_all(self._value(items, it), lambda item: self.truth(body, item))
-            case ex.Quantified(_, items, body):
-                truth = values.for_all(self._value(items, it), lambda item: self.truth(body, item).negated()).negated()
-            case _:
-                truth = self._value(node, it).truth
-        self.context.solver.prefer(WELL_TYPED, any_of(*truth))
-        return truth
-
-    def _value(self, node: ex.Expression, it: SymbolicValue | None) -> SymbolicValue:
-        values, real = self.context.values, self.context.solver.real
-        match node:
             case ex.Number(constant):
-                return number(real(exact(constant)))
+                return number(self.context.solver.real(exact(constant)))
             case ex.Text(text):
-                return values.string(text)
-            case ex.Nil() | ex.Secret() | ex.Withheld() | ex.Prose() | ex.Measure():
+                return self.context.values.string(text)
+            case ex.Nil() | ex.Withheld() | ex.Prose():
                 return SymbolicValue()
             case ex.ListOf(items):
                 return SymbolicValue({"list": True}, size=len(items), items=[self._value(item, it) for item in items])
@@ -298,20 +295,97 @@ class StateEncoder:
                 return self._value_at(it or SymbolicValue(), keys)
             case ex.Field(root, keys):
                 return self._value_at(self.history.result() if root == "result" else self.roots[root], keys)
-            case ex.Last(tool, part, keys):
-                return self._value_at(self.history.last(tool, part), keys)
-            case ex.Length(operand):
-                return values.length(self._value(operand, it))
-            case ex.Calls(tool):
-                return number(self.history.calls(tool))
-            case ex.Total(tool, argument, signed):
-                return self.history.total(tool, argument, signed)
-            case ex.Spent():
-                return number(sum(map(self.history.spent, self.context.tools)))
-            case ex.Belief(name):
-                truth, belief = self.facts[name]
-                return number(if_then_else(truth.true, real(1), if_then_else(truth.false, real(0), belief)))
-        return boolean(self.truth(node, it))
+            case _:
+                assert_never(node)
+
+    def _application(self, node: ex.Application, it: SymbolicValue | None) -> Kleene | SymbolicValue:
+        """The built-in's own encoding, which calls back the methods of `Encoder` below."""
+        builtin, arguments = unpack(node)
+        if builtin.encode is None:
+            return SymbolicValue()
+        if isinstance(node, ex.Apply) and is_closed(node):
+            return self.context.values.constant(constant_value(node))
+        encoder: Encoder = self
+        encoded: Kleene | SymbolicValue = builtin.encode(
+            encoder, *(self._argument(parameter, argument, it) for parameter, argument in builtin.bind(arguments))
+        )
+        return encoded
+
+    def _argument(self, parameter: Parameter, argument: Any, it: SymbolicValue | None) -> Any:
+        if parameter.role in ("value", "list"):
+            return self._value(argument, it)
+        if parameter.role == "condition":
+            return self.truth(argument, it)
+        return partial(self.truth, argument) if parameter.role == "body" else argument
+
+    def _preferably_known(self, truth: Kleene) -> Kleene:
+        self.context.solver.prefer(WELL_TYPED, any_of(*truth))
+        return truth
+
+    # The methods of `Encoder`.
+
+    def negation(self, truth: Kleene) -> Kleene:
+        return truth.negated()
+
+    def conjunction(self, truths: Iterable[Kleene]) -> Kleene:
+        return kleene_and(truths)
+
+    def disjunction(self, truths: Iterable[Kleene]) -> Kleene:
+        return kleene_or(truths)
+
+    def for_all(self, items: SymbolicValue, body: Callable[[SymbolicValue], Kleene]) -> Kleene:
+        return self._preferably_known(self.context.values.for_all(items, body))
+
+    def compare(self, operator: ex.Operator, left: SymbolicValue, right: SymbolicValue) -> Kleene:
+        return self._preferably_known(self.context.values.compare(operator, left, right))
+
+    def length(self, whole: SymbolicValue) -> SymbolicValue:
+        return self.context.values.length(whole)
+
+    def unknown(self) -> SymbolicValue:
+        return SymbolicValue()
+
+    def if_then_else(self, test: Term, then: Term, otherwise: Term) -> Term:
+        return if_then_else(test, then, otherwise)
+
+    def exact(self, result: ValueType | None, operands: TypedOperands, term: Callable[..., Term]) -> SymbolicValue:
+        return self.context.values.exact(result, operands, term)
+
+    def uninterpreted(
+        self,
+        name: str,
+        result: ValueType | None,
+        operands: TypedOperands,
+        compute: Callable[..., Any],
+        try_also: Callable[[str], Iterable[str]],
+    ) -> SymbolicValue:
+        return self.context.values.uninterpreted(UninterpretedCall(name, result, operands, compute, try_also))
+
+    def knows(self, claim: ex.Expression) -> Kleene:
+        return self.actual.truth(ex.Knows(claim)) if self.actual else self._knows(claim)
+
+    def belief(self, fact: str) -> SymbolicValue:
+        (truth, belief), real = self.facts[fact], self.context.solver.real
+        return number(if_then_else(truth.true, real(1), if_then_else(truth.false, real(0), belief)))
+
+    def is_calling(self, tool: str) -> Kleene:
+        return decided(self.calling(tool))
+
+    def calls(self, tool: str) -> SymbolicValue:
+        return number(self.history.calls(tool))
+
+    def total(self, tool: str, argument: str, signed: bool) -> SymbolicValue:
+        return self.history.total(tool, argument, signed)
+
+    def spent(self) -> SymbolicValue:
+        return number(sum(map(self.history.spent, self.context.tools)))
+
+    def last(self, tool: str, path: Sequence[str]) -> SymbolicValue:
+        return self._value_at(self.history.last(tool, path[0]), path[1:])
+
+    def confidence_below(self, threshold: float) -> Kleene:
+        limit = self.context.solver.real(exact(threshold) - exact(ex.CONFIDENCE_TOLERANCE))
+        return decided(self.history.confidence < limit)
 
     def _value_at(self, value: SymbolicValue, keys: Iterable[str]) -> SymbolicValue:
         for key in keys:
@@ -319,7 +393,7 @@ class StateEncoder:
         return value
 
     def _knows(self, claim: ex.Expression) -> Kleene:
-        names = sorted(ex.facts_in(claim))
+        names = sorted(facts_in(claim))
         if len(names) > MAX_FACTS_TO_ENUMERATE:
             raise Undecided(f"knows() speaks of more than {MAX_FACTS_TO_ENUMERATE} facts")
         certain, cases = {value: self.context.constant_fact(value) for value in (True, False)}, []

@@ -8,14 +8,16 @@ Every assignment of real values satisfies these constraints, so "unsatisfiable" 
 lists and maps, which is why the evaluator confirms each solution.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import z3  # type: ignore[import-untyped]
 
 from cc2.arith.resource import inexact
 from cc2.compiler.model.expressions import RELATIONS
+from cc2.compiler.semantics.values import ValueType, amount
+from cc2.compiler.semantics.values import text as nfc_text
 
 from ..limits import MAX_LIST_INSTANCES, MAX_WITNESS_SIZE, Undecided
 from .solver import (
@@ -42,6 +44,7 @@ WELL_TYPED, NO_HISTORY, SCALAR, SMALL, ROUND = range(5)
 
 _MAX_INSTANCE_DEPTH = 2
 _MAX_SEARCHED_FOR = 8
+_MAX_SAMPLES = 200
 
 
 @dataclass(eq=False)
@@ -99,6 +102,20 @@ class _Universal:
     done: int = 0
 
 
+# Each operand of a function, with the one type that it must have, if there is one.
+TypedOperands: TypeAlias = Sequence[tuple[ValueType | None, SymbolicValue]]
+
+
+class UninterpretedCall(NamedTuple):
+    """A use of a function that has no exact encoding. See `Encoder.uninterpreted`."""
+
+    name: str
+    result: ValueType | None
+    operands: TypedOperands
+    compute: Callable[..., Any]
+    try_also: Callable[[str], Iterable[str]]
+
+
 class ValueEncoder:
     """Creates symbolic values, encodes operations on them, and reads concrete values back from a solution."""
 
@@ -108,6 +125,8 @@ class ValueEncoder:
         self._functions: dict[str, Any] = {}
         self._read: list[SymbolicValue] = []
         self._universals: list[_Universal] = []
+        self._literals: dict[str, None] = {}
+        self._unsampled: list[UninterpretedCall] = []
         self._depth = self._instances = 0
         self._strings = StringEncoder(solver)
 
@@ -116,7 +135,40 @@ class ValueEncoder:
 
     def string(self, text: str) -> SymbolicValue:
         text = nfc(text)
+        self._literals[text] = None
         return SymbolicValue({"string": True}, text=self._strings.literal(text), written=text)
+
+    def constant(self, value: Any) -> SymbolicValue:
+        """A plain value that the evaluator computed."""
+        if isinstance(value, bool):
+            return boolean(decided(value))
+        if isinstance(value, list):
+            return SymbolicValue({"list": True}, size=len(value), items=list(map(self.constant, value)))
+        if isinstance(value, dict):
+            entries = {nfc(key): self.constant(item) for key, item in value.items()}
+            return SymbolicValue({"map": True}, size=len(entries), entries=entries)
+        if (figure := amount(value)) is not None:
+            return number(self._solver.real(figure))
+        return SymbolicValue() if nfc_text(value) is None else self.string(value)
+
+    def exact(self, result: ValueType | None, operands: TypedOperands, make: Callable[..., Term]) -> SymbolicValue:
+        if (typed := _well_typed(operands)) is False:
+            return SymbolicValue()
+        term = make(*(self._term_as(kind, operand) for kind, operand in operands))
+        return SymbolicValue({str(result): typed}, number=term, text=term, flag=term)
+
+    def uninterpreted(self, call: UninterpretedCall) -> SymbolicValue:
+        """Equal arguments give equal results, which may be unknown. `_sample` adds what is known of some arguments."""
+        if (typed := _well_typed(call.operands)) is False:
+            return SymbolicValue()
+        terms = [self._term_as(kind, operand) for kind, operand in call.operands]
+        value = self.free()
+        self._solver.require(
+            implies(typed, value.term == self._apply(f"function {call.name}", self._sort, *terms)),
+            implies(value.known, all_of(typed, call.result is None or value.is_(call.result))),
+        )
+        self._unsampled.append(call)
+        return value
 
     def entry(self, whole: SymbolicValue, key: str) -> SymbolicValue:
         key = nfc(key)
@@ -170,6 +222,8 @@ class ValueEncoder:
                 ordered = all_of(implies(least.true, truth.true), implies(truth.false, least.false))
                 self._solver.require(implies(position < universal.items.size, ordered))
         self._depth = 0
+        while self._unsampled:
+            self._sample(self._unsampled.pop())
         for value in self._read:
             near = [word for part in value.searched_for[:_MAX_SEARCHED_FOR] for word in (part, f"{part}a", f"a{part}")]
             self._solver.prefer(SMALL, self._strings.one_of(value.text, [*near, "a", "b", "c"]))
@@ -192,6 +246,50 @@ class ValueEncoder:
             return build(solution, alike[name], lambda part: read(part, (*within, name)))
 
         return read
+
+    def _term_as(self, kind: ValueType | None, value: SymbolicValue) -> Term:
+        """The z3 term that stands for the value when it has that type."""
+        if kind == "number":
+            return self._solver.real(0) + value.number
+        if kind == "string":
+            return value.text
+        if kind == "boolean":
+            return z3.BoolVal(value.flag, self._context) if isinstance(value.flag, bool) else value.flag
+        return self._solver.fresh(self._sort) if value.term is None else value.term
+
+    def _sample(self, call: UninterpretedCall) -> None:
+        """Tells the solver the true results of a function of strings for some arguments, and prefers those.
+
+        The gate confirms a solution only if the solver's result is the true one, so this is what yields examples.
+        """
+        variable = [operand for _, operand in call.operands if operand.written is None]
+        if any(kind != "string" for kind, _ in call.operands) or len(variable) > 1:
+            return
+        written = list(self._literals)[:_MAX_SAMPLES]
+        near = [word for part in written[:_MAX_SEARCHED_FOR] for word in (part, f"{part}a", f"a{part}")] + ["a", "b"]
+        suggested = [nfc(other) for word in near for other in (word, *call.try_also(word))]
+        samples = list(dict.fromkeys(written + suggested)) if variable else [""]
+        for sample in samples:
+            arguments = [sample if operand.written is None else operand.written for _, operand in call.operands]
+            term = self._apply(f"function {call.name}", self._sort, *map(self._strings.literal, arguments))
+            self._require_scalar(term, call.compute(*arguments))
+        for operand in variable:
+            self._solver.prefer(WELL_TYPED, self._strings.one_of(operand.text, samples))
+
+    def _require_scalar(self, term: Term, value: Any) -> None:
+        """Requires the term to be this number, string or boolean. Nothing is required for any other value."""
+        if isinstance(value, bool):
+            kind, part, constant = "boolean", "flag", z3.BoolVal(value, self._context)
+        elif (figure := amount(value)) is not None:
+            kind, part, constant = "number", "number", self._solver.real(figure)
+        elif (string := nfc_text(value)) is not None:
+            kind, part, constant = "string", "text", self._strings.literal(string)
+        else:
+            return
+        self._solver.require(
+            self._apply("kind", z3.IntSort(self._context), term) == KINDS.index(kind) + 1,
+            self._apply(part, constant.sort(), term) == constant,
+        )
 
     def _apply(self, name: str, sort: Any, *arguments: Term) -> Term:
         if name not in self._functions:
@@ -257,6 +355,10 @@ class ValueEncoder:
         keys = (key in left.entries if left.term is None else self._has(left, key) for key in right.entries)
         parts = (self._equal(self.entry(left, key), item) for key, item in right.entries.items())
         return _when(maps, kleene_and([decided(all_of(left.size == right.size, *keys)), *parts]))
+
+
+def _well_typed(operands: TypedOperands) -> Term:
+    return all_of(*(operand.known if kind is None else operand.is_(kind) for kind, operand in operands))
 
 
 def _when(test: Term, truth: Kleene) -> Kleene:

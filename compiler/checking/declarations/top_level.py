@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TypeAlias
 
 from cc2.compiler.model.plans import AgentPlan, CoalitionPlan, EnvironmentPlan, FactPlan, PolicyTest, ScopePlan
+from cc2.compiler.semantics.builtins.table import CALLABLE
 from cc2.compiler.syntax import tree
 from cc2.compiler.syntax.tree import Node
 
 from .. import reading
 from ..checker import Checker
 from ..expressions import BROKEN, Expansion, ExpressionLowering
-from ..keywords import CONTENTS, FUNCTIONS, arity
+from ..keywords import CONTENTS
 from ..outline import Definition, name_of
 from ..reading import Statement
 from ..types import TypeCheck, TypeContext
@@ -83,7 +84,7 @@ def _initially(checker: Checker, node: Node) -> bool | None:
 
 
 def _check_condition_name(checker: Checker, name: str, place: Node) -> None:
-    if name in FUNCTIONS and arity(name) == 0:
+    if name in CALLABLE and CALLABLE[name].reserved:
         checker.error("reserved_name", f"`{name}()` is built in", place, "choose another name")
 
 

@@ -8,7 +8,8 @@ from cc2.compiler.analysis.witnesses import CallHistory, WitnessStep
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Program
 from cc2.compiler.semantics.evaluator import condition
-from cc2.compiler.semantics.frames import Frame, Tally
+from cc2.compiler.semantics.frames import Frame
+from cc2.compiler.semantics.history import Tally
 from cc2.compiler.semantics.values import Truth, plain
 
 
@@ -33,4 +34,4 @@ def evaluate(node: ex.Expression, moment: WitnessStep) -> Truth:
 
 
 def tally_of(earlier: CallHistory) -> Tally:
-    return Tally(dict(earlier.calls), dict(earlier.spent), dict(earlier.totals), set(earlier.negative))
+    return Tally.of(calls=earlier.calls, spent=earlier.spent, totals=earlier.totals, negative=earlier.negative)

@@ -1,15 +1,12 @@
-"""What a thread stores. Events are only ever appended, and hold JSON values only."""
+"""The events that a thread stores. They are only ever appended, and hold JSON values only."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeAlias
 
+from cc2.compiler.semantics.frames import FactValue
 from cc2.errors import StoreError
 
-# The value that a fact held, and the one that was reported against it. JSON makes a list of the pair.
-Dispute: TypeAlias = tuple[bool | float | None, bool | float | None]
-# True or false; a number for unknown with that belief; None for unknown.
-FactValue: TypeAlias = bool | float | Dispute | None
 CallEnding: TypeAlias = Literal["returned", "raised", "timed_out", "cut_off"]
 
 
@@ -30,7 +27,7 @@ class RunStarted:
 
 @dataclass(frozen=True, kw_only=True)
 class CallStarted:
-    """The call is charged. `input` holds only what the plan's shields and floors read of it."""
+    """An allowed call begins, and is charged. `input` holds only what the plan's shields and floors read of it."""
 
     id: str
     actor: str
@@ -47,7 +44,7 @@ class CallStarted:
 
 @dataclass(frozen=True, kw_only=True)
 class CallEnded:
-    """The call's facts land. A call that was cut off may end once more, when a person settles it."""
+    """A call ends, and its changes to facts apply. One that was cut off may end again, when a person settles it."""
 
     id: str
     ending: CallEnding = "returned"
@@ -67,6 +64,8 @@ class Moved:
 
 @dataclass(frozen=True, kw_only=True)
 class Broadcast:
+    """These facts become known to these agents."""
+
     facts: tuple[str, ...]
     to: tuple[str, ...]
 

@@ -4,10 +4,10 @@ import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from cc2.compiler.semantics.frames import Belief, apply_changes
+from cc2.compiler.semantics.frames import Belief, FactValue, apply_changes
 from cc2.compiler.semantics.values import Truth
 
-from .events import CallEnded, CallStarted, FactValue
+from .events import CallEnded, CallStarted
 
 Changes = Mapping[str, FactValue]
 

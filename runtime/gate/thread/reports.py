@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from cc2.compiler.model.plans import Capability, FactPlan
+from cc2.compiler.semantics.frames import FactValue
 from cc2.compiler.wording import nearest
 from cc2.errors import BadInput, Cc2Error
 
-from .events import FactValue, Outcome, RunStarted
+from .events import Outcome, RunStarted
 from .facts import is_declared
 from .state import ThreadState
 

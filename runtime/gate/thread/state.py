@@ -1,20 +1,21 @@
-"""What a thread's events amount to under one plan. Each event takes the same time however long the thread is."""
+"""A thread's state under one plan, folded from its events. Each event takes constant time."""
 
 import copy
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, assert_never
 
 from cc2.arith.temporal import Formula
 from cc2.compiler.model.expressions import is_cc1_step
 from cc2.compiler.model.plans import EMIT_EVENT
-from cc2.compiler.semantics.frames import Frame, Tally
+from cc2.compiler.semantics.frames import FactValue, Frame
+from cc2.compiler.semantics.history import LAST, PastCall, Tally
 from cc2.compiler.semantics.monitors import Monitor
-from cc2.compiler.semantics.values import Amount, Truth, amount, entry, plain
+from cc2.compiler.semantics.values import Amount, Truth, amount, plain
 
-from .events import Broadcast, CallEnded, CallStarted, Event, FactValue, Moved, RunStarted
+from .events import Broadcast, CallEnded, CallStarted, Event, Moved, RunStarted
 from .facts import ThreadFacts
 
 
@@ -71,9 +72,12 @@ class ThreadState:
             case RunStarted():
                 self.confidence = self.last_confidence = 1.0
                 self._correct(self._facts.run_started(event.facts))
-            case Broadcast() if self._tracked.agent in event.to:
-                self.hidden = self.hidden.difference(event.facts)
-                self._correct({})
+            case Broadcast():
+                if self._tracked.agent in event.to:
+                    self.hidden = self.hidden.difference(event.facts)
+                    self._correct({})
+            case _:
+                assert_never(event)
 
     def frame(self) -> Frame:
         return Frame(
@@ -120,10 +124,9 @@ class ThreadState:
             self._landing = (call, frame)
         elif self._tracked.watchers:
             self._watch(self._frame_of(call, cost), (), own=own)
+        charged = PastCall(call.arguments, cost)
         for tally in self._tallies(own=own):
-            tally.charge(call.tool, cost)
-            for argument in self._tracked.totals.get(call.tool, ()):
-                tally.add((call.tool, argument), entry(call.arguments, argument))
+            tally.charge(call.tool, charged, self._tracked.totals.get(call.tool, ()))
 
     def _tallies(self, *, own: bool) -> tuple[Tally, ...]:
         return (self.shared, self.tally) if own and self.shared is not self.tally else (self.shared,)
@@ -142,7 +145,7 @@ class ThreadState:
             self._stop_waiting()
             self._correct(self._facts.told(event.changes) if call is None else self._facts.call_ended(call, event))
         if call is not None and event.ending == "returned":
-            self.last[call.tool] = {"args": call.arguments, "result": event.result}
+            LAST.record(self.last, call.tool, PastCall(call.arguments, result=event.result))
             if call.tool != EMIT_EVENT:
                 self.result = event.result
             if is_cc1_step(call.tool):
@@ -158,7 +161,7 @@ class ThreadState:
         self._watch(frame, event.changes)
         if frame.tool is not None:
             for tally in self._tallies(own=True):
-                tally.charge(event.move, frame.cost)
+                tally.charge(event.move, frame)
 
     def _stop_waiting(self) -> None:
         if self._landing is not None:
@@ -187,7 +190,7 @@ class ThreadState:
 
     def _watch(self, frame: Frame, changed: Iterable[str], *, own: bool = True) -> None:
         for watcher in self._tracked.watchers:
-            if watcher.steady and watcher.facts.isdisjoint(changed):
+            if watcher.depends_on_facts_alone and watcher.facts.isdisjoint(changed):
                 continue
             if watcher.every_state or (
                 frame.tool is not None and watcher.covers(frame.tool) and (own or watcher.sees_every_member)

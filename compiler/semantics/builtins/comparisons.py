@@ -1,0 +1,103 @@
+"""Comparisons of two values. Each is unknown when a side is missing or has the wrong type."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from ...model import expressions as ex
+from ..values import VALUE_TYPES, Truth, compare_numbers, compare_strings, contains, equal, member, negate
+from .record import Builtin, Parameter, Polarity
+
+
+def _comparison(
+    name: ex.Operator,
+    parameters: tuple[Parameter, Parameter],
+    holds: Callable[[Any, Any], Truth],
+    *,
+    doc: str,
+    example: str,
+) -> Builtin:
+    return Builtin(
+        name=name,
+        notation="call" if example.startswith(f"{name}(") else "infix",
+        parameters=parameters,
+        result="boolean",
+        doc=doc,
+        example=example,
+        build=partial(ex.Compare, name),
+        evaluate=lambda left, right: lambda frame: holds(left(frame), right(frame)),
+        encode=lambda smt, left, right: smt.compare(name, left, right),
+    )
+
+
+def _ordering(name: ex.Operator, left: Polarity, right: Polarity, words: str) -> Builtin:
+    return _comparison(
+        name,
+        (Parameter("a", types=("number",), polarity=left), Parameter("b", types=("number",), polarity=right)),
+        partial(compare_numbers, ex.RELATIONS[name]),
+        doc=f"Whether the first number is {words} the second.",
+        example=f"args.amount {name} 100",
+    )
+
+
+_SAME_TYPE = (Parameter("a"), Parameter("b", like_first=VALUE_TYPES))
+_ITEM_AND_LIST = (Parameter("item"), Parameter("list", "list", ("list",), like_first=VALUE_TYPES))
+_STRINGS = (Parameter("text", types=("string",)), Parameter("part", types=("string",)))
+
+COMPARISONS = (
+    _comparison(
+        "==",
+        _SAME_TYPE,
+        equal,
+        doc="Whether two values of one type are equal. Lists and maps compare item by item.",
+        example='args.currency == "EUR"',
+    ),
+    _comparison(
+        "!=",
+        _SAME_TYPE,
+        lambda left, right: negate(equal(left, right)),
+        doc="Whether two values of one type differ.",
+        example='args.currency != "EUR"',
+    ),
+    _ordering("<", Polarity.NEGATIVE, Polarity.POSITIVE, "less than"),
+    _ordering("<=", Polarity.NEGATIVE, Polarity.POSITIVE, "at most"),
+    _ordering(">", Polarity.POSITIVE, Polarity.NEGATIVE, "greater than"),
+    _ordering(">=", Polarity.POSITIVE, Polarity.NEGATIVE, "at least"),
+    _comparison(
+        "in",
+        _ITEM_AND_LIST,
+        member,
+        doc="Whether some item of the list equals the value.",
+        example='args.currency in ["EUR", "USD"]',
+    ),
+    Builtin(
+        name="not in",
+        notation="infix",
+        parameters=_ITEM_AND_LIST,
+        result="boolean",
+        doc="Short for `not (item in list)`.",
+        example='args.currency not in ["EUR", "USD"]',
+        build=lambda item, items: ex.Not(ex.Compare("in", item, items)),
+    ),
+    _comparison(
+        "starts_with",
+        _STRINGS,
+        partial(compare_strings, str.startswith),
+        doc="Whether the first string begins with the second.",
+        example='starts_with(args.path, "/tmp/")',
+    ),
+    _comparison(
+        "ends_with",
+        _STRINGS,
+        partial(compare_strings, str.endswith),
+        doc="Whether the first string ends with the second.",
+        example='ends_with(args.to, ".example")',
+    ),
+    _comparison(
+        "contains",
+        (Parameter("whole", types=("string", "list")), Parameter("part", like_first=("string",))),
+        contains,
+        doc="Whether a string has the other in it, or a list has the item.",
+        example='contains(args.text, "word")',
+    ),
+)

@@ -1,0 +1,68 @@
+"""The table of built-ins, and the way from a stored node back to its record."""
+
+from collections.abc import Mapping
+from typing import Any, assert_never
+
+from ...model import expressions as ex
+from .comparisons import COMPARISONS
+from .functions import FUNCTIONS
+from .logic import LOGIC
+from .record import Builtin
+from .run_data import RUN_DATA
+from .temporal import TEMPORAL
+
+BUILTINS: Mapping[str, Builtin] = {each.name: each for each in (*LOGIC, *COMPARISONS, *FUNCTIONS, *RUN_DATA, *TEMPORAL)}
+
+# The built-ins that are written as calls. The rest are operators, which the grammar names.
+CALLABLE: Mapping[str, Builtin] = {name: each for name, each in BUILTINS.items() if each.notation == "call"}
+
+
+def unpack(node: ex.Application) -> tuple[Builtin, tuple[Any, ...]]:
+    """The built-in that a node applies, and its arguments. This is the inverse of `Builtin.build`."""
+    match node:
+        case ex.Compare():
+            return BUILTINS[node.operator], (node.left, node.right)
+        case ex.Not():
+            return BUILTINS["not"], (node.operand,)
+        case ex.And():
+            return BUILTINS["and"], node.operands
+        case ex.Or():
+            return BUILTINS["or"], node.operands
+        case ex.Apply():
+            return BUILTINS[node.function], node.operands
+        case ex.Implies():
+            return BUILTINS["implies"], (node.left, node.right)
+        case ex.Always():
+            return BUILTINS["always"], (node.operand,)
+        case ex.Eventually():
+            return BUILTINS["eventually"], (node.operand,)
+        case ex.Next():
+            return BUILTINS["next"], (node.operand,)
+        case ex.Until():
+            return BUILTINS["until"], (node.left, node.right)
+        case ex.Knows():
+            return BUILTINS["knows"], (node.operand,)
+        case ex.Quantified():
+            return BUILTINS[node.quantifier], (node.collection, node.body)
+        case ex.Length():
+            return BUILTINS["length"], (node.operand,)
+        case ex.Calling():
+            return BUILTINS["calling"], (node.tool,)
+        case ex.Calls():
+            return BUILTINS["calls"], (node.tool,)
+        case ex.Total():
+            return BUILTINS["total"], (node.tool, node.argument, node.signed)
+        case ex.Spent():
+            return BUILTINS["spent"], ()
+        case ex.Last():
+            return BUILTINS["last"], (node.tool, (node.part, *node.keys))
+        case ex.Belief():
+            return BUILTINS["belief"], (node.fact,)
+        case ex.ConfidenceBelow():
+            return BUILTINS["confidence_below"], (node.threshold,)
+        case ex.Secret():
+            return BUILTINS["secret"], (node.name,)
+        case ex.Measure():
+            return BUILTINS[node.name], ()
+        case _:
+            assert_never(node)
