@@ -1,7 +1,7 @@
 """The interface between the store and one kind of database."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -96,9 +96,16 @@ def new_engine(url: str, connect: Callable[[], Any], **options: Any) -> Engine:
         url, creator=connect, hide_parameters=True, execution_options={"preserve_rowcount": True}, **options
     )
 
-    @event.listens_for(engine, "before_cursor_execute", retval=True)
-    def escape_text(_: Any, cursor: Any, sql: str, parameters: Any, context: Any, many: bool) -> tuple[str, Any]:
-        return sql, list(map(_storable, parameters)) if many else parameters and _storable(parameters)
+    # These two hooks, unlike `before_cursor_execute`, do not slow the rest of each statement down.
+    @event.listens_for(engine, "do_execute")
+    def execute(cursor: Any, sql: str, parameters: Mapping[str, Any], context: object) -> bool:
+        cursor.execute(sql, parameters and _storable(parameters))
+        return True
+
+    @event.listens_for(engine, "do_executemany")
+    def execute_many(cursor: Any, sql: str, rows: Sequence[Mapping[str, Any]], context: object) -> bool:
+        cursor.executemany(sql, list(map(_storable, rows)))
+        return True
 
     return engine
 

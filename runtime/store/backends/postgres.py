@@ -5,7 +5,7 @@ import re
 import threading
 import time
 from collections.abc import AsyncGenerator, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 import psycopg
@@ -95,8 +95,8 @@ class Postgres(Backend):
 
         Outside BEGIN, the statements of one pipeline are one transaction.
         """
-        with self.translating_errors(), self._engine.connect() as pooled:
-            connection = pooled.connection.driver_connection
+        with self.translating_errors(), closing(self._engine.raw_connection()) as pooled:
+            connection = pooled.driver_connection
             assert isinstance(connection, psycopg.Connection)
             cursor = psycopg.RawCursor(connection)
             if shared_lock is None:

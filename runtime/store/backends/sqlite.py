@@ -6,10 +6,11 @@ import sqlite3
 import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
 
-from sqlalchemy import Connection, Engine, QueuePool, StaticPool, event
+from sqlalchemy import Connection, NullPool, QueuePool, event
 
 from cc2.errors import StoreError
 
@@ -19,6 +20,7 @@ from .base import MAX_CONNECTIONS, Backend, DuplicateRow, new_engine
 # Appended to a store's path, it names the file in which graphs keep their checkpoints.
 CHECKPOINTS_SUFFIX = ".checkpoints"
 POLL_SECONDS = 0.1
+RETRY_SECONDS = 0.002
 
 _CAUSES = {
     sqlite3.SQLITE_READONLY: "is read-only: cc2 must be able to write to the file and to its folder",
@@ -31,18 +33,55 @@ _CAUSES = {
 
 
 class _Sqlite(Backend):
-    """What the two SQLite backends share."""
+    """What the SQLite backends share. Writers take turns on one connection, so its page cache stays valid."""
 
     dialect = "sqlite"
     driver_error = sqlite3.Error
 
-    def __init__(self, name: str, address: str, lock_timeout: float) -> None:
+    def __init__(self, name: str, address: str, lock_timeout: float, connect_writer: Callable[[], object]) -> None:
         super().__init__(name, address, lock_timeout)
         self._lock = threading.RLock()
+        self._writer_engine = new_engine("sqlite://", connect_writer, paramstyle="named", poolclass=NullPool)
+        # SQLAlchemy would close a connection whose statement Ctrl-C interrupts, and with it a store in memory.
+        event.listen(self._writer_engine, "handle_error", lambda context: setattr(context, "is_disconnect", False))
+        self._writer: Connection | None = None
 
-    def _acquire_lock(self) -> None:
+    @contextmanager
+    def transaction(self, write: bool) -> Iterator[Connection]:
+        """Holds the writers' connection. A reader that does so needs no BEGIN, since nobody else can write."""
         if not self._lock.acquire(timeout=self.lock_timeout):
             raise self.locked()
+        try:
+            self._writer = self._writer or self._writer_engine.connect()
+            database: Any = self._writer.connection.dbapi_connection
+            if write:
+                self._retry_while_busy(database, "BEGIN IMMEDIATE")
+            # As a context manager, sqlite3's connection commits or rolls back.
+            with database if write else nullcontext():
+                yield self._writer
+        finally:
+            self._lock.release()
+
+    def _retry_while_busy(self, database: sqlite3.Connection, sql: str) -> None:
+        """SQLite's own busy timeout will not do for writers.
+
+        Its sleeps grow to 100 ms, so a busy process starves the others, and a change of journal mode ignores it.
+        """
+        deadline = time.monotonic() + self.lock_timeout
+        while True:
+            try:
+                database.execute(sql)
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(RETRY_SECONDS)
+
+    def close(self) -> None:
+        with self._lock:
+            self.closed = True
+            if self._writer is not None:
+                self._writer.close()
 
     def explain_driver_error(self, error: BaseException) -> StoreError:
         code = getattr(error, "sqlite_errorcode", 0)
@@ -55,19 +94,15 @@ class _Sqlite(Backend):
 
 
 class SqliteFile(_Sqlite):
-    """A SQLite file in WAL mode. Readers have a pool. Writers share one connection, so its page cache stays valid."""
+    """A SQLite file in WAL mode. Readers have a pool of their own, and wait for no writer."""
 
     kind = "sqlite"
 
     def __init__(self, path: Path, lock_timeout: float, *, create: bool) -> None:
-        super().__init__(str(path), str(path.absolute()), lock_timeout)
+        super().__init__(str(path), str(path.absolute()), lock_timeout, self._connect_writer)
         self._mode = "rwc" if create else "rw"
-        self._readers = self._engine(self._connect, MAX_CONNECTIONS)
-        self._writer = self._engine(self._connect_writer, 1)
-
-    def _engine(self, connect: Callable[[], sqlite3.Connection], size: int) -> Engine:
-        pool = {"poolclass": QueuePool, "pool_size": size, "max_overflow": 0, "pool_timeout": self.lock_timeout}
-        return new_engine("sqlite://", connect, paramstyle="named", **pool)
+        pool = {"poolclass": QueuePool, "pool_size": MAX_CONNECTIONS, "max_overflow": 0, "pool_timeout": lock_timeout}
+        self._readers = new_engine("sqlite://", self._connect, paramstyle="named", **pool)
 
     def _connect(self) -> sqlite3.Connection:
         connection = _connect(f"{Path(self.address).as_uri()}?mode={self._mode}", self.lock_timeout)
@@ -77,32 +112,23 @@ class SqliteFile(_Sqlite):
 
     def _connect_writer(self) -> sqlite3.Connection:
         """Also puts the file in WAL mode, which neither a new file nor a restored backup is in."""
-        connection, deadline = self._connect(), time.monotonic() + self.lock_timeout
-        while True:
-            try:
-                connection.executescript("PRAGMA synchronous = FULL; PRAGMA journal_mode = WAL")
-                return connection
-            except sqlite3.Error as error:
-                # When two processes change the mode at once, SQLite refuses one without waiting for its busy timeout.
-                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    connection.close()
-                    raise
-                time.sleep(POLL_SECONDS)
+        connection = self._connect()
+        try:
+            connection.executescript("PRAGMA synchronous = FULL; PRAGMA busy_timeout = 0")
+            self._retry_while_busy(connection, "PRAGMA journal_mode = WAL")
+        except sqlite3.Error:
+            connection.close()
+            raise
+        return connection
+
+    def transaction(self, write: bool) -> AbstractContextManager[Connection]:
+        return super().transaction(write) if write else self._snapshot()
 
     @contextmanager
-    def transaction(self, write: bool) -> Iterator[Connection]:
-        if not write:
-            with self._readers.begin() as connection:
-                connection.exec_driver_sql("BEGIN")
-                yield connection
-            return
-        self._acquire_lock()
-        try:
-            with self._writer.begin() as connection:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-                yield connection
-        finally:
-            self._lock.release()
+    def _snapshot(self) -> Iterator[Connection]:
+        with self._readers.begin() as connection:
+            connection.exec_driver_sql("BEGIN")
+            yield connection
 
     async def watch_commits(self, every: float | None, topic: str) -> AsyncGenerator[None, None]:
         with closing(self._connect()) as connection:
@@ -111,46 +137,26 @@ class SqliteFile(_Sqlite):
                 yield
 
     def close(self) -> None:
-        with self._lock:
-            self.closed = True
-            self._readers.dispose()
-            self._writer.dispose()
+        super().close()
+        self._readers.dispose()
 
 
 class SqliteMemory(_Sqlite):
-    """A database in memory, created by `schema_script`. It has one connection, which a transaction has to itself."""
+    """A database in memory, created by `schema_script`. Readers and writers take turns on its only connection."""
 
     kind = "memory"
 
     def __init__(self, schema_script: str, lock_timeout: float) -> None:
-        super().__init__("in memory", ":memory:", lock_timeout)
         self._database = database = _connect(":memory:", lock_timeout)
         database.executescript(schema_script)
-        engine = new_engine("sqlite://", lambda: database, paramstyle="named", poolclass=StaticPool)
-        # SQLAlchemy closes a connection whose statement was interrupted, by Ctrl-C say. This one is the whole store.
-        event.listen(engine, "handle_error", lambda context: setattr(context, "is_disconnect", False))
-        self._connection = engine.connect()
-
-    @contextmanager
-    def transaction(self, write: bool) -> Iterator[Connection]:
-        self._acquire_lock()
-        try:
-            if write:
-                self._database.execute("BEGIN")
-            # sqlite3's own context manager commits or rolls back. A reader needs only the lock.
-            with self._database if write else nullcontext():
-                yield self._connection
-        finally:
-            self._lock.release()
+        super().__init__("in memory", ":memory:", lock_timeout, lambda: database)
 
     def watch_commits(self, every: float | None, topic: str) -> AsyncGenerator[None, None]:
         return _poll(lambda: self._database.total_changes, every)
 
     def close(self) -> None:
-        with self._lock:
-            self.closed = True
-            self._connection.close()
-            self._database.close()
+        super().close()
+        self._database.close()
 
 
 def _connect(uri: str, busy_timeout: float) -> sqlite3.Connection:

@@ -4,14 +4,14 @@ import subprocess
 import sys
 import tempfile
 import traceback
-from contextlib import aclosing
+from contextlib import ExitStack, aclosing
 from pathlib import Path
 
 import pytest
 from sqlalchemy import text
 
 from cc2.errors import BadInput, Cc2Error, NotFound, StoreError
-from cc2.runtime.store.backends.base import DuplicateRow
+from cc2.runtime.store.backends.base import MAX_CONNECTIONS, DuplicateRow
 from cc2.runtime.store.repositories import blobs, workers
 from cc2.runtime.store.statements import insert_row
 from cc2.runtime.store.store import Store
@@ -67,6 +67,27 @@ def test_a_locked_store_fails_closed_and_recovers(store_url):
             assert not holds(store, "later")
         put(store, "later")
         assert holds(store, "later")
+
+
+def test_a_store_whose_connections_are_all_in_use_says_so(store_url):
+    with Store.open(store_url, lock_timeout=0.2) as store:
+        with ExitStack() as readers, pytest.raises(StoreError, match="is busy"):
+            for _ in range(MAX_CONNECTIONS + 1):
+                readers.enter_context(store.read())
+        assert not holds(store, "x")
+
+
+def test_an_interrupted_statement_loses_only_its_own_transaction(store):
+    class Interrupting(str):
+        def isascii(self):
+            raise KeyboardInterrupt
+
+    put(store, "before")
+    with pytest.raises(KeyboardInterrupt), store.write() as tx:
+        blobs.put(tx, "lost")
+        blobs.put(tx, Interrupting("x"))
+    put(store, "after")
+    assert [holds(store, each) for each in ("before", "lost", "after")] == [True, False, True]
 
 
 def test_a_closed_store_says_so(store):
