@@ -1,21 +1,23 @@
-"""Where a coalition's run stands in its playbook, worked out from the thread's stored history."""
+"""Follows a coalition's run through its playbook, by reading the thread's stored history."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import assert_never
 
 from cc2.compiler.model.plans import Program
 from cc2.compiler.prover.game.explicit import IllegalMove
 from cc2.compiler.prover.playbook import NextStep, Playbook, PlayEnding, PlayPosition
 from cc2.compiler.prover.results import Move
+from cc2.compiler.semantics.frames import FactValue
 from cc2.errors import BadInput, Refused
 
 from ..gate.coalitions import plan_for
-from ..gate.thread.events import CallEnded, CallStarted, Event, FactValue, Moved, RunStarted
+from ..gate.thread.events import Broadcast, CallEnded, CallStarted, Event, Moved, RunStarted
 
 
 @dataclass
 class PendingMove:
-    """A move that has been made. The playbook takes it once each fact that it touched is true or false."""
+    """A move that has been made, and that the playbook takes once each fact that it touched is true or false."""
 
     number: int
     actor: str
@@ -29,22 +31,22 @@ class PendingMove:
 
 
 class CoalitionTracker:
-    """`seen` counts the events taken in, and `begun` the members' calls among them."""
+    """A run's position in the game. `unsettled` is the last move, while it leaves a fact in doubt."""
 
     def __init__(self, playbook: Playbook, program: Program) -> None:
         self.playbook, self._program = playbook, program
-        self._given: dict[str, bool] = {}
+        self._starting_facts: dict[str, bool] = {}
         self._position: PlayPosition | None = None
         self._calls: dict[str, PendingMove] = {}
         self._ending: PlayEnding | None = None
-        self.seen = self.begun = 0
+        self.events_seen = self.calls_begun = 0
         self.unsettled: PendingMove | None = None
 
     @property
     def position(self) -> PlayPosition:
         if self._position is None:
             try:
-                self._position = self.playbook.start(self._given)
+                self._position = self.playbook.start(self._starting_facts)
             except IllegalMove as error:
                 raise BadInput(f"{error}; give it with facts= or --fact") from None
         return self._position
@@ -57,45 +59,50 @@ class CoalitionTracker:
 
     def doubts_after(self, failed: str) -> list[str]:
         """The facts that the call of this id left in doubt, whether it has ended or its outcome is unknown."""
-        landing = self._calls.get(failed, self.unsettled)
-        return landing.doubts if landing else []
+        pending = self._calls.get(failed, self.unsettled)
+        return pending.doubts if pending else []
 
-    def take(self, events: Iterable[Event]) -> None:
+    def read(self, events: Iterable[Event]) -> None:
         """Raises IllegalMove when the history has left what the proof covers."""
         events = list(events)
-        opening = max((index for index, event in enumerate(events) if isinstance(event, RunStarted)), default=0)
-        if any(isinstance(event, CallStarted | Moved) for event in events[:opening]):
+        start = max((index for index, event in enumerate(events) if isinstance(event, RunStarted)), default=0)
+        if any(isinstance(event, CallStarted | Moved) for event in events[:start]):
             raise Refused("a coalition is proved from its starting facts, and this thread has moved on: use a new one")
         for event in events:
-            self.seen += 1
-            self._note(event)
+            self.events_seen += 1
+            self._read_event(event)
             if self.unsettled is not None and not self.unsettled.doubts:
-                self._land(self.unsettled)
+                self._apply(self.unsettled)
 
-    def _note(self, event: Event) -> None:
+    def _read_event(self, event: Event) -> None:
         match event:
             case RunStarted():
-                self._given |= {name: value for name, value in event.facts.items() if isinstance(value, bool)}
+                self._starting_facts |= {name: value for name, value in event.facts.items() if isinstance(value, bool)}
             case Moved():
                 if isinstance(step := self.next_step(), PlayEnding) and step.kind in ("won", "completed"):
                     self._ending = step
-                self.unsettled = PendingMove(self.seen, event.actor, event.move, dict(event.changes))
+                self.unsettled = PendingMove(self.events_seen, event.actor, event.move, dict(event.changes))
             case CallStarted():
-                self.begun += 1
-                self._calls[event.id] = PendingMove(self.seen, event.actor, event.tool, {})
+                self.calls_begun += 1
+                self._calls[event.id] = PendingMove(self.events_seen, event.actor, event.tool, {})
             case CallEnded() if event.id in self._calls:
                 call = self._calls[event.id]
                 call.changes |= event.changes
                 if event.ending != "cut_off":
                     call.done = event.ending == "returned"
                     self.unsettled = self._calls.pop(event.id)
-            case CallEnded() if self.unsettled is not None:
-                self.unsettled.changes |= event.changes
+            case CallEnded():
+                if self.unsettled is not None:
+                    self.unsettled.changes |= event.changes
+            case Broadcast():
+                pass
+            case _:
+                assert_never(event)
 
-    def _land(self, landing: PendingMove) -> None:
-        changes = {name: bool(value) for name, value in landing.changes.items()}
-        move = Move(actor=landing.actor, task=landing.task, changes=changes)
-        done = landing.done or self._took_effect(landing)
+    def _apply(self, pending: PendingMove) -> None:
+        changes = {name: bool(value) for name, value in pending.changes.items()}
+        move = Move(actor=pending.actor, task=pending.task, changes=changes)
+        done = pending.done or self._took_effect(pending)
         self._position = (self.playbook.advance if done else self.playbook.after_failure)(self.position, move)
         self.unsettled = None
 

@@ -4,21 +4,23 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import Call
+from cc2.compiler.model.plans import EMIT_EVENT, Call
 from cc2.compiler.semantics.printing import show
 from cc2.compiler.semantics.values import value_at
 
 from ..calls.values.forms import fields_of
-from ..calls.values.storable import dumps, readable
+from ..calls.values.storable import dumps
 from ..gate.questions import Situation
 from ..gate.steps import step_value
 from ..gate.thread.state import ThreadState
 from ..observability.redaction import MASK
+from .progress import PlannedCall, Progress, count_nils
+from .step_caller import StepCaller
 
 _WHY = "is missing or was too large to keep"
 
 
-class Sources(NamedTuple):
+class ArgumentSources(NamedTuple):
     """What a step's arguments come from. `results` has each tool's last result in this run, and `known` their keys.
 
     The thread's state, and an input that is not `input_whole`, have nil for what was too large to keep. So `results`
@@ -36,14 +38,47 @@ class Sources(NamedTuple):
     damaged: Collection[str]
 
 
-class Filled(NamedTuple):
-    """`faults` says of each argument that cannot be had why not. A step that has any must not run."""
+class FilledArguments(NamedTuple):
+    """A step's arguments, and for each that cannot be had the reason. A step with such a fault must not run."""
 
     arguments: dict[str, Any]
     faults: dict[str, str]
 
 
-def fill(call: Call, sources: Sources, *, by_name: Collection[str], accepted: Collection[str] | None) -> Filled:
+def fill_step(caller: StepCaller, progress: Progress, call: Call, actor: str | None = None) -> FilledArguments:
+    """The written arguments, and by name those that the capability lists or the tool requires."""
+    calls, damaged = caller.context.calls, progress.damaged_results
+    sources = ArgumentSources(
+        state=calls.state(actor),
+        situation=calls.situation,
+        input_whole=caller.context.input_whole,
+        results={tool: each for tool, each in progress.results.items() if tool not in damaged},
+        result=None if any(progress.results[tool] == progress.result for tool in damaged) else progress.result,
+        known=progress.known,
+        known_whole=not progress.lost,
+        damaged=progress.damaged_keys,
+    )
+    if call.tool == EMIT_EVENT or (runner := caller.runners(actor).get(call.tool)) is None:
+        return _fill(call, sources, by_name=(), accepted=None)
+    by_name = runner.required.union(calls.gate(actor).listed_arguments(call.tool))
+    return _fill(call, sources, by_name=by_name, accepted=runner.accepted)
+
+
+def arguments_to_send(caller: StepCaller, progress: Progress, call: PlannedCall, written: Call) -> dict[str, Any]:
+    """The planned arguments. Any that the stored progress lacks is filled in again, or fails the run."""
+    arguments = call.arguments | call.secrets
+    secret = caller.context.pin.actor(call.actor).secret_arguments(call.tool)
+    if missing := {*secret, *call.unsaved} - arguments.keys():
+        values, faults = fill_step(caller, progress, written, call.actor)
+        if lost := [fault for name, fault in faults.items() if name in missing]:
+            caller.context.calls.stop("; ".join(lost))
+        arguments |= {name: value for name, value in values.items() if name in missing}
+    return arguments
+
+
+def _fill(
+    call: Call, sources: ArgumentSources, *, by_name: Collection[str], accepted: Collection[str] | None
+) -> FilledArguments:
     """`by_name` are the parameters that may be filled by name. `accepted` are all the tool's, where they are known."""
     arguments = {name: step_value(sources.state, node, sources.situation) for name, node in call.arguments.items()}
     faults = {name: fault for name, node in call.arguments.items() for fault in _faults(node, sources)}
@@ -58,23 +93,23 @@ def fill(call: Call, sources: Sources, *, by_name: Collection[str], accepted: Co
             named[name] = _unmasked(name, sources)
             if (
                 name in sources.damaged
-                or _nils(named[name]) != _nils(sources.known[name])
+                or count_nils(named[name]) != count_nils(sources.known[name])
                 or MASK in dumps(named[name])
             ):
                 faults[name] = "an earlier result gave it with a secret, or with a part that has no JSON form"
         elif not sources.known_whole:
             faults[name] = "an earlier result, which may have given it, was too large to keep"
-        elif not sources.input_whole and (given is None or (name in given and _nils(given[name]))):
+        elif not sources.input_whole and (given is None or (name in given and count_nils(given[name]))):
             faults[name] = "the run's input was not kept whole"
         elif given is not None and name in given:
             named[name] = given[name]
-    return Filled(
+    return FilledArguments(
         {name: value for name, value in (named | arguments).items() if name not in faults},
         {name: f"the argument {name} of {call.tool} cannot be had: {fault}" for name, fault in faults.items()},
     )
 
 
-def _unmasked(name: str, sources: Sources) -> Any:
+def _unmasked(name: str, sources: ArgumentSources) -> Any:
     """A run's results have `:secret` values masked, while the encrypted history of its thread has them whole."""
     value = sources.known[name]
     if MASK not in dumps(value):
@@ -85,22 +120,17 @@ def _unmasked(name: str, sources: Sources) -> Any:
     return found[0] if found and all(each == found[0] for each in found) else value
 
 
-def lost_parts(result: Any, kept: Any) -> bool:
-    """Whether the plain form of a tool's result has nil where the result has a value, such as NaN or an object."""
-    return _nils(kept) > 0 and _nils(kept) != _nils(readable(result))
-
-
-def _faults(node: ex.Expression, sources: Sources) -> Iterator[str]:
+def _faults(node: ex.Expression, sources: ArgumentSources) -> Iterator[str]:
     if isinstance(node, ex.ListOf | ex.MapOf):
         for item in ex.children(node):
             yield from _faults(item, sources)
     elif node != ex.Nil():
         value = step_value(sources.state, node, sources.situation)
-        if _nils(value) and not _is_whole(node, value, sources):
+        if count_nils(value) and not _is_whole(node, value, sources):
             yield f"{'' if value is None else 'a part of '}{show(node)} {_WHY}"
 
 
-def _is_whole(node: ex.Expression, value: Any, sources: Sources) -> bool:
+def _is_whole(node: ex.Expression, value: Any, sources: ArgumentSources) -> bool:
     """Whether each nil in the value is one that its source really gave."""
     match node:
         case ex.Field("input", keys):
@@ -125,9 +155,3 @@ def _entries(value: Any) -> Mapping[str, Any] | None:
         return value
     fields = fields_of(value)
     return fields and fields.values
-
-
-def _nils(value: Any) -> int:
-    if isinstance(value, dict | list):
-        return sum(map(_nils, value.values() if isinstance(value, dict) else value))
-    return int(value is None)

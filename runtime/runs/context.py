@@ -38,6 +38,7 @@ class HarnessRunContext:
     ) -> None:
         pin = self.pin = ticket.pin
         self.run_id = ticket.run_id
+        self.epoch = ticket.epoch
         self.generation = pin.generation
         self.generation_id = pin.generation_id
         self.agent = pin.name

@@ -4,7 +4,7 @@ import importlib
 
 from cc2.compiler.model.plans import AgentPlan
 from cc2.compiler.wording import nearest
-from cc2.errors import BadInput, MissingExtraError
+from cc2.errors import BadInput
 
 from ..composition.mount.catalog import Catalog
 from .contract import AgentRuntime
@@ -92,11 +92,6 @@ def _wanted(pin: Pin, behavior: str | None) -> str | None:
 
 
 def _build(pin: Pin, behavior: str | None) -> AgentRuntime | None:
-    try:
-        builtin = importlib.import_module("cc2.runtime.adapters.langgraph.agents.builtin")
-    except ImportError as error:
-        if not isinstance(error, MissingExtraError) and not (error.name or "").startswith("lang"):
-            raise
-        raise MissingExtraError("langgraph", f"running {pin.name}") from None
+    builtin = importlib.import_module("cc2.runtime.engines.builtin")
     runtime: AgentRuntime | None = builtin.builtin_runtime(pin.plan, behavior)
     return runtime

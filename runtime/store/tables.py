@@ -264,6 +264,14 @@ THREADS = Table(
     _optional("fingerprint"),
 )
 
+# How far each live run of a behavior or a coalition has come, as JSON that may be encrypted.
+PROGRESS = Table(
+    "cc2_progress",
+    METADATA,
+    _key("run"),
+    _required("progress"),
+)
+
 # One row, written when the store first encrypts a thread.
 KEY = Table(
     "cc2_key",

@@ -1,1 +1,5 @@
-"""The LangGraph adapter: the only part of cc2 that imports LangGraph or LangChain."""
+"""The LangGraph adapter: runs users' graphs under a harness, with every tool call through the gate.
+
+Start with `agents/graph_runtime.py`, which runs a graph, and `tools/invocation.py`, which makes one of its calls.
+`checkpoints/` keeps a graph's state, and `steps/` lets behaviors and coalitions call tools that use LangGraph.
+"""

@@ -1,4 +1,4 @@
-"""What the adapter raises."""
+"""The adapter's exceptions."""
 
 from langchain_core.tools import ToolException
 
@@ -7,7 +7,7 @@ from cc2.runtime.calls.requests import CallResult
 
 
 class UngatedCall(Refused, RuntimeError):
-    """A tool was called where the gate cannot judge it: outside a run, synchronously, or not through its stand-in."""
+    """A tool was called where the gate cannot judge it: outside a run, synchronously, or in its raw form."""
 
 
 class MissingThread(BadInput, ValueError):

@@ -16,7 +16,7 @@ from .tools.runners import RUNTIME
 
 
 class HarnessMiddleware(AgentMiddleware[Any, Any]):
-    """The model is offered the tools that the run's revision can see, and every call of one is judged.
+    """Middleware that offers the model the tools that the run's revision can see, and gates every call of one.
 
     Put it first, so that other middleware can narrow the offer. The agent then runs only under a harness.
     """

@@ -11,6 +11,7 @@ from cc2.errors import NotFound
 from cc2.runtime.calls.steps import MAY_HAVE_TAKEN_EFFECT, WITHDRAWN_STATES, StepNotes, StepRecord
 from cc2.runtime.calls.values.storable import dumps
 from cc2.runtime.store.keys import ENCRYPTED, Key
+from cc2.runtime.store.repositories import progress
 from cc2.runtime.store.run_tables import PINS, RUNS, STEPS
 from cc2.runtime.store.statements import Statement, upsert_row
 from cc2.runtime.store.transactions import Transaction
@@ -101,7 +102,11 @@ def release_run(
     """Ends any lease on the run, if it is still as it was. With no `thread` to keep, the run is over."""
     now = tx.now()
     changes = {"state": state, "live_thread": thread, "output": output, "error": error, "updated_at": now}
-    return tx.run(_RELEASE, run=run_id, held=epoch, was=was, ended_at=now if thread is None else None, **changes) == 1
+    if not tx.run(_RELEASE, run=run_id, held=epoch, was=was, ended_at=now if thread is None else None, **changes):
+        return False
+    if thread is None:
+        progress.forget(tx, run_id)
+    return True
 
 
 def to_step(tx: Transaction, row: Any) -> StepRecord:

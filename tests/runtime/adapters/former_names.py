@@ -36,7 +36,7 @@ def calls_named_as_released(rewritten=lambda arguments: arguments):
         return new_step(ledger, *arguments, notes=StepNotes(place=notes.place), **fields)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(CallKeys, "of", place)
+        patch.setattr(CallKeys, "key_for", place)
         patch.setattr(CallDispatcher, "_step_id", identity)
         patch.setattr(RunJournal, "new_step", plain_step)
         yield patch

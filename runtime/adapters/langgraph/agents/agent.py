@@ -17,13 +17,14 @@ from cc2.runtime.runs.context import HarnessRunContext
 
 from ..digests import digest, qualified_name
 from ..tools.gated_tools import Toolset, gate_tool_nodes, toolset_of
-from .cache import Graph, GraphCache, GraphKey
+from ..tools.graph_run import Graph
+from .cache import GraphCache, GraphKey
 from .definition import AgentDefinition, GraphBuildInputs
 from .graph_runtime import GraphRuntime
 
 
 class LangGraphAgent(GraphRuntime):
-    """`config` is merged into each run's, for callbacks, tags or a recursion limit."""
+    """The runtime of a graph that `definition` builds. `config` is merged into each run's, as for callbacks."""
 
     def __init__(
         self,

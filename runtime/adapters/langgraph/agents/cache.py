@@ -1,20 +1,20 @@
-"""Compiled graphs, keyed on build-time inputs alone."""
+"""The cache of compiled graphs, which is keyed on what their building depends on and nothing else."""
 
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
-
-from langgraph.pregel import Pregel
+from typing import NamedTuple
 
 from cc2.runtime.observability.telemetry import Telemetry
 
-Graph: TypeAlias = Pregel[Any, Any, Any, Any]
+from ..tools.graph_run import Graph
 
 KEPT_GRAPHS = 1_024
 
 
 class GraphKey(NamedTuple):
+    """Everything that a compiled graph may depend on."""
+
     agent: str
     definition_version: str
     state_schema_hash: str
@@ -25,6 +25,8 @@ class GraphKey(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CacheStats:
+    """The counters of a `GraphCache`."""
+
     hits: int
     misses: int
     builds: int
@@ -33,7 +35,7 @@ class CacheStats:
 
 
 class GraphCache:
-    """Past `size` graphs, the one that was used longest ago is dropped."""
+    """A cache of compiled graphs. Past `size` of them, the one that was used longest ago is dropped."""
 
     def __init__(self, size: int = KEPT_GRAPHS) -> None:
         self._size = size

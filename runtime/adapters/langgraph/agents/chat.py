@@ -9,26 +9,25 @@ from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import tools_condition
 from langgraph.runtime import Runtime
 
-from cc2.compiler.model.expressions import Text
 from cc2.compiler.model.plans import AgentPlan
 from cc2.errors import BadInput
 from cc2.runtime.composition.api.capabilities import MODEL
+from cc2.runtime.engines.builtin import CHAT, PROMPT, own_prompt
 from cc2.runtime.runs.context import HarnessRunContext
 from cc2.runtime.runs.contract import AgentRequest
 
 from ..tools.gated_tools import harness_tool_node
+from ..tools.graph_run import Graph
 from .agent import LangGraphAgent
-from .cache import Graph, GraphCache
+from .cache import GraphCache
 from .definition import AgentDefinition, GraphBuildInputs
 
-CHAT = "chat"
-PROMPT = "prompt"
 MOST_TURNS = 100
 TEXT_KEYS = ("message", "text", "input", "query", "question", "prompt")
 
 
 class ChatAgent(LangGraphAgent):
-    """The model and the prompt are read in each run, so every chat agent with the same tools shares one graph."""
+    """The `chat` runtime. Each run reads its model and prompt, so agents with the same tools share one graph."""
 
     def __init__(self) -> None:
         definition = AgentDefinition(name=CHAT, version="1", state_schema=MessagesState, build=_build)
@@ -70,9 +69,3 @@ def _prompt(context: HarnessRunContext) -> str | None:
     plan = context.pin.plan
     written = own_prompt(plan) if isinstance(plan, AgentPlan) else None
     return written or context.capabilities.get(PROMPT)
-
-
-def own_prompt(plan: AgentPlan) -> str | None:
-    uses = (use.config.get("text") for use in plan.composition.plugins.values() if use.type == PROMPT)
-    written = next(uses, None) or plan.composition.metadata.get(PROMPT)
-    return written.value if isinstance(written, Text) else None

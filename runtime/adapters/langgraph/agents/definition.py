@@ -13,7 +13,7 @@ from cc2.errors import BadInput
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class GraphBuildInputs:
-    """Nothing here belongs to a generation. `tools` are gated, and `build_time_capabilities` holds versions."""
+    """What `build` is given, none of it tied to a generation. `build_time_capabilities` holds versions."""
 
     agent: str
     definition_version: str
@@ -25,7 +25,7 @@ class GraphBuildInputs:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AgentDefinition:
-    """Change `version` whenever the nodes or edges change: paused runs resume only on the version they pinned."""
+    """A named, versioned way to build a graph. A paused run resumes only on its `version`: change it with the graph."""
 
     name: str
     version: str

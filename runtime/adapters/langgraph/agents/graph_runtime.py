@@ -2,41 +2,31 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph._internal._config import merge_configs
-from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, INTERRUPT, RESUME
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.types import Command, Interrupt
 
 from cc2.errors import BadInput
+from cc2.runtime.engines.plan_runtime import has_made_calls
 from cc2.runtime.observability.redaction import Redactor
 from cc2.runtime.runs.context import HarnessRunContext
 from cc2.runtime.runs.contract import RESULT, AgentEvent, AgentInterrupt, AgentRequest, AgentResult
 from cc2.runtime.runs.errors import RuntimeUnavailable
-from cc2.runtime.runs.stored import reads
 from cc2.runtime.runs.stored.threads import require_tenant
 
+from .. import _compat
 from ..checkpoints.dangling_tool_calls import answer_dangling_tool_calls
 from ..checkpoints.replay_guard import refuse_repeated_calls
-from ..checkpoints.savers import OWN_THREAD, checkpoints_for, protected
+from ..checkpoints.savers import OWN_THREAD, checkpoints_for, protected, saver_for
 from ..errors import MissingThread
-from ..tools.graph_run import GRAPH_RUN, RUN_ID, GraphRun
-from ..tools.interrupts import QUESTION, answers_in
-from ..tools.proposed_secrets import ProposedSecrets
-from ..tools.raw_tool_guard import GUARD, IN_GRAPH
-from ..tools.retries import rewind_on_retries
-from .cache import Graph
-
-# What tools' own interrupts were answered is kept among a checkpoint's pending writes, under this task.
-ANSWERS = "cc2-answers"
-# In the metadata of checkpoints, since an agent's own checkpointer may outlast the store that knows a thread's tenant.
-TENANT_ID = "cc2_tenant_id"
-
-rewind_on_retries()
+from ..tools.graph_run import RUN_ID, TENANT_ID, Graph, GraphRun, trace_metadata
+from ..tools.interrupts import ANSWERS_TASK, answers_in, for_tools, stored_answers
+from ..tools.raw_tool_guard import guarding_raw_tools
 
 
 class GraphThread(NamedTuple):
@@ -56,8 +46,8 @@ class GraphThread(NamedTuple):
             require_tenant(context.checkpoint_thread, str(owner) or None, context.tenant_id)
 
     async def answers(self, request: AgentRequest) -> dict[str, Any]:
-        value = request.resume.resume if isinstance(request.resume, Command) else request.resume
-        return answers_in(value, (await self.graph.aget_state(self.config)).interrupts) if request.has_resume else {}
+        pending = (await self.graph.aget_state(self.config)).interrupts if request.has_resume else ()
+        return answers_in(request, [each.id for each in pending])
 
 
 class GraphRuntime(ABC):
@@ -67,8 +57,6 @@ class GraphRuntime(ABC):
     redactor: Redactor | None = None
     stream_mode: str | Sequence[str] = "updates"
     config: RunnableConfig | None = None
-    # Whether a run goes on from the state that the thread's last run left.
-    remembers = True
 
     @abstractmethod
     async def graph_for(self, context: HarnessRunContext) -> Graph: ...
@@ -96,7 +84,7 @@ class GraphRuntime(ABC):
             raise RuntimeUnavailable(f"run {context.run_id} cannot resume: to use interrupt(), give it a thread_id")
         if await thread.checkpoint_of(context.run_id):
             await thread.answers(request)
-        elif request.has_resume or await context.store.call(_has_acted, context):
+        elif request.has_resume or await has_made_calls(context):
             raise RuntimeUnavailable(
                 f"run {context.run_id} cannot resume: its checkpoints are not in this agent's checkpointer"
             )
@@ -115,12 +103,12 @@ class GraphRuntime(ABC):
             await (await checkpoints_for(context)).forget(OWN_THREAD + context.run_id)
 
     def _has_own_thread(self, context: HarnessRunContext) -> bool:
-        return self.checkpointer is None and (context.thread_id is None or not self.remembers)
+        return self.checkpointer is None and context.thread_id is None
 
     def _needs_checkpoints(self, graph: Graph, context: HarnessRunContext) -> bool:
         """They add a quarter to a small graph's time, so a run in memory with no thread or tool goes without."""
         breakpoints = graph.interrupt_before_nodes or graph.interrupt_after_nodes
-        may_pause = context.view.tools or not self.remembers or breakpoints
+        may_pause = context.view.tools or breakpoints
         return bool(may_pause) or context.thread_id is not None or context.store.kind != "memory"
 
     async def _thread(self, context: HarnessRunContext) -> GraphThread:
@@ -130,24 +118,22 @@ class GraphRuntime(ABC):
             raise MissingThread(f"{context.agent} has a checkpointer of its own, which requires a thread_id")
         if context.thread_id is not None and context.thread_id.startswith(OWN_THREAD):
             raise BadInput(f"a thread id cannot begin with {OWN_THREAD}, which marks the checkpoints of single runs")
-        saver = self.checkpointer
-        if saver is None and self._needs_checkpoints(graph, context):
-            checkpoints = await checkpoints_for(context)
-            await checkpoints.sweep()
-            saver = checkpoints.saver(name)
-        if saver is not None:
-            saver = protected(saver, context, own=self.checkpointer is not None)
+        saver = None
+        if self.checkpointer is not None:
+            saver = protected(self.checkpointer, context, own=True)
+        elif self._needs_checkpoints(graph, context):
+            saver = await saver_for(context, name)
         given = self.config or {}
-        # LangGraph takes a `run_id` in the metadata that it has seen before as an order to resume.
-        described = {key: context.redactor.value(value) for key, value in context.metadata.items() if key != "run_id"}
-        metadata = {**given.get("metadata", {}), **described, **_attribution(context)}
+        metadata = {**given.get("metadata", {}), **trace_metadata(context)}
         configurable = dict(given.get("configurable", {}))
         # Naming a thread also keeps a run that is started from inside a node from becoming its subgraph.
         if saver is not None or var_child_runnable_config.get() is not None:
-            configurable |= {"thread_id": name, CONFIG_KEY_CHECKPOINTER: saver}
+            configurable |= {"thread_id": name, _compat.CHECKPOINTER: saver}
         return GraphThread(graph, saver, {**given, "metadata": metadata, "configurable": configurable})
 
-    async def _opening(self, thread: GraphThread, request: AgentRequest, context: HarnessRunContext) -> tuple[Any, Any]:
+    async def _graph_input(
+        self, thread: GraphThread, request: AgentRequest, context: HarnessRunContext
+    ) -> tuple[Any, Any]:
         """What to give the graph, and what its tools' own interrupts have been answered."""
         checkpoint = await thread.checkpoint_of(context.run_id) if request.resuming else None
         if checkpoint is None or thread.saver is None:
@@ -159,82 +145,48 @@ class GraphRuntime(ABC):
                     await refuse_repeated_calls(await thread.graph.aget_state(thread.config), context)
                 await answer_dangling_tool_calls(thread.graph, thread.config, context)
             return start, {}
-        writes = checkpoint.pending_writes or ()
-        earlier: dict[str, Any] = next((value for task, _, value in writes if task == ANSWERS), {})
         answers = await thread.answers(request)
-        if for_tools := {name: value for name, value in answers.items() if name.startswith(QUESTION)}:
-            await thread.saver.aput_writes(checkpoint.config, [(RESUME, earlier | for_tools)], ANSWERS)
+        tool_answers = stored_answers(checkpoint) | for_tools(answers)
+        if for_tools(answers):
+            await thread.saver.aput_writes(checkpoint.config, [(_compat.RESUME, tool_answers)], ANSWERS_TASK)
         command = replace(request.resume if isinstance(request.resume, Command) else Command(), resume=answers or None)
-        return command if answers or command.update or command.goto else None, earlier | for_tools
+        return command if answers or command.update or command.goto else None, tool_answers
 
     async def _events(
         self, request: AgentRequest, context: HarnessRunContext, modes: tuple[str, ...]
     ) -> AsyncGenerator[AgentEvent, None]:
         thread = await self._thread(context)
-        opening, answers = await self._opening(thread, request, context)
-        stretch = GraphRun(context, self.redactor, answers)
-        config: RunnableConfig = {
-            **thread.config,
-            "configurable": {**thread.config["configurable"], GRAPH_RUN: stretch},
-        }
-        if context.view.tools:
-            # In the config, the guard also reaches a thread that is handed it without the node's context.
-            config = merge_configs(config, {"callbacks": [GUARD, stretch.places]})
-        if context.pin.secret_inputs:
-            config = merge_configs(config, {"callbacks": [ProposedSecrets(context)]})
+        graph_input, answers = await self._graph_input(thread, request, context)
+        run = GraphRun(context, self.redactor, answers)
         # A breakpoint shows only among the updates.
         read: list[Any] = list({*modes, "values", "updates" if thread.saver else "values"})
+        # Calls are keyed by their checkpoint, so it must be stored before they run if a crash can be survived.
+        durability: Any = "async" if context.store.kind == "memory" else "sync"
         chunks: Any = thread.graph.astream(
-            opening,
-            config,
+            graph_input,
+            run.attach(thread.config),
             context=context,
             stream_mode=read,
-            durability=self._durability(context) if thread.saver else None,
+            durability=durability if thread.saver else None,
         )
         values, held = None, []
         interrupts: dict[str | None, Interrupt | None] = {}
-        outside = IN_GRAPH.set(True)
-        try:
-            async for mode, chunk in chunks:
-                pausing = mode in ("updates", "values") and isinstance(chunk, dict) and INTERRUPT in chunk
-                if pausing:
-                    # A breakpoint stops the graph with no interrupt.
-                    interrupts |= {each.id: each for each in chunk[INTERRUPT]} or {None: None}
-                if mode == "values" and not (pausing and len(chunk) == 1):
-                    values = chunk
-                if mode in modes and pausing:
-                    held.append(AgentEvent(mode, chunk))
-                elif mode in modes:
-                    yield AgentEvent(mode, chunk)
-        finally:
-            IN_GRAPH.reset(outside)
-            await chunks.aclose()
-        await stretch.settle()
+        async with aclosing(chunks):
+            with guarding_raw_tools():
+                async for mode, chunk in chunks:
+                    pausing = mode in ("updates", "values") and isinstance(chunk, dict) and _compat.INTERRUPT in chunk
+                    if pausing:
+                        # A breakpoint stops the graph with no interrupt.
+                        interrupts |= {each.id: each for each in chunk[_compat.INTERRUPT]} or {None: None}
+                    if mode == "values" and not (pausing and len(chunk) == 1):
+                        values = chunk
+                    if mode in modes and pausing:
+                        held.append(AgentEvent(mode, chunk))
+                    elif mode in modes:
+                        yield AgentEvent(mode, chunk)
+        await run.wait_for_calls()
         asked = tuple(AgentInterrupt(each and each.value, name) for name, each in interrupts.items())
         yield AgentEvent(RESULT, AgentResult(output=self.output_of(thread.graph, values), interrupts=asked))
         # Only now, so that a caller who stops reading at an interrupt finds the run paused.
         for event in held:
             yield event
-
-    def _durability(self, context: HarnessRunContext) -> Any:
-        """Calls are named by their checkpoint, so it must be stored before they run if a crash can be survived."""
-        if context.store.kind != "memory":
-            return "sync"
-        # With "exit", a subgraph that has ended leaves no checkpoint, and would run again when its node does.
-        return "exit" if self._has_own_thread(context) and not self.remembers else "async"
-
-
-def _has_acted(context: HarnessRunContext) -> bool:
-    """A run that was lost before its first checkpoint and its first call can simply start again."""
-    with context.store.read() as tx:
-        return any(step.kind == "call" for step in reads.steps(tx, context.run_id))
-
-
-def _attribution(context: HarnessRunContext) -> dict[str, Any]:
-    return {
-        "agent": context.agent,
-        "agent_revision": context.agent_revision,
-        "generation_id": context.generation_id,
-        RUN_ID: context.run_id,
-        TENANT_ID: context.tenant_id or "",
-    }

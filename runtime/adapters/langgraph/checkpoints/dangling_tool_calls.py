@@ -16,7 +16,7 @@ from cc2.runtime.calls.completion import stored_result
 from cc2.runtime.calls.steps import StepRecord
 from cc2.runtime.runs.context import HarnessRunContext
 
-from ..agents.cache import Graph
+from ..tools.graph_run import Graph
 from ..tools.replies import Reply, from_the_store, tool_messages
 from .stored_calls import calls_since, checkpoint_id
 
@@ -46,7 +46,7 @@ async def answer_dangling_tool_calls(graph: Graph, config: RunnableConfig, conte
     checkpoints = set(map(checkpoint_id, states))
     steps = await calls_since(context, states[-1])
     made = [step for step in steps if step.notes.checkpoint in checkpoints]
-    # An earlier release stored no checkpoint with a call, so such a step may belong to any turn of its run.
+    # Release 0.1.0 stored no checkpoint with a call, so such a step may belong to any turn of its run.
     undated = [step for step in steps if step.notes.checkpoint is None]
     replies = _replies(calls, made, context)
     answers = [_answer(calls[index], replies[index] or _by_id(calls[index], undated, messages)) for index in unanswered]

@@ -1,4 +1,4 @@
-"""Stands before a checkpointer and keeps secrets out of it, whatever serializer and database it has."""
+"""Wraps a checkpointer to keep secrets out of it, whatever serializer and database it has."""
 
 import inspect
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
@@ -13,10 +13,11 @@ from langgraph.checkpoint.base import (
     CheckpointTuple,
     DeltaChannelHistory,
 )
-from langgraph.checkpoint.serde.types import _DeltaSnapshot
 
 from cc2.runtime.observability.redaction import Redactor
 from cc2.runtime.store.keys import ENCRYPTED, Key
+
+from .._compat import DeltaSnapshot
 
 # The entries of a run's metadata that an encrypted checkpoint keeps. A checkpointer stores metadata in clear.
 _KEPT_METADATA = ("agent", "agent_revision", "generation_id", "cc2_run_id", "cc2_tenant_id")
@@ -25,7 +26,7 @@ _METHODS = [name for name, member in vars(BaseCheckpointSaver).items() if inspec
 
 
 class ProtectedSaver(BaseCheckpointSaver[Any]):
-    """Masks the errors of failed nodes and, with `encrypts`, encrypts each value of a channel and each write.
+    """A checkpointer that masks the errors of failed nodes and, with `encrypts`, encrypts each value and write.
 
     It works on values, not in the serializer, because PostgreSQL's checkpointer stores text and numbers without one.
     `find_key` is called when a key is first needed. Once it has read an encrypted value, it encrypts what it writes.
@@ -50,33 +51,33 @@ class ProtectedSaver(BaseCheckpointSaver[Any]):
         return found.checkpoint if (found := await self.aget_tuple(config)) else None
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return self._opened(found) if (found := self._saver.get_tuple(config)) else None
+        return self._decrypted_tuple(found) if (found := self._saver.get_tuple(config)) else None
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return self._opened(found) if (found := await self._saver.aget_tuple(config)) else None
+        return self._decrypted_tuple(found) if (found := await self._saver.aget_tuple(config)) else None
 
     def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
-        return map(self._opened, self._saver.list(config, **options))
+        return map(self._decrypted_tuple, self._saver.list(config, **options))
 
     async def alist(self, config: RunnableConfig | None, **options: Any) -> AsyncIterator[CheckpointTuple]:
         async for found in self._saver.alist(config, **options):
-            yield self._opened(found)
+            yield self._decrypted_tuple(found)
 
     def get_delta_channel_history(self, **options: Any) -> Mapping[str, DeltaChannelHistory]:
-        return self._opened_histories(self._saver.get_delta_channel_history(**options))
+        return self._decrypted_histories(self._saver.get_delta_channel_history(**options))
 
     async def aget_delta_channel_history(self, **options: Any) -> Mapping[str, DeltaChannelHistory]:
-        return self._opened_histories(await self._saver.aget_delta_channel_history(**options))
+        return self._decrypted_histories(await self._saver.aget_delta_channel_history(**options))
 
     def put(
         self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata, new_versions: Any
     ) -> RunnableConfig:
-        return self._saver.put(*self._closed(config, checkpoint), metadata, new_versions)
+        return self._saver.put(*self._encrypted_checkpoint(config, checkpoint), metadata, new_versions)
 
     async def aput(
         self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata, new_versions: Any
     ) -> RunnableConfig:
-        return await self._saver.aput(*self._closed(config, checkpoint), metadata, new_versions)
+        return await self._saver.aput(*self._encrypted_checkpoint(config, checkpoint), metadata, new_versions)
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
@@ -107,19 +108,21 @@ class ProtectedSaver(BaseCheckpointSaver[Any]):
         reveals = isinstance(value, BaseException) and self._redactor.reveals(f"{value} {value!r}")
         return self._redactor.error(value) if reveals else value
 
-    def _closed(self, config: RunnableConfig, checkpoint: Checkpoint) -> tuple[RunnableConfig, Checkpoint]:
+    def _encrypted_checkpoint(
+        self, config: RunnableConfig, checkpoint: Checkpoint
+    ) -> tuple[RunnableConfig, Checkpoint]:
         if not self._encrypts:
             return config, checkpoint
         metadata = {name: item for name, item in config.get("metadata", {}).items() if name in _KEPT_METADATA}
         values = {channel: self._encrypted(value) for channel, value in checkpoint["channel_values"].items()}
         return {**config, "metadata": metadata}, {**checkpoint, "channel_values": values}
 
-    def _opened(self, found: CheckpointTuple) -> CheckpointTuple:
+    def _decrypted_tuple(self, found: CheckpointTuple) -> CheckpointTuple:
         values = {channel: self._decrypted(value) for channel, value in found.checkpoint["channel_values"].items()}
         writes = found.pending_writes and [(*write[:2], self._decrypted(write[2])) for write in found.pending_writes]
         return found._replace(checkpoint={**found.checkpoint, "channel_values": values}, pending_writes=writes)
 
-    def _opened_histories(self, histories: Mapping[str, DeltaChannelHistory]) -> dict[str, DeltaChannelHistory]:
+    def _decrypted_histories(self, histories: Mapping[str, DeltaChannelHistory]) -> dict[str, DeltaChannelHistory]:
         opened = {channel: history.copy() for channel, history in histories.items()}
         for history in opened.values():
             history["writes"] = [(*write[:2], self._decrypted(write[2])) for write in history["writes"]]
@@ -130,7 +133,7 @@ class ProtectedSaver(BaseCheckpointSaver[Any]):
     def _encrypted(self, value: Any) -> Any:
         if not self._encrypts or value is None:
             return value
-        if isinstance(value, _DeltaSnapshot):
+        if isinstance(value, DeltaSnapshot):
             return value._replace(value=self._encrypted(value.value))
         kind, data = self.serde.dumps_typed(value)
         packed = kind.encode() + b" " + data
@@ -140,7 +143,7 @@ class ProtectedSaver(BaseCheckpointSaver[Any]):
         return _ENCRYPTED_BYTES + self._key.encrypt(packed)
 
     def _decrypted(self, value: Any) -> Any:
-        if isinstance(value, _DeltaSnapshot):
+        if isinstance(value, DeltaSnapshot):
             return value._replace(value=self._decrypted(value.value))
         if isinstance(value, str) and value.startswith(ENCRYPTED):
             packed = self._key.decrypt_text(value).encode("latin-1")

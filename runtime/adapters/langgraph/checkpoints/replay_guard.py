@@ -1,4 +1,4 @@
-"""A new run with no input takes up the nodes that the thread's last run left unfinished, but not that run's calls."""
+"""Refuses a new run with no input if finishing the nodes that the thread's last run left could repeat a call."""
 
 from langchain_core.messages import AIMessage
 from langgraph.types import StateSnapshot

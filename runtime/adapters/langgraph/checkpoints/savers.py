@@ -1,11 +1,10 @@
 """The checkpointer that a graph gets when it is given none: LangGraph's own, kept where the harness's store is."""
 
-import asyncio
 import json
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
@@ -21,20 +20,20 @@ from cc2.runtime.runs.stored import reads
 from cc2.runtime.runs.stored.threads import store_key
 from cc2.runtime.store.backends.sqlite import CHECKPOINTS_SUFFIX
 from cc2.runtime.store.keys import Key, user_keys
+from cc2.runtime.store.repositories import checkpoints as repository
 from cc2.runtime.store.store import Store
 
+from .. import _compat
 from .protected_saver import ProtectedSaver
 
 # Checkpoints under a thread of this name belong to one run, and go when it ends.
 OWN_THREAD = "cc2-run:"
-OWN_THREADS = f"SELECT DISTINCT thread_id FROM checkpoints WHERE thread_id LIKE '{OWN_THREAD}%'"
-SETUP_LOCK = 0x63633263
 SWEEP_SECONDS = 60
 BUSY_SECONDS = 30
 
 
 class Serializer(JsonPlusSerializer):
-    """Masks the error of a failed node, and keeps the JSON that msgpack cannot, such as a huge integer."""
+    """A serializer that masks the error of a failed node, and keeps JSON that msgpack cannot, as a huge integer."""
 
     def __init__(self, redactor: Redactor) -> None:
         super().__init__()
@@ -56,11 +55,15 @@ class Serializer(JsonPlusSerializer):
 
 
 class Checkpoints:
-    """In a database. A run that ends while no process holds it, as a paused one may, is cleared by a later sweep."""
+    """A harness's checkpointer. `own_threads` lists the threads in it that belong to single runs.
 
-    def __init__(self, store: Store, saver: BaseCheckpointSaver[Any]) -> None:
-        self._store = store
-        self._saver = saver
+    Such a run may end while no process holds it, as a paused one does when cancelled. A later sweep clears its thread.
+    """
+
+    def __init__(
+        self, store: Store, saver: BaseCheckpointSaver[Any], own_threads: Callable[[], Awaitable[list[str]]]
+    ) -> None:
+        self._store, self._saver, self._own_threads = store, saver, own_threads
         self._next_sweep = 0.0
 
     def saver(self, thread: str) -> BaseCheckpointSaver[Any]:
@@ -75,15 +78,12 @@ class Checkpoints:
             for thread in await self._store.call(_ended, self._store, await self._own_threads()):
                 await self.forget(thread)
 
-    async def _own_threads(self) -> list[str]:
-        return await self._saver.own_threads()  # type: ignore[attr-defined, no-any-return]
-
 
 class MemoryCheckpoints(Checkpoints):
-    """A run's own thread has a saver to itself, since deleting from a shared one reads every thread."""
+    """Checkpoints in memory. A single run has a saver to itself, as deleting from a shared one reads every thread."""
 
     def __init__(self, store: Store, serializer: Serializer) -> None:
-        super().__init__(store, InMemorySaver(serde=serializer))
+        super().__init__(store, InMemorySaver(serde=serializer), self._list_own)
         self._own: dict[str, InMemorySaver] = {}
 
     def saver(self, thread: str) -> BaseCheckpointSaver[Any]:
@@ -96,41 +96,41 @@ class MemoryCheckpoints(Checkpoints):
     async def forget(self, thread: str) -> None:
         self._own.pop(thread, None)
 
-    async def _own_threads(self) -> list[str]:
+    async def _list_own(self) -> list[str]:
         return list(self._own)
 
 
 class StoreErrorSaver(BaseCheckpointSaver[str]):
-    """Reports the database's errors as the store's, so that a run can be resumed once it is back."""
+    """A mixin that reports the database's errors as the store's, so that a run can be resumed once it is back."""
 
     errors: tuple[type[Exception], ...] = ()
-    place: str
+    location: str
 
     @classmethod
     @contextmanager
-    def explained(cls) -> Iterator[None]:
+    def as_store_errors(cls) -> Iterator[None]:
         try:
             yield
         except cls.errors as error:
             cause = str(error).partition("\n")[0]
-            raise StoreError(f"the checkpoints in {cls.place} cannot be read or written: {cause}") from error
+            raise StoreError(f"the checkpoints in {cls.location} cannot be read or written: {cause}") from error
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        with self.explained():
+        with self.as_store_errors():
             return await super().aget_tuple(config)
 
     async def aput(self, *args: Any, **kwargs: Any) -> RunnableConfig:
-        with self.explained():
+        with self.as_store_errors():
             return await super().aput(*args, **kwargs)
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        with self.explained():
+        with self.as_store_errors():
             await super().aput_writes(config, writes, task_id, task_path)
 
     async def adelete_thread(self, thread_id: str) -> None:
-        with self.explained():
+        with self.as_store_errors():
             await super().adelete_thread(thread_id)
 
 
@@ -151,6 +151,13 @@ def protected(saver: BaseCheckpointSaver[Any], context: HarnessRunContext, *, ow
     return ProtectedSaver(saver, context.redactor, lambda: lasting or find_key(), encrypts=encrypts)
 
 
+async def saver_for(context: HarnessRunContext, thread: str) -> BaseCheckpointSaver[Any]:
+    """The harness's checkpointer, as this run must use it for that thread."""
+    checkpoints = await checkpoints_for(context)
+    await checkpoints.sweep()
+    return protected(checkpoints.saver(thread), context, own=False)
+
+
 async def checkpoints_for(context: HarnessRunContext) -> Checkpoints:
     return await context.shared(Checkpoints, lambda: _opened(context.store, Serializer(context.redactor)))
 
@@ -160,40 +167,39 @@ async def _opened(store: Store, serializer: Serializer) -> AsyncIterator[Checkpo
     if store.kind == "memory":
         yield MemoryCheckpoints(store, serializer)
         return
-    opening = _sqlite_saver if store.kind == "sqlite" else _postgres_saver
-    async with opening(store, serializer) as saver:
-        yield Checkpoints(store, saver)
+    opening = _in_sqlite if store.kind == "sqlite" else _in_postgres
+    async with opening(store, serializer) as checkpoints:
+        yield checkpoints
 
 
 @asynccontextmanager
-async def _sqlite_saver(store: Store, serializer: Serializer) -> AsyncIterator[BaseCheckpointSaver[Any]]:
+async def _in_sqlite(store: Store, serializer: Serializer) -> AsyncIterator[Checkpoints]:
     """In a file of its own, so that checkpoints never wait for the store's writer."""
     import aiosqlite
     from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
     class Saver(StoreErrorSaver, AsyncSqliteSaver):
-        errors, place = (sqlite3.Error,), store.name + CHECKPOINTS_SUFFIX
+        errors, location = (sqlite3.Error,), store.name + CHECKPOINTS_SUFFIX
 
         async def own_threads(self) -> list[str]:
-            with self.explained():
+            with self.as_store_errors():
                 async with self.lock:
-                    return [thread for (thread,) in await self.conn.execute_fetchall(OWN_THREADS)]
+                    return await repository.threads_in_sqlite(self.conn, OWN_THREAD)
 
-    with Saver.explained():
+    with Saver.as_store_errors():
         connection = aiosqlite.connect(store.address + CHECKPOINTS_SUFFIX, timeout=BUSY_SECONDS)
         # Or a process that stops neither its harness nor its event loop would never exit.
-        thread: Any = getattr(connection, "_thread", connection)  # Before aiosqlite 0.22 it was its own thread.
-        thread.daemon = True
+        _compat.let_process_exit(connection)
         async with connection:
             saver = Saver(connection, serde=serializer)
             await saver.setup()
             # A file that cannot be written is found now, before a resumed run has made a call.
-            await connection.executescript("BEGIN IMMEDIATE; DELETE FROM checkpoints WHERE 0; ROLLBACK")
-            yield saver
+            await repository.require_writable(connection)
+            yield Checkpoints(store, saver, saver.own_threads)
 
 
 @asynccontextmanager
-async def _postgres_saver(store: Store, serializer: Serializer) -> AsyncIterator[BaseCheckpointSaver[Any]]:
+async def _in_postgres(store: Store, serializer: Serializer) -> AsyncIterator[Checkpoints]:
     try:
         import psycopg
         from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
@@ -205,7 +211,7 @@ async def _postgres_saver(store: Store, serializer: Serializer) -> AsyncIterator
         raise MissingExtraError("postgres", "Checkpointing in PostgreSQL") from error
 
     class Saver(StoreErrorSaver, AsyncPostgresSaver):
-        errors, place = (psycopg.Error,), store.name
+        errors, location = (psycopg.Error,), store.name
 
         async def aput(self, config: RunnableConfig, checkpoint: Any, *rest: Any, **options: Any) -> RunnableConfig:
             """A channel's text goes into jsonb, which refuses half a surrogate pair and joins two. Blobs have "?"."""
@@ -216,22 +222,21 @@ async def _postgres_saver(store: Store, serializer: Serializer) -> AsyncIterator
             return await super().aput(config, {**checkpoint, "channel_values": values}, *rest, **options)
 
         async def own_threads(self) -> list[str]:
-            with self.explained():
-                async with self._cursor() as cursor:
-                    return [row["thread_id"] for row in await (await cursor.execute(OWN_THREADS)).fetchall()]
+            with self.as_store_errors():
+                async with pool.connection() as connection:
+                    return await repository.threads_in_postgres(connection, OWN_THREAD)
 
     settings: dict[str, Any] = {"autocommit": True, "prepare_threshold": 0, "row_factory": dict_row}
     settings |= connection_options(store.address, BUSY_SECONDS)
-    with Saver.explained():
+    with Saver.as_store_errors():
         async with await psycopg.AsyncConnection.connect(**settings) as first:
-            # Polled, because the setup builds indexes concurrently, which waits for anyone blocked in a statement.
-            while await (await first.execute(f"SELECT 1 WHERE pg_try_advisory_lock({SETUP_LOCK})")).fetchone() is None:
-                await asyncio.sleep(0.05)
+            await repository.lock_for_setup(first)
             await Saver(first).setup()
         # The saver uses one connection at a time. The pool is there to replace it after the server restarts.
         check = AsyncConnectionPool.check_connection
         async with AsyncConnectionPool(kwargs=settings, min_size=1, check=check, open=False) as pool:
-            yield Saver(pool, serde=serializer)  # type: ignore[arg-type]
+            saver = Saver(pool, serde=serializer)  # type: ignore[arg-type]
+            yield Checkpoints(store, saver, saver.own_threads)
 
 
 def _ended(store: Store, threads: list[str]) -> list[str]:

@@ -1,4 +1,7 @@
-"""Names each tool call by where it is made: the same when its node is resumed or retried, and in no other turn."""
+"""Gives each tool call a key that says where in the graph it is made.
+
+The key is the same when the call's node is resumed or retried, and in no other turn. Its digests are a stored format.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping
@@ -6,36 +9,37 @@ from typing import Any, NamedTuple
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import CONFIG_KEY_CHECKPOINT_MAP, CONFIG_KEY_SCRATCHPAD
 
 from cc2.runtime.calls.steps import StepRecord
 from cc2.runtime.calls.values.identity import stable_form, without_generated
 from cc2.runtime.runs.context import HarnessRunContext
 from cc2.runtime.runs.stored import reads
 
+from .. import _compat
 from ..digests import digest
 from .older_call_keys import OlderCallKeys
 
 # The key of a LangGraph config that holds the place of the call whose tool is running.
 ENCLOSING_CALL = "__cc2_call"
-# Where a call's arguments hold an id or a time, this many last digits of its place's name do not depend on them.
+# Where a call's arguments hold an id or a time, this many last digits of its place do not depend on them.
 SHARED_DIGITS = 16
 MAY_HAVE_RUN = ("running", "interrupted", "returned", "unknown")
 
 
 class CallKey(NamedTuple):
-    """Where a call is made. The fields are those of `ToolCall`, in which `name` is `place`."""
+    """Where a call is made, as the fields of `CallRequest` that have these names."""
 
-    name: str
+    place: str
     checkpoint: str
     step: str | None = None
 
 
 class CallKeys(BaseCallbackHandler):
-    """A task's namespace is `node:id|node:id|...`, outermost first.
+    """Makes the keys of one run's calls, from the names of the tasks that make them.
 
-    Only the first id is sure to last, as a subgraph that keeps no checkpoints starts over with new ones. The others
-    give way to their tasks' steps and paths, which this learns as a callback.
+    A task's namespace is `node:id|node:id|...`, outermost first. Only the first id is stable, as a subgraph with no
+    checkpoints starts over with new ones. The others are replaced by their tasks' steps and paths, which this learns
+    as a callback.
     """
 
     run_inline = True
@@ -45,42 +49,41 @@ class CallKeys(BaseCallbackHandler):
         self._context = context
         self._tasks: dict[str, str] = {}
         self._seen: Counter[Hashable] = Counter()
-        self._former: OlderCallKeys | None = None
-        self._names: dict[str, set[str]] = defaultdict(set)
+        self._older: OlderCallKeys | None = None
+        self._places_by_suffix: dict[str, set[str]] = defaultdict(set)
 
     def on_chain_start(self, *_: Any, metadata: Mapping[str, Any] | None = None, **__: Any) -> None:
         if metadata and (namespace := metadata.get("langgraph_checkpoint_ns", "")).count(":") > 1:
-            self._tasks.setdefault(namespace, self._lasting(namespace, metadata))
+            self._tasks.setdefault(namespace, self._stable_name(namespace, metadata))
 
     def task(self, config: RunnableConfig) -> str:
         configurable = config["configurable"]
-        lasting = self._lasting(configurable["checkpoint_ns"], config["metadata"])
-        return f"{lasting} {configurable.get(ENCLOSING_CALL, '')}"
+        stable = self._stable_name(configurable["checkpoint_ns"], config["metadata"])
+        return f"{stable} {configurable.get(ENCLOSING_CALL, '')}"
 
-    async def of(
+    async def key_for(
         self, config: RunnableConfig, actor: str | None, tool: str, call_id: str | None, arguments: Mapping[str, Any]
     ) -> CallKey:
         """Equal calls are numbered in the order in which one attempt at the task makes them."""
         task, configurable = self.task(config), config["configurable"]
         made, form = (task, actor, tool, stable_form(call_id or None)), stable_form(arguments)
-        alike = digest(*made, form, *self._context.salt)
-        # LangGraph gives every attempt a counter of its own.
-        attempt = configurable[CONFIG_KEY_SCRATCHPAD].interrupt_counter
-        number = self._count(alike, attempt)
-        name, first = digest(alike, number), False
-        if (steady := without_generated(form)) is not None:
-            similar = digest(*made, steady, *self._context.salt)
+        exact = digest(*made, form, *self._context.salt)
+        attempt = _compat.attempt_of(config)
+        number = self._count(exact, attempt)
+        name, first = digest(exact, number), False
+        if (without_ids := without_generated(form)) is not None:
+            similar = digest(*made, without_ids, *self._context.salt)
             name, first = name[:-SHARED_DIGITS] + similar[-SHARED_DIGITS:], self._count(similar, attempt) == 1
         # A call from inside a tool answers nothing in the graph's own messages.
-        checkpoint = "" if ENCLOSING_CALL in configurable else configurable[CONFIG_KEY_CHECKPOINT_MAP].get("", "")
+        checkpoint = "" if ENCLOSING_CALL in configurable else _compat.root_checkpoint_id(config)
         if self._context.calls.resumed:
-            tasks, former = [task, _task_in_0_1_0(config)], await self._former_calls()
-            if step := former.take(tasks, actor, tool, call_id, arguments, attempt=attempt, number=number):
+            tasks, older = [task, _task_in_0_1_0(config)], await self._older_keys()
+            if step := older.take(tasks, actor, tool, call_id, arguments, attempt=attempt, number=number):
                 return CallKey(step.notes.place or "", checkpoint, step.id)
         if first and not self._context.calls.gate(actor).capability(tool).repeatable:
             await self._refuse_regenerated(name)
-        if steady is not None:
-            self._names[name[-SHARED_DIGITS:]].add(name)
+        if without_ids is not None:
+            self._places_by_suffix[name[-SHARED_DIGITS:]].add(name)
         return CallKey(name, checkpoint)
 
     def _count(self, name: str, attempt: Hashable) -> int:
@@ -89,7 +92,7 @@ class CallKeys(BaseCallbackHandler):
 
     async def _refuse_regenerated(self, name: str) -> None:
         """Fails the run if an earlier attempt at the task made this call with another id or time as an argument."""
-        earlier = set(self._names[name[-SHARED_DIGITS:]])
+        earlier = set(self._places_by_suffix[name[-SHARED_DIGITS:]])
         for step in await self._steps() if earlier and name not in earlier else ():
             if step.notes.place in earlier and step.state in MAY_HAVE_RUN:
                 self._context.calls.stop(
@@ -97,7 +100,7 @@ class CallKeys(BaseCallbackHandler):
                     "changed; make such a value in an earlier node or a @task"
                 )
 
-    def _lasting(self, namespace: str, metadata: Mapping[str, Any]) -> str:
+    def _stable_name(self, namespace: str, metadata: Mapping[str, Any]) -> str:
         if namespace.count(":") < 2 or "langgraph_path" not in metadata:
             return namespace
         # What follows the parent's id is the node, after the subgraph's number if the parent ran several.
@@ -113,14 +116,14 @@ class CallKeys(BaseCallbackHandler):
 
         return await self._context.store.call(read)
 
-    async def _former_calls(self) -> OlderCallKeys:
-        if self._former is None:
+    async def _older_keys(self) -> OlderCallKeys:
+        if self._older is None:
             steps = await self._steps()
             for name in (step.notes.place or "" for step in steps):
-                self._names[name[-SHARED_DIGITS:]].add(name)
+                self._places_by_suffix[name[-SHARED_DIGITS:]].add(name)
             # Another call may have read them meanwhile, and taken one.
-            self._former = self._former or OlderCallKeys(steps)
-        return self._former
+            self._older = self._older or OlderCallKeys(steps)
+        return self._older
 
 
 def _position(metadata: Mapping[str, Any]) -> str:

@@ -6,28 +6,28 @@ from typing import Any, NoReturn
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
-from langchain_core.tools.base import _is_injected_arg_type, get_all_basemodel_annotations
+from langchain_core.tools.base import get_all_basemodel_annotations
 from langchain_core.utils.function_calling import convert_to_json_schema
-from langchain_core.utils.pydantic import _create_subset_model
 from langgraph.errors import ParentCommand
 from langgraph.prebuilt import ToolNode, ToolRuntime
-from langgraph.prebuilt.tool_node import ToolCallRequest, _get_all_injected_args
+from langgraph.prebuilt.tool_node import ToolCallRequest
 from pydantic import Field
 
 from cc2.runtime.calls.extensions.tools import as_tool
 from cc2.runtime.composition.mount.view import MountedView
+from cc2.runtime.engines.tool_runner import ANY_ARGUMENTS
 
-from ..agents.cache import Graph
+from .. import _compat
 from ..digests import digest
 from ..errors import ToolCallError, UngatedCall
-from .graph_run import GRAPH_RUN, config_in_run
+from .graph_run import GRAPH_RUN, Graph, config_in_run
 from .invocation import ToolInvocation
 from .raw_tool_guard import tool_nodes_in
-from .runners import ANY_ARGUMENTS, RUNTIME, Runner, runner_for, runners_of
+from .runners import RUNTIME, Runner, runner_for, runners_of
 
 
 class GatedTool(BaseTool):
-    """Stands for whichever tool has this name in the run that calls it."""
+    """A proxy for whichever tool has this name in the run that calls it."""
 
     injected: Mapping[str, Any] = Field(default_factory=dict, exclude=True, repr=False)
     # The model's own arguments, for a ToolNode that was made of a raw tool and overwrites any that is named `runtime`.
@@ -73,8 +73,8 @@ class GatedTool(BaseTool):
             arguments[RUNTIME] = self.written[RUNTIME]
         result, reply = await ToolInvocation(
             config, self.name, arguments, injected=injected, call_id=tool_call_id
-        ).cross()
-        if reply.bubbles:
+        ).run()
+        if reply.for_parent:
             raise ParentCommand(reply.as_message(self.name, tool_call_id or ""))
         if tool_call_id is not None:
             return reply.as_message(self.name, tool_call_id)
@@ -93,14 +93,14 @@ class Toolset:
 
 def toolset_of(view: MountedView) -> Toolset:
     if Toolset not in view.cache:
-        tools = tuple(map(_stand_in, runners_of(view).values()))
+        tools = tuple(map(_proxy_for, runners_of(view).values()))
         view.cache[Toolset] = Toolset(tools, digest(*map(_description, tools)))
     toolset: Toolset = view.cache[Toolset]
     return toolset
 
 
 def gated(tool: Any) -> GatedTool:
-    return tool if isinstance(tool, GatedTool) else _stand_in(runner_for(as_tool(tool)))
+    return tool if isinstance(tool, GatedTool) else _proxy_for(runner_for(as_tool(tool)))
 
 
 def unknown_tool(name: str) -> GatedTool:
@@ -116,12 +116,10 @@ def harness_tool_node(tools: Iterable[Any], **options: Any) -> ToolNode:
 
 
 def gate_tool_nodes(graph: Graph) -> None:
-    """Puts stand-ins in place of the raw tools of any ToolNode, in subgraphs too."""
+    """Replaces the raw tools of every ToolNode with gated ones, in subgraphs too."""
     for node in tool_nodes_in(graph):
-        held = node.tools_by_name
-        for name, tool in held.items():
-            held[name] = gated(tool)
-            node._injected_args[name] = _get_all_injected_args(held[name])
+        for name, tool in node.tools_by_name.items():
+            _compat.replace_tool(node, name, gated(tool))
 
 
 async def _through_the_gate(request: ToolCallRequest, execute: Callable[[ToolCallRequest], Awaitable[Any]]) -> Any:
@@ -133,7 +131,7 @@ async def _through_the_gate(request: ToolCallRequest, execute: Callable[[ToolCal
     return await execute(request)
 
 
-def _stand_in(runner: Runner) -> GatedTool:
+def _proxy_for(runner: Runner) -> GatedTool:
     tool = runner.tool
     return GatedTool(
         name=tool.name,
@@ -151,12 +149,12 @@ def _offered_schema(runner: Runner) -> Any:
     if isinstance(schema, Mapping):
         return schema
     fields = get_all_basemodel_annotations(schema)
-    theirs = {name for name, hint in fields.items() if _is_injected_arg_type(hint)}
+    theirs = {name for name, hint in fields.items() if _compat.is_injected_type(hint)}
     ours = fields.keys() & runner.injected.keys()
     if ours == theirs and RUNTIME not in fields.keys() - ours:
         return schema
     # A ToolNode looks for nothing to inject in a JSON Schema.
-    offered = _create_subset_model(runner.tool.name, schema, [name for name in fields if name not in ours])
+    offered = _compat.create_subset_model(runner.tool.name, schema, [name for name in fields if name not in ours])
     return convert_to_json_schema(offered)
 
 

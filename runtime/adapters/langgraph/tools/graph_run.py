@@ -1,32 +1,39 @@
-"""One stretch of a run, from its start or resume to its pause or end, as its tool calls find it."""
+"""What the tool calls of one graph share, from the start or resume of a run to its pause or end."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import ensure_config
-from langgraph._internal._constants import CONFIG_KEY_SCRATCHPAD
 from langgraph.errors import GraphInterrupt
+from langgraph.pregel import Pregel
 from langgraph.types import Interrupt
 
 from cc2.runtime.observability.redaction import Redactor
 from cc2.runtime.runs.context import HarnessRunContext
 
+from .. import _compat
 from ..errors import UngatedCall
 from .call_keys import CallKeys
 from .interrupts import is_approval
+from .proposed_secrets import ProposedSecrets
+from .raw_tool_guard import GUARD
 from .replies import masked
+from .retries import RetryRewinder
 
 T = TypeVar("T")
+Graph: TypeAlias = Pregel[Any, Any, Any, Any]
 
 # A key of a LangGraph config. The underscores keep it out of checkpoints and traces.
-GRAPH_RUN = "__cc2_stretch"
+GRAPH_RUN = "__cc2_graph_run"
 # In the metadata of traces and checkpoints.
 RUN_ID = "cc2_run_id"
+# There too, since an agent's own checkpointer may outlast the store that knows a thread's tenant.
+TENANT_ID = "cc2_tenant_id"
 
 
 @dataclass
@@ -49,18 +56,28 @@ class ConcurrentCalls:
 
 
 class GraphRun:
-    """`answers` holds what tools' own interrupts have been answered, by id."""
+    """The state of a running graph that its calls find in their config. `answers` are for tools' interrupts, by id."""
 
     def __init__(self, context: HarnessRunContext, redactor: Redactor | None, answers: Mapping[str, Any]) -> None:
         self.context = context
         self.secret_arguments = Redactor()
         self._redactors = {context.redactor, redactor, self.secret_arguments}
         self.answers = answers
-        self._siblings: dict[str, ConcurrentCalls] = {}
+        self._calls_of_task: dict[str, ConcurrentCalls] = {}
 
     @cached_property
-    def places(self) -> CallKeys:
+    def call_keys(self) -> CallKeys:
         return CallKeys(self.context)
+
+    def attach(self, config: RunnableConfig) -> RunnableConfig:
+        """The config with this run in it, and with the callbacks that its calls need."""
+        config = {**config, "configurable": {**config["configurable"], GRAPH_RUN: self}}
+        if any(view.tools for view in self.context.members.values()):
+            # In the config, the guard also reaches a thread that is handed it without the node's context.
+            config = _compat.merge_configs(config, {"callbacks": [GUARD, self.call_keys, RetryRewinder()]})
+        if self.context.pin.secret_inputs:
+            config = _compat.merge_configs(config, {"callbacks": [ProposedSecrets(self.context)]})
+        return config
 
     def masked(self, value: T) -> T:
         for redactor in filter(None, self._redactors):
@@ -68,32 +85,32 @@ class GraphRun:
         return value
 
     @asynccontextmanager
-    async def calling(self, config: RunnableConfig) -> AsyncIterator[None]:
+    async def concurrent_call(self, config: RunnableConfig) -> AsyncIterator[None]:
         """Holds a pause back until the node's other calls have ended, and then raises it for them all."""
-        task = self.places.task(config)
-        siblings = self._siblings.setdefault(task, ConcurrentCalls())
-        position = siblings.entered = siblings.entered + 1
-        siblings.open += 1
+        task = self.call_keys.task(config)
+        calls = self._calls_of_task.setdefault(task, ConcurrentCalls())
+        position = calls.entered = calls.entered + 1
+        calls.open += 1
         try:
             try:
                 yield
                 return
             except GraphInterrupt as interrupt:
-                siblings.raised[position] = interrupt.args[0]
+                calls.raised[position] = interrupt.args[0]
             # Calls that were started along with this one may not have had their first turn yet.
             await asyncio.sleep(0)
         finally:
-            siblings.open -= 1
-            if not siblings.open:
-                del self._siblings[task]
-                siblings.ended.set()
-        await siblings.ended.wait()
-        raise GraphInterrupt(siblings.interrupts())
+            calls.open -= 1
+            if not calls.open:
+                del self._calls_of_task[task]
+                calls.ended.set()
+        await calls.ended.wait()
+        raise GraphInterrupt(calls.interrupts())
 
-    async def settle(self) -> None:
+    async def wait_for_calls(self) -> None:
         """Waits for calls that their node has left behind."""
-        while self._siblings:
-            await next(iter(self._siblings.values())).ended.wait()
+        while self._calls_of_task:
+            await next(iter(self._calls_of_task.values())).ended.wait()
 
 
 def config_in_run(config: RunnableConfig | None, tool: str) -> RunnableConfig:
@@ -102,6 +119,19 @@ def config_in_run(config: RunnableConfig | None, tool: str) -> RunnableConfig:
     if GRAPH_RUN not in given["configurable"]:
         given["configurable"] = {**given["configurable"], **ambient["configurable"]}
         given["metadata"] = {**given["metadata"], **ambient["metadata"]}
-    if GRAPH_RUN not in given["configurable"] or CONFIG_KEY_SCRATCHPAD not in given["configurable"]:
+    if GRAPH_RUN not in given["configurable"] or not _compat.is_task(given):
         raise UngatedCall(f"{tool} can be called only inside a run: start one with harness.agents.invoke")
     return given
+
+
+def trace_metadata(context: HarnessRunContext) -> dict[str, Any]:
+    """The run's own metadata, masked, and whose run it is."""
+    # LangGraph takes a `run_id` in the metadata that it has seen before as an order to resume.
+    given = {key: context.redactor.value(value) for key, value in context.metadata.items() if key != "run_id"}
+    return given | {
+        "agent": context.agent,
+        "agent_revision": context.agent_revision,
+        "generation_id": context.generation_id,
+        RUN_ID: context.run_id,
+        TENANT_ID: context.tenant_id or "",
+    }

@@ -1,4 +1,4 @@
-"""Keeps approvals, a tool's own `interrupt()` and a node's from disturbing each other.
+"""Turns a call that waits into an interrupt, and keeps approvals, tools' interrupts and nodes' apart.
 
 LangGraph gives a task's resume values to its `interrupt()` calls by position. A finished tool call is replayed and
 asks nothing, which would shift those positions, so each call has a list of its own, found by ids made from the call.
@@ -8,29 +8,33 @@ An approval takes no position at all: its answer is in the store.
 import itertools
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, TypeVar
 
-from langgraph._internal._constants import CONFIG_KEY_SCRATCHPAD, CONFIG_KEY_SEND, RESUME
+from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.errors import GraphInterrupt
-from langgraph.types import Interrupt
+from langgraph.types import Command, Interrupt
 
 from cc2.errors import BadInput
 from cc2.runtime.calls.requests import Waiting
+from cc2.runtime.runs.contract import AgentRequest
 
+from .. import _compat
 from ..digests import digest
 
 T = TypeVar("T")
 
+# The first digits of the ids of approvals, and of tools' own interrupts. Paused runs hold them.
 APPROVAL = "cc2000000001"
 QUESTION = "cc2000000002"
+# The answers to tools' own interrupts are kept among a checkpoint's pending writes, under this task.
+ANSWERS_TASK = "cc2-answers"
 INTERRUPT_ID = re.compile("[0-9a-f]{32}")
 
 
 def unless_waiting(answer: T | Waiting) -> T:
     """Stops the graph where the run has to wait for a person."""
     if isinstance(answer, Waiting):
-        raise GraphInterrupt([Interrupt(value=answer.to_dict(), id=_marked(APPROVAL, answer.step))])
+        raise GraphInterrupt([Interrupt(value=answer.to_dict(), id=_interrupt_id(APPROVAL, answer.step))])
     return answer
 
 
@@ -38,11 +42,14 @@ def is_approval(interrupt: Interrupt) -> bool:
     return interrupt.id.startswith(APPROVAL)
 
 
-def answers_in(resume: Any, pending: Sequence[Interrupt]) -> dict[str, Any]:
-    """The resume value, by the id of the interrupt that it answers. It never answers an approval."""
-    asked = [interrupt.id for interrupt in pending if not is_approval(interrupt)]
+def answers_in(request: AgentRequest, pending: Sequence[str]) -> dict[str, Any]:
+    """The resume value, by the id of the pending interrupt that it answers. It never answers an approval."""
+    if not request.has_resume:
+        return {}
+    resume = request.resume.resume if isinstance(request.resume, Command) else request.resume
+    asked = [each for each in pending if not each.startswith(APPROVAL)]
     if isinstance(resume, dict) and resume and all(INTERRUPT_ID.fullmatch(str(key)) for key in resume):
-        if unknown := sorted(resume.keys() - {interrupt.id for interrupt in pending}):
+        if unknown := sorted(resume.keys() - set(pending)):
             raise BadInput(f"the run does not wait on the interrupt {unknown[0]}")
         return {key: value for key, value in resume.items() if key in asked}
     if resume is None or not asked:
@@ -54,37 +61,37 @@ def answers_in(resume: Any, pending: Sequence[Interrupt]) -> dict[str, Any]:
     return {asked[0]: resume}
 
 
+def for_tools(answers: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that answer a tool's own interrupt, and not a node's."""
+    return {name: value for name, value in answers.items() if name.startswith(QUESTION)}
+
+
+def stored_answers(checkpoint: CheckpointTuple) -> dict[str, Any]:
+    return next((value for task, _, value in checkpoint.pending_writes or () if task == ANSWERS_TASK), {})
+
+
 class ToolInterrupts:
-    """One tool call's own `interrupt()` calls."""
+    """The `interrupt()` calls that the tool of one call makes, with the answers that they have had."""
 
     def __init__(self, place: str, answers: Mapping[str, Any]) -> None:
         self._place = place
-        ids = (_marked(QUESTION, place, position) for position in itertools.count())
+        ids = (_interrupt_id(QUESTION, place, position) for position in itertools.count())
         self._answers = [answers[known] for known in itertools.takewhile(answers.__contains__, ids)]
         self._asked = 0
 
     def scoped(self, configurable: Mapping[str, Any]) -> dict[str, Any]:
         """The task's settings, as the tool is to see them."""
-        send = configurable[CONFIG_KEY_SEND]
-        scratchpad = replace(
-            configurable[CONFIG_KEY_SCRATCHPAD],
-            resume=self._answers,
-            interrupt_counter=self._count,
-            get_null_resume=lambda consume=False: None,
-            # A graph that the tool runs is checkpointed under a number, which must not depend on its siblings.
-            subgraph_counter=itertools.count(int(self._place[:12], 16) + 1).__next__,
+        # A graph that the tool runs is checkpointed under a number, which must not depend on the node's other calls.
+        numbers = itertools.count(int(self._place[:12], 16) + 1)
+        return _compat.with_own_interrupts(
+            configurable, answers=self._answers, next_interrupt=self._count, next_subgraph=numbers.__next__
         )
-        return {
-            **configurable,
-            CONFIG_KEY_SCRATCHPAD: scratchpad,
-            CONFIG_KEY_SEND: lambda writes: send([write for write in writes if write[0] != RESUME]),
-        }
 
-    def named(self, raised: Sequence[Interrupt]) -> Sequence[Interrupt]:
+    def with_ids(self, raised: Sequence[Interrupt]) -> Sequence[Interrupt]:
         """Gives the tool's unanswered question its id. Interrupts from further down keep theirs."""
         if self._asked <= len(self._answers):
             return raised
-        name = _marked(QUESTION, self._place, len(self._answers))
+        name = _interrupt_id(QUESTION, self._place, len(self._answers))
         return [Interrupt(value=raised[0].value, id=name, response_schema=raised[0].response_schema)]
 
     def _count(self) -> int:
@@ -92,5 +99,5 @@ class ToolInterrupts:
         return self._asked - 1
 
 
-def _marked(kind: str, *parts: object) -> str:
+def _interrupt_id(kind: str, *parts: object) -> str:
     return kind + digest(*parts)[len(kind) :]

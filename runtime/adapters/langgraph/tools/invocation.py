@@ -1,4 +1,4 @@
-"""Takes one tool call from a graph across the run's boundary."""
+"""One tool call of a graph, on its way to the gate and back."""
 
 import asyncio
 from collections.abc import Mapping
@@ -10,12 +10,11 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import patch_config, set_config_context
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 from langgraph.prebuilt import ToolRuntime
-from pydantic import ValidationError
 
 from cc2.runtime.calls.requests import CallRequest, CallResult, ToolReturn
-from cc2.runtime.calls.values.schemas import refuse_coerced
+from cc2.runtime.engines.tool_runner import NO_SUCH_TOOL
 
-from .call_keys import ENCLOSING_CALL
+from .call_keys import ENCLOSING_CALL, CallKey
 from .graph_run import GRAPH_RUN, GraphRun
 from .interrupts import ToolInterrupts, unless_waiting
 from .raw_tool_guard import IN_GRAPH, TASK, TOOL_GUARD, InstalledToolGuard, RawToolGuard
@@ -24,7 +23,7 @@ from .runners import runners_of
 
 
 class ToolInvocation:
-    """The tool is looked up by name in the run's own view. `injected` comes from the graph and is not judged."""
+    """A call of the tool that has this name in the run's view. `injected` comes from the graph and is not judged."""
 
     def __init__(
         self,
@@ -37,48 +36,52 @@ class ToolInvocation:
         actor: str | None = None,
     ) -> None:
         self._config = config
-        self._stretch: GraphRun = config["configurable"][GRAPH_RUN]
-        context = self._context = self._stretch.context
+        self._graph_run: GraphRun = config["configurable"][GRAPH_RUN]
+        context = self._context = self._graph_run.context
         self._runners = runners_of(context.view if actor is None else context.members[actor])
-        self._hidden = self._runners[tool].injected if tool in self._runners else {}
+        self._injected_parameters = self._runners[tool].injected if tool in self._runners else {}
         self._tool, self._actor = tool, actor
-        self._arguments = self._visible(arguments)
-        self._injected = {name: value for name, value in injected.items() if name in self._hidden}
+        self._arguments = self._without_injected(arguments)
+        self._injected = {name: value for name, value in injected.items() if name in self._injected_parameters}
         self._given_id = call_id
         self._aliases = self._runners[tool].aliases if tool in self._runners else {}
         secret = context.pin.actor(actor).secret_arguments(tool)
         self._secret = [key for name in secret for key in (name, *self._aliases.get(name, ()))]
         for name in self._secret:
             if isinstance(value := self._arguments.get(name), str):
-                self._stretch.secret_arguments.add(value)
+                self._graph_run.secret_arguments.add(value)
         self._validated: dict[str, Any] = {}
         self._reply: Reply | None = None
+        self.started = False
 
-    async def cross(self) -> tuple[CallResult, Reply]:
-        """Raises GraphInterrupt when the call has to wait, once the node's other calls have ended."""
-        async with self._stretch.calling(self._config):
+    async def run(self, key: CallKey | None = None) -> tuple[CallResult, Reply]:
+        """Raises GraphInterrupt when the call has to wait, once the node's other calls have ended.
+
+        Without a `key`, it gets the one of its place in the graph.
+        """
+        async with self._graph_run.concurrent_call(self._config):
             call = self._actor, self._tool, self._given_id, self._arguments
-            self._place, self._checkpoint, self._step = await self._stretch.places.of(self._config, *call)
-            self._id = self._given_id or f"direct_{self._place[:12]}"
-            self._manager = await self._announce()
+            self._key = key or await self._graph_run.call_keys.key_for(self._config, *call)
+            self._id = self._given_id or f"direct_{self._key.place[:12]}"
+            self._manager = await self._start_callbacks()
             try:
-                answer = await self._context.calls.call(self._call(), self._execute, control_flow=(GraphBubbleUp,))
+                answer = await self._context.calls.call(self._request(), self._execute, control_flow=(GraphBubbleUp,))
                 result = unless_waiting(answer)
             except BaseException as error:
                 await self._manager.on_tool_error(error, tool_call_id=self._id)
                 raise
-            # The stored form stands in only where the tool's own objects are not at hand.
-            at_hand = self._reply if result.ok else None
-            reply = from_the_store(result) if at_hand is None else at_hand._replace(note=result.note)
+            # The stored form is used only when the tool did not run just now.
+            own = self._reply if result.ok else None
+            reply = from_the_store(result) if own is None else own._replace(note=result.note)
             await self._manager.on_tool_end(reply.as_message(self._tool, self._id), name=self._tool)
         return result, reply
 
-    def _call(self) -> CallRequest:
+    def _request(self) -> CallRequest:
         return CallRequest(
             id=self._id,
-            place=self._place,
-            checkpoint=self._checkpoint,
-            step=self._step,
+            place=self._key.place,
+            checkpoint=self._key.checkpoint,
+            step=self._key.step,
             tool=self._tool,
             actor=self._actor,
             arguments=self._arguments,
@@ -86,7 +89,7 @@ class ToolInvocation:
             aliases=self._aliases,
         )
 
-    async def _announce(self) -> AsyncCallbackManagerForToolRun:
+    async def _start_callbacks(self) -> AsyncCallbackManagerForToolRun:
         tool = self._runners[self._tool].tool if self._tool in self._runners else None
         manager = AsyncCallbackManager.configure(
             self._config.get("callbacks"),
@@ -98,18 +101,18 @@ class ToolInvocation:
         )
         for guard in [handler for handler in manager.handlers if isinstance(handler, RawToolGuard)]:
             manager.remove_handler(guard)
-        manager.remove_handler(self._stretch.places)
-        shown = self._shown() if manager.handlers else {}
+        manager.remove_handler(self._graph_run.call_keys)
+        shown = self._traced_arguments() if manager.handlers else {}
         described = {"name": self._tool, "description": getattr(tool, "description", "")}
         return await manager.on_tool_start(described, str(shown), inputs=shown, tool_call_id=self._id)
 
-    def _shown(self) -> dict[str, Any]:
-        return self._stretch.masked(
+    def _traced_arguments(self) -> dict[str, Any]:
+        return self._graph_run.masked(
             {name: value for name, value in self._arguments.items() if name not in self._secret}
         )
 
-    def _visible(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: value for name, value in arguments.items() if name not in self._hidden}
+    def _without_injected(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in arguments.items() if name not in self._injected_parameters}
 
     def _with_runtime(self, injected: Mapping[str, Any], **changes: Any) -> dict[str, Any]:
         runtimes = {name: value for name, value in self._injected.items() if isinstance(value, ToolRuntime)}
@@ -119,43 +122,37 @@ class ToolInvocation:
 
     def _validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         if self._tool not in self._runners:
-            raise ValueError("only a step of a behavior can emit an event")
-        given = self._visible(arguments)
+            raise ValueError(NO_SUCH_TOOL)
         # Pydantic would check the state and the run's context against the types of a plain `ToolRuntime`.
         injected = self._with_runtime(self._injected, context=None, state={})
-        try:
-            self._validated = self._runners[self._tool].validate(given | injected, self._id)
-        except ValidationError as error:
-            # Pydantic's own text quotes its input, which holds the injected state.
-            faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
-            raise ValueError("; ".join(faults)) from None
-        judged = self._visible(self._validated)
-        refuse_coerced(self._context.calls.gate(self._actor).plan, self._tool, given, judged)
-        return judged
+        plan, given = self._context.calls.gate(self._actor).plan, self._without_injected(arguments) | injected
+        self._validated = self._runners[self._tool].validate_for_gate(plan, given, self._id)
+        return self._without_injected(self._validated)
 
     def _is_governed(self, name: str, tool: object) -> bool:
         return name in self._runners or self._context.is_installed(name, tool)
 
     async def _execute(self, arguments: dict[str, Any]) -> ToolReturn:
-        questions = ToolInterrupts(self._place, self._stretch.answers)
+        self.started = True
+        interrupts = ToolInterrupts(self._key.place, self._graph_run.answers)
         callbacks = self._manager.get_child()
-        callbacks.add_handler(self._stretch.places)
+        callbacks.add_handler(self._graph_run.call_keys)
         # Among the callbacks, the guard also reaches a thread that is handed the config without the tool's context.
         guard = InstalledToolGuard(self._tool, self._config["metadata"].get(TASK), self._is_governed)
         callbacks.add_handler(guard)
         config = patch_config(self._config, callbacks=callbacks)
-        config["configurable"] = {**questions.scoped(config["configurable"]), ENCLOSING_CALL: self._place}
-        injected = {name: value for name, value in self._validated.items() if name in self._hidden}
+        config["configurable"] = {**interrupts.scoped(config["configurable"]), ENCLOSING_CALL: self._key.place}
+        injected = {name: value for name, value in self._validated.items() if name in self._injected_parameters}
         injected = self._with_runtime(injected, config=config)
         try:
             with set_config_context(config) as variables:
                 variables.run(IN_GRAPH.set, False)
                 variables.run(TOOL_GUARD.set, guard)
-                running = self._runners[self._tool].run({**arguments, **injected}, config, self._manager)
+                running = self._runners[self._tool].reply({**arguments, **injected}, config, self._manager)
                 reply = await asyncio.create_task(running, context=variables)
         except ParentCommand as handover:
-            reply = Reply(handover.args[0], bubbles=True)
+            reply = Reply(handover.args[0], for_parent=True)
         except GraphInterrupt as interrupt:
-            raise GraphInterrupt(questions.named(interrupt.args[0])) from None
-        self._reply, returned = for_the_store(reply, self._stretch.masked)
+            raise GraphInterrupt(interrupts.with_ids(interrupt.args[0])) from None
+        self._reply, returned = for_the_store(reply, self._graph_run.masked)
         return returned

@@ -1,4 +1,4 @@
-"""Finds the calls of a run that paused under an earlier release, which named them by another form of their arguments.
+"""Finds the calls of a run that release 0.1.0 paused, whose keys were made of another form of their arguments.
 
 The digests here are a stored format.
 """
@@ -22,7 +22,7 @@ MOST_FORMS = 5040
 
 
 class OlderCallKeys:
-    """The steps of one run that carry no digest of their stable arguments."""
+    """The steps of one run that have such a key. They are those with no digest of their request."""
 
     def __init__(self, steps: Iterable[StepRecord]) -> None:
         self._by_tool: dict[str, dict[str, StepRecord]] = defaultdict(dict)

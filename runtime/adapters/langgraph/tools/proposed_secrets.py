@@ -11,7 +11,7 @@ from cc2.runtime.runs.context import HarnessRunContext
 
 
 class ProposedSecrets(BaseCallbackHandler):
-    """Reads what each node gives. Another call of the same turn may repeat a secret, and be certified first."""
+    """A callback that reads each node's output, as another call of the turn may repeat a secret and be stored first."""
 
     run_inline = True
     ignore_agent = ignore_llm = ignore_chat_model = ignore_retriever = ignore_custom_event = True

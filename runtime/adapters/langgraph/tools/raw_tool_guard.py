@@ -1,9 +1,11 @@
-"""Keeps a graph, or a tool, from running a tool that its author closed over, which would go round the gate."""
+"""Keeps a graph or a tool from running a raw LangChain tool: one that it holds itself, which bypasses the gate."""
 
 import inspect
 import traceback
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any, cast
 
 from langchain_core.callbacks import BaseCallbackHandler
@@ -70,7 +72,7 @@ TOOL_GUARD: ContextVar[InstalledToolGuard | None] = ContextVar("cc2_tool_guard",
 
 
 class _CurrentGuard:
-    """Read as a context variable whenever LangChain gathers callbacks, whichever ones the caller has passed.
+    """The guard that applies here, which LangChain reads as a context variable whenever it gathers callbacks.
 
     It is empty until a node runs, so the graph itself pays for no callback.
     """
@@ -81,7 +83,25 @@ class _CurrentGuard:
         return TOOL_GUARD.get()
 
 
-register_configure_hook(cast("ContextVar[Any]", _CurrentGuard()), inheritable=False)
+@contextmanager
+def guarding_raw_tools() -> Iterator[None]:
+    """Refuses the raw tools that are called from a node in this context."""
+    _register_guard()
+    outside = IN_GRAPH.set(True)
+    try:
+        yield
+    finally:
+        IN_GRAPH.reset(outside)
+
+
+@cache
+def _register_guard() -> None:
+    """Uses LangChain's public hook for a callback in a context variable, once, when the first run starts.
+
+    Nothing else sees a call such as `tool.arun(...)`, which takes no callbacks. Outside a run the hook adds none.
+    """
+    register_configure_hook(cast("ContextVar[Any]", _CurrentGuard()), inheritable=False)
+    CLEARERS.append(_leave_enclosing_graph)
 
 
 def _leave_enclosing_graph() -> None:
@@ -90,9 +110,6 @@ def _leave_enclosing_graph() -> None:
         var_child_runnable_config.set(None)
         IN_GRAPH.set(False)
         TOOL_GUARD.set(None)
-
-
-CLEARERS.append(_leave_enclosing_graph)
 
 
 def tool_nodes_in(runnable: object) -> Iterator[ToolNode]:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from langchain_core.messages import ToolMessage
-from langchain_core.tools.base import _format_output
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Command, Send
 from pydantic import BaseModel
@@ -15,11 +14,13 @@ from cc2.runtime.calls.requests import CallResult, ToolReturn
 from cc2.runtime.gate.thread.events import Outcome
 from cc2.runtime.observability.redaction import Redactor
 
+from .._compat import format_tool_output
+
 REPLAY_FORMAT = 1
 
 
 class Reply(NamedTuple):
-    """`bubbles` marks a Command that a graph inside the tool raised for its parent.
+    """What a tool gave back. `for_parent` marks a Command that a graph inside the tool raised for its parent.
 
     `note` is added to the message that the model gets. It is made from the call's step, and is not stored.
     """
@@ -27,31 +28,32 @@ class Reply(NamedTuple):
     content: Any
     artifact: Any = None
     failed: bool = False
-    bubbles: bool = False
+    for_parent: bool = False
     note: str = ""
 
     def as_message(self, tool: str, call_id: str) -> Any:
-        output = _format_output(self.content, self.artifact, call_id, tool, "error" if self.failed else "success")
-        return _noted(output, call_id, self.note) if self.note else output
+        status = "error" if self.failed else "success"
+        output = format_tool_output(self.content, self.artifact, call_id, tool, status)
+        return _with_note(output, call_id, self.note) if self.note else output
 
 
-def _noted(output: Any, call_id: str, note: str) -> Any:
+def _with_note(output: Any, call_id: str, note: str) -> Any:
     """A copy in which the message that answers this call ends with the note."""
     if isinstance(output, ToolMessage) and output.tool_call_id == call_id:
         text = output.content
         content = f"{text}\n\n{note}" if isinstance(text, str) else [*text, {"type": "text", "text": note}]
         return output.model_copy(update={"content": content})
     if isinstance(output, Command):
-        return dataclasses.replace(output, update=_noted(output.update, call_id, note))
+        return dataclasses.replace(output, update=_with_note(output.update, call_id, note))
     if type(output) is dict:
-        return {key: _noted(item, call_id, note) for key, item in output.items()}
-    return [_noted(item, call_id, note) for item in output] if type(output) is list else output
+        return {key: _with_note(item, call_id, note) for key, item in output.items()}
+    return [_with_note(item, call_id, note) for item in output] if type(output) is list else output
 
 
 def for_the_store(reply: Reply, mask: Callable[[Reply], Reply]) -> tuple[Reply, ToolReturn]:
-    """The reply for the graph, with no Outcome around it and no secret in it, and what the boundary is given.
+    """The reply for the graph, with no Outcome around it and no secret in it, and what the call protocol is given.
 
-    The value is left for the boundary to mask, so that no rule takes a mask for the result.
+    The value is left for the protocol to mask, so that no rule takes a mask for the result.
     """
     facts: Mapping[str, bool | float] = {}
     if isinstance(reply.content, Outcome):
@@ -60,7 +62,7 @@ def for_the_store(reply: Reply, mask: Callable[[Reply], Reply]) -> tuple[Reply, 
     failed = reply.failed or (message is not None and message.status == "error")
     simple = reply.artifact is None and not failed and (reply.content is None or type(reply.content) is str)
     shown = mask(reply._replace(failed=failed))
-    return shown, ToolReturn(_readable(reply, message), facts, None if simple else _packed(shown), failed)
+    return shown, ToolReturn(_result_for_rules(reply, message), facts, None if simple else _packed(shown), failed)
 
 
 def from_the_store(result: CallResult) -> Reply:
@@ -116,7 +118,7 @@ def _message_in(content: Any) -> ToolMessage | None:
     return messages[-1] if messages else None
 
 
-def _readable(reply: Reply, message: ToolMessage | None) -> Any:
+def _result_for_rules(reply: Reply, message: ToolMessage | None) -> Any:
     """What rules read as `result`. An MCP tool's content is text for the model, and its fields are in the artifact."""
     if message is not None:
         return message.content
@@ -129,7 +131,7 @@ def _packed(reply: Reply) -> dict[str, Any]:
     """In the form of LangGraph's checkpoints. What they could not hold either is replayed as its text."""
     serializer = JsonPlusSerializer()
     try:
-        kind, data = serializer.dumps_typed([reply.content, reply.artifact, reply.failed, reply.bubbles])
+        kind, data = serializer.dumps_typed([reply.content, reply.artifact, reply.failed, reply.for_parent])
     except TypeError:
         text = reply.content if isinstance(reply.content, str) else str(reply.content)
         kind, data = serializer.dumps_typed([text.encode(errors="replace").decode(), None, reply.failed])

@@ -1,28 +1,29 @@
-"""Has a retried node take up its subgraphs and tasks where they stopped, as a resumed one does.
+"""Has a retried node continue its subgraphs and tasks where they stopped, as a resumed one does.
 
-LangGraph numbers them as the node starts them, and goes on counting in a retry, so they would begin anew and make
-their calls again. It has no hook between attempts, so the step in which it rewinds the node's interrupts is wrapped.
+LangGraph numbers them as the node starts them, and goes on counting in a retry. They would so begin anew, and make
+their calls again.
 """
 
-from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import CONFIG_KEY_SCRATCHPAD
-from langgraph.pregel import _retry
+from collections.abc import Hashable
+from typing import Any
 
-from .graph_run import GRAPH_RUN
+from langchain_core.callbacks import BaseCallbackHandler
 
-_rewind_interrupts = _retry._reset_interrupt_counter
-
-
-def rewind_on_retries() -> None:
-    """Graphs outside a run, and runs that see no tool, are retried as LangGraph has it."""
-    _retry._reset_interrupt_counter = _rewind
+from .. import _compat
 
 
-def _rewind(config: RunnableConfig) -> RunnableConfig:
-    configurable = config["configurable"]
-    stretch = configurable.get(GRAPH_RUN)
-    if stretch is not None and any(view.tools for view in stretch.context.members.values()):
-        scratchpad = configurable[CONFIG_KEY_SCRATCHPAD]
-        # In place, since tasks are numbered from the config of the first attempt.
-        scratchpad.subgraph_counter._counter = scratchpad.call_counter._counter = None
-    return _rewind_interrupts(config)
+class RetryRewinder(BaseCallbackHandler):
+    """A callback that restarts a task's numbering as each retry begins. It reaches only the graphs of its own run."""
+
+    raise_error = run_inline = True
+    ignore_agent = ignore_llm = ignore_chat_model = ignore_retriever = ignore_custom_event = True
+
+    def __init__(self) -> None:
+        self._rewound: set[Hashable] = set()
+
+    def on_chain_start(self, *_: Any, **__: Any) -> None:
+        if (config := _compat.config_of_retried_task()) and (
+            attempt := _compat.attempt_of(config)
+        ) not in self._rewound:
+            self._rewound.add(attempt)
+            _compat.restart_numbering(config)

@@ -1,4 +1,4 @@
-"""Validates a mounted tool's arguments once, and runs it on exactly those."""
+"""The runners of LangChain's tools, which validate a call's arguments once and run the tool on exactly those."""
 
 import inspect
 from collections.abc import Mapping
@@ -9,25 +9,20 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import run_in_executor
 from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, ToolException
 from langchain_core.tools import Tool as SingleInputTool
-from langchain_core.tools.base import (
-    _get_runnable_config_param,
-    _handle_tool_error,
-    _is_injected_arg_type,
-    get_all_basemodel_annotations,
-)
+from langchain_core.tools.base import get_all_basemodel_annotations
 from langchain_core.utils.pydantic import is_basemodel_subclass
 from langgraph.prebuilt import ToolRuntime
-from langgraph.prebuilt.tool_node import _get_injection_from_type
 
 from cc2.runtime.calls.completion import is_timeout_or_disconnect
-from cc2.runtime.calls.extensions.tools import FunctionTool, Tool, parameters_of
+from cc2.runtime.calls.extensions.tools import FunctionTool, Tool
 from cc2.runtime.calls.values.forms import detached, same_form
-from cc2.runtime.calls.values.schemas import aliases_in, is_model, required_by, validated
+from cc2.runtime.calls.values.schemas import is_model, validated
 from cc2.runtime.composition.mount.view import MountedView
+from cc2.runtime.engines.tool_runner import ToolRunner
 
+from .. import _compat
 from .replies import Reply
 
-ANY_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": True}
 ONE_TEXT = {"type": "object", "properties": {"tool_input": {"type": "string"}}, "required": ["tool_input"]}
 ENTRY_POINTS = ("invoke", "ainvoke", "run", "arun")
 # LangGraph fills a parameter of this name, whatever its type.
@@ -36,40 +31,19 @@ RUNTIME = "runtime"
 _GATHERING = ("args", "kwargs")
 
 
-class Runner:
-    """For any object of the Tool protocol. `injected` maps the parameters that no model may fill to their types."""
+class Runner(ToolRunner):
+    """A `ToolRunner` that gives a `Reply`, and knows that a LangChain runnable validates its input again."""
 
-    def __init__(self, tool: Tool) -> None:
-        self.tool = tool
-        self.schema: Any = getattr(tool, "args_schema", None) or ANY_ARGUMENTS
-        self.injected: Mapping[str, Any] = {}
-
-    @cached_property
-    def aliases(self) -> Mapping[str, list[str]]:
-        return aliases_in(self.schema)
-
-    @cached_property
-    def accepted(self) -> frozenset[str] | None:
-        """The keys under which an argument reaches the tool, or None if any may."""
-        parameters = parameters_of(self.tool)
-        return parameters and parameters.union(*self.aliases.values())
-
-    @cached_property
-    def required(self) -> frozenset[str]:
-        return required_by(self.schema).difference(self.injected)
-
-    def validate(self, arguments: dict[str, Any], call_id: str) -> dict[str, Any]:
-        values = validated(self.schema, arguments)
+    def validate(self, arguments: dict[str, Any], call_id: str = "") -> dict[str, Any]:
+        values = super().validate(arguments)
         if isinstance(self.tool, Runnable):
-            self._refuse_second_reading(values)
+            self._refuse_second_validation(values)
         return values
 
-    async def run(self, arguments: dict[str, Any], config: RunnableConfig, manager: Any) -> Reply:
-        if isinstance(self.tool, FunctionTool):
-            return Reply(await self.tool.call(arguments))
-        return Reply(await self.tool.ainvoke(arguments, config))
+    async def reply(self, arguments: dict[str, Any], config: RunnableConfig, manager: Any) -> Reply:
+        return Reply(await self.run(arguments, config))
 
-    def _refuse_second_reading(self, values: dict[str, Any]) -> None:
+    def _refuse_second_validation(self, values: dict[str, Any]) -> None:
         """For a tool that is entered through LangChain's `ainvoke`, which unwraps and validates its input again."""
         if values.get("type") == "tool_call":
             raise ValueError('LangChain would take an argument type: "tool_call" for a call with other arguments')
@@ -84,7 +58,7 @@ class Runner:
 
 
 class LangChainRunner(Runner):
-    """Calls below `ainvoke`, which would validate again and could then hand the tool what the gate never saw."""
+    """Runs a `BaseTool` below its `ainvoke`, which would validate again and could pass on what the gate never saw."""
 
     tool: BaseTool
 
@@ -93,10 +67,10 @@ class LangChainRunner(Runner):
         self.schema = tool.args_schema or tool.get_input_schema()
         self.injected = injected_parameters(tool)
 
-    def validate(self, arguments: dict[str, Any], call_id: str) -> dict[str, Any]:
+    def validate(self, arguments: dict[str, Any], call_id: str = "") -> dict[str, Any]:
         values = self._validated(arguments, call_id)
         if self._has_own_entry:
-            self._refuse_second_reading(values)
+            self._refuse_second_validation(values)
         return values
 
     def _validated(self, arguments: dict[str, Any], call_id: str) -> dict[str, Any]:
@@ -105,8 +79,8 @@ class LangChainRunner(Runner):
             if RUNTIME in injected and RUNTIME in schema.get("properties", ()):
                 raise ValueError(f"its function takes {RUNTIME} from LangGraph, so no argument of that name reaches it")
             return validated(schema, arguments)
-        if _overrides(self.tool, "_parse_input", "_to_args_and_kwargs"):
-            return self.tool._to_args_and_kwargs(dict(arguments), call_id)[1]
+        if _compat.has_own_parsing(self.tool):
+            return _compat.parse_arguments(self.tool, dict(arguments), call_id)
         arguments = arguments | {name: call_id for name, hint in injected.items() if _is_call_id(hint)}
         configs: dict[str, Any] = {name: {} for name, hint in injected.items() if _is_config(hint)}
         # Not by LangChain's own method, which keeps only the fields that a dump of the model has.
@@ -127,7 +101,7 @@ class LangChainRunner(Runner):
         excluded = is_model(self.schema) and getattr(self.schema.model_fields.get(name), "exclude", False)
         return not excluded or self._open_ended or name in self._parameters
 
-    async def run(self, arguments: dict[str, Any], config: RunnableConfig, manager: Any) -> Reply:
+    async def reply(self, arguments: dict[str, Any], config: RunnableConfig, manager: Any) -> Reply:
         tool = self.tool
         if self._has_own_entry:
             return Reply(await tool.ainvoke(arguments, config))
@@ -136,7 +110,7 @@ class LangChainRunner(Runner):
         except ToolException as error:
             if not tool.handle_tool_error or is_timeout_or_disconnect(error):
                 raise
-            return Reply(_handle_tool_error(error, flag=tool.handle_tool_error), failed=True)
+            return Reply(_compat.handle_tool_error(error, flag=tool.handle_tool_error), failed=True)
         if tool.response_format == "content":
             return Reply(response)
         if not isinstance(response, tuple) or len(response) != 2:
@@ -146,8 +120,8 @@ class LangChainRunner(Runner):
     async def _call(self, arguments: dict[str, Any], config: RunnableConfig, manager: Any) -> Any:
         tool = self.tool
         arguments = arguments | {name: config for name, hint in self.injected.items() if _is_config(hint)}
-        if not isinstance(tool, StructuredTool) or _overrides(tool, "_run", "_arun"):
-            return await tool._arun(**arguments | self._wanted(arguments, config, manager))
+        if not isinstance(tool, StructuredTool) or _compat.has_own_body(tool):
+            return await _compat.run_body(tool, **arguments | self._context_arguments(arguments, config, manager))
         # Not through `_arun`, whose own parameters would swallow an argument named `config`.
         function: Any = tool.coroutine or tool.func
         if "callbacks" in self._parameters and "callbacks" not in arguments:
@@ -156,8 +130,8 @@ class LangChainRunner(Runner):
             function(**arguments) if tool.coroutine else run_in_executor(None, partial(function, **arguments))
         )
 
-    def _wanted(self, arguments: Mapping[str, Any], config: RunnableConfig, manager: Any) -> dict[str, Any]:
-        wanted = {name: given for name, given in zip(self._wants, (manager, config), strict=True) if name}
+    def _context_arguments(self, arguments: Mapping[str, Any], config: RunnableConfig, manager: Any) -> dict[str, Any]:
+        wanted = {name: given for name, given in zip(self._context_parameters, (manager, config), strict=True) if name}
         if taken := wanted.keys() & (arguments.keys() - self.injected.keys()):
             raise ValueError(f"LangChain fills {min(taken)} itself, so no argument of that name reaches the tool")
         return wanted
@@ -179,20 +153,17 @@ class LangChainRunner(Runner):
         return any(each.kind is each.VAR_KEYWORD for each in self._parameters.values())
 
     @cached_property
-    def _wants(self) -> tuple[str | None, str | None]:
-        """The names under which the tool takes the callback manager and the config."""
-        method = self.tool._run if type(self.tool)._arun is BaseTool._arun else self.tool._arun
-        manager = "run_manager" if "run_manager" in inspect.signature(method).parameters else None
-        return manager, _get_runnable_config_param(method)
+    def _context_parameters(self) -> tuple[str | None, str | None]:
+        return _compat.manager_and_config_parameters(self.tool)
 
     @cached_property
     def _has_own_entry(self) -> bool:
         """A subclass that puts code of its own before `_run` must not be skipped."""
-        return _overrides(self.tool, *ENTRY_POINTS)
+        return _compat.overrides(self.tool, *ENTRY_POINTS)
 
 
 class SingleInputRunner(LangChainRunner):
-    """LangChain's `Tool`, whose function takes its one argument by position."""
+    """Runs LangChain's `Tool`, whose function takes its one argument by position."""
 
     def __init__(self, tool: SingleInputTool) -> None:
         super().__init__(tool)
@@ -208,7 +179,7 @@ class SingleInputRunner(LangChainRunner):
         return values if self.tool.args_schema else dict(zip(ONE_TEXT["required"], values.values(), strict=True))
 
     async def _call(self, arguments: dict[str, Any], config: RunnableConfig, manager: Any) -> Any:
-        return await self.tool._arun(*arguments.values(), **self._wanted({}, config, manager))
+        return await _compat.run_body(self.tool, *arguments.values(), **self._context_arguments({}, config, manager))
 
 
 def runner_for(tool: Tool) -> Runner:
@@ -239,15 +210,15 @@ def injected_parameters(tool: BaseTool) -> dict[str, Any]:
 
 
 def is_tool_runtime(hint: Any) -> bool:
-    return bool(_get_injection_from_type(hint, ToolRuntime))
+    return bool(_compat.injection_of_type(hint, ToolRuntime))
 
 
 def _is_injected(hint: Any) -> bool:
-    return _is_injected_arg_type(hint) or is_tool_runtime(hint) or _is_config(hint)
+    return _compat.is_injected_type(hint) or is_tool_runtime(hint) or _is_config(hint)
 
 
 def _is_call_id(hint: Any) -> bool:
-    return _is_injected_arg_type(hint, InjectedToolCallId)
+    return _compat.is_injected_type(hint, InjectedToolCallId)
 
 
 def _is_config(hint: Any) -> bool:
@@ -255,12 +226,7 @@ def _is_config(hint: Any) -> bool:
 
 
 def _function_of(tool: BaseTool) -> Any:
-    own = tool._run if type(tool)._arun is BaseTool._arun or _overrides(tool, "_run") else tool._arun
-    return getattr(tool, "coroutine", None) or getattr(tool, "func", None) or own
-
-
-def _overrides(tool: BaseTool, *methods: str) -> bool:
-    return any(not getattr(type(tool), name).__module__.startswith("langchain_core.") for name in methods)
+    return getattr(tool, "coroutine", None) or getattr(tool, "func", None) or _compat.body_of(tool)
 
 
 def _hints(function: Any) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Each thread's tenant, and what encryption needs. Rows that are already stored stay as they are."""
+"""Each thread's tenant, what encryption needs, and the progress of plans. Stored rows stay as they are."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -33,4 +33,9 @@ def upgrade() -> None:
         "cc2_known_secrets",
         sa.Column("digest", sa.String, primary_key=True),
         sa.Column("hint", sa.String, nullable=False),
+    )
+    op.create_table(
+        "cc2_progress",
+        sa.Column("run", sa.String, primary_key=True),
+        sa.Column("progress", sa.String, nullable=False),
     )
