@@ -1,4 +1,4 @@
-"""The key that encrypts what may hold a secret, and where a process finds it. It is never in the database."""
+"""The store's encryption key, and where a process finds it. The key is never in the database."""
 
 import base64
 import hashlib
@@ -13,7 +13,7 @@ from pathlib import Path
 from cc2.errors import Refused
 
 KEY_VARIABLE = "CC2_KEY"
-# After a SQLite store's path, it names the file that holds the store's key.
+# Appended to a SQLite store's path, it names the file that holds the store's key.
 KEY_SUFFIX = ".key"
 # Begins every encrypted text, and no JSON. It is a stored format, as are the cipher and the derivation below.
 ENCRYPTED = "cc2-aes256gcm:"
@@ -26,7 +26,7 @@ class KeyUnavailable(Refused):
 
 
 class Key:
-    """AES-256-GCM and HMAC-SHA-256, each under a key of its own that is derived from `material`."""
+    """An encryption key. It derives one subkey from `material` for AES-256-GCM, and another for HMAC-SHA-256."""
 
     def __init__(self, material: bytes) -> None:
         # Imported here, as most commands never meet a key.
@@ -38,7 +38,7 @@ class Key:
         self.salt = hmac.digest(material, b"salt", "sha256").hex()
 
     def digest(self, text: str) -> str:
-        """Without the key, a guess at the text cannot be checked against it."""
+        """A keyed digest. Without the key, a guess at the text cannot be checked against it."""
         return hmac.digest(self._digest_key, text.encode(errors="surrogatepass"), "sha256").hex()
 
     def encrypt(self, data: bytes) -> bytes:
@@ -63,7 +63,10 @@ class Key:
 
 
 class KeySource:
-    """`CC2_KEY` if it is set, and otherwise a private file. Both hold the same text, so one can replace the other."""
+    """Where a store's key is read from: `CC2_KEY` if it is set, and otherwise a private file.
+
+    Both hold the same text, so one can replace the other.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -74,7 +77,7 @@ class KeySource:
         return KEY_VARIABLE if _from_environment() else str(self._path)
 
     def find(self) -> Key | None:
-        """Looks afresh each time, so that a key file can be restored under a running process."""
+        """Reads the key each time, so that a key file can be restored under a running process."""
         try:
             text = _from_environment() or self._path.read_text("utf-8-sig").strip()
         except FileNotFoundError:
@@ -106,7 +109,7 @@ class KeySource:
         return key
 
     def _make_file(self) -> None:
-        """Of several processes, the first wins, and none sees half a file."""
+        """Creates the key file atomically. If several processes try at once, the first wins."""
         folder = self._path.parent
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         # A temporary file is readable by its owner alone.
@@ -143,7 +146,7 @@ class TemporaryKey:
 
 
 def user_keys() -> KeySource:
-    """For data that has no file of cc2's beside which a key could lie."""
+    """The key in the user's config folder, for a store that has no file to keep a key beside."""
     folder = os.environ.get("XDG_CONFIG_HOME") or "~/.config"
     return KeySource(Path(os.path.expanduser(folder), "cc2", "key"))  # noqa: PTH111 (a user may have no home)
 
