@@ -59,7 +59,8 @@ def _compile(fence: Update, inserts: tuple[Insert, ...]) -> tuple[bytes, dict[st
     A place is a source and a name in it. Source 0 is the fence's parameters, 1 the first row, and -1 the constants.
     """
     matched = fence.returning(literal_column("1").label("one")).cte("matched")
-    parts, places = [], {}
+    parts = []
+    places: dict[str, tuple[int, str]] = {}
     for number, insert in enumerate(inserts, 1):
         parts.append(insert.for_each_row_of(matched, f"row{number}_").cte())
         places |= {f"row{number}_{column.name}": (number, column.name) for column in insert.columns}

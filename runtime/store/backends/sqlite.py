@@ -47,8 +47,8 @@ class _Sqlite(Backend):
         self._writer: Connection | None = None
 
     @contextmanager
-    def transaction(self, write: bool) -> Iterator[Connection]:
-        """Holds the writers' connection. A reader that does so needs no BEGIN, since nobody else can write."""
+    def _exclusive(self, write: bool) -> Iterator[Connection]:
+        """A transaction on the writers' connection. A reader there needs no BEGIN, as nobody else can write."""
         if not self._lock.acquire(timeout=self.lock_timeout):
             raise self.locked()
         try:
@@ -122,7 +122,7 @@ class SqliteFile(_Sqlite):
         return connection
 
     def transaction(self, write: bool) -> AbstractContextManager[Connection]:
-        return super().transaction(write) if write else self._snapshot()
+        return self._exclusive(write) if write else self._snapshot()
 
     @contextmanager
     def _snapshot(self) -> Iterator[Connection]:
@@ -150,6 +150,9 @@ class SqliteMemory(_Sqlite):
         self._database = database = _connect(":memory:", lock_timeout)
         database.executescript(schema_script)
         super().__init__("in memory", ":memory:", lock_timeout, lambda: database)
+
+    def transaction(self, write: bool) -> AbstractContextManager[Connection]:
+        return self._exclusive(write)
 
     def watch_commits(self, every: float | None, topic: str) -> AsyncGenerator[None, None]:
         return _poll(lambda: self._database.total_changes, every)
