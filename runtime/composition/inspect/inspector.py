@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from cc2.compiler.model.plans import ROOT_SCOPE, AgentPlan, lineage
 from cc2.errors import NotFound
-from cc2.runtime.registry import bindings, history, proofs
+from cc2.runtime.registry import history, proofs
 from cc2.runtime.registry.records import Delta, RevisedKind, generation_label
 from cc2.runtime.registry.registry import Registry
+from cc2.runtime.store.repositories import bindings
 from cc2.runtime.store.transactions import Transaction
 
 from ..resolve.generation import GenerationResolver

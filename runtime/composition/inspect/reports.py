@@ -166,8 +166,8 @@ def scope_report(resolver: GenerationResolver, path: str) -> ScopeReport:
     resolved = resolver.resolved(path)
     declared = resolved.path == path
     declarations = resolved.declarations if declared else ScopeDeclarations(path=path)
-    entries = [wired.entry for ancestor in resolved.chain for wired in ancestor.plugins]
-    tools = {entry: resolver.stored_app.tools(entry) for entry in entries}
+    index = resolved.provider_index
+    tools = {entry: resolver.stored_app.tools(entry) for entry in resolved.all_entries}
     plan = resolver.verdict_plan(declarations.agent.name) if declarations.agent else None
 
     def offered(tool: str) -> bool:
@@ -179,31 +179,29 @@ def scope_report(resolver: GenerationResolver, path: str) -> ScopeReport:
         agent=declarations.agent.name if declarations.agent else None,
         revision=declarations.agent.revision if declarations.agent else None,
         metadata=_metadata(declarations),
-        capability_view=None if resolved.provider_index.view is None else tuple(sorted(resolved.provider_index.view)),
+        capability_view=None if index.view is None else tuple(sorted(index.view)),
         tool_view=None if resolved.tool_view is None else tuple(sorted(resolved.tool_view)),
-        checked=resolved.provider_index.complete and None not in tools.values(),
+        checked=index.complete and None not in tools.values(),
         plugins=tuple(sorted(_plugins(resolved), key=lambda plugin: plugin.name)) if declared else (),
         providers=tuple(
-            ReportItem(
-                name, entry.path, _standing(entry.path, path, resolved.provider_index.shows(name)), entry.name, version
-            )
-            for name, candidates in sorted(resolved.provider_index.candidates.items())
+            ReportItem(name, entry.path, _visibility(entry.path, path, index.shows(name)), entry.name, version)
+            for name, candidates in sorted(index.candidates.items())
             for entry, version in candidates
         ),
         chosen={name: choice.candidate.entry.name for name, choice in resolved.choices.items() if choice.candidate},
         tools=tuple(
-            ReportItem(name, entry.path, _standing(entry.path, path, offered(name)), entry.name)
+            ReportItem(name, entry.path, _visibility(entry.path, path, offered(name)), entry.name)
             for entry, names in tools.items()
             for name in sorted(names or ())
         ),
         rules=tuple(_rules(plan, resolved, declarations)),
         requirements=tuple(_requirements(resolved)),
-        problems=tuple(problem.message for ancestor in resolved.chain for problem in ancestor.problems),
+        problems=tuple(problem.message for problem in resolved.all_problems),
         digest=resolved.digest,
     )
 
 
-def _standing(origin: str, path: str, shown: bool) -> Visibility:
+def _visibility(origin: str, path: str, shown: bool) -> Visibility:
     return "hidden" if not shown else "own" if origin == path else "inherited"
 
 
@@ -230,7 +228,7 @@ def _rules(plan: VerdictPlan | None, resolved: ResolvedScope, declarations: Scop
     def item(clause: Clause, origin: str, holder: str) -> ReportItem:
         shown = clause.on is None or any(resolved.shows_tool(tool) or tool == EMIT_EVENT for tool in clause.on)
         return ReportItem(
-            show_clause(clause), origin, _standing(origin, declarations.path, shown), holder, str(clause.span or "")
+            show_clause(clause), origin, _visibility(origin, declarations.path, shown), holder, str(clause.span or "")
         )
 
     for scope in (ancestor.declarations.scope for ancestor in resolved.chain if ancestor.declarations.scope):

@@ -107,7 +107,7 @@ class CatalogView:
             plugin = parts.plugins.get(entry.name) or self.types.get(kind) or self.catalog.plugin_type(kind)
         except Exception as error:
             cause = str(error) if isinstance(error, Cc2Error) else self.catalog.redactor.error(error)
-            return _problem(entry, "unknown_plugin", f"the plugin type {kind} cannot be loaded: {cause}")
+            return entry.problem("unknown_plugin", f"the plugin type {kind} cannot be loaded: {cause}")
         if plugin is None:
             return unknown_plugin(entry, {*self.catalog.types, *self.catalog.loadable})
         withheld = {}
@@ -117,7 +117,7 @@ class CatalogView:
                 if source is None:
                     message = f"{entry.id} needs its config value {key}, which was given in Python and is not stored"
                     hint = 'install the AgentSpec in this process too, or name the value with secret("NAME")'
-                    return _problem(entry, "withheld_config", message, hint)
+                    return entry.problem("withheld_config", message, hint)
                 withheld[reference.digest] = source.values[reference.digest]
         return PluginRecipe(plugin, entry.use.config, withheld)
 
@@ -130,7 +130,3 @@ class CatalogView:
         return (
             own if name in own.values else next((parts for parts in reversed([*others]) if name in parts.values), None)
         )
-
-
-def _problem(entry: PluginEntry, code: str, message: str, hint: str | None = None) -> ScopeProblem:
-    return ScopeProblem(code=code, message=message, path=entry.path, entry=entry.id, span=entry.use.span, hint=hint)

@@ -79,10 +79,7 @@ class InstanceCache:
             await asyncio.shield(lifetime.close())
             if not isinstance(error, Exception):
                 raise
-            message = f"{entry.id} failed to mount: {self._cause(error, recipe)}"
-            return ScopeProblem(
-                code=MOUNT_FAILED, message=message, path=entry.path, entry=entry.id, span=entry.use.span
-            )
+            return entry.problem(MOUNT_FAILED, f"{entry.id} failed to mount: {self._cause(error, recipe)}")
         instance = PluginInstance(
             entry_id=entry.id, made_from=made_from, providers=wiring, recipe=recipe, context=context, lifetime=lifetime
         )

@@ -129,7 +129,7 @@ class Mounter:
     def problem_summary(self) -> str | None:
         """Why some agents of the mounted generation cannot run in this worker, or None."""
         scopes = self.tree.scopes
-        found = list({problem.message: 0 for path in sorted(self.tree.broken) for problem in scopes[path].problems})
+        found = list(dict.fromkeys(each.message for path in sorted(self.tree.broken) for each in scopes[path].problems))
         more = [f"and {len(found) - MAX_SHOWN_PROBLEMS} more"] if len(found) > MAX_SHOWN_PROBLEMS else []
         return "; ".join([*found[:MAX_SHOWN_PROBLEMS], *more]) or None
 
@@ -223,7 +223,7 @@ class Mounter:
         if agent is not None and owner is None:
             raise MountFailed(f"{generation_label(generation)} has no agent {agent}")
         resolver = GenerationResolver(self.registry, tx, generation, app=catalog_view, host=catalog_view.host_entries)
-        resolved = resolver.resolved(owner[0].scope if owner else ROOT_SCOPE)
+        resolved = resolver.resolved(owner.plan.scope if owner else ROOT_SCOPE)
         agents = (ancestor.declarations.agent for ancestor in resolved.chain if ancestor.declarations.agent)
         return resolved, {each.scope: resolver.verdict_plan(each.name) for each in agents}
 
@@ -250,7 +250,7 @@ class Mounter:
 
     def _owner(self, tx: Transaction, name: str, generation: int) -> ScopeOwner | None:
         view = self.registry.agent(tx, name, generation)
-        return None if view is None else (view.plan, view.verdict_plan)
+        return None if view is None else ScopeOwner(view.plan, view.verdict_plan)
 
 
 def _refusal(generation: int, agent: str | None, scope: MountedScope) -> MountFailed:

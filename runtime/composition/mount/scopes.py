@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
@@ -76,11 +76,11 @@ class ScopeMounter:
         if parent is not None:
             parent.ref_count += 1
         try:
-            scope.problems = (parent.problems if parent else ()) + resolved.problems or await self._set_up_plugins(
-                scope, catalog_view
-            )
+            scope.problems = (parent.problems if parent else ()) + resolved.problems
             if not scope.problems:
-                self._build_view(scope, before)
+                scope.problems = await self._set_up_plugins(scope, catalog_view)
+            if not scope.problems:
+                self._add_view(scope, before)
         except BaseException:
             await self.release(scope)
             raise
@@ -144,66 +144,64 @@ class ScopeMounter:
         provider: Any = scope.visible_instances[source.id].context.provided[SECRETS]
         return SecretReader(provider, self._telemetry.redactor)
 
-    def _build_view(self, scope: MountedScope, before: MountedScope | None) -> None:
-        resolved, visible_instances = scope.resolved, dict(scope.visible_instances)
-        tools: dict[str, MountedTool] = {}
-        scope.problems = tuple(_gather_tools(resolved, visible_instances, tools))
-        denied_tools = _denied_tools(scope, tools)
-        tools = {name: tool for name, tool in tools.items() if name not in denied_tools}
+    def _add_view(self, scope: MountedScope, before: MountedScope | None) -> None:
+        """Sets the scope's view, or its problems if its tools do not fit together."""
+        visible, problems = _visible_tools(scope)
+        denied = _denied_tools(scope, visible)
+        tools = {name: tool for name, tool in sorted(visible.items()) if name not in denied}
         if scope.plan is not None:
             parameters = {name: tool.parameters for name, tool in tools.items()}
-            scope.problems += tuple(argument_problems(scope.plan, parameters, resolved.path))
-        if scope.problems:
-            return
-        alike = (
-            before
-            and _same_composition(before.resolved, resolved)
-            and dict(before.visible_instances) == visible_instances
-        )
-        if before and alike and before.view and before.view.denied_tools == denied_tools:
+            problems += argument_problems(scope.plan, parameters, scope.resolved.path)
+        if problems:
+            scope.problems = tuple(problems)
+        elif before and before.view and before.view.denied_tools == denied and _same_composition(before, scope):
             scope.view = before.view
-            return
+        else:
+            scope.view = self._new_view(scope, tools, denied)
+
+    def _new_view(self, scope: MountedScope, tools: dict[str, MountedTool], denied: dict[str, str]) -> MountedView:
+        instances, index = dict(scope.visible_instances), scope.resolved.provider_index
+        hooks = (hook for instance in instances.values() for hook in instance.context.hooks.registered)
         policies: list[Any] = [
-            visible_instances[candidate.entry.id].context.provided[POLICY]
-            for candidate in resolved.provider_index.candidates.get(POLICY, ())
+            instances[each.entry.id].context.provided[POLICY] for each in index.candidates.get(POLICY, ())
         ]
-        secrets = (
-            resolved.provider_index.secrets_for().candidate if SECRETS in resolved.provider_index.candidates else None
-        )
-        scope.view = MountedView(
-            path=resolved.path,
-            capabilities=_capabilities(resolved, visible_instances),
-            tools=MappingProxyType(dict(sorted(tools.items()))),
-            hooks=Hooks(
-                (hook for each in visible_instances.values() for hook in each.context.hooks.registered), self._telemetry
-            ),
+        secrets = index.secrets_for().candidate
+        return MountedView(
+            path=scope.resolved.path,
+            capabilities=_capabilities(scope.resolved, instances),
+            tools=MappingProxyType(tools),
+            hooks=Hooks(hooks, self._telemetry),
             policies=tuple(policies),
             secrets=self._secrets_of(scope, secrets.entry if secrets else None),
-            entries=tuple(visible_instances),
-            digest=resolved.digest,
-            denied_tools=denied_tools,
+            entries=tuple(instances),
+            digest=scope.resolved.digest,
+            denied_tools=denied,
         )
 
 
-def _same_composition(before: ResolvedScope, after: ResolvedScope) -> bool:
-    return before.digest == after.digest and before.provider_index.view == after.provider_index.view
+def _same_composition(before: MountedScope, after: MountedScope) -> bool:
+    return (
+        before.resolved.digest == after.resolved.digest
+        and before.resolved.provider_index.view == after.resolved.provider_index.view
+        and dict(before.visible_instances) == dict(after.visible_instances)
+    )
 
 
-def _gather_tools(
-    resolved: ResolvedScope, visible_instances: Mapping[str, PluginInstance], tools: dict[str, MountedTool]
-) -> Iterator[ScopeProblem]:
-    """Fills `tools` with the visible tools, and yields a problem for each name that is used twice."""
-    for instance in visible_instances.values():
+def _visible_tools(scope: MountedScope) -> tuple[dict[str, MountedTool], list[ScopeProblem]]:
+    """The tools that the scope's view shows, and a problem for each name that is used twice."""
+    resolved, title, problems = scope.resolved, scope.resolved.declarations.title, []
+    tools: dict[str, MountedTool] = {}
+    for instance in scope.visible_instances.values():
         for name, tool in instance.context.tools.registered.items():
             if resolved.shows_tool(name) and (first := tools.setdefault(name, tool)) is not tool:
-                title = resolved.declarations.title
-                yield ScopeProblem(
-                    code="duplicate_tool",
-                    message=f"{title} sees two tools named {name}, of {first.owner} and {tool.owner}",
-                    path=resolved.path,
-                    entry=tool.owner,
-                    hint="rename one, or move the outer plugin to a scope that this one is not in",
+                message = f"{title} sees two tools named {name}, of {first.owner} and {tool.owner}"
+                hint = "rename one, or move the outer plugin to a scope that this one is not in"
+                problems.append(
+                    ScopeProblem(
+                        code="duplicate_tool", message=message, path=resolved.path, entry=tool.owner, hint=hint
+                    )
                 )
+    return tools, problems
 
 
 def _denied_tools(scope: MountedScope, visible: Mapping[str, MountedTool]) -> dict[str, str]:
@@ -217,13 +215,12 @@ def _denied_tools(scope: MountedScope, visible: Mapping[str, MountedTool]) -> di
     return denied_tools
 
 
-def _capabilities(resolved: ResolvedScope, visible_instances: Mapping[str, PluginInstance]) -> Capabilities:
-    provided, denied_tools = {}, {}
+def _capabilities(resolved: ResolvedScope, instances: Mapping[str, PluginInstance]) -> Capabilities:
+    provided, unavailable = {}, {}
     for name, (_, explanation, candidate) in resolved.choices.items():
         if candidate is None:
-            denied_tools[name] = explanation
+            unavailable[name] = explanation
         else:
-            provided[name] = ProvidedCapability(
-                candidate.entry.name, candidate.version, visible_instances[candidate.entry.id].context.provided[name]
-            )
-    return Capabilities(resolved.path, provided, denied_tools)
+            value = instances[candidate.entry.id].context.provided[name]
+            provided[name] = ProvidedCapability(candidate.entry.name, candidate.version, value)
+    return Capabilities(resolved.path, provided, unavailable)

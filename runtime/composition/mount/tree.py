@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from cc2.compiler.model.plans import ROOT_SCOPE, AgentPlan, ScopePlan, lineage
 from cc2.compiler.semantics.verdict_plan import VerdictPlan
@@ -14,7 +14,13 @@ from .instances import PluginInstance
 from .scopes import MountedScope, ScopeMounter
 
 T = TypeVar("T")
-ScopeOwner = tuple[AgentPlan, VerdictPlan]
+
+
+class ScopeOwner(NamedTuple):
+    """The agent that owns a scope, with the rules that its calls are judged by."""
+
+    plan: AgentPlan
+    verdict_plan: VerdictPlan
 
 
 @dataclass(slots=True)
@@ -68,7 +74,7 @@ class MountedTree:
 
     def owners_after(self, diff: TreeDiff) -> dict[str, ScopeOwner | None]:
         owners: dict[str, ScopeOwner | None] = {self.paths[name]: None for name in diff.agents if name in self.paths}
-        return owners | {owner[0].scope: owner for owner in diff.agents.values() if owner}
+        return owners | {owner.plan.scope: owner for owner in diff.agents.values() if owner}
 
     def apply(self, update: "TreeUpdate", generation: int) -> list[MountedScope]:
         """Takes over the update's scopes. Returns the replaced ones, innermost first, for the caller to release."""
@@ -120,11 +126,8 @@ class TreeUpdate:
         owners = tree.owners_after(diff)
         for path in sorted(tree.with_descendants({*owners, *diff.scopes, *diff.dirty}), key=lineage):
             declarations = self._declarations(path, diff, owners)
-            self.resolved[path] = (
-                None
-                if declarations.is_empty
-                else resolve(declarations, self._above(path, self._resolved), catalog_view)
-            )
+            parent = self._nearest_ancestor(path, self._resolved)
+            self.resolved[path] = None if declarations.is_empty else resolve(declarations, parent, catalog_view)
 
     def problems(self) -> Iterator[tuple[str, ScopeProblem]]:
         """Each affected path with every problem that stops it, including those of its ancestors."""
@@ -132,7 +135,7 @@ class TreeUpdate:
             if path in self.scopes:
                 yield from ((path, problem) for problem in self.scopes[path].problems)
             elif resolved is not None:
-                yield from ((path, problem) for ancestor in resolved.chain for problem in ancestor.problems)
+                yield from ((path, problem) for problem in resolved.all_problems)
 
     async def mount(
         self, scope_mounter: ScopeMounter, fatal: Callable[[str, ScopeProblem], bool] | None = None
@@ -140,7 +143,7 @@ class TreeUpdate:
         """Mounts the affected scopes, and stops at the first with a fatal problem."""
         for path, resolved in self.resolved.items():
             if resolved is not None:
-                parent, before = self._above(path, self._mounted), self.tree.scopes.get(path)
+                parent, before = self._nearest_ancestor(path, self._mounted), self.tree.scopes.get(path)
                 scope = self.scopes[path] = await scope_mounter.mount(
                     resolved, parent, self._plans[path], self.catalog_view, before
                 )
@@ -167,5 +170,5 @@ class TreeUpdate:
         return (self.scopes if path in self.resolved else self.tree.scopes).get(path)
 
     @staticmethod
-    def _above(path: str, find: Callable[[str], T | None]) -> T | None:
+    def _nearest_ancestor(path: str, find: Callable[[str], T | None]) -> T | None:
         return next((found for ancestor in reversed(lineage(path)[:-1]) if (found := find(ancestor))), None)

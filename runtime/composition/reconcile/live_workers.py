@@ -78,11 +78,9 @@ def predicted_problems(candidate: Candidate, resolver: GenerationResolver, path:
     Tools' arguments are checked only if the same plugin has been mounted before with the same config.
     """
     resolved = resolver.resolved(path)
-    problems = resolver.problems([path])
+    problems = resolved.all_problems
     if (agent := resolved.declarations.agent) and (view := candidate.agents.get(agent.name)):
-        known = (
-            resolver.stored_app.tools(wired.entry) or {} for ancestor in resolved.chain for wired in ancestor.plugins
-        )
+        known = (resolver.stored_app.tools(entry) or {} for entry in resolved.all_entries)
         visible = {name: names for each in known for name, names in each.items() if resolved.shows_tool(name)}
         tools = {name: names for name, names in visible.items() if view.verdict_plan.may_call(name)}
         problems += argument_problems(view.verdict_plan, tools, path)

@@ -1,10 +1,11 @@
 """Changes made in Python that have not been published yet."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from cc2.compiler.model.plans import AgentPlan
+from cc2.compiler.model.plans import AgentPlan, Program
+from cc2.runtime.registry.changes.change import Change
 
 from ..api.plugins import Plugin
 from ..mount.root_plugins import RootPlugin
@@ -61,6 +62,20 @@ class PendingChanges:
         _discard(self.agents, done.agents)
         _discard(self.host, done.host)
         _discard(self.types, done.types)
+
+    def with_agents(self, change: Change) -> Change:
+        """The change, with the pending installs and retirements in it."""
+        retirements = self.retirements
+        reasons = dict.fromkeys(each.reason for each in retirements.values() if each.reason)
+        reviewers = (each.reviewer for each in retirements.values() if each.reviewer)
+        return replace(
+            change,
+            install=Program(agents=self.installs),
+            retire=tuple(retirements),
+            with_coalitions=any(each.with_coalitions for each in retirements.values()),
+            reason=change.reason or "; ".join(reasons),
+            reviewer=change.reviewer or next(reviewers, ""),
+        )
 
     def host_after(self, host: Mapping[str, RootPlugin]) -> Mapping[str, RootPlugin]:
         if not self.host:

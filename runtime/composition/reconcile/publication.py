@@ -17,10 +17,11 @@ from cc2.runtime.registry.errors import Stale
 from ..api.manifest import REBUILT
 from ..mount.catalog import CatalogView
 from ..mount.mounter import Mounter
-from ..mount.tree import TreeDiff, TreeUpdate
+from ..mount.tree import ScopeOwner, TreeDiff, TreeUpdate
 from ..resolve.declarations import PluginEntry, ScopeProblem
 from ..resolve.generation import GenerationResolver
 from ..resolve.impact import impact_between
+from . import blame
 from .live_workers import changed_paths, overlay_of, predicted_problems
 from .mount_changes import MountChanges, MountReport
 from .pending import PendingChanges
@@ -49,6 +50,7 @@ class Publication:
         self._updates: list[TreeUpdate] = []
 
     async def catch_up(self) -> None:
+        """Brings the mounted tree up to the generation that the change will be checked against."""
         mounter, tree = self._mounter, self._mounter.tree
         if tree.generation is None:
             # The stored generation is mounted together with the change, so that nothing is set up only to be replaced.
@@ -58,9 +60,10 @@ class Publication:
             self._base, self._behind = tree.generation, TreeDiff()
 
     def with_pending(self, change: Change) -> Change:
-        return replace(_with_agents(change, self.pending), host=self._host_bindings() if self.pending.host else {})
+        return replace(self.pending.with_agents(change), host=self._host_bindings() if self.pending.host else {})
 
     def predict(self, candidate: Candidate) -> tuple[list[Diagnostic], MountReport]:
+        """The problems and the effect that `mount` would have, as far as they are known without mounting."""
         catalog_view = self._catalog_view
         with self.registry.store.read() as tx:
             before = GenerationResolver(self.registry, tx, candidate.base)
@@ -82,7 +85,33 @@ class Publication:
         )
         return [problem.diagnostic for problem in found], report
 
+    async def mount(self, candidate: Candidate) -> list[Diagnostic]:
+        """Mounts the scopes that the candidate changes, and returns the problems that refuse it.
+
+        A scope that was already broken in this worker, and that the change does not touch, does not refuse it.
+        """
+        if candidate.base != self._base:
+            raise Stale("another publish came first")
+        tree = self._mounter.tree
+        update = TreeUpdate(tree, self._behind.then(self._diff(candidate)), self._catalog_view)
+        self._updates.append(update)
+        checked = set(self._checked_paths(candidate))
+
+        def fatal(path: str, problem: ScopeProblem) -> bool:
+            was_working = path in tree.scopes and not tree.scopes[path].problems
+            return path in checked or was_working or problem.entry in self.pending.host
+
+        def failures() -> list[tuple[str, ScopeProblem]]:
+            return [(path, problem) for path, problem in update.problems() if fatal(path, problem)]
+
+        if not failures():
+            await update.mount(self._mounter.scope_mounter, fatal)
+        if found := failures():
+            self.blamed, self._mount_failed = blame.for_failed_mount(self.pending, candidate, update, found), True
+        return [problem.diagnostic for _, problem in found]
+
     async def commit(self, candidate: Candidate) -> tuple[Committed, MountReport]:
+        """Commits the candidate with its mount records, and switches the tree to what `mount` mounted."""
         mounter, update = self._mounter, self._updates[-1]
         changes = MountChanges(update)
         committed = await self.call(self._commit, candidate, changes)
@@ -103,7 +132,7 @@ class Publication:
 
     async def on_refusal(self, candidate: Candidate) -> None:
         if not self._mount_failed:
-            self.blamed = await self.call(self._agents_at_fault, candidate)
+            self.blamed = await self.call(blame.for_failed_check, self.pending, candidate, self.registry)
 
     async def close(self) -> None:
         """Closes the plugins that were mounted for attempts that did not commit."""
@@ -124,24 +153,13 @@ class Publication:
             view = candidate.agents.get(name)
             if plan := view.verdict_plan if view else before.verdict_plan(name):
                 resolved = after.resolved(agent.scope)
-                entries = (wired.entry for ancestor in resolved.chain for wired in ancestor.plugins)
-                known = [self._tools_of(entry, after) for entry in entries]
+                known = [self._tools_of(entry, after) for entry in resolved.all_entries]
                 tools = [tool for each in known for tool in each or () if resolved.shows_tool(tool)]
                 yield AgentTools(plan, tools, complete=None not in known)
 
     def _tools_of(self, entry: PluginEntry, resolver: GenerationResolver) -> Collection[str] | None:
         given = self._catalog_view.host[entry.id].tools if entry.host_entry else None
         return resolver.stored_app.tools(entry) if given is None else given
-
-    def _agents_at_fault(self, candidate: Candidate) -> PendingChanges:
-        alone = {name: self.pending.only(agents=[name]) for name in self.pending.agents}
-        faulty = [
-            name
-            for name, pending in alone.items()
-            if candidates.check(self.registry, _with_agents(Change(), pending)).problems
-        ]
-        # If none is refused alone, they conflict with each other, unless it was the files that were refused.
-        return self.pending.only(agents=faulty or (alone if candidate.change.files is None else ()))
 
     def _host_bindings(self) -> dict[str, Any]:
         """The changes to the stored root plugins. Those that the app does not have are removed."""
@@ -154,7 +172,7 @@ class Publication:
         tree = self._mounter.tree
         diff = TreeDiff(dict(candidate.scopes), dict.fromkeys(candidate.retired), tree.users_of(self.pending.types))
         diff.dirty |= self._dirty
-        diff.agents |= {name: (view.plan, view.verdict_plan) for name, view in candidate.agents.items()}
+        diff.agents |= {name: ScopeOwner(view.plan, view.verdict_plan) for name, view in candidate.agents.items()}
         # A revision that is installed again may bring values that the store does not have.
         diff.dirty |= {tree.paths[name] for name in self.pending.installs if name in tree.paths}
         if self.pending.host:
@@ -166,58 +184,6 @@ class Publication:
         agents = (*files.agents.values(), *self.pending.installs.values())
         return list(dict.fromkeys([*changed_paths(candidate), *files.scopes, *(agent.scope for agent in agents)]))
 
-    async def mount(self, candidate: Candidate) -> list[Diagnostic]:
-        """Mounts the scopes that the candidate changes, and returns the problems that refuse it.
-
-        A scope that was already broken in this worker, and that the change does not touch, does not refuse it.
-        """
-        if candidate.base != self._base:
-            raise Stale("another publish came first")
-        update = TreeUpdate(self._mounter.tree, self._behind.then(self._diff(candidate)), self._catalog_view)
-        self._updates.append(update)
-        checked, scopes = set(self._checked_paths(candidate)), update.tree.scopes
-
-        def fatal(path: str, problem: ScopeProblem) -> bool:
-            return (
-                path in checked or (path in scopes and not scopes[path].problems) or problem.entry in self.pending.host
-            )
-
-        def failures() -> list[tuple[str, ScopeProblem]]:
-            return [(path, problem) for path, problem in update.problems() if fatal(path, problem)]
-
-        if not failures():
-            await update.mount(self._mounter.scope_mounter, fatal)
-        if found := failures():
-            self.blamed, self._mount_failed = self._blame(update, found, candidate), True
-        return [problem.diagnostic for _, problem in found]
-
-    def _blame(
-        self, update: TreeUpdate, failures: list[tuple[str, ScopeProblem]], candidate: Candidate
-    ) -> PendingChanges:
-        """The smallest part of the pending changes that explains the failures."""
-        pending = self.pending
-        entries = {problem.entry for _, problem in failures if problem.entry}
-        ancestors = [
-            ancestor for path, _ in failures if (resolved := update.resolved[path]) for ancestor in resolved.chain
-        ]
-        types = {
-            wired.entry.use.type for ancestor in ancestors for wired in ancestor.plugins if wired.entry.id in entries
-        }
-        at_fault = {problem.path for _, problem in failures}
-        stopped = {path for path, _ in failures}
-        suspects = [
-            pending.only(host=entries, types=types),
-            pending.only(agents=[name for name, plan in pending.installs.items() if plan.scope in at_fault]),
-            pending.only(agents=[name for name, plan in pending.installs.items() if plan.scope in stopped]),
-        ]
-        if candidate.change.files is None:
-            above = {ancestor.path for ancestor in ancestors} | {
-                path for path, resolved in update.resolved.items() if not resolved
-            }
-            owners = [name for name in pending.agents if update.tree.paths.get(name) in above]
-            suspects += [pending.only(host=pending.host, types=pending.types, agents=owners)]
-        return next(filter(None, suspects), PendingChanges())
-
     def _commit(self, candidate: Candidate, changes: MountChanges) -> Committed:
         records, rebuilt_entries = changes.records(self.registry, candidate)
         if rebuilt_entries:
@@ -227,17 +193,3 @@ class Publication:
             if candidate.base != base:
                 raise Stale("another publish came first")
         return candidates.commit(self.registry, candidate, mounts=records)
-
-
-def _with_agents(change: Change, pending: PendingChanges) -> Change:
-    retirements = pending.retirements.values()
-    return replace(
-        change,
-        install=Program(agents=pending.installs),
-        retire=tuple(pending.retirements),
-        with_coalitions=any(retirement.with_coalitions for retirement in retirements),
-        reason=change.reason
-        or "; ".join(dict.fromkeys(retirement.reason for retirement in retirements if retirement.reason)),
-        reviewer=change.reviewer
-        or next((retirement.reviewer for retirement in retirements if retirement.reviewer), ""),
-    )

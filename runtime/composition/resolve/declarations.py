@@ -51,6 +51,9 @@ class PluginEntry:
     def config_keys(self) -> tuple[str, ...]:
         return self.host_entry.config_keys if self.host_entry else tuple(sorted(self.use.config))
 
+    def problem(self, code: str, message: str, hint: str | None = None) -> ScopeProblem:
+        return ScopeProblem(code=code, message=message, path=self.path, entry=self.id, span=self.use.span, hint=hint)
+
 
 class AppInfo(Protocol):
     """What the resolver needs to know of the app. A worker asks the app itself, and other processes the store."""

@@ -12,7 +12,7 @@ from cc2.runtime.store.repositories import workers
 from cc2.runtime.store.transactions import Transaction
 
 from ..api.manifest import APP_SEEN, REBUILT, HostEntry, Manifest, MountRecord, PluginInfo, Signatures
-from .declarations import AppInfo, PluginEntry, ScopeDeclarations, ScopeProblem
+from .declarations import AppInfo, PluginEntry, ScopeDeclarations
 from .impact import PluginBuild
 from .resolver import ResolvedScope, resolve
 
@@ -97,16 +97,23 @@ class GenerationResolver:
         self._app = app or self.stored_app
         self._host = host
         self._resolved: dict[str, ResolvedScope] = {}
-        self._program: tuple[Program, dict[str, AgentPlan]] | None = None
-        self._scopes, self._overlaid_agents = overlay
-        self._owners = {plan.scope: plan for plan in overlay.agents.values() if plan}
+        self._program: Program | None = None
+        self._stored_owners: dict[str, AgentPlan] = {}
+        self._overlaid_scopes, self._overlaid_agents = overlay
+        self._overlaid_owners = {plan.scope: plan for plan in overlay.agents.values() if plan}
 
     def paths(self) -> list[str]:
         """Every declared scope, parents first. This reads the whole generation, which later look-ups reuse."""
         if self._program is None:
-            program = self._registry.program(self._tx, self.generation)
-            self._program = program, {agent.scope: agent for agent in program.agents.values()}
-        declared = {ROOT_SCOPE, *self._program[0].scopes, *self._program[1], *self._scopes, *self._owners}
+            self._program = self._registry.program(self._tx, self.generation)
+            self._stored_owners = {agent.scope: agent for agent in self._program.agents.values()}
+        declared = {
+            ROOT_SCOPE,
+            *self._program.scopes,
+            *self._stored_owners,
+            *self._overlaid_scopes,
+            *self._overlaid_owners,
+        }
         return [path for path in sorted(declared, key=lineage) if not self.declarations(path).is_empty]
 
     def declarations(self, path: str) -> ScopeDeclarations:
@@ -127,9 +134,6 @@ class GenerationResolver:
         """The resolved scopes at and above the paths, each once, parents first."""
         return list(dict.fromkeys(ancestor for path in paths for ancestor in self.resolved(path).chain))
 
-    def problems(self, paths: Iterable[str]) -> list[ScopeProblem]:
-        return [problem for ancestor in self.with_ancestors(paths) for problem in ancestor.problems]
-
     def builds(self, paths: Iterable[str]) -> dict[str, PluginBuild]:
         """How each plugin entry at or above the paths is built, in mount order."""
         builds = {}
@@ -144,25 +148,23 @@ class GenerationResolver:
 
     def verdict_plan(self, agent: str) -> VerdictPlan | None:
         """The verdict plan of the published agent. The overlay is ignored."""
-        if self._program:
-            return verdict_plan(self._program[0], agent) if agent in self._program[0].agents else None
+        if self._program is not None:
+            return verdict_plan(self._program, agent) if agent in self._program.agents else None
         view = self._registry.agent(self._tx, agent, self.generation)
         return view.verdict_plan if view else None
 
     def _scope(self, path: str) -> ScopePlan | None:
-        if path in self._scopes:
-            return self._scopes[path]
-        return (
-            self._program[0].scopes.get(path)
-            if self._program
-            else self._registry.scope(self._tx, path, self.generation)
-        )
+        if path in self._overlaid_scopes:
+            return self._overlaid_scopes[path]
+        if self._program is not None:
+            return self._program.scopes.get(path)
+        return self._registry.scope(self._tx, path, self.generation)
 
     def _owner(self, path: str) -> AgentPlan | None:
-        if path in self._owners:
-            return self._owners[path]
-        if self._program:
-            plan = self._program[1].get(path)
+        if path in self._overlaid_owners:
+            return self._overlaid_owners[path]
+        if self._program is not None:
+            plan = self._stored_owners.get(path)
         else:
             name = self._registry.scope_owner(self._tx, path, self.generation)
             view = None if name is None else self._registry.agent(self._tx, name, self.generation)

@@ -64,6 +64,16 @@ class ResolvedScope:
         """The scopes from the root down to this one."""
         return [*self.parent.chain, self] if self.parent else [self]
 
+    @property
+    def all_entries(self) -> list[PluginEntry]:
+        """The plugin entries of this scope and its ancestors, in mount order."""
+        return [wired.entry for scope in self.chain for wired in scope.plugins]
+
+    @property
+    def all_problems(self) -> list[ScopeProblem]:
+        """The problems of this scope and its ancestors, any of which keeps it from being mounted."""
+        return [problem for scope in self.chain for problem in scope.problems]
+
     def shows_tool(self, name: str) -> bool:
         return self.tool_view is None or name in self.tool_view
 
@@ -77,25 +87,23 @@ def resolve(declarations: ScopeDeclarations, parent: ResolvedScope | None, app: 
         if isinstance(described, ScopeProblem):
             problems.append(described)
         infos[entry] = described if isinstance(described, PluginInfo) else None
-    provider_index = _provider_index(declarations, parent, infos, app)
-    plugins = _in_mount_order([_wire(entry, info, provider_index, problems) for entry, info in infos.items()], problems)
-    requirements = [
-        *(requirement for requirement, _ in (parent.requirements if parent else ())),
-        *_own_requirements(declarations),
-    ]
-    choices = _choices(provider_index, requirements)
-    answered = tuple((requirement, _answer(requirement, choices, provider_index)) for requirement in requirements)
+    index = _provider_index(declarations, parent, infos, app)
+    plugins = _in_mount_order([_wire(entry, info, index, problems) for entry, info in infos.items()], problems)
+    inherited = [requirement for requirement, _ in parent.requirements] if parent else []
+    requirements = [*inherited, *_own_requirements(declarations)]
+    choices = _choices(index, requirements)
+    met_by = tuple((requirement, _choice_for(requirement, choices, index)) for requirement in requirements)
     if declarations.agent:
-        problems += _agent_problems(declarations, answered, provider_index, app)
+        problems += _agent_problems(declarations, met_by, index, app)
     tool_views = (plan.composition.tool_view for plan in declarations.plans)
     tool_view = _narrowed(parent.tool_view if parent else None, tool_views)
     return ResolvedScope(
         declarations=declarations,
         parent=parent,
-        provider_index=provider_index,
+        provider_index=index,
         tool_view=tool_view,
         plugins=plugins,
-        requirements=answered,
+        requirements=met_by,
         choices=choices,
         problems=tuple(problems),
         digest=_digest(parent, plugins, choices, tool_view),
@@ -104,15 +112,9 @@ def resolve(declarations: ScopeDeclarations, parent: ResolvedScope | None, app: 
 
 def unknown_plugin(entry: PluginEntry, known: Iterable[str]) -> ScopeProblem:
     near = nearest(entry.use.type, known)
-    return ScopeProblem(
-        code="unknown_plugin",
-        message=f"{entry.id} needs the plugin type {entry.use.type}, which is not registered",
-        path=entry.path,
-        entry=entry.id,
-        span=entry.use.span,
-        hint=f"did you mean {near}?"
-        if near
-        else f'call harness.register_plugin_type("{entry.use.type}", ...) in the app',
+    hint = f"did you mean {near}?" if near else f'call harness.register_plugin_type("{entry.use.type}", ...) in the app'
+    return entry.problem(
+        "unknown_plugin", f"{entry.id} needs the plugin type {entry.use.type}, which is not registered", hint
     )
 
 
@@ -129,11 +131,8 @@ def _provider_index(
     infos: Mapping[PluginEntry, PluginInfo | None],
     app: AppInfo,
 ) -> ProviderIndex:
-    outer = (
-        parent.provider_index
-        if parent
-        else ProviderIndex(candidates={}, view=None, preferences={}, complete=app.knows_host)
-    )
+    empty = ProviderIndex(candidates={}, view=None, preferences={}, complete=app.knows_host)
+    outer = parent.provider_index if parent else empty
     candidates, preferences = dict(outer.candidates), dict(outer.preferences)
     for entry, info in infos.items():
         for capability, version in info.provides.items() if info else ():
@@ -149,11 +148,11 @@ def _provider_index(
 
 
 def _wire(
-    entry: PluginEntry, info: PluginInfo | None, provider_index: ProviderIndex, problems: list[ScopeProblem]
+    entry: PluginEntry, info: PluginInfo | None, index: ProviderIndex, problems: list[ScopeProblem]
 ) -> WiredPlugin:
     providers: dict[str, PluginEntry] = {}
     for capability, wanted in ({**info.requires, **info.optional} if info else {}).items():
-        choice = provider_index.choose(capability, wanted, consumer=entry)
+        choice = index.choose(capability, wanted, consumer=entry)
         if choice.candidate:
             providers[capability] = choice.candidate.entry
         requirement = CapabilityRequirement(
@@ -161,17 +160,16 @@ def _wire(
         )
         if _fails(requirement, choice):
             problems.append(replace(_unmet(f"plugin {entry.id}", entry.path, requirement, choice), entry=entry.id))
-    secrets = provider_index.secrets_for(entry) if SECRETS in provider_index.candidates else None
-    if secrets and secrets.status == "ambiguous":
+    secrets = index.secrets_for(entry)
+    if secrets.status == "ambiguous":
         requirement = CapabilityRequirement(SECRETS, "", True, entry.path, entry.use.span)
         problems.append(_unmet(f"plugin {entry.id}", entry.path, requirement, secrets))
-    source = secrets.candidate.entry if secrets and secrets.candidate else None
+    source = secrets.candidate.entry if secrets.candidate else None
     return WiredPlugin(entry=entry, info=info, providers=providers, secrets_from=source)
 
 
 def _in_mount_order(plugins: list[WiredPlugin], problems: list[ScopeProblem]) -> tuple[WiredPlugin, ...]:
-    if len(plugins) < 2:
-        return tuple(plugins)
+    """Sorts a scope's plugins so that providers come before their consumers. A cycle is added to `problems`."""
     own = {wired.entry: wired for wired in plugins}
     needs = {wired.entry: [entry for entry in wired.providers.values() if entry in own] for wired in plugins}
     for wired in plugins:
@@ -186,10 +184,7 @@ def _in_mount_order(plugins: list[WiredPlugin], problems: list[ScopeProblem]) ->
     except CycleError as error:
         cycle: list[PluginEntry] = error.args[1][::-1]
         message = "these plugins need each other in a cycle: " + " -> ".join(entry.id for entry in cycle)
-        first = cycle[0]
-        problems.append(
-            ScopeProblem(code="plugin_cycle", message=message, path=first.path, entry=first.id, span=first.use.span)
-        )
+        problems.append(cycle[0].problem("plugin_cycle", message))
         return tuple(plugins)
 
 
@@ -211,29 +206,30 @@ def _own_requirements(declarations: ScopeDeclarations) -> Iterator[CapabilityReq
             )
 
 
-def _choices(provider_index: ProviderIndex, requirements: list[CapabilityRequirement]) -> dict[str, ProviderChoice]:
+def _choices(index: ProviderIndex, requirements: list[CapabilityRequirement]) -> dict[str, ProviderChoice]:
     """Chooses for each capability the provider that a run gets, which must be in every required range."""
     choices = {}
-    for capability in sorted({*provider_index.candidates, *(requirement.capability for requirement in requirements)}):
+    for capability in sorted({*index.candidates, *(requirement.capability for requirement in requirements)}):
         asked = [requirement for requirement in requirements if requirement.capability == capability]
         binding = [requirement for requirement in asked if not requirement.optional] or asked
         ranges = ",".join(requirement.range for requirement in binding if requirement.range)
-        choices[capability] = provider_index.choose(capability, ranges)
-    if SECRETS in provider_index.candidates and choices[SECRETS].status == "ambiguous":
-        choices[SECRETS] = provider_index.secrets_for()
+        choices[capability] = index.choose(capability, ranges)
+    if SECRETS in index.candidates and choices[SECRETS].status == "ambiguous":
+        choices[SECRETS] = index.secrets_for()
     return choices
 
 
-def _answer(
-    requirement: CapabilityRequirement, choices: Mapping[str, ProviderChoice], provider_index: ProviderIndex
+def _choice_for(
+    requirement: CapabilityRequirement, choices: Mapping[str, ProviderChoice], index: ProviderIndex
 ) -> ProviderChoice:
     choice = choices[requirement.capability]
     if requirement.capability == POLICY and choice.status == "ambiguous":
-        return ProviderChoice("ok", "every policy provider is asked", provider_index.candidates[POLICY][-1])
+        return ProviderChoice("ok", "every policy provider is asked", index.candidates[POLICY][-1])
     return choice
 
 
 def _fails(requirement: CapabilityRequirement, choice: ProviderChoice) -> bool:
+    """Ambiguity fails even an optional requirement. An unchecked choice is checked when it is mounted."""
     return choice.status == "ambiguous" or (not requirement.optional and choice.status not in ("ok", "unchecked"))
 
 
@@ -257,29 +253,25 @@ def _unmet(subject: str, path: str, requirement: CapabilityRequirement, choice: 
 
 def _agent_problems(
     declarations: ScopeDeclarations,
-    answered: Iterable[tuple[CapabilityRequirement, ProviderChoice]],
-    provider_index: ProviderIndex,
+    met_by: Iterable[tuple[CapabilityRequirement, ProviderChoice]],
+    index: ProviderIndex,
     app: AppInfo,
 ) -> Iterator[ScopeProblem]:
     agent = declarations.agent
     assert agent is not None
     asked = set()
-    for requirement, choice in answered:
+    for requirement, choice in met_by:
         if _fails(requirement, choice):
             asked.add(requirement.capability)
             yield _unmet(declarations.title, declarations.path, requirement, choice)
-    for capability in sorted(provider_index.preferences.keys() - asked):
-        choice = provider_index.choose(capability)
-        if choice.status == "missing" and capability in provider_index.candidates:
+    for capability in sorted(index.preferences.keys() - asked):
+        choice = index.choose(capability)
+        if choice.status == "missing" and capability in index.candidates:
             message = f"{declarations.title} prefers a provider of {capability}, but {choice.explanation}"
             yield ScopeProblem(code="unknown_provider", message=message, path=declarations.path, span=agent.span)
-    if SECRETS in provider_index.candidates and (choice := provider_index.secrets_for()).status == "ambiguous":
-        yield _unmet(
-            declarations.title,
-            declarations.path,
-            CapabilityRequirement(SECRETS, "", True, declarations.path, agent.span),
-            choice,
-        )
+    if (choice := index.secrets_for()).status == "ambiguous":
+        requirement = CapabilityRequirement(SECRETS, "", True, declarations.path, agent.span)
+        yield _unmet(declarations.title, declarations.path, requirement, choice)
     if agent.runtime and agent.runtime not in BUILT_IN_RUNTIMES and app.lacks_runtime(agent.runtime):
         yield ScopeProblem(
             code="unknown_runtime",

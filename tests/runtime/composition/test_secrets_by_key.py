@@ -152,8 +152,7 @@ def test_telemetry_is_bounded_redacted_and_survives_its_sinks():
     telemetry.add_sink(sink)
     for _ in range(MAX_EVENTS + 1):
         telemetry.event("tick", note=MARKER)
-    with pytest.raises(KeyError), telemetry.span("work") as span:
-        span.set(note=MARKER)
+    with pytest.raises(KeyError), telemetry.span("work", note=MARKER):
         raise KeyError(MARKER)
     assert len(telemetry.events) == MAX_EVENTS and sink[0] == {"note": MASK}
     assert telemetry.events[-1].attributes["error"] == f"KeyError: '{MASK}'"
