@@ -70,6 +70,25 @@ def function(
 
 
 FUNCTIONS = (
+    function(
+        "abs",
+        Parameter("x", types=("number",)),
+        result="number",
+        doc="The number without its sign.",
+        example="abs(args.amount)",
+        never_negative=True,
+        compute=abs,
+        encode=lambda smt, x: smt.if_then_else(x < 0, -x, x),
+    ),
+    function(
+        "downcase",
+        Parameter("text", types=("string",)),
+        result="string",
+        doc="The string in lower case, by Unicode's rules for no particular language.",
+        example="downcase(args.email)",
+        compute=str.lower,
+        try_also=lambda text: [text.upper(), text.lower()],
+    ),
     # Stored plans hold `length` as a node of its own.
     Builtin(
         name="length",

@@ -39,6 +39,20 @@ def truth(value):
 # Functions of values.
 
 
+@reference("abs")
+def absolute(x):
+    return max(x, -x) if are(Fraction, x) else None
+
+
+@reference("downcase", samples=["\u00c9COLE 7", "Stra\u00dfe", "\u0416"])
+def downcase(text):
+    def small(letter):
+        name = unicodedata.name(letter)
+        return unicodedata.lookup(name.replace("CAPITAL", "SMALL")) if "CAPITAL" in name else letter
+
+    return "".join(map(small, text)) if are(str, text) else None
+
+
 @reference("length")
 def length(whole):
     return len(nfc(whole)) if are(str, whole) else len(whole) if type(whole) in (list, dict) else None
