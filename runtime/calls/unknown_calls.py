@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ..gate.thread.events import CallEnded, CallStarted, Event, FactValue, Moved, RunStarted
+from cc2.compiler.semantics.frames import FactValue
+
+from ..gate.thread.events import CallEnded, CallStarted, Event, Moved, RunStarted
 
 
 def could_undo(call: CallStarted, fact: str, value: FactValue) -> bool:

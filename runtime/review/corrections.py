@@ -9,6 +9,7 @@ from cc2.compiler.model import codec
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Program
 from cc2.compiler.prover.game.undeclared import opposing_plan
+from cc2.compiler.semantics.reads import reads_data
 from cc2.compiler.semantics.verdict_plan import VerdictPlan, agents_above, verdict_plan
 
 from ..gate.evidence import rejudge
@@ -43,7 +44,7 @@ def first_edition_could_differ(program: Program) -> bool:
         plan = verdict_plan(program, name)
         clauses = [rule.clause for rule in plan.rules if rule.clause.kind in ("hard", "shield", "floor")]
         conditions = [*(clause.condition for clause in clauses), *(one.requires for one in plan.capabilities.values())]
-        if any(ex.reads_data(one) or ex.is_temporal(one) for one in conditions) or agents_above(program, agent):
+        if any(reads_data(one) or ex.is_temporal(one) for one in conditions) or agents_above(program, agent):
             return True
         if opposing_plan(program, plan) is not plan:
             return True

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import AliasChoices, BaseModel, RootModel
 
-from cc2.compiler.model import expressions as ex
+from cc2.compiler.semantics.reads import arguments_read
 from cc2.compiler.semantics.values import KINDS
 from cc2.compiler.semantics.verdict_plan import VerdictPlan
 
@@ -93,11 +93,6 @@ def _arguments_read(plan: VerdictPlan, tool: str) -> Iterator[tuple[str, ...]]:
     conditions = [(clause.condition, clause.covers(tool)) for clause in clauses]
     conditions += [(capability.requires, name == tool) for name, capability in plan.capabilities.items()]
     for condition, covers in conditions:
-        for node in ex.walk(condition):
-            match node:
-                case ex.Field("args", keys) if covers:
-                    yield keys[:1]
-                case ex.Last(other, "args", keys) if other == tool:
-                    yield keys[:1]
-                case ex.Total(other, argument) if other == tool:
-                    yield (argument,)
+        for of_tool, path in arguments_read(condition):
+            if covers if of_tool is None else of_tool == tool:
+                yield path[:1]
