@@ -1,41 +1,32 @@
-"""A thread's events, and what they amount to under one pin. Only the run that holds the thread appends to them."""
+"""A thread's history in memory: the state that its events add up to under one set of rules."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Protocol
 
-from sqlalchemy import bindparam, select
-
-from ..gate.coalitions import CoalitionState
-from ..gate.thread.events import CallEnded, CallStarted, Event, event_from_json, event_to_json
+from ..gate.coalitions import CoalitionGate, CoalitionState
+from ..gate.gate import Gate
+from ..gate.thread.events import CallEnded, CallStarted, Event
 from ..gate.thread.state import ThreadState
-from ..runs.pins import Pin
-from ..runs.stored.encrypted import event_text, event_value
-from ..runs.stored.rows import find_step
-from ..store.keys import Key
-from ..store.run_tables import EVENTS
-from ..store.statements import Statement, insert_row
-from ..store.transactions import Transaction
 from .steps import StepRecord
 from .unknown_calls import UnknownCalls, could_undo
 
-APPEND_EVENT = insert_row(EVENTS)
-_SINCE = Statement(
-    select(EVENTS.c.event)
-    .where(EVENTS.c.thread == bindparam("thread"), EVENTS.c.position >= bindparam("position"))
-    .order_by(EVENTS.c.position)
-)
 
+class Gates(Protocol):
+    """The gate of an agent, or the gates of a coalition and its members."""
 
-def thread_events(tx: Transaction, thread: str, *, since: int = 0) -> list[Event]:
-    return [event_from_json(event_value(tx, row.event)) for row in tx.all(_SINCE, thread=thread, position=since)]
+    @property
+    def team(self) -> CoalitionGate | None: ...
+
+    def gate(self, actor: str | None = None) -> Gate: ...
 
 
 class ThreadHistory:
-    def __init__(self, pin: Pin, thread: str, events: Iterable[Event] = ()) -> None:
-        self._pin = pin
-        self.thread = thread
-        self.team: CoalitionState | None = None if pin.team is None else pin.team.state()
+    """The facts, totals and open calls of a thread. Advance it by each event once that has been committed."""
+
+    def __init__(self, gates: Gates, events: Iterable[Event] = ()) -> None:
+        self._gates = gates
+        self.team: CoalitionState | None = None if gates.team is None else gates.team.state()
         self._overall = None if self.team is None else self.team.overall
         self.unknown = UnknownCalls()
         self.advance(events)
@@ -44,11 +35,11 @@ class ThreadHistory:
     def overall(self) -> ThreadState:
         """Has every fact that the run can see. A run that makes no call never needs it."""
         if self._overall is None:
-            self._overall = self._pin.gate().state()
+            self._overall = self._gates.gate().state()
         return self._overall
 
     def facts(self) -> dict[str, bool | None]:
-        return dict(self._pin.gate().tracked.facts if self._overall is None else self._overall.at_rest().facts)
+        return dict(self._gates.gate().tracked.facts if self._overall is None else self._overall.at_rest().facts)
 
     def of(self, actor: str | None) -> ThreadState:
         return self.overall if self.team is None or actor is None else self.team.of(actor)
@@ -57,21 +48,6 @@ class ThreadHistory:
         for event in events:
             self.unknown.advance(event, self.overall.open_calls)
             (self.team or self.overall).advance(event)
-
-    def catch_up(self, tx: Transaction) -> None:
-        self.advance(thread_events(tx, self.thread, since=self.overall.position))
-
-    def rows(self, events: Sequence[Event], key: Key | None) -> list[dict[str, Any]]:
-        """For `APPEND_EVENT`. Advance by the same events once they have been committed."""
-        return [
-            {"thread": self.thread, "position": position, "event": event_text(event_to_json(event), key)}
-            for position, event in enumerate(events, self.overall.position)
-        ]
-
-    def loose_ends(self, tx: Transaction) -> list[Event]:
-        """What has become of the calls that the history leaves open: cut off, settled, or given up with their run."""
-        endings = (self.ending(start, find_step(tx, start.id)) for start in self.overall.open_calls.values())
-        return [ending for ending in endings if ending is not None]
 
     def ending(self, start: CallStarted, step: StepRecord | None) -> Event | None:
         """The event that brings an open call up to date with its stored step, if it needs one."""
@@ -101,7 +77,7 @@ class ThreadHistory:
         if not (event.changes and self.unknown):
             return event
         own = self.overall.open_calls[event.id]
-        replaces = self._pin.gate(own.actor if self.team else None).capability(own.tool).repeatable
+        replaces = self._gates.gate(own.actor if self.team else None).capability(own.tool).repeatable
         rivals = [
             call for call in self.unknown.unsettled() if call.id != own.id and not (replaces and call.tool == own.tool)
         ]
@@ -115,4 +91,4 @@ class ThreadHistory:
         """The history as if that open call had not started, to judge its restart without charging it twice."""
         start = self.overall.open_calls[call]
         del events[max(position for position, event in enumerate(events) if event == start)]
-        return ThreadHistory(self._pin, self.thread, events)
+        return ThreadHistory(self._gates, events)

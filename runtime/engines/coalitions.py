@@ -8,9 +8,9 @@ from cc2.compiler.model.plans import Call, CoalitionPlan
 from cc2.compiler.prover.game.explicit import IllegalMove
 from cc2.compiler.prover.playbook import NextStep, Playbook, PlayEnding
 
-from ..calls.history import thread_events
 from ..calls.requests import MoveObserved, Waiting
 from ..runs.dispatch.questions import Answer
+from ..runs.stored.history import thread_events
 from .coalition_tracker import CoalitionTracker
 from .plan_runtime import PlanExecution, PlanRuntime, Update
 from .progress import PlannedCall, Progress

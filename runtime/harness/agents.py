@@ -10,7 +10,8 @@ from ..composition.reconcile.composer import Composer
 from ..composition.reconcile.pending import PendingRetirement
 from ..runs.contract import NO_RESUME, AgentEvent, AgentResult
 from ..runs.lifecycle.acquire import checked_name
-from ..runs.manager import RunOptions, Runs
+from ..runs.manager import RunOptions
+from .runs import Runs
 
 
 class Agents:

@@ -18,16 +18,17 @@ from ..composition.api.secrets import SecretProvider
 from ..composition.mount import root_plugins
 from ..composition.mount.snapshots import RunSnapshot, run_snapshot
 from ..composition.reconcile.composer import Composer
+from ..engines.builtin import builtin_runtime
 from ..operations import publishing
 from ..operations.results import PublishResult
 from ..registry.changes.change import Change
 from ..registry.registry import Registry
 from ..runs.context import HarnessRunContext
-from ..runs.manager import Runs
 from ..sources import StrPath
 from ..store.store import Store
 from .agents import Agents
 from .diagnostics import Diagnostics, PublishedGeneration
+from .runs import Runs
 
 T = TypeVar("T")
 
@@ -60,7 +61,7 @@ class Harness:
         )
         self.telemetry = self.composer.telemetry
         self.redactor = self.composer.redactor
-        self.runs: Runs = Runs(self.composer)
+        self.runs: Runs = Runs(self.composer, builtin_runtime)
         self.agents = Agents(self.composer, self.runs)
         self.diagnostics = Diagnostics(self.composer)
         self._hook_numbers = count(1)

@@ -11,8 +11,8 @@ from ..calls.values.masking import SecretMasker
 from ..calls.values.storable import dumps, readable
 from ..observability.redaction import MASK, Redactor
 from ..runs.stored.known_secrets import known_in
-from ..runs.stored.rows import thread_of
 from ..runs.stored.threads import thread_secrets
+from ..store.repositories.runs import RunRow
 from ..store.transactions import Transaction
 
 
@@ -22,16 +22,14 @@ class AnswerCheck:
     Raises `KeyUnavailable` if something was typed, and the thread has secrets that this process cannot read.
     """
 
-    def __init__(self, tx: Transaction, run: Any, actor: str, typed: list[Any], known: Redactor | None) -> None:
+    def __init__(self, tx: Transaction, run: RunRow, actor: str, typed: list[Any], known: Redactor | None) -> None:
         typed = [readable(each) for each in typed if each is not None and each != ""]
         redactor = Redactor()
         for text in (*(known.spellings if known else ()), *known_in(tx, typed, run.generation, actor)):
             redactor.add(text)
         # Given as values too, so that one which is typed as a number is found.
         self._known = SecretMasker(redactor, redactor.spellings)
-        self._all = SecretMasker(
-            redactor, [*redactor.spellings, *(thread_secrets(tx, thread_of(run)) if typed else ())]
-        )
+        self._all = SecretMasker(redactor, [*redactor.spellings, *(thread_secrets(tx, run.thread) if typed else ())])
 
     def masked(self, value: Any) -> Any:
         """For a note, and whatever else is stored in clear."""

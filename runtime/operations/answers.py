@@ -7,8 +7,6 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import bindparam, func, select, update
-
 from cc2.compiler.semantics.values import plain
 from cc2.errors import BadInput, Refused
 
@@ -22,25 +20,17 @@ from ..registry.errors import Stale
 from ..registry.registry import Registry
 from ..runs.leases.expiry import current_row
 from ..runs.lifecycle.acquire import checked_name
-from ..runs.lifecycle.release import ready_after_answer, set_ready
 from ..runs.pins import PinCache
 from ..runs.stored import reads
 from ..runs.stored.records import Run
-from ..runs.stored.rows import cut_off_steps, release_run, save_step, withdraw_steps
+from ..runs.stored.steps import cut_off_steps, ready_after_answer, save_step, withdraw_steps
 from ..store.audit import certificates
 from ..store.keys import KeyUnavailable
-from ..store.run_tables import RUNS, STEPS
-from ..store.statements import Statement
+from ..store.repositories import runs, steps
+from ..store.repositories.runs import RunRow
 from ..store.store import Store
 from ..store.transactions import Transaction
 from .answer_secrets import AnswerCheck
-
-_ASK_TO_CANCEL = Statement(
-    update(RUNS)
-    .where(RUNS.c.id == bindparam("run"))
-    .values({name: bindparam(name) for name in ("state", "error", "updated_at")})
-)
-_LAST_NUMBER = Statement(select(func.max(STEPS.c.number)).where(STEPS.c.run == bindparam("run")))
 
 
 def approve(
@@ -147,9 +137,9 @@ def cancel(
             reason = MASK
         cause = _because(f"cancelled by {reviewer}", reason)
         if row.state == "running":
-            tx.run(_ASK_TO_CANCEL, run=run, state="cancelling", error=cause, updated_at=tx.now())
+            runs.request_cancel(tx, run, cause)
         else:
-            release_run(tx, run, epoch=row.epoch, was=row.state, state="cancelled", thread=None, error=cause)
+            runs.release(tx, run, epoch=row.epoch, was=row.state, state="cancelled", thread=None, error=cause)
             withdraw_steps(tx, run)
         _certify_run(tx, row, "cancelled", f"{reviewer} cancelled run {run} of {row.agent}", reason, reviewer)
         return reads.run(tx, run)
@@ -164,7 +154,7 @@ def wake(store: Store, run: str, *, reason: str, reviewer: str) -> Run:
         if unknown := cut_off_steps(tx, run):
             raise Refused(f"settle {unknown[0].id} first: nobody knows whether {unknown[0].tool} took effect")
         reason = AnswerCheck(tx, row, row.agent, [reason], None).masked(reason)
-        set_ready(tx, run)
+        runs.set_ready(tx, run)
         _certify_run(tx, row, "woken", f"{reviewer} asked for run {run} of {row.agent} to be resumed", reason, reviewer)
         return reads.run(tx, run)
 
@@ -184,14 +174,14 @@ def observe(store: Store, run: str, actor: str, move: str, *, facts: Mapping[str
             kind="move",
             actor=actor,
             tool=move,
-            number=(tx.value(_LAST_NUMBER, run=run) or 0) + 1,
+            number=steps.last_number(tx, run) + 1,
             details={"reported": _storable("the facts", facts or {})},
         ).changed(tx.now(), state="queued", sentence=f"{actor} was seen to {move}")
         save_step(tx, queued)
         return queued
 
 
-def _open_step(tx: Transaction, name: str, state: str, expected_version: int | None) -> tuple[Any, StepRecord]:
+def _open_step(tx: Transaction, name: str, state: str, expected_version: int | None) -> tuple[RunRow, StepRecord]:
     named = reads.named_step(tx, name, state)
     row = current_row(tx, named.run)
     step = reads.step(tx, named.id)
@@ -248,7 +238,7 @@ def _storable(what: str, value: Any) -> Any:
 
 def _record(
     tx: Transaction,
-    row: Any,
+    row: RunRow,
     step: StepRecord,
     outcome: str,
     sentence: str,
@@ -278,7 +268,7 @@ def _record(
     return step
 
 
-def _certify_run(tx: Transaction, row: Any, outcome: str, sentence: str, reason: str, reviewer: str) -> None:
+def _certify_run(tx: Transaction, row: RunRow, outcome: str, sentence: str, reason: str, reviewer: str) -> None:
     about = {"agent": row.agent, "revision": row.revision or None, "generation": row.generation, "run": row.id}
     data = {"reviewer": reviewer, "reason": reason}
     certificates.append(tx, kind="run", outcome=outcome, sentence=_because(sentence, reason), data=data, **about)

@@ -8,12 +8,12 @@ from typing import Any
 from cc2.compiler.model.plans import EMIT_EVENT
 from cc2.compiler.semantics.verdict_plan import VerdictPlan
 
-from ..calls.history import thread_events
 from ..gate.evidence import escaped, judge_again
 from ..gate.gate import Gate
 from ..gate.thread.events import Event
 from ..gate.verdicts import Verdict
 from ..runs.stored import reads
+from ..runs.stored.history import thread_events
 from ..runs.stored.records import Run
 from ..store.audit import certificates
 from ..store.audit.certificates import Certificate, CertificateFilter

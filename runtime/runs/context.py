@@ -1,82 +1,23 @@
-"""What a run's nodes and tools are given."""
-
-from __future__ import annotations
+"""The run context: what a run's engine, nodes and tools are given."""
 
 import asyncio
+import inspect
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-from .nesting import is_installed
-
-if TYPE_CHECKING:
-    from ..composition.api.capabilities import CapabilityKey
-    from ..composition.mount.view import MountedView
-    from .dispatch.dispatcher import CallDispatcher
-    from .lifecycle.acquire import RunClaim
-    from .services import RunServices
+from ..composition.api.capabilities import CapabilityKey
+from ..composition.mount.view import MountedView
+from ..composition.reconcile.composer import Composer
+from .claim import RunClaim
+from .dispatch.dispatcher import CallDispatcher
 
 T = TypeVar("T")
 
 
-# LangGraph's types accept only a dataclass as a context schema.
-@dataclass(init=False, eq=False, repr=False)
-class HarnessRunContext:
-    """Bound to the generation that the run is pinned to. Nothing here resolves against the current one."""
-
-    def __init__(
-        self,
-        services: RunServices,
-        ticket: RunClaim,
-        *,
-        view: MountedView,
-        members: Mapping[str, MountedView],
-        calls: CallDispatcher,
-        metadata: Mapping[str, Any],
-    ) -> None:
-        pin = self.pin = ticket.pin
-        self.run_id = ticket.run_id
-        self.epoch = ticket.epoch
-        self.generation = pin.generation
-        self.generation_id = pin.generation_id
-        self.agent = pin.name
-        self.agent_revision = pin.revision
-        self.agent_identity = pin.identity
-        self.thread_id = ticket.thread_id
-        self.checkpoint_thread = ticket.thread
-        self.user_id: str | None = ticket.situation.user
-        self.tenant_id: str | None = ticket.situation.tenant
-        self.behavior = ticket.situation.behavior
-        self.input_whole = ticket.earlier is None or bool(ticket.earlier.input_whole)
-        self.encryption_key = ticket.key
-        self.masks = ticket.masks
-        self.salt = ticket.salt
-        self.metadata = metadata
-        self.view = view
-        self.members = members
-        self.capabilities = view.capabilities
-        self.tools = view.visible_tools
-        self.hooks = view.hooks
-        self.secrets = view.secrets
-        self.calls = calls
-        self.store = services.store
-        self.registry = services.registry
-        self.telemetry = services.telemetry
-        self.redactor = services.redactor
-        self.shared = services.shared.get
-        self.is_installed = partial(is_installed, services)
-
-    def require_capability(self, key: CapabilityKey | str) -> Any:
-        return self.capabilities.require(key)
-
-    def __repr__(self) -> str:
-        return f"<HarnessRunContext {self.run_id} of {self.agent_identity} in {self.generation_id}>"
-
-
 class SharedResources:
-    """What engines open once for a harness, such as a checkpointer's connection."""
+    """The resources that engines open once for each harness, such as a checkpointer's connection."""
 
     def __init__(self) -> None:
         self._opened: dict[Hashable, Any] = {}
@@ -84,6 +25,7 @@ class SharedResources:
         self._opening = asyncio.Lock()
 
     async def get(self, key: Hashable, factory: Callable[[], AbstractAsyncContextManager[T]]) -> T:
+        """The resource with that key. It is opened on first use, and closed when the harness stops."""
         if key not in self._opened:
             async with self._opening:
                 if key not in self._opened:
@@ -94,3 +36,76 @@ class SharedResources:
     async def close(self) -> None:
         self._opened.clear()
         await self._stack.aclose()
+
+
+# LangGraph's types accept only a dataclass as a context schema.
+@dataclass(init=False, eq=False, repr=False)
+class HarnessRunContext:
+    """A run's identity, capabilities and tools, all from the generation that the run is pinned to."""
+
+    def __init__(
+        self,
+        claim: RunClaim,
+        composer: Composer,
+        shared: SharedResources,
+        *,
+        view: MountedView,
+        members: Mapping[str, MountedView],
+        calls: CallDispatcher,
+        metadata: Mapping[str, Any],
+    ) -> None:
+        pin = self.pin = claim.pin
+        self.run_id = claim.run_id
+        self.generation = pin.generation
+        self.generation_id = pin.generation_id
+        self.agent = pin.name
+        self.agent_revision = pin.revision
+        self.agent_identity = pin.identity
+        self.thread_id = claim.thread_id
+        self.user_id: str | None = claim.situation.user
+        self.tenant_id: str | None = claim.situation.tenant
+        self.behavior = claim.situation.behavior
+        self.metadata = metadata
+        # What is mounted for the agent. `members` has a view for each member of a coalition.
+        self.view = view
+        self.members = members
+        self.capabilities = view.capabilities
+        self.tools = view.visible_tools
+        self.hooks = view.hooks
+        self.secrets = view.secrets
+        self.calls = calls
+        # For engines that store a run's progress. `input_whole` is false if a resumed run's input was stored in part.
+        self.checkpoint_thread = claim.thread
+        self.epoch = claim.epoch
+        self.input_whole = claim.resumed_from is None or bool(claim.resumed_from.input_whole)
+        self.encryption_key = claim.key
+        self.masker = claim.masker
+        self.salt = claim.salt
+        # The harness's own services.
+        self.store = composer.store
+        self.registry = composer.registry
+        self.telemetry = composer.telemetry
+        self.redactor = composer.redactor
+        self.shared = shared.get
+        self._composer = composer
+
+    def require_capability(self, key: CapabilityKey | str) -> Any:
+        return self.capabilities.require(key)
+
+    def is_installed(self, name: str, tool: object) -> bool:
+        """Whether any scope of the harness has a tool of this name, or one made of the same function as `tool`."""
+        functions = _functions_of(tool)
+        return any(
+            name == mounted.name or any(each in functions for each in _functions_of(mounted.tool))
+            for instance in list(self._composer.mounter.tree.entries.values())
+            for mounted in instance.context.tools.registered.values()
+        )
+
+    def __repr__(self) -> str:
+        return f"<HarnessRunContext {self.run_id} of {self.agent_identity} in {self.generation_id}>"
+
+
+def _functions_of(tool: object) -> list[Any]:
+    """The undecorated functions behind a plain function's tool or a LangChain tool."""
+    found = (getattr(tool, name, None) for name in ("function", "func", "coroutine"))
+    return [inspect.unwrap(each) for each in found if callable(each)]

@@ -1,15 +1,13 @@
-"""What passes between the harness and an execution engine."""
-
-from __future__ import annotations
+"""The contract between the harness and an execution engine, which users know as a runtime."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import TYPE_CHECKING, Any, Final, Protocol, runtime_checkable
+from typing import Any, Final, Protocol, runtime_checkable
 
-if TYPE_CHECKING:
-    from ..calls.steps import StepRecord
-    from .context import HarnessRunContext
+from ..calls.steps import StepRecord
+from .claim import EmittedEvent
+from .context import HarnessRunContext
 
 
 class _Absent(Enum):
@@ -24,7 +22,10 @@ RESULT: Final = "cc2.result"
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AgentRequest:
-    """With `resuming`, the engine goes on from its checkpoint, and `input` is what the run first started with."""
+    """What an engine is asked to run.
+
+    With `resuming`, it goes on from its checkpoint, and `input` is what the run first started with.
+    """
 
     input: Any = None
     thread_id: str | None = None
@@ -41,19 +42,15 @@ class AgentRequest:
 
 @dataclass(frozen=True, slots=True)
 class AgentInterrupt:
+    """One reason why a run has paused: a question from its graph, or a step that waits for a person."""
+
     value: Any
     interrupt_id: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class EmittedEvent:
-    name: str
-    fields: Mapping[str, Any]
-
-
-@dataclass(frozen=True, slots=True)
 class AgentResult:
-    """A runtime gives `output`, `interrupts` and `metadata`. The harness stamps the rest.
+    """How a run ended or paused. A runtime gives `output`, `interrupts` and `metadata`, and the harness the rest.
 
     `events` are those that the run has emitted, and `pending` is what waits for a person.
     """
@@ -96,7 +93,7 @@ class AgentResult:
 
 @dataclass(frozen=True, slots=True)
 class AgentEvent:
-    """A runtime gives `kind` and `data`. The harness stamps the rest."""
+    """One item of a run's stream. A runtime gives `kind` and `data`, and the harness the rest."""
 
     kind: str
     data: Any = None
@@ -109,7 +106,13 @@ class AgentEvent:
 
 @runtime_checkable
 class AgentRuntime(Protocol):
-    """An execution engine. If it has a `version`, a run pins that too, and resumes on no other."""
+    """An execution engine. It may also have these members:
+
+    - `version`: a run is pinned to it, and resumes on no other.
+    - `async check_resume(request, run_context)`: raises to refuse a resume, which leaves the run as it was.
+    - `async stop_run(run_context)`: called when the run fails or is abandoned, while it still holds its thread.
+    - `async forget_run(run_context)`: called once the run's end is stored, to delete what was kept for a resume.
+    """
 
     @property
     def name(self) -> str: ...

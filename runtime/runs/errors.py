@@ -1,4 +1,4 @@
-"""How a run is refused, paused or ended."""
+"""The errors with which a run is refused or stopped."""
 
 from cc2.errors import Cc2Error, Refused, StoreError
 

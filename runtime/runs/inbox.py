@@ -1,11 +1,13 @@
-"""What waits for a person, with what they need to answer it."""
+"""The inbox: the steps that wait for a person, each with what that person needs to know to answer it."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from fractions import Fraction
 from typing import Any
 
-from ..calls.history import ThreadHistory, thread_events
+from cc2.compiler.semantics.history import RunningSum
+
+from ..calls.history import ThreadHistory
 from ..calls.steps import StepRecord
 from ..calls.values.storable import blanked
 from ..gate.questions import ProposedCall, Situation
@@ -14,8 +16,8 @@ from ..registry.registry import Registry
 from ..store.transactions import Transaction
 from .pins import Pin, PinCache
 from .stored import reads
+from .stored.history import missing_endings, thread_events
 from .stored.records import Run
-from .stored.rows import run_row, to_run
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +31,7 @@ class CurrentVerdict:
 
 @dataclass(frozen=True, slots=True)
 class InboxItem:
-    """`totals` are the thread's so far, without this call. `today` is None for what is not a waiting call."""
+    """A waiting step with its run, and the thread's `totals` without it. Only a waiting call has a `today`."""
 
     step: StepRecord
     run: Run
@@ -58,14 +60,13 @@ def facts(tx: Transaction, registry: Registry, run_id: str) -> dict[str, bool | 
 
 
 def _history(tx: Transaction, pin: Pin, run: Run) -> ThreadHistory:
-    history = ThreadHistory(pin, run.thread, thread_events(tx, run.thread))
-    history.advance(history.loose_ends(tx))
+    history = ThreadHistory(pin, thread_events(tx, run.thread))
+    history.advance(missing_endings(tx, history))
     return history
 
 
 def _item(tx: Transaction, registry: Registry, pins: PinCache, step: StepRecord) -> InboxItem:
-    row = run_row(tx, step.run)
-    run = to_run(tx, row)
+    run = reads.run(tx, step.run)
     pin = pins.at(tx, run.generation, run.kind, run.agent)
     history = _history(tx, pin, run)
     tally = history.of(step.actor if step.actor in pin.actors else None).tally
@@ -74,16 +75,15 @@ def _item(tx: Transaction, registry: Registry, pins: PinCache, step: StepRecord)
         totals[f"calls({step.tool})"] = tally.calls.get(step.tool, 0)
         added_up = pin.gate(step.actor).tracked.totals
         keys = sorted((tool, argument) for tool, arguments in added_up.items() for argument in arguments)
-        totals |= {
-            f"total({tool}, {argument})": _number(tally.totals.get((tool, argument), 0)) for tool, argument in keys
-        }
+        for tool, argument in keys:
+            totals[f"total({tool}, {argument})"] = _number(tally.totals.get((tool, argument), RunningSum()).net)
     if step.kind != "call" or step.state != "waiting":
         return InboxItem(step, run, totals, None)
     situation = Situation(behavior=run.behavior, input=run.input, user=run.user_id, tenant=run.tenant_id)
-    return InboxItem(step, run, totals, _today(tx, registry, pins, step, run, situation))
+    return InboxItem(step, run, totals, _current_verdict(tx, registry, pins, step, run, situation))
 
 
-def _today(
+def _current_verdict(
     tx: Transaction, registry: Registry, pins: PinCache, step: StepRecord, run: Run, situation: Situation
 ) -> CurrentVerdict:
     pin = pins.at(tx, registry.current(tx), run.kind, run.agent)

@@ -141,7 +141,7 @@ class PinCache:
             return self._kept(name, key, generation, lambda: self._coalition(tx, generation, view, key))
         return self._kept(name, (name, view.key), generation, lambda: _agent(generation, view))
 
-    def unspecified(self, tx: Transaction, generation: int, name: str) -> Pin:
+    def of_runtime(self, tx: Transaction, generation: int, name: str) -> Pin:
         """The pin of a new run of a registered runtime, by its own name."""
         self._refuse_if_used(tx, name)
         return self._at_root(tx, generation, name)

@@ -1,42 +1,30 @@
-"""The loop that resumes runs once they have been answered. Any number of workers may share a store."""
+"""The loop behind `cc2 worker`, which resumes runs once they are answered. Any number of workers may share a store."""
 
 import asyncio
 import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
-
-from sqlalchemy import bindparam, exists, or_, select
+from functools import partial
 
 from cc2.errors import Cc2Error, StoreError
 
-from ..store.run_tables import RUNS, STEPS
-from ..store.statements import Statement
+from ..store.repositories.runs import RunRow, due_for_resume
+from .contract import AgentResult
 from .errors import ThreadBusy
 from .leases.expiry import mark_lost
 from .lifecycle.execution import RunExecution
-from .manager import Runs
+from .manager import RunManager
 
-LOOK_SECONDS = 1.0
+POLL_SECONDS = 1.0
 RETRY_SECONDS = 10.0
-
-_UNSETTLED = exists().where(STEPS.c.run == RUNS.c.id, STEPS.c.state == "unknown", STEPS.c.ended_at.is_(None))
-_DUE = Statement(
-    select(RUNS.c.id)
-    .where(
-        or_(RUNS.c.state == "paused", RUNS.c.state == "lost"),
-        or_(RUNS.c.ready, RUNS.c.state == bindparam("also")),
-        ~_UNSETTLED,
-    )
-    .order_by(RUNS.c.updated_at)
-)
 
 
 class Worker:
-    """With `resume_lost` it also takes up dead workers' runs, once the calls that they cut off are settled."""
+    """Resumes answered runs. With `resume_lost`, also dead workers' runs, once their cut-off calls are settled."""
 
     def __init__(
         self,
-        runs: Runs,
+        runs: RunManager,
         *,
         concurrency: int = 16,
         grace_seconds: float = 30,
@@ -46,79 +34,81 @@ class Worker:
         self._runs, self._services = runs, runs.services
         self._concurrency, self._grace_seconds, self._resume_lost = concurrency, grace_seconds, resume_lost
         self._report = report or (lambda message: self._services.telemetry.event("worker.report", message=message))
-        self._taken: dict[str, RunExecution] = {}
-        self._not_before: dict[str, float] = {}
+        self._executions: dict[str, RunExecution] = {}
+        self._retry_at: dict[str, float] = {}
         self._stopping = asyncio.Event()
-        self._trouble: str | None = None
+        self._last_error: str | None = None
 
     def stop(self) -> None:
-        """Takes no more runs. Asked a second time, it stops waiting for those that it has."""
+        """Takes no more runs. Called a second time, it gives up those that it has, leaving them lost."""
         if self._stopping.is_set():
-            self._leave()
+            self._give_up_runs()
         self._stopping.set()
 
     async def serve(self) -> None:
-        """Works until it is stopped or cancelled, and then drains."""
-        looking, stopping = asyncio.create_task(self._look()), asyncio.create_task(self._stopping.wait())
+        """Works until it is stopped or cancelled, and then gives its runs `grace_seconds` to finish."""
+        polling, stopping = asyncio.create_task(self._poll()), asyncio.create_task(self._stopping.wait())
         try:
-            await asyncio.wait([looking, stopping], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([polling, stopping], return_when=asyncio.FIRST_COMPLETED)
         finally:
             stopping.cancel()
-            looking.cancel()
-            await asyncio.wait([looking, stopping])
+            polling.cancel()
+            await asyncio.wait([polling, stopping])
             await self._drain()
-        if not looking.cancelled():
-            looking.result()
+        if not polling.cancelled():
+            polling.result()
 
-    async def _look(self) -> None:
-        store = self._services.store
+    async def _poll(self) -> None:
         while True:
             with suppress(StoreError):
-                async with aclosing(store.changes(every=LOOK_SECONDS)) as changes:
+                async with aclosing(self._services.store.changes(every=POLL_SECONDS)) as changes:
                     async for _ in changes:
-                        await self._take_what_is_due()
-            await asyncio.sleep(LOOK_SECONDS)
+                        await self._resume_due_runs()
+            await asyncio.sleep(POLL_SECONDS)
 
-    async def _take_what_is_due(self) -> None:
-        services, also = self._services, "lost" if self._resume_lost else ""
+    async def _resume_due_runs(self) -> None:
+        store = self._services.store
         try:
-            await services.store.call(mark_lost, services.store)
-            due = await services.read(lambda tx: tx.all(_DUE, also=also))
-            self._not_before = {run: at for run, at in self._not_before.items() if at > time.monotonic()}
-            wanted = [run for (run,) in due if run not in self._taken and run not in self._not_before]
-            for run in wanted[: self._concurrency - len(self._taken)]:
-                stretch = self._taken[run] = await self._runs.take_up(run, states=("ready", also))
-                stretch.task.add_done_callback(lambda _, run=run: self._finished(run))  # type: ignore[misc]
+            await store.call(mark_lost, store)
+            due = await store.aread(due_for_resume, include_lost=self._resume_lost)
+            self._retry_at = {run: at for run, at in self._retry_at.items() if at > time.monotonic()}
+            wanted = [run for run in due if run not in self._executions and run not in self._retry_at]
+            for run in wanted[: self._concurrency - len(self._executions)]:
+                execution = self._executions[run] = await self._runs.start_resuming(run, only_if=self._is_still_due)
+                execution.task.add_done_callback(partial(self._on_done, run))
         except Cc2Error as error:
-            if self._trouble != str(error):
+            if self._last_error != str(error):
                 self._report(f"cannot look for runs, and will keep trying: {error}")
-            self._trouble = str(error)
+            self._last_error = str(error)
         else:
-            self._trouble = None
+            self._last_error = None
 
-    def _finished(self, run: str) -> None:
-        task = self._taken.pop(run).task
+    def _is_still_due(self, row: RunRow) -> bool:
+        """False if another worker has resumed the run since it was listed, and it has paused again."""
+        return bool(row.ready) or (self._resume_lost and row.state == "lost")
+
+    def _on_done(self, run: str, task: asyncio.Task[AgentResult]) -> None:
+        del self._executions[run]
         if task.cancelled() or isinstance(error := task.exception(), ThreadBusy):
             return
         if error is None:
-            self._report(
-                f"{run} of {task.result().agent} {'paused again' if task.result().interrupted else 'completed'}"
-            )
-            return
-        # It may still be due, as when this worker lacks its runtime. Others get their turn meanwhile.
-        self._not_before[run] = time.monotonic() + RETRY_SECONDS
-        self._report(f"{run}: {self._services.redactor.error(error)}")
+            result = task.result()
+            self._report(f"{run} of {result.agent} {'paused again' if result.interrupted else 'completed'}")
+        else:
+            # It may still be due, as when this worker lacks its runtime. Other runs get their turn meanwhile.
+            self._retry_at[run] = time.monotonic() + RETRY_SECONDS
+            self._report(f"{run}: {self._services.redactor.error(error)}")
 
     async def _drain(self) -> None:
-        stretches = list(self._taken.values())
+        executions = list(self._executions.values())
         try:
-            if stretches:
-                await asyncio.wait([stretch.task for stretch in stretches], timeout=self._grace_seconds)
+            if executions:
+                await asyncio.wait([execution.task for execution in executions], timeout=self._grace_seconds)
         finally:
-            self._leave()
-            for stretch in stretches:
-                await stretch.ended()
+            self._give_up_runs()
+            for execution in executions:
+                await execution.ended()
 
-    def _leave(self) -> None:
-        for stretch in self._taken.values():
-            stretch.leave(f"its worker {self._services.composer.worker_id} was stopped before it finished")
+    def _give_up_runs(self) -> None:
+        for execution in self._executions.values():
+            execution.give_up(f"its worker {self._services.composer.worker_id} was stopped before it finished")

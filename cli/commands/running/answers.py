@@ -149,7 +149,7 @@ def _answer(
         from cc2.runtime.runs.errors import ThreadBusy
 
         step = await harness.store.call(answer, harness.store, harness.redactor)
-        if (run := await harness.runs.services.read(reads.ready_after, step)) is None:
+        if (run := await harness.store.aread(reads.ready_after, step)) is None:
             return _print_answer(step, as_json, None)
         if not as_json:
             echo(inert(step.sentence))

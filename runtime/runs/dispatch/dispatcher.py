@@ -17,9 +17,9 @@ from cc2.runtime.gate.coalitions import CoalitionState
 from cc2.runtime.gate.gate import Gate
 from cc2.runtime.gate.thread.state import ThreadState
 
-from ..contract import EmittedEvent
+from ..claim import EmittedEvent
 from ..errors import RunCancelled
-from ..lifecycle.journal import RunJournal
+from .journal import RunJournal
 from .questions import Answer, ObservedMove, RunQuestions
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ class CallDispatcher:
     """
 
     def __init__(self, journal: RunJournal, toolboxes: Mapping[str, Toolbox]) -> None:
-        claim = self._claim = journal.ticket
+        claim = self._claim = journal.claim
         self._journal, self._toolboxes = journal, toolboxes
         self._questions = RunQuestions(journal)
         caller = Caller(
@@ -43,14 +43,14 @@ class CallDispatcher:
             actor=claim.pin.actor,
             situation=claim.situation,
             history=claim.history,
-            masker=claim.masks,
+            masker=claim.masker,
             salt=claim.salt,
         )
         self._protocol = CallProtocol(caller, journal, apply_move=self._questions.next_move)
         self._in_flight: dict[object, CancellableTask[Any]] = {}
         self._closed = False
         self.situation = claim.situation
-        self.resumed = claim.earlier is not None
+        self.resumed = claim.resumed_from is not None
         self.request_digest = self._protocol.request_digest
 
     async def call(
@@ -88,7 +88,9 @@ class CallDispatcher:
         result = await self.call(request, _do_nothing)
         if isinstance(result, CallResult) and result.ok and not result.replayed:
             secret = self._claim.pin.actor().secret_arguments(EMIT_EVENT)
-            self._claim.emitted.append(EmittedEvent(event, self._claim.masks.shown(readable(result.arguments), secret)))
+            self._claim.emitted.append(
+                EmittedEvent(event, self._claim.masker.shown(readable(result.arguments), secret))
+            )
         return result
 
     async def ask(
@@ -158,7 +160,7 @@ class CallDispatcher:
         if self.resumed:
             # Reads stored data: a run that paused under the first release has its calls stored under this id.
             parts = request.actor, request.id, request.place, request.tool, readable(request.arguments)
-            if (older := step_id(self._claim.run_id, *parts)) in self._claim.steps:
+            if (older := step_id(self._claim.run_id, *parts)) in self._claim.step_ids:
                 return older
         return self._protocol.step_id(request)
 

@@ -14,7 +14,7 @@ from cc2.runtime.gate.coalitions import IllegalMove
 from cc2.runtime.gate.questions import Deliberation, EndOfRun
 from cc2.runtime.gate.thread.events import CallEnded
 
-from ..lifecycle.journal import RunJournal
+from .journal import RunJournal
 
 # The kind of question that is asked at the end of a run, by the gate that escalated it.
 _END_KINDS = {"shield": "unmet_shield", "escalate": "low_confidence"}
@@ -45,13 +45,13 @@ class RunQuestions:
     """Stores one run's questions, reads their answers and applies its moves. Hold the journal's lock for each."""
 
     def __init__(self, journal: RunJournal) -> None:
-        self._journal, self._claim = journal, journal.ticket
-        self.end_was_judged = self._claim.earlier is not None and self._id("end") in self._claim.steps
+        self._journal, self._claim = journal, journal.claim
+        self.end_was_judged = self._claim.resumed_from is not None and self._id("end") in self._claim.step_ids
 
     async def ask(
         self, key: str, kind: str, sentence: str, rule: str | None, details: Mapping[str, Any], facts: Sequence[str]
     ) -> Answer | Waiting:
-        journal, masker, identity = self._journal, self._claim.masks, self._id("question", key)
+        journal, masker, identity = self._journal, self._claim.masker, self._id("question", key)
         if (step := await journal.find(identity)) is None:
             details = bounded(masker.shown(readable({**details, "needs_facts": list(facts)}))) or {}
             decision = CertifiedDecision(
@@ -89,7 +89,7 @@ class RunQuestions:
         claim, identity = self._claim, self._id("deliberate", key)
         if (step := await self._journal.find(identity)) is None:
             question = Deliberation(asked, claim.situation)
-            decision = judge(claim.pin.actor(), claim.history.overall, question, claim.masks)
+            decision = judge(claim.pin.actor(), claim.history.overall, question, claim.masker)
             step = await self._store_decision(identity, "deliberate", None, decision)
         answer = await self._answer(step)
         return answer if isinstance(answer, Waiting) else answer.approved
@@ -102,7 +102,7 @@ class RunQuestions:
             actor, verdict = team.finish() if team else (None, claim.pin.gate().judge(claim.history.overall, question))
             if verdict.outcome == "allow":
                 return None
-            decision = judge(claim.pin.actor(actor), claim.history.of(actor), question, claim.masks)
+            decision = judge(claim.pin.actor(actor), claim.history.of(actor), question, claim.masker)
             kind = _END_KINDS[verdict.deciding[0].gate] if decision.outcome == "escalate" else "unmet_floor"
             step = await self._store_decision(identity, kind, actor, decision)
         if isinstance(answer := await self._answer(step), Waiting):
@@ -117,16 +117,16 @@ class RunQuestions:
         for step in await journal.queued_moves():
             move = ObservedMove(step=step.id, actor=step.actor, move=step.tool, facts=step.details["reported"])
             try:
-                if self._id("question", step.id) in claim.steps:
+                if self._id("question", step.id) in claim.step_ids:
                     raise IllegalMove("it was not allowed when it was made")
                 event = claim.history.team.move(move.actor, move.move, move.facts)
             except IllegalMove as error:
                 if (waiting := await self._set_aside(step, str(error))) is not None:
                     return waiting
                 continue
-            claim.last_number += 1
+            claim.last_step_number += 1
             decision = CertifiedDecision(kind="move", outcome="applied", sentence=f"{move.actor} did {move.move}")
-            changes: StepChanges = {"state": "applied", "facts": event.changes, "number": claim.last_number}
+            changes: StepChanges = {"state": "applied", "facts": event.changes, "number": claim.last_step_number}
             await journal.write(JournalEntry(step, changes, decision, [event]))
             return move
         return None

@@ -1,32 +1,35 @@
-"""A paused or lost run keeps what it had mounted open in this worker, until it ends here or anywhere else."""
+"""Keeps the plugins of paused and lost runs open in this process."""
 
 import asyncio
 from collections.abc import Sequence
 
 from cc2.runtime.composition.mount.view import ViewLease
 
-from .expiry import Heartbeat
+from .heartbeat import Heartbeat
 
 
 class PausedRunResources:
+    """Holds what each paused or lost run had mounted, until the run ends in this process or in any other."""
+
     def __init__(self, heartbeat: Heartbeat) -> None:
         self._heartbeat = heartbeat
-        self._leases: dict[str, Sequence[ViewLease]] = {}
+        self._mounts: dict[str, Sequence[ViewLease]] = {}
         self._releasing: set[asyncio.Task[None]] = set()
 
-    async def keep(self, run_id: str, leases: Sequence[ViewLease]) -> None:
-        if leases:
-            earlier, self._leases[run_id] = self._leases.get(run_id, ()), leases
+    async def keep(self, run_id: str, mounts: Sequence[ViewLease]) -> None:
+        """Holds these in place of any that the run had when it last paused."""
+        if mounts:
+            earlier, self._mounts[run_id] = self._mounts.get(run_id, ()), mounts
             self._heartbeat.watch(run_id, None, lambda _: self._release_soon(run_id))
             await release_all(earlier)
 
     async def release(self, run_id: str) -> None:
-        if leases := self._leases.pop(run_id, None):
-            self._heartbeat.forget(run_id, None)
-            await release_all(leases)
+        if mounts := self._mounts.pop(run_id, None):
+            self._heartbeat.unwatch(run_id, None)
+            await release_all(mounts)
 
     async def close(self) -> None:
-        for run_id in list(self._leases):
+        for run_id in list(self._mounts):
             await self.release(run_id)
         await asyncio.gather(*self._releasing)
 
@@ -36,6 +39,6 @@ class PausedRunResources:
         task.add_done_callback(self._releasing.discard)
 
 
-async def release_all(leases: Sequence[ViewLease]) -> None:
-    for lease in leases:
-        await lease.release()
+async def release_all(mounts: Sequence[ViewLease]) -> None:
+    for mount in mounts:
+        await mount.release()

@@ -1,18 +1,13 @@
-"""Taking hold of a run, new or resumed. Each way is one transaction, and gives a ticket."""
-
-from __future__ import annotations
+"""Claims a new run or a paused one, in one transaction that also brings the thread's history up to date."""
 
 import random
 import time
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-from sqlalchemy import bindparam, select, update
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from cc2.compiler.model.plans import EMIT_EVENT
 from cc2.errors import BadInput, NotFound, Refused
-from cc2.runtime.calls.history import APPEND_EVENT, ThreadHistory
+from cc2.runtime.calls.history import ThreadHistory
 from cc2.runtime.calls.steps import StepRecord
 from cc2.runtime.calls.values.masking import SecretMasker
 from cc2.runtime.calls.values.storable import readable, step_id
@@ -22,50 +17,30 @@ from cc2.runtime.gate.thread.reports import refuse_undoing, run_started
 from cc2.runtime.registry.errors import AgentNotFound
 from cc2.runtime.store.audit import certificates
 from cc2.runtime.store.keys import ENCRYPTED, Key
-from cc2.runtime.store.run_tables import PINS, RUNS, STEPS
-from cc2.runtime.store.statements import Statement, insert_missing, insert_row
+from cc2.runtime.store.repositories import runs, secrets, steps, threads
+from cc2.runtime.store.repositories.runs import RunRow
 from cc2.runtime.store.transactions import Transaction
 
-from ..contract import AgentRuntime, EmittedEvent
+from ..claim import EmittedEvent, RunClaim
+from ..contract import AgentRuntime
 from ..errors import ThreadBusy
 from ..leases.expiry import current_row
 from ..pins import Pin
 from ..runtimes import version_of
+from ..services import RunServices
+from ..stored.history import event_rows, missing_endings, thread_events
 from ..stored.inputs import input_as_json, restored_input, stored_input
-from ..stored.rows import cut_off_steps, find_step, save_step
-from ..stored.threads import (
-    SAVE_SECRET,
-    encrypt_thread,
-    enter_thread,
-    require_tenant,
-    secret_rows,
-    thread_key,
-    thread_secrets,
-)
-
-if TYPE_CHECKING:
-    from ..services import RunServices
+from ..stored.records import RESUMABLE_STATES
+from ..stored.steps import cut_off_steps, find_step, save_step
+from ..stored.threads import encrypt_thread, enter_thread, require_tenant, secret_rows, thread_key, thread_secrets
 
 LONGEST_NAME = 256
-RESUMABLE = ("paused", "lost")
 
-_INSERT = insert_missing(RUNS)
-_INSERT_PIN = insert_row(PINS)
-_HOLDER = Statement(select(RUNS).where(RUNS.c.live_thread == bindparam("thread")))
-_TAKEN = Statement(
-    select(STEPS.c.id, STEPS.c.number, STEPS.c.tool, STEPS.c.state)
-    .where(STEPS.c.run == bindparam("run"))
-    .order_by(STEPS.c.number)
-)
-_CLAIM = Statement(
-    update(RUNS)
-    .where(RUNS.c.id == bindparam("run"))
-    .values({name: bindparam(name) for name in ("state", "ready", "worker", "epoch", "lease_until", "updated_at")})
-)
+ClaimedRun: TypeAlias = tuple[RunClaim, AgentRuntime]
 
 
 class StartRequest(NamedTuple):
-    """`inherited` are the secrets of the run from inside which this one is started."""
+    """What a caller gives to start a run. `inherited_secrets` are those of the run from inside which it is started."""
 
     name: str
     input: Any
@@ -74,45 +49,11 @@ class StartRequest(NamedTuple):
     facts: Mapping[str, Any] | None
     user_id: str | None
     tenant_id: str | None
-    inherited: Sequence[Any] = ()
-
-
-@dataclass(slots=True, kw_only=True)
-class RunClaim:
-    """One process's hold on a run, until it next pauses or ends. `earlier` is the row that a resumed run had.
-
-    `unwritten` is its row as it was put in the store's backlog, with the receipt. `key` is set on an encrypted
-    thread. `salt` goes into each digest of a call's arguments, so that none can confirm a guess at a secret.
-    """
-
-    run_id: str
-    thread_id: str | None
-    epoch: int
-    pin: Pin
-    runtime: AgentRuntime
-    situation: Situation
-    event: str | None
-    masks: SecretMasker
-    history: ThreadHistory
-    key: Key | None = None
-    salt: tuple[str, ...] = ()
-    earlier: Any = None
-    unwritten: tuple[dict[str, Any], int] | None = None
-    steps: set[str] = field(default_factory=set)
-    last_number: int = 0
-    emitted: list[EmittedEvent] = field(default_factory=list)
-
-    @property
-    def thread(self) -> str:
-        return self.thread_id or self.run_id
-
-    def secret_rows(self) -> list[dict[str, str]]:
-        """For `SAVE_SECRET`: the secrets that the run has met and the store lacks."""
-        return [] if self.key is None else secret_rows(self.key, self.thread, self.masks.unsaved)
+    inherited_secrets: Sequence[Any] = ()
 
 
 def checked_name(what: str, value: object) -> str | None:
-    """Ids are compared as text, so one that the store would have to alter is refused."""
+    """The id as text. Ids are compared as text, so one that the store would have to alter is refused."""
     if value is None:
         return None
     text = str(value)
@@ -121,237 +62,231 @@ def checked_name(what: str, value: object) -> str | None:
     return text
 
 
-def holder_of(tx: Transaction, thread: str) -> Any:
-    return tx.one(_HOLDER, thread=thread)
-
-
-def begin_unwritten(services: RunServices, start: StartRequest) -> RunClaim | None:
-    """In memory, a run with no thread or facts needs no transaction until it makes a call or somebody looks."""
-    store, backlog = services.store, services.store.backlog
-    if backlog is None or start.thread_id is not None or start.facts is not None or store.closed:
-        return None
-    version, admitted = services.admitted
-    if version != backlog.version or (pin := admitted.get(start.name)) is None:
-        with store.read() as tx:
-            if version != backlog.version:
-                version, admitted = services.admitted = backlog.version, {}
-            pin = admitted[start.name] = _admit(tx, services, start.name)
-    if pin.team is not None or _has_secrets(services, pin, start.input, start.inherited):
-        return None
-    ticket = _ticket(services, pin, start)
-    row = _row(services, ticket, time.time(), None)
-    if (receipt := backlog.add(_INSERT, row, version)) is None:
-        return None
-    ticket.unwritten = (row, receipt)
-    return ticket
-
-
-def claim_new(tx: Transaction, services: RunServices, start: StartRequest) -> RunClaim:
-    pin = _admit(tx, services, start.name)
-    opening = _opening(tx, services, pin, start.facts)
+def claim_new(tx: Transaction, services: RunServices, start: StartRequest) -> ClaimedRun:
+    """Stores a new run, pinned to the current generation. Raises `ThreadBusy` if its thread has a live run."""
+    pin = _pin_current(tx, services, start.name)
+    started = _starting_event(tx, services, pin, start.facts)
     if start.thread_id is not None:
         enter_thread(tx, start.thread_id, start.tenant_id)
-    ticket = _ticket(services, pin, start)
-    _protect(tx, services, ticket, start.input, start.inherited)
-    ticket.salt = () if ticket.key is None else (ticket.key.salt,)
-    row = _row(services, ticket, tx.now(), services.heartbeat.deadline())
-    while not tx.run(_INSERT, **row):
-        if (holder := holder_of(tx, ticket.thread)) is not None:
-            raise ThreadBusy(_busy(holder, tx.now()))
-    history = ticket.history
+    behavior = services.runtimes.behavior(pin, start.event)
+    runtime = services.runtimes.for_start(pin, behavior)
+    # Ids sort by time, so that the newest runs are the end of an index.
+    run_id = f"run_{time.time_ns() // 1000:013x}{random.getrandbits(24):06x}"
+    thread = start.thread_id or run_id
+    key = None if start.thread_id is None else thread_key(tx, thread)
+    situation = Situation(behavior=behavior, input=start.input, user=start.user_id, tenant=start.tenant_id)
+    key, masker = _protect_secrets(tx, services, pin, thread, key, situation, start.input, start.inherited_secrets)
+    claim = RunClaim(
+        run_id=run_id,
+        thread_id=start.thread_id,
+        epoch=1,
+        pin=pin,
+        situation=situation,
+        event=start.event,
+        history=_take_history(services, pin, thread),
+        masker=masker,
+        key=key,
+        salt=() if key is None else (key.salt,),
+    )
+    _insert_run(tx, services, claim, runtime)
     if start.thread_id is not None:
-        history.catch_up(tx)
-        _append(tx, ticket, history.loose_ends(tx))
-    if opening.facts and history.overall.position:
-        refuse_undoing(history.overall, opening)
-    if opening.facts or history.overall.position:
-        _append(tx, ticket, [opening])
+        _update_history(tx, claim)
+    if started.facts or start.thread_id is not None:
+        state = claim.history.overall
+        if started.facts and state.position:
+            refuse_undoing(state, started)
+        if started.facts or state.position:
+            _append_events(tx, claim, [started])
     if pin.team is not None:
-        _open_coalition(tx, ticket)
-    return ticket
+        _start_coalition(tx, claim)
+    return claim, runtime
 
 
 def claim_existing(
-    tx: Transaction, services: RunServices, run_id: str, states: Collection[str], answer: Any = None
-) -> RunClaim:
+    tx: Transaction,
+    services: RunServices,
+    run_id: str,
+    answer: Any = None,
+    only_if: Callable[[RunRow], bool] = lambda _: True,
+) -> ClaimedRun:
+    """Takes over a paused or lost run, on its own pin. `answer` is the value with which it is resumed.
+
+    Raises `ThreadBusy` if the run is in another state, or if `only_if` rejects its row once that is locked.
+    """
     row = current_row(tx, run_id)
     if row.live_thread is None:
         raise ThreadBusy(f"run {run_id} cannot be resumed, as it is already {row.state}")
-    if row.state not in RESUMABLE or not (row.state in states or (row.ready and "ready" in states)):
-        raise ThreadBusy(f"run {run_id} of {row.agent} on thread {row.live_thread} has already been taken up")
+    if row.state not in RESUMABLE_STATES or not only_if(row):
+        raise ThreadBusy(f"run {run_id} of {row.agent} on thread {row.thread} has already been taken up")
     if unknown := cut_off_steps(tx, run_id):
         step = unknown[0]
         raise Refused(f"run {run_id} waits for a person to say whether {step.tool} took effect: cc2 settle {step.id}")
     pin = services.pins.at(tx, row.generation, row.kind, row.agent)
     services.pins.check_resumable(tx, pin)
-    given = restored_input(row.input, thread_key(tx, row.live_thread))
-    ticket = RunClaim(
+    key = thread_key(tx, row.thread)
+    runtime = services.runtimes.for_resume(
+        pin, row.behavior, name=row.runtime, version=row.graph_version, run_id=run_id
+    )
+    given = restored_input(row.input, key)
+    situation = Situation(behavior=row.behavior, input=given, user=row.user_id, tenant=row.tenant_id)
+    key, masker = _protect_secrets(tx, services, pin, row.thread, key, situation, answer)
+    claim = RunClaim(
         run_id=run_id,
         thread_id=row.thread_id,
         epoch=row.epoch + 1,
         pin=pin,
-        runtime=services.runtimes.for_resume(
-            pin, row.behavior, name=row.runtime, version=row.graph_version, run_id=run_id
-        ),
-        situation=Situation(behavior=row.behavior, input=given, user=row.user_id, tenant=row.tenant_id),
+        situation=situation,
         event=row.event,
-        masks=SecretMasker(services.redactor, inputs=pin.secret_inputs),
-        history=_history(services, pin, row.live_thread),
-        earlier=row,
+        history=_take_history(services, pin, row.thread),
+        masker=masker,
+        key=key,
+        # A run that began unencrypted keeps the unsalted digests by which its calls are stored.
+        salt=(key.salt,) if key is not None and row.input.startswith(ENCRYPTED) else (),
+        resumed_from=row,
     )
-    _protect(tx, services, ticket, answer)
-    # A run that began in clear keeps the digests by which its calls are stored.
-    ticket.salt = (ticket.key.salt,) if ticket.key and row.input.startswith(ENCRYPTED) else ()
-    lease = {"worker": services.composer.worker_id, "lease_until": services.heartbeat.deadline()}
-    tx.run(_CLAIM, run=run_id, state="running", ready=False, epoch=ticket.epoch, updated_at=tx.now(), **lease)
-    ticket.history.catch_up(tx)
-    _append(tx, ticket, ticket.history.loose_ends(tx))
-    for taken in tx.all(_TAKEN, run=run_id):
-        ticket.steps.add(taken.id)
-        ticket.last_number = taken.number
-        if (taken.tool, taken.state) == (EMIT_EVENT, "returned") and (emit := find_step(tx, taken.id)):
-            ticket.emitted.append(EmittedEvent(emit.notes.event or "", emit.arguments))
-    return ticket
+    lease_until = services.heartbeat.deadline()
+    runs.claim(tx, run_id, epoch=claim.epoch, worker=services.composer.worker_id, lease_until=lease_until)
+    _update_history(tx, claim)
+    _load_steps(tx, claim)
+    return claim, runtime
 
 
-def resumable_on(tx: Transaction, thread: str, name: str, tenant: str | None) -> str:
-    """The run that resuming this agent on this thread means. With no tenant given, it goes on as its own."""
-    if (holder := holder_of(tx, thread)) is None:
+def run_to_resume(tx: Transaction, thread: str, name: str, tenant: str | None) -> str:
+    """The id of the thread's live run, which must be of that agent and, if one is given, of that tenant."""
+    if (live := runs.live_on_thread(tx, thread)) is None:
         raise NotFound(f"thread {thread} has no paused run to resume")
     if tenant is not None:
-        require_tenant(thread, holder.tenant_id, tenant)
-    if holder.agent != name:
-        raise ThreadBusy(f"thread {thread} is held by run {holder.id} of {holder.agent}, so {name} cannot resume it")
-    return str(holder.id)
+        require_tenant(thread, live.tenant_id, tenant)
+    if live.agent != name:
+        raise ThreadBusy(f"thread {thread} is held by run {live.id} of {live.agent}, so {name} cannot resume it")
+    return live.id
 
 
-def _admit(tx: Transaction, services: RunServices, name: str) -> Pin:
+def _pin_current(tx: Transaction, services: RunServices, name: str) -> Pin:
+    """Pins the agent or coalition of that name or, failing that, the registered runtime."""
     try:
         return services.pins.of(tx, *services.registry.admit(tx, name))
     except AgentNotFound:
         if not services.runtimes.is_registered(name):
             raise
-    return services.pins.unspecified(tx, services.registry.current(tx), name)
+    return services.pins.of_runtime(tx, services.registry.current(tx), name)
 
 
-def _opening(tx: Transaction, services: RunServices, pin: Pin, given: Mapping[str, Any] | None) -> RunStarted:
+def _starting_event(tx: Transaction, services: RunServices, pin: Pin, facts: Mapping[str, Any] | None) -> RunStarted:
     declared = pin.gate().plan.facts if pin.team is None else pin.team.program.facts
-    if given and any(name not in declared for name in given):
+    if facts and any(name not in declared for name in facts):
         declared = services.registry.program(tx, pin.generation).facts
-    return run_started(declared, given)
+    return run_started(declared, facts)
 
 
-def _history(services: RunServices, pin: Pin, thread: str) -> ThreadHistory:
-    # Taken out, and put back only by a run that knows that all its writes were committed.
-    return services.histories.take((thread, pin.key)) or ThreadHistory(pin, thread)
+def _protect_secrets(
+    tx: Transaction,
+    services: RunServices,
+    pin: Pin,
+    thread: str,
+    key: Key | None,
+    situation: Situation,
+    given: Any,
+    inherited: Sequence[Any] = (),
+) -> tuple[Key | None, SecretMasker]:
+    """Encrypts the thread if the run may meet a secret, and stores those that the run starts with.
 
-
-def _append(tx: Transaction, ticket: RunClaim, events: list[Event]) -> None:
-    for row in ticket.history.rows(events, ticket.key):
-        tx.send(APPEND_EVENT, **row)
-    ticket.history.advance(events)
-
-
-def _has_secrets(services: RunServices, pin: Pin, given: Any, inherited: Sequence[Any]) -> bool:
-    """Whether a run needs an encrypted thread. `given` is its input, or the answer with which it is resumed."""
-    if pin.secret_inputs or inherited:
-        return True
+    `key` is the thread's so far. `given` is the run's input, or the answer with which it is resumed.
+    """
     known = services.redactor
-    return bool(known) and (copy := readable(given)) != known.value(copy)
-
-
-def _protect(
-    tx: Transaction, services: RunServices, ticket: RunClaim, given: Any, inherited: Sequence[Any] = ()
-) -> None:
-    """Gives the ticket its thread's key and secrets, if the thread is encrypted or has to be from here on."""
-    pin, thread = ticket.pin, ticket.thread
-    if ticket.thread_id is not None or ticket.earlier is not None:
-        ticket.key = thread_key(tx, thread)
-    if ticket.key is not None:
-        ticket.masks = SecretMasker(services.redactor, thread_secrets(tx, thread), pin.secret_inputs)
-    elif _has_secrets(services, pin, given, inherited):
-        ticket.key = encrypt_thread(tx, thread, ticket.situation.tenant)
-    else:
-        return
-    ticket.masks.encrypted = True
+    masker = SecretMasker(known, () if key is None else thread_secrets(tx, thread), pin.secret_inputs)
+    if key is None:
+        if not (pin.secret_inputs or inherited or (known and (copy := readable(given)) != known.value(copy))):
+            return None, masker
+        key = encrypt_thread(tx, thread, situation.tenant)
+    masker.encrypted = True
     for value in inherited:
-        ticket.masks.add(value)
-    ticket.masks.learn_input(input_as_json(ticket.situation.input, pin.secret_inputs))
-    for row in ticket.secret_rows():
-        tx.send(SAVE_SECRET, **row)
-    ticket.masks.unsaved.clear()
+        masker.add(value)
+    masker.learn_input(input_as_json(situation.input, pin.secret_inputs))
+    secrets.save_for_thread(tx, secret_rows(thread, masker.unsaved, key))
+    masker.unsaved.clear()
+    return key, masker
 
 
-def _ticket(services: RunServices, pin: Pin, start: StartRequest) -> RunClaim:
-    behavior = services.runtimes.behavior(pin, start.event)
-    # Ids sort by time, so that the newest runs are the end of an index.
-    run_id = f"run_{time.time_ns() // 1000:013x}{random.getrandbits(24):06x}"
-    return RunClaim(
-        run_id=run_id,
-        thread_id=start.thread_id,
-        epoch=1,
-        pin=pin,
-        runtime=services.runtimes.for_start(pin, behavior),
-        situation=Situation(behavior=behavior, input=start.input, user=start.user_id, tenant=start.tenant_id),
-        event=start.event,
-        masks=SecretMasker(services.redactor, inputs=pin.secret_inputs),
-        history=ThreadHistory(pin, run_id) if start.thread_id is None else _history(services, pin, start.thread_id),
+def _insert_run(tx: Transaction, services: RunServices, claim: RunClaim, runtime: AgentRuntime) -> None:
+    pin, situation, now = claim.pin, claim.situation, tx.now()
+    input_text, input_whole = stored_input(situation.input, claim.masker, claim.key)
+    row = RunRow(
+        id=claim.run_id,
+        thread_id=claim.thread_id,
+        live_thread=claim.thread,
+        kind=pin.kind,
+        agent=pin.name,
+        revision=pin.revision or "",
+        generation=pin.generation,
+        runtime=runtime.name,
+        graph_version=version_of(runtime),
+        behavior=situation.behavior,
+        event=claim.event,
+        state="running",
+        ready=False,
+        worker=services.composer.worker_id,
+        epoch=claim.epoch,
+        lease_until=services.heartbeat.deadline(),
+        user_id=situation.user,
+        tenant_id=situation.tenant,
+        last_certificate=None,
+        started_at=now,
+        updated_at=now,
+        ended_at=None,
+        error=None,
+        input_whole=input_whole,
+        input=input_text,
+        output="null",
     )
+    # The run that was in the way may end between the two statements.
+    while not runs.insert(tx, row):
+        if (live := runs.live_on_thread(tx, claim.thread)) is not None:
+            state = "lost" if live.lease_until is not None and live.lease_until < tx.now() else live.state
+            advice = "resume it or cancel it first" if state in RESUMABLE_STATES else "wait for it or cancel it"
+            raise ThreadBusy(
+                f"thread {live.thread} is held by run {live.id} of {live.agent}, which is {state}; {advice}"
+            )
 
 
-def _row(services: RunServices, ticket: RunClaim, now: float, lease_until: float | None) -> dict[str, Any]:
-    pin, situation = ticket.pin, ticket.situation
-    text, whole = stored_input(situation.input, ticket.masks, ticket.key)
-    return {
-        "id": ticket.run_id,
-        "thread_id": ticket.thread_id,
-        "live_thread": ticket.thread,
-        "kind": pin.kind,
-        "agent": pin.name,
-        "revision": pin.revision or "",
-        "generation": pin.generation,
-        "runtime": ticket.runtime.name,
-        "graph_version": version_of(ticket.runtime),
-        "behavior": situation.behavior,
-        "event": ticket.event,
-        "state": "running",
-        "ready": False,
-        "worker": services.composer.worker_id,
-        "epoch": ticket.epoch,
-        "lease_until": lease_until,
-        "user_id": situation.user,
-        "tenant_id": situation.tenant,
-        "input": text,
-        "input_whole": whole,
-        "output": "null",
-        "error": None,
-        "last_certificate": None,
-        "started_at": now,
-        "updated_at": now,
-        "ended_at": None,
-    }
+def _take_history(services: RunServices, pin: Pin, thread: str) -> ThreadHistory:
+    # It leaves the cache, and is put back only by a run that knows that all its writes were committed.
+    return services.histories.take((thread, pin.key)) or ThreadHistory(pin)
 
 
-def _busy(holder: Any, now: float) -> str:
-    state = "lost" if holder.lease_until is not None and holder.lease_until < now else holder.state
-    advice = "resume it or cancel it first" if state in RESUMABLE else "wait for it or cancel it"
-    return f"thread {holder.live_thread} is held by run {holder.id} of {holder.agent}, which is {state}; {advice}"
+def _update_history(tx: Transaction, claim: RunClaim) -> None:
+    """Reads the events that the history lacks, and records what has become of the calls that it leaves open."""
+    claim.history.advance(thread_events(tx, claim.thread, since=claim.history.overall.position))
+    _append_events(tx, claim, missing_endings(tx, claim.history))
 
 
-def _open_coalition(tx: Transaction, ticket: RunClaim) -> None:
-    pin, run_id = ticket.pin, ticket.run_id
+def _append_events(tx: Transaction, claim: RunClaim, events: list[Event]) -> None:
+    threads.append_events(tx, event_rows(claim.thread, claim.history, events, claim.key))
+    claim.history.advance(events)
+
+
+def _load_steps(tx: Transaction, claim: RunClaim) -> None:
+    for step in steps.summaries(tx, claim.run_id):
+        claim.step_ids.add(step.id)
+        claim.last_step_number = step.number
+        if (step.tool, step.state) == (EMIT_EVENT, "returned") and (emit := find_step(tx, step.id)):
+            claim.emitted.append(EmittedEvent(emit.notes.event or "", emit.arguments))
+
+
+def _start_coalition(tx: Transaction, claim: RunClaim) -> None:
+    """Pins the members, and broadcasts the coalition's opening facts as the run's first step."""
+    pin, run_id = claim.pin, claim.run_id
     assert pin.team is not None
-    pinned = [{"run": run_id, "agent": name, "revision": each.gate.plan.revision} for name, each in pin.actors.items()]
-    tx.run_many(_INSERT_PIN, pinned)
+    runs.insert_members(tx, run_id, {name: actor.gate.plan.revision for name, actor in pin.actors.items()})
     broadcast = pin.team.broadcast()
     if not broadcast.facts:
         return
-    _append(tx, ticket, [broadcast])
+    _append_events(tx, claim, [broadcast])
     sentence = f"{', '.join(broadcast.facts)} was broadcast to {', '.join(broadcast.to)}"
     details = {"facts": list(broadcast.facts), "to": list(broadcast.to)}
-    where = {"agent": pin.name, "revision": pin.revision, "generation": pin.generation, "run": run_id}
-    issued = certificates.append(tx, kind="broadcast", outcome="recorded", sentence=sentence, data=details, **where)  # type: ignore[arg-type]
-    ticket.last_number = 1
+    about: dict[str, Any] = {"agent": pin.name, "revision": pin.revision, "generation": pin.generation, "run": run_id}
+    issued = certificates.append(tx, kind="broadcast", outcome="recorded", sentence=sentence, data=details, **about)
+    claim.last_step_number = 1
     step = StepRecord(
         id=step_id(run_id, "broadcast"), run=run_id, kind="broadcast", actor=pin.name, number=1, details=details
     )

@@ -1,9 +1,18 @@
-"""One stretch of a run in this process: from its start or resume until it pauses or ends."""
+"""Executes a run in this process, from its start or resume until it pauses or ends.
+
+`RunExecution.run` is the whole sequence:
+
+1. Claim the run in the store (`acquire.py`), and have the heartbeat renew its lease.
+2. Mount the plugins of its pinned generation, and build its context.
+3. Let the engine run. Its calls go through `context.calls`, and are stored by the journal.
+4. Wait for the calls in flight, and judge the end of the run.
+5. Store its new state, which gives up the claim (`release.py`).
+6. Tell the engine and the hooks, and unmount. A run that can be resumed keeps its plugins open.
+"""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextvars import ContextVar
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
@@ -11,34 +20,30 @@ from typing import Any, Literal, NamedTuple
 from cc2.errors import StoreError
 from cc2.runtime.calls.cancellation import CancellableTask
 from cc2.runtime.calls.steps import StepRecord
-from cc2.runtime.calls.values.masking import SecretMasker
 from cc2.runtime.composition.mount.snapshots import snapshot_digest
 from cc2.runtime.composition.mount.view import ViewLease
+from cc2.runtime.store.transactions import Transaction
 
+from ..claim import RunClaim
 from ..context import HarnessRunContext
-from ..contract import NO_RESUME, RESULT, AgentEvent, AgentInterrupt, AgentRequest, AgentResult
+from ..contract import NO_RESUME, RESULT, AgentEvent, AgentInterrupt, AgentRequest, AgentResult, AgentRuntime
 from ..dispatch.dispatcher import CallDispatcher
+from ..dispatch.journal import RunJournal
 from ..errors import RunCancelled, RunLost, RunStopped, StoreFailed
 from ..leases.paused_resources import release_all
-from ..nesting import leave_enclosing_run
+from ..nesting import enter_run, leave_enclosing_run
 from ..services import RunServices
 from ..stored.encrypted import column_value
-from .acquire import RunClaim
-from .journal import RunJournal
-from .release import Release, complete_unwritten, release_claim, stored_output
+from ..stored.records import RESUMABLE_STATES
+from .acquire import ClaimedRun
+from .release import Release, release_claim, stored_output
 
 _NO_RESULT = AgentResult()
 _snapshot_digest = lru_cache(maxsize=64)(snapshot_digest)
-_MASKS: ContextVar[SecretMasker | None] = ContextVar("cc2_masks", default=None)
-
-
-def enclosing_secrets() -> list[Any]:
-    """The secrets of the run whose tool or node is running in this context, which it may pass to a run of its own."""
-    return [] if (masks := _MASKS.get()) is None else masks.secrets
 
 
 class ExecutionOptions(NamedTuple):
-    """What the caller asks of this stretch. With `deliver` the run is streamed to it."""
+    """What the caller asks of one execution. With `deliver`, the run is streamed to that function."""
 
     resume: Any = NO_RESUME
     metadata: Mapping[str, Any] | None = None
@@ -47,121 +52,146 @@ class ExecutionOptions(NamedTuple):
 
 
 class RunExecution(CancellableTask[AgentResult]):
-    """Cutting it abandons the run. `last_events` are for a stream to give once the run's state has been stored."""
+    """The task that executes a run until it next pauses or ends. Cancelling it abandons the run."""
 
-    def __init__(self, services: RunServices, wishes: ExecutionOptions) -> None:
+    # Set once the run has been claimed.
+    _claim: RunClaim
+    _runtime: AgentRuntime
+    _journal: RunJournal
+
+    def __init__(self, services: RunServices, options: ExecutionOptions) -> None:
         super().__init__()
-        self._services, self.wishes = services, wishes
+        self._services = services
+        self.options = options
         self.run_id: str | None = None
-        self.last_events: list[AgentEvent] = []
-        self._ledger: RunJournal | None = None
+        # A stream gives these only once the run's new state has been stored.
+        self.final_events: list[AgentEvent] = []
         self._context: HarnessRunContext | None = None
-        self._leases: list[ViewLease] = []
-        self._engaged = False
-        self._leaving: str | None = None
-        self._began = time.perf_counter()
+        self._mounts: list[ViewLease] = []
+        # True from the claim until the release begins. Only then can the run be stopped from outside.
+        self._stoppable = False
+        self._engine_started = False
+        self._given_up_because: str | None = None
+        self._started_at = time.perf_counter()
+
+    async def run(self, acquire: Callable[[Transaction], ClaimedRun]) -> AgentResult:
+        services = self._services
+        leave_enclosing_run()
+        claim, self._runtime = await services.store.awrite(acquire)
+        self._hold(claim)
+        pin = claim.pin
+        about = {"agent": pin.name, "agent_revision": pin.revision, "generation_id": pin.generation_id}
+        try:
+            with services.telemetry.span("agent.run", run_id=claim.run_id, thread_id=claim.thread_id, **about):
+                result, failure = await self._execute()
+                state, pending, failure = await self._release(result, failure)
+                result = self._full_result(result, pending)
+                await self._clean_up(state, result, failure)
+                if failure is not None:
+                    raise failure
+                return result
+        finally:
+            services.heartbeat.unwatch(claim.run_id, claim.epoch)
+            await release_all(self._mounts)
+
+    # Stopping it from outside
 
     def cancel(self) -> None:
         super().cancel()
         if self._context is not None:
             self._context.calls.cancel()
 
-    def leave(self, cause: str) -> None:
-        """Gives the run up as lost, for some other process to resume."""
-        self._leaving = cause
-        if self._ledger is not None and self.run_id is not None:
-            self._ledger.stop(RunLost(cause, self.run_id))
+    def give_up(self, cause: str) -> None:
+        """Stops the run and leaves it lost, for another process to resume."""
+        self._given_up_because = cause
+        if self._stoppable:
+            self._journal.stop(RunLost(cause, self._claim.run_id))
 
-    def hear(self, state: str) -> None:
-        """Someone else has changed the run's row."""
-        if (ledger := self._ledger) is not None:
-            ledger.stop(ledger.cancelled() if state == "cancelling" else ledger.fenced())
+    def on_state_change(self, state: str) -> None:
+        """Stops the run, because someone has cancelled it or taken it from this worker."""
+        if self._stoppable:
+            journal = self._journal
+            journal.stop(journal.cancelled_error() if state == "cancelling" else journal.lost_lease_error())
 
-    async def run(self, take_hold: Callable[[], Awaitable[RunClaim]]) -> AgentResult:
-        leave_enclosing_run()
+    # Steps 1 to 4
+
+    def _hold(self, claim: RunClaim) -> None:
         services = self._services
-        ticket = await take_hold()
-        pin, self.run_id = ticket.pin, ticket.run_id
-        _MASKS.set(ticket.masks)
-        ledger = self._ledger = RunJournal(services, ticket, self.cancel)
-        if self._leaving is not None:
-            self.leave(self._leaving)
-        if leased := services.store.kind != "memory":
-            services.heartbeat.watch(ticket.run_id, ticket.epoch, self.hear)
-        about = {"agent": pin.name, "agent_revision": pin.revision, "generation_id": pin.generation_id}
-        try:
-            with services.telemetry.span("agent.run", run_id=ticket.run_id, thread_id=ticket.thread_id, **about):
-                return await self._finish(ledger, *await self._play(ledger))
-        finally:
-            if leased:
-                services.heartbeat.forget(ticket.run_id, ticket.epoch)
-            await release_all(self._leases)
+        self._claim, self.run_id = claim, claim.run_id
+        self._journal = RunJournal(claim, services.registry, services.heartbeat, services.telemetry, self.cancel)
+        self._stoppable = True
+        enter_run(claim.masker)
+        if self._given_up_because is not None:
+            self.give_up(self._given_up_because)
+        if services.store.kind != "memory":
+            services.heartbeat.watch(claim.run_id, claim.epoch, self.on_state_change)
 
-    async def _play(self, ledger: RunJournal) -> tuple[AgentResult, BaseException | None]:
-        result, failure = _NO_RESULT, None
+    async def _execute(self) -> tuple[AgentResult, BaseException | None]:
+        """Returns the engine's result and what was raised, if anything. The claim must be released either way."""
+        result, failure, journal = _NO_RESULT, None, self._journal
         try:
             with self.interruptible():
-                result = await self._drive(ledger.ticket, await self._mount(ledger))
+                self._context = await self._mount()
+                result = await self._run_engine(self._context)
         except BaseException as error:
             failure = error
         if self._context is None:
             return result, failure
-        calls = self._context.calls
-        await calls.close()
-        finished = failure is None and not (result.interrupts or ledger.paused_on or ledger.stopped)
-        if finished and ledger.ticket.pin.judges_the_end:
+        await self._context.calls.close()
+        finished = failure is None and not (result.interrupts or journal.paused_on or journal.stopped)
+        if finished and self._claim.pin.judges_the_end:
             try:
-                if (waiting := await calls.judge_end()) is not None:
-                    self.last_events.append(self._stamped(ledger.ticket, AgentEvent("paused", waiting.to_dict())))
+                if (waiting := await self._context.calls.judge_end()) is not None:
+                    self.final_events.append(self._full_event(AgentEvent("paused", waiting.to_dict())))
             except RunStopped as stopped:
                 failure = stopped
         return result, failure
 
-    async def _mount(self, ledger: RunJournal) -> HarnessRunContext:
-        ticket, acquire = ledger.ticket, self._services.composer.acquire
-        pin, views = ticket.pin, {}
+    async def _mount(self) -> HarnessRunContext:
+        services, pin, views = self._services, self._claim.pin, {}
         for name in pin.actors:
-            self._leases.append(await acquire(pin.generation, None if pin.plan is None else name))
-            views[name] = self._leases[-1].view
+            self._mounts.append(await services.composer.acquire(pin.generation, None if pin.plan is None else name))
+            views[name] = self._mounts[-1].view
         if pin.team is not None:
-            self._leases.append(await acquire(pin.generation, None))
-        await self._services.known_secrets.save()
-        self._context = HarnessRunContext(
-            self._services,
-            ticket,
-            view=self._leases[-1].view,
+            # A coalition's own view is the root scope's.
+            self._mounts.append(await services.composer.acquire(pin.generation, None))
+        await services.known_secrets.save()
+        return HarnessRunContext(
+            self._claim,
+            services.composer,
+            services.shared,
+            view=self._mounts[-1].view,
             members=views,
-            calls=CallDispatcher(ledger, views),
-            metadata=dict(self.wishes.metadata or {}),
+            calls=CallDispatcher(self._journal, views),
+            metadata=dict(self.options.metadata or {}),
         )
-        return self._context
 
-    async def _drive(self, ticket: RunClaim, context: HarnessRunContext) -> AgentResult:
-        runtime, earlier, wishes = ticket.runtime, ticket.earlier, self.wishes
-        if context.calls.ended_before:
-            self._engaged = True
-            return AgentResult(output=await self._services.read(column_value, earlier.output))
+    async def _run_engine(self, context: HarnessRunContext) -> AgentResult:
+        claim, runtime, options = self._claim, self._runtime, self.options
+        if claim.resumed_from is not None and context.calls.ended_before:
+            self._engine_started = True
+            return AgentResult(output=await self._services.store.aread(column_value, claim.resumed_from.output))
         request = AgentRequest(
-            input=ticket.situation.input if context.input_whole else None,
-            thread_id=ticket.thread_id,
-            resume=wishes.resume,
-            resuming=earlier is not None,
-            stream_mode=wishes.stream_mode,
-            event=ticket.event,
+            input=claim.situation.input if context.input_whole else None,
+            thread_id=claim.thread_id,
+            resume=options.resume,
+            resuming=claim.resumed_from is not None,
+            stream_mode=options.stream_mode,
+            event=claim.event,
             metadata=context.metadata,
         )
-        if earlier is not None and (check := getattr(runtime, "check_resume", None)) is not None:
-            await check(request, context)
+        if request.resuming and (check_resume := getattr(runtime, "check_resume", None)) is not None:
+            await check_resume(request, context)
         if context.hooks:
             await context.hooks.before_run(context)
-        self._engaged = True
-        if wishes.deliver is not None:
-            return await self._relay(ticket, runtime.stream(request, context), wishes.deliver)
+        self._engine_started = True
+        if options.deliver is not None:
+            return await self._relay(runtime.stream(request, context), options.deliver)
         result = await runtime.invoke(request, context)
         return result if isinstance(result, AgentResult) else AgentResult(output=result)
 
     async def _relay(
-        self, ticket: RunClaim, events: Any, deliver: Callable[[AgentEvent], Awaitable[None]]
+        self, events: AsyncIterator[AgentEvent], deliver: Callable[[AgentEvent], Awaitable[None]]
     ) -> AgentResult:
         result = None
         try:
@@ -169,107 +199,110 @@ class RunExecution(CancellableTask[AgentResult]):
                 if event.kind == RESULT:
                     result = event.data
                 elif result is None:
-                    await deliver(self._stamped(ticket, event))
+                    await deliver(self._full_event(event))
                 else:
-                    self.last_events.append(self._stamped(ticket, event))
+                    self.final_events.append(self._full_event(event))
         finally:
             if hasattr(events, "aclose"):
                 await events.aclose()
         return result or _NO_RESULT
 
-    async def _finish(self, ledger: RunJournal, result: AgentResult, failure: BaseException | None) -> AgentResult:
-        services, ticket = self._services, ledger.ticket
-        run_id, self._ledger = ticket.run_id, None
-        failure = ledger.stopped or failure
+    # Steps 5 and 6
+
+    async def _release(
+        self, result: AgentResult, failure: BaseException | None
+    ) -> tuple[str | None, list[StepRecord], BaseException | None]:
+        """Returns the stored state (None if the run is lost), the steps that wait, and what the caller is to get."""
+        services, claim, journal = self._services, self._claim, self._journal
+        self._stoppable = False
+        failure = journal.stopped or failure
         if isinstance(failure, StoreError) and not isinstance(failure, RunStopped):
-            failure = StoreFailed(ticket.masks.text(str(failure)), run_id)
-        closing = self._closing(ledger, result, failure)
-        if closing.state in ("failed", "abandoned"):
+            failure = StoreFailed(claim.masker.text(str(failure)), claim.run_id)
+        release = self._choose_state(result, failure)
+        if release.state in ("failed", "abandoned"):
             # While the thread is still ours, since the engine may write to it.
-            await self._tell_engine(ticket, "stop_run")
-        elif closing.state == "paused":
+            await self._notify_engine("stop_run")
+        elif release.state == "paused":
             # For the person who answers, who may use a process that has read no secret.
             await services.known_secrets.save()
-        state: str | None = closing.state
-        waiting: list[StepRecord] = []
         try:
-            if not complete_unwritten(services.store, ticket, closing):
-                state, waiting = await services.insist(
-                    lambda again: services.write(release_claim, ticket, closing, again)
-                )
-        except StoreError as error:
-            state, failure = None, StoreFailed(str(error), run_id)
-        if state is None and not isinstance(failure, RunLost):
-            failure = ledger.fenced()
-        elif state == "cancelled" and not isinstance(failure, RunCancelled):
-            failure = ledger.cancelled()
-        result = self._stamp(ledger, result, waiting)
-        await self._tidy(ticket, state, result, failure)
-        if failure is not None:
-            raise failure
-        return result
-
-    def _closing(self, ledger: RunJournal, result: AgentResult, failure: BaseException | None) -> Release:
-        ticket, earlier = ledger.ticket, ledger.ticket.earlier
-        if failure is None:
-            return Release(
-                "paused" if result.interrupts or ledger.paused_on else "completed", stored_output(ticket, result.output)
+            state, pending = await services.heartbeat.retry(
+                lambda retrying: services.store.awrite(release_claim, claim, release, retrying)
             )
-        if earlier is not None and not self._engaged:
-            return Release(earlier.state, earlier.output, earlier.error, undo=True)
+        except StoreError as error:
+            return None, [], StoreFailed(str(error), claim.run_id)
+        if state is None and not isinstance(failure, RunLost):
+            failure = journal.lost_lease_error()
+        elif state == "cancelled" and not isinstance(failure, RunCancelled):
+            failure = journal.cancelled_error()
+        return state, pending, failure
+
+    def _choose_state(self, result: AgentResult, failure: BaseException | None) -> Release:
+        claim, paused_on = self._claim, self._journal.paused_on
+        if failure is None:
+            state = "paused" if result.interrupts or paused_on else "completed"
+            return Release(state, stored_output(claim, result.output))
+        if (before := claim.resumed_from) is not None and not self._engine_started:
+            return Release(before.state, before.output, before.error, undo=True)
         if isinstance(failure, asyncio.CancelledError):
-            return Release("paused") if ledger.paused_on else Release("abandoned", error="its caller went away")
-        error = ticket.masks.text(str(failure)) if isinstance(failure, RunStopped) else ticket.masks.error(failure)
+            return Release("paused") if paused_on else Release("abandoned", error="its caller went away")
+        error = claim.masker.text(str(failure)) if isinstance(failure, RunStopped) else claim.masker.error(failure)
         return Release("lost" if isinstance(failure, RunLost) else "failed", error=error)
 
-    async def _tidy(
-        self, ticket: RunClaim, state: str | None, result: AgentResult, failure: BaseException | None
-    ) -> None:
-        services, context = self._services, self._context
-        goes_on = state in (None, "paused", "lost")
-        if state is not None and (goes_on or ticket.thread_id is not None):
-            services.histories.put((ticket.thread, ticket.pin.key), ticket.history)
-        if not goes_on:
-            # Only now: a run whose end was not stored is lost, and needs what its engine kept in order to resume.
-            await self._tell_engine(ticket, "forget_run")
-        if context is not None and self._engaged and context.hooks:
+    async def _clean_up(self, state: str | None, result: AgentResult, failure: BaseException | None) -> None:
+        services, claim, context = self._services, self._claim, self._context
+        resumable = state is None or state in RESUMABLE_STATES
+        if state is not None and (resumable or claim.thread_id is not None):
+            services.histories.put((claim.thread, claim.pin.key), claim.history)
+        if not resumable:
+            # Not before the release: a run whose end was not stored is lost, and resumes from what its engine kept.
+            await self._notify_engine("forget_run")
+        if context is not None and self._engine_started and context.hooks:
             await context.hooks.after_run(context, result if failure is None else None, failure)
-        if goes_on and context is not None:
-            kept, self._leases = self._leases, []
-            await services.parking.keep(ticket.run_id, kept)
-        elif not goes_on and ticket.earlier is not None:
-            await services.parking.release(ticket.run_id)
+        if resumable and context is not None:
+            mounts, self._mounts = self._mounts, []
+            await services.paused_resources.keep(claim.run_id, mounts)
+        elif not resumable and claim.resumed_from is not None:
+            await services.paused_resources.release(claim.run_id)
 
-    async def _tell_engine(self, ticket: RunClaim, hook: Literal["stop_run", "forget_run"]) -> None:
-        if self._engaged and (tell := getattr(ticket.runtime, hook, None)) is not None:
+    async def _notify_engine(self, method: Literal["stop_run", "forget_run"]) -> None:
+        if self._engine_started and (notify := getattr(self._runtime, method, None)) is not None:
             try:
-                await tell(self._context)
+                await notify(self._context)
             except Exception as error:
-                self._services.telemetry.warn("run.untidy", f"after run {ticket.run_id}: {ticket.masks.error(error)}")
+                message = f"after run {self._claim.run_id}: {self._claim.masker.error(error)}"
+                self._services.telemetry.warn("run.untidy", message)
 
-    def _stamp(self, ledger: RunJournal, result: AgentResult, waiting: list[StepRecord]) -> AgentResult:
-        ticket, context = ledger.ticket, self._context
+    # Filling in what the engine leaves blank
+
+    def _full_result(self, result: AgentResult, pending: list[StepRecord]) -> AgentResult:
+        claim, context, pin = self._claim, self._context, self._claim.pin
         if context is None:
             return result
-        pin = ticket.pin
         digest = _snapshot_digest(pin.name, pin.revision, pin.generation_id, context.view.digest)
-        pauses = (AgentInterrupt(pause.to_dict(), pause.step) for pause in ledger.paused_on.values())
+        pauses = (AgentInterrupt(waiting.to_dict(), waiting.step) for waiting in self._journal.paused_on.values())
         return AgentResult(
             agent=pin.name,
             agent_revision=pin.revision,
             generation_id=pin.generation_id,
-            run_id=ticket.run_id,
-            thread_id=ticket.thread_id,
+            run_id=claim.run_id,
+            thread_id=claim.thread_id,
             output=result.output,
             interrupts=tuple(result.interrupts or pauses),
-            duration_seconds=time.perf_counter() - self._began,
+            duration_seconds=time.perf_counter() - self._started_at,
             metadata={**context.metadata, **result.metadata, "snapshot_digest": digest},
-            events=tuple(ticket.emitted),
-            pending=tuple(waiting),
-            facts=ticket.history.facts(),
+            events=tuple(claim.emitted),
+            pending=tuple(pending),
+            facts=claim.history.facts(),
         )
 
-    def _stamped(self, ticket: RunClaim, event: AgentEvent) -> AgentEvent:
-        pin = ticket.pin
-        where = {"run_id": ticket.run_id, "thread_id": ticket.thread_id, "generation_id": pin.generation_id}
-        return replace(event, agent=pin.name, agent_revision=pin.revision, **where)  # type: ignore[arg-type]
+    def _full_event(self, event: AgentEvent) -> AgentEvent:
+        claim, pin = self._claim, self._claim.pin
+        return replace(
+            event,
+            agent=pin.name,
+            agent_revision=pin.revision,
+            generation_id=pin.generation_id,
+            run_id=claim.run_id,
+            thread_id=claim.thread_id,
+        )

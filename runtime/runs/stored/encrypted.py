@@ -1,7 +1,7 @@
-"""The encrypted columns of runs, steps and events: how they are written, and what a reader gets of them.
+"""Writes and reads the JSON columns that are encrypted on a thread with secrets.
 
-On a thread with secrets any input or result could become one later, so these are encrypted whole. A process that lacks
-the key reads them as null. A run never does, as it cannot take hold of such a thread without the key.
+On such a thread any input or result could later be used as a secret, so they are encrypted whole. A process that lacks
+the key reads them as null. A run never does, because it cannot claim such a thread without the key.
 """
 
 import json
@@ -9,14 +9,11 @@ from contextlib import suppress
 from typing import Any
 
 from cc2.runtime.calls.values.masking import SecretMasker
-from cc2.runtime.calls.values.storable import dumps
 from cc2.runtime.observability.redaction import Redactor
 from cc2.runtime.store.keys import ENCRYPTED, Key, KeyUnavailable
 from cc2.runtime.store.transactions import Transaction
 
 from .threads import thread_secrets
-
-_EVENT_DATA = ("arguments", "input", "result")
 
 
 def column_text(text: str, key: Key | None) -> str:
@@ -27,23 +24,9 @@ def column_value(tx: Transaction, text: str) -> Any:
     return json.loads(tx.keys.decrypted(text) or "null" if text.startswith(ENCRYPTED) else text)
 
 
-def event_text(event: dict[str, Any], key: Key | None) -> str:
-    """Facts and costs stay in clear, so that a dashboard or a publish can follow a thread without the key."""
-    if key is not None and (data := {name: event.pop(name) for name in _EVENT_DATA if name in event}):
-        event["encrypted"] = key.encrypt_text(dumps(data))
-    return dumps(event)
-
-
-def event_value(tx: Transaction, text: str) -> dict[str, Any]:
-    event: dict[str, Any] = json.loads(text)
-    if "encrypted" in event:
-        event.update(column_value(tx, event.pop("encrypted")) or {})
-    return event
-
-
-def for_people(tx: Transaction, thread: str, values: list[Any]) -> list[Any]:
-    """Values that were decrypted, less whatever the thread has come to treat as secret by now."""
+def without_thread_secrets(tx: Transaction, thread: str, values: list[Any]) -> list[Any]:
+    """Masks every secret that the thread has by now in the decrypted values. Without the key, each value is None."""
     with suppress(KeyUnavailable):
-        masks = SecretMasker(Redactor(), thread_secrets(tx, thread))
-        return [masks.shown(value) for value in values]
+        masker = SecretMasker(Redactor(), thread_secrets(tx, thread))
+        return [masker.shown(value) for value in values]
     return [None] * len(values)

@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from sqlalchemy import select
-
 from cc2.compiler.model.expressions import Secret
 from cc2.errors import StoreError
 from cc2.runtime.calls.values.storable import dumps
@@ -18,41 +16,37 @@ from cc2.runtime.composition.api.config import references
 from cc2.runtime.observability.redaction import Redactor
 from cc2.runtime.registry.snapshot import Snapshot
 from cc2.runtime.store.keys import KeyUnavailable
-from cc2.runtime.store.secret_tables import KNOWN_SECRETS
-from cc2.runtime.store.statements import Statement, insert_missing
+from cc2.runtime.store.repositories import secrets
+from cc2.runtime.store.repositories.secrets import KnownSecretRow
 from cc2.runtime.store.store import Store
 from cc2.runtime.store.transactions import Transaction
 
 from .threads import store_key
 
-# With this much of a secret's opening, few places in a text need a digest.
-_OPENING = 2
-
-_SAVE = insert_missing(KNOWN_SECRETS)
-_ALL = Statement(select(KNOWN_SECRETS))
+# A hint has this many of a secret's first characters, so that few places in a text need a digest.
+_PREFIX_LENGTH = 2
 
 
 class KnownSecrets:
-    """Keeps the store's digests up with one harness's redactor."""
+    """Stores a digest of each secret that one harness's redactor knows."""
 
     def __init__(self, store: Store, redactor: Redactor) -> None:
         self._store, self._redactor = store, redactor
         self._saved = frozenset[str]()
 
     async def save(self) -> None:
-        """No run depends on it, so a harness that lacks the key, or cannot write just now, goes on without."""
+        """Stores those that are new. No run depends on it, so a missing key or a failed write is no error."""
         if self._store.kind != "memory" and (spellings := self._redactor.spellings) != self._saved:
             with suppress(StoreError):
                 with suppress(KeyUnavailable):
-                    await self._store.call(self._write, spellings - self._saved)
+                    await self._store.awrite(_save_digests, spellings - self._saved)
                 self._saved = spellings
 
-    def _write(self, spellings: frozenset[str]) -> None:
-        with self._store.write() as tx:
-            key = store_key(tx)
-            # In one order, so that two workers do not wait for each other's rows.
-            for text in sorted(spellings):
-                tx.run(_SAVE, digest=key.digest(text), hint=key.encrypt_text(dumps([len(text), text[:_OPENING]])))
+
+def _save_digests(tx: Transaction, spellings: frozenset[str]) -> None:
+    key = store_key(tx)
+    hints = {key.digest(text): dumps([len(text), text[:_PREFIX_LENGTH]]) for text in spellings}
+    secrets.save_known(tx, [KnownSecretRow(digest, key.encrypt_text(hint)) for digest, hint in hints.items()])
 
 
 def known_in(tx: Transaction, value: Any, generation: int, agent: str) -> Iterator[str]:
@@ -68,12 +62,12 @@ def known_in(tx: Transaction, value: Any, generation: int, agent: str) -> Iterat
 
 
 def _recognised(tx: Transaction, text: str) -> Iterator[str]:
-    hints = {row.digest: hint for row in tx.all(_ALL) if (hint := tx.keys.decrypted(row.hint))}
+    hints = {row.digest: hint for row in secrets.known(tx) if (hint := tx.keys.decrypted(row.hint))}
     if not hints or (key := tx.keys.find()) is None:
         return
-    for length, opening in map(json.loads, set(hints.values())):
+    for length, prefix in map(json.loads, set(hints.values())):
         at = -1
-        while (at := text.find(opening, at + 1)) >= 0:
+        while (at := text.find(prefix, at + 1)) >= 0:
             if key.digest(candidate := text[at : at + length]) in hints:
                 yield candidate
 

@@ -1,4 +1,4 @@
-"""A run as the store keeps it. Times are seconds since the epoch."""
+"""The record of a run, as the API, the command line and the dashboard show it."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -10,12 +10,18 @@ RunState: TypeAlias = Literal[
     "running", "cancelling", "paused", "lost", "completed", "failed", "cancelled", "abandoned"
 ]
 
-LIVE_STATES = ("running", "cancelling", "paused", "lost")
+RESUMABLE_STATES = ("paused", "lost")
+# A run in one of these states holds its thread and its pin.
+LIVE_STATES = ("running", "cancelling", *RESUMABLE_STATES)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Run:
-    """`ready` says that it has been answered and waits for a worker. `members` are a coalition's pins."""
+    """A stored run, with secrets masked. Times are seconds since the epoch.
+
+    `ready` says that it has been answered and waits for a worker. `members` has the revision of each member of a
+    coalition.
+    """
 
     id: str
     thread_id: str | None
@@ -41,7 +47,7 @@ class Run:
 
     @property
     def thread(self) -> str:
-        """A run that was given no thread has its own."""
+        """The thread's id. A run that was given no thread has one of its own, named after the run."""
         return self.thread_id or self.id
 
     @property

@@ -12,7 +12,7 @@ from cc2.runtime.adapters.langgraph.tools.call_keys import CallKey, CallKeys
 from cc2.runtime.calls.steps import StepNotes
 from cc2.runtime.calls.values.storable import readable, step_id
 from cc2.runtime.runs.dispatch.dispatcher import CallDispatcher
-from cc2.runtime.runs.lifecycle.journal import RunJournal
+from cc2.runtime.runs.dispatch.journal import RunJournal
 
 
 def _hashed(*parts):

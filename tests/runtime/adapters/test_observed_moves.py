@@ -6,8 +6,8 @@ import pytest
 from langgraph.types import interrupt
 
 from cc2.runtime.operations import answers
+from cc2.runtime.runs.dispatch import journal
 from cc2.runtime.runs.errors import RunFailed
-from cc2.runtime.runs.lifecycle import journal
 from cc2.testing import TestHarness
 from tests.runtime.adapters.graphs import approve
 
@@ -140,7 +140,7 @@ async def test_an_interrupted_step_goes_on_after_a_move_that_does_not_bar_it(por
 async def test_a_move_that_commits_while_the_step_waits_for_its_lock_comes_first(port, monkeypatch):
     harness, done = port
     saved, committing, observers = threading.Event(), threading.Event(), []
-    save_step, step_batch = answers.save_step, journal.step_batch
+    save_step, entry_write = answers.save_step, journal.entry_write
 
     def save_and_linger(tx, step):
         save_step(tx, step)
@@ -149,17 +149,17 @@ async def test_a_move_that_commits_while_the_step_waits_for_its_lock_comes_first
         # Long enough for the step's own transaction to reach the lock that this one holds.
         threading.Event().wait(0.2)
 
-    def observed_meanwhile(ticket, *arguments, **options):
+    def observed_meanwhile(claim, *arguments, **options):
         if not observers:
-            move = (harness.store, ticket.run_id, "customs", "chain")
+            move = (harness.store, claim.run_id, "customs", "chain")
             observers.append(threading.Thread(target=answers.observe, args=move))
             observers[0].start()
             saved.wait(30)
             committing.set()
-        return step_batch(ticket, *arguments, **options)
+        return entry_write(claim, *arguments, **options)
 
     monkeypatch.setattr(answers, "save_step", save_and_linger)
-    monkeypatch.setattr(journal, "step_batch", observed_meanwhile)
+    monkeypatch.setattr(journal, "entry_write", observed_meanwhile)
     await harness.agents.invoke("voyage", {"night": False})
     observers[0].join()
     assert done == ["unchain", "sail"]

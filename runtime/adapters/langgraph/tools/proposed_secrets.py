@@ -26,4 +26,4 @@ class ProposedSecrets(BaseCallbackHandler):
                 latest = value[-1] if isinstance(value, list) and value else value
                 for call in latest.tool_calls if isinstance(latest, AIMessage) else ():
                     for actor in self._context.pin.actors.values():
-                        self._context.masks.expect(call["args"], actor.secret_arguments(call["name"]))
+                        self._context.masker.expect(call["args"], actor.secret_arguments(call["name"]))

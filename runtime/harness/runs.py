@@ -1,0 +1,104 @@
+"""`harness.runs`: the documented API for starting, answering and reading runs."""
+
+import builtins
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, TypeVar
+
+from ..calls.steps import StepRecord
+from ..operations import answers
+from ..runs.leases.expiry import mark_lost
+from ..runs.manager import RunManager
+from ..runs.stored import reads
+from ..runs.stored.records import Run
+from ..store.transactions import Transaction
+
+T = TypeVar("T")
+
+HOST = "the host"
+
+
+class Runs(RunManager):
+    """The run manager's `invoke`, `stream` and `resume`, with an operator's actions and queries.
+
+    The actions are those of `operations`, which the command line and the dashboard use too. They and the queries work
+    on the store, so they reach runs in any process. A `call` is a step or its id. Given the step itself, an answer is
+    refused if the step has changed since it was read.
+    """
+
+    async def approve(
+        self,
+        call: str | StepRecord,
+        *,
+        arguments: Mapping[str, Any] | None = None,
+        facts: Mapping[str, bool] | None = None,
+        reason: str = "",
+        reviewer: str = HOST,
+    ) -> StepRecord:
+        """Records an approval, and resumes nothing. `arguments` replaces the call's own, and is judged afresh."""
+        return await self._answer(answers.approve, call, reason, reviewer, arguments=arguments, facts=facts)
+
+    async def deny(self, call: str | StepRecord, *, reason: str = "", reviewer: str = HOST) -> StepRecord:
+        """Records a denial, and resumes nothing."""
+        return await self._answer(answers.deny, call, reason, reviewer)
+
+    async def settle(
+        self,
+        call: str | StepRecord,
+        *,
+        happened: bool,
+        result: Any = None,
+        facts: Mapping[str, bool | float] | None = None,
+        reason: str = "",
+        reviewer: str = HOST,
+    ) -> StepRecord:
+        """Says whether a call of unknown outcome took effect. Either way it is never run again."""
+        return await self._answer(answers.settle, call, reason, reviewer, happened=happened, result=result, facts=facts)
+
+    async def cancel(self, run: str, *, reason: str = "", reviewer: str = HOST) -> Run:
+        """Cancels a run. One in this process has ended on return; any other is `cancelling` until its worker stops."""
+        store, known = self.services.store, self.services.redactor
+        await store.call(answers.cancel, store, run, reason=reason, reviewer=reviewer, known=known)
+        await self.stop_cancelled(run)
+        return await self.get(run)
+
+    async def observe(self, run_id: str, actor: str, move: str, facts: Mapping[str, bool] | None = None) -> StepRecord:
+        """Reports a move of the opposition to a coalition's run, which applies it before its next step."""
+        store = self.services.store
+        return await store.call(answers.observe, store, run_id, actor, move, facts=facts)
+
+    async def list(
+        self,
+        *,
+        state: str | None = None,
+        agent: str | None = None,
+        thread_id: str | None = None,
+        before: str | None = None,
+        limit: int = 50,
+    ) -> builtins.list[Run]:
+        """Runs, newest first. `state` may also be "live"; `before` is the last id of the previous page."""
+        query = partial(reads.runs, state=state, agent=agent, thread_id=thread_id, before=before, limit=limit)
+        return await self._read(query)
+
+    async def get(self, run: str) -> Run:
+        return await self._read(partial(reads.run, run_id=run))
+
+    async def steps(self, run: str) -> builtins.list[StepRecord]:
+        """All the run's steps, in order."""
+        return await self._read(partial(reads.steps, run=run, limit=None))
+
+    async def pending(self, run: str | None = None) -> builtins.list[StepRecord]:
+        """The steps that wait for a person, oldest first."""
+        return await self._read(partial(reads.waiting, run=run, limit=None))
+
+    async def _read(self, query: Callable[[Transaction], T]) -> T:
+        store = self.services.store
+        await store.call(mark_lost, store)
+        return await store.aread(query)
+
+    async def _answer(
+        self, action: Callable[..., StepRecord], call: str | StepRecord, reason: str, reviewer: str, **answer: Any
+    ) -> StepRecord:
+        step_id, version = (call.id, call.version) if isinstance(call, StepRecord) else (call, None)
+        store, who = self.services.store, {"reason": reason, "reviewer": reviewer, "known": self.services.redactor}
+        return await store.call(action, store, step_id, expected_version=version, **who, **answer)

@@ -1,0 +1,50 @@
+"""The state that a worker holds for a run, from claiming it until it pauses or ends."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..calls.history import ThreadHistory
+from ..calls.values.masking import SecretMasker
+from ..gate.questions import Situation
+from ..store.keys import Key
+from ..store.repositories.runs import RunRow
+from .pins import Pin
+
+
+@dataclass(frozen=True, slots=True)
+class EmittedEvent:
+    """An event that a run has emitted with `emit_event`."""
+
+    name: str
+    fields: Mapping[str, Any]
+
+
+@dataclass(slots=True, kw_only=True)
+class RunClaim:
+    """One worker's exclusive hold on a run, with what it has loaded about the run and its thread."""
+
+    run_id: str
+    thread_id: str | None
+    # Every write is conditional on this still being the run's epoch.
+    epoch: int
+    pin: Pin
+    situation: Situation
+    # The event that chose the behavior.
+    event: str | None
+    history: ThreadHistory
+    masker: SecretMasker
+    # Set on an encrypted thread.
+    key: Key | None
+    # Goes into each digest of a call's arguments, so that none can confirm a guess at a secret.
+    salt: tuple[str, ...]
+    # For a resumed run, its row as it was before this claim.
+    resumed_from: RunRow | None = None
+    step_ids: set[str] = field(default_factory=set)
+    last_step_number: int = 0
+    emitted: list[EmittedEvent] = field(default_factory=list)
+
+    @property
+    def thread(self) -> str:
+        """The thread's id. A run that was given no thread has one of its own, named after the run."""
+        return self.thread_id or self.run_id

@@ -1,0 +1,247 @@
+"""A run's implementation of the `Journal` through which the call protocol reads and writes the store."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from operator import attrgetter
+from typing import Any, NoReturn, TypeVar
+
+from cc2.errors import StoreError
+from cc2.runtime.calls.decisions import Actor, CertifiedDecision
+from cc2.runtime.calls.interfaces import JournalEntry
+from cc2.runtime.calls.requests import MoveObserved, Waiting
+from cc2.runtime.calls.steps import StepRecord
+from cc2.runtime.gate.thread.events import Event
+from cc2.runtime.observability.telemetry import Telemetry
+from cc2.runtime.registry.registry import Registry
+from cc2.runtime.registry.revocations import Revocation
+from cc2.runtime.store.fenced_write import FencedWrite
+from cc2.runtime.store.repositories import runs, steps
+from cc2.runtime.store.transactions import Transaction
+
+from ..claim import RunClaim
+from ..errors import RunCancelled, RunFailed, RunLost, RunStopped, StoreFailed
+from ..leases.heartbeat import Heartbeat
+from ..stored.history import thread_events
+from ..stored.steps import find_step, find_steps, steps_in, to_steps
+from .writes import StepWrite, entry_write, outcome_write
+
+T = TypeVar("T")
+
+# What tells one write of a step from another.
+_WRITE_IDENTITY = attrgetter("version", "state", "certificate")
+
+
+class RunJournal:
+    """Stores a claimed run's steps, and remembers why the run has stopped or paused.
+
+    A write changes nothing once the claim is lost. Any failure of the store stops the run, and calls `on_stop`.
+    `calls.interfaces.Journal` documents the methods that the call protocol uses.
+    """
+
+    def __init__(
+        self,
+        claim: RunClaim,
+        registry: Registry,
+        heartbeat: Heartbeat,
+        telemetry: Telemetry,
+        on_stop: Callable[[], object],
+    ) -> None:
+        self.claim = claim
+        self.writing = asyncio.Lock()
+        self.stopped: RunStopped | None = None
+        # The steps that wait for a person, by id. The run pauses if there are any when its engine returns.
+        self.paused_on: dict[str, Waiting] = {}
+        self._store, self._registry = registry.store, registry
+        self._heartbeat, self._telemetry, self._on_stop = heartbeat, telemetry, on_stop
+        self._last_certificate = None if claim.resumed_from is None else claim.resumed_from.last_certificate
+        self._ready_to_certify: set[Actor | None] = set()
+        self._unknown_elsewhere: list[StepRecord] | None = None if claim.thread_id is None else []
+
+    # Stopping
+
+    def stop(self, error: RunStopped) -> RunStopped:
+        """Stops the run, and returns the error to raise: the first one, unless the run has since been lost."""
+        if self.stopped is None or (isinstance(error, RunLost) and not isinstance(self.stopped, RunLost)):
+            self.stopped = error
+        # A run that fails lets its calls in flight end.
+        if not isinstance(error, RunFailed):
+            self._on_stop()
+        return self.stopped
+
+    def fail(self, sentence: str) -> NoReturn:
+        raise self.stop(RunFailed(self.claim.masker.text(sentence), self.claim.run_id))
+
+    def is_stop(self, error: BaseException) -> bool:
+        # The run of an agent that a tool invoked may fail like anything else that the tool does.
+        return isinstance(error, RunStopped) and (error.run_id == self.claim.run_id or not isinstance(error, RunFailed))
+
+    def cancelled_error(self) -> RunCancelled:
+        return RunCancelled(f"run {self.claim.run_id} was cancelled", self.claim.run_id)
+
+    def lost_lease_error(self) -> RunLost:
+        run_id = self.claim.run_id
+        return RunLost(f"this worker has lost its lease on run {run_id}, so it goes no further here", run_id)
+
+    def _store_failed(self, error: Exception) -> RunStopped:
+        return self.stop(StoreFailed(self.claim.masker.text(str(error)), self.claim.run_id))
+
+    # Reading
+
+    async def find(self, step_id: str) -> StepRecord | None:
+        self.paused_on.pop(step_id, None)
+        return await self._read(find_step, step_id) if step_id in self.claim.step_ids else None
+
+    async def find_all(self, ids: Sequence[str]) -> list[StepRecord]:
+        return await self._read(find_steps, ids) if ids else []
+
+    async def queued_moves(self) -> list[StepRecord]:
+        return await self._read(steps_in, self.claim.run_id, "queued")
+
+    async def thread_events(self) -> list[Event]:
+        return await self._read(thread_events, self.claim.thread)
+
+    async def unknown_in_other_runs(self) -> list[StepRecord]:
+        # A run with no thread may be an earlier one started again. The store is read once for each claim.
+        if self._unknown_elsewhere is None:
+            claim = self.claim
+            owner = claim.pin.name, claim.situation.tenant, claim.situation.user
+            found = await self._read(lambda tx: to_steps(tx, steps.open_without_thread(tx, "unknown", *owner)))
+            self._unknown_elsewhere = [step for step in found if step.run != claim.run_id]
+        return self._unknown_elsewhere
+
+    async def _read(self, work: Callable[..., T], *arguments: Any) -> T:
+        try:
+            return await self._store.aread(work, *arguments)
+        except StoreError as error:
+            raise self._store_failed(error) from error
+
+    # Writing
+
+    def new_step(self, step_id: str, *, kind: str, actor: str | None, **fields: Any) -> StepRecord:
+        claim, pin = self.claim, self.claim.pin
+        claim.last_step_number += 1
+        revision = pin.actors[actor].gate.plan.revision if actor and actor in pin.actors else pin.revision or ""
+        run_id, number, name = claim.run_id, claim.last_step_number, actor or pin.name
+        return StepRecord(id=step_id, run=run_id, kind=kind, actor=name, number=number, revision=revision, **fields)
+
+    async def write(
+        self,
+        entry: JournalEntry,
+        *,
+        if_revoked: Callable[[str], JournalEntry] | None = None,
+        unless_moved: bool = False,
+    ) -> StepRecord:
+        if self.stopped is not None:
+            raise self.stopped
+        try:
+            if entry.decision is not None and entry.decision.actor not in self._ready_to_certify:
+                await self._prepare_to_certify(entry.decision.actor)
+            while True:
+                now, lease_until = self._store.now(), self._heartbeat.deadline()
+                prepared, last_certificate = entry_write(
+                    self.claim, entry, self._last_certificate, now, lease_until, unless_revoked=if_revoked is not None
+                )
+                if await self._commit(prepared, unless_moved=unless_moved):
+                    break
+                if (revoked := await self._read_retrying(self._why_fenced, prepared.step)) and if_revoked:
+                    entry, if_revoked = if_revoked(revoked.sentence), None
+        except RunStopped as error:
+            raise self.stop(error) from None
+        except MoveObserved:
+            raise
+        except Exception as error:
+            raise self._store_failed(error) from error
+        self._last_certificate = last_certificate
+        self.claim.step_ids.add(prepared.step.id)
+        if entry.decision is not None:
+            self._trace_verdict(prepared.step, entry.decision)
+        return prepared.step
+
+    async def end_call(self, entry: JournalEntry) -> None:
+        if isinstance(self.stopped, RunLost):
+            raise self.stopped
+        self.claim.masker.expect(entry.changes.get("result"), self.claim.pin.secret_results(entry.step.tool))
+        try:
+            stored = await self._commit(outcome_write(self.claim, entry, self._store.now()))
+        except Exception as error:
+            raise self._store_failed(error) from error
+        if not stored:
+            raise self.stop(self.lost_lease_error())
+
+    async def _prepare_to_certify(self, actor: Actor | None) -> None:
+        """Finds the thread's last certificate and stores the actor's plan, since a certificate cites both."""
+        if self._last_certificate is None and (thread := self.claim.thread_id) is not None:
+            self._last_certificate = await self._read_retrying(runs.last_certificate_on_thread, thread)
+        if actor is not None:
+            await self._heartbeat.retry(lambda _: self._registry.keep_plan(actor.gate.plan, actor.digest))
+        self._ready_to_certify.add(actor)
+
+    async def _commit(self, prepared: StepWrite, *, unless_moved: bool = False) -> bool:
+        """Returns whether the write applied. If it did, the claim's history and secrets are brought up to date."""
+
+        def commit() -> Awaitable[bool]:
+            if unless_moved:
+                return self._store.awrite(_apply_unless_moved, prepared.write, prepared.step.run)
+            return self._store.commit(prepared.write)
+
+        applied = await self._heartbeat.retry(
+            lambda retrying: self._commit_again(commit, prepared.step) if retrying else commit()
+        )
+        if applied:
+            self.claim.history.advance(prepared.events)
+            del self.claim.masker.unsaved[: prepared.secret_count]
+        return applied
+
+    async def _commit_again(self, commit: Callable[[], Awaitable[bool]], step: StepRecord) -> bool:
+        """Retries a commit that may in fact have succeeded: before this attempt, or while it waited for its locks."""
+
+        async def is_stored() -> bool:
+            stored = await self._store.aread(find_step, step.id)
+            return stored is not None and _WRITE_IDENTITY(stored) == _WRITE_IDENTITY(step)
+
+        try:
+            return await is_stored() or await commit() or await is_stored()
+        except MoveObserved:
+            if await is_stored():
+                return True
+            raise
+
+    def _why_fenced(self, tx: Transaction, step: StepRecord) -> Revocation | None:
+        """Raises if the run is lost or cancelled. Otherwise returns the revocation, or None if it has been lifted."""
+        row = runs.get(tx, step.run)
+        if row.epoch != self.claim.epoch:
+            raise self.lost_lease_error()
+        if row.state != "running":
+            raise self.cancelled_error()
+        return self._registry.revocation(tx, step.actor, step.tool)
+
+    def _read_retrying(self, work: Callable[..., T], *arguments: Any) -> Awaitable[T]:
+        return self._heartbeat.retry(lambda _: self._store.aread(work, *arguments))
+
+    def _trace_verdict(self, step: StepRecord, decision: CertifiedDecision) -> None:
+        about = {
+            "agent": step.actor,
+            "agent_revision": step.revision,
+            "generation_id": self.claim.pin.generation_id,
+            "run_id": step.run,
+            "tool": step.tool,
+            "outcome": decision.outcome,
+            "rule": decision.rule or "",
+            "certificate": step.certificate,
+        }
+        self._telemetry.instant("gate.verdict", about)
+
+
+def _apply_unless_moved(tx: Transaction, write: FencedWrite, run_id: str) -> bool:
+    """Applies the write, or raises `MoveObserved` if the run has a move queued.
+
+    A move is queued under the lock on the run's row, so it is either seen here or comes after the step began. A
+    condition in the fence would not do, because PostgreSQL takes its snapshot before it waits for that lock.
+    """
+    if write.shared_lock is not None:
+        # Before the row's lock, which is the order in which every fenced write takes the two.
+        tx.lock(write.shared_lock, shared=True)
+    runs.get(tx, run_id, lock=True)
+    if steps.in_state(tx, run_id, "queued"):
+        raise MoveObserved
+    return write.apply(tx)

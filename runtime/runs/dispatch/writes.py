@@ -1,0 +1,100 @@
+"""Builds the fenced write for a journal entry: its step, its certificate, its events and any new secrets."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cc2.runtime.calls.decisions import CertifiedDecision
+from cc2.runtime.calls.interfaces import JournalEntry
+from cc2.runtime.calls.steps import StepRecord
+from cc2.runtime.gate.thread.events import Event
+from cc2.runtime.store.audit import certificates
+from cc2.runtime.store.fenced_write import FencedWrite
+from cc2.runtime.store.repositories import runs, secrets, steps, threads
+
+from ..claim import RunClaim
+from ..stored.history import event_rows
+from ..stored.steps import outcome_columns, step_row
+from ..stored.threads import secret_rows
+
+
+class StepWrite(NamedTuple):
+    """A write that is ready to commit, with what it stores: the changed step, events, and a number of secrets."""
+
+    write: FencedWrite
+    step: StepRecord
+    events: Sequence[Event]
+    secret_count: int
+
+
+def entry_write(
+    claim: RunClaim,
+    entry: JournalEntry,
+    last_certificate: str | None,
+    now: float,
+    lease_until: float | None,
+    *,
+    unless_revoked: bool,
+) -> tuple[StepWrite, str | None]:
+    """A write that applies only while the claim holds and the run has not been cancelled.
+
+    Also returns what the thread's last certificate is once the write has been committed.
+    """
+    changes, issued = entry.changes, None
+    if (decision := entry.decision) is not None:
+        issued = _certificate(claim, entry, decision, last_certificate, now)
+        changes = {"sentence": decision.sentence, "rule": decision.rule, "certificate": issued.id, **changes}
+        last_certificate = issued.reference
+    step = entry.step.changed(now, **changes)
+    write = runs.write_while_held(
+        claim.run_id,
+        epoch=claim.epoch,
+        last_certificate=last_certificate,
+        now=now,
+        lease_until=lease_until,
+        unless_revoked=(step.actor, step.tool) if unless_revoked else None,
+    )
+    if issued is not None:
+        certificates.append_to(write, issued)
+    steps.save_with(write, step_row(step, claim.key))
+    return _with_thread_rows(claim, write, step, entry.events), last_certificate
+
+
+def outcome_write(claim: RunClaim, entry: JournalEntry, now: float) -> StepWrite:
+    """A write of a call's outcome. The step's version is its fence, as losing a run changes every call in flight."""
+    step = entry.step.changed(now, **entry.changes)
+    write = steps.write_outcome(step.id, outcome_columns(step, claim.key), version=entry.step.version)
+    return _with_thread_rows(claim, write, step, entry.events)
+
+
+def _with_thread_rows(claim: RunClaim, write: FencedWrite, step: StepRecord, events: Sequence[Event]) -> StepWrite:
+    threads.append_events_with(write, event_rows(claim.thread, claim.history, events, claim.key))
+    new_secrets = secret_rows(claim.thread, claim.masker.unsaved, claim.key)
+    secrets.save_for_thread_with(write, new_secrets)
+    return StepWrite(write, step, events, len(new_secrets))
+
+
+def _certificate(
+    claim: RunClaim, entry: JournalEntry, decision: CertifiedDecision, follows: str | None, now: float
+) -> certificates.IssuedCertificate:
+    step = entry.step
+    data = {"step": step.id, "thread": claim.thread, **decision.data}
+    if step.tool:
+        data["call_id"], data["tool"] = step.call_id, step.tool
+        data["arguments"] = entry.changes.get("arguments", step.arguments)
+    if claim.pin.team is not None:
+        data["coalition"] = claim.pin.name
+    portable = None if decision.actor is None else {"gates": data.pop("gates"), **decision.actor.citation}
+    return certificates.issue(
+        now,
+        kind=decision.kind,
+        outcome=decision.outcome,
+        sentence=decision.sentence,
+        data=data,
+        agent=step.actor,
+        revision=step.revision or None,
+        generation=claim.pin.generation,
+        run=claim.run_id,
+        rule=decision.rule,
+        follows=follows,
+        portable=portable,
+    )

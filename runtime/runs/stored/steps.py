@@ -1,0 +1,137 @@
+"""Loads and saves steps. Results come back decrypted, secrets included: `reads.py` gives steps to show to people."""
+
+import json
+from collections.abc import Iterable
+
+from cc2.runtime.calls.steps import MAY_HAVE_TAKEN_EFFECT, WITHDRAWN_STATES, StepNotes, StepRecord, StepState
+from cc2.runtime.calls.values.storable import dumps
+from cc2.runtime.store.keys import ENCRYPTED, Key
+from cc2.runtime.store.repositories import runs, steps
+from cc2.runtime.store.repositories.runs import RunRow
+from cc2.runtime.store.repositories.steps import OutcomeColumns, StepRow
+from cc2.runtime.store.transactions import Transaction
+
+from .encrypted import column_value
+from .threads import thread_key
+
+
+def to_step(tx: Transaction, row: StepRow) -> StepRecord:
+    values = row._asdict()
+    del values["open_since"]
+    values |= {name: json.loads(values[name]) for name in ("arguments", "facts", "details")}
+    values["result"], notes = column_value(tx, row.result), json.loads(values.pop("kept"))
+    if row.result.startswith(ENCRYPTED):
+        values["result"], notes["extra"] = values["result"] or (None, None)
+    return StepRecord(**values, notes=StepNotes.from_json(notes))
+
+
+def to_steps(tx: Transaction, rows: Iterable[StepRow]) -> list[StepRecord]:
+    return [to_step(tx, row) for row in rows]
+
+
+def step_row(step: StepRecord, key: Key | None) -> StepRow:
+    return StepRow(
+        id=step.id,
+        run=step.run,
+        number=step.number,
+        kind=step.kind,
+        call_id=step.call_id,
+        actor=step.actor,
+        revision=step.revision,
+        tool=step.tool,
+        version=step.version,
+        created_at=step.created_at,
+        certificate=step.certificate,
+        rule=step.rule,
+        reviewer=step.reviewer,
+        reason=step.reason,
+        details=dumps(step.details),
+        arguments=dumps(step.arguments),
+        **outcome_columns(step, key)._asdict(),
+    )
+
+
+def outcome_columns(step: StepRecord, key: Key | None) -> OutcomeColumns:
+    """On an encrypted thread, the engine's own form of the result (`extra`) is encrypted along with the result."""
+    notes = step.notes.to_json()
+    if key is not None and _has_result(step):
+        result = key.encrypt_text(dumps([step.result, notes.pop("extra", None)]))
+    else:
+        result = dumps(step.result)
+    return OutcomeColumns(
+        state=step.state,
+        sentence=step.sentence,
+        result=result,
+        facts=dumps(step.facts),
+        kept=dumps(notes),
+        open_since=step.updated_at if step.open else None,
+        updated_at=step.updated_at,
+        ended_at=step.ended_at,
+    )
+
+
+def _has_result(step: StepRecord) -> bool:
+    return step.result is not None or step.notes.extra is not None
+
+
+def save_step(tx: Transaction, step: StepRecord) -> None:
+    """Saves a step without checking any lease. The caller must have locked the run's row."""
+    key = thread_key(tx, runs.get(tx, step.run).thread) if _has_result(step) else None
+    steps.save(tx, step_row(step, key))
+
+
+def find_step(tx: Transaction, step_id: str) -> StepRecord | None:
+    row = steps.find(tx, step_id)
+    return None if row is None else to_step(tx, row)
+
+
+def find_steps(tx: Transaction, ids: Iterable[str]) -> list[StepRecord]:
+    """Those of the steps that exist."""
+    return [step for step_id in ids if (step := find_step(tx, step_id)) is not None]
+
+
+def open_steps(tx: Transaction, run_id: str) -> list[StepRecord]:
+    """The run's steps that wait for a person."""
+    return to_steps(tx, steps.open_of_run(tx, run_id))
+
+
+def steps_in(tx: Transaction, run_id: str, state: StepState) -> list[StepRecord]:
+    return to_steps(tx, steps.in_state(tx, run_id, state))
+
+
+def cut_off_steps(tx: Transaction, run_id: str) -> list[StepRecord]:
+    """The calls that were in flight when the run was lost. They must be settled before it can go on."""
+    return [step for step in steps_in(tx, run_id, "unknown") if step.holds_run]
+
+
+def awaited_steps(tx: Transaction, run_id: str) -> list[StepRecord]:
+    """The steps that the run waits for, and then the calls of unknown outcome, in any run, that those would repeat."""
+    own = [step for step in open_steps(tx, run_id) if step.state == "waiting" or step.holds_run]
+    repeated = find_steps(tx, dict.fromkeys(each for step in own for each in step.unknown_outcomes))
+    return own + [step for step in repeated if step.open and step not in own]
+
+
+def withdraw_steps(tx: Transaction, run_id: str, *, completed: bool = False) -> None:
+    """Cancels the unfinished steps of a run that has ended. A call that may have had an effect stays to be settled."""
+    for step in () if completed else steps_in(tx, run_id, "interrupted"):
+        if step.notes.made_calls:
+            message = f"{step.tool} was cancelled part of the way through. {MAY_HAVE_TAKEN_EFFECT}"
+            notes = step.notes._replace(message=message, reported_status="cancelled")
+            save_step(tx, step.changed(tx.now(), state="unknown", sentence=message, notes=notes))
+    steps.cancel_unfinished(tx, run_id, WITHDRAWN_STATES)
+
+
+def ready_after_answer(tx: Transaction, run: RunRow, asked: StepRecord) -> None:
+    """Marks each run that was waiting for an answer to `asked`, a step of `run`, as ready for a worker.
+
+    A run goes on past a call that timed out, so it waits for that call only if it has tried to repeat it.
+    """
+    if run.thread_id is None and asked.state == "unknown":
+        for step in to_steps(tx, steps.open_without_thread(tx, "waiting", run.agent, run.tenant_id, run.user_id)):
+            if asked.id in step.unknown_outcomes and not cut_off_steps(tx, step.run):
+                runs.set_ready(tx, step.run)
+    if (live := runs.live_on_thread(tx, run.thread)) is None or cut_off_steps(tx, live.id):
+        return
+    is_own_step = live.id == run.id and (asked.state == "waiting" or asked.holds_run)
+    if is_own_step or any(asked.id in step.unknown_outcomes for step in open_steps(tx, live.id)):
+        runs.set_ready(tx, live.id)

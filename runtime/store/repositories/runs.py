@@ -1,0 +1,307 @@
+"""The SQL of runs, their leases and the members of coalitions' runs.
+
+A run is live until it ends, and `live_thread` is set for that long. Its `epoch` rises whenever it changes hands, and
+a worker's writes are conditional on the epoch that it claimed, so a worker that has lost a run can change nothing.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from sqlalchemy import Select, Table, and_, bindparam, case, delete, exists, literal_column, or_, select, update
+
+from cc2.errors import NotFound
+
+from ..fenced_write import FencedWrite
+from ..statements import insert_missing, insert_row, select_fields
+from ..tables import EVENTS, PINS, RUNS, STEPS, THREAD_SECRETS, THREADS
+from ..transactions import Transaction
+from . import progress, registry_state
+from .revocations import NOT_REVOKED
+
+
+class RunRow(NamedTuple):
+    """A run as stored. `input` and `output` are JSON text, which may be encrypted."""
+
+    id: str
+    thread_id: str | None
+    live_thread: str | None
+    kind: str
+    agent: str
+    revision: str
+    generation: int
+    runtime: str
+    graph_version: str
+    behavior: str | None
+    event: str | None
+    state: str
+    ready: bool
+    worker: str | None
+    epoch: int
+    lease_until: float | None
+    user_id: str | None
+    tenant_id: str | None
+    last_certificate: str | None
+    started_at: float
+    updated_at: float
+    ended_at: float | None
+    error: str | None
+    input_whole: bool
+    input: str
+    output: str
+
+    @property
+    def thread(self) -> str:
+        """The thread's id. A run that was given no thread has one of its own, named after the run."""
+        return self.thread_id or self.id
+
+
+class RunStatusRow(NamedTuple):
+    """The few columns of a run that are polled or counted."""
+
+    id: str
+    state: str
+    epoch: int
+    generation: int
+
+
+_run = RUNS.c
+_IS_THE_RUN = _run.id == bindparam("run")
+_IS_HELD = and_(_IS_THE_RUN, _run.epoch == bindparam("held"))
+_IS_LIVE = _run.live_thread.is_not(None)
+_ROWS = select_fields(RunRow, RUNS)
+_STATUSES = select_fields(RunStatusRow, RUNS)
+
+
+def _parameters(*columns: str) -> dict[str, Any]:
+    return {name: bindparam(name) for name in columns}
+
+
+# Reading
+
+_BY_ID = _ROWS.where(_IS_THE_RUN)
+_BY_ID_LOCKED = _BY_ID.with_for_update()
+_BY_LIVE_THREAD = _ROWS.where(_run.live_thread == bindparam("thread"))
+_STATUS = _STATUSES.where(_IS_THE_RUN)
+_LIVE_STATUSES = _STATUSES.where(_IS_LIVE)
+_MEMBERS = select(PINS.c.agent, PINS.c.revision).where(PINS.c.run == bindparam("run")).order_by(PINS.c.agent)
+_LAST_CERTIFICATE = (
+    select(_run.last_certificate)
+    .where(_run.thread_id == bindparam("thread"), _run.last_certificate.is_not(None))
+    .order_by(_run.id.desc())
+    .limit(literal_column("1"))
+)
+_HAS_CUT_OFF_CALL = exists().where(STEPS.c.run == _run.id, STEPS.c.state == "unknown", STEPS.c.ended_at.is_(None))
+_RESUMABLE = select(_run.id).where(_run.state.in_(("paused", "lost")), ~_HAS_CUT_OFF_CALL).order_by(_run.updated_at)
+_READY = _RESUMABLE.where(_run.ready)
+_READY_OR_LOST = _RESUMABLE.where(or_(_run.ready, _run.state == "lost"))
+
+
+def find(tx: Transaction, run_id: str, *, lock: bool = False) -> RunRow | None:
+    return tx.row(RunRow, _BY_ID_LOCKED if lock else _BY_ID, run=run_id)
+
+
+def get(tx: Transaction, run_id: str, *, lock: bool = False) -> RunRow:
+    """Raises `NotFound`. Whoever changes a run, or a step that waits, locks the run's row first."""
+    if (row := find(tx, run_id, lock=lock)) is None:
+        raise NotFound(f"there is no run {run_id}; `cc2 runs` lists them")
+    return row
+
+
+def live_on_thread(tx: Transaction, thread: str) -> RunRow | None:
+    return tx.row(RunRow, _BY_LIVE_THREAD, thread=thread)
+
+
+def status(tx: Transaction, run_id: str) -> RunStatusRow | None:
+    return tx.row(RunStatusRow, _STATUS, run=run_id)
+
+
+def live_statuses(tx: Transaction) -> list[RunStatusRow]:
+    return tx.rows(RunStatusRow, _LIVE_STATUSES)
+
+
+def members(tx: Transaction, run_id: str) -> dict[str, str]:
+    """The revision of each member of a coalition's run."""
+    return dict(tx.all(_MEMBERS, run=run_id))
+
+
+def last_certificate_on_thread(tx: Transaction, thread: str) -> str | None:
+    reference: str | None = tx.value(_LAST_CERTIFICATE, thread=thread)
+    return reference
+
+
+def due_for_resume(tx: Transaction, *, include_lost: bool) -> list[str]:
+    """The ids of the answered runs, longest waiting first. A run with a cut-off call to settle is never due."""
+    return tx.values(_READY_OR_LOST if include_lost else _READY)
+
+
+def search(
+    tx: Transaction,
+    *,
+    states: Collection[str] | None,
+    live_only: bool,
+    agent: str | None,
+    revision: str | None,
+    generation: int | None,
+    thread_id: str | None,
+    before: str | None,
+    limit: int,
+) -> list[RunRow]:
+    """The newest runs that match each filter that is not None. `agent` and `revision` also match members."""
+    query = _matching(_ROWS, RUNS, generation=generation, thread_id=thread_id)
+    if states is not None:
+        query = query.where(_run.state.in_(states))
+    if before is not None:
+        query = query.where(_run.id < before)
+    if live_only:
+        # Few runs are live, so this keeps the database from walking all of an agent's runs or a coalition's pins.
+        query = query.where(_run.id.in_(select(_run.id).where(_IS_LIVE)))
+    own = _matching(query, RUNS, agent=agent, revision=revision)
+    rows = tx.rows(RunRow, own.order_by(_run.id.desc()).limit(limit))
+    if agent is not None:
+        as_member = _matching(query.join(PINS, PINS.c.run == _run.id), PINS, agent=agent, revision=revision)
+        rows += tx.rows(RunRow, as_member.order_by(PINS.c.run.desc()).limit(limit))
+    return sorted(set(rows), key=lambda row: row.id, reverse=True)[:limit]
+
+
+def _matching(query: Select[Any], table: Table, **wanted: object) -> Select[Any]:
+    return query.where(*(table.c[name] == value for name, value in wanted.items() if value is not None))
+
+
+# Changing a run's state
+
+_INSERT = insert_missing(RUNS)
+_INSERT_MEMBER = insert_row(PINS)
+_CLAIM = (
+    update(RUNS)
+    .where(_IS_THE_RUN)
+    .values(_parameters("state", "ready", "worker", "epoch", "lease_until", "updated_at"))
+)
+_RELEASE = (
+    update(RUNS)
+    .where(_IS_HELD, _run.state == bindparam("was"))
+    .values(_parameters("state", "live_thread", "output", "error", "updated_at", "ended_at"))
+    .values(epoch=_run.epoch + literal_column("1"), lease_until=None)
+)
+_REQUEST_CANCEL = update(RUNS).where(_IS_THE_RUN).values(_parameters("state", "error", "updated_at"))
+_SET_READY = update(RUNS).where(_IS_THE_RUN).values(ready=True)
+
+
+def insert(tx: Transaction, row: RunRow) -> bool:
+    """False, with nothing written, when the thread already has a live run."""
+    return bool(tx.run(_INSERT, **row._asdict()))
+
+
+def insert_members(tx: Transaction, run_id: str, revisions: Mapping[str, str]) -> None:
+    tx.run_many(_INSERT_MEMBER, [{"run": run_id, "agent": name, "revision": each} for name, each in revisions.items()])
+
+
+def claim(tx: Transaction, run_id: str, *, epoch: int, worker: str, lease_until: float | None) -> None:
+    """Gives a paused or lost run, whose row the caller has locked, to a worker."""
+    lease = {"worker": worker, "epoch": epoch, "lease_until": lease_until}
+    tx.run(_CLAIM, run=run_id, state="running", ready=False, updated_at=tx.now(), **lease)
+
+
+def release(
+    tx: Transaction,
+    run_id: str,
+    *,
+    epoch: int,
+    was: str,
+    state: str,
+    thread: str | None,
+    output: str = "null",
+    error: str | None = None,
+    may_have_progress: bool = True,
+) -> bool:
+    """Ends any lease on the run and sets its state, if it still has that epoch and the state `was`.
+
+    The run keeps `thread`. With None the run is over, and what a built-in engine stored of its progress is deleted.
+    """
+    now = tx.now()
+    changes = {"state": state, "live_thread": thread, "output": output, "error": error, "updated_at": now}
+    if not tx.run(_RELEASE, run=run_id, held=epoch, was=was, ended_at=now if thread is None else None, **changes):
+        return False
+    if thread is None and may_have_progress:
+        progress.forget(tx, run_id)
+    return True
+
+
+def request_cancel(tx: Transaction, run_id: str, cause: str) -> None:
+    """Marks a running run as `cancelling`, for its worker to stop."""
+    tx.run(_REQUEST_CANCEL, run=run_id, state="cancelling", error=cause, updated_at=tx.now())
+
+
+def set_ready(tx: Transaction, run_id: str) -> None:
+    """Marks a paused or lost run for any worker to resume."""
+    tx.run(_SET_READY, run=run_id)
+
+
+# Leases
+
+_EXPIRED = select(_run.id).where(_IS_LIVE, _run.lease_until < bindparam("now"))
+_RENEW = update(RUNS).where(_IS_HELD).values(lease_until=bindparam("until"))
+_FENCE = (
+    update(RUNS)
+    .where(_IS_HELD, _run.state == literal_column("'running'"))
+    .values(last_certificate=bindparam("follows"), updated_at=bindparam("now"))
+    # A write that had to wait must not shorten a lease that has been renewed since.
+    .values(lease_until=case((_run.lease_until > bindparam("until"), _run.lease_until), else_=bindparam("until")))
+)
+_FENCE_UNLESS_REVOKED = _FENCE.where(NOT_REVOKED)
+
+
+def with_expired_lease(tx: Transaction) -> list[str]:
+    return tx.values(_EXPIRED, now=tx.now())
+
+
+def renew_leases(tx: Transaction, held: Iterable[tuple[str, int]], until: float | None) -> None:
+    """`held` are run ids with their epochs. Rows are taken in one order, so that two writers cannot deadlock."""
+    tx.run_many(_RENEW, [{"run": run_id, "held": epoch, "until": until} for run_id, epoch in sorted(held)])
+
+
+def write_while_held(
+    run_id: str,
+    *,
+    epoch: int,
+    last_certificate: str | None,
+    now: float,
+    lease_until: float | None,
+    unless_revoked: tuple[str, str] | None = None,
+) -> FencedWrite:
+    """Begins a write that renews the lease, and applies only while the run is `running` at that epoch.
+
+    `unless_revoked` is an agent and a tool. The write does not apply if either has been revoked.
+    """
+    fence = {"run": run_id, "held": epoch, "follows": last_certificate, "now": now, "until": lease_until}
+    if unless_revoked is None:
+        return FencedWrite(_FENCE, fence)
+    fence["actor"], fence["tool"] = unless_revoked
+    return FencedWrite(_FENCE_UNLESS_REVOKED, fence, shared_lock=registry_state.LOCK)
+
+
+# Deleting old runs
+
+_CUTOFF = select(_run.id).order_by(_run.id.desc()).limit(1).offset(bindparam("keep"))
+_IS_OLD = and_(_run.id <= bindparam("cutoff"), _run.live_thread.is_(None))
+_OPEN_STEPS = STEPS.alias("open_steps")
+_IS_FINISHED = and_(
+    _run.state == literal_column("'completed'"),
+    ~exists().where(_OPEN_STEPS.c.run == _run.id, _OPEN_STEPS.c.open_since.is_not(None)),
+)
+_IS_UNNEEDED = and_(_IS_OLD, or_(_run.thread_id.is_(None), _IS_FINISHED))
+_OLD_UNNAMED_THREADS = select(_run.id).where(_IS_OLD, _run.thread_id.is_(None))
+_DELETE_OLD = (
+    *(delete(table).where(table.c.thread.in_(_OLD_UNNAMED_THREADS)) for table in (EVENTS, THREADS, THREAD_SECRETS)),
+    *(delete(table).where(table.c.run.in_(select(_run.id).where(_IS_UNNEEDED))) for table in (STEPS, PINS)),
+    delete(RUNS).where(_IS_UNNEEDED),
+)
+
+
+def delete_old(tx: Transaction, keep: int) -> None:
+    """Deletes the ended runs that are older than the newest `keep`, with their steps and unnamed threads.
+
+    A run on a named thread stays if it did not complete or has a call to settle, as the thread's next run needs those.
+    """
+    if (cutoff := tx.value(_CUTOFF, keep=keep)) is not None:
+        for statement in _DELETE_OLD:
+            tx.run(statement, cutoff=cutoff)

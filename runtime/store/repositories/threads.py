@@ -1,0 +1,69 @@
+"""The SQL of threads and of their histories, which are lists of events."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from sqlalchemy import bindparam, select, update
+
+from ..fenced_write import FencedWrite
+from ..statements import insert_missing, insert_row, select_fields
+from ..tables import EVENTS, THREADS
+from ..transactions import Transaction
+
+
+class ThreadRow(NamedTuple):
+    """A thread that is named or encrypted. `fingerprint` is that of the key of an encrypted one."""
+
+    thread: str
+    tenant_id: str | None
+    fingerprint: str | None
+
+
+class EventRow(NamedTuple):
+    """One event of a thread's history, as JSON text. Positions count from 0."""
+
+    thread: str
+    position: int
+    event: str
+
+
+_BY_NAME = select_fields(ThreadRow, THREADS).where(THREADS.c.thread == bindparam("name"))
+_INSERT = insert_missing(THREADS)
+_SET_FINGERPRINT = update(THREADS).where(THREADS.c.thread == bindparam("name")).values(fingerprint=bindparam("key"))
+_APPEND_EVENT = insert_row(EVENTS)
+_EVENTS_SINCE = (
+    select(EVENTS.c.event)
+    .where(EVENTS.c.thread == bindparam("thread"), EVENTS.c.position >= bindparam("position"))
+    .order_by(EVENTS.c.position)
+)
+
+
+def find(tx: Transaction, thread: str) -> ThreadRow | None:
+    return tx.row(ThreadRow, _BY_NAME, name=thread)
+
+
+def find_or_insert(tx: Transaction, new: ThreadRow) -> ThreadRow:
+    """The thread as stored, which is not `new` if another transaction inserted it first."""
+    tx.run(_INSERT, **new._asdict())
+    (row,) = tx.rows(ThreadRow, _BY_NAME, name=new.thread)
+    return row
+
+
+def mark_encrypted(tx: Transaction, thread: str, tenant: str | None, fingerprint: str) -> None:
+    """Records the key's fingerprint. `tenant` is used only if the thread has no row yet."""
+    if not tx.run(_INSERT, thread=thread, tenant_id=tenant, fingerprint=fingerprint):
+        tx.run(_SET_FINGERPRINT, name=thread, key=fingerprint)
+
+
+def events(tx: Transaction, thread: str, *, since: int = 0) -> list[str]:
+    return tx.values(_EVENTS_SINCE, thread=thread, position=since)
+
+
+def append_events(tx: Transaction, rows: Iterable[EventRow]) -> None:
+    for row in rows:
+        tx.run(_APPEND_EVENT, **row._asdict())
+
+
+def append_events_with(write: FencedWrite, rows: Iterable[EventRow]) -> None:
+    for row in rows:
+        write.add(_APPEND_EVENT, row._asdict())
