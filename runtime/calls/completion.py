@@ -149,7 +149,8 @@ def _returned(caller: Caller, allowed: Allowed, returned: ToolReturn) -> Complet
             event = allowed.call.actor.gate.returned(start, Outcome(returned.value, facts=returned.facts))
         except BadReport as error:
             return _failed(allowed, "failed", masker.text(str(error)))._replace(violation=str(error))
-        event = replace(event, result=bounded(masker.for_history(event.result)))
+        if (for_rules := bounded(masker.for_history(event.result))) is not event.result:
+            event = replace(event, result=for_rules)
         completion = Completion({"state": "returned"}, _result(allowed, "returned", masked=masked, **given), event)
     notes = completion.changes.get("notes", step.notes)
     if len(dumps(shown)) <= MAX_STORED_BYTES:

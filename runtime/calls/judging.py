@@ -92,4 +92,7 @@ def _charge(caller: Caller, step: StepRecord, call: CheckedCall, proposed: Propo
     if call.secret_texts:
         proposed = replace(proposed, arguments=blanked(proposed.arguments, call.secret_texts.__contains__))
     start, masked = call.actor.gate.started(step.id, proposed), caller.masker.for_history
-    return replace(start, arguments=masked(start.arguments) or {}, input=bounded(masked(start.input)))
+    arguments, given = masked(start.arguments), bounded(masked(start.input))
+    if arguments is start.arguments and given is start.input:
+        return start
+    return replace(start, arguments=arguments or {}, input=given)

@@ -5,7 +5,7 @@ Questions to a person, observed moves and broadcasts are stored as steps too, an
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self, TypeAlias, TypedDict, Unpack
 
 from .requests import CallStatus, Waiting
@@ -204,14 +204,8 @@ class StepRecord:
             raise IllegalTransition(f"{self.id} cannot go from {old or 'new'} to {new}")
         # A call that timed out is over for its caller, though it stays open for a person.
         ended = not TRANSITIONS[new] or changes.get("notes", self.notes).reported_status is not None
-        return replace(
-            self,
-            version=self.version + 1,
-            created_at=self.created_at or now,
-            updated_at=now,
-            ended_at=now if ended else None,
-            **changes,
-        )
+        times = {"created_at": self.created_at or now, "updated_at": now, "ended_at": now if ended else None}
+        return StepRecord(**{**vars(self), **times, **changes, "version": self.version + 1})
 
     def to_dict(self) -> dict[str, Any]:
         return {name: deepcopy(value) for name, value in vars(self).items() if name != "notes"}

@@ -43,8 +43,15 @@ def stable_form(value: Any) -> Any:
 def _stable(value: Any, depth: int) -> Any:
     if depth > 2 * MAX_DEPTH:
         raise ValueError("nested too deep")
-    if value is None or isinstance(value, bool):
+    # The commonest cases come first and by their exact type, since every call passes here.
+    if (kind := type(value)) is bool or value is None or (kind is str and value.isascii()):
         return value
+    if kind is list:
+        return [_stable(item, depth + 1) for item in value]
+    if kind is dict:
+        return _entries(value, depth)
+    if kind is int:
+        return _number(value)
     if isinstance(value, Enum):
         return _stable(value.value, depth + 1)
     if isinstance(value, str):
@@ -54,15 +61,19 @@ def _stable(value: Any, depth: int) -> Any:
     if isinstance(value, bytes | bytearray | memoryview):
         return value.hex()
     if isinstance(value, Mapping):
-        pairs = [(_key(key, depth), _stable(item, depth + 1)) for key, item in value.items()]
-        entries = dict(sorted(pairs, key=lambda pair: pair[0]))
-        # Keys that differ only in what is left out must not hide each other's values.
-        return entries if len(entries) == len(pairs) else sorted(map(dumps, pairs))
+        return _entries(value, depth)
     if isinstance(value, set | frozenset):
         return sorted((_stable(item, depth + 1) for item in value), key=dumps)
     if isinstance(value, list | tuple | deque) and not hasattr(value, "_asdict"):
         return [_stable(item, depth + 1) for item in value]
     return _stable(_contents(value), depth + 1)
+
+
+def _entries(value: Mapping[Any, Any], depth: int) -> Any:
+    pairs = [(_key(key, depth), _stable(item, depth + 1)) for key, item in value.items()]
+    entries = dict(sorted(pairs, key=lambda pair: pair[0]))
+    # Keys that differ only in what is left out must not hide each other's values.
+    return entries if len(entries) == len(pairs) else sorted(map(dumps, pairs))
 
 
 def _number(value: int | float) -> Any:

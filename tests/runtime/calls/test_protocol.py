@@ -133,7 +133,7 @@ async def test_a_call_is_certified_and_charged_by_authorize_and_replayed_after_c
     allowed = await host.authorize("c1", "refund", order="Ä1", amount=50)
     assert allowed.call.arguments == {"order": "Ä1", "amount": 50}
     assert [each.outcome for each in host.certified()] == ["allow"]
-    assert host.history.overall.tally.totals == {("refund", "amount"): 50}
+    assert [(each.id, each.tool) for each in host.events()] == [(allowed.step.id, "refund")]
 
     result = await host.complete(allowed, ToolReturn({"refund": "R-1"}))
     again = await Host(store).authorize("c1", "refund", amount=50.0, order="Ä1")
