@@ -27,8 +27,7 @@ from .precheck import CheckedCall, Precheck, PrecheckDenied
 from .repeats import is_answered_by_settling
 from .requests import CallRequest, CallResult, ControlFlow, InProgress, MoveObserved, ToolEnd, ToolFunction, Waiting
 from .steps import TRANSITIONS, StepNotes, StepRecord
-from .values.identity import stable_form
-from .values.storable import step_id
+from .values.identity import stable_form, step_id
 
 LONGEST_NAME = 256
 

@@ -10,8 +10,9 @@ from typing import Any, Self
 from cc2.compiler.semantics.values import plain, value_at
 
 from ..calls.requests import CallResult
+from ..calls.values.identity import step_id
 from ..calls.values.masking import unwrapped
-from ..calls.values.storable import readable, step_id
+from ..calls.values.storable import readable
 from ..runs.context import HarnessRunContext
 from ..runs.errors import RunLost
 from ..runs.stored.threads import store_key

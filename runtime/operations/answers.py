@@ -11,7 +11,8 @@ from cc2.compiler.semantics.values import plain
 from cc2.errors import BadInput, Refused
 
 from ..calls.steps import Approval, StepChanges, StepRecord
-from ..calls.values.storable import MAX_STORED_BYTES, dumps, jsonable, step_id
+from ..calls.values.identity import step_id
+from ..calls.values.storable import MAX_STORED_BYTES, dumps, jsonable
 from ..gate.thread.events import Outcome
 from ..gate.thread.reports import BadReport, split_outcome
 from ..gate.verdicts import Verdict

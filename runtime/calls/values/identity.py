@@ -1,6 +1,8 @@
-"""The form of a call's arguments by which the call is recognised after a pause, a retry or a restart."""
+"""Step ids, and the form of a call's arguments by which it is recognised after a pause, a retry or a restart."""
 
 import dataclasses
+import hashlib
+import json
 import math
 import re
 from collections import deque
@@ -20,6 +22,13 @@ _GENERATED = re.compile(
     r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32,}|\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?"
     r"|(?<![\d.])[12]\d{9}(\.\d+|(\d{3}){0,3})(?!\d)"
 )
+# The ids of stored steps are hashes of this text.
+_sorted_dumps = json.JSONEncoder(separators=(",", ":"), sort_keys=True).encode
+
+
+def step_id(*identity: Any) -> str:
+    """The id of the step that these JSON values identify."""
+    return "call_" + hashlib.sha256(_sorted_dumps(identity).encode()).hexdigest()[:20]
 
 
 def without_generated(form: Any) -> str | None:

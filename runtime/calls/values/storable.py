@@ -1,6 +1,5 @@
 """Converts values to what the store can hold: JSON only, and no more than a stated size."""
 
-import hashlib
 import json
 import math
 from collections.abc import Callable, Mapping
@@ -13,8 +12,6 @@ from cc2.compiler.semantics.values import MAX_DEPTH, MAX_INTEGER_BITS
 MAX_STORED_BYTES = 1024 * 1024
 
 dumps = json.JSONEncoder(separators=(",", ":")).encode
-# The ids of stored steps are hashes of this text.
-_sorted_dumps = json.JSONEncoder(separators=(",", ":"), sort_keys=True).encode
 
 
 def jsonable(value: Any, depth: int = 0) -> Any:
@@ -73,11 +70,6 @@ def bounded_text(value: Any) -> tuple[str, bool]:
     """The JSON of as much as may be kept, and whether that is all of it."""
     text = dumps(value)
     return (text, True) if len(text) <= MAX_STORED_BYTES else (dumps(bounded(value)), False)
-
-
-def step_id(*identity: Any) -> str:
-    """The id of the step that these JSON values identify."""
-    return "call_" + hashlib.sha256(_sorted_dumps(identity).encode()).hexdigest()[:20]
 
 
 def blanked(value: Any, reveals: Callable[[str], bool]) -> Any:

@@ -12,7 +12,8 @@ from cc2.runtime.calls.execution import parent_calls
 from cc2.runtime.calls.interfaces import Caller, Toolbox
 from cc2.runtime.calls.protocol import CallProtocol
 from cc2.runtime.calls.requests import CallRequest, CallResult, ControlFlow, InProgress, ToolFunction, Waiting
-from cc2.runtime.calls.values.storable import readable, step_id
+from cc2.runtime.calls.values.identity import step_id
+from cc2.runtime.calls.values.storable import readable
 from cc2.runtime.gate.coalitions import CoalitionState
 from cc2.runtime.gate.gate import Gate
 from cc2.runtime.gate.thread.state import ThreadState

@@ -9,7 +9,8 @@ from cc2.runtime.calls.decisions import LONGEST_RULE, CertifiedDecision, judge
 from cc2.runtime.calls.interfaces import JournalEntry
 from cc2.runtime.calls.requests import Waiting
 from cc2.runtime.calls.steps import StepChanges, StepNotes, StepRecord, StepState
-from cc2.runtime.calls.values.storable import bounded, readable, step_id
+from cc2.runtime.calls.values.identity import step_id
+from cc2.runtime.calls.values.storable import bounded, readable
 from cc2.runtime.gate.coalitions import IllegalMove
 from cc2.runtime.gate.questions import Deliberation, EndOfRun
 from cc2.runtime.gate.thread.events import CallEnded

@@ -9,8 +9,9 @@ from cc2.compiler.model.plans import EMIT_EVENT
 from cc2.errors import BadInput, NotFound, Refused
 from cc2.runtime.calls.history import ThreadHistory
 from cc2.runtime.calls.steps import StepRecord
+from cc2.runtime.calls.values.identity import step_id
 from cc2.runtime.calls.values.masking import SecretMasker
-from cc2.runtime.calls.values.storable import readable, step_id
+from cc2.runtime.calls.values.storable import readable
 from cc2.runtime.gate.questions import Situation
 from cc2.runtime.gate.thread.events import Event, RunStarted
 from cc2.runtime.gate.thread.reports import refuse_undoing, run_started

@@ -10,7 +10,8 @@ from pydantic_core import to_jsonable_python
 
 from cc2.runtime.adapters.langgraph.tools.call_keys import CallKey, CallKeys
 from cc2.runtime.calls.steps import StepNotes
-from cc2.runtime.calls.values.storable import readable, step_id
+from cc2.runtime.calls.values.identity import step_id
+from cc2.runtime.calls.values.storable import readable
 from cc2.runtime.runs.dispatch.dispatcher import CallDispatcher
 from cc2.runtime.runs.dispatch.journal import RunJournal
 
