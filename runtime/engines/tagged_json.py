@@ -100,7 +100,7 @@ def _rebuilt(stored: dict[str, Any], value: Any) -> Any:
     if not isinstance(kind, type):
         return value
     if issubclass(kind, BaseModel):
-        return kind.model_construct(set(stored.get("given", value)), **value)
+        return kind.model_construct(_fields_set=set(stored.get("given", value)), **value)
     if dataclasses.is_dataclass(kind):
         record = object.__new__(kind)
         for name, item in value.items():

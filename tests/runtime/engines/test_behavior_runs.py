@@ -5,9 +5,10 @@ from langchain_core.tools import tool
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import interrupt
 
+from cc2 import MissingExtraError
 from cc2.runtime.gate.thread.events import Outcome
 from cc2.runtime.runs.errors import RunFailed
-from tests.runtime.adapters.graphs import approve, deny
+from tests.runtime.engines.shared import approve, deny, with_langgraph, without_langgraph
 
 DESK = """
 fact :found
@@ -161,6 +162,13 @@ async def test_deliberate_waits_for_a_person_only_while_its_condition_holds(harn
     assert len(made) == 1 + approved
 
 
+@without_langgraph
+async def test_a_langchain_tool_does_not_run_without_the_extra(run):
+    with pytest.raises(MissingExtraError, match="web-search"):
+        await run('call(:"web-search", q: "cats")')
+
+
+@with_langgraph
 async def test_a_step_may_be_a_langchain_tool_that_interrupts(harness, run):
     paused = await run('call(:"web-search", q: "ask")', thread_id="t")
     assert paused.resume_values() == ["sure?"]

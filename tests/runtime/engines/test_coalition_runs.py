@@ -3,14 +3,13 @@
 import asyncio
 
 import pytest
-from langgraph.runtime import get_runtime
 
 from cc2.errors import BadInput, Refused
 from cc2.runtime.composition.api.plugins import plugin
 from cc2.runtime.gate.thread.events import Outcome
 from cc2.runtime.runs.errors import RunFailed
 from cc2.runtime.store.audit import certificates
-from tests.runtime.adapters.graphs import approve, deny
+from tests.runtime.engines.shared import approve, deny, running_id
 
 TRAIN = """
 fact [:built, :tested, :live, :flaky]
@@ -73,7 +72,7 @@ class Workshop:
             if isinstance(surprise, Exception):
                 raise surprise
             if isinstance(surprise, tuple):
-                return bool(await self.harness.runs.observe(get_runtime().context.run_id, *surprise))
+                return bool(await self.harness.runs.observe(await running_id(self.harness), *surprise))
             return await surprise() if callable(surprise) else surprise
 
         return work

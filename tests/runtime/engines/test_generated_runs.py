@@ -7,17 +7,18 @@ import os
 import random
 from collections import Counter
 
-from langgraph.runtime import get_runtime
-
+from cc2 import Harness
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.prover.game.explicit import violated
 from cc2.compiler.prover.prove import prove
 from cc2.compiler.semantics.verdict_plan import verdict_plan
 from cc2.runtime.gate.thread.events import Outcome
-from cc2.testing import TestHarness
 from tests.compiler.prover.generate import program_text
 from tests.compiler.prover.lowered_game import LoweredGame
+from tests.runtime.engines.shared import running_id, without_langgraph
 from tests.support.programs import program
+
+pytestmark = without_langgraph
 
 SEEDS = range(int(os.environ.get("CC2_RUN_SEEDS", "120")))
 PLAYS = 3
@@ -84,7 +85,7 @@ class World:
         outcome = self.play(action)
         if self.steps_left is not None:
             self.steps_left -= 1
-        await self.oppose(get_runtime().context.run_id)
+        await self.oppose(await running_id(self.harness))
         return Outcome(facts=outcome)
 
 
@@ -96,7 +97,7 @@ def members_have(checked, kind):
 
 async def played(text, checked, seed, publish):
     worlds = []
-    async with TestHarness() as harness:
+    async with Harness() as harness:
         for task in {task for agent in checked.agents.values() for task in agent.capabilities}:
 
             async def work(task=task):

@@ -7,7 +7,7 @@ import pytest
 from langchain_core.tools import tool
 
 from cc2.runtime.runs.errors import RunFailed
-from tests.runtime.adapters.graphs import approve
+from tests.runtime.engines.shared import approve
 
 LARGE = "x" * 1_100_000
 AGENT = """
@@ -141,7 +141,9 @@ async def test_a_call_that_lacks_an_argument_gives_way_to_another(run, purged, s
 
 
 @pytest.mark.parametrize("name", ["a", "team"])
-@pytest.mark.parametrize("kind", [lambda function: function, tool], ids=["function", "langchain"])
+@pytest.mark.parametrize(
+    ("step_caller", "kind"), [("plain", lambda function: function), ("langgraph", tool)], indirect=["step_caller"]
+)
 @pytest.mark.parametrize(("options", "where"), [("", "every row"), (", args: [where: :string]", "old")])
 async def test_only_listed_and_required_parameters_are_filled_by_name(run, purged, name, kind, options, where):
     given = {"where": "old", "force": True}
