@@ -1,4 +1,8 @@
-"""Shields and floors broken into their smallest separate demands."""
+"""Splits shields and floors into conjuncts, so that implication can be checked one small part at a time.
+
+`always(a() and not (b() or c()))` gives `always(a())`, `always(not b())` and `always(not c())`. A run breaks a clause
+exactly when it breaks one of its conjuncts.
+"""
 
 import itertools
 from collections.abc import Collection, Iterable, Iterator
@@ -10,13 +14,15 @@ from cc2.arith.temporal import Formula
 from ..model import expressions as ex
 from ..model.plans import Clause
 from ..semantics.formulas import watched_formula, watches_every_state
+from ..semantics.frames import Read
 from ..semantics.invariants import invariant_of
+from ..semantics.reads import subjects
 from .normal_form import NormalForm, normal_form
 
 
 @dataclass(frozen=True)
 class Conjunct:
-    """One conjunct of a clause. `condition` is always temporal, and is watched in the states that the clause is."""
+    """One conjunct of a clause. `condition` is always temporal, and is monitored in the same states as the clause."""
 
     condition: ex.Expression
     every_state: bool
@@ -36,7 +42,7 @@ class Conjunct:
         return watched_formula(Clause(kind="floor", condition=self.condition))
 
     @cached_property
-    def subjects(self) -> frozenset[object]:
+    def subjects(self) -> frozenset[Read]:
         return subjects(self.condition)
 
     def sees(self, tool: str | None) -> bool:
@@ -56,19 +62,17 @@ def conjuncts_of(clauses: Iterable[Clause]) -> list[Conjunct]:
 
 
 def _conjuncts(node: ex.Expression, *, always: bool) -> Iterator[ex.Expression]:
-    match node:
-        case ex.And(operands):
-            for operand in operands:
-                yield from _conjuncts(operand, always=always)
-        case ex.Not(ex.Or(operands)):
-            parts = operands if always or not ex.is_temporal(node) else map(_at_first, operands)
-            yield from _conjuncts(ex.And(tuple(map(ex.Not, parts))), always=always)
-        case ex.Always(operand):
-            yield from _conjuncts(operand, always=True)
-        case _ if always:
-            yield ex.Always(node)
-        case _:
-            yield _at_first(node)
+    if isinstance(node, ex.And):
+        for operand in node.operands:
+            yield from _conjuncts(operand, always=always)
+    elif isinstance(node, ex.Not) and isinstance(node.operand, ex.Or):
+        operands = node.operand.operands
+        parts = operands if always or not ex.is_temporal(node) else map(_at_first, operands)
+        yield from _conjuncts(ex.And(tuple(map(ex.Not, parts))), always=always)
+    elif isinstance(node, ex.Always):
+        yield from _conjuncts(node.operand, always=True)
+    else:
+        yield ex.Always(node) if always else _at_first(node)
 
 
 def _at_first(node: ex.Expression) -> ex.Expression:
@@ -79,28 +83,6 @@ def _at_first(node: ex.Expression) -> ex.Expression:
     return ex.Not(_at_first(ex.FALSE)) if node == ex.TRUE else ex.Until(ex.FALSE, node)
 
 
-def subjects(node: ex.Expression) -> frozenset[object]:
-    """What a condition reads, coarsely: two that share no subject cannot bear on each other."""
-    found: set[object] = set(ex.facts_in(node))
-    for part in ex.walk(node):
-        match part:
-            case ex.Field(root, keys) if root != "it":
-                found.add((root, *keys[:1]))
-            case ex.Total(_, argument):
-                found |= {part, ("args", argument)}
-            case ex.Last(tool, _, _):
-                found.add(("last", tool))
-            case ex.Calls() | ex.Spent():
-                found.add(part)
-            case ex.ConfidenceBelow() | ex.Calling():
-                found.add(type(part))
-    return frozenset(found)
-
-
 def other_tool(named: Collection[str]) -> str:
     """A name to stand for every tool that no rule names."""
     return next(name for size in itertools.count() if (name := "any_other_tool" + "_" * size) not in named)
-
-
-def tools_named(node: ex.Expression) -> set[str]:
-    return {part.tool for part in ex.walk(node) if isinstance(part, ex.Calling | ex.Calls | ex.Total | ex.Last)}

@@ -1,4 +1,4 @@
-"""How far a question of meaning is pursued. Past any of these the answer is "cannot be decided"."""
+"""The limits on the analyses. Past any of them the answer is "cannot be decided"."""
 
 MAX_SOLVER_STEPS = 5_000_000
 # The step limit is what makes answers repeatable. This only stops a solver that fails to count.
@@ -14,4 +14,4 @@ MAX_REFUSALS = 10
 
 
 class Undecided(Exception):
-    """The message says which limit was reached."""
+    """An analysis found neither a proof nor a counterexample. The message says why."""

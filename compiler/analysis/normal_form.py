@@ -1,20 +1,25 @@
-"""Conditions with negation pushed inward, and the implications that can be read off them without a solver."""
+"""Negation normal form, and the entailments that can be read off it without a solver.
 
+`not (args.n > 5 or a())` becomes the conjunction of `args.n <= 5` and "`a()` is false". That entails `args.n < 9`, by
+comparing the bounds. Each rule is valid in Kleene's three-valued logic, so it is sound for unknown values too.
+"""
+
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
-from typing import TypeAlias
+from typing import TypeAlias, assert_never, cast
 
 from cc2.arith.resource import exact
 
 from ..model import expressions as ex
 
-_OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
+_OPPOSITE: Mapping[str, ex.Operator] = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 
 
 @dataclass(frozen=True, slots=True)
 class SignedAtom:
-    """A condition that must have this truth."""
+    """A condition with no connective on top, and the truth that it must have."""
 
     node: ex.Expression
     truth: bool
@@ -22,10 +27,10 @@ class SignedAtom:
 
 @dataclass(frozen=True, slots=True)
 class Bound:
-    """A value compared with a number."""
+    """A comparison of an expression with a number."""
 
     subject: ex.Expression
-    operator: str
+    operator: ex.Operator
     limit: Fraction
 
     def admits(self, number: Fraction) -> bool:
@@ -34,6 +39,8 @@ class Bound:
 
 @dataclass(frozen=True, slots=True)
 class Connective:
+    """A conjunction or a disjunction. With no parts it is true or false."""
+
     conjunctive: bool
     parts: frozenset["NormalForm"]
 
@@ -42,21 +49,26 @@ NormalForm: TypeAlias = SignedAtom | Bound | Connective
 
 
 def normal_form(node: ex.Expression, truth: bool = True) -> NormalForm:
-    """What it takes for the condition to have that truth. Every step here is valid in Kleene's logic."""
+    """The normal form that holds exactly when the condition has that truth."""
+    if isinstance(node, ex.Truth):
+        return Connective(node.value is truth, frozenset())
+    if isinstance(node, ex.Compare) and node.operator in ex.RELATIONS:
+        symbol = node.operator if truth else _OPPOSITE[node.operator]
+        if isinstance(node.right, ex.Number):
+            return Bound(node.left, symbol, exact(node.right.value))
+        if isinstance(node.left, ex.Number):
+            return Bound(node.right, cast(ex.Operator, ex.MIRRORED[symbol]), exact(node.left.value))
+    if not isinstance(node, ex.Connective):
+        return SignedAtom(node, truth)
     match node:
-        case ex.Truth(value):
-            return Connective(value is truth, frozenset())
         case ex.Not(operand):
             return normal_form(operand, not truth)
         case ex.Implies(left, right):
             return normal_form(ex.Or((ex.Not(left), right)), truth)
         case ex.And(operands) | ex.Or(operands):
             return _joined(isinstance(node, ex.And) is truth, [normal_form(operand, truth) for operand in operands])
-        case ex.Compare(symbol, subject, ex.Number(limit)) if symbol in ex.RELATIONS:
-            return Bound(subject, symbol if truth else _OPPOSITE[symbol], exact(limit))
-        case ex.Compare(symbol, ex.Number(limit), subject) if symbol in ex.RELATIONS:
-            return Bound(subject, ex.MIRRORED[symbol if truth else _OPPOSITE[symbol]], exact(limit))
-    return SignedAtom(node, truth)
+        case _:
+            assert_never(node)
 
 
 def _joined(conjunctive: bool, parts: list[NormalForm]) -> NormalForm:
@@ -67,7 +79,7 @@ def _joined(conjunctive: bool, parts: list[NormalForm]) -> NormalForm:
 
 
 def entails_syntactically(premise: NormalForm, conclusion: NormalForm) -> bool:
-    """True is a proof. False says only that a solver is needed."""
+    """Whether the conclusion follows by the form alone. True is a proof; False means that a solver is needed."""
     known: dict[tuple[int, int], bool] = {}
 
     def entails(given: NormalForm, wanted: NormalForm) -> bool:
@@ -93,21 +105,33 @@ def entails_syntactically(premise: NormalForm, conclusion: NormalForm) -> bool:
 
 
 def _narrower(given: SignedAtom | Bound, wanted: NormalForm) -> bool:
-    match given, wanted:
-        case Bound(), Bound() if given.subject == wanted.subject:
-            return all(wanted.admits(number) for number in sample_points([given, wanted]) if given.admits(number))
-        case SignedAtom(ex.Compare("in", subject, ex.ListOf(items)), True), Bound() if subject == wanted.subject:
-            return all(isinstance(item, ex.Number) and wanted.admits(exact(item.value)) for item in items)
-        case (
-            SignedAtom(ex.Compare("in", subject, ex.ListOf(items)), truth),
-            SignedAtom(ex.Compare("in", other, ex.ListOf(others)), same),
-        ) if (subject, truth) == (other, same):
-            return set(items) <= set(others) if truth else set(others) <= set(items)
-    return False
+    """Entailment between two tests of one expression, by their bounds or by their lists."""
+    if isinstance(given, Bound):
+        if not isinstance(wanted, Bound) or given.subject != wanted.subject:
+            return False
+        numbers = sample_points({given.limit, wanted.limit})
+        return all(wanted.admits(number) for number in numbers if given.admits(number))
+    if (membership := _membership(given)) is None:
+        return False
+    subject, items = membership
+    if isinstance(wanted, Bound):
+        within = (isinstance(item, ex.Number) and wanted.admits(exact(item.value)) for item in items)
+        return given.truth and subject == wanted.subject and all(within)
+    if not isinstance(wanted, SignedAtom) or wanted.truth != given.truth or (other := _membership(wanted)) is None:
+        return False
+    return subject == other[0] and (items <= other[1] if given.truth else other[1] <= items)
 
 
-def sample_points(bounds: list[Bound]) -> list[Fraction]:
-    """One number from each stretch of the line that the bounds cannot tell apart."""
-    limits = sorted({bound.limit for bound in bounds})
+def _membership(atom: SignedAtom) -> tuple[ex.Expression, set[ex.Expression]] | None:
+    """The two sides of `x in [...]`."""
+    node = atom.node
+    if isinstance(node, ex.Compare) and node.operator == "in" and isinstance(node.right, ex.ListOf):
+        return node.left, set(node.right.items)
+    return None
+
+
+def sample_points(distinct: Iterable[Fraction]) -> list[Fraction]:
+    """The limits, and one number from each interval into which they cut the number line."""
+    limits = sorted(distinct)
     between = [(low + high) / 2 for low, high in pairwise(limits)]
     return [limits[0] - 1, *limits, *between, limits[-1] + 1]

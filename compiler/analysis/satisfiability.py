@@ -1,65 +1,209 @@
-"""Whether a condition can ever be true."""
+"""Decides whether a condition can ever be true. Warnings, proofs and diffs all ask it here.
 
-from collections.abc import Iterator
+False is a proof. True is the answer in every other case, so it may be wrong.
+
+Importing z3 takes longer than checking a small file, so ordinary conditions are settled without it. The search picks
+one side of each `or`, groups the chosen tests by the variable that they read, and runs each group through the real
+evaluator on values near its constants:
+
+    args.n > 2 and args.n < 3                    true: 2.5 passes both tests
+    args.n > 5 and args.n < 3                    false: no sample passes, and the samples cover every case
+    args.a < args.b and args.a > args.b          sampling cannot tell, so z3 is asked
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+from cc2.arith.resource import exact, inexact
 
 from ..model import expressions as ex
-from .conjuncts import subjects, tools_named
+from ..semantics.builtins.table import unpack
+from ..semantics.evaluator import condition, constant_value, is_closed
+from ..semantics.frames import Frame
+from ..semantics.reads import facts_in, subjects, tools_named
 from .limits import Undecided
 from .normal_form import Bound, Connective, NormalForm, SignedAtom, normal_form, sample_points
 
-# These take only some of the numbers; the ends of the others' ranges are not worth a solver.
-_COUNTS = (ex.Calls, ex.Length, ex.Spent)
+# The chosen tests, by the variables that they read.
+_Groups: TypeAlias = dict[frozenset[ex.Expression], frozenset[SignedAtom]]
+# The nodes that sampling treats as variables, without looking inside.
+_Variable: TypeAlias = ex.Fact | ex.RunData | ex.Length | ex.Quantified | ex.Knows
+_Scalar: TypeAlias = ex.Truth | ex.Number | ex.Text
+
+_MAX_DEAD_ENDS = 500
+_SAMPLED = ex.Field("it")
 
 
-def satisfiable(condition: ex.Expression) -> bool:
-    """False only when it is proved that no state and no call make the condition true."""
-    if _looks_satisfiable(normal_form(condition)):
+def satisfiable(node: ex.Expression, facts: Mapping[str, bool] | None = None, *, thorough: bool = True) -> bool:
+    """Whether some state and call, in which `facts` have those values, may make the condition true.
+
+    Unless `thorough`, tests of different variables are taken to be independent, as `length(args.to)` and `args.to` are
+    not. That spares nearly every valid program the solver, and can only turn False into True.
+    """
+    known = facts or {}
+    sampled = _search(normal_form(node), known, thorough)
+    return _solve(node, known) if sampled is None else sampled
+
+
+def _search(form: NormalForm, facts: Mapping[str, bool], thorough: bool) -> bool | None:
+    """A depth-first search for a choice of tests that can hold together. None if only the solver can tell."""
+    branches: list[tuple[list[NormalForm], _Groups]] = [([form], {})]
+    result: bool | None = False
+    for _ in range(_MAX_DEAD_ENDS):
+        if not branches:
+            return result
+        pending, groups = branches.pop()
+        choices: list[frozenset[NormalForm]] = []
+        while pending or choices:
+            if not pending:
+                # Choices come last, so that a contradiction among the required tests is found only once.
+                if not (options := list(choices.pop())):
+                    break
+                rest = [Connective(False, each) for each in choices]
+                pending.append(options.pop())
+                if options:
+                    branches.append(([*rest, Connective(False, frozenset(options))], dict(groups)))
+            part = pending.pop()
+            if not isinstance(part, Connective):
+                if not _add_test(groups, part, facts, thorough):
+                    break
+            elif part.conjunctive:
+                pending += part.parts
+            else:
+                choices.append(part.parts)
+        else:
+            if all(_sample(*group, thorough) for group in groups.items()) and (not thorough or _independent(groups)):
+                return True
+            result = None
+    return None
+
+
+def _add_test(groups: _Groups, part: SignedAtom | Bound, facts: Mapping[str, bool], thorough: bool) -> bool:
+    """Adds the test to its group. False if it is proved that the group can then never hold."""
+    if isinstance(part, Bound):
+        part = SignedAtom(ex.Compare(part.operator, part.subject, ex.Number(inexact(part.limit))), True)
+    node = _with_facts(part.node, facts) if facts else part.node
+    variables = frozenset(_variables(node))
+    if not variables:
+        return condition(node)(Frame()) is part.truth
+    tests = groups[variables] = groups.get(variables, frozenset()) | {SignedAtom(node, part.truth)}
+    return _sample(variables, tests, thorough) is not False
+
+
+@lru_cache(maxsize=4096)
+def _sample(variables: frozenset[ex.Expression], tests: frozenset[SignedAtom], thorough: bool) -> bool | None:
+    """Whether tests of the same variables can hold together. None if sampling cannot tell."""
+    variable, *others = variables
+    if any(SignedAtom(test.node, not test.truth) in tests for test in tests):
+        return False
+    if thorough and any(_may_be_constant(test.node) for test in tests):
+        return None
+    if others:
+        return True if len(tests) == 1 else None
+    calls_function = any(isinstance(part, ex.Apply) for test in tests for part in ex.walk(test.node))
+    if len(tests) == 1 and isinstance(variable, ex.Field | ex.Last) and not calls_function and not thorough:
         return True
+    checks = [(condition(_replaced(test.node, variable)), test.truth) for test in tests]
+    for value in _candidates(variable, tests):
+        if all(check(Frame(it=value)) is truth for check, truth in checks):
+            return True
+    return False if all(_compares_with_scalars(test.node, variable) for test in tests) else None
+
+
+def _candidates(variable: ex.Expression, tests: Iterable[SignedAtom]) -> list[Any]:
+    """Values for the variable. They include one for each way in which it can compare with the tests' scalars."""
+    result = unpack(variable)[0].result if isinstance(variable, ex.Application) else None
+    if result == "boolean" or isinstance(variable, ex.Fact | ex.Prose):
+        return [True, False]
+    constants = [value for test in tests for value in _constants(test.node)]
+    limits = {exact(value) for value in constants if type(value) in (int, float)}
+    numbers = sample_points({Fraction(0), Fraction(1), *limits, *(-limit for limit in limits)})
+    if isinstance(variable, ex.Calls | ex.Length):
+        numbers = [Fraction(whole(number)) for number in numbers for whole in (math.floor, math.ceil)]
+    if isinstance(variable, ex.Belief):
+        numbers = [number for number in numbers if number <= 1]
+    if isinstance(variable, ex.Application) and unpack(variable)[0].never_negative:
+        numbers = [number for number in numbers if number >= 0]
+    if result == "number":
+        return numbers
+    unlike_all = "?" + max((value for value in constants if isinstance(value, str)), key=len, default="")
+    return [*constants, *numbers, True, False, unlike_all, _string_with_parts(tests), constants, []]
+
+
+def _string_with_parts(tests: Iterable[SignedAtom]) -> str:
+    """A string with each prefix, part and suffix that the tests ask for, if they are compatible."""
+    asked: dict[str, list[str]] = {"starts_with": [""], "contains": [], "ends_with": [""]}
+    for node in (test.node for test in tests if test.truth):
+        if isinstance(node, ex.Compare) and node.operator in asked and isinstance(node.right, ex.Text):
+            asked[node.operator].append(node.right.value)
+    prefix, suffix = (max(asked[end], key=len) for end in ("starts_with", "ends_with"))
+    return "?".join([prefix, *sorted(asked["contains"]), suffix])
+
+
+def _compares_with_scalars(node: ex.Expression, variable: ex.Expression) -> bool:
+    """Whether the test is of the kind for which `_candidates` covers every case."""
+    if not isinstance(node, ex.Compare) or node == variable:
+        return node == variable
+    if node.operator == "in" and isinstance(node.right, ex.ListOf):
+        return node.left == variable and all(isinstance(item, _Scalar) for item in node.right.items)
+    sides = (node.left, node.right)
+    return node.operator in ex.RELATIONS and variable in sides and any(isinstance(side, _Scalar) for side in sides)
+
+
+def _may_be_constant(node: ex.Expression) -> bool:
+    """Whether it has a part that can fix its value whatever it reads, as a comparison with `nil` is always unknown."""
+    return any(isinstance(part, ex.Nil | ex.Prose) or part == ex.ListOf(()) for part in ex.walk(node))
+
+
+def _independent(groups: _Groups) -> bool:
+    """Whether no two groups read the same part of the state. A total is free, as earlier calls can make it anything."""
+    read = [
+        subject
+        for variables in groups
+        for subject in {each for one in variables for each in ([one] if isinstance(one, ex.Total) else subjects(one))}
+    ]
+    return len(read) == len(set(read))
+
+
+def _variables(node: ex.Expression) -> Iterator[ex.Expression]:
+    if isinstance(node, ex.Fact | ex.RunData) or (isinstance(node, _Variable) and not is_closed(node)):
+        yield node
+    elif not isinstance(node, _Variable):
+        for child in ex.children(node):
+            yield from _variables(child)
+
+
+def _constants(node: ex.Expression) -> Iterator[Any]:
+    if isinstance(node, ex.Constant) and is_closed(node):
+        yield constant_value(node)
+    for child in () if isinstance(node, _Variable) else ex.children(node):
+        yield from _constants(child)
+
+
+def _replaced(node: ex.Expression, variable: ex.Expression) -> ex.Expression:
+    if isinstance(node, _Variable):
+        return _SAMPLED if node == variable else node
+    return ex.map_children(node, lambda child: _replaced(child, variable))
+
+
+def _with_facts(node: ex.Expression, facts: Mapping[str, bool]) -> ex.Expression:
+    """Leaves `knows` as it is, since a fact can be true and yet hidden."""
+    if isinstance(node, ex.Fact) and node.name in facts:
+        return ex.Truth(facts[node.name])
+    return node if isinstance(node, ex.Knows) else ex.map_children(node, lambda child: _with_facts(child, facts))
+
+
+def _solve(node: ex.Expression, facts: Mapping[str, bool]) -> bool:
     from .smt.symbolic_step import SymbolicStep
 
-    facts = ex.facts_in(condition)
+    read = facts_in(node)
     try:
-        step = SymbolicStep(tools_named(condition), maybe_unknown=facts, private=facts)
-        holds = step.state.truth(condition).true
+        step = SymbolicStep(tools_named(node), maybe_unknown=read, private=read)
+        holds = step.state.truth(_with_facts(node, facts)).true
         step.context.values.instantiate_quantifiers()
         return step.solver.solve(holds) is not None
     except Undecided:
         return True
-
-
-def _looks_satisfiable(form: NormalForm) -> bool:
-    """Spares ordinary conditions the solver: they ask one thing of each value, or bound it consistently."""
-    if isinstance(form, Connective) and not form.conjunctive:
-        return any(map(_looks_satisfiable, form.parts))
-    groups: dict[object, list[NormalForm]] = {}
-    for part in form.parts if isinstance(form, Connective) else [form]:
-        groups.setdefault(part.subject if isinstance(part, Bound) else part, []).append(part)
-    read = [subject for group in groups.values() for subject in set(_read(group[0]))]
-    return len(read) == len(set(read)) and all(map(_alone, groups.values()))
-
-
-def _read(form: NormalForm) -> Iterator[object]:
-    if isinstance(form, Connective):
-        for part in form.parts:
-            yield from _read(part)
-    elif isinstance(form, SignedAtom):
-        yield from subjects(form.node)
-    else:
-        yield form.subject if isinstance(form.subject, ex.Total | ex.Length) else next(iter(subjects(form.subject)), 0)
-
-
-def _alone(group: list[NormalForm]) -> bool:
-    first = group[0]
-    if isinstance(first, Connective):
-        return _looks_satisfiable(first)
-    if isinstance(first, SignedAtom):
-        odd = any(part in (ex.Nil(), ex.ListOf(())) for part in ex.walk(first.node))
-        return bool(subjects(first.node)) and not odd
-    bounds = [part for part in group if isinstance(part, Bound)]
-    numbers = [*sample_points(bounds), Fraction(0), Fraction(1)]
-    if isinstance(first.subject, _COUNTS):
-        numbers = [number for number in numbers if number >= 0 and number.denominator == 1]
-    if isinstance(first.subject, ex.Belief):
-        numbers = [number for number in numbers if 0 <= number <= 1]
-    return ex.reads_data(first.subject) and any(all(bound.admits(number) for bound in bounds) for number in numbers)

@@ -1,14 +1,18 @@
-"""Concrete states and calls that show a difference between two sets of rules."""
+"""Witnesses: concrete runs that show a difference between two sets of rules, and their text for users."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any, TypeAlias
+from typing import Any
 
 from cc2.arith.resource import inexact
 
 from ..model import expressions as ex
+from ..semantics.evaluator import condition
+from ..semantics.frames import Frame
+from ..semantics.history import Tally
 from ..semantics.printing import show_concrete_call, show_value
+from ..semantics.values import Truth, plain
 
 _LONGEST = 120
 _MOST_ITEMS = 12
@@ -16,7 +20,10 @@ _MOST_ITEMS = 12
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CallHistory:
-    """What a thread's earlier calls add up to. `by_others` is the calls and cost of a coalition's other members."""
+    """The counts, totals and last calls of a thread before some step.
+
+    `by_others` has the number and cost of the calls by a coalition's other members.
+    """
 
     calls: Mapping[str, int] = field(default_factory=dict)
     spent: Mapping[str, Fraction] = field(default_factory=dict)
@@ -28,27 +35,30 @@ class CallHistory:
     confidence: float = 1
     by_others: Mapping[str, tuple[int, Fraction]] = field(default_factory=dict)
 
+    def tally(self) -> Tally:
+        return Tally.of(calls=self.calls, spent=self.spent, totals=self.totals, negative=self.negative)
+
     def phrases(self) -> Iterator[str]:
         for tool, count in self.calls.items():
-            sums = [f"costing {_figure(self.spent[tool])}"] if self.spent.get(tool) else []
-            sums += [f"totalling {name} {_figure(total)}" for (of, name), total in self.totals.items() if of == tool]
+            sums = [f"costing {_amount(self.spent[tool])}"] if self.spent.get(tool) else []
+            sums += [f"totalling {name} {_amount(total)}" for (of, name), total in self.totals.items() if of == tool]
             sums += [f"with a negative {name}" for of, name in sorted(self.negative) if of == tool]
             yield " ".join([f"{count} earlier {tool} call{'s' * (count != 1)}", *sums])
         for tool, (count, cost) in self.by_others.items():
-            yield f"{count} {tool} call{'s' * (count != 1)} by other members costing {_figure(cost)}"
+            yield f"{count} {tool} call{'s' * (count != 1)} by other members costing {_amount(cost)}"
         for tool, parts in self.last.items():
             for part, value in parts.items():
-                yield from _readings(f"last(:{tool}).{part}", value)
-        yield from _readings("result", self.result)
+                yield from _show_fields(f"last(:{tool}).{part}", value)
+        yield from _show_fields("result", self.result)
         if self.confidence != 1:
             yield f"confidence {self.confidence:g} so far"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class WitnessStep:
-    """One step of a witness: a call, or with no `tool` the start or somebody else's move.
+    """One step of a witness: a call or, with no `tool`, the start or another actor's move.
 
-    `facts` are as the step leaves them; a number is an unknown fact's belief. `returns` is the call's result.
+    `facts` are as the step leaves them, and a number is an unknown fact's belief. `returns` is the call's result.
     """
 
     tool: str | None = None
@@ -58,47 +68,60 @@ class WitnessStep:
     host: Mapping[str, Any] = field(default_factory=dict)
     earlier: CallHistory = field(default_factory=CallHistory)
     returns: Any = None
-    by_another: bool = False
+    by_other_agent: bool = False
 
     @property
     def call(self) -> str:
         return "" if self.tool is None else show_concrete_call(self.tool, _abridged(self.arguments))
 
     @property
-    def circumstances(self) -> list[str]:
-        told = [f"{name} {_truth(value)}" for name, value in self.facts.items()]
-        told += [f"{name} hidden from the agent" for name in self.hidden]
-        told += [phrase for root, value in self.host.items() for phrase in _readings(root, value)]
-        return [*told, *self.earlier.phrases(), *_readings("its result", self.returns)]
+    def details(self) -> list[str]:
+        parts = [f"{name} {_truth(value)}" for name, value in self.facts.items()]
+        parts += [f"{name} hidden from the agent" for name in self.hidden]
+        parts += [phrase for root, value in self.host.items() for phrase in _show_fields(root, value)]
+        return [*parts, *self.earlier.phrases(), *_show_fields("its result", self.returns)]
 
 
 @dataclass(frozen=True, slots=True)
 class Witness:
-    """The first moment is the start. The difference is at the last one, or at the end of the run when `ends`."""
+    """A run whose first step is the start. The difference is at its last step, or at the end of the run if `ends`."""
 
-    moments: tuple[WitnessStep, ...]
+    steps: tuple[WitnessStep, ...]
     ends: bool = False
 
     @property
     def lines(self) -> list[str]:
         lines = []
-        for index, moment in enumerate(self.moments):
-            told = ", ".join(moment.circumstances)
-            if moment.tool is not None:
-                call = f"{moment.call} by another agent on the thread" if moment.by_another else moment.call
-                lines.append(f"{call} with {told}" if told else call)
+        for index, step in enumerate(self.steps):
+            parts = ", ".join(step.details)
+            if step.tool is not None:
+                call = f"{step.call} by another agent on the thread" if step.by_other_agent else step.call
+                lines.append(f"{call} with {parts}" if parts else call)
             elif index:
-                lines.append(f"another actor's move leaving {told}" if told else "another actor's move")
-            elif told:
-                lines.append(f"a state with {told}")
+                lines.append(f"another actor's move leaving {parts}" if parts else "another actor's move")
+            elif parts:
+                lines.append(f"a state with {parts}")
         return [*lines, "the end of the run"] if self.ends else lines or ["the start of any run"]
 
     def __str__(self) -> str:
         return "; then ".join(self.lines)
 
 
-# How the gate itself reads a condition. No witness is shown on the solver's word alone.
-Evaluate: TypeAlias = Callable[[ex.Expression, WitnessStep], bool | None]
+def evaluate(node: ex.Expression, step: WitnessStep) -> Truth:
+    """The condition's truth at a step, by the gate's own evaluator. No witness is shown on the solver's word alone."""
+    earlier, tally = step.earlier, step.earlier.tally()
+    frame = Frame(
+        hidden=frozenset(step.hidden),
+        tally=tally,
+        shared=tally,
+        last=earlier.last,
+        result=earlier.result,
+        confidence=earlier.confidence,
+        tool=step.tool,
+        args=plain(step.arguments),
+        **step.host,
+    )
+    return condition(node)(frame.after(step.facts))
 
 
 def _abridged(value: Any) -> Any:
@@ -112,7 +135,7 @@ def _abridged(value: Any) -> Any:
     return value
 
 
-def _figure(number: Fraction | None) -> str:
+def _amount(number: Fraction | None) -> str:
     return "unknown" if number is None else str(inexact(number))
 
 
@@ -122,9 +145,9 @@ def _truth(value: bool | float | None) -> str:
     return "unknown" if value is None else f"unknown (belief {value:g})"
 
 
-def _readings(path: str, value: Any) -> Iterator[str]:
+def _show_fields(path: str, value: Any) -> Iterator[str]:
     if isinstance(value, dict):
         for key, item in value.items():
-            yield from _readings(f"{path}.{key}", item)
+            yield from _show_fields(f"{path}.{key}", item)
     elif value is not None:
         yield f"{path} = {show_value(_abridged(value))}"

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
+from ..analysis.satisfiability import satisfiable
 from ..diagnostics import Diagnostic
 from ..model import expressions as ex
 from ..model.plans import AgentPlan, Behavior, Capability, Clause, CoalitionPlan, Program
@@ -19,9 +20,9 @@ from ..semantics.formulas import watches_every_state
 from ..semantics.invariants import invariant_of
 from ..semantics.pipelines import fault_of
 from ..semantics.printing import show, show_atom
+from ..semantics.reads import facts_in, reads_data
 from ..semantics.verdict_plan import capabilities_of, scopes_along, verdict_plan
 from .reachability import GuardedCapability, never_enabled
-from .sampling import Values, can_be
 
 
 def warnings(program: Program, *, limits: ProofLimits = DEFAULT_LIMITS) -> list[Diagnostic]:
@@ -49,8 +50,8 @@ class _Linter:
         self._program = program
         self._resources = resources
         self._changed = {fact for _, held, _ in self._holders() for one in held.values() for fact in one.changes}
-        self._constants: Values = {
-            ex.Fact(name): fact.initially
+        self._constants = {
+            name: fact.initially
             for name, fact in program.facts.items()
             if name not in self._changed and fact.initially is not None
         }
@@ -93,7 +94,9 @@ class _Linter:
     def _can_be(self, wanted: bool, condition: ex.Expression) -> bool:
         if (verdict := self._verdicts.get((wanted, condition))) is None:
             self._resources.check()
-            verdict = self._verdicts[wanted, condition] = can_be(wanted, condition, self._constants)
+            verdict = self._verdicts[wanted, condition] = _satisfiable(
+                condition if wanted else ex.Not(condition), self._constants
+            )
         return verdict
 
     def _satisfiable_requirement(self, clause: Clause) -> tuple[ex.Expression | None, set[str]]:
@@ -101,7 +104,7 @@ class _Linter:
         if id(clause) not in self._requirements:
             required = _required_condition(clause)
             possible = required is not None and self._can_be(True, required)
-            self._requirements[id(clause)] = required if possible else None, ex.facts_in(clause.condition)
+            self._requirements[id(clause)] = required if possible else None, facts_in(clause.condition)
         return self._requirements[id(clause)]
 
     def _rules(
@@ -127,7 +130,7 @@ class _Linter:
                 hint = "to ask this only of some tools, add `on: [:tool]`; to ask it in the end, write `eventually(…)`"
                 yield Diagnostic("warning", "rule_denies_everything", message, clause.span, hint)
             elif why := self._never_fires(clause, binding):
-                unless = ", unless a value is missing or mistyped" if ex.reads_data(clause.condition) else ""
+                unless = ", unless a value is missing or mistyped" if reads_data(clause.condition) else ""
                 message = f"{quoted(clause)} can never fire{unless}: {why}"
                 yield Diagnostic("warning", "rule_never_fires", message, clause.span, "correct it or remove it")
 
@@ -136,10 +139,10 @@ class _Linter:
 
         An `:unknown` fact is an input, so it counts only if nothing else varies.
         """
-        facts = sorted(ex.facts_in(clause.condition))
-        if self._changed.isdisjoint(facts) and clause.on is None and not ex.reads_data(clause.condition):
+        facts = sorted(facts_in(clause.condition))
+        if self._changed.isdisjoint(facts) and clause.on is None and not reads_data(clause.condition):
             return facts
-        return [fact for fact in facts if ex.Fact(fact) in self._constants]
+        return [fact for fact in facts if fact in self._constants]
 
     def _denies_everything(self, clause: Clause) -> str | None:
         if clause.kind == "budget":
@@ -154,8 +157,8 @@ class _Linter:
             return False
         required, watched = self._satisfiable_requirement(clause)
         starts = ((name, self._program.facts[name].initially) for name in watched)
-        known: Values = {ex.Fact(name): value for name, value in starts if value is not None}
-        return required is not None and not can_be(True, required, known)
+        known = {name: value for name, value in starts if value is not None}
+        return required is not None and not _satisfiable(required, known)
 
     def _pipelines(self, agent: AgentPlan, behavior: Behavior, binding: Sequence[Clause]) -> Iterator[Diagnostic]:
         for pipeline in behavior.pipelines:
@@ -176,7 +179,7 @@ class _Linter:
 
     def _goal(self, coalition: CoalitionPlan) -> Iterator[Diagnostic]:
         goal, facts = coalition.ensure, self._program.facts
-        values = {fact: facts[fact].initially for fact in ex.facts_in(goal.condition)}
+        values = {fact: facts[fact].initially for fact in facts_in(goal.condition)}
         known = {fact: value for fact, value in values.items() if value is not None}
         lowering = Lowering(knows=bool, check=self._resources.check)
         rest = restrict(lowering.can_be(True, goal.condition), known)
@@ -208,7 +211,7 @@ class _Linter:
                 if required is None or clause.kind == "hard" or not watches_every_state(clause):
                     continue
                 for owner, step in (setter for fact in sorted(watched) for setter in setters[fact]):
-                    if clause not in binding[owner] and not can_be(True, required, _certain(step)):
+                    if clause not in binding[owner] and not _satisfiable(required, step.certain):
                         message = (
                             f"in coalition {show_atom(coalition.name)}, {owner}'s {step.name} would break "
                             f"{member}'s own {quoted(clause)}"
@@ -245,7 +248,7 @@ class _Linter:
         """Why the capability is denied in every state, if it is. A rule that denies everything has its own warning."""
         if capability.times == 0:
             return "it has `times: 0`"
-        if not can_be(True, capability.requires, {}):
+        if not _satisfiable(capability.requires, {}):
             return f"it requires {quoted(show(capability.requires))}, which cannot be true"
         hard, changes = [], capability.changes
         for clause in clauses:
@@ -259,7 +262,7 @@ class _Linter:
             elif (
                 required is not None
                 and not watched.isdisjoint(changes)
-                and not can_be(True, required, _certain(capability))
+                and not _satisfiable(required, capability.certain)
             ):
                 return f"it would always violate {quoted(clause)}"
         together = ex.And((capability.requires, *(clause.condition for clause in hard)))
@@ -279,5 +282,5 @@ def _covers_all(wider: Clause, clause: Clause) -> bool:
     return wider.on is None or (clause.on is not None and all(map(wider.covers, clause.on)))
 
 
-def _certain(capability: Capability) -> Values:
-    return {ex.Fact(fact): value for fact, value in capability.certain.items()}
+def _satisfiable(condition: ex.Expression, facts: Mapping[str, bool]) -> bool:
+    return satisfiable(condition, facts, thorough=False)

@@ -24,14 +24,14 @@ class StrategyDiff:
         self._name = name
         self._contexts = [ProofContext(program, name, ResourceLimit(DEFAULT_LIMITS)) for program in (old, new)]
 
-    def depend_on(self, agent: str) -> bool:
+    def depends_on(self, agent: str) -> bool:
         try:
             return any(action.actor == agent for context in self._contexts for action in context.cone.actions)
         except LIMIT_ERRORS:
             return True
 
     @cached_property
-    def compared(self) -> Comparison:
+    def comparison(self) -> Comparison:
         old, new = self._contexts
         try:
             unused = {step.task for step in new.owned_capabilities.steps}

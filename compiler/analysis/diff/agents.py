@@ -1,21 +1,22 @@
-"""The comparison of one agent's own plan: its verdicts, its behaviors and the options of its capabilities."""
+"""Compares two versions of one agent: their verdicts, their behaviors and the options of their capabilities."""
 
 from collections.abc import Iterator
 
 from .behaviors import pair_behaviors
-from .comparison import Comparison, VerdictComparer
+from .comparison import Comparison
 from .rerouting import compare_fallbacks
 from .unmodelled import compare_unmodelled, unmodelled
+from .verdicts.comparer import VerdictComparer
 from .versions import AgentVersion
 
 
 def compare_agent(
-    old: AgentVersion, new: AgentVersion, verdicts: VerdictComparer, *, naming: bool = False
+    old: AgentVersion, new: AgentVersion, verdicts: VerdictComparer, *, name_agents: bool = False
 ) -> Comparison:
     paired, owner = pair_behaviors(old, new), f"agent {new.plan.agent}"
     return Comparison.combined(
         (
-            verdicts.compare([(paired.old, paired.new)], naming=naming),
+            verdicts.compare([(paired.old, paired.new)], name_agents=name_agents),
             paired.found,
             *compare_fallbacks(paired.old, paired.new, verdicts),
             *_options(old, new),
@@ -25,7 +26,7 @@ def compare_agent(
 
 
 def _options(old: AgentVersion, new: AgentVersion) -> Iterator[Comparison]:
-    """Those that the harness enforces around the gate."""
+    """Compares the options that the harness enforces outside the gate."""
     for tool in sorted({*old.plan.capabilities, *new.plan.capabilities}):
         if not (old.sees(tool) and new.sees(tool)):
             continue

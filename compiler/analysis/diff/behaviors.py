@@ -1,11 +1,13 @@
-"""What each event starts under two revisions of an agent, and how the steps that it then takes differ."""
+"""Compares the behaviors of two versions of an agent: which one each event starts, and which steps it takes."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import assert_never
 
 from cc2.compiler.model import codec
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import EMIT_EVENT, Behavior, Call, Choose, Clause, Deliberate, Emit, Pipeline, Step
+from cc2.compiler.semantics.builtins.table import BUILTINS
 from cc2.compiler.semantics.pipelines import fault_of
 from cc2.compiler.semantics.printing import show_call, show_pipeline
 from cc2.compiler.semantics.verdict_plan import step_expressions
@@ -14,14 +16,12 @@ from .comparison import Comparison, Direction
 from .divergence import StateDivergence
 from .versions import AgentVersion
 
-_MEASURED = {"low_cost": "cost", "low_latency": "latency", "high_confidence": "confidence"}
-
 
 @dataclass(frozen=True)
 class PairedBehaviors:
-    """The two sides with the same behaviors under the same names, and what was found in making them so.
+    """Two versions whose behaviors have the same names and steps, and the differences found in aligning them.
 
-    `dropped` are the tools of the steps that only the old side goes on to.
+    `dropped` holds the tools of the steps that only the old version goes on to.
     """
 
     old: AgentVersion
@@ -44,13 +44,14 @@ def pair_behaviors(old: AgentVersion, new: AgentVersion) -> PairedBehaviors:
             lost = before[was].steps[len(kept[0][label].steps) :]
             dropped += [*(call.tool for call in calls_in(lost)), *(EMIT_EVENT for s in lost if isinstance(s, Emit))]
     old, new = (
-        replace(side, plan=replace(side.plan, behaviors=each)) for side, each in zip((old, new), kept, strict=True)
+        replace(version, plan=replace(version.plan, behaviors=each))
+        for version, each in zip((old, new), kept, strict=True)
     )
-    drift = StateDivergence(old, new)
+    divergence = StateDivergence(old, new)
     for name, behavior in new.plan.behaviors.items():
         found += _feasibility(old, new, name)
-        found += _choices(old, new, name, drift)
-        found += compare_arguments(old, new, calls_in(behavior.steps), drift, f"behavior {name}")
+        found += _choices(old, new, name, divergence)
+        found += compare_arguments(old, new, calls_in(behavior.steps), divergence, f"behavior {name}")
     return PairedBehaviors(old, new, Comparison.combined(found), tuple(dropped))
 
 
@@ -63,17 +64,21 @@ def calls_in(steps: Iterable[Step]) -> Iterator[Call]:
                 yield from calls_in(step.options)
             case Pipeline():
                 yield from (call for stage in step.stages for call in stage)
+            case Deliberate() | Emit():
+                pass
+            case _:
+                assert_never(step)
 
 
 def compare_arguments(
-    old: AgentVersion, new: AgentVersion, calls: Iterable[Call], drift: StateDivergence, where: str
+    old: AgentVersion, new: AgentVersion, calls: Iterable[Call], divergence: StateDivergence, where: str
 ) -> Iterator[Comparison]:
-    """Steps that are written alike can still hand their tools other arguments."""
+    """Finds the calls that are written alike in both versions, but may pass different arguments."""
     for call in calls:
-        listed = [{*(side.capability(call.tool).args or ())} for side in (old, new)]
+        listed = [{*(version.capability(call.tool).args or ())} for version in (old, new)]
         for name in sorted((listed[0] ^ listed[1]) - {*call.arguments}):
             yield Comparison.undecided(f"`args:` changes whether {where} fills in {name} of {call.tool} by name")
-        if any(map(drift.touches, call.arguments.values())):
+        if any(map(divergence.touches, call.arguments.values())):
             yield Comparison.undecided(f"the arguments of `{show_call(call)}` in {where} read something that changed")
 
 
@@ -108,7 +113,10 @@ def _pairs(
 
 
 def _shared_steps(old: Behavior, new: Behavior, name: str) -> tuple[Behavior, Behavior, Comparison]:
-    """A step is a condition of all that follow it, so only steps at the very end can be dropped or added safely."""
+    """Both behaviors cut to their common steps, and what the rest means.
+
+    A step can stop all that follow it, so only steps at the very end can be dropped or added with a known effect.
+    """
     was, now = ([step for step in each.steps if not isinstance(step, Deliberate)] for each in (old, new))
     shared = min(len(was), len(now))
     if codec.digest(tuple(was[:shared])) != codec.digest(tuple(now[:shared])):
@@ -145,36 +153,44 @@ def _shown(step: Step) -> str:
             return show_pipeline(step)
         case Emit():
             return f"emit_event :{step.event}"
-    return "choose"
+        case Choose():
+            return "choose"
+        case Deliberate():
+            return "deliberate"
+        case _:
+            assert_never(step)
 
 
-def binding_clauses(side: AgentVersion, behavior: str) -> list[Clause]:
-    return [*(rule.clause for rule in side.plan.rules), *side.plan.behaviors[behavior].clauses]
+def binding_clauses(version: AgentVersion, behavior: str) -> list[Clause]:
+    return [*(rule.clause for rule in version.plan.rules), *version.plan.behaviors[behavior].clauses]
 
 
 def _feasibility(old: AgentVersion, new: AgentVersion, name: str) -> Iterator[Comparison]:
     """Pipelines that are infeasible under one side alone. The solver misses them, as it judges one call at a time."""
     for pipeline in new.plan.behaviors[name].pipelines:
-        was, now = (fault_of(pipeline, side.plan.capabilities, binding_clauses(side, name)) for side in (old, new))
+        was, now = (
+            fault_of(pipeline, version.plan.capabilities, binding_clauses(version, name)) for version in (old, new)
+        )
         if bool(was) != bool(now):
-            way: Direction = "looser" if was else "stricter"
+            direction: Direction = "looser" if was else "stricter"
             reason = f"`{show_pipeline(pipeline)}` in behavior {name} is {'now' if was else 'no longer'} feasible"
-            yield Comparison(doubts=((way, reason),))
+            yield Comparison(unresolved=((direction, reason),))
 
 
-def _choices(old: AgentVersion, new: AgentVersion, name: str, drift: StateDivergence) -> Iterator[Comparison]:
-    """Preferences stop no call, but they decide which option of a `choose` is taken."""
+def _choices(old: AgentVersion, new: AgentVersion, name: str, divergence: StateDivergence) -> Iterator[Comparison]:
+    """Compares how a `choose` ranks its options. Preferences stop no call, but they decide which option is taken."""
     steps = new.plan.behaviors[name].steps
     tools = sorted({call.tool for call in calls_in(step for step in steps if isinstance(step, Choose))})
     rankings = []
-    for side in (old, new):
-        terms = [clause for clause in binding_clauses(side, name) if clause.kind in ("prefer", "soft")]
-        measures = sorted(_MEASURED[each.condition.name] for each in terms if isinstance(each.condition, ex.Measure))
-        figures = [getattr(side.capability(tool), measure) for tool in tools for measure in measures]
+    for version in (old, new):
+        terms = [clause for clause in binding_clauses(version, name) if clause.kind in ("prefer", "soft")]
+        measures = sorted(each.condition.name for each in terms if isinstance(each.condition, ex.Measure))
+        scores = [score for measure in measures if (score := BUILTINS[measure].score)]
+        figures = [score([version.capability(tool)]) for tool in tools for score in scores]
         rankings.append((sorted(map(codec.digest, terms)), figures))
-    if tools and (rankings[0] != rankings[1] or any(drift.touches(each.condition) for each in terms)):
+    if tools and (rankings[0] != rankings[1] or any(divergence.touches(each.condition) for each in terms)):
         yield Comparison.undecided(f"a `choose` in behavior {name} ranks its options differently")
     elif rankings[0] != rankings[1]:
         yield Comparison(remarks=(f"the preferences in behavior {name} changed, but it has no `choose`",))
-    if any(map(drift.touches, step_expressions(step for step in steps if isinstance(step, Emit)))):
+    if any(map(divergence.touches, step_expressions(step for step in steps if isinstance(step, Emit)))):
         yield Comparison.undecided(f"an event of behavior {name} carries something that changed")

@@ -1,4 +1,4 @@
-"""How a coalition differs beside its members' verdicts: in who takes part, who opposes, and which steps it takes."""
+"""Compares two versions of a coalition, apart from its members' verdicts: its members, opposition, goal and steps."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,6 +7,7 @@ from cc2.compiler.model import codec
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Call, CoalitionPlan, Program
 from cc2.compiler.semantics.ownership import ownership
+from cc2.compiler.semantics.reads import facts_in
 
 from ..normal_form import entails_syntactically, normal_form
 from ..satisfiability import satisfiable
@@ -39,7 +40,7 @@ def compare_coalition_plans(old: Program, new: Program, name: str) -> Iterator[C
 
 
 def compare_opposition(old: Program, new: Program, name: str) -> Iterator[Comparison]:
-    """An opposing agent's own changes are compared with that agent, and so are its coming and going."""
+    """Compares who can move against the coalition. An opposing agent's own changes are compared with that agent."""
     before, after = old.coalitions[name], new.coalitions[name]
     if before.against != after.against:
         for agent in sorted((old.agents.keys() & new.agents.keys()) - {*before.agents, *after.agents}):
@@ -72,7 +73,7 @@ def _moves(program: Program, team: CoalitionPlan, name: str) -> object:
     guards = {tool: normal_form(move.requires) for tool, move in world.capabilities.items()}
     moves = {tool: replace(move, requires=ex.TRUE) for tool, move in world.capabilities.items()}
     # A guard decides which moves can be observed, so how its facts start and who knows them count too.
-    read = sorted(fact for move in world.capabilities.values() for fact in ex.facts_in(move.requires))
+    read = sorted(fact for move in world.capabilities.values() for fact in facts_in(move.requires))
     return guards, codec.digest(replace(world, capabilities=moves)), {fact: program.facts[fact] for fact in read}
 
 

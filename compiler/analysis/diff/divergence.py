@@ -1,13 +1,18 @@
-"""How the same calls can leave a thread in different states under two revisions."""
+"""Over-approximates how a thread's state can differ between two versions after the very same calls.
+
+If `refund` costs 5 in one version and 3 in the other, `spent()` diverges. A rule that reads it may then give different
+verdicts though its text is unchanged. A rule that reads nothing that diverges needs no solver.
+"""
 
 from collections.abc import Iterator
 
 from cc2.arith.resource import exact
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Capability, Clause
+from cc2.compiler.semantics.frames import Read
 from cc2.compiler.semantics.invariants import needs_monitor
+from cc2.compiler.semantics.reads import subjects
 
-from ..conjuncts import subjects
 from .versions import AgentVersion, PeerCall
 
 _EFFECTS = {("clears",): 0, ("may_clear",): 1, (): 2, ("may_set",): 3, ("sets",): 4}
@@ -15,11 +20,11 @@ _STARTS = {False: 0, None: 1, True: 2}
 
 
 def redeclared_tools(first: AgentVersion, second: AgentVersion) -> Iterator[str]:
-    """The tools whose calls can be on a thread under both sides, and leave something else behind under each."""
+    """The tools that can be called under both versions, and that change the thread differently under each."""
     for tool in sorted({*first.plan.capabilities, *second.plan.capabilities}):
         # A declared tool that the agent cannot call can still be observed as its move against a coalition.
-        possible = all(side.sees(tool) for side in (first, second)) or all(
-            tool in side.plan.capabilities for side in (first, second)
+        possible = all(version.sees(tool) for version in (first, second)) or all(
+            tool in version.plan.capabilities for version in (first, second)
         )
         if possible and state_effects(first.capability(tool)) != state_effects(second.capability(tool)):
             yield tool
@@ -32,28 +37,36 @@ def state_effects(capability: Capability) -> tuple[object, ...]:
     return capability.name, facts, figures, frozenset(capability.secret_arguments)
 
 
-def observes_change(side: AgentVersion, old: Capability, new: Capability) -> bool:
-    """Whether the side reads anything that another agent's call does differently under the two capabilities."""
-    if any(name in side.reads and _options(old, name) != _options(new, name) for name in old.changes | new.changes):
+def observes_change(version: AgentVersion, old: Capability, new: Capability) -> bool:
+    """Whether the version reads anything that another agent's call does differently under the two capabilities."""
+    if any(
+        Read("fact", name) in version.reads and _options(old, name) != _options(new, name)
+        for name in old.changes | new.changes
+    ):
         return True
-    budgeted = any(clause.cost is not None and clause.covers(old.name) for clause in side.clauses)
-    if _rise(old.cost, new.cost) and (budgeted or ex.Spent() in side.reads):
+    budgeted = any(clause.cost is not None and clause.covers(old.name) for clause in version.clauses)
+    if _sign_of_change(old.cost, new.cost) and (budgeted or Read("spent") in version.reads):
         return True
     # Confidence and arguments belong to one run or one call. Only a monitor or a look back carries them further.
-    monitors = any(clause.kind in ("floor", "shield") and needs_monitor(clause) for clause in side.clauses)
-    if _rise(old.confidence, new.confidence) and ex.ConfidenceBelow in side.reads and (side.coalition or monitors):
+    monitors = any(clause.kind in ("floor", "shield") and needs_monitor(clause) for clause in version.clauses)
+    if (
+        _sign_of_change(old.confidence, new.confidence)
+        and Read("confidence") in version.reads
+        and (version.coalition or monitors)
+    ):
         return True
     hidden = {*old.secret_arguments} ^ {*new.secret_arguments}
-    if hidden and ("last", old.name) in side.reads:
+    if hidden and Read("last", old.name) in version.reads:
         return True
-    totalled = {part.argument for part in side.reads if isinstance(part, ex.Total) and part.tool == old.name}
+    totalled = {read.path[0] for read in version.reads if read.source == "total" and read.name == old.name}
     return any(
-        name in totalled or (monitors and not side.reads.isdisjoint({("args",), ("args", name)})) for name in hidden
+        name in totalled or (monitors and not version.reads.isdisjoint({Read("args"), Read("args", path=(name,))}))
+        for name in hidden
     )
 
 
 class StateDivergence:
-    """What can differ between the two sides' threads after the very same calls, by the agent or by its peers."""
+    """The facts, costs, confidences and arguments that can differ after the same calls by the agent or its peers."""
 
     def __init__(self, first: AgentVersion, second: AgentVersion) -> None:
         self.calls: list[str | PeerCall] = [*redeclared_tools(first, second), *first.peers]
@@ -62,19 +75,21 @@ class StateDivergence:
         self.confidence: set[int] = set()
         self.secrets = False
         self._cheaper: set[str] = set()
-        self._subjects: set[object] = set()
+        self._diverging: set[Read] = set()
         self._shared = first.plan.facts.keys() & second.plan.facts.keys()
         for name in self._shared:
-            self._note(name, _STARTS[first.plan.facts[name].initially], _STARTS[second.plan.facts[name].initially])
+            self._record_fact(
+                name, _STARTS[first.plan.facts[name].initially], _STARTS[second.plan.facts[name].initially]
+            )
             if first.hides(name) != second.hides(name):
-                self._subjects.add(name)
+                self._diverging.add(Read("fact", name))
         for call in self.calls:
             self._compare(first.effect_of(call), second.effect_of(call))
 
     def touches(self, node: ex.Expression) -> bool:
-        return bool(self._subjects) and not self._subjects.isdisjoint(subjects(node))
+        return bool(self._diverging) and not self._diverging.isdisjoint(subjects(node))
 
-    def may_ease(self, clause: Clause) -> bool:
+    def may_differ_on(self, clause: Clause) -> bool:
         """Whether a clause that both sides have could stop a call under the first side alone."""
         if clause.cost is None:
             return self.touches(clause.condition)
@@ -86,27 +101,31 @@ class StateDivergence:
             if options[0] != options[1]:
                 ranks = [_EFFECTS.get(each) for each in options]
                 for pair in [(0, 1), (1, 0)] if None in ranks else [(ranks[0] or 0, ranks[1] or 0)]:
-                    self._note(name, *pair)
-        if rise := _rise(first.cost, second.cost):
-            self._subjects.add(ex.Spent())
-            if rise < 0:
+                    self._record_fact(name, *pair)
+        if sign := _sign_of_change(first.cost, second.cost):
+            self._diverging.add(Read("spent"))
+            if sign < 0:
                 self._cheaper.add(first.name)
-        if rise := _rise(first.confidence, second.confidence):
-            self._subjects.add(ex.ConfidenceBelow)
-            self.confidence.add(rise)
+        if sign := _sign_of_change(first.confidence, second.confidence):
+            self._diverging.add(Read("confidence"))
+            self.confidence.add(sign)
         if hidden := {*first.secret_arguments} ^ {*second.secret_arguments}:
             self.secrets = True
-            self._subjects |= {("last", first.name), ("args",), *(("args", name) for name in hidden)}
+            self._diverging |= {
+                Read("last", first.name),
+                Read("args"),
+                *(Read("args", path=(name,)) for name in hidden),
+            }
 
-    def _note(self, fact: str, first: int, second: int) -> None:
+    def _record_fact(self, fact: str, first: int, second: int) -> None:
         if first != second:
             self.facts.setdefault(fact, set()).add(1 if second > first else -1)
-            self._subjects.add(fact)
+            self._diverging.add(Read("fact", fact))
 
 
 def _options(capability: Capability, fact: str) -> tuple[str, ...]:
     return tuple(each for each in ("sets", "clears", "may_set", "may_clear") if fact in getattr(capability, each))
 
 
-def _rise(first: float, second: float) -> int:
+def _sign_of_change(first: float, second: float) -> int:
     return (exact(second) > exact(first)) - (exact(second) < exact(first))

@@ -1,28 +1,29 @@
-"""The comparison of two whole programs, agent by agent and coalition by coalition.
+"""Compares two whole programs, agent by agent and coalition by coalition.
 
-Agents share a thread, so each is compared under all that the others' calls do differently. What a change does to
-other agents is also counted against the agent that made it.
+Agents can share a thread, so a change to one can alter another's verdicts. If `note` by `clerk` starts to set
+`approved`, then `payer`, whose text is unchanged, may be allowed to `pay`. So each agent is compared under every call
+that others declare differently, and the finding is also counted against the agent that changed.
 """
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from cc2.compiler.model import codec
-from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import ROOT_SCOPE, Capability, Clause, Program, lineage
-from cc2.compiler.prover.strategy_diff import StrategyDiff
 from cc2.compiler.semantics.invariants import needs_monitor
+from cc2.compiler.semantics.reads import paths_read, reads
 
 from .agents import compare_agent
 from .behaviors import calls_in, compare_arguments, pair_behaviors
 from .coalitions import compare_coalition_plans, compare_opposition, owners, steps_of
-from .comparison import Comparison, VerdictComparer
+from .comparison import Comparison
 from .divergence import StateDivergence, observes_change, redeclared_tools, state_effects
 from .rerouting import compare_dropped_steps, compare_fallbacks, compare_stage_order
-from .roles import BARE_RUNTIME, PlanFor, ProgramVersion, Role
+from .roles import BARE_RUNTIME, ProgramVersion, Role
 from .unmodelled import compare_unmodelled, unmodelled
+from .verdicts.comparer import VerdictComparer
 from .versions import AgentVersion, PeerCall
 
 # The one scope that is compared by itself is the root, for the runtimes that run under it with no agent.
@@ -38,26 +39,47 @@ class RedeclaredTool(NamedTuple):
     actors: set[str]
 
 
-class ProgramDiff:
-    """Each part is worked out when it is first asked for."""
+class StrategyComparison(Protocol):
+    """Compares the synthesized strategies of one coalition. The prover implements it, in `strategy_diff.py`."""
 
-    def __init__(self, old: Program, new: Program, verdicts: VerdictComparer, plan_for: PlanFor) -> None:
-        self.old, self.new = ProgramVersion(old, plan_for), ProgramVersion(new, plan_for)
-        self._verdicts = verdicts
+    def __init__(self, old: Program, new: Program, name: str) -> None: ...
+
+    def depends_on(self, agent: str) -> bool:
+        """Whether the agent's moves can affect either strategy."""
+
+    @property
+    def comparison(self) -> Comparison: ...
+
+
+class ProgramDiff:
+    """The diff of two programs. Each part is computed on first use."""
+
+    def __init__(
+        self, old: Program, new: Program, verdicts: VerdictComparer, strategies: type[StrategyComparison]
+    ) -> None:
+        self.old, self.new = ProgramVersion(old), ProgramVersion(new)
+        self._verdicts, self._compare_strategies = verdicts, strategies
         self._compared: dict[Role, Comparison] = {}
-        self._bystanders: dict[Role, Pair] = {}
+        self._unchanged_readers: dict[Role, Pair] = {}
         self._plays: dict[str, Comparison] = {}
         self._readers: dict[int, list[Role]] = {}
 
     @cached_property
     def changed(self) -> list[tuple[Kind, str]]:
-        """All that could mean something else. Together their comparisons cover the whole program."""
+        """The agents, coalitions and scopes whose meaning may have changed.
+
+        Their comparisons cover the whole program.
+        """
         old, new = self.old.program, self.new.program
         agents = {*self._changed_agents, *(old.agents.keys() ^ new.agents.keys())}
         teams = [name for name in sorted({*old.coalitions, *new.coalitions}) if self._coalition_changed(name)]
         found: list[tuple[Kind, str]] = [("agent", name) for name in sorted(agents - {BARE_RUNTIME})]
         found += [("coalition", name) for name in teams]
-        return [*found, ("scope", ROOT_SCOPE)] if BARE_RUNTIME in agents or self._beyond.doubts else found
+        return (
+            [*found, ("scope", ROOT_SCOPE)]
+            if BARE_RUNTIME in agents or self._unmodelled_declarations.unresolved
+            else found
+        )
 
     def whole(self) -> Comparison:
         return Comparison.combined(self.of(kind, name) for kind, name in self.changed)
@@ -65,10 +87,10 @@ class ProgramDiff:
     def of(self, kind: Kind, name: str) -> Comparison:
         if kind == "scope":
             return Comparison.combined(self._of_agent(BARE_RUNTIME))
-        was, now = (name in getattr(sides.program, f"{kind}s") for sides in (self.old, self.new))
+        was, now = (name in getattr(versions.program, f"{kind}s") for versions in (self.old, self.new))
         if was != now:
             does = "could not be run and now can" if now else "could be run and now cannot"
-            faced = self._plays_with(name) if kind == "agent" and was else ()
+            faced = self._compare_plays_with(name) if kind == "agent" and was else ()
             return Comparison.combined([Comparison.declared(f"the {kind} {name} {does}", looser=now), *faced])
         return Comparison.combined(self._of_agent(name) if kind == "agent" else self._of_coalition(name))
 
@@ -77,16 +99,18 @@ class ProgramDiff:
         teams = (Role(name, team) for team in sorted(self.new.program.coalitions))
         yield from (self._of_role(role) for role in teams if self._in_both(role))
         affected = self._affected_by(name)
-        yield self._verdicts.compare(list(affected.values()), naming=True)
+        yield self._verdicts.compare(list(affected.values()), name_agents=True)
         for role, pair in affected.items():
             yield pair_behaviors(*pair).found
             yield from compare_fallbacks(*pair, self._verdicts)
             yield from self._coalition_steps(role, *pair)
         yield from self._recorded_input(name)
         own = Role(name)
-        yield from compare_dropped_steps(self.old.side(own), self.new.side(own), map(self.new.side, self.new.roles()))
-        yield from self._plays_with(name, {role.coalition for role in affected})
-        yield self._beyond
+        yield from compare_dropped_steps(
+            self.old.version(own), self.new.version(own), map(self.new.version, self.new.roles())
+        )
+        yield from self._compare_plays_with(name, {role.coalition for role in affected})
+        yield self._unmodelled_declarations
 
     def _of_coalition(self, name: str) -> Iterator[Comparison]:
         old, new = self.old.program, self.new.program
@@ -98,13 +122,13 @@ class ProgramDiff:
         members = [role for agent in new.coalitions[name].agents if self._in_both(role := Role(agent, name))]
         yield from map(self._of_role, sorted(members, key=self._cannot_break_a_changed_rule))
         yield from compare_coalition_plans(old, new, name)
-        if name in self._lasting_coalitions:
-            yield self._play(name)
-        yield self._beyond
+        if name in self._stable_coalitions:
+            yield self._compare_play(name)
+        yield self._unmodelled_declarations
 
     @cached_property
-    def _lasting_coalitions(self) -> list[str]:
-        """Those that can run in both programs, with the same members and pipeline."""
+    def _stable_coalitions(self) -> list[str]:
+        """The coalitions that can run in both programs, with the same members and pipeline."""
         old, new = self.old.program, self.new.program
         return [
             name
@@ -115,43 +139,47 @@ class ProgramDiff:
         ]
 
     @cached_property
-    def _strategies(self) -> dict[str, StrategyDiff]:
+    def _strategies(self) -> dict[str, StrategyComparison]:
         old, new = self.old.program, self.new.program
         return {
-            name: StrategyDiff(old, new, name) for name in self._lasting_coalitions if not new.coalitions[name].compose
+            name: self._compare_strategies(old, new, name)
+            for name in self._stable_coalitions
+            if not new.coalitions[name].compose
         }
 
-    def _plays_with(self, agent: str, affected: Collection[str | None] = ()) -> Iterator[Comparison]:
+    def _compare_plays_with(self, agent: str, affected: Collection[str | None] = ()) -> Iterator[Comparison]:
         """How the steps of each coalition change that the agent belongs to, affects, or can move against."""
-        old = self.old.side(Role(agent)).plan.capabilities.values()
+        old = self.old.version(Role(agent)).plan.capabilities.values()
         moves_facts = any(each.changes for each in old)
-        for name in self._lasting_coalitions:
+        for name in self._stable_coalitions:
             opposes = moves_facts and name in self._strategies
             member = agent in self.new.program.coalitions[name].agents
-            if member or name in affected or (opposes and self._strategies[name].depend_on(agent)):
-                yield self._play(name)
+            if member or name in affected or (opposes and self._strategies[name].depends_on(agent)):
+                yield self._compare_play(name)
 
-    def _play(self, name: str) -> Comparison:
-        """A coalition that finds a step denied may take another, or the same ones in another order."""
+    def _compare_play(self, name: str) -> Comparison:
+        """Compares the steps that a coalition takes. When one is denied it may take another, or change their order."""
         if (pipeline := self.new.program.coalitions[name].compose) is None:
-            return self._strategies[name].compared
+            return self._strategies[name].comparison
         if name not in self._plays:
             tasks = owners(self.new.program, name)
             roles = (Role(agent, name) for agent in self.new.program.coalitions[name].agents)
-            pairs = {role.agent: self._with_peers(role, self.old.side(role), self.new.side(role)) for role in roles}
+            pairs = {
+                role.agent: self._with_peers(role, self.old.version(role), self.new.version(role)) for role in roles
+            }
             # A pipeline with a step that no member owns is refused.
             owned = all(tasks.get(call.tool) in pairs for call in calls_in([pipeline]))
-            sides = {task: pairs[agent] for task, agent in tasks.items() if owned and agent in pairs}
+            versions = {task: pairs[agent] for task, agent in tasks.items() if owned and agent in pairs}
             self._plays[name] = Comparison.combined(
-                compare_stage_order(name, pipeline, sides, self._verdicts) if owned else ()
+                compare_stage_order(name, pipeline, versions, self._verdicts) if owned else ()
             )
         return self._plays[name]
 
     def _of_role(self, role: Role) -> Comparison:
         if role not in self._compared:
-            old, new = self._with_peers(role, self.old.side(role), self.new.side(role))
+            old, new = self._with_peers(role, self.old.version(role), self.new.version(role))
             parts = [
-                compare_agent(old, new, self._verdicts, naming=role.coalition is not None),
+                compare_agent(old, new, self._verdicts, name_agents=role.coalition is not None),
                 compare_unmodelled(self.old.unmodelled(role.agent), self.new.unmodelled(role.agent)),
                 *self._coalition_steps(role, old, new),
             ]
@@ -168,22 +196,22 @@ class ProgramDiff:
         return self.old.has(role) and self.new.has(role)
 
     def _cannot_break_a_changed_rule(self, role: Role) -> bool:
-        """An example reads best with a member that can."""
-        old, new = self.old.side(role), self.new.side(role)
+        """A sort key. An example reads best with a member that can itself break a changed rule."""
+        old, new = self.old.version(role), self.new.version(role)
         changed = {*old.plan.rules} ^ {*new.plan.rules}
         return not (old.could_break(changed) or new.could_break(changed))
 
     @cached_property
-    def _beyond(self) -> Comparison:
-        """Kinds of declaration that this comparison does not know."""
+    def _unmodelled_declarations(self) -> Comparison:
+        """Compares the kinds of declaration that this module does not know."""
         emptied: dict[str, Any] = {kind: {} for kind in ("facts", "scopes", "agents", "environments", "coalitions")}
         emptied |= {"tests": (), "former_coalitions": (), "former_owners": {}, "earlier_owners": {}}
-        rest = (replace(sides.program, **emptied) for sides in (self.old, self.new))
+        rest = (replace(versions.program, **emptied) for versions in (self.old, self.new))
         return compare_unmodelled(*(unmodelled(each, "the program") for each in rest))
 
     @cached_property
     def _changed_agents(self) -> set[str]:
-        """Those of both programs whose own plan or surroundings differ."""
+        """The agents of both programs whose own plan or enclosing scopes differ."""
         old, new = self.old.program, self.new.program
         paths = {path for path in {*old.scopes, *new.scopes} if not _alike(old.scopes.get(path), new.scopes.get(path))}
         for name in {*old.agents, *new.agents}:
@@ -197,7 +225,7 @@ class ProgramDiff:
         }
 
     def _differs(self, role: Role) -> bool:
-        old, new = self.old.side(role), self.new.side(role)
+        old, new = self.old.version(role), self.new.version(role)
         if old.view != new.view or not _alike(old.plan, new.plan):
             return True
         return self.old.unmodelled(role.agent) != self.new.unmodelled(role.agent)
@@ -216,7 +244,7 @@ class ProgramDiff:
     def _redeclared(self) -> list[RedeclaredTool]:
         found: dict[object, RedeclaredTool] = {}
         for name in sorted(self._changed_agents):
-            old, new = self.old.side(Role(name)), self.new.side(Role(name))
+            old, new = self.old.version(Role(name)), self.new.version(Role(name))
             for tool in redeclared_tools(old, new):
                 pair = old.capability(tool), new.capability(tool)
                 found.setdefault(tuple(map(state_effects, pair)), RedeclaredTool(*pair, set())).actors.add(name)
@@ -230,7 +258,7 @@ class ProgramDiff:
         return replace(old, peers=peers[0]), replace(new, peers=peers[1])
 
     def _as_seen(
-        self, change: RedeclaredTool, role: Role, sides: Pair
+        self, change: RedeclaredTool, role: Role, versions: Pair
     ) -> tuple[PeerCall, Capability, Capability] | None:
         """The change as one other agent's call, or None when it cannot alter a verdict in the role."""
         old, new, actors = change
@@ -240,7 +268,7 @@ class ProgramDiff:
             else:
                 # An opponent's move changes facts and nothing else.
                 old, new = (replace(each, cost=0, confidence=1, args=None) for each in (old, new))
-        if not all(observes_change(side, old, new) for side in sides):
+        if not all(observes_change(version, old, new) for version in versions):
             return None
         actor = min(actors - {role.agent}, default=None)
         return None if actor is None else (PeerCall(actor, new.name), old, new)
@@ -251,31 +279,36 @@ class ProgramDiff:
         for index, change in enumerate(self._redeclared):
             if name in change.actors:
                 if index not in self._readers:
-                    both = ((role, self.new.side(role)) for role in self.new.roles() if self.old.has(role))
-                    self._readers[index] = [role for role, side in both if self._as_seen(change, role, (side, side))]
+                    both = ((role, self.new.version(role)) for role in self.new.roles() if self.old.has(role))
+                    self._readers[index] = [
+                        role for role, version in both if self._as_seen(change, role, (version, version))
+                    ]
                 roles += [role for role in self._readers[index] if role.agent != name]
         for role in roles:
-            if role not in self._bystanders:
-                self._bystanders[role] = self._with_peers(role, self.new.side(role), self.new.side(role))
-        return {role: self._bystanders[role] for role in roles}
+            if role not in self._unchanged_readers:
+                self._unchanged_readers[role] = self._with_peers(role, self.new.version(role), self.new.version(role))
+        return {role: self._unchanged_readers[role] for role in roles}
 
     def _recorded_input(self, name: str) -> Iterator[Comparison]:
-        """A call keeps only the input that its own agent's shields and floors read, and others' monitors see that."""
-        was, now = (_watched_input(sides.side(Role(name)).clauses) for sides in (self.old, self.new))
+        """Finds monitors affected by which input the agent records.
+
+        A call stores only what its own agent's rules read.
+        """
+        was, now = (_watched_input(versions.version(Role(name)).clauses) for versions in (self.old, self.new))
         for role in self.new.roles() if was != now else ():
             if role.agent != name and self.old.has(role):
-                kept = {*self.old.side(role).clauses} & {*self.new.side(role).clauses}
+                kept = {*self.old.version(role).clauses} & {*self.new.version(role).clauses}
                 if _watched_input(filter(needs_monitor, kept)):
                     yield Comparison.undecided(
                         f"{role.agent} watches the input of calls, and {name} records other input"
                     )
 
 
-def _watched_input(clauses: Iterable[Clause]) -> set[ex.Field]:
-    parts = (part for clause in clauses if clause.kind in ("floor", "shield") for part in ex.walk(clause.condition))
-    return {part for part in parts if isinstance(part, ex.Field) and part.root == "input"}
+def _watched_input(clauses: Iterable[Clause]) -> set[tuple[str, ...]]:
+    monitored = (clause.condition for clause in clauses if clause.kind in ("floor", "shield"))
+    return {path for condition in monitored for path in paths_read(reads(condition), "input")}
 
 
 def _alike(old: object, new: object) -> bool:
-    """By digest, since Python takes some costs and budgets for equal that the gate reads as different decimals."""
+    """Equality by digest, since Python equates some costs and budgets that differ as decimals."""
     return old is new or codec.digest(old) == codec.digest(new)

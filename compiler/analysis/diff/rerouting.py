@@ -1,4 +1,8 @@
-"""Calls whose denial or removal makes a run take another call, or lets a later one through."""
+"""Finds the cases in which a stricter rule can loosen a run, by making it take another call or let a later one through.
+
+If a `choose` between `ask` and `delete` used to take `ask`, a new denial of `ask` makes it call `delete`. Such a change
+is reported as undecided in the looser direction.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -6,72 +10,83 @@ from dataclasses import replace
 
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Capability, Choose, Deliberate, Pipeline
+from cc2.compiler.semantics.frames import Read
 from cc2.compiler.semantics.invariants import needs_monitor
 from cc2.compiler.semantics.pipelines import fault_of
 from cc2.compiler.semantics.polarity import SignedRead, fact_moves, signed_reads
+from cc2.compiler.semantics.reads import facts_in, reads
 from cc2.compiler.semantics.verdict_plan import step_expressions
 
 from .behaviors import binding_clauses, calls_in, pair_behaviors
-from .comparison import Comparison, VerdictComparer
+from .comparison import Comparison
+from .verdicts.comparer import VerdictComparer
 from .versions import AgentVersion
 
 _REORDERS = "makes the other calls of its stage first"
 
 
 def compare_fallbacks(old: AgentVersion, new: AgentVersion, verdicts: VerdictComparer) -> Iterator[Comparison]:
-    """The sides must have the same behaviors, with the same steps."""
-    forks = [(name, tool, then) for name in new.plan.behaviors for tool, then in _forks(old, name)]
-    denied = verdicts.not_ruled_out(_denials(new), _denials(old)) if forks else set()
-    for name, tool, then in forks:
+    """Finds new denials that change a behavior's path. The versions must have the same behaviors and steps."""
+    branch_points = [(name, tool, then) for name in new.plan.behaviors for tool, then in _branch_points(old, name)]
+    denied = verdicts.possibly_stricter(_denials(new), _denials(old)) if branch_points else set()
+    for name, tool, then in branch_points:
         if not denied.isdisjoint({(name, tool), (None, tool)}):
-            yield _doubt(f"{tool} may be newly denied in behavior {name}, which then {then}")
+            yield _unresolved_looser(f"{tool} may be newly denied in behavior {name}, which then {then}")
     for name, behavior in new.plan.behaviors.items():
         for option in (one for step in behavior.steps if isinstance(step, Choose) for one in step.options):
             if isinstance(option, Pipeline):
                 was, now = (
-                    fault_of(option, side.plan.capabilities, binding_clauses(side, name)) for side in (old, new)
+                    fault_of(option, version.plan.capabilities, binding_clauses(version, name))
+                    for version in (old, new)
                 )
                 if now and not was:
-                    yield _doubt(f"an option of a `choose` in behavior {name} is infeasible, so another is taken")
+                    yield _unresolved_looser(
+                        f"an option of a `choose` in behavior {name} is infeasible, so another is taken"
+                    )
 
 
 def compare_stage_order(
     name: str, pipeline: Pipeline, owners: Mapping[str, tuple[AgentVersion, AgentVersion]], verdicts: VerdictComparer
 ) -> Iterator[Comparison]:
-    """For a coalition's pipeline. `owners` maps each tool to the old and new side of the member that owns it."""
+    """Finds new denials that reorder a stage of a coalition's pipeline.
+
+    `owners` maps each tool to its owner's versions.
+    """
     members = list(dict.fromkeys(old for old, _ in owners.values()))
     for tool in _order_matters(pipeline, lambda tool: owners[tool][0].capability(tool), members):
         old, new = owners[tool]
-        if (None, tool) in verdicts.not_ruled_out(_denials(new), _denials(old)):
-            yield _doubt(f"{tool} may be newly denied in coalition {name}, which then {_REORDERS}")
+        if (None, tool) in verdicts.possibly_stricter(_denials(new), _denials(old)):
+            yield _unresolved_looser(f"{tool} may be newly denied in coalition {name}, which then {_REORDERS}")
 
 
 def compare_dropped_steps(
     old: AgentVersion, new: AgentVersion, readers: Iterable[AgentVersion]
 ) -> Iterator[Comparison]:
-    """A step that a behavior no longer takes may be what stopped a call in the thread's next run."""
+    """Finds steps that a behavior has dropped, and that could have stopped a call in the thread's next run."""
     dropped = pair_behaviors(old, new).dropped
     for reader in readers if dropped else ():
         for tool in dropped:
             if _can_stop(old.capability(tool), reader):
-                yield _doubt(f"a behavior ends before {tool}, which could stop a later call by {reader.plan.agent}")
+                yield _unresolved_looser(
+                    f"a behavior ends before {tool}, which could stop a later call by {reader.plan.agent}"
+                )
                 return
 
 
-def _doubt(reason: str) -> Comparison:
-    return Comparison(doubts=(("looser", reason),))
+def _unresolved_looser(reason: str) -> Comparison:
+    return Comparison(unresolved=(("looser", reason),))
 
 
-def _forks(side: AgentVersion, name: str) -> Iterator[tuple[str, str]]:
-    behavior = side.plan.behaviors[name]
-    ranked = any(clause.kind in ("prefer", "soft") for clause in binding_clauses(side, name))
+def _branch_points(version: AgentVersion, name: str) -> Iterator[tuple[str, str]]:
+    behavior = version.plan.behaviors[name]
+    ranked = any(clause.kind in ("prefer", "soft") for clause in binding_clauses(version, name))
     for step in behavior.steps:
         if isinstance(step, Choose) and len(step.options) > 1:
             # With no preference, the last option is taken only when there is no other.
             for call in calls_in(step.options if ranked else step.options[:-1]):
                 yield call.tool, "takes another option of its `choose`"
     for pipeline in behavior.pipelines:
-        yield from ((tool, _REORDERS) for tool in _order_matters(pipeline, side.capability, [side]))
+        yield from ((tool, _REORDERS) for tool in _order_matters(pipeline, version.capability, [version]))
 
 
 def _order_matters(
@@ -82,7 +97,7 @@ def _order_matters(
         held = [capability(call.tool) for call in stage]
         writers = Counter(fact for each in held for fact in each.changes)
         for each in held:
-            if any(writers[fact] > 1 for fact in each.changes) or any(_can_stop(each, side) for side in readers):
+            if any(writers[fact] > 1 for fact in each.changes) or any(_can_stop(each, version) for version in readers):
                 yield each.name
 
 
@@ -95,39 +110,38 @@ def _can_stop(capability: Capability, reader: AgentVersion) -> bool:
         owed = isinstance(each.condition, ex.Eventually) and not ex.is_temporal(each.condition.operand)
         if (charged and each.covers(tool)) or (each.kind in ("floor", "shield") and needs_monitor(each) and not owed):
             return True
-    if not _harms(reader).isdisjoint(fact_moves(capability)):
+    if not _harmful_moves(reader).isdisjoint(fact_moves(capability)):
         return True
-    if not reader.reads.isdisjoint({("last", tool), ex.Spent(), ex.ConfidenceBelow}):
+    if not reader.reads.isdisjoint({Read("last", tool), Read("spent"), Read("confidence")}):
         return True
-    parts = (part for node in reader.expressions() for part in ex.walk(node))
     return any(
-        (isinstance(part, ex.Calls | ex.Total) and part.tool == tool)
-        or (isinstance(part, ex.Field) and part.root == "result")
-        for part in parts
+        read.source == "result" or (read.source in ("calls", "total") and read.name == tool)
+        for node in reader.expressions()
+        for read in reads(node)
     )
 
 
-def _harms(side: AgentVersion) -> set[SignedRead]:
+def _harmful_moves(version: AgentVersion) -> set[SignedRead]:
     """The moves of facts that can stop one of the side's calls, or change a step's arguments."""
-    needed = [each.requires for each in side.plan.capabilities.values()]
-    needed += [ex.Not(each.condition) if each.kind == "escalate" else each.condition for each in side.clauses]
-    steps = [step for behavior in side.plan.behaviors.values() for step in behavior.steps]
+    needed = [each.requires for each in version.plan.capabilities.values()]
+    needed += [ex.Not(each.condition) if each.kind == "escalate" else each.condition for each in version.clauses]
+    steps = [step for behavior in version.plan.behaviors.values() for step in behavior.steps]
     needed += [ex.Not(step.condition) for step in steps if isinstance(step, Deliberate)]
     helpful = signed_reads(needed)
     either = {each.fact for each in helpful if each.reading == "knowledge"}.union(
-        *map(ex.facts_in, step_expressions(step for step in steps if not isinstance(step, Deliberate)))
+        *map(facts_in, step_expressions(step for step in steps if not isinstance(step, Deliberate)))
     )
     return {each.opposite for each in helpful} | {
-        SignedRead("fact", way, fact) for fact in either for way in (True, False)
+        SignedRead("fact", direction, fact) for fact in either for direction in (True, False)
     }
 
 
-def _denials(side: AgentVersion) -> AgentVersion:
-    """The side without its escalations, which leave a call in its place."""
-    plan = side.plan
+def _denials(version: AgentVersion) -> AgentVersion:
+    """The version without its escalations, which pause a call but do not reroute the run."""
+    plan = version.plan
     behaviors = {
         name: replace(each, clauses=tuple(clause for clause in each.clauses if clause.kind != "escalate"))
         for name, each in plan.behaviors.items()
     }
     rules = tuple(rule for rule in plan.rules if rule.clause.kind != "escalate")
-    return replace(side, plan=replace(plan, rules=rules, behaviors=behaviors))
+    return replace(version, plan=replace(plan, rules=rules, behaviors=behaviors))

@@ -1,22 +1,19 @@
-"""The sides that one program brings to a comparison: its agents, alone and in each of their coalitions."""
+"""One program as a diff sees it: each agent, alone and in each of its coalitions."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import ROOT_SCOPE, AgentPlan, Clause, Program, ScopePlan, lineage
-from cc2.compiler.semantics.verdict_plan import Rule, VerdictPlan, visible_tools
+from cc2.compiler.semantics.reads import facts_in
+from cc2.compiler.semantics.verdict_plan import Rule, VerdictPlan, member_plan, verdict_plan, visible_tools
 
 from .unmodelled import Parts, unmodelled
 from .versions import AgentVersion
 
 # Stands for the registered runtimes that no agent refers to, which run under the root scope. No agent has such a name.
 BARE_RUNTIME = "a runtime in /"
-
-
-class PlanFor(Protocol):
-    def __call__(self, program: Program, actor: str, *, coalition: str | None = None) -> VerdictPlan: ...
 
 
 class Role(NamedTuple):
@@ -27,8 +24,10 @@ class Role(NamedTuple):
 
 
 class ProgramVersion:
-    def __init__(self, program: Program, plan_for: PlanFor) -> None:
-        self.program, self._plan_for = program, plan_for
+    """The old or the new program, which gives the `AgentVersion` for each role."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
         self._made: dict[Role, AgentVersion] = {}
 
     def has(self, role: Role) -> bool:
@@ -43,7 +42,7 @@ class ProgramVersion:
         yield from filter(self.has, members)
         yield Role(BARE_RUNTIME)
 
-    def side(self, role: Role) -> AgentVersion:
+    def version(self, role: Role) -> AgentVersion:
         if role not in self._made:
             program = self._with_bare_runtime() if role.agent == BARE_RUNTIME else self.program
             self._made[role] = AgentVersion(
@@ -79,13 +78,13 @@ class ProgramVersion:
         return Program(facts=self.program.facts, scopes=self.program.scopes, agents={BARE_RUNTIME: stand_in})
 
     def _plan(self, program: Program, role: Role) -> VerdictPlan:
-        plan = self._plan_for(program, role.agent, coalition=role.coalition)
         if role.coalition is None:
-            return plan
+            return verdict_plan(program, role.agent)
+        plan = member_plan(program, role.agent, role.coalition)
         team = program.coalitions[role.coalition]
         # To ask more of a run before it may end is to be stricter, so the goal is compared as a floor.
         goal = Clause(kind="floor", condition=ex.Eventually(team.ensure.condition))
-        facts = {fact: program.facts[fact] for fact in sorted(ex.facts_in(goal.condition).union(plan.facts))}
+        facts = {fact: program.facts[fact] for fact in sorted(facts_in(goal.condition).union(plan.facts))}
         facts |= {fact: replace(facts[fact], known_to=None) for fact in team.broadcast if fact in facts}
         rules = (*plan.rules, Rule(clause=goal, holder_kind="coalition", holder=team.name))
         return replace(plan, rules=rules, facts=facts)

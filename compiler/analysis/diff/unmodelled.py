@@ -1,6 +1,6 @@
-"""The parts of a plan whose effect the comparison does not know. A change to one leaves a diff undecided.
+"""Finds changes to the parts of a plan whose effect the diff does not model. Any such change leaves it undecided.
 
-The tables list what is known, so a field that is added to the plan counts as unknown until it is entered here.
+The table lists the fields that are modelled, so a new field of a plan counts as unmodelled until it is entered here.
 """
 
 from collections.abc import Iterator, Mapping
@@ -37,7 +37,7 @@ _COMPARED: Mapping[type, str] = {
     Rule: "clause holder_kind holder",
     # Any other record is a node of an expression.
     object: """value items keys name digest operand operands left right root tool part operator quantifier collection
-        body argument signed fact threshold text""",
+        body argument signed fact threshold text function""",
 }
 _KNOWN = {kind: frozenset(names.split()) for kind, names in _COMPARED.items()}
 _WORDS = {

@@ -1,4 +1,4 @@
-"""One of the two revisions of an agent that are being compared, and the questions that are put to both."""
+"""The inputs to a comparison of verdicts: the versions of an agent, and the points at which their gates decide."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -8,11 +8,12 @@ from typing import NamedTuple
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import EMIT_EVENT, Capability, Clause, Deliberate
 from cc2.compiler.semantics.formulas import watches_every_state
+from cc2.compiler.semantics.frames import Read
 from cc2.compiler.semantics.invariants import needs_monitor
-from cc2.compiler.semantics.polarity import signed_reads
+from cc2.compiler.semantics.polarity import fact_moves, signed_reads
+from cc2.compiler.semantics.reads import reads, subjects, tools_named
 from cc2.compiler.semantics.verdict_plan import Rule, VerdictPlan, step_expressions
 
-from ..conjuncts import subjects, tools_named
 from ..witnesses import WitnessStep
 
 
@@ -36,9 +37,10 @@ class PeerStep(WitnessStep):
 
 @dataclass(frozen=True, eq=False)
 class AgentVersion:
-    """`view` holds the visible tools, and is None when all are. `coalition` is set for a member in its run.
+    """One agent as the old or the new program has it.
 
-    `peers` says what other agents' calls do in this revision, for those calls that the two sides declare differently.
+    `view` holds the visible tools, and is None when all are. `coalition` is set for a member in its run. `peers` says
+    what other agents' calls do in this version, for the calls that the two versions declare differently.
     """
 
     plan: VerdictPlan
@@ -64,29 +66,24 @@ class AgentVersion:
         rules = (*self.plan.rules, *(Rule(clause=each, holder_kind="behavior", holder=behavior or "") for each in own))
         return [rule for rule in rules if rule.clause.kind not in ("prefer", "soft")]
 
-    def owes_at_end(self, rule: Rule) -> bool:
+    def checks_at_end(self, rule: Rule) -> bool:
         return rule.clause.kind in ("floor", "shield") and (
             rule.holder_kind != "coalition" or rule.holder == self.coalition
         )
 
     def counts_other_members(self, rule: Rule) -> bool:
-        """In a coalition's run some rules take in every member's calls. Whether this one does, and it matters."""
+        """Whether the rule's verdict depends on other members' calls, as some do in a coalition's run."""
         clause = rule.clause
         if self.coalition is None or not rule.sees_every_member or watches_every_state(clause):
             return False
         return (clause.kind in ("floor", "shield") and needs_monitor(clause)) or any(
-            isinstance(part, ex.Calls | ex.Total | ex.Spent) for part in ex.walk(clause.condition)
+            read.source in ("calls", "total", "spent") for read in reads(clause.condition)
         )
 
     def could_break(self, rules: Iterable[Rule]) -> set[str]:
         """The tools that can move a fact against one of the rules."""
-        leans = [each for each in signed_reads(rule.clause.condition for rule in rules) if each.reading == "fact"]
-        up, down = ({each.fact for each in leans if each.upward is upward} for upward in (True, False))
-        return {
-            tool
-            for tool, each in self.plan.capabilities.items()
-            if up.intersection((*each.clears, *each.may_clear)) or down.intersection((*each.sets, *each.may_set))
-        }
+        harmful = {each.opposite for each in signed_reads(rule.clause.condition for rule in rules)}
+        return {tool for tool, each in self.plan.capabilities.items() if not harmful.isdisjoint(fact_moves(each))}
 
     def pauses(self, behavior: str) -> dict[int, list[Deliberate]]:
         """The `deliberate` steps, by how many other steps come before them."""
@@ -108,11 +105,11 @@ class AgentVersion:
 
     @cached_property
     def clauses(self) -> tuple[Clause, ...]:
-        """Those that can stop a call, in any behavior or in none."""
+        """The clauses that can stop a call, in any behavior or in none."""
         return tuple(dict.fromkeys(rule.clause for name in (None, *self.plan.behaviors) for rule in self.rules(name)))
 
     @cached_property
-    def reads(self) -> frozenset[object]:
+    def reads(self) -> frozenset[Read]:
         """The subjects of every condition, and of the arguments of every step."""
         steps = (step for behavior in self.plan.behaviors.values() for step in behavior.steps)
         return frozenset().union(*map(subjects, (*self.expressions(), *step_expressions(steps))))
@@ -125,7 +122,9 @@ class AgentVersion:
 
 @dataclass(frozen=True, slots=True)
 class DecisionPoint:
-    """A call of `tool`; or else the `deliberate` steps at place `pause`; or else the end of the run."""
+    """Where a gate gives a verdict: a call of `tool`, or the `deliberate` steps at index `pause`, or else the run's
+    end.
+    """
 
     behavior: str | None
     tool: str | None = None
@@ -135,5 +134,5 @@ class DecisionPoint:
     def ends(self) -> bool:
         return self.tool is None and self.pause is None
 
-    def pauses(self, side: AgentVersion) -> list[Deliberate]:
-        return [] if self.pause is None else side.pauses(self.behavior or "").get(self.pause, [])
+    def pauses(self, version: AgentVersion) -> list[Deliberate]:
+        return [] if self.pause is None else version.pauses(self.behavior or "").get(self.pause, [])

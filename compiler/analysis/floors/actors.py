@@ -1,4 +1,4 @@
-"""What each actor of one program may call and what binds it, worked out once."""
+"""An index of one program's actors: what each may call, which rules bind it, and which facts it can move."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -24,6 +24,8 @@ class HeldCapability(NamedTuple):
 
 
 class ActorIndex:
+    """Answers questions about a program's agents, scopes and environments, and caches the answers."""
+
     def __init__(self, program: Program) -> None:
         self.program = program
         self.capabilities = cache(lambda agent: capabilities_of(program, agent))
@@ -42,14 +44,16 @@ class ActorIndex:
         unlimited = (agent for agent in among if self.tools(agent) is None and self._chooses_tools(agent))
         return sorted({*self._naming.get(tool, ()), *unlimited})
 
-    def movers(self, leaning: SignedRead) -> Sequence[HeldCapability]:
+    def capabilities_moving(self, signed_read: SignedRead) -> Sequence[HeldCapability]:
         """The capabilities that can move a fact that way."""
-        return self._movers.get(leaning, ())
+        return self._by_move.get(signed_read, ())
 
-    def can_move(self, agent: str, leaning: SignedRead) -> list[str]:
+    def can_move(self, agent: str, signed_read: SignedRead) -> list[str]:
         """The tools with which the agent can move a fact that way."""
         held = self.capabilities(agent).items()
-        return [tool for tool, capability in held if leaning in fact_moves(capability) and self.may_call(agent, tool)]
+        return [
+            tool for tool, capability in held if signed_read in fact_moves(capability) and self.may_call(agent, tool)
+        ]
 
     def under(self, path: str) -> Sequence[str]:
         """The agents at or below the path."""
@@ -98,11 +102,11 @@ class ActorIndex:
                 yield from (HeldCapability(kind, name, each) for each in plan.capabilities.values())
 
     @cached_property
-    def _movers(self) -> Mapping[SignedRead, list[HeldCapability]]:
+    def _by_move(self) -> Mapping[SignedRead, list[HeldCapability]]:
         found = defaultdict(list)
         for held in self._held():
-            for leaning in fact_moves(held.capability):
-                found[leaning].append(held)
+            for signed_read in fact_moves(held.capability):
+                found[signed_read].append(held)
         return found
 
     @cached_property

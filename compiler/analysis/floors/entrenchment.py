@@ -1,7 +1,14 @@
-"""Holds a program to every floor that has ever been published.
+"""Checks a new program against every floor that has ever been published.
 
-The calls that a new program lets run, read under the old declarations, must keep every remembered floor. So the new
-floors must imply the remembered ones, and the declarations may not change in a way that helps those.
+Input: the remembered floors by holder (a scope, agent, coalition or path), and the new program. Output: refusals, model
+changes, and the records to store. The rule is that the calls which the new program allows, read under the old
+declarations, must keep every remembered floor. So there are two checks. With `implies(deployed(), tested())`
+remembered:
+
+    1. The new floors must imply it. Dropping it is a refusal, with a run that shows why.
+    2. The declarations must not change in its favour. If `build` starts to set `tested`, that is a model change.
+
+An implication that cannot be decided counts as failed, so a limit of the solver never lets a weaker floor through.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -9,16 +16,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from cc2.compiler.diagnostics import Diagnostic
-from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Clause, Program
 from cc2.compiler.semantics.formulas import watches_every_state
+from cc2.compiler.semantics.reads import facts_in
 from cc2.compiler.semantics.verdict_plan import scopes_along
 from cc2.compiler.source import Span
 
 from ..conjuncts import conjuncts_of
 from ..implication import Premises, implied_syntactically
 from ..limits import MAX_REFUSALS, Undecided
-from ..witnesses import Evaluate, Witness
+from ..witnesses import Witness
 from .actors import ActorIndex
 from .fact_model import FactModel, own_floors
 from .holders import floors_of, for_tools, handovers, live_holders, predecessors, scopes_above
@@ -31,7 +38,10 @@ _STATES_AND_CALLS = "it watches every state, so a floor that reads data or has `
 
 @dataclass(frozen=True, slots=True)
 class FloorRefusal:
-    """With no witness, the implication could not be decided. `span` is where the new program should be mended."""
+    """A remembered floor that the new ones do not imply, or with no `witness` are not proved to.
+
+    `span` is where to fix the new program.
+    """
 
     holder: Holder
     floor: Floor
@@ -49,6 +59,8 @@ class FloorRefusal:
 
 @dataclass(frozen=True, slots=True)
 class ModelChange:
+    """A change of declarations that makes a floor easier to satisfy. The publisher must accept it with a reason."""
+
     holder: Holder
     message: str
     span: Span | None
@@ -61,6 +73,8 @@ class ModelChange:
 
 @dataclass(frozen=True, slots=True)
 class NewlyEntrenched:
+    """A floor that this program would entrench for the first time."""
+
     holder: Holder
     floor: Floor
 
@@ -71,7 +85,7 @@ class NewlyEntrenched:
 
 @dataclass(frozen=True, slots=True)
 class EntrenchmentResult:
-    """`memory` holds the records that differ from the remembered ones, to be stored if the program is published."""
+    """The outcome of a check. `memory` holds the changed records, to be stored if the program is published."""
 
     refusals: tuple[FloorRefusal, ...]
     model_changes: tuple[ModelChange, ...]
@@ -79,61 +93,62 @@ class EntrenchmentResult:
     memory: Mapping[Holder, FloorMemory]
 
 
-def check(
+def check_entrenchment(
     remembered: Mapping[Holder, FloorMemory],
     program: Program,
     *,
-    evaluate: Evaluate,
     before: Program | None = None,
     only: Collection[Holder] | None = None,
 ) -> EntrenchmentResult:
-    """Checks every live holder, or `only` some.
+    """Checks every holder that is live in the program, or `only` some.
 
     `before` is the program that this one replaces. It shows an agent whose name and path both change, a tool that
     passes from one agent to another, and the costs and confidences of agents that have no floor of their own.
     """
-    review = _EntrenchmentCheck(remembered, program, evaluate, before)
-    succeeded = {name for names in review.replaced.values() for name in names}
+    checker = _EntrenchmentCheck(remembered, program, before)
+    succeeded = {name for names in checker.replaced.values() for name in names}
     for holder in live_holders(program, remembered, succeeded) if only is None else only:
         if holder[0] == "path" or (holder[0] == "coalition" and holder[1] not in program.coalitions):
-            review.hold_retired(holder)
+            checker.check_retired(holder)
         else:
-            review.hold(holder)
-    changed = {holder: memory for holder, memory in review.memory.items() if memory != remembered.get(holder)}
-    return EntrenchmentResult(tuple(review.refusals), tuple(review.changes.values()), tuple(review.entrenched), changed)
+            checker.check_holder(holder)
+    changed = {holder: memory for holder, memory in checker.memory.items() if memory != remembered.get(holder)}
+    return EntrenchmentResult(
+        tuple(checker.refusals), tuple(checker.changes.values()), tuple(checker.entrenched), changed
+    )
 
 
 class _EntrenchmentCheck:
-    def __init__(
-        self, remembered: Mapping[Holder, FloorMemory], program: Program, evaluate: Evaluate, before: Program | None
-    ) -> None:
-        self._remembered, self._program, self._evaluate = remembered, program, evaluate
+    """Collects the refusals, model changes and new records, one holder at a time."""
+
+    def __init__(self, remembered: Mapping[Holder, FloorMemory], program: Program, before: Program | None) -> None:
+        self._remembered, self._program = remembered, program
         self._model = FactModel(program)
         self._actors = self._model.actors
         earlier = ActorIndex(before) if before else None
         self.replaced = predecessors(earlier, self._actors) if earlier else {}
         self._handovers = handovers(earlier, self._actors) if earlier else {}
-        self._figures = quantity_changes(earlier, self._actors) if earlier else {}
+        self._quantities = quantity_changes(earlier, self._actors) if earlier else {}
         self.refusals: list[FloorRefusal] = []
         self.changes: dict[str, ModelChange] = {}
         self.entrenched: list[NewlyEntrenched] = []
         self.memory: dict[Holder, FloorMemory] = {}
 
-    def hold(self, holder: Holder) -> None:
-        """Holds a scope, an agent or a live coalition to all that is remembered for it."""
-        old, floors = self._recall(holder), floors_of(self._actors, holder)
-        kept = self._answer_for(holder, old, floors)
-        self._note_changes(holder, old)
-        # Only a scope remembers all that changes its floors' facts, so it answers once more as its agents leave.
+    def check_holder(self, holder: Holder) -> None:
+        """Checks a scope, an agent or a live coalition against all that is remembered for it."""
+        old, floors = self._memory_of(holder), floors_of(self._actors, holder)
+        kept = self._check_implication(holder, old, floors)
+        self._record_model_changes(holder, old)
+        # Only a scope remembers all that changes its floors' facts, so it is checked once more as its agents leave.
         for path in sorted({floor.holder for floor in old.floors if floor.holder_kind == "scope"}):
             if not self._actors.under(path) and path not in self._program.scopes:
-                self._note_changes(("scope", path), self._recall(("scope", path)))
+                self._record_model_changes(("scope", path), self._memory_of(("scope", path)))
         earlier = old
         if holder[0] == "agent":
             place, name = ("path", self._program.agents[holder[1]].scope), holder[1]
-            if (left := self._recall(place)).floors and left.members != (name,):
-                kept += self._answer_for(holder, left, floors, besides=old.floors)
-                self._note_changes(holder, left.passed_on(left.members[0], name), ("agent", left.members[0]))
+            if (left := self._memory_of(place)).floors and left.members != (name,):
+                kept += self._check_implication(holder, left, floors, besides=old.floors)
+                self._record_model_changes(holder, left.passed_on(left.members[0], name), ("agent", left.members[0]))
                 earlier = old if old.floors else left
             for predecessor in self.replaced.get(name, ()):
                 self._compare_with_predecessor(holder, predecessor, floors)
@@ -147,16 +162,16 @@ class _EntrenchmentCheck:
         if holder[0] == "agent" and (left.floors or own_floors(holder, floors, old)):
             self.memory[place] = replace(memory, members=(name,))
 
-    def hold_retired(self, holder: Holder) -> None:
-        """The gate still applies a retired coalition's floors, and a vacant path's, so their model must hold too."""
+    def check_retired(self, holder: Holder) -> None:
+        """Checks the model of a retired coalition or a vacant path, whose floors the gate still applies."""
         old = self._remembered[holder]
-        self._note_changes(holder, old)
+        self._record_model_changes(holder, old)
         self.memory[holder] = self._model.memory(holder, old.floors, old)
 
-    def _recall(self, holder: Holder) -> FloorMemory:
+    def _memory_of(self, holder: Holder) -> FloorMemory:
         return self._remembered.get(holder) or FloorMemory()
 
-    def _answer_for(
+    def _check_implication(
         self, holder: Holder, old: FloorMemory, floors: Sequence[Floor], *, besides: Collection[Floor] = ()
     ) -> list[Floor]:
         """Refuses each old floor that the new ones do not imply. Returns those that must stay remembered."""
@@ -173,8 +188,8 @@ class _EntrenchmentCheck:
     def _weakened(
         self, holder: Holder, old: FloorMemory, floors: Sequence[Floor], besides: Collection[Floor] = ()
     ) -> Iterator[FloorRefusal | Floor]:
-        # A scope that still holds the agent answers for its own floors.
-        above = (self._recall(("scope", path)) for path in scopes_above(self._program, holder))
+        # The floors of a scope that still holds the agent are checked with that scope.
+        above = (self._memory_of(("scope", path)) for path in scopes_above(self._program, holder))
         settled = {*besides, *(floor for memory in above for floor in memory.floors)}
         writers = {holder, *(("agent", name) for name in old.members)}
         asked = []
@@ -183,17 +198,20 @@ class _EntrenchmentCheck:
             owed = for_tools(floor.clause, self._actors.tools(holder[1])) if inherited else floor.clause
             if owed:
                 asked.append(replace(floor, clause=owed))
-            if owed != floor.clause and not self._plainly_kept(floor, floors):
+            if owed != floor.clause and not self._kept_syntactically(floor, floors):
                 yield floor
         yield from self._unimplied(holder, old, [*asked, *self._handed_over(holder, old)], floors)
 
-    def _plainly_kept(self, floor: Floor, floors: Sequence[Floor]) -> bool:
+    def _kept_syntactically(self, floor: Floor, floors: Sequence[Floor]) -> bool:
         standing = conjuncts_of(each.clause for each in floors if each.behavior is None)
-        return all(implied_syntactically(demand, standing) for demand in conjuncts_of([floor.clause]))
+        return all(implied_syntactically(conjunct, standing) for conjunct in conjuncts_of([floor.clause]))
 
     def _compare_with_predecessor(self, holder: Holder, predecessor: str, floors: Sequence[Floor]) -> None:
-        """That the one replaces the other is only a guess, so what would be a refusal is a model change."""
-        old, name = self._recall(("agent", predecessor)), holder[1]
+        """Checks a new agent against one that it seems to replace.
+
+        That is a guess, so a lost floor is a model change.
+        """
+        old, name = self._memory_of(("agent", predecessor)), holder[1]
         if (tools := self._actors.tools(name)) is not None:
             old = replace(old, floors=tuple(floor for floor in old.floors if any(map(floor.clause.covers, tools))))
         lost = [found for found in self._weakened(holder, old, floors) if isinstance(found, FloorRefusal)]
@@ -201,16 +219,16 @@ class _EntrenchmentCheck:
             what = f"{name} takes over tools of {predecessor}, which retires, without keeping `{refusal.floor.text}`"
             self.changes.setdefault(what, ModelChange(holder, what, refusal.span))
         if not lost:
-            self._note_changes(holder, old.passed_on(predecessor, name), ("agent", predecessor))
+            self._record_model_changes(holder, old.passed_on(predecessor, name), ("agent", predecessor))
 
     def _compare_with_giver(self, holder: Holder, giver: str, tool: str, floors: Sequence[Floor]) -> None:
-        """The floors that could stop a tool go with it to the agent that takes it over."""
-        old = self._recall(("agent", giver))
+        """Checks that an agent that takes over a tool keeps the floors that could stop that tool."""
+        old = self._memory_of(("agent", giver))
         changed = {name for name, fact in old.facts.items() if any(each.capability == tool for each in fact.effects)}
         owed = tuple(
             replace(floor, clause=clause)
             for floor in old.floors
-            if not watches_every_state(floor.clause) or changed & ex.facts_in(floor.clause.condition)
+            if not watches_every_state(floor.clause) or changed & facts_in(floor.clause.condition)
             if (clause := for_tools(floor.clause, [tool]))
         )
         for found in self._unimplied(holder, old, owed, floors):
@@ -218,7 +236,7 @@ class _EntrenchmentCheck:
                 what = f"{holder[1]} takes over {tool} from {giver} without keeping `{found.floor.text}`"
                 self.changes.setdefault(what, ModelChange(holder, what, found.span))
 
-    def _note_changes(self, holder: Holder, old: FloorMemory, writer: Holder | None = None) -> None:
+    def _record_model_changes(self, holder: Holder, old: FloorMemory, writer: Holder | None = None) -> None:
         if not old.floors:
             return
 
@@ -226,14 +244,20 @@ class _EntrenchmentCheck:
             return _counterexample(replace(self._premises(holder, given, old), types=types), asked, ends=False) is None
 
         found = ModelChangeFinder(
-            self._model, holder, old, implies=implies, replaced=self.replaced, figures=self._figures, writer=writer
+            self._model,
+            holder,
+            old,
+            implies=implies,
+            replaced=self.replaced,
+            quantities=self._quantities,
+            writer=writer,
         )
         for floor, (what, span) in found:
             message = f"{what}, which changes what `{floor.text}` ({floor.holder_kind} {floor.holder}) guards"
             self.changes.setdefault(what, ModelChange(holder, message, span))
 
     def _handed_over(self, holder: Holder, old: FloorMemory) -> list[Floor]:
-        """A behavior's floors, owed by each other behavior that has taken over one of its events."""
+        """A behavior's floors, as required of each other behavior that has taken over one of its events."""
         now = self._model.triggers(holder[1]) if old.triggers else {}
         return [
             replace(floor, behavior=taker)
@@ -247,11 +271,15 @@ class _EntrenchmentCheck:
     def _unimplied(
         self, holder: Holder, old: FloorMemory, asked: Sequence[Floor], floors: Sequence[Floor]
     ) -> Iterator[FloorRefusal | Floor]:
-        """A floor that only the declared `args:` keep comes back, to stay remembered in case those are changed."""
+        """A refusal for each floor that is not implied.
+
+        A floor that is implied only thanks to the declared `args:` is yielded itself, to stay remembered in case they
+        change.
+        """
         for floor, premises in self._changed(holder, asked, floors, old):
             if (answer := _counterexample(premises, floor.clause)) is None:
                 continue
-            if (types := self._types(holder)) and ex.facts_in(floor.clause.condition) <= self._program.facts.keys():
+            if (types := self._types(holder)) and facts_in(floor.clause.condition) <= self._program.facts.keys():
                 if (typed := _counterexample(replace(premises, types=types), floor.clause)) is None:
                     yield floor
                     continue
@@ -259,7 +287,7 @@ class _EntrenchmentCheck:
             where = " ".join(holder) + (f", behavior {floor.behavior}" if floor.behavior else "")
             if (floor.holder_kind, floor.holder) != holder:
                 where += f", from {floor.holder_kind} {floor.holder}"
-            span = self._place(holder, [each for each in floors if each not in old.floors], floor)
+            span = self._span_to_fix(holder, [each for each in floors if each not in old.floors], floor)
             if isinstance(answer, Undecided):
                 message = f"it cannot be decided whether `{floor.text}` ({where}) is still kept: {answer}"
                 yield FloorRefusal(holder, floor, None, message, span)
@@ -270,7 +298,9 @@ class _EntrenchmentCheck:
     def _first_time(self, holder: Holder, old: FloorMemory, floors: Sequence[Floor]) -> list[Floor]:
         changed = self._changed(holder, own_floors(holder, floors, old), old.floors, old)
         return [
-            floor for floor, before in changed if not all(map(before.plainly_implies, conjuncts_of([floor.clause])))
+            floor
+            for floor, before in changed
+            if not all(map(before.implies_syntactically, conjuncts_of([floor.clause])))
         ]
 
     def _changed(
@@ -290,7 +320,7 @@ class _EntrenchmentCheck:
         maybe_unknown = self._unknown_at_start.union(name for name, fact in old.facts.items() if fact.initially is None)
         private = self._private.union(name for name, fact in old.facts.items() if fact.knowers is not None)
         tools = sorted(self._actors.capabilities(holder[1]))[:_TOOLS_FOR_EXAMPLES] if holder[0] == "agent" else []
-        return Premises(conjuncts_of(clauses), maybe_unknown, private, self._evaluate, tools)
+        return Premises(conjuncts_of(clauses), maybe_unknown, private, tools)
 
     def _types(self, holder: Holder) -> dict[str, Mapping[str, str]]:
         """The argument types that the gate holds all of the holder's calls to."""
@@ -312,11 +342,11 @@ class _EntrenchmentCheck:
     def _private(self) -> frozenset[str]:
         return frozenset(name for name, fact in self._program.facts.items() if fact.known_to is not None)
 
-    def _place(self, holder: Holder, edited: Sequence[Floor], lost: Floor) -> Span | None:
+    def _span_to_fix(self, holder: Holder, edited: Sequence[Floor], lost: Floor) -> Span | None:
         """The edited floor that reads the same things as the lost one, or else the holder's declaration."""
-        read = {subject for demand in conjuncts_of([lost.clause]) for subject in demand.subjects}
+        read = {subject for conjunct in conjuncts_of([lost.clause]) for subject in conjunct.subjects}
         for floor in edited:
-            if any(demand.subjects & read for demand in conjuncts_of([floor.clause])):
+            if any(conjunct.subjects & read for conjunct in conjuncts_of([floor.clause])):
                 return floor.clause.span
         span: Span | None = getattr(getattr(self._program, f"{holder[0]}s").get(holder[1]), "span", None)
         return span

@@ -1,4 +1,8 @@
-"""The declarations that give a floor its meaning, gathered from one program to be remembered."""
+"""Extracts the model of a floor from a program: the declarations that give the floor its meaning.
+
+The model of `implies(deployed(), tested())` is how both facts start, every capability that changes them, and the guards
+on those that help the floor. If `verify` sets `tested` and requires `built()`, then `built` joins the model too.
+"""
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -18,7 +22,7 @@ LENIENT_UPWARD = {"cost": False, "confidence": True}
 
 
 class FactModel:
-    """What one program says of its facts."""
+    """What one program declares about its facts."""
 
     def __init__(self, program: Program) -> None:
         self.program, self.actors = program, ActorIndex(program)
@@ -26,13 +30,17 @@ class FactModel:
         self._by_agent: dict[str, dict[str, list[Effect]]] = {}
 
     def memory(self, holder: Holder, floors: Sequence[Floor], old: FloorMemory) -> FloorMemory:
+        """The record to store for a holder with these floors.
+
+        `old` is its last record, from which some parts carry over.
+        """
         kind, name = holder
         own = own_floors(holder, floors, old)
         kept: dict[tuple[str, str, str], Guard] = {}
         earlier = guards_by_move(old.guards)
 
-        def setters(leaning: SignedRead) -> list[Guard]:
-            found = self._guards_to_remember(leaning, earlier.get(leaning, ()))
+        def setters(signed_read: SignedRead) -> list[Guard]:
+            found = self._guards_to_remember(signed_read, earlier.get(signed_read, ()))
             kept.update((guard.key, guard) for guard in found)
             return found
 
@@ -40,28 +48,31 @@ class FactModel:
         reasons = {**supporting_reads(floors, lambda _: ()), **traced}
         for _, guard in self.threats(holder, own, old):
             kept[guard.key] = guards.trimmed(guard)
-        everywhere, readings = {leaning.fact for leaning in traced}, {leaning.reading for leaning in reasons}
-        facts = sorted({leaning.fact for leaning in reasons if leaning.fact})
+        everywhere, readings = (
+            {signed_read.fact for signed_read in traced},
+            {signed_read.reading for signed_read in reasons},
+        )
+        facts = sorted({signed_read.fact for signed_read in reasons if signed_read.fact})
         audience = self.audience(holder, kept.values(), "knowledge")
         memory = FloorMemory(
             floors=tuple(floors),
             facts={one: self._fact(holder, one, old, reasons, audience, everywhere=one in everywhere) for one in facts},
-            costs=self._figures(holder, "cost", old.costs) if "cost" in readings else {},
-            confidences=self._figures(holder, "confidence", old.confidences) if "confidence" in readings else {},
+            costs=self._quantities(holder, "cost", old.costs) if "cost" in readings else {},
+            confidences=self._quantities(holder, "confidence", old.confidences) if "confidence" in readings else {},
             members=self._members(holder, old) if kind != "scope" or facts else (),
             triggers=self._triggers_to_remember(name, floors, old) if kind == "agent" else old.triggers,
             guards=tuple(guard for _, guard in sorted(kept.items())),
             version=VERSION,
         )
         if kind == "coalition":
-            memory = self._with_sides(holder, memory, old)
+            memory = self._with_members_and_opponents(holder, memory, old)
         gaps = GapFinder(self.actors, holder, memory, reasons, {})
         return replace(memory, gaps=tuple(sorted({gap for gap, *_ in gaps})))
 
     def triggers(self, agent: str) -> dict[str, tuple[str, ...]]:
         """The events that start each behavior.
 
-        One that bears an event's name takes it from the others if it lists it too, and gets it if none lists it.
+        A behavior named after an event gets it if it lists it too, or if no behavior lists it.
         """
         listed = {name: behavior.triggers_on for name, behavior in self.program.agents[agent].behaviors.items()}
         unlisted = set(listed).difference(*listed.values())
@@ -88,13 +99,15 @@ class FactModel:
         ]
 
     def bound(self, holder: Holder) -> Sequence[str]:
-        """The agents whose costs and confidences the holder answers for."""
+        """The agents whose costs and confidences are remembered with the holder."""
         return self.actors.under(holder[1]) if holder[0] in ("scope", "path") else self.governed(holder)
 
     def audience(self, holder: Holder, remembered: Iterable[Guard], reading: str) -> set[str]:
         """The agents that the holder's floors bind, and those whose guards have that kind of reading."""
         agents = self.actors.under(self.program.agents[holder[1]].scope) if holder[0] == "agent" else self.bound(holder)
-        guarded = (guard.owner for guard in remembered if any(each.reading == reading for each in guards.reads(guard)))
+        guarded = (
+            guard.owner for guard in remembered if any(each.reading == reading for each in guards.helpful_reads(guard))
+        )
         return {*agents, *guarded}
 
     def is_retired(self, declared: Effect | Guard) -> bool:
@@ -114,21 +127,21 @@ class FactModel:
         watching = [floor for floor in floors if watches_every_state(floor.clause)]
         exempt = set(self.actors.judged_by(holder, memory)) if watching else set()
         for floor in watching:
-            for leaning in sorted(signed_reads([floor.clause.condition])):
-                for guard in self.guards(leaning.opposite):
+            for signed_read in sorted(signed_reads([floor.clause.condition])):
+                for guard in self.guards(signed_read.opposite):
                     outsider = guard.owner_kind == "agent" and holder[0] != "coalition" and guard.owner not in exempt
                     if outsider or guard.owner_kind == "environment":
                         yield floor, guard
 
-    def _guards(self, leaning: SignedRead) -> list[Guard]:
-        """Those on each capability that can move a fact that way."""
-        return [guards.guard_of(self.actors, held) for held in self.actors.movers(leaning)]
+    def _guards(self, signed_read: SignedRead) -> list[Guard]:
+        """The guards on each capability that can move a fact that way."""
+        return [guards.guard_of(self.actors, held) for held in self.actors.capabilities_moving(signed_read)]
 
-    def _guards_to_remember(self, leaning: SignedRead, earlier: Sequence[Guard]) -> list[Guard]:
+    def _guards_to_remember(self, signed_read: SignedRead, earlier: Sequence[Guard]) -> list[Guard]:
         routes = {guard.key: guard.routes for guard in earlier}
-        # A retired agent's stay, to be held against it if it comes back.
+        # A retired agent's guards stay remembered, to be checked if it comes back.
         found = [guard for guard in earlier if self.is_retired(guard)]
-        for guard in self.guards(leaning):
+        for guard in self.guards(signed_read):
             remembered = guards.trimmed(guard)
             found.append(replace(remembered, routes=routes.get(guard.key, ())) if self.is_unused(guard) else remembered)
         return found
@@ -163,15 +176,15 @@ class FactModel:
             knowers = tuple(sorted({*judged, *(each for each in before.knowers if agent_of(each) not in audience)}))
         return FactMemory(initially=initially, knowers=knowers, effects=effects, everywhere=everywhere)
 
-    def _figures(self, holder: Holder, reading: str, old: Mapping[str, float]) -> dict[str, float]:
-        """By tool. A scope keeps the most lenient that it has seen, to hold against whichever agent comes next."""
-        figures = {} if holder[0] == "agent" else dict(old)
+    def _quantities(self, holder: Holder, reading: str, old: Mapping[str, float]) -> dict[str, float]:
+        """The cost or confidence of each tool. A scope keeps the most lenient so far, to compare later agents with."""
+        quantities = {} if holder[0] == "agent" else dict(old)
         lenient = max if LENIENT_UPWARD[reading] else min
         for agent in self.bound(holder):
             for tool, capability in self.actors.capabilities(agent).items():
-                figure = getattr(capability, reading)
-                figures[tool] = lenient(figures.get(tool, figure), figure)
-        return figures
+                quantity = getattr(capability, reading)
+                quantities[tool] = lenient(quantities.get(tool, quantity), quantity)
+        return quantities
 
     def _members(self, holder: Holder, old: FloorMemory) -> tuple[str, ...]:
         kind, name = holder
@@ -190,10 +203,12 @@ class FactModel:
             for behavior in sorted({floor.behavior for floor in floors if floor.behavior})
         }
 
-    def _with_sides(self, holder: Holder, memory: FloorMemory, old: FloorMemory) -> FloorMemory:
-        """Adds whom a coalition's floors have bound, and who has opposed it."""
+    def _with_members_and_opponents(self, holder: Holder, memory: FloorMemory, old: FloorMemory) -> FloorMemory:
+        """Adds the agents that a coalition's floors have bound, and the actors that have opposed it."""
         program, actors = self.program, self.actors
-        harms = [leaning.opposite for leaning in signed_reads(floor.clause.condition for floor in memory.floors)]
+        harms = [
+            signed_read.opposite for signed_read in signed_reads(floor.clause.condition for floor in memory.floors)
+        ]
 
         def is_a_threat(agent: str) -> bool:
             return any(actors.can_move(agent, harm) for harm in harms)
@@ -205,7 +220,7 @@ class FactModel:
         opponents = set(old.opponents).difference(memory.members)
         if team := program.coalitions.get(holder[1]):
             opponents.update(filter(is_a_threat, actors.opposition(team.name)))
-            moving = (held for harm in harms for held in actors.movers(harm) if held.kind == "environment")
+            moving = (held for harm in harms for held in actors.capabilities_moving(harm) if held.kind == "environment")
             opponents.update(held.name for held in moving if team.against is None or held.name in team.against)
         return replace(
             memory,
@@ -239,12 +254,12 @@ class FactModel:
 
 
 def agent_of(knower: str) -> str:
-    """A knower is an agent, or an agent in a coalition."""
+    """The agent in an entry of `knowers`, which reads "agent" or "agent in coalition"."""
     return knower.partition(" in ")[0]
 
 
 def own_floors(holder: Holder, floors: Iterable[Floor], memory: FloorMemory) -> list[Floor]:
-    """Those that the holder does not inherit."""
+    """The floors that the holder does not inherit."""
     writer = ("agent", memory.members[0]) if holder[0] == "path" else holder
     return [floor for floor in floors if (floor.holder_kind, floor.holder) == writer]
 
@@ -252,22 +267,27 @@ def own_floors(holder: Holder, floors: Iterable[Floor], memory: FloorMemory) -> 
 def supporting_reads(
     floors: Iterable[Floor], setters: Callable[[SignedRead], Iterable[Guard]]
 ) -> dict[SignedRead, Floor]:
-    """Each way in which a reading can help one of the floors: directly, or by opening the guard on a setter."""
-    pending = deque((leaning, floor) for floor in floors for leaning in sorted(signed_reads([floor.clause.condition])))
+    """Each signed read that helps a floor, with that floor.
+
+    It may help directly, or by opening the guard on a setter.
+    """
+    pending = deque(
+        (signed_read, floor) for floor in floors for signed_read in sorted(signed_reads([floor.clause.condition]))
+    )
     found: dict[SignedRead, Floor] = {}
     while pending:
-        leaning, floor = pending.popleft()
-        if leaning not in found:
-            found[leaning] = floor
-            pending += ((each, floor) for guard in setters(leaning) for each in sorted(guards.reads(guard)))
+        signed_read, floor = pending.popleft()
+        if signed_read not in found:
+            found[signed_read] = floor
+            pending += ((each, floor) for guard in setters(signed_read) for each in sorted(guards.helpful_reads(guard)))
     return found
 
 
 def guards_by_move(remembered: Iterable[Guard]) -> dict[SignedRead, list[Guard]]:
     found: dict[SignedRead, list[Guard]] = {}
     for guard in remembered:
-        for leaning in fact_moves(guard.capability):
-            found.setdefault(leaning, []).append(guard)
+        for signed_read in fact_moves(guard.capability):
+            found.setdefault(signed_read, []).append(guard)
     return found
 
 

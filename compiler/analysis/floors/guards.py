@@ -1,16 +1,22 @@
-"""The guard on a capability that moves a floor's fact, and whether one guard asks all that another does."""
+"""Guards: all the conditions on calling one capability, and whether a new guard is as strict as an old one.
+
+Each limit is rewritten as a floor on that one tool, so that implication can compare them. `times: 3` and `budget calls:
+3` both become `calls(:tool) <= 3`, so either can replace the other.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import TypeAlias, assert_never
 
 from cc2.arith.resource import exact
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import Behavior, Call, Capability, Choose, Clause, Deliberate, Pipeline, Step
+from cc2.compiler.model.plans import Behavior, Call, Capability, Choose, Clause, Deliberate, Emit, Pipeline, Step
 from cc2.compiler.semantics.formulas import watches_every_state
+from cc2.compiler.semantics.frames import Read
 from cc2.compiler.semantics.invariants import invariant_of
 from cc2.compiler.semantics.polarity import SignedRead, fact_moves, signed_reads
 from cc2.compiler.semantics.printing import show_clause
+from cc2.compiler.semantics.reads import facts_in, reads
 from cc2.compiler.semantics.verdict_plan import scopes_along
 
 from .actors import ActorIndex, HeldCapability
@@ -19,11 +25,11 @@ from .memory import Guard
 # Whether the clauses forbid all that another one does, in calls whose arguments have these types, by tool.
 ImplicationCheck: TypeAlias = Callable[[Sequence[Clause], Clause, Mapping[str, Mapping[str, str]]], bool]
 
-_BARRING = ("hard", "escalate", "shield", "floor", "budget")
+_BLOCKING_KINDS = ("hard", "escalate", "shield", "floor", "budget")
 
 
 def guard_of(actors: ActorIndex, held: HeldCapability) -> Guard:
-    """With every clause that covers the tool. `trimmed` leaves those that are worth remembering."""
+    """The capability's guard, with every clause that covers the tool. `trimmed` keeps those worth remembering."""
     tool, hidden, routes = held.capability.name, False, list[tuple[Clause, ...]]()
     clauses: list[Clause] = []
     if held.kind == "scope":
@@ -44,7 +50,7 @@ def guard_of(actors: ActorIndex, held: HeldCapability) -> Guard:
 
 
 def trimmed(guard: Guard) -> Guard:
-    """Less its spans, and the clauses that cover the tool without being meant to stop it."""
+    """The guard without its spans, and without the clauses that cover the tool but are not meant to stop it."""
 
     def aimed(clauses: Iterable[Clause]) -> tuple[Clause, ...]:
         return tuple(replace(each, span=None) for each in clauses if _is_aimed_at(each, guard.capability))
@@ -55,24 +61,28 @@ def trimmed(guard: Guard) -> Guard:
 
 
 def conditions(guard: Guard) -> list[ex.Expression]:
-    """What the guard asks. Its floors are left out, since their own holders answer for them."""
-    return [] if guard.hidden else [_wanted(clause) for clause in _all_clauses(guard) if clause.kind != "floor"]
+    """The guard's conditions. Its floors are left out, since they are checked with their own holders."""
+    return (
+        []
+        if guard.hidden
+        else [_required_condition(clause) for clause in _all_clauses(guard) if clause.kind != "floor"]
+    )
 
 
-def reads(guard: Guard) -> set[SignedRead]:
-    """What makes the guard easier to pass."""
+def helpful_reads(guard: Guard) -> set[SignedRead]:
+    """The signed reads that make the guard easier to pass."""
     return signed_reads(conditions(guard))
 
 
 def how_loosened(old: Guard, new: Guard, implies: ImplicationCheck) -> str | None:
-    """Says what `old` asks of a call and `new` cannot be shown to."""
+    """A phrase for something that `old` requires of a call and `new` is not proved to, or None."""
     if new.hidden:
         return None
     if old.hidden:
         return "no view hides it"
     for name, kind in (old.capability.args or {}).items():
-        read = (part for clause in _all_clauses(old) for part in ex.walk(clause.condition))
-        if (new.capability.args or {}).get(name) not in (kind, "secret") and ex.Field("args", (name,)) in read:
+        read = (each for clause in _all_clauses(old) for each in reads(clause.condition))
+        if (new.capability.args or {}).get(name) not in (kind, "secret") and Read("args", path=(name,)) in read:
             return f"args.{name} need not be a {kind}"
     for route in new.routes or [()]:
         given = [*_own_limits(new.capability), *new.clauses, *route]
@@ -89,36 +99,39 @@ def _first_lost(
     capability = new.capability
     types = {capability.name: capability.args} if capability.args else {}
     for clause in asked:
-        unchanged = clause in given and not _is_eased_by_figures(clause, old.capability, capability)
-        # An actor that keeps its name is held to its floors as floors.
+        unchanged = clause in given and not _is_eased_by_quantities(clause, old.capability, capability)
+        # The floors of an actor that keeps its name are checked by entrenchment itself.
         if unchanged or (clause.kind == "floor" and old.key == new.key):
             continue
-        if clause.kind != "budget" and _is_eased_by_figures(clause, old.capability, capability):
+        if clause.kind != "budget" and _is_eased_by_quantities(clause, old.capability, capability):
             return clause
         if (goal := _as_floor(clause, old.capability)) is None:
             continue
-        standing_in = (each for each in given if _can_replace(each, clause, capability))
-        if not implies([one for each in standing_in if (one := _as_floor(each, capability))], goal, types):
+        candidates = (each for each in given if _can_replace(each, clause, capability))
+        if not implies([one for each in candidates if (one := _as_floor(each, capability))], goal, types):
             return clause
     return None
 
 
-def _is_eased_by_figures(clause: Clause, old: Capability, new: Capability) -> bool:
+def _is_eased_by_quantities(clause: Clause, old: Capability, new: Capability) -> bool:
     """Whether the capability's own `cost:` or `confidence:` has moved in the clause's favour."""
     if clause.kind == "budget":
         return new.cost < old.cost
-    figures = (each for each in signed_reads([_wanted(clause)]) if not each.fact)
-    pairs = ((getattr(old, each.reading), getattr(new, each.reading), each.upward) for each in figures)
+    quantities = (each for each in signed_reads([_required_condition(clause)]) if not each.fact)
+    pairs = ((getattr(old, each.reading), getattr(new, each.reading), each.upward) for each in quantities)
     return any(now != was and (now > was) is upward for was, now, upward in pairs)
 
 
 def _can_replace(given: Clause, asked: Clause, capability: Capability) -> bool:
-    """A shield or a floor reads facts after the call and the others before it, and a person can pass an escalation."""
+    """Whether one clause can stand in for another.
+
+    A shield or floor reads facts after the call and other clauses before it, and a person can override an escalation.
+    """
     if given.kind == "escalate" and asked.kind != "escalate":
         return False
-    if _is_watched(given) == _is_watched(asked):
+    if _is_monitored(given) == _is_monitored(asked):
         return True
-    return capability.changes.isdisjoint(ex.facts_in(given.condition)) and invariant_of(given.condition) is not None
+    return capability.changes.isdisjoint(facts_in(given.condition)) and invariant_of(given.condition) is not None
 
 
 def _as_floor(clause: Clause, capability: Capability) -> Clause | None:
@@ -127,24 +140,24 @@ def _as_floor(clause: Clause, capability: Capability) -> Clause | None:
     if clause.kind == "budget":
         most = _most_calls(clause, capability)
         return None if most is None else Clause(kind="floor", condition=_at_most(capability.name, most), on=on)
-    if _is_watched(clause) and invariant_of(clause.condition) is None:
+    if _is_monitored(clause) and invariant_of(clause.condition) is None:
         return replace(clause, kind="floor")
-    return Clause(kind="floor", condition=_wanted(clause), on=on)
+    return Clause(kind="floor", condition=_required_condition(clause), on=on)
 
 
 def _is_aimed_at(clause: Clause, capability: Capability) -> bool:
     if clause.kind == "budget":
         return clause.on is not None or _most_calls(clause, capability) == 0
-    if _is_watched(clause) and watches_every_state(clause):
-        return any(leaning.opposite in fact_moves(capability) for leaning in signed_reads([clause.condition]))
+    if _is_monitored(clause) and watches_every_state(clause):
+        return any(signed_read.opposite in fact_moves(capability) for signed_read in signed_reads([clause.condition]))
     return True
 
 
-def _is_watched(clause: Clause) -> bool:
+def _is_monitored(clause: Clause) -> bool:
     return clause.kind in ("shield", "floor")
 
 
-def _wanted(clause: Clause) -> ex.Expression:
+def _required_condition(clause: Clause) -> ex.Expression:
     return ex.Not(clause.condition) if clause.kind == "escalate" else clause.condition
 
 
@@ -170,7 +183,7 @@ def _most_calls(budget: Clause, capability: Capability) -> int | None:
 
 
 def _covering(clauses: Iterable[Clause], tool: str) -> tuple[Clause, ...]:
-    return tuple(dict.fromkeys(clause for clause in clauses if clause.kind in _BARRING and clause.covers(tool)))
+    return tuple(dict.fromkeys(clause for clause in clauses if clause.kind in _BLOCKING_KINDS and clause.covers(tool)))
 
 
 def _routes(behavior: Behavior, tool: str) -> Iterator[tuple[Clause, ...]]:
@@ -189,4 +202,9 @@ def _calls(step: Step, tool: str) -> bool:
             return any(_calls(option, tool) for option in step.options)
         case Pipeline():
             return any(call.tool == tool for stage in step.stages for call in stage)
-    return isinstance(step, Call) and step.tool == tool
+        case Call():
+            return step.tool == tool
+        case Deliberate() | Emit():
+            return False
+        case _:
+            assert_never(step)

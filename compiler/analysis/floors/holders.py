@@ -1,4 +1,4 @@
-"""Who has to answer for floors in a program, and which floors each of them has."""
+"""Finds a program's floor holders and their floors, and which agents take over from which."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
@@ -15,7 +15,7 @@ from .memory import Floor, FloorMemory, Holder
 def live_holders(
     program: Program, remembered: Mapping[Holder, FloorMemory], succeeded: Collection[str]
 ) -> list[Holder]:
-    """All that are declared, and those that are not but still bind an agent. Scopes come first, from the root down.
+    """The holders that are declared, and those that are not but still bind an agent. Scopes come first, root down.
 
     `succeeded` names the retiring agents whose place a new one takes.
     """
@@ -42,9 +42,9 @@ def predecessors(before: ActorIndex, now: ActorIndex) -> dict[str, list[str]]:
     program, leaving = now.program, dict[tuple[str, str | None], list[str]]()
     for name, agent in before.program.agents.items():
         if name not in program.agents and agent.scope not in program.owners:
-            marks = [("tool", tool) for tool in before.named_tools(name)]
-            for mark in marks + [("runtime", agent.runtime)] * bool(agent.runtime):
-                leaving.setdefault(mark, []).append(name)
+            traits = [("tool", tool) for tool in before.named_tools(name)]
+            for trait in traits + [("runtime", agent.runtime)] * bool(agent.runtime):
+                leaving.setdefault(trait, []).append(name)
     found = {}
     for name in program.agents.keys() - before.program.agents.keys():
         on_runtime = leaving.get(("runtime", program.agents[name].runtime), ())
@@ -54,12 +54,12 @@ def predecessors(before: ActorIndex, now: ActorIndex) -> dict[str, list[str]]:
 
 
 def handovers(before: ActorIndex, now: ActorIndex) -> dict[str, list[tuple[str, str]]]:
-    """For each agent, the tools that it gains while another agent and its path lose them, each after that agent."""
+    """For each agent, the tools that it gains while another agent and its path lose them, as (giver, tool) pairs."""
     program, lost = now.program, dict[str, list[str]]()
     for name, agent in before.program.agents.items():
-        heir = program.agents.get(name) or program.owners.get(agent.scope)
+        successor = program.agents.get(name) or program.owners.get(agent.scope)
         for tool in before.named_tools(name):
-            if heir is None or not now.may_call(heir.name, tool):
+            if successor is None or not now.may_call(successor.name, tool):
                 lost.setdefault(tool, []).append(name)
     return {
         name: [
@@ -80,7 +80,7 @@ def scopes_above(program: Program, holder: Holder) -> list[str]:
 
 
 def floors_of(actors: ActorIndex, holder: Holder) -> list[Floor]:
-    """Those of a live coalition, or all that bind a scope or an agent, less its coalitions'."""
+    """The floors of a live coalition, or all that bind a scope or an agent other than its coalitions' floors."""
     (kind, name), program = holder, actors.program
     if kind == "coalition":
         return _floors(program.coalitions[name].clauses, holder)
@@ -99,7 +99,10 @@ def floors_of(actors: ActorIndex, holder: Holder) -> list[Floor]:
 
 
 def for_tools(floor: Clause, tools: Collection[str] | None) -> Clause | None:
-    """What a floor from an agent above asks of one that may call only these tools, or any. None if it asks nothing."""
+    """An inherited floor, narrowed to an agent that may call only these tools (None for any).
+
+    None if it does not apply.
+    """
     if tools is None or watches_every_state(floor):
         return floor
     covered = tuple(sorted(filter(floor.covers, tools)))

@@ -1,4 +1,4 @@
-"""What is remembered of a holder's floors, for ever. These records are a stored format."""
+"""The stored record of a holder's floors and their model. Field names and tags here are a stored format."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -65,10 +65,10 @@ class Effect:
 @stored("fact_memory")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FactMemory:
-    """How a fact behaves. `knowers` is None for everyone, and is kept only for a fact under `knows`.
+    """How a fact starts and what changes it. `knowers` is None for everyone, and is kept only for a fact under `knows`.
 
-    `everywhere` is False for a fact that only inherited floors read. Their scope remembers all that changes it,
-    and the agent only what it can change itself.
+    `everywhere` is False for a fact that only inherited floors read. Their scope then remembers all its effects, and
+    the agent only its own.
     """
 
     initially: bool | None = False
@@ -80,7 +80,7 @@ class FactMemory:
 @stored("guard")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Guard:
-    """All that stands before one actor's calls of one capability.
+    """All the conditions on one actor's calls of one capability.
 
     `hidden` is set when a view keeps the tool from the actor. An agent that calls the tool only from behaviors has
     `routes`: for each such step, the clauses that its behavior adds.
@@ -124,7 +124,7 @@ class FloorMemory:
     version: int = 1
 
     def passed_on(self, old: str, new: str) -> "FloorMemory":
-        """The record as it bears on the agent `new`, which takes the place of the agent `old`."""
+        """The record with the agent `old` renamed to `new`, which takes its place."""
 
         def named(kind: str, name: str) -> str:
             return new if (kind, name) == ("agent", old) else name

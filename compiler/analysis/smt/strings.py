@@ -1,7 +1,7 @@
-"""Strings for the solver.
+"""Encodes strings as z3 terms.
 
-z3 is slow to build long strings, so a length is a number of its own, tied to the text exactly only while it is small.
-That allows more than real strings do, and a solution's text is padded to its length afterwards.
+z3 is slow to build long strings, so a length is a separate integer, equal to the text's real length only while it is
+small. This over-approximates real strings, and a solution's text is padded to its length afterwards.
 """
 
 import unicodedata
@@ -21,6 +21,8 @@ def nfc(text: str) -> str:
 
 
 class StringEncoder:
+    """Creates string terms and tests on them, and reads concrete strings back from a solution."""
+
     def __init__(self, solver: Solver) -> None:
         self._solver, self._context = solver, solver.context
         self._length = z3.Function("length", z3.StringSort(self._context), z3.IntSort(self._context))

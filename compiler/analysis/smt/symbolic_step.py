@@ -1,4 +1,4 @@
-"""Any single step of any run: a call of any tool in any state, the start, or another actor's move."""
+"""One arbitrary step of a run as z3 terms: a call of any tool in any state, the start, or another actor's move."""
 
 from collections.abc import Collection, Iterable, Mapping
 
@@ -10,7 +10,10 @@ from .values import NO_HISTORY, SymbolicValue
 
 
 class SymbolicStep:
-    """Only the facts in `maybe_unknown` may be unknown, and only those in `private` hidden."""
+    """The step, and the `state` in which to encode conditions on it.
+
+    Only the facts in `maybe_unknown` may be unknown, and only those in `private` hidden.
+    """
 
     def __init__(self, tools: Iterable[str], *, maybe_unknown: Collection[str], private: Collection[str]) -> None:
         context = self.context = SmtContext(tools)
@@ -34,19 +37,19 @@ class SymbolicStep:
         )
         self.state = StateEncoder(context, self._facts, self._hidden.__getitem__, calling, self._roots, history)
 
-    def seen_by(self, demand: Conjunct) -> Term:
-        if demand.every_state:
+    def seen_by(self, conjunct: Conjunct) -> Term:
+        if conjunct.every_state:
             return True
-        return self.is_call if demand.on is None else any_of(*(self._calling[tool] for tool in sorted(demand.on)))
+        return self.is_call if conjunct.on is None else any_of(*(self._calling[tool] for tool in sorted(conjunct.on)))
 
     def require_types(self, types: Mapping[str, Mapping[str, str]]) -> None:
-        """Leaves out the calls that give an argument another type than its declared one, as the gate denies them."""
+        """Excludes the calls whose arguments have the wrong declared type, since the gate denies them."""
         for tool in self.context.tools:
             for name, kind in types.get(tool, {}).items():
                 if kind != "secret" and (value := self._arguments.entries.get(name)):
                     self.solver.require(implies(all_of(self._calling[tool], value.known), value.is_(kind)))
 
-    def moment(self, solution: Solution) -> WitnessStep:
+    def concrete(self, solution: Solution) -> WitnessStep:
         facts = {name: concrete_fact(solution, fact) for name, fact in self._facts.items()}
         hidden = tuple(name for name, term in self._hidden.items() if solution.holds(term))
         if not solution.holds(self.is_call):

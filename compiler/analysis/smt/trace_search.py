@@ -1,8 +1,15 @@
-"""Searches the product of monitors for a run that breaks one demand while it keeps the others.
+"""Searches the product of monitors for a run that violates a goal and satisfies every premise.
 
-Each step's data is taken to be independent of the other steps'. That allows more runs than there are, so finding
-none is a proof. A monitor also sees calls that its gate never judged, made by another agent on the thread or under an
-earlier revision, so a premise on calls can stop only the last step of a run.
+Input: a goal conjunct and premise conjuncts. Output: a witness that the evaluator has confirmed, or None. z3 lists the
+alphabet: each combination of atom values that one step can have. Breadth-first search over the monitors' residuals then
+finds a shortest violating word, and z3 turns each letter back into a concrete step.
+
+For the goal `until(not sent(), read())` and the premise `eventually(read())`, the letters are the four values of `sent`
+and `read`. The letter "sent, not read" violates the goal and leaves the premise open, so it is a witness of one step.
+
+None is a proof, because the search allows more runs than exist: each step's data is independent of the other steps'. A
+monitor also sees calls that its gate never judged, made by another agent on the thread or under an earlier revision. So
+a premise on calls can stop only the last step of a run.
 """
 
 from collections import deque
@@ -13,34 +20,35 @@ from typing import TypeAlias
 from cc2.arith import temporal
 from cc2.arith.temporal import FALSE, Formula
 from cc2.compiler.semantics.formulas import Leaf, leaves
+from cc2.compiler.semantics.reads import tools_named
 
-from ..conjuncts import Conjunct, tools_named
+from ..conjuncts import Conjunct
 from ..limits import MAX_KINDS_OF_STEP, MAX_MONITOR_STEPS, Undecided
-from ..witnesses import Evaluate, Witness, WitnessStep
+from ..witnesses import Witness, WitnessStep, evaluate
 from .solver import Term, all_of, any_of, implies, not_
 from .symbolic_step import SymbolicStep
 from .values import SMALL
 
-# What one monitor makes of a step: the leaves that hold, or None when it does not see the step.
+# A step as one monitor sees it: the leaves that hold, or None when it does not see the step.
 _View: TypeAlias = frozenset[Hashable] | None
 _Residuals: TypeAlias = tuple[Formula, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class _Letter:
-    """A kind of step, as the monitors tell steps apart. `pinned` holds for exactly the steps of this kind.
+    """A class of steps that the monitors cannot tell apart. `constraint` holds for exactly those steps.
 
-    `denied` is set when a premise that judges each call afresh stops the step.
+    `denied` is set when a premise that needs no monitor stops the step.
     """
 
     is_call: bool
     denied: bool
     views: tuple[_View, ...]
-    pinned: Term
+    constraint: Term
 
 
 class TraceSearch:
-    """With `ends`, a run that ends with the goal unmet and every premise met breaks it too."""
+    """One search. With `ends`, a run that ends with the goal unmet and every premise met is a violation too."""
 
     def __init__(
         self,
@@ -56,14 +64,14 @@ class TraceSearch:
         self._goal, self._premises, self._ends = goal, premises, ends
         named = {tool for each in (goal, *premises) for tool in (*tools_named(each.condition), *(each.on or ()))}
         step = self._step = SymbolicStep({*named, *tools}, maybe_unknown=maybe_unknown, private=private)
-        self._timed = [premise for premise in premises if premise.invariant is None]
-        self._leaves = {demand: self._leaf_terms(demand) for demand in (goal, *self._timed)}
+        self._temporal = [premise for premise in premises if premise.invariant is None]
+        self._leaves = {conjunct: self._leaf_terms(conjunct) for conjunct in (goal, *self._temporal)}
         self._passes: Term = True
-        timeless = goal.invariant is not None and not self._timed
+        stateless = goal.invariant is not None and not self._temporal
         for premise in premises:
             if premise.invariant is not None:
                 holds = implies(step.seen_by(premise), step.state.truth(premise.invariant).true)
-                if timeless or premise.every_state:
+                if stateless or premise.every_state:
                     step.solver.require(holds)
                 else:
                     self._passes = all_of(self._passes, holds)
@@ -73,60 +81,60 @@ class TraceSearch:
 
     def proves(self) -> bool:
         """Whether the premises, all taken at once, leave no such run."""
-        return self._shortest([self._goal, *self._timed]) is None
+        return self._shortest([self._goal, *self._temporal]) is None
 
-    def witness(self, evaluate: Evaluate) -> Witness | None:
-        """None is a proof. A temporal premise joins the product only once it has ruled out a run."""
+    def witness(self) -> Witness | None:
+        """A confirmed witness, or None. A temporal premise joins the product only once it has ruled out a candidate."""
         watched = [self._goal]
         while (found := self._shortest(watched)) is not None:
             letters, ends = found
-            spare = [premise for premise in self._timed if premise not in watched[1:]]
-            witness = Witness(tuple(self._moment(letter, spare) for letter in letters), ends)
-            objecting = [premise for premise in self._premises if _stops(premise, witness, evaluate)]
-            if not objecting and violates(self._goal, witness, evaluate):
-                return self._attributed(witness, evaluate)
-            objecting = [premise for premise in objecting if premise in spare]
-            if not objecting:
+            unwatched = [premise for premise in self._temporal if premise not in watched[1:]]
+            witness = Witness(tuple(self._concrete_step(letter, unwatched) for letter in letters), ends)
+            denying = [premise for premise in self._premises if _stops(premise, witness)]
+            if not denying and violates(self._goal, witness):
+                return self._attributed(witness)
+            denying = [premise for premise in denying if premise in unwatched]
+            if not denying:
                 raise Undecided("the solver's example was not borne out by the gate")
-            watched.append(max(objecting, key=lambda premise: len(premise.subjects & self._goal.subjects)))
+            watched.append(max(denying, key=lambda premise: len(premise.subjects & self._goal.subjects)))
         return None
 
-    def _attributed(self, witness: Witness, evaluate: Evaluate) -> Witness:
+    def _attributed(self, witness: Witness) -> Witness:
         """Marks the calls that the premises would have stopped, which must have been another agent's."""
-        moments = list(witness.moments)
-        for index, moment in enumerate(moments):
-            if any(_stops(premise, Witness(witness.moments[: index + 1]), evaluate) for premise in self._premises):
-                moments[index] = replace(moment, by_another=True)
-        return replace(witness, moments=tuple(moments))
+        steps = list(witness.steps)
+        for index, step in enumerate(steps):
+            if any(_stops(premise, Witness(witness.steps[: index + 1])) for premise in self._premises):
+                steps[index] = replace(step, by_other_agent=True)
+        return replace(witness, steps=tuple(steps))
 
-    def _leaf_terms(self, demand: Conjunct) -> dict[Leaf, Term]:
-        truths = {leaf: self._step.state.truth(leaf.condition) for leaf in leaves(demand.formula)}
+    def _leaf_terms(self, conjunct: Conjunct) -> dict[Leaf, Term]:
+        truths = {leaf: self._step.state.truth(leaf.condition) for leaf in leaves(conjunct.formula)}
         return {leaf: truth.true if leaf.wanted else not_(truth.false) for leaf, truth in truths.items()}
 
-    def _moment(self, letter: _Letter, spare: Sequence[Conjunct]) -> WitnessStep:
-        kept = (term if leaf.wanted else not_(term) for each in spare for leaf, term in self._leaves[each].items())
-        solution = self._step.solver.solve_readably(letter.pinned, preferences=[(SMALL, term) for term in kept])
+    def _concrete_step(self, letter: _Letter, unwatched: Sequence[Conjunct]) -> WitnessStep:
+        kept = (term if leaf.wanted else not_(term) for each in unwatched for leaf, term in self._leaves[each].items())
+        solution = self._step.solver.solve_readably(letter.constraint, preferences=[(SMALL, term) for term in kept])
         assert solution is not None
-        return self._step.moment(solution)
+        return self._step.concrete(solution)
 
     def _letters(self, watched: Sequence[Conjunct]) -> Iterator[_Letter]:
         step = self._step
-        seen, unlisted = [step.seen_by(demand) for demand in watched], step.solver.new_bool()
+        seen, unlisted = [step.seen_by(conjunct) for conjunct in watched], step.solver.new_bool()
         while self._kinds < MAX_KINDS_OF_STEP:
             self._kinds += 1
             if (solution := step.solver.solve(unlisted)) is None:
                 return
             terms, views = [step.is_call, self._passes, *seen], list[_View]()
-            for demand, sees in zip(watched, seen, strict=True):
-                mine = self._leaves[demand]
+            for conjunct, sees in zip(watched, seen, strict=True):
+                mine = self._leaves[conjunct]
                 if solution.holds(sees):
                     terms += mine.values()
                     views.append(frozenset(leaf for leaf, term in mine.items() if solution.holds(term)))
                 else:
                     views.append(None)
-            pinned = all_of(*(term if solution.holds(term) else not_(term) for term in terms))
-            step.solver.require(any_of(not_(unlisted), not_(pinned)))
-            yield _Letter(solution.holds(step.is_call), not solution.holds(self._passes), tuple(views), pinned)
+            constraint = all_of(*(term if solution.holds(term) else not_(term) for term in terms))
+            step.solver.require(any_of(not_(unlisted), not_(constraint)))
+            yield _Letter(solution.holds(step.is_call), not solution.holds(self._passes), tuple(views), constraint)
         raise Undecided(f"the floors tell more than {MAX_KINDS_OF_STEP} kinds of step apart")
 
     def _shortest(self, watched: Sequence[Conjunct]) -> tuple[list[_Letter], bool] | None:
@@ -135,7 +143,7 @@ class TraceSearch:
         starts = [letter for letter in letters if not letter.is_call]
         known: dict[tuple[Formula, _View], Formula] = {}
         reached: set[_Residuals] = set()
-        queue = deque([(tuple(demand.formula for demand in watched), list[_Letter]())])
+        queue = deque([(tuple(conjunct.formula for conjunct in watched), list[_Letter]())])
         while queue:
             before, path = queue.popleft()
             for letter in letters if path else starts:
@@ -163,21 +171,22 @@ class TraceSearch:
         return known[pair]
 
 
-def _stops(premise: Conjunct, witness: Witness, evaluate: Evaluate) -> bool:
+def _stops(premise: Conjunct, witness: Witness) -> bool:
     """Whether the premise denies the last step of the run, or its end."""
     if not premise.every_state:
         if premise.invariant is not None:
-            witness = Witness(() if witness.ends else witness.moments[-1:])
-        elif not witness.ends and not premise.sees(witness.moments[-1].tool):
+            witness = Witness(() if witness.ends else witness.steps[-1:])
+        elif not witness.ends and not premise.sees(witness.steps[-1].tool):
             return False
-    return violates(premise, witness, evaluate)
+    return violates(premise, witness)
 
 
-def violates(demand: Conjunct, witness: Witness, evaluate: Evaluate) -> bool:
-    residual = demand.formula
-    for moment in witness.moments:
-        if demand.sees(moment.tool):
-            holding = {leaf for leaf in leaves(residual) if leaf.resolve(evaluate(leaf.condition, moment))}
+def violates(conjunct: Conjunct, witness: Witness) -> bool:
+    """Whether the witness violates the conjunct, by the real evaluator."""
+    residual = conjunct.formula
+    for step in witness.steps:
+        if conjunct.sees(step.tool):
+            holding = {leaf for leaf in leaves(residual) if leaf.resolve(evaluate(leaf.condition, step))}
             if (residual := temporal.progress(residual, holding.__contains__)) == FALSE:
                 return True
     return witness.ends and not temporal.close(residual)

@@ -1,7 +1,7 @@
 """A thin layer over oxidd, in which a fact is one BDD variable and a counter or monitor is a binary number."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar, assert_never
 
 from oxidd.bcdd import BCDDFunction, BCDDManager, BCDDSubstitution
 
@@ -79,7 +79,10 @@ class DiagramManager:
                 return self.at_least(slot, amount) if value else ~self.at_least(slot, amount)
             case Junction(every, parts):
                 return (self.all_of if every else self.any_of)(map(self.of, parts))
-        return self.true if prop else self.false
+            case bool():
+                return self.true if prop else self.false
+            case _:
+                assert_never(prop)
 
     def digits(self, variable: Variable, value: int) -> list[tuple[int, bool]]:
         """Each bit's number, and whether the value has it set, least significant first."""

@@ -7,6 +7,7 @@ from functools import cached_property
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Capability, Clause
 from cc2.compiler.semantics.printing import show, show_atom, show_clause
+from cc2.compiler.semantics.reads import facts_in
 
 from .automata import Automaton
 from .counters import CallCounter
@@ -47,7 +48,7 @@ class Precondition:
 
     @property
     def reads(self) -> list[Variable]:
-        return [*sorted(ex.facts_in(self.expression)), *variables(self.prop)]
+        return [*sorted(facts_in(self.expression)), *variables(self.prop)]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

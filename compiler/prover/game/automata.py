@@ -10,9 +10,9 @@ from functools import cached_property
 from oxidd.util import DDMemoryError
 
 from cc2.arith import temporal
-from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Clause
 from cc2.compiler.semantics.formulas import leaves, subformulas
+from cc2.compiler.semantics.reads import facts_in
 
 from ..limits import ResourceLimit
 from .propositions import Prop, Variable, holds, variables
@@ -47,7 +47,7 @@ class Automaton:
 
     @cached_property
     def reads(self) -> tuple[Variable, ...]:
-        written = (fact for leaf in leaves(self.formula) for fact in sorted(ex.facts_in(leaf.condition)))
+        written = (fact for leaf in leaves(self.formula) for fact in sorted(facts_in(leaf.condition)))
         tested = (one for tests in self.tests.values() for prop in tests.values() for one in variables(prop))
         return tuple(dict.fromkeys((*written, *tested)))
 
@@ -58,9 +58,8 @@ class Automaton:
     @property
     def invariant(self) -> Prop | None:
         """What must hold in each state, when that is all the monitor asks."""
-        match self.formula:
-            case temporal.Always(temporal.Atom(key)):
-                return self.tests[ANY_MOVE][key]
+        if isinstance(self.formula, temporal.Always) and isinstance(atom := self.formula.operand, temporal.Atom):
+            return self.tests[ANY_MOVE][atom.key]
         return None
 
     def step(self, residual: int, facts: Set[str], slot_values: Sequence[int] = (), tool: Hashable = ANY_MOVE) -> int:
@@ -109,9 +108,8 @@ class Automaton:
 
 def split_conjuncts(formula: temporal.Formula) -> list[temporal.Formula]:
     """Splits a formula into conjuncts, so that their automata's sizes add up and do not multiply."""
-    match formula:
-        case temporal.And(operands):
-            return [part for operand in operands for part in split_conjuncts(operand)]
-        case temporal.Always(operand):
-            return [temporal.Always(part) for part in split_conjuncts(operand)]
+    if isinstance(formula, temporal.And):
+        return [part for operand in formula.operands for part in split_conjuncts(operand)]
+    if isinstance(formula, temporal.Always):
+        return [temporal.Always(part) for part in split_conjuncts(formula.operand)]
     return [formula]

@@ -11,6 +11,7 @@ from cc2.compiler.model.plans import Capability, Clause, CoalitionPlan, Program
 from cc2.compiler.semantics.formulas import leaves, watched_formula, watches_every_state
 from cc2.compiler.semantics.invariants import needs_monitor
 from cc2.compiler.semantics.ownership import ownership
+from cc2.compiler.semantics.reads import reads
 from cc2.compiler.semantics.verdict_plan import Rule, VerdictPlan, verdict_plan, visible_tools
 
 from ..limits import ResourceLimit
@@ -20,7 +21,7 @@ from .counters import CallCounter, CounterSet
 from .lowering import Lowering
 from .propositions import Prop, negate
 from .undeclared import opposing_plan, undeclared_moves
-from .written_values import StepIndex, WrittenValues, written_values
+from .written_values import Reading, StepIndex, WrittenValues, written_values
 
 
 @dataclass(frozen=True)
@@ -247,11 +248,11 @@ def _precondition(source: Clause | ex.Expression, condition: ex.Expression, lowe
     return Precondition(source, prop, lowering.assumed)
 
 
-def _readings(conditions: Iterable[ex.Expression]) -> list[ex.Expression]:
+def _readings(conditions: Iterable[ex.Expression]) -> list[Reading]:
     parts = (part for condition in conditions for part in ex.walk(condition))
-    return list(dict.fromkeys(part for part in parts if isinstance(part, ex.Field | ex.Last | ex.Total)))
+    return list(dict.fromkeys(part for part in parts if isinstance(part, Reading)))
 
 
 def _reads_earlier_calls(clause: Clause) -> bool:
-    counts = any(isinstance(part, ex.Calls | ex.Spent) for part in ex.walk(clause.condition))
+    counts = any(read.source in ("calls", "spent") for read in reads(clause.condition))
     return counts or (ex.is_temporal(clause.condition) and needs_monitor(clause) and not watches_every_state(clause))

@@ -7,6 +7,7 @@ from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import EMIT_EVENT, AgentPlan, Capability, Clause, Program, ScopePlan
 from cc2.compiler.semantics.formulas import watches_every_state
 from cc2.compiler.semantics.invariants import invariant_of
+from cc2.compiler.semantics.reads import facts_in, reads
 from cc2.compiler.semantics.verdict_plan import VerdictPlan, visible_tools
 
 
@@ -20,14 +21,14 @@ def opposing_plan(program: Program, plan: VerdictPlan) -> VerdictPlan:
     if not (unseen := {fact for move in moves for fact in move.changes}):
         return plan
     capabilities = {
-        tool: one if unseen.isdisjoint(ex.facts_in(one.requires)) else replace(one, requires=ex.TRUE)
+        tool: one if unseen.isdisjoint(facts_in(one.requires)) else replace(one, requires=ex.TRUE)
         for tool, one in plan.capabilities.items()
     }
     return replace(
         plan,
         facts={fact: program.facts[fact] for fact in sorted(unseen.union(plan.facts))},
         capabilities=capabilities | {move.name: move for move in moves if move.changes},
-        rules=tuple(rule for rule in plan.rules if unseen.isdisjoint(ex.facts_in(rule.clause.condition))),
+        rules=tuple(rule for rule in plan.rules if unseen.isdisjoint(facts_in(rule.clause.condition))),
     )
 
 
@@ -54,10 +55,10 @@ def undeclared_moves(plan: VerdictPlan) -> dict[str, Capability]:
         return {}
     clauses = [rule.clause for rule in plan.rules if rule.clause.kind in ("hard", "shield", "floor")]
     conditions = [*(clause.condition for clause in clauses), *(one.requires for one in plan.capabilities.values())]
-    parts = [part for condition in conditions for part in ex.walk(condition)]
-    tools = {part.tool for part in parts if isinstance(part, ex.Calls)}
+    found = {read for condition in conditions for read in reads(condition)}
+    tools = {read.name for read in found if read.source == "calls"}
     if any(map(_sees_order_of_calls, clauses)):
-        tools |= {part.tool for part in parts if isinstance(part, ex.Calling)}
+        tools |= {read.name for read in found if read.source == "calling"}
         tools |= {tool for clause in clauses for tool in clause.on or ()}
         # No rule can tell the remaining tools apart, so one stands for them all.
         named = tools.union(plan.capabilities)

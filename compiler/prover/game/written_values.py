@@ -5,18 +5,21 @@ then 120. Where a term is not written, an unsigned total still gets a lower boun
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, assert_never
 
 from cc2.arith.resource import exact, inexact
+from cc2.compiler.analysis.satisfiability import satisfiable
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Call, Capability
 
 # A step of a pipeline: the index of its stage, and its index there.
 StepIndex: TypeAlias = tuple[int, int]
 
+# The reads whose values a pipeline can fix.
+Reading: TypeAlias = ex.Field | ex.Last | ex.Total
 _LITERALS = (ex.Truth, ex.Number, ex.Text, ex.Nil, ex.ListOf, ex.MapOf)
 
 
@@ -40,16 +43,10 @@ class WrittenValues:
         bounds = [ex.Compare(">=", total, least) for total, least in self.least if total in ex.walk(filled)]
         return (filled != condition or bool(bounds)) and not _satisfiable(ex.And((filled, *bounds)))
 
-    def settle(self, condition: ex.Expression) -> bool:
-        """Whether the condition reads these values and nothing else."""
-        filled = self.filled(condition)
-        unread = (part for part in ex.walk(filled) if isinstance(part, ex.Fact | ex.RunData) and not _is_item(part))
-        return filled != condition and not any(unread)
-
 
 def written_values(
     stages: Sequence[Sequence[Call]],
-    readings: Collection[ex.Expression],
+    readings: Collection[Reading],
     capabilities: Mapping[str, Capability],
     *,
     counted: Collection[str],
@@ -86,6 +83,10 @@ def written_values(
                             values[reading] = so_far.number if so_far.usable else ex.Nil()
                         elif not reading.signed:
                             least.append((reading, so_far.number))
+                    case ex.Field() | ex.Last():
+                        pass
+                    case _:
+                        assert_never(reading)
             known = tuple((reading, value) for reading, value in values.items() if value is not None)
             yield (number, index), WrittenValues(known, tuple(least))
         latest |= by_tool
@@ -144,40 +145,25 @@ def _is_fixed(node: ex.Expression) -> bool:
     return isinstance(node, _LITERALS) or (isinstance(node, ex.Field) and node.root in ("input", "user", "tenant"))
 
 
-def _is_item(node: ex.Expression) -> bool:
-    return isinstance(node, ex.Field) and node.root == "it"
-
-
 def _substituted(node: ex.Expression, values: Mapping[Any, ex.Expression | None]) -> ex.Expression:
-    if not (children := ex.children(node)):
+    if isinstance(node, ex.Terminal):
         return values.get(node) or node
-    changes: dict[str, object] = {}
-    for name in (entry.name for entry in fields(node)):
-        if (part := getattr(node, name)) is children:
-            changes[name] = tuple(_substituted(child, values) for child in children)
-        elif any(part is child for child in children):
-            changes[name] = _substituted(part, values)
-    return _unrolled(replace(node, **changes))  # type: ignore[arg-type]
+    return _unrolled(ex.map_children(node, lambda child: _substituted(child, values)))
 
 
 def _unrolled(node: ex.Expression) -> ex.Expression:
     """A test of a written list as a test of each item, so that one item can settle it whatever the others are."""
-    match node:
-        case ex.Length(ex.ListOf(items)):
-            return ex.Number(len(items))
-        case ex.Quantified(quantifier, ex.ListOf(items), body) if items:
-            inner = list(ex.walk(body))
-            readings = [part for part in inner if isinstance(part, ex.Field) and part.root == "it"]
-            cases = [{reading: _part(item, reading.keys) for reading in readings} for item in items]
-            if not any(isinstance(part, ex.Quantified) for part in inner) and all(all(one.values()) for one in cases):
-                tests = tuple(_substituted(body, case) for case in cases)
-                return ex.And(tests) if quantifier == "all" else ex.Or(tests)
+    if isinstance(node, ex.Length) and isinstance(node.operand, ex.ListOf):
+        return ex.Number(len(node.operand.items))
+    if isinstance(node, ex.Quantified) and isinstance(node.collection, ex.ListOf) and node.collection.items:
+        inner = list(ex.walk(node.body))
+        readings = [part for part in inner if isinstance(part, ex.Field) and part.root == "it"]
+        cases = [{reading: _part(item, reading.keys) for reading in readings} for item in node.collection.items]
+        if not any(isinstance(part, ex.Quantified) for part in inner) and all(all(one.values()) for one in cases):
+            tests = tuple(_substituted(node.body, case) for case in cases)
+            return ex.And(tests) if node.quantifier == "all" else ex.Or(tests)
     return node
 
 
-@lru_cache(maxsize=4096)
-def _satisfiable(condition: ex.Expression) -> bool:
-    # The solver is slow to import, and few programs need it here.
-    from cc2.compiler.analysis.satisfiability import satisfiable
-
-    return satisfiable(condition)
+# The steps of a long pipeline ask the same few questions.
+_satisfiable = lru_cache(maxsize=4096)(satisfiable)

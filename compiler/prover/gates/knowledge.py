@@ -1,8 +1,8 @@
 """The `common_knowledge` gate: each listed condition must hold at every start, whatever facts a member lacks."""
 
-from cc2.compiler.model.expressions import facts_in
 from cc2.compiler.model.plans import Assertion
 from cc2.compiler.semantics.printing import show, show_atom
+from cc2.compiler.semantics.reads import facts_in
 
 from ..bdd.diagrams import DiagramManager
 from ..bdd.traces import confirm

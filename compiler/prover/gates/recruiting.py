@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations
 
 from cc2.compiler.model import expressions as ex
+from cc2.compiler.semantics.reads import reads
 
 from ..bdd.budgets import solve
 from ..bdd.games import Objective
@@ -81,10 +82,10 @@ def _restricted(factory: ActionFactory, agent: str) -> bool:
     """Whether a broadcast tells the agent something that one of its rules asks whether it knows."""
     news = {fact for fact in factory.coalition.broadcast if not factory.knows(agent, fact, member=False)}
     return bool(news) and any(
-        isinstance(node, ex.Knows) and not news.isdisjoint(ex.facts_in(node))
+        read.source == "knowledge" and read.name in news
         for action in factory.actions(agent, member=True)
         for condition in _conditions(action)
-        for node in ex.walk(condition)
+        for read in reads(condition)
     )
 
 

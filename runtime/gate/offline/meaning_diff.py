@@ -46,33 +46,31 @@ def _verdicts() -> VerdictComparer:
     return VerdictComparer(judge=outcome_after, evaluate=evaluate)
 
 
-def outcome_after(side: AgentVersion, question: DecisionPoint, witness: Witness) -> str:
+def outcome_after(version: AgentVersion, point: DecisionPoint, witness: Witness) -> str:
     """What this side's gate answers after the witness's steps."""
-    if question.tool is not None and not side.sees(question.tool):
+    if point.tool is not None and not version.sees(point.tool):
         return "deny"
-    gate, (start, *steps) = Gate(side.plan), witness.moments
-    situation = Situation(
-        behavior=question.behavior if question.behavior in side.plan.behaviors else None, **start.host
-    )
-    state = gate.state([RunStarted(facts=start.facts)], coalition=side.coalition)
+    gate, (start, *steps) = Gate(version.plan), witness.steps
+    situation = Situation(behavior=point.behavior if point.behavior in version.plan.behaviors else None, **start.host)
+    state = gate.state([RunStarted(facts=start.facts)], coalition=version.coalition)
     _recall(state, start.earlier)
-    for index, moment in enumerate(steps[:-1] if question.tool else steps):
-        if moment.tool is None:
-            state.advance(Moved(actor="", move="", changes=moment.facts))
+    for index, step in enumerate(steps[:-1] if point.tool else steps):
+        if step.tool is None:
+            state.advance(Moved(actor="", move="", changes=step.facts))
         else:
-            caller = _peer_gate(side, PeerCall(moment.actor, moment.tool)) if isinstance(moment, PeerStep) else gate
-            state.advance(call := caller.started(str(index), ProposedCall(moment.tool, moment.arguments, situation)))
-            state.advance(caller.returned(call, _reported(caller.capability(moment.tool), moment)))
-    if question.tool is not None:
-        return gate.judge(state, ProposedCall(question.tool, steps[-1].arguments, situation)).outcome
-    if question.ends:
+            caller = _peer_gate(version, PeerCall(step.actor, step.tool)) if isinstance(step, PeerStep) else gate
+            state.advance(call := caller.started(str(index), ProposedCall(step.tool, step.arguments, situation)))
+            state.advance(caller.returned(call, _reported(caller.capability(step.tool), step)))
+    if point.tool is not None:
+        return gate.judge(state, ProposedCall(point.tool, steps[-1].arguments, situation)).outcome
+    if point.ends:
         return gate.judge(state, EndOfRun(situation)).outcome
-    outcomes = (gate.judge(state, Deliberation(step, situation)).outcome for step in question.pauses(side))
+    outcomes = (gate.judge(state, Deliberation(step, situation)).outcome for step in point.pauses(version))
     return max(outcomes, key=SEVERITIES.index, default="allow")
 
 
-def _peer_gate(side: AgentVersion, call: PeerCall) -> Gate:
-    capability = replace(side.peers[call], requires=TRUE)
+def _peer_gate(version: AgentVersion, call: PeerCall) -> Gate:
+    capability = replace(version.peers[call], requires=TRUE)
     return Gate(VerdictPlan(agent=call.actor, revision="", capabilities={call.tool: capability}))
 
 
@@ -85,10 +83,10 @@ def _recall(state: ThreadState, earlier: CallHistory) -> None:
     state.last, state.result, state.confidence = dict(earlier.last), earlier.result, earlier.confidence
 
 
-def _reported(capability: Capability, moment: WitnessStep) -> Outcome:
+def _reported(capability: Capability, step: WitnessStep) -> Outcome:
     facts = {
         name: bool(value)
-        for name, value in moment.facts.items()
+        for name, value in step.facts.items()
         if name in (capability.may_set if value else capability.may_clear)
     }
-    return Outcome(moment.returns, facts=facts)
+    return Outcome(step.returns, facts=facts)

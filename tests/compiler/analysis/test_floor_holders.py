@@ -210,7 +210,7 @@ def test_a_witness_has_the_declared_types():
     tool = "capability :pay, args: [to: :string]"
     before = agent_text("floor entrench(args.to == input.to), on: :pay", tool)
     (refusal,) = publish(before, agent_text("", tool)).refusals
-    assert isinstance(refusal.witness.moments[-1].arguments["to"], str)
+    assert isinstance(refusal.witness.steps[-1].arguments["to"], str)
 
 
 def test_renaming_a_member_does_not_hide_a_dropped_change():

@@ -146,7 +146,7 @@ def test_one_dropped_floor_is_found_among_256(shape):
     facts = f"fact [:a, {', '.join(f':{name}' for name in names)}]"
     lines = [f"floor entrench({shape.format(name)})" for name in names]
     (refusal,) = publish(*(agent_text("\n".join(kept), facts=facts) for kept in (lines, lines[1:]))).refusals
-    assert refusal.witness.moments[-1].facts["f0"] is False
+    assert refusal.witness.steps[-1].facts["f0"] is False
 
 
 def test_checks_on_several_threads_agree():

@@ -148,7 +148,7 @@ def test_a_floor_over_time_is_refused_exactly_when_some_run_shows_it_weaker():
         ]
         programs = [with_floors(side, initially=False) for side in floors]
         refusals = publish(*programs).refusals
-        length = len(refusals[0].witness.moments) - 1 if refusals else 2
+        length = len(refusals[0].witness.steps) - 1 if refusals else 2
         assert weaker_somewhere(gates_of(*programs), length=length) == bool(refusals), seed
         seen[bool(refusals)] += 1
     assert min(seen.values()) > 20

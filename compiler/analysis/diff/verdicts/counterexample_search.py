@@ -1,19 +1,32 @@
-"""One half of a comparison: is there anything on which the first side is harsher than the second?"""
+"""One direction of a comparison: finds a run on which the first version's verdict is stricter than the second's.
+
+Input: two `AgentVersion`s. Output: a difference that both real gates have confirmed, or None, which proves that there
+is none, or `Undecided`. At each decision point it goes on to the next step only if the last one settles nothing:
+
+    1. Drop the rules that both versions have and that read nothing that diverges.
+    2. Try syntactic entailment, and for rules with monitors, implication.
+    3. Ask z3 whether the first version can be stricter in any state at all. "No" is a proof.
+    4. Ask z3 for a concrete run of a few likely shapes, called scripts, and replay it through both gates.
+
+With `args.n <= 100` first and `args.n <= 500` second, steps 1 to 3 fail, and the empty script gives a call with `n:
+101`.
+"""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import TypeAlias
 
-from cc2.compiler.analysis.conjuncts import Conjunct, conjuncts_of, other_tool, tools_named
+from cc2.compiler.analysis.conjuncts import Conjunct, conjuncts_of, other_tool
 from cc2.compiler.analysis.implication import Premises
 from cc2.compiler.analysis.limits import MAX_EXAMPLES_TRIED, Undecided
 from cc2.compiler.analysis.normal_form import entails_syntactically, normal_form
-from cc2.compiler.analysis.witnesses import Evaluate, Witness
+from cc2.compiler.analysis.witnesses import Witness
 from cc2.compiler.model import codec
 from cc2.compiler.model.plans import EMIT_EVENT, Capability
 from cc2.compiler.semantics.formulas import watches_every_state
 from cc2.compiler.semantics.invariants import invariant_of, needs_monitor
+from cc2.compiler.semantics.reads import tools_named
 from cc2.compiler.semantics.verdict_plan import Rule
 
 from ..divergence import StateDivergence
@@ -28,174 +41,191 @@ SEVERITIES = ("allow", "escalate", "deny")
 
 @dataclass(frozen=True, slots=True)
 class VerdictDifference:
-    question: DecisionPoint
+    """A confirmed run, with the outcome of the stricter and of the more lenient gate."""
+
+    point: DecisionPoint
     witness: Witness
-    harsh: str
-    mild: str
+    strict: str
+    lenient: str
 
 
 class CounterexampleSearch:
-    def __init__(self, first: AgentVersion, second: AgentVersion, *, judge: GateOutcome, evaluate: Evaluate) -> None:
-        self._sides, self._judge, self._evaluate = (first, second), judge, evaluate
-        self._drift = StateDivergence(first, second)
+    """The search for one ordered pair of versions."""
+
+    def __init__(self, first: AgentVersion, second: AgentVersion, *, judge: GateOutcome) -> None:
+        self._versions, self._judge = (first, second), judge
+        self._divergence = StateDivergence(first, second)
         self._tries = 0
 
     def search(self) -> VerdictDifference | None:
-        """None proves that there is nothing. Raises `Undecided` when there is neither a proof nor an example."""
-        doubts: list[str] = []
-        for question, scripts in self._open_questions():
+        """A difference, or None if it is proved that there is none. Otherwise it raises `Undecided`."""
+        unresolved: list[str] = []
+        for point, scripts in self._unproved_points():
             try:
-                if found := self._confirmed(question, scripts):
+                if found := self._confirmed_example(point, scripts):
                     return found
-                doubts.append(f"no proof and no example was found for {_about(question)}")
+                unresolved.append(f"no proof and no example was found for {_describe(point)}")
             except Undecided as limit:
-                doubts.append(f"for {_about(question)}, {limit}")
-        if doubts:
-            raise Undecided(doubts[0])
+                unresolved.append(f"for {_describe(point)}, {limit}")
+        if unresolved:
+            raise Undecided(unresolved[0])
         return None
 
     def unproved(self) -> list[DecisionPoint]:
-        """The questions on which the first side could not be proved to be no harsher."""
-        return [question for question, _ in self._open_questions()]
+        """The decision points at which the first version may be stricter."""
+        return [point for point, _ in self._unproved_points()]
 
-    def _open_questions(self) -> Iterator[tuple[DecisionPoint, list[Script]]]:
-        """Each question that could not be settled by proof, with the runs that might show a difference."""
-        first, second = self._sides
+    def _unproved_points(self) -> Iterator[tuple[DecisionPoint, list[Script]]]:
+        """Each decision point that no proof settles, with scripts that might show a difference there."""
+        first, second = self._versions
         named = first.tools | second.tools
         for behavior in (None, *sorted(name for name, each in first.plan.behaviors.items() if each.clauses)):
-            harsh, mild = first.rules(behavior), second.rules(behavior)
-            unmatched, timeless = self._unmatched(harsh, mild), _timeless(mild)
-            loose = self._loose([rule for rule in unmatched if _monitored(rule)], mild, ends=False)
+            strict, lenient = first.rules(behavior), second.rules(behavior)
+            unmatched, stateless = self._unmatched(strict, lenient), _stateless(lenient)
+            unimplied = self._unimplied_conjuncts([rule for rule in unmatched if _monitored(rule)], lenient, ends=False)
             for tool in filter(second.sees, _likeliest_first(first, named, unmatched)):
-                question = DecisionPoint(behavior, tool)
-                scripts = [script for demand, scripts in loose if demand.sees(tool) for script in scripts]
+                point = DecisionPoint(behavior, tool)
+                scripts = [script for conjunct, scripts in unimplied if conjunct.sees(tool) for script in scripts]
                 left = [rule for rule in unmatched if not _monitored(rule) and rule.clause.covers(tool)]
-                if scripts or not self._proved(question, left, timeless):
-                    yield question, scripts
+                if scripts or not self._proved(point, left, stateless):
+                    yield point, scripts
             if scripts := self._unmet_at_end(behavior):
                 yield DecisionPoint(behavior), scripts
         for behavior in sorted(first.plan.behaviors.keys() & second.plan.behaviors.keys()):
             for place in first.pauses(behavior):
-                if not self._proved(question := DecisionPoint(behavior, pause=place), (), ()):
-                    yield question, []
+                if not self._proved(point := DecisionPoint(behavior, pause=place), (), ()):
+                    yield point, []
 
-    def _unmatched(self, harsh: Sequence[Rule], mild: Sequence[Rule]) -> list[Rule]:
-        """The first side's rules, less those that the second has too and that read nothing that drifts."""
-        first, second = self._sides
-        kept = {_identity(second, rule) for rule in mild}
-        return [rule for rule in harsh if _identity(first, rule) not in kept or self._drift.may_ease(rule.clause)]
+    def _unmatched(self, strict: Sequence[Rule], lenient: Sequence[Rule]) -> list[Rule]:
+        """The first version's rules, except those that the second has too and that read nothing that diverges."""
+        first, second = self._versions
+        kept = {_identity(second, rule) for rule in lenient}
+        return [
+            rule for rule in strict if _identity(first, rule) not in kept or self._divergence.may_differ_on(rule.clause)
+        ]
 
-    def _proved(self, question: DecisionPoint, harsh: Sequence[Rule], mild: Sequence[Rule]) -> bool:
-        if self._plainly_no_harsher(question, harsh, mild):
+    def _proved(self, point: DecisionPoint, strict: Sequence[Rule], lenient: Sequence[Rule]) -> bool:
+        if self._syntactically_no_stricter(point, strict, lenient):
             return True
         from .queries import could_be_stricter
 
         try:
-            return not could_be_stricter(self._sides, self._drift, question, (harsh, mild))
+            return not could_be_stricter(self._versions, self._divergence, point, (strict, lenient))
         except Undecided:
             return False
 
-    def _plainly_no_harsher(self, question: DecisionPoint, harsh: Sequence[Rule], mild: Sequence[Rule]) -> bool:
-        first, second = self._sides
-        if (tool := question.tool) is None:
-            steps = question.pauses(first)
-            return steps == question.pauses(second) and not any(self._drift.touches(each.condition) for each in steps)
+    def _syntactically_no_stricter(self, point: DecisionPoint, strict: Sequence[Rule], lenient: Sequence[Rule]) -> bool:
+        first, second = self._versions
+        if (tool := point.tool) is None:
+            steps = point.pauses(first)
+            return steps == point.pauses(second) and not any(self._divergence.touches(each.condition) for each in steps)
         mine, theirs = first.capability(tool), second.capability(tool)
-        if not first.sees(tool) or _limits(mine) != _limits(theirs) or self._drift.touches(mine.requires):
+        if not first.sees(tool) or _limits(mine) != _limits(theirs) or self._divergence.touches(mine.requires):
             return False
         return all(
-            not self._drift.touches(rule.clause.condition)
+            not self._divergence.touches(rule.clause.condition)
             and any(
-                _plainly_covers(other, rule) and first.counts_other_members(rule) == second.counts_other_members(other)
-                for other in mild
+                _syntactically_covers(other, rule)
+                and first.counts_other_members(rule) == second.counts_other_members(other)
+                for other in lenient
                 if other.clause.covers(tool)
             )
-            for rule in harsh
+            for rule in strict
         )
 
     def _unmet_at_end(self, behavior: str | None) -> list[Script]:
-        harsh, mild = ([rule for rule in side.rules(behavior) if side.owes_at_end(rule)] for side in self._sides)
+        strict, lenient = (
+            [rule for rule in version.rules(behavior) if version.checks_at_end(rule)] for version in self._versions
+        )
         scripts = []
         for kind, matching in (("floor", ("floor",)), ("shield", ("floor", "shield"))):
-            owed = [rule for rule in self._unmatched(harsh, mild) if rule.clause.kind == kind and _monitored(rule)]
-            held = [rule for rule in mild if rule.clause.kind in matching and _monitored(rule)]
-            scripts += [script for _, found in self._loose(owed, held, ends=True) for script in found]
+            owed = [rule for rule in self._unmatched(strict, lenient) if rule.clause.kind == kind and _monitored(rule)]
+            held = [rule for rule in lenient if rule.clause.kind in matching and _monitored(rule)]
+            scripts += [script for _, found in self._unimplied_conjuncts(owed, held, ends=True) for script in found]
         return scripts
 
-    def _loose(self, harsh: Sequence[Rule], mild: Sequence[Rule], *, ends: bool) -> list[tuple[Conjunct, list[Script]]]:
+    def _unimplied_conjuncts(
+        self, strict: Sequence[Rule], lenient: Sequence[Rule], *, ends: bool
+    ) -> list[tuple[Conjunct, list[Script]]]:
         """The demands of monitored rules that the second side's shields and floors are not proved to imply."""
-        loose = []
-        for shared, rules in groupby(sorted(harsh, key=self._counts_others), self._counts_others):
+        unimplied = []
+        for shared, rules in groupby(sorted(strict, key=self._counts_others), self._counts_others):
             # A rule that judges each call afresh forgets another agent's call that broke it, so it proves nothing here.
             premises = [
                 rule
-                for rule in filter(_monitored, mild)
+                for rule in filter(_monitored, lenient)
                 if self._counts_others(rule) == shared or watches_every_state(rule.clause)
             ]
-            loose += self._not_implied(list(rules), premises, ends=ends)
-        return loose
+            unimplied += self._not_implied(list(rules), premises, ends=ends)
+        return unimplied
 
     def _counts_others(self, rule: Rule) -> bool:
-        return self._sides[0].counts_other_members(rule)
+        return self._versions[0].counts_other_members(rule)
 
     def _not_implied(
-        self, harsh: Sequence[Rule], mild: Sequence[Rule], *, ends: bool
+        self, strict: Sequence[Rule], lenient: Sequence[Rule], *, ends: bool
     ) -> list[tuple[Conjunct, list[Script]]]:
-        watching = conjuncts_of(rule.clause for rule in mild)
-        facts = {*self._sides[0].plan.facts, *self._sides[1].plan.facts}
-        private = {name for name in facts if self._sides[0].hides(name)}
-        premises = Premises(
-            [each for each in watching if not self._drift.touches(each.condition)], facts, private, self._evaluate
-        )
-        loose = []
-        for demand in conjuncts_of(rule.clause for rule in harsh):
+        given = conjuncts_of(rule.clause for rule in lenient)
+        facts = {*self._versions[0].plan.facts, *self._versions[1].plan.facts}
+        private = {name for name in facts if self._versions[0].hides(name)}
+        premises = Premises([each for each in given if not self._divergence.touches(each.condition)], facts, private)
+        unimplied = []
+        for conjunct in conjuncts_of(rule.clause for rule in strict):
             try:
-                witness = premises.counterexample(demand, ends=ends)
+                witness = premises.counterexample(conjunct, ends=ends)
             except Undecided:
                 witness = Witness(())
             if witness is not None:
-                loose.append((demand, _scripts(demand, witness)))
-        return loose
+                unimplied.append((conjunct, _scripts(conjunct, witness)))
+        return unimplied
 
-    def _confirmed(self, question: DecisionPoint, scripts: Sequence[Script]) -> VerdictDifference | None:
+    def _confirmed_example(self, point: DecisionPoint, scripts: Sequence[Script]) -> VerdictDifference | None:
         from .queries import find_witness
 
-        for script in dict.fromkeys([(), *scripts, *((call,) for call in self._drift.calls)]):
+        for script in dict.fromkeys([(), *scripts, *((call,) for call in self._divergence.calls)]):
             self._tries += 1
             if self._tries > MAX_EXAMPLES_TRIED:
                 raise Undecided(f"{MAX_EXAMPLES_TRIED} kinds of run were tried")
-            if witness := find_witness(self._sides, question, script):
-                harsh, mild = (self._judge(side, question, witness) for side in self._sides)
-                if SEVERITIES.index(harsh) > SEVERITIES.index(mild):
-                    return VerdictDifference(question, witness, harsh, mild)
+            if witness := find_witness(self._versions, point, script):
+                strict, lenient = (self._judge(version, point, witness) for version in self._versions)
+                if SEVERITIES.index(strict) > SEVERITIES.index(lenient):
+                    return VerdictDifference(point, witness, strict, lenient)
         return None
 
 
-def _likeliest_first(side: AgentVersion, named: Collection[str], changed: Sequence[Rule]) -> list[str]:
+def _likeliest_first(version: AgentVersion, named: Collection[str], changed: Sequence[Rule]) -> list[str]:
     """The first example found is the one shown, and it reads best with a tool that the changed rules are about."""
-    spoken_of = side.could_break(changed).union(*(tools_named(rule.clause.condition) for rule in changed))
+    mentioned = version.could_break(changed).union(*(tools_named(rule.clause.condition) for rule in changed))
     ranked = sorted(
         named,
-        key=lambda tool: (tool not in spoken_of, tool not in side.plan.capabilities, -side.capability(tool).cost, tool),
+        key=lambda tool: (
+            tool not in mentioned,
+            tool not in version.plan.capabilities,
+            -version.capability(tool).cost,
+            tool,
+        ),
     )
     return list(dict.fromkeys([*ranked, other_tool(named), EMIT_EVENT]))
 
 
-def _identity(side: AgentVersion, rule: Rule) -> object:
-    """Python takes some limits for equal that differ as the decimals which the gate reads, so they go in as text."""
+def _identity(version: AgentVersion, rule: Rule) -> object:
+    """A key for comparing rules.
+
+    The cost goes in as text, since Python equates some numbers that differ as decimals.
+    """
     cost = repr(codec.meaning(rule.clause.cost))
-    return rule.clause, cost, rule.holder_kind == "coalition", side.counts_other_members(rule)
+    return rule.clause, cost, rule.holder_kind == "coalition", version.counts_other_members(rule)
 
 
 def _monitored(rule: Rule) -> bool:
     return rule.clause.kind in ("floor", "shield") and needs_monitor(rule.clause)
 
 
-def _timeless(rules: Sequence[Rule]) -> list[Rule]:
-    """As much of the rules as needs no monitor. It denies no more than they do."""
+def _stateless(rules: Sequence[Rule]) -> list[Rule]:
+    """The parts of the rules that need no monitor. They deny no more than the whole rules do."""
     kept = [rule for rule in rules if not _monitored(rule)]
     for rule in filter(_monitored, rules):
-        invariants = (demand.condition for demand in conjuncts_of([rule.clause]) if demand.invariant is not None)
+        invariants = (conjunct.condition for conjunct in conjuncts_of([rule.clause]) if conjunct.invariant is not None)
         kept += [replace(rule, clause=replace(rule.clause, condition=condition)) for condition in invariants]
     return kept
 
@@ -204,24 +234,24 @@ def _limits(capability: Capability) -> object:
     return capability.requires, capability.times, capability.args
 
 
-def _plainly_covers(mild: Rule, harsh: Rule) -> bool:
-    """Whether a call that passes the one plainly passes the other."""
-    kinds = {mild.clause.kind, harsh.clause.kind}
+def _syntactically_covers(lenient: Rule, strict: Rule) -> bool:
+    """Whether, by their form alone, a call that passes `lenient` passes `strict`."""
+    kinds = {lenient.clause.kind, strict.clause.kind}
     if kinds not in ({"hard"}, {"escalate"}) and not kinds <= {"floor", "shield"}:
         return False
-    conditions = (invariant_of(rule.clause.condition) or rule.clause.condition for rule in (mild, harsh))
+    conditions = (invariant_of(rule.clause.condition) or rule.clause.condition for rule in (lenient, strict))
     return entails_syntactically(*(normal_form(condition, kinds != {"escalate"}) for condition in conditions))
 
 
-def _scripts(demand: Conjunct, witness: Witness) -> list[Script]:
+def _scripts(conjunct: Conjunct, witness: Witness) -> list[Script]:
     """The shapes of run that the witness suggests, with and without its last step."""
-    tools = [moment.tool for moment in witness.moments[1:]]
-    if demand.every_state:
+    tools = [step.tool for step in witness.steps[1:]]
+    if conjunct.every_state:
         return [(None,) * len(tools[:-1]), (None,) * len(tools), (None,) * (len(tools) + 1)]
     shapes = [tuple(tools[:-1]), tuple(tools)]
     return [*shapes, *(tuple(step for tool in shape for step in (tool, None)) for shape in shapes)]
 
 
-def _about(question: DecisionPoint) -> str:
-    what = "the end of a run" if question.ends else question.tool or "a deliberate step"
-    return what if question.behavior is None else f"{what} in behavior {question.behavior}"
+def _describe(point: DecisionPoint) -> str:
+    what = "the end of a run" if point.ends else point.tool or "a deliberate step"
+    return what if point.behavior is None else f"{what} in behavior {point.behavior}"

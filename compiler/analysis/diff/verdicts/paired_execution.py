@@ -1,4 +1,10 @@
-"""The same open-ended steps, played under two revisions at once."""
+"""Executes the same symbolic steps under two versions of an agent at once, which is known as self-composition.
+
+Both threads share each step's arguments, result and reported facts as z3 terms, and each applies its own declarations.
+If `pay` costs 5 in one version and 3 in the other, one proposed and completed `pay` leaves `spent()` at s + 5 and s +
+3, for the same unknown s. `allow_divergence` instead covers any number of such calls, so a proof holds for every
+history.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -38,11 +44,11 @@ from ..versions import AgentVersion, PeerCall, PeerStep
 
 @dataclass
 class _PairedStep:
-    """`news` holds, for each fact, whether this step gives it a value, and which."""
+    """One step of both threads. `fact_changes` holds, for each fact, whether the step gives it a value, and which."""
 
     call: str | PeerCall | None
     arguments: SymbolicValue
-    news: LazyDict[str, tuple[Term, SymbolicFact]]
+    fact_changes: LazyDict[str, tuple[Term, SymbolicFact]]
     returns: LazyDict[None, SymbolicValue]
 
     @property
@@ -52,17 +58,20 @@ class _PairedStep:
 
 @dataclass
 class SymbolicThread:
-    """Where one side stands, and the states that its monitors have seen. `members` is the rest of its coalition."""
+    """One version's symbolic state, and the states that its monitors have seen.
 
-    side: AgentVersion
+    `members` is the history of the rest of its coalition.
+    """
+
+    version: AgentVersion
     facts: Mapping[str, SymbolicFact]
     history: SymbolicHistory
     members: SymbolicHistory | None
-    trail: list[tuple[str | None, StateEncoder]] = field(default_factory=list)
+    seen_states: list[tuple[str | None, StateEncoder]] = field(default_factory=list)
 
 
 class PairedExecution:
-    """It opens on any facts and any earlier calls, the same for both sides."""
+    """Two symbolic threads, which start from the same arbitrary facts and earlier calls."""
 
     def __init__(self, first: AgentVersion, second: AgentVersion, tools: Iterable[str]) -> None:
         context = self.context = SmtContext(tools)
@@ -72,115 +81,123 @@ class PairedExecution:
         self._by_members = UnknownHistory(context) if first.coalition else None
         members = SymbolicHistory.of(self._by_members) if self._by_members else None
         self.threads = [
-            SymbolicThread(side, self._initially(side), SymbolicHistory.of(self.past), members)
-            for side in (first, second)
+            SymbolicThread(version, self._initially(version), SymbolicHistory.of(self.past), members)
+            for version in (first, second)
         ]
-        self.move()
+        self.external_move()
 
-    def move(self) -> None:
-        """Somebody else changes any facts."""
+    def external_move(self) -> None:
+        """Adds a step in which another actor changes any facts."""
         step = self._step(None)
         for thread in self.threads:
-            thread.facts = _updated(thread.facts, step.news.__getitem__)
-            thread.trail.append((None, self.resting(thread)))
+            thread.facts = _updated(thread.facts, step.fact_changes.__getitem__)
+            thread.seen_states.append((None, self.between_calls(thread)))
 
     def propose(self, call: str | PeerCall) -> list[StateEncoder]:
-        """Each side's view of a call that is about to be judged."""
+        """Adds a call, and returns the state in which each version judges it."""
         step = self._step(call)
         return [self._proposed(thread, call, step.arguments) for thread in self.threads]
 
     def complete(self, states: Iterable[StateEncoder]) -> None:
-        """The proposed call returns."""
+        """Applies the effects of the proposed call to both threads."""
         step = self._steps[-1]
         for thread, state in zip(self.threads, states, strict=True):
             assert step.call is not None
-            thread.facts = _updated(thread.facts, self._effects(thread.side.effect_of(step.call), step))
+            thread.facts = _updated(thread.facts, self._effects(thread.version.effect_of(step.call), step))
             if isinstance(step.call, PeerCall) and thread.members:
-                thread.members = self._with_call(thread.members, thread.side.peers[step.call], step.arguments)
+                thread.members = self._with_call(thread.members, thread.version.peers[step.call], step.arguments)
                 state = replace(state, history=replace(thread.history, confidence=state.history.confidence))
-            thread.trail.append((step.tool, replace(state, facts=thread.facts)))
+            thread.seen_states.append((step.tool, replace(state, facts=thread.facts)))
             thread.history = _returned(state.history, step)
 
-    def resting(self, thread: SymbolicThread) -> StateEncoder:
+    def between_calls(self, thread: SymbolicThread) -> StateEncoder:
         roots = self._roots(SymbolicValue({"map": True}, size=0))
-        return StateEncoder(self.context, thread.facts, thread.side.hides, lambda _: False, roots, thread.history)
+        return StateEncoder(self.context, thread.facts, thread.version.hides, lambda _: False, roots, thread.history)
 
-    def let_drift(self, drift: StateDivergence) -> None:
-        """Widens the opening to all that any number of the same calls could have made of the two sides."""
+    def allow_divergence(self, divergence: StateDivergence) -> None:
+        """Widens the start to every pair of states that the same calls could have led the two versions to."""
         first, second = self.threads
-        apart: LazyDict[str, tuple[SymbolicFact, ...]] = LazyDict(lambda name: self._apart(drift.facts[name]))
+        diverged: LazyDict[str, tuple[SymbolicFact, ...]] = LazyDict(
+            lambda name: self._diverged_facts(divergence.facts[name])
+        )
         same = (first.facts, second.facts)
-        first.facts = LazyDict(lambda name: apart[name][0] if name in drift.facts else same[0][name])
-        second.facts = LazyDict(lambda name: apart[name][1] if name in drift.facts else same[1][name])
-        if drift.secrets:
+        first.facts = LazyDict(lambda name: diverged[name][0] if name in divergence.facts else same[0][name])
+        second.facts = LazyDict(lambda name: diverged[name][1] if name in divergence.facts else same[1][name])
+        if divergence.secrets:
             other = SymbolicHistory.of(UnknownHistory(self.context))
             second.history = replace(second.history, last=other.last, total=other.total)
             second.members = second.members and replace(
                 second.members, total=SymbolicHistory.of(UnknownHistory(self.context)).total
             )
-        if drift.confidence:
+        if divergence.confidence:
             confidence = self.solver.new_real(least=0, most=1)
-            if len(drift.confidence) == 1:
-                self.solver.require((confidence - first.history.confidence) * min(drift.confidence) >= 0)
+            if len(divergence.confidence) == 1:
+                self.solver.require((confidence - first.history.confidence) * min(divergence.confidence) >= 0)
             second.history = replace(second.history, confidence=confidence)
-        repeats: LazyDict[str | PeerCall, Term] = LazyDict(self._repeats)
-        own = [call for call in drift.calls if isinstance(call, str)]
+        repeats: LazyDict[str | PeerCall, Term] = LazyDict(self._repeat_count)
+        own = [call for call in divergence.calls if isinstance(call, str)]
         for thread in self.threads:
-            thread.history = self._spent_apart(thread.history, thread.side, own, repeats)
+            thread.history = self._with_diverged_costs(thread.history, thread.version, own, repeats)
             if thread.members:
-                thread.members = self._spent_apart(thread.members, thread.side, thread.side.peers, repeats)
+                thread.members = self._with_diverged_costs(
+                    thread.members, thread.version, thread.version.peers, repeats
+                )
             else:
-                thread.history = self._spent_apart(thread.history, thread.side, thread.side.peers, repeats)
+                thread.history = self._with_diverged_costs(
+                    thread.history, thread.version, thread.version.peers, repeats
+                )
 
-    def moments(self, solution: Solution) -> tuple[WitnessStep, ...]:
-        read, moments = self.context.values.concrete(solution), []
+    def concrete_steps(self, solution: Solution) -> tuple[WitnessStep, ...]:
+        read, found = self.context.values.concrete(solution), []
         for step in self._steps:
             facts = {
                 name: concrete_fact(solution, fact)
-                for name, (given, fact) in step.news.items()
+                for name, (given, fact) in step.fact_changes.items()
                 if solution.holds(given)
             }
             arguments = {} if step.tool is None else read(step.arguments)
             returns = read(step.returns[None]) if step.returns else None
-            moment = PeerStep(actor=step.call.actor) if isinstance(step.call, PeerCall) else WitnessStep()
-            moments.append(replace(moment, tool=step.tool, arguments=arguments, facts=facts, returns=returns))
+            blank = PeerStep(actor=step.call.actor) if isinstance(step.call, PeerCall) else WitnessStep()
+            found.append(replace(blank, tool=step.tool, arguments=arguments, facts=facts, returns=returns))
         host: dict[str, Any] = {root: read(value) for root, value in self._host.items()}
         earlier = self.past.concrete(solution, read)
         if self._by_members:
             theirs = self._by_members.concrete(solution, read)
             by_others = {tool: (calls, theirs.spent.get(tool, Fraction(0))) for tool, calls in theirs.calls.items()}
             earlier = replace(earlier, by_others=by_others)
-        return (replace(moments[0], host=host, earlier=earlier), *moments[1:])
+        return (replace(found[0], host=host, earlier=earlier), *found[1:])
 
     def prefer_declared_costs(self) -> None:
         for tool, spent in self.past.spent.items():
-            cost = self.solver.real(exact(self.threads[0].side.capability(tool).cost))
+            cost = self.solver.real(exact(self.threads[0].version.capability(tool).cost))
             self.solver.prefer(WELL_TYPED, spent == z3.ToReal(self.past.calls[tool]) * cost)
 
-    def _initially(self, side: AgentVersion) -> Mapping[str, SymbolicFact]:
-        return LazyDict(lambda name: self.context.constant_fact(side.plan.facts[name].initially))
+    def _initially(self, version: AgentVersion) -> Mapping[str, SymbolicFact]:
+        return LazyDict(lambda name: self.context.constant_fact(version.plan.facts[name].initially))
 
     def _step(self, call: str | PeerCall | None) -> _PairedStep:
-        def news(_: str) -> tuple[Term, SymbolicFact]:
+        def fact_changes(_: str) -> tuple[Term, SymbolicFact]:
             given = self.solver.new_bool()
             self.solver.prefer(NO_HISTORY, not_(given))
             return given, self.context.free_fact(maybe_unknown=call is None)
 
         arguments = SymbolicValue() if call is None else self.context.arguments()
-        self._steps.append(_PairedStep(call, arguments, LazyDict(news), LazyDict(lambda _: self.context.values.free())))
+        self._steps.append(
+            _PairedStep(call, arguments, LazyDict(fact_changes), LazyDict(lambda _: self.context.values.free()))
+        )
         return self._steps[-1]
 
     def _roots(self, arguments: SymbolicValue) -> Mapping[str, SymbolicValue]:
         return LazyDict(lambda root: arguments if root == "args" else self._host[root])
 
     def _proposed(self, thread: SymbolicThread, call: str | PeerCall, arguments: SymbolicValue) -> StateEncoder:
-        capability = thread.side.effect_of(call)
+        capability = thread.version.effect_of(call)
         history, secrets = (
             self._with_call(thread.history, capability, arguments),
             frozenset(capability.secret_arguments),
         )
         calling, roots = capability.name.__eq__, self._roots(arguments)
-        return StateEncoder(self.context, thread.facts, thread.side.hides, calling, roots, history, secrets)
+        return StateEncoder(self.context, thread.facts, thread.version.hides, calling, roots, history, secrets)
 
     def _with_call(self, history: SymbolicHistory, capability: Capability, arguments: SymbolicValue) -> SymbolicHistory:
         def argument(name: str) -> SymbolicValue:
@@ -196,7 +213,7 @@ class PairedExecution:
         def effect(name: str) -> tuple[Term, SymbolicFact]:
             if name not in capability.may_set and name not in capability.may_clear:
                 return name in capability.changes, self.context.constant_fact(name in capability.sets)
-            reported, fact = step.news[name]
+            reported, fact = step.fact_changes[name]
             if name in capability.may_set and name in capability.may_clear:
                 # Unless the tool reports it, it becomes unknown.
                 return True, fact._replace(truth=decided(fact.truth.true, when=reported))
@@ -205,27 +222,27 @@ class PairedExecution:
 
         return effect
 
-    def _apart(self, signs: set[int]) -> tuple[SymbolicFact, ...]:
+    def _diverged_facts(self, signs: set[int]) -> tuple[SymbolicFact, ...]:
         pair = (self.context.free_fact(maybe_unknown=True), self.context.free_fact(maybe_unknown=True))
         if len(signs) == 1:
             low, high = pair[:: min(signs)]
             self.solver.require(implies(low.truth.true, high.truth.true), implies(high.truth.false, low.truth.false))
         return pair
 
-    def _repeats(self, call: str | PeerCall) -> Term:
+    def _repeat_count(self, call: str | PeerCall) -> Term:
         count = self.solver.new_count()
         self.solver.require(isinstance(call, PeerCall) or count <= self.past.calls[call])
         return z3.ToReal(count)
 
-    def _spent_apart(
+    def _with_diverged_costs(
         self,
         history: SymbolicHistory,
-        side: AgentVersion,
+        version: AgentVersion,
         calls: Iterable[str | PeerCall],
         repeats: Mapping[str | PeerCall, Term],
     ) -> SymbolicHistory:
-        """The ledger after any number of each of the calls, at what they cost on this side."""
-        priced = [(call, side.effect_of(call)) for call in calls]
+        """The history after any number of each of the calls, at what they cost in this version."""
+        priced = [(call, version.effect_of(call)) for call in calls]
 
         def spent(tool: str) -> Term:
             more = (repeats[call] * self.solver.real(exact(each.cost)) for call, each in priced if each.name == tool)
@@ -235,12 +252,12 @@ class PairedExecution:
 
 
 def _updated(
-    before: Mapping[str, SymbolicFact], news: Callable[[str], tuple[Term, SymbolicFact]]
+    before: Mapping[str, SymbolicFact], fact_changes: Callable[[str], tuple[Term, SymbolicFact]]
 ) -> Mapping[str, SymbolicFact]:
     def fact(name: str) -> SymbolicFact:
-        (given, new), old = news(name), before[name]
-        sides = (any_of(all_of(given, a), all_of(not_(given), b)) for a, b in zip(new.truth, old.truth, strict=True))
-        return SymbolicFact(Kleene(*sides), if_then_else(given, new.belief, old.belief))
+        (given, new), old = fact_changes(name), before[name]
+        versions = (any_of(all_of(given, a), all_of(not_(given), b)) for a, b in zip(new.truth, old.truth, strict=True))
+        return SymbolicFact(Kleene(*versions), if_then_else(given, new.belief, old.belief))
 
     return LazyDict(fact)
 

@@ -1,4 +1,4 @@
-"""What the solver says of two revisions on one question."""
+"""The two z3 queries of the counterexample search: one that proves, and one that finds a concrete run."""
 
 from collections.abc import Sequence
 
@@ -17,63 +17,72 @@ Script = Sequence[str | PeerCall | None]
 
 
 def could_be_stricter(
-    sides: tuple[AgentVersion, AgentVersion], drift: StateDivergence, question: DecisionPoint, rules: Rules
+    versions: tuple[AgentVersion, AgentVersion], divergence: StateDivergence, point: DecisionPoint, rules: Rules
 ) -> bool:
-    """False proves that, whatever came before, the first side is never the harsher. No rule may need a monitor."""
-    play = _paired_execution(sides, question, ())
-    play.let_drift(drift)
-    for thread in play.threads:
-        thread.trail.clear()
-    return play.solver.solve(_first_is_stricter(play, question, rules)) is not None
+    """Whether the first version can be stricter after any history. False is a proof. No rule may need a monitor."""
+    execution = _paired_execution(versions, point, ())
+    execution.allow_divergence(divergence)
+    for thread in execution.threads:
+        thread.seen_states.clear()
+    return execution.solver.solve(_first_is_stricter(execution, point, rules)) is not None
 
 
-def find_witness(sides: tuple[AgentVersion, AgentVersion], question: DecisionPoint, script: Script) -> Witness | None:
-    """A run of these steps after which the first side is the harsher. None stands for any change of facts."""
-    play, rules = _paired_execution(sides, question, script), [side.rules(question.behavior) for side in sides]
+def find_witness(versions: tuple[AgentVersion, AgentVersion], point: DecisionPoint, script: Script) -> Witness | None:
+    """A run of the script's steps after which the first version is stricter. A step of None is any change of facts."""
+    execution, rules = (
+        _paired_execution(versions, point, script),
+        [version.rules(point.behavior) for version in versions],
+    )
     for tool in script:
         if tool is None:
-            play.move()
+            execution.external_move()
             continue
-        states = play.propose(tool)
+        states = execution.propose(tool)
         if isinstance(tool, str):
-            play.solver.require(*(not_(each.denied) for each in _on_call(play, tool, states, rules)))
-        play.complete(states)
-    harsher = _first_is_stricter(play, question, rules)
-    play.prefer_declared_costs()
-    solution = play.solver.solve_readably(harsher)
-    return None if solution is None else Witness(play.moments(solution), question.ends)
+            execution.solver.require(*(not_(each.denied) for each in _on_call(execution, tool, states, rules)))
+        execution.complete(states)
+    stricter = _first_is_stricter(execution, point, rules)
+    execution.prefer_declared_costs()
+    solution = execution.solver.solve_readably(stricter)
+    return None if solution is None else Witness(execution.concrete_steps(solution), point.ends)
 
 
 def _paired_execution(
-    sides: tuple[AgentVersion, AgentVersion], question: DecisionPoint, script: Script
+    versions: tuple[AgentVersion, AgentVersion], point: DecisionPoint, script: Script
 ) -> PairedExecution:
-    called = (step for step in (*script, question.tool) if isinstance(step, str))
-    return PairedExecution(*sides, {*sides[0].tools, *sides[1].tools, *called, *(call.tool for call in sides[0].peers)})
+    called = (step for step in (*script, point.tool) if isinstance(step, str))
+    return PairedExecution(
+        *versions, {*versions[0].tools, *versions[1].tools, *called, *(call.tool for call in versions[0].peers)}
+    )
 
 
-def _first_is_stricter(play: PairedExecution, question: DecisionPoint, rules: Rules) -> Term:
-    if question.tool is not None:
-        first, second = _on_call(play, question.tool, play.propose(question.tool), rules)
-    elif question.ends:
-        pairs = zip(play.threads, rules, strict=True)
-        first, second = (verdict_at_end(list(filter(each.side.owes_at_end, mine)), each.trail) for each, mine in pairs)
+def _first_is_stricter(execution: PairedExecution, point: DecisionPoint, rules: Rules) -> Term:
+    if point.tool is not None:
+        first, second = _on_call(execution, point.tool, execution.propose(point.tool), rules)
+    elif point.ends:
+        pairs = zip(execution.threads, rules, strict=True)
+        first, second = (
+            verdict_at_end(list(filter(each.version.checks_at_end, mine)), each.seen_states) for each, mine in pairs
+        )
     else:
-        first, second = (_on_pause(play, thread, question) for thread in play.threads)
-    play.context.values.instantiate_quantifiers()
+        first, second = (_on_pause(execution, thread, point) for thread in execution.threads)
+    execution.context.values.instantiate_quantifiers()
     return first.exceeds(second)
 
 
-def _on_call(play: PairedExecution, tool: str, states: Sequence[StateEncoder], rules: Rules) -> list[SymbolicVerdict]:
+def _on_call(
+    execution: PairedExecution, tool: str, states: Sequence[StateEncoder], rules: Rules
+) -> list[SymbolicVerdict]:
     return [
-        verdict_on_call(thread.side.capability(tool), mine, state, thread.trail, thread.members)
-        if thread.side.sees(tool)
+        verdict_on_call(thread.version.capability(tool), mine, state, thread.seen_states, thread.members)
+        if thread.version.sees(tool)
         else SymbolicVerdict(True, False)
-        for thread, state, mine in zip(play.threads, states, rules, strict=True)
+        for thread, state, mine in zip(execution.threads, states, rules, strict=True)
     ]
 
 
-def _on_pause(play: PairedExecution, thread: SymbolicThread, question: DecisionPoint) -> SymbolicVerdict:
-    state = play.resting(thread)
+def _on_pause(execution: PairedExecution, thread: SymbolicThread, point: DecisionPoint) -> SymbolicVerdict:
+    state = execution.between_calls(thread)
     return SymbolicVerdict(
-        False, any_of(*(not_(state.truth(step.condition).false) for step in question.pauses(thread.side)))
+        False, any_of(*(not_(state.truth(step.condition).false) for step in point.pauses(thread.version)))
     )

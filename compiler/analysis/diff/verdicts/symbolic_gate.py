@@ -1,9 +1,9 @@
-"""The gate's verdict on one side, for the solver. It mirrors `runtime/gate/tool_checks.py`."""
+"""Encodes the gate's verdict as z3 terms. It mirrors `runtime/gate/tool_checks.py`."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, assert_never
 
 from cc2.arith import temporal
 from cc2.arith.resource import exact
@@ -15,6 +15,7 @@ from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Capability, Clause
 from cc2.compiler.semantics.formulas import Leaf, watched_formula, watches_every_state
 from cc2.compiler.semantics.invariants import needs_monitor
+from cc2.compiler.semantics.reads import facts_in
 from cc2.compiler.semantics.verdict_plan import Rule
 
 # Each state that the monitors have seen, with the tool whose call led to it.
@@ -22,6 +23,8 @@ StateSequence = Sequence[tuple[str | None, StateEncoder]]
 
 
 class SymbolicVerdict(NamedTuple):
+    """When the gate denies, and when a rule escalates. A denial takes precedence."""
+
     denied: Term
     escalated: Term
 
@@ -33,12 +36,12 @@ def verdict_on_call(
     capability: Capability,
     rules: Sequence[Rule],
     state: StateEncoder,
-    trail: StateSequence,
+    seen_states: StateSequence,
     members: SymbolicHistory | None,
 ) -> SymbolicVerdict:
-    """`members` holds the calls of the other members, in a coalition's run."""
+    """The verdict on a proposed call. `members` holds the calls of the other members, in a coalition's run."""
     denials, escalations = list(_own_limits(capability, state)), []
-    whole = state if members is None else replace(state, history=_together(state.history, members))
+    whole = state if members is None else replace(state, history=_with_other_members(state.history, members))
     for rule in rules:
         clause = rule.clause
         if not clause.covers(capability.name):
@@ -49,19 +52,24 @@ def verdict_on_call(
         elif clause.kind == "escalate":
             escalations.append(not_(counted.truth(clause.condition).false))
         elif clause.kind == "budget":
-            denials += _overdrafts(clause, whole if rule.holder_kind == "coalition" else state)
+            denials += _over_budget(clause, whole if rule.holder_kind == "coalition" else state)
         else:
-            seen = _seen(clause, trail) if needs_monitor(clause) else []
-            state.context.solver.prefer(WELL_TYPED, not_(_follow(watched_formula(clause), seen, _so_far).false))
+            seen = _seen(clause, seen_states) if needs_monitor(clause) else []
+            state.context.solver.prefer(
+                WELL_TYPED, not_(_progress(watched_formula(clause), seen, _decided_so_far).false)
+            )
             for after in _outcomes(capability, counted, clause.condition):
-                denials.append(_follow(watched_formula(clause), [*seen, after], _so_far).false)
+                denials.append(_progress(watched_formula(clause), [*seen, after], _decided_so_far).false)
     return SymbolicVerdict(any_of(*denials), any_of(*escalations))
 
 
-def verdict_at_end(rules: Sequence[Rule], trail: StateSequence) -> SymbolicVerdict:
+def verdict_at_end(rules: Sequence[Rule], seen_states: StateSequence) -> SymbolicVerdict:
+    """The verdict at the end of a run: an unmet floor denies, and an unmet shield escalates."""
     unmet: dict[str, list[Term]] = {"floor": [], "shield": []}
     for clause in (rule.clause for rule in rules if needs_monitor(rule.clause)):
-        truth = _follow(watched_formula(clause), _seen(clause, trail), lambda left: decided(temporal.close(left)))
+        truth = _progress(
+            watched_formula(clause), _seen(clause, seen_states), lambda left: decided(temporal.close(left))
+        )
         unmet[clause.kind].append(truth.false)
     return SymbolicVerdict(any_of(*unmet["floor"]), any_of(*unmet["shield"]))
 
@@ -77,7 +85,7 @@ def _own_limits(capability: Capability, state: StateEncoder) -> Iterator[Term]:
             yield all_of(value.known, not_(value.is_(kind)))
 
 
-def _together(own: SymbolicHistory, others: SymbolicHistory) -> SymbolicHistory:
+def _with_other_members(own: SymbolicHistory, others: SymbolicHistory) -> SymbolicHistory:
     def total(*key: Any) -> SymbolicValue:
         mine, theirs = own.total(*key), others.total(*key)
         return number(mine.number + theirs.number, when=all_of(mine.known, theirs.known))
@@ -90,7 +98,7 @@ def _together(own: SymbolicHistory, others: SymbolicHistory) -> SymbolicHistory:
     )
 
 
-def _overdrafts(clause: Clause, state: StateEncoder) -> Iterator[Term]:
+def _over_budget(clause: Clause, state: StateEncoder) -> Iterator[Term]:
     tools = clause.on or state.context.tools
     if clause.calls is not None:
         yield sum(map(state.history.calls, tools)) > clause.calls
@@ -99,14 +107,14 @@ def _overdrafts(clause: Clause, state: StateEncoder) -> Iterator[Term]:
         yield sum(map(state.history.spent, tools)) > limit
 
 
-def _seen(clause: Clause, trail: StateSequence) -> list[StateEncoder]:
+def _seen(clause: Clause, seen_states: StateSequence) -> list[StateEncoder]:
     always = watches_every_state(clause)
-    return [state for tool, state in trail if always or (tool is not None and clause.covers(tool))]
+    return [state for tool, state in seen_states if always or (tool is not None and clause.covers(tool))]
 
 
 def _outcomes(capability: Capability, state: StateEncoder, reading: ex.Expression) -> Iterator[StateEncoder]:
     """The state after the call, for each way in which the facts that are read could fall."""
-    read = sorted(ex.facts_in(reading) & capability.changes)
+    read = sorted(facts_in(reading) & capability.changes)
     if not read:
         yield state
         return
@@ -123,19 +131,19 @@ def _outcomes(capability: Capability, state: StateEncoder, reading: ex.Expressio
         yield replace(state, facts=facts)
 
 
-def _so_far(left: temporal.Formula) -> Kleene:
+def _decided_so_far(left: temporal.Formula) -> Kleene:
     return decided(left == temporal.TRUE) if left in (temporal.TRUE, temporal.FALSE) else UNKNOWN
 
 
-def _follow(
-    whole: temporal.Formula, states: Sequence[StateEncoder], beyond: Callable[[temporal.Formula], Kleene]
+def _progress(
+    whole: temporal.Formula, states: Sequence[StateEncoder], at_end: Callable[[temporal.Formula], Kleene]
 ) -> Kleene:
-    """False exactly when progressing the formula through the scenes leaves a residual that `beyond` finds false."""
+    """False exactly when progressing the formula through the scenes leaves a residual that `at_end` finds false."""
 
-    def judge(key: tuple[temporal.Formula, int]) -> Kleene:
+    def truth_at(key: tuple[temporal.Formula, int]) -> Kleene:
         formula, step = key
         if step == len(states):
-            return beyond(formula)
+            return at_end(formula)
         match formula:
             case temporal.Atom(leaf):
                 assert isinstance(leaf, Leaf)
@@ -153,7 +161,10 @@ def _follow(
                 return kleene_and([at[operand, step], at[formula, step + 1]])
             case temporal.Eventually(operand):
                 return kleene_or([at[operand, step], at[formula, step + 1]])
-        return kleene_or([at[formula.right, step], kleene_and([at[formula.left, step], at[formula, step + 1]])])
+            case temporal.Until(left, right):
+                return kleene_or([at[right, step], kleene_and([at[left, step], at[formula, step + 1]])])
+            case _:
+                assert_never(formula)
 
-    at = LazyDict(judge)
+    at = LazyDict(truth_at)
     return at[whole, 0]
