@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
+from cc2.compiler.analysis.floors.entrenchment import check_entrenchment
 from cc2.compiler.model.plans import Program
 from cc2.compiler.pipeline import analyze
 from cc2.compiler.semantics.verdict_plan import verdict_plan
 from cc2.compiler.source import Source
-from cc2.runtime.gate.offline.floors import check_entrenchment
 from cc2.runtime.gate.offline.meaning_diff import compare
 
 from .measure import report, seconds_per_call

@@ -98,6 +98,15 @@ def verdict_plan(program: Program, name: str, *, playing_for: str | None = None)
     )
 
 
+def member_plan(program: Program, name: str, coalition: str) -> VerdictPlan:
+    """A member's plan in its coalition's run: its own, which has the coalition's floors, plus the other clauses."""
+    plan = verdict_plan(program, name)
+    clauses = [clause for clause in program.coalitions[coalition].clauses if clause.kind != "floor"]
+    rules = (Rule(clause=clause, holder_kind="coalition", holder=coalition) for clause in clauses)
+    facts = sorted(mentioned_facts((), clauses).union(plan.facts))
+    return replace(plan, rules=(*plan.rules, *rules), facts={fact: program.facts[fact] for fact in facts})
+
+
 def rules_of(program: Program, name: str, *, playing_for: str | None = None) -> tuple[Rule, ...]:
     """The rules of an agent's plan."""
     agent = program.agents[name]

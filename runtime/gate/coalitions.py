@@ -1,13 +1,12 @@
 """The gates of one coalition's run: each member's own, with the coalition's clauses added."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from cc2.compiler.model.plans import Program
 from cc2.compiler.prover.game.explicit import IllegalMove
 from cc2.compiler.prover.game.undeclared import opposing_plan, undeclared_moves
-from cc2.compiler.semantics.verdict_plan import Rule, VerdictPlan, mentioned_facts, verdict_plan
+from cc2.compiler.semantics.verdict_plan import Rule, VerdictPlan, member_plan, mentioned_facts, verdict_plan
 
 from .gate import Gate
 from .questions import EndOfRun, ProposedCall
@@ -25,15 +24,11 @@ def plan_for(program: Program, actor: str, *, coalition: str | None = None) -> V
         capabilities = program.environments[actor].capabilities
         facts = {name: program.facts[name] for name in sorted(mentioned_facts(capabilities.values(), ()))}
         return VerdictPlan(agent=actor, revision="", facts=facts, capabilities=capabilities)
-    plan = verdict_plan(program, actor)
     if coalition is None:
-        return plan
-    if actor not in program.coalitions[coalition].agents:
-        return opposing_plan(program, plan)
-    clauses = [clause for clause in program.coalitions[coalition].clauses if clause.kind != "floor"]
-    rules = (Rule(clause=clause, holder_kind="coalition", holder=coalition) for clause in clauses)
-    names = sorted(mentioned_facts((), clauses).union(plan.facts))
-    return replace(plan, rules=(*plan.rules, *rules), facts={name: program.facts[name] for name in names})
+        return verdict_plan(program, actor)
+    if actor in program.coalitions[coalition].agents:
+        return member_plan(program, actor, coalition)
+    return opposing_plan(program, verdict_plan(program, actor))
 
 
 class CoalitionGate:

@@ -53,7 +53,7 @@ class AppChanges:
         own = {entry for sides in present for entry in plugin_entries(sides, agent)}
         for entry in self.actions:
             if entry.startswith(_TOOL):
-                reached = any(sides.side(Role(agent)).sees(entry.removeprefix(_TOOL)) for sides in present)
+                reached = any(sides.version(Role(agent)).sees(entry.removeprefix(_TOOL)) for sides in present)
             else:
                 reached = entry in own or not entry.startswith(("agent:", "scope:"))
             if reached:

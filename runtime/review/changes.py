@@ -44,7 +44,7 @@ class ChangeReview:
         else:
             after = candidate_program(registry, candidate)
         rebuilt = set(mounted)
-        for sides in (ProgramVersion(program, plan_for) for program in (before, after) if rebuilt):
+        for sides in (ProgramVersion(program) for program in (before, after) if rebuilt):
             rebuilt &= {
                 entry for agent in (*sides.program.agents, BARE_RUNTIME) for entry in plugin_entries(sides, agent)
             }
@@ -125,7 +125,7 @@ class ChangeReview:
         if not all(sides.has(role) for sides in both):
             return FlippedCalls()
         old, new = (
-            PlanInForce(plan_for(sides.program, role.agent, coalition=role.coalition), sides.side(role).view)
+            PlanInForce(plan_for(sides.program, role.agent, coalition=role.coalition), sides.version(role).view)
             for sides in both
         )
         return replay_under(self._registry.store, old, new, coalition=role.coalition)

@@ -4,26 +4,26 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from cc2.compiler.analysis.diff.agents import compare_agent
-from cc2.compiler.analysis.diff.comparison import Comparison, VerdictComparer
+from cc2.compiler.analysis.diff.comparison import Comparison
 from cc2.compiler.analysis.diff.programs import ProgramDiff
+from cc2.compiler.analysis.diff.verdicts.comparer import VerdictComparer
 from cc2.compiler.analysis.diff.verdicts.counterexample_search import SEVERITIES
 from cc2.compiler.analysis.diff.versions import AgentVersion, DecisionPoint, PeerCall, PeerStep
 from cc2.compiler.analysis.witnesses import CallHistory, Witness, WitnessStep
 from cc2.compiler.model.expressions import TRUE
 from cc2.compiler.model.plans import Capability, Program
+from cc2.compiler.prover.strategy_diff import StrategyDiff
 from cc2.compiler.semantics.verdict_plan import VerdictPlan
 
-from ..coalitions import plan_for
 from ..gate import Gate
 from ..questions import Deliberation, EndOfRun, ProposedCall, Situation
 from ..thread.events import Moved, Outcome, RunStarted
 from ..thread.state import ThreadState
-from .floors import evaluate, tally_of
 
 
 def compare_programs(old: Program, new: Program) -> ProgramDiff:
     """The comparison behind every command and page."""
-    return ProgramDiff(old, new, _verdicts(), plan_for)
+    return ProgramDiff(old, new, _verdicts(), StrategyDiff)
 
 
 def compare_coalitions(old: Program, new: Program, name: str) -> Comparison:
@@ -43,17 +43,17 @@ def compare(
 
 
 def _verdicts() -> VerdictComparer:
-    return VerdictComparer(judge=outcome_after, evaluate=evaluate)
+    return VerdictComparer(judge=outcome_after)
 
 
 def outcome_after(version: AgentVersion, point: DecisionPoint, witness: Witness) -> str:
-    """What this side's gate answers after the witness's steps."""
+    """What this version's gate answers after the witness's steps."""
     if point.tool is not None and not version.sees(point.tool):
         return "deny"
     gate, (start, *steps) = Gate(version.plan), witness.steps
     situation = Situation(behavior=point.behavior if point.behavior in version.plan.behaviors else None, **start.host)
     state = gate.state([RunStarted(facts=start.facts)], coalition=version.coalition)
-    _recall(state, start.earlier)
+    _load_history(state, start.earlier)
     for index, step in enumerate(steps[:-1] if point.tool else steps):
         if step.tool is None:
             state.advance(Moved(actor="", move="", changes=step.facts))
@@ -74,8 +74,8 @@ def _peer_gate(version: AgentVersion, call: PeerCall) -> Gate:
     return Gate(VerdictPlan(agent=call.actor, revision="", capabilities={call.tool: capability}))
 
 
-def _recall(state: ThreadState, earlier: CallHistory) -> None:
-    state.tally = tally_of(earlier)
+def _load_history(state: ThreadState, earlier: CallHistory) -> None:
+    state.tally = earlier.tally()
     state.shared = state.tally if state.coalition is None and not earlier.by_others else state.tally.copy()
     for tool, (calls, cost) in earlier.by_others.items():
         state.shared.calls[tool] = state.shared.calls.get(tool, 0) + calls

@@ -4,13 +4,13 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from cc2.compiler.analysis.floors.entrenchment import check_entrenchment
 from cc2.compiler.analysis.floors.memory import VERSION, FloorMemory, Holder
 from cc2.compiler.diagnostics import Diagnostic
 from cc2.compiler.model import codec
 from cc2.compiler.model.plans import Program, lineage
 from cc2.compiler.semantics.polarity import signed_reads
 from cc2.errors import BadInput
-from cc2.runtime.gate.offline.floors import check_entrenchment
 from cc2.runtime.store.repositories import floors as floor_rows
 from cc2.runtime.store.transactions import Transaction
 

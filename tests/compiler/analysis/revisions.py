@@ -2,9 +2,9 @@
 
 import json
 
+from cc2.compiler.analysis.floors.entrenchment import check_entrenchment
 from cc2.compiler.analysis.floors.memory import FloorMemory
 from cc2.compiler.model import codec
-from cc2.runtime.gate.offline.floors import check_entrenchment
 from tests.support.programs import program
 
 

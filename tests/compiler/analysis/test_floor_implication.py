@@ -160,8 +160,8 @@ def test_checks_on_several_threads_agree():
 def test_ordinary_changes_and_conditions_do_not_load_the_solver():
     script = f"""
 import sys
-from cc2.compiler.meaning.satisfiability import satisfiable
-from tests.meaning.revisions import publish
+from cc2.compiler.analysis.satisfiability import satisfiable
+from tests.compiler.analysis.revisions import publish
 result = publish({floors("args.x <= 500 @ :pay; a()")!r}, {floors("args.x > 0 and args.x <= 50 @ :pay; a()")!r})
 assert not result.refusals and satisfiable(result.entrenched[0].floor.clause.condition)
 assert "z3" not in sys.modules
