@@ -46,7 +46,7 @@ class StrategyDiff:
             if found is None:
                 return Comparison()
             reason = f"the strategy of {self._name} never called {found} and now can"
-        return Comparison(doubts=(("looser", reason),))
+        return Comparison(unresolved=(("looser", reason),))
 
 
 def _tasks_called(context: ProofContext) -> Iterator[str]:
