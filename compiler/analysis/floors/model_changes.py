@@ -150,7 +150,7 @@ class ModelChangeFinder:
         return guards.how_loosened(replace(old, routes=()) if self._model.is_unused(new) else old, new, self._implies)
 
     def _threats(self) -> Iterator[tuple[Floor, Change]]:
-        """Outside agents that are freer to break the floor, and environments that are assumed to break it less often."""
+        """Outside agents that are freer to break the floor, and environments assumed to break it less often."""
         remembered = {guard.key: guard for guard in self._old.guards}
         for floor, guard in self._model.threats(self._holder, self._own, self._old):
             if (before := remembered.get(guard.key)) is None:
