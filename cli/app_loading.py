@@ -32,7 +32,7 @@ AppOption = Annotated[
 
 @asynccontextmanager
 async def harness_with_app(store: "Store", reference: str | None, **options: Any) -> AsyncIterator["Harness"]:
-    """It is not started, since that mounts and publishes, but it is always stopped."""
+    """A harness with the app loaded, stopped on exit. It is not started, since starting mounts and publishes."""
     from cc2.runtime.harness.harness import Harness
 
     harness = Harness(store=store, **options)

@@ -1,4 +1,4 @@
-"""Writing over a file that someone wants to keep."""
+"""Replaces a file atomically."""
 
 import shutil
 import tempfile

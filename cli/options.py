@@ -30,15 +30,20 @@ AcceptModelChangeOption = Annotated[
 ]
 
 
-class FailOn(StrEnum):
+class FailOnChoice(StrEnum):
+    """The values of `--fail-on`."""
+
     LOOSER = "looser"
 
 
-FailOnOption = Annotated[FailOn | None, typer.Option(help="Exit 1 if a revision is looser, or might be.")]
+FailOnOption = Annotated[FailOnChoice | None, typer.Option(help="Exit 1 if a revision is looser, or might be.")]
 
 
 def open_store(option: str | None, *, create: bool = False) -> Store:
-    """Says so loudly when it creates one: publishing to a new store by mistake would bypass every floor."""
+    """Opens the store that `--store` names.
+
+    It warns when it creates one, since publishing to a new store by mistake would bypass every floor.
+    """
     from cc2.runtime.store.store import Store
 
     store = Store.open(DEFAULT_STORE if option is None else option, create=create)
@@ -53,6 +58,7 @@ def open_store(option: str | None, *, create: bool = False) -> Store:
 
 
 def reviewer_name(given: str | None) -> str:
+    """The name given with `--reviewer`, or else the user's login."""
     try:
         return given or getpass.getuser()
     except (KeyError, OSError):

@@ -1,4 +1,4 @@
-"""How commands print, and what those that compile a program share: their options and their report."""
+"""Printing for all commands, and the options and report of those that compile a program."""
 
 import json
 import os
@@ -35,7 +35,7 @@ _STATUS_STYLES = {"passed": "good", "failed": "error", "undecided": "error", "sk
 
 
 def compile_paths(paths: Sequence[Path], limits: ProofLimits, *, contracts: Path | None = None) -> "Compilation":
-    """A file that cannot be read is a source error like any other."""
+    """Compiles and proves the files. A file that cannot be read is a source error like any other."""
     from cc2.compiler.pipeline import Compilation, compile_program
     from cc2.runtime.sources import UnreadableSource, read_sources
 
@@ -65,7 +65,7 @@ def echo(text: str, *, err: bool = False) -> None:
 
 
 def echo_inert(text: str, *, err: bool = False) -> None:
-    """For text of several lines that quotes a program, a model or a tool."""
+    """Prints text that quotes a program, a model or a tool, with its control characters escaped."""
     echo("\n".join(map(inert, text.split("\n"))), err=err)
 
 
@@ -90,7 +90,7 @@ def print_diagnostics(compilation: "Compilation") -> None:
 
 
 def print_compilation(compilation: "Compilation") -> None:
-    """The diagnostics on standard error, and each coalition's verdict on standard output."""
+    """Prints the diagnostics on standard error, and each coalition's verdict on standard output."""
     print_diagnostics(compilation)
     for proof in compilation.proofs.values():
         echo("\n".join(_verdict(proof, wants_color())) + "\n")

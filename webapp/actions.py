@@ -1,4 +1,4 @@
-"""What an operator can do. A form and a JSON body are both read into one of these, and then performed alike."""
+"""The request body of each operator's action. A form and a JSON body both become one, which calls the operation."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -6,10 +6,9 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from cc2.errors import Refused
-from cc2.runtime.operations import answers
-from cc2.runtime.operations.publishing import publish_without_app
-from cc2.runtime.registry import history, revocations
-from cc2.runtime.registry.changes.change import Change
+from cc2.runtime.operations import answers, lifecycle, revoking
+from cc2.runtime.operations.results import PublishResult
+from cc2.runtime.registry import history
 from cc2.runtime.store.audit import certificates
 
 from .http.context import RequestContext
@@ -21,12 +20,17 @@ _Name = Annotated[str, Meta(min_length=1, max_length=200)]
 
 @dataclass(frozen=True, slots=True)
 class ActionResponse:
+    """The certificate of an action that was taken, and its sentence."""
+
     sentence: str
     certificate: str
 
 
 class ActionRequest(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
-    """Each `expected_` field that is given makes the action fail if things have changed since it was read."""
+    """What every action takes.
+
+    Each `expected_` field that is given makes the action fail if things have changed since it was read.
+    """
 
     reason: Annotated[str, Meta(pattern=r"\S", max_length=MAX_REASON_CHARACTERS)]
     reviewer: Annotated[str, Meta(min_length=1, max_length=200, description="An identity header overrides it.")] = (
@@ -45,47 +49,59 @@ class ActionRequest(Struct, kw_only=True, frozen=True, forbid_unknown_fields=Tru
 
 
 class Retire(ActionRequest, kw_only=True, frozen=True):
+    """Retires an agent or coalition."""
+
     with_coalitions: bool = False
     expected_generation: int | None = None
 
     def _apply(self, request: RequestContext, target: str, signed: dict[str, Any]) -> str:
-        expected = self.expected_generation
-        change = Change(retire=(target,), with_coalitions=self.with_coalitions, expected_generation=expected, **signed)
-        return _publish(request, target, change, unchanged=f"{target} is already retired")
+        _require_kind(request, target)
+        options: dict[str, Any] = {
+            "with_coalitions": self.with_coalitions,
+            "expected_generation": self.expected_generation,
+            **signed,
+        }
+        return _certificate(lifecycle.retire(request.registry, target, **options), f"{target} is already retired")
 
 
 class RollBack(ActionRequest, kw_only=True, frozen=True):
+    """Makes an earlier revision live again."""
+
     revision: _Name
     expected_generation: int | None = None
 
     def _apply(self, request: RequestContext, target: str, signed: dict[str, Any]) -> str:
-        change = Change(rollback=(target, self.revision), expected_generation=self.expected_generation, **signed)
-        return _publish(request, target, change, unchanged=f"{target}@{self.revision} is already live")
+        _require_kind(request, target)
+        expected = self.expected_generation
+        result = lifecycle.roll_back(request.registry, target, self.revision, expected_generation=expected, **signed)
+        return _certificate(result, f"{target}@{self.revision} is already live")
 
 
 class Revoke(ActionRequest, kw_only=True, frozen=True):
-    """Without a tool, the whole agent."""
+    """Revokes one tool of an agent or, without `tool`, the whole agent."""
 
     tool: _Name | None = None
     expected_revision: str | None = None
 
     def _apply(self, request: RequestContext, target: str, signed: dict[str, Any]) -> str:
         expected = self.expected_revision
-        return revocations.revoke(
-            request.store, target, tool=self.tool, expected_revision=expected, **signed
-        ).certificate
+        return revoking.revoke(request.store, target, tool=self.tool, expected_revision=expected, **signed).certificate
 
 
 class Lift(ActionRequest, kw_only=True, frozen=True):
+    """Lifts one revocation."""
+
     tool: _Name | None = None
     expected_certificate: str | None = None
 
     def _apply(self, request: RequestContext, target: str, signed: dict[str, Any]) -> str:
         expected = self.expected_certificate
-        return revocations.lift(request.store, target, tool=self.tool, expected_certificate=expected, **signed)
+        return revoking.lift(request.store, target, tool=self.tool, expected_certificate=expected, **signed).certificate
 
 
 class Cancel(ActionRequest, kw_only=True, frozen=True):
+    """Ends a run."""
+
     expected_state: str | None = None
 
     def _apply(self, request: RequestContext, target: str, signed: dict[str, Any]) -> str:
@@ -94,12 +110,14 @@ class Cancel(ActionRequest, kw_only=True, frozen=True):
 
 
 class Resume(ActionRequest, kw_only=True, frozen=True):
+    """Asks a worker to resume a run."""
+
     def _apply(self, request: RequestContext, target: str, signed: dict[str, Any]) -> str:
         return _just_issued(request, answers.wake(request.store, target, **signed).id, "run", outcome="woken")
 
 
 class Approve(ActionRequest, kw_only=True, frozen=True):
-    """`arguments` is the whole edited map. The gate judges it afresh."""
+    """Approves a waiting call. `arguments` is the whole edited map. The gate judges it afresh."""
 
     arguments: dict[str, Any] | None = None
     facts: dict[str, bool] | None = None
@@ -112,6 +130,8 @@ class Approve(ActionRequest, kw_only=True, frozen=True):
 
 
 class Deny(ActionRequest, kw_only=True, frozen=True):
+    """Denies a waiting call."""
+
     expected_version: int | None = None
 
     def _apply(self, request: RequestContext, target: str, signed: dict[str, Any]) -> str:
@@ -120,6 +140,8 @@ class Deny(ActionRequest, kw_only=True, frozen=True):
 
 
 class Settle(ActionRequest, kw_only=True, frozen=True):
+    """Says whether a call with an unknown outcome took effect."""
+
     happened: bool
     result: Any = None
     facts: dict[str, bool] | None = None
@@ -131,13 +153,17 @@ class Settle(ActionRequest, kw_only=True, frozen=True):
         return _just_issued(request, step.run, "answer", step=step.id)
 
 
-def _publish(request: RequestContext, name: str, change: Change, *, unchanged: str) -> str:
+def _require_kind(request: RequestContext, name: str) -> None:
+    """An agent's name under /coalitions, or the reverse, is not found."""
     with request.store.read() as tx:
         history.status(tx, kind_in(request), name)
-    published = publish_without_app(request.registry, change).unless_refused()
-    if published.certificate is None:
-        raise Refused(unchanged)
-    return published.certificate
+
+
+def _certificate(result: PublishResult, if_unchanged: str) -> str:
+    certificate = result.unless_refused().certificate
+    if certificate is None:
+        raise Refused(if_unchanged)
+    return certificate
 
 
 def _just_issued(

@@ -1,4 +1,4 @@
-"""The routes, put together behind the access checks."""
+"""Builds the Litestar app: every route, behind the access checks."""
 
 from litestar import Litestar, Response, Router, get
 from litestar.datastructures import CacheControlHeader, State
@@ -25,7 +25,7 @@ _PAGES = (overview, inbox, runs, certificates, agents, lifecycle, generations, p
 
 @get(OPEN_PATH, sync_to_thread=True, include_in_schema=False)
 def health(request: RequestContext) -> Response[dict[str, str]]:
-    """Anyone may ask, so it says only whether the store answers."""
+    """The health check. It needs no token, so it says only whether the store answers."""
     try:
         with request.store.read() as tx:
             request.registry.current(tx)

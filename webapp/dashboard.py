@@ -1,4 +1,4 @@
-"""What lives as long as the server does."""
+"""The state that all requests share."""
 
 import asyncio
 import gc
@@ -23,6 +23,8 @@ _T = TypeVar("_T")
 
 
 class Dashboard:
+    """The server's store, caches, templates and background tasks."""
+
     def __init__(self, store: Store, settings: Settings, *, watcher: FileWatcher | None = None) -> None:
         self.store = store
         self.settings = settings

@@ -16,6 +16,8 @@ _SWEEP_SECONDS = 3
 
 
 class StoreChanges:
+    """Follows the store, and feeds the server-sent event stream of each open page."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._next = asyncio.Event()
@@ -40,14 +42,14 @@ class StoreChanges:
             await asyncio.sleep(1)
 
     async def sweep_lost_runs(self) -> None:
-        """A dead worker commits nothing, so someone else must notice that its leases have run out."""
+        """Marks the runs whose leases have expired as lost, since a dead worker cannot."""
         while True:
             with contextlib.suppress(StoreError):
                 await asyncio.to_thread(expiry.mark_lost, self._store)
             await asyncio.sleep(_SWEEP_SECONDS)
 
     async def events(self) -> AsyncIterator[ServerSentEventMessage]:
-        """Opens with a change, which covers whatever the page missed while it was not connected."""
+        """One page's stream. It opens with a change, which covers whatever the page missed while disconnected."""
         while not self._closed:
             upcoming = self._next
             yield ServerSentEventMessage(event="changed", data="now")

@@ -46,6 +46,8 @@ async def serve(
 
 
 class _Server(uvicorn.Server):
+    """Uvicorn's server, changed to return normally on a signal."""
+
     def __init__(self, dashboard: Dashboard) -> None:
         # An access log would record the token in the first address.
         config = uvicorn.Config(
@@ -61,7 +63,7 @@ class _Server(uvicorn.Server):
         self._dashboard = dashboard
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        """Uvicorn's own would raise the signal again afterwards, and cut the caller's clean-up short."""
+        """Stops the server. Uvicorn's own handler would raise the signal again, and cut the caller's clean-up short."""
         self.force_exit, self.should_exit = self.should_exit, True
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

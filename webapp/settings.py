@@ -12,7 +12,7 @@ MAX_CHECKING_SECONDS = 15
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Settings:
-    """`hosts` are the names, beside loopback's, that a request's Host header may carry."""
+    """The server's options. `hosts` are the names, beside loopback's, that a request's Host header may carry."""
 
     token: str = field(repr=False)
     hosts: tuple[str, ...] = ()

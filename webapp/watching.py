@@ -18,13 +18,18 @@ _POLL_SECONDS = 0.25
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SaveResult:
+    """What came of publishing one save."""
+
     failed: bool
     message: str
     diagnostics: list[dict[str, Any]] = field(default_factory=list)
 
 
 class FileWatcher:
-    """`publish` publishes the paths and says what came of it. `report` is told that, or why it failed."""
+    """Polls files and publishes them when they change.
+
+    `publish` publishes the paths and says what came of it. `report` is told that, or why it failed.
+    """
 
     def __init__(
         self, paths: Sequence[Path], *, publish: Callable[[], Awaitable[str]], report: Callable[[SaveResult], None]
@@ -36,18 +41,18 @@ class FileWatcher:
         self._tried: list[Source] | str | None = None
 
     async def watch(self, on_result: Callable[[], None]) -> None:
-        """An editor may write a file in pieces, so a text is published once it has stood for two looks."""
+        """Publishes a text once two polls in a row have read it, since an editor may write a file in pieces."""
         previous = self._tried
         while True:
             await asyncio.sleep(_POLL_SECONDS)
-            current = await asyncio.to_thread(self._look)
+            current = await asyncio.to_thread(self._read)
             if current == previous != self._tried:
                 await self.publish()
                 on_result()
             previous = current
 
     async def publish(self) -> None:
-        self._tried = await asyncio.to_thread(self._look)
+        self._tried = await asyncio.to_thread(self._read)
         try:
             save = SaveResult(failed=False, message=await self._publish())
         except Cc2Error as error:
@@ -58,7 +63,7 @@ class FileWatcher:
             self._report(save)
         self.latest = save
 
-    def _look(self) -> list[Source] | str:
+    def _read(self) -> list[Source] | str:
         try:
             return read_sources(self.paths)
         except UnreadableSource as error:

@@ -22,6 +22,8 @@ _SEVERITIES = {"error": types.DiagnosticSeverity.Error, "warning": types.Diagnos
 
 
 class DiagnosticsPublisher:
+    """Checks a project after each edit and sends its diagnostics to the editor."""
+
     def __init__(self, server: LanguageServer) -> None:
         self._server = server
         self._shown: dict[Project, dict[str, list[Diagnostic]]] = {}

@@ -1,4 +1,4 @@
-"""Between the compiler's spans and the protocol's positions, which count from 0 and usually in UTF-16."""
+"""Converts between the compiler's spans and LSP positions, which count from 0 and usually in UTF-16."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +11,7 @@ from cc2.compiler.source import Span
 
 
 def path_of(uri: str) -> str:
-    """A buffer that has never been saved has no path, and goes by its URI."""
+    """The path of a document. A buffer that has never been saved goes by its URI."""
     return to_fs_path(uri) or uri
 
 

@@ -9,6 +9,8 @@ from cc2.runtime.sources import UnreadableSource, read_sources
 
 
 class Project:
+    """The files of one program, with their latest analysis."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self.cache = AnalysisCache()

@@ -23,7 +23,10 @@ _AtCursor = types.HoverParams | types.DefinitionParams | types.CompletionParams
 
 
 class Cc2Server(LanguageServer):
-    """Each workspace folder is one program, unless the client's `programs` option lists others."""
+    """The language server's state.
+
+    Each workspace folder is one program, unless the client's `programs` option lists others.
+    """
 
     def __init__(self) -> None:
         super().__init__("cc2", version("cc2"), types.TextDocumentSyncKind.Full)

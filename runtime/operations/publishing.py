@@ -8,13 +8,14 @@ Publishing files, installing from Python, retiring and rolling back all come thr
 4. Commit it, or certify the refusal. If another publisher came first, start again.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias, TypedDict, Unpack
 
 from cc2.compiler.analysis.limits import MAX_REFUSALS
 from cc2.compiler.diagnostics import Diagnostic
 from cc2.compiler.pipeline import analyze
+from cc2.compiler.prover.results import ProofLimits
 from cc2.errors import BadInput
 
 from ..composition.reconcile.composer import Composer
@@ -33,13 +34,31 @@ FailOn: TypeAlias = Literal["looser"] | None
 MAX_ATTEMPTS = 50
 
 
-def change_of_files(paths: StrPath | Iterable[StrPath], *, contracts: StrPath | None = None, **options: Any) -> Change:
-    """Reads and compiles a whole program. `options` are further fields of `Change`.
+class ChangeOptions(TypedDict, total=False):
+    """The fields of `Change` that any action may set."""
+
+    accept_model_change: str | None
+    reason: str
+    reviewer: str
+    expected_generation: int | None
+    limits: ProofLimits
+    progress: Callable[[str], None] | None
+
+
+def change_of_files(
+    paths: StrPath | Iterable[StrPath],
+    *,
+    contracts: StrPath | None = None,
+    prune: bool = False,
+    **options: Unpack[ChangeOptions],
+) -> Change:
+    """Reads and compiles a whole program.
 
     Its coalitions are proved when the change is checked, against the agents installed from Python too.
     """
     compiled = analyze(read_sources(paths, contracts=contracts))
-    return Change(files=compiled.require_program(), sources=compiled.sources, warnings=compiled.diagnostics, **options)
+    program = compiled.require_program()
+    return Change(files=program, sources=compiled.sources, warnings=compiled.diagnostics, prune=prune, **options)
 
 
 async def publish(
@@ -138,7 +157,7 @@ def _predict(target: PublishTarget, result: PublishResult) -> PublishResult:
 
 def _review(registry: Registry, result: PublishResult, fail_on: FailOn) -> PublishResult:
     every = ChangeReview.of_candidate(registry, result.candidate, mounted=result.mounted).reviews()
-    reviews = tuple(review for review in every if not review.uneventful)
+    reviews = tuple(review for review in every if not review.unaffected)
     looser = [error for review in reviews if fail_on and (error := review.loosening)]
     return _with_problems(replace(result, reviews=reviews), looser[:MAX_REFUSALS])
 

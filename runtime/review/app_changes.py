@@ -20,7 +20,10 @@ _TOOL = "tool:"
 
 @dataclass(frozen=True, slots=True)
 class AppChanges:
-    """`actions` maps an entry's id to "added", "removed" or "changed"."""
+    """The app's entries that differ between two generations.
+
+    `actions` maps an entry's id to "added", "removed" or "changed".
+    """
 
     actions: Mapping[str, str]
 

@@ -1,4 +1,4 @@
-"""The review of a change from one program to another. Every command and page that speaks of meaning gets it here."""
+"""Reviews a change from one program to another. Every command and page gets the meaning of a change here."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -21,12 +21,16 @@ from ..registry.records import Kind, RevisedKind
 from ..registry.registry import Registry
 from ..registry.snapshot import Snapshot
 from .app_changes import AppChanges, plugin_entries
-from .flipped_calls import FlippedCalls, PlanInForce, replay_under
+from .flipped_calls import FlippedCalls, PlanInForce, find_flipped_calls
 from .reviews import Review, live_runs, overall
 
 
 class ChangeReview:
-    """`subjects` are all that could mean something else. Each is compared when it is first asked for."""
+    """The reviews of one change.
+
+    `subjects` are the agents, coalitions, scopes and app entries whose meaning could differ. Each is compared when it
+    is first asked for.
+    """
 
     def __init__(self, registry: Registry, before: Program, after: Program, app: AppChanges) -> None:
         self._registry, self._app = registry, app
@@ -35,7 +39,7 @@ class ChangeReview:
 
     @staticmethod
     def of_candidate(registry: Registry, candidate: Candidate, *, mounted: Iterable[str] = ()) -> "ChangeReview":
-        """`mounted` are the plugin entries that the app which publishes the candidate would build anew."""
+        """What is live against a candidate. `mounted` are the plugin entries that its app would rebuild."""
         with registry.store.read() as tx:
             before = registry.program(tx, candidate.base)
         if candidate.empty or any(problem.code == "unknown_fact" for problem in candidate.problems):
@@ -58,9 +62,10 @@ class ChangeReview:
 
     @staticmethod
     def of_revisions(registry: Registry, kind: RevisedKind, name: str, old: str, new: str) -> "ChangeReview":
-        """Going forward, each is taken in the last generation that held it.
+        """Two published revisions of one agent or coalition.
 
-        Going back is a rollback, so both are taken in today's generation, as a rollback would place them.
+        Going forward, each is taken in the last generation that held it. Going back is a rollback, so both are taken in
+        today's generation, as a rollback would place them.
         """
         with registry.store.read() as tx:
             before, after = (history.revision(tx, kind, name, revision).generation for revision in (old, new))
@@ -128,11 +133,7 @@ class ChangeReview:
             PlanInForce(plan_for(sides.program, role.agent, coalition=role.coalition), sides.version(role).view)
             for sides in both
         )
-        return replay_under(self._registry.store, old, new, coalition=role.coalition)
-
-
-def review_change(registry: Registry, candidate: Candidate, *, mounted: Iterable[str] = ()) -> list[Review]:
-    return ChangeReview.of_candidate(registry, candidate, mounted=mounted).reviews()
+        return find_flipped_calls(self._registry.store, old, new, coalition=role.coalition)
 
 
 def review_revisions(registry: Registry, name: str, old: str, new: str, *, kind: RevisedKind | None = None) -> Review:

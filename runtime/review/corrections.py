@@ -1,4 +1,8 @@
-"""Tells a verdict that the first edition of the rules really gave from one that was altered afterwards."""
+"""Judges stored evidence as the first edition of the rules did.
+
+It tells a verdict that such a release really gave from one that was altered afterwards. Stores hold those certificates
+for good, so this code stays.
+"""
 
 import json
 from collections.abc import Mapping

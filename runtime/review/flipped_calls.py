@@ -1,4 +1,4 @@
-"""Past calls that another plan would decide differently."""
+"""Finds the stored calls that another plan would decide differently."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,7 @@ from ..store.audit import certificates
 from ..store.audit.certificates import Certificate, CertificateFilter
 from ..store.store import Store
 
-MOST_REPLAYED = 5_000
+MAX_REPLAYED = 5_000
 _PAGE = 500
 _WORDS = {"allow": "allowed", "deny": "denied", "escalate": "sent to a person"}
 
@@ -38,7 +38,7 @@ class PlanInForce:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Flip:
-    """`rule` is the one that would decide the call, if any would stand against it."""
+    """A stored call whose verdict would change. `rule` is the one that would decide it, if any."""
 
     certificate: str
     run: str | None
@@ -56,7 +56,7 @@ class Flip:
 
 @dataclass(frozen=True, slots=True)
 class FlippedCalls:
-    """`partial` is set when there are older calls than those replayed."""
+    """The result of replaying stored calls. `partial` is set when there are older calls than those replayed."""
 
     replayed: int = 0
     flips: tuple[Flip, ...] = ()
@@ -66,8 +66,13 @@ class FlippedCalls:
         return FlippedCalls(self.replayed + other.replayed, self.flips + other.flips, self.partial or other.partial)
 
 
-def replay_under(store: Store, old: PlanInForce, new: PlanInForce, *, coalition: str | None = None) -> FlippedCalls:
-    """Takes the agent's latest calls that the old plan decides as they were decided, each in its thread's history."""
+def find_flipped_calls(
+    store: Store, old: PlanInForce, new: PlanInForce, *, coalition: str | None = None
+) -> FlippedCalls:
+    """Replays the agent's latest calls under both plans, each in its thread's history.
+
+    A call that the old plan does not decide as it was recorded is left out.
+    """
     threads: dict[str, list[Certificate]] = defaultdict(list)
     calls, partial = _latest_calls(store, old.plan.agent)
     for call in calls:
@@ -87,7 +92,7 @@ def replay_under(store: Store, old: PlanInForce, new: PlanInForce, *, coalition:
 
 def _latest_calls(store: Store, agent: str) -> tuple[list[Certificate], bool]:
     calls: list[Certificate] = []
-    while len(calls) < MOST_REPLAYED:
+    while len(calls) < MAX_REPLAYED:
         with store.read() as tx:
             before = calls[-1].id if calls else None
             page = certificates.search(tx, CertificateFilter(agent=agent, kind="call"), before=before, limit=_PAGE)

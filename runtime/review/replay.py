@@ -1,4 +1,4 @@
-"""Reaching every stored verdict again, from its certificate and the plan or program that it names."""
+"""Replays stored verdicts, each from its certificate and the plan or program that it names."""
 
 import itertools
 import json
@@ -22,14 +22,14 @@ from ..store.audit.verification import MAX_FAULTS, ChainFault
 from ..store.repositories import blobs
 from .corrections import first_edition_could_differ, first_edition_outcome
 
-_KEPT_GATES = 256
+_CACHED_GATES = 256
 
 Result: TypeAlias = Literal["agreed", "corrected", "differed", "inconclusive", "unjudged"]
 
 
 @dataclass(frozen=True, slots=True)
 class ReplayedVerdict:
-    """What judging one certificate again came to. `message` says how a corrected or differing verdict differs."""
+    """The result of replaying one certificate. `message` says how a corrected or differing verdict differs."""
 
     result: Result
     message: str = ""
@@ -37,7 +37,11 @@ class ReplayedVerdict:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ReplaySummary:
-    """`counts` has each result. `faults` holds the first few verdicts that differed, and `corrections` is whole."""
+    """The result of replaying a whole store.
+
+    `counts` has the number of each result, `faults` the first few verdicts that differed, and `corrections` all that
+    were corrected.
+    """
 
     counts: Mapping[Result, int]
     faults: tuple[ChainFault, ...]
@@ -45,11 +49,11 @@ class ReplaySummary:
 
 
 def replay_all(registry: Registry, limits: ProofLimits) -> ReplaySummary:
-    judge, counts = VerdictReplayer(registry, limits), dict.fromkeys(get_args(Result), 0)
+    replayer, counts = VerdictReplayer(registry, limits), dict.fromkeys(get_args(Result), 0)
     faults: list[ChainFault] = []
     corrections: list[ChainFault] = []
     for certificate in itertools.chain.from_iterable(verification.batches(registry.store)):
-        replay = judge.again(certificate)
+        replay = replayer.replay(certificate)
         counts[replay.result] += 1
         if replay.result == "corrected":
             corrections.append(ChainFault(replay.message, certificate.position, certificate.id))
@@ -59,7 +63,7 @@ def replay_all(registry: Registry, limits: ProofLimits) -> ReplaySummary:
 
 
 class VerdictReplayer:
-    """Judges certificates again by today's rules.
+    """Replays certificates by today's rules.
 
     A verdict is `corrected` when an older edition of the rules gave it and today's gives another. It is `inconclusive`
     when it turned on a secret, which no certificate holds, or on a proof's limits. What no plan decided is `unjudged`.
@@ -68,25 +72,25 @@ class VerdictReplayer:
     def __init__(self, registry: Registry, limits: ProofLimits) -> None:
         self._registry = registry
         self._limits = limits
-        self._gates: LruCache[Gate] = LruCache(_KEPT_GATES)
+        self._gates: LruCache[Gate] = LruCache(_CACHED_GATES)
 
-    def again(self, certificate: Certificate) -> ReplayedVerdict:
-        replay = self._again(certificate)
+    def replay(self, certificate: Certificate) -> ReplayedVerdict:
+        replay = self._replay(certificate)
         if replay.result == "corrected" and (fault := verification.edited(certificate)):
             return ReplayedVerdict("differed", f"does not replay, and was edited: {fault}")
         return replay
 
-    def _again(self, certificate: Certificate) -> ReplayedVerdict:
+    def _replay(self, certificate: Certificate) -> ReplayedVerdict:
         try:
             if certificate.kind == "proof":
-                return self._prove_again(certificate)
-            return self._judge_again(certificate) if "evidence" in certificate.data else ReplayedVerdict("unjudged")
+                return self._replay_proof(certificate)
+            return self._replay_call(certificate) if "evidence" in certificate.data else ReplayedVerdict("unjudged")
         except Cc2Error as error:
             return ReplayedVerdict("differed", str(error))
         except (ValueError, LookupError, TypeError, AttributeError):
-            return ReplayedVerdict("differed", "cannot be judged again: it or its plan is malformed")
+            return ReplayedVerdict("differed", "cannot be replayed: it or its plan is malformed")
 
-    def _judge_again(self, certificate: Certificate) -> ReplayedVerdict:
+    def _replay_call(self, certificate: Certificate) -> ReplayedVerdict:
         data, outcome = certificate.data, certificate.outcome
         digest, evidence = data["plan"], data["evidence"]
         gate = today = self._gates.get(digest, lambda: self._gate(digest))
@@ -119,7 +123,7 @@ class VerdictReplayer:
             agent = self._registry.agent(tx, gate.plan.agent, generation)
         return Gate(replace(gate.plan, tools=agent.verdict_plan.tools)) if agent else gate
 
-    def _prove_again(self, certificate: Certificate) -> ReplayedVerdict:
+    def _replay_proof(self, certificate: Certificate) -> ReplayedVerdict:
         data, stored = certificate.data, codec.decode(Proof, certificate.data["proof"])
         with self._registry.store.read() as tx:
             if "program" in data:

@@ -1,4 +1,4 @@
-"""What replacing a revision means: for calls in general, for the calls already decided, and for the live runs."""
+"""The review of one changed agent, coalition, scope or app entry, as a record and as text."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
@@ -13,12 +13,14 @@ from ..runs.stored import reads
 from ..store.transactions import Transaction
 from .flipped_calls import FlippedCalls
 
-MOST_RUNS = 200
-_MOST_SHOWN = 20
+MAX_RUNS = 200
+_MAX_SHOWN = 20
 
 
 @dataclass(frozen=True, slots=True)
 class PinnedRun:
+    """A live run, and the revision and generation that it is pinned to."""
+
     id: str
     state: str
     identity: str
@@ -30,10 +32,11 @@ class PinnedRun:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Review:
-    """`old` and `new` are the same revision when it is a scope, a fact or a coalition around it that changes.
+    """What a change means for one subject: for all possible calls, for stored calls and for live runs.
 
-    One of them is None for what is added or retired, and both are for the root scope and for an entry of the app.
-    `changes` is the structure, and `runs` are the live ones that stay on the old plan.
+    `old` and `new` are the same revision when only a scope, a fact or a coalition around it changes. One is None for
+    what is added or retired, and both are for a scope or an entry of the app. `changes` is the structure, and `runs`
+    are the live ones that stay on the old plan.
     """
 
     kind: Kind
@@ -58,8 +61,8 @@ class Review:
         return self.old is not None and self.new is not None
 
     @property
-    def uneventful(self) -> bool:
-        """The same revision, in surroundings that changed nothing for it."""
+    def unaffected(self) -> bool:
+        """Whether the revision is the same, and what changed around it makes no difference to it."""
         return self.old == self.new and self.meaning.relation == "equivalent" and not self.meaning.notes
 
     def to_dict(self) -> dict[str, Any]:
@@ -112,16 +115,17 @@ def overall(reviews: Iterable[Review]) -> Comparison:
 
 
 def listed(items: list[str]) -> Iterator[str]:
-    yield from (f"  {item}" for item in items[:_MOST_SHOWN])
-    if len(items) > _MOST_SHOWN:
-        yield f"  … and {len(items) - _MOST_SHOWN} more, which --json lists"
+    """The first few items as indented lines."""
+    yield from (f"  {item}" for item in items[:_MAX_SHOWN])
+    if len(items) > _MAX_SHOWN:
+        yield f"  … and {len(items) - _MAX_SHOWN} more, which --json lists"
 
 
 def count_of(runs: tuple[PinnedRun, ...]) -> str:
-    return f"{MOST_RUNS} or more" if len(runs) == MOST_RUNS else str(len(runs))
+    return f"{MAX_RUNS} or more" if len(runs) == MAX_RUNS else str(len(runs))
 
 
 def live_runs(tx: Transaction, name: str, revision: str | None = None) -> tuple[PinnedRun, ...]:
-    """Of the agent or coalition, and of the coalitions in which the agent plays."""
-    found = reads.runs(tx, state="live", agent=name, revision=revision, limit=MOST_RUNS)
+    """The live runs of the agent or coalition, and of the coalitions that the agent is in."""
+    found = reads.runs(tx, state="live", agent=name, revision=revision, limit=MAX_RUNS)
     return tuple(PinnedRun(run.id, run.state, run.identity, run.generation) for run in found)

@@ -1,4 +1,4 @@
-"""Stretches of the source files that the store keeps."""
+"""Ranges of lines from the source files that the store keeps."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _CONTEXT = 3
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Excerpt:
-    """`digest` names the whole file as it was then, and `lit` the line that is cited."""
+    """Some lines of a source file. `digest` names the whole file as it was then, and `lit` the line that is cited."""
 
     path: str
     digest: str
@@ -24,19 +24,19 @@ class Excerpt:
 
 
 def declaration(tx: Transaction, span: Span | None, sources: Mapping[str, str]) -> Excerpt | None:
-    """None for what was made in Python."""
+    """The lines of a declaration, or None for one that was made in Python."""
     if span is None or span.file not in sources:
         return None
-    return stretch(tx, span.file, sources[span.file], span.line, max(span.line, span.end_line))
+    return line_range(tx, span.file, sources[span.file], span.line, max(span.line, span.end_line))
 
 
 def around(tx: Transaction, path: str | None, line: int | None, sources: Mapping[str, str]) -> Excerpt | None:
     if path is None or line is None or path not in sources:
         return None
-    return stretch(tx, path, sources[path], max(1, line - _CONTEXT), line + _CONTEXT, lit=line)
+    return line_range(tx, path, sources[path], max(1, line - _CONTEXT), line + _CONTEXT, lit=line)
 
 
-def stretch(tx: Transaction, path: str, digest: str, first: int, last: int, *, lit: int | None = None) -> Excerpt:
+def line_range(tx: Transaction, path: str, digest: str, first: int, last: int, *, lit: int | None = None) -> Excerpt:
     text = blobs.get(tx, digest)
     if text is None:
         raise NotFound(f"the store has no source with the digest {digest}")

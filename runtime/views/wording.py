@@ -1,4 +1,4 @@
-"""Values as the command line and the dashboard both write them."""
+"""Formats ages, counts and untrusted text, for both the command line and the dashboard."""
 
 from cc2.compiler.rendering import inert
 
@@ -6,7 +6,7 @@ _UNITS = (("d", 86_400), ("h", 3_600), ("m", 60))
 
 
 def age(seconds: float) -> str:
-    """In the largest unit that fits, rounded down."""
+    """A duration in the largest unit that fits, rounded down."""
     unit, size = next(((unit, size) for unit, size in _UNITS if seconds >= size), ("s", 1))
     return f"{max(seconds, 0) // size:.0f}{unit}"
 
@@ -16,7 +16,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def spelt_out(line: str) -> str:
-    """A person approves what they see, so each character that hides, or reorders others, becomes its escape."""
+    """Escapes each character that is invisible or reorders others, so that a person sees what they approve."""
     if line.isprintable():
         return line
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in inert(line))

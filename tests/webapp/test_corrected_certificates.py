@@ -24,5 +24,5 @@ def test_a_page_tells_a_corrected_verdict_from_one_that_replays_and_one_that_doe
             page.goto(f"/certificates/{certificate.id}")
             expect(page.locator("#replay")).to_contain_text(words)
         page.goto(f"/certificates/{sound.id}")
-        expect(page.get_by_text("reached again")).to_be_visible()
+        expect(page.get_by_text("replayed and confirmed")).to_be_visible()
         assert server.api.get(f"/api/certificates/{negative.id}").json()["replay"]["result"] == "corrected"

@@ -21,6 +21,8 @@ def _operation_id(_: object, method: str, path: Sequence[str | PathParameterDefi
 
 
 class _Document(JsonRenderPlugin):
+    """Renders the OpenAPI document as JSON."""
+
     def render(self, request: Request[Any, Any, Any], openapi_schema: dict[str, Any]) -> bytes:
         # Litestar writes each union as oneOf, which no whole number satisfies when it is `int | float`.
         return super().render(request, openapi_schema).replace(b'"oneOf":', b'"anyOf":')
@@ -41,6 +43,8 @@ OPENAPI = OpenAPIConfig(
 
 @dataclass(frozen=True, slots=True)
 class ErrorResponse:
+    """The body of every error."""
+
     status_code: int
     detail: str
 

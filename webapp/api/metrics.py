@@ -17,6 +17,8 @@ from ..http.context import RequestContext
 
 
 class Metrics(PrometheusController):
+    """The `/metrics` route."""
+
     @get(sync_to_thread=True)
     def get(self, request: RequestContext) -> Response[bytes]:
         text = generate_latest(REGISTRY) + generate_latest(_StoreState(request.registry))
@@ -24,6 +26,8 @@ class Metrics(PrometheusController):
 
 
 class _StoreState(Collector):
+    """Collects the gauges from the store on each scrape."""
+
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
 

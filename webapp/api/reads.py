@@ -92,7 +92,7 @@ def list_certificates(
 @read("/certificates/{certificate_id:str}", tags=["Certificates"])
 def read_certificate(request: RequestContext, certificate_id: FromPath[str]) -> certificates.CertificateDetail:
     """One certificate: gate by gate, and as its CloudEvents event."""
-    return certificates.reading(request.registry, certificate_id)
+    return certificates.detail(request.registry, certificate_id)
 
 
 @read("/chain", tags=["Certificates"])

@@ -1,4 +1,4 @@
-"""Records as JSON, whatever a tool has put into them."""
+"""Serializes records as JSON, whatever values a tool has put into them."""
 
 import json
 import math
@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 class Json(Response[T]):
-    """A field that is kept out of a record's repr is private, and is kept out of the API too."""
+    """A JSON response. It leaves out a record's private fields, which are those kept out of its repr."""
 
     def render(self, content: Any, media_type: str, enc_hook: Any = None) -> bytes:
         return json.dumps(_plain(content), separators=(",", ":")).encode()

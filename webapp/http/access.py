@@ -1,4 +1,4 @@
-"""Who may ask. It wraps the whole app, so that unknown paths and static files need the token too."""
+"""Access control: the token, the session cookie, allowed hosts and CSRF."""
 
 import base64
 import hashlib
@@ -42,8 +42,8 @@ _HEADERS = {
 Connection = ASGIConnection[Any, Any, Any, Any]
 
 
-def derived(settings: Settings, purpose: str) -> str:
-    """A secret that outlives a restart with the same token, and does not give the token away."""
+def derive_secret(settings: Settings, purpose: str) -> str:
+    """Derives a secret from the token. It survives a restart with the same token, and does not reveal the token."""
     return hmac.new(settings.token.encode(), purpose.encode(), "sha256").hexdigest()
 
 
@@ -52,10 +52,12 @@ def wants_json(path: str) -> bool:
 
 
 class AccessMiddleware:
+    """Checks the host and the token. It wraps the whole app, so unknown paths and static files need the token too."""
+
     def __init__(self, app: ASGIApp, settings: Settings, *, locked_page: str) -> None:
         self._app = app
         self._settings = settings
-        self._session = derived(settings, "session")
+        self._session = derive_secret(settings, "session")
         self._locked_page = locked_page
         # The style sheets need the token, so this one page carries its own style, allowed by its hash.
         style = locked_page.partition("<style>")[2].partition("</style>")[0]
@@ -110,12 +112,12 @@ class AccessMiddleware:
 
 
 async def check_csrf(connection: Connection, _: BaseRouteHandler) -> None:
-    """A cookie alone changes nothing, since a browser attaches it to other sites' requests."""
+    """Refuses a change without the CSRF token, since a browser attaches the cookie to other sites' requests too."""
     settings: Settings = connection.app.state.dashboard.settings
     if not isinstance(connection, Request) or connection.method != "POST" or _has_bearer(connection, settings):
         return
     given = connection.headers.get(CSRF_HEADER) or (await connection.form()).get(CSRF_FIELD)
-    if not isinstance(given, str) or not _same(given, derived(settings, "csrf")):
+    if not isinstance(given, str) or not _same(given, derive_secret(settings, "csrf")):
         raise PermissionDeniedException("The form's CSRF token is missing or out of date. Reload the page.")
 
 

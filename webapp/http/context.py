@@ -1,4 +1,4 @@
-"""A request, with what every handler needs."""
+"""The request class that every handler gets."""
 
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -21,6 +21,8 @@ Html = Response[bytes]
 
 
 class RequestContext(Request[Any, Any, Any]):
+    """A request, with the store, the registry and the rendering of pages."""
+
     @property
     def dashboard(self) -> "Dashboard":
         dashboard: Dashboard = self.app.state.dashboard
@@ -43,7 +45,7 @@ class RequestContext(Request[Any, Any, Any]):
         return str(self.scope["path"]).split("/")[1:]
 
     def reviewer(self, claimed: str) -> str:
-        """Behind a proxy that names people, its word is the only one that counts."""
+        """The reviewer's name for a certificate. With an identity header, only the proxy's word counts."""
         header = self.dashboard.settings.identity_header
         if header is None:
             return claimed
@@ -57,7 +59,10 @@ class RequestContext(Request[Any, Any, Any]):
         return link(*self.segments, **{**dict(self.query_params.items()), "done": None, **changes})
 
     def page(self, template: str, *, still: bool = False, status_code: int = 200, **context: Any) -> Html:
-        """Reads the store, so call it off the event loop. A `still` page is not fetched again on each change."""
+        """Renders a whole page.
+
+        Reads the store, so call it off the event loop. A `still` page is not fetched again on each change.
+        """
         with self.store.read() as tx:
             context["status"] = overview.status(tx, self.registry)
             if done := self.query_params.get("done"):
@@ -66,6 +71,7 @@ class RequestContext(Request[Any, Any, Any]):
         return self.fragment(template, status_code=status_code, still=still or status_code != 200, **context)
 
     def fragment(self, template: str, *, status_code: int = 200, **context: Any) -> Html:
+        """Renders a template without reading the store."""
         watcher = self.dashboard.watcher
         frame = {"request": self, "section": self.segments[0], "watched": watcher and watcher.latest}
         blank = {"status": None, "done": None, "still": True, "problem": None}

@@ -1,4 +1,4 @@
-"""Every failure as a page, as a line in its form, or as JSON."""
+"""Turns an exception into an error page, a line in its form, or JSON."""
 
 import logging
 from typing import Any

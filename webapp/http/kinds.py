@@ -1,4 +1,4 @@
-"""Agents and coalitions share some routes, which differ only in the segment before the name."""
+"""Routes that agents and coalitions share, which differ only in the segment before the name."""
 
 from litestar import Router
 from litestar.handlers import HTTPRouteHandler

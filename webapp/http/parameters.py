@@ -1,4 +1,4 @@
-"""Reading what people type into an address or a filter. An empty field means the same as a missing one."""
+"""Parses query parameters and filters. An empty field means the same as a missing one."""
 
 import re
 import time

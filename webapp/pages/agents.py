@@ -47,7 +47,7 @@ def coalition_page(request: RequestContext, name: FromPath[str], revision: Text 
 
 @get("/named/{name:str}", sync_to_thread=True)
 def whichever_has_the_name(request: RequestContext, name: FromPath[str], revision: Text = None) -> Redirect:
-    """A certificate names its subject without saying whether it is an agent or a coalition, or was ever published."""
+    """Redirects to the agent or coalition of that name, since a certificate does not say which its subject is."""
     with request.store.read() as tx:
         refusal = proofs.last_refused(tx, name)
         try:

@@ -38,7 +38,7 @@ def certificates_page(request: RequestContext, before: Text = None) -> Html:
 
 @get("/certificates/{certificate_id:str}", sync_to_thread=True)
 def certificate_page(request: RequestContext, certificate_id: FromPath[str]) -> Html:
-    view = certificates.reading(request.registry, certificate_id)
+    view = certificates.detail(request.registry, certificate_id)
     return request.page("pages/certificate.html", still=True, view=view)
 
 
@@ -63,7 +63,7 @@ def chain_page(request: RequestContext) -> Html:
 def source_page(request: RequestContext, digest: FromPath[str], path: Text = None, line: Skip = None) -> Html:
     first = (max(line or 1, 1) - 1) // _LINES_A_PAGE * _LINES_A_PAGE + 1
     with request.store.read() as tx:
-        excerpt = excerpts.stretch(tx, path or "source", digest, first, first + _LINES_A_PAGE - 1, lit=line)
+        excerpt = excerpts.line_range(tx, path or "source", digest, first, first + _LINES_A_PAGE - 1, lit=line)
     return request.page("pages/source.html", still=True, excerpt=excerpt, more=len(excerpt.lines) == _LINES_A_PAGE)
 
 

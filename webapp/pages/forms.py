@@ -1,4 +1,4 @@
-"""Reading an action's form, and the page that asks before it is performed."""
+"""Parses an action's form, and shows the confirmation page that comes before the action."""
 
 import json
 from collections.abc import Callable
@@ -24,7 +24,10 @@ _A = TypeVar("_A", bound=ActionRequest)
 
 
 def read_action(kind: type[_A], fields: dict[str, Any]) -> _A:
-    """A field left empty counts as not given. Only the API may name its own reviewer."""
+    """Converts a form to an action.
+
+    A field left empty counts as not given. Only the API may name its own reviewer.
+    """
     given = {name: value for name, value in fields.items() if value != "" and name not in (CSRF_FIELD, "reviewer")}
     if not str(given.get("reason", "")).strip():
         raise BadInput("Give a reason. The certificate records it.")

@@ -1,4 +1,4 @@
-"""What waits for a person. Answers are sent by htmx, so that one leaves the other cards as they are."""
+"""The inbox of calls that wait for a person. Answers go by htmx, so that the other cards stay as they are."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The first page, and what keeps every page live."""
+"""The overview page, and the event stream that keeps every page live."""
 
 from litestar import get
 from litestar.response import ServerSentEvent

@@ -1,4 +1,4 @@
-"""An editor that compiles as one types. It runs no tool and publishes nothing."""
+"""The playground: an editor that compiles as one types. It runs no tool and publishes nothing."""
 
 import asyncio
 from collections import defaultdict

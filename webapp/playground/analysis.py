@@ -1,4 +1,4 @@
-"""All that the playground says about a text. Its two steps run in the sandbox's child."""
+"""Compiles the playground's text, and compares it with what is live. Both run in the sandbox's child process."""
 
 from dataclasses import dataclass, field
 from functools import cache
@@ -24,13 +24,18 @@ _MOST_VERDICTS = 10
 
 @dataclass(frozen=True, slots=True)
 class CoalitionVerdict:
+    """A coalition's proof, with the stages of its pipeline."""
+
     proof: Proof
     stages: list[list[str]]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Findings:
-    """`refusals` are why a publish would fail although the text compiles. `live` is None until it does compile."""
+    """Everything that the playground shows about a text.
+
+    `refusals` are why a publish would fail although the text compiles. `live` is None until it does compile.
+    """
 
     ok: bool
     file: str
@@ -43,7 +48,10 @@ class Findings:
 
 
 def examine(text: str, file: str | None, store_address: str | None) -> Findings:
-    """With `file`, the text stands in for that live file, beside the others. Without, it is a program of its own."""
+    """Compiles and proves the text.
+
+    With `file`, the text stands in for that live file, beside the others. Without, it is a program of its own.
+    """
     path = file or SCRATCH
     compilation = compile_program(_sources(text, file, store_address), limits=_LIMITS)
     diagnostics = [
@@ -69,7 +77,7 @@ def examine(text: str, file: str | None, store_address: str | None) -> Findings:
 
 
 def against_live(text: str, file: str | None, store_address: str) -> tuple[ComparisonView, list[dict[str, Any]]]:
-    """A step of its own, so that the verdicts still stand when a comparison takes too long."""
+    """Compares the text with what is live. It is a separate step, so that a timeout here leaves the verdicts."""
     sources = _sources(text, file, store_address)
     program = analyze(sources).require_program()
     live, problems = drafts.against_live(_registry(store_address), program, sources, whole=bool(file), limits=_LIMITS)

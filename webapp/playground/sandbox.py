@@ -20,11 +20,11 @@ _LENGTH_BYTES = 8
 
 
 class Busy(Refused):
-    """Too many others are waiting for the child."""
+    """Too many requests are waiting for the sandbox."""
 
 
 class Sandbox:
-    """One child, started on first use and kept warm. Both ends are ours, so they speak pickle."""
+    """One child process, started on first use and kept running. Both ends are ours, so they exchange pickles."""
 
     def __init__(self, *, seconds: float) -> None:
         self._seconds = seconds

@@ -1,1 +1,1 @@
-"""Layouts that the templates draw as SVG or HTML."""
+"""What the templates draw with: the Jinja environment, links, highlighting, diffs and diagrams."""

@@ -19,6 +19,8 @@ _Label = tuple[str, str, _Kind]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Box:
+    """One step of a diagram, with its position."""
+
     x: float
     y: float
     title: str
@@ -28,7 +30,7 @@ class Box:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Diagram:
-    """`arrows` are SVG paths. All boxes share one size."""
+    """A laid-out diagram. `arrows` are SVG paths. All boxes share one size."""
 
     boxes: tuple[Box, ...]
     arrows: tuple[str, ...]

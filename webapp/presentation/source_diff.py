@@ -21,13 +21,15 @@ _Ranges = list[tuple[int, int]]
 
 @dataclass(frozen=True, slots=True)
 class DiffLine:
+    """One line of one side, with its changed words."""
+
     number: int
     html: Markup
 
 
 @dataclass(frozen=True, slots=True)
 class DiffRow:
-    """Either side may be missing. A row with neither stands for `folded` unchanged lines."""
+    """A row of the diff. Either side may be missing. A row with neither stands for `folded` unchanged lines."""
 
     old: DiffLine | None = None
     new: DiffLine | None = None

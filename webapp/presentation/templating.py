@@ -17,7 +17,7 @@ from cc2.compiler.semantics.printing import show_concrete_call
 from cc2.runtime.registry.records import generation_label
 from cc2.runtime.views.wording import age, counted, spelt_out
 
-from ..http.access import CSRF_FIELD, derived
+from ..http.access import CSRF_FIELD, derive_secret
 from ..settings import MAX_REASON_CHARACTERS, Settings
 from .flow_diagram import pipeline_diagram, strategy_diagram
 from .highlight import highlight, highlight_source, highlight_text
@@ -55,7 +55,7 @@ def environment(settings: Settings) -> Environment:
         link=link,
         source_link=source_link,
         now=time.time,
-        csrf={"name": CSRF_FIELD, "value": derived(settings, "csrf")},
+        csrf={"name": CSRF_FIELD, "value": derive_secret(settings, "csrf")},
         max_reason=MAX_REASON_CHARACTERS,
         rungs=RUNGS,
         pipeline_diagram=pipeline_diagram,
@@ -101,5 +101,5 @@ def _json_block(value: Any, most: int) -> Markup:
 
 
 def _ticks(message: str) -> Markup:
-    """Messages put code between backticks."""
+    """Renders what a message puts between backticks as code."""
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(message))))

@@ -10,7 +10,7 @@ _MOST_CONSTANT_FACTS = 24
 
 @dataclass(frozen=True, slots=True)
 class FactTrack:
-    """`flips` are the steps at which the fact changes. Step 0 is the start."""
+    """One fact's values along a trace. `flips` are the steps at which the fact changes. Step 0 is the start."""
 
     name: str
     start: bool
@@ -19,7 +19,7 @@ class FactTrack:
 
 @dataclass(frozen=True, slots=True)
 class Stepper:
-    """`key` names the trace in the page's address."""
+    """A trace ready for its template. `key` names the trace in the page's address."""
 
     key: str
     facts: tuple[FactTrack, ...]

@@ -12,6 +12,8 @@ from cc2.compiler.rendering import github_annotation
 
 
 class Format(StrEnum):
+    """The values of `--format`."""
+
     TEXT = "text"
     JSON = "json"
     GITHUB = "github"

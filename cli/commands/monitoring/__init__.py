@@ -1,0 +1,1 @@
+"""The commands that show a store: serve, demo and audit."""

@@ -31,7 +31,7 @@ def verify(
     head: Annotated[
         str | None, typer.Option(help="A head that an earlier check printed. It must still be in the chain.")
     ] = None,
-    replay: Annotated[bool, typer.Option("--replay", help="Also reach every verdict again.")] = False,
+    replay: Annotated[bool, typer.Option("--replay", help="Also replay every verdict against its plan.")] = False,
     max_nodes: MaxNodes = DEFAULT_LIMITS.max_nodes,
     max_seconds: MaxSeconds = DEFAULT_LIMITS.max_seconds,
     as_json: Json = False,
@@ -44,21 +44,21 @@ def verify(
         raise BadInput("--head takes the 64 hexadecimal digits that `cc2 audit verify` printed")
     with open_store(store) as opened:
         chain = verify(opened, head=head)
-        again = _rejudge(opened, ProofLimits(max_nodes=max_nodes, max_seconds=max_seconds)) if replay else None
-    faults = [*chain.faults, *(again.faults if again else ())]
-    corrections = again.corrections if again else ()
+        replayed = _replay(opened, ProofLimits(max_nodes=max_nodes, max_seconds=max_seconds)) if replay else None
+    faults = [*chain.faults, *(replayed.faults if replayed else ())]
+    corrections = replayed.corrections if replayed else ()
     if as_json:
         about = {"ok": not faults, "certificates": chain.checked, "head": chain.head}
         found = {"faults": list(map(asdict, faults)), "corrections": list(map(asdict, corrections))}
-        print_json({**about, **found, "replay": again and again.counts})
+        print_json({**about, **found, "replay": replayed and replayed.counts})
     else:
         for fault in faults:
             echo(inert(f"error: {_described(fault)}"), err=True)
         for correction in corrections:
             echo(inert(f"corrected: {_described(correction)}"))
         echo(f"the chain {'verifies' if chain.ok else 'is BROKEN'}: {counted(chain.checked, 'certificate')}")
-        if again:
-            echo(_replayed(again))
+        if replayed:
+            echo(_replay_line(replayed))
         if chain.ok and chain.head:
             echo(f"head: {chain.head}")
     if faults:
@@ -95,7 +95,7 @@ def _is_part_of(store: "Store", path: Path) -> bool:
     return str(path.resolve()) in files
 
 
-def _rejudge(store: "Store", limits: ProofLimits) -> "ReplaySummary":
+def _replay(store: "Store", limits: ProofLimits) -> "ReplaySummary":
     from cc2.runtime.registry.registry import Registry
     from cc2.runtime.review.replay import replay_all
 
@@ -107,12 +107,12 @@ def _described(fault: "ChainFault") -> str:
     return f"the certificate {fault.certificate}{place} {fault.message}" if fault.certificate else fault.message
 
 
-def _replayed(again: "ReplaySummary") -> str:
-    counts = {
-        "reached again": again.counts["agreed"],
-        "corrected": again.counts["corrected"],
-        "different": again.counts["differed"],
-        "inconclusive (a secret, or a proof's limit)": again.counts["inconclusive"],
-        "not decided by a plan": again.counts["unjudged"],
+def _replay_line(summary: "ReplaySummary") -> str:
+    others = {
+        "corrected": summary.counts["corrected"],
+        "different": summary.counts["differed"],
+        "inconclusive (a secret, or a proof's limit)": summary.counts["inconclusive"],
+        "not decided by a plan": summary.counts["unjudged"],
     }
-    return "replay: " + (", ".join(f"{count} {what}" for what, count in counts.items() if count) or "no verdicts")
+    confirmed = f"{counted(summary.counts['agreed'], 'verdict')} replayed and confirmed"
+    return ", ".join([confirmed, *(f"{count:,} {what}" for what, count in others.items() if count)])

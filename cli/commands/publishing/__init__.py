@@ -1,0 +1,1 @@
+"""The commands that change or explain what is published: publish, retire, rollback, revoke, diff and explain."""

@@ -1,7 +1,7 @@
 """`cc2 retire`, `cc2 revoke` and `cc2 rollback`."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -20,10 +20,6 @@ from cc2.cli.output import DEFAULT_LIMITS, Json, MaxNodes, MaxSeconds, echo, pri
 from cc2.compiler.prover.results import ProofLimits
 from cc2.compiler.rendering import inert
 
-if TYPE_CHECKING:
-    from cc2.runtime.registry.changes.change import Change
-    from cc2.runtime.store.store import Store
-
 
 def retire(
     name: NameArgument,
@@ -41,18 +37,25 @@ def retire(
     as_json: Json = False,
 ) -> None:
     """Stop new runs of an agent or coalition. Those that have started go on."""
-    from cc2.runtime.registry.changes.change import Change
+    from cc2.runtime.operations import lifecycle
+    from cc2.runtime.registry.registry import Registry
 
-    change = Change(
-        retire=(name,),
-        with_coalitions=with_coalitions,
-        accept_model_change=accept_model_change,
-        reason=reason,
-        reviewer=reviewer_name(reviewer),
-        limits=ProofLimits(max_nodes=max_nodes, max_seconds=max_seconds),
-        progress=proof_progress(),
-    )
-    _make(change, store, dry_run=dry_run, no_looser=fail_on is not None, as_json=as_json)
+    from .report import print_result
+
+    with open_store(store) as opened:
+        result = lifecycle.retire(
+            Registry(opened),
+            name,
+            with_coalitions=with_coalitions,
+            dry_run=dry_run,
+            fail_on="looser" if fail_on else None,
+            accept_model_change=accept_model_change,
+            reason=reason,
+            reviewer=reviewer_name(reviewer),
+            limits=ProofLimits(max_nodes=max_nodes, max_seconds=max_seconds),
+            progress=proof_progress(),
+        )
+    print_result(result, as_json=as_json)
 
 
 def rollback(
@@ -69,17 +72,25 @@ def rollback(
     as_json: Json = False,
 ) -> None:
     """Make an earlier revision live again, in a new generation. It must keep every floor."""
-    from cc2.runtime.registry.changes.change import Change
+    from cc2.runtime.operations import lifecycle
+    from cc2.runtime.registry.registry import Registry
 
-    change = Change(
-        rollback=(name, revision),
-        accept_model_change=accept_model_change,
-        reason=reason,
-        reviewer=reviewer_name(reviewer),
-        limits=ProofLimits(max_nodes=max_nodes, max_seconds=max_seconds),
-        progress=proof_progress(),
-    )
-    _make(change, store, dry_run=dry_run, no_looser=fail_on is not None, as_json=as_json)
+    from .report import print_result
+
+    with open_store(store) as opened:
+        result = lifecycle.roll_back(
+            Registry(opened),
+            name,
+            revision,
+            dry_run=dry_run,
+            fail_on="looser" if fail_on else None,
+            accept_model_change=accept_model_change,
+            reason=reason,
+            reviewer=reviewer_name(reviewer),
+            limits=ProofLimits(max_nodes=max_nodes, max_seconds=max_seconds),
+            progress=proof_progress(),
+        )
+    print_result(result, as_json=as_json)
 
 
 def revoke(
@@ -92,44 +103,20 @@ def revoke(
     as_json: Json = False,
 ) -> None:
     """Deny an agent, or one of its tools, from the next call on: in pinned runs too, and in every revision."""
-    from cc2.runtime.registry import revocations
-    from cc2.runtime.review.reviews import count_of, listed, live_runs
-    from cc2.runtime.store.audit import certificates
+    from cc2.runtime.operations import revoking
+    from cc2.runtime.registry.registry import Registry
+    from cc2.runtime.review.reviews import count_of, listed
 
     with open_store(store) as opened:
-        act = revocations.lift if lift else revocations.revoke
-        done = act(opened, name, tool=tool, reason=reason, reviewer=reviewer_name(reviewer))
-        with opened.read() as tx:
-            certificate = certificates.get(tx, done if isinstance(done, str) else done.certificate)
-            runs = live_runs(tx, name)
-        if tool is not None and not lift:
-            _warn_of_unknown_tool(opened, name, tool)
+        action = revoking.lift if lift else revoking.revoke
+        done = action(opened, name, tool=tool, reason=reason, reviewer=reviewer_name(reviewer))
+        if tool is not None and not lift and (warning := revoking.unknown_tool_warning(Registry(opened), name, tool)):
+            echo(inert(f"warning: {warning}"), err=True)
     if as_json:
-        about = {"agent": name, "tool": tool, "revoked": not lift, "certificate": certificate.id}
-        print_json({"ok": True, **about, "runs": [asdict(run) for run in runs]})
+        about = {"agent": name, "tool": tool, "revoked": not lift, "certificate": done.certificate}
+        print_json({"ok": True, **about, "runs": [asdict(run) for run in done.runs]})
         return
-    lines = [f"live runs that this reaches: {count_of(runs)}", *listed(list(map(str, runs)))] if runs else []
-    for line in (*lines, f"{certificate.sentence} ({certificate.id})"):
-        echo(inert(line))
-
-
-def _make(change: "Change", location: str | None, *, dry_run: bool, no_looser: bool, as_json: bool) -> None:
-    from cc2.runtime.operations.publishing import publish_without_app
-    from cc2.runtime.registry.registry import Registry
-
-    from .report import print_result
-
-    with open_store(location) as store:
-        result = publish_without_app(Registry(store), change, dry_run=dry_run, fail_on="looser" if no_looser else None)
-    print_result(result, as_json=as_json)
-
-
-def _warn_of_unknown_tool(store: "Store", name: str, tool: str) -> None:
-    """Only a warning: an agent may see tools that no plan names, and a revocation must not wait for proof."""
-    from cc2.runtime.registry.registry import Registry
-    from cc2.runtime.views.consequences import known_tools
-
-    with store.read() as tx:
-        known = known_tools(tx, Registry(store), name)
-    if known and tool not in known:
-        echo(inert(f"warning: {name} declares no tool {tool}; it declares {', '.join(known)}"), err=True)
+    if done.runs:
+        for line in (f"live runs that this reaches: {count_of(done.runs)}", *listed(list(map(str, done.runs)))):
+            echo(inert(line))
+    echo(inert(f"{done.sentence} ({done.certificate})"))

@@ -1,0 +1,1 @@
+"""The commands that start and answer runs: run, runs, approve, deny, settle, cancel and worker."""

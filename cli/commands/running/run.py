@@ -1,4 +1,4 @@
-"""`cc2 run`."""
+"""`cc2 run`: start or resume a run, and report how it ended."""
 
 from typing import TYPE_CHECKING, Annotated
 

@@ -1,4 +1,4 @@
-"""`cc2 runs`."""
+"""`cc2 runs`: list runs, or show the steps of one."""
 
 from __future__ import annotations
 

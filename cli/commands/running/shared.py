@@ -1,4 +1,4 @@
-"""What the commands that start and steer runs share: reading their options, and reporting how a run stands."""
+"""Option parsing and run reports that `run`, `runs` and the answering commands share."""
 
 from __future__ import annotations
 
@@ -59,6 +59,7 @@ def parse_facts(given: Sequence[str] | None) -> dict[str, Any]:
 def with_harness(
     store: str | None, app: str | None, work: Callable[[Harness], Awaitable[None]], **options: Any
 ) -> None:
+    """Opens the store, loads the app into a harness, and runs `work` with it."""
     import asyncio
 
     async def main() -> None:
@@ -72,7 +73,7 @@ def with_harness(
 async def follow(
     harness: Harness, running: Awaitable[AgentResult], *, as_json: bool, store: str | None, app: str | None
 ) -> None:
-    """Reports a stretch of a run, and exits with 3 if it paused."""
+    """Waits for a run to end or pause and reports it. Exits with 3 if it paused."""
     from cc2.runtime.calls.values.storable import readable
     from cc2.runtime.runs.errors import RunStopped
 

@@ -1,4 +1,4 @@
-"""`cc2 worker`."""
+"""`cc2 worker`: resume runs as they are answered."""
 
 from typing import TYPE_CHECKING, Annotated
 

@@ -95,7 +95,7 @@ def save(tx: Transaction, made: NewProof, basis: str, generation: int) -> str:
     data: dict[str, Any] = {**summary(proof), "proof": encoded, "sources": sources}
     data["plan"] = codec.digest(made.program.coalitions[proof.coalition])
     if not proof.admissible:
-        # No generation holds this program, and the verdict cannot be reached again without it.
+        # No generation holds this program, and the verdict cannot be replayed without it.
         data["program"] = blobs.put(tx, json.dumps(codec.encode(made.program)))
     failed = next((gate for gate in proof.gates if gate.status in ("failed", "undecided")), None)
     verdict = f"is refused at `{failed.gate}`: {failed.reason}" if failed else "is admissible"

@@ -18,14 +18,17 @@ from cc2.runtime.store.transactions import Transaction
 from ..excerpts import Excerpt, around
 from ..paging import PAGE_SIZE, Page, paged
 
-_MOST_QUOTED_RULES = 10
+_MAX_QUOTED_RULES = 10
 # A reader waits for this proof. Past the limit the page says that the replay is inconclusive.
 _PAGE_LIMITS = ProofLimits(max_nodes=2_000_000, max_seconds=3)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CertificateSummary:
-    """`agent` may name a coalition. `position` is its place in the hash chain, once it is sealed."""
+    """A certificate in a list.
+
+    `agent` may name a coalition. `position` is its place in the hash chain, once it is sealed.
+    """
 
     id: str
     time: float
@@ -42,6 +45,8 @@ class CertificateSummary:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CitedRule:
+    """A rule that decided a verdict, with its source lines."""
+
     text: str
     why: str
     holder_kind: str | None
@@ -51,6 +56,8 @@ class CitedRule:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class GateDetail:
+    """One gate of a verdict, with its deciding rules."""
+
     gate: str
     rung: str
     status: str
@@ -59,9 +66,10 @@ class GateDetail:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CertificateDetail:
-    """`gates` belong to a verdict on a call, `proof` to a coalition's, and `changes` (the first few) to a publish.
+    """A certificate in full.
 
-    `replay` is what `cc2 audit verify --replay` finds of it. A proof is made again only if an older release made it.
+    `gates` belong to a verdict on a call, `proof` to a verdict on a coalition, and `changes` (the first few) to a
+    publish. `replay` is what `cc2 audit verify --replay` finds; a proof is replayed only if an older release made it.
     """
 
     summary: CertificateSummary
@@ -87,15 +95,15 @@ def search(
 
 
 def gates(tx: Transaction, data: Mapping[str, Any]) -> list[GateDetail]:
-    """Of a verdict on a call. The gates that stood against it come first."""
+    """The gates of a verdict on a call, those that failed first."""
     if "proof" in data:
         return []
-    rules, sources = data.get("rules", ())[:_MOST_QUOTED_RULES], data.get("sources", {})
-    readings = [
+    rules, sources = data.get("rules", ())[:_MAX_QUOTED_RULES], data.get("sources", {})
+    details = [
         GateDetail(**gate, rules=[_cited(tx, rule, sources) for rule in rules if rule["gate"] == gate["gate"]])
         for gate in data.get("gates", ())
     ]
-    return sorted(readings, key=lambda reading: (not reading.rules, reading.status == "passed"))
+    return sorted(details, key=lambda detail: (not detail.rules, detail.status == "passed"))
 
 
 def _related(tx: Transaction, data: Mapping[str, Any]) -> list[CertificateSummary]:
@@ -117,16 +125,16 @@ def _cited(tx: Transaction, rule: Mapping[str, Any], sources: Mapping[str, str])
     )
 
 
-def reading(registry: Registry, identifier: str) -> CertificateDetail:
+def detail(registry: Registry, identifier: str) -> CertificateDetail:
     with registry.store.read() as tx:
         certificate = certificates.get(tx, identifier)
-        found = _reading(tx, certificate)
+        found = _detail(tx, certificate)
     if certificate.kind == "proof" and not certificate.of_first_edition:
         return found
-    return replace(found, replay=VerdictReplayer(registry, _PAGE_LIMITS).again(certificate))
+    return replace(found, replay=VerdictReplayer(registry, _PAGE_LIMITS).replay(certificate))
 
 
-def _reading(tx: Transaction, certificate: Certificate) -> CertificateDetail:
+def _detail(tx: Transaction, certificate: Certificate) -> CertificateDetail:
     data = certificate.data
     changes = data.get("changes", ())
     return CertificateDetail(

@@ -26,7 +26,10 @@ _LATER = "The worker judges the call before the tool runs."
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class WaitingCall:
-    """`totals` leave this call out. `asks` names the facts that an approval must give, or a settlement may."""
+    """A call that waits for a person.
+
+    `totals` leave this call out. `asks` names the facts that an approval must give, or a settlement may.
+    """
 
     step: StepRecord
     run: Run

@@ -1,4 +1,4 @@
-"""What an operator needs to know first."""
+"""The dashboard's overview: what waits, what runs and what was denied."""
 
 from dataclasses import dataclass
 
@@ -16,6 +16,8 @@ _SHOWN = 8
 
 @dataclass(frozen=True, slots=True)
 class StoreStatus:
+    """The current generation and the number of waiting calls, which every page shows."""
+
     generation: int
     waiting: int
 
@@ -34,7 +36,7 @@ class Denials:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Overview:
-    """`waiting` and `live` hold the first few; the counts are of all."""
+    """The overview page. `waiting` and `live` hold the first few; the counts are of all."""
 
     generation: history.GenerationRecord | None
     waiting_count: int

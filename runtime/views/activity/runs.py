@@ -1,4 +1,4 @@
-"""Runs, and who holds what."""
+"""Runs: the list, one run in full, and the revisions that live runs pin."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -20,7 +20,10 @@ _STEPS_A_PAGE = 100
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunDetail:
-    """`live_revision` is what a new run would get, and None once the agent is retired."""
+    """A run with its steps and facts.
+
+    `live_revision` is what a new run would get, and None once the agent is retired.
+    """
 
     run: Run
     steps: Page[StepRecord]

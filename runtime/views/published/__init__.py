@@ -1,0 +1,1 @@
+"""Views of what is published: agents, coalitions, scopes, generations and the differences between them."""

@@ -23,22 +23,16 @@ _RUNS_SHOWN = 8
 
 @dataclass(frozen=True, slots=True)
 class AgentListItem:
-    """`pinned` counts the live runs on each revision."""
+    """An agent or coalition in a list. `pinned` counts the live runs on each revision."""
 
     standing: history.NameStatus
     pinned: dict[str, int]
 
 
-@dataclass(frozen=True, slots=True)
-class FloorLine:
-    text: str
-    generation: int
-    holder_kind: str
-    holder: str
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CapabilityLine:
+    """A capability, as its row in a table."""
+
     name: str
     arguments: list[str]
     requires: str | None
@@ -55,11 +49,13 @@ class Lineage:
     revisions: list[history.RevisionRecord]
     pinned: dict[str, int]
     runs: Page[Run]
-    floors: list[FloorLine]
+    floors: list[history.FloorRecord]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AgentDetail:
+    """One revision of an agent in full."""
+
     lineage: Lineage
     explanation: AgentExplanation
     capabilities: list[CapabilityLine]
@@ -86,7 +82,7 @@ def lineage(tx: Transaction, kind: RevisedKind, name: str) -> Lineage:
         revisions=history.revisions(tx, kind, name),
         pinned=dict(runs.pinned(tx).get(name, {})),
         runs=runs.listing(tx, state="live", agent=name, limit=_RUNS_SHOWN),
-        floors=[FloorLine(f.text, f.generation, f.holder_kind, f.holder) for f in history.floors(tx, kind, name)],
+        floors=history.floors(tx, kind, name),
     )
 
 

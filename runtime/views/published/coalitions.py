@@ -18,7 +18,10 @@ from . import agents
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ProofDetail:
-    """`stages` is empty when the coalition plays a strategy. A refused proof's `generation` went on serving."""
+    """A coalition's proof, with its goal and members.
+
+    `stages` is empty when the coalition plays a strategy. A refused proof's `generation` went on serving.
+    """
 
     proof: Proof
     goal: str
@@ -33,7 +36,7 @@ class ProofDetail:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CoalitionListItem:
-    """`state` is live, retired or refused."""
+    """A coalition in a list. `state` is live, retired or refused."""
 
     name: str
     state: str
@@ -43,7 +46,10 @@ class CoalitionListItem:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CoalitionDetail:
-    """`lineage` is None when it was never published. `later_refusal` is the time of a refusal since this proof."""
+    """One revision of a coalition in full.
+
+    `lineage` is None when it was never published. `later_refusal` is the time of a refusal since this proof.
+    """
 
     state: str
     proved: ProofDetail
@@ -53,7 +59,7 @@ class CoalitionDetail:
 
 
 def listing(tx: Transaction, *, after: str | None = None, limit: int = PAGE_SIZE) -> Page[CoalitionListItem]:
-    """The first page also has the refusals that no later publish has mended."""
+    """The first page also has the refusals that no later publish has fixed."""
     published = agents.listing(tx, "coalition", after=after, limit=limit)
     current = registry_state.read(tx).generation
     rows = [

@@ -1,4 +1,4 @@
-"""Two revisions, two generations, or a draft and what is live: their meaning, structure and source."""
+"""Compares two revisions, two generations, or a draft with what is live: in meaning, structure and source."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ from ..paging import PAGE_SIZE, Page
 
 DIFFERENCES_A_PAGE = 6
 # Past this many changed agents and coalitions, a page compares only those that it shows.
-MOST_COMPARED = 50
+MAX_COMPARED = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,12 +36,16 @@ class ExampleView:
 
 @dataclass(frozen=True, slots=True)
 class FlippedCallView:
+    """A stored call that the new plan would decide differently."""
+
     sentence: str
     certificate: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FindingView:
+    """Whether a change is equivalent, stricter or looser, with examples."""
+
     relation: comparison.Relation
     examples: list[ExampleView]
     notes: tuple[str, ...]
@@ -49,7 +53,10 @@ class FindingView:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MeaningView(FindingView):
-    """`flips` are the first few stored decisions that would go otherwise. `runs` stay on the old plan."""
+    """The finding for one agent or coalition, with its effect on stored calls and live runs.
+
+    `flips` are the first few stored decisions that would go otherwise. `runs` stay on the old plan.
+    """
 
     replayed: int
     replayed_all: bool
@@ -60,7 +67,10 @@ class MeaningView(FindingView):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DifferenceView:
-    """An agent may differ with no new revision, when a scope, a fact or a coalition around it changes."""
+    """One thing that differs.
+
+    An agent may differ with no new revision, when a scope, a fact or a coalition around it changes.
+    """
 
     delta: Delta
     meaning: MeaningView | None
@@ -71,7 +81,10 @@ class DifferenceView:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ComparisonView:
-    """`overall` is the meaning of the whole change. It is None for two revisions, and when too much changed."""
+    """A page of differences.
+
+    `overall` is the meaning of the whole change. It is None for two revisions, and when too much changed.
+    """
 
     differences: Page[DifferenceView]
     count: int
@@ -153,7 +166,7 @@ def _review_of(change: ChangeReview, delta: Delta) -> Review | None:
 
 
 def _overall(change: ChangeReview) -> FindingView | None:
-    if sum(None not in change.revisions(*subject) for subject in change.subjects) > MOST_COMPARED:
+    if sum(None not in change.revisions(*subject) for subject in change.subjects) > MAX_COMPARED:
         return None
     whole = change.whole()
     return FindingView(relation=whole.relation, examples=_examples(whole), notes=whole.notes)

@@ -1,4 +1,4 @@
-"""A program that is being written, held against what is live. Nothing here writes."""
+"""Compares a program that is being edited with what is live. Nothing here writes."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -25,6 +25,8 @@ _RUNS_SHOWN = 3
 
 @dataclass(frozen=True, slots=True)
 class PinningRun:
+    """A live run that keeps a generation open."""
+
     id: str
     agent: str
     revision: str
@@ -35,7 +37,10 @@ class PinningRun:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TimelineEntry:
-    """An older generation drains while live runs hold it, and is then closed. `oldest` are the first few."""
+    """A generation in the timeline.
+
+    An older generation drains while live runs hold it, and is then closed. `oldest` are the first few.
+    """
 
     generation: history.GenerationRecord
     state: Literal["current", "draining", "closed"]
@@ -46,6 +51,8 @@ class TimelineEntry:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class GenerationDetail:
+    """A generation with its changes and live runs."""
+
     entry: TimelineEntry
     runs: Page[Run]
     changes: Page[Delta]
@@ -53,7 +60,7 @@ class GenerationDetail:
 
 
 class Timeline:
-    """What a generation changed never changes, and working it out can take the whole program, so it is kept."""
+    """Pages of generations. It caches each one's changes, which are fixed and may take the whole program to compute."""
 
     def __init__(self, registry: Registry) -> None:
         self._registry = registry

@@ -20,7 +20,10 @@ TREE_PAGE = 20
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ScopePage:
-    """`tree` lists parents first, and has the ancestors of whatever it holds. `count` is of all that match."""
+    """A page of the scope tree, and the selected scope.
+
+    `tree` lists parents first, and has the ancestors of whatever it holds. `count` is of all that match.
+    """
 
     generation: int
     tree: Page[ScopeReport]
@@ -30,6 +33,8 @@ class ScopePage:
 
 
 class ScopePages:
+    """Pages of scope trees. It caches each generation's paths."""
+
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
         self._paths: LruCache[list[str]] = LruCache(4)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from cc2.errors import Refused, StoreError
-from cc2.runtime.operations import answers
+from cc2.runtime.operations import answers, revoking
 from cc2.runtime.operations.publishing import publish_without_app
 from cc2.runtime.registry import revocations
 from cc2.runtime.registry.changes.change import Change
@@ -83,7 +83,7 @@ class Operator:
 
     def revoke(self, agent=None):
         agent = agent or self.chance.choice(bank.AGENTS)
-        revoked = revocations.revoke(self.store, agent, tool=self.chance.choice([None, "pay"]), **self.by)
+        revoked = revoking.revoke(self.store, agent, tool=self.chance.choice([None, "pay"]), **self.by)
         self.journal.add(did="revoke", agent=agent, certificate=revoked.certificate)
 
     def lift(self):
@@ -91,8 +91,8 @@ class Operator:
             standing = revocations.active(tx)
         for each in standing:
             self.journal.add(did="begin to lift", agent=each.agent)
-            lifted = revocations.lift(self.store, each.agent, tool=each.tool, **self.by)
-            self.journal.add(did="lift", certificate=lifted)
+            lifted = revoking.lift(self.store, each.agent, tool=each.tool, **self.by)
+            self.journal.add(did="lift", certificate=lifted.certificate)
 
     def reopen(self):
         """Leaves every agent live, and none revoked."""

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from cc2 import MODEL, Harness, RunFailed, plugin
-from cc2.runtime.registry import revocations
+from cc2.runtime.operations import revoking
 from cc2.runtime.store.audit import verification
 from cc2.testing import FakeChatModel
 
@@ -60,7 +60,7 @@ async def fill():
         await harness.agents.invoke("newsletter", {})
         program.write_text(text.replace('revision: "1"', 'revision: "2"').replace("> 200", "> 100"))
         await harness.publish(program)
-        revocations.revoke(harness.store, "writer", tool="draft", reason="kept for later releases")
+        revoking.revoke(harness.store, "writer", tool="draft", reason="kept for later releases")
         Path("head").write_text(verification.verify(harness.store).head)
 
 

@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from cc2.errors import BadInput, NotFound, Refused
-from cc2.runtime.registry import history, revocations
+from cc2.runtime.operations import revoking
+from cc2.runtime.registry import history
 from cc2.runtime.registry.errors import AgentNotFound, AgentRetired, AgentRevoked, PublishRefused, Stale
 from cc2.runtime.registry.registry import Registry
 from cc2.runtime.store.audit import certificates
@@ -88,8 +89,8 @@ def test_a_stale_page_or_a_double_click_changes_nothing(in_memory):
 def test_a_revocation_outlasts_new_revisions_until_it_is_lifted(registry):
     publish(registry, TRAIN + support())
     admitted(registry, "ship")
-    revocations.revoke(registry.store, "dev", reason="leaked key")
-    revocations.revoke(registry.store, "support", tool="refund")
+    revoking.revoke(registry.store, "dev", reason="leaked key")
+    revoking.revoke(registry.store, "support", tool="refund")
     publish(registry, TRAIN + support("2"))
     for name in ("dev", "ship"):
         with pytest.raises(AgentRevoked, match="leaked key"):
@@ -99,12 +100,12 @@ def test_a_revocation_outlasts_new_revisions_until_it_is_lifted(registry):
     calls = [("dev", "build"), ("support", "refund"), ("support", "lookup")]
     assert [bool(read(registry, registry.revocation, *call)) for call in calls] == [True, True, False]
     with pytest.raises(Refused, match="already revoked"):
-        revocations.revoke(registry.store, "dev")
+        revoking.revoke(registry.store, "dev")
     with pytest.raises(Refused, match="the agent support is not revoked; the tool refund of support is"):
-        revocations.lift(registry.store, "support")
+        revoking.lift(registry.store, "support")
     with pytest.raises(BadInput, match="ship is a coalition"):
-        revocations.revoke(registry.store, "ship")
-    revocations.lift(registry.store, "dev")
+        revoking.revoke(registry.store, "ship")
+    revoking.lift(registry.store, "dev")
     assert admitted(registry, "ship").plan.name == "ship"
 
 
@@ -112,7 +113,7 @@ def test_a_revocation_outlasts_new_revisions_until_it_is_lifted(registry):
     "stop",
     [
         lambda operator: change(operator, retire=["support"]),
-        lambda operator: revocations.revoke(operator.store, "support"),
+        lambda operator: revoking.revoke(operator.store, "support"),
     ],
     ids=["retire", "revoke"],
 )

@@ -10,7 +10,7 @@ from pydantic import Field
 from cc2 import PolicyDecision, ToolPolicy
 from cc2.errors import BadInput, Refused
 from cc2.runtime.operations import answers as actions
-from cc2.runtime.registry import revocations
+from cc2.runtime.operations import revoking
 from cc2.runtime.runs import inbox
 from tests.support.desk import STRICTER, call, certified, refund, statuses, turns
 
@@ -87,7 +87,7 @@ async def test_the_gate_is_asked_again_after_an_approval(desk, harness):
 async def test_a_revocation_outranks_an_approval(desk, harness):
     paused = await harness.agents.invoke("support", turns(refund(300), call("count")))
     await harness.runs.approve(paused.pending[0])
-    revocations.revoke(harness.store, "support", tool="refund", reason="fraud", reviewer="ana")
+    revoking.revoke(harness.store, "support", tool="refund", reason="fraud", reviewer="ana")
     done = await harness.runs.resume(paused.run_id)
     assert statuses(done) == ["denied", "returned"] and "revoked" in done.output[0].message
     assert desk.effects == [["count"]]

@@ -17,9 +17,8 @@ from cc2 import (
 )
 from cc2.errors import BadInput, NotFound, Refused
 from cc2.runtime.calls.completion import stored_result
-from cc2.runtime.operations import answers
+from cc2.runtime.operations import answers, revoking
 from cc2.runtime.operations.publishing import publish_without_app
-from cc2.runtime.registry import revocations
 from cc2.runtime.registry.changes.change import Change
 from cc2.runtime.runs.lifecycle.release import KEPT_IN_MEMORY
 from cc2.runtime.runs.stored import reads
@@ -273,6 +272,6 @@ async def test_a_run_that_has_made_no_call_can_be_seen_and_cancelled(quick):
     runs = await quick.runs.list()
     assert [run.state for run in runs] == ["cancelled", *["completed"] * 3] and seen == ["cancelling"]
     assert (runs[1].id, runs[1].input, runs[1].output) == (done[-1].run_id, {"turns": []}, [])
-    revocations.revoke(quick.store, "other", reason="", reviewer="ana")
+    revoking.revoke(quick.store, "other", reason="", reviewer="ana")
     with pytest.raises(AgentRevoked):
         await quick.agents.invoke("other", turns())

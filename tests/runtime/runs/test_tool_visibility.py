@@ -5,7 +5,7 @@ import pytest
 from cc2 import plugin
 from cc2.agent_spec import AgentSpec
 from cc2.errors import Refused
-from cc2.runtime.registry import revocations
+from cc2.runtime.operations import revoking
 from tests.support.desk import call, refund, statuses, turns
 
 
@@ -238,7 +238,7 @@ async def test_a_runtime_that_an_agent_has_had_cannot_be_run_by_its_own_name(des
         assert await verdicts(harness, "script", call("count")) == ["returned"]
         await desk.publish(harness, agent("a"))
         if then == "is revoked":
-            revocations.revoke(store, "a")
+            revoking.revoke(store, "a")
         elif then != "stays":
             await desk.publish(harness, "fact :f" if then == "is retired" else "agent :a", prune=True)
         async with desk.harness(store) as restarted:

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from cc2.runtime.registry import revocations
+from cc2.runtime.operations import revoking
 from cc2.runtime.store.audit import verification
 from cc2.runtime.store.store import Store
 from tests.support.desk import certified, refund, statuses, turns
@@ -98,7 +98,7 @@ async def test_a_revocation_meanwhile_denies_only_a_verdict_that_was_not_stored(
         async with desk.harness(relay.url) as harness:
             await desk.publish(harness)
             relay.marker, relay.delivered = VERDICT, delivered
-            relay.then = lambda: revocations.revoke(direct, "support", tool="refund")
+            relay.then = lambda: revoking.revoke(direct, "support", tool="refund")
             result = await harness.agents.invoke("support", turns(refund(5), refund(6)))
             assert statuses(result) == [status, "denied"]
             assert desk.effects == [["refund", 5]] * delivered

@@ -1,0 +1,30 @@
+"""The record that the preview of an action returns."""
+
+from dataclasses import dataclass, field
+
+from ..registry.changes.change import Candidate
+from ..store.repositories import reports
+from ..store.transactions import Transaction
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ActionPreview:
+    """What an action would do, in sentences. Making one writes nothing.
+
+    Pass `expected` to the action as keyword arguments, and it is refused if things have changed since. `candidate` is
+    the generation that it would publish, `coalitions` those that must retire too, and `tools` those to choose from.
+    """
+
+    effects: list[str]
+    expected: dict[str, int | str]
+    candidate: Candidate | None = None
+    coalitions: list[str] = field(default_factory=list)
+    tools: list[str] = field(default_factory=list)
+
+
+def live_runs_sentence(tx: Transaction, name: str, how: str) -> str:
+    """Says that the live runs of an agent or coalition go on, and `how`."""
+    count = sum(row.agent == name for row in reports.pinned_revisions(tx))
+    if count == 0:
+        return "No run is live, so none is touched."
+    return f"The 1 live run goes on{how}." if count == 1 else f"Each of the {count:,} live runs goes on{how}."

@@ -1,0 +1,164 @@
+"""Revoking an agent or one of its tools, and lifting that. Neither publishes a generation."""
+
+from dataclasses import dataclass
+
+from cc2.errors import BadInput, Refused
+
+from ..composition.inspect.inspector import Inspector
+from ..registry import bindings, history, revocations
+from ..registry.errors import Stale
+from ..registry.registry import Registry
+from ..registry.revocations import Revocation, subject_of
+from ..review.reviews import PinnedRun, live_runs
+from ..store.audit import certificates
+from ..store.repositories import registry_state
+from ..store.repositories import revocations as revocation_rows
+from ..store.store import Store
+from ..store.transactions import Transaction
+from .previews import ActionPreview, live_runs_sentence
+
+
+@dataclass(frozen=True, slots=True)
+class RevocationResult:
+    """The certificate of a revocation or of its lifting, and the live runs that it reaches."""
+
+    certificate: str
+    sentence: str
+    runs: tuple[PinnedRun, ...]
+
+
+def revoke(
+    store: Store,
+    agent: str,
+    *,
+    tool: str | None = None,
+    reason: str = "",
+    reviewer: str = "",
+    expected_revision: str | None = None,
+) -> RevocationResult:
+    """Once this returns, no worker starts a run or a call that it covers, in any revision."""
+    with store.write() as tx:
+        generation, revision = _lock_agent(tx, agent, tool)
+        if expected_revision not in (None, revision):
+            raise Stale(f"{agent} is now at revision {revision}, not {expected_revision}; nothing was changed")
+        _require_not_revoked(tx, agent, tool)
+        sentence = f"{subject_of(agent, tool)} is revoked{history.attribution(reason, reviewer)}"
+        certificate = _certify(tx, "revoked", sentence, agent, revision, generation, tool, reason, reviewer)
+        row = revocation_rows.RevocationRow(agent, tool or "", tx.now(), reason, reviewer, certificate)
+        revocation_rows.insert(tx, row)
+    return _result(store, agent, certificate)
+
+
+def preview_revoke(tx: Transaction, registry: Registry, agent: str) -> ActionPreview:
+    status = history.status(tx, "agent", agent)
+    _require_not_revoked(tx, agent, None)
+    revoked = {each.tool for each in revocations.active(tx, agent)}
+    effects = [
+        "What you revoke is denied from the next call on, in every revision. A call in flight finishes.",
+        live_runs_sentence(tx, agent, ", but cannot make those calls"),
+        "If you revoke the whole agent, no new run of it or of its coalitions starts.",
+        "No generation is published. It holds until someone lifts it.",
+    ]
+    tools = [tool for tool in _known_tools(tx, registry, agent) if tool not in revoked]
+    return ActionPreview(effects=effects, expected={"expected_revision": status.revision}, tools=tools)
+
+
+def unknown_tool_warning(registry: Registry, agent: str, tool: str) -> str | None:
+    """An unknown tool is no error: an agent may see tools that no plan names, and a revocation must not wait."""
+    with registry.store.read() as tx:
+        known = _known_tools(tx, registry, agent)
+    return f"{agent} declares no tool {tool}; it declares {', '.join(known)}" if known and tool not in known else None
+
+
+def lift(
+    store: Store,
+    agent: str,
+    *,
+    tool: str | None = None,
+    reason: str = "",
+    reviewer: str = "",
+    expected_certificate: str | None = None,
+) -> RevocationResult:
+    """Lifts exactly one revocation: that of the tool, or that of the whole agent."""
+    with store.write() as tx:
+        generation, revision = _lock_agent(tx, agent, tool)
+        revocation = _require_revoked(tx, agent, tool)
+        if expected_certificate not in (None, revocation.certificate):
+            raise Stale(f"since then, {revocation.sentence}; nothing was changed")
+        revocation_rows.remove(tx, agent, tool or "")
+        sentence = f"{subject_of(agent, tool)} is no longer revoked{history.attribution(reason, reviewer)}"
+        certificate = _certify(tx, "lifted", sentence, agent, revision, generation, tool, reason, reviewer)
+    return _result(store, agent, certificate)
+
+
+def preview_lift(tx: Transaction, agent: str, tool: str | None) -> ActionPreview:
+    history.status(tx, "agent", agent)
+    revocation = _require_revoked(tx, agent, tool)
+    effects = [f"Now {revocation.sentence}.", "Once that is lifted, each run's own rules judge these calls again."]
+    return ActionPreview(effects=effects, expected={"expected_certificate": revocation.certificate})
+
+
+def _lock_agent(tx: Transaction, agent: str, tool: str | None) -> tuple[int, str | None]:
+    """Locks the registry and starts a new edition. Returns the generation, and the agent's latest revision."""
+    if tool == "":
+        raise BadInput("a tool's name cannot be empty; leave it out to mean the whole agent")
+    generation = registry_state.lock(tx).generation
+    binding = bindings.latest(tx, "agent", agent, generation)
+    if binding is None:
+        if coalition := bindings.latest(tx, "coalition", agent, generation):
+            members = ", ".join(coalition.plan.agents)
+            raise BadInput(f"{agent} is a coalition: retire it, or revoke one of its members ({members})")
+        raise history.unknown_name(tx, agent)
+    registry_state.advance(tx, generation)
+    return generation, binding.revision
+
+
+def _require_not_revoked(tx: Transaction, agent: str, tool: str | None) -> None:
+    if any(found.tool == tool for found in revocations.active(tx, agent)):
+        raise Refused(f"{subject_of(agent, tool)} is already revoked")
+
+
+def _require_revoked(tx: Transaction, agent: str, tool: str | None) -> Revocation:
+    active = {found.tool: found for found in revocations.active(tx, agent)}
+    if tool not in active:
+        others = "".join(f"; {subject_of(agent, other)} is" for other in active)
+        raise Refused(f"{subject_of(agent, tool)} is not revoked{others}")
+    return active[tool]
+
+
+def _known_tools(tx: Transaction, registry: Registry, agent: str) -> list[str]:
+    """The tools that the agent's latest revision names, or is known to see."""
+    explained = Inspector(registry).explain_agent(tx, agent)
+    view = registry.agent(tx, agent, explained.generation)
+    assert view is not None
+    return sorted({*view.verdict_plan.capabilities, *(view.plan.composition.tool_view or ()), *explained.visible_tools})
+
+
+def _certify(
+    tx: Transaction,
+    outcome: str,
+    sentence: str,
+    agent: str,
+    revision: str | None,
+    generation: int,
+    tool: str | None,
+    reason: str,
+    reviewer: str,
+) -> str:
+    data = {"tool": tool, "reason": reason, "reviewer": reviewer}
+    return certificates.append(
+        tx,
+        kind="revoke",
+        outcome=outcome,
+        sentence=sentence,
+        data=data,
+        agent=agent,
+        revision=revision,
+        generation=generation,
+    ).id
+
+
+def _result(store: Store, agent: str, certificate: str) -> RevocationResult:
+    """Read after the commit, so that the registry's lock is not held for it."""
+    with store.read() as tx:
+        return RevocationResult(certificate, certificates.get(tx, certificate).sentence, live_runs(tx, agent))
