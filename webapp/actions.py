@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from cc2.errors import Refused
-from cc2.runtime.operations import answers, lifecycle, revoking
+from cc2.runtime.operations import answers, lifecycle, revoking, run_control
 from cc2.runtime.operations.results import PublishResult
 from cc2.runtime.registry import history
 from cc2.runtime.store.audit import certificates
@@ -105,15 +105,14 @@ class Cancel(ActionRequest, kw_only=True, frozen=True):
     expected_state: str | None = None
 
     def _apply(self, request: RequestContext, target: str, signed: dict[str, Any]) -> str:
-        run = answers.cancel(request.store, target, expected_state=self.expected_state, **signed)
-        return _just_issued(request, run.id, "run", outcome="cancelled")
+        return run_control.cancel(request.store, target, expected_state=self.expected_state, **signed).certificate
 
 
 class Resume(ActionRequest, kw_only=True, frozen=True):
     """Asks a worker to resume a run."""
 
     def _apply(self, request: RequestContext, target: str, signed: dict[str, Any]) -> str:
-        return _just_issued(request, answers.wake(request.store, target, **signed).id, "run", outcome="woken")
+        return run_control.wake(request.store, target, **signed).certificate
 
 
 class Approve(ActionRequest, kw_only=True, frozen=True):
@@ -125,8 +124,7 @@ class Approve(ActionRequest, kw_only=True, frozen=True):
 
     def _apply(self, request: RequestContext, target: str, signed: dict[str, Any]) -> str:
         answer: dict[str, Any] = {"arguments": self.arguments, "facts": self.facts, **signed}
-        step = answers.approve(request.store, target, expected_version=self.expected_version, **answer)
-        return _just_issued(request, step.run, "answer", step=step.id)
+        return answers.approve(request.store, target, expected_version=self.expected_version, **answer).certificate
 
 
 class Deny(ActionRequest, kw_only=True, frozen=True):
@@ -135,8 +133,7 @@ class Deny(ActionRequest, kw_only=True, frozen=True):
     expected_version: int | None = None
 
     def _apply(self, request: RequestContext, target: str, signed: dict[str, Any]) -> str:
-        step = answers.deny(request.store, target, expected_version=self.expected_version, **signed)
-        return _just_issued(request, step.run, "answer", step=step.id)
+        return answers.deny(request.store, target, expected_version=self.expected_version, **signed).certificate
 
 
 class Settle(ActionRequest, kw_only=True, frozen=True):
@@ -149,8 +146,7 @@ class Settle(ActionRequest, kw_only=True, frozen=True):
 
     def _apply(self, request: RequestContext, target: str, signed: dict[str, Any]) -> str:
         found: dict[str, Any] = {"happened": self.happened, "result": self.result, "facts": self.facts, **signed}
-        step = answers.settle(request.store, target, expected_version=self.expected_version, **found)
-        return _just_issued(request, step.run, "answer", step=step.id)
+        return answers.settle(request.store, target, expected_version=self.expected_version, **found).certificate
 
 
 def _require_kind(request: RequestContext, name: str) -> None:
@@ -164,11 +160,3 @@ def _certificate(result: PublishResult, if_unchanged: str) -> str:
     if certificate is None:
         raise Refused(if_unchanged)
     return certificate
-
-
-def _just_issued(
-    request: RequestContext, run: str, kind: str, *, outcome: str | None = None, step: str | None = None
-) -> str:
-    with request.store.read() as tx:
-        found = certificates.search(tx, certificates.CertificateFilter(run=run, kind=kind, outcome=outcome))
-    return next(each.id for each in found if each.data.get("step") == step)

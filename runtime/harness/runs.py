@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from ..calls.steps import StepRecord
-from ..operations import answers
+from ..operations import answers, run_control
 from ..runs.leases.expiry import mark_lost
 from ..runs.manager import RunManager
 from ..runs.stored import reads
@@ -58,14 +58,14 @@ class Runs(RunManager):
     async def cancel(self, run: str, *, reason: str = "", reviewer: str = HOST) -> Run:
         """Cancels a run. One in this process has ended on return; any other is `cancelling` until its worker stops."""
         store, known = self.services.store, self.services.redactor
-        await store.call(answers.cancel, store, run, reason=reason, reviewer=reviewer, known=known)
+        await store.call(run_control.cancel, store, run, reason=reason, reviewer=reviewer, known=known)
         await self.stop_cancelled(run)
         return await self.get(run)
 
     async def observe(self, run_id: str, actor: str, move: str, facts: Mapping[str, bool] | None = None) -> StepRecord:
         """Reports a move of the opposition to a coalition's run, which applies it before its next step."""
         store = self.services.store
-        return await store.call(answers.observe, store, run_id, actor, move, facts=facts)
+        return await store.call(run_control.observe, store, run_id, actor, move, facts=facts)
 
     async def list(
         self,
@@ -97,8 +97,8 @@ class Runs(RunManager):
         return await store.aread(query)
 
     async def _answer(
-        self, action: Callable[..., StepRecord], call: str | StepRecord, reason: str, reviewer: str, **answer: Any
+        self, action: Callable[..., answers.Answered], call: str | StepRecord, reason: str, reviewer: str, **answer: Any
     ) -> StepRecord:
         step_id, version = (call.id, call.version) if isinstance(call, StepRecord) else (call, None)
         store, who = self.services.store, {"reason": reason, "reviewer": reviewer, "known": self.services.redactor}
-        return await store.call(action, store, step_id, expected_version=version, **who, **answer)
+        return (await store.call(action, store, step_id, expected_version=version, **who, **answer)).step

@@ -16,9 +16,10 @@ from ..store.repositories.runs import RunRow
 from ..store.transactions import Transaction
 
 
-class AnswerCheck:
-    """Knows the secrets that `typed` could hold. `known` are those of the caller's own harness, if it has one.
+class AnswerMasker:
+    """Masks the secrets that the values in `typed` could hold.
 
+    `known` are those of the caller's own harness, if it has one.
     Raises `KeyUnavailable` if something was typed, and the thread has secrets that this process cannot read.
     """
 
@@ -32,11 +33,14 @@ class AnswerCheck:
         self._all = SecretMasker(redactor, [*redactor.spellings, *(thread_secrets(tx, run.thread) if typed else ())])
 
     def masked(self, value: Any) -> Any:
-        """For a note, and whatever else is stored in clear."""
+        """Masks a reason, or anything else that is stored in clear."""
         return self._all.shown(value)
 
     def result(self, value: Any) -> Any:
-        """A `:secret` value stays, as it would in the tool's own result: its thread's results are encrypted."""
+        """Masks a settled result.
+
+        A `:secret` argument stays, as in the tool's own result, since those are encrypted.
+        """
         return self._known.shown(value)
 
     def arguments(self, step: StepRecord, edited: Mapping[str, Any]) -> StoredArguments:

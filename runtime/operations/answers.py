@@ -1,18 +1,20 @@
-"""What an operator does to runs. Each is one transaction with its certificate.
+"""Answering a call that waits for a person: approve, deny and settle.
 
-`known` are the secrets of the caller's harness, if it has one. Without one, those that the store can recognise count.
+Each is one transaction with its certificate, and moves the step along the table in `calls.steps`. `known` holds the
+secrets of the caller's harness, if it has one; without it, only those that the store can recognise are masked.
 """
 
-import os
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from cc2.compiler.semantics.values import plain
 from cc2.errors import BadInput, Refused
 
 from ..calls.steps import Approval, StepChanges, StepRecord
-from ..calls.values.identity import step_id
-from ..calls.values.storable import MAX_STORED_BYTES, dumps, jsonable
+from ..calls.values.edits import normalized
+from ..calls.values.storable import MAX_STORED_BYTES, blanked, dumps, jsonable
+from ..gate.evidence import escaped, rejudge
 from ..gate.thread.events import Outcome
 from ..gate.thread.reports import BadReport, split_outcome
 from ..gate.verdicts import Verdict
@@ -20,18 +22,31 @@ from ..observability.redaction import MASK, Redactor
 from ..registry.errors import Stale
 from ..registry.registry import Registry
 from ..runs.leases.expiry import current_row
-from ..runs.lifecycle.acquire import checked_name
 from ..runs.pins import PinCache
 from ..runs.stored import reads
-from ..runs.stored.records import Run
-from ..runs.stored.steps import cut_off_steps, ready_after_answer, save_step, withdraw_steps
+from ..runs.stored.steps import ready_after_answer, save_step
 from ..store.audit import certificates
-from ..store.keys import KeyUnavailable
-from ..store.repositories import runs, steps
 from ..store.repositories.runs import RunRow
 from ..store.store import Store
 from ..store.transactions import Transaction
-from .answer_secrets import AnswerCheck
+from .answer_secrets import AnswerMasker
+
+_LATER = "The worker judges the call before the tool runs."
+
+
+class Answered(NamedTuple):
+    """A step as an answer left it, and the id of the answer's certificate."""
+
+    step: StepRecord
+    certificate: str
+
+
+@dataclass(frozen=True, slots=True)
+class Forecast:
+    """The verdict that an approval would meet: allow, deny or unknown."""
+
+    outcome: str
+    sentence: str
 
 
 def approve(
@@ -44,14 +59,17 @@ def approve(
     reviewer: str,
     expected_version: int | None = None,
     known: Redactor | None = None,
-) -> StepRecord:
-    """`arguments` replaces the call's own. One that it leaves out is dropped, unless the tool requires it."""
+) -> Answered:
+    """Lets a waiting call go ahead, once the gate has judged it again.
+
+    `arguments` replaces the call's own. One that it leaves out is dropped, unless the tool requires it.
+    """
     with store.write() as tx:
-        row, asked = _open_step(tx, step, "waiting", expected_version)
-        check = AnswerCheck(tx, row, asked.actor, [reason, arguments], known)
-        reason = check.masked(reason)
+        row, asked = _lock_open_step(tx, step, "waiting", expected_version)
+        masker = AnswerMasker(tx, row, asked.actor, [reason, arguments], known)
+        reason = masker.masked(reason)
         changes: StepChanges = {"state": "approved", "facts": _given_facts(asked, facts or {})}
-        changes |= _edits(asked, arguments, check)
+        changes |= _edits(asked, arguments, masker)
         edited = changes.get("arguments", asked.arguments)
         approval = Approval(reviewer, reason, edited="arguments" in changes)
         changes["notes"] = changes.get("notes", asked.notes)._replace(approval=approval)
@@ -59,6 +77,31 @@ def approve(
         if approval.edited:
             sentence += f", edited from {_subject(asked, asked.arguments)}"
         return _record(tx, row, asked, "approved", sentence, reason, reviewer, changes)
+
+
+def preview_approve(tx: Transaction, registry: Registry, step: StepRecord, arguments: Mapping[str, Any]) -> Forecast:
+    """Judges an approval with these arguments by the run's own plan, in the state in which the call paused.
+
+    The outcome is "unknown" where it turns on what only a worker has: a default, a secret, a validator or a hook.
+    """
+    data = certificates.get(tx, step.certificate).data if step.certificate else {}
+    plan = registry.plan(tx, data["plan"]) if "evidence" in data and step.tool else None
+    if plan is None:
+        raise BadInput("only the worker can judge this call; it does so before the tool runs")
+    if revoked := registry.revocation(tx, step.actor, step.tool):
+        return Forecast("deny", f"the call is denied: {revoked.sentence}")
+    form = normalized(dict(arguments), step.notes.types)
+    if names := [name for name in step.notes.rewritten if form.get(name) != step.arguments.get(name)]:
+        return Forecast("unknown", f"the tool's validators or a hook may change {', '.join(names)}. {_LATER}")
+    unseen = step.arguments.keys() - form.keys()
+    for name in form.keys() - set(step.notes.secret_arguments):
+        if MASK in dumps(form[name]):
+            form[name] = blanked(form[name], lambda text: MASK in text)
+            unseen.add(name)
+    verdict = rejudge(plan, {**data["evidence"], "arguments": escaped(form), "approved": True})
+    if verdict.outcome == "deny" and unseen and all(finding.status == "unknown" for finding in verdict.deciding):
+        return Forecast("unknown", f"the verdict may depend on {', '.join(sorted(unseen))}, not seen here. {_LATER}")
+    return Forecast(verdict.outcome, verdict.explanation)
 
 
 def deny(
@@ -69,12 +112,13 @@ def deny(
     reviewer: str,
     expected_version: int | None = None,
     known: Redactor | None = None,
-) -> StepRecord:
+) -> Answered:
+    """Refuses a waiting call. The model is told why."""
     with store.write() as tx:
-        row, asked = _open_step(tx, step, "waiting", expected_version)
-        reason = AnswerCheck(tx, row, asked.actor, [reason], known).masked(reason)
+        row, asked = _lock_open_step(tx, step, "waiting", expected_version)
+        reason = AnswerMasker(tx, row, asked.actor, [reason], known).masked(reason)
         sentence = f"{reviewer} denied {_subject(asked, asked.arguments)}"
-        message = _because(sentence, reason) + (f" (it waited under the rule {asked.rule})" if asked.tool else "")
+        message = with_reason(sentence, reason) + (f" (it waited under the rule {asked.rule})" if asked.tool else "")
         changes: StepChanges = {"state": "refused", "notes": asked.notes._replace(message=message)}
         return _record(tx, row, asked, "refused", sentence, reason, reviewer, changes)
 
@@ -90,18 +134,21 @@ def settle(
     reviewer: str,
     expected_version: int | None = None,
     known: Redactor | None = None,
-) -> StepRecord:
-    """A call that happened counts as returned. One that did not leaves the facts as they were, and stays charged."""
+) -> Answered:
+    """Says whether a call of unknown outcome took effect.
+
+    One that happened counts as returned. One that did not leaves the facts as they were, and stays charged.
+    """
     if not happened and (result is not None or facts):
         raise BadInput("a call that did not happen has no result and no facts")
     with store.write() as tx:
-        row, asked = _open_step(tx, step, "unknown", expected_version)
-        check = AnswerCheck(tx, row, asked.actor, [reason, result], known)
-        reason = check.masked(reason)
+        row, asked = _lock_open_step(tx, step, "unknown", expected_version)
+        masker = AnswerMasker(tx, row, asked.actor, [reason, result], known)
+        reason = masker.masked(reason)
         subject = _subject(asked, asked.arguments)
         if not happened:
             sentence = f"{reviewer} found that {subject} was cut off before it took effect"
-            notes = asked.notes._replace(message=_because(sentence, reason))
+            notes = asked.notes._replace(message=with_reason(sentence, reason))
             changes: StepChanges = {"state": "not_run", "facts": {}, "notes": notes}
             return _record(tx, row, asked, "settled", sentence, reason, reviewer, changes)
         gate = PinCache(Registry(store)).at(tx, row.generation, row.kind, row.agent).gate(asked.actor)
@@ -109,80 +156,15 @@ def settle(
             _, landed = split_outcome(gate.capability(asked.tool), Outcome(facts=facts or {}))
         except BadReport as error:
             raise BadInput(str(error)) from None
-        _storable("the result", result)
-        changes = {"state": "returned", "result": check.result(plain(result)), "facts": landed}
-        _record(tx, row, asked, "settled", f"{reviewer} found that {subject} took effect", reason, reviewer, changes)
-        return reads.step(tx, asked.id)
+        storable("the result", result)
+        changes = {"state": "returned", "result": masker.result(plain(result)), "facts": landed}
+        sentence = f"{reviewer} found that {subject} took effect"
+        answered = _record(tx, row, asked, "settled", sentence, reason, reviewer, changes)
+        return answered._replace(step=reads.step(tx, asked.id))
 
 
-def cancel(
-    store: Store,
-    run: str,
-    *,
-    reason: str,
-    reviewer: str,
-    expected_state: str | None = None,
-    known: Redactor | None = None,
-) -> Run:
-    """From here on the run starts no call. A running one keeps its thread until its worker has stopped it."""
-    with store.write() as tx:
-        row = current_row(tx, run)
-        if row.live_thread is None or row.state == "cancelling":
-            raise Refused(f"run {run} is already {row.state}")
-        if expected_state not in (None, row.state):
-            raise Stale(f"run {run} is now {row.state}, not {expected_state}; look again before cancelling it")
-        try:
-            reason = AnswerCheck(tx, row, row.agent, [reason], known).masked(reason)
-        except KeyUnavailable:
-            # A run must be stoppable when its key is lost. The note cannot be checked, so it is not kept.
-            reason = MASK
-        cause = _because(f"cancelled by {reviewer}", reason)
-        if row.state == "running":
-            runs.request_cancel(tx, run, cause)
-        else:
-            runs.release(tx, run, epoch=row.epoch, was=row.state, state="cancelled", thread=None, error=cause)
-            withdraw_steps(tx, run)
-        _certify_run(tx, row, "cancelled", f"{reviewer} cancelled run {run} of {row.agent}", reason, reviewer)
-        return reads.run(tx, run)
-
-
-def wake(store: Store, run: str, *, reason: str, reviewer: str) -> Run:
-    """Asks any worker to resume a lost or paused run."""
-    with store.write() as tx:
-        row = current_row(tx, run)
-        if row.state not in ("lost", "paused") or row.ready:
-            raise Refused(f"run {run} is {'already waiting for a worker' if row.ready else row.state}")
-        if unknown := cut_off_steps(tx, run):
-            raise Refused(f"settle {unknown[0].id} first: nobody knows whether {unknown[0].tool} took effect")
-        reason = AnswerCheck(tx, row, row.agent, [reason], None).masked(reason)
-        runs.set_ready(tx, run)
-        _certify_run(tx, row, "woken", f"{reviewer} asked for run {run} of {row.agent} to be resumed", reason, reviewer)
-        return reads.run(tx, run)
-
-
-def observe(store: Store, run: str, actor: str, move: str, *, facts: Mapping[str, bool] | None = None) -> StepRecord:
-    """Queues a move. Whether the program allows it is judged when the run reaches it."""
-    actor, move = checked_name("an actor", actor) or "", checked_name("a move", move) or ""
-    with store.write() as tx:
-        row = current_row(tx, run)
-        if row.kind != "coalition":
-            raise BadInput(f"run {run} is of the agent {row.agent}, and only a coalition's run has an opposition")
-        if row.live_thread is None:
-            raise Refused(f"run {run} is {row.state}, so it takes no more moves")
-        queued = StepRecord(
-            id=step_id(run, os.urandom(16).hex()),
-            run=run,
-            kind="move",
-            actor=actor,
-            tool=move,
-            number=steps.last_number(tx, run) + 1,
-            details={"reported": _storable("the facts", facts or {})},
-        ).changed(tx.now(), state="queued", sentence=f"{actor} was seen to {move}")
-        save_step(tx, queued)
-        return queued
-
-
-def _open_step(tx: Transaction, name: str, state: str, expected_version: int | None) -> tuple[RunRow, StepRecord]:
+def _lock_open_step(tx: Transaction, name: str, state: str, expected_version: int | None) -> tuple[RunRow, StepRecord]:
+    """Locks the step's run, and refuses unless the step still waits in this state and version."""
     named = reads.named_step(tx, name, state)
     row = current_row(tx, named.run)
     step = reads.step(tx, named.id)
@@ -212,13 +194,16 @@ def _given_facts(step: StepRecord, facts: Mapping[str, bool]) -> dict[str, bool]
     return dict(facts)
 
 
-def _edits(step: StepRecord, arguments: Mapping[str, Any] | None, check: AnswerCheck) -> StepChanges:
-    """Kept as differences, so that an argument shown masked goes on with its real value."""
+def _edits(step: StepRecord, arguments: Mapping[str, Any] | None, masker: AnswerMasker) -> StepChanges:
+    """The changes for edited arguments.
+
+    Only the differences are kept, so that a masked argument keeps its real value.
+    """
     if arguments is None:
         return {}
     if step.kind != "call" or not isinstance(arguments, Mapping):
         raise BadInput("edited arguments are a JSON object, and only a tool call has any")
-    old, new = step.arguments, check.arguments(step, _storable("the arguments", arguments))
+    old, new = step.arguments, masker.arguments(step, storable("the arguments", arguments))
     edits = {name: item for name, item in new.items() if name not in old or dumps(item) != dumps(old[name])}
     if not edits and new.keys() == old.keys():
         return {}
@@ -227,7 +212,8 @@ def _edits(step: StepRecord, arguments: Mapping[str, Any] | None, check: AnswerC
     return {"arguments": new, "notes": step.notes._replace(edits=edits, left_out=left_out)}
 
 
-def _storable(what: str, value: Any) -> Any:
+def storable(what: str, value: Any) -> Any:
+    """A JSON copy of what a person gave, or `BadInput` that names `what`."""
     try:
         copy = jsonable(value)
     except ValueError as error:
@@ -246,13 +232,14 @@ def _record(
     reason: str,
     reviewer: str,
     changes: StepChanges,
-) -> StepRecord:
+) -> Answered:
+    """Saves the answered step with its certificate, and readies the run if nothing else holds it up."""
     asked = step
-    changes = {**changes, "sentence": _because(sentence, reason), "reviewer": reviewer, "reason": reason}
+    changes = {**changes, "sentence": with_reason(sentence, reason), "reviewer": reviewer, "reason": reason}
     step = step.changed(tx.now(), **changes)
     data = {"step": step.id, "state": step.state, "answers": step.certificate, "reviewer": reviewer, "reason": reason}
     call = {"call_id": step.call_id, "tool": step.tool, "arguments": step.arguments} if step.tool else {}
-    certificates.append(
+    issued = certificates.append(
         tx,
         kind="answer",
         outcome=outcome,
@@ -266,18 +253,12 @@ def _record(
     )
     save_step(tx, step)
     ready_after_answer(tx, row, asked)
-    return step
-
-
-def _certify_run(tx: Transaction, row: RunRow, outcome: str, sentence: str, reason: str, reviewer: str) -> None:
-    about = {"agent": row.agent, "revision": row.revision or None, "generation": row.generation, "run": row.id}
-    data = {"reviewer": reviewer, "reason": reason}
-    certificates.append(tx, kind="run", outcome=outcome, sentence=_because(sentence, reason), data=data, **about)
+    return Answered(step, issued.id)
 
 
 def _subject(step: StepRecord, arguments: Mapping[str, Any]) -> str:
     return Verdict("allow", step.tool, arguments).subject if step.tool else f"“{step.sentence}”"
 
 
-def _because(sentence: str, reason: str) -> str:
+def with_reason(sentence: str, reason: str) -> str:
     return f"{sentence}: {reason}" if reason else sentence

@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cc2.compiler.rendering import diagnostic_json
-from cc2.errors import Refused
 
-from ..operations import lifecycle, revoking
+from ..operations import lifecycle, revoking, run_control
 from ..operations.previews import ActionPreview
 from ..registry.records import RevisedKind
 from ..registry.registry import Registry
@@ -60,31 +59,12 @@ def of_lifting(tx: Transaction, name: str, tool: str | None) -> Consequences:
 
 def of_cancelling(tx: Transaction, run_id: str) -> Consequences:
     run = reads.run(tx, run_id)
-    if not run.live or run.state == "cancelling":
-        raise Refused(f"run {run_id} is already {run.state}")
-    effects = [
-        "The run starts no more calls, and cannot be resumed. What it has already done is not undone.",
-        *(["A call in flight is cut off, and what it did may be unknown."] if run.state == "running" else []),
-        *(
-            f"This is withdrawn, and never runs: {step.sentence}"
-            if step.state == "waiting"
-            else f"This must still be settled: {step.sentence}"
-            for step in reads.waiting(tx, run_id)
-        ),
-        f"It lets go of {run.generation_id}, and its thread is free for a new run. No other run is touched.",
-    ]
-    return Consequences(effects=effects, runs=Page([run], None), expected={"expected_state": run.state})
+    return _shown(run_control.preview_cancel(tx, run), Page([run], None))
 
 
 def of_resuming(tx: Transaction, run_id: str) -> Consequences:
     run = reads.run(tx, run_id)
-    if run.state not in ("lost", "paused"):
-        raise Refused(f"run {run_id} is {run.state}")
-    effects = [
-        f"A worker takes the run up from its last checkpoint, on {run.identity}.",
-        "No finished call runs again.",
-    ]
-    return Consequences(effects=effects, runs=Page([run], None), expected={})
+    return _shown(run_control.preview_wake(tx, run), Page([run], None))
 
 
 def _shown(preview: ActionPreview, touched: Page[Run], comparison: ComparisonView | None = None) -> Consequences:

@@ -7,6 +7,7 @@ from litestar.params import FromPath
 from litestar.response import Redirect
 
 from cc2.errors import BadInput
+from cc2.runtime.operations import answers
 from cc2.runtime.runs.stored import reads
 from cc2.runtime.views.activity import inbox
 
@@ -46,7 +47,7 @@ def answer(request: RequestContext, call_id: FromPath[str], data: Form) -> Respo
 @post("/inbox/{call_id:str}/forecast", sync_to_thread=True)
 def forecast(request: RequestContext, call_id: FromPath[str], data: Form) -> Html:
     with request.store.read() as tx:
-        verdict = inbox.forecast(tx, request.registry, reads.step(tx, call_id), _arguments_in(data))
+        verdict = answers.preview_approve(tx, request.registry, reads.step(tx, call_id), _arguments_in(data))
     return request.fragment("parts/forecast.html", verdict=verdict)
 
 

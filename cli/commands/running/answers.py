@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from cc2.runtime.calls.steps import StepRecord
     from cc2.runtime.harness.harness import Harness
     from cc2.runtime.observability.redaction import Redactor
+    from cc2.runtime.operations.answers import Answered
     from cc2.runtime.store.store import Store
 
 CallArgument = Annotated[
@@ -49,7 +50,7 @@ def approve(
     if arguments is not None and not isinstance(edited, dict):
         raise BadInput("--args must be a JSON object that holds all of the call's arguments")
 
-    def answer(opened: Store, known: Redactor | None) -> StepRecord:
+    def answer(opened: Store, known: Redactor | None) -> Answered:
         with opened.read() as tx:
             step = reads.named_step(tx, call)
         given = _changed(step.arguments if edited is None else edited, changes) if changes else edited
@@ -78,7 +79,7 @@ def deny(
     """Refuse a waiting call. The model is told why. With --app, also resume its run."""
     from cc2.runtime.operations import answers
 
-    def answer(opened: Store, known: Redactor | None) -> StepRecord:
+    def answer(opened: Store, known: Redactor | None) -> Answered:
         return answers.deny(opened, call, reason=reason, reviewer=reviewer_name(reviewer), known=known)
 
     _answer(answer, store, app, as_json)
@@ -104,7 +105,7 @@ def settle(
         raise BadInput("say whether the call took effect: --happened or --did-not-happen")
     found = {"happened": happened, "result": parse_json("--result", result), "facts": parse_facts(fact)}
 
-    def answer(opened: Store, known: Redactor | None) -> StepRecord:
+    def answer(opened: Store, known: Redactor | None) -> Answered:
         return answers.settle(opened, call, reason=reason, reviewer=reviewer_name(reviewer), known=known, **found)
 
     _answer(answer, store, app, as_json)
@@ -118,15 +119,15 @@ def cancel(
     as_json: Json = False,
 ) -> None:
     """End one run. It starts no further call."""
-    from cc2.runtime.operations import answers
+    from cc2.runtime.operations import run_control
 
     with open_store(store) as opened:
-        ended = answers.cancel(opened, run, reason=reason, reviewer=reviewer_name(reviewer))
+        ended = run_control.cancel(opened, run, reason=reason, reviewer=reviewer_name(reviewer)).run
     if as_json:
         print_json(ended.to_dict())
     else:
-        standing = "cancelled" if ended.state == "cancelled" else "cancelled; its worker is stopping it"
-        echo(inert(f"{ended.id} of {ended.identity}: {standing}"))
+        outcome = "cancelled" if ended.state == "cancelled" else "cancelled; its worker is stopping it"
+        echo(inert(f"{ended.id} of {ended.identity}: {outcome}"))
 
 
 def _changed(arguments: Mapping[str, Any], changes: Sequence[str]) -> dict[str, Any]:
@@ -141,14 +142,14 @@ def _changed(arguments: Mapping[str, Any], changes: Sequence[str]) -> dict[str, 
 
 
 def _answer(
-    answer: Callable[[Store, Redactor | None], StepRecord], store: str | None, app: str | None, as_json: bool
+    answer: Callable[[Store, Redactor | None], Answered], store: str | None, app: str | None, as_json: bool
 ) -> None:
     from cc2.runtime.runs.stored import reads
 
     async def answer_and_resume(harness: Harness) -> None:
         from cc2.runtime.runs.errors import ThreadBusy
 
-        step = await harness.store.call(answer, harness.store, harness.redactor)
+        step, _ = await harness.store.call(answer, harness.store, harness.redactor)
         if (run := await harness.store.aread(reads.ready_after, step)) is None:
             return _print_answer(step, as_json, None)
         if not as_json:
@@ -156,13 +157,13 @@ def _answer(
         try:
             await follow(harness, harness.runs.resume(run), as_json=as_json, store=store, app=app)
         except ThreadBusy:
-            print_json(step.to_dict()) if as_json else echo(f"A worker has taken up {run}.")
+            print_json(step.to_dict()) if as_json else echo(f"A worker is resuming {run}.")
         return None
 
     if app is not None:
         return with_harness(store, app, answer_and_resume)
     with open_store(store) as opened:
-        step = answer(opened, None)
+        step, _ = answer(opened, None)
         with opened.read() as tx:
             ready = reads.ready_after(tx, step)
     command = f"cc2 run --resume {ready}{repeated_options(store)} --app MODULE:FUNCTION"

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from cc2.errors import Refused, StoreError
-from cc2.runtime.operations import answers, revoking
+from cc2.runtime.operations import answers, revoking, run_control
 from cc2.runtime.operations.publishing import publish_without_app
 from cc2.runtime.registry import revocations
 from cc2.runtime.registry.changes.change import Change
@@ -63,7 +63,7 @@ class Operator:
         self._note_answer("approve", answers.approve(self.store, step, **self.by))
 
     def _note_answer(self, did, answered):
-        self.journal.add(did=did, step=answered.id, state=answered.state)
+        self.journal.add(did=did, step=answered.step.id, state=answered.step.state)
 
     def next_revision(self):
         self.revision += 1
@@ -104,7 +104,9 @@ class Operator:
 
     def cancel(self):
         if live := self.live_runs():
-            self.journal.add(did="cancel", run=answers.cancel(self.store, self.chance.choice(live).id, **self.by).id)
+            self.journal.add(
+                did="cancel", run=run_control.cancel(self.store, self.chance.choice(live).id, **self.by).run.id
+            )
 
     def note_head(self):
         chain.seal(self.store)

@@ -34,9 +34,9 @@ from pydantic.dataclasses import dataclass as pydantic_dataclass
 from sqlalchemy import select
 
 from cc2.langgraph import HarnessMiddleware, LangGraphAgent
+from cc2.runtime.operations.answers import preview_approve
 from cc2.runtime.store.audit import certificates
 from cc2.runtime.store.tables import METADATA
-from cc2.runtime.views.activity.inbox import forecast
 from cc2.testing import FakeChatModel
 from tests.runtime.adapters.graphs import approve, hello, one_node, replies, script, tool_loop, turn
 
@@ -121,7 +121,7 @@ def taking(annotation, got):
 
 def foreseen(harness, step, arguments):
     with harness.store.read() as tx:
-        return forecast(tx, harness.registry, step, arguments).outcome
+        return preview_approve(tx, harness.registry, step, arguments).outcome
 
 
 def certified(harness, step):

@@ -5,7 +5,7 @@ import threading
 import pytest
 from langgraph.types import interrupt
 
-from cc2.runtime.operations import answers
+from cc2.runtime.operations import run_control
 from cc2.runtime.runs.dispatch import journal
 from cc2.runtime.runs.errors import RunFailed
 from cc2.testing import TestHarness
@@ -57,7 +57,7 @@ def chain_in_hook(harness, at_call):
     def hook(call):
         seen.append(call.tool)
         if len(seen) == at_call:
-            answers.observe(harness.store, call.run_id, "customs", "chain")
+            run_control.observe(harness.store, call.run_id, "customs", "chain")
 
     harness.add_hook("before_tool", hook)
 
@@ -140,7 +140,7 @@ async def test_an_interrupted_step_goes_on_after_a_move_that_does_not_bar_it(por
 async def test_a_move_that_commits_while_the_step_waits_for_its_lock_comes_first(port, monkeypatch):
     harness, done = port
     saved, committing, observers = threading.Event(), threading.Event(), []
-    save_step, entry_write = answers.save_step, journal.entry_write
+    save_step, entry_write = run_control.save_step, journal.entry_write
 
     def save_and_linger(tx, step):
         save_step(tx, step)
@@ -152,13 +152,13 @@ async def test_a_move_that_commits_while_the_step_waits_for_its_lock_comes_first
     def observed_meanwhile(claim, *arguments, **options):
         if not observers:
             move = (harness.store, claim.run_id, "customs", "chain")
-            observers.append(threading.Thread(target=answers.observe, args=move))
+            observers.append(threading.Thread(target=run_control.observe, args=move))
             observers[0].start()
             saved.wait(30)
             committing.set()
         return entry_write(claim, *arguments, **options)
 
-    monkeypatch.setattr(answers, "save_step", save_and_linger)
+    monkeypatch.setattr(run_control, "save_step", save_and_linger)
     monkeypatch.setattr(journal, "entry_write", observed_meanwhile)
     await harness.agents.invoke("voyage", {"night": False})
     observers[0].join()

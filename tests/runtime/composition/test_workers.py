@@ -10,7 +10,7 @@ from cc2.compiler.pipeline import analyze
 from cc2.compiler.source import Source
 from cc2.errors import Refused
 from cc2.runtime.calls.requests import CallRequest
-from cc2.runtime.operations import answers, publishing
+from cc2.runtime.operations import publishing, run_control
 from cc2.runtime.registry.changes.change import Change
 from cc2.runtime.registry.registry import Registry
 from cc2.runtime.store.repositories import workers
@@ -146,7 +146,7 @@ async def test_a_paused_run_keeps_its_plugins_open_until_another_process_ends_it
         await harness.reconcile()
         assert paused.interrupted and journal == ["+agent:finance:ledger"]
         with Store.open(store_url) as other:
-            answers.cancel(other, paused.run_id, reason="", reviewer="")
+            run_control.cancel(other, paused.run_id, reason="", reviewer="")
         await eventually(lambda: "-agent:finance:ledger" in journal)
     assert len(journal) == 2
 

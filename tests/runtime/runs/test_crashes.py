@@ -11,7 +11,7 @@ import pytest
 
 from cc2 import ThreadBusy
 from cc2.errors import Refused, StoreError
-from cc2.runtime.operations import answers
+from cc2.runtime.operations import run_control
 from cc2.runtime.runs.leases.expiry import current_row
 from cc2.runtime.runs.worker import Worker
 from cc2.runtime.store.audit import verification
@@ -192,6 +192,6 @@ async def test_stopping_the_harness_leaves_its_runs_lost_and_a_worker_can_be_ask
     async with desk.harness(store_url) as second, working(second):
         second.add_hook("after_tool", lambda *_: None)
         await second.reconcile()
-        answers.wake(second.store, run_id, reason="", reviewer="ana")
+        run_control.wake(second.store, run_id, reason="", reviewer="ana")
         await reaches(second, run_id, "completed")
     assert desk.effects == [["refund", 5], ["stalled"], ["refund", 6]]

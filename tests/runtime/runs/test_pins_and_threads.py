@@ -17,7 +17,7 @@ from cc2 import (
 )
 from cc2.errors import BadInput, NotFound, Refused
 from cc2.runtime.calls.completion import stored_result
-from cc2.runtime.operations import answers, revoking
+from cc2.runtime.operations import revoking, run_control
 from cc2.runtime.operations.publishing import publish_without_app
 from cc2.runtime.registry.changes.change import Change
 from cc2.runtime.runs.lifecycle.release import KEPT_IN_MEMORY
@@ -86,7 +86,7 @@ async def test_a_paused_run_keeps_its_plugins_open_until_it_ends_anywhere(quick)
     quick.agents.remove("shop")
     await quick.reconcile()
     assert paused.interrupted and closed == []
-    answers.cancel(quick.store, paused.run_id, reason="", reviewer="ana")
+    run_control.cancel(quick.store, paused.run_id, reason="", reviewer="ana")
     assert await eventually(lambda: closed) == ["till"]
 
 
@@ -170,7 +170,7 @@ async def test_cancelling_a_running_run_ends_its_call_and_frees_its_thread(desk,
 
 async def test_a_cancel_from_elsewhere_stops_the_very_next_call(desk, harness):
     task, run = await held_run(desk, harness, refund(5))
-    assert answers.cancel(harness.store, run.id, reason="", reviewer="ana").state == "cancelling"
+    assert run_control.cancel(harness.store, run.id, reason="", reviewer="ana").run.state == "cancelling"
     desk.release()
     with pytest.raises(RunCancelled):
         await task
@@ -181,7 +181,7 @@ async def test_a_cancel_from_elsewhere_reaches_a_tool_in_flight(desk, store_url)
     async with desk.harness(store_url) as harness:
         await desk.publish(harness)
         task, run = await held_run(desk, harness)
-        answers.cancel(harness.store, run.id, reason="", reviewer="ana")
+        run_control.cancel(harness.store, run.id, reason="", reviewer="ana")
         with pytest.raises(RunCancelled):
             await task
 
@@ -263,7 +263,7 @@ async def test_a_run_that_has_made_no_call_can_be_seen_and_cancelled(quick):
 
     async def look(context):
         if context.metadata.get("cancel"):
-            seen.append(answers.cancel(quick.store, context.run_id, reason="", reviewer="ana").state)
+            seen.append(run_control.cancel(quick.store, context.run_id, reason="", reviewer="ana").run.state)
 
     quick.add_hook("before_run", look)
     done = [await quick.agents.invoke("other", turns()) for _ in range(3)]
