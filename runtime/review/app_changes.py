@@ -8,8 +8,7 @@ from cc2.compiler.analysis.diff.roles import ProgramVersion, Role
 from cc2.compiler.analysis.diff.unmodelled import not_modelled
 from cc2.compiler.model.plans import AgentPlan
 
-from ..composition.api.manifest import APP_SEEN, REBUILT
-from ..composition.resolve.declarations import agent_entry_id
+from ..composition.api.manifest import APP_SEEN, REBUILT, agent_entry_id
 from ..registry import history
 from ..registry.records import Delta
 from ..registry.registry import Registry

@@ -74,3 +74,7 @@ REBUILT = "(rebuilt plugins)"
 # The name of a marker among the mount records. Once an app has published, a provider that is not stored is missing,
 # and not merely unknown.
 APP_SEEN = "(app)"
+
+
+def agent_entry_id(agent: str, name: str) -> str:
+    return f"agent:{agent}:{name}"

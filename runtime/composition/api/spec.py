@@ -15,12 +15,14 @@ from cc2.errors import InvalidSpec
 from cc2.runtime.calls.extensions.hooks import copy_containers
 from cc2.runtime.observability.redaction import Redactor
 
-from ..resolve.declarations import RESERVED_PREFIXES, agent_entry_id
 from .config import ConfigEncoder
+from .manifest import agent_entry_id
 from .plugins import Plugin
 from .versions import by_name, checked_names, checked_ranges
 
 ALL_TOOLS = "all"
+# Prefixes of the metadata keys that cc2 sets itself. The manual documents each key under both.
+RESERVED_PREFIXES = ("cc2.", "chassis.")
 
 
 class AgentPlugin(NamedTuple):

@@ -11,8 +11,9 @@ from cc2.compiler.semantics.verdict_plan import VerdictPlan
 from cc2.runtime.observability.redaction import MASK
 
 from ..api.config import python_value
+from ..api.spec import RESERVED_PREFIXES
 from ..api.versions import show_range
-from ..resolve.declarations import RESERVED_PREFIXES, ScopeDeclarations
+from ..resolve.declarations import ScopeDeclarations
 from ..resolve.generation import GenerationResolver
 from ..resolve.providers import ChoiceStatus
 from ..resolve.resolver import ResolvedScope

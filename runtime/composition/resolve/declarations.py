@@ -9,10 +9,7 @@ from cc2.compiler.model import codec
 from cc2.compiler.model.plans import ROOT_SCOPE, AgentPlan, Composition, PluginUse, ScopePlan
 from cc2.compiler.source import Span
 
-from ..api.manifest import HostEntry, PluginInfo
-
-# Prefixes of the metadata keys that cc2 sets itself. The manual documents each key under both.
-RESERVED_PREFIXES = ("cc2.", "chassis.")
+from ..api.manifest import HostEntry, PluginInfo, agent_entry_id
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -105,7 +102,3 @@ class ScopeDeclarations:
             yield PluginEntry(
                 id=prefix + name, name=name, path=self.path, use=use, declared=codec.digest(use), agent=agent
             )
-
-
-def agent_entry_id(agent: str, name: str) -> str:
-    return f"agent:{agent}:{name}"

@@ -1,10 +1,12 @@
 """Checks that the arguments which an agent's conditions read exist in its tools' schemas."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import assert_never
 
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import Call, Choose, Clause, Pipeline, Step
+from cc2.compiler.model.plans import Call, Choose, Clause, Deliberate, Emit, Pipeline, Step
 from cc2.compiler.semantics.printing import show_atom
+from cc2.compiler.semantics.reads import arguments_read
 from cc2.compiler.semantics.verdict_plan import VerdictPlan
 from cc2.compiler.source import Span
 from cc2.compiler.wording import nearest
@@ -56,16 +58,17 @@ def _called(steps: Iterable[Step]) -> Iterator[str]:
                 yield from _called(step.options)
             case Pipeline():
                 yield from (call.tool for stage in step.stages for call in stage)
+            case Deliberate() | Emit():
+                pass
+            case _:
+                assert_never(step)
 
 
 def _reads(condition: ex.Expression, covered: list[str]) -> Iterator[tuple[str, str, bool]]:
     """Each tool and argument that the condition reads, and whether it belongs to the call being judged."""
-    for node in ex.walk(condition):
-        match node:
-            case ex.Field("args", (argument, *_)):
-                yield from ((tool, argument, True) for tool in covered)
-            case ex.Last(tool, "args", (argument, *_)) | ex.Total(tool, argument):
-                yield tool, argument, False
+    for tool, path in arguments_read(condition):
+        if path:
+            yield from ((each, path[0], tool is None) for each in (covered if tool is None else [tool]))
 
 
 def _hint(argument: str, has: Collection[str], tools: Parameters, covered: Iterable[str]) -> str | None:
