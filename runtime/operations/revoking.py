@@ -11,8 +11,8 @@ from ..registry.registry import Registry
 from ..registry.revocations import Revocation, subject_of
 from ..review.reviews import PinnedRun, live_runs
 from ..store.audit import certificates
-from ..store.repositories import registry_state
-from ..store.repositories import revocations as revocation_rows
+from ..store.repositories.registry import registry_state
+from ..store.repositories.registry import revocations as revocation_rows
 from ..store.store import Store
 from ..store.transactions import Transaction
 from .previews import ActionPreview, live_runs_sentence

@@ -12,9 +12,9 @@ from typing import Any, TypeAlias
 from cc2.compiler.model import codec
 from cc2.compiler.model.plans import AgentPlan, CoalitionPlan, EnvironmentPlan, FactPlan, Program, ScopePlan
 
-from ..store.repositories import bindings as binding_rows
-from ..store.repositories import blobs
-from ..store.repositories.bindings import BindingRow, MemberRow
+from ..store import hashing
+from ..store.repositories.registry import bindings as binding_rows
+from ..store.repositories.registry.bindings import BindingRow, MemberRow
 from ..store.transactions import Transaction
 from .records import Delta, Kind, Origin, Sources
 
@@ -66,7 +66,7 @@ class Binding:
     @cached_property
     def fingerprint(self) -> str:
         """A digest of the meaning and the layout together."""
-        return blobs.digest(self.content + self.sources)
+        return hashing.digest(self.content + self.sources)
 
     @property
     def identity(self) -> str:
@@ -90,7 +90,7 @@ def bind_plan(kind: Kind, name: str, plan: Any, origin: Origin, sources: Sources
 
 def bind_json(kind: Kind, name: str, value: Any) -> Binding:
     content = compact_json(value)
-    return Binding(kind, name, 0, None, None, None, "python", blobs.digest(content), "{}", content)
+    return Binding(kind, name, 0, None, None, None, "python", hashing.digest(content), "{}", content)
 
 
 def files_in(encoded: Any) -> set[str]:

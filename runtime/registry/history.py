@@ -10,10 +10,11 @@ from cc2.compiler.model import codec
 from cc2.compiler.wording import nearest
 from cc2.errors import NotFound
 
-from ..store.repositories import bindings as binding_rows
-from ..store.repositories import blobs, registry_state
-from ..store.repositories import floors as floor_rows
-from ..store.repositories import generations as generation_rows
+from ..store.repositories import blobs
+from ..store.repositories.registry import bindings as binding_rows
+from ..store.repositories.registry import floors as floor_rows
+from ..store.repositories.registry import generations as generation_rows
+from ..store.repositories.registry import registry_state
 from ..store.transactions import Transaction
 from . import bindings
 from .errors import AgentNotFound

@@ -7,7 +7,7 @@ from cc2.compiler.model import codec
 from cc2.compiler.model.plans import CoalitionPlan
 from cc2.compiler.prover.results import Proof
 
-from ..store.repositories import proofs as proof_rows
+from ..store.repositories.registry import proofs as proof_rows
 from ..store.transactions import Transaction
 from .records import Sources
 

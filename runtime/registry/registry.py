@@ -8,8 +8,9 @@ from cc2.compiler.model import codec
 from cc2.compiler.model.plans import Program, ScopePlan
 from cc2.compiler.semantics.verdict_plan import VerdictPlan
 
-from ..store.repositories import bindings as binding_rows
-from ..store.repositories import blobs, registry_state
+from ..store.repositories import blobs
+from ..store.repositories.registry import bindings as binding_rows
+from ..store.repositories.registry import registry_state
 from ..store.statements import storable_text
 from ..store.store import Store
 from ..store.transactions import Transaction

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..store.repositories import revocations as revocation_rows
+from ..store.repositories.registry import revocations as revocation_rows
 from ..store.transactions import Transaction
 from . import history
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from cc2.compiler.model.plans import AgentPlan, Clause, FormerCoalition, Program, lineage
 from cc2.compiler.semantics.verdict_plan import mentioned_facts, verdict_plan
 
-from ..store.repositories import bindings as binding_rows
-from ..store.repositories import blobs
+from ..store import hashing
+from ..store.repositories.registry import bindings as binding_rows
 from ..store.transactions import Transaction
 from . import bindings, former_coalitions
 from .bindings import PLAN_TYPES, Binding, Key
@@ -260,4 +260,4 @@ def _files(parts: Sequence[Binding]) -> Sources:
 
 
 def _key(parts: Sequence[Binding]) -> str:
-    return blobs.digest("".join(binding.fingerprint for binding in parts))
+    return hashing.digest("".join(binding.fingerprint for binding in parts))

@@ -18,12 +18,9 @@ class FencedWrite:
     parameter: write the items of an IN list with `literal_column`.
     """
 
-    __slots__ = ("_fence", "_inserts", "_parameters", "shared_lock", "shares")
+    __slots__ = ("_fence", "_inserts", "_parameters", "shared_lock")
 
-    def __init__(
-        self, fence: Update, parameters: Mapping[str, Any], *, shared_lock: str | None = None, shares: str | None = None
-    ) -> None:
-        self.shares = shared_lock = shared_lock or shares  # STAND-IN
+    def __init__(self, fence: Update, parameters: Mapping[str, Any], *, shared_lock: str | None = None) -> None:
         self._fence, self.shared_lock = fence, shared_lock
         self._inserts: tuple[Insert, ...] = ()
         # Those of the fence, and then those of each insert.

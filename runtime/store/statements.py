@@ -69,12 +69,3 @@ def storable_text(text: str) -> str:
     if text.isascii() and "\0" not in text:
         return text
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
-
-
-# STAND-IN: goes with its last user.
-_T = TypeVar("_T")
-Row: TypeAlias = Any
-
-
-def Statement(statement: _T) -> _T:
-    return statement

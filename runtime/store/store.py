@@ -44,8 +44,6 @@ class StoreNotFound(NotFound):
 class Store:
     """An open store, which any thread or event loop may use. `name` is safe to print; `address` may hold a password."""
 
-    backlog = None  # STAND-IN: goes with its last user.
-
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         # Not the event loop's default executor: that runs synchronous tools, and a commit must not queue behind them.

@@ -14,7 +14,6 @@ from .backends.base import Backend, StoreKind
 from .hashing import lock_key
 from .keys import KeySource, TemporaryKey
 from .statements import Insert
-from .statements import storable_text as storable_text  # STAND-IN
 
 Runnable: TypeAlias = Executable | Insert
 T = TypeVar("T")
@@ -113,9 +112,6 @@ class Transaction:
             raise self._backend.explain(error) from None
         except OverflowError:
             raise StoreError(f"a number is too large for the store {self._backend.name}") from None
-
-    # STAND-IN: go with their last users.
-    send, announce = run, notify
 
 
 class TransactionSource(Protocol):

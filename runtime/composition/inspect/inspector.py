@@ -8,7 +8,7 @@ from cc2.errors import NotFound
 from cc2.runtime.registry import history, proofs
 from cc2.runtime.registry.records import Delta, RevisedKind, generation_label
 from cc2.runtime.registry.registry import Registry
-from cc2.runtime.store.repositories import bindings
+from cc2.runtime.store.repositories.registry import bindings
 from cc2.runtime.store.transactions import Transaction
 
 from ..resolve.generation import GenerationResolver

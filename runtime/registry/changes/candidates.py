@@ -5,7 +5,7 @@ from typing import Any
 
 from cc2.compiler.model.plans import Program, lineage
 from cc2.compiler.prover.reporting import diagnostics_of
-from cc2.runtime.store.repositories import registry_state
+from cc2.runtime.store.repositories.registry import registry_state
 
 from .. import bindings, revocations
 from ..errors import PublishRefused, Stale

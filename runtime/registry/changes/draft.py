@@ -7,9 +7,9 @@ from cc2.compiler.diagnostics import Diagnostic
 from cc2.compiler.model.plans import Program
 from cc2.compiler.semantics.reads import facts_in
 from cc2.compiler.semantics.verdict_plan import mentioned_facts
-from cc2.runtime.store.repositories import bindings as binding_rows
-from cc2.runtime.store.repositories import blobs
+from cc2.runtime.store.repositories.registry import bindings as binding_rows
 
+from ...store import hashing
 from .. import bindings, history
 from ..bindings import PLAN_TYPES, Binding, Key
 from ..errors import Stale
@@ -67,7 +67,7 @@ class BindingsDraft:
 
     def _publish_files(self, program: Program) -> None:
         live = [binding for kind in PLAN_TYPES for binding in self._before.all(kind)]
-        digests = {source.path: blobs.digest(source.text) for source in self._change.sources}
+        digests = {source.path: hashing.digest(source.text) for source in self._change.sources}
         for kind, name, plan in bindings.declared(program):
             self._bind(bindings.bind_plan(kind, name, plan, "file", digests))
         for binding in live:

@@ -11,7 +11,7 @@ from cc2.compiler.model import codec
 from cc2.compiler.model.plans import Program, lineage
 from cc2.compiler.semantics.polarity import signed_reads
 from cc2.errors import BadInput
-from cc2.runtime.store.repositories import floors as floor_rows
+from cc2.runtime.store.repositories.registry import floors as floor_rows
 from cc2.runtime.store.transactions import Transaction
 
 from ..bindings import PLAN_TYPES

@@ -6,8 +6,9 @@ from typing import Any
 
 from cc2.compiler.rendering import diagnostic_json
 from cc2.runtime.store.audit import certificates
-from cc2.runtime.store.repositories import blobs, generations
-from cc2.runtime.store.repositories.generations import GenerationRow
+from cc2.runtime.store.repositories import blobs
+from cc2.runtime.store.repositories.registry import generations
+from cc2.runtime.store.repositories.registry.generations import GenerationRow
 from cc2.runtime.store.transactions import Transaction
 
 from .. import bindings

@@ -13,7 +13,7 @@ from cc2.compiler.prover.reporting import summary
 from cc2.compiler.prover.results import Proof, ProofLimits
 from cc2.runtime.store.audit import certificates
 from cc2.runtime.store.repositories import blobs
-from cc2.runtime.store.repositories import proofs as proof_rows
+from cc2.runtime.store.repositories.registry import proofs as proof_rows
 from cc2.runtime.store.transactions import Transaction
 
 from ..bindings import PLAN_TYPES, compact_json, files_in

@@ -6,7 +6,7 @@ standard library's fast encoder gives the canonical bytes, and a NaN or a huge i
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 _SAFE_INTEGER = 2**53 - 1
@@ -14,12 +14,6 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 # RFC 8785 sorts keys by UTF-16 unit, which agrees with Python's order only below the surrogates.
 _AWKWARD_KEY = re.compile("^\\$|[\ud800-\U0010ffff]")
 _TAGS = frozenset(("$integer", "$float", "$text", "$pairs"))
-
-
-def encoder(*, sort_keys: bool, ascii_only: bool, allow_nan: bool) -> Callable[[Any], str]:
-    """STAND-IN: goes with its last user."""
-    options = {"sort_keys": sort_keys, "ensure_ascii": ascii_only, "allow_nan": allow_nan}
-    return json.JSONEncoder(separators=(",", ":"), **options).encode  # type: ignore[arg-type]
 
 
 dumps = json.JSONEncoder(sort_keys=True, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode

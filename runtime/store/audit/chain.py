@@ -11,7 +11,6 @@ from ..repositories import certificates
 from ..transactions import Transaction, TransactionSource
 
 _SEAL_BATCH = 1_000
-APPEND = certificates._INSERT  # STAND-IN: goes with its last user.
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 from sqlalchemy import bindparam, select
 
-from ..hashing import digest as digest
+from ..hashing import digest
 from ..statements import insert_missing
 from ..tables import BLOBS
 from ..transactions import Transaction

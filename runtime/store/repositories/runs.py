@@ -15,8 +15,9 @@ from ..fenced_write import FencedWrite
 from ..statements import insert_missing, insert_row, select_fields
 from ..tables import EVENTS, PINS, RUNS, STEPS, THREAD_SECRETS, THREADS
 from ..transactions import Transaction
-from . import progress, registry_state
-from .revocations import NOT_REVOKED
+from . import progress
+from .registry import registry_state
+from .registry.revocations import NOT_REVOKED
 
 
 class RunRow(NamedTuple):

@@ -7,8 +7,8 @@ from cc2.compiler.prover.results import Proof
 from cc2.compiler.semantics.printing import show
 from cc2.runtime.registry import bindings, history, proofs
 from cc2.runtime.registry.proofs import StoredProof
-from cc2.runtime.store.repositories import proofs as proof_rows
-from cc2.runtime.store.repositories import registry_state
+from cc2.runtime.store.repositories.registry import proofs as proof_rows
+from cc2.runtime.store.repositories.registry import registry_state
 from cc2.runtime.store.transactions import Transaction
 
 from ..excerpts import Excerpt, declaration

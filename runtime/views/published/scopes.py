@@ -10,7 +10,7 @@ from cc2.runtime.registry import history
 from cc2.runtime.registry.cache import LruCache
 from cc2.runtime.registry.registry import Registry
 from cc2.runtime.registry.snapshot import Snapshot
-from cc2.runtime.store.repositories import bindings as binding_rows
+from cc2.runtime.store.repositories.registry import bindings as binding_rows
 from cc2.runtime.store.transactions import Transaction
 
 from ..paging import Page

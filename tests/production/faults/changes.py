@@ -13,7 +13,7 @@ from sqlalchemy import select
 from cc2.runtime.registry import bindings, revocations
 from cc2.runtime.runs.stored import reads
 from cc2.runtime.store.audit import certificates
-from cc2.runtime.store.repositories import registry_state
+from cc2.runtime.store.repositories.registry import registry_state
 from cc2.runtime.store.store import Store
 from cc2.runtime.store.tables import GENERATIONS
 from tests.production.faults import bank

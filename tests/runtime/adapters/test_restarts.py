@@ -14,8 +14,8 @@ from sqlalchemy import select
 from cc2.runtime.operations import answers as actions
 from cc2.runtime.runs.leases import expiry
 from cc2.runtime.runs.stored import reads
-from cc2.runtime.store.run_tables import RUNS
 from cc2.runtime.store.store import Store
+from cc2.runtime.store.tables import RUNS
 from cc2.testing import TestHarness
 from tests.runtime.adapters.graphs import SHOP, hello, one_node, refunding, script, tool_loop, turn
 from tests.runtime.adapters.restarted import MARKER, PIN

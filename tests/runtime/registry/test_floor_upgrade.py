@@ -8,7 +8,6 @@ from sqlalchemy import select
 
 from cc2.runtime.registry.errors import PublishRefused
 from cc2.runtime.registry.registry import Registry
-from cc2.runtime.store.statements import Statement
 from cc2.runtime.store.store import Store
 from cc2.runtime.store.tables import FLOORS
 from tests.production.stored.commit_39ba5fd.writing import ARCHIVE
@@ -34,7 +33,7 @@ def test_the_first_change_upgrades_every_record_and_later_ones_are_accepted(rele
     registry, text = released
     change(registry, install=from_python("newcomer"))
     with registry.store.read() as tx:
-        rows = tx.all(Statement(select(FLOORS)))
+        rows = tx.all(select(FLOORS))
     assert {json.loads(row.memory)["version"] for row in rows} == {2}
     assert ("path", "/shop/support") in {(row.kind, row.name) for row in rows}
     assert publish(registry, text, prune=True).changed
@@ -60,12 +59,12 @@ def test_the_path_and_the_guards_of_an_agent_that_had_retired_are_recovered(regi
     publish(registry, clerk("ann", ", requires: open()"))
     publish(registry, "fact :other", prune=True)
     with registry.store.write() as tx:
-        tx.run(Statement(FLOORS.delete().where(FLOORS.c.kind == "path")))
-        record = json.loads(tx.one(Statement(select(FLOORS))).memory)
+        tx.run(FLOORS.delete().where(FLOORS.c.kind == "path"))
+        record = json.loads(tx.one(select(FLOORS)).memory)
         first_version = {key: record[key] for key in ("is", "floors")} | {
             "facts": {"signed": record["facts"]["signed"]}
         }
-        tx.run(Statement(FLOORS.update().values(memory=json.dumps(first_version))))
+        tx.run(FLOORS.update().values(memory=json.dumps(first_version)))
     for name in ("ann", "bob"):
         with pytest.raises(PublishRefused, match=r"need not pass `hard open\(\)`"):
             publish(registry, clerk(name, ""))

@@ -12,7 +12,7 @@ from cc2.runtime.registry.records import Delta
 from cc2.runtime.registry.registry import Registry
 from cc2.runtime.store.audit import certificates
 from cc2.runtime.store.audit import verification as audit
-from cc2.runtime.store.repositories import proofs as proof_rows
+from cc2.runtime.store.repositories.registry import proofs as proof_rows
 from cc2.runtime.store.tables import BINDINGS
 from tests.runtime.registry.desk import TRAIN, admitted, change, files, from_python, publish, read, support
 from tests.support.programs import program

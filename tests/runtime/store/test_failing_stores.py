@@ -11,6 +11,7 @@ import pytest
 from sqlalchemy import text
 
 from cc2.errors import BadInput, Cc2Error, NotFound, StoreError
+from cc2.runtime.store import hashing
 from cc2.runtime.store.backends.base import MAX_CONNECTIONS, DuplicateRow
 from cc2.runtime.store.repositories import blobs, workers
 from cc2.runtime.store.statements import insert_row
@@ -26,7 +27,7 @@ def put(store, content):
 
 def holds(store, content):
     with store.read() as tx:
-        return blobs.get(tx, blobs.digest(content)) == content
+        return blobs.get(tx, hashing.digest(content)) == content
 
 
 def in_a_process(path, *lines):

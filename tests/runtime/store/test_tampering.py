@@ -1,8 +1,8 @@
 import pytest
 from sqlalchemy import text
 
+from cc2.runtime.store import hashing
 from cc2.runtime.store.audit import certificates, verification
-from cc2.runtime.store.repositories import blobs
 from cc2.runtime.store.store import Store
 from cc2.runtime.store.tables import CERTIFICATES
 
@@ -52,7 +52,7 @@ def test_an_edit_that_mends_its_own_digest_is_found(sealed):
     with sealed.read() as tx:
         event = tx.value(text("SELECT event FROM cc2_certificates WHERE position = 3")).replace("deny", "allow")
     edit = "UPDATE cc2_certificates SET event = :event, digest = :digest, outcome = 'allow' WHERE position = 3"
-    tamper(sealed, edit, event=event, digest=blobs.digest(event))
+    tamper(sealed, edit, event=event, digest=hashing.digest(event))
     assert first_fault(sealed)[0] == 3
 
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from sqlalchemy import bindparam, delete, exists, literal_column, or_
 
-from ..statements import insert_row, select_fields
-from ..tables import REVOCATIONS
-from ..transactions import Transaction
+from cc2.runtime.store.statements import insert_row, select_fields
+from cc2.runtime.store.tables import REVOCATIONS
+from cc2.runtime.store.transactions import Transaction
 
 
 class RevocationRow(NamedTuple):

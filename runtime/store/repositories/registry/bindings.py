@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Integer, bindparam, func, or_, select, union_all, update
 
-from ..statements import insert_missing, insert_row, select_fields
-from ..tables import BINDINGS, MEMBERS, REVOCATIONS
-from ..transactions import Transaction
+from cc2.runtime.store.statements import insert_missing, insert_row, select_fields
+from cc2.runtime.store.tables import BINDINGS, MEMBERS, REVOCATIONS
+from cc2.runtime.store.transactions import Transaction
 
 
 class BindingRow(NamedTuple):

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from sqlalchemy import bindparam, select
 
-from ..statements import select_fields, upsert_row
-from ..tables import FLOORS
-from ..transactions import Transaction
+from cc2.runtime.store.statements import select_fields, upsert_row
+from cc2.runtime.store.tables import FLOORS
+from cc2.runtime.store.transactions import Transaction
 
 
 class FloorRow(NamedTuple):

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from sqlalchemy import bindparam
 
-from ..statements import insert_row, select_fields
-from ..tables import GENERATIONS
-from ..transactions import Transaction
+from cc2.runtime.store.statements import insert_row, select_fields
+from cc2.runtime.store.tables import GENERATIONS
+from cc2.runtime.store.transactions import Transaction
 
 
 class GenerationRow(NamedTuple):

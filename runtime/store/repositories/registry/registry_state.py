@@ -6,11 +6,10 @@ from sqlalchemy import bindparam, update
 
 from cc2.compiler.model.codec import PLAN_FORMAT
 from cc2.errors import StoreError
-
-from ..schema import STORE_FORMAT, known_formats
-from ..statements import select_fields
-from ..tables import REGISTRY
-from ..transactions import Transaction
+from cc2.runtime.store.schema import STORE_FORMAT, known_formats
+from cc2.runtime.store.statements import select_fields
+from cc2.runtime.store.tables import REGISTRY
+from cc2.runtime.store.transactions import Transaction
 
 LOCK = "registry"
 TOPIC = "cc2_registry"

@@ -1,0 +1,1 @@
+"""The repositories of what is published: generations, bindings, proofs, floors and revocations."""
