@@ -63,7 +63,7 @@ class Payer:
 async def grow(store: Store, folder: Path) -> None:
     """The agents are published and the runs are run. The certificates are then made up to number with copies."""
     harness = Harness(store=store)
-    Demo(harness, folder, with_runs=False)
+    Demo(harness, folder)
     harness.register_agent(Payer())
     harness.install_tools(pay)
     with store.read() as tx:

@@ -20,26 +20,24 @@ SECONDS_BETWEEN_RUNS = 5
 
 
 class Demo:
-    """Runs need LangGraph. Without it, `with_runs=False` still publishes the generations."""
+    """Publishes the examples on a harness and keeps runs going, for the dashboard to show."""
 
-    def __init__(self, harness: Harness, folder: Path, *, with_runs: bool) -> None:
-        self._harness, self._folder, self._with_runs = harness, folder, with_runs
+    def __init__(self, harness: Harness, folder: Path) -> None:
+        self._harness, self._folder = harness, folder
         self._running: set[asyncio.Task[None]] = set()
         for example in (support_desk, release_train, shared_infrastructure):
             example.setup(harness, folder)
 
     async def stage(self) -> None:
         await self._publish("First release", "support_desk")
-        if self._with_runs:
-            await self._start_run_that_stays_pinned()
+        await self._start_run_that_stays_pinned()
         await self._publish("Raise the refund limit, and review more refunds", "next_revision")
         with suppress(Refused):
             await self._publish("Share the report", "next_revision", "refused/leaky_pipeline.cc2")
-        if self._with_runs:
-            for amount in (40, 2_000, 900):  # allowed, denied, waits for a person
-                await self._run("support", {"order": "A1", "amount": amount}, "refund_requested")
-            await self._run("ship_it", {"version": "1.0.0"})
-            self.spawn(self._traffic())
+        for amount in (40, 2_000, 900):  # allowed, denied, waits for a person
+            await self._run("support", {"order": "A1", "amount": amount}, "refund_requested")
+        await self._run("ship_it", {"version": "1.0.0"})
+        self.spawn(self._traffic())
 
     async def stop(self) -> None:
         for task in self._running:

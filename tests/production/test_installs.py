@@ -5,11 +5,61 @@ import zipfile
 
 import pytest
 
+from tests.manual.pages import listings
 from tests.production.environments import ROOT, UV, Environment, browse, run
 
 SHIPPED = ("arith", "cli", "compiler", "examples", "grammars", "runtime", "static", "templates", "webapp")
 APP = ("--app", "app.py:setup")
 PAY = ("run", "cashier", "--event", "invoice", "--input", '{"to": "acme", "amount": 40}', *APP)
+PAUSING = '''
+import asyncio, pathlib, sys
+from cc2 import Harness, MissingExtraError
+
+pathlib.Path("press.cc2").write_text("""
+fact [:drafted, :released]
+agent :clerk do
+  capability :draft, sets: :drafted
+  capability :release, requires: drafted(), sets: :released
+  govern do
+    escalate when: drafted(), on: :release
+  end
+  behavior :publish do
+    sequence do
+      draft()
+      release()
+    end
+  end
+end
+coalition :team, agents: [:clerk] do
+  ensure released()
+end
+agent :helper do
+  plugin :prompt, text: "Help."
+end
+""")
+
+def draft():
+    print("draft")
+
+async def release():
+    print("release")
+
+async def main():
+    async with Harness(store="press.db") as harness:
+        harness.install_tools(draft, release)
+        await harness.publish("press.cc2")
+        if pending := await harness.runs.pending():
+            await harness.runs.approve(pending[0])
+            result = await harness.runs.resume(pending[0].run)
+        else:
+            result = await harness.agents.invoke(sys.argv[1], {})
+        print((await harness.runs.get(result.run_id)).state)
+
+try:
+    asyncio.run(main())
+except MissingExtraError as error:
+    print(error)
+'''
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -42,7 +92,7 @@ def test_the_wheel_is_whole_whether_built_from_the_tree_or_from_the_sdist(reposi
         assert built.keys() == expected.keys() and built == expected
 
 
-def test_the_wheel_does_all_but_run_until_the_extra_is_added(repository, tmp_path):
+def test_the_wheel_runs_behaviors_and_coalitions_with_no_extra(repository, tmp_path):
     run(UV, "build", "--wheel", "--out-dir", tmp_path, cwd=repository)
     shutil.rmtree(repository)
     wheel, project = next(tmp_path.glob("*.whl")), Environment(tmp_path / "project")
@@ -55,17 +105,28 @@ def test_the_wheel_does_all_but_run_until_the_extra_is_added(repository, tmp_pat
     program = project.folder / "agents.cc2"
     program.write_text(program.read_text().replace("> 100", "> 90"))
     assert "gen_0002" in project.cc2("publish", ".", *APP)
-    assert 'the "langgraph" extra' in project.cc2(*PAY, code=2)
+    assert "completed" in project.cc2(*PAY)
+    assert (project.folder / "payments.jsonl").read_text().count("acme") == 1
     assert 'the "postgres" extra' in project.cc2("runs", "--store", "postgresql:///cc2", code=2)
     with project.serving("serve") as (browser, _):
         assert "gen_0002" in browse(browser, "agents/cashier")
-    with project.serving("demo") as (browser, said):
-        assert 'the "langgraph" extra' in said
+    with project.serving("demo") as (browser, _):
         browse(browser, "agents/support", "coalitions/ship_it")
+
+    def python(script, *arguments):
+        (project.folder / "script.py").write_text(script)
+        return run(project.folder / ".venv/bin/python", "script.py", *arguments, cwd=project.folder)
+
+    assert "total(:pay, :amount) <= 100" in python(listings("python-api.md", "python")[0])
+    # The run pauses in one process, and resumes in the next.
+    for name in ("clerk", "team"):
+        assert python(PAUSING, name).split() == ["draft", "paused"]
+        assert python(PAUSING, name).split() == ["release", "completed"]
+    assert 'the "langgraph" extra' in python(PAUSING, "helper")
 
     project.install(f"{wheel}[langgraph]")
     assert "completed" in project.cc2(*PAY)
-    assert (project.folder / "payments.jsonl").read_text().count("acme") == 1
+    assert (project.folder / "payments.jsonl").read_text().count("acme") == 2
 
 
 def test_a_git_url_installs_and_its_demo_has_runs(repository, tmp_path):

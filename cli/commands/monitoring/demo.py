@@ -1,13 +1,12 @@
 """`cc2 demo`: the dashboard over the examples, live."""
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from cc2.cli.output import echo
-from cc2.errors import MissingExtraError, Refused
+from cc2.errors import Refused
 from cc2.webapp.settings import DEFAULT_PORT
 
 
@@ -32,16 +31,13 @@ async def _show(folder: Path, store: str, port: int) -> None:
     from cc2.runtime.store.store import Store
     from cc2.webapp.server import serve
 
-    with_runs = find_spec("langgraph") is not None
-    if not with_runs:
-        echo(f"note: {MissingExtraError('langgraph', 'showing runs')}", err=True)
     with Store.open(store) as opened:
         harness = Harness(store=opened)
         with opened.read() as tx:
             if harness.registry.current(tx):
                 raise Refused(f"{opened.name} is in use, and the demo would publish over it; name an empty store")
         echo(f"Store: {opened.name}")
-        show = Demo(harness, folder, with_runs=with_runs)
+        show = Demo(harness, folder)
         async with harness:
             show.spawn(Worker(harness.runs).serve())
             try:
