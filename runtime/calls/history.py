@@ -4,9 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
+from cc2.compiler.semantics.frames import FactValue
+
 from ..gate.coalitions import CoalitionGate, CoalitionState
 from ..gate.gate import Gate
-from ..gate.thread.events import CallEnded, CallStarted, Event, FactValue, Moved, RunStarted
+from ..gate.thread.events import CallEnded, CallStarted, Event, Moved, RunStarted
 from ..gate.thread.state import ThreadState
 from .steps import StepRecord
 

@@ -8,6 +8,8 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self, TypeAlias, TypedDict, Unpack
 
+from cc2.compiler.semantics.frames import FactValue
+
 from .requests import CallStatus, Waiting
 from .values.forms import StoredArguments
 
@@ -139,7 +141,7 @@ class StepChanges(TypedDict, total=False):
     sentence: str
     rule: str | None
     result: Any
-    facts: Mapping[str, bool | float | None]
+    facts: Mapping[str, FactValue]
     details: Mapping[str, Any]
     notes: StepNotes
     certificate: str | None
@@ -168,7 +170,7 @@ class StepRecord:
     sentence: str = ""
     rule: str | None = None
     result: Any = None
-    facts: Mapping[str, bool | float | None] = field(default_factory=dict)
+    facts: Mapping[str, FactValue] = field(default_factory=dict)
     details: Mapping[str, Any] = field(default_factory=dict)
     notes: StepNotes = field(default=StepNotes(), repr=False)
     certificate: str | None = None
