@@ -1,10 +1,12 @@
-"""What can be: values that compose, and the gate that says whether one is feasible."""
+"""Feasibility: values that describe a computation, how they compose, and whether one meets a requirement."""
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
 
 class Phase(StrEnum):
+    """The stages of an agent's work, in the order in which they may follow each other."""
+
     RETRIEVE = "retrieve"
     ROUTE = "route"
     ACT = "act"
@@ -17,6 +19,8 @@ class Phase(StrEnum):
 
 
 class Family(StrEnum):
+    """The part of a value that a `Failure` is about."""
+
     CONFIDENCE = "β"
     CONFLICTS = "σ"
     CYCLE = "κ"
@@ -27,7 +31,10 @@ class Family(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Value:
-    """`Value()` is the identity of `combine`."""
+    """What is known about a computation, such as its confidence, conflicts and phase.
+
+    `Value()` is the identity of `combine`.
+    """
 
     count: float = 0
     cyclic: bool = False
@@ -43,7 +50,7 @@ class Value:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Requirement:
-    """`Requirement()` asks for nothing."""
+    """What a value must satisfy to be feasible. `Requirement()` asks for nothing."""
 
     min_confidence: float | None = None
     conflict_free: bool = False
@@ -56,11 +63,14 @@ class Requirement:
 
 @dataclass(frozen=True, slots=True)
 class Failure:
+    """One way in which a value misses a requirement."""
+
     family: Family
     why: str
 
 
 def combine(first: Value, second: Value) -> Value:
+    """The value of two computations together: the lower confidence, and the conflicts of both."""
     return Value(
         count=first.count + second.count,
         cyclic=first.cyclic or second.cyclic,
@@ -76,21 +86,24 @@ def combine(first: Value, second: Value) -> Value:
 
 
 def chain(first: Value, second: Value) -> Value | None:
-    """`combine`, ending in the later phase. None for a backward step."""
+    """The value of one computation after another, in the later phase. None if the second's phase comes earlier."""
     if first.phase and second.phase and second.phase.precedes(first.phase):
         return None
     return replace(combine(first, second), phase=second.phase or first.phase)
 
 
 def promote(value: Value, evidence: Value) -> Value:
+    """Raises the value's confidence to that of the evidence, if that is higher."""
     return replace(value, confidence=max(value.confidence, evidence.confidence))
 
 
 def reconcile(value: Value, resolved: frozenset[str]) -> Value:
+    """Removes the resolved conflicts from the value."""
     return replace(value, conflicts=value.conflicts - resolved)
 
 
 def deliberate(value: Value) -> Value:
+    """Marks the value as free of cycles."""
     return replace(value, cyclic=False)
 
 

@@ -1,4 +1,4 @@
-"""What is better: scores in a semiring, and the operations that rank and update them."""
+"""Preference: scores in a semiring, and the operations that rank and update them."""
 
 import math
 import operator
@@ -10,7 +10,7 @@ from types import MappingProxyType
 
 @dataclass(frozen=True, slots=True)
 class Semiring:
-    """`plus` merges alternatives and `times` joins steps."""
+    """A way to combine scores: `plus` merges alternatives, and `times` joins the steps of a path."""
 
     name: str
     plus: Callable[[float, float], float]
@@ -32,6 +32,8 @@ SEMIRINGS: Mapping[str, Semiring] = MappingProxyType({each.name: each for each i
 
 @dataclass(frozen=True, slots=True)
 class Score:
+    """A utility, with a bonus for exploring."""
+
     utility: float
     exploration: float = 0
 
@@ -49,6 +51,7 @@ def backup(reward: float, successors: Iterable[float], discount: float) -> float
 
 
 def reinforce(utility: float, target: float, rate: float) -> float:
+    """Moves the utility toward the target by the learning rate."""
     return (1 - rate) * utility + rate * target
 
 
@@ -62,10 +65,12 @@ def dominate(candidates: Sequence[tuple[float, ...]]) -> tuple[tuple[float, ...]
 
 
 def anneal(score: Score) -> Score:
+    """Drops the score's bonus for exploring."""
     return replace(score, exploration=0)
 
 
 def softmax(utilities: Sequence[float], temperature: float = 1) -> tuple[float, ...]:
+    """The probability of choosing each utility. A higher temperature makes them more even."""
     if not temperature > 0:
         raise ValueError(f"the temperature must be above 0, not {temperature}")
     best = max(utilities, default=-math.inf)

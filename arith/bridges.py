@@ -1,4 +1,4 @@
-"""Where the upper rungs meet `govern` and each other."""
+"""Combines `govern` with policies and budgets, and games with norms and knowledge."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from dataclasses import replace
@@ -16,6 +16,7 @@ from .strategic import Game, State, can_ensure
 def govern_by_policy(
     options: Iterable[Option], requirement: Requirement, policy: Policy, *, semiring: Semiring = TROPICAL
 ) -> Verdict:
+    """`govern`, with the norms and entrenchment of a policy."""
     return govern(options, requirement, policy.norms, semiring=semiring, entrenched=policy.entrenched)
 
 
@@ -29,7 +30,7 @@ def govern_within_budget(
     costs: Mapping[str, Cost],
     semiring: Semiring = TROPICAL,
 ) -> Verdict:
-    """An option that the account cannot afford is infeasible. So is one whose id has no entry in `costs`."""
+    """`govern_by_policy`, where an option is also infeasible if the account cannot afford it or `costs` lacks it."""
 
     def priced(option: Option) -> Assessment:
         assessment = assess(option, requirement, policy.norms, semiring=semiring, entrenched=policy.entrenched)
@@ -47,7 +48,7 @@ def govern_within_budget(
 def repair_for_inability(
     duty: Norm, game: Game[State], coalition: Collection[str], goal: Set[State], start: State
 ) -> str | None:
-    """Ought implies can: the repair to escalate to, or None when the coalition can ensure the duty's goal."""
+    """The id of the repair to escalate to if the coalition cannot ensure the duty's goal, and otherwise None."""
     if can_ensure(game, coalition, goal, start):
         return None
     return duty.repair.id if duty.repair else HUMAN
@@ -62,4 +63,5 @@ def executable(
     knowledge: Model[World],
     plan: Callable[[World], bool],
 ) -> bool:
+    """Whether the coalition can ensure the goal, and the plan is common knowledge among its members."""
     return can_ensure(game, coalition, goal, start) and common(knowledge, coalition, plan)

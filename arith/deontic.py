@@ -1,4 +1,4 @@
-"""What ought to be: norms, and the status that they give to one context."""
+"""Permission: norms that oblige, forbid or permit, and the status that they give to one context."""
 
 from __future__ import annotations
 
@@ -11,12 +11,16 @@ from typing import Any
 
 
 class Modality(StrEnum):
+    """What a norm says of the actions that it applies to."""
+
     OBLIGATORY = "obligatory"
     FORBIDDEN = "forbidden"
     PERMITTED = "permitted"
 
 
 class Status(StrEnum):
+    """What all the norms in force say together. Being both obligatory and forbidden is a `CONFLICT`."""
+
     OPTIONAL = "optional"
     OBLIGATORY = "obligatory"
     FORBIDDEN = "forbidden"
@@ -29,7 +33,10 @@ def unconditionally(_context: object) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Norm:
-    """`condition` must return a bool. `repair` is the contrary-to-duty norm that a violation brings into force."""
+    """A rule that is in force where its `condition`, which must return a bool, holds.
+
+    `repair` is the contrary-to-duty norm that a violation brings into force.
+    """
 
     id: str
     modality: Modality
@@ -59,6 +66,8 @@ class ConditionError:
 
 @dataclass(frozen=True, slots=True)
 class Ruling:
+    """The status of one context, with the norms that led to it."""
+
     status: Status
     in_force: tuple[Norm, ...] = ()
     overridden: tuple[Norm, ...] = ()
@@ -69,13 +78,14 @@ class Ruling:
 
 
 def join(first: Status, second: Status) -> Status:
+    """The status of two together: `OPTIONAL` yields to the other, and two others that differ conflict."""
     if first is Status.OPTIONAL or first is second:
         return second
     return first if second is Status.OPTIONAL else Status.CONFLICT
 
 
 def adjudicate(norms: Iterable[Norm], context: object) -> Ruling:
-    """Joins the norms whose condition holds. A condition that cannot be judged forbids."""
+    """Joins the norms whose condition holds in the context. A condition that fails to evaluate forbids."""
     in_force, errors = [], []
     for norm in norms:
         try:
@@ -111,7 +121,7 @@ def resolve(ruling: Ruling, entrenched: Collection[str] = ()) -> Ruling:
 
 
 def complies(status: Status, *, performed: bool) -> bool:
-    """Nothing complies with a conflict."""
+    """Whether performing the action, or not, satisfies the status. Nothing satisfies a conflict."""
     return status is Status.OPTIONAL or status is (Status.OBLIGATORY if performed else Status.FORBIDDEN)
 
 

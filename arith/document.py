@@ -1,4 +1,4 @@
-"""Reading a JSON document strictly, so that every complaint names its line or field."""
+"""Reads a JSON document strictly, with errors that name their line or field."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}]')
 
 
 class BadInput(ValueError):
-    pass
+    """The document is malformed. The message says where."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +101,7 @@ def parse(text: str) -> object:
 
 
 def checked(value: object) -> Node:
-    """The root of a document whose numbers are all finite and which is shallow enough to recurse over."""
+    """Returns the document's root, once all its numbers are known to be finite and its nesting within the limit."""
     pending = [(Node(value), 0)]
     while pending:
         node, depth = pending.pop()

@@ -1,4 +1,4 @@
-"""Who knows what: possible worlds, and what each agent cannot tell apart."""
+"""Knowledge: Kripke models of possible worlds, and what agents and groups know in them."""
 
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
@@ -9,6 +9,8 @@ World = TypeVar("World", bound=Hashable)
 
 
 class Route(StrEnum):
+    """What to do about a claim: act if it is known, and deliberate if the agent knows that it does not know it."""
+
     ACT = "act"
     DELIBERATE = "deliberate"
     UNCERTAIN = "uncertain"
@@ -16,7 +18,10 @@ class Route(StrEnum):
 
 @dataclass(frozen=True)
 class Model(Generic[World]):
-    """`access[agent](here, there)` holds when the agent, being here, thinks that there is possible."""
+    """Possible worlds, one of them actual.
+
+    `access[agent](here, there)` holds if in `here` the agent thinks `there` possible.
+    """
 
     worlds: tuple[World, ...]
     actual: World
@@ -27,17 +32,19 @@ class Model(Generic[World]):
 
 
 def accessible(model: Model[World], agent: str) -> tuple[World, ...]:
-    """Empty when the actual world has been ruled out, so that false news teaches nothing."""
+    """The worlds that the agent thinks possible. None are if a false announcement has removed the actual world."""
     if model.actual not in model.worlds:
         return ()
     return tuple(world for world in model.worlds if model.access[agent](model.actual, world))
 
 
 def knows(model: Model[World], agent: str, claim: Callable[[World], bool]) -> bool:
+    """Whether the claim holds in every world that the agent thinks possible, and there is one."""
     return _throughout(accessible(model, agent), claim)
 
 
 def believes(model: Model[World], agent: str, claim: Callable[[World], bool], threshold: float) -> bool:
+    """Whether the claim holds in at least that share of the worlds that the agent thinks possible."""
     worlds = accessible(model, agent)
     return bool(worlds) and sum(1 for world in worlds if claim(world)) / len(worlds) >= threshold
 
@@ -53,6 +60,7 @@ def route(model: Model[World], agent: str, claim: Callable[[World], bool]) -> Ro
 
 
 def announce(model: Model[World], news: Callable[[World], bool]) -> Model[World]:
+    """The model after a public announcement: only the worlds in which the news is true remain."""
     return replace(model, worlds=tuple(filter(news, model.worlds)))
 
 
@@ -61,7 +69,9 @@ def everyone(model: Model[World], group: Collection[str], claim: Callable[[World
 
 
 def common(model: Model[World], group: Collection[str], claim: Callable[[World], bool]) -> bool:
-    """Everyone knows it, and it is true in every world that a chain of the members' doubts leads to."""
+    """Whether the claim is common knowledge: true in every world reachable through the members' accessibility
+    relations.
+    """
     reached: set[World] = set()
     frontier = [model.actual]
     while frontier:

@@ -1,4 +1,4 @@
-"""Changing a policy on evidence: the change must be admissible, no worse on any metric, and worth its price."""
+"""Changes a policy on evidence: the change must be admissible, no worse on any metric, and worth its price."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from .resource import Amount, Ledger, Repair, exact, repair
 
 
 class Decision(StrEnum):
+    """What became of a proposed amendment."""
+
     ACCEPT = "accept"
     REJECT = "reject"
     ESCALATE = "escalate"
@@ -19,6 +21,8 @@ class Decision(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Price:
+    """What an amendment costs, and the account that pays."""
+
     ledger: Ledger
     account: str
     resource: str
@@ -27,7 +31,7 @@ class Price:
 
 @dataclass(frozen=True, slots=True)
 class Evolution:
-    """`policy` and `ledger` are as they stand afterwards. An unpriced change has no ledger."""
+    """The outcome of `evolve`. `policy` and `ledger` are as they are afterwards; an unpriced change has no ledger."""
 
     decision: Decision
     reason: str
@@ -45,7 +49,10 @@ def evolve(
     *,
     previous: Link | None = None,
 ) -> Evolution:
-    """Every metric in `before` is a guard, and higher is better. NaN or an infinity raises ValueError."""
+    """Decides on an amendment from metrics measured before and after it, and seals the decision in a certificate.
+
+    No metric in `before` may fall, and higher is better. NaN or an infinity raises ValueError.
+    """
     revision = revise(policy, amendment)
     gains = {name: exact(after[name]) - exact(before[name]) for name in before if name in after}
     regressed = sorted(name for name in before if name not in gains or gains[name] < 0)

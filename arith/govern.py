@@ -1,4 +1,4 @@
-"""The bridge across the first three rungs: feasible, then permitted, then best."""
+"""Chooses among options in three steps: keep the feasible, then the permitted, then take the best."""
 
 import math
 from collections.abc import Collection, Iterable, Sequence
@@ -15,7 +15,7 @@ HUMAN = "escalate-to-human"
 
 @dataclass(frozen=True, slots=True)
 class Option:
-    """Norms' conditions are called on `context`. With no `utility`, the option scores the semiring's one."""
+    """One candidate. Norms' conditions are called on `context`. With no `utility`, it scores the semiring's one."""
 
     id: str
     value: Value = field(default_factory=Value)
@@ -29,7 +29,7 @@ class Option:
 
 @dataclass(frozen=True, slots=True)
 class Assessment:
-    """One option as the three rungs see it. An infeasible one scores the semiring's zero."""
+    """An option's feasibility, status and score. An infeasible one scores the semiring's zero."""
 
     option: Option
     failures: tuple[Failure, ...]
@@ -39,6 +39,8 @@ class Assessment:
 
 @dataclass(frozen=True, slots=True)
 class Escalation:
+    """Why no option can be chosen without help, and the id of the repair to turn to."""
+
     repair: str
     blocked: Assessment
     reason: str
@@ -46,6 +48,8 @@ class Escalation:
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
+    """The admissible options, best first, those that were infeasible or forbidden, and any escalation."""
+
     ranking: tuple[Assessment, ...]
     alethically_vetoed: tuple[Assessment, ...]
     deontically_vetoed: tuple[Assessment, ...]
@@ -93,6 +97,8 @@ def assess(
 
 
 def decide(assessments: Sequence[Assessment], semiring: Semiring = TROPICAL) -> Verdict:
+    """Ranks assessed options. A feasible obligatory one excludes the optional ones; an unmet obligation escalates."""
+
     def feasible(status: Status) -> tuple[Assessment, ...]:
         return tuple(each for each in assessments if not each.failures and each.ruling.status is status)
 

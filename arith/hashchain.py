@@ -10,7 +10,7 @@ import rfc8785
 
 @dataclass(frozen=True, slots=True)
 class Link:
-    """`record` is canonical JSON text. The first link of a chain has no `previous`."""
+    """One record of a chain, as canonical JSON text, with its digest. The first link has no `previous`."""
 
     record: str
     previous: str | None
@@ -22,6 +22,7 @@ def digest(value: Any) -> str:
 
 
 def seal(record: Any, previous: Link | None = None) -> Link:
+    """Makes the link that follows `previous`."""
     text = rfc8785.dumps(record).decode()
     parent = previous.digest if previous else None
     return Link(text, parent, digest({"previous": parent, "record": text}))

@@ -1,4 +1,4 @@
-"""Temporal formulas over an infinite trace: a stem, then a loop repeated for ever."""
+"""Evaluates temporal formulas on a lasso: an infinite trace made of a stem and a loop that repeats for ever."""
 
 from collections.abc import Sequence
 from typing import assert_never

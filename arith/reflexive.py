@@ -1,4 +1,4 @@
-"""How the rules may change: a policy, its amendments, and the entrenched core that they cannot weaken."""
+"""Amendment: how a policy's rules may change, and the entrenched ones that no change can weaken."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ Rule: TypeAlias = Norm | Spec
 
 @dataclass(frozen=True, slots=True)
 class Policy:
-    """Norms stand oldest first. Norms and specs share one space of ids."""
+    """Norms, oldest first, and temporal specs, with the ids of those that are entrenched. All ids are distinct."""
 
     norms: tuple[Norm, ...] = ()
     specs: tuple[Spec, ...] = ()
@@ -32,17 +32,24 @@ class Policy:
 
 @dataclass(frozen=True, slots=True)
 class Enact:
+    """An amendment that adds a rule, replacing any with the same id."""
+
     rule: Rule
 
 
 @dataclass(frozen=True, slots=True)
 class Repeal:
+    """An amendment that removes a rule."""
+
     id: str
 
 
 @dataclass(frozen=True, slots=True)
 class Amend:
-    """Removes `id`, if it is there, and enacts `rule`. Insisting that it be there would let `stabilize` oscillate."""
+    """An amendment that removes `id`, if it is there, and enacts `rule`.
+
+    Requiring `id` would let `stabilize` oscillate.
+    """
 
     id: str
     rule: Rule
@@ -53,7 +60,7 @@ Amendment: TypeAlias = Enact | Repeal | Amend
 
 @dataclass(frozen=True, slots=True)
 class Revision:
-    """When there is a `refusal`, `policy` is the one that was given."""
+    """The outcome of `revise`. When there is a `refusal`, `policy` is unchanged."""
 
     policy: Policy
     refusal: str | None = None
@@ -68,6 +75,7 @@ def entrench(policy: Policy, *ids: str) -> Policy:
 
 
 def revise(policy: Policy, amendment: Amendment) -> Revision:
+    """Applies the amendment, unless it would weaken or override an entrenched rule."""
     if (refusal := _refusal(policy, amendment)) is not None:
         return Revision(policy, refusal)
     rules = [rule for rule in policy.rules if rule.id not in _displaced(amendment)]

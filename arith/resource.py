@@ -1,4 +1,4 @@
-"""What it costs: a closed double-entry ledger. An operation that would overdraw gives None."""
+"""Cost: a double-entry ledger that conserves every resource. An operation that would overdraw returns None."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -26,6 +26,8 @@ class Slot(NamedTuple):
 
 
 class Repair(StrEnum):
+    """Whether a repair is paid for, is not worth its cost, or cannot be afforded."""
+
     CANNOT_AFFORD = "cannot-afford"
     SKIP = "skip"
     INVOKE = "invoke"
@@ -63,7 +65,7 @@ def exact(amount: Amount) -> Fraction:
 
 
 def inexact(amount: Fraction | int) -> int | float:
-    """The way back from `exact`: an int if it is whole, or else the nearest float."""
+    """The inverse of `exact`: an int if the amount is whole, or else the nearest float."""
     return amount.numerator if amount.denominator == 1 else float(amount)
 
 
@@ -78,7 +80,7 @@ def transfer(ledger: Ledger, source: Account, destination: Account, resource: st
 
 
 def spend(ledger: Ledger, account: str, cost: Cost) -> Ledger | None:
-    """All of the cost or none. A reusable resource must be held, and is kept."""
+    """Charges the whole cost or nothing. A reusable resource must be held, but is not used up."""
     for resource, amount in cost.items():
         destination = account if resource in ledger.reusable else House.SINK
         if (charged := transfer(ledger, account, destination, resource, amount)) is None:
@@ -92,6 +94,7 @@ def refill(ledger: Ledger, account: str, resource: str, amount: Amount) -> Ledge
 
 
 def shortfall(ledger: Ledger, account: str, cost: Cost) -> dict[str, Fraction]:
+    """How much more of each resource the account would need to pay the cost."""
     missing = {resource: _quantity(amount) - ledger.balance(account, resource) for resource, amount in cost.items()}
     return {resource: amount for resource, amount in missing.items() if amount > 0}
 
@@ -123,6 +126,7 @@ def remembers(ledger: Ledger, owner: str, task: str) -> bool:
 
 
 def repair(ledger: Ledger, account: str, resource: str, *, cost: Amount, worth: Amount) -> tuple[Repair, Ledger]:
+    """Pays for a repair if the account can afford it and it is worth at least its cost."""
     charged = spend(ledger, account, {resource: cost})
     if charged is None:
         return Repair.CANNOT_AFFORD, ledger

@@ -1,4 +1,4 @@
-"""Who can ensure what: concurrent games over explicit states, solved by plain fixpoints."""
+"""Ability: what a coalition can ensure in a concurrent game, computed by fixpoints over explicit states."""
 
 from collections.abc import Callable, Collection, Hashable, Sequence, Set
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ State = TypeVar("State", bound=Hashable)
 
 @dataclass(frozen=True)
 class Game(Generic[State]):
-    """All agents move at once. `successor` takes one move per agent, in the order of `agents`.
+    """A concurrent game, in which all agents move at once. `successor` takes one move each, in the order of `agents`.
 
     Every agent needs a move in every state: for a turn-based game, give those who wait a single idle move.
     """
@@ -47,6 +47,7 @@ def until(game: Game[State], coalition: Collection[str], safe: Set[State], goal:
 
 
 def reach(game: Game[State], coalition: Collection[str], goal: Set[State]) -> frozenset[State]:
+    """The states from which the coalition can force the game into `goal`."""
     return until(game, coalition, frozenset(game.states), goal)
 
 

@@ -1,4 +1,4 @@
-"""The temporal bridge: judging whole traces, and pruning the steps that would break one."""
+"""Monitors whole traces against temporal formulas, and filters out next states that would violate one."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -8,6 +8,8 @@ from .temporal import FALSE, TRUE, Formula, Valuation, close, progress
 
 
 class Outcome(StrEnum):
+    """How a trace ends up with respect to a formula."""
+
     SATISFIED = "satisfied"
     VIOLATED = "violated"
     # Nothing went wrong, but the trace ended with something still owed.
@@ -16,13 +18,18 @@ class Outcome(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Spec:
+    """A temporal formula with an id."""
+
     id: str
     formula: Formula
 
 
 @dataclass(frozen=True, slots=True)
 class Report:
-    """`step` counts from 0 and is the state that settled the outcome; None when only the end of the trace did."""
+    """The outcome of monitoring.
+
+    `step` is the index of the state that settled it, or None if the end of the trace did.
+    """
 
     outcome: Outcome
     step: int | None

@@ -1,4 +1,9 @@
-"""Temporal formulas over finite traces, judged by progression: each state leaves a residual."""
+"""Linear temporal logic on finite traces, evaluated by formula progression.
+
+`progress` takes a formula and one state, and returns the residual: what the rest of the trace must satisfy. `close`
+says whether a residual is met if the trace ends. `Until(a, b)` progresses to TRUE on a state with `b`, to itself on one
+with only `a`, and to FALSE on any other. FALSE is a violation that no later state can repair.
+"""
 
 from __future__ import annotations
 
@@ -9,17 +14,21 @@ from typing import Final, TypeAlias, assert_never
 
 @dataclass(frozen=True, slots=True)
 class Atom:
+    """A proposition about one state. A `Valuation` says whether its key holds."""
+
     key: Hashable
 
 
 @dataclass(frozen=True, slots=True)
 class Not:
+    """Negation."""
+
     operand: Formula
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _Junction:
-    """Operands keep their written order, for stable output, but compare as a set."""
+    """The base of `And` and `Or`. Operands keep their written order, for stable output, but compare as a set."""
 
     operands: tuple[Formula, ...]
 
@@ -32,31 +41,39 @@ class _Junction:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class And(_Junction):
-    pass
+    """Conjunction. With no operands it is TRUE."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Or(_Junction):
-    pass
+    """Disjunction. With no operands it is FALSE."""
 
 
 @dataclass(frozen=True, slots=True)
 class Next:
+    """There is a next state, and the operand holds in it."""
+
     operand: Formula
 
 
 @dataclass(frozen=True, slots=True)
 class Always:
+    """The operand holds in this state and every later one."""
+
     operand: Formula
 
 
 @dataclass(frozen=True, slots=True)
 class Eventually:
+    """The operand holds in this state or a later one."""
+
     operand: Formula
 
 
 @dataclass(frozen=True, slots=True)
 class Until:
+    """`right` holds at some state, and `left` in every state before it."""
+
     left: Formula
     right: Formula
 

@@ -19,7 +19,7 @@ _Record = TypeVar("_Record", Option, Norm)
 
 
 def judge(request: object) -> tuple[dict[str, Any], int]:
-    """The certificate and the exit code. Raises BadInput."""
+    """Decides a request, and returns the certificate and the exit code. Raises `BadInput`."""
     fields = checked(request).fields(required=["options"], optional=["req", "norms", "semiring"])
     verdict = govern(
         _distinct(fields["options"], _option),

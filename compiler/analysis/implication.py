@@ -31,7 +31,7 @@ class Premises:
     conjuncts: Sequence[Conjunct]
     maybe_unknown: Collection[str]
     private: Collection[str]
-    # Tools that an example should rather name than an imaginary one.
+    # Real tools, which an example names in preference to `any_other_tool`.
     tools: Collection[str] = ()
     # By tool, the types that its arguments are taken to have.
     types: Mapping[str, Mapping[str, str]] = field(default_factory=dict)

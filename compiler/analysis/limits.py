@@ -3,7 +3,7 @@
 MAX_SOLVER_STEPS = 5_000_000
 # The step limit is what makes answers repeatable. This only stops a solver that fails to count.
 MAX_MILLISECONDS = 10_000
-MAX_KINDS_OF_STEP = 1024
+MAX_ALPHABET_SIZE = 1024
 MAX_MONITOR_STEPS = 200_000
 MAX_FACTS_TO_ENUMERATE = 10
 MAX_LIST_INSTANCES = 1500

@@ -14,8 +14,8 @@ from ..semantics.history import Tally
 from ..semantics.printing import show_concrete_call, show_value
 from ..semantics.values import Truth, plain
 
-_LONGEST = 120
-_MOST_ITEMS = 12
+_MAX_LENGTH = 120
+_MAX_ITEMS = 12
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,6 +39,7 @@ class CallHistory:
         return Tally.of(calls=self.calls, spent=self.spent, totals=self.totals, negative=self.negative)
 
     def phrases(self) -> Iterator[str]:
+        """The history in words, one phrase for each part."""
         for tool, count in self.calls.items():
             sums = [f"costing {_amount(self.spent[tool])}"] if self.spent.get(tool) else []
             sums += [f"totalling {name} {_amount(total)}" for (of, name), total in self.totals.items() if of == tool]
@@ -126,11 +127,11 @@ def evaluate(node: ex.Expression, step: WitnessStep) -> Truth:
 
 def _abridged(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {key: _abridged(item) for key, item in list(value.items())[:_LONGEST]}
+        return {key: _abridged(item) for key, item in list(value.items())[:_MAX_LENGTH]}
     if isinstance(value, list):
-        shown = [_abridged(item) for item in value[:_MOST_ITEMS]]
-        return shown if len(value) <= _MOST_ITEMS else [*shown[:3], f"… {len(value)} items in all"]
-    if isinstance(value, str) and len(value) > _LONGEST:
+        shown = [_abridged(item) for item in value[:_MAX_ITEMS]]
+        return shown if len(value) <= _MAX_ITEMS else [*shown[:3], f"… {len(value)} items in all"]
+    if isinstance(value, str) and len(value) > _MAX_LENGTH:
         return f"{value[:20]}… ({len(value)} characters)"
     return value
 

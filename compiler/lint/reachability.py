@@ -14,8 +14,8 @@ from ..model.plans import Capability, FactPlan
 from ..prover.game.propositions import FactIs, Junction, Prop, holds, literals
 
 # Combinations of facts are searched state by state, and only where few facts bear on them.
-_MOST_FACTS = 10
-_MOST_STEPS = 30_000
+_MAX_FACTS = 10
+_MAX_STEPS = 30_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,7 @@ class _StateSearch:
     def __init__(self, capabilities: Sequence[GuardedCapability], facts: Mapping[str, FactPlan]) -> None:
         self._guarded = capabilities
         self._facts = facts
-        self._steps_left = _MOST_STEPS
+        self._steps_left = _MAX_STEPS
         self._writers: dict[str, list[GuardedCapability]] = defaultdict(list)
         for guarded in capabilities:
             for fact in guarded.capability.changes:
@@ -106,9 +106,9 @@ class _StateSearch:
                 writers[writer] = None
                 pending += sorted(writer.reads - names)
                 names |= writer.reads
-                if len(names) > _MOST_FACTS or self._steps_left < 0:
+                if len(names) > _MAX_FACTS or self._steps_left < 0:
                     return True
-        if len(names) > _MOST_FACTS:
+        if len(names) > _MAX_FACTS:
             return True
         states = list(_states(frozenset(), {name: _starts(self._facts[name]) for name in sorted(names)}))
         seen = set(states)

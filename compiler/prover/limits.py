@@ -8,7 +8,7 @@ from .results import ProofLimits
 DEFAULT_LIMITS = ProofLimits()
 
 # oxidd reserves 16 bytes of address space for each node at once, and aborts the process if that is refused.
-MOST_NODES = 200_000_000
+MAX_NODES = 200_000_000
 
 _SECONDS_BETWEEN_REPORTS = 1.0
 
@@ -53,8 +53,8 @@ class ResourceLimit:
 
     def explain(self, error: Exception) -> str:
         """A sentence for the user about one of the `LIMIT_ERRORS`."""
-        if isinstance(error, MemoryError) and self.limits.max_nodes >= MOST_NODES:
-            return f"the proof reached the highest limit, {MOST_NODES:,} nodes; split the coalition"
+        if isinstance(error, MemoryError) and self.limits.max_nodes >= MAX_NODES:
+            return f"the proof reached the highest limit, {MAX_NODES:,} nodes; split the coalition"
         if isinstance(error, MemoryError):
             return f"the proof reached its limit of {self.limits.max_nodes:,} nodes; raise it with --max-nodes"
         return "a condition needs too many case splits" if isinstance(error, RecursionError) else str(error)

@@ -6,11 +6,11 @@ from ..model.expressions import Fact
 from ..model.plans import Clause
 from ..semantics.printing import show_clause
 
-_LONGEST_QUOTE = 120
+_MAX_QUOTE_LENGTH = 120
 
 
 def quoted(text: str | Clause) -> str:
     """The text or clause in backticks, cut short if it is long."""
     if isinstance(text, Clause):
         text = show_clause(replace(text, condition=Fact(text.label)) if text.label else text)
-    return f"`{text}`" if len(text) <= _LONGEST_QUOTE else f"`{text[:_LONGEST_QUOTE].rsplit(' ', 1)[0]} …`"
+    return f"`{text}`" if len(text) <= _MAX_QUOTE_LENGTH else f"`{text[:_MAX_QUOTE_LENGTH].rsplit(' ', 1)[0]} …`"

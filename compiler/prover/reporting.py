@@ -9,7 +9,7 @@ from .results import RUNGS, GateResult, Move, Proof, Trace
 
 # A long trace is shown by its two ends. The certificate and the JSON hold all of it.
 _FIRST_MOVES, _LAST_MOVES = 6, 18
-_MOST_FACTS = 12
+_MAX_FACTS = 12
 
 
 def diagnostics_of(proof: Proof) -> list[Diagnostic]:
@@ -20,7 +20,7 @@ def diagnostics_of(proof: Proof) -> list[Diagnostic]:
             f"obligation_{obligation.kind}",
             f"coalition {show_atom(proof.coalition)} carries the obligation `{obligation.kind}`: {obligation.reason}",
             obligation.span,
-            hint="a run in which this comes about is escalated to a person",
+            hint="a run in which this happens is escalated to a person",
             notes=tuple(trace_lines(obligation.trace)),
         )
         for obligation in proof.obligations
@@ -51,12 +51,12 @@ def trace_lines(trace: Trace | None) -> list[str]:
     if trace is None:
         return []
     true = [fact for fact, value in trace.start.items() if value]
-    listed = ", ".join(true[:_MOST_FACTS]) + (f" and {len(true) - _MOST_FACTS} more" if len(true) > _MOST_FACTS else "")
+    listed = ", ".join(true[:_MAX_FACTS]) + (f" and {len(true) - _MAX_FACTS} more" if len(true) > _MAX_FACTS else "")
     moves = [f"{number}. {_move(move)}" for number, move in enumerate(trace.moves, 1)]
     if (skipped := len(moves) - _FIRST_MOVES - _LAST_MOVES) > 1:
         moves[_FIRST_MOVES:-_LAST_MOVES] = [f"… {skipped} more moves …"]
     again = "" if trace.loops_to is None else f"back to move {trace.loops_to + 1}; "
-    start = f"true are {listed}" if true else "every fact that matters is false"
+    start = f"true facts: {listed}" if true else "every fact that matters is false"
     return [f"start: {start}", *moves, f"then: {again}{trace.ending}"]
 
 

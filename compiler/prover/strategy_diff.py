@@ -14,7 +14,7 @@ from .game.actions import Action
 from .game.explicit import GameState, violated
 from .limits import DEFAULT_LIMITS, LIMIT_ERRORS, ProofUndecided, ResourceLimit
 
-MOST_STATES = 10_000
+MAX_STATES = 10_000
 
 
 class StrategyDiff:
@@ -65,8 +65,8 @@ def _tasks_called(context: ProofContext) -> Iterator[str]:
         if key in seen or explicit.at_goal(state) or violated(state, context.arena.clause_monitors):
             continue
         seen.add(key)
-        if len(seen) > MOST_STATES:
-            raise ProofUndecided(f"one reaches more than {MOST_STATES:,} states")
+        if len(seen) > MAX_STATES:
+            raise ProofUndecided(f"one reaches more than {MAX_STATES:,} states")
         if step := context.strategy.step_at(context.model.point(state)):
             yield step.task
             moves = [step, *(move for move in cone.actions if move.opposing and explicit.enabled(state, move))]

@@ -10,7 +10,7 @@ from .versions import DecisionPoint
 Relation = Literal["equivalent", "stricter", "looser", "both", "undecided"]
 Direction = Literal["looser", "stricter"]
 
-_MOST_REASONS = 10
+_MAX_REASONS = 10
 _WORDS = {"allow": "allowed", "deny": "denied", "escalate": "sent to a person"}
 
 
@@ -118,8 +118,8 @@ class Comparison:
     def notes(self) -> tuple[str, ...]:
         still_open = self.open
         reasons = list(dict.fromkeys(reason for direction, reason in self.unresolved if direction in still_open))
-        more = [f"… and {len(reasons) - _MOST_REASONS} more reasons"] if len(reasons) > _MOST_REASONS else []
-        return (*reasons[:_MOST_REASONS], *more, *self.remarks)
+        more = [f"… and {len(reasons) - _MAX_REASONS} more reasons"] if len(reasons) > _MAX_REASONS else []
+        return (*reasons[:_MAX_REASONS], *more, *self.remarks)
 
     @property
     def relation(self) -> Relation:

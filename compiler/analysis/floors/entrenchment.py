@@ -67,7 +67,7 @@ class ModelChange:
 
     @property
     def diagnostic(self) -> Diagnostic:
-        hint = "if that is how things really are now, pass --accept-model-change REASON"
+        hint = "if the new declarations are correct, pass --accept-model-change REASON"
         return Diagnostic("error", "floor_model_changed", self.message, self.span, hint)
 
 

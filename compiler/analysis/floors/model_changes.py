@@ -158,7 +158,7 @@ class ModelChangeFinder:
             subject = f"{guard.capability.name} of {guard.owner_kind} {guard.owner} can break the floor"
             if guard.owner_kind == "environment":
                 if guards.how_loosened(guard, before, self._implies):
-                    yield floor, (f"{subject}, and is now taken to happen in fewer cases", self._span(*guard.key))
+                    yield floor, (f"{subject}, and is now assumed to happen in fewer cases", self._span(*guard.key))
             elif looser := self._loosening(before, guard):
                 yield floor, (f"{subject}, and now {looser}", self._span(*guard.key))
 

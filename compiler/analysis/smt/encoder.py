@@ -16,11 +16,10 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from fractions import Fraction
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar, assert_never
+from typing import Any, assert_never
 
-from cc2.arith.resource import exact, inexact
+from cc2.arith.resource import exact
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.semantics.builtins.encoding import Encoder
 from cc2.compiler.semantics.builtins.record import Parameter
@@ -29,211 +28,28 @@ from cc2.compiler.semantics.evaluator import constant_value, is_closed
 from cc2.compiler.semantics.reads import facts_in
 from cc2.compiler.semantics.values import ValueType
 
-from ..conjuncts import other_tool
 from ..limits import MAX_FACTS_TO_ENUMERATE, Undecided
-from ..witnesses import CallHistory
 from .solver import (
-    UNKNOWN,
     Kleene,
-    Solution,
-    Solver,
     Term,
     all_of,
     any_of,
     decided,
     if_then_else,
-    implies,
     kleene_and,
     kleene_or,
     not_,
 )
+from .state import SmtContext, SymbolicFact, SymbolicHistory
 from .strings import nfc
 from .values import (
-    NO_HISTORY,
-    ROUND,
-    SMALL,
     WELL_TYPED,
     SymbolicValue,
     TypedOperands,
     UninterpretedCall,
-    ValueEncoder,
     boolean,
     number,
 )
-
-Key = TypeVar("Key")
-Made = TypeVar("Made")
-
-
-class LazyDict(dict[Key, Made], Generic[Key, Made]):
-    """A dict that makes each entry when it is first read, so that a solution mentions only what was read."""
-
-    def __init__(self, make: Callable[[Key], Made]) -> None:
-        super().__init__()
-        self._make = make
-
-    def __missing__(self, key: Key) -> Made:
-        made = self[key] = self._make(key)
-        return made
-
-
-class SymbolicFact(NamedTuple):
-    """A fact's three-valued truth, and the `belief` that applies while it is unknown."""
-
-    truth: Kleene
-    belief: Term
-
-
-class SmtContext:
-    """A solver, its value encoder, and the tools that a query names. One extra tool stands for all the others."""
-
-    def __init__(self, tools: Iterable[str]) -> None:
-        self.solver = Solver()
-        self.values = ValueEncoder(self.solver)
-        named = set(tools)
-        self.tools = [*sorted(named), other_tool(named)]
-
-    def constant_fact(self, value: bool | None) -> SymbolicFact:
-        return SymbolicFact(UNKNOWN if value is None else decided(value), self.solver.real(Fraction(1, 2)))
-
-    def free_fact(self, *, maybe_unknown: bool) -> SymbolicFact:
-        solver = self.solver
-        if not maybe_unknown:
-            return self.constant_fact(None)._replace(truth=decided(solver.new_bool()))
-        known, belief = solver.new_bool(), solver.new_real(least=0, most=1)
-        solver.prefer(WELL_TYPED, known)
-        solver.prefer(ROUND, belief * 2 == 1)
-        solver.prefer_round(belief * 100, ROUND - 1)
-        return SymbolicFact(decided(solver.new_bool(), when=known), belief)
-
-    def arguments(self) -> SymbolicValue:
-        value = self.values.free()
-        self.solver.require(value.is_("map"))
-        return value
-
-
-def concrete_fact(solution: Solution, fact: SymbolicFact) -> bool | float | None:
-    if solution.holds(any_of(*fact.truth)):
-        return solution.holds(fact.truth.true)
-    return None if (belief := float(solution.number(fact.belief))) == 0.5 else belief
-
-
-class UnknownHistory:
-    """An arbitrary history of calls, as one unknown for each count, total and last call that a condition reads."""
-
-    def __init__(self, context: SmtContext) -> None:
-        self._context, self._solver = context, context.solver
-        self.calls: LazyDict[str, Term] = LazyDict(self._count)
-        self.spent: LazyDict[str, Term] = LazyDict(lambda tool: self._sum(self.calls[tool], least=0))
-        self.totals: LazyDict[tuple[str, str], SymbolicValue] = LazyDict(self._total)
-        self.negative: LazyDict[tuple[str, str], Term] = LazyDict(self._negative)
-        self.last: LazyDict[tuple[str, str], SymbolicValue] = LazyDict(self._last)
-        self.results: LazyDict[None, SymbolicValue] = LazyDict(lambda _: context.values.free())
-        self.confidence = self._solver.new_real(least=0, most=1)
-        self._solver.prefer(NO_HISTORY, self.confidence == 1)
-        self._solver.prefer_round(self.confidence * 100, ROUND)
-
-    def total(self, tool: str, argument: str, signed: bool) -> SymbolicValue:
-        total = self.totals[tool, argument]
-        return total if signed else number(total.number, when=all_of(total.known, not_(self.negative[tool, argument])))
-
-    def concrete(self, solution: Solution, read: Callable[[SymbolicValue], Any]) -> CallHistory:
-        calls = {tool: count for tool, term in self.calls.items() if (count := int(solution.number(term)))}
-        last: dict[str, dict[str, Any]] = {}
-        for (tool, part), value in self.last.items():
-            if (found := read(value)) is not None:
-                last.setdefault(tool, {})[part] = found
-        return CallHistory(
-            calls=calls,
-            spent={tool: solution.number(term) for tool, term in self.spent.items() if tool in calls},
-            totals={
-                key: solution.number(total.number) if solution.holds(total.known) else None
-                for key, total in self.totals.items()
-                if key[0] in calls
-            },
-            negative=frozenset(key for key, term in self.negative.items() if solution.holds(term)),
-            last=last,
-            result=read(self.results[None]) if self.results else None,
-            confidence=inexact(solution.number(self.confidence)),
-        )
-
-    def _count(self, _: str) -> Term:
-        count = self._solver.new_count()
-        self._solver.prefer(NO_HISTORY, count == 0)
-        self._solver.prefer(SMALL, count <= 1)
-        return count
-
-    def _sum(self, calls: Term, *, least: int | None) -> Term:
-        total = self._solver.new_real(least=least)
-        self._solver.require(implies(calls == 0, total == 0))
-        self._solver.prefer(WELL_TYPED, total >= 0)
-        self._solver.prefer_round(total, ROUND)
-        return total
-
-    def _total(self, key: tuple[str, str]) -> SymbolicValue:
-        calls = self.calls[key[0]]
-        return number(self._sum(calls, least=None), when=any_of(calls == 0, self._solver.new_bool()))
-
-    def _last(self, key: tuple[str, str]) -> SymbolicValue:
-        # Nothing ties this to `calls`: in a coalition's run the last call may be another member's.
-        value = self._context.values.free()
-        if key[1] == "args":
-            self._solver.require(implies(value.known, value.is_("map")))
-        return value
-
-    def _negative(self, key: tuple[str, str]) -> Term:
-        """Whether some term of the total was below zero."""
-        negative = self._solver.new_bool()
-        self._solver.require(implies(self.totals[key].number < 0, negative), implies(negative, self.calls[key[0]] > 0))
-        self._solver.prefer(WELL_TYPED, not_(negative))
-        return negative
-
-
-@dataclass(frozen=True)
-class SymbolicHistory:
-    """The history as conditions read it, with the proposed call included."""
-
-    calls: Callable[[str], Term]
-    spent: Callable[[str], Term]
-    total: Callable[[str, str, bool], SymbolicValue]
-    last: Callable[[str, str], SymbolicValue]
-    result: Callable[[], SymbolicValue]
-    confidence: Term
-
-    @staticmethod
-    def of(past: UnknownHistory) -> SymbolicHistory:
-        return SymbolicHistory(
-            past.calls.__getitem__,
-            past.spent.__getitem__,
-            past.total,
-            lambda tool, part: past.last[tool, part],
-            lambda: past.results[None],
-            past.confidence,
-        )
-
-    def with_call(
-        self,
-        context: SmtContext,
-        calling: Callable[[str], Term],
-        argument: Callable[[str], SymbolicValue],
-        cost: Term = 0,
-    ) -> SymbolicHistory:
-        def total(tool: str, name: str, signed: bool) -> SymbolicValue:
-            so_far, mine = self.total(tool, name, signed), calling(tool)
-            if mine is False:
-                return so_far
-            more = argument(name)
-            if "number" not in more.kinds:
-                return number(so_far.number, when=all_of(so_far.known, not_(mine)))
-            known = all_of(so_far.known, implies(mine, all_of(more.is_("number"), signed or more.number >= 0)))
-            return number(so_far.number + if_then_else(mine, more.number, context.solver.real(0)), when=known)
-
-        return replace(
-            self,
-            calls=lambda tool: self.calls(tool) + if_then_else(calling(tool), 1, 0),
-            spent=lambda tool: self.spent(tool) + if_then_else(calling(tool), cost, 0),
-            total=total,
-        )
 
 
 @dataclass(eq=False)
@@ -395,12 +211,12 @@ class StateEncoder:
     def _knows(self, claim: ex.Expression) -> Kleene:
         names = sorted(facts_in(claim))
         if len(names) > MAX_FACTS_TO_ENUMERATE:
-            raise Undecided(f"knows() speaks of more than {MAX_FACTS_TO_ENUMERATE} facts")
+            raise Undecided(f"knows() mentions more than {MAX_FACTS_TO_ENUMERATE} facts")
         certain, cases = {value: self.context.constant_fact(value) for value in (True, False)}, []
         for world in itertools.product((True, False), repeat=len(names)):
             chosen = dict(zip(names, world, strict=True))
-            imagined = replace(self, facts={name: certain[value] for name, value in chosen.items()}, actual=self)
-            if (holds := imagined.truth(claim).true) is not True:
+            possible = replace(self, facts={name: certain[value] for name, value in chosen.items()}, actual=self)
+            if (holds := possible.truth(claim).true) is not True:
                 cases.append(any_of(holds, *(self._rules_out(name, value) for name, value in chosen.items())))
         return decided(all_of(*cases))
 

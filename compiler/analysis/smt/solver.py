@@ -1,4 +1,4 @@
-"""One question to z3, within limits, with answers that are as plain as they can be."""
+"""A thin layer over z3: one query within limits, three-valued logic, and preferences that make a solution readable."""
 
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
@@ -15,7 +15,7 @@ _MAX_PREFERENCES_DROPPED = 60
 
 
 class Kleene(NamedTuple):
-    """A truth is unknown when it is neither."""
+    """A three-valued truth as two terms. It is unknown when neither holds."""
 
     true: Term
     false: Term
@@ -61,6 +61,7 @@ def if_then_else(test: Term, then: Term, otherwise: Term) -> Term:
 
 
 def decided(term: Term, *, when: Term = True) -> Kleene:
+    """The truth of a boolean term, which is unknown unless `when` holds."""
     return Kleene(all_of(when, term), all_of(when, not_(term)))
 
 
@@ -74,6 +75,8 @@ def kleene_or(truths: Iterable[Kleene]) -> Kleene:
 
 
 class Solution:
+    """A z3 model, from which terms are read as Python values."""
+
     def __init__(self, model: Any) -> None:
         self._model = model
 
@@ -97,7 +100,7 @@ class Solution:
 
 
 class Solver:
-    """It has a z3 context of its own, so problems on different threads share nothing."""
+    """One z3 solver in a context of its own, so that solvers on different threads share nothing."""
 
     def __init__(self) -> None:
         self.context = z3.Context()
@@ -131,7 +134,7 @@ class Solver:
             self._solver.add(z3.BoolVal(False, self.context) if term is False else term)
 
     def prefer(self, rank: int, *terms: Term) -> None:
-        """Something that makes a solution easier to read. Those of the highest rank are given up first."""
+        """Adds soft constraints that make a solution easier to read. Those with the highest rank are dropped first."""
         self._preferences += [(rank, term) for term in terms if not isinstance(term, bool)]
 
     def prefer_round(self, number: Term, rank: int) -> None:
@@ -146,6 +149,7 @@ class Solver:
         return Solution(self._solver.model()) if answer == z3.sat else None
 
     def solve_readably(self, *terms: Term, preferences: Iterable[tuple[int, Term]] = ()) -> Solution | None:
+        """Like `solve`, but keeps as many preferences as it can, by dropping one from each unsatisfiable core."""
         if (solution := self.solve(*terms)) is None:
             return None
         asked = self._assumption(all_of(*terms))

@@ -32,7 +32,7 @@ class StringEncoder:
     def literal(self, text: str) -> Term:
         if text not in self._literals:
             if any(ord(character) > _LAST_CHARACTER for character in text):
-                raise Undecided("a string holds a character that the solver does not know")
+                raise Undecided("a string has a character that the solver does not support")
             escaped = "".join(f"\\u{{{ord(character):x}}}" for character in text)
             term = self._literals[text] = z3.SeqRef(z3.Z3_mk_string(self._context.ref(), escaped), self._context)
             self._solver.require(self._length(term) == len(text))

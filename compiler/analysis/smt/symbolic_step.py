@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterable, Mapping
 
 from ..conjuncts import Conjunct
 from ..witnesses import WitnessStep
-from .encoder import LazyDict, SmtContext, StateEncoder, SymbolicFact, SymbolicHistory, UnknownHistory, concrete_fact
+from .encoder import StateEncoder
 from .solver import Solution, Term, all_of, any_of, implies, not_
+from .state import LazyDict, SmtContext, SymbolicFact, SymbolicHistory, UnknownHistory, concrete_fact
 from .values import NO_HISTORY, SymbolicValue
 
 

@@ -23,7 +23,7 @@ from cc2.compiler.semantics.formulas import Leaf, leaves
 from cc2.compiler.semantics.reads import tools_named
 
 from ..conjuncts import Conjunct
-from ..limits import MAX_KINDS_OF_STEP, MAX_MONITOR_STEPS, Undecided
+from ..limits import MAX_ALPHABET_SIZE, MAX_MONITOR_STEPS, Undecided
 from ..witnesses import Witness, WitnessStep, evaluate
 from .solver import Term, all_of, any_of, implies, not_
 from .symbolic_step import SymbolicStep
@@ -95,7 +95,7 @@ class TraceSearch:
                 return self._attributed(witness)
             denying = [premise for premise in denying if premise in unwatched]
             if not denying:
-                raise Undecided("the solver's example was not borne out by the gate")
+                raise Undecided("the gate did not confirm the solver's example")
             watched.append(max(denying, key=lambda premise: len(premise.subjects & self._goal.subjects)))
         return None
 
@@ -120,7 +120,7 @@ class TraceSearch:
     def _letters(self, watched: Sequence[Conjunct]) -> Iterator[_Letter]:
         step = self._step
         seen, unlisted = [step.seen_by(conjunct) for conjunct in watched], step.solver.new_bool()
-        while self._kinds < MAX_KINDS_OF_STEP:
+        while self._kinds < MAX_ALPHABET_SIZE:
             self._kinds += 1
             if (solution := step.solver.solve(unlisted)) is None:
                 return
@@ -135,7 +135,7 @@ class TraceSearch:
             constraint = all_of(*(term if solution.holds(term) else not_(term) for term in terms))
             step.solver.require(any_of(not_(unlisted), not_(constraint)))
             yield _Letter(solution.holds(step.is_call), not solution.holds(self._passes), tuple(views), constraint)
-        raise Undecided(f"the floors tell more than {MAX_KINDS_OF_STEP} kinds of step apart")
+        raise Undecided(f"one step can satisfy more than {MAX_ALPHABET_SIZE} combinations of the floors' conditions")
 
     def _shortest(self, watched: Sequence[Conjunct]) -> tuple[list[_Letter], bool] | None:
         """A shortest run in which the first monitor fails and no other objects, and whether it fails only by ending."""
@@ -164,7 +164,7 @@ class TraceSearch:
     def _progress(self, pair: tuple[Formula, _View], known: dict[tuple[Formula, _View], Formula]) -> Formula:
         self._effort += 1
         if self._effort > MAX_MONITOR_STEPS:
-            raise Undecided(f"following the floors through time takes more than {MAX_MONITOR_STEPS} steps")
+            raise Undecided(f"searching the floors' monitors takes more than {MAX_MONITOR_STEPS} steps")
         if pair not in known:
             residual, view = pair
             known[pair] = residual if view is None else temporal.progress(residual, view.__contains__)

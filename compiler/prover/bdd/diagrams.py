@@ -6,7 +6,7 @@ from typing import TypeAlias, TypeVar, assert_never
 from oxidd.bcdd import BCDDFunction, BCDDManager, BCDDSubstitution
 
 from ..game.propositions import CountReached, FactIs, Junction, Prop, Variable
-from ..limits import MOST_NODES, ProofUndecided, ResourceLimit
+from ..limits import MAX_NODES, ProofUndecided, ResourceLimit
 
 Diagram: TypeAlias = BCDDFunction
 T = TypeVar("T")
@@ -30,7 +30,7 @@ class DiagramManager:
         self.resources = resources
         # Nodes take memory only as they are made, but the cache takes all of its own at once.
         cache = 1 << min(20, 11 + sum(widths.values()) // 4)
-        capacity = min(max(resources.limits.max_nodes, 0), MOST_NODES)
+        capacity = min(max(resources.limits.max_nodes, 0), MAX_NODES)
         self.manager = BCDDManager(capacity, cache, 1)
         self.true, self.false = self.manager.true(), self.manager.false()
         self._most_kept = capacity // 2

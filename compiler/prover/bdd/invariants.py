@@ -15,7 +15,7 @@ from ..game.propositions import FactIs, Prop, Variable, all_of, any_of, conjunct
 
 # Only invariants between facts this near in the order are kept, so that their own diagram stays small.
 _MAX_DISTANCE = 6
-_MOST_FACTS = 8
+_MAX_FACTS = 8
 
 _Invariant = tuple[FactIs, FactIs]
 
@@ -27,7 +27,7 @@ def two_literal_invariants(
     invariants: dict[_Invariant, None] = {}
     for action in actions:
         touched = sorted(one for one in {*action.reads, *action.changes} if isinstance(one, str) and one in position)
-        for one, other in combinations(touched, 2) if len(touched) <= _MOST_FACTS else ():
+        for one, other in combinations(touched, 2) if len(touched) <= _MAX_FACTS else ():
             if abs(position[one] - position[other]) <= _MAX_DISTANCE:
                 for first, second in product((False, True), repeat=2):
                     if facts[one].initially is first or facts[other].initially is second:

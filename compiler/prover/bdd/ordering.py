@@ -20,7 +20,7 @@ from .graphs import Edges, arrange
 
 _MAX_GROUP_SIZE = 6
 _MIN_WIDE_USES = 8
-_MOST_ON_TOP = 8
+_MAX_WIDE = 8
 
 
 @dataclass(frozen=True)
@@ -67,11 +67,11 @@ def _widely_used(used: Sequence[Variable], actions: Sequence[Action]) -> list[Va
     uses = Counter(variable for each in touched for variable in each)
     typical = sorted(uses.values())[len(uses) // 2] if uses else 0
     wide = {one for one in used if uses[one] > max(_MIN_WIDE_USES, 4 * typical)}
-    if len(wide) > _MOST_ON_TOP:
+    if len(wide) > _MAX_WIDE:
         wide.clear()
     wide |= {one for one in used if uses[one] > max(_MIN_WIDE_USES, 1.5 * math.sqrt(len(actions)))}
     apart = (each - wide for each in touched if len(each - wide) > 1 or wide.isdisjoint(each))
-    if len(auxiliary := set(uses).difference(wide, *apart)) <= _MOST_ON_TOP:
+    if len(auxiliary := set(uses).difference(wide, *apart)) <= _MAX_WIDE:
         wide |= auxiliary
     return [one for one in used if one in wide]
 

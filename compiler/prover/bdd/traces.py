@@ -92,7 +92,5 @@ def confirm(agreed: T | None) -> T:
     The BDDs say that it must exist, so its absence is a fault of the prover.
     """
     if not agreed:
-        raise ProofUndecided(
-            "the prover's answer did not survive a replay of its trace; please report this fault of cc2"
-        )
+        raise ProofUndecided("replaying the prover's trace contradicts its answer; please report this as a bug in cc2")
     return agreed

@@ -8,7 +8,7 @@ from cc2.compiler.semantics.verdict_plan import visible_tools
 from ..context import ProofContext
 from ..game.actions import Action, MemberRule
 
-_MOST_NAMES = 6
+_MAX_NAMES = 6
 
 
 def assumptions(context: ProofContext, proved: Collection[MemberRule] = ()) -> tuple[str, ...]:
@@ -51,5 +51,5 @@ def _of_opposition(context: ProofContext) -> Iterator[str]:
 
 
 def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + more
+    more = f" and {len(names) - _MAX_NAMES} more" if len(names) > _MAX_NAMES else ""
+    return ", ".join(names[:_MAX_NAMES]) + more

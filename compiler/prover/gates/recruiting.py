@@ -14,7 +14,7 @@ from ..game.arena import Arena
 from ..game.cone import cone_of
 from ..game.factory import ActionFactory
 
-_MOST_TO_LIST = 12
+_MAX_TO_ENUMERATE = 12
 
 
 def recruit(factory: ActionFactory) -> tuple[tuple[str, ...], ...]:
@@ -22,7 +22,7 @@ def recruit(factory: ActionFactory) -> tuple[tuple[str, ...], ...]:
     others = sorted(set(factory.program.agents).difference(factory.coalition.agents))
     acting = {action.actor for action in cone_of(Arena(factory, recruits=others)).actions}
     search = _RecruitSearch(factory, [agent for agent in others if agent in acting])
-    if len(search.candidates) <= _MOST_TO_LIST:
+    if len(search.candidates) <= _MAX_TO_ENUMERATE:
         return search.every_smallest()
     return search.one_minimal()
 

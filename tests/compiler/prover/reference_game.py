@@ -28,6 +28,10 @@ _COMPARISONS = {
 }
 
 
+# A state holds each residual by its index here, since formulas are slow to hash.
+_FORMULAS, _FALSE = [temporal.FALSE], 0
+
+
 class State(NamedTuple):
     facts: frozenset
     counts: tuple
@@ -84,11 +88,11 @@ def value(node, facts, hidden, tool=None, count=None):
         case ex.Truth(constant) | ex.Text(constant):
             return constant
         case ex.Number(number):
-            return _decimal(number)
+            return _scaled(number)
         case ex.ListOf(items):
             return list(map(of, items))
         case ex.Belief(name):
-            return int(name in facts)
+            return _scaled(int(name in facts))
         case ex.Calling(named):
             return tool == named
         case ex.Calls(named):
@@ -127,7 +131,7 @@ class ReferenceGame:
         facts = frozenset(
             name for name, fact in declared if fact.initially or (fact.initially is None and unknown.get(name))
         )
-        formulas = [_formula(watch.clause.condition, outermost=True) for watch in self.watches]
+        formulas = [_number(_formula(watch.clause.condition, outermost=True)) for watch in self.watches]
         residuals = (
             self._progress(watch.actor, formula, facts) if watch.every_state else formula
             for watch, formula in zip(self.watches, formulas, strict=True)
@@ -138,10 +142,10 @@ class ReferenceGame:
         return value(self.coalition.ensure.condition, state.facts, self._hidden[None])
 
     def violated(self, state, watches):
-        return any(state.residuals[watch.index] == temporal.FALSE for watch in watches)
+        return any(state.residuals[watch.index] == _FALSE for watch in watches)
 
     def unmet(self, state, watches):
-        return not all(temporal.close(state.residuals[watch.index]) for watch in watches)
+        return not all(temporal.close(_FORMULAS[state.residuals[watch.index]]) for watch in watches)
 
     def _add_actor(self, actor, *, member):
         known = self.coalition.broadcast if member else ()
@@ -176,7 +180,7 @@ class ReferenceGame:
 
     def _track(self, count, limit):
         if limit is not None:
-            self._limits[count] = max(self._limits.get(count, 0), _decimal(limit))
+            self._limits[count] = max(self._limits.get(count, 0), _scaled(limit))
 
     def _track_reads(self, condition, actors):
         for test in (part for part in ex.walk(condition) if isinstance(part, ex.Compare)):
@@ -204,7 +208,7 @@ class ReferenceGame:
             return value(condition, facts, self._hidden[actor], task, counter(counted))
 
         def within(limit, tools, by_cost):
-            return limit is None or counter(alone)(tools, by_cost) <= _decimal(limit)
+            return limit is None or counter(alone)(tools, by_cost) <= _scaled(limit)
 
         def allows(clause, counted):
             if clause.kind == "budget":
@@ -225,11 +229,7 @@ class ReferenceGame:
             if watch.every_state:
                 return self._progress(watch.actor, residual, facts)
             hidden, count = self._hidden[watch.actor], counter(watch.counted)
-            return (
-                temporal.progress(residual, lambda atom: value(atom, facts, hidden, task, count))
-                if sees(watch)
-                else residual
-            )
+            return _step(residual, lambda atom: value(atom, facts, hidden, task, count)) if sees(watch) else residual
 
         if not (holds(capability.requires, state.facts, alone) and within(capability.times, (task,), False)):
             return []
@@ -243,13 +243,25 @@ class ReferenceGame:
         return [] if any(self.violated(landing, own) for landing in landings) else landings
 
     def _progress(self, actor, residual, facts):
-        return temporal.progress(residual, lambda atom: value(atom, facts, self._hidden[actor]))
+        return _step(residual, lambda atom: value(atom, facts, self._hidden[actor]))
+
+
+@cache
+def _number(formula):
+    if formula == temporal.FALSE:
+        return _FALSE
+    _FORMULAS.append(formula)
+    return len(_FORMULAS) - 1
+
+
+def _step(residual, holds):
+    return _number(temporal.progress(_FORMULAS[residual], holds))
 
 
 def _charge(count, actor, capability):
     if actor not in count.actors or (count.tools is not None and capability.name not in count.tools):
         return 0
-    return _decimal(capability.cost) if count.by_cost else 1
+    return _scaled(capability.cost if count.by_cost else 1)
 
 
 @cache
@@ -276,6 +288,6 @@ def _subsets(names):
 
 
 @cache
-def _decimal(number):
-    exact = Fraction(str(number))
-    return exact.numerator if exact.denominator == 1 else exact
+def _scaled(number):
+    """In millionths, so that sums are exact and quick."""
+    return int(Fraction(str(number)) * 1_000_000)

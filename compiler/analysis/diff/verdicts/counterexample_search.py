@@ -185,7 +185,7 @@ class CounterexampleSearch:
         for script in dict.fromkeys([(), *scripts, *((call,) for call in self._divergence.calls)]):
             self._tries += 1
             if self._tries > MAX_EXAMPLES_TRIED:
-                raise Undecided(f"{MAX_EXAMPLES_TRIED} kinds of run were tried")
+                raise Undecided(f"no example was found in {MAX_EXAMPLES_TRIED} attempts")
             if witness := find_witness(self._versions, point, script):
                 strict, lenient = (self._judge(version, point, witness) for version in self._versions)
                 if SEVERITIES.index(strict) > SEVERITIES.index(lenient):

@@ -14,15 +14,7 @@ from typing import Any
 import z3  # type: ignore[import-untyped]
 
 from cc2.arith.resource import exact
-from cc2.compiler.analysis.smt.encoder import (
-    LazyDict,
-    SmtContext,
-    StateEncoder,
-    SymbolicFact,
-    SymbolicHistory,
-    UnknownHistory,
-    concrete_fact,
-)
+from cc2.compiler.analysis.smt.encoder import StateEncoder
 from cc2.compiler.analysis.smt.solver import (
     Kleene,
     Solution,
@@ -33,6 +25,14 @@ from cc2.compiler.analysis.smt.solver import (
     if_then_else,
     implies,
     not_,
+)
+from cc2.compiler.analysis.smt.state import (
+    LazyDict,
+    SmtContext,
+    SymbolicFact,
+    SymbolicHistory,
+    UnknownHistory,
+    concrete_fact,
 )
 from cc2.compiler.analysis.smt.values import NO_HISTORY, WELL_TYPED, SymbolicValue
 from cc2.compiler.analysis.witnesses import WitnessStep

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, assert_never
 from cc2.arith import temporal
 from cc2.arith.resource import exact
 from cc2.compiler.analysis.limits import MAX_FACTS_TO_ENUMERATE, Undecided
-from cc2.compiler.analysis.smt.encoder import LazyDict, StateEncoder, SymbolicFact, SymbolicHistory
+from cc2.compiler.analysis.smt.encoder import StateEncoder
 from cc2.compiler.analysis.smt.solver import UNKNOWN, Kleene, Term, all_of, any_of, decided, kleene_and, kleene_or, not_
+from cc2.compiler.analysis.smt.state import LazyDict, SymbolicFact, SymbolicHistory
 from cc2.compiler.analysis.smt.values import NO_HISTORY, WELL_TYPED, SymbolicValue, number
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Capability, Clause
