@@ -63,12 +63,12 @@ class Store:
         """Opens a file path or a database URL, and upgrades an older store. `lock_timeout` is in seconds."""
         store = cls(_backend_for(str(location), create, lock_timeout))
         try:
-            with store.read() as tx:
+            with store._transaction(write=False) as tx:
                 found = schema.stored_format(tx, store.name)
             if found is None and not create:
                 raise StoreNotFound(store.name)
             if found != schema.known_formats()[-1]:
-                with schema.UPGRADE_LOCK, store.write() as tx:
+                with schema.UPGRADE_LOCK, store._transaction(write=True) as tx:
                     store.created = schema.upgrade(tx)
         except BaseException:
             store._backend.close()
