@@ -17,7 +17,7 @@ def test_of_racing_answers_one_counts(server, desk):
     agent = desk.agent()
     run = desk.start(agent, 900)
     (item,) = [item for item in server.api.get("/api/inbox?limit=500").json()["items"] if item["run"]["id"] == run.id]
-    assert item["rules"][0]["source"]["lit"] == 9 and "kept" not in item["step"]
+    assert item["rules"][0]["source"]["lit"] == 9 and not {"kept", "notes"} & item["step"].keys()
     body = {"reason": "fine", "reviewer": "ada", "arguments": {"order": agent, "amount": 300}}
     with ThreadPoolExecutor(4) as pool:
         address = f"/api/inbox/{item['step']['id']}/approve"
