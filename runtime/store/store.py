@@ -97,9 +97,7 @@ class Store:
         with backend.translating_errors(), backend.transaction(write) as connection:
             tx = Transaction(backend, connection)
             yield tx
-            if tx.failed:
-                # PostgreSQL would answer the COMMIT by rolling back, with no error.
-                raise backend.failure("rolled a transaction back, because one of its statements failed")
+            tx.require_intact()
 
     async def call(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Runs a function that uses the store, on a thread unless there is no disk or network to wait for."""

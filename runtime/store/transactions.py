@@ -31,13 +31,12 @@ class Transaction:
     Only code in `store/` runs statements on it. Other code passes it to repositories, takes locks and reads the clock.
     """
 
-    __slots__ = ("_backend", "_locks", "connection", "failed", "kind")
+    __slots__ = ("_backend", "_failed", "_locks", "connection", "kind")
 
     def __init__(self, backend: Backend, connection: Connection) -> None:
         self.kind = backend.kind
         self.connection = connection
-        # Whether a statement has failed, after which the transaction cannot commit.
-        self.failed = False
+        self._failed = False
         self._backend = backend
         self._locks: set[tuple[str, bool]] = set()
 
@@ -95,20 +94,30 @@ class Transaction:
         try:
             return list(result.fetchall())
         except DBAPIError as error:
-            self.failed = True
+            self._failed = True
             raise self._backend.explain(error) from None
 
     def one(self, statement: Runnable, /, **parameters: Any) -> Any:
         rows = self.all(statement, **parameters)
         return rows[0] if rows else None
 
+    def require_intact(self) -> None:
+        """Raises if a statement has failed, even one whose error was caught.
+
+        PostgreSQL would answer the COMMIT by rolling back, with no error. SQLite may have rolled back already, and
+        would commit each later statement by itself.
+        """
+        if self._failed:
+            raise self._backend.failure("rolled a transaction back, because one of its statements failed")
+
     def _execute(self, statement: Runnable, parameters: Any) -> CursorResult[Any]:
+        self.require_intact()
         if isinstance(statement, Insert):
             statement = statement.by_dialect[self._backend.dialect]
         try:
             return self.connection.execute(statement, parameters)
         except DBAPIError as error:
-            self.failed = True
+            self._failed = True
             raise self._backend.explain(error) from None
         except OverflowError:
             raise StoreError(f"a number is too large for the store {self._backend.name}") from None

@@ -52,6 +52,8 @@ class _Sqlite(Backend):
         if not self._lock.acquire(timeout=self.lock_timeout):
             raise self.locked()
         try:
+            if self.closed:
+                raise self.failure("is closed")
             self._writer = self._writer or self._writer_engine.connect()
             database: Any = self._writer.connection.dbapi_connection
             if write:

@@ -59,6 +59,14 @@ def test_postgresql_never_reports_a_commit_that_it_rolled_back(postgres_url):
             tx.run(text("SELECT 1 / 0"))
 
 
+def test_nothing_is_written_after_a_statement_has_failed(store):
+    with pytest.raises(StoreError, match="rolled"), store.write() as tx:
+        with pytest.raises(DuplicateRow):
+            tx.run(insert_row(BLOBS), digest=blobs.put(tx, "before"), content="again")
+        blobs.put(tx, "after")
+    assert not holds(store, "before") and not holds(store, "after")
+
+
 def test_a_locked_store_fails_closed_and_recovers(store_url):
     with Store.open(store_url) as holder, Store.open(store_url, lock_timeout=0.2) as store:
         with holder.write() as held:
