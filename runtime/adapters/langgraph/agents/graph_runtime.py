@@ -90,15 +90,15 @@ class GraphRuntime(ABC):
             )
 
     async def stop_run(self, context: HarnessRunContext) -> None:
-        """The run is about to end short of its graph's end, and still holds its thread."""
-        if not self._has_own_thread(context) and context.thread_id is not None:
+        """Answers the model's open tool calls, when a run that failed or was abandoned still holds its thread."""
+        if context.thread_id is not None:
             thread = await self._thread(context)
             if self.checkpointer is not None:
                 await thread.require_tenant(context)
             await answer_dangling_tool_calls(thread.graph, thread.config, context)
 
     async def forget_run(self, context: HarnessRunContext) -> None:
-        """The run's end has been stored."""
+        """Deletes the checkpoints of a run that had no thread, once its end has been stored."""
         if self._has_own_thread(context):
             await (await checkpoints_for(context)).forget(OWN_THREAD + context.run_id)
 
@@ -134,7 +134,7 @@ class GraphRuntime(ABC):
     async def _graph_input(
         self, thread: GraphThread, request: AgentRequest, context: HarnessRunContext
     ) -> tuple[Any, Any]:
-        """What to give the graph, and what its tools' own interrupts have been answered."""
+        """The graph's input, and the answers that its tools' own interrupts have had."""
         checkpoint = await thread.checkpoint_of(context.run_id) if request.resuming else None
         if checkpoint is None or thread.saver is None:
             start = self.start_state(request, context)
@@ -169,7 +169,7 @@ class GraphRuntime(ABC):
             stream_mode=read,
             durability=durability if thread.saver else None,
         )
-        values, held = None, []
+        values, after_result = None, []
         interrupts: dict[str | None, Interrupt | None] = {}
         async with aclosing(chunks):
             with guarding_raw_tools():
@@ -181,12 +181,12 @@ class GraphRuntime(ABC):
                     if mode == "values" and not (pausing and len(chunk) == 1):
                         values = chunk
                     if mode in modes and pausing:
-                        held.append(AgentEvent(mode, chunk))
+                        after_result.append(AgentEvent(mode, chunk))
                     elif mode in modes:
                         yield AgentEvent(mode, chunk)
         await run.wait_for_calls()
         asked = tuple(AgentInterrupt(each and each.value, name) for name, each in interrupts.items())
         yield AgentEvent(RESULT, AgentResult(output=self.output_of(thread.graph, values), interrupts=asked))
         # Only now, so that a caller who stops reading at an interrupt finds the run paused.
-        for event in held:
+        for event in after_result:
             yield event

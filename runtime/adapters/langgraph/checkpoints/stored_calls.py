@@ -16,5 +16,5 @@ def checkpoint_id(state: StateSnapshot) -> str:
 
 async def calls_since(context: HarnessRunContext, state: StateSnapshot) -> list[StepRecord]:
     """Every call of the run that wrote the checkpoint, and of the runs after it, in order."""
-    since = (state.metadata or {}).get(RUN_ID, "")
+    since = str((state.metadata or {}).get(RUN_ID, ""))
     return await context.store.aread(lambda tx: to_steps(tx, steps.calls_on_thread(tx, context.thread_id, since)))

@@ -66,14 +66,14 @@ class CallKeys(BaseCallbackHandler):
     ) -> CallKey:
         """Equal calls are numbered in the order in which one attempt at the task makes them."""
         task, configurable = self.task(config), config["configurable"]
-        made, form = (task, actor, tool, stable_form(call_id or None)), stable_form(arguments)
-        exact = digest(*made, form, *self._context.salt)
+        origin, form = (task, actor, tool, stable_form(call_id or None)), stable_form(arguments)
+        exact = digest(*origin, form, *self._context.salt)
         attempt = _compat.attempt_of(config)
         number = self._count(exact, attempt)
-        name, first = digest(exact, number), False
+        place, first = digest(exact, number), False
         if (without_ids := without_generated(form)) is not None:
-            similar = digest(*made, without_ids, *self._context.salt)
-            name, first = name[:-SHARED_DIGITS] + similar[-SHARED_DIGITS:], self._count(similar, attempt) == 1
+            similar = digest(*origin, without_ids, *self._context.salt)
+            place, first = place[:-SHARED_DIGITS] + similar[-SHARED_DIGITS:], self._count(similar, attempt) == 1
         # A call from inside a tool answers nothing in the graph's own messages.
         checkpoint = "" if ENCLOSING_CALL in configurable else _compat.root_checkpoint_id(config)
         if self._context.calls.resumed:
@@ -81,19 +81,19 @@ class CallKeys(BaseCallbackHandler):
             if step := older.take(tasks, actor, tool, call_id, arguments, attempt=attempt, number=number):
                 return CallKey(step.notes.place or "", checkpoint, step.id)
         if first and not self._context.calls.gate(actor).capability(tool).repeatable:
-            await self._refuse_regenerated(name)
+            await self._refuse_regenerated(place)
         if without_ids is not None:
-            self._places_by_suffix[name[-SHARED_DIGITS:]].add(name)
-        return CallKey(name, checkpoint)
+            self._places_by_suffix[place[-SHARED_DIGITS:]].add(place)
+        return CallKey(place, checkpoint)
 
-    def _count(self, name: str, attempt: Hashable) -> int:
-        self._seen[name, attempt] += 1
-        return self._seen[name, attempt]
+    def _count(self, key: str, attempt: Hashable) -> int:
+        self._seen[key, attempt] += 1
+        return self._seen[key, attempt]
 
-    async def _refuse_regenerated(self, name: str) -> None:
+    async def _refuse_regenerated(self, place: str) -> None:
         """Fails the run if an earlier attempt at the task made this call with another id or time as an argument."""
-        earlier = set(self._places_by_suffix[name[-SHARED_DIGITS:]])
-        for step in await self._steps() if earlier and name not in earlier else ():
+        earlier = set(self._places_by_suffix[place[-SHARED_DIGITS:]])
+        for step in await self._steps() if earlier and place not in earlier else ():
             if step.notes.place in earlier and step.state in MAY_HAVE_RUN:
                 self._context.calls.stop(
                     f"a node that ran again would repeat {step.id}: it calls {step.tool} with only an id or a time "
@@ -119,8 +119,8 @@ class CallKeys(BaseCallbackHandler):
     async def _older_keys(self) -> OlderCallKeys:
         if self._older is None:
             steps = await self._steps()
-            for name in (step.notes.place or "" for step in steps):
-                self._places_by_suffix[name[-SHARED_DIGITS:]].add(name)
+            for place in (step.notes.place or "" for step in steps):
+                self._places_by_suffix[place[-SHARED_DIGITS:]].add(place)
             # Another call may have read them meanwhile, and taken one.
             self._older = self._older or OlderCallKeys(steps)
         return self._older

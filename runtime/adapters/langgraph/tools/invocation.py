@@ -52,6 +52,7 @@ class ToolInvocation:
                 self._graph_run.secret_arguments.add(value)
         self._validated: dict[str, Any] = {}
         self._reply: Reply | None = None
+        # Whether the tool itself has begun to run.
         self.started = False
 
     async def run(self, key: CallKey | None = None) -> tuple[CallResult, Reply]:
@@ -150,8 +151,8 @@ class ToolInvocation:
                 variables.run(TOOL_GUARD.set, guard)
                 running = self._runners[self._tool].reply({**arguments, **injected}, config, self._manager)
                 reply = await asyncio.create_task(running, context=variables)
-        except ParentCommand as handover:
-            reply = Reply(handover.args[0], for_parent=True)
+        except ParentCommand as command:
+            reply = Reply(command.args[0], for_parent=True)
         except GraphInterrupt as interrupt:
             raise GraphInterrupt(interrupts.with_ids(interrupt.args[0])) from None
         self._reply, returned = for_the_store(reply, self._graph_run.masked)

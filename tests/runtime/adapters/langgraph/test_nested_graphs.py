@@ -87,9 +87,15 @@ async def test_a_retry_and_then_a_resume_repeat_no_call(payments, checkpointers)
     assert await payments(build) == [5, 6, 6, 5, 500]
 
 
-async def test_a_retried_subgraph_does_not_ask_its_model_again(payments):
+@pytest.mark.parametrize("options", [{}, {"timeout": 60}], ids=["plain", "with a timeout"])
+async def test_a_retried_subgraph_does_not_ask_its_model_again(payments, options):
     def build(tools):
-        return nested(in_sequence(asking_for(5), ToolNode(tools), failing_once()), [None], retry_policy=AT_ONCE)
+        inner = in_sequence(asking_for(5), ToolNode(tools), failing_once()).compile()
+
+        async def node(state):
+            await inner.ainvoke(state, {"callbacks": []})
+
+        return around(node if options else inner, retry_policy=AT_ONCE, **options)
 
     assert await payments(build) == [5]
 

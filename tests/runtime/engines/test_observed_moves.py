@@ -5,11 +5,11 @@ import threading
 import pytest
 from langgraph.types import interrupt
 
+from cc2 import Harness
 from cc2.runtime.operations import run_control
 from cc2.runtime.runs.dispatch import journal
 from cc2.runtime.runs.errors import RunFailed
-from cc2.testing import TestHarness
-from tests.runtime.adapters.graphs import approve
+from tests.runtime.engines.shared import approve, with_langgraph
 
 HARBOUR = """
 fact [:sailed, :chained, :greeted]
@@ -44,7 +44,7 @@ async def port(store, publish):
     async def unchain():
         done.append("unchain")
 
-    async with TestHarness(store=store) as harness:
+    async with Harness(store=store) as harness:
         harness.install_tools(sail, unchain)
         await publish(harness, HARBOUR)
         yield harness, done
@@ -124,6 +124,7 @@ async def resumed_after(move, harness, done):
     return await harness.runs.resume(paused.run_id, resume="yes")
 
 
+@with_langgraph
 async def test_a_move_comes_before_an_interrupted_step_starts_again(port):
     harness, done = port
     with pytest.raises(RunFailed, match="is denied"):
@@ -131,12 +132,14 @@ async def test_a_move_comes_before_an_interrupted_step_starts_again(port):
     assert done == []
 
 
+@with_langgraph
 async def test_an_interrupted_step_goes_on_after_a_move_that_does_not_bar_it(port):
     harness, done = port
     result = await resumed_after("wave", harness, done)
     assert done == ["sail"] and result.output["ending"] == "won" and result.facts["greeted"]
 
 
+@with_langgraph
 async def test_a_move_that_commits_while_the_step_waits_for_its_lock_comes_first(port, monkeypatch):
     harness, done = port
     saved, committing, observers = threading.Event(), threading.Event(), []
