@@ -1,1 +1,4 @@
-"""Text to proved plans. Nothing here reads a file, a clock or the network, except to time a proof."""
+"""The compiler: from source text to checked and proved plans. Start with `pipeline.compile_program`.
+
+It reads no user file, clock or network, except to time a proof.
+"""

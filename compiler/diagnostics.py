@@ -1,4 +1,4 @@
-"""The one record for everything the compiler has to say about a program."""
+"""Errors and warnings about a program."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,13 +8,18 @@ from .source import Span
 
 @dataclass(frozen=True, slots=True)
 class Related:
+    """Another place that a diagnostic refers to, such as the first of two declarations."""
+
     span: Span
     label: str
 
 
 @dataclass(frozen=True, slots=True)
 class Diagnostic:
-    """`code` is a stable snake_case name for the kind of fault; `notes` are further lines, such as a trace."""
+    """One error or warning.
+
+    `code` is a stable snake_case name for the kind of fault; `notes` are further lines, such as a trace.
+    """
 
     severity: Literal["error", "warning"]
     code: str

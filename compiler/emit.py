@@ -55,7 +55,7 @@ def documents(compilation: Compilation, *, sources: bool = True) -> Document:
 
 
 def _relative(paths: list[str]) -> Files:
-    """From the folder that holds them all, so that the output does not depend on where a checkout lies."""
+    """Each path from the folder that holds them all, so that output does not depend on where a checkout is."""
     levels = zip(*(PurePath(path).parent.parts for path in paths), strict=False)
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
     return {path: "/".join(PurePath(path).parts[shared:]) for path in paths}
@@ -79,7 +79,7 @@ def _spec(agent: AgentPlan) -> Document:
 
 
 def _composition(composition: Composition) -> Document:
-    """Config and metadata are given by key, never by value."""
+    """A composition as JSON. Config and metadata are given by key, never by value."""
     plugins = composition.plugins
     return {
         "capabilities": composition.capability_view,
@@ -158,7 +158,7 @@ def _sorted(lines: Iterable[Document]) -> list[Document]:
 
 
 def _proof(proof: Proof) -> Document:
-    """Less its reasons and sample plays, which follow how the program was written and not only what it means."""
+    """A proof as JSON, without its reasons and sample plays, which depend on how the program was written."""
     entry = {key: value for key, value in summary(proof).items() if key != "strategy"}
     gates = [{key: gate[key] for key in ("gate", "rung", "status")} for gate in entry["gates"]]
     return entry | {"gates": gates, "owners": dict(sorted(proof.owners.items()))}

@@ -20,5 +20,5 @@ MAX_NAME_CHARACTERS = 255
 MAX_SYNTAX_ERRORS = 20
 MAX_DIAGNOSTICS = 1_000
 
-# Letters of unknown names times the names that they were held against. Past it, errors give no nearest name.
+# Letters of unknown names times the names that they were compared with. Past it, errors give no nearest name.
 MAX_SUGGESTION_WORK = 500_000

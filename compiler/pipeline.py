@@ -19,7 +19,10 @@ from .syntax.parser import parse
 
 @dataclass(frozen=True, slots=True)
 class Compilation:
-    """`program` is None after a source error. With a program, any error is a gate that failed or is undecided."""
+    """The result of compiling.
+
+    `program` is None after a source error. With a program, any error is a gate that failed or is undecided.
+    """
 
     sources: tuple[Source, ...]
     program: Program | None
@@ -53,7 +56,7 @@ class CompileError(BadInput):
 
 
 class AnalysisCache:
-    """Pass one to each `analyze` of a changing program, and only what an edit can affect is checked again.
+    """Results of an earlier `analyze`, so that the next one checks only what an edit can affect.
 
     It holds the files of the last call alone, and serves one call at a time.
     """
@@ -67,7 +70,7 @@ class AnalysisCache:
 
 def analyze(sources: Sequence[Source], *, cache: AnalysisCache | None = None) -> Compilation:
     """Parses, checks and lowers, but proves nothing."""
-    if refusals := _unfit(sources):
+    if refusals := _size_and_name_errors(sources):
         return Compilation(tuple(sources), None, tuple(refusals))
     cache = cache or AnalysisCache()
     ordered = sorted(sources, key=lambda source: source.path)
@@ -130,7 +133,7 @@ def _documents(sources: Sequence[Source]) -> dict[str, CheckedFile]:
     return {source.path: CheckedFile(source, outline_of(read[source.path])) for source in sources}
 
 
-def _unfit(sources: Sequence[Source]) -> list[Diagnostic]:
+def _size_and_name_errors(sources: Sequence[Source]) -> list[Diagnostic]:
     """Refuses, before any parsing, what is too large, and two files under one name."""
     refusals = []
     total, paths = 0, set()

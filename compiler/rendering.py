@@ -1,4 +1,4 @@
-"""The one renderer of diagnostics: for a terminal, as JSON, and as GitHub annotations."""
+"""Renders diagnostics for a terminal, as JSON, and as GitHub annotations."""
 
 import re
 import unicodedata
@@ -61,7 +61,7 @@ def render_diagnostics(diagnostics: Iterable[Diagnostic], sources: Sequence[Sour
 
 
 def place(span: Span) -> str:
-    """A span at line 0 stands for a whole file."""
+    """A span as text. A span at line 0 stands for a whole file."""
     return f"{span.file}:{span.line}:{span.column}" if span.line else span.file
 
 
@@ -112,6 +112,6 @@ def _underlined(line: str, span: Span) -> tuple[str, int, int]:
 
 
 def _width(text: str) -> int:
-    """In terminal cells."""
+    """The width of the text in terminal cells."""
     visible = (character for character in text if unicodedata.category(character) not in ("Mn", "Me", "Cf"))
     return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in visible)

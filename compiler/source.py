@@ -1,4 +1,4 @@
-"""Source text and places in it."""
+"""Source files, and positions in them."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ class Source:
 
 @dataclass(frozen=True, slots=True, order=True)
 class Span:
-    """A stretch of a file. Lines and columns count from 1, and `end_column` is one past the last character."""
+    """A range in a file. Lines and columns count from 1, and `end_column` is one past the last character."""
 
     file: str
     line: int

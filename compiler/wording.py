@@ -1,4 +1,4 @@
-"""Pieces of the sentences in which faults are told."""
+"""Helpers for the wording of error messages."""
 
 from collections.abc import Iterable, Sequence
 
@@ -6,7 +6,7 @@ from .limits import MAX_NAME_CHARACTERS
 
 
 def nearest(word: str, candidates: Iterable[str]) -> str | None:
-    """The candidate that the word is most likely a slip for, whatever its case, if any is near enough."""
+    """The candidate that the word is most likely a misspelling of, whatever its case, if any is near enough."""
     from difflib import get_close_matches
 
     by_folded = {candidate.casefold(): candidate for candidate in candidates}

@@ -1,4 +1,4 @@
-"""The state of checking one part of a file: what it found, and what it looked up."""
+"""The checker's context for one part of a file: it resolves names and collects diagnostics."""
 
 from collections.abc import Collection, Iterable
 from itertools import chain
@@ -31,6 +31,8 @@ class Reference(NamedTuple):
 
 
 class Checker:
+    """Resolves names and reports errors. It records each look-up, so that an unaffected result can be reused."""
+
     def __init__(self, file: SyntaxFile, names: SymbolTable) -> None:
         self.file, self.names = file, names
         self.span = file.span
@@ -123,12 +125,12 @@ class Checker:
         return False
 
     def scopes_along(self, path: str) -> list[DeclaredTools]:
-        return [holdings for step in lineage(path) if (holdings := self.lookup("scope", step))]
+        return [declared for step in lineage(path) if (declared := self.lookup("scope", step))]
 
     def agent_tools(self, agent: DeclaredTools) -> Toolbox:
-        """Its capabilities and those of its scopes, and the tools that every view on its path lets through."""
+        """An agent's tools: its own and its scopes' capabilities, and those that every view on its path lists."""
         along = [*self.scopes_along(agent.path or "/"), agent]
-        views = [holdings.view for holdings in along if holdings.view is not None]
+        views = [declared.view for declared in along if declared.view is not None]
         return gather_tools(along, sorted(frozenset.intersection(*views)) if views else ())
 
     def tools_of(self, agent: str) -> Toolbox:
@@ -137,6 +139,6 @@ class Checker:
         return self._toolboxes[agent]
 
     def scope_tools(self, path: str) -> Toolbox:
-        """All that a clause of the scope could come to judge."""
+        """The tools that a clause of the scope could judge."""
         reach = [*self.scopes_along(path), *(self.lookup("below", path) or ())]
-        return gather_tools(reach, sorted({name for holdings in reach for name in holdings.view or ()}))
+        return gather_tools(reach, sorted({name for declared in reach for name in declared.view or ()}))

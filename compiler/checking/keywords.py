@@ -1,10 +1,10 @@
-"""The keywords: where each may stand, and what it takes."""
+"""The keywords of the language: where each may appear, and which arguments and options it takes."""
 
 from typing import Literal, NamedTuple
 
 
 class KeywordForm(NamedTuple):
-    """`options` is None when any key will do."""
+    """The shape of a statement. `options` is None when any key will do."""
 
     example: str
     arguments: tuple[int, ...] = (1,)

@@ -1,4 +1,4 @@
-"""The table of a whole program's names, which is all that one file can see of the others."""
+"""The symbol table of a whole program, which is all that one file can see of the others."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,9 +19,11 @@ Toolbox: TypeAlias = Mapping[str, Sequence[ToolSignature]]
 
 
 class SymbolTable:
-    """`tables` maps a kind and a name to a value that holds no position, so equal values check alike.
+    """Every declared name, by kind.
 
-    A fact, coalition or test is True, an actor or scope its `Holdings`, and a rule or pipeline its expansion once
+    `tables` maps a kind and a name to a value that holds no position, so equal values check alike.
+
+    A fact, coalition or test is True, an actor or scope its `DeclaredTools`, and a rule or pipeline its expansion once
     that is known. "capability" and "viewed" hold the tools that anyone declares or lists.
     """
 
@@ -43,7 +45,7 @@ class SymbolTable:
         return self.tables[kind].get(name)
 
     def _define(self, outline: FileOutline, definition: Definition) -> None:
-        kind, name, holdings = definition.kind, definition.name, definition.holdings
+        kind, name, declared = definition.kind, definition.name, definition.declared
         entry = (outline, definition)
         first = self.definitions.setdefault((_NAMESPACES.get(kind, kind), name), entry)
         if first is not entry:
@@ -51,13 +53,13 @@ class SymbolTable:
             hint = "merge the two blocks" if kind == "scope" else "remove or rename one of them"
             self._clash("duplicate", f"`{shown}` is declared twice", entry, first, hint)
             return
-        self.tables[kind][name] = holdings or True
-        if holdings:
-            self.tables["capability"].update(dict.fromkeys(holdings.capabilities, True))
-            self.tables["viewed"].update(dict.fromkeys(holdings.view or (), True))
-            if kind == "agent" and (owner := self._owners.setdefault(holdings.path, entry)) is not entry:
-                message = f'`{show_atom(name)}` would be the second owner of the scope "{holdings.path}"'
-                hint = f'give each agent a path of its own below it, as in `scope: "{holdings.path}/{name}"`'
+        self.tables[kind][name] = declared or True
+        if declared:
+            self.tables["capability"].update(dict.fromkeys(declared.capabilities, True))
+            self.tables["viewed"].update(dict.fromkeys(declared.view or (), True))
+            if kind == "agent" and (owner := self._owners.setdefault(declared.path, entry)) is not entry:
+                message = f'`{show_atom(name)}` would be the second owner of the scope "{declared.path}"'
+                hint = f'give each agent a path of its own below it, as in `scope: "{declared.path}/{name}"`'
                 self._clash("second_owner", message, entry, owner, hint)
 
     def _clash(
@@ -73,17 +75,17 @@ class SymbolTable:
         self.diagnostics.append(Diagnostic("error", code, message, here, hint, (related,)))
 
     def _index_by_ancestor(self) -> None:
-        """For each declared scope, the holdings of the agents and scopes at or below it."""
+        """For each declared scope, the declared tools of the agents and scopes at or below it."""
         below = self.tables["below"] = {path: [] for path in self.tables["scope"]}
-        for holdings in (*self.tables["scope"].values(), *self.tables["agent"].values()):
-            for path in lineage(holdings.path):
+        for declared in (*self.tables["scope"].values(), *self.tables["agent"].values()):
+            for path in lineage(declared.path):
                 if path in below:
-                    below[path].append(holdings)
+                    below[path].append(declared)
 
 
-def gather_tools(holdings: Iterable[DeclaredTools], viewed: Iterable[str]) -> Toolbox:
+def gather_tools(declared: Iterable[DeclaredTools], viewed: Iterable[str]) -> Toolbox:
     tools: dict[str, list[ToolSignature]] = {name: [] for name in viewed}
-    for held in holdings:
+    for held in declared:
         for name, signature in held.capabilities.items():
             tools.setdefault(name, []).append(signature)
     return tools

@@ -1,4 +1,4 @@
-"""What one file declares, read without judging it. Faults are reported when the declarations are lowered."""
+"""Lists what one file declares, without checking it. Errors are reported when the declarations are lowered."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ _TAKE_A_RULE = {"call"} | {name for name, each in CALLABLE.items() if any(p.role
 
 
 class ToolSignature(NamedTuple):
-    """A capability as others see it. `holder` is an actor's name or a scope's path."""
+    """The argument types of a capability. `holder` is an actor's name or a scope's path."""
 
     holder: str
     arguments: Mapping[str, str] | None
@@ -33,16 +33,21 @@ class DeclaredTools(NamedTuple):
 
 
 class Definition(NamedTuple):
+    """One declared name, and the statement that declares it."""
+
     kind: Kind
     name: str
     place: Node
     statement: CallNode
-    holdings: DeclaredTools | None = None
+    declared: DeclaredTools | None = None
 
 
 @dataclass(frozen=True)
 class FileOutline:
-    """`capabilities` gives the place of each by holder and name, and `mentions` the names in each rule or pipeline."""
+    """The declarations of one file.
+
+    `capabilities` gives the place of each by holder and name, and `mentions` the names in each rule or pipeline.
+    """
 
     file: SyntaxFile
     definitions: list[Definition] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""Checks a whole program, doing again only what an edit can have changed."""
+"""Checks a whole program incrementally: only what an edit can have changed is checked again."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ _REST = -1
 
 
 class CheckedPart(NamedTuple):
-    """The result of checking a part of a file. It stands for as long as its look-ups give the same answers."""
+    """The result of checking a part of a file. It is valid while its look-ups give the same answers."""
 
     value: Any
     diagnostics: list[Diagnostic]
@@ -29,20 +29,22 @@ class CheckedPart(NamedTuple):
     expansion: int
     reusable: bool
 
-    def stands(self, names: SymbolTable) -> bool:
+    def is_current(self, names: SymbolTable) -> bool:
         within_limit = self.expansion <= names.expansion_left
         return self.reusable and within_limit and all(names.get(*key) == was for key, was in self.looked_up.items())
 
 
 @dataclass(frozen=True)
 class CheckedFile:
+    """A file with the cached results of checking its parts."""
+
     source: Source
     outline: FileOutline
     parts: dict[int, CheckedPart] = field(default_factory=dict)
 
 
 def check_program(files: Sequence[CheckedFile]) -> tuple[Program, list[Diagnostic]]:
-    """The program is of use only if there is no error. The parts of each file are brought up to date."""
+    """The program, which is valid only if no diagnostic is an error. Updates each file's cached parts."""
     names = SymbolTable([file.outline for file in files])
     diagnostics = [*(found for file in files for found in file.outline.file.diagnostics), *names.diagnostics]
     by_path = {file.source.path: file for file in files}
@@ -64,7 +66,7 @@ def check_program(files: Sequence[CheckedFile]) -> tuple[Program, list[Diagnosti
 
 def _checked(file: CheckedFile, key: int, names: SymbolTable, work: Callable[[Checker], Any]) -> CheckedPart:
     part = file.parts.get(key)
-    if part and part.stands(names):
+    if part and part.is_current(names):
         names.expansion_left -= part.expansion
         return part
     checker = Checker(file.outline.file, names)

@@ -1,7 +1,7 @@
 """Reads statements, their options and plain values, and reports those of the wrong shape."""
 
 from collections.abc import Collection, Iterable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from ..limits import MAX_NAME_CHARACTERS, MAX_NESTING
 from ..semantics.printing import show_atom
@@ -118,13 +118,12 @@ def name(checker: Checker, node: Node) -> str | None:
 
 
 def _atom_hint(node: Node) -> str:
-    match node:
-        case tree.NameNode() | tree.CallNode() | tree.CaptureNode():
-            return f"write `{show_atom(node.name)}`"
-        case tree.AccessNode(tree.AtomNode(first) | tree.NameNode(first), keys):
-            return f"write `{show_atom('.'.join((first, *keys)))}`"
-        case tree.LiteralNode(int() | float() as value) if not isinstance(value, bool):
-            return f'write it in quotes: `"{value}"`'
+    if isinstance(node, tree.NameNode | tree.CallNode | tree.CaptureNode):
+        return f"write `{show_atom(node.name)}`"
+    if isinstance(node, tree.AccessNode) and isinstance(node.base, tree.AtomNode | tree.NameNode):
+        return f"write `{show_atom('.'.join((node.base.name, *node.keys)))}`"
+    if isinstance(node, tree.LiteralNode) and type(node.value) in (int, float):
+        return f'write it in quotes: `"{node.value}"`'
     return "write an atom, such as `:name`"
 
 
@@ -177,10 +176,10 @@ def number(
     checker: Checker, node: Node, what: str, *, least: int | None = 0, most: int | None = None, whole: bool = False
 ) -> int | float:
     """The number, or 0 after an error."""
-    match node:
-        case tree.LiteralNode(int() | float() as value) if type(value) is int or (type(value) is float and not whole):
-            if (least is None or value >= least) and (most is None or value <= most):
-                return value
+    value: Any = node.value if isinstance(node, tree.LiteralNode) else None
+    is_number = type(value) is int or (type(value) is float and not whole)
+    if is_number and (least is None or value >= least) and (most is None or value <= most):
+        return cast(float, value)
     bounds = "" if least is None else f" of {least} or more" if most is None else f" from {least} to {most:,}"
     example = "0.9" if most == 1 else "3"
     message = f"{what} must be a {'whole ' * whole}number{bounds}"

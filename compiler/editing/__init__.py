@@ -1,1 +1,1 @@
-"""What an editor asks of a program: formatting, hover and completion."""
+"""Editor features for the language server and the playground: `formatting`, `hover` and `completion`."""

@@ -19,7 +19,7 @@ _HUGS_PREVIOUS = _CLOSERS | {"_COMMA", "FIELD"}
 _ENDS_STATEMENT = _CLOSERS | {"ATOM", "STRING", "NUMBER", "CONSTANT", "CAPTURE", "NAME", "FIELD", "END"}
 
 
-class _Word(NamedTuple):
+class _SpacedToken(NamedTuple):
     """A token with what stands before it. `lines` holds the comment, or "", of each line of that gap."""
 
     kind: str
@@ -29,7 +29,7 @@ class _Word(NamedTuple):
 
 
 @dataclass
-class _Nest:
+class _OpenBracket:
     """An open block or bracket: the indent of its closer, and of a statement or item inside it."""
 
     is_block: bool
@@ -41,15 +41,15 @@ def format_source(source: Source) -> str:
     file = parse(source)
     if file.diagnostics:
         raise CompileError(Compilation((source,), None, file.diagnostics))
-    layout = _Layout()
-    for previous, word in pairwise([_Word("START", "", [""], False), *_words(file)]):
+    layout = _Writer()
+    for previous, word in pairwise([_SpacedToken("START", "", [""], False), *_spaced_tokens(file)]):
         layout.add(previous, word)
     text = "".join(layout.parts).strip("\n")
     return text and text + "\n"
 
 
-def _words(file: SyntaxFile) -> list[_Word]:
-    words: list[_Word] = []
+def _spaced_tokens(file: SyntaxFile) -> list[_SpacedToken]:
+    words: list[_SpacedToken] = []
     position, after_break = 0, False
 
     def add(kind: str, text: str, start: int) -> None:
@@ -57,7 +57,7 @@ def _words(file: SyntaxFile) -> list[_Word]:
         lines = ["".join(line.partition("#")[1:]).rstrip() for line in gap]
         if kind in _CLOSERS and len(lines) == 1 and words[-1].kind == "_COMMA":
             lines = words.pop().lines
-        words.append(_Word(kind, text, lines, after_break))
+        words.append(_SpacedToken(kind, text, lines, after_break))
 
     for token in tokens(file):
         if token.type == "_BREAK":
@@ -71,13 +71,15 @@ def _words(file: SyntaxFile) -> list[_Word]:
     return words
 
 
-class _Layout:
+class _Writer:
+    """Writes tokens one at a time, choosing the spaces and indentation before each."""
+
     def __init__(self) -> None:
         self.parts: list[str] = []
-        self._nests = [_Nest(is_block=True, outer=0, inner=0)]
+        self._nests = [_OpenBracket(is_block=True, outer=0, inner=0)]
         self._indent = 0
 
-    def add(self, previous: _Word, word: _Word) -> None:
+    def add(self, previous: _SpacedToken, word: _SpacedToken) -> None:
         nest = self._nests[-1]
         closes = word.kind in _CLOSERS or word.kind in ("END", "EOF")
         opened = previous.kind in _OPENERS or previous.kind in ("DO", "START")
@@ -96,9 +98,9 @@ class _Layout:
             self.parts.append(" ")
         self.parts.append(word.text)
         if word.kind == "DO":
-            self._nests.append(_Nest(is_block=True, outer=nest.inner, inner=nest.inner + _INDENT))
+            self._nests.append(_OpenBracket(is_block=True, outer=nest.inner, inner=nest.inner + _INDENT))
         elif word.kind in _OPENERS:
-            self._nests.append(_Nest(is_block=False, outer=self._indent, inner=self._indent + _INDENT))
+            self._nests.append(_OpenBracket(is_block=False, outer=self._indent, inner=self._indent + _INDENT))
         elif closes:
             self._nests.pop()
 

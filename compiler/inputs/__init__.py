@@ -1,1 +1,1 @@
-"""The JSON files that a program may hold, read into the syntax tree of .cc2."""
+"""Translates a program's JSON files (coalitions, CC1 agents and contracts) to .cc2 syntax. Start with `documents`."""

@@ -1,4 +1,4 @@
-"""A CC1 `ampersand.json`, as an agent and a coalition of that agent alone."""
+"""Translates a CC1 `ampersand.json` to an agent, and a coalition of that agent alone."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -16,7 +16,7 @@ _FAULTS_SHOWN = 8
 
 
 def ampersand(document: JsonField, contracts: Mapping[str, Contract]) -> tuple[list[Node], tree.ProseNode | None]:
-    """The declarations, and why the contracts make the pipelines 0̲, if they do."""
+    """The declarations, and why the contracts make the pipelines infeasible, if they do."""
     fields = document.fields(_REQUIRED, ("governance", "pipelines", "provenance", "$schema"))
     if not fields.keys() >= set(_REQUIRED):
         return [], None
@@ -89,7 +89,7 @@ def _behavior(flow: Flow) -> Node:
 
 
 def _goal(steps: Sequence[FlowStep], done: Mapping[str, tree.AtomNode], at: Node) -> list[Node]:
-    """To complete every pipeline, one after another."""
+    """The coalition's goal, which is to complete every pipeline, one after another."""
     if not steps:
         return [call("ensure", at, tree.LiteralNode(True, at.start, at.end))]
     goal = joined("and", [named(fact.name, fact) for _, fact in sorted(done.items())])

@@ -1,4 +1,4 @@
-"""Makes syntax nodes that stand at a place in a JSON file."""
+"""Constructors of syntax nodes whose position is that of a value in a JSON file."""
 
 from collections.abc import Iterable, Sequence
 

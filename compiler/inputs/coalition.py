@@ -1,4 +1,4 @@
-"""Coalition JSON, as the `coalition` block that it stands for."""
+"""Translates coalition JSON to a `coalition` block."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""CC1 capability contracts, and what they say of a pipeline."""
+"""Reads CC1 capability contracts, and checks a pipeline against them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -11,11 +11,15 @@ DEFAULT_SOURCE = "raw_data"
 
 
 class ContractOperation(NamedTuple):
+    """One operation of a contract, with the types that it takes and gives."""
+
     takes: str
     gives: str
 
 
 class Contract(NamedTuple):
+    """A CC1 capability's operations, and the hand-off types that it accepts and feeds."""
+
     capability: str
     operations: Mapping[str, ContractOperation]
     accepts_from: Sequence[str]
@@ -23,6 +27,8 @@ class Contract(NamedTuple):
 
 
 class FlowStep(NamedTuple):
+    """One step of a CC1 pipeline."""
+
     capability: str
     operation: str
     place: Node
@@ -62,7 +68,7 @@ def _having(field: JsonField, *required: str) -> list[JsonField]:
 
 
 def faults(flow: Flow, contracts: Mapping[str, Contract]) -> Iterator[tuple[str, Node]]:
-    """Each reason why the pipeline is 0̲. Hand-offs are judged only when every step has a contract."""
+    """Each reason why the pipeline is infeasible. Hand-offs are judged only when every step has a contract."""
     unknown = list(_unknown_steps(flow, contracts))
     yield from unknown
     if unknown or not flow.steps:

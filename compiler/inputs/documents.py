@@ -1,4 +1,4 @@
-"""Tells a program's JSON files apart, and reads each as what it is."""
+"""Detects the kind of each JSON file of a program, and translates it."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -20,7 +20,7 @@ _KINDS = {"coalition": {"coalition", "ensure"}, "agent": {"agent", "capabilities
 
 
 def read_documents(sources: Iterable[Source]) -> dict[str, SyntaxFile]:
-    """By path. They are read together, as the contracts among them bear on the CC1 agents."""
+    """The syntax of each file, by path. They are read together, as contracts apply to the CC1 agents among them."""
     documents = [_document(source) for source in sources]
     kinds = [_kind(document) for document in documents]
     contracts = _contracts(document for document, kind in zip(documents, kinds, strict=True) if kind == "contract")

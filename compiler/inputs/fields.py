@@ -1,4 +1,4 @@
-"""A value in a JSON file, which knows its field's name and reports a wrong shape under it."""
+"""Typed access to the values in a JSON file, with errors that name the field."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
@@ -13,7 +13,10 @@ from .json_text import field_name
 
 @dataclass(frozen=True, slots=True)
 class JsonField:
-    """After an error, each reader returns an empty value, so that the rest of the file is still read."""
+    """A JSON value with the name of its field.
+
+    After an error, each reader returns an empty value, so that the rest of the file is still read.
+    """
 
     file: SyntaxFile
     diagnostics: list[Diagnostic]
@@ -26,12 +29,12 @@ class JsonField:
         return self.node.value if isinstance(self.node, tree.LiteralNode) else self.node
 
     def error(self, fault: str, hint: str, place: Located | None = None) -> None:
-        self._say("error", "bad_field", fault, hint, place)
+        self._report("error", "bad_field", fault, hint, place)
 
     def warn(self, code: str, fault: str, hint: str) -> None:
-        self._say("warning", code, fault, hint, None)
+        self._report("warning", code, fault, hint, None)
 
-    def _say(
+    def _report(
         self, severity: Literal["error", "warning"], code: str, fault: str, hint: str, place: Located | None
     ) -> None:
         subject = f"`{field_name(self.path)}`" if self.path else "this file"
@@ -49,7 +52,7 @@ class JsonField:
         }
 
     def fields(self, required: Collection[str] = (), optional: Iterable[str] = ()) -> dict[str, "JsonField"]:
-        """An unknown field is an error, as a misspelt one would drop a rule."""
+        """The fields of an object. An unknown field is an error, as a misspelt one would drop a rule."""
         known, found = [*required, *optional], self.entries()
         for name, field in found.items():
             if name not in known:
@@ -63,7 +66,7 @@ class JsonField:
         return {name: field for name, field in found.items() if name in known}
 
     def items(self) -> list["JsonField"]:
-        """One item alone is a list of one."""
+        """The items of a list. One item alone is a list of one."""
         if not isinstance(self.node, tree.ListNode):
             return [self]
         return [replace(self, node=item, key=item, path=(*self.path, at)) for at, item in enumerate(self.node.items)]

@@ -1,4 +1,4 @@
-"""The conditions and pipelines that coalition JSON holds in strings: `NEVER (a AND NOT b)`, `a & b |> c`."""
+"""Parses the conditions and pipelines in the strings of coalition JSON: `NEVER (a AND NOT b)`, `a & b |> c`."""
 
 import re
 from collections.abc import Sequence
@@ -43,6 +43,8 @@ def _read(field: JsonField, operators: tuple[str, str], start: int) -> Node:
 
 
 class _Parser:
+    """A recursive-descent parser of one such string."""
+
     def __init__(self, field: JsonField, text: str, start: int, operators: tuple[str, str]) -> None:
         self._operators, self._string = operators, field.node
         # Escapes shift the text, and then every part is placed at the whole string.

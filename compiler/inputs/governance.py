@@ -1,4 +1,4 @@
-"""The `governance` of a CC1 agent, as the clauses of a `govern` block."""
+"""Translates the `governance` of a CC1 agent to the clauses of a `govern` block."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -85,7 +85,10 @@ def _comparison(text: str, at: Node) -> Node | None:
 
 
 def _condition(name: str, operator: str, value: str | float, at: Node) -> Node | None:
-    """None where the value does not suit the operator. A name with no root is an argument of the call."""
+    """A comparison of a name with a value.
+
+    None where the value does not suit the operator. A name with no root is an argument of the call.
+    """
     limit, keys = tree.LiteralNode(value, at.start, at.end), name.split(".")
     root = keys.pop(0) if keys[0] in _ROOTS and keys[1:] else "args"
     if operator == "==" and (threshold := _THRESHOLD.fullmatch(keys[-1])):
@@ -99,7 +102,10 @@ def _condition(name: str, operator: str, value: str | float, at: Node) -> Node |
 
 
 def _sentence(text: str, entry: JsonField) -> Node:
-    """A person can approve what a sentence forbids, so a rule that is only miswritten must not pass for one."""
+    """A rule in words.
+
+    A person can approve what a sentence forbids, so a rule that is only miswritten must not pass for one.
+    """
     if not _looks_like_a_rule(text):
         return _for_a_person(text, entry)
     hint = "write one comparison, as in `input.amount>500` or `region='eu west'`; for a person to judge, a sentence"

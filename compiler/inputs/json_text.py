@@ -1,4 +1,4 @@
-"""JSON with comments and trailing commas, as syntax nodes. Python's own reader keeps no places."""
+"""Parses JSON with comments and trailing commas to syntax nodes. Python's own parser keeps no positions."""
 
 import json
 import re
@@ -40,6 +40,8 @@ def field_name(path: list[str | int] | tuple[str | int, ...]) -> str:
 
 
 class _Reader:
+    """A recursive-descent parser of JSON."""
+
     def __init__(self, text: str) -> None:
         self._text, self._at = text, 0
         self.path: list[str | int] = []

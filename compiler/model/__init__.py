@@ -1,1 +1,4 @@
-"""The checked program: frozen records that the prover, the gate and the store all share."""
+"""The checked program, as frozen records that the prover, the gate and the store all share.
+
+`plans` has the declarations, `expressions` the conditions in them, and `codec` their stored form.
+"""

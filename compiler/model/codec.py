@@ -7,7 +7,6 @@ adding an optional field changes no stored digest.
 
 import hashlib
 import json
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
@@ -47,10 +46,12 @@ def meaning(record: object) -> Any:
 
 
 def digest(record: object) -> str:
+    """A hash of the record's meaning, which layout does not change."""
     return hashlib.sha256(_canonical(meaning(record)).encode()).hexdigest()
 
 
 def decode(kind: type[T], data: Any) -> T:
+    """The record of this kind that `encode` turned into the data."""
     record: T = _decoder(kind)(data)
     return record
 
@@ -63,7 +64,10 @@ class _FieldLayout(NamedTuple):
 
 @cache
 def _tag(kind: type) -> str:
-    return _TAGS.get(kind) or re.sub(r"(?<!^)(?=[A-Z])", "_", kind.__name__).lower()
+    for base in kind.__mro__:
+        if base in _TAGS:
+            return _TAGS[base]
+    raise TypeError(f"{kind.__name__} cannot be stored, as it is not marked with @stored")
 
 
 @cache

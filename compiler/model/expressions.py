@@ -24,7 +24,7 @@ class Truth:
 @stored("number")
 @dataclass(frozen=True, slots=True, eq=False)
 class Number:
-    """A float means the decimal that it prints as. Two nodes are equal exactly when their digests are."""
+    """A number. A float means the decimal that it prints as. Two nodes are equal exactly when their digests are."""
 
     value: int | float
 
@@ -61,7 +61,7 @@ class ListOf:
 @stored("map_of")
 @dataclass(frozen=True, slots=True)
 class MapOf:
-    """Keys are sorted, and `items[i]` belongs to `keys[i]`."""
+    """A map. Keys are sorted, and `items[i]` belongs to `keys[i]`."""
 
     keys: tuple[str, ...]
     items: tuple[Expression, ...]
@@ -120,7 +120,10 @@ class Implies:
 @stored("knows")
 @dataclass(frozen=True, slots=True)
 class Knows:
-    """True when `operand`, which speaks of facts only, holds whatever the facts that the actor does not know."""
+    """`knows(…)`.
+
+    True when `operand`, which reads facts only, holds whatever the facts that the actor does not know.
+    """
 
     operand: Expression
 
@@ -164,7 +167,7 @@ MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 @stored("compare")
 @dataclass(frozen=True, slots=True)
 class Compare:
-    """`a not in b` is `Not(Compare("in", a, b))`."""
+    """A comparison. `a not in b` is `Not(Compare("in", a, b))`."""
 
     operator: Operator
     left: Expression
@@ -189,6 +192,8 @@ class Apply:
 @stored("quantified")
 @dataclass(frozen=True, slots=True)
 class Quantified:
+    """`all(list, condition)` or `any(list, condition)`."""
+
     quantifier: Literal["all", "any"]
     collection: Expression
     body: Expression
@@ -209,7 +214,7 @@ class Calls:
 @stored("total")
 @dataclass(frozen=True, slots=True)
 class Total:
-    """Unknown once a term is negative, unless it is `signed`."""
+    """`total(:tool, :argument)`. Unknown once a term is negative, unless it is `signed`."""
 
     tool: str
     argument: str
@@ -245,7 +250,7 @@ class Prose:
 @stored("measure")
 @dataclass(frozen=True, slots=True)
 class Measure:
-    """What `prefer` and `soft` may rank by, beside conditions."""
+    """A quantity by which `prefer` and `soft` rank options."""
 
     name: Literal["low_cost", "low_latency", "high_confidence"]
 
@@ -348,16 +353,6 @@ def walk(node: Expression) -> Iterator[Expression]:
         current = pending.pop()
         yield current
         pending.extend(reversed(children(current)))
-
-
-def facts_in(node: Expression) -> set[str]:
-    return {
-        part.name if isinstance(part, Fact) else part.fact for part in walk(node) if isinstance(part, Fact | Belief)
-    }
-
-
-def reads_data(node: Expression) -> bool:
-    return any(isinstance(part, RunData) for part in walk(node))
 
 
 def is_temporal(node: Expression) -> bool:

@@ -1,4 +1,4 @@
-"""What each declaration of a program becomes. Spans never count toward equality or a digest."""
+"""The stored record of each declaration of a program. Spans never count toward equality or a digest."""
 
 from __future__ import annotations
 
@@ -24,7 +24,10 @@ UNORDERED = {"unordered": True}
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Placed:
-    """`span` covers the whole declaration, and is None for one made in Python."""
+    """A record that knows where it was written.
+
+    `span` covers the whole declaration, and is None for one made in Python.
+    """
 
     span: Span | None = field(default=None, compare=False, repr=False)
 
@@ -32,7 +35,7 @@ class Placed:
 @stored("fact_plan")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FactPlan(Placed):
-    """`initially` is None for `:unknown`, and `known_to` is None when everyone knows the fact."""
+    """A declared fact. `initially` is None for `:unknown`, and `known_to` is None when everyone knows the fact."""
 
     name: str
     initially: bool | None = False
@@ -42,7 +45,10 @@ class FactPlan(Placed):
 @stored("capability")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Capability(Placed):
-    """Tuples of names are sorted. `accepts_from`, `feeds_into` and `args` are None when they were not written."""
+    """A tool that an actor may call, with its precondition, effects and limits.
+
+    Tuples of names are sorted. `accepts_from`, `feeds_into` and `args` are None when they were not written.
+    """
 
     name: str
     requires: Expression = TRUE
@@ -81,7 +87,7 @@ class Capability(Placed):
 class Clause(Placed):
     """One line of a `govern` block, or a coalition's shield, floor or budget.
 
-    `condition` is as written, less any `entrench(...)`; `monitors.watched_formula` adds the implied `always`.
+    `condition` is as written, less any `entrench(...)`; `semantics.formulas` adds the implied `always`.
     `on` is None when the clause covers every tool. `cost` and `calls` belong to a budget, `weight` to a preference.
     `label` is the rule's name when the condition was written as one named rule.
     """
@@ -101,6 +107,8 @@ class Clause(Placed):
 @stored("call")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Call(Placed):
+    """A step that calls one tool."""
+
     tool: str
     arguments: Mapping[str, Expression] = field(default_factory=dict)
 
@@ -108,9 +116,10 @@ class Call(Placed):
 @stored("pipeline")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Pipeline(Placed):
-    """Stages in order, each a set of calls sorted by tool. Named pipelines, `id` and `none` are expanded away.
+    """Calls joined by `&` and `|>`: stages in order, each a set of calls sorted by tool.
 
-    `fault` is set when the contracts of a CC1 agent make it 0̲, and says why.
+    Named pipelines, `id` and `none` are expanded away.
+    `fault` is set when the contracts of a CC1 agent make it infeasible, and says why.
     """
 
     stages: tuple[tuple[Call, ...], ...] = ()
@@ -120,18 +129,24 @@ class Pipeline(Placed):
 @stored("choose")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Choose(Placed):
+    """A step that takes the best option that the rules allow."""
+
     options: tuple[Call | Pipeline, ...]
 
 
 @stored("deliberate")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Deliberate(Placed):
+    """A step that waits for a person unless its condition is false."""
+
     condition: Expression
 
 
 @stored("emit")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Emit(Placed):
+    """A step that emits an event."""
+
     event: str
     fields: Mapping[str, Expression] = field(default_factory=dict)
 
@@ -142,6 +157,8 @@ Step: TypeAlias = Call | Pipeline | Choose | Deliberate | Emit
 @stored("behavior")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Behavior(Placed):
+    """A sequence of steps that events start, with clauses of its own."""
+
     name: str
     triggers_on: tuple[str, ...] = ()
     clauses: tuple[Clause, ...] = field(default=(), metadata=UNORDERED)
@@ -156,6 +173,8 @@ class Behavior(Placed):
 @stored("plugin_use")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PluginUse(Placed):
+    """A `plugin` line."""
+
     type: str
     config: Mapping[str, Expression] = field(default_factory=dict)
 
@@ -182,6 +201,8 @@ class Composition:
 @stored("scope_plan")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ScopePlan(Placed):
+    """A `scope` block. It applies to every agent at or below its path."""
+
     path: str
     composition: Composition = field(default_factory=Composition)
     capabilities: Mapping[str, Capability] = field(default_factory=dict)
@@ -207,6 +228,8 @@ class AgentPlan(Placed):
 @stored("environment_plan")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class EnvironmentPlan(Placed):
+    """An actor that is not an agent, with the moves that it can make."""
+
     name: str
     capabilities: Mapping[str, Capability] = field(default_factory=dict)
 
@@ -214,6 +237,8 @@ class EnvironmentPlan(Placed):
 @stored("claim")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Claim(Placed):
+    """An `owns` line: a member's claim to a task."""
+
     agent: str
     task: str
     priority: int | float = 0
@@ -231,7 +256,10 @@ class Assertion(Placed):
 @stored("coalition_plan")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CoalitionPlan(Placed):
-    """`against` is None when every non-member opposes. `clauses` holds shields, floors and budgets."""
+    """A `coalition` block.
+
+    `against` is None when every non-member opposes. `clauses` holds shields, floors and budgets.
+    """
 
     name: str
     revision: str
@@ -248,12 +276,16 @@ class CoalitionPlan(Placed):
 @stored("given")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Given(Placed):
+    """A `given` line of a test."""
+
     facts: Mapping[str, bool]
 
 
 @stored("expect_call")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ExpectCall(Placed):
+    """An `expect` line about a call."""
+
     outcome: Literal["allow", "deny", "escalate"]
     agent: str
     call: Call
@@ -262,6 +294,8 @@ class ExpectCall(Placed):
 @stored("expect_coalition")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ExpectCoalition(Placed):
+    """An `expect` line about a coalition."""
+
     coalition: str
     admissible: bool
 
@@ -269,6 +303,8 @@ class ExpectCoalition(Placed):
 @stored("policy_test")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PolicyTest(Placed):
+    """A `test` block."""
+
     title: str
     lines: tuple[Given | ExpectCall | ExpectCoalition, ...] = ()
 

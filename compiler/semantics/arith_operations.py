@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class ArithOperation(NamedTuple):
+    """An operation of the verdict arithmetic, and the rung that it belongs to."""
+
     rung: str
     name: str
 

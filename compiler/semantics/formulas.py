@@ -15,7 +15,7 @@ from .reads import reads_data
 
 @dataclass(frozen=True, slots=True)
 class Leaf:
-    """The key of an atom: a largest part of a formula that has no temporal operator.
+    """An atom of a monitor's formula: a largest part of the clause that has no temporal operator.
 
     `wanted` is False under an odd number of negations.
     """
@@ -37,7 +37,7 @@ def watched_formula(clause: Clause) -> temporal.Formula:
 def watches_every_state(clause: Clause) -> bool:
     """Whether the monitor sees the start and the state after every move, whoever made it.
 
-    The others speak of calls, which the start and an opponent's move lack. They see only the state after each
+    Other clauses refer to calls, which the start and an opponent's move lack. They see only the state after each
     of their agent's calls that they cover.
     """
     return clause.on is None and not reads_data(clause.condition)

@@ -1,4 +1,4 @@
-"""What an agent takes over from an agent above its path: the capabilities and clauses of the tools that they share."""
+"""What an agent inherits from an agent above it: the capabilities and clauses of the tools that they share."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -20,7 +20,7 @@ def binds_whole(clause: Clause) -> bool:
 
 
 def inherited_clause(clause: Clause, upper: Tools, lower: Tools) -> Clause | None:
-    """The clause of an agent that may call `upper`, as it binds one below that may call `lower`. None if it does not.
+    """The clause of an agent that may call `upper`, as it applies to one below that may call `lower`, or None.
 
     An `on:` is kept whole, so that a budget or a monitor counts the same calls for both agents.
     """

@@ -1,4 +1,4 @@
-"""Which member owns each task, and what is wrong with the claims."""
+"""Resolves a coalition's `owns` lines: which member owns each task, and what is wrong with the claims."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from .verdict_plan import capabilities_of
 
 @dataclass(frozen=True)
 class Ownership:
-    """Each fault is a sentence and its place."""
+    """The owner of each task, and each fault as a message with its place."""
 
     owners: Mapping[str, str]
     faults: tuple[tuple[str, Span | None], ...]

@@ -1,4 +1,4 @@
-"""What `&` and `|>` come to: a pipeline's cost, confidence and latency, and whether it is 0̲."""
+"""Assesses a pipeline built with `&` and `|>`: its cost, confidence and latency, and whether it is feasible."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,7 +18,7 @@ Stages = Sequence[Sequence[Capability]]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PipelineAssessment:
-    """`fault` says why the pipeline is 0̲, and is None when it is feasible."""
+    """The figures of a pipeline. `fault` says why it is infeasible (0̲ in the arithmetic), if it is."""
 
     cost: int | float
     confidence: int | float
@@ -39,7 +39,7 @@ def assess(stages: Stages, budgets: Iterable[Clause] = ()) -> PipelineAssessment
 
 
 def fault_of(pipeline: Pipeline, held: Mapping[str, Capability], binding: Iterable[Clause]) -> str | None:
-    """Why one agent's pipeline is 0̲, given its capabilities and the clauses that bind it."""
+    """Why one agent's pipeline is infeasible, given its capabilities and the clauses that apply to it."""
     stages = [[held.get(call.tool) or Capability(name=call.tool) for call in stage] for stage in pipeline.stages]
     return pipeline.fault or assess(stages, (clause for clause in binding if clause.kind == "budget")).fault
 

@@ -1,11 +1,14 @@
-"""All that governs an agent, from its scopes, its coalitions and the agents above it. The prover and gate read this."""
+"""An agent's verdict plan: all the rules and capabilities that apply to it, wherever they were declared.
+
+They come from its scopes, its coalitions and the agents above it. The gate and the prover both work from this plan.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, assert_never
 
 from ..model.codec import stored
-from ..model.expressions import Expression, facts_in
+from ..model.expressions import Expression
 from ..model.plans import (
     EMIT_EVENT,
     UNORDERED,
@@ -26,6 +29,7 @@ from ..model.plans import (
     lineage,
 )
 from .inheritance import Tools, binds_whole, combined, inherited_clause
+from .reads import facts_in
 
 HolderKind: TypeAlias = Literal["scope", "agent", "behavior", "coalition"]
 
@@ -33,7 +37,7 @@ HolderKind: TypeAlias = Literal["scope", "agent", "behavior", "coalition"]
 @stored("rule")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rule:
-    """A clause together with the declaration that it stands in."""
+    """A clause together with the declaration that holds it."""
 
     clause: Clause
     holder_kind: HolderKind
@@ -41,7 +45,7 @@ class Rule:
 
     @property
     def sees_every_member(self) -> bool:
-        """Whether it takes in every member's calls in a coalition's run, so that a coalition cannot split its counts.
+        """Whether it counts every member's calls in a coalition's run, so that members cannot split a limit.
 
         A scope's budget is each agent's own, while its other clauses may speak of what several agents do.
         """
@@ -52,7 +56,7 @@ class Rule:
 @stored("verdict_plan")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class VerdictPlan:
-    """Self-contained: a call can be judged from this and a thread's history, with no program at hand.
+    """All that governs one agent. A call can be judged from this and a thread's history, without the program.
 
     A behavior's own clauses stay in `behaviors`, and apply only while it runs. `facts` holds those that are mentioned.
     `tools` names the only tools that the agent may call, and is None when it may call any that it can see.
@@ -81,7 +85,7 @@ class _Access(NamedTuple):
 def verdict_plan(program: Program, name: str, *, playing_for: str | None = None) -> VerdictPlan:
     """The plan of an agent. It holds the floors of each coalition that the agent belongs to, or once did.
 
-    Those of `playing_for` are left out, for a proof that judges them itself.
+    The floors of `playing_for` are left out, for a proof that judges them itself.
     """
     agent = program.agents[name]
     access, rules = _access(program, agent), rules_of(program, name, playing_for=playing_for)
@@ -128,7 +132,7 @@ def rules_of(program: Program, name: str, *, playing_for: str | None = None) -> 
 
 
 def capabilities_of(program: Program, name: str) -> dict[str, Capability]:
-    """Those of an agent's scopes, its own, and those that agents above it declare for tools that it may call."""
+    """An agent's capabilities: its own, its scopes', and those that agents above it declare for its tools."""
     return _access(program, program.agents[name]).capabilities
 
 
@@ -138,17 +142,17 @@ def callable_tools(program: Program, name: str) -> tuple[str, ...] | None:
 
 
 def visible_tools(program: Program, name: str) -> frozenset[str] | None:
-    """What the views on an agent's path let through, those of agents above it included. None if there is no view."""
+    """The tools that every view on an agent's path lists, those of agents above included. None if there is no view."""
     return _view(_levels(program, program.agents[name]))
 
 
 def scopes_along(program: Program, path: str) -> list[ScopePlan]:
-    """Those that are declared, from the root down to `path`."""
+    """The declared scopes, from the root down to `path`."""
     return [program.scopes[each] for each in lineage(path) if each in program.scopes]
 
 
 def agents_above(program: Program, agent: AgentPlan) -> list[AgentPlan]:
-    """From the root down. Another agent that has left its path counts only if it left floors behind."""
+    """The owners of enclosing scopes, from the root down. A former owner counts only if it left floors behind."""
     found = []
     for path in lineage(agent.scope)[:-1]:
         if path in program.owners:
@@ -159,7 +163,10 @@ def agents_above(program: Program, agent: AgentPlan) -> list[AgentPlan]:
 
 
 def _ever_callable(program: Program, path: str, now: Tools) -> Tools:
-    """An agent cannot free a tool of its floors by giving the tool up to an agent below."""
+    """The tools that a path's owner may call, or once had a floor on.
+
+    An agent cannot free a tool of its floors by giving the tool up to an agent below.
+    """
     each = [now]
     for earlier in program.earlier_owners.get(path, ()):
         floors = (clause for clause in earlier.clauses if clause.kind == "floor" and not binds_whole(clause))
@@ -180,7 +187,7 @@ def _own_rules(program: Program, agent: AgentPlan, playing_for: str | None = Non
 
 
 def _access(program: Program, agent: AgentPlan) -> _Access:
-    """Worked out from the top of the path down, since each agent depends on those above it."""
+    """What the agent may call, worked out from the root down, since each agent depends on those above it."""
     above: list[tuple[AgentPlan, tuple[str, ...] | None]] = []
     passed_down: dict[str, Capability] = {}
     for each in (*agents_above(program, agent), agent):
@@ -242,3 +249,5 @@ def step_expressions(steps: Iterable[Step]) -> Iterator[Expression]:
                 yield from step_expressions(step.options)
             case Pipeline():
                 yield from step_expressions(call for stage in step.stages for call in stage)
+            case _:
+                assert_never(step)

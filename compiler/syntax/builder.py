@@ -28,6 +28,8 @@ _CONSTANTS = {"true": True, "false": False, "nil": None}
 
 
 class TreeBuilder:
+    """The Lark transformer that builds the nodes of `tree`."""
+
     def ATOM(self, token: Token) -> AtomNode:
         return AtomNode(literals.word(token[1:], token.start_pos + 1), token.start_pos, token.end_pos)
 

@@ -1,4 +1,4 @@
-"""Syntax errors in their author's terms: what is wrong, and what to write instead."""
+"""Turns the parser's failures into messages that say what is wrong and what to write instead."""
 
 import re
 import unicodedata
@@ -57,6 +57,8 @@ _ENDINGS = frozenset(("$END", "END", "DO", "_BREAK", "CLOSE_ROUND", "CLOSE_SQUAR
 
 
 class ParseError(Exception):
+    """A syntax error, with its range of offsets and a hint."""
+
     def __init__(self, message: str, start: int, end: int, hint: str, *, code: str = "syntax") -> None:
         super().__init__(message)
         self.message, self.start, self.end, self.hint, self.code = message, start, end, hint, code
@@ -72,9 +74,9 @@ def stray_character(character: str, at: int) -> ParseError:
 
 
 def unexpected_text(text: str, at: int, previous: Any) -> ParseError:
-    """No token begins at `at`."""
-    if mistake := _foreign_word(previous):
-        return mistake
+    """The error for text at which no token begins."""
+    if error := _unsupported_elixir(previous):
+        return error
     if text[at] == "-" and previous and previous.end_pos == at and previous.type in ("ATOM", "NAME", "FIELD"):
         hint = 'write it in quotes, as in `:"web-search"`, `call(:"web-search")` or `args."reply-to"`'
         return ParseError("a bare name cannot hold `-`", previous.start_pos, at + 1, hint)
@@ -87,10 +89,13 @@ def unexpected_text(text: str, at: int, previous: Any) -> ParseError:
 
 
 def unexpected_token(text: str, token: Any, previous: Any, stack: Sequence[Any]) -> ParseError:
-    """`previous` is the last token before it other than a line break, and `stack` what the parser holds."""
+    """The error for a token that the grammar does not allow here.
+
+    `previous` is the last token before it other than a line break, and `stack` is the parser's.
+    """
     start, end = token.start_pos, token.end_pos
-    if mistake := _foreign_word(previous):
-        return mistake
+    if error := _unsupported_elixir(previous):
+        return error
     if previous and previous.type in _NEEDS_MORE and (token.type in _ENDINGS or "\n" in text[previous.end_pos : start]):
         hint = "remove it, or add what should follow"
         return ParseError(f"nothing follows `{previous}`", previous.start_pos, previous.end_pos, hint)
@@ -123,7 +128,7 @@ def missing_end(text: str, tokens: Iterable[Any]) -> ParseError:
     return ParseError("this `do` has no `end`", do.start_pos, do.end_pos, hint, code="missing_end")
 
 
-def _foreign_word(token: Any) -> ParseError | None:
+def _unsupported_elixir(token: Any) -> ParseError | None:
     word = token and token.type in ("NAME", "OPEN_CALL") and token.rstrip("(")
     if word not in OUTSIDE_SUBSET:
         return None

@@ -1,4 +1,4 @@
-"""What the text of a word, a string or a number stands for."""
+"""Converts the text of a name, a string or a number to its value."""
 
 import re
 from unicodedata import normalize
@@ -36,7 +36,7 @@ def string(text: str, start: int) -> str:
 
 
 def number(text: str, start: int) -> int | float:
-    """A whole number is an `int` however it was written, so that `1` and `1.0` give one plan."""
+    """The value of a number. A whole number is an `int` however it was written, so that `1` and `1.0` give one plan."""
     end, digits = start + len(text), text.lstrip("-")
     if digits[0] == "0" and digits[1:2].isdigit():
         raise ParseError("a number cannot begin with 0", start, end, "group digits with `_`, as in `1_000`")

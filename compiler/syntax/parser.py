@@ -1,4 +1,4 @@
-"""Parses one file, and goes on at the next declaration after a syntax error."""
+"""Parses one file. After a syntax error it resumes at the next declaration."""
 
 import re
 from contextlib import suppress
@@ -32,10 +32,10 @@ def parse(source: Source) -> SyntaxFile:
     diagnostics: list[Diagnostic] = []
     unread: list[str] = []
     start = 0
-    while mistake := _parse_from(file.text, start, statements):
-        span = file.span(TextRange(mistake.start, mistake.end))
-        diagnostics.append(Diagnostic("error", mistake.code, mistake.message, span, mistake.hint))
-        following = _DECLARATION.search(file.text, max(mistake.end, start + 1))
+    while failure := _parse_from(file.text, start, statements):
+        span = file.span(TextRange(failure.start, failure.end))
+        diagnostics.append(Diagnostic("error", failure.code, failure.message, span, failure.hint))
+        following = _DECLARATION.search(file.text, max(failure.end, start + 1))
         resume = following.start() if following and len(diagnostics) < MAX_SYNTAX_ERRORS else len(file.text)
         unread.append(file.text[max(start, statements[-1].end if statements else 0) : resume])
         start = resume
@@ -44,7 +44,7 @@ def parse(source: Source) -> SyntaxFile:
 
 
 def tokens(file: SyntaxFile) -> list[Token]:
-    """Those of a file that has no syntax error. Comments and blanks are in the gaps between them."""
+    """The tokens of a file that has no syntax error. Comments and blanks are in the gaps between them."""
     return list(_lark().lex(file.text))
 
 
@@ -63,7 +63,7 @@ def _lark() -> Lark:
 
 
 def _parse_from(text: str, start: int, statements: list[Node]) -> ParseError | None:
-    """Adds to `statements` those from `start` up to the end of the text, or up to the first mistake."""
+    """Adds to `statements` those from `start` up to the end of the text, or up to the first error."""
     session: Any = _lark().parse_interactive(TextSlice(text, start, len(text)))
     state = session.parser_state
     stack, feed = state.value_stack, state.feed_token
@@ -77,18 +77,18 @@ def _parse_from(text: str, start: int, statements: list[Node]) -> ParseError | N
                 previous = token
         statements += feed(Token("$END", "", len(text), end_pos=len(text)), True)
     except ParseError as found:
-        mistake = found
+        failure = found
     except UnexpectedCharacters as error:
-        mistake = errors.unexpected_text(text, error.pos_in_stream or 0, previous)
+        failure = errors.unexpected_text(text, error.pos_in_stream or 0, previous)
     except UnexpectedToken as error:
         if error.token.type == "$END" and _lacks_only_ends(error, stack):
-            mistake = errors.missing_end(text, _lark().lex(TextSlice(text, start, len(text))))
+            failure = errors.missing_end(text, _lark().lex(TextSlice(text, start, len(text))))
         else:
-            mistake = errors.unexpected_token(text, error.token, previous, stack)
+            failure = errors.unexpected_token(text, error.token, previous, stack)
     else:
         return None
     statements += _finished_statements(stack)
-    return mistake
+    return failure
 
 
 def _kinds(stack: list[Any]) -> list[str]:
@@ -106,6 +106,6 @@ def _lacks_only_ends(error: UnexpectedToken, stack: list[Any]) -> bool:
 
 
 def _finished_statements(stack: list[Any]) -> list[Node]:
-    """Those at the bottom of the parser's stack, below which there can only be a line break."""
+    """The complete statements at the bottom of the parser's stack, below which there can only be a line break."""
     bottom = next((entry for entry in stack[:2] if not (isinstance(entry, Token) and entry.type == "_BREAK")), None)
     return bottom if isinstance(bottom, list) else []

@@ -1,4 +1,4 @@
-"""The syntax tree. It knows no keyword: `agent :a do … end` and `built()` are both a `Call`.
+"""The syntax tree. It knows no keyword: `agent :a do … end` and `built()` are both a `CallNode`.
 
 `start` and `end` are offsets into `SyntaxFile.text`, so a slice of it is the node as it was written.
 """
@@ -10,31 +10,37 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, assert_never
 
 from ..diagnostics import Diagnostic
 from ..source import Span
 
 
 class TextRange(NamedTuple):
+    """A range of offsets that is not a node."""
+
     start: int
     end: int
 
 
 class AtomNode(NamedTuple):
+    """`:name`."""
+
     name: str
     start: int
     end: int
 
 
 class LiteralNode(NamedTuple):
+    """A string, a number, `true`, `false` or `nil`."""
+
     value: str | int | float | bool | None
     start: int
     end: int
 
 
 class ProseNode(NamedTuple):
-    """Words that no machine can judge. Only a JSON file gives these."""
+    """A rule in words, which only a person can judge. Only JSON files have these."""
 
     text: str
     start: int
@@ -68,7 +74,7 @@ class AccessNode(NamedTuple):
 
 
 class Pair(NamedTuple):
-    """`key: value`, where the key is an `Atom`, or `key => value`."""
+    """`key: value`, where the key is an atom, or `key => value`."""
 
     key: Node
     value: Node
@@ -86,6 +92,8 @@ class ListNode(NamedTuple):
 
 
 class MapNode(NamedTuple):
+    """`%{key: value}`."""
+
     pairs: tuple[Pair, ...]
     start: int
     end: int
@@ -100,7 +108,7 @@ class GroupNode(NamedTuple):
 
 
 class OperatorNode(NamedTuple):
-    """`not` has one operand and a comparison two. A run of `and`, `or`, `&` or `|>` is one flat node."""
+    """An operator. `not` has one operand and a comparison two. A run of `and`, `or`, `&` or `|>` is one flat node."""
 
     operator: str
     operands: tuple[Node, ...]
@@ -109,7 +117,7 @@ class OperatorNode(NamedTuple):
 
 
 class Block(NamedTuple):
-    """From `do` to `end`."""
+    """The statements between `do` and `end`."""
 
     statements: tuple[Node, ...]
     start: int
@@ -153,7 +161,7 @@ class SyntaxFile:
     """One parsed file. After syntax errors, `statements` holds the declarations that could be read.
 
     `unread_words` are the words of the others: a name among them may be declared there, so it is not called unknown.
-    `pipeline_fault` says why the contracts of a CC1 agent make what it composes 0̲.
+    `pipeline_fault` says why the contracts of a CC1 agent make what it composes infeasible.
     """
 
     path: str
@@ -183,7 +191,7 @@ def ungrouped(node: Node) -> Node:
 
 
 def children(node: Node) -> tuple[Node, ...]:
-    """In reading order. The keys of pairs are left out."""
+    """The nodes directly inside, in reading order. The keys of pairs are left out."""
     match node:
         case CallNode():
             inside = node.block.statements if node.block else ()
@@ -198,7 +206,10 @@ def children(node: Node) -> tuple[Node, ...]:
             return (node.inner,)
         case AccessNode():
             return (node.base,)
-    return ()
+        case AtomNode() | LiteralNode() | NameNode() | ProseNode() | CaptureNode():
+            return ()
+        case _:
+            assert_never(node)
 
 
 def walk(node: Node) -> Iterator[Node]:

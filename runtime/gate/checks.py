@@ -1,9 +1,9 @@
-"""Each rule as a check on one call, and the finding that it makes when the call does not pass."""
+"""One check for each kind of rule, and the finding that it reports when a call fails it."""
 
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, assert_never
 
 from cc2.arith.resource import inexact
 from cc2.arith.temporal import FALSE, Formula, close
@@ -24,7 +24,7 @@ from .verdicts import Finding
 
 @dataclass(frozen=True)
 class Origin:
-    """Where a check comes from. `source` is its clause, or its text when it is an option of a capability."""
+    """The rule that a check comes from. `source` is its clause, or its text if it is a capability's option."""
 
     gate: str
     source: Clause | str
@@ -74,47 +74,55 @@ class ConditionCheck:
 
 
 class MonitorCheck:
+    """A shield or a floor, checked by its monitor against every outcome that a call could have."""
+
     def __init__(self, rule: Rule, of_scopes: Container[Clause]) -> None:
         self.origin, self.node = Origin.of(rule), rule.clause.condition
-        self.watcher, self.reads = monitor_for(rule, of_scopes), reads(self.node)
+        self.monitor, self.reads = monitor_for(rule, of_scopes), reads(self.node)
 
     def on_call(self, residual: Formula, after: Frame, may: Mapping[str, tuple[Truth, ...]]) -> Finding | None:
-        after = self.watcher.view(after)
-        if residual is FALSE and self.watcher.has_state:
+        """The finding if the call could violate the rule. `may` gives the possible values of each `may_` fact."""
+        after = self.monitor.view(after)
+        if residual is FALSE and self.monitor.has_state:
             return self._violated(after, escalates=False)
-        landed = self.watcher.violating_outcome(residual, after, may)
-        if landed is None:
+        violating = self.monitor.violating_outcome(residual, after, may)
+        if violating is None:
             return None
-        if self.watcher.fails_whatever_is_unknown(residual, landed):
-            chosen = [name for name in may if name in self.watcher.facts and landed.facts[name] is not None]
-            outcome = " and ".join(f"{name} {str(landed.facts[name]).lower()}" for name in chosen)
+        if self.monitor.fails_whatever_is_unknown(residual, violating):
+            chosen = [name for name in may if name in self.monitor.facts and violating.facts[name] is not None]
+            outcome = " and ".join(f"{name} {str(violating.facts[name]).lower()}" for name in chosen)
             why = f"the call could break it, by leaving {outcome}" if outcome else "the call would break it"
             return self.origin.finding("false", why)
-        causes = self._causes(landed)
+        causes = self._causes(violating)
         return self.origin.finding("unknown", _unknown(causes), missing=list(causes))
 
     def at_end(self, residual: Formula, frame: Frame) -> Finding | None:
+        """The finding if the rule is violated or still unmet when the run ends."""
         escalates = self.origin.gate == "shield"
         if residual is FALSE:
             return self._violated(frame, escalates=escalates)
         return None if close(residual) else self.origin.finding("unmet", "it is still unmet", escalates=escalates)
 
     def _violated(self, frame: Frame, *, escalates: bool) -> Finding:
-        causes = self._causes(frame) if self.watcher.every_state else {}
-        why = "it was broken earlier on this thread" + (f", or could not be judged: {_told(causes)}" if causes else "")
+        causes = self._causes(frame) if self.monitor.every_state else {}
+        why = "it was broken earlier on this thread" + (
+            f", or could not be judged: {_listed(causes)}" if causes else ""
+        )
         return self.origin.finding("violated", why, missing=list(causes), escalates=escalates)
 
     def _causes(self, frame: Frame) -> dict[str, str]:
-        return dict(cause for leaf in self.watcher.leaves for cause in unknown_parts(leaf.condition, frame))
+        return dict(cause for leaf in self.monitor.leaves for cause in unknown_parts(leaf.condition, frame))
 
 
 class BudgetCheck:
+    """A `budget` clause: a limit on the number or the cost of calls."""
+
     def __init__(self, rule: Rule) -> None:
         self.origin, self.clause = Origin.of(rule), rule.clause
         self._cost = amount(plain(rule.clause.cost))
 
     def overdraft(self, frame: Frame, charges: Sequence[tuple[str, Amount]]) -> Finding | None:
-        """Whether the budget is too small for these further calls, each a tool with its cost."""
+        """The finding if the budget is too small for these further calls, each a tool with its cost."""
         tally, clause = frame.shared if self.origin.holder_kind == "coalition" else frame.tally, self.clause
         tools = tally.calls if clause.on is None else clause.on
         costs = [cost for tool, cost in charges if clause.covers(tool)]
@@ -134,16 +142,23 @@ Check: TypeAlias = ConditionCheck | MonitorCheck | BudgetCheck
 
 
 def check_for(rule: Rule, of_scopes: Container[Clause]) -> Check | None:
-    """None for a preference, which ranks options and bars nothing."""
+    """The check of a rule, or None for a preference, which ranks options and denies nothing."""
     match rule.clause.kind:
         case "hard" | "escalate":
             return ConditionCheck(Origin.of(rule), rule.clause.condition, sees_every_member=rule.sees_every_member)
         case "floor" | "shield":
             return MonitorCheck(rule, of_scopes)
-    return BudgetCheck(rule) if rule.clause.kind == "budget" else None
+        case "budget":
+            return BudgetCheck(rule)
+        case "prefer" | "soft":
+            return None
+        case _:
+            assert_never(rule.clause.kind)
 
 
-def mistyped(capability: Capability, given: Mapping[str, Any], args: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+def mistyped_arguments(
+    capability: Capability, given: Mapping[str, Any], args: Mapping[str, Any]
+) -> Iterator[tuple[str, str]]:
     """Each argument that was given with another type than its declared one. Absent and nil are left to conditions."""
     for name, declared in (capability.args or {}).items():
         found = KINDS.get(type(entry(args, name)))
@@ -151,9 +166,9 @@ def mistyped(capability: Capability, given: Mapping[str, Any], args: Mapping[str
             yield name, f"args.{name} is {f'a {found}' if found else 'not a usable value'}, and must be a {declared}"
 
 
-def _told(causes: Mapping[str, str]) -> str:
-    return "; ".join(f"{text} {trouble}" for text, trouble in causes.items())
+def _listed(causes: Mapping[str, str]) -> str:
+    return "; ".join(f"{text} {problem}" for text, problem in causes.items())
 
 
 def _unknown(causes: Mapping[str, str]) -> str:
-    return f"it cannot be judged: {_told(causes)}" if causes else "it cannot be judged"
+    return f"it cannot be judged: {_listed(causes)}" if causes else "it cannot be judged"

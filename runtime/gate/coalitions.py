@@ -32,14 +32,14 @@ def plan_for(program: Program, actor: str, *, coalition: str | None = None) -> V
 
 
 class CoalitionGate:
-    """Built once for a coalition of a generation, and shared by its runs."""
+    """The gates of all actors in a coalition's run. Built once for each generation, and shared by its runs."""
 
     def __init__(self, program: Program, name: str) -> None:
         self.program, self.plan = program, program.coalitions[name]
         self._gates: dict[str, Gate] = {}
         # Sees every fact and only the coalition's own clauses.
         rules = tuple(Rule(clause=clause, holder_kind="coalition", holder=name) for clause in self.plan.clauses)
-        self.overseer = Gate(
+        self.global_gate = Gate(
             VerdictPlan(agent=self.plan.agents[0], revision=self.plan.revision, facts=program.facts, rules=rules)
         )
 
@@ -66,7 +66,7 @@ class CoalitionState:
     def __init__(self, gates: CoalitionGate, events: Iterable[Event]) -> None:
         self._gates, self._events = gates, list(events)
         self._states: dict[str, ThreadState] = {}
-        self.overall = gates.overseer.state(self._events, coalition=gates.plan.name)
+        self.overall = gates.global_gate.state(self._events, coalition=gates.plan.name)
 
     def advance(self, event: Event) -> None:
         self._events.append(event)
@@ -100,7 +100,7 @@ class CoalitionState:
         return Moved(actor=actor, move=move, cost=gate.capability(move).cost, changes=changes)
 
     def finish(self, *, approved: bool = False) -> tuple[str, Verdict]:
-        """The harshest of the members' verdicts on ending here, and whose it is. Each includes the coalition's."""
+        """The strictest member's verdict on ending here, and whose it is. Each includes the coalition's rules."""
         verdicts = {
             member: self._gates.gate(member).judge(self.of(member), EndOfRun(), approved=approved)
             for member in self._gates.plan.agents

@@ -1,4 +1,4 @@
-"""What a certificate keeps so that its verdict can be reached again with no thread at hand."""
+"""Evidence: the part of a thread's state that a verdict read. A certificate keeps it, to replay the verdict."""
 
 import math
 from collections.abc import Container, Iterable, Mapping, Sequence
@@ -12,8 +12,7 @@ from cc2.compiler.model.plans import Deliberate
 from cc2.compiler.semantics.frames import Read, ReadSource, apply_changes
 from cc2.compiler.semantics.history import Tally
 from cc2.compiler.semantics.monitors import formula_from_json, formula_to_json
-from cc2.compiler.semantics.reads import facts_read, paths_read
-from cc2.compiler.semantics.reads import reads as reads_in
+from cc2.compiler.semantics.reads import facts_read, paths_read, reads
 from cc2.compiler.semantics.values import EXACT_FLOATS, pruned, text
 from cc2.compiler.semantics.verdict_plan import VerdictPlan
 from cc2.errors import StoreError
@@ -39,26 +38,26 @@ def evidence(gate: Gate, state: ThreadState, question: Question, *, approved: bo
     """The question, and as much of the state as its rules read. Take it before the state advances."""
     state, situation = state.at_rest(), question.situation
     try:
-        data, reads, watches, counts = _asked(gate, state, question)
-        for root, paths in reads.host:
+        data, needs, monitor_checks, counts = _question_data(gate, state, question)
+        for root, paths in needs.host:
             data[root] = pruned(getattr(situation, root), paths)
     except Exception:
         # The gate denied this question, being unable to read it, and will do so again.
         return {"format": EVIDENCE_FORMAT, "tool": getattr(question, "tool", ""), "unreadable": True}
     data.update(format=EVIDENCE_FORMAT, behavior=situation.behavior, approved=approved or None)
     data.update(coalition=state.coalition, position=state.position)
-    _add_snapshot(data, state, reads, counts)
-    for check in watches:
-        watcher = check.watcher
-        if watcher.has_state and (residual := state.residuals[watcher.key]) != watcher.formula:
-            data.setdefault("monitors", {})[watcher.key] = formula_to_json(residual)
+    _add_snapshot(data, state, needs, counts)
+    for check in monitor_checks:
+        monitor = check.monitor
+        if monitor.has_state and (residual := state.residuals[monitor.key]) != monitor.formula:
+            data.setdefault("monitors", {})[monitor.key] = formula_to_json(residual)
     return {key: escaped(value) for key, value in data.items() if value is not None}
 
 
 def rejudge(plan: Gate | VerdictPlan, stored: Mapping[str, Any]) -> Verdict:
     """The verdict that the evidence gives under the plan that it was taken for."""
     gate = plan if isinstance(plan, Gate) else Gate(plan)
-    data = _opened(stored)
+    data = _decoded(stored)
     state = gate.state(coalition=data.get("coalition"))
     apply_changes(data.get("facts", {}), state.facts, state.beliefs)
     state.hidden = frozenset(data.get("hidden", ()))
@@ -67,12 +66,12 @@ def rejudge(plan: Gate | VerdictPlan, stored: Mapping[str, Any]) -> Verdict:
     state.last, state.result, state.confidence = data.get("last", {}), data.get("result"), data.get("confidence", 1)
     state.last_confidence = data.get("last_confidence", 1)
     residuals = {key: formula_from_json(formula) for key, formula in data.get("monitors", {}).items()}
-    state.residuals = {watcher.key: residuals.get(watcher.key, watcher.formula) for watcher in gate.tracked.watchers}
+    state.residuals = {monitor.key: residuals.get(monitor.key, monitor.formula) for monitor in gate.tracked.monitors}
     return gate.judge(state, question_in(stored), approved=data.get("approved", False))
 
 
 def judge_again(gate: Gate, events: Sequence[Event], decisions: Iterable[Mapping[str, Any]]) -> list[Verdict]:
-    """What another plan makes of one thread's past decisions, each given as its evidence, with no approval.
+    """Another plan's verdicts on one thread's past decisions, each given as its evidence, with no approval.
 
     The history stays as it happened. A part of the input that the first plan did not read is unknown.
     """
@@ -90,8 +89,8 @@ def judge_again(gate: Gate, events: Sequence[Event], decisions: Iterable[Mapping
 
 
 def question_in(stored: Mapping[str, Any], *, behaviors: Container[str] | None = None) -> Question:
-    """What was asked. A behavior that is not among `behaviors` is taken to be gone, with its clauses."""
-    data = _opened(stored)
+    """The question in the evidence. A behavior that is not among `behaviors` is dropped, with its clauses."""
+    data = _decoded(stored)
     behavior = data.get("behavior") if behaviors is None or data.get("behavior") in behaviors else None
     situation = Situation(behavior=behavior, input=data.get("input"), user=data.get("user"), tenant=data.get("tenant"))
     if "tool" in data:
@@ -112,14 +111,14 @@ def _tally(data: Mapping[str, Any], prefix: str) -> Tally:
     )
 
 
-def _opened(stored: Mapping[str, Any]) -> dict[str, Any]:
+def _decoded(stored: Mapping[str, Any]) -> dict[str, Any]:
     if stored.get("format") != EVIDENCE_FORMAT:
         raise StoreError(f"this version of cc2 cannot read evidence of format {stored.get('format')}")
     return {key: _unescaped(value) for key, value in stored.items()}
 
 
-class _Reads(NamedTuple):
-    """What some conditions read between them. `host` has the paths into each of input, user and tenant."""
+class _SnapshotNeeds(NamedTuple):
+    """The parts of the state that some conditions read. `host` has the paths into input, user and tenant."""
 
     host: list[tuple[str, list[_Path]]]
     result: list[_Path]
@@ -131,10 +130,10 @@ class _Reads(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def _reads_of(*conditions: frozenset[Read]) -> _Reads:
+def _snapshot_needs(*conditions: frozenset[Read]) -> _SnapshotNeeds:
     found = frozenset[Read]().union(*conditions)
     sources = {read.source for read in found}
-    return _Reads(
+    return _SnapshotNeeds(
         host=[(root, paths_read(found, root)) for root in _HOST_ROOTS if root in sources],
         result=paths_read(found, "result"),
         last=[(read.name, *read.path) for read in found if read.source == "last"],
@@ -145,49 +144,50 @@ def _reads_of(*conditions: frozenset[Read]) -> _Reads:
     )
 
 
-def _asked(
+def _question_data(
     gate: Gate, state: ThreadState, question: Question
-) -> tuple[dict[str, Any], _Reads, list[MonitorCheck], bool]:
+) -> tuple[dict[str, Any], _SnapshotNeeds, list[MonitorCheck], bool]:
     """The question as data, what its rules read, its monitors, and whether calls are counted."""
     if isinstance(question, Deliberation):
-        return {"deliberate": codec.encode(question.step)}, _reads_of(reads_in(question.step.condition)), [], False
+        return {"deliberate": codec.encode(question.step)}, _snapshot_needs(reads(question.step.condition)), [], False
     if isinstance(question, EndOfRun):
-        watches = gate.owed_at_end(state, question.situation.behavior)
+        monitor_checks = gate.due_at_end(state, question.situation.behavior)
         reported = {"last_confidence": state.last_confidence} if state.last_confidence < 1 else {}
-        return reported, _reads_of(*(check.reads for check in watches if check.watcher.every_state)), watches, False
+        needs = _snapshot_needs(*(check.reads for check in monitor_checks if check.monitor.every_state))
+        return reported, needs, monitor_checks, False
     checks, given = gate.checks(question.tool, question.situation.behavior), question.arguments
     arguments = checks.readable(given)
     for name, value in arguments.items():
         if value is None and given.get(name) is not None and text(name) not in checks.capability.secret_arguments:
             arguments[name] = math.nan
-    watches = checks.weighed(state) if checks.watches else []
-    reads = _reads_of(checks.reads, *map(attrgetter("reads"), watches))
+    monitor_checks = checks.relevant_monitors(state) if checks.monitor_checks else []
+    needs = _snapshot_needs(checks.reads, *map(attrgetter("reads"), monitor_checks))
     counts = bool(checks.budgets) or checks.capability.times is not None
-    return {"tool": question.tool, "arguments": arguments}, reads, watches, counts
+    return {"tool": question.tool, "arguments": arguments}, needs, monitor_checks, counts
 
 
-def _add_snapshot(data: dict[str, Any], state: ThreadState, reads: _Reads, counts: bool) -> None:
-    """Whatever is empty is left out."""
-    if reads.facts:
-        data["facts"] = {name: state.value_of(name) for name in reads.facts}
-        data["hidden"] = [name for name in reads.facts if name in state.hidden] or None
-    if reads.last:
-        data["last"] = pruned(state.last, reads.last)
-    if reads.result:
-        data["result"] = pruned(state.result, reads.result)
-    if reads.confidence:
+def _add_snapshot(data: dict[str, Any], state: ThreadState, needs: _SnapshotNeeds, counts: bool) -> None:
+    """Adds the parts of the state that are read. Empty ones are left out."""
+    if needs.facts:
+        data["facts"] = {name: state.value_of(name) for name in needs.facts}
+        data["hidden"] = [name for name in needs.facts if name in state.hidden] or None
+    if needs.last:
+        data["last"] = pruned(state.last, needs.last)
+    if needs.result:
+        data["result"] = pruned(state.result, needs.result)
+    if needs.confidence:
         data["confidence"] = state.confidence
-    _add_tally(data, "", state.tally, reads, counts)
+    _add_tally(data, "", state.tally, needs, counts)
     if state.coalition is not None:
-        _add_tally(data, "all_", state.shared, reads, counts)
+        _add_tally(data, "all_", state.shared, needs, counts)
 
 
-def _add_tally(data: dict[str, Any], prefix: str, tally: Tally, reads: _Reads, counts: bool) -> None:
-    if reads.totals:
-        sums = {key: tally.totals[key] for key in reads.totals if key in tally.totals}
+def _add_tally(data: dict[str, Any], prefix: str, tally: Tally, needs: _SnapshotNeeds, counts: bool) -> None:
+    if needs.totals:
+        sums = {key: tally.totals[key] for key in needs.totals if key in tally.totals}
         data[f"{prefix}totals"] = [[*key, total.net] for key, total in sums.items()] or None
         data[f"{prefix}negative"] = [list(key) for key, total in sums.items() if total.has_negative_term] or None
-    if counts or reads.tallies:
+    if counts or needs.tallies:
         data[f"{prefix}calls"], data[f"{prefix}spent"] = tally.calls or None, tally.spent or None
 
 

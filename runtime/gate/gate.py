@@ -1,4 +1,4 @@
-"""The gate of one verdict plan."""
+"""The gate of one verdict plan: it judges calls, `deliberate` steps and the end of a run."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
@@ -25,7 +25,7 @@ _END = "the end of the run"
 
 
 class Gate:
-    """Built once for a plan, and shared by any number of runs and threads. It keeps nothing about any of them."""
+    """Judges questions under one plan. It keeps no state of any thread, so all runs of the plan share it."""
 
     def __init__(self, plan: VerdictPlan) -> None:
         self.plan = plan
@@ -35,15 +35,15 @@ class Gate:
             self._rules[name] = (*plan.rules, *own)
         clauses = [rule.clause for rule in plan.rules]
         clauses += [clause for behavior in plan.behaviors.values() for clause in behavior.clauses]
-        self._named = set(plan.capabilities).union(*(clause.on or () for clause in clauses))
+        self._named_tools = set(plan.capabilities).union(*(clause.on or () for clause in clauses))
         self._by_behavior: dict[str | None, list[tuple[Rule, Check]]] = {}
         self._checks: dict[tuple[str | None, str], ToolChecks] = {}
         self._of_scopes = {rule.clause for rule in plan.rules if rule.holder_kind == "scope"}
         every_rule = [*plan.rules, *(rule for rules in self._rules.values() for rule in rules[len(plan.rules) :])]
-        watched = [rule for rule in every_rule if rule.clause.kind in ("floor", "shield")]
-        watchers = (monitor_for(rule, self._of_scopes) for rule in watched)
-        self._changing = {name for name, capability in plan.capabilities.items() if capability.changes}
-        self._monitored_input = paths_read(_all_reads(rule.clause.condition for rule in watched), "input")
+        monitored = [rule for rule in every_rule if rule.clause.kind in ("floor", "shield")]
+        monitors = (monitor_for(rule, self._of_scopes) for rule in monitored)
+        self._tools_that_change_facts = {name for name, capability in plan.capabilities.items() if capability.changes}
+        self._monitored_input = paths_read(_all_reads(rule.clause.condition for rule in monitored), "input")
         self.tracked = TrackingPlan(
             agent=plan.agent,
             facts={name: fact.initially for name, fact in plan.facts.items()},
@@ -52,25 +52,26 @@ class Gate:
                 for name, fact in plan.facts.items()
                 if fact.known_to is not None and plan.agent not in fact.known_to
             ),
-            watchers=list({watcher.key: watcher for watcher in watchers if watcher.has_state}.values()),
+            monitors=list({monitor.key: monitor for monitor in monitors if monitor.has_state}.values()),
             totals=_totals([*(clause.condition for clause in clauses), *_other_expressions(plan)]),
         )
 
     def state(self, events: Iterable[Event] = (), *, coalition: str | None = None) -> ThreadState:
+        """The state of a thread with these events."""
         state = ThreadState(self.tracked, coalition=coalition)
         for event in events:
             state.advance(event)
         return state
 
     def judge(self, state: ThreadState, question: Question, *, approved: bool = False) -> Verdict:
-        """Changes nothing and never raises: whatever goes wrong in judging denies."""
+        """The verdict on a question. It changes nothing and never raises: any error in judging denies."""
         try:
             state = state.at_rest()
             if isinstance(question, ProposedCall):
                 checks = self.checks(question.tool, question.situation.behavior)
                 frame = self.call_frame(state, question, checks)
                 if not self.plan.may_call(question.tool):
-                    return Verdict("deny", question.tool, frame.args, ("tools",), (self._unlisted(question.tool),))
+                    return Verdict("deny", question.tool, frame.args, ("tools",), (self._not_callable(question.tool),))
                 found = checks.findings(state, frame, question.arguments, question.tool)
                 outcome = decide(found, approved=approved)
                 return Verdict(outcome, question.tool, frame.args, checks.gates, tuple(found), approved)
@@ -87,20 +88,20 @@ class Gate:
     @cached_property
     def judges_the_end(self) -> bool:
         """Whether the end of a run can get another verdict than allow."""
-        return bool(self.tracked.watchers) or any(map(ex.is_cc1_step, self._named.union(self.plan.tools or ())))
+        return bool(self.tracked.monitors) or any(map(ex.is_cc1_step, self._named_tools.union(self.plan.tools or ())))
 
     def changes_facts(self, tool: str) -> bool:
-        return tool in self._changing
+        return tool in self._tools_that_change_facts
 
     def capability(self, tool: str) -> Capability:
         return self.plan.capabilities.get(tool) or Capability(name=tool)
 
     def listed_arguments(self, tool: str) -> set[str]:
-        """Those in the capability's `args:`. A CC1 step has none, and lists the ones that its rules read."""
+        """The names in the capability's `args:`. For a CC1 step, which has none, those that its rules read."""
         checks = self.checks(tool, None)
         if checks.capability.args is not None or not ex.is_cc1_step(tool):
             return set(checks.capability.args or ())
-        read = checks.reads.union(*(watch.reads for watch in checks.watches))
+        read = checks.reads.union(*(check.reads for check in checks.monitor_checks))
         return {path[0] for path in paths_read(read, "args") if path}
 
     def started(self, call_id: str, call: ProposedCall) -> CallStarted:
@@ -132,14 +133,16 @@ class Gate:
         return CallEnded(id=call.id, result=result, changes=changes)
 
     def failed(self, state: ThreadState, call: CallStarted, ending: CallEnding = "raised") -> CallEnded:
+        """The event for a call that did not return. Each fact that it could have changed becomes unknown."""
         return CallEnded(id=call.id, ending=ending, changes=state.doubts(call))
 
     def rules(self, behavior: str | None) -> tuple[Rule, ...]:
         return self._rules[behavior]
 
     def checks(self, tool: str, behavior: str | None) -> ToolChecks:
+        """The checks on a tool's calls, compiled on first use."""
         # Tools that the plan never names share one entry, so made-up names cannot grow the index.
-        key = (behavior, tool if tool in self._named else "")
+        key = (behavior, tool if tool in self._named_tools else "")
         if (checks := self._checks.get(key)) is None:
             covering = [check for rule, check in self._compiled(behavior) if rule.clause.covers(key[1])]
             checks = self._checks[key] = ToolChecks(self.plan.agent, self.capability(key[1]), covering)
@@ -151,8 +154,11 @@ class Gate:
         frame.confidence *= checks.capability.confidence
         return frame
 
-    def owed_at_end(self, state: ThreadState, behavior: str | None) -> list[MonitorCheck]:
-        """A coalition's floors bar its members' calls everywhere, but only its own run has to meet them."""
+    def due_at_end(self, state: ThreadState, behavior: str | None) -> list[MonitorCheck]:
+        """The shields and floors that must be met when the run ends.
+
+        A coalition's floors restrict its members' calls everywhere, but only its own run has to meet them.
+        """
         return [
             check
             for rule, check in self._compiled(behavior)
@@ -166,7 +172,7 @@ class Gate:
             ]
         return self._by_behavior[behavior]
 
-    def _unlisted(self, tool: str) -> Finding:
+    def _not_callable(self, tool: str) -> Finding:
         origin = Origin("tools", f"{tool} is not among its tools", "agent", self.plan.agent)
         name = show_atom(tool)
         if tool in self.plan.capabilities:
@@ -183,21 +189,22 @@ class Gate:
         return Verdict(decide(found, approved=approved), "going on", None, ("deliberate",), tuple(found), approved)
 
     def _finish(self, state: ThreadState, question: EndOfRun, approved: bool) -> Verdict:
-        checks, frame = self.owed_at_end(state, question.situation.behavior), state.frame()
+        checks, frame = self.due_at_end(state, question.situation.behavior), state.frame()
         found: list[Finding] = []
         for check in checks:
-            if check.watcher.has_state and (finding := check.at_end(state.residuals[check.watcher.key], frame)):
+            if check.monitor.has_state and (finding := check.at_end(state.residuals[check.monitor.key], frame)):
                 found.append(finding)
         frame.confidence = state.last_confidence
-        for _, doubt in self._compiled(question.situation.behavior) if frame.confidence < 1 else ():
+        for _, escalation in self._compiled(question.situation.behavior) if frame.confidence < 1 else ():
             # No later step is left to wait for a person, so the run's result does.
-            if _asks_for_confidence(doubt) and doubt.test(frame):
-                found.append(doubt.finding(frame, True))
+            if _asks_for_confidence(escalation) and escalation.test(frame):
+                found.append(escalation.finding(frame, True))
         gates = tuple(sorted({check.origin.gate for check in checks}))
         return Verdict(decide(found, approved=approved), _END, None, gates, tuple(found), approved)
 
 
 def frame_for(state: ThreadState, situation: Situation) -> Frame:
+    """The frame of a thread's state, with what the host gave the run."""
     frame = state.frame()
     frame.input, frame.user, frame.tenant = situation.input, situation.user, situation.tenant
     return frame

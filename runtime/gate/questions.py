@@ -9,7 +9,7 @@ from cc2.compiler.model.plans import Deliberate
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Situation:
-    """Where a run stands: the behavior whose clauses apply, if any, and what the host gave it."""
+    """The context of a question: the behavior whose clauses apply, if any, and what the host gave the run."""
 
     behavior: str | None = None
     input: Any = None
@@ -19,6 +19,8 @@ class Situation:
 
 @dataclass(frozen=True, slots=True)
 class ProposedCall:
+    """May this tool be called with these arguments?"""
+
     tool: str
     arguments: Mapping[str, Any] = field(default_factory=dict)
     situation: Situation = Situation()
@@ -26,7 +28,7 @@ class ProposedCall:
 
 @dataclass(frozen=True, slots=True)
 class Deliberation:
-    """A `deliberate when:` step."""
+    """Must this `deliberate when:` step wait for a person?"""
 
     step: Deliberate
     situation: Situation = Situation()
@@ -34,6 +36,8 @@ class Deliberation:
 
 @dataclass(frozen=True, slots=True)
 class EndOfRun:
+    """May the run end here?"""
+
     situation: Situation = Situation()
 
 

@@ -1,4 +1,4 @@
-"""What a behavior asks of the gate beside verdicts: the values of a step's arguments, and which option to take."""
+"""Evaluates a behavior's steps: the values of their arguments, and which option of a `choose` to take."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ _SCORE_PLACES = 9
 
 @dataclass(frozen=True, slots=True)
 class RankedOptions:
-    """`index` is None when every option is denied. A denied option has no score."""
+    """The result of ranking a `choose`. `index` is None when every option is denied. A denied option has no score."""
 
     index: int | None
     verdicts: tuple[Verdict, ...]
@@ -56,7 +56,7 @@ def _value(node: ex.Expression, frame: Frame) -> Any:
 
 
 def infeasible(gate: Gate, step: Step, behavior: str | None) -> Verdict | None:
-    """The denial of a pipeline that is 0̲, none of whose calls may be made. None for any other step."""
+    """The denial of a pipeline that is infeasible, none of whose calls may be made. None for any other step."""
     if not isinstance(step, Pipeline):
         return None
     if (fault := fault_of(step, gate.plan.capabilities, (rule.clause for rule in gate.rules(behavior)))) is None:
@@ -70,18 +70,18 @@ def choose(
 ) -> RankedOptions:
     """Ranks the options of a `choose`, each given as its calls in order, and in `written` as the plan has it.
 
-    An option is feasible when it is not 0̲, its first call is not denied and the budgets can pay for all of its calls.
+    An option is out if its pipeline is infeasible, its first call is denied, or a budget cannot pay for all its calls.
     """
     state = state.at_rest()
     behavior = next((call.situation.behavior for calls in options for call in calls), None)
-    zeros = {index: infeasible(gate, step, behavior) for index, step in enumerate(written)}
-    verdicts = [zeros.get(index) or _feasibility(gate, state, calls) for index, calls in enumerate(options)]
+    denials = {index: infeasible(gate, step, behavior) for index, step in enumerate(written)}
+    verdicts = [denials.get(index) or _feasibility(gate, state, calls) for index, calls in enumerate(options)]
     feasible = {index: options[index] for index, verdict in enumerate(verdicts) if verdict.outcome != "deny"}
     scores = dict.fromkeys(feasible, 0.0)
     for rule in gate.rules(behavior):
         if rule.clause.kind in ("prefer", "soft"):
-            for index, merit in _merits(gate, state, rule.clause, feasible).items():
-                scores[index] += rule.clause.weight * merit
+            for index, score in _preference_scores(gate, state, rule.clause, feasible).items():
+                scores[index] += rule.clause.weight * score
     # Rounded, so that noise in the last digit cannot break a tie.
     scores = {index: round(score, _SCORE_PLACES) for index, score in scores.items()}
     best = govern([Option(str(index), utility=score) for index, score in scores.items()], Requirement(), ()).decision
@@ -103,7 +103,7 @@ def _feasibility(gate: Gate, state: ThreadState, calls: Sequence[ProposedCall]) 
     return verdict._replace(outcome="deny", findings=found) if found else verdict
 
 
-def _merits(
+def _preference_scores(
     gate: Gate, state: ThreadState, clause: Clause, options: Mapping[int, Sequence[ProposedCall]]
 ) -> dict[int, float]:
     covered = {index: [call for call in calls if clause.covers(call.tool)] for index, calls in options.items()}

@@ -1,4 +1,4 @@
-"""The checks that stand between one tool and its effect, gathered once."""
+"""All the checks on one tool's calls, collected once for each plan."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,13 +10,13 @@ from cc2.compiler.semantics.frames import Frame, Read
 from cc2.compiler.semantics.printing import show
 from cc2.compiler.semantics.values import Truth, amount, plain, text
 
-from .checks import BudgetCheck, Check, ConditionCheck, MonitorCheck, Origin, mistyped
+from .checks import BudgetCheck, Check, ConditionCheck, MonitorCheck, Origin, mistyped_arguments
 from .thread.state import ThreadState
 from .verdicts import RUNGS, Finding
 
 
 class ToolChecks:
-    """`checks` are those that cover the tool. An undeclared tool has a capability with no options."""
+    """The checks that cover one tool. An undeclared tool has a capability with no options."""
 
     def __init__(self, agent: str, capability: Capability, checks: Sequence[Check]) -> None:
         self.capability = capability
@@ -26,17 +26,17 @@ class ToolChecks:
         self._certain = capability.certain
         self.conditions = [check for check in checks if isinstance(check, ConditionCheck)]
         if capability.requires != ex.TRUE:
-            origin = self._option("requires", show(capability.requires))
+            origin = self._option_origin("requires", show(capability.requires))
             self.conditions.insert(0, ConditionCheck(origin, capability.requires))
         self.reads = frozenset[Read]().union(*(check.reads for check in self.conditions))
-        self.watches = [check for check in checks if isinstance(check, MonitorCheck)]
+        self.monitor_checks = [check for check in checks if isinstance(check, MonitorCheck)]
         self.budgets = [check for check in checks if isinstance(check, BudgetCheck)]
         changes = capability.changes
         # The call cannot break these, so they count against it only if they are broken already.
-        self._untouched = {
+        self._unaffected = {
             each
-            for each in self.watches
-            if each.watcher.depends_on_facts_alone and each.watcher.facts.isdisjoint(changes)
+            for each in self.monitor_checks
+            if each.monitor.depends_on_facts_alone and each.monitor.facts.isdisjoint(changes)
         }
         self._tests = [(check.test, check.passes_on, check) for check in self.conditions]
         used = {check.origin.gate for check in checks} | {check.origin.gate for check in self.conditions}
@@ -53,38 +53,39 @@ class ToolChecks:
         return args
 
     def findings(self, state: ThreadState, frame: Frame, given: Mapping[str, Any], tool: str) -> list[Finding]:
+        """Every check that the call fails. `given` are its arguments as the caller passed them."""
         capability, found = self.capability, []
         if capability.args:
-            for name, why in mistyped(capability, given, frame.args):
-                origin = self._option("args", f"[{name}: :{capability.args[name]}]")
+            for name, why in mistyped_arguments(capability, given, frame.args):
+                origin = self._option_origin("args", f"[{name}: :{capability.args[name]}]")
                 found.append(origin.finding("false", why, missing=[f"args.{name}"]))
         if capability.times is not None and (made := frame.tally.calls.get(tool, 0)) >= capability.times:
-            found.append(self._option("times", str(capability.times)).finding("false", f"{made} used already"))
+            found.append(self._option_origin("times", str(capability.times)).finding("false", f"{made} used already"))
         for test, passes_on, check in self._tests:
             if (truth := test(frame)) is not passes_on:
                 found.append(check.finding(frame, truth))
-        if self.watches:
-            found += self._watch(state, frame)
+        if self.monitor_checks:
+            found += self._monitor_findings(state, frame)
         for budget in self.budgets:
             if finding := budget.overdraft(frame, ((tool, self.cost),)):
                 found.append(finding)
         return found
 
-    def weighed(self, state: ThreadState) -> list[MonitorCheck]:
-        """The shields and floors that have a say on a call in this state."""
-        untouched, residuals = self._untouched, state.residuals
-        return [each for each in self.watches if each not in untouched or residuals[each.watcher.key] is FALSE]
+    def relevant_monitors(self, state: ThreadState) -> list[MonitorCheck]:
+        """The shields and floors that could deny a call in this state."""
+        unaffected, residuals = self._unaffected, state.residuals
+        return [each for each in self.monitor_checks if each not in unaffected or residuals[each.monitor.key] is FALSE]
 
-    def _watch(self, state: ThreadState, frame: Frame) -> list[Finding]:
-        after, may, found = frame.after(self._certain), self._choices(frame), []
-        for check in self.weighed(state):
-            watcher = check.watcher
-            residual = state.residuals[watcher.key] if watcher.has_state else watcher.formula
+    def _monitor_findings(self, state: ThreadState, frame: Frame) -> list[Finding]:
+        after, may, found = frame.after(self._certain), self._possible_values(frame), []
+        for check in self.relevant_monitors(state):
+            monitor = check.monitor
+            residual = state.residuals[monitor.key] if monitor.has_state else monitor.formula
             if finding := check.on_call(residual, after, may):
                 found.append(finding)
         return found
 
-    def _choices(self, frame: Frame) -> dict[str, tuple[Truth, ...]]:
+    def _possible_values(self, frame: Frame) -> dict[str, tuple[Truth, ...]]:
         """The values that each `may_` fact could have after the call, when there is more than one."""
         choices: dict[str, tuple[Truth, ...]] = {}
         for names, value in ((self.capability.may_set, True), (self.capability.may_clear, False)):
@@ -93,6 +94,6 @@ class ToolChecks:
                     choices[name] = (*choices.get(name, (now,)), value)
         return choices
 
-    def _option(self, option: str, value: str) -> Origin:
+    def _option_origin(self, option: str, value: str) -> Origin:
         text = f"capability :{self.capability.name}, {option}: {value}"
         return Origin(option, text, "agent", self._agent, self.capability.span)

@@ -1,4 +1,4 @@
-"""What the gate answers."""
+"""The gate's answer: a verdict, with a finding for each rule that failed."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -8,6 +8,7 @@ from cc2.compiler.semantics.printing import show_concrete_call
 
 Decision: TypeAlias = Literal["allow", "deny", "escalate"]
 
+# The rung of the verdict arithmetic that each kind of check belongs to, in the order in which they are reported.
 RUNGS: Mapping[str, str] = {
     "error": "deontic",
     "tools": "alethic",
@@ -28,9 +29,9 @@ _LONGEST_SUBJECT = 300
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Finding:
-    """One rule that stands against a call. `why` tells it in words, and `missing` names what could not be read.
+    """One rule that a call fails. `why` explains it, and `missing` names the values that could not be read.
 
-    `status` is the truth of the rule's condition, or else says that a formula was violated earlier or is still unmet.
+    `status` is the truth of the rule's condition, or says that a formula was violated earlier or is still unmet.
     """
 
     gate: str
@@ -54,9 +55,10 @@ class Finding:
 
 
 class Verdict(NamedTuple):
-    """`findings` holds every rule that stood against the call, the escalations that an approval settled too.
+    """The gate's decision on one question.
 
-    `arguments` are plain values with secrets left out, or None when `tool` names something that is not a call.
+    `findings` holds every rule that failed, including escalations that an approval settled. `arguments` are plain
+    values with secrets left out, or None when `tool` names something that is not a call.
     """
 
     outcome: Decision

@@ -33,7 +33,7 @@ def first_edition_outcome(gate: Gate, evidence: Mapping[str, Any]) -> str:
     stored = _translated(dict(evidence), private)
     if "tool" in stored:
         stored["coalition"] = None
-    keys = {old.key: new.key for old, new in zip(gate.tracked.watchers, then.tracked.watchers, strict=True)}
+    keys = {old.key: new.key for old, new in zip(gate.tracked.monitors, then.tracked.monitors, strict=True)}
     stored["monitors"] = {keys.get(key, key): residual for key, residual in evidence.get("monitors", {}).items()}
     return rejudge(then, stored).outcome
 

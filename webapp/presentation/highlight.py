@@ -1,4 +1,4 @@
-"""Colours .cc2 text, even text that does not parse. JSON is close enough to share the rules."""
+"""Syntax highlighting of .cc2 text, even text that does not parse. JSON is close enough to share the rules."""
 
 import re
 from collections.abc import Sequence
@@ -7,11 +7,13 @@ from itertools import pairwise
 
 from markupsafe import Markup, escape
 
-_KEYWORDS = (
-    "agent behavior broadcast budget capability choose coalition common_knowledge compose defmodule deliberate do "
-    "emit_event end ensure environment escalate expect fact floor given govern hard metadata optional owns pipeline "
-    "plugin prefer provider requires rule scope sequence shield soft test use view"
-)
+from cc2.compiler.checking.keywords import FORMS
+from cc2.compiler.semantics.builtins.table import BUILTINS
+
+_KEYWORDS = "|".join([*FORMS, "do", "end"])
+_OPERATORS = sorted((name for name, builtin in BUILTINS.items() if builtin.notation != "call"), key=len, reverse=True)
+_WORD_OPERATORS = "|".join(name for name in _OPERATORS if name.isalpha())
+_SIGN_OPERATORS = "|".join(re.escape(name) for name in _OPERATORS if not name[0].isalpha())
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 _TOKEN = re.compile(
     "|".join(
@@ -22,9 +24,9 @@ _TOKEN = re.compile(
             "key": rf"(?:\w++[?!]?|{_STRING}):(?!\S)",
             "string": _STRING,
             "number": r"\d[\d_]*+(?:\.\d++)?(?:[eE][-+]?\d++)?(?!\w)|(?:true|false|nil|null)\b",
-            "operator": r"\|>|&|[<>=!]=|=>|[<>]|(?:and|or|not|in)\b",
+            "operator": rf"\|>|&|=>|{_SIGN_OPERATORS}|(?:{_WORD_OPERATORS})\b",
             "call": r"\w++[?!]?(?=\()",
-            "keyword": rf"(?:{_KEYWORDS.replace(' ', '|')})\b",
+            "keyword": rf"(?:{_KEYWORDS})\b",
             "plain": r"\w++(?:\.\w++)*+",
         }.items()
     )
@@ -49,11 +51,11 @@ def highlight(line: str, marked: Sequence[tuple[int, int]] = ()) -> Markup:
 
 
 def highlight_source(line: str) -> Markup:
-    """The same lines of a program are drawn again on every live update."""
-    return _remembered(line) if len(line) <= 200 else highlight(line)
+    """`highlight` with a cache, since the same lines of a program are drawn again on every live update."""
+    return _cached_highlight(line) if len(line) <= 200 else highlight(line)
 
 
-_remembered = lru_cache(maxsize=4096)(highlight)
+_cached_highlight = lru_cache(maxsize=4096)(highlight)
 
 
 def highlight_text(text: str) -> Markup:

@@ -1,4 +1,4 @@
-"""Scopes, agents, modules and environments."""
+"""Lowers `scope`, `agent`, `defmodule` and `environment` blocks."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -31,7 +31,7 @@ def scope(checker: Checker, line: Statement) -> ScopePlan | None:
         return None
     lines = list(reading.statements(checker, line.body, "scope"))
     toolbox = checker.scope_tools(path)
-    enclosing = [holdings for holdings in checker.scopes_along(path) if holdings.path != path]
+    enclosing = [declared for declared in checker.scopes_along(path) if declared.path != path]
     return ScopePlan(
         path=path,
         composition=composition(checker, lines),
@@ -42,15 +42,15 @@ def scope(checker: Checker, line: Statement) -> ScopePlan | None:
 
 
 def agent(checker: Checker, line: Statement, beside: Sequence[Statement] = ()) -> AgentPlan:
-    """`beside` are the behaviors that stand next to it in a module."""
+    """Lowers an agent. `beside` are the behaviors that stand next to it in a module."""
     name = reading.address(checker, line.arguments[0]) or "?"
     labels = {key: reading.name(checker, node) for key, node in line.options.items() if key in ("runtime", "profile")}
     path = _own_scope(checker, line) or default_scope(name)
     lines = [*reading.statements(checker, line.body, "agent"), *beside]
-    holdings = declared_tools(name, line.node)._replace(path=path)
-    toolbox = checker.agent_tools(holdings)
-    _warn_of_hidden_capabilities(checker, lines, [*checker.scopes_along(path), holdings])
-    setting = TypeContext(where="`requires:`", toolbox=toolbox)
+    declared = declared_tools(name, line.node)._replace(path=path)
+    toolbox = checker.agent_tools(declared)
+    _warn_of_hidden_capabilities(checker, lines, [*checker.scopes_along(path), declared])
+    context = TypeContext(where="`requires:`", toolbox=toolbox)
     plan = AgentPlan(
         name=name,
         revision="",
@@ -58,7 +58,7 @@ def agent(checker: Checker, line: Statement, beside: Sequence[Statement] = ()) -
         runtime=labels.get("runtime"),
         profile=labels.get("profile"),
         composition=composition(checker, lines),
-        capabilities=capabilities(checker, lines, setting, checker.scopes_along(path)),
+        capabilities=capabilities(checker, lines, context, checker.scopes_along(path)),
         clauses=governing(checker, lines, toolbox, toolbox),
         behaviors=behaviors(checker, lines, toolbox),
         span=checker.span(line.node),
@@ -121,11 +121,10 @@ def _use(checker: Checker, line: Statement, agent_name: str) -> None:
 
 
 def _module_name(node: tree.Node) -> str:
-    match node:
-        case tree.NameNode(name):
-            return name
-        case tree.AccessNode(tree.NameNode(name), keys):
-            return ".".join((name, *keys))
+    if isinstance(node, tree.NameNode):
+        return node.name
+    if isinstance(node, tree.AccessNode) and isinstance(node.base, tree.NameNode):
+        return ".".join((node.base.name, *node.keys))
     return ""
 
 

@@ -1,7 +1,8 @@
-"""`behavior` blocks and their sequences."""
+"""Lowers `behavior` blocks and their sequences."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import assert_never
 
 from cc2.compiler.model.plans import Behavior, Call, Choose, Deliberate, Emit, Pipeline, Step
 from cc2.compiler.semantics.printing import show_atom
@@ -49,7 +50,7 @@ def _step(checker: Checker, node: Node, calls: PipelineLowering) -> Step | None:
     if not (isinstance(node, tree.CallNode | tree.NameNode) and node.name in CONTENTS["sequence"]):
         if not isinstance(node, tree.CallNode) or (node.bracketed and not node.block):
             return calls.step(node)
-        if node.name in (calls.setting.toolbox or ()):
+        if node.name in (calls.context.toolbox or ()):
             checker.error("bad_step", "this is not how a tool is called", node, f"write `{node.name}(name: value)`")
             return None
     line = next(reading.statements(checker, [node], "sequence"), None)
@@ -62,9 +63,9 @@ def _step(checker: Checker, node: Node, calls: PipelineLowering) -> Step | None:
         return Choose(options=tuple(filter(None, (_option(checker, each, calls) for each in line.body))), span=span)
     if line.keyword == "deliberate":
         when = reading.required(checker, line, "when")
-        setting = replace(calls.setting, where="`deliberate`")
-        return Deliberate(condition=types.condition(checker, when, setting), span=span) if when else None
-    fields = {key: types.value(checker, value, calls.setting) for key, value in sorted(line.options.items())}
+        context = replace(calls.context, where="`deliberate`")
+        return Deliberate(condition=types.condition(checker, when, context), span=span) if when else None
+    fields = {key: types.value(checker, value, calls.context) for key, value in sorted(line.options.items())}
     return Emit(event=reading.name(checker, line.arguments[0]) or "", fields=fields, span=span)
 
 
@@ -85,3 +86,7 @@ def _tools_called(steps: Iterable[Step]) -> Iterator[str]:
                 yield from (call.tool for call in calls_in(step.stages))
             case Choose():
                 yield from _tools_called(step.options)
+            case Deliberate() | Emit():
+                pass
+            case _:
+                assert_never(step)

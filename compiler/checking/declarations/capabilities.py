@@ -1,4 +1,4 @@
-"""`capability` lines."""
+"""Lowers `capability` lines."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -20,7 +20,7 @@ _PHASES, _ARGUMENT_TYPES = get_args(Phase), get_args(ArgumentType)
 
 
 def capabilities(
-    checker: Checker, lines: Iterable[Statement], setting: TypeContext, enclosing: Iterable[DeclaredTools] = ()
+    checker: Checker, lines: Iterable[Statement], context: TypeContext, enclosing: Iterable[DeclaredTools] = ()
 ) -> dict[str, Capability]:
     """The capabilities among `lines`. None may repeat one of the `enclosing` scopes."""
     found: dict[str, Capability] = {}
@@ -37,17 +37,17 @@ def capabilities(
         elif scope := next((scope for scope in enclosing if name in scope.capabilities), None):
             message = f'the capability `{show_atom(name)}` is already declared by the scope "{scope.path}"'
             checker.error("duplicate", message, place, "remove one of them; a scope's capabilities reach all below it")
-        options = _options(checker, line.options, replace(setting, covered=(name,)))
+        options = _options(checker, line.options, replace(context, covered=(name,)))
         found[name] = Capability(name=name, span=checker.span(line.node), **options)
     return dict(sorted(found.items()))
 
 
-def _options(checker: Checker, written: Mapping[str, Node], setting: TypeContext) -> dict[str, Any]:
+def _options(checker: Checker, written: Mapping[str, Node], context: TypeContext) -> dict[str, Any]:
     options: dict[str, Any] = _changes(checker, written)
     for key, node in written.items():
         match key:
             case "requires":
-                options[key] = types.condition(checker, node, setting)
+                options[key] = types.condition(checker, node, context)
             case "times":
                 options[key] = reading.number(checker, node, "`times:`", most=MAX_TIMES, whole=True)
             case "cost" | "latency":

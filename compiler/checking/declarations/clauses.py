@@ -1,4 +1,4 @@
-"""The clauses of `govern` blocks, and a coalition's shields, floors and budgets."""
+"""Lowers the clauses of `govern` blocks, and a coalition's shields, floors and budgets."""
 
 from collections.abc import Iterable
 from typing import Any, cast
@@ -27,12 +27,12 @@ def governing(
         if block.keyword == "govern":
             for line in reading.statements(checker, block.body, "govern"):
                 on = _tools(checker, line.options["on"], toolbox) if "on" in line.options else None
-                setting = TypeContext(where=f"`{line.keyword}`", toolbox=toolbox, covered=covered if on is None else on)
-                found.append(clause(checker, line, setting, on))
+                context = TypeContext(where=f"`{line.keyword}`", toolbox=toolbox, covered=covered if on is None else on)
+                found.append(clause(checker, line, context, on))
     return tuple(found)
 
 
-def clause(checker: Checker, line: Statement, setting: TypeContext, on: tuple[str, ...] | None = None) -> Clause:
+def clause(checker: Checker, line: Statement, context: TypeContext, on: tuple[str, ...] | None = None) -> Clause:
     kind = cast(ClauseKind, line.keyword)
     fields: dict[str, Any] = {}
     if kind == "budget":
@@ -42,7 +42,7 @@ def clause(checker: Checker, line: Statement, setting: TypeContext, on: tuple[st
             fields["condition"] = ex.Measure(cast(Any, measure))
         else:
             read = types.formula if kind in ("shield", "floor") else types.condition
-            fields = {"condition": read(checker, written, setting), "label": rule_label(checker, written)}
+            fields = {"condition": read(checker, written, context), "label": rule_label(checker, written)}
     else:
         fields["condition"] = BROKEN
     if "weight" in line.options:
@@ -65,9 +65,9 @@ def _written_condition(checker: Checker, line: Statement) -> Node | None:
         return reading.required(checker, line, "when")
     if line.keyword != "floor":
         return line.arguments[0]
-    match tree.ungrouped(line.arguments[0]):
-        case tree.CallNode(name="entrench", arguments=(inner,), options=()):
-            return inner
+    call = tree.ungrouped(line.arguments[0])
+    if isinstance(call, tree.CallNode) and call.name == "entrench" and len(call.arguments) == 1 and not call.options:
+        return call.arguments[0]
     hint = "write `floor entrench(condition)`; for a rule that a later revision may change, write `shield`"
     checker.error("bad_form", "a floor is one condition inside `entrench(…)`", line.arguments[0], hint)
     return None

@@ -1,4 +1,4 @@
-"""`coalition` blocks. Whether their claims hold is for the prover to say."""
+"""Lowers `coalition` blocks. The prover decides whether their claims hold."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""What a scope or an agent is made of: its view, requirements, providers, plugins and metadata."""
+"""Lowers what a scope or an agent is made of: its view, requirements, providers, plugins and metadata."""
 
 import re
 from collections.abc import Iterable, Mapping

@@ -1,4 +1,4 @@
-"""Calls, and the two operators that join them."""
+"""Lowers tool calls, and pipelines of them joined by `&` and `|>`."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -22,7 +22,7 @@ Stages = tuple[tuple[Call, ...], ...]
 
 
 class NamedPipeline(NamedTuple):
-    """A pipeline as its users see it. Calls compare without their places, so `spans` holds those too."""
+    """The expansion of a `pipeline` declaration. Calls compare without their places, so `spans` holds those too."""
 
     stages: Stages
     terms: int
@@ -34,7 +34,7 @@ class PipelineLowering:
 
     def __init__(self, checker: Checker, toolbox: Toolbox | None, *, anyone: bool = False) -> None:
         self._checker, self._toolbox, self._anyone = checker, toolbox, anyone
-        self.setting = TypeContext(where="a step", toolbox=toolbox, covered=None)
+        self.context = TypeContext(where="a step", toolbox=toolbox, covered=None)
 
     def step(self, node: Node) -> Call | Pipeline:
         pipeline = self.pipeline(node)
@@ -52,19 +52,19 @@ class PipelineLowering:
         return Pipeline(stages=stages, span=self._checker.span(node))
 
     def _stages(self, node: Node) -> Stages:
-        match node := tree.ungrouped(node):
-            case tree.OperatorNode("|>", operands):
-                return tuple(stage for operand in operands for stage in self._stages(operand))
-            case tree.OperatorNode("&", operands):
-                calls = {show_call(call): call for operand in operands for call in self._set(operand)}
-                return (tuple(sorted(calls.values(), key=lambda call: (call.tool, show_call(call)))),) if calls else ()
-            case tree.NameNode("id" | "none"):
-                return ()
-            case tree.CallNode(block=None):
-                if name := self._pipeline_name(node):
-                    return self._named(name, node)
-                call = self._call(node)
-                return ((call,),) if call else ()
+        node = tree.ungrouped(node)
+        if isinstance(node, tree.OperatorNode) and node.operator == "|>":
+            return tuple(stage for operand in node.operands for stage in self._stages(operand))
+        if isinstance(node, tree.OperatorNode) and node.operator == "&":
+            calls = {show_call(call): call for operand in node.operands for call in self._set(operand)}
+            return (tuple(sorted(calls.values(), key=lambda call: (call.tool, show_call(call)))),) if calls else ()
+        if isinstance(node, tree.NameNode) and node.name in ("id", "none"):
+            return ()
+        if isinstance(node, tree.CallNode) and node.block is None:
+            if name := self._pipeline_name(node):
+                return self._named(name, node)
+            call = self._call(node)
+            return ((call,),) if call else ()
         hint = "write a call such as `build()`, or join calls with `&` and `|>`"
         if isinstance(node, tree.NameNode | tree.AtomNode | tree.CaptureNode):
             hint = f"write `{show_call(Call(tool=node.name))}`"
@@ -95,7 +95,7 @@ class PipelineLowering:
                 if self._is_known(call.tool, node):
                     for key, argument in call.arguments.items():
                         wanted = self._wanted(call.tool, key, node)
-                        TypeCheck(self._checker, {}).expect(argument, node, self.setting, *wanted)
+                        TypeCheck(self._checker, {}).expect(argument, node, self.context, *wanted)
         return named.stages
 
     def _call(self, node: tree.CallNode) -> Call | None:
@@ -104,7 +104,7 @@ class PipelineLowering:
             return None
         keys = {name_of(pair.key): pair.key for pair in node.options}
         arguments = {
-            key: types.value(self._checker, written, self.setting, *self._wanted(tool, key, keys[key]))
+            key: types.value(self._checker, written, self.context, *self._wanted(tool, key, keys[key]))
             for key, written in sorted(reading.entries(self._checker, node.options).items())
         }
         return Call(tool=tool, arguments=arguments, span=self._checker.span(node))

@@ -1,4 +1,4 @@
-"""`test` blocks."""
+"""Lowers `test` blocks."""
 
 from cc2.compiler.model.plans import Call, ExpectCall, ExpectCoalition, Given, PolicyTest
 from cc2.compiler.syntax import tree
@@ -56,7 +56,10 @@ def _expectation(checker: Checker, line: Statement) -> ExpectCall | ExpectCoalit
 
 
 def _call(checker: Checker, agent: str, node: tree.CallNode) -> Call | None:
-    """A test may try another agent's tool, or arguments of the wrong name or type, to see them denied."""
+    """The call of an `expect` line.
+
+    A test may try another agent's tool, or arguments of the wrong name or type, to see them denied.
+    """
     tool, place = called_tool(checker, node)
     if tool is None:
         return None

@@ -34,7 +34,7 @@ _BLOCKS: Mapping[str, Callable[[Checker, Statement], Declaration | None]] = {
 
 
 def declarations(checker: Checker) -> list[Declaration]:
-    """All but the bodies of rules and pipelines, which `expansion` lowers first."""
+    """Lowers a file, except the bodies of rules and pipelines, which `expansion` lowers first."""
     found: list[Declaration] = []
     for line in reading.statements(checker, checker.file.statements, "file"):
         if line.keyword == "fact":
@@ -48,7 +48,7 @@ def declarations(checker: Checker) -> list[Declaration]:
 
 
 def expansion(checker: Checker, definition: Definition) -> Expansion | NamedPipeline | None:
-    """What a use of a rule or a pipeline stands for, or None if it is at fault."""
+    """The expanded body of a rule or a pipeline, or None if it has an error."""
     if len(definition.statement.arguments) < 2:
         return None
     body = definition.statement.arguments[1]

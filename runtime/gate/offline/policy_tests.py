@@ -19,7 +19,7 @@ from ..verdicts import Verdict
 
 @dataclass(frozen=True, slots=True)
 class FailedExpectation:
-    """`reasons` holds the deciding rules, or the failed gates of a coalition."""
+    """An `expect` line that did not hold. `reasons` holds the deciding rules, or the failed gates of a coalition."""
 
     span: Span | None
     expected: str
@@ -30,6 +30,8 @@ class FailedExpectation:
 
 @dataclass(frozen=True, slots=True)
 class TestResult:
+    """The result of one `test` block, which passed if it has no failures."""
+
     test: PolicyTest
     failures: tuple[FailedExpectation, ...]
 
@@ -38,11 +40,11 @@ def run_tests(program: Program, proofs: Mapping[str, Proof]) -> list[TestResult]
     asked = {line.agent for test in program.tests for line in test.lines if isinstance(line, ExpectCall)}
     gates = {agent: Gate(verdict_plan(program, agent)) for agent in asked}
     in_order = sorted(program.tests, key=lambda test: test.span or Span("", 0))
-    return [TestResult(test, tuple(_Thread(program, gates).failures(test, proofs))) for test in in_order]
+    return [TestResult(test, tuple(_TestThread(program, gates).failures(test, proofs))) for test in in_order]
 
 
-class _Thread:
-    """All the lines of one test share a thread."""
+class _TestThread:
+    """Runs the lines of one test, which share a thread."""
 
     def __init__(self, program: Program, gates: Mapping[str, Gate]) -> None:
         self._program, self._gates = program, gates

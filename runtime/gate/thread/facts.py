@@ -26,12 +26,15 @@ class _OpenCall:
 
 
 class ThreadFacts:
-    """The methods named for events return the changes that the event comes to, and `apply` makes them."""
+    """The current value of each fact on a thread.
+
+    The methods named after events return the changes that the event causes, and `apply` makes them.
+    """
 
     def __init__(self, initial: Mapping[str, Truth]) -> None:
         self.truths = dict(initial)
         self.beliefs: dict[str, Belief] = {}
-        # The facts that a call, a move or a person has had a say on, and the starting values given before that.
+        # The facts that a call, a move or a person has affected, and the starting values given before that.
         self._decided: set[str] = set()
         self._given: dict[str, FactValue] = {}
         self._open: dict[str, _OpenCall] = {}
@@ -42,7 +45,7 @@ class ThreadFacts:
     def apply(self, changes: Changes) -> None:
         apply_changes(changes, self.truths, self.beliefs)
 
-    def scratch(self) -> "ThreadFacts":
+    def trial_copy(self) -> "ThreadFacts":
         """A copy on which `in_flight` and `apply` can be tried."""
         other = copy.copy(self)
         other.truths, other.beliefs, other._decided = dict(self.truths), dict(self.beliefs), set(self._decided)
@@ -76,13 +79,13 @@ class ThreadFacts:
 
     def call_started(self, call: CallStarted) -> None:
         directions = _directions(call)
-        self._tell_open_calls(directions, call.id)
+        self._note_concurrent_changes(directions, call.id)
         self._open[call.id] = _OpenCall({name: self.value(name) for name, _ in directions})
 
     def in_flight(self, call: CallStarted) -> Changes:
         """What is known of a call that has not ended when something else happens."""
         self._decided.update(call.could_set, call.could_clear)
-        return {name: _credible(call, name, self.value(name), None) for name in self.doubts(call)}
+        return {name: _accepted_value(call, name, self.value(name), None) for name in self.doubts(call)}
 
     def call_ended(self, call: CallStarted, event: CallEnded) -> Changes:
         record = self._open.pop(call.id, None) or _OpenCall({})
@@ -92,13 +95,13 @@ class ThreadFacts:
             reported = {name: None for name in call.could_set if name in call.could_clear} | dict(reported)
         changes = {}
         for name, value in reported.items():
-            contested = any((name, way) in record.others for way in (True, False) if way is not value)
-            if contested and record.cut_off:
+            changed_by_another = any((name, way) in record.others for way in (True, False) if way is not value)
+            if changed_by_another and record.cut_off:
                 # Nobody knows whether this call or the other came last.
                 continue
             now = self.value(name)
-            before = now if contested or _same(value, now) else record.before.get(name, now)
-            changes[name] = _credible(call, name, before, value)
+            before = now if changed_by_another or _same(value, now) else record.before.get(name, now)
+            changes[name] = _accepted_value(call, name, before, value)
             if not _same(value, before) or name in (call.could_set if value else call.could_clear):
                 self._decided.add(name)
         if event.ending != "returned":
@@ -106,17 +109,17 @@ class ThreadFacts:
         if event.ending == "cut_off":
             self._open[call.id], record.cut_off = record, True
         elif not record.cut_off:
-            self._tell_open_calls(_directions(call), call.id)
+            self._note_concurrent_changes(_directions(call), call.id)
         return changes
 
-    def told(self, changes: Changes) -> Changes:
-        """A move of the opposition or a person's answer, which is taken as it stands."""
+    def external_change(self, changes: Changes) -> Changes:
+        """The changes of an opponent's move or a person's answer, which are accepted as given."""
         self._decided.update(changes)
         ways = [(name, way) for name, value in changes.items() for way in (True, False) if value is not (not way)]
-        self._tell_open_calls(ways, None)
+        self._note_concurrent_changes(ways, None)
         return changes
 
-    def _tell_open_calls(self, directions: Iterable[tuple[str, bool]], source: str | None) -> None:
+    def _note_concurrent_changes(self, directions: Iterable[tuple[str, bool]], source: str | None) -> None:
         for identity, record in self._open.items():
             if identity != source:
                 record.others.update(directions)
@@ -128,10 +131,11 @@ def is_declared(before: FactValue, after: FactValue, *, may_rise: bool, may_fall
     return rise == 0 or (may_rise if rise > 0 else may_fall)
 
 
-def _credible(call: CallStarted, name: str, before: FactValue, value: FactValue) -> FactValue:
-    """A report against the declared direction leaves the fact disputed, and a doubt against it changes nothing.
+def _accepted_value(call: CallStarted, name: str, before: FactValue, value: FactValue) -> FactValue:
+    """The value that a fact takes when a call reports this one.
 
-    From a `may_set` tool, false can mean "it is not so" or "I did not set it". Either reading could allow wrongly.
+    A report against the declared direction leaves the fact disputed, and an unknown against it changes nothing. From a
+    `may_set` tool, false can mean "it is not so" or "I did not set it". Either reading could allow wrongly.
     """
     if is_declared(before, value, may_rise=name in call.could_set, may_fall=name in call.could_clear):
         return value

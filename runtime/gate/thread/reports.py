@@ -1,4 +1,4 @@
-"""Checks on the facts that the host gives and that tools report."""
+"""Validates the starting facts that the host gives, and the facts that tools report."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

@@ -21,23 +21,26 @@ from .facts import ThreadFacts
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TrackingPlan:
-    """What one plan needs to have followed. `totals` maps a tool to the arguments that are added up."""
+    """What a thread's state must track for one plan. `totals` maps a tool to the arguments that are summed."""
 
     agent: str
     facts: Mapping[str, Truth]
     hidden: frozenset[str]
-    watchers: Sequence[Monitor]
+    monitors: Sequence[Monitor]
     totals: Mapping[str, Sequence[str]]
 
 
 class ThreadState:
-    """Made by `Gate.state`. `shared` counts every call, and so does `tally` except in a coalition's run."""
+    """The facts, history and monitor residuals of one thread. `Gate.state` makes one.
+
+    `shared` counts every call. So does `tally`, except in a coalition's run, where it counts the agent's own.
+    """
 
     def __init__(self, tracked: TrackingPlan, *, coalition: str | None) -> None:
         self._tracked = tracked
         self.coalition = coalition
         self.position = 0
-        self._hold(ThreadFacts(tracked.facts))
+        self._use_facts(ThreadFacts(tracked.facts))
         self.hidden = tracked.hidden
         self.tally = Tally()
         self.shared = self.tally if coalition is None else Tally()
@@ -49,21 +52,22 @@ class ThreadState:
         self.residuals: dict[str, Formula] = {}
         # Calls in flight, and those that were cut off and not yet settled.
         self.open_calls: dict[str, CallStarted] = {}
-        self._landing: tuple[CallStarted, Frame] | None = None
+        self._in_flight: tuple[CallStarted, Frame] | None = None
         self._at_start = True
-        self._watch_start()
+        self._start_monitors()
 
     @property
     def busy(self) -> bool:
         """Whether a call that changes facts is in flight. A call judged now sees those facts as unknown."""
-        return self._landing is not None
+        return self._in_flight is not None
 
     def advance(self, event: Event) -> None:
+        """Applies the thread's next event."""
         self.position += 1
         if isinstance(event, CallEnded):
             self._end(event)
             return
-        self._stop_waiting()
+        self._abandon_in_flight()
         match event:
             case CallStarted():
                 self._start(event)
@@ -71,11 +75,11 @@ class ThreadState:
                 self._move(event)
             case RunStarted():
                 self.confidence = self.last_confidence = 1.0
-                self._correct(self._facts.run_started(event.facts))
+                self._apply_external_changes(self._facts.run_started(event.facts))
             case Broadcast():
                 if self._tracked.agent in event.to:
                     self.hidden = self.hidden.difference(event.facts)
-                    self._correct({})
+                    self._apply_external_changes({})
             case _:
                 assert_never(event)
 
@@ -86,12 +90,12 @@ class ThreadState:
 
     def at_rest(self) -> "ThreadState":
         """The state to judge by: this one, or a copy in which the call in flight has an unknown outcome."""
-        if self._landing is None:
+        if self._in_flight is None:
             return self
         other = copy.copy(self)
-        other._hold(self._facts.scratch())
+        other._use_facts(self._facts.trial_copy())
         other.residuals = dict(self.residuals)
-        other._stop_waiting()
+        other._abandon_in_flight()
         return other
 
     def doubts(self, call: CallStarted) -> dict[str, FactValue]:
@@ -105,25 +109,25 @@ class ThreadState:
         """The facts for which a run's starting values contradict what has happened on the thread."""
         return self.at_rest()._facts.undone_by(opening.facts)
 
-    def _hold(self, facts: ThreadFacts) -> None:
+    def _use_facts(self, facts: ThreadFacts) -> None:
         self._facts, self.facts, self.beliefs = facts, facts.truths, facts.beliefs
 
-    def _owns(self, actor: str) -> bool:
+    def _counts_as_own(self, actor: str) -> bool:
         return self.coalition is None or actor == self._tracked.agent
 
     def _start(self, call: CallStarted) -> None:
         self._at_start = False
         self.open_calls[call.id] = call
         self.confidence *= call.confidence
-        cost, own = amount(plain(call.cost)) or 0, self._owns(call.actor)
+        cost, own = amount(plain(call.cost)) or 0, self._counts_as_own(call.actor)
         if call.could_set or call.could_clear:
             self._facts.call_started(call)
             frame = self._frame_of(call, cost)
             frame.tally, frame.last = self.tally.copy(), dict(self.last)
             frame.shared = frame.tally if self.shared is self.tally else self.shared.copy()
-            self._landing = (call, frame)
-        elif self._tracked.watchers:
-            self._watch(self._frame_of(call, cost), (), own=own)
+            self._in_flight = (call, frame)
+        elif self._tracked.monitors:
+            self._step_monitors(self._frame_of(call, cost), (), own=own)
         charged = PastCall(call.arguments, cost)
         for tally in self._tallies(own=own):
             tally.charge(call.tool, charged, self._tracked.totals.get(call.tool, ()))
@@ -139,11 +143,13 @@ class ThreadState:
 
     def _end(self, event: CallEnded) -> None:
         call = self.open_calls.get(event.id) if event.ending == "cut_off" else self.open_calls.pop(event.id, None)
-        if call is not None and self._landing is not None and self._landing[0].id == event.id:
-            self._land(self._facts.call_ended(call, event))
+        if call is not None and self._in_flight is not None and self._in_flight[0].id == event.id:
+            self._finish_in_flight(self._facts.call_ended(call, event))
         elif event.changes or (call is not None and (call.could_set or call.could_clear)):
-            self._stop_waiting()
-            self._correct(self._facts.told(event.changes) if call is None else self._facts.call_ended(call, event))
+            self._abandon_in_flight()
+            self._apply_external_changes(
+                self._facts.external_change(event.changes) if call is None else self._facts.call_ended(call, event)
+            )
         if call is not None and event.ending == "returned":
             LAST.record(self.last, call.tool, PastCall(call.arguments, result=event.result))
             if call.tool != EMIT_EVENT:
@@ -154,48 +160,52 @@ class ThreadState:
 
     def _move(self, event: Moved) -> None:
         self._at_start = False
-        self._facts.apply(self._facts.told(event.changes))
+        self._facts.apply(self._facts.external_change(event.changes))
         frame = self.frame()
         if event.actor == self._tracked.agent:
             frame.tool, frame.cost = event.move, amount(plain(event.cost)) or 0
-        self._watch(frame, event.changes)
+        self._step_monitors(frame, event.changes)
         if frame.tool is not None:
             for tally in self._tallies(own=True):
                 tally.charge(event.move, frame)
 
-    def _stop_waiting(self) -> None:
-        if self._landing is not None:
-            self._land(self._facts.in_flight(self._landing[0]))
+    def _abandon_in_flight(self) -> None:
+        """Treats the outcome of the call in flight as unknown, because another event has come first."""
+        if self._in_flight is not None:
+            self._finish_in_flight(self._facts.in_flight(self._in_flight[0]))
 
-    def _land(self, changes: Mapping[str, FactValue]) -> None:
-        assert self._landing is not None
-        (call, frame), self._landing = self._landing, None
+    def _finish_in_flight(self, changes: Mapping[str, FactValue]) -> None:
+        """Applies the changes of the call in flight, and shows the monitors the state after it."""
+        assert self._in_flight is not None
+        (call, frame), self._in_flight = self._in_flight, None
         self._facts.apply(changes)
-        self._watch(replace(frame, facts=self.facts, beliefs=self.beliefs), changes, own=self._owns(call.actor))
+        self._step_monitors(
+            replace(frame, facts=self.facts, beliefs=self.beliefs), changes, own=self._counts_as_own(call.actor)
+        )
 
-    def _correct(self, changes: Mapping[str, FactValue]) -> None:
-        """News that comes with no move. Before the first move it is part of the start."""
+    def _apply_external_changes(self, changes: Mapping[str, FactValue]) -> None:
+        """Applies fact changes that no call or move caused. Before the first move they are part of the start."""
         before = {name: self.facts.get(name) for name in changes}
         self._facts.apply(changes)
         if self._at_start:
-            self._watch_start()
+            self._start_monitors()
         elif changed := [name for name in changes if self.facts[name] is not before[name]]:
-            self._watch(self.frame(), changed)
+            self._step_monitors(self.frame(), changed)
 
-    def _watch_start(self) -> None:
+    def _start_monitors(self) -> None:
         frame = self.frame()
-        for watcher in self._tracked.watchers:
-            formula = watcher.formula
-            self.residuals[watcher.key] = watcher.step(formula, frame) if watcher.every_state else formula
+        for monitor in self._tracked.monitors:
+            formula = monitor.formula
+            self.residuals[monitor.key] = monitor.step(formula, frame) if monitor.every_state else formula
 
-    def _watch(self, frame: Frame, changed: Iterable[str], *, own: bool = True) -> None:
-        for watcher in self._tracked.watchers:
-            if watcher.depends_on_facts_alone and watcher.facts.isdisjoint(changed):
+    def _step_monitors(self, frame: Frame, changed: Iterable[str], *, own: bool = True) -> None:
+        for monitor in self._tracked.monitors:
+            if monitor.depends_on_facts_alone and monitor.facts.isdisjoint(changed):
                 continue
-            if watcher.every_state or (
-                frame.tool is not None and watcher.covers(frame.tool) and (own or watcher.sees_every_member)
+            if monitor.every_state or (
+                frame.tool is not None and monitor.covers(frame.tool) and (own or monitor.sees_every_member)
             ):
-                self.residuals[watcher.key] = watcher.step(self.residuals[watcher.key], watcher.view(frame))
+                self.residuals[monitor.key] = monitor.step(self.residuals[monitor.key], monitor.view(frame))
 
 
 def _confidence_in(result: Any) -> float:

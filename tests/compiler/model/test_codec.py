@@ -1,8 +1,10 @@
 import json
-from dataclasses import replace
+from dataclasses import dataclass, replace
+
+import pytest
 
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.codec import decode, digest, encode
+from cc2.compiler.model.codec import decode, digest, encode, stored
 from cc2.compiler.model.plans import AgentPlan, Behavior, Call, Capability, Choose, Clause, Pipeline
 from cc2.compiler.source import Span
 
@@ -33,3 +35,24 @@ def test_a_digest_ignores_layout_and_clause_order():
 def test_a_digest_follows_meaning():
     assert digest(replace(AGENT, clauses=(replace(LIMIT, on=None), BUDGET))) != digest(AGENT)
     assert digest(ex.Number(1)) != digest(ex.TRUE)
+
+
+def test_a_record_is_stored_under_its_tag_and_not_its_class_name():
+    @stored("name_in_the_store")
+    @dataclass
+    class Renamed:
+        size: int
+
+    assert encode(Renamed(1)) == {"is": "name_in_the_store", "size": 1}
+    assert decode(Renamed | ex.Nil, {"is": "name_in_the_store", "size": 1}) == Renamed(1)
+
+
+def test_a_record_needs_a_tag_of_its_own():
+    @dataclass
+    class Untagged:
+        size: int
+
+    with pytest.raises(TypeError, match="not marked with @stored"):
+        encode(Untagged(1))
+    with pytest.raises(ValueError, match="have the tag clause"):
+        stored("clause")(Untagged)
