@@ -1,7 +1,9 @@
 """What an operator can set, and the limits that the server keeps."""
 
+import hmac
 from dataclasses import dataclass, field
 
+CSRF_FIELD = "_csrf_token"
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 8722
 
@@ -17,3 +19,7 @@ class Settings:
     token: str = field(repr=False)
     hosts: tuple[str, ...] = ()
     identity_header: str | None = None
+
+    def derived_secret(self, purpose: str) -> str:
+        """A secret that survives a restart with the same token, and does not reveal the token."""
+        return hmac.new(self.token.encode(), purpose.encode(), "sha256").hexdigest()

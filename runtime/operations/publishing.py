@@ -90,13 +90,13 @@ async def publish(
 async def publish_with_app(
     composer: Composer, change: Change, *, dry_run: bool = False, fail_on: FailOn = None
 ) -> PublishResult:
-    """`publish` through a harness, together with the changes that wait in it."""
+    """`publish` through a harness, together with its pending changes."""
     async with composer.publication(dry_run=dry_run) as target:
         return await publish(target, change, dry_run=dry_run, fail_on=fail_on)
 
 
 async def publish_pending(target: PublishTarget) -> None:
-    """Publishes only what waits in a harness, and raises a refusal. A harness does this before a run."""
+    """Publishes only a harness's pending changes, and raises a refusal. A harness does this before a run."""
     (await publish(target, Change())).unless_refused()
 
 
@@ -167,7 +167,7 @@ def _with_problems(result: PublishResult, problems: Iterable[Diagnostic]) -> Pub
 
 
 def _replaced(result: PublishResult) -> list[tuple[str, str]]:
-    """The revisions that stop being live, but for those whose review lists their runs already."""
+    """The revisions that stop being live, except those whose review lists their runs already."""
     reviewed = {review.name for review in result.reviews or () if review.replaces}
     deltas = result.candidate.deltas
     return [(delta.name, delta.before) for delta in deltas if delta.before and delta.name not in reviewed]

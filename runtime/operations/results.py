@@ -23,7 +23,7 @@ class PublishResult:
     """What a publish, retirement or rollback did, or after a dry run would do.
 
     `reviews` is None unless meaning was compared, which a dry run and `fail_on` do. `runs` are the live runs of what
-    is retired or replaced, but for those that a review lists. `plugins` is None without an app.
+    is retired or replaced, except those that a review lists. `plugins` is None without an app.
     """
 
     candidate: Candidate = field(repr=False)

@@ -28,7 +28,7 @@ class PublishTarget(Protocol):
         """Follows the generations that others have published. Each attempt starts with it."""
 
     def with_pending(self, change: Change) -> Change:
-        """Adds the changes that were made in Python and wait to be published."""
+        """Adds the changes that were made in Python and are still pending."""
 
     def predict(self, candidate: Candidate) -> tuple[Sequence[Diagnostic], MountReport | None]:
         """The problems that mounting would meet and what it would do, as far as is known without mounting."""
@@ -40,7 +40,7 @@ class PublishTarget(Protocol):
         """Commits the candidate that was mounted. Raises `Stale` if another publisher came first."""
 
     async def on_refusal(self, candidate: Candidate) -> None:
-        """Is told of a refusal, so that it can drop the waiting changes that are at fault."""
+        """Called on a refusal, to find the pending changes that are at fault."""
 
 
 class LiveWorkers:

@@ -212,6 +212,3 @@ def attribution(reason: str, reviewer: str) -> str:
     """The end of a sentence about an operator's action."""
     said = ": ".join(filter(None, (reviewer and f"by {reviewer}", reason)))
     return f" ({said})" if said else ""
-
-
-standing = status

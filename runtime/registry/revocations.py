@@ -30,6 +30,3 @@ def active(tx: Transaction, agent: str | None = None) -> list[Revocation]:
 
 def subject_of(agent: str, tool: str | None) -> str:
     return f"the agent {agent}" if tool is None else f"the tool {tool} of {agent}"
-
-
-NOT_REVOKED = revocation_rows.NOT_REVOKED

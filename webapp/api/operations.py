@@ -56,7 +56,7 @@ def cancel(request: RequestContext, run_id: FromPath[str], data: Cancel) -> Acti
 
 @act("/runs/{run_id:str}/resume", tags=["Runs"])
 def resume(request: RequestContext, run_id: FromPath[str], data: Resume) -> ActionResponse:
-    """Asks any worker to take up a lost run."""
+    """Asks any worker to resume a lost run."""
     return data.perform(request, run_id)
 
 

@@ -17,10 +17,9 @@ from litestar.response.base import ASGIResponse
 from litestar.serialization import encode_json
 from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
-from ..settings import Settings
+from ..settings import CSRF_FIELD, Settings
 
 OPEN_PATH = "/healthz"
-CSRF_FIELD = "_csrf_token"
 CSRF_HEADER = "x-csrftoken"
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -42,11 +41,6 @@ _HEADERS = {
 Connection = ASGIConnection[Any, Any, Any, Any]
 
 
-def derive_secret(settings: Settings, purpose: str) -> str:
-    """Derives a secret from the token. It survives a restart with the same token, and does not reveal the token."""
-    return hmac.new(settings.token.encode(), purpose.encode(), "sha256").hexdigest()
-
-
 def wants_json(path: str) -> bool:
     return path.startswith("/api/") or path == "/metrics"
 
@@ -57,7 +51,7 @@ class AccessMiddleware:
     def __init__(self, app: ASGIApp, settings: Settings, *, locked_page: str) -> None:
         self._app = app
         self._settings = settings
-        self._session = derive_secret(settings, "session")
+        self._session = settings.derived_secret("session")
         self._locked_page = locked_page
         # The style sheets need the token, so this one page carries its own style, allowed by its hash.
         style = locked_page.partition("<style>")[2].partition("</style>")[0]
@@ -117,7 +111,7 @@ async def check_csrf(connection: Connection, _: BaseRouteHandler) -> None:
     if not isinstance(connection, Request) or connection.method != "POST" or _has_bearer(connection, settings):
         return
     given = connection.headers.get(CSRF_HEADER) or (await connection.form()).get(CSRF_FIELD)
-    if not isinstance(given, str) or not _same(given, derive_secret(settings, "csrf")):
+    if not isinstance(given, str) or not _same(given, settings.derived_secret("csrf")):
         raise PermissionDeniedException("The form's CSRF token is missing or out of date. Reload the page.")
 
 

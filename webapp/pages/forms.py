@@ -14,9 +14,9 @@ from cc2.errors import BadInput, Cc2Error, NotFound, Refused
 from cc2.runtime.views.consequences import Consequences
 
 from ..actions import ActionRequest
-from ..http.access import CSRF_FIELD
 from ..http.context import Html, RequestContext
 from ..http.errors import describe
+from ..settings import CSRF_FIELD
 
 Form: TypeAlias = Annotated[dict[str, str], Body(media_type=RequestEncodingType.URL_ENCODED)]
 

@@ -17,8 +17,7 @@ from cc2.compiler.semantics.printing import show_concrete_call
 from cc2.runtime.registry.records import generation_label
 from cc2.runtime.views.wording import age, counted, spelt_out
 
-from ..http.access import CSRF_FIELD, derive_secret
-from ..settings import MAX_REASON_CHARACTERS, Settings
+from ..settings import CSRF_FIELD, MAX_REASON_CHARACTERS, Settings
 from .flow_diagram import pipeline_diagram, strategy_diagram
 from .highlight import highlight, highlight_source, highlight_text
 from .links import link, source_link
@@ -55,7 +54,7 @@ def environment(settings: Settings) -> Environment:
         link=link,
         source_link=source_link,
         now=time.time,
-        csrf={"name": CSRF_FIELD, "value": derive_secret(settings, "csrf")},
+        csrf={"name": CSRF_FIELD, "value": settings.derived_secret("csrf")},
         max_reason=MAX_REASON_CHARACTERS,
         rungs=RUNGS,
         pipeline_diagram=pipeline_diagram,

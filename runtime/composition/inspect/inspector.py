@@ -156,7 +156,7 @@ class Inspector:
 def _revision(
     tx: Transaction, kind: RevisedKind, name: str, revision: str | None
 ) -> tuple[history.RevisionRecord, str]:
-    latest = history.standing(tx, kind, name).revision
+    latest = history.status(tx, kind, name).revision
     wanted = latest if revision is None else revision
     for found in history.revisions(tx, kind, name):
         if found.revision == wanted:

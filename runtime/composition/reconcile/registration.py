@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from cc2.compiler.model import codec
-from cc2.runtime.registry import state
 from cc2.runtime.store.audit import chain
 from cc2.runtime.store.repositories import workers
+from cc2.runtime.store.repositories.registry import registry_state
 from cc2.runtime.store.transactions import Transaction
 
 from ..api.manifest import Manifest
@@ -124,7 +124,7 @@ class WorkerRegistration:
     async def _follow(self) -> None:
         mounter, clock = self._mounter, asyncio.get_running_loop().time
         retry_at = clock() + self._lease / 3
-        async for _ in self._store.changes(every=self._lease / 3, topic=state.TOPIC):
+        async for _ in self._store.changes(every=self._lease / 3, topic=registry_state.TOPIC):
             again = mounter.failed_mounts() if clock() >= retry_at else frozenset()
             if again or await self._store.aread(mounter.registry.current) != mounter.tree.generation:
                 async with mounter.exclusively():

@@ -3,6 +3,7 @@
 import asyncio
 import getpass
 import json
+import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -110,7 +111,7 @@ def test_a_dry_run_gives_the_same_answer(paused, cc2):
         shown = server.api.post("/api/playground", json=draft).json()["live"]
 
     # Only an app knows its plugins and tools.
-    assert "mend" in result.notes[-1] and result.notes[-1] not in printed["notes"]
+    assert "agent idle: tools with no capability, which are denied: pay" in result.notes
     without_app = {"impact": None, "notes": list(result.candidate.notes)}
     assert json.loads(json.dumps(result.to_dict())) | without_app == printed
     assert result.meaning.relation == shown["overall"]["relation"] == "looser"
@@ -184,3 +185,11 @@ def test_each_action_leaves_the_same_certificate(paused, cc2):
             if python:
                 in_python("python/store.db", python)
                 assert last_certificate("python/store.db") == expected
+
+
+def test_no_front_end_or_view_opens_a_transaction_that_writes():
+    root = Path(__file__).parents[3]
+    writes = re.compile(r"\.write\(\)|\.awrite\(|store\.commit\(")
+    files = [path for folder in ("cli", "webapp", "runtime/views") for path in (root / folder).rglob("*.py")]
+    assert writes.search((root / "runtime/operations/answers.py").read_text("utf-8"))
+    assert files and [path for path in files if writes.search(path.read_text("utf-8"))] == []
