@@ -37,6 +37,7 @@ def holds_on_lasso(formula: Formula, stem: Sequence[Valuation], loop: Sequence[V
                 while added := (waiting & before(met)) - met:
                     met |= added
                 return met
-        assert_never(part)
+            case _:
+                assert_never(part)
 
     return 0 in where(formula)

@@ -126,7 +126,8 @@ def close(residual: Formula) -> bool:
             return all(map(close, operands))
         case Or(operands):
             return any(map(close, operands))
-    assert_never(residual)
+        case _:
+            assert_never(residual)
 
 
 def _join(kind: type[And | Or], formulas: Iterable[Formula], *, identity: Formula, absorbing: Formula) -> Formula:
@@ -171,7 +172,8 @@ def _step(formula: Formula, holds: Valuation, positive: bool) -> _Clauses:
         case Until(left, right):
             waiting = both([_step(left, holds, positive), _deferred(formula, positive)])
             return either([_step(right, holds, positive), waiting])
-    assert_never(formula)
+        case _:
+            assert_never(formula)
 
 
 def _deferred(formula: Formula, positive: bool) -> _Clauses:

@@ -10,7 +10,7 @@ from fractions import Fraction
 from itertools import pairwise
 from typing import TypeAlias, assert_never, cast
 
-from cc2.arith.resource import exact
+from cc2.arith.resource import exact, inexact
 
 from ..model import expressions as ex
 
@@ -33,13 +33,16 @@ class Bound:
     operator: ex.Operator
     limit: Fraction
 
+    def as_atom(self) -> SignedAtom:
+        return SignedAtom(ex.Compare(self.operator, self.subject, ex.Number(inexact(self.limit))), True)
+
     def admits(self, number: Fraction) -> bool:
         return bool(ex.RELATIONS[self.operator](number, self.limit))
 
 
 @dataclass(frozen=True, slots=True)
 class Connective:
-    """A conjunction or a disjunction. With no parts it is true or false."""
+    """A conjunction or a disjunction, none of whose parts is of the same kind. With no parts it is true or false."""
 
     conjunctive: bool
     parts: frozenset["NormalForm"]

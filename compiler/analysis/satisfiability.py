@@ -17,7 +17,7 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any, TypeAlias
 
-from cc2.arith.resource import exact, inexact
+from cc2.arith.resource import exact
 
 from ..model import expressions as ex
 from ..semantics.builtins.table import unpack
@@ -34,6 +34,7 @@ _Variable: TypeAlias = ex.Fact | ex.RunData | ex.Length | ex.Quantified | ex.Kno
 _Scalar: TypeAlias = ex.Truth | ex.Number | ex.Text
 
 _MAX_DEAD_ENDS = 500
+_MAX_SAMPLES = 500
 _SAMPLED = ex.Field("it")
 
 
@@ -50,47 +51,39 @@ def satisfiable(node: ex.Expression, facts: Mapping[str, bool] | None = None, *,
 
 def _search(form: NormalForm, facts: Mapping[str, bool], thorough: bool) -> bool | None:
     """A depth-first search for a choice of tests that can hold together. None if only the solver can tell."""
-    branches: list[tuple[list[NormalForm], _Groups]] = [([form], {})]
-    result: bool | None = False
-    for _ in range(_MAX_DEAD_ENDS):
-        if not branches:
-            return result
-        pending, groups = branches.pop()
-        choices: list[frozenset[NormalForm]] = []
-        while pending or choices:
-            if not pending:
-                # Choices come last, so that a contradiction among the required tests is found only once.
-                if not (options := list(choices.pop())):
-                    break
-                rest = [Connective(False, each) for each in choices]
-                pending.append(options.pop())
-                if options:
-                    branches.append(([*rest, Connective(False, frozenset(options))], dict(groups)))
-            part = pending.pop()
-            if not isinstance(part, Connective):
-                if not _add_test(groups, part, facts, thorough):
-                    break
-            elif part.conjunctive:
-                pending += part.parts
-            else:
-                choices.append(part.parts)
+    # Each branch has a formula to take in next, the disjunctions still to choose from, and the tests chosen so far.
+    branches: list[tuple[NormalForm, tuple[Connective, ...], _Groups]] = [(form, (), {})]
+    dead_ends, refuted = 0, True
+    while branches and dead_ends < _MAX_DEAD_ENDS:
+        chosen, choices, groups = branches.pop()
+        parts = chosen.parts if isinstance(chosen, Connective) and chosen.conjunctive else [chosen]
+        choices += tuple(part for part in parts if isinstance(part, Connective))
+        extended = _with_tests(groups, (part for part in parts if not isinstance(part, Connective)), facts, thorough)
+        if extended is None or not all(choice.parts for choice in choices):
+            dead_ends += 1
+        elif choices:
+            branches += [(option, choices[:-1], extended) for option in choices[-1].parts]
+        elif all(_sample(*group, thorough) for group in extended.items()) and (not thorough or _independent(extended)):
+            return True
         else:
-            if all(_sample(*group, thorough) for group in groups.items()) and (not thorough or _independent(groups)):
-                return True
-            result = None
-    return None
+            dead_ends, refuted = dead_ends + 1, False
+    return False if refuted and not branches else None
 
 
-def _add_test(groups: _Groups, part: SignedAtom | Bound, facts: Mapping[str, bool], thorough: bool) -> bool:
-    """Adds the test to its group. False if it is proved that the group can then never hold."""
-    if isinstance(part, Bound):
-        part = SignedAtom(ex.Compare(part.operator, part.subject, ex.Number(inexact(part.limit))), True)
-    node = _with_facts(part.node, facts) if facts else part.node
-    variables = frozenset(_variables(node))
-    if not variables:
-        return condition(node)(Frame()) is part.truth
-    tests = groups[variables] = groups.get(variables, frozenset()) | {SignedAtom(node, part.truth)}
-    return _sample(variables, tests, thorough) is not False
+def _with_tests(
+    groups: _Groups, parts: Iterable[SignedAtom | Bound], facts: Mapping[str, bool], thorough: bool
+) -> _Groups | None:
+    """The groups with these tests added, or None if it is proved that they cannot all hold."""
+    added: dict[frozenset[ex.Expression], set[SignedAtom]] = {}
+    for part in parts:
+        test = part.as_atom() if isinstance(part, Bound) else part
+        node = _with_facts(test.node, facts) if facts else test.node
+        if variables := frozenset(_variables(node)):
+            added.setdefault(variables, set()).add(SignedAtom(node, test.truth))
+        elif condition(node)(Frame()) is not test.truth:
+            return None
+    grown = {variables: groups.get(variables, frozenset()) | tests for variables, tests in added.items()}
+    return None if any(_sample(*group, thorough) is False for group in grown.items()) else groups | grown
 
 
 @lru_cache(maxsize=4096)
@@ -107,9 +100,13 @@ def _sample(variables: frozenset[ex.Expression], tests: frozenset[SignedAtom], t
     if len(tests) == 1 and isinstance(variable, ex.Field | ex.Last) and not calls_function and not thorough:
         return True
     checks = [(condition(_replaced(test.node, variable)), test.truth) for test in tests]
-    for value in _candidates(variable, tests):
-        if all(check(Frame(it=value)) is truth for check, truth in checks):
+    candidates = _candidates(variable, tests)
+    for value in candidates[:_MAX_SAMPLES]:
+        frame = Frame(it=value)
+        if all(check(frame) is truth for check, truth in checks):
             return True
+    if len(candidates) > _MAX_SAMPLES:
+        return None if thorough else True
     return False if all(_compares_with_scalars(test.node, variable) for test in tests) else None
 
 
@@ -130,7 +127,7 @@ def _candidates(variable: ex.Expression, tests: Iterable[SignedAtom]) -> list[An
     if result == "number":
         return numbers
     unlike_all = "?" + max((value for value in constants if isinstance(value, str)), key=len, default="")
-    return [*constants, *numbers, True, False, unlike_all, _string_with_parts(tests), constants, []]
+    return [unlike_all, _string_with_parts(tests), *numbers, *constants, True, False, constants, []]
 
 
 def _string_with_parts(tests: Iterable[SignedAtom]) -> str:
