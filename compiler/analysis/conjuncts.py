@@ -76,7 +76,7 @@ def _conjuncts(node: ex.Expression, *, always: bool) -> Iterator[ex.Expression]:
 
 
 def _at_first(node: ex.Expression) -> ex.Expression:
-    """A plain condition beside a temporal one speaks of the first state alone, and is unmet if there is none."""
+    """A plain condition beside a temporal one applies to the first state alone, and is unmet if there is none."""
     if ex.is_temporal(node):
         return node
     # A monitor folds `true` away, so that alone is met by a run with no state.

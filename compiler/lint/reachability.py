@@ -13,7 +13,7 @@ from itertools import product
 from ..model.plans import Capability, FactPlan
 from ..prover.game.propositions import FactIs, Junction, Prop, holds, literals
 
-# Combinations of facts are searched state by state, and only where few facts bear on them.
+# Combinations of facts are searched state by state, and only where few facts are involved.
 _MAX_FACTS = 10
 _MAX_STEPS = 30_000
 

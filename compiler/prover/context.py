@@ -54,6 +54,12 @@ class ProofContext:
         return cone_of(self.arena, self._pipeline_steps)
 
     @cached_property
+    def required_facts(self) -> tuple[str, ...]:
+        """The `:unknown` facts that the proof reads. A run does not start without a value for each."""
+        unknown = {name for name, fact in self.factory.program.facts.items() if fact.initially is None}
+        return tuple(fact for fact in self.cone.facts if fact in unknown) if unknown else ()
+
+    @cached_property
     def model(self) -> SymbolicModel:
         return SymbolicModel(self.arena, self.cone, self._pipeline_steps)
 

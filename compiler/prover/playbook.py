@@ -62,7 +62,7 @@ class Playbook:
         self._lock = Lock()
         self.owners = context.ownership.owners
         self.opposition = tuple(context.arena.opposition)
-        self.needs = tuple(fact for fact in context.cone.facts if fact in self._unknown)
+        self.needs = context.required_facts
 
     def start(self, facts: Mapping[str, bool]) -> PlayPosition:
         if missing := [fact for fact in self.needs if not isinstance(facts.get(fact), bool)]:

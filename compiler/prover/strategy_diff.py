@@ -1,6 +1,7 @@
-"""Finds a task that a coalition's new strategy can call and its old one never did, for diffs of meaning.
+"""The parts of a diff of meaning that need a coalition's game: what a run needs to start, and what its strategy calls.
 
-A stricter program can have this effect: when one way to the goal is closed, the strategy takes another.
+A stricter program can make a strategy call a task that it never did: when one way to the goal is closed, it takes
+another.
 """
 
 from collections.abc import Iterator
@@ -18,21 +19,41 @@ MAX_STATES = 10_000
 
 
 class StrategyDiff:
-    """Compares the old and the new strategy of a coalition that has no pipeline."""
+    """Compares how the old and the new version of a coalition are played."""
 
     def __init__(self, old: Program, new: Program, name: str) -> None:
         self._name = name
         self._contexts = [ProofContext(program, name, ResourceLimit(DEFAULT_LIMITS)) for program in (old, new)]
 
     def depends_on(self, agent: str) -> bool:
+        for context in self._contexts:
+            context.resources.restart()
         try:
             return any(action.actor == agent for context in self._contexts for action in context.cone.actions)
         except LIMIT_ERRORS:
             return True
 
     @cached_property
-    def comparison(self) -> Comparison:
+    def start(self) -> Comparison:
+        for context in self._contexts:
+            context.resources.restart()
+        try:
+            was, now = (set(context.required_facts) for context in self._contexts)
+        except LIMIT_ERRORS as error:
+            why = self._contexts[1].resources.explain(error)
+            return Comparison.undecided(f"the facts that {self._name} needs to start cannot be compared: {why}")
+        return Comparison.combined(
+            Comparison.declared(
+                f"a run of {self._name} {'no longer' if fact in was else 'now'} needs a starting value for {fact}",
+                looser=fact in was,
+            )
+            for fact in sorted(was ^ now)
+        )
+
+    @cached_property
+    def tasks(self) -> Comparison:
         old, new = self._contexts
+        new.resources.restart()
         try:
             unused = {step.task for step in new.owned_capabilities.steps}
             for task in _tasks_called(old):

@@ -166,7 +166,7 @@ def binding_clauses(version: AgentVersion, behavior: str) -> list[Clause]:
 
 
 def _feasibility(old: AgentVersion, new: AgentVersion, name: str) -> Iterator[Comparison]:
-    """Pipelines that are infeasible under one side alone. The solver misses them, as it judges one call at a time."""
+    """Pipelines that are infeasible in only one version. The solver misses them, as it judges one call at a time."""
     for pipeline in new.plan.behaviors[name].pipelines:
         was, now = (
             fault_of(pipeline, version.plan.capabilities, binding_clauses(version, name)) for version in (old, new)
@@ -186,8 +186,8 @@ def _choices(old: AgentVersion, new: AgentVersion, name: str, divergence: StateD
         terms = [clause for clause in binding_clauses(version, name) if clause.kind in ("prefer", "soft")]
         measures = sorted(each.condition.name for each in terms if isinstance(each.condition, ex.Measure))
         scores = [score for measure in measures if (score := BUILTINS[measure].score)]
-        figures = [score([version.capability(tool)]) for tool in tools for score in scores]
-        rankings.append((sorted(map(codec.digest, terms)), figures))
+        quantities = [score([version.capability(tool)]) for tool in tools for score in scores]
+        rankings.append((sorted(map(codec.digest, terms)), quantities))
     if tools and (rankings[0] != rankings[1] or any(divergence.touches(each.condition) for each in terms)):
         yield Comparison.undecided(f"a `choose` in behavior {name} ranks its options differently")
     elif rankings[0] != rankings[1]:

@@ -6,8 +6,11 @@ from dataclasses import replace
 from cc2.compiler.model import codec
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Call, CoalitionPlan, Program
+from cc2.compiler.semantics.formulas import watches_every_state
+from cc2.compiler.semantics.invariants import invariant_of, needs_monitor
 from cc2.compiler.semantics.ownership import ownership
 from cc2.compiler.semantics.reads import facts_in
+from cc2.compiler.semantics.verdict_plan import capabilities_of, member_plan, rules_of
 
 from ..normal_form import entails_syntactically, normal_form
 from ..satisfiability import satisfiable
@@ -21,6 +24,9 @@ def compare_coalition_plans(old: Program, new: Program, name: str) -> Iterator[C
     for agent in sorted({*before.agents} ^ {*after.agents}):
         joins = agent in after.agents
         yield Comparison.declared(f"{agent} {'joins' if joins else 'leaves'} {name}", looser=joins)
+        inside, outside = (new, old) if joins else (old, new)
+        for effect in _effects_of_membership(inside, outside, name, agent):
+            yield Comparison(unresolved=(("stricter" if joins else "looser", effect),))
     if codec.digest(before.compose) != codec.digest(after.compose):
         yield Comparison.undecided(f"the pipeline of {name} changed")
     was, now = owners(old, name), owners(new, name)
@@ -35,8 +41,36 @@ def compare_coalition_plans(old: Program, new: Program, name: str) -> Iterator[C
         yield Comparison.undecided(f"the goal of {name} changed, and so may the calls that its strategy makes")
     yield from compare_opposition(old, new, name)
     if before.common_knowledge != after.common_knowledge:
-        yield Comparison(remarks=(f"the common knowledge of {name} changed, which bears on its proof alone",))
+        yield Comparison(remarks=(f"the common knowledge of {name} changed, which affects only its proof",))
     yield compare_unmodelled(unmodelled(before, f"coalition {name}"), unmodelled(after, f"coalition {name}"))
+
+
+def _effects_of_membership(inside: Program, outside: Program, name: str, agent: str) -> Iterator[str]:
+    """The ways in which having a member restricts a coalition's runs. `inside` is the program in which it is one."""
+    own = (rule.clause for rule in rules_of(inside, agent) if rule.holder_kind != "coalition")
+    if any(clause.kind in ("floor", "shield") and needs_monitor(clause) for clause in own):
+        yield f"a run of {name} has to meet the shields and floors of {agent} only while that is a member"
+    opposes = agent in outside.agents and _opposes(outside.coalitions[name], agent)
+    moved = {fact for each in capabilities_of(outside, agent).values() for fact in each.changes} if opposes else set()
+    if moved and not moved.isdisjoint(_facts_enabling_steps(outside, name)):
+        yield f"{agent} can move against {name} when it is not a member"
+
+
+def _facts_enabling_steps(program: Program, name: str) -> Iterator[str]:
+    """The facts by whose change an opponent could let a member's step run, or the run end well."""
+    team = program.coalitions[name]
+    yield from facts_in(team.ensure.condition)
+    tasks = owners(program, name)
+    for member in team.agents:
+        plan = member_plan(program, member, name)
+        steps = [plan.capabilities[task] for task, owner in tasks.items() if owner == member]
+        yield from (fact for step in steps for fact in facts_in(step.requires))
+        for clause in (rule.clause for rule in plan.rules):
+            read = facts_in(clause.condition)
+            # An invariant of every state can deny only a step that changes one of its facts.
+            is_invariant = clause.kind in ("floor", "shield") and invariant_of(clause.condition) is not None
+            if not (is_invariant and watches_every_state(clause)) or any(read & step.changes for step in steps):
+                yield from read
 
 
 def compare_opposition(old: Program, new: Program, name: str) -> Iterator[Comparison]:

@@ -97,7 +97,7 @@ class Comparison:
         return Comparison(
             next((part.looser for part in parts if part.looser), None),
             next((part.stricter for part in parts if part.stricter), None),
-            tuple(dict.fromkeys(doubt for part in parts for doubt in part.unresolved)),
+            tuple(dict.fromkeys(each for part in parts for each in part.unresolved)),
             tuple(dict.fromkeys(remark for part in parts for remark in part.remarks)),
         )
 

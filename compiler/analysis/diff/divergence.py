@@ -33,8 +33,8 @@ def redeclared_tools(first: AgentVersion, second: AgentVersion) -> Iterator[str]
 def state_effects(capability: Capability) -> tuple[object, ...]:
     """All that a call of the capability writes to the thread."""
     facts = (capability.sets, capability.clears, capability.may_set, capability.may_clear)
-    figures = ex.Number(capability.cost), ex.Number(capability.confidence)
-    return capability.name, facts, figures, frozenset(capability.secret_arguments)
+    quantities = ex.Number(capability.cost), ex.Number(capability.confidence)
+    return capability.name, facts, quantities, frozenset(capability.secret_arguments)
 
 
 def observes_change(version: AgentVersion, old: Capability, new: Capability) -> bool:
@@ -70,7 +70,7 @@ class StateDivergence:
 
     def __init__(self, first: AgentVersion, second: AgentVersion) -> None:
         self.calls: list[str | PeerCall] = [*redeclared_tools(first, second), *first.peers]
-        # For each fact that can differ, the signs of the ways in which the second side's value can exceed the first's.
+        # For each fact that can differ, the possible signs of the second version's value minus the first's.
         self.facts: dict[str, set[int]] = {}
         self.confidence: set[int] = set()
         self.secrets = False
@@ -90,7 +90,7 @@ class StateDivergence:
         return bool(self._diverging) and not self._diverging.isdisjoint(subjects(node))
 
     def may_differ_on(self, clause: Clause) -> bool:
-        """Whether a clause that both sides have could stop a call under the first side alone."""
+        """Whether a clause that both versions have could stop a call in the first one alone."""
         if clause.cost is None:
             return self.touches(clause.condition)
         return any(map(clause.covers, self._cheaper))

@@ -40,7 +40,7 @@ class RedeclaredTool(NamedTuple):
 
 
 class StrategyComparison(Protocol):
-    """Compares the synthesized strategies of one coalition. The prover implements it, in `strategy_diff.py`."""
+    """Compares how two versions of one coalition are played. The prover implements it, in `strategy_diff.py`."""
 
     def __init__(self, old: Program, new: Program, name: str) -> None: ...
 
@@ -48,7 +48,12 @@ class StrategyComparison(Protocol):
         """Whether the agent's moves can affect either strategy."""
 
     @property
-    def comparison(self) -> Comparison: ...
+    def start(self) -> Comparison:
+        """Compares the `:unknown` facts for which a run needs a value."""
+
+    @property
+    def tasks(self) -> Comparison:
+        """Compares the tasks that the synthesized strategies can call, for a coalition with no pipeline."""
 
 
 class ProgramDiff:
@@ -122,37 +127,32 @@ class ProgramDiff:
         members = [role for agent in new.coalitions[name].agents if self._in_both(role := Role(agent, name))]
         yield from map(self._of_role, sorted(members, key=self._cannot_break_a_changed_rule))
         yield from compare_coalition_plans(old, new, name)
-        if name in self._stable_coalitions:
+        if name in self._strategies:
+            yield self._strategies[name].start
             yield self._compare_play(name)
         yield self._unmodelled_declarations
 
     @cached_property
     def _stable_coalitions(self) -> list[str]:
-        """The coalitions that can run in both programs, with the same members and pipeline."""
+        """The coalitions that can run in both programs, with the same pipeline or none."""
         old, new = self.old.program, self.new.program
         return [
             name
             for name, team in sorted(new.coalitions.items())
-            if all(self._in_both(Role(agent, name)) for agent in team.agents)
-            and len(old.coalitions[name].agents) == len(team.agents)
-            and _alike(old.coalitions[name].compose, team.compose)
+            if _can_run(old, name) and _can_run(new, name) and _alike(old.coalitions[name].compose, team.compose)
         ]
 
     @cached_property
     def _strategies(self) -> dict[str, StrategyComparison]:
         old, new = self.old.program, self.new.program
-        return {
-            name: self._compare_strategies(old, new, name)
-            for name in self._stable_coalitions
-            if not new.coalitions[name].compose
-        }
+        return {name: self._compare_strategies(old, new, name) for name in self._stable_coalitions}
 
     def _compare_plays_with(self, agent: str, affected: Collection[str | None] = ()) -> Iterator[Comparison]:
         """How the steps of each coalition change that the agent belongs to, affects, or can move against."""
         old = self.old.version(Role(agent)).plan.capabilities.values()
         moves_facts = any(each.changes for each in old)
         for name in self._stable_coalitions:
-            opposes = moves_facts and name in self._strategies
+            opposes = moves_facts and self.new.program.coalitions[name].compose is None
             member = agent in self.new.program.coalitions[name].agents
             if member or name in affected or (opposes and self._strategies[name].depends_on(agent)):
                 yield self._compare_play(name)
@@ -160,10 +160,14 @@ class ProgramDiff:
     def _compare_play(self, name: str) -> Comparison:
         """Compares the steps that a coalition takes. When one is denied it may take another, or change their order."""
         if (pipeline := self.new.program.coalitions[name].compose) is None:
-            return self._strategies[name].comparison
+            return self._strategies[name].tasks
         if name not in self._plays:
             tasks = owners(self.new.program, name)
-            roles = (Role(agent, name) for agent in self.new.program.coalitions[name].agents)
+            roles = (
+                Role(agent, name)
+                for agent in self.new.program.coalitions[name].agents
+                if self.old.has(Role(agent, name))
+            )
             pairs = {
                 role.agent: self._with_peers(role, self.old.version(role), self.new.version(role)) for role in roles
             }
@@ -234,6 +238,8 @@ class ProgramDiff:
         old, new = self.old.program, self.new.program
         if not _alike(old.coalitions.get(name), new.coalitions.get(name)) or any(compare_opposition(old, new, name)):
             return True
+        if name in self._strategies and self._strategies[name].start != Comparison():
+            return True
         members = [role for agent in new.coalitions[name].agents if self._in_both(role := Role(agent, name))]
         if len(members) == 1 and self._differs(members[0]):
             # A lone member owns whatever capabilities it has.
@@ -274,7 +280,7 @@ class ProgramDiff:
         return None if actor is None else (PeerCall(actor, new.name), old, new)
 
     def _affected_by(self, name: str) -> dict[Role, Pair]:
-        """Each other agent that reads what this one does differently, under its new plan on both sides."""
+        """Each other agent that reads what this one does differently, with its new plan as both versions."""
         roles = []
         for index, change in enumerate(self._redeclared):
             if name in change.actors:
@@ -302,6 +308,13 @@ class ProgramDiff:
                     yield Comparison.undecided(
                         f"{role.agent} watches the input of calls, and {name} records other input"
                     )
+
+
+def _can_run(program: Program, name: str) -> bool:
+    """Whether the coalition exists, and no actor that it names has retired."""
+    team = program.coalitions.get(name)
+    named = (*team.agents, *(team.against or ())) if team else ()
+    return bool(named) and all(actor in program.agents or actor in program.environments for actor in named)
 
 
 def _watched_input(clauses: Iterable[Clause]) -> set[tuple[str, ...]]:

@@ -122,7 +122,7 @@ def _can_stop(capability: Capability, reader: AgentVersion) -> bool:
 
 
 def _harmful_moves(version: AgentVersion) -> set[SignedRead]:
-    """The moves of facts that can stop one of the side's calls, or change a step's arguments."""
+    """The moves of facts that can stop one of the version's calls, or change a step's arguments."""
     needed = [each.requires for each in version.plan.capabilities.values()]
     needed += [ex.Not(each.condition) if each.kind == "escalate" else each.condition for each in version.clauses]
     steps = [step for behavior in version.plan.behaviors.values() for step in behavior.steps]

@@ -108,7 +108,7 @@ def for_tools(floor: Clause, tools: Collection[str] | None) -> Clause | None:
     covered = tuple(sorted(filter(floor.covers, tools)))
     if not covered:
         return None
-    # A floor that speaks of order would see other runs with another `on:`.
+    # A floor with temporal operators would see other runs with another `on:`.
     return floor if invariant_of(floor.condition) is None else replace(floor, on=covered)
 
 

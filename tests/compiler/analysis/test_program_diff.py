@@ -245,6 +245,53 @@ def test_coalitions(old, edits, relation, words):
     check(old, edits, relation, words)
 
 
+GUEST = """
+fact :done
+fact :frozen, initially: :unknown
+agent :host do capability :work, sets: [:done] end
+agent :guest do capability :nap end
+coalition :team, agents: [:host, :guest], against: [] do
+  ensure done()
+  owns :host, &work/1
+  compose work()
+end
+"""
+
+
+@pytest.mark.parametrize(
+    ("edits", "relation", "words"),
+    [
+        ((), "stricter", "guest leaves team"),
+        ((":nap", ":nap; govern do shield never(frozen() and done()) end"), "both", "no longer needs a starting"),
+        ((":nap", ":nap; govern do floor entrench(never(done())) end"), "undecided", "shields and floors of guest"),
+        ((":nap", ":nap, clears: [:done]", ", against: []", ""), "undecided", "guest can move against team"),
+    ],
+)
+def test_a_member_that_leaves_takes_its_restrictions_with_it(edits, relation, words):
+    old = edited(GUEST, *edits)
+    whole = diff(old, "[:host, :guest]", "[:host]").whole()
+    assert (whole.relation, words in told(whole)) == (relation, True), told(whole)
+
+
+def test_a_stricter_opponent_can_let_a_run_start_without_a_fact():
+    old = edited(GUEST, ", :guest], against: []", "]", ":nap", ":nap, requires: frozen(), clears: [:done]")
+    change = diff(old, "requires: frozen()", "requires: false")
+    assert change.whole().relation == "both"
+    assert "team no longer needs a starting value for frozen" in told(change.of("coalition", "team"))
+
+
+def test_a_strategy_is_compared_when_a_member_leaves():
+    old = edited(
+        ROUTES,
+        "requires: not flooded(), ", "",
+        "[:courier] do", "[:courier, :pilot], against: [] do owns :courier, &walk/1; owns :pilot, &fly/1;",
+        "  capability :fly", "end\nagent :pilot do capability :fly",
+    )  # fmt: skip
+    departures = [(", :pilot]", "]", "owns :pilot, &fly/1;", ""), ("[:courier, ", "[", "owns :courier, &walk/1;", "")]
+    # The strategy takes one of the two routes, so only the departure of its owner makes it take the other.
+    assert sorted(diff(old, *edits).whole().relation for edits in departures) == ["stricter", "undecided"]
+
+
 def test_a_member_is_held_to_what_it_does_in_its_coalition():
     old = edited(PIPED, "govern do shield spent() <= 9 end", "")
     assert diff(old, "cost: 2", "cost: 1").of("agent", "packer").relation == "looser"

@@ -32,7 +32,7 @@ from cc2.compiler.semantics.verdict_plan import Rule
 from ..divergence import StateDivergence
 from ..versions import AgentVersion, DecisionPoint, PeerCall
 
-# The real gate's outcome for one side, after the steps of a witness.
+# The real gate's outcome for one version, after the steps of a witness.
 GateOutcome: TypeAlias = Callable[[AgentVersion, DecisionPoint, Witness], str]
 Script: TypeAlias = tuple[str | PeerCall | None, ...]
 
@@ -147,7 +147,7 @@ class CounterexampleSearch:
     def _unimplied_conjuncts(
         self, strict: Sequence[Rule], lenient: Sequence[Rule], *, ends: bool
     ) -> list[tuple[Conjunct, list[Script]]]:
-        """The demands of monitored rules that the second side's shields and floors are not proved to imply."""
+        """The conjuncts of monitored rules that the second version's shields and floors are not proved to imply."""
         unimplied = []
         for shared, rules in groupby(sorted(strict, key=self._counts_others), self._counts_others):
             # A rule that judges each call afresh forgets another agent's call that broke it, so it proves nothing here.

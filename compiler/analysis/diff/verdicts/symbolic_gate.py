@@ -139,7 +139,7 @@ def _decided_so_far(left: temporal.Formula) -> Kleene:
 def _progress(
     whole: temporal.Formula, states: Sequence[StateEncoder], at_end: Callable[[temporal.Formula], Kleene]
 ) -> Kleene:
-    """False exactly when progressing the formula through the scenes leaves a residual that `at_end` finds false."""
+    """False exactly when progressing the formula through the states leaves a residual that `at_end` finds false."""
 
     def truth_at(key: tuple[temporal.Formula, int]) -> Kleene:
         formula, step = key
