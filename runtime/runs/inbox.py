@@ -44,6 +44,7 @@ class InboxItem:
 
 
 def items(tx: Transaction, registry: Registry, run: str | None = None, *, limit: int = 100) -> list[InboxItem]:
+    """What waits in one run or in all of them, oldest first."""
     pins = PinCache(registry)
     return [_item(tx, registry, pins, step) for step in reads.waiting(tx, run, limit=limit)]
 
@@ -68,19 +69,23 @@ def _history(tx: Transaction, pin: Pin, run: Run) -> ThreadHistory:
 def _item(tx: Transaction, registry: Registry, pins: PinCache, step: StepRecord) -> InboxItem:
     run = reads.run(tx, step.run)
     pin = pins.at(tx, run.generation, run.kind, run.agent)
-    history = _history(tx, pin, run)
-    tally = history.of(step.actor if step.actor in pin.actors else None).tally
-    totals = {"spent": _number(sum(tally.spent.values())), "calls": sum(tally.calls.values())}
-    if step.tool:
-        totals[f"calls({step.tool})"] = tally.calls.get(step.tool, 0)
-        added_up = pin.gate(step.actor).tracked.totals
-        keys = sorted((tool, argument) for tool, arguments in added_up.items() for argument in arguments)
-        for tool, argument in keys:
-            totals[f"total({tool}, {argument})"] = _number(tally.totals.get((tool, argument), RunningSum()).net)
+    totals = _totals(pin, _history(tx, pin, run), step)
     if step.kind != "call" or step.state != "waiting":
         return InboxItem(step, run, totals, None)
     situation = Situation(behavior=run.behavior, input=run.input, user=run.user_id, tenant=run.tenant_id)
     return InboxItem(step, run, totals, _current_verdict(tx, registry, pins, step, run, situation))
+
+
+def _totals(pin: Pin, history: ThreadHistory, step: StepRecord) -> dict[str, int | float | None]:
+    """What the step's actor has spent and called so far, named as a rule would write each figure."""
+    tally = history.of(step.actor if step.actor in pin.actors else None).tally
+    totals = {"spent": _number(sum(tally.spent.values())), "calls": sum(tally.calls.values())}
+    if step.tool:
+        totals[f"calls({step.tool})"] = tally.calls.get(step.tool, 0)
+        summed = pin.gate(step.actor).tracked.totals
+        for tool, argument in sorted((tool, argument) for tool, arguments in summed.items() for argument in arguments):
+            totals[f"total({tool}, {argument})"] = _number(tally.totals.get((tool, argument), RunningSum()).net)
+    return totals
 
 
 def _current_verdict(

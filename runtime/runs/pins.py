@@ -1,4 +1,4 @@
-"""What a run is pinned to: one agent or coalition as one generation had it, with its gates."""
+"""Pins, which fix the rules of a run when it starts, and a cache of them."""
 
 from collections import deque
 from collections.abc import Callable, Hashable, Mapping
@@ -7,13 +7,11 @@ from functools import cached_property
 from typing import Any, Literal
 
 from cc2.compiler.model import codec
-from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import ROOT_SCOPE, AgentPlan, Call, Choose, CoalitionPlan, Pipeline, Program, Step
+from cc2.compiler.model.plans import ROOT_SCOPE, AgentPlan, CoalitionPlan, Program
 from cc2.compiler.semantics.verdict_plan import VerdictPlan, verdict_plan
 from cc2.errors import NotFound
 
 from ..calls.decisions import Actor
-from ..calls.values.masking import WHOLE
 from ..gate.coalitions import CoalitionGate
 from ..gate.gate import Gate
 from ..registry.cache import LruCache
@@ -22,54 +20,27 @@ from ..registry.registry import Registry
 from ..registry.snapshot import Snapshot
 from ..store.transactions import Transaction
 from .errors import RuntimeUnavailable
+from .secret_sources import SecretSources
 
 KEPT_NAMES = 2048
 KEPT_PER_NAME = 3
 
 
-def _secret_sources(actor: Actor, steps: tuple[Step, ...]) -> list[ex.Expression]:
-    """Every part of what fills a `:secret` argument in these steps, and in the agent's own behaviors."""
-    calls = _calls((*steps, *(step for each in actor.gate.plan.behaviors.values() for step in each.steps)))
-    # One that is not written is filled by name, from a result if any has it.
-    sources = (
-        call.arguments.get(name, ex.Field("result", (name,)))
-        for call in calls
-        for name in actor.secret_arguments(call.tool)
-    )
-    return [part for node in sources for part in ex.walk(node)]
-
-
-def _last_key(keys: tuple[str, ...]) -> str:
-    return keys[-1] if keys else WHOLE
-
-
-def _calls(steps: tuple[Step, ...]) -> list[Call]:
-    found: list[Call] = []
-    for step in steps:
-        if isinstance(step, Call):
-            found.append(step)
-        elif isinstance(step, Choose):
-            found += _calls(step.options)
-        elif isinstance(step, Pipeline):
-            found += [call for stage in step.stages for call in stage]
-    return found
-
-
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Pin:
-    """`plan` is None for a registered runtime with no spec, which runs under the root scope's rules.
-
-    `key` stays the same across generations for as long as nothing that governs the run changes, and so
-    does `built`, which holds the runtimes made from the plan.
-    """
+    """An agent or a coalition as one generation had it, with its gates. A run keeps its pin until it ends."""
 
     name: str
     generation: int
+    # It stays the same across generations for as long as nothing that governs the run changes.
     key: Hashable
+    # None for a registered runtime with no spec, which runs under the root scope's rules.
     plan: AgentPlan | CoalitionPlan | None
+    # The agent itself, or the members of a coalition.
     actors: Mapping[str, Actor]
     team: CoalitionGate | None = field(default=None, repr=False)
-    built: dict[bool, Any] = field(default_factory=dict, repr=False)
+    # The built-in runtimes made from the plan, which pins with the same key share. `RuntimeSelector` fills it.
+    builtin_runtimes: dict[bool, Any] = field(default_factory=dict, repr=False)
 
     @cached_property
     def kind(self) -> Literal["agent", "coalition"]:
@@ -89,33 +60,20 @@ class Pin:
 
     @cached_property
     def secret_inputs(self) -> frozenset[str]:
-        """The keys of an input, at any depth, that could fill a `:secret` argument. Empty only if there is none."""
-        capabilities = (each for actor in self.actors.values() for each in actor.gate.plan.capabilities.values())
-        written = (part for part in self._secret_sources if isinstance(part, ex.Field) and part.root == "input")
-        return frozenset(_last_key(part.keys) for part in written).union(
-            *(each.secret_arguments for each in capabilities)
-        )
+        """The keys of an input that could fill a `:secret` argument."""
+        return self._secret_sources.input_keys
 
     def secret_results(self, tool: str) -> set[str]:
-        """The keys of the tool's result, at any depth, that a step passes as a `:secret` argument."""
-        parts = self._secret_sources
-        # A whole `result` goes straight to its call, so nothing can show it before that call masks it.
-        keys = {part.keys[-1] for part in parts if isinstance(part, ex.Field) and part.root == "result" and part.keys}
-        lasts = [part for part in parts if isinstance(part, ex.Last) and part.part == "result"]
-        return keys | {_last_key(part.keys) for part in lasts if part.tool == tool}
+        """The keys of the tool's result that a step passes as a `:secret` argument."""
+        return self._secret_sources.result_keys(tool)
 
     @cached_property
-    def _secret_sources(self) -> list[ex.Expression]:
-        steps: tuple[Step, ...] = ()
-        if isinstance(self.plan, CoalitionPlan):
-            # A strategy may call any of the members' tools, and writes no argument.
-            tools = {tool for actor in self.actors.values() for tool in actor.gate.plan.capabilities}
-            steps = (self.plan.compose,) if self.plan.compose else tuple(Call(tool=tool) for tool in tools)
-        return [part for actor in self.actors.values() for part in _secret_sources(actor, steps)]
+    def _secret_sources(self) -> SecretSources:
+        return SecretSources(self.plan, self.actors.values())
 
     @cached_property
     def judges_the_end(self) -> bool:
-        """Whether any actor has a rule that could stand against the end of a run."""
+        """Whether any actor has a rule that is checked when a run ends."""
         return any(actor.gate.judges_the_end for actor in self.actors.values())
 
     def actor(self, name: str | None = None) -> Actor:
@@ -128,18 +86,19 @@ class Pin:
 
 
 class PinCache:
-    """Keeps the latest few of each name. A live run holds its own, and an older one is built again when resumed."""
+    """Builds pins, and caches the latest few of each name. An older one is built again when its run resumes."""
 
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
         self._latest: LruCache[deque[Pin]] = LruCache(KEPT_NAMES)
 
     def of(self, tx: Transaction, generation: int, view: AgentView | CoalitionView) -> Pin:
+        """The pin of an agent or a coalition that the registry has in that generation."""
         name = view.plan.name
         if isinstance(view, CoalitionView):
             key = (name, view.key, generation)
-            return self._kept(name, key, generation, lambda: self._coalition(tx, generation, view, key))
-        return self._kept(name, (name, view.key), generation, lambda: _agent(generation, view))
+            return self._cached(name, key, generation, lambda: self._coalition_pin(tx, generation, view, key))
+        return self._cached(name, (name, view.key), generation, lambda: _agent_pin(generation, view))
 
     def of_runtime(self, tx: Transaction, generation: int, name: str) -> Pin:
         """The pin of a new run of a registered runtime, by its own name."""
@@ -153,7 +112,7 @@ class PinCache:
         return self._at_root(tx, generation, name) if view is None else self.of(tx, generation, view)
 
     def check_resumable(self, tx: Transaction, pin: Pin) -> None:
-        """A run of a runtime by its own name cannot go on once an agent refers to that runtime."""
+        """Refuses to resume a run of a runtime by its own name, once an agent refers to that runtime."""
         if pin.plan is None:
             self._refuse_if_used(tx, pin.name, advice="cancel this run, and ")
 
@@ -165,9 +124,11 @@ class PinCache:
             )
 
     def _at_root(self, tx: Transaction, generation: int, name: str) -> Pin:
-        return self._kept(name, (name, None, generation), generation, lambda: _root(Snapshot(tx, generation), name))
+        return self._cached(
+            name, (name, None, generation), generation, lambda: _root_pin(Snapshot(tx, generation), name)
+        )
 
-    def _kept(self, name: str, key: Hashable, generation: int, make: Callable[[], Pin]) -> Pin:
+    def _cached(self, name: str, key: Hashable, generation: int, make: Callable[[], Pin]) -> Pin:
         latest = self._latest.get(name, lambda: deque(maxlen=KEPT_PER_NAME))
         pin = next((pin for pin in tuple(latest) if pin.key == key), None)
         if pin is None or pin.generation != generation:
@@ -175,7 +136,7 @@ class PinCache:
             latest.appendleft(pin)
         return pin
 
-    def _coalition(self, tx: Transaction, generation: int, view: CoalitionView, key: Hashable) -> Pin:
+    def _coalition_pin(self, tx: Transaction, generation: int, view: CoalitionView, key: Hashable) -> Pin:
         team = CoalitionGate(self._registry.program(tx, generation), view.plan.name)
         actors = {}
         for member in view.plan.agents:
@@ -184,12 +145,13 @@ class PinCache:
         return Pin(name=view.plan.name, generation=generation, key=key, plan=view.plan, actors=actors, team=team)
 
 
-def _agent(generation: int, view: AgentView) -> Pin:
+def _agent_pin(generation: int, view: AgentView) -> Pin:
     name, actor = view.plan.name, Actor(Gate(view.verdict_plan), view.digest, view.sources)
     return Pin(name=name, generation=generation, key=(name, view.key), plan=view.plan, actors={name: actor})
 
 
-def _root(snapshot: Snapshot, name: str) -> Pin:
+def _root_pin(snapshot: Snapshot, name: str) -> Pin:
+    """The pin of a runtime that has no spec: an agent with nothing of its own, in the root scope."""
     plan, generation = VerdictPlan(agent=name, revision=""), snapshot.generation
     if (root := snapshot.get("scope", ROOT_SCOPE)) is not None:
         stand_in = AgentPlan(name=name, revision="", scope=ROOT_SCOPE)

@@ -65,9 +65,9 @@ class RuntimeSelector:
         if pin.plan is None:
             return None
         # One runtime serves all of a plan's behaviors, and another serves the runs that have none.
-        if (for_behaviors := behavior is not None) not in pin.built:
-            pin.built[for_behaviors] = self._builtin_runtime(pin.plan, behavior)
-        runtime: AgentRuntime | None = pin.built[for_behaviors]
+        if (for_behaviors := behavior is not None) not in pin.builtin_runtimes:
+            pin.builtin_runtimes[for_behaviors] = self._builtin_runtime(pin.plan, behavior)
+        runtime: AgentRuntime | None = pin.builtin_runtimes[for_behaviors]
         return runtime
 
 

@@ -1,4 +1,4 @@
-"""A run's input as the store keeps it, so that a resume knows as much as the start did."""
+"""Converts a run's input to and from its stored form, so that rules read the same input after a resume."""
 
 import json
 from collections.abc import Collection, Mapping
@@ -11,26 +11,26 @@ from cc2.runtime.store.keys import ENCRYPTED, Key
 
 
 class StoredInput(NamedTuple):
-    """`whole` says that nothing was lost on the way to `text`."""
+    """The stored text of an input. `whole` says that the conversion lost nothing."""
 
     text: str
     whole: bool
 
 
 def input_as_json(given: Any, secret_keys: Collection[str]) -> Any:
-    """As rules read it, but with every secret in a form that can still be given to a tool. None if it is unreadable."""
+    """The input as rules read it, but with secrets in a form that a tool can be given. None if it is unreadable."""
     try:
         return _with_secrets(plain(given), given, secret_keys) if secret_keys else plain(given)
     except Exception:
         return None
 
 
-def stored_input(given: Any, masks: SecretMasker, key: Key | None) -> StoredInput:
-    """With a key it holds the input itself, for the run, and a copy without secrets, for people."""
-    kept = input_as_json(given, masks.inputs)
-    text, fits = bounded_text(kept if key else masks.for_history(kept))
+def stored_input(given: Any, masker: SecretMasker, key: Key | None) -> StoredInput:
+    """With a key, the text is encrypted, and holds both the input itself and a copy without secrets, for people."""
+    kept = input_as_json(given, masker.inputs)
+    text, fits = bounded_text(kept if key else masker.for_history(kept))
     if key is not None:
-        shown = dumps(bounded(masks.for_history(replaced(kept, masks.inputs, None))))
+        shown = dumps(bounded(masker.for_history(replaced(kept, masker.inputs, None))))
         text = key.encrypt_text(f'{{"input":{text},"shown":{shown}}}')
     try:
         return StoredInput(text, fits and bool(kept == given or kept == jsonable(unwrapped(given))))
@@ -42,21 +42,24 @@ def restored_input(text: str, key: Key | None) -> Any:
     return json.loads(key.decrypt_text(text))["input"] if key and text.startswith(ENCRYPTED) else json.loads(text)
 
 
-def _as_json(secret: Any) -> Any:
-    """Bytes that are not text have no JSON form. Kept as escapes, they would reach a tool as other bytes."""
+def _secret_as_json(secret: Any) -> Any:
+    """The secret as JSON. Bytes that are not text become None: as escapes, they would reach a tool as other bytes."""
     if isinstance(secret, dict):
-        return {str(key): _as_json(item) for key, item in secret.items()}
+        return {str(key): _secret_as_json(item) for key, item in secret.items()}
     if isinstance(secret, list):
-        return list(map(_as_json, secret))
+        return list(map(_secret_as_json, secret))
     kept = readable(secret)
     return None if isinstance(secret, bytes) and kept.encode() != secret else kept
 
 
 def _with_secrets(kept: Any, given: Any, names: Collection[str]) -> Any:
+    """`kept`, the JSON form of `given`, with the real value put back under each key in `names`."""
     if not isinstance(kept, dict):
         return kept
     parts = {key: given.get(key) if isinstance(given, Mapping) else getattr(given, key, None) for key in kept}
     return {
-        key: _as_json(unwrapped(part)) if key in names and part is not None else _with_secrets(kept[key], part, names)
+        key: _secret_as_json(unwrapped(part))
+        if key in names and part is not None
+        else _with_secrets(kept[key], part, names)
         for key, part in parts.items()
     }

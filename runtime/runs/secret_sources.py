@@ -1,0 +1,65 @@
+"""Works out from a plan which parts of a run's input and results can become `:secret` arguments.
+
+Those are masked from the moment the run first sees them, and not only once a call has used them.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import assert_never
+
+from cc2.compiler.model import expressions as ex
+from cc2.compiler.model.plans import AgentPlan, Call, Choose, CoalitionPlan, Deliberate, Emit, Pipeline, Step
+
+from ..calls.decisions import Actor
+from ..calls.values.masking import WHOLE
+
+
+class SecretSources:
+    """The expressions, and all their parts, that fill a `:secret` argument in one agent's or coalition's steps."""
+
+    def __init__(self, plan: AgentPlan | CoalitionPlan | None, actors: Collection[Actor]) -> None:
+        capabilities = [each for actor in actors for each in actor.gate.plan.capabilities.items()]
+        team_steps: tuple[Step, ...] = ()
+        if isinstance(plan, CoalitionPlan):
+            # A strategy may call any of the members' tools, and writes no argument.
+            team_steps = (plan.compose,) if plan.compose else tuple(Call(tool=tool) for tool in dict(capabilities))
+        self._parts = [part for actor in actors for source in _sources(actor, team_steps) for part in ex.walk(source)]
+        written = (part for part in self._parts if isinstance(part, ex.Field) and part.root == "input")
+        # The keys of an input, at any depth, that could fill one. Empty only if no tool has a `:secret` argument.
+        self.input_keys = frozenset(_last_key(part.keys) for part in written).union(
+            *(capability.secret_arguments for _, capability in capabilities)
+        )
+
+    def result_keys(self, tool: str) -> set[str]:
+        """The keys of the tool's result, at any depth, that a step passes as a `:secret` argument."""
+        parts = self._parts
+        # A whole `result` goes straight to its call, so nothing can show it before that call masks it.
+        keys = {part.keys[-1] for part in parts if isinstance(part, ex.Field) and part.root == "result" and part.keys}
+        lasts = [part for part in parts if isinstance(part, ex.Last) and part.part == "result"]
+        return keys | {_last_key(part.keys) for part in lasts if part.tool == tool}
+
+
+def _sources(actor: Actor, team_steps: tuple[Step, ...]) -> Iterator[ex.Expression]:
+    own_steps = (step for behavior in actor.gate.plan.behaviors.values() for step in behavior.steps)
+    for call in _calls((*team_steps, *own_steps)):
+        for name in actor.secret_arguments(call.tool):
+            # An argument that is not written is filled by name, from a result if any has it.
+            yield call.arguments.get(name, ex.Field("result", (name,)))
+
+
+def _calls(steps: Iterable[Step]) -> Iterator[Call]:
+    for step in steps:
+        match step:
+            case Call():
+                yield step
+            case Choose():
+                yield from _calls(step.options)
+            case Pipeline():
+                yield from (call for stage in step.stages for call in stage)
+            case Deliberate() | Emit():
+                pass
+            case _:
+                assert_never(step)
+
+
+def _last_key(keys: tuple[str, ...]) -> str:
+    return keys[-1] if keys else WHOLE
