@@ -5,7 +5,7 @@ from pathlib import Path
 NEVER_STOPS = """
 import asyncio, sys
 from cc2.testing import TestHarness
-from tests.adapter.graphs import hello, script, tool_loop
+from tests.runtime.adapters.graphs import hello, script, tool_loop
 
 harness = TestHarness(store=sys.argv[1])
 script(harness)

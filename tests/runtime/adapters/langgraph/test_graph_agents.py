@@ -263,7 +263,7 @@ def test_without_the_extra_the_core_imports_and_the_adapter_names_it():
     program = """
 import sys
 sys.modules["langgraph"] = sys.modules["langchain_core"] = None
-from cc2.runtime.harness import Harness
+from cc2 import Harness
 from cc2.errors import MissingExtraError
 for name in ("cc2.langgraph", "cc2.testing"):
     try:
