@@ -17,11 +17,7 @@ from .results import ALWAYS_ASSUMED, RUNGS, GateName, GateResult, Proof, ProofLi
 
 
 def prove(
-    program: Program,
-    name: str,
-    *,
-    limits: ProofLimits = DEFAULT_LIMITS,
-    progress: Callable[[str], None] | None = None,
+    program: Program, name: str, *, limits: ProofLimits = DEFAULT_LIMITS, progress: Callable[[str], None] | None = None
 ) -> Proof:
     """Proves a coalition of a checked program. `progress` is called about once a second during a long proof."""
     return _Prover(ProofContext(program, name, ResourceLimit(limits, progress))).prove()

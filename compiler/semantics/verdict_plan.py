@@ -236,6 +236,22 @@ def mentioned_facts(
     return facts.union(*map(facts_in, expressions))
 
 
+def step_calls(steps: Iterable[Step]) -> Iterator[Call]:
+    """Every call that the steps can make, in reading order."""
+    for step in steps:
+        match step:
+            case Call():
+                yield step
+            case Choose():
+                yield from step_calls(step.options)
+            case Pipeline():
+                yield from (call for stage in step.stages for call in stage)
+            case Deliberate() | Emit():
+                pass
+            case _:
+                assert_never(step)
+
+
 def step_expressions(steps: Iterable[Step]) -> Iterator[Expression]:
     for step in steps:
         match step:

@@ -3,11 +3,11 @@
 Those are masked from the moment the run first sees them, and not only once a call has used them.
 """
 
-from collections.abc import Collection, Iterable, Iterator
-from typing import assert_never
+from collections.abc import Collection, Iterator
 
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import AgentPlan, Call, Choose, CoalitionPlan, Deliberate, Emit, Pipeline, Step
+from cc2.compiler.model.plans import AgentPlan, Call, CoalitionPlan, Step
+from cc2.compiler.semantics.verdict_plan import step_calls
 
 from ..calls.decisions import Actor
 from ..calls.values.masking import WHOLE
@@ -40,25 +40,10 @@ class SecretSources:
 
 def _sources(actor: Actor, team_steps: tuple[Step, ...]) -> Iterator[ex.Expression]:
     own_steps = (step for behavior in actor.gate.plan.behaviors.values() for step in behavior.steps)
-    for call in _calls((*team_steps, *own_steps)):
+    for call in step_calls((*team_steps, *own_steps)):
         for name in actor.secret_arguments(call.tool):
             # An argument that is not written is filled by name, from a result if any has it.
             yield call.arguments.get(name, ex.Field("result", (name,)))
-
-
-def _calls(steps: Iterable[Step]) -> Iterator[Call]:
-    for step in steps:
-        match step:
-            case Call():
-                yield step
-            case Choose():
-                yield from _calls(step.options)
-            case Pipeline():
-                yield from (call for stage in step.stages for call in stage)
-            case Deliberate() | Emit():
-                pass
-            case _:
-                assert_never(step)
 
 
 def _last_key(keys: tuple[str, ...]) -> str:

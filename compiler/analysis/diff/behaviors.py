@@ -10,7 +10,7 @@ from cc2.compiler.model.plans import EMIT_EVENT, Behavior, Call, Choose, Clause,
 from cc2.compiler.semantics.builtins.table import BUILTINS
 from cc2.compiler.semantics.pipelines import fault_of
 from cc2.compiler.semantics.printing import show_call, show_pipeline
-from cc2.compiler.semantics.verdict_plan import step_expressions
+from cc2.compiler.semantics.verdict_plan import step_calls, step_expressions
 
 from .comparison import Comparison, Direction
 from .divergence import StateDivergence
@@ -42,7 +42,7 @@ def pair_behaviors(old: AgentVersion, new: AgentVersion) -> PairedBehaviors:
         found.append(steps)
         if steps.stricter:
             lost = before[was].steps[len(kept[0][label].steps) :]
-            dropped += [*(call.tool for call in calls_in(lost)), *(EMIT_EVENT for s in lost if isinstance(s, Emit))]
+            dropped += [*(call.tool for call in step_calls(lost)), *(EMIT_EVENT for s in lost if isinstance(s, Emit))]
     old, new = (
         replace(version, plan=replace(version.plan, behaviors=each))
         for version, each in zip((old, new), kept, strict=True)
@@ -51,23 +51,8 @@ def pair_behaviors(old: AgentVersion, new: AgentVersion) -> PairedBehaviors:
     for name, behavior in new.plan.behaviors.items():
         found += _feasibility(old, new, name)
         found += _choices(old, new, name, divergence)
-        found += compare_arguments(old, new, calls_in(behavior.steps), divergence, f"behavior {name}")
+        found += compare_arguments(old, new, step_calls(behavior.steps), divergence, f"behavior {name}")
     return PairedBehaviors(old, new, Comparison.combined(found), tuple(dropped))
-
-
-def calls_in(steps: Iterable[Step]) -> Iterator[Call]:
-    for step in steps:
-        match step:
-            case Call():
-                yield step
-            case Choose():
-                yield from calls_in(step.options)
-            case Pipeline():
-                yield from (call for stage in step.stages for call in stage)
-            case Deliberate() | Emit():
-                pass
-            case _:
-                assert_never(step)
 
 
 def compare_arguments(
@@ -180,7 +165,7 @@ def _feasibility(old: AgentVersion, new: AgentVersion, name: str) -> Iterator[Co
 def _choices(old: AgentVersion, new: AgentVersion, name: str, divergence: StateDivergence) -> Iterator[Comparison]:
     """Compares how a `choose` ranks its options. Preferences stop no call, but they decide which option is taken."""
     steps = new.plan.behaviors[name].steps
-    tools = sorted({call.tool for call in calls_in(step for step in steps if isinstance(step, Choose))})
+    tools = sorted({call.tool for call in step_calls(step for step in steps if isinstance(step, Choose))})
     rankings = []
     for version in (old, new):
         terms = [clause for clause in binding_clauses(version, name) if clause.kind in ("prefer", "soft")]

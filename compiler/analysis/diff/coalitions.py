@@ -10,11 +10,10 @@ from cc2.compiler.semantics.formulas import watches_every_state
 from cc2.compiler.semantics.invariants import invariant_of, needs_monitor
 from cc2.compiler.semantics.ownership import ownership
 from cc2.compiler.semantics.reads import facts_in
-from cc2.compiler.semantics.verdict_plan import capabilities_of, member_plan, rules_of
+from cc2.compiler.semantics.verdict_plan import capabilities_of, member_plan, rules_of, step_calls
 
 from ..normal_form import entails_syntactically, normal_form
 from ..satisfiability import satisfiable
-from .behaviors import calls_in
 from .comparison import Comparison
 from .unmodelled import compare_unmodelled, unmodelled
 
@@ -92,7 +91,7 @@ def owners(program: Program, name: str) -> dict[str, str]:
 def steps_of(program: Program, name: str, member: str) -> list[Call]:
     """The calls that a member may be given to make. A strategy writes no arguments."""
     pipeline, tasks = program.coalitions[name].compose, owners(program, name)
-    calls = calls_in([pipeline]) if pipeline else (Call(tool=task) for task in tasks)
+    calls = step_calls([pipeline]) if pipeline else (Call(tool=task) for task in tasks)
     return [call for call in calls if tasks.get(call.tool) == member]
 
 

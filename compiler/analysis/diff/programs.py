@@ -14,9 +14,10 @@ from cc2.compiler.model import codec
 from cc2.compiler.model.plans import ROOT_SCOPE, Capability, Clause, Program, lineage
 from cc2.compiler.semantics.invariants import needs_monitor
 from cc2.compiler.semantics.reads import paths_read, reads
+from cc2.compiler.semantics.verdict_plan import step_calls
 
 from .agents import compare_agent
-from .behaviors import calls_in, compare_arguments, pair_behaviors
+from .behaviors import compare_arguments, pair_behaviors
 from .coalitions import compare_coalition_plans, compare_opposition, owners, steps_of
 from .comparison import Comparison
 from .divergence import StateDivergence, observes_change, redeclared_tools, state_effects
@@ -172,7 +173,7 @@ class ProgramDiff:
                 role.agent: self._with_peers(role, self.old.version(role), self.new.version(role)) for role in roles
             }
             # A pipeline with a step that no member owns is refused.
-            owned = all(tasks.get(call.tool) in pairs for call in calls_in([pipeline]))
+            owned = all(tasks.get(call.tool) in pairs for call in step_calls([pipeline]))
             versions = {task: pairs[agent] for task, agent in tasks.items() if owned and agent in pairs}
             self._plays[name] = Comparison.combined(
                 compare_stage_order(name, pipeline, versions, self._verdicts) if owned else ()

@@ -15,9 +15,9 @@ from cc2.compiler.semantics.invariants import needs_monitor
 from cc2.compiler.semantics.pipelines import fault_of
 from cc2.compiler.semantics.polarity import SignedRead, fact_moves, signed_reads
 from cc2.compiler.semantics.reads import facts_in, reads
-from cc2.compiler.semantics.verdict_plan import step_expressions
+from cc2.compiler.semantics.verdict_plan import step_calls, step_expressions
 
-from .behaviors import binding_clauses, calls_in, pair_behaviors
+from .behaviors import binding_clauses, pair_behaviors
 from .comparison import Comparison
 from .verdicts.comparer import VerdictComparer
 from .versions import AgentVersion
@@ -83,7 +83,7 @@ def _branch_points(version: AgentVersion, name: str) -> Iterator[tuple[str, str]
     for step in behavior.steps:
         if isinstance(step, Choose) and len(step.options) > 1:
             # With no preference, the last option is taken only when there is no other.
-            for call in calls_in(step.options if ranked else step.options[:-1]):
+            for call in step_calls(step.options if ranked else step.options[:-1]):
                 yield call.tool, "takes another option of its `choose`"
     for pipeline in behavior.pipelines:
         yield from ((tool, _REORDERS) for tool in _order_matters(pipeline, version.capability, [version]))

@@ -6,18 +6,18 @@ Each limit is rewritten as a floor on that one tool, so that implication can com
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeAlias, assert_never
+from typing import TypeAlias
 
 from cc2.arith.resource import exact
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import Behavior, Call, Capability, Choose, Clause, Deliberate, Emit, Pipeline, Step
+from cc2.compiler.model.plans import Behavior, Capability, Clause, Deliberate
 from cc2.compiler.semantics.formulas import watches_every_state
 from cc2.compiler.semantics.frames import Read
 from cc2.compiler.semantics.invariants import invariant_of
 from cc2.compiler.semantics.polarity import SignedRead, fact_moves, signed_reads
 from cc2.compiler.semantics.printing import show_clause
 from cc2.compiler.semantics.reads import facts_in, reads
-from cc2.compiler.semantics.verdict_plan import scopes_along
+from cc2.compiler.semantics.verdict_plan import scopes_along, step_calls
 
 from .actors import ActorIndex, HeldCapability
 from .memory import Guard
@@ -192,19 +192,5 @@ def _routes(behavior: Behavior, tool: str) -> Iterator[tuple[Clause, ...]]:
     for step in behavior.steps:
         if isinstance(step, Deliberate):
             clauses.append(Clause(kind="escalate", condition=step.condition))
-        elif _calls(step, tool):
+        elif any(call.tool == tool for call in step_calls([step])):
             yield _covering(clauses, tool)
-
-
-def _calls(step: Step, tool: str) -> bool:
-    match step:
-        case Choose():
-            return any(_calls(option, tool) for option in step.options)
-        case Pipeline():
-            return any(call.tool == tool for stage in step.stages for call in stage)
-        case Call():
-            return step.tool == tool
-        case Deliberate() | Emit():
-            return False
-        case _:
-            assert_never(step)

@@ -29,27 +29,10 @@ from cc2.compiler.semantics.reads import facts_in
 from cc2.compiler.semantics.values import ValueType
 
 from ..limits import MAX_FACTS_TO_ENUMERATE, Undecided
-from .solver import (
-    Kleene,
-    Term,
-    all_of,
-    any_of,
-    decided,
-    if_then_else,
-    kleene_and,
-    kleene_or,
-    not_,
-)
+from .solver import Kleene, Term, all_of, any_of, decided, if_then_else, kleene_and, kleene_or, not_
 from .state import SmtContext, SymbolicFact, SymbolicHistory
 from .strings import nfc
-from .values import (
-    WELL_TYPED,
-    SymbolicValue,
-    TypedOperands,
-    UninterpretedCall,
-    boolean,
-    number,
-)
+from .values import WELL_TYPED, SymbolicValue, TypedOperands, UninterpretedCall, boolean, number
 
 
 @dataclass(eq=False)

@@ -11,28 +11,8 @@ from cc2.arith.resource import inexact
 
 from ..conjuncts import other_tool
 from ..witnesses import CallHistory
-from .solver import (
-    UNKNOWN,
-    Kleene,
-    Solution,
-    Solver,
-    Term,
-    all_of,
-    any_of,
-    decided,
-    if_then_else,
-    implies,
-    not_,
-)
-from .values import (
-    NO_HISTORY,
-    ROUND,
-    SMALL,
-    WELL_TYPED,
-    SymbolicValue,
-    ValueEncoder,
-    number,
-)
+from .solver import UNKNOWN, Kleene, Solution, Solver, Term, all_of, any_of, decided, if_then_else, implies, not_
+from .values import NO_HISTORY, ROUND, SMALL, WELL_TYPED, SymbolicValue, ValueEncoder, number
 
 Key = TypeVar("Key")
 Made = TypeVar("Made")

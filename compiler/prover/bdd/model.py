@@ -157,11 +157,7 @@ class SymbolicModel:
             if not possible(effect):
                 outcome[fact] = value
                 values, written = self.dd.equals(fact, value), self.dd.equals(fact, True)
-                effect = replace(
-                    effect,
-                    values=effect.values & values,
-                    written=effect.written & written,
-                )
+                effect = replace(effect, values=effect.values & values, written=effect.written & written)
         return outcome
 
     def _slots(self) -> tuple[dict[Variable, int], dict[int, list[Variable]]]:
