@@ -19,8 +19,8 @@ REQUIREMENTS = {
     for requirement in map(Requirement, group)
     if requirement.name != "cc2"
 }
-# LangChain's `init_chat_model` imports it for us.
-USED_INDIRECTLY = {"langchain-openai"}
+# LangChain's `init_chat_model` imports these for us.
+USED_INDIRECTLY = {"langchain-openai", "openai"}
 
 
 def imported_names(path):

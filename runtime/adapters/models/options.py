@@ -7,7 +7,10 @@ that are known to be harmless are listed, and a model with any other gets no cre
 import os
 import re
 from collections.abc import Mapping
+from importlib.metadata import distributions
 from typing import Any, NamedTuple
+
+from packaging.version import Version
 
 from cc2.errors import BadInput
 
@@ -46,6 +49,9 @@ _PROVIDERS = {
     "anthropic": _Provider(("api_key",), ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS")),
     "ollama": _Provider((), ("OLLAMA_API_KEY",)),
 }
+# The first version of openai that is tested to prefer a given key to the environment's Azure token. The `openai` extra
+# requires it, but an app may have installed the client without that extra.
+_SAFE_OPENAI = Version("3.76.1")
 _IN_THE_APP = "build the model in the app, with harness.provide(MODEL, ...)"
 
 
@@ -63,7 +69,10 @@ def safe_options(provider: str, model: str, given: Mapping[str, Any]) -> dict[st
             f"{cause}, and cc2 cannot keep the environment's credentials from {provider}'s client. "
             f'Use provider: "openai" if the API is compatible, or {_IN_THE_APP}'
         )
-    if variable := next((name for name in known.sent_anyway if os.environ.get(name)), None):
+    sent_anyway = known.sent_anyway
+    if provider == "azure_openai" and not options.get("azure_ad_token") and _openai_is_old():
+        sent_anyway += ("AZURE_OPENAI_AD_TOKEN",)
+    if variable := next((name for name in sent_anyway if os.environ.get(name)), None):
         raise BadInput(f"{cause}, and its client would send {variable} with them. Unset that, or {_IN_THE_APP}")
     # An empty key, like a missing one, has the client look in the environment.
     keys = {name: options.get(name) or None for name in known.keys}
@@ -72,6 +81,10 @@ def safe_options(provider: str, model: str, given: Mapping[str, Any]) -> dict[st
             raise BadInput(f'{cause}, so no key is taken from the environment. Name one, as in api_key: secret("NAME")')
         keys["api_key"] = NO_KEY
     return options | keys
+
+
+def _openai_is_old() -> bool:
+    return any(Version(found.version) < _SAFE_OPENAI for found in distributions(name="openai"))
 
 
 def _is_harmless(name: str, value: Any) -> bool:

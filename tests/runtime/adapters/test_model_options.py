@@ -108,3 +108,15 @@ def test_other_providers_get_no_address_either(monkeypatch, provider, model, opt
     assert safe_options(provider, "m", {"location": "europe-west4"}) == {"location": "europe-west4"}
     with pytest.raises(BadInput, match="elsewhere"):
         safe_options(provider, model, options)
+
+
+def test_an_old_openai_client_is_not_given_an_address_while_the_environment_has_an_azure_token(tmp_path, monkeypatch):
+    (installed := tmp_path / "openai-2.54.0.dist-info").mkdir()
+    (installed / "METADATA").write_text("Name: openai\nVersion: 2.54.0\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    options = {"azure_endpoint": "https://example.com", "api_key": "named-key"}
+    monkeypatch.delenv("AZURE_OPENAI_AD_TOKEN", raising=False)
+    assert safe_options("azure_openai", "m", options)["api_key"] == "named-key"
+    monkeypatch.setenv("AZURE_OPENAI_AD_TOKEN", "ambient-key")
+    with pytest.raises(BadInput, match="AZURE_OPENAI_AD_TOKEN"):
+        safe_options("azure_openai", "m", options)
