@@ -24,7 +24,6 @@ from cc2.runtime.registry import history
 from cc2.runtime.registry.changes.change import Change
 from cc2.runtime.store.audit import certificates, chain
 from cc2.runtime.store.store import Store
-from cc2.runtime.views.published.drafts import live_files
 
 from .measure import CC2, report
 
@@ -67,7 +66,7 @@ async def grow(store: Store, folder: Path) -> None:
     harness.register_agent(Payer())
     harness.install_tools(pay)
     with store.read() as tx:
-        examples = [Source(*file) for file in history.source_texts(tx, live_files(tx)).items()]
+        examples = [Source(*file) for file in history.source_texts(tx, history.live_files(tx)).items()]
     async with harness:
         for publish in range(PUBLISHES):
             revised = [(n, n < publish) for n in range(AGENTS)]
