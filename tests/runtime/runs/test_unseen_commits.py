@@ -50,13 +50,16 @@ class Relay:
         pumps = [asyncio.create_task(requests()), asyncio.create_task(answers())]
         with suppress(asyncio.CancelledError):
             await asyncio.wait(pumps, return_when=asyncio.FIRST_COMPLETED)
-        if doomed:
-            self.then()
         for pump in pumps:
             pump.cancel()
         await asyncio.gather(*pumps, return_exceptions=True)
-        to_client.close()
+        # The server first: it may have got the start of a pipeline, and holds that lock until the connection closes.
         to_server.close()
+        with suppress(ConnectionError):
+            await to_server.wait_closed()
+        if doomed:
+            self.then()
+        to_client.close()
 
     async def stop(self):
         self.listener.close()
