@@ -98,7 +98,7 @@ def outcome_entry(caller: Caller, allowed: Allowed, completion: Completion) -> J
         start, before = state.open_calls[event.id], step.notes.facts_before
         could = [(name, True) for name in start.could_set] + [(name, False) for name in start.could_clear]
         doubts = {name: None for name, value in could if before.get(name) is not value}
-        event = replace(event, changes=doubts | state.doubts(start))
+        event = replace(event, changes=doubts | state.unknown_after(start))
     event = caller.history.uncontested(event)
     return JournalEntry(step, {**completion.changes, "facts": event.changes}, events=[event])
 

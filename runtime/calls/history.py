@@ -40,7 +40,7 @@ class ThreadHistory:
         return self._overall
 
     def facts(self) -> dict[str, bool | None]:
-        return dict(self._gates.gate().tracked.facts if self._overall is None else self._overall.at_rest().facts)
+        return dict(self._gates.gate().tracked.facts if self._overall is None else self._overall.for_judging().facts)
 
     def of(self, actor: str | None) -> ThreadState:
         """The state as that member of a coalition sees it."""
@@ -53,7 +53,7 @@ class ThreadHistory:
 
     def ending(self, start: CallStarted, step: StepRecord | None) -> Event | None:
         """The event that brings an open call up to date with its stored step, if it needs one."""
-        doubts = self.overall.doubts(start)
+        doubts = self.overall.unknown_after(start)
         if step is None or step.state == "cancelled":
             return CallEnded(id=start.id, ending="raised", changes=doubts)
         if step.state == "unknown" and not self.unknown.is_open(start.id):

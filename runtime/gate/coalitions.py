@@ -94,7 +94,7 @@ class CoalitionState:
                 raise IllegalMove(f"{actor} cannot {move} now: {finding}")
         try:
             _, changes = split_outcome(gate.capability(move), Outcome(facts=facts or {}))
-            refuse_undeclared(self.overall.at_rest(), gate.capability(move), changes)
+            refuse_undeclared(self.overall.for_judging(), gate.capability(move), changes)
         except BadReport as error:
             raise IllegalMove(str(error)) from error
         return Moved(actor=actor, move=move, cost=gate.capability(move).cost, changes=changes)

@@ -36,7 +36,7 @@ _Path: TypeAlias = tuple[str, ...]
 
 def evidence(gate: Gate, state: ThreadState, question: Question, *, approved: bool = False) -> dict[str, Any]:
     """The question, and as much of the state as its rules read. Take it before the state advances."""
-    state, situation = state.at_rest(), question.situation
+    state, situation = state.for_judging(), question.situation
     try:
         data, needs, monitor_checks, counts = _question_data(gate, state, question)
         for root, paths in needs.host:

@@ -66,7 +66,7 @@ class Gate:
     def judge(self, state: ThreadState, question: Question, *, approved: bool = False) -> Verdict:
         """The verdict on a question. It changes nothing and never raises: any error in judging denies."""
         try:
-            state = state.at_rest()
+            state = state.for_judging()
             if isinstance(question, ProposedCall):
                 checks = self.checks(question.tool, question.situation.behavior)
                 frame = self.call_frame(state, question, checks)
@@ -134,7 +134,7 @@ class Gate:
 
     def failed(self, state: ThreadState, call: CallStarted, ending: CallEnding = "raised") -> CallEnded:
         """The event for a call that did not return. Each fact that it could have changed becomes unknown."""
-        return CallEnded(id=call.id, ending=ending, changes=state.doubts(call))
+        return CallEnded(id=call.id, ending=ending, changes=state.unknown_after(call))
 
     def rules(self, behavior: str | None) -> tuple[Rule, ...]:
         return self._rules[behavior]

@@ -40,7 +40,7 @@ def step_arguments(state: ThreadState, written: Mapping[str, ex.Expression], sit
 
 
 def step_value(state: ThreadState, node: ex.Expression, situation: Situation) -> Any:
-    return _value(node, frame_for(state.at_rest(), situation))
+    return _value(node, frame_for(state.for_judging(), situation))
 
 
 def _value(node: ex.Expression, frame: Frame) -> Any:
@@ -72,7 +72,7 @@ def choose(
 
     An option is out if its pipeline is infeasible, its first call is denied, or a budget cannot pay for all its calls.
     """
-    state = state.at_rest()
+    state = state.for_judging()
     behavior = next((call.situation.behavior for calls in options for call in calls), None)
     denials = {index: infeasible(gate, step, behavior) for index, step in enumerate(written)}
     verdicts = [denials.get(index) or _feasibility(gate, state, calls) for index, calls in enumerate(options)]

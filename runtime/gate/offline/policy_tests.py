@@ -92,7 +92,7 @@ class _TestThread:
 
 
 def _reasons(verdict: Verdict) -> tuple[str, ...]:
-    return tuple(map(str, verdict.deciding)) or ("no rule stands against the call",)
+    return tuple(map(str, verdict.deciding)) or ("the call passes every rule",)
 
 
 def _coalition(line: ExpectCoalition, proof: Proof) -> Iterator[FailedExpectation]:

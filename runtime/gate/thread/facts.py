@@ -51,7 +51,7 @@ class ThreadFacts:
         other.truths, other.beliefs, other._decided = dict(self.truths), dict(self.beliefs), set(self._decided)
         return other
 
-    def doubts(self, call: CallStarted) -> dict[str, FactValue]:
+    def unknown_after(self, call: CallStarted) -> dict[str, FactValue]:
         """The facts that the call could have changed, each as unknown."""
         return {name: None for name, value in _directions(call) if self.truths.get(name) is not value}
 
@@ -85,7 +85,7 @@ class ThreadFacts:
     def in_flight(self, call: CallStarted) -> Changes:
         """What is known of a call that has not ended when something else happens."""
         self._decided.update(call.could_set, call.could_clear)
-        return {name: _accepted_value(call, name, self.value(name), None) for name in self.doubts(call)}
+        return {name: _accepted_value(call, name, self.value(name), None) for name in self.unknown_after(call)}
 
     def call_ended(self, call: CallStarted, event: CallEnded) -> Changes:
         record = self._open.pop(call.id, None) or _OpenCall({})

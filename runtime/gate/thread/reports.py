@@ -35,7 +35,7 @@ def refuse_undoing(state: ThreadState, opening: RunStarted) -> None:
     """Raises `BadInput` for a new starting value that contradicts what has happened on the thread."""
     if names := state.undone_by(opening):
         raise BadInput(
-            f"starting facts cannot change {', '.join(names)}, which an earlier call on this thread has had a say on; "
+            f"starting facts cannot change {', '.join(names)}, which an earlier call on this thread has affected; "
             "leave that out, or use a new thread"
         )
 

@@ -57,7 +57,7 @@ class ThreadState:
         self._start_monitors()
 
     @property
-    def busy(self) -> bool:
+    def has_call_in_flight(self) -> bool:
         """Whether a call that changes facts is in flight. A call judged now sees those facts as unknown."""
         return self._in_flight is not None
 
@@ -88,7 +88,7 @@ class ThreadState:
             self.facts, self.beliefs, self.hidden, self.tally, self.shared, self.last, self.result, self.confidence
         )
 
-    def at_rest(self) -> "ThreadState":
+    def for_judging(self) -> "ThreadState":
         """The state to judge by: this one, or a copy in which the call in flight has an unknown outcome."""
         if self._in_flight is None:
             return self
@@ -98,16 +98,16 @@ class ThreadState:
         other._abandon_in_flight()
         return other
 
-    def doubts(self, call: CallStarted) -> dict[str, FactValue]:
+    def unknown_after(self, call: CallStarted) -> dict[str, FactValue]:
         """The facts that the call could have changed, each as unknown."""
-        return self._facts.doubts(call)
+        return self._facts.unknown_after(call)
 
     def value_of(self, fact: str) -> FactValue:
         return self._facts.value(fact)
 
     def undone_by(self, opening: RunStarted) -> list[str]:
         """The facts for which a run's starting values contradict what has happened on the thread."""
-        return self.at_rest()._facts.undone_by(opening.facts)
+        return self.for_judging()._facts.undone_by(opening.facts)
 
     def _use_facts(self, facts: ThreadFacts) -> None:
         self._facts, self.facts, self.beliefs = facts, facts.truths, facts.beliefs

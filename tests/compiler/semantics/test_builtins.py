@@ -9,9 +9,11 @@ from functools import cache
 
 import pytest
 
-from cc2.compiler.analysis.smt.encoder import SmtContext, StateEncoder, SymbolicHistory
+from cc2.compiler.analysis.smt.encoder import StateEncoder
 from cc2.compiler.analysis.smt.solver import any_of, not_
+from cc2.compiler.analysis.smt.state import SmtContext, SymbolicHistory
 from cc2.compiler.analysis.smt.symbolic_step import SymbolicStep
+from cc2.compiler.analysis.witnesses import evaluate
 from cc2.compiler.model import codec
 from cc2.compiler.model.plans import Capability, Clause
 from cc2.compiler.pipeline import CompileError
@@ -23,7 +25,6 @@ from cc2.compiler.semantics.polarity import helpful_changes
 from cc2.compiler.semantics.printing import show
 from cc2.compiler.semantics.reads import reads
 from cc2.runtime.gate.evidence import rejudge
-from cc2.runtime.gate.offline.floors import evaluate
 from cc2.runtime.gate.questions import ProposedCall
 from cc2.runtime.gate.thread.events import Moved, RunStarted
 from tests.compiler.semantics.cases import TOOLS, TRUTHS, cases, exact, reads_the_run, written
@@ -199,7 +200,7 @@ def test_the_gate_confirms_what_z3_finds_for_each_truth(builtin):
     for truth in TRUTHS if concrete.is_exact else ():
         solution = step.solver.solve_readably(step.is_call, has_truth(kleene, truth))
         assert solution is not None or truth is None
-        assert solution is None or evaluate(condition, step.moment(solution)) is truth
+        assert solution is None or evaluate(condition, step.concrete(solution)) is truth
 
 
 def height(value):
