@@ -43,10 +43,11 @@ def of_retiring(registry: Registry, kind: RevisedKind, name: str) -> Consequence
 
 def of_rolling_back(registry: Registry, kind: RevisedKind, name: str, revision: str) -> Consequences:
     preview = lifecycle.preview_roll_back(registry, kind, name, revision)
+    with registry.store.read() as tx:
+        touched = _live_runs(tx, name)
     candidate = preview.candidate
     comparison = of_candidate(registry, candidate) if candidate and not candidate.problems else None
-    with registry.store.read() as tx:
-        return _shown(preview, _live_runs(tx, name), comparison)
+    return _shown(preview, touched, comparison)
 
 
 def of_revoking(tx: Transaction, registry: Registry, name: str) -> Consequences:
