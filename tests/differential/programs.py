@@ -80,14 +80,16 @@ def within(path, upper):
     return path == upper or path.startswith(upper + "/")
 
 
-def declared(program, name):
-    """The capabilities of an agent, with those of the scopes and agents above it."""
-    agent, found = program.agents[name], {}
+def levels(program, name):
+    """The scopes and agents on an agent's path, from the root down to the agent itself."""
     above = [*program.scopes.items(), *((each.path, each) for each in program.agents.values())]
-    for path, holder in sorted(above, key=lambda pair: len(pair[0])):
-        if within(agent.path, path):
-            found |= holder.capabilities
-    return found
+    own = program.agents[name].path
+    return [holder for path, holder in sorted(above, key=lambda pair: len(pair[0])) if within(own, path)]
+
+
+def declared(program, name):
+    """The nearest declaration of each tool on an agent's path."""
+    return {tool: each for level in levels(program, name) for tool, each in level.capabilities.items()}
 
 
 def holders(program):

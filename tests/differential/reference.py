@@ -6,7 +6,7 @@ Both err towards silence: they report a fault only when every fair reading of th
 from dataclasses import dataclass, field, replace
 from itertools import product
 
-from tests.differential.programs import FACTS, Capability, Clause, Program, declared, within
+from tests.differential.programs import EFFECTS, FACTS, Capability, Clause, Program, declared, levels, within
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,19 @@ class Floor:
         same = [name for name, agent in agents.items() if name == call.agent or agent.path == call.path]
         peers = [name for name, agent in agents.items() if self.binds(replace(call, agent=name, path=agent.path))]
         if same:
-            return [declared(self.program, name).get(call.tool, Capability()) for name in same]
+            return [each for name in same for each in _meanings(self.program, name, call.tool)]
         # A new agent's tool does what it did for those whom the floor bound.
         found = [each[call.tool] for name in peers if call.tool in (each := declared(self.program, name))]
         return found if found and self.binds(call) else [*found, Capability()]
+
+
+def _meanings(program, name, tool):
+    """An agent that declares a tool again, below another, may mean either declaration or both."""
+    found = [level.capabilities[tool] for level in levels(program, name) if tool in level.capabilities]
+    both = {effect: tuple(fact for each in found for fact in getattr(each, effect)) for effect in EFFECTS}
+    return (
+        found if len(found) == 1 else [*found, Capability(**both, cost=max((each.cost for each in found), default=0))]
+    )
 
 
 def floors_of(program):
