@@ -131,9 +131,15 @@ def _require_wakeable(tx: Transaction, run: Run | RunRow) -> None:
 
 
 def _certify(tx: Transaction, row: RunRow, outcome: str, sentence: str, reason: str, reviewer: str) -> RunUpdate:
-    about = {"agent": row.agent, "revision": row.revision or None, "generation": row.generation, "run": row.id}
-    data = {"reviewer": reviewer, "reason": reason}
     issued = certificates.append(
-        tx, kind="run", outcome=outcome, sentence=with_reason(sentence, reason), data=data, **about
+        tx,
+        kind="run",
+        outcome=outcome,
+        sentence=with_reason(sentence, reason),
+        data={"reviewer": reviewer, "reason": reason},
+        agent=row.agent,
+        revision=row.revision or None,
+        generation=row.generation,
+        run=row.id,
     )
     return RunUpdate(reads.run(tx, row.id), issued.id)
