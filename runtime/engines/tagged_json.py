@@ -5,6 +5,7 @@ a record whose class is not loaded comes back as a map, and an enum's member or 
 """
 
 import dataclasses
+import re
 import sys
 from collections import deque
 from collections.abc import Mapping
@@ -12,7 +13,7 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
-from ipaddress import IPv4Address, IPv6Address
+from ipaddress import IPv4Address, IPv4Interface, IPv4Network, IPv6Address, IPv6Interface, IPv6Network
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -24,10 +25,12 @@ from cc2.compiler.semantics.values import MAX_DEPTH, MAX_INTEGER_BITS
 SECRET_TAG = "cc2-secret"
 
 _COLLECTIONS: dict[str, Any] = {kind.__name__: kind for kind in (tuple, set, frozenset, deque)}
-# Pydantic writes these as text. A datetime is a date too, so it comes first.
+# A datetime is a date too, and an interface an address, so each comes first.
+_TIMES: dict[str, Any] = {kind.__name__: kind for kind in (datetime, date, time)}
+_IP_TYPES = IPv4Interface, IPv6Interface, IPv4Address, IPv6Address, IPv4Network, IPv6Network
+# Pydantic writes these as text.
 _SCALARS: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (datetime, date, time, timedelta, Decimal, Fraction, UUID, Path, AnyUrl, IPv4Address, IPv6Address)
+    kind.__name__: kind for kind in (timedelta, Decimal, Fraction, UUID, Path, AnyUrl, *_IP_TYPES)
 }
 
 
@@ -60,6 +63,14 @@ def to_tagged(value: Any, depth: int = 0) -> Any:
         return _instance("record", value, inner({name: getattr(value, name) for name in names}))
     if hasattr(type(value), "get_secret_value"):
         return _instance(SECRET_TAG, value, inner(value.get_secret_value()))
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return _instance("namedtuple", value, inner(tuple(value)))
+    if isinstance(value, re.Pattern):
+        return {"$": "pattern", "value": inner([value.pattern, value.flags])}
+    for tag, kind in _TIMES.items():
+        if isinstance(value, kind):
+            # Pydantic would drop the seconds of an offset.
+            return {"$": tag, "value": kind.isoformat(value)}
     for tag, kind in _COLLECTIONS.items():
         if isinstance(value, kind):
             return {"$": tag, "value": [inner(item) for item in value]}
@@ -79,10 +90,14 @@ def from_tagged(stored: Any) -> Any:
     tag, value = stored["$"], from_tagged(stored["value"])
     if tag in _COLLECTIONS:
         return _COLLECTIONS[tag](value)
+    if tag in _TIMES:
+        return _TIMES[tag].fromisoformat(value)
     if tag in _SCALARS:
         return Decimal(value) if tag == "Decimal" else TypeAdapter(_SCALARS[tag]).validate_python(value)
     if tag == "map":
         return dict(value)
+    if tag == "pattern":
+        return re.compile(*value)
     if tag == "int":
         return int(value, 16)
     return value.encode("latin-1") if tag == "bytes" else _rebuilt(stored, value)
@@ -100,7 +115,12 @@ def _rebuilt(stored: dict[str, Any], value: Any) -> Any:
     if not isinstance(kind, type):
         return value
     if issubclass(kind, BaseModel):
-        return kind.model_construct(_fields_set=set(stored.get("given", value)), **value)
+        model = kind.model_construct(_fields_set=set(stored.get("given", value)), **value)
+        # `model_construct` reads aliases before names, and one field's alias may be another's name.
+        vars(model).update({name: value[name] for name in kind.model_fields if name in value})
+        return model
+    if issubclass(kind, tuple):
+        return tuple.__new__(kind, value)
     if dataclasses.is_dataclass(kind):
         record = object.__new__(kind)
         for name, item in value.items():

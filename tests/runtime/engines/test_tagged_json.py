@@ -3,17 +3,19 @@
 import enum
 import json
 import math
+import re
 from collections import deque
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from fractions import Fraction
-from ipaddress import ip_address
+from ipaddress import ip_address, ip_interface, ip_network
 from pathlib import Path
+from typing import NamedTuple
 from uuid import UUID
 
 import pytest
-from pydantic import AnyUrl, BaseModel, RootModel, SecretBytes, SecretStr, field_validator
+from pydantic import AnyUrl, BaseModel, Field, RootModel, SecretBytes, SecretStr, field_validator
 
 from cc2.runtime.engines.tagged_json import from_tagged, to_tagged
 from tests.runtime.engines.shared import without_langgraph
@@ -45,6 +47,16 @@ class Line:
     sizes: tuple[Size, ...]
 
 
+class Point(NamedTuple):
+    x: int
+    y: int
+
+
+class Transfer(BaseModel):
+    payer: str = Field(alias="payee")
+    payee: str = Field(alias="payer")
+
+
 def stored(value):
     return from_tagged(json.loads(json.dumps(to_tagged(value))))
 
@@ -57,6 +69,9 @@ def stored(value):
         *(datetime(2031, 5, 1, 10, tzinfo=UTC), date(2031, 5, 1), time(10, 30), timedelta(days=-1, microseconds=1)),
         *(Decimal("1.10"), Fraction(1, 3), UUID(int=7), Path("a/b"), ip_address("::1"), AnyUrl("https://a.example/")),
         *(Size.LARGE, Tags({"a"}), Line(Price(cents=3), (Size.LARGE,)), SecretStr("pin"), SecretBytes(b"\xff")),
+        *(ip_interface("10.0.0.1/8"), ip_interface("::1/64"), ip_network("10.0.0.0/8"), ip_network("::/64")),
+        *(Point(1, 2), Transfer(payer="ana", payee="bo"), re.compile("a+", re.IGNORECASE), re.compile(b"a")),
+        datetime(1900, 1, 1, tzinfo=timezone(timedelta(seconds=561))),
     ],
 )
 def test_a_value_keeps_its_type_and_contents(value):
