@@ -116,7 +116,7 @@ async def save_progress(context: HarnessRunContext, progress: Progress) -> None:
     if key is None and (SECRET_TAG in text or (redactor and redactor.value(stored) != stored)):
         key = await context.store.aread(store_key)
     write = repository.saving(context.run_id, context.epoch, key.encrypt_text(text) if key else text)
-    if not await context.store.commit(write):
+    if not await context.retry(lambda _: context.store.commit(write)):
         raise RunLost(f"run {context.run_id} is no longer held by this process", context.run_id)
 
 

@@ -12,6 +12,7 @@ from ..composition.mount.view import MountedView
 from ..composition.reconcile.composer import Composer
 from .claim import RunClaim
 from .dispatch.dispatcher import CallDispatcher
+from .leases.heartbeat import Heartbeat
 
 T = TypeVar("T")
 
@@ -48,6 +49,7 @@ class HarnessRunContext:
         claim: RunClaim,
         composer: Composer,
         shared: SharedResources,
+        heartbeat: Heartbeat,
         *,
         view: MountedView,
         members: Mapping[str, MountedView],
@@ -81,6 +83,7 @@ class HarnessRunContext:
         self.encryption_key = claim.key
         self.masker = claim.masker
         self.salt = claim.salt
+        self.retry = heartbeat.retry
         # The harness's own services.
         self.store = composer.store
         self.registry = composer.registry

@@ -160,6 +160,7 @@ class RunExecution(CancellableTask[AgentResult]):
             self._claim,
             services.composer,
             services.shared,
+            services.heartbeat,
             view=self._mounts[-1].view,
             members=views,
             calls=CallDispatcher(self._journal, views),

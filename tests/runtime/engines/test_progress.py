@@ -7,6 +7,7 @@ import pytest
 from pydantic import SecretStr
 
 from cc2 import Harness, RunFailed, RuntimeUnavailable
+from cc2.errors import StoreError
 from cc2.runtime.engines import plan_runtime
 from cc2.runtime.store.keys import ENCRYPTED
 from cc2.runtime.store.repositories import progress
@@ -117,6 +118,23 @@ async def test_a_worker_that_has_lost_the_run_cannot_overwrite_its_progress(open
         run_id = await paused(harness, publish, 5)
         assert not await harness.store.commit(progress.saving(run_id, epochs[0] - 1, "stale"))
         assert await harness.store.aread(progress.get, run_id) != "stale"
+
+
+@pytest.mark.parametrize("store_url", ["postgresql"], indirect=True)
+async def test_a_failed_write_of_progress_is_retried_on_postgres(opened, publish, made, store_url, monkeypatch):
+    async with opened(store_url) as harness:
+        run_id = await paused(harness, publish, 5)
+        commit, failures = harness.store.commit, [StoreError("the server is restarting")]
+
+        async def failing_once(write):
+            if failures:
+                raise failures.pop()
+            return await commit(write)
+
+        # A resumed run's first fenced write is of its progress.
+        monkeypatch.setattr(harness.store, "commit", failing_once)
+        await harness.runs.resume(run_id)
+    assert (made, failures) == (["note", 5, "note"], [])
 
 
 async def test_a_run_fails_at_the_limit_of_steps(opened, publish, made, monkeypatch):
