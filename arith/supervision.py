@@ -7,7 +7,7 @@ from enum import StrEnum
 from .temporal import FALSE, TRUE, Formula, Valuation, close, progress
 
 
-class Outcome(StrEnum):
+class TraceOutcome(StrEnum):
     """How a trace ends up with respect to a formula."""
 
     SATISFIED = "satisfied"
@@ -31,7 +31,7 @@ class Report:
     `step` is the index of the state that settled it, or None if the end of the trace did.
     """
 
-    outcome: Outcome
+    outcome: TraceOutcome
     step: int | None
     residual: Formula
 
@@ -41,10 +41,10 @@ def monitor(formula: Formula, trace: Iterable[Valuation]) -> Report:
     for step, holds in enumerate(trace):
         residual = progress(residual, holds)
         if residual == FALSE:
-            return Report(Outcome.VIOLATED, step, residual)
+            return Report(TraceOutcome.VIOLATED, step, residual)
         if residual == TRUE:
-            return Report(Outcome.SATISFIED, step, residual)
-    return Report(Outcome.SATISFIED if close(residual) else Outcome.ESCALATE, None, residual)
+            return Report(TraceOutcome.SATISFIED, step, residual)
+    return Report(TraceOutcome.SATISFIED if close(residual) else TraceOutcome.ESCALATE, None, residual)
 
 
 def supervise(specs: Iterable[Spec], trace: Sequence[Valuation]) -> tuple[tuple[Spec, Report], ...]:

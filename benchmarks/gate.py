@@ -3,9 +3,9 @@
 import cedarpy
 
 from cc2.compiler.pipeline import analyze
-from cc2.compiler.semantics.verdict_plan import verdict_plan
+from cc2.compiler.semantics.plans.verdict_plan import build_verdict_plan
 from cc2.compiler.source import Source
-from cc2.runtime.gate.evidence import evidence
+from cc2.runtime.gate.evidence import collect_evidence
 from cc2.runtime.gate.gate import Gate
 from cc2.runtime.gate.questions import ProposedCall, Situation
 
@@ -34,7 +34,7 @@ def gate_for(tools: int) -> Gate:
     lines = "\n".join(f"hard {rule(index)[0]}, on: [:tool{index // per_tool}]" for index in range(RULES))
     declared = "\n".join(f"capability :tool{index}" for index in range(tools))
     text = f"agent :clerk do\n{declared}\ngovern do\n{lines}\nend\nend"
-    return Gate(verdict_plan(analyze([Source("clerk.cc2", text)]).require_program(), "clerk"))
+    return Gate(build_verdict_plan(analyze([Source("clerk.cc2", text)]).require_program(), "clerk"))
 
 
 def race(tools: int, arguments: dict[str, object], outcome: str) -> None:
@@ -68,7 +68,7 @@ def history() -> None:
 
     def certified_call() -> None:
         gate.judge(state, call)
-        evidence(gate, state, call)
+        collect_evidence(gate, state, call)
         state.advance(started := gate.started(str(state.position), call))
         state.advance(gate.returned(started, None))
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from cc2.compiler.analysis.floors.entrenchment import check_entrenchment
 from cc2.compiler.model.plans import Program
 from cc2.compiler.pipeline import analyze
-from cc2.compiler.semantics.verdict_plan import verdict_plan
+from cc2.compiler.semantics.plans.verdict_plan import build_verdict_plan
 from cc2.compiler.source import Source
 from cc2.runtime.gate.offline.meaning_diff import compare
 
@@ -32,7 +32,7 @@ def limit(index: int, most: int = 500) -> str:
 def measure(name: str, floor: Callable[[int], str], relation: str) -> None:
     old, text = compiled(source(limit)), source(floor)
     new, remembered = compiled(text), check_entrenchment({}, old).memory
-    plans = [verdict_plan(program, "clerk") for program in (old, new)]
+    plans = [build_verdict_plan(program, "clerk") for program in (old, new)]
     assert bool(check_entrenchment(remembered, new).refusals) is (relation == "looser")
     assert compare(*plans).relation == relation
     baseline = seconds_per_call(lambda: compiled(text), rounds=3)

@@ -16,8 +16,8 @@ import typer
 from cc2.errors import BadInput, Cc2Error
 
 if TYPE_CHECKING:
-    from cc2.runtime.harness.harness import Harness
-    from cc2.runtime.store.store import Store
+    from cc2.runtime.harness import Harness
+    from cc2.runtime.store import Store
 
 AppOption = Annotated[
     str | None,
@@ -33,7 +33,7 @@ AppOption = Annotated[
 @asynccontextmanager
 async def harness_with_app(store: "Store", reference: str | None, **options: Any) -> AsyncIterator["Harness"]:
     """A harness with the app loaded, stopped on exit. It is not started, since starting mounts and publishes."""
-    from cc2.runtime.harness.harness import Harness
+    from cc2.runtime.harness import Harness
 
     harness = Harness(store=store, **options)
     try:

@@ -11,7 +11,7 @@ import typer
 from .output import wants_color
 
 if TYPE_CHECKING:
-    from cc2.runtime.store.store import Store
+    from cc2.runtime.store import Store
 
 DEFAULT_STORE = ".cc2/store.db"
 
@@ -44,7 +44,7 @@ def open_store(option: str | None, *, create: bool = False) -> Store:
 
     It warns when it creates one, since publishing to a new store by mistake would bypass every floor.
     """
-    from cc2.runtime.store.store import Store
+    from cc2.runtime.store import Store
 
     store = Store.open(DEFAULT_STORE if option is None else option, create=create)
     if store.created:

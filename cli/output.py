@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cc2.compiler.prover.results import RUNGS, Proof, ProofLimits
+from cc2.compiler.prover import RUNGS, Proof, ProofLimits
 from cc2.compiler.rendering import inert, render_diagnostics, styled
-from cc2.runtime.views.wording import counted
+from cc2.runtime.views import counted
 
 if TYPE_CHECKING:
     from cc2.compiler.pipeline import Compilation

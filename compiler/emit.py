@@ -6,15 +6,11 @@ from itertools import takewhile
 from pathlib import PurePath
 from typing import Any
 
-from .model import codec
-from .model.plans import AgentPlan, Behavior, Capability, Clause, CoalitionPlan, Composition, Placed, Program
+from .model import AgentPlan, Behavior, Capability, Clause, CoalitionPlan, Composition, Placed, Program, codec
 from .pipeline import Compilation
-from .prover.reporting import summary
-from .prover.results import Proof
+from .prover import Proof, summary
 from .rendering import diagnostic_json
-from .semantics.arith_operations import OPERATIONS
-from .semantics.printing import show, show_atom, show_clause, show_pipeline
-from .semantics.verdict_plan import verdict_plan
+from .semantics import OPERATIONS, build_verdict_plan, show, show_atom, show_clause, show_pipeline
 
 # The version of the documents below. The records inside them have `codec.PLAN_FORMAT`.
 FORMAT = 1
@@ -93,7 +89,7 @@ def _composition(composition: Composition) -> Document:
 
 
 def _plan(program: Program, name: str, files: Files) -> Document:
-    plan = verdict_plan(program, name)
+    plan = build_verdict_plan(program, name)
     clauses = [_clause(rule.clause, files, holder=f"{rule.holder_kind} {rule.holder}") for rule in plan.rules]
     clauses += [line for capability in plan.capabilities.values() for line in _requirement(capability, files)]
     clauses += [line for behavior in plan.behaviors.values() for line in _behavior(behavior, files)]

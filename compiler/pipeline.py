@@ -5,16 +5,14 @@ from dataclasses import dataclass, field, replace
 
 from cc2.errors import BadInput
 
-from .checking.outline import outline_of
-from .checking.program import CheckedFile, check_program, definition_at
+from .checking import CheckedFile, check_program, definition_at, outline_of
 from .diagnostics import Diagnostic, too_large
 from .limits import MAX_DIAGNOSTICS, MAX_FILE_BYTES, MAX_PROGRAM_BYTES
-from .model.plans import Program
-from .prover.limits import DEFAULT_LIMITS
-from .prover.results import Proof, ProofLimits
+from .model import Program
+from .prover import DEFAULT_LIMITS, Proof, ProofLimits
 from .rendering import render_diagnostics
 from .source import Source, Span
-from .syntax.parser import parse
+from .syntax import parse
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,8 +100,8 @@ def with_proofs(
     compilation = with_warnings(compilation, limits=limits)
     if not program.coalitions:
         return compilation
+    from .prover import diagnostics_of
     from .prover.prove import prove
-    from .prover.reporting import diagnostics_of
 
     proofs = {name: prove(program, name, limits=limits, progress=progress) for name in program.coalitions}
     diagnostics = [*compilation.diagnostics, *(found for proof in proofs.values() for found in diagnostics_of(proof))]
@@ -114,9 +112,9 @@ def with_warnings(compilation: Compilation, *, limits: ProofLimits) -> Compilati
     """Adds the likely mistakes, and proves nothing."""
     if compilation.program is None:
         return compilation
-    from .lint.warnings import warnings
+    from .lint import find_warnings
 
-    found = warnings(compilation.program, limits=limits)
+    found = find_warnings(compilation.program, limits=limits)
     return replace(compilation, diagnostics=_in_order([*compilation.diagnostics, *found]))
 
 
@@ -127,7 +125,7 @@ def _file(source: Source, known: CheckedFile | None) -> CheckedFile:
 def _documents(sources: Sequence[Source]) -> dict[str, CheckedFile]:
     if not sources:
         return {}
-    from .inputs.documents import read_documents
+    from .inputs import read_documents
 
     read = read_documents(sources)
     return {source.path: CheckedFile(source, outline_of(read[source.path])) for source in sources}

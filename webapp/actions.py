@@ -6,13 +6,11 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from cc2.errors import Refused
-from cc2.runtime.operations import answers, lifecycle, revoking, run_control
-from cc2.runtime.operations.results import PublishResult
+from cc2.runtime.operations import PublishResult, answers, lifecycle, revoking, run_control
 from cc2.runtime.registry import history
-from cc2.runtime.store.audit import certificates
+from cc2.runtime.store import certificates
 
-from .http.context import RequestContext
-from .http.kinds import kind_in
+from .http import RequestContext, kind_in
 from .settings import MAX_REASON_CHARACTERS
 
 _Name = Annotated[str, Meta(min_length=1, max_length=200)]

@@ -8,16 +8,11 @@ from litestar.types import ASGIApp, ControllerRouterHandler
 
 from cc2.errors import StoreError
 
-from .api import operations, reads
-from .api.description import OPENAPI, HiddenFields, openapi_document, reference_page
-from .api.metrics import Metrics
-from .api.responses import Json
+from .api import OPENAPI, HiddenFields, Json, Metrics, openapi_document, operations, reads, reference_page
 from .dashboard import Dashboard
-from .http import errors
-from .http.access import OPEN_PATH, AccessMiddleware, check_csrf
-from .http.context import RequestContext
+from .http import OPEN_PATH, AccessMiddleware, RequestContext, check_csrf, errors
 from .pages import agents, certificates, generations, inbox, lifecycle, overview, playground, runs
-from .presentation.templating import PACKAGE
+from .presentation import PACKAGE
 from .settings import MAX_BODY_BYTES
 
 _PAGES = (overview, inbox, runs, certificates, agents, lifecycle, generations, playground)

@@ -7,14 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from typing import ParamSpec, Self, TypeVar
 
-from cc2.runtime.registry.registry import Registry
-from cc2.runtime.store.store import Store
-from cc2.runtime.views.published.generations import Timeline
-from cc2.runtime.views.published.scopes import ScopePages
+from cc2.runtime.registry import Registry
+from cc2.runtime.store import Store
+from cc2.runtime.views import ScopePages, Timeline
 
 from .live import StoreChanges
-from .playground.sandbox import Sandbox
-from .presentation.templating import environment
+from .playground import Sandbox
+from .presentation import environment
 from .settings import MAX_CHECKING_SECONDS, Settings
 from .watching import FileWatcher
 

@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator
 from litestar.response import ServerSentEventMessage
 
 from cc2.errors import StoreError
-from cc2.runtime.runs.leases import expiry
-from cc2.runtime.store.store import Store
+from cc2.runtime.runs import expiry
+from cc2.runtime.store import Store
 
 _PING_SECONDS = 5
 _QUIET_SECONDS = 0.35

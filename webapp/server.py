@@ -10,11 +10,11 @@ from types import FrameType
 import uvicorn
 
 from cc2.errors import Refused
-from cc2.runtime.store.store import Store
+from cc2.runtime.store import Store
 
 from .app import create_app
 from .dashboard import Dashboard
-from .presentation.links import link
+from .presentation import link
 from .settings import DEFAULT_HOST, DEFAULT_PORT, Settings
 from .watching import FileWatcher
 

@@ -10,7 +10,7 @@ from cc2.compiler.pipeline import CompileError
 from cc2.compiler.rendering import diagnostic_json
 from cc2.compiler.source import Source
 from cc2.errors import Cc2Error, StoreError
-from cc2.runtime.registry.errors import PublishRefused
+from cc2.runtime.registry import PublishRefused
 from cc2.runtime.sources import UnreadableSource, read_sources
 
 _POLL_SECONDS = 0.25

@@ -9,7 +9,7 @@ from pygls.lsp.server import LanguageServer
 
 from cc2.compiler.diagnostics import Diagnostic
 from cc2.compiler.pipeline import Compilation, with_proofs
-from cc2.compiler.prover.results import ProofLimits
+from cc2.compiler.prover import ProofLimits
 from cc2.compiler.source import Span
 
 from .positions import location_of, uri_of

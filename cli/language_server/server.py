@@ -6,9 +6,7 @@ from pathlib import Path
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
-from cc2.compiler.editing.completion import completions
-from cc2.compiler.editing.formatting import format_source
-from cc2.compiler.editing.hover import hover
+from cc2.compiler.editing import completions, format_source, hover_text
 from cc2.compiler.pipeline import CompileError
 from cc2.compiler.source import Source, Span
 
@@ -111,7 +109,7 @@ async def _changed_on_disk(ls: Cc2Server, params: types.DidChangeWatchedFilesPar
 
 def _hover(ls: Cc2Server, params: types.HoverParams) -> types.Hover | None:
     project, place = ls.cursor(params)
-    text = place and hover(project.cache, project.compilation.program, place)
+    text = place and hover_text(project.cache, project.compilation.program, place)
     return types.Hover(types.MarkupContent(types.MarkupKind.Markdown, text)) if text else None
 
 

@@ -12,3 +12,10 @@ From the bottom up:
 Every "yes, it holds" is a proof, and every counterexample is confirmed by the real evaluator. Otherwise the answer is
 `Undecided`.
 """
+
+from .conjuncts import other_tool
+from .limits import MAX_REFUSALS
+from .satisfiability import satisfiable
+from .witnesses import CallHistory, Witness, WitnessStep
+
+__all__ = ["MAX_REFUSALS", "CallHistory", "Witness", "WitnessStep", "other_tool", "satisfiable"]

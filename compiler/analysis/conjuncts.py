@@ -11,12 +11,9 @@ from functools import cached_property
 
 from cc2.arith.temporal import Formula
 
+from ..model import Clause
 from ..model import expressions as ex
-from ..model.plans import Clause
-from ..semantics.formulas import watched_formula, watches_every_state
-from ..semantics.frames import Read
-from ..semantics.invariants import invariant_of
-from ..semantics.reads import subjects
+from ..semantics import Read, invariant_of, subjects, watched_formula, watches_every_state
 from .normal_form import NormalForm, normal_form
 
 
@@ -55,24 +52,24 @@ class Conjunct:
 def conjuncts_of(clauses: Iterable[Clause]) -> list[Conjunct]:
     found = []
     for clause in clauses:
-        whole = clause.condition if ex.is_temporal(clause.condition) else ex.Always(clause.condition)
+        whole = clause.condition if ex.is_temporal(clause.condition) else ex.TemporalAlways(clause.condition)
         on, every_state = None if clause.on is None else frozenset(clause.on), watches_every_state(clause)
         found += [Conjunct(part, every_state, on, clause) for part in _conjuncts(whole, always=False)]
     return list(dict.fromkeys(found))
 
 
 def _conjuncts(node: ex.Expression, *, always: bool) -> Iterator[ex.Expression]:
-    if isinstance(node, ex.And):
+    if isinstance(node, ex.Conjunction):
         for operand in node.operands:
             yield from _conjuncts(operand, always=always)
-    elif isinstance(node, ex.Not) and isinstance(node.operand, ex.Or):
+    elif isinstance(node, ex.Negation) and isinstance(node.operand, ex.Disjunction):
         operands = node.operand.operands
         parts = operands if always or not ex.is_temporal(node) else map(_at_first, operands)
-        yield from _conjuncts(ex.And(tuple(map(ex.Not, parts))), always=always)
-    elif isinstance(node, ex.Always):
+        yield from _conjuncts(ex.Conjunction(tuple(map(ex.Negation, parts))), always=always)
+    elif isinstance(node, ex.TemporalAlways):
         yield from _conjuncts(node.operand, always=True)
     else:
-        yield ex.Always(node) if always else _at_first(node)
+        yield ex.TemporalAlways(node) if always else _at_first(node)
 
 
 def _at_first(node: ex.Expression) -> ex.Expression:
@@ -80,7 +77,7 @@ def _at_first(node: ex.Expression) -> ex.Expression:
     if ex.is_temporal(node):
         return node
     # A monitor folds `true` away, so that alone is met by a run with no state.
-    return ex.Not(_at_first(ex.FALSE)) if node == ex.TRUE else ex.Until(ex.FALSE, node)
+    return ex.Negation(_at_first(ex.FALSE)) if node == ex.TRUE else ex.TemporalUntil(ex.FALSE, node)
 
 
 def other_tool(named: Collection[str]) -> str:

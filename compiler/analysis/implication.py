@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from ..semantics.reads import facts_in, uncertain_facts
+from ..semantics import facts_in, uncertain_facts
 from .conjuncts import Conjunct
 from .limits import Undecided
 from .normal_form import entails_syntactically
@@ -47,7 +47,7 @@ class Premises:
         """A run that the goal forbids and the premises allow. None proves there is none. Raises `Undecided`."""
         if self.implies_syntactically(goal):
             return None
-        from .smt.trace_search import TraceSearch
+        from .smt import TraceSearch
 
         def search(premises: Sequence[Conjunct]) -> TraceSearch:
             maybe_unknown = set(self.maybe_unknown).union(

@@ -64,12 +64,14 @@ def normal_form(node: ex.Expression, truth: bool = True) -> NormalForm:
     if not isinstance(node, ex.Connective):
         return SignedAtom(node, truth)
     match node:
-        case ex.Not(operand):
+        case ex.Negation(operand):
             return normal_form(operand, not truth)
         case ex.Implies(left, right):
-            return normal_form(ex.Or((ex.Not(left), right)), truth)
-        case ex.And(operands) | ex.Or(operands):
-            return _joined(isinstance(node, ex.And) is truth, [normal_form(operand, truth) for operand in operands])
+            return normal_form(ex.Disjunction((ex.Negation(left), right)), truth)
+        case ex.Conjunction(operands) | ex.Disjunction(operands):
+            return _joined(
+                isinstance(node, ex.Conjunction) is truth, [normal_form(operand, truth) for operand in operands]
+            )
         case _:
             assert_never(node)
 

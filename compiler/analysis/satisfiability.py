@@ -20,10 +20,7 @@ from typing import Any, TypeAlias
 from cc2.arith.resource import exact
 
 from ..model import expressions as ex
-from ..semantics.builtins.table import unpack
-from ..semantics.evaluator import condition, constant_value, is_closed
-from ..semantics.frames import Frame
-from ..semantics.reads import facts_in, subjects, tools_named
+from ..semantics import Frame, condition, constant_value, facts_in, is_closed, subjects, tools_named, unpack
 from .limits import Undecided
 from .normal_form import Bound, Connective, NormalForm, SignedAtom, normal_form, sample_points
 
@@ -194,7 +191,7 @@ def _with_facts(node: ex.Expression, facts: Mapping[str, bool]) -> ex.Expression
 
 
 def _solve(node: ex.Expression, facts: Mapping[str, bool]) -> bool:
-    from .smt.symbolic_step import SymbolicStep
+    from .smt import SymbolicStep
 
     read = facts_in(node)
     try:

@@ -8,11 +8,7 @@ from typing import Any
 from cc2.arith.resource import inexact
 
 from ..model import expressions as ex
-from ..semantics.evaluator import condition
-from ..semantics.frames import Frame
-from ..semantics.history import Tally
-from ..semantics.printing import show_concrete_call, show_value
-from ..semantics.values import Truth, plain
+from ..semantics import Frame, Tally, Truth, condition, plain, show_concrete_call, show_value
 
 _MAX_LENGTH = 120
 _MAX_ITEMS = 12

@@ -3,3 +3,26 @@
 Start with `program.check_program`. It lists each file's declarations (`outline`), builds the symbol table (`names`),
 and lowers each declaration (`declarations/`). `expressions` and `types` handle the conditions in them.
 """
+
+from . import reading
+from .checker import Checker
+from .expressions import FIELD_ROOTS
+from .keywords import CONTENTS, FACT_LISTS, FORMS
+from .names import SymbolTable
+from .outline import FileOutline, outline_of
+from .program import CheckedFile, check_program, definition_at
+
+__all__ = [
+    "CONTENTS",
+    "FACT_LISTS",
+    "FIELD_ROOTS",
+    "FORMS",
+    "CheckedFile",
+    "Checker",
+    "FileOutline",
+    "SymbolTable",
+    "check_program",
+    "definition_at",
+    "outline_of",
+    "reading",
+]

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from ..diagnostics import Diagnostic, Related
 from ..limits import MAX_EXPANSION
-from ..model.plans import EMIT_EVENT, lineage
-from ..semantics.printing import show_atom
-from ..syntax.tree import Located, SyntaxFile
+from ..model import EMIT_EVENT, lineage
+from ..semantics import show_atom
+from ..syntax import Located, SyntaxFile
 from ..wording import alternatives, nearest, with_article
 from .names import SymbolTable, Toolbox, gather_tools
 from .outline import DeclaredTools, Kind

@@ -4,11 +4,8 @@ from typing import Any, NamedTuple, assert_never, cast
 
 from ..limits import MAX_CONDITION_TERMS, MAX_NESTING
 from ..model import expressions as ex
-from ..semantics.builtins.record import Builtin, Parameter
-from ..semantics.builtins.table import BUILTINS, CALLABLE
-from ..syntax import tree
-from ..syntax.errors import OUTSIDE_SUBSET
-from ..syntax.tree import CallNode, Node
+from ..semantics import BUILTINS, CALLABLE, Builtin, Parameter
+from ..syntax import OUTSIDE_SUBSET, CallNode, Node, tree
 from ..wording import alternatives
 from . import reading
 from .checker import Checker
@@ -105,11 +102,13 @@ class ExpressionLowering:
         builtin = BUILTINS[node.operator]
         operands = [self._argument(*pair) for pair in builtin.bind(node.operands)]
         if builtin.variadic:
-            kind = ex.And if node.operator == "and" else ex.Or
+            kind = ex.Conjunction if node.operator == "and" else ex.Disjunction
             operands = [part for operand in operands for part in self._flattened(operand, kind)]
         return builtin.build(*operands)
 
-    def _flattened(self, operand: ex.Expression, kind: type[ex.And | ex.Or]) -> tuple[ex.Expression, ...]:
+    def _flattened(
+        self, operand: ex.Expression, kind: type[ex.Conjunction | ex.Disjunction]
+    ) -> tuple[ex.Expression, ...]:
         if not isinstance(operand, kind):
             return (operand,)
         for part in operand.operands:

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 from ..diagnostics import Diagnostic, Related
 from ..limits import MAX_EXPANSION, MAX_SUGGESTION_WORK
-from ..model.plans import lineage
-from ..semantics.printing import show_atom
+from ..model import lineage
+from ..semantics import show_atom
 from .outline import DeclaredTools, Definition, FileOutline, ToolSignature
 
 # Kinds that are written alike share their names.

@@ -4,10 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from ..model.plans import default_scope
-from ..semantics.builtins.table import CALLABLE
-from ..syntax import tree
-from ..syntax.tree import CallNode, Node, SyntaxFile
+from ..model import default_scope
+from ..semantics import CALLABLE
+from ..syntax import CallNode, Node, SyntaxFile, tree
 
 Kind: TypeAlias = Literal[
     "fact", "rule", "pipeline", "scope", "agent", "environment", "coalition", "test", "capability"

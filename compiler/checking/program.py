@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from ..diagnostics import Diagnostic
-from ..model.plans import AgentPlan, CoalitionPlan, EnvironmentPlan, FactPlan, PolicyTest, Program, ScopePlan, lineage
+from ..model import AgentPlan, CoalitionPlan, EnvironmentPlan, FactPlan, PolicyTest, Program, ScopePlan, lineage
 from ..source import Source, Span
 from .checker import Checker, Reference
-from .declarations.top_level import Declaration, declarations, expansion
+from .declarations import Declaration, declarations, expansion
 from .names import SymbolTable
 from .outline import Definition, FileOutline
 

@@ -4,10 +4,8 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar, cast
 
 from ..limits import MAX_NAME_CHARACTERS, MAX_NESTING
-from ..semantics.printing import show_atom
-from ..syntax import tree
-from ..syntax.errors import OUTSIDE_SUBSET
-from ..syntax.tree import CallNode, Node
+from ..semantics import show_atom
+from ..syntax import OUTSIDE_SUBSET, CallNode, Node, tree
 from ..wording import alternatives, with_article
 from .checker import Checker
 from .keywords import CONTENTS, FORMS

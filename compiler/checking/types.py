@@ -5,12 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any, assert_never
 
 from ..model import expressions as ex
-from ..semantics.builtins.record import Builtin, Parameter
-from ..semantics.builtins.table import unpack
-from ..semantics.builtins.temporal import AT_START
-from ..semantics.printing import show, show_atom
-from ..semantics.reads import direct_reads, is_data
-from ..syntax.tree import Node
+from ..semantics import AT_START, Builtin, Parameter, direct_reads, is_data, show, show_atom, unpack
+from ..syntax import Node
 from ..wording import alternatives, with_article
 from .checker import Checker
 from .expressions import BROKEN, ExpressionLowering
@@ -106,7 +102,7 @@ class TypeCheck:
         elif not context.time and isinstance(node, ex.Temporal):
             fault, hint = "speaks of time", "use it in a `shield` or a `floor`, outside any comparison or `knows`"
             where = "here"
-        elif context.later and isinstance(node, ex.Until) and node.left is AT_START:
+        elif context.later and isinstance(node, ex.TemporalUntil) and node.left is AT_START:
             fault, where = "speaks of the start", "inside another temporal operator"
             hint = "move it outside, as in `implies(at_start(a()), always(b()))`"
         elif not context.data and any(map(is_data, direct_reads(node))):

@@ -7,15 +7,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, get_args
 
-from ..checking.expressions import FIELD_ROOTS
-from ..checking.keywords import CONTENTS, FACT_LISTS, FORMS
-from ..checking.outline import FileOutline, outline_of
-from ..model.plans import ArgumentType, Phase
+from ..checking import CONTENTS, FACT_LISTS, FIELD_ROOTS, FORMS, FileOutline, outline_of
+from ..model import ArgumentType, Phase
 from ..pipeline import AnalysisCache
-from ..semantics.builtins.table import CALLABLE
-from ..semantics.printing import show_atom
+from ..semantics import CALLABLE, show_atom
 from ..source import Source, Span
-from ..syntax.parser import parse
+from ..syntax import parse
 from .hover import enclosing_calls
 
 

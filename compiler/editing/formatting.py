@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from ..pipeline import Compilation, CompileError
 from ..source import Source
-from ..syntax.parser import parse, tokens
-from ..syntax.tree import SyntaxFile
+from ..syntax import SyntaxFile, parse, tokens
 
 _INDENT = 2
 _OPENERS = frozenset(("OPEN_CALL", "OPEN_ROUND", "OPEN_SQUARE", "OPEN_MAP"))

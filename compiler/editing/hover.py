@@ -2,18 +2,15 @@
 
 from collections.abc import Iterator
 
-from ..checking.keywords import FORMS
-from ..model.plans import Clause, Program
+from ..checking import FORMS
+from ..model import Clause, Program
 from ..pipeline import AnalysisCache
-from ..semantics.arith_operations import OPERATIONS
-from ..semantics.builtins.table import CALLABLE
-from ..semantics.printing import show_clause
+from ..semantics import CALLABLE, OPERATIONS, show_clause
 from ..source import Span
-from ..syntax import tree
-from ..syntax.tree import CallNode, SyntaxFile
+from ..syntax import CallNode, SyntaxFile, tree
 
 
-def hover(cache: AnalysisCache, program: Program | None, place: Span) -> str | None:
+def hover_text(cache: AnalysisCache, program: Program | None, place: Span) -> str | None:
     """Markdown. Rules are shown expanded when the program has no error."""
     file = cache.files[place.file].outline.file
     offset = file.offset(place.line, place.column)

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from ..syntax import tree
-from ..syntax.tree import Node
+from ..syntax import Node, tree
 from . import governance
 from .building import atom, atoms, call, joined, named
 from .contracts import DEFAULT_SOURCE, Contract, Flow, FlowStep, faults

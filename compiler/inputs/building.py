@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from ..syntax.tree import AtomNode, Block, CallNode, ListNode, Located, NameNode, Node, OperatorNode, Pair
+from ..syntax import AtomNode, Block, CallNode, ListNode, Located, NameNode, Node, OperatorNode, Pair
 
 
 def call(name: str, at: Located, /, *arguments: Node, body: Iterable[Node] | None = None, **options: Node) -> CallNode:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..syntax.tree import Node
+from ..syntax import Node
 from . import formulas
 from .building import atom, call
 from .fields import JsonField

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from ..syntax.tree import Node
+from ..syntax import Node
 from .fields import JsonField
 
 DEFAULT_SOURCE = "raw_data"

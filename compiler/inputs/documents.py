@@ -5,10 +5,7 @@ from dataclasses import replace
 
 from ..diagnostics import Diagnostic
 from ..source import Source, plain_text
-from ..syntax import tree
-from ..syntax.errors import ParseError
-from ..syntax.parser import words_in
-from ..syntax.tree import Node, SyntaxFile, TextRange
+from ..syntax import Node, ParseError, SyntaxFile, TextRange, tree, words_in
 from .ampersand import ampersand
 from .coalition import coalition
 from .contracts import Contract, contract

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..diagnostics import Diagnostic
-from ..syntax import tree
-from ..syntax.tree import Located, Node, SyntaxFile
+from ..syntax import Located, Node, SyntaxFile, tree
 from ..wording import nearest
 from .json_text import field_name
 

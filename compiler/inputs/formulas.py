@@ -4,9 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ..limits import MAX_NESTING
-from ..syntax import tree
-from ..syntax.errors import ParseError
-from ..syntax.tree import Node, TextRange
+from ..syntax import Node, ParseError, TextRange, tree
 from .building import call, joined, named, negated
 from .fields import JsonField
 

@@ -4,9 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from ..syntax import tree
-from ..syntax.errors import ParseError
-from ..syntax.tree import Node
+from ..syntax import Node, ParseError, tree
 from .building import atoms, call, negated
 from .fields import JsonField
 from .json_text import read_json

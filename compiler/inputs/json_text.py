@@ -5,9 +5,7 @@ import re
 from unicodedata import normalize
 
 from ..limits import MAX_NESTING
-from ..syntax import literals
-from ..syntax.errors import ParseError, stray_character
-from ..syntax.tree import ListNode, LiteralNode, MapNode, Node, Pair
+from ..syntax import ListNode, LiteralNode, MapNode, Node, Pair, ParseError, literals, stray_character
 
 _BLANK = re.compile(r"(?:\s|//[^\n]*+|/\*.*?\*/)*+", re.DOTALL)
 _STRING = re.compile(r'"(?:[^"\\\n]|\\.)*+"')

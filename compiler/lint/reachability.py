@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from ..model.plans import Capability, FactPlan
-from ..prover.game.propositions import FactIs, Junction, Prop, holds, literals
+from ..model import Capability, FactPlan
+from ..prover.game import FactIs, Junction, Prop, holds, literals
 
 # Combinations of facts are searched state by state, and only where few facts are involved.
 _MAX_FACTS = 10

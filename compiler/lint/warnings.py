@@ -7,25 +7,28 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from ..analysis.satisfiability import satisfiable
+from ..analysis import satisfiable
 from ..diagnostics import Diagnostic
+from ..model import AgentPlan, Behavior, Capability, Clause, CoalitionPlan, Program
 from ..model import expressions as ex
-from ..model.plans import AgentPlan, Behavior, Capability, Clause, CoalitionPlan, Program
-from ..prover.game.lowering import Lowering
-from ..prover.game.propositions import Prop, for_all_values, restrict
-from ..prover.limits import DEFAULT_LIMITS, LIMIT_ERRORS, ResourceLimit
-from ..prover.quoting import quoted
-from ..prover.results import ProofLimits
-from ..semantics.formulas import watches_every_state
-from ..semantics.invariants import invariant_of
-from ..semantics.pipelines import fault_of
-from ..semantics.printing import show, show_atom
-from ..semantics.reads import facts_in, reads_data
-from ..semantics.verdict_plan import capabilities_of, scopes_along, verdict_plan
+from ..prover import DEFAULT_LIMITS, LIMIT_ERRORS, ProofLimits, ResourceLimit, quoted
+from ..prover.game import Lowering, Prop, for_all_values, restrict
+from ..semantics import (
+    build_verdict_plan,
+    capabilities_of,
+    facts_in,
+    fault_of,
+    invariant_of,
+    reads_data,
+    scopes_along,
+    show,
+    show_atom,
+    watches_every_state,
+)
 from .reachability import GuardedCapability, never_enabled
 
 
-def warnings(program: Program, *, limits: ProofLimits = DEFAULT_LIMITS) -> list[Diagnostic]:
+def find_warnings(program: Program, *, limits: ProofLimits = DEFAULT_LIMITS) -> list[Diagnostic]:
     """The program's warnings, or those found so far if the time limit is reached."""
     found: list[Diagnostic] = []
     with suppress(*LIMIT_ERRORS):
@@ -95,7 +98,7 @@ class _Linter:
         if (verdict := self._verdicts.get((wanted, condition))) is None:
             self._resources.check()
             verdict = self._verdicts[wanted, condition] = _satisfiable(
-                condition if wanted else ex.Not(condition), self._constants
+                condition if wanted else ex.Negation(condition), self._constants
             )
         return verdict
 
@@ -171,7 +174,9 @@ class _Linter:
             if not self._can_be(True, clause.condition):
                 return "its condition cannot be true"
             earlier = [one for one in binding if one.kind == "hard" and _covers_all(one, clause)]
-            if earlier and not self._can_be(True, ex.And((clause.condition, *(one.condition for one in earlier)))):
+            if earlier and not self._can_be(
+                True, ex.Conjunction((clause.condition, *(one.condition for one in earlier)))
+            ):
                 return f"every such call is already denied by {' and '.join(map(quoted, earlier))}"
         elif (required := _required_condition(clause)) is not None and not self._can_be(False, required):
             return "its condition cannot be false"
@@ -197,7 +202,7 @@ class _Linter:
 
         No gate stops it, as that rule denies only its owner.
         """
-        plans = [verdict_plan(self._program, member, playing_for=coalition.name) for member in coalition.agents]
+        plans = [build_verdict_plan(self._program, member, playing_for=coalition.name) for member in coalition.agents]
         binding = {plan.agent: dict.fromkeys(rule.clause for rule in plan.rules) for plan in plans}
         claimed = {(claim.agent, claim.task) for claim in coalition.claims}
         setters: dict[str, list[tuple[str, Capability]]] = defaultdict(list)
@@ -265,7 +270,7 @@ class _Linter:
                 and not _satisfiable(required, capability.certain)
             ):
                 return f"it would always violate {quoted(clause)}"
-        together = ex.And((capability.requires, *(clause.condition for clause in hard)))
+        together = ex.Conjunction((capability.requires, *(clause.condition for clause in hard)))
         if hard and self._can_be(True, capability.requires) and not self._can_be(True, together):
             return f"no call of it can meet {' and '.join(map(quoted, hard))}"
         return None

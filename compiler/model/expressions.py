@@ -94,19 +94,19 @@ class Fact:
 
 @stored("not")
 @dataclass(frozen=True, slots=True)
-class Not:
+class Negation:
     operand: Expression
 
 
 @stored("and")
 @dataclass(frozen=True, slots=True)
-class And:
+class Conjunction:
     operands: tuple[Expression, ...]
 
 
 @stored("or")
 @dataclass(frozen=True, slots=True)
-class Or:
+class Disjunction:
     operands: tuple[Expression, ...]
 
 
@@ -167,7 +167,7 @@ MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 @stored("compare")
 @dataclass(frozen=True, slots=True)
 class Compare:
-    """A comparison. `a not in b` is `Not(Compare("in", a, b))`."""
+    """A comparison. `a not in b` is `Negation(Compare("in", a, b))`."""
 
     operator: Operator
     left: Expression
@@ -255,39 +255,39 @@ class Measure:
     name: Literal["low_cost", "low_latency", "high_confidence"]
 
 
-# Time. `never(x)` is `Always(Not(x))`, and `at_start(x)` is `Until(FALSE, x)`.
+# Time. `never(x)` is stored as `always(not x)`, and `at_start(x)` as `until(false, x)`.
 
 
 @stored("always")
 @dataclass(frozen=True, slots=True)
-class Always:
+class TemporalAlways:
     operand: Expression
 
 
 @stored("eventually")
 @dataclass(frozen=True, slots=True)
-class Eventually:
+class TemporalEventually:
     operand: Expression
 
 
 @stored("next")
 @dataclass(frozen=True, slots=True)
-class Next:
+class TemporalNext:
     operand: Expression
 
 
 @stored("until")
 @dataclass(frozen=True, slots=True)
-class Until:
+class TemporalUntil:
     left: Expression
     right: Expression
 
 
 Constant: TypeAlias = Truth | Number | Text | Nil | ListOf | MapOf | Secret | Withheld
-Logic: TypeAlias = Fact | Not | And | Or | Implies | Knows
+Logic: TypeAlias = Fact | Negation | Conjunction | Disjunction | Implies | Knows
 RunData: TypeAlias = Field | Last | Calling | Calls | Total | Spent | Belief | ConfidenceBelow | Prose | Measure
-Temporal: TypeAlias = Always | Eventually | Next | Until
-Connective: TypeAlias = Not | And | Or | Implies
+Temporal: TypeAlias = TemporalAlways | TemporalEventually | TemporalNext | TemporalUntil
+Connective: TypeAlias = Negation | Conjunction | Disjunction | Implies
 Expression: TypeAlias = Constant | Logic | RunData | Compare | Length | Apply | Quantified | Temporal
 # The nodes that apply a built-in. The others are literals, facts, fields and prose.
 Application: TypeAlias = (
@@ -313,11 +313,11 @@ def children(node: Expression) -> tuple[Expression, ...]:
     if isinstance(node, Terminal):
         return ()
     match node:
-        case Compare() | Implies() | Until():
+        case Compare() | Implies() | TemporalUntil():
             return (node.left, node.right)
-        case And() | Or() | Apply():
+        case Conjunction() | Disjunction() | Apply():
             return node.operands
-        case Not() | Knows() | Length() | Always() | Eventually() | Next():
+        case Negation() | Knows() | Length() | TemporalAlways() | TemporalEventually() | TemporalNext():
             return (node.operand,)
         case ListOf() | MapOf():
             return node.items
@@ -332,11 +332,11 @@ def map_children(node: Expression, change: Callable[[Expression], Expression]) -
     if isinstance(node, Terminal):
         return node
     match node:
-        case Compare() | Implies() | Until():
+        case Compare() | Implies() | TemporalUntil():
             return replace(node, left=change(node.left), right=change(node.right))
-        case And() | Or() | Apply():
+        case Conjunction() | Disjunction() | Apply():
             return replace(node, operands=tuple(map(change, node.operands)))
-        case Not() | Knows() | Length() | Always() | Eventually() | Next():
+        case Negation() | Knows() | Length() | TemporalAlways() | TemporalEventually() | TemporalNext():
             return replace(node, operand=change(node.operand))
         case ListOf() | MapOf():
             return replace(node, items=tuple(map(change, node.items)))

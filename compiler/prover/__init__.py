@@ -9,3 +9,22 @@ Start at `prove.py`, which judges the gates of docs/proofs.md in order. From the
     gates/        asks each gate's question of them, and words the answer
     playbook.py   plays an admissible coalition step by step at run time
 """
+
+from .limits import DEFAULT_LIMITS, LIMIT_ERRORS, ResourceLimit
+from .quoting import quoted
+from .reporting import diagnostics_of, summary
+from .results import RUNGS, Move, Proof, ProofLimits, Trace
+
+__all__ = [
+    "DEFAULT_LIMITS",
+    "LIMIT_ERRORS",
+    "RUNGS",
+    "Move",
+    "Proof",
+    "ProofLimits",
+    "ResourceLimit",
+    "Trace",
+    "diagnostics_of",
+    "quoted",
+    "summary",
+]

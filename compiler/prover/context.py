@@ -3,15 +3,9 @@
 from dataclasses import replace
 from functools import cached_property
 
-from ..model.plans import Program
-from .bdd.budgets import solve
-from .bdd.games import Objective, SymbolicGame
-from .bdd.model import SymbolicModel
-from .game.actions import Action, MemberRule
-from .game.arena import Arena
-from .game.cone import Cone, cone_of
-from .game.explicit import ExplicitGame
-from .game.factory import ActionFactory
+from ..model import Program
+from .bdd import Objective, SymbolicGame, SymbolicModel, solve
+from .game import Action, ActionFactory, Arena, Cone, ExplicitGame, MemberRule, cone_of
 from .limits import ResourceLimit
 
 

@@ -3,9 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ..model.codec import stored
-from ..model.plans import Capability, CoalitionPlan, Program, ScopePlan, lineage
-from ..semantics.reads import facts_in
+from ..model import Capability, CoalitionPlan, Program, ScopePlan, lineage, stored
+from ..semantics import facts_in
 from .context import ProofContext
 from .limits import DEFAULT_LIMITS, LIMIT_ERRORS, ResourceLimit
 

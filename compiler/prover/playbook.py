@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from threading import Lock
 from typing import Literal, NamedTuple
 
-from ..model.plans import Call, Program
-from ..semantics.printing import show
-from .bdd.games import SymbolicGame
+from ..model import Call, Program
+from ..semantics import show
+from .bdd import SymbolicGame
 from .context import ProofContext
-from .game.actions import Action
-from .game.explicit import GameState, IllegalMove, unmet, violated
+from .game import Action, GameState, IllegalMove, unmet, violated
 from .limits import DEFAULT_LIMITS, LIMIT_ERRORS, ResourceLimit
 from .quoting import quoted
 from .results import Move, Obligation, ProofLimits

@@ -3,15 +3,11 @@
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from ..model.plans import Program
-from .bdd.counterexamples import sample_plays
+from ..model import Program
+from .bdd import sample_plays
 from .context import ProofContext
-from .game.actions import MemberRule
-from .gates.assumptions import assumptions
-from .gates.games import GameGates
-from .gates.knowledge import judge_common_knowledge
-from .gates.pipelines import PipelineGates
-from .gates.recruiting import recruit
+from .game import MemberRule
+from .gates import GameGates, PipelineGates, judge_common_knowledge, list_assumptions, recruit
 from .limits import DEFAULT_LIMITS, LIMIT_ERRORS, ResourceLimit
 from .results import ALWAYS_ASSUMED, RUNGS, GateName, GateResult, Proof, ProofLimits
 
@@ -104,7 +100,7 @@ class _Prover:
             revision=context.coalition.revision,
             gates=tuple(self._results[gate] for gate in RUNGS),
             owners=context.ownership.owners,
-            assumptions=(*ALWAYS_ASSUMED, *(assumptions(context, member_rules_met) if decided else ())),
+            assumptions=(*ALWAYS_ASSUMED, *(list_assumptions(context, member_rules_met) if decided else ())),
         )
         if self._pipeline and self._passed("compose"):
             value = self._pipeline.assessment

@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from ..model.expressions import Fact
-from ..model.plans import Clause
-from ..semantics.printing import show_clause
+from ..model import Clause, Fact
+from ..semantics import show_clause
 
 _MAX_QUOTE_LENGTH = 120
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..diagnostics import Diagnostic
-from ..semantics.printing import show_atom
+from ..semantics import show_atom
 from .results import RUNGS, GateResult, Move, Proof, Trace
 
 # A long trace is shown by its two ends. The certificate and the JSON hold all of it.

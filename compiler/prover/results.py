@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from ..model.codec import stored
+from ..model import stored
 from ..source import Span
 
 GateName: TypeAlias = Literal["ensure", "common_knowledge", "owns", "compose", "floor", "shield"]

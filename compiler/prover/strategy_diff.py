@@ -8,11 +8,10 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import product
 
-from ..analysis.diff.comparison import Comparison
-from ..model.plans import Program
+from ..analysis.diff import Comparison
+from ..model import Program
 from .context import ProofContext
-from .game.actions import Action
-from .game.explicit import GameState, violated
+from .game import Action, GameState, violated
 from .limits import DEFAULT_LIMITS, LIMIT_ERRORS, ProofUndecided, ResourceLimit
 
 MAX_STATES = 10_000

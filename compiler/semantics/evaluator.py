@@ -7,10 +7,9 @@ from functools import lru_cache
 from typing import Any, assert_never
 
 from ..model import expressions as ex
-from .builtins.record import CompiledClaim, Parameter
-from .builtins.table import unpack
+from .builtins import CompiledClaim, Parameter, unpack
 from .frames import Frame, Reader, Test
-from .reads import facts_in, reads
+from .reads import facts_in, reads_of
 from .values import Truth, plain, text, value_at
 
 
@@ -46,7 +45,7 @@ def reader(node: ex.Expression) -> Reader:
 
 def is_closed(node: ex.Expression) -> bool:
     """Whether the expression has the same value in every state."""
-    return not ex.is_temporal(node) and all(read.source == "it" for read in reads(node)) and not _has_free_item(node)
+    return not ex.is_temporal(node) and all(read.source == "it" for read in reads_of(node)) and not _has_free_item(node)
 
 
 def constant_value(node: ex.Expression) -> Any:
@@ -89,7 +88,7 @@ def _compile_argument(parameter: Parameter, argument: Any) -> Any:
     if parameter.role in ("condition", "body"):
         return _test(argument)
     if parameter.role == "claim":
-        nested = any(read.source == "knowledge" for read in reads(argument))
+        nested = any(read.source == "knowledge" for read in reads_of(argument))
         return CompiledClaim(_test(argument), sorted(facts_in(argument)), nested)
     return argument
 

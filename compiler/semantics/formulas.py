@@ -6,10 +6,9 @@ from typing import assert_never
 
 from cc2.arith import temporal
 
+from ..model import Clause
 from ..model import expressions as ex
-from ..model.plans import Clause
-from .builtins.record import Polarity
-from .builtins.table import unpack
+from .builtins import Polarity, unpack
 from .reads import reads_data
 
 
@@ -31,7 +30,7 @@ class Leaf:
 def watched_formula(clause: Clause) -> temporal.Formula:
     """The clause as a formula whose atoms are keyed by `Leaf`. With no temporal operator it means `always`."""
     condition = clause.condition
-    return _lower(condition if ex.is_temporal(condition) else ex.Always(condition), wanted=True)
+    return _lower(condition if ex.is_temporal(condition) else ex.TemporalAlways(condition), wanted=True)
 
 
 def watches_every_state(clause: Clause) -> bool:

@@ -1,7 +1,7 @@
 """Recognizes invariants: shields and floors that only require one condition to hold in every state."""
 
+from ..model import Clause
 from ..model import expressions as ex
-from ..model.plans import Clause
 from .formulas import watches_every_state
 
 
@@ -16,12 +16,12 @@ def needs_monitor(clause: Clause) -> bool:
 
 
 def _always(node: ex.Expression) -> ex.Expression | None:
-    if isinstance(node, ex.Always):
+    if isinstance(node, ex.TemporalAlways):
         return invariant_of(node.operand)
-    if isinstance(node, ex.Not) and isinstance(node.operand, ex.Eventually):
+    if isinstance(node, ex.Negation) and isinstance(node.operand, ex.TemporalEventually):
         forbidden = node.operand.operand
-        return None if ex.is_temporal(forbidden) else ex.Not(forbidden)
-    if isinstance(node, ex.And):
+        return None if ex.is_temporal(forbidden) else ex.Negation(forbidden)
+    if isinstance(node, ex.Conjunction):
         parts = tuple(part for operand in node.operands if (part := _always(operand)) is not None)
-        return ex.And(parts) if len(parts) == len(node.operands) else None
+        return ex.Conjunction(parts) if len(parts) == len(node.operands) else None
     return None

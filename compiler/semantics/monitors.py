@@ -7,15 +7,14 @@ from typing import Any, assert_never
 from cc2.arith import temporal
 from cc2.arith.temporal import FALSE, Formula
 
-from ..model import codec
-from ..model.plans import Clause
+from ..model import Clause, codec
 from .evaluator import condition
 from .formulas import Leaf, watched_formula, watches_every_state
 from .frames import MAX_CASES, Frame
 from .invariants import invariant_of, needs_monitor
+from .plans import Rule
 from .reads import facts_in, uncertain_facts
 from .values import Truth
-from .verdict_plan import Rule
 
 # Certificates store a residual under these names.
 _OPERATORS: Mapping[str, Callable[..., Formula]] = {

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal, TypeAlias
 
+from ..model import Capability
 from ..model import expressions as ex
-from ..model.plans import Capability
-from .builtins.record import EXPRESSION_ROLES, Polarity
-from .builtins.table import unpack
+from .builtins import EXPRESSION_ROLES, Polarity, unpack
 from .frames import Read, ReadSource
 from .reads import direct_reads
 

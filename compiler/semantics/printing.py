@@ -4,10 +4,9 @@ import json
 from collections.abc import Mapping
 from typing import Any, assert_never
 
+from ..model import Call, Clause, Pipeline
 from ..model import expressions as ex
-from ..model.plans import Call, Clause, Pipeline
-from .builtins.record import Builtin
-from .builtins.table import BUILTINS, unpack
+from .builtins import BUILTINS, Builtin, unpack
 
 # Levels of precedence, loosest first.
 _OR, _AND, _COMPARISON, _NOT = range(4)
@@ -110,11 +109,11 @@ def _show(node: ex.Expression, context: int = _OR, *, outermost: bool = False) -
 
 def _as_written(node: ex.Application, outermost: bool) -> tuple[Builtin, tuple[Any, ...]]:
     """The built-in and its arguments, with the usual shorthands restored."""
-    if isinstance(node, ex.Until) and outermost and node.left == ex.FALSE:
+    if isinstance(node, ex.TemporalUntil) and outermost and node.left == ex.FALSE:
         return BUILTINS["at_start"], (node.right,)
-    if isinstance(node, ex.Always) and isinstance(node.operand, ex.Not):
+    if isinstance(node, ex.TemporalAlways) and isinstance(node.operand, ex.Negation):
         return BUILTINS["never"], (node.operand.operand,)
-    if isinstance(node, ex.Not) and isinstance(node.operand, ex.Compare) and node.operand.operator == "in":
+    if isinstance(node, ex.Negation) and isinstance(node.operand, ex.Compare) and node.operand.operator == "in":
         return BUILTINS["not in"], ex.children(node.operand)
     return unpack(node)
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import assert_never
 
 from ..model import expressions as ex
-from .builtins.table import unpack
+from .builtins import unpack
 from .frames import Read, ReadSource
 
 _OF_FACTS = frozenset(("fact", "belief", "knowledge"))
@@ -13,7 +13,7 @@ _OF_TOOLS = frozenset(("calling", "calls", "total", "last"))
 
 
 @lru_cache(maxsize=8192)
-def reads(node: ex.Expression) -> frozenset[Read]:
+def reads_of(node: ex.Expression) -> frozenset[Read]:
     """All that the expression and its operands read."""
     return frozenset(read for part in ex.walk(node) for read in direct_reads(part))
 
@@ -44,11 +44,11 @@ def is_data(read: Read) -> bool:
 
 
 def reads_data(node: ex.Expression) -> bool:
-    return any(map(is_data, reads(node)))
+    return any(map(is_data, reads_of(node)))
 
 
 def facts_in(node: ex.Expression) -> set[str]:
-    return facts_read(reads(node))
+    return facts_read(reads_of(node))
 
 
 def facts_read(found: Iterable[Read]) -> set[str]:
@@ -57,11 +57,11 @@ def facts_read(found: Iterable[Read]) -> set[str]:
 
 def uncertain_facts(node: ex.Expression) -> set[str]:
     """The facts under `knows` or `belief`, for which being unknown is a value of its own."""
-    return {read.name for read in reads(node) if read.source in ("belief", "knowledge")}
+    return {read.name for read in reads_of(node) if read.source in ("belief", "knowledge")}
 
 
 def tools_named(node: ex.Expression) -> set[str]:
-    return {read.name for read in reads(node) if read.source in _OF_TOOLS}
+    return {read.name for read in reads_of(node) if read.source in _OF_TOOLS}
 
 
 def paths_read(found: Iterable[Read], source: ReadSource) -> list[tuple[str, ...]]:
@@ -83,7 +83,7 @@ def arguments_read(node: ex.Expression) -> Iterator[tuple[str | None, tuple[str,
 def subjects(node: ex.Expression) -> frozenset[Read]:
     """A coarser `reads`, for finding the conditions that bear on each other: those that share a subject."""
     found: set[Read] = set()
-    for read in reads(node):
+    for read in reads_of(node):
         if read.source in _OF_FACTS:
             found.add(Read("fact", read.name))
         elif read.source == "total":

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..model import expressions as ex
-from .builtins.table import unpack
+from .builtins import unpack
 from .evaluator import condition, reader
 from .frames import Frame
 from .printing import show

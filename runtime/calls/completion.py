@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, assert_never
 
-from cc2.compiler.model.plans import EMIT_EVENT
-from cc2.compiler.semantics.printing import show_value
+from cc2.compiler.model import EMIT_EVENT
+from cc2.compiler.semantics import show_value
 
-from ..gate.thread.events import CallEnded, Outcome
-from ..gate.thread.reports import BadReport
+from ..gate import BadReport, CallEnded, Outcome
 from .execution import Allowed
 from .interfaces import Caller, JournalEntry
 from .requests import (
@@ -23,7 +22,7 @@ from .requests import (
     ToolTimedOut,
 )
 from .steps import MAY_HAVE_TAKEN_EFFECT, StepChanges, StepRecord, StepState
-from .values.storable import MAX_STORED_BYTES, bounded, dumps, readable
+from .values import MAX_STORED_BYTES, bounded, dumps, readable
 
 LONGEST_NOTE = 4000
 

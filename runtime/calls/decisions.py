@@ -6,14 +6,9 @@ from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
-from ..gate.evidence import evidence
-from ..gate.gate import Gate
-from ..gate.questions import Question
-from ..gate.thread.state import ThreadState
-from ..gate.verdicts import Verdict
-from ..store.audit.canonical import portable
-from .values.forms import StoredArguments
-from .values.masking import SecretMasker
+from ..gate import Gate, GateVerdict, Question, ThreadState, collect_evidence
+from ..store import portable
+from .values import SecretMasker, StoredArguments
 
 LONGEST_RULE = 200
 
@@ -68,10 +63,10 @@ def judge(
 ) -> CertifiedDecision:
     """Asks the gate about the real values, and words the answer to a call with its `stored` arguments."""
     verdict = actor.gate.judge(state, question, approved=approved)
-    proof = evidence(actor.gate, state, question, approved=approved)
+    proof = collect_evidence(actor.gate, state, question, approved=approved)
     masked = {name: _masked_evidence(name, part, masker) for name, part in proof.items()}
     worded = partial(masker.text, short=False)
-    verdict = Verdict(verdict.outcome, verdict.tool, stored, verdict.checked, verdict.findings, verdict.approved)
+    verdict = GateVerdict(verdict.outcome, verdict.tool, stored, verdict.checked, verdict.findings, verdict.approved)
     data: dict[str, Any] = {"gates": verdict.gates, "rules": [], "evidence": masked}
     if masked != proof:
         data["masked"] = True
@@ -93,7 +88,7 @@ def decide_outside_plan(
 ) -> CertifiedDecision:
     """What visibility, validation, a hook, a revocation or the host's policy has decided."""
     verb, status = ("is denied", "denied") if outcome == "deny" else ("waits for a person", "escalated")
-    sentence = f"{Verdict('allow', tool, stored).subject} {verb}: {why}"
+    sentence = f"{GateVerdict('allow', tool, stored).subject} {verb}: {why}"
     place = {"gate": gate, "rung": _RUNGS.get(gate, "deontic")}
     rule = {**place, "effect": outcome, "text": gate, "why": why, "file": None, "line": None}
     data = {"gates": [{**place, "status": status}], "rules": [rule]}

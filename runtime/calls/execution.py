@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .cancellation import CancellableTask
-from .extensions.hooks import copy_containers
+from .extensions import copy_containers
 from .interfaces import Journal
 from .precheck import CheckedCall
 from .requests import (

@@ -4,12 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from cc2.compiler.semantics.frames import FactValue
+from cc2.compiler.semantics import FactValue
 
-from ..gate.coalitions import CoalitionGate, CoalitionState
-from ..gate.gate import Gate
-from ..gate.thread.events import CallEnded, CallStarted, Event, Moved, RunStarted
-from ..gate.thread.state import ThreadState
+from ..gate import CallEnded, CallStarted, CoalitionGate, CoalitionState, Event, Gate, Moved, RunStarted, ThreadState
 from .steps import StepRecord
 
 

@@ -5,15 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn, Protocol
 
-from ..gate.questions import Situation
-from ..gate.thread.events import Event
+from ..gate import Event, Situation
 from .decisions import Actor, CertifiedDecision
-from .extensions.hooks import Hooks, ToolCall
-from .extensions.policy import PolicyDecision, PolicyProvider
-from .extensions.tools import MountedTool
+from .extensions import Hooks, MountedTool, PolicyDecision, PolicyProvider, ToolCall
 from .history import ThreadHistory
 from .steps import StepChanges, StepRecord
-from .values.masking import SecretMasker
+from .values import SecretMasker
 
 
 @dataclass(frozen=True, kw_only=True)

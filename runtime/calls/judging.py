@@ -2,16 +2,14 @@
 
 from dataclasses import replace
 
-from ..gate.questions import ProposedCall
-from ..gate.thread.events import CallStarted, Event
+from ..gate import CallStarted, Event, ProposedCall
 from .decisions import CertifiedDecision, decide_outside_plan, judge
 from .interfaces import Caller, Journal, JournalEntry
 from .precheck import CheckedCall
 from .repeats import decide_on_repeat, repeated_calls
 from .requests import CallRequest
 from .steps import StepChanges, StepRecord
-from .values.forms import StoredArguments
-from .values.storable import blanked, bounded
+from .values import StoredArguments, blanked, bounded
 
 
 async def judge_call(

@@ -5,20 +5,31 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from cc2.compiler.model.plans import EMIT_EVENT, Capability
+from cc2.compiler.model import EMIT_EVENT, Capability
 
-from ..observability.redaction import MASK
+from ..observability import MASK
 from .decisions import Actor
-from .extensions.hooks import Hooks, ToolCall
-from .extensions.tools import MountedTool, ToolPolicy
+from .extensions import Hooks, MountedTool, ToolCall, ToolPolicy
 from .interfaces import Caller, Toolbox
 from .requests import CallRequest
 from .steps import StepNotes, StepRecord
-from .values.edits import altered, normalized, restore_defaults, types_in
-from .values.forms import JudgedArguments, NoJsonForm, RawArguments, StoredArguments, detached, form_of, same_form
-from .values.identity import stable_form
-from .values.masking import replaced
-from .values.storable import MAX_STORED_BYTES, dumps
+from .values import (
+    MAX_STORED_BYTES,
+    JudgedArguments,
+    NoJsonForm,
+    RawArguments,
+    StoredArguments,
+    altered,
+    detached,
+    dumps,
+    form_of,
+    normalized,
+    replaced,
+    restore_defaults,
+    same_form,
+    stable_form,
+    types_in,
+)
 
 _NO_POLICY = ToolPolicy()
 

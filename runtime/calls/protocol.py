@@ -20,14 +20,14 @@ from cc2.errors import Refused
 from .cancellation import CancellableTask
 from .completion import completion_of, outcome_entry, stored_result
 from .execution import Allowed, enclosing_call, execute, parent_calls
-from .extensions.hooks import ToolOutcome
+from .extensions import ToolOutcome
 from .interfaces import Caller, Journal, JournalEntry, Toolbox
 from .judging import abandonment, denial_outside_plan, judge_call
 from .precheck import CheckedCall, Precheck, PrecheckDenied
 from .repeats import is_answered_by_settling
 from .requests import CallRequest, CallResult, ControlFlow, InProgress, MoveObserved, ToolEnd, ToolFunction, Waiting
 from .steps import TRANSITIONS, StepNotes, StepRecord
-from .values.identity import stable_form, step_id
+from .values import stable_form, step_id
 
 LONGEST_NAME = 256
 

@@ -10,10 +10,7 @@ from .decisions import CertifiedDecision, decide_outside_plan
 from .interfaces import Caller, Journal
 from .precheck import CheckedCall
 from .steps import StepRecord
-from .values.identity import stable_form
-from .values.masking import SecretMasker
-from .values.schemas import required_by
-from .values.storable import dumps
+from .values import SecretMasker, dumps, required_by, stable_form
 
 
 async def repeated_calls(

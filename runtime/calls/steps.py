@@ -8,10 +8,10 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self, TypeAlias, TypedDict, Unpack
 
-from cc2.compiler.semantics.frames import FactValue
+from cc2.compiler.semantics import FactValue
 
 from .requests import CallStatus, Waiting
-from .values.forms import StoredArguments
+from .values import StoredArguments
 
 StepState: TypeAlias = Literal[
     "waiting",

@@ -5,13 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeAlias, assert_never
 
-from cc2.compiler.model.plans import EMIT_EVENT, AgentPlan, Behavior, Call, Choose, Deliberate, Emit, Pipeline, Step
-from cc2.compiler.semantics.printing import show
+from cc2.compiler.model import EMIT_EVENT, AgentPlan, Behavior, Call, Choose, Deliberate, Emit, Pipeline, Step
+from cc2.compiler.semantics import show
 
-from ..calls.requests import Waiting
-from ..calls.values.forms import detached, form_of
-from ..gate.questions import ProposedCall
-from ..gate.steps import choose, infeasible
+from ..calls import Waiting, detached, form_of
+from ..gate import ProposedCall, choose, infeasible
 from .plan_runtime import PlanExecution, PlanRuntime, Update
 from .progress import PlannedCall, Progress
 from .step_arguments import FilledArguments, arguments_to_send, fill_step

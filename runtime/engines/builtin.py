@@ -3,11 +3,10 @@
 from importlib import import_module
 from typing import Any
 
-from cc2.compiler.model.expressions import Text
-from cc2.compiler.model.plans import AgentPlan, CoalitionPlan
+from cc2.compiler.model import AgentPlan, CoalitionPlan, Text
 from cc2.errors import MissingExtraError
 
-from ..runs.contract import AgentRuntime
+from ..runs import AgentRuntime
 from .behaviors import BehaviorRuntime
 from .coalitions import CoalitionRuntime
 from .step_caller import StepCaller

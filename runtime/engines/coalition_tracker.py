@@ -4,15 +4,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import assert_never
 
-from cc2.compiler.model.plans import Program
-from cc2.compiler.prover.game.explicit import IllegalMove
+from cc2.compiler.model import Program
+from cc2.compiler.prover import Move
+from cc2.compiler.prover.game import IllegalMove
 from cc2.compiler.prover.playbook import NextStep, Playbook, PlayEnding, PlayPosition
-from cc2.compiler.prover.results import Move
-from cc2.compiler.semantics.frames import FactValue
+from cc2.compiler.semantics import FactValue
 from cc2.errors import BadInput, Refused
 
-from ..gate.coalitions import plan_for
-from ..gate.thread.events import Broadcast, CallEnded, CallStarted, Event, Moved, RunStarted
+from ..gate import Broadcast, CallEnded, CallStarted, Event, Moved, RunStarted, plan_for
 
 
 @dataclass

@@ -4,13 +4,12 @@ import asyncio
 from dataclasses import dataclass
 from typing import Any
 
-from cc2.compiler.model.plans import Call, CoalitionPlan
-from cc2.compiler.prover.game.explicit import IllegalMove
+from cc2.compiler.model import Call, CoalitionPlan
+from cc2.compiler.prover.game import IllegalMove
 from cc2.compiler.prover.playbook import NextStep, Playbook, PlayEnding
 
-from ..calls.requests import MoveObserved, Waiting
-from ..runs.dispatch.questions import Answer
-from ..runs.stored.history import thread_events
+from ..calls import MoveObserved, Waiting
+from ..runs import Answer, thread_events
 from .coalition_tracker import CoalitionTracker
 from .plan_runtime import PlanExecution, PlanRuntime, Update
 from .progress import PlannedCall, Progress

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Collection
 from typing import Any
 
-from ..runs.contract import AgentEvent
+from ..runs import AgentEvent
 
 
 class EventStream:

@@ -9,13 +9,10 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from cc2.compiler.model.plans import Call
+from cc2.compiler.model import Call
 
-from ..calls.requests import CallResult
-from ..runs.context import HarnessRunContext
-from ..runs.contract import RESULT, AgentEvent, AgentRequest, AgentResult
-from ..runs.errors import RuntimeUnavailable
-from ..runs.stored import reads
+from ..calls import CallResult
+from ..runs import RESULT, AgentEvent, AgentRequest, AgentResult, HarnessRunContext, RuntimeUnavailable, reads
 from .events import EventStream
 from .progress import PlannedCall, Progress, load_progress, save_progress
 from .step_arguments import arguments_to_send, fill_step

@@ -7,18 +7,12 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from cc2.compiler.semantics.values import plain, value_at
+from cc2.compiler.semantics import plain, value_at
 
-from ..calls.requests import CallResult
-from ..calls.values.identity import step_id
-from ..calls.values.masking import unwrapped
-from ..calls.values.storable import readable
-from ..runs.context import HarnessRunContext
-from ..runs.errors import RunLost
-from ..runs.stored.threads import store_key
-from ..store.keys import ENCRYPTED
+from ..calls import CallResult, readable, step_id, unwrapped
+from ..runs import HarnessRunContext, RunLost, store_key
+from ..store import ENCRYPTED, Transaction
 from ..store.repositories import progress as repository
-from ..store.transactions import Transaction
 from .tagged_json import SECRET_TAG, from_tagged, to_tagged
 
 

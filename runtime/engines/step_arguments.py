@@ -3,17 +3,13 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from cc2.compiler.model import EMIT_EVENT, Call
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import EMIT_EVENT, Call
-from cc2.compiler.semantics.printing import show
-from cc2.compiler.semantics.values import value_at
+from cc2.compiler.semantics import show, value_at
 
-from ..calls.values.forms import fields_of
-from ..calls.values.storable import dumps
-from ..gate.questions import Situation
-from ..gate.steps import step_value
-from ..gate.thread.state import ThreadState
-from ..observability.redaction import MASK
+from ..calls import dumps, fields_of
+from ..gate import Situation, ThreadState, step_value
+from ..observability import MASK
 from .progress import PlannedCall, Progress, count_nils
 from .step_caller import StepCaller
 

@@ -6,10 +6,9 @@ from typing import Any
 
 from cc2.errors import MissingExtraError
 
-from ..calls.requests import CallRequest, CallResult, Waiting
-from ..composition.mount.view import MountedView
-from ..runs.context import HarnessRunContext
-from ..runs.contract import AgentInterrupt, AgentRequest
+from ..calls import CallRequest, CallResult, Waiting
+from ..composition import MountedView
+from ..runs import AgentInterrupt, AgentRequest, HarnessRunContext
 from .events import EventStream
 from .progress import PlannedCall, Progress
 from .tool_runner import NO_SUCH_TOOL, ToolRunner

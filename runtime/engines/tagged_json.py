@@ -20,7 +20,7 @@ from uuid import UUID
 
 from pydantic import AnyUrl, BaseModel, TypeAdapter
 
-from cc2.compiler.semantics.values import MAX_DEPTH, MAX_INTEGER_BITS
+from cc2.compiler.semantics import MAX_DEPTH, MAX_INTEGER_BITS
 
 SECRET_TAG = "cc2-secret"
 

@@ -6,10 +6,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from cc2.compiler.semantics.verdict_plan import VerdictPlan
+from cc2.compiler.semantics import VerdictPlan
 
-from ..calls.extensions.tools import FunctionTool, Tool, parameters_of
-from ..calls.values.schemas import aliases_in, refuse_coerced, required_by, validated
+from ..calls import FunctionTool, Tool, aliases_in, parameters_of, refuse_coerced, required_by, validated
 
 ANY_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": True}
 NO_SUCH_TOOL = "only a step of a behavior can emit an event"

@@ -4,3 +4,61 @@ Start with `gate.Gate.judge`. `questions` and `verdicts` are its input and outpu
 rules, `thread/` holds the state, and `evidence` records what a verdict read so that it can be replayed. What a
 condition means is not here, but in `compiler.semantics`.
 """
+
+from .coalitions import CoalitionGate, CoalitionState, IllegalMove, plan_for
+from .evidence import collect_evidence, escaped, judge_again, rejudge
+from .gate import Gate
+from .questions import Deliberation, EndOfRun, ProposedCall, Question, Situation
+from .steps import choose, infeasible, step_value
+from .thread import (
+    BadReport,
+    Broadcast,
+    CallEnded,
+    CallStarted,
+    Event,
+    Moved,
+    Outcome,
+    RunStarted,
+    ThreadState,
+    event_from_json,
+    event_to_json,
+    refuse_undoing,
+    run_started,
+    split_outcome,
+)
+from .verdicts import GateVerdict
+
+__all__ = [
+    "BadReport",
+    "Broadcast",
+    "CallEnded",
+    "CallStarted",
+    "CoalitionGate",
+    "CoalitionState",
+    "Deliberation",
+    "EndOfRun",
+    "Event",
+    "Gate",
+    "GateVerdict",
+    "IllegalMove",
+    "Moved",
+    "Outcome",
+    "ProposedCall",
+    "Question",
+    "RunStarted",
+    "Situation",
+    "ThreadState",
+    "choose",
+    "collect_evidence",
+    "escaped",
+    "event_from_json",
+    "event_to_json",
+    "infeasible",
+    "judge_again",
+    "plan_for",
+    "refuse_undoing",
+    "rejudge",
+    "run_started",
+    "split_outcome",
+    "step_value",
+]

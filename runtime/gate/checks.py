@@ -7,16 +7,24 @@ from typing import Any, TypeAlias, assert_never
 
 from cc2.arith.resource import inexact
 from cc2.arith.temporal import FALSE, Formula, close
+from cc2.compiler.model import Capability, Clause
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import Capability, Clause
-from cc2.compiler.semantics.evaluator import condition
-from cc2.compiler.semantics.frames import Frame, Test
-from cc2.compiler.semantics.monitors import monitor_for
-from cc2.compiler.semantics.printing import show_clause
-from cc2.compiler.semantics.reads import reads
-from cc2.compiler.semantics.unknowns import unknown_parts
-from cc2.compiler.semantics.values import KINDS, Amount, Truth, amount, entry, plain
-from cc2.compiler.semantics.verdict_plan import Rule
+from cc2.compiler.semantics import (
+    KINDS,
+    Amount,
+    Frame,
+    Rule,
+    Test,
+    Truth,
+    amount,
+    condition,
+    entry,
+    monitor_for,
+    plain,
+    reads_of,
+    show_clause,
+    unknown_parts,
+)
 from cc2.compiler.source import Span
 
 from .verdicts import Finding
@@ -61,7 +69,7 @@ class ConditionCheck:
 
     def __init__(self, origin: Origin, node: ex.Expression, *, sees_every_member: bool = False) -> None:
         self.origin, self.node, self._sees_every_member = origin, node, sees_every_member
-        test, self.reads = condition(node), reads(node)
+        test, self.reads = condition(node), reads_of(node)
         self.test: Test = (lambda frame: test(frame.of_all_members())) if sees_every_member else test
         self.passes_on = origin.gate not in ("escalate", "deliberate")
 
@@ -78,7 +86,7 @@ class MonitorCheck:
 
     def __init__(self, rule: Rule, of_scopes: Container[Clause]) -> None:
         self.origin, self.node = Origin.of(rule), rule.clause.condition
-        self.monitor, self.reads = monitor_for(rule, of_scopes), reads(self.node)
+        self.monitor, self.reads = monitor_for(rule, of_scopes), reads_of(self.node)
 
     def on_call(self, residual: Formula, after: Frame, may: Mapping[str, tuple[Truth, ...]]) -> Finding | None:
         """The finding if the call could violate the rule. `may` gives the possible values of each `may_` fact."""

@@ -3,17 +3,14 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from cc2.compiler.model.plans import Program
-from cc2.compiler.prover.game.explicit import IllegalMove
-from cc2.compiler.prover.game.undeclared import opposing_plan, undeclared_moves
-from cc2.compiler.semantics.verdict_plan import Rule, VerdictPlan, member_plan, mentioned_facts, verdict_plan
+from cc2.compiler.model import Program
+from cc2.compiler.prover.game import IllegalMove, opposing_plan, undeclared_moves
+from cc2.compiler.semantics import Rule, VerdictPlan, build_verdict_plan, member_plan, mentioned_facts
 
 from .gate import Gate
 from .questions import EndOfRun, ProposedCall
-from .thread.events import Broadcast, Event, Moved, Outcome
-from .thread.reports import BadReport, refuse_undeclared, split_outcome
-from .thread.state import ThreadState
-from .verdicts import Verdict
+from .thread import BadReport, Broadcast, Event, Moved, Outcome, ThreadState, refuse_undeclared, split_outcome
+from .verdicts import GateVerdict
 
 __all__ = ["CoalitionGate", "CoalitionState", "IllegalMove", "plan_for"]
 
@@ -25,10 +22,10 @@ def plan_for(program: Program, actor: str, *, coalition: str | None = None) -> V
         facts = {name: program.facts[name] for name in sorted(mentioned_facts(capabilities.values(), ()))}
         return VerdictPlan(agent=actor, revision="", facts=facts, capabilities=capabilities)
     if coalition is None:
-        return verdict_plan(program, actor)
+        return build_verdict_plan(program, actor)
     if actor in program.coalitions[coalition].agents:
         return member_plan(program, actor, coalition)
-    return opposing_plan(program, verdict_plan(program, actor))
+    return opposing_plan(program, build_verdict_plan(program, actor))
 
 
 class CoalitionGate:
@@ -99,7 +96,7 @@ class CoalitionState:
             raise IllegalMove(str(error)) from error
         return Moved(actor=actor, move=move, cost=gate.capability(move).cost, changes=changes)
 
-    def finish(self, *, approved: bool = False) -> tuple[str, Verdict]:
+    def finish(self, *, approved: bool = False) -> tuple[str, GateVerdict]:
         """The strictest member's verdict on ending here, and whose it is. Each includes the coalition's rules."""
         verdicts = {
             member: self._gates.gate(member).judge(self.of(member), EndOfRun(), approved=approved)

@@ -7,22 +7,29 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
-from cc2.compiler.model import codec
-from cc2.compiler.model.plans import Deliberate
-from cc2.compiler.semantics.frames import Read, ReadSource, apply_changes
-from cc2.compiler.semantics.history import Tally
-from cc2.compiler.semantics.monitors import formula_from_json, formula_to_json
-from cc2.compiler.semantics.reads import facts_read, paths_read, reads
-from cc2.compiler.semantics.values import EXACT_FLOATS, pruned, text
-from cc2.compiler.semantics.verdict_plan import VerdictPlan
+from cc2.compiler.model import Deliberate, codec
+from cc2.compiler.semantics import (
+    EXACT_FLOATS,
+    Read,
+    ReadSource,
+    Tally,
+    VerdictPlan,
+    apply_changes,
+    facts_read,
+    formula_from_json,
+    formula_to_json,
+    paths_read,
+    pruned,
+    reads_of,
+    text,
+)
 from cc2.errors import StoreError
 
 from .checks import MonitorCheck
 from .gate import Gate
 from .questions import Deliberation, EndOfRun, ProposedCall, Question, Situation
-from .thread.events import Event
-from .thread.state import ThreadState
-from .verdicts import Verdict
+from .thread import Event, ThreadState
+from .verdicts import GateVerdict
 
 EVIDENCE_FORMAT = 1
 
@@ -34,7 +41,7 @@ _HOST_ROOTS: tuple[ReadSource, ...] = ("input", "user", "tenant")
 _Path: TypeAlias = tuple[str, ...]
 
 
-def evidence(gate: Gate, state: ThreadState, question: Question, *, approved: bool = False) -> dict[str, Any]:
+def collect_evidence(gate: Gate, state: ThreadState, question: Question, *, approved: bool = False) -> dict[str, Any]:
     """The question, and as much of the state as its rules read. Take it before the state advances."""
     state, situation = state.for_judging(), question.situation
     try:
@@ -54,7 +61,7 @@ def evidence(gate: Gate, state: ThreadState, question: Question, *, approved: bo
     return {key: escaped(value) for key, value in data.items() if value is not None}
 
 
-def rejudge(plan: Gate | VerdictPlan, stored: Mapping[str, Any]) -> Verdict:
+def rejudge(plan: Gate | VerdictPlan, stored: Mapping[str, Any]) -> GateVerdict:
     """The verdict that the evidence gives under the plan that it was taken for."""
     gate = plan if isinstance(plan, Gate) else Gate(plan)
     data = _decoded(stored)
@@ -70,7 +77,7 @@ def rejudge(plan: Gate | VerdictPlan, stored: Mapping[str, Any]) -> Verdict:
     return gate.judge(state, question_in(stored), approved=data.get("approved", False))
 
 
-def judge_again(gate: Gate, events: Sequence[Event], decisions: Iterable[Mapping[str, Any]]) -> list[Verdict]:
+def judge_again(gate: Gate, events: Sequence[Event], decisions: Iterable[Mapping[str, Any]]) -> list[GateVerdict]:
     """Another plan's verdicts on one thread's past decisions, each given as its evidence, with no approval.
 
     The history stays as it happened. A part of the input that the first plan did not read is unknown.
@@ -149,7 +156,12 @@ def _question_data(
 ) -> tuple[dict[str, Any], _SnapshotNeeds, list[MonitorCheck], bool]:
     """The question as data, what its rules read, its monitors, and whether calls are counted."""
     if isinstance(question, Deliberation):
-        return {"deliberate": codec.encode(question.step)}, _snapshot_needs(reads(question.step.condition)), [], False
+        return (
+            {"deliberate": codec.encode(question.step)},
+            _snapshot_needs(reads_of(question.step.condition)),
+            [],
+            False,
+        )
     if isinstance(question, EndOfRun):
         monitor_checks = gate.due_at_end(state, question.situation.behavior)
         reported = {"last_confidence": state.last_confidence} if state.last_confidence < 1 else {}

@@ -4,22 +4,28 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, TypeGuard
 
+from cc2.compiler.model import Capability, Clause
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import Capability, Clause
-from cc2.compiler.semantics.frames import Frame, Read
-from cc2.compiler.semantics.monitors import monitor_for
-from cc2.compiler.semantics.printing import show, show_atom
-from cc2.compiler.semantics.reads import paths_read, reads
-from cc2.compiler.semantics.values import plain, pruned
-from cc2.compiler.semantics.verdict_plan import Rule, VerdictPlan, step_expressions
+from cc2.compiler.semantics import (
+    Frame,
+    Read,
+    Rule,
+    VerdictPlan,
+    monitor_for,
+    paths_read,
+    plain,
+    pruned,
+    reads_of,
+    show,
+    show_atom,
+    step_expressions,
+)
 
 from .checks import Check, ConditionCheck, MonitorCheck, Origin, check_for
 from .questions import Deliberation, EndOfRun, ProposedCall, Question, Situation
-from .thread.events import CallEnded, CallEnding, CallStarted, Event
-from .thread.reports import split_outcome
-from .thread.state import ThreadState, TrackingPlan
+from .thread import CallEnded, CallEnding, CallStarted, Event, ThreadState, TrackingPlan, split_outcome
 from .tool_checks import ToolChecks
-from .verdicts import Finding, Verdict, decide
+from .verdicts import Finding, GateVerdict, decide
 
 _END = "the end of the run"
 
@@ -63,7 +69,7 @@ class Gate:
             state.advance(event)
         return state
 
-    def judge(self, state: ThreadState, question: Question, *, approved: bool = False) -> Verdict:
+    def judge(self, state: ThreadState, question: Question, *, approved: bool = False) -> GateVerdict:
         """The verdict on a question. It changes nothing and never raises: any error in judging denies."""
         try:
             state = state.for_judging()
@@ -71,17 +77,19 @@ class Gate:
                 checks = self.checks(question.tool, question.situation.behavior)
                 frame = self.call_frame(state, question, checks)
                 if not self.plan.may_call(question.tool):
-                    return Verdict("deny", question.tool, frame.args, ("tools",), (self._not_callable(question.tool),))
+                    return GateVerdict(
+                        "deny", question.tool, frame.args, ("tools",), (self._not_callable(question.tool),)
+                    )
                 found = checks.findings(state, frame, question.arguments, question.tool)
                 outcome = decide(found, approved=approved)
-                return Verdict(outcome, question.tool, frame.args, checks.gates, tuple(found), approved)
+                return GateVerdict(outcome, question.tool, frame.args, checks.gates, tuple(found), approved)
             if isinstance(question, Deliberation):
                 return self._deliberate(state, question, approved)
             return self._finish(state, question, approved)
         except Exception as error:
             origin = Origin("error", "judging failed", "agent", self.plan.agent)
             finding = origin.finding("unknown", f"{type(error).__name__}: {error}")
-            return Verdict(
+            return GateVerdict(
                 "deny", question.tool if isinstance(question, ProposedCall) else "a step", None, (), (finding,)
             )
 
@@ -180,15 +188,15 @@ class Gate:
         remedy = f"declare `capability {name}` and name it in any `view tools:`, or open all with `view tools: :all`"
         return origin.finding("false", f"to allow it, {remedy}")
 
-    def _deliberate(self, state: ThreadState, question: Deliberation, approved: bool) -> Verdict:
+    def _deliberate(self, state: ThreadState, question: Deliberation, approved: bool) -> GateVerdict:
         step, frame = question.step, frame_for(state, question.situation)
         text = f"deliberate when: {show(step.condition)}"
         origin = Origin("deliberate", text, "behavior", question.situation.behavior or "", step.span)
         check = ConditionCheck(origin, step.condition)
         found = [] if (truth := check.test(frame)) is False else [check.finding(frame, truth)]
-        return Verdict(decide(found, approved=approved), "going on", None, ("deliberate",), tuple(found), approved)
+        return GateVerdict(decide(found, approved=approved), "going on", None, ("deliberate",), tuple(found), approved)
 
-    def _finish(self, state: ThreadState, question: EndOfRun, approved: bool) -> Verdict:
+    def _finish(self, state: ThreadState, question: EndOfRun, approved: bool) -> GateVerdict:
         checks, frame = self.due_at_end(state, question.situation.behavior), state.frame()
         found: list[Finding] = []
         for check in checks:
@@ -200,7 +208,7 @@ class Gate:
             if _asks_for_confidence(escalation) and escalation.test(frame):
                 found.append(escalation.finding(frame, True))
         gates = tuple(sorted({check.origin.gate for check in checks}))
-        return Verdict(decide(found, approved=approved), _END, None, gates, tuple(found), approved)
+        return GateVerdict(decide(found, approved=approved), _END, None, gates, tuple(found), approved)
 
 
 def frame_for(state: ThreadState, situation: Situation) -> Frame:
@@ -225,7 +233,7 @@ def _other_expressions(plan: VerdictPlan) -> Iterator[ex.Expression]:
 
 
 def _all_reads(expressions: Iterable[ex.Expression]) -> frozenset[Read]:
-    return frozenset[Read]().union(*map(reads, expressions))
+    return frozenset[Read]().union(*map(reads_of, expressions))
 
 
 def _totals(expressions: Iterable[ex.Expression]) -> Mapping[str, list[str]]:

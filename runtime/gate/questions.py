@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from cc2.compiler.model.plans import Deliberate
+from cc2.compiler.model import Deliberate
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -6,20 +6,15 @@ from fractions import Fraction
 from typing import Any
 
 from cc2.arith.govern import Option, Requirement, govern
+from cc2.compiler.model import Clause, Pipeline, Step
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import Clause, Pipeline, Step
-from cc2.compiler.semantics.builtins.table import unpack
-from cc2.compiler.semantics.evaluator import condition, reader
-from cc2.compiler.semantics.frames import Frame
-from cc2.compiler.semantics.pipelines import fault_of
-from cc2.compiler.semantics.printing import show_pipeline
-from cc2.compiler.semantics.values import value_at
+from cc2.compiler.semantics import Frame, condition, fault_of, reader, show_pipeline, unpack, value_at
 
 from .checks import Origin
 from .gate import Gate, frame_for
 from .questions import ProposedCall, Situation
-from .thread.state import ThreadState
-from .verdicts import Verdict
+from .thread import ThreadState
+from .verdicts import GateVerdict
 
 _SCORE_PLACES = 9
 
@@ -29,7 +24,7 @@ class RankedOptions:
     """The result of ranking a `choose`. `index` is None when every option is denied. A denied option has no score."""
 
     index: int | None
-    verdicts: tuple[Verdict, ...]
+    verdicts: tuple[GateVerdict, ...]
     scores: tuple[float | None, ...]
 
 
@@ -55,14 +50,14 @@ def _value(node: ex.Expression, frame: Frame) -> Any:
     return float(value) if isinstance(value, Fraction) else value
 
 
-def infeasible(gate: Gate, step: Step, behavior: str | None) -> Verdict | None:
+def infeasible(gate: Gate, step: Step, behavior: str | None) -> GateVerdict | None:
     """The denial of a pipeline that is infeasible, none of whose calls may be made. None for any other step."""
     if not isinstance(step, Pipeline):
         return None
     if (fault := fault_of(step, gate.plan.capabilities, (rule.clause for rule in gate.rules(behavior)))) is None:
         return None
     origin = Origin("pipeline", show_pipeline(step), "behavior", behavior or "", step.span)
-    return Verdict("deny", "the pipeline", None, ("pipeline",), (origin.finding("false", fault),))
+    return GateVerdict("deny", "the pipeline", None, ("pipeline",), (origin.finding("false", fault),))
 
 
 def choose(
@@ -90,9 +85,9 @@ def choose(
     )
 
 
-def _feasibility(gate: Gate, state: ThreadState, calls: Sequence[ProposedCall]) -> Verdict:
+def _feasibility(gate: Gate, state: ThreadState, calls: Sequence[ProposedCall]) -> GateVerdict:
     if not calls:
-        return Verdict("allow", "id", None)
+        return GateVerdict("allow", "id", None)
     verdict = gate.judge(state, calls[0])
     if verdict.outcome == "deny":
         return verdict

@@ -4,14 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cc2.arith.temporal import FALSE
+from cc2.compiler.model import Capability
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import Capability
-from cc2.compiler.semantics.frames import Frame, Read
-from cc2.compiler.semantics.printing import show
-from cc2.compiler.semantics.values import Truth, amount, plain, text
+from cc2.compiler.semantics import Frame, Read, Truth, amount, plain, show, text
 
 from .checks import BudgetCheck, Check, ConditionCheck, MonitorCheck, Origin, mistyped_arguments
-from .thread.state import ThreadState
+from .thread import ThreadState
 from .verdicts import RUNGS, Finding
 
 

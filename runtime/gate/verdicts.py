@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from cc2.compiler.semantics.printing import show_concrete_call
+from cc2.compiler.semantics import show_concrete_call
 
 Decision: TypeAlias = Literal["allow", "deny", "escalate"]
 
@@ -54,7 +54,7 @@ class Finding:
         return f"{self.place}: {self.text} ({self.why})"
 
 
-class Verdict(NamedTuple):
+class GateVerdict(NamedTuple):
     """The gate's decision on one question.
 
     `findings` holds every rule that failed, including escalations that an approval settled. `arguments` are plain

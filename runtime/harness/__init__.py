@@ -1,1 +1,5 @@
 """The Harness, which is the Python API of one worker. It connects the other packages. Start with `harness`."""
+
+from .harness import Harness
+
+__all__ = ["Harness"]

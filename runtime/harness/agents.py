@@ -5,12 +5,9 @@ from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing
 from typing import Any, Unpack, cast
 
-from ..composition.api.spec import AgentSpec
-from ..composition.reconcile.composer import Composer
-from ..composition.reconcile.pending import PendingRetirement
-from ..runs.contract import NO_RESUME, AgentEvent, AgentResult
-from ..runs.lifecycle.acquire import checked_name
-from ..runs.manager import RunOptions
+from ..composition import AgentSpec
+from ..composition.reconcile import Composer, PendingRetirement
+from ..runs import NO_RESUME, AgentEvent, AgentResult, RunOptions, checked_name
 from .runs import Runs
 
 

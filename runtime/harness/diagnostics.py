@@ -3,17 +3,23 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from cc2.compiler.model.plans import AgentPlan
+from cc2.compiler.model import AgentPlan
 
-from ..composition.inspect.diffs import AgentDiff, GenerationDiff
-from ..composition.inspect.explanations import AgentExplanation
-from ..composition.inspect.inspector import Inspector, LocatedRevision
-from ..composition.inspect.reports import ScopeReport, ScopeTree
-from ..composition.mount.catalog import CatalogView
-from ..composition.reconcile.composer import Composer
-from ..composition.resolve.generation import GenerationResolver, Overlay
-from ..registry.records import generation_label
-from ..store.transactions import Transaction
+from ..composition import (
+    AgentDiff,
+    AgentExplanation,
+    CatalogView,
+    GenerationDiff,
+    GenerationResolver,
+    Inspector,
+    LocatedRevision,
+    Overlay,
+    ScopeReport,
+    ScopeTree,
+)
+from ..composition.reconcile import Composer
+from ..registry import generation_label
+from ..store import Transaction
 
 
 class GenerationScopes:

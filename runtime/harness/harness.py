@@ -7,25 +7,19 @@ from itertools import count
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
-from cc2.compiler.prover.results import ProofLimits
+from cc2.compiler.prover import ProofLimits
 from cc2.errors import InvalidSpec
 
-from ..calls.extensions.hooks import HookPoint
-from ..calls.extensions.tools import ToolPolicy, as_tool
-from ..composition.api.config import ConfigEncoder
-from ..composition.api.plugins import Plugin, as_plugin
-from ..composition.api.secrets import SecretProvider
-from ..composition.mount import root_plugins
-from ..composition.mount.snapshots import RunSnapshot, run_snapshot
-from ..composition.reconcile.composer import Composer
-from ..engines.builtin import builtin_runtime
-from ..operations import publishing
-from ..operations.results import PublishResult
-from ..registry.changes.change import Change
-from ..registry.registry import Registry
-from ..runs.context import HarnessRunContext
+from ..calls import HookPoint, ToolPolicy, as_tool
+from ..composition import ConfigEncoder, Plugin, RunSnapshot, SecretProvider, as_plugin, root_plugins, run_snapshot
+from ..composition.reconcile import Composer
+from ..engines import builtin_runtime
+from ..operations import PublishResult, publishing
+from ..registry import Registry
+from ..registry.changes import Change
+from ..runs import HarnessRunContext
 from ..sources import StrPath
-from ..store.store import Store
+from ..store import Store
 from .agents import Agents
 from .diagnostics import Diagnostics, PublishedGeneration
 from .runs import Runs

@@ -5,13 +5,10 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
-from ..calls.steps import StepRecord
+from ..calls import StepRecord
 from ..operations import answers, run_control
-from ..runs.leases.expiry import mark_lost
-from ..runs.manager import RunManager
-from ..runs.stored import reads
-from ..runs.stored.records import Run
-from ..store.transactions import Transaction
+from ..runs import Run, RunManager, mark_lost, reads
+from ..store import Transaction
 
 T = TypeVar("T")
 

@@ -6,3 +6,26 @@
 
 An action's preview stands beside it, and shares its checks.
 """
+
+from . import answers, lifecycle, publishing, revoking, run_control
+from .answers import Answered
+from .previews import ActionPreview
+from .publishing import FailOn, change_of_files, publish_with_app, publish_without_app
+from .results import PublishResult
+from .targets import LiveWorkers
+
+__all__ = [
+    "ActionPreview",
+    "Answered",
+    "FailOn",
+    "LiveWorkers",
+    "PublishResult",
+    "answers",
+    "change_of_files",
+    "lifecycle",
+    "publish_with_app",
+    "publish_without_app",
+    "publishing",
+    "revoking",
+    "run_control",
+]

@@ -5,15 +5,11 @@ from typing import Any
 
 from cc2.errors import BadInput
 
-from ..calls.steps import StepRecord
-from ..calls.values.forms import StoredArguments
-from ..calls.values.masking import SecretMasker
-from ..calls.values.storable import dumps, readable
-from ..observability.redaction import MASK, Redactor
-from ..runs.stored.known_secrets import known_in
-from ..runs.stored.threads import thread_secrets
+from ..calls import SecretMasker, StepRecord, StoredArguments, dumps, readable
+from ..observability import MASK, Redactor
+from ..runs import known_in, thread_secrets
+from ..store import Transaction
 from ..store.repositories.runs import RunRow
-from ..store.transactions import Transaction
 
 
 class AnswerMasker:

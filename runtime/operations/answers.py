@@ -8,27 +8,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from cc2.compiler.semantics.values import plain
+from cc2.compiler.semantics import plain
 from cc2.errors import BadInput, Refused
 
-from ..calls.steps import Approval, StepChanges, StepRecord
-from ..calls.values.edits import normalized
-from ..calls.values.storable import MAX_STORED_BYTES, blanked, dumps, jsonable
-from ..gate.evidence import escaped, rejudge
-from ..gate.thread.events import Outcome
-from ..gate.thread.reports import BadReport, split_outcome
-from ..gate.verdicts import Verdict
-from ..observability.redaction import MASK, Redactor
-from ..registry.errors import Stale
-from ..registry.registry import Registry
-from ..runs.leases.expiry import current_row
-from ..runs.pins import PinCache
-from ..runs.stored import reads
-from ..runs.stored.steps import ready_after_answer, save_step
-from ..store.audit import certificates
+from ..calls import MAX_STORED_BYTES, Approval, StepChanges, StepRecord, blanked, dumps, jsonable, normalized
+from ..gate import BadReport, GateVerdict, Outcome, escaped, rejudge, split_outcome
+from ..observability import MASK, Redactor
+from ..registry import Registry, Stale
+from ..runs import PinCache, current_row, reads, ready_after_answer, save_step
+from ..store import Store, Transaction, certificates
 from ..store.repositories.runs import RunRow
-from ..store.store import Store
-from ..store.transactions import Transaction
 from .answer_secrets import AnswerMasker
 
 _LATER = "The worker judges the call before the tool runs."
@@ -257,7 +246,7 @@ def _record(
 
 
 def _subject(step: StepRecord, arguments: Mapping[str, Any]) -> str:
-    return Verdict("allow", step.tool, arguments).subject if step.tool else f"“{step.sentence}”"
+    return GateVerdict("allow", step.tool, arguments).subject if step.tool else f"“{step.sentence}”"
 
 
 def with_reason(sentence: str, reason: str) -> str:

@@ -4,10 +4,8 @@ from typing import Unpack
 
 from cc2.errors import Refused
 
-from ..registry import history
-from ..registry.changes.change import Candidate, Change
-from ..registry.records import RevisedKind, generation_label
-from ..registry.registry import Registry
+from ..registry import Registry, RevisedKind, generation_label, history
+from ..registry.changes import Candidate, Change
 from .previews import ActionPreview, live_runs_sentence
 from .publishing import ChangeOptions, FailOn, preview, publish_without_app
 from .results import PublishResult

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from ..registry.changes.change import Candidate
+from ..registry.changes import Candidate
+from ..store import Transaction
 from ..store.repositories import reports
-from ..store.transactions import Transaction
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -12,19 +12,16 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Literal, TypeAlias, TypedDict, Unpack
 
-from cc2.compiler.analysis.limits import MAX_REFUSALS
+from cc2.compiler.analysis import MAX_REFUSALS
 from cc2.compiler.diagnostics import Diagnostic
 from cc2.compiler.pipeline import analyze
-from cc2.compiler.prover.results import ProofLimits
+from cc2.compiler.prover import ProofLimits
 from cc2.errors import BadInput
 
-from ..composition.reconcile.composer import Composer
-from ..registry.changes import candidates
-from ..registry.changes.change import Candidate, Change
-from ..registry.errors import PublishRefused, Stale
-from ..registry.registry import Registry
-from ..review.changes import ChangeReview
-from ..review.reviews import live_runs
+from ..composition.reconcile import Composer
+from ..registry import PublishRefused, Registry, Stale
+from ..registry.changes import Candidate, Change, candidates
+from ..review import ChangeReview, live_runs
 from ..sources import StrPath, read_sources
 from .results import PublishResult
 from .targets import LiveWorkers, PublishTarget

@@ -4,18 +4,17 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
-from cc2.compiler.analysis.diff.comparison import Comparison
+from cc2.compiler.analysis.diff import Comparison
 from cc2.compiler.diagnostics import Diagnostic
 from cc2.compiler.pipeline import Compilation, with_warnings
-from cc2.compiler.prover.reporting import diagnostics_of, summary
+from cc2.compiler.prover import diagnostics_of, summary
 from cc2.compiler.rendering import diagnostic_json
 
-from ..composition.reconcile.mount_changes import MountReport
-from ..composition.resolve.impact import Impact
-from ..registry.changes.change import Candidate
-from ..registry.errors import PublishRefused
-from ..registry.records import Delta, generation_label
-from ..review.reviews import PinnedRun, Review, overall
+from ..composition import Impact
+from ..composition.reconcile import MountReport
+from ..registry import Delta, PublishRefused, generation_label
+from ..registry.changes import Candidate
+from ..review import PinnedRun, Review, overall
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,17 +4,12 @@ from dataclasses import dataclass
 
 from cc2.errors import BadInput, Refused
 
-from ..composition.inspect.inspector import Inspector
-from ..registry import bindings, history, revocations
-from ..registry.errors import Stale
-from ..registry.registry import Registry
-from ..registry.revocations import Revocation, subject_of
-from ..review.reviews import PinnedRun, live_runs
-from ..store.audit import certificates
+from ..composition import Inspector
+from ..registry import Registry, Revocation, Stale, bindings, history, revocations, subject_of
+from ..review import PinnedRun, live_runs
+from ..store import Store, Transaction, certificates
 from ..store.repositories.registry import registry_state
 from ..store.repositories.registry import revocations as revocation_rows
-from ..store.store import Store
-from ..store.transactions import Transaction
 from .previews import ActionPreview, live_runs_sentence
 
 

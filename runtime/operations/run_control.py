@@ -6,21 +6,13 @@ from typing import NamedTuple
 
 from cc2.errors import BadInput, Refused
 
-from ..calls.steps import StepRecord
-from ..calls.values.identity import step_id
-from ..observability.redaction import MASK, Redactor
-from ..registry.errors import Stale
-from ..runs.leases.expiry import current_row
-from ..runs.lifecycle.acquire import checked_name
-from ..runs.stored import reads
-from ..runs.stored.records import LIVE_STATES, Run
-from ..runs.stored.steps import cut_off_steps, save_step, withdraw_steps
-from ..store.audit import certificates
-from ..store.keys import KeyUnavailable
+from ..calls import StepRecord, step_id
+from ..observability import MASK, Redactor
+from ..registry import Stale
+from ..runs import LIVE_STATES, Run, checked_name, current_row, cut_off_steps, reads, save_step, withdraw_steps
+from ..store import KeyUnavailable, Store, Transaction, certificates
 from ..store.repositories import runs, steps
 from ..store.repositories.runs import RunRow
-from ..store.store import Store
-from ..store.transactions import Transaction
 from .answer_secrets import AnswerMasker
 from .answers import storable, with_reason
 from .previews import ActionPreview

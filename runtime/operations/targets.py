@@ -5,11 +5,9 @@ from typing import ParamSpec, Protocol, TypeVar
 
 from cc2.compiler.diagnostics import Diagnostic
 
-from ..composition.reconcile.live_workers import live_worker_check
-from ..composition.reconcile.mount_changes import MountReport
-from ..registry.changes import candidates
-from ..registry.changes.change import Candidate, Change, Committed
-from ..registry.registry import Registry
+from ..composition.reconcile import MountReport, live_worker_check
+from ..registry import Registry
+from ..registry.changes import Candidate, Change, Committed, candidates
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -9,13 +9,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from cc2.compiler.model import codec
-from cc2.compiler.model.plans import AgentPlan, CoalitionPlan, EnvironmentPlan, FactPlan, Program, ScopePlan
+from cc2.compiler.model import AgentPlan, CoalitionPlan, EnvironmentPlan, FactPlan, Program, ScopePlan, codec
 
-from ..store import hashing
+from ..store import Transaction, hashing
 from ..store.repositories.registry import bindings as binding_rows
 from ..store.repositories.registry.bindings import BindingRow, MemberRow
-from ..store.transactions import Transaction
 from .records import Delta, Kind, Origin, Sources
 
 Key: TypeAlias = tuple[Kind, str]

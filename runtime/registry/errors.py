@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from cc2.compiler.diagnostics import Diagnostic
-from cc2.compiler.prover.results import Proof
+from cc2.compiler.prover import Proof
 from cc2.compiler.rendering import render_diagnostics
 from cc2.compiler.source import Source
 from cc2.errors import NotFound, Refused

@@ -1,8 +1,7 @@
 """Coalitions that an agent has been in and is not now. Their floors go on binding it."""
 
-from ..store.audit import certificates
+from ..store import Transaction, certificates
 from ..store.repositories.registry import generations
-from ..store.transactions import Transaction
 from . import bindings
 from .bindings import Binding
 from .records import generation_label

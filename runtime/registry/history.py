@@ -5,17 +5,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, cast
 
-from cc2.compiler.analysis.floors.memory import FloorMemory, Holder
+from cc2.compiler.analysis.floors import FloorMemory, Holder
 from cc2.compiler.model import codec
 from cc2.compiler.wording import nearest
 from cc2.errors import NotFound
 
+from ..store import Transaction
 from ..store.repositories import blobs
 from ..store.repositories.registry import bindings as binding_rows
 from ..store.repositories.registry import floors as floor_rows
 from ..store.repositories.registry import generations as generation_rows
 from ..store.repositories.registry import registry_state
-from ..store.transactions import Transaction
 from . import bindings
 from .errors import AgentNotFound
 from .records import REVISED_KINDS, Delta, Origin, RevisedKind, Sources, generation_label

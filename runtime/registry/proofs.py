@@ -3,12 +3,11 @@
 import json
 from dataclasses import dataclass
 
-from cc2.compiler.model import codec
-from cc2.compiler.model.plans import CoalitionPlan
-from cc2.compiler.prover.results import Proof
+from cc2.compiler.model import CoalitionPlan, codec
+from cc2.compiler.prover import Proof
 
+from ..store import Transaction
 from ..store.repositories.registry import proofs as proof_rows
-from ..store.transactions import Transaction
 from .records import Sources
 
 

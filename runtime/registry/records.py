@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
 
-from cc2.compiler.model import codec
-from cc2.compiler.model.plans import AgentPlan, CoalitionPlan, ScopePlan
-from cc2.compiler.semantics.verdict_plan import VerdictPlan
+from cc2.compiler.model import AgentPlan, CoalitionPlan, ScopePlan, codec
+from cc2.compiler.semantics import VerdictPlan
 
 Kind: TypeAlias = Literal["fact", "scope", "agent", "environment", "coalition", "host", "mount"]
 RevisedKind: TypeAlias = Literal["agent", "coalition"]

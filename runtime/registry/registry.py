@@ -4,16 +4,13 @@ import json
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from cc2.compiler.model import codec
-from cc2.compiler.model.plans import Program, ScopePlan
-from cc2.compiler.semantics.verdict_plan import VerdictPlan
+from cc2.compiler.model import Program, ScopePlan, codec
+from cc2.compiler.semantics import VerdictPlan
 
+from ..store import Store, Transaction, storable_text
 from ..store.repositories import blobs
 from ..store.repositories.registry import bindings as binding_rows
 from ..store.repositories.registry import registry_state
-from ..store.statements import storable_text
-from ..store.store import Store
-from ..store.transactions import Transaction
 from . import bindings, revocations
 from .cache import LruCache
 from .errors import AgentNotFound, AgentRetired, AgentRevoked

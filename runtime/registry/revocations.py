@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from ..store import Transaction
 from ..store.repositories.registry import revocations as revocation_rows
-from ..store.transactions import Transaction
 from . import history
 
 

@@ -6,12 +6,11 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from cc2.compiler.model.plans import AgentPlan, Clause, FormerCoalition, Program, lineage
-from cc2.compiler.semantics.verdict_plan import mentioned_facts, verdict_plan
+from cc2.compiler.model import AgentPlan, Clause, FormerCoalition, Program, lineage
+from cc2.compiler.semantics import build_verdict_plan, mentioned_facts
 
-from ..store import hashing
+from ..store import Transaction, hashing
 from ..store.repositories.registry import bindings as binding_rows
-from ..store.transactions import Transaction
 from . import bindings, former_coalitions
 from .bindings import PLAN_TYPES, Binding, Key
 from .records import AgentView, CoalitionView, Kind, Sources
@@ -142,7 +141,7 @@ class Snapshot:
             plan=own.plan,
             scopes=tuple(part.scopes.values()),
             above=tuple(upper.plan for upper in above),
-            verdict_plan=verdict_plan(past.added_to(part), name),
+            verdict_plan=build_verdict_plan(past.added_to(part), name),
             sources=_files(parts),
             key=_key([*parts, *(one for found in past.earlier.values() for one in found)]),
         )

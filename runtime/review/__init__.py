@@ -2,3 +2,23 @@
 
 Start with `changes`, which reviews a change, and `replay`, which is behind `cc2 audit verify --replay`.
 """
+
+from .changes import ChangeReview, review_revisions
+from .replay import ReplayedVerdict, ReplaySummary, VerdictReplayer, replay_all
+from .reviews import PinnedRun, Review, count_of, listed, live_runs, meaning_lines, overall
+
+__all__ = [
+    "ChangeReview",
+    "PinnedRun",
+    "ReplaySummary",
+    "ReplayedVerdict",
+    "Review",
+    "VerdictReplayer",
+    "count_of",
+    "listed",
+    "live_runs",
+    "meaning_lines",
+    "overall",
+    "replay_all",
+    "review_revisions",
+]

@@ -3,16 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from cc2.compiler.analysis.diff.comparison import Comparison
-from cc2.compiler.analysis.diff.roles import ProgramVersion, Role
-from cc2.compiler.analysis.diff.unmodelled import not_modelled
-from cc2.compiler.model.plans import AgentPlan
+from cc2.compiler.analysis.diff import Comparison, ProgramVersion, Role, not_modelled
+from cc2.compiler.model import AgentPlan
 
-from ..composition.api.manifest import APP_SEEN, REBUILT, agent_entry_id
-from ..registry import history
-from ..registry.records import Delta
-from ..registry.registry import Registry
-from ..store.transactions import Transaction
+from ..composition import APP_SEEN, REBUILT, agent_entry_id
+from ..registry import Delta, Registry, history
+from ..store import Transaction
 
 _TOOL = "tool:"
 

@@ -4,22 +4,15 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
-from cc2.compiler.analysis.diff.comparison import Comparison
-from cc2.compiler.analysis.diff.roles import BARE_RUNTIME, ProgramVersion, Role
-from cc2.compiler.model.plans import CoalitionPlan, Program
-from cc2.compiler.semantics.printing import show, show_clause, show_pipeline
+from cc2.compiler.analysis.diff import BARE_RUNTIME, Comparison, ProgramVersion, Role
+from cc2.compiler.model import CoalitionPlan, Program
+from cc2.compiler.semantics import show, show_clause, show_pipeline
 
-from ..composition.inspect.diffs import FieldChange, agent_changes
-from ..gate.coalitions import plan_for
-from ..gate.offline.meaning_diff import compare_programs
-from ..registry import bindings, history
-from ..registry.bindings import Key
-from ..registry.changes.candidates import candidate_program
-from ..registry.changes.change import Candidate, Change
-from ..registry.changes.draft import BindingsDraft
-from ..registry.records import Kind, RevisedKind
-from ..registry.registry import Registry
-from ..registry.snapshot import Snapshot
+from ..composition import FieldChange, agent_changes
+from ..gate import plan_for
+from ..gate.offline import compare_programs
+from ..registry import Key, Kind, Registry, RevisedKind, Snapshot, bindings, history
+from ..registry.changes import BindingsDraft, Candidate, Change, candidate_program
 from .app_changes import AppChanges, plugin_entries
 from .flipped_calls import FlippedCalls, PlanInForce, find_flipped_calls
 from .reviews import Review, live_runs, overall

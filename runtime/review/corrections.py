@@ -9,15 +9,12 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from cc2.compiler.model import codec
+from cc2.compiler.model import Program, codec
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import Program
-from cc2.compiler.prover.game.undeclared import opposing_plan
-from cc2.compiler.semantics.reads import reads_data
-from cc2.compiler.semantics.verdict_plan import VerdictPlan, agents_above, verdict_plan
+from cc2.compiler.prover.game import opposing_plan
+from cc2.compiler.semantics import VerdictPlan, agents_above, build_verdict_plan, reads_data
 
-from ..gate.evidence import rejudge
-from ..gate.gate import Gate
+from ..gate import Gate, rejudge
 
 # The two planes of private-use characters, which no normalization changes.
 _PRIVATE_USE = range(0xF0000, 0x110000)
@@ -45,7 +42,7 @@ def first_edition_could_differ(program: Program) -> bool:
     only others declare, or the floors of a former coalition.
     """
     for name, agent in program.agents.items():
-        plan = verdict_plan(program, name)
+        plan = build_verdict_plan(program, name)
         clauses = [rule.clause for rule in plan.rules if rule.clause.kind in ("hard", "shield", "floor")]
         conditions = [*(clause.condition for clause in clauses), *(one.requires for one in plan.capabilities.values())]
         if any(reads_data(one) or ex.is_temporal(one) for one in conditions) or agents_above(program, agent):

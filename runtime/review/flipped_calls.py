@@ -5,19 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cc2.compiler.model.plans import EMIT_EVENT
-from cc2.compiler.semantics.verdict_plan import VerdictPlan
+from cc2.compiler.model import EMIT_EVENT
+from cc2.compiler.semantics import VerdictPlan
 
-from ..gate.evidence import escaped, judge_again
-from ..gate.gate import Gate
-from ..gate.thread.events import Event
-from ..gate.verdicts import Verdict
-from ..runs.stored import reads
-from ..runs.stored.history import thread_events
-from ..runs.stored.records import Run
-from ..store.audit import certificates
-from ..store.audit.certificates import Certificate, CertificateFilter
-from ..store.store import Store
+from ..gate import Event, Gate, GateVerdict, escaped, judge_again
+from ..runs import Run, reads, thread_events
+from ..store import Certificate, CertificateFilter, Store, certificates
 
 MAX_REPLAYED = 5_000
 _PAGE = 500
@@ -31,7 +24,7 @@ class PlanInForce:
     plan: VerdictPlan
     tools: frozenset[str] | None
 
-    def outcome(self, verdict: Verdict) -> str:
+    def outcome(self, verdict: GateVerdict) -> str:
         hidden = self.tools is not None and verdict.tool not in self.tools and verdict.tool != EMIT_EVENT
         return "deny" if hidden else verdict.outcome
 
@@ -104,7 +97,7 @@ def _latest_calls(store: Store, agent: str) -> tuple[list[Certificate], bool]:
 
 def _judged_twice(
     store: Store, gates: tuple[Gate, Gate], thread: str, calls: Sequence[Certificate]
-) -> Iterator[tuple[Certificate, Verdict, Verdict]]:
+) -> Iterator[tuple[Certificate, GateVerdict, GateVerdict]]:
     # A call that waited was judged again on approval. Its first verdict stands for both, unless it was edited.
     distinct = list({(call.data["step"], repr(call.data.get("arguments"))): call for call in calls}.values())
     with store.read() as tx:
@@ -121,13 +114,13 @@ def _given_to(run: Run) -> dict[str, Any]:
     return {name: escaped(value) for name, value in given.items() if value is not None}
 
 
-def _flip(call: Certificate, would: Verdict, before: str, after: str) -> Flip:
+def _flip(call: Certificate, would: GateVerdict, before: str, after: str) -> Flip:
     deciding = f"{would.deciding[0].place}: {would.deciding[0].text}" if would.deciding else None
     return Flip(
         certificate=call.id,
         run=call.run,
         agent=call.agent or "",
-        call=Verdict("allow", call.data["tool"], call.data.get("arguments")).subject,
+        call=GateVerdict("allow", call.data["tool"], call.data.get("arguments")).subject,
         before=before,
         after=after,
         rule=deciding if after == would.outcome else "the tool is no longer visible",

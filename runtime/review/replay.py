@@ -6,19 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias, get_args
 
-from cc2.compiler.model import codec
-from cc2.compiler.model.plans import Program
+from cc2.compiler.model import Program, codec
+from cc2.compiler.prover import Proof, ProofLimits
 from cc2.compiler.prover.prove import prove
-from cc2.compiler.prover.results import Proof, ProofLimits
 from cc2.errors import Cc2Error, Refused
 
-from ..gate.evidence import rejudge
-from ..gate.gate import Gate
-from ..registry.cache import LruCache
-from ..registry.registry import Registry
-from ..store.audit import verification
-from ..store.audit.certificates import Certificate
-from ..store.audit.verification import MAX_FAULTS, ChainFault
+from ..gate import Gate, rejudge
+from ..registry import LruCache, Registry
+from ..store import MAX_FAULTS, Certificate, ChainFault, verification
 from ..store.repositories import blobs
 from .corrections import first_edition_could_differ, first_edition_outcome
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from cc2.compiler.analysis.diff.comparison import Comparison
+from cc2.compiler.analysis.diff import Comparison
 from cc2.compiler.diagnostics import Diagnostic
 
-from ..composition.inspect.diffs import FieldChange
-from ..registry.records import Kind, generation_label
-from ..runs.stored import reads
-from ..store.transactions import Transaction
+from ..composition import FieldChange
+from ..registry import Kind, generation_label
+from ..runs import reads
+from ..store import Transaction
 from .flipped_calls import FlippedCalls
 
 MAX_RUNS = 200

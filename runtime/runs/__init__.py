@@ -8,3 +8,71 @@ Start with `lifecycle/execution.py`, which follows a run from its claim to its p
 - `claim.py`, `pins.py` and `leases/` are what a worker holds while it executes a run.
 - `stored/` reads and writes runs, steps and threads, and encrypts those that have secrets.
 """
+
+from . import inbox
+from .context import HarnessRunContext
+from .contract import NO_RESUME, RESULT, AgentEvent, AgentInterrupt, AgentRequest, AgentResult, AgentRuntime
+from .dispatch import Answer
+from .errors import RunCancelled, RunFailed, RunLost, RunStopped, RuntimeUnavailable, ThreadBusy
+from .leases import current_row, expiry, mark_lost
+from .lifecycle import checked_name
+from .manager import RunManager, RunOptions
+from .nesting import CLEARERS
+from .pins import PinCache
+from .stored import (
+    LIVE_STATES,
+    Run,
+    cut_off_steps,
+    known_in,
+    reads,
+    ready_after_answer,
+    require_tenant,
+    save_step,
+    store_key,
+    thread_events,
+    thread_secrets,
+    to_steps,
+    withdraw_steps,
+)
+from .worker import Worker
+
+__all__ = [
+    "CLEARERS",
+    "LIVE_STATES",
+    "NO_RESUME",
+    "RESULT",
+    "AgentEvent",
+    "AgentInterrupt",
+    "AgentRequest",
+    "AgentResult",
+    "AgentRuntime",
+    "Answer",
+    "HarnessRunContext",
+    "PinCache",
+    "Run",
+    "RunCancelled",
+    "RunFailed",
+    "RunLost",
+    "RunManager",
+    "RunOptions",
+    "RunStopped",
+    "RuntimeUnavailable",
+    "ThreadBusy",
+    "Worker",
+    "checked_name",
+    "current_row",
+    "cut_off_steps",
+    "expiry",
+    "inbox",
+    "known_in",
+    "mark_lost",
+    "reads",
+    "ready_after_answer",
+    "require_tenant",
+    "save_step",
+    "store_key",
+    "thread_events",
+    "thread_secrets",
+    "to_steps",
+    "withdraw_steps",
+]

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..calls.history import ThreadHistory
-from ..calls.values.masking import SecretMasker
-from ..gate.questions import Situation
-from ..store.keys import Key
+from ..calls import SecretMasker, ThreadHistory
+from ..gate import Situation
+from ..store import Key
 from ..store.repositories.runs import RunRow
 from .pins import Pin
 

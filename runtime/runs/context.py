@@ -7,12 +7,11 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from ..composition.api.capabilities import CapabilityKey
-from ..composition.mount.view import MountedView
-from ..composition.reconcile.composer import Composer
+from ..composition import CapabilityKey, MountedView
+from ..composition.reconcile import Composer
 from .claim import RunClaim
-from .dispatch.dispatcher import CallDispatcher
-from .leases.heartbeat import Heartbeat
+from .dispatch import CallDispatcher
+from .leases import Heartbeat
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Final, Protocol, runtime_checkable
 
-from ..calls.steps import StepRecord
+from ..calls import StepRecord
 from .claim import EmittedEvent
 from .context import HarnessRunContext
 

@@ -5,19 +5,15 @@ from dataclasses import asdict, dataclass
 from fractions import Fraction
 from typing import Any
 
-from cc2.compiler.semantics.history import RunningSum
+from cc2.compiler.semantics import RunningSum
 
-from ..calls.history import ThreadHistory
-from ..calls.steps import StepRecord
-from ..calls.values.storable import blanked
-from ..gate.questions import ProposedCall, Situation
-from ..observability.redaction import MASK
-from ..registry.registry import Registry
-from ..store.transactions import Transaction
+from ..calls import StepRecord, ThreadHistory, blanked
+from ..gate import ProposedCall, Situation
+from ..observability import MASK
+from ..registry import Registry
+from ..store import Transaction
 from .pins import Pin, PinCache
-from .stored import reads
-from .stored.history import missing_endings, thread_events
-from .stored.records import Run
+from .stored import Run, missing_endings, reads, thread_events
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,14 +6,22 @@ from typing import Any, TypedDict, Unpack
 
 from cc2.errors import BadInput
 
-from ..composition.reconcile.composer import Composer
+from ..composition.reconcile import Composer
+from ..store import Transaction
 from ..store.repositories import runs
 from ..store.repositories.runs import RunRow
-from ..store.transactions import Transaction
 from .contract import NO_RESUME, AgentEvent, AgentResult
-from .lifecycle.acquire import ClaimedRun, StartRequest, checked_name, claim_existing, claim_new, run_to_resume
-from .lifecycle.execution import ExecutionOptions, RunExecution
-from .lifecycle.release import trim
+from .lifecycle import (
+    ClaimedRun,
+    ExecutionOptions,
+    RunExecution,
+    StartRequest,
+    checked_name,
+    claim_existing,
+    claim_new,
+    run_to_resume,
+    trim,
+)
 from .nesting import enclosing_secrets
 from .runtimes import BuiltinRuntimeFactory
 from .services import RunServices

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
-from ..calls.values.masking import SecretMasker
+from ..calls import SecretMasker
 
 # An engine that finds its run through context variables adds the function that clears them.
 CLEARERS: list[Callable[[], None]] = []

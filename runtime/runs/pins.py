@@ -6,19 +6,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from cc2.compiler.model import codec
-from cc2.compiler.model.plans import ROOT_SCOPE, AgentPlan, CoalitionPlan, Program
-from cc2.compiler.semantics.verdict_plan import VerdictPlan, verdict_plan
+from cc2.compiler.model import ROOT_SCOPE, AgentPlan, CoalitionPlan, Program, codec
+from cc2.compiler.semantics import VerdictPlan, build_verdict_plan
 from cc2.errors import NotFound
 
-from ..calls.decisions import Actor
-from ..gate.coalitions import CoalitionGate
-from ..gate.gate import Gate
-from ..registry.cache import LruCache
-from ..registry.records import AgentView, CoalitionView, generation_label
-from ..registry.registry import Registry
-from ..registry.snapshot import Snapshot
-from ..store.transactions import Transaction
+from ..calls import Actor
+from ..gate import CoalitionGate, Gate
+from ..registry import AgentView, CoalitionView, LruCache, Registry, Snapshot, generation_label
+from ..store import Transaction
 from .errors import RuntimeUnavailable
 from .secret_sources import SecretSources
 
@@ -156,6 +151,6 @@ def _root_pin(snapshot: Snapshot, name: str) -> Pin:
     if (root := snapshot.get("scope", ROOT_SCOPE)) is not None:
         stand_in = AgentPlan(name=name, revision="", scope=ROOT_SCOPE)
         facts = {fact: snapshot.plan("fact", fact) for fact in snapshot.facts_read_by(stand_in)}
-        plan = verdict_plan(Program(facts=facts, scopes={ROOT_SCOPE: root.plan}, agents={name: stand_in}), name)
+        plan = build_verdict_plan(Program(facts=facts, scopes={ROOT_SCOPE: root.plan}, agents={name: stand_in}), name)
     actors = {name: Actor(Gate(plan), codec.digest(plan), root.files if root else {})}
     return Pin(name=name, generation=generation, key=(name, None, generation), plan=None, actors=actors)

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from cc2.compiler.model.plans import AgentPlan, CoalitionPlan
+from cc2.compiler.model import AgentPlan, CoalitionPlan
 from cc2.compiler.wording import nearest
 from cc2.errors import BadInput
 
-from ..composition.mount.catalog import Catalog
+from ..composition import Catalog
 from .contract import AgentRuntime
 from .errors import RuntimeUnavailable
 from .pins import Pin

@@ -5,12 +5,11 @@ Those are masked from the moment the run first sees them, and not only once a ca
 
 from collections.abc import Collection, Iterator
 
+from cc2.compiler.model import AgentPlan, Call, CoalitionPlan, Step
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import AgentPlan, Call, CoalitionPlan, Step
-from cc2.compiler.semantics.verdict_plan import step_calls
+from cc2.compiler.semantics import step_calls
 
-from ..calls.decisions import Actor
-from ..calls.values.masking import WHOLE
+from ..calls import WHOLE, Actor
 
 
 class SecretSources:

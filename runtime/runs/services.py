@@ -1,14 +1,13 @@
 """The caches and background services that all the runs of one harness share."""
 
-from ..calls.history import ThreadHistory
-from ..composition.reconcile.composer import Composer
-from ..registry.cache import LruCache
+from ..calls import ThreadHistory
+from ..composition.reconcile import Composer
+from ..registry import LruCache
 from .context import SharedResources
-from .leases.heartbeat import Heartbeat
-from .leases.paused_resources import PausedRunResources
+from .leases import Heartbeat, PausedRunResources
 from .pins import PinCache
 from .runtimes import BuiltinRuntimeFactory, RuntimeSelector
-from .stored.known_secrets import KnownSecrets
+from .stored import KnownSecrets
 
 KEPT_HISTORIES = 128
 

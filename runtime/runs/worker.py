@@ -11,8 +11,8 @@ from cc2.errors import Cc2Error, StoreError
 from ..store.repositories.runs import RunRow, due_for_resume
 from .contract import AgentResult
 from .errors import ThreadBusy
-from .leases.expiry import mark_lost
-from .lifecycle.execution import RunExecution
+from .leases import mark_lost
+from .lifecycle import RunExecution
 from .manager import RunManager
 
 POLL_SECONDS = 1.0

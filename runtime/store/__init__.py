@@ -4,3 +4,48 @@ Start with `store.py`, which opens a store and hands out transactions. `reposito
 operation, over the tables in `tables.py`. `backends/` has what differs between the databases, and `audit/` has the
 certificates and their hash chain.
 """
+
+from . import hashing
+from .audit import (
+    MAX_FAULTS,
+    Certificate,
+    CertificateFilter,
+    ChainFault,
+    certificates,
+    chain,
+    export,
+    portable,
+    verification,
+    verify,
+)
+from .backends import CHECKPOINTS_SUFFIX
+from .fenced_write import FencedWrite
+from .keys import ENCRYPTED, KEY_VARIABLE, Key, KeyUnavailable, user_keys
+from .statements import storable_text
+from .store import Store, StoreNotFound
+from .transactions import Transaction
+
+__all__ = [
+    "CHECKPOINTS_SUFFIX",
+    "ENCRYPTED",
+    "KEY_VARIABLE",
+    "MAX_FAULTS",
+    "Certificate",
+    "CertificateFilter",
+    "ChainFault",
+    "FencedWrite",
+    "Key",
+    "KeyUnavailable",
+    "Store",
+    "StoreNotFound",
+    "Transaction",
+    "certificates",
+    "chain",
+    "export",
+    "hashing",
+    "portable",
+    "storable_text",
+    "user_keys",
+    "verification",
+    "verify",
+]

@@ -8,7 +8,7 @@ from sqlalchemy import ClauseElement, String, column, inspect, select, table
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.schema import CreateIndex, CreateTable
 
-from cc2.compiler.model.codec import PLAN_FORMAT
+from cc2.compiler.model import PLAN_FORMAT
 from cc2.errors import StoreError
 
 from .tables import CERTIFICATES, METADATA, REGISTRY

@@ -15,8 +15,7 @@ from cc2.errors import BadInput, MissingExtraError, NotFound, StoreError
 
 from . import schema
 from .audit import chain
-from .backends.base import ANY_CHANGE, MAX_CONNECTIONS, Backend
-from .backends.sqlite import SqliteFile, SqliteMemory
+from .backends import ANY_CHANGE, MAX_CONNECTIONS, Backend, SqliteFile, SqliteMemory
 from .fenced_write import FencedWrite
 from .transactions import Transaction
 

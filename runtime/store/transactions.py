@@ -10,7 +10,7 @@ from sqlalchemy.exc import DBAPIError
 
 from cc2.errors import StoreError
 
-from .backends.base import Backend, StoreKind
+from .backends import Backend, StoreKind
 from .hashing import lock_key
 from .keys import KeySource, TemporaryKey
 from .statements import Insert

@@ -2,3 +2,48 @@
 
 `published` shows what the registry holds, and `activity` what runs did. Their field names are the API's JSON keys.
 """
+
+from . import consequences, excerpts
+from .activity import certificates, inbox, overview, runs
+from .consequences import Consequences
+from .excerpts import Excerpt
+from .paging import PAGE_SIZE, Page
+from .published import (
+    ComparisonView,
+    ScopePage,
+    ScopePages,
+    Timeline,
+    agents,
+    coalitions,
+    comparisons,
+    drafts,
+    generations,
+    stages_of,
+)
+from .wording import age, counted, spelt_out
+
+__all__ = [
+    "PAGE_SIZE",
+    "ComparisonView",
+    "Consequences",
+    "Excerpt",
+    "Page",
+    "ScopePage",
+    "ScopePages",
+    "Timeline",
+    "age",
+    "agents",
+    "certificates",
+    "coalitions",
+    "comparisons",
+    "consequences",
+    "counted",
+    "drafts",
+    "excerpts",
+    "generations",
+    "inbox",
+    "overview",
+    "runs",
+    "spelt_out",
+    "stages_of",
+]

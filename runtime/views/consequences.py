@@ -5,16 +5,13 @@ from typing import Any
 
 from cc2.compiler.rendering import diagnostic_json
 
-from ..operations import lifecycle, revoking, run_control
-from ..operations.previews import ActionPreview
-from ..registry.records import RevisedKind
-from ..registry.registry import Registry
-from ..runs.stored import reads
-from ..runs.stored.records import Run
-from ..store.transactions import Transaction
+from ..operations import ActionPreview, lifecycle, revoking, run_control
+from ..registry import Registry, RevisedKind
+from ..runs import Run, reads
+from ..store import Transaction
 from .activity import runs
 from .paging import Page
-from .published.comparisons import ComparisonView, of_candidate
+from .published import ComparisonView, of_candidate
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

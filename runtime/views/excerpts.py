@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from cc2.compiler.source import Span, plain_text
 from cc2.errors import NotFound
 
+from ..store import Transaction
 from ..store.repositories import blobs
-from ..store.transactions import Transaction
 
 _CONTEXT = 3
 

@@ -1,29 +1,42 @@
 """The names that `cc2` exports."""
 
 from cc2.compiler.pipeline import CompileError
-from cc2.compiler.prover.results import ProofLimits
+from cc2.compiler.prover import ProofLimits
 from cc2.errors import BadInput, Cc2Error, InvalidSpec, MissingExtraError, NotFound, Refused, StoreError
-from cc2.runtime.calls.extensions.hooks import HookRefused, ToolCall
-from cc2.runtime.calls.extensions.policy import GrantPolicy, PolicyDecision
-from cc2.runtime.calls.extensions.tools import Tool, ToolPolicy
-from cc2.runtime.composition.api.capabilities import DATABASE, MODEL, POLICY, SECRETS, CapabilityKey
-from cc2.runtime.composition.api.context import PluginContext
-from cc2.runtime.composition.api.errors import (
+from cc2.runtime.calls import GrantPolicy, HookRefused, PolicyDecision, Tool, ToolCall, ToolPolicy
+from cc2.runtime.composition import (
+    DATABASE,
+    MODEL,
+    POLICY,
+    SECRETS,
+    AgentSpec,
+    CapabilityKey,
     CapabilityUnavailable,
     MountFailed,
+    Plugin,
+    PluginContext,
     RevisionConflict,
     SecretUnavailable,
+    plugin,
+    secret,
 )
-from cc2.runtime.composition.api.plugins import Plugin, plugin
-from cc2.runtime.composition.api.secrets import secret
-from cc2.runtime.composition.api.spec import AgentSpec
-from cc2.runtime.gate.thread.events import Outcome
-from cc2.runtime.harness.harness import Harness
-from cc2.runtime.registry.errors import AgentNotFound, AgentRetired, AgentRevoked, PublishRefused
-from cc2.runtime.runs.context import HarnessRunContext
-from cc2.runtime.runs.contract import AgentEvent, AgentInterrupt, AgentRequest, AgentResult, AgentRuntime
-from cc2.runtime.runs.errors import RunCancelled, RunFailed, RunLost, RuntimeUnavailable, ThreadBusy
-from cc2.runtime.store.keys import KeyUnavailable
+from cc2.runtime.gate import Outcome
+from cc2.runtime.harness import Harness
+from cc2.runtime.registry import AgentNotFound, AgentRetired, AgentRevoked, PublishRefused
+from cc2.runtime.runs import (
+    AgentEvent,
+    AgentInterrupt,
+    AgentRequest,
+    AgentResult,
+    AgentRuntime,
+    HarnessRunContext,
+    RunCancelled,
+    RunFailed,
+    RunLost,
+    RuntimeUnavailable,
+    ThreadBusy,
+)
+from cc2.runtime.store import KeyUnavailable
 
 __all__ = [
     "DATABASE",

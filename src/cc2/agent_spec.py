@@ -1,8 +1,6 @@
 """Agents described in Python."""
 
-from cc2.runtime.composition.api.secrets import secret
-from cc2.runtime.composition.api.spec import AgentSpec
-
-from .runtime.registry.errors import AgentRetired
+from cc2.runtime.composition import AgentSpec, secret
+from cc2.runtime.registry import AgentRetired
 
 __all__ = ["AgentRetired", "AgentSpec", "secret"]

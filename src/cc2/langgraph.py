@@ -5,17 +5,21 @@ from typing import TYPE_CHECKING, Any
 from cc2.errors import MissingExtraError
 
 try:
-    from cc2.runtime.adapters.langgraph.agents.agent import LangGraphAgent
-    from cc2.runtime.adapters.langgraph.agents.cache import GraphCache
-    from cc2.runtime.adapters.langgraph.agents.definition import AgentDefinition, GraphBuildInputs
-    from cc2.runtime.adapters.langgraph.errors import ToolCallError, UngatedCall
-    from cc2.runtime.adapters.langgraph.tools.gated_tools import harness_tool_node
+    from cc2.runtime.adapters.langgraph import (
+        AgentDefinition,
+        GraphBuildInputs,
+        GraphCache,
+        LangGraphAgent,
+        ToolCallError,
+        UngatedCall,
+        harness_tool_node,
+    )
 except ModuleNotFoundError as error:
     if not (error.name or "").startswith("lang"):
         raise
     raise MissingExtraError("langgraph", "cc2.langgraph") from error
 
-from cc2.runtime.runs.context import HarnessRunContext
+from cc2.runtime.runs import HarnessRunContext
 
 if TYPE_CHECKING:
     from cc2.runtime.adapters.langgraph.middleware import HarnessMiddleware as HarnessMiddleware

@@ -3,7 +3,7 @@
 from cc2.arith import epistemic, strategic
 from cc2.arith.deontic import Norm
 from cc2.arith.reflexive import Amend, Enact, Policy, Repeal, entrench, revise
-from cc2.arith.supervision import Outcome, monitor
+from cc2.arith.supervision import TraceOutcome, monitor
 from cc2.arith.temporal import TRUE, Always, And, Atom, Eventually, Next, Not, Or, Until, progress
 from cc2.arith.wire import judge
 from tests.arith.generators import partitioned
@@ -47,7 +47,7 @@ def test_govern():
 def test_temporal():
     for line, given, case in numbered("temporal"):
         report = monitor(formula(given["formula"]), [atoms.__contains__ for atoms in given["trace"]])
-        assert (report.outcome is Outcome.SATISFIED) == (case["expect"]["verdict"] == "satisfied"), line
+        assert (report.outcome is TraceOutcome.SATISFIED) == (case["expect"]["verdict"] == "satisfied"), line
         if (deadline := case["expect"]["decided_by"]) is not None:
             assert report.step is not None and report.step <= deadline, line
 

@@ -8,7 +8,7 @@ from cc2.arith.bridges import govern_by_policy
 from cc2.arith.deontic import Modality, Norm
 from cc2.arith.govern import Option
 from cc2.arith.reflexive import Amend, Enact, Policy, Repeal, arbitrate, entrench, revise, stabilize
-from cc2.arith.supervision import Outcome, Spec, supervise
+from cc2.arith.supervision import Spec, TraceOutcome, supervise
 from cc2.arith.temporal import TRUE, Always, Atom
 from tests.arith.generators import flagged, options, trace
 from tests.arith.laws import coin, law
@@ -139,7 +139,7 @@ def test_RB3_an_entrenched_spec_is_still_supervised(rng):
     attacks = [*amendments(rng), Amend("core", Spec("core", TRUE)), Enact(Spec("core", TRUE)), Repeal("core")]
     [(kept, report)] = supervise(revised(entrench(Policy(specs=(spec,)), "core"), attacks).specs, states)
     safe = all(holds("p") for holds in states)
-    assert (kept, report.outcome) == (spec, Outcome.SATISFIED if safe else Outcome.VIOLATED)
+    assert (kept, report.outcome) == (spec, TraceOutcome.SATISFIED if safe else TraceOutcome.VIOLATED)
     return safe
 
 

@@ -5,7 +5,7 @@ from functools import reduce
 from itertools import combinations
 
 from cc2.arith.lasso import holds_on_lasso
-from cc2.arith.supervision import Outcome, Spec, guard, monitor, supervise
+from cc2.arith.supervision import Spec, TraceOutcome, guard, monitor, supervise
 from cc2.arith.temporal import (
     FALSE,
     TRUE,
@@ -100,7 +100,7 @@ def test_T4_monitoring_equals_direct_evaluation(rng):
     f, states = formula(rng, 4), trace(rng, shortest=0)
     expected = directly(f, states)
     assert met(f, states) == expected
-    assert (monitor(f, states).outcome is Outcome.SATISFIED) == expected
+    assert (monitor(f, states).outcome is TraceOutcome.SATISFIED) == expected
     return expected
 
 
@@ -108,11 +108,11 @@ def test_T4_monitoring_equals_direct_evaluation(rng):
 def test_T5_safety_fails_on_a_finite_witness_and_liveness_never_early(rng):
     states = trace(rng)
     safety = monitor(Always(P), states)
-    assert (safety.outcome is Outcome.VIOLATED) == (not all(holds("p") for holds in states))
-    if safety.outcome is Outcome.VIOLATED:
+    assert (safety.outcome is TraceOutcome.VIOLATED) == (not all(holds("p") for holds in states))
+    if safety.outcome is TraceOutcome.VIOLATED:
         assert monitor(Always(P), states[: safety.step + 1] + trace(rng)) == safety
-    assert monitor(Eventually(P), states).outcome is not Outcome.VIOLATED
-    return safety.outcome is Outcome.VIOLATED
+    assert monitor(Eventually(P), states).outcome is not TraceOutcome.VIOLATED
+    return safety.outcome is TraceOutcome.VIOLATED
 
 
 @law(True, False)
@@ -150,12 +150,12 @@ def test_TB1_the_guard_prunes_a_violating_next_state(rng):
     return len(kept) < len(candidates)
 
 
-@law(Outcome.SATISFIED, Outcome.ESCALATE)
+@law(TraceOutcome.SATISFIED, TraceOutcome.ESCALATE)
 def test_TB2_unmet_liveness_escalates_at_the_horizon(rng):
     states = trace(rng)
     [(_, report)] = supervise([Spec("done", Eventually(And((P, Q))))], states)
     done = any(holds("p") and holds("q") for holds in states)
-    assert report.outcome is (Outcome.SATISFIED if done else Outcome.ESCALATE)
+    assert report.outcome is (TraceOutcome.SATISFIED if done else TraceOutcome.ESCALATE)
     assert (report.step is None) != done
     return report.outcome
 

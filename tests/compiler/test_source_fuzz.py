@@ -10,7 +10,7 @@ from cc2.compiler.model import codec
 from cc2.compiler.model.plans import Program
 from cc2.compiler.pipeline import analyze
 from cc2.compiler.rendering import diagnostic_json, github_annotation, render_diagnostics
-from cc2.compiler.semantics.verdict_plan import verdict_plan
+from cc2.compiler.semantics.plans.verdict_plan import build_verdict_plan
 from cc2.compiler.source import Source
 from tests.compiler.inputs.test_other_inputs import AGENT, COALITION, CONTRACT_FILES, CREW
 from tests.compiler.mutations import SEEDS, mutated
@@ -46,5 +46,5 @@ def test_a_damaged_file_is_refused_with_a_place_or_is_whole(path, seeds, beside)
             assert b'"prose", "text": ""' not in stored, f"seed {seed} left a fault unreported"
             assert codec.decode(Program, json.loads(stored)) == checked
             for name in checked.agents:
-                verdict_plan(checked, name)
+                build_verdict_plan(checked, name)
     assert outcomes == {True, False}

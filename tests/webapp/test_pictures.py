@@ -9,7 +9,7 @@ from markupsafe import Markup
 from cc2.compiler.prover.results import Move, Trace
 from cc2.runtime.views.excerpts import Excerpt
 from cc2.webapp.presentation.flow_diagram import pipeline_diagram, strategy_diagram
-from cc2.webapp.presentation.highlight import highlight
+from cc2.webapp.presentation.highlighting import highlight
 from cc2.webapp.presentation.source_diff import side_by_side
 from cc2.webapp.presentation.trace_stepper import stepper
 

@@ -13,7 +13,7 @@ from litestar.openapi.spec import Components, Schema, SecurityScheme
 from litestar.types.internal_types import PathParameterDefinition
 from litestar.typing import FieldDefinition
 
-from ..http.context import Html, RequestContext
+from ..http import Html, RequestContext
 
 
 def _operation_id(_: object, method: str, path: Sequence[str | PathParameterDefinition]) -> str:

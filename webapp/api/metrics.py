@@ -8,12 +8,12 @@ from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from cc2.runtime.registry.registry import Registry
-from cc2.runtime.runs.stored import reads
-from cc2.runtime.store.audit import chain
+from cc2.runtime.registry import Registry
+from cc2.runtime.runs import reads
+from cc2.runtime.store import chain
 from cc2.runtime.store.repositories import workers
 
-from ..http.context import RequestContext
+from ..http import RequestContext
 
 
 class Metrics(PrometheusController):

@@ -8,15 +8,12 @@ from litestar.params import FromPath, FromQuery
 from litestar.types import ControllerRouterHandler
 from msgspec import Meta, Struct
 
-from cc2.runtime.views import consequences
-from cc2.runtime.views.consequences import Consequences
+from cc2.runtime.views import Consequences, consequences
 
 from ..actions import ActionResponse, Approve, Cancel, Deny, Lift, Resume, Retire, Revoke, RollBack, Settle
-from ..http.context import RequestContext
-from ..http.kinds import for_both_kinds, kind_in
-from ..http.parameters import Text
-from ..pages.playground import findings_on
-from ..playground.analysis import Findings
+from ..http import RequestContext, Text, for_both_kinds, kind_in
+from ..pages import findings_on
+from ..playground import Findings
 from .description import FAILURES
 from .reads import read
 

@@ -7,17 +7,23 @@ from litestar import get
 from litestar.params import FromPath, FromQuery, QueryParameter
 from litestar.types import ControllerRouterHandler
 
-from cc2.runtime.runs.stored.records import Run
-from cc2.runtime.store.audit import chain, verification
-from cc2.runtime.views.activity import certificates, inbox, overview, runs
-from cc2.runtime.views.paging import PAGE_SIZE, Page
-from cc2.runtime.views.published import agents, coalitions, comparisons, generations
-from cc2.runtime.views.published.scopes import ScopePage
+from cc2.runtime.runs import Run
+from cc2.runtime.store import chain, verification
+from cc2.runtime.views import (
+    PAGE_SIZE,
+    Page,
+    ScopePage,
+    agents,
+    certificates,
+    coalitions,
+    comparisons,
+    generations,
+    inbox,
+    overview,
+    runs,
+)
 
-from ..http import parameters
-from ..http.context import RequestContext
-from ..http.kinds import for_both_kinds, kind_in
-from ..http.parameters import Limit, Moment, Skip, Text, optional_generation
+from ..http import Limit, Moment, RequestContext, Skip, Text, for_both_kinds, kind_in, optional_generation, parameters
 from .description import FAILURES
 
 read = partial(get, sync_to_thread=True, responses=FAILURES)

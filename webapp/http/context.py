@@ -7,12 +7,11 @@ from litestar import MediaType, Request, Response
 from litestar.exceptions import PermissionDeniedException
 
 from cc2.errors import NotFound
-from cc2.runtime.registry.registry import Registry
-from cc2.runtime.store.audit import certificates
-from cc2.runtime.store.store import Store
-from cc2.runtime.views.activity import overview
+from cc2.runtime.registry import Registry
+from cc2.runtime.store import Store, certificates
+from cc2.runtime.views import overview
 
-from ..presentation.links import link
+from ..presentation import link
 
 if TYPE_CHECKING:
     from ..dashboard import Dashboard

@@ -9,7 +9,7 @@ from litestar.exceptions.http_exceptions import RequestEntityTooLarge
 
 from cc2.errors import BadInput, Cc2Error, NotFound, StoreError
 
-from ..playground.sandbox import Busy
+from ..playground import Busy
 from ..settings import MAX_BODY_BYTES
 from .access import wants_json
 from .context import RequestContext

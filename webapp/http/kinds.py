@@ -3,7 +3,7 @@
 from litestar import Router
 from litestar.handlers import HTTPRouteHandler
 
-from cc2.runtime.registry.records import REVISED_KINDS, RevisedKind
+from cc2.runtime.registry import REVISED_KINDS, RevisedKind
 
 from .context import RequestContext
 

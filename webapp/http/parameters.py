@@ -9,8 +9,8 @@ from typing import Annotated, TypeAlias
 from litestar.params import FromQuery, QueryParameter
 
 from cc2.errors import BadInput, NotFound
-from cc2.runtime.registry.records import generation_number
-from cc2.runtime.store.audit.certificates import CertificateFilter
+from cc2.runtime.registry import generation_number
+from cc2.runtime.store import CertificateFilter
 
 Text: TypeAlias = FromQuery[str | None]
 Skip: TypeAlias = Annotated[int | None, QueryParameter(ge=0, le=10**9)]

@@ -7,14 +7,11 @@ from litestar.params import FromPath, FromQuery
 from litestar.response import Redirect
 
 from cc2.errors import BadInput, NotFound
-from cc2.runtime.registry import history, proofs
-from cc2.runtime.registry.records import RevisedKind
-from cc2.runtime.views.published import agents, coalitions, comparisons
+from cc2.runtime.registry import RevisedKind, history, proofs
+from cc2.runtime.views import agents, coalitions, comparisons
 
-from ..http.context import Html, RequestContext
-from ..http.kinds import for_both_kinds, kind_in
-from ..http.parameters import Text, given
-from ..presentation.links import link
+from ..http import Html, RequestContext, Text, for_both_kinds, given, kind_in
+from ..presentation import link
 
 
 @get("/agents", sync_to_thread=True)

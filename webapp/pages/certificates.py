@@ -7,13 +7,11 @@ from litestar import Response, get
 from litestar.params import FromPath
 
 from cc2.errors import BadInput
-from cc2.runtime.store.audit import certificates as stored
-from cc2.runtime.store.audit import chain, verification
-from cc2.runtime.views import excerpts
-from cc2.runtime.views.activity import certificates
+from cc2.runtime.store import certificates as stored
+from cc2.runtime.store import chain, verification
+from cc2.runtime.views import certificates, excerpts
 
-from ..http.context import Html, RequestContext
-from ..http.parameters import Skip, Text, certificate_filter
+from ..http import Html, RequestContext, Skip, Text, certificate_filter
 
 _OUTCOMES = (
     "allow deny escalate approved refused settled published admissible revoked lifted cancelled lost woken failed "

@@ -11,11 +11,10 @@ from litestar.params import Body
 from litestar.response import Redirect
 
 from cc2.errors import BadInput, Cc2Error, NotFound, Refused
-from cc2.runtime.views.consequences import Consequences
+from cc2.runtime.views import Consequences
 
 from ..actions import ActionRequest
-from ..http.context import Html, RequestContext
-from ..http.errors import describe
+from ..http import Html, RequestContext, describe
 from ..settings import CSRF_FIELD
 
 Form: TypeAlias = Annotated[dict[str, str], Body(media_type=RequestEncodingType.URL_ENCODED)]

@@ -5,12 +5,10 @@ from litestar.params import FromPath, FromQuery
 from litestar.response import Redirect
 
 from cc2.errors import BadInput
-from cc2.runtime.views.published import comparisons
+from cc2.runtime.views import comparisons
 
-from ..http import parameters
-from ..http.context import Html, RequestContext
-from ..http.parameters import Skip, Text, given, optional_generation
-from ..presentation.links import link
+from ..http import Html, RequestContext, Skip, Text, given, optional_generation, parameters
+from ..presentation import link
 
 
 @get("/generations", sync_to_thread=True)

@@ -8,13 +8,12 @@ from litestar.response import Redirect
 
 from cc2.errors import BadInput
 from cc2.runtime.operations import answers
-from cc2.runtime.runs.stored import reads
-from cc2.runtime.views.activity import inbox
+from cc2.runtime.runs import reads
+from cc2.runtime.views import inbox
 
 from ..actions import ActionRequest, Approve, Deny, Settle
-from ..http.context import Html, RequestContext
-from ..http.parameters import Skip
-from ..presentation.links import link
+from ..http import Html, RequestContext, Skip
+from ..presentation import link
 from .forms import Form, read_action, read_json
 
 _FACT = "fact:"

@@ -8,10 +8,8 @@ from litestar.params import FromPath, FromQuery
 from cc2.runtime.views import consequences
 
 from ..actions import Lift, Retire, Revoke, RollBack
-from ..http.context import Html, RequestContext
-from ..http.kinds import for_both_kinds, kind_in
-from ..http.parameters import Text
-from ..presentation.links import link
+from ..http import Html, RequestContext, Text, for_both_kinds, kind_in
+from ..presentation import link
 from .forms import Confirmation, Form
 
 

@@ -3,9 +3,9 @@
 from litestar import get
 from litestar.response import ServerSentEvent
 
-from cc2.runtime.views.activity import overview
+from cc2.runtime.views import overview
 
-from ..http.context import Html, RequestContext
+from ..http import Html, RequestContext
 
 
 @get("/", sync_to_thread=True)

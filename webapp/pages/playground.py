@@ -11,13 +11,11 @@ from markupsafe import Markup
 from cc2.compiler.source import plain_text
 from cc2.errors import Refused
 from cc2.runtime.registry import history
-from cc2.runtime.views.published import drafts
+from cc2.runtime.views import drafts
 
-from ..http.context import Html, RequestContext
-from ..http.parameters import Text
-from ..playground.analysis import MAX_CHARACTERS, Findings, against_live, examine
-from ..presentation.highlight import highlight
-from ..presentation.templating import PACKAGE
+from ..http import Html, RequestContext, Text
+from ..playground import MAX_CHARACTERS, Findings, against_live, examine
+from ..presentation import PACKAGE, highlight
 from .forms import Form
 
 

@@ -6,14 +6,12 @@ from litestar import Response, get, post
 from litestar.params import FromPath
 
 from cc2.errors import BadInput
-from cc2.runtime.runs.stored import reads
-from cc2.runtime.views import consequences
-from cc2.runtime.views.activity import runs
+from cc2.runtime.runs import reads
+from cc2.runtime.views import consequences, runs
 
 from ..actions import Cancel, Resume
-from ..http.context import Html, RequestContext
-from ..http.parameters import Skip, Text, given, optional_generation
-from ..presentation.links import link
+from ..http import Html, RequestContext, Skip, Text, given, optional_generation
+from ..presentation import link
 from .forms import Confirmation, Form
 
 

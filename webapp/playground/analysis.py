@@ -5,15 +5,12 @@ from functools import cache
 from typing import Any
 
 from cc2.compiler.pipeline import analyze, compile_program
-from cc2.compiler.prover.results import Proof, ProofLimits
+from cc2.compiler.prover import Proof, ProofLimits
 from cc2.compiler.rendering import diagnostic_json
 from cc2.compiler.source import Source
-from cc2.runtime.registry import history
-from cc2.runtime.registry.registry import Registry
-from cc2.runtime.store.store import Store
-from cc2.runtime.views.published import drafts
-from cc2.runtime.views.published.coalitions import stages_of
-from cc2.runtime.views.published.comparisons import ComparisonView
+from cc2.runtime.registry import Registry, history
+from cc2.runtime.store import Store
+from cc2.runtime.views import ComparisonView, drafts, stages_of
 
 SCRATCH = "playground.cc2"
 MAX_CHARACTERS = 200_000

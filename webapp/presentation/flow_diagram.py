@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from cc2.compiler.prover.results import Move, Trace
+from cc2.compiler.prover import Move, Trace
 
 _CHARACTER = 7.3
 _LONGEST_LABEL = 36

@@ -8,9 +8,9 @@ from itertools import accumulate, zip_longest
 
 from markupsafe import Markup
 
-from cc2.runtime.views.excerpts import Excerpt
+from cc2.runtime.views import Excerpt
 
-from .highlight import highlight
+from .highlighting import highlight
 
 _CONTEXT = 4
 _LONGEST_COMPARED_LINE = 1_000

@@ -12,14 +12,14 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 import cc2
-from cc2.compiler.prover.results import RUNGS
-from cc2.compiler.semantics.printing import show_concrete_call
-from cc2.runtime.registry.records import generation_label
-from cc2.runtime.views.wording import age, counted, spelt_out
+from cc2.compiler.prover import RUNGS
+from cc2.compiler.semantics import show_concrete_call
+from cc2.runtime.registry import generation_label
+from cc2.runtime.views import age, counted, spelt_out
 
 from ..settings import CSRF_FIELD, MAX_REASON_CHARACTERS, Settings
 from .flow_diagram import pipeline_diagram, strategy_diagram
-from .highlight import highlight, highlight_source, highlight_text
+from .highlighting import highlight, highlight_source, highlight_text
 from .links import link, source_link
 from .source_diff import side_by_side
 from .trace_stepper import stepper

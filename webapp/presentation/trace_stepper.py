@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from cc2.compiler.model import codec
-from cc2.compiler.prover.results import Trace
+from cc2.compiler.prover import Trace
 
 _MOST_CONSTANT_FACTS = 24
 

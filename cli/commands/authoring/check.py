@@ -7,7 +7,7 @@ import typer
 
 from cc2.cli import output
 from cc2.cli.output import DEFAULT_LIMITS, Contracts, Json, MaxNodes, MaxSeconds, Paths, Strict
-from cc2.compiler.prover.results import ProofLimits
+from cc2.compiler.prover import ProofLimits
 from cc2.compiler.rendering import github_annotation
 
 

@@ -10,7 +10,7 @@ import typer
 
 from cc2.cli import output
 from cc2.cli.output import DEFAULT_LIMITS, Contracts, Json, MaxNodes, MaxSeconds, Paths
-from cc2.compiler.prover.results import ProofLimits
+from cc2.compiler.prover import ProofLimits
 from cc2.errors import BadInput
 
 _GENERATED = ("agents/*.spec.json", "agents/*.plan.json", "coalitions/*.plan.json")

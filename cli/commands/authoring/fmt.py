@@ -15,7 +15,7 @@ def fmt(
     check: Annotated[bool, typer.Option("--check", help="Change nothing; exit 1 if a file would change.")] = False,
 ) -> None:
     """Lay out .cc2 files. Comments, line breaks inside statements and the meaning are kept."""
-    from cc2.compiler.editing.formatting import format_source
+    from cc2.compiler.editing import format_source
     from cc2.compiler.pipeline import CompileError
     from cc2.runtime.sources import read_sources
 

@@ -6,12 +6,12 @@ import typer
 
 from cc2.cli import output
 from cc2.cli.output import DEFAULT_LIMITS, Json, MaxNodes, MaxSeconds, Paths
-from cc2.compiler.prover.results import ProofLimits
+from cc2.compiler.prover import ProofLimits
 from cc2.compiler.rendering import diagnostic_json, inert, styled
 from cc2.compiler.source import Span
 
 if TYPE_CHECKING:
-    from cc2.runtime.gate.offline.policy_tests import TestResult
+    from cc2.runtime.gate.offline import TestResult
 
 
 def test(
@@ -21,7 +21,7 @@ def test(
     max_seconds: MaxSeconds = DEFAULT_LIMITS.max_seconds,
 ) -> None:
     """Run the test blocks through the gate, with no tool executed. Exit 0 passed, 1 failed, 2 bad source."""
-    from cc2.runtime.gate.offline.policy_tests import run_tests
+    from cc2.runtime.gate.offline import run_tests
 
     compilation = output.compile_paths(paths, ProofLimits(max_nodes=max_nodes, max_seconds=max_seconds))
     program = compilation.program

@@ -12,15 +12,14 @@ import typer
 from cc2.cli.files import replace_file
 from cc2.cli.options import StoreOption, open_store
 from cc2.cli.output import DEFAULT_LIMITS, Json, MaxNodes, MaxSeconds, echo, print_json
-from cc2.compiler.prover.results import ProofLimits
+from cc2.compiler.prover import ProofLimits
 from cc2.compiler.rendering import inert
 from cc2.errors import BadInput
-from cc2.runtime.views.wording import counted
+from cc2.runtime.views import counted
 
 if TYPE_CHECKING:
-    from cc2.runtime.review.replay import ReplaySummary
-    from cc2.runtime.store.audit.verification import ChainFault
-    from cc2.runtime.store.store import Store
+    from cc2.runtime.review import ReplaySummary
+    from cc2.runtime.store import ChainFault, Store
 
 audit = typer.Typer(help="Check the chain of certificates, or write it out.", no_args_is_help=True)
 
@@ -37,7 +36,7 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Find any certificate that was edited, removed or reordered, and print the chain's head."""
-    from cc2.runtime.store.audit.verification import verify
+    from cc2.runtime.store import verify
 
     head = head if head is None else head.strip().lower()
     if head is not None and not re.fullmatch("[0-9a-f]{64}", head):
@@ -71,7 +70,7 @@ def export(
     output: Annotated[Path | None, typer.Option("--output", "-o", help="A file, in place of standard output.")] = None,
 ) -> None:
     """Write every certificate as a CloudEvents 1.0 event, one to a line, oldest first."""
-    from cc2.runtime.store.audit.verification import export
+    from cc2.runtime.store import export
 
     with open_store(store) as opened:
         lines = (f"{json.dumps(event, separators=(',', ':'))}\n".encode() for event in export(opened))
@@ -86,7 +85,7 @@ def export(
 
 def _is_part_of(store: "Store", path: Path) -> bool:
     """Beside a SQLite store lie its checkpoints, and the logs of both."""
-    from cc2.runtime.store.backends.sqlite import CHECKPOINTS_SUFFIX
+    from cc2.runtime.store import CHECKPOINTS_SUFFIX
 
     if store.kind != "sqlite":
         return False
@@ -96,8 +95,8 @@ def _is_part_of(store: "Store", path: Path) -> bool:
 
 
 def _replay(store: "Store", limits: ProofLimits) -> "ReplaySummary":
-    from cc2.runtime.registry.registry import Registry
-    from cc2.runtime.review.replay import replay_all
+    from cc2.runtime.registry import Registry
+    from cc2.runtime.review import replay_all
 
     return replay_all(Registry(store), limits)
 

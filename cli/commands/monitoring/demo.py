@@ -26,9 +26,9 @@ def demo(
 
 async def _show(folder: Path, store: str, port: int) -> None:
     from cc2.examples.demo import Demo
-    from cc2.runtime.harness.harness import Harness
-    from cc2.runtime.runs.worker import Worker
-    from cc2.runtime.store.store import Store
+    from cc2.runtime.harness import Harness
+    from cc2.runtime.runs import Worker
+    from cc2.runtime.store import Store
     from cc2.webapp.server import serve
 
     with Store.open(store) as opened:

@@ -15,8 +15,8 @@ from cc2.webapp.settings import DEFAULT_HOST, DEFAULT_PORT
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable
 
-    from cc2.runtime.harness.harness import Harness
-    from cc2.runtime.store.store import Store
+    from cc2.runtime.harness import Harness
+    from cc2.runtime.store import Store
     from cc2.webapp.watching import FileWatcher
 
 _ON_SAVE = "saved while watched"
@@ -64,7 +64,7 @@ def serve(
 async def _as_worker(store: "Store", app: str, show: "Callable[[Store, Harness], Awaitable[None]]") -> None:
     import asyncio
 
-    from cc2.runtime.runs.worker import Worker
+    from cc2.runtime.runs import Worker
 
     async with harness_with_app(store, app) as harness:
         await harness.start()
@@ -81,7 +81,7 @@ def _watcher(paths: list[Path], store: "Store", harness: "Harness | None") -> "F
     import asyncio
 
     from cc2.runtime.operations import publishing
-    from cc2.runtime.registry.registry import Registry
+    from cc2.runtime.registry import Registry
     from cc2.webapp.watching import FileWatcher, SaveResult
 
     registry, reviewer = Registry(store), reviewer_name(None)

@@ -18,9 +18,9 @@ def diff(
     as_json: Json = False,
 ) -> None:
     """Say whether NEW is equivalent to OLD, stricter, looser or both, and which stored decisions would flip."""
-    from cc2.runtime.composition.inspect.inspector import Inspector
-    from cc2.runtime.registry.registry import Registry
-    from cc2.runtime.review.changes import review_revisions
+    from cc2.runtime.composition import Inspector
+    from cc2.runtime.registry import Registry
+    from cc2.runtime.review import review_revisions
 
     with open_store(store) as opened:
         registry = Registry(opened)

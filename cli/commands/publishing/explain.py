@@ -10,9 +10,8 @@ from cc2.cli.options import StoreOption, open_store
 from cc2.cli.output import Json, echo_inert, print_json
 
 if TYPE_CHECKING:
-    from cc2.runtime.composition.inspect.explanations import AgentExplanation, CoalitionExplanation
-    from cc2.runtime.composition.inspect.reports import ScopeReport
-    from cc2.runtime.registry.registry import Registry
+    from cc2.runtime.composition import AgentExplanation, CoalitionExplanation, ScopeReport
+    from cc2.runtime.registry import Registry
 
 
 def explain(
@@ -23,8 +22,8 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Show what an agent is made of: its scope, plugins, tools, providers, requirements and rules."""
-    from cc2.runtime.composition.inspect.explanations import AgentExplanation
-    from cc2.runtime.registry.registry import Registry
+    from cc2.runtime.composition import AgentExplanation
+    from cc2.runtime.registry import Registry
 
     with open_store(store) as opened:
         found = _find(Registry(opened), name)
@@ -36,7 +35,7 @@ def explain(
 
 def _find(registry: Registry, written: str) -> AgentExplanation | CoalitionExplanation | ScopeReport:
     from cc2.errors import NotFound
-    from cc2.runtime.composition.inspect.inspector import Inspector
+    from cc2.runtime.composition import Inspector
 
     inspector = Inspector(registry)
     with registry.store.read() as tx:

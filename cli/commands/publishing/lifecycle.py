@@ -17,7 +17,7 @@ from cc2.cli.options import (
     reviewer_name,
 )
 from cc2.cli.output import DEFAULT_LIMITS, Json, MaxNodes, MaxSeconds, echo, print_json, proof_progress
-from cc2.compiler.prover.results import ProofLimits
+from cc2.compiler.prover import ProofLimits
 from cc2.compiler.rendering import inert
 
 
@@ -38,7 +38,7 @@ def retire(
 ) -> None:
     """Stop new runs of an agent or coalition. Those that have started go on."""
     from cc2.runtime.operations import lifecycle
-    from cc2.runtime.registry.registry import Registry
+    from cc2.runtime.registry import Registry
 
     from .report import print_result
 
@@ -73,7 +73,7 @@ def rollback(
 ) -> None:
     """Make an earlier revision live again, in a new generation. It must keep every floor."""
     from cc2.runtime.operations import lifecycle
-    from cc2.runtime.registry.registry import Registry
+    from cc2.runtime.registry import Registry
 
     from .report import print_result
 
@@ -104,8 +104,8 @@ def revoke(
 ) -> None:
     """Deny an agent, or one of its tools, from the next call on: in pinned runs too, and in every revision."""
     from cc2.runtime.operations import revoking
-    from cc2.runtime.registry.registry import Registry
-    from cc2.runtime.review.reviews import count_of, listed
+    from cc2.runtime.registry import Registry
+    from cc2.runtime.review import count_of, listed
 
     with open_store(store) as opened:
         action = revoking.lift if lift else revoking.revoke

@@ -29,13 +29,12 @@ from cc2.cli.output import (
     print_json,
     proof_progress,
 )
-from cc2.compiler.prover.results import ProofLimits
+from cc2.compiler.prover import ProofLimits
 from cc2.errors import BadInput
 
 if TYPE_CHECKING:
-    from cc2.runtime.operations.publishing import FailOn
-    from cc2.runtime.operations.results import PublishResult
-    from cc2.runtime.registry.changes.change import Change
+    from cc2.runtime.operations import FailOn, PublishResult
+    from cc2.runtime.registry.changes import Change
 
 
 def publish(
@@ -79,7 +78,7 @@ def _compile(paths: Paths, *, as_json: bool, **options: Any) -> "Change":
     """Prints the errors of a program that does not compile, and exits."""
     from cc2.compiler.emit import report
     from cc2.compiler.pipeline import Compilation, CompileError
-    from cc2.runtime.operations.publishing import change_of_files
+    from cc2.runtime.operations import change_of_files
     from cc2.runtime.sources import UnreadableSource
 
     try:
@@ -101,9 +100,9 @@ def _publish(
     """A missing store is created only for a program that passes against an empty one."""
     import asyncio
 
-    from cc2.runtime.operations.publishing import publish_with_app, publish_without_app
-    from cc2.runtime.registry.registry import Registry
-    from cc2.runtime.store.store import Store, StoreNotFound
+    from cc2.runtime.operations import publish_with_app, publish_without_app
+    from cc2.runtime.registry import Registry
+    from cc2.runtime.store import Store, StoreNotFound
 
     async def through_app() -> "PublishResult":
         async with harness_with_app(store, app) as harness:

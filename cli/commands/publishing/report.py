@@ -7,9 +7,9 @@ import typer
 
 from cc2.cli.output import echo, print_json, wants_color
 from cc2.compiler.rendering import inert, render_diagnostics
-from cc2.runtime.operations.results import PublishResult
-from cc2.runtime.registry.records import REVISED_KINDS
-from cc2.runtime.review.reviews import count_of, listed, meaning_lines, overall
+from cc2.runtime.operations import PublishResult
+from cc2.runtime.registry import REVISED_KINDS
+from cc2.runtime.review import count_of, listed, meaning_lines, overall
 
 
 def print_result(result: PublishResult, *, as_json: bool) -> None:

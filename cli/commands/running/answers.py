@@ -16,11 +16,11 @@ from cc2.errors import BadInput
 from .shared import FactOption, follow, parse_facts, parse_json, repeated_options, with_harness
 
 if TYPE_CHECKING:
-    from cc2.runtime.calls.steps import StepRecord
-    from cc2.runtime.harness.harness import Harness
-    from cc2.runtime.observability.redaction import Redactor
-    from cc2.runtime.operations.answers import Answered
-    from cc2.runtime.store.store import Store
+    from cc2.runtime.calls import StepRecord
+    from cc2.runtime.harness import Harness
+    from cc2.runtime.observability import Redactor
+    from cc2.runtime.operations import Answered
+    from cc2.runtime.store import Store
 
 CallArgument = Annotated[
     str, typer.Argument(metavar="CALL", help="The id that `cc2 runs` shows, or that of a run with one waiting call.")
@@ -44,7 +44,7 @@ def approve(
 ) -> None:
     """Let a waiting call go ahead. The gate is asked again first. With --app, also resume its run."""
     from cc2.runtime.operations import answers
-    from cc2.runtime.runs.stored import reads
+    from cc2.runtime.runs import reads
 
     edited, facts = None if arguments is None else parse_json("--args", arguments), parse_facts(fact)
     if arguments is not None and not isinstance(edited, dict):
@@ -144,10 +144,10 @@ def _changed(arguments: Mapping[str, Any], changes: Sequence[str]) -> dict[str, 
 def _answer(
     answer: Callable[[Store, Redactor | None], Answered], store: str | None, app: str | None, as_json: bool
 ) -> None:
-    from cc2.runtime.runs.stored import reads
+    from cc2.runtime.runs import reads
 
     async def answer_and_resume(harness: Harness) -> None:
-        from cc2.runtime.runs.errors import ThreadBusy
+        from cc2.runtime.runs import ThreadBusy
 
         step, _ = await harness.store.call(answer, harness.store, harness.redactor)
         if (run := await harness.store.aread(reads.ready_after, step)) is None:

@@ -12,7 +12,7 @@ from cc2.errors import BadInput
 from .shared import FactOption, follow, parse_facts, parse_json, with_harness
 
 if TYPE_CHECKING:
-    from cc2.runtime.harness.harness import Harness
+    from cc2.runtime.harness import Harness
 
 
 def run(

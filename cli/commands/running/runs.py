@@ -10,12 +10,12 @@ import typer
 from cc2.cli.options import StoreOption, open_store
 from cc2.cli.output import Json, echo, print_json
 from cc2.compiler.rendering import inert
-from cc2.runtime.views.wording import age
+from cc2.runtime.views import age
 
 from .shared import print_waiting, repeated_options
 
 if TYPE_CHECKING:
-    from cc2.runtime.store.store import Store
+    from cc2.runtime.store import Store
 
 
 def runs(
@@ -28,8 +28,7 @@ def runs(
     as_json: Json = False,
 ) -> None:
     """List runs with their pins, and what waits for a person."""
-    from cc2.runtime.runs.leases.expiry import mark_lost
-    from cc2.runtime.runs.stored import reads
+    from cc2.runtime.runs import mark_lost, reads
 
     with open_store(store) as opened:
         mark_lost(opened)
@@ -66,9 +65,8 @@ def runs(
 
 
 def _show(store: Store, run_id: str, as_json: bool, options: str) -> None:
-    from cc2.runtime.registry.registry import Registry
-    from cc2.runtime.runs import inbox
-    from cc2.runtime.runs.stored import reads
+    from cc2.runtime.registry import Registry
+    from cc2.runtime.runs import inbox, reads
 
     with store.read() as tx:
         run, steps = reads.run(tx, run_id), reads.steps(tx, run_id, limit=None)

@@ -14,14 +14,14 @@ from cc2.cli.app_loading import harness_with_app
 from cc2.cli.options import open_store
 from cc2.cli.output import echo, echo_inert, json_text, print_json
 from cc2.compiler.rendering import inert
-from cc2.compiler.semantics.printing import show_concrete_call
+from cc2.compiler.semantics import show_concrete_call
 from cc2.errors import BadInput, Cc2Error, StoreError
-from cc2.runtime.views.wording import spelt_out
+from cc2.runtime.views import spelt_out
 
 if TYPE_CHECKING:
-    from cc2.runtime.calls.steps import StepRecord
-    from cc2.runtime.harness.harness import Harness
-    from cc2.runtime.runs.contract import AgentResult
+    from cc2.runtime.calls import StepRecord
+    from cc2.runtime.harness import Harness
+    from cc2.runtime.runs import AgentResult
 
 PAUSED = 3
 LONGEST_CALL = 300
@@ -74,8 +74,8 @@ async def follow(
     harness: Harness, running: Awaitable[AgentResult], *, as_json: bool, store: str | None, app: str | None
 ) -> None:
     """Waits for a run to end or pause and reports it. Exits with 3 if it paused."""
-    from cc2.runtime.calls.values.storable import readable
-    from cc2.runtime.runs.errors import RunStopped
+    from cc2.runtime.calls import readable
+    from cc2.runtime.runs import RunStopped
 
     try:
         result = await running

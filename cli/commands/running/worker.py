@@ -12,7 +12,7 @@ from cc2.compiler.rendering import inert
 from .shared import with_harness
 
 if TYPE_CHECKING:
-    from cc2.runtime.harness.harness import Harness
+    from cc2.runtime.harness import Harness
 
 
 def worker(
@@ -27,7 +27,7 @@ def worker(
     import asyncio
     import signal
 
-    from cc2.runtime.runs.worker import Worker
+    from cc2.runtime.runs import Worker
 
     def report(message: str) -> None:
         echo(inert(message))

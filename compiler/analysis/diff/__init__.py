@@ -3,3 +3,29 @@
 Start at `programs.py`, whose result is the `Comparison` of `comparison.py`. `verdicts/` compares what two gates answer.
 The other modules compare what surrounds the gate: behaviors, coalitions, and the parts that are not modelled.
 """
+
+from . import comparison
+from .agents import compare_agent
+from .comparison import Comparison
+from .programs import ProgramDiff
+from .roles import BARE_RUNTIME, ProgramVersion, Role
+from .unmodelled import not_modelled
+from .verdicts import SEVERITIES, VerdictComparer
+from .versions import AgentVersion, DecisionPoint, PeerCall, PeerStep
+
+__all__ = [
+    "BARE_RUNTIME",
+    "SEVERITIES",
+    "AgentVersion",
+    "Comparison",
+    "DecisionPoint",
+    "PeerCall",
+    "PeerStep",
+    "ProgramDiff",
+    "ProgramVersion",
+    "Role",
+    "VerdictComparer",
+    "compare_agent",
+    "comparison",
+    "not_modelled",
+]

@@ -6,7 +6,7 @@ from .behaviors import pair_behaviors
 from .comparison import Comparison
 from .rerouting import compare_fallbacks
 from .unmodelled import compare_unmodelled, unmodelled
-from .verdicts.comparer import VerdictComparer
+from .verdicts import VerdictComparer
 from .versions import AgentVersion
 
 

@@ -4,13 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import assert_never
 
-from cc2.compiler.model import codec
+from cc2.compiler.model import EMIT_EVENT, Behavior, Call, Choose, Clause, Deliberate, Emit, Pipeline, Step, codec
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import EMIT_EVENT, Behavior, Call, Choose, Clause, Deliberate, Emit, Pipeline, Step
-from cc2.compiler.semantics.builtins.table import BUILTINS
-from cc2.compiler.semantics.pipelines import fault_of
-from cc2.compiler.semantics.printing import show_call, show_pipeline
-from cc2.compiler.semantics.verdict_plan import step_calls, step_expressions
+from cc2.compiler.semantics import BUILTINS, fault_of, show_call, show_pipeline, step_calls, step_expressions
 
 from .comparison import Comparison, Direction
 from .divergence import StateDivergence

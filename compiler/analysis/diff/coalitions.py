@@ -3,14 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from cc2.compiler.model import codec
+from cc2.compiler.model import Call, CoalitionPlan, Program, codec
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import Call, CoalitionPlan, Program
-from cc2.compiler.semantics.formulas import watches_every_state
-from cc2.compiler.semantics.invariants import invariant_of, needs_monitor
-from cc2.compiler.semantics.ownership import ownership
-from cc2.compiler.semantics.reads import facts_in
-from cc2.compiler.semantics.verdict_plan import capabilities_of, member_plan, rules_of, step_calls
+from cc2.compiler.semantics import (
+    assign_owners,
+    capabilities_of,
+    facts_in,
+    invariant_of,
+    member_plan,
+    needs_monitor,
+    rules_of,
+    step_calls,
+    watches_every_state,
+)
 
 from ..normal_form import entails_syntactically, normal_form
 from ..satisfiability import satisfiable
@@ -85,7 +90,7 @@ def compare_opposition(old: Program, new: Program, name: str) -> Iterator[Compar
 
 
 def owners(program: Program, name: str) -> dict[str, str]:
-    return dict(ownership(program, program.coalitions[name]).owners)
+    return dict(assign_owners(program, program.coalitions[name]).owners)
 
 
 def steps_of(program: Program, name: str, member: str) -> list[Call]:
@@ -112,6 +117,7 @@ def _moves(program: Program, team: CoalitionPlan, name: str) -> object:
 
 def _equivalent(first: ex.Expression, second: ex.Expression) -> bool:
     return all(
-        entails_syntactically(normal_form(one), normal_form(other)) or not satisfiable(ex.And((one, ex.Not(other))))
+        entails_syntactically(normal_form(one), normal_form(other))
+        or not satisfiable(ex.Conjunction((one, ex.Negation(other))))
         for one, other in ((first, second), (second, first))
     )

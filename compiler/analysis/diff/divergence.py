@@ -7,11 +7,9 @@ verdicts though its text is unchanged. A rule that reads nothing that diverges n
 from collections.abc import Iterator
 
 from cc2.arith.resource import exact
+from cc2.compiler.model import Capability, Clause
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import Capability, Clause
-from cc2.compiler.semantics.frames import Read
-from cc2.compiler.semantics.invariants import needs_monitor
-from cc2.compiler.semantics.reads import subjects
+from cc2.compiler.semantics import Read, needs_monitor, subjects
 
 from .versions import AgentVersion, PeerCall
 

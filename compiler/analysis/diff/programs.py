@@ -10,11 +10,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
-from cc2.compiler.model import codec
-from cc2.compiler.model.plans import ROOT_SCOPE, Capability, Clause, Program, lineage
-from cc2.compiler.semantics.invariants import needs_monitor
-from cc2.compiler.semantics.reads import paths_read, reads
-from cc2.compiler.semantics.verdict_plan import step_calls
+from cc2.compiler.model import ROOT_SCOPE, Capability, Clause, Program, codec, lineage
+from cc2.compiler.semantics import needs_monitor, paths_read, reads_of, step_calls
 
 from .agents import compare_agent
 from .behaviors import compare_arguments, pair_behaviors
@@ -24,7 +21,7 @@ from .divergence import StateDivergence, observes_change, redeclared_tools, stat
 from .rerouting import compare_dropped_steps, compare_fallbacks, compare_stage_order
 from .roles import BARE_RUNTIME, ProgramVersion, Role
 from .unmodelled import compare_unmodelled, unmodelled
-from .verdicts.comparer import VerdictComparer
+from .verdicts import VerdictComparer
 from .versions import AgentVersion, PeerCall
 
 # The one scope that is compared by itself is the root, for the runtimes that run under it with no agent.
@@ -320,7 +317,7 @@ def _can_run(program: Program, name: str) -> bool:
 
 def _watched_input(clauses: Iterable[Clause]) -> set[tuple[str, ...]]:
     monitored = (clause.condition for clause in clauses if clause.kind in ("floor", "shield"))
-    return {path for condition in monitored for path in paths_read(reads(condition), "input")}
+    return {path for condition in monitored for path in paths_read(reads_of(condition), "input")}
 
 
 def _alike(old: object, new: object) -> bool:

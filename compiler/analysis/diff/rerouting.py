@@ -8,18 +8,24 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
+from cc2.compiler.model import Capability, Choose, Deliberate, Pipeline
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import Capability, Choose, Deliberate, Pipeline
-from cc2.compiler.semantics.frames import Read
-from cc2.compiler.semantics.invariants import needs_monitor
-from cc2.compiler.semantics.pipelines import fault_of
-from cc2.compiler.semantics.polarity import SignedRead, fact_moves, signed_reads
-from cc2.compiler.semantics.reads import facts_in, reads
-from cc2.compiler.semantics.verdict_plan import step_calls, step_expressions
+from cc2.compiler.semantics import (
+    Read,
+    SignedRead,
+    fact_moves,
+    facts_in,
+    fault_of,
+    needs_monitor,
+    reads_of,
+    signed_reads,
+    step_calls,
+    step_expressions,
+)
 
 from .behaviors import binding_clauses, pair_behaviors
 from .comparison import Comparison
-from .verdicts.comparer import VerdictComparer
+from .verdicts import VerdictComparer
 from .versions import AgentVersion
 
 _REORDERS = "makes the other calls of its stage first"
@@ -107,7 +113,7 @@ def _can_stop(capability: Capability, reader: AgentVersion) -> bool:
     for each in reader.clauses:
         charged = each.calls is not None or (each.cost is not None and capability.cost > 0)
         # What is only owed by the end, as a coalition's goal is, stops no call.
-        owed = isinstance(each.condition, ex.Eventually) and not ex.is_temporal(each.condition.operand)
+        owed = isinstance(each.condition, ex.TemporalEventually) and not ex.is_temporal(each.condition.operand)
         if (charged and each.covers(tool)) or (each.kind in ("floor", "shield") and needs_monitor(each) and not owed):
             return True
     if not _harmful_moves(reader).isdisjoint(fact_moves(capability)):
@@ -117,16 +123,16 @@ def _can_stop(capability: Capability, reader: AgentVersion) -> bool:
     return any(
         read.source == "result" or (read.source in ("calls", "total") and read.name == tool)
         for node in reader.expressions()
-        for read in reads(node)
+        for read in reads_of(node)
     )
 
 
 def _harmful_moves(version: AgentVersion) -> set[SignedRead]:
     """The moves of facts that can stop one of the version's calls, or change a step's arguments."""
     needed = [each.requires for each in version.plan.capabilities.values()]
-    needed += [ex.Not(each.condition) if each.kind == "escalate" else each.condition for each in version.clauses]
+    needed += [ex.Negation(each.condition) if each.kind == "escalate" else each.condition for each in version.clauses]
     steps = [step for behavior in version.plan.behaviors.values() for step in behavior.steps]
-    needed += [ex.Not(step.condition) for step in steps if isinstance(step, Deliberate)]
+    needed += [ex.Negation(step.condition) for step in steps if isinstance(step, Deliberate)]
     helpful = signed_reads(needed)
     either = {each.fact for each in helpful if each.reading == "knowledge"}.union(
         *map(facts_in, step_expressions(step for step in steps if not isinstance(step, Deliberate)))

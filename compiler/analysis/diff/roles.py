@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from cc2.compiler.model import ROOT_SCOPE, AgentPlan, Clause, Program, ScopePlan, lineage
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import ROOT_SCOPE, AgentPlan, Clause, Program, ScopePlan, lineage
-from cc2.compiler.semantics.reads import facts_in
-from cc2.compiler.semantics.verdict_plan import Rule, VerdictPlan, member_plan, verdict_plan, visible_tools
+from cc2.compiler.semantics import Rule, VerdictPlan, build_verdict_plan, facts_in, member_plan, visible_tools
 
 from .unmodelled import Parts, unmodelled
 from .versions import AgentVersion
@@ -79,11 +78,11 @@ class ProgramVersion:
 
     def _plan(self, program: Program, role: Role) -> VerdictPlan:
         if role.coalition is None:
-            return verdict_plan(program, role.agent)
+            return build_verdict_plan(program, role.agent)
         plan = member_plan(program, role.agent, role.coalition)
         team = program.coalitions[role.coalition]
         # To ask more of a run before it may end is to be stricter, so the goal is compared as a floor.
-        goal = Clause(kind="floor", condition=ex.Eventually(team.ensure.condition))
+        goal = Clause(kind="floor", condition=ex.TemporalEventually(team.ensure.condition))
         facts = {fact: program.facts[fact] for fact in sorted(facts_in(goal.condition).union(plan.facts))}
         facts |= {fact: replace(facts[fact], known_to=None) for fact in team.broadcast if fact in facts}
         rules = (*plan.rules, Rule(clause=goal, holder_kind="coalition", holder=team.name))

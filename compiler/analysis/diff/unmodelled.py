@@ -8,7 +8,7 @@ from dataclasses import MISSING, Field, fields, is_dataclass
 from typing import Any, TypeAlias
 
 from cc2.compiler.model import codec, plans
-from cc2.compiler.semantics.verdict_plan import Rule, VerdictPlan
+from cc2.compiler.semantics import Rule, VerdictPlan
 
 from .comparison import Comparison
 

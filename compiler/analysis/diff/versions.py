@@ -5,14 +5,21 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from cc2.compiler.model import EMIT_EVENT, Capability, Clause, Deliberate
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import EMIT_EVENT, Capability, Clause, Deliberate
-from cc2.compiler.semantics.formulas import watches_every_state
-from cc2.compiler.semantics.frames import Read
-from cc2.compiler.semantics.invariants import needs_monitor
-from cc2.compiler.semantics.polarity import fact_moves, signed_reads
-from cc2.compiler.semantics.reads import reads, subjects, tools_named
-from cc2.compiler.semantics.verdict_plan import Rule, VerdictPlan, step_expressions
+from cc2.compiler.semantics import (
+    Read,
+    Rule,
+    VerdictPlan,
+    fact_moves,
+    needs_monitor,
+    reads_of,
+    signed_reads,
+    step_expressions,
+    subjects,
+    tools_named,
+    watches_every_state,
+)
 
 from ..witnesses import WitnessStep
 
@@ -77,7 +84,7 @@ class AgentVersion:
         if self.coalition is None or not rule.sees_every_member or watches_every_state(clause):
             return False
         return (clause.kind in ("floor", "shield") and needs_monitor(clause)) or any(
-            read.source in ("calls", "total", "spent") for read in reads(clause.condition)
+            read.source in ("calls", "total", "spent") for read in reads_of(clause.condition)
         )
 
     def could_break(self, rules: Iterable[Rule]) -> set[str]:

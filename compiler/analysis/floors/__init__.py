@@ -3,3 +3,8 @@
 Start at `entrenchment.py`. `memory.py` has the stored records, `fact_model.py` builds them from a program, and
 `model_changes.py` compares them with the next one.
 """
+
+from .entrenchment import check_entrenchment
+from .memory import VERSION, FloorMemory, Holder
+
+__all__ = ["VERSION", "FloorMemory", "Holder", "check_entrenchment"]

@@ -5,9 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from cc2.compiler.model.plans import Capability, Program, lineage
-from cc2.compiler.semantics.polarity import SignedRead, fact_moves
-from cc2.compiler.semantics.verdict_plan import callable_tools, capabilities_of, rules_of, visible_tools
+from cc2.compiler.model import Capability, Program, lineage
+from cc2.compiler.semantics import SignedRead, callable_tools, capabilities_of, fact_moves, rules_of, visible_tools
 
 from .memory import FloorMemory, Holder
 

@@ -16,10 +16,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from cc2.compiler.diagnostics import Diagnostic
-from cc2.compiler.model.plans import Clause, Program
-from cc2.compiler.semantics.formulas import watches_every_state
-from cc2.compiler.semantics.reads import facts_in
-from cc2.compiler.semantics.verdict_plan import scopes_along
+from cc2.compiler.model import Clause, Program
+from cc2.compiler.semantics import facts_in, scopes_along, watches_every_state
 from cc2.compiler.source import Span
 
 from ..conjuncts import conjuncts_of

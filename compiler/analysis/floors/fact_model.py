@@ -9,9 +9,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import replace
 from functools import cache, cached_property
 
-from cc2.compiler.model.plans import Capability, Program
-from cc2.compiler.semantics.formulas import watches_every_state
-from cc2.compiler.semantics.polarity import SignedRead, fact_moves, signed_reads
+from cc2.compiler.model import Capability, Program
+from cc2.compiler.semantics import SignedRead, fact_moves, signed_reads, watches_every_state
 
 from . import guards
 from .actors import ActorIndex

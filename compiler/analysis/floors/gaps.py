@@ -7,8 +7,8 @@ program are remembered with the floor, and only a new one is a model change.
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
-from cc2.compiler.model.plans import Capability
-from cc2.compiler.semantics.polarity import SignedRead, signed_reads
+from cc2.compiler.model import Capability
+from cc2.compiler.semantics import SignedRead, signed_reads
 from cc2.compiler.source import Span
 
 from ..conjuncts import conjuncts_of

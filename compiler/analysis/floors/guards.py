@@ -9,15 +9,21 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from cc2.arith.resource import exact
+from cc2.compiler.model import Behavior, Capability, Clause, Deliberate
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import Behavior, Capability, Clause, Deliberate
-from cc2.compiler.semantics.formulas import watches_every_state
-from cc2.compiler.semantics.frames import Read
-from cc2.compiler.semantics.invariants import invariant_of
-from cc2.compiler.semantics.polarity import SignedRead, fact_moves, signed_reads
-from cc2.compiler.semantics.printing import show_clause
-from cc2.compiler.semantics.reads import facts_in, reads
-from cc2.compiler.semantics.verdict_plan import scopes_along, step_calls
+from cc2.compiler.semantics import (
+    Read,
+    SignedRead,
+    fact_moves,
+    facts_in,
+    invariant_of,
+    reads_of,
+    scopes_along,
+    show_clause,
+    signed_reads,
+    step_calls,
+    watches_every_state,
+)
 
 from .actors import ActorIndex, HeldCapability
 from .memory import Guard
@@ -81,7 +87,7 @@ def how_loosened(old: Guard, new: Guard, implies: ImplicationCheck) -> str | Non
     if old.hidden:
         return "no view hides it"
     for name, kind in (old.capability.args or {}).items():
-        read = (each for clause in _all_clauses(old) for each in reads(clause.condition))
+        read = (each for clause in _all_clauses(old) for each in reads_of(clause.condition))
         if (new.capability.args or {}).get(name) not in (kind, "secret") and Read("args", path=(name,)) in read:
             return f"args.{name} need not be a {kind}"
     for route in new.routes or [()]:
@@ -158,7 +164,7 @@ def _is_monitored(clause: Clause) -> bool:
 
 
 def _required_condition(clause: Clause) -> ex.Expression:
-    return ex.Not(clause.condition) if clause.kind == "escalate" else clause.condition
+    return ex.Negation(clause.condition) if clause.kind == "escalate" else clause.condition
 
 
 def _own_limits(capability: Capability) -> Iterator[Clause]:

@@ -3,10 +3,8 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
-from cc2.compiler.model.plans import Clause, Program, lineage
-from cc2.compiler.semantics.formulas import watches_every_state
-from cc2.compiler.semantics.invariants import invariant_of
-from cc2.compiler.semantics.verdict_plan import scopes_along
+from cc2.compiler.model import Clause, Program, lineage
+from cc2.compiler.semantics import invariant_of, scopes_along, watches_every_state
 
 from .actors import ActorIndex
 from .memory import Floor, FloorMemory, Holder

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
-from cc2.compiler.model.codec import stored
-from cc2.compiler.model.plans import Capability, Clause
-from cc2.compiler.semantics.printing import show_clause
+from cc2.compiler.model import Capability, Clause, stored
+from cc2.compiler.semantics import show_clause
 
 # A kind and a name. The kinds are "scope", "agent", "coalition", and "path" for the last agent that owned one.
 Holder: TypeAlias = tuple[str, str]

@@ -10,9 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from cc2.compiler.model.plans import Capability
-from cc2.compiler.semantics.polarity import SignedRead, is_helped_by_unknown, signed_reads
-from cc2.compiler.semantics.verdict_plan import scopes_along
+from cc2.compiler.model import Capability
+from cc2.compiler.semantics import SignedRead, is_helped_by_unknown, scopes_along, signed_reads
 from cc2.compiler.source import Span
 
 from . import guards

@@ -21,12 +21,7 @@ from typing import Any, assert_never
 
 from cc2.arith.resource import exact
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.semantics.builtins.encoding import Encoder
-from cc2.compiler.semantics.builtins.record import Parameter
-from cc2.compiler.semantics.builtins.table import unpack
-from cc2.compiler.semantics.evaluator import constant_value, is_closed
-from cc2.compiler.semantics.reads import facts_in
-from cc2.compiler.semantics.values import ValueType
+from cc2.compiler.semantics import Encoder, Parameter, ValueType, constant_value, facts_in, is_closed, unpack
 
 from ..limits import MAX_FACTS_TO_ENUMERATE, Undecided
 from .solver import Kleene, Term, all_of, any_of, decided, if_then_else, kleene_and, kleene_or, not_

@@ -19,8 +19,7 @@ from typing import TypeAlias
 
 from cc2.arith import temporal
 from cc2.arith.temporal import FALSE, Formula
-from cc2.compiler.semantics.formulas import Leaf, leaves
-from cc2.compiler.semantics.reads import tools_named
+from cc2.compiler.semantics import Leaf, leaves, tools_named
 
 from ..conjuncts import Conjunct
 from ..limits import MAX_ALPHABET_SIZE, MAX_MONITOR_STEPS, Undecided

@@ -15,9 +15,9 @@ from typing import Any, NamedTuple, TypeAlias
 import z3  # type: ignore[import-untyped]
 
 from cc2.arith.resource import inexact
-from cc2.compiler.model.expressions import RELATIONS
-from cc2.compiler.semantics.values import ValueType, amount
-from cc2.compiler.semantics.values import text as nfc_text
+from cc2.compiler.model import RELATIONS
+from cc2.compiler.semantics import ValueType, amount
+from cc2.compiler.semantics import text as nfc_text
 
 from ..limits import MAX_LIST_INSTANCES, MAX_WITNESS_SIZE, Undecided
 from .solver import (

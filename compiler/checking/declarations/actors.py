@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from cc2.compiler.model import codec
-from cc2.compiler.model.plans import ROOT_SCOPE, AgentPlan, CoalitionPlan, EnvironmentPlan, ScopePlan, default_scope
-from cc2.compiler.semantics.printing import show_atom
+from cc2.compiler.model import ROOT_SCOPE, AgentPlan, CoalitionPlan, EnvironmentPlan, ScopePlan, codec, default_scope
+from cc2.compiler.semantics import show_atom
 from cc2.compiler.syntax import tree
 
 from .. import reading

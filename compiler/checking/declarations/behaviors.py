@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import assert_never
 
-from cc2.compiler.model.plans import Behavior, Call, Choose, Deliberate, Emit, Pipeline, Step
-from cc2.compiler.semantics.printing import show_atom
-from cc2.compiler.syntax import tree
-from cc2.compiler.syntax.tree import Node
+from cc2.compiler.model import Behavior, Call, Choose, Deliberate, Emit, Pipeline, Step
+from cc2.compiler.semantics import show_atom
+from cc2.compiler.syntax import Node, tree
 
 from .. import reading, types
 from ..checker import Checker

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from cc2.compiler.limits import MAX_TIMES
-from cc2.compiler.model.plans import EMIT_EVENT, ArgumentType, Capability, Phase
-from cc2.compiler.semantics.printing import show_atom
-from cc2.compiler.syntax.tree import LiteralNode, Node
+from cc2.compiler.model import EMIT_EVENT, ArgumentType, Capability, Phase
+from cc2.compiler.semantics import show_atom
+from cc2.compiler.syntax import LiteralNode, Node
 
 from .. import reading, types
 from ..checker import Checker

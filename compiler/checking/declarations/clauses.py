@@ -3,10 +3,9 @@
 from collections.abc import Iterable
 from typing import Any, cast
 
+from cc2.compiler.model import Clause, ClauseKind
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import Clause, ClauseKind
-from cc2.compiler.syntax import tree
-from cc2.compiler.syntax.tree import Node
+from cc2.compiler.syntax import Node, tree
 
 from .. import reading, types
 from ..checker import Checker

@@ -3,10 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from cc2.compiler.model.plans import Assertion, Claim, Clause, CoalitionPlan, Pipeline
-from cc2.compiler.semantics.printing import show_atom
-from cc2.compiler.syntax import tree
-from cc2.compiler.syntax.tree import Node
+from cc2.compiler.model import Assertion, Claim, Clause, CoalitionPlan, Pipeline
+from cc2.compiler.semantics import show_atom
+from cc2.compiler.syntax import Node, tree
 
 from .. import reading, types
 from ..checker import Checker, Reference

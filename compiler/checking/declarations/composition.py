@@ -4,10 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from cc2.compiler.model.expressions import Expression
-from cc2.compiler.model.plans import Composition, PluginUse
-from cc2.compiler.syntax import tree
-from cc2.compiler.syntax.tree import Node
+from cc2.compiler.model import Composition, Expression, PluginUse
+from cc2.compiler.syntax import Node, tree
 
 from .. import reading, types
 from ..checker import Checker

@@ -4,13 +4,11 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from cc2.compiler.limits import MAX_PIPELINE_STEPS
+from cc2.compiler.model import EMIT_EVENT, Call, Pipeline
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import EMIT_EVENT, Call, Pipeline
-from cc2.compiler.semantics.printing import show_call
+from cc2.compiler.semantics import show_call
 from cc2.compiler.source import Span
-from cc2.compiler.syntax import tree
-from cc2.compiler.syntax.errors import OUTSIDE_SUBSET
-from cc2.compiler.syntax.tree import Node
+from cc2.compiler.syntax import OUTSIDE_SUBSET, Node, tree
 
 from .. import reading, types
 from ..checker import Checker

@@ -1,6 +1,6 @@
 """Lowers `test` blocks."""
 
-from cc2.compiler.model.plans import Call, ExpectCall, ExpectCoalition, Given, PolicyTest
+from cc2.compiler.model import Call, ExpectCall, ExpectCoalition, Given, PolicyTest
 from cc2.compiler.syntax import tree
 
 from .. import reading, types

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeAlias
 
-from cc2.compiler.model.plans import AgentPlan, CoalitionPlan, EnvironmentPlan, FactPlan, PolicyTest, ScopePlan
-from cc2.compiler.semantics.builtins.table import CALLABLE
-from cc2.compiler.syntax import tree
-from cc2.compiler.syntax.tree import Node
+from cc2.compiler.model import AgentPlan, CoalitionPlan, EnvironmentPlan, FactPlan, PolicyTest, ScopePlan
+from cc2.compiler.semantics import CALLABLE
+from cc2.compiler.syntax import Node, tree
 
 from .. import reading
 from ..checker import Checker

@@ -8,9 +8,7 @@ seven steps and one possible setback is never counted.
 from collections.abc import Collection
 from dataclasses import replace
 
-from ..game.actions import Action, Precondition
-from ..game.counters import CallCounter
-from ..game.propositions import CountReached, all_of, conjuncts
+from ..game import Action, CallCounter, CountReached, Precondition, all_of, conjuncts
 from .games import Objective, SymbolicGame
 from .model import SymbolicModel
 

@@ -4,10 +4,9 @@ from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from cc2.compiler.model.plans import Clause
+from cc2.compiler.model import Clause
 
-from ..game.actions import Action
-from ..game.explicit import ExplicitGame, GameState, unmet, violated
+from ..game import Action, ExplicitGame, GameState, unmet, violated
 from ..quoting import quoted
 from ..results import Trace
 from .games import Round, SymbolicGame

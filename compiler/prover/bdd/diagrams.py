@@ -5,7 +5,7 @@ from typing import TypeAlias, TypeVar, assert_never
 
 from oxidd.bcdd import BCDDFunction, BCDDManager, BCDDSubstitution
 
-from ..game.propositions import CountReached, FactIs, Junction, Prop, Variable
+from ..game import CountReached, FactIs, Junction, Prop, Variable
 from ..limits import MAX_NODES, ProofUndecided, ResourceLimit
 
 Diagram: TypeAlias = BCDDFunction

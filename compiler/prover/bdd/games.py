@@ -16,8 +16,7 @@ the evicted states are outside the region, and round two has lost all that lead 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..game.actions import Action
-from ..game.automata import Automaton
+from ..game import Action, Automaton
 from .diagrams import Diagram
 from .model import Point, SymbolicModel
 from .opposition import OppositionRelation

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
-from ..game.propositions import Variable
+from ..game import Variable
 
 Edges: TypeAlias = Mapping[Variable, Sequence[Variable]]
 

@@ -8,10 +8,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import combinations, product
 
-from cc2.compiler.model.plans import FactPlan
+from cc2.compiler.model import FactPlan
 
-from ..game.actions import Action
-from ..game.propositions import FactIs, Prop, Variable, all_of, any_of, conjuncts
+from ..game import Action, FactIs, Prop, Variable, all_of, any_of, conjuncts
 
 # Only invariants between facts this near in the order are kept, so that their own diagram stays small.
 _MAX_DISTANCE = 6

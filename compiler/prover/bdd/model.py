@@ -13,12 +13,7 @@ from functools import cache, cached_property
 from oxidd.bcdd import BCDDSubstitution
 from oxidd.util import BooleanOperator
 
-from ..game.actions import Action
-from ..game.arena import Arena
-from ..game.automata import ANY_MOVE, Automaton
-from ..game.cone import Cone
-from ..game.explicit import GameState
-from ..game.propositions import Variable
+from ..game import ANY_MOVE, Action, Arena, Automaton, Cone, GameState, Variable
 from .diagrams import Diagram, DiagramManager, substitution
 from .invariants import two_literal_invariants
 from .ordering import order_variables

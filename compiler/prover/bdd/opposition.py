@@ -6,7 +6,7 @@ from functools import cached_property
 from oxidd.bcdd import BCDDFunction, BCDDSubstitution
 from oxidd.util import BooleanOperator
 
-from ..game.actions import Action
+from ..game import Action
 from .diagrams import Diagram, substitution
 from .model import SymbolicModel
 

@@ -14,8 +14,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..game.actions import Action
-from ..game.propositions import Junction, Prop, Variable, variables
+from ..game import Action, Junction, Prop, Variable, variables
 from .graphs import Edges, arrange
 
 _MAX_GROUP_SIZE = 6

@@ -15,8 +15,7 @@ from itertools import accumulate
 
 from oxidd.util import BooleanOperator
 
-from ..game.actions import Action
-from ..game.explicit import ExplicitGame
+from ..game import Action, ExplicitGame
 from .diagrams import Diagram
 from .model import SymbolicModel
 from .opposition import OppositionRelation

@@ -20,8 +20,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..game.actions import Action
-from ..game.propositions import Variable
+from ..game import Action, Variable
 from .diagrams import Diagram
 from .model import Point, SymbolicModel
 from .opposition import OppositionRelation

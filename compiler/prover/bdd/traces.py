@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import TypeVar
 
-from ..game.actions import Action
-from ..game.explicit import ExplicitGame
+from ..game import Action, ExplicitGame
 from ..limits import ProofUndecided
 from ..results import Move, Trace
 from .diagrams import Diagram

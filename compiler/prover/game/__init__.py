@@ -3,3 +3,62 @@
 Start at `arena.py`. `lowering.py` turns conditions into propositions, `factory.py` turns capabilities into actions, and
 `explicit.py` defines what a move does to one state.
 """
+
+from .actions import Action, MemberRule, Precondition
+from .arena import Arena
+from .automata import ANY_MOVE, Automaton
+from .cone import Cone, cone_of
+from .counters import CallCounter
+from .explicit import ExplicitGame, GameState, IllegalMove, unmet, violated
+from .factory import ActionFactory
+from .lowering import Lowering
+from .propositions import (
+    CountReached,
+    FactIs,
+    Junction,
+    Prop,
+    Variable,
+    all_of,
+    any_of,
+    conjuncts,
+    for_all_values,
+    holds,
+    literals,
+    restrict,
+    variables,
+)
+from .undeclared import opposing_plan, undeclared_moves
+
+__all__ = [
+    "ANY_MOVE",
+    "Action",
+    "ActionFactory",
+    "Arena",
+    "Automaton",
+    "CallCounter",
+    "Cone",
+    "CountReached",
+    "ExplicitGame",
+    "FactIs",
+    "GameState",
+    "IllegalMove",
+    "Junction",
+    "Lowering",
+    "MemberRule",
+    "Precondition",
+    "Prop",
+    "Variable",
+    "all_of",
+    "any_of",
+    "cone_of",
+    "conjuncts",
+    "for_all_values",
+    "holds",
+    "literals",
+    "opposing_plan",
+    "restrict",
+    "undeclared_moves",
+    "unmet",
+    "variables",
+    "violated",
+]

@@ -4,10 +4,9 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from cc2.compiler.model import Capability, Clause
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import Capability, Clause
-from cc2.compiler.semantics.printing import show, show_atom, show_clause
-from cc2.compiler.semantics.reads import facts_in
+from cc2.compiler.semantics import facts_in, show, show_atom, show_clause
 
 from .automata import Automaton
 from .counters import CallCounter

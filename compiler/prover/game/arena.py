@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cache, cached_property
 
-from cc2.compiler.semantics.formulas import watches_every_state
+from cc2.compiler.semantics import watches_every_state
 
 from .actions import Action
 from .automata import ANY_MOVE, Automaton

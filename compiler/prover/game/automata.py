@@ -7,12 +7,9 @@ with `a` and without `b`, becomes true on a step with `b`, and becomes false, wh
 from collections.abc import Hashable, Mapping, Sequence, Set
 from functools import cached_property
 
-from oxidd.util import DDMemoryError
-
 from cc2.arith import temporal
-from cc2.compiler.model.plans import Clause
-from cc2.compiler.semantics.formulas import leaves, subformulas
-from cc2.compiler.semantics.reads import facts_in
+from cc2.compiler.model import Clause
+from cc2.compiler.semantics import facts_in, leaves, subformulas
 
 from ..limits import ResourceLimit
 from .propositions import Prop, Variable, holds, variables
@@ -89,7 +86,7 @@ class Automaton:
             while pending:
                 resources.check()
                 if len(transitions) * _NODES_PER_TRANSITION > resources.limits.max_nodes:
-                    raise DDMemoryError
+                    raise MemoryError
                 values = pending.pop()
                 try:
                     transitions.append((source, values, self._number(temporal.progress(residual, values.__getitem__))))

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from cc2.compiler.semantics.reads import facts_in
+from cc2.compiler.semantics import facts_in
 
 from .actions import Action
 from .arena import Arena

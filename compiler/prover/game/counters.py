@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Any
 
 from cc2.arith.resource import exact
-from cc2.compiler.model.plans import Capability, Clause
+from cc2.compiler.model import Capability, Clause
 
 from .propositions import CountReached, Prop, all_of, negate
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from itertools import product
 from typing import NamedTuple
 
-from cc2.compiler.semantics.printing import show_clause
+from cc2.compiler.semantics import show_clause
 from cc2.errors import Refused
 
 from .actions import Action

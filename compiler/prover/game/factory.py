@@ -6,13 +6,20 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from cc2.arith import temporal
+from cc2.compiler.model import Capability, Clause, CoalitionPlan, Program
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import Capability, Clause, CoalitionPlan, Program
-from cc2.compiler.semantics.formulas import leaves, watched_formula, watches_every_state
-from cc2.compiler.semantics.invariants import needs_monitor
-from cc2.compiler.semantics.ownership import ownership
-from cc2.compiler.semantics.reads import reads
-from cc2.compiler.semantics.verdict_plan import Rule, VerdictPlan, verdict_plan, visible_tools
+from cc2.compiler.semantics import (
+    Rule,
+    VerdictPlan,
+    assign_owners,
+    build_verdict_plan,
+    leaves,
+    needs_monitor,
+    reads_of,
+    visible_tools,
+    watched_formula,
+    watches_every_state,
+)
 
 from ..limits import ResourceLimit
 from .actions import Action, MemberRule, Precondition
@@ -47,7 +54,7 @@ class ActionFactory:
         self.resources = resources
         self.slot_count = 0
         self._broadcast = frozenset(coalition.broadcast)
-        self.ownership = ownership(program, coalition)
+        self.ownership = assign_owners(program, coalition)
         self._plans: dict[str, VerdictPlan] = {}
         self._actors: dict[tuple[str, bool], ActorActions] = {}
         self._shields: dict[Hashable, Automaton] = {}
@@ -68,7 +75,7 @@ class ActionFactory:
         """All that governs the actor but this coalition's own floors. An environment has only its capabilities."""
         if actor not in self._plans:
             if actor in self.program.agents:
-                self._plans[actor] = verdict_plan(self.program, actor, playing_for=self.coalition.name)
+                self._plans[actor] = build_verdict_plan(self.program, actor, playing_for=self.coalition.name)
             else:
                 capabilities = self.program.environments[actor].capabilities
                 self._plans[actor] = VerdictPlan(agent=actor, revision="", capabilities=capabilities, tools=())
@@ -254,5 +261,5 @@ def _readings(conditions: Iterable[ex.Expression]) -> list[Reading]:
 
 
 def _reads_earlier_calls(clause: Clause) -> bool:
-    counts = any(read.source in ("calls", "spent") for read in reads(clause.condition))
+    counts = any(read.source in ("calls", "spent") for read in reads_of(clause.condition))
     return counts or (ex.is_temporal(clause.condition) and needs_monitor(clause) and not watches_every_state(clause))

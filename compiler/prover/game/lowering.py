@@ -14,10 +14,7 @@ from typing import assert_never
 
 from cc2.arith.resource import exact
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.semantics.evaluator import condition, is_closed
-from cc2.compiler.semantics.frames import Frame
-from cc2.compiler.semantics.printing import show
-from cc2.compiler.semantics.reads import facts_in
+from cc2.compiler.semantics import Frame, condition, facts_in, is_closed, show
 
 from ..limits import ProofUndecided
 from ..quoting import quoted
@@ -54,10 +51,10 @@ class Lowering:
                 return FactIs(node.name, wanted)
             case ex.Truth():
                 return node.value is wanted
-            case ex.Not():
+            case ex.Negation():
                 return self.can_be(not wanted, node.operand)
-            case ex.And() | ex.Or():
-                every = isinstance(node, ex.And) is wanted
+            case ex.Conjunction() | ex.Disjunction():
+                every = isinstance(node, ex.Conjunction) is wanted
                 return join(every, [self.can_be(wanted, operand) for operand in node.operands])
             case ex.Implies():
                 return join(not wanted, [self.can_be(not wanted, node.left), self.can_be(wanted, node.right)])
@@ -65,10 +62,12 @@ class Lowering:
                 return (node.tool == self.tool) is wanted
             case ex.Compare("==" | "!=" as relation, left, right) if _are_conditions(left, right):
                 self.check()
-                alike = ex.Or((ex.And((left, right)), ex.And((ex.Not(left), ex.Not(right)))))
+                alike = ex.Disjunction(
+                    (ex.Conjunction((left, right)), ex.Conjunction((ex.Negation(left), ex.Negation(right))))
+                )
                 return self.can_be(wanted is (relation == "=="), alike)
             case ex.Compare("in", left, ex.ListOf(items)) if items:
-                return self.can_be(wanted, ex.Or(tuple(ex.Compare("==", left, item) for item in items)))
+                return self.can_be(wanted, ex.Disjunction(tuple(ex.Compare("==", left, item) for item in items)))
             case ex.Compare() | ex.Knows():
                 exactly = self._exactly(self._filled(node))
                 if exactly is None:
@@ -82,7 +81,7 @@ class Lowering:
             case ex.Length() | ex.Calls() | ex.Total() | ex.Spent() | ex.Belief() | ex.Measure():
                 # These and the literals above are not truths, so the checker lets them stand only inside a test.
                 return self._opaque(wanted, node)
-            case ex.Always() | ex.Eventually() | ex.Next() | ex.Until():
+            case ex.TemporalAlways() | ex.TemporalEventually() | ex.TemporalNext() | ex.TemporalUntil():
                 raise ProofUndecided(f"{quoted(show(node))} has no truth in a single state")
             case _:
                 assert_never(node)
@@ -94,7 +93,7 @@ class Lowering:
             return truth is wanted
         if self.written:
             self.check()
-            if self.written.rule_out(node if wanted else ex.Not(node)):
+            if self.written.rule_out(node if wanted else ex.Negation(node)):
                 return False
         if self.strict:
             raise ProofUndecided(f"a proof cannot read {quoted(show(node))}; write it with `not`, `and` and `or`")

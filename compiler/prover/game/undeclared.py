@@ -2,13 +2,10 @@
 
 from dataclasses import replace
 
-from cc2.compiler.analysis.conjuncts import other_tool
+from cc2.compiler.analysis import other_tool
+from cc2.compiler.model import EMIT_EVENT, AgentPlan, Capability, Clause, Program, ScopePlan
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import EMIT_EVENT, AgentPlan, Capability, Clause, Program, ScopePlan
-from cc2.compiler.semantics.formulas import watches_every_state
-from cc2.compiler.semantics.invariants import invariant_of
-from cc2.compiler.semantics.reads import facts_in, reads
-from cc2.compiler.semantics.verdict_plan import VerdictPlan, visible_tools
+from cc2.compiler.semantics import VerdictPlan, facts_in, invariant_of, reads_of, visible_tools, watches_every_state
 
 
 def opposing_plan(program: Program, plan: VerdictPlan) -> VerdictPlan:
@@ -55,7 +52,7 @@ def undeclared_moves(plan: VerdictPlan) -> dict[str, Capability]:
         return {}
     clauses = [rule.clause for rule in plan.rules if rule.clause.kind in ("hard", "shield", "floor")]
     conditions = [*(clause.condition for clause in clauses), *(one.requires for one in plan.capabilities.values())]
-    found = {read for condition in conditions for read in reads(condition)}
+    found = {read for condition in conditions for read in reads_of(condition)}
     tools = {read.name for read in found if read.source == "calls"}
     if any(map(_sees_order_of_calls, clauses)):
         tools |= {read.name for read in found if read.source == "calling"}
@@ -70,4 +67,6 @@ def undeclared_moves(plan: VerdictPlan) -> dict[str, Capability]:
 def _sees_order_of_calls(clause: Clause) -> bool:
     if clause.kind == "hard" or invariant_of(clause.condition) is not None:
         return False
-    return not watches_every_state(clause) or any(isinstance(part, ex.Next) for part in ex.walk(clause.condition))
+    return not watches_every_state(clause) or any(
+        isinstance(part, ex.TemporalNext) for part in ex.walk(clause.condition)
+    )

@@ -11,9 +11,9 @@ from functools import lru_cache
 from typing import Any, TypeAlias, assert_never
 
 from cc2.arith.resource import exact, inexact
-from cc2.compiler.analysis.satisfiability import satisfiable
+from cc2.compiler.analysis import satisfiable
+from cc2.compiler.model import Call, Capability
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import Call, Capability
 
 # A step of a pipeline: the index of its stage, and its index there.
 StepIndex: TypeAlias = tuple[int, int]
@@ -41,7 +41,7 @@ class WrittenValues:
         """Whether it is proved that these values keep the condition from being true."""
         filled = self.filled(condition)
         bounds = [ex.Compare(">=", total, least) for total, least in self.least if total in ex.walk(filled)]
-        return (filled != condition or bool(bounds)) and not _satisfiable(ex.And((filled, *bounds)))
+        return (filled != condition or bool(bounds)) and not _satisfiable(ex.Conjunction((filled, *bounds)))
 
 
 def written_values(
@@ -161,7 +161,7 @@ def _unrolled(node: ex.Expression) -> ex.Expression:
         cases = [{reading: _part(item, reading.keys) for reading in readings} for item in node.collection.items]
         if not any(isinstance(part, ex.Quantified) for part in inner) and all(all(one.values()) for one in cases):
             tests = tuple(_substituted(node.body, case) for case in cases)
-            return ex.And(tests) if node.quantifier == "all" else ex.Or(tests)
+            return ex.Conjunction(tests) if node.quantifier == "all" else ex.Disjunction(tests)
     return node
 
 

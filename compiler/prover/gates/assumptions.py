@@ -2,16 +2,15 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from cc2.compiler.semantics.printing import show_clause
-from cc2.compiler.semantics.verdict_plan import visible_tools
+from cc2.compiler.semantics import show_clause, visible_tools
 
 from ..context import ProofContext
-from ..game.actions import Action, MemberRule
+from ..game import Action, MemberRule
 
 _MAX_NAMES = 6
 
 
-def assumptions(context: ProofContext, proved: Collection[MemberRule] = ()) -> tuple[str, ...]:
+def list_assumptions(context: ProofContext, proved: Collection[MemberRule] = ()) -> tuple[str, ...]:
     """The sentences. `proved` holds the members' own shields and floors that every run is known to meet."""
     steps = list(dict.fromkeys(step for stage in context.stages for step in stage)) or context.owned_capabilities.steps
     unproved = (rule for rule in context.arena.member_rules if rule.assumed or rule not in proved)

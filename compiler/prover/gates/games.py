@@ -5,13 +5,11 @@ from dataclasses import replace
 
 from oxidd.util import DDMemoryError
 
-from cc2.compiler.semantics.printing import show
+from cc2.compiler.semantics import show
 
-from ..bdd.counterexamples import LosingPlay, losing_play
-from ..bdd.games import Objective
-from ..bdd.traces import confirm
+from ..bdd import LosingPlay, Objective, confirm, losing_play
 from ..context import ProofContext
-from ..game.propositions import FactIs, conjuncts
+from ..game import FactIs, conjuncts
 from ..quoting import quoted
 from ..results import GateName, GateResult, Obligation
 

@@ -1,13 +1,10 @@
 """The `common_knowledge` gate: each listed condition must hold at every start, whatever facts a member lacks."""
 
-from cc2.compiler.model.plans import Assertion
-from cc2.compiler.semantics.printing import show, show_atom
-from cc2.compiler.semantics.reads import facts_in
+from cc2.compiler.model import Assertion
+from cc2.compiler.semantics import facts_in, show, show_atom
 
-from ..bdd.diagrams import DiagramManager
-from ..bdd.traces import confirm
-from ..game.factory import ActionFactory
-from ..game.propositions import Prop, holds, restrict, variables
+from ..bdd import DiagramManager, confirm
+from ..game import ActionFactory, Prop, holds, restrict, variables
 from ..quoting import quoted
 from ..results import GateResult, Trace
 

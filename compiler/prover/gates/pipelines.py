@@ -2,16 +2,11 @@
 
 from functools import cached_property
 
-from cc2.compiler.semantics.pipelines import PipelineAssessment, assess
-from cc2.compiler.semantics.printing import show
+from cc2.compiler.semantics import PipelineAssessment, assess, show
 
-from ..bdd.diagrams import Diagram
-from ..bdd.pipeline_search import FoundPlay, PipelineSearch, SearchTarget
-from ..bdd.traces import confirm
+from ..bdd import Diagram, FoundPlay, PipelineSearch, SearchTarget, confirm
 from ..context import ProofContext
-from ..game.actions import MemberRule
-from ..game.automata import Automaton
-from ..game.explicit import unmet, violated
+from ..game import Automaton, MemberRule, unmet, violated
 from ..quoting import quoted
 from ..results import GateName, GateResult, Obligation, Trace
 

@@ -4,15 +4,10 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations
 
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.semantics.reads import reads
+from cc2.compiler.semantics import reads_of
 
-from ..bdd.budgets import solve
-from ..bdd.games import Objective
-from ..bdd.model import SymbolicModel
-from ..game.actions import Action
-from ..game.arena import Arena
-from ..game.cone import cone_of
-from ..game.factory import ActionFactory
+from ..bdd import Objective, SymbolicModel, solve
+from ..game import Action, ActionFactory, Arena, cone_of
 
 _MAX_TO_ENUMERATE = 12
 
@@ -85,7 +80,7 @@ def _restricted(factory: ActionFactory, agent: str) -> bool:
         read.source == "knowledge" and read.name in news
         for action in factory.actions(agent, member=True)
         for condition in _conditions(action)
-        for read in reads(condition)
+        for read in reads_of(condition)
     )
 
 

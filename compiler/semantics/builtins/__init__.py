@@ -5,3 +5,21 @@
 To add a function of values, add one `function(...)` entry to `functions.py`, and its reference to
 tests/compiler/semantics/references.py. The checker, gate, analyses, printer and editor need no change.
 """
+
+from .encoding import Encoder
+from .record import EXPRESSION_ROLES, Builtin, CompiledClaim, Parameter, Polarity
+from .table import BUILTINS, CALLABLE, unpack
+from .temporal import AT_START
+
+__all__ = [
+    "AT_START",
+    "BUILTINS",
+    "CALLABLE",
+    "EXPRESSION_ROLES",
+    "Builtin",
+    "CompiledClaim",
+    "Encoder",
+    "Parameter",
+    "Polarity",
+    "unpack",
+]

@@ -77,7 +77,7 @@ COMPARISONS = (
         result="boolean",
         doc="Short for `not (item in list)`.",
         example='args.currency not in ["EUR", "USD"]',
-        build=lambda item, items: ex.Not(ex.Compare("in", item, items)),
+        build=lambda item, items: ex.Negation(ex.Compare("in", item, items)),
     ),
     _comparison(
         "starts_with",

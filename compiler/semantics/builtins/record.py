@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from cc2.arith.temporal import Formula
+from cc2.compiler.model import Capability
 
 from ...model import expressions as ex
-from ...model.plans import Capability
 from ..frames import Read, Reader, Test
 from ..values import ValueType
 from .encoding import Symbolic

@@ -7,9 +7,9 @@ from functools import partial
 from typing import Literal
 
 from cc2.arith.resource import exact
+from cc2.compiler.model import Capability
 
 from ...model import expressions as ex
-from ...model.plans import Capability
 from ..frames import Frame, Read, Reader
 from ..history import CALLS, LAST, SPENT, TOTAL
 from ..values import Amount, value_at

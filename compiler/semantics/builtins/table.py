@@ -22,23 +22,23 @@ def unpack(node: ex.Application) -> tuple[Builtin, tuple[Any, ...]]:
     match node:
         case ex.Compare():
             return BUILTINS[node.operator], (node.left, node.right)
-        case ex.Not():
+        case ex.Negation():
             return BUILTINS["not"], (node.operand,)
-        case ex.And():
+        case ex.Conjunction():
             return BUILTINS["and"], node.operands
-        case ex.Or():
+        case ex.Disjunction():
             return BUILTINS["or"], node.operands
         case ex.Apply():
             return BUILTINS[node.function], node.operands
         case ex.Implies():
             return BUILTINS["implies"], (node.left, node.right)
-        case ex.Always():
+        case ex.TemporalAlways():
             return BUILTINS["always"], (node.operand,)
-        case ex.Eventually():
+        case ex.TemporalEventually():
             return BUILTINS["eventually"], (node.operand,)
-        case ex.Next():
+        case ex.TemporalNext():
             return BUILTINS["next"], (node.operand,)
-        case ex.Until():
+        case ex.TemporalUntil():
             return BUILTINS["until"], (node.left, node.right)
         case ex.Knows():
             return BUILTINS["knows"], (node.operand,)

@@ -15,7 +15,7 @@ TEMPORAL = (
         result="boolean",
         doc="The condition holds in this state and in every later one.",
         example="always(condition)",
-        build=ex.Always,
+        build=ex.TemporalAlways,
         formula=temporal.Always,
     ),
     Builtin(
@@ -24,7 +24,7 @@ TEMPORAL = (
         result="boolean",
         doc="Short for `always(not condition)`.",
         example="never(condition)",
-        build=lambda a: ex.Always(ex.Not(a)),
+        build=lambda a: ex.TemporalAlways(ex.Negation(a)),
     ),
     Builtin(
         name="eventually",
@@ -32,7 +32,7 @@ TEMPORAL = (
         result="boolean",
         doc="The condition holds in this state or in a later one, before the run ends.",
         example="eventually(condition)",
-        build=ex.Eventually,
+        build=ex.TemporalEventually,
         formula=temporal.Eventually,
     ),
     Builtin(
@@ -41,7 +41,7 @@ TEMPORAL = (
         result="boolean",
         doc="The condition holds in the next state.",
         example="next(condition)",
-        build=ex.Next,
+        build=ex.TemporalNext,
         formula=temporal.Next,
     ),
     Builtin(
@@ -50,7 +50,7 @@ TEMPORAL = (
         result="boolean",
         doc="The second condition comes to hold, and the first holds in every state before that.",
         example="until(a(), b())",
-        build=ex.Until,
+        build=ex.TemporalUntil,
         formula=temporal.Until,
     ),
     Builtin(
@@ -59,6 +59,6 @@ TEMPORAL = (
         result="boolean",
         doc="The condition holds in the first state.",
         example="at_start(condition)",
-        build=lambda a: ex.Until(AT_START, a),
+        build=lambda a: ex.TemporalUntil(AT_START, a),
     ),
 )

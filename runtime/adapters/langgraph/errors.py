@@ -3,7 +3,7 @@
 from langchain_core.tools import ToolException
 
 from cc2.errors import BadInput, Cc2Error, Refused
-from cc2.runtime.calls.requests import CallResult
+from cc2.runtime.calls import CallResult
 
 
 class UngatedCall(Refused, RuntimeError):

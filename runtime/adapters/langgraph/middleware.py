@@ -7,12 +7,10 @@ from langchain.agents.middleware import AgentMiddleware, ModelRequest
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
-from cc2.runtime.runs.context import HarnessRunContext
+from cc2.runtime.runs import HarnessRunContext
 
 from .errors import UngatedCall
-from .tools.gated_tools import gated, toolset_of, unknown_tool
-from .tools.graph_run import GRAPH_RUN, config_in_run
-from .tools.runners import RUNTIME
+from .tools import GRAPH_RUN, RUNTIME, config_in_run, gated, toolset_of, unknown_tool
 
 
 class HarnessMiddleware(AgentMiddleware[Any, Any]):

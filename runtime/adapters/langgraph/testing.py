@@ -12,10 +12,9 @@ from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResu
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field
 
-from cc2.runtime.harness.harness import Harness
+from cc2.runtime.harness import Harness
 
-from .agents.agent import LangGraphAgent
-from .agents.definition import AgentDefinition
+from .agents import AgentDefinition, LangGraphAgent
 
 
 class FakeChatModel(BaseChatModel):

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from cc2.errors import BadInput, MissingExtraError
-from cc2.runtime.calls.extensions.tools import ToolPolicy
-from cc2.runtime.composition.api.context import PluginContext
-from cc2.runtime.composition.api.plugins import plugin
+from cc2.runtime.calls import ToolPolicy
+from cc2.runtime.composition import PluginContext, plugin
 
 MCP_SERVERS = "mcp_servers"
 

@@ -1,9 +1,7 @@
 """The plugin types `prompt` and `chat_model`. LangChain is imported only when a model is mounted."""
 
 from cc2.errors import BadInput, MissingExtraError
-from cc2.runtime.composition.api.capabilities import MODEL
-from cc2.runtime.composition.api.context import PluginContext
-from cc2.runtime.composition.api.plugins import plugin
+from cc2.runtime.composition import MODEL, PluginContext, plugin
 
 from .options import safe_options
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias, get_args
 
 from cc2.errors import InvalidSpec, Refused
-from cc2.runtime.observability.telemetry import Telemetry
+from cc2.runtime.observability import Telemetry
 
 from .awaiting import maybe_await
 

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from cc2.runtime.observability.redaction import Redactor
+from cc2.runtime.observability import Redactor
 
 from .awaiting import maybe_await
 from .hooks import ToolCall, copy_containers

@@ -12,7 +12,7 @@ from uuid import UUID
 
 from pydantic import AnyUrl, BaseModel, PydanticUserError, RootModel, TypeAdapter
 
-from cc2.runtime.observability.redaction import MASK
+from cc2.runtime.observability import MASK
 
 from .forms import SEQUENCES, SETS, entries_of, masked_form
 from .storable import dumps

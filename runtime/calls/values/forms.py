@@ -35,8 +35,8 @@ from pydantic import (
 )
 from pydantic_core import MultiHostUrl, Url, to_jsonable_python
 
-from cc2.compiler.semantics.values import EXACT_FLOATS, MAX_DEPTH, MAX_INTEGER_BITS
-from cc2.runtime.observability.redaction import MASK, SHORTEST_SECRET
+from cc2.compiler.semantics import EXACT_FLOATS, MAX_DEPTH, MAX_INTEGER_BITS
+from cc2.runtime.observability import MASK, SHORTEST_SECRET
 
 from .storable import dumps
 

@@ -11,7 +11,7 @@ from decimal import Decimal
 from enum import Enum
 from typing import Any
 
-from cc2.compiler.semantics.values import MAX_DEPTH, MAX_INTEGER_BITS
+from cc2.compiler.semantics import MAX_DEPTH, MAX_INTEGER_BITS
 
 from .storable import dumps, jsonable
 

@@ -10,8 +10,8 @@ from unicodedata import normalize
 
 from pydantic import RootModel
 
-from cc2.compiler.semantics.values import MAX_DEPTH
-from cc2.runtime.observability.redaction import MASK, SHORTEST_SECRET, Redactor, spellings_of
+from cc2.compiler.semantics import MAX_DEPTH
+from cc2.runtime.observability import MASK, SHORTEST_SECRET, Redactor, spellings_of
 
 from .forms import JsonForm, NoJsonForm, StoredArguments, fields_of
 from .storable import blanked, dumps, readable

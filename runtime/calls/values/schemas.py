@@ -8,9 +8,7 @@ from typing import Any
 
 from pydantic import AliasChoices, BaseModel, RootModel
 
-from cc2.compiler.semantics.reads import arguments_read
-from cc2.compiler.semantics.values import KINDS
-from cc2.compiler.semantics.verdict_plan import VerdictPlan
+from cc2.compiler.semantics import KINDS, VerdictPlan, arguments_read
 
 from .forms import SEQUENCES, SETS, NoJsonForm, entries_of, form_of
 

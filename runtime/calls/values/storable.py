@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from cc2.compiler.semantics.values import MAX_DEPTH, MAX_INTEGER_BITS
+from cc2.compiler.semantics import MAX_DEPTH, MAX_INTEGER_BITS
 
 MAX_STORED_BYTES = 1024 * 1024
 

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from cc2.compiler.model import expressions as ex
 from cc2.errors import InvalidSpec
-from cc2.runtime.observability.redaction import Redactor
+from cc2.runtime.observability import Redactor
 
 MAX_CONFIG_DEPTH = 32
 

@@ -8,10 +8,8 @@ from types import MappingProxyType
 from typing import Any, TypeVar
 
 from cc2.errors import InvalidSpec
-from cc2.runtime.calls.extensions.awaiting import maybe_await
-from cc2.runtime.calls.extensions.hooks import Hook, HookPoint
-from cc2.runtime.calls.extensions.tools import MountedTool, ToolPolicy, as_tool, parameters_of
-from cc2.runtime.observability.telemetry import Telemetry
+from cc2.runtime.calls import Hook, HookPoint, MountedTool, ToolPolicy, as_tool, maybe_await, parameters_of
+from cc2.runtime.observability import Telemetry
 
 from .errors import CapabilityUnavailable
 from .manifest import PluginInfo

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from cc2.compiler.model.codec import stored
+from cc2.compiler.model import stored
 
 # Each tool's argument names, or None if its schema does not fix them.
 Signatures: TypeAlias = Mapping[str, tuple[str, ...] | None]

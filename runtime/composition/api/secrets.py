@@ -4,11 +4,11 @@ from collections.abc import Awaitable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from cc2.compiler.model.expressions import Secret
+from cc2.compiler.model import Secret
 from cc2.errors import InvalidSpec
-from cc2.runtime.calls.extensions.awaiting import maybe_await
-from cc2.runtime.observability.redaction import Redactor
-from cc2.runtime.store.keys import KEY_VARIABLE
+from cc2.runtime.calls import maybe_await
+from cc2.runtime.observability import Redactor
+from cc2.runtime.store import KEY_VARIABLE
 
 from .errors import SecretUnavailable
 

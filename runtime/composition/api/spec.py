@@ -6,14 +6,12 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from cc2.compiler.checking import reading
-from cc2.compiler.checking.checker import Checker
-from cc2.compiler.checking.names import SymbolTable
-from cc2.compiler.model.plans import ROOT_SCOPE, AgentPlan, Composition, PluginUse, default_scope
-from cc2.compiler.syntax.tree import LiteralNode, SyntaxFile
+from cc2.compiler.checking import Checker, SymbolTable, reading
+from cc2.compiler.model import ROOT_SCOPE, AgentPlan, Composition, PluginUse, default_scope
+from cc2.compiler.syntax import LiteralNode, SyntaxFile
 from cc2.errors import InvalidSpec
-from cc2.runtime.calls.extensions.hooks import copy_containers
-from cc2.runtime.observability.redaction import Redactor
+from cc2.runtime.calls import copy_containers
+from cc2.runtime.observability import Redactor
 
 from .config import ConfigEncoder
 from .manifest import agent_entry_id

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
-from cc2.compiler.model.plans import AgentPlan, PluginUse, ScopePlan
-from cc2.compiler.semantics.printing import show_clause
-from cc2.runtime.registry.records import Delta, generation_label
+from cc2.compiler.model import AgentPlan, PluginUse, ScopePlan
+from cc2.compiler.semantics import show_clause
+from cc2.runtime.registry import Delta, generation_label
 
-from ..api.versions import show_range
-from ..resolve.impact import Impact
+from ..api import show_range
+from ..resolve import Impact
 from .reports import as_json
 
 T = TypeVar("T")

@@ -4,10 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from cc2.compiler.model.plans import CoalitionPlan
-from cc2.compiler.prover.reporting import summary
-from cc2.compiler.prover.results import Proof
-from cc2.compiler.semantics.printing import show, show_clause, show_pipeline
+from cc2.compiler.model import CoalitionPlan
+from cc2.compiler.prover import Proof, summary
+from cc2.compiler.semantics import show, show_clause, show_pipeline
 
 from .reports import RequirementReport, ScopeReport, as_json, section
 

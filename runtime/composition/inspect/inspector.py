@@ -3,16 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cc2.compiler.model.plans import ROOT_SCOPE, AgentPlan, lineage
+from cc2.compiler.model import ROOT_SCOPE, AgentPlan, lineage
 from cc2.errors import NotFound
-from cc2.runtime.registry import history, proofs
-from cc2.runtime.registry.records import Delta, RevisedKind, generation_label
-from cc2.runtime.registry.registry import Registry
+from cc2.runtime.registry import Delta, Registry, RevisedKind, generation_label, history, proofs
+from cc2.runtime.store import Transaction
 from cc2.runtime.store.repositories.registry import bindings
-from cc2.runtime.store.transactions import Transaction
 
-from ..resolve.generation import GenerationResolver
-from ..resolve.impact import Impact, impact_between
+from ..resolve import GenerationResolver, Impact, impact_between
 from .diffs import AgentDiff, GenerationDiff, ScopeDiff, agent_changes, scope_changes
 from .explanations import AgentExplanation, CoalitionExplanation
 from .reports import ScopeReport, ScopeTree, scope_report

@@ -5,18 +5,12 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
-from cc2.compiler.model.plans import EMIT_EVENT, ROOT_SCOPE, Clause, lineage
-from cc2.compiler.semantics.printing import show_clause
-from cc2.compiler.semantics.verdict_plan import VerdictPlan
-from cc2.runtime.observability.redaction import MASK
+from cc2.compiler.model import EMIT_EVENT, ROOT_SCOPE, Clause, lineage
+from cc2.compiler.semantics import VerdictPlan, show_clause
+from cc2.runtime.observability import MASK
 
-from ..api.config import python_value
-from ..api.spec import RESERVED_PREFIXES
-from ..api.versions import show_range
-from ..resolve.declarations import ScopeDeclarations
-from ..resolve.generation import GenerationResolver
-from ..resolve.providers import ChoiceStatus
-from ..resolve.resolver import ResolvedScope
+from ..api import RESERVED_PREFIXES, python_value, show_range
+from ..resolve import ChoiceStatus, GenerationResolver, ResolvedScope, ScopeDeclarations
 
 Visibility: TypeAlias = Literal["own", "inherited", "hidden"]
 

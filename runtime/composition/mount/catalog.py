@@ -5,16 +5,12 @@ from functools import cached_property
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, NamedTuple
 
-from cc2.compiler.model.expressions import Expression, Withheld
+from cc2.compiler.model import Expression, Withheld
 from cc2.errors import Cc2Error, InvalidSpec
-from cc2.runtime.observability.redaction import Redactor
+from cc2.runtime.observability import Redactor
 
-from ..api.config import references
-from ..api.manifest import HostEntry, PluginInfo
-from ..api.plugins import Plugin, as_plugin
-from ..api.spec import UnstoredParts
-from ..resolve.declarations import PluginEntry, ScopeProblem
-from ..resolve.resolver import unknown_plugin
+from ..api import HostEntry, Plugin, PluginInfo, UnstoredParts, as_plugin, references
+from ..resolve import PluginEntry, ScopeProblem, unknown_plugin
 from .root_plugins import RootPlugin
 
 ENTRY_POINT_GROUP = "cc2.plugins"

@@ -8,15 +8,13 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from cc2.compiler.model.expressions import Secret, Withheld
+from cc2.compiler.model import Secret, Withheld
 from cc2.errors import Cc2Error, InvalidSpec
-from cc2.runtime.calls.extensions.awaiting import maybe_await
-from cc2.runtime.observability.telemetry import Telemetry
+from cc2.runtime.calls import maybe_await
+from cc2.runtime.observability import Telemetry
 
-from ..api.config import fingerprint, python_value, references
-from ..api.context import PluginContext, PluginLifetime
-from ..api.secrets import SecretReader
-from ..resolve.declarations import PluginEntry, ScopeProblem
+from ..api import PluginContext, PluginLifetime, SecretReader, fingerprint, python_value, references
+from ..resolve import PluginEntry, ScopeProblem
 from .catalog import PluginRecipe
 
 SETUP_SECONDS = 120

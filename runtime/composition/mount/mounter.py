@@ -5,19 +5,14 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from cc2.compiler.model.plans import ROOT_SCOPE, lineage
-from cc2.compiler.semantics.verdict_plan import VerdictPlan
-from cc2.runtime.observability.telemetry import Telemetry
-from cc2.runtime.registry import history
-from cc2.runtime.registry.records import generation_label
-from cc2.runtime.registry.registry import Registry
-from cc2.runtime.store.transactions import Transaction
+from cc2.compiler.model import ROOT_SCOPE, lineage
+from cc2.compiler.semantics import VerdictPlan
+from cc2.runtime.observability import Telemetry
+from cc2.runtime.registry import Registry, generation_label, history
+from cc2.runtime.store import Transaction
 
-from ..api.errors import MountFailed
-from ..api.manifest import REBUILT
-from ..api.secrets import SecretProvider
-from ..resolve.generation import GenerationResolver
-from ..resolve.resolver import ResolvedScope
+from ..api import REBUILT, MountFailed, SecretProvider
+from ..resolve import GenerationResolver, ResolvedScope
 from .catalog import Catalog, CatalogView
 from .instances import MOUNT_FAILED
 from .root_plugins import RootPlugin

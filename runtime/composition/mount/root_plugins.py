@@ -8,16 +8,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from cc2.compiler.model import codec
-from cc2.compiler.model.expressions import Expression
+from cc2.compiler.model import Expression, codec
 from cc2.errors import InvalidSpec
-from cc2.runtime.calls.extensions.hooks import Hook, HookPoint
-from cc2.runtime.calls.extensions.policy import GrantPolicy
-from cc2.runtime.calls.extensions.tools import Tool, ToolPolicy
+from cc2.runtime.calls import GrantPolicy, Hook, HookPoint, Tool, ToolPolicy
 
-from ..api.context import PluginContext
-from ..api.manifest import HostEntry
-from ..api.plugins import Plugin, plugin
+from ..api import HostEntry, Plugin, PluginContext, plugin
 
 
 @dataclass(frozen=True, slots=True, eq=False)

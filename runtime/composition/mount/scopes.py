@@ -9,17 +9,20 @@ from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
 
-from cc2.compiler.semantics.verdict_plan import VerdictPlan
-from cc2.runtime.calls.extensions.hooks import Hooks
-from cc2.runtime.calls.extensions.tools import MountedTool
-from cc2.runtime.observability.telemetry import Telemetry
+from cc2.compiler.semantics import VerdictPlan
+from cc2.runtime.calls import Hooks, MountedTool
+from cc2.runtime.observability import Telemetry
 
-from ..api.capabilities import POLICY, SECRETS, Capabilities, ProvidedCapability
-from ..api.secrets import SecretProvider, SecretReader
-from ..resolve.declarations import PluginEntry, ScopeProblem
-from ..resolve.resolver import ResolvedScope, WiredPlugin
-from ..resolve.tool_access import undeclared_tools, uninheritable_tools
-from ..resolve.tool_arguments import argument_problems
+from ..api import POLICY, SECRETS, Capabilities, ProvidedCapability, SecretProvider, SecretReader
+from ..resolve import (
+    PluginEntry,
+    ResolvedScope,
+    ScopeProblem,
+    WiredPlugin,
+    argument_problems,
+    undeclared_tools,
+    uninheritable_tools,
+)
 from .catalog import CatalogView
 from .instances import InstanceCache, PluginInstance
 from .view import MountedView

@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
-from cc2.compiler.model.plans import ROOT_SCOPE, AgentPlan, ScopePlan, lineage
-from cc2.compiler.semantics.verdict_plan import VerdictPlan
+from cc2.compiler.model import ROOT_SCOPE, AgentPlan, ScopePlan, lineage
+from cc2.compiler.semantics import VerdictPlan
 
-from ..resolve.declarations import ScopeDeclarations, ScopeProblem
-from ..resolve.resolver import ResolvedScope, resolve
+from ..resolve import ResolvedScope, ScopeDeclarations, ScopeProblem, resolve
 from .catalog import CatalogView
 from .instances import PluginInstance
 from .scopes import MountedScope, ScopeMounter

@@ -6,12 +6,9 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
-from cc2.runtime.calls.extensions.hooks import Hooks, ToolCall
-from cc2.runtime.calls.extensions.policy import PolicyDecision, PolicyProvider, authorize
-from cc2.runtime.calls.extensions.tools import MountedTool, VisibleTool
+from cc2.runtime.calls import Hooks, MountedTool, PolicyDecision, PolicyProvider, ToolCall, VisibleTool, authorize
 
-from ..api.capabilities import Capabilities
-from ..api.secrets import SecretReader
+from ..api import Capabilities, SecretReader
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -1,11 +1,10 @@
 """Finds which pending changes caused a refusal, so that they can be dropped while the others stay pending."""
 
-from cc2.runtime.registry.changes import candidates
-from cc2.runtime.registry.changes.change import Candidate, Change
-from cc2.runtime.registry.registry import Registry
+from cc2.runtime.registry import Registry
+from cc2.runtime.registry.changes import Candidate, Change, candidates
 
-from ..mount.tree import TreeUpdate
-from ..resolve.declarations import ScopeProblem
+from ..mount import TreeUpdate
+from ..resolve import ScopeProblem
 from .pending import PendingChanges
 
 

@@ -5,18 +5,12 @@ from contextlib import asynccontextmanager, nullcontext
 from secrets import token_hex
 
 from cc2.errors import InvalidSpec, Refused
-from cc2.runtime.observability.telemetry import Telemetry
-from cc2.runtime.registry.errors import PublishRefused
-from cc2.runtime.registry.records import generation_label
-from cc2.runtime.registry.registry import Registry
+from cc2.runtime.observability import Telemetry
+from cc2.runtime.registry import PublishRefused, Registry, generation_label
 
-from ..api.manifest import APP_SEEN, REBUILT
-from ..api.plugins import Plugin
-from ..api.secrets import SecretProvider
-from ..mount.catalog import Catalog
-from ..mount.mounter import Mounter
-from ..mount.root_plugins import RootPlugin
-from ..resolve.generation import StoredAppInfo
+from ..api import APP_SEEN, REBUILT, Plugin, SecretProvider
+from ..mount import Catalog, Mounter, RootPlugin
+from ..resolve import StoredAppInfo
 from .pending import PendingChanges
 from .pending_agents import PendingAgents
 from .publication import Publication

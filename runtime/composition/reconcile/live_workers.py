@@ -5,15 +5,12 @@ from dataclasses import replace
 
 from cc2.compiler.diagnostics import Diagnostic
 from cc2.compiler.model import codec
-from cc2.runtime.registry.changes.change import Candidate
-from cc2.runtime.registry.registry import Registry
+from cc2.runtime.registry import Registry
+from cc2.runtime.registry.changes import Candidate
 from cc2.runtime.store.repositories import workers
 
-from ..api.manifest import Manifest, PluginInfo
-from ..resolve.declarations import PluginEntry, ScopeProblem
-from ..resolve.generation import GenerationResolver, Overlay
-from ..resolve.resolver import unknown_plugin
-from ..resolve.tool_arguments import argument_problems
+from ..api import Manifest, PluginInfo
+from ..resolve import GenerationResolver, Overlay, PluginEntry, ScopeProblem, argument_problems, unknown_plugin
 
 
 class _WorkerAppInfo:

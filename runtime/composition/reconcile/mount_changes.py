@@ -5,16 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cc2.compiler.model import codec
-from cc2.runtime.registry.changes.change import Candidate
-from cc2.runtime.registry.registry import Registry
+from cc2.runtime.registry import Registry
+from cc2.runtime.registry.changes import Candidate
 
-from ..api.manifest import APP_SEEN, MountRecord, Signatures
-from ..mount.instances import PluginInstance
-from ..mount.scopes import MountedScope
-from ..mount.tree import TreeUpdate
-from ..resolve.declarations import PluginEntry
-from ..resolve.generation import StoredAppInfo
-from ..resolve.impact import Impact, sorted_ids
+from ..api import APP_SEEN, MountRecord, Signatures
+from ..mount import MountedScope, PluginInstance, TreeUpdate
+from ..resolve import Impact, PluginEntry, StoredAppInfo, sorted_ids
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from cc2.compiler.model.plans import AgentPlan, Program
-from cc2.runtime.registry.changes.change import Change
+from cc2.compiler.model import AgentPlan, Program
+from cc2.runtime.registry.changes import Change
 
-from ..api.plugins import Plugin
-from ..mount.root_plugins import RootPlugin
+from ..api import Plugin
+from ..mount import RootPlugin
 
 T = TypeVar("T")
 

@@ -1,18 +1,12 @@
 """Tracks the agents that are installed or removed in Python until a reconcile publishes them."""
 
-from cc2.compiler.model import codec
-from cc2.compiler.model.plans import AgentPlan
+from cc2.compiler.model import AgentPlan, codec
 from cc2.errors import InvalidSpec, Refused
-from cc2.runtime.registry import bindings
-from cc2.runtime.registry.changes import candidates
-from cc2.runtime.registry.changes.change import Change
-from cc2.runtime.registry.errors import AgentRetired, PublishRefused
-from cc2.runtime.registry.registry import Registry
+from cc2.runtime.registry import AgentRetired, PublishRefused, Registry, bindings
+from cc2.runtime.registry.changes import Change, candidates
 
-from ..api.config import fingerprint
-from ..api.errors import RevisionConflict
-from ..api.spec import AgentSpec, UnstoredParts, plan_of
-from ..mount.catalog import Catalog
+from ..api import AgentSpec, RevisionConflict, UnstoredParts, fingerprint, plan_of
+from ..mount import Catalog
 from .pending import PendingChanges, PendingRetirement
 
 # Bounds both the deferred errors and the revisions that were replaced or removed before they were published.

@@ -8,19 +8,13 @@ from dataclasses import replace
 from typing import Any
 
 from cc2.compiler.diagnostics import Diagnostic
-from cc2.compiler.model import codec
-from cc2.compiler.model.plans import ROOT_SCOPE, Program
-from cc2.runtime.registry.changes import candidates
-from cc2.runtime.registry.changes.change import Candidate, Change, Committed
-from cc2.runtime.registry.errors import Stale
+from cc2.compiler.model import ROOT_SCOPE, Program, codec
+from cc2.runtime.registry import Stale
+from cc2.runtime.registry.changes import Candidate, Change, Committed, candidates
 
-from ..api.manifest import REBUILT
-from ..mount.catalog import CatalogView
-from ..mount.mounter import Mounter
-from ..mount.tree import ScopeOwner, TreeDiff, TreeUpdate
-from ..resolve.declarations import PluginEntry, ScopeProblem
-from ..resolve.generation import GenerationResolver
-from ..resolve.impact import impact_between
+from ..api import REBUILT
+from ..mount import CatalogView, Mounter, ScopeOwner, TreeDiff, TreeUpdate
+from ..resolve import GenerationResolver, PluginEntry, ScopeProblem, impact_between
 from . import blame
 from .live_workers import changed_paths, overlay_of, predicted_problems
 from .mount_changes import MountChanges, MountReport

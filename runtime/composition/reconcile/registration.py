@@ -5,13 +5,12 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from cc2.compiler.model import codec
-from cc2.runtime.store.audit import chain
+from cc2.runtime.store import Transaction, chain
 from cc2.runtime.store.repositories import workers
 from cc2.runtime.store.repositories.registry import registry_state
-from cc2.runtime.store.transactions import Transaction
 
-from ..api.manifest import Manifest
-from ..mount.mounter import Mounter
+from ..api import Manifest
+from ..mount import Mounter
 from .mount_changes import mounted_plugins, signatures_of
 
 RETRY_SECONDS = 1

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from cc2.compiler.semantics.verdict_plan import VerdictPlan
+from cc2.compiler.semantics import VerdictPlan
 from cc2.compiler.wording import nearest
 
 MAX_NOTES = 40

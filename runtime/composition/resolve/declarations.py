@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from cc2.compiler.diagnostics import Diagnostic
-from cc2.compiler.model import codec
-from cc2.compiler.model.plans import ROOT_SCOPE, AgentPlan, Composition, PluginUse, ScopePlan
+from cc2.compiler.model import ROOT_SCOPE, AgentPlan, Composition, PluginUse, ScopePlan, codec
 from cc2.compiler.source import Span
 
-from ..api.manifest import HostEntry, PluginInfo, agent_entry_id
+from ..api import HostEntry, PluginInfo, agent_entry_id
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

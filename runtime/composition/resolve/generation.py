@@ -4,14 +4,13 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from cc2.compiler.model import codec
-from cc2.compiler.model.plans import ROOT_SCOPE, AgentPlan, Program, ScopePlan, lineage
-from cc2.compiler.semantics.verdict_plan import VerdictPlan, verdict_plan
-from cc2.runtime.registry.registry import Registry
+from cc2.compiler.model import ROOT_SCOPE, AgentPlan, Program, ScopePlan, codec, lineage
+from cc2.compiler.semantics import VerdictPlan, build_verdict_plan
+from cc2.runtime.registry import Registry
+from cc2.runtime.store import Transaction
 from cc2.runtime.store.repositories import workers
-from cc2.runtime.store.transactions import Transaction
 
-from ..api.manifest import APP_SEEN, REBUILT, HostEntry, Manifest, MountRecord, PluginInfo, Signatures
+from ..api import APP_SEEN, REBUILT, HostEntry, Manifest, MountRecord, PluginInfo, Signatures
 from .declarations import AppInfo, PluginEntry, ScopeDeclarations
 from .impact import PluginBuild
 from .resolver import ResolvedScope, resolve
@@ -149,7 +148,7 @@ class GenerationResolver:
     def verdict_plan(self, agent: str) -> VerdictPlan | None:
         """The verdict plan of the published agent. The overlay is ignored."""
         if self._program is not None:
-            return verdict_plan(self._program, agent) if agent in self._program.agents else None
+            return build_verdict_plan(self._program, agent) if agent in self._program.agents else None
         view = self._registry.agent(self._tx, agent, self.generation)
         return view.verdict_plan if view else None
 

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
-from ..api.capabilities import POLICY, SECRETS
-from ..api.versions import satisfies, show_range
+from ..api import POLICY, SECRETS, satisfies, show_range
 from .declarations import PluginEntry
 
 ChoiceStatus: TypeAlias = Literal["ok", "missing", "ambiguous", "mismatch", "hidden", "unchecked"]

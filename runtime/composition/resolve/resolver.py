@@ -11,9 +11,7 @@ from typing import NamedTuple
 from cc2.compiler.source import Span
 from cc2.compiler.wording import nearest
 
-from ..api.capabilities import POLICY, SECRETS
-from ..api.manifest import BUILT_IN_RUNTIMES, PluginInfo
-from ..api.versions import show_range
+from ..api import BUILT_IN_RUNTIMES, POLICY, SECRETS, PluginInfo, show_range
 from .declarations import AppInfo, PluginEntry, ScopeDeclarations, ScopeProblem
 from .providers import ProviderCandidate, ProviderChoice, ProviderIndex
 

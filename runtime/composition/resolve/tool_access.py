@@ -2,10 +2,8 @@
 
 from collections.abc import Collection, Iterable
 
-from cc2.compiler.model.plans import ROOT_SCOPE, AgentPlan, Program
-from cc2.compiler.semantics.inheritance import binds_whole
-from cc2.compiler.semantics.printing import show_atom
-from cc2.compiler.semantics.verdict_plan import VerdictPlan, callable_tools
+from cc2.compiler.model import ROOT_SCOPE, AgentPlan, Program
+from cc2.compiler.semantics import VerdictPlan, binds_whole, callable_tools, show_atom
 
 from .declarations import ScopeDeclarations
 

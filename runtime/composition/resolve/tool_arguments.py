@@ -3,11 +3,9 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import assert_never
 
+from cc2.compiler.model import Call, Choose, Clause, Deliberate, Emit, Pipeline, Step
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import Call, Choose, Clause, Deliberate, Emit, Pipeline, Step
-from cc2.compiler.semantics.printing import show_atom
-from cc2.compiler.semantics.reads import arguments_read
-from cc2.compiler.semantics.verdict_plan import VerdictPlan
+from cc2.compiler.semantics import VerdictPlan, arguments_read, show_atom
 from cc2.compiler.source import Span
 from cc2.compiler.wording import nearest
 

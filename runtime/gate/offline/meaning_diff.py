@@ -3,22 +3,25 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from cc2.compiler.analysis.diff.agents import compare_agent
-from cc2.compiler.analysis.diff.comparison import Comparison
-from cc2.compiler.analysis.diff.programs import ProgramDiff
-from cc2.compiler.analysis.diff.verdicts.comparer import VerdictComparer
-from cc2.compiler.analysis.diff.verdicts.counterexample_search import SEVERITIES
-from cc2.compiler.analysis.diff.versions import AgentVersion, DecisionPoint, PeerCall, PeerStep
-from cc2.compiler.analysis.witnesses import CallHistory, Witness, WitnessStep
-from cc2.compiler.model.expressions import TRUE
-from cc2.compiler.model.plans import Capability, Program
+from cc2.compiler.analysis import CallHistory, Witness, WitnessStep
+from cc2.compiler.analysis.diff import (
+    SEVERITIES,
+    AgentVersion,
+    Comparison,
+    DecisionPoint,
+    PeerCall,
+    PeerStep,
+    ProgramDiff,
+    VerdictComparer,
+    compare_agent,
+)
+from cc2.compiler.model import TRUE, Capability, Program
 from cc2.compiler.prover.strategy_diff import StrategyDiff
-from cc2.compiler.semantics.verdict_plan import VerdictPlan
+from cc2.compiler.semantics import VerdictPlan
 
 from ..gate import Gate
 from ..questions import Deliberation, EndOfRun, ProposedCall, Situation
-from ..thread.events import Moved, Outcome, RunStarted
-from ..thread.state import ThreadState
+from ..thread import Moved, Outcome, RunStarted, ThreadState
 
 
 def compare_programs(old: Program, new: Program) -> ProgramDiff:

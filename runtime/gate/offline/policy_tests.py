@@ -3,18 +3,16 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from cc2.compiler.model.plans import EMIT_EVENT, ExpectCall, ExpectCoalition, Given, PolicyTest, Program
-from cc2.compiler.prover.results import Proof
-from cc2.compiler.semantics.printing import show_call
-from cc2.compiler.semantics.verdict_plan import verdict_plan, visible_tools
+from cc2.compiler.model import EMIT_EVENT, ExpectCall, ExpectCoalition, Given, PolicyTest, Program
+from cc2.compiler.prover import Proof
+from cc2.compiler.semantics import build_verdict_plan, show_call, visible_tools
 from cc2.compiler.source import Span
 
 from ..gate import Gate
 from ..questions import ProposedCall, Situation
 from ..steps import step_arguments
-from ..thread.events import CallEnded, Event, RunStarted
-from ..thread.state import ThreadState
-from ..verdicts import Verdict
+from ..thread import CallEnded, Event, RunStarted, ThreadState
+from ..verdicts import GateVerdict
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +36,7 @@ class TestResult:
 
 def run_tests(program: Program, proofs: Mapping[str, Proof]) -> list[TestResult]:
     asked = {line.agent for test in program.tests for line in test.lines if isinstance(line, ExpectCall)}
-    gates = {agent: Gate(verdict_plan(program, agent)) for agent in asked}
+    gates = {agent: Gate(build_verdict_plan(program, agent)) for agent in asked}
     in_order = sorted(program.tests, key=lambda test: test.span or Span("", 0))
     return [TestResult(test, tuple(_TestThread(program, gates).failures(test, proofs))) for test in in_order]
 
@@ -91,7 +89,7 @@ class _TestThread:
         return view is None or tool in view or tool == EMIT_EVENT
 
 
-def _reasons(verdict: Verdict) -> tuple[str, ...]:
+def _reasons(verdict: GateVerdict) -> tuple[str, ...]:
     return tuple(map(str, verdict.deciding)) or ("the call passes every rule",)
 
 

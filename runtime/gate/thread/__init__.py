@@ -1,1 +1,36 @@
 """A thread as the gate sees it: the stored `events`, and the `state` that they add up to. Start with `state`."""
+
+from .events import (
+    Broadcast,
+    CallEnded,
+    CallEnding,
+    CallStarted,
+    Event,
+    Moved,
+    Outcome,
+    RunStarted,
+    event_from_json,
+    event_to_json,
+)
+from .reports import BadReport, refuse_undeclared, refuse_undoing, run_started, split_outcome
+from .state import ThreadState, TrackingPlan
+
+__all__ = [
+    "BadReport",
+    "Broadcast",
+    "CallEnded",
+    "CallEnding",
+    "CallStarted",
+    "Event",
+    "Moved",
+    "Outcome",
+    "RunStarted",
+    "ThreadState",
+    "TrackingPlan",
+    "event_from_json",
+    "event_to_json",
+    "refuse_undeclared",
+    "refuse_undoing",
+    "run_started",
+    "split_outcome",
+]

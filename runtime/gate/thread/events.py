@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeAlias
 
-from cc2.compiler.semantics.frames import FactValue
+from cc2.compiler.semantics import FactValue
 from cc2.errors import StoreError
 
 CallEnding: TypeAlias = Literal["returned", "raised", "timed_out", "cut_off"]

@@ -4,8 +4,7 @@ import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from cc2.compiler.semantics.frames import Belief, FactValue, apply_changes
-from cc2.compiler.semantics.values import Truth
+from cc2.compiler.semantics import Belief, FactValue, Truth, apply_changes
 
 from .events import CallEnded, CallStarted
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from cc2.compiler.model.plans import Capability, FactPlan
-from cc2.compiler.semantics.frames import FactValue
+from cc2.compiler.model import Capability, FactPlan
+from cc2.compiler.semantics import FactValue
 from cc2.compiler.wording import nearest
 from cc2.errors import BadInput, Cc2Error
 

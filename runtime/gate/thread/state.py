@@ -8,12 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any, assert_never
 
 from cc2.arith.temporal import Formula
-from cc2.compiler.model.expressions import is_cc1_step
-from cc2.compiler.model.plans import EMIT_EVENT
-from cc2.compiler.semantics.frames import FactValue, Frame
-from cc2.compiler.semantics.history import LAST, PastCall, Tally
-from cc2.compiler.semantics.monitors import Monitor
-from cc2.compiler.semantics.values import Amount, Truth, amount, plain
+from cc2.compiler.model import EMIT_EVENT, is_cc1_step
+from cc2.compiler.semantics import LAST, Amount, FactValue, Frame, Monitor, PastCall, Tally, Truth, amount, plain
 
 from .events import Broadcast, CallEnded, CallStarted, Event, Moved, RunStarted
 from .facts import ThreadFacts

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cc2.compiler.model.plans import Program, lineage
-from cc2.compiler.prover.reporting import diagnostics_of
+from cc2.compiler.model import Program, lineage
+from cc2.compiler.prover import diagnostics_of
 from cc2.runtime.store.repositories.registry import registry_state
 
 from .. import bindings, revocations

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 from cc2.compiler.diagnostics import Diagnostic
-from cc2.compiler.model.plans import Program, ScopePlan
-from cc2.compiler.prover.results import Proof, ProofLimits
+from cc2.compiler.model import Program, ScopePlan
+from cc2.compiler.prover import Proof, ProofLimits
 from cc2.compiler.source import Source
 
 from ..bindings import Binding, Key

@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from cc2.compiler.diagnostics import Diagnostic
-from cc2.compiler.model.plans import Program
-from cc2.compiler.semantics.reads import facts_in
-from cc2.compiler.semantics.verdict_plan import mentioned_facts
+from cc2.compiler.model import Program
+from cc2.compiler.semantics import facts_in, mentioned_facts
 from cc2.runtime.store.repositories.registry import bindings as binding_rows
 
 from ...store import hashing

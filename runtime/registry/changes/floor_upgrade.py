@@ -7,8 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
-from cc2.compiler.analysis.floors.entrenchment import check_entrenchment
-from cc2.compiler.analysis.floors.memory import VERSION, FloorMemory, Holder
+from cc2.compiler.analysis.floors import VERSION, FloorMemory, Holder, check_entrenchment
 
 from .. import bindings
 from ..bindings import PLAN_TYPES

@@ -4,15 +4,13 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from cc2.compiler.analysis.floors.entrenchment import check_entrenchment
-from cc2.compiler.analysis.floors.memory import VERSION, FloorMemory, Holder
+from cc2.compiler.analysis.floors import VERSION, FloorMemory, Holder, check_entrenchment
 from cc2.compiler.diagnostics import Diagnostic
-from cc2.compiler.model import codec
-from cc2.compiler.model.plans import Program, lineage
-from cc2.compiler.semantics.polarity import signed_reads
+from cc2.compiler.model import Program, codec, lineage
+from cc2.compiler.semantics import signed_reads
 from cc2.errors import BadInput
+from cc2.runtime.store import Transaction
 from cc2.runtime.store.repositories.registry import floors as floor_rows
-from cc2.runtime.store.transactions import Transaction
 
 from ..bindings import PLAN_TYPES
 from ..history import decode_memory, floor_memory

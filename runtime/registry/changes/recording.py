@@ -5,11 +5,10 @@ from dataclasses import asdict
 from typing import Any
 
 from cc2.compiler.rendering import diagnostic_json
-from cc2.runtime.store.audit import certificates
+from cc2.runtime.store import Transaction, certificates
 from cc2.runtime.store.repositories import blobs
 from cc2.runtime.store.repositories.registry import generations
 from cc2.runtime.store.repositories.registry.generations import GenerationRow
-from cc2.runtime.store.transactions import Transaction
 
 from .. import bindings
 from ..bindings import Binding, Key

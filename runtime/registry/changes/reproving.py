@@ -5,16 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from cc2.compiler.model import codec
-from cc2.compiler.model.plans import Capability, CoalitionPlan, Program
+from cc2.compiler.model import Capability, CoalitionPlan, Program, codec
+from cc2.compiler.prover import Proof, ProofLimits, summary
 from cc2.compiler.prover.dependencies import Dependencies, depends_on
 from cc2.compiler.prover.prove import prove
-from cc2.compiler.prover.reporting import summary
-from cc2.compiler.prover.results import Proof, ProofLimits
-from cc2.runtime.store.audit import certificates
+from cc2.runtime.store import Transaction, certificates
 from cc2.runtime.store.repositories import blobs
 from cc2.runtime.store.repositories.registry import proofs as proof_rows
-from cc2.runtime.store.transactions import Transaction
 
 from ..bindings import PLAN_TYPES, compact_json, files_in
 from ..records import Delta, Sources

@@ -2,3 +2,9 @@
 
 Start with `dispatcher.py`. The steps of a call itself are in `runtime/calls`.
 """
+
+from .dispatcher import CallDispatcher
+from .journal import RunJournal
+from .questions import Answer
+
+__all__ = ["Answer", "CallDispatcher", "RunJournal"]

@@ -5,18 +5,24 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn, TypeVar
 
-from cc2.compiler.model.plans import EMIT_EVENT, Deliberate
+from cc2.compiler.model import EMIT_EVENT, Deliberate
 from cc2.errors import Refused
-from cc2.runtime.calls.cancellation import CancellableTask
-from cc2.runtime.calls.execution import parent_calls
-from cc2.runtime.calls.interfaces import Caller, Toolbox
-from cc2.runtime.calls.protocol import CallProtocol
-from cc2.runtime.calls.requests import CallRequest, CallResult, ControlFlow, InProgress, ToolFunction, Waiting
-from cc2.runtime.calls.values.identity import step_id
-from cc2.runtime.calls.values.storable import readable
-from cc2.runtime.gate.coalitions import CoalitionState
-from cc2.runtime.gate.gate import Gate
-from cc2.runtime.gate.thread.state import ThreadState
+from cc2.runtime.calls import (
+    Caller,
+    CallProtocol,
+    CallRequest,
+    CallResult,
+    CancellableTask,
+    ControlFlow,
+    InProgress,
+    Toolbox,
+    ToolFunction,
+    Waiting,
+    parent_calls,
+    readable,
+    step_id,
+)
+from cc2.runtime.gate import CoalitionState, Gate, ThreadState
 
 from ..claim import EmittedEvent
 from ..errors import RunCancelled

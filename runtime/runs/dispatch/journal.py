@@ -6,23 +6,17 @@ from operator import attrgetter
 from typing import Any, NoReturn, TypeVar
 
 from cc2.errors import StoreError
-from cc2.runtime.calls.decisions import Actor, CertifiedDecision
-from cc2.runtime.calls.interfaces import JournalEntry
-from cc2.runtime.calls.requests import MoveObserved, Waiting
-from cc2.runtime.calls.steps import StepRecord
-from cc2.runtime.gate.thread.events import Event
-from cc2.runtime.observability.telemetry import Telemetry
-from cc2.runtime.registry.registry import Registry
-from cc2.runtime.registry.revocations import Revocation
-from cc2.runtime.store.fenced_write import FencedWrite
+from cc2.runtime.calls import Actor, CertifiedDecision, JournalEntry, MoveObserved, StepRecord, Waiting
+from cc2.runtime.gate import Event
+from cc2.runtime.observability import Telemetry
+from cc2.runtime.registry import Registry, Revocation
+from cc2.runtime.store import FencedWrite, Transaction
 from cc2.runtime.store.repositories import runs, steps
-from cc2.runtime.store.transactions import Transaction
 
 from ..claim import RunClaim
 from ..errors import RunCancelled, RunFailed, RunLost, RunStopped, StoreFailed
-from ..leases.heartbeat import Heartbeat
-from ..stored.history import thread_events
-from ..stored.steps import find_step, find_steps, steps_in, to_steps
+from ..leases import Heartbeat
+from ..stored import find_step, find_steps, steps_in, thread_events, to_steps
 from .writes import StepWrite, entry_write, outcome_write
 
 T = TypeVar("T")

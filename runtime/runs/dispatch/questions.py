@@ -4,16 +4,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cc2.compiler.model.plans import Deliberate
-from cc2.runtime.calls.decisions import LONGEST_RULE, CertifiedDecision, judge
-from cc2.runtime.calls.interfaces import JournalEntry
-from cc2.runtime.calls.requests import Waiting
-from cc2.runtime.calls.steps import StepChanges, StepNotes, StepRecord, StepState
-from cc2.runtime.calls.values.identity import step_id
-from cc2.runtime.calls.values.storable import bounded, readable
-from cc2.runtime.gate.coalitions import IllegalMove
-from cc2.runtime.gate.questions import Deliberation, EndOfRun
-from cc2.runtime.gate.thread.events import CallEnded
+from cc2.compiler.model import Deliberate
+from cc2.runtime.calls import (
+    LONGEST_RULE,
+    CertifiedDecision,
+    JournalEntry,
+    StepChanges,
+    StepNotes,
+    StepRecord,
+    StepState,
+    Waiting,
+    bounded,
+    judge,
+    readable,
+    step_id,
+)
+from cc2.runtime.gate import CallEnded, Deliberation, EndOfRun, IllegalMove
 
 from .journal import RunJournal
 

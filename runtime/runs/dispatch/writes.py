@@ -3,18 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cc2.runtime.calls.decisions import CertifiedDecision
-from cc2.runtime.calls.interfaces import JournalEntry
-from cc2.runtime.calls.steps import StepRecord
-from cc2.runtime.gate.thread.events import Event
-from cc2.runtime.store.audit import certificates
-from cc2.runtime.store.fenced_write import FencedWrite
+from cc2.runtime.calls import CertifiedDecision, JournalEntry, StepRecord
+from cc2.runtime.gate import Event
+from cc2.runtime.store import FencedWrite, certificates
 from cc2.runtime.store.repositories import runs, secrets, steps, threads
 
 from ..claim import RunClaim
-from ..stored.history import event_rows
-from ..stored.steps import outcome_columns, step_row
-from ..stored.threads import secret_rows
+from ..stored import event_rows, outcome_columns, secret_rows, step_row
 
 
 class StepWrite(NamedTuple):

@@ -2,3 +2,10 @@
 
 `heartbeat.py` renews leases, and `expiry.py` marks a run as lost when its lease has run out.
 """
+
+from . import expiry
+from .expiry import current_row, lose, mark_lost
+from .heartbeat import Heartbeat
+from .paused_resources import PausedRunResources, release_all
+
+__all__ = ["Heartbeat", "PausedRunResources", "current_row", "expiry", "lose", "mark_lost", "release_all"]

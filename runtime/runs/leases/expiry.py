@@ -1,12 +1,10 @@
 """Marks a run as lost when its lease has run out. Any process may do so, and it fences the run's last worker."""
 
-from cc2.runtime.store.audit import certificates
+from cc2.runtime.store import Store, Transaction, certificates
 from cc2.runtime.store.repositories import runs
 from cc2.runtime.store.repositories.runs import RunRow
-from cc2.runtime.store.store import Store
-from cc2.runtime.store.transactions import Transaction
 
-from ..stored.steps import save_step, steps_in, withdraw_steps
+from ..stored import save_step, steps_in, withdraw_steps
 
 
 def mark_lost(store: Store) -> None:

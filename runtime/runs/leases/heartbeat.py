@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from cc2.errors import StoreError
+from cc2.runtime.store import Store
 from cc2.runtime.store.repositories import runs
-from cc2.runtime.store.store import Store
 
 T = TypeVar("T")
 

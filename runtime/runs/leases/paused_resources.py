@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from cc2.runtime.composition.mount.view import ViewLease
+from cc2.runtime.composition import ViewLease
 
 from .heartbeat import Heartbeat
 

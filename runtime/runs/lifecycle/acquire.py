@@ -5,35 +5,40 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from cc2.compiler.model.plans import EMIT_EVENT
+from cc2.compiler.model import EMIT_EVENT
 from cc2.errors import BadInput, NotFound, Refused
-from cc2.runtime.calls.history import ThreadHistory
-from cc2.runtime.calls.steps import StepRecord
-from cc2.runtime.calls.values.identity import step_id
-from cc2.runtime.calls.values.masking import SecretMasker
-from cc2.runtime.calls.values.storable import readable
-from cc2.runtime.gate.questions import Situation
-from cc2.runtime.gate.thread.events import Event, RunStarted
-from cc2.runtime.gate.thread.reports import refuse_undoing, run_started
-from cc2.runtime.registry.errors import AgentNotFound
-from cc2.runtime.store.audit import certificates
-from cc2.runtime.store.keys import ENCRYPTED, Key
+from cc2.runtime.calls import SecretMasker, StepRecord, ThreadHistory, readable, step_id
+from cc2.runtime.gate import Event, RunStarted, Situation, refuse_undoing, run_started
+from cc2.runtime.registry import AgentNotFound
+from cc2.runtime.store import ENCRYPTED, Key, Transaction, certificates
 from cc2.runtime.store.repositories import runs, secrets, steps, threads
 from cc2.runtime.store.repositories.runs import RunRow
-from cc2.runtime.store.transactions import Transaction
 
 from ..claim import EmittedEvent, RunClaim
 from ..contract import AgentRuntime
 from ..errors import ThreadBusy
-from ..leases.expiry import current_row
+from ..leases import current_row
 from ..pins import Pin
 from ..runtimes import version_of
 from ..services import RunServices
-from ..stored.history import event_rows, missing_endings, thread_events
-from ..stored.inputs import input_as_json, restored_input, stored_input
-from ..stored.records import RESUMABLE_STATES
-from ..stored.steps import cut_off_steps, find_step, save_step
-from ..stored.threads import encrypt_thread, enter_thread, require_tenant, secret_rows, thread_key, thread_secrets
+from ..stored import (
+    RESUMABLE_STATES,
+    cut_off_steps,
+    encrypt_thread,
+    enter_thread,
+    event_rows,
+    find_step,
+    input_as_json,
+    missing_endings,
+    require_tenant,
+    restored_input,
+    save_step,
+    secret_rows,
+    stored_input,
+    thread_events,
+    thread_key,
+    thread_secrets,
+)
 
 LONGEST_NAME = 256
 

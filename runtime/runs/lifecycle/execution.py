@@ -18,23 +18,19 @@ from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from cc2.errors import StoreError
-from cc2.runtime.calls.cancellation import CancellableTask
-from cc2.runtime.calls.steps import StepRecord
-from cc2.runtime.composition.mount.snapshots import snapshot_digest
-from cc2.runtime.composition.mount.view import ViewLease
-from cc2.runtime.store.transactions import Transaction
+from cc2.runtime.calls import CancellableTask, StepRecord
+from cc2.runtime.composition import ViewLease, snapshot_digest
+from cc2.runtime.store import Transaction
 
 from ..claim import RunClaim
 from ..context import HarnessRunContext
 from ..contract import NO_RESUME, RESULT, AgentEvent, AgentInterrupt, AgentRequest, AgentResult, AgentRuntime
-from ..dispatch.dispatcher import CallDispatcher
-from ..dispatch.journal import RunJournal
+from ..dispatch import CallDispatcher, RunJournal
 from ..errors import RunCancelled, RunLost, RunStopped, StoreFailed
-from ..leases.paused_resources import release_all
+from ..leases import release_all
 from ..nesting import enter_run, leave_enclosing_run
 from ..services import RunServices
-from ..stored.encrypted import column_value
-from ..stored.records import RESUMABLE_STATES
+from ..stored import RESUMABLE_STATES, column_value
 from .acquire import ClaimedRun
 from .release import Release, release_claim, stored_output
 

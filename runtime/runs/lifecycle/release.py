@@ -3,17 +3,13 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from cc2.runtime.calls.steps import StepRecord
-from cc2.runtime.calls.values.storable import bounded_text, readable
-from cc2.runtime.store.audit import certificates
+from cc2.runtime.calls import StepRecord, bounded_text, readable
+from cc2.runtime.store import Transaction, certificates
 from cc2.runtime.store.repositories import runs
-from cc2.runtime.store.transactions import Transaction
 
 from ..claim import RunClaim
-from ..leases.expiry import lose
-from ..stored.encrypted import column_text
-from ..stored.records import RESUMABLE_STATES
-from ..stored.steps import awaited_steps, withdraw_steps
+from ..leases import lose
+from ..stored import RESUMABLE_STATES, awaited_steps, column_text, withdraw_steps
 
 KEPT_IN_MEMORY = 1000
 

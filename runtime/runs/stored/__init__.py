@@ -2,3 +2,59 @@
 
 `reads.py` has the queries whose results people may see. The other modules also serve runs, which read secrets.
 """
+
+from . import reads
+from .encrypted import column_text, column_value
+from .history import event_rows, missing_endings, thread_events
+from .inputs import input_as_json, restored_input, stored_input
+from .known_secrets import KnownSecrets, known_in
+from .records import LIVE_STATES, RESUMABLE_STATES, Run
+from .steps import (
+    awaited_steps,
+    cut_off_steps,
+    find_step,
+    find_steps,
+    outcome_columns,
+    ready_after_answer,
+    save_step,
+    step_row,
+    steps_in,
+    to_steps,
+    withdraw_steps,
+)
+from .threads import encrypt_thread, enter_thread, require_tenant, secret_rows, store_key, thread_key, thread_secrets
+
+__all__ = [
+    "LIVE_STATES",
+    "RESUMABLE_STATES",
+    "KnownSecrets",
+    "Run",
+    "awaited_steps",
+    "column_text",
+    "column_value",
+    "cut_off_steps",
+    "encrypt_thread",
+    "enter_thread",
+    "event_rows",
+    "find_step",
+    "find_steps",
+    "input_as_json",
+    "known_in",
+    "missing_endings",
+    "outcome_columns",
+    "reads",
+    "ready_after_answer",
+    "require_tenant",
+    "restored_input",
+    "save_step",
+    "secret_rows",
+    "step_row",
+    "steps_in",
+    "store_key",
+    "stored_input",
+    "thread_events",
+    "thread_key",
+    "thread_secrets",
+    "to_steps",
+    "withdraw_steps",
+]

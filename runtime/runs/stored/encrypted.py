@@ -8,10 +8,9 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from cc2.runtime.calls.values.masking import SecretMasker
-from cc2.runtime.observability.redaction import Redactor
-from cc2.runtime.store.keys import ENCRYPTED, Key, KeyUnavailable
-from cc2.runtime.store.transactions import Transaction
+from cc2.runtime.calls import SecretMasker
+from cc2.runtime.observability import Redactor
+from cc2.runtime.store import ENCRYPTED, Key, KeyUnavailable, Transaction
 
 from .threads import thread_secrets
 

@@ -3,13 +3,11 @@
 import json
 from collections.abc import Sequence
 
-from cc2.runtime.calls.history import ThreadHistory
-from cc2.runtime.calls.values.storable import dumps
-from cc2.runtime.gate.thread.events import Event, event_from_json, event_to_json
-from cc2.runtime.store.keys import Key
+from cc2.runtime.calls import ThreadHistory, dumps
+from cc2.runtime.gate import Event, event_from_json, event_to_json
+from cc2.runtime.store import Key, Transaction
 from cc2.runtime.store.repositories import threads
 from cc2.runtime.store.repositories.threads import EventRow
-from cc2.runtime.store.transactions import Transaction
 
 from .encrypted import column_value
 from .steps import find_steps

@@ -4,10 +4,9 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from cc2.compiler.semantics.values import plain
-from cc2.runtime.calls.values.masking import SecretMasker, replaced, unwrapped
-from cc2.runtime.calls.values.storable import bounded, bounded_text, dumps, jsonable, readable
-from cc2.runtime.store.keys import ENCRYPTED, Key
+from cc2.compiler.semantics import plain
+from cc2.runtime.calls import SecretMasker, bounded, bounded_text, dumps, jsonable, readable, replaced, unwrapped
+from cc2.runtime.store import ENCRYPTED, Key
 
 
 class StoredInput(NamedTuple):

@@ -9,17 +9,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from cc2.compiler.model.expressions import Secret
+from cc2.compiler.model import Secret
 from cc2.errors import StoreError
-from cc2.runtime.calls.values.storable import dumps
-from cc2.runtime.composition.api.config import references
-from cc2.runtime.observability.redaction import Redactor
-from cc2.runtime.registry.snapshot import Snapshot
-from cc2.runtime.store.keys import KeyUnavailable
+from cc2.runtime.calls import dumps
+from cc2.runtime.composition import references
+from cc2.runtime.observability import Redactor
+from cc2.runtime.registry import Snapshot
+from cc2.runtime.store import KeyUnavailable, Store, Transaction
 from cc2.runtime.store.repositories import secrets
 from cc2.runtime.store.repositories.secrets import KnownSecretRow
-from cc2.runtime.store.store import Store
-from cc2.runtime.store.transactions import Transaction
 
 from .threads import store_key
 

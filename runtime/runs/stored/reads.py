@@ -5,12 +5,11 @@ from dataclasses import fields, replace
 from typing import get_args
 
 from cc2.errors import BadInput, NotFound
-from cc2.runtime.calls.steps import StepRecord
-from cc2.runtime.store.keys import ENCRYPTED
+from cc2.runtime.calls import StepRecord
+from cc2.runtime.store import ENCRYPTED, Transaction
 from cc2.runtime.store.repositories import runs as run_repository
 from cc2.runtime.store.repositories import steps as step_repository
 from cc2.runtime.store.repositories.runs import RunRow
-from cc2.runtime.store.transactions import Transaction
 
 from .encrypted import column_value, without_thread_secrets
 from .records import LIVE_STATES, RESUMABLE_STATES, Run, RunState

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, TypeAlias
 
-from cc2.runtime.registry.records import generation_label
+from cc2.runtime.registry import generation_label
 
 RunState: TypeAlias = Literal[
     "running", "cancelling", "paused", "lost", "completed", "failed", "cancelled", "abandoned"

@@ -3,13 +3,11 @@
 import json
 from collections.abc import Iterable
 
-from cc2.runtime.calls.steps import MAY_HAVE_TAKEN_EFFECT, WITHDRAWN_STATES, StepNotes, StepRecord, StepState
-from cc2.runtime.calls.values.storable import dumps
-from cc2.runtime.store.keys import ENCRYPTED, Key
+from cc2.runtime.calls import MAY_HAVE_TAKEN_EFFECT, WITHDRAWN_STATES, StepNotes, StepRecord, StepState, dumps
+from cc2.runtime.store import ENCRYPTED, Key, Transaction
 from cc2.runtime.store.repositories import runs, steps
 from cc2.runtime.store.repositories.runs import RunRow
 from cc2.runtime.store.repositories.steps import OutcomeColumns, StepRow
-from cc2.runtime.store.transactions import Transaction
 
 from .encrypted import column_value
 from .threads import thread_key

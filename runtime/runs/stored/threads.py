@@ -5,12 +5,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from cc2.errors import Refused
-from cc2.runtime.calls.values.storable import dumps
-from cc2.runtime.store.keys import KEY_VARIABLE, Key, KeyUnavailable
+from cc2.runtime.calls import dumps
+from cc2.runtime.store import KEY_VARIABLE, Key, KeyUnavailable, Transaction
 from cc2.runtime.store.repositories import runs, secrets, threads
 from cc2.runtime.store.repositories.secrets import ThreadSecretRow
 from cc2.runtime.store.repositories.threads import ThreadRow
-from cc2.runtime.store.transactions import Transaction
 
 
 def enter_thread(tx: Transaction, thread: str, tenant: str | None) -> None:

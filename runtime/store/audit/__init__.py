@@ -1,1 +1,19 @@
 """The audit log: certificates, the hash chain that links them, and its verification. Start with `certificates.py`."""
+
+from . import certificates, chain, verification
+from .canonical import portable
+from .certificates import Certificate, CertificateFilter
+from .verification import MAX_FAULTS, ChainFault, export, verify
+
+__all__ = [
+    "MAX_FAULTS",
+    "Certificate",
+    "CertificateFilter",
+    "ChainFault",
+    "certificates",
+    "chain",
+    "export",
+    "portable",
+    "verification",
+    "verify",
+]

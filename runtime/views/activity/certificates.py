@@ -6,14 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from cc2.compiler.model import codec
-from cc2.compiler.prover.results import Proof, ProofLimits
+from cc2.compiler.prover import Proof, ProofLimits
 from cc2.errors import NotFound
-from cc2.runtime.registry.records import Delta
-from cc2.runtime.registry.registry import Registry
-from cc2.runtime.review.replay import ReplayedVerdict, VerdictReplayer
-from cc2.runtime.store.audit import certificates
-from cc2.runtime.store.audit.certificates import Certificate, CertificateFilter
-from cc2.runtime.store.transactions import Transaction
+from cc2.runtime.registry import Delta, Registry
+from cc2.runtime.review import ReplayedVerdict, VerdictReplayer
+from cc2.runtime.store import Certificate, CertificateFilter, Transaction, certificates
 
 from ..excerpts import Excerpt, around
 from ..paging import PAGE_SIZE, Page, paged

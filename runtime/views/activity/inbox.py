@@ -3,13 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from cc2.runtime.calls.steps import StepRecord
-from cc2.runtime.registry.registry import Registry
-from cc2.runtime.runs import inbox
-from cc2.runtime.runs.stored.records import Run
-from cc2.runtime.store.audit import certificates
+from cc2.runtime.calls import StepRecord
+from cc2.runtime.registry import Registry
+from cc2.runtime.runs import Run, inbox
+from cc2.runtime.store import Transaction, certificates
 from cc2.runtime.store.repositories import reports
-from cc2.runtime.store.transactions import Transaction
 
 from ..paging import Page
 from .certificates import CitedRule, gates

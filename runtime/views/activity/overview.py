@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass
 
-from cc2.runtime.calls.steps import StepRecord
-from cc2.runtime.registry import history, revocations
-from cc2.runtime.registry.registry import Registry
-from cc2.runtime.runs.stored import reads
-from cc2.runtime.runs.stored.records import Run
+from cc2.runtime.calls import StepRecord
+from cc2.runtime.registry import Registry, history, revocations
+from cc2.runtime.runs import Run, reads
+from cc2.runtime.store import Transaction
 from cc2.runtime.store.repositories import reports, workers
-from cc2.runtime.store.transactions import Transaction
 
 RECENT_DENIALS = 200
 _SHOWN = 8

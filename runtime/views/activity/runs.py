@@ -4,14 +4,11 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from cc2.runtime.calls.steps import StepRecord
-from cc2.runtime.registry import bindings
-from cc2.runtime.registry.registry import Registry
-from cc2.runtime.runs import inbox
-from cc2.runtime.runs.stored import reads
-from cc2.runtime.runs.stored.records import Run
+from cc2.runtime.calls import StepRecord
+from cc2.runtime.registry import Registry, bindings
+from cc2.runtime.runs import Run, inbox, reads
+from cc2.runtime.store import Transaction
 from cc2.runtime.store.repositories import reports
-from cc2.runtime.store.transactions import Transaction
 
 from ..paging import PAGE_SIZE, Page, paged
 

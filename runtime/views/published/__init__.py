@@ -1,1 +1,21 @@
 """Views of what is published: agents, coalitions, scopes, generations and the differences between them."""
+
+from . import agents, coalitions, comparisons, drafts, generations
+from .coalitions import stages_of
+from .comparisons import ComparisonView, of_candidate
+from .generations import Timeline
+from .scopes import ScopePage, ScopePages
+
+__all__ = [
+    "ComparisonView",
+    "ScopePage",
+    "ScopePages",
+    "Timeline",
+    "agents",
+    "coalitions",
+    "comparisons",
+    "drafts",
+    "generations",
+    "of_candidate",
+    "stages_of",
+]

@@ -2,17 +2,13 @@
 
 from dataclasses import dataclass
 
+from cc2.compiler.model import Capability
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import Capability
-from cc2.compiler.semantics.printing import show
-from cc2.runtime.composition.inspect.explanations import AgentExplanation
-from cc2.runtime.composition.inspect.inspector import Inspector
-from cc2.runtime.registry import history, revocations
-from cc2.runtime.registry.records import RevisedKind
-from cc2.runtime.registry.registry import Registry
-from cc2.runtime.registry.snapshot import Snapshot
-from cc2.runtime.runs.stored.records import Run
-from cc2.runtime.store.transactions import Transaction
+from cc2.compiler.semantics import show
+from cc2.runtime.composition import AgentExplanation, Inspector
+from cc2.runtime.registry import Registry, RevisedKind, Snapshot, history, revocations
+from cc2.runtime.runs import Run
+from cc2.runtime.store import Transaction
 
 from ..activity import runs
 from ..excerpts import Excerpt, declaration

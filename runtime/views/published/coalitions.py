@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 
-from cc2.compiler.model.plans import CoalitionPlan
-from cc2.compiler.prover.results import Proof
-from cc2.compiler.semantics.printing import show
-from cc2.runtime.registry import bindings, history, proofs
-from cc2.runtime.registry.proofs import StoredProof
+from cc2.compiler.model import CoalitionPlan
+from cc2.compiler.prover import Proof
+from cc2.compiler.semantics import show
+from cc2.runtime.registry import StoredProof, bindings, history, proofs
+from cc2.runtime.store import Transaction
 from cc2.runtime.store.repositories.registry import proofs as proof_rows
 from cc2.runtime.store.repositories.registry import registry_state
-from cc2.runtime.store.transactions import Transaction
 
 from ..excerpts import Excerpt, declaration
 from ..paging import PAGE_SIZE, Page

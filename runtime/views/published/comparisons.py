@@ -5,17 +5,11 @@ from dataclasses import dataclass
 
 from cc2.compiler.analysis.diff import comparison
 from cc2.compiler.source import Source
-from cc2.runtime.composition.inspect.diffs import FieldChange, scope_changes
-from cc2.runtime.composition.inspect.inspector import Inspector
-from cc2.runtime.composition.resolve.impact import Impact
-from cc2.runtime.registry import bindings, history
-from cc2.runtime.registry.bindings import PLAN_TYPES, Binding
-from cc2.runtime.registry.changes.change import Candidate
-from cc2.runtime.registry.records import REVISED_KINDS, Delta, RevisedKind
-from cc2.runtime.registry.registry import Registry
-from cc2.runtime.review.changes import ChangeReview, review_revisions
-from cc2.runtime.review.reviews import PinnedRun, Review
-from cc2.runtime.store.transactions import Transaction
+from cc2.runtime.composition import FieldChange, Impact, Inspector, scope_changes
+from cc2.runtime.registry import PLAN_TYPES, REVISED_KINDS, Binding, Delta, Registry, RevisedKind, bindings, history
+from cc2.runtime.registry.changes import Candidate
+from cc2.runtime.review import ChangeReview, PinnedRun, Review, review_revisions
+from cc2.runtime.store import Transaction
 
 from ..excerpts import Excerpt, declaration, excerpt_of
 from ..paging import PAGE_SIZE, Page

@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cc2.compiler.diagnostics import Diagnostic
-from cc2.compiler.model.plans import Program
-from cc2.compiler.prover.results import ProofLimits
+from cc2.compiler.model import Program
+from cc2.compiler.prover import ProofLimits
 from cc2.compiler.source import Source
 from cc2.errors import NotFound
-from cc2.runtime.operations import publishing
-from cc2.runtime.operations.targets import LiveWorkers
-from cc2.runtime.registry import history
-from cc2.runtime.registry.changes.change import Candidate, Change
-from cc2.runtime.registry.registry import Registry
-from cc2.runtime.store.transactions import Transaction
+from cc2.runtime.operations import LiveWorkers, publishing
+from cc2.runtime.registry import Registry, history
+from cc2.runtime.registry.changes import Candidate, Change
+from cc2.runtime.store import Transaction
 
 from .comparisons import ComparisonView, of_candidate
 

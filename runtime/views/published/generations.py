@@ -5,16 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from cc2.runtime.composition.inspect.inspector import Inspector
-from cc2.runtime.composition.resolve.impact import Impact
-from cc2.runtime.registry import history
-from cc2.runtime.registry.cache import LruCache
-from cc2.runtime.registry.records import Delta
-from cc2.runtime.registry.registry import Registry
-from cc2.runtime.runs.stored import reads
-from cc2.runtime.runs.stored.records import Run
+from cc2.runtime.composition import Impact, Inspector
+from cc2.runtime.registry import Delta, LruCache, Registry, history
+from cc2.runtime.runs import Run, reads
+from cc2.runtime.store import Transaction
 from cc2.runtime.store.repositories import reports
-from cc2.runtime.store.transactions import Transaction
 
 from ..activity import runs
 from ..paging import PAGE_SIZE, Page

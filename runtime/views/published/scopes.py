@@ -2,16 +2,12 @@
 
 from dataclasses import dataclass
 
-from cc2.compiler.model.plans import ROOT_SCOPE, lineage
+from cc2.compiler.model import ROOT_SCOPE, lineage
 from cc2.errors import NotFound
-from cc2.runtime.composition.inspect.reports import ScopeReport, scope_report
-from cc2.runtime.composition.resolve.generation import GenerationResolver
-from cc2.runtime.registry import history
-from cc2.runtime.registry.cache import LruCache
-from cc2.runtime.registry.registry import Registry
-from cc2.runtime.registry.snapshot import Snapshot
+from cc2.runtime.composition import GenerationResolver, ScopeReport, scope_report
+from cc2.runtime.registry import LruCache, Registry, Snapshot, history
+from cc2.runtime.store import Transaction
 from cc2.runtime.store.repositories.registry import bindings as binding_rows
-from cc2.runtime.store.transactions import Transaction
 
 from ..paging import Page
 

@@ -3,7 +3,7 @@
 import itertools
 import random
 
-from cc2.arith.supervision import Outcome, monitor
+from cc2.arith.supervision import TraceOutcome, monitor
 from cc2.compiler.analysis.conjuncts import conjuncts_of
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Clause
@@ -13,7 +13,7 @@ from cc2.compiler.semantics.formulas import watched_formula
 from cc2.compiler.semantics.printing import show
 
 READING = Lowering(knows=bool, check=lambda: None)
-RANK = [Outcome.SATISFIED, Outcome.ESCALATE, Outcome.VIOLATED]
+RANK = [TraceOutcome.SATISFIED, TraceOutcome.ESCALATE, TraceOutcome.VIOLATED]
 STATES = [set(), {"p"}, {"q"}, {"p", "q"}]
 TRACES = [trace for length in range(3) for trace in itertools.product(STATES, repeat=length)]
 
@@ -22,8 +22,14 @@ def formula(rng, depth):
     if not depth or rng.random() < 0.2:
         return rng.choice([ex.Fact("p"), ex.Fact("q"), ex.TRUE, ex.FALSE])
     left, right = formula(rng, depth - 1), formula(rng, depth - 1)
-    split = [ex.And((left, right)), ex.Not(ex.Or((left, right))), ex.Always(left)]
-    others = [ex.Not(left), ex.Eventually(left), ex.Next(left), ex.Until(left, right), ex.Implies(left, right)]
+    split = [ex.Conjunction((left, right)), ex.Negation(ex.Disjunction((left, right))), ex.TemporalAlways(left)]
+    others = [
+        ex.Negation(left),
+        ex.TemporalEventually(left),
+        ex.TemporalNext(left),
+        ex.TemporalUntil(left, right),
+        ex.Implies(left, right),
+    ]
     return rng.choice(rng.choice([split, others]))
 
 

@@ -110,7 +110,7 @@ def test_weakening_is_refused_with_a_witness(old, new, witness):
 )
 def test_a_stored_floor_with_a_plain_part_is_met_by_at_start(reworded, accepted):
     stored = program(floors("a()"))
-    clause = Clause(kind="floor", condition=ex.Implies(ex.Fact("a"), ex.Eventually(ex.Fact("b"))))
+    clause = Clause(kind="floor", condition=ex.Implies(ex.Fact("a"), ex.TemporalEventually(ex.Fact("b"))))
     stored = replace(stored, agents={**stored.agents, "a": replace(stored.agents["a"], clauses=(clause,))})
     assert (publish(stored, floors(reworded)).refusals == ()) is accepted
 

@@ -12,7 +12,7 @@ from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import AgentPlan, Capability, Clause, FactPlan, Program
 from cc2.compiler.semantics.evaluator import condition
 from cc2.compiler.semantics.invariants import invariant_of
-from cc2.compiler.semantics.verdict_plan import verdict_plan
+from cc2.compiler.semantics.plans.verdict_plan import build_verdict_plan
 from cc2.runtime.gate.gate import Gate
 from cc2.runtime.gate.offline.meaning_diff import compare
 from cc2.runtime.gate.questions import EndOfRun, ProposedCall, Situation
@@ -27,11 +27,11 @@ def mutated(rng, node, fresh):
     """A condition near enough to the given one that either may imply the other."""
     if rng.random() < 0.6:
         match node:
-            case ex.Not() | ex.Always() | ex.Eventually() | ex.Next():
+            case ex.Negation() | ex.TemporalAlways() | ex.TemporalEventually() | ex.TemporalNext():
                 return replace(node, operand=mutated(rng, node.operand, fresh))
-            case ex.And() | ex.Or():
+            case ex.Conjunction() | ex.Disjunction():
                 return replace(node, operands=(node.operands[1], mutated(rng, node.operands[0], fresh)))
-            case ex.Implies() | ex.Until():
+            case ex.Implies() | ex.TemporalUntil():
                 return replace(node, right=mutated(rng, node.right, fresh))
             case ex.Quantified():
                 other = replace(
@@ -43,8 +43,17 @@ def mutated(rng, node, fresh):
             case ex.Compare():
                 return replace(node, operator=rng.choice(["==", "!=", "<", "<=", ">=", "starts_with", "contains"]))
     other = fresh()
-    twisted = ex.And((ex.Or((node, other)), ex.Not(other)))
-    return rng.choice([ex.And((node, other)), ex.Or((node, other)), twisted, twisted, ex.Not(ex.Not(node)), other])
+    twisted = ex.Conjunction((ex.Disjunction((node, other)), ex.Negation(other)))
+    return rng.choice(
+        [
+            ex.Conjunction((node, other)),
+            ex.Disjunction((node, other)),
+            twisted,
+            twisted,
+            ex.Negation(ex.Negation(node)),
+            other,
+        ]
+    )
 
 
 def with_floors(floors, *, initially):
@@ -55,7 +64,7 @@ def with_floors(floors, *, initially):
 
 
 def gates_of(*programs):
-    return [Gate(replace(verdict_plan(each, "a"), facts=each.facts)) for each in programs]
+    return [Gate(replace(build_verdict_plan(each, "a"), facts=each.facts)) for each in programs]
 
 
 def random_history(rng, gate):
@@ -125,7 +134,7 @@ def weaker_somewhere(gates, *, length):
 def over_two_facts(node):
     if isinstance(node, ex.Fact):
         return ex.Fact("p") if node.name == "r" else node
-    if isinstance(node, ex.And | ex.Or):
+    if isinstance(node, ex.Conjunction | ex.Disjunction):
         return replace(node, operands=tuple(map(over_two_facts, node.operands)))
     return type(node)(*map(over_two_facts, ex.children(node)))
 
@@ -214,7 +223,9 @@ def test_a_condition_that_the_gate_finds_true_is_never_called_unsatisfiable():
     for seed in range(200 * ROUNDS):
         rng = random.Random(seed)
         first = generate.condition(rng, 1, data=0.9)
-        node = ex.And((first, ex.Not(mutated(rng, first, lambda rng=rng: generate.condition(rng, 1, data=0.9)))))
+        node = ex.Conjunction(
+            (first, ex.Negation(mutated(rng, first, lambda rng=rng: generate.condition(rng, 1, data=0.9))))
+        )
         if not satisfiable(node):
             never += 1
             for _ in range(100):

@@ -22,7 +22,7 @@ from cc2.compiler.model.plans import (
     PluginUse,
 )
 from cc2.compiler.pipeline import analyze, compile_program
-from cc2.compiler.semantics.verdict_plan import verdict_plan
+from cc2.compiler.semantics.plans.verdict_plan import build_verdict_plan
 from cc2.compiler.source import Source
 from tests.support.conformance import CONFORMANCE
 from tests.support.programs import program
@@ -111,7 +111,7 @@ def test_an_agents_composition():
         plugins={"small": PluginUse(type="chat", config=config)},
         metadata={"floor": ex.Number(3)},
     )
-    assert set(verdict_plan(checked, "librarian").capabilities) == {"lend", "shelve"}
+    assert set(build_verdict_plan(checked, "librarian").capabilities) == {"lend", "shelve"}
 
 
 def test_a_behavior():
@@ -127,7 +127,7 @@ def test_a_behavior():
     assert behavior.steps == (
         Pipeline(stages=(look, (Call(tool="lend"),))),
         Choose(options=(Call(tool="shelve"), Pipeline(stages=(look,)))),
-        Deliberate(condition=ex.Not(ex.Knows(ex.Fact("catalogued")))),
+        Deliberate(condition=ex.Negation(ex.Knows(ex.Fact("catalogued")))),
         Emit(event="served", fields={"sure": ex.Belief("catalogued")}),
     )
 

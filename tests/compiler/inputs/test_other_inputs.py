@@ -6,8 +6,8 @@ import pytest
 
 from cc2.compiler.model import codec
 from cc2.compiler.pipeline import analyze, compile_program
+from cc2.compiler.semantics.plans.verdict_plan import build_verdict_plan
 from cc2.compiler.semantics.printing import show_clause, show_pipeline
-from cc2.compiler.semantics.verdict_plan import verdict_plan
 from cc2.compiler.source import Source
 from cc2.runtime.gate.gate import Gate
 from cc2.runtime.gate.questions import ProposedCall, Situation
@@ -143,7 +143,7 @@ def test_a_cc1_agent_becomes_an_agent_and_a_coalition():
 )
 def test_cc1_governance_at_the_gate(prose, changes, outcome):
     governance = AGENT["governance"] | {"hard": AGENT["governance"]["hard"] + prose}
-    gate = Gate(verdict_plan(analyze(files(AGENT | {"governance": governance})).require_program(), "Pilot"))
+    gate = Gate(build_verdict_plan(analyze(files(AGENT | {"governance": governance})).require_program(), "Pilot"))
     arguments = {"at_night": False, "cost_usd": 500, "depth_m": 9} | changes
     assert gate.judge(gate.state([]), ProposedCall("&time.tide.sense", arguments, Situation())).outcome == outcome
 
@@ -219,7 +219,7 @@ def test_a_sentence_goes_to_a_person_with_a_warning(entry):
     ],
 )
 def test_confidence_below_reads_what_the_steps_of_this_run_report(results, outcome):
-    pilot = Thread(verdict_plan(governed(escalate_when={"confidence_below": 0.7}).require_program(), "Pilot"))
+    pilot = Thread(build_verdict_plan(governed(escalate_when={"confidence_below": 0.7}).require_program(), "Pilot"))
     assert {pilot.call("&time.tide.sense", result) for result in results} == {"allow"}
     assert pilot.ask("&space.chart.plot").outcome == outcome
     pilot.append(RunStarted())
@@ -228,7 +228,7 @@ def test_confidence_below_reads_what_the_steps_of_this_run_report(results, outco
 
 @pytest.mark.parametrize(("reports", "outcome"), [([0.9, 0.4], "escalate"), ([0.8, 0.8], "allow"), ([], "allow")])
 def test_a_low_confidence_from_the_last_step_holds_the_end_of_the_run(reports, outcome):
-    pilot = Thread(verdict_plan(governed(escalate_when={"confidence_below": 0.7}).require_program(), "Pilot"))
+    pilot = Thread(build_verdict_plan(governed(escalate_when={"confidence_below": 0.7}).require_program(), "Pilot"))
     assert all(pilot.call("&time.tide.sense", {"confidence": report}) == "allow" for report in reports)
     assert pilot.finish().outcome == outcome
     pilot.append(RunStarted())
@@ -236,7 +236,7 @@ def test_a_low_confidence_from_the_last_step_holds_the_end_of_the_run(reports, o
 
 
 def test_a_cc1_step_lists_the_arguments_that_its_rules_read():
-    gate = Gate(verdict_plan(analyze(files(AGENT)).require_program(), "Pilot"))
+    gate = Gate(build_verdict_plan(analyze(files(AGENT)).require_program(), "Pilot"))
     assert gate.listed_arguments("&time.tide.sense") == {"at_night", "cost_usd", "depth_m"}
 
 

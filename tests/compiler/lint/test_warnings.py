@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from cc2.compiler.lint.warnings import warnings
+from cc2.compiler.lint.warnings import find_warnings
 from tests.support.programs import program
 
 TEXT = """
@@ -80,7 +80,7 @@ def team(*clauses):
     ],
 )
 def test_a_likely_mistake_gets_one_warning_with_its_place(parts, code, told):
-    (warning,) = warnings(program(text(**parts)))
+    (warning,) = find_warnings(program(text(**parts)))
     assert (warning.severity, warning.code) == ("warning", code)
     assert told in warning.message
     assert warning.span
@@ -110,7 +110,7 @@ SOUND = [
 
 @pytest.mark.parametrize("parts", SOUND)
 def test_a_sound_program_gets_none(parts):
-    assert warnings(program(text(**parts))) == []
+    assert find_warnings(program(text(**parts))) == []
 
 
 def test_a_program_without_a_coalition_does_not_load_the_diagrams():

@@ -15,7 +15,7 @@ AGENT = AgentPlan(
     name="support",
     revision="1",
     scope="/agents/support",
-    capabilities={"refund": Capability(name="refund", requires=ex.Not(ex.Fact("f")), args={}, feeds_into=())},
+    capabilities={"refund": Capability(name="refund", requires=ex.Negation(ex.Fact("f")), args={}, feeds_into=())},
     clauses=(LIMIT, BUDGET),
     behaviors={"answer": Behavior(name="answer", steps=(CHOICE,))},
 )

@@ -3,8 +3,8 @@
 from itertools import combinations
 
 from cc2.arith import strategic
-from cc2.compiler.semantics.ownership import ownership
-from cc2.compiler.semantics.pipelines import assess
+from cc2.compiler.semantics.plans.ownership import assign_owners
+from cc2.compiler.semantics.plans.pipelines import assess
 from tests.compiler.prover.reference_game import Action, ReferenceGame
 
 
@@ -13,7 +13,7 @@ class BruteForce(ReferenceGame):
 
     def __init__(self, program, name, *, recruits=None):
         super().__init__(program, name, recruits)
-        self.name, self.ownership = name, ownership(program, self.coalition)
+        self.name, self.ownership = name, assign_owners(program, self.coalition)
 
     def verdict(self):
         """What failed, the recruits, the obligations, and the length of each shortest trace of a pipeline."""

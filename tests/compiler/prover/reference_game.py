@@ -15,7 +15,7 @@ from cc2.compiler.model import expressions as ex
 from cc2.compiler.prover.game.undeclared import undeclared_moves
 from cc2.compiler.semantics.formulas import watches_every_state
 from cc2.compiler.semantics.invariants import needs_monitor
-from cc2.compiler.semantics.verdict_plan import verdict_plan
+from cc2.compiler.semantics.plans.verdict_plan import build_verdict_plan
 
 _COMPARISONS = {
     "==": operator.eq,
@@ -72,11 +72,11 @@ def value(node, facts, hidden, tool=None, count=None):
     match node:
         case ex.Fact(name):
             return name in facts
-        case ex.Not(operand):
+        case ex.Negation(operand):
             return not of(operand)
-        case ex.And(operands):
+        case ex.Conjunction(operands):
             return all(map(of, operands))
-        case ex.Or(operands):
+        case ex.Disjunction(operands):
             return any(map(of, operands))
         case ex.Implies(left, right):
             return of(right) if of(left) else True
@@ -155,7 +155,7 @@ class ReferenceGame:
             if fact.known_to is not None and actor not in fact.known_to and name not in known
         )
         if actor in self.program.agents:
-            plan = verdict_plan(self.program, actor, playing_for=self.coalition.name)
+            plan = build_verdict_plan(self.program, actor, playing_for=self.coalition.name)
             held, rules = {**plan.capabilities, **({} if member else undeclared_moves(plan))}, plan.rules
         else:
             held, rules = self.program.environments[actor].capabilities, ()
@@ -267,18 +267,21 @@ def _charge(count, actor, capability):
 @cache
 def _formula(node, *, outermost=False):
     """A plain condition is an atom, and as a whole clause it must always hold."""
-    if not any(isinstance(part, ex.Always | ex.Eventually | ex.Next | ex.Until) for part in ex.walk(node)):
+    if not any(
+        isinstance(part, ex.TemporalAlways | ex.TemporalEventually | ex.TemporalNext | ex.TemporalUntil)
+        for part in ex.walk(node)
+    ):
         atom = {ex.TRUE: temporal.TRUE, ex.FALSE: temporal.FALSE}.get(node, temporal.Atom(node))
         return temporal.Always(atom) if outermost else atom
     parts = [_formula(child) for child in ex.children(node)]
     match node:
-        case ex.And():
+        case ex.Conjunction():
             return temporal.And(tuple(parts))
-        case ex.Or():
+        case ex.Disjunction():
             return temporal.Or(tuple(parts))
         case ex.Implies():
             return temporal.Or((temporal.Not(parts[0]), parts[1]))
-    return getattr(temporal, type(node).__name__)(*parts)
+    return getattr(temporal, type(node).__name__.removeprefix("Temporal"))(*parts)
 
 
 def _subsets(names):

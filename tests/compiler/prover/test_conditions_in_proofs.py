@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from cc2.compiler.lint.warnings import warnings
+from cc2.compiler.lint.warnings import find_warnings
 from cc2.compiler.prover.prove import prove
 from cc2.runtime.gate.coalitions import CoalitionGate
 from cc2.runtime.gate.questions import ProposedCall
@@ -51,7 +51,7 @@ def test_a_comparison_of_facts_is_proved_and_not_assumed(clauses, failed):
     checked = leaking(clauses)
     proof = prove(checked, "team")
     assert (proof.failed, proof.admissible) == (failed, not failed)
-    assert "goal_already_true" not in [found.code for found in warnings(checked)]
+    assert "goal_already_true" not in [found.code for found in find_warnings(checked)]
 
 
 def test_a_members_own_comparison_of_facts_denies_its_step():
@@ -73,7 +73,7 @@ def test_a_condition_on_facts_that_the_proof_cannot_read_is_undecided(clauses, o
     assert not proof.admissible
     assert proof.gates[0].status == "undecided"
     assert proof.gates[0].reason.startswith("a proof cannot read `")
-    assert "goal_already_true" not in [found.code for found in warnings(checked)]
+    assert "goal_already_true" not in [found.code for found in find_warnings(checked)]
 
 
 def test_the_opposition_is_not_held_back_by_knowledge_that_the_proof_cannot_read():

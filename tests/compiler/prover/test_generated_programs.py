@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from benchmarks.services import services
-from cc2.compiler.lint.warnings import warnings
+from cc2.compiler.lint.warnings import find_warnings
 from cc2.compiler.model import codec
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.prover.bdd.graphs import components
@@ -85,7 +85,7 @@ def test_the_reference_catches_a_wrong_lowering(proved, monkeypatch):
     right = Lowering.can_be
 
     def implies_as_or(self, wanted, node):
-        return right(self, wanted, ex.Or((node.left, node.right)) if isinstance(node, ex.Implies) else node)
+        return right(self, wanted, ex.Disjunction((node.left, node.right)) if isinstance(node, ex.Implies) else node)
 
     def failed(proof):
         return [gate for gate in proof.failed if gate != "common_knowledge"]
@@ -166,7 +166,7 @@ def test_a_strategy_fits_any_budget_that_it_is_proved_to(calls):
 def test_no_capability_that_a_play_can_enable_is_said_to_be_dead(proved):
     warned = 0
     for seed, checked, _, plain in proved:
-        dead = {found.span for found in warnings(checked) if found.code == "never_enabled"}
+        dead = {found.span for found in find_warnings(checked) if found.code == "never_enabled"}
         states = dict.fromkeys(plain.starts)
         pending = list(states) if dead else []
         while pending:

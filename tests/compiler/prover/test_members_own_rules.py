@@ -7,7 +7,7 @@ import pytest
 from cc2 import Harness
 from cc2.compiler.prover.prove import prove
 from cc2.runtime.gate.coalitions import CoalitionGate
-from cc2.runtime.gate.evidence import evidence, rejudge
+from cc2.runtime.gate.evidence import collect_evidence, rejudge
 from cc2.runtime.gate.questions import ProposedCall
 from tests.support.programs import program
 
@@ -122,7 +122,7 @@ def test_the_gate_holds_a_scopes_rule_across_the_members(scope, packer, outcome)
     sweep = team.gate("cleaner").started("first", ProposedCall("sweep"))
     thread = team.state([sweep, team.gate("cleaner").returned(sweep, None)])
     gate, state, pack = team.gate("packer"), thread.of("packer"), ProposedCall("pack")
-    assert gate.judge(state, pack).outcome == rejudge(gate, evidence(gate, state, pack)).outcome == outcome
+    assert gate.judge(state, pack).outcome == rejudge(gate, collect_evidence(gate, state, pack)).outcome == outcome
 
 
 def test_check_prints_each_assumption_that_comes_from_the_program(cc2, tmp_path):

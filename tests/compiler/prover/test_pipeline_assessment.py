@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cc2.compiler.model.plans import Capability, Clause
-from cc2.compiler.semantics.pipelines import assess
+from cc2.compiler.semantics.plans.pipelines import assess
 from tests.support.programs import program
 
 TOOLS = """

@@ -23,7 +23,7 @@ from cc2.compiler.semantics.evaluator import reader
 from cc2.compiler.semantics.history import RunningSum
 from cc2.compiler.semantics.polarity import helpful_changes
 from cc2.compiler.semantics.printing import show
-from cc2.compiler.semantics.reads import reads
+from cc2.compiler.semantics.reads import reads_of
 from cc2.runtime.gate.evidence import rejudge
 from cc2.runtime.gate.questions import ProposedCall
 from cc2.runtime.gate.thread.events import Moved, RunStarted
@@ -242,7 +242,7 @@ def test_the_result_follows_what_it_reads_as_the_polarity_analysis_says(builtin)
     moved = 0
     for case in checked_cases(builtin):
         node, frame = value_node(builtin, case), frame_of(*thread_and_call(builtin, case))
-        for read in reads(node):
+        for read in reads_of(node):
             raised = RAISED.get(read.source, lambda frame, _: frame)(frame, read)
             if (before := reader(node)(frame)) != (after := reader(node)(raised)):
                 moved += 1

@@ -3,7 +3,7 @@
 import pytest
 
 from cc2.compiler.editing.completion import completions
-from cc2.compiler.editing.hover import hover
+from cc2.compiler.editing.hover import hover_text
 from cc2.compiler.pipeline import AnalysisCache, analyze, compile_program
 from cc2.compiler.prover.prove import prove
 from cc2.compiler.source import Source, Span
@@ -96,6 +96,6 @@ def test_a_fact_or_rule_of_the_same_name_keeps_its_meaning():
 def test_hover_and_completion():
     cache, text = AnalysisCache(), "rule :small, abs(args.n) < 5\n"
     checked = analyze([Source("a.cc2", text)], cache=cache).program
-    assert hover(cache, checked, Span("a.cc2", 1, 15)) == "    abs(args.amount)\n\nThe number without its sign."
+    assert hover_text(cache, checked, Span("a.cc2", 1, 15)) == "    abs(args.amount)\n\nThe number without its sign."
     _, suggestions = completions(cache, Span("a.cc2", 1, 15))
     assert {("abs", "function", "abs(args.amount)"), ("downcase", "function", "downcase(args.email)")} <= {*suggestions}

@@ -64,9 +64,11 @@ def test_names_may_use_any_script_and_begin_like_a_keyword(name):
 def test_precedence():
     a, b, c = map(ex.Fact, "abc")
     small = ex.Compare("<", ex.Field("args", ("n",)), ex.Number(-0.5))
-    assert condition("not a() and b() or c() and args.n < -0.5") == ex.Or((ex.And((ex.Not(a), b)), ex.And((c, small))))
-    assert condition("not(a() or b())") == ex.Not(ex.Or((a, b)))
-    assert condition("(a()\n and (b() and c()))") == ex.And((a, b, c))
+    assert condition("not a() and b() or c() and args.n < -0.5") == ex.Disjunction(
+        (ex.Conjunction((ex.Negation(a), b)), ex.Conjunction((c, small)))
+    )
+    assert condition("not(a() or b())") == ex.Negation(ex.Disjunction((a, b)))
+    assert condition("(a()\n and (b() and c()))") == ex.Conjunction((a, b, c))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from sqlalchemy import bindparam, select
 
-from cc2.compiler.semantics.verdict_plan import verdict_plan
+from cc2.compiler.semantics.plans.verdict_plan import build_verdict_plan
 from cc2.errors import Refused
 from cc2.runtime.calls.decisions import Actor
 from cc2.runtime.calls.execution import Allowed
@@ -54,7 +54,7 @@ class Host:
     policies = ()
 
     def __init__(self, store, hooks=(), timeout=None):
-        gate = Gate(verdict_plan(program(PROGRAM), "support"))
+        gate = Gate(build_verdict_plan(program(PROGRAM), "support"))
         actor, policy = Actor(gate, "digest", {}), ToolPolicy(timeout_seconds=timeout)
         self.store, self.writing, self.hooks = store, asyncio.Lock(), Hooks(hooks, Telemetry())
         self.tools = {

@@ -11,7 +11,7 @@ from cc2 import Harness
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.prover.game.explicit import violated
 from cc2.compiler.prover.prove import prove
-from cc2.compiler.semantics.verdict_plan import verdict_plan
+from cc2.compiler.semantics.plans.verdict_plan import build_verdict_plan
 from cc2.runtime.gate.thread.events import Outcome
 from tests.compiler.prover.generate import program_text
 from tests.compiler.prover.lowered_game import LoweredGame
@@ -32,17 +32,17 @@ def holds(node, trace, at=0):
             return value
         case ex.Fact(name):
             return name in trace[at]
-        case ex.Not(inner):
+        case ex.Negation(inner):
             return not holds(inner, trace, at)
-        case ex.And(parts) | ex.Or(parts):
-            return (all if isinstance(node, ex.And) else any)(holds(part, trace, at) for part in parts)
+        case ex.Conjunction(parts) | ex.Disjunction(parts):
+            return (all if isinstance(node, ex.Conjunction) else any)(holds(part, trace, at) for part in parts)
         case ex.Implies(left, right):
             return not holds(left, trace, at) or holds(right, trace, at)
-        case ex.Always(inner) | ex.Eventually(inner):
-            return (all if isinstance(node, ex.Always) else any)(holds(inner, trace, later) for later in rest)
-        case ex.Next(inner):
+        case ex.TemporalAlways(inner) | ex.TemporalEventually(inner):
+            return (all if isinstance(node, ex.TemporalAlways) else any)(holds(inner, trace, later) for later in rest)
+        case ex.TemporalNext(inner):
             return at + 1 < len(trace) and holds(inner, trace, at + 1)
-        case ex.Until(left, right):
+        case ex.TemporalUntil(left, right):
             return any(holds(right, trace, end) and all(holds(left, trace, k) for k in range(at, end)) for end in rest)
     raise AssertionError(node)
 
@@ -91,7 +91,7 @@ class World:
 
 def members_have(checked, kind):
     """A proof covers the coalition's own shields and floors. A member's are held by the gate alone."""
-    plans = (verdict_plan(checked, name, playing_for="team") for name in checked.coalitions["team"].agents)
+    plans = (build_verdict_plan(checked, name, playing_for="team") for name in checked.coalitions["team"].agents)
     return any(rule.clause.kind == kind for plan in plans for rule in plan.rules)
 
 
@@ -133,7 +133,7 @@ async def test_no_run_violates_a_shield_or_floor_and_every_strategy_reaches_its_
             assert world.faults == [] and set(asked) <= foreseen, seed
             assert {name for name, value in result.facts.items() if value} == trace[-1], seed
             for clause in (clause for clause in plan.clauses if clause.kind != "budget"):
-                formula = clause.condition if ex.is_temporal(clause.condition) else ex.Always(clause.condition)
+                formula = clause.condition if ex.is_temporal(clause.condition) else ex.TemporalAlways(clause.condition)
                 # A shield that is merely unmet at the end is an obligation, which a person was asked about.
                 assert holds(formula, trace) or (clause.kind == "shield" and "unmet_shield" in asked), seed
             assert violated(world.states[-1], world.model.arena.clause_monitors) is None, seed

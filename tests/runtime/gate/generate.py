@@ -4,7 +4,7 @@ import math
 
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model.plans import Capability, Clause, FactPlan
-from cc2.compiler.semantics.verdict_plan import Rule, VerdictPlan
+from cc2.compiler.semantics.plans.verdict_plan import Rule, VerdictPlan
 
 FACTS = ("p", "q", "r")
 TOOLS = ("pay", "look")
@@ -57,15 +57,31 @@ def condition(rng, depth=2, *, data=0.5, inside=False, knows=True):
             return _data(rng, depth, inside)
         return ex.Knows(condition(rng, depth, data=0)) if knows and rng.random() < 0.15 else ex.Fact(rng.choice(FACTS))
     left, right = (condition(rng, depth - 1, data=data, inside=inside, knows=knows) for _ in "lr")
-    return rng.choice([ex.Not(left), ex.And((left, right)), ex.Or((left, right)), ex.Implies(left, right)])
+    return rng.choice(
+        [ex.Negation(left), ex.Conjunction((left, right)), ex.Disjunction((left, right)), ex.Implies(left, right)]
+    )
 
 
 def formula(rng, depth=2, **options):
     if depth == 0:
         return condition(rng, rng.randrange(2), **options)
     left, right = (formula(rng, rng.randrange(depth), **options) for _ in "lr")
-    timed = [ex.Always(left), ex.Always(left), ex.Eventually(left), ex.Next(left), ex.Until(left, right)]
-    return rng.choice([*timed, ex.Not(left), ex.And((left, right)), ex.Or((left, right)), ex.Implies(left, right)])
+    timed = [
+        ex.TemporalAlways(left),
+        ex.TemporalAlways(left),
+        ex.TemporalEventually(left),
+        ex.TemporalNext(left),
+        ex.TemporalUntil(left, right),
+    ]
+    return rng.choice(
+        [
+            *timed,
+            ex.Negation(left),
+            ex.Conjunction((left, right)),
+            ex.Disjunction((left, right)),
+            ex.Implies(left, right),
+        ]
+    )
 
 
 def covering(rng):

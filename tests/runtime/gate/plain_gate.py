@@ -122,11 +122,11 @@ def value(node, step, it, world):
             return dict(zip(node.keys, values, strict=True))
         case ex.Fact():
             return (world or step.facts)[node.name]
-        case ex.Not():
+        case ex.Negation():
             return negate(next(truths))
-        case ex.And():
+        case ex.Conjunction():
             return conjoin(truths)
-        case ex.Or():
+        case ex.Disjunction():
             return disjoin(truths)
         case ex.Implies():
             return disjoin([negate(next(truths)), next(truths)])
@@ -207,7 +207,7 @@ def forbids(clause, step):
         costs = [exact(each.capability().cost) for each in step.calls() if clause.covers(each.tool)]
         return len(costs) > clause.calls or (clause.cost is not None and sum(costs) > exact(clause.cost))
     before = step.earlier if needs_monitor(clause) else ()
-    return any(monitored(clause, [*before, after]) is supervision.Outcome.VIOLATED for after in outcomes(step))
+    return any(monitored(clause, [*before, after]) is supervision.TraceOutcome.VIOLATED for after in outcomes(step))
 
 
 def judge(step, given):
@@ -238,5 +238,5 @@ def finish(plan, steps):
     watched = [
         rule.clause for rule in plan.rules if rule.clause.kind in ("floor", "shield") and needs_monitor(rule.clause)
     ]
-    unmet = {clause.kind for clause in watched if monitored(clause, steps) is not supervision.Outcome.SATISFIED}
+    unmet = {clause.kind for clause in watched if monitored(clause, steps) is not supervision.TraceOutcome.SATISFIED}
     return "deny" if "floor" in unmet else "escalate" if unmet else "allow"

@@ -2,7 +2,7 @@ import pytest
 
 from cc2.compiler.prover.game.explicit import IllegalMove
 from cc2.runtime.gate.coalitions import CoalitionGate, plan_for
-from cc2.runtime.gate.evidence import evidence, rejudge
+from cc2.runtime.gate.evidence import collect_evidence, rejudge
 from cc2.runtime.gate.questions import ProposedCall
 from tests.runtime.gate.threads import Thread
 from tests.support.programs import program
@@ -44,7 +44,7 @@ def team():
 def step(team, run, member, tool):
     gate, call = team.gate(member), ProposedCall(tool)
     verdict = gate.judge(run.of(member), call)
-    assert rejudge(plan_for(TEAM, member, coalition="team"), evidence(gate, run.of(member), call)) == verdict
+    assert rejudge(plan_for(TEAM, member, coalition="team"), collect_evidence(gate, run.of(member), call)) == verdict
     if verdict.outcome == "allow":
         run.advance(started := gate.started(str(run.overall.position), call))
         run.advance(gate.returned(started, None))
@@ -93,7 +93,7 @@ def test_a_floor_or_a_scopes_rule_counts_the_calls_of_every_member(rule, outcome
     run.advance(started := gates.gate("a").started("first", call))
     run.advance(gates.gate("a").returned(started, None))
     assert gates.gate("b").judge(run.of("b"), call).outcome == outcome
-    assert rejudge(gates.gate("b"), evidence(gates.gate("b"), run.of("b"), call)).outcome == outcome
+    assert rejudge(gates.gate("b"), collect_evidence(gates.gate("b"), run.of("b"), call)).outcome == outcome
 
 
 def test_the_opposition_moves_only_as_declared(team):

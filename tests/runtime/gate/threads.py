@@ -4,8 +4,8 @@ import json
 
 import rfc8785
 
-from cc2.compiler.semantics.verdict_plan import verdict_plan
-from cc2.runtime.gate.evidence import evidence, rejudge
+from cc2.compiler.semantics.plans.verdict_plan import build_verdict_plan
+from cc2.runtime.gate.evidence import collect_evidence, rejudge
 from cc2.runtime.gate.gate import Gate
 from cc2.runtime.gate.questions import EndOfRun, ProposedCall, Situation
 from cc2.runtime.gate.thread.events import event_from_json, event_to_json
@@ -29,7 +29,9 @@ class Thread:
 
     def judge(self, question, *, approved=False):
         verdict = self.gate.judge(self.state, question, approved=approved)
-        self.decisions.append(json.loads(rfc8785.dumps(evidence(self.gate, self.state, question, approved=approved))))
+        self.decisions.append(
+            json.loads(rfc8785.dumps(collect_evidence(self.gate, self.state, question, approved=approved)))
+        )
         again = rejudge(self.gate, self.decisions[-1])
         assert (again.outcome, again.gates) == (verdict.outcome, verdict.gates)
         return verdict
@@ -56,7 +58,7 @@ def agent_text(govern, declared="capability :pay", facts=""):
 
 
 def plan_of(text, name="a"):
-    return verdict_plan(program(text), name)
+    return build_verdict_plan(program(text), name)
 
 
 def thread(govern, declared="capability :pay", facts="", **situation):

@@ -11,7 +11,7 @@ from sqlalchemy import text
 
 from cc2.arith import hashchain
 from cc2.compiler.model import codec
-from cc2.compiler.semantics.verdict_plan import VerdictPlan
+from cc2.compiler.semantics.plans.verdict_plan import VerdictPlan
 from cc2.runtime.gate.evidence import rejudge
 from cc2.runtime.store.audit import certificates
 from cc2.runtime.store.store import Store

@@ -2,3 +2,8 @@
 
 `queries.py`, `paired_execution.py` and `symbolic_gate.py` load z3, and are imported only when a solver is needed.
 """
+
+from .comparer import VerdictComparer
+from .counterexample_search import SEVERITIES
+
+__all__ = ["SEVERITIES", "VerdictComparer"]

@@ -22,12 +22,8 @@ from cc2.compiler.analysis.implication import Premises
 from cc2.compiler.analysis.limits import MAX_EXAMPLES_TRIED, Undecided
 from cc2.compiler.analysis.normal_form import entails_syntactically, normal_form
 from cc2.compiler.analysis.witnesses import Witness
-from cc2.compiler.model import codec
-from cc2.compiler.model.plans import EMIT_EVENT, Capability
-from cc2.compiler.semantics.formulas import watches_every_state
-from cc2.compiler.semantics.invariants import invariant_of, needs_monitor
-from cc2.compiler.semantics.reads import tools_named
-from cc2.compiler.semantics.verdict_plan import Rule
+from cc2.compiler.model import EMIT_EVENT, Capability, codec
+from cc2.compiler.semantics import Rule, invariant_of, needs_monitor, tools_named, watches_every_state
 
 from ..divergence import StateDivergence
 from ..versions import AgentVersion, DecisionPoint, PeerCall

@@ -14,29 +14,29 @@ from typing import Any
 import z3  # type: ignore[import-untyped]
 
 from cc2.arith.resource import exact
-from cc2.compiler.analysis.smt.encoder import StateEncoder
-from cc2.compiler.analysis.smt.solver import (
+from cc2.compiler.analysis.smt import (
+    NO_HISTORY,
+    WELL_TYPED,
     Kleene,
+    LazyDict,
+    SmtContext,
     Solution,
+    StateEncoder,
+    SymbolicFact,
+    SymbolicHistory,
+    SymbolicValue,
     Term,
+    UnknownHistory,
     all_of,
     any_of,
+    concrete_fact,
     decided,
     if_then_else,
     implies,
     not_,
 )
-from cc2.compiler.analysis.smt.state import (
-    LazyDict,
-    SmtContext,
-    SymbolicFact,
-    SymbolicHistory,
-    UnknownHistory,
-    concrete_fact,
-)
-from cc2.compiler.analysis.smt.values import NO_HISTORY, WELL_TYPED, SymbolicValue
 from cc2.compiler.analysis.witnesses import WitnessStep
-from cc2.compiler.model.plans import EMIT_EVENT, Capability
+from cc2.compiler.model import EMIT_EVENT, Capability
 
 from ..divergence import StateDivergence
 from ..versions import AgentVersion, PeerCall, PeerStep

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from cc2.compiler.analysis.smt.encoder import StateEncoder
-from cc2.compiler.analysis.smt.solver import Term, any_of, not_
+from cc2.compiler.analysis.smt import StateEncoder, Term, any_of, not_
 from cc2.compiler.analysis.witnesses import Witness
-from cc2.compiler.semantics.verdict_plan import Rule
+from cc2.compiler.semantics import Rule
 
 from ..divergence import StateDivergence
 from ..versions import AgentVersion, DecisionPoint, PeerCall

@@ -8,16 +8,28 @@ from typing import Any, NamedTuple, assert_never
 from cc2.arith import temporal
 from cc2.arith.resource import exact
 from cc2.compiler.analysis.limits import MAX_FACTS_TO_ENUMERATE, Undecided
-from cc2.compiler.analysis.smt.encoder import StateEncoder
-from cc2.compiler.analysis.smt.solver import UNKNOWN, Kleene, Term, all_of, any_of, decided, kleene_and, kleene_or, not_
-from cc2.compiler.analysis.smt.state import LazyDict, SymbolicFact, SymbolicHistory
-from cc2.compiler.analysis.smt.values import NO_HISTORY, WELL_TYPED, SymbolicValue, number
+from cc2.compiler.analysis.smt import (
+    NO_HISTORY,
+    UNKNOWN,
+    WELL_TYPED,
+    Kleene,
+    LazyDict,
+    StateEncoder,
+    SymbolicFact,
+    SymbolicHistory,
+    SymbolicValue,
+    Term,
+    all_of,
+    any_of,
+    decided,
+    kleene_and,
+    kleene_or,
+    not_,
+    number,
+)
+from cc2.compiler.model import Capability, Clause
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.plans import Capability, Clause
-from cc2.compiler.semantics.formulas import Leaf, watched_formula, watches_every_state
-from cc2.compiler.semantics.invariants import needs_monitor
-from cc2.compiler.semantics.reads import facts_in
-from cc2.compiler.semantics.verdict_plan import Rule
+from cc2.compiler.semantics import Leaf, Rule, facts_in, needs_monitor, watched_formula, watches_every_state
 
 # Each state that the monitors have seen, with the tool whose call led to it.
 StateSequence = Sequence[tuple[str | None, StateEncoder]]

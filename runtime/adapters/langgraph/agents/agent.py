@@ -10,14 +10,12 @@ from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
 
 from cc2.errors import BadInput
-from cc2.runtime.composition.mount.view import MountedView
-from cc2.runtime.observability.redaction import Redactor
-from cc2.runtime.observability.telemetry import Telemetry
-from cc2.runtime.runs.context import HarnessRunContext
+from cc2.runtime.composition import MountedView
+from cc2.runtime.observability import Redactor, Telemetry
+from cc2.runtime.runs import HarnessRunContext
 
 from ..digests import digest, qualified_name
-from ..tools.gated_tools import Toolset, gate_tool_nodes, toolset_of
-from ..tools.graph_run import Graph
+from ..tools import Graph, Toolset, gate_tool_nodes, toolset_of
 from .cache import GraphCache, GraphKey
 from .definition import AgentDefinition, GraphBuildInputs
 from .graph_runtime import GraphRuntime

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from cc2.runtime.observability.telemetry import Telemetry
+from cc2.runtime.observability import Telemetry
 
-from ..tools.graph_run import Graph
+from ..tools import Graph
 
 KEPT_GRAPHS = 1_024
 

@@ -9,15 +9,13 @@ from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import tools_condition
 from langgraph.runtime import Runtime
 
-from cc2.compiler.model.plans import AgentPlan
+from cc2.compiler.model import AgentPlan
 from cc2.errors import BadInput
-from cc2.runtime.composition.api.capabilities import MODEL
-from cc2.runtime.engines.builtin import CHAT, PROMPT, own_prompt
-from cc2.runtime.runs.context import HarnessRunContext
-from cc2.runtime.runs.contract import AgentRequest
+from cc2.runtime.composition import MODEL
+from cc2.runtime.engines import CHAT, PROMPT, own_prompt
+from cc2.runtime.runs import AgentRequest, HarnessRunContext
 
-from ..tools.gated_tools import harness_tool_node
-from ..tools.graph_run import Graph
+from ..tools import Graph, harness_tool_node
 from .agent import LangGraphAgent
 from .cache import GraphCache
 from .definition import AgentDefinition, GraphBuildInputs

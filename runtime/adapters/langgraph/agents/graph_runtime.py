@@ -12,21 +12,41 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.types import Command, Interrupt
 
 from cc2.errors import BadInput
-from cc2.runtime.engines.plan_runtime import has_made_calls
-from cc2.runtime.observability.redaction import Redactor
-from cc2.runtime.runs.context import HarnessRunContext
-from cc2.runtime.runs.contract import RESULT, AgentEvent, AgentInterrupt, AgentRequest, AgentResult
-from cc2.runtime.runs.errors import RuntimeUnavailable
-from cc2.runtime.runs.stored.threads import require_tenant
+from cc2.runtime.engines import has_made_calls
+from cc2.runtime.observability import Redactor
+from cc2.runtime.runs import (
+    RESULT,
+    AgentEvent,
+    AgentInterrupt,
+    AgentRequest,
+    AgentResult,
+    HarnessRunContext,
+    RuntimeUnavailable,
+    require_tenant,
+)
 
 from .. import _compat
-from ..checkpoints.dangling_tool_calls import answer_dangling_tool_calls
-from ..checkpoints.replay_guard import refuse_repeated_calls
-from ..checkpoints.savers import OWN_THREAD, checkpoints_for, protected, saver_for
+from ..checkpoints import (
+    OWN_THREAD,
+    answer_dangling_tool_calls,
+    checkpoints_for,
+    protected,
+    refuse_repeated_calls,
+    saver_for,
+)
 from ..errors import MissingThread
-from ..tools.graph_run import RUN_ID, TENANT_ID, Graph, GraphRun, trace_metadata
-from ..tools.interrupts import ANSWERS_TASK, answers_in, for_tools, stored_answers
-from ..tools.raw_tool_guard import guarding_raw_tools
+from ..tools import (
+    ANSWERS_TASK,
+    RUN_ID,
+    TENANT_ID,
+    Graph,
+    GraphRun,
+    answers_in,
+    for_tools,
+    guarding_raw_tools,
+    stored_answers,
+    trace_metadata,
+)
 
 
 class GraphThread(NamedTuple):

@@ -12,12 +12,10 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.constants import START
 from langgraph.types import StateSnapshot
 
-from cc2.runtime.calls.completion import stored_result
-from cc2.runtime.calls.steps import StepRecord
-from cc2.runtime.runs.context import HarnessRunContext
+from cc2.runtime.calls import StepRecord, stored_result
+from cc2.runtime.runs import HarnessRunContext
 
-from ..tools.graph_run import Graph
-from ..tools.replies import Reply, from_the_store, tool_messages
+from ..tools import Graph, Reply, from_the_store, tool_messages
 from .stored_calls import calls_since, checkpoint_id
 
 MESSAGES = "messages"

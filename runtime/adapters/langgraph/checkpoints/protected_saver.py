@@ -14,8 +14,8 @@ from langgraph.checkpoint.base import (
     DeltaChannelHistory,
 )
 
-from cc2.runtime.observability.redaction import Redactor
-from cc2.runtime.store.keys import ENCRYPTED, Key
+from cc2.runtime.observability import Redactor
+from cc2.runtime.store import ENCRYPTED, Key
 
 from .._compat import DeltaSnapshot
 

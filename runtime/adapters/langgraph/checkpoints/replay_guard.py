@@ -4,7 +4,7 @@ from langchain_core.messages import AIMessage
 from langgraph.types import StateSnapshot
 
 from cc2.errors import Refused
-from cc2.runtime.runs.context import HarnessRunContext
+from cc2.runtime.runs import HarnessRunContext
 
 from .dangling_tool_calls import MESSAGES
 from .stored_calls import calls_since, checkpoint_id

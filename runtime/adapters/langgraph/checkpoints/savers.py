@@ -14,14 +14,10 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from cc2.errors import MissingExtraError, NotFound, StoreError
-from cc2.runtime.observability.redaction import Redactor
-from cc2.runtime.runs.context import HarnessRunContext
-from cc2.runtime.runs.stored import reads
-from cc2.runtime.runs.stored.threads import store_key
-from cc2.runtime.store.backends.sqlite import CHECKPOINTS_SUFFIX
-from cc2.runtime.store.keys import Key, user_keys
+from cc2.runtime.observability import Redactor
+from cc2.runtime.runs import HarnessRunContext, reads, store_key
+from cc2.runtime.store import CHECKPOINTS_SUFFIX, Key, Store, user_keys
 from cc2.runtime.store.repositories import checkpoints as repository
-from cc2.runtime.store.store import Store
 
 from .. import _compat
 from .protected_saver import ProtectedSaver

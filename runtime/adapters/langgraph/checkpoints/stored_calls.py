@@ -2,12 +2,11 @@
 
 from langgraph.types import StateSnapshot
 
-from cc2.runtime.calls.steps import StepRecord
-from cc2.runtime.runs.context import HarnessRunContext
-from cc2.runtime.runs.stored.steps import to_steps
+from cc2.runtime.calls import StepRecord
+from cc2.runtime.runs import HarnessRunContext, to_steps
 from cc2.runtime.store.repositories import steps
 
-from ..tools.graph_run import RUN_ID
+from ..tools import RUN_ID
 
 
 def checkpoint_id(state: StateSnapshot) -> str:

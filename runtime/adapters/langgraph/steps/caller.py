@@ -16,20 +16,25 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.runtime import Runtime
 
 from cc2.errors import BadInput
-from cc2.runtime.calls.requests import CallResult
-from cc2.runtime.engines.progress import PlannedCall, Progress
-from cc2.runtime.engines.step_caller import Pause, StepCaller
-from cc2.runtime.engines.tagged_json import to_tagged
-from cc2.runtime.runs.contract import AgentInterrupt, AgentRequest
+from cc2.runtime.calls import CallResult
+from cc2.runtime.engines import Pause, PlannedCall, Progress, StepCaller, to_tagged
+from cc2.runtime.runs import AgentInterrupt, AgentRequest
 
 from .. import _compat
-from ..checkpoints.savers import OWN_THREAD, checkpoints_for, saver_for
-from ..tools.call_keys import CallKey
-from ..tools.graph_run import GraphRun, trace_metadata
-from ..tools.interrupts import answers_in, for_tools
-from ..tools.invocation import ToolInvocation
-from ..tools.raw_tool_guard import TASK, guarding_raw_tools
-from ..tools.runners import Runner, is_tool_runtime, runners_of
+from ..checkpoints import OWN_THREAD, checkpoints_for, saver_for
+from ..tools import (
+    TASK,
+    CallKey,
+    GraphRun,
+    Runner,
+    ToolInvocation,
+    answers_in,
+    for_tools,
+    guarding_raw_tools,
+    is_tool_runtime,
+    runners_of,
+    trace_metadata,
+)
 from .older_runs import read_checkpointed_progress
 
 

@@ -8,14 +8,11 @@ from typing import Any, TypedDict
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import START, StateGraph
 
-from cc2.compiler.model.plans import AgentPlan
-from cc2.runtime.engines.behaviors import BehaviorProgress, step_name
-from cc2.runtime.engines.coalitions import CoalitionProgress
-from cc2.runtime.engines.progress import PlannedCall, Progress
-from cc2.runtime.engines.step_caller import StepCaller
+from cc2.compiler.model import AgentPlan
+from cc2.runtime.engines import BehaviorProgress, CoalitionProgress, PlannedCall, Progress, StepCaller, step_name
 
-from ..checkpoints.savers import OWN_THREAD, saver_for
-from ..tools.interrupts import stored_answers
+from ..checkpoints import OWN_THREAD, saver_for
+from ..tools import stored_answers
 
 
 class _Channels(TypedDict):

@@ -10,10 +10,8 @@ from typing import Any, NamedTuple
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables import RunnableConfig
 
-from cc2.runtime.calls.steps import StepRecord
-from cc2.runtime.calls.values.identity import stable_form, without_generated
-from cc2.runtime.runs.context import HarnessRunContext
-from cc2.runtime.runs.stored import reads
+from cc2.runtime.calls import StepRecord, stable_form, without_generated
+from cc2.runtime.runs import HarnessRunContext, reads
 
 from .. import _compat
 from ..digests import digest

@@ -13,9 +13,9 @@ from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from pydantic import Field
 
-from cc2.runtime.calls.extensions.tools import as_tool
-from cc2.runtime.composition.mount.view import MountedView
-from cc2.runtime.engines.tool_runner import ANY_ARGUMENTS
+from cc2.runtime.calls import as_tool
+from cc2.runtime.composition import MountedView
+from cc2.runtime.engines import ANY_ARGUMENTS
 
 from .. import _compat
 from ..digests import digest

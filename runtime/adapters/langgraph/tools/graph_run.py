@@ -13,8 +13,8 @@ from langgraph.errors import GraphInterrupt
 from langgraph.pregel import Pregel
 from langgraph.types import Interrupt
 
-from cc2.runtime.observability.redaction import Redactor
-from cc2.runtime.runs.context import HarnessRunContext
+from cc2.runtime.observability import Redactor
+from cc2.runtime.runs import HarnessRunContext
 
 from .. import _compat
 from ..errors import UngatedCall

@@ -15,8 +15,8 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Command, Interrupt
 
 from cc2.errors import BadInput
-from cc2.runtime.calls.requests import Waiting
-from cc2.runtime.runs.contract import AgentRequest
+from cc2.runtime.calls import Waiting
+from cc2.runtime.runs import AgentRequest
 
 from .. import _compat
 from ..digests import digest

@@ -11,8 +11,8 @@ from langchain_core.runnables.config import patch_config, set_config_context
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 from langgraph.prebuilt import ToolRuntime
 
-from cc2.runtime.calls.requests import CallRequest, CallResult, ToolReturn
-from cc2.runtime.engines.tool_runner import NO_SUCH_TOOL
+from cc2.runtime.calls import CallRequest, CallResult, ToolReturn
+from cc2.runtime.engines import NO_SUCH_TOOL
 
 from .call_keys import ENCLOSING_CALL, CallKey
 from .graph_run import GRAPH_RUN, GraphRun

@@ -12,8 +12,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from cc2.runtime.calls.steps import StepRecord
-from cc2.runtime.calls.values.identity import stable_form
+from cc2.runtime.calls import StepRecord, stable_form
 
 from ..digests import digest
 

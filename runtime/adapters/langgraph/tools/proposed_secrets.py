@@ -7,7 +7,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
 from langgraph.types import Command
 
-from cc2.runtime.runs.context import HarnessRunContext
+from cc2.runtime.runs import HarnessRunContext
 
 
 class ProposedSecrets(BaseCallbackHandler):

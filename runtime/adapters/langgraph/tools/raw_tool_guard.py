@@ -17,7 +17,7 @@ from langchain_core.tracers.context import register_configure_hook
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 
-from cc2.runtime.runs.nesting import CLEARERS
+from cc2.runtime.runs import CLEARERS
 
 from ..errors import UngatedCall
 

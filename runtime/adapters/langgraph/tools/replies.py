@@ -10,9 +10,9 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Command, Send
 from pydantic import BaseModel
 
-from cc2.runtime.calls.requests import CallResult, ToolReturn
-from cc2.runtime.gate.thread.events import Outcome
-from cc2.runtime.observability.redaction import Redactor
+from cc2.runtime.calls import CallResult, ToolReturn
+from cc2.runtime.gate import Outcome
+from cc2.runtime.observability import Redactor
 
 from .._compat import format_tool_output
 

@@ -13,12 +13,9 @@ from langchain_core.tools.base import get_all_basemodel_annotations
 from langchain_core.utils.pydantic import is_basemodel_subclass
 from langgraph.prebuilt import ToolRuntime
 
-from cc2.runtime.calls.completion import is_timeout_or_disconnect
-from cc2.runtime.calls.extensions.tools import FunctionTool, Tool
-from cc2.runtime.calls.values.forms import detached, same_form
-from cc2.runtime.calls.values.schemas import is_model, validated
-from cc2.runtime.composition.mount.view import MountedView
-from cc2.runtime.engines.tool_runner import ToolRunner
+from cc2.runtime.calls import FunctionTool, Tool, detached, is_model, is_timeout_or_disconnect, same_form, validated
+from cc2.runtime.composition import MountedView
+from cc2.runtime.engines import ToolRunner
 
 from .. import _compat
 from .replies import Reply

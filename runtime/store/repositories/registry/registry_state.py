@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from sqlalchemy import bindparam, update
 
-from cc2.compiler.model.codec import PLAN_FORMAT
+from cc2.compiler.model import PLAN_FORMAT
 from cc2.errors import StoreError
 from cc2.runtime.store.schema import STORE_FORMAT, known_formats
 from cc2.runtime.store.statements import select_fields

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..model.plans import Claim, CoalitionPlan, Program
-from ..source import Span
-from .printing import show_atom
+from cc2.compiler.model import Claim, CoalitionPlan, Program
+from cc2.compiler.source import Span
+
+from ..printing import show_atom
 from .verdict_plan import capabilities_of
 
 
@@ -18,7 +19,7 @@ class Ownership:
     faults: tuple[tuple[str, Span | None], ...]
 
 
-def ownership(program: Program, coalition: CoalitionPlan) -> Ownership:
+def assign_owners(program: Program, coalition: CoalitionPlan) -> Ownership:
     held = {member: capabilities_of(program, member) for member in coalition.agents}
     claims: dict[str, list[Claim]] = defaultdict(list)
     for claim in coalition.claims:

@@ -4,9 +4,10 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import TypeAlias
 
-from ..model import expressions as ex
-from ..model.plans import Capability, Clause
-from .formulas import watches_every_state
+from cc2.compiler.model import Capability, Clause
+from cc2.compiler.model import expressions as ex
+
+from ..formulas import watches_every_state
 
 # The tools that an agent may call, or None for any.
 Tools: TypeAlias = Collection[str] | None
@@ -49,7 +50,7 @@ def combined(upper: Capability, lower: Capability) -> Capability:
     arguments = dict(sorted({**(lower.args or {}), **(upper.args or {}), **secrets}.items()))
     return replace(
         lower,
-        requires=ex.And(guards) if len(guards) > 1 else next(iter(guards), ex.TRUE),
+        requires=ex.Conjunction(guards) if len(guards) > 1 else next(iter(guards), ex.TRUE),
         times=min((one.times for one in (upper, lower) if one.times is not None), default=None),
         cost=max(upper.cost, lower.cost),
         latency=max(upper.latency, lower.latency),

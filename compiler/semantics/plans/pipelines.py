@@ -8,10 +8,9 @@ from itertools import pairwise
 
 from cc2.arith.alethic import Phase
 from cc2.arith.resource import exact, inexact
+from cc2.compiler.model import CONFIDENCE_TOLERANCE, Capability, Clause, Pipeline
 
-from ..model.expressions import CONFIDENCE_TOLERANCE
-from ..model.plans import Capability, Clause, Pipeline
-from .printing import show_atom
+from ..printing import show_atom
 
 Stages = Sequence[Sequence[Capability]]
 

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 from markupsafe import Markup, escape
 
-from cc2.compiler.checking.keywords import FORMS
-from cc2.compiler.semantics.builtins.table import BUILTINS
+from cc2.compiler.checking import FORMS
+from cc2.compiler.semantics import BUILTINS
 
 _KEYWORDS = "|".join([*FORMS, "do", "end"])
 _OPERATORS = sorted((name for name, builtin in BUILTINS.items() if builtin.notation != "call"), key=len, reverse=True)

@@ -7,9 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, TypeAlias, assert_never
 
-from ..model.codec import stored
-from ..model.expressions import Expression
-from ..model.plans import (
+from cc2.compiler.model import (
     EMIT_EVENT,
     UNORDERED,
     AgentPlan,
@@ -21,15 +19,18 @@ from ..model.plans import (
     Composition,
     Deliberate,
     Emit,
+    Expression,
     FactPlan,
     Pipeline,
     Program,
     ScopePlan,
     Step,
     lineage,
+    stored,
 )
+
+from ..reads import facts_in
 from .inheritance import Tools, binds_whole, combined, inherited_clause
-from .reads import facts_in
 
 HolderKind: TypeAlias = Literal["scope", "agent", "behavior", "coalition"]
 
@@ -82,7 +83,7 @@ class _Access(NamedTuple):
     above: list[tuple[AgentPlan, tuple[str, ...] | None]]
 
 
-def verdict_plan(program: Program, name: str, *, playing_for: str | None = None) -> VerdictPlan:
+def build_verdict_plan(program: Program, name: str, *, playing_for: str | None = None) -> VerdictPlan:
     """The plan of an agent. It holds the floors of each coalition that the agent belongs to, or once did.
 
     The floors of `playing_for` are left out, for a proof that judges them itself.
@@ -104,7 +105,7 @@ def verdict_plan(program: Program, name: str, *, playing_for: str | None = None)
 
 def member_plan(program: Program, name: str, coalition: str) -> VerdictPlan:
     """A member's plan in its coalition's run: its own, which has the coalition's floors, plus the other clauses."""
-    plan = verdict_plan(program, name)
+    plan = build_verdict_plan(program, name)
     clauses = [clause for clause in program.coalitions[coalition].clauses if clause.kind != "floor"]
     rules = (Rule(clause=clause, holder_kind="coalition", holder=coalition) for clause in clauses)
     facts = sorted(mentioned_facts((), clauses).union(plan.facts))
