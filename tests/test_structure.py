@@ -71,9 +71,12 @@ def test_a_package_is_used_only_through_what_it_exports():
 
 
 def test_no_class_name_means_two_things():
-    names = Counter(node.name for _, tree in modules().values() for node in tree.body if isinstance(node, ast.ClassDef))
+    trees = [*(tree for _, tree in modules().values()), ast.parse((ROOT / "src/cc2/errors.py").read_bytes())]
 
-    assert [name for name, count in names.items() if count > 1] == []
+    names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
+
+    # `cc2.BadInput` and arith's are both public names, and both say that the caller's input is wrong.
+    assert [name for name, count in names.items() if count > 1] == ["BadInput"]
 
 
 def test_the_architecture_page_shows_the_table_of_states():

@@ -7,7 +7,7 @@ says what a host must supply, and `steps.py` has the stored record and its table
 from .cancellation import CancellableTask
 from .completion import is_timeout_or_disconnect, stored_result
 from .decisions import LONGEST_RULE, Actor, CertifiedDecision, judge
-from .execution import parent_calls
+from .execution import Allowed, parent_calls
 from .extensions import (
     FunctionTool,
     GrantPolicy,
@@ -29,9 +29,19 @@ from .extensions import (
     parameters_of,
 )
 from .history import ThreadHistory
-from .interfaces import Caller, JournalEntry, Toolbox
+from .interfaces import Caller, Journal, JournalEntry, Toolbox
 from .protocol import CallProtocol
-from .requests import CallRequest, CallResult, ControlFlow, InProgress, MoveObserved, ToolFunction, ToolReturn, Waiting
+from .requests import (
+    CallRequest,
+    CallResult,
+    ControlFlow,
+    InProgress,
+    MoveObserved,
+    ToolEnd,
+    ToolFunction,
+    ToolReturn,
+    Waiting,
+)
 from .steps import MAY_HAVE_TAKEN_EFFECT, WITHDRAWN_STATES, Approval, StepChanges, StepNotes, StepRecord, StepState
 from .values import (
     MAX_STORED_BYTES,
@@ -68,6 +78,7 @@ __all__ = [
     "WHOLE",
     "WITHDRAWN_STATES",
     "Actor",
+    "Allowed",
     "Approval",
     "CallProtocol",
     "CallRequest",
@@ -83,6 +94,7 @@ __all__ = [
     "HookRefused",
     "Hooks",
     "InProgress",
+    "Journal",
     "JournalEntry",
     "MountedTool",
     "MoveObserved",
@@ -97,6 +109,7 @@ __all__ = [
     "ThreadHistory",
     "Tool",
     "ToolCall",
+    "ToolEnd",
     "ToolFunction",
     "ToolPolicy",
     "ToolReturn",
