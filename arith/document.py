@@ -85,7 +85,8 @@ def kind_of(value: object) -> str:
             return "a list"
         case dict():
             return "an object"
-    return f"a Python {type(value).__name__}"
+        case _:
+            return f"a Python {type(value).__name__}"
 
 
 def parse(text: str) -> object:

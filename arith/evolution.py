@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from fractions import Fraction
+from typing import assert_never
 
 from .deontic import Norm
 from .hashchain import Link, seal
@@ -95,6 +96,8 @@ def _describe(amendment: Amendment) -> dict[str, object]:
             description: dict[str, object] = {"op": "enact", "id": rule.id}
         case Amend(amended, rule):
             description = {"op": "amend", "id": amended}
+        case _:
+            assert_never(amendment)
     # Conditions and atoms are arbitrary Python values with no canonical form, so they are left out.
     item: dict[str, object] = {"id": rule.id}
     if isinstance(rule, Norm):

@@ -93,7 +93,10 @@ def negation(formula: Formula) -> Formula:
             return TRUE
         case Not(operand):
             return operand
-    return Not(formula)
+        case Atom() | And() | Or() | Next() | Always() | Eventually() | Until():
+            return Not(formula)
+        case _:
+            assert_never(formula)
 
 
 def conjunction(*formulas: Formula) -> Formula:
@@ -178,12 +181,9 @@ def _step(formula: Formula, holds: Valuation, positive: bool) -> _Clauses:
 
 def _deferred(formula: Formula, positive: bool) -> _Clauses:
     literal = formula if positive else negation(formula)
-    match literal:
-        case And(()):
-            return []
-        case Or(()):
-            return [{}]
-    return [{literal: None}]
+    if literal == TRUE:
+        return []
+    return [{}] if literal == FALSE else [{literal: None}]
 
 
 def _fold(formula: Formula) -> Formula:
@@ -194,7 +194,10 @@ def _fold(formula: Formula) -> Formula:
             return conjunction(*map(_fold, operands))
         case Or(operands):
             return disjunction(*map(_fold, operands))
-    return formula
+        case Atom() | Next() | Always() | Eventually() | Until():
+            return formula
+        case _:
+            assert_never(formula)
 
 
 def _all_of(parts: Iterable[_Clauses]) -> _Clauses:

@@ -70,6 +70,19 @@ def test_a_package_is_used_only_through_what_it_exports():
     assert not bypasses
 
 
+def test_private_names_of_other_libraries_are_imported_only_in_compat_files():
+    private = [
+        f"{path}: {name}"
+        for path, (_, tree) in modules().items()
+        for node in ast.walk(tree)
+        if path.name != "_compat.py" and isinstance(node, ast.Import | ast.ImportFrom) and not getattr(node, "level", 0)
+        for name in (f"{getattr(node, 'module', '')}.{alias.name}" for alias in node.names)
+        if not is_within(name, "cc2") and re.search(r"(^|\.)_(?!_)", name)
+    ]
+
+    assert not private
+
+
 def test_no_class_name_means_two_things():
     trees = [*(tree for _, tree in modules().values()), ast.parse((ROOT / "src/cc2/errors.py").read_bytes())]
 

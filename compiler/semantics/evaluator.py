@@ -77,7 +77,7 @@ def _application(node: ex.Application) -> Reader:
     general = builtin.evaluate(*(_compile_argument(*pair) for pair in builtin.bind(arguments)))
     if not isinstance(node, ex.Compare):
         return general
-    if believed := [side.fact for side in arguments if isinstance(side, ex.Belief)]:
+    if believed := [fact for side in arguments for fact in _believed(side)]:
         return _across_disputes(general, believed)
     return _shortcut(node, general) or general
 
@@ -99,6 +99,13 @@ def _field(node: ex.Field) -> Reader:
         # These come straight from the host, and may be large, so only the part that is read is made plain.
         return (lambda frame: plain(value_at(root(frame), keys))) if keys else lambda frame: plain(root(frame))
     return lambda frame: value_at(root(frame), keys)
+
+
+def _believed(side: ex.Expression) -> list[str]:
+    """The facts whose belief is a side of a comparison, by itself or inside functions."""
+    if isinstance(side, ex.Apply):
+        return [fact for operand in side.operands for fact in _believed(operand)]
+    return [side.fact] if isinstance(side, ex.Belief) else []
 
 
 def _across_disputes(test: Test, facts: list[str]) -> Test:

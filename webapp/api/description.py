@@ -6,14 +6,13 @@ from importlib.metadata import version
 from typing import Any
 
 from litestar import MediaType, Request, get
-from litestar._openapi.schema_generation.plugins.dataclass import DataclassSchemaPlugin
 from litestar.openapi import OpenAPIConfig, ResponseSpec
 from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, Schema, SecurityScheme
-from litestar.types.internal_types import PathParameterDefinition
 from litestar.typing import FieldDefinition
 
 from ..http import Html, RequestContext
+from ._compat import DataclassSchemaPlugin, PathParameterDefinition
 
 
 def _operation_id(_: object, method: str, path: Sequence[str | PathParameterDefinition]) -> str:

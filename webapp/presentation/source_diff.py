@@ -1,4 +1,4 @@
-"""Two texts side by side, with the changed words marked and long unchanged stretches folded."""
+"""Two texts side by side, with the changed words marked and long unchanged parts folded."""
 
 import re
 from collections.abc import Sequence
@@ -73,6 +73,6 @@ def _changed_words(old: str, new: str) -> tuple[_Ranges, _Ranges]:
     return _ranges(old_words, [code[1:3] for code in changes]), _ranges(new_words, [code[3:] for code in changes])
 
 
-def _ranges(words: Sequence[str], stretches: _Ranges) -> _Ranges:
+def _ranges(words: Sequence[str], word_ranges: _Ranges) -> _Ranges:
     offsets = [0, *accumulate(map(len, words))]
-    return [(offsets[start], offsets[end]) for start, end in stretches if start < end]
+    return [(offsets[start], offsets[end]) for start, end in word_ranges if start < end]

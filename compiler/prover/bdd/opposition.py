@@ -48,11 +48,12 @@ class OppositionRelation:
     def _joined(self) -> tuple[Diagram, BCDDSubstitution, Diagram]:
         dd = self.model.dd
 
-        def keeping(bits: Iterable[int]) -> Diagram:
+        def unchanged(bits: Iterable[int]) -> Diagram:
             return dd.all_of(dd.bits[bit].equiv(dd.bits[bit + 1]) for bit in sorted(bits))
 
         def either(one: _Relation, other: _Relation) -> _Relation:
-            return (one[0] & keeping(other[1] - one[1])) | (other[0] & keeping(one[1] - other[1])), one[1] | other[1]
+            first, second = one[0] & unchanged(other[1] - one[1]), other[0] & unchanged(one[1] - other[1])
+            return first | second, one[1] | other[1]
 
         relation, written = dd.folded([self._relation(move) for move in self.moves], either)
         primed = {bit: dd.bits[bit + 1] for bit in sorted(written)}

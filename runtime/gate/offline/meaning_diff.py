@@ -29,10 +29,6 @@ def compare_programs(old: Program, new: Program) -> ProgramDiff:
     return ProgramDiff(old, new, _verdicts(), StrategyDiff)
 
 
-def compare_coalitions(old: Program, new: Program, name: str) -> Comparison:
-    return compare_programs(old, new).of("coalition", name)
-
-
 def compare(
     old: VerdictPlan,
     new: VerdictPlan,

@@ -52,11 +52,6 @@ class ThreadState:
         self._at_start = True
         self._start_monitors()
 
-    @property
-    def has_call_in_flight(self) -> bool:
-        """Whether a call that changes facts is in flight. A call judged now sees those facts as unknown."""
-        return self._in_flight is not None
-
     def advance(self, event: Event) -> None:
         """Applies the thread's next event."""
         self.position += 1

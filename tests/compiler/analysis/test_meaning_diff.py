@@ -3,7 +3,7 @@ import json
 import pytest
 
 from cc2.compiler.analysis.satisfiability import satisfiable
-from cc2.runtime.gate.offline.meaning_diff import compare, compare_coalitions
+from cc2.runtime.gate.offline.meaning_diff import compare, compare_programs
 from tests.compiler.analysis.test_floor_holders import TRAIN
 from tests.runtime.gate.threads import agent_text, plan_of
 from tests.support.programs import program
@@ -96,12 +96,13 @@ def test_without_a_proof_or_an_example_nothing_is_claimed():
     ],
 )
 def test_coalitions_are_compared_member_by_member(written, edited, relation):
-    assert compare_coalitions(program(TRAIN), program(TRAIN.replace(written, edited)), "ship").relation == relation
+    diff = compare_programs(program(TRAIN), program(TRAIN.replace(written, edited)))
+    assert diff.of("coalition", "ship").relation == relation
 
 
 def test_the_example_for_a_dropped_floor_is_the_call_that_breaks_it():
     dropped = program(TRAIN.replace("floor entrench(implies(deployed(), tests_pass()))", ""))
-    example = compare_coalitions(program(TRAIN), dropped, "ship").looser
+    example = compare_programs(program(TRAIN), dropped).of("coalition", "ship").looser
     assert example.sentence == "release() by ops was denied and is now allowed"
 
 

@@ -7,8 +7,9 @@ from cc2.compiler.editing.hover import hover_text
 from cc2.compiler.pipeline import AnalysisCache, analyze, compile_program
 from cc2.compiler.prover.prove import prove
 from cc2.compiler.source import Source, Span
+from cc2.runtime.gate import Outcome
 from cc2.runtime.gate.offline.meaning_diff import compare
-from tests.compiler.analysis.revisions import publish
+from tests.compiler.analysis.revisions import changes, publish
 from tests.runtime.gate.threads import agent_text, plan_of, thread
 from tests.support.programs import program
 
@@ -22,6 +23,15 @@ def test_the_gate_applies_them_and_names_the_argument_that_it_could_not_use():
     ]
     assert desk.ask("pay", n="5", to="ann").findings[0].why == "it cannot be judged: args.n is a string"
     assert desk.ask("pay", n=5).findings[0].missing == ("args.to",)
+
+
+@pytest.mark.parametrize(("test", "outcome"), [(">= 0.6", "allow"), (">= 0.8", "deny"), ("< 0.8", "deny")])
+def test_a_disputed_belief_compares_the_same_inside_a_function(test, outcome):
+    for side in ("belief(:f)", "abs(belief(:f))"):
+        desk = thread(f"hard {side} {test}, on: :pay", "capability :pay\ncapability :look, may_set: :f", "fact :f")
+        for report in (0.9, 0.7):
+            desk.call("look", Outcome(facts={"f": report}))
+        assert desk.call("pay") == outcome
 
 
 def test_downcase_does_not_hide_a_sign_that_nfc_would_merge():
@@ -58,6 +68,20 @@ def test_diffs_and_floors(old, new, relation, example):
 )
 def test_a_floor_may_be_tightened(old, new):
     assert not publish(*(agent_text(f"floor entrench({rule}), on: :pay") for rule in (old, new))).refusals
+
+
+@pytest.mark.parametrize(
+    ("floor", "old", "new", "change"),
+    [
+        ("abs(belief(:f)) >= 1", "cost: 2", "cost: 2, sets: :f", "now sets f"),
+        ("abs(spent()) <= 4", "cost: 2", "cost: 1", "went from 2 to 1"),
+        ("f()", "sets: :f, requires: abs(args.n) < 2", "sets: :f, requires: args.n < 2", "need not pass"),
+    ],
+)
+def test_a_model_change_is_found_through_a_function(floor, old, new, change):
+    govern = f"floor entrench({floor}), on: :pay"
+    texts = (agent_text(govern, f"capability :pay\ncapability :look, {options}", "fact :f") for options in (old, new))
+    assert change in changes(*texts)[0]
 
 
 @pytest.mark.parametrize(

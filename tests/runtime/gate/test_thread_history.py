@@ -88,9 +88,9 @@ def test_a_call_in_flight_already_counts(rule):
 def test_the_facts_of_a_call_in_flight_are_unknown_until_it_ends():
     desk = thread("hard not paid(), on: [:log]", "capability :pay, may_set: [:paid]\ncapability :log", FACTS)
     started = desk.start("pay")
-    assert (desk.state.has_call_in_flight, desk.ask("log").outcome) == (True, "deny")
+    assert desk.ask("log").outcome == "deny"
     desk.append(desk.gate.returned(started, None))
-    assert (desk.state.has_call_in_flight, desk.ask("log").outcome) == (False, "allow")
+    assert desk.ask("log").outcome == "allow"
 
 
 @pytest.mark.parametrize(("earlier", "outcomes"), [(60, ["allow", "deny"]), ("<redacted>", ["deny", "deny"])])
