@@ -7,7 +7,7 @@ from cc2.compiler.model import EMIT_EVENT, Call
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.semantics import show, value_at
 
-from ..calls import dumps, fields_of
+from ..calls import SecretMasker, dumps, fields_of
 from ..gate import Situation, ThreadState, step_value
 from ..observability import MASK
 from .progress import PlannedCall, Progress, count_nils
@@ -54,6 +54,7 @@ def fill_step(caller: StepCaller, progress: Progress, call: Call, actor: str | N
         known_whole=not progress.lost,
         damaged=progress.damaged_keys,
     )
+    _learn_derived_secrets(caller.context.masker, call, sources)
     if call.tool == EMIT_EVENT or (runner := caller.runners(actor).get(call.tool)) is None:
         return _fill(call, sources, by_name=(), accepted=None)
     by_name = runner.required.union(calls.gate(actor).listed_arguments(call.tool))
@@ -70,6 +71,15 @@ def arguments_to_send(caller: StepCaller, progress: Progress, call: PlannedCall,
             caller.context.calls.stop("; ".join(lost))
         arguments |= {name: value for name, value in values.items() if name in missing}
     return arguments
+
+
+def _learn_derived_secrets(masker: SecretMasker, call: Call, sources: ArgumentSources) -> None:
+    """A function such as `downcase` respells a secret, so that no mask would match it. Its result is a secret too."""
+    parts = [part for node in call.arguments.values() for part in ex.walk(node) if isinstance(part, ex.Apply)]
+    for part in parts:
+        fields = (each for each in ex.walk(part) if isinstance(each, ex.Field | ex.Last))
+        value, *read = (step_value(sources.state, each, sources.situation) for each in (part, *fields))
+        masker.learn_derived(value, read)
 
 
 def _fill(

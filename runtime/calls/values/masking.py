@@ -69,6 +69,12 @@ class SecretMasker:
         if names:
             self.unsaved += filter(self._of_thread.add, _under(readable(value), names))
 
+    def learn_derived(self, value: Any, source: Any) -> None:
+        """Adds a value that was computed from another, if that one holds a secret of the thread."""
+        source = readable(source)
+        if self._of_thread.in_value(source, short=False) != source:
+            self.expect(value, [WHOLE])
+
     def text(self, text: str, *, short: bool = True) -> str:
         """Masked text, cut to length. `short` is off for cc2's own wording, where a mask would reveal a short value."""
         masked = self._of_thread.in_text(self._known.text(text))

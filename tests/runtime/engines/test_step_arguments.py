@@ -101,6 +101,17 @@ async def test_a_secret_that_a_result_echoes_is_filled_in_whole_and_never_as_its
         await harness.agents.invoke("a", {"table": "t"})
 
 
+async def test_a_function_of_a_secret_is_masked_like_the_secret(harness, run, purged):
+    steps = "purge(table: downcase(input.where))\npurge(table: downcase(input.other))"
+    await run(steps, {"where": "Owner-7731", "other": "Orders"}, options=", args: [table: :string, where: :secret]")
+
+    assert [table for table, _, _ in purged] == ["owner-7731", "orders"]
+    (finished,) = await harness.runs.list()
+    stored = str([step.arguments for step in await harness.runs.steps(finished.id)])
+    assert "orders" in stored
+    assert "owner-7731" not in stored.lower()
+
+
 async def test_a_written_argument_that_the_tool_would_ignore_fails_the_step(run, purged):
     with pytest.raises(RunFailed, match="purge has no such parameter"):
         await run('purge(wher: "old")', kind=tool)
