@@ -60,10 +60,7 @@ class Telemetry:
     def span(self, name: str, /, **attributes: Any) -> Iterator[None]:
         """Times a block. When it ends, it is remembered as an event with `duration_seconds` and any `error`."""
         attributes, started = self.redactor.value(attributes), time.perf_counter()
-        sink_spans = ExitStack()
-        for sink in self.sinks:
-            with self._logging_sink_failure():
-                sink_spans.enter_context(sink.span(name, attributes))
+        sink_spans = self._open_in_sinks(name, attributes) if self.sinks else None
         try:
             yield
         except BaseException as error:
@@ -73,8 +70,9 @@ class Telemetry:
             attributes["duration_seconds"] = time.perf_counter() - started
             self._remember(name, attributes)
             # Sinks are not shown the exception, whose text may contain a secret.
-            with self._logging_sink_failure():
-                sink_spans.close()
+            if sink_spans is not None:
+                with self._logging_sink_failure():
+                    sink_spans.close()
 
     def instant(self, name: str, attributes: dict[str, Any]) -> None:
         """Records a span of no length, for something that has already happened."""
@@ -88,6 +86,13 @@ class Telemetry:
         """Records and logs a failure that has no caller to be raised to."""
         log.warning("%s", self.redactor.text(message))
         self.event(name, message=message, **attributes)
+
+    def _open_in_sinks(self, name: str, attributes: Mapping[str, Any]) -> ExitStack:
+        spans = ExitStack()
+        for sink in self.sinks:
+            with self._logging_sink_failure():
+                spans.enter_context(sink.span(name, attributes))
+        return spans
 
     def _remember(self, name: str, attributes: Mapping[str, Any]) -> None:
         self._events.append(TelemetryEvent(name, attributes, time.time()))

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Update, literal_column, select
 from sqlalchemy.dialects import postgresql
 
-from .statements import Insert, storable_text
+from .statements import Insert, storable_values
 from .transactions import Transaction
 
 
@@ -45,8 +45,7 @@ class FencedWrite:
         """PostgreSQL's SQL and values for all but the lock. The statement returns a row if the fence matched."""
         sql, constants, places = _compile(self._fence, self._inserts)
         sources = [*self._parameters, constants]
-        values = [sources[source][name] for source, name in places]
-        return sql, [storable_text(value) if isinstance(value, str) else value for value in values]
+        return sql, storable_values([sources[source][name] for source, name in places])
 
 
 @lru_cache(maxsize=64)

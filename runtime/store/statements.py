@@ -1,6 +1,6 @@
 """Helpers for writing SQLAlchemy Core statements that run on both databases."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from sqlalchemy import CTE, ColumnElement, Executable, FromClause, Select, Table, bindparam, select
@@ -62,6 +62,14 @@ def insert_missing(table: Table) -> Insert:
 def upsert_row(table: Table) -> Insert:
     """Replaces the row when the key is taken."""
     return Insert(table, "replace")
+
+
+def storable_values(values: Iterable[Any]) -> list[Any]:
+    """A statement's parameters, with `storable_text` applied to the few that need it."""
+    return [
+        storable_text(value) if isinstance(value, str) and (not value.isascii() or "\0" in value) else value
+        for value in values
+    ]
 
 
 def storable_text(text: str) -> str:

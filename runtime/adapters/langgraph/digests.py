@@ -3,10 +3,12 @@
 import hashlib
 import json
 
+_dumps = json.JSONEncoder(sort_keys=True, default=repr).encode
+
 
 def digest(*parts: object) -> str:
     """32 hex digits, which is also the form of LangGraph's interrupt ids."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()[:32]
+    return hashlib.sha256(_dumps(parts).encode()).hexdigest()[:32]
 
 
 def qualified_name(thing: object) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NoReturn, TypeVar
 
 from cc2.compiler.model import EMIT_EVENT, Deliberate
@@ -43,6 +44,15 @@ class CallDispatcher:
         claim = self._claim = journal.claim
         self._journal, self._toolboxes = journal, toolboxes
         self._questions = RunQuestions(journal)
+        self._in_flight: dict[object, CancellableTask[Any]] = {}
+        self._closed = False
+        self.situation = claim.situation
+        self.resumed = claim.resumed_from is not None
+
+    @cached_property
+    def _protocol(self) -> CallProtocol:
+        """Made on first use, since many runs make no call."""
+        claim = self._claim
         caller = Caller(
             run_id=claim.run_id,
             thread_id=claim.thread_id,
@@ -53,12 +63,10 @@ class CallDispatcher:
             masker=claim.masker,
             salt=claim.salt,
         )
-        self._protocol = CallProtocol(caller, journal, apply_move=self._questions.next_move)
-        self._in_flight: dict[object, CancellableTask[Any]] = {}
-        self._closed = False
-        self.situation = claim.situation
-        self.resumed = claim.resumed_from is not None
-        self.request_digest = self._protocol.request_digest
+        return CallProtocol(caller, self._journal, apply_move=self._questions.next_move)
+
+    def request_digest(self, tool: str, arguments: object, actor: str | None = None) -> str:
+        return self._protocol.request_digest(tool, arguments, actor)
 
     async def call(
         self, request: CallRequest, function: ToolFunction, *, control_flow: ControlFlow = ()

@@ -1,7 +1,7 @@
 """The interface between the store and one kind of database."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -12,9 +12,11 @@ from sqlalchemy import Connection, Engine, create_engine, event, exc
 from cc2.errors import StoreError
 
 from ..keys import KEY_SUFFIX, KeySource, TemporaryKey, user_keys
-from ..statements import DialectName, storable_text
+from ..statements import DialectName, storable_values
 
 StoreKind: TypeAlias = Literal["memory", "sqlite", "postgresql"]
+# psycopg takes parameters by name, and sqlite3 by position.
+_Parameters: TypeAlias = dict[str, Any] | Sequence[Any]
 
 MAX_CONNECTIONS = 10
 # The topic on which every commit counts as a change.
@@ -98,20 +100,19 @@ def new_engine(url: str, connect: Callable[[], Any], **options: Any) -> Engine:
 
     # These two hooks, unlike `before_cursor_execute`, do not slow the rest of each statement down.
     @event.listens_for(engine, "do_execute")
-    def execute(cursor: Any, sql: str, parameters: Mapping[str, Any], context: object) -> bool:
-        cursor.execute(sql, parameters and _storable(parameters))
+    def execute(cursor: Any, sql: str, parameters: _Parameters, context: object) -> bool:
+        cursor.execute(sql, _storable(parameters))
         return True
 
     @event.listens_for(engine, "do_executemany")
-    def execute_many(cursor: Any, sql: str, rows: Sequence[Mapping[str, Any]], context: object) -> bool:
+    def execute_many(cursor: Any, sql: str, rows: Sequence[_Parameters], context: object) -> bool:
         cursor.executemany(sql, list(map(_storable, rows)))
         return True
 
     return engine
 
 
-def _storable(parameters: Mapping[str, Any]) -> Mapping[str, Any]:
-    for value in parameters.values():
-        if isinstance(value, str) and (not value.isascii() or "\0" in value):
-            return {name: storable_text(item) if isinstance(item, str) else item for name, item in parameters.items()}
-    return parameters
+def _storable(parameters: _Parameters) -> _Parameters:
+    if isinstance(parameters, dict):
+        return dict(zip(parameters, storable_values(parameters.values()), strict=True))
+    return storable_values(parameters)

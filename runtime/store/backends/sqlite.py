@@ -41,7 +41,7 @@ class _Sqlite(Backend):
     def __init__(self, name: str, address: str, lock_timeout: float, connect_writer: Callable[[], object]) -> None:
         super().__init__(name, address, lock_timeout)
         self._lock = threading.RLock()
-        self._writer_engine = new_engine("sqlite://", connect_writer, paramstyle="named", poolclass=NullPool)
+        self._writer_engine = new_engine("sqlite://", connect_writer, poolclass=NullPool)
         # SQLAlchemy would close a connection whose statement Ctrl-C interrupts, and with it a store in memory.
         event.listen(self._writer_engine, "handle_error", lambda context: setattr(context, "is_disconnect", False))
         self._writer: Connection | None = None
@@ -104,7 +104,7 @@ class SqliteFile(_Sqlite):
         super().__init__(str(path), str(path.absolute()), lock_timeout, self._connect_writer)
         self._mode = "rwc" if create else "rw"
         pool = {"poolclass": QueuePool, "pool_size": MAX_CONNECTIONS, "max_overflow": 0, "pool_timeout": lock_timeout}
-        self._readers = new_engine("sqlite://", self._connect, paramstyle="named", **pool)
+        self._readers = new_engine("sqlite://", self._connect, **pool)
 
     def _connect(self) -> sqlite3.Connection:
         connection = _connect(f"{Path(self.address).as_uri()}?mode={self._mode}", self.lock_timeout)

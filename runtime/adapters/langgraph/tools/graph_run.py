@@ -115,8 +115,9 @@ class GraphRun:
 
 def config_in_run(config: RunnableConfig | None, tool: str) -> RunnableConfig:
     """The config of the node that is calling, with whatever the caller has added."""
-    given, ambient = ensure_config(config), ensure_config()
+    given = ensure_config(config)
     if GRAPH_RUN not in given["configurable"]:
+        ambient = ensure_config()
         given["configurable"] = {**given["configurable"], **ambient["configurable"]}
         given["metadata"] = {**given["metadata"], **ambient["metadata"]}
     if GRAPH_RUN not in given["configurable"] or not _compat.is_task(given):

@@ -76,7 +76,7 @@ class ToolInterrupts:
     def __init__(self, place: str, answers: Mapping[str, Any]) -> None:
         self._place = place
         ids = (_interrupt_id(QUESTION, place, position) for position in itertools.count())
-        self._answers = [answers[known] for known in itertools.takewhile(answers.__contains__, ids)]
+        self._answers = [answers[known] for known in itertools.takewhile(answers.__contains__, ids)] if answers else []
         self._asked = 0
 
     def scoped(self, configurable: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from langchain_core.callbacks import AsyncCallbackManager, AsyncCallbackManagerForToolRun
+from langchain_core.callbacks import AsyncCallbackManager, AsyncCallbackManagerForToolRun, BaseCallbackHandler
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import patch_config, set_config_context
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
@@ -74,7 +74,8 @@ class ToolInvocation:
             # The stored form is used only when the tool did not run just now.
             own = self._reply if result.ok else None
             reply = from_the_store(result) if own is None else own._replace(note=result.note)
-            await self._manager.on_tool_end(reply.as_message(self._tool, self._id), name=self._tool)
+            if _is_traced(self._manager.handlers):
+                await self._manager.on_tool_end(reply.as_message(self._tool, self._id), name=self._tool)
         return result, reply
 
     def _request(self) -> CallRequest:
@@ -103,7 +104,7 @@ class ToolInvocation:
         for guard in [handler for handler in manager.handlers if isinstance(handler, RawToolGuard)]:
             manager.remove_handler(guard)
         manager.remove_handler(self._graph_run.call_keys)
-        shown = self._traced_arguments() if manager.handlers else {}
+        shown = self._traced_arguments() if _is_traced(manager.handlers) else {}
         described = {"name": self._tool, "description": getattr(tool, "description", "")}
         return await manager.on_tool_start(described, str(shown), inputs=shown, tool_call_id=self._id)
 
@@ -157,3 +158,8 @@ class ToolInvocation:
             raise GraphInterrupt(interrupts.with_ids(interrupt.args[0])) from None
         self._reply, returned = for_the_store(reply, self._graph_run.masked)
         return returned
+
+
+def _is_traced(handlers: list[BaseCallbackHandler]) -> bool:
+    """Whether any of them is told of a tool's start and end, which LangChain counts among an agent's events."""
+    return not all(handler.ignore_agent for handler in handlers)
