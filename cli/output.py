@@ -12,7 +12,7 @@ import typer
 
 from cc2.compiler.prover import RUNGS, Proof, ProofLimits
 from cc2.compiler.rendering import inert, render_diagnostics, styled
-from cc2.runtime.views import counted
+from cc2.runtime.wording import counted
 
 if TYPE_CHECKING:
     from cc2.compiler.pipeline import Compilation

@@ -20,7 +20,6 @@ from .published import (
     generations,
     stages_of,
 )
-from .wording import age, counted, spelt_out
 
 __all__ = [
     "PAGE_SIZE",
@@ -31,19 +30,16 @@ __all__ = [
     "ScopePage",
     "ScopePages",
     "Timeline",
-    "age",
     "agents",
     "certificates",
     "coalitions",
     "comparisons",
     "consequences",
-    "counted",
     "drafts",
     "excerpts",
     "generations",
     "inbox",
     "overview",
     "runs",
-    "spelt_out",
     "stages_of",
 ]

@@ -3,7 +3,8 @@
 import re
 from pathlib import Path
 
-from cc2.compiler.checking.keywords import FORMS, FUNCTIONS
+from cc2.compiler.checking.keywords import FORMS
+from cc2.compiler.semantics.builtins.table import CALLABLE
 from tests.compiler.checking.test_lowering import LIBRARIAN
 
 SEEDS = [LIBRARIAN, *(path.read_text("utf-8") for path in sorted(Path(__file__).parents[2].glob("examples/*/*.cc2")))]
@@ -25,7 +26,8 @@ _VALUES += [
     ":unknown",
     ":emit_event",
 ]
-_WORDS = [*_PUNCTUATION, *_VALUES, *FORMS, *FUNCTIONS.values(), " not ", " in ", " and ", "on:", "as:"]
+_EXAMPLES = [builtin.example for builtin in CALLABLE.values()]
+_WORDS = [*_PUNCTUATION, *_VALUES, *FORMS, *_EXAMPLES, " not ", " in ", " and ", "on:", "as:"]
 
 
 def mutated(text, random):

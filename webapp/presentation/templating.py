@@ -15,7 +15,7 @@ import cc2
 from cc2.compiler.prover import RUNGS
 from cc2.compiler.semantics import show_concrete_call
 from cc2.runtime.registry import generation_label
-from cc2.runtime.views import age, counted, spelt_out
+from cc2.runtime.wording import age, counted, spelt_out
 
 from ..settings import CSRF_FIELD, MAX_REASON_CHARACTERS, Settings
 from .flow_diagram import pipeline_diagram, strategy_diagram

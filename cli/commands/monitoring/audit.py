@@ -15,7 +15,7 @@ from cc2.cli.output import DEFAULT_LIMITS, Json, MaxNodes, MaxSeconds, echo, pri
 from cc2.compiler.prover import ProofLimits
 from cc2.compiler.rendering import inert
 from cc2.errors import BadInput
-from cc2.runtime.views import counted
+from cc2.runtime.wording import counted
 
 if TYPE_CHECKING:
     from cc2.runtime.review import ReplaySummary

@@ -10,7 +10,7 @@ import typer
 from cc2.cli.options import StoreOption, open_store
 from cc2.cli.output import Json, echo, print_json
 from cc2.compiler.rendering import inert
-from cc2.runtime.views import age
+from cc2.runtime.wording import age
 
 from .shared import print_waiting, repeated_options
 

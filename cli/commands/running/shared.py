@@ -16,7 +16,7 @@ from cc2.cli.output import echo, echo_inert, json_text, print_json
 from cc2.compiler.rendering import inert
 from cc2.compiler.semantics import show_concrete_call
 from cc2.errors import BadInput, Cc2Error, StoreError
-from cc2.runtime.views import spelt_out
+from cc2.runtime.wording import spelt_out
 
 if TYPE_CHECKING:
     from cc2.runtime.calls import StepRecord

@@ -275,6 +275,8 @@ def _formula(node, *, outermost=False):
         return temporal.Always(atom) if outermost else atom
     parts = [_formula(child) for child in ex.children(node)]
     match node:
+        case ex.Negation():
+            return temporal.Not(*parts)
         case ex.Conjunction():
             return temporal.And(tuple(parts))
         case ex.Disjunction():

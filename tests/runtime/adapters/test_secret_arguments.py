@@ -17,7 +17,7 @@ from langgraph.types import interrupt
 from pydantic import SecretStr
 
 from cc2.errors import Refused
-from cc2.runtime.registry.revocations import revoke
+from cc2.runtime.operations.revoking import revoke
 from cc2.runtime.runs.errors import RunFailed, RunLost
 from cc2.runtime.store.keys import KeyUnavailable
 from cc2.testing import TestHarness
