@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 from cc2.compiler.model import AgentPlan, Clause, FormerCoalition, Program, lineage
@@ -52,6 +52,8 @@ class Snapshot:
         self._accepts_model_change = False
         self._histories: dict[str, list[Binding]] = {}
         self._former_members: dict[str, list[tuple[Binding, tuple[str, ...]]]] = {}
+        self._views: dict[str, AgentView | None] = {}
+        self._stored_coalitions = cache(partial(binding_rows.coalitions_ever_joined, tx))
 
     def overlaid(self, changes: Mapping[Key, Binding | None], *, accepts_model_change: bool = False) -> "Snapshot":
         candidate = Snapshot(self.tx, self.generation)
@@ -59,6 +61,7 @@ class Snapshot:
         candidate._known = {**self._known, **changes}
         candidate._changes = {**self._changes, **changes}
         candidate._whole = set(self._whole)
+        candidate._stored_coalitions = self._stored_coalitions
         return candidate
 
     def get(self, kind: Kind, name: str) -> Binding | None:
@@ -109,7 +112,7 @@ class Snapshot:
     def coalitions_of(self, agent: str) -> list[Binding]:
         names = set(self._loaded_coalitions.get(agent, ()))
         if "coalition" not in self._whole:
-            names.update(binding_rows.coalitions_ever_joined(self.tx, agent))
+            names.update(self._stored_coalitions(agent))
         return [team for team in self._present("coalition", sorted(names)) if agent in team.plan.agents]
 
     @cached_property
@@ -128,6 +131,11 @@ class Snapshot:
         return _facts_of(around) | mentioned_facts(agent.capabilities.values(), agent.clauses, agent.behaviors.values())
 
     def agent(self, name: str) -> AgentView | None:
+        if name not in self._views:
+            self._views[name] = self._view_of(name)
+        return self._views[name]
+
+    def _view_of(self, name: str) -> AgentView | None:
         own = self.get("agent", name)
         if own is None:
             return None
@@ -207,7 +215,7 @@ class Snapshot:
         return [(team, bound) for name in names for team, bound in self._former_members[name] if wanted & set(bound)]
 
     def _ever_joined(self, agent: str) -> Sequence[str]:
-        return self._memberships.get(agent, ()) if self._whole else binding_rows.coalitions_ever_joined(self.tx, agent)
+        return self._memberships.get(agent, ()) if self._whole else self._stored_coalitions(agent)
 
     @cached_property
     def _memberships(self) -> dict[str, list[str]]:

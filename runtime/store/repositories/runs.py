@@ -5,6 +5,7 @@ a worker's writes are conditional on the epoch that it claimed, so a worker that
 """
 
 from collections.abc import Collection, Iterable, Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 from sqlalchemy import Select, Table, and_, bindparam, case, delete, exists, literal_column, or_, select, update
@@ -148,24 +149,38 @@ def search(
     limit: int,
 ) -> list[RunRow]:
     """The newest runs that match each filter that is not None. `agent` and `revision` also match members."""
-    query = _matching(_ROWS, RUNS, generation=generation, thread_id=thread_id)
-    if states is not None:
-        query = query.where(_run.state.in_(states))
-    if before is not None:
-        query = query.where(_run.id < before)
+    filters = {
+        "states": None if states is None else list(states),
+        "agent": agent,
+        "revision": revision,
+        "generation": generation,
+        "thread_id": thread_id,
+        "before": before,
+    }
+    given = {name: value for name, value in filters.items() if value is not None}
+    queries = _search_queries(frozenset(given), live_only)
+    rows = {row for query in queries for row in tx.rows(RunRow, query, limit=limit, **given)}
+    return sorted(rows, key=lambda row: row.id, reverse=True)[:limit]
+
+
+@cache
+def _search_queries(filters: frozenset[str], live_only: bool) -> list[Select[Any]]:
+    """The query for an agent's own runs and, when an agent is given, the one for its coalitions' runs."""
+
+    def matching(query: Select[Any], table: Table, *columns: str) -> Select[Any]:
+        return query.where(*(table.c[name] == bindparam(name) for name in columns if name in filters))
+
+    query = matching(_ROWS, RUNS, "generation", "thread_id").limit(bindparam("limit"))
+    if "states" in filters:
+        query = query.where(_run.state.in_(bindparam("states", expanding=True)))
+    if "before" in filters:
+        query = query.where(_run.id < bindparam("before"))
     if live_only:
         # Few runs are live, so this keeps the database from walking all of an agent's runs or a coalition's pins.
         query = query.where(_run.id.in_(select(_run.id).where(_IS_LIVE)))
-    own = _matching(query, RUNS, agent=agent, revision=revision)
-    rows = tx.rows(RunRow, own.order_by(_run.id.desc()).limit(limit))
-    if agent is not None:
-        as_member = _matching(query.join(PINS, PINS.c.run == _run.id), PINS, agent=agent, revision=revision)
-        rows += tx.rows(RunRow, as_member.order_by(PINS.c.run.desc()).limit(limit))
-    return sorted(set(rows), key=lambda row: row.id, reverse=True)[:limit]
-
-
-def _matching(query: Select[Any], table: Table, **wanted: object) -> Select[Any]:
-    return query.where(*(table.c[name] == value for name, value in wanted.items() if value is not None))
+    own = matching(query, RUNS, "agent", "revision").order_by(_run.id.desc())
+    as_member = matching(query.join(PINS, PINS.c.run == _run.id), PINS, "agent", "revision").order_by(PINS.c.run.desc())
+    return [own, as_member] if "agent" in filters else [own]
 
 
 # Changing a run's state
