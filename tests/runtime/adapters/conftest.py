@@ -11,16 +11,6 @@ async def harness():
 
 
 @pytest.fixture
-def publish(tmp_path):
-    async def publishing(harness, text):
-        path = tmp_path / "program.cc2"
-        path.write_text(text)
-        return await harness.publish([path])
-
-    return publishing
-
-
-@pytest.fixture
 def shop(harness, publish):
     async def opening(definition):
         harness.install_tools(refunding(paid := []))

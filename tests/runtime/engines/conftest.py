@@ -17,13 +17,3 @@ def step_caller(request, monkeypatch):
 async def harness():
     async with Harness() as started:
         yield started
-
-
-@pytest.fixture
-def publish(tmp_path):
-    async def publishing(harness, text):
-        path = tmp_path / "program.cc2"
-        path.write_text(text)
-        return await harness.publish([path])
-
-    return publishing
