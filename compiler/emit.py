@@ -29,7 +29,7 @@ def report(compilation: Compilation, *, strict: bool = False) -> Document:
 
 
 def documents(compilation: Compilation, *, sources: bool = True) -> Document:
-    """Every spec and plan. Only the `source` entries, left out without `sources`, depend on how it was written."""
+    """Every spec and plan. Only `source` and `message`, left out without `sources`, depend on how it was written."""
     program = compilation.require_program()
     files = _relative([source.path for source in compilation.sources]) if sources else {}
     return {
@@ -91,6 +91,10 @@ def _composition(composition: Composition) -> Document:
 def _plan(program: Program, name: str, files: Files) -> Document:
     plan = build_verdict_plan(program, name)
     clauses = [_clause(rule.clause, files, holder=f"{rule.holder_kind} {rule.holder}") for rule in plan.rules]
+    clauses += [
+        _clause(rule.clause, files, holder=f"{rule.holder_kind} {rule.holder}", mode="observe")
+        for rule in plan.observed
+    ]
     clauses += [line for capability in plan.capabilities.values() for line in _requirement(capability, files)]
     clauses += [line for behavior in plan.behaviors.values() for line in _behavior(behavior, files)]
     return {
@@ -109,7 +113,9 @@ def _requirement(capability: Capability, files: Files) -> Iterable[Document]:
 
 
 def _behavior(behavior: Behavior, files: Files) -> Iterable[Document]:
-    return (_clause(clause, files, holder=f"behavior {behavior.name}") for clause in behavior.clauses)
+    holder = f"behavior {behavior.name}"
+    yield from (_clause(clause, files, holder=holder) for clause in behavior.clauses)
+    yield from (_clause(clause, files, holder=holder, mode="observe") for clause in behavior.observed)
 
 
 def _coalition(coalition: CoalitionPlan, proof: Proof, files: Files) -> Document:
@@ -138,7 +144,8 @@ def _coalition(coalition: CoalitionPlan, proof: Proof, files: Files) -> Document
 
 
 def _clause(clause: Clause, files: Files, **more: str) -> Document:
-    return _line(clause.kind, show_clause(clause), clause, files, **more)
+    line = _line(clause.kind, show_clause(clause), clause, files, **more)
+    return line | {"message": clause.message} if clause.message and files else line
 
 
 def _line(keyword: str, text: str, placed: Placed, files: Files, **more: str) -> Document:

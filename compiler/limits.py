@@ -15,6 +15,7 @@ MAX_TIMES = 1_000_000
 MAX_NUMBER = 10**30
 MAX_NUMBER_CHARACTERS = 64
 MAX_NAME_CHARACTERS = 255
+MAX_MESSAGE_CHARACTERS = 1_000
 
 # Past these, a file's further syntax errors are not looked for, and a program's further diagnostics only counted.
 MAX_SYNTAX_ERRORS = 20

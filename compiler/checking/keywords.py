@@ -36,11 +36,11 @@ FORMS = {
     "plugin": KeywordForm("plugin :type, as: :name, key: value", options=None),
     "metadata": KeywordForm('metadata team: "care"', (0,), None),
     "capability": KeywordForm("capability :name, sets: [:fact]", options=_CAPABILITY),
-    "govern": KeywordForm("govern do … end", (0,), block="required"),
-    "hard": KeywordForm("hard condition, on: [:tool]", options=("on",)),
-    "shield": KeywordForm("shield never(condition)", options=("on",)),
-    "floor": KeywordForm("floor entrench(condition)", options=("on",)),
-    "escalate": KeywordForm("escalate when: condition", (0,), ("when", "on")),
+    "govern": KeywordForm("govern do … end", (0,), ("mode",), "required"),
+    "hard": KeywordForm("hard condition, on: [:tool]", options=("on", "message")),
+    "shield": KeywordForm("shield never(condition)", options=("on", "message")),
+    "floor": KeywordForm("floor entrench(condition)", options=("on", "message")),
+    "escalate": KeywordForm("escalate when: condition", (0,), ("when", "on", "message")),
     "prefer": KeywordForm("prefer low_cost(), weight: 2", options=("weight", "on")),
     "soft": KeywordForm("soft condition, weight: 2", options=("weight", "on")),
     "budget": KeywordForm("budget cost: 20, calls: 30", (0,), ("cost", "calls", "on")),
@@ -57,7 +57,16 @@ FORMS = {
     "owns": KeywordForm("owns :agent, &task/1", (2,), ("priority",)),
     "compose": KeywordForm("compose a() |> b()"),
     "given": KeywordForm("given fact_name: true", (0,), None),
-    "expect": KeywordForm("expect :allow, :agent, tool(key: value)` or `expect :admissible, :coalition", (2, 3)),
+    "at": KeywordForm('at "2026-01-05T09:00:00Z"'),
+    "wait": KeywordForm("wait minutes(5)"),
+    "thread": KeywordForm('thread "name", user: "ada", tenant: "acme"', options=("user", "tenant")),
+    "say": KeywordForm('say "what the user wrote"'),
+    "expect": KeywordForm(
+        "expect :allow, :agent, tool(key: value)` or `expect :never, :agent, condition` or "
+        "`expect :admissible, :coalition",
+        (2, 3),
+        ("returns", "reports"),
+    ),
 }
 
 _COMPOSITION = ("view", "requires", "optional", "provider", "plugin", "capability", "govern")
@@ -73,5 +82,5 @@ CONTENTS = {
     "behavior": ("govern", "sequence"),
     "sequence": ("choose", "deliberate", "emit_event"),
     "coalition": ("ensure", "broadcast", "common_knowledge", "owns", "shield", "floor", "compose", "budget"),
-    "test": ("given", "expect"),
+    "test": ("given", "at", "wait", "thread", "say", "expect"),
 }

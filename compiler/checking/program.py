@@ -127,7 +127,7 @@ def _assemble(declared: Iterable[Declaration]) -> Program:
 
 def _idle_scopes(program: Program) -> Iterator[Diagnostic]:
     """A misspelt path would leave a scope's rules over nobody."""
-    governing = [scope for scope in program.scopes.values() if scope.clauses]
+    governing = [scope for scope in program.scopes.values() if scope.clauses or scope.observed]
     used = {path for agent in program.agents.values() for path in lineage(agent.scope)} if governing else set()
     for scope in governing:
         if used and scope.path not in used:

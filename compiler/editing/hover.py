@@ -59,12 +59,12 @@ def _declaration(file: SyntaxFile, name: Span) -> str:
 def _clauses(program: Program | None) -> Iterator[Clause]:
     if program is not None:
         for scope in program.scopes.values():
-            yield from scope.clauses
+            yield from (*scope.clauses, *scope.observed)
         for coalition in program.coalitions.values():
             yield from coalition.clauses
         for agent in program.agents.values():
-            yield from agent.clauses
-            yield from (clause for behavior in agent.behaviors.values() for clause in behavior.clauses)
+            for holder in (agent, *agent.behaviors.values()):
+                yield from (*holder.clauses, *holder.observed)
 
 
 def _code(text: str) -> str:

@@ -89,7 +89,8 @@ class Clause(Placed):
 
     `condition` is as written, less any `entrench(...)`; `semantics.formulas` adds the implied `always`.
     `on` is None when the clause covers every tool. `cost` and `calls` belong to a budget, `weight` to a preference.
-    `label` is the rule's name when the condition was written as one named rule.
+    `label` is the rule's name when the condition was written as one named rule. `message` is what the model and the
+    reviewer are told when the clause stops a call. Like the span, neither counts toward equality or a digest.
     """
 
     kind: ClauseKind
@@ -99,6 +100,7 @@ class Clause(Placed):
     cost: int | float | None = None
     calls: int | None = None
     label: str | None = field(default=None, compare=False)
+    message: str | None = field(default=None, compare=False)
 
     def covers(self, tool: str) -> bool:
         return self.on is None or tool in self.on
@@ -162,6 +164,7 @@ class Behavior(Placed):
     name: str
     triggers_on: tuple[str, ...] = ()
     clauses: tuple[Clause, ...] = field(default=(), metadata=UNORDERED)
+    observed: tuple[Clause, ...] = field(default=(), metadata=UNORDERED)
     steps: tuple[Step, ...] = ()
 
     @property
@@ -201,12 +204,16 @@ class Composition:
 @stored("scope_plan")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ScopePlan(Placed):
-    """A `scope` block. It applies to every agent at or below its path."""
+    """A `scope` block. It applies to every agent at or below its path.
+
+    Here, and in an agent or a behavior, `observed` holds the clauses of `govern mode: :observe`, which stop nothing.
+    """
 
     path: str
     composition: Composition = field(default_factory=Composition)
     capabilities: Mapping[str, Capability] = field(default_factory=dict)
     clauses: tuple[Clause, ...] = field(default=(), metadata=UNORDERED)
+    observed: tuple[Clause, ...] = field(default=(), metadata=UNORDERED)
 
 
 @stored("agent_plan")
@@ -222,6 +229,7 @@ class AgentPlan(Placed):
     composition: Composition = field(default_factory=Composition)
     capabilities: Mapping[str, Capability] = field(default_factory=dict)
     clauses: tuple[Clause, ...] = field(default=(), metadata=UNORDERED)
+    observed: tuple[Clause, ...] = field(default=(), metadata=UNORDERED)
     behaviors: Mapping[str, Behavior] = field(default_factory=dict)
 
 
@@ -284,11 +292,22 @@ class Given(Placed):
 @stored("expect_call")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ExpectCall(Placed):
-    """An `expect` line about a call."""
+    """An `expect` line about a call, with the result and the facts that its tool gives if it is allowed."""
 
     outcome: Literal["allow", "deny", "escalate"]
     agent: str
     call: Call
+    returns: Expression | None = None
+    reports: Mapping[str, bool | float] = field(default_factory=dict)
+
+
+@stored("expect_never")
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ExpectNever(Placed):
+    """An `expect :never` line: no call for which the condition holds is ever allowed with no person."""
+
+    agent: str
+    condition: Expression
 
 
 @stored("expect_coalition")
@@ -300,13 +319,50 @@ class ExpectCoalition(Placed):
     admissible: bool
 
 
+@stored("set_clock")
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SetClock(Placed):
+    """An `at` line of a test. `time` is in seconds since 1970."""
+
+    time: int | float
+
+
+@stored("wait")
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Wait(Placed):
+    """A `wait` line of a test."""
+
+    seconds: int | float
+
+
+@stored("switch_thread")
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SwitchThread(Placed):
+    """A `thread` line of a test. A user or tenant that is None stays as the thread had it."""
+
+    name: str
+    user: str | None = None
+    tenant: str | None = None
+
+
+@stored("say")
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Say(Placed):
+    """A `say` line of a test: a message from the user."""
+
+    text: str
+
+
+TestLine: TypeAlias = Given | SetClock | Wait | SwitchThread | Say | ExpectCall | ExpectNever | ExpectCoalition
+
+
 @stored("policy_test")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PolicyTest(Placed):
     """A `test` block."""
 
     title: str
-    lines: tuple[Given | ExpectCall | ExpectCoalition, ...] = ()
+    lines: tuple[TestLine, ...] = ()
 
 
 @stored("former_coalition")

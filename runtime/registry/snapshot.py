@@ -128,7 +128,8 @@ class Snapshot:
         """Those that its verdict plan could hold, whether or not they are declared."""
         above, teams, past = self._surroundings(agent)
         around = [*self._present("scope", lineage(agent.scope)), *above, *teams, *past.parts]
-        return _facts_of(around) | mentioned_facts(agent.capabilities.values(), agent.clauses, agent.behaviors.values())
+        clauses = (*agent.clauses, *agent.observed)
+        return _facts_of(around) | mentioned_facts(agent.capabilities.values(), clauses, agent.behaviors.values())
 
     def agent(self, name: str) -> AgentView | None:
         if name not in self._views:
@@ -255,6 +256,7 @@ def _facts_of(holders: Sequence[Binding]) -> set[str]:
     """Those that scopes, agents and coalitions can bring into the plan of some other agent."""
     others = [one.plan for one in holders if one.kind != "coalition"]
     clauses = [clause for one in holders for clause in (_floors(one) if one.kind == "coalition" else one.plan.clauses)]
+    clauses += [clause for plan in others for clause in plan.observed]
     return mentioned_facts((capability for plan in others for capability in plan.capabilities.values()), clauses)
 
 

@@ -23,10 +23,10 @@ class Role(NamedTuple):
 
 
 class ProgramVersion:
-    """The old or the new program, which gives the `AgentVersion` for each role."""
+    """The old or the new program, which gives the `AgentVersion` for each role. Observed clauses are left out."""
 
     def __init__(self, program: Program) -> None:
-        self.program = program
+        self.program = _enforced(program)
         self._made: dict[Role, AgentVersion] = {}
 
     def has(self, role: Role) -> bool:
@@ -87,3 +87,21 @@ class ProgramVersion:
         facts |= {fact: replace(facts[fact], known_to=None) for fact in team.broadcast if fact in facts}
         rules = (*plan.rules, Rule(clause=goal, holder_kind="coalition", holder=team.name))
         return replace(plan, rules=rules, facts=facts)
+
+
+def _enforced(program: Program) -> Program:
+    """The program without its observed clauses, which stop nothing."""
+
+    def agent(plan: AgentPlan) -> AgentPlan:
+        if not any(each.observed for each in (plan, *plan.behaviors.values())):
+            return plan
+        behaviors = {name: replace(each, observed=()) for name, each in plan.behaviors.items()}
+        return replace(plan, observed=(), behaviors=behaviors)
+
+    return replace(
+        program,
+        scopes={path: replace(each, observed=()) if each.observed else each for path, each in program.scopes.items()},
+        agents={name: agent(each) for name, each in program.agents.items()},
+        former_owners={path: agent(each) for path, each in program.former_owners.items()},
+        earlier_owners={path: tuple(map(agent, each)) for path, each in program.earlier_owners.items()},
+    )

@@ -31,11 +31,13 @@ def scope(checker: Checker, line: Statement) -> ScopePlan | None:
     lines = list(reading.statements(checker, line.body, "scope"))
     toolbox = checker.scope_tools(path)
     enclosing = [declared for declared in checker.scopes_along(path) if declared.path != path]
+    governed = governing(checker, lines, toolbox, toolbox)
     return ScopePlan(
         path=path,
         composition=composition(checker, lines),
         capabilities=capabilities(checker, lines, TypeContext(where="`requires:`", toolbox=toolbox), enclosing),
-        clauses=governing(checker, lines, toolbox, toolbox),
+        clauses=governed.clauses,
+        observed=governed.observed,
         span=checker.span(line.node),
     )
 
@@ -50,6 +52,7 @@ def agent(checker: Checker, line: Statement, beside: Sequence[Statement] = ()) -
     toolbox = checker.agent_tools(declared)
     _warn_of_hidden_capabilities(checker, lines, [*checker.scopes_along(path), declared])
     context = TypeContext(where="`requires:`", toolbox=toolbox)
+    governed = governing(checker, lines, toolbox, toolbox)
     plan = AgentPlan(
         name=name,
         revision="",
@@ -58,7 +61,8 @@ def agent(checker: Checker, line: Statement, beside: Sequence[Statement] = ()) -
         profile=labels.get("profile"),
         composition=composition(checker, lines),
         capabilities=capabilities(checker, lines, context, checker.scopes_along(path)),
-        clauses=governing(checker, lines, toolbox, toolbox),
+        clauses=governed.clauses,
+        observed=governed.observed,
         behaviors=behaviors(checker, lines, toolbox),
         span=checker.span(line.node),
     )

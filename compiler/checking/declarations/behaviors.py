@@ -36,10 +36,12 @@ def _behavior(checker: Checker, name: str, line: Statement, toolbox: Toolbox) ->
     calls = PipelineLowering(checker, toolbox)
     steps = tuple(step for sequence in sequences for node in sequence.body if (step := _step(checker, node, calls)))
     triggers = line.options.get("triggers_on")
+    governed = governing(checker, parts, toolbox, sorted(set(_tools_called(steps))))
     return Behavior(
         name=name,
         triggers_on=tuple(sorted(reading.names(checker, triggers))) if triggers else (),
-        clauses=governing(checker, parts, toolbox, sorted(set(_tools_called(steps)))),
+        clauses=governed.clauses,
+        observed=governed.observed,
         steps=steps,
         span=checker.span(line.node),
     )

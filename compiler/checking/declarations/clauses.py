@@ -1,8 +1,9 @@
 """Lowers the clauses of `govern` blocks, and a coalition's shields, floors and budgets."""
 
 from collections.abc import Iterable
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
+from cc2.compiler.limits import MAX_MESSAGE_CHARACTERS
 from cc2.compiler.model import Clause, ClauseKind
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.syntax import Node, tree
@@ -15,20 +16,34 @@ from ..reading import Statement
 from ..types import TypeContext
 
 _MEASURES = ("low_cost", "low_latency", "high_confidence")
+MODES = ("enforce", "observe")
+# A floor binds later revisions and a preference changes what runs, so neither can be only observed.
+_NOT_OBSERVABLE = {"floor": "write `shield` while you observe it", "prefer": "", "soft": ""}
 
 
-def governing(
-    checker: Checker, lines: Iterable[Statement], toolbox: Toolbox, covered: Iterable[str]
-) -> tuple[Clause, ...]:
+class Governing(NamedTuple):
+    """The clauses of some `govern` blocks: those that are enforced, and those that are only observed."""
+
+    clauses: tuple[Clause, ...]
+    observed: tuple[Clause, ...]
+
+
+def governing(checker: Checker, lines: Iterable[Statement], toolbox: Toolbox, covered: Iterable[str]) -> Governing:
     """The clauses of the `govern` blocks among `lines`. One without `on:` judges the calls of `covered`."""
-    found = []
+    found: dict[str, list[Clause]] = {mode: [] for mode in MODES}
     for block in lines:
         if block.keyword == "govern":
+            written = block.options.get("mode")
+            mode = (written and reading.one_of(checker, written, MODES, "mode")) or "enforce"
             for line in reading.statements(checker, block.body, "govern"):
+                if mode == "observe" and line.keyword in _NOT_OBSERVABLE:
+                    hint = _NOT_OBSERVABLE[line.keyword] or "move it to a plain `govern` block"
+                    message = f"`{line.keyword}` cannot stand in `govern mode: :observe`, which changes nothing"
+                    checker.error("misplaced", message, line.node.head, hint)
                 on = _tools(checker, line.options["on"], toolbox) if "on" in line.options else None
                 context = TypeContext(where=f"`{line.keyword}`", toolbox=toolbox, covered=covered if on is None else on)
-                found.append(clause(checker, line, context, on))
-    return tuple(found)
+                found[mode].append(clause(checker, line, context, on))
+    return Governing(tuple(found["enforce"]), tuple(found["observe"]))
 
 
 def clause(checker: Checker, line: Statement, context: TypeContext, on: tuple[str, ...] | None = None) -> Clause:
@@ -46,7 +61,18 @@ def clause(checker: Checker, line: Statement, context: TypeContext, on: tuple[st
         fields["condition"] = BROKEN
     if "weight" in line.options:
         fields["weight"] = reading.number(checker, line.options["weight"], "`weight:`", least=None)
+    if "message" in line.options:
+        fields["message"] = _message(checker, line.options["message"])
     return Clause(kind=kind, on=on, span=checker.span(line.node), **fields)
+
+
+def _message(checker: Checker, node: Node) -> str:
+    text = node.value if isinstance(node, tree.LiteralNode) and isinstance(node.value, str) else ""
+    if not text.strip():
+        checker.error("bad_value", "`message:` must be text", node, 'write `message: "What to do instead."`')
+    elif len(text) > MAX_MESSAGE_CHARACTERS:
+        checker.error("limit", f"this message is longer than {MAX_MESSAGE_CHARACTERS:,} characters", node, "shorten it")
+    return " ".join(text.split())
 
 
 def rule_label(checker: Checker, node: Node) -> str | None:

@@ -1,10 +1,29 @@
 """Lowers `test` blocks."""
 
-from cc2.compiler.model import Call, ExpectCall, ExpectCoalition, Given, PolicyTest
-from cc2.compiler.syntax import tree
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import datetime
+
+from cc2.compiler.model import (
+    Call,
+    ExpectCall,
+    ExpectCoalition,
+    ExpectNever,
+    Expression,
+    Given,
+    PolicyTest,
+    Say,
+    SetClock,
+    SwitchThread,
+    TestLine,
+    Wait,
+)
+from cc2.compiler.semantics import amount, constant_value, is_closed
+from cc2.compiler.syntax import Node, tree
 
 from .. import reading, types
 from ..checker import Checker
+from ..expressions import BROKEN
 from ..keywords import FORMS
 from ..outline import name_of
 from ..reading import Statement
@@ -12,17 +31,15 @@ from ..types import TypeContext
 from .pipelines import called_tool
 
 _ARGUMENT = TypeContext(where="a test's call", facts=False)
-_OUTCOMES = ("allow", "deny", "escalate", "admissible", "inadmissible")
+OUTCOMES = ("allow", "deny", "escalate", "never", "admissible", "inadmissible")
+_LONGEST_WAIT = 100 * 366 * 86_400
 
 
 def policy_test(checker: Checker, line: Statement) -> PolicyTest:
     title = name_of(line.arguments[0])
     if not title:
         checker.error("bad_value", "a test needs a title", line.arguments[0], 'write `test "what it shows" do`')
-    lines = (
-        _given(checker, each) if each.keyword == "given" else _expectation(checker, each)
-        for each in reading.statements(checker, line.body, "test")
-    )
+    lines = (_LINES[each.keyword](checker, each) for each in reading.statements(checker, line.body, "test"))
     return PolicyTest(title=title or "", lines=tuple(filter(None, lines)), span=checker.span(line.node))
 
 
@@ -38,21 +55,97 @@ def _given(checker: Checker, line: Statement) -> Given:
     return Given(facts=facts, span=checker.span(line.node))
 
 
-def _expectation(checker: Checker, line: Statement) -> ExpectCall | ExpectCoalition | None:
+def _at(checker: Checker, line: Statement) -> SetClock | None:
+    (written,) = line.arguments
+    with suppress(ValueError):
+        if (moment := datetime.fromisoformat(_text(written) or "")).tzinfo:
+            return SetClock(time=moment.timestamp(), span=checker.span(line.node))
+    message = "`at` takes a time in ISO 8601, with `Z` or an offset"
+    checker.error("bad_value", message, written, f"write `{FORMS['at'].example}`")
+    return None
+
+
+def _wait(checker: Checker, line: Statement) -> Wait | None:
+    if (duration := _constant(checker, line.arguments[0], "`wait`", "number")) is None:
+        return None
+    seconds = amount(constant_value(duration))
+    if seconds is None or not 0 <= seconds <= _LONGEST_WAIT:
+        hint = f"write `{FORMS['wait'].example}`, or set the clock with `at`"
+        checker.error("bad_value", "a wait is from 0 seconds to 100 years", line.arguments[0], hint)
+        return None
+    return Wait(seconds=float(seconds), span=checker.span(line.node))
+
+
+def _thread(checker: Checker, line: Statement) -> SwitchThread | None:
+    name = reading.name(checker, line.arguments[0])
+    whose = {key: reading.name(checker, node) for key, node in line.options.items()}
+    return SwitchThread(name=name, **whose, span=checker.span(line.node)) if name else None
+
+
+def _say(checker: Checker, line: Statement) -> Say | None:
+    if (text := _text(line.arguments[0])) is None:
+        checker.error("bad_value", "`say` takes text", line.arguments[0], f"write `{FORMS['say'].example}`")
+        return None
+    return Say(text=text, span=checker.span(line.node))
+
+
+def _text(node: Node) -> str | None:
+    return node.value if isinstance(node, tree.LiteralNode) and isinstance(node.value, str) else None
+
+
+def _constant(checker: Checker, node: Node, where: str, *wanted: str) -> Expression | None:
+    """A value that reads nothing of a run, or None after an error."""
+    earlier = len(checker.diagnostics)
+    value = types.value(checker, node, TypeContext(where=where), *wanted)
+    if value is BROKEN or any(found.severity == "error" for found in checker.diagnostics[earlier:]):
+        return None
+    if not is_closed(value):
+        checker.error("not_allowed_here", f"{where} cannot depend on a run's state", node, "write a plain value")
+        return None
+    return value
+
+
+def _expectation(checker: Checker, line: Statement) -> TestLine | None:
     written, subject, *rest = line.arguments
-    outcome, name = reading.one_of(checker, written, _OUTCOMES, "outcome"), reading.name(checker, subject)
+    outcome, name = reading.one_of(checker, written, OUTCOMES, "outcome"), reading.name(checker, subject)
     if not outcome or not name:
         return None
+    for option, place in line.options.items() if outcome != "allow" else ():
+        checker.warn("no_effect", f"`{option}:` has no effect, as only an allowed call runs", place, "remove it")
     span = checker.span(line.node)
     match outcome, rest:
         case "admissible" | "inadmissible", []:
             checker.resolve(name, subject, "coalition")
             return ExpectCoalition(coalition=name, admissible=outcome == "admissible", span=span)
+        case "never", [condition]:
+            if not checker.resolve(name, subject, "agent"):
+                return None
+            # The condition may speak of one tool's arguments, so it is not held to those of every tool.
+            context = TypeContext(where="`expect :never`", toolbox=checker.tools_of(name))
+            return ExpectNever(agent=name, condition=types.condition(checker, condition, context), span=span)
         case ("allow" | "deny" | "escalate") as verdict, [tree.CallNode() as node]:
             call = _call(checker, name, node) if checker.resolve(name, subject, "agent") else None
-            return ExpectCall(outcome=verdict, agent=name, call=call, span=span) if call else None
+            returns = _constant(checker, line.options["returns"], "`returns:`") if "returns" in line.options else None
+            reports = _reports(checker, line.options["reports"]) if "reports" in line.options else {}
+            return call and ExpectCall(
+                outcome=verdict, agent=name, call=call, returns=returns, reports=reports, span=span
+            )
     checker.error("bad_form", "this is not how `expect` is written", line.node, f"write `{FORMS['expect'].example}`")
     return None
+
+
+def _reports(checker: Checker, node: Node) -> dict[str, bool | float]:
+    if not (isinstance(node, tree.MapNode) or (isinstance(node, tree.ListNode) and not node.items)):
+        checker.error("bad_value", "`reports:` gives facts their values", node, "write `reports: [fact_name: true]`")
+        return {}
+    for pair in node.pairs:
+        checker.resolve(name_of(pair.key) or "", pair.key, "fact")
+    return {
+        name: value.value
+        if isinstance(value, tree.LiteralNode) and isinstance(value.value, bool)
+        else reading.number(checker, value, "a reported fact that is not `true` or `false`", most=1)
+        for name, value in reading.entries(checker, node.pairs).items()
+    }
 
 
 def _call(checker: Checker, agent: str, node: tree.CallNode) -> Call | None:
@@ -69,3 +162,13 @@ def _call(checker: Checker, agent: str, node: tree.CallNode) -> Call | None:
     written = reading.entries(checker, node.options)
     arguments = {key: types.value(checker, value, _ARGUMENT) for key, value in written.items()}
     return Call(tool=tool, arguments=arguments, span=checker.span(node))
+
+
+_LINES: Mapping[str, Callable[[Checker, Statement], TestLine | None]] = {
+    "given": _given,
+    "at": _at,
+    "wait": _wait,
+    "thread": _thread,
+    "say": _say,
+    "expect": _expectation,
+}

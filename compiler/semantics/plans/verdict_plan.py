@@ -61,6 +61,7 @@ class VerdictPlan:
 
     A behavior's own clauses stay in `behaviors`, and apply only while it runs. `facts` holds those that are mentioned.
     `tools` names the only tools that the agent may call, and is None when it may call any that it can see.
+    `observed` holds the rules that are judged and stop nothing, which proofs and diffs do not read.
     """
 
     agent: str
@@ -70,6 +71,13 @@ class VerdictPlan:
     rules: tuple[Rule, ...] = field(default=(), metadata=UNORDERED)
     behaviors: Mapping[str, Behavior] = field(default_factory=dict)
     tools: tuple[str, ...] | None = None
+    observed: tuple[Rule, ...] = field(default=(), metadata=UNORDERED)
+
+    @property
+    def all_clauses(self) -> list[Clause]:
+        """Every clause that the gate may have to judge, those of behaviors and the observed ones included."""
+        of_behaviors = (one for each in self.behaviors.values() for one in (*each.clauses, *each.observed))
+        return [*(rule.clause for rule in (*self.rules, *self.observed)), *of_behaviors]
 
     def may_call(self, tool: str) -> bool:
         return self.tools is None or tool in self.tools or tool == EMIT_EVENT
@@ -90,7 +98,8 @@ def build_verdict_plan(program: Program, name: str, *, playing_for: str | None =
     """
     agent = program.agents[name]
     access, rules = _access(program, agent), rules_of(program, name, playing_for=playing_for)
-    clauses = (rule.clause for rule in rules)
+    observed = tuple(_observed_rules(program, agent, access))
+    clauses = (rule.clause for rule in (*rules, *observed))
     mentioned = mentioned_facts(access.capabilities.values(), clauses, agent.behaviors.values())
     return VerdictPlan(
         agent=name,
@@ -100,6 +109,7 @@ def build_verdict_plan(program: Program, name: str, *, playing_for: str | None =
         rules=rules,
         behaviors=agent.behaviors,
         tools=access.tools,
+        observed=observed,
     )
 
 
@@ -130,6 +140,17 @@ def rules_of(program: Program, name: str, *, playing_for: str | None = None) -> 
             if clause and rule not in own and (floor or upper.scope in program.owners):
                 rules.append(replace(rule, clause=clause))
     return (*rules, *own)
+
+
+def _observed_rules(program: Program, agent: AgentPlan, access: _Access) -> Iterator[Rule]:
+    """The observed clauses that would bind the agent if they were enforced."""
+    for scope in scopes_along(program, agent.scope):
+        yield from (Rule(clause=one, holder_kind="scope", holder=scope.path) for one in scope.observed)
+    for upper, tools in access.above:
+        for written in upper.observed if upper.scope in program.owners else ():
+            if clause := inherited_clause(written, tools, access.tools):
+                yield Rule(clause=clause, holder_kind="agent", holder=upper.name)
+    yield from (Rule(clause=one, holder_kind="agent", holder=agent.name) for one in agent.observed)
 
 
 def capabilities_of(program: Program, name: str) -> dict[str, Capability]:
@@ -232,7 +253,7 @@ def mentioned_facts(
         facts |= capability.changes
         expressions.append(capability.requires)
     for behavior in behaviors:
-        expressions += [clause.condition for clause in behavior.clauses]
+        expressions += [clause.condition for clause in (*behavior.clauses, *behavior.observed)]
         expressions += step_expressions(behavior.steps)
     return facts.union(*map(facts_in, expressions))
 

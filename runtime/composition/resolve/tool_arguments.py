@@ -40,8 +40,9 @@ def _conditions(plan: VerdictPlan, tools: Parameters) -> Iterator[tuple[ex.Expre
     """Each condition, the tools whose calls it judges, its place, and whether `on:` could narrow it."""
     for name, capability in plan.capabilities.items():
         yield capability.requires, [name], capability.span, False
-    blocks: list[tuple[Iterable[Clause], Collection[str]]] = [([rule.clause for rule in plan.rules], tools)]
-    blocks += [(behavior.clauses, set(_called(behavior.steps))) for behavior in plan.behaviors.values()]
+    own = [rule.clause for rule in (*plan.rules, *plan.observed)]
+    blocks: list[tuple[Iterable[Clause], Collection[str]]] = [(own, tools)]
+    blocks += [((*each.clauses, *each.observed), set(_called(each.steps))) for each in plan.behaviors.values()]
     for clauses, reachable in blocks:
         for clause in clauses:
             yield clause.condition, sorted(filter(clause.covers, reachable)), clause.span, True

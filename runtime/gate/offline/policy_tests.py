@@ -2,17 +2,34 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import assert_never
 
-from cc2.compiler.model import EMIT_EVENT, ExpectCall, ExpectCoalition, Given, PolicyTest, Program
+from cc2.compiler.model import (
+    ExpectCall,
+    ExpectCoalition,
+    ExpectNever,
+    Given,
+    PolicyTest,
+    Program,
+    Say,
+    SetClock,
+    SwitchThread,
+    TestLine,
+    Wait,
+)
 from cc2.compiler.prover import Proof
-from cc2.compiler.semantics import build_verdict_plan, show_call, visible_tools
+from cc2.compiler.semantics import show_call
 from cc2.compiler.source import Span
 
-from ..gate import Gate
 from ..questions import ProposedCall, Situation
-from ..steps import step_arguments
-from ..thread import CallEnded, Event, RunStarted, ThreadState
+from ..steps import step_arguments, step_value
+from ..thread import BadReport, CallEnded, Outcome, RunStarted
 from ..verdicts import GateVerdict
+from .simulation import Gates, Simulation
+
+_START = datetime(2026, 1, 1, tzinfo=UTC).timestamp()
+_FIRST_THREAD = "main"
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,65 +45,81 @@ class FailedExpectation:
 
 @dataclass(frozen=True, slots=True)
 class TestResult:
-    """The result of one `test` block, which passed if it has no failures."""
+    """The result of one `test` block, which passed if it has no failures. `verdicts` has each one with its agent."""
 
     test: PolicyTest
     failures: tuple[FailedExpectation, ...]
+    verdicts: tuple[tuple[str, GateVerdict], ...] = ()
 
 
 def run_tests(program: Program, proofs: Mapping[str, Proof]) -> list[TestResult]:
-    asked = {line.agent for test in program.tests for line in test.lines if isinstance(line, ExpectCall)}
-    gates = {agent: Gate(build_verdict_plan(program, agent)) for agent in asked}
+    gates = Gates(program)
     in_order = sorted(program.tests, key=lambda test: test.span or Span("", 0))
-    return [TestResult(test, tuple(_TestThread(program, gates).failures(test, proofs))) for test in in_order]
+    return [_TestRun(gates, proofs).result(test) for test in in_order]
 
 
-class _TestThread:
-    """Runs the lines of one test, which share a thread."""
+class _TestRun:
+    """Runs the lines of one test, which share a clock and their threads."""
 
-    def __init__(self, program: Program, gates: Mapping[str, Gate]) -> None:
-        self._program, self._gates = program, gates
-        self._events: list[Event] = []
-        self._states: dict[str, ThreadState] = {}
+    def __init__(self, gates: Gates, proofs: Mapping[str, Proof]) -> None:
+        self._gates, self._proofs = gates, proofs
+        self._world = Simulation(gates, _START, _FIRST_THREAD)
+        self._verdicts: list[tuple[str, GateVerdict]] = []
 
-    def failures(self, test: PolicyTest, proofs: Mapping[str, Proof]) -> Iterator[FailedExpectation]:
-        for line in test.lines:
-            if isinstance(line, Given):
+    def result(self, test: PolicyTest) -> TestResult:
+        failures = tuple(failure for line in test.lines for failure in self._run(line))
+        return TestResult(test, failures, tuple(self._verdicts))
+
+    def _run(self, line: TestLine) -> Iterator[FailedExpectation]:
+        world = self._world
+        match line:
+            case Given():
                 # Unlike a run's starting facts, these override what calls did, as a person's answer does.
-                self._events += [RunStarted(), CallEnded(id="given", ending="raised", changes=line.facts)]
-            elif isinstance(line, ExpectCall):
+                world.record(RunStarted())
+                world.record(CallEnded(id="given", ending="raised", changes=line.facts))
+            case SetClock():
+                world.now = line.time
+            case Wait():
+                world.now += line.seconds
+            case SwitchThread():
+                world.switch(line.name, user=line.user, tenant=line.tenant)
+            case Say():
+                world.say(line.text)
+            case ExpectCall():
                 yield from self._call(line)
-            else:
-                yield from _coalition(line, proofs[line.coalition])
+            case ExpectNever():
+                yield FailedExpectation(line.span, "never", "undecided", "this could not be decided")
+            case ExpectCoalition():
+                yield from _coalition(line, self._proofs[line.coalition])
+            case _:
+                assert_never(line)
 
     def _call(self, line: ExpectCall) -> Iterator[FailedExpectation]:
-        gate, state = self._gates[line.agent], self._state(line.agent)
-        call = ProposedCall(line.call.tool, step_arguments(state, line.call.arguments, Situation()))
-        if self._visible(line.agent, call.tool):
-            verdict = gate.judge(state, call)
-            got, reasons = verdict.outcome, _reasons(verdict)
-        else:
-            got, reasons = "deny", (f"{call.tool} is not in the view of {line.agent}",)
-        if got == "allow":
-            # No tool runs to report a `may_` fact, so each keeps its value.
-            started, capability = gate.started(str(len(self._events)), call), gate.capability(call.tool)
-            self._events.append(replace(started, could_set=capability.sets, could_clear=capability.clears))
-            self._events.append(CallEnded(id=started.id, changes=capability.certain))
-        if got != line.outcome:
+        world = self._world
+        call = world.proposed(line.call.tool, step_arguments(world.state(line.agent), line.call.arguments, Situation()))
+        verdict = world.judge(line.agent, call)
+        self._verdicts.append((line.agent, verdict))
+        if (got := verdict.outcome) != line.outcome:
             message = f"expected :{line.outcome} for {show_call(line.call)}, and got :{got}"
-            yield FailedExpectation(line.span, line.outcome, got, message, reasons)
+            yield FailedExpectation(line.span, line.outcome, got, message, _reasons(verdict))
+        if got == "allow":
+            try:
+                self._make(line, call)
+            except BadReport as error:
+                yield FailedExpectation(line.span, line.outcome, "bad report", str(error))
 
-    def _state(self, agent: str) -> ThreadState:
-        if agent not in self._states:
-            self._states[agent] = self._gates[agent].state()
-        state = self._states[agent]
-        for event in self._events[state.position :]:
-            state.advance(event)
-        return state
-
-    def _visible(self, name: str, tool: str) -> bool:
-        view = visible_tools(self._program, name)
-        return view is None or tool in view or tool == EMIT_EVENT
+    def _make(self, line: ExpectCall, call: ProposedCall) -> None:
+        """Records the call as returned. A `may_` fact that the line does not report keeps its value."""
+        world, gate = self._world, self._gates.of(line.agent)
+        value = None if line.returns is None else step_value(world.state(line.agent), line.returns, Situation())
+        started = world.started(line.agent, call)
+        ended = gate.returned(started, Outcome(value, facts=line.reports))
+        changed = {*gate.capability(call.tool).certain, *line.reports}
+        could_set, could_clear = (
+            tuple(name for name in names if name in changed) for names in (started.could_set, started.could_clear)
+        )
+        world.record(replace(started, could_set=could_set, could_clear=could_clear))
+        world.record(replace(ended, changes={name: ended.changes[name] for name in changed}))
 
 
 def _reasons(verdict: GateVerdict) -> tuple[str, ...]:

@@ -194,7 +194,8 @@ class BindingsDraft:
 def facts_named_by(binding: Binding) -> set[str]:
     plan = binding.plan
     capabilities, behaviors = getattr(plan, "capabilities", {}), getattr(plan, "behaviors", {})
-    facts = mentioned_facts(capabilities.values(), getattr(plan, "clauses", ()), behaviors.values())
+    clauses = (*getattr(plan, "clauses", ()), *getattr(plan, "observed", ()))
+    facts = mentioned_facts(capabilities.values(), clauses, behaviors.values())
     if binding.kind == "coalition":
         facts.update(plan.broadcast, *(facts_in(one.condition) for one in (plan.ensure, *plan.common_knowledge)))
     return facts
