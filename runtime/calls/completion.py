@@ -14,6 +14,7 @@ from .interfaces import Caller, JournalEntry
 from .requests import (
     CallResult,
     CallStatus,
+    OutcomeUnknown,
     ToolCancelled,
     ToolEnd,
     ToolInterrupted,
@@ -36,8 +37,8 @@ _STATUSES: Mapping[StepState, CallStatus] = {
     "timed_out": "timed_out",
 }
 
-# The codes with which the MCP client gives up on an answer: its own time limit, and a connection that closed.
-_MCP_UNANSWERED = (408, -32000)
+# The codes with which an MCP client inside a user's tool gives up: its time limit, and a connection that closed.
+_MCP_UNANSWERED = (408, -32001, -32000)
 # Libraries share no base class for a timeout or a connection that dropped, so these go by the names of their classes.
 _UNANSWERED = re.compile(
     r"timeout|timedout|deadline|cancellederror|connection(reset|aborted)|disconnected|brokenpipe"
@@ -209,6 +210,8 @@ def is_timeout_or_disconnect(error: BaseException) -> bool:
     """Whether a tool's error says that no answer came, so that its request may have gone through."""
     for cause in _causes(error, set()):
         names = " ".join(kind.__name__.lower() for kind in type(cause).__mro__)
+        if isinstance(cause, OutcomeUnknown):
+            return True
         if _UNANSWERED.search(names) or any(_TIMED_OUT.search(text) for text in cause.args if isinstance(text, str)):
             return True
         if "mcperror" in names and getattr(getattr(cause, "error", None), "code", None) in _MCP_UNANSWERED:

@@ -42,12 +42,18 @@ class ToolReturn:
     """The tool returned. `failed` says that it reported an error without raising one, as an MCP server does.
 
     `facts` are those of an `Outcome`. `extra` is JSON that the engine needs to rebuild its own result on a replay.
+    `content` is what a model is shown, where that is not `value`.
     """
 
     value: Any = None
     facts: Mapping[str, bool | float] = field(default_factory=dict)
     extra: Any = None
     failed: bool = False
+    content: Any = None
+
+
+class OutcomeUnknown(Exception):
+    """Raised by a tool that sent its request and cannot tell whether it was carried out."""
 
 
 @dataclass(frozen=True, slots=True)

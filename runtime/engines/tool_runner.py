@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from cc2.compiler.semantics import VerdictPlan
 
-from ..calls import FunctionTool, Tool, aliases_in, parameters_of, refuse_coerced, required_by, validated
+from ..calls import FunctionTool, RemoteTool, Tool, aliases_in, parameters_of, refuse_coerced, required_by, validated
 
 ANY_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": True}
 NO_SUCH_TOOL = "only a step of a behavior can emit an event"
@@ -44,6 +44,8 @@ class ToolRunner:
 
     def validate(self, arguments: dict[str, Any], call_id: str = "") -> dict[str, Any]:
         """The values that the tool will get, defaults included."""
+        if isinstance(self.tool, RemoteTool):
+            return self.tool.validate(arguments)
         return validated(self.schema, arguments)
 
     def validate_for_gate(self, plan: VerdictPlan, arguments: dict[str, Any], call_id: str = "") -> dict[str, Any]:

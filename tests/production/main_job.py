@@ -74,9 +74,9 @@ end
 """
 
 MCP_SERVER = """
-from mcp.server.fastmcp import FastMCP
+from mcp.server.mcpserver import MCPServer
 
-server = FastMCP("sums", log_level="ERROR")
+server = MCPServer("sums", log_level="ERROR")
 
 @server.tool()
 def add(a: int, b: int) -> int:

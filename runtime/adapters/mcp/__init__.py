@@ -1,1 +1,5 @@
-"""The client of MCP servers, whose tools it installs like any others. It is all in `plugin.py`."""
+"""The client of MCP servers, whose tools it installs like any others.
+
+`plugin.py` mounts a server: `servers.py` reads how to reach it, `connection.py` keeps it connected, and `tools.py`
+makes a tool of each that it lists.
+"""

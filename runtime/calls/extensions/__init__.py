@@ -3,7 +3,7 @@
 from .awaiting import maybe_await
 from .hooks import Hook, HookPoint, HookRefused, Hooks, ToolCall, ToolOutcome, copy_containers
 from .policy import GrantPolicy, PolicyDecision, PolicyProvider, authorize
-from .tools import FunctionTool, MountedTool, Tool, ToolPolicy, VisibleTool, as_tool, parameters_of
+from .tools import FunctionTool, MountedTool, RemoteTool, Tool, ToolPolicy, VisibleTool, as_tool, parameters_of
 
 __all__ = [
     "FunctionTool",
@@ -15,6 +15,7 @@ __all__ = [
     "MountedTool",
     "PolicyDecision",
     "PolicyProvider",
+    "RemoteTool",
     "Tool",
     "ToolCall",
     "ToolOutcome",

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +10,7 @@ from typing import Any, Protocol, get_type_hints, runtime_checkable
 
 from cc2.errors import InvalidSpec
 
+from ..requests import ToolReturn
 from .awaiting import maybe_await
 
 
@@ -119,6 +121,21 @@ class FunctionTool:
 
     async def ainvoke(self, input: Any, config: Any = None) -> Any:
         return await self.call(self.validate(input))
+
+
+class RemoteTool(ABC):
+    """A tool that another program runs and describes, as an MCP server does. It checks its own arguments."""
+
+    name: str
+    description: str
+    args_schema: dict[str, Any]
+
+    @abstractmethod
+    def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments to send, with defaults. Raises ValueError if they do not fit the schema."""
+
+    @abstractmethod
+    async def ainvoke(self, input: Any, config: Any = None) -> ToolReturn: ...
 
 
 def as_tool(candidate: object, name: str | None = None) -> Tool:

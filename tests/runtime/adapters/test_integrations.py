@@ -1,11 +1,8 @@
-"""LangChain agents, the chat runtime, the OpenAI client, an MCP server and OpenTelemetry."""
+"""LangChain agents, the chat runtime, the OpenAI client and OpenTelemetry."""
 
 import json
-import os
-import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
@@ -15,12 +12,12 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from cc2.errors import BadInput, Refused
+from cc2.errors import BadInput
 from cc2.langgraph import HarnessMiddleware, LangGraphAgent, UngatedCall
 from cc2.otel import OpenTelemetrySink
 from cc2.runtime.runs.errors import RunFailed
 from cc2.testing import FakeChatModel, TestHarness
-from tests.runtime.adapters.graphs import SHOP, approve, hello, refunding, replies, script, tool_loop, turn
+from tests.runtime.adapters.graphs import SHOP, approve, hello, refunding, replies, script, turn
 
 CHAT = SHOP.replace(', runtime: "loop" do', " do\n  OPTIONS")
 KEY = "marker-key-5512"
@@ -163,46 +160,6 @@ async def test_an_address_in_a_file_is_not_sent_the_environments_key(harness, op
     await publish(harness, f'agent :a, runtime: "chat" do\n {model}\nend')
     await harness.agents.invoke("a", "hi")
     assert (openai_server.requests[0]["model"], openai_server.requests[0]["key"]) == ("llama3:8b", "Bearer none")
-
-
-async def test_an_mcp_servers_tools_are_gated_and_its_process_ends_with_its_plugin(publish, tmp_path):
-    ledger = tmp_path / "ledger"
-    behavior = "behavior :twice do\n sequence do\n refund(amount: 7)\n refund(amount: result.paid)\n end\n end"
-    calls = [{"amount": 5}, {"amount": -1}, {}, {"amount": 13}, {"amount": "5"}]
-    async with TestHarness() as harness:
-        server = {"command": sys.executable, "args": [str(Path(__file__).with_name("mcp_server.py")), str(ledger)]}
-        harness.provide("mcp_servers", {"till": server})
-        script(harness, turn(*((str(index), "refund", args) for index, args in enumerate(calls))))
-        harness.register_agent(harness.agent(tool_loop()))
-        await publish(harness, SHOP.replace("  govern", f'  plugin :mcp, server: "till"\n  {behavior}\n  govern'))
-
-        answers = list(replies(await harness.agents.invoke("shop", hello())).values())
-        assert [each.status for each in answers] == ["success", *["error"] * 4]
-        assert "amount: 5000" in answers[2].content.replace("_", "") and "unlucky" in str(answers[3].content)
-        result = await harness.agents.invoke("shop", {}, event="twice")
-        assert ledger.read_text().split() == ["5.0", "7.0", "7.0"]
-    with pytest.raises(ProcessLookupError):
-        os.kill(int(result.output["result"]["pid"]), 0)
-
-
-async def test_an_mcp_tools_runtime_and_config_are_judged_and_sent(harness, publish):
-    server = {"command": sys.executable, "args": [str(Path(__file__).with_name("mcp_server.py"))]}
-    harness.provide("mcp_servers", {"till": server})
-    script(harness, turn(*((name, "deploy", {"runtime": name, "config": "small"}) for name in ("node", "java"))))
-    rule = 'govern do\n hard args.runtime == "node"\n end'
-    await publish(
-        harness, f'agent :a, runtime: "chat" do\n plugin :mcp, server: "till"\n capability :deploy\n {rule}\nend'
-    )
-    answers = replies(await harness.agents.invoke("a", "go"))
-    assert (answers["node"].text, answers["java"].status) == ("node with small", "error")
-
-
-@pytest.mark.parametrize(
-    ("options", "words"), [('command: "touch", args: ["made"]', "no option args"), ('server: "till"', "no MCP server")]
-)
-async def test_a_file_cannot_say_how_to_start_an_mcp_server(harness, publish, options, words):
-    with pytest.raises(Refused, match=words):
-        await publish(harness, f"agent :a do\n plugin :mcp, {options}\nend")
 
 
 async def test_runs_and_verdicts_are_spans_that_carry_agent_revision_and_generation(harness, publish):

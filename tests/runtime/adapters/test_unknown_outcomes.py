@@ -454,9 +454,9 @@ async def test_a_coalition_asks_once_about_a_step_that_timed_out(office, settlin
 
 SLOW_SERVER = '''
 import asyncio, os, sys
-from mcp.server.fastmcp import FastMCP
+from mcp.server.mcpserver import MCPServer
 
-server = FastMCP("post", log_level="ERROR")
+server = MCPServer("post", log_level="ERROR")
 
 @server.tool()
 async def stamp(crash: bool) -> str:

@@ -22,6 +22,7 @@ from ..digests import digest
 from ..errors import ToolCallError, UngatedCall
 from .graph_run import GRAPH_RUN, Graph, config_in_run
 from .invocation import ToolInvocation
+from .offered_names import own_name, renamed_tools
 from .raw_tool_guard import tool_nodes_in
 from .runners import RUNTIME, Runner, runner_for, runners_of
 
@@ -71,9 +72,8 @@ class GatedTool(BaseTool):
         arguments = {name: item for name, item in given.items() if name not in injected}
         if RUNTIME in injected and RUNTIME in self.written:
             arguments[RUNTIME] = self.written[RUNTIME]
-        result, reply = await ToolInvocation(
-            config, self.name, arguments, injected=injected, call_id=tool_call_id
-        ).run()
+        tool = own_name(config["configurable"][GRAPH_RUN].context.view, self.name)
+        result, reply = await ToolInvocation(config, tool, arguments, injected=injected, call_id=tool_call_id).run()
         if reply.for_parent:
             raise ParentCommand(reply.as_message(self.name, tool_call_id or ""))
         if tool_call_id is not None:
@@ -93,7 +93,8 @@ class Toolset:
 
 def toolset_of(view: MountedView) -> Toolset:
     if Toolset not in view.cache:
-        tools = tuple(map(_proxy_for, runners_of(view).values()))
+        offered = {own: name for name, own in renamed_tools(view).items()}
+        tools = tuple(_proxy_for(runner, offered.get(name)) for name, runner in runners_of(view).items())
         view.cache[Toolset] = Toolset(tools, digest(*map(_description, tools)))
     toolset: Toolset = view.cache[Toolset]
     return toolset
@@ -126,15 +127,16 @@ async def _through_the_gate(request: ToolCallRequest, execute: Callable[[ToolCal
     """A call of a tool that the run cannot see is put to the gate as well, so that its denial is on record."""
     name = request.tool_call["name"]
     context = config_in_run(request.runtime.config, name)["configurable"][GRAPH_RUN].context
-    if request.tool is None and name not in context.view.tools:
+    # A tool that is offered under another name may still be asked for by its own.
+    if request.tool is None and (name not in context.view.tools or name in renamed_tools(context.view).values()):
         request = request.override(tool=unknown_tool(name))
     return await execute(request)
 
 
-def _proxy_for(runner: Runner) -> GatedTool:
+def _proxy_for(runner: Runner, name: str | None = None) -> GatedTool:
     tool = runner.tool
     return GatedTool(
-        name=tool.name,
+        name=name or tool.name,
         description=getattr(tool, "description", ""),
         args_schema=_offered_schema(runner),
         injected=runner.injected,

@@ -13,7 +13,16 @@ from langchain_core.tools.base import get_all_basemodel_annotations
 from langchain_core.utils.pydantic import is_basemodel_subclass
 from langgraph.prebuilt import ToolRuntime
 
-from cc2.runtime.calls import FunctionTool, Tool, detached, is_model, is_timeout_or_disconnect, same_form, validated
+from cc2.runtime.calls import (
+    FunctionTool,
+    Tool,
+    ToolReturn,
+    detached,
+    is_model,
+    is_timeout_or_disconnect,
+    same_form,
+    validated,
+)
 from cc2.runtime.composition import MountedView
 from cc2.runtime.engines import ToolRunner
 
@@ -38,7 +47,12 @@ class Runner(ToolRunner):
         return values
 
     async def reply(self, arguments: dict[str, Any], config: RunnableConfig, manager: Any) -> Reply:
-        return Reply(await self.run(arguments, config))
+        result = await self.run(arguments, config)
+        if not isinstance(result, ToolReturn):
+            return Reply(result)
+        if result.content is None:
+            return Reply(result.value, failed=result.failed)
+        return Reply(result.content, {"structured_content": result.value}, result.failed)
 
     def _refuse_second_validation(self, values: dict[str, Any]) -> None:
         """For a tool that is entered through LangChain's `ainvoke`, which unwraps and validates its input again."""
