@@ -5,7 +5,7 @@ A change here needs a migration in `migrations/versions`.
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, String, Table, text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, String, Table, text
 from sqlalchemy.types import TypeEngine
 
 METADATA = MetaData()
@@ -270,6 +270,16 @@ PROGRESS = Table(
     METADATA,
     _key("run"),
     _required("progress"),
+)
+
+# Logs of graphs' checkpoints, whose format is in `runs/checkpoint_log.py`. `thread` is a run's id if `kind` is "run".
+CHECKPOINTS = Table(
+    "cc2_checkpoints",
+    METADATA,
+    _key("thread"),
+    _key("kind"),
+    _key("position", BigInteger),
+    _required("changes", LargeBinary),
 )
 
 # One row, written when the store first encrypts a thread.
