@@ -27,14 +27,14 @@ _VARIABLE = re.compile(r"\$\{([^}]+)\}")
 ResponseHook: TypeAlias = Callable[[httpx2.Response], Awaitable[None]]
 
 
-class _Server(BaseModel):
+class _Entry(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, arbitrary_types_allowed=True, coerce_numbers_to_str=True)
 
     # Options of the SDK's `Client`.
     session_kwargs: dict[str, Any] | None = None
 
 
-class StdioServer(_Server):
+class StdioServer(_Entry):
     """A server that runs as a child process."""
 
     command: str | Path
@@ -81,7 +81,7 @@ def _copy_lines(descriptor: int, last_lines: deque[str]) -> None:
             print(line, end="", file=sys.stderr)
 
 
-class HttpServer(_Server):
+class HttpServer(_Entry):
     """A server at an address, over Streamable HTTP or the older transport with server-sent events."""
 
     url: str = Field(pattern=r"^(?i:https?)://")

@@ -85,13 +85,16 @@ def _block(content: types.ContentBlock) -> dict[str, Any]:
         case types.TextContent() | types.TextResourceContents():
             return {"type": "text", "text": part.text}
         case types.ImageContent() | types.AudioContent():
-            return {"type": part.type, "base64": part.data, "mime_type": part.mime_type}
+            return _media(part.data, part.mime_type)
         case types.BlobResourceContents():
-            mime_type = part.mime_type or "application/octet-stream"
-            kind = "image" if mime_type.startswith("image/") else "file"
-            return {"type": kind, "base64": part.blob, "mime_type": mime_type}
+            return _media(part.blob, part.mime_type or "application/octet-stream")
         case types.ResourceLink():
             # As text, since a provider would refuse the address of a file, or fetch it.
             return {"type": "text", "text": f"{part.name}: {part.uri}"}
         case _:
             assert_never(part)
+
+
+def _media(data: str, mime_type: str) -> dict[str, Any]:
+    # A tool's message cannot hold LangChain's block for audio.
+    return {"type": "image" if mime_type.startswith("image/") else "file", "base64": data, "mime_type": mime_type}

@@ -20,6 +20,7 @@ from ..resolve import (
     ScopeProblem,
     WiredPlugin,
     argument_problems,
+    offered_name_problems,
     undeclared_tools,
     uninheritable_tools,
 )
@@ -155,6 +156,7 @@ class ScopeMounter:
         if scope.plan is not None:
             parameters = {name: tool.parameters for name, tool in tools.items()}
             problems += argument_problems(scope.plan, parameters, scope.resolved.path)
+            problems += offered_name_problems(scope.plan, tools, scope.resolved.path)
         if problems:
             scope.problems = tuple(problems)
         elif before and before.view and before.view.denied_tools == denied and _same_composition(before, scope):

@@ -9,6 +9,7 @@ from typing import Any
 from cc2.runtime.calls import Hooks, MountedTool, PolicyDecision, PolicyProvider, ToolCall, VisibleTool, authorize
 
 from ..api import Capabilities, SecretReader
+from ..resolve import renamed_tools
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -30,6 +31,14 @@ class MountedView:
     digest: str
     denied_tools: Mapping[str, str] = field(default_factory=dict)
     cache: dict[Any, Any] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def renamed_tools(self) -> Mapping[str, str]:
+        """The tools that a model is offered under another name, by that name."""
+        return renamed_tools(self.tools)
+
+    def own_name(self, offered: str) -> str:
+        return self.renamed_tools.get(offered, offered)
 
     @cached_property
     def visible_tools(self) -> Mapping[str, VisibleTool]:

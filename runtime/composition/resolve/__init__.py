@@ -3,6 +3,7 @@
 from .declarations import PluginEntry, ScopeDeclarations, ScopeProblem
 from .generation import GenerationResolver, Overlay, StoredAppInfo
 from .impact import Impact, impact_between, sorted_ids
+from .offered_names import offered_name_problems, renamed_tools
 from .providers import ChoiceStatus
 from .resolver import ResolvedScope, WiredPlugin, resolve, unknown_plugin
 from .tool_access import undeclared_tools, uninheritable_tools
@@ -21,6 +22,8 @@ __all__ = [
     "WiredPlugin",
     "argument_problems",
     "impact_between",
+    "offered_name_problems",
+    "renamed_tools",
     "resolve",
     "sorted_ids",
     "undeclared_tools",

@@ -15,7 +15,7 @@ from langgraph.types import StateSnapshot
 from cc2.runtime.calls import StepRecord, stored_result
 from cc2.runtime.runs import HarnessRunContext
 
-from ..tools import Graph, Reply, from_the_store, own_name, tool_messages
+from ..tools import Graph, Reply, from_the_store, tool_messages
 from .stored_calls import calls_since, checkpoint_id
 
 MESSAGES = "messages"
@@ -87,7 +87,7 @@ async def _states_since(graph: Graph, config: RunnableConfig, last: StateSnapsho
 
 def _replies(calls: Sequence[ToolCall], made: Sequence[StepRecord], context: HarnessRunContext) -> list[Reply | None]:
     """What became of each call, or None for one that has no step. Each step answers one call."""
-    calls = [{**call, "name": own_name(context.view, call["name"])} for call in calls]
+    calls = [{**call, "name": context.view.own_name(call["name"])} for call in calls]
     spare: list[StepRecord] = list(made)
     replies: list[Reply | None] = []
     ids = {call["id"] for call in calls}

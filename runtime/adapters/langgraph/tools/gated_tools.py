@@ -22,7 +22,6 @@ from ..digests import digest
 from ..errors import ToolCallError, UngatedCall
 from .graph_run import GRAPH_RUN, Graph, config_in_run
 from .invocation import ToolInvocation
-from .offered_names import own_name, renamed_tools
 from .raw_tool_guard import tool_nodes_in
 from .runners import RUNTIME, Runner, runner_for, runners_of
 
@@ -72,7 +71,7 @@ class GatedTool(BaseTool):
         arguments = {name: item for name, item in given.items() if name not in injected}
         if RUNTIME in injected and RUNTIME in self.written:
             arguments[RUNTIME] = self.written[RUNTIME]
-        tool = own_name(config["configurable"][GRAPH_RUN].context.view, self.name)
+        tool = config["configurable"][GRAPH_RUN].context.view.own_name(self.name)
         result, reply = await ToolInvocation(config, tool, arguments, injected=injected, call_id=tool_call_id).run()
         if reply.for_parent:
             raise ParentCommand(reply.as_message(self.name, tool_call_id or ""))
@@ -93,7 +92,7 @@ class Toolset:
 
 def toolset_of(view: MountedView) -> Toolset:
     if Toolset not in view.cache:
-        offered = {own: name for name, own in renamed_tools(view).items()}
+        offered = {own: name for name, own in view.renamed_tools.items()}
         tools = tuple(_proxy_for(runner, offered.get(name)) for name, runner in runners_of(view).items())
         view.cache[Toolset] = Toolset(tools, digest(*map(_description, tools)))
     toolset: Toolset = view.cache[Toolset]
@@ -128,7 +127,7 @@ async def _through_the_gate(request: ToolCallRequest, execute: Callable[[ToolCal
     name = request.tool_call["name"]
     context = config_in_run(request.runtime.config, name)["configurable"][GRAPH_RUN].context
     # A tool that is offered under another name may still be asked for by its own.
-    if request.tool is None and (name not in context.view.tools or name in renamed_tools(context.view).values()):
+    if request.tool is None and (name not in context.view.tools or name in context.view.renamed_tools.values()):
         request = request.override(tool=unknown_tool(name))
     return await execute(request)
 

@@ -9,8 +9,6 @@ from langgraph.types import Command
 
 from cc2.runtime.runs import HarnessRunContext
 
-from .offered_names import own_name
-
 
 class ProposedSecrets(BaseCallbackHandler):
     """A callback that reads each node's output, as another call of the turn may repeat a secret and be stored first."""
@@ -27,6 +25,6 @@ class ProposedSecrets(BaseCallbackHandler):
             for value in update.values() if isinstance(update, Mapping) else [update]:
                 latest = value[-1] if isinstance(value, list) and value else value
                 for call in latest.tool_calls if isinstance(latest, AIMessage) else ():
-                    tool = own_name(self._context.view, call["name"])
+                    tool = self._context.view.own_name(call["name"])
                     for actor in self._context.pin.actors.values():
                         self._context.masker.expect(call["args"], actor.secret_arguments(tool))

@@ -20,7 +20,8 @@ def till(harness, tmp_path):
 
 
 def agent(*lines, options="", runtime="chat"):
-    return "\n".join([f'agent :a, runtime: "{runtime}" do', f'plugin :mcp, server: "till"{options}', *lines, "end"])
+    plugin = f'plugin :mcp, server: "till"{options}'
+    return "\n".join([f'agent :a, runtime: "{runtime}" do', plugin, "view tools: :all", *lines, "end"])
 
 
 async def test_the_tools_are_gated_and_the_process_ends_with_its_plugin(publish, tmp_path):
@@ -58,7 +59,8 @@ async def test_any_argument_name_is_judged_and_sent(harness, publish, till, runt
     model = script(harness, turn(*((name, "deploy", {"runtime": name, **others}) for name in ("node", "java"))))
     graph = create_agent(model, [], middleware=[HarnessMiddleware()])
     harness.register_agent(LangGraphAgent.from_graph(graph, name="langchain", version="1"))
-    await publish(harness, agent('capability :deploy\ngovern do\nhard args.runtime == "node"\nend', runtime=runtime))
+    rules = 'capability :deploy\ngovern do\nhard args.runtime == "node", on: :deploy\nend'
+    await publish(harness, agent(rules, runtime=runtime))
     answers = replies(await harness.agents.invoke("a", hello()))
     assert (answers["node"].text, answers["java"].status) == ("node config self run_manager callbacks", "error")
 
@@ -68,7 +70,7 @@ async def test_every_kind_of_content_reaches_the_model(harness, publish, till):
     await publish(harness, agent())
     assert replies(await harness.agents.invoke("a", "go"))["1"].content == [
         {"type": "text", "text": "said"},
-        {"type": "audio", "base64": "AAAA", "mime_type": "audio/wav"},
+        {"type": "file", "base64": "AAAA", "mime_type": "audio/wav"},
         {"type": "image", "base64": "AAAA", "mime_type": "image/png"},
         {"type": "text", "text": "notes: file:///notes.txt"},
         {"type": "file", "base64": "AAAA", "mime_type": "application/octet-stream"},
@@ -76,7 +78,11 @@ async def test_every_kind_of_content_reaches_the_model(harness, publish, till):
 
 
 async def test_a_model_is_offered_names_that_providers_accept_and_rules_keep_the_servers(harness, publish, till):
-    rules = 'capability :"files.read", args: [token: :secret]\ngovern do\nhard args.path == "a", on: :"files.read"\nend'
+    rules = """
+      capability :"files.read", args: [path: :string, token: :secret]
+      govern do
+        hard args.path == "a", on: :"files.read"
+      end"""
     model = script(harness)
     await publish(harness, agent(rules))
     await harness.agents.invoke("a", "go")
@@ -101,13 +107,13 @@ async def test_a_model_is_offered_names_that_providers_accept_and_rules_keep_the
 
 async def test_a_rule_on_the_offered_name_is_refused(harness, publish, till):
     script(harness)
-    with pytest.raises(Refused, match="shop_files_reader"):
-        await publish(harness, agent("capability :shop_files_reader, times: 0", options=', prefix: "shop"'))
+    with pytest.raises(Refused, match="only what a model calls the tool eu"):
+        await publish(harness, agent("capability :eu_refund, times: 0", options=', prefix: "eu."'))
 
 
 async def test_a_prefix_lets_two_servers_have_tools_of_one_name(harness, publish, till):
     script(harness, turn(("1", "eu_refund", {"amount": 1}), ("2", "us-refund", {"amount": 2})))
-    second = 'plugin :mcp, id: :second, server: "till", prefix: "us-"'
+    second = 'plugin :mcp, as: :second, server: "till", prefix: "us-"'
     rules = 'capability :"us-refund"\ngovern do\nhard args.amount < 2, on: :"us-refund"\nend'
     await publish(harness, agent(second, rules, options=', prefix: "eu"'))
     await harness.agents.invoke("a", "go")
