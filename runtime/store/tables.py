@@ -246,13 +246,75 @@ STEPS = Table(
     _partial_index("cc2_steps_open", "open_since", where="open_since IS NOT NULL"),
 )
 
-# The history of each thread.
+# The history of each thread. `call`, `agent` and `tool` are set where a call starts or ends, and `at` where it starts.
 EVENTS = Table(
     "cc2_events",
     METADATA,
     _key("thread"),
     _key("position", Integer),
     _required("event"),
+    _optional("kind"),
+    _optional("call"),
+    _optional("agent"),
+    _optional("tool"),
+    _optional("at", Double),
+    _partial_index("cc2_events_at", "at", where="at IS NOT NULL"),
+    _partial_index("cc2_events_call", "call", where="call IS NOT NULL"),
+    _partial_index("cc2_events_said", "thread", "position", where="kind = 'said'"),
+)
+
+# What a long thread's events add up to under one plan, as JSON that may be encrypted. It can be made again from them.
+SNAPSHOTS = Table(
+    "cc2_snapshots",
+    METADATA,
+    _key("thread"),
+    _key("plan"),
+    _required("state"),
+)
+
+# The indexes of calls across threads. `seconds` is the window, and `fingerprint` is that of the store's key, if it had
+# one. While an index is being built, it holds only the calls up to the time `filled_to`.
+SHARED_INDEXES = Table(
+    "cc2_shared_indexes",
+    METADATA,
+    _key("id"),
+    _required("definition"),
+    _optional("fingerprint"),
+    _required("seconds", Double),
+    _optional("filled_to", Double),
+    _required("read_at", Double),
+)
+
+# The calls that each of those indexes takes in. An empty `agent` or `tool` stands for all.
+INDEXED_TOOLS = Table(
+    "cc2_indexed_tools",
+    METADATA,
+    _key("agent"),
+    _key("tool"),
+    _key("index_id"),
+)
+
+# The indexes of one thread's calls. Each holds what the events before `position` say.
+THREAD_INDEXES = Table(
+    "cc2_thread_indexes",
+    METADATA,
+    _key("thread"),
+    _key("index_id"),
+    _required("position", Integer),
+)
+
+# One call in an index of either kind. `bucket` is a digest of its key, `at` is in microseconds, and `sums` are the
+# bucket's running sums, as JSON that may be encrypted.
+INDEX_ENTRIES = Table(
+    "cc2_index_entries",
+    METADATA,
+    _key("index_id"),
+    _key("bucket"),
+    _key("at", BigInteger),
+    _key("thread"),
+    _required("position", Integer),
+    _required("call"),
+    _optional("sums"),
 )
 
 # Threads that are named or encrypted. `fingerprint` is that of an encrypted thread's key.

@@ -25,6 +25,11 @@ class EventRow(NamedTuple):
     thread: str
     position: int
     event: str
+    kind: str | None = None
+    call: str | None = None
+    agent: str | None = None
+    tool: str | None = None
+    at: float | None = None
 
 
 _BY_NAME = select_fields(ThreadRow, THREADS).where(THREADS.c.thread == bindparam("name"))
