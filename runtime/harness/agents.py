@@ -30,7 +30,7 @@ class Agents:
     def remove(self, name: str, *, reason: str = "", reviewer: str = "", with_coalitions: bool = False) -> bool:
         """Retires the agent, so that no new run selects it. False when it is unknown or retired already."""
         retirement = PendingRetirement(reason, reviewer, with_coalitions)
-        return self._composer.pending_agents.remove(name, retirement, being_published=self._composer.mounter.busy)
+        return self._composer.pending_agents.remove(name, retirement, being_published=self._composer.busy)
 
     async def invoke(self, name: str, input: Any = None, **options: Unpack[RunOptions]) -> AgentResult:
         """Runs an agent, a coalition, or a registered runtime that has no spec."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from itertools import count
 from types import TracebackType
 from typing import Any, Self, TypeVar
@@ -14,6 +14,7 @@ from ..calls import HookPoint, ToolPolicy, as_tool
 from ..composition import ConfigEncoder, Plugin, RunSnapshot, SecretProvider, as_plugin, root_plugins, run_snapshot
 from ..composition.reconcile import Composer
 from ..engines import builtin_runtime
+from ..loops import BackgroundLoop
 from ..operations import PublishResult, publishing
 from ..registry import Registry
 from ..registry.changes import Change
@@ -26,12 +27,17 @@ from .runs import Runs
 
 T = TypeVar("T")
 
+_BACKGROUND = BackgroundLoop()
+
 
 class Harness:
     """One worker: an app's plugins, tools and runtimes, connected to a store.
 
     Changes made here are pending until `reconcile`, `publish` or the next run, and then take effect together. It starts
     when it is first used. Use `async with`, or call `stop`, to close its plugins.
+
+    Any number of threads and event loops may use it at once, and so may a forked child. A run executes on its caller's
+    loop, and each loop has its own instances of the plugins.
     """
 
     def __init__(
@@ -50,7 +56,7 @@ class Harness:
             self.registry,
             secrets=provider,
             lease_seconds=lease_seconds,
-            stop_runs=lambda: self.runs.stop(),
+            stop_runs=lambda: self.runs.stop_on_this_loop(),
             publish=publishing.publish_pending,
         )
         self.telemetry = self.composer.telemetry
@@ -68,6 +74,7 @@ class Harness:
         """Ends this worker's runs, then closes every plugin, and the store if the harness opened it."""
         try:
             await self.composer.stop()
+            await self.runs.services.close()
         finally:
             if self._owns_store:
                 self.store.close()
@@ -87,6 +94,13 @@ class Harness:
                 await self.composer.publish_pending()
         finally:
             await self.stop()
+
+    def run_sync(self, work: Coroutine[Any, Any, T]) -> T:
+        """Waits for a coroutine, such as `agents.invoke(...)`, from code that has no event loop.
+
+        All threads share one background loop, so the plugins are set up once and not for each request.
+        """
+        return _BACKGROUND.run(work)
 
     def register_agent(self, runtime: T) -> T:
         """Registers an AgentRuntime under its name, so that agents can refer to it or it can be invoked directly."""
@@ -134,10 +148,7 @@ class Harness:
 
     def uninstall(self, name: str) -> bool:
         """Removes a root plugin, provided value, tool or hook by the name of its entry."""
-        if name not in self.composer.host:
-            return False
-        self.composer.pending.host[name] = None
-        return True
+        return self.composer.remove_root_plugin(name)
 
     async def reconcile(self) -> PublishResult:
         """Publishes the pending changes, and reads the secrets again. With no change it publishes nothing."""

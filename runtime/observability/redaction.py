@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from ..forks import PROCESS_LOCK
+
 MASK = "[redacted]"
 # Masking anything shorter would garble ordinary text, and show what the secret is by doing so.
 SHORTEST_SECRET = 4
@@ -46,7 +48,9 @@ class Redactor:
     def add(self, value: str) -> None:
         if len(value) < SHORTEST_SECRET or value in self._spellings:
             return
-        self._spellings |= {spelling for spelling in spellings_of(value) if len(spelling) >= SHORTEST_SECRET}
+        spellings = {spelling for spelling in spellings_of(value) if len(spelling) >= SHORTEST_SECRET}
+        with PROCESS_LOCK:
+            self._spellings |= spellings
 
     def reveals(self, text: str) -> bool:
         """Whether the text contains a secret."""

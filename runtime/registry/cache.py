@@ -2,8 +2,9 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from threading import Lock
 from typing import Generic, TypeVar
+
+from ..forks import PROCESS_LOCK
 
 T = TypeVar("T")
 
@@ -14,24 +15,23 @@ class LruCache(Generic[T]):
     def __init__(self, size: int) -> None:
         self._size = size
         self._items: OrderedDict[Hashable, T] = OrderedDict()
-        self._lock = Lock()
 
     def __contains__(self, key: Hashable) -> bool:
         return key in self._items
 
     def take(self, key: Hashable) -> T | None:
-        with self._lock:
+        with PROCESS_LOCK:
             return self._items.pop(key, None)
 
     def put(self, key: Hashable, item: T) -> T:
-        with self._lock:
+        with PROCESS_LOCK:
             self._items[key] = item
             if len(self._items) > self._size:
                 self._items.popitem(last=False)
         return item
 
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
-        with self._lock:
+        with PROCESS_LOCK:
             if key in self._items:
                 self._items.move_to_end(key)
                 return self._items[key]

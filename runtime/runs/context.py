@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 class SharedResources:
-    """The resources that engines open once for each harness, such as a checkpointer's connection."""
+    """The resources that engines open once for each harness and event loop, such as an asynchronous connection."""
 
     def __init__(self) -> None:
         self._opened: dict[Hashable, Any] = {}
@@ -25,7 +25,7 @@ class SharedResources:
         self._opening = asyncio.Lock()
 
     async def get(self, key: Hashable, factory: Callable[[], AbstractAsyncContextManager[T]]) -> T:
-        """The resource with that key. It is opened on first use, and closed when the harness stops."""
+        """The resource with that key. It is opened on first use, and closed when the loop or the harness stops."""
         if key not in self._opened:
             async with self._opening:
                 if key not in self._opened:
@@ -48,6 +48,7 @@ class HarnessRunContext:
         claim: RunClaim,
         composer: Composer,
         shared: SharedResources,
+        kept: dict[Hashable, Any],
         heartbeat: Heartbeat,
         *,
         view: MountedView,
@@ -89,7 +90,13 @@ class HarnessRunContext:
         self.telemetry = composer.telemetry
         self.redactor = composer.redactor
         self.shared = shared.get
-        self._composer = composer
+        self._kept = kept
+        self._mounter = composer.mounter
+
+    def kept(self, key: Hashable, make: Callable[[], T]) -> T:
+        """The object with that key, made on first use. All the harness's threads share it, so it belongs to no loop."""
+        value: T = self._kept[key] if key in self._kept else self._kept.setdefault(key, make())
+        return value
 
     def require_capability(self, key: CapabilityKey | str) -> Any:
         return self.capabilities.require(key)
@@ -99,7 +106,7 @@ class HarnessRunContext:
         functions = _functions_of(tool)
         return any(
             name == mounted.name or any(each in functions for each in _functions_of(mounted.tool))
-            for instance in list(self._composer.mounter.tree.entries.values())
+            for instance in list(self._mounter.tree.entries.values())
             for mounted in instance.context.tools.registered.values()
         )
 

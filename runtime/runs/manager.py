@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypedDict, Unpack
 
 from cc2.errors import BadInput
 
 from ..composition.reconcile import Composer
+from ..loops import LoopLocal, run_on
 from ..store import Transaction
 from ..store.repositories import runs
 from ..store.repositories.runs import RunRow
@@ -48,8 +50,8 @@ class RunManager:
 
     def __init__(self, composer: Composer, builtin_runtime: BuiltinRuntimeFactory) -> None:
         self.services = RunServices(composer, builtin_runtime)
-        self._executions: set[RunExecution] = set()
-        self._streams_by_thread: dict[str, RunExecution] = {}
+        self._executions: LoopLocal[set[RunExecution]] = LoopLocal(set)
+        self._streams_by_thread: LoopLocal[dict[str, RunExecution]] = LoopLocal(dict)
         self._launched = 0
 
     async def invoke(self, name: str, input: Any = None, **options: Unpack[RunOptions]) -> AgentResult:
@@ -78,7 +80,8 @@ class RunManager:
         execution = self._launch(acquire, wanted)
         execution.task.add_done_callback(lambda _: events.put_nowait(None))
         thread = str(options.get("thread_id") or id(execution))
-        self._streams_by_thread.setdefault(thread, execution)
+        streams = self._streams_by_thread.get()
+        streams.setdefault(thread, execution)
         try:
             while (event := await events.get()) is not None:
                 yield event
@@ -87,8 +90,8 @@ class RunManager:
         finally:
             execution.cancel()
             await execution.ended()
-            if self._streams_by_thread.get(thread) is execution:
-                del self._streams_by_thread[thread]
+            if streams.get(thread) is execution:
+                del streams[thread]
         for event in execution.final_events:
             yield event
 
@@ -108,21 +111,24 @@ class RunManager:
 
     async def stop_cancelled(self, run: str) -> None:
         """Ends this process's part in a run that has been cancelled in the store, and waits until it has ended."""
-        for execution in [each for each in self._executions if each.run_id == run]:
-            execution.on_state_change("cancelling")
-            await asyncio.wait([execution.task])
-        await self.services.paused_resources.release(run)
+        for loop, executions in self._executions.all().items():
+            for execution in [each for each in executions.copy() if each.run_id == run]:
+                await run_on(loop, partial(_end_cancelled, execution))
+        await self.services.release_paused(run)
 
-    async def stop(self) -> None:
-        """Stops every run in this process. Open streams are abandoned; other runs are left lost, to be resumed."""
-        for execution in self._executions:
+    async def stop_on_this_loop(self) -> None:
+        """Stops the running event loop's runs. Open streams are abandoned; other runs are left lost, to be resumed."""
+        executions = self._executions.get()
+        for execution in executions:
             if execution.options.deliver is None:
                 execution.give_up(f"its worker {self.services.composer.worker_id} was stopped")
             else:
                 execution.cancel()
-        for execution in tuple(self._executions):
+        for execution in tuple(executions):
             await execution.ended()
-        await self.services.close()
+        await self.services.close_on_this_loop()
+        self._executions.forget()
+        self._streams_by_thread.forget()
 
     async def _prepare(self, name: str, input: Any, options: RunOptions) -> Callable[[Transaction], ClaimedRun]:
         """Checks the options and applies pending changes. Returns the transaction that claims the run."""
@@ -147,8 +153,8 @@ class RunManager:
         if has_answer and thread is None:
             raise BadInput("a resume needs the thread_id of the paused run; or use harness.runs.resume(run_id)")
         await services.composer.publish_pending(name)
-        if thread in self._streams_by_thread:
-            await _wait_if_dropped(self._streams_by_thread[thread])
+        if thread in (streams := self._streams_by_thread.get()):
+            await _wait_if_dropped(streams[thread])
 
         def acquire(tx: Transaction) -> ClaimedRun:
             if thread is not None and not has_input and (has_answer or runs.live_on_thread(tx, thread) is not None):
@@ -165,9 +171,15 @@ class RunManager:
                 trim(tx)
         execution = RunExecution(self.services, options)
         execution.start(execution.run(acquire))
-        self._executions.add(execution)
-        execution.task.add_done_callback(lambda _: self._executions.discard(execution))
+        executions = self._executions.get()
+        executions.add(execution)
+        execution.task.add_done_callback(lambda _: executions.discard(execution))
         return execution
+
+
+async def _end_cancelled(execution: RunExecution) -> None:
+    execution.on_state_change("cancelling")
+    await asyncio.wait([execution.task])
 
 
 async def _wait_if_dropped(stream: RunExecution) -> None:

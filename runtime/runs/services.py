@@ -1,7 +1,12 @@
 """The caches and background services that all the runs of one harness share."""
 
+from collections.abc import Hashable
+from functools import partial
+from typing import Any
+
 from ..calls import ThreadHistory
 from ..composition.reconcile import Composer
+from ..loops import LoopLocal, run_on
 from ..registry import LruCache
 from .context import SharedResources
 from .leases import Heartbeat, PausedRunResources
@@ -27,10 +32,33 @@ class RunServices:
         # By thread and pin, so that a thread's next run reads only the events that are new.
         self.histories: LruCache[ThreadHistory] = LruCache(KEPT_HISTORIES)
         self.heartbeat = Heartbeat(self.store, composer.lease_seconds)
-        self.paused_resources = PausedRunResources(self.heartbeat)
-        self.shared = SharedResources()
+        # What engines keep for the whole harness, by a key of their own.
+        self.kept: dict[Hashable, Any] = {}
+        self._paused_resources = LoopLocal(lambda: PausedRunResources(self.heartbeat))
+        self._shared = LoopLocal(SharedResources)
+
+    @property
+    def paused_resources(self) -> PausedRunResources:
+        """The running event loop's."""
+        return self._paused_resources.get()
+
+    @property
+    def shared(self) -> SharedResources:
+        """The running event loop's."""
+        return self._shared.get()
+
+    async def release_paused(self, run_id: str) -> None:
+        """Closes what a paused run kept open, on every event loop."""
+        for loop, paused in self._paused_resources.all().items():
+            if run_id in paused:
+                await run_on(loop, partial(paused.release, run_id))
+
+    async def close_on_this_loop(self) -> None:
+        await self.paused_resources.close()
+        await self.shared.close()
+        self._paused_resources.forget()
+        self._shared.forget()
 
     async def close(self) -> None:
         await self.heartbeat.stop()
-        await self.paused_resources.close()
-        await self.shared.close()
+        self.kept.clear()

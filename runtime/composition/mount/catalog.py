@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from cc2.compiler.model import Expression, Withheld
 from cc2.errors import Cc2Error, InvalidSpec
+from cc2.runtime.forks import PROCESS_LOCK
 from cc2.runtime.observability import Redactor
 
 from ..api import HostEntry, Plugin, PluginInfo, UnstoredParts, as_plugin, references
@@ -19,12 +20,16 @@ _NO_PARTS = UnstoredParts()
 
 
 class Catalog:
-    """A worker's plugin types and runtimes, and the unstored parts of its agents' revisions."""
+    """A worker's plugin types, root plugins and runtimes, and the unstored parts of its agents' revisions."""
 
     def __init__(self, redactor: Redactor) -> None:
         self.redactor = redactor
         self.types: dict[str, Plugin] = {}
         self.runtimes: dict[str, dict[str, Any]] = {}
+        # The root plugins that have been published.
+        self.host: Mapping[str, RootPlugin] = {}
+        # Counts this worker's publishes. One may replace a plugin or a secret in a way that the store does not show.
+        self.publishes = 0
         # Counts changes, so that others can tell whether what they derived from the catalog is stale.
         self.edits = 0
         # By agent, then revision. Revisions that are stored whole are left out.
@@ -35,10 +40,11 @@ class Catalog:
         name = getattr(runtime, "name", None)
         if not isinstance(name, str) or not name or not callable(getattr(runtime, "invoke", None)):
             raise InvalidSpec(f"a {type(runtime).__name__} is not an agent runtime: it needs `name` and `invoke`")
-        versions = self.runtimes.setdefault(name, {})
         version = str(getattr(runtime, "version", ""))
-        versions.pop(version, None)
-        versions[version] = runtime
+        # Replaced and not changed, since other threads read it.
+        with PROCESS_LOCK:
+            earlier = {each: older for each, older in self.runtimes.get(name, {}).items() if each != version}
+            self.runtimes = {**self.runtimes, name: {**earlier, version: runtime}}
 
     def runtime(self, name: str, version: str | None = None) -> Any:
         """The runtime of that name and version, by default the one registered last, or None."""

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from cc2.compiler.model import ROOT_SCOPE, lineage
 from cc2.compiler.semantics import VerdictPlan
@@ -15,7 +16,6 @@ from ..api import REBUILT, MountFailed, SecretProvider
 from ..resolve import GenerationResolver, ResolvedScope
 from .catalog import Catalog, CatalogView
 from .instances import MOUNT_FAILED
-from .root_plugins import RootPlugin
 from .scopes import MountedScope, ScopeMounter
 from .tree import MountedTree, ScopeOwner, TreeDiff, TreeUpdate
 from .view import ViewLease
@@ -23,7 +23,7 @@ from .view import ViewLease
 MAX_SHOWN_PROBLEMS = 5
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _LeasedScope:
     """A mounted scope that runs are using. All their leases share one reference to it."""
 
@@ -32,7 +32,7 @@ class _LeasedScope:
 
 
 class Mounter:
-    """Owns a worker's mounted tree.
+    """Owns a worker's mounted tree on one event loop.
 
     The tree follows the store's current generation. For a run that is pinned to an older one, only the scopes on its
     agent's path are mounted, for as long as it has its lease.
@@ -44,13 +44,16 @@ class Mounter:
         self.telemetry = telemetry
         self.scope_mounter = ScopeMounter(telemetry, secrets)
         self.tree = MountedTree()
-        self.host: Mapping[str, RootPlugin] = {}
+        # How many of the worker's own publishes the tree reflects. It lacks those just made on other event loops.
+        self.publishes_mounted = catalog.publishes
         self.stopped = False
         # Counts the updates that mounted what another process published. That process may not have known the tools,
         # so the worker must report its manifest again.
         self.foreign_mounts = 0
         self._lock = asyncio.Lock()
-        self._leased: dict[tuple[int, str | None], _LeasedScope] = {}
+        self._leased: set[_LeasedScope] = set()
+        # Those of them that further runs may share, by generation and agent.
+        self._shared: dict[tuple[int, str | None], _LeasedScope] = {}
         self._to_release: list[MountedScope] = []
 
     @property
@@ -70,10 +73,16 @@ class Mounter:
 
     def apply(self, update: TreeUpdate, generation: int) -> None:
         """Makes a mounted update the current tree. Call it within `exclusively`."""
+        if update.scopes:
+            self._shared = {key: leased for key, leased in self._shared.items() if key[0] != generation}
         self._to_release += self.tree.apply(update, generation)
 
     async def acquire(self, generation: int, agent: str | None) -> ViewLease:
         """Leases the view of an agent in a generation, or that of the root scope for None. Mounts it if need be."""
+        if self.publishes_mounted != self.catalog.publishes:
+            async with self.exclusively():
+                if not self.stopped:
+                    await self.catch_up()
         lease = self._lease_if_mounted(generation, agent)
         if lease is None and self.busy:
             lease = await self._lease_if_unchanged(generation, agent)
@@ -86,14 +95,16 @@ class Mounter:
 
     async def catch_up(self, dirty: frozenset[str] = frozenset()) -> None:
         """Mounts the store's current generation as far as this worker can. Call it within `exclusively`."""
+        publishes = self.catalog.publishes
         generation, diff = await self.pending_diff()
-        diff.dirty |= dirty
-        update = TreeUpdate(self.tree, diff, CatalogView(self.catalog, self.host, {}))
+        diff.dirty |= dirty if publishes == self.publishes_mounted else {ROOT_SCOPE}
+        update = TreeUpdate(self.tree, diff, CatalogView(self.catalog, self.catalog.host, {}))
         try:
             await update.mount(self.scope_mounter)
             self.log_new_problems(update)
             self.foreign_mounts += any(scope.instances for scope in update.scopes.values())
             self.apply(update, generation)
+            self.publishes_mounted = publishes
         finally:
             await update.discard(self.scope_mounter)
 
@@ -139,17 +150,12 @@ class Mounter:
         """Closes everything, even what is still leased."""
         async with self.exclusively():
             self.stopped = True
-            tree, self.tree, leased_scopes, self._leased = self.tree, MountedTree(), self._leased, {}
-            self._to_release += [*reversed(tree.scopes.values()), *(leased.scope for leased in leased_scopes.values())]
+            self._to_release += [*reversed(self.tree.scopes.values()), *(leased.scope for leased in self._leased)]
+            self.tree, self._leased, self._shared = MountedTree(), set(), {}
         await self.scope_mounter.drain()
 
-    def reopen(self) -> None:
-        if self.stopped:
-            # A lock belongs to one event loop, and the next use may be in another.
-            self.stopped, self._lock = False, asyncio.Lock()
-
     def _lease_if_mounted(self, generation: int, agent: str | None) -> ViewLease | None:
-        leased = self._leased.get((generation, agent))
+        leased = self._shared.get((generation, agent))
         if leased is not None:
             return self._lease(leased, generation, agent)
         if generation != self.tree.generation or agent not in self.tree.paths:
@@ -182,7 +188,7 @@ class Mounter:
     async def _mount_and_lease(self, generation: int, agent: str | None) -> ViewLease:
         if self.stopped:
             raise MountFailed("the harness has stopped")
-        catalog_view = CatalogView(self.catalog, self.host, {})
+        catalog_view = CatalogView(self.catalog, self.catalog.host, {})
         resolved, plans = await self.registry.store.aread(self._read_chain, generation, agent, catalog_view)
         scopes: list[MountedScope] = []
         try:
@@ -198,17 +204,18 @@ class Mounter:
 
     def _lease(self, leased: _LeasedScope, generation: int, agent: str | None) -> ViewLease:
         assert leased.scope.view is not None
-        self._leased[generation, agent] = leased
+        self._leased.add(leased)
+        self._shared[generation, agent] = leased
         leased.leases += 1
-        return ViewLease(generation, agent, leased.scope.view, self._release)
+        return ViewLease(generation, agent, leased.scope.view, partial(self._release, leased))
 
-    async def _release(self, lease: ViewLease) -> None:
-        leased = self._leased.get((lease.generation, lease.agent))
-        if leased is not None and leased.scope.view is lease.view:
-            leased.leases -= 1
-            if not leased.leases:
-                del self._leased[lease.generation, lease.agent]
-                await self.scope_mounter.release(leased.scope)
+    async def _release(self, leased: _LeasedScope, lease: ViewLease) -> None:
+        leased.leases -= 1
+        if not leased.leases and leased in self._leased:
+            self._leased.remove(leased)
+            if self._shared.get((lease.generation, lease.agent)) is leased:
+                del self._shared[lease.generation, lease.agent]
+            await self.scope_mounter.release(leased.scope)
 
     def _read_chain(
         self, tx: Transaction, generation: int, agent: str | None, catalog_view: CatalogView

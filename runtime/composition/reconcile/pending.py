@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from cc2.compiler.model import AgentPlan, Program
+from cc2.runtime.forks import PROCESS_LOCK
 from cc2.runtime.registry.changes import Change
 
 from ..api import Plugin
@@ -45,9 +46,7 @@ class PendingChanges:
 
     @property
     def retirements(self) -> dict[str, PendingRetirement]:
-        return {
-            name: retirement for name, retirement in self.agents.items() if isinstance(retirement, PendingRetirement)
-        }
+        return {name: each for name, each in self.agents.copy().items() if isinstance(each, PendingRetirement)}
 
     def copy(self) -> "PendingChanges":
         return PendingChanges(dict(self.agents), dict(self.host), dict(self.types))
@@ -59,9 +58,10 @@ class PendingChanges:
 
     def discard(self, done: "PendingChanges") -> None:
         """Drops the changes in `done`, except those that were made again after it was copied."""
-        _discard(self.agents, done.agents)
-        _discard(self.host, done.host)
-        _discard(self.types, done.types)
+        with PROCESS_LOCK:
+            _discard(self.agents, done.agents)
+            _discard(self.host, done.host)
+            _discard(self.types, done.types)
 
     def with_agents(self, change: Change) -> Change:
         """The change, with the pending installs and retirements in it."""

@@ -2,6 +2,7 @@
 
 from cc2.compiler.model import AgentPlan, codec
 from cc2.errors import InvalidSpec, Refused
+from cc2.runtime.forks import PROCESS_LOCK
 from cc2.runtime.registry import AgentRetired, PublishRefused, Registry, bindings
 from cc2.runtime.registry.changes import Change, candidates
 
@@ -43,7 +44,8 @@ class PendingAgents:
             if len(self.unpublished) > MAX_REMEMBERED + len(self._pending.agents):
                 del self.unpublished[next(iter(self.unpublished))]
         self.deferred_errors.pop(plan.name, None)
-        self._pending.agents[plan.name] = plan
+        with PROCESS_LOCK:
+            self._pending.agents[plan.name] = plan
 
     def remove(self, name: str, retirement: PendingRetirement, *, being_published: bool) -> bool:
         """Queues a retirement, or cancels an unpublished install. False if there is nothing to remove."""
@@ -60,7 +62,8 @@ class PendingAgents:
             self._withdraw(name)
             return True
         self.deferred_errors.pop(name, None)
-        self._pending.agents[name] = retirement
+        with PROCESS_LOCK:
+            self._pending.agents[name] = retirement
         return True
 
     def drop_idle_retirements(self) -> None:

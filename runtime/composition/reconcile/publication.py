@@ -9,6 +9,7 @@ from typing import Any
 
 from cc2.compiler.diagnostics import Diagnostic
 from cc2.compiler.model import ROOT_SCOPE, Program, codec
+from cc2.runtime.forks import PROCESS_LOCK
 from cc2.runtime.registry import Stale
 from cc2.runtime.registry.changes import Candidate, Change, Committed, candidates
 
@@ -37,7 +38,7 @@ class Publication:
         self.outcome: tuple[Committed, MountReport] | None = None
         self._mounter = mounter
         self._dirty = dirty
-        self._catalog_view = CatalogView(mounter.catalog, pending.host_after(mounter.host), pending.types)
+        self._catalog_view = CatalogView(mounter.catalog, pending.host_after(mounter.catalog.host), pending.types)
         self._base, self._behind = 0, TreeDiff()
         self._mount_failed = False
         # An attempt that lost a race keeps its plugins open, so that the next attempt can reuse them.
@@ -111,9 +112,12 @@ class Publication:
         committed = await self.call(self._commit, candidate, changes)
         mounter.log_new_problems(update)
         mounter.apply(update, committed.generation)
-        mounter.host = self._catalog_view.host
-        mounter.catalog.types.update(self.pending.types)
-        mounter.catalog.edits += len(self.pending.types) + len(self.pending.host)
+        with PROCESS_LOCK:
+            mounter.catalog.host = self._catalog_view.host
+            mounter.catalog.types.update(self.pending.types)
+            mounter.catalog.edits += len(self.pending.types) + len(self.pending.host)
+            mounter.catalog.publishes += 1
+        mounter.publishes_mounted = mounter.catalog.publishes
         report = MountReport(
             mounted=changes.mounted,
             rewired=changes.rewired,

@@ -1,8 +1,10 @@
 """Registers a worker in a shared store, and runs its background tasks."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import aclosing
 from functools import partial
+from typing import Self
 
 from cc2.compiler.model import codec
 from cc2.runtime.store import Transaction, chain
@@ -22,13 +24,15 @@ class WorkerRegistration:
 
     The heartbeat renews the row and reports the worker's manifest. The follower mounts what other processes publish. On
     PostgreSQL, the sealer links new certificates into the audit chain.
+
+    A harness has one on each event loop. `peers` gives them all, and they share the row.
     """
 
     def __init__(
-        self, mounter: Mounter, worker_id: str, lease_seconds: float, at_loop_end: Callable[[], Awaitable[None]]
+        self, mounter: Mounter, worker_id: str, lease_seconds: float, peers: Callable[[], Iterable[Self]]
     ) -> None:
-        self._at_loop_end = at_loop_end
-        self._loop_watcher: asyncio.Task[None] | None = None
+        self._peers = peers
+        self._listening = self._stopped = False
         self._mounter = mounter
         self._store = mounter.registry.store
         self._id = worker_id
@@ -41,11 +45,9 @@ class WorkerRegistration:
 
     async def update(self) -> None:
         """Starts the tasks and reports the manifest. On return, a publish with no app is checked against it."""
-        if self._store.kind == "memory":
+        if self._store.kind == "memory" or self._stopped:
             return
         if not self._tasks:
-            self._report_requested, self._reporting = asyncio.Event(), asyncio.Lock()
-            self._loop_watcher = asyncio.create_task(self._await_loop_end(), name="cc2 loop watcher")
             # Beats have a task of their own, so that a slow mount cannot make a live worker look dead.
             loops = {"heartbeat": self._beat, "follower": self._follow}
             if self._store.kind == "postgresql":
@@ -64,26 +66,15 @@ class WorkerRegistration:
         self._report_requested.set()
 
     async def stop(self) -> None:
-        tasks = [*self._tasks, *filter(None, [self._loop_watcher])]
-        self._tasks, self._loop_watcher = [], None
-        for task in tasks:
+        self._stopped = True
+        for task in self._tasks:
             # A second cancellation would interrupt the clean-up of the first.
             if not task.cancelling():
                 task.cancel()
-        if tasks:
-            await asyncio.wait(tasks)
-            await self._log_failure("deregistration", self._leave)
-        self._announced = None
-
-    async def _await_loop_end(self) -> None:
-        """Stops a harness that nobody stopped, when `asyncio.run` ends and cancels this task."""
-        try:
-            await asyncio.Event().wait()
-        except asyncio.CancelledError:
-            if self._loop_watcher is asyncio.current_task():
-                self._loop_watcher = None
-                await self._log_failure("stop", self._at_loop_end)
-            raise
+        if self._tasks:
+            await asyncio.wait(self._tasks)
+            if all(peer._stopped for peer in self._peers()):
+                await self._log_failure("deregistration", self._leave)
 
     async def _restart_forever(self, name: str, loop: Callable[[], Awaitable[None]]) -> None:
         while True:
@@ -123,13 +114,23 @@ class WorkerRegistration:
     async def _follow(self) -> None:
         mounter, clock = self._mounter, asyncio.get_running_loop().time
         retry_at = clock() + self._lease / 3
-        async for _ in self._store.changes(every=self._lease / 3, topic=registry_state.TOPIC):
+        async for _ in self._publishes():
             again = mounter.failed_mounts() if clock() >= retry_at else frozenset()
             if again or await self._store.aread(mounter.registry.current) != mounter.tree.generation:
                 async with mounter.exclusively():
                     await mounter.catch_up(again)
                 retry_at = clock() + self._lease / 3
                 self.report_soon()
+
+    async def _publishes(self) -> AsyncIterator[None]:
+        """Yields when there may be a new generation. Listening takes a connection, so only one loop does it."""
+        while any(peer._listening and not peer._stopped for peer in self._peers() if peer is not self):
+            await asyncio.sleep(self._lease / 3)
+            yield
+        self._listening = True
+        async with aclosing(self._store.changes(every=self._lease / 3, topic=registry_state.TOPIC)) as changes:
+            async for _ in changes:
+                yield
 
     async def _report(self) -> None:
         mounter = self._mounter
@@ -154,10 +155,10 @@ class WorkerRegistration:
         mounter, catalog = self._mounter, self._mounter.catalog
         records = await self._store.aread(lambda tx: mounter.registry.mounts(tx, mounter.registry.current(tx)))
         return Manifest(
-            plugin_types={name: plugin.info for name, plugin in catalog.types.items()},
+            plugin_types={name: plugin.info for name, plugin in dict(catalog.types).items()},
             loadable=tuple(sorted(catalog.loadable.keys() - catalog.types.keys())),
             runtimes={name: next(reversed(versions)) for name, versions in catalog.runtimes.items()},
-            host={name: root_plugin.description for name, root_plugin in mounter.host.items()},
+            host={name: root_plugin.description for name, root_plugin in catalog.host.items()},
             tools={
                 entry.declared: signatures_of(instance)
                 for entry, instance in mounted_plugins(mounter.tree.scopes.values())

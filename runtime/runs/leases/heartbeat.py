@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from cc2.errors import StoreError
+from cc2.runtime.forks import after_fork
 from cc2.runtime.store import Store
 from cc2.runtime.store.repositories import runs
 
@@ -18,13 +19,15 @@ RETRY_SECONDS = 0.25
 
 log = logging.getLogger("cc2")
 
-# A run's id, and the epoch at which this worker holds it, if it does.
-_WatchKey: TypeAlias = tuple[str, int | None]
-
 
 class _Watch(NamedTuple):
+    run_id: str
+    # The epoch at which this worker holds the run, if it does.
+    epoch: int | None
     loop: asyncio.AbstractEventLoop
-    on_state_change: Callable[[str], object]
+
+
+_Watched: TypeAlias = dict[_Watch, Callable[[str], object]]
 
 
 class Heartbeat:
@@ -36,7 +39,12 @@ class Heartbeat:
     def __init__(self, store: Store, lease_seconds: float) -> None:
         self._store = store
         self._lease_seconds = lease_seconds
-        self._watched: dict[_WatchKey, _Watch] = {}
+        self._reset()
+        after_fork(self, Heartbeat._reset)
+
+    def _reset(self) -> None:
+        """A forked child has no thread yet, and must not renew its parent's leases."""
+        self._watched: _Watched = {}
         self._lock = threading.Lock()
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
@@ -51,7 +59,7 @@ class Heartbeat:
         With an epoch, it renews the lease, and reports a cancel or a loss. With None, it reports the run's end.
         """
         with self._lock:
-            self._watched[run_id, epoch] = _Watch(asyncio.get_running_loop(), on_state_change)
+            self._watched[_Watch(run_id, epoch, asyncio.get_running_loop())] = on_state_change
             if self._thread is None:
                 self._stopping.clear()
                 self._thread = threading.Thread(target=self._poll, name="cc2-heartbeat", daemon=True)
@@ -59,7 +67,7 @@ class Heartbeat:
 
     def unwatch(self, run_id: str, epoch: int | None) -> None:
         with self._lock:
-            self._watched.pop((run_id, epoch), None)
+            self._watched.pop(_Watch(run_id, epoch, asyncio.get_running_loop()), None)
 
     async def stop(self) -> None:
         self._stopping.set()
@@ -95,28 +103,26 @@ class Heartbeat:
                 # An event loop closed under its runs. The next poll drops them.
                 continue
 
-    def _wait_for_next_poll(self) -> dict[_WatchKey, _Watch]:
+    def _wait_for_next_poll(self) -> _Watched:
         """Returns what is watched. With nothing, the thread must end."""
         stopping = self._stopping.wait(min(POLL_SECONDS, self._lease_seconds / 8))
         with self._lock:
-            self._watched = {
-                key: each for key, each in self._watched.items() if not (stopping or each.loop.is_closed())
-            }
+            self._watched = {key: each for key, each in self._watched.items() if not (stopping or key.loop.is_closed())}
             if not self._watched:
                 self._thread = None
             return dict(self._watched)
 
-    def _renew(self, watched: dict[_WatchKey, _Watch]) -> None:
-        if held := [(run_id, epoch) for run_id, epoch in watched if epoch is not None]:
+    def _renew(self, watched: _Watched) -> None:
+        if held := [(run_id, epoch) for run_id, epoch, _ in watched if epoch is not None]:
             with self._store.write() as tx:
                 runs.renew_leases(tx, held, self.deadline())
 
-    def _report_changes(self, watched: dict[_WatchKey, _Watch]) -> None:
+    def _report_changes(self, watched: _Watched) -> None:
         with self._store.read() as tx:
             live = {row.id: row for row in runs.live_statuses(tx)}
-            for (run_id, epoch), watch in watched.items():
+            for (run_id, epoch, loop), on_state_change in watched.items():
                 row = live.get(run_id)
                 if row is not None and (epoch is None or (row.epoch, row.state) == (epoch, "running")):
                     continue
                 row = row or runs.status(tx, run_id)
-                watch.loop.call_soon_threadsafe(watch.on_state_change, "deleted" if row is None else row.state)
+                loop.call_soon_threadsafe(on_state_change, "deleted" if row is None else row.state)

@@ -1,4 +1,4 @@
-"""Keeps the plugins of paused and lost runs open in this process."""
+"""Keeps the plugins of paused and lost runs open on one event loop."""
 
 import asyncio
 from collections.abc import Sequence
@@ -15,6 +15,9 @@ class PausedRunResources:
         self._heartbeat = heartbeat
         self._mounts: dict[str, Sequence[ViewLease]] = {}
         self._releasing: set[asyncio.Task[None]] = set()
+
+    def __contains__(self, run_id: str) -> bool:
+        return run_id in self._mounts
 
     async def keep(self, run_id: str, mounts: Sequence[ViewLease]) -> None:
         """Holds these in place of any that the run had when it last paused."""

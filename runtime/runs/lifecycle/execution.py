@@ -156,6 +156,7 @@ class RunExecution(CancellableTask[AgentResult]):
             self._claim,
             services.composer,
             services.shared,
+            services.kept,
             services.heartbeat,
             view=self._mounts[-1].view,
             members=views,
@@ -260,7 +261,7 @@ class RunExecution(CancellableTask[AgentResult]):
             mounts, self._mounts = self._mounts, []
             await services.paused_resources.keep(claim.run_id, mounts)
         elif not resumable and claim.resumed_from is not None:
-            await services.paused_resources.release(claim.run_id)
+            await services.release_paused(claim.run_id)
 
     async def _notify_engine(self, method: Literal["stop_run", "forget_run"]) -> None:
         if self._engine_started and (notify := getattr(self._runtime, method, None)) is not None:
