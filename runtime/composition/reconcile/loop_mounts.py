@@ -12,8 +12,8 @@ from .registration import WorkerRegistration
 class LoopMounts:
     """The plugins that a harness has mounted on the running loop, and the tasks that keep them up to date.
 
-    Each loop has its own, since a plugin's sessions and clients work only on the loop that opened them. `stop_runs` ends
-    that loop's runs, and `on_closed` is called once the plugins have been closed.
+    Each loop has its own, since a plugin's sessions and clients work only on the loop that opened them. `stop_runs`
+    ends that loop's runs, and `on_closed` is called once the plugins have been closed.
     """
 
     def __init__(
