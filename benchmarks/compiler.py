@@ -4,12 +4,14 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import timeit
 from pathlib import Path
 
 from lark import Lark
 
 from benchmarks.measure import CC2, report, run_process, seconds_per_call
 from cc2.compiler.emit import documents
+from cc2.compiler.limits import MAX_FILE_BYTES
 from cc2.compiler.pipeline import compile_program
 from cc2.compiler.source import Source
 from cc2.compiler.syntax.parser import GRAMMAR
@@ -60,8 +62,35 @@ def beside_lark(path: Path) -> None:
     )
 
 
+def alternatives(folder: str) -> None:
+    seconds = []
+    for condition in (" or ".join(f"args.x == {n}" for n in range(2_000)), f"args.x in {list(range(2_000))}"):
+        (path := Path(folder, "choice.cc2")).write_text(
+            f"agent :a do\ncapability :t\ngovern do\nhard {condition}\nend\nend"
+        )
+        usage = run_process([*CC2, "check", path], rounds=7)
+        assert usage.exit_code == 0
+        seconds.append(usage.seconds)
+    report("check 2,000 alternatives with `or` / as a list", seconds[0] / seconds[1], "x", at_most=2)
+
+
+def misplaced_statements(folder: str) -> None:
+    line = "hard args.amount <= 100\n"
+    (path := Path(folder, "misplaced.cc2")).write_text(text := line * (MAX_FILE_BYTES // len(line)))
+    ours = run_process([*CC2, "check", path])
+    assert ours.exit_code == 2
+    parser = Lark(GRAMMAR.read_text("utf-8"), parser="lalr", lexer="basic")
+    bare = timeit.timeit(lambda: parser.parse(text), number=1)
+    detail = f"{ours.seconds:.2f} s against {bare:.1f} s"
+    report("refuse 8 MiB of misplaced statements / Lark's parse", ours.seconds / bare, "x", at_most=2, detail=detail)
+    report("refuse 8 MiB of misplaced statements: peak memory", ours.megabytes, "MB", at_most=500)
+
+
 if __name__ == "__main__":
     start_up()
+    with tempfile.TemporaryDirectory() as scratch:
+        alternatives(scratch)
+        misplaced_statements(scratch)
     if not FLEET.is_file():
         sys.exit(f"the other benchmarks need {FLEET}")
     with tempfile.TemporaryDirectory() as scratch:

@@ -29,7 +29,8 @@ async def serve(
     watcher: FileWatcher | None = None,
 ) -> None:
     """Serves the dashboard until SIGINT or SIGTERM, then returns. Port 0 picks a free one."""
-    token = os.environ.get("CC2_TOKEN", "").strip() or secrets.token_urlsafe(24)
+    supplied = os.environ.get("CC2_TOKEN", "").strip()
+    token = supplied or secrets.token_urlsafe(24)
     settings = Settings(token=token, hosts=(host, *allowed_hosts), identity_header=identity_header)
     with _listen(host, port) as listener:
         if watcher:
@@ -37,7 +38,9 @@ async def serve(
         async with Dashboard(store, settings, watcher=watcher).running() as dashboard:
             server = _Server(dashboard)
             shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
-            print(f"Dashboard: http://{shown}:{listener.getsockname()[1]}{link(token=token)}", flush=True)
+            # A supplied token outlives this process, and standard output often goes to a log.
+            path = "/" if supplied else link(token=token)
+            print(f"Dashboard: http://{shown}:{listener.getsockname()[1]}{path}", flush=True)
             try:
                 await server.serve([listener])
             except asyncio.CancelledError:

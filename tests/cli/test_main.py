@@ -5,6 +5,8 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
+import pytest
+
 from cc2.cli.main import COMMANDS
 
 
@@ -40,6 +42,18 @@ def test_init_overwrites_nothing(cc2, tmp_path):
     assert cc2("init", tmp_path).code == 1
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("app.py", "mine")]
     assert cc2("init", tmp_path / "app.py" / "below").code == 2
+
+
+@pytest.mark.parametrize("before", [None, b"mine.txt", b"mine.txt\r\n.cc2/\r\n"])
+def test_init_keeps_the_store_out_of_git(cc2, tmp_path, before):
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    if before:
+        (tmp_path / ".gitignore").write_bytes(before)
+    assert cc2("init", tmp_path).code == 0
+    asked = ["git", "-C", tmp_path, "check-ignore", ".cc2/store.db", ".cc2/store.db.key", "mine.txt", "app.py"]
+    ignored = subprocess.run(asked, capture_output=True, text=True).stdout.split()
+    assert ignored == [".cc2/store.db", ".cc2/store.db.key", *["mine.txt"] * bool(before)]
+    assert (tmp_path / ".gitignore").read_text().count(".cc2/") == 1
 
 
 def test_a_failure_under_json_is_json(cc2, tmp_path):

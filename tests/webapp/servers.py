@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 import time
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import httpx
 
@@ -21,7 +21,8 @@ class Server:
             stdout=subprocess.PIPE,
             text=True,
         )
-        self.address = next(line.split()[-1] for line in self.process.stdout if line.startswith("Dashboard:"))
+        self.printed = next(line.split()[-1] for line in self.process.stdout if line.startswith("Dashboard:"))
+        self.address = f"{self.printed}?{urlencode({'token': token})}" if token else self.printed
         self.port = urlsplit(self.address).port
         self.url = f"http://127.0.0.1:{self.port}"
         self.api = self.client(authorization=f"Bearer {token}")

@@ -89,6 +89,7 @@ def test_the_page_that_asks_for_the_token_takes_it(site, open_dashboard):
     page.context.clear_cookies()
     assert page.goto("/agents").status == 401
     assert Axe().run(page).violations_count == 0
+    assert server.printed == f"{server.url}/"
     page.get_by_label("Token").fill(server.address.partition("=")[2])
     page.keyboard.press("Enter")
     expect(page.get_by_role("link", name=MARKUP)).to_be_visible()

@@ -6,11 +6,13 @@ from typing import Annotated
 
 import typer
 
+from cc2.cli.options import DEFAULT_STORE
 from cc2.cli.output import echo
 from cc2.errors import BadInput, Refused
 
 STARTER = Path(__file__).parents[3] / "templates" / "starter"
 FILES = ("agents.cc2", "app.py")
+IGNORED = (f"{Path(DEFAULT_STORE).parent}/", "__pycache__/")
 NEXT_STEPS = (
     "cc2 check .",
     "cc2 test .",
@@ -29,7 +31,17 @@ def init(folder: Annotated[Path, typer.Argument(help="Where to write it.")] = Pa
         for name in FILES:
             with (folder / name).open("xb") as file:
                 file.write((STARTER / name).read_bytes())
+        _ignore_store(folder / ".gitignore")
     except OSError as error:
         raise BadInput(f"cannot write to {folder}: {error.strerror}") from error
     steps = NEXT_STEPS if folder == Path() else (f"cd {shlex.quote(str(folder))}", *NEXT_STEPS)
-    echo(f"Wrote {' and '.join(FILES)}. Next:\n" + "\n".join(f"  {step}" for step in steps))
+    echo(f"Wrote {', '.join(FILES)} and .gitignore. Next:\n" + "\n".join(f"  {step}" for step in steps))
+
+
+def _ignore_store(path: Path) -> None:
+    """Keeps the store and its key out of git. A file that is there already keeps its lines."""
+    present = path.read_bytes() if path.exists() else b""
+    lines = [line for line in IGNORED if line.encode() not in present.split()]
+    if lines:
+        with path.open("a", encoding="utf-8") as file:
+            file.write("\n" * (present[-1:] not in (b"", b"\n")) + "".join(f"{line}\n" for line in lines))
