@@ -19,10 +19,11 @@ from .audit import (
     verify,
 )
 from .backends import CHECKPOINTS_SUFFIX
+from .errors import CommitUnanswered, StoreNotFound, StoreReplaced, StoreUnavailable
 from .fenced_write import FencedWrite
 from .keys import ENCRYPTED, KEY_VARIABLE, Key, KeyUnavailable, user_keys
 from .statements import storable_text
-from .store import Store, StoreNotFound
+from .store import Store
 from .transactions import Transaction
 
 __all__ = [
@@ -33,11 +34,14 @@ __all__ = [
     "Certificate",
     "CertificateFilter",
     "ChainFault",
+    "CommitUnanswered",
     "FencedWrite",
     "Key",
     "KeyUnavailable",
     "Store",
     "StoreNotFound",
+    "StoreReplaced",
+    "StoreUnavailable",
     "Transaction",
     "certificates",
     "chain",

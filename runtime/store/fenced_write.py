@@ -5,9 +5,8 @@ from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import Update, literal_column, select
-from sqlalchemy.dialects import postgresql
 
-from .statements import Insert, storable_values
+from .statements import Insert, numbered_sql, storable_values
 from .transactions import Transaction
 
 
@@ -33,12 +32,12 @@ class FencedWrite:
     def apply(self, tx: Transaction) -> bool:
         """Runs it statement by statement in the caller's transaction. False if the fence matched no row."""
         if self.shared_lock is not None:
-            tx.lock(self.shared_lock, shared=True)
+            tx.lock(self.shared_lock, shared=True, queued=True)
         parameters, *rows = self._parameters
         if not tx.run(self._fence, **parameters):
             return False
         for insert, row in zip(self._inserts, rows, strict=True):
-            tx.run(insert, **row)
+            tx.queue(insert, **row)
         return True
 
     def as_one_statement(self) -> tuple[bytes, list[Any]]:
@@ -60,8 +59,5 @@ def _compile(fence: Update, inserts: tuple[Insert, ...]) -> tuple[bytes, dict[st
     for number, insert in enumerate(inserts, 1):
         parts.append(insert.for_each_row_of(matched, f"row{number}_").cte())
         places |= {f"row{number}_{column.name}": (number, column.name) for column in insert.columns}
-    dialect = postgresql.psycopg.dialect(paramstyle="numeric_dollar")  # type: ignore[no-untyped-call]
-    compiled = select(matched).add_cte(*parts).compile(dialect=dialect)
-    constants = {name: bind.effective_value for name, bind in compiled.binds.items() if not bind.required}
-    order = [places.get(name, (-1 if name in constants else 0, name)) for name in compiled.positiontup or ()]
-    return compiled.string.encode(), constants, order
+    sql, constants, names = numbered_sql(select(matched).add_cte(*parts))
+    return sql, constants, [places.get(name, (-1 if name in constants else 0, name)) for name in names]

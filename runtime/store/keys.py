@@ -12,6 +12,8 @@ from pathlib import Path
 
 from cc2.errors import Refused
 
+from .private_files import create_folder
+
 KEY_VARIABLE = "CC2_KEY"
 # Appended to a SQLite store's path, it names the file that holds the store's key.
 KEY_SUFFIX = ".key"
@@ -111,7 +113,7 @@ class KeySource:
     def _make_file(self) -> None:
         """Creates the key file atomically. If several processes try at once, the first wins."""
         folder = self._path.parent
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        create_folder(folder)
         # A temporary file is readable by its owner alone.
         with tempfile.NamedTemporaryFile("w", dir=folder, prefix=".cc2-key-") as draft:
             print(secrets.token_urlsafe(32), file=draft, flush=True)

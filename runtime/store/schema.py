@@ -18,6 +18,8 @@ VERSION_TABLE = "cc2_alembic_version"
 MIGRATIONS = Path(__file__).parent / "migrations"
 STORE_FORMAT = select(column("version_num", String)).select_from(table(VERSION_TABLE))
 CERTIFICATES_KEPT_IN_MEMORY = 2_000
+# One statement of a migration may rewrite a large table.
+MIGRATION_SECONDS = 3600
 
 # Alembic keeps the migration that it is running in module-level state, so a process upgrades one store at a time.
 UPGRADE_LOCK = threading.Lock()
@@ -76,6 +78,7 @@ def upgrade(tx: Transaction) -> bool:
     from alembic.config import Config
     from alembic.runtime.migration import MigrationContext
 
+    tx.allow(MIGRATION_SECONDS)
     tx.lock("migration")
     before = MigrationContext.configure(tx.connection, opts={"version_table": VERSION_TABLE})
     created = before.get_current_revision() is None

@@ -1,6 +1,6 @@
 """Helpers for writing SQLAlchemy Core statements that run on both databases."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from sqlalchemy import CTE, ColumnElement, Executable, FromClause, Select, Table, bindparam, select
@@ -62,6 +62,17 @@ def insert_missing(table: Table) -> Insert:
 def upsert_row(table: Table) -> Insert:
     """Replaces the row when the key is taken."""
     return Insert(table, "replace")
+
+
+def numbered_sql(statement: Any, given: Collection[str] | None = None) -> tuple[bytes, dict[str, Any], list[str]]:
+    """A statement's SQL for PostgreSQL, its constants by name, and the name of each of `$1`, `$2`, ...
+
+    It must have no expanding parameter: write the items of an IN list with `literal_column`.
+    """
+    dialect = postgresql.psycopg.dialect(paramstyle="numeric_dollar")  # type: ignore[no-untyped-call]
+    compiled = statement.compile(dialect=dialect, column_keys=None if given is None else list(given))
+    constants = {name: bind.effective_value for name, bind in compiled.binds.items() if not bind.required}
+    return compiled.string.encode(), constants, list(compiled.positiontup or ())
 
 
 def storable_values(values: Iterable[Any]) -> list[Any]:

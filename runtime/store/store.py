@@ -1,43 +1,36 @@
 """The store: opening one, and using it from synchronous and asynchronous code."""
 
 import asyncio
-import re
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, aclosing, contextmanager, suppress
 from contextvars import copy_context
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, Self, TypeVar, cast
 
-from cc2.errors import BadInput, MissingExtraError, NotFound, StoreError
+from sqlalchemy import Connection
 
-from . import schema
+from cc2.errors import BadInput, MissingExtraError, StoreError
+
+from . import private_files, schema
 from .audit import chain
-from .backends import ANY_CHANGE, MAX_CONNECTIONS, Backend, SqliteFile, SqliteMemory
+from .backends import ANY_CHANGE, Backend, SqliteFile, SqliteMemory
+from .errors import UNANSWERED, StoreNotFound, StoreUnavailable
 from .fenced_write import FencedWrite
+from .locations import parse_location
 from .transactions import Transaction
 
 if TYPE_CHECKING:
     from .backends.postgres import Postgres
 
 LOCK_TIMEOUT = 10.0
-# Fewer than the connections, so that the threads which renew leases and send notifications always find one.
-MAX_THREADS = MAX_CONNECTIONS - 2
+POSTGRES_CONNECTIONS = 22
+# Threads use fewer than all the connections, so that those which renew leases and send notifications always find one.
+SPARE_CONNECTIONS = 2
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-
-class StoreNotFound(NotFound):
-    """There is no store at the given location, and the caller did not ask to create one."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(
-            f"there is no store at {name}; `cc2 publish` creates one, and --store or CC2_STORE names another"
-        )
-        self.name = name
 
 
 class Store:
@@ -46,7 +39,9 @@ class Store:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         # Not the event loop's default executor: that runs synchronous tools, and a commit must not queue behind them.
-        self._executor = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="cc2-store")
+        self._executor = ThreadPoolExecutor(backend.connections - SPARE_CONNECTIONS, thread_name_prefix="cc2-store")
+        # When work on those threads last found the store unavailable, and why.
+        self._last_outage = (0.0, "")
         self.kind = backend.kind
         self.name = backend.name
         self.address = backend.address
@@ -58,16 +53,31 @@ class Store:
         return cls(SqliteMemory(schema.memory_script(), LOCK_TIMEOUT))
 
     @classmethod
-    def open(cls, location: str | Path, *, create: bool = True, lock_timeout: float = LOCK_TIMEOUT) -> Self:
-        """Opens a file path or a database URL, and upgrades an older store. `lock_timeout` is in seconds."""
-        store = cls(_backend_for(str(location), create, lock_timeout))
+    def open(
+        cls,
+        location: str | Path,
+        *,
+        create: bool = True,
+        lock_timeout: float = LOCK_TIMEOUT,
+        connections: int = POSTGRES_CONNECTIONS,
+    ) -> Self:
+        """Opens a file path or a database URL, and upgrades an older store.
+
+        `lock_timeout` is in seconds, and every other limit on a wait follows from it. `connections` is the most that
+        this process opens to PostgreSQL for transactions.
+        """
+        if not (0.001 <= lock_timeout <= 86_400 and connections > SPARE_CONNECTIONS):
+            raise BadInput(f"a store needs a lock_timeout from 1 ms to a day, and over {SPARE_CONNECTIONS} connections")
+        store = cls(backend := _backend_for(str(location), create, lock_timeout, connections))
         try:
-            with store._transaction(write=False) as tx:
+            with store.read() as tx:
                 found = schema.stored_format(tx, store.name)
             if found is None and not create:
                 raise StoreNotFound(store.name)
+            if isinstance(backend, SqliteFile):
+                backend.restrict_files()
             if found != schema.known_formats()[-1]:
-                with schema.UPGRADE_LOCK, store._transaction(write=True) as tx:
+                with schema.UPGRADE_LOCK, store.write() as tx:
                     store.created = schema.upgrade(tx)
         except BaseException:
             store._backend.close()
@@ -84,17 +94,20 @@ class Store:
 
     def read(self) -> AbstractContextManager[Transaction]:
         """A transaction that sees one snapshot of the store, and waits for no writer."""
-        return self._transaction(write=False)
+        return self._using(lambda: self._backend.transaction(write=False))
+
+    def lookup(self) -> AbstractContextManager[Transaction]:
+        """For reads that need not see the same snapshot. On PostgreSQL it saves the round trip of the commit."""
+        return self._using(self._backend.lookup)
 
     def write(self) -> AbstractContextManager[Transaction]:
         """A transaction that commits if its block ends without an exception, and otherwise rolls back."""
-        return self._transaction(write=True)
+        return self._using(lambda: self._backend.transaction(write=True))
 
     @contextmanager
-    def _transaction(self, *, write: bool) -> Iterator[Transaction]:
-        backend = self._backend
-        with backend.translating_errors(), backend.transaction(write) as connection:
-            tx = Transaction(backend, connection)
+    def _using(self, begin: Callable[[], AbstractContextManager[Connection]]) -> Iterator[Transaction]:
+        with self._backend.translating_errors(), begin() as connection:
+            tx = Transaction(self._backend, connection)
             yield tx
             tx.require_intact()
 
@@ -102,20 +115,32 @@ class Store:
         """Runs a function that uses the store, on a thread unless there is no disk or network to wait for."""
         if self.kind == "memory" or self.closed:
             return function(*args, **kwargs)
-        work = partial(function, *args, **kwargs)
-        return await asyncio.get_running_loop().run_in_executor(self._executor, copy_context().run, work)
+        asked_at = time.monotonic()
+
+        def in_turn() -> T:
+            failed_at, cause = self._last_outage
+            # Or each of a thousand queued calls would wait out an outage in its turn.
+            if failed_at > asked_at and time.monotonic() - asked_at > self._backend.lock_timeout / 2:
+                raise StoreUnavailable(cause)
+            try:
+                return function(*args, **kwargs)
+            except StoreUnavailable as error:
+                self._last_outage = time.monotonic(), str(error).removesuffix(UNANSWERED)
+                raise
+
+        return await asyncio.get_running_loop().run_in_executor(self._executor, copy_context().run, in_turn)
 
     async def aread(self, work: Callable[Concatenate[Transaction, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Runs `work(tx, ...)` in a read transaction, without blocking the event loop."""
-        return await self.call(self._run, lambda tx: work(tx, *args, **kwargs), write=False)
+        return await self.call(_run, self.read, lambda tx: work(tx, *args, **kwargs))
+
+    async def alookup(self, work: Callable[Concatenate[Transaction, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Runs `work(tx, ...)` in a `lookup`, without blocking the event loop."""
+        return await self.call(_run, self.lookup, lambda tx: work(tx, *args, **kwargs))
 
     async def awrite(self, work: Callable[Concatenate[Transaction, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Runs `work(tx, ...)` in a write transaction, without blocking the event loop."""
-        return await self.call(self._run, lambda tx: work(tx, *args, **kwargs), write=True)
-
-    def _run(self, work: Callable[[Transaction], T], *, write: bool) -> T:
-        with self._transaction(write=write) as tx:
-            return work(tx)
+        return await self.call(_run, self.write, lambda tx: work(tx, *args, **kwargs))
 
     async def commit(self, write: FencedWrite) -> bool:
         """Commits a fenced write. False if its fence matched no row, in which case nothing was written."""
@@ -157,35 +182,29 @@ class Store:
         return f"<Store {self.name}>"
 
 
-def _backend_for(location: str, create: bool, lock_timeout: float) -> Backend:
-    url = re.match(r"\s*([A-Za-z][\w+.-]*)://(.*)", location, re.DOTALL)
-    if url is None:
-        return _file_backend(location, create, lock_timeout)
-    scheme = url[1].lower().partition("+")[0]
-    if scheme == "sqlite":
-        return _file_backend(url[2].removeprefix("/"), create, lock_timeout)
-    if scheme not in ("postgresql", "postgres"):
-        raise BadInput(f"a store is a file path, a sqlite:/// URL or a postgresql:// URL, not {url[1]}://")
+def _run(begin: Callable[[], AbstractContextManager[Transaction]], work: Callable[[Transaction], T]) -> T:
+    with begin() as tx:
+        return work(tx)
+
+
+def _backend_for(location: str, create: bool, lock_timeout: float, connections: int) -> Backend:
+    if isinstance(place := parse_location(location), Path):
+        return _file_backend(place, create, lock_timeout)
     try:
         from .backends.postgres import Postgres
     except ImportError:
         raise MissingExtraError("postgres", "a PostgreSQL store") from None
-    return Postgres(location.strip(), lock_timeout)
+    return Postgres(place, lock_timeout, connections)
 
 
-def _file_backend(location: str, create: bool, lock_timeout: float) -> Backend:
-    if re.search(r"\bpassword\s*=|^\s*postgres(ql)?(\+\w+)?:", location):
-        raise BadInput("write a PostgreSQL store as a URL: postgresql://USER:PASSWORD@HOST:PORT/DATABASE")
-    if location in ("", ":memory:") or "\0" in location:
-        raise BadInput("a store needs a file's name; for one in memory, use Harness() with no store")
-    path = Path(location).expanduser()
+def _file_backend(path: Path, create: bool, lock_timeout: float) -> Backend:
     try:
         if path.is_dir():
             raise BadInput(f"the store {path} is a folder; name a file, such as {path / 'store.db'}")
-        if not path.exists():
-            if not create:
-                raise StoreNotFound(str(path))
-            path.parent.mkdir(parents=True, exist_ok=True)
+        if create:
+            private_files.create_file(path)
+        elif not path.exists():
+            raise StoreNotFound(str(path))
+        return SqliteFile(path, lock_timeout)
     except OSError as error:
         raise StoreError(f"the store {path} cannot be {'created' if create else 'read'}: {error.strerror}") from None
-    return SqliteFile(path, lock_timeout, create=create)

@@ -1,16 +1,15 @@
 """The transaction object that repositories run their statements on."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeAlias, TypeVar
 
-from sqlalchemy import BigInteger, Connection, CursorResult, Executable, String, bindparam, func, select
+from sqlalchemy import BigInteger, Connection, CursorResult, Executable, String, bindparam, func, select, text
 from sqlalchemy.exc import DBAPIError
 
 from cc2.errors import StoreError
 
-from .backends import Backend, StoreKind
+from .backends import Backend, Queued, StoreKind
 from .hashing import lock_key
 from .keys import KeySource, TemporaryKey
 from .statements import Insert
@@ -23,12 +22,17 @@ _LOCK = select(func.pg_advisory_xact_lock(_KEY))
 _LOCK_SHARED = select(func.pg_advisory_xact_lock_shared(_KEY))
 _TRY_LOCK = select(func.pg_try_advisory_xact_lock(_KEY))
 _NOTIFY = select(func.pg_notify(bindparam("topic", type_=String), ""))
+_END_HOLDER = text(
+    "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1"
+    " AND (classid::bigint << 32 | objid::bigint) = :key AND pid <> pg_backend_pid()"
+).bindparams(_KEY)
 
 
 class Transaction:
     """An open transaction, from `Store.read` or `Store.write`. Never nest two, and never await inside one.
 
     Only code in `store/` runs statements on it. Other code passes it to repositories, takes locks and reads the clock.
+    On PostgreSQL each statement is a round trip, unless it is queued, and so is the commit.
     """
 
     __slots__ = ("_backend", "_failed", "_locks", "connection", "kind")
@@ -47,13 +51,26 @@ class Transaction:
 
     def now(self) -> float:
         """Seconds since the epoch by the database's clock, which all machines share."""
-        return time.time() + self._backend.clock_skew
+        return self.wait_for(lambda: self._backend.now(self.connection))
 
-    def lock(self, name: str, *, shared: bool = False) -> None:
-        """Holds the named lock until the transaction ends. On SQLite a writer already holds the whole store."""
+    def lock(self, name: str, *, shared: bool = False, queued: bool = False) -> None:
+        """Holds the named lock until the transaction ends. On SQLite a writer already holds the whole store.
+
+        With `queued` it returns at once, and the lock is granted before the next statement runs.
+        """
         if self.kind == "postgresql" and (name, shared) not in self._locks:
-            self.value(_LOCK_SHARED if shared else _LOCK, key=lock_key(name))
+            (self.queue if queued else self.value)(_LOCK_SHARED if shared else _LOCK, key=lock_key(name))
             self._locks.add((name, shared))
+
+    def seize_lock(self, name: str) -> None:
+        """Ends the session that holds the lock, and takes it. That transaction has then committed, or never will."""
+        if self.kind == "postgresql":
+            self.queue(_END_HOLDER, key=lock_key(name))
+            self.lock(name, queued=True)
+
+    def allow(self, seconds: float) -> None:
+        """Lets each later statement or wait for a lock take that long on PostgreSQL."""
+        self._backend.allow(self.connection, seconds)
 
     def try_lock(self, name: str) -> bool:
         return self.kind != "postgresql" or bool(self.value(_TRY_LOCK, key=lock_key(name)))
@@ -61,7 +78,15 @@ class Transaction:
     def notify(self, topic: str) -> None:
         """Wakes those who wait for changes on the topic, once this commits."""
         if self.kind == "postgresql":
-            self.value(_NOTIFY, topic=topic)
+            self.queue(_NOTIFY, topic=topic)
+
+    def queue(self, statement: Runnable, /, **parameters: Any) -> Queued:
+        """Runs the statement without waiting for it. Its error may be raised by a later statement, or by the commit.
+
+        The statement must be a module's constant, with no expanding parameter. Its rows are plain tuples.
+        """
+        executable = statement.by_dialect[self._backend.dialect] if isinstance(statement, Insert) else statement
+        return _Checked(self, self.wait_for(lambda: self._backend.queue(self.connection, executable, parameters)))
 
     def run(self, statement: Runnable, /, **parameters: Any) -> int:
         """Returns the number of rows changed."""
@@ -90,12 +115,7 @@ class Transaction:
 
     def all(self, statement: Runnable, /, **parameters: Any) -> list[Any]:
         """SQLAlchemy's own rows, which must not leave the repository."""
-        result = self._execute(statement, parameters)
-        try:
-            return list(result.fetchall())
-        except DBAPIError as error:
-            self._failed = True
-            raise self._backend.explain(error) from None
+        return list(self.wait_for(self._execute(statement, parameters).fetchall))
 
     def one(self, statement: Runnable, /, **parameters: Any) -> Any:
         rows = self.all(statement, **parameters)
@@ -110,17 +130,35 @@ class Transaction:
         if self._failed:
             raise self._backend.failure("rolled a transaction back, because one of its statements failed")
 
-    def _execute(self, statement: Runnable, parameters: Any) -> CursorResult[Any]:
+    def wait_for(self, work: Callable[[], T]) -> T:
+        """Does work that uses the connection, and turns its failure into a `StoreError` that ends the transaction."""
         self.require_intact()
-        if isinstance(statement, Insert):
-            statement = statement.by_dialect[self._backend.dialect]
         try:
-            return self.connection.execute(statement, parameters)
-        except DBAPIError as error:
+            return work()
+        except (DBAPIError, self._backend.driver_error) as error:
             self._failed = True
             raise self._backend.explain(error) from None
         except OverflowError:
             raise StoreError(f"a number is too large for the store {self._backend.name}") from None
+
+    def _execute(self, statement: Runnable, parameters: Any) -> CursorResult[Any]:
+        executable = statement.by_dialect[self._backend.dialect] if isinstance(statement, Insert) else statement
+        return self.wait_for(lambda: self.connection.execute(executable, parameters))
+
+
+class _Checked:
+    """The result of a queued statement, which fails as the transaction's other statements do."""
+
+    __slots__ = ("_queued", "_tx")
+
+    def __init__(self, tx: Transaction, queued: Queued) -> None:
+        self._tx, self._queued = tx, queued
+
+    def rows(self) -> Sequence[Any]:
+        return self._tx.wait_for(self._queued.rows)
+
+    def count(self) -> int:
+        return self._tx.wait_for(self._queued.count)
 
 
 class TransactionSource(Protocol):
@@ -129,5 +167,7 @@ class TransactionSource(Protocol):
     kind: StoreKind
 
     def read(self) -> AbstractContextManager[Transaction]: ...
+
+    def lookup(self) -> AbstractContextManager[Transaction]: ...
 
     def write(self) -> AbstractContextManager[Transaction]: ...

@@ -25,17 +25,18 @@ class ChainState:
 def seal(store: TransactionSource, *, wait: bool = True) -> None:
     """Links the certificates committed so far. Without `wait`, it leaves them to a process that is already sealing."""
     while store.kind == "postgresql":
-        with store.read() as tx:
+        with store.lookup() as tx:
             if not certificates.unsealed(tx, limit=1):
                 return
         with store.write() as tx:
             if wait:
-                tx.lock("chain")
+                tx.lock("chain", queued=True)
             elif not tx.try_lock("chain"):
                 return
-            position, link = certificates.head(tx) or (0, GENESIS)
+            head, digests = certificates.head_and_unsealed(tx, limit=_SEAL_BATCH)
+            position, link = head or (0, GENESIS)
             links = {}
-            for identifier, digest in certificates.unsealed(tx, limit=_SEAL_BATCH).items():
+            for identifier, digest in digests.items():
                 link = links[identifier] = next_link(link, digest)
             certificates.seal(tx, links, after=position)
         if len(links) < _SEAL_BATCH:

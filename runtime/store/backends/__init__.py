@@ -3,7 +3,7 @@
 `base.py` defines the interface. `postgres.py` needs the `postgres` extra, and is imported only for such a store.
 """
 
-from .base import ANY_CHANGE, MAX_CONNECTIONS, Backend, StoreKind
+from .base import ANY_CHANGE, Backend, Queued, StoreKind
 from .sqlite import CHECKPOINTS_SUFFIX, SqliteFile, SqliteMemory
 
-__all__ = ["ANY_CHANGE", "CHECKPOINTS_SUFFIX", "MAX_CONNECTIONS", "Backend", "SqliteFile", "SqliteMemory", "StoreKind"]
+__all__ = ["ANY_CHANGE", "CHECKPOINTS_SUFFIX", "Backend", "Queued", "SqliteFile", "SqliteMemory", "StoreKind"]

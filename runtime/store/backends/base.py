@@ -1,16 +1,18 @@
 """The interface between the store and one kind of database."""
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
-from sqlalchemy import Connection, Engine, create_engine, event, exc
+from sqlalchemy import Connection, Engine, Executable, create_engine, event, exc
 
 from cc2.errors import StoreError
 
+from ..errors import StoreUnavailable
 from ..keys import KEY_SUFFIX, KeySource, TemporaryKey, user_keys
 from ..statements import DialectName, storable_values
 
@@ -18,17 +20,17 @@ StoreKind: TypeAlias = Literal["memory", "sqlite", "postgresql"]
 # psycopg takes parameters by name, and sqlite3 by position.
 _Parameters: TypeAlias = dict[str, Any] | Sequence[Any]
 
-MAX_CONNECTIONS = 10
 # The topic on which every commit counts as a change.
 ANY_CHANGE = "cc2_changes"
 
 
-class DuplicateRow(StoreError):
-    """A row with the same unique key exists."""
+class Queued(Protocol):
+    """The result of a queued statement. Asking for it sends the statement, if nothing else has."""
 
+    def rows(self) -> Sequence[Any]: ...
 
-class StoreLocked(StoreError):
-    """The wait for another writer's lock timed out."""
+    def count(self) -> int:
+        """The number of rows changed."""
 
 
 class Backend(ABC):
@@ -37,6 +39,7 @@ class Backend(ABC):
     kind: StoreKind
     dialect: DialectName
     driver_error: type[Exception]
+    connections: int
 
     def __init__(self, name: str, address: str, lock_timeout: float) -> None:
         self.name = name
@@ -56,6 +59,21 @@ class Backend(ABC):
     def transaction(self, write: bool) -> AbstractContextManager[Connection]:
         """A connection with an open transaction, which commits if the block ends without an exception."""
 
+    def lookup(self) -> AbstractContextManager[Connection]:
+        """A connection for reads that need not see the same snapshot."""
+        return self.transaction(write=False)
+
+    def queue(self, connection: Connection, statement: Executable, parameters: Mapping[str, Any]) -> Queued:
+        """Runs the statement, no later than the connection's next one or its commit."""
+        result = connection.execute(statement, parameters)
+        return _Finished(result.fetchall() if result.returns_rows else (), result.rowcount)
+
+    def now(self, connection: Connection) -> float:
+        return time.time() + self.clock_skew
+
+    def allow(self, connection: Connection, seconds: float) -> None:  # noqa: B027 (SQLite limits no statement)
+        """Lets each later statement of the transaction take that long."""
+
     @abstractmethod
     def watch_commits(self, every: float | None, topic: str) -> AsyncGenerator[None, None]:
         """Yields once it is watching, then after commits on the topic, and at least each `every` seconds."""
@@ -69,7 +87,8 @@ class Backend(ABC):
     def explain(self, error: Exception) -> StoreError:
         """An error of SQLAlchemy or of the driver, in words for the user. It quotes no parameter or password."""
         if isinstance(error, exc.TimeoutError):
-            return self.failure(f"is busy: all {MAX_CONNECTIONS} connections were in use for {self.lock_timeout:g} s")
+            cause = f"is busy: all {self.connections} connections were in use for {self.lock_timeout:g} s"
+            return self.failure(cause, StoreUnavailable)
         return self.explain_driver_error(error.orig or error if isinstance(error, exc.DBAPIError) else error)
 
     @contextmanager
@@ -82,13 +101,25 @@ class Backend(ABC):
         except (exc.DBAPIError, exc.TimeoutError, self.driver_error) as error:
             raise self.explain(error) from None
 
-    def failure(self, cause: str) -> StoreError:
-        return StoreError(f"the store {self.name} {cause}")
+    def failure(self, cause: str, kind: type[StoreError] = StoreError) -> StoreError:
+        return kind(f"the store {self.name} {cause}")
 
     def locked(self) -> StoreError:
-        return StoreLocked(
-            f"the store {self.name} is locked: another writer has held it for more than {self.lock_timeout:g} s"
-        )
+        cause = f"is locked: another writer has held it for more than {self.lock_timeout:g} s"
+        return self.failure(cause, StoreUnavailable)
+
+
+class _Finished:
+    """The result of a statement that has run."""
+
+    def __init__(self, rows: Sequence[Any], count: int) -> None:
+        self._rows, self._count = rows, count
+
+    def rows(self) -> Sequence[Any]:
+        return self._rows
+
+    def count(self) -> int:
+        return self._count
 
 
 def new_engine(url: str, connect: Callable[[], Any], **options: Any) -> Engine:

@@ -1,27 +1,39 @@
-"""The PostgreSQL backend, which any number of machines can share."""
+"""The PostgreSQL backend, which any number of machines can share.
+
+It keeps nothing in a session that it relies on, so a pooler may give each transaction another connection.
+"""
 
 import asyncio
 import re
 import threading
 import time
-from collections.abc import AsyncGenerator, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Engine, Executable, event, exc
 
 from cc2.errors import BadInput, StoreError
 
+from ..errors import UNANSWERED, CommitUnanswered, DuplicateRow, StoreUnavailable
 from ..hashing import lock_key
-from .base import ANY_CHANGE, MAX_CONNECTIONS, Backend, DuplicateRow, new_engine
+from ..locations import POSTGRES_FORM
+from ..statements import numbered_sql, storable_values
+from .base import ANY_CHANGE, Backend, Queued, new_engine
+from .postgres_connection import QueueingConnection, QueueingCursor
 
+# The limits on one statement and on a server's silence, as multiples of the limit on a wait for a lock.
+STATEMENT_FACTOR = 1.5
+SILENCE_FACTOR = 2
 CLOCK_SECONDS = 1.0
 NOTIFY_DELAY = 0.25
 POLL_SECONDS = 0.1
 RECONNECT_DELAY = 0.5
-# A writer that dies just after its commit never notifies, so listeners also look for themselves this often.
+# Listeners also look for themselves this often: a writer may die just after its commit, and a pooler in transaction
+# mode passes no notification on.
 LISTEN_SECONDS = 5.0
 
 _CAUSES = {
@@ -30,7 +42,38 @@ _CAUSES = {
     "53100": "cannot grow: the disk is full",
     "XX001": "is corrupt: restore it from a backup",
     "XX002": "has a corrupt index: rebuild it with REINDEX",
+    "57014": "did not finish a statement in time",
 }
+
+# The server's own default may be stricter, and a statement that follows a lock must see what its last holder wrote.
+_BEGIN_WRITE = b"BEGIN ISOLATION LEVEL READ COMMITTED"
+_BEGIN_READ = b"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+_SETTINGS = (
+    "SELECT set_config('lock_timeout', '{lock:.0f}', true), set_config('statement_timeout', '{statement:.0f}', true),"
+    # A process that hangs inside a transaction must not keep the others' locks for ever.
+    " set_config('idle_in_transaction_session_timeout', '{idle:.0f}', true),"
+    # A verdict that a crash took back would let its tool run again. Each other value waits for the disk already.
+    " CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"
+)
+_CLOCK = b"SELECT date_part('epoch', clock_timestamp())"
+
+
+class _Pipelined:
+    """A queued statement, whose cursor has its result once the connection's queue has been sent."""
+
+    def __init__(self, driver: QueueingConnection, cursor: psycopg.Cursor[Any]) -> None:
+        self._driver, self._cursor = driver, cursor
+
+    def rows(self) -> Sequence[Any]:
+        return self._answered().fetchall()
+
+    def count(self) -> int:
+        return self._answered().rowcount
+
+    def _answered(self) -> psycopg.Cursor[Any]:
+        if self._cursor.pgresult is None:
+            self._driver.send_queued()
+        return self._cursor
 
 
 class Postgres(Backend):
@@ -40,73 +83,143 @@ class Postgres(Backend):
     dialect = "postgresql"
     driver_error = psycopg.Error
 
-    def __init__(self, url: str, lock_timeout: float) -> None:
-        address = re.sub(r"^[^:]+", "postgresql", url)
-        self._options: dict[str, Any] = connection_options(address, lock_timeout)
+    def __init__(self, url: str, lock_timeout: float, connections: int) -> None:
+        self._options: dict[str, Any] = connection_options(url, lock_timeout)
         where = "".join(
             template.format(self._options[key])
             for key, template in (("user", "{}@"), ("host", "{}"), ("port", ":{}"), ("dbname", "/{}"))
             if key in self._options
         )
-        super().__init__(f"postgresql://{where}", address, lock_timeout)
+        super().__init__(f"postgresql://{where}", url, lock_timeout)
+        self.connections = connections
+        self._settings = _settings(lock_timeout, lock_timeout * STATEMENT_FACTOR)
+        self._engine = self._new_engine()
+        self._clock_read_at = 0.0
+        self._notify_timer: threading.Timer | None = None
+        self._notify_lock = threading.Lock()
+
+    # Connections
+
+    def _new_engine(self) -> Engine:
         # The engine's pool, and not psycopg_pool's: that one connects in the background, so it reports an outage
         # as a timeout with no cause, and after a restart it sleeps between stale connections until that timeout.
-        self._engine = new_engine(
+        engine = new_engine(
             "postgresql+psycopg://",
             self._connect,
-            pool_size=MAX_CONNECTIONS,
+            pool_size=self.connections,
             max_overflow=0,
-            pool_timeout=lock_timeout,
-            pool_pre_ping=True,
+            pool_timeout=self.lock_timeout,
             pool_use_lifo=True,
             # Every transaction is ended before its connection goes back.
             pool_reset_on_return=None,
             use_native_hstore=False,
         )
-        self._clock_read_at = 0.0
-        self._notify_timer: threading.Timer | None = None
-        self._notify_lock = threading.Lock()
 
-    def _connect(self) -> psycopg.Connection[Any]:
-        connection = psycopg.connect(autocommit=True, **self._options)
-        connection.execute(
-            f"SET lock_timeout = {round(self.lock_timeout * 1000)};"
-            # A process that hangs inside a transaction must not keep the others' locks for ever.
-            "SET idle_in_transaction_session_timeout = '2min';"
-            # A statement that follows a lock must see what the lock's last holder wrote.
-            "SET default_transaction_isolation = 'read committed'"
+        @event.listens_for(engine, "checkout")
+        def replace_if_closed(driver: QueueingConnection, *_: object) -> None:
+            # In place of a ping, which would add a round trip to each transaction.
+            if driver.hung_up():
+                raise exc.InvalidatePoolError("the server closed the connection")
+
+        return engine
+
+    def _connect(self) -> QueueingConnection:
+        driver = QueueingConnection.connect(
+            autocommit=True, cursor_factory=QueueingCursor, prepare_threshold=None, **self._options
         )
-        return connection
+        driver.answer_timeout = self.lock_timeout * SILENCE_FACTOR
+        # Behind a pooler it may be sent what a listener asked for, which psycopg would otherwise keep.
+        driver.add_notify_handler(lambda _: None)
+        return driver
+
+    @contextmanager
+    def _connection(self) -> Iterator[tuple[Connection, QueueingConnection]]:
+        """A connection from the pool. Whatever the block leaves unsent or uncommitted is dropped."""
+        with self._engine.connect() as connection:
+            driver = _driver(connection)
+            try:
+                yield connection, driver
+            except BaseException:
+                driver.roll_back()
+                # It fails on a closed connection, and must not hide the error that closed it.
+                with suppress(exc.DBAPIError):
+                    connection.rollback()
+                raise
+            finally:
+                driver.answer_timeout = self.lock_timeout * SILENCE_FACTOR
+
+    # Transactions
 
     @contextmanager
     def transaction(self, write: bool) -> Iterator[Connection]:
-        with self._engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN" if write else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-            if not 0 <= time.time() - self._clock_read_at < CLOCK_SECONDS:
-                clock = connection.exec_driver_sql("SELECT date_part('epoch', clock_timestamp())").scalar_one()
-                now = time.time()
-                self.clock_skew, self._clock_read_at = clock - now, now
+        with self._connection() as (connection, driver):
+            self._begin(driver, _BEGIN_WRITE if write else _BEGIN_READ)
             yield connection
+            self._commit(driver, write)
+
+    @contextmanager
+    def lookup(self) -> Iterator[Connection]:
+        with self._connection() as (connection, driver):
+            # Outside BEGIN each round trip is a transaction, so each needs the settings.
+            driver.before_each = self._settings
+            try:
+                yield connection
+            finally:
+                driver.before_each = None
+                driver.queued.clear()
+
+    def commit_pipelined(self, sql: bytes, values: Sequence[Any], shared_lock: str | None) -> bool:
+        """Takes the lock, runs the statement and commits, in one round trip. True if the statement returned a row."""
+        with self.translating_errors(), self._connection() as (_, driver):
+            self._begin(driver, _BEGIN_WRITE)
+            if shared_lock is not None:
+                driver.queue(b"SELECT pg_advisory_xact_lock_shared($1::bigint)", [lock_key(shared_lock)])
+            cursor = driver.queue(sql, values)
+            self._commit(driver, write=True)
+        return cursor.rowcount > 0
+
+    def _begin(self, driver: QueueingConnection, begin: bytes) -> None:
+        driver.queue(begin)
+        driver.queue(self._settings)
+        if not 0 <= time.time() - self._clock_read_at < CLOCK_SECONDS / 2:
+            driver.queue(_CLOCK, then=self._set_clock)
+
+    def _commit(self, driver: QueueingConnection, write: bool) -> None:
+        driver.queue(b"COMMIT")
+        try:
+            driver.send_queued()
+        except psycopg.Error as error:
+            if write and driver.closed:
+                raise CommitUnanswered(f"{self.explain_driver_error(error)}{UNANSWERED}") from None
+            raise
         if write:
             self._schedule_notify()
 
-    def commit_pipelined(self, sql: bytes, values: Sequence[Any], shared_lock: str | None) -> bool:
-        """Takes the lock, runs the statement and commits, in one round trip. True if the statement returned a row.
+    def queue(self, connection: Connection, statement: Executable, parameters: Mapping[str, Any]) -> Queued:
+        sql, constants, names = _compiled(statement, frozenset(parameters))
+        values = storable_values(parameters[name] if name in parameters else constants[name] for name in names)
+        driver = _driver(connection)
+        return _Pipelined(driver, driver.queue(sql, values))
 
-        Outside BEGIN, the statements of one pipeline are one transaction.
-        """
-        with self.translating_errors(), closing(self._engine.raw_connection()) as pooled:
-            connection = pooled.driver_connection
-            assert isinstance(connection, psycopg.Connection)
-            cursor = psycopg.RawCursor(connection)
-            if shared_lock is None:
-                cursor.execute(sql, values)
-            else:
-                with connection.pipeline():
-                    connection.execute("SELECT pg_advisory_xact_lock_shared(%s)", [lock_key(shared_lock)])
-                    cursor.execute(sql, values)
-        self._schedule_notify()
-        return cursor.rowcount > 0
+    def allow(self, connection: Connection, seconds: float) -> None:
+        driver = _driver(connection)
+        driver.queue(_settings(seconds, seconds))
+        driver.answer_timeout += seconds
+
+    def now(self, connection: Connection) -> float:
+        if not 0 <= time.time() - self._clock_read_at < CLOCK_SECONDS:
+            driver = _driver(connection)
+            driver.queue(_CLOCK, then=self._set_clock)
+            driver.send_queued()
+        return time.time() + self.clock_skew
+
+    def _set_clock(self, cursor: psycopg.Cursor[Any], sent: float) -> None:
+        """The server read its clock at some time within the round trip. The skew moves only as far as it must."""
+        ((clock,),), received = cursor.fetchall(), time.time()
+        self.clock_skew = min(max(self.clock_skew, clock - received), clock - sent)
+        self._clock_read_at = received
+
+    # Notifications
 
     def _schedule_notify(self) -> None:
         """NOTIFY holds a global lock until its commit, so it is sent apart from the writes, once for many."""
@@ -118,15 +231,16 @@ class Postgres(Backend):
     def _notify(self) -> None:
         with self._notify_lock:
             self._notify_timer = None
-        with suppress(StoreError), self.translating_errors(), self._engine.connect() as connection:
-            connection.exec_driver_sql(f"SET LOCAL synchronous_commit = off; NOTIFY {ANY_CHANGE}")
+        with suppress(StoreError), self.translating_errors(), self._connection() as (_, driver):
+            driver.execute(f"SET LOCAL synchronous_commit = off; NOTIFY {ANY_CHANGE}")
 
     async def watch_commits(self, every: float | None, topic: str) -> AsyncGenerator[None, None]:
         wait = min(every or LISTEN_SECONDS, LISTEN_SECONDS)
         while not self.closed:
             try:
                 async with await psycopg.AsyncConnection.connect(autocommit=True, **self._options) as listener:
-                    await listener.execute(f"LISTEN {topic}")
+                    async with asyncio.timeout(self.lock_timeout):
+                        await listener.execute(f"LISTEN {topic}")
                     while not self.closed:
                         yield
                         if topic == ANY_CHANGE:
@@ -134,7 +248,7 @@ class Postgres(Backend):
                             await asyncio.sleep(POLL_SECONDS)
                         async for _ in listener.notifies(timeout=wait, stop_after=1):
                             pass
-            except psycopg.OperationalError:
+            except (psycopg.OperationalError, TimeoutError):
                 yield
                 await asyncio.sleep(RECONNECT_DELAY)
 
@@ -147,8 +261,11 @@ class Postgres(Backend):
             return DuplicateRow(f"the store {self.name} already holds that row: {detail}")
         if state == "55P03":
             return self.locked()
-        unreachable = isinstance(error, psycopg.OperationalError) and (state is None or state[:2] in ("08", "57"))
-        return self.failure(f"{'cannot be reached' if unreachable else _CAUSES.get(state or '', 'failed')} ({detail})")
+        if state in _CAUSES:
+            return self.failure(f"{_CAUSES[state]} ({detail})", StoreUnavailable if state == "57014" else StoreError)
+        if isinstance(error, psycopg.OperationalError) and (state is None or state[:2] in ("08", "57")):
+            return self.failure(f"cannot be reached ({detail})", StoreUnavailable)
+        return self.failure(f"failed ({detail})")
 
     def close(self) -> None:
         if timer := self._notify_timer:
@@ -158,18 +275,32 @@ class Postgres(Backend):
         self._engine.dispose()
 
 
+def _driver(connection: Connection) -> QueueingConnection:
+    driver = connection.connection.dbapi_connection
+    assert isinstance(driver, QueueingConnection)
+    return driver
+
+
+def _settings(lock_seconds: float, statement_seconds: float) -> bytes:
+    idle = max(120, statement_seconds)
+    return _SETTINGS.format(lock=lock_seconds * 1000, statement=statement_seconds * 1000, idle=idle * 1000).encode()
+
+
+_compiled = lru_cache(maxsize=256)(numbered_sql)
+
+
 def connection_options(address: str, lock_timeout: float) -> dict[str, str]:
     """libpq's options for a URL. An error never quotes the URL, as any part of a malformed one may be the password."""
     malformed = BadInput(
-        "the store's URL is malformed; write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
-        "with any @ / ? % or space in the password percent-encoded"
+        f"the store's URL is malformed; write {POSTGRES_FORM}, with any @ / ? % or space in the password URL-encoded"
     )
     try:
         given = {key: str(value) for key, value in conninfo_to_dict(address).items()}
     except (psycopg.Error, UnicodeError):
         raise malformed from None
-    spilled = any("@" in given.get(key, "") for key in ("host", "dbname"))
-    if spilled or not re.fullmatch(r"[\d,]*", given.get("port", "")):
+    # These are the parts that messages show, and a mistyped separator leaves the password in one of them.
+    shapes = {"user": r"[^:;=]*", "host": r"[^@;=\s]*", "port": r"[\d,]*", "dbname": r"[^@:=]*"}
+    if not all(re.fullmatch(shape, given.get(key, "")) for key, shape in shapes.items()):
         raise malformed
     # Without these, a server that vanishes from the network is waited for for hours.
     limits = {"connect_timeout": str(max(2, round(lock_timeout))), "keepalives_idle": "30", "tcp_user_timeout": "30000"}

@@ -6,7 +6,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,12 @@ from sqlalchemy import Connection, NullPool, QueuePool, event
 
 from cc2.errors import StoreError
 
+from .. import private_files
+from ..errors import DuplicateRow, StoreReplaced
 from ..hashing import next_link
-from .base import MAX_CONNECTIONS, Backend, DuplicateRow, new_engine
+from ..keys import KEY_SUFFIX
+from .base import Backend, new_engine
+from .sqlite_identity import FileIdentity
 
 # Appended to a store's path, it names the file in which graphs keep their checkpoints.
 CHECKPOINTS_SUFFIX = ".checkpoints"
@@ -37,6 +41,7 @@ class _Sqlite(Backend):
 
     dialect = "sqlite"
     driver_error = sqlite3.Error
+    connections = 10
 
     def __init__(self, name: str, address: str, lock_timeout: float, connect_writer: Callable[[], object]) -> None:
         super().__init__(name, address, lock_timeout)
@@ -60,9 +65,17 @@ class _Sqlite(Backend):
                 self._retry_while_busy(database, "BEGIN IMMEDIATE")
             # As a context manager, sqlite3's connection commits or rolls back.
             with database if write else nullcontext():
+                self._after_begin(database)
                 yield self._writer
+            self._after_commit(database)
         finally:
             self._lock.release()
+
+    def _after_begin(self, database: sqlite3.Connection) -> None:
+        pass
+
+    def _after_commit(self, database: sqlite3.Connection) -> None:
+        pass
 
     def _retry_while_busy(self, database: sqlite3.Connection, sql: str) -> None:
         """SQLite's own busy timeout will not do for writers.
@@ -100,17 +113,23 @@ class SqliteFile(_Sqlite):
 
     kind = "sqlite"
 
-    def __init__(self, path: Path, lock_timeout: float, *, create: bool) -> None:
+    def __init__(self, path: Path, lock_timeout: float) -> None:
+        """The file must exist."""
         super().__init__(str(path), str(path.absolute()), lock_timeout, self._connect_writer)
-        self._mode = "rwc" if create else "rw"
-        pool = {"poolclass": QueuePool, "pool_size": MAX_CONNECTIONS, "max_overflow": 0, "pool_timeout": lock_timeout}
+        self._identity = FileIdentity(path.absolute())
+        self._replaced: str | None = None
+        pool = {"poolclass": QueuePool, "pool_size": self.connections, "max_overflow": 0, "pool_timeout": lock_timeout}
         self._readers = new_engine("sqlite://", self._connect, **pool)
 
+    def restrict_files(self) -> None:
+        """Closes the files to other users, as a restored backup or a store of an earlier release may be open to all."""
+        for suffix in ("", "-wal", "-shm"):
+            private_files.restrict(Path(f"{Path(self.address).resolve()}{suffix}"))
+        private_files.restrict(Path(self.address + KEY_SUFFIX))
+
     def _connect(self) -> sqlite3.Connection:
-        connection = _connect(f"{Path(self.address).as_uri()}?mode={self._mode}", self.lock_timeout)
-        # A file that is deleted later must not come back empty.
-        self._mode = "rw"
-        return connection
+        # Not `rwc`: a file that has been deleted must not come back empty.
+        return _connect(f"{Path(self.address).as_uri()}?mode=rw", self.lock_timeout)
 
     def _connect_writer(self) -> sqlite3.Connection:
         """Also puts the file in WAL mode, which neither a new file nor a restored backup is in."""
@@ -118,24 +137,66 @@ class SqliteFile(_Sqlite):
         try:
             connection.executescript("PRAGMA synchronous = FULL; PRAGMA busy_timeout = 0")
             self._retry_while_busy(connection, "PRAGMA journal_mode = WAL")
+            self._retry_while_busy(connection, "PRAGMA schema_version")
         except sqlite3.Error:
             connection.close()
             raise
+        self._identity.note_log()
         return connection
 
     def transaction(self, write: bool) -> AbstractContextManager[Connection]:
+        self._require_same_file()
         return self._exclusive(write) if write else self._snapshot()
 
     @contextmanager
     def _snapshot(self) -> Iterator[Connection]:
-        with self._readers.begin() as connection:
-            connection.exec_driver_sql("BEGIN")
-            yield connection
+        with self._readers.connect() as connection:
+            database: Any = connection.connection.dbapi_connection
+            self._require_same_file(database)
+            with connection.begin():
+                database.execute("BEGIN")
+                yield connection
+
+    def _after_begin(self, database: sqlite3.Connection) -> None:
+        self._require_same_file(database)
+
+    def _after_commit(self, database: sqlite3.Connection) -> None:
+        # Again, so that nothing is acknowledged that went into a file with no name.
+        self._require_same_file()
+        self._identity.note_head(database)
+
+    def _require_same_file(self, database: sqlite3.Connection | None = None) -> None:
+        """Checks the files' names or, with a connection, their content. Once it has failed it always does."""
+        if self._replaced is None:
+            try:
+                found = self._identity.check_content(database) if database else self._identity.check_names()
+            except OSError as error:
+                raise self.failure(f"cannot be read: {error.strerror}") from None
+            if found is None:
+                return
+            self._replaced = found
+            if database is None and self._identity.has_its_log():
+                self._empty_log()
+        advice = "stop every process that uses it, put the right file in place, and start them again"
+        raise self.failure(f"{self._replaced} while this process had it open; {advice}", StoreReplaced)
+
+    def _empty_log(self) -> None:
+        """Moves the log into the file that it belongs to. SQLite would apply it to whatever now has that name."""
+        with self._lock, suppress(sqlite3.Error):
+            if self._writer is not None and not self.closed:
+                database: Any = self._writer.connection.dbapi_connection
+                database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     async def watch_commits(self, every: float | None, topic: str) -> AsyncGenerator[None, None]:
+        self._require_same_file()
         with closing(self._connect()) as connection:
-            # In WAL mode this read waits for no writer, so it can run on the event loop.
-            async for _ in _poll(lambda: connection.execute("PRAGMA data_version").fetchone(), every):
+
+            def version() -> object:
+                self._require_same_file()
+                # In WAL mode this read waits for no writer, so it can run on the event loop.
+                return connection.execute("PRAGMA data_version").fetchone()
+
+            async for _ in _poll(version, every):
                 yield
 
     def close(self) -> None:

@@ -139,9 +139,15 @@ def unsealed(tx: Transaction, *, limit: int) -> dict[str, str]:
     return dict(tx.all(_UNSEALED, limit=limit))
 
 
+def head_and_unsealed(tx: Transaction, *, limit: int) -> tuple[ChainHead | None, dict[str, str]]:
+    """`head` and `unsealed`, in one round trip."""
+    waiting = tx.queue(_UNSEALED, limit=limit)
+    return head(tx), dict(waiting.rows())
+
+
 def seal(tx: Transaction, links: Mapping[str, str], *, after: int) -> None:
     """Gives each certificate its link, and the positions that follow `after` in order. PostgreSQL only."""
-    tx.run(_SEAL, ids=list(links), links=list(links.values()), after=after)
+    tx.queue(_SEAL, ids=list(links), links=list(links.values()), after=after)
 
 
 def count_unsealed(tx: Transaction) -> int:

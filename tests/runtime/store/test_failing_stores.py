@@ -12,10 +12,10 @@ from sqlalchemy import text
 
 from cc2.errors import BadInput, Cc2Error, NotFound, StoreError
 from cc2.runtime.store import hashing
-from cc2.runtime.store.backends.base import MAX_CONNECTIONS, DuplicateRow
+from cc2.runtime.store.errors import DuplicateRow
 from cc2.runtime.store.repositories import blobs, workers
 from cc2.runtime.store.statements import insert_row
-from cc2.runtime.store.store import Store
+from cc2.runtime.store.store import POSTGRES_CONNECTIONS, Store
 from cc2.runtime.store.tables import BLOBS
 from tests.support.stores import fresh_database, own_postgres
 
@@ -81,7 +81,7 @@ def test_a_locked_store_fails_closed_and_recovers(store_url):
 def test_a_store_whose_connections_are_all_in_use_says_so(store_url):
     with Store.open(store_url, lock_timeout=0.2) as store:
         with ExitStack() as readers, pytest.raises(StoreError, match="is busy"):
-            for _ in range(MAX_CONNECTIONS + 1):
+            for _ in range(POSTGRES_CONNECTIONS + 1):
                 readers.enter_context(store.read())
         assert not holds(store, "x")
 

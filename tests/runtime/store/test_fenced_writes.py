@@ -8,11 +8,11 @@ import pytest
 from sqlalchemy import bindparam, select, text, update
 
 from cc2.errors import StoreError
-from cc2.runtime.store.backends.base import MAX_CONNECTIONS, DuplicateRow
+from cc2.runtime.store.errors import DuplicateRow
 from cc2.runtime.store.fenced_write import FencedWrite
 from cc2.runtime.store.repositories import blobs
 from cc2.runtime.store.statements import insert_row
-from cc2.runtime.store.store import Store
+from cc2.runtime.store.store import POSTGRES_CONNECTIONS, Store
 from cc2.runtime.store.tables import BLOBS
 from tests.support.desk import eventually
 
@@ -77,7 +77,7 @@ async def test_a_crowd_of_writes_stays_within_the_connections(postgres_url):
         guarded(store)
         assert all(await asyncio.gather(*(store.commit(fenced("guard", str(number))) for number in range(60))))
         assert len(contents(store)) == 61
-        assert connections(postgres_url) <= MAX_CONNECTIONS
+        assert connections(postgres_url) <= POSTGRES_CONNECTIONS
     await eventually(lambda: connections(postgres_url) == 0)
 
 
@@ -155,7 +155,9 @@ async def test_a_connection_that_the_server_ended_is_not_used_again(postgres_url
 def test_writes_are_served_on_one_event_loop_after_another(postgres_url):
     with Store.open(postgres_url) as store:
         guarded(store)
-        assert all(asyncio.run(store.commit(fenced("guard", str(number)))) for number in range(2 * MAX_CONNECTIONS))
+        assert all(
+            asyncio.run(store.commit(fenced("guard", str(number)))) for number in range(2 * POSTGRES_CONNECTIONS)
+        )
         with asyncio.Runner() as first, asyncio.Runner() as second:
             assert first.run(store.commit(fenced("guard", "first")))
             assert second.run(store.commit(fenced("guard", "last")))

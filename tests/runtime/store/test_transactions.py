@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import text
 
-from cc2.runtime.store.backends.base import DuplicateRow
+from cc2.runtime.store.errors import DuplicateRow
 from cc2.runtime.store.repositories import blobs
 from cc2.runtime.store.statements import insert_missing, insert_row, upsert_row
 from cc2.runtime.store.store import Store
