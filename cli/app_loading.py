@@ -13,11 +13,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from cc2.errors import BadInput, Cc2Error
+from cc2.errors import BadInput, Cc2Error, Refused
 
 if TYPE_CHECKING:
     from cc2.runtime.harness import Harness
     from cc2.runtime.store import Store
+
+# How the runtime says that something is absent which an app would have registered.
+_UNREGISTERED = ("not registered", "in the app", "has no tool named")
 
 AppOption = Annotated[
     str | None,
@@ -33,12 +36,21 @@ AppOption = Annotated[
 @asynccontextmanager
 async def harness_with_app(store: "Store", reference: str | None, **options: Any) -> AsyncIterator["Harness"]:
     """A harness with the app loaded, stopped on exit. It is not started, since starting mounts and publishes."""
+    from cc2.runtime.composition import MountFailed
     from cc2.runtime.harness import Harness
+    from cc2.runtime.runs import RunFailed, RuntimeUnavailable
 
     harness = Harness(store=store, **options)
     try:
         await load_app(harness, reference)
         yield harness
+    except (MountFailed, RuntimeUnavailable, RunFailed) as error:
+        if reference is not None or not any(words in str(error) for words in _UNREGISTERED):
+            raise
+        raise Refused(
+            "no --app was given, so none of your tools, plugins or graphs is loaded: "
+            f"add one, as in --app app.py:setup, or set CC2_APP\n  {error}"
+        ) from error
     finally:
         await harness.stop()
 

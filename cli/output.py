@@ -111,7 +111,8 @@ def _verdict(proof: Proof, color: bool) -> Iterator[str]:
     yield f"{heading}: {styled(outcome, 'good' if proof.admissible else 'error', color=color)}"
     for result in proof.gates:
         status = styled(f"{result.status:<9}", _STATUS_STYLES[result.status], color=color)
-        yield f"  {status} {result.gate:<16} {RUNGS[result.gate]:<9}  {inert(result.reason)}"
+        reason = "see the error above" if result.status in ("failed", "undecided") else inert(result.reason)
+        yield f"  {status} {result.gate:<16} {RUNGS[result.gate]:<9}  {reason}"
     if proof.admissible and proof.cost is not None:
         yield f"  cost {proof.cost:.10g}, confidence {proof.confidence:.6g}, latency {proof.latency:.10g}"
     if proof.obligations:

@@ -7,7 +7,7 @@ and lowers each declaration (`declarations/`). `expressions` and `types` handle 
 from . import reading
 from .checker import Checker
 from .expressions import FIELD_ROOTS
-from .keywords import CONTENTS, FACT_LISTS, FORMS
+from .keywords import CONTENTS, FACT_LISTS, FORMS, MODES, OUTCOMES
 from .names import SymbolTable
 from .outline import FileOutline, outline_of
 from .program import CheckedFile, check_program, definition_at
@@ -17,6 +17,8 @@ __all__ = [
     "FACT_LISTS",
     "FIELD_ROOTS",
     "FORMS",
+    "MODES",
+    "OUTCOMES",
     "CheckedFile",
     "Checker",
     "FileOutline",

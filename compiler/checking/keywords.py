@@ -12,6 +12,8 @@ class KeywordForm(NamedTuple):
     block: Literal["no", "optional", "required"] = "no"
 
 
+MODES = ("enforce", "observe")
+OUTCOMES = ("allow", "deny", "escalate", "never", "admissible", "inadmissible")
 FACT_LISTS = ("sets", "clears", "may_set", "may_clear")
 _QUANTITIES = ("times", "cost", "confidence", "latency", "min_confidence")
 _CAPABILITY = ("requires", *FACT_LISTS, *_QUANTITIES, "accepts_from", "feeds_into", "phase", "args", "repeatable")

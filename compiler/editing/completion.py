@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, get_args
 
-from ..checking import CONTENTS, FACT_LISTS, FIELD_ROOTS, FORMS, FileOutline, outline_of
+from ..checking import CONTENTS, FACT_LISTS, FIELD_ROOTS, FORMS, MODES, OUTCOMES, FileOutline, outline_of
 from ..model import ArgumentType, Phase
 from ..pipeline import AnalysisCache
 from ..semantics import CALLABLE, show_atom
@@ -25,7 +25,7 @@ class Suggestion(NamedTuple):
 
 
 _ACTORS = ("agent", "environment")
-_VALUES = {"phase": get_args(Phase), "args": get_args(ArgumentType), "initially": ("unknown",)}
+_VALUES = {"phase": get_args(Phase), "args": get_args(ArgumentType), "initially": ("unknown",), "mode": MODES}
 _KINDS_BY_ROLE = {"fact": ("fact",), "claim": ("fact", "rule"), "tool": ("capability",)}
 # The kinds of name that an atom may be after each function, option or keyword.
 _ATOM_KINDS = {
@@ -103,7 +103,7 @@ def _flags_after(before: str) -> list[Suggestion]:
 
 def _atoms(cues: Sequence[str], before: str, outlines: Sequence[FileOutline]) -> Iterable[Suggestion]:
     if before.split() == ["expect"]:
-        return (Suggestion(f":{word}", "value") for word in ("allow", "deny", "escalate", "admissible"))
+        return (Suggestion(f":{word}", "value") for word in OUTCOMES)
     if cues[:1] == ["view"] and before.rstrip().endswith("tools:"):
         return (Suggestion(":all", "value"), *_atoms(cues, f"{before}[", outlines))
     cue = next((cue for cue in reversed(cues) if cue in _ATOM_KINDS or cue in _VALUES), "")

@@ -65,13 +65,16 @@ def _error(proof: Proof, result: GateResult) -> Diagnostic:
     if result.status == "undecided":
         message = f"coalition {name} is refused because `{result.gate}` is undecided: {result.reason}"
         return Diagnostic("error", "proof_undecided", message, result.span)
+    notes = trace_lines(result.trace)
+    if result.trace and result.trace.loops_to is None and result.trace.ending in result.reason:
+        notes.pop()
     return Diagnostic(
         "error",
         f"{result.gate}_failed",
         f"coalition {name} fails `{result.gate}`: {result.reason}",
         result.span,
         hint=_recruiting(proof) if result.gate == "ensure" else None,
-        notes=tuple(trace_lines(result.trace)),
+        notes=tuple(notes),
     )
 
 

@@ -26,7 +26,7 @@ from .thread import (
     run_started,
     split_outcome,
 )
-from .verdicts import GateVerdict
+from .verdicts import Finding, GateVerdict
 
 __all__ = [
     "BadReport",
@@ -38,6 +38,7 @@ __all__ = [
     "Deliberation",
     "EndOfRun",
     "Event",
+    "Finding",
     "Gate",
     "GateVerdict",
     "IllegalMove",

@@ -1,7 +1,7 @@
 """The gate's answer: a verdict, with a finding for each rule that failed."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from cc2.compiler.semantics import show_concrete_call
@@ -32,6 +32,7 @@ class Finding:
     """One rule that a call fails. `why` explains it, and `missing` names the values that could not be read.
 
     `status` is the truth of the rule's condition, or says that a formula was violated earlier or is still unmet.
+    `message` is the clause's own. `why_without_values` is set when `why` quotes values, for where one may be a secret.
     """
 
     gate: str
@@ -45,20 +46,33 @@ class Finding:
     file: str | None = None
     line: int | None = None
     missing: tuple[str, ...] = ()
+    message: str | None = None
+    why_without_values: str | None = None
 
     @property
     def place(self) -> str:
         return f"{self.holder_kind} {self.holder}" if self.file is None else f"{self.file} line {self.line}"
 
     def __str__(self) -> str:
-        return f"{self.place}: {self.text} ({self.why})"
+        return f"{self.place}: {self.message or self.text} ({self.why})"
+
+    def without_values(self) -> "Finding":
+        return replace(self, why=self.why_without_values) if self.why_without_values else self
+
+    def to_json(self) -> dict[str, Any]:
+        data = {**asdict(self), "missing": list(self.missing), "rung": RUNGS[self.gate]}
+        del data["why_without_values"]
+        if self.message is None:
+            del data["message"]
+        return data
 
 
 class GateVerdict(NamedTuple):
     """The gate's decision on one question.
 
     `findings` holds every rule that failed, including escalations that an approval settled. `arguments` are plain
-    values with secrets left out, or None when `tool` names something that is not a call.
+    values with secrets left out, or None when `tool` names something that is not a call. `observed` holds the
+    observed rules that failed, which have no part in the outcome.
     """
 
     outcome: Decision
@@ -67,6 +81,7 @@ class GateVerdict(NamedTuple):
     checked: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
     approved: bool = False
+    observed: tuple[Finding, ...] = ()
 
     @property
     def deciding(self) -> tuple[Finding, ...]:
@@ -79,14 +94,20 @@ class GateVerdict(NamedTuple):
 
     @property
     def sentence(self) -> str:
+        """The verdict on one line, with the messages of the deciding rules."""
+        messages = dict.fromkeys(finding.message for finding in self.deciding if finding.message)
+        return f"{self._headline}: {' '.join(messages)}" if messages else self._headline
+
+    @property
+    def _headline(self) -> str:
         if self.outcome == "allow":
             return f"{self.subject} is allowed" + (", as a person approved it" if self.findings else "")
         return f"{self.subject} {_VERBS[self.outcome]}: {self.deciding[0].place}"
 
     @property
     def explanation(self) -> str:
-        """The sentence, then each deciding rule on a line. Fit to hand to a model as a tool's result."""
-        return "\n".join([self.sentence, *(f"  {finding}" for finding in self.deciding)])
+        """The verdict, then each deciding rule on a line. Fit to hand to a model as a tool's result."""
+        return "\n".join([self._headline, *(f"  {finding}" for finding in self.deciding)])
 
     @property
     def gates(self) -> list[dict[str, str]]:
@@ -100,8 +121,7 @@ class GateVerdict(NamedTuple):
     @property
     def rules(self) -> list[dict[str, Any]]:
         """The deciding rules as data, or else those that an approval settled."""
-        shown = self.deciding or self.findings
-        return [{**asdict(each), "missing": list(each.missing), "rung": RUNGS[each.gate]} for each in shown]
+        return [each.to_json() for each in self.deciding or self.findings]
 
 
 def decide(findings: list[Finding], *, approved: bool) -> Decision:

@@ -11,12 +11,12 @@ from cc2.compiler.syntax import Node, tree
 from .. import reading, types
 from ..checker import Checker
 from ..expressions import BROKEN
+from ..keywords import MODES
 from ..names import Toolbox
 from ..reading import Statement
 from ..types import TypeContext
 
 _MEASURES = ("low_cost", "low_latency", "high_confidence")
-MODES = ("enforce", "observe")
 # A floor binds later revisions and a preference changes what runs, so neither can be only observed.
 _NOT_OBSERVABLE = {"floor": "write `shield` while you observe it", "prefer": "", "soft": ""}
 

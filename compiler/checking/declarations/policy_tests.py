@@ -24,14 +24,13 @@ from cc2.compiler.syntax import Node, tree
 from .. import reading, types
 from ..checker import Checker
 from ..expressions import BROKEN
-from ..keywords import FORMS
+from ..keywords import FORMS, OUTCOMES
 from ..outline import name_of
 from ..reading import Statement
 from ..types import TypeContext
 from .pipelines import called_tool
 
 _ARGUMENT = TypeContext(where="a test's call", facts=False)
-OUTCOMES = ("allow", "deny", "escalate", "never", "admissible", "inadmissible")
 _LONGEST_WAIT = 100 * 366 * 86_400
 
 
