@@ -5,6 +5,8 @@ MAX_PROGRAM_BYTES = 32 * 2**20
 
 # Of brackets, blocks and `not` in the text, and of a condition once its rules are expanded.
 MAX_NESTING = 64
+# Fields taken in a row. No value that a rule can read is nested deeper.
+MAX_FIELDS = 100
 
 # Terms in one condition, and terms and steps that rules and named pipelines add to a whole program.
 MAX_CONDITION_TERMS = 100_000

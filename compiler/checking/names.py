@@ -24,7 +24,8 @@ class SymbolTable:
     `tables` maps a kind and a name to a value that holds no position, so equal values check alike.
 
     A fact, coalition or test is True, an actor or scope its `DeclaredTools`, and a rule or pipeline its expansion once
-    that is known. "capability" and "viewed" hold the tools that anyone declares or lists.
+    that is known. "capability" and "viewed" hold the tools that anyone declares or lists, and "parameters" those of
+    each rule that has any.
     """
 
     def __init__(self, outlines: Sequence[FileOutline]) -> None:
@@ -54,6 +55,8 @@ class SymbolTable:
             self._clash("duplicate", f"`{shown}` is declared twice", entry, first, hint)
             return
         self.tables[kind][name] = declared or True
+        if definition.parameters:
+            self.tables["parameters"][name] = definition.parameters
         if declared:
             self.tables["capability"].update(dict.fromkeys(declared.capabilities, True))
             self.tables["viewed"].update(dict.fromkeys(declared.view or (), True))

@@ -39,19 +39,21 @@ class Definition(NamedTuple):
     place: Node
     statement: CallNode
     declared: DeclaredTools | None = None
+    parameters: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class FileOutline:
     """The declarations of one file.
 
-    `capabilities` gives the place of each by holder and name, and `mentions` the names in each rule or pipeline.
+    `capabilities` gives the place of each by holder and name, and `mentions` the names in each rule or pipeline,
+    each with whether it is given arguments.
     """
 
     file: SyntaxFile
     definitions: list[Definition] = field(default_factory=list)
     capabilities: dict[tuple[str, str], Node] = field(default_factory=dict)
-    mentions: dict[int, list[str]] = field(default_factory=dict)
+    mentions: dict[int, list[tuple[str, bool]]] = field(default_factory=dict)
 
 
 def outline_of(file: SyntaxFile) -> FileOutline:
@@ -85,6 +87,10 @@ def pairs_of(node: Node) -> tuple[tree.Pair, ...] | None:
 def _definitions(statement: CallNode, outline: FileOutline) -> Iterator[Definition]:
     keyword = statement.name
     for first in statement.arguments[:1]:
+        if keyword == "rule" and isinstance(first, CallNode):
+            outline.mentions[statement.start] = list(_mentions(statement))
+            parameters = tuple(each.name if isinstance(each, tree.NameNode) else "_" for each in first.arguments)
+            yield Definition(keyword, first.name, first.head, statement, parameters=parameters)
         for place in items_of(first) if keyword == "fact" else (first,):
             if (name := name_of(place)) is None:
                 continue
@@ -100,15 +106,14 @@ def _definitions(statement: CallNode, outline: FileOutline) -> Iterator[Definiti
                     yield Definition(keyword, name, place, statement, declared_tools(name, statement))
 
 
-def _mentions(statement: CallNode) -> Iterator[str]:
+def _mentions(statement: CallNode) -> Iterator[tuple[str, bool]]:
     for body in statement.arguments[1:2]:
         for node in tree.walk(body):
             if not isinstance(node, CallNode):
                 continue
-            if not node.arguments:
-                yield node.name
-            elif node.name in _TAKE_A_RULE and (name := name_of(node.arguments[0])):
-                yield name
+            yield node.name, bool(node.arguments)
+            if node.name in _TAKE_A_RULE and node.arguments and (name := name_of(node.arguments[0])):
+                yield name, False
 
 
 def declared_tools(holder: str, statement: CallNode) -> DeclaredTools:

@@ -83,7 +83,7 @@ def _in_order_of_use(names: SymbolTable, diagnostics: list[Diagnostic]) -> Itera
     for kind, namespace in (("rule", "fact"), ("pipeline", "pipeline")):
         waiting = {name: names.definitions[namespace, name] for name in names.tables[kind]}
         for root in list(waiting):
-            trail = {root: _mentioned(*waiting[root])} if root in waiting else {}
+            trail = {root: _mentioned(names, *waiting[root])} if root in waiting else {}
             while trail:
                 current = next(reversed(trail))
                 used = next((name for name in trail[current] if name in waiting), None)
@@ -93,11 +93,14 @@ def _in_order_of_use(names: SymbolTable, diagnostics: list[Diagnostic]) -> Itera
                 elif used in trail:
                     diagnostics.append(_cycle(*waiting[current], used))
                 else:
-                    trail[used] = _mentioned(*waiting[used])
+                    trail[used] = _mentioned(names, *waiting[used])
 
 
-def _mentioned(outline: FileOutline, definition: Definition) -> Iterator[str]:
-    return iter(dict.fromkeys(outline.mentions[definition.statement.start]))
+def _mentioned(names: SymbolTable, outline: FileOutline, definition: Definition) -> Iterator[str]:
+    """With arguments, a name is a rule's only if that has parameters: `rule :abs, abs(args.n) > 1` is no cycle."""
+    mentions = outline.mentions[definition.statement.start]
+    takes_arguments = names.tables["parameters"] if definition.kind == "rule" else {}
+    return iter(dict.fromkeys(name for name, has_arguments in mentions if not has_arguments or name in takes_arguments))
 
 
 def _cycle(outline: FileOutline, definition: Definition, used: str) -> Diagnostic:

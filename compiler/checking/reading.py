@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from ..limits import MAX_NAME_CHARACTERS, MAX_NESTING
 from ..semantics import show_atom
-from ..syntax import OUTSIDE_SUBSET, CallNode, Node, tree
+from ..syntax import OUTSIDE_SUBSET, CallNode, Node, outside_subset_message, tree
 from ..wording import alternatives, with_article
 from .checker import Checker
 from .keywords import CONTENTS, FORMS
@@ -81,7 +81,7 @@ def misplaced(checker: Checker, node: Node, block: str) -> None:
 
 
 def outside_subset(checker: Checker, word: tree.NameNode) -> None:
-    checker.error("outside_subset", f"`{word.name}` is Elixir that .cc2 does not have", word, OUTSIDE_SUBSET[word.name])
+    checker.error("outside_subset", outside_subset_message(word.name), word, OUTSIDE_SUBSET[word.name])
 
 
 def entries(checker: Checker, pairs: Iterable[tree.Pair]) -> dict[str, Node]:

@@ -33,7 +33,8 @@ class TypeContext:
     time: bool = False
     later: bool = False
     secrets: bool = False
-    item: bool = False
+    # The types of the variables in scope, innermost first. A rule's parameters come after them.
+    variables: tuple[str | None, ...] = ()
 
 
 def condition(checker: Checker, node: Node, context: TypeContext) -> ex.Expression:
@@ -93,7 +94,7 @@ class TypeCheck:
         where = f"in {context.where}"
         if isinstance(node, ex.Secret) and not context.secrets:
             fault, hint = "is a secret", 'give it to a plugin, as in `plugin :type, api_key: secret("NAME")`'
-        elif isinstance(node, _CONSTANTS):
+        elif isinstance(node, _CONSTANTS) or (isinstance(node, ex.Field) and node.root == "it"):
             return True
         elif not context.facts:
             fault, hint = "is not a plain value", "write a string, number, boolean, atom, list or map"
@@ -109,8 +110,6 @@ class TypeCheck:
             fault, hint = "reads a run's data", "speak of facts here; conditions on data go in a `govern` block"
         elif not context.knowledge and isinstance(node, ex.Knows):
             fault, hint = "asks what one actor knows", "use `common_knowledge [:fact]`, or a capability's `requires:`"
-        elif isinstance(node, ex.Field) and node.root == "it" and not context.item:
-            fault, hint = "is the item of a list", "use it inside `all(list, …)` or `any(list, …)`"
         elif isinstance(node, ex.Field) and node.root == "args" and context.covered is None:
             fault, hint = "reads the call that is being judged", "write `input.x`, `result.x` or `last(:tool).args.x`"
         else:
@@ -168,16 +167,17 @@ class TypeCheck:
     ) -> str | None:
         like_first = [first_type] if first_type and first_type in parameter.like_first else []
         match parameter.role:
-            case "value" | "condition":
+            case "value" | "nullable" | "condition":
                 return self.expect(argument, place, context, *(like_first or parameter.types))
             case "list" if parameter.like_first and isinstance(argument, ex.ListOf):
                 for item in argument.items:
                     self.expect(item, place, context, *like_first)
                 return "list"
             case "list":
-                return self.expect(argument, place, context, "list")
-            case "body":
-                return self.expect(argument, place, replace(context, item=True), *parameter.types)
+                return self.expect(argument, place, context, *parameter.types)
+            case "body" | "each":
+                inner = replace(context, variables=(None, *context.variables))
+                return self.expect(argument, place, inner, *parameter.types)
             case "claim":
                 return self.expect(argument, place, replace(context, where="`knows`", data=False), "boolean")
             case "tool" | "argument" | "fact" | "secret" | "confidence" | "flag" | "path":

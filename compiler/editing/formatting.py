@@ -15,7 +15,8 @@ _INDENT = 2
 _OPENERS = frozenset(("OPEN_CALL", "OPEN_ROUND", "OPEN_SQUARE", "OPEN_MAP"))
 _CLOSERS = frozenset(("CLOSE_ROUND", "CLOSE_SQUARE", "CLOSE_CURLY"))
 _HUGS_PREVIOUS = _CLOSERS | {"_COMMA", "FIELD"}
-_ENDS_STATEMENT = _CLOSERS | {"ATOM", "STRING", "NUMBER", "CONSTANT", "CAPTURE", "NAME", "FIELD", "END"}
+_ENDS_VALUE = _CLOSERS | {"ATOM", "STRING", "NUMBER", "CONSTANT", "CAPTURE", "NAME", "FIELD"}
+_ENDS_STATEMENT = _ENDS_VALUE | {"END"}
 
 
 class _SpacedToken(NamedTuple):
@@ -77,6 +78,8 @@ class _Writer:
         self.parts: list[str] = []
         self._nests = [_OpenBracket(is_block=True, outer=0, inner=0)]
         self._indent = 0
+        # What the last token was. A name that begins a statement is a keyword, and no value.
+        self._after_value = self._after_sign = False
 
     def add(self, previous: _SpacedToken, word: _SpacedToken) -> None:
         nest = self._nests[-1]
@@ -93,15 +96,22 @@ class _Writer:
             self._break_lines(lines, inner, after_opener=opened, before_closer=closes)
             self._indent = nest.outer if closes else inner
             self.parts.append(" " * self._indent)
-        elif not opened and word.kind not in _HUGS_PREVIOUS:
+        elif not opened and not self._hugs(word):
             self.parts.append(" ")
         self.parts.append(word.text)
+        self._after_sign = word.kind == "MINUS" and not self._after_value
+        self._after_value = word.kind in _ENDS_VALUE and not (begins and word.kind == "NAME")
         if word.kind == "DO":
             self._nests.append(_OpenBracket(is_block=True, outer=nest.inner, inner=nest.inner + _INDENT))
         elif word.kind in _OPENERS:
             self._nests.append(_OpenBracket(is_block=False, outer=self._indent, inner=self._indent + _INDENT))
         elif closes:
             self._nests.pop()
+
+    def _hugs(self, word: _SpacedToken) -> bool:
+        """Whether no space comes before the token. `--` would be another token, so two signs stay apart."""
+        indexes = word.kind == "OPEN_SQUARE" and self._after_value
+        return word.kind in _HUGS_PREVIOUS or indexes or (self._after_sign and word.kind != "MINUS")
 
     def _break_lines(self, lines: list[str], indent: int, *, after_opener: bool, before_closer: bool) -> None:
         """Ends the current line and writes the comments below it, with at most one blank line in a row."""

@@ -3,7 +3,7 @@
 `plans` has the declarations, `expressions` the conditions in them, and `codec` their stored form.
 """
 
-from . import codec, expressions, plans
+from . import codec, expressions, plans, variables
 from .codec import PLAN_FORMAT, stored
 from .expressions import CONFIDENCE_TOLERANCE, RELATIONS, TRUE, Expression, Fact, Secret, Text, Withheld, is_cc1_step
 from .plans import (
@@ -102,4 +102,5 @@ __all__ = [
     "lineage",
     "plans",
     "stored",
+    "variables",
 ]

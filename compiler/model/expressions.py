@@ -7,23 +7,45 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias, assert_never
 
 from .codec import stored
+
+
+@stored("rule_use")
+@dataclass(frozen=True, slots=True)
+class RuleUse:
+    """The use of a rule that a node is the expansion of: `name(arguments).keys`.
+
+    The node is not the `whole` expansion if it is one operand of an `and` or `or` that was merged into another.
+    """
+
+    name: str
+    arguments: tuple[Expression, ...] = ()
+    keys: tuple[str, ...] = ()
+    whole: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """What every node has. The `rule` that it came from serves messages, and is no part of its meaning."""
+
+    rule: RuleUse | None = field(default=None, compare=False, repr=False, kw_only=True)
+
 
 # Literals. Each type has its own class because Python would take true and 1 for one key.
 
 
 @stored("truth")
 @dataclass(frozen=True, slots=True)
-class Truth:
+class Truth(Node):
     value: bool
 
 
 @stored("number")
 @dataclass(frozen=True, slots=True, eq=False)
-class Number:
+class Number(Node):
     """A number. A float means the decimal that it prints as. Two nodes are equal exactly when their digests are."""
 
     value: int | float
@@ -40,7 +62,7 @@ class Number:
 
 @stored("text")
 @dataclass(frozen=True, slots=True)
-class Text:
+class Text(Node):
     """A string, or an atom used as a value."""
 
     value: str
@@ -48,19 +70,19 @@ class Text:
 
 @stored("nil")
 @dataclass(frozen=True, slots=True)
-class Nil:
+class Nil(Node):
     pass
 
 
 @stored("list_of")
 @dataclass(frozen=True, slots=True)
-class ListOf:
+class ListOf(Node):
     items: tuple[Expression, ...]
 
 
 @stored("map_of")
 @dataclass(frozen=True, slots=True)
-class MapOf:
+class MapOf(Node):
     """A map. Keys are sorted, and `items[i]` belongs to `keys[i]`."""
 
     keys: tuple[str, ...]
@@ -69,7 +91,7 @@ class MapOf:
 
 @stored("secret")
 @dataclass(frozen=True, slots=True)
-class Secret:
+class Secret(Node):
     """`secret("NAME")`: read from the secret provider when it is needed."""
 
     name: str
@@ -77,7 +99,7 @@ class Secret:
 
 @stored("withheld")
 @dataclass(frozen=True, slots=True)
-class Withheld:
+class Withheld(Node):
     """A config value given in Python that must not or cannot be stored. Only the process that gave it has it."""
 
     digest: str
@@ -88,38 +110,38 @@ class Withheld:
 
 @stored("fact")
 @dataclass(frozen=True, slots=True)
-class Fact:
+class Fact(Node):
     name: str
 
 
 @stored("not")
 @dataclass(frozen=True, slots=True)
-class Negation:
+class Negation(Node):
     operand: Expression
 
 
 @stored("and")
 @dataclass(frozen=True, slots=True)
-class Conjunction:
+class Conjunction(Node):
     operands: tuple[Expression, ...]
 
 
 @stored("or")
 @dataclass(frozen=True, slots=True)
-class Disjunction:
+class Disjunction(Node):
     operands: tuple[Expression, ...]
 
 
 @stored("implies")
 @dataclass(frozen=True, slots=True)
-class Implies:
+class Implies(Node):
     left: Expression
     right: Expression
 
 
 @stored("knows")
 @dataclass(frozen=True, slots=True)
-class Knows:
+class Knows(Node):
     """`knows(…)`.
 
     True when `operand`, which reads facts only, holds whatever the facts that the actor does not know.
@@ -133,16 +155,22 @@ class Knows:
 
 @stored("field")
 @dataclass(frozen=True, slots=True)
-class Field:
-    """`args.a.b`, `user`, `it` and the like. `it` is the item of the innermost quantifier."""
+class Field(Node):
+    """`args.a.b`, `user` and the like, or a variable.
+
+    Every variable has the root `it`, and is told by its `binder`: 0 for the innermost one around it, 1 for the next
+    (a de Bruijn index). So its `name` is no part of its meaning.
+    """
 
     root: Literal["args", "input", "result", "user", "tenant", "it"]
     keys: tuple[str, ...] = ()
+    binder: int = 0
+    name: str = field(default="it", compare=False)
 
 
 @stored("last")
 @dataclass(frozen=True, slots=True)
-class Last:
+class Last(Node):
     """`last(:tool).args.x`: of the last call of the tool that returned."""
 
     tool: str
@@ -166,7 +194,7 @@ MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 @stored("compare")
 @dataclass(frozen=True, slots=True)
-class Compare:
+class Compare(Node):
     """A comparison. `a not in b` is `Negation(Compare("in", a, b))`."""
 
     operator: Operator
@@ -176,14 +204,14 @@ class Compare:
 
 @stored("length")
 @dataclass(frozen=True, slots=True)
-class Length:
+class Length(Node):
     operand: Expression
 
 
 @stored("apply")
 @dataclass(frozen=True, slots=True)
-class Apply:
-    """A call of a function of values, by its name in the table of built-ins."""
+class Apply(Node):
+    """A call of a function or an operator of values, by its name in the table of built-ins."""
 
     function: str
     operands: tuple[Expression, ...]
@@ -191,29 +219,45 @@ class Apply:
 
 @stored("quantified")
 @dataclass(frozen=True, slots=True)
-class Quantified:
-    """`all(list, condition)` or `any(list, condition)`."""
+class Quantified(Node):
+    """`all(x <- list, condition)` or `any(x <- list, condition)`."""
 
     quantifier: Literal["all", "any"]
     collection: Expression
     body: Expression
+    variable: str = field(default="it", compare=False)
+
+
+@stored("comprehension")
+@dataclass(frozen=True, slots=True)
+class Comprehension(Node):
+    """`for(x <- collection, condition, do: body)`.
+
+    If it is `nested`, the body is the comprehension of the next generator, and its lists are joined.
+    """
+
+    collection: Expression
+    condition: Expression
+    body: Expression
+    nested: bool = False
+    variable: str = field(default="it", compare=False)
 
 
 @stored("calling")
 @dataclass(frozen=True, slots=True)
-class Calling:
+class Calling(Node):
     tool: str
 
 
 @stored("calls")
 @dataclass(frozen=True, slots=True)
-class Calls:
+class Calls(Node):
     tool: str
 
 
 @stored("total")
 @dataclass(frozen=True, slots=True)
-class Total:
+class Total(Node):
     """`total(:tool, :argument)`. Unknown once a term is negative, unless it is `signed`."""
 
     tool: str
@@ -223,25 +267,25 @@ class Total:
 
 @stored("spent")
 @dataclass(frozen=True, slots=True)
-class Spent:
+class Spent(Node):
     pass
 
 
 @stored("belief")
 @dataclass(frozen=True, slots=True)
-class Belief:
+class Belief(Node):
     fact: str
 
 
 @stored("confidence_below")
 @dataclass(frozen=True, slots=True)
-class ConfidenceBelow:
+class ConfidenceBelow(Node):
     threshold: int | float
 
 
 @stored("prose")
 @dataclass(frozen=True, slots=True)
-class Prose:
+class Prose(Node):
     """A rule in words, from a CC1 file. It is always unknown, so only a person can settle it."""
 
     text: str
@@ -249,7 +293,7 @@ class Prose:
 
 @stored("measure")
 @dataclass(frozen=True, slots=True)
-class Measure:
+class Measure(Node):
     """A quantity by which `prefer` and `soft` rank options."""
 
     name: Literal["low_cost", "low_latency", "high_confidence"]
@@ -260,25 +304,25 @@ class Measure:
 
 @stored("always")
 @dataclass(frozen=True, slots=True)
-class TemporalAlways:
+class TemporalAlways(Node):
     operand: Expression
 
 
 @stored("eventually")
 @dataclass(frozen=True, slots=True)
-class TemporalEventually:
+class TemporalEventually(Node):
     operand: Expression
 
 
 @stored("next")
 @dataclass(frozen=True, slots=True)
-class TemporalNext:
+class TemporalNext(Node):
     operand: Expression
 
 
 @stored("until")
 @dataclass(frozen=True, slots=True)
-class TemporalUntil:
+class TemporalUntil(Node):
     left: Expression
     right: Expression
 
@@ -288,10 +332,10 @@ Logic: TypeAlias = Fact | Negation | Conjunction | Disjunction | Implies | Knows
 RunData: TypeAlias = Field | Last | Calling | Calls | Total | Spent | Belief | ConfidenceBelow | Prose | Measure
 Temporal: TypeAlias = TemporalAlways | TemporalEventually | TemporalNext | TemporalUntil
 Connective: TypeAlias = Negation | Conjunction | Disjunction | Implies
-Expression: TypeAlias = Constant | Logic | RunData | Compare | Length | Apply | Quantified | Temporal
+Expression: TypeAlias = Constant | Logic | RunData | Compare | Length | Apply | Quantified | Comprehension | Temporal
 # The nodes that apply a built-in. The others are literals, facts, fields and prose.
 Application: TypeAlias = (
-    Compare | Connective | Apply | Temporal | Knows | Quantified | Length
+    Compare | Connective | Apply | Temporal | Knows | Quantified | Comprehension | Length
     | Calling | Calls | Total | Spent | Last | Belief | ConfidenceBelow | Secret | Measure
 )  # fmt: skip
 # The nodes that have no operand.
@@ -323,12 +367,14 @@ def children(node: Expression) -> tuple[Expression, ...]:
             return node.items
         case Quantified():
             return (node.collection, node.body)
+        case Comprehension():
+            return (node.collection, node.condition, node.body)
         case _:
             assert_never(node)
 
 
 def map_children(node: Expression, change: Callable[[Expression], Expression]) -> Expression:
-    """A copy of the node with `change` applied to each operand."""
+    """A copy of the node with `change` applied to each operand, in the order of `children`."""
     if isinstance(node, Terminal):
         return node
     match node:
@@ -342,8 +388,33 @@ def map_children(node: Expression, change: Callable[[Expression], Expression]) -
             return replace(node, items=tuple(map(change, node.items)))
         case Quantified():
             return replace(node, collection=change(node.collection), body=change(node.body))
+        case Comprehension():
+            collection, condition, body = map(change, children(node))
+            return replace(node, collection=collection, condition=condition, body=body)
         case _:
             assert_never(node)
+
+
+def binds(node: Expression) -> tuple[bool, ...]:
+    """For each of the node's `children`, whether the node binds a variable in it."""
+    if isinstance(node, Quantified):
+        return (False, True)
+    if isinstance(node, Comprehension):
+        return (False, True, True)
+    return (False,) * len(children(node))
+
+
+def field_of(node: Expression, key: str) -> Expression:
+    """`node.key`. It lengthens the node's own path if it has one, so that no more is read than is needed."""
+    if isinstance(node, Field | Last):
+        rule = node.rule and replace(node.rule, keys=(*node.rule.keys, key))
+        return replace(node, keys=(*node.keys, key), rule=rule)
+    return Apply("[]", (node, Text(key)))
+
+
+def item_of(node: Expression, index: Expression) -> Expression:
+    """`node[index]`."""
+    return field_of(node, index.value) if isinstance(index, Text) else Apply("[]", (node, index))
 
 
 def walk(node: Expression) -> Iterator[Expression]:

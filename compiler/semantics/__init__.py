@@ -7,7 +7,7 @@ rules and capabilities apply to an agent.
 """
 
 from .builtins import AT_START, BUILTINS, CALLABLE, Builtin, Encoder, Parameter, unpack
-from .evaluator import condition, constant_value, is_closed, reader
+from .evaluator import condition, constant_value, is_closed, lookup, reader
 from .formulas import Leaf, leaves, subformulas, watched_formula, watches_every_state
 from .frames import Belief, FactValue, Frame, Read, ReadSource, Test, apply_changes
 from .history import LAST, PastCall, RunningSum, Tally
@@ -55,16 +55,22 @@ from .values import (
     KINDS,
     MAX_DEPTH,
     MAX_INTEGER_BITS,
+    WITHHELD,
     Amount,
     Truth,
     ValueType,
     amount,
+    as_result,
     entry,
+    find,
+    known,
+    opened,
     plain,
     pruned,
     text,
     value_at,
 )
+from .work import WorkLimitExceeded
 
 __all__ = [
     "AT_START",
@@ -76,6 +82,7 @@ __all__ = [
     "MAX_DEPTH",
     "MAX_INTEGER_BITS",
     "OPERATIONS",
+    "WITHHELD",
     "Amount",
     "Belief",
     "Builtin",
@@ -97,10 +104,12 @@ __all__ = [
     "Truth",
     "ValueType",
     "VerdictPlan",
+    "WorkLimitExceeded",
     "agents_above",
     "amount",
     "apply_changes",
     "arguments_read",
+    "as_result",
     "assess",
     "assign_owners",
     "binds_whole",
@@ -115,17 +124,21 @@ __all__ = [
     "facts_in",
     "facts_read",
     "fault_of",
+    "find",
     "formula_from_json",
     "formula_to_json",
     "invariant_of",
     "is_closed",
     "is_data",
     "is_helped_by_unknown",
+    "known",
     "leaves",
+    "lookup",
     "member_plan",
     "mentioned_facts",
     "monitor_for",
     "needs_monitor",
+    "opened",
     "paths_read",
     "plain",
     "pruned",

@@ -7,10 +7,11 @@ from functools import lru_cache
 from typing import Any, assert_never
 
 from ..model import expressions as ex
+from ..model.variables import free_variables
 from .builtins import CompiledClaim, Parameter, unpack
-from .frames import Frame, Reader, Test
+from .frames import Frame, Lookup, Reader, Test
 from .reads import facts_in, reads_of
-from .values import Truth, plain, text, value_at
+from .values import WITHHELD, Truth, as_result, find, plain, text
 
 
 @lru_cache(maxsize=8192)
@@ -27,25 +28,40 @@ def reader(node: ex.Expression) -> Reader:
         case ex.Fact(name):
             return lambda frame: frame.facts.get(name)
         case ex.Field():
-            return _field(node)
+            return _known(_field(node))
         case ex.Truth(value) | ex.Number(value) | ex.Text(value):
             constant = plain(value)
             return lambda _: constant
         case ex.Nil() | ex.Withheld() | ex.Prose():
             return lambda _: None
         case ex.ListOf(items):
-            readers = [reader(item) for item in items]
-            return lambda frame: [read(frame) for read in readers]
+            lookups = [lookup(item) for item in items]
+            return lambda frame: [look(frame) for look in lookups]
         case ex.MapOf(keys, items):
-            entries = list(zip(keys, map(reader, items), strict=True))
-            return lambda frame: {key: read(frame) for key, read in entries}
+            entries = list(zip(keys, map(lookup, items), strict=True))
+            return lambda frame: {key: look(frame) for key, look in entries}
         case _:
             assert_never(node)
 
 
+def lookup(node: ex.Expression) -> Lookup:
+    """As `reader`, but it gives None only for a value that is absent or null, and `WITHHELD` for other unknowns."""
+    if isinstance(node, ex.Field):
+        return _field(node)
+    if isinstance(node, ex.Nil):
+        return lambda _: None
+    if isinstance(node, ex.Application):
+        builtin, arguments = unpack(node)
+        if builtin.lookup:
+            return builtin.lookup(*(_compile_argument(*pair) for pair in builtin.bind(arguments)))
+    read = reader(node)
+    return lambda frame: WITHHELD if (value := read(frame)) is None else value
+
+
 def is_closed(node: ex.Expression) -> bool:
     """Whether the expression has the same value in every state."""
-    return not ex.is_temporal(node) and all(read.source == "it" for read in reads_of(node)) and not _has_free_item(node)
+    reads_nothing = not ex.is_temporal(node) and all(read.source == "it" for read in reads_of(node))
+    return reads_nothing and not free_variables(node)
 
 
 def constant_value(node: ex.Expression) -> Any:
@@ -53,14 +69,8 @@ def constant_value(node: ex.Expression) -> Any:
     return reader(node)(Frame())
 
 
-def _has_free_item(node: ex.Expression) -> bool:
-    if isinstance(node, ex.Field):
-        return node.root == "it"
-    if not isinstance(node, ex.Application):
-        return any(map(_has_free_item, ex.children(node)))
-    builtin, arguments = unpack(node)
-    unbound = (each for parameter, each in builtin.bind(arguments) if parameter.role in ("value", "list", "condition"))
-    return any(map(_has_free_item, unbound))
+def _known(look: Lookup) -> Reader:
+    return lambda frame: None if (value := look(frame)) is WITHHELD else value
 
 
 def _test(node: ex.Expression) -> Test:
@@ -73,7 +83,9 @@ def _test(node: ex.Expression) -> Test:
 def _application(node: ex.Application) -> Reader:
     builtin, arguments = unpack(node)
     if builtin.evaluate is None:
-        raise ValueError(f"{builtin.name} has no value in a single state")
+        if builtin.lookup is None:
+            raise ValueError(f"{builtin.name} has no value in a single state")
+        return _known(lookup(node))
     general = builtin.evaluate(*(_compile_argument(*pair) for pair in builtin.bind(arguments)))
     if not isinstance(node, ex.Compare):
         return general
@@ -83,22 +95,52 @@ def _application(node: ex.Application) -> Reader:
 
 
 def _compile_argument(parameter: Parameter, argument: Any) -> Any:
-    if parameter.role in ("value", "list"):
-        return reader(argument)
-    if parameter.role in ("condition", "body"):
-        return _test(argument)
-    if parameter.role == "claim":
-        nested = any(read.source == "knowledge" for read in reads_of(argument))
-        return CompiledClaim(_test(argument), sorted(facts_in(argument)), nested)
+    match parameter.role:
+        case "value" | "list":
+            return reader(argument)
+        case "nullable":
+            return lookup(argument)
+        case "condition":
+            return _test(argument)
+        case "body":
+            return _charged(_test(argument), argument)
+        case "each":
+            return _charged(lookup(argument), argument)
+        case "claim":
+            nested = any(read.source == "knowledge" for read in reads_of(argument))
+            return CompiledClaim(_test(argument), sorted(facts_in(argument)), nested)
     return argument
 
 
-def _field(node: ex.Field) -> Reader:
-    root, keys = operator.attrgetter(node.root), node.keys
-    if node.root in ("input", "user", "tenant"):
+def _charged(read: Reader, body: ex.Expression) -> Reader:
+    """A body is evaluated once for each item, at a step for each of its terms."""
+    steps = sum(1 for _ in ex.walk(body))
+
+    def charged(frame: Frame) -> Any:
+        frame.work.spend(steps)
+        return read(frame)
+
+    return charged
+
+
+def _field(node: ex.Field) -> Lookup:
+    keys, binder = node.keys, node.binder
+    match node.root:
+        case "args":
+            return lambda frame: find(frame.args, keys)
+        case "it":
+            return lambda frame: find(frame.bound[binder], keys)
+        case "result":
+            return lambda frame: find(as_result(frame.result), keys)
+    root = operator.attrgetter(node.root)
+
+    def of_host(frame: Frame) -> Any:
         # These come straight from the host, and may be large, so only the part that is read is made plain.
-        return (lambda frame: plain(value_at(root(frame), keys))) if keys else lambda frame: plain(root(frame))
-    return lambda frame: value_at(root(frame), keys)
+        value = plain(find(root(frame), keys))
+        frame.work.spend_on(value)
+        return value
+
+    return of_host
 
 
 def _believed(side: ex.Expression) -> list[str]:

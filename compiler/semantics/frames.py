@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from .history import Tally
 from .values import Amount, Truth
+from .work import Work
 
 # The most combinations of facts that one rule may try for one call.
 MAX_CASES = 20_000
@@ -20,7 +21,7 @@ ReadSource: TypeAlias = Literal[
     "fact", "belief", "knowledge",  # of the fact `name`
     "args", "input", "result", "user", "tenant", "it",  # the value at `path`
     "calling", "calls", "total", "last",  # of the tool `name`; the last two have a `path`
-    "spent", "confidence",
+    "spent", "confidence", "now",
     "person", "options",  # a person's judgment, and the options of a `choose`: no frame holds these
 ]  # fmt: skip
 
@@ -54,7 +55,20 @@ class Frame:
     input: Any = None
     user: Any = None
     tenant: Any = None
-    it: Any = None
+    # The items that variables stand for, innermost first.
+    bound: tuple[Any, ...] = ()
+    # In seconds since 1970.
+    now: Amount | None = None
+    work: Work = field(default_factory=Work)
+
+    def with_item(self, item: Any, read: "Reader") -> Any:
+        """What a body gives when its variable stands for the item."""
+        outer = self.bound
+        self.bound = (item, *outer)
+        try:
+            return read(self)
+        finally:
+            self.bound = outer
 
     def call_of(self, tool: str) -> "Frame | None":
         """The proposed call, for a fold to take in, if it is of this tool."""
@@ -76,13 +90,15 @@ class Frame:
         # Spelled out because `replace` is several times slower, and this runs for each outcome of each call.
         return Frame(
             facts, beliefs, self.hidden, self.tally, self.shared, self.last, self.result, self.confidence,
-            self.tool, self.args, self.cost, self.input, self.user, self.tenant, self.it,
+            self.tool, self.args, self.cost, self.input, self.user, self.tenant, self.bound, self.now, self.work,
         )  # fmt: skip
 
 
 # A compiled expression, which gives a plain value, and a compiled condition. Both give None for unknown.
 Reader: TypeAlias = Callable[[Frame], Any]
 Test: TypeAlias = Callable[[Frame], Truth]
+# A compiled expression that tells two unknowns apart: None for absent or null, and `WITHHELD` for any other.
+Lookup: TypeAlias = Callable[[Frame], Any]
 
 
 def apply_changes(changes: Mapping[str, FactValue], facts: dict[str, Truth], beliefs: dict[str, Belief]) -> None:

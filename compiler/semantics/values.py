@@ -1,5 +1,6 @@
 """The values that conditions read, and how they compare. None stands for unknown, as a value and as a truth."""
 
+import json
 import math
 import operator
 import re
@@ -10,6 +11,7 @@ from datetime import date
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
+from functools import cached_property
 from itertools import groupby
 from pathlib import PurePath
 from typing import Any, Literal, TypeAlias, get_args
@@ -29,12 +31,73 @@ EXACT_FLOATS = 2**53
 
 _SYMBOLS = re.compile(r"[^\w\x00-\x7f]{2,}")
 
+
+class Unreadable(Enum):
+    """The type of `WITHHELD`."""
+
+    WITHHELD = "withheld"
+
+
+# Stands in a list or a map for a value that is there and cannot be read, such as a secret. None there means null.
+WITHHELD = Unreadable.WITHHELD
+
+
+class ResultText(str):
+    """A tool's result that is text. It is a string, but its fields and items are those of the JSON that it spells."""
+
+    @cached_property
+    def content(self) -> Any:
+        """The object or array that it spells, `WITHHELD` if that is ambiguous or too deep, or else None."""
+        if self.lstrip("\ufeff \t\r\n")[:1] not in ("{", "["):
+            return None
+        try:
+            return plain(json.loads(self.lstrip("\ufeff"), parse_float=Decimal, object_pairs_hook=_unambiguous))
+        except json.JSONDecodeError:
+            return None
+        except (ValueError, ArithmeticError, RecursionError):
+            return WITHHELD
+
+
+class ResultBlocks(list[Any]):
+    """A tool's result that is one MCP text block. It is a list, but its fields are those of the block's text."""
+
+    @cached_property
+    def content(self) -> Any:
+        return ResultText(self[0]["text"]).content
+
+
+def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Parsers differ on which of two equal keys counts, so neither does."""
+    whole: dict[str, Any] = {}
+    for key, item in pairs:
+        whole[key] = WITHHELD if key in whole else item
+    return whole
+
+
+def as_result(value: Any) -> Any:
+    """A tool's plain result as rules read it."""
+    if type(value) is str:
+        return ResultText(value)
+    if type(value) is list and len(value) == 1 and type(block := value[0]) is dict:
+        return ResultBlocks(value) if block.get("type") == "text" and type(block.get("text")) is str else value
+    return value
+
+
+def opened(value: Any) -> Any:
+    """The value whose fields and items are taken: the JSON in a result that is text, or else the value itself."""
+    if type(value) is ResultText or type(value) is ResultBlocks:
+        return value if value.content is None else value.content
+    return value
+
+
 # The type in conditions of each Python type that a plain value can have.
 KINDS: Mapping[type, ValueType] = {
     int: "number",
     float: "number",
     Fraction: "number",
     str: "string",
+    ResultText: "string",
+    ResultBlocks: "list",
     bool: "boolean",
     list: "list",
     dict: "map",
@@ -44,7 +107,7 @@ KINDS: Mapping[type, ValueType] = {
 def plain(value: Any, depth: int = 0) -> Any:
     """A copy made of JSON values only. What has no such form, as NaN and infinity have not, becomes None."""
     kind = type(value)
-    if kind is str or kind is bool or value is None:
+    if kind is str or kind is bool or value is None or value is WITHHELD:
         return value
     if kind is int:
         return value if value.bit_length() <= MAX_INTEGER_BITS else None
@@ -84,7 +147,7 @@ def _unwrapped(value: Any) -> Any:
 
 def text(value: Any) -> str | None:
     """A string in NFC, which is the form that it is compared in. None for any other value."""
-    if type(value) is not str:
+    if not isinstance(value, str):
         return None
     if value.isascii():
         return value
@@ -99,24 +162,43 @@ def _too_many_marks(symbols: str) -> bool:
     return any(category == "M" and len(list(run)) > MAX_MARKS for category, run in runs)
 
 
+def known(value: Any) -> Any:
+    """What `find` gave, as an operand: None for unknown, whether it is absent or withheld."""
+    return None if value is WITHHELD else value
+
+
 def entry(whole: Mapping[str, Any], key: str) -> Any:
-    """The value under a key, however its accents are composed. Unknown if the map has it in two spellings."""
+    """The value under a key, or None if it is unknown."""
+    return known(_under(whole, key))
+
+
+def _under(whole: Mapping[str, Any], key: str) -> Any:
+    """The value under a key, however its accents are composed. `WITHHELD` if the map has it in two spellings."""
     if key.isascii():
         return whole.get(key)
     wanted = text(key)
     found = [item for other, item in whole.items() if text(other) == wanted]
-    return found[0] if len(found) == 1 else None
+    return WITHHELD if len(found) > 1 else found[0] if found else None
+
+
+def find(value: Any, keys: Iterable[str]) -> Any:
+    """The part of a value at a path of keys: None if it is absent or null, and `WITHHELD` if it cannot be read."""
+    for key in keys:
+        if type(value) is not dict and not isinstance(value, Mapping):
+            value = opened(value)
+            if value is WITHHELD:
+                return value
+            if value is None or (type(value) in KINDS and type(value) is not dict):
+                return None
+            if type(value) is not dict and type(value := _unwrapped(value)) is not dict:
+                return WITHHELD if value is None else None
+        value = _under(value, key)
+    return value
 
 
 def value_at(value: Any, keys: Iterable[str]) -> Any:
-    """The part of a value at a path of keys, or None if there is none."""
-    for key in keys:
-        if type(value) is not dict and not isinstance(value, Mapping):
-            value = _unwrapped(value)
-            if type(value) is not dict:
-                return None
-        value = entry(value, key)
-    return value
+    """The part of a value at a path of keys, or None if it is unknown."""
+    return None if (found := find(value, keys)) is WITHHELD else found
 
 
 def pruned(value: Any, paths: Iterable[tuple[str, ...]]) -> Any:
@@ -172,20 +254,20 @@ def equal(left: Any, right: Any) -> Truth:
 
 
 def _equal_maps(left: Mapping[str, Any], right: Mapping[str, Any]) -> Truth:
-    one, other = _with_nfc_keys(left), _with_nfc_keys(right)
+    one, other = with_nfc_keys(left), with_nfc_keys(right)
     if one is None or other is None:
         return None
     return one.keys() == other.keys() and every(equal(item, other[key]) for key, item in one.items())
 
 
-def _with_nfc_keys(whole: Mapping[str, Any]) -> dict[str | None, Any] | None:
+def with_nfc_keys(whole: Mapping[str, Any]) -> dict[str | None, Any] | None:
     """The map with its keys in NFC, unless that makes two of them one."""
     entries = {text(key): item for key, item in whole.items()}
     return entries if len(entries) == len(whole) and None not in entries else None
 
 
 def length(whole: Any) -> int | None:
-    counted = _with_nfc_keys(whole) if type(whole) is dict else whole if type(whole) is list else text(whole)
+    counted = with_nfc_keys(whole) if type(whole) is dict else whole if isinstance(whole, list) else text(whole)
     return None if counted is None else len(counted)
 
 
@@ -198,14 +280,24 @@ def compare_numbers(holds: Callable[[Any, Any], bool], left: Any, right: Any) ->
 
 
 def member(item: Any, items: Any) -> Truth:
-    if item is None or type(items) is not list:
+    if item is None:
+        return None
+    if type(items) is dict:
+        return _has_key(items, item)
+    if not isinstance(items, list):
         return None
     return some(equal(item, other) for other in items)
 
 
+def _has_key(whole: Mapping[str, Any], key: Any) -> Truth:
+    if (wanted := text(key)) is None:
+        return None
+    return wanted in whole or (not wanted.isascii() and some(compare_strings(operator.eq, wanted, k) for k in whole))
+
+
 def contains(whole: Any, part: Any) -> Truth:
-    if type(whole) is not str:
-        return member(part, whole)
+    if not isinstance(whole, str):
+        return member(part, whole) if isinstance(whole, list) else None
     found = compare_strings(operator.contains, whole, part)
     # NFC merges `<`, `=` or `>` with this stroke into another sign, but the tool would still get the plain one.
     return None if found is False and "\u0338" in whole and part in whole else found

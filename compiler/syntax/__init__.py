@@ -1,7 +1,7 @@
 """The parser: from text to a syntax tree that knows no keywords. Start with `parser.parse` and `tree`."""
 
 from . import literals, tree
-from .errors import OUTSIDE_SUBSET, ParseError, stray_character
+from .errors import OUTSIDE_SUBSET, ParseError, outside_subset_message, stray_character
 from .parser import parse, tokens, words_in
 from .tree import (
     AtomNode,
@@ -36,6 +36,7 @@ __all__ = [
     "SyntaxFile",
     "TextRange",
     "literals",
+    "outside_subset_message",
     "parse",
     "stray_character",
     "tokens",

@@ -2,15 +2,18 @@
 
 from typing import Any
 
+from ..limits import MAX_FIELDS
 from . import literals
-from .errors import ParseError
+from .errors import ParseError, dashed_name
 from .tree import (
     AccessNode,
     AtomNode,
     Block,
     CallNode,
     CaptureNode,
+    GeneratorNode,
     GroupNode,
+    IndexNode,
     ListNode,
     LiteralNode,
     MapNode,
@@ -68,6 +71,8 @@ class TreeBuilder:
     def command(self, parts: Parts) -> CallNode:
         head = self.name(parts)
         items = parts[1] if isinstance(parts[1], list) else []
+        if items and items[0].start == head.end and _begins_with_minus(items[0]):
+            raise dashed_name(head.start, head.end + 1)
         block = parts[-1] if isinstance(parts[-1], Block) else None
         return CallNode(head, *_split(items), block, False, head.start, (block or items[-1]).end)
 
@@ -104,9 +109,33 @@ class TreeBuilder:
         return MapNode(tuple(parts[1:-1]), parts[0].start_pos, parts[-1].end_pos)
 
     def access(self, parts: Parts) -> AccessNode:
-        base, *fields = parts
-        keys = tuple(literals.word(field[1:], field.start_pos + 1) for field in fields)
-        return AccessNode(base, keys, base.start, fields[-1].end_pos)
+        base, field = parts
+        key = literals.word(field[1:], field.start_pos + 1)
+        if type(base) is not AccessNode:
+            return AccessNode(base, (key,), base.start, field.end_pos)
+        if len(base.keys) == MAX_FIELDS:
+            message = f"this takes more than {MAX_FIELDS} fields in a row, which is the limit"
+            raise ParseError(message, field.start_pos, field.end_pos, "write it flatter", code="limit")
+        return AccessNode(base.base, (*base.keys, key), base.start, field.end_pos)
+
+    def index(self, parts: Parts) -> IndexNode:
+        base, _, position, closing = parts
+        return IndexNode(base, position, base.start, closing.end_pos)
+
+    def generator(self, parts: Parts) -> GeneratorNode:
+        return GeneratorNode(self.name(parts), parts[-1], parts[0].start_pos, parts[-1].end)
+
+    def minus(self, parts: Parts) -> LiteralNode | OperatorNode:
+        sign, operand = parts
+        if type(operand) is LiteralNode and isinstance(operand.value, int | float) and type(operand.value) is not bool:
+            return LiteralNode(-operand.value, sign.start_pos, operand.end)
+        return OperatorNode("-", (operand,), sign.start_pos, operand.end)
+
+    def binary(self, parts: Parts) -> OperatorNode:
+        left, operator, right = parts
+        if operator == "-" and type(left) is AtomNode and left.end == operator.start_pos:
+            raise dashed_name(left.start, operator.end_pos)
+        return _operation(operator.value, [left, right])
 
     def negation(self, parts: Parts) -> OperatorNode:
         keyword, operand = parts
@@ -131,6 +160,12 @@ class TreeBuilder:
 
 def _operation(operator: str, operands: Parts) -> OperatorNode:
     return OperatorNode(operator, tuple(operands), operands[0].start, operands[-1].end)
+
+
+def _begins_with_minus(node: Node) -> bool:
+    while isinstance(node, OperatorNode) and len(node.operands) > 1:
+        node = node.operands[0]
+    return isinstance(node, OperatorNode) and node.operator == "-"
 
 
 def _split(items: Parts) -> tuple[tuple[Node, ...], tuple[Pair, ...]]:

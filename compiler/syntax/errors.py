@@ -5,10 +5,10 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-_CONDITIONAL = "write the condition in a clause, as in `hard implies(a(), b())`, or use `choose do … end`"
+_CONDITIONAL = "write `if(c, do: a, else: b)` for a value, `implies(a(), b())` for a condition, or `choose do … end`"
 _DEFINITION = "name a condition with `rule :name, condition`, and declare a tool with `capability :name`"
 _IMPORT = "remove it: a program is all the files given, and each sees the names of the others"
-_LOOP = "write `all(list, condition)` or `any(list, condition)`, with `it` as the item"
+_LOOP = "write `all(x <- list, condition)`, `any(x <- list, condition)` or `for(x <- list, do: value)`"
 
 # Elixir's words that are outside the subset, and what to write instead.
 OUTSIDE_SUBSET = {
@@ -18,8 +18,10 @@ OUTSIDE_SUBSET = {
     **dict.fromkeys(("fn", "for", "Enum"), _LOOP),
     **dict.fromkeys(("try", "raise", "receive", "quote"), "nothing in a file runs code; put it in a tool"),
 }
+# These exist with brackets, as values.
+_FUNCTIONS_ONLY = ("if", "for")
 
-_ARITHMETIC = ("there is no arithmetic", "write the number itself; `total(:tool, :argument)` sums over calls")
+_ARITHMETIC = "arithmetic has `+`, `-`, `*`, `/`, `abs`, `min`, `max` and `round`"
 _COMMENT = ("this is not how a comment begins", "start a comment with `#`")
 
 # By the text at the fault; the first that fits wins.
@@ -28,7 +30,7 @@ _STRAY: dict[str, tuple[str, str]] = {
     "||": ("`||` is not an operator here", "write `or`"),
     "===": ("`===` is not an operator here", "write `==`"),
     "!==": ("`!==` is not an operator here", "write `!=`"),
-    "=~": ("there are no regular expressions", "write `contains(a, b)`, `starts_with(a, b)` or `ends_with(a, b)`"),
+    "=~": ("`=~` is not an operator here", 'write `matches(text, "pattern")` or `contains(text, "part")`'),
     "=<": ("`=<` is not an operator", "write `<=`"),
     "<<<<<<<": ("this is the marker of a merge conflict", "resolve the conflict"),
     "<>": ("`<>` is not an operator here", "write `!=` to compare; strings cannot be joined"),
@@ -48,11 +50,14 @@ _STRAY: dict[str, tuple[str, str]] = {
     "{": ("there are no tuples or `{…}` blocks", "write `do … end` for a block, `%{a: 1}` for a map, `[…]` for a list"),
     ":": ("this `:` belongs to no name", 'write `:name`, `:"any name"` or `key: value`, with no space at the colon'),
     ".": ("this `.` belongs to no name or number", "write `args.name`, or a number such as `0.5`"),
-    **dict.fromkeys("+-*/%^", _ARITHMETIC),
+    "--": ("`--` is not an operator here", "write `for(x <- a, x not in b, do: x)` for lists, or `a - -b` for numbers"),
+    "*/": _COMMENT,
+    **{sign: (f"`{sign}` is not an operator here", _ARITHMETIC) for sign in ("**", "%", "^")},
 }
 _LOOKALIKES = {"≤": "<=", "≥": ">=", "≠": "!=", "−": "-", "–": "-", "—": "-", "∧": "and", "∨": "or", "¬": "not"}
 _CLOSERS = {"OPEN_ROUND": ")", "OPEN_CALL": ")", "OPEN_SQUARE": "]", "OPEN_MAP": "}"}
-_NEEDS_MORE = frozenset(("KEY", "COMPARISON", "NOT", "_AND", "_OR", "_PIPE", "_JOIN", "_ARROW", "_COMMA"))
+_OPERATORS = ("COMPARISON", "NOT", "_AND", "_OR", "_PIPE", "_JOIN", "CONCAT", "PLUS", "MINUS", "TIMES")
+_NEEDS_MORE = frozenset((*_OPERATORS, "KEY", "BIND", "_ARROW", "_COMMA"))
 _ENDINGS = frozenset(("$END", "END", "DO", "_BREAK", "CLOSE_ROUND", "CLOSE_SQUARE", "CLOSE_CURLY", "_COMMA"))
 
 
@@ -73,13 +78,19 @@ def stray_character(character: str, at: int) -> ParseError:
     return ParseError(f"unexpected character {name}", at, at + 1, hint)
 
 
+def outside_subset_message(word: str) -> str:
+    return f"{'this form of ' * (word in _FUNCTIONS_ONLY)}`{word}` is Elixir that .cc2 does not have"
+
+
+def dashed_name(start: int, end: int) -> ParseError:
+    hint = 'write it in quotes, as in `:"web-search"`, `call(:"web-search")` or `args."reply-to"`'
+    return ParseError("a bare name cannot hold `-`", start, end, hint)
+
+
 def unexpected_text(text: str, at: int, previous: Any) -> ParseError:
     """The error for text at which no token begins."""
     if error := _unsupported_elixir(previous):
         return error
-    if text[at] == "-" and previous and previous.end_pos == at and previous.type in ("ATOM", "NAME", "FIELD"):
-        hint = 'write it in quotes, as in `:"web-search"`, `call(:"web-search")` or `args."reply-to"`'
-        return ParseError("a bare name cannot hold `-`", previous.start_pos, at + 1, hint)
     if text[at] == ":" and text[at + 1 : at + 2] in tuple("“”„‘’"):
         return stray_character(text[at + 1], at + 1)
     for written, (message, hint) in _STRAY.items():
@@ -130,9 +141,9 @@ def missing_end(text: str, tokens: Iterable[Any]) -> ParseError:
 
 def _unsupported_elixir(token: Any) -> ParseError | None:
     word = token and token.type in ("NAME", "OPEN_CALL") and token.rstrip("(")
-    if word not in OUTSIDE_SUBSET:
+    if word not in OUTSIDE_SUBSET or (word in _FUNCTIONS_ONLY and token.type == "OPEN_CALL"):
         return None
-    message = f"`{word}` is Elixir that .cc2 does not have"
+    message = outside_subset_message(word)
     return ParseError(
         message, token.start_pos, token.start_pos + len(word), OUTSIDE_SUBSET[word], code="outside_subset"
     )
@@ -160,10 +171,8 @@ def _advice(text: str, token: Any, previous: Any) -> str:
         return f"write `{token.lower()}`"
     if token.type == "_ARROW":
         return "write `>=` to compare, or `implies(a, b)`; `=>` stands only in a map"
-    if token.type == "OPEN_SQUARE" and previous and previous.end_pos == token.start_pos:
-        return 'read a key with a dot, as in `args.name` or `args."any name"`'
-    if token.type == "NUMBER" and token.startswith("-"):
-        return f"{_ARITHMETIC[0]}; {_ARITHMETIC[1]}"
+    if token.type in ("PLUS", "TIMES", "CONCAT"):
+        return "remove it, or put a value before it"
     if token.type == "DO":
         return "`do` follows a keyword and its arguments, as in `agent :name do`"
     if token.type == "KEY" and (not previous or previous.line < token.line):

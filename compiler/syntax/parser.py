@@ -17,6 +17,7 @@ from ..source import Source, plain_text
 from . import errors
 from .builder import TreeBuilder
 from .errors import ParseError
+from .generators import with_arrows_resolved
 from .tree import Node, SyntaxFile, TextRange
 
 GRAMMAR = Path(__file__).parents[2] / "grammars" / "cc2.lark"
@@ -45,7 +46,7 @@ def parse(source: Source) -> SyntaxFile:
 
 def tokens(file: SyntaxFile) -> list[Token]:
     """The tokens of a file that has no syntax error. Comments and blanks are in the gaps between them."""
-    return list(_lark().lex(file.text))
+    return list(with_arrows_resolved(_lark().lex(file.text)))
 
 
 def words_in(text: str) -> frozenset[str]:
@@ -69,7 +70,8 @@ def _parse_from(text: str, start: int, statements: list[Node]) -> ParseError | N
     stack, feed = state.value_stack, state.feed_token
     previous = None
     try:
-        for token in session.lexer_thread.lex(state):
+        lexed = session.lexer_thread.lex(state)
+        for token in with_arrows_resolved(lexed) if "<-" in text else lexed:
             feed(token)
             if len(stack) > MAX_NESTING and token.type in _OPENERS:
                 _refuse_deep_nesting(token, stack)

@@ -73,6 +73,24 @@ class AccessNode(NamedTuple):
     end: int
 
 
+class IndexNode(NamedTuple):
+    """`base[index]`."""
+
+    base: Node
+    position: Node
+    start: int
+    end: int
+
+
+class GeneratorNode(NamedTuple):
+    """`variable <- collection`."""
+
+    variable: NameNode
+    collection: Node
+    start: int
+    end: int
+
+
 class Pair(NamedTuple):
     """`key: value`, where the key is an atom, or `key => value`."""
 
@@ -108,7 +126,7 @@ class GroupNode(NamedTuple):
 
 
 class OperatorNode(NamedTuple):
-    """An operator. `not` has one operand and a comparison two. A run of `and`, `or`, `&` or `|>` is one flat node."""
+    """An operator with its one or two operands. A run of `and`, `or`, `&` or `|>` is one flat node."""
 
     operator: str
     operands: tuple[Node, ...]
@@ -147,6 +165,8 @@ Node: TypeAlias = (
     | NameNode
     | CaptureNode
     | AccessNode
+    | IndexNode
+    | GeneratorNode
     | ListNode
     | MapNode
     | GroupNode
@@ -206,6 +226,10 @@ def children(node: Node) -> tuple[Node, ...]:
             return (node.inner,)
         case AccessNode():
             return (node.base,)
+        case IndexNode():
+            return (node.base, node.position)
+        case GeneratorNode():
+            return (node.collection,)
         case AtomNode() | LiteralNode() | NameNode() | ProseNode() | CaptureNode():
             return ()
         case _:

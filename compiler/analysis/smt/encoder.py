@@ -16,8 +16,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, assert_never
+from typing import Any, TypeAlias, assert_never
 
 from cc2.arith.resource import exact
 from cc2.compiler.model import expressions as ex
@@ -28,6 +27,9 @@ from .solver import Kleene, Term, all_of, any_of, decided, if_then_else, kleene_
 from .state import SmtContext, SymbolicFact, SymbolicHistory
 from .strings import nfc
 from .values import WELL_TYPED, SymbolicValue, TypedOperands, UninterpretedCall, boolean, number
+
+# The values of the variables, innermost first.
+_Bound: TypeAlias = tuple[SymbolicValue, ...]
 
 
 @dataclass(eq=False)
@@ -46,25 +48,25 @@ class StateEncoder:
     secrets: frozenset[str] = frozenset()
     # Set in a possible world of `knows`. A nested `knows` is still judged in the actual state.
     actual: StateEncoder | None = None
-    _truths: dict[tuple[ex.Expression, SymbolicValue | None], Kleene] = field(default_factory=dict, init=False)
+    _truths: dict[tuple[ex.Expression, _Bound], Kleene] = field(default_factory=dict, init=False)
 
-    def truth(self, node: ex.Expression, it: SymbolicValue | None = None) -> Kleene:
-        if (node, it) not in self._truths:
-            self._truths[node, it] = self._truth(node, it)
-        return self._truths[node, it]
+    def truth(self, node: ex.Expression, bound: _Bound = ()) -> Kleene:
+        if (node, bound) not in self._truths:
+            self._truths[node, bound] = self._truth(node, bound)
+        return self._truths[node, bound]
 
-    def _truth(self, node: ex.Expression, it: SymbolicValue | None) -> Kleene:
-        encoded = self._encode(node, it)
+    def _truth(self, node: ex.Expression, bound: _Bound) -> Kleene:
+        encoded = self._encode(node, bound)
         return encoded if isinstance(encoded, Kleene) else self._preferably_known(encoded.truth)
 
-    def _value(self, node: ex.Expression, it: SymbolicValue | None) -> SymbolicValue:
+    def _value(self, node: ex.Expression, bound: _Bound) -> SymbolicValue:
         is_condition = isinstance(node, ex.Application) and unpack(node)[0].result == "boolean"
-        encoded = self.truth(node, it) if is_condition else self._encode(node, it)
+        encoded = self.truth(node, bound) if is_condition else self._encode(node, bound)
         return boolean(encoded) if isinstance(encoded, Kleene) else encoded
 
-    def _encode(self, node: ex.Expression, it: SymbolicValue | None) -> Kleene | SymbolicValue:
+    def _encode(self, node: ex.Expression, bound: _Bound) -> Kleene | SymbolicValue:
         if isinstance(node, ex.Application):
-            return self._application(node, it)
+            return self._application(node, bound)
         match node:
             case ex.Truth(constant):
                 return decided(constant)
@@ -77,40 +79,42 @@ class StateEncoder:
             case ex.Nil() | ex.Withheld() | ex.Prose():
                 return SymbolicValue()
             case ex.ListOf(items):
-                return SymbolicValue({"list": True}, size=len(items), items=[self._value(item, it) for item in items])
+                return SymbolicValue(
+                    {"list": True}, size=len(items), items=[self._value(item, bound) for item in items]
+                )
             case ex.MapOf(keys, items):
-                entries = {nfc(key): self._value(item, it) for key, item in zip(keys, items, strict=True)}
+                entries = {nfc(key): self._value(item, bound) for key, item in zip(keys, items, strict=True)}
                 if len(entries) < len(keys):
                     raise Undecided("a map has one key in two spellings")
                 return SymbolicValue({"map": True}, size=len(entries), entries=entries)
             case ex.Field("args", keys) if self.secrets.intersection(keys[:1]):
                 return SymbolicValue()
-            case ex.Field("it", keys):
-                return self._value_at(it or SymbolicValue(), keys)
+            case ex.Field("it", keys, binder):
+                return self._value_at(bound[binder] if binder < len(bound) else SymbolicValue(), keys)
             case ex.Field(root, keys):
                 return self._value_at(self.history.result() if root == "result" else self.roots[root], keys)
             case _:
                 assert_never(node)
 
-    def _application(self, node: ex.Application, it: SymbolicValue | None) -> Kleene | SymbolicValue:
+    def _application(self, node: ex.Application, bound: _Bound) -> Kleene | SymbolicValue:
         """The built-in's own encoding, which calls back the methods of `Encoder` below."""
         builtin, arguments = unpack(node)
-        if builtin.encode is None:
-            return SymbolicValue()
-        if isinstance(node, ex.Apply) and is_closed(node):
+        if isinstance(node, ex.Apply | ex.Comprehension) and is_closed(node):
             return self.context.values.constant(constant_value(node))
+        if builtin.encode is None:
+            return self.context.values.free() if builtin.evaluate or builtin.lookup else SymbolicValue()
         encoder: Encoder = self
         encoded: Kleene | SymbolicValue = builtin.encode(
-            encoder, *(self._argument(parameter, argument, it) for parameter, argument in builtin.bind(arguments))
+            encoder, *(self._argument(parameter, argument, bound) for parameter, argument in builtin.bind(arguments))
         )
         return encoded
 
-    def _argument(self, parameter: Parameter, argument: Any, it: SymbolicValue | None) -> Any:
+    def _argument(self, parameter: Parameter, argument: Any, bound: _Bound) -> Any:
         if parameter.role in ("value", "list"):
-            return self._value(argument, it)
+            return self._value(argument, bound)
         if parameter.role == "condition":
-            return self.truth(argument, it)
-        return partial(self.truth, argument) if parameter.role == "body" else argument
+            return self.truth(argument, bound)
+        return (lambda item: self.truth(argument, (item, *bound))) if parameter.role == "body" else argument
 
     def _preferably_known(self, truth: Kleene) -> Kleene:
         self.context.solver.prefer(WELL_TYPED, any_of(*truth))

@@ -5,14 +5,15 @@ from typing import TypeAlias
 
 from cc2.compiler.model import AgentPlan, CoalitionPlan, EnvironmentPlan, FactPlan, PolicyTest, ScopePlan
 from cc2.compiler.semantics import CALLABLE
-from cc2.compiler.syntax import Node, tree
+from cc2.compiler.syntax import CallNode, Node, tree
 
 from .. import reading
 from ..checker import Checker
-from ..expressions import BROKEN, Expansion, ExpressionLowering
+from ..expressions import BROKEN, ExpressionLowering
 from ..keywords import CONTENTS
 from ..outline import Definition, name_of
 from ..reading import Statement
+from ..rules import Expansion
 from ..types import TypeCheck, TypeContext
 from . import actors
 from .coalitions import coalition
@@ -40,6 +41,8 @@ def declarations(checker: Checker) -> list[Declaration]:
             found += _facts(checker, line)
         elif line.keyword in _BLOCKS:
             found += filter(None, [_BLOCKS[line.keyword](checker, line)])
+        elif line.keyword == "rule" and isinstance(line.arguments[0], CallNode):
+            _check_signature(checker, line.arguments[0])
         elif name := reading.name(checker, line.arguments[0]):
             check_name = _check_condition_name if line.keyword == "rule" else _check_pipeline_name
             check_name(checker, name, line.arguments[0])
@@ -55,9 +58,9 @@ def expansion(checker: Checker, definition: Definition) -> Expansion | NamedPipe
     if definition.kind == "pipeline":
         expanded = named_pipeline(checker, body)
     else:
-        lowering = ExpressionLowering(checker)
-        expanded = Expansion.of(lowering.whole(body))
-        TypeCheck(checker, lowering.places).expect(expanded.condition, body, _RULE, "boolean")
+        lowering = ExpressionLowering(checker, definition.parameters)
+        expanded = Expansion.of(lowering.whole(body), definition.parameters)
+        TypeCheck(checker, lowering.places).expect(expanded.value, body, _RULE)
         if id(BROKEN) in lowering.places:
             return None
     return None if any(found.severity == "error" for found in checker.diagnostics) else expanded
@@ -80,6 +83,18 @@ def _initially(checker: Checker, node: Node) -> bool | None:
     if name_of(node) != "unknown":
         checker.error("bad_value", "this is not how a fact can start", node, "write `true`, `false` or `:unknown`")
     return None
+
+
+def _check_signature(checker: Checker, signature: CallNode) -> None:
+    """The `name(a, b)` of a rule."""
+    _check_condition_name(checker, signature.name, signature.head)
+    seen: dict[str, Node] = {}
+    for parameter in (*signature.arguments, *signature.options):
+        if not isinstance(parameter, tree.NameNode):
+            hint = f"write a bare name, as in `rule {signature.name}(x), x > 0`"
+            checker.error("bad_form", "this is not a parameter", parameter, hint)
+        elif seen.setdefault(parameter.name, parameter) is not parameter:
+            checker.duplicate(f"the parameter `{parameter.name}`", parameter, seen[parameter.name])
 
 
 def _check_condition_name(checker: Checker, name: str, place: Node) -> None:

@@ -78,7 +78,7 @@ class Lowering:
                 return self._opaque(wanted, node)
             case ex.Number() | ex.Text() | ex.Nil() | ex.ListOf() | ex.MapOf() | ex.Secret() | ex.Withheld():
                 return self._opaque(wanted, node)
-            case ex.Length() | ex.Calls() | ex.Total() | ex.Spent() | ex.Belief() | ex.Measure():
+            case ex.Length() | ex.Comprehension() | ex.Calls() | ex.Total() | ex.Spent() | ex.Belief() | ex.Measure():
                 # These and the literals above are not truths, so the checker lets them stand only inside a test.
                 return self._opaque(wanted, node)
             case ex.TemporalAlways() | ex.TemporalEventually() | ex.TemporalNext() | ex.TemporalUntil():

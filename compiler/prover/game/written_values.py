@@ -159,7 +159,8 @@ def _unrolled(node: ex.Expression) -> ex.Expression:
         inner = list(ex.walk(node.body))
         readings = [part for part in inner if isinstance(part, ex.Field) and part.root == "it"]
         cases = [{reading: _part(item, reading.keys) for reading in readings} for item in node.collection.items]
-        if not any(isinstance(part, ex.Quantified) for part in inner) and all(all(one.values()) for one in cases):
+        binds_more = any(any(ex.binds(part)) for part in inner) or any(reading.binder for reading in readings)
+        if not binds_more and all(all(one.values()) for one in cases):
             tests = tuple(_substituted(node.body, case) for case in cases)
             return ex.Conjunction(tests) if node.quantifier == "all" else ex.Disjunction(tests)
     return node

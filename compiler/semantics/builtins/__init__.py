@@ -1,8 +1,8 @@
 """The built-in operators and functions of conditions, each described once by a `record.Builtin`.
 
-`table` collects the records of `logic`, `comparisons`, `functions`, `run_data` and `temporal`.
+`table` collects the records of the modules beside it, one for each subject.
 
-To add a function of values, add one `function(...)` entry to `functions.py`, and its reference to
+To add a function of values, add one `function(...)` entry to the module of its subject, and its reference to
 tests/compiler/semantics/references.py. The checker, gate, analyses, printer and editor need no change.
 """
 

@@ -5,8 +5,22 @@ from functools import partial
 from typing import Any
 
 from ...model import expressions as ex
+from ..frames import Frame, Reader, Test
 from ..values import VALUE_TYPES, Truth, compare_numbers, compare_strings, contains, equal, member, negate
 from .record import Builtin, Parameter, Polarity
+
+
+def _evaluate(holds: Callable[[Any, Any], Truth], left: Reader, right: Reader) -> Test:
+    def compare(frame: Frame) -> Truth:
+        one, other = left(frame), right(frame)
+        if type(one) is not int or type(other) is not int:
+            # An ASCII key is found in a map at once.
+            at_once = holds is member and type(other) is dict and isinstance(one, str) and one.isascii()
+            frame.work.spend_on(one)
+            frame.work.spend_on(None if at_once else other)
+        return holds(one, other)
+
+    return compare
 
 
 def _comparison(
@@ -25,7 +39,7 @@ def _comparison(
         doc=doc,
         example=example,
         build=partial(ex.Compare, name),
-        evaluate=lambda left, right: lambda frame: holds(left(frame), right(frame)),
+        evaluate=partial(_evaluate, holds),
         encode=lambda smt, left, right: smt.compare(name, left, right),
     )
 
@@ -41,7 +55,7 @@ def _ordering(name: ex.Operator, left: Polarity, right: Polarity, words: str) ->
 
 
 _SAME_TYPE = (Parameter("a"), Parameter("b", like_first=VALUE_TYPES))
-_ITEM_AND_LIST = (Parameter("item"), Parameter("list", "list", ("list",), like_first=VALUE_TYPES))
+_ITEM_AND_LIST = (Parameter("item"), Parameter("list", "list", ("list", "map"), like_first=VALUE_TYPES))
 _STRINGS = (Parameter("text", types=("string",)), Parameter("part", types=("string",)))
 
 COMPARISONS = (
@@ -67,7 +81,7 @@ COMPARISONS = (
         "in",
         _ITEM_AND_LIST,
         member,
-        doc="Whether some item of the list equals the value.",
+        doc="Whether some item of the list equals the value, or the map has it as a key.",
         example='args.currency in ["EUR", "USD"]',
     ),
     Builtin(

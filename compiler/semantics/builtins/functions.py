@@ -1,12 +1,12 @@
-"""Functions of values: their result depends on their arguments alone. A new one is one entry of `FUNCTIONS`."""
+"""Makes the record of a function of values, whose result depends on its arguments alone."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from ...model import expressions as ex
-from ..frames import Reader
-from ..values import KINDS, ValueType, length
+from ..frames import Frame, Reader
+from ..values import KINDS, ValueType, opened
 from .encoding import Encoder, Symbolic, Term
 from .record import Builtin, Parameter
 
@@ -23,11 +23,15 @@ def function(
     encode: Callable[..., Term] | None = None,
     try_also: Callable[[str], Iterable[str]] = lambda _: (),
     never_negative: bool = False,
+    variadic: bool = False,
+    notation: Literal["call", "infix", "prefix"] = "call",
+    symbol: str = "",
 ) -> Builtin:
     """The record of a function that is unknown whenever an argument is unknown or has the wrong type.
 
     `compute` gets arguments of the right types, and returns a plain value, or None for unknown. Strings that are equal
-    in NFC must give results that are.
+    in NFC must give results that are. It is charged for one pass over each argument. Where a parameter takes a list or
+    a map, a result that is JSON text is read as one.
 
     `encode` gets the encoder and one z3 term for each argument, and returns the term of the result. It suits a
     function that is never unknown, and whose parameters are each a number, a string or a boolean. Without it the
@@ -36,24 +40,34 @@ def function(
     """
     if encode and not {(result,), *(parameter.types for parameter in parameters)} <= _ONE_SCALAR_TYPE:
         raise ValueError(f"{name} can have an exact encoding only over numbers, strings and booleans")
-    accepted = [
-        {kind for kind, type_name in KINDS.items() if not parameter.types or type_name in parameter.types}
-        for parameter in parameters
-    ]
+
+    def for_each(count: int) -> tuple[Parameter, ...]:
+        return (parameters + parameters[-1:] * count)[:count]
 
     def checked(*values: Any) -> Any:
-        well_typed = all(type(value) in kinds for value, kinds in zip(values, accepted, strict=True))
-        return compute(*values) if well_typed else None
+        for value, parameter in zip(values, for_each(len(values)), strict=True):
+            if (kind := KINDS.get(type(value))) is None or (parameter.types and kind not in parameter.types):
+                return None
+        return compute(*values)
 
     def evaluate(*readers: Reader) -> Reader:
-        return lambda frame: checked(*[read(frame) for read in readers])
+        operands = [
+            _opening(read) if {"list", "map"}.intersection(parameter.types) else read
+            for read, parameter in zip(readers, for_each(len(readers)), strict=True)
+        ]
 
-    types = [parameter.types[0] if len(parameter.types) == 1 else None for parameter in parameters]
+        def call(frame: Frame) -> Any:
+            values = [read(frame) for read in operands]
+            frame.work.spend_on(values)
+            return checked(*values)
+
+        return call
 
     def encode_call(smt: Encoder, *operands: Symbolic) -> Symbolic:
+        types = [parameter.types[0] if len(parameter.types) == 1 else None for parameter in for_each(len(operands))]
         typed = list(zip(types, operands, strict=True))
         if encode is None:
-            return smt.uninterpreted(name, result, typed, checked, try_also)
+            return smt.uninterpreted(f"{name}/{len(operands)}", result, typed, checked, try_also)
         return smt.exact(result, typed, partial(encode, smt))
 
     return Builtin(
@@ -63,42 +77,14 @@ def function(
         doc=doc,
         example=example,
         never_negative=never_negative,
+        variadic=variadic,
+        notation=notation,
+        symbol=symbol,
         build=lambda *operands: ex.Apply(name, operands),
         evaluate=evaluate,
         encode=encode_call,
     )
 
 
-FUNCTIONS = (
-    function(
-        "abs",
-        Parameter("x", types=("number",)),
-        result="number",
-        doc="The number without its sign.",
-        example="abs(args.amount)",
-        never_negative=True,
-        compute=abs,
-        encode=lambda smt, x: smt.if_then_else(x < 0, -x, x),
-    ),
-    function(
-        "downcase",
-        Parameter("text", types=("string",)),
-        result="string",
-        doc="The string in lower case, by Unicode's rules for no particular language.",
-        example="downcase(args.email)",
-        compute=str.lower,
-        try_also=lambda text: [text.upper(), text.lower()],
-    ),
-    # Stored plans hold `length` as a node of its own.
-    Builtin(
-        name="length",
-        parameters=(Parameter("whole", types=("string", "list", "map")),),
-        result="number",
-        doc="The number of characters in a string, items in a list or keys in a map.",
-        example="length(args.items)",
-        never_negative=True,
-        build=ex.Length,
-        evaluate=lambda whole: lambda frame: length(whole(frame)),
-        encode=lambda smt, whole: smt.length(whole),
-    ),
-)
+def _opening(read: Reader) -> Reader:
+    return lambda frame: opened(read(frame))

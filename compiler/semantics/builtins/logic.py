@@ -1,15 +1,13 @@
-"""Connectives, quantifiers and knowledge. All follow Kleene's three-valued logic, in which None is unknown."""
+"""Connectives and knowledge. All follow Kleene's three-valued logic, in which None is unknown."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from cc2.arith import temporal
 
 from ...model import expressions as ex
-from ..frames import MAX_CASES, Frame, Reader, Test
-from ..values import Truth, every, some
+from ..frames import MAX_CASES, Frame, Test
+from ..values import Truth
 from .record import Builtin, CompiledClaim, Parameter, Polarity, condition
 
 
@@ -31,23 +29,6 @@ def _junction(*tests: Test, decisive: bool) -> Test:
         return result
 
     return junction
-
-
-def _quantifier(combine: Callable[[Iterable[Truth]], Truth], collection: Reader, body: Test) -> Test:
-    def quantified(frame: Frame) -> Truth:
-        items, outer = collection(frame), frame.it
-        if type(items) is not list:
-            return None
-
-        def holds_of(item: Any) -> Truth:
-            frame.it = item
-            return body(frame)
-
-        truth = combine(map(holds_of, items))
-        frame.it = outer
-        return truth
-
-    return quantified
 
 
 def _knows(claim: CompiledClaim) -> Test:
@@ -83,8 +64,6 @@ def _knows(claim: CompiledClaim) -> Test:
 
     return knows
 
-
-_OVER_A_LIST = (Parameter("list", "list", ("list",)), Parameter("condition", "body", ("boolean",), Polarity.POSITIVE))
 
 LOGIC = (
     Builtin(
@@ -135,26 +114,6 @@ LOGIC = (
         evaluate=lambda a, b: _junction(_negation(a), b, decisive=True),
         encode=lambda smt, a, b: smt.disjunction([smt.negation(a), b]),
         formula=lambda a, b: temporal.disjunction(temporal.negation(a), b),
-    ),
-    Builtin(
-        name="all",
-        parameters=_OVER_A_LIST,
-        result="boolean",
-        doc="Whether the condition holds of every item of the list. `it` is the item.",
-        example="all(args.items, it > 0)",
-        build=partial(ex.Quantified, "all"),
-        evaluate=partial(_quantifier, every),
-        encode=lambda smt, items, body: smt.for_all(items, body),
-    ),
-    Builtin(
-        name="any",
-        parameters=_OVER_A_LIST,
-        result="boolean",
-        doc="Whether the condition holds of some item of the list. `it` is the item.",
-        example="any(args.items, it > 0)",
-        build=partial(ex.Quantified, "any"),
-        evaluate=partial(_quantifier, some),
-        encode=lambda smt, items, body: smt.negation(smt.for_all(items, lambda item: smt.negation(body(item)))),
     ),
     Builtin(
         name="knows",

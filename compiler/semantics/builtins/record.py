@@ -11,7 +11,7 @@ from cc2.arith.temporal import Formula
 from cc2.compiler.model import Capability
 
 from ...model import expressions as ex
-from ..frames import Read, Reader, Test
+from ..frames import Lookup, Read, Reader, Test
 from ..values import ValueType
 from .encoding import Symbolic
 
@@ -28,18 +28,21 @@ class Polarity(Enum):
 #
 #   role        written as                           evaluate gets   encode gets
 #   value       an expression                        a Reader        a symbolic value
-#   list        the same; one literal is its list    a Reader        a symbolic value
+#   nullable    the same; absent is not withheld     a Lookup        a symbolic value
+#   list        a value; one  literal is its list    a Reader        a symbolic value
 #   condition   a boolean expression                 a Test          a symbolic truth
-#   body        a condition in which `it` is bound   a Test          a function from the item to a truth
+#   body        a condition with a variable bound    a Test          a function from the item to a truth
+#   each        a value with a variable bound        a Lookup        a function from the item to a value
 #   claim       a condition on facts, or an atom     a CompiledClaim         the expression
 #   tool, argument, fact, secret: an atom or string  the name        the name
 #   confidence  a number from 0 to 1                 the number      the number
 #   flag        `name: true`, optional               a bool          a bool
 #   path        `.a.b` after the call                the keys        the keys
 Role: TypeAlias = Literal[
-    "value", "list", "condition", "body", "claim", "tool", "argument", "fact", "secret", "confidence", "flag", "path"
-]
-EXPRESSION_ROLES = frozenset(("value", "list", "condition", "body", "claim"))
+    "value", "nullable", "list", "condition", "body", "each", "claim",
+    "tool", "argument", "fact", "secret", "confidence", "flag", "path",
+]  # fmt: skip
+EXPRESSION_ROLES = frozenset(("value", "nullable", "list", "condition", "body", "each", "claim"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +58,12 @@ class Parameter:
     like_first: tuple[ValueType, ...] = ()
     # For a flag: what setting it does, to complete "write … to".
     purpose: str = ""
+    # Whether it may be left out, with all after it.
+    optional: bool = False
+    # Whether it is written `name: value`.
+    keyword: bool = False
+    # Given a value that is known when compiling: what is wrong with it and what to write instead, or None.
+    fault: Callable[[Any], tuple[str, str] | None] | None = None
 
 
 class CompiledClaim(NamedTuple):
@@ -78,7 +87,9 @@ class Builtin:
     # Whether the last parameter may be repeated.
     variadic: bool = False
     result: ValueType | None
-    notation: Literal["call", "infix", "prefix"] = "call"
+    notation: Literal["call", "infix", "prefix", "index"] = "call"
+    # How an operator is written, if not as its name.
+    symbol: str = ""
     doc: str
     example: str
     # Whether a program is barred from naming a fact or rule after it. Leave this off for a new built-in.
@@ -92,6 +103,8 @@ class Builtin:
     reads_polarity: Polarity = Polarity.POSITIVE
     # Makes the closure that gives its value in one state. Temporal operators and measures have no such value.
     evaluate: Callable[..., Reader] | None = None
+    # As `evaluate`, for a built-in whose value may be absent. It needs only one of the two.
+    lookup: Callable[..., Lookup] | None = None
     # Makes its z3 term. The first argument is an `encoding.Encoder`.
     encode: Callable[..., Symbolic] | None = None
     # For a connective or a temporal operator: makes a monitor's formula from those of its operands.
@@ -102,7 +115,11 @@ class Builtin:
     @cached_property
     def positional(self) -> tuple[Parameter, ...]:
         """The parameters whose arguments are written in order between the brackets."""
-        return tuple(parameter for parameter in self.parameters if parameter.role not in ("flag", "path"))
+        return tuple(each for each in self.parameters if each.role not in ("flag", "path") and not each.keyword)
+
+    @cached_property
+    def keywords(self) -> tuple[Parameter, ...]:
+        return tuple(parameter for parameter in self.parameters if parameter.keyword)
 
     @cached_property
     def flags(self) -> tuple[Parameter, ...]:

@@ -4,14 +4,32 @@ from collections.abc import Mapping
 from typing import Any, assert_never
 
 from ...model import expressions as ex
+from .arithmetic import ARITHMETIC
 from .comparisons import COMPARISONS
-from .functions import FUNCTIONS
+from .comprehensions import COMPREHENSIONS
+from .containers import CONTAINERS
 from .logic import LOGIC
+from .optional import OPTIONAL
 from .record import Builtin
 from .run_data import RUN_DATA
+from .strings import STRINGS
 from .temporal import TEMPORAL
+from .times import TIMES
 
-BUILTINS: Mapping[str, Builtin] = {each.name: each for each in (*LOGIC, *COMPARISONS, *FUNCTIONS, *RUN_DATA, *TEMPORAL)}
+_GROUPS = (
+    LOGIC,
+    COMPARISONS,
+    ARITHMETIC,
+    OPTIONAL,
+    CONTAINERS,
+    COMPREHENSIONS,
+    STRINGS,
+    TIMES,
+    RUN_DATA,
+    TEMPORAL,
+)
+
+BUILTINS: Mapping[str, Builtin] = {each.name: each for group in _GROUPS for each in group}
 
 # The built-ins that are written as calls. The rest are operators, which the grammar names.
 CALLABLE: Mapping[str, Builtin] = {name: each for name, each in BUILTINS.items() if each.notation == "call"}
@@ -44,6 +62,8 @@ def unpack(node: ex.Application) -> tuple[Builtin, tuple[Any, ...]]:
             return BUILTINS["knows"], (node.operand,)
         case ex.Quantified():
             return BUILTINS[node.quantifier], (node.collection, node.body)
+        case ex.Comprehension():
+            return BUILTINS["for"], (node.collection, node.condition, node.body, node.nested)
         case ex.Length():
             return BUILTINS["length"], (node.operand,)
         case ex.Calling():
