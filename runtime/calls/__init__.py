@@ -9,6 +9,7 @@ from .completion import is_timeout_or_disconnect, stored_result
 from .decisions import LONGEST_RULE, Actor, CertifiedDecision, judge
 from .execution import Allowed, parent_calls
 from .extensions import (
+    DEFAULT_TOOL_THREADS,
     FunctionTool,
     GrantPolicy,
     Hook,
@@ -22,12 +23,14 @@ from .extensions import (
     Tool,
     ToolCall,
     ToolPolicy,
+    ToolThreads,
     VisibleTool,
     as_tool,
     authorize,
     copy_containers,
     maybe_await,
     parameters_of,
+    run_blocking,
 )
 from .history import ThreadHistory
 from .interfaces import Caller, Journal, JournalEntry, Toolbox
@@ -74,6 +77,7 @@ from .values import (
 )
 
 __all__ = [
+    "DEFAULT_TOOL_THREADS",
     "LONGEST_RULE",
     "MAX_STORED_BYTES",
     "MAY_HAVE_TAKEN_EFFECT",
@@ -117,6 +121,7 @@ __all__ = [
     "ToolFunction",
     "ToolPolicy",
     "ToolReturn",
+    "ToolThreads",
     "Toolbox",
     "VisibleTool",
     "Waiting",
@@ -143,6 +148,7 @@ __all__ = [
     "refuse_coerced",
     "replaced",
     "required_by",
+    "run_blocking",
     "same_form",
     "stable_form",
     "step_id",

@@ -76,10 +76,10 @@ def completion_of(caller: Caller, allowed: Allowed, end: ToolEnd) -> Completion:
             return _unknown(allowed, "cancelled", cause)._replace(result=error)
         case ToolTimedOut(seconds):
             return _unknown(allowed, "timed_out", f"{step.tool} timed out after {seconds:g} s")
-        case ToolCancelled(started):
+        case ToolCancelled(started, why):
             if started:
                 return _unknown(allowed, "cancelled", f"{step.tool} was cancelled before it finished")
-            return _failed(allowed, "cancelled", f"{step.tool} was cancelled before it began")
+            return _failed(allowed, "cancelled", f"{step.tool} was cancelled before it began{why and ': '}{why}")
         case ToolInterrupted(signal):
             notes = step.notes._replace(made_calls=step.notes.made_calls or allowed.made_calls)
             return Completion({"state": "interrupted", "notes": notes}, signal)

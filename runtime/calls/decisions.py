@@ -14,7 +14,7 @@ LONGEST_RULE = 200
 
 # The parts of a verdict's evidence that hold the caller's data, and not names or counts of the gate's own.
 _DATA = frozenset(("arguments", "input", "user", "tenant", "last", "result", "totals"))
-_RUNGS = {"visibility": "alethic", "validation": "alethic", "size": "resource"}
+_RUNGS = {"visibility": "alethic", "validation": "alethic", "size": "resource", "threads": "resource"}
 
 
 @dataclass(frozen=True, eq=False)

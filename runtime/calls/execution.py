@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .cancellation import CancellableTask
-from .extensions import copy_containers
+from .extensions import RESERVED_THREAD, ToolThread, copy_containers
 from .interfaces import Journal
 from .precheck import CheckedCall
 from .requests import (
@@ -37,6 +37,10 @@ class Allowed:
     journal: Journal
     # The call from inside whose tool it is made, whichever caller that belongs to.
     enclosing: "Allowed | None"
+    # The thread of a blocking tool.
+    thread: ToolThread | None
+    # When its verdict was sent to the store, in seconds since the epoch.
+    decided_at: float
     executing: bool = False
     # A call that is not repeatable has run inside it, so it has had part of its effect.
     made_calls: bool = False
@@ -75,7 +79,7 @@ async def execute(
         for outer in allowed.enclosing_calls():
             outer.made_calls = True
     token, allowed.executing = _ENCLOSING.set(allowed), True
-    limit = asyncio.timeout(seconds)
+    limit, thread_token = asyncio.timeout(seconds), RESERVED_THREAD.set(allowed.thread)
     try:
         async with limit:
             with task.interruptible():
@@ -94,4 +98,5 @@ async def execute(
     finally:
         allowed.executing = False
         _ENCLOSING.reset(token)
+        RESERVED_THREAD.reset(thread_token)
     return value if isinstance(value, ToolReturn) else ToolReturn(value)

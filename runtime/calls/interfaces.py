@@ -97,6 +97,9 @@ class Journal(Protocol):
         it writes nothing and raises `MoveObserved` if an observed move is queued.
         """
 
+    async def why_not_begin(self, step: StepRecord) -> str | None:
+        """What has withdrawn an allowed call since its verdict, if anything: a revocation, a cancel or a lost lease."""
+
     async def end_call(self, entry: JournalEntry) -> None:
         """Commits the outcome of a running call, even if the caller has been cancelled."""
 

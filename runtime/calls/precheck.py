@@ -9,7 +9,7 @@ from cc2.compiler.model import EMIT_EVENT, Capability
 
 from ..observability import MASK
 from .decisions import Actor
-from .extensions import Hooks, MountedTool, ToolCall, ToolPolicy
+from .extensions import Hooks, MountedTool, NoThread, ToolCall, ToolPolicy, ToolThread, ToolThreads
 from .interfaces import Caller, Toolbox
 from .requests import CallRequest
 from .steps import StepNotes, StepRecord
@@ -113,6 +113,13 @@ class Precheck:
         defaulted = self._defaulted(self._judged)
         self._keep_defaults(notes.defaults)
         self._defaults = {name: self._judged[name] for name in defaulted if self._is_in_clear(name)}
+
+    async def reserve_thread(self, threads: ToolThreads, *, outside_pool: bool) -> ToolThread:
+        """Waits for a blocking tool's thread. It comes before step 2, so that nobody's answer grows stale meanwhile."""
+        try:
+            return await threads.reserve(self._request.tool, outside_pool=outside_pool)
+        except NoThread as error:
+            raise self._denied("threads", str(error)) from None
 
     async def consult_host(self) -> CheckedCall:
         """Step 2: before-hooks, and then policy providers, see the call."""

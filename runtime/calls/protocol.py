@@ -1,6 +1,7 @@
 """The six steps of a call, in two phases.
 
     authorize   1. The tool must be visible, and its arguments valid.            precheck.py
+                   A blocking tool then waits for its thread.                    extensions/threads.py
                 2. Before-hooks and policy providers see the call.               precheck.py
                 3. The gate judges the arguments that the tool will get.         judging.py
                 4. One transaction stores the certificate and charges the call.  Journal.write
@@ -11,25 +12,40 @@
 """
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 from weakref import WeakValueDictionary
 
 from cc2.errors import Refused
 
+from ..observability import TOOL_SPAN, Telemetry
 from .cancellation import CancellableTask
 from .completion import completion_of, outcome_entry, stored_result
 from .execution import Allowed, enclosing_call, execute, parent_calls
-from .extensions import ToolOutcome
+from .extensions import ToolOutcome, ToolThread, ToolThreads
 from .interfaces import Caller, Journal, JournalEntry, Toolbox
 from .judging import abandonment, denial_outside_plan, judge_call
 from .precheck import CheckedCall, Precheck, PrecheckDenied
 from .repeats import is_answered_by_settling
-from .requests import CallRequest, CallResult, ControlFlow, InProgress, MoveObserved, ToolEnd, ToolFunction, Waiting
+from .requests import (
+    CallRequest,
+    CallResult,
+    ControlFlow,
+    InProgress,
+    MoveObserved,
+    ToolCancelled,
+    ToolEnd,
+    ToolFunction,
+    Waiting,
+)
 from .steps import TRANSITIONS, StepNotes, StepRecord
+from .tracing import error_type, span_attributes
 from .values import stable_form, step_id
 
 LONGEST_NAME = 256
+# A tool that has not begun this long after its verdict, as in a worker that was frozen, is checked once more.
+STALE_VERDICT_SECONDS = 0.5
 
 
 class CallProtocol:
@@ -41,8 +57,15 @@ class CallProtocol:
     """
 
     def __init__(
-        self, caller: Caller, journal: Journal, *, apply_move: Callable[[], Awaitable[object]] | None = None
+        self,
+        caller: Caller,
+        journal: Journal,
+        *,
+        apply_move: Callable[[], Awaitable[object]] | None = None,
+        threads: ToolThreads | None = None,
+        telemetry: Telemetry | None = None,
     ) -> None:
+        self._threads, self._telemetry = threads or ToolThreads(), telemetry or Telemetry()
         self._caller, self._journal, self._apply_move = caller, journal, apply_move
         self.turn = asyncio.Lock()
         self._step_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -63,8 +86,22 @@ class CallProtocol:
         if not isinstance(answer, Allowed):
             return answer
         # 5. The tool runs.
-        end = await execute(answer, function, control_flow, task)
+        end = await self._execute(answer, function, control_flow, task)
         return await self.complete(answer, end, task=task)
+
+    async def _execute(
+        self, allowed: Allowed, function: ToolFunction, control_flow: ControlFlow, task: CancellableTask[Any]
+    ) -> ToolEnd:
+        if allowed.call.tool is None:
+            return await execute(allowed, function, control_flow, task)
+        is_stale = time.time() - allowed.decided_at > STALE_VERDICT_SECONDS
+        if is_stale and (why := await self._journal.why_not_begin(allowed.step)):
+            return ToolCancelled(started=False, why=why)
+        with self._telemetry.span(TOOL_SPAN, **span_attributes(self._caller, allowed)) as span:
+            end = await execute(allowed, function, control_flow, task)
+            if failure := error_type(end):
+                span.fail(failure)
+        return end
 
     async def authorize(
         self, request: CallRequest, toolbox: Toolbox, *, task: CancellableTask[Any] | None = None
@@ -83,36 +120,40 @@ class CallProtocol:
             elif (answer := await self._stored_answer(step, request)) is not None:
                 return answer
 
-            precheck = Precheck(self._caller, toolbox, request, step)
+            precheck, thread, decided = Precheck(self._caller, toolbox, request, step), None, None
             try:
                 with task.interruptible():
                     # 1. Visibility and validation.
                     precheck.validate()
+                    if request.blocking:
+                        thread = await precheck.reserve_thread(self._threads, outside_pool=self._is_inside_a_holder())
                     # 2. Before-hooks and policy providers.
                     call = await precheck.consult_host()
                 # It would wait for ever for the turn that the call around it holds.
                 if call.changes_facts and self._is_inside_turn():
                     raise PrecheckDenied("nesting", "it changes facts from inside another call that does", call.stored)
+                decided = await self._decide_in_turn(step, call, thread, task)
             except PrecheckDenied as denied:
                 async with self._journal.writing:
                     entry = denial_outside_plan(self._caller, request, step, denied.stored, denied.gate, denied.why)
                     return stored_result(await self._journal.write(entry))
-
-            decided = await self._decide_in_turn(step, call, task)
+            finally:
+                if thread is not None and not isinstance(decided, Allowed):
+                    thread.release()
 
         if isinstance(decided, CallResult):
             await self._run_after_hooks(call, decided, task)
         return decided
 
     async def _decide_in_turn(
-        self, step: StepRecord, call: CheckedCall, task: CancellableTask[Any]
+        self, step: StepRecord, call: CheckedCall, thread: ToolThread | None, task: CancellableTask[Any]
     ) -> Allowed | CallResult | Waiting:
         if must_release := not self._is_inside_turn():
             with task.interruptible():
                 await self.turn.acquire()
         try:
             async with self._journal.writing:
-                decided = await self._decide(step, call)
+                decided = await self._decide(step, call, thread)
             if isinstance(decided, Allowed) and call.changes_facts:
                 must_release = False  # `complete` does.
             return decided
@@ -120,7 +161,9 @@ class CallProtocol:
             if must_release:
                 self.turn.release()
 
-    async def _decide(self, step: StepRecord, call: CheckedCall) -> Allowed | CallResult | Waiting:
+    async def _decide(
+        self, step: StepRecord, call: CheckedCall, thread: ToolThread | None
+    ) -> Allowed | CallResult | Waiting:
         caller, journal = self._caller, self._journal
         is_coalition_step = caller.history.team is not None and not parent_calls(journal)
 
@@ -129,6 +172,7 @@ class CallProtocol:
 
         # 3. The gate judges.
         entry = await judge_call(caller, journal, step, call, is_coalition_step=is_coalition_step)
+        decided_at = time.time()
         try:
             # 4. One transaction checks for a revocation, a cancel and observed moves, certifies and charges.
             stored = await journal.write(entry, if_revoked=revoked, unless_moved=is_coalition_step)
@@ -137,10 +181,10 @@ class CallProtocol:
             if self._apply_move is None or step.id not in caller.history.overall.open_calls:
                 raise
             move = await self._apply_move()
-            return move if isinstance(move, Waiting) else await self._decide(step, call)
+            return move if isinstance(move, Waiting) else await self._decide(step, call, thread)
 
         if stored.state == "running":
-            self._uncompleted.add(allowed := Allowed(stored, call, journal, enclosing_call()))
+            self._uncompleted.add(allowed := Allowed(stored, call, journal, enclosing_call(), thread, decided_at))
             return allowed
         return stored.as_waiting() if stored.state == "waiting" else stored_result(stored)
 
@@ -149,6 +193,8 @@ class CallProtocol:
         if allowed not in self._uncompleted:
             raise Refused(f"{allowed.step.id} has already been completed")
         self._uncompleted.remove(allowed)
+        if allowed.thread is not None:
+            allowed.thread.release()
         try:
             # 6. A second transaction stores the outcome, and after-hooks run.
             completion = completion_of(self._caller, allowed, end)
@@ -201,6 +247,12 @@ class CallProtocol:
     def _is_inside_turn(self) -> bool:
         """Whether the present call is made from inside the tool of one that holds the turn."""
         return any(parent.executing and parent.call.changes_facts for parent in parent_calls(self._journal))
+
+    def _is_inside_a_holder(self) -> bool:
+        """Whether a call around the present one holds a thread or a turn, for which a pool's holders may be waiting."""
+        inner = enclosing_call()
+        around = () if inner is None else (inner, *inner.enclosing_calls())
+        return any(each.executing and (each.thread or each.call.changes_facts) for each in around)
 
     async def _run_after_hooks(self, call: CheckedCall, result: CallResult, task: CancellableTask[Any]) -> None:
         if call.hooks and not task.cancelled:

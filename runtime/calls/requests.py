@@ -35,6 +35,10 @@ class CallRequest:
     step: str | None = None
     # The event's name, in a call of `emit_event`.
     event: str | None = None
+    # The tool runs its function through `run_blocking`, and so needs a thread.
+    blocking: bool = False
+    # The id is one that a model gave.
+    from_model: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,9 +76,10 @@ class ToolTimedOut:
 
 @dataclass(frozen=True, slots=True)
 class ToolCancelled:
-    """The call was cancelled, before or after its tool had started."""
+    """The call was cancelled, before or after its tool had started. `why` is any cause other than its caller."""
 
     started: bool
+    why: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -55,6 +55,7 @@ class StepCaller:
             arguments=arguments,
             validate=partial(runner.validate_for_gate, plan) if runner else _no_such_tool,
             aliases=runner.aliases if runner else {},
+            blocking=runner is not None and runner.blocking,
         )
         result = await self.context.calls.call(request, runner.run if runner else _no_such_tool)
         return Pause.until_answered(result) if isinstance(result, Waiting) else result

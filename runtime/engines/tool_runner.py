@@ -26,6 +26,11 @@ class ToolRunner:
         self.injected: Mapping[str, Any] = {}
 
     @cached_property
+    def blocking(self) -> bool:
+        """Whether a call needs a thread."""
+        return isinstance(self.tool, FunctionTool) and self.tool.blocking
+
+    @cached_property
     def aliases(self) -> Mapping[str, list[str]]:
         return aliases_in(self.schema)
 

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 from cc2.compiler.prover import ProofLimits
 from cc2.errors import InvalidSpec
 
-from ..calls import HookPoint, ToolPolicy, as_tool
+from ..calls import DEFAULT_TOOL_THREADS, HookPoint, ToolPolicy, as_tool
 from ..composition import ConfigEncoder, Plugin, RunSnapshot, SecretProvider, as_plugin, root_plugins, run_snapshot
 from ..composition.reconcile import Composer
 from ..engines import builtin_runtime
@@ -41,9 +41,19 @@ class Harness:
     """
 
     def __init__(
-        self, *, store: StrPath | Store | None = None, secrets: SecretProvider | None = None, lease_seconds: float = 15
+        self,
+        *,
+        store: StrPath | Store | None = None,
+        secrets: SecretProvider | None = None,
+        lease_seconds: float = 15,
+        tool_threads: int = DEFAULT_TOOL_THREADS,
     ) -> None:
-        """`store` is a file path, a database URL or an open store. Without one, the state is kept in memory."""
+        """`store` is a file path, a database URL or an open store. Without one, the state is kept in memory.
+
+        `tool_threads` is how many calls of each blocking tool may run at once.
+        """
+        if not isinstance(tool_threads, int) or tool_threads < 1:
+            raise InvalidSpec(f"tool_threads must be a whole number above 0, not {tool_threads!r}")
         if not lease_seconds > 0:
             raise InvalidSpec(f"lease_seconds must be above 0, not {lease_seconds}")
         self._owns_store = not isinstance(store, Store | None)
@@ -61,7 +71,7 @@ class Harness:
         )
         self.telemetry = self.composer.telemetry
         self.redactor = self.composer.redactor
-        self.runs: Runs = Runs(self.composer, builtin_runtime)
+        self.runs: Runs = Runs(self.composer, builtin_runtime, tool_threads)
         self.agents = Agents(self.composer, self.runs)
         self.diagnostics = Diagnostics(self.composer)
         self._hook_numbers = count(1)

@@ -11,6 +11,11 @@ from .redaction import Redactor
 
 MAX_EVENTS = 2_000
 
+RUN_SPAN = "agent.run"
+TOOL_SPAN = "tool.execute"
+# The attribute of a resumed run's span that holds the `traceparent` of the run's first span.
+RESUMES = "resumes"
+
 log = logging.getLogger("cc2")
 
 
@@ -28,7 +33,20 @@ class TelemetrySink(Protocol):
     def event(self, name: str, attributes: Mapping[str, Any]) -> None: ...
 
     def span(self, name: str, attributes: Mapping[str, Any]) -> AbstractContextManager[object]:
-        """Opens a span. `attributes` grows meanwhile, so read it again on exit. A failure is its `error` key."""
+        """Opens a span. `attributes` grows meanwhile, so read it again on exit. A failure is its `error` key.
+
+        Entering it may give the span's W3C `traceparent`.
+        """
+
+
+class OpenSpan(NamedTuple):
+    """A span that has not ended. It has a `traceparent` if a sink traces it."""
+
+    attributes: dict[str, Any]
+    traceparent: str | None
+
+    def fail(self, error_type: str, message: str | None = None) -> None:
+        self.attributes.update(error_type=error_type, error=message or error_type)
 
 
 class Telemetry:
@@ -57,14 +75,15 @@ class Telemetry:
                 sink.event(name, attributes)
 
     @contextmanager
-    def span(self, name: str, /, **attributes: Any) -> Iterator[None]:
+    def span(self, name: str, /, **attributes: Any) -> Iterator[OpenSpan]:
         """Times a block. When it ends, it is remembered as an event with `duration_seconds` and any `error`."""
         attributes, started = self.redactor.value(attributes), time.perf_counter()
-        sink_spans = self._open_in_sinks(name, attributes) if self.sinks else None
+        sink_spans, traceparent = self._open_in_sinks(name, attributes) if self.sinks else (None, None)
+        span = OpenSpan(attributes, traceparent)
         try:
-            yield
+            yield span
         except BaseException as error:
-            attributes["error"] = self.redactor.error(error)
+            span.fail(type(error).__name__, self.redactor.error(error))
             raise
         finally:
             attributes["duration_seconds"] = time.perf_counter() - started
@@ -87,12 +106,13 @@ class Telemetry:
         log.warning("%s", self.redactor.text(message))
         self.event(name, message=message, **attributes)
 
-    def _open_in_sinks(self, name: str, attributes: Mapping[str, Any]) -> ExitStack:
-        spans = ExitStack()
+    def _open_in_sinks(self, name: str, attributes: Mapping[str, Any]) -> tuple[ExitStack, str | None]:
+        spans, traceparent = ExitStack(), None
         for sink in self.sinks:
             with self._logging_sink_failure():
-                spans.enter_context(sink.span(name, attributes))
-        return spans
+                if isinstance(given := spans.enter_context(sink.span(name, attributes)), str):
+                    traceparent = traceparent or given
+        return spans, traceparent
 
     def _remember(self, name: str, attributes: Mapping[str, Any]) -> None:
         self._events.append(TelemetryEvent(name, attributes, time.time()))

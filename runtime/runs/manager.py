@@ -48,8 +48,8 @@ class RunOptions(TypedDict, total=False):
 class RunManager:
     """One harness's runs. It gives each start or resume a `RunExecution`, which is a task of its own."""
 
-    def __init__(self, composer: Composer, builtin_runtime: BuiltinRuntimeFactory) -> None:
-        self.services = RunServices(composer, builtin_runtime)
+    def __init__(self, composer: Composer, builtin_runtime: BuiltinRuntimeFactory, tool_threads: int) -> None:
+        self.services = RunServices(composer, builtin_runtime, tool_threads)
         self._executions: LoopLocal[set[RunExecution]] = LoopLocal(set)
         self._streams_by_thread: LoopLocal[dict[str, RunExecution]] = LoopLocal(dict)
         self._launched = 0

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from functools import partial
 from typing import Any
 
-from ..calls import ThreadHistory
+from ..calls import ThreadHistory, ToolThreads
 from ..composition.reconcile import Composer
 from ..loops import LoopLocal, run_on
 from ..registry import LruCache
@@ -20,7 +20,7 @@ KEPT_HISTORIES = 128
 class RunServices:
     """One harness's services for runs. The run manager owns it, and passes it to each execution."""
 
-    def __init__(self, composer: Composer, builtin_runtime: BuiltinRuntimeFactory) -> None:
+    def __init__(self, composer: Composer, builtin_runtime: BuiltinRuntimeFactory, tool_threads: int) -> None:
         self.composer = composer
         self.store = composer.store
         self.registry = composer.registry
@@ -32,6 +32,7 @@ class RunServices:
         # By thread and pin, so that a thread's next run reads only the events that are new.
         self.histories: LruCache[ThreadHistory] = LruCache(KEPT_HISTORIES)
         self.heartbeat = Heartbeat(self.store, composer.lease_seconds)
+        self.tool_threads = ToolThreads(tool_threads)
         # What engines keep for the whole harness, by a key of their own.
         self.kept: dict[Hashable, Any] = {}
         self._paused_resources = LoopLocal(lambda: PausedRunResources(self.heartbeat))

@@ -172,8 +172,18 @@ def has_own_body(tool: BaseTool) -> bool:
     return overrides(tool, "_run", "_arun")
 
 
+def has_async_code(tool: BaseTool) -> bool:
+    return bool(getattr(tool, "coroutine", None)) or overrides(tool, "_arun", "arun", "ainvoke")
+
+
 async def run_body(tool: BaseTool, /, *args: Any, **kwargs: Any) -> Any:
     return await tool._arun(*args, **kwargs)
+
+
+def run_blocking_body(tool: BaseTool, /, *args: Any, **kwargs: Any) -> Any:
+    if kwargs.get("run_manager") and "run_manager" in inspect.signature(tool._run).parameters:
+        kwargs["run_manager"] = kwargs["run_manager"].get_sync()
+    return tool._run(*args, **kwargs)
 
 
 def body_of(tool: BaseTool) -> Callable[..., Any]:
@@ -183,7 +193,7 @@ def body_of(tool: BaseTool) -> Callable[..., Any]:
 
 def manager_and_config_parameters(tool: BaseTool) -> tuple[str | None, str | None]:
     """The names under which `run_body` takes the callback manager and the config, if it does."""
-    method = tool._run if type(tool)._arun is BaseTool._arun else tool._arun
+    method = tool._arun if has_async_code(tool) else tool._run
     manager = "run_manager" if "run_manager" in inspect.signature(method).parameters else None
     return manager, _get_runnable_config_param(method)
 

@@ -3,9 +3,12 @@
 from .awaiting import maybe_await
 from .hooks import Hook, HookPoint, HookRefused, Hooks, ToolCall, ToolOutcome, copy_containers
 from .policy import GrantPolicy, PolicyDecision, PolicyProvider, authorize
+from .threads import DEFAULT_TOOL_THREADS, RESERVED_THREAD, NoThread, ToolThread, ToolThreads, run_blocking
 from .tools import FunctionTool, MountedTool, RemoteTool, Tool, ToolPolicy, VisibleTool, as_tool, parameters_of
 
 __all__ = [
+    "DEFAULT_TOOL_THREADS",
+    "RESERVED_THREAD",
     "FunctionTool",
     "GrantPolicy",
     "Hook",
@@ -13,6 +16,7 @@ __all__ = [
     "HookRefused",
     "Hooks",
     "MountedTool",
+    "NoThread",
     "PolicyDecision",
     "PolicyProvider",
     "RemoteTool",
@@ -20,10 +24,13 @@ __all__ = [
     "ToolCall",
     "ToolOutcome",
     "ToolPolicy",
+    "ToolThread",
+    "ToolThreads",
     "VisibleTool",
     "as_tool",
     "authorize",
     "copy_containers",
     "maybe_await",
     "parameters_of",
+    "run_blocking",
 ]

@@ -1,6 +1,5 @@
 """Tools: their interface, their policies, and plain functions as tools."""
 
-import asyncio
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -12,6 +11,7 @@ from cc2.errors import InvalidSpec
 
 from ..requests import ToolReturn
 from .awaiting import maybe_await
+from .threads import run_blocking
 
 
 @runtime_checkable
@@ -75,7 +75,7 @@ class FunctionTool:
         self.function = function
         self.name = name or function.__name__
         self.description = inspect.getdoc(function) or self.name
-        self._is_async = inspect.iscoroutinefunction(function)
+        self.blocking = not inspect.iscoroutinefunction(function)
         declared = inspect.signature(function).parameters.values()
         self.open_ended = any(parameter.kind is parameter.VAR_KEYWORD for parameter in declared)
         self.named = [
@@ -108,16 +108,9 @@ class FunctionTool:
         return {**vars(model), **model.model_extra} if self.open_ended else dict(vars(model))
 
     async def call(self, arguments: Mapping[str, Any]) -> Any:
-        if self._is_async:
-            return await self.function(**arguments)
-        return await maybe_await(await asyncio.to_thread(self._blocking, arguments))
-
-    def _blocking(self, arguments: Mapping[str, Any]) -> Any:
-        try:
-            return self.function(**arguments)
-        except StopIteration as error:
-            # A future cannot hold one, and would never finish.
-            raise RuntimeError("it raised StopIteration") from error
+        if self.blocking:
+            return await maybe_await(await run_blocking(self.function, **arguments))
+        return await self.function(**arguments)
 
     async def ainvoke(self, input: Any, config: Any = None) -> Any:
         return await self.call(self.validate(input))

@@ -18,6 +18,7 @@ from cc2.runtime.calls import (
     InProgress,
     Toolbox,
     ToolFunction,
+    ToolThreads,
     Waiting,
     parent_calls,
     readable,
@@ -40,9 +41,9 @@ class CallDispatcher:
     Each raises `RunStopped` if the run cannot go on.
     """
 
-    def __init__(self, journal: RunJournal, toolboxes: Mapping[str, Toolbox]) -> None:
+    def __init__(self, journal: RunJournal, toolboxes: Mapping[str, Toolbox], threads: ToolThreads) -> None:
         claim = self._claim = journal.claim
-        self._journal, self._toolboxes = journal, toolboxes
+        self._journal, self._toolboxes, self._threads = journal, toolboxes, threads
         self._questions = RunQuestions(journal)
         self._in_flight: dict[object, CancellableTask[Any]] = {}
         self._closed = False
@@ -63,7 +64,8 @@ class CallDispatcher:
             masker=claim.masker,
             salt=claim.salt,
         )
-        return CallProtocol(caller, self._journal, apply_move=self._questions.next_move)
+        journal, next_move = self._journal, self._questions.next_move
+        return CallProtocol(caller, journal, apply_move=next_move, threads=self._threads, telemetry=journal.telemetry)
 
     def request_digest(self, tool: str, arguments: object, actor: str | None = None) -> str:
         return self._protocol.request_digest(tool, arguments, actor)

@@ -46,7 +46,7 @@ class RunJournal:
         # The steps that wait for a person, by id. The run pauses if there are any when its engine returns.
         self.paused_on: dict[str, Waiting] = {}
         self._store, self._registry = registry.store, registry
-        self._heartbeat, self._telemetry, self._on_stop = heartbeat, telemetry, on_stop
+        self._heartbeat, self.telemetry, self._on_stop = heartbeat, telemetry, on_stop
         self._last_certificate = None if claim.resumed_from is None else claim.resumed_from.last_certificate
         self._ready_to_certify: set[Actor | None] = set()
         self._unknown_elsewhere: list[StepRecord] | None = None if claim.thread_id is None else []
@@ -151,6 +151,15 @@ class RunJournal:
             self._trace_verdict(prepared.step, entry.decision)
         return prepared.step
 
+    async def why_not_begin(self, step: StepRecord) -> str | None:
+        try:
+            revoked = await self._read_retrying(self._why_fenced, step)
+        except RunStopped as error:
+            return str(self.stop(error))
+        except StoreError as error:
+            return str(self._store_failed(error))
+        return None if revoked is None else revoked.sentence
+
     async def end_call(self, entry: JournalEntry) -> None:
         if isinstance(self.stopped, RunLost):
             raise self.stopped
@@ -223,7 +232,7 @@ class RunJournal:
             "rule": decision.rule or "",
             "certificate": step.certificate,
         }
-        self._telemetry.instant("gate.verdict", about)
+        self.telemetry.instant("gate.verdict", about)
 
 
 def _apply_unless_moved(tx: Transaction, write: FencedWrite, run_id: str) -> bool:

@@ -160,7 +160,7 @@ class RunExecution(CancellableTask[AgentResult]):
             services.heartbeat,
             view=self._mounts[-1].view,
             members=views,
-            calls=CallDispatcher(self._journal, views),
+            calls=CallDispatcher(self._journal, views, services.tool_threads),
             metadata=dict(self.options.metadata or {}),
         )
 

@@ -89,6 +89,8 @@ class ToolInvocation:
             arguments=self._arguments,
             validate=self._validate,
             aliases=self._aliases,
+            blocking=self._tool in self._runners and self._runners[self._tool].blocking,
+            from_model=bool(self._given_id),
         )
 
     async def _start_callbacks(self) -> AsyncCallbackManagerForToolRun:

@@ -2,11 +2,10 @@
 
 import inspect
 from collections.abc import Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, get_args, get_type_hints
 
 from langchain_core.runnables import Runnable, RunnableConfig
-from langchain_core.runnables.config import run_in_executor
 from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, ToolException
 from langchain_core.tools import Tool as SingleInputTool
 from langchain_core.tools.base import get_all_basemodel_annotations
@@ -20,6 +19,7 @@ from cc2.runtime.calls import (
     detached,
     is_model,
     is_timeout_or_disconnect,
+    run_blocking,
     same_form,
     validated,
 )
@@ -77,6 +77,7 @@ class LangChainRunner(Runner):
         self.tool = tool
         self.schema = tool.args_schema or tool.get_input_schema()
         self.injected = injected_parameters(tool)
+        self.blocking = not _compat.has_async_code(tool)
 
     def validate(self, arguments: dict[str, Any], call_id: str = "") -> dict[str, Any]:
         values = self._validated(arguments, call_id)
@@ -115,7 +116,8 @@ class LangChainRunner(Runner):
     async def reply(self, arguments: dict[str, Any], config: RunnableConfig, manager: Any) -> Reply:
         tool = self.tool
         if self._has_own_entry:
-            return Reply(await tool.ainvoke(arguments, config))
+            entered = run_blocking(tool.invoke, arguments, config) if self.blocking else tool.ainvoke(arguments, config)
+            return Reply(await entered)
         try:
             response = await self._call(arguments, config, manager)
         except ToolException as error:
@@ -132,14 +134,18 @@ class LangChainRunner(Runner):
         tool = self.tool
         arguments = arguments | {name: config for name, hint in self.injected.items() if _is_config(hint)}
         if not isinstance(tool, StructuredTool) or _compat.has_own_body(tool):
-            return await _compat.run_body(tool, **arguments | self._context_arguments(arguments, config, manager))
+            return await self._run_body(**arguments | self._context_arguments(arguments, config, manager))
         # Not through `_arun`, whose own parameters would swallow an argument named `config`.
         function: Any = tool.coroutine or tool.func
         if "callbacks" in self._parameters and "callbacks" not in arguments:
             arguments["callbacks"] = (manager if tool.coroutine else manager.get_sync()).get_child()
-        return await (
-            function(**arguments) if tool.coroutine else run_in_executor(None, partial(function, **arguments))
-        )
+        return await (function(**arguments) if tool.coroutine else run_blocking(function, **arguments))
+
+    async def _run_body(self, /, *args: Any, **kwargs: Any) -> Any:
+        # LangChain's own `_arun` would queue a blocking body for the event loop's default executor.
+        if self.blocking:
+            return await run_blocking(_compat.run_blocking_body, self.tool, *args, **kwargs)
+        return await _compat.run_body(self.tool, *args, **kwargs)
 
     def _context_arguments(self, arguments: Mapping[str, Any], config: RunnableConfig, manager: Any) -> dict[str, Any]:
         wanted = {name: given for name, given in zip(self._context_parameters, (manager, config), strict=True) if name}
@@ -190,7 +196,7 @@ class SingleInputRunner(LangChainRunner):
         return values if self.tool.args_schema else dict(zip(ONE_TEXT["required"], values.values(), strict=True))
 
     async def _call(self, arguments: dict[str, Any], config: RunnableConfig, manager: Any) -> Any:
-        return await _compat.run_body(self.tool, *arguments.values(), **self._context_arguments({}, config, manager))
+        return await self._run_body(*arguments.values(), **self._context_arguments({}, config, manager))
 
 
 def runner_for(tool: Tool) -> Runner:
