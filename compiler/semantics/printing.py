@@ -27,17 +27,18 @@ def show_atom(name: str) -> str:
     return f":{_key(name)}"
 
 
-def show_clause(clause: Clause) -> str:
+def show_clause(clause: Clause, *, by_rule: bool = False) -> str:
+    condition = show(clause.condition, by_rule=by_rule)
     match clause.kind:
         case "budget":
             limits = (("cost", clause.cost), ("calls", clause.calls))
             text = "budget " + ", ".join(f"{name}: {limit}" for name, limit in limits if limit is not None)
         case "floor":
-            text = f"floor entrench({show(clause.condition)})"
+            text = f"floor entrench({condition})"
         case "escalate":
-            text = f"escalate when: {show(clause.condition)}"
+            text = f"escalate when: {condition}"
         case "hard" | "shield" | "prefer" | "soft":
-            text = f"{clause.kind} {show(clause.condition)}"
+            text = f"{clause.kind} {condition}"
         case _:
             assert_never(clause.kind)
     if clause.weight != 1:

@@ -96,7 +96,13 @@ class VerdictReplayer:
         due = first_edition_outcome(gate, evidence) if certificate.of_first_edition else verdict.outcome
         # Only today's gate counts a coalition's budget as every edition did.
         if verdict.outcome == outcome and (due == outcome or evidence.get("coalition")):
-            return ReplayedVerdict("agreed")
+            # A rule's text and message follow the files' layout, which the plan that is kept for replays does not.
+            said = sorted((rule["gate"], rule["holder"]) for rule in data.get("observed", ()))
+            if said == sorted((finding.gate, finding.holder) for finding in verdict.observed):
+                return ReplayedVerdict("agreed")
+            if data.get("masked"):
+                return ReplayedVerdict("inconclusive")
+            return ReplayedVerdict("differed", "lists other observed rules than its plan gives")
         if due == outcome:
             why = "".join(f"; {finding}" for finding in verdict.deciding)
             return _corrected(certificate, f"the verdict on {verdict.subject} is {verdict.outcome}{why}")

@@ -64,7 +64,9 @@ def _last_line(result: PublishResult) -> str:
     if not result.changed:
         moved = result.candidate.moved and not result.dry_run
         state = f"{result.generation_id} is still current" if result.generation else "the store holds no generation"
-        return f"nothing to publish: {state}" + ("; its source lines now follow these files" if moved else "")
+        return f"nothing to publish: {state}" + (
+            "; its messages and source lines now follow these files" if moved else ""
+        )
     if result.dry_run:
         return f"dry run: would publish {result.generation_id}; nothing was written"
     return f"published {result.generation_id} ({result.certificate})"

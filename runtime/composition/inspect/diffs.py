@@ -114,6 +114,7 @@ def scope_changes(old: AgentPlan | ScopePlan, new: AgentPlan | ScopePlan) -> tup
         _keyed("metadata keys", before.metadata, after.metadata, lambda *_: "another value"),
         _keyed("declared capabilities", old.capabilities, new.capabilities, _differing_fields),
         _sets("rules", map(show_clause, old.clauses), map(show_clause, new.clauses)),
+        _sets("observed rules", map(show_clause, old.observed), map(show_clause, new.observed)),
     )
     return tuple(filter(None, changes))
 

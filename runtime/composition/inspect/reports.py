@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
-from cc2.compiler.model import EMIT_EVENT, ROOT_SCOPE, Clause, lineage
+from cc2.compiler.model import EMIT_EVENT, ROOT_SCOPE, AgentPlan, Behavior, Clause, ScopePlan, lineage
 from cc2.compiler.semantics import VerdictPlan, show_clause
 from cc2.runtime.observability import MASK
 
@@ -31,6 +31,14 @@ class ReportItem:
     def to_text(self) -> str:
         place = "own" if self.standing == "own" else f"{self.standing}, from {self.origin}"
         return f"{self.name}  ({', '.join(filter(None, (self.source, self.detail, place)))})"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RuleItem(ReportItem):
+    """A rule in a report, with its `message:`. One that is `observed` stops nothing."""
+
+    message: str | None = None
+    observed: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -83,7 +91,7 @@ class ScopeReport:
     providers: tuple[ReportItem, ...]
     chosen: Mapping[str, str]
     tools: tuple[ReportItem, ...]
-    rules: tuple[ReportItem, ...]
+    rules: tuple[RuleItem, ...]
     requirements: tuple[RequirementReport, ...]
     problems: tuple[str, ...]
     digest: str
@@ -217,32 +225,39 @@ def _plugins(resolved: ResolvedScope) -> Iterator[PluginReport]:
         )
 
 
-def _rules(plan: VerdictPlan | None, resolved: ResolvedScope, declarations: ScopeDeclarations) -> Iterator[ReportItem]:
+def _rules(plan: VerdictPlan | None, resolved: ResolvedScope, declarations: ScopeDeclarations) -> Iterator[RuleItem]:
     """The rules that apply in a scope. One is hidden when the view hides every tool that it is on."""
 
-    def item(clause: Clause, origin: str, holder: str) -> ReportItem:
+    def item(clause: Clause, origin: str, holder: str, observed: bool) -> RuleItem:
         shown = clause.on is None or any(resolved.shows_tool(tool) or tool == EMIT_EVENT for tool in clause.on)
-        return ReportItem(
-            show_clause(clause), origin, _visibility(origin, declarations.path, shown), holder, str(clause.span or "")
+        text, standing = show_clause(clause, by_rule=True), _visibility(origin, declarations.path, shown)
+        source = f"{holder}, observed only" if observed else holder
+        return RuleItem(
+            text, origin, standing, source, str(clause.span or ""), message=clause.message, observed=observed
         )
 
+    def items(block: ScopePlan | AgentPlan | Behavior, origin: str, holder: str) -> Iterator[RuleItem]:
+        yield from (item(clause, origin, holder, False) for clause in block.clauses)
+        yield from (item(clause, origin, holder, True) for clause in block.observed)
+
     for scope in (ancestor.declarations.scope for ancestor in resolved.chain if ancestor.declarations.scope):
-        yield from (item(clause, scope.path, f"scope {scope.path}") for clause in scope.clauses)
+        yield from items(scope, scope.path, f"scope {scope.path}")
     if agent := declarations.agent:
-        yield from (item(clause, declarations.path, f"agent {agent.name}") for clause in agent.clauses)
+        yield from items(agent, declarations.path, f"agent {agent.name}")
         for behavior in agent.behaviors.values():
-            yield from (item(clause, declarations.path, f"behavior {behavior.name}") for clause in behavior.clauses)
+            yield from items(behavior, declarations.path, f"behavior {behavior.name}")
         paths = {
             ancestor.declarations.agent.name: ancestor.path
             for ancestor in resolved.chain
             if ancestor.declarations.agent
         }
-        for rule in plan.rules if plan else ():
-            holder = f"{rule.holder_kind} {rule.holder}"
-            if rule.holder_kind == "coalition":
-                yield item(rule.clause, holder, holder)
-            elif rule.holder_kind == "agent" and rule.holder != agent.name:
-                yield item(rule.clause, paths.get(rule.holder, holder), holder)
+        for observed, rules in ((False, plan.rules), (True, plan.observed)) if plan else ():
+            for rule in rules:
+                holder = f"{rule.holder_kind} {rule.holder}"
+                if rule.holder_kind == "coalition":
+                    yield item(rule.clause, holder, holder, observed)
+                elif rule.holder_kind == "agent" and rule.holder != agent.name:
+                    yield item(rule.clause, paths.get(rule.holder, holder), holder, observed)
 
 
 def _requirements(resolved: ResolvedScope) -> Iterator[RequirementReport]:

@@ -1,6 +1,8 @@
 """Uses of the gate with no live run: a program's `test` blocks, and confirming the examples that z3 finds."""
 
+from .coverage import ClauseCoverage, clause_coverage
 from .meaning_diff import compare_programs
 from .policy_tests import TestResult, run_tests
+from .simulation import Gates, Simulation
 
-__all__ = ["TestResult", "compare_programs", "run_tests"]
+__all__ = ["ClauseCoverage", "Gates", "Simulation", "TestResult", "clause_coverage", "compare_programs", "run_tests"]

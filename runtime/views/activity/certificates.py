@@ -42,9 +42,11 @@ class CertificateSummary:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CitedRule:
-    """A rule that decided a verdict, with its source lines."""
+    """A rule that stood against a call, with its source lines. `effect` is deny or escalate."""
 
     text: str
+    message: str | None
+    effect: str
     why: str
     holder_kind: str | None
     holder: str | None
@@ -65,12 +67,14 @@ class GateDetail:
 class CertificateDetail:
     """A certificate in full.
 
-    `gates` belong to a verdict on a call, `proof` to a verdict on a coalition, and `changes` (the first few) to a
-    publish. `replay` is what `cc2 audit verify --replay` finds; a proof is replayed only if an older release made it.
+    `gates` and the `observed` rules that failed belong to a verdict on a call, `proof` to a verdict on a coalition,
+    and `changes` (the first few) to a publish. `replay` is what `cc2 audit verify --replay` finds; a proof is replayed
+    only if an older release made it.
     """
 
     summary: CertificateSummary
     gates: list[GateDetail]
+    observed: list[CitedRule]
     proof: Proof | None
     changes: list[Delta]
     change_count: int
@@ -115,6 +119,8 @@ def _related(tx: Transaction, data: Mapping[str, Any]) -> list[CertificateSummar
 def _cited(tx: Transaction, rule: Mapping[str, Any], sources: Mapping[str, str]) -> CitedRule:
     return CitedRule(
         text=rule["text"],
+        message=rule.get("message"),
+        effect=rule["effect"],
         why=rule["why"],
         holder_kind=rule.get("holder_kind"),
         holder=rule.get("holder"),
@@ -137,6 +143,7 @@ def _detail(tx: Transaction, certificate: Certificate) -> CertificateDetail:
     return CertificateDetail(
         summary=summary(certificate),
         gates=gates(tx, data),
+        observed=[_cited(tx, rule, data["sources"]) for rule in data.get("observed", ())[:_MAX_QUOTED_RULES]],
         proof=codec.decode(Proof, data["proof"]) if "proof" in data else None,
         changes=[Delta(**{name: each[name] for name in Delta.__dataclass_fields__}) for each in changes[:PAGE_SIZE]],
         change_count=len(changes),

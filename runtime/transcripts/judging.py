@@ -1,0 +1,70 @@
+"""Takes the calls of recorded conversations through an agent's gate."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, assert_never
+
+from cc2.compiler.model import Program
+
+from ..gate import CallStarted, GateVerdict
+from ..gate.offline import Gates, Simulation
+from .messages import Conversation, RecordedCall, RecordedResult, UserText
+
+
+class JudgedCall(NamedTuple):
+    """The verdict on a conversation's call, with the call's number in it, from 0."""
+
+    number: int
+    verdict: GateVerdict
+
+
+class TranscriptJudge:
+    """Judges conversations in turn, each as a thread. `now` is the time of one that gives none.
+
+    Every call counts as having happened, whatever its verdict, unless its arguments cannot have reached a tool.
+    """
+
+    def __init__(self, program: Program, agent: str, now: float) -> None:
+        self._agent, self._now, self._threads = agent, now, 0
+        gates = Gates(program)
+        self.gate, self._world = gates.of(agent), Simulation(gates, now, "")
+
+    def judge(self, conversation: Conversation) -> list[JudgedCall]:
+        world = self._world
+        self._threads += 1
+        # Logs may give two conversations one id.
+        world.switch(f"{conversation.id}#{self._threads}", user=conversation.user, tenant=conversation.tenant)
+        world.now = self._now if conversation.at is None else conversation.at
+        judged = [JudgedCall(*each) for each in enumerate(self._verdicts(conversation))]
+        world.forget_thread()
+        return judged
+
+    def _verdicts(self, conversation: Conversation) -> Iterator[GateVerdict]:
+        world, running = self._world, dict[RecordedCall, CallStarted]()
+        for entry in conversation.entries:
+            match entry:
+                case UserText(text):
+                    world.say(text)
+                case RecordedResult(call):
+                    if started := running.pop(call, None):
+                        self._end(call, started)
+                case RecordedCall(arguments=None):
+                    yield world.refusal(self._agent, entry.tool, "args", "the arguments must be a JSON object")
+                case RecordedCall():
+                    proposed = world.proposed(entry.tool, entry.arguments or {})
+                    yield world.judge(self._agent, proposed)
+                    started = world.started(self._agent, proposed)
+                    world.record(started)
+                    # As in a run, the next call waits for one that changes facts, and others overlap.
+                    if entry.answered and not self.gate.changes_facts(entry.tool):
+                        running[entry] = started
+                    else:
+                        self._end(entry, started)
+                case _:
+                    assert_never(entry)
+
+    def _end(self, call: RecordedCall, started: CallStarted) -> None:
+        if call.answered and not call.failed:
+            self._world.record(self.gate.returned(started, call.result))
+        else:
+            state = self._world.state(self._agent)
+            self._world.record(self.gate.failed(state, started, "raised" if call.answered else "cut_off"))
