@@ -22,6 +22,8 @@ MAX_MESSAGE_CHARACTERS = 1_000
 # Past these, a file's further syntax errors are not looked for, and a program's further diagnostics only counted.
 MAX_SYNTAX_ERRORS = 20
 MAX_DIAGNOSTICS = 1_000
+# Past this many statements that stand where they cannot, the rest of a file is not read.
+MAX_MISPLACED = 2_000
 
 # Letters of unknown names times the names that they were compared with. Past it, errors give no nearest name.
 MAX_SUGGESTION_WORK = 500_000

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from cc2.errors import BadInput
 
-from .checking import CheckedFile, check_program, definition_at, outline_of
+from .checking import CheckedFile, belongs, check_program, definition_at, outline_of
 from .diagnostics import Diagnostic, too_large
 from .limits import MAX_DIAGNOSTICS, MAX_FILE_BYTES, MAX_PROGRAM_BYTES
 from .model import Program
@@ -119,7 +119,9 @@ def with_warnings(compilation: Compilation, *, limits: ProofLimits) -> Compilati
 
 
 def _file(source: Source, known: CheckedFile | None) -> CheckedFile:
-    return known if known and known.source == source else CheckedFile(source, outline_of(parse(source)))
+    if known and known.source == source:
+        return known
+    return CheckedFile(source, outline_of(parse(source, belongs=belongs)))
 
 
 def _documents(sources: Sequence[Source]) -> dict[str, CheckedFile]:

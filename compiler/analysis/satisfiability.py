@@ -92,6 +92,8 @@ def _sample(variables: frozenset[ex.Expression], tests: frozenset[SignedAtom], t
         return False
     if thorough and any(_may_be_constant(test.node) for test in tests):
         return None
+    if len(tests) > _MAX_SAMPLES and not thorough:
+        return True
     if others:
         return True if len(tests) == 1 else None
     calls_function = any(isinstance(part, ex.Apply) for test in tests for part in ex.walk(test.node))

@@ -7,7 +7,7 @@ and lowers each declaration (`declarations/`). `expressions` and `types` handle 
 from . import reading
 from .checker import Checker
 from .expressions import FIELD_ROOTS
-from .keywords import CONTENTS, FACT_LISTS, FORMS, MODES, OUTCOMES
+from .keywords import CONTENTS, FACT_LISTS, FORMS, MODES, OUTCOMES, belongs
 from .names import SymbolTable
 from .outline import FileOutline, outline_of
 from .program import CheckedFile, check_program, definition_at
@@ -23,6 +23,7 @@ __all__ = [
     "Checker",
     "FileOutline",
     "SymbolTable",
+    "belongs",
     "check_program",
     "definition_at",
     "outline_of",

@@ -86,3 +86,8 @@ CONTENTS = {
     "coalition": ("ensure", "broadcast", "common_knowledge", "owns", "shield", "floor", "compose", "budget"),
     "test": ("given", "at", "wait", "thread", "say", "expect"),
 }
+
+
+def belongs(keyword: str | None, block: str) -> bool:
+    """Whether a statement may stand directly in a block. A step may be named after any tool."""
+    return block in ("sequence", "choose") or keyword in CONTENTS.get(block, ())

@@ -18,6 +18,7 @@ from . import errors
 from .builder import TreeBuilder
 from .errors import ParseError
 from .generators import with_arrows_resolved
+from .misplaced import Belongs, MisplacedStatements
 from .tree import Node, SyntaxFile, TextRange
 
 GRAMMAR = Path(__file__).parents[2] / "grammars" / "cc2.lark"
@@ -27,17 +28,19 @@ _DECLARATION = re.compile(r"^(?:fact|rule|pipeline|scope|agent|defmodule|environ
 _WORD = re.compile(r'"([^"\n]*)"|([^\s:,()\[\]&/"]+)')
 
 
-def parse(source: Source) -> SyntaxFile:
+def parse(source: Source, *, belongs: Belongs | None = None) -> SyntaxFile:
+    """The file's statements and syntax errors. It stops early once too many statements fail `belongs`."""
     file = SyntaxFile(source.path, plain_text(source.text))
     statements: list[Node] = []
     diagnostics: list[Diagnostic] = []
     unread: list[str] = []
-    start = 0
-    while failure := _parse_from(file.text, start, statements):
+    start, misplaced = 0, MisplacedStatements(belongs)
+    while failure := _parse_from(file.text, start, statements, misplaced):
         span = file.span(TextRange(failure.start, failure.end))
         diagnostics.append(Diagnostic("error", failure.code, failure.message, span, failure.hint))
         following = _DECLARATION.search(file.text, max(failure.end, start + 1))
-        resume = following.start() if following and len(diagnostics) < MAX_SYNTAX_ERRORS else len(file.text)
+        goes_on = len(diagnostics) < MAX_SYNTAX_ERRORS and not misplaced.too_many
+        resume = following.start() if following and goes_on else len(file.text)
         unread.append(file.text[max(start, statements[-1].end if statements else 0) : resume])
         start = resume
     words = words_in("\n".join(unread))
@@ -50,7 +53,7 @@ def tokens(file: SyntaxFile) -> list[Token]:
 
 
 def words_in(text: str) -> frozenset[str]:
-    return frozenset(quoted or bare for quoted, bare in _WORD.findall(normalize("NFC", text)))
+    return frozenset(found[1] or found[2] or "" for found in _WORD.finditer(normalize("NFC", text)))
 
 
 @cache
@@ -63,7 +66,7 @@ def _lark() -> Lark:
     return Lark(GRAMMAR.read_text("utf-8"), parser="lalr", lexer="basic", transformer=builder, cache=str(tables))
 
 
-def _parse_from(text: str, start: int, statements: list[Node]) -> ParseError | None:
+def _parse_from(text: str, start: int, statements: list[Node], misplaced: MisplacedStatements) -> ParseError | None:
     """Adds to `statements` those from `start` up to the end of the text, or up to the first error."""
     session: Any = _lark().parse_interactive(TextSlice(text, start, len(text)))
     state = session.parser_state
@@ -77,6 +80,8 @@ def _parse_from(text: str, start: int, statements: list[Node]) -> ParseError | N
                 _refuse_deep_nesting(token, stack)
             if token.type != "_BREAK":
                 previous = token
+            else:
+                misplaced.count(stack)
         statements += feed(Token("$END", "", len(text), end_pos=len(text)), True)
     except ParseError as found:
         failure = found

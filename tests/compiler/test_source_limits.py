@@ -70,3 +70,20 @@ def test_a_flood_of_errors_is_cut_short_and_still_fails():
     assert len(compilation.diagnostics) == limits.MAX_DIAGNOSTICS
     assert compilation.diagnostics[0].code == "unknown_name"
     assert compilation.diagnostics[-1].notes == ("5 more are not shown",)
+
+
+@pytest.mark.parametrize(
+    ("opening", "line"),
+    [("", "hard true\n"), ('agent :a, revision: "1" do\n', "7\n"), ("agent(:a) do\ngovern do\n", "fact :f\n")],
+)
+def test_a_file_of_misplaced_statements_is_not_read_to_its_end(opening, line):
+    compilation = analyze([Source("a.cc2", opening + line * (limits.MAX_MISPLACED + 2) + "agent ???")])
+    [stop] = [found for found in compilation.diagnostics if found.code in ("limit", "syntax")]
+    assert "statements that cannot stand" in stop.message and stop.span.line == opening.count("\n") + 1
+
+
+def test_many_steps_are_not_misplaced():
+    steps = "t()\n" * (limits.MAX_MISPLACED + 2)
+    assert analyze(
+        [Source("a.cc2", f"agent :a do\ncapability :t\nbehavior :b do\nsequence do\n{steps}end\nend\nend")]
+    ).ok
