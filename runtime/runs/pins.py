@@ -11,6 +11,7 @@ from cc2.compiler.semantics import VerdictPlan, build_verdict_plan
 from cc2.errors import NotFound
 
 from ..calls import Actor
+from ..forks import after_fork, leave_to_parent
 from ..gate import CoalitionGate, Gate
 from ..registry import AgentView, CoalitionView, LruCache, Registry, Snapshot, generation_label
 from ..store import Transaction
@@ -86,6 +87,12 @@ class PinCache:
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
         self._latest: LruCache[deque[Pin]] = LruCache(KEPT_NAMES)
+        after_fork(self, PinCache._leave_to_parent)
+
+    def _leave_to_parent(self) -> None:
+        """A coalition's pin holds decision diagrams, whose library has threads that a forked child lacks."""
+        leave_to_parent(self._latest)
+        self._latest = LruCache(KEPT_NAMES)
 
     def of(self, tx: Transaction, generation: int, view: AgentView | CoalitionView) -> Pin:
         """The pin of an agent or a coalition that the registry has in that generation."""

@@ -2,13 +2,10 @@
 
 import os
 import stat
-import threading
 from contextlib import suppress
 from pathlib import Path
 
-# Closing any descriptor of a file drops all of the process's locks on it, SQLite's included. So no thread may go on
-# to open a new file as a database until the descriptor that created it is closed.
-_CREATING = threading.Lock()
+from ..forks import PROCESS_LOCK
 
 
 def create_folder(folder: Path) -> None:
@@ -21,7 +18,9 @@ def create_file(path: Path) -> None:
     """Makes an empty file, and its folder, unless it exists. SQLite gives a database's mode to its -wal and -shm."""
     path = path.resolve()
     create_folder(path.parent)
-    with _CREATING, suppress(FileExistsError):
+    # Closing any descriptor of a file drops all of the process's locks on it, SQLite's included. So no thread may go on
+    # to open a new file as a database until the descriptor that created it is closed.
+    with PROCESS_LOCK, suppress(FileExistsError):
         path.touch(mode=0o600, exist_ok=False)
 
 

@@ -13,6 +13,7 @@ from sqlalchemy import Connection
 
 from cc2.errors import BadInput, MissingExtraError, StoreError
 
+from ..forks import after_fork
 from . import private_files, schema
 from .audit import chain
 from .backends import ANY_CHANGE, Backend, SqliteFile, SqliteMemory
@@ -34,12 +35,15 @@ T = TypeVar("T")
 
 
 class Store:
-    """An open store, which any thread or event loop may use. `name` is safe to print; `address` may hold a password."""
+    """An open store, which any thread, event loop or forked child may use.
+
+    `name` is safe to print; `address` may hold a password.
+    """
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        # Not the event loop's default executor: that runs synchronous tools, and a commit must not queue behind them.
-        self._executor = ThreadPoolExecutor(backend.connections - SPARE_CONNECTIONS, thread_name_prefix="cc2-store")
+        self._new_executor()
+        after_fork(self, Store._new_executor)
         # When work on those threads last found the store unavailable, and why.
         self._last_outage = (0.0, "")
         self.kind = backend.kind
@@ -47,6 +51,11 @@ class Store:
         self.address = backend.address
         # Whether opening the store created it.
         self.created = backend.kind == "memory"
+
+    def _new_executor(self) -> None:
+        # Not the event loop's default executor: that runs the app's own work, and a commit must not queue behind it.
+        threads = self._backend.connections - SPARE_CONNECTIONS
+        self._executor = ThreadPoolExecutor(threads, thread_name_prefix="cc2-store")
 
     @classmethod
     def in_memory(cls) -> Self:

@@ -45,7 +45,7 @@ class Backend(ABC):
         self.name = name
         self.address = address
         self.lock_timeout = lock_timeout
-        self.closed = False
+        self.closed, self.why_closed = False, "is closed"
         # The database's clock minus `time.time()`.
         self.clock_skew = 0.0
 
@@ -95,7 +95,7 @@ class Backend(ABC):
     def translating_errors(self) -> Iterator[None]:
         """Raises `StoreError` if the store is closed, and in place of any database error in the block."""
         if self.closed:
-            raise self.failure("is closed")
+            raise self.failure(self.why_closed)
         try:
             yield
         except (exc.DBAPIError, exc.TimeoutError, self.driver_error) as error:

@@ -17,6 +17,7 @@ from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Connection, Engine, Executable, event, exc
 
 from cc2.errors import BadInput, StoreError
+from cc2.runtime.forks import after_fork, leave_to_parent
 
 from ..errors import UNANSWERED, CommitUnanswered, DuplicateRow, StoreUnavailable
 from ..hashing import lock_key
@@ -97,8 +98,14 @@ class Postgres(Backend):
         self._clock_read_at = 0.0
         self._notify_timer: threading.Timer | None = None
         self._notify_lock = threading.Lock()
+        after_fork(self, Postgres._leave_to_parent)
 
     # Connections
+
+    def _leave_to_parent(self) -> None:
+        """A forked child opens its own connections. Using or closing an inherited one would break it for the parent."""
+        leave_to_parent(self._engine)
+        self._engine, self._notify_timer, self._notify_lock = self._new_engine(), None, threading.Lock()
 
     def _new_engine(self) -> Engine:
         # The engine's pool, and not psycopg_pool's: that one connects in the background, so it reports an outage

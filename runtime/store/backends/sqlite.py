@@ -6,13 +6,14 @@ import sqlite3
 import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, NullPool, QueuePool, event
 
 from cc2.errors import StoreError
+from cc2.runtime.forks import after_fork, around_fork, leave_to_parent
 
 from .. import private_files
 from ..errors import DuplicateRow, StoreReplaced
@@ -50,6 +51,32 @@ class _Sqlite(Backend):
         # SQLAlchemy would close a connection whose statement Ctrl-C interrupts, and with it a store in memory.
         event.listen(self._writer_engine, "handle_error", lambda context: setattr(context, "is_disconnect", False))
         self._writer: Connection | None = None
+        # Whether no connection was in use at the last fork.
+        self._idle_at_fork = True
+        around_fork(self, _Sqlite._paused)
+        after_fork(self, _Sqlite._refuse_unless_idle)
+
+    @contextmanager
+    def _paused(self) -> Iterator[None]:
+        """Waits for the transactions that are open, and lets no other begin."""
+        with ExitStack() as locks:
+            if idle := self._lock.acquire(timeout=self.lock_timeout):
+                locks.callback(self._lock.release)
+                database: Any = (
+                    None if self._writer is None or self.closed else self._writer.connection.dbapi_connection
+                )
+                idle = not (database and database.in_transaction) and self._disconnect(locks)
+            self._idle_at_fork = idle
+            yield
+
+    def _disconnect(self, locks: ExitStack) -> bool:
+        """Closes the connections that a child must not inherit. False if one is in use."""
+        return True
+
+    def _refuse_unless_idle(self) -> None:
+        if not self._idle_at_fork:
+            leave_to_parent(self)
+            self.closed, self.why_closed = True, "cannot be used in this process, which was forked during a transaction"
 
     @contextmanager
     def _exclusive(self, write: bool) -> Iterator[Connection]:
@@ -115,11 +142,14 @@ class SqliteFile(_Sqlite):
 
     def __init__(self, path: Path, lock_timeout: float) -> None:
         """The file must exist."""
-        super().__init__(str(path), str(path.absolute()), lock_timeout, self._connect_writer)
         self._identity = FileIdentity(path.absolute())
         self._replaced: str | None = None
         pool = {"poolclass": QueuePool, "pool_size": self.connections, "max_overflow": 0, "pool_timeout": lock_timeout}
         self._readers = new_engine("sqlite://", self._connect, **pool)
+        self._watcher: sqlite3.Connection | None = None
+        # Guards the watcher's connection and the count of readers' connections in use.
+        self._reading, self._open_reads = threading.Condition(), 0
+        super().__init__(str(path), str(path.absolute()), lock_timeout, self._connect_writer)
 
     def restrict_files(self) -> None:
         """Closes the files to other users, as a restored backup or a store of an earlier release may be open to all."""
@@ -150,12 +180,40 @@ class SqliteFile(_Sqlite):
 
     @contextmanager
     def _snapshot(self) -> Iterator[Connection]:
-        with self._readers.connect() as connection:
-            database: Any = connection.connection.dbapi_connection
-            self._require_same_file(database)
-            with connection.begin():
-                database.execute("BEGIN")
-                yield connection
+        with self._reading:
+            self._open_reads += 1
+        try:
+            with self._readers.connect() as connection:
+                database: Any = connection.connection.dbapi_connection
+                self._require_same_file(database)
+                with connection.begin():
+                    database.execute("BEGIN")
+                    yield connection
+        finally:
+            with self._reading:
+                self._open_reads -= 1
+                self._reading.notify_all()
+
+    def _disconnect(self, locks: ExitStack) -> bool:
+        """A child inherits SQLite's record of the file's locks, but not the locks. Even a new connection there would
+        take none, and another process could then delete the log under it.
+        """
+        locks.enter_context(self._reading)
+        if not self._reading.wait_for(lambda: not self._open_reads, self.lock_timeout):
+            return False
+        self._identity.forget_log()
+        if self._writer is not None:
+            self._writer.close()
+            self._writer = None
+        self._close_readers()
+        return True
+
+    def _close_readers(self) -> None:
+        self._readers.dispose()
+        with self._reading:
+            if self._watcher is not None:
+                self._watcher.close()
+                self._watcher = None
 
     def _after_begin(self, database: sqlite3.Connection) -> None:
         self._require_same_file(database)
@@ -187,21 +245,21 @@ class SqliteFile(_Sqlite):
                 database: Any = self._writer.connection.dbapi_connection
                 database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
-    async def watch_commits(self, every: float | None, topic: str) -> AsyncGenerator[None, None]:
+    def watch_commits(self, every: float | None, topic: str) -> AsyncGenerator[None, None]:
+        return _poll(self._data_version, every)
+
+    def _data_version(self) -> object:
         self._require_same_file()
-        with closing(self._connect()) as connection:
-
-            def version() -> object:
-                self._require_same_file()
-                # In WAL mode this read waits for no writer, so it can run on the event loop.
-                return connection.execute("PRAGMA data_version").fetchone()
-
-            async for _ in _poll(version, every):
-                yield
+        with self._reading:
+            if self.closed:
+                return None
+            self._watcher = self._watcher or self._connect()
+            # In WAL mode this read waits for no writer, so it can run on the event loop. Each connection counts anew.
+            return self._watcher, self._watcher.execute("PRAGMA data_version").fetchone()
 
     def close(self) -> None:
         super().close()
-        self._readers.dispose()
+        self._close_readers()
 
 
 class SqliteMemory(_Sqlite):

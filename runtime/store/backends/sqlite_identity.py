@@ -31,6 +31,10 @@ class FileIdentity:
         """Call this once a connection that will stay open has read from the file. Its log then cannot go by itself."""
         self._log_inodes = {name: _inode(name) for name in (f"{self._real_path}-wal", f"{self._real_path}-shm")}
 
+    def forget_log(self) -> None:
+        """Call this before that connection is closed."""
+        self._log_inodes = {}
+
     def note_head(self, database: sqlite3.Connection) -> None:
         """Remembers the newest certificate. A file that is not a store yet has none."""
         with suppress(sqlite3.OperationalError):
