@@ -8,6 +8,7 @@ rules and capabilities apply to an agent.
 
 from .builtins import AT_START, BUILTINS, CALLABLE, Builtin, Encoder, Parameter, unpack
 from .evaluator import condition, constant_value, is_closed, lookup, reader
+from .explaining import deciding_parts
 from .formulas import Leaf, leaves, subformulas, watched_formula, watches_every_state
 from .frames import Belief, FactValue, Frame, Read, ReadSource, Test, apply_changes
 from .history import LAST, PastCall, RunningSum, Tally
@@ -118,6 +119,7 @@ __all__ = [
     "capabilities_of",
     "condition",
     "constant_value",
+    "deciding_parts",
     "direct_reads",
     "entry",
     "fact_moves",

@@ -1,6 +1,6 @@
 """Explains why a condition is unknown, for the message of a denial."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from ..model import expressions as ex
@@ -11,30 +11,36 @@ from .printing import show
 from .reads import reads_data
 from .values import KINDS
 
+_Naming = Callable[[ex.Expression, Frame], str]
 
-def unknown_parts(node: ex.Expression, frame: Frame) -> Iterator[tuple[str, str]]:
-    """The text of each part that leaves the condition unknown, and what is wrong with it."""
+
+def _by_rule(node: ex.Expression, _: Frame) -> str:
+    return show(node, by_rule=True)
+
+
+def unknown_parts(node: ex.Expression, frame: Frame, name: _Naming = _by_rule) -> Iterator[tuple[str, str]]:
+    """The `name` of each part that leaves the condition unknown, and what is wrong with it."""
     if condition(node)(frame) is not None:
         return
     if isinstance(node, ex.Connective):
         for child in ex.children(node):
-            yield from unknown_parts(child, frame)
+            yield from unknown_parts(child, frame, name)
     else:
-        yield from _unusable(node, frame)
+        yield from ((name(part, frame), problem) for part, problem in _unusable(node, frame))
 
 
-def _unusable(node: ex.Expression, frame: Frame) -> list[tuple[str, str]]:
+def _unusable(node: ex.Expression, frame: Frame) -> list[tuple[ex.Expression, str]]:
     """The causes for an operand that is unknown, or that has a value which its operator could not use."""
     if (value := reader(node)(frame)) is not None:
         kind = KINDS[type(value)]
         problem = f"is a {kind} that does not fit here" if kind in ("list", "map") else f"is a {kind}"
-        return [(show(node), problem)] if reads_data(node) else []
+        return [(node, problem)] if reads_data(node) else []
     if isinstance(node, ex.Application):
         builtin, arguments = unpack(node)
         if operands := [each for parameter, each in builtin.bind(arguments) if parameter.role in ("value", "list")]:
             absent = [operand for operand in operands if reader(operand)(frame) is None]
             return [cause for operand in absent or operands for cause in _unusable(operand, frame)]
-    return [(show(node), _why_unknown(node, frame))]
+    return [(node, _why_unknown(node, frame))]
 
 
 def _why_unknown(node: ex.Expression, frame: Frame) -> str:

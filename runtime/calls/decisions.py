@@ -66,10 +66,15 @@ def judge(
     proof = collect_evidence(actor.gate, state, question, approved=approved)
     masked = {name: _masked_evidence(name, part, masker) for name, part in proof.items()}
     worded = partial(masker.text, short=False)
-    verdict = GateVerdict(verdict.outcome, verdict.tool, stored, verdict.checked, verdict.findings, verdict.approved)
+    if masked == proof and (verdict.findings or verdict.observed):
+        # The evidence has all that the rules read, so no value that they quote is a secret or is made from one.
+        verdict = verdict.with_values()
+    verdict = verdict._replace(arguments=stored)
     data: dict[str, Any] = {"gates": verdict.gates, "rules": [], "evidence": masked}
     if masked != proof:
         data["masked"] = True
+    if verdict.observed:
+        data["observed"] = [each.to_json() | {"why": worded(each.why)} for each in verdict.observed]
     explanation, rule = "", None
     if verdict.findings:
         data["rules"] = [each | {"why": worded(each["why"])} for each in verdict.rules]

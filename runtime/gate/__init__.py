@@ -5,6 +5,7 @@ rules, `thread/` holds the state, and `evidence` records what a verdict read so 
 condition means is not here, but in `compiler.semantics`.
 """
 
+from .checks import Origin
 from .coalitions import CoalitionGate, CoalitionState, IllegalMove, plan_for
 from .evidence import collect_evidence, escaped, judge_again, rejudge
 from .gate import Gate
@@ -43,6 +44,7 @@ __all__ = [
     "GateVerdict",
     "IllegalMove",
     "Moved",
+    "Origin",
     "Outcome",
     "ProposedCall",
     "Question",

@@ -1,8 +1,9 @@
 """One check for each kind of rule, and the finding that it reports when a call fails it."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeAlias, assert_never
 
 from cc2.arith.resource import inexact
@@ -18,9 +19,12 @@ from cc2.compiler.semantics import (
     Truth,
     amount,
     condition,
+    deciding_parts,
     entry,
+    invariant_of,
     monitor_for,
     plain,
+    reads_data,
     reads_of,
     show_clause,
     unknown_parts,
@@ -28,6 +32,8 @@ from cc2.compiler.semantics import (
 from cc2.compiler.source import Span
 
 from .verdicts import Finding
+
+_UNKNOWN = "it cannot be judged: "
 
 
 @dataclass(frozen=True)
@@ -46,9 +52,17 @@ class Origin:
 
     @cached_property
     def text(self) -> str:
-        return self.source if isinstance(self.source, str) else show_clause(self.source)
+        return self.source if isinstance(self.source, str) else show_clause(self.source, by_rule=True)
 
-    def finding(self, status: Any, why: str, *, missing: Sequence[str] = (), escalates: bool = False) -> Finding:
+    def finding(
+        self,
+        status: Any,
+        why: str,
+        *,
+        missing: Sequence[str] = (),
+        escalates: bool = False,
+        explain: Callable[[], str] | None = None,
+    ) -> Finding:
         return Finding(
             gate=self.gate,
             effect="escalate" if escalates else "deny",
@@ -61,6 +75,8 @@ class Origin:
             file=self.span.file if self.span else None,
             line=self.span.line if self.span else None,
             missing=tuple(missing),
+            message=None if isinstance(self.source, str) else self.source.message,
+            explain=explain,
         )
 
 
@@ -74,11 +90,15 @@ class ConditionCheck:
         self.passes_on = origin.gate not in ("escalate", "deliberate")
 
     def finding(self, frame: Frame, truth: Truth) -> Finding:
-        if truth is not None:
+        frame = frame.of_all_members() if self._sees_every_member else frame
+        if truth is None:
+            causes = dict(unknown_parts(self.node, frame))
+            status, why, lead = "unknown", _unknown(causes), _UNKNOWN
+        else:
             status = "true" if truth else "false"
-            return self.origin.finding(status, f"it is {status}", escalates=not self.passes_on)
-        causes = dict(unknown_parts(self.node, frame.of_all_members() if self._sees_every_member else frame))
-        return self.origin.finding("unknown", _unknown(causes), missing=list(causes), escalates=not self.passes_on)
+            causes, why, lead = {}, f"it is {status}", ""
+        explain = partial(_with_values, why, lead, self.node, frame)
+        return self.origin.finding(status, why, missing=list(causes), escalates=not self.passes_on, explain=explain)
 
 
 class MonitorCheck:
@@ -100,9 +120,13 @@ class MonitorCheck:
             chosen = [name for name in may if name in self.monitor.facts and violating.facts[name] is not None]
             outcome = " and ".join(f"{name} {str(violating.facts[name]).lower()}" for name in chosen)
             why = f"the call could break it, by leaving {outcome}" if outcome else "the call would break it"
-            return self.origin.finding("false", why)
-        causes = self._causes(violating)
-        return self.origin.finding("unknown", _unknown(causes), missing=list(causes))
+            status, causes, lead = "false", {}, f"{why}: "
+        else:
+            causes = self._causes(violating)
+            status, why, lead = "unknown", _unknown(causes), _UNKNOWN
+        always = invariant_of(self.node)
+        explain = partial(_with_values, why, lead, always, violating) if always and reads_data(always) else None
+        return self.origin.finding(status, why, missing=list(causes), explain=explain)
 
     def at_end(self, residual: Formula, frame: Frame) -> Finding | None:
         """The finding if the rule is violated or still unmet when the run ends."""
@@ -174,9 +198,18 @@ def mistyped_arguments(
             yield name, f"args.{name} is {f'a {found}' if found else 'not a usable value'}, and must be a {declared}"
 
 
+def _with_values(why: str, lead: str, node: ex.Expression, frame: Frame) -> str:
+    """The parts that decided the condition after `lead`, or `why` if there are none to name."""
+    # The verdict is made, and a limit that is reached in wording it must not change it.
+    with suppress(Exception):
+        if parts := deciding_parts(node, frame):
+            return lead + "; ".join(parts)
+    return why
+
+
 def _listed(causes: Mapping[str, str]) -> str:
     return "; ".join(f"{text} {problem}" for text, problem in causes.items())
 
 
 def _unknown(causes: Mapping[str, str]) -> str:
-    return f"it cannot be judged: {_listed(causes)}" if causes else "it cannot be judged"
+    return _UNKNOWN + _listed(causes) if causes else "it cannot be judged"

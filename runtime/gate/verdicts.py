@@ -1,7 +1,7 @@
 """The gate's answer: a verdict, with a finding for each rule that failed."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from cc2.compiler.semantics import show_concrete_call
@@ -32,7 +32,7 @@ class Finding:
     """One rule that a call fails. `why` explains it, and `missing` names the values that could not be read.
 
     `status` is the truth of the rule's condition, or says that a formula was violated earlier or is still unmet.
-    `message` is the clause's own. `why_without_values` is set when `why` quotes values, for where one may be a secret.
+    `message` is the clause's own. `explain` gives a `why` that names the parts that failed, with their values.
     """
 
     gate: str
@@ -47,7 +47,7 @@ class Finding:
     line: int | None = None
     missing: tuple[str, ...] = ()
     message: str | None = None
-    why_without_values: str | None = None
+    explain: Callable[[], str] | None = field(default=None, compare=False, repr=False)
 
     @property
     def place(self) -> str:
@@ -56,12 +56,12 @@ class Finding:
     def __str__(self) -> str:
         return f"{self.place}: {self.message or self.text} ({self.why})"
 
-    def without_values(self) -> "Finding":
-        return replace(self, why=self.why_without_values) if self.why_without_values else self
+    def with_values(self) -> "Finding":
+        return replace(self, why=self.explain(), explain=None) if self.explain else self
 
     def to_json(self) -> dict[str, Any]:
         data = {**asdict(self), "missing": list(self.missing), "rung": RUNGS[self.gate]}
-        del data["why_without_values"]
+        del data["explain"]
         if self.message is None:
             del data["message"]
         return data
@@ -83,6 +83,14 @@ class GateVerdict(NamedTuple):
     approved: bool = False
     observed: tuple[Finding, ...] = ()
 
+    def with_values(self) -> "GateVerdict":
+        """The verdict with each `why` quoting the values that decided it. Ask before the thread's state advances.
+
+        Judging leaves this out, as it is slower, and a value may hold a secret that only the caller knows of.
+        """
+        findings, observed = (tuple(map(Finding.with_values, each)) for each in (self.findings, self.observed))
+        return self._replace(findings=findings, observed=observed)
+
     @property
     def deciding(self) -> tuple[Finding, ...]:
         return tuple(finding for finding in self.findings if finding.effect == self.outcome)
@@ -101,7 +109,9 @@ class GateVerdict(NamedTuple):
     @property
     def _headline(self) -> str:
         if self.outcome == "allow":
-            return f"{self.subject} is allowed" + (", as a person approved it" if self.findings else "")
+            approval = ", as a person approved it" if self.findings else ""
+            seen = "".join(f"; the observed rule at {each.place} would {each.effect} it" for each in self.observed[:1])
+            return f"{self.subject} is allowed{approval}{seen}"
         return f"{self.subject} {_VERBS[self.outcome]}: {self.deciding[0].place}"
 
     @property

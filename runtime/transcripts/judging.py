@@ -5,8 +5,8 @@ from typing import NamedTuple, assert_never
 
 from cc2.compiler.model import Program
 
-from ..gate import CallStarted, GateVerdict
-from ..gate.offline import Gates, Simulation
+from ..gate import CallStarted, Finding, GateVerdict, Origin
+from ..gate.offline import AgentGates, Simulation
 from .messages import Conversation, RecordedCall, RecordedResult, UserText
 
 
@@ -25,8 +25,15 @@ class TranscriptJudge:
 
     def __init__(self, program: Program, agent: str, now: float) -> None:
         self._agent, self._now, self._threads = agent, now, 0
-        gates = Gates(program)
+        gates = AgentGates(program)
         self.gate, self._world = gates.of(agent), Simulation(gates, now, "")
+
+    @property
+    def rules(self) -> list[Finding]:
+        """A finding for each clause that could stand against a call, to tell those that never did."""
+        plan = self.gate.plan
+        rules = (rule for rule in (*plan.rules, *plan.observed) if rule.clause.kind not in ("prefer", "soft"))
+        return [Origin.of(rule).finding("false", "") for rule in rules]
 
     def judge(self, conversation: Conversation) -> list[JudgedCall]:
         world = self._world
@@ -48,7 +55,9 @@ class TranscriptJudge:
                     if started := running.pop(call, None):
                         self._end(call, started)
                 case RecordedCall(arguments=None):
-                    yield world.refusal(self._agent, entry.tool, "args", "the arguments must be a JSON object")
+                    origin = Origin("args", "a call's arguments are a JSON object", "agent", self._agent)
+                    finding = origin.finding("false", "the model wrote something else")
+                    yield GateVerdict("deny", entry.tool, None, ("args",), (finding,))
                 case RecordedCall():
                     proposed = world.proposed(entry.tool, entry.arguments or {})
                     yield world.judge(self._agent, proposed)

@@ -3,6 +3,14 @@
 from .coverage import ClauseCoverage, clause_coverage
 from .meaning_diff import compare_programs
 from .policy_tests import TestResult, run_tests
-from .simulation import Gates, Simulation
+from .simulation import AgentGates, Simulation
 
-__all__ = ["ClauseCoverage", "Gates", "Simulation", "TestResult", "clause_coverage", "compare_programs", "run_tests"]
+__all__ = [
+    "AgentGates",
+    "ClauseCoverage",
+    "Simulation",
+    "TestResult",
+    "clause_coverage",
+    "compare_programs",
+    "run_tests",
+]

@@ -8,7 +8,7 @@ from cc2.compiler.source import Span
 
 from ..checks import Origin
 from .policy_tests import TestResult
-from .simulation import Gates
+from .simulation import AgentGates
 
 # A verdict from one of these was reached without asking any clause.
 _BEFORE_CLAUSES = ("tools", "error")
@@ -24,7 +24,7 @@ class ClauseCoverage(NamedTuple):
 
 def clause_coverage(program: Program, results: Iterable[TestResult]) -> list[ClauseCoverage]:
     """Each clause that can stop a call, in the order of the files."""
-    gates = Gates(program)
+    gates = AgentGates(program)
     seen: set[tuple[Span | None, bool]] = set()
     for agent, verdict in (each for result in results for each in result.verdicts):
         if not any(finding.gate in _BEFORE_CLAUSES for finding in verdict.findings):

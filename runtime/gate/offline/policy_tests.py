@@ -26,7 +26,7 @@ from ..questions import ProposedCall, Situation
 from ..steps import step_arguments, step_value
 from ..thread import BadReport, CallEnded, Outcome, RunStarted
 from ..verdicts import GateVerdict
-from .simulation import Gates, Simulation
+from .simulation import AgentGates, Simulation
 
 _START = datetime(2026, 1, 1, tzinfo=UTC).timestamp()
 _FIRST_THREAD = "main"
@@ -53,7 +53,7 @@ class TestResult:
 
 
 def run_tests(program: Program, proofs: Mapping[str, Proof]) -> list[TestResult]:
-    gates = Gates(program)
+    gates = AgentGates(program)
     in_order = sorted(program.tests, key=lambda test: test.span or Span("", 0))
     return [_TestRun(gates, proofs).result(test) for test in in_order]
 
@@ -61,7 +61,7 @@ def run_tests(program: Program, proofs: Mapping[str, Proof]) -> list[TestResult]
 class _TestRun:
     """Runs the lines of one test, which share a clock and their threads."""
 
-    def __init__(self, gates: Gates, proofs: Mapping[str, Proof]) -> None:
+    def __init__(self, gates: AgentGates, proofs: Mapping[str, Proof]) -> None:
         self._gates, self._proofs = gates, proofs
         self._world = Simulation(gates, _START, _FIRST_THREAD)
         self._verdicts: list[tuple[str, GateVerdict]] = []

@@ -14,7 +14,7 @@ from ..thread import CallStarted, Event, ThreadState
 from ..verdicts import GateVerdict
 
 
-class Gates:
+class AgentGates:
     """The gate and the view of each agent of a program, made when first asked for."""
 
     def __init__(self, program: Program) -> None:
@@ -44,7 +44,7 @@ class _Thread:
 class Simulation:
     """Some threads, one of which is current. `now` is the clock, in seconds since 1970, which only its user moves."""
 
-    def __init__(self, gates: Gates, now: float, thread: str) -> None:
+    def __init__(self, gates: AgentGates, now: float, thread: str) -> None:
         self.gates, self.now = gates, now
         self._thread = _Thread(thread)
         self._threads = {thread: self._thread}
@@ -75,9 +75,9 @@ class Simulation:
 
     def judge(self, agent: str, call: ProposedCall) -> GateVerdict:
         if self.gates.sees(agent, call.tool):
-            return self.gates.of(agent).judge(self.state(agent), call)
+            return self.gates.of(agent).judge(self.state(agent), call).with_values()
         origin = Origin("tools", f"{call.tool} is not in the view of {agent}", "agent", agent)
-        return GateVerdict("deny", call.tool, {}, ("tools",), (origin.finding("false", "add it to `view tools:`"),))
+        return GateVerdict("deny", call.tool, None, ("tools",), (origin.finding("false", "add it to `view tools:`"),))
 
     def started(self, agent: str, call: ProposedCall) -> CallStarted:
         """The event that charges the call, for `record`."""

@@ -51,7 +51,7 @@ def test_a_failure_shows_the_deciding_rule(run):
     assert finished.out.splitlines()[:3] == [
         "FAILED  refunds",
         '  desk.cc2 line 18: expected :allow for refund(order: "A1", amount: 50), and got :escalate',
-        "    desk.cc2 line 8: escalate when: args.amount > 20, on: [:refund] (it is true)",
+        "    desk.cc2 line 8: escalate when: args.amount > 20, on: [:refund] (args.amount is 50)",
     ]
 
 
