@@ -40,7 +40,7 @@ class Registry:
 
     def admit(self, tx: Transaction, name: str) -> tuple[int, AgentView | CoalitionView]:
         """The generation and plan for a new run. No publish or revocation commits until this transaction ends."""
-        tx.lock(registry_state.LOCK, shared=True)
+        tx.lock(registry_state.LOCK, shared=True, queued=True)
         generation, edition = registry_state.read(tx)
         found = self._cached(edition, ("admit", name), lambda: self._admission(tx, name, generation))
         if isinstance(found, tuple):

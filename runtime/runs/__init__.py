@@ -13,7 +13,7 @@ from . import inbox
 from .context import HarnessRunContext
 from .contract import NO_RESUME, RESULT, AgentEvent, AgentInterrupt, AgentRequest, AgentResult, AgentRuntime
 from .dispatch import Answer
-from .errors import RunCancelled, RunFailed, RunLost, RunStopped, RuntimeUnavailable, ThreadBusy
+from .errors import KeyReused, RunCancelled, RunFailed, RunLost, RunStopped, RuntimeUnavailable, ThreadBusy
 from .leases import current_row, expiry, mark_lost
 from .lifecycle import checked_name
 from .manager import RunManager, RunOptions
@@ -48,6 +48,7 @@ __all__ = [
     "AgentRuntime",
     "Answer",
     "HarnessRunContext",
+    "KeyReused",
     "PinCache",
     "Run",
     "RunCancelled",

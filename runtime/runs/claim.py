@@ -39,6 +39,8 @@ class RunClaim:
     salt: tuple[str, ...]
     # For a resumed run, its row as it was before this claim.
     resumed_from: RunRow | None = None
+    # The digest of the idempotency key that this claim stored.
+    request_key: str | None = None
     step_ids: set[str] = field(default_factory=set)
     last_step_number: int = 0
     emitted: list[EmittedEvent] = field(default_factory=list)

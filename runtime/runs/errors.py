@@ -7,6 +7,10 @@ class ThreadBusy(Refused):
     """The thread has a run that is not over, or someone else has just resumed it."""
 
 
+class KeyReused(Refused):
+    """The idempotency key was used for a different request."""
+
+
 class RuntimeUnavailable(Refused):
     """This process lacks the runtime, or the version of it, that the run needs."""
 
@@ -36,3 +40,11 @@ class StoreFailed(RunLost, StoreError):
 
     def __init__(self, cause: str, run_id: str) -> None:
         super().__init__(f"run {run_id} stopped, and can be resumed once the store works: {cause}", run_id)
+
+
+class StartUnconfirmed(RunLost, StoreError):
+    """The store did not say whether it had recorded the start or resume. If it had, the run is lost, and can go on."""
+
+    def __init__(self, cause: str, run_id: str) -> None:
+        advice = "look it up, or repeat the request with its idempotency key, before you start another"
+        super().__init__(f"run {run_id} may have been recorded, and would then be lost; {advice}: {cause}", run_id)

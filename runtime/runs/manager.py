@@ -14,6 +14,7 @@ from ..store.repositories import runs
 from ..store.repositories.runs import RunRow
 from .contract import NO_RESUME, AgentEvent, AgentResult
 from .lifecycle import (
+    Acquire,
     ClaimedRun,
     ExecutionOptions,
     RunExecution,
@@ -21,6 +22,7 @@ from .lifecycle import (
     checked_name,
     claim_existing,
     claim_new,
+    once_for_key,
     run_to_resume,
     trim,
 )
@@ -43,6 +45,7 @@ class RunOptions(TypedDict, total=False):
     user_id: str | None
     tenant_id: str | None
     metadata: Mapping[str, Any] | None
+    idempotency_key: str | None
 
 
 class RunManager:
@@ -95,19 +98,25 @@ class RunManager:
         for event in execution.final_events:
             yield event
 
-    async def resume(self, run: str, *, resume: Any = NO_RESUME) -> AgentResult:
+    async def resume(self, run: str, *, resume: Any = NO_RESUME, idempotency_key: str | None = None) -> AgentResult:
         """Resumes a paused or lost run on its pin. `resume` answers the graph's own interrupt, never an approval."""
-        return await (await self.start_resuming(run, resume=resume)).result()
+        return await (await self.start_resuming(run, resume=resume, idempotency_key=idempotency_key)).result()
 
     async def start_resuming(
-        self, run: str, *, resume: Any = NO_RESUME, only_if: Callable[[RunRow], bool] = lambda _: True
+        self,
+        run: str,
+        *,
+        resume: Any = NO_RESUME,
+        only_if: Callable[[RunRow], bool] = lambda _: True,
+        idempotency_key: str | None = None,
     ) -> RunExecution:
         """As `resume`, but does not wait for the run. It fails with `ThreadBusy` if `only_if` rejects the run's row."""
         await self.services.composer.publish_pending("")
         answer = None if resume is NO_RESUME else resume
-        return self._launch(
-            lambda tx: claim_existing(tx, self.services, run, answer, only_if), ExecutionOptions(resume)
+        acquire = once_for_key(
+            lambda tx: claim_existing(tx, self.services, run, answer, only_if), idempotency_key, None, (run, resume)
         )
+        return self._launch(acquire, ExecutionOptions(resume))
 
     async def stop_cancelled(self, run: str) -> None:
         """Ends this process's part in a run that has been cancelled in the store, and waits until it has ended."""
@@ -130,7 +139,7 @@ class RunManager:
         self._executions.forget()
         self._streams_by_thread.forget()
 
-    async def _prepare(self, name: str, input: Any, options: RunOptions) -> Callable[[Transaction], ClaimedRun]:
+    async def _prepare(self, name: str, input: Any, options: RunOptions) -> Acquire:
         """Checks the options and applies pending changes. Returns the transaction that claims the run."""
         if unknown := options.keys() - RunOptions.__optional_keys__:
             raise TypeError(f"a run takes no option named {', '.join(sorted(unknown))}")
@@ -162,9 +171,10 @@ class RunManager:
                 return claim_existing(tx, services, run_id, answer if has_answer else None)
             return claim_new(tx, services, start)
 
-        return acquire
+        request = (name, input, thread, start.event, start.facts or None, start.user_id, answer)
+        return once_for_key(acquire, options.get("idempotency_key"), start.tenant_id, request)
 
-    def _launch(self, acquire: Callable[[Transaction], ClaimedRun], options: ExecutionOptions) -> RunExecution:
+    def _launch(self, acquire: Acquire, options: ExecutionOptions) -> RunExecution:
         self._launched += 1
         if self.services.store.kind == "memory" and self._launched % _TRIM_EVERY == 0:
             with self.services.store.write() as tx:

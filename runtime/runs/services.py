@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 from ..calls import ThreadHistory, ToolThreads
 from ..composition.reconcile import Composer
@@ -35,6 +36,8 @@ class RunServices:
         self.tool_threads = ToolThreads(tool_threads)
         # What engines keep for the whole harness, by a key of their own.
         self.kept: dict[Hashable, Any] = {}
+        # For each run that is being claimed on PostgreSQL, this harness's latest attempt.
+        self.last_claims: WeakValueDictionary[str, object] = WeakValueDictionary()
         self._paused_resources = LoopLocal(lambda: PausedRunResources(self.heartbeat))
         self._shared = LoopLocal(SharedResources)
 

@@ -204,6 +204,17 @@ RUNS = Table(
     _partial_index("cc2_runs_thread", "thread_id", "id", where="thread_id IS NOT NULL"),
 )
 
+# The run that each idempotency key led to. `key` is a digest of the key and its tenant, and `request` of the rest.
+REQUESTS = Table(
+    "cc2_requests",
+    METADATA,
+    _key("key"),
+    _required("request"),
+    _required("run"),
+    _optional("details"),
+    Index("cc2_requests_run", "run"),
+)
+
 # The revision of each member of a coalition's run.
 PINS = Table(
     "cc2_pins",

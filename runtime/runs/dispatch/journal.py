@@ -105,7 +105,7 @@ class RunJournal:
 
     async def _read(self, work: Callable[..., T], *arguments: Any) -> T:
         try:
-            return await self._store.aread(work, *arguments)
+            return await self._heartbeat.retry(lambda _: self._store.alookup(work, *arguments))
         except StoreError as error:
             raise self._store_failed(error) from error
 
@@ -219,7 +219,7 @@ class RunJournal:
         return self._registry.revocation(tx, step.actor, step.tool)
 
     def _read_retrying(self, work: Callable[..., T], *arguments: Any) -> Awaitable[T]:
-        return self._heartbeat.retry(lambda _: self._store.aread(work, *arguments))
+        return self._heartbeat.retry(lambda _: self._store.alookup(work, *arguments))
 
     def _trace_verdict(self, step: StepRecord, decision: CertifiedDecision) -> None:
         about = {

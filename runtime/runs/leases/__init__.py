@@ -4,8 +4,8 @@
 """
 
 from . import expiry
-from .expiry import current_row, lose, mark_lost
+from .expiry import current_row, lose, mark_lost, state_of
 from .heartbeat import Heartbeat
 from .paused_resources import PausedRunResources, release_all
 
-__all__ = ["Heartbeat", "PausedRunResources", "current_row", "expiry", "lose", "mark_lost", "release_all"]
+__all__ = ["Heartbeat", "PausedRunResources", "current_row", "expiry", "lose", "mark_lost", "release_all", "state_of"]

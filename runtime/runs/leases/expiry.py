@@ -9,11 +9,21 @@ from ..stored import save_step, steps_in, withdraw_steps
 
 def mark_lost(store: Store) -> None:
     """Marks every run whose lease has run out. It only reads, unless there are some."""
-    with store.read() as tx:
+    with store.lookup() as tx:
         expired = runs.with_expired_lease(tx)
     for run_id in expired:
         with store.write() as tx:
             current_row(tx, run_id)
+
+
+def state_of(store: Store, run_id: str) -> str:
+    """The run's state, once it has been marked as lost if its lease has run out."""
+    with store.lookup() as tx:
+        row = runs.get(tx, run_id)
+    if row.lease_until is None or row.lease_until >= store.now():
+        return row.state
+    with store.write() as tx:
+        return current_row(tx, run_id).state
 
 
 def current_row(tx: Transaction, run_id: str) -> RunRow:

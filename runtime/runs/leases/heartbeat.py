@@ -74,20 +74,24 @@ class Heartbeat:
         if (thread := self._thread) is not None:
             await asyncio.to_thread(thread.join)
 
-    async def retry(self, attempt: Callable[[bool], Awaitable[T]]) -> T:
+    async def retry(self, attempt: Callable[[bool], Awaitable[T]], *, until: float | None = None) -> T:
         """Retries work on PostgreSQL for a third of a lease, which outlasts a restart of the server.
 
         `attempt` is passed True on a retry, since the attempt that failed may have been committed all the same.
+        `until` is another time at which to give up, by `time.monotonic`.
         """
-        give_up_at = None
+        retrying = False
         while True:
             try:
-                return await attempt(give_up_at is not None)
+                return await attempt(retrying)
             except StoreError:
-                give_up_at = give_up_at or time.monotonic() + self._lease_seconds / 3
-                if self._store.kind != "postgresql" or time.monotonic() > give_up_at:
+                retrying, until = True, until or self.retry_deadline()
+                if self._store.kind != "postgresql" or time.monotonic() > until:
                     raise
                 await asyncio.sleep(RETRY_SECONDS)
+
+    def retry_deadline(self) -> float:
+        return time.monotonic() + self._lease_seconds / 3
 
     def _poll(self) -> None:
         renewed = time.monotonic()
@@ -118,7 +122,7 @@ class Heartbeat:
                 runs.renew_leases(tx, held, self.deadline())
 
     def _report_changes(self, watched: _Watched) -> None:
-        with self._store.read() as tx:
+        with self._store.lookup() as tx:
             live = {row.id: row for row in runs.live_statuses(tx)}
             for (run_id, epoch, loop), on_state_change in watched.items():
                 row = live.get(run_id)

@@ -1,10 +1,15 @@
-"""A run's life in one process: `acquire.py` claims it, `execution.py` runs it, and `release.py` pauses or ends it."""
+"""A run's life in one process: `acquire.py` claims it, `execution.py` runs it, and `release.py` pauses or ends it.
+
+`committing.py` commits a claim whose answer may be lost, and `idempotency.py` answers a request that is made again.
+"""
 
 from .acquire import ClaimedRun, StartRequest, checked_name, claim_existing, claim_new, run_to_resume
 from .execution import ExecutionOptions, RunExecution
+from .idempotency import Acquire, once_for_key
 from .release import trim
 
 __all__ = [
+    "Acquire",
     "ClaimedRun",
     "ExecutionOptions",
     "RunExecution",
@@ -12,6 +17,7 @@ __all__ = [
     "checked_name",
     "claim_existing",
     "claim_new",
+    "once_for_key",
     "run_to_resume",
     "trim",
 ]

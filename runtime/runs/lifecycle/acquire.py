@@ -70,16 +70,15 @@ def checked_name(what: str, value: object) -> str | None:
 
 def claim_new(tx: Transaction, services: RunServices, start: StartRequest) -> ClaimedRun:
     """Stores a new run, pinned to the current generation. Raises `ThreadBusy` if its thread has a live run."""
+    entered = None if start.thread_id is None else enter_thread(tx, start.thread_id, start.tenant_id)
     pin = _pin_current(tx, services, start.name)
     started = _starting_event(tx, services, pin, start.facts)
-    if start.thread_id is not None:
-        enter_thread(tx, start.thread_id, start.tenant_id)
+    key = None if entered is None else entered()
     behavior = services.runtimes.behavior(pin, start.event)
     runtime = services.runtimes.for_start(pin, behavior)
     # Ids sort by time, so that the newest runs are the end of an index.
     run_id = f"run_{time.time_ns() // 1000:013x}{random.getrandbits(24):06x}"
     thread = start.thread_id or run_id
-    key = None if start.thread_id is None else thread_key(tx, thread)
     situation = Situation(behavior=behavior, input=start.input, user=start.user_id, tenant=start.tenant_id)
     key, masker = _protect_secrets(tx, services, pin, thread, key, situation, start.input, start.inherited_secrets)
     claim = RunClaim(

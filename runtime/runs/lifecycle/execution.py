@@ -13,6 +13,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
@@ -20,20 +21,25 @@ from typing import Any, Literal, NamedTuple
 from cc2.errors import StoreError
 from cc2.runtime.calls import CancellableTask, StepRecord
 from cc2.runtime.composition import ViewLease, snapshot_digest
-from cc2.runtime.store import Transaction
 
 from ..claim import RunClaim
 from ..context import HarnessRunContext
 from ..contract import NO_RESUME, RESULT, AgentEvent, AgentInterrupt, AgentRequest, AgentResult, AgentRuntime
 from ..dispatch import CallDispatcher, RunJournal
-from ..errors import RunCancelled, RunLost, RunStopped, StoreFailed
-from ..leases import release_all
+from ..errors import RunCancelled, RunLost, RunStopped, StoreFailed, ThreadBusy
+from ..leases import release_all, state_of
 from ..nesting import enter_run, leave_enclosing_run
 from ..services import RunServices
 from ..stored import RESUMABLE_STATES, column_value
-from .acquire import ClaimedRun
+from .acquire import ClaimedRun, claim_existing
+from .committing import commit_claim
+from .idempotency import Acquire, EarlierRun, stored_details, stored_result
 from .release import Release, release_claim, stored_output
 
+# How long a request that is made again waits between looks at its run: at first, and at most.
+_FIRST_LOOK_SECONDS, _LOOK_SECONDS = 0.02, 0.5
+
+_EVENT_FIELDS = ("agent", "agent_revision", "generation_id", "run_id", "thread_id")
 _NO_RESULT = AgentResult()
 _snapshot_digest = lru_cache(maxsize=64)(snapshot_digest)
 
@@ -70,10 +76,15 @@ class RunExecution(CancellableTask[AgentResult]):
         self._given_up_because: str | None = None
         self._started_at = time.perf_counter()
 
-    async def run(self, acquire: Callable[[Transaction], ClaimedRun]) -> AgentResult:
+    async def run(self, acquire: Acquire) -> AgentResult:
         services = self._services
         leave_enclosing_run()
-        claim, self._runtime = await services.store.awrite(acquire)
+        claimed: ClaimedRun | EarlierRun | AgentResult = await commit_claim(services, acquire)
+        while isinstance(claimed, EarlierRun):
+            claimed = await self._follow(claimed)
+        if isinstance(claimed, AgentResult):
+            return claimed
+        claim, self._runtime = claimed
         self._hold(claim)
         pin = claim.pin
         about = {"agent": pin.name, "agent_revision": pin.revision, "generation_id": pin.generation_id}
@@ -108,6 +119,32 @@ class RunExecution(CancellableTask[AgentResult]):
         if self._stoppable:
             journal = self._journal
             journal.stop(journal.cancelled_error() if state == "cancelling" else journal.lost_lease_error())
+
+    # A request that has led to a run already
+
+    async def _follow(self, earlier: EarlierRun) -> ClaimedRun | EarlierRun | AgentResult:
+        """Waits until nobody is executing the run. Returns its result or, if it is lost, a claim on it."""
+        services, run_id, pause = self._services, earlier.run_id, _FIRST_LOOK_SECONDS
+        store, retry = services.store, services.heartbeat.retry
+        with self.interruptible():
+            while (state := await retry(lambda _: store.call(state_of, store, run_id))) in ("running", "cancelling"):
+                if self._given_up_because is not None:
+                    raise RunLost(f"run {run_id} is no longer waited for here: {self._given_up_because}", run_id)
+                await asyncio.sleep(pause := min(2 * pause, _LOOK_SECONDS))
+        if state == "lost":
+            # An answer is not given again, as the run may have used it and come to another question.
+            self.options = self.options._replace(resume=NO_RESUME)
+            with suppress(ThreadBusy):
+                return await commit_claim(
+                    services, lambda tx: claim_existing(tx, services, run_id, only_if=lambda row: row.state == "lost")
+                )
+        elif (result := await retry(lambda _: store.aread(stored_result, services, earlier))) is not None:
+            about = {name: getattr(result, name) for name in _EVENT_FIELDS}
+            paused = {"__interrupt__": result.interrupts} if result.interrupts else {}
+            values = {**result.output, **paused} if isinstance(result.output, Mapping) else paused or result.output
+            self.final_events.append(AgentEvent("values", values, **about))
+            return replace(result, metadata={**(self.options.metadata or {}), "repeated": True})
+        return earlier
 
     # Steps 1 to 4
 
@@ -223,9 +260,13 @@ class RunExecution(CancellableTask[AgentResult]):
         elif release.state == "paused":
             # For the person who answers, who may use a process that has read no secret.
             await services.known_secrets.save()
+        if release.state in ("paused", "completed") and not release.undo:
+            release = release._replace(details=stored_details(claim, self._interrupts(result)))
+        # A run that has waited for the store in vain does not wait twice more for a server that is silent.
+        until = services.heartbeat.retry_deadline() if isinstance(failure, StoreFailed) else None
         try:
             state, pending = await services.heartbeat.retry(
-                lambda retrying: services.store.awrite(release_claim, claim, release, retrying)
+                lambda retrying: services.store.awrite(release_claim, claim, release, retrying), until=until
             )
         except StoreError as error:
             return None, [], StoreFailed(str(error), claim.run_id)
@@ -278,7 +319,6 @@ class RunExecution(CancellableTask[AgentResult]):
         if context is None:
             return result
         digest = _snapshot_digest(pin.name, pin.revision, pin.generation_id, context.view.digest)
-        pauses = (AgentInterrupt(waiting.to_dict(), waiting.step) for waiting in self._journal.paused_on.values())
         return AgentResult(
             agent=pin.name,
             agent_revision=pin.revision,
@@ -286,13 +326,17 @@ class RunExecution(CancellableTask[AgentResult]):
             run_id=claim.run_id,
             thread_id=claim.thread_id,
             output=result.output,
-            interrupts=tuple(result.interrupts or pauses),
+            interrupts=self._interrupts(result),
             duration_seconds=time.perf_counter() - self._started_at,
             metadata={**context.metadata, **result.metadata, "snapshot_digest": digest},
             events=tuple(claim.emitted),
             pending=tuple(pending),
             facts=claim.history.facts(),
         )
+
+    def _interrupts(self, result: AgentResult) -> tuple[AgentInterrupt, ...]:
+        pauses = (AgentInterrupt(waiting.to_dict(), waiting.step) for waiting in self._journal.paused_on.values())
+        return tuple(result.interrupts or pauses)
 
     def _full_event(self, event: AgentEvent) -> AgentEvent:
         claim, pin = self._claim, self._claim.pin

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from cc2.runtime.calls import StepRecord, bounded_text, readable
 from cc2.runtime.store import Transaction, certificates
-from cc2.runtime.store.repositories import runs
+from cc2.runtime.store.repositories import requests, runs
 
 from ..claim import RunClaim
 from ..leases import lose
@@ -15,7 +15,7 @@ KEPT_IN_MEMORY = 1000
 
 
 class Release(NamedTuple):
-    """The state in which a worker wants to leave a run. `output` is the stored text.
+    """The state in which a worker wants to leave a run. `output` and `details` are stored text.
 
     With `undo`, a resumed run is put back as it was found, because its engine never started.
     """
@@ -24,6 +24,8 @@ class Release(NamedTuple):
     output: str = "null"
     error: str | None = None
     undo: bool = False
+    # What a request that is made again needs of the result, beside the output.
+    details: str | None = None
 
 
 def release_claim(
@@ -34,6 +36,10 @@ def release_claim(
     The state is `cancelled`, whatever was wanted, if someone has cancelled the run meanwhile.
     """
     run_id, epoch, state = claim.run_id, claim.epoch, release.state
+    if retrying:
+        # The server may not know that the last attempt's connection is gone, and would keep the run's row locked.
+        tx.seize_lock(f"release {run_id} {epoch}")
+    tx.lock(f"release {run_id} {epoch}", queued=True)
     if state == "lost" and not release.undo:
         if (row := runs.get(tx, run_id, lock=True)).epoch == epoch:
             lose(tx, row, release.error or "")
@@ -51,13 +57,17 @@ def release_claim(
         may_have_progress=claim.pin.team is not None or claim.situation.behavior is not None,
     ):
         row = runs.get(tx, run_id, lock=True)
-        if retrying and row.epoch == epoch + 1 and row.state == state:
+        if retrying and row.epoch == epoch + 1 and row.state in (state, "cancelled"):
             # The attempt that seemed to fail was committed.
-            return state, awaited_steps(tx, run_id)
+            return row.state, awaited_steps(tx, run_id)
         state = "cancelled"
         if not runs.release(tx, run_id, epoch=epoch, was="cancelling", state=state, thread=None, error=row.error):
             return None, []
+    if release.details is not None:
+        requests.set_details(tx, run_id, release.details)
     if state in RESUMABLE_STATES:
+        if release.undo and claim.request_key is not None:
+            requests.remove(tx, claim.request_key)
         if release.undo and claim.resumed_from is not None and claim.resumed_from.ready:
             runs.set_ready(tx, run_id)
         return state, awaited_steps(tx, run_id)

@@ -1,24 +1,31 @@
 """A thread's tenant, its encryption key and its secrets."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from cc2.errors import Refused
 from cc2.runtime.calls import dumps
 from cc2.runtime.store import KEY_VARIABLE, Key, KeyUnavailable, Transaction
-from cc2.runtime.store.repositories import runs, secrets, threads
+from cc2.runtime.store.repositories import secrets, threads
 from cc2.runtime.store.repositories.secrets import ThreadSecretRow
 from cc2.runtime.store.repositories.threads import ThreadRow
 
 
-def enter_thread(tx: Transaction, thread: str, tenant: str | None) -> None:
-    """Gives a new thread to the tenant, and refuses a thread of another tenant. Having no tenant counts as one."""
-    if (row := threads.find(tx, thread)) is None:
-        # A run that was given no thread keeps its history under its own id, so that thread is its tenant's.
-        run = runs.find(tx, thread)
-        row = threads.find_or_insert(tx, ThreadRow(thread, tenant if run is None else run.tenant_id, None))
-    require_tenant(thread, row.tenant_id, tenant)
+def enter_thread(tx: Transaction, thread: str, tenant: str | None) -> Callable[[], Key | None]:
+    """Gives a new thread to the tenant. Having no tenant counts as one.
+
+    The function that it returns refuses a thread of another tenant, and otherwise does as `thread_key` does. Called
+    after the transaction's next statement, it costs no round trip.
+    """
+    entered = threads.enter(tx, thread, tenant)
+
+    def key() -> Key | None:
+        row = entered()
+        require_tenant(thread, row.tenant_id, tenant)
+        return _key_of(tx, row)
+
+    return key
 
 
 def require_tenant(thread: str, owner: str | None, tenant: str | None) -> None:
@@ -32,7 +39,11 @@ def require_tenant(thread: str, owner: str | None, tenant: str | None) -> None:
 def thread_key(tx: Transaction, thread: str) -> Key | None:
     """The key of an encrypted thread, or else None. Raises `KeyUnavailable` if this process lacks it."""
     row = threads.find(tx, thread)
-    return None if row is None or row.fingerprint is None else _require_key(tx, row.fingerprint, f"thread {thread}")
+    return None if row is None else _key_of(tx, row)
+
+
+def _key_of(tx: Transaction, row: ThreadRow) -> Key | None:
+    return None if row.fingerprint is None else _require_key(tx, row.fingerprint, f"thread {row.thread}")
 
 
 def encrypt_thread(tx: Transaction, thread: str, tenant: str | None) -> Key:

@@ -1,6 +1,7 @@
 """The PostgreSQL backend, which any number of machines can share.
 
-It keeps nothing in a session that it relies on, so a pooler may give each transaction another connection.
+A pooler may give each transaction another session. Behind one, each transaction brings its own settings, and no
+statement is prepared.
 """
 
 import asyncio
@@ -29,6 +30,7 @@ from .postgres_connection import QueueingConnection, QueueingCursor
 # The limits on one statement and on a server's silence, as multiples of the limit on a wait for a lock.
 STATEMENT_FACTOR = 1.5
 SILENCE_FACTOR = 2
+PREPARE_AFTER = 5
 CLOCK_SECONDS = 1.0
 NOTIFY_DELAY = 0.25
 POLL_SECONDS = 0.1
@@ -49,12 +51,16 @@ _CAUSES = {
 # The server's own default may be stricter, and a statement that follows a lock must see what its last holder wrote.
 _BEGIN_WRITE = b"BEGIN ISOLATION LEVEL READ COMMITTED"
 _BEGIN_READ = b"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+# Unless `local`, they last as long as the session.
 _SETTINGS = (
-    "SELECT set_config('lock_timeout', '{lock:.0f}', true), set_config('statement_timeout', '{statement:.0f}', true),"
+    "SELECT set_config('lock_timeout', '{lock:.0f}', {local}),"
+    " set_config('statement_timeout', '{statement:.0f}', {local}),"
     # A process that hangs inside a transaction must not keep the others' locks for ever.
-    " set_config('idle_in_transaction_session_timeout', '{idle:.0f}', true),"
+    " set_config('idle_in_transaction_session_timeout', '{idle:.0f}', {local}),"
+    " set_config('default_transaction_isolation', 'read committed', {local}),"
     # A verdict that a crash took back would let its tool run again. Each other value waits for the disk already.
-    " CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"
+    " set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), {local}),"
+    " {local}"
 )
 _CLOCK = b"SELECT date_part('epoch', clock_timestamp())"
 
@@ -135,8 +141,20 @@ class Postgres(Backend):
             autocommit=True, cursor_factory=QueueingCursor, prepare_threshold=None, **self._options
         )
         driver.answer_timeout = self.lock_timeout * SILENCE_FACTOR
-        # Behind a pooler it may be sent what a listener asked for, which psycopg would otherwise keep.
-        driver.add_notify_handler(lambda _: None)
+        # A pooler greets its clients with a process id of its own making.
+        pooled = f"pg_backend_pid() <> {driver.info.backend_pid}"
+        try:
+            ((*_, driver.pooled),) = driver.execute(
+                _settings(self.lock_timeout, self.lock_timeout * STATEMENT_FACTOR, local=pooled)
+            )
+        except BaseException:
+            driver.close()
+            raise
+        if driver.pooled:
+            # It may be sent what a listener asked for, which psycopg would otherwise keep.
+            driver.add_notify_handler(lambda _: None)
+        else:
+            driver.prepare_threshold = PREPARE_AFTER
         return driver
 
     @contextmanager
@@ -162,13 +180,14 @@ class Postgres(Backend):
         with self._connection() as (connection, driver):
             self._begin(driver, _BEGIN_WRITE if write else _BEGIN_READ)
             yield connection
-            self._commit(driver, write)
+            driver.queue(b"COMMIT")
+            self._send_commit(driver, write)
 
     @contextmanager
     def lookup(self) -> Iterator[Connection]:
         with self._connection() as (connection, driver):
-            # Outside BEGIN each round trip is a transaction, so each needs the settings.
-            driver.before_each = self._settings
+            # Outside BEGIN each round trip is a transaction.
+            driver.before_each = self._settings if driver.pooled else None
             try:
                 yield connection
             finally:
@@ -176,23 +195,29 @@ class Postgres(Backend):
                 driver.queued.clear()
 
     def commit_pipelined(self, sql: bytes, values: Sequence[Any], shared_lock: str | None) -> bool:
-        """Takes the lock, runs the statement and commits, in one round trip. True if the statement returned a row."""
+        """Takes the lock, runs the statement and commits, in one round trip. True if the statement returned a row.
+
+        Outside BEGIN, the statements of one pipeline are one transaction.
+        """
         with self.translating_errors(), self._connection() as (_, driver):
-            self._begin(driver, _BEGIN_WRITE)
+            if driver.pooled:
+                self._begin(driver, _BEGIN_WRITE)
             if shared_lock is not None:
                 driver.queue(b"SELECT pg_advisory_xact_lock_shared($1::bigint)", [lock_key(shared_lock)])
             cursor = driver.queue(sql, values)
-            self._commit(driver, write=True)
+            if driver.pooled:
+                driver.queue(b"COMMIT")
+            self._send_commit(driver, write=True)
         return cursor.rowcount > 0
 
     def _begin(self, driver: QueueingConnection, begin: bytes) -> None:
         driver.queue(begin)
-        driver.queue(self._settings)
+        if driver.pooled:
+            driver.queue(self._settings)
         if not 0 <= time.time() - self._clock_read_at < CLOCK_SECONDS / 2:
             driver.queue(_CLOCK, then=self._set_clock)
 
-    def _commit(self, driver: QueueingConnection, write: bool) -> None:
-        driver.queue(b"COMMIT")
+    def _send_commit(self, driver: QueueingConnection, write: bool) -> None:
         try:
             driver.send_queued()
         except psycopg.Error as error:
@@ -288,9 +313,9 @@ def _driver(connection: Connection) -> QueueingConnection:
     return driver
 
 
-def _settings(lock_seconds: float, statement_seconds: float) -> bytes:
-    idle = max(120, statement_seconds)
-    return _SETTINGS.format(lock=lock_seconds * 1000, statement=statement_seconds * 1000, idle=idle * 1000).encode()
+def _settings(lock_seconds: float, statement_seconds: float, local: str = "true") -> bytes:
+    lock, statement, idle = (1000 * each for each in (lock_seconds, statement_seconds, max(120, statement_seconds)))
+    return _SETTINGS.format(lock=lock, statement=statement, idle=idle, local=local).encode()
 
 
 _compiled = lru_cache(maxsize=256)(numbered_sql)

@@ -22,6 +22,8 @@ class QueueingConnection(psycopg.Connection[Any]):
 
     # In seconds. TCP's own limits do not help when a proxy or a frozen server still acknowledges each packet.
     answer_timeout: float
+    # Whether it leads to a pooler, and not to a session of its own.
+    pooled = False
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -51,7 +53,7 @@ class QueueingConnection(psycopg.Connection[Any]):
         sent = time.time()
         with self.pipeline():
             for cursor, sql, values, _ in queued:
-                cursor.execute(sql, values)
+                cursor.execute(sql, values, prepare=None if values else False)
             yield
         for cursor, _, _, then in queued:
             if then is not None:

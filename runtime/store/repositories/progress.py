@@ -30,4 +30,4 @@ def get(tx: Transaction, run_id: str) -> str | None:
 
 
 def forget(tx: Transaction, run_id: str) -> None:
-    tx.run(_FORGET, run=run_id)
+    tx.queue(_FORGET, run=run_id)

@@ -1,9 +1,10 @@
 """The SQL of steps: the tool calls, questions and observed moves of runs. An open step waits for a person."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, func, literal_column, select, update
+from sqlalchemy import Update, bindparam, func, literal, literal_column, select, update
 
 from ..fenced_write import FencedWrite
 from ..statements import select_fields, upsert_row
@@ -152,12 +153,16 @@ _SET_OUTCOME = (
     .values({name: bindparam(name) for name in OutcomeColumns._fields})
     .values(version=_step.version + literal_column("1"))
 )
-_CANCEL_UNFINISHED = (
-    update(STEPS)
-    .where(_IS_OF_RUN, _step.ended_at.is_(None), _step.state.in_(bindparam("states", expanding=True)))
-    .values(state="cancelled", open_since=None, updated_at=bindparam("now"), ended_at=bindparam("now"))
-    .values(version=_step.version + literal_column("1"))
-)
+
+
+@cache
+def _cancel_unfinished(states: tuple[str, ...]) -> Update:
+    return (
+        update(STEPS)
+        .where(_IS_OF_RUN, _step.ended_at.is_(None), _step.state.in_([literal(state) for state in states]))
+        .values(state="cancelled", open_since=None, updated_at=bindparam("now"), ended_at=bindparam("now"))
+        .values(version=_step.version + literal_column("1"))
+    )
 
 
 def save(tx: Transaction, row: StepRow) -> None:
@@ -176,4 +181,4 @@ def write_outcome(step_id: str, outcome: OutcomeColumns, *, version: int) -> Fen
 
 def cancel_unfinished(tx: Transaction, run_id: str, states: Sequence[str]) -> None:
     """Cancels the run's steps that are in one of those states."""
-    tx.run(_CANCEL_UNFINISHED, of=run_id, states=states, now=tx.now())
+    tx.queue(_cancel_unfinished(tuple(states)), of=run_id, now=tx.now())

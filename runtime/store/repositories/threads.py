@@ -1,9 +1,9 @@
 """The SQL of threads and of their histories, which are lists of events."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, select, update
+from sqlalchemy import String, bindparam, select, text, update
 
 from ..fenced_write import FencedWrite
 from ..statements import insert_missing, insert_row, select_fields
@@ -34,6 +34,11 @@ class EventRow(NamedTuple):
 
 _BY_NAME = select_fields(ThreadRow, THREADS).where(THREADS.c.thread == bindparam("name"))
 _INSERT = insert_missing(THREADS)
+# A run that was given no thread keeps its history under its own id, so that thread is its tenant's.
+_ENTER = text(
+    "INSERT INTO cc2_threads (thread, tenant_id) SELECT :name, CASE WHEN count(*) = 0 THEN :tenant"
+    " ELSE min(tenant_id) END FROM cc2_runs WHERE id = :name ON CONFLICT DO NOTHING"
+).bindparams(bindparam("name", type_=String), bindparam("tenant", type_=String))
 _SET_FINGERPRINT = update(THREADS).where(THREADS.c.thread == bindparam("name")).values(fingerprint=bindparam("key"))
 _APPEND_EVENT = insert_row(EVENTS)
 _EVENTS_SINCE = (
@@ -47,11 +52,11 @@ def find(tx: Transaction, thread: str) -> ThreadRow | None:
     return tx.row(ThreadRow, _BY_NAME, name=thread)
 
 
-def find_or_insert(tx: Transaction, new: ThreadRow) -> ThreadRow:
-    """The thread as stored, which is not `new` if another transaction inserted it first."""
-    tx.run(_INSERT, **new._asdict())
-    (row,) = tx.rows(ThreadRow, _BY_NAME, name=new.thread)
-    return row
+def enter(tx: Transaction, thread: str, tenant: str | None) -> Callable[[], ThreadRow]:
+    """Inserts the thread for the tenant unless it exists. The function that it returns gives the row as stored."""
+    tx.queue(_ENTER, name=thread, tenant=tenant)
+    found = tx.queue(_BY_NAME, name=thread)
+    return lambda: ThreadRow(*found.rows()[0])
 
 
 def mark_encrypted(tx: Transaction, thread: str, tenant: str | None, fingerprint: str) -> None:
@@ -66,7 +71,7 @@ def events(tx: Transaction, thread: str, *, since: int = 0) -> list[str]:
 
 def append_events(tx: Transaction, rows: Iterable[EventRow]) -> None:
     for row in rows:
-        tx.run(_APPEND_EVENT, **row._asdict())
+        tx.queue(_APPEND_EVENT, **row._asdict())
 
 
 def append_events_with(write: FencedWrite, rows: Iterable[EventRow]) -> None:
