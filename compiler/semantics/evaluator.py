@@ -11,7 +11,7 @@ from ..model.variables import free_variables
 from .builtins import CompiledClaim, Parameter, unpack
 from .frames import Frame, Lookup, Reader, Test
 from .reads import facts_in, reads_of
-from .values import WITHHELD, Truth, as_result, find, plain, text
+from .values import WITHHELD, Truth, as_result, find, for_rules, plain, text
 
 
 @lru_cache(maxsize=8192)
@@ -136,7 +136,7 @@ def _field(node: ex.Field) -> Lookup:
 
     def of_host(frame: Frame) -> Any:
         # These come straight from the host, and may be large, so only the part that is read is made plain.
-        value = plain(find(root(frame), keys))
+        value = for_rules(find(root(frame), keys))
         frame.work.spend_on(value)
         return value
 

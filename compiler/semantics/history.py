@@ -4,7 +4,7 @@ from collections.abc import Callable, Container, Iterable, Mapping, MutableMappi
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
-from .values import Amount, amount, entry
+from .values import Amount, amount, as_result, entry
 
 Key = TypeVar("Key")
 State = TypeVar("State")
@@ -68,7 +68,9 @@ class RunningSum(NamedTuple):
 CALLS: Fold[str, int] = Fold(0, lambda count, _call, _tool: count + 1)
 SPENT: Fold[str, Amount] = Fold(0, lambda spent, call, _tool: spent + call.cost)
 TOTAL: Fold[TotalKey, RunningSum] = Fold(RunningSum(), lambda total, call, key: total.plus(entry(call.args, key[1])))
-LAST: Fold[str, Mapping[str, Any]] = Fold({}, lambda _earlier, call, _tool: {"args": call.args, "result": call.result})
+LAST: Fold[str, Mapping[str, Any]] = Fold(
+    {}, lambda _earlier, call, _tool: {"args": call.args, "result": as_result(call.result)}
+)
 
 
 @dataclass(slots=True)

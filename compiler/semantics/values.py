@@ -40,6 +40,8 @@ class Unreadable(Enum):
 
 # Stands in a list or a map for a value that is there and cannot be read, such as a secret. None there means null.
 WITHHELD = Unreadable.WITHHELD
+# What stands for it in JSON.
+WITHHELD_JSON = {"$cc2": "withheld"}
 
 
 class ResultText(str):
@@ -51,7 +53,7 @@ class ResultText(str):
         if self.lstrip("\ufeff \t\r\n")[:1] not in ("{", "["):
             return None
         try:
-            return plain(json.loads(self.lstrip("\ufeff"), parse_float=Decimal, object_pairs_hook=_unambiguous))
+            return for_rules(json.loads(self.lstrip("\ufeff"), parse_float=Decimal, object_pairs_hook=_unambiguous))
         except json.JSONDecodeError:
             return None
         except (ValueError, ArithmeticError, RecursionError):
@@ -59,11 +61,14 @@ class ResultText(str):
 
 
 class ResultBlocks(list[Any]):
-    """A tool's result that is one MCP text block. It is a list, but its fields are those of the block's text."""
+    """A tool's result that is MCP content blocks. It is a list, but its fields and items are those of its JSON text."""
 
     @cached_property
     def content(self) -> Any:
-        return ResultText(self[0]["text"]).content
+        """That of the one text block that is JSON. `WITHHELD` if several are, and None if none is."""
+        texts = (block.get("text") for block in self if block["type"] == "text")
+        found = [content for each in texts if type(each) is str and (content := ResultText(each).content) is not None]
+        return WITHHELD if len(found) > 1 else found[0] if found else None
 
 
 def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -78,16 +83,21 @@ def as_result(value: Any) -> Any:
     """A tool's plain result as rules read it."""
     if type(value) is str:
         return ResultText(value)
-    if type(value) is list and len(value) == 1 and type(block := value[0]) is dict:
-        return ResultBlocks(value) if block.get("type") == "text" and type(block.get("text")) is str else value
-    return value
+    is_blocks = type(value) is list and all(type(block) is dict and "type" in block for block in value)
+    return ResultBlocks(value) if is_blocks and any(block["type"] == "text" for block in value) else value
 
 
 def opened(value: Any) -> Any:
-    """The value whose fields and items are taken: the JSON in a result that is text, or else the value itself."""
+    """The value whose fields are taken: the JSON in a result that is text, or else the value itself."""
     if type(value) is ResultText or type(value) is ResultBlocks:
         return value if value.content is None else value.content
     return value
+
+
+def listed(value: Any) -> Any:
+    """The value whose items are taken. Blocks are the items themselves, unless their text is an array."""
+    content = opened(value)
+    return value if type(value) is ResultBlocks and type(content) is not list else content
 
 
 # The type in conditions of each Python type that a plain value can have.
@@ -104,24 +114,47 @@ KINDS: Mapping[type, ValueType] = {
 }
 
 
-def plain(value: Any, depth: int = 0) -> Any:
-    """A copy made of JSON values only. What has no such form, as NaN and infinity have not, becomes None."""
+def plain(value: Any, unreadable: Any = None, depth: int = 0) -> Any:
+    """A copy made of JSON values only. What has no such form, as NaN and infinity have not, becomes `unreadable`."""
     kind = type(value)
-    if kind is str or kind is bool or value is None or value is WITHHELD:
+    if kind is str or kind is bool or value is None:
         return value
     if kind is int:
-        return value if value.bit_length() <= MAX_INTEGER_BITS else None
+        return value if value.bit_length() <= MAX_INTEGER_BITS else unreadable
     if kind is float:
         if -EXACT_FLOATS < value < EXACT_FLOATS:
             return value
-        return int(exact(value)) if math.isfinite(value) else None
+        return int(exact(value)) if math.isfinite(value) else unreadable
+    if value is WITHHELD or (kind is dict and unreadable is not None and value == WITHHELD_JSON):
+        return unreadable
     if depth >= MAX_DEPTH:
         raise ValueError(f"a value is nested more than {MAX_DEPTH} deep")
     if kind is dict or isinstance(value, Mapping):
-        return {key if type(key) is str else str(key): plain(item, depth + 1) for key, item in value.items()}
+        return {
+            key if type(key) is str else str(key): plain(item, unreadable, depth + 1) for key, item in value.items()
+        }
     if isinstance(value, list | tuple | set | frozenset):
-        return [plain(item, depth + 1) for item in value]
-    return plain(_unwrapped(value), depth + 1)
+        return [plain(item, unreadable, depth + 1) for item in value]
+    return unreadable if (inner := _unwrapped(value)) is None else plain(inner, unreadable, depth + 1)
+
+
+def for_rules(value: Any) -> Any:
+    """The plain copy that rules read, with `WITHHELD` for what has no JSON form. It also reads `to_json`'s result."""
+    return plain(value, WITHHELD)
+
+
+def to_json(value: Any) -> Any:
+    """A value that rules read, as JSON in which what is withheld stays apart from null."""
+    return plain(value, WITHHELD_JSON)
+
+
+def nulls_withheld(value: Any) -> Any:
+    """JSON for rules, from a source that writes null for what it did not keep, so that no null can be trusted."""
+    if isinstance(value, dict):
+        return {key: nulls_withheld(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(nulls_withheld, value))
+    return WITHHELD if value is None else value
 
 
 def _unwrapped(value: Any) -> Any:
@@ -202,14 +235,28 @@ def value_at(value: Any, keys: Iterable[str]) -> Any:
 
 
 def pruned(value: Any, paths: Iterable[tuple[str, ...]]) -> Any:
-    """As much of the value as those paths read, in plain form."""
+    """As much of the value as those paths read, in plain form. A key that is read and absent is kept with None."""
+    if (below := _by_first_key(paths)) is None or value is WITHHELD:
+        return for_rules(value)
+    parts = ((key, find(value, (key,)), rest) for key, rest in sorted(below.items()))
+    return {key: None if part is None else pruned(part, rest) for key, part, rest in parts}
+
+
+def unpruned(value: Any, paths: Iterable[tuple[str, ...]]) -> Any:
+    """A value that was `pruned` for some paths, to be read by these. What was left out is withheld, not absent."""
+    if (below := _by_first_key(paths)) is None or type(value) is not dict:
+        return value
+    return value | {key: unpruned(value.get(key, WITHHELD), rest) for key, rest in below.items()}
+
+
+def _by_first_key(paths: Iterable[tuple[str, ...]]) -> dict[str, list[tuple[str, ...]]] | None:
+    """The rest of each path, by its first key. None if one of them reads the whole value."""
     below: dict[str, list[tuple[str, ...]]] = {}
     for path in paths:
         if not path:
-            return plain(value)
+            return None
         below.setdefault(text(path[0]) or path[0], []).append(path[1:])
-    kept = {key: pruned(value_at(value, (key,)), rest) for key, rest in sorted(below.items())}
-    return {key: item for key, item in kept.items() if item is not None} or None
+    return below
 
 
 def amount(value: Any) -> Amount | None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, assert_never
 
 from cc2.compiler.model import EMIT_EVENT
-from cc2.compiler.semantics import show_value
+from cc2.compiler.semantics import WITHHELD, show_value
 
 from ..gate import BadReport, CallEnded, Outcome
 from .execution import Allowed
@@ -149,7 +149,7 @@ def _returned(caller: Caller, allowed: Allowed, returned: ToolReturn) -> Complet
             event = allowed.call.actor.gate.returned(start, Outcome(returned.value, facts=returned.facts))
         except BadReport as error:
             return _failed(allowed, "failed", masker.text(str(error)))._replace(violation=str(error))
-        if (for_rules := bounded(masker.for_history(event.result))) is not event.result:
+        if (for_rules := bounded(masker.for_history(event.result), WITHHELD)) is not event.result:
             event = replace(event, result=for_rules)
         completion = Completion({"state": "returned"}, _result(allowed, "returned", masked=masked, **given), event)
     notes = completion.changes.get("notes", step.notes)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from cc2.compiler.semantics import FactValue
+from cc2.compiler.semantics import FactValue, nulls_withheld
 
 from ..gate import CallEnded, CallStarted, CoalitionGate, CoalitionState, Event, Gate, Moved, RunStarted, ThreadState
 from .steps import StepRecord
@@ -65,7 +65,7 @@ class ThreadHistory:
                 for name, value in changes.items()
                 if self.overall.facts.get(name) is None and not self.unknown.overtaken(start.id, name, value)
             }
-        ending = CallEnded(id=start.id, result=step.result, changes=changes)
+        ending = CallEnded(id=start.id, result=nulls_withheld(step.result), changes=changes)
         return self.uncontested(ending if step.state == "returned" else replace(ending, ending="raised", result=None))
 
     def uncontested(self, event: CallEnded) -> CallEnded:

@@ -1,6 +1,10 @@
 """Step 3 of a call: asks the gate, and turns its verdict into the journal entry that step 4 writes."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
+
+from cc2.compiler.semantics import WITHHELD
 
 from ..gate import CallStarted, Event, ProposedCall
 from .decisions import CertifiedDecision, decide_outside_plan, judge
@@ -88,9 +92,16 @@ def _denial(
 def _charge(caller: Caller, step: StepRecord, call: CheckedCall, proposed: ProposedCall) -> CallStarted:
     """The event that counts the call against budgets and totals, with no secret in it."""
     if call.secret_texts:
-        proposed = replace(proposed, arguments=blanked(proposed.arguments, call.secret_texts.__contains__))
+        without = _by_argument(proposed.arguments, lambda value: blanked(value, call.secret_texts.__contains__))
+        proposed = replace(proposed, arguments=without)
     start, masked = call.actor.gate.started(step.id, proposed), caller.masker.for_history
-    arguments, given = masked(start.arguments), bounded(masked(start.input))
+    arguments, given = _by_argument(start.arguments, masked), bounded(masked(start.input), WITHHELD)
     if arguments is start.arguments and given is start.input:
         return start
-    return replace(start, arguments=arguments or {}, input=given)
+    return replace(start, arguments=arguments, input=given)
+
+
+def _by_argument(arguments: Any, withhold: Callable[[Any], Any]) -> Any:
+    """The arguments after `withhold`. If it takes them all, their names stay, so that none of them reads as absent."""
+    kept = withhold(arguments)
+    return {name: WITHHELD for name in arguments if withhold(name) == name} if kept is WITHHELD else kept

@@ -7,7 +7,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from cc2.compiler.semantics import plain, value_at
+from cc2.compiler.semantics import WITHHELD, plain, value_at
 
 from ..calls import CallResult, readable, step_id, unwrapped
 from ..runs import HarnessRunContext, RunLost, store_key
@@ -133,7 +133,7 @@ async def load_progress(context: HarnessRunContext, progress: Progress) -> bool:
 def count_nils(value: Any) -> int:
     if isinstance(value, dict | list):
         return sum(map(count_nils, value.values() if isinstance(value, dict) else value))
-    return int(value is None)
+    return int(value is None or value is WITHHELD)
 
 
 def _lost_parts(result: Any, as_json: Any) -> bool:

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from cc2.compiler.model import EMIT_EVENT, Call
+from cc2.compiler.model import EMIT_EVENT, Call, variables
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.semantics import show, value_at
+from cc2.compiler.semantics import plain, show, value_at
 
 from ..calls import SecretMasker, dumps, fields_of
 from ..gate import Situation, ThreadState, step_value
@@ -13,6 +13,7 @@ from ..observability import MASK
 from .progress import PlannedCall, Progress, count_nils
 from .step_caller import StepCaller
 
+_COMPUTED = (ex.Apply, ex.Comprehension)
 _WHY = "is missing or was too large to keep"
 
 
@@ -75,9 +76,15 @@ def arguments_to_send(caller: StepCaller, progress: Progress, call: PlannedCall,
 
 def _learn_derived_secrets(masker: SecretMasker, call: Call, sources: ArgumentSources) -> None:
     """A function such as `downcase` respells a secret, so that no mask would match it. Its result is a secret too."""
-    parts = [part for node in call.arguments.values() for part in ex.walk(node) if isinstance(part, ex.Apply)]
+    parts = [part for node in call.arguments.values() for part in ex.walk(node) if isinstance(part, _COMPUTED)]
+    # What uses a variable has no value by itself. The comprehension around it has.
+    parts = [part for part in parts if not variables.free_variables(part)]
     for part in parts:
-        fields = (each for each in ex.walk(part) if isinstance(each, ex.Field | ex.Last))
+        fields = (
+            each
+            for each in ex.walk(part)
+            if isinstance(each, ex.Field | ex.Last) and not variables.free_variables(each)
+        )
         value, *read = (step_value(sources.state, each, sources.situation) for each in (part, *fields))
         masker.learn_derived(value, read)
 
@@ -121,7 +128,7 @@ def _unmasked(name: str, sources: ArgumentSources) -> Any:
     if MASK not in dumps(value):
         return value
     tools = [tool for tool, result in sources.results.items() if value_at(result, [name]) == value]
-    found = [value_at(sources.state.last, (tool, "result", name)) for tool in tools]
+    found = [plain(value_at(sources.state.last, (tool, "result", name))) for tool in tools]
     # Two secrets have the same mask, so the tools that gave it must agree.
     return found[0] if found and all(each == found[0] for each in found) else value
 

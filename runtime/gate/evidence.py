@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 from cc2.compiler.model import Deliberate, codec
 from cc2.compiler.semantics import (
     EXACT_FLOATS,
+    WITHHELD,
+    WITHHELD_JSON,
     Read,
     ReadSource,
     Tally,
@@ -33,7 +35,7 @@ from .verdicts import GateVerdict
 
 EVIDENCE_FORMAT = 1
 
-# Marks what canonical JSON cannot hold: a huge or exact number, a value that could not be read, a map with this key.
+# Marks what canonical JSON cannot hold: a huge or exact number, an unusable or withheld value, a map with this key.
 _ESCAPE = "$cc2"
 
 _HOST_ROOTS: tuple[ReadSource, ...] = ("input", "user", "tenant")
@@ -170,7 +172,8 @@ def _question_data(
     checks, given = gate.checks(question.tool, question.situation.behavior), question.arguments
     arguments = checks.readable(given)
     for name, value in arguments.items():
-        if value is None and given.get(name) is not None and text(name) not in checks.capability.secret_arguments:
+        is_secret = text(name) in checks.capability.secret_arguments
+        if value is WITHHELD and given.get(name) is not WITHHELD and not is_secret:
             arguments[name] = math.nan
     monitor_checks = checks.relevant_monitors(state) if checks.monitor_checks else []
     needs = _snapshot_needs(checks.reads, *map(attrgetter("reads"), monitor_checks))
@@ -211,6 +214,8 @@ def escaped(value: Any) -> Any:
         return {_ESCAPE: items} if _ESCAPE in items else items
     if kind is list or kind is tuple:
         return list(map(escaped, value))
+    if value is WITHHELD:
+        return dict(WITHHELD_JSON)
     if kind is Fraction or (kind is int and abs(value) >= EXACT_FLOATS):
         return {_ESCAPE: str(value)}
     return {_ESCAPE: None} if kind is float and math.isnan(value) else value
@@ -221,6 +226,8 @@ def _unescaped(value: Any) -> Any:
         return [_unescaped(item) for item in value]
     if not isinstance(value, dict):
         return value
+    if value == WITHHELD_JSON:
+        return WITHHELD
     if _ESCAPE in value:
         value = value[_ESCAPE]
         if value is None:

@@ -7,10 +7,12 @@ from typing import Any, TypeGuard
 from cc2.compiler.model import Capability, Clause
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.semantics import (
+    WITHHELD,
     Frame,
     Read,
     Rule,
     VerdictPlan,
+    for_rules,
     monitor_for,
     paths_read,
     plain,
@@ -60,6 +62,7 @@ class Gate:
             ),
             monitors=list({monitor.key: monitor for monitor in monitors if monitor.has_state}.values()),
             totals=_totals([*(clause.condition for clause in clauses), *_other_expressions(plan)]),
+            monitored_input=self._monitored_input,
         )
 
     def state(self, events: Iterable[Event] = (), *, coalition: str | None = None) -> ThreadState:
@@ -134,10 +137,10 @@ class Gate:
         """The event for a tool that gave this value or `Outcome`. Raises `BadReport` for a fact it may not report."""
         value, changes = split_outcome(self.capability(call.tool), value)
         try:
-            result = plain(value)
+            result = for_rules(value)
         except Exception:
             # The effect has happened and must be recorded. Conditions on its result will be unknown.
-            result = None
+            result = WITHHELD
         return CallEnded(id=call.id, result=result, changes=changes)
 
     def failed(self, state: ThreadState, call: CallStarted, ending: CallEnding = "raised") -> CallEnded:

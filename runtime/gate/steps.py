@@ -8,7 +8,7 @@ from typing import Any
 from cc2.arith.govern import Option, Requirement, govern
 from cc2.compiler.model import Clause, Pipeline, Step
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.semantics import Frame, condition, fault_of, reader, show_pipeline, unpack, value_at
+from cc2.compiler.semantics import Frame, condition, fault_of, plain, reader, show_pipeline, unpack, value_at
 
 from .checks import Origin
 from .gate import Gate, frame_for
@@ -46,8 +46,16 @@ def _value(node: ex.Expression, frame: Frame) -> Any:
         return {key: _value(item, frame) for key, item in zip(node.keys, node.items, strict=True)}
     if isinstance(node, ex.Field) and node.root == "input":
         return value_at(frame.input, node.keys)
-    value = reader(node)(frame)
-    return float(value) if isinstance(value, Fraction) else value
+    return _as_json(reader(node)(frame))
+
+
+def _as_json(value: Any) -> Any:
+    """A computed value for a tool: a fraction becomes the nearest float, and what is withheld nil."""
+    if isinstance(value, list):
+        return list(map(_as_json, value))
+    if isinstance(value, dict):
+        return {key: _as_json(item) for key, item in value.items()}
+    return float(value) if isinstance(value, Fraction) else plain(value)
 
 
 def infeasible(gate: Gate, step: Step, behavior: str | None) -> GateVerdict | None:

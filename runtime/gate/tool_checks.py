@@ -6,7 +6,7 @@ from typing import Any
 from cc2.arith.temporal import FALSE
 from cc2.compiler.model import Capability
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.semantics import Frame, Read, Truth, amount, plain, show, text
+from cc2.compiler.semantics import WITHHELD, Frame, Read, Truth, amount, plain, show, text
 
 from .checks import BudgetCheck, Check, ConditionCheck, MonitorCheck, Origin, mistyped_arguments
 from .thread import ThreadState
@@ -45,9 +45,9 @@ class ToolChecks:
         """The arguments as conditions see them and as they are stored. A secret's value is in neither."""
         if type(arguments) is not dict and not isinstance(arguments, Mapping):
             raise TypeError("the arguments are not a map")
-        args: dict[str, Any] = plain(arguments)
+        args: dict[str, Any] = {str(name): plain(value, WITHHELD, 1) for name, value in arguments.items()}
         if self._secrets:
-            args |= {name: None for name in args if text(name) in self._secrets}
+            args |= {name: WITHHELD for name in args if text(name) in self._secrets and args[name] is not None}
         return args
 
     def findings(self, state: ThreadState, frame: Frame, given: Mapping[str, Any], tool: str) -> list[Finding]:

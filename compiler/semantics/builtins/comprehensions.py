@@ -6,13 +6,13 @@ from typing import Any
 
 from ...model import expressions as ex
 from ..frames import Frame, Lookup, Reader, Test
-from ..values import Truth, every, opened, some
+from ..values import Truth, every, listed, some
 from .record import Builtin, Parameter, Polarity
 
 
 def _quantifier(combine: Callable[[Iterable[Truth]], Truth], collection: Reader, body: Test) -> Test:
     def quantified(frame: Frame) -> Truth:
-        items = opened(collection(frame))
+        items = listed(collection(frame))
         return combine(frame.with_item(item, body) for item in items) if isinstance(items, list) else None
 
     return quantified
@@ -20,7 +20,7 @@ def _quantifier(combine: Callable[[Iterable[Truth]], Truth], collection: Reader,
 
 def _comprehension(collection: Reader, keeps: Test, body: Lookup, nested: bool) -> Reader:
     def comprehension(frame: Frame) -> list[Any] | None:
-        if not isinstance(items := opened(collection(frame)), list):
+        if not isinstance(items := listed(collection(frame)), list):
             return None
         found: list[Any] = []
         for item in items:

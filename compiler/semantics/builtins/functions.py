@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from ...model import expressions as ex
 from ..frames import Frame, Reader
-from ..values import KINDS, ValueType, opened
+from ..values import KINDS, ValueType, listed, opened
 from .encoding import Encoder, Symbolic, Term
 from .record import Builtin, Parameter
 
@@ -51,10 +51,7 @@ def function(
         return compute(*values)
 
     def evaluate(*readers: Reader) -> Reader:
-        operands = [
-            _opening(read) if {"list", "map"}.intersection(parameter.types) else read
-            for read, parameter in zip(readers, for_each(len(readers)), strict=True)
-        ]
+        operands = [_opening(read, parameter) for read, parameter in zip(readers, for_each(len(readers)), strict=True)]
 
         def call(frame: Frame) -> Any:
             values = [read(frame) for read in operands]
@@ -86,5 +83,7 @@ def function(
     )
 
 
-def _opening(read: Reader) -> Reader:
-    return lambda frame: opened(read(frame))
+def _opening(read: Reader, parameter: Parameter) -> Reader:
+    if "map" in parameter.types:
+        return lambda frame: opened(read(frame))
+    return (lambda frame: listed(read(frame))) if "list" in parameter.types else read

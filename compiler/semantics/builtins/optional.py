@@ -4,7 +4,7 @@ from typing import Any
 
 from ...model import expressions as ex
 from ..frames import Frame, Lookup, Reader, Test
-from ..values import KINDS, WITHHELD, Truth, amount, find, opened, text
+from ..values import KINDS, WITHHELD, Truth, amount, find, listed, opened, text
 from .record import Builtin, Parameter, Polarity, condition
 
 
@@ -25,12 +25,14 @@ def _default(look: Lookup, fallback: Lookup) -> Lookup:
 
 def _index(look: Lookup, read: Reader) -> Lookup:
     def index(frame: Frame) -> Any:
-        whole, position = opened(look(frame)), read(frame)
+        whole, position = look(frame), read(frame)
         if (key := text(position)) is not None:
+            whole = opened(whole)
             frame.work.spend_on(key)
             if type(whole) is dict and not key.isascii():
                 frame.work.spend_on(list(whole))
             return find(whole, (key,))
+        whole = listed(whole)
         if type(number := amount(position)) is not int or whole is WITHHELD or KINDS.get(type(whole)) == "map":
             return WITHHELD
         return whole[number] if isinstance(whole, list) and -len(whole) <= number < len(whole) else None

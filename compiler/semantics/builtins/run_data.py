@@ -4,15 +4,15 @@ import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from cc2.arith.resource import exact
 from cc2.compiler.model import Capability
 
 from ...model import expressions as ex
-from ..frames import Frame, Read, Reader
+from ..frames import Frame, Lookup, Read, Reader
 from ..history import CALLS, LAST, SPENT, TOTAL
-from ..values import Amount, value_at
+from ..values import WITHHELD, Amount, as_result, find
 from .record import Builtin, Parameter, Polarity
 
 _TOOL = Parameter("tool", "tool")
@@ -21,6 +21,17 @@ _TOOL = Parameter("tool", "tool")
 def _total(tool: str, argument: str, signed: bool) -> Reader:
     key = (tool, argument)
     return lambda frame: TOTAL.state(frame.tally.totals, key, frame.call_of(tool)).value(signed=signed)
+
+
+def _last(tool: str, path: Sequence[str]) -> Lookup:
+    part, keys = path[0], path[1:]
+
+    def last(frame: Frame) -> Any:
+        if not (call := LAST.state(frame.last, tool)):
+            return WITHHELD
+        return find(as_result(call.get(part)) if part == "result" else call.get(part), keys)
+
+    return last
 
 
 def _spent(frame: Frame) -> Amount:
@@ -113,7 +124,7 @@ RUN_DATA = (
         example="last(:tool).args.name",
         build=lambda tool, path: ex.Last(tool, path[0], path[1:]),
         reads=lambda tool, path: [Read("last", tool, path)],
-        evaluate=lambda tool, path: lambda frame: value_at(LAST.state(frame.last, tool), path),
+        lookup=_last,
         encode=lambda smt, tool, path: smt.last(tool, path),
     ),
     Builtin(

@@ -7,11 +7,18 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from cc2.compiler.semantics import MAX_DEPTH, MAX_INTEGER_BITS
+from cc2.compiler.semantics import MAX_DEPTH, MAX_INTEGER_BITS, WITHHELD, WITHHELD_JSON
 
 MAX_STORED_BYTES = 1024 * 1024
 
-dumps = json.JSONEncoder(separators=(",", ":")).encode
+
+def _marker(value: object) -> Any:
+    if value is not WITHHELD:
+        raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
+    return WITHHELD_JSON
+
+
+dumps = json.JSONEncoder(separators=(",", ":"), default=_marker).encode
 
 
 def jsonable(value: Any, depth: int = 0) -> Any:
@@ -19,6 +26,8 @@ def jsonable(value: Any, depth: int = 0) -> Any:
     kind = type(value)
     if kind is str or kind is bool or value is None:
         return value
+    if value is WITHHELD:
+        return None
     if kind is int:
         return value if value.bit_length() <= MAX_INTEGER_BITS else hex(value)
     if kind is float:
@@ -53,17 +62,17 @@ def _described(value: object) -> str:
     return f"<{type(value).__name__}>" if " at 0x" in text else text
 
 
-def bounded(value: Any) -> Any:
-    """The value if it fits. Nothing is cut in two: a map loses its largest entries, which then read as unknown."""
+def bounded(value: Any, lost: Any = None) -> Any:
+    """The value if it fits. Nothing is cut in two: `lost` stands for a map's largest entries, or for all."""
     if value is None or len(dumps(value)) <= MAX_STORED_BYTES:
         return value
     if not isinstance(value, dict):
-        return None
+        return lost
     kept, room = {}, MAX_STORED_BYTES
     for size, key in sorted((len(dumps({key: item})), key) for key, item in value.items()):
         room -= size
-        kept[key] = value[key] if room >= 0 else None
-    return kept if len(dumps(kept)) <= 2 * MAX_STORED_BYTES else None
+        kept[key] = value[key] if room >= 0 else lost
+    return kept if len(dumps(kept)) <= 2 * MAX_STORED_BYTES else lost
 
 
 def bounded_text(value: Any) -> tuple[str, bool]:
@@ -73,11 +82,13 @@ def bounded_text(value: Any) -> tuple[str, bool]:
 
 
 def blanked(value: Any, reveals: Callable[[str], bool]) -> Any:
-    """JSON with None, which rules read as unknown, for each text that `reveals` and each map with such a key."""
+    """JSON for rules, with `WITHHELD` for each text that `reveals` and each map with such a key."""
     if isinstance(value, str):
-        return None if reveals(value) else value
+        return WITHHELD if reveals(value) else value
     if isinstance(value, list):
         return [blanked(item, reveals) for item in value]
     if isinstance(value, dict):
-        return None if any(map(reveals, value)) else {key: blanked(item, reveals) for key, item in value.items()}
+        if any(map(reveals, value)):
+            return WITHHELD
+        return {key: blanked(item, reveals) for key, item in value.items()}
     return value

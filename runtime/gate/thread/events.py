@@ -1,10 +1,10 @@
-"""The events that a thread stores. They are only ever appended, and hold JSON values only."""
+"""The events that a thread stores. They are only ever appended, and hold JSON values and `WITHHELD` only."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeAlias
 
-from cc2.compiler.semantics import FactValue
+from cc2.compiler.semantics import FactValue, for_rules, nulls_withheld, to_json
 from cc2.errors import StoreError
 
 CallEnding: TypeAlias = Literal["returned", "raised", "timed_out", "cut_off"]
@@ -80,20 +80,26 @@ _KINDS: Mapping[str, type[Event]] = {
     "moved": Moved,
     "broadcast": Broadcast,
 }
+_READ_BY_RULES = ("arguments", "input", "result")
+# Reads stored data: an event without this mark is from the first release, which wrote null for a withheld value too.
+_TRUE_NULLS = "nulls"
 _TAGS = {kind: tag for tag, kind in _KINDS.items()}
 
 
 def event_to_json(event: Event) -> dict[str, Any]:
-    return {"is": _TAGS[type(event)], **vars(event)}
+    data = {"is": _TAGS[type(event)], **vars(event)}
+    if values := {name: to_json(data[name]) for name in _READ_BY_RULES if name in data}:
+        data |= {**values, _TRUE_NULLS: True}
+    return data
 
 
 def event_from_json(data: Mapping[str, Any]) -> Event:
     try:
         kind: Any = _KINDS[data["is"]]
         tuples = {entry.name for entry in fields(kind) if entry.type == tuple[str, ...]}
-        event: Event = kind(
-            **{name: tuple(item) if name in tuples else item for name, item in data.items() if name != "is"}
-        )
+        given = {name: tuple(item) if name in tuples else item for name, item in data.items() if name != "is"}
+        read = for_rules if given.pop(_TRUE_NULLS, False) else nulls_withheld
+        event: Event = kind(**given | {name: read(given[name]) for name in _READ_BY_RULES if name in given})
     except (KeyError, TypeError) as error:
         raise StoreError(f"a thread holds an event that this version of cc2 cannot read: {error}") from error
     return event

@@ -7,9 +7,23 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, assert_never
 
-from cc2.arith.temporal import Formula
+from cc2.arith.temporal import FALSE, Formula
 from cc2.compiler.model import EMIT_EVENT, is_cc1_step
-from cc2.compiler.semantics import LAST, Amount, FactValue, Frame, Monitor, PastCall, Tally, Truth, amount, plain
+from cc2.compiler.semantics import (
+    LAST,
+    WITHHELD,
+    Amount,
+    FactValue,
+    Frame,
+    Monitor,
+    PastCall,
+    Tally,
+    Truth,
+    WorkLimitExceeded,
+    amount,
+    plain,
+    unpruned,
+)
 
 from .events import Broadcast, CallEnded, CallStarted, Event, Moved, RunStarted
 from .facts import ThreadFacts
@@ -17,13 +31,17 @@ from .facts import ThreadFacts
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TrackingPlan:
-    """What a thread's state must track for one plan. `totals` maps a tool to the arguments that are summed."""
+    """What a thread's state must track for one plan. `totals` maps a tool to the arguments that are summed.
+
+    `monitored_input` are the paths into the input that shields and floors read.
+    """
 
     agent: str
     facts: Mapping[str, Truth]
     hidden: frozenset[str]
     monitors: Sequence[Monitor]
     totals: Mapping[str, Sequence[str]]
+    monitored_input: Sequence[tuple[str, ...]] = ()
 
 
 class ThreadState:
@@ -41,7 +59,7 @@ class ThreadState:
         self.tally = Tally()
         self.shared = self.tally if coalition is None else Tally()
         self.last: dict[str, Mapping[str, Any]] = {}
-        self.result: Any = None
+        self.result: Any = WITHHELD
         self.confidence = 1.0
         # What the run's latest CC1 step reported.
         self.last_confidence = 1.0
@@ -129,7 +147,9 @@ class ThreadState:
     def _frame_of(self, call: CallStarted, cost: Amount) -> Frame:
         frame = self.frame()
         frame.tool, frame.args, frame.cost = call.tool, call.arguments, cost
-        frame.input, frame.user, frame.tenant = call.input, call.user, call.tenant
+        frame.user, frame.tenant = call.user, call.tenant
+        # The call may have been made under another plan, which read other parts of the input.
+        frame.input = WITHHELD if call.input is None else unpruned(call.input, self._tracked.monitored_input)
         return frame
 
     def _end(self, event: CallEnded) -> None:
@@ -144,7 +164,7 @@ class ThreadState:
         if call is not None and event.ending == "returned":
             LAST.record(self.last, call.tool, PastCall(call.arguments, result=event.result))
             if call.tool != EMIT_EVENT:
-                self.result = event.result
+                self.result = self.last[call.tool]["result"]
             if is_cc1_step(call.tool):
                 self.last_confidence = _confidence_in(event.result)
                 self.confidence *= self.last_confidence
@@ -196,7 +216,11 @@ class ThreadState:
             if monitor.every_state or (
                 frame.tool is not None and monitor.covers(frame.tool) and (own or monitor.sees_every_member)
             ):
-                self.residuals[monitor.key] = monitor.step(self.residuals[monitor.key], monitor.view(frame))
+                try:
+                    self.residuals[monitor.key] = monitor.step(self.residuals[monitor.key], monitor.view(frame))
+                except WorkLimitExceeded:
+                    # Another plan allowed the call. What this one cannot judge counts against it, as an unknown does.
+                    self.residuals[monitor.key] = FALSE
 
 
 def _confidence_in(result: Any) -> float:

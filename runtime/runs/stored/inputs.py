@@ -27,9 +27,9 @@ def input_as_json(given: Any, secret_keys: Collection[str]) -> Any:
 def stored_input(given: Any, masker: SecretMasker, key: Key | None) -> StoredInput:
     """With a key, the text is encrypted, and holds both the input itself and a copy without secrets, for people."""
     kept = input_as_json(given, masker.inputs)
-    text, fits = bounded_text(kept if key else masker.for_history(kept))
+    text, fits = bounded_text(kept if key else plain(masker.for_history(kept)))
     if key is not None:
-        shown = dumps(bounded(masker.for_history(replaced(kept, masker.inputs, None))))
+        shown = dumps(bounded(plain(masker.for_history(replaced(kept, masker.inputs, None)))))
         text = key.encrypt_text(f'{{"input":{text},"shown":{shown}}}')
     try:
         return StoredInput(text, fits and bool(kept == given or kept == jsonable(unwrapped(given))))
