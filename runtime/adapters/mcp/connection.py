@@ -62,7 +62,8 @@ class ServerConnection:
         if not await session.is_alive():
             session.end()
             session = await self._session()
-        token = _STATUSES.set(statuses := [])
+        statuses: list[int] = []
+        token = _STATUSES.set(statuses)
         try:
             return await session.client.call_tool(tool, dict(arguments), **options)
         except Exception as raised:
@@ -141,7 +142,8 @@ class _Session:
         return True
 
     async def _hold(self, handshake: bool) -> None:
-        _STATUSES.set(statuses := [])
+        statuses: list[int] = []
+        _STATUSES.set(statuses)
         problem = "it was closed"
         try:
             with self._scope:
