@@ -3,7 +3,19 @@
 import subprocess
 import sys
 
-ALL = ("compiler", "prover", "meaning", "gate", "invoke", "composition", "calls", "store", "dashboard", "editor")
+ALL = (
+    "compiler",
+    "prover",
+    "meaning",
+    "gate",
+    "invoke",
+    "composition",
+    "calls",
+    "store",
+    "dashboard",
+    "editor",
+    "replay",
+)
 
 codes = []
 for name in sys.argv[1:] or ALL:

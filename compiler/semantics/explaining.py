@@ -12,7 +12,7 @@ from ..model import expressions as ex
 from .evaluator import condition, is_closed, reader
 from .frames import Frame
 from .printing import show, show_value
-from .reads import facts_in
+from .reads import facts_in, reads_of
 from .unknowns import unknown_parts
 from .values import Truth, opened
 from .work import Work
@@ -92,7 +92,9 @@ def _named(node: ex.Expression, frame: Frame) -> str:
 def _with_arguments(node: ex.Expression, frame: Frame) -> ex.Expression:
     """The node for printing, in which each rule's arguments are the values that they have."""
     if node.rule and node.rule.whole:
-        arguments = tuple(_literal(argument, frame) for argument in node.rule.arguments)
+        # An argument that the rule does not use is not in the evidence, so nobody has looked in it for a secret.
+        read = reads_of(node)
+        arguments = tuple(_literal(each, frame) if reads_of(each) <= read else each for each in node.rule.arguments)
         return replace(node, rule=replace(node.rule, arguments=arguments))
     bound = iter(ex.binds(node))
     return ex.map_children(node, lambda child: child if next(bound) else _with_arguments(child, frame))

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator
 from decimal import Decimal
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -80,11 +81,15 @@ def _events(text: io.TextIOWrapper) -> Iterator[tuple[int, str, Any]]:
     """The parser's events, each with its line. The parser is fed by lines, as it does not count them."""
     parsed = ijson.sendable_list()
     parser = ijson.basic_parse_coro(parsed, multiple_values=True)
-    line, began, depth = 1, 0, 0
+    line, began, depth, blank = 1, 0, 0, True
     try:
-        for chunk in iter(partial(text.readline, _CHUNK), ""):
+        for chunk in chain(iter(partial(text.readline, _CHUNK), ""), [""]):
+            blank = blank and not chunk.strip()
             try:
-                parser.send(chunk.encode())
+                if chunk:
+                    parser.send(chunk.encode())
+                elif not blank:
+                    parser.close()
             finally:
                 # What came before a fault says in which value the fault is.
                 for event, value in parsed:
@@ -96,9 +101,10 @@ def _events(text: io.TextIOWrapper) -> Iterator[tuple[int, str, Any]]:
     except UnicodeError as error:
         raise _MalformedLine(line, "this is not UTF-8; save the file as UTF-8") from error
     except (ijson.JSONError, ValueError, ArithmeticError) as error:
+        if not chunk:
+            cut = "the file ends inside the value that begins here; it may have been cut short"
+            raise _MalformedLine(began if depth else line, cut) from error
         raise _MalformedLine(line, _syntax_fault(error, began if depth and began != line else None)) from error
-    if depth:
-        raise _MalformedLine(began, "the file ends inside the value that begins here; it may have been cut short")
 
 
 def _syntax_fault(error: Exception, began: int | None) -> str:

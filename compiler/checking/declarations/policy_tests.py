@@ -18,7 +18,7 @@ from cc2.compiler.model import (
     TestLine,
     Wait,
 )
-from cc2.compiler.semantics import amount, constant_value, is_closed
+from cc2.compiler.semantics import amount, constant_value, is_closed, show
 from cc2.compiler.syntax import Node, tree
 
 from .. import reading, types
@@ -30,7 +30,6 @@ from ..reading import Statement
 from ..types import TypeContext
 from .pipelines import called_tool
 
-_ARGUMENT = TypeContext(where="a test's call", facts=False)
 _LONGEST_WAIT = 100 * 366 * 86_400
 
 
@@ -99,7 +98,8 @@ def _constant(checker: Checker, node: Node, where: str, *wanted: str) -> Express
     if value is BROKEN or any(found.severity == "error" for found in checker.diagnostics[earlier:]):
         return None
     if not is_closed(value):
-        checker.error("not_allowed_here", f"{where} cannot depend on a run's state", node, "write a plain value")
+        message = f"`{show(value, by_rule=True)}` is not a plain value, so it cannot stand in {where}"
+        checker.error("not_allowed_here", message, node, "write a string, number, boolean, atom, list or map")
         return None
     return value
 
@@ -159,7 +159,7 @@ def _call(checker: Checker, agent: str, node: tree.CallNode) -> Call | None:
     if tool in toolbox or not (checker.find(tool, place, "capability") or checker.lookup("viewed", tool)):
         checker.resolve_tool(tool, place, toolbox)
     written = reading.entries(checker, node.options)
-    arguments = {key: types.value(checker, value, _ARGUMENT) for key, value in written.items()}
+    arguments = {key: _constant(checker, value, "a test's call") or BROKEN for key, value in written.items()}
     return Call(tool=tool, arguments=arguments, span=checker.span(node))
 
 
