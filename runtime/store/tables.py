@@ -274,17 +274,20 @@ EVENTS = Table(
     _partial_index("cc2_events_said", "thread", "position", where="kind = 'said'"),
 )
 
-# What a long thread's events add up to under one plan, as JSON that may be encrypted. It can be made again from them.
+# What a thread's events before `position` add up to under an agent's plan, as JSON that may be encrypted.
 SNAPSHOTS = Table(
     "cc2_snapshots",
     METADATA,
     _key("thread"),
-    _key("plan"),
+    _key("agent"),
+    _required("plan"),
+    _required("position", Integer),
     _required("state"),
 )
 
 # The indexes of calls across threads. `seconds` is the window, and `fingerprint` is that of the store's key, if it had
-# one. While an index is being built, it holds only the calls up to the time `filled_to`.
+# one. While an index is being built, it holds only the calls up to the time `filled_to`. `shape` is a digest
+# of the types that its keys usually have.
 SHARED_INDEXES = Table(
     "cc2_shared_indexes",
     METADATA,
@@ -292,6 +295,7 @@ SHARED_INDEXES = Table(
     _required("definition"),
     _optional("fingerprint"),
     _required("seconds", Double),
+    _required("shape"),
     _optional("filled_to", Double),
     _required("read_at", Double),
 )
@@ -314,8 +318,8 @@ THREAD_INDEXES = Table(
     _required("position", Integer),
 )
 
-# One call in an index of either kind. `bucket` is a digest of its key, `at` is in microseconds, and `sums` are the
-# bucket's running sums, as JSON that may be encrypted.
+# One call in an index of either kind. `bucket` is a digest of its key, and `shape` of that key's types. `at` is in
+# microseconds, and `sums` are the bucket's running sums, as JSON that may be encrypted.
 INDEX_ENTRIES = Table(
     "cc2_index_entries",
     METADATA,
@@ -325,7 +329,9 @@ INDEX_ENTRIES = Table(
     _key("thread"),
     _required("position", Integer),
     _required("call"),
+    _required("shape"),
     _optional("sums"),
+    Index("cc2_index_entries_shape", "index_id", "shape", "at", "thread"),
 )
 
 # Threads that are named or encrypted. `fingerprint` is that of an encrypted thread's key.

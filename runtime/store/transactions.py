@@ -21,6 +21,7 @@ _KEY = bindparam("key", type_=BigInteger)
 _LOCK = select(func.pg_advisory_xact_lock(_KEY))
 _LOCK_SHARED = select(func.pg_advisory_xact_lock_shared(_KEY))
 _TRY_LOCK = select(func.pg_try_advisory_xact_lock(_KEY))
+_TRY_LOCK_SHARED = select(func.pg_try_advisory_xact_lock_shared(_KEY))
 _NOTIFY = select(func.pg_notify(bindparam("topic", type_=String), ""))
 _END_HOLDER = text(
     "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1"
@@ -74,6 +75,16 @@ class Transaction:
 
     def try_lock(self, name: str) -> bool:
         return self.kind != "postgresql" or bool(self.value(_TRY_LOCK, key=lock_key(name)))
+
+    def try_locks(self, shared_by_name: Mapping[str, bool]) -> bool:
+        """Takes those of the locks that are free, in one round trip, and says whether all were."""
+        if self.kind != "postgresql":
+            return True
+        tries = [
+            self.queue(_TRY_LOCK_SHARED if shared else _TRY_LOCK, key=lock_key(name))
+            for name, shared in shared_by_name.items()
+        ]
+        return all(each.rows()[0][0] for each in tries)
 
     def notify(self, topic: str) -> None:
         """Wakes those who wait for changes on the topic, once this commits."""

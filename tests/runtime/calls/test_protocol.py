@@ -26,6 +26,7 @@ from cc2.runtime.gate.thread.events import event_from_json, event_to_json
 from cc2.runtime.observability.redaction import MASK, Redactor
 from cc2.runtime.observability.telemetry import Telemetry
 from cc2.runtime.store.audit import certificates
+from cc2.runtime.store.repositories.threads import EventRow
 from cc2.runtime.store.statements import insert_row, upsert_row
 from cc2.runtime.store.tables import EVENTS, STEPS
 from tests.support.programs import program
@@ -109,7 +110,7 @@ class Host:
             row = {name: json.dumps(getattr(step, name)) if name in AS_JSON else getattr(step, name) for name in PLAIN}
             tx.run(upsert_row(STEPS), **row, kept=json.dumps(step.notes.to_json()), open_since=None)
             for position, event in enumerate(entry.events, self.history.overall.position):
-                tx.run(insert_row(EVENTS), thread="chat", position=position, event=json.dumps(event_to_json(event)))
+                tx.run(insert_row(EVENTS), **EventRow("chat", position, json.dumps(event_to_json(event)))._asdict())
         self.history.advance(entry.events)
         return step
 

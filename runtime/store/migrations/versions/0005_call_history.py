@@ -41,6 +41,7 @@ def upgrade() -> None:
         sa.Column("definition", sa.String, nullable=False),
         sa.Column("fingerprint", sa.String),
         sa.Column("seconds", sa.Double, nullable=False),
+        sa.Column("shape", sa.String, nullable=False),
         sa.Column("filled_to", sa.Double),
         sa.Column("read_at", sa.Double, nullable=False),
     )
@@ -55,9 +56,17 @@ def upgrade() -> None:
         *_keys("thread"),
         sa.Column("position", sa.Integer, nullable=False),
         sa.Column("call", sa.String, nullable=False),
+        sa.Column("shape", sa.String, nullable=False),
         sa.Column("sums", sa.String),
     )
-    op.create_table("cc2_snapshots", *_keys("thread", "plan"), sa.Column("state", sa.String, nullable=False))
+    op.create_index("cc2_index_entries_shape", "cc2_index_entries", ["index_id", "shape", "at", "thread"])
+    op.create_table(
+        "cc2_snapshots",
+        *_keys("thread", "agent"),
+        sa.Column("plan", sa.String, nullable=False),
+        sa.Column("position", sa.Integer, nullable=False),
+        sa.Column("state", sa.String, nullable=False),
+    )
 
 
 def _keys(*names: str) -> list[sa.Column[str]]:

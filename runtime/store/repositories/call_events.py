@@ -1,0 +1,47 @@
+"""The SQL that finds, among the events of all threads, those of calls and of what users have said."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from sqlalchemy import Select, bindparam, literal_column
+
+from ..statements import select_fields
+from ..tables import EVENTS
+from ..transactions import Transaction
+from .threads import EventRow
+
+_event = EVENTS.c
+_ROWS = select_fields(EventRow, EVENTS)
+_ON_THREAD = _ROWS.where(_event.thread == bindparam("thread")).order_by(_event.position)
+_SAID = _ON_THREAD.where(_event.kind == literal_column("'said'"))
+_OF_CALLS = _ROWS.where(_event.call.in_(bindparam("calls", expanding=True))).order_by(_event.position)
+_OF_ANY_CALL = _ON_THREAD.where(_event.position >= bindparam("since"), _event.tool.is_not(None))
+_STARTS = _ROWS.where(_event.at > bindparam("after")).order_by(_event.at)
+
+
+def said(tx: Transaction, thread: str) -> list[EventRow]:
+    return tx.rows(EventRow, _SAID, thread=thread)
+
+
+def of_calls(tx: Transaction, calls: Collection[str]) -> list[EventRow]:
+    """The starts and ends of the calls with these ids, each thread's in order."""
+    return tx.rows(EventRow, _OF_CALLS, calls=list(calls)) if calls else []
+
+
+def on_thread(tx: Transaction, thread: str, tools: Sequence[str] | None, *, since: int, most: int) -> list[EventRow]:
+    """The starts and ends of a thread's calls of these tools, or of any, from the position `since` on."""
+    return tx.rows(EventRow, _made_by(_OF_ANY_CALL, None, tools).limit(most), thread=thread, since=since)
+
+
+def starts_after(
+    tx: Transaction, after: float, agents: Sequence[str] | None, tools: Sequence[str] | None, *, most: int
+) -> list[EventRow]:
+    """The starts of the next `most` calls in order of time, and of any more that began with the last of those."""
+    starts = _made_by(_STARTS, agents, tools)
+    rows = tx.rows(EventRow, starts.limit(most), after=after)
+    return rows if len(rows) < most else tx.rows(EventRow, starts.where(_event.at <= rows[-1].at), after=after)
+
+
+def _made_by(rows: Select[Any], agents: Sequence[str] | None, tools: Sequence[str] | None) -> Select[Any]:
+    rows = rows if agents is None else rows.where(_event.agent.in_(agents))
+    return rows if tools is None else rows.where(_event.tool.in_(tools))
