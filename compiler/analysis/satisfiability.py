@@ -27,13 +27,13 @@ from .normal_form import Bound, Connective, NormalForm, SignedAtom, normal_form,
 # The chosen tests, by the variables that they read.
 _Groups: TypeAlias = dict[frozenset[ex.Expression], frozenset[SignedAtom]]
 # The nodes that sampling treats as variables, without looking inside.
-_Variable: TypeAlias = ex.Fact | ex.RunData | ex.Length | ex.Quantified | ex.Comprehension | ex.Knows
+_Variable: TypeAlias = ex.Fact | ex.RunData | ex.Length | ex.Quantified | ex.Comprehension | ex.Knows | ex.Selected
 _Scalar: TypeAlias = ex.Truth | ex.Number | ex.Text
 
 _MAX_DEAD_ENDS = 500
 _MAX_SAMPLES = 500
 _SAMPLED = ex.Field("it")
-_NOW = ex.Apply("now", ())
+_READS_THE_RUN = (ex.Apply("now", ()), ex.Apply("said", ()))
 
 
 def satisfiable(node: ex.Expression, facts: Mapping[str, bool] | None = None, *, thorough: bool = True) -> bool:
@@ -166,7 +166,11 @@ def _independent(groups: _Groups) -> bool:
 
 
 def _variables(node: ex.Expression) -> Iterator[ex.Expression]:
-    if isinstance(node, ex.Fact | ex.RunData) or node == _NOW or (isinstance(node, _Variable) and not is_closed(node)):
+    if (
+        isinstance(node, ex.Fact | ex.RunData)
+        or node in _READS_THE_RUN
+        or (isinstance(node, _Variable) and not is_closed(node))
+    ):
         yield node
     elif not isinstance(node, _Variable):
         for child in ex.children(node):
@@ -181,7 +185,7 @@ def _constants(node: ex.Expression) -> Iterator[Any]:
 
 
 def _replaced(node: ex.Expression, variable: ex.Expression) -> ex.Expression:
-    if isinstance(node, _Variable) or node == _NOW:
+    if isinstance(node, _Variable) or node in _READS_THE_RUN:
         return _SAMPLED if node == variable else node
     return ex.map_children(node, lambda child: _replaced(child, variable))
 

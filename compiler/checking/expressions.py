@@ -3,22 +3,23 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, assert_never, cast
+from typing import Any, assert_never, cast, get_args
 
 from ..limits import MAX_CONDITION_TERMS, MAX_NESTING
 from ..model import expressions as ex
-from ..semantics import BUILTINS, CALLABLE, Builtin, Parameter
+from ..semantics import BUILTINS, CALLABLE, Parameter
 from ..syntax import OUTSIDE_SUBSET, CallNode, Node, tree
-from ..wording import alternatives
 from . import reading
 from .checker import Checker
 from .rules import Expansion, size_of
+from .selections import lower_selection
 
 # Stands for whatever was reported as wrong, and passes every later check, so that one fault is one error.
 BROKEN = ex.Prose("")
 
 FIELD_ROOTS = ("args", "input", "result", "user", "tenant", "it")
 _WITH_GENERATORS = ("all", "any", "count", "for")
+_SELECTING = get_args(ex.SelectingFunction)
 _NOT_OF_BOOLEANS = ("<", "<=", ">", ">=", "in", "not in")
 
 
@@ -138,10 +139,6 @@ class ExpressionLowering:
             return self._word(base, keys)
         if isinstance(base, tree.AtomNode):
             return self._fail("an atom with a dot needs quotes", node, f'write `:"{".".join((base.name, *keys))}"`')
-        if isinstance(base, CallNode) and self._is_builtin(base) and CALLABLE[base.name].takes_path:
-            if keys[0] not in ("args", "result"):
-                return self._misused(base.name, node)
-            return self._builtin_call(base, node, keys)
         value = self._lower(base)
         for key in keys if value is not BROKEN else ():
             value = ex.field_of(value, key)
@@ -159,7 +156,7 @@ class ExpressionLowering:
             return ex.Field("it", keys, self._variables.index(word.name), word.name)
         if word.name != "it":
             return ex.Field(cast(Any, word.name), keys) if word.name in FIELD_ROOTS else self._bare_word(word)
-        hint = "use it inside `all(list, …)` or `any(list, …)`"
+        hint = "use it inside `all(list, …)`, `any(list, …)` or a `where:`"
         hint = f"write `{self._variables[0]}`, or {hint}" if self._variables else hint
         self._checker.error("not_allowed_here", "`it` is the item of a list, and there is none here", word, hint)
         return BROKEN
@@ -184,7 +181,9 @@ class ExpressionLowering:
     def _call(self, node: CallNode) -> ex.Expression:
         name, arguments = node.name, node.arguments
         if self._is_builtin(node):
-            return self._comprehension(node) if name in _WITH_GENERATORS else self._builtin_call(node, node)
+            if name in _SELECTING:
+                return lower_selection(self._checker, node, self._lower, self._with_item) or BROKEN
+            return self._comprehension(node) if name in _WITH_GENERATORS else self._builtin_call(node)
         if not node.options and len(arguments) == len(self._parameters_of(name)):
             return self.named(name, node.head, arguments)
         if name == "call" and len(arguments) == 1 and not node.options:
@@ -203,8 +202,7 @@ class ExpressionLowering:
     def _use_of(self, name: str) -> str:
         return f"{name}({', '.join(self._parameters_of(name))})"
 
-    def _builtin_call(self, call: CallNode, whole: Node, path: tuple[str, ...] = ()) -> ex.Expression:
-        """`whole` is the call together with the `path` of fields after it."""
+    def _builtin_call(self, call: CallNode) -> ex.Expression:
         builtin = CALLABLE[call.name]
         given, most = len(call.arguments), len(builtin.positional)
         right_count = sum(not each.optional for each in builtin.positional) <= given and (
@@ -212,12 +210,11 @@ class ExpressionLowering:
         )
         keywords = reading.entries(self._checker, call.options) if builtin.keywords else {}
         right_options = keywords.keys() == {each.name for each in builtin.keywords}
-        right_options &= bool(builtin.flags or builtin.keywords or not call.options)
-        if not right_count or not right_options or builtin.takes_path != bool(path):
-            return self._misused(call.name, whole)
+        right_options &= bool(builtin.keywords or not call.options)
+        if not right_count or not right_options:
+            return self._misused(call.name, call)
         arguments = [self._argument(*pair) for pair in builtin.bind(call.arguments)]
         arguments += [self._argument(parameter, keywords[parameter.name]) for parameter in builtin.keywords]
-        arguments += (self._flags(builtin, call) if builtin.flags else []) + ([path] if path else [])
         return BROKEN if any(argument is None for argument in arguments) else builtin.build(*arguments)
 
     def _comprehension(self, call: CallNode) -> ex.Expression:
@@ -270,14 +267,17 @@ class ExpressionLowering:
         yield
         del self._variables[0]
 
+    def _with_item(self, node: Node) -> ex.Expression:
+        with self._binding(tree.NameNode("it", node.start, node.end)):
+            return self._lower(node)
+
     def _argument(self, parameter: Parameter, node: Node) -> Any:
         """What `Builtin.build` takes for the argument, or None if it was reported as wrong."""
         match parameter.role:
             case "value" | "nullable" | "condition":
                 return self._lower(node)
             case "body" | "each":
-                with self._binding(tree.NameNode("it", node.start, node.end)):
-                    return self._lower(node)
+                return self._with_item(node)
             case "list":
                 return _as_list(self._lower(node))
             case "claim":
@@ -293,18 +293,6 @@ class ExpressionLowering:
                 raise ValueError(f"{parameter.name} is not a positional parameter")
             case _:
                 assert_never(parameter.role)
-
-    def _flags(self, builtin: Builtin, call: CallNode) -> list[Any]:
-        """The value of each flag, or a None if an option was reported as wrong."""
-        values = {flag.name: False for flag in builtin.flags}
-        for name, node in reading.entries(self._checker, call.options).items():
-            if name not in values or not (isinstance(node, tree.LiteralNode) and isinstance(node.value, bool)):
-                options, first = alternatives([f"`{each}:`" for each in values]), builtin.flags[0]
-                message = f"the only option of `{builtin.name}` is {options}, which is `true` or `false`"
-                self._fail(message, call, f"write `{builtin.example[:-1]}, {first.name}: true)` to {first.purpose}")
-                return [None]
-            values[name] = node.value
-        return list(values.values())
 
     def _named_by(self, node: Node) -> ex.Expression:
         name = reading.name(self._checker, node)

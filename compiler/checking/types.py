@@ -1,13 +1,26 @@
 """The type checker: an expression's types, the tools that it names, and whether it may stand where it does."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, assert_never
 
 from ..model import expressions as ex
-from ..semantics import AT_START, Builtin, Parameter, direct_reads, is_data, show, show_atom, unpack
+from ..semantics import (
+    AT_START,
+    CALLABLE,
+    Builtin,
+    Parameter,
+    direct_reads,
+    invariant_of,
+    is_data,
+    reads_other_threads,
+    show,
+    show_atom,
+    unpack,
+)
 from ..syntax import Node
 from ..wording import alternatives, with_article
+from . import selections
 from .checker import Checker
 from .expressions import BROKEN, ExpressionLowering
 from .names import Toolbox
@@ -33,8 +46,15 @@ class TypeContext:
     time: bool = False
     later: bool = False
     secrets: bool = False
+    other_threads: bool = True
     # The types of the variables in scope, innermost first. A rule's parameters come after them.
     variables: tuple[str | None, ...] = ()
+    # The selection of each variable that stands for a call, by the number of variables outside it.
+    calls: Mapping[int, ex.Selected] = field(default_factory=dict)
+
+    def over(self, selection: ex.Selected) -> "TypeContext":
+        """The context in which the next variable to be bound is a call of the selection."""
+        return replace(self, calls={**self.calls, len(self.variables): selection})
 
 
 def condition(checker: Checker, node: Node, context: TypeContext) -> ex.Expression:
@@ -55,6 +75,14 @@ def formula(checker: Checker, node: Node, context: TypeContext) -> ex.Expression
                 f"or write `at_start({_brief(part)})` if this part speaks of the start alone"
             )
             checker.error("untimed_condition", message, lowering.places.get(id(part), (part, node))[1], hint)
+        elif invariant_of(lowered) is None and reads_other_threads(lowered):
+            message = (
+                "a rule about the order of a thread's states cannot read other threads, whose past it cannot replay"
+            )
+            hint = (
+                "give the part with `across:` a clause of its own, with no `next`, `until`, `eventually` or `at_start`"
+            )
+            checker.error("not_allowed_here", message, node, hint)
     return lowered
 
 
@@ -108,6 +136,8 @@ class TypeCheck:
             hint = "move it outside, as in `implies(at_start(a()), always(b()))`"
         elif not context.data and any(map(is_data, direct_reads(node))):
             fault, hint = "reads a run's data", "speak of facts here; conditions on data go in a `govern` block"
+        elif not context.other_threads and isinstance(node, ex.Selected) and node.across:
+            fault, hint = "reads other threads", "leave `across:` out: only a condition may read another thread"
         elif not context.knowledge and isinstance(node, ex.Knows):
             fault, hint = "asks what one actor knows", "use `common_knowledge [:fact]`, or a capability's `requires:`"
         elif isinstance(node, ex.Field) and node.root == "args" and context.covered is None:
@@ -123,6 +153,10 @@ class TypeCheck:
         match node:
             case ex.Fact() | ex.Truth() | ex.Prose():
                 return "boolean"
+            case ex.Selected():
+                return self._selection(node, place, context)
+            case ex.Field("it") if selection := context.calls.get(len(context.variables) - 1 - node.binder):
+                return self._call_field(selection, node.keys, place, context.toolbox)
             case ex.Field():
                 if node.root == "args" and node.keys and context.toolbox:
                     return self._argument(node.keys, context.covered or (), place, context.toolbox, narrowable=True)
@@ -158,9 +192,47 @@ class TypeCheck:
         if builtin.parameters and builtin.parameters[0].role == "tool":
             return self._over_a_tool(builtin, arguments, place, context.toolbox)
         found: list[str | None] = []
+        calls = arguments[0] if isinstance(node, ex.Quantified | ex.Comprehension) else None
         for parameter, argument in builtin.bind(arguments):
             found.append(self._operand(parameter, argument, found[0] if found else None, place, context))
+            if isinstance(calls, ex.Selected) and calls.function == "history":
+                context = context.over(calls)
         return builtin.result
+
+    def _selection(self, node: ex.Selected, place: Node, context: TypeContext) -> str | None:
+        context, toolbox = _timeless(context), context.toolbox
+        named = (
+            () if toolbox is None else [self._checker.resolve_tool(tool, place, toolbox) for tool in node.tools or ()]
+        )
+        if not all(named):
+            return None
+        if node.where:
+            self.expect(node.where, place, replace(context.over(node), variables=(None, *context.variables)), "boolean")
+        earlier = len(self._checker.diagnostics)
+        if node.within:
+            self.expect(node.within, place, context, "number")
+        if len(self._checker.diagnostics) == earlier:
+            selections.check_selection(self._checker, node, place)
+        if node.argument and (kind := self._call_field(node, ("args", node.argument), place, toolbox)) not in (
+            None,
+            "number",
+        ):
+            self._mismatch(f"`total` sums numbers, but `{node.argument}` is a {kind}", place, "name another")
+        if node.function in ("first", "last"):
+            return self._call_field(node, node.keys, place, toolbox)
+        return CALLABLE[node.function].result
+
+    def _call_field(self, node: ex.Selected, keys: tuple[str, ...], place: Node, toolbox: Toolbox | None) -> str | None:
+        """The type of a field of a selected call."""
+        if not (toolbox and keys[:1] == ("args",) and keys[1:]):
+            return selections.field_type(self._checker, keys, place)
+        tools = selections.tools_with(keys[1], node, toolbox)
+        if selections.is_secret(keys[1], tools, toolbox):
+            self._mismatch(f"`{keys[1]}` is a secret, which no rule can read", place, "select on another argument")
+            return None
+        declared = all(each.arguments is not None for tool in tools for each in toolbox.get(tool, ()))
+        kind = self._argument(keys[1:], tools, place, toolbox)
+        return kind if declared else None
 
     def _operand(
         self, parameter: Parameter, argument: Any, first_type: str | None, place: Node, context: TypeContext

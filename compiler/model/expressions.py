@@ -243,6 +243,9 @@ class Comprehension(Node):
     variable: str = field(default="it", compare=False)
 
 
+SelectingFunction: TypeAlias = Literal["history", "first", "last", "called", "calls", "total"]
+
+
 @stored("calling")
 @dataclass(frozen=True, slots=True)
 class Calling(Node):
@@ -263,6 +266,29 @@ class Total(Node):
     tool: str
     argument: str
     signed: bool = False
+
+
+@stored("selected")
+@dataclass(frozen=True, slots=True)
+class Selected(Node):
+    """A function of a selection of past calls, as in `last(:a, where: …, within: …, across: :threads).keys`.
+
+    `tools` is None for `:any`. `where` binds one variable, the call. `argument` and `signed` are those of a total.
+    """
+
+    function: SelectingFunction
+    tools: tuple[str, ...] | None = None
+    where: Expression | None = None
+    within: Expression | None = None
+    across: bool = False
+    argument: str | None = None
+    signed: bool = False
+    keys: tuple[str, ...] = ()
+
+    @property
+    def only_tool(self) -> str | None:
+        """The tool, if the selection is all calls of just one."""
+        return self.tools[0] if self.tools and not (self.tools[1:] or self.where or self.within) else None
 
 
 @stored("spent")
@@ -332,7 +358,9 @@ Logic: TypeAlias = Fact | Negation | Conjunction | Disjunction | Implies | Knows
 RunData: TypeAlias = Field | Last | Calling | Calls | Total | Spent | Belief | ConfidenceBelow | Prose | Measure
 Temporal: TypeAlias = TemporalAlways | TemporalEventually | TemporalNext | TemporalUntil
 Connective: TypeAlias = Negation | Conjunction | Disjunction | Implies
-Expression: TypeAlias = Constant | Logic | RunData | Compare | Length | Apply | Quantified | Comprehension | Temporal
+Expression: TypeAlias = (
+    Constant | Logic | RunData | Selected | Compare | Length | Apply | Quantified | Comprehension | Temporal
+)
 # The nodes that apply a built-in. The others are literals, facts, fields and prose.
 Application: TypeAlias = (
     Compare | Connective | Apply | Temporal | Knows | Quantified | Comprehension | Length
@@ -369,6 +397,8 @@ def children(node: Expression) -> tuple[Expression, ...]:
             return (node.collection, node.body)
         case Comprehension():
             return (node.collection, node.condition, node.body)
+        case Selected():
+            return tuple(part for part in (node.where, node.within) if part)
         case _:
             assert_never(node)
 
@@ -391,6 +421,8 @@ def map_children(node: Expression, change: Callable[[Expression], Expression]) -
         case Comprehension():
             collection, condition, body = map(change, children(node))
             return replace(node, collection=collection, condition=condition, body=body)
+        case Selected():
+            return replace(node, where=node.where and change(node.where), within=node.within and change(node.within))
         case _:
             assert_never(node)
 
@@ -401,13 +433,18 @@ def binds(node: Expression) -> tuple[bool, ...]:
         return (False, True)
     if isinstance(node, Comprehension):
         return (False, True, True)
+    if isinstance(node, Selected) and node.where:
+        return (True, False) if node.within else (True,)
     return (False,) * len(children(node))
 
 
 def field_of(node: Expression, key: str) -> Expression:
     """`node.key`. It lengthens the node's own path if it has one, so that no more is read than is needed."""
-    if isinstance(node, Field | Last):
+    if isinstance(node, Field | Last) or (isinstance(node, Selected) and node.function in ("first", "last")):
         rule = node.rule and replace(node.rule, keys=(*node.rule.keys, key))
+        whole_last = isinstance(node, Selected) and node.function == "last" and not node.keys and node.only_tool
+        if whole_last and key in ("args", "result"):
+            return Last(whole_last, "args" if key == "args" else "result", rule=rule)
         return replace(node, keys=(*node.keys, key), rule=rule)
     return Apply("[]", (node, Text(key)))
 

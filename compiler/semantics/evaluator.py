@@ -7,10 +7,11 @@ from functools import lru_cache
 from typing import Any, assert_never
 
 from ..model import expressions as ex
-from ..model.variables import free_variables
+from ..model import variables
 from .builtins import CompiledClaim, Parameter, unpack
 from .frames import Frame, Lookup, Reader, Test
 from .reads import facts_in, reads_of
+from .selections import Compilers, compile_selection, recorded_test, shows_the_past
 from .values import WITHHELD, Truth, as_result, find, for_rules, plain, text
 
 
@@ -29,6 +30,8 @@ def reader(node: ex.Expression) -> Reader:
             return lambda frame: frame.facts.get(name)
         case ex.Field():
             return _known(_field(node))
+        case ex.Selected():
+            return _known(lookup(node))
         case ex.Truth(value) | ex.Number(value) | ex.Text(value):
             constant = plain(value)
             return lambda _: constant
@@ -48,6 +51,8 @@ def lookup(node: ex.Expression) -> Lookup:
     """As `reader`, but it gives None only for a value that is absent or null, and `WITHHELD` for other unknowns."""
     if isinstance(node, ex.Field):
         return _field(node)
+    if isinstance(node, ex.Selected):
+        return compile_selection(node, Compilers(reader, lookup, _test))
     if isinstance(node, ex.Nil):
         return lambda _: None
     if isinstance(node, ex.Application):
@@ -61,7 +66,7 @@ def lookup(node: ex.Expression) -> Lookup:
 def is_closed(node: ex.Expression) -> bool:
     """Whether the expression has the same value in every state."""
     reads_nothing = not ex.is_temporal(node) and all(read.source == "it" for read in reads_of(node))
-    return reads_nothing and not free_variables(node)
+    return reads_nothing and not variables.free_variables(node)
 
 
 def constant_value(node: ex.Expression) -> Any:
@@ -75,6 +80,8 @@ def _known(look: Lookup) -> Reader:
 
 def _test(node: ex.Expression) -> Test:
     read = reader(node)
+    if shows_the_past(node):
+        return recorded_test(node, read)
     if isinstance(node, ex.Fact) or (isinstance(node, ex.Application) and unpack(node)[0].result == "boolean"):
         return read
     return lambda frame: value if type(value := read(frame)) is bool else None

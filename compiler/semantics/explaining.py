@@ -1,6 +1,7 @@
 """Says which parts of a condition gave it its truth, by their rules' names and with their values.
 
-The text goes to the model, so it quotes nothing that was read from another thread, and no fact that is hidden.
+The text goes to the model, so it quotes nothing that was read from another thread, and no fact that is hidden. It
+goes into the certificate too, so it quotes nothing that the evidence leaves out, such as what the user wrote.
 """
 
 from collections.abc import Iterator
@@ -12,7 +13,8 @@ from ..model import expressions as ex
 from .evaluator import condition, is_closed, reader
 from .frames import Frame
 from .printing import show, show_value
-from .reads import facts_in, reads_of
+from .reads import facts_in, reads_of, reads_other_threads
+from .selections import shows_the_past
 from .unknowns import unknown_parts
 from .values import Truth, opened
 from .work import Work
@@ -108,7 +110,7 @@ def _literal(node: ex.Expression, frame: Frame) -> ex.Expression:
 
 
 def _is_private(node: ex.Expression, frame: Frame) -> bool:
-    return reads_other_threads(node) or not frame.hidden.isdisjoint(facts_in(node))
+    return reads_other_threads(node) or shows_the_past(node) or not frame.hidden.isdisjoint(facts_in(node))
 
 
 def _is_scalar(value: Any) -> bool:
@@ -122,7 +124,3 @@ def _brief(value: Any) -> str:
 
 def _word(truth: Truth) -> str:
     return {True: "true", False: "false", None: "unknown"}[truth]
-
-
-def reads_other_threads(node: ex.Expression) -> bool:
-    return any(getattr(part, "across", False) for part in ex.walk(node))

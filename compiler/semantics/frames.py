@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from .history import Tally
+from .past import Audience, PastReader
 from .values import Amount, Truth
 from .work import Work
 
@@ -21,7 +22,8 @@ ReadSource: TypeAlias = Literal[
     "fact", "belief", "knowledge",  # of the fact `name`
     "args", "input", "result", "user", "tenant", "it",  # the value at `path`
     "calling", "calls", "total", "last",  # of the tool `name`; the last two have a `path`
-    "spent", "confidence", "now",
+    "selected",  # the `path` into calls of the tool `name`, or of any if that is empty
+    "spent", "confidence", "now", "said",
     "person", "options",  # a person's judgment, and the options of a `choose`: no frame holds these
 ]  # fmt: skip
 
@@ -60,6 +62,9 @@ class Frame:
     # In seconds since 1970.
     now: Amount | None = None
     work: Work = field(default_factory=Work)
+    past: PastReader | None = None
+    # The agents whose calls on other threads count.
+    audience: Audience | None = None
 
     def with_item(self, item: Any, read: "Reader") -> Any:
         """What a body gives when its variable stands for the item."""
@@ -91,6 +96,7 @@ class Frame:
         return Frame(
             facts, beliefs, self.hidden, self.tally, self.shared, self.last, self.result, self.confidence,
             self.tool, self.args, self.cost, self.input, self.user, self.tenant, self.bound, self.now, self.work,
+            self.past, self.audience,
         )  # fmt: skip
 
 

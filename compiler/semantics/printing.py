@@ -6,9 +6,8 @@ from fractions import Fraction
 from itertools import count
 from typing import Any, NamedTuple, assert_never
 
-from ..model import Call, Clause, Pipeline
+from ..model import Call, Clause, Pipeline, variables
 from ..model import expressions as ex
-from ..model.variables import free_uses
 from .builtins import BUILTINS, Builtin, unpack
 from .values import WITHHELD
 
@@ -115,6 +114,8 @@ class _Printer(NamedTuple):
             case ex.Truth() | ex.Number() | ex.Text():
                 text = show_value(node.value)
                 return f"({text})" if context > _PREFIX and text[0] == "-" else text
+            case ex.Selected():
+                return self._selection(node)
             case ex.Fact():
                 return _call(node.name, {})
             case ex.Nil():
@@ -134,7 +135,9 @@ class _Printer(NamedTuple):
     def under(self, wanted: str, *bodies: ex.Expression) -> "_Printer":
         """The printer for the bodies of a binder. Its variable gets another name if the wanted one would mislead."""
         taken = {part.root for body in bodies for part in ex.walk(body) if isinstance(part, ex.Field)} - {"it"}
-        for number, use in (found for body in bodies for found in free_uses(body, 1)):
+        # The call in a `where:` can only be named `it`, so a variable that is read in there needs another name.
+        taken |= {"it"} if any(_is_read_in_where(body, 0) for body in bodies) else set()
+        for number, use in (found for body in bodies for found in variables.free_uses(body, 1)):
             taken.add(self.names[number] if number < len(self.names) else use.name)
         choices = (f"{wanted}{number}" if number > 1 else wanted for number in count(1))
         return self._replace(names=(next(name for name in choices if name not in taken), *self.names))
@@ -154,6 +157,17 @@ class _Printer(NamedTuple):
             if not (node.nested and isinstance(node.body, ex.Comprehension)):
                 return f"for({', '.join(parts)}, do: {inner.show(node.body)})"
             node = node.body
+
+    def _selection(self, node: ex.Selected) -> str:
+        tools = ", ".join(map(show_atom, node.tools or ("any",)))
+        parts = [f"[{tools}]" if node.tools and (node.tools[1:] or node.tools == ("any",)) else tools]
+        parts += [show_atom(node.argument)] if node.argument else []
+        if node.where:
+            inner = self.under("it", node.where)
+            parts.append(f"where: {inner.show(node.where)}")
+        parts += [f"within: {self.show(node.within)}"] if node.within else []
+        parts += ["across: :threads"] * node.across + ["signed: true"] * node.signed
+        return f"{node.function}({', '.join(parts)}){_path(node.keys)}"
 
     def _count(self, node: ex.Expression) -> str | None:
         """The `count` that the length of this list is, if it is one."""
@@ -210,6 +224,17 @@ class _Printer(NamedTuple):
                 case _:
                     assert_never(parameter.role)
         return f"{builtin.name}({', '.join(parts)}){path}"
+
+
+def _is_read_in_where(node: ex.Expression, variable: int) -> bool:
+    if (
+        isinstance(node, ex.Selected)
+        and node.where
+        and any(number == variable for number, _ in variables.free_uses(node.where, 1))
+    ):
+        return True
+    children = zip(ex.children(node), ex.binds(node), strict=True)
+    return any(_is_read_in_where(child, variable + bound) for child, bound in children)
 
 
 def _path(keys: Iterable[str]) -> str:

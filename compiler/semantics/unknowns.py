@@ -9,6 +9,7 @@ from .evaluator import condition, reader
 from .frames import Frame
 from .printing import show
 from .reads import reads_data
+from .selections import unknown_cause
 from .values import KINDS
 
 _Naming = Callable[[ex.Expression, Frame], str]
@@ -46,6 +47,8 @@ def _unusable(node: ex.Expression, frame: Frame) -> list[tuple[ex.Expression, st
 def _why_unknown(node: ex.Expression, frame: Frame) -> str:
     if isinstance(node, ex.Field | ex.Last):
         return "is missing"
+    if isinstance(node, ex.Selected):
+        return unknown_cause(node, frame)
     if isinstance(node, ex.Prose):
         return "needs a person's judgment"
     if isinstance(node, ex.Nil):

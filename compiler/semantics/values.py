@@ -71,6 +71,10 @@ class ResultBlocks(list[Any]):
         return WITHHELD if len(found) > 1 else found[0] if found else None
 
 
+class CallValue(dict[str, Any]):
+    """A past call as a map. Its type tells it from any map that a tool or a model wrote."""
+
+
 def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """Parsers differ on which of two equal keys counts, so neither does."""
     whole: dict[str, Any] = {}
@@ -111,6 +115,7 @@ KINDS: Mapping[type, ValueType] = {
     bool: "boolean",
     list: "list",
     dict: "map",
+    CallValue: "map",
 }
 
 

@@ -13,7 +13,7 @@ from .values import SecretMasker, StoredArguments
 LONGEST_RULE = 200
 
 # The parts of a verdict's evidence that hold the caller's data, and not names or counts of the gate's own.
-_DATA = frozenset(("arguments", "input", "user", "tenant", "last", "result", "totals"))
+_DATA = frozenset(("arguments", "input", "user", "tenant", "last", "result", "totals", "past"))
 _RUNGS = {"visibility": "alethic", "validation": "alethic", "size": "resource", "threads": "resource"}
 
 
@@ -63,7 +63,7 @@ def judge(
 ) -> CertifiedDecision:
     """Asks the gate about the real values, and words the answer to a call with its `stored` arguments."""
     verdict = actor.gate.judge(state, question, approved=approved)
-    proof = collect_evidence(actor.gate, state, question, approved=approved)
+    proof = collect_evidence(actor.gate, state, question, approved=approved, verdict=verdict)
     masked = {name: _masked_evidence(name, part, masker) for name, part in proof.items()}
     worded = partial(masker.text, short=False)
     if masked == proof and (verdict.findings or verdict.observed):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, TypeAlias, assert_never
 
@@ -13,6 +13,7 @@ from cc2.compiler.model import expressions as ex
 from cc2.compiler.semantics import (
     KINDS,
     Amount,
+    Audience,
     Frame,
     Rule,
     Test,
@@ -83,14 +84,19 @@ class Origin:
 class ConditionCheck:
     """A condition that must be true (`hard`, `requires`), or that must be false for a call to go on unattended."""
 
-    def __init__(self, origin: Origin, node: ex.Expression, *, sees_every_member: bool = False) -> None:
-        self.origin, self.node, self._sees_every_member = origin, node, sees_every_member
+    def __init__(
+        self, origin: Origin, node: ex.Expression, *, sees_every_member: bool = False, audience: Audience | None = None
+    ) -> None:
+        self.origin, self.node, self._sees_every_member, self._audience = origin, node, sees_every_member, audience
         test, self.reads = condition(node), reads_of(node)
-        self.test: Test = (lambda frame: test(frame.of_all_members())) if sees_every_member else test
+        self.test: Test = (lambda frame: test(self._view(frame))) if sees_every_member or audience else test
         self.passes_on = origin.gate not in ("escalate", "deliberate")
 
+    def _view(self, frame: Frame) -> Frame:
+        return for_audience(frame.of_all_members() if self._sees_every_member else frame, self._audience)
+
     def finding(self, frame: Frame, truth: Truth) -> Finding:
-        frame = frame.of_all_members() if self._sees_every_member else frame
+        frame = self._view(frame)
         if truth is None:
             causes = dict(unknown_parts(self.node, frame))
             status, why, lead = "unknown", _unknown(causes), _UNKNOWN
@@ -107,10 +113,11 @@ class MonitorCheck:
     def __init__(self, rule: Rule, of_scopes: Container[Clause]) -> None:
         self.origin, self.node = Origin.of(rule), rule.clause.condition
         self.monitor, self.reads = monitor_for(rule, of_scopes), reads_of(self.node)
+        self._audience = rule.audience
 
     def on_call(self, residual: Formula, after: Frame, may: Mapping[str, tuple[Truth, ...]]) -> Finding | None:
         """The finding if the call could violate the rule. `may` gives the possible values of each `may_` fact."""
-        after = self.monitor.view(after)
+        after = for_audience(self.monitor.view(after), self._audience)
         if residual is FALSE and self.monitor.has_state:
             return self._violated(after, escalates=False)
         violating = self.monitor.violating_outcome(residual, after, may)
@@ -177,7 +184,8 @@ def check_for(rule: Rule, of_scopes: Container[Clause]) -> Check | None:
     """The check of a rule, or None for a preference, which ranks options and denies nothing."""
     match rule.clause.kind:
         case "hard" | "escalate":
-            return ConditionCheck(Origin.of(rule), rule.clause.condition, sees_every_member=rule.sees_every_member)
+            node, shared = rule.clause.condition, rule.sees_every_member
+            return ConditionCheck(Origin.of(rule), node, sees_every_member=shared, audience=rule.audience)
         case "floor" | "shield":
             return MonitorCheck(rule, of_scopes)
         case "budget":
@@ -186,6 +194,11 @@ def check_for(rule: Rule, of_scopes: Container[Clause]) -> Check | None:
             return None
         case _:
             assert_never(rule.clause.kind)
+
+
+def for_audience(frame: Frame, audience: Audience | None) -> Frame:
+    """The frame in which a rule counts these agents' calls on other threads. With none it counts the agent's own."""
+    return frame if audience is None else replace(frame, audience=audience)
 
 
 def mistyped_arguments(

@@ -12,11 +12,14 @@ from cc2.compiler.semantics import (
     EXACT_FLOATS,
     WITHHELD,
     WITHHELD_JSON,
+    PastAnswer,
     Read,
+    Reading,
     ReadSource,
     Tally,
     VerdictPlan,
     apply_changes,
+    call_time,
     facts_read,
     formula_from_json,
     formula_to_json,
@@ -43,8 +46,13 @@ _HOST_ROOTS: tuple[ReadSource, ...] = ("input", "user", "tenant")
 _Path: TypeAlias = tuple[str, ...]
 
 
-def collect_evidence(gate: Gate, state: ThreadState, question: Question, *, approved: bool = False) -> dict[str, Any]:
-    """The question, and as much of the state as its rules read. Take it before the state advances."""
+def collect_evidence(
+    gate: Gate, state: ThreadState, question: Question, *, approved: bool = False, verdict: GateVerdict | None = None
+) -> dict[str, Any]:
+    """The question, and as much of the state as its rules read. Take it before the state advances.
+
+    Give the `verdict` on the question, or else the past is read a second time.
+    """
     state, situation = state.for_judging(), question.situation
     try:
         data, needs, monitor_checks, counts = _question_data(gate, state, question)
@@ -56,6 +64,10 @@ def collect_evidence(gate: Gate, state: ThreadState, question: Question, *, appr
     data.update(format=EVIDENCE_FORMAT, behavior=situation.behavior, approved=approved or None)
     data.update(coalition=state.coalition, position=state.position)
     _add_snapshot(data, state, needs, counts)
+    if needs.now:
+        data["now"] = call_time(situation.now)
+    if gate.tracked.reads_past:
+        data["past"] = list(map(_reading_to_json, (verdict or gate.judge(state, question)).readings)) or None
     for check in monitor_checks:
         monitor = check.monitor
         if monitor.has_state and (residual := state.residuals[monitor.key]) != monitor.formula:
@@ -73,6 +85,7 @@ def rejudge(plan: Gate | VerdictPlan, stored: Mapping[str, Any]) -> GateVerdict:
     state.tally = _tally(data, "")
     state.shared = _tally(data, "all_") if state.coalition else state.tally
     state.last, state.result, state.confidence = data.get("last", {}), data.get("result"), data.get("confidence", 1)
+    state.past, state.readings = None, list(map(_reading_from_json, data.get("past", ())))
     state.last_confidence = data.get("last_confidence", 1)
     residuals = {key: formula_from_json(formula) for key, formula in data.get("monitors", {}).items()}
     state.residuals = {monitor.key: residuals.get(monitor.key, monitor.formula) for monitor in gate.tracked.monitors}
@@ -101,12 +114,28 @@ def question_in(stored: Mapping[str, Any], *, behaviors: Container[str] | None =
     """The question in the evidence. A behavior that is not among `behaviors` is dropped, with its clauses."""
     data = _decoded(stored)
     behavior = data.get("behavior") if behaviors is None or data.get("behavior") in behaviors else None
-    situation = Situation(behavior=behavior, input=data.get("input"), user=data.get("user"), tenant=data.get("tenant"))
+    situation = Situation(behavior=behavior, **{name: data.get(name) for name in (*_HOST_ROOTS, "now")})
     if "tool" in data:
         return ProposedCall(data["tool"], data.get("arguments"), situation)  # type: ignore[arg-type]
     if "deliberate" in data:
         return Deliberation(codec.decode(Deliberate, data["deliberate"]), situation)
     return EndOfRun(situation)
+
+
+def _reading_to_json(reading: Reading) -> dict[str, Any]:
+    value, cause, failed = reading.answer
+    optional = {"given": reading.given, "cause": cause, "failed": failed}
+    return {
+        "of": reading.digest,
+        "text": reading.text,
+        "is": value,
+        **{key: each for key, each in optional.items() if each},
+    }
+
+
+def _reading_from_json(data: Mapping[str, Any]) -> Reading:
+    answer = PastAnswer(data["is"], data.get("cause", ""), data.get("failed", False))
+    return Reading(data["of"], data["text"], data.get("given", []), answer)
 
 
 def _tally(data: Mapping[str, Any], prefix: str) -> Tally:
@@ -136,6 +165,7 @@ class _SnapshotNeeds(NamedTuple):
     totals: list[tuple[str, str]]
     tallies: bool
     confidence: bool
+    now: bool
 
 
 @lru_cache(maxsize=4096)
@@ -148,6 +178,7 @@ def _snapshot_needs(*conditions: frozenset[Read]) -> _SnapshotNeeds:
         last=[(read.name, *read.path) for read in found if read.source == "last"],
         facts=sorted(facts_read(found)),
         totals=sorted((read.name, read.path[0]) for read in found if read.source == "total"),
+        now="now" in sources,
         tallies=not sources.isdisjoint(("calls", "spent")),
         confidence="confidence" in sources,
     )

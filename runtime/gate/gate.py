@@ -8,16 +8,24 @@ from cc2.compiler.model import Capability, Clause
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.semantics import (
     WITHHELD,
+    Audience,
     Frame,
+    PastCalls,
+    PastReader,
     Read,
     Rule,
     VerdictPlan,
+    amount,
+    call_time,
     for_rules,
+    indexes_of,
     monitor_for,
+    needs_monitor,
     paths_read,
     plain,
     pruned,
     reads_of,
+    reads_the_past,
     show,
     show_atom,
     step_expressions,
@@ -52,6 +60,9 @@ class Gate:
         monitors = (monitor_for(rule, self._of_scopes) for rule in monitored)
         self._tools_that_change_facts = {name for name, capability in plan.capabilities.items() if capability.changes}
         self._monitored_input = paths_read(_all_reads(rule.clause.condition for rule in monitored), "input")
+        conditions = [*(clause.condition for clause in plan.all_clauses), *_other_expressions(plan)]
+        stateful = [rule.clause.condition for rule in monitored if needs_monitor(rule.clause)]
+        self._audience = Audience((plan.agent,))
         self.tracked = TrackingPlan(
             agent=plan.agent,
             facts={name: fact.initially for name, fact in plan.facts.items()},
@@ -61,24 +72,40 @@ class Gate:
                 if fact.known_to is not None and plan.agent not in fact.known_to
             ),
             monitors=list({monitor.key: monitor for monitor in monitors if monitor.has_state}.values()),
-            totals=_totals([*(clause.condition for clause in clauses), *_other_expressions(plan)]),
+            totals=_totals(conditions),
             monitored_input=self._monitored_input,
+            indexes=indexes_of(conditions),
+            monitor_indexes=indexes_of(stateful),
+            reads_past=any(map(reads_the_past, conditions)),
+            monitors_read_past=any(map(reads_the_past, stateful)),
         )
 
-    def state(self, events: Iterable[Event] = (), *, coalition: str | None = None) -> ThreadState:
+    def state(
+        self,
+        events: Iterable[Event] = (),
+        *,
+        coalition: str | None = None,
+        thread: str = "",
+        past: PastCalls | None = None,
+    ) -> ThreadState:
         """The state of a thread with these events."""
-        state = ThreadState(self.tracked, coalition=coalition)
+        state = ThreadState(self.tracked, coalition=coalition, thread=thread, past=past)
         for event in events:
             state.advance(event)
         return state
 
     def judge(self, state: ThreadState, question: Question, *, approved: bool = False) -> GateVerdict:
         """The verdict on a question. It changes nothing and never raises: any error in judging denies."""
+        past = state.past_reader()
+        verdict = self._judge(state, question, approved, past)
+        return verdict if past is None else verdict._replace(readings=past.close())
+
+    def _judge(self, state: ThreadState, question: Question, approved: bool, past: PastReader | None) -> GateVerdict:
         try:
             state = state.for_judging()
             if isinstance(question, ProposedCall):
                 checks = self.checks(question.tool, question.situation.behavior)
-                frame = self.call_frame(state, question, checks)
+                frame = self.call_frame(state, question, checks, past)
                 if not self.plan.may_call(question.tool):
                     return GateVerdict(
                         "deny", question.tool, frame.args, ("tools",), (self._not_callable(question.tool),)
@@ -87,7 +114,7 @@ class Gate:
                 outcome = decide(found, approved=approved)
                 return GateVerdict(outcome, question.tool, frame.args, checks.gates, tuple(found), approved)
             if isinstance(question, Deliberation):
-                return self._deliberate(state, question, approved)
+                return self._deliberate(self.frame(state, question.situation, past), question, approved)
             return self._finish(state, question, approved)
         except Exception as error:
             origin = Origin("error", "judging failed", "agent", self.plan.agent)
@@ -131,6 +158,7 @@ class Gate:
             input=pruned(situation.input, self._monitored_input) if self._monitored_input else None,
             user=plain(situation.user),
             tenant=plain(situation.tenant),
+            at=call_time(situation.now),
         )
 
     def returned(self, call: CallStarted, value: Any) -> CallEnded:
@@ -156,11 +184,21 @@ class Gate:
         key = (behavior, tool if tool in self._named_tools else "")
         if (checks := self._checks.get(key)) is None:
             covering = [check for rule, check in self._compiled(behavior) if rule.clause.covers(key[1])]
-            checks = self._checks[key] = ToolChecks(self.plan.agent, self.capability(key[1]), covering)
+            checks = self._checks[key] = ToolChecks(
+                self.plan.agent, self.capability(key[1]), covering, self.plan.preconditions.get(tool, ())
+            )
         return checks
 
-    def call_frame(self, state: ThreadState, call: ProposedCall, checks: ToolChecks) -> Frame:
-        frame = frame_for(state, call.situation)
+    def frame(self, state: ThreadState, situation: Situation, past: PastReader | None = None) -> Frame:
+        """As `frame_for`. A condition that belongs to no scope or agent counts this agent's calls on other threads."""
+        frame = frame_for(state, situation, past)
+        frame.audience = self._audience
+        return frame
+
+    def call_frame(
+        self, state: ThreadState, call: ProposedCall, checks: ToolChecks, past: PastReader | None = None
+    ) -> Frame:
+        frame = self.frame(state, call.situation, past)
         frame.tool, frame.args, frame.cost = call.tool, checks.readable(call.arguments), checks.cost
         frame.confidence *= checks.capability.confidence
         return frame
@@ -191,8 +229,8 @@ class Gate:
         remedy = f"declare `capability {name}` and name it in any `view tools:`, or open all with `view tools: :all`"
         return origin.finding("false", f"to allow it, {remedy}")
 
-    def _deliberate(self, state: ThreadState, question: Deliberation, approved: bool) -> GateVerdict:
-        step, frame = question.step, frame_for(state, question.situation)
+    def _deliberate(self, frame: Frame, question: Deliberation, approved: bool) -> GateVerdict:
+        step = question.step
         text = f"deliberate when: {show(step.condition)}"
         origin = Origin("deliberate", text, "behavior", question.situation.behavior or "", step.span)
         check = ConditionCheck(origin, step.condition)
@@ -214,10 +252,13 @@ class Gate:
         return GateVerdict(decide(found, approved=approved), _END, None, gates, tuple(found), approved)
 
 
-def frame_for(state: ThreadState, situation: Situation) -> Frame:
+def frame_for(state: ThreadState, situation: Situation, past: PastReader | None = None) -> Frame:
     """The frame of a thread's state, with what the host gave the run."""
     frame = state.frame()
     frame.input, frame.user, frame.tenant = situation.input, situation.user, situation.tenant
+    frame.past = past or state.past_reader()
+    if situation.now is not None:
+        frame.now = amount(call_time(situation.now))
     return frame
 
 

@@ -9,12 +9,16 @@ from cc2.compiler.model import Deliberate
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Situation:
-    """The context of a question: the behavior whose clauses apply, if any, and what the host gave the run."""
+    """The context of a question: the behavior whose clauses apply, if any, and what the host gave the run.
+
+    `now` is the time of the verdict, in seconds since 1970.
+    """
 
     behavior: str | None = None
     input: Any = None
     user: Any = None
     tenant: Any = None
+    now: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

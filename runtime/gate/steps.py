@@ -6,11 +6,11 @@ from fractions import Fraction
 from typing import Any
 
 from cc2.arith.govern import Option, Requirement, govern
-from cc2.compiler.model import Clause, Pipeline, Step
+from cc2.compiler.model import Pipeline, Step
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.semantics import Frame, condition, fault_of, plain, reader, show_pipeline, unpack, value_at
+from cc2.compiler.semantics import Frame, Rule, condition, fault_of, plain, reader, show_pipeline, unpack, value_at
 
-from .checks import Origin
+from .checks import Origin, for_audience
 from .gate import Gate, frame_for
 from .questions import ProposedCall, Situation
 from .thread import ThreadState
@@ -83,7 +83,7 @@ def choose(
     scores = dict.fromkeys(feasible, 0.0)
     for rule in gate.rules(behavior):
         if rule.clause.kind in ("prefer", "soft"):
-            for index, score in _preference_scores(gate, state, rule.clause, feasible).items():
+            for index, score in _preference_scores(gate, state, rule, feasible).items():
                 scores[index] += rule.clause.weight * score
     # Rounded, so that noise in the last digit cannot break a tie.
     scores = {index: round(score, _SCORE_PLACES) for index, score in scores.items()}
@@ -107,8 +107,9 @@ def _feasibility(gate: Gate, state: ThreadState, calls: Sequence[ProposedCall]) 
 
 
 def _preference_scores(
-    gate: Gate, state: ThreadState, clause: Clause, options: Mapping[int, Sequence[ProposedCall]]
+    gate: Gate, state: ThreadState, rule: Rule, options: Mapping[int, Sequence[ProposedCall]]
 ) -> dict[int, float]:
+    clause = rule.clause
     covered = {index: [call for call in calls if clause.covers(call.tool)] for index, calls in options.items()}
     if isinstance(clause.condition, ex.Application) and (score := unpack(clause.condition)[0].score):
         scored = (index for index in options if covered[index] or clause.on is None)
@@ -118,4 +119,4 @@ def _preference_scores(
     holds = condition(clause.condition)
     firsts = {index: calls[0] for index, calls in covered.items() if calls}
     frames = {index: gate.call_frame(state, call, gate.checks(call.tool, None)) for index, call in firsts.items()}
-    return {index: holds(frame) is True for index, frame in frames.items()}
+    return {index: holds(for_audience(frame, rule.audience)) is True for index, frame in frames.items()}

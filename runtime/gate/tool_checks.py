@@ -6,7 +6,7 @@ from typing import Any
 from cc2.arith.temporal import FALSE
 from cc2.compiler.model import Capability
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.semantics import WITHHELD, Frame, Read, Truth, amount, plain, show, text
+from cc2.compiler.semantics import WITHHELD, Frame, Read, RequiresPart, Truth, amount, plain, show, text
 
 from .checks import BudgetCheck, Check, ConditionCheck, MonitorCheck, Origin, mistyped_arguments
 from .thread import ThreadState
@@ -16,16 +16,21 @@ from .verdicts import RUNGS, Finding
 class ToolChecks:
     """The checks that cover one tool. An undeclared tool has a capability with no options."""
 
-    def __init__(self, agent: str, capability: Capability, checks: Sequence[Check]) -> None:
+    def __init__(
+        self, agent: str, capability: Capability, checks: Sequence[Check], preconditions: Sequence[RequiresPart] = ()
+    ) -> None:
         self.capability = capability
         self.cost = amount(plain(capability.cost)) or 0
         self._agent = agent
         self._secrets = capability.secret_arguments
         self._certain = capability.certain
         self.conditions = [check for check in checks if isinstance(check, ConditionCheck)]
-        if capability.requires != ex.TRUE:
-            origin = self._option_origin("requires", show(capability.requires))
-            self.conditions.insert(0, ConditionCheck(origin, capability.requires))
+        for precondition in reversed(preconditions or [RequiresPart(capability.requires)]):
+            if precondition.condition != ex.TRUE:
+                origin = self._option_origin("requires", show(precondition.condition))
+                self.conditions.insert(
+                    0, ConditionCheck(origin, precondition.condition, audience=precondition.audience)
+                )
         self.reads = frozenset[Read]().union(*(check.reads for check in self.conditions))
         self.monitor_checks = [check for check in checks if isinstance(check, MonitorCheck)]
         self.budgets = [check for check in checks if isinstance(check, BudgetCheck)]

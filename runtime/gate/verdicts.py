@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from cc2.compiler.semantics import show_concrete_call
+from cc2.compiler.semantics import Reading, show_concrete_call
 
 Decision: TypeAlias = Literal["allow", "deny", "escalate"]
 
@@ -72,7 +72,7 @@ class GateVerdict(NamedTuple):
 
     `findings` holds every rule that failed, including escalations that an approval settled. `arguments` are plain
     values with secrets left out, or None when `tool` names something that is not a call. `observed` holds the
-    observed rules that failed, which have no part in the outcome.
+    observed rules that failed, which have no part in the outcome. `readings` are what it read of the past.
     """
 
     outcome: Decision
@@ -82,6 +82,7 @@ class GateVerdict(NamedTuple):
     findings: tuple[Finding, ...] = ()
     approved: bool = False
     observed: tuple[Finding, ...] = ()
+    readings: tuple[Reading, ...] = ()
 
     def with_values(self) -> "GateVerdict":
         """The verdict with each `why` quoting the values that decided it. Ask before the thread's state advances.

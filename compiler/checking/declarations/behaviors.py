@@ -64,7 +64,7 @@ def _step(checker: Checker, node: Node, calls: PipelineLowering) -> Step | None:
         return Choose(options=tuple(filter(None, (_option(checker, each, calls) for each in line.body))), span=span)
     if line.keyword == "deliberate":
         when = reading.required(checker, line, "when")
-        context = replace(calls.context, where="`deliberate`")
+        context = replace(calls.context, where="`deliberate`", other_threads=True)
         return Deliberate(condition=types.condition(checker, when, context), span=span) if when else None
     fields = {key: types.value(checker, value, calls.context) for key, value in sorted(line.options.items())}
     return Emit(event=reading.name(checker, line.arguments[0]) or "", fields=fields, span=span)

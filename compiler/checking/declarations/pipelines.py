@@ -32,7 +32,7 @@ class PipelineLowering:
 
     def __init__(self, checker: Checker, toolbox: Toolbox | None, *, anyone: bool = False) -> None:
         self._checker, self._toolbox, self._anyone = checker, toolbox, anyone
-        self.context = TypeContext(where="a step", toolbox=toolbox, covered=None)
+        self.context = TypeContext(where="a step", toolbox=toolbox, covered=None, other_threads=False)
 
     def step(self, node: Node) -> Call | Pipeline:
         pipeline = self.pipeline(node)

@@ -76,6 +76,8 @@ class Lowering:
             case ex.Field() | ex.Last() | ex.Apply() | ex.Quantified() | ex.ConfidenceBelow() | ex.Prose():
                 # These depend on run-time data, which a game's state does not hold.
                 return self._opaque(wanted, node)
+            case ex.Selected():
+                return self._opaque(wanted, node)
             case ex.Number() | ex.Text() | ex.Nil() | ex.ListOf() | ex.MapOf() | ex.Secret() | ex.Withheld():
                 return self._opaque(wanted, node)
             case ex.Length() | ex.Comprehension() | ex.Calls() | ex.Total() | ex.Spent() | ex.Belief() | ex.Measure():

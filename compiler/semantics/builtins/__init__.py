@@ -8,6 +8,7 @@ tests/compiler/semantics/references.py. The checker, gate, analyses, printer and
 
 from .encoding import Encoder
 from .record import EXPRESSION_ROLES, Builtin, CompiledClaim, Parameter, Polarity
+from .selecting import SELECTION_OPTIONS
 from .table import BUILTINS, CALLABLE, unpack
 from .temporal import AT_START
 
@@ -16,6 +17,7 @@ __all__ = [
     "BUILTINS",
     "CALLABLE",
     "EXPRESSION_ROLES",
+    "SELECTION_OPTIONS",
     "Builtin",
     "CompiledClaim",
     "Encoder",

@@ -10,8 +10,10 @@ from .comprehensions import COMPREHENSIONS
 from .containers import CONTAINERS
 from .logic import LOGIC
 from .optional import OPTIONAL
+from .origins import ORIGINS
 from .record import Builtin
 from .run_data import RUN_DATA
+from .selecting import SELECTING
 from .strings import STRINGS
 from .temporal import TEMPORAL
 from .times import TIMES
@@ -26,6 +28,8 @@ _GROUPS = (
     STRINGS,
     TIMES,
     RUN_DATA,
+    SELECTING,
+    ORIGINS,
     TEMPORAL,
 )
 

@@ -1,6 +1,7 @@
 """Which rules, capabilities and tasks apply to an agent or a coalition. Start with `verdict_plan`."""
 
 from .arith_operations import OPERATIONS
+from .audiences import RequiresPart
 from .inheritance import binds_whole
 from .ownership import assign_owners
 from .pipelines import PipelineAssessment, assess, fault_of
@@ -23,6 +24,7 @@ from .verdict_plan import (
 __all__ = [
     "OPERATIONS",
     "PipelineAssessment",
+    "RequiresPart",
     "Rule",
     "VerdictPlan",
     "agents_above",

@@ -29,7 +29,9 @@ from cc2.compiler.model import (
     stored,
 )
 
+from ..past import Audience
 from ..reads import facts_in
+from .audiences import RequiresPart, audience_of, preconditions_of
 from .inheritance import Tools, binds_whole, combined, inherited_clause
 
 HolderKind: TypeAlias = Literal["scope", "agent", "behavior", "coalition"]
@@ -38,11 +40,19 @@ HolderKind: TypeAlias = Literal["scope", "agent", "behavior", "coalition"]
 @stored("rule")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rule:
-    """A clause together with the declaration that holds it."""
+    """A clause together with the declaration that holds it. It has an `audience` if it reads other threads."""
 
     clause: Clause
     holder_kind: HolderKind
     holder: str
+    audience: Audience | None = None
+
+    @staticmethod
+    def of(holder: ScopePlan | AgentPlan, clause: Clause) -> "Rule":
+        audience = audience_of(holder, clause.condition)
+        if isinstance(holder, ScopePlan):
+            return Rule(clause=clause, holder_kind="scope", holder=holder.path, audience=audience)
+        return Rule(clause=clause, holder_kind="agent", holder=holder.name, audience=audience)
 
     @property
     def sees_every_member(self) -> bool:
@@ -62,6 +72,7 @@ class VerdictPlan:
     A behavior's own clauses stay in `behaviors`, and apply only while it runs. `facts` holds those that are mentioned.
     `tools` names the only tools that the agent may call, and is None when it may call any that it can see.
     `observed` holds the rules that are judged and stop nothing, which proofs and diffs do not read.
+    `preconditions` has the parts of each `requires:` that reads other threads.
     """
 
     agent: str
@@ -72,6 +83,7 @@ class VerdictPlan:
     behaviors: Mapping[str, Behavior] = field(default_factory=dict)
     tools: tuple[str, ...] | None = None
     observed: tuple[Rule, ...] = field(default=(), metadata=UNORDERED)
+    preconditions: Mapping[str, tuple[RequiresPart, ...]] = field(default_factory=dict)
 
     @property
     def all_clauses(self) -> list[Clause]:
@@ -110,6 +122,7 @@ def build_verdict_plan(program: Program, name: str, *, playing_for: str | None =
         behaviors=agent.behaviors,
         tools=access.tools,
         observed=observed,
+        preconditions=preconditions_of(access.capabilities, _holders(program, agent, access)),
     )
 
 
@@ -127,7 +140,7 @@ def rules_of(program: Program, name: str, *, playing_for: str | None = None) -> 
     agent = program.agents[name]
     access = _access(program, agent)
     scopes = scopes_along(program, agent.scope)
-    rules = [Rule(clause=one, holder_kind="scope", holder=scope.path) for scope in scopes for one in scope.clauses]
+    rules = [Rule.of(scope, one) for scope in scopes for one in scope.clauses]
     # An opponent is held back by the floors that it inherits from a member, so the proof may count on that.
     team = program.coalitions.get(playing_for or "")
     playing_for = playing_for if team and name in team.agents else None
@@ -145,12 +158,19 @@ def rules_of(program: Program, name: str, *, playing_for: str | None = None) -> 
 def _observed_rules(program: Program, agent: AgentPlan, access: _Access) -> Iterator[Rule]:
     """The observed clauses that would bind the agent if they were enforced."""
     for scope in scopes_along(program, agent.scope):
-        yield from (Rule(clause=one, holder_kind="scope", holder=scope.path) for one in scope.observed)
+        yield from (Rule.of(scope, one) for one in scope.observed)
     for upper, tools in access.above:
         for written in upper.observed if upper.scope in program.owners else ():
             if clause := inherited_clause(written, tools, access.tools):
-                yield Rule(clause=clause, holder_kind="agent", holder=upper.name)
-    yield from (Rule(clause=one, holder_kind="agent", holder=agent.name) for one in agent.observed)
+                yield Rule.of(upper, clause)
+    yield from (Rule.of(agent, one) for one in agent.observed)
+
+
+def _holders(program: Program, agent: AgentPlan, access: _Access) -> Iterator[ScopePlan | AgentPlan]:
+    """All that may declare a capability of the agent."""
+    yield from scopes_along(program, agent.scope)
+    yield from (upper for upper, _ in access.above)
+    yield agent
 
 
 def capabilities_of(program: Program, name: str) -> dict[str, Capability]:
@@ -202,7 +222,7 @@ def _own_rules(program: Program, agent: AgentPlan, playing_for: str | None = Non
     live = (team for team in program.coalitions.values() if team.name != playing_for)
     teams = [(team.name, team.clauses) for team in live if name in team.agents]
     teams += [(team.name, team.floors) for team in program.former_coalitions if name in team.agents]
-    rules = [Rule(clause=clause, holder_kind="agent", holder=name) for clause in agent.clauses]
+    rules = [Rule.of(agent, clause) for clause in agent.clauses]
     for team, clauses in sorted(teams, key=lambda team: team[0]):
         rules += [Rule(clause=one, holder_kind="coalition", holder=team) for one in clauses if one.kind == "floor"]
     return rules

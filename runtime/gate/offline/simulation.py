@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-from cc2.compiler.model import EMIT_EVENT, Program
-from cc2.compiler.semantics import build_verdict_plan, visible_tools
+from cc2.compiler.model import EMIT_EVENT, AgentPlan, Program, ScopePlan
+from cc2.compiler.semantics import CallIndex, CallLog, build_verdict_plan, indexes_of, microseconds, visible_tools
 
 from ..checks import Origin
 from ..gate import Gate
 from ..questions import ProposedCall, Situation
-from ..thread import CallStarted, Event, ThreadState
+from ..thread import CallStarted, Event, Said, ThreadState, log_event
 from ..verdicts import GateVerdict
 
 
@@ -25,6 +26,15 @@ class AgentGates:
         if agent not in self._made:
             self._made[agent] = Gate(build_verdict_plan(self.program, agent)), visible_tools(self.program, agent)
         return self._made[agent][0]
+
+    @cached_property
+    def indexes(self) -> list[CallIndex]:
+        """The indexes of all the program's selections. Any agent's call may count in another's rule."""
+        holders: list[ScopePlan | AgentPlan] = [*self.program.scopes.values(), *self.program.agents.values()]
+        behaviors = [behavior for agent in self.program.agents.values() for behavior in agent.behaviors.values()]
+        clauses = [clause for each in (*holders, *behaviors) for clause in (*each.clauses, *each.observed)]
+        guards = [capability.requires for holder in holders for capability in holder.capabilities.values()]
+        return indexes_of([*(clause.condition for clause in clauses), *guards])
 
     def sees(self, agent: str, tool: str) -> bool:
         self.of(agent)
@@ -49,6 +59,7 @@ class Simulation:
         self._thread = _Thread(thread)
         self._threads = {thread: self._thread}
         self._calls = 0
+        self._log = CallLog(gates.indexes, agents={name: each.scope for name, each in gates.program.agents.items()})
 
     def switch(self, name: str, *, user: str | None = None, tenant: str | None = None) -> None:
         """Goes to a new thread, or back to an earlier one. A user or tenant that is None stays as it was."""
@@ -57,23 +68,34 @@ class Simulation:
 
     def say(self, text: str) -> None:
         """Adds what the user wrote."""
+        self.record(Said(text=text))
+
+    def forget_thread(self) -> None:
+        """Drops the current thread, but for what other threads can read of it. Switch to another before going on."""
+        del self._threads[self._thread.name]
+        self._log.forget(self._thread.name)
 
     def record(self, event: Event) -> None:
         self._thread.events.append(event)
+        log_event(self._log, self._thread.name, event)
 
     def state(self, agent: str) -> ThreadState:
         thread = self._thread
         if agent not in thread.states:
-            thread.states[agent] = self.gates.of(agent).state()
+            thread.states[agent] = self.gates.of(agent).state(thread=thread.name, past=self._log)
         state = thread.states[agent]
         for event in thread.events[state.position :]:
             state.advance(event)
         return state
 
     def proposed(self, tool: str, arguments: Mapping[str, Any]) -> ProposedCall:
-        return ProposedCall(tool, arguments, Situation(user=self._thread.user, tenant=self._thread.tenant))
+        return ProposedCall(
+            tool, arguments, Situation(user=self._thread.user, tenant=self._thread.tenant, now=self.now)
+        )
 
     def judge(self, agent: str, call: ProposedCall) -> GateVerdict:
+        # Recorded conversations come in any order, and a later one cannot have counted against an earlier.
+        self._log.until = microseconds(self.now)
         if self.gates.sees(agent, call.tool):
             return self.gates.of(agent).judge(self.state(agent), call).with_values()
         origin = Origin("tools", f"{call.tool} is not in the view of {agent}", "agent", agent)

@@ -9,8 +9,10 @@ from .events import (
     Moved,
     Outcome,
     RunStarted,
+    Said,
     event_from_json,
     event_to_json,
+    log_event,
 )
 from .reports import BadReport, refuse_undeclared, refuse_undoing, run_started, split_outcome
 from .state import ThreadState, TrackingPlan
@@ -25,10 +27,12 @@ __all__ = [
     "Moved",
     "Outcome",
     "RunStarted",
+    "Said",
     "ThreadState",
     "TrackingPlan",
     "event_from_json",
     "event_to_json",
+    "log_event",
     "refuse_undeclared",
     "refuse_undoing",
     "run_started",

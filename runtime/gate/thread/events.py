@@ -4,10 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeAlias
 
-from cc2.compiler.semantics import FactValue, for_rules, nulls_withheld, to_json
+from cc2.compiler.semantics import CallLog, CallRecord, CallStatus, FactValue, for_rules, nulls_withheld, to_json
 from cc2.errors import StoreError
 
-CallEnding: TypeAlias = Literal["returned", "raised", "timed_out", "cut_off"]
+CallEnding: TypeAlias = Literal["returned", "raised", "timed_out", "cut_off", "not_run"]
+
+_STATUSES: Mapping[CallEnding, CallStatus] = {
+    "returned": "returned",
+    "raised": "raised",
+    "timed_out": "unknown",
+    "cut_off": "unknown",
+    "not_run": "not_run",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +35,10 @@ class RunStarted:
 
 @dataclass(frozen=True, kw_only=True)
 class CallStarted:
-    """An allowed call begins, and is charged. `input` holds only what the plan's shields and floors read of it."""
+    """An allowed call begins, and is charged. `input` holds only what the plan's shields and floors read of it.
+
+    `at` is when it was allowed, in seconds since 1970.
+    """
 
     id: str
     actor: str
@@ -40,6 +51,23 @@ class CallStarted:
     input: Any = None
     user: Any = None
     tenant: Any = None
+    at: float | None = None
+
+    def record(self, thread: str, index: int = 0) -> CallRecord:
+        """The call as selections read it, while it runs."""
+        return CallRecord(
+            self.id,
+            self.tool,
+            self.arguments,
+            index,
+            "running",
+            None,
+            self.at,
+            self.actor,
+            self.user,
+            self.tenant,
+            thread,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +78,10 @@ class CallEnded:
     ending: CallEnding = "returned"
     result: Any = None
     changes: Mapping[str, FactValue] = field(default_factory=dict)
+
+    @property
+    def status(self) -> CallStatus:
+        return _STATUSES[self.ending]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +102,14 @@ class Broadcast:
     to: tuple[str, ...]
 
 
-Event: TypeAlias = RunStarted | CallStarted | CallEnded | Moved | Broadcast
+@dataclass(frozen=True, kw_only=True)
+class Said:
+    """The user wrote this. `text` is `WITHHELD` if it could not be kept."""
+
+    text: Any
+
+
+Event: TypeAlias = RunStarted | CallStarted | CallEnded | Moved | Broadcast | Said
 
 # These names are a stored format.
 _KINDS: Mapping[str, type[Event]] = {
@@ -79,11 +118,22 @@ _KINDS: Mapping[str, type[Event]] = {
     "call_ended": CallEnded,
     "moved": Moved,
     "broadcast": Broadcast,
+    "said": Said,
 }
-_READ_BY_RULES = ("arguments", "input", "result")
+_READ_BY_RULES = ("arguments", "input", "result", "text")
 # Reads stored data: an event without this mark is from the first release, which wrote null for a withheld value too.
 _TRUE_NULLS = "nulls"
 _TAGS = {kind: tag for tag, kind in _KINDS.items()}
+
+
+def log_event(log: CallLog, thread: str, event: Event) -> None:
+    """Adds to the log what selections and `said()` read of a thread's next event."""
+    if isinstance(event, CallStarted):
+        log.add(event.record(thread))
+    elif isinstance(event, CallEnded):
+        log.end(thread, event.id, event.status, event.result)
+    elif isinstance(event, Said):
+        log.say(thread, event.text)
 
 
 def event_to_json(event: Event) -> dict[str, Any]:

@@ -13,10 +13,15 @@ from cc2.compiler.semantics import (
     LAST,
     WITHHELD,
     Amount,
+    CallIndex,
+    CallLog,
     FactValue,
     Frame,
     Monitor,
     PastCall,
+    PastCalls,
+    PastReader,
+    Reading,
     Tally,
     Truth,
     WorkLimitExceeded,
@@ -25,7 +30,7 @@ from cc2.compiler.semantics import (
     unpruned,
 )
 
-from .events import Broadcast, CallEnded, CallStarted, Event, Moved, RunStarted
+from .events import Broadcast, CallEnded, CallStarted, Event, Moved, RunStarted, Said, log_event
 from .facts import ThreadFacts
 
 
@@ -33,7 +38,8 @@ from .facts import ThreadFacts
 class TrackingPlan:
     """What a thread's state must track for one plan. `totals` maps a tool to the arguments that are summed.
 
-    `monitored_input` are the paths into the input that shields and floors read.
+    `monitored_input` are the paths into the input that shields and floors read. `indexes` are those of every selection,
+    and `monitor_indexes` those that `monitors` need. A plan `reads_past` if it has a selection or `said()`.
     """
 
     agent: str
@@ -42,16 +48,32 @@ class TrackingPlan:
     monitors: Sequence[Monitor]
     totals: Mapping[str, Sequence[str]]
     monitored_input: Sequence[tuple[str, ...]] = ()
+    indexes: Sequence[CallIndex] = ()
+    monitor_indexes: Sequence[CallIndex] = ()
+    reads_past: bool = False
+    monitors_read_past: bool = False
 
 
 class ThreadState:
     """The facts, history and monitor residuals of one thread. `Gate.state` makes one.
 
     `shared` counts every call. So does `tally`, except in a coalition's run, where it counts the agent's own.
+
+    `past` answers selections and `said()`. Whoever gives one keeps it up to date. Without one the state logs its own
+    events, and a rule that reads other threads denies. Monitors always read that log, which goes event by event.
     """
 
-    def __init__(self, tracked: TrackingPlan, *, coalition: str | None) -> None:
+    def __init__(
+        self, tracked: TrackingPlan, *, coalition: str | None, thread: str = "", past: PastCalls | None = None
+    ) -> None:
         self._tracked = tracked
+        self.thread = thread
+        logs = tracked.reads_past if past is None else tracked.monitors_read_past
+        self._log = CallLog(tracked.indexes if past is None else tracked.monitor_indexes) if logs else None
+        self.past = self._log if past is None else past
+        # What a replay has in place of `past`.
+        self.readings: Sequence[Reading] = ()
+        self.latest_at: float | None = None
         self.coalition = coalition
         self.position = 0
         self._use_facts(ThreadFacts(tracked.facts))
@@ -73,6 +95,11 @@ class ThreadState:
     def advance(self, event: Event) -> None:
         """Applies the thread's next event."""
         self.position += 1
+        self._apply(event)
+        if self._log is not None:
+            log_event(self._log, self.thread, event)
+
+    def _apply(self, event: Event) -> None:
         if isinstance(event, CallEnded):
             self._end(event)
             return
@@ -89,6 +116,8 @@ class ThreadState:
                 if self._tracked.agent in event.to:
                     self.hidden = self.hidden.difference(event.facts)
                     self._apply_external_changes({})
+            case Said():
+                pass
             case _:
                 assert_never(event)
 
@@ -96,6 +125,13 @@ class ThreadState:
         return Frame(
             self.facts, self.beliefs, self.hidden, self.tally, self.shared, self.last, self.result, self.confidence
         )
+
+    def past_reader(self) -> PastReader | None:
+        """A reader for one verdict, or None if the plan needs none."""
+        if not self._tracked.reads_past:
+            return None
+        member = self.coalition is not None
+        return PastReader(self.past, self.thread, self._tracked.agent, readings=self.readings, member=member)
 
     def for_judging(self) -> "ThreadState":
         """The state to judge by: this one, or a copy in which the call in flight has an unknown outcome."""
@@ -128,12 +164,16 @@ class ThreadState:
         self._at_start = False
         self.open_calls[call.id] = call
         self.confidence *= call.confidence
+        if call.at is not None and (self.latest_at is None or call.at > self.latest_at):
+            self.latest_at = call.at
         cost, own = amount(plain(call.cost)) or 0, self._counts_as_own(call.actor)
         if call.could_set or call.could_clear:
             self._facts.call_started(call)
             frame = self._frame_of(call, cost)
             frame.tally, frame.last = self.tally.copy(), dict(self.last)
             frame.shared = frame.tally if self.shared is self.tally else self.shared.copy()
+            if frame.past:
+                frame.past.in_flight = call.id
             self._in_flight = (call, frame)
         elif self._tracked.monitors:
             self._step_monitors(self._frame_of(call, cost), (), own=own)
@@ -150,6 +190,9 @@ class ThreadState:
         frame.user, frame.tenant = call.user, call.tenant
         # The call may have been made under another plan, which read other parts of the input.
         frame.input = WITHHELD if call.input is None else unpruned(call.input, self._tracked.monitored_input)
+        frame.now = amount(call.at)
+        if self._tracked.monitors_read_past:
+            frame.past = PastReader(self._log, self.thread, self._tracked.agent, member=self.coalition is not None)
         return frame
 
     def _end(self, event: CallEnded) -> None:

@@ -1,0 +1,162 @@
+"""Past calls in memory, indexed as they are added."""
+
+import heapq
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
+from typing import Any, TypeAlias
+
+from ...model import lineage
+from ..past import Audience, CallIndex, CallLookup, CallRecord, CallStatus, Sums, microseconds
+from .indexing import entry_of
+from .timeline import CallTimeline, Row
+
+# An index's id, and the agent whose calls these are, or None for everyone's.
+_Whose: TypeAlias = tuple[str, str | None]
+
+
+class _Entries:
+    """The entries that some calls have in one index, by shape and key, and by shape alone."""
+
+    __slots__ = ("by_key", "by_shape")
+
+    def __init__(self) -> None:
+        self.by_key: dict[tuple[str, str, bool], CallTimeline] = {}
+        self.by_shape: dict[str, CallTimeline] = {}
+
+    def timelines(self, row: Row) -> tuple[CallTimeline, CallTimeline]:
+        if (key := row.entry[:3]) not in self.by_key:
+            self.by_key[key] = CallTimeline()
+        if row.entry.shape not in self.by_shape:
+            self.by_shape[row.entry.shape] = CallTimeline()
+        return self.by_key[key], self.by_shape[row.entry.shape]
+
+    def sure(self, lookup: CallLookup) -> CallTimeline | None:
+        return self.by_key.get((lookup.shape, lookup.key, True))
+
+    def doubtful(self, lookup: CallLookup) -> list[CallTimeline]:
+        found = [timeline for shape, timeline in self.by_shape.items() if shape != lookup.shape and timeline]
+        return [*found, unsure] if (unsure := self.by_key.get((lookup.shape, lookup.key, False))) else found
+
+
+class _ThreadLog:
+    def __init__(self) -> None:
+        self.entries: dict[_Whose, _Entries] = {}
+        self.said: list[Any] = []
+        # The calls that may yet end, each with the timelines that hold it.
+        self.open: dict[str, tuple[CallRecord, list[tuple[CallTimeline, Row]]]] = {}
+
+
+class CallLog:
+    """The `PastCalls` of tests, of replays and of a thread in memory. It answers lookups in `indexes` only.
+
+    A log of every thread is given `agents`, the scope path of each by its name. Any other refuses a lookup across
+    threads. Calls of other threads that are dated after `until`, in microseconds, are left out.
+    """
+
+    def __init__(self, indexes: Iterable[CallIndex], *, agents: Mapping[str, str] | None = None) -> None:
+        self._indexes = {index.id: index for index in indexes if agents is not None or not index.across}
+        self._scopes = agents or {}
+        self._audiences: dict[Audience | None, list[str]] = {None: []}
+        self._threads: dict[str, _ThreadLog] = {}
+        self._of_agents: dict[_Whose, _Entries] = {}
+        self._count = 0
+        self.until: int | None = None
+
+    def add(self, call: CallRecord) -> None:
+        """Adds the newest call, in any status, and gives it its `index`."""
+        self._count += 1
+        if self._indexes:
+            call = call._replace(index=self._count)
+            self._place(call, (index for index in self._indexes.values() if not index.reads_outcome))
+            self._place_by_outcome(call)
+
+    def end(self, thread: str, call_id: str, status: CallStatus, result: Any = None) -> None:
+        """Records the outcome of a call, if it is running or its outcome was unknown."""
+        if opened := self._thread(thread).open.pop(call_id, None):
+            for timeline, row in opened[1]:
+                timeline.remove(row)
+            self._place_by_outcome(opened[0]._replace(status=status, result=result))
+
+    def say(self, thread: str, text: Any) -> None:
+        self._thread(thread).said.append(text)
+
+    def forget(self, thread: str) -> None:
+        """Drops all of a finished thread that no other thread can read. Its name must not be used again."""
+        self._threads.pop(thread, None)
+
+    def said(self, thread: str) -> Sequence[Any]:
+        return self._thread(thread).said
+
+    def sums(self, lookup: CallLookup) -> Sums:
+        own, total = self._thread(lookup.thread).entries, Sums()
+        for entries, until in self._sources(lookup):
+            if timeline := entries.sure(lookup):
+                total = total.plus(timeline.sums(lookup.since, until, lookup.bound))
+        # An agent's calls on this thread are among the thread's and among the agent's.
+        for agent in self._agents(lookup.others):
+            twice = own.get((lookup.index.id, agent))
+            if twice and (timeline := twice.sure(lookup)):
+                total = total.minus(timeline.sums(lookup.since, self.until, lookup.bound))
+        return total
+
+    def matches(self, lookup: CallLookup, *, newest_first: bool) -> Iterator[CallRecord]:
+        found = ((entries.sure(lookup), until) for entries, until in self._sources(lookup))
+        streams = [each.calls(lookup.since, until, lookup.bound, newest_first) for each, until in found if each]
+        return _merged(streams, lookup, newest_first)
+
+    def doubts(self, lookup: CallLookup, *, newest_first: bool) -> Iterator[CallRecord]:
+        found = ((each, until) for entries, until in self._sources(lookup) for each in entries.doubtful(lookup))
+        return _merged(
+            [each.calls(lookup.since, until, None, newest_first) for each, until in found], lookup, newest_first
+        )
+
+    def _thread(self, name: str) -> _ThreadLog:
+        return self._threads.get(name) or self._threads.setdefault(name, _ThreadLog())
+
+    def _agents(self, audience: Audience | None) -> list[str]:
+        if audience is not None and audience not in self._audiences:
+            below = (name for name, path in self._scopes.items() if set(lineage(path)).intersection(audience.scopes))
+            self._audiences[audience] = sorted({*audience.agents, *below})
+        return self._audiences[audience]
+
+    def _sources(self, lookup: CallLookup) -> list[tuple[_Entries, int | None]]:
+        index = lookup.index.id
+        if index not in self._indexes:
+            raise LookupError(
+                "the calls of other threads are not at hand" if lookup.others else "no such index is kept"
+            )
+        found = [(self._thread(lookup.thread).entries.get((index, lookup.actor)), None)]
+        of_others = ((self._of_agents.get((index, agent)), self.until) for agent in self._agents(lookup.others))
+        return [(entries, until) for entries, until in (*found, *of_others) if entries]
+
+    def _place_by_outcome(self, call: CallRecord) -> None:
+        placed = self._place(call, (index for index in self._indexes.values() if index.reads_outcome))
+        if call.status in ("running", "unknown"):
+            self._thread(call.thread).open[call.id] = (call, placed)
+
+    def _place(self, call: CallRecord, indexes: Iterable[CallIndex]) -> list[tuple[CallTimeline, Row]]:
+        own, placed = self._thread(call.thread).entries, []
+        time = math.inf if call.at is None else microseconds(call.at)
+        for index in indexes:
+            if (entry := entry_of(index, call)) is None:
+                continue
+            row = Row(time, call.index, call, entry)
+            homes = [(own, None), (own, call.agent), *([(self._of_agents, call.agent)] if index.across else [])]
+            for home, agent in homes:
+                entries = home.get((index.id, agent)) or home.setdefault((index.id, agent), _Entries())
+                for timeline in entries.timelines(row):
+                    timeline.add(row)
+                    placed.append((timeline, row))
+        return placed
+
+
+def _merged(streams: list[Iterator[CallRecord]], lookup: CallLookup, newest_first: bool) -> Iterator[CallRecord]:
+    """One stream in order, with each call once, and without those of this thread that are not the actor's."""
+    previous = None
+    for call in (
+        streams[0] if len(streams) == 1 else heapq.merge(*streams, key=attrgetter("index"), reverse=newest_first)
+    ):
+        if call is not previous and (lookup.actor in (None, call.agent) or call.thread != lookup.thread):
+            yield call
+        previous = call

@@ -1,0 +1,19 @@
+"""What `history`, `first`, `last`, `called`, `calls` and `total` give for a selection of calls.
+
+Start with `evaluation`. `planning` splits a `where:` into an index and a lookup, and `recording` keeps the answers that
+a certificate needs.
+"""
+
+from .evaluation import Compilers, compile_selection
+from .planning import conjuncts, plan_selection
+from .recording import recorded_test, shows_the_past, unknown_cause
+
+__all__ = [
+    "Compilers",
+    "compile_selection",
+    "conjuncts",
+    "plan_selection",
+    "recorded_test",
+    "shows_the_past",
+    "unknown_cause",
+]
