@@ -3,7 +3,8 @@
 from . import certificates, chain, verification
 from .canonical import portable
 from .certificates import Certificate, CertificateFilter
-from .verification import MAX_FAULTS, ChainFault, export, verify
+from .exporting import export
+from .verification import MAX_FAULTS, ChainFault, verify
 
 __all__ = [
     "MAX_FAULTS",

@@ -1,15 +1,10 @@
-"""Verifying the hash chain of certificates, and exporting it."""
+"""Verifying the hash chain of certificates."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
-
-from cc2.errors import Refused
 
 from .. import hashing
-from ..repositories import blobs
 from ..repositories import certificates as repository
 from ..transactions import TransactionSource
 from . import canonical, chain
@@ -54,24 +49,6 @@ def batches(store: TransactionSource) -> Iterator[list[Certificate]]:
             return
         yield batch
         after = batch[-1].position or through
-
-
-def export(store: TransactionSource) -> Iterator[dict[str, Any]]:
-    """Each event with its place in the chain. The first to name a verdict plan carries it, for judging offline.
-
-    An event's digest is taken without the attributes that are added here.
-    """
-    carried = set()
-    for certificate in itertools.chain.from_iterable(batches(store)):
-        if fault := edited(certificate):
-            raise Refused(f"the certificate {certificate.id} was edited: {fault}; run `cc2 audit verify`")
-        added = {"cc2position": str(certificate.position), "cc2digest": certificate.digest, "cc2link": certificate.link}
-        data = certificate.event["data"]
-        if "evidence" in data and (plan := data.get("plan")) and plan not in carried:
-            carried.add(plan)
-            with store.read() as tx:
-                added["cc2plan"] = blobs.get(tx, plan)
-        yield certificate.event | added
 
 
 def verify(store: TransactionSource, *, head: str | None = None) -> Verification:
