@@ -190,13 +190,11 @@ def test_a_child_is_a_worker_of_its_own_and_leaves_its_parent_whole(store_url, t
         harness.run_sync(harness.publish(path, dry_run=True))
         harness.run_sync(harness.stop())
 
-    def work_or_fork(number):
-        if number:
-            return [harness.run_sync(web_app.work(harness)) for _ in range(5)]
+    with ThreadPoolExecutor(2) as pool:
+        meanwhile = [pool.submit(harness.run_sync, web_app.work(harness)) for _ in range(10)]
+        meanwhile[0].result()
         with forked(child):
-            return None
-
-    in_threads(work_or_fork, 3)
+            assert all(each.result() for each in meanwhile)
 
     assert harness.run_sync(web_app.work(harness))
     assert live_workers(harness.store) == [parent]
