@@ -100,7 +100,7 @@ from .values import (
     unpruned,
     value_at,
 )
-from .work import WorkLimitExceeded
+from .work import Work, WorkLimitExceeded
 
 __all__ = [
     "AT_START",
@@ -153,6 +153,7 @@ __all__ = [
     "Truth",
     "ValueType",
     "VerdictPlan",
+    "Work",
     "WorkLimitExceeded",
     "agents_above",
     "amount",

@@ -207,8 +207,12 @@ def _question_data(
         if value is WITHHELD and given.get(name) is not WITHHELD and not is_secret:
             arguments[name] = math.nan
     monitor_checks = checks.relevant_monitors(state) if checks.monitor_checks else []
-    needs = _snapshot_needs(checks.reads, *map(attrgetter("reads"), monitor_checks))
-    counts = bool(checks.budgets) or checks.capability.times is not None
+    reads, counts = [checks.reads], bool(checks.budgets) or checks.capability.times is not None
+    for alone in checks.observed.values():
+        monitor_checks += alone.relevant_monitors(state)
+        reads.append(alone.reads)
+        counts = counts or bool(alone.budgets)
+    needs = _snapshot_needs(*reads, *map(attrgetter("reads"), monitor_checks))
     return {"tool": question.tool, "arguments": arguments}, needs, monitor_checks, counts
 
 

@@ -46,16 +46,18 @@ class Gate:
     def __init__(self, plan: VerdictPlan) -> None:
         self.plan = plan
         self._rules: dict[str | None, tuple[Rule, ...]] = {None: plan.rules}
+        self._observed: dict[str | None, tuple[Rule, ...]] = {None: plan.observed}
         for name, behavior in plan.behaviors.items():
             own = (Rule(clause=clause, holder_kind="behavior", holder=name) for clause in behavior.clauses)
             self._rules[name] = (*plan.rules, *own)
-        clauses = [rule.clause for rule in plan.rules]
-        clauses += [clause for behavior in plan.behaviors.values() for clause in behavior.clauses]
-        self._named_tools = set(plan.capabilities).union(*(clause.on or () for clause in clauses))
+            own = (Rule(clause=clause, holder_kind="behavior", holder=name) for clause in behavior.observed)
+            self._observed[name] = (*plan.observed, *own)
+        self._named_tools = set(plan.capabilities).union(*(clause.on or () for clause in plan.all_clauses))
         self._by_behavior: dict[str | None, list[tuple[Rule, Check]]] = {}
         self._checks: dict[tuple[str | None, str], ToolChecks] = {}
-        self._of_scopes = {rule.clause for rule in plan.rules if rule.holder_kind == "scope"}
+        self._of_scopes = {rule.clause for rule in (*plan.rules, *plan.observed) if rule.holder_kind == "scope"}
         every_rule = [*plan.rules, *(rule for rules in self._rules.values() for rule in rules[len(plan.rules) :])]
+        every_rule += (rule for rules in self._observed.values() for rule in rules)
         monitored = [rule for rule in every_rule if rule.clause.kind in ("floor", "shield")]
         monitors = (monitor_for(rule, self._of_scopes) for rule in monitored)
         self._tools_that_change_facts = {name for name, capability in plan.capabilities.items() if capability.changes}
@@ -112,7 +114,8 @@ class Gate:
                     )
                 found = checks.findings(state, frame, question.arguments, question.tool)
                 outcome = decide(found, approved=approved)
-                return GateVerdict(outcome, question.tool, frame.args, checks.gates, tuple(found), approved)
+                observed = checks.observed_findings(state, frame, question.tool) if checks.observed else ()
+                return GateVerdict(outcome, question.tool, frame.args, checks.gates, tuple(found), approved, observed)
             if isinstance(question, Deliberation):
                 return self._deliberate(self.frame(state, question.situation, past), question, approved)
             return self._finish(state, question, approved)
@@ -184,8 +187,10 @@ class Gate:
         key = (behavior, tool if tool in self._named_tools else "")
         if (checks := self._checks.get(key)) is None:
             covering = [check for rule, check in self._compiled(behavior) if rule.clause.covers(key[1])]
+            watching = (rule for rule in self._observed[behavior] if rule.clause.covers(key[1]))
+            observed = [check for rule in watching if (check := check_for(rule, self._of_scopes))]
             checks = self._checks[key] = ToolChecks(
-                self.plan.agent, self.capability(key[1]), covering, self.plan.preconditions.get(tool, ())
+                self.plan.agent, self.capability(key[1]), covering, self.plan.preconditions.get(tool, ()), observed
             )
         return checks
 

@@ -1,12 +1,13 @@
 """All the checks on one tool's calls, collected once for each plan."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from cc2.arith.temporal import FALSE
 from cc2.compiler.model import Capability
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.semantics import WITHHELD, Frame, Read, RequiresPart, Truth, amount, plain, show, text
+from cc2.compiler.semantics import WITHHELD, Frame, Read, RequiresPart, Truth, Work, amount, plain, show, text
 
 from .checks import BudgetCheck, Check, ConditionCheck, MonitorCheck, Origin, mistyped_arguments
 from .thread import ThreadState
@@ -14,10 +15,18 @@ from .verdicts import RUNGS, Finding
 
 
 class ToolChecks:
-    """The checks that cover one tool. An undeclared tool has a capability with no options."""
+    """The checks that cover one tool. An undeclared tool has a capability with no options.
+
+    Each `observed` check is kept apart, with the call's effects and cost and none of the capability's own guards.
+    """
 
     def __init__(
-        self, agent: str, capability: Capability, checks: Sequence[Check], preconditions: Sequence[RequiresPart] = ()
+        self,
+        agent: str,
+        capability: Capability,
+        checks: Sequence[Check],
+        preconditions: Sequence[RequiresPart] = (),
+        observed: Sequence[Check] = (),
     ) -> None:
         self.capability = capability
         self.cost = amount(plain(capability.cost)) or 0
@@ -45,6 +54,10 @@ class ToolChecks:
         used = {check.origin.gate for check in checks} | {check.origin.gate for check in self.conditions}
         used |= {gate for gate in ("args", "times") if getattr(capability, gate) is not None}
         self.gates = tuple(gate for gate in RUNGS if gate in used)
+        self.observed: dict[Check, ToolChecks] = {
+            check: ToolChecks(agent, replace(capability, requires=ex.TRUE, times=None, args=None), [check])
+            for check in observed
+        }
 
     def readable(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments as conditions see them and as they are stored. A secret's value is in neither."""
@@ -73,6 +86,16 @@ class ToolChecks:
             if finding := budget.overdraft(frame, ((tool, self.cost),)):
                 found.append(finding)
         return found
+
+    def observed_findings(self, state: ThreadState, frame: Frame, tool: str) -> tuple[Finding, ...]:
+        """Every observed check that the call fails. An error or a limit in one touches no other, nor the verdict."""
+        found = []
+        for check, alone in self.observed.items():
+            try:
+                found += alone.findings(state, replace(frame, work=Work()), frame.args, tool)
+            except Exception as error:
+                found.append(check.origin.finding("unknown", f"{type(error).__name__}: {error}"))
+        return tuple(found)
 
     def relevant_monitors(self, state: ThreadState) -> list[MonitorCheck]:
         """The shields and floors that could deny a call in this state."""
