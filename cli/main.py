@@ -15,6 +15,7 @@ COMMANDS = {
     "init": ("authoring.init", "Write"),
     "check": ("authoring.check", "Write"),
     "test": ("authoring.policy_tests", "Write"),
+    "replay": ("authoring.replay", "Write"),
     "fmt": ("authoring.fmt", "Write"),
     "compile": ("authoring.compile", "Write"),
     "lsp": ("authoring.lsp", "Write"),

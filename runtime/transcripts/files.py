@@ -89,6 +89,7 @@ def _events(text: io.TextIOWrapper) -> Iterator[tuple[int, str, Any]]:
                 if chunk:
                     parser.send(chunk.encode())
                 elif not blank:
+                    parser.send(b"\n")
                     parser.close()
             finally:
                 # What came before a fault says in which value the fault is.

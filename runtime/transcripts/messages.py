@@ -93,7 +93,8 @@ class _MessageReader:
 
     def read(self, message: Any, path: str) -> None:
         speaker, message, path = _unwrapped(message, path)
-        if speaker != "model":
+        # In OpenAI's Responses format, the calls of one turn are an item each.
+        if message.get("type") != "function_call":
             self._of_this_turn.clear()
         if speaker == "tool":
             self._result(message, path)
