@@ -272,6 +272,11 @@ def amount(value: Any) -> Amount | None:
     return value if kind is int or kind is Fraction else None
 
 
+def amount_in(spelling: str) -> Amount:
+    """The amount that `str` spelt so."""
+    return Fraction(spelling) if "/" in spelling else int(spelling)
+
+
 def negate(truth: Truth) -> Truth:
     return None if truth is None else not truth
 

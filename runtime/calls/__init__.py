@@ -32,8 +32,8 @@ from .extensions import (
     parameters_of,
     run_blocking,
 )
-from .history import ThreadHistory
-from .interfaces import Caller, Journal, JournalEntry, Toolbox
+from .history import NeedsStore, ThreadHistory, ending_of
+from .interfaces import Caller, Journal, JournalEntry, Judgment, Moment, Toolbox
 from .protocol import CallProtocol
 from .requests import (
     CallRequest,
@@ -102,8 +102,11 @@ __all__ = [
     "InProgress",
     "Journal",
     "JournalEntry",
+    "Judgment",
+    "Moment",
     "MountedTool",
     "MoveObserved",
+    "NeedsStore",
     "OutcomeUnknown",
     "PolicyDecision",
     "PolicyProvider",
@@ -134,6 +137,7 @@ __all__ = [
     "copy_containers",
     "detached",
     "dumps",
+    "ending_of",
     "fields_of",
     "form_of",
     "is_model",

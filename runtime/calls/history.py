@@ -2,12 +2,26 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import Any, NoReturn, Protocol
 
 from cc2.compiler.semantics import FactValue, nulls_withheld
 
-from ..gate import CallEnded, CallStarted, CoalitionGate, CoalitionState, Event, Gate, Moved, RunStarted, ThreadState
+from ..gate import (
+    CallEnded,
+    CallStarted,
+    CoalitionGate,
+    CoalitionState,
+    Event,
+    Gate,
+    Moved,
+    RunStarted,
+    ThreadState,
+    event_from_json,
+    event_to_json,
+)
+from ..observability import MASK
 from .steps import StepRecord
+from .values import blanked
 
 
 class Gates(Protocol):
@@ -19,21 +33,65 @@ class Gates(Protocol):
     def gate(self, actor: str | None = None) -> Gate: ...
 
 
-class ThreadHistory:
-    """The facts, totals and open calls of a thread. Advance it by each event once that has been committed."""
+class NeedsStore(BaseException):
+    """A lookup cannot be answered from memory. It is no `Exception`, which the gate would turn into a denial."""
 
-    def __init__(self, gates: Gates, events: Iterable[Event] = ()) -> None:
-        self._gates = gates
-        self.team: CoalitionState | None = None if gates.team is None else gates.team.state()
+
+class _CallsInStore:
+    """The past calls of a history that began from a snapshot."""
+
+    def _refuse(self, *arguments: object, **options: object) -> NoReturn:
+        raise NeedsStore
+
+    sums = matches = doubts = said = _refuse
+
+
+class ThreadHistory:
+    """The facts, totals and open calls of a thread. Advance it by each event once that has been committed.
+
+    `callers` are the agents that have made calls. `snapshot_position` is that of the last snapshot that was stored.
+    """
+
+    def __init__(self, gates: Gates, events: Iterable[Event] = (), *, thread: str = "") -> None:
+        self._gates, self.thread = gates, thread
+        self.team: CoalitionState | None = None if gates.team is None else gates.team.state(thread=thread)
         self._overall = None if self.team is None else self.team.overall
         self.unknown = UnknownCalls()
+        self.callers: set[str] = set()
+        self.snapshot_position = 0
         self.advance(events)
+
+    @classmethod
+    def from_snapshot(cls, gates: Gates, thread: str, data: Mapping[str, Any]) -> "ThreadHistory":
+        """A history that lacks the thread's past calls. Each lookup in its own state raises `NeedsStore`."""
+        history = cls(gates, thread=thread)
+        history._overall = gates.gate().state(thread=thread, past=_CallsInStore())
+        history._overall.restore(data["state"])
+        history.unknown.restore(data["unknown"])
+        history.callers, history.snapshot_position = set(data["callers"]), history._overall.position
+        return history
+
+    @property
+    def takes_snapshots(self) -> bool:
+        """Whether the rules can do without the events before a snapshot.
+
+        A coalition's game and a monitor go through them one by one, and only memory has an index by rank.
+        """
+        if self.team is not None:
+            return False
+        tracked = self._gates.gate().tracked
+        return not (tracked.monitors_read_past or any(each.rank and not each.across for each in tracked.indexes))
+
+    def snapshot(self) -> dict[str, Any] | None:
+        if not self.takes_snapshots or (state := self.overall.snapshot()) is None:
+            return None
+        return {"state": state, "unknown": self.unknown.to_json(), "callers": sorted(self.callers)}
 
     @property
     def overall(self) -> ThreadState:
         """The state with every fact that the caller can see. It is built on first use, as many runs make no call."""
         if self._overall is None:
-            self._overall = self._gates.gate().state()
+            self._overall = self._gates.gate().state(thread=self.thread)
         return self._overall
 
     def facts(self) -> dict[str, bool | None]:
@@ -47,6 +105,8 @@ class ThreadHistory:
         for event in events:
             self.unknown.advance(event, self.overall.open_calls)
             (self.team or self.overall).advance(event)
+            if isinstance(event, CallStarted):
+                self.callers.add(event.actor)
 
     def ending(self, start: CallStarted, step: StepRecord | None) -> Event | None:
         """The event that brings an open call up to date with its stored step, if it needs one."""
@@ -65,8 +125,7 @@ class ThreadHistory:
                 for name, value in changes.items()
                 if self.overall.facts.get(name) is None and not self.unknown.overtaken(start.id, name, value)
             }
-        ending = CallEnded(id=start.id, result=nulls_withheld(step.result), changes=changes)
-        return self.uncontested(ending if step.state == "returned" else replace(ending, ending="raised", result=None))
+        return self.uncontested(replace(ending_of(step), changes=changes))
 
     def uncontested(self, event: CallEnded) -> CallEnded:
         """The event, with each fact unknown that an unsettled call could still turn the other way.
@@ -90,7 +149,16 @@ class ThreadHistory:
         """The history as if that open call had not started, to judge its restart without charging it twice."""
         start = self.overall.open_calls[call]
         del events[max(position for position, event in enumerate(events) if event == start)]
-        return ThreadHistory(self._gates, events)
+        return ThreadHistory(self._gates, events, thread=self.thread)
+
+
+def ending_of(step: StepRecord) -> CallEnded:
+    """How a step that is no longer running has ended, leaving aside what it did to facts."""
+    if step.state == "returned":
+        return CallEnded(id=step.id, result=blanked(nulls_withheld(step.result), lambda text: MASK in text))
+    if step.state == "not_run":
+        return CallEnded(id=step.id, ending="not_run")
+    return CallEnded(id=step.id, ending="cut_off" if step.state in ("unknown", "timed_out") else "raised")
 
 
 @dataclass
@@ -127,6 +195,14 @@ class UnknownCalls:
         elif self._calls and isinstance(event, CallStarted | Moved):
             for call in self._calls.values():
                 call.since |= _possible_changes(event)
+
+    def to_json(self) -> list[Any]:
+        return [[event_to_json(call.start), call.open, sorted(call.since)] for call in self._calls.values()]
+
+    def restore(self, data: list[Any]) -> None:
+        for stored, is_open, since in data:
+            if isinstance(start := event_from_json(stored), CallStarted):
+                self._calls[start.id] = _UnknownCall(start, is_open, set(map(tuple, since)))
 
     def is_open(self, call_id: str) -> bool:
         return call_id in self._calls and self._calls[call_id].open

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn, Protocol
 
-from ..gate import Event, Situation
+from ..gate import CallStarted, Event, Situation, ThreadState
 from .decisions import Actor, CertifiedDecision
 from .extensions import Hooks, MountedTool, PolicyDecision, PolicyProvider, ToolCall
 from .history import ThreadHistory
@@ -59,6 +59,25 @@ class JournalEntry(NamedTuple):
     events: Sequence[Event] = ()
 
 
+class Moment(NamedTuple):
+    """The time at which conditions are evaluated. `reading` gives a state the past calls as they stand then."""
+
+    now: float
+    reading: Callable[[ThreadState], ThreadState]
+
+
+class Judgment(NamedTuple):
+    """A verdict that has yet to be given. The journal asks for its entry once it knows the moment.
+
+    It may ask more than once, and on another thread. `restarted` is the call's earlier charge, which must not count.
+    """
+
+    step: StepRecord
+    actor: Actor
+    entry_at: Callable[[Moment], JournalEntry]
+    restarted: CallStarted | None = None
+
+
 class Journal(Protocol):
     """One caller's access to the store. A method that cannot do its work raises, and the call goes no further.
 
@@ -86,13 +105,14 @@ class Journal(Protocol):
 
     async def write(
         self,
-        entry: JournalEntry,
+        entry: JournalEntry | Judgment,
         *,
         if_revoked: Callable[[str], JournalEntry] | None = None,
         unless_moved: bool = False,
     ) -> StepRecord:
         """Commits the entry, unless the caller has been stopped, and returns the step as stored.
 
+        What a judgment has read of other threads' calls must still be true when its entry is committed.
         `if_revoked` gives what to write instead, should the step's tool turn out to be revoked. With `unless_moved`,
         it writes nothing and raises `MoveObserved` if an observed move is queued.
         """

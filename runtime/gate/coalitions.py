@@ -53,17 +53,17 @@ class CoalitionGate:
             return False
         return self.plan.against is None or actor in self.plan.against
 
-    def state(self, events: Iterable[Event] = ()) -> "CoalitionState":
-        return CoalitionState(self, events)
+    def state(self, events: Iterable[Event] = (), *, thread: str = "") -> "CoalitionState":
+        return CoalitionState(self, events, thread)
 
 
 class CoalitionState:
     """One thread as each actor sees it. `overall` has every fact, and the coalition's own monitors."""
 
-    def __init__(self, gates: CoalitionGate, events: Iterable[Event]) -> None:
+    def __init__(self, gates: CoalitionGate, events: Iterable[Event], thread: str = "") -> None:
         self._gates, self._events = gates, list(events)
         self._states: dict[str, ThreadState] = {}
-        self.overall = gates.global_gate.state(self._events, coalition=gates.plan.name)
+        self.overall = gates.global_gate.state(self._events, coalition=gates.plan.name, thread=thread)
 
     def advance(self, event: Event) -> None:
         self._events.append(event)
@@ -72,7 +72,8 @@ class CoalitionState:
     def of(self, actor: str) -> ThreadState:
         """The state for that actor's gate, brought up to date."""
         if actor not in self._states:
-            self._states[actor] = self._gates.gate(actor).state(coalition=self._gates.plan.name)
+            gate = self._gates.gate(actor)
+            self._states[actor] = gate.state(coalition=self._gates.plan.name, thread=self.overall.thread)
         state = self._states[actor]
         for event in self._events[state.position :]:
             state.advance(event)

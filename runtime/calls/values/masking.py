@@ -167,7 +167,8 @@ class _SecretValues:
     """A set of secret values of any JSON type, which it finds and masks in other data. `values` are by their JSON.
 
     A model chooses them, so their size and number must not slow the search. That is why this is no `Redactor`, whose
-    one pattern suits a few short secrets.
+    one pattern suits a few short secrets. A search goes through copies of the sets, since a verdict may be worded on
+    one of the store's threads while another call adds a secret.
     """
 
     def __init__(self) -> None:
@@ -199,11 +200,11 @@ class _SecretValues:
 
     def in_text(self, text: str) -> str:
         """Masks each spelling of four characters or more, the longest first."""
-        if len(self._long) <= _FEW and not any(spelling in text for spelling in self._long):
+        if len(self._long) <= _FEW and not any(spelling in text for spelling in tuple(self._long)):
             return text
         pieces, copied, at = [], 0, 0
         while at < len(text):
-            lengths = self._lengths.get(text[at : at + SHORTEST_SECRET], ())
+            lengths = tuple(self._lengths.get(text[at : at + SHORTEST_SECRET], ()))
             if found := max((each for each in lengths if text[at : at + each] in self._long), default=0):
                 pieces += [text[copied:at], MASK]
                 copied = at + found
@@ -261,5 +262,5 @@ def _spelt(value: object) -> str:
 
 def _mask_words(text: str, words: Collection[str]) -> str:
     """A short secret is masked only where it stands alone."""
-    found = sorted((word for word in words if word in text), key=len, reverse=True)
+    found = sorted((word for word in tuple(words) if word in text), key=len, reverse=True)
     return re.sub(rf"(?<![^\W_])(?:{'|'.join(map(re.escape, found))})(?![^\W_])", MASK, text) if found else text

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from cc2.compiler.semantics import Belief, FactValue, Truth, apply_changes
 
@@ -49,6 +50,21 @@ class ThreadFacts:
         other = copy.copy(self)
         other.truths, other.beliefs, other._decided = dict(self.truths), dict(self.beliefs), set(self._decided)
         return other
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "values": {name: self.value(name) for name in self.truths},
+            "decided": sorted(self._decided),
+            "given": self._given,
+            "open": {name: [call.before, sorted(call.others), call.cut_off] for name, call in self._open.items()},
+        }
+
+    def restore(self, data: Mapping[str, Any]) -> None:
+        """Takes the values that `to_json` gave."""
+        self.apply(data["values"])
+        self._decided, self._given = set(data["decided"]), data["given"]
+        for name, (before, others, cut_off) in data["open"].items():
+            self._open[name] = _OpenCall(before, set(map(tuple, others)), cut_off)
 
     def unknown_after(self, call: CallStarted) -> dict[str, FactValue]:
         """The facts that the call could have changed, each as unknown."""

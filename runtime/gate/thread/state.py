@@ -22,16 +22,36 @@ from cc2.compiler.semantics import (
     PastCalls,
     PastReader,
     Reading,
+    RunningSum,
     Tally,
     Truth,
     WorkLimitExceeded,
     amount,
+    amount_in,
+    as_result,
+    for_rules,
+    formula_from_json,
+    formula_to_json,
     plain,
+    to_json,
     unpruned,
 )
 
-from .events import Broadcast, CallEnded, CallStarted, Event, Moved, RunStarted, Said, log_event
+from .events import (
+    Broadcast,
+    CallEnded,
+    CallStarted,
+    Event,
+    Moved,
+    RunStarted,
+    Said,
+    event_from_json,
+    event_to_json,
+    log_event,
+)
 from .facts import ThreadFacts
+
+_STORED_AS_THEY_ARE = ("position", "latest_at", "confidence", "last_confidence", "_at_start")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -102,6 +122,8 @@ class ThreadState:
     def _apply(self, event: Event) -> None:
         if isinstance(event, CallEnded):
             self._end(event)
+        # The answer with which a call is resumed must not cast doubt on that call.
+        if isinstance(event, CallEnded | Said):
             return
         self._abandon_in_flight()
         match event:
@@ -116,8 +138,6 @@ class ThreadState:
                 if self._tracked.agent in event.to:
                     self.hidden = self.hidden.difference(event.facts)
                     self._apply_external_changes({})
-            case Said():
-                pass
             case _:
                 assert_never(event)
 
@@ -132,6 +152,47 @@ class ThreadState:
             return None
         member = self.coalition is not None
         return PastReader(self.past, self.thread, self._tracked.agent, readings=self.readings, member=member)
+
+    def reading(self, past: PastCalls) -> "ThreadState":
+        """This state, with its lookups answered by `past`. It is for judging, and must not be advanced."""
+        other = copy.copy(self)
+        other.past = past
+        return other
+
+    def snapshot(self) -> dict[str, Any] | None:
+        """All but `past` of one agent's state, as JSON. None while a call that changes facts is in flight."""
+        if self._in_flight is not None:
+            return None
+        sums = self.tally.totals.items()
+        return {
+            **{name: getattr(self, name) for name in _STORED_AS_THEY_ARE},
+            "facts": self._facts.to_json(),
+            "hidden": sorted(self.hidden),
+            "calls": self.tally.calls,
+            "spent": {tool: str(spent) for tool, spent in self.tally.spent.items()},
+            "totals": [[*key, None if net is None else str(net), negative] for key, (net, negative) in sums],
+            "last": {tool: [to_json(call["args"]), to_json(call["result"])] for tool, call in self.last.items()},
+            "result": to_json(self.result),
+            "residuals": {key: formula_to_json(formula) for key, formula in self.residuals.items()},
+            "open": list(map(event_to_json, self.open_calls.values())),
+        }
+
+    def restore(self, data: Mapping[str, Any]) -> None:
+        """Makes a new state of the same plan into the one of which `data` is the snapshot."""
+        for name in _STORED_AS_THEY_ARE:
+            setattr(self, name, data[name])
+        self._facts.restore(data["facts"])
+        self.hidden = frozenset(data["hidden"])
+        self.tally.calls.update(data["calls"])
+        self.tally.spent.update({tool: amount_in(spent) for tool, spent in data["spent"].items()})
+        for tool, argument, net, negative in data["totals"]:
+            self.tally.totals[tool, argument] = RunningSum(net and amount_in(net), negative)
+        for tool, (arguments, result) in data["last"].items():
+            LAST.record(self.last, tool, PastCall(for_rules(arguments), result=for_rules(result)))
+        self.result = as_result(for_rules(data["result"]))
+        self.residuals = {key: formula_from_json(formula) for key, formula in data["residuals"].items()}
+        calls = map(event_from_json, data["open"])
+        self.open_calls = {call.id: call for call in calls if isinstance(call, CallStarted)}
 
     def for_judging(self) -> "ThreadState":
         """The state to judge by: this one, or a copy in which the call in flight has an unknown outcome."""
