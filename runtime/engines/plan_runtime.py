@@ -117,9 +117,6 @@ class PlanRuntime(ABC):
         """Raises, and so leaves the run as it was, if it cannot go on or the resume value fits no question."""
         await self._open(request, context)
 
-    async def forget_run(self, context: HarnessRunContext) -> None:
-        await self._caller_type(context).forget_run()
-
     async def _open(
         self, request: AgentRequest, context: HarnessRunContext, events: EventStream | None = None
     ) -> PlanExecution[Any]:

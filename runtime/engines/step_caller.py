@@ -69,9 +69,6 @@ class StepCaller:
         """Fills in the progress of a run that an earlier release kept elsewhere, and says whether there was any."""
         return False
 
-    async def forget_run(self) -> None:
-        """Deletes whatever was kept for the run's tools, once the run has ended."""
-
 
 def _no_such_tool(arguments: object) -> Any:
     raise ValueError(NO_SUCH_TOOL)

@@ -5,13 +5,24 @@ Start with `lifecycle/execution.py`, which follows a run from its claim to its p
 - `manager.py` starts and resumes runs, and `worker.py` resumes those that a person has answered.
 - `contract.py` and `context.py` are what an engine implements and is given. No module here knows an engine.
 - `dispatch/` passes an engine's calls to `runtime/calls`, and stores what they write.
+- `checkpoint_log.py` stores what an engine checkpoints.
 - `claim.py`, `pins.py` and `leases/` are what a worker holds while it executes a run.
 - `stored/` reads and writes runs, steps and threads, and encrypts those that have secrets.
 """
 
 from . import inbox
+from .checkpoint_log import CheckpointLog, Section
 from .context import HarnessRunContext
-from .contract import NO_RESUME, RESULT, AgentEvent, AgentInterrupt, AgentRequest, AgentResult, AgentRuntime
+from .contract import (
+    NO_RESUME,
+    RESULT,
+    RETURNED_DIRECTLY,
+    AgentEvent,
+    AgentInterrupt,
+    AgentRequest,
+    AgentResult,
+    AgentRuntime,
+)
 from .dispatch import Answer
 from .errors import KeyReused, RunCancelled, RunFailed, RunLost, RunStopped, RuntimeUnavailable, ThreadBusy
 from .leases import current_row, expiry, mark_lost
@@ -41,12 +52,14 @@ __all__ = [
     "LIVE_STATES",
     "NO_RESUME",
     "RESULT",
+    "RETURNED_DIRECTLY",
     "AgentEvent",
     "AgentInterrupt",
     "AgentRequest",
     "AgentResult",
     "AgentRuntime",
     "Answer",
+    "CheckpointLog",
     "HarnessRunContext",
     "KeyReused",
     "PinCache",
@@ -58,6 +71,7 @@ __all__ = [
     "RunOptions",
     "RunStopped",
     "RuntimeUnavailable",
+    "Section",
     "ThreadBusy",
     "Worker",
     "checked_name",

@@ -43,6 +43,8 @@ class RunClaim:
     request_key: str | None = None
     step_ids: set[str] = field(default_factory=set)
     last_step_number: int = 0
+    # Whether this claim has stored checkpoints that go when the run ends.
+    has_own_checkpoints: bool = False
     emitted: list[EmittedEvent] = field(default_factory=list)
 
     @property

@@ -1,41 +1,18 @@
 """The run context: what a run's engine, nodes and tools are given."""
 
-import asyncio
 import inspect
 from collections.abc import Callable, Hashable, Mapping
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from ..composition import CapabilityKey, MountedView
 from ..composition.reconcile import Composer
+from .checkpoint_log import CheckpointLogs
 from .claim import RunClaim
 from .dispatch import CallDispatcher
 from .leases import Heartbeat
 
 T = TypeVar("T")
-
-
-class SharedResources:
-    """The resources that engines open once for each harness and event loop, such as an asynchronous connection."""
-
-    def __init__(self) -> None:
-        self._opened: dict[Hashable, Any] = {}
-        self._stack = AsyncExitStack()
-        self._opening = asyncio.Lock()
-
-    async def get(self, key: Hashable, factory: Callable[[], AbstractAsyncContextManager[T]]) -> T:
-        """The resource with that key. It is opened on first use, and closed when the loop or the harness stops."""
-        if key not in self._opened:
-            async with self._opening:
-                if key not in self._opened:
-                    self._opened[key] = await self._stack.enter_async_context(factory())
-        resource: T = self._opened[key]
-        return resource
-
-    async def close(self) -> None:
-        self._opened.clear()
-        await self._stack.aclose()
 
 
 # LangGraph's types accept only a dataclass as a context schema.
@@ -47,7 +24,6 @@ class HarnessRunContext:
         self,
         claim: RunClaim,
         composer: Composer,
-        shared: SharedResources,
         kept: dict[Hashable, Any],
         heartbeat: Heartbeat,
         *,
@@ -78,6 +54,8 @@ class HarnessRunContext:
         self.calls = calls
         # For engines that store a run's progress. `input_whole` is false if a resumed run's input was stored in part.
         self.checkpoint_thread = claim.thread
+        self.checkpoints = CheckpointLogs(composer.store, heartbeat, claim)
+        self.was_paused = claim.resumed_from is not None and claim.resumed_from.state == "paused"
         self.epoch = claim.epoch
         self.input_whole = claim.resumed_from is None or bool(claim.resumed_from.input_whole)
         self.encryption_key = claim.key
@@ -89,7 +67,6 @@ class HarnessRunContext:
         self.registry = composer.registry
         self.telemetry = composer.telemetry
         self.redactor = composer.redactor
-        self.shared = shared.get
         self._kept = kept
         self._mounter = composer.mounter
 

@@ -18,6 +18,8 @@ NO_RESUME: Final = _Absent.NO_RESUME
 
 # The kind of the last event of a runtime's stream, which holds its AgentResult. Callers do not see it.
 RESULT: Final = "cc2.result"
+# In the `response_metadata` of a tool's message, if the tool has `return_direct`: its result is the agent's answer.
+RETURNED_DIRECTLY: Final = "cc2_return_direct"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -67,6 +69,8 @@ class AgentResult:
     events: tuple[EmittedEvent, ...] = ()
     pending: tuple[StepRecord, ...] = ()
     facts: Mapping[str, bool | None] = field(default_factory=dict)
+    # From the runtime: that the last message is the agent's own, whatever role it has.
+    ends_with_answer: bool = field(default=False, repr=False, compare=False)
 
     @property
     def interrupted(self) -> bool:
@@ -83,12 +87,37 @@ class AgentResult:
 
     @property
     def text(self) -> str | None:
-        """The text of the latest message that has any."""
+        """The last text that the agent has given since the user's last message, or None."""
+        if self.ends_with_answer:
+            return _text_of(_field(self.messages[-1], "content")) or None
         for message in reversed(self.messages):
-            content = message.get("content") if isinstance(message, Mapping) else getattr(message, "content", None)
-            if isinstance(content, str) and content:
-                return content
+            role = _field(message, "role") or _field(message, "type")
+            if role in ("user", "human", "HumanMessageChunk"):
+                break
+            if role in ("tool", "ToolMessageChunk", "function", "system", "developer") and not _is_direct(message):
+                continue
+            if text := _text_of(_field(message, "content")):
+                return text
         return None
+
+
+def _field(message: Any, name: str) -> Any:
+    """Of a message or a content block, which may be an object, a map or a pair of a role and a content."""
+    if isinstance(message, tuple):
+        message = dict(zip(("role", "content"), message, strict=False))
+    return message.get(name) if isinstance(message, Mapping) else getattr(message, name, None)
+
+
+def _is_direct(message: Any) -> bool:
+    return bool(_field(_field(message, "response_metadata"), RETURNED_DIRECTLY))
+
+
+def _text_of(content: Any) -> str:
+    """Without the blocks that hold reasoning, images or tool calls."""
+    if isinstance(content, list):
+        return "".join(map(_text_of, content))
+    text = _field(content, "text") if _field(content, "type") in ("text", "output_text") else content
+    return text if isinstance(text, str) else ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,7 +140,8 @@ class AgentRuntime(Protocol):
     - `version`: a run is pinned to it, and resumes on no other.
     - `async check_resume(request, run_context)`: raises to refuse a resume, which leaves the run as it was.
     - `async stop_run(run_context)`: called when the run fails or is abandoned, while it still holds its thread.
-    - `async forget_run(run_context)`: called once the run's end is stored, to delete what was kept for a resume.
+    - `outlasts_store`: true if it may keep paused threads that the store does not know. A resume of such a thread is
+      then a new run, whose request has the `resume` value and goes to `check_resume` first.
     """
 
     @property

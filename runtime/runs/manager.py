@@ -22,6 +22,7 @@ from .lifecycle import (
     checked_name,
     claim_existing,
     claim_new,
+    may_be_paused_elsewhere,
     once_for_key,
     run_to_resume,
     trim,
@@ -166,7 +167,10 @@ class RunManager:
             await _wait_if_dropped(streams[thread])
 
         def acquire(tx: Transaction) -> ClaimedRun:
-            if thread is not None and not has_input and (has_answer or runs.live_on_thread(tx, thread) is not None):
+            if thread is not None and not has_input:
+                live = runs.live_on_thread(tx, thread) is not None
+                if not live and (not has_answer or may_be_paused_elsewhere(tx, services, thread, name)):
+                    return claim_new(tx, services, start, answer if has_answer else None)
                 run_id = run_to_resume(tx, thread, name, start.tenant_id)
                 return claim_existing(tx, services, run_id, answer if has_answer else None)
             return claim_new(tx, services, start)

@@ -9,7 +9,6 @@ from ..calls import ThreadHistory, ToolThreads
 from ..composition.reconcile import Composer
 from ..loops import LoopLocal, run_on
 from ..registry import LruCache
-from .context import SharedResources
 from .leases import Heartbeat, PausedRunResources
 from .pins import PinCache
 from .runtimes import BuiltinRuntimeFactory, RuntimeSelector
@@ -39,17 +38,11 @@ class RunServices:
         # For each run that is being claimed on PostgreSQL, this harness's latest attempt.
         self.last_claims: WeakValueDictionary[str, object] = WeakValueDictionary()
         self._paused_resources = LoopLocal(lambda: PausedRunResources(self.heartbeat))
-        self._shared = LoopLocal(SharedResources)
 
     @property
     def paused_resources(self) -> PausedRunResources:
         """The running event loop's."""
         return self._paused_resources.get()
-
-    @property
-    def shared(self) -> SharedResources:
-        """The running event loop's."""
-        return self._shared.get()
 
     async def release_paused(self, run_id: str) -> None:
         """Closes what a paused run kept open, on every event loop."""
@@ -59,9 +52,7 @@ class RunServices:
 
     async def close_on_this_loop(self) -> None:
         await self.paused_resources.close()
-        await self.shared.close()
         self._paused_resources.forget()
-        self._shared.forget()
 
     async def close(self) -> None:
         await self.heartbeat.stop()

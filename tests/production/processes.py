@@ -5,12 +5,9 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
 PRELOADED = [
-    "aiosqlite",
     "cc2.runtime.adapters.langgraph.agents.chat",
     "cc2.runtime.adapters.langgraph.steps.caller",
     "cc2.runtime.store.backends.postgres",
-    "langgraph.checkpoint.postgres.aio",
-    "langgraph.checkpoint.sqlite.aio",
     "pytest",
     "tests.production.faults.bank",
 ]

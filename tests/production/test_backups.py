@@ -51,9 +51,8 @@ def test_paused_runs_go_on_from_a_dump_in_another_worker_on_their_old_revision(g
         goes_on_from(new, head)
 
 
-def test_paused_runs_go_on_from_copies_of_both_sqlite_files(goes_on_from, tmp_path):
+def test_paused_runs_go_on_from_a_copy_of_the_sqlite_file(goes_on_from, tmp_path):
     head = in_a_process(pause_both_then_publish, tmp_path / "store.db", tmp_path)
-    for suffix in ("", ".checkpoints"):
-        with closing(sqlite3.connect(tmp_path / f"store.db{suffix}")) as original:
-            original.execute("VACUUM INTO ?", [str(tmp_path / f"copy.db{suffix}")])
+    with closing(sqlite3.connect(tmp_path / "store.db")) as original:
+        original.execute("VACUUM INTO ?", [str(tmp_path / "copy.db")])
     goes_on_from(tmp_path / "copy.db", head)

@@ -105,7 +105,7 @@ def test_the_run_stops_says_why_and_goes_on_later(store_url, fault, moment, caus
     assert (by_then, in_the_end) == ([0], [0, 1, 2, 3])
 
 
-async def test_a_run_whose_failure_could_not_be_stored_keeps_its_checkpoints_until_it_is(tmp_path):
+async def test_a_run_whose_failure_could_not_be_stored_keeps_its_progress_until_it_is(tmp_path):
     bank.publish(tmp_path / "store.db", 1)
     with Store.open(tmp_path / "store.db", lock_timeout=1) as store, ExitStack() as failing:
         endings = []
@@ -123,18 +123,18 @@ async def test_a_run_whose_failure_could_not_be_stored_keeps_its_checkpoints_unt
             await reaches(harness, stopped.value.run_id, "lost")
             with pytest.raises(RunFailed, match="is denied"):
                 await harness.runs.resume(stopped.value.run_id)
-    with closing(sqlite3.connect(tmp_path / "store.db.checkpoints")) as checkpoints:
-        assert checkpoints.execute("SELECT count(*) FROM checkpoints").fetchone() == (0,)
+    with closing(sqlite3.connect(tmp_path / "store.db")) as stored:
+        assert stored.execute("SELECT count(*) FROM cc2_progress").fetchone() == (0,)
 
 
-async def with_a_file_read_only(folder, name):
+async def with_a_file_read_only(folder):
     location, paid = folder / "store.db", Items()
     bank.publish(location, 1)
     async with bank.equip(TestHarness(store=location), paid) as harness:
         paused = await harness.agents.invoke("teller", bank.order("teller", [300, 2, 3, 4]))
         await harness.runs.approve(paused.pending[0])
     for path in (folder, *folder.iterdir()):
-        path.chmod(0o444 if path.name == name else 0o777)
+        path.chmod(0o444 if path == location else 0o777)
     with suppress(PermissionError):
         os.seteuid(NOBODY)
     with pytest.raises(StoreError) as said:
@@ -143,9 +143,8 @@ async def with_a_file_read_only(folder, name):
     return str(said.value), list(paid)
 
 
-@pytest.mark.parametrize("name", ["store.db", "store.db.checkpoints"])
-def test_an_approved_call_does_not_run_while_a_file_is_read_only(name):
+def test_an_approved_call_does_not_run_while_the_file_is_read_only():
     # Not under tmp_path, which only its owner may enter.
     with tempfile.TemporaryDirectory() as folder:
-        said, paid = in_a_process(with_a_file_read_only, Path(folder), name)
-    assert paid == [] and f"{name} " in said and "readonly database" in said
+        said, paid = in_a_process(with_a_file_read_only, Path(folder))
+    assert paid == [] and "store.db " in said and "readonly database" in said

@@ -1,4 +1,4 @@
-"""Every private name of LangGraph's, LangChain's and aiosqlite's that the adapter uses, under a public one.
+"""Every private name of LangGraph's and LangChain's that the adapter uses, under a public one.
 
 pyproject.toml bounds each of these libraries to the minor release that is tested. Nothing here changes them.
 """
@@ -24,7 +24,7 @@ from langgraph._internal import _config, _constants
 from langgraph._internal._runnable import RunnableSeq
 from langgraph._internal._scratchpad import PregelScratchpad
 from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.checkpoint.serde.types import _DeltaSnapshot
+from langgraph.checkpoint.serde.types import _DeltaSnapshot, _TranscriptWrite
 from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import _get_all_injected_args, _get_injection_from_type
 from langgraph.pregel._algo import LazyAtomicCounter
@@ -38,6 +38,7 @@ INTERRUPT = _constants.INTERRUPT
 RESUME = _constants.RESUME
 
 DeltaSnapshot: Any = _DeltaSnapshot
+TranscriptWrite = _TranscriptWrite
 create_subset_model = _create_subset_model
 format_tool_output = _format_output
 handle_tool_error = _handle_tool_error
@@ -196,8 +197,3 @@ def manager_and_config_parameters(tool: BaseTool) -> tuple[str | None, str | Non
     method = tool._arun if has_async_code(tool) else tool._run
     manager = "run_manager" if "run_manager" in inspect.signature(method).parameters else None
     return manager, _get_runnable_config_param(method)
-
-
-def let_process_exit(connection: Any) -> None:
-    """Makes the thread of an aiosqlite connection that is not yet open a daemon."""
-    connection._thread.daemon = True

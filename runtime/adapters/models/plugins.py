@@ -5,6 +5,13 @@ from cc2.runtime.composition import MODEL, PluginContext, plugin
 
 from .options import safe_options
 
+# How long a request may wait for the provider. Without a limit, a silent one would hold the run's thread for ever.
+TIMEOUT_SECONDS = 600
+# The providers whose class takes it as `timeout`, in seconds. Others refuse that option, or read it otherwise.
+_TAKE_TIMEOUT = frozenset(
+    "anthropic azure_openai deepseek fireworks google_genai groq openai perplexity together upstage xai".split()  # noqa: SIM905
+)
+
 
 @plugin(name="prompt", provides=["prompt"])
 async def prompt(context: PluginContext) -> None:
@@ -31,4 +38,10 @@ async def chat_model(context: PluginContext) -> None:
         raise MissingExtraError("langchain", "The chat_model plugin") from error
     model, provider = parse_model(model, provider)
     options = safe_options(provider, model, options)
+    if provider in _TAKE_TIMEOUT and options.keys().isdisjoint(("timeout", "request_timeout")):
+        options["timeout"] = TIMEOUT_SECONDS
+    elif provider == "ollama":
+        # Its class passes no `timeout` on to its client.
+        limit = {"timeout": options.pop("timeout", TIMEOUT_SECONDS)}
+        options["client_kwargs"] = limit | dict(options.get("client_kwargs") or {})
     context.provide(MODEL, init_chat_model(model, model_provider=provider, configurable_fields=None, **options))

@@ -3,7 +3,15 @@
 `committing.py` commits a claim whose answer may be lost, and `idempotency.py` answers a request that is made again.
 """
 
-from .acquire import ClaimedRun, StartRequest, checked_name, claim_existing, claim_new, run_to_resume
+from .acquire import (
+    ClaimedRun,
+    StartRequest,
+    checked_name,
+    claim_existing,
+    claim_new,
+    may_be_paused_elsewhere,
+    run_to_resume,
+)
 from .execution import ExecutionOptions, RunExecution
 from .idempotency import Acquire, once_for_key
 from .release import trim
@@ -17,6 +25,7 @@ __all__ = [
     "checked_name",
     "claim_existing",
     "claim_new",
+    "may_be_paused_elsewhere",
     "once_for_key",
     "run_to_resume",
     "trim",

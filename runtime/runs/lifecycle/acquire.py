@@ -3,6 +3,7 @@
 import random
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
 from cc2.compiler.model import EMIT_EVENT
@@ -16,7 +17,7 @@ from cc2.runtime.store.repositories.runs import RunRow
 
 from ..claim import EmittedEvent, RunClaim
 from ..contract import AgentRuntime
-from ..errors import ThreadBusy
+from ..errors import RuntimeUnavailable, ThreadBusy
 from ..leases import current_row
 from ..pins import Pin
 from ..runtimes import version_of
@@ -30,6 +31,7 @@ from ..stored import (
     find_step,
     input_as_json,
     missing_endings,
+    reads,
     require_tenant,
     restored_input,
     save_step,
@@ -68,8 +70,11 @@ def checked_name(what: str, value: object) -> str | None:
     return text
 
 
-def claim_new(tx: Transaction, services: RunServices, start: StartRequest) -> ClaimedRun:
-    """Stores a new run, pinned to the current generation. Raises `ThreadBusy` if its thread has a live run."""
+def claim_new(tx: Transaction, services: RunServices, start: StartRequest, answer: Any = None) -> ClaimedRun:
+    """Stores a new run, pinned to the current generation. Raises `ThreadBusy` if its thread has a live run.
+
+    `answer` is the value with which it resumes a thread that only its runtime knows to be paused.
+    """
     entered = None if start.thread_id is None else enter_thread(tx, start.thread_id, start.tenant_id)
     pin = _pin_current(tx, services, start.name)
     started = _starting_event(tx, services, pin, start.facts)
@@ -80,7 +85,8 @@ def claim_new(tx: Transaction, services: RunServices, start: StartRequest) -> Cl
     run_id = f"run_{time.time_ns() // 1000:013x}{random.getrandbits(24):06x}"
     thread = start.thread_id or run_id
     situation = Situation(behavior=behavior, input=start.input, user=start.user_id, tenant=start.tenant_id)
-    key, masker = _protect_secrets(tx, services, pin, thread, key, situation, start.input, start.inherited_secrets)
+    given = start.input if answer is None else answer
+    key, masker = _protect_secrets(tx, services, pin, thread, key, situation, given, start.inherited_secrets)
     claim = RunClaim(
         run_id=run_id,
         thread_id=start.thread_id,
@@ -154,6 +160,17 @@ def claim_existing(
     _update_history(tx, claim)
     _load_steps(tx, claim)
     return claim, runtime
+
+
+def may_be_paused_elsewhere(tx: Transaction, services: RunServices, thread: str, name: str) -> bool:
+    """Whether a thread that has no live run here may be paused in what the agent's runtime keeps for itself."""
+    # A durable store knows every pause of a thread that has got anywhere in it.
+    if tx.kind != "memory" and any(run.state != "failed" for run in reads.runs(tx, thread_id=thread)):
+        return False
+    pin = _pin_current(tx, services, name)
+    with suppress(RuntimeUnavailable):
+        return bool(getattr(services.runtimes.for_start(pin, None), "outlasts_store", False))
+    return False
 
 
 def run_to_resume(tx: Transaction, thread: str, name: str, tenant: str | None) -> str:

@@ -7,16 +7,16 @@
 3. Let the engine run. Its calls go through `context.calls`, and are stored by the journal.
 4. Wait for the calls in flight, and judge the end of the run.
 5. Store its new state, which gives up the claim (`release.py`).
-6. Tell the engine and the hooks, and unmount. A run that can be resumed keeps its plugins open.
+6. Tell the hooks, and unmount. A run that can be resumed keeps its plugins open.
 """
 
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from cc2.errors import StoreError
 from cc2.runtime.calls import CancellableTask, StepRecord
@@ -192,7 +192,6 @@ class RunExecution(CancellableTask[AgentResult]):
         return HarnessRunContext(
             self._claim,
             services.composer,
-            services.shared,
             services.kept,
             services.heartbeat,
             view=self._mounts[-1].view,
@@ -215,7 +214,9 @@ class RunExecution(CancellableTask[AgentResult]):
             event=claim.event,
             metadata=context.metadata,
         )
-        if request.resuming and (check_resume := getattr(runtime, "check_resume", None)) is not None:
+        if (request.resuming or request.has_resume) and (
+            check_resume := getattr(runtime, "check_resume", None)
+        ) is not None:
             await check_resume(request, context)
         if context.hooks:
             await context.hooks.before_run(context)
@@ -256,10 +257,15 @@ class RunExecution(CancellableTask[AgentResult]):
         release = self._choose_state(result, failure)
         if release.state in ("failed", "abandoned"):
             # While the thread is still ours, since the engine may write to it.
-            await self._notify_engine("stop_run")
+            await self._stop_engine()
         elif release.state == "paused":
             # For the person who answers, who may use a process that has read no secret.
             await services.known_secrets.save()
+        try:
+            await self._store_checkpoints(release, failure)
+        except (StoreError, RunLost) as error:
+            failure = error if isinstance(error, RunLost) else StoreFailed(str(error), claim.run_id)
+            release = self._choose_state(result, failure)
         if release.state in ("paused", "completed") and not release.undo:
             release = release._replace(details=stored_details(claim, self._interrupts(result)))
         # A run that has waited for the store in vain does not wait twice more for a server that is silent.
@@ -275,6 +281,13 @@ class RunExecution(CancellableTask[AgentResult]):
         elif state == "cancelled" and not isinstance(failure, RunCancelled):
             failure = journal.cancelled_error()
         return state, pending, failure
+
+    async def _store_checkpoints(self, release: Release, failure: BaseException | None) -> None:
+        """The last that the claim stores. What the engine's stray tasks write after this is dropped."""
+        if self._context is not None:
+            with closing(self._context.checkpoints) as checkpoints:
+                if not isinstance(failure, StoreFailed):
+                    await checkpoints.flush(run_ends=release.state not in RESUMABLE_STATES)
 
     def _choose_state(self, result: AgentResult, failure: BaseException | None) -> Release:
         claim, paused_on = self._claim, self._journal.paused_on
@@ -293,9 +306,6 @@ class RunExecution(CancellableTask[AgentResult]):
         resumable = state is None or state in RESUMABLE_STATES
         if state is not None and (resumable or claim.thread_id is not None):
             services.histories.put((claim.thread, claim.pin.key), claim.history)
-        if not resumable:
-            # Not before the release: a run whose end was not stored is lost, and resumes from what its engine kept.
-            await self._notify_engine("forget_run")
         if context is not None and self._engine_started and context.hooks:
             await context.hooks.after_run(context, result if failure is None else None, failure)
         if resumable and context is not None:
@@ -304,10 +314,10 @@ class RunExecution(CancellableTask[AgentResult]):
         elif not resumable and claim.resumed_from is not None:
             await services.release_paused(claim.run_id)
 
-    async def _notify_engine(self, method: Literal["stop_run", "forget_run"]) -> None:
-        if self._engine_started and (notify := getattr(self._runtime, method, None)) is not None:
+    async def _stop_engine(self) -> None:
+        if self._engine_started and (stop_run := getattr(self._runtime, "stop_run", None)) is not None:
             try:
-                await notify(self._context)
+                await stop_run(self._context)
             except Exception as error:
                 message = f"after run {self._claim.run_id}: {self._claim.masker.error(error)}"
                 self._services.telemetry.warn("run.untidy", message)
@@ -326,6 +336,7 @@ class RunExecution(CancellableTask[AgentResult]):
             run_id=claim.run_id,
             thread_id=claim.thread_id,
             output=result.output,
+            ends_with_answer=result.ends_with_answer,
             interrupts=self._interrupts(result),
             duration_seconds=time.perf_counter() - self._started_at,
             metadata={**context.metadata, **result.metadata, "snapshot_digest": digest},

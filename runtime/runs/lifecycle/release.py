@@ -8,6 +8,7 @@ from cc2.runtime.store import Transaction, certificates
 from cc2.runtime.store.repositories import requests, runs
 
 from ..claim import RunClaim
+from ..contract import RETURNED_DIRECTLY
 from ..leases import lose
 from ..stored import RESUMABLE_STATES, awaited_steps, column_text, withdraw_steps
 
@@ -55,6 +56,7 @@ def release_claim(
         output=release.output,
         error=release.error,
         may_have_progress=claim.pin.team is not None or claim.situation.behavior is not None,
+        may_have_checkpoints=claim.has_own_checkpoints or claim.resumed_from is not None,
     ):
         row = runs.get(tx, run_id, lock=True)
         if retrying and row.epoch == epoch + 1 and row.state in (state, "cancelled"):
@@ -93,7 +95,9 @@ def stored_output(claim: RunClaim, output: Any) -> str:
 def _message_summary(message: Any) -> Any:
     if not hasattr(message, "content"):
         return message
-    return {"type": getattr(message, "type", None), "content": message.content}
+    summary = {"type": getattr(message, "type", None), "content": message.content}
+    direct = getattr(message, "response_metadata", {}).get(RETURNED_DIRECTLY)
+    return summary | {"response_metadata": {RETURNED_DIRECTLY: True}} if direct else summary
 
 
 def trim(tx: Transaction) -> None:

@@ -22,7 +22,7 @@ from ..keys import KEY_SUFFIX
 from .base import Backend, new_engine
 from .sqlite_identity import FileIdentity
 
-# Appended to a store's path, it names the file in which graphs keep their checkpoints.
+# Appended to a store's path, it names the file in which release 0.1.0 kept graphs' checkpoints.
 CHECKPOINTS_SUFFIX = ".checkpoints"
 POLL_SECONDS = 0.1
 RETRY_SECONDS = 0.002
@@ -155,6 +155,7 @@ class SqliteFile(_Sqlite):
         """Closes the files to other users, as a restored backup or a store of an earlier release may be open to all."""
         for suffix in ("", "-wal", "-shm"):
             private_files.restrict(Path(f"{Path(self.address).resolve()}{suffix}"))
+            private_files.restrict(Path(self.address + CHECKPOINTS_SUFFIX + suffix))
         private_files.restrict(Path(self.address + KEY_SUFFIX))
 
     def _connect(self) -> sqlite3.Connection:

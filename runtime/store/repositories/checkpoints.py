@@ -1,38 +1,54 @@
-"""What cc2 asks of the tables in which LangGraph keeps checkpoints, beyond what LangGraph's checkpointers do.
+"""The rows of the logs that hold graphs' checkpoints."""
 
-Those have asynchronous connections of their own, so these functions take one in place of a transaction.
-"""
+from typing import NamedTuple
 
-from __future__ import annotations
+from sqlalchemy import bindparam, case, delete, select, update
 
-import asyncio
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    import aiosqlite
-    import psycopg
-
-_SETUP_LOCK = 0x63633263
-_THREADS = "SELECT DISTINCT thread_id FROM checkpoints WHERE thread_id LIKE "
+from ..fenced_write import FencedWrite
+from ..statements import insert_missing
+from ..tables import CHECKPOINTS, RUNS
+from ..transactions import Transaction
 
 
-async def threads_in_sqlite(connection: aiosqlite.Connection, prefix: str) -> list[str]:
-    return [thread for (thread,) in await connection.execute_fetchall(_THREADS + "?", [prefix + "%"])]
+class LogRow(NamedTuple):
+    """One row of a log. A log is named by `thread` and `kind`."""
+
+    thread: str
+    kind: str
+    position: int
+    changes: bytes
 
 
-async def threads_in_postgres(connection: psycopg.AsyncConnection[Any], prefix: str) -> list[str]:
-    """The connection gives its rows as maps."""
-    cursor = await connection.execute(_THREADS + "%s", [prefix + "%"])
-    return [row["thread_id"] for row in await cursor.fetchall()]
+_log, _run = CHECKPOINTS.c, RUNS.c
+_IN_LOG = (_log.thread == bindparam("name"), _log.kind == bindparam("of"))
+_ROWS = select(_log.position, _log.changes).where(*_IN_LOG).order_by(_log.position)
+_DELETE = delete(CHECKPOINTS).where(*_IN_LOG)
+_DELETE_BEFORE = _DELETE.where(_log.position < bindparam("first"))
+# A row may be sent again when its commit went unanswered.
+_APPEND = insert_missing(CHECKPOINTS)
+_STILL_HELD = (
+    update(RUNS)
+    .where(_run.id == bindparam("run"), _run.epoch == bindparam("held"))
+    .values(lease_until=case((_run.lease_until > bindparam("until"), _run.lease_until), else_=bindparam("until")))
+)
 
 
-async def require_writable(connection: aiosqlite.Connection) -> None:
-    """Raises the driver's error if the file cannot be written. It changes nothing."""
-    await connection.executescript("BEGIN IMMEDIATE; DELETE FROM checkpoints WHERE 0; ROLLBACK")
+def rows(tx: Transaction, thread: str, kind: str) -> list[tuple[int, bytes]]:
+    """The position and the changes of each row, in order."""
+    return [(position, bytes(changes)) for position, changes in tx.all(_ROWS, name=thread, of=kind)]
 
 
-async def lock_for_setup(connection: psycopg.AsyncConnection[Any]) -> None:
-    """Takes the lock under which the tables are made, until the connection closes."""
-    # Polled, because the setup builds indexes concurrently, which waits for anyone blocked in a statement.
-    while await (await connection.execute(f"SELECT 1 WHERE pg_try_advisory_lock({_SETUP_LOCK})")).fetchone() is None:
-        await asyncio.sleep(0.05)
+def appending(row: LogRow, run_id: str, epoch: int, lease_until: float | None) -> FencedWrite:
+    """A write that adds the row and renews the run's lease, only if the run has not changed hands since that epoch."""
+    write = FencedWrite(_STILL_HELD, {"run": run_id, "held": epoch, "until": lease_until})
+    write.add(_APPEND, row._asdict())
+    return write
+
+
+def delete_before(tx: Transaction, row: LogRow) -> None:
+    tx.queue(_DELETE_BEFORE, name=row.thread, of=row.kind, first=row.position)
+
+
+def forget_run(tx: Transaction, run_id: str) -> None:
+    """Deletes the log that belongs to the run and to no thread."""
+    tx.queue(_DELETE, name=run_id, of="run")

@@ -16,7 +16,7 @@ from ..fenced_write import FencedWrite
 from ..statements import insert_missing, insert_row, select_fields
 from ..tables import EVENTS, PINS, RUNS, STEPS, THREAD_SECRETS, THREADS
 from ..transactions import Transaction
-from . import progress
+from . import checkpoints, progress
 from .registry import registry_state
 from .registry.revocations import NOT_REVOKED
 
@@ -228,10 +228,11 @@ def release(
     output: str = "null",
     error: str | None = None,
     may_have_progress: bool = True,
+    may_have_checkpoints: bool = True,
 ) -> bool:
     """Ends any lease on the run and sets its state, if it still has that epoch and the state `was`.
 
-    The run keeps `thread`. With None the run is over, and what a built-in engine stored of its progress is deleted.
+    The run keeps `thread`. With None the run is over, and the progress and checkpoints of its own are deleted.
     """
     now = tx.now()
     changes = {"state": state, "live_thread": thread, "output": output, "error": error, "updated_at": now}
@@ -239,6 +240,8 @@ def release(
         return False
     if thread is None and may_have_progress:
         progress.forget(tx, run_id)
+    if thread is None and may_have_checkpoints:
+        checkpoints.forget_run(tx, run_id)
     return True
 
 

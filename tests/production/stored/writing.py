@@ -15,7 +15,7 @@ from cc2.runtime.store.audit import verification
 from cc2.testing import FakeChatModel
 
 HERE = Path(__file__).parent
-DATABASES = ("store.db", "store.db.checkpoints")
+DATABASE = "store.db"
 
 
 def harness_on(store, effects, *responses):
@@ -49,7 +49,7 @@ async def fill():
     """Leaves a chat, a behavior and a coalition paused on revision 1, with revision 2 live."""
     program, text = Path("program.cc2"), (HERE / "program.cc2").read_text()
     turns = ({"name": "find"}, {"name": "refund", "args": {"amount": 300}})
-    async with harness_on(DATABASES[0], [], *turns) as harness:
+    async with harness_on(DATABASE, [], *turns) as harness:
         program.write_text(text)
         await harness.publish(program)
         await harness.agents.invoke("support", {"amount": 150}, event="claim", thread_id="claims")
@@ -65,16 +65,14 @@ async def fill():
 
 
 def pack(archive):
-    for name in DATABASES:
-        with closing(sqlite3.connect(name, isolation_level=None)) as database:
-            if name == DATABASES[0]:
-                database.execute("UPDATE cc2_workers SET host = 'example'")
-            database.execute("VACUUM")
-        held = Path(name).read_bytes()
-        for local in (Path.cwd(), HERE.parents[2], socket.gethostname()):
-            assert str(local).encode() not in held, f"{name} names {local}"
+    with closing(sqlite3.connect(DATABASE, isolation_level=None)) as database:
+        database.execute("UPDATE cc2_workers SET host = 'example'")
+        database.execute("VACUUM")
+    held = Path(DATABASE).read_bytes()
+    for local in (Path.cwd(), HERE.parents[2], socket.gethostname()):
+        assert str(local).encode() not in held, f"{DATABASE} names {local}"
     with zipfile.ZipFile(archive, "x", zipfile.ZIP_DEFLATED) as packed:
-        for name in (*DATABASES, "program.cc2", "head"):
+        for name in (DATABASE, "program.cc2", "head"):
             packed.write(name)
 
 

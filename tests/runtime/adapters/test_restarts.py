@@ -1,11 +1,9 @@
 """Pauses that outlast a process, on each kind of store, with the default checkpointer."""
 
 import json
-import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -15,7 +13,7 @@ from cc2.runtime.operations import answers as actions
 from cc2.runtime.runs.leases import expiry
 from cc2.runtime.runs.stored import reads
 from cc2.runtime.store.store import Store
-from cc2.runtime.store.tables import RUNS
+from cc2.runtime.store.tables import CHECKPOINTS, RUNS
 from cc2.testing import TestHarness
 from tests.runtime.adapters.graphs import SHOP, hello, one_node, refunding, script, tool_loop, turn
 from tests.runtime.adapters.restarted import MARKER, PIN
@@ -39,13 +37,8 @@ def effects(folder):
 
 
 def checkpoint_rows(store):
-    if store.kind == "sqlite":
-        with closing(sqlite3.connect(f"{store.address}.checkpoints")) as connection:
-            return connection.execute("SELECT count(*) FROM checkpoints").fetchone()[0]
-    import psycopg
-
-    with psycopg.connect(store.address) as connection:
-        return connection.execute("SELECT count(*) FROM checkpoints").fetchone()[0]
+    with store.read() as tx:
+        return len(tx.all(CHECKPOINTS.select()))
 
 
 def every_byte(store):
@@ -109,17 +102,19 @@ def test_a_step_takes_no_default_for_what_a_crash_has_lost_of_a_large_result(pro
     assert effects(tmp_path) == ["export"]
 
 
-async def test_checkpoints_of_a_run_that_was_cancelled_while_paused_are_swept(store_url, publish):
-    for life in range(2):
-        async with TestHarness(store=store_url) as harness:
-            script(harness, *[turn(("a", "refund", {"amount": 500}))] * (1 - life))
-            harness.install_tools(refunding([]))
-            harness.register_agent(harness.agent(tool_loop()))
-            await publish(harness, SHOP)
-            result = await harness.agents.invoke("shop", hello())
-            if result.interrupted:
-                await harness.runs.cancel(result.run_id)
-            assert bool(checkpoint_rows(harness.store)) == (life == 0)
+@pytest.mark.parametrize("ending", ["cancel", "resume"])
+async def test_the_checkpoints_of_a_run_with_no_thread_go_when_it_ends(store_url, publish, ending):
+    async with TestHarness(store=store_url) as harness:
+        script(harness, turn(("a", "refund", {"amount": 500})))
+        harness.install_tools(refunding([]))
+        harness.register_agent(harness.agent(tool_loop()))
+        await publish(harness, SHOP)
+        paused = await harness.agents.invoke("shop", hello())
+        assert checkpoint_rows(harness.store)
+        await harness.runs.approve(paused.pending[0])
+        await getattr(harness.runs, ending)(paused.run_id)
+        await harness.agents.invoke("shop", hello())
+        assert not checkpoint_rows(harness.store)
 
 
 async def test_a_nodes_error_is_masked_in_its_checkpoint(store_url):

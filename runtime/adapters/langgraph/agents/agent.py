@@ -46,6 +46,7 @@ class LangGraphAgent(GraphRuntime):
         self.redactor = redactor
         self.cache = GraphCache() if cache is None else cache
         self.config = config
+        self._built = False
         schema = definition.state_schema
         self._state_hash = digest(qualified_name(schema), getattr(schema, "__annotations__", {}))
         self._middleware_hash = digest(*map(qualified_name, definition.middleware))
@@ -62,16 +63,23 @@ class LangGraphAgent(GraphRuntime):
         """For a graph that is already compiled, as `create_agent` gives. It keeps its checkpointer and store."""
         return cls(AgentDefinition(name=name, version=version, build=lambda _: graph), **options)
 
+    @property
+    def outlasts_store(self) -> bool:
+        """Whether it may have a checkpointer of its own. Until a graph has been built, that one may hold it."""
+        return self.checkpointer is not None or not self._built
+
     async def graph_for(self, context: HarnessRunContext) -> Graph:
         view = context.view
         key = view.cache.get(self._inputs) or view.cache.setdefault(self._inputs, self._key(view))
         graph = self.cache.get(key, lambda: self._compile(key, toolset_of(view)), self.telemetry or context.telemetry)
         if self.checkpointer is None and isinstance(graph.checkpointer, BaseCheckpointSaver):
             self.checkpointer = graph.checkpointer
+        self._built = True
         return graph
 
     def _key(self, view: MountedView) -> GraphKey:
-        versions = tuple((str(name), _version(view, name)) for name in sorted(self.definition.build_time_capabilities))
+        present = (name for name in sorted(self.definition.build_time_capabilities) if name in view.capabilities)
+        versions = tuple((str(name), view.capabilities.version(name) or "") for name in present)
         tools = toolset_of(view).schema_hash
         return GraphKey(self.name, self.version, self._state_hash, tools, self._middleware_hash, versions)
 
@@ -94,8 +102,3 @@ class LangGraphAgent(GraphRuntime):
             raise BadInput(f"`build` of {self.name} must return a StateGraph, not {type(built).__name__}")
         gate_tool_nodes(graph)
         return graph
-
-
-def _version(view: MountedView, capability: str) -> str:
-    view.capabilities.require(capability)
-    return view.capabilities.version(capability) or ""

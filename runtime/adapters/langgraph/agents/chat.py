@@ -1,21 +1,20 @@
 """The built-in tool-calling loop, for an agent that has a prompt and no graph."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
+from itertools import takewhile
 from typing import Any
 
-from langchain_core.messages import SystemMessage
+from langchain_core.messages import SystemMessage, ToolMessage
 from langgraph.graph import END, START, MessagesState, StateGraph
-from langgraph.prebuilt import tools_condition
 from langgraph.runtime import Runtime
 
 from cc2.compiler.model import AgentPlan
 from cc2.errors import BadInput
 from cc2.runtime.composition import MODEL
 from cc2.runtime.engines import CHAT, PROMPT, own_prompt
-from cc2.runtime.runs import AgentRequest, HarnessRunContext
+from cc2.runtime.runs import RETURNED_DIRECTLY, AgentRequest, HarnessRunContext
 
-from ..tools import Graph, harness_tool_node
+from ..tools import Graph, harness_tool_node, with_malformed_answered
 from .agent import LangGraphAgent
 from .cache import GraphCache
 from .definition import AgentDefinition, GraphBuildInputs
@@ -27,13 +26,15 @@ TEXT_KEYS = ("message", "text", "input", "query", "question", "prompt")
 class ChatAgent(LangGraphAgent):
     """The `chat` runtime. Each run reads its model and prompt, so agents with the same tools share one graph."""
 
+    outlasts_store = False
+
     def __init__(self) -> None:
         definition = AgentDefinition(name=CHAT, version="1", state_schema=MessagesState, build=_build)
         super().__init__(definition, config={"recursion_limit": 2 * MOST_TURNS})
 
     async def graph_for(self, context: HarnessRunContext) -> Graph:
         # One of these is made for each pin, and the graphs are to outlast a generation.
-        self.cache = await context.shared(ChatAgent, lambda: nullcontext(GraphCache()))
+        self.cache = context.kept(ChatAgent, GraphCache)
         return await super().graph_for(context)
 
     def start_state(self, request: AgentRequest, context: HarnessRunContext) -> Any:
@@ -51,15 +52,27 @@ def _build(inputs: GraphBuildInputs) -> StateGraph[Any, Any, Any, Any]:
         prompt = _prompt(runtime.context)
         opening = [SystemMessage(prompt)] if prompt else []
         offered = chat.bind_tools(inputs.tools) if inputs.tools else chat
-        return {"messages": [await offered.ainvoke([*opening, *state["messages"]])]}
+        return {"messages": [await offered.ainvoke([*opening, *with_malformed_answered(state["messages"])])]}
 
     graph = StateGraph(MessagesState, context_schema=HarnessRunContext)
     graph.add_node("model", model)
     graph.add_node("tools", harness_tool_node(inputs.tools))
     graph.add_edge(START, "model")
-    graph.add_conditional_edges("model", tools_condition, ["tools", END])
-    graph.add_edge("tools", "model")
+    graph.add_conditional_edges("model", _after_model, ["tools", END])
+    graph.add_conditional_edges("tools", _after_tools, ["model", END])
     return graph
+
+
+# These are asynchronous because LangGraph would run a plain function in another thread.
+async def _after_model(state: MessagesState) -> str:
+    reply = state["messages"][-1]
+    return "tools" if getattr(reply, "tool_calls", None) or getattr(reply, "invalid_tool_calls", None) else END
+
+
+async def _after_tools(state: MessagesState) -> str:
+    """The model is asked again unless each call was of a `return_direct` tool, and succeeded."""
+    results = [*takewhile(lambda each: isinstance(each, ToolMessage), reversed(state["messages"]))]
+    return END if results and all(each.response_metadata.get(RETURNED_DIRECTLY) for each in results) else "model"
 
 
 def _prompt(context: HarnessRunContext) -> str | None:

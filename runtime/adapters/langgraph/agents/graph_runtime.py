@@ -2,16 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import Command, Interrupt
 
-from cc2.errors import BadInput
+from cc2.errors import BadInput, NotFound
 from cc2.runtime.engines import has_made_calls
 from cc2.runtime.observability import Redactor
 from cc2.runtime.runs import (
@@ -22,57 +22,34 @@ from cc2.runtime.runs import (
     AgentResult,
     HarnessRunContext,
     RuntimeUnavailable,
-    require_tenant,
 )
 
 from .. import _compat
 from ..checkpoints import (
     OWN_THREAD,
+    CheckpointMismatch,
     answer_dangling_tool_calls,
-    checkpoints_for,
-    protected,
-    refuse_repeated_calls,
+    own_saver,
     saver_for,
 )
 from ..errors import MissingThread
 from ..tools import (
     ANSWERS_TASK,
-    RUN_ID,
-    TENANT_ID,
     Graph,
     GraphRun,
-    answers_in,
     for_tools,
     guarding_raw_tools,
     stored_answers,
     trace_metadata,
 )
-
-
-class GraphThread(NamedTuple):
-    """A graph, and where one run of it is checkpointed."""
-
-    graph: Graph
-    saver: BaseCheckpointSaver[Any] | None
-    config: RunnableConfig
-
-    async def checkpoint_of(self, run_id: str) -> CheckpointTuple | None:
-        latest = await self.saver.aget_tuple(self.config) if self.saver else None
-        return latest if latest and latest.metadata.get(RUN_ID) == run_id else None
-
-    async def require_tenant(self, context: HarnessRunContext) -> None:
-        latest = await self.saver.aget_tuple(self.config) if self.saver else None
-        if latest is not None and (owner := dict(latest.metadata).get(TENANT_ID)) is not None:
-            require_tenant(context.checkpoint_thread, str(owner) or None, context.tenant_id)
-
-    async def answers(self, request: AgentRequest) -> dict[str, Any]:
-        pending = (await self.graph.aget_state(self.config)).interrupts if request.has_resume else ()
-        return answers_in(request, [each.id for each in pending])
+from .graph_thread import RUN_TASK, GraphThread
+from .outputs import is_a_nodes_text, last_message, restored_output
 
 
 class GraphRuntime(ABC):
     """An AgentRuntime over LangGraph. With no checkpointer of its own it uses the harness's."""
 
+    name: str
     checkpointer: BaseCheckpointSaver[Any] | None = None
     redactor: Redactor | None = None
     stream_mode: str | Sequence[str] = "updates"
@@ -89,6 +66,9 @@ class GraphRuntime(ABC):
             return values
         return {name: values[name] for name in graph.output_channels if name in values}
 
+    def restore_output(self, stored: Any) -> Any:
+        return restored_output(stored)
+
     async def invoke(self, request: AgentRequest, run_context: HarnessRunContext) -> AgentResult:
         async for event in self._events(request, run_context, ()):
             result: AgentResult = event.data
@@ -100,27 +80,35 @@ class GraphRuntime(ABC):
 
     async def check_resume(self, request: AgentRequest, context: HarnessRunContext) -> None:
         thread = await self._thread(context)
-        if thread.saver is None:
+        await thread.verify(context)
+        if not request.resuming:
+            await self._check_adoption(thread, request, context)
+        elif thread.saver is None:
             raise RuntimeUnavailable(f"run {context.run_id} cannot resume: to use interrupt(), give it a thread_id")
-        if await thread.checkpoint_of(context.run_id):
+        elif await thread.checkpoint_of(context.run_id):
             await thread.answers(request)
         elif request.has_resume or await has_made_calls(context):
             raise RuntimeUnavailable(
                 f"run {context.run_id} cannot resume: its checkpoints are not in this agent's checkpointer"
             )
 
+    async def _check_adoption(self, thread: GraphThread, request: AgentRequest, context: HarnessRunContext) -> None:
+        """For a resume of a thread that only the agent's own checkpointer knows to be paused."""
+        latest = await thread.latest() if self.checkpointer is not None else None
+        state = latest and await thread.graph.aget_state(thread.config)
+        if latest is None or not state or not state.tasks or await thread.has_ended_here(latest, context):
+            raise NotFound(f"thread {context.thread_id} has no paused run to resume")
+        await thread.answers(request)
+        await thread.refuse_repeats(latest, context)
+
     async def stop_run(self, context: HarnessRunContext) -> None:
         """Answers the model's open tool calls, when a run that failed or was abandoned still holds its thread."""
         if context.thread_id is not None:
-            thread = await self._thread(context)
-            if self.checkpointer is not None:
-                await thread.require_tenant(context)
-            await answer_dangling_tool_calls(thread.graph, thread.config, context)
-
-    async def forget_run(self, context: HarnessRunContext) -> None:
-        """Deletes the checkpoints of a run that had no thread, once its end has been stored."""
-        if self._has_own_thread(context):
-            await (await checkpoints_for(context)).forget(OWN_THREAD + context.run_id)
+            # The run has already failed with that cause.
+            with suppress(CheckpointMismatch):
+                thread = await self._thread(context)
+                await thread.verify(context)
+                await answer_dangling_tool_calls(thread.graph, thread.config, context)
 
     def _has_own_thread(self, context: HarnessRunContext) -> bool:
         return self.checkpointer is None and context.thread_id is None
@@ -138,9 +126,9 @@ class GraphRuntime(ABC):
             raise MissingThread(f"{context.agent} has a checkpointer of its own, which requires a thread_id")
         if context.thread_id is not None and context.thread_id.startswith(OWN_THREAD):
             raise BadInput(f"a thread id cannot begin with {OWN_THREAD}, which marks the checkpoints of single runs")
-        saver = None
+        saver: BaseCheckpointSaver[Any] | None = None
         if self.checkpointer is not None:
-            saver = protected(self.checkpointer, context, own=True)
+            saver = await own_saver(self.checkpointer, context, self.name)
         elif self._needs_checkpoints(graph, context):
             saver = await saver_for(context, name)
         given = self.config or {}
@@ -156,19 +144,23 @@ class GraphRuntime(ABC):
     ) -> tuple[Any, Any]:
         """The graph's input, and the answers that its tools' own interrupts have had."""
         checkpoint = await thread.checkpoint_of(context.run_id) if request.resuming else None
-        if checkpoint is None or thread.saver is None:
+        if request.has_resume and not request.resuming and (checkpoint := await thread.latest()):
+            await thread.note(checkpoint, RUN_TASK, context.run_id)
+        if checkpoint is None:
             start = self.start_state(request, context)
             if not self._has_own_thread(context):
-                if self.checkpointer is not None:
-                    await thread.require_tenant(context)
-                if start is None or isinstance(start, Command):
-                    await refuse_repeated_calls(await thread.graph.aget_state(thread.config), context)
-                await answer_dangling_tool_calls(thread.graph, thread.config, context)
+                await thread.verify(context)
+                goes_on = start is None or isinstance(start, Command)
+                if goes_on and (latest := await thread.latest()):
+                    await thread.refuse_repeats(latest, context)
+                await answer_dangling_tool_calls(thread.graph, thread.config, context, before_input=not goes_on)
+                if goes_on and (latest := await thread.latest()):
+                    await thread.note(latest, RUN_TASK, context.run_id)
             return start, {}
         answers = await thread.answers(request)
         tool_answers = stored_answers(checkpoint) | for_tools(answers)
         if for_tools(answers):
-            await thread.saver.aput_writes(checkpoint.config, [(_compat.RESUME, tool_answers)], ANSWERS_TASK)
+            await thread.note(checkpoint, ANSWERS_TASK, tool_answers)
         command = replace(request.resume if isinstance(request.resume, Command) else Command(), resume=answers or None)
         return command if answers or command.update or command.goto else None, tool_answers
 
@@ -189,7 +181,7 @@ class GraphRuntime(ABC):
             stream_mode=read,
             durability=durability if thread.saver else None,
         )
-        values, after_result = None, []
+        values, after_result, given = None, [], []
         interrupts: dict[str | None, Interrupt | None] = {}
         async with aclosing(chunks):
             with guarding_raw_tools():
@@ -199,14 +191,18 @@ class GraphRuntime(ABC):
                         # A breakpoint stops the graph with no interrupt.
                         interrupts |= {each.id: each for each in chunk[_compat.INTERRUPT]} or {None: None}
                     if mode == "values" and not (pausing and len(chunk) == 1):
-                        values = chunk
+                        values, given = chunk, given or [last_message(chunk)]
                     if mode in modes and pausing:
                         after_result.append(AgentEvent(mode, chunk))
                     elif mode in modes:
                         yield AgentEvent(mode, chunk)
         await run.wait_for_calls()
+        if interrupts and self.checkpointer is not None and context.store.kind == "memory":
+            await thread.note_calls(context)
         asked = tuple(AgentInterrupt(each and each.value, name) for name, each in interrupts.items())
-        yield AgentEvent(RESULT, AgentResult(output=self.output_of(thread.graph, values), interrupts=asked))
+        output = self.output_of(thread.graph, values)
+        own = not asked and is_a_nodes_text(last_message(output), given, request)
+        yield AgentEvent(RESULT, AgentResult(output=output, interrupts=asked, ends_with_answer=own))
         # Only now, so that a caller who stops reading at an interrupt finds the run paused.
         for event in after_result:
             yield event

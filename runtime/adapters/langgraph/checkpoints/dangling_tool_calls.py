@@ -10,12 +10,13 @@ from typing import Any
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.constants import START
+from langgraph.errors import InvalidUpdateError
 from langgraph.types import StateSnapshot
 
 from cc2.runtime.calls import StepRecord, stored_result
 from cc2.runtime.runs import HarnessRunContext
 
-from ..tools import Graph, Reply, from_the_store, tool_messages
+from ..tools import Graph, Reply, from_the_store, malformed_answers, tool_messages
 from .stored_calls import calls_since, checkpoint_id
 
 MESSAGES = "messages"
@@ -24,22 +25,45 @@ NEVER_RAN = Reply("This call was cancelled with its run, and never ran.", failed
 MAY_HAVE_RUN = Reply("This call's run ended early, and its outcome is unknown: it may have taken effect.", failed=True)
 
 
-async def answer_dangling_tool_calls(graph: Graph, config: RunnableConfig, context: HarnessRunContext) -> None:
+async def answer_dangling_tool_calls(
+    graph: Graph, config: RunnableConfig, context: HarnessRunContext, *, before_input: bool = False
+) -> None:
+    """With `before_input`, a graph that has ended may be changed too, since new input will decide what runs next."""
     if MESSAGES not in graph.channels:
         return
     state = await graph.aget_state(config)
     unfinished = [task.name for task in state.tasks if task.name != START]
-    if not unfinished:
-        return
-    # Read again by its id, which leaves out what tasks wrote after it: an update drops those writes.
     at_checkpoint = _at(config, state.config)
-    state = await graph.aget_state(at_checkpoint)
-    messages = state.values.get(MESSAGES, [])
-    if (turn := _last_turn(messages)) is None:
+    if unfinished:
+        # Read again by its id, which leaves out what tasks wrote after it: an update drops those writes.
+        state = await graph.aget_state(at_checkpoint)
+    elif not before_input:
         return
+    messages = state.values.get(MESSAGES, [])
+    if not isinstance(messages, Sequence) or (turn := _last_turn(messages)) is None:
+        return
+    answers = await _stored_answers(graph, config, context, state, turn) if unfinished else []
+    if not (answers := answers + malformed_answers(messages, turn)):
+        return
+    appends = hasattr(graph.channels[MESSAGES], "operator") or hasattr(graph.channels[MESSAGES], "reducer")
+    update = {MESSAGES: answers if appends else [*messages, *answers]}
+    try:
+        await graph.aupdate_state(at_checkpoint, update, unfinished[0] if unfinished else None)
+    except InvalidUpdateError:
+        if unfinished:
+            raise
+        # Several nodes ended the graph together, so LangGraph cannot tell whose update this is.
+        await graph.aupdate_state(at_checkpoint, update, START)
+
+
+async def _stored_answers(
+    graph: Graph, config: RunnableConfig, context: HarnessRunContext, state: StateSnapshot, turn: int
+) -> list[ToolMessage]:
+    """What the store knows of each call of the model's message that has no result."""
+    messages = state.values[MESSAGES]
     calls = messages[turn].tool_calls
     if not (unanswered := _unanswered(calls, messages[turn + 1 :])):
-        return
+        return []
     states = await _states_since(graph, config, state, turn)
     checkpoints = set(map(checkpoint_id, states))
     steps = await calls_since(context, states[-1])
@@ -47,9 +71,7 @@ async def answer_dangling_tool_calls(graph: Graph, config: RunnableConfig, conte
     # Release 0.1.0 stored no checkpoint with a call, so such a step may belong to any turn of its run.
     undated = [step for step in steps if step.notes.checkpoint is None]
     replies = _replies(calls, made, context)
-    answers = [_answer(calls[index], replies[index] or _by_id(calls[index], undated, messages)) for index in unanswered]
-    appends = hasattr(graph.channels[MESSAGES], "operator") or hasattr(graph.channels[MESSAGES], "reducer")
-    await graph.aupdate_state(at_checkpoint, {MESSAGES: answers if appends else [*messages, *answers]}, unfinished[0])
+    return [_answer(calls[index], replies[index] or _by_id(calls[index], undated, messages)) for index in unanswered]
 
 
 def _at(config: RunnableConfig, checkpoint: RunnableConfig) -> RunnableConfig:

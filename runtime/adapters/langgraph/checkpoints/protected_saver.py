@@ -1,8 +1,10 @@
-"""Wraps a checkpointer to keep secrets out of it, whatever serializer and database it has."""
+"""Wraps a checkpointer to keep secrets out and let any ordinary value in, whatever its serializer and database."""
 
 import inspect
-from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from functools import cached_property, partial
 from typing import Any, Self
 
 from langchain_core.runnables import RunnableConfig
@@ -13,11 +15,13 @@ from langgraph.checkpoint.base import (
     CheckpointTuple,
     DeltaChannelHistory,
 )
+from langgraph.checkpoint.memory import InMemorySaver
 
-from cc2.runtime.observability import Redactor
-from cc2.runtime.store import ENCRYPTED, Key
+from cc2.runtime.runs import HarnessRunContext, store_key
+from cc2.runtime.store import ENCRYPTED, Key, user_keys
 
 from .._compat import DeltaSnapshot
+from .serializer import escaped, escaped_if_marked, packed, unescaped, unpacked
 
 # The entries of a run's metadata that an encrypted checkpoint keeps. A checkpointer stores metadata in clear.
 _KEPT_METADATA = ("agent", "agent_revision", "generation_id", "cc2_run_id", "cc2_tenant_id")
@@ -26,23 +30,27 @@ _METHODS = [name for name, member in vars(BaseCheckpointSaver).items() if inspec
 
 
 class ProtectedSaver(BaseCheckpointSaver[Any]):
-    """A checkpointer that masks the errors of failed nodes and, with `encrypts`, encrypts each value and write.
+    """A checkpointer that masks the errors of failed nodes and, on a thread with secrets, encrypts every value.
 
     It works on values, not in the serializer, because PostgreSQL's checkpointer stores text and numbers without one.
-    `find_key` is called when a key is first needed. Once it has read an encrypted value, it encrypts what it writes.
+    Once it has read an encrypted value, it encrypts what it writes. A write that fails is tried once more with its
+    values escaped, so that code which reads the checkpointer directly meets an escape only where one was needed.
     """
 
-    def __init__(
-        self, saver: BaseCheckpointSaver[Any], redactor: Redactor, find_key: Callable[[], Key], *, encrypts: bool
-    ) -> None:
-        super().__init__(serde=saver.serde)
-        self._saver, self._redactor, self._find_key, self._encrypts = saver, redactor, find_key, encrypts
-        own = vars(ProtectedSaver)
-        vars(self).update((name, getattr(saver, name)) for name in _METHODS if name not in own)
+    def __init__(self, saver: BaseCheckpointSaver[Any], context: HarnessRunContext) -> None:
+        self._context = context
+        self.is_in_memory = type(saver) is InMemorySaver and type(saver.blobs) is defaultdict
+        self._encrypts = context.encryption_key is not None and not self.is_in_memory
+        self._wrap(saver)
+
+    def _wrap(self, saver: BaseCheckpointSaver[Any]) -> None:
+        self._saver, self.serde = saver, saver.serde
+        vars(self).update((name, getattr(saver, name)) for name in _METHODS if name not in vars(ProtectedSaver))
 
     def with_allowlist(self, extra_allowlist: Collection[tuple[str, ...]]) -> Self:
-        saver = self._saver.with_allowlist(extra_allowlist)
-        return type(self)(saver, self._redactor, self._find_key, encrypts=self._encrypts)
+        clone = copy(self)
+        clone._wrap(self._saver.with_allowlist(extra_allowlist))
+        return clone
 
     def get(self, config: RunnableConfig) -> Checkpoint | None:
         return found.checkpoint if (found := self.get_tuple(config)) else None
@@ -72,50 +80,90 @@ class ProtectedSaver(BaseCheckpointSaver[Any]):
     def put(
         self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata, new_versions: Any
     ) -> RunnableConfig:
-        return self._saver.put(*self._encrypted_checkpoint(config, checkpoint), metadata, new_versions)
+        try:
+            return self._saver.put(*self._protected(config, checkpoint), metadata, new_versions)
+        except Exception:
+            if not self._has_odd_values(config, checkpoint["channel_values"].items()):
+                raise
+        return self._saver.put(*self._protected(config, checkpoint, escape=True), metadata, new_versions)
 
     async def aput(
         self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata, new_versions: Any
     ) -> RunnableConfig:
-        return await self._saver.aput(*self._encrypted_checkpoint(config, checkpoint), metadata, new_versions)
+        try:
+            return await self._saver.aput(*self._protected(config, checkpoint), metadata, new_versions)
+        except Exception:
+            if not self._has_odd_values(config, checkpoint["channel_values"].items()):
+                raise
+        return await self._saver.aput(*self._protected(config, checkpoint, escape=True), metadata, new_versions)
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        self._write(self._saver.put_writes, config, writes, task_id, task_path)
+        write = partial(self._write, self._saver.put_writes, config, writes, task_id, task_path)
+        try:
+            write()
+        except Exception:
+            if not self._has_odd_values({}, writes):
+                raise
+            write(escape=True)
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        await self._write(self._saver.aput_writes, config, writes, task_id, task_path)
+        write = partial(self._write, self._saver.aput_writes, config, writes, task_id, task_path)
+        try:
+            await write()
+        except Exception:
+            if not self._has_odd_values({}, writes):
+                raise
+            await write(escape=True)
 
     @cached_property
     def _key(self) -> Key:
-        return self._find_key()
+        """The checkpointer may outlast a store in memory, and so must the key."""
+        context = self._context
+        if context.store.kind == "memory":
+            return user_keys().find_or_make()
+        if context.encryption_key is not None:
+            return context.encryption_key
+        with context.store.read() as tx:
+            return store_key(tx)
 
     @cached_property
     def _takes_path(self) -> bool:
         return "task_path" in inspect.signature(self._saver.aput_writes).parameters
 
+    def _has_odd_values(self, config: RunnableConfig, values: Iterable[tuple[str, Any]]) -> bool:
+        scalars = (item for item in config.get("metadata", {}).values() if isinstance(item, str | int | float))
+        return any(escaped(self.serde, item) is not item for item in (*scalars, *(item for _, item in values)))
+
     def _write(
-        self, put: Callable[..., Any], config: RunnableConfig, writes: Sequence[tuple[str, Any]], task: str, path: str
+        self,
+        put: Callable[..., Any],
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task: str,
+        path: str,
+        escape: bool = False,
     ) -> Any:
-        stored = [(channel, self._encrypted(self._masked(value))) for channel, value in writes]
+        stored = [(channel, self._encrypted(self._masked(value), escape)) for channel, value in writes]
         # LangGraph, too, gives the path only to a checkpointer that takes it.
         return put(config, stored, task, *([path] if self._takes_path else []))
 
     def _masked(self, value: Any) -> Any:
-        reveals = isinstance(value, BaseException) and self._redactor.reveals(f"{value} {value!r}")
-        return self._redactor.error(value) if reveals else value
+        redactor = self._context.redactor
+        reveals = isinstance(value, BaseException) and redactor.reveals(f"{value} {value!r}")
+        return redactor.error(value) if reveals else value
 
-    def _encrypted_checkpoint(
-        self, config: RunnableConfig, checkpoint: Checkpoint
+    def _protected(
+        self, config: RunnableConfig, checkpoint: Checkpoint, escape: bool = False
     ) -> tuple[RunnableConfig, Checkpoint]:
-        if not self._encrypts:
-            return config, checkpoint
-        metadata = {name: item for name, item in config.get("metadata", {}).items() if name in _KEPT_METADATA}
-        values = {channel: self._encrypted(value) for channel, value in checkpoint["channel_values"].items()}
-        return {**config, "metadata": metadata}, {**checkpoint, "channel_values": values}
+        if self._encrypts or escape:
+            metadata = {name: item for name, item in config.get("metadata", {}).items() if name in _KEPT_METADATA}
+            config = {**config, "metadata": metadata}
+        values = {channel: self._encrypted(value, escape) for channel, value in checkpoint["channel_values"].items()}
+        return config, {**checkpoint, "channel_values": values}
 
     def _decrypted_tuple(self, found: CheckpointTuple) -> CheckpointTuple:
         values = {channel: self._decrypted(value) for channel, value in found.checkpoint["channel_values"].items()}
@@ -130,27 +178,32 @@ class ProtectedSaver(BaseCheckpointSaver[Any]):
                 history["seed"] = self._decrypted(history["seed"])
         return opened
 
-    def _encrypted(self, value: Any) -> Any:
-        if not self._encrypts or value is None:
-            return value
+    def _encrypted(self, value: Any, escape: bool) -> Any:
         if isinstance(value, DeltaSnapshot):
-            return value._replace(value=self._encrypted(value.value))
-        kind, data = self.serde.dumps_typed(value)
-        packed = kind.encode() + b" " + data
+            return value._replace(value=self._encrypted(value.value, escape))
+        if value is None or not (self._encrypts or _looks_encrypted(value)):
+            plain = escaped(self.serde, value) if escape else value
+            return escaped_if_marked(value) if plain is value else plain
+        data = packed(self.serde, value)
         # PostgreSQL's checkpointer keeps these inline and the rest by version, so each stays of its kind.
         if isinstance(value, str | int | float):
-            return self._key.encrypt_text(packed.decode("latin-1"))
-        return _ENCRYPTED_BYTES + self._key.encrypt(packed)
+            return self._key.encrypt_text(data.decode("latin-1"))
+        return _ENCRYPTED_BYTES + self._key.encrypt(data)
 
     def _decrypted(self, value: Any) -> Any:
         if isinstance(value, DeltaSnapshot):
             return value._replace(value=self._decrypted(value.value))
-        if isinstance(value, str) and value.startswith(ENCRYPTED):
-            packed = self._key.decrypt_text(value).encode("latin-1")
-        elif isinstance(value, bytes) and value.startswith(_ENCRYPTED_BYTES):
-            packed = self._key.decrypt(value.removeprefix(_ENCRYPTED_BYTES))
-        else:
-            return value
+        if not _looks_encrypted(value):
+            return unescaped(value)
         self._encrypts = True
-        kind, _, data = packed.partition(b" ")
-        return self.serde.loads_typed((kind.decode(), data))
+        if isinstance(value, str):
+            return unpacked(self.serde, self._key.decrypt_text(value).encode("latin-1"))
+        return unpacked(self.serde, self._key.decrypt(value.removeprefix(_ENCRYPTED_BYTES)))
+
+
+def _looks_encrypted(value: Any) -> bool:
+    return (
+        value.startswith(ENCRYPTED)
+        if isinstance(value, str)
+        else isinstance(value, bytes) and value.startswith(_ENCRYPTED_BYTES)
+    )

@@ -21,7 +21,7 @@ from cc2.runtime.engines import Pause, PlannedCall, Progress, StepCaller, to_tag
 from cc2.runtime.runs import AgentInterrupt, AgentRequest
 
 from .. import _compat
-from ..checkpoints import OWN_THREAD, checkpoints_for, saver_for
+from ..checkpoints import OWN_THREAD, saver_for
 from ..tools import (
     TASK,
     CallKey,
@@ -87,9 +87,6 @@ class LangGraphStepCaller(StepCaller):
 
     async def restore_older_run(self, progress: Progress) -> bool:
         return await read_checkpointed_progress(self, progress)
-
-    async def forget_run(self) -> None:
-        await (await checkpoints_for(self.context)).forget(OWN_THREAD + self.context.run_id)
 
     async def _task_config(self, call: PlannedCall) -> RunnableConfig:
         context, events, thread = self.context, self.events, OWN_THREAD + self.context.run_id

@@ -1,9 +1,10 @@
 """The tools that a graph is given. Each holds only a schema, and every call of one goes through the gate."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 from langchain_core.tools.base import get_all_basemodel_annotations
@@ -16,12 +17,15 @@ from pydantic import Field
 from cc2.runtime.calls import as_tool
 from cc2.runtime.composition import MountedView
 from cc2.runtime.engines import ANY_ARGUMENTS
+from cc2.runtime.runs import RETURNED_DIRECTLY
+from cc2.runtime.store import storable_text
 
 from .. import _compat
 from ..digests import digest
 from ..errors import ToolCallError, UngatedCall
 from .graph_run import GRAPH_RUN, Graph, config_in_run
 from .invocation import ToolInvocation
+from .malformed_calls import malformed_answers
 from .raw_tool_guard import tool_nodes_in
 from .runners import RUNTIME, Runner, runner_for, runners_of
 
@@ -76,10 +80,32 @@ class GatedTool(BaseTool):
         if reply.for_parent:
             raise ParentCommand(reply.as_message(self.name, tool_call_id or ""))
         if tool_call_id is not None:
-            return reply.as_message(self.name, tool_call_id)
+            answer = reply.as_message(self.name, tool_call_id)
+            if self.return_direct and isinstance(answer, ToolMessage) and answer.status == "success":
+                marked = answer.response_metadata | {RETURNED_DIRECTLY: True}
+                return answer.model_copy(update={"response_metadata": marked})
+            return answer
         if not result.ok and result.extra is None:
             raise ToolCallError(result)
         return reply.content
+
+
+class _HarnessToolNode(ToolNode):
+    """A ToolNode that also answers the calls whose arguments are not JSON."""
+
+    def __init__(self, tools: Sequence[BaseTool], **options: Any) -> None:
+        super().__init__(tools, awrap_tool_call=_through_the_gate, **options)
+        self._key = options.get("messages_key", "messages")
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        output = await super().ainvoke(input, config, **kwargs)
+        messages = input.get(self._key, ()) if isinstance(input, dict) else getattr(input, self._key, input)
+        turn = next((index for index in reversed(range(len(messages))) if isinstance(messages[index], AIMessage)), None)
+        if turn is None or not (answers := malformed_answers(messages, turn)):
+            return output
+        if isinstance(output, dict):
+            return {self._key: [*output[self._key], *answers]}
+        return [*output, *answers] if isinstance(input, list) else [*output, {self._key: answers}]
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +130,7 @@ def gated(tool: Any) -> GatedTool:
 
 
 def unknown_tool(name: str) -> GatedTool:
-    return GatedTool(name=name, description="", args_schema=ANY_ARGUMENTS)
+    return GatedTool(name=storable_text(name), description="", args_schema=ANY_ARGUMENTS)
 
 
 def harness_tool_node(tools: Iterable[Any], **options: Any) -> ToolNode:
@@ -112,7 +138,7 @@ def harness_tool_node(tools: Iterable[Any], **options: Any) -> ToolNode:
 
     A tool that did not come from GraphBuildInputs gives only its name and schema.
     """
-    return ToolNode([gated(tool) for tool in tools], awrap_tool_call=_through_the_gate, **options)
+    return _HarnessToolNode([gated(tool) for tool in tools], **options)
 
 
 def gate_tool_nodes(graph: Graph) -> None:

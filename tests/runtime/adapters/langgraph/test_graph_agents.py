@@ -222,7 +222,7 @@ async def test_an_abandoned_stream_leaves_no_task_and_frees_its_thread(harness):
     await events.aclose()
     await asyncio.sleep(0)
     assert asyncio.all_tasks() <= before
-    assert (await harness.agents.invoke("loop", {"messages": ["again"]}, thread_id="t")).text == "again"
+    assert (await harness.agents.invoke("loop", {"messages": ["again"]}, thread_id="t")).messages[-1].text == "again"
 
 
 async def test_the_output_follows_the_graphs_output_schema(harness):

@@ -2,7 +2,6 @@
 
 from typing import Annotated
 
-import pytest
 from langchain_core.tools import StructuredTool, tool
 from langgraph.graph import MessagesState
 from langgraph.prebuilt import InjectedState
@@ -11,7 +10,6 @@ from cc2.agent_spec import AgentSpec
 from cc2.langgraph import GraphCache
 from cc2.runtime.calls.extensions.policy import GrantPolicy
 from cc2.runtime.composition.api.capabilities import MODEL, POLICY, SECRETS
-from cc2.runtime.composition.api.errors import CapabilityUnavailable
 from cc2.runtime.composition.api.plugins import plugin
 from cc2.testing import FakeChatModel
 from tests.runtime.adapters.graphs import hello, refunding, replies, script, tool_loop, turn
@@ -86,16 +84,18 @@ async def test_siblings_share_a_graph_and_each_gets_its_own_tool_of_one_name(har
     assert (signed, agent.cache.stats.builds) == (["left", "right"], 1)
 
 
-async def test_the_version_of_a_build_time_capability_rebuilds(harness):
+async def test_the_version_of_a_build_time_capability_rebuilds_and_it_may_be_absent(harness):
     script(harness)
     agent = harness.agent(tool_loop(build_time_capabilities=["planner"]))
     harness.register_agent(agent)
-    with pytest.raises(CapabilityUnavailable, match="planner"):
-        await harness.agents.invoke("loop", hello())
+    await harness.agents.invoke("loop", hello())
     for version in ("1.0.0", "1.0.0", "2.0.0"):
         harness.provide("planner", object(), version=version)
         await harness.agents.invoke("loop", hello())
-    assert [key.build_time_capabilities for key in agent.cache.keys] == [(("planner", v),) for v in ("1.0.0", "2.0.0")]
+    assert [key.build_time_capabilities for key in agent.cache.keys] == [
+        (),
+        *((("planner", v),) for v in ("1.0.0", "2.0.0")),
+    ]
 
 
 async def test_version_state_and_middleware_each_have_their_own_key_and_old_keys_are_evicted(harness):

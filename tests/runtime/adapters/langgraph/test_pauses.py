@@ -115,7 +115,7 @@ async def test_a_refused_call_routed_straight_to_the_tool_node_does_not_run(harn
     for _ in range(2):
         await deny(harness, result.pending[0])
         result = await harness.agents.invoke("shop", thread_id="t", resume=Command(resume="approve"))
-    assert paid == [] and not result.interrupted and "too much" in result.text
+    assert paid == [] and not result.interrupted and "too much" in result.messages[-1].text
 
 
 @pytest.mark.parametrize("node", [harness_tool_node, ToolNode])

@@ -1,0 +1,63 @@
+"""Opens the tables in which LangGraph kept the checkpoints of release 0.1.0.
+
+LangGraph's checkpointers read them, and take a driver's own connection in place of a transaction.
+"""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from cc2.errors import StoreError
+
+from ..backends import CHECKPOINTS_SUFFIX
+from ..store import LOCK_TIMEOUT, Store
+
+_NEWEST = "SELECT checkpoint_ns, max(checkpoint_id) FROM checkpoints WHERE thread_id = {} GROUP BY checkpoint_ns"
+
+
+@contextmanager
+def connected(store: Store) -> Iterator[Any]:
+    """A connection to them, or None if there are none. Raises `StoreError` in place of the driver's errors."""
+    with (_in_sqlite if store.kind == "sqlite" else _in_postgres)(store) as connection:
+        yield connection
+
+
+def newest_ids(connection: Any, thread: str) -> dict[str, str]:
+    """The id of the thread's newest checkpoint in each namespace."""
+    return dict(
+        connection.execute(_NEWEST.format("?" if isinstance(connection, sqlite3.Connection) else "%s"), [thread])
+    )
+
+
+@contextmanager
+def _in_sqlite(store: Store) -> Iterator[Any]:
+    path = Path(store.address + CHECKPOINTS_SUFFIX)
+    if not path.exists():
+        yield None
+        return
+    try:
+        with closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True, timeout=LOCK_TIMEOUT)) as connection:
+            made = connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'checkpoints'").fetchone()
+            yield connection if made else None
+    except sqlite3.Error as error:
+        raise StoreError(f"the checkpoints in {store.name}{CHECKPOINTS_SUFFIX} cannot be read: {error}") from None
+
+
+@contextmanager
+def _in_postgres(store: Store) -> Iterator[Any]:
+    import psycopg
+
+    from ..backends.postgres import connection_options
+
+    options: dict[str, Any] = connection_options(store.address, LOCK_TIMEOUT)
+    try:
+        # One transaction and no prepared statement, as a pooler needs.
+        with psycopg.connect(prepare_threshold=None, **options) as connection:
+            connection.execute(f"SET LOCAL lock_timeout = {round(LOCK_TIMEOUT * 1000)}")
+            made = connection.execute("SELECT 1 WHERE to_regclass('checkpoint_writes') IS NOT NULL").fetchone()
+            yield connection if made else None
+    except psycopg.Error as error:
+        cause = str(error).partition("\n")[0]
+        raise StoreError(f"the checkpoints in {store.name} cannot be read: {cause}") from None
