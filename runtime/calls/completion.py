@@ -23,9 +23,11 @@ from .requests import (
     ToolTimedOut,
 )
 from .steps import MAY_HAVE_TAKEN_EFFECT, StepChanges, StepRecord, StepState
-from .values import MAX_STORED_BYTES, bounded, dumps, readable
+from .values import MAX_STORED_BYTES, bounded, dumps, fits, readable
 
 LONGEST_NOTE = 4000
+# An engine's own form of a result may hold it twice, as fields and as text, and in base64. That does not count again.
+MAX_EXTRA_BYTES = 4 * MAX_STORED_BYTES
 
 # The status that a caller is given for a stored step. For any other state it is "cancelled".
 _STATUSES: Mapping[StepState, CallStatus] = {
@@ -153,7 +155,7 @@ def _returned(caller: Caller, allowed: Allowed, returned: ToolReturn) -> Complet
             event = replace(event, result=for_rules)
         completion = Completion({"state": "returned"}, _result(allowed, "returned", masked=masked, **given), event)
     notes = completion.changes.get("notes", step.notes)
-    if len(dumps(shown)) <= MAX_STORED_BYTES:
+    if fits(value) and len(dumps(extra)) <= MAX_EXTRA_BYTES:
         notes = notes._replace(extra=extra)
     else:
         value, notes = bounded(value), notes._replace(result_truncated=True)

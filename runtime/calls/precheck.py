@@ -22,11 +22,13 @@ from .values import (
     altered,
     detached,
     dumps,
+    fits,
     form_of,
     normalized,
     replaced,
     restore_defaults,
     same_form,
+    size_of,
     stable_form,
     types_in,
 )
@@ -159,7 +161,8 @@ class Precheck:
         except Exception as error:
             raise self._denied("size", f"its arguments cannot be stored ({masker.error(error)})") from None
         stored = masker.stored_arguments(form, self._secret_keys)
-        if (size := len(dumps(stored))) > MAX_STORED_BYTES:
+        if not fits(stored):
+            size = size_of(stored)
             raise self._denied("size", f"its arguments take {size:,} bytes, and the limit is {MAX_STORED_BYTES:,}")
         self._judged, self._stored, self._secret_texts = form.judged, stored, form.secrets
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -28,6 +28,14 @@ def spellings_of(value: str) -> set[str]:
         quote(raw, safe=""),
         quote_plus(raw),
     }
+
+
+def text_of(value: object, write: Callable[[object], str] = str) -> str:
+    """The value as text, even a huge integer, a deep list or an error that holds one, for which `write` fails."""
+    try:
+        return write(value)
+    except Exception:
+        return f"<a {type(value).__name__} that cannot be shown>"
 
 
 class Redactor:
@@ -61,7 +69,7 @@ class Redactor:
 
     def error(self, error: BaseException) -> str:
         """An exception's type and masked message."""
-        message = self.text(str(error))
+        message = self.text(text_of(error))
         return f"{type(error).__name__}: {message}" if message else type(error).__name__
 
     def value(self, value: Any) -> Any:

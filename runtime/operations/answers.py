@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from cc2.compiler.semantics import plain
 from cc2.errors import BadInput, Refused
 
-from ..calls import MAX_STORED_BYTES, Approval, StepChanges, StepRecord, blanked, dumps, jsonable, normalized
+from ..calls import MAX_STORED_BYTES, Approval, StepChanges, StepRecord, blanked, dumps, fits, jsonable, normalized
 from ..gate import BadReport, GateVerdict, Outcome, escaped, rejudge, split_outcome
 from ..observability import MASK, Redactor
 from ..registry import Registry, Stale
@@ -207,7 +207,7 @@ def storable(what: str, value: Any) -> Any:
         copy = jsonable(value)
     except ValueError as error:
         raise BadInput(f"{what} cannot be stored: {error}") from None
-    if len(dumps(copy)) > MAX_STORED_BYTES:
+    if not fits(copy):
         raise BadInput(f"{what} cannot be stored: the limit is {MAX_STORED_BYTES:,} bytes")
     return copy
 

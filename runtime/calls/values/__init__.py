@@ -8,7 +8,7 @@ from .forms import JudgedArguments, NoJsonForm, RawArguments, StoredArguments, d
 from .identity import stable_form, step_id, without_generated
 from .masking import WHOLE, SecretMasker, replaced, unwrapped
 from .schemas import aliases_in, is_model, refuse_coerced, required_by, validated
-from .storable import MAX_STORED_BYTES, blanked, bounded, bounded_text, dumps, jsonable, readable
+from .storable import MAX_STORED_BYTES, blanked, bounded, bounded_text, dumps, fits, jsonable, readable, size_of
 
 __all__ = [
     "MAX_STORED_BYTES",
@@ -26,6 +26,7 @@ __all__ = [
     "detached",
     "dumps",
     "fields_of",
+    "fits",
     "form_of",
     "is_model",
     "jsonable",
@@ -36,6 +37,7 @@ __all__ = [
     "required_by",
     "restore_defaults",
     "same_form",
+    "size_of",
     "stable_form",
     "step_id",
     "types_in",

@@ -11,7 +11,7 @@ from unicodedata import normalize
 from pydantic import RootModel
 
 from cc2.compiler.semantics import MAX_DEPTH
-from cc2.runtime.observability import MASK, SHORTEST_SECRET, Redactor, spellings_of
+from cc2.runtime.observability import MASK, SHORTEST_SECRET, Redactor, spellings_of, text_of
 
 from .forms import JsonForm, NoJsonForm, StoredArguments, fields_of
 from .storable import blanked, dumps, readable
@@ -93,7 +93,8 @@ class SecretMasker:
         if type(error).__name__ == "ValidationError" and hasattr(error, "error_count"):
             faults: Any = error.errors()  # type: ignore[attr-defined]
             return self.text("; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in faults))
-        return self.text(f"{type(error).__name__}: {error}" if str(error) else type(error).__name__)
+        message = text_of(error)
+        return self.text(f"{type(error).__name__}: {message}" if message else type(error).__name__)
 
     def shown(self, value: Any, names: Collection[str] = ()) -> Any:
         """JSON with each secret masked. `names` are keys, at any depth, whose whole value is one."""

@@ -35,7 +35,9 @@ def jsonable(value: Any, depth: int = 0) -> Any:
     if depth >= MAX_DEPTH:
         raise ValueError(f"a value is nested more than {MAX_DEPTH} deep")
     if kind is dict or isinstance(value, Mapping):
-        return {str(key): jsonable(item, depth + 1) for key, item in value.items()}
+        return {
+            str(jsonable(key) if type(key) is int else key): jsonable(item, depth + 1) for key, item in value.items()
+        }
     if isinstance(value, list | tuple):
         return [jsonable(item, depth + 1) for item in value]
     if isinstance(value, set | frozenset):
@@ -62,23 +64,41 @@ def _described(value: object) -> str:
     return f"<{type(value).__name__}>" if " at 0x" in text else text
 
 
+def size_of(value: Any) -> int:
+    """The size that limits count: JSON in UTF-8, with each character of a text as itself and not as its escape."""
+    if isinstance(value, str):
+        return 2 + (len(value) if value.isascii() else len(value.encode(errors="surrogatepass")))
+    if isinstance(value, dict) and value:
+        return 1 + sum(size_of(key) + size_of(item) + 2 for key, item in value.items())
+    if isinstance(value, list | tuple) and value:
+        return 1 + len(value) + sum(map(size_of, value))
+    return len(dumps(value))
+
+
+def fits(value: Any) -> bool:
+    # The escaped text is never shorter, and is far quicker to measure.
+    return len(dumps(value)) <= MAX_STORED_BYTES or size_of(value) <= MAX_STORED_BYTES
+
+
 def bounded(value: Any, lost: Any = None) -> Any:
     """The value if it fits. Nothing is cut in two: `lost` stands for a map's largest entries, or for all."""
-    if value is None or len(dumps(value)) <= MAX_STORED_BYTES:
+    if value is None or fits(value):
         return value
     if not isinstance(value, dict):
         return lost
     kept, room = {}, MAX_STORED_BYTES
-    for size, key in sorted((len(dumps({key: item})), key) for key, item in value.items()):
+    for size, key in sorted((size_of({key: item}), key) for key, item in value.items()):
         room -= size
         kept[key] = value[key] if room >= 0 else lost
-    return kept if len(dumps(kept)) <= 2 * MAX_STORED_BYTES else lost
+    return kept if size_of(kept) <= 2 * MAX_STORED_BYTES else lost
 
 
 def bounded_text(value: Any) -> tuple[str, bool]:
     """The JSON of as much as may be kept, and whether that is all of it."""
-    text = dumps(value)
-    return (text, True) if len(text) <= MAX_STORED_BYTES else (dumps(bounded(value)), False)
+    if len(text := dumps(value)) <= MAX_STORED_BYTES:
+        return text, True
+    kept = bounded(value)
+    return dumps(kept), kept is value
 
 
 def blanked(value: Any, reveals: Callable[[str], bool]) -> Any:

@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import json
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -10,9 +11,9 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Command, Send
 from pydantic import BaseModel
 
-from cc2.runtime.calls import CallResult, ToolReturn
+from cc2.runtime.calls import CallResult, ToolReturn, readable
 from cc2.runtime.gate import Outcome
-from cc2.runtime.observability import Redactor
+from cc2.runtime.observability import Redactor, text_of
 
 from .._compat import format_tool_output
 
@@ -33,8 +34,18 @@ class Reply(NamedTuple):
 
     def as_message(self, tool: str, call_id: str) -> Any:
         status = "error" if self.failed else "success"
-        output = format_tool_output(self.content, self.artifact, call_id, tool, status)
+        try:
+            output = format_tool_output(self.content, self.artifact, call_id, tool, status)
+        except Exception:
+            output = format_tool_output(_as_text(self.content), self.artifact, call_id, tool, status)
         return _with_note(output, call_id, self.note) if self.note else output
+
+
+def _as_text(content: Any) -> str:
+    """For content that LangChain cannot write out or store, such as a huge integer. The tool has run all the same."""
+    if isinstance(content, str):
+        return content
+    return text_of(content) if (kept := readable(content)) is None else json.dumps(kept, ensure_ascii=False)
 
 
 def _with_note(output: Any, call_id: str, note: str) -> Any:
@@ -61,7 +72,10 @@ def for_the_store(reply: Reply, mask: Callable[[Reply], Reply]) -> tuple[Reply, 
     message = _message_in(reply.content)
     failed = reply.failed or (message is not None and message.status == "error")
     simple = reply.artifact is None and not failed and (reply.content is None or type(reply.content) is str)
-    shown = mask(reply._replace(failed=failed))
+    try:
+        shown = mask(reply._replace(failed=failed))
+    except RecursionError:
+        shown = mask(Reply(_as_text(reply.content), failed=failed))
     return shown, ToolReturn(_result_for_rules(reply, message), facts, None if simple else _packed(shown), failed)
 
 
@@ -95,7 +109,7 @@ def masked(value: Any, redactor: Redactor) -> Any:
         if all(new is old for new, old in zip(items, value, strict=True)):
             return value
         return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
-    shown = next((text for text in (str(value), repr(value)) if redactor.reveals(text)), None)
+    shown = next((text for text in (text_of(value), text_of(value, repr)) if redactor.reveals(text)), None)
     return value if shown is None else redactor.text(shown)
 
 
@@ -133,6 +147,6 @@ def _packed(reply: Reply) -> dict[str, Any]:
     try:
         kind, data = serializer.dumps_typed([reply.content, reply.artifact, reply.failed, reply.for_parent])
     except TypeError:
-        text = reply.content if isinstance(reply.content, str) else str(reply.content)
-        kind, data = serializer.dumps_typed([text.encode(errors="replace").decode(), None, reply.failed])
+        text = _as_text(reply.content).encode(errors="replace").decode()
+        kind, data = serializer.dumps_typed([text, None, reply.failed])
     return {"format": REPLAY_FORMAT, "type": kind, "data": base64.b64encode(data).decode()}
