@@ -7,6 +7,7 @@ from litestar.static_files import create_static_files_router
 from litestar.types import ASGIApp, ControllerRouterHandler
 
 from cc2.errors import StoreError
+from cc2.runtime.store import StoreReplaced
 
 from .api import OPENAPI, HiddenFields, Json, Metrics, openapi_document, operations, reads, reference_page
 from .dashboard import Dashboard
@@ -24,6 +25,8 @@ def health(request: RequestContext) -> Response[dict[str, str]]:
     try:
         with request.store.read() as tx:
             request.registry.current(tx)
+    except StoreReplaced:
+        return Response({"status": "the store's file was deleted or replaced"}, status_code=503)
     except StoreError:
         return Response({"status": "the store is unavailable"}, status_code=503)
     return Response({"status": "ok"})

@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
+import logging
 from collections.abc import AsyncIterator
 
 from litestar.response import ServerSentEventMessage
 
 from cc2.errors import StoreError
 from cc2.runtime.runs import expiry
-from cc2.runtime.store import Store
+from cc2.runtime.store import Store, StoreReplaced
 
 _PING_SECONDS = 5
 _QUIET_SECONDS = 0.35
@@ -44,8 +45,14 @@ class StoreChanges:
     async def sweep_lost_runs(self) -> None:
         """Marks the runs whose leases have expired as lost, since a dead worker cannot."""
         while True:
-            with contextlib.suppress(StoreError):
+            try:
                 await asyncio.to_thread(expiry.mark_lost, self._store)
+            except StoreReplaced as error:
+                # The server stays up to say so. Started again by a supervisor, it would create an empty store.
+                logging.getLogger("cc2").error("%s", error)
+                return
+            except StoreError:
+                pass
             await asyncio.sleep(_SWEEP_SECONDS)
 
     async def events(self) -> AsyncIterator[ServerSentEventMessage]:

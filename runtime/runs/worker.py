@@ -3,11 +3,12 @@
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from functools import partial
 
 from cc2.errors import Cc2Error, StoreError
 
+from ..store import StoreReplaced
 from ..store.repositories.runs import RunRow, due_for_resume
 from .contract import AgentResult
 from .errors import ThreadBusy
@@ -46,7 +47,10 @@ class Worker:
         self._stopping.set()
 
     async def serve(self) -> None:
-        """Works until it is stopped or cancelled, and then gives its runs `grace_seconds` to finish."""
+        """Works until it is stopped or cancelled, and then gives its runs `grace_seconds` to finish.
+
+        It outlasts any failure of the store but `StoreReplaced`, which it raises.
+        """
         polling, stopping = asyncio.create_task(self._poll()), asyncio.create_task(self._stopping.wait())
         try:
             await asyncio.wait([polling, stopping], return_when=asyncio.FIRST_COMPLETED)
@@ -60,10 +64,15 @@ class Worker:
 
     async def _poll(self) -> None:
         while True:
-            with suppress(StoreError):
+            try:
                 async with aclosing(self._services.store.changes(every=POLL_SECONDS)) as changes:
                     async for _ in changes:
                         await self._resume_due_runs()
+            except StoreReplaced:
+                self._give_up_runs()
+                raise
+            except StoreError:
+                pass
             await asyncio.sleep(POLL_SECONDS)
 
     async def _resume_due_runs(self) -> None:
@@ -76,6 +85,8 @@ class Worker:
             for run in wanted[: self._concurrency - len(self._executions)]:
                 execution = self._executions[run] = await self._runs.start_resuming(run, only_if=self._is_still_due)
                 execution.task.add_done_callback(partial(self._on_done, run))
+        except StoreReplaced:
+            raise
         except Cc2Error as error:
             if self._last_error != str(error):
                 self._report(f"cannot look for runs, and will keep trying: {error}")

@@ -21,7 +21,7 @@ from .audit import (
 from .backends import CHECKPOINTS_SUFFIX
 from .errors import CommitUnanswered, StoreNotFound, StoreReplaced, StoreUnavailable
 from .fenced_write import FencedWrite
-from .keys import ENCRYPTED, KEY_VARIABLE, Key, KeyUnavailable, user_keys
+from .keys import ENCRYPTED, KEY_SUFFIX, KEY_VARIABLE, Key, KeyUnavailable, user_keys
 from .statements import storable_text
 from .store import Store
 from .transactions import Transaction
@@ -29,6 +29,7 @@ from .transactions import Transaction
 __all__ = [
     "CHECKPOINTS_SUFFIX",
     "ENCRYPTED",
+    "KEY_SUFFIX",
     "KEY_VARIABLE",
     "MAX_FAULTS",
     "Certificate",

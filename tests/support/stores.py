@@ -5,12 +5,21 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
 import uuid
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+
+from tests.support.network import relayed
+
+
+def _free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 class PostgresServer:
@@ -20,9 +29,7 @@ class PostgresServer:
         self.programs = programs
         self.folder = folder
         self.user = "nobody" if os.geteuid() == 0 else None
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port = probe.getsockname()[1]
+        self.port = _free_port()
         self.url = f"postgresql://cc2@127.0.0.1:{self.port}/postgres"
         if self.user:
             shutil.chown(folder, self.user)
@@ -55,6 +62,33 @@ def own_postgres(*, durable=False):
 
 
 @contextmanager
+def transaction_pooler(url, *, size=20):
+    """The URL of a PgBouncer in front of that database. It gives each transaction the next of its connections."""
+    if not (program := shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer")):
+        pytest.skip("PgBouncer is not installed")
+    server, port = urlsplit(url), _free_port()
+    password = f"password={server.password}" if server.password else ""
+    with tempfile.TemporaryDirectory(prefix="cc2-pgbouncer-") as folder:
+        Path(folder).chmod(0o755)
+        (settings := Path(folder, "pgbouncer.ini")).write_text(
+            f"[databases]\n* = host={server.hostname} port={server.port or 5432} user={server.username} {password}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n"
+            f"pool_mode = transaction\ndefault_pool_size = {size}\nserver_round_robin = 1\nserver_login_retry = 0\n"
+        )
+        user = "nobody" if os.geteuid() == 0 else None
+        with subprocess.Popen([program, "--quiet", settings], user=user) as pooler:
+            try:
+                while pooler.poll() is None:
+                    with socket.socket() as probe:
+                        if probe.connect_ex(("127.0.0.1", port)) == 0:
+                            break
+                    time.sleep(0.02)
+                yield server._replace(netloc=f"{server.username}@127.0.0.1:{port}").geturl()
+            finally:
+                pooler.kill()
+
+
+@contextmanager
 def fresh_database(server_url, options=""):
     import psycopg
 
@@ -80,6 +114,12 @@ def postgres_server_url():
 def postgres_url(postgres_server_url):
     with fresh_database(postgres_server_url) as url:
         yield url
+
+
+@pytest.fixture
+def relay(postgres_url):
+    with relayed(postgres_url) as relay:
+        yield relay
 
 
 def _location(request, tmp_path):

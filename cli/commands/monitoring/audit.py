@@ -80,18 +80,18 @@ def export(
         elif _is_part_of(opened, output):
             raise BadInput(f"{output} is a file of the store itself")
         else:
-            replace_file(output, lines)
+            replace_file(output, lines, private=True)
 
 
 def _is_part_of(store: "Store", path: Path) -> bool:
-    """Beside a SQLite store lie its checkpoints, and the logs of both."""
-    from cc2.runtime.store import CHECKPOINTS_SUFFIX
+    """Beside a SQLite store lie its key, any checkpoints of an earlier release, and the logs of both databases."""
+    from cc2.runtime.store import CHECKPOINTS_SUFFIX, KEY_SUFFIX
 
     if store.kind != "sqlite":
         return False
     databases = (store.address, store.address + CHECKPOINTS_SUFFIX)
     files = (f"{Path(database).resolve()}{log}" for database in databases for log in ("", "-wal", "-shm"))
-    return str(path.resolve()) in files
+    return str(path.resolve()) in (*files, str(Path(store.address + KEY_SUFFIX).resolve()))
 
 
 def _replay(store: "Store", limits: ProofLimits) -> "ReplaySummary":

@@ -27,6 +27,9 @@ def run(
     answer: Annotated[
         str | None, typer.Option(metavar="JSON", help="With --resume: the answer to the graph's own interrupt.")
     ] = None,
+    idempotency_key: Annotated[
+        str | None, typer.Option(metavar="KEY", help="Repeated with this key, the command reports the same run.")
+    ] = None,
     app: AppOption = None,
     store: StoreOption = None,
     as_json: Json = False,
@@ -41,10 +44,17 @@ def run(
 
     async def work(harness: "Harness") -> None:
         if resume is not None:
-            running = harness.runs.resume(resume, **answers)
+            running = harness.runs.resume(resume, idempotency_key=idempotency_key, **answers)
         else:
             running = harness.runs.invoke(
-                name or "", given, event=event, thread_id=thread, facts=facts, user_id=user, tenant_id=tenant
+                name or "",
+                given,
+                event=event,
+                thread_id=thread,
+                facts=facts,
+                user_id=user,
+                tenant_id=tenant,
+                idempotency_key=idempotency_key,
             )
         await follow(harness, running, as_json=as_json, store=store, app=app)
 

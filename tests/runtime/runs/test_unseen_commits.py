@@ -1,92 +1,28 @@
 """The connection to PostgreSQL drops around a commit, so the worker cannot tell whether it was made."""
 
 import asyncio
-import threading
-from contextlib import suppress
-from urllib.parse import urlsplit
 
 import pytest
 
+from cc2 import RunLost, StoreError
 from cc2.runtime.operations import revoking
+from cc2.runtime.runs.lifecycle import committing
 from cc2.runtime.store.audit import verification
 from cc2.runtime.store.store import Store
-from tests.support.desk import certified, refund, statuses, turns
+from tests.support.desk import certified, eventually, refund, statuses, turns
 
 VERDICT, OUTCOME = b'"call_started"', b'"call_ended"'
+FATES = ["before", "after", "held"]
 
 
-class Relay:
-    """Passes bytes on, and hangs up once: on the next request that holds `marker`, or on the answer to it."""
-
-    def __init__(self, url):
-        self.server = urlsplit(url)
-        self.marker, self.delivered, self.then = None, True, lambda: None
-        self.loop = asyncio.new_event_loop()
-        self.listener = self.loop.run_until_complete(asyncio.start_server(self.serve, "127.0.0.1", 0))
-        port = self.listener.sockets[0].getsockname()[1]
-        self.url = self.server._replace(netloc=self.server.netloc.replace(str(self.server.port), str(port))).geturl()
-        self.url += "?sslmode=disable"
-
-    async def serve(self, client, to_client):
-        server, to_server = await asyncio.open_connection(self.server.hostname, self.server.port)
-        doomed = False
-
-        async def requests():
-            nonlocal doomed
-            while data := await client.read(2**16):
-                if self.marker is not None and self.marker in data:
-                    self.marker, doomed = None, True
-                    if not self.delivered:
-                        return
-                to_server.write(data)
-
-        async def answers():
-            while data := await server.read(2**16):
-                if not doomed:
-                    to_client.write(data)
-                elif data.endswith(b"Z\0\0\0\x05I"):
-                    return
-
-        pumps = [asyncio.create_task(requests()), asyncio.create_task(answers())]
-        with suppress(asyncio.CancelledError):
-            await asyncio.wait(pumps, return_when=asyncio.FIRST_COMPLETED)
-        for pump in pumps:
-            pump.cancel()
-        await asyncio.gather(*pumps, return_exceptions=True)
-        # The server first: it may have got the start of a pipeline, and holds that lock until the connection closes.
-        to_server.close()
-        with suppress(ConnectionError):
-            await to_server.wait_closed()
-        if doomed:
-            self.then()
-        to_client.close()
-
-    async def stop(self):
-        self.listener.close()
-        if serving := asyncio.all_tasks() - {asyncio.current_task()}:
-            await asyncio.wait(serving, timeout=5)
-
-
-@pytest.fixture
-def relay(postgres_url):
-    relay = Relay(postgres_url)
-    thread = threading.Thread(target=relay.loop.run_forever)
-    thread.start()
-    yield relay
-    asyncio.run_coroutine_threadsafe(relay.stop(), relay.loop).result()
-    relay.loop.call_soon_threadsafe(relay.loop.stop)
-    thread.join()
-    relay.loop.close()
-
-
-@pytest.mark.parametrize("delivered", [True, False])
+@pytest.mark.parametrize("fate", FATES[:2])
 @pytest.mark.parametrize("marker", [VERDICT, OUTCOME])
-async def test_the_call_runs_once_and_is_charged_once(desk, relay, marker, delivered):
+async def test_the_call_runs_once_and_is_charged_once(desk, relay, marker, fate):
     async with desk.harness(relay.url) as harness:
         await desk.publish(harness)
-        relay.marker, relay.delivered = marker, delivered
+        relay.cut(marker, fate=fate)
         result = await harness.agents.invoke("support", turns(*(refund(200, str(each)) for each in range(6))))
-        assert relay.marker is None
+        assert not relay.awaited
         assert statuses(result) == ["returned"] * 5 + ["denied"]
         assert desk.effects == [["refund", 200]] * 5
         assert [each.outcome for each in certified(harness, kind="call")] == ["allow"] * 5 + ["deny"]
@@ -100,9 +36,67 @@ async def test_a_revocation_meanwhile_denies_only_a_verdict_that_was_not_stored(
     with Store.open(postgres_url) as direct:
         async with desk.harness(relay.url) as harness:
             await desk.publish(harness)
-            relay.marker, relay.delivered = VERDICT, delivered
-            relay.then = lambda: revoking.revoke(direct, "support", tool="refund")
+            relay.cut(VERDICT, fate="after" if delivered else "before")
+            relay.after_hanging_up = lambda: revoking.revoke(direct, "support", tool="refund")
             result = await harness.agents.invoke("support", turns(refund(5), refund(6)))
             assert statuses(result) == [status, "denied"]
             assert desk.effects == [["refund", 5]] * delivered
             assert [each.outcome for each in certified(harness, kind="call")] == [outcome, "deny"]
+
+
+async def states(harness):
+    return [run.state for run in await harness.runs.list()]
+
+
+@pytest.mark.parametrize("fate", FATES)
+@pytest.mark.parametrize("marker", [b"running", b"completed"], ids=["start", "end"])
+async def test_a_run_starts_and_ends_once(desk, relay, marker, fate):
+    async with desk.harness(relay.url) as harness:
+        await desk.publish(harness)
+        relay.cut(marker, b"COMMIT", fate=fate)
+        result = await harness.agents.invoke("support", turns(refund(5)), thread_id="t")
+        relay.let_go.set()
+        await asyncio.sleep(0.05)
+        assert not relay.awaited and statuses(result) == ["returned"]
+        assert (desk.effects, await states(harness)) == ([["refund", 5]], ["completed"])
+
+
+@pytest.mark.parametrize("fate", FATES)
+async def test_a_run_resumes_once(desk, relay, fate):
+    async with desk.harness(relay.url) as harness:
+        await desk.publish(harness)
+        paused = await harness.agents.invoke("support", turns(refund(300)))
+        await harness.runs.approve(paused.pending[0])
+        relay.cut(b"running", b"COMMIT", fate=fate)
+        assert statuses(await harness.runs.resume(paused.run_id)) == ["returned"]
+        assert not relay.awaited
+        assert (desk.effects, await states(harness)) == ([["refund", 300]], ["completed"])
+
+
+async def test_a_start_that_cannot_be_confirmed_names_its_run_and_its_key_finishes_it(
+    desk, relay, postgres_url, monkeypatch
+):
+    def refuse_everything():
+        relay.fate = lambda request: "before"
+
+    monkeypatch.setattr(committing, "FIND_OUT_SECONDS", 0.3)
+    async with desk.harness(relay.url, lease_seconds=1) as cut_off, desk.harness(postgres_url) as other:
+        await desk.publish(cut_off)
+        relay.cut(b"running", b"COMMIT", fate="after")
+        relay.after_hanging_up = refuse_everything
+        with pytest.raises(RunLost, match="may have been recorded") as unknown:
+            await cut_off.agents.invoke("support", turns(refund(5)), idempotency_key="k")
+        assert isinstance(unknown.value, StoreError) and desk.effects == []
+        result = await other.agents.invoke("support", turns(refund(5)), idempotency_key="k")
+        assert result.run_id == unknown.value.run_id
+        assert (desk.effects, await states(other)) == ([["refund", 5]], ["completed"])
+
+
+async def test_an_action_says_that_it_may_have_been_stored(desk, relay):
+    async with desk.harness(relay.url) as harness:
+        await desk.publish(harness)
+        paused = await harness.agents.invoke("support", turns(refund(300)))
+        relay.cut(b"approved", b"COMMIT", fate="after")
+        with pytest.raises(StoreError, match="did not say whether it had stored"):
+            await harness.runs.approve(paused.pending[0])
+        assert await eventually(lambda: certified(harness, kind="answer"))

@@ -159,7 +159,7 @@ def test_another_programs_database_is_no_store(tmp_path):
         Store.open(tmp_path / "other.db", create=False)
 
 
-@pytest.mark.parametrize("name", ["a b?c#d%20é.db", "deep/er/store.db"])
+@pytest.mark.parametrize("name", ["a b?c#d%20é.db", "deep/er/store.db", "job@2/at=12:30.db", "postgres/cc2.db"])
 def test_a_file_may_have_any_name(tmp_path, name):
     with Store.open(f"sqlite:///{tmp_path / name}") as store:
         put(store, "kept")
@@ -185,13 +185,43 @@ def test_what_cannot_be_a_store_is_bad_input(location):
         "postgresql:/cc2:hunter2@{server}/absent",
         "mysql://cc2:hunter2@{server}/absent",
         "dbname=absent password=hunter2",
+        "postgresql://cc2@{server}/absent&password=hunter2",
+        "postgresql://cc2%3Ahunter2@{server}/absent",
+        "postgresql://cc2;hunter2@{server}/absent",
+        "postgresql:///cc2:hunter2@{server}/absent",
+        '"postgresql://cc2:hunter2@{server}/absent"',
+        "'postgresql://cc2:hunter2@{server}/absent'",
+        "“postgresql://cc2:hunter2@{server}/absent”",
+        'postgresql://cc2:hunter2@{server}/absent"',
+        "\ufeff postgresql://cc2:hunter2@{server}/absent\r\n",
+        "postgresql ://cc2:hunter2@{server}/absent",
+        "postgresql//cc2:hunter2@{server}/absent",
+        "Postgres:cc2:hunter2@{server}/absent",
+        "postgresql:\\\\cc2:hunter2@{server}\\absent",
+        "postgress:/cc2:hunter2@{server}/absent",
+        "jdbc:postgresql://{server}/absent?password=hunter2",
+        "CC2_STORE=postgresql://cc2:hunter2@{server}/absent",
+        "/srv/app/postgresql:/cc2:hunter2@{server}/absent",
+        "sqlite:///postgresql://cc2:hunter2@{server}/absent",
+        "sqlite://cc2:hunter2@{server}/absent",
+        "cc2:hunter2@{server}/absent",
+        "//cc2:hunter2@{server}/absent",
+        "Host=127.0.0.1;Database=absent;Password=hunter2",
+        "host=127.0.0.1 dbname=absent",
+        "cc2@{server}/absent",
+        "{server}/absent",
+        "${{DATABASE_URL}}",
+        '"store.db"',
+        "sqlite:/store.db",
     ],
 )
-def test_no_message_holds_a_password(postgres_server_url, location):
+def test_a_mangled_url_shows_no_password_and_becomes_no_file(postgres_server_url, location, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     server = postgres_server_url.rpartition("@")[2].partition("/")[0]
     with pytest.raises(Cc2Error) as failure:
         Store.open(location.format(server=server))
     assert "hunter2" not in "".join(traceback.format_exception(failure.value))
+    assert not any(tmp_path.iterdir())
 
 
 async def test_changes_wakes_on_another_connections_commit(store):
