@@ -112,4 +112,5 @@ def _syntax_fault(error: Exception, began: int | None) -> str:
     cause, *excerpt = str(error).splitlines()[:2]
     near = f", near `{excerpt[0].strip()}`" if excerpt and excerpt[0].strip() else ""
     within = f", in the value that begins on line {began}" if began else ""
-    return f"this is not valid JSON{within}: {cause.partition('error: ')[2].rstrip('.') or cause}{near}"
+    cause = cause.partition("error: ")[2].rstrip(".") or cause
+    return f"this is not valid JSON{within}: {cause}{near} (JSON has no trailing comma, comment or NaN)"

@@ -24,7 +24,7 @@ class TranscriptJudge:
     """
 
     def __init__(self, program: Program, agent: str, now: float) -> None:
-        self._agent, self._now, self._threads = agent, now, 0
+        self._agent, self._now, self.conversations = agent, now, 0
         gates = AgentGates(program)
         self.gate, self._world = gates.of(agent), Simulation(gates, now, "")
 
@@ -37,9 +37,9 @@ class TranscriptJudge:
 
     def judge(self, conversation: Conversation) -> list[JudgedCall]:
         world = self._world
-        self._threads += 1
+        self.conversations += 1
         # Logs may give two conversations one id.
-        world.switch(f"{conversation.id}#{self._threads}", user=conversation.user, tenant=conversation.tenant)
+        world.switch(f"{conversation.id}#{self.conversations}", user=conversation.user, tenant=conversation.tenant)
         world.now = self._now if conversation.at is None else conversation.at
         judged = [JudgedCall(*each) for each in enumerate(self._verdicts(conversation))]
         world.forget_thread()

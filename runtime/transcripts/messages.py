@@ -24,7 +24,7 @@ class MalformedField(Exception):
     """A field of a conversation that is missing or of the wrong kind."""
 
     def __init__(self, path: str, found: object, wanted: str) -> None:
-        shown = json.dumps(found[:60]) if isinstance(found, str) else _JSON_NAMES.get(type(found), "a number")
+        shown = f'"{found[:60]}"' if isinstance(found, str) else _JSON_NAMES.get(type(found), "a number")
         super().__init__(f"{path} is {'missing' if found is None else shown}, and must be {wanted}")
 
 
@@ -162,7 +162,7 @@ def _unwrapped(message: Any, path: str) -> tuple[str, Mapping[str, Any], str]:
     elif isinstance(message.get("data"), dict) and "content" not in message:
         message, path = message["data"], f"{path}.data"
     role = message.get("role") or kind
-    speaker = _SPEAKERS.get(str(role).removesuffix("Chunk").removesuffix("Message").lower())
+    speaker = _SPEAKERS.get(str(role).strip().removesuffix("Chunk").removesuffix("Message").lower())
     if speaker is None:
         raise MalformedField(f"{path}.role", role, "user, assistant, tool or system")
     return "tool" if speaker == "user" and message.get("tool_call_id") else speaker, message, path

@@ -276,6 +276,10 @@ def test_an_unknown_agent_or_file_is_named(cc2, replay):
     assert "cannot read absent" in cc2("replay", "shop.cc2", "--agent", "shop", "--transcripts", "absent").err
 
 
+def test_an_empty_file_is_pointed_out(replay):
+    assert replay("\n").err == "warning: log holds no conversation\n"
+
+
 def test_text_from_a_log_cannot_drive_the_terminal(replay):
     out = replay([{"id": "\x1b[2J", "messages": [asks(("1", "wi\x1b[2Jre", "{}"))]}]).out
     assert "1 of 1 call would be stopped" in out

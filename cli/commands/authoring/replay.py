@@ -59,6 +59,8 @@ def replay(
     judge = TranscriptJudge(program, agent, time.time())
     judged = ((each, judge.judge(each)) for each in read_conversations(transcripts))
     stopped = _print_json(judged, strict) if as_json else _print_report(judged, judge.rules, examples)
+    if not judge.conversations:
+        output.echo_inert(f"warning: {transcripts} holds no conversation", err=True)
     raise typer.Exit(int(strict and stopped))
 
 

@@ -119,6 +119,18 @@ async def test_completion_knows_where_it_is(editor):
     assert not await editor.complete(AGENT.replace(clause, "# a note |"))
 
 
+async def test_completion_knows_modes_messages_and_the_lines_of_a_test(editor):
+    editor.open(AGENT)
+    assert "message:" in await editor.complete(AGENT.replace("on: [:refund]", "on: [:refund], |"))
+    assert set(await editor.complete(AGENT.replace("  govern do", "  govern mode: :|\n  govern do"))) == {
+        ":enforce",
+        ":observe",
+    }
+    assert set(await editor.complete(AGENT + 'test "t" do\n  |\nend\n')) >= {"at", "wait", "thread", "say"}
+    assert ":never" in await editor.complete(AGENT + 'test "t" do\n  expect :|\nend\n')
+    assert "returns:" in await editor.complete(AGENT + 'test "t" do\n  expect :allow, :a, lookup(), |\nend\n')
+
+
 async def test_formatting_leaves_a_broken_file_alone(editor):
     params = types.DocumentFormattingParams(editor.document, types.FormattingOptions(2, insert_spaces=True))
     editor.open(AGENT.replace("  ", "\t").replace("\n", "\r\n"))
