@@ -34,6 +34,7 @@ COMMANDS = {
     "worker": ("running.worker", "Run"),
     "serve": ("monitoring.serve", "Watch"),
     "demo": ("monitoring.demo", "Watch"),
+    "keys": ("monitoring.keys", "Watch"),
     "audit": ("monitoring.audit", "Watch"),
     "govern": ("authoring.govern", "Reference"),
 }

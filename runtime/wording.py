@@ -1,6 +1,9 @@
 """Formats ages, counts and untrusted text, for both the command line and the dashboard."""
 
+import re
+
 from cc2.compiler.rendering import inert
+from cc2.errors import BadInput
 
 _UNITS = (("d", 86_400), ("h", 3_600), ("m", 60))
 
@@ -9,6 +12,13 @@ def age(seconds: float) -> str:
     """A duration in the largest unit that fits, rounded down."""
     unit, size = next(((unit, size) for unit, size in _UNITS if seconds >= size), ("s", 1))
     return f"{max(seconds, 0) // size:.0f}{unit}"
+
+
+def seconds_in(text: str) -> int:
+    """The seconds in a duration such as `90d`."""
+    if not (found := re.fullmatch(r"([1-9][0-9]{0,4}) ?([smhdw])", text.strip().lower())):
+        raise BadInput(f"{text} is not a duration. Write a number and s, m, h, d or w, such as 90d")
+    return int(found[1]) * dict(_UNITS, s=1, w=604_800)[found[2]]
 
 
 def counted(number: int, noun: str) -> str:

@@ -31,7 +31,7 @@ class ActionRequest(Struct, kw_only=True, frozen=True, forbid_unknown_fields=Tru
     """
 
     reason: Annotated[str, Meta(pattern=r"\S", max_length=MAX_REASON_CHARACTERS)]
-    reviewer: Annotated[str, Meta(min_length=1, max_length=200, description="An identity header overrides it.")] = (
+    reviewer: Annotated[str, Meta(min_length=1, max_length=200, description="A key or a proxy overrides it.")] = (
         "dashboard"
     )
 

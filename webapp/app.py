@@ -1,17 +1,19 @@
 """Builds the Litestar app: every route, behind the access checks."""
 
-from litestar import Litestar, Response, Router, get
+from litestar import Litestar, Response, Router, get, post
 from litestar.datastructures import CacheControlHeader, State
 from litestar.plugins.prometheus import PrometheusConfig
+from litestar.response import Redirect
 from litestar.static_files import create_static_files_router
 from litestar.types import ASGIApp, ControllerRouterHandler
 
 from cc2.errors import StoreError
+from cc2.runtime.access import Role
 from cc2.runtime.store import StoreReplaced
 
 from .api import OPENAPI, HiddenFields, Json, Metrics, openapi_document, operations, reads, reference_page
 from .dashboard import Dashboard
-from .http import OPEN_PATH, AccessMiddleware, RequestContext, check_csrf, errors
+from .http import OPEN_PATH, AccessMiddleware, RequestContext, check_csrf, check_role, errors, needs, session_cookie
 from .pages import agents, certificates, generations, inbox, lifecycle, overview, playground, runs
 from .presentation import PACKAGE
 from .settings import MAX_BODY_BYTES
@@ -19,7 +21,7 @@ from .settings import MAX_BODY_BYTES
 _PAGES = (overview, inbox, runs, certificates, agents, lifecycle, generations, playground)
 
 
-@get(OPEN_PATH, sync_to_thread=True, include_in_schema=False)
+@get(OPEN_PATH, sync_to_thread=True, include_in_schema=False, opt=needs(None))
 def health(request: RequestContext) -> Response[dict[str, str]]:
     """The health check. It needs no token, so it says only whether the store answers."""
     try:
@@ -32,8 +34,16 @@ def health(request: RequestContext) -> Response[dict[str, str]]:
     return Response({"status": "ok"})
 
 
+@post("/sign-out", opt=needs(Role.VIEWER))
+async def sign_out(request: RequestContext) -> Redirect:
+    answer = Redirect("/", status_code=303)
+    answer.delete_cookie(session_cookie(request))
+    return answer
+
+
 def create_app(dashboard: Dashboard) -> ASGIApp:
     pages: list[ControllerRouterHandler] = [
+        sign_out,
         reference_page,
         openapi_document,
         Metrics,
@@ -53,13 +63,12 @@ def create_app(dashboard: Dashboard) -> ASGIApp:
         state=State({"dashboard": dashboard}),
         request_class=RequestContext,
         request_max_body_size=MAX_BODY_BYTES,
-        guards=[check_csrf],
+        guards=[check_role, check_csrf],
         exception_handlers={Exception: errors.respond_to},
         middleware=[measuring.middleware],
         openapi_config=OPENAPI,
         plugins=[HiddenFields()],
         logging_config=None,
     )
-    return AccessMiddleware(
-        app, dashboard.settings, locked_page=dashboard.templates.get_template("locked.html").render()
-    )
+    locked_page = dashboard.templates.get_template("locked.html")
+    return AccessMiddleware(app, dashboard.store, dashboard.settings, locked_page=locked_page)

@@ -31,7 +31,7 @@ class Dashboard:
         self.registry = Registry(store)
         self.timeline = Timeline(self.registry)
         self.scopes = ScopePages(self.registry)
-        self.templates = environment(settings)
+        self.templates = environment()
         self.changes = StoreChanges(store)
         self.sandbox = Sandbox(seconds=MAX_CHECKING_SECONDS)
         self._solver = ThreadPoolExecutor(1, "cc2-solver")

@@ -15,7 +15,7 @@ from cc2.runtime.store import Store
 from .app import create_app
 from .dashboard import Dashboard
 from .presentation import link
-from .settings import DEFAULT_HOST, DEFAULT_PORT, Settings
+from .settings import DEFAULT_HOST, DEFAULT_PORT, ProxySettings, Settings
 from .watching import FileWatcher
 
 
@@ -24,14 +24,14 @@ async def serve(
     *,
     host: str = DEFAULT_HOST,
     port: int = DEFAULT_PORT,
-    identity_header: str | None = None,
+    proxy: ProxySettings | None = None,
     allowed_hosts: Sequence[str] = (),
     watcher: FileWatcher | None = None,
 ) -> None:
     """Serves the dashboard until SIGINT or SIGTERM, then returns. Port 0 picks a free one."""
     supplied = os.environ.get("CC2_TOKEN", "").strip()
     token = supplied or secrets.token_urlsafe(24)
-    settings = Settings(token=token, hosts=(host, *allowed_hosts), identity_header=identity_header)
+    settings = Settings(token=token, hosts=(host, *allowed_hosts), proxy=proxy)
     with _listen(host, port) as listener:
         if watcher:
             await watcher.publish()

@@ -1,6 +1,7 @@
 """What an operator can set, and the limits that the server keeps."""
 
 import hmac
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 CSRF_FIELD = "_csrf_token"
@@ -13,12 +14,24 @@ MAX_CHECKING_SECONDS = 15
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class ProxySettings:
+    """The headers in which a trusted proxy names a person and their groups, and the groups that have each role.
+
+    With no `roles`, everyone whom the proxy lets in is an operator.
+    """
+
+    name_header: str
+    groups_header: str | None = None
+    roles: Mapping[str, Collection[str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Settings:
     """The server's options. `hosts` are the names, beside loopback's, that a request's Host header may carry."""
 
     token: str = field(repr=False)
     hosts: tuple[str, ...] = ()
-    identity_header: str | None = None
+    proxy: ProxySettings | None = None
 
     def derived_secret(self, purpose: str) -> str:
         """A secret that survives a restart with the same token, and does not reveal the token."""

@@ -1,13 +1,13 @@
 """Every action of an operator, once. Python, the command line and the web only read input and present results.
 
 - `publishing`: the one preview and the one commit loop. Start here.
-- `lifecycle`: retire and roll back. `revoking`: revoke and lift.
+- `lifecycle`: retire and roll back. `revoking`: revoke and lift. `keys`: add and revoke access keys.
 - `answers`: approve, deny and settle a call. `run_control`: cancel and wake a run, and report a move to it.
 
 An action's preview stands beside it, and shares its checks.
 """
 
-from . import answers, lifecycle, publishing, revoking, run_control
+from . import answers, keys, lifecycle, publishing, revoking, run_control
 from .answers import Answered
 from .previews import ActionPreview
 from .publishing import FailOn, change_of_files, publish_with_app, publish_without_app
@@ -22,6 +22,7 @@ __all__ = [
     "PublishResult",
     "answers",
     "change_of_files",
+    "keys",
     "lifecycle",
     "publish_with_app",
     "publish_without_app",

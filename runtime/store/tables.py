@@ -385,3 +385,19 @@ KNOWN_SECRETS = Table(
     _key("digest"),
     _required("hint"),
 )
+
+# The keys with which people and agents sign in. `digest` is the hash of the key.
+ACCESS_KEYS = Table(
+    "cc2_access_keys",
+    METADATA,
+    _key("id"),
+    _required("digest"),
+    _required("name"),
+    _required("role"),
+    _required("group_names"),
+    _optional("agent"),
+    _optional("tenant_id"),
+    _required("created_at", Double),
+    _optional("expires_at", Double),
+    _optional("revoked_at", Double),
+)

@@ -52,8 +52,8 @@ FAILURES = {
     status: ResponseSpec(ErrorResponse, description=meaning, generate_examples=False)
     for status, meaning in {
         400: "The request is malformed.",
-        401: "The token is missing or wrong.",
-        403: "The proxy did not name the reviewer.",
+        401: "The token or key is missing, wrong, expired or revoked.",
+        403: "The role does not allow it, or the proxy did not name the person.",
         404: "Nothing has that name.",
         409: "Refused, or out of date. Nothing was changed.",
         413: "The body is too large.",

@@ -4,14 +4,15 @@ from functools import partial
 from typing import Annotated
 
 from litestar import post
-from litestar.params import FromPath, FromQuery
+from litestar.params import FromPath, FromQuery, JSONBody
 from litestar.types import ControllerRouterHandler
 from msgspec import Meta, Struct
 
+from cc2.runtime.access import Role
 from cc2.runtime.views import Consequences, consequences
 
 from ..actions import ActionResponse, Approve, Cancel, Deny, Lift, Resume, Retire, Revoke, RollBack, Settle
-from ..http import RequestContext, Text, for_both_kinds, kind_in
+from ..http import RequestContext, Text, for_both_kinds, kind_in, needs
 from ..pages import findings_on
 from ..playground import Findings
 from .description import FAILURES
@@ -20,20 +21,20 @@ from .reads import read
 act = partial(post, sync_to_thread=True, status_code=200, responses=FAILURES)
 
 
-@act("/inbox/{call_id:str}/approve", tags=["Inbox"])
-def approve(request: RequestContext, call_id: FromPath[str], data: Approve) -> ActionResponse:
+@act("/inbox/{call_id:str}/approve", tags=["Inbox"], opt=needs(Role.REVIEWER))
+def approve(request: RequestContext, call_id: FromPath[str], data: JSONBody[Approve]) -> ActionResponse:
     """Approves a waiting call, with edited arguments if they are given."""
     return data.perform(request, call_id)
 
 
-@act("/inbox/{call_id:str}/deny", tags=["Inbox"])
-def deny(request: RequestContext, call_id: FromPath[str], data: Deny) -> ActionResponse:
+@act("/inbox/{call_id:str}/deny", tags=["Inbox"], opt=needs(Role.REVIEWER))
+def deny(request: RequestContext, call_id: FromPath[str], data: JSONBody[Deny]) -> ActionResponse:
     """Denies a waiting call."""
     return data.perform(request, call_id)
 
 
-@act("/inbox/{call_id:str}/settle", tags=["Inbox"])
-def settle(request: RequestContext, call_id: FromPath[str], data: Settle) -> ActionResponse:
+@act("/inbox/{call_id:str}/settle", tags=["Inbox"], opt=needs(Role.REVIEWER))
+def settle(request: RequestContext, call_id: FromPath[str], data: JSONBody[Settle]) -> ActionResponse:
     """Says whether a call that was cut off took effect."""
     return data.perform(request, call_id)
 
@@ -46,13 +47,13 @@ def preview_cancel(request: RequestContext, run_id: FromPath[str]) -> Consequenc
 
 
 @act("/runs/{run_id:str}/cancel", tags=["Runs"])
-def cancel(request: RequestContext, run_id: FromPath[str], data: Cancel) -> ActionResponse:
+def cancel(request: RequestContext, run_id: FromPath[str], data: JSONBody[Cancel]) -> ActionResponse:
     """Ends one run."""
     return data.perform(request, run_id)
 
 
 @act("/runs/{run_id:str}/resume", tags=["Runs"])
-def resume(request: RequestContext, run_id: FromPath[str], data: Resume) -> ActionResponse:
+def resume(request: RequestContext, run_id: FromPath[str], data: JSONBody[Resume]) -> ActionResponse:
     """Asks any worker to resume a lost run."""
     return data.perform(request, run_id)
 
@@ -64,7 +65,7 @@ def preview_retire(request: RequestContext, name: FromPath[str]) -> Consequences
 
 
 @act("/{name:str}/retire", tags=["Agents"])
-def retire(request: RequestContext, name: FromPath[str], data: Retire) -> ActionResponse:
+def retire(request: RequestContext, name: FromPath[str], data: JSONBody[Retire]) -> ActionResponse:
     """Stops new runs, and publishes a generation."""
     return data.perform(request, name)
 
@@ -76,7 +77,7 @@ def preview_rollback(request: RequestContext, name: FromPath[str], revision: Fro
 
 
 @act("/{name:str}/rollback", tags=["Agents"])
-def rollback(request: RequestContext, name: FromPath[str], data: RollBack) -> ActionResponse:
+def rollback(request: RequestContext, name: FromPath[str], data: JSONBody[RollBack]) -> ActionResponse:
     """Makes an earlier revision live again, in a new generation."""
     return data.perform(request, name)
 
@@ -89,7 +90,7 @@ def preview_revoke(request: RequestContext, name: FromPath[str]) -> Consequences
 
 
 @act("/agents/{name:str}/revoke", tags=["Agents"])
-def revoke(request: RequestContext, name: FromPath[str], data: Revoke) -> ActionResponse:
+def revoke(request: RequestContext, name: FromPath[str], data: JSONBody[Revoke]) -> ActionResponse:
     """Denies an agent, or one of its tools, from the next call on. Pinned runs too."""
     return data.perform(request, name)
 
@@ -102,7 +103,7 @@ def preview_lift(request: RequestContext, name: FromPath[str], tool: Text = None
 
 
 @act("/agents/{name:str}/lift", tags=["Agents"])
-def lift(request: RequestContext, name: FromPath[str], data: Lift) -> ActionResponse:
+def lift(request: RequestContext, name: FromPath[str], data: JSONBody[Lift]) -> ActionResponse:
     """Lifts one revocation."""
     return data.perform(request, name)
 
@@ -112,8 +113,8 @@ class DraftRequest(Struct, frozen=True, forbid_unknown_fields=True):
     file: Annotated[str, Meta(min_length=1, description="The live file that the source stands in for.")] | None = None
 
 
-@post("/playground", status_code=200, responses=FAILURES, tags=["Playground"])
-async def check_draft(request: RequestContext, data: DraftRequest) -> Findings:
+@post("/playground", status_code=200, responses=FAILURES, tags=["Playground"], opt=needs(Role.VIEWER))
+async def check_draft(request: RequestContext, data: JSONBody[DraftRequest]) -> Findings:
     """Compiles a text and compares it with what is live. Nothing is published."""
     return await findings_on(request, data.source, data.file)
 

@@ -1,11 +1,13 @@
 """What all routes share: access control, the request object, query parameters and error responses."""
 
 from . import errors, parameters
-from .access import OPEN_PATH, AccessMiddleware, check_csrf
+from .access import OPEN_PATH, AccessMiddleware, session_cookie
 from .context import Html, RequestContext
 from .errors import describe
+from .guards import check_csrf, check_role, needs
 from .kinds import for_both_kinds, kind_in
 from .parameters import Limit, Moment, Skip, Text, certificate_filter, given, optional_generation
+from .visitors import Visitor
 
 __all__ = [
     "OPEN_PATH",
@@ -16,13 +18,17 @@ __all__ = [
     "RequestContext",
     "Skip",
     "Text",
+    "Visitor",
     "certificate_filter",
     "check_csrf",
+    "check_role",
     "describe",
     "errors",
     "for_both_kinds",
     "given",
     "kind_in",
+    "needs",
     "optional_generation",
     "parameters",
+    "session_cookie",
 ]

@@ -11,7 +11,8 @@ from cc2.runtime.registry import Registry
 from cc2.runtime.store import Store, certificates
 from cc2.runtime.views import overview
 
-from ..presentation import link
+from ..presentation import PAGE_READER, PageReader, link
+from .visitors import Visitor, csrf_token
 
 if TYPE_CHECKING:
     from ..dashboard import Dashboard
@@ -43,15 +44,17 @@ class RequestContext(Request[Any, Any, Any]):
     def segments(self) -> list[str]:
         return str(self.scope["path"]).split("/")[1:]
 
+    @property
+    def visitor(self) -> Visitor:
+        visitor: Visitor = self.user
+        return visitor
+
     def reviewer(self, claimed: str) -> str:
-        """The reviewer's name for a certificate. With an identity header, only the proxy's word counts."""
-        header = self.dashboard.settings.identity_header
-        if header is None:
-            return claimed
-        names = self.headers.getall(header, [])
-        if len(names) != 1 or not names[0].strip():
-            raise PermissionDeniedException(f"The proxy must name the reviewer in one {header} header.")
-        return names[0].encode("latin-1").decode(errors="replace").strip()
+        """The name for a certificate. Only the holder of the token, with no proxy in front, may state their own."""
+        proxy = self.dashboard.settings.proxy
+        if self.visitor.name is None and proxy is not None:
+            raise PermissionDeniedException(f"The proxy must name the reviewer in one {proxy.name_header} header.")
+        return self.visitor.name or claimed
 
     def here(self, **changes: object) -> str:
         """This page's address with some parameters changed. None removes one."""
@@ -74,5 +77,10 @@ class RequestContext(Request[Any, Any, Any]):
         watcher = self.dashboard.watcher
         frame = {"request": self, "section": self.segments[0], "watched": watcher and watcher.latest}
         blank = {"status": None, "done": None, "still": True, "problem": None}
-        text = self.dashboard.templates.get_template(template).render(frame | blank | context)
+        visitor = self.visitor
+        token = PAGE_READER.set(PageReader(visitor.role, csrf_token(visitor, self.dashboard.settings)))
+        try:
+            text = self.dashboard.templates.get_template(template).render(frame | blank | context)
+        finally:
+            PAGE_READER.reset(token)
         return Response(text.encode(errors="backslashreplace"), status_code=status_code, media_type=MediaType.HTML)

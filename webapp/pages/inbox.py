@@ -7,12 +7,13 @@ from litestar.params import FromPath
 from litestar.response import Redirect
 
 from cc2.errors import BadInput
+from cc2.runtime.access import Role
 from cc2.runtime.operations import answers
 from cc2.runtime.runs import reads
 from cc2.runtime.views import inbox
 
 from ..actions import ActionRequest, Approve, Deny, Settle
-from ..http import Html, RequestContext, Skip
+from ..http import Html, RequestContext, Skip, needs
 from ..presentation import link
 from .forms import Form, read_action, read_json
 
@@ -33,7 +34,7 @@ def call_page(request: RequestContext, call_id: FromPath[str]) -> Html:
     return request.page("pages/call.html", item=item)
 
 
-@post("/inbox/{call_id:str}", sync_to_thread=True)
+@post("/inbox/{call_id:str}", sync_to_thread=True, opt=needs(Role.REVIEWER))
 def answer(request: RequestContext, call_id: FromPath[str], data: Form) -> Response[Any]:
     done = _answer_in(data).perform(request, call_id)
     if not request.from_htmx:
@@ -43,7 +44,7 @@ def answer(request: RequestContext, call_id: FromPath[str], data: Form) -> Respo
     return response
 
 
-@post("/inbox/{call_id:str}/forecast", sync_to_thread=True)
+@post("/inbox/{call_id:str}/forecast", sync_to_thread=True, opt=needs(Role.REVIEWER))
 def forecast(request: RequestContext, call_id: FromPath[str], data: Form) -> Html:
     with request.store.read() as tx:
         verdict = answers.preview_approve(tx, request.registry, reads.step(tx, call_id), _arguments_in(data))

@@ -5,10 +5,11 @@ from typing import Any
 from litestar import Response, get, post
 from litestar.params import FromPath, FromQuery
 
+from cc2.runtime.access import Role
 from cc2.runtime.views import consequences
 
 from ..actions import Lift, Retire, Revoke, RollBack
-from ..http import Html, RequestContext, Text, for_both_kinds, kind_in
+from ..http import Html, RequestContext, Text, for_both_kinds, kind_in, needs
 from ..presentation import link
 from .forms import Confirmation, Form
 
@@ -24,7 +25,7 @@ def _retiring(request: RequestContext, name: str) -> Confirmation:
     )
 
 
-@get("/{name:str}/retire", sync_to_thread=True)
+@get("/{name:str}/retire", sync_to_thread=True, opt=needs(Role.OPERATOR))
 def ask_to_retire(request: RequestContext, name: FromPath[str]) -> Html:
     return _retiring(request, name).ask()
 
@@ -45,7 +46,7 @@ def _rolling_back(request: RequestContext, name: str, revision: str) -> Confirma
     )
 
 
-@get("/{name:str}/rollback", sync_to_thread=True)
+@get("/{name:str}/rollback", sync_to_thread=True, opt=needs(Role.OPERATOR))
 def ask_to_roll_back(request: RequestContext, name: FromPath[str], revision: FromQuery[str]) -> Html:
     return _rolling_back(request, name, revision).ask()
 
@@ -63,7 +64,7 @@ def _revoking(request: RequestContext, name: str) -> Confirmation:
     return Confirmation(request, verb="Revoke", subject=name, back=link("agents", name), preview=preview)
 
 
-@get("/agents/{name:str}/revoke", sync_to_thread=True)
+@get("/agents/{name:str}/revoke", sync_to_thread=True, opt=needs(Role.OPERATOR))
 def ask_to_revoke(request: RequestContext, name: FromPath[str]) -> Html:
     return _revoking(request, name).ask()
 
@@ -82,7 +83,7 @@ def _lifting(request: RequestContext, name: str, tool: str | None) -> Confirmati
     return Confirmation(request, verb="Lift", subject=subject, back=link("agents", name), preview=preview)
 
 
-@get("/agents/{name:str}/lift", sync_to_thread=True)
+@get("/agents/{name:str}/lift", sync_to_thread=True, opt=needs(Role.OPERATOR))
 def ask_to_lift(request: RequestContext, name: FromPath[str], tool: Text = None) -> Html:
     return _lifting(request, name, tool).ask()
 

@@ -10,10 +10,11 @@ from markupsafe import Markup
 
 from cc2.compiler.source import plain_text
 from cc2.errors import Refused
+from cc2.runtime.access import Role
 from cc2.runtime.registry import history
 from cc2.runtime.views import drafts
 
-from ..http import Html, RequestContext, Text
+from ..http import Html, RequestContext, Text, needs
 from ..playground import MAX_CHARACTERS, Findings, against_live, examine
 from ..presentation import PACKAGE, highlight
 from .forms import Form
@@ -44,7 +45,7 @@ def playground_page(request: RequestContext, file: Text = None) -> Html:
     )
 
 
-@post("/playground")
+@post("/playground", opt=needs(Role.VIEWER))
 async def check(request: RequestContext, data: Form) -> Html:
     text = plain_text(data.get("source", ""))
     findings = await findings_on(request, text, data.get("file") or None)

@@ -6,11 +6,12 @@ from litestar import Response, get, post
 from litestar.params import FromPath
 
 from cc2.errors import BadInput
+from cc2.runtime.access import Role
 from cc2.runtime.runs import reads
 from cc2.runtime.views import consequences, runs
 
 from ..actions import Cancel, Resume
-from ..http import Html, RequestContext, Skip, Text, given, optional_generation
+from ..http import Html, RequestContext, Skip, Text, given, needs, optional_generation
 from ..presentation import link
 from .forms import Confirmation, Form
 
@@ -54,7 +55,7 @@ def _confirmation(request: RequestContext, verb: str, run_id: str) -> Confirmati
     return Confirmation(request, verb=verb, subject="this run", back=link("runs", run_id), preview=preview)
 
 
-@get("/runs/{run_id:str}/cancel", sync_to_thread=True)
+@get("/runs/{run_id:str}/cancel", sync_to_thread=True, opt=needs(Role.OPERATOR))
 def ask_to_cancel(request: RequestContext, run_id: FromPath[str]) -> Html:
     return _confirmation(request, "Cancel", run_id).ask()
 
@@ -64,7 +65,7 @@ def cancel(request: RequestContext, run_id: FromPath[str], data: Form) -> Respon
     return _confirmation(request, "Cancel", run_id).perform(Cancel, run_id, data)
 
 
-@get("/runs/{run_id:str}/resume", sync_to_thread=True)
+@get("/runs/{run_id:str}/resume", sync_to_thread=True, opt=needs(Role.OPERATOR))
 def ask_to_resume(request: RequestContext, run_id: FromPath[str]) -> Html:
     return _confirmation(request, "Resume", run_id).ask()
 

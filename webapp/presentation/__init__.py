@@ -2,6 +2,6 @@
 
 from .highlighting import highlight
 from .links import link
-from .templating import PACKAGE, environment
+from .templating import PACKAGE, PAGE_READER, PageReader, environment
 
-__all__ = ["PACKAGE", "environment", "highlight", "link"]
+__all__ = ["PACKAGE", "PAGE_READER", "PageReader", "environment", "highlight", "link"]

@@ -4,9 +4,10 @@ import json
 import re
 import time
 from collections.abc import Mapping
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
@@ -14,10 +15,11 @@ from markupsafe import Markup, escape
 import cc2
 from cc2.compiler.prover import RUNGS
 from cc2.compiler.semantics import show_concrete_call
+from cc2.runtime.access import Role
 from cc2.runtime.registry import generation_label
 from cc2.runtime.wording import age, counted, spelt_out
 
-from ..settings import CSRF_FIELD, MAX_REASON_CHARACTERS, Settings
+from ..settings import CSRF_FIELD, MAX_REASON_CHARACTERS
 from .flow_diagram import pipeline_diagram, strategy_diagram
 from .highlighting import highlight, highlight_source, highlight_text
 from .links import link, source_link
@@ -41,7 +43,18 @@ _TONES = {
 }
 
 
-def environment(settings: Settings) -> Environment:
+class PageReader(NamedTuple):
+    """What a page's buttons and forms depend on, of the person who reads it."""
+
+    role: Role
+    csrf_token: str
+
+
+# Set while a page is rendered, since imported macros cannot see the page's own variables.
+PAGE_READER: ContextVar[PageReader] = ContextVar("cc2_page_reader")
+
+
+def environment() -> Environment:
     templates = Environment(
         loader=FileSystemLoader(PACKAGE / "templates"),
         autoescape=True,
@@ -54,7 +67,8 @@ def environment(settings: Settings) -> Environment:
         link=link,
         source_link=source_link,
         now=time.time,
-        csrf={"name": CSRF_FIELD, "value": settings.derived_secret("csrf")},
+        csrf=lambda: {"name": CSRF_FIELD, "value": PAGE_READER.get().csrf_token},
+        may=lambda role: PAGE_READER.get().role.includes(Role(role)),
         max_reason=MAX_REASON_CHARACTERS,
         rungs=RUNGS,
         pipeline_diagram=pipeline_diagram,

@@ -10,7 +10,7 @@ from cc2.cli.options import StoreOption, open_store, reviewer_name
 from cc2.cli.output import echo, echo_inert
 from cc2.compiler.rendering import inert
 from cc2.errors import BadInput
-from cc2.webapp.settings import DEFAULT_HOST, DEFAULT_PORT
+from cc2.webapp.settings import DEFAULT_HOST, DEFAULT_PORT, ProxySettings
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from cc2.webapp.watching import FileWatcher
 
 _ON_SAVE = "saved while watched"
+
+RoleGroups = Annotated[list[str] | None, typer.Option(metavar="GROUP", help="A group of the proxy's with that role.")]
 
 
 def serve(
@@ -31,8 +33,14 @@ def serve(
     app: AppOption = None,
     store: StoreOption = None,
     identity_header: Annotated[
-        str | None, typer.Option(metavar="HEADER", help="The header in which a trusted proxy names the reviewer.")
+        str | None, typer.Option(metavar="HEADER", help="The header in which a trusted proxy names the person.")
     ] = None,
+    groups_header: Annotated[
+        str | None, typer.Option(metavar="HEADER", help="The header in which it lists their groups, with commas.")
+    ] = None,
+    viewer_group: RoleGroups = None,
+    reviewer_group: RoleGroups = None,
+    operator_group: RoleGroups = None,
     allow_host: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A host name to answer to, beside loopback's.")
     ] = None,
@@ -46,19 +54,30 @@ def serve(
         if not path.exists():
             raise BadInput(f"--watch {path}: no such file or folder")
 
+    given = {"viewer": viewer_group, "reviewer": reviewer_group, "operator": operator_group}
+    proxy = _proxy(identity_header, groups_header, {role: groups for role, groups in given.items() if groups})
+
     async def show(opened: "Store", harness: "Harness | None") -> None:
         watcher = _watcher(watch, opened, harness) if watch else None
         await server.serve(
             opened,
             host=host,
             port=port,
-            identity_header=identity_header,
+            proxy=proxy,
             allowed_hosts=allow_host or (),
             watcher=watcher,
         )
 
     with open_store(store, create=True) as opened:
         asyncio.run(show(opened, None) if app is None else _as_worker(opened, app, show))
+
+
+def _proxy(name_header: str | None, groups_header: str | None, roles: dict[str, list[str]]) -> ProxySettings | None:
+    if roles and not groups_header:
+        raise BadInput(f"--{next(iter(roles))}-group needs --groups-header")
+    if groups_header and not (name_header and roles):
+        raise BadInput("--groups-header needs --identity-header, and a role for a group, such as --viewer-group staff")
+    return ProxySettings(name_header=name_header, groups_header=groups_header, roles=roles) if name_header else None
 
 
 async def _as_worker(store: "Store", app: str, show: "Callable[[Store, Harness], Awaitable[None]]") -> None:

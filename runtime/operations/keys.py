@@ -1,0 +1,74 @@
+"""Adding, listing and revoking access keys. Each change leaves a certificate."""
+
+import json
+from collections.abc import Sequence
+
+from cc2.errors import BadInput, NotFound, Refused
+
+from ..access import AccessKey, Role, key_digest, new_key, same_person
+from ..registry import history
+from ..store import Store, Transaction, certificates
+from ..store.repositories import access_keys
+from ..store.repositories.access_keys import AccessKeyRow
+
+LONGEST_NAME = 200
+
+
+def add(
+    store: Store,
+    name: str,
+    role: Role,
+    *,
+    groups: Sequence[str] = (),
+    agent: str | None = None,
+    tenant_id: str | None = None,
+    lasts_seconds: float | None = None,
+    reviewer: str = "",
+) -> str:
+    """Makes a key and returns it. The store keeps only its hash, so it cannot be shown again."""
+    for what, texts in {"name": [name], "group": groups, "agent": [agent], "tenant": [tenant_id]}.items():
+        for text in texts:
+            if text is not None and not (0 < len(text) <= LONGEST_NAME and text.isprintable() and text == text.strip()):
+                raise BadInput(f"a key's {what} takes 1 to {LONGEST_NAME} visible characters, and {text!r} is not that")
+    if role is Role.AGENT and (agent is None or groups):
+        raise BadInput("a key with the role agent needs --agent, and is in no group")
+    if role is not Role.AGENT and (agent or tenant_id):
+        raise BadInput("--agent and --tenant are for a key with the role agent")
+    key_id, text = new_key()
+    with store.write() as tx:
+        tx.lock(access_keys.LOCK)
+        if taken := _active_by_name(tx, name):
+            raise Refused(f"{taken.name} already has a key; revoke it first with `cc2 keys revoke`")
+        now, group_names = tx.now(), json.dumps(sorted(set(groups)))
+        expires_at = None if lasts_seconds is None else now + lasts_seconds
+        row = AccessKeyRow(key_id, key_digest(text), name, role.value, group_names, agent, tenant_id, now, expires_at)
+        access_keys.insert(tx, row)
+        _certify(tx, AccessKey.from_row(row, now), "added", f"{name} has a key with the role {role}", "", reviewer)
+    return text
+
+
+def listing(tx: Transaction) -> list[AccessKey]:
+    now = tx.now()
+    return [AccessKey.from_row(row, now) for row in access_keys.every(tx)]
+
+
+def revoke(store: Store, name: str, *, reason: str = "", reviewer: str = "") -> str:
+    """Revokes the key that has this name, from its next request on. Returns the certificate's sentence."""
+    with store.write() as tx:
+        tx.lock(access_keys.LOCK)
+        if (key := _active_by_name(tx, name)) is None:
+            raise NotFound(f"{name} has no key in force; `cc2 keys list` shows them all")
+        access_keys.revoke(tx, key.id, tx.now())
+        return _certify(tx, key, "revoked", f"the key of {key.name} is revoked", reason, reviewer)
+
+
+def _active_by_name(tx: Transaction, name: str) -> AccessKey | None:
+    return next((key for key in listing(tx) if key.state == "active" and same_person(key.name, name)), None)
+
+
+def _certify(tx: Transaction, key: AccessKey, outcome: str, event: str, reason: str, reviewer: str) -> str:
+    sentence = event + history.attribution(reason, reviewer)
+    about = {"key": key.id, "name": key.name, "role": key.role.value, "groups": list(key.groups)}
+    data = about | {"tenant": key.tenant_id, "expires_at": key.expires_at, "reason": reason, "reviewer": reviewer}
+    certificates.append(tx, kind="key", outcome=outcome, sentence=sentence, data=data, agent=key.agent)
+    return sentence
