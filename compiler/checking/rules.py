@@ -43,7 +43,9 @@ class Expansion(NamedTuple):
         )
 
     def use(self, name: str, arguments: Sequence[ex.Expression]) -> ex.Expression:
-        return replace(substituted(self.value, arguments), rule=ex.RuleUse(name, tuple(arguments)))
+        value = substituted(self.value, arguments)
+        # An argument that the rule ignores is never checked, so a denial must not evaluate it to name the use.
+        return replace(value, rule=ex.RuleUse(name, tuple(arguments))) if all(self.uses) else value
 
 
 def size_of(node: ex.Expression) -> Size:

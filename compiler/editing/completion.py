@@ -5,6 +5,7 @@ The statement being typed rarely parses, so the file is read without it, and the
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple, get_args
 
 from ..checking import CONTENTS, FACT_LISTS, FIELD_ROOTS, FORMS, MODES, OUTCOMES, FileOutline, outline_of
@@ -41,10 +42,13 @@ _ATOM_KINDS = {
     **dict.fromkeys(("agents", "owns"), ("agent",)),
     "expect": ("agent", "coalition"),
 }
-_CONTINUES = re.compile(r"(?:[,(\[{&]|\|>|\b(?:and|or|not))\s*(?:#[^\"]*)?$")
+_CONTINUES = re.compile(r"(?:[-+*/,(\[{&]|\|>|\b(?:and|or|not))\s*(?:#[^\"]*)?$")
 _PARTIAL = re.compile(r"(?:(?<![\w\"]):|&)?\w*$")
 # A call that is still open after a comma, and its arguments so far.
 _OPEN_CALL = re.compile(r"\b(\w+)\(([^()]*,)\s*$")
+_CLOSED_BRACKETS = re.compile(r"\([^()]*\)")
+_GENERATOR = re.compile(r"(\w+)\s*<-(?!\d)")
+_SIGNATURE = re.compile(r"\s*rule[\s(]\s*\w+[?!]?\(([^()]*)\)")
 _CUE = re.compile(r"^\s*(\w+)|(\w+)(?::\s|\()")
 
 
@@ -87,16 +91,39 @@ def _suggestions(before: str, partial: str, block: str, outlines: Sequence[FileO
     elif flags := _flags_after(before):
         yield from flags
     else:
+        yield from _keywords_in(before[-2000:])
+        yield from _variables(before[-2000:])
         yield from _calls(outlines, ("fact", "rule"))
         for name, builtin in CALLABLE.items():
             yield Suggestion(name if builtin.parameters else f"{name}()", "function", builtin.example)
         yield from (Suggestion(field, "value") for field in FIELD_ROOTS)
 
 
+def _variables(before: str) -> Iterator[Suggestion]:
+    """The variables of the generators whose calls are still open, and the parameters of the rule."""
+    for generator in _GENERATOR.finditer(before):
+        depths = accumulate((character in "([{") - (character in ")]}") for character in before[generator.end() :])
+        if min(depths, default=0) >= 0:
+            yield Suggestion(generator[1], "value", "a variable")
+    if signature := _SIGNATURE.match(before):
+        yield from (Suggestion(name, "value", "a parameter") for name in re.findall(r"\w+", signature[1]))
+
+
+def _keywords_in(before: str) -> list[Suggestion]:
+    """The `do:` or `else:` that the innermost open call lacks, after a comma."""
+    while (flat := _CLOSED_BRACKETS.sub("", before)) != before:
+        before = flat
+    call = _OPEN_CALL.search(before)
+    keywords = CALLABLE[call[1]].keywords if call and call[1] in CALLABLE else ()
+    return [Suggestion(f"{each.name}:", "option") for each in keywords if call and f"{each.name}:" not in call[2]]
+
+
 def _flags_after(before: str) -> list[Suggestion]:
     """The options of a built-in whose positional arguments have all been typed."""
     call = _OPEN_CALL.search(before)
     if not call or not (builtin := CALLABLE.get(call[1])) or call[2].count(",") != len(builtin.positional):
+        return []
+    if builtin.keywords:
         return []
     return [Suggestion(f"{flag.name}:", "option") for flag in builtin.flags]
 
@@ -116,11 +143,13 @@ def _options(cues: Sequence[str]) -> Iterable[Suggestion]:
     return (Suggestion(f"{option}:", "option") for option in FORMS[cues[0]].options or () if option not in cues[1:])
 
 
-def _calls(outlines: Sequence[FileOutline], kinds: Sequence[str]) -> Iterable[Suggestion]:
-    return (
-        Suggestion(f"{name}()" if name.isidentifier() else f"call({show_atom(name)})", kind)
-        for name, kind in _names(outlines, kinds)
-    )
+def _calls(outlines: Sequence[FileOutline], kinds: Sequence[str]) -> Iterator[Suggestion]:
+    signatures = {each.name: each.parameters for outline in outlines for each in outline.definitions if each.parameters}
+    for name, kind in _names(outlines, kinds):
+        if kind == "rule" and name in signatures:
+            yield Suggestion(name, kind, f"{name}({', '.join(signatures[name])})")
+        else:
+            yield Suggestion(f"{name}()" if name.isidentifier() else f"call({show_atom(name)})", kind)
 
 
 def _names(outlines: Sequence[FileOutline], kinds: Sequence[str]) -> Iterator[tuple[str, str]]:

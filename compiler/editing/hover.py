@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..checking import FORMS
 from ..model import Clause, Program
 from ..pipeline import AnalysisCache
-from ..semantics import CALLABLE, OPERATIONS, show_clause
+from ..semantics import BUILTINS, CALLABLE, OPERATIONS, Builtin, show_clause
 from ..source import Span
 from ..syntax import CallNode, SyntaxFile, tree
 
@@ -25,6 +25,8 @@ def hover_text(cache: AnalysisCache, program: Program | None, place: Span) -> st
             parts.append(_code(FORMS[name].example.replace("` or `", "\n")))
         elif name in CALLABLE:
             parts += [_code(CALLABLE[name].example), CALLABLE[name].doc]
+    elif operator := _operator_at(file, offset):
+        parts += [_code(operator.example), operator.doc]
     if statements and (keyword := _keyword(statements[-1], offset)) in OPERATIONS:
         operation = OPERATIONS[keyword]
         parts.append(f"**{keyword}** expands to `{operation.name}`, on the {operation.rung} rung.")
@@ -43,6 +45,16 @@ def enclosing_calls(file: SyntaxFile, offset: int) -> list[CallNode]:
     return calls
 
 
+def _operator_at(file: SyntaxFile, offset: int) -> Builtin | None:
+    """The operator whose sign is at the offset."""
+    innermost, nodes = None, file.statements
+    while node := next((node for node in nodes if node.start <= offset < node.end), None):
+        innermost, nodes = node, tree.children(node)
+    if not isinstance(innermost, tree.OperatorNode) or file.text[offset].isspace():
+        return None
+    return BUILTINS.get("negate" if innermost.operator == "-" and len(nodes) == 1 else innermost.operator)
+
+
 def _keyword(statement: CallNode, offset: int) -> str | None:
     """`requires` is a clause only as a capability's option; alone on a line it asks for a provider."""
     if statement.name == "capability":
@@ -52,7 +64,8 @@ def _keyword(statement: CallNode, offset: int) -> str | None:
 
 
 def _declaration(file: SyntaxFile, name: Span) -> str:
-    statement = enclosing_calls(file, file.offset(name.line, name.column))[-1]
+    calls = enclosing_calls(file, file.offset(name.line, name.column))
+    statement = calls[0] if calls[0].name == "rule" else calls[-1]
     return file.text[statement.start : statement.block.start if statement.block else statement.end].rstrip()
 
 

@@ -11,7 +11,8 @@ from cc2.compiler.checking import FORMS
 from cc2.compiler.semantics import BUILTINS
 
 _KEYWORDS = "|".join([*FORMS, "do", "end"])
-_OPERATORS = sorted((name for name, builtin in BUILTINS.items() if builtin.notation != "call"), key=len, reverse=True)
+_SYMBOLS = (each.symbol or each.name for each in BUILTINS.values() if each.notation in ("prefix", "infix"))
+_OPERATORS = sorted(dict.fromkeys(_SYMBOLS), key=len, reverse=True)
 _WORD_OPERATORS = "|".join(name for name in _OPERATORS if name.isalpha())
 _SIGN_OPERATORS = "|".join(re.escape(name) for name in _OPERATORS if not name[0].isalpha())
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
@@ -24,7 +25,7 @@ _TOKEN = re.compile(
             "key": rf"(?:\w++[?!]?|{_STRING}):(?!\S)",
             "string": _STRING,
             "number": r"\d[\d_]*+(?:\.\d++)?(?:[eE][-+]?\d++)?(?!\w)|(?:true|false|nil|null)\b",
-            "operator": rf"\|>|&|=>|{_SIGN_OPERATORS}|(?:{_WORD_OPERATORS})\b",
+            "operator": rf"\|>|&|=>|<-(?!\d)|{_SIGN_OPERATORS}|(?:{_WORD_OPERATORS})\b",
             "call": r"\w++[?!]?(?=\()",
             "keyword": rf"(?:{_KEYWORDS})\b",
             "plain": r"\w++(?:\.\w++)*+",

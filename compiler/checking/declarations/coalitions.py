@@ -78,7 +78,7 @@ def _common_knowledge(checker: Checker, lines: Iterable[Statement]) -> Iterator[
     for line in lines:
         for name, place in reading.names(checker, line.arguments[0]).items():
             condition = ExpressionLowering(checker).named(name, place)
-            TypeCheck(checker, {}).expect(condition, place, _KNOWLEDGE)
+            TypeCheck(checker, {}).expect(condition, place, _KNOWLEDGE, "boolean")
             yield Assertion(condition=condition, label=name, span=checker.span(place))
 
 

@@ -22,7 +22,7 @@ from .policy_tests import policy_test
 
 Declaration: TypeAlias = FactPlan | ScopePlan | AgentPlan | EnvironmentPlan | CoalitionPlan | PolicyTest
 
-_RULE = TypeContext(where="a rule", time=True)
+_RULE = TypeContext(where="a rule", time=True, nullable=True)
 _BLOCKS: Mapping[str, Callable[[Checker, Statement], Declaration | None]] = {
     "scope": actors.scope,
     "agent": actors.agent,

@@ -14,6 +14,8 @@ from .record import Builtin, Parameter, Polarity
 
 # Ten to this power is just past the largest number, so rounding to more places than this is never computed.
 _MAX_PLACES = math.ceil(MAX_INTEGER_BITS * math.log10(2))
+# What one operation on fractions is charged.
+_STEPS = 4
 
 
 def number(name: str, polarity: Polarity = Polarity.MIXED, *, optional: bool = False) -> Parameter:
@@ -39,6 +41,7 @@ def _operator(
         result="number",
         doc=doc,
         example=f"args.amount {symbol} 2",
+        steps=lambda *_: _STEPS,
         compute=exactly(compute),
         encode=encode,
     )
@@ -52,12 +55,13 @@ def _extreme(name: str, choose: Callable[[list[Any]], Amount], words: str) -> Bu
 
     return function(
         name,
-        Parameter("a", types=("number", "list"), polarity=Polarity.POSITIVE),
+        Parameter("a", types=("number", "list"), items="number", polarity=Polarity.POSITIVE),
         number("b", Polarity.POSITIVE, optional=True),
         variadic=True,
         result="number",
         doc=f"The {words} of two or more numbers, or of the numbers in one list. It is unknown for an empty list.",
         example=f"{name}(args.amount, 100)",
+        unknown=("needs two numbers, or a list of one or more numbers", f"write `{name}(a, b)` or `{name}(list)`"),
         compute=compute,
     )
 
@@ -96,6 +100,8 @@ ARITHMETIC = (
         result="number",
         doc="The exact quotient of two numbers. Dividing by zero is unknown.",
         example="args.amount / 2",
+        unknown=("divides by zero", "divide by another number"),
+        steps=lambda *_: _STEPS,
         compute=exactly(lambda a, b: Fraction(a, b) if b else None),
     ),
     function(
@@ -128,14 +134,18 @@ ARITHMETIC = (
         result="number",
         doc="The number rounded to that many decimal places, by default 0. A half is rounded away from zero.",
         example="round(args.amount, 2)",
+        unknown=("is not to a whole number of places", "write one such as `2`"),
+        steps=lambda _, places=0: 4 * _STEPS + int(min(abs(places), _MAX_PLACES)),
         compute=exactly(_round),
     ),
     function(
         "sum",
-        Parameter("list", types=("list",)),
+        Parameter("list", types=("list",), items="number"),
         result="number",
         doc="The sum of the numbers in a list. It is 0 for an empty list.",
         example="sum(args.amounts)",
+        unknown=("takes in an item that is missing or not a number", "sum only numbers"),
+        steps=lambda items: _STEPS * len(items),
         compute=_sum,
     ),
 )

@@ -78,6 +78,7 @@ CONTAINERS = (
         result="list",
         doc="The keys of a map, sorted.",
         example="keys(args.options)",
+        items="string",
         compute=lambda whole: _entries(whole, 0),
     ),
     function(
@@ -94,6 +95,7 @@ CONTAINERS = (
         result="list",
         doc="The list without the items that equal an earlier one. It is unknown if any item is.",
         example="uniq(args.items)",
+        unknown=("takes in an item that is missing", "leave out `nil`"),
         compute=_uniq,
     ),
     function(
@@ -103,6 +105,8 @@ CONTAINERS = (
         result="list",
         doc="The list of the pairs `[a[i], b[i]]`. It is unknown if the lists differ in length.",
         example="zip(args.old, args.new)",
+        items="list",
+        unknown=("pairs lists of different lengths", "give both lists as many items"),
         compute=lambda a, b: list(map(list, zip(a, b, strict=True))) if len(a) == len(b) else None,
     ),
 )

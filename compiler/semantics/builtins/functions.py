@@ -1,6 +1,6 @@
 """Makes the record of a function of values, whose result depends on its arguments alone."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, Literal
 
@@ -23,6 +23,9 @@ def function(
     encode: Callable[..., Term] | None = None,
     try_also: Callable[[str], Iterable[str]] = lambda _: (),
     never_negative: bool = False,
+    items: ValueType | None = None,
+    unknown: tuple[str, str] | None = None,
+    steps: Callable[..., int] | None = None,
     variadic: bool = False,
     notation: Literal["call", "infix", "prefix"] = "call",
     symbol: str = "",
@@ -30,8 +33,8 @@ def function(
     """The record of a function that is unknown whenever an argument is unknown or has the wrong type.
 
     `compute` gets arguments of the right types, and returns a plain value, or None for unknown. Strings that are equal
-    in NFC must give results that are. It is charged for one pass over each argument. Where a parameter takes a list or
-    a map, a result that is JSON text is read as one.
+    in NFC must give results that are. Where a parameter takes a list or a map, a result that is JSON text is read as
+    one. A call is charged for one pass over each argument, and for the further `steps` that its arguments take.
 
     `encode` gets the encoder and one z3 term for each argument, and returns the term of the result. It suits a
     function that is never unknown, and whose parameters are each a number, a string or a boolean. Without it the
@@ -44,19 +47,26 @@ def function(
     def for_each(count: int) -> tuple[Parameter, ...]:
         return (parameters + parameters[-1:] * count)[:count]
 
-    def checked(*values: Any) -> Any:
+    def fit(values: Sequence[Any]) -> bool:
         for value, parameter in zip(values, for_each(len(values)), strict=True):
             if (kind := KINDS.get(type(value))) is None or (parameter.types and kind not in parameter.types):
-                return None
-        return compute(*values)
+                return False
+        return True
+
+    def checked(*values: Any) -> Any:
+        return compute(*values) if fit(values) else None
 
     def evaluate(*readers: Reader) -> Reader:
         operands = [_opening(read, parameter) for read, parameter in zip(readers, for_each(len(readers)), strict=True)]
 
         def call(frame: Frame) -> Any:
             values = [read(frame) for read in operands]
+            if not fit(values):
+                return None
             frame.work.spend_on(values)
-            return checked(*values)
+            if steps:
+                frame.work.spend(steps(*values))
+            return compute(*values)
 
         return call
 
@@ -74,6 +84,8 @@ def function(
         doc=doc,
         example=example,
         never_negative=never_negative,
+        items=items,
+        unknown=unknown,
         variadic=variadic,
         notation=notation,
         symbol=symbol,

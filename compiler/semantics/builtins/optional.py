@@ -45,8 +45,8 @@ OPTIONAL = (
         name="if",
         parameters=(
             condition("condition", Polarity.MIXED),
-            Parameter("do", "nullable", polarity=Polarity.POSITIVE, keyword=True),
-            Parameter("else", "nullable", polarity=Polarity.POSITIVE, keyword=True),
+            Parameter("do", "nullable", polarity=Polarity.POSITIVE, keyword=True, is_result=True),
+            Parameter("else", "nullable", polarity=Polarity.POSITIVE, keyword=True, is_result=True),
         ),
         result=None,
         doc="The value after `do:` if the condition is true, and that after `else:` if it is false. Otherwise unknown.",
@@ -65,7 +65,10 @@ OPTIONAL = (
     ),
     Builtin(
         name="default",
-        parameters=(Parameter("x", "nullable"), Parameter("fallback", "nullable", polarity=Polarity.POSITIVE)),
+        parameters=(
+            Parameter("x", "nullable", is_result=True),
+            Parameter("fallback", "nullable", polarity=Polarity.POSITIVE, is_result=True),
+        ),
         result=None,
         doc="The first value, or the second if the first is absent or null. A value that was withheld stays unknown.",
         example="default(args.bcc, [])",
@@ -79,6 +82,7 @@ OPTIONAL = (
         result=None,
         doc="A map's value under a key, or a list's item at a position. 0 is the first, and -1 the last.",
         example="args.items[0]",
+        unknown=("is missing", "name a key or a position that is there"),
         build=ex.item_of,
         lookup=_index,
     ),

@@ -58,6 +58,10 @@ class Parameter:
     like_first: tuple[ValueType, ...] = ()
     # For a flag: what setting it does, to complete "write … to".
     purpose: str = ""
+    # The type that each item must have, if it is a list.
+    items: ValueType | None = None
+    # Whether its value may be the result itself, and so must fit where the call stands.
+    is_result: bool = False
     # Whether it may be left out, with all after it.
     optional: bool = False
     # Whether it is written `name: value`.
@@ -95,6 +99,10 @@ class Builtin:
     # Whether a program is barred from naming a fact or rule after it. Leave this off for a new built-in.
     reserved: bool = False
     never_negative: bool = False
+    # The type of each item, if the result is a list.
+    items: ValueType | None = None
+    # Why it can be unknown for arguments of the right types, to follow the call in a sentence, and what to write then.
+    unknown: tuple[str, str] | None = None
 
     # Makes the node that is stored in a plan.
     build: Callable[..., ex.Expression]
