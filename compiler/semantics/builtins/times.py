@@ -23,7 +23,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _OFFSET = re.compile(r"([-+])([01][0-9]|2[0-3]):([0-5][0-9])")
 # `fromisoformat` by itself takes any character for the `T`, and so reads the offset of a date as a time of day.
 _ISO_8601 = re.compile(
-    r"[0-9W-]{7,10}(?:[T ][0-9]{2}(?::?[0-9]{2}(?::?[0-9]{2}(?:[.,][0-9]{1,30})?)?)?(?:Z|[-+][0-9]{2}(?::?[0-5][0-9])?)?)?"
+    r"[0-9W-]{7,10}(?:[T ][0-9]{2}(?::?[0-9]{2}(?::?[0-9]{2}(?:[.,][0-9]{1,30})?)?)?"
+    r"(?:Z|[-+][0-9]{2}(?::?[0-5][0-9])?)?)?"
 )
 # What reading or writing one time is charged.
 _STEPS = 10

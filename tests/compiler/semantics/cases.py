@@ -44,6 +44,7 @@ class Run(NamedTuple):
     facts: dict
     hidden: tuple
     calls: list
+    now: int = 1_790_000_000
 
 
 class Case(NamedTuple):
@@ -60,6 +61,7 @@ def _above(limit):
 WRITTEN = {
     "condition": [Argument(None, value, rank) for rank, value in enumerate(TRUTHS)] + [Argument(None, 1)],
     "body": [Argument("it > 5", _above(5), 0), Argument("it > 0", _above(0), 1), Argument("it > -1", _above(-1), 2)],
+    "each": [Argument("it", lambda item: item), Argument("[it, 1]", lambda item: [item, 1])],
     "claim": [
         Argument("f() and g()", lambda world: world["f"] and world["g"], 0),
         Argument(":f", lambda world: world["f"], 1),
@@ -94,8 +96,14 @@ def literal(value):
 
 def written(builtin, texts):
     """The source text of a use, from the text of each argument."""
+    if builtin.notation == "index":
+        return "{}[{}]".format(*texts)
     if builtin.notation != "call":
-        return f"{builtin.name} {texts[0]}" if builtin.notation == "prefix" else f" {builtin.name} ".join(texts)
+        symbol = builtin.symbol or builtin.name
+        return f"{symbol} {texts[0]}" if builtin.notation == "prefix" else f" {symbol} ".join(texts)
+    texts = [f"{each.name}: " * each.keyword + text for each, text in builtin.bind(texts)]
+    if builtin.name == "for":
+        texts[0] = f"it <- {texts[0]}"
     inside, path = (texts[:-1], texts[-1]) if builtin.takes_path else (texts, "")
     return f"{builtin.name}({', '.join(filter(None, inside))}){path}"
 
@@ -104,7 +112,7 @@ def choices(builtin, parameter):
     """Every value of the parameter's own types, and one of each other type."""
     if parameter.role == "flag":
         return [Argument("", False), Argument(f"{parameter.name}: true", True)]
-    if parameter.role not in ("value", "list"):
+    if parameter.role not in ("value", "nullable", "list"):
         return WRITTEN[parameter.role]
     fitting = parameter.types or VALUES
     values = [value for kind, pool in VALUES.items() for value in (pool if kind in fitting else pool[1:2])]
@@ -143,8 +151,12 @@ def cases(builtin):
     """Every combination of arguments, in several runs if the run matters. Each is also tried with a literal."""
     chance = random.Random(builtin.name)
     runs = [random_run(chance) for _ in range(20 if reads_the_run(builtin) else 1)]
-    combinations = list(itertools.product(*(choices(builtin, parameter) for parameter in builtin.parameters)))
-    found = [case(builtin, arguments, run) for run in runs for arguments in combinations]
+    # Whether a `for` is nested is not written as an option.
+    parameters = builtin.parameters[:-1] if builtin.name == "for" else builtin.parameters
+    pools = [choices(builtin, parameter) for parameter in parameters]
+    combinations = list(itertools.product(*pools))
+    shorter = list(itertools.product(*pools[:-1])) if parameters and parameters[-1].optional else []
+    found = [case(builtin, arguments, run) for run in runs for arguments in combinations + shorter]
     if builtin.parameters and (final := builtin.parameters[-1]).role in ("value", "list"):
         fitting = [value for kind in final.types or VALUES for value in VALUES[kind]]
         literals = (each for each in combinations if any(each[-1].value is value for value in fitting))

@@ -5,8 +5,12 @@ Fractions; a Python function for a body or a claim; and a list of truths, one fo
 One whose first parameter is `run` also gets the `cases.Run`. A measure gets the capabilities of an option.
 """
 
+import calendar
+import decimal
 import itertools
 import math
+import re
+import time
 import unicodedata
 from fractions import Fraction
 
@@ -51,6 +55,186 @@ def downcase(text):
         return unicodedata.lookup(name.replace("CAPITAL", "SMALL")) if "CAPITAL" in name else letter
 
     return "".join(map(small, text)) if are(str, text) else None
+
+
+def of_numbers(compute):
+    return lambda *numbers: compute(*numbers) if are(Fraction, *numbers) else None
+
+
+def of_strings(compute):
+    return lambda *strings: compute(*map(nfc, strings)) if are(str, *strings) else None
+
+
+def of_lists(compute):
+    return lambda *lists: compute(*lists) if are(list, *lists) else None
+
+
+reference("+")(of_numbers(lambda a, b: a + b))
+reference("-")(of_numbers(lambda a, b: a - b))
+reference("*")(of_numbers(lambda a, b: a * b))
+reference("/")(of_numbers(lambda a, b: a / b if b else None))
+reference("negate")(of_numbers(lambda x: 0 - x))
+reference("sum", samples=[[0.1, 0.2]])(of_lists(lambda items: sum(items) if are(Fraction, *items) else None))
+
+
+def in_order(*values):
+    numbers = values[0] if len(values) == 1 and are(list, values[0]) else values if len(values) > 1 else ()
+    return sorted(numbers) if numbers and are(Fraction, *numbers) else [None]
+
+
+reference("min")(lambda *values: in_order(*values)[0])
+reference("max")(lambda *values: in_order(*values)[-1])
+
+
+@reference("round", samples=[2, 2.5, -2.5, 1.005])
+@of_numbers
+def rounded(x, places=0):
+    if places % 1:
+        return None
+    if places > 20:
+        return x
+    with decimal.localcontext(prec=100):
+        digits = decimal.Decimal(x.numerator) / x.denominator
+        return Fraction(digits.quantize(decimal.Decimal(1).scaleb(-int(places)), decimal.ROUND_HALF_UP))
+
+
+# Optional values, lists and maps. None in a list or a map is null.
+
+reference("if")(lambda test, then, otherwise: {True: then, False: otherwise, None: None}[truth(test)])
+reference("present")(lambda x: x is not None)
+reference("default")(lambda x, fallback: fallback if x is None else x)
+reference("++")(of_lists(lambda a, b: a + b))
+reference("zip")(of_lists(lambda a, b: [[a[n], b[n]] for n in range(len(a))] if len(a) == len(b) else None))
+reference("keys")(lambda whole: sorted(whole) if are(dict, whole) else None)
+reference("values")(lambda whole: [whole[key] for key in sorted(whole)] if are(dict, whole) else None)
+
+
+@reference("[]", samples=["k", -1, -2, 2])
+def item(whole, index):
+    if are(dict, whole) and are(str, index):
+        return whole.get(index)
+    if are(list, whole) and are(Fraction, index):
+        return {place + shift: each for place, each in enumerate(whole) for shift in (0, -len(whole))}.get(index)
+    return None
+
+
+@reference("uniq", samples=[[1, True, 1.0, "1"], ["\u00e9", "e\u0301"], [[1], [2], [1]], [{"k": 1}, {"k": 1.0}]])
+@of_lists
+def uniq(items):
+    firsts = [each for place, each in enumerate(items) if not any(equal(each, other) for other in items[:place])]
+    return None if None in items else firsts
+
+
+@reference("for")
+def comprehension(items, keeps, body):
+    if not are(list, items) or None in map(keeps, items):
+        return None
+    return [body(each) for each in items if keeps(each)]
+
+
+@reference("count")
+def count(items, holds):
+    truths = list(map(holds, items)) if are(list, items) else [None]
+    return None if None in truths else truths.count(True)
+
+
+# Text. test_addresses_and_times.py has the forms of text that these plain readings leave out.
+
+reference("trim", samples=[" a b\t\n", "\u00a0a"])(lambda s: re.sub(r"^\s+|\s+$", "", s) if are(str, s) else None)
+reference("split", samples=["a,,b", ","])(of_strings(lambda whole, by: re.split(re.escape(by), whole) if by else None))
+
+
+@reference("matches", samples=["a.", "[ab]+", "a|b", "a\n", "(", "."])
+@of_strings
+def matches(whole, pattern):
+    return None if pattern == "(" else bool(re.fullmatch(pattern, whole))
+
+
+@reference("number", samples=["7", "-0.10", "+1e3", ".5", "007", " 7", "1,000", "1_0", "NaN", "1/2", "\u0663"])
+@of_strings
+def number(written):
+    return Fraction(decimal.Decimal(written)) if written and set(written) <= set("0123456789+-.e") else None
+
+
+@reference("email_domain", samples=["a@B.example", "Ann <a@b.example>", "a@b.example, c@d.example", "a@", "@b"])
+@of_strings
+def email_domain(address):
+    found = re.fullmatch(r"\w+@([\w.]+)|[\w ]*<\w+@([\w.]+)>", address)
+    return found and (found[1] or found[2]).lower()
+
+
+@reference("url_host", samples=["https://A.example/b", "http://a.example@b.example:80", "a.example", "http://a\\@b/"])
+@of_strings
+def url_host(url):
+    found = re.fullmatch(r"https?://(?:[\w.]+@)?([\w.]+)(?::\d+)?(?:/.*)?", url)
+    return found and found[1].lower()
+
+
+@reference("path_inside", samples=["/", "/a", "/a/", "/ab", "/a/b/..", "/a/../b", "//a/./b", ".", "..", "../../a"])
+@of_strings
+def path_inside(path, folder):
+    def names(written):
+        kept = []
+        for name in written.split("/"):
+            if name == ".." and (kept[-1:] not in ([], [".."]) or written[0] == "/"):
+                del kept[-1:]
+            elif name not in ("", "."):
+                kept.append(name)
+        return kept
+
+    if not path or not folder or (path[0] == "/") != (folder[0] == "/"):
+        return None
+    inner, outer = names(path), names(folder)
+    return inner[: len(outer)] == outer and ".." not in inner[len(outer) :]
+
+
+# Times. Oslo is one hour ahead of UTC, and two in the summer of 2026.
+
+ZONES = ["UTC", "-05:30", "Europe/Oslo"]
+SUMMER = range(calendar.timegm((2026, 3, 29, 1, 0, 0)), calendar.timegm((2026, 10, 25, 1, 0, 0)))
+MOMENTS = [SUMMER.start - 1, SUMMER.start, SUMMER.stop - 0.5, SUMMER.stop, SUMMER.stop + 22 * 3600]
+TEXTS = [
+    "2026-01-05T09:00:00Z",
+    "2026-07-01T00:30:00+02:00",
+    "2026-07-01",
+    "2026-03-29T02:30:00",
+    "2026-10-25T02:30:00",
+]
+
+
+def ahead(zone, moment):
+    return {"UTC": 0, "-05:30": -19_800, "Europe/Oslo": 7200 if moment in SUMMER else 3600}[zone]
+
+
+@reference("time", samples=[*TEXTS, *ZONES])
+@of_strings
+def time_of(written, *zone):
+    if written not in TEXTS or not set(zone) <= set(ZONES):
+        return None
+    wall = calendar.timegm([*map(int, re.findall(r"\d+", written[:19])), 0, 0, 0])
+    if written[19:]:
+        return wall - 3600 * int(written[20:22] or 0)
+    fitting = [wall - gap for gap in (0, -19_800, 3600, 7200) if zone and ahead(*zone, wall - gap) == gap]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def on_the_wall(part):
+    def in_zone(moment, zone):
+        if not are(Fraction, moment) or zone not in ZONES or moment > 10**12:
+            return None
+        return part(time.gmtime(math.floor(moment) + ahead(zone, math.floor(moment))))
+
+    return in_zone
+
+
+reference("hour", samples=[*MOMENTS, *ZONES])(on_the_wall(lambda wall: wall.tm_hour))
+reference("weekday", samples=[*MOMENTS, *ZONES])(on_the_wall(lambda wall: wall.tm_wday + 1))
+reference("date", samples=[*MOMENTS, *ZONES])(on_the_wall(lambda wall: time.strftime("%Y-%m-%d", wall)))
+reference("seconds")(of_numbers(lambda n: n))
+reference("minutes")(of_numbers(lambda n: n * 60))
+reference("hours")(of_numbers(lambda n: n * 3600))
+reference("days")(of_numbers(lambda n: n * 86_400))
+reference("now")(lambda run: run.now)
 
 
 @reference("length")
@@ -118,14 +302,16 @@ def equal(a, b):
     return nfc(a) == nfc(b) if are(str, a) else a == b
 
 
-@reference("in")
+@reference("in", samples=["k"])
 def member(item, items):
+    if are(dict, items):
+        return item in items if are(str, item) else None
     return disjunction(*(equal(item, other) for other in items)) if item is not None and are(list, items) else None
 
 
 @reference("contains")
 def contains(whole, part):
-    return nfc(part) in nfc(whole) if are(str, whole, part) else member(part, whole)
+    return nfc(part) in nfc(whole) if are(str, whole, part) else member(part, whole) if are(list, whole) else None
 
 
 reference("!=")(lambda a, b: negation(equal(a, b)))

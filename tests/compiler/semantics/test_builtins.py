@@ -62,6 +62,8 @@ def node_of(clause):
 def inexact(value):
     if isinstance(value, list):
         return [inexact(item) for item in value]
+    if isinstance(value, dict):
+        return {key: inexact(item) for key, item in value.items()}
     return (int(value) if value.denominator == 1 else float(value)) if isinstance(value, Fraction) else value
 
 
@@ -132,7 +134,9 @@ def test_the_evaluator_agrees_with_the_reference(builtin):
 def test_the_verdict_follows_the_reference_and_its_evidence_replays(builtin):
     for case in some_cases(builtin, 20):
         thread, call = thread_and_call(builtin, case)
-        expected = case.expected if builtin.result == "boolean" else equal(case.expected, case.expected)
+        expected = (
+            case.expected if builtin.result == "boolean" else equal(case.expected, exact(call.arguments["expected"]))
+        )
         assert truth_of(thread.judge(call)) is expected, case
         assert truth_of(rejudge(thread.gate, thread.decisions[-1])) is expected, case
 
@@ -215,7 +219,7 @@ def test_the_result_follows_each_argument_as_its_polarity_says(builtin):
         lines = defaultdict(list)
         for case in checked_cases(builtin):
             rank, others = case.arguments[index].rank, case.arguments[:index] + case.arguments[index + 1 :]
-            if rank is not None and (case.expected is not None or builtin.result == "boolean"):
+            if rank is not None and (type(case.expected) is Fraction or builtin.result == "boolean"):
                 lines[repr((others, case.run.facts, case.run.hidden))].append((rank, height(gate_value(builtin, case))))
         results = [[result for _, result in sorted(line)] for line in lines.values()]
         assert any(len(set(line)) > 1 for line in results)
