@@ -1,8 +1,9 @@
 """The type checker: an expression's types, the tools that it names, and whether it may stand where it does."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, assert_never
+from typing import Any, assert_never, cast
 
 from ..model import expressions as ex
 from ..semantics import (
@@ -12,6 +13,7 @@ from ..semantics import (
     Parameter,
     direct_reads,
     invariant_of,
+    is_closed,
     is_data,
     reads_other_threads,
     show,
@@ -22,6 +24,7 @@ from ..syntax import Node
 from ..wording import alternatives, with_article
 from . import selections
 from .checker import Checker
+from .constants import ConstantCheck, brief
 from .expressions import BROKEN, ExpressionLowering
 from .names import Toolbox
 
@@ -49,6 +52,10 @@ class TypeContext:
     other_threads: bool = True
     # The types of the variables in scope, innermost first. A rule's parameters come after them.
     variables: tuple[str | None, ...] = ()
+    # Whether a value that is absent will do here, as under `default`.
+    nullable: bool = False
+    # False in a branch of an `if` whose condition is constant, as a rule's arguments may make it.
+    surely_read: bool = True
     # The selection of each variable that stands for a call, by the number of variables outside it.
     calls: Mapping[int, ex.Selected] = field(default_factory=dict)
 
@@ -69,10 +76,10 @@ def formula(checker: Checker, node: Node, context: TypeContext) -> ex.Expression
     if ex.is_temporal(lowered) and all(each.severity != "error" for each in checker.diagnostics[earlier:]):
         plain = (part for part in ex.outermost(lowered) if not isinstance(part, ex.Temporal | ex.Truth))
         if (part := next(plain, BROKEN)) is not BROKEN:
-            message = f"`{_brief(part)}` stands outside every temporal operator, so it is unclear when it must hold"
+            message = f"`{brief(part)}` stands outside every temporal operator, so it is unclear when it must hold"
             hint = (
                 "put `always(…)` round the whole condition if it must hold at every moment, "
-                f"or write `at_start({_brief(part)})` if this part speaks of the start alone"
+                f"or write `at_start({brief(part)})` if this part speaks of the start alone"
             )
             checker.error("untimed_condition", message, lowering.places.get(id(part), (part, node))[1], hint)
         elif invariant_of(lowered) is None and reads_other_threads(lowered):
@@ -105,24 +112,33 @@ class TypeCheck:
 
     def __init__(self, checker: Checker, places: Mapping[int, tuple[ex.Expression, Node]]) -> None:
         self._checker, self._places = checker, places
+        self._constants = ConstantCheck(checker)
+        # By `id`, the type of the items of each list for which it is known.
+        self._items: dict[int, str | None] = {}
 
     def expect(self, node: ex.Expression, place: Node, context: TypeContext, *wanted: str) -> str | None:
-        if entry := self._places.get(id(node)):
-            place = entry[1]
+        place, earlier = self._place_of(node, place), len(self._checker.diagnostics)
         if node is BROKEN or not self._may_stand(node, place, context):
             return None
-        found = self._type(node, place, context)
+        found = self._type(node, place, context, wanted)
+        if isinstance(node, ex.Apply) and context.surely_read and len(self._checker.diagnostics) == earlier:
+            self._constants.check(node, lambda part: self._place_of(part, place), nullable=context.nullable)
         if found is None or not wanted or found in wanted:
             return found
+        if found == "nil" and context.nullable:
+            return found
         needed = "a condition" if wanted == ("boolean",) else alternatives([_described(kind) for kind in wanted])
-        self._mismatch(f"expected {needed}, but `{_brief(node)}` is {_described(found)}", place, _fix(node, wanted))
+        self._mismatch(f"expected {needed}, but `{brief(node)}` is {_described(found)}", place, _fix(node, wanted))
         return None
+
+    def _place_of(self, node: ex.Expression, otherwise: Node) -> Node:
+        return entry[1] if (entry := self._places.get(id(node))) else otherwise
 
     def _may_stand(self, node: ex.Expression, place: Node, context: TypeContext) -> bool:
         where = f"in {context.where}"
         if isinstance(node, ex.Secret) and not context.secrets:
             fault, hint = "is a secret", 'give it to a plugin, as in `plugin :type, api_key: secret("NAME")`'
-        elif isinstance(node, _CONSTANTS) or (isinstance(node, ex.Field) and node.root == "it"):
+        elif isinstance(node, _CONSTANTS) or _is_parameter(node, context):
             return True
         elif not context.facts:
             fault, hint = "is not a plain value", "write a string, number, boolean, atom, list or map"
@@ -144,12 +160,12 @@ class TypeCheck:
             fault, hint = "reads the call that is being judged", "write `input.x`, `result.x` or `last(:tool).args.x`"
         else:
             return True
-        self._checker.error("not_allowed_here", f"`{_brief(node)}` {fault}, so it cannot stand {where}", place, hint)
+        self._checker.error("not_allowed_here", f"`{brief(node)}` {fault}, so it cannot stand {where}", place, hint)
         return False
 
-    def _type(self, node: ex.Expression, place: Node, context: TypeContext) -> str | None:
+    def _type(self, node: ex.Expression, place: Node, context: TypeContext, wanted: tuple[str, ...]) -> str | None:
         if isinstance(node, ex.Application):
-            return self._application(node, place, context)
+            return self._application(node, place, context, wanted)
         match node:
             case ex.Fact() | ex.Truth() | ex.Prose():
                 return "boolean"
@@ -158,9 +174,7 @@ class TypeCheck:
             case ex.Field("it") if selection := context.calls.get(len(context.variables) - 1 - node.binder):
                 return self._call_field(selection, node.keys, place, context.toolbox)
             case ex.Field():
-                if node.root == "args" and node.keys and context.toolbox:
-                    return self._argument(node.keys, context.covered or (), place, context.toolbox, narrowable=True)
-                return "map" if node.root == "args" and not node.keys else None
+                return self._field(node, place, context)
             case ex.Number():
                 return "number"
             case ex.Text():
@@ -168,15 +182,33 @@ class TypeCheck:
             case ex.Nil():
                 return "nil"
             case ex.ListOf() | ex.MapOf():
-                for item in node.items:
-                    self.expect(item, place, _timeless(context))
+                inside = replace(context, time=False, nullable=True)
+                self._items[id(node)] = _common([self.expect(item, place, inside) for item in node.items])
                 return "list" if isinstance(node, ex.ListOf) else "map"
             case ex.Withheld():
                 return None
             case _:
                 assert_never(node)
 
-    def _application(self, node: ex.Application, place: Node, context: TypeContext) -> str | None:
+    def _field(self, node: ex.Field, place: Node, context: TypeContext) -> str | None:
+        kind, hint = None, "take fields only of a map"
+        if node.root == "args":
+            if node.keys and context.toolbox:
+                return self._argument(node.keys, context.covered or (), place, context.toolbox, narrowable=True)
+            kind = "map"
+        elif node.root in ("user", "tenant"):
+            kind = "string"
+            hint = f"it is the run's `{node.root}_id`; have the host put the rest in the run's input, and read `input.{next(iter(node.keys), '')}`"
+        elif node.root == "it" and not _is_parameter(node, context):
+            kind = context.variables[node.binder]
+        if node.keys and kind not in (None, "map"):
+            whole = brief(replace(node, keys=()))
+            self._mismatch(f"`{whole}` is {_described(str(kind))}, which has no field `{node.keys[0]}`", place, hint)
+        return None if node.keys else kind
+
+    def _application(
+        self, node: ex.Application, place: Node, context: TypeContext, wanted: tuple[str, ...]
+    ) -> str | None:
         """Checks the arguments against the built-in's signature, and gives the type of its result."""
         builtin, arguments = unpack(node)
         if isinstance(node, ex.Compare) and any(isinstance(side, ex.Nil) for side in arguments):
@@ -191,13 +223,39 @@ class TypeCheck:
             context = _timeless(context)
         if builtin.parameters and builtin.parameters[0].role == "tool":
             return self._over_a_tool(builtin, arguments, place, context.toolbox)
+        if builtin.name == "if" and is_closed(arguments[0]):
+            context = replace(context, surely_read=False)
         found: list[str | None] = []
         calls = arguments[0] if isinstance(node, ex.Quantified | ex.Comprehension) else None
         for parameter, argument in builtin.bind(arguments):
-            found.append(self._operand(parameter, argument, found[0] if found else None, place, context))
+            inside = _inside(context, parameter, self._items.get(id(arguments[0])))
+            parameter = replace(parameter, types=cast(Any, wanted)) if parameter.is_result else parameter
+            found.append(self._operand(parameter, argument, found[0] if found else None, place, inside))
             if isinstance(calls, ex.Selected) and calls.function == "history":
                 context = context.over(calls)
-        return builtin.result
+            if parameter.items and (items := self._items.get(id(argument))) not in (None, parameter.items):
+                message = f"`{builtin.name}` takes {parameter.items}s, but `{brief(argument)}` holds {items}s"
+                self._mismatch(message, place, "convert each, as in `for(x <- list, do: number(x))`")
+        self._check_combination(builtin, arguments, found, place)
+        self._items[id(node)] = found[2] if isinstance(node, ex.Comprehension) and not node.nested else builtin.items
+        if builtin.name == "[]" and found[0] == "list":
+            return self._items.get(id(arguments[0]))
+        return builtin.result or _common([kind for each, kind in builtin.bind(found) if each.is_result])
+
+    def _check_combination(
+        self, builtin: Builtin, arguments: tuple[Any, ...], found: list[str | None], place: Node
+    ) -> None:
+        """Reports operands whose types each fit their parameter, but not each other."""
+        if builtin.name in ("[]", "in"):
+            whole, part = (0, 1) if builtin.name == "[]" else (1, 0)
+            needed = {"map": "string", "list": "number" if builtin.name == "[]" else self._items.get(id(arguments[1]))}
+            if (kind := needed.get(found[whole] or "")) and found[part] not in (None, kind):
+                message = f"`{brief(arguments[whole])}` is a {found[whole]}, so `{brief(arguments[part])}`"
+                hint = "take a list's item as in `list[0]`, and a map's value as in `map.key`"
+                self._mismatch(f"{message} must be a {kind}", place, hint if builtin.name == "[]" else f"use a {kind}")
+        elif builtin.name in ("min", "max") and found[0] == ("number" if len(found) == 1 else "list"):
+            hint = f"write `{builtin.name}(a, b)` or `{builtin.name}(list)`"
+            self._mismatch(f"`{builtin.name}` takes two or more numbers, or one list", place, hint)
 
     def _selection(self, node: ex.Selected, place: Node, context: TypeContext) -> str | None:
         context, toolbox = _timeless(context), context.toolbox
@@ -248,8 +306,7 @@ class TypeCheck:
             case "list":
                 return self.expect(argument, place, context, *parameter.types)
             case "body" | "each":
-                inner = replace(context, variables=(None, *context.variables))
-                return self.expect(argument, place, inner, *parameter.types)
+                return self.expect(argument, place, context, *parameter.types)
             case "claim":
                 return self.expect(argument, place, replace(context, where="`knows`", data=False), "boolean")
             case "tool" | "argument" | "fact" | "secret" | "confidence" | "flag" | "path":
@@ -302,6 +359,25 @@ class TypeCheck:
         self._checker.error("type_mismatch", message, place, hint)
 
 
+def _inside(context: TypeContext, parameter: Parameter, item: str | None) -> TypeContext:
+    """The context of an operand. `item` is the type of the variable, if the parameter binds one."""
+    variables = (item, *context.variables) if parameter.role in ("body", "each") else context.variables
+    nullable = parameter.role in ("nullable", "each")
+    unchanged = variables is context.variables and nullable == context.nullable
+    return context if unchanged else replace(context, variables=variables, nullable=nullable)
+
+
+def _is_parameter(node: ex.Expression, context: TypeContext) -> bool:
+    """Whether it is a rule's parameter, which is checked where the rule is used."""
+    return isinstance(node, ex.Field) and node.root == "it" and node.binder >= len(context.variables)
+
+
+def _common(kinds: Iterable[str | None]) -> str | None:
+    """The one type that all have, `nil` aside."""
+    distinct = set(kinds) - {"nil"}
+    return distinct.pop() if len(distinct) == 1 else None
+
+
 def _timeless(context: TypeContext) -> TypeContext:
     return replace(context, time=False) if context.time else context
 
@@ -310,15 +386,12 @@ def _described(kind: str) -> str:
     return kind if kind == "nil" else with_article(kind)
 
 
-def _brief(node: ex.Expression) -> str:
-    text = show(node)
-    return text if len(text) <= 60 else f"{text[:59]}…"
-
-
 def _fix(node: ex.Expression, wanted: tuple[str, ...]) -> str:
     if isinstance(node, ex.Text) and wanted == ("boolean",) and node.value.isidentifier():
         return f"write `{node.value}`" if node.value in ("true", "false") else f"a fact is read as `{node.value}()`"
     if isinstance(node, ex.Text) and "number" in wanted:
+        if re.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", node.value):
+            return f'read it as a time, as in `time({brief(node)}, "UTC")`'
         if any(map(str.isalpha, node.value)) or "-" in node.value[1:]:
             return "only numbers are ordered or summed; test a string with `==`, `in`, `starts_with` or `ends_with`"
         return "write the number without quotes"

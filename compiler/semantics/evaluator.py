@@ -4,7 +4,7 @@ import itertools
 import operator
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any, assert_never
+from typing import Any, TypeGuard, assert_never
 
 from ..model import expressions as ex
 from ..model import variables
@@ -178,6 +178,11 @@ _STRING_TESTS: Mapping[str, Callable[[str, str], bool]] = {
 }
 
 
+def _is_ascii(value: Any) -> TypeGuard[str]:
+    """Such text is in NFC already, so comparing it with a literal is no work to count."""
+    return type(value) is str and value.isascii()
+
+
 def _shortcut(node: ex.Compare, general: Test) -> Test | None:
     """A faster closure with the same result as `general`, for the commonest conditions: a value against a literal."""
     left, right, symbol = node.left, node.right, node.operator
@@ -186,9 +191,9 @@ def _shortcut(node: ex.Compare, general: Test) -> Test | None:
     if isinstance(right, ex.Text) and symbol in _STRING_TESTS and (written := text(right.value)):
         test = _STRING_TESTS[symbol]
         if name is not None:
-            return lambda frame: None if (value := text(frame.args.get(name))) is None else test(value, written)
+            return lambda frame: test(value, written) if _is_ascii(value := frame.args.get(name)) else general(frame)
         read = reader(left) if isinstance(left, ex.Field) else None
-        return read and (lambda frame: None if (value := text(read(frame))) is None else test(value, written))
+        return read and (lambda frame: test(value, written) if _is_ascii(value := read(frame)) else general(frame))
     if name is None:
         return None
     if isinstance(right, ex.Number) and symbol in ex.RELATIONS and (limit := plain(right.value)) is not None:
@@ -196,5 +201,5 @@ def _shortcut(node: ex.Compare, general: Test) -> Test | None:
         return lambda frame: holds(value, limit) if type(value := frame.args.get(name)) in (int, float) else None
     if symbol == "in" and isinstance(right, ex.ListOf) and all(isinstance(item, ex.Text) for item in right.items):
         strings = frozenset(text(item.value) for item in right.items if isinstance(item, ex.Text))
-        return lambda frame: general(frame) if (value := text(frame.args.get(name))) is None else value in strings
+        return lambda frame: value in strings if _is_ascii(value := frame.args.get(name)) else general(frame)
     return None

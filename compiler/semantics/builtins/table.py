@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, assert_never
 
 from ...model import expressions as ex
+from .addresses import ADDRESSES
 from .arithmetic import ARITHMETIC
 from .comparisons import COMPARISONS
 from .comprehensions import COMPREHENSIONS
@@ -26,6 +27,7 @@ _GROUPS = (
     CONTAINERS,
     COMPREHENSIONS,
     STRINGS,
+    ADDRESSES,
     TIMES,
     RUN_DATA,
     SELECTING,
