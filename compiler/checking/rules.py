@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..model import expressions as ex
-from ..model.variables import substituted
+from ..model import variables
 
 
 class Size(NamedTuple):
@@ -43,7 +43,7 @@ class Expansion(NamedTuple):
         )
 
     def use(self, name: str, arguments: Sequence[ex.Expression]) -> ex.Expression:
-        value = substituted(self.value, arguments)
+        value = variables.substituted(self.value, arguments)
         # An argument that the rule ignores is never checked, so a denial must not evaluate it to name the use.
         return replace(value, rule=ex.RuleUse(name, tuple(arguments))) if all(self.uses) else value
 

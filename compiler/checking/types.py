@@ -198,7 +198,7 @@ class TypeCheck:
             kind = "map"
         elif node.root in ("user", "tenant"):
             kind = "string"
-            hint = f"it is the run's `{node.root}_id`; have the host put the rest in the run's input, and read `input.{next(iter(node.keys), '')}`"
+            hint = f"have the host put it in the run's input, and read `input.{next(iter(node.keys), '')}`"
         elif node.root == "it" and not _is_parameter(node, context):
             kind = context.variables[node.binder]
         if node.keys and kind not in (None, "map"):

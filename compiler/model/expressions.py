@@ -28,7 +28,7 @@ class RuleUse:
 
 
 @dataclass(frozen=True, slots=True)
-class Node:
+class ExpressionNode:
     """What every node has. The `rule` that it came from serves messages, and is no part of its meaning."""
 
     rule: RuleUse | None = field(default=None, compare=False, repr=False, kw_only=True)
@@ -39,13 +39,13 @@ class Node:
 
 @stored("truth")
 @dataclass(frozen=True, slots=True)
-class Truth(Node):
+class Truth(ExpressionNode):
     value: bool
 
 
 @stored("number")
 @dataclass(frozen=True, slots=True, eq=False)
-class Number(Node):
+class Number(ExpressionNode):
     """A number. A float means the decimal that it prints as. Two nodes are equal exactly when their digests are."""
 
     value: int | float
@@ -62,7 +62,7 @@ class Number(Node):
 
 @stored("text")
 @dataclass(frozen=True, slots=True)
-class Text(Node):
+class Text(ExpressionNode):
     """A string, or an atom used as a value."""
 
     value: str
@@ -70,19 +70,19 @@ class Text(Node):
 
 @stored("nil")
 @dataclass(frozen=True, slots=True)
-class Nil(Node):
+class Nil(ExpressionNode):
     pass
 
 
 @stored("list_of")
 @dataclass(frozen=True, slots=True)
-class ListOf(Node):
+class ListOf(ExpressionNode):
     items: tuple[Expression, ...]
 
 
 @stored("map_of")
 @dataclass(frozen=True, slots=True)
-class MapOf(Node):
+class MapOf(ExpressionNode):
     """A map. Keys are sorted, and `items[i]` belongs to `keys[i]`."""
 
     keys: tuple[str, ...]
@@ -91,7 +91,7 @@ class MapOf(Node):
 
 @stored("secret")
 @dataclass(frozen=True, slots=True)
-class Secret(Node):
+class Secret(ExpressionNode):
     """`secret("NAME")`: read from the secret provider when it is needed."""
 
     name: str
@@ -99,7 +99,7 @@ class Secret(Node):
 
 @stored("withheld")
 @dataclass(frozen=True, slots=True)
-class Withheld(Node):
+class Withheld(ExpressionNode):
     """A config value given in Python that must not or cannot be stored. Only the process that gave it has it."""
 
     digest: str
@@ -110,38 +110,38 @@ class Withheld(Node):
 
 @stored("fact")
 @dataclass(frozen=True, slots=True)
-class Fact(Node):
+class Fact(ExpressionNode):
     name: str
 
 
 @stored("not")
 @dataclass(frozen=True, slots=True)
-class Negation(Node):
+class Negation(ExpressionNode):
     operand: Expression
 
 
 @stored("and")
 @dataclass(frozen=True, slots=True)
-class Conjunction(Node):
+class Conjunction(ExpressionNode):
     operands: tuple[Expression, ...]
 
 
 @stored("or")
 @dataclass(frozen=True, slots=True)
-class Disjunction(Node):
+class Disjunction(ExpressionNode):
     operands: tuple[Expression, ...]
 
 
 @stored("implies")
 @dataclass(frozen=True, slots=True)
-class Implies(Node):
+class Implies(ExpressionNode):
     left: Expression
     right: Expression
 
 
 @stored("knows")
 @dataclass(frozen=True, slots=True)
-class Knows(Node):
+class Knows(ExpressionNode):
     """`knows(…)`.
 
     True when `operand`, which reads facts only, holds whatever the facts that the actor does not know.
@@ -155,7 +155,7 @@ class Knows(Node):
 
 @stored("field")
 @dataclass(frozen=True, slots=True)
-class Field(Node):
+class Field(ExpressionNode):
     """`args.a.b`, `user` and the like, or a variable.
 
     Every variable has the root `it`, and is told by its `binder`: 0 for the innermost one around it, 1 for the next
@@ -170,7 +170,7 @@ class Field(Node):
 
 @stored("last")
 @dataclass(frozen=True, slots=True)
-class Last(Node):
+class Last(ExpressionNode):
     """`last(:tool).args.x`: of the last call of the tool that returned."""
 
     tool: str
@@ -194,7 +194,7 @@ MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 @stored("compare")
 @dataclass(frozen=True, slots=True)
-class Compare(Node):
+class Compare(ExpressionNode):
     """A comparison. `a not in b` is `Negation(Compare("in", a, b))`."""
 
     operator: Operator
@@ -204,13 +204,13 @@ class Compare(Node):
 
 @stored("length")
 @dataclass(frozen=True, slots=True)
-class Length(Node):
+class Length(ExpressionNode):
     operand: Expression
 
 
 @stored("apply")
 @dataclass(frozen=True, slots=True)
-class Apply(Node):
+class Apply(ExpressionNode):
     """A call of a function or an operator of values, by its name in the table of built-ins."""
 
     function: str
@@ -219,7 +219,7 @@ class Apply(Node):
 
 @stored("quantified")
 @dataclass(frozen=True, slots=True)
-class Quantified(Node):
+class Quantified(ExpressionNode):
     """`all(x <- list, condition)` or `any(x <- list, condition)`."""
 
     quantifier: Literal["all", "any"]
@@ -230,7 +230,7 @@ class Quantified(Node):
 
 @stored("comprehension")
 @dataclass(frozen=True, slots=True)
-class Comprehension(Node):
+class Comprehension(ExpressionNode):
     """`for(x <- collection, condition, do: body)`.
 
     If it is `nested`, the body is the comprehension of the next generator, and its lists are joined.
@@ -248,19 +248,19 @@ SelectingFunction: TypeAlias = Literal["history", "first", "last", "called", "ca
 
 @stored("calling")
 @dataclass(frozen=True, slots=True)
-class Calling(Node):
+class Calling(ExpressionNode):
     tool: str
 
 
 @stored("calls")
 @dataclass(frozen=True, slots=True)
-class Calls(Node):
+class Calls(ExpressionNode):
     tool: str
 
 
 @stored("total")
 @dataclass(frozen=True, slots=True)
-class Total(Node):
+class Total(ExpressionNode):
     """`total(:tool, :argument)`. Unknown once a term is negative, unless it is `signed`."""
 
     tool: str
@@ -270,7 +270,7 @@ class Total(Node):
 
 @stored("selected")
 @dataclass(frozen=True, slots=True)
-class Selected(Node):
+class Selected(ExpressionNode):
     """A function of a selection of past calls, as in `last(:a, where: …, within: …, across: :threads).keys`.
 
     `tools` is None for `:any`. `where` binds one variable, the call. `argument` and `signed` are those of a total.
@@ -293,25 +293,25 @@ class Selected(Node):
 
 @stored("spent")
 @dataclass(frozen=True, slots=True)
-class Spent(Node):
+class Spent(ExpressionNode):
     pass
 
 
 @stored("belief")
 @dataclass(frozen=True, slots=True)
-class Belief(Node):
+class Belief(ExpressionNode):
     fact: str
 
 
 @stored("confidence_below")
 @dataclass(frozen=True, slots=True)
-class ConfidenceBelow(Node):
+class ConfidenceBelow(ExpressionNode):
     threshold: int | float
 
 
 @stored("prose")
 @dataclass(frozen=True, slots=True)
-class Prose(Node):
+class Prose(ExpressionNode):
     """A rule in words, from a CC1 file. It is always unknown, so only a person can settle it."""
 
     text: str
@@ -319,7 +319,7 @@ class Prose(Node):
 
 @stored("measure")
 @dataclass(frozen=True, slots=True)
-class Measure(Node):
+class Measure(ExpressionNode):
     """A quantity by which `prefer` and `soft` rank options."""
 
     name: Literal["low_cost", "low_latency", "high_confidence"]
@@ -330,25 +330,25 @@ class Measure(Node):
 
 @stored("always")
 @dataclass(frozen=True, slots=True)
-class TemporalAlways(Node):
+class TemporalAlways(ExpressionNode):
     operand: Expression
 
 
 @stored("eventually")
 @dataclass(frozen=True, slots=True)
-class TemporalEventually(Node):
+class TemporalEventually(ExpressionNode):
     operand: Expression
 
 
 @stored("next")
 @dataclass(frozen=True, slots=True)
-class TemporalNext(Node):
+class TemporalNext(ExpressionNode):
     operand: Expression
 
 
 @stored("until")
 @dataclass(frozen=True, slots=True)
-class TemporalUntil(Node):
+class TemporalUntil(ExpressionNode):
     left: Expression
     right: Expression
 

@@ -16,7 +16,7 @@ from .printing import show, show_value
 from .reads import facts_in, reads_of, reads_other_threads
 from .selections import shows_the_past
 from .unknowns import unknown_parts
-from .values import Truth, opened
+from .values import Truth, listed
 from .work import Work
 
 _MOST_PARTS = 6
@@ -79,7 +79,7 @@ def _deciding_item(node: ex.Quantified, frame: Frame, truth: Truth) -> tuple[Any
     """The first item that fails an `all`, meets an `any`, or leaves either unknown."""
     if truth is (node.quantifier == "all") or _is_private(node.collection, frame):
         return None
-    items, test = opened(reader(node.collection)(frame)), condition(node.body)
+    items, test = listed(reader(node.collection)(frame)), condition(node.body)
     for item in items if isinstance(items, list) else ():
         frame.work.spend(1)
         if frame.with_item(item, test) is truth:

@@ -7,7 +7,19 @@ from typing import Any
 from cc2.arith.temporal import FALSE
 from cc2.compiler.model import Capability
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.semantics import WITHHELD, Frame, Read, RequiresPart, Truth, Work, amount, plain, show, text
+from cc2.compiler.semantics import (
+    WITHHELD,
+    Frame,
+    Read,
+    RequiresPart,
+    Truth,
+    Work,
+    WorkLimitExceeded,
+    amount,
+    plain,
+    show,
+    text,
+)
 
 from .checks import BudgetCheck, Check, ConditionCheck, MonitorCheck, Origin, mistyped_arguments
 from .thread import ThreadState
@@ -78,8 +90,11 @@ class ToolChecks:
         if capability.times is not None and (made := frame.tally.calls.get(tool, 0)) >= capability.times:
             found.append(self._option_origin("times", str(capability.times)).finding("false", f"{made} used already"))
         for test, passes_on, check in self._tests:
-            if (truth := test(frame)) is not passes_on:
-                found.append(check.finding(frame, truth))
+            try:
+                if (truth := test(frame)) is not passes_on:
+                    found.append(check.finding(frame, truth))
+            except WorkLimitExceeded as limit:
+                return [*found, check.origin.finding("unknown", str(limit))]
         if self.monitor_checks:
             found += self._monitor_findings(state, frame)
         for budget in self.budgets:
@@ -107,8 +122,11 @@ class ToolChecks:
         for check in self.relevant_monitors(state):
             monitor = check.monitor
             residual = state.residuals[monitor.key] if monitor.has_state else monitor.formula
-            if finding := check.on_call(residual, after, may):
-                found.append(finding)
+            try:
+                if finding := check.on_call(residual, after, may):
+                    found.append(finding)
+            except WorkLimitExceeded as limit:
+                return [*found, check.origin.finding("unknown", str(limit))]
         return found
 
     def _possible_values(self, frame: Frame) -> dict[str, tuple[Truth, ...]]:

@@ -117,6 +117,9 @@ def choices(builtin, parameter):
     fitting = parameter.types or VALUES
     values = [value for kind, pool in VALUES.items() for value in (pool if kind in fitting else pool[1:2])]
     values += [None, *SAMPLES[builtin.name]]
+    if parameter.name == "places":
+        # So many places are past the limit on a number's size, which test_work_limit.py covers.
+        values.remove(10**20)
     return [Argument(None, value, value if type(value) in (int, float) else None) for value in values]
 
 

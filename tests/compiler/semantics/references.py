@@ -91,8 +91,6 @@ reference("max")(lambda *values: in_order(*values)[-1])
 def rounded(x, places=0):
     if places % 1:
         return None
-    if places > 20:
-        return x
     with decimal.localcontext(prec=100):
         digits = decimal.Decimal(x.numerator) / x.denominator
         return Fraction(digits.quantize(decimal.Decimal(1).scaleb(-int(places)), decimal.ROUND_HALF_UP))

@@ -21,7 +21,7 @@ def value(expression, **args):
         ("ann@acme.example.evil.test", "acme.example.evil.test"),
         ("ann@m\u00fcnchen.example", "xn--mnchen-3ya.example"),
         ("ann@mu\u0308nchen.example", "xn--mnchen-3ya.example"),
-        ("acme.example <ann@evil.test>", "evil.test"),
+        ('"acme.example" <ann@evil.test>', "evil.test"),
         ("ann@acme.example, bob@evil.test", None),
         ("ann@acme.example; bob@acme.example", None),
         ("ann@acme.example bob@evil.test", None),

@@ -25,7 +25,7 @@ from cc2.compiler.semantics.polarity import helpful_changes
 from cc2.compiler.semantics.printing import show
 from cc2.compiler.semantics.reads import reads_of
 from cc2.runtime.gate.evidence import rejudge
-from cc2.runtime.gate.questions import ProposedCall
+from cc2.runtime.gate.questions import ProposedCall, Situation
 from cc2.runtime.gate.thread.events import Moved, RunStarted
 from tests.compiler.semantics.cases import TOOLS, TRUTHS, cases, exact, reads_the_run, written
 from tests.compiler.semantics.references import REFERENCES, equal
@@ -74,7 +74,9 @@ def thread_and_call(builtin, case):
     *earlier, proposed = case.run.calls
     for call in earlier:
         thread.append(thread.gate.returned(thread.start(call.tool, **call.args), call.result))
-    return thread, ProposedCall(proposed.tool, proposed.args | {"expected": inexact(case.expected)})
+    return thread, ProposedCall(
+        proposed.tool, proposed.args | {"expected": inexact(case.expected)}, Situation(now=case.run.now)
+    )
 
 
 def frame_of(thread, call):
@@ -217,7 +219,7 @@ def test_the_result_follows_each_argument_as_its_polarity_says(builtin):
         if parameter.polarity is Polarity.MIXED:
             continue
         lines = defaultdict(list)
-        for case in checked_cases(builtin):
+        for case in (each for each in checked_cases(builtin) if index < len(each.arguments)):
             rank, others = case.arguments[index].rank, case.arguments[:index] + case.arguments[index + 1 :]
             if rank is not None and (type(case.expected) is Fraction or builtin.result == "boolean"):
                 lines[repr((others, case.run.facts, case.run.hidden))].append((rank, height(gate_value(builtin, case))))
@@ -251,7 +253,7 @@ def test_the_result_follows_what_it_reads_as_the_polarity_analysis_says(builtin)
             if (before := reader(node)(frame)) != (after := reader(node)(raised)):
                 moved += 1
                 assert (read, height(after) > height(before)) in helpful_changes(node), case
-    assert moved or builtin.name in ("total", "last")
+    assert moved or builtin.name in ("total", "last", "now")
 
 
 def over_time(builtin):

@@ -6,6 +6,7 @@ from fractions import Fraction
 
 import pytest
 
+from cc2.compiler.checking import expressions
 from cc2.compiler.editing.formatting import format_source
 from cc2.compiler.model import Clause, codec
 from cc2.compiler.pipeline import AnalysisCache, analyze
@@ -137,10 +138,11 @@ def test_a_rule_means_its_value_and_captures_no_variable(used, by_hand):
     assert node(show(expanded, by_rule=True), RULES) == expanded
 
 
-@pytest.mark.parametrize("step", ["r{0}(r{0}(x))", "r{0}(x) + r{0}(x)", "r{0}(x + x)", "r{0}(all(y <- x, x))"])
-def test_rules_that_would_expand_exponentially_are_refused(step):
+@pytest.mark.parametrize("step", ["r{0}(r{0}(x))", "r{0}(x) + r{0}(x)", "r{0}(x + x)", "r{0}(for(y <- x, do: x))"])
+def test_rules_that_would_expand_exponentially_are_refused(step, monkeypatch):
+    monkeypatch.setattr(expressions, "MAX_CONDITION_TERMS", 2000)
     rules = "\n".join(f"rule r{n + 1}(x), {step.format(n)}" for n in range(60))
-    assert codes(f"rule r0(x), x\n{rules}") == ["limit"]
+    assert codes(f"rule r0(x), default(x, nil)\n{rules}") == ["limit"]
 
 
 def test_renaming_a_rule_that_another_uses_renames_it_in_messages():

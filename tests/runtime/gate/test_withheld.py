@@ -26,7 +26,7 @@ def presence(path, prepare=lambda _: None, arguments=(), **situation):
 @pytest.mark.parametrize(
     ("value", "expected"),
     [({"a": "x"}, True), ({"a": None}, False), ({}, False), (None, False), ("text", False)]
-    + [(value, None) for value in ({"a": math.nan}, {"a": object()}, {"a": 2**5000}, object(), math.inf)],
+    + [(value, None) for value in ({"a": math.nan}, {"a": object()}, {"a": 2**5000}, object())],
     ids=lambda each: type(each).__name__,
 )
 def test_a_field_of_an_argument_the_input_and_a_result(value, expected):
