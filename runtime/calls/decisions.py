@@ -73,6 +73,9 @@ def judge(
     data: dict[str, Any] = {"gates": verdict.gates, "rules": [], "evidence": masked}
     if masked != proof:
         data["masked"] = True
+        if "past" in masked:
+            # A variable may stand for a piece of a secret, which no mask matches.
+            masked["past"] = [{key: each[key] for key in each if key != "given"} for each in masked["past"]]
     if verdict.observed:
         data["observed"] = [each.to_json() | {"why": worded(each.why)} for each in verdict.observed]
     explanation, rule = "", None

@@ -83,7 +83,7 @@ def _learn_derived_secrets(masker: SecretMasker, call: Call, sources: ArgumentSo
         fields = (
             each
             for each in ex.walk(part)
-            if isinstance(each, ex.Field | ex.Last) and not variables.free_variables(each)
+            if isinstance(each, ex.Field | ex.Last | ex.Selected) and not variables.free_variables(each)
         )
         value, *read = (step_value(sources.state, each, sources.situation) for each in (part, *fields))
         masker.learn_derived(value, read)

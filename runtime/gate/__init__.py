@@ -7,9 +7,10 @@ condition means is not here, but in `compiler.semantics`.
 
 from .checks import Origin
 from .coalitions import CoalitionGate, CoalitionState, IllegalMove, plan_for
-from .evidence import collect_evidence, escaped, judge_again, rejudge
+from .evidence import collect_evidence, escaped, rejudge
 from .gate import Gate
 from .questions import Deliberation, EndOfRun, ProposedCall, Question, Situation
+from .rejudging import judge_again
 from .steps import choose, infeasible, step_value
 from .thread import (
     BadReport,

@@ -1,7 +1,7 @@
 """Evidence: the part of a thread's state that a verdict read. A certificate keeps it, to replay the verdict."""
 
 import math
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Mapping
 from fractions import Fraction
 from functools import lru_cache
 from operator import attrgetter
@@ -33,7 +33,7 @@ from cc2.errors import StoreError
 from .checks import MonitorCheck
 from .gate import Gate
 from .questions import Deliberation, EndOfRun, ProposedCall, Question, Situation
-from .thread import Event, ThreadState
+from .thread import ThreadState
 from .verdicts import GateVerdict
 
 EVIDENCE_FORMAT = 1
@@ -90,24 +90,6 @@ def rejudge(plan: Gate | VerdictPlan, stored: Mapping[str, Any]) -> GateVerdict:
     residuals = {key: formula_from_json(formula) for key, formula in data.get("monitors", {}).items()}
     state.residuals = {monitor.key: residuals.get(monitor.key, monitor.formula) for monitor in gate.tracked.monitors}
     return gate.judge(state, question_in(stored), approved=data.get("approved", False))
-
-
-def judge_again(gate: Gate, events: Sequence[Event], decisions: Iterable[Mapping[str, Any]]) -> list[GateVerdict]:
-    """Another plan's verdicts on one thread's past decisions, each given as its evidence, with no approval.
-
-    The history stays as it happened. A part of the input that the first plan did not read is unknown.
-    """
-    decisions, verdicts = list(decisions), {}
-    states: dict[str | None, ThreadState] = {}
-    for index, stored in sorted(enumerate(decisions), key=lambda pair: pair[1].get("position", 0)):
-        coalition = stored.get("coalition")
-        if coalition not in states:
-            states[coalition] = gate.state(coalition=coalition)
-        state = states[coalition]
-        for event in events[state.position : stored.get("position", 0)]:
-            state.advance(event)
-        verdicts[index] = gate.judge(state, question_in(stored, behaviors=gate.plan.behaviors))
-    return [verdicts[index] for index in range(len(decisions))]
 
 
 def question_in(stored: Mapping[str, Any], *, behaviors: Container[str] | None = None) -> Question:

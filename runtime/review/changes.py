@@ -123,7 +123,11 @@ class ChangeReview:
         if not all(sides.has(role) for sides in both):
             return FlippedCalls()
         old, new = (
-            PlanInForce(plan_for(sides.program, role.agent, coalition=role.coalition), sides.version(role).view)
+            PlanInForce(
+                plan_for(sides.program, role.agent, coalition=role.coalition),
+                sides.version(role).view,
+                {name: agent.scope for name, agent in sides.program.agents.items()},
+            )
             for sides in both
         )
         return find_flipped_calls(self._registry.store, old, new, coalition=role.coalition)

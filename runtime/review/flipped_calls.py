@@ -1,28 +1,31 @@
 """Finds the stored calls that another plan would decide differently."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from cc2.compiler.model import EMIT_EVENT
-from cc2.compiler.semantics import VerdictPlan
+from cc2.compiler.semantics import MAX_WINDOW_DAYS, VerdictPlan
 
-from ..gate import Event, Gate, GateVerdict, escaped, judge_again
+from ..gate import Gate, GateVerdict, escaped, judge_again
 from ..runs import Run, reads, thread_events
-from ..store import Certificate, CertificateFilter, Store, certificates
+from ..store import Certificate, CertificateFilter, Store, Transaction, certificates
+from ..store.repositories import call_events
 
 MAX_REPLAYED = 5_000
+# The most calls of other threads that are read for a rule with `across:`.
+MAX_ACROSS = 20_000
 _PAGE = 500
 _WORDS = {"allow": "allowed", "deny": "denied", "escalate": "sent to a person"}
 
 
 @dataclass(frozen=True, slots=True)
 class PlanInForce:
-    """A plan, and the tools that its views leave visible: None for all."""
+    """A plan, and the tools that its views leave visible: None for all. `scopes` gives each agent's path."""
 
     plan: VerdictPlan
     tools: frozenset[str] | None
+    scopes: Mapping[str, str]
 
     def outcome(self, verdict: GateVerdict) -> str:
         hidden = self.tools is not None and verdict.tool not in self.tools and verdict.tool != EMIT_EVENT
@@ -49,7 +52,7 @@ class Flip:
 
 @dataclass(frozen=True, slots=True)
 class FlippedCalls:
-    """The result of replaying stored calls. `partial` is set when there are older calls than those replayed."""
+    """The result of replaying stored calls. `partial` is set when there are more calls than those that were read."""
 
     replayed: int = 0
     flips: tuple[Flip, ...] = ()
@@ -66,21 +69,39 @@ def find_flipped_calls(
 
     A call that the old plan does not decide as it was recorded is left out.
     """
-    threads: dict[str, list[Certificate]] = defaultdict(list)
-    calls, partial = _latest_calls(store, old.plan.agent)
-    for call in calls:
-        if "evidence" in call.data and coalition in (None, call.data.get("coalition")):
-            threads[call.data["thread"]].append(call)
-    if not threads:
+    latest, partial = _latest_calls(store, old.plan.agent)
+    judged = (call for call in latest if "evidence" in call.data and coalition in (None, call.data.get("coalition")))
+    # A call that waited was judged again on approval. Its first verdict stands for both, unless it was edited.
+    calls = list({(call.data["step"], repr(call.data.get("arguments"))): call for call in judged}.values())
+    if not calls:
         return FlippedCalls(partial=partial)
     gates, replayed, flips = (Gate(old.plan), Gate(new.plan)), 0, []
-    for thread, decided in threads.items():
-        for call, was, would in _judged_twice(store, gates, thread, decided):
+    with store.read() as tx:
+        others, cut_short = _other_threads(tx, gates, min(call.time for call in calls))
+    by_thread: dict[str, list[Certificate]] = {}
+    for call in calls:
+        by_thread.setdefault(call.data["thread"], []).append(call)
+    # Unless a rule reads across them, one thread at a time is in memory.
+    for group in [calls] if others else by_thread.values():
+        for call, was, would in _judged_twice(store, gates, {**old.scopes, **new.scopes}, group, others):
             before, after = old.outcome(was), new.outcome(would)
             if before == call.outcome or (before == "escalate" and call.data["evidence"].get("approved")):
                 replayed += 1
                 flips += [_flip(call, would, before, after)] if before != after else []
-    return FlippedCalls(replayed, tuple(sorted(flips, key=lambda flip: flip.certificate, reverse=True)), partial)
+    newest_first = sorted(flips, key=lambda flip: flip.certificate, reverse=True)
+    return FlippedCalls(replayed, tuple(newest_first), partial or cut_short)
+
+
+def _other_threads(tx: Transaction, gates: Sequence[Gate], earliest: float) -> tuple[set[str], bool]:
+    """The threads whose calls a rule with `across:` could count, and whether there are more."""
+    threads, cut_short = set[str](), False
+    for index in {index for gate in gates for index in gate.tracked.indexes if index.across}:
+        window = MAX_WINDOW_DAYS * 24 * 60 * 60 if index.window is None else index.window
+        # A minute more, since a certificate is dated a little after its verdict.
+        starts = call_events.starts_after(tx, earliest - window - 60, None, index.tools, most=MAX_ACROSS)
+        threads.update(row.thread for row in starts)
+        cut_short |= len(starts) >= MAX_ACROSS
+    return threads, cut_short
 
 
 def _latest_calls(store: Store, agent: str) -> tuple[list[Certificate], bool]:
@@ -96,16 +117,19 @@ def _latest_calls(store: Store, agent: str) -> tuple[list[Certificate], bool]:
 
 
 def _judged_twice(
-    store: Store, gates: tuple[Gate, Gate], thread: str, calls: Sequence[Certificate]
+    store: Store, gates: Sequence[Gate], scopes: Mapping[str, str], calls: Sequence[Certificate], others: set[str]
 ) -> Iterator[tuple[Certificate, GateVerdict, GateVerdict]]:
-    # A call that waited was judged again on approval. Its first verdict stands for both, unless it was edited.
-    distinct = list({(call.data["step"], repr(call.data.get("arguments"))): call for call in calls}.values())
     with store.read() as tx:
-        events: list[Event] = thread_events(tx, thread)
-        runs = {run: reads.run(tx, run) for run in {call.run or "" for call in distinct}}
-    evidence = [{**call.data["evidence"], **_given_to(runs[call.run or ""])} for call in distinct]
-    was, would = (judge_again(gate, events, evidence) for gate in gates)
-    return zip(distinct, was, would, strict=True)
+        threads = {
+            name: thread_events(tx, name) for name in sorted(others.union(call.data["thread"] for call in calls))
+        }
+        runs = {run: reads.run(tx, run) for run in {call.run or "" for call in calls}}
+    decisions = [
+        (call.data["thread"], {"now": call.time, **call.data["evidence"], **_given_to(runs[call.run or ""])})
+        for call in reversed(calls)
+    ]
+    was, would = (judge_again(gate, threads, decisions, scopes) for gate in gates)
+    return zip(reversed(calls), was, would, strict=True)
 
 
 def _given_to(run: Run) -> dict[str, Any]:

@@ -11,6 +11,8 @@ from cc2.compiler.semantics import step_calls
 
 from ..calls import WHOLE, Actor
 
+_OF_RESULTS = ("history", "first", "last")
+
 
 class SecretSources:
     """The expressions, and all their parts, that fill a `:secret` argument in one agent's or coalition's steps."""
@@ -34,7 +36,12 @@ class SecretSources:
         # A whole `result` goes straight to its call, so nothing can show it before that call masks it.
         keys = {part.keys[-1] for part in parts if isinstance(part, ex.Field) and part.root == "result" and part.keys}
         lasts = [part for part in parts if isinstance(part, ex.Last) and part.part == "result"]
-        return keys | {_last_key(part.keys) for part in lasts if part.tool == tool}
+        keys |= {_last_key(part.keys) for part in lasts if part.tool == tool}
+        for part in parts:
+            if isinstance(part, ex.Selected) and tool in (part.tools or (tool,)) and part.function in _OF_RESULTS:
+                # Of `history(…)` or a whole call, any part of the result may be taken.
+                keys |= {_last_key(part.keys[1:])} if part.keys[:1] in ((), ("result",)) else set()
+        return keys
 
 
 def _sources(actor: Actor, team_steps: tuple[Step, ...]) -> Iterator[ex.Expression]:

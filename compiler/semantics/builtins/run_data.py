@@ -80,7 +80,7 @@ RUN_DATA = (
         name="calls",
         parameters=(_TOOL,),
         result="number",
-        doc="The number of calls of the tool on this thread, the proposed one included.",
+        doc="The number of selected calls, the proposed one included. It takes `where:`, `within:` and `across:`.",
         example="calls(:tool)",
         never_negative=True,
         build=ex.Calls,
@@ -96,7 +96,8 @@ RUN_DATA = (
             Parameter("signed", "flag", purpose="let negative amounts lower the sum"),
         ),
         result="number",
-        doc="The sum of an argument over the tool's calls on this thread, the proposed one included. "
+        doc="The sum of an argument over the selected calls, the proposed one included. "
+        "It takes `where:`, `within:` and `across:`. "
         "A negative term makes it unknown, unless `signed: true` is given.",
         example="total(:tool, :argument)",
         build=ex.Total,
@@ -120,7 +121,7 @@ RUN_DATA = (
         name="last",
         parameters=(_TOOL, Parameter("path", "path")),
         result=None,
-        doc="The `args` or the `result` of the last call of the tool that returned.",
+        doc="The last selected call that returned. It takes `where:`, `within:` and `across:`.",
         example="last(:tool).args.name",
         build=lambda tool, path: ex.Last(tool, path[0], path[1:]),
         reads=lambda tool, path: [Read("last", tool, path)],

@@ -1,7 +1,7 @@
 import pytest
 
 from cc2.errors import BadInput, StoreError
-from cc2.runtime.gate.evidence import judge_again
+from cc2.runtime.gate import judge_again
 from cc2.runtime.gate.gate import Gate
 from cc2.runtime.gate.thread.events import Outcome, RunStarted, event_from_json
 from cc2.runtime.gate.thread.reports import BadReport, run_started
@@ -128,7 +128,9 @@ def test_past_decisions_are_judged_under_a_new_plan():
     old = thread("hard args.x <= 50")
     assert [old.call("pay", x=x) for x in (40, 60, 50, 20)] == ["allow", "deny", "allow", "allow"]
     new = Gate(plan_of(agent_text("hard total(:pay, :x) <= 100")))
-    assert [each.outcome for each in judge_again(new, old.events, old.decisions)] == ["allow"] * 3 + ["deny"]
+    assert [
+        each.outcome for each in judge_again(new, {"": old.events}, [("", each) for each in old.decisions], {})
+    ] == ["allow"] * 3 + ["deny"]
 
 
 def test_an_event_from_a_later_version_is_refused():
