@@ -212,7 +212,7 @@ class TypeCheck:
         """Checks the arguments against the built-in's signature, and gives the type of its result."""
         builtin, arguments = unpack(node)
         if isinstance(node, ex.Compare) and any(isinstance(side, ex.Nil) for side in arguments):
-            hint = "compare with a real value: a missing or null one already makes a clause deny or escalate"
+            hint = "write `present(x)` or `not present(x)`; a missing or null value already makes a clause deny or escalate"
             self._checker.warn("nil_comparison", "a comparison with `nil` is always unknown", place, hint)
             for side in arguments:
                 self.expect(side, place, _timeless(context))
@@ -401,4 +401,6 @@ def _fix(node: ex.Expression, wanted: tuple[str, ...]) -> str:
         return f'write `"{node.value}"`'
     if wanted == ("boolean",):
         return "compare it with something, as in `args.amount > 0` or `not (args.amount == 0)`"
-    return f"use {alternatives([_described(kind) for kind in wanted])} here, or correct the type in `args:`"
+    is_declared = isinstance(node, ex.Last | ex.Selected) or (isinstance(node, ex.Field) and bool(node.keys))
+    remedy = ", or correct the type in `args:`" if is_declared else ""
+    return f"use {alternatives([_described(kind) for kind in wanted])} here{remedy}"

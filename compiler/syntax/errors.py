@@ -165,6 +165,8 @@ def _advice(text: str, token: Any, previous: Any) -> str:
         return f"if `{previous}` begins a statement, remove the comma that ends the line before it"
     if token.type == "OPEN_ROUND" and previous and previous.type == "FIELD":
         return 'there are no modules or methods; write a function such as `all(list, it > 0)` or `contains(a, "b")`'
+    if previous and previous.type in ("CONCAT", "PLUS", "MINUS", "TIMES"):
+        return f"put a value after `{previous}`"
     if token.type == "COMPARISON":
         return "a comparison has two sides; join several with `and`, as in `args.n > 0 and args.n < 9`"
     if token in ("AND", "OR", "NOT"):

@@ -43,7 +43,7 @@ def number(text: str, start: int) -> int | float:
     if len(text) <= MAX_NUMBER_CHARACTERS:
         value = int(text) if digits.replace("_", "").isdigit() else float(text)
         vanished = value == 0 and digits.lower().partition("e")[0].strip("0._")
-        if abs(value) <= MAX_NUMBER and not vanished:
+        if abs(value) <= type(value)(MAX_NUMBER) and not vanished:
             return int(value) if abs(value) < 2**53 and value == int(value) else value
     hint = f"a number lies within ±{MAX_NUMBER:.0e} and has at most {MAX_NUMBER_CHARACTERS} characters"
     raise ParseError("this number is out of range", start, end, hint, code="limit")
