@@ -9,22 +9,22 @@ from .checker import Checker
 
 
 class ConstantCheck:
-    """Evaluates the constant parts of one expression, within the work that one verdict may take."""
+    """Evaluates the constant parts of one expression, until one takes more work than a verdict may."""
 
     def __init__(self, checker: Checker) -> None:
         self._checker = checker
-        self._frame: Frame | None = Frame()
+        self._too_costly = False
 
     def check(self, node: ex.Apply, place_of: Callable[[ex.Expression], Node], *, nullable: bool) -> None:
         """For a call whose types are right. If it stands where it is `nullable`, it may be absent."""
         try:
-            if self._frame and (fault := _fault(node, self._frame, nullable)):
+            if not self._too_costly and (fault := _fault(node, Frame(), nullable)):
                 part, problem, hint = fault
                 consequence = "so it is" if part is node else f"so `{brief(node)}` is"
                 message = f"`{brief(part)}` {problem}, {consequence} always unknown"
                 self._checker.error("always_unknown", message, place_of(part), hint)
         except WorkLimitExceeded as error:
-            self._frame = None
+            self._too_costly = True
             self._checker.error("limit", f"`{brief(node)}` is too costly: {error}", place_of(node), "compute less")
 
 
@@ -36,9 +36,9 @@ def _fault(node: ex.Apply, frame: Frame, nullable: bool) -> tuple[ex.Expression,
             value = reader(operand)(frame)
             if KINDS.get(type(value)) in parameter.types and (fault := parameter.fault(value)):
                 return operand, *fault
-    if builtin.unknown and is_closed(node):
+    if is_closed(node):
         value = lookup(node)(frame)
-        if value is WITHHELD or (value is None and not nullable):
+        if builtin.unknown and (value is WITHHELD or (value is None and not nullable)):
             return node, *builtin.unknown
     return None
 

@@ -212,7 +212,7 @@ class TypeCheck:
         """Checks the arguments against the built-in's signature, and gives the type of its result."""
         builtin, arguments = unpack(node)
         if isinstance(node, ex.Compare) and any(isinstance(side, ex.Nil) for side in arguments):
-            hint = "write `present(x)` or `not present(x)`; a missing or null value already makes a clause deny or escalate"
+            hint = "write `present(x)` or `not present(x)`; a missing value already makes a clause deny or escalate"
             self._checker.warn("nil_comparison", "a comparison with `nil` is always unknown", place, hint)
             for side in arguments:
                 self.expect(side, place, _timeless(context))

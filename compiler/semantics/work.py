@@ -37,6 +37,9 @@ class Work:
             self.spend(len(value))
             for item in (*value, *value.values()) if isinstance(value, dict) else value:
                 self.spend_on(item)
+        elif type(value) is float:
+            # Arithmetic first reads it as the decimal that it prints as.
+            self.spend(4)
         elif type(value) is Fraction:
             # Adding two fractions takes time in the square of their length.
             self.spend(4 + (value.denominator.bit_length() // 256) ** 2)

@@ -153,6 +153,8 @@ def _unclosed(text: str, bracket: Any, token: Any, previous: Any) -> ParseError:
     closer = _CLOSERS[bracket.type]
     if token.type.startswith("CLOSE_"):
         hint = 'write `key: value` or `"key" => value`' if token == closer else f"write `{closer}` to close `{bracket}`"
+        if token == closer != "}":
+            hint = "put a value before it"
         return ParseError(f"unexpected `{token}`", token.start_pos, token.end_pos, hint)
     if token.type == "_BREAK" and not re.compile(r"\w+(\s|$)").match(text, token.end_pos) and text[token.end_pos :]:
         hint = f"add `,` before the next item, or `{closer}` to close `{bracket}`"

@@ -1,5 +1,6 @@
 """Highlighting, the side-by-side diff and the diagrams' layout."""
 
+import re
 from itertools import combinations
 
 from hypothesis import given
@@ -45,6 +46,11 @@ def test_words_inside_strings_and_fields_are_not_keywords():
     assert html.count("t-keyword") == 1
     for piece in ('"t-string">&#34;do # x&#34;<', '"t-key">on:<', '"t-atom">:é<', '"t-comment"># end<'):
         assert piece in html
+
+
+def test_the_operators_of_values_are_highlighted():
+    html = highlight("all(x <- a[] ++ b, negate * 2 <-1)")
+    assert re.findall('"t-operator">(.*?)<', html) == ["&lt;-", "++", "*", "&lt;", "-"]
 
 
 @given(st.lists(LINE, max_size=12), st.lists(LINE, max_size=12))
