@@ -19,6 +19,7 @@ def test_the_promises_outlast_kills_and_a_doctored_record_is_caught(blowing, tmp
 
         counts = checks.coverage(after)
         assert counts["kills"] == KILLS and counts["database restarts"] == (store.kind == "postgresql")
+        assert bool(counts["commits dropped by the network"]) == (store.kind == "postgresql")
         assert counts["calls cut off after their effect"] and counts["calls cut off before their effect"]
         assert all(counts[f"kills of a process that was to {deed}"] for deed in changes.DEEDS)
         assert counts["changes cut off and whole"] and counts["changes cut off and absent"]
@@ -57,6 +58,8 @@ def doctorings(after):
         (checks.no_effect_without_a_certificate, paid(amount=1)),
         (checks.no_effect_without_a_certificate, paid(time=certificate.time - 1)),
         (checks.no_effect_twice, paid()),
+        (checks.no_run_unasked, replace(after, runs=after.runs | {"run_0": run})),
+        (checks.no_run_unasked, told("start nothing", user=run.user_id)),
         (checks.no_run_off_its_pin, paid(revision="0")),
         (checks.no_run_off_its_pin, stored(generation=0)),
         (checks.no_budget_overdrawn, paid(amount=700)),

@@ -221,7 +221,8 @@ class Postgres(Backend):
         try:
             driver.send_queued()
         except psycopg.Error as error:
-            if write and driver.closed:
+            # A pooler that loses its server says so with an error of its own, which is no answer either.
+            if write and (driver.closed or _is_cut_off(error)):
                 raise CommitUnanswered(f"{self.explain_driver_error(error)}{UNANSWERED}") from None
             raise
         if write:
@@ -295,7 +296,7 @@ class Postgres(Backend):
             return self.locked()
         if state in _CAUSES:
             return self.failure(f"{_CAUSES[state]} ({detail})", StoreUnavailable if state == "57014" else StoreError)
-        if isinstance(error, psycopg.OperationalError) and (state is None or state[:2] in ("08", "57")):
+        if _is_cut_off(error):
             return self.failure(f"cannot be reached ({detail})", StoreUnavailable)
         return self.failure(f"failed ({detail})")
 
@@ -305,6 +306,10 @@ class Postgres(Backend):
             self._notify()
         self.closed = True
         self._engine.dispose()
+
+
+def _is_cut_off(error: BaseException) -> bool:
+    return isinstance(error, psycopg.OperationalError) and (error.sqlstate or "08").startswith(("08", "57P"))
 
 
 def _driver(connection: Connection) -> QueueingConnection:

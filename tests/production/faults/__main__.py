@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.production.faults import checks, storm
+from tests.production.faults import checks, drills, storm
 
 STORMS = {"postgresql": storm.on_postgresql, "sqlite": storm.on_sqlite}
 
@@ -17,6 +17,7 @@ def survives(database, kills, seed):
     with STORMS[database](folder, kills=kills, seed=seed) as store:
         after = checks.Aftermath.read(store, folder)
         found, counts = checks.faults(after), checks.coverage(after)
+    found |= drills.faults(database, folder)
     found["kills landed inside calls and changes"] = [
         what for what, count in counts.items() if "cut off" in what and not count
     ]

@@ -16,7 +16,7 @@ from pathlib import Path
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.runtime import get_runtime
 
-from cc2 import plugin
+from cc2 import KeyReused, RunStopped, plugin
 from cc2.compiler.pipeline import analyze
 from cc2.compiler.source import Source
 from cc2.errors import Cc2Error, StoreError
@@ -180,19 +180,35 @@ async def _work(store, folder, parent, chance, takes_orders):
         ordering.cancel()
 
 
+def _an_order(chance):
+    agent = chance.choice(AGENTS)
+    # The workers share a few threads at a time, so that they compete for them and use their budgets up.
+    thread = chance.choice([None, *(f"{agent}-{int(time.time() / 8)}-{n}" for n in range(3))])
+    return agent, order(agent, [chance.choice([5, 40, 150, 190, 190, 260]) for _ in range(4)]), thread
+
+
 async def _take_orders(harness, journal, chance, takes_orders):
     while takes_orders.value:
-        agent = chance.choice(AGENTS)
-        # The workers share a few threads at a time, so that they compete for them and use their budgets up.
-        thread = chance.choice([None, *(f"{agent}-{int(time.time() / 8)}-{n}" for n in range(3))])
-        amounts = [chance.choice([5, 40, 150, 190, 190, 260]) for _ in range(4)]
+        # Every worker may be given the same order under its key, and again. The user's id shows it in the store.
+        key = chance.choice([None, f"order-{int(time.time() * 2)}"])
+        user = key or uuid.uuid4().hex
+        agent, asked, thread = _an_order(random.Random(key or chance.random()))
         try:
-            result = await harness.agents.invoke(agent, order(agent, amounts), thread_id=thread)
-        except Cc2Error:
+            result = await harness.agents.invoke(agent, asked, thread_id=thread, user_id=user, idempotency_key=key)
+        except KeyReused:
+            # Its thread's name has changed since.
+            await asyncio.sleep(0.05)
+        except Cc2Error as error:
+            if key is None and not isinstance(error, RunStopped):
+                journal.add(did="start nothing", user=user, error=str(error))
             await asyncio.sleep(0.05)
         except Exception as error:
             logging.exception("a run raised")
             journal.add(did="raise", error=repr(error))
         else:
-            journal.add(did="pause" if result.interrupted else "complete", run=result.run_id)
+            journal.add(
+                did="pause" if result.interrupted else "complete",
+                run=result.run_id,
+                again="repeated" in result.metadata,
+            )
             await asyncio.sleep(chance.uniform(0, 0.1))

@@ -71,6 +71,13 @@ def no_effect_twice(after):
     yield from (f"item {item} of {run} was paid {count} times" for (run, item), count in times.items() if count > 1)
 
 
+def no_run_unasked(after):
+    """An order has one run however often it is given under its key, and none if its caller was told of none."""
+    runs = Counter(run.user_id for run in after.runs.values())
+    yield from (f"{order} has {count} runs" for order, count in runs.items() if count > 1)
+    yield from (f"a run began all the same: {entry}" for entry in after.told("start nothing") if runs[entry["user"]])
+
+
 def no_run_off_its_pin(after):
     for run in after.runs.values():
         if after.published.get((run.agent, run.generation)) != run.revision:
@@ -165,6 +172,7 @@ def the_chain_verifies(after):
 CHECKS = (
     no_effect_without_a_certificate,
     no_effect_twice,
+    no_run_unasked,
     no_run_off_its_pin,
     no_budget_overdrawn,
     no_acknowledged_change_lost,
@@ -199,6 +207,8 @@ def coverage(after):
         "changes cut off and whole": stored,
         "changes cut off and absent": len(doomed) - stored,
         "database restarts": told["restart"],
+        "commits dropped by the network": told["drop a commit"],
+        "orders answered by an earlier run": sum(entry["again"] for entry in after.told("pause", "complete")),
         "calls cut off after their effect": settled["returned"],
         "calls cut off before their effect": settled["not_run"],
         "runs": len(after.runs),

@@ -9,20 +9,26 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import wait
 
+import psycopg
+
 from cc2.runtime.store.store import Store
 from tests.production.faults import bank, changes
 from tests.production.faults.operating import Operator
 from tests.production.processes import forks
-from tests.support.stores import own_postgres
+from tests.support.network import relayed
+from tests.support.stores import own_postgres, transaction_pooler
 
 AIM_SECONDS = 10
 MOST_MISSES = 6
 WIND_DOWN_SECONDS = 60
+# What marks a request that commits a transaction, a verdict or an outcome, and how many of those are dropped.
+COMMITS, DROPPED_COMMITS = (b"COMMIT\0", b'"call_started"', b'"call_ended"'), 0.04
 
 
 class Crew:
-    def __init__(self, store, folder, chance, size):
-        self.store, self.folder, self.chance = store, folder, chance
+    def __init__(self, addresses, folder, chance, size):
+        """Each new worker reaches the store by the next of the addresses."""
+        self.addresses, self.folder, self.chance = itertools.cycle(addresses), folder, chance
         self.journal = bank.books(folder)[1]
         self.forks = forks()
         self.takes_orders = self.forks.RawValue("b", True)
@@ -31,7 +37,7 @@ class Crew:
 
     def _start(self):
         ours, theirs = self.forks.Pipe()
-        arguments = (self.store, self.folder, theirs, self.chance.random(), self.takes_orders)
+        arguments = (next(self.addresses), self.folder, theirs, self.chance.random(), self.takes_orders)
         process = self.forks.Process(target=bank.work, args=arguments, daemon=True)
         with theirs:
             process.start()
@@ -97,21 +103,41 @@ class Crew:
 def on_sqlite(folder, *, kills, seed):
     """Yields the store once the storm is over."""
     with Store.open(folder / "store.db") as store:
-        _storm(store, folder, random.Random(seed), workers=2, kills=kills)
+        _storm(store, [store.address], folder, random.Random(seed), workers=2, kills=kills)
         yield store
 
 
 @contextmanager
 def on_postgresql(folder, *, kills, seed):
-    with own_postgres() as server, Store.open(server.url) as store:
-        _storm(store, folder, random.Random(seed), workers=3, kills=kills, server=server)
-        yield store
+    """The server does not wait for its disk by default. Workers reach it over a bad network, and through a pooler."""
+    with own_postgres() as server:
+        with psycopg.connect(server.url, autocommit=True) as admin:
+            admin.execute("ALTER DATABASE postgres SET synchronous_commit = off")
+        with (
+            Store.open(server.url) as store,
+            transaction_pooler(server.url) as pooler,
+            relayed(server.url) as direct,
+            relayed(pooler) as pooled,
+        ):
+            direct.fate = pooled.fate = _bad_network(bank.books(folder)[1], random.Random(seed))
+            _storm(store, [direct.url, pooled.url], folder, random.Random(seed), workers=3, kills=kills, server=server)
+            yield store
 
 
-def _storm(store, folder, chance, *, workers, kills, server=None):
+def _bad_network(journal, chance):
+    def fate(request):
+        if any(marker in request for marker in COMMITS) and chance.random() < DROPPED_COMMITS:
+            journal.add(did="drop a commit")
+            return chance.choice(["before", "after"])
+        return None
+
+    return fate
+
+
+def _storm(store, addresses, folder, chance, *, workers, kills, server=None):
     operator, stopping = Operator(store, folder, random.Random(chance.random())), threading.Event()
     operator.publish()
-    crew = Crew(store.address, folder, chance, workers)
+    crew = Crew(addresses, folder, chance, workers)
     try:
         with ThreadPoolExecutor(1) as aside:
             operating = aside.submit(operator.work_until, stopping)

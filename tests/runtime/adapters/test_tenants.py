@@ -75,6 +75,6 @@ async def test_a_thread_from_before_the_migration_goes_to_the_tenant_of_its_firs
     async with harness_on(tmp_path / "store.db", []) as harness:
         assert [run.tenant_id for run in await harness.runs.list(thread_id="shared")] == ["south", "north"]
         with harness.store.write() as tx:
-            enter_thread(tx, "shared", "north")
+            enter_thread(tx, "shared", "north")()
             with pytest.raises(Refused, match="another tenant"):
-                enter_thread(tx, "shared", "south")
+                enter_thread(tx, "shared", "south")()
