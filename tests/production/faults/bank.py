@@ -16,13 +16,14 @@ from pathlib import Path
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.runtime import get_runtime
 
-from cc2 import KeyReused, RunStopped, plugin
+from cc2 import KeyReused, plugin
 from cc2.compiler.pipeline import analyze
 from cc2.compiler.source import Source
 from cc2.errors import Cc2Error, StoreError
 from cc2.runtime.operations.publishing import publish_without_app
 from cc2.runtime.registry.changes.change import Change
 from cc2.runtime.registry.registry import Registry
+from cc2.runtime.runs import RunStopped
 from cc2.runtime.runs.worker import Worker
 from cc2.runtime.store.store import Store
 from cc2.testing import TestHarness
