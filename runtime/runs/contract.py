@@ -140,6 +140,7 @@ class AgentRuntime(Protocol):
     - `version`: a run is pinned to it, and resumes on no other.
     - `async check_resume(request, run_context)`: raises to refuse a resume, which leaves the run as it was.
     - `async stop_run(run_context)`: called when the run fails or is abandoned, while it still holds its thread.
+    - `restore_output(stored)`: turns a run's stored output back into the engine's types, for a repeated request.
     - `outlasts_store`: true if it may keep paused threads that the store does not know. A resume of such a thread is
       then a new run, whose request has the `resume` value and goes to `check_resume` first.
     """

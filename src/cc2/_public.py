@@ -37,7 +37,7 @@ from cc2.runtime.runs import (
     RuntimeUnavailable,
     ThreadBusy,
 )
-from cc2.runtime.store import KeyUnavailable
+from cc2.runtime.store import KeyUnavailable, Store, StoreReplaced
 
 __all__ = [
     "DATABASE",
@@ -81,7 +81,9 @@ __all__ = [
     "RunLost",
     "RuntimeUnavailable",
     "SecretUnavailable",
+    "Store",
     "StoreError",
+    "StoreReplaced",
     "ThreadBusy",
     "Tool",
     "ToolCall",
