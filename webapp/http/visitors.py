@@ -89,7 +89,7 @@ def same_secret(given: str, secret: str) -> bool:
 
 
 def _holder(key: AccessKey | None) -> Visitor | None:
-    return key and Visitor(role=key.role, name=key.name, groups=key.groups, key=key)
+    return None if key is None else Visitor(role=key.role, name=key.name, groups=key.groups, key=key)
 
 
 def _values(request: Connection, header: str) -> list[str]:
