@@ -37,7 +37,7 @@ def _parts(node: ex.Expression, frame: Frame, truth: Truth, within: ex.RuleUse |
     """`within` is the rule that has been named for the enclosing condition."""
     if is_closed(node) and not isinstance(node, ex.Prose):
         return
-    rule = node.rule and replace(node.rule, whole=True)
+    rule = _rule_of(node)
     found = _inside(node, frame, truth, rule or within)
     if rule is None or rule == within or not _is_compound(node):
         yield from found
@@ -45,6 +45,10 @@ def _parts(node: ex.Expression, frame: Frame, truth: Truth, within: ex.RuleUse |
     name, first = _named(replace(node, rule=rule), frame), next(found, None)
     yield f"in {name}, {first}" if first else f"{name} is {_word(truth)}"
     yield from found
+
+
+def _rule_of(node: ex.Expression) -> ex.RuleUse | None:
+    return node.rule and replace(node.rule, whole=True)
 
 
 def _is_compound(node: ex.Expression) -> bool:
@@ -59,6 +63,8 @@ def _inside(node: ex.Expression, frame: Frame, truth: Truth, within: ex.RuleUse 
             negated = isinstance(node, ex.Negation) or (isinstance(node, ex.Implies) and index == 0)
             if (not own if negated and own is not None else own) is truth:
                 yield from _parts(operand, frame, own, within)
+                # The operands that one rule gave stand together, and it is named once.
+                within = _rule_of(operand) or within
     elif isinstance(node, ex.Quantified) and (found := _deciding_item(node, frame, truth)):
         inner = replace(frame, bound=(found[0], *frame.bound))
         yield from _parts(node.body, inner, truth, within)

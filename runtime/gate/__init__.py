@@ -7,7 +7,7 @@ condition means is not here, but in `compiler.semantics`.
 
 from .checks import Origin
 from .coalitions import CoalitionGate, CoalitionState, IllegalMove, plan_for
-from .evidence import collect_evidence, escaped, rejudge
+from .evidence import collect_evidence, escaped, readings_in, rejudge
 from .gate import Gate
 from .questions import Deliberation, EndOfRun, ProposedCall, Question, Situation
 from .rejudging import judge_again
@@ -64,6 +64,7 @@ __all__ = [
     "judge_again",
     "log_event",
     "plan_for",
+    "readings_in",
     "refuse_undoing",
     "rejudge",
     "run_started",

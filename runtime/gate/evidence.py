@@ -104,6 +104,11 @@ def question_in(stored: Mapping[str, Any], *, behaviors: Container[str] | None =
     return EndOfRun(situation)
 
 
+def readings_in(stored: Mapping[str, Any]) -> list[Reading]:
+    """What the verdict read of earlier calls."""
+    return [_reading_from_json(_unescaped(each)) for each in stored.get("past", ())]
+
+
 def _reading_to_json(reading: Reading) -> dict[str, Any]:
     value, cause, failed = reading.answer
     optional = {"given": reading.given, "cause": cause, "failed": failed}

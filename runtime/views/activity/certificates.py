@@ -7,7 +7,9 @@ from typing import Any
 
 from cc2.compiler.model import codec
 from cc2.compiler.prover import Proof, ProofLimits
+from cc2.compiler.semantics import show_value
 from cc2.errors import NotFound
+from cc2.runtime.gate import readings_in
 from cc2.runtime.registry import Delta, Registry
 from cc2.runtime.review import ReplayedVerdict, VerdictReplayer
 from cc2.runtime.store import Certificate, CertificateFilter, Transaction, certificates
@@ -64,6 +66,14 @@ class GateDetail:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class PastReading:
+    """Something that a verdict read of earlier calls, and its value as text."""
+
+    text: str
+    value: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class CertificateDetail:
     """A certificate in full.
 
@@ -75,6 +85,7 @@ class CertificateDetail:
     summary: CertificateSummary
     gates: list[GateDetail]
     observed: list[CitedRule]
+    readings: list[PastReading]
     proof: Proof | None
     changes: list[Delta]
     change_count: int
@@ -105,6 +116,14 @@ def gates(tx: Transaction, data: Mapping[str, Any]) -> list[GateDetail]:
         for gate in data.get("gates", ())
     ]
     return sorted(details, key=lambda detail: (not detail.rules, detail.status == "passed"))
+
+
+def readings(data: Mapping[str, Any]) -> list[PastReading]:
+    """The first few. Unlike the model, a person is shown what was read from other threads."""
+    return [
+        PastReading(text=each.text, value="unknown" if each.answer.value is None else show_value(each.answer.value))
+        for each in readings_in(data.get("evidence", {}))[:_MAX_QUOTED_RULES]
+    ]
 
 
 def _related(tx: Transaction, data: Mapping[str, Any]) -> list[CertificateSummary]:
@@ -144,6 +163,7 @@ def _detail(tx: Transaction, certificate: Certificate) -> CertificateDetail:
         summary=summary(certificate),
         gates=gates(tx, data),
         observed=[_cited(tx, rule, data["sources"]) for rule in data.get("observed", ())[:_MAX_QUOTED_RULES]],
+        readings=readings(data),
         proof=codec.decode(Proof, data["proof"]) if "proof" in data else None,
         changes=[Delta(**{name: each[name] for name in Delta.__dataclass_fields__}) for each in changes[:PAGE_SIZE]],
         change_count=len(changes),

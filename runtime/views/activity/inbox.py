@@ -10,7 +10,7 @@ from cc2.runtime.store import Transaction, certificates
 from cc2.runtime.store.repositories import reports
 
 from ..paging import Page
-from .certificates import CitedRule, gates
+from .certificates import CitedRule, PastReading, gates, readings
 
 INBOX_PAGE = 5
 
@@ -25,6 +25,7 @@ class WaitingCall:
     step: StepRecord
     run: Run
     rules: list[CitedRule]
+    readings: list[PastReading]
     totals: Mapping[str, int | float | None]
     today: inbox.CurrentVerdict | None
     asks: list[str]
@@ -45,4 +46,12 @@ def one(tx: Transaction, registry: Registry, step_id: str) -> WaitingCall:
         asks = sorted({*capability.may_set, *capability.may_clear}) if capability else []
     verdict = certificates.get(tx, step.certificate).data if step.certificate else {}
     rules = [rule for gate in gates(tx, verdict) for rule in gate.rules]
-    return WaitingCall(step=step, run=item.run, rules=rules, totals=item.totals, today=item.today, asks=asks)
+    return WaitingCall(
+        step=step,
+        run=item.run,
+        rules=rules,
+        readings=readings(verdict),
+        totals=item.totals,
+        today=item.today,
+        asks=asks,
+    )

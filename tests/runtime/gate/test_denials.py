@@ -8,6 +8,7 @@ fact :flagged, initially: true, known_to: []
 rule order(id), last(:look, where: it.args.id == id).result
 rule small(x), x <= 100
 rule :sane, args.n > 0 and args.n < 9
+rule :either, args.id == "B2" or open()
 rule ignoring(x), args.n == 0
 """
 ORDER = {"status": "sent", "lines": [{"price": 5}, {"price": 700}, {}], "note": "x" * 500}
@@ -28,7 +29,8 @@ ORDER = {"status": "sent", "lines": [{"price": 5}, {"price": 700}, {}], "note": 
         ("hard order(args.id).total > 0", 'it cannot be judged: order("A1").total is missing'),
         ("hard all(line <- order(args.id).lines, line.price > 0)", "it cannot be judged: line.price is missing"),
         ("hard not flagged()", "it is false"),
-        ("hard ignoring(user)", "in ignoring(user), args.n is 50"),
+        ("hard ignoring(user)", "args.n is 50"),
+        ("hard args.n < 0 or either()", 'args.n is 50; in either(), args.id is "A1"; open() is false'),
     ],
 )
 def test_a_verdict_names_the_part_that_failed_with_its_values(clause, why):
