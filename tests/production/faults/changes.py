@@ -127,6 +127,9 @@ class _Fuse:
 
 
 class _Doomed(Store):
+    # Until the store is open, one that never goes off.
+    fuse = _Fuse(None, random.Random(0))
+
     def read(self):
         self.fuse.light_at("at any moment")
         return super().read()

@@ -73,10 +73,14 @@ class Crew:
         aim, deadline = (next(self.serials), moment), time.monotonic() + AIM_SECONDS
         self._tell_all(aim)
         processes = {pipe: process for process, pipe in self.workers}
-        with suppress(EOFError, ConnectionError):
-            while ready := wait(processes, deadline - time.monotonic()):
+        while ready := wait(processes, deadline - time.monotonic()):
+            try:
                 if ready[0].recv() == aim:
                     return processes[ready[0]]
+            except (EOFError, ConnectionError):
+                # It is exiting, as the store failed when it started. The next try replaces it.
+                processes[ready[0]].join()
+                break
         return None
 
     def _tell_all(self, aim):
