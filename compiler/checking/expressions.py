@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, assert_never, cast, get_args
+from typing import Any, assert_never, cast
 
 from ..limits import MAX_CONDITION_TERMS, MAX_NESTING
 from ..model import expressions as ex
@@ -19,7 +19,6 @@ BROKEN = ex.Prose("")
 
 FIELD_ROOTS = ("args", "input", "result", "user", "tenant", "it")
 _WITH_GENERATORS = ("all", "any", "count", "for")
-_SELECTING = get_args(ex.SelectingFunction)
 _NOT_OF_BOOLEANS = ("<", "<=", ">", ">=", "in", "not in")
 
 
@@ -181,7 +180,7 @@ class ExpressionLowering:
     def _call(self, node: CallNode) -> ex.Expression:
         name, arguments = node.name, node.arguments
         if self._is_builtin(node):
-            if name in _SELECTING:
+            if name in ex.SELECTING:
                 return lower_selection(self._checker, node, self._lower, self._with_item) or BROKEN
             return self._comprehension(node) if name in _WITH_GENERATORS else self._builtin_call(node)
         if not node.options and len(arguments) == len(self._parameters_of(name)):

@@ -10,8 +10,9 @@ from typing import NamedTuple, get_args
 
 from ..checking import CONTENTS, FACT_LISTS, FIELD_ROOTS, FORMS, MODES, OUTCOMES, FileOutline, outline_of
 from ..model import ArgumentType, Phase
+from ..model import expressions as ex
 from ..pipeline import AnalysisCache
-from ..semantics import CALLABLE, show_atom
+from ..semantics import CALL_FIELDS, CALLABLE, SELECTION_OPTIONS, show_atom
 from ..source import Source, Span
 from ..syntax import parse
 from .hover import enclosing_calls
@@ -26,7 +27,13 @@ class Suggestion(NamedTuple):
 
 
 _ACTORS = ("agent", "environment")
-_VALUES = {"phase": get_args(Phase), "args": get_args(ArgumentType), "initially": ("unknown",), "mode": MODES}
+_VALUES = {
+    "phase": get_args(Phase),
+    "args": get_args(ArgumentType),
+    "initially": ("unknown",),
+    "mode": MODES,
+    "across": ("threads",),
+}
 _KINDS_BY_ROLE = {"fact": ("fact",), "claim": ("fact", "rule"), "tool": ("capability",)}
 # The kinds of name that an atom may be after each function, option or keyword.
 _ATOM_KINDS = {
@@ -46,7 +53,7 @@ _CONTINUES = re.compile(r"(?:[-+*/,(\[{&]|\|>|\b(?:and|or|not))\s*(?:#[^\"]*)?$"
 _PARTIAL = re.compile(r"(?:(?<![\w\"]):|&)?\w*$")
 # A call that is still open after a comma, and its arguments so far.
 _OPEN_CALL = re.compile(r"\b(\w+)\(([^()]*,)\s*$")
-_CLOSED_BRACKETS = re.compile(r"\([^()]*\)")
+_CLOSED_BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
 _GENERATOR = re.compile(r"(\w+)\s*<-(?!\d)")
 _SIGNATURE = re.compile(r"\s*rule[\s(]\s*\w+[?!]?\(([^()]*)\)")
 _CUE = re.compile(r"^\s*(\w+)|(\w+)(?::\s|\()")
@@ -88,8 +95,10 @@ def _suggestions(before: str, partial: str, block: str, outlines: Sequence[FileO
         yield from _calls(outlines, ("capability", "pipeline"))
     elif len(cues) == 1 and cues[0] in FORMS and FORMS[cues[0]].arguments == (0,):
         yield from _options(cues)
-    elif flags := _flags_after(before):
-        yield from flags
+    elif options := _selection_options(before[-2000:]):
+        yield from options
+    elif _is_field_of_a_call(before[-2000:]):
+        yield from (Suggestion(name, "value", "a field of a call") for name in CALL_FIELDS)
     else:
         yield from _keywords_in(before[-2000:])
         yield from _variables(before[-2000:])
@@ -111,21 +120,31 @@ def _variables(before: str) -> Iterator[Suggestion]:
 
 def _keywords_in(before: str) -> list[Suggestion]:
     """The `do:` or `else:` that the innermost open call lacks, after a comma."""
-    while (flat := _CLOSED_BRACKETS.sub("", before)) != before:
-        before = flat
-    call = _OPEN_CALL.search(before)
+    call = _OPEN_CALL.search(_without_closed_brackets(before))
     keywords = CALLABLE[call[1]].keywords if call and call[1] in CALLABLE else ()
     return [Suggestion(f"{each.name}:", "option") for each in keywords if call and f"{each.name}:" not in call[2]]
 
 
-def _flags_after(before: str) -> list[Suggestion]:
-    """The options of a built-in whose positional arguments have all been typed."""
-    call = _OPEN_CALL.search(before)
-    if not call or not (builtin := CALLABLE.get(call[1])) or call[2].count(",") != len(builtin.positional):
+def _selection_options(before: str) -> list[Suggestion]:
+    """The options that a selection lacks, after a comma that follows its positional arguments."""
+    call = _OPEN_CALL.search(_without_closed_brackets(before))
+    if not call or call[1] not in ex.SELECTING or call[2].count(",") < len(CALLABLE[call[1]].positional):
         return []
-    if builtin.keywords:
-        return []
-    return [Suggestion(f"{flag.name}:", "option") for flag in builtin.flags]
+    options = {**SELECTION_OPTIONS, **{flag.name: flag.purpose for flag in CALLABLE[call[1]].flags}}
+    return [Suggestion(f"{name}:", "option", doc) for name, doc in options.items() if f"{name}:" not in call[2]]
+
+
+def _is_field_of_a_call(before: str) -> bool:
+    """Whether the cursor follows `it.` in a `where:`, or the dot after a `first(…)` or `last(…)`."""
+    return bool(
+        re.search(r"(?:\bwhere:[^()]*(?:\([^():]*)*\bit|\b(?:first|last))\.$", _without_closed_brackets(before))
+    )
+
+
+def _without_closed_brackets(text: str) -> str:
+    while (flat := _CLOSED_BRACKETS.sub("", text)) != text:
+        text = flat
+    return text
 
 
 def _atoms(cues: Sequence[str], before: str, outlines: Sequence[FileOutline]) -> Iterable[Suggestion]:
@@ -136,7 +155,9 @@ def _atoms(cues: Sequence[str], before: str, outlines: Sequence[FileOutline]) ->
     cue = next((cue for cue in reversed(cues) if cue in _ATOM_KINDS or cue in _VALUES), "")
     if cue in _VALUES:
         return (Suggestion(f":{value}", "value") for value in _VALUES[cue])
-    return (Suggestion(show_atom(name), kind) for name, kind in _names(outlines, _ATOM_KINDS.get(cue, ())))
+    names = [Suggestion(show_atom(name), kind) for name, kind in _names(outlines, _ATOM_KINDS.get(cue, ()))]
+    takes_any = cue in ex.SELECTING and before.rstrip().endswith(f"{cue}(")
+    return [*names, Suggestion(":any", "value", "every tool")] if takes_any else names
 
 
 def _options(cues: Sequence[str]) -> Iterable[Suggestion]:

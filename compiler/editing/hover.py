@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from ..checking import FORMS
 from ..model import Clause, Program
+from ..model import expressions as ex
 from ..pipeline import AnalysisCache
-from ..semantics import BUILTINS, CALLABLE, OPERATIONS, Builtin, show_clause
+from ..semantics import BUILTINS, CALLABLE, OPERATIONS, SELECTION_OPTIONS, Builtin, show_clause
 from ..source import Span
 from ..syntax import CallNode, SyntaxFile, tree
 
@@ -17,7 +18,10 @@ def hover_text(cache: AnalysisCache, program: Program | None, place: Span) -> st
     calls = enclosing_calls(file, offset)
     statements = [call for call in calls if call.name in FORMS]
     parts: list[str] = []
-    if declared := cache.definition_at(place.file, place.line, place.column):
+    # The tools of a selection are looked up at the whole call, so its own words come first.
+    if calls and calls[-1].name in ex.SELECTING and (about := _about_selection(cache, calls[-1], offset)):
+        parts += about
+    elif declared := cache.definition_at(place.file, place.line, place.column):
         parts += [_code(_declaration(cache.files[declared.file].outline.file, declared)), f"Declared in {declared}."]
     elif calls and offset <= calls[-1].head.end:
         name = calls[-1].name
@@ -53,6 +57,20 @@ def _operator_at(file: SyntaxFile, offset: int) -> Builtin | None:
     if not isinstance(innermost, tree.OperatorNode) or file.text[offset].isspace():
         return None
     return BUILTINS.get("negate" if innermost.operator == "-" and len(nodes) == 1 else innermost.operator)
+
+
+def _about_selection(cache: AnalysisCache, call: CallNode, offset: int) -> list[str]:
+    """What the function or the option under the cursor means, unless the program has taken the function's name."""
+    declared = (
+        each.name for file in cache.files.values() for each in file.outline.definitions if each.kind in ("fact", "rule")
+    )
+    if call.name in declared:
+        return []
+    if offset <= call.head.end:
+        return [_code(CALLABLE[call.name].example), CALLABLE[call.name].doc]
+    keys = (pair.key for pair in call.options if pair.key.start <= offset <= pair.key.end)
+    names = (key.name for key in keys if isinstance(key, tree.AtomNode) and key.name in SELECTION_OPTIONS)
+    return [f"`{name}:` keeps {SELECTION_OPTIONS[name]}." for name in names]
 
 
 def _keyword(statement: CallNode, offset: int) -> str | None:

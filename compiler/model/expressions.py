@@ -8,7 +8,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeAlias, assert_never
+from typing import Any, Literal, TypeAlias, assert_never, get_args
 
 from .codec import stored
 
@@ -244,6 +244,7 @@ class Comprehension(ExpressionNode):
 
 
 SelectingFunction: TypeAlias = Literal["history", "first", "last", "called", "calls", "total"]
+SELECTING: tuple[SelectingFunction, ...] = get_args(SelectingFunction)
 
 
 @stored("calling")

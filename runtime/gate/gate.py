@@ -1,12 +1,14 @@
 """The gate of one verdict plan: it judges calls, `deliberate` steps and the end of a run."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from fractions import Fraction
 from functools import cached_property
 from typing import Any, TypeGuard
 
 from cc2.compiler.model import Capability, Clause
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.semantics import (
+    MICROSECONDS,
     WITHHELD,
     Audience,
     Frame,
@@ -15,10 +17,10 @@ from cc2.compiler.semantics import (
     Read,
     Rule,
     VerdictPlan,
-    amount,
     call_time,
     for_rules,
     indexes_of,
+    microseconds,
     monitor_for,
     needs_monitor,
     paths_read,
@@ -262,8 +264,8 @@ def frame_for(state: ThreadState, situation: Situation, past: PastReader | None 
     frame = state.frame()
     frame.input, frame.user, frame.tenant = situation.input, situation.user, situation.tenant
     frame.past = past or state.past_reader()
-    if situation.now is not None:
-        frame.now = amount(call_time(situation.now))
+    if (now := situation.now) is not None:
+        frame.now = now if type(now) is int else Fraction(microseconds(now), MICROSECONDS)
     return frame
 
 

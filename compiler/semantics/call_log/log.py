@@ -57,7 +57,7 @@ class CallLog:
     def __init__(self, indexes: Iterable[CallIndex], *, agents: Mapping[str, str] | None = None) -> None:
         self._indexes = {index.id: index for index in indexes if agents is not None or not index.across}
         self._scopes = agents or {}
-        self._audiences: dict[Audience | None, list[str]] = {None: []}
+        self._audiences: dict[Audience, list[str]] = {}
         self._threads: dict[str, _ThreadLog] = {}
         self._of_agents: dict[_Whose, _Entries] = {}
         self._count = 0
@@ -89,16 +89,17 @@ class CallLog:
         return self._thread(thread).said
 
     def sums(self, lookup: CallLookup) -> Sums:
-        own, total = self._thread(lookup.thread).entries, Sums()
+        total = None
         for entries, until in self._sources(lookup):
             if timeline := entries.sure(lookup):
-                total = total.plus(timeline.sums(lookup.since, until, lookup.bound))
+                part = timeline.sums(lookup.since, until, lookup.bound)
+                total = total.plus(part) if total else part
         # An agent's calls on this thread are among the thread's and among the agent's.
-        for agent in self._agents(lookup.others):
-            twice = own.get((lookup.index.id, agent))
-            if twice and (timeline := twice.sure(lookup)):
+        for agent in self._agents(lookup.others) if lookup.others else ():
+            twice = self._thread(lookup.thread).entries.get((lookup.index.id, agent))
+            if total and twice and (timeline := twice.sure(lookup)):
                 total = total.minus(timeline.sums(lookup.since, self.until, lookup.bound))
-        return total
+        return total or Sums()
 
     def matches(self, lookup: CallLookup, *, newest_first: bool) -> Iterator[CallRecord]:
         found = ((entries.sure(lookup), until) for entries, until in self._sources(lookup))
@@ -106,16 +107,18 @@ class CallLog:
         return _merged(streams, lookup, newest_first)
 
     def doubts(self, lookup: CallLookup, *, newest_first: bool) -> Iterator[CallRecord]:
-        found = ((each, until) for entries, until in self._sources(lookup) for each in entries.doubtful(lookup))
-        return _merged(
-            [each.calls(lookup.since, until, None, newest_first) for each, until in found], lookup, newest_first
-        )
+        streams = [
+            each.calls(lookup.since, until, None, newest_first)
+            for entries, until in self._sources(lookup)
+            for each in entries.doubtful(lookup)
+        ]
+        return _merged(streams, lookup, newest_first) if streams else iter(())
 
     def _thread(self, name: str) -> _ThreadLog:
         return self._threads.get(name) or self._threads.setdefault(name, _ThreadLog())
 
-    def _agents(self, audience: Audience | None) -> list[str]:
-        if audience is not None and audience not in self._audiences:
+    def _agents(self, audience: Audience) -> list[str]:
+        if audience not in self._audiences:
             below = (name for name, path in self._scopes.items() if set(lineage(path)).intersection(audience.scopes))
             self._audiences[audience] = sorted({*audience.agents, *below})
         return self._audiences[audience]
@@ -126,9 +129,11 @@ class CallLog:
             raise LookupError(
                 "the calls of other threads are not at hand" if lookup.others else "no such index is kept"
             )
-        found = [(self._thread(lookup.thread).entries.get((index, lookup.actor)), None)]
-        of_others = ((self._of_agents.get((index, agent)), self.until) for agent in self._agents(lookup.others))
-        return [(entries, until) for entries, until in (*found, *of_others) if entries]
+        own = self._thread(lookup.thread).entries.get((index, lookup.actor))
+        found: list[tuple[_Entries, int | None]] = [(own, None)] if own else []
+        for agent in self._agents(lookup.others) if lookup.others else ():
+            found += [(entries, self.until)] if (entries := self._of_agents.get((index, agent))) else []
+        return found
 
     def _place_by_outcome(self, call: CallRecord) -> None:
         placed = self._place(call, (index for index in self._indexes.values() if index.reads_outcome))

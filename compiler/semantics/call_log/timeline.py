@@ -57,6 +57,9 @@ class CallTimeline:
 
     def add(self, row: Row) -> None:
         rows = self._rows
+        if not rows or (rows[-1].time <= row.time and rows[-1].order < row.order):
+            rows.append(row)
+            return
         place = bisect_left(rows, row[:2])
         if (place and rows[place - 1].order > row.order) or (place < len(rows) and rows[place].order < row.order):
             self._in_order = False

@@ -11,6 +11,7 @@ and the time an hour ago. Whoever answers only stores entries and compares them;
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
@@ -25,6 +26,9 @@ CallStatus: TypeAlias = Literal["running", "returned", "raised", "unknown", "not
 
 
 def microseconds(seconds: float | Amount) -> int:
+    if type(seconds) is Fraction:
+        # Several times quicker than the arithmetic of fractions.
+        return seconds.numerator * MICROSECONDS // seconds.denominator
     return round(seconds * MICROSECONDS)
 
 

@@ -33,10 +33,10 @@ from ..past import (
 )
 from ..values import EXACT_FLOATS, WITHHELD, Amount, amount, entry, every, find, for_rules
 from ..work import WorkLimitExceeded
-from .planning import plan_selection
+from .planning import conjuncts, plan_selection
 from .recording import recorded
 
-_LONGEST_WINDOW = MAX_WINDOW_DAYS * 24 * 60 * 60
+_LONGEST_WINDOW = MAX_WINDOW_DAYS * 24 * 60 * 60 * MICROSECONDS
 _DOUBTS = {
     "running": "could be changed by a call that has not ended",
     "unknown": "could be changed by a call whose outcome is unknown",
@@ -82,6 +82,8 @@ class _Selection:
         self._required = [(lookup(whole), reader(part)) for whole, part in map(ex.children, plan.required)]
         self._where = node.where and test(node.where)
         self._within = node.within and reader(node.within)
+        self._window = None if self._index.window is None else self._window_length(Frame())
+        self._holds_of_proposed = all(map(_is_reflexive, conjuncts(node.where)))
         self._steps = sum(1 for _ in ex.walk(node))
         self._counts = node.function in ("calls", "total")
         self._from: Callable[[_Search | None, Frame], Any] = {
@@ -95,23 +97,24 @@ class _Selection:
 
     def answer(self, frame: Frame) -> PastAnswer:
         try:
-            return PastAnswer(self._from(frame.with_item(WITHHELD, self._searcher(self._window_start(frame))), frame))
+            since = self._window_start(frame) if self._within else None
+            return PastAnswer(self._from(frame.with_item(WITHHELD, lambda inner: self._search(inner, since)), frame))
         except _Unknown as unknown:
             return PastAnswer(WITHHELD, str(unknown))
 
-    def _window_start(self, frame: Frame) -> int | None:
-        if self._within is None:
-            return None
-        if (window := amount(self._within(frame))) is None or window < 0:
+    def _window_length(self, frame: Frame) -> int | None:
+        """In microseconds."""
+        window = amount(self._within and self._within(frame))
+        return None if window is None or window < 0 else microseconds(window)
+
+    def _window_start(self, frame: Frame) -> int:
+        if (window := self._window or self._window_length(frame)) is None:
             raise _Unknown("has a window that is missing, negative or not a number")
         if self._node.across and window > _LONGEST_WINDOW:
             raise WorkLimitExceeded(f"its window is more than {MAX_WINDOW_DAYS} days, the limit across threads")
         if frame.now is None:
             raise _Unknown("has a window, and the time is not known")
-        return microseconds(frame.now) - math.floor(window * MICROSECONDS)
-
-    def _searcher(self, since: int | None) -> Callable[[Frame], _Search | None]:
-        return lambda frame: self._search(frame, since)
+        return microseconds(frame.now) - window
 
     def _search(self, frame: Frame, since: int | None) -> _Search | None:
         """None if `where:` is false whatever the call."""
@@ -221,7 +224,7 @@ class _Selection:
         return True
 
     def _is_proposed_in(self, search: _Search, frame: Frame) -> bool:
-        if self._where is None:
+        if self._holds_of_proposed and search.decidable:
             return True
         past, at, user, tenant = search.past, call_time(frame.now), for_rules(frame.user), for_rules(frame.tenant)
         call = CallRecord(
@@ -253,3 +256,13 @@ class _Selection:
 
     def _lacks_a_field(self, frame: Frame) -> bool:
         return any(lacks(whole(frame), part(frame)) for whole, part in self._required)
+
+
+def _is_reflexive(node: ex.Expression) -> bool:
+    """Whether it is like `it.args.x == args.x`, which the proposed call meets if its value can be read."""
+    match node:
+        case ex.Compare("==", ex.Field("it", path, 0), ex.Field(root, keys)) | ex.Compare(
+            "==", ex.Field(root, keys), ex.Field("it", path, 0)
+        ):
+            return root in ("args", "user", "tenant") and path == (root, *keys)
+    return False

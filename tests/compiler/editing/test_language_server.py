@@ -101,6 +101,24 @@ async def test_hover_and_definition(editor):
     assert (location.uri, location.range.start) == ((editor.folder / "facts.cc2").as_uri(), types.Position(1, 5))
 
 
+async def test_a_selection_is_completed_and_explained(editor):
+    editor.open(AGENT.replace("args.amount < 10", "called(:lookup, within: 5)"))
+    await editor.diagnostics(0)
+    assert "Whether a selected call returned" in await editor.hover(5, 11)
+    assert "`within:` keeps the calls that began" in await editor.hover(5, 27)
+
+    async def after(typed):
+        return set(await editor.complete(AGENT.replace("args.amount < 10, on: [:refund]", f"{typed}|")))
+
+    assert await after("called(:") == {":any", ":lookup", ":refund"}
+    assert await after("total(:refund, :amount, ") == {"where:", "within:", "across:", "signed:"}
+    assert await after("last([:lookup, :refund], within: hours(1), ") == {"where:", "across:"}
+    assert await after("called(:refund, within: 5, across: :") == {":threads"}
+    for typed in ("called(:refund, where: it.", "called(:refund, where: abs(it.", "first(:refund, within: days(1))."):
+        assert {"args", "result", "at"} <= await after(typed)
+    assert "at" not in await after("called(:refund, where: true) and all(args.items, it.")
+
+
 async def test_completion_knows_where_it_is(editor):
     editor.open(AGENT)
     clause = "hard args.amount < 10, on: [:refund]"
@@ -108,7 +126,6 @@ async def test_completion_knows_where_it_is(editor):
     assert "capability" not in await editor.complete(AGENT.replace(clause, "|"))
     assert set(await editor.complete(AGENT.replace(clause, "hard not |"))) >= {"paid()", "safe()", "calls", "args"}
     assert "at_start" in await editor.complete(AGENT.replace(clause, "shield at|"))
-    assert set(await editor.complete(AGENT.replace(clause, "hard total(:refund, :amount, |"))) == {"signed:"}
     tools = await editor.complete(AGENT.replace(clause, "hard true,\n      on: [:re|"))
     assert set(tools) == {":lookup", ":refund"}
     assert tools[":refund"].text_edit.range.start == types.Position(6, 11)

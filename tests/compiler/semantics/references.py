@@ -240,6 +240,20 @@ def length(whole):
     return len(nfc(whole)) if are(str, whole) else len(whole) if type(whole) in (list, dict) else None
 
 
+@reference("mentions", samples=["a, b", "a.b", "b-a.", "'ab' 7", "1.0", "0.3,7", {"k": ["x ab"]}])
+def mentions(source, value):
+    def strings(whole):
+        parts = [*whole, *whole.values()] if are(dict, whole) else whole if are(list, whole) else []
+        return [nfc(whole)] if are(str, whole) else [each for part in parts for each in strings(part)]
+
+    if type(source) not in (str, list, dict) or type(value) not in (str, Fraction):
+        return None
+    wanted = nfc(value) if are(str, value) else str(value.numerator if value.denominator == 1 else float(value))
+    word, joiner = r"[^\W_]", r"[.,\-_+@']"
+    whole = rf"(?<!{word})(?<!{word}{joiner}){re.escape(wanted)}(?!{joiner}?{word})"
+    return wanted != "" and any(re.search(whole, each) for each in strings(source))
+
+
 # Logic.
 
 
