@@ -2,9 +2,8 @@
 
 import json
 import sys
-import time
 from collections.abc import Callable
-from statistics import median
+from functools import partial
 
 from dogwood.native import NativeAuthorizer
 
@@ -51,7 +50,7 @@ class Ours:
 
     def seconds_to_judge(self, who: str) -> float:
         call = self.call(who, 5)
-        return seconds_per_call(lambda: self.gate.judge(self.state, call), calls=200, rounds=15)
+        return seconds_per_call(lambda: self.gate.judge(self.state, call), rounds=501)
 
     def pay(self, who: str, amount: int) -> bool:
         call = self.call(who, amount)
@@ -89,7 +88,7 @@ def race() -> None:
         ours, timings = Ours(TOTAL), []
         for pay in (ours.pay, dogwood()):
             assert all(pay(f"c{number % customers}", 5) for number in range(1000))
-            timings.append(median(_seconds(pay) for _ in range(21)))
+            timings.append(seconds_per_call(partial(pay, "c0", 5), rounds=21))
             # Each amount is within the limit by itself, so only the history can deny it.
             assert pay("new", LIMIT)
             assert not pay("c0", LIMIT - 1)
@@ -99,12 +98,6 @@ def race() -> None:
             name, theirs / decision, "x", at_least=10, detail=f"{decision * 1e6:.1f} µs, Dogwood {theirs * 1e6:.0f} µs"
         )
         report("  with the call recorded too", theirs / timings[0], "x", detail=f"{timings[0] * 1e6:.1f} µs")
-
-
-def _seconds(pay: Callable[[str, int], bool]) -> float:
-    started = time.perf_counter()
-    assert pay("c0", 5)
-    return time.perf_counter() - started
 
 
 if __name__ == "__main__":

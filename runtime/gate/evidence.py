@@ -121,7 +121,7 @@ def _reading_to_json(reading: Reading) -> dict[str, Any]:
 
 
 def _reading_from_json(data: Mapping[str, Any]) -> Reading:
-    answer = PastAnswer(data["is"], data.get("cause", ""), data.get("failed", False))
+    answer = PastAnswer(data["is"], data.get("cause", ""), data.get("failed", ""))
     return Reading(data["of"], data["text"], data.get("given", []), answer)
 
 

@@ -55,6 +55,11 @@ def test_the_program_in_the_readme_checks(cc2, tmp_path):
     assert cc2("check", "--strict", tmp_path).code == 0
 
 
+def test_the_program_on_history_passes_its_test(cc2, tmp_path):
+    (tmp_path / "history.cc2").write_text(next(iter(listings("history.md", "elixir"))))
+    assert cc2("check", "--strict", tmp_path).code == cc2("test", tmp_path).code == 0
+
+
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
 def test_every_link_leads_somewhere(path):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)(?:#([^)]*))?\)", path.read_text("utf-8")):

@@ -1,7 +1,7 @@
 """What one verdict reads of the past. It asks each question once, and its answers are the verdict's evidence."""
 
 from collections.abc import Hashable, Iterable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ..work import Work, WorkLimitExceeded
 from .call_values import key_of
@@ -18,7 +18,7 @@ class PastAnswer(NamedTuple):
 
     value: Any
     cause: str = ""
-    failed: bool = False
+    failed: Literal["", "limit", "error"] = ""
 
 
 class Reading(NamedTuple):

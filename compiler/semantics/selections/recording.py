@@ -16,6 +16,7 @@ from ..past import Audience, PastAnswer, PastReader, Reading, key_of
 from ..printing import show
 from ..reads import facts_in, reads_other_threads
 from ..values import WITHHELD, as_result, find
+from ..work import WorkLimitExceeded
 
 _LONGEST_TEXT = 200
 _NOT_AT_HAND = PastAnswer(WITHHELD, "reads past calls, which are not at hand")
@@ -67,7 +68,7 @@ def recorded(node: ex.Expression, answer: Callable[[Frame], PastAnswer]) -> Look
         if not past.nested and question.is_kept:
             past.readings[key] = Reading(question.digest, question.text, given, found)
         if found.failed:
-            raise PastUnreadable(found.cause)
+            raise (WorkLimitExceeded if found.failed == "limit" else PastUnreadable)(found.cause)
         return as_result(found.value) if is_result else found.value
 
     return look
@@ -91,7 +92,8 @@ def _asked(
         found = past.answers[key] = answer(frame)
     except Exception as error:
         if not nested:
-            past.readings[key] = Reading(question.digest, question.text, given, PastAnswer(WITHHELD, str(error), True))
+            failure = PastAnswer(WITHHELD, str(error), "limit" if isinstance(error, WorkLimitExceeded) else "error")
+            past.readings[key] = Reading(question.digest, question.text, given, failure)
         raise
     finally:
         past.nested, frame.work = nested, work
