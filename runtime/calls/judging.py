@@ -6,9 +6,9 @@ from typing import Any
 
 from cc2.compiler.semantics import WITHHELD
 
-from ..gate import CallStarted, Event, ProposedCall
+from ..gate import CallStarted, Event, ProposedCall, ThreadState
 from .decisions import CertifiedDecision, decide_outside_plan, judge
-from .interfaces import Caller, Journal, JournalEntry
+from .interfaces import Caller, Journal, JournalEntry, Judgment, Moment
 from .precheck import CheckedCall
 from .repeats import decide_on_repeat, repeated_calls
 from .requests import CallRequest
@@ -18,25 +18,41 @@ from .values import StoredArguments, blanked, bounded
 
 async def judge_call(
     caller: Caller, journal: Journal, step: StepRecord, call: CheckedCall, *, is_coalition_step: bool
-) -> JournalEntry:
-    """The entry that makes the step denied, waiting or running. Hold the journal's lock until it is written."""
-    request, history = call.request, caller.history
-    # An approval, and the charge for a call that was interrupted, hold only for the same arguments.
-    approval = step.notes.approval if call.unchanged else None
-    approved = approval is not None
-    charged = call.unchanged and step.id in history.overall.open_calls
-    if charged:
+) -> Judgment:
+    """What will make the step denied, waiting or running. Hold the journal's lock until it is written."""
+    history = caller.history
+    # The charge for a call that was interrupted holds only for the same arguments.
+    restarted = history.overall.open_calls.get(step.id) if call.unchanged else None
+    if restarted is not None:
         history = history.without(await journal.thread_events(), step.id)
-    state = history.of(request.actor)
+    state = history.of(call.request.actor)
+    repeated = await repeated_calls(caller, journal, step, call, is_coalition_step=is_coalition_step)
 
-    proposed = ProposedCall(request.tool, call.judged, caller.situation)
+    def entry_at(moment: Moment) -> JournalEntry:
+        proposed = ProposedCall(call.request.tool, call.judged, replace(caller.situation, now=moment.now))
+        return _entry(caller, step, call, moment.reading(state), proposed, repeated, charged=restarted is not None)
+
+    return Judgment(step, call.actor, entry_at, restarted)
+
+
+def _entry(
+    caller: Caller,
+    step: StepRecord,
+    call: CheckedCall,
+    state: ThreadState,
+    proposed: ProposedCall,
+    repeated: list[StepRecord],
+    *,
+    charged: bool,
+) -> JournalEntry:
+    # An approval holds only for the same arguments.
+    request, approval = call.request, step.notes.approval if call.unchanged else None
+    approved = approval is not None
     decision = judge(call.actor, state, proposed, caller.masker, approved=approved, stored=call.stored)
     if decision.outcome == "allow" and call.needs_approval and not approved:
         why = call.needs_approval
         decision = decide_outside_plan(step.tool, call.stored, gate="approval", why=why, outcome="escalate")
-    repeated: list[StepRecord] = []
     if decision.outcome != "deny":
-        repeated = await repeated_calls(caller, journal, step, call, is_coalition_step=is_coalition_step)
         decision = decide_on_repeat(step, call, decision, repeated, caller.masker, approved=approved)
     if decision.outcome == "deny":
         return _denial(caller, request, step, call.stored, decision)

@@ -170,12 +170,12 @@ class CallProtocol:
         def revoked(why: str) -> JournalEntry:
             return denial_outside_plan(caller, call.request, step, call.stored, "revocation", why)
 
-        # 3. The gate judges.
-        entry = await judge_call(caller, journal, step, call, is_coalition_step=is_coalition_step)
+        # 3. The gate judges, when the journal asks it to.
+        judgment = await judge_call(caller, journal, step, call, is_coalition_step=is_coalition_step)
         decided_at = time.time()
         try:
             # 4. One transaction checks for a revocation, a cancel and observed moves, certifies and charges.
-            stored = await journal.write(entry, if_revoked=revoked, unless_moved=is_coalition_step)
+            stored = await journal.write(judgment, if_revoked=revoked, unless_moved=is_coalition_step)
         except MoveObserved:
             # A coalition plans a new step afresh after a move. One that was interrupted is judged again after it.
             if self._apply_move is None or step.id not in caller.history.overall.open_calls:

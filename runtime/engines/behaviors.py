@@ -55,7 +55,7 @@ class BehaviorExecution(PlanExecution[BehaviorProgress]):
         if isinstance(step, Deliberate):
             return await self._deliberate(name, step)
         if self.progress.call is None:
-            return self._plan_next_call(name, step)
+            return await self.calls.evaluating(lambda: self._plan_next_call(name, step))
         return await self._call(step, self.progress.call)
 
     async def _deliberate(self, name: str, step: Deliberate) -> Update | Pause:
@@ -77,15 +77,16 @@ class BehaviorExecution(PlanExecution[BehaviorProgress]):
             self._end_step()
             return Update(name)
         position, call = self._first_enabled(remaining)
+        planned = self.plan_call(call)
         progress.begun.append(position)
-        return Update(name, self.plan_call(call))
+        return Update(name, planned)
 
     async def _call(self, step: Step, call: PlannedCall) -> Update | Pause:
         progress = self.progress
         stages = _stages(step, progress.option or 0)
         stage, index = progress.begun[-1]
         if isinstance(step, Emit):
-            arguments = arguments_to_send(self.caller, progress, call, stages[stage][index])
+            arguments = await arguments_to_send(self.caller, progress, call, stages[stage][index])
             secret = self.context.pin.actor().secret_arguments(EMIT_EVENT)
             fields = {name: value for name, value in arguments.items() if name not in secret}
             emitted = await self.calls.emit(f"step {progress.step}", step.event, fields)

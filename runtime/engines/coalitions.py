@@ -72,7 +72,7 @@ class CoalitionExecution(PlanExecution[CoalitionProgress]):
         call = tracker.playbook.call(tracker.position, step)
         progress.begun = tracker.calls_begun
         progress.written = self._pipeline.index(call) if self._pipeline else None
-        return Update("turn", self.plan_call(call, step.owner))
+        return Update("turn", await self.calls.evaluating(lambda: self.plan_call(call, step.owner)))
 
     async def _call(self, call: PlannedCall) -> Update | Pause:
         progress = self.progress

@@ -74,7 +74,8 @@ class PlanExecution(ABC, Generic[P]):
 
     async def make_call(self, call: PlannedCall, written: Call) -> CallResult | Pause:
         """Makes the call that was planned from `written`."""
-        return await self.caller.call(call, arguments_to_send(self.caller, self.progress, call, written), self.progress)
+        arguments = await arguments_to_send(self.caller, self.progress, call, written)
+        return await self.caller.call(call, arguments, self.progress)
 
 
 class PlanRuntime(ABC):

@@ -62,12 +62,12 @@ def fill_step(caller: StepCaller, progress: Progress, call: Call, actor: str | N
     return _fill(call, sources, by_name=by_name, accepted=runner.accepted)
 
 
-def arguments_to_send(caller: StepCaller, progress: Progress, call: PlannedCall, written: Call) -> dict[str, Any]:
+async def arguments_to_send(caller: StepCaller, progress: Progress, call: PlannedCall, written: Call) -> dict[str, Any]:
     """The planned arguments. Any that the stored progress lacks is filled in again, or fails the run."""
     arguments = call.arguments | call.secrets
     secret = caller.context.pin.actor(call.actor).secret_arguments(call.tool)
     if missing := {*secret, *call.unsaved} - arguments.keys():
-        values, faults = fill_step(caller, progress, written, call.actor)
+        values, faults = await caller.context.calls.evaluating(lambda: fill_step(caller, progress, written, call.actor))
         if lost := [fault for name, fault in faults.items() if name in missing]:
             caller.context.calls.stop("; ".join(lost))
         arguments |= {name: value for name, value in values.items() if name in missing}

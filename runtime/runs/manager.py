@@ -27,7 +27,7 @@ from .lifecycle import (
     run_to_resume,
     trim,
 )
-from .nesting import enclosing_secrets
+from .nesting import enclosing_secrets, is_inside_a_run
 from .runtimes import BuiltinRuntimeFactory
 from .services import RunServices
 
@@ -155,6 +155,7 @@ class RunManager:
             user_id=checked_name("a user id", options.get("user_id")),
             tenant_id=checked_name("a tenant id", options.get("tenant_id")),
             inherited_secrets=enclosing_secrets(),
+            nested=is_inside_a_run(),
         )
         has_answer = answer is not NO_RESUME
         has_input = input is not None or start.event is not None or bool(start.facts)
@@ -172,7 +173,7 @@ class RunManager:
                 if not live and (not has_answer or may_be_paused_elsewhere(tx, services, thread, name)):
                     return claim_new(tx, services, start, answer if has_answer else None)
                 run_id = run_to_resume(tx, thread, name, start.tenant_id)
-                return claim_existing(tx, services, run_id, answer if has_answer else None)
+                return claim_existing(tx, services, run_id, answer if has_answer else None, from_user=not start.nested)
             return claim_new(tx, services, start)
 
         request = (name, input, thread, start.event, start.facts or None, start.user_id, answer)

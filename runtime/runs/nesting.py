@@ -23,6 +23,11 @@ def enter_run(masker: SecretMasker) -> None:
     _MASKER.set(masker)
 
 
+def is_inside_a_run() -> bool:
+    """Whether the caller is a tool or a node of a run, so that what it passes on may be a model's words."""
+    return _MASKER.get() is not None
+
+
 def enclosing_secrets() -> list[Any]:
     """The secrets of the run whose tool or node is the caller, since it may pass them to a run of its own."""
     return [] if (masker := _MASKER.get()) is None else masker.secrets

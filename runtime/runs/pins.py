@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from cc2.compiler.model import ROOT_SCOPE, AgentPlan, CoalitionPlan, Program, codec
-from cc2.compiler.semantics import VerdictPlan, build_verdict_plan
+from cc2.compiler.semantics import Audience, VerdictPlan, build_verdict_plan
 from cc2.errors import NotFound
 
 from ..calls import Actor
@@ -37,6 +37,8 @@ class Pin:
     team: CoalitionGate | None = field(default=None, repr=False)
     # The built-in runtimes made from the plan, which pins with the same key share. `RuntimeSelector` fills it.
     builtin_runtimes: dict[bool, Any] = field(default_factory=dict, repr=False)
+    # The agents that each of its rules across threads counts, with the generation at which they were looked up.
+    audiences: dict[Audience, tuple[int, tuple[str, ...] | None]] = field(default_factory=dict, repr=False)
 
     @cached_property
     def kind(self) -> Literal["agent", "coalition"]:
@@ -71,6 +73,11 @@ class Pin:
     def judges_the_end(self) -> bool:
         """Whether any actor has a rule that is checked when a run ends."""
         return any(actor.gate.judges_the_end for actor in self.actors.values())
+
+    @cached_property
+    def reads_past(self) -> bool:
+        """Whether any actor has a selection or `said()`."""
+        return any(actor.gate.tracked.reads_past for actor in self.actors.values())
 
     def actor(self, name: str | None = None) -> Actor:
         if (actor := self.actors.get(name or self.name)) is None:

@@ -16,6 +16,7 @@ from cc2.runtime.calls import (
     CancellableTask,
     ControlFlow,
     InProgress,
+    Moment,
     Toolbox,
     ToolFunction,
     ToolThreads,
@@ -24,7 +25,7 @@ from cc2.runtime.calls import (
     readable,
     step_id,
 )
-from cc2.runtime.gate import CoalitionState, Gate, ThreadState
+from cc2.runtime.gate import CoalitionState, Gate, Situation, ThreadState
 
 from ..claim import EmittedEvent
 from ..errors import RunCancelled
@@ -47,7 +48,7 @@ class CallDispatcher:
         self._questions = RunQuestions(journal)
         self._in_flight: dict[object, CancellableTask[Any]] = {}
         self._closed = False
-        self.situation = claim.situation
+        self._moment: Moment | None = None
         self.resumed = claim.resumed_from is not None
 
     @cached_property
@@ -147,8 +148,28 @@ class CallDispatcher:
     def gate(self, actor: str | None = None) -> Gate:
         return self._claim.pin.gate(actor)
 
+    async def evaluating(self, work: Callable[[], T]) -> T:
+        """Does work that evaluates conditions in `state` and `situation`, which meanwhile have the past and the time.
+
+        The work may be begun more than once, and on another thread, so it must change nothing before its last lookup.
+        """
+
+        def at(moment: Moment) -> T:
+            self._moment = moment
+            try:
+                return work()
+            finally:
+                self._moment = None
+
+        return await self._journal.evaluate(at)
+
     def state(self, actor: str | None = None) -> ThreadState:
-        return self._claim.history.of(actor)
+        state = self._claim.history.of(actor)
+        return state if self._moment is None else self._moment.reading(state)
+
+    @property
+    def situation(self) -> Situation:
+        return self._claim.situation if self._moment is None else replace(self._claim.situation, now=self._moment.now)
 
     @property
     def team_state(self) -> CoalitionState | None:

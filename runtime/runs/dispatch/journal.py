@@ -2,27 +2,36 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from operator import attrgetter
+from contextlib import suppress
 from typing import Any, NoReturn, TypeVar
 
 from cc2.errors import StoreError
-from cc2.runtime.calls import Actor, CertifiedDecision, JournalEntry, MoveObserved, StepRecord, Waiting
+from cc2.runtime.calls import (
+    Actor,
+    CertifiedDecision,
+    JournalEntry,
+    Judgment,
+    Moment,
+    MoveObserved,
+    NeedsStore,
+    StepRecord,
+    Waiting,
+)
 from cc2.runtime.gate import Event
 from cc2.runtime.observability import Telemetry
 from cc2.runtime.registry import Registry, Revocation
-from cc2.runtime.store import FencedWrite, Transaction
+from cc2.runtime.store import Transaction
 from cc2.runtime.store.repositories import runs, steps
 
 from ..claim import RunClaim
 from ..errors import RunCancelled, RunFailed, RunLost, RunStopped, StoreFailed
 from ..leases import Heartbeat
+from ..past import KeyLocks, RunPast
 from ..stored import find_step, find_steps, steps_in, thread_events, to_steps
+from .commits import StepCommits
 from .writes import StepWrite, entry_write, outcome_write
 
 T = TypeVar("T")
-
-# What tells one write of a step from another.
-_WRITE_IDENTITY = attrgetter("version", "state", "certificate")
 
 
 class RunJournal:
@@ -47,6 +56,8 @@ class RunJournal:
         self.paused_on: dict[str, Waiting] = {}
         self._store, self._registry = registry.store, registry
         self._heartbeat, self.telemetry, self._on_stop = heartbeat, telemetry, on_stop
+        self.past = RunPast(self._store, claim)
+        self._commits = StepCommits(claim, self._store, heartbeat, self.past)
         self._last_certificate = None if claim.resumed_from is None else claim.resumed_from.last_certificate
         self._ready_to_certify: set[Actor | None] = set()
         self._unknown_elsewhere: list[StepRecord] | None = None if claim.thread_id is None else []
@@ -103,6 +114,20 @@ class RunJournal:
             self._unknown_elsewhere = [step for step in found if step.run != claim.run_id]
         return self._unknown_elsewhere
 
+    async def evaluate(self, work: Callable[[Moment], T]) -> T:
+        """Does work that evaluates conditions and certifies nothing. It may be begun more than once."""
+        with suppress(NeedsStore):
+            return work(self.past.in_memory())
+        try:
+            async with self.writing:
+                return await self._heartbeat.retry(
+                    lambda _: self.past.in_store(lambda _tx, _calls, moment: work(moment), KeyLocks())
+                )
+        except StoreError as error:
+            if isinstance(error, RunStopped):
+                raise
+            raise self._store_failed(error) from error
+
     async def _read(self, work: Callable[..., T], *arguments: Any) -> T:
         try:
             return await self._heartbeat.retry(lambda _: self._store.alookup(work, *arguments))
@@ -120,24 +145,31 @@ class RunJournal:
 
     async def write(
         self,
-        entry: JournalEntry,
+        entry: JournalEntry | Judgment,
         *,
         if_revoked: Callable[[str], JournalEntry] | None = None,
         unless_moved: bool = False,
     ) -> StepRecord:
         if self.stopped is not None:
             raise self.stopped
+
+        def prepare(entry: JournalEntry, unless_indexed: bool = False) -> StepWrite:
+            fences = {"unless_revoked": if_revoked is not None, "unless_indexed": unless_indexed}
+            now, lease_until = self._store.now(), self._heartbeat.deadline()
+            return entry_write(self.claim, entry, self._last_certificate, now, lease_until, **fences)
+
         try:
-            if entry.decision is not None and entry.decision.actor not in self._ready_to_certify:
-                await self._prepare_to_certify(entry.decision.actor)
+            citing = entry if isinstance(entry, Judgment) else entry.decision
+            if citing is not None and citing.actor not in self._ready_to_certify:
+                await self._prepare_to_certify(citing.actor)
             while True:
-                now, lease_until = self._store.now(), self._heartbeat.deadline()
-                prepared, last_certificate = entry_write(
-                    self.claim, entry, self._last_certificate, now, lease_until, unless_revoked=if_revoked is not None
-                )
-                if await self._commit(prepared, unless_moved=unless_moved):
+                if isinstance(entry, Judgment):
+                    stored = await self._commits.commit_verdict(entry, prepare, unless_moved=unless_moved)
+                else:
+                    stored = await self._commits.commit(prepare(entry), unless_moved=unless_moved)
+                if stored is not None:
                     break
-                if (revoked := await self._read_retrying(self._why_fenced, prepared.step)) and if_revoked:
+                if (revoked := await self._read_retrying(self._why_fenced, entry.step)) and if_revoked:
                     entry, if_revoked = if_revoked(revoked.sentence), None
         except RunStopped as error:
             raise self.stop(error) from None
@@ -145,11 +177,11 @@ class RunJournal:
             raise
         except Exception as error:
             raise self._store_failed(error) from error
-        self._last_certificate = last_certificate
-        self.claim.step_ids.add(prepared.step.id)
-        if entry.decision is not None:
-            self._trace_verdict(prepared.step, entry.decision)
-        return prepared.step
+        self._last_certificate = stored.last_certificate
+        self.claim.step_ids.add(stored.step.id)
+        if stored.entry.decision is not None:
+            self._trace_verdict(stored.step, stored.entry.decision)
+        return stored.step
 
     async def why_not_begin(self, step: StepRecord) -> str | None:
         try:
@@ -165,11 +197,12 @@ class RunJournal:
             raise self.stopped
         self.claim.masker.expect(entry.changes.get("result"), self.claim.pin.secret_results(entry.step.tool))
         try:
-            stored = await self._commit(outcome_write(self.claim, entry, self._store.now()))
+            stored = await self._commits.commit(outcome_write(self.claim, entry, self._store.now()))
         except Exception as error:
             raise self._store_failed(error) from error
-        if not stored:
+        if stored is None:
             raise self.stop(self.lost_lease_error())
+        await self._commits.index_outcome(stored.step)
 
     async def _prepare_to_certify(self, actor: Actor | None) -> None:
         """Finds the thread's last certificate and stores the actor's plan, since a certificate cites both."""
@@ -178,36 +211,6 @@ class RunJournal:
         if actor is not None:
             await self._heartbeat.retry(lambda _: self._registry.keep_plan(actor.gate.plan, actor.digest))
         self._ready_to_certify.add(actor)
-
-    async def _commit(self, prepared: StepWrite, *, unless_moved: bool = False) -> bool:
-        """Returns whether the write applied. If it did, the claim's history and secrets are brought up to date."""
-
-        def commit() -> Awaitable[bool]:
-            if unless_moved:
-                return self._store.awrite(_apply_unless_moved, prepared.write, prepared.step.run)
-            return self._store.commit(prepared.write)
-
-        applied = await self._heartbeat.retry(
-            lambda retrying: self._commit_again(commit, prepared.step) if retrying else commit()
-        )
-        if applied:
-            self.claim.history.advance(prepared.events)
-            del self.claim.masker.unsaved[: prepared.secret_count]
-        return applied
-
-    async def _commit_again(self, commit: Callable[[], Awaitable[bool]], step: StepRecord) -> bool:
-        """Retries a commit that may in fact have succeeded: before this attempt, or while it waited for its locks."""
-
-        async def is_stored() -> bool:
-            stored = await self._store.aread(find_step, step.id)
-            return stored is not None and _WRITE_IDENTITY(stored) == _WRITE_IDENTITY(step)
-
-        try:
-            return await is_stored() or await commit() or await is_stored()
-        except MoveObserved:
-            if await is_stored():
-                return True
-            raise
 
     def _why_fenced(self, tx: Transaction, step: StepRecord) -> Revocation | None:
         """Raises if the run is lost or cancelled. Otherwise returns the revocation, or None if it has been lifted."""
@@ -233,18 +236,3 @@ class RunJournal:
             "certificate": step.certificate,
         }
         self.telemetry.instant("gate.verdict", about)
-
-
-def _apply_unless_moved(tx: Transaction, write: FencedWrite, run_id: str) -> bool:
-    """Applies the write, or raises `MoveObserved` if the run has a move queued.
-
-    A move is queued under the lock on the run's row, so it is either seen here or comes after the step began. A
-    condition in the fence would not do, because PostgreSQL takes its snapshot before it waits for that lock.
-    """
-    if write.shared_lock is not None:
-        # Before the row's lock, which is the order in which every fenced write takes the two.
-        tx.lock(write.shared_lock, shared=True)
-    runs.get(tx, run_id, lock=True)
-    if steps.in_state(tx, run_id, "queued"):
-        raise MoveObserved
-    return write.apply(tx)

@@ -1,7 +1,7 @@
 """The steps of a run that are not tool calls: questions to a person, and the opposition's moves."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cc2.compiler.model import Deliberate
@@ -9,6 +9,8 @@ from cc2.runtime.calls import (
     LONGEST_RULE,
     CertifiedDecision,
     JournalEntry,
+    Judgment,
+    Moment,
     StepChanges,
     StepNotes,
     StepRecord,
@@ -95,9 +97,13 @@ class RunQuestions:
     async def deliberate(self, key: str, asked: Deliberate) -> bool | Waiting:
         claim, identity = self._claim, self._id("deliberate", key)
         if (step := await self._journal.find(identity)) is None:
-            question = Deliberation(asked, claim.situation)
-            decision = judge(claim.pin.actor(), claim.history.overall, question, claim.masker)
-            step = await self._store_decision(identity, "deliberate", None, decision)
+            new, actor = self._journal.new_step(identity, kind="deliberate", actor=None), claim.pin.actor()
+
+            def entry_at(moment: Moment) -> JournalEntry:
+                question = Deliberation(asked, replace(claim.situation, now=moment.now))
+                return _entry(new, judge(actor, moment.reading(claim.history.overall), question, claim.masker))
+
+            step = await self._journal.write(Judgment(new, actor, entry_at))
         answer = await self._answer(step)
         return answer if isinstance(answer, Waiting) else answer.approved
 
@@ -111,7 +117,7 @@ class RunQuestions:
                 return None
             decision = judge(claim.pin.actor(actor), claim.history.of(actor), question, claim.masker)
             kind = _END_KINDS[verdict.deciding[0].gate] if decision.outcome == "escalate" else "unmet_floor"
-            step = await self._store_decision(identity, kind, actor, decision)
+            step = await self._journal.write(_entry(self._journal.new_step(identity, kind=kind, actor=actor), decision))
         if isinstance(answer := await self._answer(step), Waiting):
             return answer
         if not answer.approved:
@@ -152,13 +158,6 @@ class RunQuestions:
             self._journal.fail(f"{answer.reviewer} stopped the run after {move.actor} did {move.tool}")
         return None
 
-    async def _store_decision(
-        self, identity: str, kind: str, actor: str | None, decision: CertifiedDecision
-    ) -> StepRecord:
-        details, notes = {"rules": decision.data["rules"]}, StepNotes(message=decision.explanation)
-        step = self._journal.new_step(identity, kind=kind, actor=actor, details=details, notes=notes)
-        return await self._journal.write(JournalEntry(step, {"state": _STATES[decision.outcome]}, decision))
-
     async def _answer(self, step: StepRecord) -> Answer | Waiting:
         if step.open:
             return step.as_waiting()
@@ -172,3 +171,8 @@ class RunQuestions:
 
     def _id(self, *parts: str) -> str:
         return step_id(self._claim.run_id, *parts)
+
+
+def _entry(step: StepRecord, decision: CertifiedDecision) -> JournalEntry:
+    details, notes = {"rules": decision.data["rules"]}, StepNotes(message=decision.explanation)
+    return JournalEntry(step, {"state": _STATES[decision.outcome], "details": details, "notes": notes}, decision)

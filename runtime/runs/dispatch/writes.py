@@ -1,10 +1,9 @@
 """Builds the fenced write for a journal entry: its step, its certificate, its events and any new secrets."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from cc2.runtime.calls import CertifiedDecision, JournalEntry, StepRecord
-from cc2.runtime.gate import Event
+from cc2.runtime.gate import CallStarted
 from cc2.runtime.store import FencedWrite, certificates
 from cc2.runtime.store.repositories import runs, secrets, steps, threads
 
@@ -13,12 +12,16 @@ from ..stored import event_rows, outcome_columns, secret_rows, step_row
 
 
 class StepWrite(NamedTuple):
-    """A write that is ready to commit, with what it stores: the changed step, events, and a number of secrets."""
+    """A write that is ready to commit, with what it stores: its entry, the changed step and a number of secrets.
+
+    `last_certificate` is the thread's last once the write has been committed.
+    """
 
     write: FencedWrite
+    entry: JournalEntry
     step: StepRecord
-    events: Sequence[Event]
     secret_count: int
+    last_certificate: str | None = None
 
 
 def entry_write(
@@ -29,10 +32,11 @@ def entry_write(
     lease_until: float | None,
     *,
     unless_revoked: bool,
-) -> tuple[StepWrite, str | None]:
+    unless_indexed: bool = False,
+) -> StepWrite:
     """A write that applies only while the claim holds and the run has not been cancelled.
 
-    Also returns what the thread's last certificate is once the write has been committed.
+    With `unless_indexed`, it charges no call that a shared index takes in.
     """
     changes, issued = entry.changes, None
     if (decision := entry.decision) is not None:
@@ -47,25 +51,26 @@ def entry_write(
         now=now,
         lease_until=lease_until,
         unless_revoked=(step.actor, step.tool) if unless_revoked else None,
+        unless_indexed=unless_indexed and any(isinstance(event, CallStarted) for event in entry.events),
     )
     if issued is not None:
         certificates.append_to(write, issued)
     steps.save_with(write, step_row(step, claim.key))
-    return _with_thread_rows(claim, write, step, entry.events), last_certificate
+    return _with_thread_rows(claim, write, entry, step)._replace(last_certificate=last_certificate)
 
 
 def outcome_write(claim: RunClaim, entry: JournalEntry, now: float) -> StepWrite:
     """A write of a call's outcome. The step's version is its fence, as losing a run changes every call in flight."""
     step = entry.step.changed(now, **entry.changes)
     write = steps.write_outcome(step.id, outcome_columns(step, claim.key), version=entry.step.version)
-    return _with_thread_rows(claim, write, step, entry.events)
+    return _with_thread_rows(claim, write, entry, step)
 
 
-def _with_thread_rows(claim: RunClaim, write: FencedWrite, step: StepRecord, events: Sequence[Event]) -> StepWrite:
-    threads.append_events_with(write, event_rows(claim.thread, claim.history, events, claim.key))
+def _with_thread_rows(claim: RunClaim, write: FencedWrite, entry: JournalEntry, step: StepRecord) -> StepWrite:
+    threads.append_events_with(write, event_rows(claim.thread, claim.history, entry.events, claim.key))
     new_secrets = secret_rows(claim.thread, claim.masker.unsaved, claim.key)
     secrets.save_for_thread_with(write, new_secrets)
-    return StepWrite(write, step, events, len(new_secrets))
+    return StepWrite(write, entry, step, len(new_secrets))
 
 
 def _certificate(

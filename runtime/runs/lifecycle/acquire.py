@@ -12,7 +12,7 @@ from cc2.runtime.calls import SecretMasker, StepRecord, ThreadHistory, readable,
 from cc2.runtime.gate import Event, RunStarted, Situation, refuse_undoing, run_started
 from cc2.runtime.registry import AgentNotFound
 from cc2.runtime.store import ENCRYPTED, Key, Transaction, certificates
-from cc2.runtime.store.repositories import runs, secrets, steps, threads
+from cc2.runtime.store.repositories import runs, secrets, snapshots, steps, threads
 from cc2.runtime.store.repositories.runs import RunRow
 
 from ..claim import EmittedEvent, RunClaim
@@ -21,10 +21,13 @@ from ..errors import RuntimeUnavailable, ThreadBusy
 from ..leases import current_row
 from ..pins import Pin
 from ..runtimes import version_of
+from ..said import said_in, said_in_answer
 from ..services import RunServices
 from ..stored import (
     RESUMABLE_STATES,
+    caught_up,
     cut_off_steps,
+    due_snapshot,
     encrypt_thread,
     enter_thread,
     event_rows,
@@ -37,7 +40,6 @@ from ..stored import (
     save_step,
     secret_rows,
     stored_input,
-    thread_events,
     thread_key,
     thread_secrets,
 )
@@ -48,7 +50,7 @@ ClaimedRun: TypeAlias = tuple[RunClaim, AgentRuntime]
 
 
 class StartRequest(NamedTuple):
-    """What a caller gives to start a run. `inherited_secrets` are those of the run from inside which it is started."""
+    """What a caller gives to start a run. A `nested` one is started inside another, whose secrets it inherits."""
 
     name: str
     input: Any
@@ -58,6 +60,7 @@ class StartRequest(NamedTuple):
     user_id: str | None
     tenant_id: str | None
     inherited_secrets: Sequence[Any] = ()
+    nested: bool = False
 
 
 def checked_name(what: str, value: object) -> str | None:
@@ -108,6 +111,9 @@ def claim_new(tx: Transaction, services: RunServices, start: StartRequest, answe
             refuse_undoing(state, started)
         if started.facts or state.position:
             _append_events(tx, claim, [started])
+    # A later revision may read what was said on a named thread.
+    if not start.nested and (start.thread_id is not None or pin.reads_past):
+        _append_events(tx, claim, said_in(start.input, masker) if answer is None else said_in_answer(answer, masker))
     if pin.team is not None:
         _start_coalition(tx, claim)
     return claim, runtime
@@ -119,10 +125,13 @@ def claim_existing(
     run_id: str,
     answer: Any = None,
     only_if: Callable[[RunRow], bool] = lambda _: True,
+    *,
+    from_user: bool = False,
 ) -> ClaimedRun:
     """Takes over a paused or lost run, on its own pin. `answer` is the value with which it is resumed.
 
-    Raises `ThreadBusy` if the run is in another state, or if `only_if` rejects its row once that is locked.
+    An answer `from_user` adds to `said()`. Raises `ThreadBusy` if the run is in another state, or if `only_if` rejects
+    its row once that is locked.
     """
     row = current_row(tx, run_id)
     if row.live_thread is None:
@@ -158,6 +167,8 @@ def claim_existing(
     lease_until = services.heartbeat.deadline()
     runs.claim(tx, run_id, epoch=claim.epoch, worker=services.composer.worker_id, lease_until=lease_until)
     _update_history(tx, claim)
+    if from_user:
+        _append_events(tx, claim, said_in_answer(answer, masker))
     _load_steps(tx, claim)
     return claim, runtime
 
@@ -273,16 +284,20 @@ def _insert_run(tx: Transaction, services: RunServices, claim: RunClaim, runtime
 
 def _take_history(services: RunServices, pin: Pin, thread: str) -> ThreadHistory:
     # It leaves the cache, and is put back only by a run that knows that all its writes were committed.
-    return services.histories.take((thread, pin.key)) or ThreadHistory(pin)
+    return services.histories.take((thread, pin.key)) or ThreadHistory(pin, thread=thread)
 
 
 def _update_history(tx: Transaction, claim: RunClaim) -> None:
     """Reads the events that the history lacks, and records what has become of the calls that it leaves open."""
-    claim.history.advance(thread_events(tx, claim.thread, since=claim.history.overall.position))
+    claim.history = caught_up(tx, claim.pin, claim.history)
     _append_events(tx, claim, missing_endings(tx, claim.history))
+    # A verdict takes one sooner, along with the thread's indexes. This is for a thread that has few verdicts.
+    if claim.thread_id is not None and (snapshot := due_snapshot(claim.pin, claim.history, claim.key, periods=2)):
+        snapshots.save(tx, snapshot)
+        claim.history.snapshot_position = snapshot.position
 
 
-def _append_events(tx: Transaction, claim: RunClaim, events: list[Event]) -> None:
+def _append_events(tx: Transaction, claim: RunClaim, events: Sequence[Event]) -> None:
     threads.append_events(tx, event_rows(claim.thread, claim.history, events, claim.key))
     claim.history.advance(events)
 

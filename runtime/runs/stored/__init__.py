@@ -5,10 +5,11 @@
 
 from . import reads
 from .encrypted import column_text, column_value
-from .history import event_rows, missing_endings, thread_events
+from .history import decode_event, event_rows, missing_endings, thread_events
 from .inputs import input_as_json, restored_input, stored_input
 from .known_secrets import KnownSecrets, known_in
 from .records import LIVE_STATES, RESUMABLE_STATES, Run
+from .snapshots import caught_up, due_snapshot
 from .steps import (
     awaited_steps,
     cut_off_steps,
@@ -22,7 +23,16 @@ from .steps import (
     to_steps,
     withdraw_steps,
 )
-from .threads import encrypt_thread, enter_thread, require_tenant, secret_rows, store_key, thread_key, thread_secrets
+from .threads import (
+    encrypt_thread,
+    enter_thread,
+    recorded_key,
+    require_tenant,
+    secret_rows,
+    store_key,
+    thread_key,
+    thread_secrets,
+)
 
 __all__ = [
     "LIVE_STATES",
@@ -30,9 +40,12 @@ __all__ = [
     "KnownSecrets",
     "Run",
     "awaited_steps",
+    "caught_up",
     "column_text",
     "column_value",
     "cut_off_steps",
+    "decode_event",
+    "due_snapshot",
     "encrypt_thread",
     "enter_thread",
     "event_rows",
@@ -44,6 +57,7 @@ __all__ = [
     "outcome_columns",
     "reads",
     "ready_after_answer",
+    "recorded_key",
     "require_tenant",
     "restored_input",
     "save_step",

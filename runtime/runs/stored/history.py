@@ -3,8 +3,9 @@
 import json
 from collections.abc import Sequence
 
+from cc2.compiler.semantics import WITHHELD_JSON
 from cc2.runtime.calls import ThreadHistory, dumps
-from cc2.runtime.gate import Event, event_from_json, event_to_json
+from cc2.runtime.gate import CallEnded, CallStarted, Event, event_from_json, event_to_json
 from cc2.runtime.store import Key, Transaction
 from cc2.runtime.store.repositories import threads
 from cc2.runtime.store.repositories.threads import EventRow
@@ -13,16 +14,20 @@ from .encrypted import column_value
 from .steps import find_steps
 
 # Facts and costs stay in clear, so that a dashboard or a publish can follow a thread without its key.
-_ENCRYPTED_FIELDS = ("arguments", "input", "result")
+_ENCRYPTED_FIELDS = ("arguments", "input", "result", "text")
+# What a process that lacks the key reads, by the kind of event.
+_UNREADABLE = {"call_started": "input", "call_ended": "result", "said": "text"}
 
 
 def thread_events(tx: Transaction, thread: str, *, since: int = 0) -> list[Event]:
-    return [_decode(tx, text) for text in threads.events(tx, thread, since=since)]
+    return [decode_event(tx, row) for row in threads.events(tx, thread, since=since)]
 
 
 def event_rows(thread: str, history: ThreadHistory, events: Sequence[Event], key: Key | None) -> list[EventRow]:
     """The rows that append the events to the history. Advance the history by the events once those are committed."""
-    return [EventRow(thread, at, _encode(event, key)) for at, event in enumerate(events, history.overall.position)]
+    if not events:
+        return []
+    return [_row(thread, at, event, history, key) for at, event in enumerate(events, history.overall.position)]
 
 
 def missing_endings(tx: Transaction, history: ThreadHistory) -> list[Event]:
@@ -33,15 +38,20 @@ def missing_endings(tx: Transaction, history: ThreadHistory) -> list[Event]:
     return [ending for ending in endings if ending is not None]
 
 
-def _encode(event: Event, key: Key | None) -> str:
+def decode_event(tx: Transaction, row: EventRow) -> Event:
+    fields = json.loads(row.event)
+    if "encrypted" in fields:
+        fields.update(column_value(tx, fields.pop("encrypted")) or {_UNREADABLE[fields["is"]]: WITHHELD_JSON})
+    if row.at is not None:
+        fields["at"] = row.at
+    return event_from_json(fields)
+
+
+def _row(thread: str, position: int, event: Event, history: ThreadHistory, key: Key | None) -> EventRow:
     fields = event_to_json(event)
+    at = fields.pop("at", None)
     if key is not None and (private := {name: fields.pop(name) for name in _ENCRYPTED_FIELDS if name in fields}):
         fields["encrypted"] = key.encrypt_text(dumps(private))
-    return dumps(fields)
-
-
-def _decode(tx: Transaction, text: str) -> Event:
-    fields = json.loads(text)
-    if "encrypted" in fields:
-        fields.update(column_value(tx, fields.pop("encrypted")) or {})
-    return event_from_json(fields)
+    start = history.overall.open_calls.get(event.id) if isinstance(event, CallEnded) else event
+    call = (start.id, start.actor, start.tool) if isinstance(start, CallStarted) else (None, None, None)
+    return EventRow(thread, position, dumps(fields), fields["is"], *call, at)

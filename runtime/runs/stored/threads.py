@@ -57,8 +57,12 @@ def encrypt_thread(tx: Transaction, thread: str, tenant: str | None) -> Key:
 
 def store_key(tx: Transaction) -> Key:
     """The key that the store has recorded. Until it has one, this process's key, which is made if need be."""
-    recorded = secrets.key_fingerprint(tx)
-    return tx.keys.find_or_make() if recorded is None else _require_key(tx, recorded, "this store's data")
+    return recorded_key(tx, secrets.key_fingerprint(tx)) or tx.keys.find_or_make()
+
+
+def recorded_key(tx: Transaction, fingerprint: str | None) -> Key | None:
+    """The store's key, given the fingerprint that the store has recorded, if any."""
+    return None if fingerprint is None else _require_key(tx, fingerprint, "this store's data")
 
 
 def thread_secrets(tx: Transaction, thread: str) -> list[Any]:

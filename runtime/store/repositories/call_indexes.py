@@ -36,7 +36,7 @@ class EntryRow(NamedTuple):
     sums: str | None
 
 
-class StoreStatus(NamedTuple):
+class CallsStatus(NamedTuple):
     """The current generation, the fingerprint of the store's key, and the time of the newest call."""
 
     generation: int
@@ -76,10 +76,10 @@ NOT_INDEXED = ~exists().where(*_COVERS)
 
 def status_and_covering(
     tx: Transaction, agent: str, tool: str, *, until: float
-) -> tuple[StoreStatus, list[SharedIndexRow]]:
+) -> tuple[CallsStatus, list[SharedIndexRow]]:
     """The store's status, with no call later than `until`, and the indexes that take in the agent's calls of a tool."""
     status, covering = tx.queue(_STATUS, until=until), tx.queue(_COVERING, actor=agent, tool=tool)
-    return StoreStatus(*status.rows()[0]), [SharedIndexRow(*row) for row in covering.rows()]
+    return CallsStatus(*status.rows()[0]), [SharedIndexRow(*row) for row in covering.rows()]
 
 
 def find_shared(tx: Transaction, index_id: str) -> SharedIndexRow | None:

@@ -8,15 +8,16 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import Select, Table, and_, bindparam, case, delete, exists, literal_column, or_, select, update
+from sqlalchemy import Select, Table, and_, bindparam, case, delete, exists, func, literal_column, or_, select, update
 
 from cc2.errors import NotFound
 
 from ..fenced_write import FencedWrite
 from ..statements import insert_missing, insert_row, select_fields
-from ..tables import EVENTS, PINS, RUNS, STEPS, THREAD_SECRETS, THREADS
+from ..tables import EVENTS, INDEX_ENTRIES, PINS, RUNS, SHARED_INDEXES, STEPS, THREAD_INDEXES, THREAD_SECRETS, THREADS
 from ..transactions import Transaction
 from . import checkpoints, progress
+from .call_indexes import NOT_INDEXED
 from .registry import registry_state
 from .registry.revocations import NOT_REVOKED
 
@@ -267,6 +268,7 @@ _FENCE = (
     .values(lease_until=case((_run.lease_until > bindparam("until"), _run.lease_until), else_=bindparam("until")))
 )
 _FENCE_UNLESS_REVOKED = _FENCE.where(NOT_REVOKED)
+_FENCE_UNLESS_INDEXED = _FENCE_UNLESS_REVOKED.where(NOT_INDEXED)
 
 
 def with_expired_lease(tx: Transaction) -> list[str]:
@@ -286,22 +288,28 @@ def write_while_held(
     now: float,
     lease_until: float | None,
     unless_revoked: tuple[str, str] | None = None,
+    unless_indexed: bool = False,
 ) -> FencedWrite:
     """Begins a write that renews the lease, and applies only while the run is `running` at that epoch.
 
-    `unless_revoked` is an agent and a tool. The write does not apply if either has been revoked.
+    `unless_revoked` is an agent and a tool. The write does not apply if either has been revoked or, with
+    `unless_indexed`, if an index that threads share takes in their calls.
     """
     fence = {"run": run_id, "held": epoch, "follows": last_certificate, "now": now, "until": lease_until}
     if unless_revoked is None:
         return FencedWrite(_FENCE, fence)
     fence["actor"], fence["tool"] = unless_revoked
-    return FencedWrite(_FENCE_UNLESS_REVOKED, fence, shared_lock=registry_state.LOCK)
+    statement = _FENCE_UNLESS_INDEXED if unless_indexed else _FENCE_UNLESS_REVOKED
+    return FencedWrite(statement, fence, shared_lock=registry_state.LOCK)
 
 
 # Deleting old runs
 
 _CUTOFF = select(_run.id).order_by(_run.id.desc()).limit(1).offset(bindparam("keep"))
-_IS_OLD = and_(_run.id <= bindparam("cutoff"), _run.live_thread.is_(None))
+_CALLS = EVENTS.alias("calls")
+_LONGEST_WINDOW = select(func.max(SHARED_INDEXES.c.seconds)).scalar_subquery()
+_STILL_COUNTS = exists().where(_CALLS.c.thread == _run.id, _CALLS.c.at >= bindparam("now") - _LONGEST_WINDOW)
+_IS_OLD = and_(_run.id <= bindparam("cutoff"), _run.live_thread.is_(None), ~_STILL_COUNTS)
 _OPEN_STEPS = STEPS.alias("open_steps")
 _IS_FINISHED = and_(
     _run.state == literal_column("'completed'"),
@@ -309,8 +317,9 @@ _IS_FINISHED = and_(
 )
 _IS_UNNEEDED = and_(_IS_OLD, or_(_run.thread_id.is_(None), _IS_FINISHED))
 _OLD_UNNAMED_THREADS = select(_run.id).where(_IS_OLD, _run.thread_id.is_(None))
+_OF_THREADS = (EVENTS, THREADS, THREAD_SECRETS, THREAD_INDEXES, INDEX_ENTRIES)
 _DELETE_OLD = (
-    *(delete(table).where(table.c.thread.in_(_OLD_UNNAMED_THREADS)) for table in (EVENTS, THREADS, THREAD_SECRETS)),
+    *(delete(table).where(table.c.thread.in_(_OLD_UNNAMED_THREADS)) for table in _OF_THREADS),
     *(delete(table).where(table.c.run.in_(select(_run.id).where(_IS_UNNEEDED))) for table in (STEPS, PINS)),
     delete(RUNS).where(_IS_UNNEEDED),
 )
@@ -320,7 +329,8 @@ def delete_old(tx: Transaction, keep: int) -> None:
     """Deletes the ended runs that are older than the newest `keep`, with their steps and unnamed threads.
 
     A run on a named thread stays if it did not complete or has a call to settle, as the thread's next run needs those.
+    One with no thread stays while a rule across threads may count its calls.
     """
     if (cutoff := tx.value(_CUTOFF, keep=keep)) is not None:
         for statement in _DELETE_OLD:
-            tx.run(statement, cutoff=cutoff)
+            tx.run(statement, cutoff=cutoff, now=tx.now())

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from sqlalchemy import String, bindparam, select, text, update
+from sqlalchemy import String, bindparam, text, update
 
 from ..fenced_write import FencedWrite
 from ..statements import insert_missing, insert_row, select_fields
@@ -20,7 +20,10 @@ class ThreadRow(NamedTuple):
 
 
 class EventRow(NamedTuple):
-    """One event of a thread's history, as JSON text. Positions count from 0."""
+    """One event of a thread's history, as JSON text. Positions count from 0.
+
+    `call`, `agent` and `tool` are set where a call starts or ends, and `at` where it starts.
+    """
 
     thread: str
     position: int
@@ -42,7 +45,7 @@ _ENTER = text(
 _SET_FINGERPRINT = update(THREADS).where(THREADS.c.thread == bindparam("name")).values(fingerprint=bindparam("key"))
 _APPEND_EVENT = insert_row(EVENTS)
 _EVENTS_SINCE = (
-    select(EVENTS.c.event)
+    select_fields(EventRow, EVENTS)
     .where(EVENTS.c.thread == bindparam("thread"), EVENTS.c.position >= bindparam("position"))
     .order_by(EVENTS.c.position)
 )
@@ -65,8 +68,8 @@ def mark_encrypted(tx: Transaction, thread: str, tenant: str | None, fingerprint
         tx.run(_SET_FINGERPRINT, name=thread, key=fingerprint)
 
 
-def events(tx: Transaction, thread: str, *, since: int = 0) -> list[str]:
-    return tx.values(_EVENTS_SINCE, thread=thread, position=since)
+def events(tx: Transaction, thread: str, *, since: int = 0) -> list[EventRow]:
+    return tx.rows(EventRow, _EVENTS_SINCE, thread=thread, position=since)
 
 
 def append_events(tx: Transaction, rows: Iterable[EventRow]) -> None:

@@ -15,7 +15,7 @@ from cc2.runtime.calls.execution import Allowed
 from cc2.runtime.calls.extensions.hooks import Hook, Hooks
 from cc2.runtime.calls.extensions.tools import MountedTool, ToolPolicy
 from cc2.runtime.calls.history import ThreadHistory
-from cc2.runtime.calls.interfaces import Caller, JournalEntry
+from cc2.runtime.calls.interfaces import Caller, JournalEntry, Judgment, Moment
 from cc2.runtime.calls.protocol import CallProtocol
 from cc2.runtime.calls.requests import CallRequest, InProgress, ToolRaised, ToolReturn, ToolTimedOut, Waiting
 from cc2.runtime.calls.steps import Approval, StepNotes, StepRecord
@@ -101,6 +101,8 @@ class Host:
 
     async def write(self, entry, **_conditions):
         with self.store.write() as tx:
+            if isinstance(entry, Judgment):
+                entry = entry.entry_at(Moment(tx.now(), lambda state: state))
             changes = entry.changes
             if decision := entry.decision:
                 said = {"kind": decision.kind, "outcome": decision.outcome, "sentence": decision.sentence}

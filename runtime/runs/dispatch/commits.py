@@ -1,0 +1,166 @@
+"""Commits a run's entries: as one prepared statement where it can, and with the verdict inside where it must."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from operator import attrgetter
+from typing import TypeAlias
+
+from cc2.compiler.semantics import CallIndex
+from cc2.errors import Cc2Error
+from cc2.runtime.calls import JournalEntry, Judgment, Moment, MoveObserved, NeedsStore, StepRecord
+from cc2.runtime.gate import CallStarted
+from cc2.runtime.store import FencedWrite, Store, Transaction
+from cc2.runtime.store.repositories import runs, snapshots, steps
+
+from ..claim import RunClaim
+from ..leases import Heartbeat
+from ..past import KeyLocks, RunPast, StoredCalls, call_begun_by, read_calls
+from ..stored import due_snapshot, find_step
+from .writes import StepWrite
+
+# Builds an entry's write. With the flag, the write does not apply if a shared index takes in the entry's call.
+Prepare: TypeAlias = Callable[[JournalEntry, bool], StepWrite]
+
+# What tells one write of a step from another.
+_WRITE_IDENTITY = attrgetter("version", "state", "certificate")
+
+
+class StepCommits:
+    """Commits one claim's writes, and tries each again while the store is away. Hold the journal's lock.
+
+    A method gives the write if it applied, and has then brought the claim's history and secrets up to date.
+    """
+
+    def __init__(self, claim: RunClaim, store: Store, heartbeat: Heartbeat, past: RunPast) -> None:
+        self._claim, self._store, self._heartbeat, self._past = claim, store, heartbeat, past
+        # The agents' tools that a shared index is known to take in, and whether it reads their outcomes.
+        self._indexed: dict[tuple[str, str], bool] = {}
+
+    async def commit(self, prepared: StepWrite, *, unless_moved: bool = False) -> StepWrite | None:
+        def attempt() -> Awaitable[bool]:
+            if unless_moved:
+                return self._store.awrite(_apply_unless_moved, prepared.write, prepared.step.run)
+            return self._store.commit(prepared.write)
+
+        applied = await self._heartbeat.retry(
+            lambda retrying: self._commit_again(attempt, prepared) if retrying else attempt()
+        )
+        return self._note(prepared) if applied else None
+
+    async def commit_verdict(self, judgment: Judgment, prepare: Prepare, *, unless_moved: bool) -> StepWrite | None:
+        """Judges and commits. A verdict that neither reads a stored index nor adds to one takes no lock of its own."""
+        claim, called = self._claim, (judgment.step.actor, judgment.step.tool)
+        indexes = judgment.actor.gate.tracked.indexes
+        snapshot = None if claim.thread_id is None else due_snapshot(claim.pin, claim.history, claim.key)
+        # A process that starts from the snapshot must find the thread's indexes up to date.
+        behind = [each for each in indexes if not each.across] if snapshot else []
+
+        def prepare_at(moment: Moment, *, unless_indexed: bool) -> StepWrite:
+            prepared = prepare(judgment.entry_at(moment), unless_indexed)
+            if snapshot:
+                snapshots.save_with(prepared.write, snapshot)
+            return prepared
+
+        prepared = None
+        if not (behind or called in self._indexed or any(each.across and each.covers(called[1]) for each in indexes)):
+            with suppress(NeedsStore):
+                prepared = prepare_at(self._past.in_memory(), unless_indexed=True)
+        if prepared is None:
+            stored = await self._judge_in_store(
+                judgment, partial(prepare_at, unless_indexed=False), behind, unless_moved
+            )
+        elif (stored := await self.commit(prepared, unless_moved=unless_moved)) is None:
+            # If the fence had another cause, the journal finds it.
+            self._indexed[called] = False
+        if stored and snapshot:
+            claim.history.snapshot_position = snapshot.position
+        return stored
+
+    async def _judge_in_store(
+        self, judgment: Judgment, prepare: Callable[[Moment], StepWrite], behind: list[CallIndex], unless_moved: bool
+    ) -> StepWrite | None:
+        tried: list[StepWrite] = []
+
+        def judge_and_write(tx: Transaction, calls: StoredCalls, moment: Moment) -> StepWrite | None:
+            # An attempt whose commit went unanswered may have been stored.
+            if tried and (stored := _stored_among(tx, tried, lock=True)):
+                return stored
+            calls.update_thread_indexes(behind)
+            prepared = prepare(moment)
+            return prepared if self._apply_with_entries(tx, calls, prepared, tried, unless_moved) else None
+
+        step, locks = judgment.step, KeyLocks()
+        stored = await self._heartbeat.retry(
+            lambda _: self._past.in_store(judge_and_write, locks, step.actor, step.tool, restarted=judgment.restarted)
+        )
+        return stored and self._note(stored)
+
+    async def index_outcome(self, step: StepRecord) -> None:
+        """Tells the shared indexes how a call has ended. If that fails, they find out by reading the call itself."""
+
+        def update(tx: Transaction, calls: StoredCalls, _: Moment) -> None:
+            call = max(read_calls(tx, [step.id]).values(), key=attrgetter("position"))
+            for index in calls.lock_for(call, outcomes_only=True):
+                index.update(tx, [call])
+
+        if self._indexed.get((step.actor, step.tool)):
+            with suppress(Cc2Error):
+                await self._past.in_store(update, KeyLocks(), step.actor, step.tool)
+
+    def _apply_with_entries(
+        self, tx: Transaction, calls: StoredCalls, prepared: StepWrite, tried: list[StepWrite], unless_moved: bool
+    ) -> bool:
+        claim, step = self._claim, prepared.step
+        events = enumerate(prepared.entry.events, claim.history.overall.position)
+        begun = [call_begun_by(event, claim.thread, at) for at, event in events if isinstance(event, CallStarted)]
+        indexes = [index for call in begun for index in calls.lock_for(call)]
+        tried.append(prepared)
+        if not (_apply_unless_moved(tx, prepared.write, step.run) if unless_moved else prepared.write.apply(tx)):
+            return False
+        for index in indexes:
+            index.add(tx, begun)
+        if indexes:
+            self._indexed[step.actor, step.tool] = any(index.definition.reads_outcome for index in indexes)
+        return True
+
+    def _note(self, applied: StepWrite) -> StepWrite:
+        self._claim.history.advance(applied.entry.events)
+        del self._claim.masker.unsaved[: applied.secret_count]
+        return applied
+
+    async def _commit_again(self, attempt: Callable[[], Awaitable[bool]], prepared: StepWrite) -> bool:
+        """Retries a commit that may in fact have succeeded: before this attempt, or while it waited for its locks."""
+
+        async def is_stored() -> bool:
+            return await self._store.aread(_stored_among, [prepared]) is not None
+
+        try:
+            return await is_stored() or await attempt() or await is_stored()
+        except MoveObserved:
+            if await is_stored():
+                return True
+            raise
+
+
+def _stored_among(tx: Transaction, tried: Sequence[StepWrite], *, lock: bool = False) -> StepWrite | None:
+    """Which of these writes of one step the store holds. `lock` first waits for any that is still being committed."""
+    if lock:
+        runs.get(tx, tried[0].step.run, lock=True)
+    stored = find_step(tx, tried[0].step.id)
+    return next((each for each in tried if stored and _WRITE_IDENTITY(stored) == _WRITE_IDENTITY(each.step)), None)
+
+
+def _apply_unless_moved(tx: Transaction, write: FencedWrite, run_id: str) -> bool:
+    """Applies the write, or raises `MoveObserved` if the run has a move queued.
+
+    A move is queued under the lock on the run's row, so it is either seen here or comes after the step began. A
+    condition in the fence would not do, because PostgreSQL takes its snapshot before it waits for that lock.
+    """
+    if write.shared_lock is not None:
+        # Before the row's lock, which is the order in which every fenced write takes the two.
+        tx.lock(write.shared_lock, shared=True)
+    runs.get(tx, run_id, lock=True)
+    if steps.in_state(tx, run_id, "queued"):
+        raise MoveObserved
+    return write.apply(tx)

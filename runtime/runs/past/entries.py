@@ -1,0 +1,119 @@
+"""One index of calls as the store keeps it: buckets of entries in order of time, with running sums."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from cc2.compiler.semantics import Amount, CallIndex, CallLookup, CallRecord, Entry, Sums, amount_in, entry_of
+from cc2.errors import Refused
+from cc2.runtime.store import Key, Transaction, hashing
+from cc2.runtime.store.repositories import call_indexes
+from cc2.runtime.store.repositories.call_indexes import EntryRange, EntryRow
+
+from ..stored import column_text
+from .records import StoredCall, as_seen_from, read_calls
+
+# A lookup often needs only its first call.
+_FIRST_PAGE, _LARGEST_PAGE = 2, 256
+
+
+def digest(text: str, key: Key | None) -> str:
+    return (hashing.digest(text) if key is None else key.digest(text))[:32]
+
+
+@dataclass(frozen=True)
+class StoredIndex:
+    """The entries of one `CallIndex`.
+
+    An entry names its call's events, and holds of their values only a digest of the key and the running sums. With a
+    `key`, the digest is keyed and the sums are encrypted. So a total needs no event, and no entry before its window.
+    """
+
+    id: str
+    definition: CallIndex
+    key: Key | None
+
+    def bucket(self, shape: str, key: str, *, sure: bool = True) -> str:
+        return digest(json.dumps([self.id, shape, key, sure]), self.key)
+
+    def shape(self, shape: str) -> str:
+        return digest(shape, self.key)
+
+    def entries_of(self, call: StoredCall) -> list[Entry]:
+        """The entry that the call has, after the one that it had when it began if that may differ."""
+        forms = [call.at_start(), call] if self.definition.reads_outcome and not call.is_open else [call.at_start()]
+        return [entry for form in forms if (entry := entry_of(self.definition, form.record)) is not None]
+
+    def placed(self, call: StoredCall) -> StoredCall:
+        """The call as the index takes it in: as it began, until it has ended for good and if its end can matter."""
+        return call if self.definition.reads_outcome and not call.is_open else call.at_start()
+
+    def add(self, tx: Transaction, calls: Iterable[StoredCall]) -> None:
+        """Adds calls, oldest first. No other transaction may be writing to their buckets."""
+        found = ((call, entry_of(self.definition, self.placed(call).record)) for call in calls)
+        entries = [(call, each, self.bucket(each.shape, each.key, sure=each.sure)) for call, each in found if each]
+        summed = set() if self.definition.reads_outcome else {bucket for _, entry, bucket in entries if entry.sure}
+        asked = {
+            bucket: call_indexes.page(tx, EntryRange(self.id, "bucket", bucket, 0), newest_first=True, most=1)
+            for bucket in summed
+        }
+        newest = {bucket: next(iter(rows()), None) for bucket, rows in asked.items()}
+        for (record, position), entry, bucket in entries:
+            shape = self.shape(entry.shape)
+            row = EntryRow(self.id, bucket, record.index, record.thread, position, record.id, shape, None)
+            if bucket in newest:
+                row = newest[bucket] = self._after(newest[bucket], row, entry.amount)
+            call_indexes.add_entry(tx, row)
+
+    def update(self, tx: Transaction, calls: list[StoredCall]) -> None:
+        """Moves the entries of calls that have ended to where their outcomes put them. Doing it twice is harmless."""
+        for call in calls:
+            for entry in self.entries_of(call):
+                bucket = self.bucket(entry.shape, entry.key, sure=entry.sure)
+                call_indexes.remove_entry(tx, self.id, bucket, call.record.index, call.record.thread)
+        self.add(tx, calls)
+
+    def sums(self, tx: Transaction, lookup: CallLookup) -> Sums:
+        """The difference between the running sums at the two ends of the window."""
+        (entries,) = self.matches(tx, lookup)
+        asked = [call_indexes.page(tx, entries, newest_first=end, most=1) for end in (False, True)]
+        if not (ends := [self._sums_in(row) for rows in asked for row in rows()]):
+            return Sums()
+        (through_first, first_amount), (through_last, _) = ends
+        return through_last.minus(through_first).plus(Sums.of(first_amount))
+
+    def matches(self, tx: Transaction, lookup: CallLookup) -> list[EntryRange]:
+        return [EntryRange(self.id, "bucket", self.bucket(lookup.shape, lookup.key), lookup.since or 0)]
+
+    def doubts(self, tx: Transaction, lookup: CallLookup) -> list[EntryRange]:
+        unsure, since = self.bucket(lookup.shape, lookup.key, sure=False), lookup.since or 0
+        shapes = call_indexes.other_shapes(tx, self.id, self.shape(lookup.shape))
+        return [EntryRange(self.id, "bucket", unsure, since), *(EntryRange(self.id, "shape", s, since) for s in shapes)]
+
+    def _after(self, newest: EntryRow | None, row: EntryRow, amount: Amount | None) -> EntryRow:
+        """The row with its running sums. To keep those in order, it is dated after the newest in any case."""
+        sums = Sums.of(amount) if newest is None else self._sums_in(newest)[0].plus(Sums.of(amount))
+        text = json.dumps([sums.calls, str(sums.net), sums.negative, sums.unreadable, str(amount)])
+        return row._replace(
+            at=row.at if newest is None else max(row.at, newest.at + 1), sums=column_text(text, self.key)
+        )
+
+    def _sums_in(self, row: EntryRow) -> tuple[Sums, Amount | None]:
+        """The bucket's sums up to and including the entry, and the entry's own amount."""
+        assert row.sums is not None
+        calls, net, negative, unreadable, amount = json.loads(self.key.decrypt_text(row.sums) if self.key else row.sums)
+        return Sums(calls, amount_in(net), negative, unreadable), None if amount == "None" else amount_in(amount)
+
+
+def calls_in(tx: Transaction, entries: EntryRange, *, newest_first: bool, own_thread: str) -> Iterator[CallRecord]:
+    """The calls of some entries, which are read a page at a time."""
+    rows, most = call_indexes.page(tx, entries, newest_first=newest_first, most=_FIRST_PAGE)(), _FIRST_PAGE
+    while rows:
+        stored = read_calls(tx, {row.call for row in rows})
+        if any((row.thread, row.position) not in stored for row in rows):
+            raise Refused("a call that this rule reads is no longer stored")
+        yield from as_seen_from(tx, own_thread, [stored[row.thread, row.position] for row in rows])
+        if len(rows) < most:
+            return
+        most = min(8 * most, _LARGEST_PAGE)
+        rows = call_indexes.page(tx, entries, newest_first=newest_first, most=most, after=rows[-1])()

@@ -1,0 +1,79 @@
+"""Reads calls back from the events with which they began and ended."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from cc2.compiler.semantics import CallRecord, microseconds
+from cc2.runtime.calls import SecretMasker, ending_of
+from cc2.runtime.gate import CallEnded, CallStarted
+from cc2.runtime.observability import Redactor
+from cc2.runtime.store import Transaction
+from cc2.runtime.store.repositories import call_events, secrets
+
+from ..stored import decode_event, find_steps, thread_secrets
+
+_UNDER_WAY = ("running", "interrupted", "waiting", "approved")
+
+
+class StoredCall(NamedTuple):
+    """A call, and the position of its start among its thread's events."""
+
+    record: CallRecord
+    position: int
+
+    @property
+    def place(self) -> tuple[str, int]:
+        return self.record.thread, self.position
+
+    @property
+    def is_open(self) -> bool:
+        return self.record.status in ("running", "unknown")
+
+    def ended(self, event: CallEnded) -> "StoredCall":
+        return self._replace(record=self.record._replace(status=event.status, result=event.result))
+
+    def at_start(self) -> "StoredCall":
+        return self._replace(record=self.record._replace(status="running", result=None))
+
+
+def call_begun_by(start: CallStarted, thread: str, position: int) -> StoredCall:
+    """Times rise strictly along a thread, so a call's time also serves as its place in the order of all calls."""
+    assert start.at is not None
+    return StoredCall(start.record(thread, microseconds(start.at)), position)
+
+
+def read_calls(tx: Transaction, ids: Collection[str]) -> dict[tuple[str, int], StoredCall]:
+    """The calls with these ids, by their places. An id has two if its call began again with other arguments."""
+    calls: dict[tuple[str, int], StoredCall] = {}
+    latest: dict[str, StoredCall] = {}
+    for row in call_events.of_calls(tx, ids):
+        event = decode_event(tx, row)
+        if isinstance(event, CallStarted):
+            call = call_begun_by(event, row.thread, row.position)
+        elif isinstance(event, CallEnded) and event.id in latest and latest[event.id].is_open:
+            call = latest[event.id].ended(event)
+        else:
+            continue
+        calls[call.place] = latest[event.id] = call
+    return calls
+
+
+def as_seen_from(tx: Transaction, thread: str, calls: list[StoredCall]) -> list[CallRecord]:
+    """The calls as a verdict on that thread may read them.
+
+    What a person settles becomes an event only when its own thread next runs, so an open call of another thread is
+    read from its step. That thread's secrets are withheld, since this one would not know to mask them.
+    """
+    others = [call for call in calls if call.record.thread != thread]
+    steps = find_steps(tx, {call.record.id for call in others if call.is_open})
+    endings = {step.id: ending_of(step) for step in steps if step.state not in _UNDER_WAY}
+    names = {call.record.thread for call in others} if others and secrets.key_fingerprint(tx) else ()
+    maskers = {name: SecretMasker(Redactor(), values) for name in names if (values := thread_secrets(tx, name))}
+    found = []
+    for call in calls:
+        record = (call.ended(endings[call.record.id]) if call.is_open and call.record.id in endings else call).record
+        if masker := maskers.get(record.thread):
+            arguments = {name: masker.for_history(value) for name, value in record.args.items()}
+            record = record._replace(args=arguments, result=masker.for_history(record.result))
+        found.append(record)
+    return found

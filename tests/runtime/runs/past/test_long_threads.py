@@ -1,0 +1,53 @@
+"""A harness that starts a long thread from its snapshot must judge as one that has read every event."""
+
+import random
+
+import pytest
+
+from cc2.runtime.runs import services
+from cc2.runtime.runs.stored import history
+from tests.support.till import Till, agent, pay
+
+RULES = [
+    "hard total(:pay, :amount, where: it.args.who == args.who, within: hours(5)) <= 60, on: :pay",
+    'hard args.who != "a" or called(:note, where: it.args.who == args.who, within: hours(3)), on: :pay',
+    'hard args.who != "b" or last(:note, where: it.result.who == args.who).result.open, on: :pay',
+    'hard args.who != "c" or mentions(said(), "c3"), on: :pay',
+    'hard args.who != "d" or (length(history(:note, where: it.args.who == "d")) > 1 and calls(:pay) < 70), on: :pay',
+    'hard args.who != "e" or (last(:note).args.who != "a" and total(:pay, :amount) < 700), on: :pay',
+    "shield always(implies(args.amount > 15, next(args.amount <= 15))), on: :pay",
+]
+
+
+def any_call(rng):
+    who = rng.choice("abcde")
+    gives = rng.choice([{"who": who, "open": rng.random() < 0.7}] * 8 + ["text", None, "an error"])
+    return rng.choice([pay(who, rng.randrange(1, 20)), ["note", {"who": who, "gives": gives}]])
+
+
+async def test_a_cold_harness_judges_as_a_warm_one(store, clock, monkeypatch):
+    rng, outcomes = random.Random(3), set()
+    warm = Till()
+    monkeypatch.setattr(services, "KEPT_HISTORIES", 0)
+    async with warm, Till(store) as cold:
+        for till in (warm, cold):
+            await till.publish_text(agent(*RULES))
+        for turn in range(30):
+            calls, options = [any_call(rng) for _ in range(6)], {"thread_id": "t", "message": f"c{turn // 4}"}
+            expected = await warm.allows(*calls, **options)
+            assert await cold.allows(*calls, **options) == expected
+            outcomes |= {(turn > 12, each[1]["who"], ran) for each, ran in zip(calls, expected, strict=True)}
+            clock.move(1.1)
+    assert {(True, who, ran) for who in "abe" for ran in (True, False)} <= outcomes
+
+
+@pytest.mark.parametrize("rule", [RULES[0], "hard total(:pay, :amount) <= 60, on: :pay"])
+async def test_a_run_on_a_long_thread_reads_few_of_its_events(tmp_path, monkeypatch, rule):
+    async with Till(tmp_path / "store.db") as first:
+        await first.publish_text(agent(rule))
+        await first.make(*[pay("ana", 0.25)] * 239, thread_id="t")
+    read, decode = [], history.event_from_json
+    monkeypatch.setattr(history, "event_from_json", lambda data: read.append(data) or decode(data))
+    async with Till(tmp_path / "store.db") as second:
+        assert await second.allows(pay("ana", 0.25), pay("ana", 0.25), thread_id="t") == [True, False]
+    assert len(read) < 150
