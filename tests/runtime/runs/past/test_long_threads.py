@@ -15,7 +15,7 @@ RULES = [
     'hard args.who != "c" or mentions(said(), "c3"), on: :pay',
     'hard args.who != "d" or (length(history(:note, where: it.args.who == "d")) > 1 and calls(:pay) < 70), on: :pay',
     'hard args.who != "e" or (last(:note).args.who != "a" and total(:pay, :amount) < 700), on: :pay',
-    "shield always(implies(args.amount > 15, next(args.amount <= 15))), on: :pay",
+    "shield always(implies(args.amount > 15, always(args.amount > 2))), on: :pay",
 ]
 
 
