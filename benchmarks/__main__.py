@@ -11,6 +11,7 @@ ALL = (
     "invoke",
     "composition",
     "calls",
+    "blocking",
     "store",
     "dashboard",
     "editor",

@@ -136,11 +136,17 @@ def plain(value: Any, unreadable: Any = None, depth: int = 0) -> Any:
         raise ValueError(f"a value is nested more than {MAX_DEPTH} deep")
     if kind is dict or isinstance(value, Mapping):
         return {
-            key if type(key) is str else str(key): plain(item, unreadable, depth + 1) for key, item in value.items()
+            key if type(key) is str else _key_text(key): plain(item, unreadable, depth + 1)
+            for key, item in value.items()
         }
     if isinstance(value, list | tuple | set | frozenset):
         return [plain(item, unreadable, depth + 1) for item in value]
     return unreadable if (inner := _unwrapped(value)) is None else plain(inner, unreadable, depth + 1)
+
+
+def _key_text(key: object) -> str:
+    # Python refuses to write a huge integer in decimal.
+    return hex(key) if isinstance(key, int) and key.bit_length() > MAX_INTEGER_BITS else str(key)
 
 
 def for_rules(value: Any) -> Any:

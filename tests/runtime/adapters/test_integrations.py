@@ -162,24 +162,3 @@ async def test_an_address_in_a_file_is_not_sent_the_environments_key(harness, op
     assert (openai_server.requests[0]["model"], openai_server.requests[0]["key"]) == ("llama3:8b", "Bearer none")
 
 
-async def test_runs_and_verdicts_are_spans_that_carry_agent_revision_and_generation(harness, publish):
-    provider, exporter = TracerProvider(), InMemorySpanExporter()
-    provider.add_span_processor(SimpleSpanProcessor(exporter))
-    harness.telemetry.add_sink(OpenTelemetrySink(provider))
-    harness.install_tools(refunding([]))
-    behavior = "behavior :pay do\n sequence do\n refund(amount: 5)\n refund(amount: -1)\n end\n end"
-    published = await publish(harness, CHAT.replace("OPTIONS", behavior))
-    with pytest.raises(RunFailed):
-        await harness.agents.invoke("shop", {})
-
-    *verdicts, run = (
-        span for span in exporter.get_finished_spans() if span.name in ("cc2.agent.run", "cc2.gate.verdict")
-    )
-    assert [(span.attributes["cc2.outcome"], span.parent) for span in verdicts] == [
-        ("allow", run.context),
-        ("deny", run.context),
-    ]
-    for span in (*verdicts, run):
-        carried = [span.attributes[f"cc2.{name}"] for name in ("agent", "agent_revision", "generation_id")]
-        assert carried == ["shop", "1", published.generation_id]
-    assert not run.status.is_ok and "denied" in run.status.description

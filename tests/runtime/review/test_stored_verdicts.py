@@ -9,6 +9,7 @@ from cloudevents.core.formats.json import JSONFormat
 from cloudevents.core.v1.event import CloudEvent
 from sqlalchemy import text
 
+from cc2 import Harness
 from cc2.arith import hashchain
 from cc2.compiler.model import codec
 from cc2.compiler.semantics.plans.verdict_plan import VerdictPlan
@@ -113,6 +114,36 @@ def test_an_export_loads_with_the_cloudevents_sdk_and_is_judged_again_with_no_st
         hashed = {k: v for k, v in event.items() if k not in ("cc2position", "cc2digest", "cc2link", "cc2plan")}
         assert hashchain.digest(hashed) == event["cc2digest"]
     assert verdicts == ["allow", "allow", "allow", "deny", "escalate"]
+
+
+async def test_an_event_too_large_for_a_broker_is_exported_abridged_and_then_whole_in_parts(cc2, tmp_path, publish):
+    def send(text: str) -> None:
+        pass
+
+    text, rules = '語"\U0001f600' * 20_000, "\n".join(f'hard args.text != "{n:0100}", on: [:send]' for n in range(400))
+    behavior = "behavior :send do\n sequence do\n send(text: input.text)\n end\n end"
+    async with Harness(store=tmp_path / "large.db") as harness:
+        harness.install_tools(send)
+        await publish(harness, f"agent :post do\n capability :send\n govern do\n {rules}\n end\n {behavior}\n end")
+        for each in ("short", text):
+            await harness.agents.invoke("post", {"text": each})
+
+    lines = cc2("audit", "export", "--store", tmp_path / "large.db").out.splitlines()
+
+    assert max(len(line.encode()) for line in lines) < 64 * 1024
+    assert all(JSONFormat().read(CloudEvent, line).get_data()["sentence"] for line in lines)
+    events = list(map(json.loads, lines))
+    assert len({event["id"] for event in events}) == len(events)
+    calls = []
+    for at, abridged in enumerate(events):
+        if abridged["type"] == "cc2.call":
+            whole = json.loads("".join(part["data"]["text"] for part in events[at + 1 :][: abridged["cc2parts"]]))
+            hashed = {k: v for k, v in whole.items() if k not in ("cc2position", "cc2digest", "cc2link", "cc2plan")}
+            assert hashchain.digest(hashed) == abridged["cc2digest"]
+            assert (abridged["data"]["outcome"], abridged["data"]["tool"]) == ("allow", "send")
+            calls.append(whole)
+    assert ["cc2plan" in each for each in calls] == [True, False]
+    assert calls[1]["data"]["arguments"] == {"text": text}
 
 
 def test_an_export_never_replaces_the_store_or_writes_where_it_cannot(paused, cc2):
