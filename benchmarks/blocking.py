@@ -51,7 +51,9 @@ async def main(folder: Path) -> None:
         seconds = time.perf_counter() - started
     least = math.ceil(RUNS / DEFAULT_TOOL_THREADS) * TOOL_SECONDS
     report(f"of {RUNS} runs of a blocking tool, those that time out", timed_out, "runs", at_most=0)
-    report(f"their time, to that of {DEFAULT_TOOL_THREADS} bare threads", seconds / least, "x", detail=f"{seconds:.1f} s")
+    report(
+        f"their time, to that of {DEFAULT_TOOL_THREADS} bare threads", seconds / least, "x", detail=f"{seconds:.1f} s"
+    )
 
 
 if __name__ == "__main__":

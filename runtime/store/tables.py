@@ -197,6 +197,7 @@ RUNS = Table(
     _required("input_whole", Boolean),
     _required("input"),
     _required("output"),
+    _optional("traceparent"),
     Index("cc2_runs_agent", "agent", "id"),
     Index("cc2_runs_generation", "generation", "id"),
     Index("cc2_runs_state", "state", "id"),

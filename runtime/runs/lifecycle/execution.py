@@ -21,6 +21,8 @@ from typing import Any, NamedTuple
 from cc2.errors import StoreError
 from cc2.runtime.calls import CancellableTask, StepRecord
 from cc2.runtime.composition import ViewLease, snapshot_digest
+from cc2.runtime.observability import RESUMES, RUN_SPAN
+from cc2.runtime.store.repositories import runs
 
 from ..claim import RunClaim
 from ..context import HarnessRunContext
@@ -88,8 +90,14 @@ class RunExecution(CancellableTask[AgentResult]):
         self._hold(claim)
         pin = claim.pin
         about = {"agent": pin.name, "agent_revision": pin.revision, "generation_id": pin.generation_id}
+        if first_span := claim.resumed_from and claim.resumed_from.traceparent:
+            about[RESUMES] = first_span
         try:
-            with services.telemetry.span("agent.run", run_id=claim.run_id, thread_id=claim.thread_id, **about):
+            with services.telemetry.span(RUN_SPAN, run_id=claim.run_id, thread_id=claim.thread_id, **about) as span:
+                if span.traceparent and not first_span:
+                    # At once, since a run that is lost stores nothing more. No run depends on it.
+                    with suppress(StoreError):
+                        await services.store.awrite(runs.set_traceparent, claim.run_id, span.traceparent)
                 result, failure = await self._execute()
                 state, pending, failure = await self._release(result, failure)
                 result = self._full_result(result, pending)

@@ -51,6 +51,8 @@ class RunRow(NamedTuple):
     input_whole: bool
     input: str
     output: str
+    # The run's first span that was traced, in W3C's form.
+    traceparent: str | None = None
 
     @property
     def thread(self) -> str:
@@ -200,6 +202,7 @@ _RELEASE = (
     .values(epoch=_run.epoch + literal_column("1"), lease_until=None)
 )
 _REQUEST_CANCEL = update(RUNS).where(_IS_THE_RUN).values(_parameters("state", "error", "updated_at"))
+_SET_TRACEPARENT = update(RUNS).where(_IS_THE_RUN).values(_parameters("traceparent"))
 _SET_READY = update(RUNS).where(_IS_THE_RUN).values(ready=True)
 
 
@@ -249,6 +252,10 @@ def release(
 def request_cancel(tx: Transaction, run_id: str, cause: str) -> None:
     """Marks a running run as `cancelling`, for its worker to stop."""
     tx.run(_REQUEST_CANCEL, run=run_id, state="cancelling", error=cause, updated_at=tx.now())
+
+
+def set_traceparent(tx: Transaction, run_id: str, traceparent: str) -> None:
+    tx.queue(_SET_TRACEPARENT, run=run_id, traceparent=traceparent)
 
 
 def set_ready(tx: Transaction, run_id: str) -> None:

@@ -8,14 +8,9 @@ import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import SimpleSpanProcessor
-from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from cc2.errors import BadInput
 from cc2.langgraph import HarnessMiddleware, LangGraphAgent, UngatedCall
-from cc2.otel import OpenTelemetrySink
-from cc2.runtime.runs.errors import RunFailed
 from cc2.testing import FakeChatModel, TestHarness
 from tests.runtime.adapters.graphs import SHOP, approve, hello, refunding, replies, script, turn
 
@@ -160,5 +155,3 @@ async def test_an_address_in_a_file_is_not_sent_the_environments_key(harness, op
     await publish(harness, f'agent :a, runtime: "chat" do\n {model}\nend')
     await harness.agents.invoke("a", "hi")
     assert (openai_server.requests[0]["model"], openai_server.requests[0]["key"]) == ("llama3:8b", "Bearer none")
-
-
