@@ -1,22 +1,18 @@
-"""The type checker: an expression's types, the tools that it names, and whether it may stand where it does."""
+"""The type checker: an expression's types, and the tools and arguments that it names."""
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, assert_never, cast
 
 from ..model import expressions as ex
 from ..semantics import (
-    AT_START,
     CALLABLE,
     Builtin,
     Parameter,
-    direct_reads,
     invariant_of,
     is_closed,
-    is_data,
     reads_other_threads,
-    show,
     show_atom,
     unpack,
 )
@@ -27,41 +23,9 @@ from .checker import Checker
 from .constants import ConstantCheck, brief
 from .expressions import BROKEN, ExpressionLowering
 from .names import Toolbox
+from .placement import TypeContext, is_parameter, may_stand
 
 _DECLARED = {kind: kind for kind in ("number", "string", "boolean", "list", "map")} | {"secret": "string"}
-_CONSTANTS = (ex.Truth, ex.Number, ex.Text, ex.Nil, ex.ListOf, ex.MapOf, ex.Secret)
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class TypeContext:
-    """What an expression may refer to at the place where it stands. `where` names that place in messages.
-
-    `covered` are the tools whose arguments `args` may be, or None where no call is being judged. With no `toolbox`,
-    as in a rule, tools are checked later, where the expression is used. `later` holds inside a temporal operator.
-    """
-
-    where: str
-    toolbox: Toolbox | None = None
-    covered: Iterable[str] | None = ()
-    facts: bool = True
-    data: bool = True
-    knowledge: bool = True
-    time: bool = False
-    later: bool = False
-    secrets: bool = False
-    other_threads: bool = True
-    # The types of the variables in scope, innermost first. A rule's parameters come after them.
-    variables: tuple[str | None, ...] = ()
-    # Whether a value that is absent will do here, as under `default`.
-    nullable: bool = False
-    # False in a branch of an `if` whose condition is constant, as a rule's arguments may make it.
-    surely_read: bool = True
-    # The selection of each variable that stands for a call, by the number of variables outside it.
-    calls: Mapping[int, ex.Selected] = field(default_factory=dict)
-
-    def over(self, selection: ex.Selected) -> "TypeContext":
-        """The context in which the next variable to be bound is a call of the selection."""
-        return replace(self, calls={**self.calls, len(self.variables): selection})
 
 
 def condition(checker: Checker, node: Node, context: TypeContext) -> ex.Expression:
@@ -118,7 +82,7 @@ class TypeCheck:
 
     def expect(self, node: ex.Expression, place: Node, context: TypeContext, *wanted: str) -> str | None:
         place, earlier = self._place_of(node, place), len(self._checker.diagnostics)
-        if node is BROKEN or not self._may_stand(node, place, context):
+        if node is BROKEN or not may_stand(self._checker, node, place, context):
             return None
         found = self._type(node, place, context, wanted)
         if isinstance(node, ex.Apply) and context.surely_read and len(self._checker.diagnostics) == earlier:
@@ -133,35 +97,6 @@ class TypeCheck:
 
     def _place_of(self, node: ex.Expression, otherwise: Node) -> Node:
         return entry[1] if (entry := self._places.get(id(node))) else otherwise
-
-    def _may_stand(self, node: ex.Expression, place: Node, context: TypeContext) -> bool:
-        where = f"in {context.where}"
-        if isinstance(node, ex.Secret) and not context.secrets:
-            fault, hint = "is a secret", 'give it to a plugin, as in `plugin :type, api_key: secret("NAME")`'
-        elif isinstance(node, _CONSTANTS) or _is_parameter(node, context):
-            return True
-        elif not context.facts:
-            fault, hint = "is not a plain value", "write a string, number, boolean, atom, list or map"
-        elif isinstance(node, ex.Measure):
-            fault, hint = "only ranks options", f"write `prefer {show(node)}`"
-        elif not context.time and isinstance(node, ex.Temporal):
-            fault, hint = "speaks of time", "use it in a `shield` or a `floor`, outside any comparison or `knows`"
-            where = "here"
-        elif context.later and isinstance(node, ex.TemporalUntil) and node.left is AT_START:
-            fault, where = "speaks of the start", "inside another temporal operator"
-            hint = "move it outside, as in `implies(at_start(a()), always(b()))`"
-        elif not context.data and any(map(is_data, direct_reads(node))):
-            fault, hint = "reads a run's data", "speak of facts here; conditions on data go in a `govern` block"
-        elif not context.other_threads and isinstance(node, ex.Selected) and node.across:
-            fault, hint = "reads other threads", "leave `across:` out: only a condition may read another thread"
-        elif not context.knowledge and isinstance(node, ex.Knows):
-            fault, hint = "asks what one actor knows", "use `common_knowledge [:fact]`, or a capability's `requires:`"
-        elif isinstance(node, ex.Field) and node.root == "args" and context.covered is None:
-            fault, hint = "reads the call that is being judged", "write `input.x`, `result.x` or `last(:tool).args.x`"
-        else:
-            return True
-        self._checker.error("not_allowed_here", f"`{brief(node)}` {fault}, so it cannot stand {where}", place, hint)
-        return False
 
     def _type(self, node: ex.Expression, place: Node, context: TypeContext, wanted: tuple[str, ...]) -> str | None:
         if isinstance(node, ex.Application):
@@ -199,7 +134,7 @@ class TypeCheck:
         elif node.root in ("user", "tenant"):
             kind = "string"
             hint = f"have the host put it in the run's input, and read `input.{next(iter(node.keys), '')}`"
-        elif node.root == "it" and not _is_parameter(node, context):
+        elif node.root == "it" and not is_parameter(node, context):
             kind = context.variables[node.binder]
         if node.keys and kind not in (None, "map"):
             whole = brief(replace(node, keys=()))
@@ -365,11 +300,6 @@ def _inside(context: TypeContext, parameter: Parameter, item: str | None) -> Typ
     nullable = parameter.role in ("nullable", "each")
     unchanged = variables is context.variables and nullable == context.nullable
     return context if unchanged else replace(context, variables=variables, nullable=nullable)
-
-
-def _is_parameter(node: ex.Expression, context: TypeContext) -> bool:
-    """Whether it is a rule's parameter, which is checked where the rule is used."""
-    return isinstance(node, ex.Field) and node.root == "it" and node.binder >= len(context.variables)
 
 
 def _common(kinds: Iterable[str | None]) -> str | None:

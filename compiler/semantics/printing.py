@@ -186,13 +186,9 @@ class _Printer(NamedTuple):
                 return whole + (_path([index.value]) if isinstance(index, ex.Text) else f"[{self.show(index)}]")
             case "prefix":
                 level, operand = _PREFIX, self.show(arguments[0], _PREFIX, outermost=outermost)
-                text = (
-                    f"not {operand}"
-                    if builtin.name == "not"
-                    else f"-({operand})"
-                    if operand[0] == "-"
-                    else f"-{operand}"
-                )
+                # `--` is another token, and `-1` a literal.
+                is_bare = operand[0] != "-" and not isinstance(arguments[0], ex.Number)
+                text = f"not {operand}" if builtin.name == "not" else f"-{operand}" if is_bare else f"-({operand})"
             case "infix":
                 level = _LEVELS.get(builtin.name, _COMPARISON)
                 # Arithmetic and `++` group to the left.

@@ -11,8 +11,8 @@ from cc2.compiler.syntax import tree
 from .. import reading
 from ..checker import Checker
 from ..outline import DeclaredTools, declared_tools, name_of
+from ..placement import TypeContext
 from ..reading import Statement
-from ..types import TypeContext
 from .behaviors import behaviors
 from .capabilities import capabilities
 from .clauses import governing

@@ -13,8 +13,8 @@ from .. import reading, types
 from ..checker import Checker
 from ..keywords import FACT_LISTS
 from ..outline import DeclaredTools, pairs_of
+from ..placement import TypeContext
 from ..reading import Statement
-from ..types import TypeContext
 
 _PHASES, _ARGUMENT_TYPES = get_args(Phase), get_args(ArgumentType)
 

@@ -13,8 +13,8 @@ from ..checker import Checker
 from ..expressions import BROKEN
 from ..keywords import MODES
 from ..names import Toolbox
+from ..placement import TypeContext
 from ..reading import Statement
-from ..types import TypeContext
 
 _MEASURES = ("low_cost", "low_latency", "high_confidence")
 # A floor binds later revisions and a preference changes what runs, so neither can be only observed.

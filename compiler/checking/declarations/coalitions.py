@@ -11,8 +11,9 @@ from .. import reading, types
 from ..checker import Checker, Reference
 from ..expressions import BROKEN, ExpressionLowering
 from ..outline import ToolSignature, items_of
+from ..placement import TypeContext
 from ..reading import Statement
-from ..types import TypeCheck, TypeContext
+from ..types import TypeCheck
 from .actors import with_revision
 from .clauses import clause, rule_label
 from .pipelines import PipelineLowering

@@ -10,8 +10,8 @@ from cc2.compiler.syntax import Node, tree
 from .. import reading, types
 from ..checker import Checker
 from ..outline import is_all, is_nil, name_of, pairs_of
+from ..placement import TypeContext
 from ..reading import Statement
-from ..types import TypeContext
 
 _ALL = object()
 _CONFIG = TypeContext(where="a plugin's config", facts=False, secrets=True)

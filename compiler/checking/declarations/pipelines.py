@@ -14,7 +14,8 @@ from .. import reading, types
 from ..checker import Checker
 from ..names import Toolbox
 from ..outline import name_of
-from ..types import TypeCheck, TypeContext
+from ..placement import TypeContext
+from ..types import TypeCheck
 
 Stages = tuple[tuple[Call, ...], ...]
 

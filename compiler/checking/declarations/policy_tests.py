@@ -26,8 +26,8 @@ from ..checker import Checker
 from ..expressions import BROKEN
 from ..keywords import FORMS, OUTCOMES
 from ..outline import name_of
+from ..placement import TypeContext
 from ..reading import Statement
-from ..types import TypeContext
 from .pipelines import called_tool
 
 _LONGEST_WAIT = 100 * 366 * 86_400

@@ -12,9 +12,10 @@ from ..checker import Checker
 from ..expressions import BROKEN, ExpressionLowering
 from ..keywords import CONTENTS
 from ..outline import Definition, name_of
+from ..placement import TypeContext
 from ..reading import Statement
 from ..rules import Expansion
-from ..types import TypeCheck, TypeContext
+from ..types import TypeCheck
 from . import actors
 from .coalitions import coalition
 from .pipelines import NamedPipeline, named_pipeline

@@ -68,14 +68,15 @@ def test_arithmetic_groups_as_in_python_and_prints_back():
 
     def term(depth):
         if not depth:
-            return chance.choice(["args.a", "args.b", "args.c"])
+            return chance.choice(["args.a", "args.b", "args.c", "args.c", "1"])
         left, right = (term(chance.randrange(depth)) for _ in "lr")
         return chance.choice(["{} {} {}", "({} {} {})", "- ({}) {} - {}"]).format(left, chance.choice("+-*/"), right)
 
     numbers = {"a": "0.1", "b": "-7", "c": "2.35"}
     for text in (term(4) for _ in range(80)):
         try:
-            expected = eval(text.replace("args.", ""), {name: Fraction(n) for name, n in numbers.items()})
+            exact = {name: Fraction(n) for name, n in numbers.items()} | {"one": Fraction(1)}
+            expected = eval(text.replace("args.", "").replace("1", "one"), exact)
         except ZeroDivisionError:
             expected = None
         compared = node(f"{text} > 0")
