@@ -1,7 +1,7 @@
 """The inbox: the steps that wait for a person, each with what that person needs to know to answer it."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from fractions import Fraction
 from typing import Any
 
@@ -12,6 +12,7 @@ from ..gate import ProposedCall, Situation
 from ..observability import MASK
 from ..registry import Registry
 from ..store import Transaction
+from .past import PreviewedCalls
 from .pins import Pin, PinCache
 from .stored import Run, missing_endings, reads, thread_events
 
@@ -57,7 +58,7 @@ def facts(tx: Transaction, registry: Registry, run_id: str) -> dict[str, bool | 
 
 
 def _history(tx: Transaction, pin: Pin, run: Run) -> ThreadHistory:
-    history = ThreadHistory(pin, thread_events(tx, run.thread))
+    history = ThreadHistory(pin, thread_events(tx, run.thread), thread=run.thread)
     history.advance(missing_endings(tx, history))
     return history
 
@@ -68,7 +69,7 @@ def _item(tx: Transaction, registry: Registry, pins: PinCache, step: StepRecord)
     totals = _totals(pin, _history(tx, pin, run), step)
     if step.kind != "call" or step.state != "waiting":
         return InboxItem(step, run, totals, None)
-    situation = Situation(behavior=run.behavior, input=run.input, user=run.user_id, tenant=run.tenant_id)
+    situation = Situation(behavior=run.behavior, input=run.input, user=run.user_id, tenant=run.tenant_id, now=tx.now())
     return InboxItem(step, run, totals, _current_verdict(tx, registry, pins, step, run, situation))
 
 
@@ -94,13 +95,15 @@ def _current_verdict(
     if revoked := registry.revocation(tx, step.actor, step.tool):
         return CurrentVerdict(gate.plan.revision, "deny", revoked.sentence)
     if situation.behavior not in gate.plan.behaviors:
-        situation = Situation(input=situation.input, user=situation.user, tenant=situation.tenant)
+        situation = replace(situation, behavior=None)
     secret = step.notes.secret_arguments
     known = {
         name: item if name in secret else blanked(item, lambda text: MASK in text)
         for name, item in step.arguments.items()
     }
-    verdict = gate.judge(_history(tx, pin, run).of(step.actor), ProposedCall(step.tool, known, situation))
+    history = _history(tx, pin, run)
+    state = history.of(step.actor).reading(PreviewedCalls(tx, pin.generation, history.callers))
+    verdict = gate.judge(state, ProposedCall(step.tool, known, situation))
     return CurrentVerdict(gate.plan.revision, verdict.outcome, verdict.sentence)
 
 

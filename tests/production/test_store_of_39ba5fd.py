@@ -3,12 +3,12 @@
 import json
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
 from cc2 import PublishRefused, RunFailed
-from cc2.runtime.store import hashing
+from cc2.runtime.store import Transaction, hashing
 from cc2.runtime.store.audit import canonical, certificates, verification
 from cc2.runtime.store.store import Store
 from tests.production.stored.commit_39ba5fd.writing import ARCHIVE, CARD, harness_on
@@ -155,3 +155,22 @@ def test_a_certificate_of_this_release_is_not_excused_by_the_old_readings(cc2, s
         certificates.append(tx, kind="call", outcome="allow", sentence=old.sentence, data=old.data)
     verified = cc2("audit", "verify", "--store", stored, "--replay")
     assert (verified.code, "says allow, but its plan says deny" in verified.err) == (1, True)
+
+
+async def test_its_calls_count_in_a_window_by_the_times_of_their_steps(stored, monkeypatch):
+    with closing(sqlite3.connect(stored)) as database:
+        refunds = "SELECT count(*), max(created_at) FROM cc2_steps WHERE tool = 'refund' AND state = 'returned'"
+        ((made, latest),) = database.execute(refunds)
+    program = stored.with_name("program.cc2")
+    support = program.read_text().partition("# A plain part")[0].replace('revision: "1"', 'revision: "2"')
+    limit = f"hard calls(:refund, within: hours(1), across: :threads) <= {made + 1}, on: :refund\n"
+    program.write_text(support.replace("    hard total", limit + "    hard total"))
+    effects, claim = [], {"order": "A1", "to": "Ana", "amount": 5}
+    async with harness_on(stored, effects) as harness:
+        await harness.publish(program, prune=True)
+        for minutes, paid in [(30, 1), (59, 1), (61, 2)]:
+            for clock in (Store, Transaction):
+                monkeypatch.setattr(clock, "now", lambda _, now=latest + 60 * minutes: now)
+            with suppress(RunFailed):
+                await harness.agents.invoke("support", claim, event="claim")
+            assert len(effects) == paid

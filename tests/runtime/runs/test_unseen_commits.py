@@ -10,6 +10,7 @@ from cc2.runtime.runs.lifecycle import committing
 from cc2.runtime.store.audit import verification
 from cc2.runtime.store.store import Store
 from tests.support.desk import certified, eventually, refund, statuses, turns
+from tests.support.till import DAILY, Till, agent, pay
 
 VERDICT, OUTCOME = b'"call_started"', b'"call_ended"'
 FATES = ["before", "after", "held"]
@@ -100,3 +101,14 @@ async def test_an_action_says_that_it_may_have_been_stored(desk, relay):
         with pytest.raises(StoreError, match="did not say whether it had stored"):
             await harness.runs.approve(paused.pending[0])
         assert await eventually(lambda: certified(harness, kind="answer"))
+
+
+@pytest.mark.parametrize("fate", FATES[:2])
+async def test_the_last_of_a_limit_across_threads_is_charged_once(relay, fate):
+    async with Till(relay.url) as till:
+        await till.publish_text(agent(f"hard {DAILY} <= 100, on: :pay"))
+        await till.make(pay("ana", 30))
+        relay.cut(VERDICT, fate=fate)
+        assert await till.allows(pay("ana", 60), pay("ana", 11), pay("ana", 10)) == [True, False, True]
+        assert not relay.awaited and len(till.paid) == 3
+        assert [each.outcome for each in certified(till, kind="call")] == ["allow", "allow", "deny", "allow"]

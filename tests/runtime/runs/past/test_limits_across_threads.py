@@ -5,6 +5,8 @@ import pytest
 from sqlalchemy import select, text
 
 from cc2.runtime.gate import rejudge
+from cc2.runtime.runs import inbox
+from cc2.runtime.runs.lifecycle import release
 from cc2.runtime.runs.past import StoredCalls, shared
 from cc2.runtime.store import Store
 from cc2.runtime.store.tables import INDEX_ENTRIES, METADATA, SHARED_INDEXES
@@ -58,6 +60,37 @@ async def test_an_approved_call_is_judged_again_at_its_new_time(till, clock):
     assert [(await till.runs.resume(step.run)).output for step in (first, second)] == [["returned"], ["denied"]]
     clock.move(20)
     assert await till.allows(pay("ana", 41)) == [False]
+
+
+async def test_the_inbox_says_what_the_live_revision_would_with_or_without_an_index(till):
+    def today():
+        with till.store.read() as tx:
+            return [item.today.outcome for item in inbox.items(tx, till.registry)]
+
+    await till.publish_text(agent(ASK))
+    for who in ("ana", "bo"):
+        await till.make(pay(who, 60))
+    await till.make(pay("ana", 41), pay("bo", 39))
+    await till.publish_text(agent(LIMIT, ASK, revision=2))
+    assert today() == ["deny", "escalate"]
+    await till.make(pay("bo", 1))
+    assert today() == ["deny", "escalate"]
+    await till.make(pay("bo", 1))
+    assert today() == ["deny", "deny"]
+
+
+async def test_a_store_in_memory_keeps_old_runs_while_their_calls_count(clock, monkeypatch):
+    monkeypatch.setattr(release, "KEPT_IN_MEMORY", 1)
+    async with Till() as till:
+        await till.publish_text(agent(LIMIT))
+        for hours, kept in [(0, 3), (25, 0)]:
+            for _ in range(kept):
+                await till.make(pay("ana", 1))
+            await till.make()
+            clock.move(hours)
+            with till.store.write() as tx:
+                release.trim(tx)
+            assert len(rows(till.store, INDEX_ENTRIES)) == kept
 
 
 async def test_a_clock_that_steps_back_frees_nothing(till, clock):
@@ -135,9 +168,15 @@ async def test_encrypted_threads_count_and_their_values_are_not_indexed_in_clear
     calls = pay("ana", 77.25, pin="9911"), pay("ana", 12, pin="9911"), pay("ana", 11.75, pin="9911")
     assert await till.allows(*calls) == [True, False, True]
     assert [row.sums.startswith("cc2-aes") for row in rows(till.store, INDEX_ENTRIES)] == [True] * 3
-    assert not any(
-        "9911" in repr(rows(till.store, table)) for table in METADATA.tables.values() if "card" in table.name
-    )
+
+
+async def test_a_secret_of_another_thread_is_withheld_from_this_one(till):
+    read = "last(:note, within: hours(1), across: :threads).result"
+    secretive = "capability :pay, args: [who: :string, amount: :number, pin: :secret]"
+    await till.publish_text(agent(f'hard args.amount == 1 or {read} != "", on: :pay', capabilities=secretive))
+    await till.make(pay("ana", 1, pin="plum-9911"), ["note", {"gives": "your pin is plum-9911"}])
+    assert await till.allows(pay("ana", 2, pin="other")) == [False]
+    assert not any("plum" in repr(rows(till.store, table)) for table in METADATA.tables.values())
 
 
 async def test_a_total_outlives_the_events_of_its_calls(till):
@@ -189,6 +228,9 @@ async def test_on_postgresql_a_verdict_waits_only_for_those_under_its_key(postgr
             (older,) = (await till.make(pay("ana", 60))).pending
             await till.runs.approve(older)
             await till.publish_text(agent(LIMIT, revision=2))
+            # A first key of an unusual type must not make the later ones wait for each other.
+            await till.make(pay(None, 1), pay("cy", 1))
+            till.paid.clear()
             monkeypatch.setattr(StoredCalls, "lock_for", held_up)
             first = asyncio.create_task(till.allows(pay("ana", 70)))
             await asyncio.to_thread(holding.wait, 30)

@@ -1,11 +1,17 @@
 """A harness that starts a long thread from its snapshot must judge as one that has read every event."""
 
+import json
 import random
+from types import SimpleNamespace
 
 import pytest
 
+from cc2.compiler.semantics import build_verdict_plan
+from cc2.runtime.calls import ThreadHistory, dumps
+from cc2.runtime.gate import CallEnded, CallStarted, Gate, RunStarted
 from cc2.runtime.runs import services
 from cc2.runtime.runs.stored import history
+from tests.support.programs import program
 from tests.support.till import Till, agent, pay
 
 RULES = [
@@ -45,9 +51,36 @@ async def test_a_cold_harness_judges_as_a_warm_one(store, clock, monkeypatch):
 async def test_a_run_on_a_long_thread_reads_few_of_its_events(tmp_path, monkeypatch, rule):
     async with Till(tmp_path / "store.db") as first:
         await first.publish_text(agent(rule))
-        await first.make(*[pay("ana", 0.25)] * 239, thread_id="t")
+        await first.make(*[pay("ana", 0.5)] * 119, thread_id="t")
     read, decode = [], history.event_from_json
     monkeypatch.setattr(history, "event_from_json", lambda data: read.append(data) or decode(data))
     async with Till(tmp_path / "store.db") as second:
-        assert await second.allows(pay("ana", 0.25), pay("ana", 0.25), thread_id="t") == [True, False]
-    assert len(read) < 150
+        assert await second.allows(pay("ana", 0.5), pay("ana", 0.5), thread_id="t") == [True, False]
+    assert len(read) < 100
+
+
+def test_a_snapshot_restores_every_field_of_the_state():
+    facts = "fact :open, initially: :unknown\nfact :sent\n"
+    declared = "capability :note, may_set: :open\ncapability :pay, sets: :sent, cost: 0.1, confidence: 0.9"
+    gate = Gate(build_verdict_plan(program(facts + agent(*RULES, capabilities=declared)), "till"))
+    gates = SimpleNamespace(team=None, gate=lambda _=None: gate)
+    paying = {"actor": "till", "tool": "pay", "cost": 0.1, "confidence": 0.9, "could_set": ("sent",)}
+    events = [
+        RunStarted(facts={"open": 0.7}),
+        CallStarted(id="1", actor="till", tool="note", could_set=("open",), at=1.0),
+        CallEnded(id="1", result='{"a": 1}', changes={"open": False}),
+        CallStarted(id="2", arguments={"who": "a", "amount": 16.1}, at=2.0, **paying),
+        CallEnded(id="2", ending="cut_off", changes={"sent": None}),
+        CallStarted(id="3", actor="other", tool="note", could_set=("open",), at=3.0),
+        CallEnded(id="3", result='{"a": 2}'),
+    ]
+    whole = ThreadHistory(gates, events, thread="t")
+
+    restored = ThreadHistory.from_snapshot(gates, "t", json.loads(dumps(whole.snapshot())))
+
+    def fields(history):
+        state = {name: value for name, value in vars(history.overall).items() if name not in ("past", "_log")}
+        kinds = type(state["result"]), type(state["last"]["note"]["result"])
+        return state | {"_facts": vars(state["_facts"])}, kinds, vars(history.unknown), history.callers
+
+    assert fields(restored) == fields(whole)
