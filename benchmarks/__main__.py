@@ -11,6 +11,7 @@ ALL = (
     "invoke",
     "composition",
     "calls",
+    "limits",
     "blocking",
     "store",
     "dashboard",

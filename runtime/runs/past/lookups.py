@@ -84,6 +84,10 @@ class StoredCalls:
         return self._calls(lookup, newest_first, sure=False)
 
     def said(self, thread: str) -> Sequence[Any]:
+        return self._said
+
+    @cached_property
+    def _said(self) -> list[Any]:
         with _starting_over_on_failure():
             return self._reader.thread.said(self._tx)
 

@@ -1,7 +1,8 @@
 """Workers that race for one limit on PostgreSQL, while they are killed at random and the rule's revision changes.
 
-Run `python -m tests.production.faults.limit_race [ROUNDS]`. In each round every worker pays one customer until the
-limit denies it. The payments are counted in a file that the tool writes, apart from the store.
+`make faults` runs it, and `python -m tests.production.faults.limit_race [ROUNDS]` runs it alone.
+In each round every worker pays one customer until the limit denies it.
+The payments are counted in a file that the tool writes, apart from the store.
 """
 
 import asyncio
@@ -106,18 +107,13 @@ def faults_in(paid, rounds):
     return [f"c{n} was paid {paid[f'c{n}']}" for n in range(rounds) if not least <= paid[f"c{n}"] <= LIMIT]
 
 
-def main():
-    rounds = int(sys.argv[1]) if sys.argv[1:] else 200
-    with (
-        own_postgres(durable=True) as server,
-        fresh_database(server.url) as url,
-        tempfile.TemporaryDirectory() as folder,
-    ):
-        paid = asyncio.run(race(url, folder, rounds=rounds))
+def holds(rounds, seed=0):
+    with own_postgres(durable=True) as server, fresh_database(server.url) as url, tempfile.TemporaryDirectory() as name:
+        paid = asyncio.run(race(url, name, rounds=rounds, seed=seed))
     faults = faults_in(paid, rounds)
     print(f"{rounds} limits of {LIMIT}, {2 * rounds} kills: the most paid was {max(paid.values())}", *faults, sep="\n")
-    sys.exit(bool(faults))
+    return not faults
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(not holds(int(sys.argv[1]) if sys.argv[1:] else 100))

@@ -126,3 +126,14 @@ async def test_a_prefix_lets_two_servers_have_tools_of_one_name(harness, publish
 async def test_a_file_cannot_say_how_to_start_a_server(harness, publish, options, words):
     with pytest.raises(Refused, match=words):
         await publish(harness, f"agent :a do\n plugin :mcp, {options}\nend")
+
+
+async def test_a_call_that_the_server_reports_as_an_error_counts_as_raised(harness, publish, till):
+    script(harness, *(turn((str(amount), "refund", {"amount": amount})) for amount in (13, 1, 2)))
+    rules = [
+        "hard args.amount != 1 or length(history(:refund)) == 0, on: :refund",
+        "hard args.amount != 2 or not called(:refund, where: it.args.amount == 13), on: :refund",
+    ]
+    await publish(harness, agent("capability :refund", "govern do", *rules, "end"))
+    answers = replies(await harness.agents.invoke("a", "go"))
+    assert till.done() == ["1.0"] and "a call that failed" in answers["2"].text
