@@ -3,12 +3,14 @@
 They are in a file beside a SQLite store, or in tables of a PostgreSQL store's database. Neither is changed.
 """
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from cc2.runtime.runs import HarnessRunContext, reads
 from cc2.runtime.store import CHECKPOINTS_SUFFIX
@@ -17,8 +19,15 @@ from cc2.runtime.store.repositories import langgraph_tables
 from .mismatch import CheckpointMismatch, require_known_run
 from .namespaces import is_of_one_task
 from .protected_saver import ProtectedSaver
-from .serializer import Serializer
+from .serializer import JSON
 from .store_saver import StoreSaver, may_have_open_calls
+
+
+class _OlderSerializer(JsonPlusSerializer):
+    """That release fell back on JSON for what MessagePack could not hold."""
+
+    def loads_typed(self, data: tuple[str, bytes]) -> Any:
+        return json.loads(data[1]) if data[0] == JSON else super().loads_typed(data)
 
 
 def copy_older_checkpoints(context: HarnessRunContext, thread: str, target: StoreSaver) -> None:
@@ -76,9 +85,9 @@ def _opened(context: HarnessRunContext, thread: str) -> Iterator[tuple[Protected
         if context.store.kind == "sqlite":
             from langgraph.checkpoint.sqlite import SqliteSaver
 
-            saver = SqliteSaver(connection, serde=Serializer())
+            saver = SqliteSaver(connection, serde=_OlderSerializer())
         else:
             from langgraph.checkpoint.postgres import PostgresSaver
 
-            saver = PostgresSaver(connection, serde=Serializer())
+            saver = PostgresSaver(connection, serde=_OlderSerializer())
         yield ProtectedSaver(saver, context), langgraph_tables.newest_ids(connection, thread)

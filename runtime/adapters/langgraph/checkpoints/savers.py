@@ -3,13 +3,13 @@
 from typing import Any
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from cc2.runtime.runs import HarnessRunContext
 
 from .older_checkpoints import copy_older_checkpoints
 from .own_saver import OwnSaver
 from .positions import Positions
-from .serializer import Serializer
 from .store_saver import StoreSaver
 
 # Checkpoints under a thread of this name belong to one run, and go when it ends.
@@ -19,7 +19,7 @@ OWN_THREAD = "cc2-run:"
 async def saver_for(context: HarnessRunContext, thread: str) -> StoreSaver:
     """The store's checkpointer for the run's thread, or for the one that is named after the run."""
     log = await context.checkpoints.open("run" if thread.startswith(OWN_THREAD) else "thread")
-    saver = StoreSaver(log, thread, context.redactor, Serializer())
+    saver = StoreSaver(log, thread, context.redactor, JsonPlusSerializer())
     if log.predates_store:
         await context.store.call(copy_older_checkpoints, context, thread, saver)
         log.predates_store = False

@@ -1,4 +1,4 @@
-"""LangGraph's serializer, extended to the ordinary values that MessagePack cannot hold."""
+"""Extends a serializer of LangGraph's to the ordinary values that MessagePack cannot hold."""
 
 import dataclasses
 import json
@@ -9,24 +9,17 @@ from copy import copy
 from typing import Any
 
 from langgraph.checkpoint.serde.base import SerializerProtocol
-from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Send
 from pydantic import BaseModel
 
 from cc2.runtime.store import storable_text
 
-# A stored format. The first goes before the kind of a value that has escaped parts, and the others before such a part.
+# A stored format. `_ESCAPED` goes before the kind of a value that has escaped parts, and `_MARK` before such a part.
 _ESCAPED = "cc2-escaped:"
+JSON = "cc2-json"
 _MARK = "\ufdd0cc2:"
 _INTEGER, _FLOAT, _TEXT = _MARK + "int:", _MARK + "float:", _MARK + "str:"
 _MSGPACK_INTEGERS = range(-(2**63), 2**64)
-
-
-class Serializer(JsonPlusSerializer):
-    """For reading what release 0.1.0 stored, which fell back on JSON."""
-
-    def loads_typed(self, data: tuple[str, bytes]) -> Any:
-        return json.loads(data[1]) if data[0] == "cc2-json" else super().loads_typed(data)
 
 
 def packed(serde: SerializerProtocol, value: Any) -> bytes:
@@ -34,14 +27,26 @@ def packed(serde: SerializerProtocol, value: Any) -> bytes:
     try:
         kind, data = serde.dumps_typed(value)
     except (TypeError, ValueError, OverflowError):
-        kind, data = serde.dumps_typed(_rebuilt(value, _escaped))
-        kind = _ESCAPED + kind
+        kind, data = _dumped_otherwise(serde, value)
     return kind.encode() + b" " + data
+
+
+def _dumped_otherwise(serde: SerializerProtocol, value: Any) -> tuple[str, bytes]:
+    try:
+        kind, data = serde.dumps_typed(_rebuilt(value, _escaped))
+    except (TypeError, RecursionError) as error:
+        try:
+            # JSON may be nested more deeply than MessagePack.
+            return JSON, json.dumps(value).encode()
+        except (TypeError, ValueError):
+            raise error from None
+    return _ESCAPED + kind, data
 
 
 def unpacked(serde: SerializerProtocol, data: bytes) -> Any:
     tag, _, data = data.partition(b" ")
-    kind = tag.decode()
+    if (kind := tag.decode()) == JSON:
+        return json.loads(data)
     value = serde.loads_typed((kind.removeprefix(_ESCAPED), data))
     return _rebuilt(value, _unescaped) if kind.startswith(_ESCAPED) else value
 

@@ -1,5 +1,6 @@
 """Values that JSON, MessagePack or PostgreSQL cannot hold as they are, in each part of a graph's state."""
 
+import json
 import math
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
@@ -91,3 +92,11 @@ async def test_in_an_agents_own_checkpointer(harness, kind, tmp_path, request):
     }
     async with opening[kind]() as saver:
         await survives(harness, checkpointer=saver)
+
+
+async def test_json_that_is_nested_too_deeply_for_messagepack(harness):
+    deep = json.loads("[" * 300 + "]" * 300)
+    graph = StateGraph(State).add_node("ask", lambda _: {"answer": interrupt("?")}).add_edge(START, "ask")
+    harness.register_agent(harness.agent(AgentDefinition(name="odd", version="1", build=lambda _: graph)))
+    await harness.agents.invoke("odd", {"plain": deep}, thread_id="t")
+    assert (await harness.agents.invoke("odd", thread_id="t", resume=1)).output["plain"] == deep

@@ -64,7 +64,8 @@ async def test_a_conversation_is_refused_until_the_old_file_is_back(stored):
 async def test_a_new_store_does_not_read_the_old_file(stored):
     stored.unlink()
     async with harness_on(stored, []) as harness:
-        await harness.publish(ARCHIVE.with_name("program.cc2"))
+        (program := stored.with_name("new.cc2")).write_text('agent :support, runtime: "chat" do\nend')
+        await harness.publish(program)
     assert await say(stored) == ["And now?", "Again."]
 
 

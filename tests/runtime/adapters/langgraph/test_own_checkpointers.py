@@ -187,6 +187,25 @@ async def test_a_restore_within_one_step_is_refused(files, name, cause):
         assert (await harness.runs.get(paused.run_id)).state == "paused"
 
 
+async def test_a_thread_from_before_positions_were_recorded_is_held_against_its_runs(files, monkeypatch):
+    async def unrecorded(saver, context, runtime):
+        return saver
+
+    with monkeypatch.context() as patch:
+        patch.setattr("cc2.runtime.adapters.langgraph.agents.graph_runtime.own_saver", unrecorded)
+        await files.say()
+        files.copy("own", "old")
+        await files.say()
+    with pytest.raises(Refused, match="another store"):
+        await files.say(store="another")
+    files.copy("own", "new")
+    files.copy("old", "own")
+    with pytest.raises(Refused, match="behind the store"):
+        await files.say()
+    files.copy("new", "own")
+    assert len((await files.say()).messages) == 6
+
+
 async def test_a_thread_whose_checkpoints_are_gone_is_refused(files):
     await files.say()
     (files.folder / "own").unlink()
