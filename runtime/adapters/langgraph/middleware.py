@@ -10,6 +10,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from cc2.runtime.runs import HarnessRunContext
 
 from .errors import UngatedCall
+from .model_input import acceptable
 from .tools import GRAPH_RUN, RUNTIME, config_in_run, gated, toolset_of, unknown_tool
 
 
@@ -31,7 +32,8 @@ class HarnessMiddleware(AgentMiddleware[Any, Any]):
         if hosted := [tool for tool in request.tools if not isinstance(tool, BaseTool)]:
             name = hosted[0].get("type") or hosted[0].get("name")
             raise UngatedCall(f"the tool {name} runs at the model's provider, where the gate cannot judge it")
-        return await handler(request.override(tools=list(toolset_of(_context().view).tools)))
+        tools: list[Any] = list(toolset_of(_context().view).tools)
+        return await handler(request.override(tools=tools, messages=acceptable(request.messages)))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]

@@ -14,7 +14,8 @@ from cc2.runtime.composition import MODEL
 from cc2.runtime.engines import CHAT, PROMPT, own_prompt
 from cc2.runtime.runs import RETURNED_DIRECTLY, AgentRequest, HarnessRunContext
 
-from ..tools import Graph, harness_tool_node, with_malformed_answered
+from ..model_input import acceptable
+from ..tools import Graph, harness_tool_node
 from .agent import LangGraphAgent
 from .cache import GraphCache
 from .definition import AgentDefinition, GraphBuildInputs
@@ -52,7 +53,7 @@ def _build(inputs: GraphBuildInputs) -> StateGraph[Any, Any, Any, Any]:
         prompt = _prompt(runtime.context)
         opening = [SystemMessage(prompt)] if prompt else []
         offered = chat.bind_tools(inputs.tools) if inputs.tools else chat
-        return {"messages": [await offered.ainvoke([*opening, *with_malformed_answered(state["messages"])])]}
+        return {"messages": [await offered.ainvoke([*opening, *acceptable(state["messages"])])]}
 
     graph = StateGraph(MessagesState, context_schema=HarnessRunContext)
     graph.add_node("model", model)

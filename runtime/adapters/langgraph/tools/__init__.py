@@ -8,7 +8,7 @@ from .gated_tools import Toolset, gate_tool_nodes, gated, harness_tool_node, too
 from .graph_run import GRAPH_RUN, RUN_ID, TENANT_ID, Graph, GraphRun, config_in_run, trace_metadata
 from .interrupts import ANSWERS_TASK, answers_in, for_tools, stored_answers
 from .invocation import ToolInvocation
-from .malformed_calls import malformed_answers, with_malformed_answered
+from .malformed_calls import malformed_answers
 from .raw_tool_guard import TASK, guarding_raw_tools
 from .replies import Reply, from_the_store, tool_messages
 from .runners import RUNTIME, Runner, is_tool_runtime, runners_of
@@ -43,5 +43,4 @@ __all__ = [
     "toolset_of",
     "trace_metadata",
     "unknown_tool",
-    "with_malformed_answered",
 ]

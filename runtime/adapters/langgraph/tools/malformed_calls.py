@@ -24,8 +24,3 @@ def malformed_answers(messages: Sequence[Any], turn: int) -> list[ToolMessage]:
         for call in asking.invalid_tool_calls
         if (call["id"] or "") not in answered
     ]
-
-
-def with_malformed_answered(messages: Sequence[Any]) -> list[Any]:
-    """A copy with the missing results put in, for a conversation that went on without them."""
-    return [each for turn, message in enumerate(messages) for each in (message, *malformed_answers(messages, turn))]

@@ -67,6 +67,14 @@ async def test_the_chat_loop_goes_on_from_a_malformed_call_that_was_never_answer
 
 
 @pytest.mark.parametrize("runtime", ["chat", "made"])
+async def test_no_half_of_a_surrogate_pair_reaches_the_model(harness, opened, runtime):
+    model, _ = await opened(runtime, turn(("a", "refund", {"amount": 5, "currency": "é\ud83d"})))
+    await harness.agents.invoke("shop", {"messages": ["pay \ud83d"]})
+    asked, asking, _ = model.calls[-1]
+    assert (asked.text, asking.tool_calls[0]["args"]["currency"]) == ("pay ?", "é?")
+
+
+@pytest.mark.parametrize("runtime", ["chat", "made"])
 @pytest.mark.parametrize("amount", [5, 99], ids=["at once", "after an approval"])
 async def test_a_direct_result_is_the_answer(harness, opened, runtime, amount):
     model, _ = await opened(runtime, turn(("a", "refund", {"amount": amount})), direct=True)
