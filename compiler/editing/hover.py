@@ -94,8 +94,9 @@ def _clauses(program: Program | None) -> Iterator[Clause]:
         for coalition in program.coalitions.values():
             yield from coalition.clauses
         for agent in program.agents.values():
-            for holder in (agent, *agent.behaviors.values()):
-                yield from (*holder.clauses, *holder.observed)
+            yield from (*agent.clauses, *agent.observed)
+            for behavior in agent.behaviors.values():
+                yield from (*behavior.clauses, *behavior.observed)
 
 
 def _code(text: str) -> str:

@@ -112,7 +112,7 @@ def _literal(node: ex.Expression, frame: Frame) -> ex.Expression:
     value = None if ex.is_temporal(node) or _is_private(node, frame) else reader(node)(frame)
     if isinstance(value, str) and len(value) <= _LONGEST_VALUE:
         return ex.Text(str(value))
-    return ex.Number(value) if type(value) in (int, float) else _with_arguments(node, frame)
+    return ex.Number(value) if type(value) is int or type(value) is float else _with_arguments(node, frame)
 
 
 def _is_private(node: ex.Expression, frame: Frame) -> bool:

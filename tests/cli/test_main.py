@@ -24,7 +24,7 @@ def test_the_shell_completes_commands_and_options():
         variables = {"_CC2_COMPLETE": "complete_bash", "COMP_WORDS": words, "COMP_CWORD": str(words.count(" "))}
         return subprocess.check_output([sys.executable, "-m", "cc2"], env=variables, text=True).split()
 
-    assert complete("cc2 re") == ["retire", "revoke"]
+    assert complete("cc2 re") == ["replay", "retire", "revoke"]
     assert complete("cc2 check --st") == ["--strict"]
 
 

@@ -93,7 +93,7 @@ def _enforced(program: Program) -> Program:
     """The program without its observed clauses, which stop nothing."""
 
     def agent(plan: AgentPlan) -> AgentPlan:
-        if not any(each.observed for each in (plan, *plan.behaviors.values())):
+        if not plan.observed and not any(each.observed for each in plan.behaviors.values()):
             return plan
         behaviors = {name: replace(each, observed=()) for name, each in plan.behaviors.items()}
         return replace(plan, observed=(), behaviors=behaviors)

@@ -126,9 +126,9 @@ def _expectation(checker: Checker, line: Statement) -> TestLine | None:
             call = _call(checker, name, node) if checker.resolve(name, subject, "agent") else None
             returns = _constant(checker, line.options["returns"], "`returns:`") if "returns" in line.options else None
             reports = _reports(checker, line.options["reports"]) if "reports" in line.options else {}
-            return call and ExpectCall(
-                outcome=verdict, agent=name, call=call, returns=returns, reports=reports, span=span
-            )
+            if call is None:
+                return None
+            return ExpectCall(outcome=verdict, agent=name, call=call, returns=returns, reports=reports, span=span)
     checker.error("bad_form", "this is not how `expect` is written", line.node, f"write `{FORMS['expect'].example}`")
     return None
 

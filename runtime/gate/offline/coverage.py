@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from cc2.compiler.model import Clause, Program
+from cc2.compiler.model import AgentPlan, Behavior, Clause, Program, ScopePlan
 from cc2.compiler.source import Span
 
 from ..checks import Origin
@@ -39,7 +39,8 @@ def clause_coverage(program: Program, results: Iterable[TestResult]) -> list[Cla
 
 def _clauses(program: Program) -> Iterator[Clause]:
     behaviors = (behavior for agent in program.agents.values() for behavior in agent.behaviors.values())
-    for holder in (*program.scopes.values(), *program.agents.values(), *behaviors):
+    holders: list[ScopePlan | AgentPlan | Behavior] = [*program.scopes.values(), *program.agents.values(), *behaviors]
+    for holder in holders:
         yield from (each for each in (*holder.clauses, *holder.observed) if each.kind not in ("prefer", "soft"))
     for coalition in program.coalitions.values():
         yield from (each for each in coalition.clauses if each.kind == "floor")
