@@ -15,7 +15,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from itertools import accumulate
+from typing import Any, Generic, TypeVar
 
 import z3  # type: ignore[import-untyped]
 
@@ -29,7 +30,8 @@ Made = TypeVar("Made")
 _MAX_INSTANCE_DEPTH = 2
 
 
-class Member(NamedTuple, Generic[Item]):
+@dataclass(frozen=True, eq=False)
+class Member(Generic[Item]):
     """An item, when it is in its collection, and how many times in a row."""
 
     present: Term
@@ -55,6 +57,17 @@ class Items(ABC, Generic[Item]):
     def fingerprint(self, of_item: Callable[[Item], Hashable]) -> Hashable:
         """A key that only collections of equal items share."""
 
+    def listed(self) -> list[Member[Item]] | None:
+        """Every possible item in order, or None if there is no bound on them."""
+        return None
+
+    def placed(self) -> list[tuple[Term, Member[Item]]] | None:
+        """What `listed` gives, each with its position."""
+        if (members := self.listed()) is None:
+            return None
+        sizes = (if_then_else(member.present, member.repeats, 0) for member in members)
+        return list(zip(accumulate(sizes, initial=0), members, strict=False))
+
     def some(self, test: Callable[[Item], Term]) -> Term:
         return self.all(lambda item: decided(test(item)).negated()).false
 
@@ -69,16 +82,19 @@ class Listed(Items[Item]):
         self.members = [member for member in members if member.present is not False]
 
     def all(self, body: Callable[[Item], Kleene]) -> Kleene:
-        return kleene_and(kleene_or([decided(not_(present)), body(item)]) for present, item, _ in self.members)
+        return kleene_and(kleene_or([decided(not_(each.present)), body(each.item)]) for each in self.members)
 
     def sum(self, term: Callable[[Item], Term], family: Hashable) -> Term:
-        return sum(_scaled(if_then_else(present, term(item), 0), repeats) for present, item, repeats in self.members)
+        return sum(_scaled(if_then_else(each.present, term(each.item), 0), each.repeats) for each in self.members)
 
     def best(self, test: Callable[[Item], Term], rank: Callable[[Item], Term]) -> list[Member[Item]]:
-        return Listed([Member(all_of(present, test(item)), item) for present, item, _ in self.members]).members
+        return Listed([Member(all_of(each.present, test(each.item)), each.item) for each in self.members]).members
 
     def fingerprint(self, of_item: Callable[[Item], Hashable]) -> Hashable:
-        return tuple((TermKey(present), of_item(item), TermKey(repeats)) for present, item, repeats in self.members)
+        return tuple((TermKey(each.present), of_item(each.item), TermKey(each.repeats)) for each in self.members)
+
+    def listed(self) -> list[Member[Item]]:
+        return self.members
 
 
 class Joined(Items[Item]):
@@ -98,6 +114,10 @@ class Joined(Items[Item]):
 
     def fingerprint(self, of_item: Callable[[Item], Hashable]) -> Hashable:
         return "joined", *(part.fingerprint(of_item) for part in self._parts)
+
+    def listed(self) -> list[Member[Item]] | None:
+        parts = [part.listed() for part in self._parts]
+        return None if None in parts else [member for part in parts for member in part or ()]
 
 
 class Mapped(Items[Item], Generic[Source, Item]):
@@ -125,6 +145,17 @@ class Mapped(Items[Item], Generic[Source, Item]):
     def fingerprint(self, of_item: Callable[[Item], Hashable]) -> Hashable:
         return "mapped", self._source.fingerprint(lambda each: self._of(each).fingerprint(of_item))
 
+    def listed(self) -> list[Member[Item]] | None:
+        sources = self._source.listed()
+        parts = [self._of(outer.item).listed() for outer in sources or ()]
+        if sources is None or None in parts:
+            return None
+        return [
+            Member(all_of(outer.present, inner.present), inner.item, outer.repeats * inner.repeats)
+            for outer, part in zip(sources, parts, strict=True)
+            for inner in part or ()
+        ]
+
     def _of(self, each: Source) -> Items[Item]:
         if each not in self._expanded:
             self._expanded[each] = self._expand(each)
@@ -134,25 +165,34 @@ class Mapped(Items[Item], Generic[Source, Item]):
 class Unbounded(Items[Item]):
     """A collection of unknown size. `item_at` gives the item at a position, and `holds` whether there is one.
 
-    With `reuse`, an `all` whose body has the same terms as an earlier one gets the same unknowns, as any other fold does.
+    A fold with the same terms as an earlier one gets the same unknowns. For `all` that takes `reuse`.
     """
 
     def __init__(
-        self, folds: Folds, item_at: Callable[[Term], Item], holds: Callable[[Term], Term], *, reuse: bool = False
+        self,
+        folds: Folds,
+        item_at: Callable[[Term], Item],
+        holds: Callable[[Term], Term],
+        empty: Term,
+        *,
+        reuse: bool = False,
     ) -> None:
         self._folds, self._solver = folds, folds.solver
-        self._item_at, self._holds, self._reuse = item_at, holds, reuse
+        self._item_at, self._holds, self._empty, self._reuse = item_at, holds, empty, reuse
         # The items that have been named, each with how deep in instantiations that was.
-        self.named: list[tuple[Term, Member[Item], int]] = []
+        self.named: list[tuple[Member[Item], int]] = []
         self._probes: dict[int, Item] = {}
         self._made: dict[Hashable, Any] = {}
         self._sums: dict[Hashable, list[tuple[Term, Callable[[Item], Term]]]] = {}
 
     def name(self, position: Term | None = None) -> Member[Item]:
-        """The item at a position, or at any. Each fold is constrained by it."""
-        position = self._solver.new_count() if position is None else position
-        member = Member(self._holds(position), self._item_at(position))
-        self.named.append((position, member, self._folds.depth))
+        """The item at a position, or any one of the solver's choice. Each fold is constrained by it."""
+        if position is None:
+            position, present = self._solver.new_count(), not_(self._empty)
+            self._solver.require(implies(present, self._holds(position)))
+        else:
+            present = all_of(position >= 0, self._holds(position))
+        self.named.append((member := Member(present, self._item_at(position)), self._folds.depth))
         return member
 
     def all(self, body: Callable[[Item], Kleene]) -> Kleene:
@@ -180,12 +220,11 @@ class Unbounded(Items[Item]):
         self._sums.setdefault(family, []).append((total, term))
 
     def _all(self, body: Callable[[Item], Kleene]) -> Kleene:
-        present, item, _ = self.name()
-        least = kleene_or([decided(not_(present)), body(item)])
+        least = kleene_or([decided(self._empty), body(self.name().item)])
 
         def no_less_true(other: Item) -> Term:
             truth = body(other)
-            return all_of(present, implies(least.true, truth.true), implies(truth.false, least.false))
+            return all_of(implies(least.true, truth.true), implies(truth.false, least.false))
 
         self._folds.require_of_each(self, no_less_true)
         return least
@@ -194,7 +233,7 @@ class Unbounded(Items[Item]):
         solver = self._solver
         total = solver.fresh(z3.IntSort(solver.context)) if whole else solver.new_real()
         for other, other_term in [(0, lambda _: 0), *self._sums.get(family, ())]:
-            present, item, _ = self.name()
+            present, item = not_(self._empty), self.name().item
             mine, theirs = term(item), other_term(item)
             solver.require(
                 implies(total > other, all_of(present, mine > theirs)),
@@ -206,8 +245,8 @@ class Unbounded(Items[Item]):
         return total
 
     def _best(self, test: Callable[[Item], Term], rank: Callable[[Item], Term]) -> Member[Item]:
-        present, item, _ = self.name()
-        found, height = all_of(present, test(item)), rank(item)
+        item = self.name().item
+        found, height = all_of(not_(self._empty), test(item)), rank(item)
         self._folds.require_of_each(self, lambda other: implies(test(other), all_of(found, rank(other) <= height)))
         return Member(found, item)
 
@@ -259,11 +298,11 @@ class Folds:
         """Applies each requirement to the named items, up to a limit. Fewer can lose a proof, and never make one."""
         while pending := [each for each in self._requirements if each.done < len(each.items.named)]:
             for requirement in pending:
-                _, (present, item, _), depth = requirement.items.named[requirement.done]
+                member, depth = requirement.items.named[requirement.done]
                 requirement.done += 1
                 if depth <= _MAX_INSTANCE_DEPTH and self._instances < MAX_LIST_INSTANCES:
                     self._instances, self.depth, self.nesting = self._instances + 1, depth + 1, requirement.nesting
-                    self.solver.require(implies(present, requirement.holds(item)))
+                    self.solver.require(implies(member.present, requirement.holds(member.item)))
         self.depth = self.nesting = 0
 
 

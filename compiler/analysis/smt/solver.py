@@ -1,5 +1,6 @@
 """A thin layer over z3: one query within limits, three-valued logic, and preferences that make a solution readable."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
@@ -11,7 +12,7 @@ from ..limits import MAX_MILLISECONDS, MAX_SOLVER_STEPS, Undecided
 # A z3 term, or a Python constant where the value is already known.
 Term: TypeAlias = Any
 
-_MAX_PREFERENCES_DROPPED = 60
+_MAX_PREFERENCES_DROPPED = 120
 
 
 class Kleene(NamedTuple):
@@ -57,6 +58,9 @@ def implies(premise: Term, conclusion: Term) -> Term:
 def if_then_else(test: Term, then: Term, otherwise: Term) -> Term:
     if isinstance(test, bool):
         return then if test else otherwise
+    if isinstance(then, bool) or isinstance(otherwise, bool):
+        same = then is otherwise
+        return then if same else any_of(all_of(test, then), all_of(not_(test), otherwise))
     return z3.If(test, then, otherwise, test.ctx)
 
 
@@ -129,6 +133,12 @@ class Solver:
     def real(self, number: Fraction | int) -> Term:
         return z3.RealVal(str(number), self.context)
 
+    def integer(self, number: Term) -> Term:
+        return z3.IntVal(number, self.context) if isinstance(number, int) else number
+
+    def as_real(self, number: Term) -> Term:
+        return self.real(number) if isinstance(number, int) else z3.ToReal(number) if number.is_int() else number
+
     def require(self, *terms: Term) -> None:
         if (term := all_of(*terms)) is not True:
             self._solver.add(z3.BoolVal(False, self.context) if term is False else term)
@@ -143,7 +153,11 @@ class Solver:
 
     def solve(self, *terms: Term) -> Solution | None:
         """None proves that the terms cannot all hold."""
-        answer = self._check([self._assumption(all_of(*terms))])
+        return self.solve_assuming([self._assumption(all_of(*terms))])
+
+    def solve_assuming(self, assumptions: Sequence[Term]) -> Solution | None:
+        """Like `solve`, for terms that `named` gave or their negations. It leaves nothing behind in the solver."""
+        answer = self._check(assumptions)
         if answer == z3.unknown:
             raise Undecided("the solver reached its limit")
         return Solution(self._solver.model()) if answer == z3.sat else None
@@ -157,14 +171,24 @@ class Solver:
             [*(each for each in preferences if not isinstance(each[1], bool)), *self._preferences],
             key=lambda ranked: ranked[0],
         )
-        assumptions = [self._assumption(term) for term in {term.get_id(): term for _, term in ranked}.values()]
-        for _ in range(_MAX_PREFERENCES_DROPPED):
-            answer = self._check([asked, *assumptions])
+        first = {term.get_id(): (rank, term) for rank, term in reversed(ranked)}
+        kept = [(first[key][0], self._assumption(first[key][1])) for key in dict.fromkeys(t.get_id() for _, t in ranked)]
+        for dropped in itertools.count():
+            answer = self._check([asked, *(assumption for _, assumption in kept)])
             if answer != z3.unsat:
-                return Solution(self._solver.model()) if answer == z3.sat else solution
+                break
             core = {assumption.get_id() for assumption in self._solver.unsat_core()}
-            del assumptions[max(index for index, assumption in enumerate(assumptions) if assumption.get_id() in core)]
-        return solution
+            worst = max(index for index, (_, assumption) in enumerate(kept) if assumption.get_id() in core)
+            # Past a limit it drops a whole rank at once, so that the most wanted are still kept.
+            rank = kept[worst][0] if dropped >= _MAX_PREFERENCES_DROPPED else None
+            kept = [each for index, each in enumerate(kept) if index != worst and each[0] != rank]
+        return Solution(self._solver.model()) if answer == z3.sat else solution
+
+    def named(self, term: Term) -> Term:
+        """A new boolean that has the truth of the term."""
+        name = self.new_bool()
+        self.require(name == term)
+        return name
 
     def _assumption(self, term: Term) -> Term:
         assumption = self.new_bool()
