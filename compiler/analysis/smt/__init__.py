@@ -7,6 +7,8 @@ from .encoder import StateEncoder
 from .solver import (
     UNKNOWN,
     Kleene,
+    LazyDict,
+    Solver,
     Solution,
     Term,
     all_of,
@@ -18,12 +20,31 @@ from .solver import (
     kleene_or,
     not_,
 )
-from .state import LazyDict, SmtContext, SymbolicFact, SymbolicHistory, UnknownHistory, concrete_fact
+from .state import SmtContext, SymbolicFact, SymbolicHistory, UnknownHistory, concrete_fact
 from .symbolic_step import SymbolicStep
 from .trace_search import TraceSearch
-from .values import NO_HISTORY, WELL_TYPED, SymbolicValue, number
+from .symbolic import NO_HISTORY, ROUND, SMALL, WELL_TYPED, SymbolicValue, list_of, number
+from .calls import NOT_RUN, RAISED, RETURNED, RUNNING, SymbolicCall, SymbolicLog, UnknownLog
+from .concrete import ValueReader
+from .folds import Items, Listed, Mapped, Member
 
 __all__ = [
+    "Solver",
+    "ROUND",
+    "SMALL",
+    "list_of",
+    "NOT_RUN",
+    "RAISED",
+    "RETURNED",
+    "RUNNING",
+    "SymbolicCall",
+    "SymbolicLog",
+    "UnknownLog",
+    "ValueReader",
+    "Items",
+    "Listed",
+    "Mapped",
+    "Member",
     "NO_HISTORY",
     "UNKNOWN",
     "WELL_TYPED",

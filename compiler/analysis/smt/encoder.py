@@ -15,18 +15,24 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, assert_never
 
 from cc2.arith.resource import exact
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.semantics import Encoder, Parameter, ValueType, constant_value, facts_in, is_closed, unpack
+from cc2.compiler.model.variables import free_variables
+from cc2.compiler.semantics import Audience, Encoder, Frame, Parameter, Rule, WorkLimitExceeded, facts_in, is_closed, lookup, reads_other_threads, required_fields, unpack
 
 from ..limits import MAX_FACTS_TO_ENUMERATE, Undecided
 from .solver import Kleene, Term, all_of, any_of, decided, if_then_else, kleene_and, kleene_or, not_
 from .state import SmtContext, SymbolicFact, SymbolicHistory
 from .strings import nfc
-from .values import WELL_TYPED, SymbolicValue, TypedOperands, UninterpretedCall, boolean, number
+from .symbolic import WELL_TYPED, SymbolicValue, boolean, number
+from .calls import counted_by
+from .operations import OperationEncoder
+from .selections import lacks, mentions, selection
 
 # The values of the variables, innermost first.
 _Bound: TypeAlias = tuple[SymbolicValue, ...]
@@ -36,7 +42,7 @@ _Bound: TypeAlias = tuple[SymbolicValue, ...]
 class StateEncoder:
     """One symbolic run state, in which conditions are encoded.
 
-    `roots` holds args, input, user and tenant. Arguments named in `secrets` cannot be read.
+    `roots` holds args, input, user and tenant. `audience` has the agents whose other threads a selection counts.
     """
 
     context: SmtContext
@@ -45,24 +51,28 @@ class StateEncoder:
     calling: Callable[[str], Term]
     roots: Mapping[str, SymbolicValue]
     history: SymbolicHistory
-    secrets: frozenset[str] = frozenset()
+    audience: Audience | None = None
     # Set in a possible world of `knows`. A nested `knows` is still judged in the actual state.
     actual: StateEncoder | None = None
-    _truths: dict[tuple[ex.Expression, _Bound], Kleene] = field(default_factory=dict, init=False)
+    _made: dict[tuple[ex.Expression, _Bound], Kleene | SymbolicValue] = field(default_factory=dict, init=False)
 
     def truth(self, node: ex.Expression, bound: _Bound = ()) -> Kleene:
-        if (node, bound) not in self._truths:
-            self._truths[node, bound] = self._truth(node, bound)
-        return self._truths[node, bound]
-
-    def _truth(self, node: ex.Expression, bound: _Bound) -> Kleene:
-        encoded = self._encode(node, bound)
+        encoded = self._encoded(node, bound)
         return encoded if isinstance(encoded, Kleene) else self._preferably_known(encoded.truth)
 
-    def _value(self, node: ex.Expression, bound: _Bound) -> SymbolicValue:
-        is_condition = isinstance(node, ex.Application) and unpack(node)[0].result == "boolean"
-        encoded = self.truth(node, bound) if is_condition else self._encode(node, bound)
+    def value(self, node: ex.Expression, bound: _Bound = ()) -> SymbolicValue:
+        encoded = self._encoded(node, bound)
         return boolean(encoded) if isinstance(encoded, Kleene) else encoded
+
+    def for_rule(self, rule: Rule) -> StateEncoder:
+        """The same state, in which `across:` counts the agents that the rule binds."""
+        return replace(self, audience=rule.audience) if reads_other_threads(rule.clause.condition) else self
+
+    def _encoded(self, node: ex.Expression, bound: _Bound) -> Kleene | SymbolicValue:
+        key = (node, bound if bound and free_variables(node) else ())
+        if key not in self._made:
+            self._made[key] = self._encode(*key)
+        return self._made[key]
 
     def _encode(self, node: ex.Expression, bound: _Bound) -> Kleene | SymbolicValue:
         if isinstance(node, ex.Application):
@@ -73,22 +83,20 @@ class StateEncoder:
             case ex.Fact(name):
                 return self.facts[name].truth
             case ex.Number(constant):
-                return number(self.context.solver.real(exact(constant)))
+                return self.context.values.constant(exact(constant))
             case ex.Text(text):
                 return self.context.values.string(text)
             case ex.Nil() | ex.Withheld() | ex.Prose():
-                return SymbolicValue()
+                return SymbolicValue(absent=isinstance(node, ex.Nil))
             case ex.ListOf(items):
                 return SymbolicValue(
-                    {"list": True}, size=len(items), items=[self._value(item, bound) for item in items]
+                    {"list": True}, size=len(items), items=[self.value(item, bound) for item in items]
                 )
             case ex.MapOf(keys, items):
-                entries = {nfc(key): self._value(item, bound) for key, item in zip(keys, items, strict=True)}
+                entries = {nfc(key): self.value(item, bound) for key, item in zip(keys, items, strict=True)}
                 if len(entries) < len(keys):
                     raise Undecided("a map has one key in two spellings")
                 return SymbolicValue({"map": True}, size=len(entries), entries=entries)
-            case ex.Field("args", keys) if self.secrets.intersection(keys[:1]):
-                return SymbolicValue()
             case ex.Field("it", keys, binder):
                 return self._value_at(bound[binder] if binder < len(bound) else SymbolicValue(), keys)
             case ex.Field(root, keys):
@@ -98,9 +106,12 @@ class StateEncoder:
 
     def _application(self, node: ex.Application, bound: _Bound) -> Kleene | SymbolicValue:
         """The built-in's own encoding, which calls back the methods of `Encoder` below."""
+        if isinstance(node, ex.Selected):
+            return self._selection(node, bound)
         builtin, arguments = unpack(node)
         if isinstance(node, ex.Apply | ex.Comprehension) and is_closed(node):
-            return self.context.values.constant(constant_value(node))
+            with suppress(WorkLimitExceeded):
+                return self.context.values.constant(lookup(node)(Frame()))
         if builtin.encode is None:
             return self.context.values.free() if builtin.evaluate or builtin.lookup else SymbolicValue()
         encoder: Encoder = self
@@ -110,11 +121,30 @@ class StateEncoder:
         return encoded
 
     def _argument(self, parameter: Parameter, argument: Any, bound: _Bound) -> Any:
-        if parameter.role in ("value", "list"):
-            return self._value(argument, bound)
-        if parameter.role == "condition":
-            return self.truth(argument, bound)
-        return (lambda item: self.truth(argument, (item, *bound))) if parameter.role == "body" else argument
+        match parameter.role:
+            case "value" | "nullable" | "list":
+                return self.value(argument, bound)
+            case "condition":
+                return self.truth(argument, bound)
+            case "body":
+                return lambda item: self.truth(argument, (item, *bound))
+            case "each":
+                return lambda item: self.value(argument, (item, *bound))
+        return argument
+
+    def _selection(self, node: ex.Selected, bound: _Bound) -> SymbolicValue:
+        values, log = self.context.values, self.history.log
+        if node.keys:
+            return self._value_at(self.value(replace(node, keys=()), bound), node.keys)
+        required = [ex.children(each) for each in required_fields(node)]
+
+        def where(call: SymbolicValue) -> Kleene:
+            inner = (call, *bound)
+            missing = (lacks(values, self.value(whole, inner), self.value(part, inner)) for whole, part in required)
+            return kleene_and([decided(not_(any_of(*missing))), self.truth(node.where or ex.TRUE, inner)])
+
+        window = node.within and self.value(node.within, bound)
+        return selection(values, node, log, where, window, partial(counted_by, values, self.audience, log))
 
     def _preferably_known(self, truth: Kleene) -> Kleene:
         self.context.solver.prefer(WELL_TYPED, any_of(*truth))
@@ -132,7 +162,7 @@ class StateEncoder:
         return kleene_or(truths)
 
     def for_all(self, items: SymbolicValue, body: Callable[[SymbolicValue], Kleene]) -> Kleene:
-        return self._preferably_known(self.context.values.for_all(items, body))
+        return self._preferably_known(self.context.values.for_all(self.context.values.opened(items), body))
 
     def compare(self, operator: ex.Operator, left: SymbolicValue, right: SymbolicValue) -> Kleene:
         return self._preferably_known(self.context.values.compare(operator, left, right))
@@ -146,18 +176,18 @@ class StateEncoder:
     def if_then_else(self, test: Term, then: Term, otherwise: Term) -> Term:
         return if_then_else(test, then, otherwise)
 
-    def exact(self, result: ValueType | None, operands: TypedOperands, term: Callable[..., Term]) -> SymbolicValue:
-        return self.context.values.exact(result, operands, term)
+    @property
+    def operations(self) -> OperationEncoder:
+        return self.context.operations
 
-    def uninterpreted(
-        self,
-        name: str,
-        result: ValueType | None,
-        operands: TypedOperands,
-        compute: Callable[..., Any],
-        try_also: Callable[[str], Iterable[str]],
-    ) -> SymbolicValue:
-        return self.context.values.uninterpreted(UninterpretedCall(name, result, operands, compute, try_also))
+    def mentions(self, source: SymbolicValue, value: SymbolicValue) -> Kleene:
+        return self._preferably_known(mentions(self.context.values, source, value))
+
+    def now(self) -> SymbolicValue:
+        return number(self.history.log.now())
+
+    def said(self) -> SymbolicValue:
+        return self.history.log.said()
 
     def knows(self, claim: ex.Expression) -> Kleene:
         return self.actual.truth(ex.Knows(claim)) if self.actual else self._knows(claim)

@@ -1,9 +1,9 @@
 """A thin layer over z3: one query within limits, three-valued logic, and preferences that make a solution readable."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import z3  # type: ignore[import-untyped]
 
@@ -13,6 +13,22 @@ from ..limits import MAX_MILLISECONDS, MAX_SOLVER_STEPS, Undecided
 Term: TypeAlias = Any
 
 _MAX_PREFERENCES_DROPPED = 120
+
+
+Key = TypeVar("Key")
+Made = TypeVar("Made")
+
+
+class LazyDict(dict[Key, Made], Generic[Key, Made]):
+    """A dict that makes each entry when it is first read, so that a solution mentions only what was read."""
+
+    def __init__(self, make: Callable[[Key], Made]) -> None:
+        super().__init__()
+        self._make = make
+
+    def __missing__(self, key: Key) -> Made:
+        made = self[key] = self._make(key)
+        return made
 
 
 class Kleene(NamedTuple):

@@ -1,6 +1,6 @@
 """A value of any type, as z3 terms."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .folds import Items
@@ -37,6 +37,8 @@ class SymbolicValue:
     may_hold_results: bool = False
     # For a call's arguments with secrets among them: all of the arguments, and the names that cannot be read.
     masks: tuple["SymbolicValue", frozenset[str]] | None = None
+    # For a call: its fields, each made when it is first read.
+    fields: "Callable[[str], SymbolicValue] | None" = None
     # The rest serves to build examples. `samples` has the items and `keyed` the entries that were named by a term.
     samples: list[tuple[Term, "SymbolicValue"]] = field(default_factory=list)
     keyed: list[tuple[Term, "SymbolicValue"]] = field(default_factory=list)

@@ -1,13 +1,18 @@
 """One arbitrary step of a run as z3 terms: a call of any tool in any state, the start, or another actor's move."""
 
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 
+from ..bounds import SizeBound
 from ..conjuncts import Conjunct
 from ..witnesses import WitnessStep
 from .encoder import StateEncoder
-from .solver import Solution, Term, all_of, any_of, implies, not_
-from .state import LazyDict, SmtContext, SymbolicFact, SymbolicHistory, UnknownHistory, concrete_fact
-from .values import NO_HISTORY, SymbolicValue
+from .solver import LazyDict, Solution, Term, all_of, any_of, implies, not_
+from .calls import UnknownLog
+from .concrete import ValueReader
+from .folds import Member
+from .state import SmtContext, SymbolicFact, SymbolicHistory, UnknownHistory, concrete_fact
+from .symbolic import NO_HISTORY, SymbolicValue
 
 
 class SymbolicStep:
@@ -16,8 +21,8 @@ class SymbolicStep:
     Only the facts in `maybe_unknown` may be unknown, and only those in `private` hidden.
     """
 
-    def __init__(self, tools: Iterable[str], *, maybe_unknown: Collection[str], private: Collection[str]) -> None:
-        context = self.context = SmtContext(tools)
+    def __init__(self, tools: Iterable[str], *, maybe_unknown: Collection[str], private: Collection[str], bound: SizeBound | None = None) -> None:
+        context = self.context = SmtContext(tools, bound)
         solver = self.solver = context.solver
         self._tool = solver.new_count()
         self.is_call = self._tool < len(context.tools)
@@ -30,12 +35,14 @@ class SymbolicStep:
         self._arguments = context.arguments()
         self._roots: LazyDict[str, SymbolicValue] = LazyDict(lambda _: context.values.free())
         self._roots["args"] = self._arguments
-        self._past = UnknownHistory(context)
+        self._past = UnknownHistory(context, log := UnknownLog(context.values, context.tools))
         solver.prefer(NO_HISTORY, self._past.calls[context.tools[-1]] == 0)
         calling = self._calling.__getitem__
         history = SymbolicHistory.of(self._past).with_call(
             context, calling, lambda name: context.values.entry(self._arguments, name)
         )
+        proposed = LazyDict(lambda tool: [Member(calling(tool), log.new_call(tool, self._roots).proposed())])
+        history = replace(history, log=replace(history.log, proposed=proposed.__getitem__))
         self.state = StateEncoder(context, self._facts, self._hidden.__getitem__, calling, self._roots, history)
 
     def seen_by(self, conjunct: Conjunct) -> Term:
@@ -55,7 +62,7 @@ class SymbolicStep:
         hidden = tuple(name for name, term in self._hidden.items() if solution.holds(term))
         if not solution.holds(self.is_call):
             return WitnessStep(facts=facts, hidden=hidden)
-        read = self.context.values.concrete(solution)
+        read = ValueReader(self.context.values, solution)
         return WitnessStep(
             tool=self.context.tools[int(solution.number(self._tool))],
             arguments=read(self._arguments),

@@ -21,12 +21,13 @@ from cc2.arith import temporal
 from cc2.arith.temporal import FALSE, Formula
 from cc2.compiler.semantics import Leaf, leaves, tools_named
 
+from ..bounds import SizeBound
 from ..conjuncts import Conjunct
 from ..limits import MAX_ALPHABET_SIZE, MAX_MONITOR_STEPS, Undecided
 from ..witnesses import Witness, WitnessStep, evaluate
 from .solver import Term, all_of, any_of, implies, not_
 from .symbolic_step import SymbolicStep
-from .values import SMALL
+from .symbolic import SMALL
 
 # A step as one monitor sees it: the leaves that hold, or None when it does not see the step.
 _View: TypeAlias = frozenset[Hashable] | None
@@ -59,10 +60,11 @@ class TraceSearch:
         private: Collection[str],
         tools: Collection[str],
         types: Mapping[str, Mapping[str, str]],
+        bound: SizeBound | None = None,
     ) -> None:
         self._goal, self._premises, self._ends = goal, premises, ends
         named = {tool for each in (goal, *premises) for tool in (*tools_named(each.condition), *(each.on or ()))}
-        step = self._step = SymbolicStep({*named, *tools}, maybe_unknown=maybe_unknown, private=private)
+        step = self._step = SymbolicStep({*named, *tools}, maybe_unknown=maybe_unknown, private=private, bound=bound)
         self._temporal = [premise for premise in premises if premise.invariant is None]
         self._leaves = {conjunct: self._leaf_terms(conjunct) for conjunct in (goal, *self._temporal)}
         self._passes: Term = True
@@ -74,7 +76,7 @@ class TraceSearch:
                     step.solver.require(holds)
                 else:
                     self._passes = all_of(self._passes, holds)
-        step.context.values.instantiate_quantifiers()
+        step.context.finish()
         step.require_types(types)
         self._effort = self._kinds = 0
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import z3  # type: ignore[import-untyped]
 
+from cc2.arith.resource import inexact
 from cc2.compiler.semantics import OpaqueFunction, ValueType, amount, text
 
 from ..limits import Undecided
@@ -87,6 +88,9 @@ class UninterpretedFunctions:
         written = list(self._values.literals)[:_MAX_SAMPLES]
         near = [word for part in written[:_MAX_VARIED] for word in (part, f"{part}a", f"a{part}")] + ["a", "b"]
         suggested = [nfc(other) for word in (*written, *near) for each in functions for other in each.try_also(word)]
+        if any(each.result == "number" for each in functions):
+            numbers = list(self._values.numbers)[:_MAX_VARIED]
+            suggested += [str(inexact(number + step)) for number in numbers for step in (-1, 0, 1)]
         return list(dict.fromkeys([*written, *near, *suggested]))
 
     def _sample(self, use: _Use, words: list[str]) -> None:

@@ -10,12 +10,13 @@ small collections are admitted, solutions are nearly always real, and "unsatisfi
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import z3  # type: ignore[import-untyped]
 
 from cc2.compiler.model import RELATIONS
-from cc2.compiler.semantics import amount
+from cc2.compiler.semantics import Amount, amount
 from cc2.compiler.semantics import text as nfc_text
 
 from ..bounds import SizeBound
@@ -48,9 +49,10 @@ class ValueEncoder:
         self.solver, self._context, self.bound = solver, solver.context, bound
         self.sort = z3.DeclareSort("Value", self._context)
         self.strings, self.folds = StringEncoder(solver), Folds(solver)
-        # Each value that has a term, and each string that the rules have written.
+        # Each value that has a term, and each string and number that the rules have written.
         self.read: list[SymbolicValue] = []
         self.literals: dict[str, None] = {}
+        self.numbers: dict[Amount, None] = {}
         self._functions: dict[str, Any] = {}
         self._opened: dict[SymbolicValue, SymbolicValue] = {}
         self._named: dict[Hashable, SymbolicValue] = {}
@@ -79,6 +81,7 @@ class ValueEncoder:
             entries = {nfc(key): self.constant(item) for key, item in value.items()}
             return SymbolicValue({"map": True}, size=len(entries), entries=entries)
         if (figure := amount(value)) is not None:
+            self.numbers[figure] = None
             return number(self.solver.real(figure))
         return SymbolicValue(absent=value is None) if nfc_text(value) is None else self.string(value)
 
@@ -126,6 +129,8 @@ class ValueEncoder:
         if key not in whole.entries:
             if whole.cases:
                 whole.entries[key] = self._in_each_case(whole, lambda case: self.entry(case, key))
+            elif whole.fields:
+                whole.entries[key] = whole.fields(key)
             elif whole.masks:
                 arguments, secrets = whole.masks
                 given = self.entry(arguments, key)
@@ -156,6 +161,14 @@ class ValueEncoder:
         if whole.term is None:
             return self.strings.one_of(key, list(whole.entries))
         return self.apply("has", self._flags, whole.term, key)
+
+    def has_entry(self, whole: SymbolicValue, key: SymbolicValue) -> Term:
+        """Whether it is a map that has the string as a key."""
+        there = all_of(whole.is_("map"), self.has(whole, key.text))
+        # An example has a key only where it has an entry.
+        part = self.entry_under(whole, key.text) if key.written is None else self.entry(whole, key.written)
+        (self.solver.require if self.bound else partial(self.solver.prefer, WELL_TYPED))(implies(there, not_(part.absent)))
+        return there
 
     def members(self, whole: SymbolicValue) -> Items[SymbolicValue]:
         """The items of a value, for when it is a list."""
@@ -211,6 +224,12 @@ class ValueEncoder:
                 self._equal_wholes(left, right),
             ]
         )
+
+    def is_same(self, value: SymbolicValue, other: SymbolicValue) -> Term:
+        """Whether a value that has a term is the other one, which has a term or is unknown in each of its cases."""
+        if other.cases:
+            return if_then_else(other.cases[0], *(self.is_same(value, case) for case in other.cases[1:]))
+        return not_(value.known) if other.term is None else value.term == other.term
 
     def named(self, value: SymbolicValue) -> SymbolicValue:
         """The same value with a term. Values that are made of the same terms get the same one."""
@@ -314,10 +333,7 @@ class ValueEncoder:
     def _is_key(self, key: SymbolicValue, whole: SymbolicValue) -> Kleene:
         if (typed := all_of(key.is_("string"), whole.is_("map"))) is False:
             return UNKNOWN
-        there = self.has(whole, key.text)
-        # An example has a key only where it has an entry.
-        self.solver.prefer(WELL_TYPED, implies(all_of(typed, there), self.entry_under(whole, key.text).known))
-        return decided(there, when=typed)
+        return decided(self.has_entry(whole, key), when=typed)
 
     def _equal_wholes(self, left: SymbolicValue, right: SymbolicValue) -> Kleene:
         lists, maps = (all_of(left.is_(kind), right.is_(kind)) for kind in ("list", "map"))
