@@ -24,10 +24,14 @@ class SizeBound(NamedTuple):
 BOUNDS = (SizeBound(1), SizeBound(3), SizeBound(2, repeats=20_000), SizeBound(2, sampled=False))
 
 
+def is_exact(node: ex.Expression) -> bool:
+    """Whether the node itself needs no bound for its solutions to be real."""
+    if isinstance(node, ex.Apply):
+        return node.function in _EXACT or is_closed(node)
+    return not isinstance(node, ex.Comprehension | ex.Selected)
+
+
 def bounds_for(expressions: Iterable[ex.Expression]) -> tuple[SizeBound | None, ...]:
-    """The bounds to try in turn. None is no bound, under which no solution is a proof."""
-    parts = [part for node in expressions for part in ex.walk(node)]
-    if any(isinstance(part, ex.Comprehension | ex.Selected) for part in parts):
-        return BOUNDS
-    inexact = (part for part in parts if isinstance(part, ex.Apply) and part.function not in _EXACT)
-    return (None,) if all(map(is_closed, inexact)) else (None, *BOUNDS)
+    """The bounds to try in turn. None is no bound."""
+    inexact = [part for node in expressions for part in ex.walk(node) if not is_exact(part)]
+    return (*BOUNDS, None) if inexact else (None,)

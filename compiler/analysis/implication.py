@@ -7,15 +7,21 @@ tries syntactic entailment first, so an unchanged or plainly tightened floor nev
 `args.n <= 100` implies `args.n <= 500` by its form. The converse goes to the solver, which finds a call with `n: 101`.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ..semantics import facts_in, uncertain_facts
+from .bounds import SizeBound, bounds_for
 from .conjuncts import Conjunct
 from .limits import Undecided
 from .normal_form import entails_syntactically
 from .witnesses import Witness
+
+if TYPE_CHECKING:
+    from .smt import TraceSearch
 
 _NEAREST_TRIED_FIRST = 3
 _MAX_UNFILTERED_PREMISES = 24
@@ -35,6 +41,8 @@ class Premises:
     tools: Collection[str] = ()
     # By tool, the types that its arguments are taken to have.
     types: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    # Those that were there before the change. An example need not pass them, if none can be built that does.
+    unchanged: Collection[Conjunct] = ()
 
     @cached_property
     def _conjunct_set(self) -> frozenset[Conjunct]:
@@ -49,7 +57,7 @@ class Premises:
             return None
         from .smt import TraceSearch
 
-        def search(premises: Sequence[Conjunct]) -> TraceSearch:
+        def search(premises: Sequence[Conjunct], bound: SizeBound | None = None) -> TraceSearch:
             maybe_unknown = set(self.maybe_unknown).union(
                 *(uncertain_facts(each.condition) for each in (goal, *premises))
             )
@@ -61,17 +69,23 @@ class Premises:
                 private=self.private,
                 tools=self.tools,
                 types=self.types,
+                bound=bound,
             )
 
-        relevant = self._relevant(goal)
-        if len(relevant) > _MAX_UNFILTERED_PREMISES:
-            try:
-                if search(self._nearest(goal)[:_NEAREST_TRIED_FIRST]).proves():
-                    return None
-            except Undecided:
-                pass
-        witness = search(relevant).witness()
-        return witness and _brief(witness, goal)
+        relevant, nearest = self._relevant(goal), self._nearest(goal)[:_NEAREST_TRIED_FIRST]
+        with suppress(Undecided):
+            if len(relevant) > _MAX_UNFILTERED_PREMISES and search(nearest).proves():
+                return None
+        try:
+            return _witness(goal, relevant, search)
+        except Undecided:
+            if (changed := [each for each in relevant if each not in self.unchanged]) == relevant:
+                raise
+        if (witness := _witness(goal, changed, search)) is None:
+            return None
+        from .smt import stops
+
+        return replace(witness, provided=tuple({each.clause: None for each in relevant if stops(each, witness)}))
 
     def _nearest(self, goal: Conjunct) -> list[Conjunct]:
         near = (each for each in self.conjuncts if not each.subjects.isdisjoint(goal.subjects) and each.overlaps(goal))
@@ -106,6 +120,21 @@ def implied_syntactically(goal: Conjunct, premises: Sequence[Conjunct]) -> bool:
         if premise.on is None or (uncovered is not None and not (uncovered := uncovered - premise.on)):
             return True
     return False
+
+
+def _witness(
+    goal: Conjunct, premises: Sequence[Conjunct], search: Callable[[Sequence[Conjunct], SizeBound | None], "TraceSearch"]
+) -> Witness | None:
+    *bounds, _ = bounds_for(each.condition for each in (goal, *premises))
+    with suppress(Undecided):
+        if bounds and search(premises, None).proves():
+            return None
+    for bound in bounds:
+        with suppress(Undecided):
+            if witness := search(premises, bound).witness():
+                return _brief(witness, goal)
+    witness = search(premises, None).witness()
+    return witness and _brief(witness, goal)
 
 
 def _brief(witness: Witness, goal: Conjunct) -> Witness:

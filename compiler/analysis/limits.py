@@ -9,6 +9,10 @@ MAX_FACTS_TO_ENUMERATE = 10
 MAX_LIST_INSTANCES = 1500
 MAX_WITNESS_SIZE = 1_100_000
 MAX_EXAMPLES_TRIED = 200
+# For `expect :never`.
+MAX_PREDICATES = 200
+MAX_INDUCTION_QUERIES = 5_000
+MAX_REFUTING_CALLS = 12
 # One is enough to refuse a program, and each may take the solver a while.
 MAX_REFUSALS = 10
 

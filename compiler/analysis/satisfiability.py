@@ -204,7 +204,7 @@ def _solve(node: ex.Expression, facts: Mapping[str, bool]) -> bool:
     try:
         step = SymbolicStep(tools_named(node), maybe_unknown=read, private=read)
         holds = step.state.truth(_with_facts(node, facts)).true
-        step.context.values.instantiate_quantifiers()
+        step.context.finish()
         return step.solver.solve(holds) is not None
     except Undecided:
         return True

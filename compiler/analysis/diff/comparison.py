@@ -4,6 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from cc2.compiler.model import Clause
+from cc2.compiler.semantics import show_clause
+
 from ..witnesses import Witness, WitnessStep
 from .versions import DecisionPoint
 
@@ -16,13 +19,17 @@ _WORDS = {"allow": "allowed", "deny": "denied", "escalate": "sent to a person"}
 
 @dataclass(frozen=True, slots=True)
 class VerdictExample:
-    """A run after which the two versions' gates answer differently. `agent` is set where it is not obvious."""
+    """A run after which the two versions' gates answer differently. `agent` is set where it is not obvious.
+
+    The answers are those of gates without the rules in `provided`, which both versions have and the run does not pass.
+    """
 
     point: DecisionPoint
     witness: Witness
     before: str
     after: str
     agent: str | None = None
+    provided: tuple[Clause, ...] = ()
 
     @property
     def sentence(self) -> str:
@@ -39,6 +46,8 @@ class VerdictExample:
             text += f", given {', '.join(start.details)}"
         if steps:
             text += f", after {Witness((WitnessStep(), *steps))}"
+        if self.provided:
+            text += f", if it also passes the unchanged {' and '.join(f'`{show_clause(each)}`' for each in self.provided)}"
         return text
 
     @property

@@ -84,7 +84,7 @@ class AgentVersion:
         if self.coalition is None or not rule.sees_every_member or watches_every_state(clause):
             return False
         return (clause.kind in ("floor", "shield") and needs_monitor(clause)) or any(
-            read.source in ("calls", "total", "spent") for read in reads_of(clause.condition)
+            read.source in ("calls", "total", "spent", "selected") for read in reads_of(clause.condition)
         )
 
     def could_break(self, rules: Iterable[Rule]) -> set[str]:
@@ -103,11 +103,13 @@ class AgentVersion:
                 before += 1
         return found
 
-    def expressions(self) -> Iterator[ex.Expression]:
-        yield from (capability.requires for capability in self.plan.capabilities.values())
-        yield from (rule.clause.condition for rule in self.plan.rules)
-        for name, behavior in self.plan.behaviors.items():
-            yield from (clause.condition for clause in behavior.clauses)
+    def expressions(self, tool: str | None = None) -> Iterator[ex.Expression]:
+        """Every condition, or those that may bear on a call of one tool."""
+        yield from (each.requires for name, each in self.plan.capabilities.items() if tool in (None, name))
+        own = (clause for behavior in self.plan.behaviors.values() for clause in behavior.clauses)
+        clauses = (*(rule.clause for rule in self.plan.rules), *own)
+        yield from (clause.condition for clause in clauses if tool is None or clause.covers(tool))
+        for name in self.plan.behaviors if tool is None else ():
             yield from (step.condition for steps in self.pauses(name).values() for step in steps)
 
     @cached_property

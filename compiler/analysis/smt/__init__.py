@@ -20,15 +20,22 @@ from .solver import (
     kleene_or,
     not_,
 )
-from .state import SmtContext, SymbolicFact, SymbolicHistory, UnknownHistory, concrete_fact
+from .state import SmtContext, SymbolicFact, SymbolicHistory, UnknownHistory, concrete_fact, either_fact
+from .symbolic_gate import SymbolicVerdict, outcomes, verdict_at_end, verdict_on_call
 from .symbolic_step import SymbolicStep
-from .trace_search import TraceSearch
+from .trace_search import TraceSearch, stops
 from .symbolic import NO_HISTORY, ROUND, SMALL, WELL_TYPED, SymbolicValue, list_of, number
 from .calls import NOT_RUN, RAISED, RETURNED, RUNNING, SymbolicCall, SymbolicLog, UnknownLog
 from .concrete import ValueReader
 from .folds import Items, Listed, Mapped, Member
 
 __all__ = [
+    "stops",
+    "SymbolicVerdict",
+    "outcomes",
+    "verdict_at_end",
+    "verdict_on_call",
+    "either_fact",
     "Solver",
     "ROUND",
     "SMALL",

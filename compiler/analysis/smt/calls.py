@@ -13,10 +13,10 @@ from cc2.arith.resource import inexact
 from cc2.compiler.model import lineage
 from cc2.compiler.semantics import EXACT_FLOATS, Audience, CallRecord, CallStatus
 
-from ..witnesses import AN_AGENT, FIRST_THREAD, START, EarlierCall
+from ..witnesses import AN_AGENT, FIRST_THREAD, START, EarlierCall, agent_in
 from .concrete import ValueReader
 from .folds import Items, Joined, Listed, Member, Unbounded
-from .solver import Kleene, LazyDict, Solution, Term, all_of, any_of, decided, not_
+from .solver import Kleene, LazyDict, Solution, Term, all_of, any_of, decided, implies, not_
 from .symbolic import NO_HISTORY, ROUND, SMALL, WELL_TYPED, SymbolicValue, list_of, number, string
 from .values import ValueEncoder
 
@@ -82,8 +82,8 @@ class SymbolicLog:
 
     tools: Sequence[str]
     earlier: Callable[[str], Items[SymbolicCall]]
-    said: Callable[[], SymbolicValue]
-    now: Callable[[], Term]
+    said: Mapping[None, SymbolicValue]
+    now: Term
     thread: Term
     agent: Term
     proposed: Callable[[str], Iterable[Member[SymbolicCall]]] = lambda _: ()
@@ -121,27 +121,43 @@ class UnknownLog:
         self.earlier: LazyDict[str, Items[SymbolicCall]] = LazyDict(self._calls_of)
         self.is_empty, self._next_index = solver.new_bool(), solver.new_count()
         self._end = self._next_index
-        self._lazy: LazyDict[str, Any] = LazyDict(lambda name: self._now() if name == "now" else self._said())
+        self.now, self._said = self.new_time(), self.new_said()
+        solver.prefer(SMALL, self.now == START)
         self.agent = self.values.strings.literal(self.name) if self.name else self.new_text()
         solver.prefer(WELL_TYPED, self.agent == self.values.strings.literal(self.name or AN_AGENT))
         self.thread = self.values.strings.literal(FIRST_THREAD) if self.values.bound else self.new_text()
 
     def view(self, *, own_only: bool = False) -> SymbolicLog:
-        said, now = (lambda: self._lazy["said"][0]), (lambda: self._lazy["now"])
-        return SymbolicLog(self.tools, self.earlier.__getitem__, said, now, self.thread, self.agent, own_only=own_only)
+        earlier = self.earlier.__getitem__
+        return SymbolicLog(self.tools, earlier, self._said, self.now, self.thread, self.agent, own_only=own_only)
 
     def new_text(self) -> Term:
         return self.solver.fresh(z3.StringSort(self.solver.context))
 
-    def new_call(self, tool: str, parts: Mapping[str, SymbolicValue], cost: Term = 0) -> SymbolicCall:
-        """A call by the judged agent on its thread, which returns now, after all calls so far."""
+    def new_time(self) -> Term:
+        now = self.solver.new_real()
+        if self.values.bound:
+            self.solver.require(z3.IsInt(now * 1000), now >= 0, now <= 4 * START)
+        self.solver.prefer(WELL_TYPED, z3.IsInt(now))
+        return now
+
+    def new_said(self) -> Mapping[None, SymbolicValue]:
+        """Any messages of a user, which are made when they are first read."""
+        return LazyDict(self._messages)
+
+    def new_index(self) -> Term:
+        """The index of a call that comes after all so far."""
         index = self.solver.new_count()
         self.solver.require(index >= self._next_index, index < EXACT_FLOATS - 1)
         self._next_index = index + 1
-        name, now = self._name_of(tool, index), self._lazy["now"]
-        return SymbolicCall(self.values, tool, name, index, now, self.agent, self.thread, RETURNED, cost, parts)
+        return index
 
-    def _name_of(self, tool: str, index: Term) -> Term:
+    def call(self, tool: str, index: Term, parts: Mapping[str, SymbolicValue]) -> SymbolicCall:
+        """A call by the judged agent on its thread, which returns now."""
+        name = self.name_of(tool, index)
+        return SymbolicCall(self.values, tool, name, index, self.now, self.agent, self.thread, RETURNED, 0, parts)
+
+    def name_of(self, tool: str, index: Term) -> Term:
         strings = self.values.strings
         if tool != self.tools[-1] or self.values.bound:
             return strings.literal(tool)
@@ -149,11 +165,8 @@ class UnknownLog:
         self.solver.require(not_(strings.one_of(name, list(self.tools[:-1]))))
         return name
 
-    def concrete_now(self, solution: Solution) -> int | float | None:
-        return inexact(solution.number(self._lazy["now"])) if "now" in self._lazy else None
-
     def concrete_said(self, solution: Solution, read: ValueReader) -> tuple[Any, ...]:
-        members = self._lazy["said"][1].listed() if "said" in self._lazy else None
+        members = self.values.members(self._said[None]).listed() if self._said else None
         return tuple(read(each.item, withheld=True) for each in members or () if solution.holds(each.present))
 
     def concrete_calls(self, solution: Solution, read: ValueReader) -> Iterator[EarlierCall]:
@@ -173,21 +186,13 @@ class UnknownLog:
             )
             yield EarlierCall(record, int(solution.number(member.repeats)))
 
-    def _now(self) -> Term:
-        now = self.solver.new_real()
-        if self.values.bound:
-            self.solver.require(z3.IsInt(now * 1000), now >= 0, now <= 4 * START)
-        self.solver.prefer(SMALL, now == START)
-        self.solver.prefer(WELL_TYPED, z3.IsInt(now))
-        return now
-
-    def _said(self) -> tuple[SymbolicValue, Items[SymbolicValue]]:
+    def _messages(self, _: None) -> SymbolicValue:
         values, whole = self.values, self.values.free()
         self.solver.require(whole.is_("list"), not values.bound or whole.size <= values.bound.items)
         self.solver.prefer(NO_HISTORY, whole.size == 0, whole.size <= 1)
         members = values.members(whole)
         self.solver.require(members.all(lambda text: _is_text(text, bool(values.bound))).true)
-        return list_of(members), members
+        return list_of(members)
 
     def _calls_of(self, tool: str) -> Items[SymbolicCall]:
         solver, place = self.solver, self.tools.index(tool)
@@ -215,11 +220,11 @@ class UnknownLog:
         agent, thread = (values.apply(f"call's {key}", z3.StringSort(context), index) for key in ("agent", "thread"))
         status = values.apply("call's status", index.sort(), index)
         self.solver.require(status >= 0, status < self.statuses, cost >= 0)
-        name, parts = self._name_of(tool, index), LazyDict(part)
+        name, parts = self.name_of(tool, index), LazyDict(part)
         return SymbolicCall(values, tool, name, index, at, agent, thread, status, cost, parts)
 
     def _example_call(self, tool: str, most_repeats: int) -> Member[SymbolicCall]:
-        solver, literal, now = self.solver, self.values.strings.literal, self._lazy["now"]
+        solver, literal, now = self.solver, self.values.strings.literal, self.now
         call, present = self._call(tool, solver.new_count()), solver.new_bool()
         repeats = solver.new_count() if most_repeats > 1 else 1
         solver.require(call.index < self._end, call.at <= now, call.at >= 0, repeats >= 1, repeats <= most_repeats)
@@ -241,9 +246,11 @@ def counted_by(values: ValueEncoder, audience: Audience | None, log: SymbolicLog
     flags = z3.BoolSort(values.solver.context)
     if audience is None:
         return any_of(agent == log.agent, not values.bound and values.apply("is bound", flags, agent))
-    named = values.strings.one_of(agent, list(audience.agents))
+    named = any_of(agent == log.agent, values.strings.one_of(agent, list(audience.agents)))
     if values.bound:
-        return named
+        names = [values.strings.literal(agent_in(scope)) for scope in audience.scopes]
+        values.solver.prefer(WELL_TYPED, *(implies(z3.PrefixOf(name, agent), agent == name) for name in names))
+        return any_of(named, *(z3.PrefixOf(name, agent) for name in names))
     # An agent that was ever under a scope was under those above it, so it takes all of them to count.
     scopes = ([values.apply(f"was under {path!a}", flags, agent) for path in lineage(each)] for each in audience.scopes)
     return any_of(named, *(all_of(*above) for above in scopes))

@@ -78,6 +78,8 @@ class StateEncoder:
         if isinstance(node, ex.Application):
             return self._application(node, bound)
         match node:
+            case ex.Selected():
+                return self._selection(node, bound)
             case ex.Truth(constant):
                 return decided(constant)
             case ex.Fact(name):
@@ -106,8 +108,6 @@ class StateEncoder:
 
     def _application(self, node: ex.Application, bound: _Bound) -> Kleene | SymbolicValue:
         """The built-in's own encoding, which calls back the methods of `Encoder` below."""
-        if isinstance(node, ex.Selected):
-            return self._selection(node, bound)
         builtin, arguments = unpack(node)
         if isinstance(node, ex.Apply | ex.Comprehension) and is_closed(node):
             with suppress(WorkLimitExceeded):
@@ -162,7 +162,7 @@ class StateEncoder:
         return kleene_or(truths)
 
     def for_all(self, items: SymbolicValue, body: Callable[[SymbolicValue], Kleene]) -> Kleene:
-        return self._preferably_known(self.context.values.for_all(self.context.values.opened(items), body))
+        return self._preferably_known(self.context.values.for_all(self.context.values.listed(items), body))
 
     def compare(self, operator: ex.Operator, left: SymbolicValue, right: SymbolicValue) -> Kleene:
         return self._preferably_known(self.context.values.compare(operator, left, right))
@@ -184,10 +184,11 @@ class StateEncoder:
         return self._preferably_known(mentions(self.context.values, source, value))
 
     def now(self) -> SymbolicValue:
-        return number(self.history.log.now())
+        self.context.reads_clock = True
+        return number(self.history.log.now)
 
     def said(self) -> SymbolicValue:
-        return self.history.log.said()
+        return self.history.log.said[None]
 
     def knows(self, claim: ex.Expression) -> Kleene:
         return self.actual.truth(ex.Knows(claim)) if self.actual else self._knows(claim)

@@ -31,6 +31,9 @@ class OperationEncoder:
     def opened(self, value: SymbolicValue) -> SymbolicValue:
         return self._values.opened(value)
 
+    def listed(self, value: SymbolicValue) -> SymbolicValue:
+        return self._values.listed(value)
+
     def exact(self, result: ValueType | None, operands: TypedOperands, make: Callable[..., Term]) -> SymbolicValue:
         if (typed := well_typed(operands)) is False:
             return SymbolicValue()
@@ -105,7 +108,7 @@ class OperationEncoder:
             figure = self._solver.as_real(position.number)
             place = z3.simplify(z3.ToInt(figure))
             is_whole = all_of(position.is_("number"), z3.ToReal(place) == figure)
-            found = values.choose(is_whole, self._at(values.opened(whole), place), found)
+            found = values.choose(is_whole, self._at(values.listed(whole), place), found)
         if "string" in position.kinds:
             found = values.choose(position.is_("string"), values.entry_under(whole, position.text), found)
         return found
@@ -120,7 +123,7 @@ class OperationEncoder:
         nested: bool,
     ) -> SymbolicValue:
         values = self._values
-        items = values.opened(items)
+        items = values.listed(items)
 
         def is_usable(item: SymbolicValue) -> Kleene:
             kept = keeps(item)

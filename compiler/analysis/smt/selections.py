@@ -41,7 +41,7 @@ def selection(
         here = call.thread == log.thread
         own = not (counts and log.own_only) or call.agent == log.agent
         seen = any_of(all_of(here, own), node.across and all_of(not_(here), is_counted(call.agent)))
-        recent = window is None or log.now() - call.at <= window.number
+        recent = window is None or log.now - call.at <= window.number
         return kleene_and([decided(all_of(seen, recent)), _by_status(node, call.status), where(call.value)])
 
     calls = log.calls(node.tools, with_proposed=counts)

@@ -74,9 +74,10 @@ def implies(premise: Term, conclusion: Term) -> Term:
 def if_then_else(test: Term, then: Term, otherwise: Term) -> Term:
     if isinstance(test, bool):
         return then if test else otherwise
+    if then is otherwise:
+        return then
     if isinstance(then, bool) or isinstance(otherwise, bool):
-        same = then is otherwise
-        return then if same else any_of(all_of(test, then), all_of(not_(test), otherwise))
+        return any_of(all_of(test, then), all_of(not_(test), otherwise))
     return z3.If(test, then, otherwise, test.ctx)
 
 
@@ -154,6 +155,9 @@ class Solver:
 
     def as_real(self, number: Term) -> Term:
         return self.real(number) if isinstance(number, int) else z3.ToReal(number) if number.is_int() else number
+
+    def is_whole(self, number: Term) -> Term:
+        return z3.IsInt(number)
 
     def require(self, *terms: Term) -> None:
         if (term := all_of(*terms)) is not True:

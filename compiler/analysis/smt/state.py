@@ -39,6 +39,7 @@ class SmtContext:
         self.solver = Solver()
         self.values = ValueEncoder(self.solver, bound)
         self.operations = OperationEncoder(self.values)
+        self.reads_clock = False
         self.before_solving: list[Callable[[], None]] = []
         named = set(tools)
         self.tools = [*sorted(named), other_tool(named)]
@@ -68,6 +69,11 @@ class SmtContext:
         value = self.values.free()
         self.solver.require(value.is_("map"))
         return value
+
+
+def either_fact(test: Term, then: SymbolicFact, otherwise: SymbolicFact) -> SymbolicFact:
+    truth = (if_then_else(test, *pair) for pair in zip(then.truth, otherwise.truth, strict=True))
+    return SymbolicFact(Kleene(*truth), if_then_else(test, then.belief, otherwise.belief))
 
 
 def concrete_fact(solution: Solution, fact: SymbolicFact) -> bool | float | None:
@@ -124,7 +130,8 @@ class UnknownHistory:
             confidence=inexact(solution.number(self.confidence)),
             log=tuple(self.log.concrete_calls(solution, read)),
             said=self.log.concrete_said(solution, read),
-            now=self.log.concrete_now(solution),
+            now=inexact(solution.number(self.log.now)),
+            shows_time=self._context.reads_clock,
             agent=solution.text(self.log.agent),
         )
 

@@ -41,7 +41,8 @@ class SymbolicStep:
         history = SymbolicHistory.of(self._past).with_call(
             context, calling, lambda name: context.values.entry(self._arguments, name)
         )
-        proposed = LazyDict(lambda tool: [Member(calling(tool), log.new_call(tool, self._roots).proposed())])
+        index = log.new_index()
+        proposed = LazyDict(lambda tool: [Member(calling(tool), log.call(tool, index, self._roots).proposed())])
         history = replace(history, log=replace(history.log, proposed=proposed.__getitem__))
         self.state = StateEncoder(context, self._facts, self._hidden.__getitem__, calling, self._roots, history)
 
@@ -55,7 +56,7 @@ class SymbolicStep:
         for tool in self.context.tools:
             for name, kind in types.get(tool, {}).items():
                 if kind != "secret" and (value := self._arguments.entries.get(name)):
-                    self.solver.require(implies(all_of(self._calling[tool], value.known), value.is_(kind)))
+                    self.solver.require(implies(all_of(self._calling[tool], not_(value.absent)), value.is_(kind)))
 
     def concrete(self, solution: Solution) -> WitnessStep:
         facts = {name: concrete_fact(solution, fact) for name, fact in self._facts.items()}

@@ -91,7 +91,7 @@ class TraceSearch:
             letters, ends = found
             unwatched = [premise for premise in self._temporal if premise not in watched[1:]]
             witness = Witness(tuple(self._concrete_step(letter, unwatched) for letter in letters), ends)
-            denying = [premise for premise in self._premises if _stops(premise, witness)]
+            denying = [premise for premise in self._premises if stops(premise, witness)]
             if not denying and violates(self._goal, witness):
                 return self._attributed(witness)
             denying = [premise for premise in denying if premise in unwatched]
@@ -104,7 +104,7 @@ class TraceSearch:
         """Marks the calls that the premises would have stopped, which must have been another agent's."""
         steps = list(witness.steps)
         for index, step in enumerate(steps):
-            if any(_stops(premise, Witness(witness.steps[: index + 1])) for premise in self._premises):
+            if any(stops(premise, Witness(witness.steps[: index + 1])) for premise in self._premises):
                 steps[index] = replace(step, by_other_agent=True)
         return replace(witness, steps=tuple(steps))
 
@@ -172,7 +172,7 @@ class TraceSearch:
         return known[pair]
 
 
-def _stops(premise: Conjunct, witness: Witness) -> bool:
+def stops(premise: Conjunct, witness: Witness) -> bool:
     """Whether the premise denies the last step of the run, or its end."""
     if not premise.every_state:
         if premise.invariant is not None:

@@ -105,13 +105,12 @@ class ValueEncoder:
         """A call's arguments as conditions see them."""
         if not secrets:
             return arguments
-        value = self.of(self.apply(f"without {sorted(secrets)!a}", self.sort, self.named(arguments).term))
-        self.solver.require(implies(arguments.is_("map"), value.is_("map")))
-        value.masks = (arguments, secrets)
-        return value
+        value = self.view(self.apply(f"without {sorted(secrets)!a}", self.sort, self.named(arguments).term))
+        self.solver.require(value.is_("map"), value.size == arguments.size)
+        return replace(value, masks=(arguments, secrets))
 
     def opened(self, value: SymbolicValue) -> SymbolicValue:
-        """The value whose fields and items are taken. For a result it may be the JSON that its text spells."""
+        """The value whose fields are taken. For a result it may be the JSON that its text spells."""
         if value not in self._opened:
             if value.cases:
                 self._opened[value] = self._in_each_case(value, self.opened)
@@ -124,6 +123,11 @@ class ValueEncoder:
                 self.solver.prefer(WELL_TYPED, same)
         return self._opened.get(value, value)
 
+    def listed(self, value: SymbolicValue) -> SymbolicValue:
+        """The value whose items are taken. A result's blocks are its items, unless their text is an array."""
+        inner = self.opened(value)
+        return self.choose(all_of(value.is_("list"), not_(inner.is_("list"))), value, inner)
+
     def entry(self, whole: SymbolicValue, key: str) -> SymbolicValue:
         key, whole = nfc(key), self.opened(whole)
         if key not in whole.entries:
@@ -134,9 +138,7 @@ class ValueEncoder:
             elif whole.masks:
                 arguments, secrets = whole.masks
                 given = self.entry(arguments, key)
-                # A secret that is given as null may be withheld or absent.
-                absent = all_of(given.absent, self.apply(f"omits {key!a}", self._flags, whole.term))
-                return SymbolicValue(absent=absent) if key in secrets else given
+                return SymbolicValue(absent=given.absent) if key in secrets else given
             elif whole.term is not None:
                 whole.entries[key] = self._entry(whole, self.strings.literal(key))
         return whole.entries.get(key) or SymbolicValue(absent=whole.readable)

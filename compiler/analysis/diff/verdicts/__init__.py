@@ -1,6 +1,6 @@
 """Compares the verdicts of two versions of one agent. Start at `comparer.py`, then read `counterexample_search.py`.
 
-`queries.py`, `paired_execution.py` and `symbolic_gate.py` load z3, and are imported only when a solver is needed.
+`queries.py` and `paired_execution.py` load z3, and are imported only when a solver is needed.
 """
 
 from .comparer import VerdictComparer

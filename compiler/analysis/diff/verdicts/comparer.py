@@ -66,4 +66,4 @@ def _cannot_break_changed_rule(pair: tuple[AgentVersion, AgentVersion]) -> bool:
 
 def _example(found: VerdictDifference, *, loosened: bool, agent: str | None) -> VerdictExample:
     before, after = (found.strict, found.lenient) if loosened else (found.lenient, found.strict)
-    return VerdictExample(found.point, found.witness, before, after, agent)
+    return VerdictExample(found.point, found.witness, before, after, agent, found.provided)

@@ -7,26 +7,31 @@ is none, or `Undecided`. At each decision point it goes on to the next step only
     2. Try syntactic entailment, and for rules with monitors, implication.
     3. Ask z3 whether the first version can be stricter in any state at all. "No" is a proof.
     4. Ask z3 for a concrete run of a few likely shapes, called scripts, and replay it through both gates.
+    5. Do so again without the rules that both versions have, and name those that the run would have to pass too.
 
 With `args.n <= 100` first and `args.n <= 500` second, steps 1 to 3 fail, and the empty script gives a call with `n:
 101`.
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import TypeAlias
 
+from cc2.compiler.analysis.bounds import bounds_for
 from cc2.compiler.analysis.conjuncts import Conjunct, conjuncts_of, other_tool
 from cc2.compiler.analysis.implication import Premises
 from cc2.compiler.analysis.limits import MAX_EXAMPLES_TRIED, Undecided
 from cc2.compiler.analysis.normal_form import entails_syntactically, normal_form
 from cc2.compiler.analysis.witnesses import Witness
-from cc2.compiler.model import EMIT_EVENT, Capability, codec
+from cc2.compiler.model import EMIT_EVENT, Capability, Clause, codec
+from cc2.compiler.model import expressions as ex
 from cc2.compiler.semantics import Rule, invariant_of, needs_monitor, tools_named, watches_every_state
 
 from ..divergence import StateDivergence
 from ..versions import AgentVersion, DecisionPoint, PeerCall
+from .unchanged import only, without_shared
 
 # The real gate's outcome for one version, after the steps of a witness.
 GateOutcome: TypeAlias = Callable[[AgentVersion, DecisionPoint, Witness], str]
@@ -43,6 +48,8 @@ class VerdictDifference:
     witness: Witness
     strict: str
     lenient: str
+    # The unchanged rules that the run does not pass, and that were set aside.
+    provided: tuple[Clause, ...] = ()
 
 
 class CounterexampleSearch:
@@ -58,7 +65,7 @@ class CounterexampleSearch:
         unresolved: list[str] = []
         for point, scripts in self._unproved_points():
             try:
-                if found := self._confirmed_example(point, scripts):
+                if found := self._example(point, scripts):
                     return found
                 unresolved.append(f"no proof and no example was found for {_describe(point)}")
             except Undecided as limit:
@@ -105,10 +112,13 @@ class CounterexampleSearch:
             return True
         from .queries import could_be_stricter
 
-        try:
-            return not could_be_stricter(self._versions, self._divergence, point, (strict, lenient))
-        except Undecided:
-            return False
+        # The rules that both versions have may be needed for the proof, or may only exhaust the solver.
+        shared = {_identity(self._versions[0], rule) for rule in self._versions[0].rules(point.behavior)}
+        changed = [rule for rule in lenient if _identity(self._versions[1], rule) not in shared]
+        for given in (lenient, changed):
+            with suppress(Undecided):
+                return not could_be_stricter(self._versions, self._divergence, point, (strict, given))
+        return False
 
     def _syntactically_no_stricter(self, point: DecisionPoint, strict: Sequence[Rule], lenient: Sequence[Rule]) -> bool:
         first, second = self._versions
@@ -118,10 +128,13 @@ class CounterexampleSearch:
         mine, theirs = first.capability(tool), second.capability(tool)
         if not first.sees(tool) or _limits(mine) != _limits(theirs) or self._divergence.touches(mine.requires):
             return False
+        if first.plan.guards.get(tool) != second.plan.guards.get(tool):
+            return False
         return all(
             not self._divergence.touches(rule.clause.condition)
             and any(
                 _syntactically_covers(other, rule)
+                and rule.audience in (None, other.audience)
                 and first.counts_other_members(rule) == second.counts_other_members(other)
                 for other in lenient
                 if other.clause.covers(tool)
@@ -161,7 +174,9 @@ class CounterexampleSearch:
     def _not_implied(
         self, strict: Sequence[Rule], lenient: Sequence[Rule], *, ends: bool
     ) -> list[tuple[Conjunct, list[Script]]]:
-        given = conjuncts_of(rule.clause for rule in lenient)
+        # Implication takes every `across:` to count the same agents.
+        audiences = {rule.audience for rule in strict if rule.audience}
+        given = conjuncts_of(rule.clause for rule in lenient if not rule.audience or audiences <= {rule.audience})
         facts = {*self._versions[0].plan.facts, *self._versions[1].plan.facts}
         private = {name for name in facts if self._versions[0].hides(name)}
         premises = Premises([each for each in given if not self._divergence.touches(each.condition)], facts, private)
@@ -175,17 +190,49 @@ class CounterexampleSearch:
                 unimplied.append((conjunct, _scripts(conjunct, witness)))
         return unimplied
 
-    def _confirmed_example(self, point: DecisionPoint, scripts: Sequence[Script]) -> VerdictDifference | None:
+    def _example(self, point: DecisionPoint, scripts: Sequence[Script]) -> VerdictDifference | None:
+        try:
+            if found := self._confirmed_example(self._versions, point, scripts):
+                return found
+            limit = None
+        except Undecided as error:
+            limit = error
+
+        def may_go(clause: Clause) -> bool:
+            is_hard_to_meet = bounds_for([clause.condition]) != (None,) or ex.is_temporal(clause.condition)
+            covers = point.tool is not None and clause.covers(point.tool)
+            return covers and (is_hard_to_meet or limit is not None) and not self._divergence.may_differ_on(clause)
+
+        first, second, shared = without_shared(*self._versions, may_go)
+        if shared and (found := self._confirmed_example((first, second), point, scripts)):
+            judged = ((clause, self._judge(only(self._versions[1], clause), point, found.witness)) for clause in shared)
+            return replace(found, provided=tuple(clause for clause, outcome in judged if outcome != "allow"))
+        if limit:
+            raise limit
+        return None
+
+    def _confirmed_example(
+        self, versions: tuple[AgentVersion, AgentVersion], point: DecisionPoint, scripts: Sequence[Script]
+    ) -> VerdictDifference | None:
         from .queries import find_witness
 
+        limit = None
         for script in dict.fromkeys([(), *scripts, *((call,) for call in self._divergence.calls)]):
             self._tries += 1
             if self._tries > MAX_EXAMPLES_TRIED:
                 raise Undecided(f"no example was found in {MAX_EXAMPLES_TRIED} attempts")
-            if witness := find_witness(self._versions, point, script):
-                strict, lenient = (self._judge(version, point, witness) for version in self._versions)
-                if SEVERITIES.index(strict) > SEVERITIES.index(lenient):
+            only_tool = None if script else point.tool
+            for bound in bounds_for(each for version in versions for each in version.expressions(only_tool)):
+                try:
+                    witness = find_witness(versions, point, script, bound)
+                except Undecided as error:
+                    limit = error
+                    continue
+                strict, lenient = (self._judge(version, point, witness) if witness else "deny" for version in versions)
+                if witness and SEVERITIES.index(strict) > SEVERITIES.index(lenient):
                     return VerdictDifference(point, witness, strict, lenient)
+        if limit:
+            raise limit
         return None
 
 
@@ -210,7 +257,7 @@ def _identity(version: AgentVersion, rule: Rule) -> object:
     The cost goes in as text, since Python equates some numbers that differ as decimals.
     """
     cost = repr(codec.meaning(rule.clause.cost))
-    return rule.clause, cost, rule.holder_kind == "coalition", version.counts_other_members(rule)
+    return rule.clause, cost, rule.holder_kind == "coalition", rule.audience, version.counts_other_members(rule)
 
 
 def _monitored(rule: Rule) -> bool:

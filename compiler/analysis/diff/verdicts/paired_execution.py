@@ -9,11 +9,13 @@ history.
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import z3  # type: ignore[import-untyped]
 
 from cc2.arith.resource import exact
+from cc2.compiler.analysis.bounds import SizeBound
 from cc2.compiler.analysis.smt import (
     NO_HISTORY,
     WELL_TYPED,
@@ -27,6 +29,11 @@ from cc2.compiler.analysis.smt import (
     SymbolicValue,
     Term,
     UnknownHistory,
+    UnknownLog,
+    ValueReader,
+    Member,
+    SymbolicCall,
+    either_fact,
     all_of,
     any_of,
     concrete_fact,
@@ -50,6 +57,7 @@ class _PairedStep:
     arguments: SymbolicValue
     fact_changes: LazyDict[str, tuple[Term, SymbolicFact]]
     returns: LazyDict[None, SymbolicValue]
+    index: Term
 
     @property
     def tool(self) -> str | None:
@@ -73,15 +81,18 @@ class SymbolicThread:
 class PairedExecution:
     """Two symbolic threads, which start from the same arbitrary facts and earlier calls."""
 
-    def __init__(self, first: AgentVersion, second: AgentVersion, tools: Iterable[str]) -> None:
-        context = self.context = SmtContext(tools)
-        self.solver, self.past = context.solver, UnknownHistory(context)
+    def __init__(self, first: AgentVersion, second: AgentVersion, tools: Iterable[str], bound: SizeBound | None) -> None:
+        context = self.context = SmtContext(tools, bound)
+        log = self._log = UnknownLog(context.values, context.tools, first.plan.agent)
+        in_coalition = first.coalition is not None
+        self.solver = context.solver
+        self.past = UnknownHistory(context, log, lambda call: not in_coalition or call.agent == log.agent)
         self._host: LazyDict[str, SymbolicValue] = LazyDict(lambda _: context.values.free())
         self._steps: list[_PairedStep] = []
-        self._by_members = UnknownHistory(context) if first.coalition else None
+        self._by_members = UnknownHistory(context, log, lambda call: call.agent != log.agent) if in_coalition else None
         members = SymbolicHistory.of(self._by_members) if self._by_members else None
         self.threads = [
-            SymbolicThread(version, self._initially(version), SymbolicHistory.of(self.past), members)
+            SymbolicThread(version, self._initially(version), SymbolicHistory.of(self.past, own_only=in_coalition), members)
             for version in (first, second)
         ]
         self.external_move()
@@ -96,7 +107,7 @@ class PairedExecution:
     def propose(self, call: str | PeerCall) -> list[StateEncoder]:
         """Adds a call, and returns the state in which each version judges it."""
         step = self._step(call)
-        return [self._proposed(thread, call, step.arguments) for thread in self.threads]
+        return [self._proposed(thread, call, step) for thread in self.threads]
 
     def complete(self, states: Iterable[StateEncoder]) -> None:
         """Applies the effects of the proposed call to both threads."""
@@ -105,10 +116,11 @@ class PairedExecution:
             assert step.call is not None
             thread.facts = _updated(thread.facts, self._effects(thread.version.effect_of(step.call), step))
             if isinstance(step.call, PeerCall) and thread.members:
-                thread.members = self._with_call(thread.members, thread.version.peers[step.call], step.arguments)
-                state = replace(state, history=replace(thread.history, confidence=state.history.confidence))
+                thread.members = self._with_call(thread.members, thread.version.peers[step.call], state.roots["args"])
+                history = replace(thread.history, confidence=state.history.confidence, log=state.history.log)
+                state = replace(state, history=history)
             thread.seen_states.append((step.tool, replace(state, facts=thread.facts)))
-            thread.history = _returned(state.history, step)
+            thread.history = _returned(state, step, self._call(thread.version, step.call, step))
 
     def between_calls(self, thread: SymbolicThread) -> StateEncoder:
         roots = self._roots(SymbolicValue({"map": True}, size=0))
@@ -124,11 +136,10 @@ class PairedExecution:
         first.facts = LazyDict(lambda name: diverged[name][0] if name in divergence.facts else same[0][name])
         second.facts = LazyDict(lambda name: diverged[name][1] if name in divergence.facts else same[1][name])
         if divergence.secrets:
-            other = SymbolicHistory.of(UnknownHistory(self.context))
-            second.history = replace(second.history, last=other.last, total=other.total)
-            second.members = second.members and replace(
-                second.members, total=SymbolicHistory.of(UnknownHistory(self.context)).total
-            )
+            other = self._unrelated_history()
+            log = replace(second.history.log, earlier=other.log.earlier)
+            second.history = replace(second.history, last=other.last, total=other.total, log=log)
+            second.members = second.members and replace(second.members, total=self._unrelated_history().total)
         if divergence.confidence:
             confidence = self.solver.new_real(least=0, most=1)
             if len(divergence.confidence) == 1:
@@ -148,7 +159,7 @@ class PairedExecution:
                 )
 
     def concrete_steps(self, solution: Solution) -> tuple[WitnessStep, ...]:
-        read, found = self.context.values.concrete(solution), []
+        read, found = ValueReader(self.context.values, solution), []
         for step in self._steps:
             facts = {
                 name: concrete_fact(solution, fact)
@@ -172,6 +183,9 @@ class PairedExecution:
             cost = self.solver.real(exact(self.threads[0].version.capability(tool).cost))
             self.solver.prefer(WELL_TYPED, spent == z3.ToReal(self.past.calls[tool]) * cost)
 
+    def _unrelated_history(self) -> SymbolicHistory:
+        return SymbolicHistory.of(UnknownHistory(self.context, UnknownLog(self.context.values, self.context.tools)))
+
     def _initially(self, version: AgentVersion) -> Mapping[str, SymbolicFact]:
         return LazyDict(lambda name: self.context.constant_fact(version.plan.facts[name].initially))
 
@@ -182,29 +196,30 @@ class PairedExecution:
             return given, self.context.free_fact(maybe_unknown=call is None)
 
         arguments = SymbolicValue() if call is None else self.context.arguments()
+        returns = LazyDict[None, SymbolicValue](lambda _: self.context.values.result())
         self._steps.append(
-            _PairedStep(call, arguments, LazyDict(fact_changes), LazyDict(lambda _: self.context.values.free()))
+            _PairedStep(call, arguments, LazyDict(fact_changes), returns, self._log.new_index())
         )
         return self._steps[-1]
 
     def _roots(self, arguments: SymbolicValue) -> Mapping[str, SymbolicValue]:
         return LazyDict(lambda root: arguments if root == "args" else self._host[root])
 
-    def _proposed(self, thread: SymbolicThread, call: str | PeerCall, arguments: SymbolicValue) -> StateEncoder:
-        capability = thread.version.effect_of(call)
-        history, secrets = (
-            self._with_call(thread.history, capability, arguments),
-            frozenset(capability.secret_arguments),
-        )
-        calling, roots = capability.name.__eq__, self._roots(arguments)
-        return StateEncoder(self.context, thread.facts, thread.version.hides, calling, roots, history, secrets)
+    def _call(self, version: AgentVersion, call: str | PeerCall, step: _PairedStep) -> SymbolicCall:
+        values, capability = self.context.values, version.effect_of(call)
+        roots = self._roots(values.masked(step.arguments, frozenset(capability.secret_arguments)))
+        made = self._log.call(capability.name, step.index, LazyDict(lambda key: step.returns[None] if key == "result" else roots[key]))
+        return replace(made, agent=values.strings.literal(call.actor)) if isinstance(call, PeerCall) else made
+
+    def _proposed(self, thread: SymbolicThread, call: str | PeerCall, step: _PairedStep) -> StateEncoder:
+        version, made = thread.version, self._call(thread.version, call, step)
+        history, proposed = self._with_call(thread.history, version.effect_of(call), made.parts["args"]), [Member(True, made.proposed())]
+        history = replace(history, log=replace(history.log, proposed=lambda tool: proposed * (tool == made.tool)))
+        audience = version.plan.guards.get(made.tool)
+        return StateEncoder(self.context, thread.facts, version.hides, made.tool.__eq__, made.parts, history, audience)
 
     def _with_call(self, history: SymbolicHistory, capability: Capability, arguments: SymbolicValue) -> SymbolicHistory:
-        def argument(name: str) -> SymbolicValue:
-            return (
-                SymbolicValue() if name in capability.secret_arguments else self.context.values.entry(arguments, name)
-            )
-
+        argument = partial(self.context.values.entry, arguments)
         real = self.solver.real
         history = history.with_call(self.context, capability.name.__eq__, argument, real(exact(capability.cost)))
         return replace(history, confidence=history.confidence * real(exact(capability.confidence)))
@@ -254,18 +269,14 @@ class PairedExecution:
 def _updated(
     before: Mapping[str, SymbolicFact], fact_changes: Callable[[str], tuple[Term, SymbolicFact]]
 ) -> Mapping[str, SymbolicFact]:
-    def fact(name: str) -> SymbolicFact:
-        (given, new), old = fact_changes(name), before[name]
-        versions = (any_of(all_of(given, a), all_of(not_(given), b)) for a, b in zip(new.truth, old.truth, strict=True))
-        return SymbolicFact(Kleene(*versions), if_then_else(given, new.belief, old.belief))
-
-    return LazyDict(fact)
+    return LazyDict(lambda name: either_fact(*fact_changes(name), before[name]))
 
 
-def _returned(history: SymbolicHistory, step: _PairedStep) -> SymbolicHistory:
+def _returned(state: StateEncoder, step: _PairedStep, call: SymbolicCall) -> SymbolicHistory:
+    history = state.history
+
     def last(tool: str, part: str) -> SymbolicValue:
-        if tool != step.tool:
-            return history.last(tool, part)
-        return step.arguments if part == "args" else step.returns[None]
+        return call.parts[part] if tool == step.tool else history.last(tool, part)
 
-    return replace(history, last=last, result=history.result if step.tool == EMIT_EVENT else lambda: step.returns[None])
+    result = history.result if step.tool == EMIT_EVENT else lambda: step.returns[None]
+    return replace(history, last=last, result=result, log=history.log.followed_by([Member(True, call)]))

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from cc2.compiler.analysis.smt import StateEncoder, Term, any_of, not_
+from cc2.compiler.analysis.bounds import SizeBound
+from cc2.compiler.analysis.smt import StateEncoder, SymbolicVerdict, Term, any_of, not_, verdict_at_end, verdict_on_call
 from cc2.compiler.analysis.witnesses import Witness
 from cc2.compiler.semantics import Rule
 
 from ..divergence import StateDivergence
 from ..versions import AgentVersion, DecisionPoint, PeerCall
 from .paired_execution import PairedExecution, SymbolicThread
-from .symbolic_gate import SymbolicVerdict, verdict_at_end, verdict_on_call
 
 Rules = Sequence[Sequence[Rule]]
 Script = Sequence[str | PeerCall | None]
@@ -19,17 +19,17 @@ def could_be_stricter(
     versions: tuple[AgentVersion, AgentVersion], divergence: StateDivergence, point: DecisionPoint, rules: Rules
 ) -> bool:
     """Whether the first version can be stricter after any history. False is a proof. No rule may need a monitor."""
-    execution = _paired_execution(versions, point, ())
+    execution = _paired_execution(versions, point, (), None)
     execution.allow_divergence(divergence)
     for thread in execution.threads:
         thread.seen_states.clear()
     return execution.solver.solve(_first_is_stricter(execution, point, rules)) is not None
 
 
-def find_witness(versions: tuple[AgentVersion, AgentVersion], point: DecisionPoint, script: Script) -> Witness | None:
+def find_witness(versions: tuple[AgentVersion, AgentVersion], point: DecisionPoint, script: Script, bound: SizeBound | None) -> Witness | None:
     """A run of the script's steps after which the first version is stricter. A step of None is any change of facts."""
     execution, rules = (
-        _paired_execution(versions, point, script),
+        _paired_execution(versions, point, script, bound),
         [version.rules(point.behavior) for version in versions],
     )
     for tool in script:
@@ -47,11 +47,11 @@ def find_witness(versions: tuple[AgentVersion, AgentVersion], point: DecisionPoi
 
 
 def _paired_execution(
-    versions: tuple[AgentVersion, AgentVersion], point: DecisionPoint, script: Script
+    versions: tuple[AgentVersion, AgentVersion], point: DecisionPoint, script: Script, bound: SizeBound | None
 ) -> PairedExecution:
     called = (step for step in (*script, point.tool) if isinstance(step, str))
     return PairedExecution(
-        *versions, {*versions[0].tools, *versions[1].tools, *called, *(call.tool for call in versions[0].peers)}
+        *versions, {*versions[0].tools, *versions[1].tools, *called, *(call.tool for call in versions[0].peers)}, bound
     )
 
 
@@ -65,7 +65,7 @@ def _first_is_stricter(execution: PairedExecution, point: DecisionPoint, rules: 
         )
     else:
         first, second = (_on_pause(execution, thread, point) for thread in execution.threads)
-    execution.context.values.instantiate_quantifiers()
+    execution.context.finish()
     return first.exceeds(second)
 
 

@@ -7,29 +7,15 @@ from typing import Any, NamedTuple, assert_never
 
 from cc2.arith import temporal
 from cc2.arith.resource import exact
-from cc2.compiler.analysis.limits import MAX_FACTS_TO_ENUMERATE, Undecided
-from cc2.compiler.analysis.smt import (
-    NO_HISTORY,
-    UNKNOWN,
-    WELL_TYPED,
-    Kleene,
-    LazyDict,
-    StateEncoder,
-    SymbolicFact,
-    SymbolicHistory,
-    SymbolicValue,
-    Term,
-    all_of,
-    any_of,
-    decided,
-    kleene_and,
-    kleene_or,
-    not_,
-    number,
-)
 from cc2.compiler.model import Capability, Clause
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.semantics import Leaf, Rule, facts_in, needs_monitor, watched_formula, watches_every_state
+
+from ..limits import MAX_FACTS_TO_ENUMERATE, Undecided
+from .encoder import StateEncoder
+from .solver import UNKNOWN, Kleene, LazyDict, Term, all_of, any_of, decided, kleene_and, kleene_or, not_
+from .state import SymbolicFact, SymbolicHistory
+from .symbolic import NO_HISTORY, WELL_TYPED, SymbolicValue, number
 
 # Each state that the monitors have seen, with the tool whose call led to it.
 StateSequence = Sequence[tuple[str | None, StateEncoder]]
@@ -59,7 +45,7 @@ def verdict_on_call(
         clause = rule.clause
         if not clause.covers(capability.name):
             continue
-        counted = whole if rule.sees_every_member else state
+        counted = (whole if rule.sees_every_member else state).for_rule(rule)
         if clause.kind == "hard":
             denials.append(not_(counted.truth(clause.condition).true))
         elif clause.kind == "escalate":
@@ -67,11 +53,11 @@ def verdict_on_call(
         elif clause.kind == "budget":
             denials += _over_budget(clause, whole if rule.holder_kind == "coalition" else state)
         else:
-            seen = _seen(clause, seen_states) if needs_monitor(clause) else []
+            seen = _seen(rule, seen_states) if needs_monitor(clause) else []
             state.context.solver.prefer(
                 WELL_TYPED, not_(_progress(watched_formula(clause), seen, _decided_so_far).false)
             )
-            for after in _outcomes(capability, counted, clause.condition):
+            for after in outcomes(capability, counted, clause.condition):
                 denials.append(_progress(watched_formula(clause), [*seen, after], _decided_so_far).false)
     return SymbolicVerdict(any_of(*denials), any_of(*escalations))
 
@@ -79,11 +65,11 @@ def verdict_on_call(
 def verdict_at_end(rules: Sequence[Rule], seen_states: StateSequence) -> SymbolicVerdict:
     """The verdict at the end of a run: an unmet floor denies, and an unmet shield escalates."""
     unmet: dict[str, list[Term]] = {"floor": [], "shield": []}
-    for clause in (rule.clause for rule in rules if needs_monitor(rule.clause)):
+    for rule in (rule for rule in rules if needs_monitor(rule.clause)):
         truth = _progress(
-            watched_formula(clause), _seen(clause, seen_states), lambda left: decided(temporal.close(left))
+            watched_formula(rule.clause), _seen(rule, seen_states), lambda left: decided(temporal.close(left))
         )
-        unmet[clause.kind].append(truth.false)
+        unmet[rule.clause.kind].append(truth.false)
     return SymbolicVerdict(any_of(*unmet["floor"]), any_of(*unmet["shield"]))
 
 
@@ -95,7 +81,7 @@ def _own_limits(capability: Capability, state: StateEncoder) -> Iterator[Term]:
         if kind != "secret":
             value = state.context.values.entry(state.roots["args"], name)
             state.context.solver.prefer(NO_HISTORY, not_(value.known))
-            yield all_of(value.known, not_(value.is_(kind)))
+            yield not_(any_of(value.absent, value.is_(kind)))
 
 
 def _with_other_members(own: SymbolicHistory, others: SymbolicHistory) -> SymbolicHistory:
@@ -108,6 +94,7 @@ def _with_other_members(own: SymbolicHistory, others: SymbolicHistory) -> Symbol
         calls=lambda tool: own.calls(tool) + others.calls(tool),
         spent=lambda tool: own.spent(tool) + others.spent(tool),
         total=total,
+        log=replace(own.log, own_only=False),
     )
 
 
@@ -120,12 +107,12 @@ def _over_budget(clause: Clause, state: StateEncoder) -> Iterator[Term]:
         yield sum(map(state.history.spent, tools)) > limit
 
 
-def _seen(clause: Clause, seen_states: StateSequence) -> list[StateEncoder]:
-    always = watches_every_state(clause)
-    return [state for tool, state in seen_states if always or (tool is not None and clause.covers(tool))]
+def _seen(rule: Rule, seen_states: StateSequence) -> list[StateEncoder]:
+    always, covers = watches_every_state(rule.clause), rule.clause.covers
+    return [state.for_rule(rule) for tool, state in seen_states if always or (tool is not None and covers(tool))]
 
 
-def _outcomes(capability: Capability, state: StateEncoder, reading: ex.Expression) -> Iterator[StateEncoder]:
+def outcomes(capability: Capability, state: StateEncoder, reading: ex.Expression) -> Iterator[StateEncoder]:
     """The state after the call, for each way in which the facts that are read could fall."""
     read = sorted(facts_in(reading) & capability.changes)
     if not read:
