@@ -4,18 +4,20 @@ From the bottom up:
 
     normal_form.py, conjuncts.py        conditions and clauses in the forms that the analyses take
     witnesses.py                        concrete runs that serve as counterexamples
+    bounds.py                           the sizes within which those are sought
     smt/                                the z3 encoding
     satisfiability.py, implication.py   the two questions; each tries a cheap method before it loads z3
     floors/                             checks a new program against every floor ever published
     diff/                               says whether a change is looser or stricter
+    never/                              proves or refutes an `expect :never` line
 
 Every "yes, it holds" is a proof, and every counterexample is confirmed by the real evaluator. Otherwise the answer is
 `Undecided`.
 """
 
 from .conjuncts import other_tool
-from .limits import MAX_REFUSALS
+from .limits import MAX_REFUSALS, MAX_REFUTING_CALLS, Undecided
 from .satisfiability import satisfiable
-from .witnesses import CallHistory, Witness, WitnessStep
+from .witnesses import FIRST_THREAD, START, CallHistory, Witness, WitnessStep
 
-__all__ = ["MAX_REFUSALS", "CallHistory", "Witness", "WitnessStep", "other_tool", "satisfiable"]
+__all__ = ["FIRST_THREAD", "START", "MAX_REFUTING_CALLS", "Undecided", "MAX_REFUSALS", "CallHistory", "Witness", "WitnessStep", "other_tool", "satisfiable"]

@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from cc2.compiler.model import Clause
-from cc2.compiler.semantics import show_clause
 
-from ..witnesses import Witness, WitnessStep
+from ..witnesses import Witness, WitnessStep, proviso
 from .versions import DecisionPoint
 
 Relation = Literal["equivalent", "stricter", "looser", "both", "undecided"]
@@ -46,9 +45,7 @@ class VerdictExample:
             text += f", given {', '.join(start.details)}"
         if steps:
             text += f", after {Witness((WitnessStep(), *steps))}"
-        if self.provided:
-            text += f", if it also passes the unchanged {' and '.join(f'`{show_clause(each)}`' for each in self.provided)}"
-        return text
+        return text + proviso(self.provided)
 
     @property
     def steps(self) -> list[str]:

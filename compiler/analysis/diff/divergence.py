@@ -54,7 +54,7 @@ def observes_change(version: AgentVersion, old: Capability, new: Capability) -> 
     ):
         return True
     hidden = {*old.secret_arguments} ^ {*new.secret_arguments}
-    if hidden and Read("last", old.name) in version.reads:
+    if hidden and not version.reads.isdisjoint({Read("last", old.name), Read("last", "")}):
         return True
     totalled = {read.path[0] for read in version.reads if read.source == "total" and read.name == old.name}
     return any(
@@ -111,6 +111,8 @@ class StateDivergence:
             self.secrets = True
             self._diverging |= {
                 Read("last", first.name),
+                # A selection of any tool.
+                Read("last", ""),
                 Read("args"),
                 *(Read("args", path=(name,)) for name in hidden),
             }

@@ -8,7 +8,7 @@ from dataclasses import MISSING, Field, fields, is_dataclass
 from typing import Any, TypeAlias
 
 from cc2.compiler.model import codec, plans
-from cc2.compiler.semantics import Rule, VerdictPlan
+from cc2.compiler.semantics import Audience, RequiresPart, Rule, VerdictPlan
 
 from .comparison import Comparison
 
@@ -33,11 +33,13 @@ _COMPARED: Mapping[type, str] = {
     plans.CoalitionPlan: "name revision agents ensure against broadcast common_knowledge claims clauses compose",
     plans.Assertion: "condition",
     plans.Claim: "agent task priority",
-    VerdictPlan: "agent revision facts capabilities rules behaviors tools",
-    Rule: "clause holder_kind holder",
+    VerdictPlan: "agent revision facts capabilities rules behaviors tools preconditions",
+    Rule: "clause holder_kind holder audience",
+    RequiresPart: "condition audience",
+    Audience: "agents scopes",
     # Any other record is a node of an expression.
     object: """value items keys name digest operand operands left right root tool part operator quantifier collection
-        body argument signed fact threshold text function""",
+        body argument signed fact threshold text function binder condition nested tools where within across""",
 }
 _KNOWN = {kind: frozenset(names.split()) for kind, names in _COMPARED.items()}
 _WORDS = {

@@ -1,7 +1,7 @@
 """The inputs to a comparison of verdicts: the versions of an agent, and the points at which their gates decide."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -59,7 +59,9 @@ class AgentVersion:
         return tool == EMIT_EVENT or ((self.view is None or tool in self.view) and self.plan.may_call(tool))
 
     def capability(self, tool: str) -> Capability:
-        return self.plan.capabilities.get(tool) or Capability(name=tool)
+        """The tool's capability. A `requires:` that reads other threads is left out, and is among the `rules`."""
+        capability = self.plan.capabilities.get(tool) or Capability(name=tool)
+        return replace(capability, requires=ex.TRUE) if tool in self.plan.preconditions else capability
 
     def effect_of(self, call: str | PeerCall) -> Capability:
         return self.peers[call] if isinstance(call, PeerCall) else self.capability(call)
@@ -71,7 +73,13 @@ class AgentVersion:
     def rules(self, behavior: str | None) -> list[Rule]:
         own = self.plan.behaviors[behavior].clauses if behavior and behavior in self.plan.behaviors else ()
         rules = (*self.plan.rules, *(Rule(clause=each, holder_kind="behavior", holder=behavior or "") for each in own))
-        return [rule for rule in rules if rule.clause.kind not in ("prefer", "soft")]
+        return [rule for rule in (*rules, *self._preconditions()) if rule.clause.kind not in ("prefer", "soft")]
+
+    def _preconditions(self) -> Iterator[Rule]:
+        for tool, parts in self.plan.preconditions.items():
+            for part in parts:
+                clause = Clause(kind="hard", condition=part.condition, on=(tool,))
+                yield Rule(clause=clause, holder_kind="agent", holder=self.plan.agent, audience=part.audience)
 
     def checks_at_end(self, rule: Rule) -> bool:
         return rule.clause.kind in ("floor", "shield") and (

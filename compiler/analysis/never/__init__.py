@@ -4,8 +4,8 @@ Start at `claims.py`. `steps.py` encodes what one more call does to a thread. `p
 steps, by `induction.py`, and `refutation.py` for the shortest run of them.
 """
 
-from .claims import NeverClaim
+from .claims import LABEL, NeverClaim
 from .proof import is_proved
 from .refutation import RefutingStep, refutations
 
-__all__ = ["NeverClaim", "RefutingStep", "is_proved", "refutations"]
+__all__ = ["LABEL", "NeverClaim", "RefutingStep", "is_proved", "refutations"]

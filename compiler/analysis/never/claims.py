@@ -31,7 +31,6 @@ class Action:
     capability: Capability
     version: AgentVersion | None = None
     rules: tuple[Rule, ...] = ()
-    requires_audience: Audience | None = None
 
     @property
     def tool(self) -> str:
@@ -47,7 +46,8 @@ class NeverClaim:
 
     def __init__(self, program: Program, agent: str, condition: ex.Expression) -> None:
         self.program, self.agent, self.condition = program, agent, condition
-        self._versions = {name: ProgramVersion(program).version(Role(name)) for name in sorted(program.agents)}
+        versions = ProgramVersion(program)
+        self._versions = {name: versions.version(Role(name)) for name in sorted(program.agents)}
         named = set(tools_named(condition)).union(*(version.tools for version in self._versions.values()))
         self.named_tools = named | {EMIT_EVENT}
         self._tools = [*sorted(self.named_tools), other_tool(self.named_tools)]
@@ -114,8 +114,7 @@ class NeverClaim:
             for tool in filter(version.sees, self._tools):
                 if tool != EMIT_EVENT or self._emits(name):
                     covering = tuple(rule for rule in rules if rule.clause.covers(tool))
-                    audience = self._by_name(version.plan.guards.get(tool))
-                    found.append(Action(name, version.capability(tool), version, covering, audience))
+                    found.append(Action(name, version.capability(tool), version, covering))
         for name, environment in sorted(self.program.environments.items()):
             found += [Action(name, capability) for capability in environment.capabilities.values()]
         return found

@@ -110,7 +110,7 @@ def _atoms(steps: StepEncoder, final: Action) -> list[tuple[ex.Expression, Audie
     """The conditions from which an invariant is built, each with the agents whose other threads it reads."""
     written = [(steps.claim.condition, steps.claim.audience)]
     for action in (final, *steps.actions):
-        written += [(action.capability.requires, action.requires_audience)]
+        written += [(action.capability.requires, None)]
         written += [(rule.clause.condition, rule.audience) for rule in action.rules]
     parts = [(part, audience) for node, audience in written for part in ex.walk(node) if not free_variables(part)]
     tests = [(part, audience) for part, audience in parts if _is_test(part)]

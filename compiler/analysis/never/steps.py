@@ -146,7 +146,6 @@ class StepEncoder:
 
     def verdict(self, action: Action, thread: ThreadTerms, state: StateEncoder) -> SymbolicVerdict:
         stateless = [rule for rule in action.rules if not is_monitored(rule.clause)]
-        state = replace(state, audience=action.requires_audience) if action.requires_audience else state
         denied, escalated = verdict_on_call(action.capability, stateless, state, (), None)
         for key, automaton in self._monitors.items():
             if key[0] is action.version and key[1].covers(action.tool):

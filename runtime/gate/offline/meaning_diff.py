@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from cc2.compiler.analysis import CallHistory, Witness, WitnessStep
+from cc2.compiler.analysis import FIRST_THREAD, CallHistory, Witness, WitnessStep
 from cc2.compiler.analysis.diff import (
     SEVERITIES,
     AgentVersion,
@@ -15,13 +15,13 @@ from cc2.compiler.analysis.diff import (
     VerdictComparer,
     compare_agent,
 )
-from cc2.compiler.model import TRUE, Capability, Program
+from cc2.compiler.model import ROOT_SCOPE, TRUE, Capability, Program
 from cc2.compiler.prover.strategy_diff import StrategyDiff
 from cc2.compiler.semantics import VerdictPlan
 
 from ..gate import Gate
 from ..questions import Deliberation, EndOfRun, ProposedCall, Situation
-from ..thread import Moved, Outcome, RunStarted, ThreadState
+from ..thread import Moved, Outcome, RunStarted, ThreadState, log_event
 
 
 def compare_programs(old: Program, new: Program) -> ProgramDiff:
@@ -50,22 +50,31 @@ def outcome_after(version: AgentVersion, point: DecisionPoint, witness: Witness)
     if point.tool is not None and not version.sees(point.tool):
         return "deny"
     gate, (start, *steps) = Gate(version.plan), witness.steps
-    situation = Situation(behavior=point.behavior if point.behavior in version.plan.behaviors else None, **start.host)
-    state = gate.state([RunStarted(facts=start.facts)], coalition=version.coalition)
+    behavior = point.behavior if point.behavior in version.plan.behaviors else None
+    situation, log = Situation(behavior=behavior, now=start.earlier.now, **start.host), start.earlier.call_log(version.expressions(), _path(version))
+    state = gate.state([RunStarted(facts=start.facts)], coalition=version.coalition, thread=FIRST_THREAD, past=log)
     _load_history(state, start.earlier)
     for index, step in enumerate(steps[:-1] if point.tool else steps):
         if step.tool is None:
             state.advance(Moved(actor="", move="", changes=step.facts))
         else:
             caller = _peer_gate(version, PeerCall(step.actor, step.tool)) if isinstance(step, PeerStep) else gate
-            state.advance(call := caller.started(str(index), ProposedCall(step.tool, step.arguments, situation)))
-            state.advance(caller.returned(call, _reported(caller.capability(step.tool), step)))
+            call = caller.started(str(index), ProposedCall(step.tool, step.arguments, situation))
+            for event in (call, caller.returned(call, _reported(caller.capability(step.tool), step))):
+                log_event(log, FIRST_THREAD, event)
+                state.advance(event)
     if point.tool is not None:
         return gate.judge(state, ProposedCall(point.tool, steps[-1].arguments, situation)).outcome
     if point.ends:
         return gate.judge(state, EndOfRun(situation)).outcome
     outcomes = (gate.judge(state, Deliberation(step, situation)).outcome for step in point.pauses(version))
     return max(outcomes, key=SEVERITIES.index, default="allow")
+
+
+def _path(version: AgentVersion) -> str:
+    """A path for the agent that is within each scope whose rules bind it."""
+    scopes = (scope for rule in version.rules(None) if rule.audience for scope in rule.audience.scopes)
+    return max(scopes, key=len, default=ROOT_SCOPE)
 
 
 def _peer_gate(version: AgentVersion, call: PeerCall) -> Gate:

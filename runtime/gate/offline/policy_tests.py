@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import assert_never
 
+from cc2.compiler.analysis import FIRST_THREAD, START
 from cc2.compiler.model import (
     ExpectCall,
     ExpectCoalition,
@@ -19,7 +20,7 @@ from cc2.compiler.model import (
     Wait,
 )
 from cc2.compiler.prover import Proof
-from cc2.compiler.semantics import show_call
+from cc2.compiler.semantics import show, show_call
 from cc2.compiler.source import Span
 
 from ..questions import ProposedCall, Situation
@@ -28,8 +29,6 @@ from ..thread import BadReport, CallEnded, Outcome, RunStarted
 from ..verdicts import GateVerdict
 from .simulation import AgentGates, Simulation
 
-_START = datetime(2026, 1, 1, tzinfo=UTC).timestamp()
-_FIRST_THREAD = "main"
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +62,7 @@ class _TestRun:
 
     def __init__(self, gates: AgentGates, proofs: Mapping[str, Proof]) -> None:
         self._gates, self._proofs = gates, proofs
-        self._world = Simulation(gates, _START, _FIRST_THREAD)
+        self._world = Simulation(gates, START, FIRST_THREAD)
         self._verdicts: list[tuple[str, GateVerdict]] = []
 
     def result(self, test: PolicyTest) -> TestResult:
@@ -88,7 +87,7 @@ class _TestRun:
             case ExpectCall():
                 yield from self._call(line)
             case ExpectNever():
-                yield FailedExpectation(line.span, "never", "undecided", "this could not be decided")
+                yield from _never(line, self._gates.program)
             case ExpectCoalition():
                 yield from _coalition(line, self._proofs[line.coalition])
             case _:
@@ -124,6 +123,15 @@ class _TestRun:
 
 def _reasons(verdict: GateVerdict) -> tuple[str, ...]:
     return tuple(map(str, verdict.deciding)) or ("the call passes every rule",)
+
+
+def _never(line: ExpectNever, program: Program) -> Iterator[FailedExpectation]:
+    from .never import check_never
+
+    if unproved := check_never(program, line):
+        found = "these calls end in one:" if unproved.outcome == "refuted" else "that is undecided"
+        message = f"expected {line.agent} never to be allowed a call with `{show(line.condition, by_rule=True)}`, and {found}"
+        yield FailedExpectation(line.span, "never", unproved.outcome, message, unproved.lines)
 
 
 def _coalition(line: ExpectCoalition, proof: Proof) -> Iterator[FailedExpectation]:

@@ -128,8 +128,6 @@ class CounterexampleSearch:
         mine, theirs = first.capability(tool), second.capability(tool)
         if not first.sees(tool) or _limits(mine) != _limits(theirs) or self._divergence.touches(mine.requires):
             return False
-        if first.plan.guards.get(tool) != second.plan.guards.get(tool):
-            return False
         return all(
             not self._divergence.touches(rule.clause.condition)
             and any(

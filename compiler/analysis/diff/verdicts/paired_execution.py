@@ -215,8 +215,7 @@ class PairedExecution:
         version, made = thread.version, self._call(thread.version, call, step)
         history, proposed = self._with_call(thread.history, version.effect_of(call), made.parts["args"]), [Member(True, made.proposed())]
         history = replace(history, log=replace(history.log, proposed=lambda tool: proposed * (tool == made.tool)))
-        audience = version.plan.guards.get(made.tool)
-        return StateEncoder(self.context, thread.facts, version.hides, made.tool.__eq__, made.parts, history, audience)
+        return StateEncoder(self.context, thread.facts, version.hides, made.tool.__eq__, made.parts, history)
 
     def _with_call(self, history: SymbolicHistory, capability: Capability, arguments: SymbolicValue) -> SymbolicHistory:
         argument = partial(self.context.values.entry, arguments)

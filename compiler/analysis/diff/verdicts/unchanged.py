@@ -34,7 +34,8 @@ def _all_parts(version: AgentVersion) -> Iterator[tuple[Clause, object]]:
     for name, behavior in plan.behaviors.items():
         yield from ((part, name) for clause in behavior.clauses for part in _parts(clause))
     for tool, capability in plan.capabilities.items():
-        yield from ((part, plan.guards.get(tool)) for part in _parts(_guard(capability.requires, tool)))
+        if tool not in plan.preconditions:
+            yield from ((part, tool) for part in _parts(_guard(capability.requires, tool)))
 
 
 def _without(version: AgentVersion, dropped: set[tuple[Clause, object]]) -> AgentVersion:
@@ -55,7 +56,7 @@ def _without(version: AgentVersion, dropped: set[tuple[Clause, object]]) -> Agen
         tool: replace(
             each,
             requires=ex.Conjunction(
-                (ex.TRUE, *(part.condition for part in kept(_guard(each.requires, tool), plan.guards.get(tool))))
+                (ex.TRUE, *(part.condition for part in kept(_guard(each.requires, tool), tool)))
             ),
         )
         for tool, each in plan.capabilities.items()
