@@ -17,6 +17,7 @@ DIRECT = (
     # These load z3, oxidd or an optional extra, which their package must not load for everyone.
     "cc2.compiler.analysis.diff",
     "cc2.compiler.analysis.floors",
+    "cc2.compiler.analysis.never",
     "cc2.compiler.analysis.smt",
     "cc2.compiler.prover.dependencies",
     "cc2.compiler.prover.game",

@@ -20,4 +20,15 @@ from .limits import MAX_REFUSALS, MAX_REFUTING_CALLS, Undecided
 from .satisfiability import satisfiable
 from .witnesses import FIRST_THREAD, START, CallHistory, Witness, WitnessStep
 
-__all__ = ["FIRST_THREAD", "START", "MAX_REFUTING_CALLS", "Undecided", "MAX_REFUSALS", "CallHistory", "Witness", "WitnessStep", "other_tool", "satisfiable"]
+__all__ = [
+    "FIRST_THREAD",
+    "MAX_REFUSALS",
+    "MAX_REFUTING_CALLS",
+    "START",
+    "CallHistory",
+    "Undecided",
+    "Witness",
+    "WitnessStep",
+    "other_tool",
+    "satisfiable",
+]

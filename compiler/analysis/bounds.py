@@ -7,7 +7,9 @@ from ..model import expressions as ex
 from ..semantics import is_closed
 
 # The functions whose encoding is the same with a bound and without.
-_EXACT = frozenset(("+", "-", "negate", "abs", "if", "present", "default", "now", "seconds", "minutes", "hours", "days"))
+_EXACT = frozenset(
+    ("+", "-", "negate", "abs", "if", "present", "default", "now", "seconds", "minutes", "hours", "days")
+)
 
 
 class SizeBound(NamedTuple):

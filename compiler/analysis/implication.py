@@ -123,7 +123,9 @@ def implied_syntactically(goal: Conjunct, premises: Sequence[Conjunct]) -> bool:
 
 
 def _witness(
-    goal: Conjunct, premises: Sequence[Conjunct], search: Callable[[Sequence[Conjunct], SizeBound | None], "TraceSearch"]
+    goal: Conjunct,
+    premises: Sequence[Conjunct],
+    search: Callable[[Sequence[Conjunct], SizeBound | None], "TraceSearch"],
 ) -> Witness | None:
     *bounds, _ = bounds_for(each.condition for each in (goal, *premises))
     with suppress(Undecided):

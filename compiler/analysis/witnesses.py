@@ -1,17 +1,34 @@
 """Witnesses: concrete runs that show a difference between two sets of rules, and their text for users."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from fractions import Fraction
 from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 from cc2.arith.resource import exact, inexact
 
 from ..model import ROOT_SCOPE, Clause
 from ..model import expressions as ex
-from ..semantics import Audience, CallLog, CallRecord, Frame, PastReader, Tally, Truth, WorkLimitExceeded, amount, condition, indexes_of, plain, reads_the_past, show_clause, show_concrete_call, show_value
+from ..semantics import (
+    Audience,
+    CallLog,
+    CallRecord,
+    Frame,
+    PastReader,
+    Tally,
+    Truth,
+    WorkLimitExceeded,
+    amount,
+    condition,
+    indexes_of,
+    plain,
+    reads_the_past,
+    show_clause,
+    show_concrete_call,
+    show_value,
+)
 
 _MAX_LENGTH = 120
 _MAX_ITEMS = 12
@@ -40,7 +57,10 @@ class EarlierCall(NamedTuple):
     def phrase(self, now: int | float, agent: str) -> str:
         call, ago = self.record, exact(now) - exact(self.record.at or 0)
         unit, size = next((each for each in _UNITS if ago % each[1] == 0), ("second", 1))
-        words = [f"{self.repeats} calls of" if self.repeats > 1 else "a call of", show_concrete_call(call.tool, _abridged(call.args))]
+        words = [
+            f"{self.repeats} calls of" if self.repeats > 1 else "a call of",
+            show_concrete_call(call.tool, _abridged(call.args)),
+        ]
         words += [f"{inexact(ago / size)} {unit}{'s' * (ago != size)} earlier"] if ago else ["just before"]
         words += [f"by {call.agent}"] if call.agent != agent else []
         words += ["on another thread"] if call.thread != FIRST_THREAD else []
@@ -57,8 +77,8 @@ class EarlierCall(NamedTuple):
 class CallHistory:
     """The counts, totals and last calls of a thread before some step.
 
-    `by_others` has the number and cost of the calls by a coalition's other members. `log` has the calls of the tools that
-    a selection reads, on any thread, and `said` what the user wrote. `agent` is judged at the time `now`.
+    `by_others` has the number and cost of the calls by a coalition's other members. `log` has the calls that
+    selections read, on any thread, and `said` what the user wrote. `agent` is judged at the time `now`.
     """
 
     calls: Mapping[str, int] = field(default_factory=dict)

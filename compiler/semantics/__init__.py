@@ -6,7 +6,18 @@ depends on, `monitors` follow it through time, and `printing` writes it back as 
 rules and capabilities apply to an agent.
 """
 
-from .builtins import AT_START, BUILTINS, CALLABLE, SELECTION_OPTIONS, Builtin, Encoder, Parameter, unpack
+from .builtins import (
+    AT_START,
+    BUILTINS,
+    CALLABLE,
+    SELECTION_OPTIONS,
+    Builtin,
+    Encoder,
+    OpaqueFunction,
+    Parameter,
+    TypedOperands,
+    unpack,
+)
 from .call_log import CallLog, entry_of, indexes_of
 from .evaluator import condition, constant_value, is_closed, lookup, reader
 from .explaining import deciding_parts
@@ -73,7 +84,7 @@ from .reads import (
     tools_named,
     uncertain_facts,
 )
-from .selections import conjuncts
+from .selections import conjuncts, required_fields
 from .unknowns import unknown_parts
 from .values import (
     EXACT_FLOATS,
@@ -135,6 +146,7 @@ __all__ = [
     "Frame",
     "Leaf",
     "Monitor",
+    "OpaqueFunction",
     "Parameter",
     "PastAnswer",
     "PastCall",
@@ -152,6 +164,7 @@ __all__ = [
     "Tally",
     "Test",
     "Truth",
+    "TypedOperands",
     "ValueType",
     "VerdictPlan",
     "Work",
@@ -207,6 +220,7 @@ __all__ = [
     "reads_of",
     "reads_other_threads",
     "reads_the_past",
+    "required_fields",
     "rules_of",
     "scopes_along",
     "show",

@@ -118,7 +118,7 @@ def _can_stop(capability: Capability, reader: AgentVersion) -> bool:
             return True
     if not _harmful_moves(reader).isdisjoint(fact_moves(capability)):
         return True
-    if not reader.reads.isdisjoint({Read("last", tool), Read("spent"), Read("confidence")}):
+    if not reader.reads.isdisjoint({Read("last", tool), Read("last", ""), Read("spent"), Read("confidence")}):
         return True
     return any(
         read.source == "result" or (read.source in ("calls", "total") and read.name == tool)

@@ -62,7 +62,9 @@ class NeverClaim:
     @cached_property
     def audience(self) -> Audience | None:
         """Whose other threads the condition reads: those that a clause of the agent would."""
-        return self._by_name(next(rule for rule in rules_of(self.probe, self.agent) if rule.clause.label == LABEL).audience)
+        return self._by_name(
+            next(rule for rule in rules_of(self.probe, self.agent) if rule.clause.label == LABEL).audience
+        )
 
     @cached_property
     def final_calls(self) -> list[Action]:

@@ -4,8 +4,8 @@ A state is abstracted to the truth of each predicate. The search blocks each abs
 reached, and generalizes what it blocks, until the blocked states are closed under steps. What is left is an inductive
 invariant.
 
-If `deploy` requires `tested()`, and `test` sets that and requires `built()`, then "tested and not built" is blocked, and
-no step leaves the other states.
+If `deploy` requires `tested()`, and `test` sets that and requires `built()`, then "tested and not built" is blocked,
+and no step leaves the other states.
 """
 
 from collections.abc import Sequence

@@ -9,15 +9,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.variables import free_variables
+from cc2.compiler.model import variables
 from cc2.compiler.semantics import Audience, is_closed, reads_data, reads_other_threads, show, unpack
 
 from ..limits import MAX_PREDICATES
 from ..smt import (
     RAISED,
     RUNNING,
-    LazyDict,
     Items,
+    LazyDict,
     Listed,
     Mapped,
     Member,
@@ -65,7 +65,9 @@ def is_proved(claim: NeverClaim, final: Action) -> bool:
     atoms = _atoms(steps, final)
     predicates = [
         pair
-        for pair in zip(_predicates(steps, thread, before, atoms), _predicates(steps, following, after, atoms), strict=True)
+        for pair in zip(
+            _predicates(steps, thread, before, atoms), _predicates(steps, following, after, atoms), strict=True
+        )
         if not isinstance(pair[0], bool)
     ]
     initial = all_of(steps.log.is_empty, _alike(thread, steps.new_thread()))
@@ -112,10 +114,12 @@ def _atoms(steps: StepEncoder, final: Action) -> list[tuple[ex.Expression, Audie
     for action in (final, *steps.actions):
         written += [(action.capability.requires, None)]
         written += [(rule.clause.condition, rule.audience) for rule in action.rules]
-    parts = [(part, audience) for node, audience in written for part in ex.walk(node) if not free_variables(part)]
+    parts = [
+        (part, audience) for node, audience in written for part in ex.walk(node) if not variables.free_variables(part)
+    ]
     tests = [(part, audience) for part, audience in parts if _is_test(part)]
     most = {limit for test, _ in tests for limit in _limits_on_arguments(test)}
-    totals = (part for part in ex.walk(steps.claim.condition) if not free_variables(part))
+    totals = (part for part in ex.walk(steps.claim.condition) if not variables.free_variables(part))
     averages = [(each, steps.claim.audience) for total in totals for each in _averages(total, most)]
     counts = [(each, None) for action in (final, *steps.actions) if action.version for each in _counts(action, final)]
     found = ((atom, audience if reads_other_threads(atom) else None) for atom, audience in (*tests, *averages, *counts))

@@ -60,13 +60,16 @@ def refutations(claim: NeverClaim, finals: Sequence[Action]) -> Iterator[list[Re
     """Candidates that end in a call of one of these tools, the shortest first. Raises `Undecided` at a limit."""
     runs = [_Run(claim, finals, BOUNDS[1])]
     parts = [part for node in runs[0].conditions for part in ex.walk(node)]
-    if not all(is_exact(part) for part in parts if not isinstance(part, ex.Selected)) or any(isinstance(part, ex.Quantified) for part in parts):
+    if not all(is_exact(part) for part in parts if not isinstance(part, ex.Selected)) or any(
+        isinstance(part, ex.Quantified) for part in parts
+    ):
         runs += [_Run(claim, finals, bound) for bound in BOUNDS[2:]]
     for _ in range(MAX_REFUTING_CALLS):
         for run in runs:
             yield from run.endings()
-        if not all([run.extend() for run in runs]):
-            return
+        for run in runs:
+            if not run.extend():
+                return
 
 
 class _Run:
@@ -106,7 +109,10 @@ class _Run:
             thread = if_then_else(is_here, thread, self._other_thread)
         step = encoder.step(self._here.or_else(is_here, self._elsewhere), occasion := self._occasion(thread))
         solver.require(step.possible)
-        self._here, self._elsewhere = step.after.or_else(is_here, self._here), self._elsewhere.or_else(is_here, step.after)
+        self._here, self._elsewhere = (
+            step.after.or_else(is_here, self._here),
+            self._elsewhere.or_else(is_here, step.after),
+        )
         self._log = replace(self._log.followed_by(step.calls), now=occasion.log.now)
         self._steps.append((step, fresh))
         return step.possible is not False
@@ -118,7 +124,9 @@ class _Run:
         solver.prefer(NO_HISTORY, now == before)
         solver.prefer(ROUND, *(solver.is_whole((now - before) / unit) for unit in (60, 3600)))
         solver.prefer(SMALL, *(now - before <= 10**digits for digits in range(8, 1, -1)))
-        host = LazyDict[str, SymbolicValue](lambda root: values.of(values.apply(f"thread's {root}", values.sort, thread)))
+        host = LazyDict[str, SymbolicValue](
+            lambda root: values.of(values.apply(f"thread's {root}", values.sort, thread))
+        )
         return self._encoder.occasion(replace(self._log, now=now, thread=thread), host)
 
     def _concrete(self, solution: Solution, final: Action, last: Occasion) -> Iterator[RefutingStep]:
@@ -126,16 +134,22 @@ class _Run:
         said = self._encoder.log.concrete_said(solution, read)
         for step, fresh in [*self._steps, (None, self._first)]:
             occasion = step.occasion if step else last
-            blank = RefutingStep(thread=solution.text(occasion.log.thread), at=inexact(solution.number(occasion.log.now)))
+            blank = RefutingStep(
+                thread=solution.text(occasion.log.thread), at=inexact(solution.number(occasion.log.now))
+            )
             if blank.thread not in begun:
                 begun.add(blank.thread)
                 start = self._first if blank.thread == FIRST_THREAD else fresh
                 facts = {name: concrete_fact(solution, start.facts[name]) for name in start.open}
-                yield replace(blank, said=said, facts={name: value for name, value in facts.items() if value is not None})
+                yield replace(
+                    blank, said=said, facts={name: value for name, value in facts.items() if value is not None}
+                )
             place = int(solution.number(step.choice)) if step else None
             action = final if place is None else actions[place] if place < len(actions) else None
             given = step.reports.items() if step else ()
-            facts = {name: concrete_fact(solution, fact) for name, (is_given, fact) in given if solution.holds(is_given)}
+            facts = {
+                name: concrete_fact(solution, fact) for name, (is_given, fact) in given if solution.holds(is_given)
+            }
             if action is None:
                 yield replace(blank, facts={name: value for name, value in facts.items() if name in self._first.open})
                 continue
@@ -143,7 +157,11 @@ class _Run:
             facts = {
                 name: value
                 for name, value in facts.items()
-                if (value is not None and (value is False or name in capability.may_set) and (value is True or name in capability.may_clear))
+                if (
+                    value is not None
+                    and (value is False or name in capability.may_set)
+                    and (value is True or name in capability.may_clear)
+                )
             }
             if action.version is None:
                 yield replace(blank, agent=action.actor, move=action.tool, facts=capability.certain | facts)

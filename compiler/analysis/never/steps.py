@@ -165,7 +165,10 @@ class StepEncoder:
         solver.require(status <= RAISED, not self._is_example or any_of(status == RETURNED, status == RAISED))
         solver.prefer(WELL_TYPED, status == RETURNED)
         reports: LazyDict[str, tuple[Term, SymbolicFact]] = LazyDict(self._report)
-        given = {name: either_fact(all_of(thread.open[name], reports[name][0]), reports[name][1], thread.facts[name]) for name in self._inputs}
+        given = {
+            name: either_fact(all_of(thread.open[name], reports[name][0]), reports[name][1], thread.facts[name])
+            for name in self._inputs
+        }
         after = self._seen_by_monitors(replace(thread, facts={**thread.facts, **given}), None)
         if not self._is_example:
             # A start that changes no fact is not seen.
@@ -189,7 +192,9 @@ class StepEncoder:
 
     def _call(self, action: Action, occasion: Occasion, status: Term) -> SymbolicCall:
         values, log, secrets = self.context.values, occasion.log, frozenset(action.capability.secret_arguments)
-        parts = LazyDict(lambda key: values.masked(occasion.roots[key], secrets) if key == "args" else occasion.roots[key])
+        parts = LazyDict(
+            lambda key: values.masked(occasion.roots[key], secrets) if key == "args" else occasion.roots[key]
+        )
         name, agent = self.log.name_of(action.tool, occasion.index), values.strings.literal(action.actor)
         cost = self.solver.real(exact(action.capability.cost))
         return SymbolicCall(values, action.tool, name, occasion.index, log.now, agent, log.thread, status, cost, parts)
@@ -200,7 +205,11 @@ class StepEncoder:
         return given, self.context.free_fact(maybe_unknown=True)
 
     def _effects(
-        self, capability: Capability, thread: ThreadTerms, status: Term, reports: Mapping[str, tuple[Term, SymbolicFact]]
+        self,
+        capability: Capability,
+        thread: ThreadTerms,
+        status: Term,
+        reports: Mapping[str, tuple[Term, SymbolicFact]],
     ) -> ThreadTerms:
         facts, still_open, constant = dict(thread.facts), dict(thread.open), self.context.constant_fact
         for name in capability.changes.intersection(facts):

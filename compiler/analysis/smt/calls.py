@@ -75,7 +75,7 @@ class SymbolicCall:
 
 @dataclass(frozen=True, eq=False)
 class SymbolicLog:
-    """The calls as one verdict sees them: the `earlier` ones of a tool, and the `proposed` one if it may be of that tool.
+    """The calls as one verdict sees them, by tool: the `earlier` ones, and the `proposed` one.
 
     In a coalition's run, with `own_only`, counts and totals leave out the other members' calls.
     """
@@ -107,7 +107,7 @@ class SymbolicLog:
 class UnknownLog:
     """Any earlier calls on any threads, and anything that the user may have said.
 
-    `tools` ends with the one that stands for all that no rule names. `name` is that of the judged agent, if it is known.
+    `tools` ends with the one that stands for all that no rule names. `name` is the judged agent's, if it is known.
     """
 
     values: ValueEncoder
@@ -242,7 +242,7 @@ class UnknownLog:
 
 
 def counted_by(values: ValueEncoder, audience: Audience | None, log: SymbolicLog, agent: Term) -> Term:
-    """Whether `across: :threads` counts the agent's calls. With no audience, it is some set that has the judged agent."""
+    """Whether `across: :threads` counts the agent's calls. With no audience, it counts some set with the judged one."""
     flags = z3.BoolSort(values.solver.context)
     if audience is None:
         return any_of(agent == log.agent, not values.bound and values.apply("is bound", flags, agent))

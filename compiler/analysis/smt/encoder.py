@@ -16,23 +16,36 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeAlias, assert_never
 
 from cc2.arith.resource import exact
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.model.variables import free_variables
-from cc2.compiler.semantics import Audience, Encoder, Frame, Parameter, Rule, WorkLimitExceeded, facts_in, is_closed, lookup, reads_other_threads, required_fields, unpack
+from cc2.compiler.model import variables
+from cc2.compiler.semantics import (
+    Audience,
+    Encoder,
+    Frame,
+    Parameter,
+    Rule,
+    WorkLimitExceeded,
+    facts_in,
+    is_closed,
+    lookup,
+    reads_other_threads,
+    required_fields,
+    unpack,
+)
 
 from ..limits import MAX_FACTS_TO_ENUMERATE, Undecided
+from .calls import counted_by
+from .operations import OperationEncoder
+from .selections import lacks, mentions, selection
 from .solver import Kleene, Term, all_of, any_of, decided, if_then_else, kleene_and, kleene_or, not_
 from .state import SmtContext, SymbolicFact, SymbolicHistory
 from .strings import nfc
 from .symbolic import WELL_TYPED, SymbolicValue, boolean, number
-from .calls import counted_by
-from .operations import OperationEncoder
-from .selections import lacks, mentions, selection
 
 # The values of the variables, innermost first.
 _Bound: TypeAlias = tuple[SymbolicValue, ...]
@@ -69,7 +82,7 @@ class StateEncoder:
         return replace(self, audience=rule.audience) if reads_other_threads(rule.clause.condition) else self
 
     def _encoded(self, node: ex.Expression, bound: _Bound) -> Kleene | SymbolicValue:
-        key = (node, bound if bound and free_variables(node) else ())
+        key = (node, bound if bound and variables.free_variables(node) else ())
         if key not in self._made:
             self._made[key] = self._encode(*key)
         return self._made[key]
@@ -91,9 +104,7 @@ class StateEncoder:
             case ex.Nil() | ex.Withheld() | ex.Prose():
                 return SymbolicValue(absent=isinstance(node, ex.Nil))
             case ex.ListOf(items):
-                return SymbolicValue(
-                    {"list": True}, size=len(items), items=[self.value(item, bound) for item in items]
-                )
+                return SymbolicValue({"list": True}, size=len(items), items=[self.value(item, bound) for item in items])
             case ex.MapOf(keys, items):
                 entries = {nfc(key): self.value(item, bound) for key, item in zip(keys, items, strict=True)}
                 if len(entries) < len(keys):

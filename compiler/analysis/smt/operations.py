@@ -10,12 +10,12 @@ from functools import reduce
 
 import z3  # type: ignore[import-untyped]
 
-from cc2.compiler.semantics import OpaqueFunction, ValueType
+from cc2.compiler.semantics import OpaqueFunction, TypedOperands, ValueType
 
 from .folds import Joined, Listed, Mapped, Member
 from .solver import Kleene, Term, all_of, any_of, decided, if_then_else, implies, not_
 from .symbolic import SMALL, SymbolicValue, list_of, number, string
-from .uninterpreted import TypedOperands, UninterpretedFunctions, well_typed
+from .uninterpreted import UninterpretedFunctions, well_typed
 from .values import ValueEncoder
 
 _MAX_PLACES = 30
@@ -59,7 +59,7 @@ class OperationEncoder:
         self._solver.require(implies(bottom != 0, self._times(value, bottom) == top))
         return number(value, when=all_of(typed, bottom != 0))
 
-    def rounded(self, value: SymbolicValue, places: SymbolicValue | None) -> SymbolicValue | None:
+    def rounded(self, value: SymbolicValue, places: SymbolicValue | None = None) -> SymbolicValue | None:
         count = Fraction(0) if places is None else _constant(places.number) if places.is_("number") is True else None
         if count is None or count.denominator != 1 or abs(count) > _MAX_PLACES:
             return None

@@ -119,7 +119,9 @@ def lacks(values: ValueEncoder, whole: SymbolicValue, part: SymbolicValue) -> Te
         cases.append(all_of(part.is_("string"), not_(values.has_entry(whole, part))))
     if "number" in part.kinds:
         size = values.size(whole)
-        cases.append(all_of(part.is_("number"), not_(all_of(whole.is_("list"), part.number >= -size, part.number < size))))
+        cases.append(
+            all_of(part.is_("number"), not_(all_of(whole.is_("list"), part.number >= -size, part.number < size)))
+        )
     return all_of(whole.readable, any_of(*cases))
 
 
@@ -127,7 +129,12 @@ def mentions(values: ValueEncoder, source: SymbolicValue, value: SymbolicValue) 
     """An uninterpreted test of each text in the source. In an example, a text mentions only what it equals."""
     context, cases = values.solver.context, list[Kleene]()
     if "string" in value.kinds:
-        cases.append(when(value.is_("string"), kleene_and([decided(z3.Length(value.text) > 0), _within(values, source, value.text)])))
+        cases.append(
+            when(
+                value.is_("string"),
+                kleene_and([decided(z3.Length(value.text) > 0), _within(values, source, value.text)]),
+            )
+        )
     if "number" in value.kinds:
         figure = values.solver.as_real(value.number)
         if values.bound:
@@ -145,9 +152,16 @@ def _within(values: ValueEncoder, whole: SymbolicValue, wanted: Term, depth: int
         return _within(values, whole.fields("result"), wanted)
     if whole.cases:
         test, then, otherwise = whole.cases
-        return Kleene(*(if_then_else(test, *pair) for pair in zip(*(_within(values, case, wanted) for case in (then, otherwise)), strict=True)))
+        return Kleene(
+            *(
+                if_then_else(test, *pair)
+                for pair in zip(*(_within(values, case, wanted) for case in (then, otherwise)), strict=True)
+            )
+        )
     if whole.term is None and "list" in whole.kinds:
-        return when(whole.known, values.members(whole).all(lambda item: _within(values, item, wanted).negated()).negated())
+        return when(
+            whole.known, values.members(whole).all(lambda item: _within(values, item, wanted).negated()).negated()
+        )
     if values.bound:
         found = "string" in whole.kinds and all_of(whole.is_("string"), whole.text == wanted)
         if depth == 0 and "map" in whole.kinds:
@@ -157,7 +171,9 @@ def _within(values: ValueEncoder, whole: SymbolicValue, wanted: Term, depth: int
     flags, term = z3.BoolSort(values.solver.context), values.named(whole).term
     plain = all_of(whole.is_("string"), not whole.may_be_result)
     in_text = "string" in whole.kinds and values.apply("text mentions", flags, whole.text, wanted)
-    in_whole = decided(values.apply("mentions", flags, term, wanted), when=values.apply("searched", flags, term, wanted))
+    in_whole = decided(
+        values.apply("mentions", flags, term, wanted), when=values.apply("searched", flags, term, wanted)
+    )
     is_whole = all_of(not_(plain), any_of(*map(whole.is_, ("string", "list", "map"))))
     found = kleene_or([decided(all_of(plain, in_text)), kleene_and([decided(is_whole), in_whole])])
     return when(whole.readable, found)

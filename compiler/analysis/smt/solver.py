@@ -192,7 +192,9 @@ class Solver:
             key=lambda ranked: ranked[0],
         )
         first = {term.get_id(): (rank, term) for rank, term in reversed(ranked)}
-        kept = [(first[key][0], self._assumption(first[key][1])) for key in dict.fromkeys(t.get_id() for _, t in ranked)]
+        kept = [
+            (first[key][0], self._assumption(first[key][1])) for key in dict.fromkeys(t.get_id() for _, t in ranked)
+        ]
         for dropped in itertools.count():
             answer = self._check([asked, *(assumption for _, assumption in kept)])
             if answer != z3.unsat:

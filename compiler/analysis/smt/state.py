@@ -20,7 +20,20 @@ from .concrete import ValueReader
 from .folds import Items
 from .operations import OperationEncoder
 from .selections import best_of, total
-from .solver import UNKNOWN, Kleene, LazyDict, Solution, Solver, Term, all_of, any_of, decided, if_then_else, implies, not_
+from .solver import (
+    UNKNOWN,
+    Kleene,
+    LazyDict,
+    Solution,
+    Solver,
+    Term,
+    all_of,
+    any_of,
+    decided,
+    if_then_else,
+    implies,
+    not_,
+)
 from .symbolic import NO_HISTORY, ROUND, SMALL, WELL_TYPED, SymbolicValue, number
 from .values import ValueEncoder
 
@@ -229,8 +242,14 @@ class SymbolicHistory:
 
         return SymbolicHistory(
             cache(lambda tool: charged(tool).count(is_in)),
-            cache(lambda tool: zero + charged(tool).sum(lambda call: if_then_else(is_in(call), call.cost, zero), "cost")),
-            cache(lambda tool, name, signed: total(values, charged(tool), lambda call: decided(is_in(call)), name, signed=signed)),
+            cache(
+                lambda tool: zero + charged(tool).sum(lambda call: if_then_else(is_in(call), call.cost, zero), "cost")
+            ),
+            cache(
+                lambda tool, name, signed: total(
+                    values, charged(tool), lambda call: decided(is_in(call)), name, signed=signed
+                )
+            ),
             cache(lambda tool, part: latest([tool], part)),
             cache(lambda: latest([tool for tool in log.tools if tool != EMIT_EVENT], "result")),
             context.solver.real(1),

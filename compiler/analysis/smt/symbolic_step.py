@@ -6,11 +6,11 @@ from dataclasses import replace
 from ..bounds import SizeBound
 from ..conjuncts import Conjunct
 from ..witnesses import WitnessStep
-from .encoder import StateEncoder
-from .solver import LazyDict, Solution, Term, all_of, any_of, implies, not_
 from .calls import UnknownLog
 from .concrete import ValueReader
+from .encoder import StateEncoder
 from .folds import Member
+from .solver import LazyDict, Solution, Term, all_of, any_of, implies, not_
 from .state import SmtContext, SymbolicFact, SymbolicHistory, UnknownHistory, concrete_fact
 from .symbolic import NO_HISTORY, SymbolicValue
 
@@ -21,7 +21,14 @@ class SymbolicStep:
     Only the facts in `maybe_unknown` may be unknown, and only those in `private` hidden.
     """
 
-    def __init__(self, tools: Iterable[str], *, maybe_unknown: Collection[str], private: Collection[str], bound: SizeBound | None = None) -> None:
+    def __init__(
+        self,
+        tools: Iterable[str],
+        *,
+        maybe_unknown: Collection[str],
+        private: Collection[str],
+        bound: SizeBound | None = None,
+    ) -> None:
         context = self.context = SmtContext(tools, bound)
         solver = self.solver = context.solver
         self._tool = solver.new_count()

@@ -26,8 +26,8 @@ from ..conjuncts import Conjunct
 from ..limits import MAX_ALPHABET_SIZE, MAX_MONITOR_STEPS, Undecided
 from ..witnesses import Witness, WitnessStep, evaluate
 from .solver import Term, all_of, any_of, implies, not_
-from .symbolic_step import SymbolicStep
 from .symbolic import SMALL
+from .symbolic_step import SymbolicStep
 
 # A step as one monitor sees it: the leaves that hold, or None when it does not see the step.
 _View: TypeAlias = frozenset[Hashable] | None

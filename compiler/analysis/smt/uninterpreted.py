@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import z3  # type: ignore[import-untyped]
 
 from cc2.arith.resource import inexact
-from cc2.compiler.semantics import OpaqueFunction, ValueType, amount, text
+from cc2.compiler.semantics import OpaqueFunction, TypedOperands, ValueType, amount, text
 
 from ..limits import Undecided
 from .folds import TermKey
@@ -21,9 +21,6 @@ from .solver import Term, all_of, any_of, implies, not_
 from .strings import nfc
 from .symbolic import WELL_TYPED, SymbolicValue
 from .values import ValueEncoder
-
-# Each operand of a function, with the one type that it must have, if there is one.
-TypedOperands = Sequence[tuple[ValueType | None, SymbolicValue]]
 
 _MAX_VARIED = 8
 _MAX_SAMPLES = 200
@@ -75,7 +72,7 @@ class UninterpretedFunctions:
         return self._values.named(value).term
 
     def sample(self) -> None:
-        """Tells the solver the true results for the samples. An inner function's results are the outer one's samples."""
+        """Tells the solver the true results for the samples. An inner function's results are the outer's samples."""
         uses = list(self._uses.values())
         pending, self._sampled = uses[self._sampled :], len(uses)
         words = self._words({use.function.name: use.function for use in uses}.values()) if pending else []

@@ -169,7 +169,9 @@ class ValueEncoder:
         there = all_of(whole.is_("map"), self.has(whole, key.text))
         # An example has a key only where it has an entry.
         part = self.entry_under(whole, key.text) if key.written is None else self.entry(whole, key.written)
-        (self.solver.require if self.bound else partial(self.solver.prefer, WELL_TYPED))(implies(there, not_(part.absent)))
+        (self.solver.require if self.bound else partial(self.solver.prefer, WELL_TYPED))(
+            implies(there, not_(part.absent))
+        )
         return there
 
     def members(self, whole: SymbolicValue) -> Items[SymbolicValue]:
@@ -344,7 +346,12 @@ class ValueEncoder:
         for one, other in ((left, right), (right, left)):
             if one.cases:
                 test, then, otherwise = one.cases
-                return _either([when(test, self._equal_wholes(then, other)), when(not_(test), self._equal_wholes(otherwise, other))])
+                return _either(
+                    [
+                        when(test, self._equal_wholes(then, other)),
+                        when(not_(test), self._equal_wholes(otherwise, other)),
+                    ]
+                )
         if left.term is None and right.term is not None:
             left, right = right, left
         if right.term is None and maps is not False:

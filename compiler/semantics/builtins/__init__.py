@@ -6,7 +6,7 @@ To add a function of values, add one `function(...)` entry to the module of its 
 tests/compiler/semantics/references.py. The checker, gate, analyses, printer and editor need no change.
 """
 
-from .encoding import Encoder
+from .encoding import Encoder, OpaqueFunction, TypedOperands
 from .record import EXPRESSION_ROLES, Builtin, CompiledClaim, Parameter, Polarity
 from .selecting import SELECTION_OPTIONS
 from .table import BUILTINS, CALLABLE, unpack
@@ -21,7 +21,9 @@ __all__ = [
     "Builtin",
     "CompiledClaim",
     "Encoder",
+    "OpaqueFunction",
     "Parameter",
     "Polarity",
+    "TypedOperands",
     "unpack",
 ]

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..values import MAX_INTEGER_BITS, Amount, amount
 from ..work import within_limit
-from .encoding import Term
+from .encoding import Symbolic, Term
 from .functions import function
 from .record import Builtin, Parameter, Polarity
 
@@ -32,7 +32,8 @@ def _operator(
     polarities: tuple[Polarity, Polarity],
     compute: Callable[[Any, Any], Any],
     doc: str,
-    encode: Callable[..., Term] | None,
+    encode: Callable[..., Term] | None = None,
+    encode_values: Callable[..., Symbolic] | None = None,
 ) -> Builtin:
     return function(
         symbol,
@@ -44,6 +45,7 @@ def _operator(
         steps=lambda *_: _STEPS,
         compute=exactly(compute),
         encode=encode,
+        encode_values=encode_values,
     )
 
 
@@ -63,6 +65,7 @@ def _extreme(name: str, choose: Callable[[list[Any]], Amount], words: str) -> Bu
         example=f"{name}(args.amount, 100)",
         unknown=("needs two numbers, or a list of one or more numbers", f"write `{name}(a, b)` or `{name}(list)`"),
         compute=compute,
+        encode_values=lambda smt, *operands: smt.extreme(operands, greatest=choose is max),
     )
 
 
@@ -91,7 +94,13 @@ _UP, _DOWN, _MIXED = Polarity.POSITIVE, Polarity.NEGATIVE, Polarity.MIXED
 ARITHMETIC = (
     _operator("+", (_UP, _UP), operator.add, "The sum of two numbers.", lambda _, a, b: a + b),
     _operator("-", (_UP, _DOWN), operator.sub, "The first number less the second.", lambda _, a, b: a - b),
-    _operator("*", (_MIXED, _MIXED), operator.mul, "The product of two numbers.", lambda _, a, b: a * b),
+    _operator(
+        "*",
+        (_MIXED, _MIXED),
+        operator.mul,
+        "The product of two numbers.",
+        encode_values=lambda smt, a, b: smt.product(a, b),
+    ),
     function(
         "/",
         number("a"),
@@ -103,6 +112,7 @@ ARITHMETIC = (
         unknown=("divides by zero", "divide by another number"),
         steps=lambda *_: _STEPS,
         compute=exactly(lambda a, b: Fraction(a, b) if b else None),
+        encode_values=lambda smt, a, b: smt.quotient(a, b),
     ),
     function(
         "negate",
@@ -137,6 +147,7 @@ ARITHMETIC = (
         unknown=("is not to a whole number of places", "write one such as `2`"),
         steps=lambda _, places=0: 4 * _STEPS + int(min(abs(places), _MAX_PLACES)),
         compute=exactly(_round),
+        encode_values=lambda smt, *operands: smt.rounded(*operands),
     ),
     function(
         "sum",
@@ -147,5 +158,6 @@ ARITHMETIC = (
         unknown=("takes in an item that is missing or not a number", "sum only numbers"),
         steps=lambda items: _STEPS * len(items),
         compute=_sum,
+        encode_values=lambda smt, items: smt.sum(items),
     ),
 )

@@ -70,6 +70,7 @@ COMPREHENSIONS = (
         example="for(x <- args.items, x > 0, do: x * 2)",
         build=ex.Comprehension,
         evaluate=_comprehension,
+        encode=lambda smt, *operands: smt.operations.comprehension(*operands),
     ),
     Builtin(
         name="count",

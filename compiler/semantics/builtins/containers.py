@@ -71,6 +71,7 @@ CONTAINERS = (
         doc="The items of the first list, and then those of the second.",
         example="args.to ++ args.cc",
         compute=lambda a, b: [*a, *b],
+        encode_values=lambda smt, a, b: smt.joined(a, b),
     ),
     function(
         "keys",
@@ -80,6 +81,7 @@ CONTAINERS = (
         example="keys(args.options)",
         items="string",
         compute=lambda whole: _entries(whole, 0),
+        encode_values=lambda smt, whole: smt.entries(whole, keys=True),
     ),
     function(
         "values",
@@ -88,6 +90,7 @@ CONTAINERS = (
         doc="The values of a map, in the order of `keys`.",
         example="values(args.options)",
         compute=lambda whole: _entries(whole, 1),
+        encode_values=lambda smt, whole: smt.entries(whole, keys=False),
     ),
     function(
         "uniq",
@@ -97,6 +100,7 @@ CONTAINERS = (
         example="uniq(args.items)",
         unknown=("takes in an item that is missing", "leave out `nil`"),
         compute=_uniq,
+        encode_values=lambda smt, items: smt.uniq(items),
     ),
     function(
         "zip",
@@ -108,5 +112,6 @@ CONTAINERS = (
         items="list",
         unknown=("pairs lists of different lengths", "give both lists as many items"),
         compute=lambda a, b: list(map(list, zip(a, b, strict=True))) if len(a) == len(b) else None,
+        encode_values=lambda smt, a, b: smt.zipped(a, b),
     ),
 )

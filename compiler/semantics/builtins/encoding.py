@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from ...model import expressions as ex
 from ..values import ValueType
@@ -13,6 +13,69 @@ from ..values import ValueType
 Symbolic: TypeAlias = Any
 # A z3 number, string or boolean. Python's arithmetic and comparison operators work on it.
 Term: TypeAlias = Any
+
+
+class OpaqueFunction(NamedTuple):
+    """A function of which the solver knows only that it is one, and what `compute` gives for some samples.
+
+    The samples are `try_numbers`, the strings written in the rules, and what `try_also` makes of each of those. A
+    result that is known is a whole number `within` that range, if there is one.
+    """
+
+    name: str
+    result: ValueType | None
+    compute: Callable[..., Any]
+    try_also: Callable[[str], Iterable[str]] = lambda _: ()
+    try_numbers: Sequence[int] = (0, 1, 2)
+    within: range | None = None
+
+
+# Each operand of a function, with the one type that it must have, if there is one.
+TypedOperands: TypeAlias = Sequence[tuple[ValueType | None, Symbolic]]
+
+
+class ValueOperations(Protocol):
+    """Encodes functions of values. A method that gives None has no exact encoding for those operands."""
+
+    def opened(self, value: Symbolic) -> Symbolic: ...
+
+    def listed(self, value: Symbolic) -> Symbolic: ...
+
+    def exact(self, result: ValueType | None, operands: TypedOperands, make: Callable[..., Term]) -> Symbolic:
+        """`make` applied to the operands' terms. It is unknown unless each operand has the type beside it."""
+
+    def uninterpreted(self, function: OpaqueFunction, operands: TypedOperands) -> Symbolic:
+        """It is unknown unless each operand has the type beside it, if any."""
+
+    def product(self, left: Symbolic, right: Symbolic) -> Symbolic: ...
+
+    def quotient(self, left: Symbolic, right: Symbolic) -> Symbolic: ...
+
+    def rounded(self, value: Symbolic, places: Symbolic | None = None) -> Symbolic | None: ...
+
+    def extreme(self, operands: Sequence[Symbolic], *, greatest: bool) -> Symbolic: ...
+
+    def sum(self, items: Symbolic) -> Symbolic: ...
+
+    def if_(self, test: Symbolic, then: Symbolic, otherwise: Symbolic) -> Symbolic: ...
+
+    def present(self, value: Symbolic) -> Symbolic: ...
+
+    def default(self, value: Symbolic, fallback: Symbolic) -> Symbolic: ...
+
+    def index(self, whole: Symbolic, position: Symbolic) -> Symbolic: ...
+
+    def comprehension(
+        self, items: Symbolic, keeps: Callable[[Symbolic], Symbolic], body: Callable[[Symbolic], Symbolic], nested: bool
+    ) -> Symbolic: ...
+
+    def joined(self, first: Symbolic, second: Symbolic) -> Symbolic: ...
+
+    def uniq(self, items: Symbolic) -> Symbolic: ...
+
+    def zipped(self, first: Symbolic, second: Symbolic) -> Symbolic | None: ...
+
+    def entries(self, whole: Symbolic, *, keys: bool) -> Symbolic: ...
 
 
 class Encoder(Protocol):
@@ -36,30 +99,18 @@ class Encoder(Protocol):
 
     def unknown(self) -> Symbolic: ...
 
-    # Functions of values.
+    def mentions(self, source: Symbolic, value: Symbolic) -> Symbolic: ...
 
     def if_then_else(self, test: Term, then: Term, otherwise: Term) -> Term: ...
 
-    def exact(
-        self, result: ValueType | None, operands: Sequence[tuple[ValueType | None, Symbolic]], term: Callable[..., Term]
-    ) -> Symbolic:
-        """`term` applied to the operands' terms. It is unknown unless each operand has the type beside it."""
-
-    def uninterpreted(
-        self,
-        name: str,
-        result: ValueType | None,
-        operands: Sequence[tuple[ValueType | None, Symbolic]],
-        compute: Callable[..., Any],
-        try_also: Callable[[str], Iterable[str]],
-    ) -> Symbolic:
-        """A function of which the solver knows only that it is one, and what `compute` gives for sample strings.
-
-        It is unknown unless each operand has the type beside it, if any.
-        The samples are the strings written in the rules, and what `try_also` makes of each.
-        """
+    @property
+    def operations(self) -> ValueOperations: ...
 
     # The state of the run. Counts and sums include the proposed call.
+
+    def now(self) -> Symbolic: ...
+
+    def said(self) -> Symbolic: ...
 
     def knows(self, claim: ex.Expression) -> Symbolic: ...
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from ...model import expressions as ex
 from ..frames import Frame, Reader
 from ..values import KINDS, ValueType, listed, opened
-from .encoding import Encoder, Symbolic, Term
+from .encoding import Encoder, OpaqueFunction, Symbolic, Term
 from .record import Builtin, Parameter
 
 _ONE_SCALAR_TYPE = {("number",), ("string",), ("boolean",)}
@@ -21,7 +21,10 @@ def function(
     example: str,
     compute: Callable[..., Any],
     encode: Callable[..., Term] | None = None,
+    encode_values: Callable[..., Symbolic | None] | None = None,
     try_also: Callable[[str], Iterable[str]] = lambda _: (),
+    try_numbers: Sequence[int] = (0, 1, 2),
+    within: range | None = None,
     never_negative: bool = False,
     items: ValueType | None = None,
     unknown: tuple[str, str] | None = None,
@@ -37,9 +40,10 @@ def function(
     one. A call is charged for one pass over each argument, and for the further `steps` that its arguments take.
 
     `encode` gets the encoder and one z3 term for each argument, and returns the term of the result. It suits a
-    function that is never unknown, and whose parameters are each a number, a string or a boolean. Without it the
-    function is uninterpreted: comparisons of revisions stay sound, and may be undecided. `try_also` then helps to find
-    examples, by suggesting arguments from a string that a rule mentions.
+    function that is never unknown, and whose parameters are each a number, a string or a boolean. Any other may have
+    `encode_values`, which gets the `ValueOperations` and each symbolic argument. With neither the function is an
+    `OpaqueFunction`, which describes `try_also`, `try_numbers` and `within`: comparisons of revisions stay sound, and
+    may be undecided.
     """
     if encode and not {(result,), *(parameter.types for parameter in parameters)} <= _ONE_SCALAR_TYPE:
         raise ValueError(f"{name} can have an exact encoding only over numbers, strings and booleans")
@@ -71,11 +75,18 @@ def function(
         return call
 
     def encode_call(smt: Encoder, *operands: Symbolic) -> Symbolic:
-        types = [parameter.types[0] if len(parameter.types) == 1 else None for parameter in for_each(len(operands))]
-        typed = list(zip(types, operands, strict=True))
+        operations, given = smt.operations, for_each(len(operands))
+        opened_operands = [
+            operations.opened(each) if "map" in one.types else operations.listed(each) if "list" in one.types else each
+            for one, each in zip(given, operands, strict=True)
+        ]
+        if encode_values and (encoded := encode_values(operations, *opened_operands)):
+            return encoded
+        types = [parameter.types[0] if len(parameter.types) == 1 else None for parameter in given]
+        typed = list(zip(types, opened_operands, strict=True))
         if encode is None:
-            return smt.uninterpreted(f"{name}/{len(operands)}", result, typed, checked, try_also)
-        return smt.exact(result, typed, partial(encode, smt))
+            return operations.uninterpreted(OpaqueFunction(name, result, checked, try_also, try_numbers, within), typed)
+        return operations.exact(result, typed, partial(encode, smt))
 
     return Builtin(
         name=name,

@@ -53,6 +53,7 @@ OPTIONAL = (
         example="if(args.express, do: 20, else: 5)",
         build=lambda *operands: ex.Apply("if", operands),
         lookup=_if,
+        encode=lambda smt, *operands: smt.operations.if_(*operands),
     ),
     Builtin(
         name="present",
@@ -62,6 +63,7 @@ OPTIONAL = (
         example="present(args.note)",
         build=lambda *operands: ex.Apply("present", operands),
         evaluate=_present,
+        encode=lambda smt, *operands: smt.operations.present(*operands),
     ),
     Builtin(
         name="default",
@@ -74,6 +76,7 @@ OPTIONAL = (
         example="default(args.bcc, [])",
         build=lambda *operands: ex.Apply("default", operands),
         lookup=_default,
+        encode=lambda smt, *operands: smt.operations.default(*operands),
     ),
     Builtin(
         name="[]",
@@ -85,5 +88,6 @@ OPTIONAL = (
         unknown=("is missing", "name a key or a position that is there"),
         build=ex.item_of,
         lookup=_index,
+        encode=lambda smt, *operands: smt.operations.index(*operands),
     ),
 )

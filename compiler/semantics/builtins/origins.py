@@ -79,6 +79,7 @@ ORIGINS = (
         build=lambda: ex.Apply("said", ()),
         reads=lambda: [Read("said")],
         evaluate=lambda: lambda frame: frame.past and frame.past.said(),
+        encode=lambda smt: smt.said(),
     ),
     Builtin(
         name="mentions",
@@ -91,5 +92,6 @@ ORIGINS = (
         example="mentions(said(), args.account)",
         build=lambda *operands: ex.Apply("mentions", operands),
         evaluate=_mentions,
+        encode=lambda smt, source, value: smt.mentions(source, value),
     ),
 )

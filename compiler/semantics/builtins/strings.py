@@ -1,7 +1,7 @@
 """Functions of text. Each reads its arguments in NFC, as comparisons do."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from fractions import Fraction
 from functools import lru_cache
@@ -57,6 +57,16 @@ def _steps_of_match(whole: str, pattern: str) -> int:
     return 4 + int(compiled.programsize) * (len(whole) + _INSTRUCTIONS_A_STEP // 4) // _INSTRUCTIONS_A_STEP
 
 
+def _likely_matches(pattern: str) -> Iterator[str]:
+    """Strings that may match: the least that RE2 finds possible, and the pattern with a letter for each wildcard."""
+    if not isinstance(compiled := _compiled(pattern), str):
+        with suppress(Exception):
+            yield from (
+                least for size in (8, 40) if (least := compiled.possiblematchrange(size)[0].decode()).isprintable()
+            )
+        yield re.sub(r"\\(\W)", r"\1", re.sub(r"(?:(?<!\\)\.|\\[wS]|\[[^]]*\])[*+]", "a", pattern))
+
+
 def _fault_of_pattern(pattern: str) -> tuple[str, str] | None:
     if not isinstance(fault := _compiled(text(pattern) or ""), str):
         return None
@@ -102,6 +112,7 @@ STRINGS = (
         unknown=("has an empty separator", 'split by one such as `","`'),
         steps=lambda whole, by: whole.count(by),
         compute=in_nfc(lambda whole, by: whole.split(by) if by else None),
+        try_also=lambda by: [by.join("ab"), by.join("abc")],
     ),
     function(
         "matches",
@@ -113,6 +124,7 @@ STRINGS = (
         unknown=("has a pattern or a text that RE2 cannot read", "correct the pattern"),
         steps=_steps_of_match,
         compute=in_nfc(_matches),
+        try_also=_likely_matches,
     ),
     function(
         "number",

@@ -28,6 +28,17 @@ _ISO_8601 = re.compile(
 )
 # What reading or writing one time is charged.
 _STEPS = 10
+# The times that examples choose from: the hours of the first week of 2026, and days far before it and after.
+_FIRST_SAMPLE = 1_767_225_600
+_SAMPLE_HOURS = (*range(7 * 24), *(sign * 24 * 2**power for power in range(13) for sign in (-1, 1)))
+_SAMPLE_TIMES = tuple(_FIRST_SAMPLE + 3600 * hours for hours in _SAMPLE_HOURS)
+
+
+@cache
+def _sample_texts() -> list[str]:
+    """Some of the sample times as text. Every fifth hour of the week gives each hour of the day, and each day."""
+    times = (*_SAMPLE_TIMES[: 7 * 24 : 5], *_SAMPLE_TIMES[7 * 24 :])
+    return [f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%SZ}" for time in times]
 
 
 @cache
@@ -79,7 +90,9 @@ def _time(written: str, zone_name: str | None = None) -> Amount | None:
     return within_limit(Fraction((moment - _EPOCH) // timedelta(microseconds=1), 10**6))
 
 
-def _in_zone(name: str, result: ValueType, doc: str, part: Callable[[datetime], Any]) -> Builtin:
+def _in_zone(
+    name: str, result: ValueType, doc: str, part: Callable[[datetime], Any], within: range | None = None
+) -> Builtin:
     def compute(seconds: float, zone_name: str) -> Any:
         with suppress(OverflowError):
             if zone := _zone(zone_name):
@@ -97,6 +110,8 @@ def _in_zone(name: str, result: ValueType, doc: str, part: Callable[[datetime], 
         unknown=("has an unknown zone, or a time outside the years 1 to 9999", "give the time in seconds"),
         steps=lambda *_: _STEPS,
         compute=compute,
+        try_numbers=_SAMPLE_TIMES,
+        within=within,
     )
 
 
@@ -121,6 +136,7 @@ TIMES = (
         build=lambda: ex.Apply("now", ()),
         reads=lambda: [Read("now")],
         evaluate=lambda: lambda frame: frame.now,
+        encode=lambda smt: smt.now(),
     ),
     function(
         "time",
@@ -136,10 +152,18 @@ TIMES = (
         ),
         steps=lambda *_: _STEPS,
         compute=_time,
-        try_also=lambda _: ["2026-01-05T09:00:00Z"],
+        try_also=lambda _: _sample_texts(),
     ),
-    _in_zone("hour", "number", "The hour of the time in the zone, from 0 to 23.", lambda moment: moment.hour),
-    _in_zone("weekday", "number", "The day of the time in the zone, from 1 for Monday to 7.", datetime.isoweekday),
+    _in_zone(
+        "hour", "number", "The hour of the time in the zone, from 0 to 23.", lambda moment: moment.hour, range(24)
+    ),
+    _in_zone(
+        "weekday",
+        "number",
+        "The day of the time in the zone, from 1 for Monday to 7.",
+        datetime.isoweekday,
+        range(1, 8),
+    ),
     _in_zone("date", "string", 'The date in the zone, such as `"2026-12-29"`.', lambda moment: str(moment.date())),
     _duration("seconds", 1),
     _duration("minutes", 60),

@@ -5,7 +5,7 @@ a certificate needs.
 """
 
 from .evaluation import Compilers, compile_selection
-from .planning import conjuncts, plan_selection
+from .planning import conjuncts, plan_selection, required_fields
 from .recording import recorded_test, shows_the_past, unknown_cause
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "conjuncts",
     "plan_selection",
     "recorded_test",
+    "required_fields",
     "shows_the_past",
     "unknown_cause",
 ]

@@ -62,7 +62,7 @@ def plan_selection(node: ex.Selected, constant: Callable[[ex.Expression], Any]) 
                     rank, bound = own, (operator, other)
                 case _:
                     exact = False
-    required = list(dict.fromkeys(_required(node.where, 0))) if node.where else []
+    required = required_fields(node)
     window = amount(constant(node.within)) if node.within and _reads_only(node.within, set()) else None
     index = CallIndex(
         tools=node.tools,
@@ -119,6 +119,11 @@ def _sides(node: ex.Expression) -> tuple[str, ex.Expression, ex.Expression] | No
 
 def _reads_belief(node: ex.Expression) -> bool:
     return any(read.source == "belief" for read in reads_of(node))
+
+
+def required_fields(node: ex.Selected) -> list[ex.Expression]:
+    """The fields, each as `whole[part]`, without which a call does not match."""
+    return list(dict.fromkeys(_required(node.where, 0))) if node.where else []
 
 
 def _required(node: ex.Expression, depth: int) -> Iterator[ex.Expression]:

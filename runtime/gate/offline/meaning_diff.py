@@ -51,7 +51,10 @@ def outcome_after(version: AgentVersion, point: DecisionPoint, witness: Witness)
         return "deny"
     gate, (start, *steps) = Gate(version.plan), witness.steps
     behavior = point.behavior if point.behavior in version.plan.behaviors else None
-    situation, log = Situation(behavior=behavior, now=start.earlier.now, **start.host), start.earlier.call_log(version.expressions(), _path(version))
+    situation, log = (
+        Situation(behavior=behavior, now=start.earlier.now, **start.host),
+        start.earlier.call_log(version.expressions(), _path(version)),
+    )
     state = gate.state([RunStarted(facts=start.facts)], coalition=version.coalition, thread=FIRST_THREAD, past=log)
     _load_history(state, start.earlier)
     for index, step in enumerate(steps[:-1] if point.tool else steps):

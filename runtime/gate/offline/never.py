@@ -113,5 +113,7 @@ def _advice(gates: AgentGates, line: ExpectNever, last: RefutingStep) -> Iterato
     declared = gates.of(line.agent).capability(last.tool or "").args
     reads = reads_of(line.condition)
     if declared is not None and not any(read.source == "calling" for read in reads):
-        for name in sorted({read.path[0] for read in reads if read.source == "args" and read.path} - declared.keys())[:1]:
+        for name in sorted({read.path[0] for read in reads if read.source == "args" and read.path} - declared.keys())[
+            :1
+        ]:
             yield f"# {last.tool} declares no {name}; to speak of one tool, begin with `calling(:tool) and`"

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from typing import assert_never
 
 from cc2.compiler.analysis import FIRST_THREAD, START
@@ -28,7 +27,6 @@ from ..steps import step_arguments, step_value
 from ..thread import BadReport, CallEnded, Outcome, RunStarted
 from ..verdicts import GateVerdict
 from .simulation import AgentGates, Simulation
-
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,7 +128,9 @@ def _never(line: ExpectNever, program: Program) -> Iterator[FailedExpectation]:
 
     if unproved := check_never(program, line):
         found = "these calls end in one:" if unproved.outcome == "refuted" else "that is undecided"
-        message = f"expected {line.agent} never to be allowed a call with `{show(line.condition, by_rule=True)}`, and {found}"
+        message = (
+            f"expected {line.agent} never to be allowed a call with `{show(line.condition, by_rule=True)}`, and {found}"
+        )
         yield FailedExpectation(line.span, "never", unproved.outcome, message, unproved.lines)
 
 

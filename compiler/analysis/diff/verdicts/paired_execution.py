@@ -19,11 +19,12 @@ from cc2.compiler.analysis.bounds import SizeBound
 from cc2.compiler.analysis.smt import (
     NO_HISTORY,
     WELL_TYPED,
-    Kleene,
     LazyDict,
+    Member,
     SmtContext,
     Solution,
     StateEncoder,
+    SymbolicCall,
     SymbolicFact,
     SymbolicHistory,
     SymbolicValue,
@@ -31,14 +32,11 @@ from cc2.compiler.analysis.smt import (
     UnknownHistory,
     UnknownLog,
     ValueReader,
-    Member,
-    SymbolicCall,
-    either_fact,
     all_of,
     any_of,
     concrete_fact,
     decided,
-    if_then_else,
+    either_fact,
     implies,
     not_,
 )
@@ -81,7 +79,9 @@ class SymbolicThread:
 class PairedExecution:
     """Two symbolic threads, which start from the same arbitrary facts and earlier calls."""
 
-    def __init__(self, first: AgentVersion, second: AgentVersion, tools: Iterable[str], bound: SizeBound | None) -> None:
+    def __init__(
+        self, first: AgentVersion, second: AgentVersion, tools: Iterable[str], bound: SizeBound | None
+    ) -> None:
         context = self.context = SmtContext(tools, bound)
         log = self._log = UnknownLog(context.values, context.tools, first.plan.agent)
         in_coalition = first.coalition is not None
@@ -92,7 +92,9 @@ class PairedExecution:
         self._by_members = UnknownHistory(context, log, lambda call: call.agent != log.agent) if in_coalition else None
         members = SymbolicHistory.of(self._by_members) if self._by_members else None
         self.threads = [
-            SymbolicThread(version, self._initially(version), SymbolicHistory.of(self.past, own_only=in_coalition), members)
+            SymbolicThread(
+                version, self._initially(version), SymbolicHistory.of(self.past, own_only=in_coalition), members
+            )
             for version in (first, second)
         ]
         self.external_move()
@@ -197,9 +199,7 @@ class PairedExecution:
 
         arguments = SymbolicValue() if call is None else self.context.arguments()
         returns = LazyDict[None, SymbolicValue](lambda _: self.context.values.result())
-        self._steps.append(
-            _PairedStep(call, arguments, LazyDict(fact_changes), returns, self._log.new_index())
-        )
+        self._steps.append(_PairedStep(call, arguments, LazyDict(fact_changes), returns, self._log.new_index()))
         return self._steps[-1]
 
     def _roots(self, arguments: SymbolicValue) -> Mapping[str, SymbolicValue]:
@@ -208,12 +208,17 @@ class PairedExecution:
     def _call(self, version: AgentVersion, call: str | PeerCall, step: _PairedStep) -> SymbolicCall:
         values, capability = self.context.values, version.effect_of(call)
         roots = self._roots(values.masked(step.arguments, frozenset(capability.secret_arguments)))
-        made = self._log.call(capability.name, step.index, LazyDict(lambda key: step.returns[None] if key == "result" else roots[key]))
+        made = self._log.call(
+            capability.name, step.index, LazyDict(lambda key: step.returns[None] if key == "result" else roots[key])
+        )
         return replace(made, agent=values.strings.literal(call.actor)) if isinstance(call, PeerCall) else made
 
     def _proposed(self, thread: SymbolicThread, call: str | PeerCall, step: _PairedStep) -> StateEncoder:
         version, made = thread.version, self._call(thread.version, call, step)
-        history, proposed = self._with_call(thread.history, version.effect_of(call), made.parts["args"]), [Member(True, made.proposed())]
+        history, proposed = (
+            self._with_call(thread.history, version.effect_of(call), made.parts["args"]),
+            [Member(True, made.proposed())],
+        )
         history = replace(history, log=replace(history.log, proposed=lambda tool: proposed * (tool == made.tool)))
         return StateEncoder(self.context, thread.facts, version.hides, made.tool.__eq__, made.parts, history)
 

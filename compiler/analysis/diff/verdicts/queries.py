@@ -26,7 +26,9 @@ def could_be_stricter(
     return execution.solver.solve(_first_is_stricter(execution, point, rules)) is not None
 
 
-def find_witness(versions: tuple[AgentVersion, AgentVersion], point: DecisionPoint, script: Script, bound: SizeBound | None) -> Witness | None:
+def find_witness(
+    versions: tuple[AgentVersion, AgentVersion], point: DecisionPoint, script: Script, bound: SizeBound | None
+) -> Witness | None:
     """A run of the script's steps after which the first version is stricter. A step of None is any change of facts."""
     execution, rules = (
         _paired_execution(versions, point, script, bound),

@@ -55,9 +55,7 @@ def _without(version: AgentVersion, dropped: set[tuple[Clause, object]]) -> Agen
     capabilities = {
         tool: replace(
             each,
-            requires=ex.Conjunction(
-                (ex.TRUE, *(part.condition for part in kept(_guard(each.requires, tool), tool)))
-            ),
+            requires=ex.Conjunction((ex.TRUE, *(part.condition for part in kept(_guard(each.requires, tool), tool)))),
         )
         for tool, each in plan.capabilities.items()
     }
@@ -72,6 +70,8 @@ def _parts(clause: Clause) -> list[Clause]:
     """Clauses that together stop what this one does."""
     node = clause.condition
     on_each_call = clause.kind == "hard" or (clause.on is not None and not ex.is_temporal(node))
-    if isinstance(node, ex.Disjunction if clause.kind == "escalate" else ex.Conjunction) and (on_each_call or clause.kind == "escalate"):
+    if isinstance(node, ex.Disjunction if clause.kind == "escalate" else ex.Conjunction) and (
+        on_each_call or clause.kind == "escalate"
+    ):
         return [part for each in ex.children(node) for part in _parts(replace(clause, condition=each, label=None))]
     return [clause]
