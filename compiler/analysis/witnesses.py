@@ -44,7 +44,7 @@ _ENDINGS = {"running": "has not ended", "raised": "raised", "not_run": "turned o
 
 
 def agent_in(scope: str) -> str:
-    """A name for some agent that is, or once was, below a path. It begins with the name for each path above."""
+    """A name for some agent that is, or once was, below a path."""
     return f"{_AGENT_IN}{scope.rstrip('/')}/"
 
 

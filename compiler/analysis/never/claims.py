@@ -73,6 +73,12 @@ class NeverClaim:
         own = (action for action in self._actions if action.actor == self.agent and action.version)
         return sorted(own, key=lambda action: len(read.difference(action.capability.args or ())))
 
+    @cached_property
+    def callers(self) -> dict[str, list[str]]:
+        """The agents that may call each tool."""
+        calls = [action for action in self._actions if action.version]
+        return {tool: [action.actor for action in calls if action.tool == tool] for tool in self._tools}
+
     def earlier_actions(self, finals: Iterable[Action]) -> list[Action]:
         """The calls and moves that can affect the condition or the verdict on these calls, directly or not."""
         found: dict[Action, None] = {}

@@ -54,7 +54,7 @@ def is_proved(claim: NeverClaim, final: Action) -> bool:
     solver.require(earlier.log.now <= log.now)
     is_here: Term = True
     if steps.crosses_threads:
-        earlier = earlier._replace(log=replace(earlier.log, thread=steps.log.new_text()))
+        earlier = earlier._replace(log=replace(earlier.log, thread=context.values.strings.fresh()))
         is_here = earlier.log.thread == log.thread
     step = steps.step(thread.or_else(is_here, steps.any_thread()), earlier)
     ends_late = solver.new_bool()

@@ -134,9 +134,7 @@ class _Run:
         said = self._encoder.log.concrete_said(solution, read)
         for step, fresh in [*self._steps, (None, self._first)]:
             occasion = step.occasion if step else last
-            blank = RefutingStep(
-                thread=solution.text(occasion.log.thread), at=inexact(solution.number(occasion.log.now))
-            )
+            blank = RefutingStep(thread=read.text(occasion.log.thread), at=inexact(solution.number(occasion.log.now)))
             if blank.thread not in begun:
                 begun.add(blank.thread)
                 start = self._first if blank.thread == FIRST_THREAD else fresh
@@ -166,7 +164,7 @@ class _Run:
             if action.version is None:
                 yield replace(blank, agent=action.actor, move=action.tool, facts=capability.certain | facts)
                 continue
-            roots = {root: read(value) for root, value in occasion.roots.items()}
+            roots = {root: read(value) for root, value in occasion.roots[action.tool].items()}
             yield replace(
                 blank,
                 agent=action.actor,

@@ -66,10 +66,10 @@ class ThreadTerms:
 
 
 class Occasion(NamedTuple):
-    """When and where a call is proposed, and with what. `roots` holds its args, input, user, tenant and result."""
+    """When and where a call is proposed, and with what. `roots` has, for each tool, its args, result and the like."""
 
     log: SymbolicLog
-    roots: Mapping[str, SymbolicValue]
+    roots: Mapping[str, Mapping[str, SymbolicValue]]
     index: Term  # type: ignore[assignment]
     confidence: Term
 
@@ -94,7 +94,7 @@ class StepEncoder:
         self.claim, self.context, self.solver = claim, context, context.solver
         self.actions = claim.earlier_actions(finals)
         # No call is settled by a person, so none has turned out not to have run.
-        self.log = UnknownLog(context.values, context.tools, claim.agent, statuses=RAISED + 1)
+        self.log = UnknownLog(context.values, context.tools, claim.agent, statuses=RAISED + 1, callers=claim.callers)
         judged = [*self.actions, *finals]
         self.crosses_threads = claim.crosses_threads(judged)
         self.conditions = list(dict.fromkeys([claim.condition, *(each for one in judged for each in one.conditions)]))
@@ -132,7 +132,7 @@ class StepEncoder:
 
         # Each call of an example is in a run of its own.
         confidence = self.solver.real(1) if self._is_example else self.solver.new_real(least=0, most=1)
-        return Occasion(log, LazyDict(root), self.log.new_index(), confidence)
+        return Occasion(log, LazyDict(lambda _: LazyDict(root)), self.log.new_index(), confidence)
 
     def judging(self, action: Action, thread: ThreadTerms, occasion: Occasion) -> StateEncoder:
         """The state in which the action's call is judged."""
@@ -192,8 +192,9 @@ class StepEncoder:
 
     def _call(self, action: Action, occasion: Occasion, status: Term) -> SymbolicCall:
         values, log, secrets = self.context.values, occasion.log, frozenset(action.capability.secret_arguments)
-        parts = LazyDict(
-            lambda key: values.masked(occasion.roots[key], secrets) if key == "args" else occasion.roots[key]
+        roots = occasion.roots[action.tool]
+        parts = LazyDict[str, SymbolicValue](
+            lambda key: values.masked(roots[key], secrets) if key == "args" else roots[key]
         )
         name, agent = self.log.name_of(action.tool, occasion.index), values.strings.literal(action.actor)
         cost = self.solver.real(exact(action.capability.cost))

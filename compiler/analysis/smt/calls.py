@@ -16,7 +16,7 @@ from cc2.compiler.semantics import EXACT_FLOATS, Audience, CallRecord, CallStatu
 from ..witnesses import AN_AGENT, FIRST_THREAD, START, EarlierCall, agent_in
 from .concrete import ValueReader
 from .folds import Items, Joined, Listed, Member, Unbounded
-from .solver import Kleene, LazyDict, Solution, Term, all_of, any_of, decided, implies, not_
+from .solver import Kleene, LazyDict, Solution, Term, all_of, any_of, decided, not_
 from .symbolic import NO_HISTORY, ROUND, SMALL, WELL_TYPED, SymbolicValue, list_of, number, string
 from .values import ValueEncoder
 
@@ -108,12 +108,14 @@ class UnknownLog:
     """Any earlier calls on any threads, and anything that the user may have said.
 
     `tools` ends with the one that stands for all that no rule names. `name` is the judged agent's, if it is known.
+    A call has one of the first few `statuses`, and is made by one of its tool's `callers`, if those are given.
     """
 
     values: ValueEncoder
     tools: Sequence[str]
     name: str | None = None
     statuses: int = len(STATUSES)
+    callers: Mapping[str, Sequence[str]] | None = None
     _bounded: list[Member[SymbolicCall]] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
@@ -123,16 +125,13 @@ class UnknownLog:
         self._end = self._next_index
         self.now, self._said = self.new_time(), self.new_said()
         solver.prefer(SMALL, self.now == START)
-        self.agent = self.values.strings.literal(self.name) if self.name else self.new_text()
+        self.agent = self.values.strings.literal(self.name) if self.name else self.values.strings.fresh()
         solver.prefer(WELL_TYPED, self.agent == self.values.strings.literal(self.name or AN_AGENT))
-        self.thread = self.values.strings.literal(FIRST_THREAD) if self.values.bound else self.new_text()
+        self.thread = self.values.strings.literal(FIRST_THREAD) if self.values.bound else self.values.strings.fresh()
 
     def view(self, *, own_only: bool = False) -> SymbolicLog:
         earlier = self.earlier.__getitem__
         return SymbolicLog(self.tools, earlier, self._said, self.now, self.thread, self.agent, own_only=own_only)
-
-    def new_text(self) -> Term:
-        return self.solver.fresh(z3.StringSort(self.solver.context))
 
     def new_time(self) -> Term:
         now = self.solver.new_real()
@@ -161,7 +160,7 @@ class UnknownLog:
         strings = self.values.strings
         if tool != self.tools[-1] or self.values.bound:
             return strings.literal(tool)
-        name = self.values.apply("tool", z3.StringSort(self.solver.context), index)
+        name = self.values.apply("tool", strings.sort, index)
         self.solver.require(not_(strings.one_of(name, list(self.tools[:-1]))))
         return name
 
@@ -180,8 +179,8 @@ class UnknownLog:
                 index=0,
                 status=STATUSES[int(solution.number(call.status))],
                 at=inexact(solution.number(call.at)),
-                agent=solution.text(call.agent),
-                thread=solution.text(call.thread),
+                agent=read.text(call.agent),
+                thread=read.text(call.thread),
                 **{"args": {}, **parts},
             )
             yield EarlierCall(record, int(solution.number(member.repeats)))
@@ -201,7 +200,9 @@ class UnknownLog:
 
         def holds(index: Term) -> Term:
             of_tool = self.values.apply("tool number", index.sort(), index) == place
-            return all_of(of_tool, index < self._end, self._end < EXACT_FLOATS)
+            agent = self.values.apply("call's agent", self.values.strings.sort, index)
+            by_a_caller = self.callers is None or self.values.strings.one_of(agent, self.callers.get(tool, ()))
+            return all_of(of_tool, by_a_caller, index < self._end, self._end < EXACT_FLOATS)
 
         empty = any_of(self.is_empty, solver.new_bool())
         return Unbounded(self.values.folds, lambda index: self._call(tool, index), holds, empty, reuse=True)
@@ -217,7 +218,7 @@ class UnknownLog:
             return value
 
         at, cost = (values.apply(f"call's {key}", z3.RealSort(context), index) for key in ("at", "cost"))
-        agent, thread = (values.apply(f"call's {key}", z3.StringSort(context), index) for key in ("agent", "thread"))
+        agent, thread = (values.apply(f"call's {key}", values.strings.sort, index) for key in ("agent", "thread"))
         status = values.apply("call's status", index.sort(), index)
         self.solver.require(status >= 0, status < self.statuses, cost >= 0)
         name, parts = self.name_of(tool, index), LazyDict(part)
@@ -228,7 +229,7 @@ class UnknownLog:
         call, present = self._call(tool, solver.new_count()), solver.new_bool()
         repeats = solver.new_count() if most_repeats > 1 else 1
         solver.require(call.index < self._end, call.at <= now, call.at >= 0, repeats >= 1, repeats <= most_repeats)
-        solver.require(z3.IsInt(call.at * 1000), z3.Length(call.agent) > 0, z3.Length(call.thread) > 0)
+        solver.require(z3.IsInt(call.at * 1000))
         for other in (each.item for each in self._bounded):
             earlier, later = call.index < other.index, call.index > other.index
             solver.require(any_of(all_of(earlier, call.at <= other.at), all_of(later, call.at >= other.at)))
@@ -248,9 +249,7 @@ def counted_by(values: ValueEncoder, audience: Audience | None, log: SymbolicLog
         return any_of(agent == log.agent, not values.bound and values.apply("is bound", flags, agent))
     named = any_of(agent == log.agent, values.strings.one_of(agent, list(audience.agents)))
     if values.bound:
-        names = [values.strings.literal(agent_in(scope)) for scope in audience.scopes]
-        values.solver.prefer(WELL_TYPED, *(implies(z3.PrefixOf(name, agent), agent == name) for name in names))
-        return any_of(named, *(z3.PrefixOf(name, agent) for name in names))
+        return any_of(named, values.strings.one_of(agent, map(agent_in, audience.scopes)))
     # An agent that was ever under a scope was under those above it, so it takes all of them to count.
     scopes = ([values.apply(f"was under {path!a}", flags, agent) for path in lineage(each)] for each in audience.scopes)
     return any_of(named, *(all_of(*above) for above in scopes))

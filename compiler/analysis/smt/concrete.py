@@ -19,7 +19,7 @@ class ValueReader:
     """
 
     def __init__(self, values: ValueEncoder, solution: Solution) -> None:
-        self._strings, self._solution = values.strings, solution
+        self.text, self._solution = values.strings.reader(solution), solution
         self._alike: dict[str, list[SymbolicValue]] = {}
         for value in values.read:
             self._alike.setdefault(self._name(value), []).append(value)
@@ -34,7 +34,7 @@ class ValueReader:
         solution = self._solution
         match next((kind for kind, test in value.kinds.items() if solution.holds(test)), None):
             case "string":
-                return self._strings.concrete(solution, value.text, measured=value.measured)
+                return self.text(value.text)
             case "number":
                 return inexact(solution.number(value.number))
             case "boolean":
@@ -49,7 +49,7 @@ class ValueReader:
         return size
 
     def _list(self, alike: Sequence[SymbolicValue], within: tuple[str, ...], withheld: bool) -> list[Any]:
-        size = self._size(alike[0])
+        size = self._size(alike[0]) if any(value.measured or value.members for value in alike) else 1
         places = {int(self._solution.number(place)): item for value in alike for place, item in value.samples}
         named = {place: self._read(item, within, withheld) for place, item in places.items() if 0 <= place < size}
         filler = named[max(named)] if named else 1
@@ -57,7 +57,7 @@ class ValueReader:
 
     def _map(self, alike: Sequence[SymbolicValue], within: tuple[str, ...], withheld: bool) -> dict[str, Any]:
         parts = {key: part for value in alike for key, part in value.entries.items()}
-        parts |= {self._solution.text(key): part for value in alike for key, part in value.keyed}
+        parts |= {self.text(key): part for value in alike for key, part in value.keyed}
         read = {key: self._read(part, within, withheld) for key, part in parts.items()}
         found = {key: part for key, part in read.items() if part is not None}
         if any(value.measured for value in alike):

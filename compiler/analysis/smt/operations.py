@@ -166,7 +166,7 @@ class OperationEncoder:
             found = self._of_a_list("keys" if keys else "values", "list", whole, "map")
             self._solver.require(implies(found.known, found.size == values.size(whole)))
             return found
-        text, members = z3.StringSort(self._solver.context), list[Member[SymbolicValue]]()
+        text, members = values.strings.sort, list[Member[SymbolicValue]]()
         names = [values.apply(f"key {place}", text, whole.term) for place in range(values.bound.items)]
         for place, name in enumerate(names):
             present, part = values.size(whole) > place, values.entry_under(whole, name)

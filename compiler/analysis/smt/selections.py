@@ -132,15 +132,15 @@ def mentions(values: ValueEncoder, source: SymbolicValue, value: SymbolicValue) 
         cases.append(
             when(
                 value.is_("string"),
-                kleene_and([decided(z3.Length(value.text) > 0), _within(values, source, value.text)]),
+                kleene_and([decided(value.text != values.strings.literal("")), _within(values, source, value.text)]),
             )
         )
-    if "number" in value.kinds:
+    if "number" in value.kinds and not (values.bound and values.bound.sampled and "string" in value.kinds):
         figure = values.solver.as_real(value.number)
         if values.bound:
-            written, usable = z3.IntToStr(z3.ToInt(figure)), all_of(z3.IsInt(figure), figure >= 0)
+            written, usable = values.strings.numeral(z3.ToInt(figure)), all_of(z3.IsInt(figure), figure >= 0)
         else:
-            written = values.apply("numeral", z3.StringSort(context), figure)
+            written = values.apply("numeral", values.strings.sort, figure)
             usable = any_of(z3.IsInt(figure), values.apply("has numeral", z3.BoolSort(context), figure))
         cases.append(when(all_of(value.is_("number"), usable), _within(values, source, written)))
     truth = Kleene(any_of(*(case.true for case in cases)), any_of(*(case.false for case in cases)))

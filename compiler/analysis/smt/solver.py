@@ -45,7 +45,7 @@ UNKNOWN = Kleene(False, False)
 
 
 def not_(term: Term) -> Term:
-    return not term if isinstance(term, bool) else z3.Not(term)
+    return not term if isinstance(term, bool) else z3.BoolRef(z3.Z3_mk_not(term.ctx.ref(), term.as_ast()), term.ctx)
 
 
 def all_of(*terms: Term) -> Term:
@@ -65,6 +65,11 @@ def _fold(terms: Sequence[Term], make: Any, *, identity: bool) -> Term:
     # z3.And spends most of its time coercing its arguments.
     context = left[0].ctx
     return z3.BoolRef(make(context.ref(), len(left), (z3.Ast * len(left))(*(term.as_ast() for term in left))), context)
+
+
+def equals(one: Term, other: Term) -> Term:
+    """Equality of two z3 terms of one sort, without the coercions of `==`."""
+    return z3.BoolRef(z3.Z3_mk_eq(one.ctx.ref(), one.as_ast(), other.as_ast()), one.ctx)
 
 
 def implies(premise: Term, conclusion: Term) -> Term:
@@ -128,6 +133,7 @@ class Solver:
         self._solver = z3.SimpleSolver(ctx=self.context)
         self._solver.set(rlimit=MAX_SOLVER_STEPS, timeout=MAX_MILLISECONDS)
         self._preferences: list[tuple[int, Term]] = []
+        self._unstated: list[Callable[[], None]] = []
         self._made = 0
 
     def fresh(self, sort: Any) -> Term:
@@ -161,11 +167,16 @@ class Solver:
 
     def require(self, *terms: Term) -> None:
         if (term := all_of(*terms)) is not True:
-            self._solver.add(z3.BoolVal(False, self.context) if term is False else term)
+            term = z3.BoolVal(False, self.context) if term is False else term
+            z3.Z3_solver_assert(self.context.ref(), self._solver.solver, term.as_ast())
 
     def prefer(self, rank: int, *terms: Term) -> None:
         """Adds soft constraints that make a solution easier to read. Those with the highest rank are dropped first."""
         self._preferences += [(rank, term) for term in terms if not isinstance(term, bool)]
+
+    def prefer_later(self, add: Callable[[], None]) -> None:
+        """Calls `add` before a readable solution is sought. Most queries are proofs, which need no preferences."""
+        self._unstated.append(add)
 
     def prefer_round(self, number: Term, rank: int) -> None:
         self.prefer(rank, z3.IsInt(number * 1_000_000), z3.IsInt(number * 100))
@@ -186,7 +197,9 @@ class Solver:
         """Like `solve`, but keeps as many preferences as it can, by dropping one from each unsatisfiable core."""
         if (solution := self.solve(*terms)) is None:
             return None
-        asked = self._assumption(all_of(*terms))
+        asked, unstated, self._unstated = self._assumption(all_of(*terms)), self._unstated, []
+        for add in unstated:
+            add()
         ranked = sorted(
             [*(each for each in preferences if not isinstance(each[1], bool)), *self._preferences],
             key=lambda ranked: ranked[0],

@@ -63,7 +63,7 @@ class SmtContext:
             step()
         self.values.folds.instantiate()
         self.operations.functions.sample()
-        self.values.prefer_short_strings()
+        self.values.strings.finish()
 
     def constant_fact(self, value: bool | None) -> SymbolicFact:
         return SymbolicFact(UNKNOWN if value is None else decided(value), self.solver.real(Fraction(1, 2)))
@@ -145,7 +145,7 @@ class UnknownHistory:
             said=self.log.concrete_said(solution, read),
             now=inexact(solution.number(self.log.now)),
             shows_time=self._context.reads_clock,
-            agent=solution.text(self.log.agent),
+            agent=read.text(self.log.agent),
         )
 
     def _tie_to_log(self) -> None:

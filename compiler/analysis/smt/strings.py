@@ -1,18 +1,25 @@
 """Encodes strings as z3 terms.
 
-z3 is slow to build long strings, so a length is a separate integer, equal to the text's real length only while it is
-small. This over-approximates real strings, and a solution's text is padded to its length afterwards.
+Most rules only test strings for equality, and z3's theory of strings is slow. So a string is a term of an uninterpreted
+sort, and gets its characters only when a rule looks inside it. z3 is slow to build long strings too, so a length is a
+separate integer, equal to the number of characters only while it is small. This over-approximates real strings, and a
+solution's text is padded to its length afterwards.
 """
 
+import itertools
 import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from string import ascii_lowercase
 
 import z3  # type: ignore[import-untyped]
 
 from ..limits import MAX_WITNESS_SIZE, Undecided
 from .solver import Solution, Solver, Term, any_of, implies
+from .symbolic import SMALL
 
 _LAST_CHARACTER = 0x2FFFF
 _EXACT_LENGTHS = 8
+_MAX_SEARCHED_FOR = 8
 
 
 def nfc(text: str) -> str:
@@ -24,41 +31,108 @@ class StringEncoder:
     """Creates string terms and tests on them, and reads concrete strings back from a solution."""
 
     def __init__(self, solver: Solver) -> None:
-        self._solver, self._context = solver, solver.context
-        self._length = z3.Function("length", z3.StringSort(self._context), z3.IntSort(self._context))
+        self._solver, context = solver, solver.context
+        self.sort = z3.DeclareSort("Text", context)
+        characters, whole_numbers = z3.StringSort(context), z3.IntSort(context)
+        self._serial = z3.Function("serial", self.sort, whole_numbers)
+        self._length = z3.Function("length", self.sort, whole_numbers)
+        self._characters = z3.Function("characters", self.sort, characters)
+        self._spelling = z3.Function("spelling", characters, self.sort)
         self._literals: dict[str, Term] = {}
+        self._spelled_literals: set[str] = set()
+        # By their ids, the terms that a rule looks inside, each with the literals that it is searched for.
+        self._opened: dict[int, tuple[Term, list[str]]] = {}
+        self._measured: dict[int, Term] = {}
         self._prefixes = {""}
+
+    def fresh(self) -> Term:
+        return self._solver.fresh(self.sort)
 
     def literal(self, text: str) -> Term:
         if text not in self._literals:
-            if any(ord(character) > _LAST_CHARACTER for character in text):
-                raise Undecided("a string has a character that the solver does not support")
-            escaped = "".join(f"\\u{{{ord(character):x}}}" for character in text)
-            term = self._literals[text] = z3.SeqRef(z3.Z3_mk_string(self._context.ref(), escaped), self._context)
-            self._solver.require(self._length(term) == len(text))
+            term = self._literals[text] = self.fresh()
+            self._solver.require(self._serial(term) == len(self._literals))
         return self._literals[text]
 
     def length(self, text: Term) -> Term:
-        length, built = self._length(text), z3.Length(text)
+        length, built = self._length(text), z3.Length(self._inside(text))
         self._solver.require(built <= length, implies(length <= _EXACT_LENGTHS, built == length))
+        self._measured[text.get_id()] = text
         return length
 
     def holds(self, symbol: str, whole: Term, part: Term, written: str | None) -> Term:
         """`contains`, `starts_with` or `ends_with`. `written` is the part, when it is a literal."""
+        inside, wanted = self._inside(whole), self._inside(part) if written is None else self._constant(written)
+        self._opened[whole.get_id()][1].extend([written] if written else [])
         if symbol == "contains":
-            return z3.Contains(whole, part)
+            return z3.Contains(inside, wanted)
         if symbol == "ends_with":
-            return z3.SuffixOf(part, whole)
+            return z3.SuffixOf(wanted, inside)
         self._prefixes.add(written or "")
-        return z3.PrefixOf(part, whole)
+        return z3.PrefixOf(wanted, inside)
 
-    def one_of(self, text: Term, words: list[str]) -> Term:
+    def numeral(self, whole_number: Term) -> Term:
+        """The digits of a number that is not negative."""
+        text = self.fresh()
+        self._solver.require(self._inside(text) == z3.IntToStr(whole_number))
+        return text
+
+    def one_of(self, text: Term, words: Iterable[str]) -> Term:
         return any_of(*(text == self.literal(word) for word in words))
 
-    def concrete(self, solution: Solution, text: Term, *, measured: bool) -> str:
-        built = solution.text(text)
+    def finish(self) -> None:
+        """Gives the literals their characters, if a rule looks inside any string."""
+        for text in [each for each in self._literals if each not in self._spelled_literals] if self._opened else ():
+            self._spelled_literals.add(text)
+            term, characters = self._literals[text], self._constant(text)
+            self._solver.require(self._characters(term) == characters, self._spelling(characters) == term)
+            self._solver.require(self._length(term) == len(text))
+        for term, parts in self._opened.values():
+            near = [word for part in parts[:_MAX_SEARCHED_FOR] for word in (part, f"{part}a", f"a{part}")]
+            self._solver.prefer(
+                SMALL, any_of(*(self._inside(term) == self._constant(word) for word in [*near, *"abc"]))
+            )
+
+    def reader(self, solution: Solution) -> Callable[[Term], str]:
+        """Reads the strings of a solution. One of which nothing is asked gets a short word that no other is."""
+
+        # The terms keep their ids from being used again.
+        kept = [(solution.term(term), text) for text, term in self._literals.items()]
+        kept = [(solution.term(term), self._built(solution, term)) for term, _ in self._opened.values()] + kept
+        found = {term.get_id(): text for term, text in kept}
+        unused = (word for word in _words() if word not in found.values())
+
+        def read(term: Term) -> str:
+            if (value := solution.term(term)).get_id() not in found:
+                kept.append((value, word := next(unused)))
+                found[value.get_id()] = word
+            return found[value.get_id()]
+
+        return read
+
+    def _built(self, solution: Solution, text: Term) -> str:
+        built = solution.text(self._characters(text))
+        measured = any(solution.holds(text == other) for other in self._measured.values())
         length = int(solution.number(self._length(text))) if measured else 0
         if length > MAX_WITNESS_SIZE:
             raise Undecided(f"an example would need a string of more than {MAX_WITNESS_SIZE} characters")
         cut = max(len(prefix) for prefix in self._prefixes if built.startswith(prefix))
         return built[:cut] + "a" * (length - len(built)) + built[cut:]
+
+    def _inside(self, text: Term) -> Term:
+        characters = self._characters(text)
+        if text.get_id() not in self._opened:
+            self._opened[text.get_id()] = (text, [])
+            self._solver.require(self._spelling(characters) == text)
+        return characters
+
+    def _constant(self, text: str) -> Term:
+        if any(ord(character) > _LAST_CHARACTER for character in text):
+            raise Undecided("a string has a character that the solver does not support")
+        escaped = "".join(f"\\u{{{ord(character):x}}}" for character in text)
+        return z3.SeqRef(z3.Z3_mk_string(self._solver.context.ref(), escaped), self._solver.context)
+
+
+def _words() -> Iterator[str]:
+    for size in itertools.count(1):
+        yield from map("".join, itertools.product(ascii_lowercase, repeat=size))

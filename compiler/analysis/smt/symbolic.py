@@ -44,7 +44,6 @@ class SymbolicValue:
     keyed: list[tuple[Term, "SymbolicValue"]] = field(default_factory=list)
     measured: bool = False
     written: str | None = None
-    searched_for: list[str] = field(default_factory=list)
 
     def is_(self, kind: str) -> Term:
         return self.kinds.get(kind, False)

@@ -29,6 +29,7 @@ from .solver import (
     all_of,
     any_of,
     decided,
+    equals,
     if_then_else,
     implies,
     kleene_and,
@@ -37,9 +38,7 @@ from .solver import (
 from .strings import StringEncoder, nfc
 from .symbolic import KINDS, ROUND, SCALAR, SMALL, WELL_TYPED, SymbolicValue, boolean, number
 
-_MAX_SEARCHED_FOR = 8
-# The kinds after those of `KINDS`, which count from 1. Any other is absent.
-_WITHHELD = len(KINDS) + 1
+_TERM_CLASSES = {z3.BoolSortRef: z3.BoolRef, z3.ArithSortRef: z3.ArithRef}
 
 
 class ValueEncoder:
@@ -48,6 +47,7 @@ class ValueEncoder:
     def __init__(self, solver: Solver, bound: SizeBound | None) -> None:
         self.solver, self._context, self.bound = solver, solver.context, bound
         self.sort = z3.DeclareSort("Value", self._context)
+        self._kind, (*self._tags, _) = z3.EnumSort("Kind", [*KINDS, "withheld", "absent"], self._context)
         self.strings, self.folds = StringEncoder(solver), Folds(solver)
         # Each value that has a term, and each string and number that the rules have written.
         self.read: list[SymbolicValue] = []
@@ -212,7 +212,6 @@ class ValueEncoder:
             return _either([self._member(left, right), self._is_key(left, right)])
         if symbol in RELATIONS:
             return _both("number", left, right, lambda: RELATIONS[symbol](left.number, right.number))
-        left.searched_for += [right.written] if right.written else []
         textual = _both("string", left, right, lambda: self.strings.holds(symbol, left.text, right.text, right.written))
         return _either([textual, self._member(right, left)]) if symbol == "contains" else textual
 
@@ -246,40 +245,44 @@ class ValueEncoder:
             self.solver.require(implies(any_of(made.is_("list"), made.is_("map")), made.size == self.size(value)))
         return self._named[key]
 
-    def prefer_short_strings(self) -> None:
-        for value in self.read:
-            near = [word for part in value.searched_for[:_MAX_SEARCHED_FOR] for word in (part, f"{part}a", f"a{part}")]
-            self.solver.prefer(SMALL, self.strings.one_of(value.text, [*near, "a", "b", "c"]))
-
     def apply(self, name: str, sort: Any, *arguments: Term) -> Term:
         """An uninterpreted function of terms."""
         if name not in self._functions:
             self._functions[name] = z3.Function(name, *(argument.sort() for argument in arguments), sort)
-        return self._functions[name](*arguments)
+        # Calling the function spends most of its time coercing the arguments.
+        function, given = self._functions[name], (z3.Ast * len(arguments))(*(each.as_ast() for each in arguments))
+        applied = z3.Z3_mk_app(self._context.ref(), function.ast, len(arguments), given)
+        return _TERM_CLASSES.get(type(sort), z3.ExprRef)(applied, self._context)
 
     def view(self, term: Term) -> SymbolicValue:
         """A term as a value, of which nothing is required or preferred."""
         context = self._context
-        kind = self.apply("kind", z3.IntSort(context), term)
-        kinds = {name: kind == index for index, name in enumerate(KINDS, start=1)}
+        kind = self.apply("kind", self._kind, term)
+        *kinds, withheld = (equals(kind, tag) for tag in self._tags)
         return SymbolicValue(
-            kinds,
-            absent=not_(any_of(*kinds.values(), kind == _WITHHELD)),
+            dict(zip(KINDS, kinds, strict=True)),
+            absent=not_(any_of(*kinds, withheld)),
             number=self.apply("number", z3.RealSort(context), term),
-            text=self.apply("text", z3.StringSort(context), term),
+            text=self.apply("text", self.strings.sort, term),
             flag=self.apply("flag", self._flags, term),
             size=self.apply("size", z3.IntSort(context), term),
             term=term,
         )
 
     def of(self, term: Term) -> SymbolicValue:
-        value, solver = self.view(term), self.solver
-        solver.require(value.size >= 0)
-        solver.prefer(SCALAR, value.readable, *(not_(value.is_(kind)) for kind in ("list", "map", "boolean")))
-        solver.prefer(SMALL, value.size <= 1000, value.size <= 3, value.size >= 1, value.size <= 1, value.number >= 1)
-        solver.prefer_round(value.number, ROUND)
+        value = self.view(term)
+        self.solver.require(value.size >= 0)
+        self.solver.prefer_later(partial(self._prefer_simple, value))
         self.read.append(value)
         return value
+
+    def _prefer_simple(self, value: SymbolicValue) -> None:
+        solver, size, is_number = self.solver, value.size, value.is_("number")
+        solver.prefer(SCALAR, value.readable, *(not_(value.is_(kind)) for kind in ("list", "map", "boolean")))
+        if value.measured or value.members:
+            solver.prefer(SMALL, size <= 1000, size <= 3, size >= 1, size <= 1)
+        solver.prefer(SMALL, implies(is_number, value.number >= 1))
+        solver.prefer_round(value.number, ROUND)
 
     @property
     def _flags(self) -> Any:

@@ -195,7 +195,7 @@ def test_an_argument_that_stops_being_secret_changes_what_a_selection_reads():
 def test_messages_and_observed_rules_are_no_part_of_the_meaning():
     plain = shop("args.amount <= 5")
     worded = plain.replace("on: :pay", 'on: :pay, message: "Too much."')
-    observing = plain.replace("govern do", "govern mode: :observe do hard args.amount <= 1 end\ngovern do")
+    observing = plain.replace("govern do", "govern mode: :observe do hard args.amount <= 1, on: :pay end\ngovern do")
 
     assert {diff(plain, other).relation for other in (worded, observing)} == {"equivalent"}
     assert diff(plain, plain.replace("govern do", "govern mode: :observe do")).relation == "looser"
