@@ -20,7 +20,17 @@ from typing import Any, TypeAlias
 from cc2.arith.resource import exact
 
 from ..model import expressions as ex
-from ..semantics import Frame, condition, constant_value, facts_in, is_closed, subjects, tools_named, unpack
+from ..semantics import (
+    Frame,
+    WorkLimitExceeded,
+    condition,
+    constant_value,
+    facts_in,
+    is_closed,
+    subjects,
+    tools_named,
+    unpack,
+)
 from .limits import Undecided
 from .normal_form import Bound, Connective, NormalForm, SignedAtom, normal_form, sample_points
 
@@ -43,7 +53,10 @@ def satisfiable(node: ex.Expression, facts: Mapping[str, bool] | None = None, *,
     not. That spares nearly every valid program the solver, and can only turn False into True.
     """
     known = facts or {}
-    sampled = _search(normal_form(node), known, thorough)
+    try:
+        sampled = _search(normal_form(node), known, thorough)
+    except WorkLimitExceeded:
+        return True
     return _solve(node, known) if sampled is None else sampled
 
 

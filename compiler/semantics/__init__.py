@@ -67,7 +67,7 @@ from .plans import (
     step_expressions,
     visible_tools,
 )
-from .polarity import SignedRead, fact_moves, is_helped_by_unknown, signed_reads
+from .polarity import SignedRead, fact_moves, helpful_changes, is_helped_by_unknown, signed_reads
 from .printing import show, show_atom, show_call, show_clause, show_concrete_call, show_pipeline, show_value
 from .reads import (
     arguments_read,
@@ -197,6 +197,7 @@ __all__ = [
     "for_rules",
     "formula_from_json",
     "formula_to_json",
+    "helpful_changes",
     "indexes_of",
     "invariant_of",
     "is_closed",

@@ -29,6 +29,7 @@ from .fact_model import FactModel, own_floors
 from .holders import floors_of, for_tools, handovers, live_holders, predecessors, scopes_above
 from .memory import Floor, FloorMemory, Holder
 from .model_changes import ModelChangeFinder, quantity_changes
+from .selections import SelectionModel, renamed_agents
 
 _TOOLS_FOR_EXAMPLES = 8
 _STATES_AND_CALLS = "it watches every state, so a floor that reads data or has `on:` cannot replace it"
@@ -120,7 +121,7 @@ class _EntrenchmentCheck:
     """Collects the refusals, model changes and new records, one holder at a time."""
 
     def __init__(self, remembered: Mapping[Holder, FloorMemory], program: Program, before: Program | None) -> None:
-        self._remembered, self._program = remembered, program
+        self._remembered, self._program, self._before = remembered, program, before
         self._model = FactModel(program)
         self._actors = self._model.actors
         earlier = ActorIndex(before) if before else None
@@ -141,7 +142,7 @@ class _EntrenchmentCheck:
         for path in sorted({floor.holder for floor in old.floors if floor.holder_kind == "scope"}):
             if not self._actors.under(path) and path not in self._program.scopes:
                 self._record_model_changes(("scope", path), self._memory_of(("scope", path)))
-        earlier = old
+        earlier, left = old, FloorMemory()
         if holder[0] == "agent":
             place, name = ("path", self._program.agents[holder[1]].scope), holder[1]
             if (left := self._memory_of(place)).floors and left.members != (name,):
@@ -156,7 +157,8 @@ class _EntrenchmentCheck:
         if not floors and not kept:
             return
         self.entrenched += [NewlyEntrenched(holder, floor) for floor in self._first_time(holder, old, floors)]
-        memory = self.memory[holder] = self._model.memory(holder, list(dict.fromkeys([*floors, *kept])), earlier)
+        memory = self._model.memory(holder, list(dict.fromkeys([*floors, *kept])), earlier)
+        memory = self.memory[holder] = SelectionModel(self._actors, holder).remembered(memory, (old, left))
         if holder[0] == "agent" and (left.floors or own_floors(holder, floors, old)):
             self.memory[place] = replace(memory, members=(name,))
 
@@ -164,7 +166,8 @@ class _EntrenchmentCheck:
         """Checks the model of a retired coalition or a vacant path, whose floors the gate still applies."""
         old = self._remembered[holder]
         self._record_model_changes(holder, old)
-        self.memory[holder] = self._model.memory(holder, old.floors, old)
+        memory = self._model.memory(holder, old.floors, old)
+        self.memory[holder] = SelectionModel(self._actors, holder).remembered(memory, (old,))
 
     def _memory_of(self, holder: Holder) -> FloorMemory:
         return self._remembered.get(holder) or FloorMemory()
@@ -251,8 +254,29 @@ class _EntrenchmentCheck:
             writer=writer,
         )
         for floor, (what, span) in found:
-            message = f"{what}, which changes what `{floor.text}` ({floor.holder_kind} {floor.holder}) guards"
-            self.changes.setdefault(what, ModelChange(holder, message, span))
+            self._record(holder, floor, what, span)
+        for floor, what, span in SelectionModel(self._actors, holder).loosened_guards(old, implies):
+            self._record(holder, floor, what, span)
+        for floor in old.floors:
+            for name in renamed_agents(floor, self._before or self._program, self._program):
+                self._record(holder, floor, f"{name} retires as a new agent comes", floor.clause.span)
+
+    def _record(self, holder: Holder, floor: Floor, what: str, span: Span | None) -> None:
+        message = f"{what}, which changes what `{floor.text}` ({floor.holder_kind} {floor.holder}) guards"
+        self.changes.setdefault(what, ModelChange(holder, message, span))
+
+    def _record_recounting(
+        self, holder: Holder, old: FloorMemory, asked: Sequence[Floor], floors: Sequence[Floor]
+    ) -> None:
+        """Records the floors that are kept only by ones that count the calls of other agents."""
+
+        def implies(given: Sequence[Floor], goal: Floor) -> bool:
+            clauses = [floor.clause for floor in given if floor.behavior in (None, goal.behavior)]
+            return _counterexample(self._premises(holder, clauses, old), goal.clause) is None
+
+        for floor in asked:
+            if what := SelectionModel(self._actors, holder).recounted(old, floor, floors, implies):
+                self._record(holder, floor, what, self._span_to_fix(holder, floors, floor))
 
     def _handed_over(self, holder: Holder, old: FloorMemory) -> list[Floor]:
         """A behavior's floors, as required of each other behavior that has taken over one of its events."""
@@ -274,6 +298,7 @@ class _EntrenchmentCheck:
         A floor that is implied only thanks to the declared `args:` is yielded itself, to stay remembered in case they
         change.
         """
+        self._record_recounting(holder, old, asked, floors)
         for floor, premises in self._changed(holder, asked, floors, old):
             if (answer := _counterexample(premises, floor.clause)) is None:
                 continue
@@ -318,7 +343,8 @@ class _EntrenchmentCheck:
         maybe_unknown = self._unknown_at_start.union(name for name, fact in old.facts.items() if fact.initially is None)
         private = self._private.union(name for name, fact in old.facts.items() if fact.knowers is not None)
         tools = sorted(self._actors.capabilities(holder[1]))[:_TOOLS_FOR_EXAMPLES] if holder[0] == "agent" else []
-        return Premises(conjuncts_of(clauses), maybe_unknown, private, tools)
+        unchanged = frozenset(conjuncts_of(set(clauses).intersection(floor.clause for floor in old.floors)))
+        return Premises(conjuncts_of(clauses), maybe_unknown, private, tools, unchanged=unchanged)
 
     def _types(self, holder: Holder) -> dict[str, Mapping[str, str]]:
         """The argument types that the gate holds all of the holder's calls to."""

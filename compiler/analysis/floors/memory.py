@@ -97,6 +97,15 @@ class Guard:
         return self.owner_kind, self.owner, self.capability.name
 
 
+@stored("counted_agent")
+@dataclass(frozen=True, slots=True, kw_only=True, order=True)
+class CountedAgent:
+    """An agent whose calls on other threads a floor has counted, with a path that it had."""
+
+    name: str
+    path: str
+
+
 @stored("floor_memory")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FloorMemory:
@@ -120,6 +129,10 @@ class FloorMemory:
     paths: tuple[str, ...] = ()
     opponents: tuple[str, ...] = ()
     gaps: tuple[Gap, ...] = ()
+    # For floors with selections: whom `across:` has counted, by where they were written, and the guards on the calls
+    # that help them. See `selections.py`.
+    counted: Mapping[str, tuple[CountedAgent, ...]] = field(default_factory=dict)
+    selected_guards: tuple[Guard, ...] = ()
     version: int = 1
 
     def passed_on(self, old: str, new: str) -> "FloorMemory":
@@ -136,6 +149,9 @@ class FloorMemory:
             )
             for name, fact in self.facts.items()
         }
-        guards = tuple(replace(each, owner=named(each.owner_kind, each.owner)) for each in self.guards)
+        guards, selected = (
+            tuple(replace(each, owner=named(each.owner_kind, each.owner)) for each in kept)
+            for kept in (self.guards, self.selected_guards)
+        )
         gaps = tuple((kind, named("agent", name), *rest) for kind, name, *rest in self.gaps)
-        return replace(self, facts=facts, guards=guards, gaps=gaps)
+        return replace(self, facts=facts, guards=guards, gaps=gaps, selected_guards=selected)

@@ -5,8 +5,9 @@ that call would read it after the steps so far. So "this customer's total for th
 which every earlier call keeps because its own window reached further back.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import TypeAlias
 
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.model import variables
@@ -36,6 +37,9 @@ from .induction import TransitionSystem, is_safe
 from .monitors import automaton_of
 from .steps import StepEncoder, ThreadTerms
 
+# A condition, and the agents whose other threads it reads.
+_Atom: TypeAlias = tuple[ex.Expression, Audience | None]
+
 
 def is_proved(claim: NeverClaim, final: Action) -> bool:
     """Whether it is proved that no call of this tool refutes the claim. Raises `Undecided` at a limit."""
@@ -62,17 +66,15 @@ def is_proved(claim: NeverClaim, final: Action) -> bool:
     following = step.after.or_else(all_of(is_here, not_(ends_late)), thread)
     after = steps.judging(final, following, occasion._replace(log=_ending(log, ends_late, context).followed_by(calls)))
 
-    atoms = _atoms(steps, final)
-    predicates = [
-        pair
-        for pair in zip(
-            _predicates(steps, thread, before, atoms), _predicates(steps, following, after, atoms), strict=True
-        )
-        if not isinstance(pair[0], bool)
-    ]
     initial = all_of(steps.log.is_empty, _alike(thread, steps.new_thread()))
-    context.finish()
-    return is_safe(TransitionSystem(solver, initial, any_of(ends_late, step.possible), bad, predicates))
+    # Most claims need no test of data but their own, and the others can be costly.
+    for atoms in dict.fromkeys(_atoms(steps, final, actions) for actions in ((), (final, *steps.actions))):
+        pairs = zip(_predicates(thread, before, atoms), _predicates(following, after, atoms), strict=True)
+        predicates = [pair for pair in pairs if not isinstance(pair[0], bool)]
+        context.finish()
+        if is_safe(TransitionSystem(solver, initial, any_of(ends_late, step.possible), bad, predicates)):
+            return True
+    return False
 
 
 def _ending(log: SymbolicLog, ends: Term, context: SmtContext) -> SymbolicLog:
@@ -95,9 +97,7 @@ def _alike(one: ThreadTerms, other: ThreadTerms) -> Term:
     return all_of(*terms)
 
 
-def _predicates(
-    steps: StepEncoder, thread: ThreadTerms, state: StateEncoder, atoms: list[tuple[ex.Expression, Audience | None]]
-) -> Iterator[Term]:
+def _predicates(thread: ThreadTerms, state: StateEncoder, atoms: Iterable[_Atom]) -> Iterator[Term]:
     for fact in thread.facts.values():
         yield from fact.truth
     yield from thread.open.values()
@@ -108,10 +108,10 @@ def _predicates(
         yield from states[audience].truth(atom)
 
 
-def _atoms(steps: StepEncoder, final: Action) -> list[tuple[ex.Expression, Audience | None]]:
-    """The conditions from which an invariant is built, each with the agents whose other threads it reads."""
+def _atoms(steps: StepEncoder, final: Action, actions: Iterable[Action]) -> tuple[_Atom, ...]:
+    """The conditions from which an invariant is built: those in the claim and in these actions' rules, and counts."""
     written = [(steps.claim.condition, steps.claim.audience)]
-    for action in (final, *steps.actions):
+    for action in actions:
         written += [(action.capability.requires, None)]
         written += [(rule.clause.condition, rule.audience) for rule in action.rules]
     parts = [
@@ -123,7 +123,7 @@ def _atoms(steps: StepEncoder, final: Action) -> list[tuple[ex.Expression, Audie
     averages = [(each, steps.claim.audience) for total in totals for each in _averages(total, most)]
     counts = [(each, None) for action in (final, *steps.actions) if action.version for each in _counts(action, final)]
     found = ((atom, audience if reads_other_threads(atom) else None) for atom, audience in (*tests, *averages, *counts))
-    return list(dict.fromkeys(found))[:MAX_PREDICATES]
+    return tuple(dict.fromkeys(found))[:MAX_PREDICATES]
 
 
 def _is_test(node: ex.Expression) -> bool:

@@ -140,7 +140,7 @@ class OperationEncoder:
         values = self._values
         if not values.bound or (members := values.members(items).listed()) is None:
             distinct = self._of_a_list("uniq", "list", items)
-            self._solver.require(implies(distinct.known, distinct.size <= values.size(items)))
+            self._solver.require(implies(distinct.known, values.size(distinct) <= values.size(items)))
             return distinct
         kept = []
         for place, member in enumerate(members):
@@ -164,7 +164,7 @@ class OperationEncoder:
         values = self._values
         if not values.bound or whole.term is None:
             found = self._of_a_list("keys" if keys else "values", "list", whole, "map")
-            self._solver.require(implies(found.known, found.size == values.size(whole)))
+            self._solver.require(implies(found.known, values.size(found) == values.size(whole)))
             return found
         text, members = values.strings.sort, list[Member[SymbolicValue]]()
         names = [values.apply(f"key {place}", text, whole.term) for place in range(values.bound.items)]

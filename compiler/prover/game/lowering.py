@@ -9,12 +9,13 @@ taken to come out as whoever moves needs. That is sound for the opposition, and 
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import assert_never
 
 from cc2.arith.resource import exact
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.semantics import Frame, condition, facts_in, is_closed, show
+from cc2.compiler.semantics import Frame, WorkLimitExceeded, condition, facts_in, is_closed, show
 
 from ..limits import ProofUndecided
 from ..quoting import quoted
@@ -66,6 +67,9 @@ class Lowering:
                     (ex.Conjunction((left, right)), ex.Conjunction((ex.Negation(left), ex.Negation(right))))
                 )
                 return self.can_be(wanted is (relation == "=="), alike)
+            case ex.Apply("if", (test, then, otherwise)) if _are_conditions(then, otherwise):
+                branches = ex.Conjunction((test, then)), ex.Conjunction((ex.Negation(test), otherwise))
+                return self.can_be(wanted, ex.Disjunction(branches))
             case ex.Compare("in", left, ex.ListOf(items)) if items:
                 return self.can_be(wanted, ex.Disjunction(tuple(ex.Compare("==", left, item) for item in items)))
             case ex.Compare() | ex.Knows():
@@ -91,8 +95,9 @@ class Lowering:
     def _opaque(self, wanted: bool, node: ex.Expression) -> bool:
         """Whether a test that the game does not model can have the wanted truth. Constants may still settle it."""
         filled = self._filled(node)
-        if is_closed(filled) and ((truth := condition(filled)(Frame())) is not None or filled != node):
-            return truth is wanted
+        with suppress(WorkLimitExceeded):
+            if is_closed(filled) and ((truth := condition(filled)(Frame())) is not None or filled != node):
+                return truth is wanted
         if self.written:
             self.check()
             if self.written.rule_out(node if wanted else ex.Negation(node)):

@@ -20,12 +20,14 @@ StepIndex: TypeAlias = tuple[int, int]
 
 # The reads whose values a pipeline can fix.
 Reading: TypeAlias = ex.Field | ex.Last | ex.Total
+# Unlike `nil`, which is absent, this stays unknown under `present` and `default`.
+_UNKNOWN = ex.Withheld("")
 _LITERALS = (ex.Truth, ex.Number, ex.Text, ex.Nil, ex.ListOf, ex.MapOf)
 
 
 @dataclass(frozen=True)
 class WrittenValues:
-    """The known values at one step. `values` maps a read to its value, or to `Nil`; `least` bounds other totals."""
+    """The known values at one step. `values` maps a read to its value, if only a withheld one; `least` bounds totals."""
 
     values: tuple[tuple[ex.Expression, ex.Expression], ...] = ()
     least: tuple[tuple[ex.Total, ex.Number], ...] = ()
@@ -80,7 +82,7 @@ def written_values(
                         so_far = (sums if tool == call.tool else earlier)[reading]
                         alone = tool not in counted or len(by_tool.get(tool, ())) == (tool == call.tool)
                         if not so_far.usable or (so_far.complete and alone):
-                            values[reading] = so_far.number if so_far.usable else ex.Nil()
+                            values[reading] = so_far.number if so_far.usable else _UNKNOWN
                         elif not reading.signed:
                             least.append((reading, so_far.number))
                     case ex.Field() | ex.Last():
@@ -118,7 +120,7 @@ class _Sum:
 def _last(reading: ex.Last, calls: Sequence[Call], capabilities: Mapping[str, Capability]) -> ex.Expression | None:
     """A coalition's run has a thread of its own, so a tool that no earlier step calls has no last call."""
     if not calls:
-        return ex.Nil()
+        return _UNKNOWN
     return _argument(calls[0], reading.keys, capabilities) if len(calls) == 1 and reading.part == "args" else None
 
 
@@ -127,7 +129,7 @@ def _argument(call: Call, keys: Sequence[str], capabilities: Mapping[str, Capabi
     if not keys:
         return None
     if keys[0] in capabilities[call.tool].secret_arguments:
-        return ex.Nil()
+        return _UNKNOWN
     value = _part(call.arguments.get(keys[0]), keys[1:])
     return value if value is not None and all(map(_is_fixed, ex.walk(value))) else None
 

@@ -57,7 +57,8 @@ def test_a_limit_that_counts_more_calls_is_stricter(measure, old, new):
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        (f"calls(:pay, where: {SAME}, within: hours(1)) <= 1000", f"calls(:pay, where: {SAME}, within: hours(1)) < 1000"),
+        (f"calls(:pay, where: {SAME}, within: hours(1)) <= 1000",
+         f"calls(:pay, where: {SAME}, within: hours(1)) < 1000"),
         (f"total(:pay, :amount, where: {SAME}) <= 500", f"total(:pay, :amount, where: {SAME}) <= 499.5"),
         ("calls(:pay, within: hours(1)) <= 3", "calls([:pay, :look], within: hours(1)) <= 3"),
         ("calls([:pay, :look]) <= 3", "calls(:any) <= 3"),
@@ -110,12 +111,14 @@ def test_a_rewording_is_equivalent(old, new):
     ("old", "new"),
     [
         # A negative amount in the longer window makes room.
-        ("total(:pay, :amount, within: hours(1), signed: true) <= 9", "total(:pay, :amount, within: hours(2), signed: true) <= 9"),
+        ("total(:pay, :amount, within: hours(1), signed: true) <= 9",
+         "total(:pay, :amount, within: hours(2), signed: true) <= 9"),
         # A call with no `who` was unknown, and so denied.
         (f"calls(:pay, where: {SAME}) <= 3", "calls(:pay) <= 3"),
         # An older call in the longer window is the first.
         ('first(:look, within: hours(1)).result == "a"', 'first(:look, within: hours(2)).result == "a"'),
-        ('last(:look, within: hours(1)).result == "a"', 'last(:look, within: hours(1), across: :threads).result == "a"'),
+        ('last(:look, within: hours(1)).result == "a"',
+         'last(:look, within: hours(1), across: :threads).result == "a"'),
     ],
 )  # fmt: skip
 def test_an_edit_that_only_looks_stricter_is_not_called_so(old, new):
@@ -145,7 +148,8 @@ UNCHANGED = [
     "not called(:pay, where: it.args.id == args.id)",
     'matches(args.code, "[A-Z]{3}-[0-9]+") and path_inside(args.file, "/srv/data")',
     'hour(now(), "Europe/Oslo") >= 9 and weekday(now(), "Europe/Oslo") <= 5',
-    'escalate when: any(to <- args.to ++ default(args.bcc, []), email_domain(to) != "a.example" and not mentions(said(), to))',
+    'escalate when: any(to <- args.to ++ default(args.bcc, []), '
+    'email_domain(to) != "a.example" and not mentions(said(), to))',
 ]  # fmt: skip
 DAILY = (
     "floor entrench(total(:pay, :amount, where: it.args.who == args.who, within: hours({}), across: :threads) <= 500)"

@@ -9,6 +9,8 @@ from functools import cache
 
 import pytest
 
+from cc2.compiler.analysis.bounds import bounds_for
+from cc2.compiler.analysis.smt.calls import UnknownLog
 from cc2.compiler.analysis.smt.encoder import StateEncoder
 from cc2.compiler.analysis.smt.solver import any_of, not_
 from cc2.compiler.analysis.smt.state import SmtContext, SymbolicHistory
@@ -24,6 +26,7 @@ from cc2.compiler.semantics.history import RunningSum
 from cc2.compiler.semantics.polarity import helpful_changes
 from cc2.compiler.semantics.printing import show
 from cc2.compiler.semantics.reads import reads_of
+from cc2.compiler.semantics.values import WITHHELD
 from cc2.runtime.gate.evidence import rejudge
 from cc2.runtime.gate.questions import ProposedCall, Situation
 from cc2.runtime.gate.thread.events import Moved, RunStarted
@@ -148,13 +151,12 @@ def test_the_verdict_follows_the_reference_and_its_evidence_replays(builtin):
 
 
 class ConcreteState(StateEncoder):
-    """A real frame as z3 terms. `is_exact` turns false once an uninterpreted function is used."""
+    """A real frame as z3 terms."""
 
-    is_exact = True
-
-    def uninterpreted(self, *arguments):
-        self.is_exact = False
-        return super().uninterpreted(*arguments)
+    @property
+    def is_exact(self):
+        """Whether nothing was left to the solver, as the result of an uninterpreted function is."""
+        return not self.context.values.read
 
     @staticmethod
     def of(frame):
@@ -166,9 +168,10 @@ class ConcreteState(StateEncoder):
             calls=lambda tool: real(tally.calls.get(tool, 0)),
             spent=lambda tool: real(tally.spent.get(tool, 0)),
             total=lambda *key: total(tally.totals.get(key[:2], RunningSum()).value(signed=key[2])),
-            last=lambda tool, part: constant(frame.last.get(tool, {}).get(part)),
+            last=lambda tool, part: constant(frame.last[tool].get(part) if tool in frame.last else WITHHELD),
             result=lambda: constant(frame.result),
             confidence=real(exact(frame.confidence)),
+            log=replace(UnknownLog(context.values, context.tools).view(), now=real(exact(frame.now))),
         )
 
         def total(value):
@@ -193,7 +196,7 @@ def test_z3_admits_the_answer_of_the_gate_and_no_other_unless_uninterpreted(buil
         thread, call = thread_and_call(builtin, case)
         state = ConcreteState.of(frame_of(thread, call))
         agrees = has_truth(state.truth(thread.gate.plan.rules[0].clause.condition), truth_of(thread.judge(call)))
-        state.context.values.instantiate_quantifiers()
+        state.context.finish()
         assert state.context.solver.solve(agrees) is not None, case
         assert not state.is_exact or state.context.solver.solve(not_(agrees)) is None, case
 
@@ -202,15 +205,21 @@ def test_z3_admits_the_answer_of_the_gate_and_no_other_unless_uninterpreted(buil
 def test_the_gate_confirms_what_z3_finds_for_each_truth(builtin):
     case = checked_cases(builtin)[0]
     condition = node_of(f"hard {as_condition(builtin, case.text)}")
-    step = SymbolicStep(TOOLS, maybe_unknown="fg", private="fg")
-    kleene = step.state.truth(condition)
-    step.context.values.instantiate_quantifiers()
+
+    def found(truth, bound):
+        step = SymbolicStep(TOOLS, maybe_unknown="fg", private="fg", bound=bound)
+        kleene = step.state.truth(condition)
+        step.context.finish()
+        solution = step.solver.solve_readably(step.is_call, has_truth(kleene, truth))
+        return solution and step.concrete(solution)
+
     concrete = ConcreteState.of(frame_of(*thread_and_call(builtin, case)))
     concrete.truth(condition)
-    for truth in TRUTHS if concrete.is_exact else ():
-        solution = step.solver.solve_readably(step.is_call, has_truth(kleene, truth))
-        assert solution is not None or truth is None
-        assert solution is None or evaluate(condition, step.concrete(solution)) is truth
+    # No example has an argument that is withheld, for which alone `present` is unknown.
+    for truth in () if not concrete.is_exact else (True, False) if builtin.name == "present" else TRUTHS:
+        example = next(filter(None, (found(truth, bound) for bound in bounds_for([condition]))), None)
+        assert example is not None or truth is None
+        assert example is None or evaluate(condition, example) is truth, (truth, example)
 
 
 def height(value):
