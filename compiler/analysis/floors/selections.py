@@ -24,7 +24,7 @@ from .memory import CountedAgent, Floor, FloorMemory, Guard, Holder
 FloorImplication = Callable[[Sequence[Floor], Floor], bool]
 
 
-class _Use(NamedTuple):
+class _FloorSelection(NamedTuple):
     """A selection in a floor, and whether finding more calls, or fewer, can help the floor."""
 
     node: ex.Selected
@@ -95,7 +95,7 @@ class SelectionModel:
         paths += [self._program.agents[name].scope] if name in self._program.agents else []
         return name in audience.agents or any(not set(audience.scopes).isdisjoint(lineage(path)) for path in paths)
 
-    def _callers(self, audience: Audience, uses: Iterable[_Use]) -> set[CountedAgent]:
+    def _callers(self, audience: Audience, uses: Iterable[_FloorSelection]) -> set[CountedAgent]:
         """The agents of the audience that may call a tool which these selections read on other threads."""
         names = {*audience.agents, *(name for scope in audience.scopes for name in self._actors.under(scope))}
         selected = [use.node.tools for use in uses if use.node.across]
@@ -152,7 +152,7 @@ def _key(floor: Floor) -> str:
     return " ".join(filter(None, (floor.holder_kind, floor.holder, floor.behavior)))
 
 
-def _uses(floor: Floor) -> list[_Use]:
+def _uses(floor: Floor) -> list[_FloorSelection]:
     condition, found = floor.clause.condition, []
     for node in (part for part in ex.walk(condition) if isinstance(part, ex.Selected)):
         reads = {read for read in direct_reads(node) if read.source == "selected"}
@@ -160,5 +160,5 @@ def _uses(floor: Floor) -> list[_Use]:
         only_grows = node.function in ("called", "calls", "total") and not node.signed
         # Without a negative term a total stops being unknown.
         falling_helps = False in directions or node.function == "total"
-        found.append(_Use(node, not only_grows or True in directions, not only_grows or falling_helps))
+        found.append(_FloorSelection(node, not only_grows or True in directions, not only_grows or falling_helps))
     return found

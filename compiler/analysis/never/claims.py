@@ -24,7 +24,7 @@ LABEL = "expect :never"
 
 
 @dataclass(frozen=True, eq=False)
-class Action:
+class ActorAction:
     """A call of one tool by one agent, or with no `version` a move of an environment."""
 
     actor: str
@@ -67,7 +67,7 @@ class NeverClaim:
         )
 
     @cached_property
-    def final_calls(self) -> list[Action]:
+    def final_calls(self) -> list[ActorAction]:
         """The agent's calls. Those of the tools that declare the arguments which the condition reads come first."""
         read = {read.path[0] for read in reads_of(self.condition) if read.source == "args" and read.path}
         own = (action for action in self._actions if action.actor == self.agent and action.version)
@@ -79,9 +79,9 @@ class NeverClaim:
         calls = [action for action in self._actions if action.version]
         return {tool: [action.actor for action in calls if action.tool == tool] for tool in self._tools}
 
-    def earlier_actions(self, finals: Iterable[Action]) -> list[Action]:
+    def earlier_actions(self, finals: Iterable[ActorAction]) -> list[ActorAction]:
         """The calls and moves that can affect the condition or the verdict on these calls, directly or not."""
-        found: dict[Action, None] = {}
+        found: dict[ActorAction, None] = {}
         pending = [self._reach(self.condition), *(reach for final in finals for reach in self._reaches(final))]
         while pending:
             facts, tools = pending.pop()
@@ -92,10 +92,10 @@ class NeverClaim:
                     pending += self._reaches(action)
         return [action for action in self._actions if action in found]
 
-    def crosses_threads(self, actions: Iterable[Action]) -> bool:
+    def crosses_threads(self, actions: Iterable[ActorAction]) -> bool:
         return any(map(reads_other_threads, [self.condition, *(each for one in actions for each in one.conditions)]))
 
-    def _reaches(self, action: Action) -> Iterator[tuple[set[str], set[str] | None]]:
+    def _reaches(self, action: ActorAction) -> Iterator[tuple[set[str], set[str] | None]]:
         """The facts and the tools that the verdict on an action depends on. None stands for every tool."""
         yield from map(self._reach, action.conditions)
         if action.capability.times is not None:
@@ -115,16 +115,16 @@ class NeverClaim:
         return facts, None if "" in tools else tools
 
     @cached_property
-    def _actions(self) -> list[Action]:
+    def _actions(self) -> list[ActorAction]:
         found = []
         for name, version in sorted(self._versions.items(), key=lambda pair: pair[0] != self.agent):
             rules = [replace(rule, audience=self._by_name(rule.audience)) for rule in version.rules(None)]
             for tool in filter(version.sees, self._tools):
                 if tool != EMIT_EVENT or self._emits(name):
                     covering = tuple(rule for rule in rules if rule.clause.covers(tool))
-                    found.append(Action(name, version.capability(tool), version, covering))
+                    found.append(ActorAction(name, version.capability(tool), version, covering))
         for name, environment in sorted(self.program.environments.items()):
-            found += [Action(name, capability) for capability in environment.capabilities.values()]
+            found += [ActorAction(name, capability) for capability in environment.capabilities.values()]
         return found
 
     def _emits(self, agent: str) -> bool:

@@ -32,10 +32,10 @@ class TransitionSystem:
 
 def is_safe(system: TransitionSystem) -> bool:
     """True is a proof. False says only that the predicates allow none. Raises `Undecided` at a limit."""
-    return _Search(system).is_safe()
+    return _Reachability(system).is_safe()
 
 
-class _Search:
+class _Reachability:
     """`_blocked[cube]` is the number of steps within which no state of the cube is reached."""
 
     def __init__(self, system: TransitionSystem) -> None:

@@ -32,7 +32,7 @@ from ..smt import (
     if_then_else,
     not_,
 )
-from .claims import Action, NeverClaim
+from .claims import ActorAction, NeverClaim
 from .induction import TransitionSystem, is_safe
 from .monitors import automaton_of
 from .steps import StepEncoder, ThreadTerms
@@ -41,7 +41,7 @@ from .steps import StepEncoder, ThreadTerms
 _Atom: TypeAlias = tuple[ex.Expression, Audience | None]
 
 
-def is_proved(claim: NeverClaim, final: Action) -> bool:
+def is_proved(claim: NeverClaim, final: ActorAction) -> bool:
     """Whether it is proved that no call of this tool refutes the claim. Raises `Undecided` at a limit."""
     context = SmtContext(claim.named_tools)
     steps, solver = StepEncoder(claim, context, [final]), context.solver
@@ -108,7 +108,7 @@ def _predicates(thread: ThreadTerms, state: StateEncoder, atoms: Iterable[_Atom]
         yield from states[audience].truth(atom)
 
 
-def _atoms(steps: StepEncoder, final: Action, actions: Iterable[Action]) -> tuple[_Atom, ...]:
+def _atoms(steps: StepEncoder, final: ActorAction, actions: Iterable[ActorAction]) -> tuple[_Atom, ...]:
     """The conditions from which an invariant is built: those in the claim and in these actions' rules, and counts."""
     written = [(steps.claim.condition, steps.claim.audience)]
     for action in actions:
@@ -152,7 +152,7 @@ def _averages(total: ex.Expression, limits: set[ex.Expression]) -> Iterator[ex.E
         yield ex.Compare("<=", total, ex.Apply("*", (limit, count)))
 
 
-def _counts(action: Action, final: Action) -> Iterator[ex.Expression]:
+def _counts(action: ActorAction, final: ActorAction) -> Iterator[ex.Expression]:
     """Whether the tool has been called, and the limits of its `times:` and budgets."""
     budgets = [rule.clause for rule in action.rules if rule.clause.kind == "budget"]
     for most in (int(action.tool == final.tool), action.capability.times, *(budget.calls for budget in budgets)):

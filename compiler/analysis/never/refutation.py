@@ -31,7 +31,7 @@ from ..smt import (
     not_,
 )
 from ..witnesses import FIRST_THREAD
-from .claims import Action, NeverClaim
+from .claims import ActorAction, NeverClaim
 from .steps import Occasion, StepEncoder, SymbolicAction, ThreadTerms
 
 
@@ -56,7 +56,7 @@ class RefutingStep:
     host: Mapping[str, Any] = field(default_factory=dict)
 
 
-def refutations(claim: NeverClaim, finals: Sequence[Action]) -> Iterator[list[RefutingStep]]:
+def refutations(claim: NeverClaim, finals: Sequence[ActorAction]) -> Iterator[list[RefutingStep]]:
     """Candidates that end in a call of one of these tools, the shortest first. Raises `Undecided` at a limit."""
     runs = [_Run(claim, finals, BOUNDS[1])]
     parts = [part for node in runs[0].conditions for part in ex.walk(node)]
@@ -75,7 +75,7 @@ def refutations(claim: NeverClaim, finals: Sequence[Action]) -> Iterator[list[Re
 class _Run:
     """Some symbolic steps, from the start."""
 
-    def __init__(self, claim: NeverClaim, finals: Sequence[Action], bound: SizeBound) -> None:
+    def __init__(self, claim: NeverClaim, finals: Sequence[ActorAction], bound: SizeBound) -> None:
         context = self._context = SmtContext(claim.named_tools, bound)
         self._finals, self._solver, self._encoder = finals, context.solver, StepEncoder(claim, context, finals)
         self.conditions = self._encoder.conditions
@@ -129,7 +129,7 @@ class _Run:
         )
         return self._encoder.occasion(replace(self._log, now=now, thread=thread), host)
 
-    def _concrete(self, solution: Solution, final: Action, last: Occasion) -> Iterator[RefutingStep]:
+    def _concrete(self, solution: Solution, final: ActorAction, last: Occasion) -> Iterator[RefutingStep]:
         read, actions, begun = ValueReader(self._context.values, solution), self._encoder.actions, set[str]()
         said = self._encoder.log.concrete_said(solution, read)
         for step, fresh in [*self._steps, (None, self._first)]:

@@ -41,7 +41,7 @@ from ..smt import (
     outcomes,
     verdict_on_call,
 )
-from .claims import Action, NeverClaim, is_monitored
+from .claims import ActorAction, NeverClaim, is_monitored
 from .monitors import VIOLATED, automaton_of
 
 # An agent, and one of its shields or floors.
@@ -90,7 +90,7 @@ class SymbolicAction(NamedTuple):
 class StepEncoder:
     """Encodes steps and final calls for one claim, over the actions that bear on it."""
 
-    def __init__(self, claim: NeverClaim, context: SmtContext, finals: Sequence[Action]) -> None:
+    def __init__(self, claim: NeverClaim, context: SmtContext, finals: Sequence[ActorAction]) -> None:
         self.claim, self.context, self.solver = claim, context, context.solver
         self.actions = claim.earlier_actions(finals)
         # No call is settled by a person, so none has turned out not to have run.
@@ -134,7 +134,7 @@ class StepEncoder:
         confidence = self.solver.real(1) if self._is_example else self.solver.new_real(least=0, most=1)
         return Occasion(log, LazyDict(lambda _: LazyDict(root)), self.log.new_index(), confidence)
 
-    def judging(self, action: Action, thread: ThreadTerms, occasion: Occasion) -> StateEncoder:
+    def judging(self, action: ActorAction, thread: ThreadTerms, occasion: Occasion) -> StateEncoder:
         """The state in which the action's call is judged."""
         assert action.version
         call = self._call(action, occasion, RETURNED).proposed()
@@ -144,7 +144,7 @@ class StepEncoder:
         history = replace(SymbolicHistory.of_log(self.context, log), confidence=confidence)
         return StateEncoder(self.context, thread.facts, action.version.hides, action.tool.__eq__, call.parts, history)
 
-    def verdict(self, action: Action, thread: ThreadTerms, state: StateEncoder) -> SymbolicVerdict:
+    def verdict(self, action: ActorAction, thread: ThreadTerms, state: StateEncoder) -> SymbolicVerdict:
         stateless = [rule for rule in action.rules if not is_monitored(rule.clause)]
         denied, escalated = verdict_on_call(action.capability, stateless, state, (), None)
         for key, automaton in self._monitors.items():
@@ -153,7 +153,7 @@ class StepEncoder:
                 denied = any_of(denied, *(automaton.after(thread.monitors[key], each) == VIOLATED for each in after))
         return SymbolicVerdict(denied, escalated)
 
-    def refutes(self, action: Action, thread: ThreadTerms, state: StateEncoder) -> Term:
+    def refutes(self, action: ActorAction, thread: ThreadTerms, state: StateEncoder) -> Term:
         """Whether the call is allowed with no person, though the condition holds."""
         if (holds := replace(state, audience=self.claim.audience).truth(self.claim.condition).true) is False:
             return False
@@ -190,7 +190,7 @@ class StepEncoder:
             after = changed.or_else(chosen, after)
         return SymbolicAction(occasion, choice, status, reports, any_of(*possible), after, calls)
 
-    def _call(self, action: Action, occasion: Occasion, status: Term) -> SymbolicCall:
+    def _call(self, action: ActorAction, occasion: Occasion, status: Term) -> SymbolicCall:
         values, log, secrets = self.context.values, occasion.log, frozenset(action.capability.secret_arguments)
         roots = occasion.roots[action.tool]
         parts = LazyDict[str, SymbolicValue](

@@ -9,7 +9,7 @@ from .solver import UNKNOWN, Kleene, Term, any_of, decided
 KINDS = ("number", "string", "boolean", "list", "map")
 
 # Ranks of preferences, the most wanted first.
-WELL_TYPED, NO_HISTORY, SCALAR, SMALL, ROUND = range(5)
+READABLE, WELL_TYPED, NO_HISTORY, SCALAR, SMALL, ROUND = range(6)
 
 
 @dataclass(eq=False)

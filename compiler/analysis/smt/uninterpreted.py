@@ -26,7 +26,7 @@ _MAX_VARIED = 8
 _MAX_SAMPLES = 200
 
 
-class _Use(NamedTuple):
+class _Application(NamedTuple):
     function: OpaqueFunction
     operands: TypedOperands
     value: SymbolicValue
@@ -39,7 +39,7 @@ class UninterpretedFunctions:
         self._values, self._solver = values, values.solver
         self._withheld = self._solver.fresh(values.sort)
         self._solver.require(not_(values.view(self._withheld).readable))
-        self._uses: dict[TermKey, _Use] = {}
+        self._uses: dict[TermKey, _Application] = {}
         self._sampled = 0
         # By the term of a function's text or number: what it gives for the samples.
         self._results: dict[TermKey, list[Any]] = {}
@@ -53,7 +53,7 @@ class UninterpretedFunctions:
         if (key := TermKey(term)) not in self._uses:
             value = self._values.of(term)
             value.may_be_result = value.may_hold_results = any(kind in (None, "list", "map") for kind, _ in operands)
-            self._uses[key] = _Use(function, operands, value)
+            self._uses[key] = _Application(function, operands, value)
             if function.result:
                 self._solver.require(any_of(value.is_(function.result), not_(value.readable)))
             if span := function.within:
@@ -90,7 +90,7 @@ class UninterpretedFunctions:
             suggested += [str(inexact(number + step)) for number in numbers for step in (-1, 0, 1)]
         return list(dict.fromkeys([*written, *near, *suggested]))
 
-    def _sample(self, use: _Use, words: list[str]) -> None:
+    def _sample(self, use: _Application, words: list[str]) -> None:
         function, values = use.function, self._values
         pools = [self._pool(function, *operand, words) for operand in use.operands]
         if sum(len(pool) > 1 for pool in pools) > 1:

@@ -36,7 +36,7 @@ from .solver import (
     not_,
 )
 from .strings import StringEncoder, nfc
-from .symbolic import KINDS, ROUND, SCALAR, SMALL, WELL_TYPED, SymbolicValue, boolean, number
+from .symbolic import KINDS, READABLE, ROUND, SCALAR, SMALL, WELL_TYPED, SymbolicValue, boolean, number
 
 _TERM_CLASSES = {z3.BoolSortRef: z3.BoolRef, z3.ArithSortRef: z3.ArithRef}
 
@@ -278,7 +278,8 @@ class ValueEncoder:
 
     def _prefer_simple(self, value: SymbolicValue) -> None:
         solver, size, is_number = self.solver, value.size, value.is_("number")
-        solver.prefer(SCALAR, value.readable, *(not_(value.is_(kind)) for kind in ("list", "map", "boolean")))
+        solver.prefer(READABLE, value.readable)
+        solver.prefer(SCALAR, *(not_(value.is_(kind)) for kind in ("list", "map", "boolean")))
         if value.measured or value.members:
             solver.prefer(SMALL, size <= 1000, size <= 3, size >= 1, size <= 1)
         solver.prefer(SMALL, implies(is_number, value.number >= 1))

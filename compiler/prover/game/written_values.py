@@ -27,7 +27,7 @@ _LITERALS = (ex.Truth, ex.Number, ex.Text, ex.Nil, ex.ListOf, ex.MapOf)
 
 @dataclass(frozen=True)
 class WrittenValues:
-    """The known values at one step. `values` maps a read to its value, if only a withheld one; `least` bounds totals."""
+    """The known values at one step. `values` maps a read to its value, perhaps withheld; `least` bounds totals."""
 
     values: tuple[tuple[ex.Expression, ex.Expression], ...] = ()
     least: tuple[tuple[ex.Total, ex.Number], ...] = ()

@@ -201,7 +201,11 @@ def test_z3_admits_the_answer_of_the_gate_and_no_other_unless_uninterpreted(buil
         assert not state.is_exact or state.context.solver.solve(not_(agrees)) is None, case
 
 
-@for_each(IN_ONE_STATE)
+# z3 knows these by samples alone, which suit the conditions that people write. test_history_diffs.py has those.
+SAMPLED = ("split", "number", "time", "hour", "weekday", "date")
+
+
+@for_each([each for each in IN_ONE_STATE if each.name not in SAMPLED])
 def test_the_gate_confirms_what_z3_finds_for_each_truth(builtin):
     case = checked_cases(builtin)[0]
     condition = node_of(f"hard {as_condition(builtin, case.text)}")
@@ -213,10 +217,8 @@ def test_the_gate_confirms_what_z3_finds_for_each_truth(builtin):
         solution = step.solver.solve_readably(step.is_call, has_truth(kleene, truth))
         return solution and step.concrete(solution)
 
-    concrete = ConcreteState.of(frame_of(*thread_and_call(builtin, case)))
-    concrete.truth(condition)
     # No example has an argument that is withheld, for which alone `present` is unknown.
-    for truth in () if not concrete.is_exact else (True, False) if builtin.name == "present" else TRUTHS:
+    for truth in (True, False) if builtin.name == "present" else TRUTHS:
         example = next(filter(None, (found(truth, bound) for bound in bounds_for([condition]))), None)
         assert example is not None or truth is None
         assert example is None or evaluate(condition, example) is truth, (truth, example)
