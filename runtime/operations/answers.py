@@ -107,7 +107,9 @@ def deny(
         row, asked = _lock_open_step(tx, step, "waiting", expected_version)
         reason = AnswerMasker(tx, row, asked.actor, [reason], known).masked(reason)
         sentence = f"{reviewer} denied {_subject(asked, asked.arguments)}"
-        message = with_reason(sentence, reason) + (f" (it waited under the rule {asked.rule})" if asked.tool else "")
+        messages = " ".join(rule["message"] for rule in asked.details.get("rules", ()) if "message" in rule)
+        cause = f"because: {messages}" if messages else f"under the rule {asked.rule}"
+        message = with_reason(sentence, reason) + (f" (it waited {cause})" if asked.tool else "")
         changes: StepChanges = {"state": "refused", "notes": asked.notes._replace(message=message)}
         return _record(tx, row, asked, "refused", sentence, reason, reviewer, changes)
 

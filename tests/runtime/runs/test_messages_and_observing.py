@@ -61,6 +61,9 @@ async def test_the_caller_and_the_reviewer_are_told_the_message(harness, publish
     (waiting,) = (await paying(harness, 200)).pending
     assert waiting.sentence.endswith("Check the invoice.")
     assert [each["rules"][0]["message"] for each in verdicts(harness)] == ["Up to 500.", "Check the invoice."]
+    await harness.runs.deny(waiting, reason="no invoice", reviewer="bo")
+    with pytest.raises(RunFailed, match="it waited because: Check the invoice"):
+        await harness.runs.resume(waiting.run)
 
 
 async def test_a_new_message_is_used_at_once_and_is_no_new_revision(harness, publish):
