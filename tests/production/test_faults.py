@@ -5,8 +5,9 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import delete, update
 
+from cc2.runtime.store import ChainFault
 from cc2.runtime.store.tables import BLOBS, CERTIFICATES
-from tests.production.faults import changes, checks, storm
+from tests.production.faults import changes, checks, hosts, storm
 
 KILLS = 7
 
@@ -32,6 +33,30 @@ def test_the_promises_outlast_kills_and_a_doctored_record_is_caught(blowing, tmp
         with store.write() as tx:
             tx.run(update(CERTIFICATES).where(CERTIFICATES.c.position == 1).values(outcome="refused"))
         assert "was edited" in next(checks.the_chain_verifies(after))
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+@pytest.mark.parametrize("database", ["postgresql", "sqlite"])
+def test_forked_and_threaded_hosts_keep_the_promises_and_a_doctored_record_is_caught(database, tmp_path):
+    record = hosts.endure(database, tmp_path, rounds=1, seed=1)
+    assert {check: faults for check, faults in hosts.faults(record).items() if faults} == {}
+    assert record.told("complete") and hosts.coverage(record)["forked children that made calls"]
+
+    since = record.told("lift")[0]["since"]
+    told = [
+        {"did": "raise", "error": "KeyError()"},
+        {"did": "complete", "run": "run_0", "parcel": ""},
+        {"did": "fail", "why": "timed out", "hangs": False, "parcel": "", "pid": 0},
+        {"did": "lose", "why": "the store failed", "pid": 0},
+    ]
+    doctored = replace(
+        record,
+        effects=[*record.effects, record.effects[0] | {"pid": 0, "time": since + 2}],
+        journal=[*record.journal, *told],
+        largest_event=70_000,
+        chain_faults=[ChainFault("was edited")],
+    )
+    assert all(hosts.faults(doctored).values())
 
 
 def doctorings(after):

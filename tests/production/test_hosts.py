@@ -1,6 +1,7 @@
 """One harness in the hosts that people use: many threads, an event loop for each request, and forked workers."""
 
 import asyncio
+import gc
 import multiprocessing
 import os
 import socket
@@ -20,6 +21,7 @@ from cc2.runtime.store.repositories import runs, workers
 from cc2.testing import FakeChatModel
 from tests.production import web_app
 from tests.support.desk import eventually
+from tests.support.mcp_servers import Till
 
 ROOT = Path(__file__).parents[2]
 
@@ -79,6 +81,56 @@ def test_loops_that_start_and_end_at_once_each_have_their_own_plugins(store, tmp
     assert len({run for pair in made for run in pair}) == 8
     assert len(opened) == 8 and set(opened) == set(closed)
     assert not live_workers(store) and verify(store).ok and not caplog.records
+
+
+def test_plugins_close_in_order_when_their_loop_ends(caplog):
+    harness, closed = Harness(), []
+
+    @plugin(name="pool", provides=["pool"])
+    async def pool(context):
+        context.provide("pool", object())
+        yield
+        closed.append("pool")
+
+    @plugin(name="books", requires=["pool"])
+    async def books(context):
+        yield
+        await asyncio.sleep(0.01)
+        closed.append("books")
+
+    harness.install(pool)
+    harness.install(books)
+    for _ in range(2):
+        asyncio.run(harness.start())
+
+    assert closed == ["books", "pool"] * 2 and not caplog.records
+
+
+def test_each_loop_and_each_child_has_an_mcp_server_of_its_own(tmp_path, caplog):
+    harness = Harness(store=tmp_path / "store.db")
+    harness.provide("mcp_servers", {"till": Till(tmp_path).entry})
+    behavior = "behavior :pay do\n sequence do\n refund(amount: 1)\n end\n end"
+    (tmp_path / "till.cc2").write_text(
+        f'agent :a do\n plugin :mcp, server: "till"\n capability :refund\n {behavior}\n end'
+    )
+    harness.run_sync(harness.publish(tmp_path / "till.cc2"))
+
+    async def server():
+        return int((await harness.agents.invoke("a", {})).output["result"]["pid"])
+
+    def child():
+        assert harness.run_sync(server()) != shared
+        harness.run_sync(harness.stop())
+        gc.collect()
+
+    shared = harness.run_sync(server())
+    with forked(child):
+        own = in_a_thread(server)
+
+    assert harness.run_sync(server()) == shared != own and not caplog.records
+    with pytest.raises(ProcessLookupError):
+        os.kill(own, 0)
+    harness.run_sync(harness.stop())
 
 
 def test_run_sync_sets_plugins_up_once_for_all_threads(store, tmp_path):

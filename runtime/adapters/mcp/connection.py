@@ -126,7 +126,8 @@ class _Session:
 
     async def close(self) -> None:
         self.end()
-        await self._holder
+        # Not awaited itself, as the end of `asyncio.run` may have cancelled it.
+        await asyncio.wait([self._holder])
 
     async def is_alive(self) -> bool:
         """Whether the server still knows this session. A restarted one says so only when it is sent a request."""

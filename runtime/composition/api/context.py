@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Mapping
-from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, suppress
 from functools import partial
 from types import MappingProxyType
 from typing import Any, TypeVar
@@ -181,7 +181,7 @@ class PluginContext:
         async def hold() -> None:
             async with manager as value:
                 entered.set_result(value)
-                await closing.wait()
+                await _wait_to_close(closing)
 
         async def leave() -> None:
             closing.set()
@@ -197,3 +197,23 @@ class PluginContext:
             await holder
         self.cleanup(leave)
         return entered.result()
+
+
+async def _wait_to_close(closing: asyncio.Event) -> None:
+    """Waits for the event, even when `asyncio.run` ends and cancels every task, so that plugins still close in order.
+
+    Any other cancellation comes from a task group that the waiting task is in, and ends the wait.
+    """
+    waiter = asyncio.create_task(closing.wait())
+    try:
+        await asyncio.wait([waiter])
+    except asyncio.CancelledError:
+        if not waiter.cancelling():
+            raise
+        if (task := asyncio.current_task()) is not None:
+            task.uncancel()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CLEANUP_SECONDS):
+                await closing.wait()
+    finally:
+        waiter.cancel()

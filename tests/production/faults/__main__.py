@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.production.faults import checks, drills, storm
+from tests.production.faults import checks, drills, hosts, storm
 
 STORMS = {"postgresql": storm.on_postgresql, "sqlite": storm.on_sqlite}
 
@@ -18,6 +18,8 @@ def survives(database, kills, seed):
         after = checks.Aftermath.read(store, folder)
         found, counts = checks.faults(after), checks.coverage(after)
     found |= drills.faults(database, folder)
+    forked = hosts.endure(database, folder / "hosts", rounds=max(1, kills // 20), seed=seed)
+    found, counts = found | hosts.faults(forked), counts | hosts.coverage(forked)
     found["kills landed inside calls and changes"] = [
         what for what, count in counts.items() if "cut off" in what and not count
     ]

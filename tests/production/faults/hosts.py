@@ -23,6 +23,7 @@ from cc2.runtime.calls.protocol import STALE_VERDICT_SECONDS
 from cc2.runtime.operations import revoking
 from cc2.runtime.store import export, verify
 from tests.production.faults.bank import books
+from tests.support.stores import own_postgres
 
 CHILDREN, THREADS, POOL = 2, 4, 1
 LEASE_SECONDS, LIMIT_SECONDS, REVOKED_SECONDS = 2, 1, 2.5
@@ -72,7 +73,16 @@ class Spans:
         yield
 
 
-def endure(location, folder, *, rounds, seed):
+def endure(database, folder, *, rounds, seed):
+    """Each round has a kill, a fork, a revocation and a freeze."""
+    folder.mkdir(exist_ok=True)
+    if database == "sqlite":
+        return _endure(folder / "store.db", folder, rounds, seed)
+    with own_postgres() as server:
+        return _endure(server.url, folder, rounds, seed)
+
+
+def _endure(location, folder, rounds, seed):
     ledger, journal = books(folder)
 
     def carry(parcel: str, hangs: bool, load: Any):
@@ -182,7 +192,7 @@ def faults(record):
     )
     return {
         "no request raises": [entry["error"] for entry in record.told("raise")],
-        "no effect twice": [parcel for parcel, count in carried.items() if count > 1],
+        "no blocking tool runs twice": [parcel for parcel, count in carried.items() if count > 1],
         "no acknowledged run lost": [
             entry["run"]
             for entry in record.told("complete")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from cc2.runtime.forks import PROCESS_LOCK
 from cc2.runtime.observability import Telemetry
 
 from ..tools import Graph
@@ -53,26 +54,30 @@ class GraphCache:
 
     def get(self, key: GraphKey, build: Callable[[], Graph], telemetry: Telemetry) -> Graph:
         self._telemetry = telemetry
-        graph = self._graphs.get(key)
-        hit = graph is not None
-        self._counts["hits" if hit else "misses"] += 1
+        with PROCESS_LOCK:
+            graph = self._graphs.get(key)
+            if hit := graph is not None:
+                self._graphs.move_to_end(key)
+            self._counts["hits" if hit else "misses"] += 1
         telemetry.event("graph.cache", agent=key.agent, hit=hit, result="hit" if hit else "miss")
         if graph is not None:
-            self._graphs.move_to_end(key)
             return graph
         with telemetry.span("graph.compile", agent=key.agent, definition_version=key.definition_version):
-            graph = self._graphs[key] = build()
-        self._counts["builds"] += 1
-        if len(self._graphs) > self._size:
-            self._graphs.popitem(last=False)
-            self._counts["evictions"] += 1
+            graph = build()
+        with PROCESS_LOCK:
+            self._graphs[key] = graph
+            self._counts["builds"] += 1
+            if len(self._graphs) > self._size:
+                self._graphs.popitem(last=False)
+                self._counts["evictions"] += 1
         return graph
 
     def invalidate(self) -> int:
         """Drops every graph, and says how many there were. Runs under way keep theirs."""
-        dropped = self.keys
-        self._graphs.clear()
-        self._counts["invalidations"] += len(dropped)
+        with PROCESS_LOCK:
+            dropped = self.keys
+            self._graphs.clear()
+            self._counts["invalidations"] += len(dropped)
         for key in dropped:
             self._telemetry.event("graph.cache.invalidate", agent=key.agent, definition_version=key.definition_version)
         return len(dropped)
