@@ -90,7 +90,7 @@ def _definitions(statement: CallNode, outline: FileOutline) -> Iterator[Definiti
         if keyword == "rule" and isinstance(first, CallNode):
             outline.mentions[statement.start] = list(_mentions(statement))
             parameters = tuple(each.name if isinstance(each, tree.NameNode) else "_" for each in first.arguments)
-            yield Definition(keyword, first.name, first.head, statement, parameters=parameters)
+            yield Definition("rule", first.name, first.head, statement, parameters=parameters)
         for place in items_of(first) if keyword == "fact" else (first,):
             if (name := name_of(place)) is None:
                 continue

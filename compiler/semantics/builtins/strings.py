@@ -132,7 +132,7 @@ STRINGS = (
         result="number",
         doc="The number that the string spells in decimal digits. A space, a comma or a unit makes it unknown.",
         example="number(args.price)",
-        unknown=("is of text that is not a decimal number", 'write digits, as in `"-12.50"`'),
+        unknown=("is given text that is not a decimal number", 'write digits, as in `"-12.50"`'),
         steps=lambda written: 8 + min(len(written), 1000),
         compute=_number,
     ),

@@ -147,7 +147,7 @@ TIMES = (
         "A date alone is midnight.",
         example='time(args.at, "Europe/Oslo")',
         unknown=(
-            "is of text that is not one clear ISO 8601 time; text with no offset needs a zone",
+            "is given text that is not one clear ISO 8601 time; text with no offset needs a zone",
             'write `time("2026-01-05T09:00:00Z")`, or `time("2026-01-05", "Europe/Oslo")`',
         ),
         steps=lambda *_: _STEPS,

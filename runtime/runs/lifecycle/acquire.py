@@ -147,7 +147,7 @@ def claim_existing(
     runtime = services.runtimes.for_resume(
         pin, row.behavior, name=row.runtime, version=row.graph_version, run_id=run_id
     )
-    given = restored_input(row.input, key)
+    given = restored_input(row.input, key, whole=bool(row.input_whole))
     situation = Situation(behavior=row.behavior, input=given, user=row.user_id, tenant=row.tenant_id)
     key, masker = _protect_secrets(tx, services, pin, row.thread, key, situation, answer)
     claim = RunClaim(

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from cc2.compiler.semantics import plain
+from cc2.compiler.semantics import nulls_withheld, plain
 from cc2.runtime.calls import SecretMasker, bounded, bounded_text, dumps, jsonable, readable, replaced, unwrapped
 from cc2.runtime.store import ENCRYPTED, Key
 
@@ -37,8 +37,9 @@ def stored_input(given: Any, masker: SecretMasker, key: Key | None) -> StoredInp
         return StoredInput(text, False)
 
 
-def restored_input(text: str, key: Key | None) -> Any:
-    return json.loads(key.decrypt_text(text))["input"] if key and text.startswith(ENCRYPTED) else json.loads(text)
+def restored_input(text: str, key: Key | None, *, whole: bool) -> Any:
+    given = json.loads(key.decrypt_text(text))["input"] if key and text.startswith(ENCRYPTED) else json.loads(text)
+    return given if whole else nulls_withheld(given)
 
 
 def _secret_as_json(secret: Any) -> Any:

@@ -136,6 +136,17 @@ async def test_completion_knows_where_it_is(editor):
     assert not await editor.complete(AGENT.replace(clause, "# a note |"))
 
 
+async def test_completion_knows_variables_parameters_and_branches(editor):
+    editor.open(AGENT)
+    clause, rule = "hard args.amount < 10, on: [:refund]", "rule cost(line, rate), line.price * rate\n"
+    offered = await editor.complete(rule + AGENT.replace(clause, "hard any(a <- [1], a > 0) and all(b <- [1], 1 +\n|"))
+    assert {"b", "email_domain", "now()"} <= set(offered) and not {"a", "line"} & set(offered)
+    assert offered["cost"].detail == "cost(line, rate)"
+    assert {"line", "rate"} <= set(await editor.complete(rule.replace("* rate", "* |") + AGENT))
+    branches = await editor.complete(AGENT.replace(clause, "hard if(paid(), do: abs(1), |"))
+    assert "else:" in branches and "do:" not in branches
+
+
 async def test_completion_knows_modes_messages_and_the_lines_of_a_test(editor):
     editor.open(AGENT)
     assert "message:" in await editor.complete(AGENT.replace("on: [:refund]", "on: [:refund], |"))

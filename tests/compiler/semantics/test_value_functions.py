@@ -123,3 +123,11 @@ def test_hover_and_completion():
     assert hover_text(cache, checked, Span("a.cc2", 1, 15)) == "    abs(args.amount)\n\nThe number without its sign."
     _, suggestions = completions(cache, Span("a.cc2", 1, 15))
     assert {("abs", "function", "abs(args.amount)"), ("downcase", "function", "downcase(args.email)")} <= {*suggestions}
+
+
+def test_hover_on_an_operator_and_on_a_rule_with_parameters():
+    cache, text = AnalysisCache(), "rule half(n), n / 2\nrule :small, half(-args.n) < 5\n"
+    checked = analyze([Source("a.cc2", text)], cache=cache).program
+    assert "Dividing by zero is unknown" in hover_text(cache, checked, Span("a.cc2", 1, 17))
+    assert "opposite sign" in hover_text(cache, checked, Span("a.cc2", 2, 19))
+    assert hover_text(cache, checked, Span("a.cc2", 2, 15)).startswith("    rule half(n), n / 2\n")

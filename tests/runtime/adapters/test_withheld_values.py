@@ -6,6 +6,7 @@ from typing import Any
 import pytest
 
 from cc2.runtime.calls import MAX_STORED_BYTES
+from cc2.runtime.runs.errors import RunFailed
 from cc2.testing import TestHarness
 from tests.runtime.adapters.graphs import script, turn
 
@@ -72,3 +73,29 @@ async def test_a_result(publish, tmp_path, returned, absent):
 async def test_the_input_of_a_resumed_run(publish, tmp_path, hold, absent):
     given = {"messages": [{"role": "user", "content": "hi"}], "hold": hold}
     assert await paid(publish, tmp_path / "store.db", "not present(input.hold)", given=given) is absent
+
+
+async def test_a_step_gets_computed_values_as_json_and_never_a_default_for_a_lost_one(publish):
+    got = []
+
+    async def look(size: int):
+        return json.dumps({"lines": [{"price": 0.1}, {"price": 0.2}], "note": "x" * size})
+
+    async def pay(amounts: Any, tip: Any):
+        got.append((amounts, tip))
+
+    text = """agent :a do
+      capability :look
+      capability :pay
+      behavior :go do sequence do
+        look(size: input.size)
+        pay(amounts: for(line <- default(result.lines, []), do: line.price * 3), tip: default(result.tip, 1 / 4))
+      end end
+    end"""
+    async with TestHarness() as harness:
+        harness.install_tools(look, pay)
+        await publish(harness, text)
+        await harness.agents.invoke("a", {"size": 1})
+        with pytest.raises(RunFailed, match="cannot be had"):
+            await harness.agents.invoke("a", {"size": MAX_STORED_BYTES})
+    assert got == [([0.3, 0.6], 0.25)]
