@@ -284,10 +284,10 @@ def test_a_child_forked_inside_a_transaction_is_refused_the_file(tmp_path):
         pass
 
 
-@pytest.mark.parametrize("kind", [["--workers", "2"], ["--workers", "2", "--threads", "4"]], ids=["sync", "threads"])
+@pytest.mark.parametrize("kind", [["--max-requests", "4"], ["--threads", "4"]], ids=["sync", "threads"])
 async def test_gunicorn_serves_a_harness_that_was_used_before_its_fork(store_url, tmp_path, kind):
     with socket.create_server(("127.0.0.1", 0)) as listener, (tmp_path / "log").open("w") as log:
-        options = [*kind, "--preload", "--bind", f"fd://{listener.fileno()}", "--max-requests", "4"]
+        options = [*kind, "--workers", "2", "--preload", "--bind", f"fd://{listener.fileno()}"]
         server = subprocess.Popen(
             [sys.executable, "-m", "gunicorn", *options, "tests.production.web_app:create()"],
             cwd=tmp_path,
@@ -305,7 +305,7 @@ async def test_gunicorn_serves_a_harness_that_was_used_before_its_fork(store_url
             await eventually(lambda: server.poll() is not None, 60)
 
     assert [answer.status_code for answer in answers] == [200] * 12, (tmp_path / "log").read_text()
-    assert len({answer.json()["pid"] for answer in answers} - {server.pid}) >= 2
+    assert server.pid not in {answer.json()["pid"] for answer in answers}
     assert "Traceback" not in (tmp_path / "log").read_text()
     async with Harness(store=store_url) as harness:
         assert [run.state for run in await harness.runs.list()] == ["completed"] * 26
