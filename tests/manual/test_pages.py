@@ -41,6 +41,7 @@ def test_importing_the_harness_loads_no_engine_and_no_web_stack():
         ("python-api.md", "pay(amount: 60) is denied: till.cc2 line 5"),
         ("composition.md", "~ ledger: config region"),
         ("arith.md", ""),
+        ("hosting.md", ""),
     ],
 )
 def test_a_python_listing_runs(name, printed, tmp_path, monkeypatch, capsys):
