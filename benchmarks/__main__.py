@@ -12,6 +12,7 @@ ALL = (
     "composition",
     "calls",
     "limits",
+    "distance",
     "blocking",
     "store",
     "dashboard",

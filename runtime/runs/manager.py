@@ -176,7 +176,9 @@ class RunManager:
                 return claim_existing(tx, services, run_id, answer if has_answer else None, from_user=not start.nested)
             return claim_new(tx, services, start)
 
-        request = (name, input, thread, start.event, start.facts or None, start.user_id, answer)
+        # A LangGraph resume command comes as the answer while its thread has a live run, and as the input after that.
+        asked = (None, input) if getattr(input, "resume", None) is not None else (input, answer)
+        request = (name, *asked, thread, start.event, start.facts or None, start.user_id)
         return once_for_key(acquire, options.get("idempotency_key"), start.tenant_id, request)
 
     def _launch(self, acquire: Acquire, options: ExecutionOptions) -> RunExecution:

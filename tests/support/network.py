@@ -25,9 +25,10 @@ class Relay:
         self.fate, self.after_hanging_up = lambda request: None, lambda: None
         self.let_go = threading.Event()
         self._server = urlsplit(url)
-        self._loop = asyncio.new_event_loop()
-        self._stopping = self._loop.create_future()
-        self._listener = self._loop.run_until_complete(asyncio.start_server(self._serve, "127.0.0.1", 0))
+
+    async def _start(self):
+        self._stopping = asyncio.get_running_loop().create_future()
+        self._listener = await asyncio.start_server(self._serve, "127.0.0.1", 0)
         place = f"{self._server.netloc.rpartition('@')[0]}@127.0.0.1:{self._listener.sockets[0].getsockname()[1]}"
         self.url = self._server._replace(netloc=place, query="sslmode=disable&gssencmode=disable").geturl()
 
@@ -105,13 +106,14 @@ class Relay:
 
 @contextmanager
 def relayed(url):
-    relay = Relay(url)
-    thread = threading.Thread(target=relay._loop.run_forever, daemon=True)
+    relay, loop = Relay(url), asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
+    asyncio.run_coroutine_threadsafe(relay._start(), loop).result()
     try:
         yield relay
     finally:
-        asyncio.run_coroutine_threadsafe(relay._stop(), relay._loop).result()
-        relay._loop.call_soon_threadsafe(relay._loop.stop)
+        asyncio.run_coroutine_threadsafe(relay._stop(), loop).result()
+        loop.call_soon_threadsafe(loop.stop)
         thread.join()
-        relay._loop.close()
+        loop.close()

@@ -83,7 +83,11 @@ async def follow(
         if not as_json:
             await _print_unknown(harness, stopped.run_id, (), repeated_options(store, app))
             raise
-        run = await harness.runs.get(stopped.run_id)
+        try:
+            run = await harness.runs.get(stopped.run_id)
+        except Cc2Error:
+            # The store is what failed, and the first error names the run.
+            raise stopped from None
         echo_inert(f"error: {stopped}", err=True)
         print_json({"ok": False, **run.to_dict(), "run_id": run.id, "error": str(stopped)})
         raise typer.Exit(stopped.exit_code) from None

@@ -142,6 +142,9 @@ class SqliteFile(_Sqlite):
 
     def __init__(self, path: Path, lock_timeout: float) -> None:
         """The file must exist."""
+        # A container's file system may give a file of its image another inode when it is first opened for writing.
+        with suppress(sqlite3.Error):
+            _connect(f"{path.absolute().as_uri()}?mode=rw", lock_timeout).close()
         self._identity = FileIdentity(path.absolute())
         self._replaced: str | None = None
         pool = {"poolclass": QueuePool, "pool_size": self.connections, "max_overflow": 0, "pool_timeout": lock_timeout}

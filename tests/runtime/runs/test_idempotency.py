@@ -6,12 +6,15 @@ from datetime import date
 
 import pytest
 from langchain_core.messages import HumanMessage
+from langgraph.types import Command, interrupt
 from pydantic import SecretStr
 from sqlalchemy import text
 
 from cc2 import BadInput, KeyReused, Refused, RunCancelled, RunFailed, RunLost
 from cc2.runtime.operations import revoking
-from tests.support.desk import call, eventually, refund, turns
+from cc2.testing import TestHarness
+from tests.runtime.adapters.graphs import one_node
+from tests.support.desk import PROGRAM, call, eventually, refund, turns
 
 HELD = turns(call("lookup", hold=True), refund(5))
 
@@ -141,6 +144,31 @@ async def test_what_cannot_be_compared_starts_nothing(quick, value, key):
 async def test_each_tenant_has_its_own_keys(desk, quick):
     results = [await invoke(quick, turns(refund(5)), tenant_id=tenant) for tenant in ("a", "b", None, "a")]
     assert len({each.run_id for each in results}) == len(desk.effects) == 3
+
+
+async def test_a_graph_takes_each_answer_once_and_repeats_its_last_message():
+    async def ask_twice(state, tools):
+        return {"messages": [("ai", f"{interrupt('first?')} and {interrupt('second?')}")]}
+
+    async def twice(given, key):
+        first, again = [await harness.agents.invoke("loop", given, thread_id="t", idempotency_key=key) for _ in "12"]
+        assert (again.run_id, again.interrupts, again.text) == (first.run_id, first.interrupts, first.text)
+        return again
+
+    async with TestHarness() as harness:
+        harness.register_agent(harness.agent(one_node(ask_twice)))
+        assert (await twice({"messages": [HumanMessage("hello")]}, "start")).resume_values() == ["first?"]
+        assert (await twice(Command(resume="one"), "first")).resume_values() == ["second?"]
+        assert (await twice(Command(resume="two"), "second")).output["messages"][-1].content == "one and two"
+
+
+def test_the_command_reports_the_same_run(desk, cc2, tmp_path):
+    (program := tmp_path / "desk.cc2").write_text(PROGRAM)
+    shared = ["--store", tmp_path / "store.db", "--app", "tests.support.desk:app"]
+    assert cc2("publish", program, *shared).code == 0
+    words = ["run", "support", "--input", json.dumps(turns(refund(5))), "--idempotency-key", "k", *shared]
+    assert cc2(*words).out == cc2(*words).out and desk.effects == [["refund", 5]]
+    assert "different request" in cc2(*words, "--user", "eve").err
 
 
 async def test_a_stream_that_is_repeated_gives_the_values_alone(desk, quick):
