@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.production.faults import checks, drills, hosts, storm
+from tests.production.faults import checks, drills, hosts, limit_race, storm
 
 STORMS = {"postgresql": storm.on_postgresql, "sqlite": storm.on_sqlite}
 
@@ -41,4 +41,6 @@ if __name__ == "__main__":
     parser.add_argument("--on", choices=STORMS, help="only this database")
     options = parser.parse_args()
     results = [survives(database, options.kills, options.seed) for database in STORMS if options.on in (None, database)]
+    if options.on != "sqlite":
+        results.append(limit_race.holds(max(1, options.kills // 2), options.seed))
     sys.exit(not all(results))
