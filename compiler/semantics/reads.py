@@ -92,13 +92,16 @@ def paths_read(found: Iterable[Read], source: ReadSource) -> list[tuple[str, ...
 
 
 def arguments_read(node: ex.Expression) -> Iterator[tuple[str | None, tuple[str, ...]]]:
-    """Each path into a call's arguments that is read, in reading order, with its tool: None for the judged call."""
+    """Each path into a call's arguments that is read, in reading order, with its tool.
+
+    That is None for the judged call, and empty for any tool.
+    """
     for source, tool, path in (read for part in ex.walk(node) for read in direct_reads(part)):
         if source == "args":
             yield None, path
         elif source == "total":
             yield tool, path
-        elif source in ("last", "selected") and tool and path[:1] == ("args",):
+        elif source in ("last", "selected") and path[:1] == ("args",):
             yield tool, path[1:]
 
 

@@ -92,5 +92,5 @@ def _arguments_read(plan: VerdictPlan, tool: str) -> Iterator[tuple[str, ...]]:
     conditions += [(capability.requires, name == tool) for name, capability in plan.capabilities.items()]
     for condition, covers in conditions:
         for of_tool, path in arguments_read(condition):
-            if covers if of_tool is None else of_tool == tool:
+            if covers if of_tool is None else of_tool in (tool, ""):
                 yield path[:1]

@@ -65,8 +65,11 @@ def _called(steps: Iterable[Step]) -> Iterator[str]:
 
 def _reads(condition: ex.Expression, covered: list[str]) -> Iterator[tuple[str, str, bool]]:
     """Each tool and argument that the condition reads, and whether it belongs to the call being judged."""
+    # A selection of several tools may tell them apart in its `where:`, so not each needs every argument.
+    selections = (part for part in ex.walk(condition) if isinstance(part, ex.Selected))
+    among_others = {tool for part in selections if part.tools and part.tools[1:] for tool in part.tools}
     for tool, path in arguments_read(condition):
-        if path:
+        if path and tool not in among_others:
             yield from ((each, path[0], tool is None) for each in (covered if tool is None else [tool]))
 
 

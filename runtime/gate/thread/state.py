@@ -235,6 +235,8 @@ class ThreadState:
             frame.shared = frame.tally if self.shared is self.tally else self.shared.copy()
             if frame.past:
                 frame.past.in_flight = call.id
+                # Read now, since the user may write more before the call ends.
+                frame.past.said()
             self._in_flight = (call, frame)
         elif self._tracked.monitors:
             self._step_monitors(self._frame_of(call, cost), (), own=own)

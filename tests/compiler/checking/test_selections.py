@@ -77,8 +77,9 @@ def test_a_step_cannot_pass_on_a_value_from_another_thread():
     assert "reads other threads, so it cannot stand in a step" in problem
 
 
-def test_a_coalition_speaks_of_no_selection():
-    (problem,) = problems("", "coalition :c, agents: [:a] do ensure called(:pay) end")
+@pytest.mark.parametrize("clause", ["ensure {}", "ensure true\nshield {}", "ensure true\nfloor entrench({})"])
+def test_a_coalition_speaks_of_no_selection(clause):
+    (problem,) = problems("", f"coalition :c, agents: [:a] do {clause.format('called(:pay)')} end")
     assert "reads a run's data" in problem
 
 

@@ -194,6 +194,15 @@ def test_a_monitor_reads_the_past_as_it_was_before_each_call(effects):
     assert run.gate.state(run.events, past=CallLog(())).residuals == run.state.residuals
 
 
+def test_a_monitor_does_not_read_what_was_said_after_a_call_began():
+    shield = 'shield always(implies(not mentions(said(), "yes"), next(args.n == 0)))'
+    run = thread(shield, "capability :pay, sets: [:f]", "fact :f")
+    started = run.start("pay", n=1)
+    run.append(Said(text="yes"))
+    run.append(run.gate.returned(started, None))
+    assert [run.ask("pay", n=n).outcome for n in (1, 0)] == ["deny", "allow"]
+
+
 def test_a_floor_weighs_each_outcome_of_a_fact_that_a_selection_reads():
     run = thread("floor entrench(calls(:pay, where: f()) == 0)", "capability :pay, may_set: [:f]", "fact :f")
     assert run.call("pay") == "deny"
