@@ -7,18 +7,26 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from cc2.errors import StoreError
 
-from ..backends import CHECKPOINTS_SUFFIX
-from ..store import LOCK_TIMEOUT, Store
+from ..backends import CHECKPOINTS_SUFFIX, StoreKind
 
+LOCK_TIMEOUT = 10.0
 _NEWEST = "SELECT checkpoint_ns, max(checkpoint_id) FROM checkpoints WHERE thread_id = {} GROUP BY checkpoint_ns"
 
 
+class StoreLocation(Protocol):
+    """What this needs of a `Store`."""
+
+    kind: StoreKind
+    name: str
+    address: str
+
+
 @contextmanager
-def connected(store: Store) -> Iterator[Any]:
+def connected(store: StoreLocation) -> Iterator[Any]:
     """A connection to them, or None if there are none. Raises `StoreError` in place of the driver's errors."""
     with (_in_sqlite if store.kind == "sqlite" else _in_postgres)(store) as connection:
         yield connection
@@ -32,7 +40,7 @@ def newest_ids(connection: Any, thread: str) -> dict[str, str]:
 
 
 @contextmanager
-def _in_sqlite(store: Store) -> Iterator[Any]:
+def _in_sqlite(store: StoreLocation) -> Iterator[Any]:
     path = Path(store.address + CHECKPOINTS_SUFFIX)
     if not path.exists():
         yield None
@@ -46,7 +54,7 @@ def _in_sqlite(store: Store) -> Iterator[Any]:
 
 
 @contextmanager
-def _in_postgres(store: Store) -> Iterator[Any]:
+def _in_postgres(store: StoreLocation) -> Iterator[Any]:
     import psycopg
 
     from ..backends.postgres import connection_options
