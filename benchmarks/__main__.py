@@ -10,6 +10,7 @@ ALL = (
     "gate",
     "invoke",
     "composition",
+    "chat",
     "calls",
     "limits",
     "distance",

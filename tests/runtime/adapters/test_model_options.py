@@ -120,3 +120,8 @@ def test_an_old_openai_client_is_not_given_an_address_while_the_environment_has_
     monkeypatch.setenv("AZURE_OPENAI_AD_TOKEN", "ambient-key")
     with pytest.raises(BadInput, match="AZURE_OPENAI_AD_TOKEN"):
         safe_options("azure_openai", "m", options)
+
+
+@pytest.mark.parametrize(("option", "limit"), [("", 600), (", timeout: 5", 5), (", request_timeout: 7", 7)])
+async def test_a_request_has_a_time_limit(heard, publish, option, limit):
+    assert f"read-timeout: {limit}" in (await heard(publish, f'model: "openai:m"{option}')).lower()
