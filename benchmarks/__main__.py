@@ -8,6 +8,7 @@ ALL = (
     "prover",
     "meaning",
     "gate",
+    "history",
     "invoke",
     "composition",
     "chat",
