@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from cc2.compiler.analysis.diff import Comparison, ProgramVersion, Role, not_modelled
+from cc2.compiler.analysis.diff import AgentRole, Comparison, ProgramVersion, not_modelled
 from cc2.compiler.model import AgentPlan
 
 from ..composition import APP_SEEN, REBUILT, agent_entry_id
@@ -47,11 +47,11 @@ class AppChanges:
 
     def reaching(self, agent: str, *programs: ProgramVersion) -> Iterator[Comparison]:
         """The changes that are part of what the agent is made of in one of the programs."""
-        present = [sides for sides in programs if self.actions and sides.has(Role(agent))]
+        present = [sides for sides in programs if self.actions and sides.has(AgentRole(agent))]
         own = {entry for sides in present for entry in plugin_entries(sides, agent)}
         for entry in self.actions:
             if entry.startswith(_TOOL):
-                reached = any(sides.version(Role(agent)).sees(entry.removeprefix(_TOOL)) for sides in present)
+                reached = any(sides.version(AgentRole(agent)).sees(entry.removeprefix(_TOOL)) for sides in present)
             else:
                 reached = entry in own or not entry.startswith(("agent:", "scope:"))
             if reached:

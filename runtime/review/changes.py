@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
-from cc2.compiler.analysis.diff import BARE_RUNTIME, Comparison, ProgramVersion, Role
+from cc2.compiler.analysis.diff import BARE_RUNTIME, AgentRole, Comparison, ProgramVersion
 from cc2.compiler.model import CoalitionPlan, Program
 from cc2.compiler.semantics import show, show_clause, show_pipeline
 
@@ -108,17 +108,17 @@ class ChangeReview:
             runs = live_runs(tx, name, review.old)
         before, after = self._programs
         if kind == "agent":
-            changes, roles = agent_changes(before.agents[name], after.agents[name]), [Role(name)]
+            changes, roles = agent_changes(before.agents[name], after.agents[name]), [AgentRole(name)]
         else:
             changes = _coalition_changes(before.coalitions[name], after.coalitions[name])
-            roles = [Role(member, name) for member in sorted(after.coalitions[name].agents)]
+            roles = [AgentRole(member, name) for member in sorted(after.coalitions[name].agents)]
         return replace(review, replay=sum(map(self._replay, roles), FlippedCalls()), runs=runs, changes=changes)
 
     def _compared(self, kind: Kind, name: str) -> Review:
         old, new = self.revisions(kind, name)
         return Review(kind=kind, name=name, old=old, new=new, meaning=self.meaning(kind, name))
 
-    def _replay(self, role: Role) -> FlippedCalls:
+    def _replay(self, role: AgentRole) -> FlippedCalls:
         both = self._diff.old, self._diff.new
         if not all(sides.has(role) for sides in both):
             return FlippedCalls()

@@ -8,7 +8,7 @@ from . import comparison
 from .agents import compare_agent
 from .comparison import Comparison
 from .programs import ProgramDiff
-from .roles import BARE_RUNTIME, ProgramVersion, Role
+from .roles import BARE_RUNTIME, AgentRole, ProgramVersion
 from .unmodelled import not_modelled
 from .verdicts import SEVERITIES, VerdictComparer
 from .versions import AgentVersion, DecisionPoint, PeerCall, PeerStep
@@ -16,6 +16,7 @@ from .versions import AgentVersion, DecisionPoint, PeerCall, PeerStep
 __all__ = [
     "BARE_RUNTIME",
     "SEVERITIES",
+    "AgentRole",
     "AgentVersion",
     "Comparison",
     "DecisionPoint",
@@ -23,7 +24,6 @@ __all__ = [
     "PeerStep",
     "ProgramDiff",
     "ProgramVersion",
-    "Role",
     "VerdictComparer",
     "compare_agent",
     "comparison",

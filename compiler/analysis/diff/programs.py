@@ -19,7 +19,7 @@ from .coalitions import compare_coalition_plans, compare_opposition, owners, ste
 from .comparison import Comparison
 from .divergence import StateDivergence, observes_change, redeclared_tools, state_effects
 from .rerouting import compare_dropped_steps, compare_fallbacks, compare_stage_order
-from .roles import BARE_RUNTIME, ProgramVersion, Role
+from .roles import BARE_RUNTIME, AgentRole, ProgramVersion
 from .unmodelled import compare_unmodelled, unmodelled
 from .verdicts import VerdictComparer
 from .versions import AgentVersion, PeerCall
@@ -62,10 +62,10 @@ class ProgramDiff:
     ) -> None:
         self.old, self.new = ProgramVersion(old), ProgramVersion(new)
         self._verdicts, self._compare_strategies = verdicts, strategies
-        self._compared: dict[Role, Comparison] = {}
-        self._unchanged_readers: dict[Role, Pair] = {}
+        self._compared: dict[AgentRole, Comparison] = {}
+        self._unchanged_readers: dict[AgentRole, Pair] = {}
         self._plays: dict[str, Comparison] = {}
-        self._readers: dict[int, list[Role]] = {}
+        self._readers: dict[int, list[AgentRole]] = {}
 
     @cached_property
     def changed(self) -> list[tuple[Kind, str]]:
@@ -98,8 +98,8 @@ class ProgramDiff:
         return Comparison.combined(self._of_agent(name) if kind == "agent" else self._of_coalition(name))
 
     def _of_agent(self, name: str) -> Iterator[Comparison]:
-        yield self._of_role(Role(name))
-        teams = (Role(name, team) for team in sorted(self.new.program.coalitions))
+        yield self._of_role(AgentRole(name))
+        teams = (AgentRole(name, team) for team in sorted(self.new.program.coalitions))
         yield from (self._of_role(role) for role in teams if self._in_both(role))
         affected = self._affected_by(name)
         yield self._verdicts.compare(list(affected.values()), name_agents=True)
@@ -108,7 +108,7 @@ class ProgramDiff:
             yield from compare_fallbacks(*pair, self._verdicts)
             yield from self._coalition_steps(role, *pair)
         yield from self._recorded_input(name)
-        own = Role(name)
+        own = AgentRole(name)
         yield from compare_dropped_steps(
             self.old.version(own), self.new.version(own), map(self.new.version, self.new.roles())
         )
@@ -122,7 +122,7 @@ class ProgramDiff:
         ]:
             yield Comparison.undecided(f"{name} needs {absent[0]}, which is retired")
             return
-        members = [role for agent in new.coalitions[name].agents if self._in_both(role := Role(agent, name))]
+        members = [role for agent in new.coalitions[name].agents if self._in_both(role := AgentRole(agent, name))]
         yield from map(self._of_role, sorted(members, key=self._cannot_break_a_changed_rule))
         yield from compare_coalition_plans(old, new, name)
         if name in self._strategies:
@@ -147,7 +147,7 @@ class ProgramDiff:
 
     def _compare_plays_with(self, agent: str, affected: Collection[str | None] = ()) -> Iterator[Comparison]:
         """How the steps of each coalition change that the agent belongs to, affects, or can move against."""
-        old = self.old.version(Role(agent)).plan.capabilities.values()
+        old = self.old.version(AgentRole(agent)).plan.capabilities.values()
         moves_facts = any(each.changes for each in old)
         for name in self._stable_coalitions:
             opposes = moves_facts and self.new.program.coalitions[name].compose is None
@@ -162,9 +162,9 @@ class ProgramDiff:
         if name not in self._plays:
             tasks = owners(self.new.program, name)
             roles = (
-                Role(agent, name)
+                AgentRole(agent, name)
                 for agent in self.new.program.coalitions[name].agents
-                if self.old.has(Role(agent, name))
+                if self.old.has(AgentRole(agent, name))
             )
             pairs = {
                 role.agent: self._with_peers(role, self.old.version(role), self.new.version(role)) for role in roles
@@ -177,7 +177,7 @@ class ProgramDiff:
             )
         return self._plays[name]
 
-    def _of_role(self, role: Role) -> Comparison:
+    def _of_role(self, role: AgentRole) -> Comparison:
         if role not in self._compared:
             old, new = self._with_peers(role, self.old.version(role), self.new.version(role))
             parts = [
@@ -188,16 +188,16 @@ class ProgramDiff:
             self._compared[role] = Comparison.combined(parts)
         return self._compared[role]
 
-    def _coalition_steps(self, role: Role, old: AgentVersion, new: AgentVersion) -> Iterator[Comparison]:
+    def _coalition_steps(self, role: AgentRole, old: AgentVersion, new: AgentVersion) -> Iterator[Comparison]:
         program = self.new.program
         if role.coalition and all(agent in program.agents for agent in program.coalitions[role.coalition].agents):
             steps = steps_of(program, role.coalition, role.agent)
             yield from compare_arguments(old, new, steps, StateDivergence(old, new), f"coalition {role.coalition}")
 
-    def _in_both(self, role: Role) -> bool:
+    def _in_both(self, role: AgentRole) -> bool:
         return self.old.has(role) and self.new.has(role)
 
-    def _cannot_break_a_changed_rule(self, role: Role) -> bool:
+    def _cannot_break_a_changed_rule(self, role: AgentRole) -> bool:
         """A sort key. An example reads best with a member that can itself break a changed rule."""
         old, new = self.old.version(role), self.new.version(role)
         changed = {*old.plan.rules} ^ {*new.plan.rules}
@@ -223,10 +223,10 @@ class ProgramDiff:
         return {
             name
             for name in (*(old.agents.keys() & new.agents.keys()), BARE_RUNTIME)
-            if (everywhere or not paths.isdisjoint(lineage(self.new.path(name)))) and self._differs(Role(name))
+            if (everywhere or not paths.isdisjoint(lineage(self.new.path(name)))) and self._differs(AgentRole(name))
         }
 
-    def _differs(self, role: Role) -> bool:
+    def _differs(self, role: AgentRole) -> bool:
         old, new = self.old.version(role), self.new.version(role)
         if old.view != new.view or not _alike(old.plan, new.plan):
             return True
@@ -238,7 +238,7 @@ class ProgramDiff:
             return True
         if name in self._strategies and self._strategies[name].start != Comparison():
             return True
-        members = [role for agent in new.coalitions[name].agents if self._in_both(role := Role(agent, name))]
+        members = [role for agent in new.coalitions[name].agents if self._in_both(role := AgentRole(agent, name))]
         if len(members) == 1 and self._differs(members[0]):
             # A lone member owns whatever capabilities it has.
             return True
@@ -248,13 +248,13 @@ class ProgramDiff:
     def _redeclared(self) -> list[RedeclaredTool]:
         found: dict[object, RedeclaredTool] = {}
         for name in sorted(self._changed_agents):
-            old, new = self.old.version(Role(name)), self.new.version(Role(name))
+            old, new = self.old.version(AgentRole(name)), self.new.version(AgentRole(name))
             for tool in redeclared_tools(old, new):
                 pair = old.capability(tool), new.capability(tool)
                 found.setdefault(tuple(map(state_effects, pair)), RedeclaredTool(*pair, set())).actors.add(name)
         return list(found.values())
 
-    def _with_peers(self, role: Role, old: AgentVersion, new: AgentVersion) -> Pair:
+    def _with_peers(self, role: AgentRole, old: AgentVersion, new: AgentVersion) -> Pair:
         peers: tuple[dict[PeerCall, Capability], dict[PeerCall, Capability]] = ({}, {})
         for change in self._redeclared:
             if seen := self._as_seen(change, role, (old, new)):
@@ -262,7 +262,7 @@ class ProgramDiff:
         return replace(old, peers=peers[0]), replace(new, peers=peers[1])
 
     def _as_seen(
-        self, change: RedeclaredTool, role: Role, versions: Pair
+        self, change: RedeclaredTool, role: AgentRole, versions: Pair
     ) -> tuple[PeerCall, Capability, Capability] | None:
         """The change as one other agent's call, or None when it cannot alter a verdict in the role."""
         old, new, actors = change
@@ -277,7 +277,7 @@ class ProgramDiff:
         actor = min(actors - {role.agent}, default=None)
         return None if actor is None else (PeerCall(actor, new.name), old, new)
 
-    def _affected_by(self, name: str) -> dict[Role, Pair]:
+    def _affected_by(self, name: str) -> dict[AgentRole, Pair]:
         """Each other agent that reads what this one does differently, with its new plan as both versions."""
         roles = []
         for index, change in enumerate(self._redeclared):
@@ -298,7 +298,7 @@ class ProgramDiff:
 
         A call stores only what its own agent's rules read.
         """
-        was, now = (_watched_input(versions.version(Role(name)).clauses) for versions in (self.old, self.new))
+        was, now = (_watched_input(versions.version(AgentRole(name)).clauses) for versions in (self.old, self.new))
         for role in self.new.roles() if was != now else ():
             if role.agent != name and self.old.has(role):
                 kept = {*self.old.version(role).clauses} & {*self.new.version(role).clauses}

@@ -15,7 +15,7 @@ from .versions import AgentVersion
 BARE_RUNTIME = "a runtime in /"
 
 
-class Role(NamedTuple):
+class AgentRole(NamedTuple):
     """An agent in its own runs, or in those of a coalition."""
 
     agent: str
@@ -27,21 +27,23 @@ class ProgramVersion:
 
     def __init__(self, program: Program) -> None:
         self.program = _enforced(program)
-        self._made: dict[Role, AgentVersion] = {}
+        self._made: dict[AgentRole, AgentVersion] = {}
 
-    def has(self, role: Role) -> bool:
+    def has(self, role: AgentRole) -> bool:
         if role.coalition is None:
             return role.agent == BARE_RUNTIME or role.agent in self.program.agents
         team = self.program.coalitions.get(role.coalition)
         return team is not None and role.agent in team.agents and role.agent in self.program.agents
 
-    def roles(self) -> Iterator[Role]:
-        yield from map(Role, sorted(self.program.agents))
-        members = (Role(agent, name) for name, team in sorted(self.program.coalitions.items()) for agent in team.agents)
+    def roles(self) -> Iterator[AgentRole]:
+        yield from map(AgentRole, sorted(self.program.agents))
+        members = (
+            AgentRole(agent, name) for name, team in sorted(self.program.coalitions.items()) for agent in team.agents
+        )
         yield from filter(self.has, members)
-        yield Role(BARE_RUNTIME)
+        yield AgentRole(BARE_RUNTIME)
 
-    def version(self, role: Role) -> AgentVersion:
+    def version(self, role: AgentRole) -> AgentVersion:
         if role not in self._made:
             program = self._with_bare_runtime() if role.agent == BARE_RUNTIME else self.program
             self._made[role] = AgentVersion(
@@ -76,7 +78,7 @@ class ProgramVersion:
         stand_in = AgentPlan(name=BARE_RUNTIME, revision="", scope=ROOT_SCOPE)
         return Program(facts=self.program.facts, scopes=self.program.scopes, agents={BARE_RUNTIME: stand_in})
 
-    def _plan(self, program: Program, role: Role) -> VerdictPlan:
+    def _plan(self, program: Program, role: AgentRole) -> VerdictPlan:
         if role.coalition is None:
             return build_verdict_plan(program, role.agent)
         plan = member_plan(program, role.agent, role.coalition)

@@ -18,7 +18,7 @@ from cc2.compiler.semantics import (
 )
 
 from ..conjuncts import other_tool
-from ..diff import AgentVersion, ProgramVersion, Role
+from ..diff import AgentRole, AgentVersion, ProgramVersion
 
 LABEL = "expect :never"
 
@@ -47,7 +47,7 @@ class NeverClaim:
     def __init__(self, program: Program, agent: str, condition: ex.Expression) -> None:
         self.program, self.agent, self.condition = program, agent, condition
         versions = ProgramVersion(program)
-        self._versions = {name: versions.version(Role(name)) for name in sorted(program.agents)}
+        self._versions = {name: versions.version(AgentRole(name)) for name in sorted(program.agents)}
         named = set(tools_named(condition)).union(*(version.tools for version in self._versions.values()))
         self.named_tools = named | {EMIT_EVENT}
         self._tools = [*sorted(self.named_tools), other_tool(self.named_tools)]
