@@ -181,7 +181,8 @@ class GraphRuntime(ABC):
             stream_mode=read,
             durability=durability if thread.saver else None,
         )
-        values, after_result, given = None, [], []
+        values, after_result = None, []
+        given: list[Any] = []
         interrupts: dict[str | None, Interrupt | None] = {}
         async with aclosing(chunks):
             with guarding_raw_tools():

@@ -89,7 +89,7 @@ class StoreSaver(BaseCheckpointSaver[str]):
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
         asked: RunnableConfig = config or {"configurable": {"thread_id": self._thread}}
-        only, until = get_checkpoint_id(asked), before and get_checkpoint_id(before)
+        only, until = get_checkpoint_id(asked), get_checkpoint_id(before) if before else None
 
         def matching() -> Iterator[CheckpointTuple]:
             with self._log.lock:
