@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import Select, bindparam, delete, exists, func, literal_column, or_, select, tuple_, update
+from sqlalchemy import Select, String, bindparam, delete, exists, func, literal_column, or_, select, tuple_, update
 
 from ..statements import insert_missing, insert_row, select_fields, upsert_row
 from ..tables import EVENTS, INDEX_ENTRIES, INDEXED_TOOLS, KEY, REGISTRY, SHARED_INDEXES, THREAD_INDEXES
@@ -47,7 +47,7 @@ class CallsStatus(NamedTuple):
 # Shared indexes
 
 _index, _tools = SHARED_INDEXES.c, INDEXED_TOOLS.c
-_EVERY = literal_column("''")
+_EVERY = literal_column("''", String)
 _COVERS = (
     or_(_tools.agent == _EVERY, _tools.agent == bindparam("actor")),
     or_(_tools.tool == _EVERY, _tools.tool == bindparam("tool")),
