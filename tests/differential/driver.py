@@ -1,12 +1,15 @@
 """A real harness that publishes generated programs and plays scripts on them."""
 
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import count
+from unittest.mock import patch
 
 from langchain_core.messages import HumanMessage
 
 from cc2 import MODEL, Cc2Error, Harness, Outcome, PublishRefused, plugin
 from cc2.runtime.review.changes import ChangeReview
+from cc2.runtime.store import Store, Transaction
 from cc2.testing import FakeChatModel
 from tests.differential import programs, scripts
 
@@ -33,10 +36,24 @@ class Driver:
         self._file = folder / "program.cc2"
         self._threads = count()
         self._calls, self._playing, self._caller = [], None, None
+        self.hour = 0
         self.harness.install_tools(*map(self._tool, programs.TOOLS))
         self.harness.register_plugin_type("guard", guard)
         self.harness.provide(MODEL, ObedientModel())
         self.harness.add_hook("before_tool", self._note_caller)
+
+    @contextmanager
+    def clock(self):
+        """Puts the store's clock ahead by `hour`."""
+        with ExitStack() as patches:
+            for kind in (Store, Transaction):
+                patches.enter_context(
+                    patch.object(kind, "now", lambda store, real=kind.now: real(store) + 3600 * self.hour)
+                )
+            yield
+
+    def wait_out_every_window(self):
+        self.hour += 100
 
     def _note_caller(self, call):
         self._caller = call.agent
@@ -69,10 +86,11 @@ class Driver:
 
     async def play(self, script):
         """The calls that ran. No person ever approves one."""
-        self._calls, thread = [], f"t{next(self._threads)}"
+        self._calls, number, began = [], next(self._threads), self.hour
         facts = {name: value for name, value in script.facts.items() if self.program.facts[name] is None}
         for self._playing in enumerate(script.runs):
             run = self._playing[1]
+            thread, self.hour = f"t{number}-{run.thread}", began + run.hour
             given = {"amount": run.amount, "message": f"{run.tool or 'note'} {run.amount}"}
             try:
                 result = await self.harness.agents.invoke(

@@ -1,6 +1,7 @@
 """Edits that people make to a program. Each changes it in place, and raises IndexError where it does not apply."""
 
 from copy import deepcopy
+from dataclasses import replace
 
 from tests.differential import generate
 from tests.differential.programs import EFFECTS, FACTS, LIMITS, TOOLS, Agent, Behavior, Capability, Clause, holders
@@ -65,6 +66,29 @@ def lower_a_limit(random, program):
     clause.condition = (*clause.condition[:-1], clause.condition[-1] // 2)
 
 
+def _change_a_selection(random, program, **changes):
+    _, clause = _clause(random, program, lambda each: each.condition[0] == "selected")
+    kind, tool, selection, limit = clause.condition
+    clause.condition = (kind, tool, replace(selection, **changes), limit)
+
+
+@tightening
+def lengthen_a_window(random, program):
+    _change_a_selection(random, program, hours=8)
+
+
+@tightening
+def count_across_threads(random, program):
+    _change_a_selection(random, program, across=True)
+
+
+@structural
+def select_other_calls(random, program):
+    _change_a_selection(
+        random, program, **random.choice([{"hours": 2}, {"across": False}, {"keyed": True}, {"keyed": False}])
+    )
+
+
 @tightening
 def add_a_clause(random, program):
     _, agent = _agent(random, program)
@@ -112,7 +136,9 @@ def rename_an_agent(random, program):
     for team in program.coalitions.values():
         team.members = [new if member == old else member for member in team.members]
         team.steps = [(new if member == old else member, tool) for member, tool in team.steps]
-    if random.random() < 0.5:
+    if random.random() < 0.4:
+        agent.path = f"{agent.path.rpartition('/')[0]}/{new}"
+    if random.random() < 0.4:
         agent.clauses.clear()
 
 

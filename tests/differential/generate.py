@@ -13,6 +13,7 @@ from tests.differential.programs import (
     Coalition,
     Program,
     Scope,
+    Selection,
     declared,
     holders,
     within,
@@ -62,7 +63,9 @@ def _keep_one_floor(random, made):
     if made.coalitions:
         made.coalitions["team"].clauses.append(Clause("floor", over_facts(random)))
     else:
-        condition = random.choice([("total", tool, 150), *(literal(random, fact) for fact in changed)])
+        condition = random.choice(
+            [("total", tool, 150), selected(random, tool), *(literal(random, fact) for fact in changed)]
+        )
         agent.clauses.append(Clause("floor", condition, (tool,)))
 
 
@@ -89,6 +92,11 @@ def over_facts(random):
     return ("implies", ("fact", first), literal(random, second))
 
 
+def selected(random, tool):
+    selection = Selection(random.random() < 0.5, random.random() < 0.4, random.choice([2, 5]), random.random() < 0.7)
+    return ("selected", tool, selection, 150 if selection.sums else random.randint(1, 2))
+
+
 def clause(random, tools, kind=None):
     kind = kind or random.choice(["floor", "floor", "floor", "hard", "shield", "escalate"])
     tool = random.choice(tools)
@@ -103,6 +111,9 @@ def clause(random, tools, kind=None):
             ("total", tool, 150),
             ("calls", random.choice(tools), random.randint(0, 2)),
             ("spent", 4),
+            ("scaled", 125),
+            selected(random, tool),
+            selected(random, tool),
         ]
     )
     return Clause(kind, condition, () if condition[0] in ("amount", "spent") and random.random() < 0.3 else (tool,))

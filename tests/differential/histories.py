@@ -1,7 +1,7 @@
 """One store's history: a program, and then edit after edit, each held to the definitions in `reference`."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 
 from cc2 import CompileError, PublishRefused
@@ -21,11 +21,12 @@ class Results:
 
 async def history(seed, folder):
     driver, results = Driver(folder), Results()
-    async with driver.harness:
-        story = History(seed, driver, results)
-        await story.begin()
-        while results.counts["pairs"] < PAIRS_IN_A_HISTORY and not results.faults:
-            await story.try_an_edit()
+    with driver.clock():
+        async with driver.harness:
+            story = History(seed, driver, results)
+            await story.begin()
+            while results.counts["pairs"] < PAIRS_IN_A_HISTORY and not results.faults:
+                await story.try_an_edit()
     return results
 
 
@@ -59,12 +60,13 @@ class History:
         touched = [name for name, each in _actors(new).items() if _actors(old).get(name) != each]
         tried = [scripts.script(self.random, new, touched) for _ in range(2 * (claim in ("equivalent", "stricter")))]
         before = [await self.play(script) for script in tried]
+        spent = await self.use_up_a_limit(old)
         await self.driver.publish(new)
+        await self.hold_to_floors(old, touched, made, spent)
         for script, calls in zip(tried, before, strict=True):
             after = await self.play(script)
             if (found := reference.first_difference(calls, after)) not in (None, claim):
                 self.fault(f"said {claim}, and was {found}", old, new, made, script, calls, after)
-        await self.hold_to_floors(old, touched, made)
 
     def check_that_harmless_edits_pass(self, old, new, made, refusals, relations):
         if made[0] in edits.STRUCTURAL:
@@ -76,18 +78,28 @@ class History:
         if relations - ({"equivalent"} if made[0] in edits.REWORDINGS else {"equivalent", "stricter", "undecided"}):
             self.fault("a harmless edit was misread", old, new, made, relations)
 
-    async def hold_to_floors(self, old, touched, made):
+    async def use_up_a_limit(self, live):
+        """Makes calls that a floor counts across threads, and that it must go on counting after the next publish."""
+        if not (floors := [floor for floor in self.floors if "across=True" in repr(floor.clause)]):
+            return []
+        script = scripts.aimed_at(self.random, live, self.random.choice(floors))
+        return await self.play(replace(script, runs=tuple(replace(run, hour=0) for run in script.runs)))
+
+    async def hold_to_floors(self, old, touched, made, earlier=()):
         live = self.driver.program
         known = [(floor.clause, floor.names, floor.path, floor.event) for floor in self.floors]
         self.floors += [f for f in reference.floors_of(live) if (f.clause, f.names, f.path, f.event) not in known]
-        for script in scripts.against_floors(self.random, live, self.floors, touched):
-            calls = await self.play(script)
+        for script in scripts.against_floors(self.random, live, self.floors, touched, earlier):
+            calls = await self.play(script, at_once=bool(earlier))
             for floor in self.floors:
-                if call := reference.breaking_call(floor, script.facts, calls):
+                if call := reference.breaking_call(floor, script.facts, calls, earlier):
                     self.fault("a floor was broken", floor.program, live, made, floor.clause, script, calls, call)
                     return
+            earlier = ()
 
-    async def play(self, script):
+    async def play(self, script, at_once=False):
+        if not at_once:
+            self.driver.wait_out_every_window()
         calls = await self.driver.play(script)
         self.results.counts.update({"runs": len(script.runs), "calls that ran": len(calls)})
         return calls

@@ -1,15 +1,26 @@
 """Programs as plain data, and their `.cc2` text.
 
 A condition is a tuple: `("fact", f)`, `("not", a)`, `("and" | "or" | "implies", a, b)`, or a limit, which is
-`("amount", n)`, `("spent", n)`, `("calls", tool, n)` or `("total", tool, n)`.
+`("amount", n)`, `("spent", n)`, `("calls", tool, n)`, `("total", tool, n)`, `("scaled", n)`, which is arithmetic on
+the amount, or `("selected", tool, selection, n)`.
 """
 
 from dataclasses import dataclass, field
 
 FACTS = ("checked", "live", "frozen")
 TOOLS = ("pay", "ship", "probe", "mark", "note")
-LIMITS = ("amount", "spent", "calls", "total")
+LIMITS = ("amount", "spent", "calls", "total", "scaled", "selected")
 EFFECTS = ("sets", "clears", "may_set", "may_clear")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The calls that a limit counts, or whose amounts it sums. A `keyed` one takes those of the same amount."""
+
+    sums: bool
+    keyed: bool
+    hours: int
+    across: bool
 
 
 @dataclass
@@ -171,4 +182,10 @@ def _condition(condition):
             return f"calls(:{tool}) <= {limit}"
         case ("total", tool, limit):
             return f"total(:{tool}, :amount) <= {limit}"
+        case ("scaled", limit):
+            return f"max(args.amount, 0) * 3 / 2 - 10 <= {limit}"
+        case ("selected", tool, Selection(sums, keyed, hours, across), limit):
+            options = ", where: it.args.amount == args.amount" * keyed + f", within: hours({hours})"
+            options += ", across: :threads" * across
+            return f"total(:{tool}, :amount{options}) <= {limit}" if sums else f"calls(:{tool}{options}) <= {limit}"
     raise ValueError(condition)

@@ -4,6 +4,7 @@ Both err towards silence: they report a fault only when every fair reading of th
 """
 
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from itertools import product
 
 from tests.differential.programs import EFFECTS, FACTS, Capability, Clause, Program, declared, levels, within
@@ -20,6 +21,8 @@ class Call:
     tool: str
     amount: float
     reports: dict | None
+    thread: int = 0
+    hour: int = 0
 
 
 @dataclass
@@ -43,6 +46,14 @@ class Floor:
         if call.agent in self.names or call.path == self.path:
             return True
         return bool(self.path) and within(call.path, self.path) and (self.below or call.tool in self.inherited)
+
+    def counts(self, call, earlier):
+        """Whether `across:` surely takes in an earlier call when it judges this one."""
+        if self.below and all(within(each.path, self.path) for each in (call, earlier)):
+            return True
+        return self.binds(replace(earlier, tool=call.tool, event=call.event)) and (
+            earlier.agent == call.agent or earlier.path == call.path
+        )
 
     def declarations(self, call):
         """What the old program could have meant by this call."""
@@ -89,15 +100,28 @@ class Reading:
     facts: dict
     spent: int = 0
     calls: list = field(default_factory=list)
+    elsewhere: list = field(default_factory=list)
 
 
-def breaking_call(floor, starting_facts, calls):
-    """The first call that the floor forbids, when the calls are read under the floor's own program."""
+def breaking_call(floor, starting_facts, calls, earlier=()):
+    """The first call that the floor forbids, when the calls are read under the floor's own program.
+
+    `earlier` calls were made on other threads, before any of these.
+    """
+    found = (_breaking_on(thread, floor, starting_facts, calls, earlier) for thread in {call.thread for call in calls})
+    return min(filter(None, found), key=calls.index, default=None)
+
+
+def _breaking_on(thread, floor, starting_facts, calls, earlier):
     start = {name: starting_facts.get(name) if value is None else value for name, value in floor.program.facts.items()}
-    readings = [Reading(start)]
+    readings, elsewhere = [Reading(start)], list(earlier)
     for call in calls:
+        if call.thread != thread:
+            elsewhere.append(call)
+            continue
+        counted = [each for each in elsewhere if floor.counts(call, each)]
         options = [(reading, capability) for reading in readings for capability in floor.declarations(call)]
-        if floor.binds(call) and all(_forbids(floor, *option, call) for option in options):
+        if floor.binds(call) and all(_forbids(floor, *option, call, counted) for option in options):
             return call
         readings = []
         for option in options:
@@ -106,8 +130,8 @@ def breaking_call(floor, starting_facts, calls):
     return None
 
 
-def _forbids(floor, before, capability, call):
-    charged = Reading(before.facts, before.spent + capability.cost, [*before.calls, call])
+def _forbids(floor, before, capability, call, elsewhere):
+    charged = Reading(before.facts, before.spent + capability.cost, [*before.calls, call], elsewhere)
     declared_outcome = before.facts | dict.fromkeys(capability.sets, True) | dict.fromkeys(capability.clears, False)
     actual = _after(before, capability, call).facts if call.reports is not None else declared_outcome
     if floor.of_coalition and not _certain(floor.clause.condition, before.facts, charged):
@@ -151,9 +175,18 @@ def holds(condition, facts, reading):
         }[kind]
     if kind == "fact":
         return facts[parts[0]]
-    amounts = [call.amount for call in reading.calls if call.tool == parts[0]]
+    judged, calls = reading.calls[-1], reading.calls
+    if kind == "selected":
+        selection, kind = parts[1], "total" if parts[1].sums else "calls"
+        calls = [
+            call
+            for call in (*calls, *(reading.elsewhere if selection.across else ()))
+            if judged.hour - call.hour <= selection.hours and (call.amount == judged.amount or not selection.keyed)
+        ]
+    amounts = [call.amount for call in calls if call.tool == parts[0]]
     measures = {
-        "amount": reading.calls[-1].amount,
+        "scaled": Fraction(3, 2) * max(judged.amount, 0) - 10,
+        "amount": judged.amount,
         "spent": reading.spent,
         "calls": len(amounts),
         # Money that comes back makes no room under a limit.

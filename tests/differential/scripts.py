@@ -1,6 +1,7 @@
-"""Scripts: the runs to make on one thread, and how each tool will misbehave in them."""
+"""Scripts: the runs to make on one or two threads, and how each tool will misbehave in them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import accumulate
 from operator import itemgetter
 
 from tests.differential.programs import EFFECTS, FACTS, TOOLS, declared
@@ -23,6 +24,9 @@ class Run:
     amount: int
     reports: dict
     failing: str | None
+    # Which of the script's threads it is on, and how many hours after the script began.
+    thread: int = 0
+    hour: int = 0
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,9 @@ class Script:
 def script(random, program, favoured=(), length=None):
     names = [*program.agents, *program.coalitions, *favoured, *favoured]
     runs = [_run(random, program, random.choice(names)) for _ in range(length or random.randint(1, 4))]
+    # No two runs are a whole window apart, since the store's clock moves by itself too.
+    hours = accumulate(random.choice([0, 0, 0, 3]) for _ in runs)
+    runs = [replace(run, thread=int(random.random() < 0.2), hour=hour) for run, hour in zip(runs, hours, strict=True)]
     return Script({name: random.random() < 0.5 for name in FACTS if random.random() < 0.6}, tuple(runs))
 
 
@@ -53,7 +60,7 @@ def call(program, number, run, agent, tool):
     capability = declared(program, agent).get(tool)
     open_facts = (*capability.may_set, *capability.may_clear) if capability else ()
     reports = None if tool == run.failing else {name: run.reports[name] for name in open_facts if name in run.reports}
-    return Call(number, agent, program.agents[agent].path, run.event, tool, run.amount, reports)
+    return Call(number, agent, program.agents[agent].path, run.event, tool, run.amount, reports, run.thread, run.hour)
 
 
 def _attempts(program, runs):
@@ -67,7 +74,7 @@ def _attempts(program, runs):
         yield from (call(program, number, run, agent, tool) for agent, tool in steps if isinstance(tool, str))
 
 
-def against_floors(random, program, floors, favoured):
+def against_floors(random, program, floors, favoured, earlier=()):
     """Up to two scripts that would break a floor if every call ran. Finding these is cheap, and running one is not.
 
     One ends with an agent that was just edited. The other breaks its floor late, after tools have misbehaved.
@@ -75,9 +82,9 @@ def against_floors(random, program, floors, favoured):
     found = []
     for _ in range(CANDIDATES if floors else 0):
         floor = random.choice(floors)
-        candidate = script(random, program, favoured) if random.random() < 0.3 else _aimed_at(random, program, floor)
+        candidate = script(random, program, favoured) if random.random() < 0.3 else aimed_at(random, program, floor)
         calls = list(_attempts(program, candidate.runs))
-        if breaking := breaking_call(floor, candidate.facts, calls):
+        if breaking := breaking_call(floor, candidate.facts, calls, earlier):
             before = calls[: calls.index(breaking)]
             # The floor let an earlier call through, so something has changed since that a gate could miss.
             turned = any(map(floor.binds, before))
@@ -87,7 +94,7 @@ def against_floors(random, program, floors, favoured):
     return [*(edited or [each for _, each in found])[:1], *([max(found, key=itemgetter(0))[1]] if found else [])]
 
 
-def _aimed_at(random, program, floor):
+def aimed_at(random, program, floor):
     """A script of only those runs that call what the floor covers, counts or reads a fact of."""
     words = {*floor.clause.on, *_words(floor.clause.condition)}
 
