@@ -3,6 +3,7 @@
 From the bottom up:
 
     normal_form.py, conjuncts.py        conditions and clauses in the forms that the analyses take
+    selection_uses.py                   which way a selection of calls can help its condition
     witnesses.py                        concrete runs that serve as counterexamples
     bounds.py                           the sizes within which those are sought
     smt/                                the z3 encoding

@@ -14,6 +14,7 @@ from cc2.compiler.model import ROOT_SCOPE, Capability, Clause, Program, codec, l
 from cc2.compiler.semantics import needs_monitor, paths_read, reads_of, step_calls
 
 from .agents import compare_agent
+from .audiences import compare_audiences
 from .behaviors import compare_arguments, pair_behaviors
 from .coalitions import compare_coalition_plans, compare_opposition, owners, steps_of
 from .comparison import Comparison
@@ -108,6 +109,7 @@ class ProgramDiff:
             yield from compare_fallbacks(*pair, self._verdicts)
             yield from self._coalition_steps(role, *pair)
         yield from self._recorded_input(name)
+        yield from compare_audiences(self.old, self.new, name)
         own = AgentRole(name)
         yield from compare_dropped_steps(
             self.old.version(own), self.new.version(own), map(self.new.version, self.new.roles())
@@ -228,7 +230,11 @@ class ProgramDiff:
 
     def _differs(self, role: AgentRole) -> bool:
         old, new = self.old.version(role), self.new.version(role)
-        if old.view != new.view or not _alike(old.plan, new.plan):
+        if (
+            old.view != new.view
+            or not _alike(old.plan, new.plan)
+            or any(compare_audiences(self.old, self.new, role.agent))
+        ):
             return True
         return self.old.unmodelled(role.agent) != self.new.unmodelled(role.agent)
 

@@ -9,27 +9,19 @@ Implication takes the old and new floors to select from the same calls, so these
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from cc2.compiler.model import Capability, Program, lineage
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.semantics import Audience, direct_reads, helpful_changes, reads_of, reads_other_threads
+from cc2.compiler.semantics import Audience, reads_of, reads_other_threads
 from cc2.compiler.source import Span
 
+from ..selection_uses import SelectionUse, selection_uses
 from . import guards
 from .actors import ActorIndex, HeldCapability
 from .memory import CountedAgent, Floor, FloorMemory, Guard, Holder
 
 # Whether a floor follows from some others.
 FloorImplication = Callable[[Sequence[Floor], Floor], bool]
-
-
-class _FloorSelection(NamedTuple):
-    """A selection in a floor, and whether finding more calls, or fewer, can help the floor."""
-
-    node: ex.Selected
-    more_help: bool
-    fewer_help: bool
 
 
 class SelectionModel:
@@ -45,7 +37,9 @@ class SelectionModel:
         for floor in (each for each in memory.floors if reads_other_threads(each.clause.condition)):
             audience = self._audience(floor)
             still_counted = {agent for agent in before if self._counts(audience, agent.name, before)}
-            counted.setdefault(_key(floor), set()).update(self._callers(audience, _uses(floor)), still_counted)
+            counted.setdefault(_key(floor), set()).update(
+                self._callers(audience, selection_uses(floor.clause.condition)), still_counted
+            )
         own = (floor for floor in memory.floors if self._is_own(floor))
         kept = {guard.key: guards.trimmed(guard) for floor in own for guard in self._helpful_guards(floor)}
         return replace(
@@ -79,7 +73,7 @@ class SelectionModel:
                     yield floor, what, guard.capability.span or self._program.agents[guard.owner].span
 
     def _recounting(self, before: Collection[CountedAgent], floor: Floor) -> str | None:
-        uses = [use for use in _uses(floor) if use.node.across]
+        uses = [use for use in selection_uses(floor.clause.condition) if use.node.across]
         audience = self._audience(floor) if uses else Audience(())
         for agent in sorted(before) if any(use.fewer_help for use in uses) else ():
             if not self._counts(audience, agent.name, before):
@@ -95,7 +89,7 @@ class SelectionModel:
         paths += [self._program.agents[name].scope] if name in self._program.agents else []
         return name in audience.agents or any(not set(audience.scopes).isdisjoint(lineage(path)) for path in paths)
 
-    def _callers(self, audience: Audience, uses: Iterable[_FloorSelection]) -> set[CountedAgent]:
+    def _callers(self, audience: Audience, uses: Iterable[SelectionUse]) -> set[CountedAgent]:
         """The agents of the audience that may call a tool which these selections read on other threads."""
         names = {*audience.agents, *(name for scope in audience.scopes for name in self._actors.under(scope))}
         selected = [use.node.tools for use in uses if use.node.across]
@@ -130,7 +124,7 @@ class SelectionModel:
 
     def _helpful_guards(self, floor: Floor) -> Iterator[Guard]:
         """The guards on the calls that can help the floor, but for those of a count that the floor itself judges."""
-        for use in (each for each in _uses(floor) if each.more_help):
+        for use in (each for each in selection_uses(floor.clause.condition) if each.more_help):
             for tool in use.node.tools or ():
                 if use.node.function in ("calls", "total") and floor.clause.covers(tool):
                     continue
@@ -150,15 +144,3 @@ def renamed_agents(floor: Floor, before: Program, now: Program) -> list[str]:
 
 def _key(floor: Floor) -> str:
     return " ".join(filter(None, (floor.holder_kind, floor.holder, floor.behavior)))
-
-
-def _uses(floor: Floor) -> list[_FloorSelection]:
-    condition, found = floor.clause.condition, []
-    for node in (part for part in ex.walk(condition) if isinstance(part, ex.Selected)):
-        reads = {read for read in direct_reads(node) if read.source == "selected"}
-        directions = {upward for read, upward in helpful_changes(condition) if read in reads}
-        only_grows = node.function in ("called", "calls", "total") and not node.signed
-        # Without a negative term a total stops being unknown.
-        falling_helps = False in directions or node.function == "total"
-        found.append(_FloorSelection(node, not only_grows or True in directions, not only_grows or falling_helps))
-    return found

@@ -59,7 +59,8 @@ class ValueReader:
         parts = {key: part for value in alike for key, part in value.entries.items()}
         parts |= {self.text(key): part for value in alike for key, part in value.keyed}
         read = {key: self._read(part, within, withheld) for key, part in parts.items()}
-        found = {key: part for key, part in read.items() if part is not None}
+        there = {self.text(key) for value in alike for key, has in value.asked if self._solution.holds(has)}
+        found = {key: part for key, part in read.items() if part is not None or key in there}
         if any(value.measured for value in alike):
             found |= {f"key{index}": 1 for index in range(len(found), self._size(alike[0]))}
         return found

@@ -42,6 +42,8 @@ class SymbolicValue:
     # The rest serves to build examples. `samples` has the items and `keyed` the entries that were named by a term.
     samples: list[tuple[Term, "SymbolicValue"]] = field(default_factory=list)
     keyed: list[tuple[Term, "SymbolicValue"]] = field(default_factory=list)
+    # The keys that it was asked for, each with whether it has it.
+    asked: list[tuple[Term, Term]] = field(default_factory=list)
     measured: bool = False
     written: str | None = None
 

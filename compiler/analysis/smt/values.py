@@ -166,12 +166,12 @@ class ValueEncoder:
 
     def has_entry(self, whole: SymbolicValue, key: SymbolicValue) -> Term:
         """Whether it is a map that has the string as a key."""
+        if whole.cases:
+            return if_then_else(whole.cases[0], *(self.has_entry(case, key) for case in whole.cases[1:]))
         there = all_of(whole.is_("map"), self.has(whole, key.text))
-        # An example has a key only where it has an entry.
         part = self.entry_under(whole, key.text) if key.written is None else self.entry(whole, key.written)
-        (self.solver.require if self.bound else partial(self.solver.prefer, WELL_TYPED))(
-            implies(there, not_(part.absent))
-        )
+        self.solver.prefer(WELL_TYPED, implies(there, not_(part.absent)))
+        whole.asked.append((key.text, there))
         return there
 
     def members(self, whole: SymbolicValue) -> Items[SymbolicValue]:

@@ -115,6 +115,8 @@ def test_a_rewording_is_equivalent(old, new):
          "total(:pay, :amount, within: hours(2), signed: true) <= 9"),
         # A call with no `who` was unknown, and so denied.
         (f"calls(:pay, where: {SAME}) <= 3", "calls(:pay) <= 3"),
+        # A null field is unknown, and is not present.
+        ("not called(:look, where: it.result.n == args.n)", "not called(:look, where: present(it.result.n))"),
         # An older call in the longer window is the first.
         ('first(:look, within: hours(1)).result == "a"', 'first(:look, within: hours(2)).result == "a"'),
         ('last(:look, within: hours(1)).result == "a"',
@@ -185,6 +187,21 @@ def test_a_requirement_that_moves_up_to_a_scope_accepts_the_calls_of_others():
     shared = f'scope "/shop" do {pay} end\nagent :a, scope: "/shop/a" do capability :look end'
 
     assert diff(own, shared).relation == "looser"
+
+
+@pytest.mark.parametrize(
+    ("rule", "relation"),
+    [
+        ("called(:look, within: hours(1), across: :threads)", "undecided"),
+        ("calls(:pay, within: hours(1), across: :threads) <= 1", "stricter"),
+    ],
+)
+def test_an_agent_that_joins_a_scope_has_its_calls_counted_for_the_others(rule, relation):
+    text = f"""scope "/shop" do govern do hard {rule}, on: :pay end end
+    agent :a, scope: "/shop/a" do capability :look; capability :pay end
+    agent :b, scope: "/lab/b" do capability :look; capability :pay end"""
+
+    assert diff(text, text.replace("/lab/b", "/shop/b")).relation == relation
 
 
 def test_an_argument_that_stops_being_secret_changes_what_a_selection_reads():
