@@ -25,6 +25,15 @@ def test_a_failed_run_under_json_is_one_document(pay):
     assert "is denied" in report["error"] and "is denied" in denied.err
 
 
+@pytest.mark.parametrize("edit", ["", "plugin :till"])
+def test_a_missing_app_is_named_as_the_cause(pay, cc2, tmp_path, monkeypatch, edit):
+    monkeypatch.delenv("CC2_APP")
+    (tmp_path / "agents.cc2").write_text((tmp_path / "agents.cc2").read_text().replace(edit, ""))
+    assert cc2("publish", ".").code == 0
+    refused = pay("acme", 40)
+    assert refused.code == 1 and refused.err.startswith("error: no --app was given")
+
+
 def test_an_error_holds_nothing_that_a_terminal_would_act_on(pay, cc2):
     assert 'to: "\\u009b2J\\u202e"' in pay("\x9b2J\u202e", 4_000).err
     assert "named \\u001b[2J was" in cc2("explain", "\x1b[2J").err

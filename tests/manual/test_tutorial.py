@@ -33,5 +33,14 @@ def test_the_tutorial(tmp_path):
     assert shell.returncode == 0, shell.stdout
     payments = [json.loads(line)["amount"] for line in (tmp_path / "payments.jsonl").read_text().splitlines()]
     assert payments == [40, 400]
-    for promised in ("is denied: agents.cc2 line 9", "stricter", 'to: "initech"', "recruit: auditor", ": admissible"):
+    for promised in (
+        "1 of 1 call would be stopped",
+        'A customer can be paid up to 1,000 in 24 hours. (paid_in_a_day("acme") <= 1000 is false)',
+        "3 of 3 clauses both passed and failed",
+        "stricter",
+        'to: "initech"',
+        "recruit: auditor",
+        ": admissible",
+    ):
         assert promised in shell.stdout
+    assert shell.stdout.count("bookkeeper cannot book_invoice") == 1
