@@ -45,7 +45,8 @@ class JsonField:
         if not isinstance(self.node, tree.MapNode):
             self.error("must be an object", 'write `{"name": value}`')
             return {}
-        named = ((key.value, key, value) for key, value, _, _ in self.node.pairs if isinstance(key, tree.LiteralNode))
+        pairs = ((pair.key, pair.value) for pair in self.node.pairs)
+        named = ((key.value, key, value) for key, value in pairs if isinstance(key, tree.LiteralNode))
         return {
             str(name): replace(self, node=value, key=key, path=(*self.path, str(name))) for name, key, value in named
         }

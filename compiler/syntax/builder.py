@@ -1,5 +1,6 @@
 """Builds the syntax tree while Lark parses. Each method is named after a rule or a terminal of the grammar."""
 
+from dataclasses import replace
 from typing import Any
 
 from ..limits import MAX_FIELDS
@@ -83,7 +84,7 @@ class TreeBuilder:
 
     def call_with_block(self, parts: Parts) -> Any:
         call, block = parts
-        return call._replace(block=block, end=block.end)
+        return replace(call, block=block, end=block.end)
 
     def name(self, parts: Parts) -> NameNode:
         token = parts[0]

@@ -1,6 +1,7 @@
 """The syntax tree. It knows no keyword: `agent :a do … end` and `built()` are both a `CallNode`.
 
 `start` and `end` are offsets into `SyntaxFile.text`, so a slice of it is the node as it was written.
+Nodes are not named tuples, because mypy takes minutes to compare a recursive union of those.
 """
 
 from __future__ import annotations
@@ -23,7 +24,8 @@ class TextRange(NamedTuple):
     end: int
 
 
-class AtomNode(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class AtomNode:
     """`:name`."""
 
     name: str
@@ -31,7 +33,8 @@ class AtomNode(NamedTuple):
     end: int
 
 
-class LiteralNode(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class LiteralNode:
     """A string, a number, `true`, `false` or `nil`."""
 
     value: str | int | float | bool | None
@@ -39,7 +42,8 @@ class LiteralNode(NamedTuple):
     end: int
 
 
-class ProseNode(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class ProseNode:
     """A rule in words, which only a person can judge. Only JSON files have these."""
 
     text: str
@@ -47,7 +51,8 @@ class ProseNode(NamedTuple):
     end: int
 
 
-class NameNode(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class NameNode:
     """A bare word, such as `args` or `id`."""
 
     name: str
@@ -55,7 +60,8 @@ class NameNode(NamedTuple):
     end: int
 
 
-class CaptureNode(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class CaptureNode:
     """`&name/1`."""
 
     name: str
@@ -64,7 +70,8 @@ class CaptureNode(NamedTuple):
     end: int
 
 
-class AccessNode(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class AccessNode:
     """`base.key.key`."""
 
     base: Node
@@ -73,7 +80,8 @@ class AccessNode(NamedTuple):
     end: int
 
 
-class IndexNode(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class IndexNode:
     """`base[index]`."""
 
     base: Node
@@ -82,7 +90,8 @@ class IndexNode(NamedTuple):
     end: int
 
 
-class GeneratorNode(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class GeneratorNode:
     """`variable <- collection`."""
 
     variable: NameNode
@@ -91,7 +100,8 @@ class GeneratorNode(NamedTuple):
     end: int
 
 
-class Pair(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Pair:
     """`key: value`, where the key is an atom, or `key => value`."""
 
     key: Node
@@ -100,7 +110,8 @@ class Pair(NamedTuple):
     end: int
 
 
-class ListNode(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class ListNode:
     """A list, or a keyword list when it has `pairs`."""
 
     items: tuple[Node, ...]
@@ -109,7 +120,8 @@ class ListNode(NamedTuple):
     end: int
 
 
-class MapNode(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class MapNode:
     """`%{key: value}`."""
 
     pairs: tuple[Pair, ...]
@@ -117,7 +129,8 @@ class MapNode(NamedTuple):
     end: int
 
 
-class GroupNode(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class GroupNode:
     """Round brackets."""
 
     inner: Node
@@ -125,7 +138,8 @@ class GroupNode(NamedTuple):
     end: int
 
 
-class OperatorNode(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class OperatorNode:
     """An operator with its one or two operands. A run of `and`, `or`, `&` or `|>` is one flat node."""
 
     operator: str
@@ -134,7 +148,8 @@ class OperatorNode(NamedTuple):
     end: int
 
 
-class Block(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Block:
     """The statements between `do` and `end`."""
 
     statements: tuple[Node, ...]
@@ -142,7 +157,8 @@ class Block(NamedTuple):
     end: int
 
 
-class CallNode(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class CallNode:
     """`name argument, key: value do … end`, with or without brackets round the arguments."""
 
     head: NameNode

@@ -43,7 +43,8 @@ def policy_test(checker: Checker, line: Statement) -> PolicyTest:
 
 def _given(checker: Checker, line: Statement) -> Given:
     facts = {}
-    for key, value, _, _ in line.node.options:
+    for pair in line.node.options:
+        key, value = pair.key, pair.value
         name = name_of(key) or ""
         checker.resolve(name, key, "fact")
         if isinstance(value, tree.LiteralNode) and isinstance(value.value, bool):
