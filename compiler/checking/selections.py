@@ -34,11 +34,10 @@ def lower_selection(checker: Checker, call: CallNode, lower: Lower, lower_where:
         return None
     tools, options = _tools(checker, call.arguments[0]), reading.entries(checker, call.options)
     known = (*SELECTION_OPTIONS, *(flag.name for flag in builtin.flags))
-    for name, node in options.items():
+    for name, value in options.items():
         if name not in known:
-            checker.error(
-                "bad_expression", f"`{function}` has no option `{name}:`", node, checker.choice_hint(name, known, "{}:")
-            )
+            hint = checker.choice_hint(name, known, "{}:")
+            checker.error("bad_expression", f"`{function}` has no option `{name}:`", value, hint)
     if (
         (across := options.get("across"))
         and reading.one_of(checker, across, ("threads",), "`across:`")

@@ -134,7 +134,7 @@ class _Printer(NamedTuple):
 
     def under(self, wanted: str, *bodies: ex.Expression) -> "_Printer":
         """The printer for the bodies of a binder. Its variable gets another name if the wanted one would mislead."""
-        taken = {part.root for body in bodies for part in ex.walk(body) if isinstance(part, ex.Field)} - {"it"}
+        taken = {str(part.root) for body in bodies for part in ex.walk(body) if isinstance(part, ex.Field)} - {"it"}
         # The call in a `where:` can only be named `it`, so a variable that is read in there needs another name.
         taken |= {"it"} if any(_is_read_in_where(body, 0) for body in bodies) else set()
         for number, use in (found for body in bodies for found in variables.free_uses(body, 1)):

@@ -82,7 +82,7 @@ def _round(value: Amount, places: Amount = 0) -> Amount | None:
     if places.denominator != 1:
         return None
     scale = within_limit(Fraction(10) ** int(max(-_MAX_PLACES, min(places, _MAX_PLACES))))
-    return Fraction(math.floor(abs(value) * scale + Fraction(1, 2)), 1 if value >= 0 else -1) / scale
+    return Fraction(math.floor(abs(Fraction(value)) * scale + Fraction(1, 2)), 1 if value >= 0 else -1) / scale
 
 
 def _fault_of_places(places: Any) -> tuple[str, str] | None:

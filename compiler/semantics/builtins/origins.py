@@ -31,7 +31,7 @@ def _as_text(value: Any) -> str | None:
         return text(value)
     if number.denominator == 1:
         return str(number)
-    written = format(Decimal(repr(float(number))), "f") if abs(number) < 2**53 else ""
+    written = format(Decimal(repr(float(number))), "f") if -(2**53) < number < 2**53 else ""
     return written if written and Decimal(written) == number else None
 
 

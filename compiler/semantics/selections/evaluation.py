@@ -80,7 +80,7 @@ class _Selection:
         self._bound = plan.bound and (plan.bound[0], reader(plan.bound[1]))
         self._starts = [(operator, reader(start)) for operator, start in plan.starts]
         self._required = [(lookup(whole), reader(part)) for whole, part in map(ex.children, plan.required)]
-        self._where = node.where and test(node.where)
+        self._where = None if node.where is None else test(node.where)
         self._within = node.within and reader(node.within)
         self._window = None if self._index.window is None else self._window_length(Frame())
         self._holds_of_proposed = all(map(_is_reflexive, conjuncts(node.where)))

@@ -133,7 +133,7 @@ class StoredCalls:
 
     def _thread_index(self, index: CallIndex, only: str | None = None, but: Collection[str] = ()) -> StoredIndex:
         self._locks.take(self._tx, [self._reader.thread.lock])
-        return self._reader.thread.index(self._tx, index, only=only, but=but)
+        return self._reader.thread.stored_index(self._tx, index, only=only, but=but)
 
     def _shared_index(self, definition: IndexDefinition, shape: str) -> StoredIndex:
         tx, index = self._tx, definition.stored(self._key)

@@ -28,7 +28,7 @@ class PreviewedCalls:
 
     def sums(self, lookup: CallLookup) -> Sums | None:
         index = None if lookup.bound or lookup.index.reads_outcome else self._index(lookup)
-        return index and index.sums(self._tx, lookup)
+        return None if index is None else index.sums(self._tx, lookup)
 
     def matches(self, lookup: CallLookup, *, newest_first: bool) -> Iterator[CallRecord]:
         return self._calls(lookup, newest_first, sure=True)

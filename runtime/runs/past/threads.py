@@ -30,7 +30,7 @@ class StoredThread(NamedTuple):
         events = (decode_event(tx, row) for row in call_events.said(tx, self.name))
         return [event.text for event in events if isinstance(event, Said)]
 
-    def index(
+    def stored_index(
         self, tx: Transaction, definition: CallIndex, *, only: str | None = None, but: Collection[str] = ()
     ) -> StoredIndex:
         """The index of the thread's calls, or of those by the agent `only`, less those by the agents in `but`."""

@@ -53,5 +53,5 @@ def _row(thread: str, position: int, event: Event, history: ThreadHistory, key: 
     if key is not None and (private := {name: fields.pop(name) for name in _ENCRYPTED_FIELDS if name in fields}):
         fields["encrypted"] = key.encrypt_text(dumps(private))
     start = history.overall.open_calls.get(event.id) if isinstance(event, CallEnded) else event
-    call = (start.id, start.actor, start.tool) if isinstance(start, CallStarted) else (None, None, None)
-    return EventRow(thread, position, dumps(fields), fields["is"], *call, at)
+    call, agent, tool = (start.id, start.actor, start.tool) if isinstance(start, CallStarted) else (None, None, None)
+    return EventRow(thread, position, dumps(fields), fields["is"], call, agent, tool, at)

@@ -11,7 +11,8 @@ from cc2.compiler.syntax.parser import parse, tokens
 from tests.support.programs import program
 
 EXAMPLES = sorted(path for path in (Path(__file__).parents[3] / "examples").rglob("*.cc2"))
-SOUND = [path for path in EXAMPLES if path.name != "misspelt_shield.cc2"]
+# Those that compile alone.
+SOUND = [path for path in EXAMPLES if path.name not in ("misspelt_shield.cc2", "tests.cc2")]
 STRING_OR_COMMENT = re.compile(r'(?s:"{3}.*?"{3})|"(?:[^"\\\n]|\\.)*"|(#[^\r\n]*)')
 
 
