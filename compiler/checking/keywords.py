@@ -16,7 +16,8 @@ MODES = ("enforce", "observe")
 OUTCOMES = ("allow", "deny", "escalate", "never", "admissible", "inadmissible")
 FACT_LISTS = ("sets", "clears", "may_set", "may_clear")
 _QUANTITIES = ("times", "cost", "confidence", "latency", "min_confidence")
-_CAPABILITY = ("requires", *FACT_LISTS, *_QUANTITIES, "accepts_from", "feeds_into", "phase", "args", "repeatable")
+_HAND_OFFS = ("accepts_from", "feeds_into", "phase")
+_CAPABILITY = ("requires", *FACT_LISTS, *_QUANTITIES, *_HAND_OFFS, "args", "repeatable", "reveals", "fair", "tries")
 
 FORMS = {
     "fact": KeywordForm("fact :name, initially: true", options=("initially", "known_to")),

@@ -47,7 +47,7 @@ class FactPlan(Placed):
 class Capability(Placed):
     """A tool that an actor may call, with its precondition, effects and limits.
 
-    Tuples of names are sorted. `accepts_from`, `feeds_into` and `args` are None when they were not written.
+    Tuples of names are sorted. `accepts_from`, `feeds_into`, `args` and `tries` are None when they were not written.
     """
 
     name: str
@@ -66,6 +66,9 @@ class Capability(Placed):
     phase: Phase | None = None
     args: Mapping[str, ArgumentType] | None = None
     repeatable: bool = False
+    reveals: tuple[str, ...] = ()
+    fair: bool = False
+    tries: int | None = None
 
     @property
     def changes(self) -> frozenset[str]:

@@ -17,6 +17,11 @@ from ..placement import TypeContext
 from ..reading import Statement
 
 _PHASES, _ARGUMENT_TYPES = get_args(Phase), get_args(ArgumentType)
+_NOT_BUILT = (
+    "reveals",
+    "fair",
+    "tries",
+)
 
 
 def capabilities(
@@ -60,8 +65,14 @@ def _options(checker: Checker, written: Mapping[str, Node], context: TypeContext
                 options[key] = reading.one_of(checker, node, _PHASES, "phase")
             case "args":
                 options[key] = _arguments(checker, node)
-            case "repeatable":
+            case "repeatable" | "fair":
                 options[key] = _flag(checker, node, key)
+            case "reveals":
+                options[key] = tuple(sorted(reading.declared_names(checker, node, "fact")))
+            case "tries":
+                options[key] = reading.number(checker, node, "`tries:`", least=1, most=MAX_TIMES, whole=True)
+        if key in _NOT_BUILT:
+            checker.error("unknown_option", f"this version of cc2 cannot prove or run `{key}:`", node, "remove it")
     return options
 
 

@@ -2,6 +2,7 @@
 
 from .arith_operations import OPERATIONS
 from .audiences import RequiresPart
+from .hidden_facts import hidden_facts
 from .inheritance import binds_whole
 from .ownership import assign_owners
 from .pipelines import PipelineAssessment, assess, fault_of
@@ -35,6 +36,7 @@ __all__ = [
     "callable_tools",
     "capabilities_of",
     "fault_of",
+    "hidden_facts",
     "member_plan",
     "mentioned_facts",
     "rules_of",

@@ -61,5 +61,8 @@ def combined(upper: Capability, lower: Capability) -> Capability:
         phase=upper.phase or lower.phase,
         args=None if upper.args is None and lower.args is None else arguments,  # type: ignore[arg-type]
         repeatable=upper.repeatable and lower.repeatable,
+        reveals=tuple(sorted({*upper.reveals, *lower.reveals})),
+        fair=upper.fair and lower.fair,
+        tries=min((one.tries for one in (upper, lower) if one.tries is not None), default=None),
         **effects,  # type: ignore[arg-type]
     )
