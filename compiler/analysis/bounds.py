@@ -15,7 +15,8 @@ _EXACT = frozenset(
 class SizeBound(NamedTuple):
     """The most distinct `items` in a list, or earlier calls of a tool, and the most times that one `repeats`.
 
-    If `sampled`, an uninterpreted function is applied only to arguments for which the solver knows its result.
+    If `sampled`, an uninterpreted function is applied only to arguments for which the solver knows its result, and
+    one factor of a product is small.
     """
 
     items: int

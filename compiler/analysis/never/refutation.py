@@ -12,7 +12,7 @@ from cc2.arith.resource import inexact
 from cc2.compiler.model import expressions as ex
 
 from ..bounds import BOUNDS, SizeBound, is_exact
-from ..limits import MAX_REFUTING_CALLS
+from ..limits import MAX_REFUTING_CALLS, Undecided
 from ..smt import (
     NO_HISTORY,
     RAISED,
@@ -63,13 +63,18 @@ def refutations(claim: NeverClaim, finals: Sequence[ActorAction]) -> Iterator[li
     if not all(is_exact(part) for part in parts if not isinstance(part, ex.Selected)) or any(
         isinstance(part, ex.Quantified) for part in parts
     ):
-        runs += [_Run(claim, finals, bound) for bound in BOUNDS[2:]]
+        runs += [_Run(claim, finals, bound) for bound in (BOUNDS[0], *BOUNDS[2:])]
+    limit = None
     for _ in range(MAX_REFUTING_CALLS):
-        for run in runs:
-            yield from run.endings()
-        for run in runs:
-            if not run.extend():
-                return
+        for run in list(runs):
+            try:
+                yield from run.endings()
+            except Undecided as error:
+                limit = error
+                runs.remove(run)
+        runs = [run for run in runs if run.extend()]
+    if limit:
+        raise limit
 
 
 class _Run:

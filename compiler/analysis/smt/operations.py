@@ -19,6 +19,7 @@ from .uninterpreted import UninterpretedFunctions, well_typed
 from .values import ValueEncoder
 
 _MAX_PLACES = 30
+_SMALL_FACTORS = range(11)
 
 
 class OperationEncoder:
@@ -178,10 +179,18 @@ class OperationEncoder:
         return list_of(Listed(members), when=whole.is_("map"))
 
     def _times(self, left: Term, right: Term) -> Term:
-        """A product of two unknowns is left uninterpreted in proofs, since it can keep the solver from any answer."""
-        if self._values.bound or _constant(left) is not None or _constant(right) is not None:
+        """A product of two unknowns can keep the solver from any answer.
+
+        So a proof leaves it uninterpreted, and an example first tries a small whole number for one factor.
+        """
+        bound = self._values.bound
+        if _constant(left) is not None or _constant(right) is not None or (bound and not bound.sampled):
             return left * right
         value = self._values.apply("product", left.sort(), left, right)
+        if bound:
+            pairs = ((left, right), (right, left))
+            self._solver.require(any_of(*(all_of(a == n, value == n * b) for a, b in pairs for n in _SMALL_FACTORS)))
+            return value
         self._solver.require(
             value == self._values.apply("product", left.sort(), right, left),
             (value == 0) == any_of(left == 0, right == 0),
