@@ -7,6 +7,7 @@ which every earlier call keeps because its own window reached further back.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cache
 from typing import TypeAlias
 
 from cc2.compiler.model import expressions as ex
@@ -86,7 +87,7 @@ def _ending(log: SymbolicLog, ends: Term, context: SmtContext) -> SymbolicLog:
         changes = all_of(ends, call.index == index, call.status == RUNNING)
         return Listed([Member(True, replace(call, status=if_then_else(changes, status, call.status)))])
 
-    return replace(log, earlier=LazyDict(lambda tool: Mapped(log.earlier(tool), ended)).__getitem__)
+    return replace(log, earlier=cache(lambda tool: Mapped(log.earlier(tool), ended)))
 
 
 def _alike(one: ThreadTerms, other: ThreadTerms) -> Term:
@@ -103,7 +104,9 @@ def _predicates(thread: ThreadTerms, state: StateEncoder, atoms: Iterable[_Atom]
     yield from thread.open.values()
     for (_, clause), residual in thread.monitors.items():
         yield from (residual == number for number in range(automaton_of(clause).size))
-    states = LazyDict(lambda audience: replace(state, audience=audience) if audience else state)
+    states = LazyDict[Audience | None, StateEncoder](
+        lambda audience: replace(state, audience=audience) if audience else state
+    )
     for atom, audience in atoms:
         yield from states[audience].truth(atom)
 

@@ -70,7 +70,7 @@ class Occasion(NamedTuple):
 
     log: SymbolicLog
     roots: Mapping[str, Mapping[str, SymbolicValue]]
-    index: Term  # type: ignore[assignment]
+    index: Term
     confidence: Term
 
 

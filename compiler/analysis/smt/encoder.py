@@ -154,7 +154,7 @@ class StateEncoder:
             missing = (lacks(values, self.value(whole, inner), self.value(part, inner)) for whole, part in required)
             return kleene_and([decided(not_(any_of(*missing))), self.truth(node.where or ex.TRUE, inner)])
 
-        window = node.within and self.value(node.within, bound)
+        window = self.value(node.within, bound) if node.within else None
         return selection(values, node, log, where, window, partial(counted_by, values, self.audience, log))
 
     def _preferably_known(self, truth: Kleene) -> Kleene:

@@ -208,7 +208,8 @@ class OperationEncoder:
         """The item at a whole number, which counts from the end if it is negative."""
         values = self._values
         if whole.cases:
-            return values.choose(whole.cases[0], *(self._at(case, place) for case in whole.cases[1:]))
+            test, then, otherwise = whole.cases
+            return values.choose(test, self._at(then, place), self._at(otherwise, place))
         missing = SymbolicValue(absent=all_of(whole.readable, not_(whole.is_("map"))))
         if "list" not in whole.kinds:
             return missing

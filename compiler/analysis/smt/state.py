@@ -155,9 +155,9 @@ class UnknownHistory:
             return keys
 
         values, require, itemized = self._context.values, self._solver.require, self._itemized
-        for key in untied(self.totals, itemgetter(0)):
+        for tool, argument in untied(self.totals, itemgetter(0)):
             for signed in (True, False):
-                mine, summed = self.total(*key, signed), itemized.total(*key, signed)
+                mine, summed = self.total(tool, argument, signed), itemized.total(tool, argument, signed)
                 require(mine.known == summed.known, implies(mine.known, mine.number == summed.number))
         for key in untied(self.last, itemgetter(0)):
             require(values.is_same(self.last[key], itemized.last(*key)))

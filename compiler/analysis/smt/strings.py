@@ -42,6 +42,8 @@ class StringEncoder:
         self._spelled_literals: set[str] = set()
         # By their ids, the terms that a rule looks inside, each with the literals that it is searched for.
         self._opened: dict[int, tuple[Term, list[str]]] = {}
+        # For each sample, how many of those terms have been told its characters.
+        self._samples: dict[str, int] = {}
         self._measured: dict[int, Term] = {}
         self._prefixes = {""}
 
@@ -51,12 +53,18 @@ class StringEncoder:
     def literal(self, text: str) -> Term:
         if text not in self._literals:
             term = self._literals[text] = self.fresh()
-            self._solver.require(self._serial(term) == len(self._literals))
+            self._solver.require(self._serial(term) == len(self._literals), self._length(term) == len(text))
         return self._literals[text]
 
+    def sample(self, text: str) -> Term:
+        """A literal that no rule has written. There are many, so it has its characters only where they are read."""
+        if text not in self._literals:
+            self._samples[text] = 0
+        return self.literal(text)
+
     def length(self, text: Term) -> Term:
-        length, built = self._length(text), z3.Length(self._inside(text))
-        self._solver.require(built <= length, implies(length <= _EXACT_LENGTHS, built == length))
+        length = self._length(text)
+        self._solver.require(length >= 0, implies(length == 0, text == self.literal("")))
         self._measured[text.get_id()] = text
         return length
 
@@ -83,11 +91,19 @@ class StringEncoder:
     def finish(self) -> None:
         """Gives the literals their characters, if a rule looks inside any string."""
         for text in [each for each in self._literals if each not in self._spelled_literals] if self._opened else ():
-            self._spelled_literals.add(text)
             term, characters = self._literals[text], self._constant(text)
+            if text in self._samples:
+                opened = [other for other, _ in self._opened.values()]
+                for other in opened[self._samples[text] :]:
+                    self._solver.require(implies(other == term, self._characters(other) == characters))
+                self._samples[text] = len(opened)
+                continue
+            self._spelled_literals.add(text)
             self._solver.require(self._characters(term) == characters, self._spelling(characters) == term)
-            self._solver.require(self._length(term) == len(text))
         for term, parts in self._opened.values():
+            if self._measured:
+                length, built = self._length(term), z3.Length(self._characters(term))
+                self._solver.require(built <= length, implies(length <= _EXACT_LENGTHS, built == length))
             near = [word for part in parts[:_MAX_SEARCHED_FOR] for word in (part, f"{part}a", f"a{part}")]
             self._solver.prefer(
                 SMALL, any_of(*(self._inside(term) == self._constant(word) for word in [*near, *"abc"]))
@@ -104,18 +120,24 @@ class StringEncoder:
 
         def read(term: Term) -> str:
             if (value := solution.term(term)).get_id() not in found:
-                kept.append((value, word := next(unused)))
+                word = next(unused)
+                length = self._length_of(solution, term)
+                kept.append((value, word := word if length is None else word.ljust(length, "a")[:length]))
                 found[value.get_id()] = word
             return found[value.get_id()]
 
         return read
 
-    def _built(self, solution: Solution, text: Term) -> str:
-        built = solution.text(self._characters(text))
-        measured = any(solution.holds(text == other) for other in self._measured.values())
-        length = int(solution.number(self._length(text))) if measured else 0
-        if length > MAX_WITNESS_SIZE:
+    def _length_of(self, solution: Solution, text: Term) -> int | None:
+        """None if no rule measures it."""
+        if not any(solution.holds(text == other) for other in self._measured.values()):
+            return None
+        if (length := int(solution.number(self._length(text)))) > MAX_WITNESS_SIZE:
             raise Undecided(f"an example would need a string of more than {MAX_WITNESS_SIZE} characters")
+        return length
+
+    def _built(self, solution: Solution, text: Term) -> str:
+        built, length = solution.text(self._characters(text)), self._length_of(solution, text) or 0
         cut = max(len(prefix) for prefix in self._prefixes if built.startswith(prefix))
         return built[:cut] + "a" * (length - len(built)) + built[cut:]
 

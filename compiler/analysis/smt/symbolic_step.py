@@ -6,7 +6,7 @@ from dataclasses import replace
 from ..bounds import SizeBound
 from ..conjuncts import Conjunct
 from ..witnesses import WitnessStep
-from .calls import UnknownLog
+from .calls import SymbolicCall, UnknownLog
 from .concrete import ValueReader
 from .encoder import StateEncoder
 from .folds import Member
@@ -49,7 +49,9 @@ class SymbolicStep:
             context, calling, lambda name: context.values.entry(self._arguments, name)
         )
         index = log.new_index()
-        proposed = LazyDict(lambda tool: [Member(calling(tool), log.call(tool, index, self._roots).proposed())])
+        proposed = LazyDict[str, list[Member[SymbolicCall]]](
+            lambda tool: [Member(calling(tool), log.call(tool, index, self._roots).proposed())]
+        )
         history = replace(history, log=replace(history.log, proposed=proposed.__getitem__))
         self.state = StateEncoder(context, self._facts, self._hidden.__getitem__, calling, self._roots, history)
 

@@ -124,7 +124,7 @@ class UninterpretedFunctions:
         return self._values.apply(f"function {function.name}/{len(terms)}", self._values.sort, *terms)
 
     def _literal(self, value: Any) -> Term:
-        return self._values.strings.literal(value) if isinstance(value, str) else self._solver.real(value)
+        return self._values.strings.sample(value) if isinstance(value, str) else self._solver.real(value)
 
     def _tell(self, term: Term, result: Any) -> None:
         """Requires the term to be this result. Of a list it tells the size and the first few items."""

@@ -77,7 +77,8 @@ def _confirmed(gates: AgentGates, steps: Sequence[RefutingStep]) -> list[str] | 
 
 
 def _as_test(steps: Sequence[RefutingStep], outcomes: Sequence[str]) -> Iterator[str]:
-    now, thread, hosts = START, FIRST_THREAD, {step.thread: step.host for step in steps if step.host}
+    now: float = START
+    thread, hosts = FIRST_THREAD, {step.thread: step.host for step in steps if step.host}
     for index, (step, outcome) in enumerate(zip(steps, outcomes, strict=True)):
         whose = {key: value for key, value in hosts.pop(step.thread, {}).items() if key != "input"}
         if step.at != now:
