@@ -12,7 +12,7 @@ from cc2.arith.resource import inexact
 from cc2.compiler.model import expressions as ex
 
 from ..bounds import BOUNDS, SizeBound, is_exact
-from ..limits import MAX_REFUTING_CALLS, Undecided
+from ..limits import MAX_REFUTING_CALLS, MAX_REFUTING_STEPS, Undecided
 from ..smt import (
     NO_HISTORY,
     RAISED,
@@ -83,6 +83,7 @@ class _Run:
     def __init__(self, claim: NeverClaim, finals: Sequence[ActorAction], bound: SizeBound) -> None:
         context = self._context = SmtContext(claim.named_tools, bound)
         self._finals, self._solver, self._encoder = finals, context.solver, StepEncoder(claim, context, finals)
+        self._solver.allow(MAX_REFUTING_STEPS)
         self.conditions = self._encoder.conditions
         self._log = replace(self._encoder.log.view(), earlier=lambda _: Listed([]))
         self._first = self._here = self._elsewhere = self._encoder.new_thread()

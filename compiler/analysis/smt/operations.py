@@ -217,7 +217,7 @@ class OperationEncoder:
         place = z3.simplify(self._solver.integer(if_then_else(place < 0, place + size, place)))
         if whole.term is None and (placed := values.members(whole).placed()) is not None:
             cases = [(all_of(each.present, start <= place), each.item) for start, each in placed]
-            item = reduce(lambda found, case: values.choose(*case, found), cases, missing)
+            item = reduce(lambda found, case: values.choose(case[0], case[1], found), cases, missing)
         else:
             item = values.item(values.named(whole), place)
         return values.choose(all_of(whole.is_("list"), place >= 0, place < size), item, missing)

@@ -136,6 +136,10 @@ class Solver:
         self._unstated: list[Callable[[], None]] = []
         self._made = 0
 
+    def allow(self, steps: int) -> None:
+        """Sets the limit on the work of each query."""
+        self._solver.set(rlimit=steps)
+
     def fresh(self, sort: Any) -> Term:
         self._made += 1
         return z3.Const(f"v{self._made}", sort)
