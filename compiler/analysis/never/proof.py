@@ -14,7 +14,7 @@ from cc2.compiler.model import expressions as ex
 from cc2.compiler.model import variables
 from cc2.compiler.semantics import Audience, is_closed, reads_data, reads_other_threads, show, unpack
 
-from ..limits import MAX_PREDICATES
+from ..limits import MAX_PREDICATES, Undecided
 from ..smt import (
     RAISED,
     RUNNING,
@@ -43,7 +43,14 @@ _Atom: TypeAlias = tuple[ex.Expression, Audience | None]
 
 
 def is_proved(claim: NeverClaim, final: ActorAction) -> bool:
-    """Whether it is proved that no call of this tool refutes the claim. Raises `Undecided` at a limit."""
+    """Whether it is proved that no call of this tool refutes the claim."""
+    try:
+        return _is_proved(claim, final)
+    except Undecided:
+        return False
+
+
+def _is_proved(claim: NeverClaim, final: ActorAction) -> bool:
     context = SmtContext(claim.named_tools)
     steps, solver = StepEncoder(claim, context, [final]), context.solver
     thread, log = steps.any_thread(), steps.log.view()

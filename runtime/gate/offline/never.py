@@ -1,7 +1,6 @@
 """Decides an `expect :never` line. The solver proves it, or proposes calls that the real gates then confirm."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
@@ -26,15 +25,10 @@ class Unproved(NamedTuple):
 
 def check_never(program: Program, line: ExpectNever) -> Unproved | None:
     """None if the claim is proved."""
-    claim, open_calls = NeverClaim(program, line.agent, line.condition), []
-    why = f"no proof was found, and no calls that refute it among the first {MAX_REFUTING_CALLS}"
-    for final in claim.final_calls:
-        with suppress(Undecided):
-            if is_proved(claim, final):
-                continue
-        open_calls.append(final)
-    if not open_calls:
+    claim = NeverClaim(program, line.agent, line.condition)
+    if not (open_calls := [final for final in claim.final_calls if not is_proved(claim, final)]):
         return None
+    why = f"no proof was found, and no run of up to {MAX_REFUTING_CALLS} steps that refutes it"
     try:
         gates = AgentGates(claim.probe)
         for steps in refutations(claim, open_calls):
