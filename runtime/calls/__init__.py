@@ -5,9 +5,9 @@ says what a host must supply, and `steps.py` has the stored record and its table
 """
 
 from .cancellation import CancellableTask
-from .completion import is_timeout_or_disconnect, stored_result
+from .completion import Completion, completion_of, is_timeout_or_disconnect, outcome_entry, stored_result
 from .decisions import LONGEST_RULE, Actor, CertifiedDecision, judge
-from .execution import Allowed, parent_calls
+from .execution import DEFAULT_TIMEOUT_SECONDS, Allowed, RunningCall, parent_calls
 from .extensions import (
     DEFAULT_TOOL_THREADS,
     FunctionTool,
@@ -22,6 +22,7 @@ from .extensions import (
     RemoteTool,
     Tool,
     ToolCall,
+    ToolOutcome,
     ToolPolicy,
     ToolThreads,
     VisibleTool,
@@ -34,7 +35,10 @@ from .extensions import (
 )
 from .history import NeedsStore, ThreadHistory, ending_of
 from .interfaces import Caller, Journal, JournalEntry, Judgment, Moment, Toolbox
-from .protocol import CallProtocol
+from .judging import denial_outside_plan, verdict_entry
+from .precheck import CheckedCall, Precheck, PrecheckDenied
+from .protocol import LONGEST_NAME, CallProtocol
+from .repeats import answers_a_repeat, calls_in_doubt, could_repeat, repeats_among, request_digest
 from .requests import (
     CallRequest,
     CallResult,
@@ -42,9 +46,12 @@ from .requests import (
     InProgress,
     MoveObserved,
     OutcomeUnknown,
+    ToolCancelled,
     ToolEnd,
     ToolFunction,
+    ToolRaised,
     ToolReturn,
+    ToolTimedOut,
     Waiting,
 )
 from .steps import MAY_HAVE_TAKEN_EFFECT, WITHDRAWN_STATES, Approval, StepChanges, StepNotes, StepRecord, StepState
@@ -78,7 +85,9 @@ from .values import (
 )
 
 __all__ = [
+    "DEFAULT_TIMEOUT_SECONDS",
     "DEFAULT_TOOL_THREADS",
+    "LONGEST_NAME",
     "LONGEST_RULE",
     "MAX_STORED_BYTES",
     "MAY_HAVE_TAKEN_EFFECT",
@@ -93,6 +102,8 @@ __all__ = [
     "Caller",
     "CancellableTask",
     "CertifiedDecision",
+    "CheckedCall",
+    "Completion",
     "ControlFlow",
     "FunctionTool",
     "GrantPolicy",
@@ -111,7 +122,10 @@ __all__ = [
     "OutcomeUnknown",
     "PolicyDecision",
     "PolicyProvider",
+    "Precheck",
+    "PrecheckDenied",
     "RemoteTool",
+    "RunningCall",
     "SecretMasker",
     "StepChanges",
     "StepNotes",
@@ -121,21 +135,30 @@ __all__ = [
     "ThreadHistory",
     "Tool",
     "ToolCall",
+    "ToolCancelled",
     "ToolEnd",
     "ToolFunction",
+    "ToolOutcome",
     "ToolPolicy",
+    "ToolRaised",
     "ToolReturn",
     "ToolThreads",
+    "ToolTimedOut",
     "Toolbox",
     "VisibleTool",
     "Waiting",
     "aliases_in",
+    "answers_a_repeat",
     "as_tool",
     "authorize",
     "blanked",
     "bounded",
     "bounded_text",
+    "calls_in_doubt",
+    "completion_of",
     "copy_containers",
+    "could_repeat",
+    "denial_outside_plan",
     "detached",
     "dumps",
     "ending_of",
@@ -148,11 +171,14 @@ __all__ = [
     "judge",
     "maybe_await",
     "normalized",
+    "outcome_entry",
     "parameters_of",
     "parent_calls",
     "readable",
     "refuse_coerced",
+    "repeats_among",
     "replaced",
+    "request_digest",
     "required_by",
     "run_blocking",
     "same_form",
@@ -161,5 +187,6 @@ __all__ = [
     "stored_result",
     "unwrapped",
     "validated",
+    "verdict_entry",
     "without_generated",
 ]

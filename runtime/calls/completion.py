@@ -9,7 +9,7 @@ from cc2.compiler.model import EMIT_EVENT
 from cc2.compiler.semantics import WITHHELD, show_value
 
 from ..gate import BadReport, CallEnded, Outcome
-from .execution import Allowed
+from .execution import RunningCall
 from .interfaces import Caller, JournalEntry
 from .requests import (
     CallResult,
@@ -63,40 +63,40 @@ class Completion(NamedTuple):
     violation: str | None = None
 
 
-def completion_of(caller: Caller, allowed: Allowed, end: ToolEnd) -> Completion:
-    step = allowed.step
+def completion_of(caller: Caller, running: RunningCall, end: ToolEnd) -> Completion:
+    step = running.step
     match end:
         case ToolReturn():
-            return _returned(caller, allowed, _unwrapped(ToolReturn() if step.tool == EMIT_EVENT else end))
+            return _returned(caller, running, _unwrapped(ToolReturn() if step.tool == EMIT_EVENT else end))
         case ToolRaised(Exception() | SystemExit() as error):
             message = f"{step.tool} failed: {caller.masker.error(error)}"
-            if allowed.in_doubt or is_timeout_or_disconnect(error):
-                return _unknown(allowed, "failed", message)
-            return _failed(allowed, "failed", message)
+            if running.in_doubt or is_timeout_or_disconnect(error):
+                return _unknown(running, "failed", message)
+            return _failed(running, "failed", message)
         case ToolRaised(error):
             cause = f"{step.tool} was stopped by {type(error).__name__}"
-            return _unknown(allowed, "cancelled", cause)._replace(result=error)
+            return _unknown(running, "cancelled", cause)._replace(result=error)
         case ToolTimedOut(seconds):
-            return _unknown(allowed, "timed_out", f"{step.tool} timed out after {seconds:g} s")
+            return _unknown(running, "timed_out", f"{step.tool} timed out after {seconds:g} s")
         case ToolCancelled(started, why):
             if started:
-                return _unknown(allowed, "cancelled", f"{step.tool} was cancelled before it finished")
-            return _failed(allowed, "cancelled", f"{step.tool} was cancelled before it began{why and ': '}{why}")
+                return _unknown(running, "cancelled", f"{step.tool} was cancelled before it finished")
+            return _failed(running, "cancelled", f"{step.tool} was cancelled before it began{why and ': '}{why}")
         case ToolInterrupted(signal):
-            notes = step.notes._replace(made_calls=step.notes.made_calls or allowed.made_calls)
+            notes = step.notes._replace(made_calls=step.notes.made_calls or running.made_calls)
             return Completion({"state": "interrupted", "notes": notes}, signal)
         case _:
             assert_never(end)
 
 
-def outcome_entry(caller: Caller, allowed: Allowed, completion: Completion) -> JournalEntry:
+def outcome_entry(caller: Caller, running: RunningCall, completion: Completion) -> JournalEntry:
     """Adds what the call did to the facts. That depends on the thread's history, so hold the journal's lock."""
-    step, event = allowed.step, completion.event
+    step, event = running.step, completion.event
     if event is None:
         return JournalEntry(step, completion.changes)
     if event.ending != "returned":
         # Judged against the facts as they stood before the call, whatever its pauses have made of them since.
-        state = caller.history.of(allowed.call.request.actor)
+        state = caller.history.of(running.member)
         start, before = state.open_calls[event.id], step.notes.facts_before
         could = [(name, True) for name in start.could_set] + [(name, False) for name in start.could_clear]
         doubts = {name: None for name, value in could if before.get(name) is not value}
@@ -133,8 +133,8 @@ def stored_result(step: StepRecord, *, replayed: bool = False) -> CallResult:
     )
 
 
-def _returned(caller: Caller, allowed: Allowed, returned: ToolReturn) -> Completion:
-    step, masker = allowed.step, caller.masker
+def _returned(caller: Caller, running: RunningCall, returned: ToolReturn) -> Completion:
+    step, masker = running.step, caller.masker
     copies = [readable(returned.value), readable(returned.extra)]
     value, extra = shown = masker.for_engine(copies)
     # What could not be read could not be searched for secrets either.
@@ -142,18 +142,18 @@ def _returned(caller: Caller, allowed: Allowed, returned: ToolReturn) -> Complet
     given = {"value": value, "extra": extra} if masked else {"value": returned.value, "extra": returned.extra}
     if returned.failed:
         message = masker.text(value if isinstance(value, str) else dumps(value))
-        if allowed.in_doubt or _TIMED_OUT.search(message):
-            return _unknown(allowed, "failed", message)
-        completion = _failed(allowed, "failed", message, masked=masked, **given)
+        if running.in_doubt or _TIMED_OUT.search(message):
+            return _unknown(running, "failed", message)
+        completion = _failed(running, "failed", message, masked=masked, **given)
     else:
         start = caller.history.overall.open_calls[step.id]
         try:
-            event = allowed.call.actor.gate.returned(start, Outcome(returned.value, facts=returned.facts))
+            event = caller.actor(running.member).gate.returned(start, Outcome(returned.value, facts=returned.facts))
         except BadReport as error:
-            return _failed(allowed, "failed", masker.text(str(error)))._replace(violation=str(error))
+            return _failed(running, "failed", masker.text(str(error)))._replace(violation=str(error))
         if (for_rules := bounded(masker.for_history(event.result), WITHHELD)) is not event.result:
             event = replace(event, result=for_rules)
-        completion = Completion({"state": "returned"}, _result(allowed, "returned", masked=masked, **given), event)
+        completion = Completion({"state": "returned"}, _result(running, "returned", masked=masked, **given), event)
     notes = completion.changes.get("notes", step.notes)
     if fits(value) and len(dumps(extra)) <= MAX_EXTRA_BYTES:
         notes = notes._replace(extra=extra)
@@ -162,25 +162,25 @@ def _returned(caller: Caller, allowed: Allowed, returned: ToolReturn) -> Complet
     return completion._replace(changes={**completion.changes, "result": value, "notes": notes})
 
 
-def _failed(allowed: Allowed, status: CallStatus, message: str, **fields: Any) -> Completion:
-    step = allowed.step
+def _failed(running: RunningCall, status: CallStatus, message: str, **fields: Any) -> Completion:
+    step = running.step
     changes: StepChanges = {"state": status, "sentence": message, "notes": step.notes._replace(message=message)}
-    result = _result(allowed, status, message=message, **fields)
+    result = _result(running, status, message=message, **fields)
     return Completion(changes, result, CallEnded(id=step.id, ending="raised"))
 
 
-def _unknown(allowed: Allowed, status: CallStatus, cause: str) -> Completion:
+def _unknown(running: RunningCall, status: CallStatus, cause: str) -> Completion:
     """The call may have taken effect, or may yet. The caller goes on with `status`, and a person can settle it."""
-    step, message = allowed.step, f"{cause}. {MAY_HAVE_TAKEN_EFFECT}"
-    for outer in allowed.enclosing_calls():
+    step, message = running.step, f"{cause}. {MAY_HAVE_TAKEN_EFFECT}"
+    for outer in running.enclosing_calls():
         outer.in_doubt = True
     notes = step.notes._replace(message=message, reported_status=status)
     changes: StepChanges = {"state": "unknown", "sentence": message, "notes": notes}
-    return Completion(changes, _result(allowed, status, message=message), CallEnded(id=step.id, ending="cut_off"))
+    return Completion(changes, _result(running, status, message=message), CallEnded(id=step.id, ending="cut_off"))
 
 
-def _result(allowed: Allowed, status: CallStatus, **fields: Any) -> CallResult:
-    step, arguments = allowed.step, allowed.call.arguments
+def _result(running: RunningCall, status: CallStatus, **fields: Any) -> CallResult:
+    step, arguments = running.step, running.arguments
     return CallResult(
         status=status, step=step.id, certificate=step.certificate, arguments=arguments, note=_edit_note(step), **fields
     )

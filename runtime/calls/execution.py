@@ -1,7 +1,7 @@
 """Step 5 of a call: runs an allowed tool under its time limit, and tracks the calls that are made from inside it."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -28,20 +28,16 @@ DEFAULT_TIMEOUT_SECONDS = 600
 _ENCLOSING: ContextVar["Allowed | None"] = ContextVar("cc2_enclosing_call", default=None)
 
 
-@dataclass(eq=False)
-class Allowed:
-    """The answer that a call may run now, with `call.arguments`. It is certified and charged, and must be completed."""
+@dataclass(eq=False, kw_only=True)
+class RunningCall:
+    """A call that has been certified and charged, with what it takes to store its outcome."""
 
     step: StepRecord
-    call: CheckedCall
-    journal: Journal
+    arguments: Mapping[str, Any]
+    # The member of a coalition that makes it.
+    member: str | None = None
     # The call from inside whose tool it is made, whichever caller that belongs to.
-    enclosing: "Allowed | None"
-    # The thread of a blocking tool.
-    thread: ToolThread | None
-    # When its verdict was sent to the store, in seconds since the epoch.
-    decided_at: float
-    executing: bool = False
+    enclosing: "Allowed | None" = None
     # A call that is not repeatable has run inside it, so it has had part of its effect.
     made_calls: bool = False
     # A call inside it has an unknown outcome. Should it fail in turn, so has this one.
@@ -52,6 +48,19 @@ class Allowed:
         while outer is not None:
             yield outer
             outer = outer.enclosing
+
+
+@dataclass(eq=False, kw_only=True)
+class Allowed(RunningCall):
+    """The answer that a call may run now, with its `arguments`. It must be completed."""
+
+    call: CheckedCall
+    journal: Journal
+    # The thread of a blocking tool.
+    thread: ToolThread | None
+    # When its verdict was sent to the store, in seconds since the epoch.
+    decided_at: float
+    executing: bool = False
 
 
 def enclosing_call() -> Allowed | None:

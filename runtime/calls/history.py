@@ -59,6 +59,8 @@ class ThreadHistory:
         self.unknown = UnknownCalls()
         self.callers: set[str] = set()
         self.snapshot_position = 0
+        # Whether calls that change facts may run side by side, as those of guards do.
+        self.calls_overlap = False
         self.advance(events)
 
     @classmethod
@@ -115,6 +117,8 @@ class ThreadHistory:
             return CallEnded(id=start.id, ending="raised", changes=doubts)
         if step.state == "unknown" and not self.unknown.is_open(start.id):
             return CallEnded(id=start.id, ending="cut_off", changes=doubts)
+        if step.state == "failed" and self.unknown.is_open(start.id):
+            return CallEnded(id=start.id, ending="raised")
         if step.state not in ("returned", "not_run"):
             return None
         changes = {**step.notes.facts_before, **(step.facts if step.state == "returned" else {})}
@@ -130,17 +134,23 @@ class ThreadHistory:
     def uncontested(self, event: CallEnded) -> CallEnded:
         """The event, with each fact unknown that an unsettled call could still turn the other way.
 
-        A function that has timed out may go on. A repeatable tool's later answer replaces its earlier one.
+        A function that has timed out may go on. A repeatable tool's later answer replaces its earlier one. Where calls
+        overlap, nobody knows which took effect last, so the same goes for each that ran at the same time as this one.
         """
-        if not (event.changes and self.unknown):
+        if not (event.changes and (self.unknown or self.calls_overlap)):
             return event
         own = self.overall.open_calls[event.id]
         replaces = self._gates.gate(own.actor if self.team else None).capability(own.tool).repeatable
         rivals = [
             call for call in self.unknown.unsettled() if call.id != own.id and not (replaces and call.tool == own.tool)
         ]
+        ways = set[tuple[str, bool]]().union(*map(_possible_changes, rivals))
+        if self.calls_overlap:
+            running = (call for call in self.overall.open_calls.values() if not self.unknown.is_open(call.id))
+            ways = ways.union(*(_possible_changes(call) for call in running if call.id != own.id))
+            ways |= self.overall.changes_beside(own.id)
         changes = {
-            name: None if any(_could_undo(call, name, value) for call in rivals) else value
+            name: None if any((name, way) in ways for way in (True, False) if way is not value) else value
             for name, value in event.changes.items()
         }
         return replace(event, changes=changes)
@@ -223,8 +233,3 @@ def _possible_changes(event: CallStarted | Moved) -> set[tuple[str, bool]]:
     if isinstance(event, Moved):
         return {(name, value) for name in event.changes for value in (True, False)}
     return {(name, True) for name in event.could_set} | {(name, False) for name in event.could_clear}
-
-
-def _could_undo(call: CallStarted, fact: str, value: FactValue) -> bool:
-    """Whether the call could turn the fact away from this value."""
-    return (value is not True and fact in call.could_set) or (value is not False and fact in call.could_clear)

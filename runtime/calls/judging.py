@@ -29,22 +29,23 @@ async def judge_call(
     repeated = await repeated_calls(caller, journal, step, call, is_coalition_step=is_coalition_step)
 
     def entry_at(moment: Moment) -> JournalEntry:
-        proposed = ProposedCall(call.request.tool, call.judged, replace(caller.situation, now=moment.now))
-        return _entry(caller, step, call, moment.reading(state), proposed, repeated, charged=restarted is not None)
+        return verdict_entry(caller, step, call, moment.reading(state), moment.now, repeated, charged=bool(restarted))
 
     return Judgment(step, call.actor, entry_at, restarted)
 
 
-def _entry(
+def verdict_entry(
     caller: Caller,
     step: StepRecord,
     call: CheckedCall,
     state: ThreadState,
-    proposed: ProposedCall,
+    now: float,
     repeated: list[StepRecord],
     *,
-    charged: bool,
+    charged: bool = False,
 ) -> JournalEntry:
+    """Judges the call in that state. `repeated` are the calls of unknown outcome that it would repeat."""
+    proposed = ProposedCall(call.request.tool, call.judged, replace(caller.situation, now=now))
     # An approval holds only for the same arguments.
     request, approval = call.request, step.notes.approval if call.unchanged else None
     approved = approval is not None

@@ -127,11 +127,19 @@ class Precheck:
         """Step 2: before-hooks, and then policy providers, see the call."""
         if self._toolbox.hooks:
             await self._run_before_hooks()
+        self._settle_arguments()
+        return self._checked(await self._ask_policies())
+
+    def without_host(self) -> CheckedCall:
+        """In place of `consult_host`, for a toolbox that has no hook and no policy provider."""
+        self._settle_arguments()
+        return self._checked(None)
+
+    def _settle_arguments(self) -> None:
         if self._step.version:
             self._restore_inner_defaults()
         if masked := [key for key in self._secret_keys if MASK in dumps(self._judged.get(key))]:
             raise self._denied("validation", f"{masked[0]} holds the mask of a secret, and not the secret")
-        return self._checked(await self._ask_policies())
 
     def _propose(self, proposed: dict[str, Any]) -> None:
         self._proposed = proposed
@@ -211,18 +219,20 @@ class Precheck:
         self._keep_defaults(same)
 
     async def _ask_policies(self) -> str | None:
-        """Why the host wants a person to approve, if it does."""
+        """Why a policy provider wants a person to approve, if it does."""
         if self._toolbox.policies:
             decision = await self._toolbox.authorize(self._for_hooks())
             if not decision.allowed:
                 raise self._denied("policy", decision.reason)
             if decision.needs_approval:
                 return self._caller.masker.text(decision.reason or "the policy provider wants it approved")
-        return f"every call of {self._request.tool} needs approval" if self._policy.approval_required else None
+        return None
 
     def _checked(self, needs_approval: str | None) -> CheckedCall:
         """Compares the final arguments with those that were proposed, and with those that a reviewer saw."""
         step, stored = self._step, self._stored
+        if needs_approval is None and self._policy.approval_required:
+            needs_approval = f"every call of {self._request.tool} needs approval"
         types = types_in({name: self._arguments[name] for name in self._judged if self._is_in_clear(name)}) or {}
         rewritten = [
             name

@@ -8,12 +8,13 @@
                 5. The tool runs under its timeout.                              execution.py
     complete    6. A second transaction stores the outcome; after-hooks run.     completion.py
 
-`CallProtocol.call` does all six. A caller that runs the tool itself uses `authorize` and `complete`.
+`CallProtocol.call` does all six. A caller that runs the tool itself uses `authorize` and `complete`. Guards, which
+share a thread among processes, take the same steps inside the store's transactions: see `runs/guards`.
 """
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -27,7 +28,7 @@ from .extensions import ToolOutcome, ToolThread, ToolThreads
 from .interfaces import Caller, Journal, JournalEntry, Toolbox
 from .judging import abandonment, denial_outside_plan, judge_call
 from .precheck import CheckedCall, Precheck, PrecheckDenied
-from .repeats import is_answered_by_settling
+from .repeats import is_answered_by_settling, request_digest
 from .requests import (
     CallRequest,
     CallResult,
@@ -184,7 +185,17 @@ class CallProtocol:
             return move if isinstance(move, Waiting) else await self._decide(step, call, thread)
 
         if stored.state == "running":
-            self._uncompleted.add(allowed := Allowed(stored, call, journal, enclosing_call(), thread, decided_at))
+            allowed = Allowed(
+                step=stored,
+                arguments=call.arguments,
+                member=call.request.actor,
+                enclosing=enclosing_call(),
+                call=call,
+                journal=journal,
+                thread=thread,
+                decided_at=decided_at,
+            )
+            self._uncompleted.add(allowed)
             return allowed
         return stored.as_waiting() if stored.state == "waiting" else stored_result(stored)
 
@@ -216,10 +227,7 @@ class CallProtocol:
         return step_id(self._caller.run_id, named, stable_form(request.arguments), *self._caller.salt)
 
     def request_digest(self, tool: str, arguments: object, actor: str | None = None) -> str:
-        """A digest of what was asked for, before defaults, hooks and a reviewer's edits, and without its secrets."""
-        if isinstance(arguments, Mapping) and (secret := self._caller.actor(actor).secret_arguments(tool)):
-            arguments = {name: value for name, value in arguments.items() if name not in secret}
-        return step_id(tool, stable_form(arguments), *self._caller.salt).removeprefix("call_")
+        return request_digest(self._caller, tool, arguments, actor)
 
     def _new_step(self, identity: str, request: CallRequest) -> StepRecord:
         call_id, tool = (self._caller.masker.name(name)[:LONGEST_NAME] for name in (request.id, request.tool))

@@ -3,43 +3,63 @@
 import operator
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from .decisions import CertifiedDecision, decide_outside_plan
 from .interfaces import Caller, Journal
 from .precheck import CheckedCall
 from .steps import StepRecord
-from .values import SecretMasker, dumps, required_by, stable_form
+from .values import SecretMasker, dumps, required_by, stable_form, step_id
 
 
 async def repeated_calls(
     caller: Caller, journal: Journal, step: StepRecord, call: CheckedCall, *, is_coalition_step: bool
 ) -> list[StepRecord]:
-    """The earlier calls that may have taken effect unseen, and that this one would repeat.
+    """The earlier calls that may have taken effect unseen, and that this one would repeat."""
+    if not could_repeat(caller, call):
+        return []
+    earlier = await journal.find_all(calls_in_doubt(caller, step, await journal.unknown_in_other_runs()))
+    return repeats_among(caller, step, call, earlier, is_coalition_step=is_coalition_step)
+
+
+def could_repeat(caller: Caller, call: CheckedCall) -> bool:
+    """False where that can be ruled out without reading the store."""
+    return not call.capability.repeatable and bool(caller.history.unknown or caller.thread_id is None)
+
+
+def calls_in_doubt(caller: Caller, step: StepRecord, in_other_runs: Sequence[StepRecord]) -> list[str]:
+    """The ids of the earlier calls of the step's tool whose outcome is or was unknown, with the thread's own last."""
+    on_thread = caller.history.unknown.of_tool(step.tool)
+    alike = [each.id for each in in_other_runs if (each.actor, each.tool) == (step.actor, step.tool)]
+    return [each for each in dict.fromkeys([*alike, *step.unknown_outcomes]) if each not in on_thread] + on_thread
+
+
+def repeats_among(
+    caller: Caller, step: StepRecord, call: CheckedCall, in_doubt: list[StepRecord], *, is_coalition_step: bool = False
+) -> list[StepRecord]:
+    """Those of the `calls_in_doubt` that this call would repeat.
 
     A coalition's step repeats no call that is settled: a person has been asked about each, and a strategy may need
     the same call again.
     """
-    if call.capability.repeatable or not (caller.history.unknown or caller.thread_id is None):
-        return []
-    on_thread = caller.history.unknown.of_tool(step.tool)
-    others = await journal.unknown_in_other_runs()
-    alike = [each.id for each in others if (each.actor, each.tool) == (step.actor, step.tool)]
-    elsewhere = [each for each in dict.fromkeys([*alike, *step.unknown_outcomes]) if each not in on_thread]
-    if not (on_thread or elsewhere):
-        return []
-    # Another run has not been told of the doubt, so it has no cause to reword the call.
-    return [
-        earlier
-        for earlier in await journal.find_all(elsewhere)
-        if _is_unseen(earlier, step) and _may_be_same(earlier, call, operator.ne)
-    ] + [
-        earlier
-        for earlier in await journal.find_all(on_thread)
-        if (earlier.state == "unknown" if is_coalition_step else _is_unseen(earlier, step))
-        and _may_be_same(earlier, call, _plainly_differ)
-    ]
+    on_thread = set(caller.history.unknown.of_tool(step.tool))
+
+    def is_repeated(earlier: StepRecord) -> bool:
+        if earlier.id not in on_thread:
+            # Another run has not been told of the doubt, so it has no cause to reword the call.
+            return _is_unseen(earlier, step) and _may_be_same(earlier, call, operator.ne)
+        unseen = earlier.state == "unknown" if is_coalition_step else _is_unseen(earlier, step)
+        return unseen and _may_be_same(earlier, call, _plainly_differ)
+
+    return list(filter(is_repeated, in_doubt))
+
+
+def request_digest(caller: Caller, tool: str, arguments: object, actor: str | None = None) -> str:
+    """A digest of what was asked for, before defaults, hooks and a reviewer's edits, and without its secrets."""
+    if isinstance(arguments, Mapping) and (secret := caller.actor(actor).secret_arguments(tool)):
+        arguments = {name: value for name, value in arguments.items() if name not in secret}
+    return step_id(tool, stable_form(arguments), *caller.salt).removeprefix("call_")
 
 
 def decide_on_repeat(
@@ -72,10 +92,12 @@ def decide_on_repeat(
 
 
 async def is_answered_by_settling(journal: Journal, step: StepRecord) -> bool:
+    return bool(step.unknown_outcomes) and answers_a_repeat(await journal.find_all(step.unknown_outcomes))
+
+
+def answers_a_repeat(repeated: Sequence[StepRecord]) -> bool:
     """Whether people have said enough of the calls that a repeat waits on: one took effect, or none did."""
-    if not step.unknown_outcomes:
-        return False
-    states = {each.state for each in await journal.find_all(step.unknown_outcomes)}
+    states = {each.state for each in repeated}
     return "returned" in states or states == {"not_run"}
 
 

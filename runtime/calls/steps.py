@@ -109,6 +109,12 @@ class StepNotes(NamedTuple):
     reported_status: CallStatus | None = None
     extra: Any = None
     result_truncated: bool = False
+    # Of a guard's call: a digest of its thread, agent, tool and arguments, secrets included, and when its time limit
+    # ends. `answer_owed` says that it has had to wait, and that its caller has not yet been told how that ended.
+    fingerprint: str | None = None
+    due_at: float | None = None
+    answer_owed: bool = False
+    without_id: bool = False
 
     def to_json(self) -> dict[str, Any]:
         """The fields that have been set, under their stored keys."""

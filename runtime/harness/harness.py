@@ -18,11 +18,12 @@ from ..loops import BackgroundLoop
 from ..operations import PublishResult, publishing
 from ..registry import Registry
 from ..registry.changes import Change
-from ..runs import HarnessRunContext
+from ..runs import Guards, HarnessRunContext
 from ..sources import StrPath
 from ..store import Store
 from .agents import Agents
 from .diagnostics import Diagnostics, PublishedGeneration
+from .guards import Guard, HostedGuard
 from .runs import Runs
 
 T = TypeVar("T")
@@ -74,6 +75,7 @@ class Harness:
         self.runs: Runs = Runs(self.composer, builtin_runtime, tool_threads)
         self.agents = Agents(self.composer, self.runs)
         self.diagnostics = Diagnostics(self.composer)
+        self._guards = Guards(self.registry, telemetry=self.telemetry, lease_seconds=lease_seconds)
         self._hook_numbers = count(1)
 
     async def start(self) -> None:
@@ -111,6 +113,25 @@ class Harness:
         All threads share one background loop, so the plugins are set up once and not for each request.
         """
         return _BACKGROUND.run(work)
+
+    def guard(
+        self,
+        agent: str,
+        *,
+        thread_id: str | None = None,
+        user_id: str | None = None,
+        tenant_id: str | None = None,
+        input: Any = None,
+        facts: Mapping[str, bool | float] | None = None,
+    ) -> Guard:
+        """The gate for a published agent whose calls your own code or another framework makes.
+
+        Use it in `with` or `async with`. It is pinned to the revision on which it opens.
+        """
+        core = self._guards.pinned(
+            agent, thread_id=thread_id, user_id=user_id, tenant_id=tenant_id, input=input, facts=facts
+        )
+        return Guard(HostedGuard(core, self.runs, self.run_sync))
 
     def register_agent(self, runtime: T) -> T:
         """Registers an AgentRuntime under its name, so that agents can refer to it or it can be invoked directly."""

@@ -15,7 +15,7 @@ from ..calls import MAX_STORED_BYTES, Approval, StepChanges, StepRecord, blanked
 from ..gate import BadReport, GateVerdict, Outcome, escaped, rejudge, split_outcome
 from ..observability import MASK, Redactor
 from ..registry import Registry, Stale
-from ..runs import PinCache, current_row, reads, ready_after_answer, save_step
+from ..runs import PinCache, current_row, end_after_answer, reads, ready_after_answer, save_step
 from ..store import Store, Transaction, certificates
 from ..store.repositories.runs import RunRow
 from .answer_secrets import AnswerMasker
@@ -244,6 +244,8 @@ def _record(
     )
     save_step(tx, step)
     ready_after_answer(tx, row, asked)
+    if row.is_guard and step.kind != "call":
+        end_after_answer(tx, row, step)
     return Answered(step, issued.id)
 
 

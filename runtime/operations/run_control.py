@@ -46,7 +46,7 @@ def cancel(
             # A run must be stoppable when its key is lost. The note cannot be checked, so it is not kept.
             reason = MASK
         cause = with_reason(f"cancelled by {reviewer}", reason)
-        if row.state == "running":
+        if row.state == "running" and not row.is_guard:
             runs.request_cancel(tx, run, cause)
         else:
             runs.release(tx, run, epoch=row.epoch, was=row.state, state="cancelled", thread=None, error=cause)
@@ -56,9 +56,12 @@ def cancel(
 
 def preview_cancel(tx: Transaction, run: Run) -> ActionPreview:
     _require_cancellable(run)
+    in_flight = "A call in flight is cut off, and what it did may be unknown."
+    if run.is_guard:
+        in_flight = "A call that has been allowed goes on. To keep the program from opening another guard, revoke it."
     effects = [
         "The run starts no more calls, and cannot be resumed. What it has already done is not undone.",
-        *(["A call in flight is cut off, and what it did may be unknown."] if run.state == "running" else []),
+        *([in_flight] if run.state == "running" else []),
         *(
             f"This is withdrawn, and never runs: {step.sentence}"
             if step.state == "waiting"
@@ -116,6 +119,8 @@ def _require_cancellable(run: Run | RunRow) -> None:
 
 
 def _require_wakeable(tx: Transaction, run: Run | RunRow) -> None:
+    if run.is_guard:
+        raise Refused(f"{run.id} is a guard, which no worker resumes: its own program asks for the call again")
     if run.state not in ("lost", "paused") or run.ready:
         raise Refused(f"run {run.id} is {'already waiting for a worker' if run.ready else run.state}")
     if unknown := cut_off_steps(tx, run.id):

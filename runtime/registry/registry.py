@@ -86,13 +86,14 @@ class Registry:
 
     async def keep_plan(self, plan: VerdictPlan, digest: str) -> None:
         """Stores the plan that a certificate is about to name, so that its verdict can be replayed."""
+        if digest not in self._saved_plans:
+            await self.store.call(self.keep_plan_now, plan, digest)
 
-        def put() -> None:
+    def keep_plan_now(self, plan: VerdictPlan, digest: str) -> None:
+        """As `keep_plan`, on the caller's thread. No transaction may be open there."""
+        if digest not in self._saved_plans:
             with self.store.write() as tx:
                 blobs.put(tx, json.dumps(codec.encode(plan)), key=digest)
-
-        if digest not in self._saved_plans:
-            await self.store.call(put)
             self._saved_plans.put(digest, True)
 
     def plan(self, tx: Transaction, digest: str) -> VerdictPlan | None:

@@ -5,6 +5,7 @@ Start with `lifecycle/execution.py`, which follows a run from its claim to its p
 - `manager.py` starts and resumes runs, and `worker.py` resumes those that a person has answered.
 - `contract.py` and `context.py` are what an engine implements and is given. No module here knows an engine.
 - `dispatch/` passes an engine's calls to `runtime/calls`, and stores what they write.
+- `guards/` governs the calls of programs that cc2 does not run. A guard is stored as a run.
 - `checkpoint_log.py` stores what an engine checkpoints.
 - `claim.py`, `pins.py` and `leases/` are what a worker holds while it executes a run.
 - `stored/` reads and writes runs, steps and threads, and encrypts those that have secrets.
@@ -25,6 +26,7 @@ from .contract import (
 )
 from .dispatch import Answer
 from .errors import KeyReused, RunCancelled, RunFailed, RunLost, RunStopped, RuntimeUnavailable, ThreadBusy
+from .guards import CallDenied, CallIdReused, CallWaiting, GuardCore, GuardDecision, Guards, GuardTool, end_after_answer
 from .leases import current_row, expiry, mark_lost
 from .lifecycle import checked_name
 from .manager import RunManager, RunOptions
@@ -59,7 +61,14 @@ __all__ = [
     "AgentResult",
     "AgentRuntime",
     "Answer",
+    "CallDenied",
+    "CallIdReused",
+    "CallWaiting",
     "CheckpointLog",
+    "GuardCore",
+    "GuardDecision",
+    "GuardTool",
+    "Guards",
     "HarnessRunContext",
     "KeyReused",
     "PinCache",
@@ -77,6 +86,7 @@ __all__ = [
     "checked_name",
     "current_row",
     "cut_off_steps",
+    "end_after_answer",
     "expiry",
     "inbox",
     "known_in",

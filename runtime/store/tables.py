@@ -167,7 +167,8 @@ WORKERS = Table(
 )
 
 # `live_thread` is the run's thread until the run ends. It is unique, so a thread has one run at a time. `epoch` rises
-# whenever the run changes hands. `lease_until` is set only while a worker holds the run.
+# whenever the run changes hands. `lease_until` is set only while a worker holds the run. Guards share their thread, so
+# a guard has a name of its own in `live_thread`.
 RUNS = Table(
     "cc2_runs",
     METADATA,
@@ -226,7 +227,8 @@ PINS = Table(
     Index("cc2_pins_agent", "agent", "run"),
 )
 
-# `open_since` is set while the step waits for a person.
+# `open_since` is set while the step waits for a person. The last two columns are for guards' calls: `due_at` is set
+# while one runs, and `asked_as` from when one waits until its caller has had the answer.
 STEPS = Table(
     "cc2_steps",
     METADATA,
@@ -254,8 +256,12 @@ STEPS = Table(
     _required("arguments"),
     _required("result"),
     _required("kept"),
+    _optional("due_at", Double),
+    _optional("asked_as"),
     Index("cc2_steps_run", "run", "number"),
     _partial_index("cc2_steps_open", "open_since", where="open_since IS NOT NULL"),
+    _partial_index("cc2_steps_due", "due_at", where="due_at IS NOT NULL"),
+    _partial_index("cc2_steps_asked", "asked_as", where="asked_as IS NOT NULL"),
 )
 
 # The history of each thread. `call`, `agent` and `tool` are set where a call starts or ends, and `at` where it starts.

@@ -21,7 +21,7 @@ from cc2.runtime.composition import (
     secret,
 )
 from cc2.runtime.gate import Outcome
-from cc2.runtime.harness import Harness
+from cc2.runtime.harness import AsyncGuard, Guard, Harness
 from cc2.runtime.registry import AgentNotFound, AgentRetired, AgentRevoked, PublishRefused
 from cc2.runtime.runs import (
     AgentEvent,
@@ -29,6 +29,10 @@ from cc2.runtime.runs import (
     AgentRequest,
     AgentResult,
     AgentRuntime,
+    CallDenied,
+    CallIdReused,
+    CallWaiting,
+    GuardDecision,
     HarnessRunContext,
     KeyReused,
     RunCancelled,
@@ -53,12 +57,18 @@ __all__ = [
     "AgentRevoked",
     "AgentRuntime",
     "AgentSpec",
+    "AsyncGuard",
     "BadInput",
+    "CallDenied",
+    "CallIdReused",
+    "CallWaiting",
     "CapabilityKey",
     "CapabilityUnavailable",
     "Cc2Error",
     "CompileError",
     "GrantPolicy",
+    "Guard",
+    "GuardDecision",
     "Harness",
     "HarnessRunContext",
     "HookRefused",

@@ -1,5 +1,6 @@
 """Takes secrets out of what is stored in clear, and out of the results that are handed to an engine."""
 
+import copy
 import json
 import re
 from collections import defaultdict
@@ -46,12 +47,25 @@ class SecretMasker:
     def secrets(self) -> list[Any]:
         return list(self._of_thread.values.values())
 
+    @property
+    def met(self) -> list[Any]:
+        """The secrets that have been met since the last resume."""
+        return list(self._recent.values.values())
+
     def add(self, value: Any) -> None:
         """Treats the value as a secret from here on."""
         value = readable(unwrapped(value))
         self._recent.add(value)
         if self._of_thread.add(value):
             self.unsaved.append(value)
+
+    def meeting(self, values: Iterable[Any]) -> "SecretMasker":
+        """A masker of the same thread, which takes just these secrets for those met since the last resume."""
+        other = copy.copy(self)
+        other._recent = _SecretValues()
+        for value in values:
+            other.add(value)
+        return other
 
     def learn(self, values: object, names: Collection[str]) -> None:
         """Adds the named arguments of a call."""

@@ -70,6 +70,10 @@ class ThreadFacts:
         """The facts that the call could have changed, each as unknown."""
         return {name: None for name, value in _directions(call) if self.truths.get(name) is not value}
 
+    def changes_beside(self, call_id: str) -> set[tuple[str, bool]]:
+        record = self._open.get(call_id)
+        return set() if record is None or record.cut_off else set(record.others)
+
     def undone_by(self, given: Changes) -> list[str]:
         """The decided facts for which these starting values are neither the present ones nor the thread's own start."""
         return [

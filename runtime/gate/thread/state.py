@@ -208,6 +208,10 @@ class ThreadState:
         """The facts that the call could have changed, each as unknown."""
         return self._facts.unknown_after(call)
 
+    def changes_beside(self, call_id: str) -> set[tuple[str, bool]]:
+        """Each fact and value that something else may have brought about while that call has been running."""
+        return self._facts.changes_beside(call_id)
+
     def value_of(self, fact: str) -> FactValue:
         return self._facts.value(fact)
 

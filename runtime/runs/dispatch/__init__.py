@@ -3,8 +3,21 @@
 Start with `dispatcher.py`. The steps of a call itself are in `runtime/calls`.
 """
 
+from .commits import calls_begun, index_ending
 from .dispatcher import CallDispatcher
-from .journal import RunJournal
-from .questions import Answer
+from .journal import RunJournal, trace_verdict
+from .questions import Answer, end_entry
+from .writes import StepWrite, entry_write, outcome_write
 
-__all__ = ["Answer", "CallDispatcher", "RunJournal"]
+__all__ = [
+    "Answer",
+    "CallDispatcher",
+    "RunJournal",
+    "StepWrite",
+    "calls_begun",
+    "end_entry",
+    "entry_write",
+    "index_ending",
+    "outcome_write",
+    "trace_verdict",
+]

@@ -15,7 +15,7 @@ from cc2.runtime.store.repositories import runs, snapshots, steps
 
 from ..claim import RunClaim
 from ..leases import Heartbeat
-from ..past import KeyLocks, RunPast, StoredCalls, call_begun_by, read_calls
+from ..past import KeyLocks, RunPast, StoredCall, StoredCalls, call_begun_by, read_calls
 from ..stored import due_snapshot, find_step
 from .writes import StepWrite
 
@@ -99,21 +99,14 @@ class StepCommits:
     async def index_outcome(self, step: StepRecord) -> None:
         """Tells the shared indexes how a call has ended. If that fails, they find out by reading the call itself."""
 
-        def update(tx: Transaction, calls: StoredCalls, _: Moment) -> None:
-            call = max(read_calls(tx, [step.id]).values(), key=attrgetter("position"))
-            for index in calls.lock_for(call, outcomes_only=True):
-                index.update(tx, [call])
-
         if self._indexed.get((step.actor, step.tool)):
             with suppress(Cc2Error):
-                await self._past.in_store(update, KeyLocks(), step.actor, step.tool)
+                await self._past.in_store(partial(index_ending, step), KeyLocks(), step.actor, step.tool)
 
     def _apply_with_entries(
         self, tx: Transaction, calls: StoredCalls, prepared: StepWrite, tried: list[StepWrite], unless_moved: bool
     ) -> bool:
-        claim, step = self._claim, prepared.step
-        events = enumerate(prepared.entry.events, claim.history.overall.position)
-        begun = [call_begun_by(event, claim.thread, at) for at, event in events if isinstance(event, CallStarted)]
+        step, begun = prepared.step, calls_begun(self._claim, prepared.entry)
         indexes = [index for call in begun for index in calls.lock_for(call)]
         tried.append(prepared)
         if not (_apply_unless_moved(tx, prepared.write, step.run) if unless_moved else prepared.write.apply(tx)):
@@ -141,6 +134,19 @@ class StepCommits:
             if await is_stored():
                 return True
             raise
+
+
+def calls_begun(claim: RunClaim, entry: JournalEntry) -> list[StoredCall]:
+    """The calls that the entry charges, in the places that they will have once it is written."""
+    events = enumerate(entry.events, claim.history.overall.position)
+    return [call_begun_by(event, claim.thread, at) for at, event in events if isinstance(event, CallStarted)]
+
+
+def index_ending(step: StepRecord, tx: Transaction, calls: StoredCalls, _: Moment) -> None:
+    """Moves an ended call to where its outcome puts it in each shared index."""
+    call = max(read_calls(tx, [step.id]).values(), key=attrgetter("position"))
+    for index in calls.lock_for(call, outcomes_only=True):
+        index.update(tx, [call])
 
 
 def _stored_among(tx: Transaction, tried: Sequence[StepWrite], *, lock: bool = False) -> StepWrite | None:

@@ -27,6 +27,7 @@ from ..claim import RunClaim
 from ..errors import RunCancelled, RunFailed, RunLost, RunStopped, StoreFailed
 from ..leases import Heartbeat
 from ..past import KeyLocks, RunPast
+from ..pins import Pin
 from ..stored import find_step, find_steps, steps_in, thread_events, to_steps
 from .commits import StepCommits
 from .writes import StepWrite, entry_write, outcome_write
@@ -180,7 +181,7 @@ class RunJournal:
         self._last_certificate = stored.last_certificate
         self.claim.step_ids.add(stored.step.id)
         if stored.entry.decision is not None:
-            self._trace_verdict(stored.step, stored.entry.decision)
+            trace_verdict(self.telemetry, self.claim.pin, stored.step, stored.entry.decision)
         return stored.step
 
     async def why_not_begin(self, step: StepRecord) -> str | None:
@@ -224,15 +225,16 @@ class RunJournal:
     def _read_retrying(self, work: Callable[..., T], *arguments: Any) -> Awaitable[T]:
         return self._heartbeat.retry(lambda _: self._store.alookup(work, *arguments))
 
-    def _trace_verdict(self, step: StepRecord, decision: CertifiedDecision) -> None:
-        about = {
-            "agent": step.actor,
-            "agent_revision": step.revision,
-            "generation_id": self.claim.pin.generation_id,
-            "run_id": step.run,
-            "tool": step.tool,
-            "outcome": decision.outcome,
-            "rule": decision.rule or "",
-            "certificate": step.certificate,
-        }
-        self.telemetry.instant("gate.verdict", about)
+
+def trace_verdict(telemetry: Telemetry, pin: Pin, step: StepRecord, decision: CertifiedDecision) -> None:
+    about = {
+        "agent": step.actor,
+        "agent_revision": step.revision,
+        "generation_id": pin.generation_id,
+        "run_id": step.run,
+        "tool": step.tool,
+        "outcome": decision.outcome,
+        "rule": decision.rule or "",
+        "certificate": step.certificate,
+    }
+    telemetry.instant("gate.verdict", about)

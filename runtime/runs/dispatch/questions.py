@@ -1,7 +1,8 @@
 """The steps of a run that are not tool calls: questions to a person, and the opposition's moves."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from cc2.compiler.model import Deliberate
@@ -23,6 +24,7 @@ from cc2.runtime.calls import (
 )
 from cc2.runtime.gate import CallEnded, Deliberation, EndOfRun, IllegalMove
 
+from ..claim import RunClaim
 from .journal import RunJournal
 
 # The kind of question that is asked at the end of a run, by the gate that escalated it.
@@ -111,13 +113,9 @@ class RunQuestions:
         """An unmet floor fails the run. A person may accept an unmet shield, or a last step of low confidence."""
         claim, identity = self._claim, self._id("end")
         if (step := await self._journal.find(identity)) is None:
-            question, team = EndOfRun(claim.situation), claim.history.team
-            actor, verdict = team.finish() if team else (None, claim.pin.gate().judge(claim.history.overall, question))
-            if verdict.outcome == "allow":
+            if (entry := end_entry(claim, partial(self._journal.new_step, identity))) is None:
                 return None
-            decision = judge(claim.pin.actor(actor), claim.history.of(actor), question, claim.masker)
-            kind = _END_KINDS[verdict.deciding[0].gate] if decision.outcome == "escalate" else "unmet_floor"
-            step = await self._journal.write(_entry(self._journal.new_step(identity, kind=kind, actor=actor), decision))
+            step = await self._journal.write(entry)
         if isinstance(answer := await self._answer(step), Waiting):
             return answer
         if not answer.approved:
@@ -171,6 +169,17 @@ class RunQuestions:
 
     def _id(self, *parts: str) -> str:
         return step_id(self._claim.run_id, *parts)
+
+
+def end_entry(claim: RunClaim, new_step: Callable[..., StepRecord]) -> JournalEntry | None:
+    """The entry for what keeps a run from ending as it stands, if anything. `new_step` takes a kind and an actor."""
+    question, team = EndOfRun(claim.situation), claim.history.team
+    actor, verdict = team.finish() if team else (None, claim.pin.gate().judge(claim.history.overall, question))
+    if verdict.outcome == "allow":
+        return None
+    decision = judge(claim.pin.actor(actor), claim.history.of(actor), question, claim.masker)
+    kind = _END_KINDS[verdict.deciding[0].gate] if decision.outcome == "escalate" else "unmet_floor"
+    return _entry(new_step(kind=kind, actor=actor), decision)
 
 
 def _entry(step: StepRecord, decision: CertifiedDecision) -> JournalEntry:

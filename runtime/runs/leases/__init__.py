@@ -4,8 +4,20 @@
 """
 
 from . import expiry
-from .expiry import current_row, lose, mark_lost, state_of
+from .expiry import current_row, guards_running_calls, lose, mark_lost, state_of
+from .guard_expiry import end_guard
 from .heartbeat import Heartbeat
 from .paused_resources import PausedRunResources, release_all
 
-__all__ = ["Heartbeat", "PausedRunResources", "current_row", "expiry", "lose", "mark_lost", "release_all", "state_of"]
+__all__ = [
+    "Heartbeat",
+    "PausedRunResources",
+    "current_row",
+    "end_guard",
+    "expiry",
+    "guards_running_calls",
+    "lose",
+    "mark_lost",
+    "release_all",
+    "state_of",
+]

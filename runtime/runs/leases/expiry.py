@@ -1,16 +1,20 @@
 """Marks a run as lost when its lease has run out. Any process may do so, and it fences the run's last worker."""
 
+from collections.abc import Collection
+
+from cc2.runtime.calls import StepRecord
 from cc2.runtime.store import Store, Transaction, certificates
-from cc2.runtime.store.repositories import runs
+from cc2.runtime.store.repositories import guards, runs
 from cc2.runtime.store.repositories.runs import RunRow
 
-from ..stored import save_step, steps_in, withdraw_steps
+from ..stored import find_steps, save_step, steps_in, withdraw_steps
+from .guard_expiry import abandon, time_out_calls
 
 
 def mark_lost(store: Store) -> None:
-    """Marks every run whose lease has run out. It only reads, unless there are some."""
+    """Marks every run whose lease has run out, and each guard's call that is overdue. Mostly it only reads."""
     with store.lookup() as tx:
-        expired = runs.with_expired_lease(tx)
+        expired = {*runs.with_expired_lease(tx), *guards.with_overdue_calls(tx)}
     for run_id in expired:
         with store.write() as tx:
             current_row(tx, run_id)
@@ -29,10 +33,22 @@ def state_of(store: Store, run_id: str) -> str:
 def current_row(tx: Transaction, run_id: str) -> RunRow:
     """Locks the run's row and returns it, first marking the run as lost if its lease has run out."""
     row = runs.get(tx, run_id, lock=True)
+    if row.is_guard:
+        time_out_calls(tx, run_id)
     if row.lease_until is None or row.lease_until >= tx.now():
         return row
-    lose(tx, row, f"its worker {row.worker} stopped answering")
+    if row.is_guard:
+        abandon(tx, row)
+    else:
+        lose(tx, row, f"its worker {row.worker} stopped answering")
     return runs.get(tx, run_id)
+
+
+def guards_running_calls(tx: Transaction, ids: Collection[str]) -> list[StepRecord]:
+    """Those of the calls that guards are running, once any that is overdue or abandoned has been cut off."""
+    for run_id in sorted({step.run for step in guards.not_under_way(tx, ids) if step.state == "running"}):
+        current_row(tx, run_id)
+    return [step for step in find_steps(tx, ids) if step.state == "running" and step.notes.due_at is not None]
 
 
 def lose(tx: Transaction, row: RunRow, cause: str) -> None:

@@ -10,7 +10,9 @@ from .acquire import (
     claim_existing,
     claim_new,
     may_be_paused_elsewhere,
+    new_run_id,
     run_to_resume,
+    starting_event,
 )
 from .execution import ExecutionOptions, RunExecution
 from .idempotency import Acquire, once_for_key
@@ -26,7 +28,9 @@ __all__ = [
     "claim_existing",
     "claim_new",
     "may_be_paused_elsewhere",
+    "new_run_id",
     "once_for_key",
     "run_to_resume",
+    "starting_event",
     "trim",
 ]

@@ -10,7 +10,7 @@ from cc2.compiler.model import EMIT_EVENT
 from cc2.errors import BadInput, NotFound, Refused
 from cc2.runtime.calls import SecretMasker, StepRecord, ThreadHistory, readable, step_id
 from cc2.runtime.gate import Event, RunStarted, Situation, refuse_undoing, run_started
-from cc2.runtime.registry import AgentNotFound
+from cc2.runtime.registry import AgentNotFound, Registry
 from cc2.runtime.store import ENCRYPTED, Key, Transaction, certificates
 from cc2.runtime.store.repositories import runs, secrets, snapshots, steps, threads
 from cc2.runtime.store.repositories.runs import RunRow
@@ -18,7 +18,7 @@ from cc2.runtime.store.repositories.runs import RunRow
 from ..claim import EmittedEvent, RunClaim
 from ..contract import AgentRuntime
 from ..errors import RuntimeUnavailable, ThreadBusy
-from ..leases import current_row
+from ..leases import current_row, guards_running_calls
 from ..pins import Pin
 from ..runtimes import version_of
 from ..said import said_in, said_in_answer
@@ -73,6 +73,11 @@ def checked_name(what: str, value: object) -> str | None:
     return text
 
 
+def new_run_id() -> str:
+    """Ids sort by time, so that the newest runs are the end of an index."""
+    return f"run_{time.time_ns() // 1000:013x}{random.getrandbits(24):06x}"
+
+
 def claim_new(tx: Transaction, services: RunServices, start: StartRequest, answer: Any = None) -> ClaimedRun:
     """Stores a new run, pinned to the current generation. Raises `ThreadBusy` if its thread has a live run.
 
@@ -80,12 +85,11 @@ def claim_new(tx: Transaction, services: RunServices, start: StartRequest, answe
     """
     entered = None if start.thread_id is None else enter_thread(tx, start.thread_id, start.tenant_id)
     pin = _pin_current(tx, services, start.name)
-    started = _starting_event(tx, services, pin, start.facts)
+    started = starting_event(tx, services.registry, pin, start.facts)
     key = None if entered is None else entered()
     behavior = services.runtimes.behavior(pin, start.event)
     runtime = services.runtimes.for_start(pin, behavior)
-    # Ids sort by time, so that the newest runs are the end of an index.
-    run_id = f"run_{time.time_ns() // 1000:013x}{random.getrandbits(24):06x}"
+    run_id = new_run_id()
     thread = start.thread_id or run_id
     situation = Situation(behavior=behavior, input=start.input, user=start.user_id, tenant=start.tenant_id)
     given = start.input if answer is None else answer
@@ -134,6 +138,8 @@ def claim_existing(
     its row once that is locked.
     """
     row = current_row(tx, run_id)
+    if row.is_guard:
+        raise Refused(f"{run_id} is a guard, which nothing resumes: its own program asks for the call again")
     if row.live_thread is None:
         raise ThreadBusy(f"run {run_id} cannot be resumed, as it is already {row.state}")
     if row.state not in RESUMABLE_STATES or not only_if(row):
@@ -205,10 +211,10 @@ def _pin_current(tx: Transaction, services: RunServices, name: str) -> Pin:
     return services.pins.of_runtime(tx, services.registry.current(tx), name)
 
 
-def _starting_event(tx: Transaction, services: RunServices, pin: Pin, facts: Mapping[str, Any] | None) -> RunStarted:
+def starting_event(tx: Transaction, registry: Registry, pin: Pin, facts: Mapping[str, Any] | None) -> RunStarted:
     declared = pin.gate().plan.facts if pin.team is None else pin.team.program.facts
     if facts and any(name not in declared for name in facts):
-        declared = services.registry.program(tx, pin.generation).facts
+        declared = registry.program(tx, pin.generation).facts
     return run_started(declared, facts)
 
 
@@ -290,6 +296,9 @@ def _take_history(services: RunServices, pin: Pin, thread: str) -> ThreadHistory
 def _update_history(tx: Transaction, claim: RunClaim) -> None:
     """Reads the events that the history lacks, and records what has become of the calls that it leaves open."""
     claim.history = caught_up(tx, claim.pin, claim.history)
+    if running := guards_running_calls(tx, claim.history.overall.open_calls):
+        step = running[0]
+        raise ThreadBusy(f"thread {claim.thread} is held by the guard {step.run}, which is running {step.tool}")
     _append_events(tx, claim, missing_endings(tx, claim.history))
     # A verdict takes one sooner, along with the thread's indexes. This is for a thread that has few verdicts.
     if claim.thread_id is not None and (snapshot := due_snapshot(claim.pin, claim.history, claim.key, periods=2)):

@@ -4,10 +4,20 @@ Start with `access.py`, through which a run reads them. `lookups.py` answers the
 and `shared.py`, whose entries `entries.py` stores, under the locks of `locks.py`. `preview.py` is for the inbox.
 """
 
-from .access import RunPast
-from .locks import KeyLocks
+from .access import PAUSE_SECONDS, RunPast
+from .locks import KeyLocks, StartOver
 from .lookups import StoredCalls
 from .preview import PreviewedCalls
-from .records import call_begun_by, read_calls
+from .records import StoredCall, call_begun_by, read_calls
 
-__all__ = ["KeyLocks", "PreviewedCalls", "RunPast", "StoredCalls", "call_begun_by", "read_calls"]
+__all__ = [
+    "PAUSE_SECONDS",
+    "KeyLocks",
+    "PreviewedCalls",
+    "RunPast",
+    "StartOver",
+    "StoredCall",
+    "StoredCalls",
+    "call_begun_by",
+    "read_calls",
+]

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from cc2.compiler.semantics import MICROSECONDS, CallLookup, CallRecord, PastCalls, Sums, microseconds
@@ -18,7 +19,7 @@ from .threads import StoredThread
 T = TypeVar("T")
 
 # Between two steps of building an index. Writers that wait for a SQLite file only look this often whether it is free.
-_PAUSE_SECONDS = 0.05
+PAUSE_SECONDS = 0.05
 
 
 class RunPast:
@@ -42,23 +43,32 @@ class RunPast:
         restarted: CallStarted | None = None,
     ) -> T:
         """Does the work in a write transaction, and again in a new one for as long as it must start over."""
-        own = restarted and call_begun_by(restarted, self.thread.name, 0).record
-        reader = Reader(self.thread, self._claim.history.callers, self._claim.pin.audiences, agent, tool, own)
-
-        def attempt(tx: Transaction) -> T | StartOver:
-            calls = StoredCalls(tx, reader, locks)
-            now = self._not_before(tx.now(), calls.latest_at)
-            try:
-                return work(tx, calls, Moment(now, lambda state: state.reading(calls)))
-            except StartOver as signal:
-                if signal.failure is not None:
-                    raise signal.failure from None
-                return signal
-
+        attempt = partial(self.attempt, work=work, locks=locks, agent=agent, tool=tool, restarted=restarted)
         while isinstance(outcome := await self._store.awrite(attempt), StartOver):
             while outcome.first is not None and not await self._store.awrite(outcome.first.step):
-                await asyncio.sleep(_PAUSE_SECONDS)
+                await asyncio.sleep(PAUSE_SECONDS)
         return outcome
+
+    def attempt(
+        self,
+        tx: Transaction,
+        work: Callable[[Transaction, StoredCalls, Moment], T],
+        locks: KeyLocks,
+        agent: str,
+        tool: str,
+        restarted: CallStarted | None = None,
+    ) -> T | StartOver:
+        """Does the work in the caller's write transaction, unless it must start over in another."""
+        own = None if restarted is None else call_begun_by(restarted, self.thread.name, 0).record
+        reader = Reader(self.thread, self._claim.history.callers, self._claim.pin.audiences, agent, tool, own)
+        calls = StoredCalls(tx, reader, locks)
+        now = self._not_before(tx.now(), calls.latest_at)
+        try:
+            return work(tx, calls, Moment(now, lambda state: state.reading(calls)))
+        except StartOver as signal:
+            if signal.failure is not None:
+                raise signal.failure from None
+            return signal
 
     def _not_before(self, clock: float, elsewhere: float | None = None) -> float:
         """The clock's time or, if it has been set back, just after the newest call. Time never runs backwards."""

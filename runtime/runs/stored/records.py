@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal, TypeAlias
 
 from cc2.runtime.registry import generation_label
+from cc2.runtime.store.repositories.runs import GUARD
 
 RunState: TypeAlias = Literal[
     "running", "cancelling", "paused", "lost", "completed", "failed", "cancelled", "abandoned"
@@ -57,6 +58,11 @@ class Run:
     @property
     def generation_id(self) -> str:
         return generation_label(self.generation)
+
+    @property
+    def is_guard(self) -> bool:
+        """Whether it is a guard, whose calls another program makes."""
+        return self.runtime == GUARD
 
     @property
     def live(self) -> bool:

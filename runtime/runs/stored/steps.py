@@ -15,7 +15,7 @@ from .threads import thread_key
 
 def to_step(tx: Transaction, row: StepRow) -> StepRecord:
     values = row._asdict()
-    del values["open_since"]
+    del values["open_since"], values["due_at"], values["asked_as"]
     values |= {name: json.loads(values[name]) for name in ("arguments", "facts", "details")}
     values["result"], notes = column_value(tx, row.result), json.loads(values.pop("kept"))
     if row.result.startswith(ENCRYPTED):
@@ -45,6 +45,7 @@ def step_row(step: StepRecord, key: Key | None) -> StepRow:
         reason=step.reason,
         details=dumps(step.details),
         arguments=dumps(step.arguments),
+        asked_as=step.notes.fingerprint if _answers_a_call_without_id(step) else None,
         **outcome_columns(step, key)._asdict(),
     )
 
@@ -65,7 +66,13 @@ def outcome_columns(step: StepRecord, key: Key | None) -> OutcomeColumns:
         open_since=step.updated_at if step.open else None,
         updated_at=step.updated_at,
         ended_at=step.ended_at,
+        due_at=step.notes.due_at if step.state == "running" else None,
     )
+
+
+def _answers_a_call_without_id(step: StepRecord) -> bool:
+    """A refusal of a call that has an id is for that id alone."""
+    return step.notes.answer_owed and (step.notes.without_id or step.state != "refused")
 
 
 def _has_result(step: StepRecord) -> bool:

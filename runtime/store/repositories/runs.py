@@ -21,6 +21,9 @@ from .call_indexes import NOT_INDEXED
 from .registry import registry_state
 from .registry.revocations import NOT_REVOKED
 
+# What a guard has in the column `runtime`.
+GUARD = "cc2.guard"
+
 
 class RunRow(NamedTuple):
     """A run as stored. `input` and `output` are JSON text, which may be encrypted."""
@@ -58,6 +61,10 @@ class RunRow(NamedTuple):
     def thread(self) -> str:
         """The thread's id. A run that was given no thread has one of its own, named after the run."""
         return self.thread_id or self.id
+
+    @property
+    def is_guard(self) -> bool:
+        return self.runtime == GUARD
 
 
 class RunStatusRow(NamedTuple):
@@ -320,6 +327,7 @@ _IS_OLD = and_(_run.id <= bindparam("cutoff"), _run.live_thread.is_(None), ~_STI
 _OPEN_STEPS = STEPS.alias("open_steps")
 _IS_FINISHED = and_(
     _run.state == literal_column("'completed'"),
+    _run.runtime != GUARD,
     ~exists().where(_OPEN_STEPS.c.run == _run.id, _OPEN_STEPS.c.open_since.is_not(None)),
 )
 _IS_UNNEEDED = and_(_IS_OLD, or_(_run.thread_id.is_(None), _IS_FINISHED))
@@ -336,7 +344,8 @@ def delete_old(tx: Transaction, keep: int) -> None:
     """Deletes the ended runs that are older than the newest `keep`, with their steps and unnamed threads.
 
     A run on a named thread stays if it did not complete or has a call to settle, as the thread's next run needs those.
-    One with no thread stays while a rule across threads may count its calls.
+    So does a guard, whose calls' ids stay taken. One with no thread stays while a rule across threads may count
+    its calls.
     """
     if (cutoff := tx.value(_CUTOFF, keep=keep)) is not None:
         for statement in _DELETE_OLD:

@@ -39,6 +39,8 @@ class StepRow(NamedTuple):
     arguments: str
     result: str
     kept: str
+    due_at: float | None = None
+    asked_as: str | None = None
 
 
 class StepSummaryRow(NamedTuple):
@@ -61,6 +63,7 @@ class OutcomeColumns(NamedTuple):
     open_since: float | None
     updated_at: float
     ended_at: float | None
+    due_at: float | None
 
 
 _step = STEPS.c
@@ -160,7 +163,8 @@ def _cancel_unfinished(states: tuple[str, ...]) -> Update:
     return (
         update(STEPS)
         .where(_IS_OF_RUN, _step.ended_at.is_(None), _step.state.in_([literal(state) for state in states]))
-        .values(state="cancelled", open_since=None, updated_at=bindparam("now"), ended_at=bindparam("now"))
+        .values(state="cancelled", open_since=None, asked_as=None)
+        .values(updated_at=bindparam("now"), ended_at=bindparam("now"))
         .values(version=_step.version + literal_column("1"))
     )
 

@@ -55,8 +55,14 @@ def find(tx: Transaction, thread: str) -> ThreadRow | None:
     return tx.row(ThreadRow, _BY_NAME, name=thread)
 
 
+def lock(tx: Transaction, thread: str) -> None:
+    """Orders the starts of the thread's runs and all that its guards do. Take it before the registry's lock."""
+    tx.lock(f"thread {thread}", queued=True)
+
+
 def enter(tx: Transaction, thread: str, tenant: str | None) -> Callable[[], ThreadRow]:
     """Inserts the thread for the tenant unless it exists. The function that it returns gives the row as stored."""
+    lock(tx, thread)
     tx.queue(_ENTER, name=thread, tenant=tenant)
     found = tx.queue(_BY_NAME, name=thread)
     return lambda: ThreadRow(*found.rows()[0])
