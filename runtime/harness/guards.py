@@ -207,7 +207,7 @@ class _GuardBase:
         return f"<{type(self).__name__} {self.run_id} of {self.agent} on thread {self.thread_id}>"
 
 
-class Guard(_GuardBase):
+class SyncGuard(_GuardBase):
     """Judges the calls of one agent on one thread. Its methods block; `async with` gives an `AsyncGuard`."""
 
     def said(self, text: Any) -> None:
@@ -257,7 +257,7 @@ class Guard(_GuardBase):
 
 
 class AsyncGuard(_GuardBase):
-    """A `Guard` whose `said`, `authorize` and `complete` are awaited."""
+    """A `SyncGuard` whose `said`, `authorize` and `complete` are awaited."""
 
     async def said(self, text: Any) -> None:
         await self._hosted.aopen()

@@ -23,7 +23,7 @@ from ..sources import StrPath
 from ..store import Store
 from .agents import Agents
 from .diagnostics import Diagnostics, PublishedGeneration
-from .guards import Guard, HostedGuard
+from .guards import HostedGuard, SyncGuard
 from .runs import Runs
 
 T = TypeVar("T")
@@ -123,7 +123,7 @@ class Harness:
         tenant_id: str | None = None,
         input: Any = None,
         facts: Mapping[str, bool | float] | None = None,
-    ) -> Guard:
+    ) -> SyncGuard:
         """The gate for a published agent whose calls your own code or another framework makes.
 
         Use it in `with` or `async with`. It is pinned to the revision on which it opens.
@@ -131,7 +131,7 @@ class Harness:
         core = self._guards.pinned(
             agent, thread_id=thread_id, user_id=user_id, tenant_id=tenant_id, input=input, facts=facts
         )
-        return Guard(HostedGuard(core, self.runs, self.run_sync))
+        return SyncGuard(HostedGuard(core, self.runs, self.run_sync))
 
     def register_agent(self, runtime: T) -> T:
         """Registers an AgentRuntime under its name, so that agents can refer to it or it can be invoked directly."""

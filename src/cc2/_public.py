@@ -21,7 +21,7 @@ from cc2.runtime.composition import (
     secret,
 )
 from cc2.runtime.gate import Outcome
-from cc2.runtime.harness import AsyncGuard, Guard, Harness
+from cc2.runtime.harness import AsyncGuard, Harness, SyncGuard
 from cc2.runtime.registry import AgentNotFound, AgentRetired, AgentRevoked, PublishRefused
 from cc2.runtime.runs import (
     AgentEvent,
@@ -67,7 +67,6 @@ __all__ = [
     "Cc2Error",
     "CompileError",
     "GrantPolicy",
-    "Guard",
     "GuardDecision",
     "Harness",
     "HarnessRunContext",
@@ -94,6 +93,7 @@ __all__ = [
     "Store",
     "StoreError",
     "StoreReplaced",
+    "SyncGuard",
     "ThreadBusy",
     "Tool",
     "ToolCall",
