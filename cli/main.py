@@ -32,6 +32,7 @@ COMMANDS = {
     "settle": ("running.answers", "Run"),
     "cancel": ("running.answers", "Run"),
     "worker": ("running.worker", "Run"),
+    "gateway": ("running.gateway", "Run"),
     "serve": ("monitoring.serve", "Watch"),
     "demo": ("monitoring.demo", "Watch"),
     "keys": ("monitoring.keys", "Watch"),
@@ -56,13 +57,15 @@ def build_app(names: Iterable[str]) -> typer.Typer:
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     named = [name for name in arguments[:1] if name in COMMANDS]
+    # What follows `--` may be another program's command line. A command gets it as its context's `obj`.
+    end = arguments.index("--") if "--" in arguments else len(arguments)
     try:
-        build_app(named or COMMANDS)(arguments, prog_name="cc2")
+        build_app(named or COMMANDS)(arguments, prog_name="cc2", obj=arguments[end + 1 :])
     except Cc2Error as error:
         from .output import echo_inert
 
         echo_inert(f"error: {error}", err=True)
-        if "--json" in arguments:
+        if "--json" in arguments[:end]:
             print(json.dumps({"ok": False, "error": str(error)}))
         sys.exit(error.exit_code)
 

@@ -61,6 +61,10 @@ class AccessKey:
             digest=row.digest,
         )
 
+    def thread(self, name: str | None = None) -> str:
+        """The id of the key's thread, or of its own thread of that name. No name gives a thread of another key."""
+        return f"key:{self.id}" if name is None else f"key:{self.id}/{name}"
+
 
 def new_key() -> tuple[str, str]:
     """A key's id, and the whole key. It is random enough that a plain hash protects it."""

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -20,9 +21,12 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from cc2.errors import BadInput
 
-# The SDK's own limit on one event is 1 MiB, which an ordinary file or picture passes.
-MAX_EVENT_BYTES = 64 << 20
+from .message_limits import MAX_MESSAGE_BYTES, limit_response, limited_encoding
+
 _VARIABLE = re.compile(r"\$\{([^}]+)\}")
+_CREDENTIAL_NAME = re.compile("KEY|TOKEN|SECRET|PASS|AUTH|CREDENTIAL|URL|URI|DSN", re.IGNORECASE)
+# The wait after each line of a server's log, so that one which floods cannot fill a disk or starve the others.
+_LOG_PAUSE_SECONDS = 0.001
 
 ResponseHook: TypeAlias = Callable[[httpx2.Response], Awaitable[None]]
 
@@ -43,10 +47,13 @@ class StdioServer(_Entry):
     cwd: str | Path | None = None
     encoding: str = "utf-8"
     encoding_error_handler: Literal["strict", "ignore", "replace"] | None = None
+    # Whether it gets this process's whole environment but for cc2's own variables, and not just PATH and the like.
+    inherit_env: bool = False
 
     def private_values(self) -> list[str]:
         """Text that may be a credential, and so is masked in errors."""
-        return list(self._environment().values())
+        inherited = (value for name, value in self._inherited().items() if _CREDENTIAL_NAME.search(name))
+        return [*self._environment().values(), *inherited]
 
     @asynccontextmanager
     async def open(self, last_lines: deque[str]) -> AsyncIterator[Any]:
@@ -54,8 +61,9 @@ class StdioServer(_Entry):
         parameters = StdioServerParameters(
             command=str(self.command),
             args=list(map(str, self.args)),
-            env=self._environment(),
-            **self.model_dump(include={"cwd", "encoding", "encoding_error_handler"}, exclude_none=True),
+            env=self._inherited() | self._environment(),
+            encoding=limited_encoding(self.encoding),
+            **self.model_dump(include={"cwd", "encoding_error_handler"}, exclude_none=True),
         )
         reading, writing = os.pipe()
         copier = threading.Thread(target=_copy_lines, args=(reading, last_lines), name="cc2-mcp-stderr", daemon=True)
@@ -66,6 +74,9 @@ class StdioServer(_Entry):
                     yield streams
         finally:
             await anyio.to_thread.run_sync(copier.join, 1)
+
+    def _inherited(self) -> dict[str, str]:
+        return {name: value for name, value in os.environ.items() if self.inherit_env and not name.startswith("CC2_")}
 
     def _environment(self) -> dict[str, str]:
         return {
@@ -79,6 +90,7 @@ def _copy_lines(descriptor: int, last_lines: deque[str]) -> None:
         while line := pipe.readline(1000):
             last_lines.append(line)
             print(line, end="", file=sys.stderr)
+            time.sleep(_LOG_PAUSE_SECONDS)
 
 
 class HttpServer(_Entry):
@@ -105,10 +117,10 @@ class HttpServer(_Entry):
         http: httpx2.AsyncClient = (self.httpx_client_factory or httpx2.AsyncClient)(
             headers=self.headers, auth=self.auth, timeout=httpx2.Timeout(self.timeout.total_seconds(), read=read)
         )
-        http.event_hooks["response"].append(on_response)
+        http.event_hooks["response"] += [on_response, limit_response]
         if self.older_transport:
             async with sse_client(
-                self.url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=MAX_EVENT_BYTES
+                self.url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=MAX_MESSAGE_BYTES
             ) as streams:
                 yield streams
             return
@@ -118,7 +130,7 @@ class HttpServer(_Entry):
                 self.url,
                 http_client=http,
                 terminate_on_close=self.terminate_on_close,
-                max_sse_event_size=MAX_EVENT_BYTES,
+                max_sse_event_size=MAX_MESSAGE_BYTES,
                 keep_open_on_network_error=True,
             ) as streams,
         ):

@@ -1,5 +1,6 @@
 """An MCP server's tool as one of cc2's: its arguments are checked against its schema, and its content is converted."""
 
+import unicodedata
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, assert_never
@@ -11,6 +12,8 @@ from mcp import types
 from pydantic_core import to_json
 from referencing import Registry
 
+from cc2.compiler.limits import MAX_NAME_CHARACTERS
+from cc2.compiler.model import EMIT_EVENT
 from cc2.runtime.calls import RemoteTool, ToolReturn, form_of
 
 from .connection import ServerConnection
@@ -20,7 +23,7 @@ class McpTool(RemoteTool):
     """One tool of a server, under the server's name for it and an optional prefix."""
 
     def __init__(self, connection: ServerConnection, listed: types.Tool, prefix: str = "") -> None:
-        self._connection, self._listed = connection, listed
+        self._connection, self.listed = connection, listed
         self.name = prefix + listed.name
         self.description = listed.description or ""
         self.args_schema = {"properties": {}} | listed.input_schema
@@ -38,11 +41,15 @@ class McpTool(RemoteTool):
         return values
 
     async def ainvoke(self, input: Any, config: Any = None) -> ToolReturn:
-        return returned(await self._connection.call(self._listed.name, form_of(input).judged))
+        return returned(await self.send(input))
+
+    async def send(self, arguments: Mapping[str, Any], **options: Any) -> types.CallToolResult:
+        """Sends the arguments in the form that was judged, and gives the server's own result."""
+        return await self._connection.call(self.listed.name, form_of(arguments).judged, **options)
 
     @cached_property
     def _validator(self) -> Validator:
-        schema = self._listed.input_schema
+        schema = self.listed.input_schema
         # An empty registry, as the default one fetches any address that a `$ref` names.
         validator: Validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
         return validator
@@ -56,6 +63,16 @@ class McpTool(RemoteTool):
             if isinstance(part, Mapping) and part.get("default") is not None
             if not any(self._validator.descend(part["default"], part))  # type: ignore[attr-defined]
         }
+
+
+def why_ungovernable(name: str) -> str:
+    """Why the gate could not judge a tool of this name as it does others, or nothing if it can."""
+    if name == EMIT_EVENT:
+        return "every agent may call a tool of this name, which is cc2's own"
+    if not (0 < len(name) <= MAX_NAME_CHARACTERS and name.isprintable()):
+        return f"its name is not 1 to {MAX_NAME_CHARACTERS} printable characters"
+    # A program's names are in NFC, so no rule would cover it.
+    return "" if unicodedata.is_normalized("NFC", name) else "its name is not in Unicode NFC"
 
 
 def _fault(error: ValidationError) -> str:
