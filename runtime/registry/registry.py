@@ -38,6 +38,10 @@ class Registry:
         """0 until something is published."""
         return registry_state.read(tx).generation
 
+    def edition(self, tx: Transaction) -> int:
+        """A number that goes up with each publish, retirement and revocation."""
+        return registry_state.read(tx).edition
+
     def admit(self, tx: Transaction, name: str) -> tuple[int, AgentView | CoalitionView]:
         """The generation and plan for a new run. No publish or revocation commits until this transaction ends."""
         tx.lock(registry_state.LOCK, shared=True, queued=True)
@@ -58,6 +62,9 @@ class Registry:
         """The revocation that forbids this call, if any."""
         covering = (None, storable_text(tool))
         return next((found for found in revocations.active(tx, agent) if found.tool in covering), None)
+
+    def revoked_tools(self, tx: Transaction, agent: str) -> set[str]:
+        return {found.tool for found in revocations.active(tx, agent) if found.tool is not None}
 
     def agent(self, tx: Transaction, name: str, generation: int) -> AgentView | None:
         return self._read(tx, generation, ("agent", name), lambda snapshot: snapshot.agent(name))

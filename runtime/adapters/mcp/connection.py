@@ -77,7 +77,7 @@ class ServerConnection:
 
     async def connect(self) -> None:
         """Connects unless it is connected. Raises `ServerUnavailable`."""
-        await self._session()
+        await self._checked_session()
 
     async def list_tools(self) -> None:
         """Brings `tools` up to date."""
@@ -97,12 +97,17 @@ class ServerConnection:
                 raise
             raise ServerUnavailable(self._problem(error, [])) from None
 
-    async def call(self, tool: str, arguments: Mapping[str, Any], **options: Any) -> types.CallToolResult:
+    async def call(
+        self, tool: str, arguments: Mapping[str, Any], *, reconnect: bool = True, **options: Any
+    ) -> types.CallToolResult:
         """Sends one call, with `Client.call_tool`'s options. Cancelling it tells the server to stop.
 
         Raises `OutcomeUnknown` if the tool may have run, and any other error only if it did not, or itself failed.
+        Without `reconnect` it is sent at once or not at all, for a caller that has used `connect` before its verdict.
         """
-        session = await self._checked_session()
+        session = await self._checked_session() if reconnect else self._sessions[-1]
+        if session.ended or not session.connected.done():
+            raise ServerUnavailable(f'the connection to the MCP server "{self.name}" was lost before the call was sent')
         statuses: list[int] = []
         token = _STATUSES.set(statuses)
         try:
@@ -187,7 +192,7 @@ class _Session:
         if not (self.has_handshake and isinstance(self._server, HttpServer)):
             return True
         try:
-            await self.client.session.send_ping()
+            await self.client.session.send_request(types.PingRequest(), types.EmptyResult, CONNECT_SECONDS)
         except MCPError as error:
             return error.code == types.METHOD_NOT_FOUND
         except ValueError:

@@ -9,17 +9,10 @@ from typing import Any, NamedTuple
 from mcp import MCPError, types
 from mcp.shared.dispatcher import ProgressFnT
 
-from cc2.errors import Cc2Error
+from cc2.errors import Cc2Error, Refused
 from cc2.runtime.access import active_key_by_id
-from cc2.runtime.calls import (
-    ToolCancelled,
-    ToolEnd,
-    ToolRaised,
-    ToolReturn,
-    ToolTimedOut,
-    dumps,
-)
-from cc2.runtime.runs import GuardDecision, Guards, GuardTool
+from cc2.runtime.calls import ToolCancelled, ToolEnd, ToolRaised, ToolReturn, ToolTimedOut, dumps
+from cc2.runtime.runs import GuardCore, GuardDecision, Guards, GuardTool
 from cc2.runtime.store import Store
 
 from ..connection import NoClearAnswer
@@ -73,49 +66,50 @@ class GatewayCalls:
     async def _answer(self, call: ClientCall) -> types.CallToolResult | MCPError:
         try:
             guard = call.client.guard(self._guards)
-            asked_at, tool = time.monotonic(), await self._upstreams.find(call.tool)
-            described = GuardTool(tool.name, tool.validate, tool.args_schema, self._timeout)
-            decision = await guard.aauthorize(described, call.arguments, call_id=call.call_id)
-            if waited := decision.outcome == "escalate":
-                _LOG.info("%s. Answer with `cc2 approve %s` or `cc2 deny`.", decision.message, decision.step)
-                decision = await guard.aauthorize(described, call.arguments, call_id=call.call_id, wait=self._wait)
+            tool, decision = await self._judge(guard, call)
         except Cc2Error as error:
             return _tool_error(f"The call was not made: {error}")
         if decision.outcome != "allow":
             return _stored_answer(decision)
-        end, answer = await self._run(
-            call, tool, decision, is_late=waited or time.monotonic() - asked_at > _KEY_SECONDS
-        )
+        end, answer = await self._run(tool, decision, call.on_progress)
         try:
             stored = await guard.acomplete(decision, end)
         except Cc2Error as error:
             _LOG.warning("the outcome of %s could not be stored: %s", decision.step, error)
             # An error in place of the result would invite the model to run the tool again.
             return answer or _tool_error(f"{tool.name} gave no result, and may have taken effect: {error}")
-        if isinstance(answer, MCPError):
-            return answer
-        return _stored_answer(stored)
+        return answer if isinstance(answer, MCPError) else _stored_answer(stored)
+
+    async def _judge(self, guard: GuardCore, call: ClientCall) -> tuple[McpTool, GuardDecision]:
+        """It connects before each verdict, so that none grows stale or is spent on a server that is down."""
+        came_at, waiting = time.monotonic(), None
+        while True:
+            tool, key_id = await self._upstreams.find(call.tool), call.client.key_id
+            is_late = waiting or time.monotonic() - came_at > _KEY_SECONDS
+            if key_id and is_late and not await self._store.alookup(active_key_by_id, key_id):
+                raise Refused("its key is no longer in force")
+            described = GuardTool(tool.name, tool.validate, tool.args_schema, self._timeout)
+            decision = await guard.aauthorize(described, call.arguments, call_id=call.call_id)
+            if decision.outcome != "escalate":
+                return tool, decision
+            if waiting != (waiting := decision.step):
+                _LOG.info("%s. Answer with `cc2 approve %s` or `cc2 deny`.", decision.message, waiting)
+            if (left := came_at + self._wait - time.monotonic()) <= 0:
+                return tool, decision
+            await guard.alook(decision.call_id, wait=left)
 
     async def _run(
-        self, call: ClientCall, tool: McpTool, decision: GuardDecision, *, is_late: bool
+        self, tool: McpTool, decision: GuardDecision, on_progress: ProgressFnT | None
     ) -> tuple[ToolEnd, types.CallToolResult | MCPError | None]:
         """How the tool ended, and its server's answer if there was one. It raises nothing, as each end is stored."""
-        limit, started = asyncio.timeout(self._timeout), False
         try:
-            if is_late and (key_id := call.client.key_id) and not await self._store.alookup(active_key_by_id, key_id):
-                return ToolCancelled(started=False, why="its key is no longer in force"), None
-            async with limit:
-                started = True
-                result = await tool.send(decision.arguments, progress_callback=call.on_progress)
+            async with asyncio.timeout(self._timeout) as limit:
+                result = await tool.send(decision.arguments, reconnect=False, progress_callback=on_progress)
         except asyncio.CancelledError:
-            return ToolCancelled(started=started), None
+            return ToolCancelled(started=True), None
         except Exception as error:
-            if not started:
-                return ToolCancelled(started=False, why=str(error)), None
-            if limit.expired():
-                return ToolTimedOut(self._timeout), None
             own = error.answer if isinstance(error, NoClearAnswer) else error if isinstance(error, MCPError) else None
-            return ToolRaised(error), own
+            return ToolTimedOut(self._timeout) if limit.expired() else ToolRaised(error), own
         # The newer protocol stamps each result with the name of the server, which for this client is the gateway.
         meta = {name: item for name, item in (result.meta or {}).items() if name != types.SERVER_INFO_META_KEY}
         result.meta = meta or None
@@ -134,8 +128,8 @@ def _stored_answer(decision: GuardDecision) -> types.CallToolResult:
     """What the guard has for a call, in which secrets are masked."""
     if decision.outcome == "escalate":
         return _tool_error(
-            f"{decision.message.removesuffix('.')}. It has not run, and waits for a person as {decision.step}. "
-            "Once they have answered, make the same call again, with the same arguments."
+            f"{decision.message.removesuffix('.')}. It has not run yet. "
+            f"Once a person has answered {decision.step}, make the same call again, with the same arguments."
         )
     if decision.outcome != "done" or (decision.error and decision.extra is None):
         return _tool_error(decision.message)

@@ -72,9 +72,10 @@ async def serve_stdio(gateway: Gateway, client: GatewayClient, pipes: StdioPipes
 
     server.middleware.append(count)
     lines: Any = messages()
+    loop = asyncio.get_running_loop()
     with anyio.CancelScope() as serving:
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_, loop=asyncio.get_running_loop(): loop.call_soon_threadsafe(serving.cancel))
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(serving.cancel))
         try:
             async with stdio_server(lines, anyio.wrap_file(pipes.outgoing)) as (requests, replies):
                 await server.run(requests, replies, server.create_initialization_options())
