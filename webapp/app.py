@@ -11,7 +11,7 @@ from cc2.errors import StoreError
 from cc2.runtime.access import Role
 from cc2.runtime.store import StoreReplaced
 
-from .api import OPENAPI, HiddenFields, Json, Metrics, openapi_document, operations, reads, reference_page
+from .api import OPENAPI, HiddenFields, Json, Metrics, agent_calls, openapi_document, operations, reads, reference_page
 from .dashboard import Dashboard
 from .http import OPEN_PATH, AccessMiddleware, RequestContext, check_csrf, check_role, errors, needs, session_cookie
 from .pages import agents, certificates, generations, inbox, lifecycle, overview, playground, runs
@@ -58,7 +58,9 @@ def create_app(dashboard: Dashboard) -> ASGIApp:
             health,
             static,
             Router("/", route_handlers=pages, include_in_schema=False),
-            Router("/api", route_handlers=[*reads.ROUTES, *operations.ROUTES], response_class=Json),
+            Router(
+                "/api", route_handlers=[*reads.ROUTES, *operations.ROUTES, *agent_calls.ROUTES], response_class=Json
+            ),
         ],
         state=State({"dashboard": dashboard}),
         request_class=RequestContext,

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from typing import ParamSpec, Self, TypeVar
 
 from cc2.runtime.registry import Registry
+from cc2.runtime.runs import Guards, PinCache
 from cc2.runtime.store import Store
 from cc2.runtime.views import ScopePages, Timeline
 
@@ -29,6 +30,7 @@ class Dashboard:
         self.settings = settings
         self.watcher = watcher
         self.registry = Registry(store)
+        self.guards, self.pins = Guards(self.registry), PinCache(self.registry)
         self.timeline = Timeline(self.registry)
         self.scopes = ScopePages(self.registry)
         self.templates = environment()

@@ -3,6 +3,7 @@
 Start with `lifecycle/execution.py`, which follows a run from its claim to its pause or end.
 
 - `manager.py` starts and resumes runs, and `worker.py` resumes those that a person has answered.
+- `queue.py` holds the runs that are asked for over HTTP, until a worker starts them.
 - `contract.py` and `context.py` are what an engine implements and is given. No module here knows an engine.
 - `dispatch/` passes an engine's calls to `runtime/calls`, and stores what they write.
 - `guards/` governs the calls of programs that cc2 does not run. A guard is stored as a run.
@@ -26,12 +27,23 @@ from .contract import (
 )
 from .dispatch import Answer
 from .errors import KeyReused, RunCancelled, RunFailed, RunLost, RunStopped, RuntimeUnavailable, ThreadBusy
-from .guards import CallDenied, CallIdReused, CallWaiting, GuardCore, GuardDecision, Guards, GuardTool, end_after_answer
+from .guards import (
+    CallDenied,
+    CallIdReused,
+    CallWaiting,
+    GuardCore,
+    GuardDecision,
+    GuardOutcome,
+    Guards,
+    GuardTool,
+    end_after_answer,
+)
 from .leases import current_row, expiry, mark_lost
-from .lifecycle import checked_name
+from .lifecycle import StartRequest, checked_name
 from .manager import RunManager, RunOptions
 from .nesting import CLEARERS
 from .pins import PinCache
+from .queue import QueuedRun, enqueue
 from .stored import (
     LIVE_STATES,
     Run,
@@ -67,11 +79,13 @@ __all__ = [
     "CheckpointLog",
     "GuardCore",
     "GuardDecision",
+    "GuardOutcome",
     "GuardTool",
     "Guards",
     "HarnessRunContext",
     "KeyReused",
     "PinCache",
+    "QueuedRun",
     "Run",
     "RunCancelled",
     "RunFailed",
@@ -81,12 +95,14 @@ __all__ = [
     "RunStopped",
     "RuntimeUnavailable",
     "Section",
+    "StartRequest",
     "ThreadBusy",
     "Worker",
     "checked_name",
     "current_row",
     "cut_off_steps",
     "end_after_answer",
+    "enqueue",
     "expiry",
     "inbox",
     "known_in",

@@ -11,6 +11,7 @@ from ..composition.reconcile import Composer
 from ..loops import LoopLocal, run_on
 from ..store import Transaction
 from ..store.repositories import runs
+from ..store.repositories.queued_runs import QueuedRunRow
 from ..store.repositories.runs import RunRow
 from .contract import NO_RESUME, AgentEvent, AgentResult
 from .lifecycle import (
@@ -28,6 +29,7 @@ from .lifecycle import (
     trim,
 )
 from .nesting import enclosing_secrets, is_inside_a_run
+from .queue import claim_queued
 from .runtimes import BuiltinRuntimeFactory
 from .services import RunServices
 
@@ -118,6 +120,11 @@ class RunManager:
             lambda tx: claim_existing(tx, self.services, run, answer, only_if), idempotency_key, None, (run, resume)
         )
         return self._launch(acquire, ExecutionOptions(resume))
+
+    async def start_queued(self, queued: QueuedRunRow) -> RunExecution:
+        """Starts a run from the queue, and does not wait for it."""
+        await self.services.composer.publish_pending(queued.agent)
+        return self._launch(lambda tx: claim_queued(tx, self.services, queued.key), ExecutionOptions())
 
     async def stop_cancelled(self, run: str) -> None:
         """Ends this process's part in a run that has been cancelled in the store, and waits until it has ended."""

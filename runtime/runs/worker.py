@@ -1,4 +1,4 @@
-"""The loop behind `cc2 worker`, which resumes runs once they are answered. Any number of workers may share a store."""
+"""The loop behind `cc2 worker`, which starts queued runs and resumes answered ones. Many may share a store."""
 
 import asyncio
 import time
@@ -9,15 +9,19 @@ from functools import partial
 from cc2.errors import Cc2Error, StoreError
 
 from ..store import StoreReplaced
+from ..store.repositories import queued_runs
+from ..store.repositories.queued_runs import QueuedRunRow
 from ..store.repositories.runs import RunRow, due_for_resume
 from .contract import AgentResult
 from .errors import ThreadBusy
 from .leases import mark_lost
 from .lifecycle import RunExecution
 from .manager import RunManager
+from .queue import refuse_unless_temporary
 
 POLL_SECONDS = 1.0
 RETRY_SECONDS = 10.0
+_QUEUED_AT_A_LOOK = 200
 
 
 class Worker:
@@ -37,6 +41,8 @@ class Worker:
         self._report = report or (lambda message: self._services.telemetry.event("worker.report", message=message))
         self._executions: dict[str, RunExecution] = {}
         self._retry_at: dict[str, float] = {}
+        # By key, why each queued run could not be claimed.
+        self._unstarted: dict[str, BaseException] = {}
         self._stopping = asyncio.Event()
         self._last_error: str | None = None
 
@@ -85,6 +91,7 @@ class Worker:
             for run in wanted[: self._concurrency - len(self._executions)]:
                 execution = self._executions[run] = await self._runs.start_resuming(run, only_if=self._is_still_due)
                 execution.task.add_done_callback(partial(self._on_done, run))
+            await self._start_queued_runs()
         except StoreReplaced:
             raise
         except Cc2Error as error:
@@ -93,6 +100,23 @@ class Worker:
             self._last_error = str(error)
         else:
             self._last_error = None
+
+    async def _start_queued_runs(self) -> None:
+        store = self._services.store
+        while self._unstarted:
+            key, error = self._unstarted.popitem()
+            await store.call(refuse_unless_temporary, store, key, error, self._services.redactor.error(error))
+        for queued in await store.alookup(queued_runs.waiting, limit=_QUEUED_AT_A_LOOK):
+            is_free = queued.run not in self._executions and queued.run not in self._retry_at
+            if is_free and len(self._executions) < self._concurrency:
+                execution = self._executions[queued.run] = await self._runs.start_queued(queued)
+                execution.task.add_done_callback(partial(self._on_queued_done, queued, execution))
+
+    def _on_queued_done(self, queued: QueuedRunRow, execution: RunExecution, task: asyncio.Task[AgentResult]) -> None:
+        self._on_done(queued.run, task)
+        if execution.run_id is None and not task.cancelled() and (error := task.exception()) is not None:
+            self._unstarted[queued.key] = error
+            self._retry_at.setdefault(queued.run, time.monotonic() + POLL_SECONDS)
 
     def _is_still_due(self, row: RunRow) -> bool:
         """False if another worker has resumed the run since it was listed, and it has paused again."""

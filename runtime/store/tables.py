@@ -408,3 +408,17 @@ ACCESS_KEYS = Table(
     _optional("expires_at", Double),
     _optional("revoked_at", Double),
 )
+
+# The runs that have been asked for over HTTP. `start` is set until a worker takes or refuses one.
+QUEUED_RUNS = Table(
+    "cc2_queued_runs",
+    METADATA,
+    _key("key"),
+    _required("request"),
+    _required("run"),
+    _required("agent"),
+    _required("queued_at", Double),
+    _optional("start"),
+    _optional("error"),
+    _partial_index("cc2_queued_runs_waiting", "queued_at", where="start IS NOT NULL"),
+)

@@ -47,6 +47,8 @@ def routes():
 
 def allowed_roles(method, path):
     """Worked out from the address alone, so that a new route must say here who it is for."""
+    if path.startswith("/api/calls") or (method, path) == ("POST", "/api/runs"):
+        return ["agent"]
     if re.fullmatch(f".*/({OPERATORS_WORDS})", path):
         return PEOPLE[2:]
     if method == "POST" and "/inbox/" in path:

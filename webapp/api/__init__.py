@@ -1,8 +1,18 @@
-"""The reads and actions of the pages, as JSON."""
+"""The reads and actions of the pages as JSON, and the routes through which an agent asks for verdicts."""
 
-from . import operations, reads
+from . import agent_calls, operations, reads
 from .description import OPENAPI, HiddenFields, openapi_document, reference_page
 from .metrics import Metrics
 from .responses import Json
 
-__all__ = ["OPENAPI", "HiddenFields", "Json", "Metrics", "openapi_document", "operations", "reads", "reference_page"]
+__all__ = [
+    "OPENAPI",
+    "HiddenFields",
+    "Json",
+    "Metrics",
+    "agent_calls",
+    "openapi_document",
+    "operations",
+    "reads",
+    "reference_page",
+]

@@ -10,7 +10,7 @@ so any process can go on from where another stopped. Start with `core.py`.
 
 from .checking import GuardTool
 from .core import GuardCore, Guards
-from .decisions import CallDenied, CallIdReused, CallWaiting, GuardDecision
+from .decisions import CallDenied, CallIdReused, CallWaiting, GuardDecision, GuardOutcome
 from .ending import end_after_answer
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "CallWaiting",
     "GuardCore",
     "GuardDecision",
+    "GuardOutcome",
     "GuardTool",
     "Guards",
     "end_after_answer",

@@ -78,7 +78,9 @@ def new_run_id() -> str:
     return f"run_{time.time_ns() // 1000:013x}{random.getrandbits(24):06x}"
 
 
-def claim_new(tx: Transaction, services: RunServices, start: StartRequest, answer: Any = None) -> ClaimedRun:
+def claim_new(
+    tx: Transaction, services: RunServices, start: StartRequest, answer: Any = None, *, run_id: str | None = None
+) -> ClaimedRun:
     """Stores a new run, pinned to the current generation. Raises `ThreadBusy` if its thread has a live run.
 
     `answer` is the value with which it resumes a thread that only its runtime knows to be paused.
@@ -89,7 +91,7 @@ def claim_new(tx: Transaction, services: RunServices, start: StartRequest, answe
     key = None if entered is None else entered()
     behavior = services.runtimes.behavior(pin, start.event)
     runtime = services.runtimes.for_start(pin, behavior)
-    run_id = new_run_id()
+    run_id = run_id or new_run_id()
     thread = start.thread_id or run_id
     situation = Situation(behavior=behavior, input=start.input, user=start.user_id, tenant=start.tenant_id)
     given = start.input if answer is None else answer
