@@ -13,6 +13,7 @@ ALL = (
     "composition",
     "chat",
     "calls",
+    "guard",
     "limits",
     "distance",
     "blocking",

@@ -8,7 +8,7 @@ from contextlib import chdir, closing, suppress
 from pathlib import Path
 from typing import Any
 
-from cc2 import Cc2Error, Harness, Refused
+from cc2 import Cc2Error, Harness, Outcome, Refused
 
 from .release_train import app as release_train
 from .shared_infrastructure import app as shared_infrastructure
@@ -37,6 +37,7 @@ class Demo:
         for amount in (40, 2_000, 900):  # allowed, denied, waits for a person
             await self._run("support", {"order": "A1", "amount": amount}, "refund_requested")
         await self._run("ship_it", {"version": "1.0.0"})
+        await self._chat_through_guard()
         self.spawn(self._traffic())
 
     async def stop(self) -> None:
@@ -55,6 +56,22 @@ class Demo:
         async with asyncio.timeout(60):
             while not await self._harness.runs.list():
                 await asyncio.sleep(0.02)
+
+    async def _chat_through_guard(self) -> None:
+        """A chat that another framework runs with its own tools: one refund is allowed, one denied, and one waits."""
+        with closing(support_desk.open_ledger(self._folder)) as ledger:
+
+            async def lookup(order: str) -> Outcome:
+                return support_desk.find_order(ledger, order)
+
+            async def refund(order: str, amount: float) -> dict[str, float]:
+                return support_desk.pay_back(ledger, order, amount)
+
+            async with self._harness.guard("support", thread_id="web-chat", user_id="customer-17") as guard:
+                await guard.said("Order A1 arrived broken. Please refund the shipping and the lamp.")
+                await guard.wrap(lookup)("A1")
+                for order, amount in (("A1", 15), ("B2", 15), ("A1", 420)):
+                    await guard.wrap(refund, raises=False)(order, amount)
 
     async def _traffic(self) -> None:
         rng = random.Random(0)

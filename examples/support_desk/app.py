@@ -28,6 +28,16 @@ def open_ledger(folder: Path) -> sqlite3.Connection:
     return ledger
 
 
+def find_order(ledger: sqlite3.Connection, order: str) -> Outcome:
+    row = ledger.execute("select paid from orders where id = ?", (order,)).fetchone()
+    return Outcome({"paid": row[0] if row else None}, facts={"order_found": row is not None})
+
+
+def pay_back(ledger: sqlite3.Connection, order: str, amount: float) -> dict[str, float]:
+    ledger.execute("insert into refunds values (?, ?)", (order, amount))
+    return {"refunded": amount}
+
+
 def setup(harness: Harness, folder: Path = Path(".cc2/work")) -> None:
     @plugin(name="ledger", version="1.0.0")
     async def ledger_plugin(context: PluginContext) -> None:
@@ -37,8 +47,7 @@ def setup(harness: Harness, folder: Path = Path(".cc2/work")) -> None:
         @context.tools.register
         async def lookup(order: str) -> Outcome:
             """Finds what was paid for an order."""
-            row = ledger.execute("select paid from orders where id = ?", (order,)).fetchone()
-            return Outcome({"paid": row[0] if row else None}, facts={"order_found": row is not None})
+            return find_order(ledger, order)
 
         async def await_return(order: str) -> dict[str, bool]:
             """Waits until the warehouse has booked the parcel in."""
@@ -51,8 +60,7 @@ def setup(harness: Harness, folder: Path = Path(".cc2/work")) -> None:
         @context.tools.register
         async def refund(order: str, amount: float) -> dict[str, float]:
             """Pays money back."""
-            ledger.execute("insert into refunds values (?, ?)", (order, amount))
-            return {"refunded": amount}
+            return pay_back(ledger, order, amount)
 
     @plugin(name="mailer", version="1.0.0")
     async def mailer_plugin(context: PluginContext) -> None:

@@ -24,6 +24,7 @@ class WrapOptions(TypedDict, total=False):
     timeout: float | None
     call_id: Callable[..., str | None] | None
     context: str | Collection[str]
+    raises: bool
 
 
 class CallJudge(Protocol):
@@ -68,8 +69,10 @@ class GuardedFunction:
         timeout: float | None = None,
         call_id: Callable[..., str | None] | None = None,
         context: str | Collection[str] = (),
+        raises: bool = True,
     ) -> None:
         self._guard, self._function, self._wait, self._timeout, self._call_id = guard, function, wait, timeout, call_id
+        self._raises = raises
         self._name: str = name or getattr(function, "__name__", "")
         if not callable(function) or not (name or self._name.isidentifier()):
             raise InvalidSpec(f"wrap takes a function that has a name, or any callable with name=, not {function!r}")
@@ -92,7 +95,7 @@ class GuardedFunction:
             invocation = self._invocation(args, kwargs)
             decision = self._guard.authorize(*invocation.question)
             if decision.outcome != "allow":
-                return _stored_result(decision)
+                return self._without_running(decision)
             try:
                 with self._span(decision):
                     value = self._run(decision, invocation)
@@ -111,13 +114,20 @@ class GuardedFunction:
             invocation = self._invocation(args, kwargs)
             decision = await self._guard.aauthorize(*invocation.question)
             if decision.outcome != "allow":
-                return _stored_result(decision)
+                return self._without_running(decision)
             return await self._finish(decision, lambda: self._run(decision, invocation))
 
         is_async = any(map(inspect.iscoroutinefunction, (self._function, type(self._function).__call__)))
         wrapper = functools.wraps(self._function)(aguarded if is_async else guarded)
         wrapper.__name__ = getattr(self._function, "__name__", self._name)
         return wrapper
+
+    def _without_running(self, decision: GuardDecision) -> Any:
+        if decision.state == "returned":
+            return decision.result
+        if not self._raises:
+            return decision.message
+        raise (CallWaiting if decision.outcome in ("escalate", "running") else CallDenied)(decision)
 
     async def _finish(self, decision: GuardDecision, run: Callable[[], Awaitable[Any]]) -> Any:
         try:
@@ -202,12 +212,6 @@ class GuardedFunction:
         bound.arguments.update({name: values[name] for name in self._parameters if name in values})
         bound.apply_defaults()
         return self._function(*bound.args, **bound.kwargs)
-
-
-def _stored_result(decision: GuardDecision) -> Any:
-    if decision.state == "returned":
-        return decision.result
-    raise (CallWaiting if decision.outcome in ("escalate", "running") else CallDenied)(decision)
 
 
 def _unwrapped(value: Any) -> Any:

@@ -16,6 +16,9 @@ def test_the_demo_stages_its_runs_and_stops_cleanly(cc2, tmp_path):
             runs = json.loads(cc2("runs", "--json", "--agent", "support", "--store", store).out)["runs"]
             staged = {("1", "running"), ("2", "completed"), ("2", "failed"), ("2", "paused")}
             assert {(run["revision"], run["state"]) for run in runs} >= staged
+            (guard,) = (run["id"] for run in runs if run["runtime"] == "cc2.guard")
+            steps = json.loads(cc2("runs", guard, "--json", "--store", store).out)["steps"]
+            assert [step["state"] for step in steps] == ["returned", "returned", "denied", "waiting"]
         finally:
             demo.send_signal(signal.SIGINT)
         assert (demo.wait(timeout=60), demo.stderr.read()) == (0, "")
