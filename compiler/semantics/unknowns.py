@@ -10,7 +10,7 @@ from .builtins import unpack
 from .evaluator import condition, lookup, reader
 from .frames import Frame
 from .printing import show
-from .reads import reads_data
+from .reads import reads_data, reads_other_threads
 from .selections import shows_the_past, unknown_cause
 from .values import KINDS, listed, opened
 from .work import Work, WorkLimitExceeded
@@ -50,6 +50,8 @@ def _unusable(node: ex.Expression, frame: Frame) -> list[_Cause]:
     if (value := reader(node)(frame)) is not None:
         kind = KINDS[type(value)]
         problem = f"is a {kind} that does not fit here" if kind in ("list", "map") else f"is a {kind}"
+        if kind == "list" and shows_the_past(node):
+            problem = "has an item that cannot be judged"
         return [_Cause(node, frame, problem)] if reads_data(node) else []
     if isinstance(node, ex.Comprehension) and (causes := _of_items(node, frame)):
         return causes
@@ -86,8 +88,11 @@ def _of_function(node: ex.Apply, frame: Frame) -> list[_Cause]:
 
 
 def _of_items(node: ex.Comprehension, frame: Frame) -> list[_Cause]:
-    """The causes in the first item whose filter or value is unknown. Items that are past calls are not gone into."""
-    if shows_the_past(node.collection):
+    """The causes in the first item whose filter or value is unknown.
+
+    A cause may quote its item, so items that are past calls, or that come from other threads, are not gone into.
+    """
+    if shows_the_past(node.collection) or reads_other_threads(node.collection):
         return []
     if not isinstance(items := listed(reader(node.collection)(frame)), list):
         return _unusable(node.collection, frame)

@@ -157,8 +157,7 @@ class ThreadHistory:
 
     def without(self, events: list[Event], call: str) -> "ThreadHistory":
         """The history as if that open call had not started, to judge its restart without charging it twice."""
-        start = self.overall.open_calls[call]
-        del events[max(position for position, event in enumerate(events) if event == start)]
+        del events[max(at for at, event in enumerate(events) if isinstance(event, CallStarted) and event.id == call)]
         return ThreadHistory(self._gates, events, thread=self.thread)
 
 

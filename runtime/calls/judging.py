@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from cc2.compiler.semantics import WITHHELD
+from cc2.compiler.semantics import WITHHELD, call_time
 
-from ..gate import CallStarted, Event, ProposedCall, ThreadState
+from ..gate import CallRestarted, CallStarted, Event, ProposedCall, ThreadState
 from .decisions import CertifiedDecision, decide_outside_plan, judge
 from .interfaces import Caller, Journal, JournalEntry, Judgment, Moment
 from .precheck import CheckedCall
@@ -71,7 +71,9 @@ def verdict_entry(
     if approval is not None:
         notes = notes._replace(approval=approval)
         decision = decision._replace(data={**decision.data, "approval": approval._asdict()})
-    if not charged:
+    if charged:
+        events.append(CallRestarted(id=step.id, at=call_time(proposed.situation.now)))
+    else:
         could_change = call.capability.changes if call.changes_facts else ()
         before = {name: state.beliefs.get(name, state.facts.get(name)) for name in could_change}
         notes = notes._replace(facts_before=before)

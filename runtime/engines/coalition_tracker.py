@@ -11,7 +11,7 @@ from cc2.compiler.prover.playbook import NextStep, Playbook, PlayEnding, PlayPos
 from cc2.compiler.semantics import FactValue
 from cc2.errors import BadInput, Refused
 
-from ..gate import Broadcast, CallEnded, CallStarted, Event, Moved, RunStarted, Said, plan_for
+from ..gate import Broadcast, CallEnded, CallRestarted, CallStarted, Event, Moved, RunStarted, Said, plan_for
 
 
 @dataclass
@@ -93,7 +93,7 @@ class CoalitionTracker:
             case CallEnded():
                 if self.unsettled is not None:
                     self.unsettled.changes |= event.changes
-            case Broadcast() | Said():
+            case Broadcast() | CallRestarted() | Said():
                 pass
             case _:
                 assert_never(event)

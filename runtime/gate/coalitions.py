@@ -103,4 +103,5 @@ class CoalitionState:
             member: self._gates.gate(member).judge(self.of(member), EndOfRun(), approved=approved)
             for member in self._gates.plan.agents
         }
-        return max(verdicts.items(), key=lambda pair: ("allow", "escalate", "deny").index(pair[1].outcome))
+        order = ("allow", "escalate", "deny")
+        return max(verdicts.items(), key=lambda pair: (order.index(pair[1].outcome), bool(pair[1].observed)))

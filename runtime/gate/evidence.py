@@ -183,7 +183,8 @@ def _question_data(
             False,
         )
     if isinstance(question, EndOfRun):
-        monitor_checks = gate.due_at_end(state, question.situation.behavior)
+        behavior = question.situation.behavior
+        monitor_checks = [*gate.due_at_end(state, behavior), *gate.observed_at_end(behavior)]
         reported = {"last_confidence": state.last_confidence} if state.last_confidence < 1 else {}
         needs = _snapshot_needs(*(check.reads for check in monitor_checks if check.monitor.every_state))
         return reported, needs, monitor_checks, False

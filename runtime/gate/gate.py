@@ -210,6 +210,12 @@ class Gate:
         frame.confidence *= checks.capability.confidence
         return frame
 
+    def observed_at_end(self, behavior: str | None) -> list[MonitorCheck]:
+        """The observed shields, which are judged when the run ends as the enforced ones are."""
+        return [
+            MonitorCheck(rule, self._of_scopes) for rule in self._observed[behavior] if rule.clause.kind == "shield"
+        ]
+
     def due_at_end(self, state: ThreadState, behavior: str | None) -> list[MonitorCheck]:
         """The shields and floors that must be met when the run ends.
 
@@ -246,17 +252,15 @@ class Gate:
 
     def _finish(self, state: ThreadState, question: EndOfRun, approved: bool) -> GateVerdict:
         checks, frame = self.due_at_end(state, question.situation.behavior), state.frame()
-        found: list[Finding] = []
-        for check in checks:
-            if check.monitor.has_state and (finding := check.at_end(state.residuals[check.monitor.key], frame)):
-                found.append(finding)
+        found = list(_unmet(checks, state, frame))
+        observed = tuple(_unmet(self.observed_at_end(question.situation.behavior), state, frame))
         frame.confidence = state.last_confidence
         for _, escalation in self._compiled(question.situation.behavior) if frame.confidence < 1 else ():
             # No later step is left to wait for a person, so the run's result does.
             if _asks_for_confidence(escalation) and escalation.test(frame):
                 found.append(escalation.finding(frame, True))
         gates = tuple(sorted({check.origin.gate for check in checks}))
-        return GateVerdict(decide(found, approved=approved), _END, None, gates, tuple(found), approved)
+        return GateVerdict(decide(found, approved=approved), _END, None, gates, tuple(found), approved, observed)
 
 
 def frame_for(state: ThreadState, situation: Situation, past: PastReader | None = None) -> Frame:
@@ -267,6 +271,12 @@ def frame_for(state: ThreadState, situation: Situation, past: PastReader | None 
     if (now := situation.now) is not None:
         frame.now = now if type(now) is int else Fraction(microseconds(now), MICROSECONDS)
     return frame
+
+
+def _unmet(checks: Iterable[MonitorCheck], state: ThreadState, frame: Frame) -> Iterator[Finding]:
+    for check in checks:
+        if check.monitor.has_state and (finding := check.at_end(state.residuals[check.monitor.key], frame)):
+            yield finding
 
 
 def _asks_for_confidence(check: Check) -> TypeGuard[ConditionCheck]:

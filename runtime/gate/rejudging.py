@@ -10,7 +10,7 @@ from cc2.compiler.semantics import CallLog
 
 from .evidence import question_in
 from .gate import Gate
-from .thread import CallStarted, Event, ThreadState, log_event
+from .thread import CallRestarted, CallStarted, Event, ThreadState, log_event
 from .verdicts import GateVerdict
 
 _Evidence = Mapping[str, Any]
@@ -60,7 +60,7 @@ def _in_order(
             _, number, evidence = asked.popleft()
             time = max(time, evidence.get("now", time))
             yield time, name, position, number
-        if isinstance(event, CallStarted) and event.at is not None:
+        if isinstance(event, CallStarted | CallRestarted) and event.at is not None:
             time = max(time, event.at)
         if event is not None:
             yield time, name, position, None

@@ -8,6 +8,8 @@ from contextlib import closing, suppress
 import pytest
 
 from cc2 import PublishRefused, RunFailed
+from cc2.compiler.semantics import WITHHELD
+from cc2.runtime.runs.past.threads import StoredThread
 from cc2.runtime.store import Transaction, hashing
 from cc2.runtime.store.audit import canonical, certificates, verification
 from cc2.runtime.store.store import Store
@@ -52,6 +54,11 @@ async def test_a_paused_run_makes_its_approved_call_once(stored, runs, thread, e
         await harness.runs.resume(step.run)
         assert (effects, (await harness.runs.get(step.run)).state) == ([effect], "completed")
         assert verification.verify(harness.store).ok
+
+
+def test_what_was_said_on_its_threads_is_withheld_and_not_taken_for_silence(stored):
+    with Store.open(stored) as store, store.read() as tx:
+        assert StoredThread("paused chat", None).said(tx) == [WITHHELD]
 
 
 async def test_a_secret_input_that_it_never_stored_does_not_reach_the_tool_as_a_mask(stored, runs):

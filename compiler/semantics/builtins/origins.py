@@ -7,7 +7,7 @@ from typing import Any
 
 from ...model import expressions as ex
 from ..frames import Frame, Read, Reader
-from ..values import KINDS, WITHHELD, CallValue, Truth, amount, opened, some, text
+from ..values import KINDS, WITHHELD, CallValue, ResultBlocks, Truth, amount, as_result, opened, some, text
 from ..work import CHARACTERS_A_STEP, Work
 from .record import Builtin, Parameter
 
@@ -37,18 +37,21 @@ def _as_text(value: Any) -> str | None:
 
 def _strings(whole: Any, work: Work) -> Iterator[str | None]:
     """Each string in a value, newest first, or None for one that cannot be read."""
-    pending = [whole]
+    # With each value, whether it was read from JSON text, in which a number is text too.
+    pending = [(whole, False)]
     while pending:
         work.spend(1)
-        value = opened(pending.pop())
+        value, in_text = pending.pop()
         if isinstance(value, CallValue):
-            pending.append(value["result"])
-        elif isinstance(value, dict):
-            pending += (*value, *value.values())
-        elif isinstance(value, list):
-            pending += value
-        elif value is WITHHELD or isinstance(value, str):
-            yield text(value)
+            pending.append((value["result"], False))
+        elif isinstance(value, ResultBlocks):
+            pending += ((as_result(part), False) for block in value for part in block.values())
+        elif (content := opened(value)) is not value:
+            pending.append((content, True))
+        elif isinstance(value, dict | list):
+            pending += ((part, in_text) for part in ((*value, *value.values()) if isinstance(value, dict) else value))
+        elif value is WITHHELD or isinstance(value, str) or (in_text and amount(value) is not None):
+            yield _as_text(value)
 
 
 def _stands_in(whole: str | None, wanted: str, work: Work) -> Truth:

@@ -133,10 +133,6 @@ class Builtin:
     def flags(self) -> tuple[Parameter, ...]:
         return tuple(parameter for parameter in self.parameters if parameter.role == "flag")
 
-    @cached_property
-    def takes_path(self) -> bool:
-        return any(parameter.role == "path" for parameter in self.parameters)
-
     def bind(self, arguments: Sequence[Any]) -> Iterable[tuple[Parameter, Any]]:
         """Pairs each argument with its parameter."""
         extra = self.parameters[-1:] * (len(arguments) - len(self.parameters)) if self.variadic else ()

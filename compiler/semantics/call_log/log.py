@@ -4,7 +4,7 @@ import heapq
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from ...model import lineage
 from ..past import Audience, CallIndex, CallLookup, CallRecord, CallStatus, Sums, microseconds
@@ -13,6 +13,7 @@ from .timeline import CallTimeline, Row
 
 # An index's id, and the agent whose calls these are, or None for everyone's.
 _Whose: TypeAlias = tuple[str, str | None]
+_Places: TypeAlias = list[tuple[CallTimeline, Row]]
 
 
 class _Entries:
@@ -39,12 +40,19 @@ class _Entries:
         return [*found, unsure] if (unsure := self.by_key.get((lookup.shape, lookup.key, False))) else found
 
 
+class _UnendedCall(NamedTuple):
+    """A call that may yet end or restart, and where it stands in the indexes that ignore outcomes and in the others."""
+
+    record: CallRecord
+    charged: _Places
+    by_outcome: _Places
+
+
 class _ThreadLog:
     def __init__(self) -> None:
         self.entries: dict[_Whose, _Entries] = {}
         self.said: list[Any] = []
-        # The calls that may yet end, each with the timelines that hold it.
-        self.open: dict[str, tuple[CallRecord, list[tuple[CallTimeline, Row]]]] = {}
+        self.open: dict[str, _UnendedCall] = {}
 
 
 class CallLog:
@@ -68,15 +76,22 @@ class CallLog:
         self._count += 1
         if self._indexes:
             call = call._replace(index=self._count)
-            self._place(call, (index for index in self._indexes.values() if not index.reads_outcome))
-            self._place_by_outcome(call)
+            charged = self._place(call, (index for index in self._indexes.values() if not index.reads_outcome))
+            self._place_by_outcome(call, charged)
+
+    def restart(self, thread: str, call_id: str, at: float | None) -> None:
+        """Makes a call that has not ended the newest, with that time."""
+        if opened := self._thread(thread).open.pop(call_id, None):
+            for timeline, row in (*opened.charged, *opened.by_outcome):
+                timeline.remove(row)
+            self.add(opened.record._replace(at=at))
 
     def end(self, thread: str, call_id: str, status: CallStatus, result: Any = None) -> None:
         """Records the outcome of a call, if it is running or its outcome was unknown."""
         if opened := self._thread(thread).open.pop(call_id, None):
-            for timeline, row in opened[1]:
+            for timeline, row in opened.by_outcome:
                 timeline.remove(row)
-            self._place_by_outcome(opened[0]._replace(status=status, result=result))
+            self._place_by_outcome(opened.record._replace(status=status, result=result), opened.charged)
 
     def say(self, thread: str, text: Any) -> None:
         self._thread(thread).said.append(text)
@@ -135,12 +150,12 @@ class CallLog:
             found += [(entries, self.until)] if (entries := self._of_agents.get((index, agent))) else []
         return found
 
-    def _place_by_outcome(self, call: CallRecord) -> None:
+    def _place_by_outcome(self, call: CallRecord, charged: _Places) -> None:
         placed = self._place(call, (index for index in self._indexes.values() if index.reads_outcome))
         if call.status in ("running", "unknown"):
-            self._thread(call.thread).open[call.id] = (call, placed)
+            self._thread(call.thread).open[call.id] = _UnendedCall(call, charged, placed)
 
-    def _place(self, call: CallRecord, indexes: Iterable[CallIndex]) -> list[tuple[CallTimeline, Row]]:
+    def _place(self, call: CallRecord, indexes: Iterable[CallIndex]) -> _Places:
         own, placed = self._thread(call.thread).entries, []
         time = math.inf if call.at is None else microseconds(call.at)
         for index in indexes:

@@ -28,7 +28,7 @@ from .copying import (
 )
 from .kinds import KINDS, VALUE_TYPES, Amount, CallValue, Truth, ValueType, amount, amount_in, text
 from .paths import entry, find, known, pruned, unpruned, value_at
-from .results import as_result, listed, opened
+from .results import ResultBlocks, as_result, listed, opened
 
 __all__ = [
     "EXACT_FLOATS",
@@ -40,6 +40,7 @@ __all__ = [
     "WITHHELD_JSON",
     "Amount",
     "CallValue",
+    "ResultBlocks",
     "Truth",
     "ValueType",
     "amount",

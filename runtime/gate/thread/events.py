@@ -71,6 +71,14 @@ class CallStarted:
 
 
 @dataclass(frozen=True, kw_only=True)
+class CallRestarted:
+    """An interrupted call is allowed again. It stays charged once, and selections find it at this time."""
+
+    id: str
+    at: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class CallEnded:
     """A call ends, and its changes to facts apply. One that was cut off may end again, when a person settles it."""
 
@@ -109,12 +117,13 @@ class Said:
     text: Any
 
 
-Event: TypeAlias = RunStarted | CallStarted | CallEnded | Moved | Broadcast | Said
+Event: TypeAlias = RunStarted | CallStarted | CallRestarted | CallEnded | Moved | Broadcast | Said
 
 # These names are a stored format.
 _KINDS: Mapping[str, type[Event]] = {
     "run_started": RunStarted,
     "call_started": CallStarted,
+    "call_restarted": CallRestarted,
     "call_ended": CallEnded,
     "moved": Moved,
     "broadcast": Broadcast,
@@ -130,6 +139,8 @@ def log_event(log: CallLog, thread: str, event: Event) -> None:
     """Adds to the log what selections and `said()` read of a thread's next event."""
     if isinstance(event, CallStarted):
         log.add(event.record(thread))
+    elif isinstance(event, CallRestarted):
+        log.restart(thread, event.id, event.at)
     elif isinstance(event, CallEnded):
         log.end(thread, event.id, event.status, event.result)
     elif isinstance(event, Said):

@@ -40,6 +40,7 @@ from cc2.compiler.semantics import (
 from .events import (
     Broadcast,
     CallEnded,
+    CallRestarted,
     CallStarted,
     Event,
     Moved,
@@ -122,8 +123,10 @@ class ThreadState:
     def _apply(self, event: Event) -> None:
         if isinstance(event, CallEnded):
             self._end(event)
+        elif isinstance(event, CallRestarted) and event.id in self.open_calls:
+            self._open(replace(self.open_calls[event.id], at=event.at))
         # The answer with which a call is resumed must not cast doubt on that call.
-        if isinstance(event, CallEnded | Said):
+        if isinstance(event, CallEnded | CallRestarted | Said):
             return
         self._abandon_in_flight()
         match event:
@@ -225,12 +228,15 @@ class ThreadState:
     def _counts_as_own(self, actor: str) -> bool:
         return self.coalition is None or actor == self._tracked.agent
 
-    def _start(self, call: CallStarted) -> None:
-        self._at_start = False
+    def _open(self, call: CallStarted) -> None:
         self.open_calls[call.id] = call
-        self.confidence *= call.confidence
         if call.at is not None and (self.latest_at is None or call.at > self.latest_at):
             self.latest_at = call.at
+
+    def _start(self, call: CallStarted) -> None:
+        self._at_start = False
+        self._open(call)
+        self.confidence *= call.confidence
         cost, own = amount(plain(call.cost)) or 0, self._counts_as_own(call.actor)
         if call.could_set or call.could_clear:
             self._facts.call_started(call)

@@ -9,7 +9,7 @@ from typing import TypeAlias
 from cc2.compiler.semantics import CallIndex
 from cc2.errors import Cc2Error
 from cc2.runtime.calls import JournalEntry, Judgment, Moment, MoveObserved, NeedsStore, StepRecord
-from cc2.runtime.gate import CallStarted
+from cc2.runtime.gate import CallRestarted, CallStarted
 from cc2.runtime.store import FencedWrite, Store, Transaction
 from cc2.runtime.store.repositories import runs, snapshots, steps
 
@@ -107,10 +107,18 @@ class StepCommits:
         self, tx: Transaction, calls: StoredCalls, prepared: StepWrite, tried: list[StepWrite], unless_moved: bool
     ) -> bool:
         step, begun = prepared.step, calls_begun(self._claim, prepared.entry)
+        superseded = []
+        for position, event in enumerate(prepared.entry.events, self._claim.history.overall.position):
+            if isinstance(event, CallRestarted):
+                earlier = _latest_start(tx, event.id)
+                superseded += [(index, earlier) for index in calls.lock_for(earlier)]
+                begun.append(earlier.restarted(event, position))
         indexes = [index for call in begun for index in calls.lock_for(call)]
         tried.append(prepared)
         if not (_apply_unless_moved(tx, prepared.write, step.run) if unless_moved else prepared.write.apply(tx)):
             return False
+        for index, earlier in superseded:
+            index.remove(tx, earlier)
         for index in indexes:
             index.add(tx, begun)
         if indexes:
@@ -144,9 +152,13 @@ def calls_begun(claim: RunClaim, entry: JournalEntry) -> list[StoredCall]:
 
 def index_ending(step: StepRecord, tx: Transaction, calls: StoredCalls, _: Moment) -> None:
     """Moves an ended call to where its outcome puts it in each shared index."""
-    call = max(read_calls(tx, [step.id]).values(), key=attrgetter("position"))
+    call = _latest_start(tx, step.id)
     for index in calls.lock_for(call, outcomes_only=True):
         index.update(tx, [call])
+
+
+def _latest_start(tx: Transaction, call_id: str) -> StoredCall:
+    return max(read_calls(tx, [call_id]).values(), key=attrgetter("position"))
 
 
 def _stored_among(tx: Transaction, tried: Sequence[StepWrite], *, lock: bool = False) -> StepWrite | None:

@@ -172,13 +172,13 @@ class RunQuestions:
 
 
 def end_entry(claim: RunClaim, new_step: Callable[..., StepRecord]) -> JournalEntry | None:
-    """The entry for what keeps a run from ending as it stands, if anything. `new_step` takes a kind and an actor."""
+    """The entry for any rule, even an observed one, that is unmet at the end. `new_step` takes a kind and an actor."""
     question, team = EndOfRun(claim.situation), claim.history.team
     actor, verdict = team.finish() if team else (None, claim.pin.gate().judge(claim.history.overall, question))
-    if verdict.outcome == "allow":
+    if verdict.outcome == "allow" and not verdict.observed:
         return None
     decision = judge(claim.pin.actor(actor), claim.history.of(actor), question, claim.masker)
-    kind = _END_KINDS[verdict.deciding[0].gate] if decision.outcome == "escalate" else "unmet_floor"
+    kind = "unmet_floor" if decision.outcome == "deny" else _END_KINDS[(verdict.deciding or verdict.observed)[0].gate]
     return _entry(new_step(kind=kind, actor=actor), decision)
 
 

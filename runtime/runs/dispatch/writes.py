@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from cc2.runtime.calls import CertifiedDecision, JournalEntry, StepRecord
-from cc2.runtime.gate import CallStarted
+from cc2.runtime.gate import CallRestarted, CallStarted
 from cc2.runtime.store import FencedWrite, certificates
 from cc2.runtime.store.repositories import runs, secrets, steps, threads
 
@@ -51,7 +51,7 @@ def entry_write(
         now=now,
         lease_until=lease_until,
         unless_revoked=(step.actor, step.tool) if unless_revoked else None,
-        unless_indexed=unless_indexed and any(isinstance(event, CallStarted) for event in entry.events),
+        unless_indexed=unless_indexed and any(isinstance(event, CallStarted | CallRestarted) for event in entry.events),
     )
     if issued is not None:
         certificates.append_to(write, issued)

@@ -43,6 +43,9 @@ def close_guard(journal: GuardJournal, error: BaseException | None) -> StepRecor
     prepared = journal.prepare(entry, unless_revoked=False)
     if not journal.apply(prepared):
         return None
+    if prepared.step.state == "applied":
+        end_guard(tx, row, "completed")
+        return None
     if prepared.step.state == "waiting":
         # Under a name of its own, so that it stands in the way of no later guard.
         runs.release(tx, row.id, epoch=row.epoch, was="running", state="paused", thread=f"\n{row.id}\n")

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import dropwhile
 
 from cc2.compiler.semantics import Amount, CallIndex, CallLookup, CallRecord, Entry, Sums, amount_in, entry_of
 from cc2.errors import Refused
@@ -15,6 +16,7 @@ from .records import StoredCall, as_seen_from, read_calls
 
 # A lookup often needs only its first call.
 _FIRST_PAGE, _LARGEST_PAGE = 2, 256
+_LARGEST_INTEGER = 2**63 - 1
 
 
 def digest(text: str, key: Key | None) -> str:
@@ -50,7 +52,7 @@ class StoredIndex:
 
     def add(self, tx: Transaction, calls: Iterable[StoredCall]) -> None:
         """Adds calls, oldest first. No other transaction may be writing to their buckets."""
-        found = ((call, entry_of(self.definition, self.placed(call).record)) for call in calls)
+        found = ((call, entry_of(self.definition, self.placed(call).record)) for call in calls if not call.superseded)
         entries = [(call, each, self.bucket(each.shape, each.key, sure=each.sure)) for call, each in found if each]
         summed = set() if self.definition.reads_outcome else {bucket for _, entry, bucket in entries if entry.sure}
         asked = {
@@ -58,7 +60,7 @@ class StoredIndex:
             for bucket in summed
         }
         newest = {bucket: next(iter(rows()), None) for bucket, rows in asked.items()}
-        for (record, position), entry, bucket in entries:
+        for (record, position, _), entry, bucket in entries:
             shape = self.shape(entry.shape)
             row = EntryRow(self.id, bucket, record.index, record.thread, position, record.id, shape, None)
             if bucket in newest:
@@ -73,6 +75,22 @@ class StoredIndex:
                 call_indexes.remove_entry(tx, self.id, bucket, call.record.index, call.record.thread)
         self.add(tx, calls)
 
+    def remove(self, tx: Transaction, call: StoredCall) -> None:
+        """Takes out a call that has not ended, if it is there, and its amount out of the running sums after it."""
+        if (entry := entry_of(self.definition, call.record)) is None:
+            return
+        bucket = self.bucket(entry.shape, entry.key, sure=entry.sure)
+        if self.definition.reads_outcome or not entry.sure:
+            call_indexes.remove_entry(tx, self.id, bucket, call.record.index, call.record.thread)
+            return
+        entries = EntryRange(self.id, "bucket", bucket, call.record.index)
+        rows = call_indexes.page(tx, entries, newest_first=False, most=_LARGEST_INTEGER)()
+        for number, row in enumerate(dropwhile(lambda row: (row.thread, row.position) != call.place, rows)):
+            call_indexes.remove_entry(tx, self.id, bucket, row.at, row.thread)
+            if number:
+                sums, amount = self._sums_in(row)
+                call_indexes.add_entry(tx, self._with_sums(row, sums.minus(Sums.of(entry.amount)), amount))
+
     def sums(self, tx: Transaction, lookup: CallLookup) -> Sums:
         """The difference between the running sums at the two ends of the window."""
         (entries,) = self.matches(tx, lookup)
@@ -83,26 +101,32 @@ class StoredIndex:
         return through_last.minus(through_first).plus(Sums.of(first_amount))
 
     def matches(self, tx: Transaction, lookup: CallLookup) -> list[EntryRange]:
-        return [EntryRange(self.id, "bucket", self.bucket(lookup.shape, lookup.key), lookup.since or 0)]
+        return [EntryRange(self.id, "bucket", self.bucket(lookup.shape, lookup.key), _since(lookup))]
 
     def doubts(self, tx: Transaction, lookup: CallLookup) -> list[EntryRange]:
-        unsure, since = self.bucket(lookup.shape, lookup.key, sure=False), lookup.since or 0
+        unsure, since = self.bucket(lookup.shape, lookup.key, sure=False), _since(lookup)
         shapes = call_indexes.other_shapes(tx, self.id, self.shape(lookup.shape))
         return [EntryRange(self.id, "bucket", unsure, since), *(EntryRange(self.id, "shape", s, since) for s in shapes)]
 
     def _after(self, newest: EntryRow | None, row: EntryRow, amount: Amount | None) -> EntryRow:
         """The row with its running sums. To keep those in order, it is dated after the newest in any case."""
         sums = Sums.of(amount) if newest is None else self._sums_in(newest)[0].plus(Sums.of(amount))
+        return self._with_sums(row if newest is None else row._replace(at=max(row.at, newest.at + 1)), sums, amount)
+
+    def _with_sums(self, row: EntryRow, sums: Sums, amount: Amount | None) -> EntryRow:
         text = json.dumps([sums.calls, str(sums.net), sums.negative, sums.unreadable, str(amount)])
-        return row._replace(
-            at=row.at if newest is None else max(row.at, newest.at + 1), sums=column_text(text, self.key)
-        )
+        return row._replace(sums=column_text(text, self.key))
 
     def _sums_in(self, row: EntryRow) -> tuple[Sums, Amount | None]:
         """The bucket's sums up to and including the entry, and the entry's own amount."""
         assert row.sums is not None
         calls, net, negative, unreadable, amount = json.loads(self.key.decrypt_text(row.sums) if self.key else row.sums)
         return Sums(calls, amount_in(net), negative, unreadable), None if amount == "None" else amount_in(amount)
+
+
+def _since(lookup: CallLookup) -> int:
+    """Where the window begins, as a number that SQL can hold. A rule may compute any."""
+    return min(max(lookup.since or 0, 0), _LARGEST_INTEGER)
 
 
 def calls_in(tx: Transaction, entries: EntryRange, *, newest_first: bool, own_thread: str) -> Iterator[CallRecord]:

@@ -74,5 +74,7 @@ class PreviewedCalls:
             rows += (row for row in others if row.thread != lookup.thread)
         if max(len(own), len(others)) >= MAX_SCANNED:
             raise Refused("this rule reads too many calls to be judged before the call is approved")
-        calls = read_calls(tx, {row.call for row in rows if row.call}).values()
-        return [call for call in as_seen_from(tx, "", list(calls)) if call.index >= since]
+        calls = [
+            call for call in read_calls(tx, {row.call for row in rows if row.call}).values() if not call.superseded
+        ]
+        return [call for call in as_seen_from(tx, "", calls) if call.index >= since]

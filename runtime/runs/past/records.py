@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cc2.compiler.semantics import CallRecord, microseconds
 from cc2.runtime.calls import SecretMasker, ending_of
-from cc2.runtime.gate import CallEnded, CallStarted
+from cc2.runtime.gate import CallEnded, CallRestarted, CallStarted
 from cc2.runtime.observability import Redactor
 from cc2.runtime.store import Transaction
 from cc2.runtime.store.repositories import call_events, secrets
@@ -16,10 +16,14 @@ _UNDER_WAY = ("running", "interrupted", "waiting", "approved")
 
 
 class StoredCall(NamedTuple):
-    """A call, and the position of its start among its thread's events."""
+    """A call, and the position of its start among its thread's events.
+
+    It is `superseded` if it has since restarted, and so counts at a later position.
+    """
 
     record: CallRecord
     position: int
+    superseded: bool = False
 
     @property
     def place(self) -> tuple[str, int]:
@@ -32,6 +36,10 @@ class StoredCall(NamedTuple):
     def ended(self, event: CallEnded) -> "StoredCall":
         return self._replace(record=self.record._replace(status=event.status, result=event.result))
 
+    def restarted(self, event: CallRestarted, position: int) -> "StoredCall":
+        assert event.at is not None
+        return StoredCall(self.record._replace(at=event.at, index=microseconds(event.at)), position)
+
     def at_start(self) -> "StoredCall":
         return self._replace(record=self.record._replace(status="running", result=None))
 
@@ -43,13 +51,16 @@ def call_begun_by(start: CallStarted, thread: str, position: int) -> StoredCall:
 
 
 def read_calls(tx: Transaction, ids: Collection[str]) -> dict[tuple[str, int], StoredCall]:
-    """The calls with these ids, by their places. An id has two if its call began again with other arguments."""
+    """The calls with these ids, by their places. An id has several if its call began again."""
     calls: dict[tuple[str, int], StoredCall] = {}
     latest: dict[str, StoredCall] = {}
     for row in call_events.of_calls(tx, ids):
         event = decode_event(tx, row)
         if isinstance(event, CallStarted):
             call = call_begun_by(event, row.thread, row.position)
+        elif isinstance(event, CallRestarted) and (earlier := latest.get(event.id)):
+            calls[earlier.place] = earlier._replace(superseded=True)
+            call = earlier.restarted(event, row.position)
         elif isinstance(event, CallEnded) and event.id in latest and latest[event.id].is_open:
             call = latest[event.id].ended(event)
         else:

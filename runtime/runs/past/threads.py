@@ -40,6 +40,9 @@ class StoredThread(NamedTuple):
         while rows := call_events.on_thread(tx, self.name, definition.tools, since=position, most=_PAGE):
             wanted = [row for row in rows if only in (None, row.agent) and row.agent not in but]
             calls = read_calls(tx, {row.call for row in wanted if row.call}).values()
+            for call in calls:
+                if call.superseded and call.position < position:
+                    index.remove(tx, call)
             if definition.reads_outcome:
                 index.update(tx, [call for call in calls if call.position < position])
             index.add(tx, [call for call in calls if position <= call.position <= rows[-1].position])

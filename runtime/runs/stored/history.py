@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from cc2.compiler.semantics import WITHHELD_JSON
 from cc2.runtime.calls import ThreadHistory, dumps
-from cc2.runtime.gate import CallEnded, CallStarted, Event, event_from_json, event_to_json
+from cc2.runtime.gate import CallEnded, CallRestarted, CallStarted, Event, event_from_json, event_to_json
 from cc2.runtime.store import Key, Transaction
 from cc2.runtime.store.repositories import threads
 from cc2.runtime.store.repositories.threads import EventRow
@@ -52,6 +52,6 @@ def _row(thread: str, position: int, event: Event, history: ThreadHistory, key: 
     at = fields.pop("at", None)
     if key is not None and (private := {name: fields.pop(name) for name in _ENCRYPTED_FIELDS if name in fields}):
         fields["encrypted"] = key.encrypt_text(dumps(private))
-    start = history.overall.open_calls.get(event.id) if isinstance(event, CallEnded) else event
+    start = history.overall.open_calls.get(event.id) if isinstance(event, CallEnded | CallRestarted) else event
     call, agent, tool = (start.id, start.actor, start.tool) if isinstance(start, CallStarted) else (None, None, None)
     return EventRow(thread, position, dumps(fields), fields["is"], call, agent, tool, at)

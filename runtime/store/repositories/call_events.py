@@ -24,7 +24,7 @@ def said(tx: Transaction, thread: str) -> list[EventRow]:
 
 
 def of_calls(tx: Transaction, calls: Collection[str]) -> list[EventRow]:
-    """The starts and ends of the calls with these ids, each thread's in order."""
+    """The starts, restarts and ends of the calls with these ids, each thread's in order."""
     return tx.rows(EventRow, _OF_CALLS, calls=list(calls)) if calls else []
 
 
@@ -36,7 +36,7 @@ def on_thread(tx: Transaction, thread: str, tools: Sequence[str] | None, *, sinc
 def starts_after(
     tx: Transaction, after: float, agents: Sequence[str] | None, tools: Sequence[str] | None, *, most: int
 ) -> list[EventRow]:
-    """The starts of the next `most` calls in order of time, and of any more that began with the last of those."""
+    """The next `most` starts and restarts of calls in order of time, and any more at the time of the last."""
     starts = _made_by(_STARTS, agents, tools)
     rows = tx.rows(EventRow, starts.limit(most), after=after)
     return rows if len(rows) < most else tx.rows(EventRow, starts.where(_event.at <= rows[-1].at), after=after)

@@ -104,7 +104,8 @@ def written(builtin, texts):
     texts = [f"{each.name}: " * each.keyword + text for each, text in builtin.bind(texts)]
     if builtin.name == "for":
         texts[0] = f"it <- {texts[0]}"
-    inside, path = (texts[:-1], texts[-1]) if builtin.takes_path else (texts, "")
+    takes_path = any(parameter.role == "path" for parameter in builtin.parameters)
+    inside, path = (texts[:-1], texts[-1]) if takes_path else (texts, "")
     return f"{builtin.name}({', '.join(filter(None, inside))}){path}"
 
 

@@ -101,7 +101,19 @@ async def test_an_observed_rule_is_certified_and_stops_nothing(harness, publish,
         assert (await paying(harness, 40, thread_id="t")).output["result"] == "paid"
     assert [[rule["effect"] for rule in each.get("observed", [])] for each in verdicts(harness)] == effects
     counts = replay_all(Registry(harness.store), ProofLimits()).counts
-    assert (counts["differed"], counts["agreed"]) == (0, 2)
+    with harness.store.read() as tx:
+        ends = certificates.search(tx, certificates.CertificateFilter(kind="question"), limit=100)
+    assert len(ends) == (2 if "eventually" in clause or "next" in clause else 0)
+    assert all(each.outcome == "allow" and each.data["observed"] for each in ends)
+    assert (counts["differed"], counts["agreed"]) == (0, 2 + len(ends))
+
+
+async def test_a_guard_closes_though_an_observed_shield_is_unmet(harness, publish):
+    await publish(harness, observing("shield eventually(args.amount == 7), on: :pay"))
+    async with harness.guard("till", thread_id="t") as guard:
+        await guard.authorize("pay", {"amount": 900, "note": "rent"})
+    (run,) = await harness.runs.list()
+    assert (run.state, (await harness.runs.steps(run.id))[-1].kind) == ("completed", "unmet_shield")
 
 
 async def test_the_model_is_not_told_of_an_observed_rule(harness, publish):

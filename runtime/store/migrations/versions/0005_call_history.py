@@ -25,6 +25,12 @@ _DESCRIBE = sa.text(
     "UPDATE cc2_events SET kind = :kind, call = :call, agent = :agent, tool = :tool, at = :at"
     " WHERE thread = :thread AND position = :position"
 )
+# Earlier releases did not keep what users wrote. A withheld message stops a rule from taking that for silence.
+_WITHHOLD_SAID = sa.text(
+    "INSERT INTO cc2_events (thread, position, event, kind)"
+    " SELECT t.thread_id, (SELECT COUNT(*) FROM cc2_events e WHERE e.thread = t.thread_id), :event, 'said'"
+    " FROM (SELECT DISTINCT thread_id FROM cc2_runs WHERE thread_id IS NOT NULL) t"
+).bindparams(event=json.dumps({"is": "said", "text": {"$cc2": "withheld"}, "nulls": True}))
 
 
 def upgrade() -> None:
@@ -32,6 +38,7 @@ def upgrade() -> None:
         op.add_column("cc2_events", sa.Column(name, sa.String))
     op.add_column("cc2_events", sa.Column("at", sa.Double))
     _describe_events(op.get_bind())
+    op.execute(_WITHHOLD_SAID)
     _partial_index("cc2_events_at", ["at"], "at IS NOT NULL")
     _partial_index("cc2_events_call", ["call"], "call IS NOT NULL")
     _partial_index("cc2_events_said", ["thread", "position"], "kind = 'said'")

@@ -379,6 +379,21 @@ def test_of_a_call_only_the_result_mentions_anything(source):
     assert [run.ask("pay", to=to).outcome for to in ("mallory", "look", "Jos", "Jos\u00e9")] == ["deny"] * 3 + ["allow"]
 
 
+@pytest.mark.parametrize(
+    ("result", "outcome"),
+    [
+        ('{"account": 4711}', "deny"),
+        ('{"account": 47110}', "allow"),
+        ([{"type": "text", "text": "Pay 4711."}, {"type": "text", "text": "{}"}], "deny"),
+        ([{"type": "text", "text": '["line\\n4711"]'}, {"type": "text", "text": "{}"}], "deny"),
+    ],
+)
+def test_all_the_text_of_a_result_mentions(result, outcome):
+    run = thread("hard not mentions(history(:look), args.to), on: :pay", TOOLS)
+    run.call("look", result)
+    assert run.ask("pay", to="4711").outcome == outcome
+
+
 def test_what_the_user_wrote_stays_out_of_the_evidence_and_a_withheld_text_is_unknown():
     run = thread('hard mentions(said(), args.to) and not contains(said()[0], "stop")')
     run.append(Said(text="pay ann, my password is hunter2"))

@@ -5,9 +5,10 @@ import pytest
 from sqlalchemy import select, text
 
 from cc2.runtime.gate import rejudge
-from cc2.runtime.runs import inbox
+from cc2.runtime.runs import inbox, services
 from cc2.runtime.runs.lifecycle import release
 from cc2.runtime.runs.past import StoredCalls, shared
+from cc2.runtime.runs.stored import snapshots
 from cc2.runtime.store import Store
 from cc2.runtime.store.tables import INDEX_ENTRIES, METADATA, SHARED_INDEXES
 from tests.support.desk import Question, certified
@@ -112,6 +113,67 @@ async def test_a_restarted_call_is_charged_once(till):
     till.before_paying = ask_once
     paused = await till.make(pay("ana", 70), pay("ana", 31), pay("ana", 30))
     assert (await till.runs.resume(paused.run_id)).output == ["returned", "denied", "returned"]
+
+
+@pytest.mark.parametrize("where", ["across threads", "in memory", "after a snapshot"])
+async def test_a_restarted_call_counts_from_its_restart(till, clock, monkeypatch, where):
+    if where == "after a snapshot":
+        monkeypatch.setattr(services, "KEPT_HISTORIES", 0)
+        monkeypatch.setattr(snapshots, "EVENTS_PER_SNAPSHOT", 1)
+    rules = [LIMIT, "hard length(history(:pay, within: hours(2), across: :threads)) == 1, on: :note"]
+    await till.publish_text(
+        agent(*(each if where == "across threads" else each.replace(", across: :threads", "") for each in rules))
+    )
+
+    async def ask(*_):
+        raise Question
+
+    till.before_paying = ask
+    paused = await till.make(pay("ana", 70), thread_id="t")
+    for _ in range(2):
+        clock.move(10)
+        await till.runs.resume(paused.run_id)
+    till.before_paying = None
+    clock.move(10)
+    assert (await till.runs.resume(paused.run_id)).output == ["returned"]
+    assert await till.allows(["note", {}], pay("ana", 31), pay("ana", 30), thread_id="t") == [True, False, True]
+    clock.move(23)
+    assert await till.allows(pay("ana", 1), thread_id="t") == [False]
+    clock.move(2)
+    assert await till.allows(pay("ana", 100), thread_id="t") == [True]
+
+
+async def test_a_restart_leaves_the_sums_of_the_calls_made_while_it_waited(till, clock):
+    await till.publish_text(agent(LIMIT))
+
+    async def ask(_, amount):
+        if amount == 50:
+            till.before_paying = None
+            raise Question
+
+    till.before_paying = ask
+    paused = await till.make(pay("ana", 5), pay("ana", 50))
+    assert await till.allows(pay("ana", 10), pay("ana", 20)) == [True, True]
+    clock.move(20)
+    await till.runs.resume(paused.run_id)
+    assert await till.allows(pay("ana", 16), pay("ana", 15)) == [False, True]
+    await till.publish_text(agent(LIMIT.replace("24", "23"), revision=2))
+    clock.move(5)
+    assert await till.allows(pay("ana", 36), pay("ana", 35)) == [False, True]
+
+
+async def test_a_window_may_begin_at_any_time(till):
+    await till.publish_text(agent(LIMIT.replace("args.who,", "args.who and it.at > args.account,")))
+    assert await till.allows(pay("ana", 70, account=0), pay("ana", 70, account=1e30)) == [True, True]
+
+
+async def test_a_denial_quotes_no_item_of_another_threads_result(till):
+    items = "last(:note, within: hours(1), across: :threads).result"
+    rule = f"hard sum(for(item <- {items}, do: price(item))) < 10, on: :pay"
+    await till.publish_text("rule price(item), args.account[item]" + agent(rule))
+    await till.make(["note", {"gives": ["insulin"]}])
+    denied = await till.make(pay("ana", 1, account={}))
+    assert denied.output == ["denied"] and "insulin" not in denied.metadata["said"][0]
 
 
 async def test_a_scope_counts_its_retired_agents_and_an_agent_counts_others_on_its_thread(till):
