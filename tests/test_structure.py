@@ -21,6 +21,7 @@ DIRECT = (
     "cc2.compiler.analysis.smt",
     "cc2.compiler.prover.dependencies",
     "cc2.compiler.prover.game",
+    "cc2.compiler.prover.hidden",
     "cc2.compiler.prover.playbook",
     "cc2.compiler.prover.prove",
     "cc2.compiler.prover.strategy_diff",

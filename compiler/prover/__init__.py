@@ -4,6 +4,7 @@ Start at `prove.py`, which judges the gates of docs/proofs.md in order. From the
 
     results.py    the `Proof` and its parts, which certificates store
     game/         lowers the program to a finite game over facts, counters and monitors
+    hidden/       makes a game with hidden facts into one over what the members think possible
     bdd/          solves that game on binary decision diagrams, and extracts traces
     context.py    the lazily built game, model and solutions of one coalition
     gates/        asks each gate's question of them, and words the answer
@@ -13,13 +14,14 @@ Start at `prove.py`, which judges the gates of docs/proofs.md in order. From the
 from .limits import DEFAULT_LIMITS, LIMIT_ERRORS, ResourceLimit
 from .quoting import quoted
 from .reporting import diagnostics_of, summary
-from .results import RUNGS, Move, Proof, ProofLimits, Trace
+from .results import RUNGS, Move, Possible, Proof, ProofLimits, Trace
 
 __all__ = [
     "DEFAULT_LIMITS",
     "LIMIT_ERRORS",
     "RUNGS",
     "Move",
+    "Possible",
     "Proof",
     "ProofLimits",
     "ResourceLimit",

@@ -1,11 +1,13 @@
 """The game, symbolic model and solutions of one coalition, shared by proofs and playbooks."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 
 from ..model import Program
 from .bdd import Objective, SymbolicGame, SymbolicModel, solve
-from .game import Action, ActionFactory, Arena, Cone, ExplicitGame, MemberRule, cone_of
+from .game import Action, ActionFactory, Arena, Cone, ExplicitGame, GameState, MemberRule, cone_of
+from .hidden import arena_of, explicit_game
 from .limits import ResourceLimit
 
 
@@ -13,23 +15,26 @@ class ProofContext:
     """Builds each structure of a coalition's proof on first use, and caches it.
 
     The objectives are listed from the easiest to the hardest: `all_capabilities`, `owned_capabilities`,
-    `keeping_floors`, `keeping_all` and `meeting_all`. Winning one wins all those before it.
+    `keeping_floors`, `keeping_all` and `meeting_all`. Winning one wins all those before it. `seen` names hidden facts
+    to treat as if they were not, to learn whether they are why a gate fails.
     """
 
-    def __init__(self, program: Program, name: str, resources: ResourceLimit) -> None:
+    def __init__(self, program: Program, name: str, resources: ResourceLimit, *, seen: Collection[str] = ()) -> None:
+        self._seen = seen
         self.coalition = program.coalitions[name]
         self.resources = resources
         self.factory = ActionFactory(program, resources, self.coalition)
         self.ownership = self.factory.ownership
+        self._spare: ProofContext | None = None
         self._games: dict[Objective, SymbolicGame] = {}
 
     @cached_property
     def arena(self) -> Arena:
-        return Arena(self.factory)
+        return arena_of(self.factory, seen=self._seen)
 
     @cached_property
     def explicit(self) -> ExplicitGame:
-        return ExplicitGame(self.arena)
+        return explicit_game(self.arena)
 
     @cached_property
     def stages(self) -> list[list[Action]]:
@@ -51,7 +56,8 @@ class ProofContext:
     def required_facts(self) -> tuple[str, ...]:
         """The `:unknown` facts that the proof reads. A run does not start without a value for each."""
         unknown = {name for name, fact in self.factory.program.facts.items() if fact.initially is None}
-        return tuple(fact for fact in self.cone.facts if fact in unknown) if unknown else ()
+        read = {*self.cone.facts, *self.arena.tracked_facts} if unknown else set()
+        return tuple(sorted(read & unknown - self.arena.hidden))
 
     @cached_property
     def model(self) -> SymbolicModel:
@@ -60,6 +66,14 @@ class ProofContext:
     @cached_property
     def _pipeline_steps(self) -> list[Action]:
         return list(dict.fromkeys(step for stage in self.stages for step in stage))
+
+    def holding(self, state: GameState) -> tuple["ProofContext", GameState]:
+        """A context whose model can hold a state of this one, and the state as it has it."""
+        if self.model and self.explicit.is_explored(state):
+            return self, state
+        if not (self._spare and self._spare.explicit.is_explored(self._spare.explicit.adopt(state, self.explicit))):
+            self._spare = ProofContext(self.factory.program, self.coalition.name, self.resources)
+        return self._spare, self._spare.explicit.adopt(state, self.explicit)
 
     def game(self, objective: Objective) -> SymbolicGame:
         if objective not in self._games:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ..model import Capability, CoalitionPlan, Program, ScopePlan, lineage, stored
+from ..model import Capability, CoalitionPlan, FactPlan, Program, ScopePlan, lineage, stored
 from ..semantics import facts_in
 from .context import ProofContext
 from .limits import DEFAULT_LIMITS, LIMIT_ERRORS, ResourceLimit
@@ -25,8 +25,9 @@ class Dependencies:
     open: bool
     counts_moves: bool
 
-    def reads_fact(self, name: str) -> bool:
-        return name in self.facts
+    def reads_fact(self, fact: FactPlan) -> bool:
+        """Any fact that not everyone knows may be a hidden one, which decides which moves are silent."""
+        return fact.name in self.facts or fact.known_to is not None
 
     def reads_actor(self, name: str, capabilities: Iterable[Capability]) -> bool:
         """An agent or an environment, given all that it can do, its scopes' capabilities included."""
@@ -50,6 +51,10 @@ def depends_on(program: Program, name: str) -> Dependencies:
     try:
         cone = context.cone
         acting, facts, counts_moves = {action.actor for action in cone.actions}, set(cone.facts), cone.counts_moves
+        if context.arena.hidden:
+            # Any move may tell the members something, or change what they cannot see.
+            acting, counts_moves = {action.actor for action in context.arena.declared_actions}, True
+            facts = set(program.facts)
     except LIMIT_ERRORS:
         acting, facts, counts_moves = {*program.agents, *program.environments}, set(program.facts), True
     actors = acting.union(coalition.agents, coalition.against or (), (claim.agent for claim in coalition.claims))

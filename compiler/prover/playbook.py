@@ -1,6 +1,6 @@
 """Plays an admissible coalition one step at a time, by its pipeline or else by its synthesized strategy."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from threading import Lock
 from typing import Literal, NamedTuple
@@ -57,7 +57,8 @@ class Playbook:
     def __init__(self, program: Program, name: str, *, limits: ProofLimits = DEFAULT_LIMITS) -> None:
         self._context = context = ProofContext(program, name, ResourceLimit(limits))
         self._explicit = context.explicit
-        self._unknown = frozenset(name for name, fact in program.facts.items() if fact.initially is None)
+        self.hidden = context.factory.hidden
+        self._unknown = frozenset(name for name, fact in program.facts.items() if fact.initially is None) - self.hidden
         self._lock = Lock()
         self.owners = context.ownership.owners
         self.opposition = tuple(context.arena.opposition)
@@ -71,8 +72,8 @@ class Playbook:
             return PlayPosition(self._explicit.start(facts), self._unknown.difference(facts))
 
     def facts(self, position: PlayPosition) -> dict[str, bool]:
-        declared = self._context.arena.program.facts
-        return {fact: fact in position.state.facts for fact in declared if fact not in position.unvalued}
+        seen = (fact for fact in self._context.arena.program.facts if fact not in self.hidden)
+        return {fact: fact in position.state.facts for fact in seen if fact not in position.unvalued}
 
     def next_step(self, position: PlayPosition) -> NextStep | PlayEnding:
         with self._lock:
@@ -106,9 +107,9 @@ class Playbook:
         """The position after a member's step or a move of the opposition. A `may_` fact that is not reported stays."""
         with self._lock:
             action = self._allowed(position, move)
-            capability = action.capability
+            capability, changes = action.capability, self._explicit.seen_of(position.state, action, move.changes)
             values = capability.certain
-            for fact, value in move.changes.items():
+            for fact, value in changes.items():
                 stays = fact not in position.unvalued and (fact in position.state.facts) is value
                 may = fact in (capability.may_set if value else capability.may_clear) or (
                     fact in position.unvalued and fact in action.uncertain
@@ -117,7 +118,8 @@ class Playbook:
                     raise IllegalMove(f"{move.actor}'s {move.task} cannot leave {fact}() {str(value).lower()}")
             in_pipeline = self._context.coalition.compose and not action.opposing
             done = position.done | {self._index_in_stage(position, move.task)} if in_pipeline else None
-            position = self._arrive(position, action, values | dict(move.changes))
+            values |= changes
+            position = _arrived(position, self._explicit.arrive(position.state, action, values), values)
         if done is None:
             return position
         if len(done) < len(self._context.stages[position.stage]):
@@ -128,13 +130,9 @@ class Playbook:
         """The position after a step that was charged but failed. `changes` holds what a person found it did change."""
         with self._lock:
             action = self._allowed(position, move)
-            if undeclared := sorted(set(move.changes).difference(action.changes)):
+            if undeclared := sorted(set(move.changes).difference(action.changes, self.hidden)):
                 raise IllegalMove(f"{move.actor}'s {move.task} cannot change {undeclared[0]}()")
-            return self._arrive(position, action, move.changes)
-
-    def _arrive(self, position: PlayPosition, action: Action, values: Mapping[str, bool]) -> PlayPosition:
-        state = self._explicit.arrive(position.state, action, values)
-        return replace(position, state=state, unvalued=position.unvalued.difference(values))
+            return _arrived(position, self._explicit.after_failure(position.state, action, move.changes), move.changes)
 
     def _allowed(self, position: PlayPosition, move: Move) -> Action:
         context = self._context
@@ -176,9 +174,8 @@ class Playbook:
                 return NextStep(step.actor, step.task)
         if waiting:
             reason = f"{waiting[0].task} is not enabled, as {self._explicit.denial(state, waiting[0])}"
-            return self._end(
-                state, "stalled", reason, Obligation(kind="stall", reason=f"the pipeline stalled: {reason}")
-            )
+            stall = Obligation(kind="stall", reason=f"the pipeline stalled: {reason}")
+            return self._end(self._explicit.after_waiting(state), "stalled", reason, stall)
         if self._explicit.at_goal(state):
             return self._end(state, "completed", "the pipeline is complete and the goal holds")
         goal = self._context.coalition.ensure
@@ -186,15 +183,15 @@ class Playbook:
         return self._end(state, "completed", reason, Obligation(kind="goal", reason=reason, span=goal.span))
 
     def _next_by_strategy(self, position: PlayPosition) -> NextStep | PlayEnding:
-        context = self._context
         if self._explicit.at_goal(position.state):
             return self._end(position.state, "won", "the goal holds")
         try:
-            point = context.model.point(position.state)
-            step = next(filter(None, (game.step_at(point) for game in self._games())), None)
+            context, state = self._context.holding(position.state)
+            point = context.model.point(state)
+            step = next(filter(None, (game.step_at(point) for game in self._games(context))), None)
         except LIMIT_ERRORS as error:
-            return PlayEnding("lost", f"no step could be chosen: {context.resources.explain(error)}")
-        if step and (denial := self._explicit.denial(position.state, step)):
+            return PlayEnding("lost", f"no step could be chosen: {self._context.resources.explain(error)}")
+        if step and (denial := context.explicit.denial(state, step)):
             return PlayEnding("lost", f"the strategy needs {step.actor}'s {step.task}, but {denial}")
         return (
             NextStep(step.actor, step.task)
@@ -202,10 +199,10 @@ class Playbook:
             else PlayEnding("lost", "from here the goal can no longer be ensured")
         )
 
-    def _games(self) -> Iterator[SymbolicGame]:
+    def _games(self, context: ProofContext) -> Iterator[SymbolicGame]:
         """The strategy's game, then one solved for all states, since a failed step can leave the reachable ones."""
-        yield self._context.strategy
-        yield self._context.game(replace(self._context.keeping_all, from_start=False))
+        yield context.strategy
+        yield context.game(replace(context.keeping_all, from_start=False))
 
     def _end(
         self, state: GameState, kind: Literal["won", "completed", "stalled"], reason: str, *due: Obligation
@@ -216,3 +213,7 @@ class Playbook:
             owed = f"the run ended with {quoted(shield.clause)} still unmet"
             due = (*due, Obligation(kind="liveness", reason=owed, span=shield.clause.span))
         return PlayEnding(kind, reason, due)
+
+
+def _arrived(position: PlayPosition, state: GameState, valued: Iterable[str]) -> PlayPosition:
+    return replace(position, state=state, unvalued=position.unvalued.difference(valued))

@@ -1,15 +1,16 @@
 """Proves one coalition: judges each gate in order, then finds its obligations, or whom it should recruit."""
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
 
 from ..model import Program
 from .bdd import sample_plays
 from .context import ProofContext
 from .game import MemberRule
-from .gates import GameGates, PipelineGates, judge_common_knowledge, list_assumptions, recruit
+from .gates import GameGates, PipelineGates, judge_common_knowledge, list_assumptions, recruit, with_hidden_cause
 from .limits import DEFAULT_LIMITS, LIMIT_ERRORS, ResourceLimit
-from .results import ALWAYS_ASSUMED, RUNGS, GateName, GateResult, Proof, ProofLimits
+from .results import ALWAYS_ASSUMED, RUNGS, SEES_EVERY_FACT, GateName, GateResult, Proof, ProofLimits
 
 
 def prove(
@@ -42,6 +43,8 @@ class _Prover:
             self._results["compose"] = GateResult(gate="compose", status="skipped", reason="there is no `compose`")
             self._judge("floor", self._games.floor, "ensure", "owns")
             self._judge("shield", self._games.shield, "floor")
+        if context.factory.hidden:
+            self._name_hidden_causes()
         proof = self._proof()
         if proof.admissible:
             return self._with_obligations()
@@ -65,6 +68,14 @@ class _Prover:
         if not self._pipeline and self._passed("ensure"):
             return self._games.owns()
         return GateResult(gate="owns", status="passed", reason="each task has one owner")
+
+    def _name_hidden_causes(self) -> None:
+        self._set_activity("looking for what the members cannot know")
+        for gate, result in self._results.items():
+            if result.status == "failed" and result.trace and gate != "common_knowledge":
+                # The gate has failed either way, and its first reason is true too.
+                with suppress(*LIMIT_ERRORS):
+                    self._results[gate] = with_hidden_cause(self._context, result)
 
     def _with_obligations(self) -> Proof:
         context = self._context
@@ -95,12 +106,13 @@ class _Prover:
     def _proof(self, member_rules_met: Collection[MemberRule] = ()) -> Proof:
         context = self._context
         decided = self._results["ensure"].status != "undecided"
+        always = (one for one in ALWAYS_ASSUMED if one != SEES_EVERY_FACT or not context.factory.hidden)
         proof = Proof(
             coalition=context.coalition.name,
             revision=context.coalition.revision,
             gates=tuple(self._results[gate] for gate in RUNGS),
             owners=context.ownership.owners,
-            assumptions=(*ALWAYS_ASSUMED, *(list_assumptions(context, member_rules_met) if decided else ())),
+            assumptions=(*always, *(list_assumptions(context, member_rules_met) if decided else ())),
         )
         if self._pipeline and self._passed("compose"):
             value = self._pipeline.assessment

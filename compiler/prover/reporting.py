@@ -1,11 +1,11 @@
 """Renders a proof as diagnostics, and as its entry in `check --json`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..diagnostics import Diagnostic
 from ..semantics import show_atom
-from .results import RUNGS, GateResult, Move, Proof, Trace
+from .results import RUNGS, GateResult, Move, Possible, Proof, Trace
 
 # A long trace is shown by its two ends. The certificate and the JSON hold all of it.
 _FIRST_MOVES, _LAST_MOVES = 6, 18
@@ -85,13 +85,27 @@ def _recruiting(proof: Proof) -> str | None:
 
 
 def _move(move: Move) -> str:
-    changes = ", ".join(fact if value else f"not {fact}" for fact, value in move.changes.items())
-    return f"{move.actor}{' (opposition)' if move.opposing else ''} does {move.task}: {changes or 'nothing changes'}"
+    side = " (opposition, unseen)" if move.silent else " (opposition)" if move.opposing else ""
+    effects = [_values(move.changes), f"reveals {_values(move.revealed)}" if move.revealed else ""]
+    return f"{move.actor}{side} does {move.task}: {'; '.join(filter(None, effects)) or 'nothing changes'}"
+
+
+def _values(facts: Mapping[str, bool]) -> str:
+    return ", ".join(fact if value else f"not {fact}" for fact, value in facts.items())
+
+
+def _possible_json(possible: Sequence[Possible]) -> dict[str, Any]:
+    groups = [[dict(zip(one.facts, row, strict=True)) for row in one.values] for one in possible]
+    return {"possible": groups} if groups else {}
 
 
 def _trace_json(trace: Trace) -> Mapping[str, Any]:
     moves = [
         {"actor": move.actor, "task": move.task, "opposing": move.opposing, "changes": dict(move.changes)}
+        | ({"silent": True} if move.silent else {})
+        | ({"revealed": dict(move.revealed)} if move.revealed else {})
+        | _possible_json(move.possible)
         for move in trace.moves
     ]
-    return {"start": dict(trace.start), "moves": moves, "ending": trace.ending, "loops_to": trace.loops_to}
+    play = {"start": dict(trace.start), "moves": moves, "ending": trace.ending, "loops_to": trace.loops_to}
+    return play | _possible_json(trace.possible)

@@ -18,11 +18,13 @@ RUNGS: Mapping[GateName, str] = {
     "shield": "temporal",
 }
 
+SEES_EVERY_FACT = "the coalition sees every fact"
+
 ALWAYS_ASSUMED = (
     "tools do as they are declared to",
     "conditions on run-time data can be met",
     "pauses for a person are approved",
-    "the coalition sees every fact",
+    SEES_EVERY_FACT,
 )
 
 
@@ -34,15 +36,31 @@ class ProofLimits:
     max_seconds: float = 120
 
 
+@stored("possible")
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Possible:
+    """What the members think possible of some hidden facts: each row of `values` gives one value to each fact."""
+
+    facts: tuple[str, ...]
+    values: tuple[tuple[bool, ...], ...]
+
+
 @stored("move")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Move:
-    """One call in a trace, by a member or by the opposition, with the facts that it changed."""
+    """One call in a trace, by a member or by the opposition, with the facts that it changed.
+
+    The members do not see a `silent` move. `revealed` is what a step shows them, and `possible` holds whatever they
+    think otherwise of the hidden facts after it than before.
+    """
 
     actor: str
     task: str
     opposing: bool = False
     changes: Mapping[str, bool] = field(default_factory=dict)
+    silent: bool = False
+    revealed: Mapping[str, bool] = field(default_factory=dict)
+    possible: tuple[Possible, ...] = ()
 
 
 @stored("trace")
@@ -50,13 +68,15 @@ class Move:
 class Trace:
     """A start state and the moves after it. `ending` says in words how it ends.
 
-    When `loops_to` is set, the moves from that index on repeat for ever.
+    When `loops_to` is set, the moves from that index on repeat for ever. `possible` is what the members think of the
+    hidden facts at the start.
     """
 
     start: Mapping[str, bool]
     moves: tuple[Move, ...] = ()
     ending: str = ""
     loops_to: int | None = None
+    possible: tuple[Possible, ...] = ()
 
 
 @stored("gate_result")

@@ -28,7 +28,8 @@ class StrategyDiff:
         for context in self._contexts:
             context.resources.restart()
         try:
-            return any(action.actor == agent for context in self._contexts for action in context.cone.actions)
+            actions = (one.arena.declared_actions if one.arena.hidden else one.cone.actions for one in self._contexts)
+            return any(action.actor == agent for found in actions for action in found)
         except LIMIT_ERRORS:
             return True
 
@@ -72,8 +73,7 @@ class StrategyDiff:
 def _tasks_called(context: ProofContext) -> Iterator[str]:
     """The strategy's step in each state that it can reach. The opposition's moves are tried last."""
     context.resources.restart()
-    explicit, cone, facts = context.explicit, context.cone, context.arena.program.facts
-    unknown = [fact for fact in cone.facts if facts[fact].initially is None]
+    explicit, cone, unknown = context.explicit, context.cone, context.required_facts
     starts = (dict(zip(unknown, values, strict=True)) for values in product((False, True), repeat=len(unknown)))
     pending: list[Iterator[GameState]] = [map(explicit.start, starts)]
     seen: set[object] = set()

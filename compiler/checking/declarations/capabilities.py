@@ -18,7 +18,6 @@ from ..reading import Statement
 
 _PHASES, _ARGUMENT_TYPES = get_args(Phase), get_args(ArgumentType)
 _NOT_BUILT = (
-    "reveals",
     "fair",
     "tries",
 )

@@ -107,22 +107,14 @@ def _why_stuck(game: SymbolicGame, builder: TraceBuilder) -> str:
     """Names the first step that would have changed something, had it been enabled."""
     ending = "no step that the members can take brings the goal nearer"
     for step in sorted(game.objective.steps, key=game.model.order.depth):
-        if _would_change(builder, step):
+        if builder.explicit.would_change(builder.state, step):
             denial = confirm(builder.explicit.denial(builder.state, step))
             return f"{ending} ({step.actor} cannot {step.task}: {denial})"
     return ending
 
 
 def _changes_something(builder: TraceBuilder, action: Action) -> bool:
-    return _would_change(builder, action) and builder.explicit.enabled(builder.state, action)
-
-
-def _would_change(builder: TraceBuilder, action: Action) -> bool:
-    capability, facts = action.capability, builder.state.facts
-    return not (
-        facts.issuperset((*capability.sets, *capability.may_set))
-        and facts.isdisjoint((*capability.clears, *capability.may_clear))
-    )
+    return builder.explicit.would_change(builder.state, action) and builder.explicit.enabled(builder.state, action)
 
 
 def _all_changes(action: Action) -> dict[str, bool]:

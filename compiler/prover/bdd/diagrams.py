@@ -5,7 +5,7 @@ from typing import TypeAlias, TypeVar, assert_never
 
 from oxidd.bcdd import BCDDFunction, BCDDManager, BCDDSubstitution
 
-from ..game import CountReached, FactIs, Junction, Prop, Variable
+from ..game import CountReached, FactIs, Junction, Prop, SlotIn, Variable
 from ..limits import MAX_NODES, ProofUndecided, ResourceLimit
 
 Diagram: TypeAlias = BCDDFunction
@@ -77,6 +77,9 @@ class DiagramManager:
                 return self.equals(fact, value)
             case CountReached(slot, amount, value):
                 return self.at_least(slot, amount) if value else ~self.at_least(slot, amount)
+            case SlotIn(slot, values, value):
+                among = self.any_of(self.equals(slot, one) for one in values)
+                return among if value else ~among
             case Junction(every, parts):
                 return (self.all_of if every else self.any_of)(map(self.of, parts))
             case bool():

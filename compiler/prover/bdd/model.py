@@ -13,7 +13,7 @@ from functools import cache, cached_property
 from oxidd.bcdd import BCDDSubstitution
 from oxidd.util import BooleanOperator
 
-from ..game import ANY_MOVE, Action, Arena, Automaton, Cone, GameState, Variable
+from ..game import ANY_MOVE, Action, Arena, Automaton, Cone, GameState, StatelessMonitor, Variable
 from .diagrams import Diagram, DiagramManager, substitution
 from .invariants import two_literal_invariants
 from .ordering import order_variables
@@ -79,7 +79,9 @@ class SymbolicModel:
 
     def violated(self, monitors: Iterable[Automaton]) -> Diagram:
         return self.dd.any_of(
-            ~self.dd.of(self._invariants[monitor])
+            ~self.dd.of(monitor.kept)
+            if isinstance(monitor, StatelessMonitor)
+            else ~self.dd.of(self._invariants[monitor])
             if monitor in self._invariants
             else self._in_residuals(monitor, filter(monitor.violated, range(len(monitor.residuals))))
             for monitor in monitors
@@ -88,7 +90,9 @@ class SymbolicModel:
     def unmet(self, monitors: Iterable[Automaton]) -> Diagram:
         """Where a formula is unmet, among the states in which none is violated."""
         return self.dd.any_of(
-            ~self._in_residuals(monitor, filter(monitor.met, range(len(monitor.residuals))))
+            ~self.dd.of(monitor.fulfilled)
+            if isinstance(monitor, StatelessMonitor)
+            else ~self._in_residuals(monitor, filter(monitor.met, range(len(monitor.residuals))))
             for monitor in monitors
             if monitor not in self._invariants
         )
@@ -167,7 +171,7 @@ class SymbolicModel:
                 widths[slot] = cap.bit_length()
                 anchors[slot] += [fact for fact in (*action.changes, *action.reads) if isinstance(fact, str)]
         for monitor in self._transitions:
-            widths[monitor.slot] = max(1, (len(monitor.residuals) - 1).bit_length())
+            widths[monitor.slot] = max(1, (monitor.size - 1).bit_length())
             anchors[monitor.slot] += monitor.reads
         return widths, anchors
 
@@ -176,14 +180,14 @@ class SymbolicModel:
 
         Unused codes go to the last, to keep diagrams small.
         """
-        last = len(monitor.residuals) - 1
+        last = monitor.size - 1
         return self.dd.any_of(
             (self.dd.at_least if one == last else self.dd.equals)(monitor.slot, one) for one in residuals
         )
 
     def _moves(self, monitor: Automaton, tool: Hashable) -> Iterator[tuple[int, Diagram, int]]:
         tests = {key: self.dd.of(prop) for key, prop in monitor.tests[tool].items()}
-        for source, values, target in self._transitions[monitor]:
+        for source, values, target in monitor.transitions_on(tool, self._transitions[monitor]):
             yield source, self.dd.all_of(tests[key] if value else ~tests[key] for key, value in values.items()), target
 
     def _next_bits(self, monitor: Automaton, tool: Hashable) -> dict[int, Diagram]:
@@ -217,7 +221,7 @@ class SymbolicModel:
                 slot_values=slot_values,
                 substitution=substitution(slot_values),
                 monitor_step=self._monitor_step
-                if action.opposing or self.cone.counts_moves
+                if action.opposing or self.cone.counts_moves or len(affected) == len(self._monitor_bits)
                 else self._step_monitors(affected),
                 values=dd.all_of(dd.equals(fact, fact in capability.sets) for fact in sure),
                 written=dd.all_of(dd.equals(fact, True) for fact in sure),

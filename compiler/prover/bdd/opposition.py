@@ -69,7 +69,7 @@ class OppositionRelation:
             ways += [new] if fact in capability.sets or fact in capability.may_set else []
             ways += [~new] if fact in capability.clears or fact in capability.may_clear else []
             parts.append(dd.any_of(ways))
-        to_primed = substitution({bit: dd.bits[bit + 1] for bit in facts}) if move.call_monitors else None
+        to_primed = substitution({bit: dd.bits[bit + 1] for bit in facts}) if move.seen_by else None
         for bit, value in slot_values.items():
             parts.append(dd.bits[bit + 1].equiv(value.substitute(to_primed) if to_primed else value))
         return dd.all_of(parts), {*facts, *slot_values}

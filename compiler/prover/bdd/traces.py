@@ -22,7 +22,8 @@ class TraceBuilder:
     def __init__(self, model: SymbolicModel, explicit: ExplicitGame, start: Mapping[str, bool]) -> None:
         self.model = model
         self.explicit = explicit
-        self.state = self._first = explicit.start(start)
+        self.state = explicit.start(start)
+        self._states, self._actions = [self.state], list[Action]()
         self.moves: list[Move] = []
         self.done: list[Action] = []
         self._point: Point | None = None
@@ -41,6 +42,8 @@ class TraceBuilder:
         confirm(self.explicit.enabled(self.state, action))
         before, self.state, self._point = self.state.facts, self.explicit.after(self.state, action, outcome), None
         now = self.state.facts
+        self._states.append(self.state)
+        self._actions.append(action)
         changes = {fact: fact in now for fact in action.changes if (fact in now) is not (fact in before)}
         self.moves.append(Move(actor=action.actor, task=action.task, opposing=action.opposing, changes=changes))
 
@@ -62,8 +65,9 @@ class TraceBuilder:
 
     def trace(self, ending: str, *, loops_to: int | None = None) -> Trace:
         shown = sorted({*self.model.cone.facts, *(fact for move in self.moves for fact in move.changes)})
-        start = {fact: fact in self._first.facts for fact in shown}
-        return Trace(start=start, moves=tuple(self.moves), ending=ending, loops_to=loops_to)
+        start = {fact: fact in self._states[0].facts for fact in shown}
+        trace = Trace(start=start, moves=tuple(self.moves), ending=ending, loops_to=loops_to)
+        return self.explicit.told(trace, self._states, self._actions)
 
 
 class Attractor:

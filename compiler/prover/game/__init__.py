@@ -6,17 +6,20 @@ Start at `arena.py`. `lowering.py` turns conditions into propositions, `factory.
 
 from .actions import Action, MemberRule, Precondition
 from .arena import Arena
-from .automata import ANY_MOVE, Automaton
+from .automata import ANY_MOVE, Automaton, StatelessMonitor, Transition
 from .cone import Cone, cone_of
 from .counters import CallCounter
 from .explicit import ExplicitGame, GameState, IllegalMove, unmet, violated
 from .factory import ActionFactory
 from .lowering import Lowering
+from .partition import connected
 from .propositions import (
     CountReached,
     FactIs,
     Junction,
+    Literal,
     Prop,
+    SlotIn,
     Variable,
     all_of,
     any_of,
@@ -24,7 +27,9 @@ from .propositions import (
     for_all_values,
     holds,
     literals,
+    negate,
     restrict,
+    substitute,
     variables,
 )
 from .undeclared import opposing_plan, undeclared_moves
@@ -43,20 +48,27 @@ __all__ = [
     "GameState",
     "IllegalMove",
     "Junction",
+    "Literal",
     "Lowering",
     "MemberRule",
     "Precondition",
     "Prop",
+    "SlotIn",
+    "StatelessMonitor",
+    "Transition",
     "Variable",
     "all_of",
     "any_of",
     "cone_of",
     "conjuncts",
+    "connected",
     "for_all_values",
     "holds",
     "literals",
+    "negate",
     "opposing_plan",
     "restrict",
+    "substitute",
     "undeclared_moves",
     "unmet",
     "variables",

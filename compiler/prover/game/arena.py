@@ -16,7 +16,7 @@ class Arena:
     """One coalition against its opposition. With `recruits` as extra members, it has only what `ensure` needs.
 
     `clause_monitors` are those of the coalition's own `floors` and `shields`. `state_monitors` adds each monitor of an
-    actor that sees every state.
+    actor that sees every state. Here every fact is seen; `hidden.HiddenArena` is the arena in which some are not.
     """
 
     def __init__(self, factory: ActionFactory, *, recruits: Collection[str] | None = None) -> None:
@@ -32,6 +32,7 @@ class Arena:
         }
         self._with_joint_rules = [part for part in parts.values() if part.joint_counters or part.joint_monitors]
         self.actions = [self._seen_by_others(action) for part in parts.values() for action in part.actions]
+        self.declared_actions = self.actions
         seen = cache(self._seen_by_others)
         self.written_steps = {place: seen(step) for part in parts.values() for place, step in part.steps.items()}
         lowering = factory.coalition_lowering(coalition.agents)
@@ -51,6 +52,10 @@ class Arena:
             *dict.fromkeys(one for found in (*by_actor.values(), *owed) for one in found),
         ]
         self.slot_count = factory.slot_count
+        self.hidden = frozenset[str]()
+        # The facts that a run must follow, whether or not they affect the proof.
+        self.tracked_facts: set[str] = set()
+        self.always_relevant: list[Action] = []
 
     def _seen_by_others(self, action: Action) -> Action:
         """A member's action, with the counters and monitors that it moves in the rules of the other actors."""

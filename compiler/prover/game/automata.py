@@ -6,6 +6,7 @@ with `a` and without `b`, becomes true on a step with `b`, and becomes false, wh
 
 from collections.abc import Hashable, Mapping, Sequence, Set
 from functools import cached_property
+from typing import TypeAlias
 
 from cc2.arith import temporal
 from cc2.compiler.model import Clause
@@ -19,6 +20,9 @@ ANY_MOVE = ""
 
 # A transition is a few Python objects, which take about the memory of this many nodes.
 _NODES_PER_TRANSITION = 50
+
+# From a state, on these values of the atoms, to a state.
+Transition: TypeAlias = tuple[int, Mapping[Hashable, bool], int]
 
 
 class Automaton:
@@ -78,9 +82,9 @@ class Automaton:
     def met(self, residual: int) -> bool:
         return temporal.close(self.residuals[residual])
 
-    def explore(self, resources: ResourceLimit) -> list[tuple[int, Mapping[Hashable, bool], int]]:
-        """Every transition: from a residual, on these values of the atoms, to a residual."""
-        transitions: list[tuple[int, Mapping[Hashable, bool], int]] = []
+    def explore(self, resources: ResourceLimit) -> list[Transition]:
+        """Every transition."""
+        transitions: list[Transition] = []
         for source, residual in enumerate(self.residuals):
             pending: list[dict[Hashable, bool]] = [{}]
             while pending:
@@ -94,6 +98,15 @@ class Automaton:
                     pending += ({**values, undecided.args[0]: value} for value in (False, True))
         return transitions
 
+    def transitions_on(self, tool: Hashable, explored: list[Transition]) -> list[Transition]:
+        """The transitions that a call can take, given those that `explore` returned."""
+        return explored
+
+    @property
+    def size(self) -> int:
+        """The number of its states, once it is explored."""
+        return len(self.residuals)
+
     def _number(self, residual: temporal.Formula) -> int:
         number = self._numbers.setdefault(residual, len(self.residuals))
         if number == len(self.residuals):
@@ -101,6 +114,34 @@ class Automaton:
             if residual == temporal.FALSE:
                 self._false = number
         return number
+
+
+class StatelessMonitor(Automaton):
+    """Stands for a monitor whose standing can be read off the rest of a state: it is `kept` there, and `fulfilled`.
+
+    An explicit state has that standing in the monitor's slot. If it is `final`, a violation stays there.
+    """
+
+    _MET, _UNMET, _VIOLATED = range(3)
+
+    def __init__(self, monitor: Automaton, kept: Prop, fulfilled: Prop, *, final: bool) -> None:
+        super().__init__(monitor.slot, monitor.clause, temporal.TRUE, {ANY_MOVE: {"kept": kept, "met": fulfilled}})
+        self.kept, self.fulfilled, self._final = kept, fulfilled, final
+
+    @property
+    def invariant(self) -> Prop | None:
+        return self.kept if self.fulfilled is True else None
+
+    def step(self, residual: int, facts: Set[str], slot_values: Sequence[int] = (), tool: Hashable = ANY_MOVE) -> int:
+        if (self._final and self.violated(residual)) or not holds(self.kept, facts, slot_values):
+            return self._VIOLATED
+        return self._MET if holds(self.fulfilled, facts, slot_values) else self._UNMET
+
+    def violated(self, residual: int) -> bool:
+        return residual == self._VIOLATED
+
+    def met(self, residual: int) -> bool:
+        return residual == self._MET
 
 
 def split_conjuncts(formula: temporal.Formula) -> list[temporal.Formula]:

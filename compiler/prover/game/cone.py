@@ -13,7 +13,7 @@ from cc2.compiler.semantics import facts_in
 from .actions import Action
 from .arena import Arena
 from .automata import ANY_MOVE, Automaton
-from .propositions import Variable
+from .propositions import Variable, variables
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +30,7 @@ class Cone:
 def cone_of(arena: Arena, steps: Sequence[Action] = ()) -> Cone:
     """All that the goal, the coalition's formulas, its members' own and these steps depend on."""
     writers = _writers(arena.actions)
+    monitor_in = {monitor.slot: monitor for monitor in arena.state_monitors}
     chosen: set[Action] = set()
     seen: set[Variable] = set()
     state_monitors: set[Automaton] = set()
@@ -37,7 +38,9 @@ def cone_of(arena: Arena, steps: Sequence[Action] = ()) -> Cone:
     counts_moves = False
     pending: list[Action | Automaton | Variable] = [
         *facts_in(arena.coalition.ensure.condition),
+        *variables(arena.goal),
         *arena.clause_monitors,
+        *arena.always_relevant,
         *steps,
     ]
     # Among the cone's actions, a step with written arguments is represented by its plain action.
@@ -61,6 +64,7 @@ def cone_of(arena: Arena, steps: Sequence[Action] = ()) -> Cone:
         elif item not in seen:
             seen.add(item)
             pending += writers.get(item, ())
+            pending += [monitor_in[item]] if isinstance(item, int) and item in monitor_in else []
     return Cone(
         actions=tuple(action for action in arena.actions if action in chosen),
         facts=tuple(sorted(item for item in seen if isinstance(item, str))),

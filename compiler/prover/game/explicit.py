@@ -1,13 +1,14 @@
 """The game's rules on explicit states. Every trace from the BDD solver is replayed here before it is shown."""
 
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
 from cc2.compiler.semantics import show_clause
 from cc2.errors import Refused
 
-from .actions import Action
+from ..results import Trace
+from .actions import Action, Precondition
 from .arena import Arena
 from .automata import ANY_MOVE, Automaton
 from .propositions import Variable, holds
@@ -39,14 +40,14 @@ class ExplicitGame:
         )
         slot_values = [0] * self.arena.slot_count
         for monitor in self.arena.state_monitors:
-            slot_values[monitor.slot] = monitor.step(0, facts)
+            slot_values[monitor.slot] = monitor.step(0, facts, slot_values)
         return GameState(facts, tuple(slot_values))
 
     def denial(self, state: GameState, action: Action) -> str | None:
         """Why the action is not enabled, or None when it is."""
         for condition in action.conditions:
             if not holds(condition.prop, *state):
-                return f"`{condition}` is {'used up' if condition.is_usage_limit else 'not met'}"
+                return self._why_not(state, action, condition)
         monitor = self._monitor_at_risk(state, action)
         return f"it could violate `{show_clause(monitor.clause)}`" if monitor else None
 
@@ -86,11 +87,45 @@ class ExplicitGame:
         for monitor in self.arena.affected_monitors(
             fact for fact, value in values.items() if (fact in state.facts) is not value
         ):
-            slot_values[monitor.slot] = monitor.step(state.slot_values[monitor.slot], facts)
+            slot_values[monitor.slot] = monitor.step(slot_values[monitor.slot], facts, slot_values)
         return GameState(facts, tuple(slot_values))
+
+    def after_failure(self, state: GameState, action: Action, values: Mapping[str, bool]) -> GameState:
+        """The state after a step that failed, and was found to have left the facts with these values."""
+        return self.arrive(state, action, values)
+
+    def after_waiting(self, state: GameState) -> GameState:
+        """The state in which the next step is judged, if no move is seen before it."""
+        return state
+
+    def is_explored(self, state: GameState) -> bool:
+        """Whether this arena's diagrams can hold the state. A failed step can give a set that no proof comes to."""
+        return True
+
+    def adopt(self, state: GameState, origin: "ExplicitGame") -> GameState:
+        """A state of another game of the same coalition, as one of this. Diagrams built afterwards can hold it."""
+        return state
+
+    def seen_of(self, state: GameState, action: Action, changes: Mapping[str, bool]) -> Mapping[str, bool]:
+        """The changes that the members see, of those that were reported of a move."""
+        return changes
+
+    def would_change(self, state: GameState, action: Action) -> bool:
+        capability = action.capability
+        return not (
+            state.facts.issuperset((*capability.sets, *capability.may_set))
+            and state.facts.isdisjoint((*capability.clears, *capability.may_clear))
+        )
+
+    def told(self, trace: Trace, states: Sequence[GameState], actions: Sequence[Action]) -> Trace:
+        """The trace as it is shown, given its start and the state after each of its actions."""
+        return trace
 
     def at_goal(self, state: GameState) -> bool:
         return holds(self.arena.goal, *state)
+
+    def _why_not(self, state: GameState, action: Action, condition: Precondition) -> str:
+        return f"`{condition}` is {'used up' if condition.is_usage_limit else 'not met'}"
 
     def _monitor_at_risk(self, state: GameState, action: Action) -> Automaton | None:
         """A monitor of the actor that some declared outcome would leave violated."""

@@ -13,6 +13,7 @@ from cc2.compiler.semantics import (
     VerdictPlan,
     assign_owners,
     build_verdict_plan,
+    hidden_facts,
     leaves,
     needs_monitor,
     reads_of,
@@ -26,7 +27,8 @@ from .actions import Action, MemberRule, Precondition
 from .automata import ANY_MOVE, Automaton, split_conjuncts
 from .counters import CallCounter, CounterSet
 from .lowering import Lowering
-from .propositions import Prop, negate
+from .partition import connected
+from .propositions import Prop, all_of, conjuncts, negate, variables
 from .undeclared import opposing_plan, undeclared_moves
 from .written_values import Reading, StepIndex, WrittenValues, written_values
 
@@ -36,6 +38,7 @@ class ActorActions:
     """The actions of one actor. `steps` holds the pipeline's steps that differ from the plain `actions`.
 
     Some rules count every member's calls, so other members' actions also advance `joint_counters` and `joint_monitors`.
+    `monitors` has those of each rule with a memory that the game models exactly.
     """
 
     actions: list[Action]
@@ -43,6 +46,7 @@ class ActorActions:
     member_rules: list[MemberRule]
     joint_counters: list[CallCounter]
     joint_monitors: list[Automaton]
+    monitors: Mapping[Rule, list[Automaton]]
 
 
 class ActionFactory:
@@ -54,6 +58,7 @@ class ActionFactory:
         self.resources = resources
         self.slot_count = 0
         self._broadcast = frozenset(coalition.broadcast)
+        self.hidden = hidden_facts(program, coalition.agents)
         self.ownership = assign_owners(program, coalition)
         self._plans: dict[str, VerdictPlan] = {}
         self._actors: dict[tuple[str, bool], ActorActions] = {}
@@ -90,12 +95,22 @@ class ActionFactory:
         return self.of_actor(actor, member=member).actions
 
     def monitors(self, clause: Clause, lowerings: Mapping[Hashable, Lowering]) -> list[Automaton]:
-        return [
+        whole = [
             Automaton(
                 self.new_slot(), clause, part, {tool: _tests(part, lowering) for tool, lowering in lowerings.items()}
             )
             for part in split_conjuncts(watched_formula(clause))
         ]
+        return [part for monitor in whole for part in self._by_hidden_facts(monitor)] if self.hidden else whole
+
+    def _by_hidden_facts(self, monitor: Automaton) -> list[Automaton]:
+        """Splits an invariant that speaks of several hidden facts apart, so that its memory does not tie them."""
+        if ANY_MOVE not in monitor.tests or (invariant := monitor.invariant) is None:
+            return [monitor]
+        parts = connected(conjuncts(invariant), lambda part: self.hidden.intersection(variables(part)) or [None])
+        (atom,) = monitor.tests[ANY_MOVE]
+        tests = ({ANY_MOVE: {atom: all_of(part)}} for part in parts)
+        return [Automaton(self.new_slot(), monitor.clause, monitor.formula, one) for one in tests]
 
     def new_slot(self) -> int:
         self.slot_count += 1
@@ -147,6 +162,7 @@ class _ActorBuilder:
         self._shields: list[Automaton] = []
         self._call_monitors: list[Automaton] = []
         self._joint_monitors: list[Automaton] = []
+        self._monitors: dict[Rule, list[Automaton]] = {}
 
     def build(self) -> ActorActions:
         variants = self._add_variants() if self._member else {}
@@ -173,6 +189,7 @@ class _ActorBuilder:
             member_rules=member_rules,
             joint_counters=self._joint_counter_set.used if self._others else [],
             joint_monitors=self._joint_monitors,
+            monitors=self._monitors,
         )
 
     def _of_other_members(self) -> dict[tuple[str, str], Capability]:
@@ -239,10 +256,12 @@ class _ActorBuilder:
                 self._joint_monitors += monitors
             for key in covered.keys() & self._conditions.keys():
                 self._conditions[key].append(Precondition(clause, True, covered[key].assumed))
+        assumed = any(lowering.assumed for lowering in covered.values())
+        if needs_monitor(clause) and not assumed:
+            self._monitors[rule] = monitors
         # Another coalition's floor holds a member back, but only that coalition's run has to meet it.
         if not self._member or not needs_monitor(clause) or rule.holder_kind == "coalition":
             return None
-        assumed = any(lowering.assumed for lowering in covered.values())
         return MemberRule(member=self._actor, clause=clause, monitors=tuple(monitors), assumed=assumed)
 
 

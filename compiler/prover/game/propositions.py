@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 # A fact's name, or the slot of a counter or a monitor.
 Variable: TypeAlias = str | int
@@ -27,6 +27,24 @@ class CountReached:
     value: bool
 
 
+class SlotValues(Protocol):
+    """Some of the numbers that a slot can hold."""
+
+    def __contains__(self, number: int, /) -> bool: ...
+
+    def __iter__(self) -> Iterator[int]: ...
+
+
+@dataclass(frozen=True, slots=True)
+class SlotIn:
+    """The literal "`slot` holds one of the `values`", or its negation. It speaks of the hidden `facts`."""
+
+    slot: int
+    values: SlotValues
+    value: bool
+    facts: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, slots=True)
 class Junction:
     """A conjunction of the parts if `every`, and otherwise a disjunction."""
@@ -35,7 +53,8 @@ class Junction:
     parts: tuple[Prop, ...]
 
 
-Prop: TypeAlias = bool | FactIs | CountReached | Junction
+Literal: TypeAlias = FactIs | CountReached | SlotIn
+Prop: TypeAlias = bool | Literal | Junction
 
 
 def join(every: bool, parts: Iterable[Prop]) -> Prop:
@@ -69,6 +88,8 @@ def negate(prop: Prop) -> Prop:
         return CountReached(prop.slot, prop.amount, not prop.value)
     if isinstance(prop, Junction):
         return Junction(not prop.every, tuple(map(negate, prop.parts)))
+    if isinstance(prop, SlotIn):
+        return SlotIn(prop.slot, prop.values, not prop.value, prop.facts)
     return not prop
 
 
@@ -83,10 +104,12 @@ def holds(prop: Prop, facts: Set[str], slot_values: Sequence[int] = ()) -> bool:
         return prop.every
     if isinstance(prop, CountReached):
         return (slot_values[prop.slot] >= prop.amount) is prop.value
+    if isinstance(prop, SlotIn):
+        return (slot_values[prop.slot] in prop.values) is prop.value
     return prop
 
 
-def literals(prop: Prop) -> Iterator[FactIs | CountReached]:
+def literals(prop: Prop) -> Iterator[Literal]:
     if isinstance(prop, Junction):
         for part in prop.parts:
             yield from literals(part)
@@ -95,7 +118,12 @@ def literals(prop: Prop) -> Iterator[FactIs | CountReached]:
 
 
 def variables(prop: Prop) -> list[Variable]:
-    return list(dict.fromkeys(leaf.fact if isinstance(leaf, FactIs) else leaf.slot for leaf in literals(prop)))
+    found: dict[Variable, None] = {}
+    for leaf in literals(prop):
+        found[leaf.fact if isinstance(leaf, FactIs) else leaf.slot] = None
+        if isinstance(leaf, SlotIn):
+            found |= dict.fromkeys(leaf.facts)
+    return list(found)
 
 
 def conjuncts(prop: Prop) -> tuple[Prop, ...]:
@@ -109,6 +137,13 @@ def restrict(prop: Prop, values: Mapping[str, bool]) -> Prop:
     if isinstance(prop, FactIs) and prop.fact in values:
         return values[prop.fact] is prop.value
     return prop
+
+
+def substitute(prop: Prop, value_of: Callable[[Literal], Prop]) -> Prop:
+    """Replaces each literal, and simplifies."""
+    if isinstance(prop, Junction):
+        return join(prop.every, (substitute(part, value_of) for part in prop.parts))
+    return prop if isinstance(prop, bool) else value_of(prop)
 
 
 def for_all_values(hidden: Set[str], prop: Prop, check: Callable[[], None]) -> Prop:

@@ -4,9 +4,10 @@
 """
 
 from .assumptions import list_assumptions
+from .blaming import with_hidden_cause
 from .games import GameGates
 from .knowledge import judge_common_knowledge
 from .pipelines import PipelineGates
 from .recruiting import recruit
 
-__all__ = ["GameGates", "PipelineGates", "judge_common_knowledge", "list_assumptions", "recruit"]
+__all__ = ["GameGates", "PipelineGates", "judge_common_knowledge", "list_assumptions", "recruit", "with_hidden_cause"]

@@ -36,10 +36,12 @@ def _of_steps(context: ProofContext, steps: Sequence[Action]) -> Iterator[str]:
 
 def _of_opposition(context: ProofContext) -> Iterator[str]:
     arena, facts = context.arena, set(context.cone.facts)
+    if arena.hidden:
+        yield "the coalition sees every fact that is not hidden, and every move that declares a change to one"
     if context.coalition.against is not None:
         players = f"the members and {_listed(arena.opposition)}" if arena.opposition else "the members"
         yield f"nobody but {players} changes a fact that the proof reads, as `against:` says"
-    agents = [action for action in arena.actions if action.actor in arena.program.agents]
+    agents = [action for action in arena.declared_actions if action.actor in arena.program.agents]
     changing = sorted({action.task for action in agents if not facts.isdisjoint(action.changes)})
     plans = [context.factory.plan(name) for name in arena.opposition if name in arena.program.agents]
     # The tools that a view names are moves of the game.

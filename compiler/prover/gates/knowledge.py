@@ -10,12 +10,24 @@ from ..results import GateResult, Trace
 
 
 def judge_common_knowledge(factory: ActionFactory) -> GateResult:
+    if unknowable := [fact for fact in factory.coalition.broadcast if fact in factory.hidden]:
+        return _nobody_knows(factory, unknowable[0])
     listed = factory.coalition.common_knowledge
     for assertion in listed:
         if failure := _failure(factory, assertion):
             return failure
     reason = "every member knows all that is listed, at every start" if listed else "nothing is listed"
     return GateResult(gate="common_knowledge", status="passed", reason=reason, span=listed[0].span if listed else None)
+
+
+def _nobody_knows(factory: ActionFactory, fact: str) -> GateResult:
+    reason = f"the members cannot know {fact}(), so none of them can broadcast it; {_remedy(factory, fact)}"
+    return GateResult(gate="common_knowledge", status="failed", reason=reason, span=factory.coalition.span)
+
+
+def _remedy(factory: ActionFactory, fact: str) -> str:
+    knowers = [show_atom(one) for one in factory.program.facts[fact].known_to or () if one in factory.program.agents]
+    return f"recruit {' or '.join(knowers)}, who knows it" if knowers else "add a member to its `known_to:`"
 
 
 def _failure(factory: ActionFactory, assertion: Assertion) -> GateResult | None:
@@ -32,6 +44,9 @@ def _failure(factory: ActionFactory, assertion: Assertion) -> GateResult | None:
         lacked = [fact for fact, value in fixed.items() if world.get(fact, value) is not value]
         gaps = "; ".join(f"{fact}() is not known to {' or '.join(ignorant[fact])}" for fact in lacked)
         reason = f"{name} is not common knowledge: {gaps}; add `broadcast [{', '.join(map(show_atom, lacked))}]`"
+        if hidden := [fact for fact in lacked if fact in factory.hidden]:
+            reason = f"the members cannot know {hidden[0]}(), so {name} is not common knowledge; "
+            reason += f"{_remedy(factory, hidden[0])}, and add `broadcast [{show_atom(hidden[0])}]`"
         supposed = " and ".join(f"{fact}() is {str(world[fact]).lower()}" for fact in lacked)
         ending = f"for all that the members know in common, {supposed}, and then {name} is false"
         trace = Trace(start=dict(sorted((world | fixed).items())), ending=ending)

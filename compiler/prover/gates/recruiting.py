@@ -8,6 +8,7 @@ from cc2.compiler.semantics import reads_of
 
 from ..bdd import Objective, SymbolicModel, solve
 from ..game import Action, ActionFactory, Arena, cone_of
+from ..hidden import arena_of
 
 _MAX_TO_ENUMERATE = 12
 
@@ -15,7 +16,11 @@ _MAX_TO_ENUMERATE = 12
 def recruit(factory: ActionFactory) -> tuple[tuple[str, ...], ...]:
     """Every smallest set of recruits that wins or, when there are many candidates, one minimal set."""
     others = sorted(set(factory.program.agents).difference(factory.coalition.agents))
-    acting = {action.actor for action in cone_of(Arena(factory, recruits=others)).actions}
+    everyone, hidden = Arena(factory, recruits=others), factory.hidden
+    # An agent may also help by what it knows, or by a step that tells something of a hidden fact.
+    telling = [one for one in everyone.actions if hidden.intersection((*one.capability.reveals, *one.changes))]
+    acting = {action.actor for action in cone_of(everyone, telling).actions}
+    acting.update(knower for fact in hidden for knower in factory.program.facts[fact].known_to or ())
     search = _RecruitSearch(factory, [agent for agent in others if agent in acting])
     if len(search.candidates) <= _MAX_TO_ENUMERATE:
         return search.every_smallest()
@@ -37,7 +42,7 @@ class _RecruitSearch:
     def wins(self, recruits: Iterable[str]) -> bool:
         chosen = frozenset(recruits)
         if chosen not in self._verdicts:
-            arena = Arena(self._factory, recruits=chosen)
+            arena = arena_of(self._factory, recruits=chosen)
             cone = cone_of(arena)
             steps = tuple(action for action in cone.actions if not action.opposing)
             self._verdicts[chosen] = solve(SymbolicModel(arena, cone), Objective(steps=steps)).losing_start() is None

@@ -60,7 +60,7 @@ def _dependency_tests(at: Snapshot, delta: Delta) -> Iterator[Callable[[Dependen
     if (plan := at.plan(delta.kind, delta.name)) is None:
         return
     if delta.kind == "fact":
-        yield lambda proof: proof.reads_fact(delta.name)
+        yield lambda proof: proof.reads_fact(plan)
     elif delta.kind == "scope":
         yield lambda proof: proof.reads_scope(plan)
     elif delta.kind == "coalition":

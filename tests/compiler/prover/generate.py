@@ -9,11 +9,12 @@ def program_text(seed, *, compose=None, govern=True):
     """A program with a coalition `team`. `compose=None` leaves it to the seed whether it has a pipeline.
 
     `govern` adds govern blocks, a scope and a second coalition. No condition reads run-time data.
+    No fact is hidden.
     """
-    return _Writer(seed, compose, govern).text()
+    return Writer(seed, compose, govern).text()
 
 
-class _Writer:
+class Writer:
     def __init__(self, seed, compose, govern):
         self.random = random.Random(seed)
         self.govern = govern
@@ -39,7 +40,7 @@ class _Writer:
                 self.held[self.random.choice(self.agents)][task] = self.side_move()
         lines = [*self.facts(), *self.actors(), *self.team()]
         if self.govern and self.chance(0.25):
-            members = _atoms(self.some(self.agents))
+            members = atoms(self.some(self.agents))
             lines += [f"coalition :other, agents: {members} do", f"  ensure {self.literal()}"]
             lines += [f"  floor entrench({self.temporal()})", "end"]
         return "\n".join(lines) + "\n"
@@ -48,7 +49,10 @@ class _Writer:
         yield from (f"fact :{fact}" for fact in self.chain)
         for fact in self.side:
             initially = self.random.choice(["false", "false", "false", "true", ":unknown"])
-            known = f", known_to: {_atoms(self.some(self.agents))}" if self.chance(0.3) else ""
+            knowers = self.some(self.agents) if self.chance(0.3) else None
+            if knowers and set(knowers).isdisjoint(self.members):
+                knowers.append(self.members[0])
+            known = f", known_to: {atoms(knowers)}" if knowers else ""
             yield f"fact :{fact}, initially: {initially}{known}"
 
     def actors(self):
@@ -70,11 +74,11 @@ class _Writer:
 
     def team(self):
         outsiders = [agent for agent in self.agents if agent not in self.members]
-        against = f", against: {_atoms(self.some(outsiders))}" if outsiders and self.chance(0.3) else ""
-        yield f'coalition :team, agents: {_atoms(self.members)}{against}, revision: "1" do'
+        against = f", against: {atoms(self.some(outsiders))}" if outsiders and self.chance(0.3) else ""
+        yield f'coalition :team, agents: {atoms(self.members)}{against}, revision: "1" do'
         yield f"  ensure {self.chain[-1]}()" + (f" and {self.condition(1)}" if self.chance(0.25) else "")
         if self.chance(0.3):
-            yield f"  broadcast {_atoms(self.some(self.side))}"
+            yield f"  broadcast {atoms(self.some(self.side))}"
         if self.chance(0.1):
             yield f"  common_knowledge [:{self.random.choice(self.side)}]"
         for priority, member in enumerate(self.members):
@@ -116,11 +120,11 @@ class _Writer:
 
     def options(self, requires, effects, limited):
         parts = [f"requires: {requires}"] if requires else []
-        parts += [f"{kind}: {_atoms(facts)}" for kind, facts in effects.items()]
+        parts += [f"{kind}: {atoms(facts)}" for kind, facts in effects.items()]
         return ", ".join(parts + ([f"times: {self.random.choice([1, 1, 2, 3])}"] if self.chance(limited) else []))
 
     def rule(self, tasks):
-        on = f", on: {_atoms(self.some(tasks, 2))}" if tasks and self.chance(0.5) else ""
+        on = f", on: {atoms(self.some(tasks, 2))}" if tasks and self.chance(0.5) else ""
         rules = [
             f"hard {self.condition(1, knows=True)} or {self.literal()}{on}",
             f"shield {self.temporal()}{on}",
@@ -193,5 +197,5 @@ def _within(formula):
     return formula.replace("at_start(", "(")
 
 
-def _atoms(names):
+def atoms(names):
     return f"[{', '.join(f':{name}' for name in names)}]"

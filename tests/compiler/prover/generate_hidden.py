@@ -1,0 +1,48 @@
+"""Seeded programs with hidden facts: probes, repairs, steps that need a fact either way, and moves that tell of one."""
+
+from tests.compiler.prover.generate import Writer, atoms
+
+
+def hidden_program_text(seed, *, compose=None):
+    return _HiddenWriter(seed, compose, govern=seed % 3 > 0).text()
+
+
+class _HiddenWriter(Writer):
+    def __init__(self, seed, compose, govern):
+        super().__init__(seed, compose, govern)
+        self.chain = self.chain[:3]
+        self.hidden = self.side[: self.random.choice([1, 2, 2, 3])]
+        for fact in self.hidden:
+            if self.chance(0.6):
+                options = [f"reveals: {atoms(sorted({fact, self.random.choice([fact, fact, *self.side])}))}"]
+                options += [f"requires: {self.literal()}"] if self.chance(0.15) else []
+                options += [f"{self.effect()}: [:{self.random.choice(self.side)}]"] if self.chance(0.2) else []
+                options += [f"times: {self.random.randint(1, 2)}"] if self.chance(0.2) else []
+                self.held[self.random.choice(self.agents)][f"probe_{fact}"] = ", ".join(options)
+            if self.chance(0.5):
+                requires = f"{fact}()" if self.chance(0.6) else ""
+                self.held[self.random.choice(self.agents)][f"fix_{fact}"] = self.options(
+                    requires, {"clears": [fact]}, 0.3
+                )
+
+    def facts(self):
+        yield from (f"fact :{fact}" for fact in self.chain)
+        outsiders = [agent for agent in self.agents if agent not in self.members]
+        for fact in self.side:
+            initially = self.random.choice(["false", "true", ":unknown", ":unknown"])
+            if fact in self.hidden:
+                known = f", known_to: {atoms(self.some(outsiders) if outsiders and self.chance(0.7) else [])}"
+            else:
+                known = f", known_to: {atoms(self.some(self.members))}" if self.chance(0.4) else ""
+            yield f"fact :{fact}, initially: {initially}{known}"
+
+    def step(self, index):
+        options = super().step(index)
+        if "requires" not in options and self.chance(0.4):
+            return f"requires: not {self.random.choice(self.hidden)}(), {options}"
+        return options
+
+    def team(self):
+        # A broadcast of a hidden fact is refused, so most are left out.
+        lines = super().team()
+        return (line for line in lines if not line.startswith(("  broadcast", "  common")) or self.chance(0.4))
