@@ -2,8 +2,8 @@
 
 The members hold a set of states. It is kept as a product: `grouping.py` splits the hidden variables into independent
 groups, and `groups.py` numbers the sets that one group can have, so that each group is one slot of an ordinary state.
-Start at `arena.py`, which rewrites guards and goals to read those slots. `explicit.py` plays the result, and
-`witnesses.py` puts the silent moves back into its traces.
+Start at `arena.py`, which rewrites guards and goals to read those slots. `exploring.py` lists a group's transitions for
+the diagrams, `explicit.py` plays the result, and `witnesses.py` puts the silent moves back into its traces.
 """
 
 from .arena import HiddenArena, arena_of

@@ -89,6 +89,7 @@ class HiddenArena(Arena):
         self.floors, self.shields = list(self._summarized(self.floors)), list(self._summarized(self.shields))
         self.member_rules = [replace(rule, monitors=self._summarized(rule.monitors)) for rule in self.member_rules]
         self.state_monitors = [*(one for one in self.state_monitors if not grouping.hides(one)), *self.groups]
+        self._surround_groups()
         self.tracked_facts = {one for group in self.groups for one in group.reads if isinstance(one, str)}
 
     @cached_property
@@ -108,6 +109,17 @@ class HiddenArena(Arena):
                 silent[number].append(move)
         games = (LocalGame(one, silent[number], grouping, self.resources) for number, one in enumerate(grouping.groups))
         return [Group(factory.new_slot(), local, self.program.facts) for local in games]
+
+    def _surround_groups(self) -> None:
+        updates: dict[Group, dict[Action, Update]] = {group: {} for group in self.groups}
+        writers: dict[str, list[Action]] = {fact: [] for fact in self.program.facts if fact not in self.hidden}
+        for action in dict.fromkeys((*self.actions, *self.written_steps.values())):
+            for group, update in action.updates.items() if isinstance(action, KnownAction) else ():
+                updates[group][action] = update
+            for fact in writers.keys() & action.changes:
+                writers[fact].append(action)
+        for group, found in updates.items():
+            group.surround(found, writers)
 
     def _summarized(self, monitors: Iterable[Automaton]) -> tuple[Automaton, ...]:
         return tuple(self._summary(one) if self._grouping.hides(one) else one for one in monitors)
@@ -170,9 +182,7 @@ class HiddenArena(Arena):
         for part in narrowing:
             for variable in self._grouping.hidden_in(part)[:1]:
                 parts.setdefault(self.group_of[variable], []).append(part)
-        updates = {group: Update(declared, action.guard, all_of(found)) for group, found in parts.items()}
-        for group, update in updates.items():
-            group.updates.append(update)
+        updates = {group: Update(declared, all_of(found)) for group, found in parts.items()}
         return replace(action, updates=updates)
 
     def _as_known(self, action: Action) -> Capability:

@@ -51,13 +51,13 @@ class HiddenGame(ExplicitGame):
         return self._summarized(GameState(state.facts, tuple(slot_values)))
 
     def is_explored(self, state: GameState) -> bool:
-        return not any(group.lacks(state.slot_values[group.slot]) for group in self.arena.groups)
+        return not any(group.lacks(state.slot_values[group.slot], state.facts) for group in self.arena.groups)
 
     def adopt(self, state: GameState, origin: ExplicitGame) -> GameState:
         assert isinstance(origin, HiddenGame)
         slot_values = list(state.slot_values)
         for mine, theirs in zip(self.arena.groups, origin.arena.groups, strict=True):
-            slot_values[mine.slot] = mine.adopt(theirs.sets[state.slot_values[theirs.slot]])
+            slot_values[mine.slot] = mine.adopt(theirs.sets[state.slot_values[theirs.slot]], state.facts)
         return GameState(state.facts, tuple(slot_values))
 
     def seen_of(self, state: GameState, action: Action, changes: Mapping[str, bool]) -> Mapping[str, bool]:

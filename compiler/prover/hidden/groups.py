@@ -6,11 +6,11 @@ fits the report. Then, after every move, the monitors see the new facts and the 
 With a fault that starts unknown and that nothing changes, there are three sets: {faulty, sound}, {faulty} and {sound}.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Set
+from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
+from itertools import compress, product
+from typing import NamedTuple, cast
 
 from cc2.arith import temporal
 from cc2.compiler.model import Clause, FactPlan
@@ -20,17 +20,15 @@ from ..game import (
     Action,
     Automaton,
     FactIs,
-    Literal,
     Prop,
     SlotIn,
     Transition,
     Variable,
     holds,
-    negate,
-    substitute,
     variables,
 )
 from ..limits import ResourceLimit
+from .exploring import Exploration, Surroundings
 from .local import Ask, LocalGame, LocalState
 
 
@@ -47,13 +45,12 @@ class StateSet(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Update:
-    """What a seen move does to one group. `action` is as the program declares it, and `guard` as the members judge it.
+    """What a seen move does to one group. `action` is as the program declares it.
 
     Only the states that meet `narrowing` stay. A step that `failed` may have had any of its effects, and shows nothing.
     """
 
     action: Action
-    guard: Prop
     narrowing: Prop = True
     failed: bool = False
 
@@ -67,13 +64,12 @@ class Group(Automaton):
         self.updates: list[Update] = []
         self.sets: list[StateSet] = []
         self._set_numbers: dict[StateSet, int] = {}
-        # The sets that a whole move can end in.
-        self._settled: set[int] = set()
+        self._declared = declared
+        self._held = 0
         self._next: dict[tuple[object, ...], int] = {}
         self._literals: dict[tuple[Prop, bool], SlotIn] = {}
-        self._explored: dict[Hashable, list[Transition]] = {}
+        self._exploration: Exploration | None = None
         self.explored_sets = 0
-        self._updated: set[int] = set()
         self._number_set(self._raw(local.starts(declared)))
 
     @cached_property
@@ -96,7 +92,17 @@ class Group(Automaton):
             self._literals[prop, grown] = SlotIn(self.slot, _SetsWith(self, prop, grown), True, facts)
         return self._literals[prop, grown]
 
+    def surround(self, updates: Mapping[Action, Update], writers: Mapping[str, Sequence[Action]]) -> None:
+        """Completes the group with the moves that touch it, and those that change each visible fact."""
+        self.updates = list(updates.values())
+        self._around = Surroundings(self.slot, (one for one in self.reads if isinstance(one, str)), updates, writers)
+        followed = sorted(self._around.facts)
+        ways = ([False, True] if (value := self._declared[one].initially) is None else [value] for one in followed)
+        self._seeds = {(0, frozenset(compress(followed, values))) for values in product(*ways)}
+
     def step(self, residual: int, facts: Set[str], slot_values: Sequence[int] = (), tool: Hashable = ANY_MOVE) -> int:
+        if tool == ANY_MOVE and self._exploration is None:
+            self._seeds.add((residual, self._around.facts & facts))
         seen = (one in facts if isinstance(one, str) else slot_values[one] for one in self.reads)
         if (case := (residual, tool, *seen)) not in self._next:
             self._next[case] = self._advance(residual, tool, partial(holds, facts=facts, slot_values=slot_values))
@@ -104,17 +110,16 @@ class Group(Automaton):
 
     def without_news(self, number: int) -> int:
         """The set once the silent moves may have been made."""
-        return self.adopt(StateSet(grown := self.sets[number].grown, grown))
+        return self._number_set(StateSet(grown := self.sets[number].grown, grown))
 
-    def adopt(self, found: StateSet) -> int:
-        """The number of a set that a move has ended in, though perhaps not in this automaton."""
-        self._number_set(StateSet(found.seen, found.seen))
-        self._settled.add(number := self._number_set(found))
-        return number
+    def adopt(self, found: StateSet, facts: Set[str]) -> int:
+        """The number of a set that another automaton has come to, where these facts are true."""
+        self._seeds.add((self._number_set(StateSet(found.seen, found.seen)), self._around.facts & facts))
+        return self._number_set(found)
 
-    def lacks(self, number: int) -> bool:
-        """Whether it was explored before a move ended in this set."""
-        return bool(self.explored_sets) and number not in self._updated
+    def lacks(self, number: int, facts: Set[str]) -> bool:
+        """Whether it has been explored, and did not come to this set with these facts."""
+        return self._exploration is not None and (number, self._around.facts & facts) not in self._exploration.reached
 
     def reported(self, update: Update, states: Sequence[LocalState], ask: Ask) -> Sequence[LocalState]:
         """The states that fit the step's report. A fact's own name stands for the value that was reported of it."""
@@ -125,37 +130,22 @@ class Group(Automaton):
         return states
 
     def explore(self, resources: ResourceLimit) -> list[Transition]:
-        """Finds every set that any order of moves could give. It returns the transitions that follow every move."""
-        if not self._explored:
-            found: dict[Hashable, list[Transition]] = defaultdict(list)
-            updated = self._updated
-            looked_at = held = 0
-            while (waiting := sorted(self._settled - updated)) or looked_at < len(self.sets):
-                steps: list[tuple[int, Hashable]] = [(one, ANY_MOVE) for one in range(looked_at, len(self.sets))]
-                steps += [(one, key) for one in waiting for key in self.updates if self._may_enable(one, key)]
-                looked_at = len(self.sets)
-                updated.update(waiting)
-                for source, key in steps:
-                    for answers, target in _every_case(partial(self._advance, source, key)):
-                        found[key].append((source, answers, target))
-                        held += 1 + len(self.sets[target].grown) // 8
-                        self.local.check_size(held)
-            self._explored, self.explored_sets = found, len(self.sets)
+        """The transitions of the second step, from the start and from wherever a play has been so far."""
+        if self._exploration is None:
+            exploration = Exploration(
+                self._around, self._advance, lambda size: self.local.check_size(size + self._held)
+            )
+            exploration.search(self._seeds)
+            self._exploration, self.explored_sets = exploration, len(self.sets)
             self.tests = {
-                key: {atom: atom for _, answers, _ in found[key] for atom in answers}  # type: ignore[misc]
+                key: {atom: cast(Prop, atom) for _, answers, _ in exploration.transitions[key] for atom in answers}
                 for key in (ANY_MOVE, *self.updates)
             }
-        return self._explored[ANY_MOVE]
+        return self._exploration.transitions[ANY_MOVE]
 
     def transitions_on(self, tool: Hashable, explored: list[Transition]) -> list[Transition]:
-        return self._explored[tool]
-
-    def _may_enable(self, number: int, update: Update) -> bool:
-        def at_best(leaf: Literal) -> bool:
-            mine = isinstance(leaf, SlotIn) and leaf.slot == self.slot
-            return (number in leaf.values) is leaf.value if isinstance(leaf, SlotIn) and mine else True
-
-        return substitute(update.guard, at_best) is True
+        assert self._exploration is not None
+        return self._exploration.transitions[tool]
 
     def _advance(self, number: int, key: Hashable, ask: Ask) -> int:
         local, (_, before, moved) = self.local, self.sets[number]
@@ -164,8 +154,7 @@ class Group(Automaton):
             landed = [one for state in fitting for one in local.successors(state, key.action, ask, failed=key.failed)]
             return self._number_set(self._raw(self.reported(key, landed, ask))) if landed else number
         seen = local.least_used({local.watched(state, ask, moved=moved) for state in sorted(before)})
-        self._settled.add(after := self._number_set(StateSet(seen, local.least_used(local.grown(seen, ask)))))
-        return after
+        return self._number_set(StateSet(seen, local.least_used(local.grown(seen, ask))))
 
     def _raw(self, states: Sequence[LocalState]) -> StateSet:
         kept = self.local.least_used(set(states))
@@ -175,6 +164,7 @@ class Group(Automaton):
         number = self._set_numbers.setdefault(found, len(self.sets))
         if number == len(self.sets):
             self.sets.append(found)
+            self._held += len(found.grown) // 8
         return number
 
 
@@ -195,32 +185,3 @@ class _SetsWith:
     def __iter__(self) -> Iterator[int]:
         assert self._group.explored_sets, "a group outside the cone has no diagram"
         return filter(self.__contains__, range(self._group.explored_sets))
-
-
-class _Unanswered(Exception):
-    def __init__(self, question: Prop) -> None:
-        self.question = question
-
-
-def _every_case(advance: Callable[[Ask], int]) -> Iterator[tuple[Mapping[Hashable, bool], int]]:
-    """The result for each way of answering the questions that it asks."""
-    pending: list[dict[Hashable, bool]] = [{}]
-    while pending:
-        answers = pending.pop()
-        try:
-            target = advance(partial(_answer, answers))
-        except _Unanswered as open_case:
-            pending += ({**answers, open_case.question: value} for value in (False, True))
-        else:
-            yield answers, target
-
-
-def _answer(answers: Mapping[Hashable, bool], question: Prop) -> bool:
-    def known(prop: Prop) -> Prop:
-        if prop in answers:
-            return answers[prop]
-        return not answers[opposite] if (opposite := negate(prop)) in answers else prop
-
-    if isinstance(answer := known(question), bool) or isinstance(answer := substitute(question, known), bool):
-        return answer
-    raise _Unanswered(question)
