@@ -101,7 +101,7 @@ def outcome_entry(caller: Caller, running: RunningCall, completion: Completion) 
         could = [(name, True) for name in start.could_set] + [(name, False) for name in start.could_clear]
         doubts = {name: None for name, value in could if before.get(name) is not value}
         event = replace(event, changes=doubts | state.unknown_after(start))
-    event = caller.history.uncontested(event)
+    event = caller.history.uncontested(event, step)
     return JournalEntry(step, {**completion.changes, "facts": event.changes}, events=[event])
 
 

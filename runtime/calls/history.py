@@ -59,8 +59,6 @@ class ThreadHistory:
         self.unknown = UnknownCalls()
         self.callers: set[str] = set()
         self.snapshot_position = 0
-        # Whether calls that change facts may run side by side, as those of guards do.
-        self.calls_overlap = False
         self.advance(events)
 
     @classmethod
@@ -117,8 +115,8 @@ class ThreadHistory:
             return CallEnded(id=start.id, ending="raised", changes=doubts)
         if step.state == "unknown" and not self.unknown.is_open(start.id):
             return CallEnded(id=start.id, ending="cut_off", changes=doubts)
-        if step.state == "failed" and self.unknown.is_open(start.id):
-            return CallEnded(id=start.id, ending="raised")
+        if step.state == "failed":
+            return CallEnded(id=start.id, ending="raised", changes={} if self.unknown.is_open(start.id) else doubts)
         if step.state not in ("returned", "not_run"):
             return None
         changes = {**step.notes.facts_before, **(step.facts if step.state == "returned" else {})}
@@ -129,15 +127,15 @@ class ThreadHistory:
                 for name, value in changes.items()
                 if self.overall.facts.get(name) is None and not self.unknown.overtaken(start.id, name, value)
             }
-        return self.uncontested(replace(ending_of(step), changes=changes))
+        return self.uncontested(replace(ending_of(step), changes=changes), step)
 
-    def uncontested(self, event: CallEnded) -> CallEnded:
+    def uncontested(self, event: CallEnded, step: StepRecord) -> CallEnded:
         """The event, with each fact unknown that an unsettled call could still turn the other way.
 
-        A function that has timed out may go on. A repeatable tool's later answer replaces its earlier one. Where calls
-        overlap, nobody knows which took effect last, so the same goes for each that ran at the same time as this one.
+        A function that has timed out may go on. A repeatable tool's later answer replaces its earlier one. Guards' calls
+        may overlap, and nobody knows which took effect last, so for them the same goes for each that ran alongside.
         """
-        if not (event.changes and (self.unknown or self.calls_overlap)):
+        if not (event.changes and (self.unknown or step.of_guard)):
             return event
         own = self.overall.open_calls[event.id]
         replaces = self._gates.gate(own.actor if self.team else None).capability(own.tool).repeatable
@@ -145,9 +143,7 @@ class ThreadHistory:
             call for call in self.unknown.unsettled() if call.id != own.id and not (replaces and call.tool == own.tool)
         ]
         ways = set[tuple[str, bool]]().union(*map(_possible_changes, rivals))
-        if self.calls_overlap:
-            running = (call for call in self.overall.open_calls.values() if not self.unknown.is_open(call.id))
-            ways = ways.union(*(_possible_changes(call) for call in running if call.id != own.id))
+        if step.of_guard:
             ways |= self.overall.changes_beside(own.id)
         changes = {
             name: None if any((name, way) in ways for way in (True, False) if way is not value) else value

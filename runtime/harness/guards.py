@@ -1,5 +1,6 @@
 """`harness.guard`: the gate for an agent that another framework runs. docs/guard.md describes it."""
 
+import asyncio
 import os
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
@@ -7,12 +8,12 @@ from dataclasses import dataclass, field
 from types import TracebackType
 from typing import Any, ParamSpec, Self, TypeVar, Unpack
 
-from cc2.errors import BadInput, Refused, StoreError
+from cc2.errors import BadInput, StoreError
 
 from ..calls import StepRecord, ToolEnd, ToolRaised, ToolReturn
 from ..composition import MountedView, ViewLease
 from ..gate import Outcome
-from ..loops import LoopLocal, run_on
+from ..loops import LoopLocal
 from ..runs import GuardCore, GuardDecision, GuardTool, RunManager
 from .guarded_functions import GuardedFunction, WrapOptions
 
@@ -55,7 +56,6 @@ class HostedGuard:
         self._opened_by: int | None = None
         self._view: MountedView | None = None
         self._leases: LoopLocal[list[ViewLease]] = LoopLocal(list)
-        self._closed = False
 
     def open(self) -> None:
         if self._must_open():
@@ -99,13 +99,13 @@ class HostedGuard:
         return await self.core.aauthorize(tool, arguments, call_id=call_id, wait=wait, app=app)
 
     def complete(self, call: str | GuardDecision, end: ToolEnd) -> GuardDecision:
-        if self._asks_app and not self._closed:
+        if self._asks_app and not self.core.identity.closed:
             decision: GuardDecision = self._run_sync(self.acomplete(call, end))
             return decision
         return self.core.complete(call, end)
 
     async def acomplete(self, call: str | GuardDecision, end: ToolEnd) -> GuardDecision:
-        app = await self._mounted() if self._asks_app and not self._closed else None
+        app = await self._mounted() if self._asks_app and not self.core.identity.closed else None
         return await self.core.acomplete(call, end, app=app)
 
     def close(self, error: BaseException | None) -> None:
@@ -130,17 +130,20 @@ class HostedGuard:
                 view = await self._mounted()
                 await view.hooks.after_run(self._context(view), None, error)
             for loop, leases in self._leases.all().items():
+                while leases and loop is asyncio.get_running_loop():
+                    await leases.pop().release()
+                # Another loop may be blocked in this very `close`, so nothing waits for it.
                 while leases:
-                    await run_on(loop, leases.pop().release)
+                    asyncio.run_coroutine_threadsafe(leases.pop().release(), loop)
 
     def _must_open(self) -> bool:
-        if self._closed:
-            raise Refused(f"the guard {self.core.identity.run_id} is closed, so it judges no more calls")
+        self.core.identity.require_open()
         return self._opened_by is None
 
     def _is_ours_to_close(self) -> bool:
         """A forked child that leaves the `with` block must not end its parent's guard."""
-        was_closed, self._closed = self._closed, True
+        was_closed = self.core.identity.closed
+        self.core.let_go()
         return not was_closed and self._opened_by in (None, os.getpid())
 
     def _has_app(self) -> bool:

@@ -50,7 +50,7 @@ def runs(
     rows = [
         (
             each.id,
-            each.identity,
+            each.identity + " (guard)" * each.is_guard,
             each.generation_id,
             each.state + " (answered)" * each.ready,
             age(now - each.started_at),

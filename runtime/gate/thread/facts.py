@@ -96,10 +96,12 @@ class ThreadFacts:
                 self._given.pop(name, None)
         return changes
 
-    def call_started(self, call: CallStarted) -> None:
+    def call_started(self, call: CallStarted, open_calls: Mapping[str, CallStarted]) -> None:
         directions = _directions(call)
+        running = (name for name, record in self._open.items() if name != call.id and not record.cut_off)
+        others = {way for name in running if name in open_calls for way in _directions(open_calls[name])}
         self._note_concurrent_changes(directions, call.id)
-        self._open[call.id] = _OpenCall({name: self.value(name) for name, _ in directions})
+        self._open[call.id] = _OpenCall({name: self.value(name) for name, _ in directions}, others)
 
     def in_flight(self, call: CallStarted) -> Changes:
         """What is known of a call that has not ended when something else happens."""

@@ -239,7 +239,7 @@ class ThreadState:
         self.confidence *= call.confidence
         cost, own = amount(plain(call.cost)) or 0, self._counts_as_own(call.actor)
         if call.could_set or call.could_clear:
-            self._facts.call_started(call)
+            self._facts.call_started(call, self.open_calls)
             frame = self._frame_of(call, cost)
             frame.tally, frame.last = self.tally.copy(), dict(self.last)
             frame.shared = frame.tally if self.shared is self.tally else self.shared.copy()

@@ -4,7 +4,7 @@ A guard is stored as a run, but shares its thread. Each thing that it does is on
 so any process can go on from where another stopped. Start with `core.py`.
 
 - `checking.py` is steps 1 and 2 of a call, `verdicts.py` steps 3 and 4, and `outcomes.py` step 6.
-- `journal.py` begins each transaction, and `ending.py` closes a guard.
+- `journal.py` begins each transaction, `waiting.py` awaits a person's answer, and `ending.py` closes a guard.
 - `decisions.py` has what the caller is told, and `services.py` what a process keeps in memory.
 """
 

@@ -5,13 +5,13 @@ Each method blocks, and has a twin for an event loop whose name begins with `a`.
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from secrets import token_hex
 from typing import Any, TypeVar
 
-from cc2.errors import BadInput, Cc2Error
+from cc2.errors import Cc2Error
 from cc2.runtime.calls import (
     CancellableTask,
     CheckedCall,
@@ -26,28 +26,23 @@ from cc2.runtime.calls import (
 from cc2.runtime.gate import Situation
 from cc2.runtime.observability import Telemetry
 from cc2.runtime.registry import Registry
-from cc2.runtime.store.repositories import guards
 
 from ..dispatch import StepWrite, index_ending, trace_verdict
 from ..errors import RunFailed
-from ..leases import current_row
 from ..lifecycle import checked_name, new_run_id
 from ..past import PAUSE_SECONDS, KeyLocks, RunPast, StartOver
 from ..pins import Pin
 from ..said import said_in
-from ..stored import find_step, recorded_key, require_tenant
 from .checking import AskedCall, GuardPrecheck, GuardTool, PendingCall, PrecheckedCall
 from .decisions import GuardDecision, decision_on
 from .ending import close_guard
-from .journal import GuardJournal, no_such_call
+from .journal import GuardJournal
 from .outcomes import EndedCall, StoredOutcome, pin_of, store_outcome
 from .services import GuardIdentity, GuardServices
-from .verdicts import VerdictTransaction, new_call, step_of, still_waits
+from .verdicts import VerdictTransaction, new_call, step_of
+from .waiting import AnswerWaiter, find_call
 
 T = TypeVar("T")
-
-# How long a call that waits for a person sleeps between looks at the store: at first, and at most.
-_FIRST_LOOK_SECONDS, _LOOK_SECONDS = 0.02, 0.4
 
 
 class Guards:
@@ -129,12 +124,12 @@ class GuardCore:
         app: Toolbox | None = None,
     ) -> GuardDecision:
         """Steps 1 to 4, again after each answer that comes within `wait` seconds. `app` may have no hook or policy."""
-        asked, pauses = _asked(tool, arguments, call_id), _pauses(wait)
+        asked, waiter = _asked(tool, arguments, call_id), AnswerWaiter(self._store, wait)
         while True:
             answer = self._first_guess(asked, app) or self._decide(asked, None)
             while isinstance(answer, PendingCall):
                 answer = self._decide(asked, self._precheck(asked, answer, app).check())
-            if answer.outcome != "escalate" or not (step := self._await_answer(answer.step, pauses)):
+            if answer.outcome != "escalate" or not (step := waiter.answer(answer.step)):
                 return answer
             asked = _asked_again(asked, step)
 
@@ -148,7 +143,7 @@ class GuardCore:
         app: Toolbox | None = None,
     ) -> GuardDecision:
         """If its task is cancelled just as the call is allowed, the call is stored as cancelled before it began."""
-        asked, pauses = _asked(tool, arguments, call_id), _pauses(wait)
+        asked, waiter = _asked(tool, arguments, call_id), AnswerWaiter(self._store, wait)
         while True:
             answer, checked = self._first_guess(asked, app) or await self._adecide(asked, None), None
             while isinstance(answer, PendingCall):
@@ -156,7 +151,7 @@ class GuardCore:
                 answer = await self._adecide(asked, checked)
             if answer.outcome == "deny" and checked and isinstance(call := checked.outcome, CheckedCall) and call.hooks:
                 await call.hooks.after_tool(call.for_hooks(), ToolOutcome(status="denied", error=answer.message))
-            if answer.outcome != "escalate" or not (step := await self._aawait_answer(answer.step, pauses)):
+            if answer.outcome != "escalate" or not (step := await waiter.aanswer(answer.step)):
                 return answer
             asked = _asked_again(asked, step)
 
@@ -218,6 +213,7 @@ class GuardCore:
         guard, services = self.identity, self._services
 
         def held(journal: GuardJournal) -> tuple[T, Pin]:
+            guard.require_open()
             journal.hold()
             return work(journal), journal.claim.pin
 
@@ -235,46 +231,13 @@ class GuardCore:
 
         A call that has been approved is still `escalate`, in the state `approved`, until it is authorized again.
         """
-        pauses, found = _pauses(wait), self._look(call_id)
-        return self._look(call_id) if found.state == "waiting" and self._await_answer(found.step, pauses) else found
+        waiter, step = AnswerWaiter(self._store, wait), find_call(self._store, self.identity, call_id)
+        return decision_on((step.state == "waiting" and waiter.answer(step.id)) or step)
 
     async def alook(self, call_id: str, *, wait: float = 0) -> GuardDecision:
-        pauses, found = _pauses(wait), await self._store.call(self._look, call_id)
-        answered = found.state == "waiting" and await self._aawait_answer(found.step, pauses)
-        return await self._store.call(self._look, call_id) if answered else found
-
-    def _look(self, call_id: str) -> GuardDecision:
-        guard = self.identity
-        with self._store.lookup() as tx:
-            if head := guards.head(tx, guard.thread, guard.live_name):
-                require_tenant(guard.thread, head.tenant_id, guard.situation.tenant)
-                recorded_key(tx, head.fingerprint)
-            step = find_step(tx, step_of(guard, str(call_id)))
-        if step is None or step.actor != guard.agent:
-            raise no_such_call(guard, call_id)
-        if step.state == "running" and (step.notes.due_at or 0) < self._store.now():
-            with self._store.write() as tx:
-                current_row(tx, step.run)
-                step = find_step(tx, step.id) or step
-        return decision_on(step)
-
-    def _await_answer(self, step: str, pauses: Iterator[float]) -> StepRecord | None:
-        for pause in pauses:
-            time.sleep(pause)
-            if answered := self._if_answered(step):
-                return answered
-        return None
-
-    async def _aawait_answer(self, step: str, pauses: Iterator[float]) -> StepRecord | None:
-        for pause in pauses:
-            await asyncio.sleep(pause)
-            if answered := await self._store.call(self._if_answered, step):
-                return answered
-        return None
-
-    def _if_answered(self, step_id: str) -> StepRecord | None:
-        with self._store.lookup() as tx:
-            return step if (step := find_step(tx, step_id)) and not still_waits(tx, step) else None
+        waiter = AnswerWaiter(self._store, wait)
+        step = await self._store.call(find_call, self._store, self.identity, call_id)
+        return decision_on((step.state == "waiting" and await waiter.aanswer(step.id)) or step)
 
     # Completing
 
@@ -317,11 +280,16 @@ class GuardCore:
             with suppress(Cc2Error):
                 run(partial(_index_outcome, stored.step))
         if stored.violation is not None:
-            self.close(error := RunFailed(stored.violation, stored.step.run))
+            run(partial(close_guard, error=(error := RunFailed(stored.violation, stored.step.run))))
             raise error
         return stored
 
     # Closing
+
+    def let_go(self) -> None:
+        """Ends this process's use of a pinned guard, and leaves it in the store as it is."""
+        self.identity.closed = self.identity.run_id is not None
+        self._services.drop_lease(self.identity)
 
     def close(self, error: BaseException | None = None) -> StepRecord | None:
         """Releases the pin, and leaves the calls as they are. `error` is what stopped the caller, if anything.
@@ -329,10 +297,11 @@ class GuardCore:
         It returns the question for a person if a shield is unmet, and raises `RunFailed` if a floor is.
         """
         guard = self.identity
-        self._services.drop_lease(guard)
+        self.let_go()
         if guard.pin is not None:
             self._services.registry.keep_plan_now(guard.pin.gate().plan, guard.pin.actor().digest)
         outcome = GuardJournal.run(self._services, guard, lambda journal: close_guard(journal, error))
+        self._services.trim_now_and_then()
         if isinstance(outcome, RunFailed):
             raise outcome
         return outcome
@@ -368,16 +337,3 @@ def _ended(call: str | GuardDecision, end: ToolEnd) -> EndedCall:
     if isinstance(call, GuardDecision):
         return EndedCall(call.call_id, end, call.arguments, call.secrets)
     return EndedCall(str(call), end)
-
-
-def _pauses(wait: float) -> Iterator[float]:
-    """How long to sleep before each look at the store, until `wait` seconds from now."""
-    if isinstance(wait, bool) or not isinstance(wait, int | float) or not wait >= 0:
-        raise BadInput(f"wait is a number of seconds, 0 or more, not {wait!r}")
-    deadline = time.monotonic() + wait
-
-    def pauses(pause: float = _FIRST_LOOK_SECONDS) -> Iterator[float]:
-        while (left := deadline - time.monotonic()) > 0:
-            yield min(left, pause := min(1.5 * pause, _LOOK_SECONDS))
-
-    return pauses()

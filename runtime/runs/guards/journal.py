@@ -101,7 +101,7 @@ class GuardJournal:
         if view.secret_count != head.secret_count:
             view.masker, view.secret_count = self._masker(pin, thread_secrets(tx, guard.thread)), head.secret_count
         history = view.history if view.history.overall.position == length else caught_up(tx, pin, view.history)
-        history.calls_overlap, view.masker.encrypted, self.view = True, self._key is not None, view
+        view.masker.encrypted, self.view = self._key is not None, view
         self.claim = RunClaim(
             run_id=run_id,
             thread_id=guard.thread_id or (None if run_id == guard.thread else guard.thread),

@@ -14,10 +14,13 @@ from cc2.runtime.calls import (
     ToolEnd,
     ToolReturn,
     completion_of,
+    dumps,
     outcome_entry,
+    readable,
     same_form,
 )
 from cc2.runtime.gate import Outcome
+from cc2.runtime.observability import MASK
 from cc2.runtime.store import certificates
 from cc2.runtime.store.repositories import runs
 
@@ -131,7 +134,8 @@ def _completed_before(step: StepRecord, ended: EndedCall) -> StoredOutcome:
         agrees = step.state != "returned"
     else:
         value = end.value.value if isinstance(end.value, Outcome) else end.value
-        agrees = step.state == "returned" and (step.notes.result_truncated or same_form(value, step.result))
+        is_kept_in_part = step.notes.result_truncated or MASK in dumps(step.result)
+        agrees = step.state == "returned" and (is_kept_in_part or same_form(readable(value), step.result))
     if not agrees:
         how = f"settled by {step.reviewer}" if step.ended_at and step.notes.reported_status else "completed"
         raise Refused(f"the call {step.call_id} has already been {how}, with another outcome")

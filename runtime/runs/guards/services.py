@@ -5,11 +5,12 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import count
 from secrets import token_hex
 from typing import Any
 from weakref import WeakSet
 
-from cc2.errors import StoreError
+from cc2.errors import Refused, StoreError
 from cc2.runtime.calls import SecretMasker, ThreadHistory
 from cc2.runtime.forks import PROCESS_LOCK, after_fork
 from cc2.runtime.gate import Situation
@@ -18,6 +19,7 @@ from cc2.runtime.registry import LruCache, Registry
 from cc2.runtime.store import StoreUnavailable
 from cc2.runtime.store.repositories import guards
 
+from ..lifecycle import trim
 from ..pins import Pin, PinCache
 
 KEPT_THREADS = 512
@@ -26,6 +28,7 @@ KEPT_PLANS_PER_THREAD = 4
 IDLE_SECONDS = 600
 # How long a call waits for those before it on its thread, in this process.
 TURN_SECONDS = 30
+_TRIM_EVERY = 250
 
 
 @dataclass(eq=False, kw_only=True)
@@ -43,6 +46,11 @@ class GuardIdentity:
     facts: Mapping[str, Any] | None
     run_id: str | None
     pin: Pin | None = None
+    closed: bool = False
+
+    def require_open(self) -> None:
+        if self.closed:
+            raise Refused(f"the guard {self.run_id} is closed, so it judges no more calls")
 
     @property
     def live_name(self) -> str:
@@ -68,6 +76,7 @@ class GuardServices:
         self.registry, self.store, self.telemetry = registry, registry.store, telemetry
         self.pins = PinCache(registry)
         self._lease_seconds = lease_seconds
+        self._closings = count(1)
         self._reset()
         after_fork(self, GuardServices._reset)
 
@@ -91,6 +100,12 @@ class GuardServices:
         finally:
             lock.release()
 
+    def trim_now_and_then(self) -> None:
+        """Keeps a store in memory from growing with the number of guards that have closed."""
+        if self.store.kind == "memory" and next(self._closings) % _TRIM_EVERY == 0:
+            with self.store.write() as tx:
+                trim(tx)
+
     def lease_until(self, guard: GuardIdentity) -> float:
         return self.store.now() + (self._lease_seconds if guard.run_id else IDLE_SECONDS)
 
@@ -109,7 +124,7 @@ class GuardServices:
         while True:
             time.sleep(self._lease_seconds / 4)
             with PROCESS_LOCK:
-                ids = [guard.run_id for guard in self._leased if guard.run_id]
+                ids = [guard.run_id for guard in self._leased if guard.run_id and not guard.closed]
                 if not ids or self.store.closed:
                     self._renewing = False
                     return

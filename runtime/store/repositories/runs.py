@@ -210,7 +210,7 @@ _RELEASE = (
 )
 _REQUEST_CANCEL = update(RUNS).where(_IS_THE_RUN).values(_parameters("state", "error", "updated_at"))
 _SET_TRACEPARENT = update(RUNS).where(_IS_THE_RUN).values(_parameters("traceparent"))
-_SET_READY = update(RUNS).where(_IS_THE_RUN).values(ready=True)
+_SET_READY = update(RUNS).where(_IS_THE_RUN, _run.runtime != GUARD).values(ready=True)
 
 
 def insert(tx: Transaction, row: RunRow) -> bool:
@@ -266,7 +266,7 @@ def set_traceparent(tx: Transaction, run_id: str, traceparent: str) -> None:
 
 
 def set_ready(tx: Transaction, run_id: str) -> None:
-    """Marks a paused or lost run for any worker to resume."""
+    """Marks a paused or lost run for any worker to resume. No worker resumes a guard."""
     tx.run(_SET_READY, run=run_id)
 
 

@@ -42,6 +42,26 @@ def test_a_fact_that_overlapping_calls_turn_both_ways_is_unknown(desk, last):
         assert run(guard, "enter") == "allow"
 
 
+@pytest.mark.parametrize("unlocked", [True, False])
+def test_settling_overlapping_calls_does_not_say_which_came_last(desk, unlocked):
+    with desk.guard() as guard:
+        run(guard, "unlock")
+        calls = [guard.authorize("lock"), guard.authorize("unlock")]
+        for call in calls:
+            guard.complete(call, error=TimeoutError())
+        for call, happened in zip(calls, (True, unlocked), strict=True):
+            desk.settle(call.step, happened=happened)
+            assert run(guard, "enter") == "deny"
+
+
+def test_a_late_error_settles_a_call_too(desk):
+    with desk.guard() as guard:
+        overdue(guard)
+        assert len(desk.pending()) == 1
+        assert guard.complete("c1", error="card expired").error == "card expired"
+        assert (desk.pending(), guard.authorize("refund", SMALL).outcome) == ([], "allow")
+
+
 def test_a_fact_that_the_tool_may_not_report_fails_the_guard(desk):
     with desk.guard() as guard:
         with pytest.raises(RunFailed, match="open"):

@@ -14,6 +14,7 @@ from cc2 import (
     HookRefused,
     InvalidSpec,
     Outcome,
+    Refused,
     Store,
     ToolPolicy,
 )
@@ -99,6 +100,28 @@ def test_what_cannot_be_guarded_is_refused(desk):
     for function, options in ((lines, {}), (lambda: 1, {}), (refund, {"context": "nothing"})):
         with pytest.raises(InvalidSpec):
             desk.guard().wrap(function, **options)
+
+
+async def test_each_form_asks_hooks_on_its_own_loop_when_one_guard_serves_both(bare_desk):
+    async def note():
+        return "noted"
+
+    loops, harness = [], bare_desk.harness
+    harness.add_hook("before_tool", lambda call: loops.append(asyncio.get_running_loop()))
+    with bare_desk.publish().harness.guard("support") as guard:
+        assert await guard.wrap(note)() == "noted"
+        assert guard.authorize("note").outcome == "allow"
+    assert [loop is asyncio.get_running_loop() for loop in loops] == [True, False]
+
+
+async def test_a_call_that_still_waits_when_its_guard_closes_does_not_run(desk):
+    async with desk.guard() as guard:
+        held = asyncio.create_task(guard.authorize("refund", {"order": "A1", "amount": 300}, wait=30))
+        (step,) = await until(desk.harness.runs.pending)
+    await desk.harness.runs.approve(step)
+    with pytest.raises(Refused, match="closed"):
+        await held
+    assert await desk.harness.runs.list(state="live") == []
 
 
 def test_the_hooks_and_policies_of_the_harness_apply(bare_desk):
