@@ -132,8 +132,8 @@ class ThreadHistory:
     def uncontested(self, event: CallEnded, step: StepRecord) -> CallEnded:
         """The event, with each fact unknown that an unsettled call could still turn the other way.
 
-        A function that has timed out may go on. A repeatable tool's later answer replaces its earlier one. Guards' calls
-        may overlap, and nobody knows which took effect last, so for them the same goes for each that ran alongside.
+        A function that has timed out may go on. A repeatable tool's later answer replaces its earlier one. Guards'
+        calls may overlap, and nobody knows which took effect last, so the same goes for each that ran alongside.
         """
         if not (event.changes and (self.unknown or step.of_guard)):
             return event
