@@ -135,7 +135,8 @@ class ThreadHistory:
         A function that has timed out may go on. A repeatable tool's later answer replaces its earlier one. Guards'
         calls may overlap, and nobody knows which took effect last, so the same goes for each that ran alongside.
         """
-        if not (event.changes and (self.unknown or step.of_guard)):
+        of_guard = step.notes.fingerprint is not None
+        if not (event.changes and (self.unknown or of_guard)):
             return event
         own = self.overall.open_calls[event.id]
         replaces = self._gates.gate(own.actor if self.team else None).capability(own.tool).repeatable
@@ -143,7 +144,7 @@ class ThreadHistory:
             call for call in self.unknown.unsettled() if call.id != own.id and not (replaces and call.tool == own.tool)
         ]
         ways = set[tuple[str, bool]]().union(*map(_possible_changes, rivals))
-        if step.of_guard:
+        if of_guard:
             ways |= self.overall.changes_beside(own.id)
         changes = {
             name: None if any((name, way) in ways for way in (True, False) if way is not value) else value

@@ -193,11 +193,6 @@ class StepRecord:
         return self.state in OPEN_STATES
 
     @property
-    def of_guard(self) -> bool:
-        """Whether it is a call that a guard has judged."""
-        return self.notes.fingerprint is not None
-
-    @property
     def holds_run(self) -> bool:
         """Whether it was cut off with its worker. Its engine has no result for it, and cannot go on without one."""
         return self.state == "unknown" and self.ended_at is None

@@ -166,7 +166,7 @@ def _answer(
         step, _ = answer(opened, None)
         with opened.read() as tx:
             ready = reads.ready_after(tx, step)
-    if step.of_guard and step.state == "approved":
+    if step.notes.fingerprint and step.state == "approved":
         return _print_answer(step, as_json, "It is judged again, and runs, when the agent next asks for it.")
     command = f"cc2 run --resume {ready}{repeated_options(store)} --app MODULE:FUNCTION"
     return _print_answer(step, as_json, f"A worker will resume the run. With none: {command}" if ready else None)
