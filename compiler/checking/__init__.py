@@ -7,12 +7,13 @@ and lowers each declaration (`declarations/`). `expressions` and `types` handle 
 from . import reading
 from .checker import Checker
 from .expressions import FIELD_ROOTS
-from .keywords import CONTENTS, FACT_LISTS, FORMS, MODES, OUTCOMES, belongs
+from .keywords import APPROVAL_OPTIONS, CONTENTS, FACT_LISTS, FORMS, MODES, OUTCOMES, belongs
 from .names import SymbolTable
 from .outline import FileOutline, outline_of
 from .program import CheckedFile, check_program, definition_at
 
 __all__ = [
+    "APPROVAL_OPTIONS",
     "CONTENTS",
     "FACT_LISTS",
     "FIELD_ROOTS",

@@ -15,6 +15,11 @@ class KeywordForm(NamedTuple):
 MODES = ("enforce", "observe")
 OUTCOMES = ("allow", "deny", "escalate", "never", "admissible", "inadmissible")
 FACT_LISTS = ("sets", "clears", "may_set", "may_clear")
+APPROVAL_OPTIONS = {
+    "by": "names the group that must approve, less the run's own user. `:requester` is that user alone",
+    "approvals": "is how many different people must approve. One denial ends it, and an edit starts the count again",
+    "expires": "is how long the call may wait. It is then denied, and an approval that has not been used is void",
+}
 _QUANTITIES = ("times", "cost", "confidence", "latency", "min_confidence")
 _HAND_OFFS = ("accepts_from", "feeds_into", "phase")
 _CAPABILITY = ("requires", *FACT_LISTS, *_QUANTITIES, *_HAND_OFFS, "args", "repeatable", "reveals", "fair", "tries")
@@ -43,7 +48,7 @@ FORMS = {
     "hard": KeywordForm("hard condition, on: [:tool]", options=("on", "message")),
     "shield": KeywordForm("shield never(condition)", options=("on", "message")),
     "floor": KeywordForm("floor entrench(condition)", options=("on", "message")),
-    "escalate": KeywordForm("escalate when: condition", (0,), ("when", "on", "message")),
+    "escalate": KeywordForm("escalate when: condition", (0,), ("when", "on", "message", *APPROVAL_OPTIONS)),
     "prefer": KeywordForm("prefer low_cost(), weight: 2", options=("weight", "on")),
     "soft": KeywordForm("soft condition, weight: 2", options=("weight", "on")),
     "budget": KeywordForm("budget cost: 20, calls: 30", (0,), ("cost", "calls", "on")),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..checking import FORMS
+from ..checking import APPROVAL_OPTIONS, FORMS
 from ..model import Clause, Program
 from ..model import expressions as ex
 from ..pipeline import AnalysisCache
@@ -21,6 +21,8 @@ def hover_text(cache: AnalysisCache, program: Program | None, place: Span) -> st
     # The tools of a selection are looked up at the whole call, so its own words come first.
     if calls and calls[-1].name in ex.SELECTING and (about := _about_selection(cache, calls[-1], offset)):
         parts += about
+    elif calls and calls[-1].name == "escalate" and (option := _option_at(calls[-1], offset)) in APPROVAL_OPTIONS:
+        parts.append(f"`{option}:` {APPROVAL_OPTIONS[option]}.")
     elif declared := cache.definition_at(place.file, place.line, place.column):
         parts += [_code(_declaration(cache.files[declared.file].outline.file, declared)), f"Declared in {declared}."]
     elif calls and offset <= calls[-1].head.end:
@@ -68,9 +70,13 @@ def _about_selection(cache: AnalysisCache, call: CallNode, offset: int) -> list[
         return []
     if offset <= call.head.end:
         return [_code(CALLABLE[call.name].example), CALLABLE[call.name].doc]
+    name = _option_at(call, offset)
+    return [f"`{name}:` keeps {SELECTION_OPTIONS[name]}."] if name in SELECTION_OPTIONS else []
+
+
+def _option_at(call: CallNode, offset: int) -> str:
     keys = (pair.key for pair in call.options if pair.key.start <= offset <= pair.key.end)
-    names = (key.name for key in keys if isinstance(key, tree.AtomNode) and key.name in SELECTION_OPTIONS)
-    return [f"`{name}:` keeps {SELECTION_OPTIONS[name]}." for name in names]
+    return next((key.name for key in keys if isinstance(key, tree.AtomNode)), "")
 
 
 def _keyword(statement: CallNode, offset: int) -> str | None:

@@ -7,10 +7,13 @@ from . import codec, expressions, plans, variables
 from .codec import PLAN_FORMAT, stored
 from .expressions import CONFIDENCE_TOLERANCE, RELATIONS, TRUE, Expression, Fact, Secret, Text, Withheld, is_cc1_step
 from .plans import (
+    ANY_REVIEWER,
     EMIT_EVENT,
+    REQUESTER,
     ROOT_SCOPE,
     UNORDERED,
     AgentPlan,
+    ApprovalTerms,
     ArgumentType,
     Assertion,
     Behavior,
@@ -49,14 +52,17 @@ from .plans import (
 )
 
 __all__ = [
+    "ANY_REVIEWER",
     "CONFIDENCE_TOLERANCE",
     "EMIT_EVENT",
     "PLAN_FORMAT",
     "RELATIONS",
+    "REQUESTER",
     "ROOT_SCOPE",
     "TRUE",
     "UNORDERED",
     "AgentPlan",
+    "ApprovalTerms",
     "ArgumentType",
     "Assertion",
     "Behavior",

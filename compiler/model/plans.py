@@ -17,6 +17,7 @@ ClauseKind: TypeAlias = Literal["hard", "shield", "floor", "escalate", "prefer",
 
 ROOT_SCOPE = "/"
 EMIT_EVENT = "emit_event"
+REQUESTER = "requester"
 
 # Marks a tuple whose order means nothing, so that a digest sorts it.
 UNORDERED = {"unordered": True}
@@ -85,13 +86,36 @@ class Capability(Placed):
         return dict.fromkeys(self.sets, True) | dict.fromkeys(self.clears, False)
 
 
+@stored("approval_terms")
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ApprovalTerms:
+    """The options of an `escalate`: who must approve a call, how many of them, and within how many seconds.
+
+    `by` is a group, or `REQUESTER` for the run's own user. With None, any reviewer may answer.
+    """
+
+    by: str | None = None
+    approvals: int = 1
+    expires: int | float | None = None
+
+    def meets(self, other: ApprovalTerms) -> bool:
+        """Whether answers that satisfy these terms always satisfy the other too."""
+        in_time = other.expires is None or (self.expires is not None and self.expires <= other.expires)
+        return other.by in (None, self.by) and self.approvals >= other.approvals and in_time
+
+
+ANY_REVIEWER = ApprovalTerms()
+
+
 @stored("clause")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Clause(Placed):
     """One line of a `govern` block, or a coalition's shield, floor or budget.
 
     `condition` is as written, less any `entrench(...)`; `semantics.formulas` adds the implied `always`.
-    `on` is None when the clause covers every tool. `cost` and `calls` belong to a budget, `weight` to a preference.
+    `on` is None when the clause covers every tool. `cost` and `calls` belong to a budget, `weight` to a preference,
+    and `terms` to an escalation.
+
     `label` is the rule's name when the condition was written as one named rule. `message` is what the model and the
     reviewer are told when the clause stops a call. Like the span, neither counts toward equality or a digest.
     """
@@ -102,6 +126,7 @@ class Clause(Placed):
     weight: int | float = 1
     cost: int | float | None = None
     calls: int | None = None
+    terms: ApprovalTerms = ANY_REVIEWER
     label: str | None = field(default=None, compare=False)
     message: str | None = field(default=None, compare=False)
 

@@ -19,6 +19,7 @@ from .builtins import (
     unpack,
 )
 from .call_log import CallLog, entry_of, indexes_of
+from .escalations import HAS_REQUESTER, describe_terms, without_terms
 from .evaluator import condition, constant_value, is_closed, lookup, reader
 from .explaining import deciding_parts
 from .formulas import Leaf, leaves, subformulas, watched_formula, watches_every_state
@@ -121,6 +122,7 @@ __all__ = [
     "CALLABLE",
     "CALL_FIELDS",
     "EXACT_FLOATS",
+    "HAS_REQUESTER",
     "KINDS",
     "LAST",
     "MAX_DEPTH",
@@ -187,6 +189,7 @@ __all__ = [
     "conjuncts",
     "constant_value",
     "deciding_parts",
+    "describe_terms",
     "direct_reads",
     "entry",
     "entry_of",
@@ -249,4 +252,5 @@ __all__ = [
     "visible_tools",
     "watched_formula",
     "watches_every_state",
+    "without_terms",
 ]

@@ -1,12 +1,12 @@
 """Writes expressions, clauses and calls as .cc2 text, for messages and certificates."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
 from itertools import count
 from typing import Any, NamedTuple, assert_never
 
-from ..model import Call, Clause, Pipeline, variables
+from ..model import ApprovalTerms, Call, Clause, Pipeline, variables
 from ..model import expressions as ex
 from .builtins import BUILTINS, Builtin, unpack
 from .values import WITHHELD
@@ -14,6 +14,7 @@ from .values import WITHHELD
 # Levels of precedence, loosest first.
 _OR, _AND, _COMPARISON, _JOIN, _SUM, _PRODUCT, _PREFIX, _ACCESS = range(8)
 _LEVELS = {"or": _OR, "and": _AND, "++": _JOIN, "+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT}
+_UNITS = {"days": 86_400, "hours": 3_600, "minutes": 60, "seconds": 1}
 _as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
@@ -42,7 +43,24 @@ def show_clause(clause: Clause, *, by_rule: bool = False) -> str:
             assert_never(clause.kind)
     if clause.weight != 1:
         text += f", weight: {clause.weight}"
-    return text if clause.on is None else f"{text}, on: [{', '.join(map(show_atom, clause.on))}]"
+    if clause.on is not None:
+        text += f", on: [{', '.join(map(show_atom, clause.on))}]"
+    return ", ".join([text, *_options_of(clause.terms)])
+
+
+def show_duration(seconds: int | float) -> str:
+    """The length of time in the largest unit that divides it, such as `hours(4)`."""
+    unit = next((unit for unit, length in _UNITS.items() if seconds % length == 0), None)
+    return f"seconds({seconds})" if unit is None else f"{unit}({int(seconds) // _UNITS[unit]})"
+
+
+def _options_of(terms: ApprovalTerms) -> Iterator[str]:
+    if terms.by is not None:
+        yield f"by: {show_atom(terms.by)}"
+    if terms.approvals != 1:
+        yield f"approvals: {terms.approvals}"
+    if terms.expires is not None:
+        yield f"expires: {show_duration(terms.expires)}"
 
 
 def show_call(call: Call) -> str:

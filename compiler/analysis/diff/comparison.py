@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from cc2.compiler.model import Clause
+from cc2.compiler.model import ApprovalTerms, Clause
+from cc2.compiler.semantics import describe_terms
 
 from ..witnesses import Witness, WitnessStep, proviso
 from .versions import DecisionPoint
@@ -21,6 +22,7 @@ class VerdictExample:
     """A run after which the two versions' gates answer differently. `agent` is set where it is not obvious.
 
     The answers are those of gates without the rules in `provided`, which both versions have and the run does not pass.
+    Where both escalate, `dropped` is what only the old version asks of people, or `added` what only the new one does.
     """
 
     point: DecisionPoint
@@ -29,6 +31,8 @@ class VerdictExample:
     after: str
     agent: str | None = None
     provided: tuple[Clause, ...] = ()
+    dropped: ApprovalTerms | None = None
+    added: ApprovalTerms | None = None
 
     @property
     def sentence(self) -> str:
@@ -39,6 +43,10 @@ class VerdictExample:
         if self.agent:
             subject += f" {'of' if self.point.ends else 'by'} {self.agent}"
         text = f"{subject} was {_WORDS[self.before]} and is now {_WORDS[self.after]}"
+        if self.dropped:
+            text = f"{subject} needed {describe_terms(self.dropped)} and now does not"
+        elif self.added:
+            text = f"{subject} now needs {describe_terms(self.added)}"
         if self.point.behavior is not None:
             text += f" in behavior {self.point.behavior}"
         if start.details:

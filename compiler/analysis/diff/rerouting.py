@@ -6,7 +6,6 @@ is reported as undecided in the looser direction.
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
 
 from cc2.compiler.model import Capability, Choose, Deliberate, Pipeline
 from cc2.compiler.model import expressions as ex
@@ -144,10 +143,4 @@ def _harmful_moves(version: AgentVersion) -> set[SignedRead]:
 
 def _denials(version: AgentVersion) -> AgentVersion:
     """The version without its escalations, which pause a call but do not reroute the run."""
-    plan = version.plan
-    behaviors = {
-        name: replace(each, clauses=tuple(clause for clause in each.clauses if clause.kind != "escalate"))
-        for name, each in plan.behaviors.items()
-    }
-    rules = tuple(rule for rule in plan.rules if rule.clause.kind != "escalate")
-    return replace(version, plan=replace(plan, rules=rules, behaviors=behaviors))
+    return version.escalating_only(None)

@@ -20,7 +20,8 @@ _COMPARED: Mapping[type, str] = {
     plans.FactPlan: "name initially known_to",
     plans.Capability: """name requires sets clears may_set may_clear times cost confidence latency min_confidence
         accepts_from feeds_into phase args repeatable""",
-    plans.Clause: "kind condition on weight cost calls",
+    plans.Clause: "kind condition on weight cost calls terms",
+    plans.ApprovalTerms: "by approvals expires",
     plans.Behavior: "name triggers_on clauses steps",
     plans.Call: "tool arguments",
     plans.Pipeline: "stages fault",

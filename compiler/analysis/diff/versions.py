@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from cc2.compiler.model import EMIT_EVENT, Capability, Clause, Deliberate
+from cc2.compiler.model import ANY_REVIEWER, EMIT_EVENT, ApprovalTerms, Capability, Clause, Deliberate
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.semantics import (
     Read,
@@ -19,6 +19,7 @@ from cc2.compiler.semantics import (
     subjects,
     tools_named,
     watches_every_state,
+    without_terms,
 )
 
 from ..witnesses import WitnessStep
@@ -81,6 +82,18 @@ class AgentVersion:
                 clause = Clause(kind="hard", condition=part.condition, on=(tool,))
                 yield Rule(clause=clause, holder_kind="agent", holder=self.plan.agent, audience=part.audience)
 
+    def escalating_only(self, terms: ApprovalTerms | None) -> "AgentVersion":
+        """A version that denies the same calls, and escalates only where it asks for at least that. It has no terms."""
+        if terms == ANY_REVIEWER and not self.demands:
+            return self
+        plan = self.plan
+        rules = tuple(replace(rule, clause=part) for rule in plan.rules for part in without_terms(rule.clause, terms))
+        behaviors = {
+            name: replace(each, clauses=tuple(part for one in each.clauses for part in without_terms(one, terms)))
+            for name, each in plan.behaviors.items()
+        }
+        return replace(self, plan=replace(plan, rules=rules, behaviors=behaviors))
+
     def checks_at_end(self, rule: Rule) -> bool:
         return rule.clause.kind in ("floor", "shield") and (
             rule.holder_kind != "coalition" or rule.holder == self.coalition
@@ -124,6 +137,16 @@ class AgentVersion:
     def clauses(self) -> tuple[Clause, ...]:
         """The clauses that can stop a call, in any behavior or in none."""
         return tuple(dict.fromkeys(rule.clause for name in (None, *self.plan.behaviors) for rule in self.rules(name)))
+
+    @cached_property
+    def demands(self) -> list[ApprovalTerms]:
+        """What its escalations ask beyond one reviewer's yes. An expiry stands apart, as any rule's binds the call."""
+        parts = (
+            part
+            for terms in (clause.terms for clause in self.clauses)
+            for part in (replace(terms, expires=None), ApprovalTerms(expires=terms.expires))
+        )
+        return [part for part in dict.fromkeys(parts) if part != ANY_REVIEWER]
 
     @cached_property
     def reads(self) -> frozenset[Read]:

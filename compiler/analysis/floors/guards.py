@@ -133,7 +133,7 @@ def _can_replace(given: Clause, asked: Clause, capability: Capability) -> bool:
 
     A shield or floor reads facts after the call and other clauses before it, and a person can override an escalation.
     """
-    if given.kind == "escalate" and asked.kind != "escalate":
+    if given.kind == "escalate" and not (asked.kind == "escalate" and given.terms.meets(asked.terms)):
         return False
     if _is_monitored(given) == _is_monitored(asked):
         return True

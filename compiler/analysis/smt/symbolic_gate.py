@@ -7,9 +7,17 @@ from typing import Any, NamedTuple, assert_never
 
 from cc2.arith import temporal
 from cc2.arith.resource import exact
-from cc2.compiler.model import Capability, Clause
+from cc2.compiler.model import REQUESTER, Capability, Clause
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.semantics import Leaf, Rule, facts_in, needs_monitor, watched_formula, watches_every_state
+from cc2.compiler.semantics import (
+    HAS_REQUESTER,
+    Leaf,
+    Rule,
+    facts_in,
+    needs_monitor,
+    watched_formula,
+    watches_every_state,
+)
 
 from ..limits import MAX_FACTS_TO_ENUMERATE, Undecided
 from .encoder import StateEncoder
@@ -50,6 +58,8 @@ def verdict_on_call(
             denials.append(not_(counted.truth(clause.condition).true))
         elif clause.kind == "escalate":
             escalations.append(not_(counted.truth(clause.condition).false))
+            if clause.terms.by == REQUESTER:
+                denials.append(all_of(escalations[-1], not_(counted.truth(HAS_REQUESTER).true)))
         elif clause.kind == "budget":
             denials += _over_budget(clause, whole if rule.holder_kind == "coalition" else state)
         else:

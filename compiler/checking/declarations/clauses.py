@@ -15,6 +15,7 @@ from ..keywords import MODES
 from ..names import Toolbox
 from ..placement import TypeContext
 from ..reading import Statement
+from .approval_terms import approval_terms
 
 _MEASURES = ("low_cost", "low_latency", "high_confidence")
 # A floor binds later revisions and a preference changes what runs, so neither can be only observed.
@@ -59,6 +60,8 @@ def clause(checker: Checker, line: Statement, context: TypeContext, on: tuple[st
             fields = {"condition": read(checker, written, context), "label": rule_label(checker, written)}
     else:
         fields["condition"] = BROKEN
+    if kind == "escalate":
+        fields["terms"] = approval_terms(checker, line.options)
     if "weight" in line.options:
         fields["weight"] = reading.number(checker, line.options["weight"], "`weight:`", least=None)
     if "message" in line.options:

@@ -9,7 +9,6 @@ from cc2.compiler.model import (
     ExpectCall,
     ExpectCoalition,
     ExpectNever,
-    Expression,
     Given,
     PolicyTest,
     Say,
@@ -18,7 +17,7 @@ from cc2.compiler.model import (
     TestLine,
     Wait,
 )
-from cc2.compiler.semantics import amount, constant_value, is_closed, show
+from cc2.compiler.semantics import amount, constant_value
 from cc2.compiler.syntax import Node, tree
 
 from .. import reading, types
@@ -29,6 +28,7 @@ from ..outline import name_of
 from ..placement import TypeContext
 from ..reading import Statement
 from .pipelines import called_tool
+from .plain_values import plain_value
 
 _LONGEST_WAIT = 100 * 366 * 86_400
 
@@ -65,7 +65,7 @@ def _at(checker: Checker, line: Statement) -> SetClock | None:
 
 
 def _wait(checker: Checker, line: Statement) -> Wait | None:
-    if (duration := _constant(checker, line.arguments[0], "`wait`", "number")) is None:
+    if (duration := plain_value(checker, line.arguments[0], "`wait`", "number")) is None:
         return None
     seconds = amount(constant_value(duration))
     if seconds is None or not 0 <= seconds <= _LONGEST_WAIT:
@@ -92,19 +92,6 @@ def _text(node: Node) -> str | None:
     return node.value if isinstance(node, tree.LiteralNode) and isinstance(node.value, str) else None
 
 
-def _constant(checker: Checker, node: Node, where: str, *wanted: str) -> Expression | None:
-    """A value that reads nothing of a run, or None after an error."""
-    earlier = len(checker.diagnostics)
-    value = types.value(checker, node, TypeContext(where=where), *wanted)
-    if value is BROKEN or any(found.severity == "error" for found in checker.diagnostics[earlier:]):
-        return None
-    if not is_closed(value):
-        message = f"`{show(value, by_rule=True)}` is not a plain value, so it cannot stand in {where}"
-        checker.error("not_allowed_here", message, node, "write a string, number, boolean, atom, list or map")
-        return None
-    return value
-
-
 def _expectation(checker: Checker, line: Statement) -> TestLine | None:
     written, subject, *rest = line.arguments
     outcome, name = reading.one_of(checker, written, OUTCOMES, "outcome"), reading.name(checker, subject)
@@ -125,7 +112,7 @@ def _expectation(checker: Checker, line: Statement) -> TestLine | None:
             return ExpectNever(agent=name, condition=types.condition(checker, condition, context), span=span)
         case ("allow" | "deny" | "escalate") as verdict, [tree.CallNode() as node]:
             call = _call(checker, name, node) if checker.resolve(name, subject, "agent") else None
-            returns = _constant(checker, line.options["returns"], "`returns:`") if "returns" in line.options else None
+            returns = plain_value(checker, line.options["returns"], "`returns:`") if "returns" in line.options else None
             reports = _reports(checker, line.options["reports"]) if "reports" in line.options else {}
             if call is None:
                 return None
@@ -160,7 +147,7 @@ def _call(checker: Checker, agent: str, node: tree.CallNode) -> Call | None:
     if tool in toolbox or not (checker.find(tool, place, "capability") or checker.lookup("viewed", tool)):
         checker.resolve_tool(tool, place, toolbox)
     written = reading.entries(checker, node.options)
-    arguments = {key: _constant(checker, value, "a test's call") or BROKEN for key, value in written.items()}
+    arguments = {key: plain_value(checker, value, "a test's call") or BROKEN for key, value in written.items()}
     return Call(tool=tool, arguments=arguments, span=checker.span(node))
 
 

@@ -1,9 +1,10 @@
 """Compares the verdicts of two versions of an agent, by searching for a counterexample in each direction."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from cc2.compiler.analysis.limits import Undecided
-from cc2.compiler.model import codec
+from cc2.compiler.model import ANY_REVIEWER, ApprovalTerms, codec
 
 from ..comparison import Comparison, Direction, VerdictExample
 from ..versions import AgentVersion
@@ -21,7 +22,8 @@ class VerdictComparer:
         """Compares the old and new version in each pair. With `name_agents`, each finding names its agent."""
         examples: dict[Direction, VerdictExample] = {}
         unresolved: list[tuple[Direction, str]] = []
-        for old, new in sorted((pair for pair in pairs if not _same(*pair)), key=_cannot_break_changed_rule):
+        changed = sorted((pair for pair in pairs if not _same(*pair)), key=_cannot_break_changed_rule)
+        for terms, old, new in _by_demand(changed):
             agent = new.plan.agent if name_agents else None
             directions: dict[Direction, tuple[AgentVersion, AgentVersion]] = {
                 "looser": (old, new),
@@ -30,7 +32,7 @@ class VerdictComparer:
             for direction, versions in directions.items():
                 found = None if direction in examples else self._stricter_example(*versions)
                 if isinstance(found, VerdictDifference):
-                    examples[direction] = _example(found, loosened=direction == "looser", agent=agent)
+                    examples[direction] = _example(found, terms, loosened=direction == "looser", agent=agent)
                 elif found:
                     whose = f" for {agent}" if agent else ""
                     unresolved.append((direction, f"whether anything is {direction}{whose} cannot be decided: {found}"))
@@ -54,6 +56,19 @@ class VerdictComparer:
         return self._answers[first, second]
 
 
+def _by_demand(
+    pairs: Sequence[tuple[AgentVersion, AgentVersion]],
+) -> Iterator[tuple[ApprovalTerms, AgentVersion, AgentVersion]]:
+    """The pairs without their terms, and then once for each thing that either version asks of people.
+
+    A change from two approvals to one is thus found as a call that escalated for two and does not any more.
+    """
+    demands = [(ANY_REVIEWER, old, new) for old, new in pairs]
+    demands += [(terms, old, new) for old, new in pairs for terms in dict.fromkeys([*old.demands, *new.demands])]
+    for terms, old, new in demands:
+        yield terms, old.escalating_only(terms), new.escalating_only(terms)
+
+
 def _same(old: AgentVersion, new: AgentVersion) -> bool:
     return not old.peers and old.view == new.view and codec.digest(old.plan) == codec.digest(new.plan)
 
@@ -64,6 +79,10 @@ def _cannot_break_changed_rule(pair: tuple[AgentVersion, AgentVersion]) -> bool:
     return not (changed and any(version.could_break(changed) for version in pair))
 
 
-def _example(found: VerdictDifference, *, loosened: bool, agent: str | None) -> VerdictExample:
+def _example(found: VerdictDifference, terms: ApprovalTerms, *, loosened: bool, agent: str | None) -> VerdictExample:
     before, after = (found.strict, found.lenient) if loosened else (found.lenient, found.strict)
-    return VerdictExample(found.point, found.witness, before, after, agent, found.provided)
+    example = VerdictExample(found.point, found.witness, before, after, agent, found.provided)
+    if terms == ANY_REVIEWER or found.strict != "escalate":
+        return example
+    dropped, added = (terms, None) if loosened else (None, terms)
+    return replace(example, before="escalate", after="escalate", dropped=dropped, added=added)
