@@ -33,6 +33,7 @@ _VALUES = {
     "initially": ("unknown",),
     "mode": MODES,
     "across": ("threads",),
+    "by": ("requester",),
 }
 _KINDS_BY_ROLE = {"fact": ("fact",), "claim": ("fact", "rule"), "tool": ("capability",)}
 # The kinds of name that an atom may be after each function, option or keyword.

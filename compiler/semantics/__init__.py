@@ -19,6 +19,7 @@ from .builtins import (
     unpack,
 )
 from .call_log import CallLog, entry_of, indexes_of
+from .printing import show_duration
 from .escalations import HAS_REQUESTER, describe_terms, without_terms
 from .evaluator import condition, constant_value, is_closed, lookup, reader
 from .explaining import deciding_parts
@@ -116,7 +117,7 @@ from .values import (
 )
 from .work import Work, WorkLimitExceeded
 
-__all__ = [
+__all__ = ["show_duration", 
     "AT_START",
     "BUILTINS",
     "CALLABLE",

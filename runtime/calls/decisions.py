@@ -6,8 +6,11 @@ from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
-from ..gate import Gate, GateVerdict, Question, ThreadState, collect_evidence
+from cc2.compiler.semantics import show_duration
+
+from ..gate import Approved, Finding, Gate, GateVerdict, Question, ThreadState, collect_evidence
 from ..store import portable
+from .steps import StepRecord
 from .values import SecretMasker, StoredArguments
 
 LONGEST_RULE = 200
@@ -50,6 +53,8 @@ class CertifiedDecision(NamedTuple):
     rule: str | None = None
     data: Mapping[str, Any] = MappingProxyType({})
     actor: Actor | None = None
+    # For the approvals that they ask for. They are not masked, and so are not stored.
+    findings: Sequence[Finding] = ()
 
 
 def judge(
@@ -58,7 +63,7 @@ def judge(
     question: Question,
     masker: SecretMasker,
     *,
-    approved: bool = False,
+    approved: Approved = False,
     stored: StoredArguments | None = None,
 ) -> CertifiedDecision:
     """Asks the gate about the real values, and words the answer to a call with its `stored` arguments."""
@@ -84,15 +89,24 @@ def judge(
         if deciding := verdict.deciding:
             explanation, rule = worded(verdict.explanation), (deciding[0].label or deciding[0].text)[:LONGEST_RULE]
     kind = "question" if stored is None else "call"
-    return CertifiedDecision(kind, verdict.outcome, worded(verdict.sentence), explanation, rule, data, actor)
+    return CertifiedDecision(kind, verdict.outcome, worded(verdict.sentence), explanation, rule, data, actor, verdict.findings)
 
 
 def _masked_evidence(name: str, part: Any, masker: SecretMasker) -> Any:
     return masker.shown(part, masker.inputs if name == "input" else ()) if name in _DATA else part
 
 
+def decide_on_expiry(step: StepRecord) -> CertifiedDecision:
+    """The denial of a step that has waited too long. It is filed under the rule that made it wait."""
+    fate = "its approval was not used" if step.state == "approved" else f"it did not get {step.wait.remaining}"
+    why = f"it has expired, as {fate} within {show_duration(round((step.expires_at or 0) - step.wait.since, 3))}"
+    decision = decide_outside_plan(step.tool or "the end of the run", step.arguments if step.tool else None, gate="expiry", why=why)
+    data = {**decision.data, "answers": step.certificate}
+    return decision._replace(kind="call" if step.tool else "question", rule=step.rule, data=data)
+
+
 def decide_outside_plan(
-    tool: str, stored: StoredArguments, *, gate: str, why: str, outcome: Literal["deny", "escalate"] = "deny"
+    tool: str, stored: StoredArguments | None, *, gate: str, why: str, outcome: Literal["deny", "escalate"] = "deny"
 ) -> CertifiedDecision:
     """What visibility, validation, a hook, a revocation or the host's policy has decided."""
     verb, status = ("is denied", "denied") if outcome == "deny" else ("waits for a person", "escalated")

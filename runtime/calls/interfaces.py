@@ -88,6 +88,9 @@ class Journal(Protocol):
     def writing(self) -> asyncio.Lock:
         """Held from reading the thread's history until the entry that rests on it has been written."""
 
+    def now(self) -> float:
+        """The time by the store's clock."""
+
     def new_step(self, step_id: str, *, kind: str, actor: str | None, **fields: Any) -> StepRecord:
         """The caller's next step, not yet stored."""
 

@@ -26,7 +26,7 @@ from .completion import completion_of, outcome_entry, stored_result
 from .execution import Allowed, enclosing_call, execute, parent_calls
 from .extensions import ToolOutcome, ToolThread, ToolThreads
 from .interfaces import Caller, Journal, JournalEntry, Toolbox
-from .judging import abandonment, denial_outside_plan, judge_call
+from .judging import abandonment, denial_outside_plan, expiry_entry, judge_call
 from .precheck import CheckedCall, Precheck, PrecheckDenied
 from .repeats import is_answered_by_settling, request_digest
 from .requests import (
@@ -242,6 +242,9 @@ class CallProtocol:
         caller, journal = self._caller, self._journal
         if step.state == "running":
             return InProgress(step.id)
+        if step.is_overdue(journal.now()):
+            async with journal.writing:
+                return stored_result(await journal.write(expiry_entry(step)))
         if step.holds_run or (step.state == "waiting" and not await is_answered_by_settling(journal, step)):
             return step.as_waiting()
         if "running" in TRANSITIONS[step.state]:

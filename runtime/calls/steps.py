@@ -8,8 +8,11 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self, TypeAlias, TypedDict, Unpack
 
+import msgspec
+
 from cc2.compiler.semantics import FactValue
 
+from .approvals import ApprovalWait
 from .requests import CallStatus, Waiting
 from .values import StoredArguments
 
@@ -34,9 +37,9 @@ StepState: TypeAlias = Literal[
 # Each state, and the states that may follow it. None is a step that has not been stored yet.
 TRANSITIONS: Mapping[StepState | None, tuple[StepState, ...]] = {
     None: ("running", "waiting", "denied", "applied", "queued"),
-    # It waits for a person. A repeat is judged again, without an answer, once the earlier call is settled.
+    # It waits for people, and is denied if it expires. A repeat is judged again, with no answer, once the earlier is settled.
     "waiting": ("approved", "refused", "running", "waiting", "denied", "cancelled"),
-    # A person said yes. A call is then judged again, and a question is applied.
+    # It has all its approvals. A call is then judged again, and a question is applied.
     "approved": ("running", "waiting", "denied", "applied", "cancelled"),
     # It was allowed and charged, and its tool may be running.
     "running": ("returned", "failed", "unknown", "interrupted", "cancelled"),
@@ -49,7 +52,7 @@ TRANSITIONS: Mapping[StepState | None, tuple[StepState, ...]] = {
     "returned": (),
     "failed": (),
     "timed_out": (),
-    "denied": (),  # by a rule or a check
+    "denied": (),  # by a rule, a check or its expiry
     "refused": (),  # by a person
     "cancelled": (),
     "not_run": (),  # settled as not having taken effect
@@ -75,7 +78,7 @@ class IllegalTransition(RuntimeError):
 
 
 class Approval(NamedTuple):
-    """A person's yes to a step. `edited` says that they changed its arguments."""
+    """The yes that completed a step's approvals. `edited` says that a reviewer changed its arguments."""
 
     reviewer: str
     reason: str
@@ -101,6 +104,8 @@ class StepNotes(NamedTuple):
     left_out: Mapping[str, Any] = _EMPTY
     approval: Approval | None = None
     repeats: Sequence[str] = ()
+    # From the gate's escalation. A step without it needs one approval by any reviewer.
+    wait: ApprovalWait | None = None
     # From running: the facts that it could change as they stood before it, and whether gated calls ran inside it.
     facts_before: Mapping[str, Any] = _EMPTY
     made_calls: bool = False
@@ -119,11 +124,15 @@ class StepNotes(NamedTuple):
     def to_json(self) -> dict[str, Any]:
         """The fields that have been set, under their stored keys."""
         stored = {key: value for (key, default), value in zip(_STORED, self, strict=True) if value is not default}
+        if self.wait is not None:
+            stored["wait"] = msgspec.to_builtins(self.wait)
         return stored if self.approval is None else stored | {"approval": self.approval._asdict()}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         notes = cls._make(stored.get(key, default) for key, default in _STORED)
+        if "wait" in stored:
+            notes = notes._replace(wait=msgspec.convert(stored["wait"], ApprovalWait))
         return notes._replace(approval=Approval(**stored["approval"])) if "approval" in stored else notes
 
 
@@ -202,6 +211,18 @@ class StepRecord:
         """The calls that it waits because of. Settling them is another way to answer it."""
         return list(self.details.get("unknown_outcomes", ()))
 
+    @property
+    def wait(self) -> ApprovalWait:
+        return self.notes.wait or ApprovalWait(since=self.created_at, version=self.version)
+
+    @property
+    def expires_at(self) -> float | None:
+        """When it will be denied, unless it has been allowed by then."""
+        return self.wait.expires_at if self.state in ("waiting", "approved") else None
+
+    def is_overdue(self, now: float) -> bool:
+        return (deadline := self.expires_at) is not None and now >= deadline
+
     def as_waiting(self) -> Waiting:
         return Waiting(self.id, self.sentence, self.run)
 
@@ -216,4 +237,5 @@ class StepRecord:
         return StepRecord(**{**vars(self), **times, **changes, "version": self.version + 1})
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: deepcopy(value) for name, value in vars(self).items() if name != "notes"}
+        shown = {name: deepcopy(value) for name, value in vars(self).items() if name != "notes"}
+        return shown | {"approvals": msgspec.to_builtins(self.notes.wait)}

@@ -8,9 +8,10 @@ from typing import Any, TypeAlias, assert_never
 
 from cc2.arith.resource import inexact
 from cc2.arith.temporal import FALSE, Formula, close
-from cc2.compiler.model import Capability, Clause
+from cc2.compiler.model import ANY_REVIEWER, REQUESTER, ApprovalTerms, Capability, Clause, codec
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.semantics import (
+    HAS_REQUESTER,
     KINDS,
     Amount,
     Audience,
@@ -55,6 +56,15 @@ class Origin:
     def text(self) -> str:
         return self.source if isinstance(self.source, str) else show_clause(self.source, by_rule=True)
 
+    @cached_property
+    def key(self) -> str:
+        """Names the rule for as long as its meaning and its holder stay, whatever becomes of the rest of the plan."""
+        return codec.digest((self.source, self.holder_kind, self.holder))[:32]
+
+    @property
+    def terms(self) -> ApprovalTerms:
+        return ANY_REVIEWER if isinstance(self.source, str) else self.source.terms
+
     def finding(
         self,
         status: Any,
@@ -77,6 +87,8 @@ class Origin:
             line=self.span.line if self.span else None,
             missing=tuple(missing),
             message=None if isinstance(self.source, str) else self.source.message,
+            terms=self.terms,
+            key=self.key if escalates else "",
             explain=explain,
         )
 
@@ -90,6 +102,8 @@ class ConditionCheck:
         self.origin, self.node, self._sees_every_member, self._audience = origin, node, sees_every_member, audience
         test, self.reads = condition(node), reads_of(node)
         self.test: Test = (lambda frame: test(self._view(frame))) if sees_every_member or audience else test
+        if origin.terms.by == REQUESTER:
+            self.reads |= reads_of(HAS_REQUESTER)
         self.passes_on = origin.gate not in ("escalate", "deliberate")
 
     def _view(self, frame: Frame) -> Frame:
@@ -103,6 +117,8 @@ class ConditionCheck:
         else:
             status = "true" if truth else "false"
             causes, why, lead = {}, f"it is {status}", ""
+        if self.origin.terms.by == REQUESTER and not condition(HAS_REQUESTER)(frame):
+            return self.origin.finding(status, "only the run's user may approve it, and the run has none")
         explain = partial(_with_values, why, lead, self.node, frame)
         return self.origin.finding(status, why, missing=list(causes), escalates=not self.passes_on, explain=explain)
 

@@ -1,12 +1,15 @@
 """The gate's answer: a verdict, with a finding for each rule that failed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from cc2.compiler.model import ANY_REVIEWER, ApprovalTerms
 from cc2.compiler.semantics import Reading, show_concrete_call
 
 Decision: TypeAlias = Literal["allow", "deny", "escalate"]
+# The keys of the escalations that people have approved. True is one reviewer's yes, which settles any with no terms.
+Approved: TypeAlias = bool | Sequence[str]
 
 # The rung of the verdict arithmetic that each kind of check belongs to, in the order in which they are reported.
 RUNGS: Mapping[str, str] = {
@@ -24,6 +27,7 @@ RUNGS: Mapping[str, str] = {
     "deliberate": "epistemic",
 }
 _VERBS = {"allow": "is allowed", "deny": "is denied", "escalate": "waits for a person"}
+_STATUSES = {"deny": "denied", "escalate": "escalated"}
 _LONGEST_SUBJECT = 300
 
 
@@ -33,6 +37,7 @@ class Finding:
 
     `status` is the truth of the rule's condition, or says that a formula was violated earlier or is still unmet.
     `message` is the clause's own. `explain` gives a `why` that names the parts that failed, with their values.
+    An `escalate` has `terms`, and a `key` by which an approval names it.
     """
 
     gate: str
@@ -47,6 +52,8 @@ class Finding:
     line: int | None = None
     missing: tuple[str, ...] = ()
     message: str | None = None
+    terms: ApprovalTerms = ANY_REVIEWER
+    key: str = field(default="", compare=False)
     explain: Callable[[], str] | None = field(default=None, compare=False, repr=False)
 
     @property
@@ -56,12 +63,17 @@ class Finding:
     def __str__(self) -> str:
         return f"{self.place}: {self.message or self.text} ({self.why})"
 
+    def is_settled_by(self, approved: Approved) -> bool:
+        if self.effect == "deny" or not approved:
+            return False
+        return self.terms == ANY_REVIEWER if approved is True else self.key in approved
+
     def with_values(self) -> "Finding":
         return replace(self, why=self.explain(), explain=None) if self.explain else self
 
     def to_json(self) -> dict[str, Any]:
         data = {**asdict(self), "missing": list(self.missing), "rung": RUNGS[self.gate]}
-        del data["explain"]
+        del data["explain"], data["terms"], data["key"]
         if self.message is None:
             del data["message"]
         return data
@@ -80,7 +92,7 @@ class GateVerdict(NamedTuple):
     arguments: Mapping[str, Any] | None
     checked: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
-    approved: bool = False
+    approved: Approved = False
     observed: tuple[Finding, ...] = ()
     readings: tuple[Reading, ...] = ()
 
@@ -94,7 +106,8 @@ class GateVerdict(NamedTuple):
 
     @property
     def deciding(self) -> tuple[Finding, ...]:
-        return tuple(finding for finding in self.findings if finding.effect == self.outcome)
+        unsettled = (finding for finding in self.findings if not finding.is_settled_by(self.approved))
+        return tuple(finding for finding in unsettled if finding.effect == self.outcome)
 
     @property
     def subject(self) -> str:
@@ -124,9 +137,12 @@ class GateVerdict(NamedTuple):
     def gates(self) -> list[dict[str, str]]:
         """Each gate that applied, with its rung and a status: passed, denied, escalated or approved."""
         statuses = dict.fromkeys(self.checked, "passed")
-        for finding in self.findings:
-            waiting = "approved" if self.approved else "escalated"
-            statuses[finding.gate] = "denied" if finding.effect == "deny" else waiting
+        found = (
+            (each.gate, "approved" if each.is_settled_by(self.approved) else _STATUSES[each.effect])
+            for each in self.findings
+        )
+        # Of a gate's findings, the gravest gives its status.
+        statuses.update(sorted(found, key=lambda each: ("approved", "escalated", "denied").index(each[1])))
         return [{"gate": gate, "rung": RUNGS[gate], "status": status} for gate, status in statuses.items()]
 
     @property
@@ -135,10 +151,10 @@ class GateVerdict(NamedTuple):
         return [each.to_json() for each in self.deciding or self.findings]
 
 
-def decide(findings: list[Finding], *, approved: bool) -> Decision:
+def decide(findings: list[Finding], *, approved: Approved) -> Decision:
     """A denial wins over an escalation, and an approval settles only the latter."""
     if not findings:
         return "allow"
     if any(finding.effect == "deny" for finding in findings):
         return "deny"
-    return "allow" if approved else "escalate"
+    return "allow" if all(finding.is_settled_by(approved) for finding in findings) else "escalate"

@@ -93,6 +93,9 @@ class RunJournal:
 
     # Reading
 
+    def now(self) -> float:
+        return self._store.now()
+
     async def find(self, step_id: str) -> StepRecord | None:
         self.paused_on.pop(step_id, None)
         return await self._read(find_step, step_id) if step_id in self.claim.step_ids else None

@@ -1,0 +1,159 @@
+"""Who must approve a step, who has, and until when it may wait.
+
+Each rule that escalates is a `Need`. An approval counts for those needs that stood when it was given and that its
+reviewer may meet, so a rule that first fires later starts with none.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+from cc2.compiler.model import ANY_REVIEWER, REQUESTER, ApprovalTerms
+from cc2.compiler.semantics import describe_terms
+from cc2.errors import Refused
+
+from ..access import same_person
+from ..gate import Finding
+
+
+class NotAnApprover(Refused):
+    """The rules that a call waits under do not let this reviewer answer it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reviewer:
+    """Someone who answers, and how cc2 knows who they are.
+
+    A `key` or a `proxy` has signed them in. Whoever can write to the store has `stated` it. The holder of the `token`,
+    or a host that names nobody (`none`), could be anyone, and so has a name only for the record.
+    """
+
+    name: str
+    groups: tuple[str, ...] = ()
+    identity: Literal["key", "proxy", "stated", "token", "none"] = "stated"
+
+    @property
+    def signed_in(self) -> bool:
+        return self.identity in ("key", "proxy")
+
+    @property
+    def is_named(self) -> bool:
+        return self.identity not in ("token", "none") and bool(self.name.strip())
+
+
+@dataclass(frozen=True, slots=True)
+class Need:
+    """What one rule asks of people. `key` is the gate's for that rule, and is empty for a check outside the plan."""
+
+    key: str = ""
+    terms: ApprovalTerms = ANY_REVIEWER
+
+    def why_barred(self, reviewer: Reviewer, requester: str | None) -> str | None:
+        """Why the reviewer has no say under this rule, if they have none."""
+        group, name = self.terms.by, reviewer.name
+        if group is None:
+            return None
+        if not reviewer.is_named:
+            return _NAMES_NOBODY[reviewer.identity == "token"]
+        if group == REQUESTER:
+            # To let someone in, a name must be exact. To keep them out, a likeness is enough.
+            return None if name == requester else f"{name} is not the run's user"
+        if requester is not None and same_person(name, requester):
+            return f"{name} is the run's own user"
+        return None if group in reviewer.groups else f"{name} is not in the group {group}"
+
+
+_NAMES_NOBODY = {True: "the token names nobody, so sign in with a key", False: "no reviewer is named"}
+
+
+@dataclass(frozen=True, slots=True)
+class GivenApproval:
+    """One person's yes, with the keys of the needs that it counts for."""
+
+    reviewer: Reviewer
+    reason: str
+    time: float
+    edited: bool
+    counts_for: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ApprovalWait:
+    """The needs of a step that has been escalated, and the approvals that its present arguments have.
+
+    `since` is when it began to wait. `version` is the step's from which its arguments and needs have been these.
+    """
+
+    needs: tuple[Need, ...] = (Need(),)
+    given: tuple[GivenApproval, ...] = ()
+    since: float
+    expires_at: float | None = None
+    version: int
+
+    def asking(self, findings: Iterable[Finding], version: int) -> Self:
+        """The wait for the rules that escalate now. What has been met stays met, and no deadline moves later."""
+        firing = [Need(each.key, each.terms) for each in findings if each.effect == "escalate"] or [Need()]
+        needs = tuple(dict.fromkeys([*(need for need in self.needs if not self.lacking(need)), *firing]))
+        deadlines = [self.since + need.terms.expires for need in firing if need.terms.expires is not None]
+        deadlines += [] if self.expires_at is None else [self.expires_at]
+        return replace(self, needs=needs, expires_at=min(deadlines, default=None), version=version)
+
+    def restarted(self, version: int) -> Self:
+        """The wait for other arguments, for which no approval so far counts."""
+        return replace(self, given=(), version=version)
+
+    def approvers(self, need: Need) -> list[Reviewer]:
+        return [each.reviewer for each in self.given if need.key in each.counts_for]
+
+    def lacking(self, need: Need) -> int:
+        return max(0, need.terms.approvals - len(self.approvers(need)))
+
+    @property
+    def met(self) -> list[str]:
+        """The keys of the rules that have their approvals."""
+        return [need.key for need in self.needs if not self.lacking(need)]
+
+    @property
+    def unmet(self) -> list[Need]:
+        return [need for need in self.needs if self.lacking(need)]
+
+    @property
+    def has_terms(self) -> bool:
+        return any(need.terms != ANY_REVIEWER for need in self.needs)
+
+    @property
+    def remaining(self) -> str:
+        """What it still needs, such as "an approval from finance and 2 approvals from legal"."""
+        terms = (ApprovalTerms(by=need.terms.by, approvals=self.lacking(need)) for need in self.unmet)
+        return " and ".join(dict.fromkeys(map(describe_terms, terms)))
+
+    def why_not_deny(self, reviewer: Reviewer, requester: str | None) -> str | None:
+        """Whoever has a say under any of the rules may deny, even after approving."""
+        reasons = [need.why_barred(reviewer, requester) for need in self.needs]
+        return _joined(reasons)
+
+    def why_not_approve(self, reviewer: Reviewer, requester: str | None) -> str | None:
+        """An approval is taken only if it counts for a rule that lacks one."""
+        return _joined([self._why_uncounted(need, reviewer, requester) for need in self.unmet])
+
+    def approved_by(self, reviewer: Reviewer, requester: str | None, reason: str, now: float, *, edited: bool) -> Self:
+        """Raises `NotAnApprover` if the approval would count for nothing."""
+        if why := self.why_not_approve(reviewer, requester):
+            raise NotAnApprover(f"the call needs {self.remaining}, and {why}")
+        keys = tuple(need.key for need in self.unmet if not self._why_uncounted(need, reviewer, requester))
+        return replace(self, given=(*self.given, GivenApproval(reviewer, reason, now, edited, keys)))
+
+    def _why_uncounted(self, need: Need, reviewer: Reviewer, requester: str | None) -> str | None:
+        if why := need.why_barred(reviewer, requester):
+            return why
+        if need.terms.approvals > 1 and not reviewer.is_named:
+            # They might be someone who also approves under a name.
+            return _NAMES_NOBODY[reviewer.identity == "token"]
+        if any(same_person(reviewer.name, each.name) for each in self.approvers(need)):
+            return f"{reviewer.name} has already approved it"
+        return None
+
+
+def _joined(reasons: list[str | None]) -> str | None:
+    """None if any rule has no objection."""
+    return "; ".join(dict.fromkeys(filter(None, reasons))) if all(reasons) else None
