@@ -1,6 +1,7 @@
 """Formats ages, counts and untrusted text, for both the command line and the dashboard."""
 
 import re
+from datetime import UTC, datetime
 
 from cc2.compiler.rendering import inert
 from cc2.errors import BadInput
@@ -12,6 +13,11 @@ def age(seconds: float) -> str:
     """A duration in the largest unit that fits, rounded down."""
     unit, size = next(((unit, size) for unit, size in _UNITS if seconds >= size), ("s", 1))
     return f"{max(seconds, 0) // size:.0f}{unit}"
+
+
+def until(deadline: float | None) -> str:
+    """The end of a sentence that gives a deadline, if there is one."""
+    return "" if deadline is None else f" before {datetime.fromtimestamp(deadline, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def seconds_in(text: str) -> int:

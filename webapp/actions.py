@@ -121,7 +121,7 @@ class Approve(ActionRequest, kw_only=True, frozen=True):
     expected_version: int | None = None
 
     def _apply(self, request: RequestContext, target: str, signed: dict[str, Any]) -> str:
-        answer: dict[str, Any] = {"arguments": self.arguments, "facts": self.facts, **signed}
+        answer: dict[str, Any] = {"arguments": self.arguments, "facts": self.facts, **_by_visitor(request, signed)}
         return answers.approve(request.store, target, expected_version=self.expected_version, **answer).certificate
 
 
@@ -131,6 +131,7 @@ class Deny(ActionRequest, kw_only=True, frozen=True):
     expected_version: int | None = None
 
     def _apply(self, request: RequestContext, target: str, signed: dict[str, Any]) -> str:
+        signed = _by_visitor(request, signed)
         return answers.deny(request.store, target, expected_version=self.expected_version, **signed).certificate
 
 
@@ -143,8 +144,14 @@ class Settle(ActionRequest, kw_only=True, frozen=True):
     expected_version: int | None = None
 
     def _apply(self, request: RequestContext, target: str, signed: dict[str, Any]) -> str:
+        signed = _by_visitor(request, signed)
         found: dict[str, Any] = {"happened": self.happened, "result": self.result, "facts": self.facts, **signed}
         return answers.settle(request.store, target, expected_version=self.expected_version, **found).certificate
+
+
+def _by_visitor(request: RequestContext, signed: dict[str, Any]) -> dict[str, Any]:
+    """An answer is weighed by who gives it, so it takes the visitor's groups and how they were let in."""
+    return {**signed, "reviewer": request.visitor.as_reviewer(signed["reviewer"])}
 
 
 def _require_kind(request: RequestContext, name: str) -> None:

@@ -4,6 +4,7 @@ It knows no run, mount or framework. Start with `protocol.py`, which reads as th
 says what a host must supply, and `steps.py` has the stored record and its table of states.
 """
 
+from .approvals import ApprovalWait, NotAnApprover, Reviewer
 from .cancellation import CancellableTask
 from .completion import Completion, completion_of, is_timeout_or_disconnect, outcome_entry, stored_result
 from .decisions import LONGEST_RULE, Actor, CertifiedDecision, judge
@@ -35,7 +36,7 @@ from .extensions import (
 )
 from .history import NeedsStore, ThreadHistory, ending_of
 from .interfaces import Caller, Journal, JournalEntry, Judgment, Moment, Toolbox
-from .judging import denial_outside_plan, verdict_entry
+from .judging import denial_outside_plan, expiry_entry, verdict_entry
 from .precheck import CheckedCall, Precheck, PrecheckDenied
 from .protocol import LONGEST_NAME, CallProtocol
 from .repeats import answers_a_repeat, calls_in_doubt, could_repeat, repeats_among, request_digest
@@ -96,6 +97,7 @@ __all__ = [
     "Actor",
     "Allowed",
     "Approval",
+    "ApprovalWait",
     "CallProtocol",
     "CallRequest",
     "CallResult",
@@ -119,12 +121,14 @@ __all__ = [
     "MountedTool",
     "MoveObserved",
     "NeedsStore",
+    "NotAnApprover",
     "OutcomeUnknown",
     "PolicyDecision",
     "PolicyProvider",
     "Precheck",
     "PrecheckDenied",
     "RemoteTool",
+    "Reviewer",
     "RunningCall",
     "SecretMasker",
     "StepChanges",
@@ -162,6 +166,7 @@ __all__ = [
     "detached",
     "dumps",
     "ending_of",
+    "expiry_entry",
     "fields_of",
     "fits",
     "form_of",

@@ -5,8 +5,8 @@ reviewer may meet, so a rule that first fires later starts with none.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Literal, Self
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal, Self
 
 from cc2.compiler.model import ANY_REVIEWER, REQUESTER, ApprovalTerms
 from cc2.compiler.semantics import describe_terms
@@ -40,10 +40,19 @@ class Reviewer:
     def is_named(self) -> bool:
         return self.identity not in ("token", "none") and bool(self.name.strip())
 
+    def to_json(self) -> dict[str, Any]:
+        """As a certificate holds it."""
+        return {
+            "reviewer": self.name,
+            "groups": list(self.groups),
+            "identity": self.identity,
+            "signed_in": self.signed_in,
+        }
+
 
 @dataclass(frozen=True, slots=True)
 class Need:
-    """What one rule asks of people. `key` is the gate's for that rule, and is empty for a check outside the plan."""
+    """What one rule asks of people. `key` is the gate's for that rule, unless a check outside the plan asks."""
 
     key: str = ""
     terms: ApprovalTerms = ANY_REVIEWER
@@ -76,6 +85,9 @@ class GivenApproval:
     edited: bool
     counts_for: tuple[str, ...]
 
+    def to_json(self) -> dict[str, Any]:
+        return {**self.reviewer.to_json(), "reason": self.reason, "time": self.time, "edited": self.edited}
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ApprovalWait:
@@ -90,10 +102,19 @@ class ApprovalWait:
     expires_at: float | None = None
     version: int
 
+    @classmethod
+    def begun(cls, now: float, earlier: "ApprovalWait | None" = None) -> Self:
+        """A wait that has yet to be asked anything. It keeps what an `earlier` one of the same step has met."""
+        needs, given = ((), ()) if earlier is None else (earlier.needs, earlier.given)
+        return cls(needs=needs, given=given, since=now, version=0)
+
     def asking(self, findings: Iterable[Finding], version: int) -> Self:
         """The wait for the rules that escalate now. What has been met stays met, and no deadline moves later."""
-        firing = [Need(each.key, each.terms) for each in findings if each.effect == "escalate"] or [Need()]
+        firing = [Need(each.key, each.terms) for each in findings if each.effect == "escalate"]
         needs = tuple(dict.fromkeys([*(need for need in self.needs if not self.lacking(need)), *firing]))
+        if not any(map(self.lacking, needs)):
+            # What holds the step up is no rule of the plan, and any reviewer may answer it.
+            needs += (Need(f"check {version}"),)
         deadlines = [self.since + need.terms.expires for need in firing if need.terms.expires is not None]
         deadlines += [] if self.expires_at is None else [self.expires_at]
         return replace(self, needs=needs, expires_at=min(deadlines, default=None), version=version)
@@ -126,6 +147,12 @@ class ApprovalWait:
         """What it still needs, such as "an approval from finance and 2 approvals from legal"."""
         terms = (ApprovalTerms(by=need.terms.by, approvals=self.lacking(need)) for need in self.unmet)
         return " and ".join(dict.fromkeys(map(describe_terms, terms)))
+
+    def to_json(self) -> dict[str, Any]:
+        """As people and their programs are shown it."""
+        needs = [{**asdict(need.terms), "lacking": self.lacking(need)} for need in self.needs]
+        given = [each.to_json() for each in self.given]
+        return {"needs": needs, "given": given, "since": self.since, "expires_at": self.expires_at}
 
     def why_not_deny(self, reviewer: Reviewer, requester: str | None) -> str | None:
         """Whoever has a say under any of the rules may deny, even after approving."""

@@ -7,7 +7,8 @@ from typing import Any
 from cc2.compiler.semantics import WITHHELD, call_time
 
 from ..gate import CallRestarted, CallStarted, Event, ProposedCall, ThreadState
-from .decisions import CertifiedDecision, decide_outside_plan, judge
+from .approvals import ApprovalWait
+from .decisions import CertifiedDecision, decide_on_expiry, decide_outside_plan, judge
 from .interfaces import Caller, Journal, JournalEntry, Judgment, Moment
 from .precheck import CheckedCall
 from .repeats import decide_on_repeat, repeated_calls
@@ -46,10 +47,17 @@ def verdict_entry(
 ) -> JournalEntry:
     """Judges the call in that state. `repeated` are the calls of unknown outcome that it would repeat."""
     proposed = ProposedCall(call.request.tool, call.judged, replace(caller.situation, now=now))
-    # An approval holds only for the same arguments.
-    request, approval = call.request, step.notes.approval if call.unchanged else None
+    if step.is_overdue(now):
+        return expiry_entry(step)
+    # An approval holds only for the same arguments, and for the repeats that were shown with it.
+    stands = call.unchanged and all(each.id in step.notes.repeats for each in repeated)
+    request, approval, wait = call.request, step.notes.approval if stands else None, step.notes.wait
+    if wait is not None and not stands:
+        wait = wait.restarted(step.version + 1)
     approved = approval is not None
-    decision = judge(call.actor, state, proposed, caller.masker, approved=approved, stored=call.stored)
+    settled = approved if wait is None else wait.met
+    decision = judge(call.actor, state, proposed, caller.masker, approved=settled, stored=call.stored)
+    findings = decision.findings
     if decision.outcome == "allow" and call.needs_approval and not approved:
         why = call.needs_approval
         decision = decide_outside_plan(step.tool, call.stored, gate="approval", why=why, outcome="escalate")
@@ -58,19 +66,28 @@ def verdict_entry(
     if decision.outcome == "deny":
         return _denial(caller, request, step, call.stored, decision)
 
-    notes = call.notes._replace(approval=None)
+    notes = call.notes._replace(approval=None, wait=wait)
     events = [] if charged else abandonment(caller, request, step)
     if decision.outcome == "escalate":
         details = {"rules": decision.data["rules"]}
+        if wait is None or step.state == "interrupted":
+            # A call that has begun has used its approvals, so this wait is a new one.
+            wait = ApprovalWait.begun(now, wait)
+        notes = notes._replace(wait=wait.asking(findings, step.version + 1))
         if repeated:
             notes = notes._replace(repeats=[each.id for each in repeated])
             details["unknown_outcomes"] = [each.id for each in repeated if each.state == "unknown"]
         changes: StepChanges = {"state": "waiting", "arguments": call.stored, "notes": notes, "details": details}
+        waiting = replace(step, **changes)
+        if waiting.is_overdue(now):
+            return expiry_entry(waiting)._replace(step=step, events=events)
         return JournalEntry(step, changes, decision, events)
 
     if approval is not None:
         notes = notes._replace(approval=approval)
         decision = decision._replace(data={**decision.data, "approval": approval._asdict()})
+    if wait is not None and wait.given:
+        decision = decision._replace(data={**decision.data, "approvals": [each.to_json() for each in wait.given]})
     if charged:
         events.append(CallRestarted(id=step.id, at=call_time(proposed.situation.now)))
     else:
@@ -79,6 +96,13 @@ def verdict_entry(
         notes = notes._replace(facts_before=before)
         events.append(_charge(caller, step, call, proposed))
     return JournalEntry(step, {"state": "running", "arguments": call.stored, "notes": notes}, decision, events)
+
+
+def expiry_entry(step: StepRecord) -> JournalEntry:
+    """The entry for a step that is past its `expires:`, whatever approvals it has."""
+    decision = decide_on_expiry(step)
+    notes, details = step.notes._replace(message=decision.explanation), {"rules": decision.data["rules"]}
+    return JournalEntry(step, {"state": "denied", "notes": notes, "details": details}, decision)
 
 
 def denial_outside_plan(

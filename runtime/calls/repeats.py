@@ -71,8 +71,8 @@ def decide_on_repeat(
     *,
     approved: bool,
 ) -> CertifiedDecision:
-    """The decision on a call that its plan does not deny. An approval covers only the repeats shown with it."""
-    if not repeated or (approved and all(each.id in step.notes.repeats for each in repeated)):
+    """The decision on a call that its plan does not deny. `approved` says that a person has accepted these repeats."""
+    if not repeated or (approved and decision.outcome == "allow"):
         return decision
     if done := [each for each in repeated if each.state == "returned" and each.id in step.unknown_outcomes]:
         result = done[-1].result

@@ -220,6 +220,10 @@ class StepRecord:
         """When it will be denied, unless it has been allowed by then."""
         return self.wait.expires_at if self.state in ("waiting", "approved") else None
 
+    @property
+    def has_expired(self) -> bool:
+        return self.state == "denied" and any(rule["gate"] == "expiry" for rule in self.details.get("rules", ()))
+
     def is_overdue(self, now: float) -> bool:
         return (deadline := self.expires_at) is not None and now >= deadline
 
@@ -238,4 +242,4 @@ class StepRecord:
 
     def to_dict(self) -> dict[str, Any]:
         shown = {name: deepcopy(value) for name, value in vars(self).items() if name != "notes"}
-        return shown | {"approvals": msgspec.to_builtins(self.notes.wait)}
+        return shown | {"approvals": self.notes.wait and self.notes.wait.to_json()}

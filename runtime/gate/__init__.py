@@ -31,9 +31,10 @@ from .thread import (
     run_started,
     split_outcome,
 )
-from .verdicts import Finding, GateVerdict
+from .verdicts import Approved, Finding, GateVerdict
 
 __all__ = [
+    "Approved",
     "BadReport",
     "Broadcast",
     "CallEnded",

@@ -34,7 +34,7 @@ from .checks import MonitorCheck
 from .gate import Gate
 from .questions import Deliberation, EndOfRun, ProposedCall, Question, Situation
 from .thread import ThreadState
-from .verdicts import GateVerdict
+from .verdicts import Approved, GateVerdict
 
 EVIDENCE_FORMAT = 1
 
@@ -47,7 +47,12 @@ _Path: TypeAlias = tuple[str, ...]
 
 
 def collect_evidence(
-    gate: Gate, state: ThreadState, question: Question, *, approved: bool = False, verdict: GateVerdict | None = None
+    gate: Gate,
+    state: ThreadState,
+    question: Question,
+    *,
+    approved: Approved = False,
+    verdict: GateVerdict | None = None,
 ) -> dict[str, Any]:
     """The question, and as much of the state as its rules read. Take it before the state advances.
 
@@ -185,7 +190,8 @@ def _question_data(
     if isinstance(question, EndOfRun):
         behavior = question.situation.behavior
         monitor_checks = [*gate.due_at_end(state, behavior), *gate.observed_at_end(behavior)]
-        reported = {"last_confidence": state.last_confidence} if state.last_confidence < 1 else {}
+        doubt = {"last_confidence": state.last_confidence, "user": question.situation.user}
+        reported = doubt if state.last_confidence < 1 else {}
         needs = _snapshot_needs(*(check.reads for check in monitor_checks if check.monitor.every_state))
         return reported, needs, monitor_checks, False
     checks, given = gate.checks(question.tool, question.situation.behavior), question.arguments

@@ -37,7 +37,7 @@ from .checks import Check, ConditionCheck, MonitorCheck, Origin, check_for
 from .questions import Deliberation, EndOfRun, ProposedCall, Question, Situation
 from .thread import CallEnded, CallEnding, CallStarted, Event, ThreadState, TrackingPlan, split_outcome
 from .tool_checks import ToolChecks
-from .verdicts import Finding, GateVerdict, decide
+from .verdicts import Approved, Finding, GateVerdict, decide
 
 _END = "the end of the run"
 
@@ -98,13 +98,15 @@ class Gate:
             state.advance(event)
         return state
 
-    def judge(self, state: ThreadState, question: Question, *, approved: bool = False) -> GateVerdict:
+    def judge(self, state: ThreadState, question: Question, *, approved: Approved = False) -> GateVerdict:
         """The verdict on a question. It changes nothing and never raises: any error in judging denies."""
         past = state.past_reader()
         verdict = self._judge(state, question, approved, past)
         return verdict if past is None else verdict._replace(readings=past.close())
 
-    def _judge(self, state: ThreadState, question: Question, approved: bool, past: PastReader | None) -> GateVerdict:
+    def _judge(
+        self, state: ThreadState, question: Question, approved: Approved, past: PastReader | None
+    ) -> GateVerdict:
         try:
             state = state.for_judging()
             if isinstance(question, ProposedCall):
@@ -242,7 +244,7 @@ class Gate:
         remedy = f"declare `capability {name}` and name it in any `view tools:`, or open all with `view tools: :all`"
         return origin.finding("false", f"to allow it, {remedy}")
 
-    def _deliberate(self, frame: Frame, question: Deliberation, approved: bool) -> GateVerdict:
+    def _deliberate(self, frame: Frame, question: Deliberation, approved: Approved) -> GateVerdict:
         step = question.step
         text = f"deliberate when: {show(step.condition)}"
         origin = Origin("deliberate", text, "behavior", question.situation.behavior or "", step.span)
@@ -250,11 +252,11 @@ class Gate:
         found = [] if (truth := check.test(frame)) is False else [check.finding(frame, truth)]
         return GateVerdict(decide(found, approved=approved), "going on", None, ("deliberate",), tuple(found), approved)
 
-    def _finish(self, state: ThreadState, question: EndOfRun, approved: bool) -> GateVerdict:
+    def _finish(self, state: ThreadState, question: EndOfRun, approved: Approved) -> GateVerdict:
         checks, frame = self.due_at_end(state, question.situation.behavior), state.frame()
         found = list(_unmet(checks, state, frame))
         observed = tuple(_unmet(self.observed_at_end(question.situation.behavior), state, frame))
-        frame.confidence = state.last_confidence
+        frame.confidence, frame.user = state.last_confidence, question.situation.user
         for _, escalation in self._compiled(question.situation.behavior) if frame.confidence < 1 else ():
             # No later step is left to wait for a person, so the run's result does.
             if _asks_for_confidence(escalation) and escalation.test(frame):

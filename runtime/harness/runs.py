@@ -1,11 +1,11 @@
 """`harness.runs`: the documented API for starting, answering and reading runs."""
 
 import builtins
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
-from ..calls import StepRecord
+from ..calls import Reviewer, StepRecord
 from ..operations import answers, run_control
 from ..runs import Run, RunManager, mark_lost, reads
 from ..store import Transaction
@@ -31,13 +31,20 @@ class Runs(RunManager):
         facts: Mapping[str, bool] | None = None,
         reason: str = "",
         reviewer: str = HOST,
+        groups: Iterable[str] = (),
     ) -> StepRecord:
-        """Records an approval, and resumes nothing. `arguments` replaces the call's own, and is judged afresh."""
-        return await self._answer(answers.approve, call, reason, reviewer, arguments=arguments, facts=facts)
+        """Records an approval, and resumes nothing. The step stays `waiting` until it has all that its rules need.
 
-    async def deny(self, call: str | StepRecord, *, reason: str = "", reviewer: str = HOST) -> StepRecord:
+        `arguments` replaces the call's own, and is judged afresh. The caller vouches for `reviewer` and `groups`.
+        """
+        who = _stated(reviewer, groups)
+        return await self._answer(answers.approve, call, reason, who, arguments=arguments, facts=facts)
+
+    async def deny(
+        self, call: str | StepRecord, *, reason: str = "", reviewer: str = HOST, groups: Iterable[str] = ()
+    ) -> StepRecord:
         """Records a denial, and resumes nothing."""
-        return await self._answer(answers.deny, call, reason, reviewer)
+        return await self._answer(answers.deny, call, reason, _stated(reviewer, groups))
 
     async def settle(
         self,
@@ -50,7 +57,8 @@ class Runs(RunManager):
         reviewer: str = HOST,
     ) -> StepRecord:
         """Says whether a call of unknown outcome took effect. Either way it is never run again."""
-        return await self._answer(answers.settle, call, reason, reviewer, happened=happened, result=result, facts=facts)
+        who = _stated(reviewer, ())
+        return await self._answer(answers.settle, call, reason, who, happened=happened, result=result, facts=facts)
 
     async def cancel(self, run: str, *, reason: str = "", reviewer: str = HOST) -> Run:
         """Cancels a run. One in this process has ended on return; any other is `cancelling` until its worker stops."""
@@ -94,8 +102,20 @@ class Runs(RunManager):
         return await store.aread(query)
 
     async def _answer(
-        self, action: Callable[..., answers.Answered], call: str | StepRecord, reason: str, reviewer: str, **answer: Any
+        self,
+        action: Callable[..., answers.Answered],
+        call: str | StepRecord,
+        reason: str,
+        reviewer: Reviewer,
+        **answer: Any,
     ) -> StepRecord:
         step_id, version = (call.id, call.version) if isinstance(call, StepRecord) else (call, None)
         store, who = self.services.store, {"reason": reason, "reviewer": reviewer, "known": self.services.redactor}
         return (await store.call(action, store, step_id, expected_version=version, **who, **answer)).step
+
+
+def _stated(reviewer: str | None, groups: Iterable[str]) -> Reviewer:
+    """Names are compared as text, as a run's user is. One group may be given without a list."""
+    if reviewer in (None, HOST):
+        return Reviewer(HOST, identity="none")
+    return Reviewer(str(reviewer), (groups,) if isinstance(groups, str) else tuple(map(str, groups)))

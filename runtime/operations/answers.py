@@ -2,6 +2,7 @@
 
 Each is one transaction with its certificate, and moves the step along the table in `calls.steps`. `known` holds the
 secrets of the caller's harness, if it has one; without it, only those that the store can recognise are masked.
+A `reviewer` that is only a name is one who has been stated, in no group.
 """
 
 from collections.abc import Mapping
@@ -11,7 +12,19 @@ from typing import Any, NamedTuple
 from cc2.compiler.semantics import plain
 from cc2.errors import BadInput, Refused
 
-from ..calls import MAX_STORED_BYTES, Approval, StepChanges, StepRecord, blanked, dumps, fits, jsonable, normalized
+from ..calls import (
+    MAX_STORED_BYTES,
+    Approval,
+    NotAnApprover,
+    Reviewer,
+    StepChanges,
+    StepRecord,
+    blanked,
+    dumps,
+    fits,
+    jsonable,
+    normalized,
+)
 from ..gate import BadReport, GateVerdict, Outcome, escaped, rejudge, split_outcome
 from ..observability import MASK, Redactor
 from ..registry import Registry, Stale
@@ -32,7 +45,7 @@ class Answered(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Forecast:
-    """The verdict that an approval would meet: allow, deny or unknown."""
+    """The verdict that a call's approvals would meet: allow, deny, escalate (under another rule) or unknown."""
 
     outcome: str
     sentence: str
@@ -45,26 +58,35 @@ def approve(
     arguments: Mapping[str, Any] | None = None,
     facts: Mapping[str, bool] | None = None,
     reason: str,
-    reviewer: str,
+    reviewer: str | Reviewer,
     expected_version: int | None = None,
     known: Redactor | None = None,
 ) -> Answered:
-    """Lets a waiting call go ahead, once the gate has judged it again.
+    """Adds an approval. With the last that its rules need, the call may go ahead, once the gate has judged it again.
 
-    `arguments` replaces the call's own. One that it leaves out is dropped, unless the tool requires it.
+    `arguments` replaces the call's own, and voids the earlier approvals. One that it leaves out is dropped, unless the
+    tool requires it.
     """
+    reviewer = _as_reviewer(reviewer)
     with store.write() as tx:
         row, asked = _lock_open_step(tx, step, "waiting", expected_version)
         masker = AnswerMasker(tx, row, asked.actor, [reason, arguments], known)
         reason = masker.masked(reason)
-        changes: StepChanges = {"state": "approved", "facts": _given_facts(asked, facts or {})}
+        changes: StepChanges = {"facts": _given_facts(asked, facts or {})}
         changes |= _edits(asked, arguments, masker)
-        edited = changes.get("arguments", asked.arguments)
-        approval = Approval(reviewer, reason, edited="arguments" in changes)
-        changes["notes"] = changes.get("notes", asked.notes)._replace(approval=approval)
-        sentence = f"{reviewer} approved {_subject(asked, edited)}"
-        if approval.edited:
+        edited, notes = "arguments" in changes, changes.get("notes", asked.notes)
+        wait = asked.wait.restarted(asked.version + 1) if edited else asked.wait
+        wait = wait.approved_by(reviewer, row.user_id, reason, tx.now(), edited=edited)
+        subject = _subject(asked, changes.get("arguments", asked.arguments))
+        sentence = f"{_signature(reviewer, asked)} approved {subject}"
+        if edited:
             sentence += f", edited from {_subject(asked, asked.arguments)}"
+        if wait.unmet:
+            sentence += f", which still needs {wait.remaining}"
+        else:
+            changes["state"] = "approved"
+            notes = notes._replace(approval=Approval(reviewer.name, reason, any(each.edited for each in wait.given)))
+        changes["notes"] = notes if asked.notes.wait is None else notes._replace(wait=wait)
         return _record(tx, row, asked, "approved", sentence, reason, reviewer, changes)
 
 
@@ -87,7 +109,8 @@ def preview_approve(tx: Transaction, registry: Registry, step: StepRecord, argum
         if MASK in dumps(form[name]):
             form[name] = blanked(form[name], lambda text: MASK in text)
             unseen.add(name)
-    verdict = rejudge(plan, {**data["evidence"], "arguments": escaped(form), "approved": True})
+    approved = [need.key for need in step.notes.wait.needs] if step.notes.wait else True
+    verdict = rejudge(plan, {**data["evidence"], "arguments": escaped(form), "approved": approved})
     if verdict.outcome == "deny" and unseen and all(finding.status == "unknown" for finding in verdict.deciding):
         return Forecast("unknown", f"the verdict may depend on {', '.join(sorted(unseen))}, not seen here. {_LATER}")
     return Forecast(verdict.outcome, verdict.explanation)
@@ -98,15 +121,18 @@ def deny(
     step: str,
     *,
     reason: str,
-    reviewer: str,
+    reviewer: str | Reviewer,
     expected_version: int | None = None,
     known: Redactor | None = None,
 ) -> Answered:
-    """Refuses a waiting call. The model is told why."""
+    """Refuses a waiting call, whatever approvals it has. The model is told why."""
+    reviewer = _as_reviewer(reviewer)
     with store.write() as tx:
         row, asked = _lock_open_step(tx, step, "waiting", expected_version)
+        if why := asked.wait.why_not_deny(reviewer, row.user_id):
+            raise NotAnApprover(f"only those who may approve the call may deny it, and {why}")
         reason = AnswerMasker(tx, row, asked.actor, [reason], known).masked(reason)
-        sentence = f"{reviewer} denied {_subject(asked, asked.arguments)}"
+        sentence = f"{_signature(reviewer, asked)} denied {_subject(asked, asked.arguments)}"
         messages = " ".join(rule["message"] for rule in asked.details.get("rules", ()) if "message" in rule)
         cause = f"because: {messages}" if messages else f"under the rule {asked.rule}"
         message = with_reason(sentence, reason) + (f" (it waited {cause})" if asked.tool else "")
@@ -122,7 +148,7 @@ def settle(
     result: Any = None,
     facts: Mapping[str, bool | float] | None = None,
     reason: str,
-    reviewer: str,
+    reviewer: str | Reviewer,
     expected_version: int | None = None,
     known: Redactor | None = None,
 ) -> Answered:
@@ -130,6 +156,7 @@ def settle(
 
     One that happened counts as returned. One that did not leaves the facts as they were, and stays charged.
     """
+    reviewer = _as_reviewer(reviewer)
     if not happened and (result is not None or facts):
         raise BadInput("a call that did not happen has no result and no facts")
     with store.write() as tx:
@@ -138,7 +165,7 @@ def settle(
         reason = masker.masked(reason)
         subject = _subject(asked, asked.arguments)
         if not happened:
-            sentence = f"{reviewer} found that {subject} was cut off before it took effect"
+            sentence = f"{reviewer.name} found that {subject} was cut off before it took effect"
             notes = asked.notes._replace(message=with_reason(sentence, reason))
             changes: StepChanges = {"state": "not_run", "facts": {}, "notes": notes}
             return _record(tx, row, asked, "settled", sentence, reason, reviewer, changes)
@@ -149,7 +176,7 @@ def settle(
             raise BadInput(str(error)) from None
         storable("the result", result)
         changes = {"state": "returned", "result": masker.result(plain(result)), "facts": landed}
-        sentence = f"{reviewer} found that {subject} took effect"
+        sentence = f"{reviewer.name} found that {subject} took effect"
         answered = _record(tx, row, asked, "settled", sentence, reason, reviewer, changes)
         return answered._replace(step=reads.step(tx, asked.id))
 
@@ -159,6 +186,8 @@ def _lock_open_step(tx: Transaction, name: str, state: str, expected_version: in
     named = reads.named_step(tx, name, state)
     row = current_row(tx, named.run)
     step = reads.step(tx, named.id)
+    if step.is_overdue(tx.now()) or step.has_expired:
+        raise Stale(f"{step.id} does not wait for a person: it has expired, and is denied")
     if not step.open:
         by = f" by {step.reviewer}" if step.reviewer else ""
         raise Stale(
@@ -169,7 +198,9 @@ def _lock_open_step(tx: Transaction, name: str, state: str, expected_version: in
             "has an unknown outcome, so settle it" if step.state == "unknown" else "has not run, so approve or deny it"
         )
         raise Refused(f"{step.id} {advice}")
-    if expected_version not in (None, step.version):
+    # Another person's approval changes nothing that this one has judged.
+    unchanged_from = step.wait.version if state == "waiting" else step.version
+    if expected_version is not None and not unchanged_from <= expected_version <= step.version:
         raise Stale(f"{step.id} has changed since it was shown; look again before answering")
     return row, step
 
@@ -221,20 +252,24 @@ def _record(
     outcome: str,
     sentence: str,
     reason: str,
-    reviewer: str,
+    reviewer: Reviewer,
     changes: StepChanges,
 ) -> Answered:
     """Saves the answered step with its certificate, and readies the run if nothing else holds it up."""
-    asked = step
-    changes = {**changes, "sentence": with_reason(sentence, reason), "reviewer": reviewer, "reason": reason}
+    asked, sentence = step, with_reason(sentence, reason)
+    if "state" in changes:
+        changes = {**changes, "sentence": sentence, "reviewer": reviewer.name, "reason": reason}
+    elif step.tool:
+        # A question that still waits keeps its sentence, which is all that it has to show.
+        changes = {**changes, "sentence": sentence}
     step = step.changed(tx.now(), **changes)
-    data = {"step": step.id, "state": step.state, "answers": step.certificate, "reviewer": reviewer, "reason": reason}
+    data = {"step": step.id, "state": step.state, "answers": step.certificate, "reason": reason, **reviewer.to_json()}
     call = {"call_id": step.call_id, "tool": step.tool, "arguments": step.arguments} if step.tool else {}
     issued = certificates.append(
         tx,
         kind="answer",
         outcome=outcome,
-        sentence=step.sentence,
+        sentence=sentence,
         data={**data, **call, "facts": step.facts},
         agent=step.actor,
         revision=step.revision or None,
@@ -243,10 +278,21 @@ def _record(
         rule=step.rule,
     )
     save_step(tx, step)
-    ready_after_answer(tx, row, asked)
-    if row.is_guard and step.kind != "call":
-        end_after_answer(tx, row, step)
+    if not step.open:
+        ready_after_answer(tx, row, asked)
+        if row.is_guard and step.kind != "call":
+            end_after_answer(tx, row, step)
     return Answered(step, issued.id)
+
+
+def _as_reviewer(given: str | Reviewer) -> Reviewer:
+    return given if isinstance(given, Reviewer) else Reviewer(given)
+
+
+def _signature(reviewer: Reviewer, step: StepRecord) -> str:
+    """Where a rule turns on who answers, the sentence says so if that has only been stated."""
+    is_stated = reviewer.identity == "stated" and step.wait.has_terms
+    return f"{reviewer.name} (stated, not signed in)" if is_stated else reviewer.name
 
 
 def _subject(step: StepRecord, arguments: Mapping[str, Any]) -> str:

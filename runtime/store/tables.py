@@ -258,6 +258,8 @@ STEPS = Table(
     _required("kept"),
     _optional("due_at", Double),
     _optional("asked_as"),
+    _optional("expires_at", Double),
+    _partial_index("cc2_steps_expiring", "expires_at", where="expires_at IS NOT NULL"),
     Index("cc2_steps_run", "run", "number"),
     _partial_index("cc2_steps_open", "open_since", where="open_since IS NOT NULL"),
     _partial_index("cc2_steps_due", "due_at", where="due_at IS NOT NULL"),
@@ -421,4 +423,39 @@ QUEUED_RUNS = Table(
     _optional("start"),
     _optional("error"),
     _partial_index("cc2_queued_runs_waiting", "queued_at", where="start IS NOT NULL"),
+)
+
+
+def _notice() -> list[Column[Any]]:
+    return [_key("id"), _required("time", Double), _required("kind"), _required("run"), _optional("step")]
+
+
+# What has happened and has not yet been handed to the destinations. A notice holds only ids, and no user's data.
+NOTICES = Table("cc2_notices", METADATA, *_notice())
+
+# Each `--notify` URL, by a digest from which it cannot be told.
+DESTINATIONS = Table(
+    "cc2_destinations",
+    METADATA,
+    _key("id"),
+    _required("seen_at", Double),
+)
+
+# The notices that a destination has yet to accept. `due_at` is when the next attempt may begin.
+DELIVERIES = Table(
+    "cc2_deliveries",
+    METADATA,
+    _key("destination"),
+    *_notice(),
+    _required("attempts", Integer),
+    _required("due_at", Double),
+    Index("cc2_deliveries_due", "destination", "due_at"),
+)
+
+# One row: the secret that signs webhooks unless the environment gives one.
+WEBHOOK_SECRET = Table(
+    "cc2_webhook_secret",
+    METADATA,
+    _key("id", Integer),
+    _required("secret"),
 )

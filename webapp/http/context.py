@@ -78,7 +78,9 @@ class RequestContext(Request[Any, Any, Any]):
         frame = {"request": self, "section": self.segments[0], "watched": watcher and watcher.latest}
         blank = {"status": None, "done": None, "still": True, "problem": None}
         visitor = self.visitor
-        token = PAGE_READER.set(PageReader(visitor.role, csrf_token(visitor, self.dashboard.settings)))
+        token = PAGE_READER.set(
+            PageReader(visitor.role, visitor.as_reviewer(), csrf_token(visitor, self.dashboard.settings))
+        )
         try:
             text = self.dashboard.templates.get_template(template).render(frame | blank | context)
         finally:

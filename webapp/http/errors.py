@@ -8,13 +8,14 @@ from litestar.exceptions import HTTPException, ValidationException
 from litestar.exceptions.http_exceptions import RequestEntityTooLarge
 
 from cc2.errors import BadInput, Cc2Error, NotFound, StoreError
+from cc2.runtime.calls import NotAnApprover
 
 from ..playground import Busy
 from ..settings import MAX_BODY_BYTES
 from .access import wants_json
 from .context import RequestContext
 
-_STATUSES = ((NotFound, 404), (BadInput, 400), (StoreError, 503), (Busy, 429), (Cc2Error, 409))
+_STATUSES = ((NotAnApprover, 403), (NotFound, 404), (BadInput, 400), (StoreError, 503), (Busy, 429), (Cc2Error, 409))
 _TITLES = {
     403: "Not allowed",
     404: "Not found",

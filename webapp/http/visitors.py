@@ -8,6 +8,7 @@ from litestar.connection import ASGIConnection
 from litestar.exceptions import PermissionDeniedException
 
 from cc2.runtime.access import AccessKey, Role, active_key, active_key_by_id, looks_like_key
+from cc2.runtime.calls import Reviewer
 from cc2.runtime.store import Store
 
 from ..settings import Settings
@@ -25,6 +26,12 @@ class Visitor:
     key: AccessKey | None = None
     # Whether the credential came in a header, which a browser does not attach by itself.
     by_bearer: bool = False
+
+    def as_reviewer(self, claimed: str = "") -> Reviewer:
+        """The name that the token's holder has `claimed` goes into the record, and counts for no rule."""
+        if self.name is None:
+            return Reviewer(claimed, identity="token")
+        return Reviewer(self.name, self.groups, "proxy" if self.key is None else "key")
 
 
 class Credentials:

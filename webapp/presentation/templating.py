@@ -14,8 +14,9 @@ from markupsafe import Markup, escape
 
 import cc2
 from cc2.compiler.prover import RUNGS
-from cc2.compiler.semantics import show_concrete_call
+from cc2.compiler.semantics import describe_terms, show_concrete_call
 from cc2.runtime.access import Role
+from cc2.runtime.calls import Reviewer
 from cc2.runtime.registry import generation_label
 from cc2.runtime.wording import age, counted, spelt_out
 
@@ -47,6 +48,7 @@ class PageReader(NamedTuple):
     """What a page's buttons and forms depend on, of the person who reads it."""
 
     role: Role
+    reviewer: Reviewer
     csrf_token: str
 
 
@@ -69,6 +71,8 @@ def environment() -> Environment:
         now=time.time,
         csrf=lambda: {"name": CSRF_FIELD, "value": PAGE_READER.get().csrf_token},
         may=lambda role: PAGE_READER.get().role.includes(Role(role)),
+        reader=lambda: PAGE_READER.get().reviewer,
+        describe_terms=describe_terms,
         max_reason=MAX_REASON_CHARACTERS,
         rungs=RUNGS,
         pipeline_diagram=pipeline_diagram,

@@ -68,3 +68,12 @@ def revoke(name: Name, reason: ReasonOption = "", reviewer: ReviewerOption = Non
     """Revoke a key. Its next request is refused."""
     with open_store(store) as opened:
         echo_inert(operations.revoke(opened, name, reason=reason, reviewer=reviewer_name(reviewer)))
+
+
+@keys.command("webhook-secret")
+def print_webhook_secret(store: StoreOption = None) -> None:
+    """Print the secret with which a receiver verifies this store's notices."""
+    from cc2.runtime.notices import webhook_secret
+
+    with open_store(store) as opened:
+        echo(webhook_secret(opened))

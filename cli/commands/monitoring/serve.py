@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cc2.cli.app_loading import AppOption, harness_with_app
+from cc2.cli.notices import DashboardUrlOption, NoticeOptions, NotifyArgumentsOption, NotifyOption
 from cc2.cli.options import StoreOption, open_store, reviewer_name
 from cc2.cli.output import echo, echo_inert
 from cc2.compiler.rendering import inert
@@ -44,6 +45,9 @@ def serve(
     allow_host: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A host name to answer to, beside loopback's.")
     ] = None,
+    notify: NotifyOption = None,
+    notify_arguments: NotifyArgumentsOption = False,
+    dashboard_url: DashboardUrlOption = None,
 ) -> None:
     """Serve the dashboard and its API, and print the address to open. The token is CC2_TOKEN, or else a new one."""
     import asyncio
@@ -54,6 +58,7 @@ def serve(
         if not path.exists():
             raise BadInput(f"--watch {path}: no such file or folder")
 
+    notices = NoticeOptions(notify, notify_arguments, dashboard_url)
     given = {"viewer": viewer_group, "reviewer": reviewer_group, "operator": operator_group}
     proxy = _proxy(identity_header, groups_header, {role: groups for role, groups in given.items() if groups})
 
@@ -64,7 +69,8 @@ def serve(
             host=host,
             port=port,
             proxy=proxy,
-            allowed_hosts=allow_host or (),
+            allowed_hosts=[*(allow_host or ()), *notices.hosts],
+            while_serving=lambda address: notices.sending(opened, address),
             watcher=watcher,
         )
 

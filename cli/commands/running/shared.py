@@ -16,7 +16,7 @@ from cc2.cli.output import echo, echo_inert, json_text, print_json
 from cc2.compiler.rendering import inert
 from cc2.compiler.semantics import show_concrete_call
 from cc2.errors import BadInput, Cc2Error, StoreError
-from cc2.runtime.wording import spelt_out
+from cc2.runtime.wording import spelt_out, until
 
 if TYPE_CHECKING:
     from cc2.runtime.calls import StepRecord
@@ -131,6 +131,10 @@ def print_waiting(step: StepRecord, options: str) -> None:
     if step.kind == "call" and call not in shown:
         echo(f"  Its arguments are cut short here. `cc2 runs {step.run} --json` has them whole.")
     facts = "".join(f" --fact {name}=true|false" for name in step.details.get("needs_facts", ()))
+    if step.state == "waiting" and step.wait.has_terms:
+        echo(inert(f"  It needs {step.wait.remaining}{until(step.expires_at)}."))
+        if any(need.terms.by or need.terms.approvals > 1 for need in step.wait.needs):
+            options = f" --reviewer NAME [--group GROUP]{options}"
     ways = ("--happened", "--did-not-happen")
     commands = (
         [f"settle {step.id} {way}" for way in ways]

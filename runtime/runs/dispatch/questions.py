@@ -8,6 +8,7 @@ from typing import Any
 from cc2.compiler.model import Deliberate
 from cc2.runtime.calls import (
     LONGEST_RULE,
+    ApprovalWait,
     CertifiedDecision,
     JournalEntry,
     Judgment,
@@ -18,6 +19,7 @@ from cc2.runtime.calls import (
     StepState,
     Waiting,
     bounded,
+    expiry_entry,
     judge,
     readable,
     step_id,
@@ -113,7 +115,7 @@ class RunQuestions:
         """An unmet floor fails the run. A person may accept an unmet shield, or a last step of low confidence."""
         claim, identity = self._claim, self._id("end")
         if (step := await self._journal.find(identity)) is None:
-            if (entry := end_entry(claim, partial(self._journal.new_step, identity))) is None:
+            if (entry := end_entry(claim, partial(self._journal.new_step, identity), self._journal.now())) is None:
                 return None
             step = await self._journal.write(entry)
         if isinstance(answer := await self._answer(step), Waiting):
@@ -157,6 +159,8 @@ class RunQuestions:
         return None
 
     async def _answer(self, step: StepRecord) -> Answer | Waiting:
+        if step.is_overdue(self._journal.now()):
+            step = await self._journal.write(expiry_entry(step))
         if step.open:
             return step.as_waiting()
         facts = {name: bool(value) for name, value in step.facts.items()}
@@ -171,7 +175,7 @@ class RunQuestions:
         return step_id(self._claim.run_id, *parts)
 
 
-def end_entry(claim: RunClaim, new_step: Callable[..., StepRecord]) -> JournalEntry | None:
+def end_entry(claim: RunClaim, new_step: Callable[..., StepRecord], now: float) -> JournalEntry | None:
     """The entry for any rule, even an observed one, that is unmet at the end. `new_step` takes a kind and an actor."""
     question, team = EndOfRun(claim.situation), claim.history.team
     actor, verdict = team.finish() if team else (None, claim.pin.gate().judge(claim.history.overall, question))
@@ -179,9 +183,10 @@ def end_entry(claim: RunClaim, new_step: Callable[..., StepRecord]) -> JournalEn
         return None
     decision = judge(claim.pin.actor(actor), claim.history.of(actor), question, claim.masker)
     kind = "unmet_floor" if decision.outcome == "deny" else _END_KINDS[(verdict.deciding or verdict.observed)[0].gate]
-    return _entry(new_step(kind=kind, actor=actor), decision)
+    wait = ApprovalWait.begun(now).asking(decision.findings, 1) if decision.outcome == "escalate" else None
+    return _entry(new_step(kind=kind, actor=actor), decision, wait)
 
 
-def _entry(step: StepRecord, decision: CertifiedDecision) -> JournalEntry:
-    details, notes = {"rules": decision.data["rules"]}, StepNotes(message=decision.explanation)
+def _entry(step: StepRecord, decision: CertifiedDecision, wait: ApprovalWait | None = None) -> JournalEntry:
+    details, notes = {"rules": decision.data["rules"]}, StepNotes(message=decision.explanation, wait=wait)
     return JournalEntry(step, {"state": _STATES[decision.outcome], "details": details, "notes": notes}, decision)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 from cc2.runtime.calls import CertifiedDecision, JournalEntry, StepRecord
 from cc2.runtime.gate import CallRestarted, CallStarted
 from cc2.runtime.store import FencedWrite, certificates
-from cc2.runtime.store.repositories import runs, secrets, steps, threads
+from cc2.runtime.store.repositories import notices, runs, secrets, steps, threads
 
 from ..claim import RunClaim
-from ..stored import event_rows, outcome_columns, secret_rows, step_row
+from ..stored import event_rows, notice_of, outcome_columns, secret_rows, step_row
 
 
 class StepWrite(NamedTuple):
@@ -56,6 +56,8 @@ def entry_write(
     if issued is not None:
         certificates.append_to(write, issued)
     steps.save_with(write, step_row(step, claim.key))
+    if step.open and "state" in changes:
+        notices.add_with(write, notice_of(step))
     return _with_thread_rows(claim, write, entry, step)._replace(last_certificate=last_certificate)
 
 
@@ -63,6 +65,8 @@ def outcome_write(claim: RunClaim, entry: JournalEntry, now: float) -> StepWrite
     """A write of a call's outcome. The step's version is its fence, as losing a run changes every call in flight."""
     step = entry.step.changed(now, **entry.changes)
     write = steps.write_outcome(step.id, outcome_columns(step, claim.key), version=entry.step.version)
+    if step.open:
+        notices.add_with(write, notice_of(step))
     return _with_thread_rows(claim, write, entry, step)
 
 

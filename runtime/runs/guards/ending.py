@@ -31,7 +31,9 @@ def close_guard(journal: GuardJournal, error: BaseException | None) -> StepRecor
     journal.record_endings()
     history, number = journal.claim.history, journal.claim.last_step_number + 1
     step = partial(StepRecord, id=step_id(row.id, "end"), run=row.id, number=number, revision=row.revision)
-    if (entry := end_entry(journal.claim, lambda kind, actor: step(kind=kind, actor=actor or pin.name))) is None:
+    if (
+        entry := end_entry(journal.claim, lambda kind, actor: step(kind=kind, actor=actor or pin.name), tx.now())
+    ) is None:
         return end_guard(tx, row, "completed")
     if (
         guard.agent in guards.agents_of_others(tx, guard.thread, row.id)

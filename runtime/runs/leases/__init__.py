@@ -4,6 +4,7 @@
 """
 
 from . import expiry
+from .approval_expiry import expire_steps
 from .expiry import current_row, guards_running_calls, lose, mark_lost, state_of
 from .guard_expiry import end_guard
 from .heartbeat import Heartbeat
@@ -14,6 +15,7 @@ __all__ = [
     "PausedRunResources",
     "current_row",
     "end_guard",
+    "expire_steps",
     "expiry",
     "guards_running_calls",
     "lose",

@@ -4,20 +4,24 @@ from collections.abc import Collection
 
 from cc2.runtime.calls import StepRecord
 from cc2.runtime.store import Store, Transaction, certificates
-from cc2.runtime.store.repositories import guards, runs
+from cc2.runtime.store.repositories import guards, notices, runs, steps
 from cc2.runtime.store.repositories.runs import RunRow
 
-from ..stored import find_steps, save_step, steps_in, withdraw_steps
+from ..stored import find_steps, notice_of_loss, save_unknown, steps_in, withdraw_steps
+from .approval_expiry import expire_steps
 from .guard_expiry import abandon, time_out_calls
 
 
 def mark_lost(store: Store) -> None:
-    """Marks every run whose lease has run out, and each guard's call that is overdue. Mostly it only reads."""
+    """Marks every run whose lease has run out, and each call that is past its time limit or its expiry.
+
+    Mostly it only reads.
+    """
     with store.lookup() as tx:
-        expired = {*runs.with_expired_lease(tx), *guards.with_overdue_calls(tx)}
+        expired = {*runs.with_expired_lease(tx), *guards.with_overdue_calls(tx), *steps.runs_with_overdue(tx)}
     for run_id in expired:
         with store.write() as tx:
-            current_row(tx, run_id)
+            expire_steps(tx, current_row(tx, run_id))
 
 
 def state_of(store: Store, run_id: str) -> str:
@@ -56,12 +60,14 @@ def lose(tx: Transaction, row: RunRow, cause: str) -> None:
     cut_off = steps_in(tx, row.id, "running")
     for step in cut_off:
         sentence = f"{step.tool} was cut off, so its outcome is unknown: {cause}"
-        save_step(tx, step.changed(tx.now(), state="unknown", sentence=sentence))
+        save_unknown(tx, step.changed(tx.now(), state="unknown", sentence=sentence))
     state, error = ("cancelled", row.error) if row.state == "cancelling" else ("lost", cause)
     thread = row.live_thread if state == "lost" else None
     runs.release(tx, row.id, epoch=row.epoch, was=row.state, state=state, thread=thread, output=row.output, error=error)
     if state == "cancelled":
         withdraw_steps(tx, row.id)
+    else:
+        notices.add(tx, notice_of_loss(row.id, row.epoch + 1, tx.now()))
     certificates.append(
         tx,
         kind="run",

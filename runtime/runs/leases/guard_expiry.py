@@ -4,10 +4,10 @@ from typing import Any
 
 from cc2.runtime.calls import MAY_HAVE_TAKEN_EFFECT, StepRecord
 from cc2.runtime.store import Transaction, certificates
-from cc2.runtime.store.repositories import guards, runs, steps
+from cc2.runtime.store.repositories import guards, notices, runs, steps
 from cc2.runtime.store.repositories.runs import RunRow
 
-from ..stored import outcome_columns, to_steps
+from ..stored import notice_of, outcome_columns, to_steps
 
 
 def time_out_calls(tx: Transaction, run_id: str) -> None:
@@ -44,4 +44,5 @@ def _cut_off(tx: Transaction, step: StepRecord, cause: str) -> None:
     notes = step.notes._replace(message=message, reported_status="timed_out")
     unknown = step.changed(tx.now(), state="unknown", sentence=message, notes=notes)
     # Fenced by the step's version, as the call may be completed at this very moment.
-    steps.write_outcome(step.id, outcome_columns(unknown, None), version=step.version).apply(tx)
+    if steps.write_outcome(step.id, outcome_columns(unknown, None), version=step.version).apply(tx):
+        notices.add(tx, notice_of(unknown))

@@ -8,6 +8,7 @@ from .encrypted import column_text, column_value
 from .history import decode_event, event_rows, missing_endings, thread_events
 from .inputs import input_as_json, restored_input, stored_input
 from .known_secrets import KnownSecrets, known_in
+from .notices import notice_of, notice_of_loss
 from .records import LIVE_STATES, RESUMABLE_STATES, Run
 from .snapshots import caught_up, due_snapshot
 from .steps import (
@@ -18,6 +19,7 @@ from .steps import (
     outcome_columns,
     ready_after_answer,
     save_step,
+    save_unknown,
     step_row,
     steps_in,
     to_steps,
@@ -54,6 +56,8 @@ __all__ = [
     "input_as_json",
     "known_in",
     "missing_endings",
+    "notice_of",
+    "notice_of_loss",
     "outcome_columns",
     "reads",
     "ready_after_answer",
@@ -61,6 +65,7 @@ __all__ = [
     "require_tenant",
     "restored_input",
     "save_step",
+    "save_unknown",
     "secret_rows",
     "step_row",
     "steps_in",

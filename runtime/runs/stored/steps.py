@@ -5,17 +5,18 @@ from collections.abc import Iterable
 
 from cc2.runtime.calls import MAY_HAVE_TAKEN_EFFECT, WITHDRAWN_STATES, StepNotes, StepRecord, StepState, dumps
 from cc2.runtime.store import ENCRYPTED, Key, Transaction
-from cc2.runtime.store.repositories import runs, steps
+from cc2.runtime.store.repositories import notices, runs, steps
 from cc2.runtime.store.repositories.runs import RunRow
 from cc2.runtime.store.repositories.steps import OutcomeColumns, StepRow
 
 from .encrypted import column_value
+from .notices import notice_of
 from .threads import thread_key
 
 
 def to_step(tx: Transaction, row: StepRow) -> StepRecord:
     values = row._asdict()
-    del values["open_since"], values["due_at"], values["asked_as"]
+    del values["open_since"], values["due_at"], values["asked_as"], values["expires_at"]
     values |= {name: json.loads(values[name]) for name in ("arguments", "facts", "details")}
     values["result"], notes = column_value(tx, row.result), json.loads(values.pop("kept"))
     if row.result.startswith(ENCRYPTED):
@@ -46,6 +47,7 @@ def step_row(step: StepRecord, key: Key | None) -> StepRow:
         details=dumps(step.details),
         arguments=dumps(step.arguments),
         asked_as=step.notes.fingerprint if _answers_a_call_without_id(step) else None,
+        expires_at=step.expires_at,
         **outcome_columns(step, key)._asdict(),
     )
 
@@ -63,7 +65,7 @@ def outcome_columns(step: StepRecord, key: Key | None) -> OutcomeColumns:
         result=result,
         facts=dumps(step.facts),
         kept=dumps(notes),
-        open_since=step.updated_at if step.open else None,
+        open_since=_open_since(step),
         updated_at=step.updated_at,
         ended_at=step.ended_at,
         due_at=step.notes.due_at if step.state == "running" else None,
@@ -75,6 +77,13 @@ def _answers_a_call_without_id(step: StepRecord) -> bool:
     return step.notes.answer_owed and (step.notes.without_id or step.state != "refused")
 
 
+def _open_since(step: StepRecord) -> float | None:
+    """An approval that is not the last leaves a step in its place in the inbox."""
+    if not step.open:
+        return None
+    return step.notes.wait.since if step.state == "waiting" and step.notes.wait else step.updated_at
+
+
 def _has_result(step: StepRecord) -> bool:
     return step.result is not None or step.notes.extra is not None
 
@@ -83,6 +92,12 @@ def save_step(tx: Transaction, step: StepRecord) -> None:
     """Saves a step without checking any lease. The caller must have locked the run's row."""
     key = thread_key(tx, runs.get(tx, step.run).thread) if _has_result(step) else None
     steps.save(tx, step_row(step, key))
+
+
+def save_unknown(tx: Transaction, step: StepRecord) -> None:
+    """Saves a step whose outcome has just become unknown, with its notice."""
+    save_step(tx, step)
+    notices.add(tx, notice_of(step))
 
 
 def find_step(tx: Transaction, step_id: str) -> StepRecord | None:
@@ -122,7 +137,7 @@ def withdraw_steps(tx: Transaction, run_id: str, *, completed: bool = False) -> 
         if step.notes.made_calls:
             message = f"{step.tool} was cancelled part of the way through. {MAY_HAVE_TAKEN_EFFECT}"
             notes = step.notes._replace(message=message, reported_status="cancelled")
-            save_step(tx, step.changed(tx.now(), state="unknown", sentence=message, notes=notes))
+            save_unknown(tx, step.changed(tx.now(), state="unknown", sentence=message, notes=notes))
     steps.cancel_unfinished(tx, run_id, WITHDRAWN_STATES)
 
 

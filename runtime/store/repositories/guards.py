@@ -89,7 +89,7 @@ _OPEN_AGENTS = select(_run.agent).where(
 _ONE_THAT_WAITS = (
     select(_step.id)
     .join(RUNS, _run.id == _step.run)
-    .where(_step.asked_as.is_not(None), _step.state != "refused", _IS_ON_THREAD)
+    .where(_step.asked_as.is_not(None), _step.state.in_(("waiting", "approved")), _IS_ON_THREAD)
     .limit(1)
 )
 _REOPEN = (

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from sqlalchemy import Update, bindparam, func, literal, literal_column, select, update
+from sqlalchemy import Update, bindparam, func, literal, literal_column, or_, select, update
 
 from ..fenced_write import FencedWrite
 from ..statements import select_fields, upsert_row
 from ..tables import RUNS, STEPS
 from ..transactions import Transaction
+from .runs import GUARD
 
 
 class StepRow(NamedTuple):
@@ -41,6 +42,7 @@ class StepRow(NamedTuple):
     kept: str
     due_at: float | None = None
     asked_as: str | None = None
+    expires_at: float | None
 
 
 class StepSummaryRow(NamedTuple):
@@ -90,6 +92,14 @@ _OPEN_WITHOUT_THREAD = _OPEN.join(RUNS, RUNS.c.id == _step.run).where(
     RUNS.c.tenant_id.is_not_distinct_from(bindparam("tenant")),
     RUNS.c.user_id.is_not_distinct_from(bindparam("user")),
 )
+_IS_OVERDUE = _step.expires_at <= bindparam("now")
+# A worker expires the steps of the run that it holds.
+_WITH_OVERDUE_STEPS = (
+    select(_step.run)
+    .join(RUNS, RUNS.c.id == _step.run)
+    .where(_IS_OVERDUE, or_(RUNS.c.runtime == GUARD, RUNS.c.state.not_in(("running", "cancelling"))))
+)
+_OVERDUE = _ROWS.where(_IS_OVERDUE, _step.run.concat("") == bindparam("of"))
 _CALLS_ON_THREAD = (
     _ROWS.join(RUNS, RUNS.c.id == _step.run)
     .where(RUNS.c.thread_id == bindparam("thread"), RUNS.c.id >= bindparam("since"), _step.kind == "call")
@@ -142,6 +152,15 @@ def open_without_thread(tx: Transaction, state: str, agent: str, tenant: str | N
     return tx.rows(StepRow, _OPEN_WITHOUT_THREAD, state=state, agent=agent, tenant=tenant, user=user)
 
 
+def runs_with_overdue(tx: Transaction) -> list[str]:
+    """The runs that no worker holds, and that have a step which is past its expiry."""
+    return tx.values(_WITH_OVERDUE_STEPS, now=tx.now())
+
+
+def overdue(tx: Transaction, run_id: str) -> list[StepRow]:
+    return tx.rows(StepRow, _OVERDUE, of=run_id, now=tx.now())
+
+
 def calls_on_thread(tx: Transaction, thread_id: str | None, since_run: str) -> list[StepRow]:
     """The calls of that run and of the thread's later runs, in order. With no thread there are none."""
     return tx.rows(StepRow, _CALLS_ON_THREAD, thread=thread_id, since=since_run)
@@ -163,7 +182,8 @@ def _cancel_unfinished(states: tuple[str, ...]) -> Update:
     return (
         update(STEPS)
         .where(_IS_OF_RUN, _step.ended_at.is_(None), _step.state.in_([literal(state) for state in states]))
-        .values(state="cancelled", open_since=None, asked_as=None)
+        .values(state="cancelled", open_since=None, expires_at=None)
+        .values(asked_as=None)
         .values(updated_at=bindparam("now"), ended_at=bindparam("now"))
         .values(version=_step.version + literal_column("1"))
     )

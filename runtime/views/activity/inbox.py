@@ -20,6 +20,7 @@ class WaitingCall:
     """A call that waits for a person.
 
     `totals` leave this call out. `asks` names the facts that an approval must give, or a settlement may.
+    `approvals` has what its rules need of people, and who has approved.
     """
 
     step: StepRecord
@@ -29,6 +30,7 @@ class WaitingCall:
     totals: Mapping[str, int | float | None]
     today: inbox.CurrentVerdict | None
     asks: list[str]
+    approvals: Mapping[str, Any] | None
 
 
 def listing(tx: Transaction, registry: Registry, *, skip: int = 0, limit: int = INBOX_PAGE) -> Page[WaitingCall]:
@@ -54,4 +56,5 @@ def one(tx: Transaction, registry: Registry, step_id: str) -> WaitingCall:
         totals=item.totals,
         today=item.today,
         asks=asks,
+        approvals=step.notes.wait and step.notes.wait.to_json(),
     )
