@@ -2,7 +2,8 @@
 
 import os
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 from cc2.runtime.store import Store
 
@@ -22,12 +23,16 @@ async def serve(
     proxy: ProxySettings | None = None,
     allowed_hosts: Sequence[str] = (),
     watcher: FileWatcher | None = None,
+    while_serving: Callable[[str], AbstractContextManager[object]] = nullcontext,
 ) -> None:
-    """Serves the dashboard until SIGINT or SIGTERM, then returns. Port 0 picks a free one."""
+    """Serves the dashboard until SIGINT or SIGTERM, then returns. Port 0 picks a free one.
+
+    `while_serving` is given the server's address.
+    """
     supplied = os.environ.get("CC2_TOKEN", "").strip()
     token = supplied or secrets.token_urlsafe(24)
     settings = Settings(token=token, hosts=(host, *allowed_hosts), proxy=proxy)
-    with listen(host, port) as listener:
+    with listen(host, port) as listener, while_serving(address_of(host, listener)):
         if watcher:
             await watcher.publish()
         async with Dashboard(store, settings, watcher=watcher).running() as dashboard:

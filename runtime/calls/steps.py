@@ -37,7 +37,7 @@ StepState: TypeAlias = Literal[
 # Each state, and the states that may follow it. None is a step that has not been stored yet.
 TRANSITIONS: Mapping[StepState | None, tuple[StepState, ...]] = {
     None: ("running", "waiting", "denied", "applied", "queued"),
-    # It waits for people, and is denied if it expires. A repeat is judged again, with no answer, once the earlier is settled.
+    # It waits for people, until it expires. A repeat is judged again, with no answer, once the earlier call is settled.
     "waiting": ("approved", "refused", "running", "waiting", "denied", "cancelled"),
     # It has all its approvals. A call is then judged again, and a question is applied.
     "approved": ("running", "waiting", "denied", "applied", "cancelled"),

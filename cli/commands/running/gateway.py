@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cc2.cli.mcp_servers import ConfigOption, log_to_stderr, named_servers, require_mcp
+from cc2.cli.notices import DashboardUrlOption, NoticeOptions, NotifyArgumentsOption, NotifyOption
 from cc2.cli.options import StoreOption, open_store
 from cc2.cli.output import echo, echo_inert
 from cc2.errors import BadInput, Cc2Error
@@ -42,6 +43,9 @@ def gateway(
     resources: Annotated[bool, typer.Option("--resources", help="Offer resources, which no rule judges.")] = False,
     prompts: Annotated[bool, typer.Option("--prompts", help="Offer prompts, which no rule judges.")] = False,
     store: StoreOption = None,
+    notify: NotifyOption = None,
+    notify_arguments: NotifyArgumentsOption = False,
+    dashboard_url: DashboardUrlOption = None,
 ) -> None:
     """Stand in front of MCP servers, and judge each call of their tools."""
     import asyncio
@@ -54,6 +58,7 @@ def gateway(
         raise BadInput("name the --agent that calls over stdio, or give a --port for agents with keys")
     if port is not None and (thread, user, tenant) != (None, None, None):
         raise BadInput("--thread, --user and --tenant are for stdio. Over HTTP, each request's key gives them")
+    notices = NoticeOptions(notify, notify_arguments, dashboard_url)
     require_mcp("cc2 gateway")
 
     from cc2.runtime.adapters.mcp.gateway import Gateway, GatewayClient, GatewayOptions, claim_stdio, start_notes
@@ -62,7 +67,7 @@ def gateway(
     pipes = claim_stdio() if port is None else None
     log_to_stderr()
     servers = named_servers(command or [], config)
-    with open_store(store) as opened:
+    with open_store(store) as opened, notices.sending(opened):
         registry = Registry(opened)
         made = Gateway(registry, servers, GatewayOptions(wait, timeout, resources, prompts))
         if pipes is None or agent is None:

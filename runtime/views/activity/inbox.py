@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from cc2.runtime.calls import StepRecord
 from cc2.runtime.registry import Registry
