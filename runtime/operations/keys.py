@@ -37,8 +37,9 @@ def add(
     key_id, text = new_key()
     with store.write() as tx:
         tx.lock(access_keys.LOCK)
-        if taken := _active_by_name(tx, name):
-            raise Refused(f"{taken.name} already has a key; revoke it first with `cc2 keys revoke`")
+        # `by:` knows a run's user by the name of the agent's key, so that person must be able to have one of their own.
+        if taken := [key for key in _active_by_name(tx, name) if (key.role is Role.AGENT) == (role is Role.AGENT)]:
+            raise Refused(f"{taken[0].name} already has a key; revoke it first with `cc2 keys revoke`")
         now, group_names = tx.now(), json.dumps(sorted(set(groups)))
         expires_at = None if lasts_seconds is None else now + lasts_seconds
         row = AccessKeyRow(key_id, key_digest(text), name, role.value, group_names, agent, tenant_id, now, expires_at)
@@ -52,18 +53,24 @@ def listing(tx: Transaction) -> list[AccessKey]:
     return [AccessKey.from_row(row, now) for row in access_keys.every(tx)]
 
 
-def revoke(store: Store, name: str, *, reason: str = "", reviewer: str = "") -> str:
-    """Revokes the key that has this name, from its next request on. Returns the certificate's sentence."""
+def revoke(store: Store, name: str, *, role: Role | None = None, reason: str = "", reviewer: str = "") -> str:
+    """Revokes the keys of this name, or the one with that role, from their next request on. Returns what was done."""
     with store.write() as tx:
         tx.lock(access_keys.LOCK)
-        if (key := _active_by_name(tx, name)) is None:
-            raise NotFound(f"{name} has no key in force; `cc2 keys list` shows them all")
-        access_keys.revoke(tx, key.id, tx.now())
-        return _certify(tx, key, "revoked", f"the key of {key.name} is revoked", reason, reviewer)
+        if not (found := [key for key in _active_by_name(tx, name) if role in (None, key.role)]):
+            raise NotFound(
+                f"{name} has no {'' if role is None else f'{role} '}key in force; `cc2 keys list` shows them all"
+            )
+        sentences = []
+        for key in found:
+            access_keys.revoke(tx, key.id, tx.now())
+            whose = f"{key.name} for {key.agent}" if key.agent else key.name
+            sentences.append(_certify(tx, key, "revoked", f"the key of {whose} is revoked", reason, reviewer))
+        return "\n".join(sentences)
 
 
-def _active_by_name(tx: Transaction, name: str) -> AccessKey | None:
-    return next((key for key in listing(tx) if key.state == "active" and same_person(key.name, name)), None)
+def _active_by_name(tx: Transaction, name: str) -> list[AccessKey]:
+    return [key for key in listing(tx) if key.state == "active" and same_person(key.name, name)]
 
 
 def _certify(tx: Transaction, key: AccessKey, outcome: str, event: str, reason: str, reviewer: str) -> str:

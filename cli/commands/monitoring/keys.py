@@ -64,10 +64,16 @@ def list_keys(store: StoreOption = None, as_json: Json = False) -> None:
 
 
 @keys.command()
-def revoke(name: Name, reason: ReasonOption = "", reviewer: ReviewerOption = None, store: StoreOption = None) -> None:
-    """Revoke a key. Its next request is refused."""
+def revoke(
+    name: Name,
+    role: Annotated[Role | None, typer.Option(help="Only the key with this role.")] = None,
+    reason: ReasonOption = "",
+    reviewer: ReviewerOption = None,
+    store: StoreOption = None,
+) -> None:
+    """Revoke a name's keys. Their next request is refused."""
     with open_store(store) as opened:
-        echo_inert(operations.revoke(opened, name, reason=reason, reviewer=reviewer_name(reviewer)))
+        echo_inert(operations.revoke(opened, name, role=role, reason=reason, reviewer=reviewer_name(reviewer)))
 
 
 @keys.command("webhook-secret")

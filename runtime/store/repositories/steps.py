@@ -42,7 +42,7 @@ class StepRow(NamedTuple):
     kept: str
     due_at: float | None = None
     asked_as: str | None = None
-    expires_at: float | None
+    expires_at: float | None = None
 
 
 class StepSummaryRow(NamedTuple):

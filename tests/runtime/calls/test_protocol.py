@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from dataclasses import fields
 from types import SimpleNamespace
 
@@ -80,6 +81,9 @@ class Host:
 
     def why_absent(self, actor, tool):
         return f"{actor} has no tool named {tool}"
+
+    def now(self):
+        return time.time()
 
     def new_step(self, step_id, *, kind, actor, **more):
         return StepRecord(id=step_id, run="guard_1", kind=kind, actor="support", **more)
