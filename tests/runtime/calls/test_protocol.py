@@ -114,7 +114,7 @@ class Host:
                 changes = {"sentence": decision.sentence, "rule": decision.rule, "certificate": issued.id, **changes}
             step = entry.step.changed(tx.now(), **changes)
             row = {name: json.dumps(getattr(step, name)) if name in AS_JSON else getattr(step, name) for name in PLAIN}
-            unset = dict.fromkeys(("open_since", "due_at", "asked_as"))
+            unset = dict.fromkeys(("open_since", "due_at", "asked_as", "expires_at"))
             tx.run(upsert_row(STEPS), **row, kept=json.dumps(step.notes.to_json()), **unset)
             for position, event in enumerate(entry.events, self.history.overall.position):
                 tx.run(insert_row(EVENTS), **EventRow("chat", position, json.dumps(event_to_json(event)))._asdict())

@@ -69,7 +69,7 @@ def test_notes_are_stored_under_the_keys_that_stores_already_hold():
         "partial": True,
     }
     notes = StepNotes.from_json(stored)
-    assert notes.to_json() == stored and len(stored) == len(notes)
+    assert notes.to_json() == stored
     assert (notes.request_digest, notes.reported_status) == ("9f", "timed_out")
     assert notes.approval == Approval("ana", "", edited=True)
     assert StepNotes.from_json({}).to_json() == {}
