@@ -19,7 +19,6 @@ from .builtins import (
     unpack,
 )
 from .call_log import CallLog, entry_of, indexes_of
-from .printing import show_duration
 from .escalations import HAS_REQUESTER, describe_terms, without_terms
 from .evaluator import condition, constant_value, is_closed, lookup, reader
 from .explaining import deciding_parts
@@ -71,7 +70,16 @@ from .plans import (
     visible_tools,
 )
 from .polarity import SignedRead, fact_moves, helpful_changes, is_helped_by_unknown, signed_reads
-from .printing import show, show_atom, show_call, show_clause, show_concrete_call, show_pipeline, show_value
+from .printing import (
+    show,
+    show_atom,
+    show_call,
+    show_clause,
+    show_concrete_call,
+    show_duration,
+    show_pipeline,
+    show_value,
+)
 from .reads import (
     arguments_read,
     direct_reads,
@@ -117,7 +125,7 @@ from .values import (
 )
 from .work import Work, WorkLimitExceeded
 
-__all__ = ["show_duration", 
+__all__ = [
     "AT_START",
     "BUILTINS",
     "CALLABLE",
@@ -235,6 +243,7 @@ __all__ = ["show_duration",
     "show_call",
     "show_clause",
     "show_concrete_call",
+    "show_duration",
     "show_pipeline",
     "show_value",
     "signed_reads",

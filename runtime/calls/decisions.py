@@ -89,7 +89,9 @@ def judge(
         if deciding := verdict.deciding:
             explanation, rule = worded(verdict.explanation), (deciding[0].label or deciding[0].text)[:LONGEST_RULE]
     kind = "question" if stored is None else "call"
-    return CertifiedDecision(kind, verdict.outcome, worded(verdict.sentence), explanation, rule, data, actor, verdict.findings)
+    return CertifiedDecision(
+        kind, verdict.outcome, worded(verdict.sentence), explanation, rule, data, actor, verdict.findings
+    )
 
 
 def _masked_evidence(name: str, part: Any, masker: SecretMasker) -> Any:
@@ -100,7 +102,9 @@ def decide_on_expiry(step: StepRecord) -> CertifiedDecision:
     """The denial of a step that has waited too long. It is filed under the rule that made it wait."""
     fate = "its approval was not used" if step.state == "approved" else f"it did not get {step.wait.remaining}"
     why = f"it has expired, as {fate} within {show_duration(round((step.expires_at or 0) - step.wait.since, 3))}"
-    decision = decide_outside_plan(step.tool or "the end of the run", step.arguments if step.tool else None, gate="expiry", why=why)
+    decision = decide_outside_plan(
+        step.tool or "the end of the run", step.arguments if step.tool else None, gate="expiry", why=why
+    )
     data = {**decision.data, "answers": step.certificate}
     return decision._replace(kind="call" if step.tool else "question", rule=step.rule, data=data)
 
