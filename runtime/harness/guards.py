@@ -192,7 +192,7 @@ class _GuardBase:
     @property
     def revision(self) -> str | None:
         """None until it opens."""
-        return self._identity.pin and self._identity.pin.revision
+        return None if self._identity.pin is None else self._identity.pin.revision
 
     @property
     def question(self) -> StepRecord | None:
@@ -204,7 +204,8 @@ class _GuardBase:
 
         It raises `CallDenied` or `CallWaiting` otherwise.
         """
-        return GuardedFunction(self._hosted, function, **options).wrapper()
+        wrapper: Callable[P, T] = GuardedFunction(self._hosted, function, **options).wrapper()
+        return wrapper
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.run_id} of {self.agent} on thread {self.thread_id}>"

@@ -40,6 +40,14 @@ class FencedWrite:
             tx.queue(insert, **row)
         return True
 
+    def apply_at_once(self, tx: Transaction) -> bool:
+        """As `apply`, but as one statement on PostgreSQL, which costs less."""
+        if tx.kind != "postgresql":
+            return self.apply(tx)
+        if self.shared_lock is not None:
+            tx.lock(self.shared_lock, shared=True, queued=True)
+        return bool(tx.queue_sql(*self.as_one_statement()).rows())
+
     def as_one_statement(self) -> tuple[bytes, list[Any]]:
         """PostgreSQL's SQL and values for all but the lock. The statement returns a row if the fence matched."""
         sql, constants, places = _compile(self._fence, self._inserts)

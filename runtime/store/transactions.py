@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, cast
 
 from sqlalchemy import BigInteger, Connection, CursorResult, Executable, String, bindparam, func, select, text
 from sqlalchemy.exc import DBAPIError
@@ -13,6 +13,9 @@ from .backends import Backend, Queued, StoreKind
 from .hashing import lock_key
 from .keys import KeySource, TemporaryKey
 from .statements import Insert
+
+if TYPE_CHECKING:
+    from .backends.postgres import Postgres
 
 Runnable: TypeAlias = Executable | Insert
 T = TypeVar("T")
@@ -98,6 +101,11 @@ class Transaction:
         """
         executable = statement.by_dialect[self._backend.dialect] if isinstance(statement, Insert) else statement
         return _Checked(self, self.wait_for(lambda: self._backend.queue(self.connection, executable, parameters)))
+
+    def queue_sql(self, sql: bytes, values: Sequence[Any]) -> Queued:
+        """As `queue`, for a statement that has been compiled for PostgreSQL."""
+        postgres = cast("Postgres", self._backend)
+        return _Checked(self, self.wait_for(lambda: postgres.queue_sql(self.connection, sql, values)))
 
     def run(self, statement: Runnable, /, **parameters: Any) -> int:
         """Returns the number of rows changed."""

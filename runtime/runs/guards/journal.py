@@ -255,7 +255,7 @@ class GuardJournal:
         return entry_write(self.claim, entry, self.head.last_certificate, self.services.store.now(), until, **fences)
 
     def apply(self, prepared: StepWrite) -> bool:
-        if applied := prepared.write.apply(self.tx):
+        if applied := prepared.write.apply_at_once(self.tx):
             self.claim.history.advance(prepared.entry.events)
         return applied
 

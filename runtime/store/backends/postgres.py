@@ -231,6 +231,9 @@ class Postgres(Backend):
     def queue(self, connection: Connection, statement: Executable, parameters: Mapping[str, Any]) -> Queued:
         sql, constants, names = _compiled(statement, frozenset(parameters))
         values = storable_values(parameters[name] if name in parameters else constants[name] for name in names)
+        return self.queue_sql(connection, sql, values)
+
+    def queue_sql(self, connection: Connection, sql: bytes, values: Sequence[Any]) -> Queued:
         driver = _driver(connection)
         return _Pipelined(driver, driver.queue(sql, values))
 
