@@ -10,6 +10,7 @@ from ..model import AgentPlan, CoalitionPlan, EnvironmentPlan, FactPlan, PolicyT
 from ..source import Source, Span
 from .checker import Checker, Reference
 from .declarations import Declaration, declarations, expansion
+from .fairness import fair_steps_with_hidden_outcomes
 from .names import SymbolTable
 from .outline import Definition, FileOutline
 
@@ -61,6 +62,7 @@ def check_program(files: Sequence[CheckedFile]) -> tuple[Program, list[Diagnosti
     program = _assemble(declared)
     if not any(found.severity == "error" for found in diagnostics):
         diagnostics += _idle_scopes(program)
+        diagnostics += fair_steps_with_hidden_outcomes(program)
     return program, diagnostics
 
 

@@ -1,12 +1,12 @@
 """The game, symbolic model and solutions of one coalition, shared by proofs and playbooks."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from ..model import Program
-from .bdd import Objective, SymbolicGame, SymbolicModel, solve
-from .game import Action, ActionFactory, Arena, Cone, ExplicitGame, GameState, MemberRule, cone_of
+from .bdd import Objective, SymbolicGame, SymbolicModel, WinningSet, solve
+from .game import NO_HISTORY, Action, ActionFactory, Arena, Cone, ExplicitGame, GameState, History, MemberRule, cone_of
 from .hidden import arena_of, explicit_game
 from .limits import ResourceLimit
 
@@ -19,11 +19,19 @@ class ProofContext:
     to treat as if they were not, to learn whether they are why a gate fails.
     """
 
-    def __init__(self, program: Program, name: str, resources: ResourceLimit, *, seen: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        program: Program,
+        name: str,
+        resources: ResourceLimit,
+        *,
+        seen: Collection[str] = (),
+        history: History = NO_HISTORY,
+    ) -> None:
         self._seen = seen
         self.coalition = program.coalitions[name]
         self.resources = resources
-        self.factory = ActionFactory(program, resources, self.coalition)
+        self.factory = ActionFactory(program, resources, self.coalition, history)
         self.ownership = self.factory.ownership
         self._spare: ProofContext | None = None
         self._games: dict[Objective, SymbolicGame] = {}
@@ -61,7 +69,15 @@ class ProofContext:
 
     @cached_property
     def model(self) -> SymbolicModel:
-        return SymbolicModel(self.arena, self.cone, self._pipeline_steps)
+        return model_of(self.explicit, self.cone, self._pipeline_steps)
+
+    @cached_property
+    def winning_set(self) -> WinningSet:
+        """For agents that choose. It also keeps the members' own floors that the proof found can be met."""
+        floors = (rule for rule in self.member_rules_met if rule.clause.kind == "floor")
+        own = dict.fromkeys(monitor for rule in floors for monitor in rule.active_monitors)
+        objective = replace(self.keeping_all, keep=(*self.keeping_all.keep, *own), meet=(*self.keeping_all.meet, *own))
+        return WinningSet(model_of(self.explicit, self.cone, primed_steps=True), self.explicit, objective)
 
     @cached_property
     def _pipeline_steps(self) -> list[Action]:
@@ -72,12 +88,14 @@ class ProofContext:
         if self.model and self.explicit.is_explored(state):
             return self, state
         if not (self._spare and self._spare.explicit.is_explored(self._spare.explicit.adopt(state, self.explicit))):
-            self._spare = ProofContext(self.factory.program, self.coalition.name, self.resources)
+            self._spare = ProofContext(
+                self.factory.program, self.coalition.name, self.resources, history=self.factory.history
+            )
         return self._spare, self._spare.explicit.adopt(state, self.explicit)
 
     def game(self, objective: Objective) -> SymbolicGame:
         if objective not in self._games:
-            self._games[objective] = solve(self.model, objective)
+            self._games[objective] = solve(self.model, self.explicit, objective)
         return self._games[objective]
 
     def wins(self, objective: Objective) -> bool:
@@ -138,6 +156,15 @@ class ProofContext:
         objective = self.meeting_all if meets_shields else self.keeping_all
         own = dict.fromkeys(monitor for rule in rules for monitor in rule.active_monitors)
         return replace(objective, keep=(*objective.keep, *own), meet=(*objective.meet, *own))
+
+
+def model_of(
+    explicit: ExplicitGame, cone: Cone, tracked: Sequence[Action] = (), *, primed_steps: bool = False
+) -> SymbolicModel:
+    arena = explicit.arena
+    origin = explicit.start({}) if arena.history.moves else None
+    budgeted = bool(arena.budgets) and not arena.coalition.compose
+    return SymbolicModel(arena, cone, tracked, origin=origin, primed_steps=primed_steps or budgeted)
 
 
 def _distinct(stage: list[Action]) -> list[Action]:

@@ -1,18 +1,25 @@
 """Plays an admissible coalition one step at a time, by its pipeline or else by its synthesized strategy."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from threading import Lock
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
+
+from cc2.arith.resource import exact
+from cc2.errors import Refused
 
 from ..model import Call, Program
 from ..semantics import show
-from .bdd import SymbolicGame
+from .bdd import SymbolicGame, WinningSet
 from .context import ProofContext
-from .game import Action, GameState, IllegalMove, unmet, violated
+from .game import NO_HISTORY, Action, GameState, History, IllegalMove, PastMove, unmet, violated
 from .limits import DEFAULT_LIMITS, LIMIT_ERRORS, ResourceLimit
+from .prove import prove
 from .quoting import quoted
-from .results import Move, Obligation, ProofLimits
+from .regrouping import RunSoFar, TeamChange, regrouped
+from .results import Move, Obligation, Proof, ProofLimits
+
+T = TypeVar("T")
 
 
 class NextStep(NamedTuple):
@@ -20,6 +27,14 @@ class NextStep(NamedTuple):
 
     owner: str
     task: str
+
+
+class WinningStep(NamedTuple):
+    """A step after which the goal is still within reach. `distance` counts the steps to it, this one included."""
+
+    owner: str
+    task: str
+    distance: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,13 +54,15 @@ class PlayPosition:
     """The state of a play in progress.
 
     `unvalued` holds the `:unknown` facts that were given no value; the proof reads none of them. `done` holds the
-    indexes of the steps already taken in the pipeline's current stage.
+    indexes of the steps already taken in the pipeline's current stage. `given` and `moves` say how the play got here.
     """
 
     state: GameState
     unvalued: frozenset[str] = frozenset()
     stage: int = 0
     done: frozenset[int] = frozenset()
+    given: Mapping[str, bool] = field(default_factory=dict, compare=False, repr=False)
+    moves: tuple[PastMove, ...] = field(default=(), compare=False, repr=False)
 
 
 class Playbook:
@@ -54,8 +71,11 @@ class Playbook:
     It stores no position: a run rebuilds its own by replaying its moves from the start.
     """
 
-    def __init__(self, program: Program, name: str, *, limits: ProofLimits = DEFAULT_LIMITS) -> None:
-        self._context = context = ProofContext(program, name, ResourceLimit(limits))
+    def __init__(
+        self, program: Program, name: str, *, limits: ProofLimits = DEFAULT_LIMITS, history: History = NO_HISTORY
+    ) -> None:
+        self.program, self.coalition = program, program.coalitions[name]
+        self._context = context = ProofContext(program, name, ResourceLimit(limits), history=history)
         self._explicit = context.explicit
         self.hidden = context.factory.hidden
         self._unknown = frozenset(name for name, fact in program.facts.items() if fact.initially is None) - self.hidden
@@ -69,7 +89,9 @@ class Playbook:
             name = self._context.coalition.name
             raise IllegalMove(f"coalition {name} needs a starting value, true or false, for: {', '.join(missing)}")
         with self._lock:
-            return PlayPosition(self._explicit.start(facts), self._unknown.difference(facts))
+            self._context.resources.restart()
+            state, moves = self._explicit.start(facts), self._context.arena.history.moves
+            return PlayPosition(state, self._unknown.difference(facts), given=dict(facts), moves=moves)
 
     def facts(self, position: PlayPosition) -> dict[str, bool]:
         seen = (fact for fact in self._context.arena.program.facts if fact not in self.hidden)
@@ -119,7 +141,7 @@ class Playbook:
             in_pipeline = self._context.coalition.compose and not action.opposing
             done = position.done | {self._index_in_stage(position, move.task)} if in_pipeline else None
             values |= changes
-            position = _arrived(position, self._explicit.arrive(position.state, action, values), values)
+            position = _arrived(position, self._explicit.arrive(position.state, action, values), action, values)
         if done is None:
             return position
         if len(done) < len(self._context.stages[position.stage]):
@@ -132,7 +154,66 @@ class Playbook:
             action = self._allowed(position, move)
             if undeclared := sorted(set(move.changes).difference(action.changes, self.hidden)):
                 raise IllegalMove(f"{move.actor}'s {move.task} cannot change {undeclared[0]}()")
-            return _arrived(position, self._explicit.after_failure(position.state, action, move.changes), move.changes)
+            state = self._explicit.after_failure(position.state, action, move.changes)
+            return _arrived(position, state, action, move.changes, failed=True)
+
+    def after_other_call(self, position: PlayPosition, member: str, tool: str, cost: float = 0) -> PlayPosition:
+        """The position after a member's call that is no step of the game, and still counts against its budgets."""
+        moves = (*position.moves, PastMove(member, f"({tool})", {}, by_member=True, cost=exact(cost)))
+        with self._lock:
+            state = self._explicit.after_other_call(position.state, member)
+            return replace(position, state=self._explicit.having_used(state, History(moves=moves)), moves=moves)
+
+    def in_reach(self, position: PlayPosition) -> bool:
+        """Whether the coalition can force its goal from here, keeping its floors, shields and budgets.
+
+        This and the next three are for a coalition with no pipeline. Each raises `Refused` past a limit of the prover.
+        """
+        return self._asking(position, WinningSet.holds)
+
+    def distance(self, position: PlayPosition) -> int | None:
+        """The steps to the goal, or None if it is out of reach. The first of `winning_steps` can always lower it."""
+        return self._asking(position, WinningSet.distance)
+
+    def keeps_goal_in_reach(self, position: PlayPosition, step: NextStep) -> bool:
+        """Whether the step is its owner's and enabled, and the goal is in reach after each of its outcomes."""
+        owned = self.owners.get(step.task) == step.owner
+        return owned and self._asking(position, lambda winning, state: winning.keeps(state, step))
+
+    def winning_steps(self, position: PlayPosition) -> list[WinningStep]:
+        """The steps that keep the goal in reach, nearest first. There are none once it is reached."""
+
+        def listed(winning: WinningSet, state: GameState) -> list[WinningStep]:
+            owned = ((owner, task) for task, owner in self.owners.items())
+            return [WinningStep(*one, winning.distance_by(state, one)) for one in owned if winning.keeps(state, one)]
+
+        return sorted(self._asking(position, listed), key=lambda step: (step.distance, step.task))
+
+    def changed(self, position: PlayPosition, change: TeamChange) -> "Playbook":
+        """The playbook of the changed coalition, whose `start({})` is this position. It holds if its `prove` passes."""
+        stages = self.coalition.compose.stages[position.stage :] if self.coalition.compose else ()
+        left = [[call for place, call in enumerate(one) if place not in position.done] for one in stages[:1]]
+        with self._lock:
+            so_far = RunSoFar(position.given, position.moves, self.facts(position), [*left, *stages[1:]])
+            program, history = regrouped(self._context.arena, change, so_far)
+        book = Playbook(program, self.coalition.name, limits=self._context.resources.limits, history=history)
+        book.start({})
+        return book
+
+    def prove(self) -> Proof:
+        """Judges every gate from this playbook's start."""
+        context = self._context
+        return prove(self.program, self.coalition.name, limits=context.resources.limits, history=context.arena.history)
+
+    def _asking(self, position: PlayPosition, question: Callable[[WinningSet, GameState], T]) -> T:
+        with self._lock:
+            resources = self._context.resources
+            resources.restart()
+            try:
+                context, state = self._context.holding(position.state)
+                return question(context.winning_set, state)
+            except LIMIT_ERRORS as error:
+                raise Refused(f"which steps still win is undecided: {resources.explain(error)}") from None
 
     def _allowed(self, position: PlayPosition, move: Move) -> Action:
         context = self._context
@@ -187,8 +268,7 @@ class Playbook:
             return self._end(position.state, "won", "the goal holds")
         try:
             context, state = self._context.holding(position.state)
-            point = context.model.point(state)
-            step = next(filter(None, (game.step_at(point) for game in self._games(context))), None)
+            step = next(filter(None, (game.step_at(state) for game in self._games(context))), None)
         except LIMIT_ERRORS as error:
             return PlayEnding("lost", f"no step could be chosen: {self._context.resources.explain(error)}")
         if step and (denial := context.explicit.denial(state, step)):
@@ -215,5 +295,9 @@ class Playbook:
         return PlayEnding(kind, reason, due)
 
 
-def _arrived(position: PlayPosition, state: GameState, valued: Iterable[str]) -> PlayPosition:
-    return replace(position, state=state, unvalued=position.unvalued.difference(valued))
+def _arrived(
+    position: PlayPosition, state: GameState, action: Action, values: Mapping[str, bool], *, failed: bool = False
+) -> PlayPosition:
+    cost = exact(action.capability.cost)
+    move = PastMove(action.actor, action.task, dict(values), not action.opposing, failed, cost)
+    return replace(position, state=state, unvalued=position.unvalued.difference(values), moves=(*position.moves, move))

@@ -7,17 +7,23 @@ from dataclasses import replace
 from ..model import Program
 from .bdd import sample_plays
 from .context import ProofContext
-from .game import MemberRule
+from .game import NO_HISTORY, History, MemberRule
 from .gates import GameGates, PipelineGates, judge_common_knowledge, list_assumptions, recruit, with_hidden_cause
 from .limits import DEFAULT_LIMITS, LIMIT_ERRORS, ResourceLimit
 from .results import ALWAYS_ASSUMED, RUNGS, SEES_EVERY_FACT, GateName, GateResult, Proof, ProofLimits
+from .worst_case import worst_case
 
 
 def prove(
-    program: Program, name: str, *, limits: ProofLimits = DEFAULT_LIMITS, progress: Callable[[str], None] | None = None
+    program: Program,
+    name: str,
+    *,
+    limits: ProofLimits = DEFAULT_LIMITS,
+    progress: Callable[[str], None] | None = None,
+    history: History = NO_HISTORY,
 ) -> Proof:
     """Proves a coalition of a checked program. `progress` is called about once a second during a long proof."""
-    return _Prover(ProofContext(program, name, ResourceLimit(limits, progress))).prove()
+    return _Prover(ProofContext(program, name, ResourceLimit(limits, progress), history=history)).prove()
 
 
 class _Prover:
@@ -86,7 +92,10 @@ class _Prover:
                 return replace(self._proof(self._pipeline.member_rules_met()), obligations=obligations)
             plays = sample_plays(context.strategy, context.explicit)
             return replace(
-                self._proof(context.member_rules_met), obligations=tuple(self._games.obligations()), strategy=plays
+                self._proof(context.member_rules_met),
+                obligations=tuple(self._games.obligations()),
+                strategy=plays,
+                worst_case=worst_case(context),
             )
         except LIMIT_ERRORS as error:
             # A verdict that left out an obligation would promise too much.

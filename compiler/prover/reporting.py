@@ -1,6 +1,7 @@
 """Renders a proof as diagnostics, and as its entry in `check --json`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from ..diagnostics import Diagnostic
@@ -37,6 +38,8 @@ def summary(proof: Proof) -> dict[str, Any]:
         entry["obligations"] = sorted(obligation.kind for obligation in proof.obligations)
     if proof.admissible and proof.cost is not None:
         entry |= {"cost": proof.cost, "confidence": proof.confidence, "latency": proof.latency}
+    if proof.worst_case:
+        entry["worst_case"] = asdict(proof.worst_case)
     entry["gates"] = [
         {"gate": result.gate, "rung": RUNGS[result.gate], "status": result.status, "reason": result.reason}
         | ({"trace": _trace_json(result.trace)} if result.trace else {})

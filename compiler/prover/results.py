@@ -102,6 +102,25 @@ class Obligation:
     trace: Trace | None = None
 
 
+@stored("worst_case")
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WorstCase:
+    """The most that a strategy spends, and the most steps that it takes.
+
+    None means no bound. Unless `exact`, the figures are upper bounds.
+    """
+
+    cost: int | float | None
+    steps: int | None
+    exact: bool = True
+
+    def __str__(self) -> str:
+        limit = "" if self.exact else "at most "
+        cost = "unbounded cost" if self.cost is None else f"cost {limit}{self.cost:.10g}"
+        steps = "unbounded steps" if self.steps is None else f"{limit}{self.steps} step{'s' * (self.steps != 1)}"
+        return f"{cost}, {steps}"
+
+
 @stored("proof")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Proof:
@@ -122,6 +141,7 @@ class Proof:
     owners: Mapping[str, str] = field(default_factory=dict)
     strategy: tuple[Trace, ...] = ()
     assumptions: tuple[str, ...] = ()
+    worst_case: WorstCase | None = None
 
     @property
     def failed(self) -> list[str]:

@@ -87,7 +87,7 @@ def _tasks_called(context: ProofContext) -> Iterator[str]:
         seen.add(key)
         if len(seen) > MAX_STATES:
             raise ProofUndecided(f"one reaches more than {MAX_STATES:,} states")
-        if step := context.strategy.step_at(context.model.point(state)):
+        if step := context.strategy.step_at(state):
             yield step.task
             moves = [step, *(move for move in cone.actions if move.opposing and explicit.enabled(state, move))]
             pending.append(_successors(context, state, moves))

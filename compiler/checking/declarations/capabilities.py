@@ -17,10 +17,6 @@ from ..placement import TypeContext
 from ..reading import Statement
 
 _PHASES, _ARGUMENT_TYPES = get_args(Phase), get_args(ArgumentType)
-_NOT_BUILT = (
-    "fair",
-    "tries",
-)
 
 
 def capabilities(
@@ -70,8 +66,9 @@ def _options(checker: Checker, written: Mapping[str, Node], context: TypeContext
                 options[key] = tuple(sorted(reading.declared_names(checker, node, "fact")))
             case "tries":
                 options[key] = reading.number(checker, node, "`tries:`", least=1, most=MAX_TIMES, whole=True)
-        if key in _NOT_BUILT:
-            checker.error("unknown_option", f"this version of cc2 cannot prove or run `{key}:`", node, "remove it")
+    if options.get("fair") and options.get("reveals"):
+        hint = "remove `fair: true`, or move `reveals:` to a capability of its own"
+        checker.error("conflict", "a fair step cannot reveal a fact", written["reveals"], hint)
     return options
 
 

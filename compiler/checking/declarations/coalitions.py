@@ -115,9 +115,6 @@ def _clauses(checker: Checker, lines: dict[str, list[Statement]]) -> Iterator[Cl
         if "on" in line.options:
             hint = "remove it, or move the clause to an agent's `govern` block"
             checker.error("unknown_option", "a coalition's clause has no `on:`", line.options["on"], hint)
-        if line.keyword == "budget" and not lines["compose"]:
-            hint = "add `compose a() |> b()`, or move the budget to an agent's `govern` block"
-            checker.error("misplaced", "a coalition's `budget` needs a `compose`", line.node.head, hint)
         yield clause(checker, line, _FACTS_ONLY)
 
 

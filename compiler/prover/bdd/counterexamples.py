@@ -9,6 +9,7 @@ from cc2.compiler.model import Clause
 from ..game import Action, ExplicitGame, GameState, unmet, violated
 from ..quoting import quoted
 from ..results import Trace
+from .diagrams import Diagram
 from .games import Round, SymbolicGame
 from .traces import Attractor, TraceBuilder, confirm
 
@@ -30,7 +31,7 @@ def losing_play(
 ) -> LosingPlay:
     """Plays the opposition's winning strategy against a coalition that follows `guide`, an easier game's strategy."""
     builder = TraceBuilder(game.model, explicit, start)
-    rounds = [Round(game.lost, game.opposition.attractor(game.lost, game.live)), *game.rounds]
+    rounds = [Round(game.lost, game.opposition.attractor(game.lost, game.live)), *game.losing_rounds()]
     attractors = [Attractor(game.opposition, one.lost_on_turn, game.live) for one in rounds]
     seen: dict[GameState, int] = {}
     unguided = 0
@@ -48,7 +49,7 @@ def losing_play(
                 builder.trace("this can repeat for ever without reaching the goal", loops_to=seen[builder.state])
             )
         seen[builder.state] = len(builder.moves)
-        step = guide.step_at(builder.point)
+        step = guide.step_at(builder.state)
         step = step if step and explicit.enabled(builder.state, step) else None
         unguided += step is None
         step = step or _any_useful_step(game, builder)
@@ -58,7 +59,11 @@ def losing_play(
             return LosingPlay(
                 builder.trace("from here the opposition can keep the goal out of reach, whatever the members do")
             )
-        if step.uncertain:
+        if step.fair:
+            # The opposition cannot count on one outcome for ever, so the play shows the one that ends it, or success.
+            if not any(builder.play_into(one.losing, step) for one in rounds[:level]):
+                _play_success(builder, step, rounds[level].losing)
+        elif step.uncertain:
             confirm(builder.play_into(game.lost, step) or builder.play_into(rounds[level].losing, step))
         else:
             builder.play(step, {})
@@ -82,9 +87,22 @@ def _sample(game: SymbolicGame, explicit: ExplicitGame, interruptions: int) -> T
             used.add(move)
             builder.play(move, _all_changes(move))
         else:
-            builder.play(confirm(game.step_at(builder.point)), {})
+            step = confirm(game.step_at(builder.state))
+            if step.fair:
+                confirm(builder.play_into(game.nearer_than(builder.state), step))
+            else:
+                builder.play(step, {})
     confirm(not violated(builder.state, game.objective.keep) and not unmet(builder.state, game.objective.meet))
     return builder.trace("the goal holds")
+
+
+def _play_success(builder: TraceBuilder, step: Action, target: Diagram) -> None:
+    """Takes the step into the target, with all its `may_` changes if they lead there."""
+    outcome = _all_changes(step)
+    if target.eval(builder.model.point(builder.explicit.after(builder.state, step, outcome))):
+        builder.play(step, outcome)
+    else:
+        confirm(builder.play_into(target, step))
 
 
 def _defeat(game: SymbolicGame, builder: TraceBuilder) -> LosingPlay | None:

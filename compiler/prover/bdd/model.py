@@ -40,9 +40,22 @@ class ActionEffect:
 
 
 class SymbolicModel:
-    """The symbolic form of a cone. A state is its facts, counters and residuals, and which `tracked` steps are done."""
+    """The symbolic form of a cone. A state is its facts, counters and residuals, and which `tracked` steps are done.
 
-    def __init__(self, arena: Arena, cone: Cone, tracked: Sequence[Action] = ()) -> None:
+    `origin` is the one start of a proof that has a history. With `primed_steps`, the members' steps can be joined in
+    one relation, as the opposition's moves always can.
+    """
+
+    def __init__(
+        self,
+        arena: Arena,
+        cone: Cone,
+        tracked: Sequence[Action] = (),
+        *,
+        origin: GameState | None = None,
+        primed_steps: bool = False,
+    ) -> None:
+        self._present = origin
         self.arena = arena
         self.cone = cone
         self.done_slot = {step: -1 - index for index, step in enumerate(tracked)}
@@ -60,7 +73,7 @@ class SymbolicModel:
         self.dd = DiagramManager(
             {variable: widths.get(variable, 1) for variable in self.order.position},
             arena.resources,
-            primed=(variable for action in opposing for variable in action.writes),
+            primed=(variable for action in (cone.actions if primed_steps else opposing) for variable in action.writes),
         )
         self.opposing = sorted(opposing, key=self.order.depth, reverse=True)
         self._origin = [(number, False) for number in range(len(self.dd.bits))]
@@ -119,11 +132,11 @@ class SymbolicModel:
         return self.enabled(action) & self._effect_preimage(effect, target, every_outcome=every_outcome)
 
     def misses_a_start(self, states: Diagram) -> bool:
-        return not self._starts.imp(self.before_monitor_step(states)).valid()
+        return not self._starts.imp(self._at_start(states)).valid()
 
     def start_in(self, states: Diagram) -> dict[str, bool] | None:
         """The values of the `:unknown` facts at a start among these states, if there is one."""
-        found = self._starts & self.before_monitor_step(states)
+        found = self._starts & self._at_start(states)
         if not found.satisfiable():
             return None
         return self.dd.example(
@@ -158,6 +171,10 @@ class SymbolicModel:
                 values, written = self.dd.equals(fact, value), self.dd.equals(fact, True)
                 effect = replace(effect, values=effect.values & values, written=effect.written & written)
         return outcome
+
+    def _at_start(self, states: Diagram) -> Diagram:
+        """The monitors have yet to see a declared start, and have seen a run's present state."""
+        return states if self._present else self.before_monitor_step(states)
 
     def _slots(self) -> tuple[dict[Variable, int], dict[int, list[Variable]]]:
         """The width of each slot in play, and the facts that it goes with."""
@@ -254,10 +271,17 @@ class SymbolicModel:
     @cached_property
     def invariant_states(self) -> Diagram:
         """An over-approximation of the reachable states."""
-        return self.dd.of(two_literal_invariants(self.cone.actions, self.arena.program.facts, self.order.position))
+        facts = self.arena.program.facts
+        if self._present:
+            facts = {fact: replace(facts[fact], initially=fact in self._present.facts) for fact in self.cone.facts}
+        return self.dd.of(two_literal_invariants(self.cone.actions, facts, self.order.position))
 
     @cached_property
     def _starts(self) -> Diagram:
+        if self._present:
+            point, bits = self.point(self._present), self.dd.bits
+            numbers = (number for numbers in self.dd.numbers.values() for number in numbers)
+            return self.dd.all_of(bits[number] if point[number][1] else ~bits[number] for number in numbers)
         facts = self.arena.program.facts
         values = {one: facts[one].initially if isinstance(one, str) else False for one in self.dd.numbers}
         return self.dd.all_of(self.dd.equals(one, value) for one, value in values.items() if value is not None)

@@ -1,6 +1,6 @@
 """The opposition's moves as one transition relation, so that a preimage under all of them is a single operation."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from oxidd.bcdd import BCDDFunction, BCDDSubstitution
@@ -17,9 +17,15 @@ _ROUNDS_BEFORE_CHAINING = 3
 
 
 class OppositionRelation:
-    """The union of some opposing moves, relating the bits that they write to their primed copies."""
+    """The union of some opposing moves, relating the bits that they write to their primed copies.
 
-    def __init__(self, model: SymbolicModel, moves: Sequence[Action]) -> None:
+    A move that is in `only_from` is made only in the states given for it.
+    """
+
+    def __init__(
+        self, model: SymbolicModel, moves: Sequence[Action], only_from: Mapping[Action, Diagram] | None = None
+    ) -> None:
+        self._only_from = only_from or {}
         self.model = model
         self.moves = sorted(moves, key=model.order.depth, reverse=True)
 
@@ -62,7 +68,7 @@ class OppositionRelation:
     def _relation(self, move: Action) -> _Relation:
         dd, capability, slot_values = self.model.dd, move.capability, self.model.effect(move).slot_values
         facts = {dd.numbers[fact][0]: fact for fact in move.changes if fact in dd.numbers}
-        parts = [self.model.enabled(move)]
+        parts = [self.model.enabled(move), self._only_from.get(move, dd.true)]
         for bit, fact in facts.items():
             old, new = dd.bits[bit], dd.bits[bit + 1]
             ways = [new.equiv(old)] if fact in move.uncertain else []

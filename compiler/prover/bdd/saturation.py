@@ -12,12 +12,15 @@ With the goal `shipped`, the layers might be:
 
 Breadth-first search would build the sets "within n steps of the goal", whose diagrams are large. As in the saturation
 method of model checking, this instead applies related actions until they add nothing before it goes on to others.
+
+A fair step also adds the states in which one of its outcomes is winning and none is lost. That takes all that is not
+lost to be winning in the end, which `retries_stay_winning` checks.
 """
 
 import heapq
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..game import Action, Variable
@@ -67,19 +70,26 @@ class Saturation:
     `winning` holds the states that are won with the opposition to move. `winning_on_turn` holds those that are won with
     the coalition to move, and all in which the game is over. A layer adds to it by one step that leads into the earlier
     `winning`. So the step of the first layer that holds a state leads to an earlier layer, whatever the opposition
-    does.
+    does. `given` holds states that are won on turn for some other reason.
     """
 
     def __init__(
-        self, model: SymbolicModel, schedule: StepSchedule, opposition: OppositionRelation | None, lost: Diagram
+        self,
+        model: SymbolicModel,
+        schedule: StepSchedule,
+        opposition: OppositionRelation | None,
+        lost: Diagram,
+        given: Diagram | None = None,
     ) -> None:
         self._model = model
         self._schedule = schedule
         self._opposition = opposition
         self.lost = lost
         self._live = ~(model.goal | lost)
-        self.winning_on_turn = ~self._live
-        self.winning = model.goal & ~lost
+        self.first_on_turn = self.winning_on_turn = ~self._live if given is None else ~self._live | given
+        self.winning = model.goal & ~lost if given is None else self._against_opposition(self.winning_on_turn)
+        self._first_winning = self.winning
+        self._safe_to_try: dict[Action, Diagram] = {}
         self.layers: list[Layer] = []
         self._last_layer = 0
         self._turn = 0
@@ -100,6 +110,21 @@ class Saturation:
         self._turn += 1
         self._turns_without_growth += len(self.layers) == layers
 
+    def added(self) -> Iterator[tuple[Action, Diagram]]:
+        """Each layer's step, and the states in which the strategy takes it."""
+        before = self.first_on_turn
+        for layer in self.layers:
+            yield layer.step, layer.winning_on_turn & ~before
+            before = layer.winning_on_turn
+
+    def retries_stay_winning(self) -> bool:
+        """Whether every outcome of a fair step is winning, wherever the strategy takes one."""
+        return not self._safe_to_try or all(
+            states.imp(self._model.preimage(step, self.winning, every_outcome=True)).valid()
+            for step, states in self.added()
+            if step.fair
+        )
+
     def step_at(self, point: Point) -> Action:
         """The strategy's step in a state that is in `winning_on_turn`, where the game is not over."""
 
@@ -116,15 +141,27 @@ class Saturation:
         self._last_layer = bisect_left(range(high), True, low, key=holds)
         return self.layers[self._last_layer].step
 
+    def winning_before(self, point: Point) -> Diagram:
+        """What was winning before the layer that added the point."""
+        self.step_at(point)
+        return self.layers[self._last_layer - 1].winning if self._last_layer else self._first_winning
+
     def _add_layer(self, step: Action) -> bool:
-        winning_on_turn = self.winning_on_turn | self._model.preimage(
-            step, self.winning, every_outcome=self._opposition is not None
-        )
+        opposed = self._opposition is not None
+        found = self._model.preimage(step, self.winning, every_outcome=opposed and not step.fair)
+        if opposed and step.fair:
+            if step not in self._safe_to_try:
+                self._safe_to_try[step] = self._model.preimage(step, ~self.lost, every_outcome=True)
+            found &= self._safe_to_try[step]
+        winning_on_turn = self.winning_on_turn | found
         if winning_on_turn == self.winning_on_turn:
             return False
-        losing = self.lost | ~winning_on_turn
-        self.winning = ~(self._opposition.attractor(losing, self._live) if self._opposition else losing)
+        self.winning = self._against_opposition(winning_on_turn)
         self.winning_on_turn = winning_on_turn
         self.layers.append(Layer(step, winning_on_turn, self.winning))
         self._turns_without_growth = 0
         return True
+
+    def _against_opposition(self, winning_on_turn: Diagram) -> Diagram:
+        losing = self.lost | ~winning_on_turn
+        return ~(self._opposition.attractor(losing, self._live) if self._opposition else losing)

@@ -11,6 +11,7 @@ from .cone import Cone, cone_of
 from .counters import CallCounter
 from .explicit import ExplicitGame, GameState, IllegalMove, unmet, violated
 from .factory import ActionFactory
+from .history import NO_HISTORY, History, PastMove
 from .lowering import Lowering
 from .partition import connected
 from .propositions import (
@@ -32,10 +33,12 @@ from .propositions import (
     substitute,
     variables,
 )
+from .shared_budget import SharedBudget
 from .undeclared import opposing_plan, undeclared_moves
 
 __all__ = [
     "ANY_MOVE",
+    "NO_HISTORY",
     "Action",
     "ActionFactory",
     "Arena",
@@ -46,13 +49,16 @@ __all__ = [
     "ExplicitGame",
     "FactIs",
     "GameState",
+    "History",
     "IllegalMove",
     "Junction",
     "Literal",
     "Lowering",
     "MemberRule",
+    "PastMove",
     "Precondition",
     "Prop",
+    "SharedBudget",
     "SlotIn",
     "StatelessMonitor",
     "Transition",

@@ -86,6 +86,11 @@ class Action:
         return min((one for one in self.counters if one.slot in read), key=lambda one: one.cap, default=None)
 
     @cached_property
+    def fair(self) -> bool:
+        """Whether the coalition can count on each outcome to come in the end. A limit on its tries rules that out."""
+        return self.capability.fair and not self.opposing and bool(self.uncertain) and not self.bounding_counter
+
+    @cached_property
     def guard(self) -> Prop:
         return all_of(condition.prop for condition in self.conditions)
 

@@ -1,6 +1,6 @@
 """The arena of a coalition's game: its players, their actions, the goal and the monitors."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache, cached_property
 
@@ -9,7 +9,9 @@ from cc2.compiler.semantics import watches_every_state
 from .actions import Action
 from .automata import ANY_MOVE, Automaton
 from .factory import ActionFactory
+from .history import PastMove
 from .propositions import Variable
+from .shared_budget import shared_budgets
 
 
 class Arena:
@@ -31,10 +33,17 @@ class Arena:
             actor: factory.of_actor(actor, member=actor in self.members) for actor in (*self.members, *self.opposition)
         }
         self._with_joint_rules = [part for part in parts.values() if part.joint_counters or part.joint_monitors]
-        self.actions = [self._seen_by_others(action) for part in parts.values() for action in part.actions]
+        self.history = history = factory.history
+        steps = [step for member in self.members for step in parts[member].actions]
+        self.budgets = list(shared_budgets(coalition, steps, factory.new_slot))
+        actions = (one for part in parts.values() for one in part.actions)
+        self.actions = [self._in_team(one) for one in actions if (one.actor, one.task) not in history.revoked]
         self.declared_actions = self.actions
-        seen = cache(self._seen_by_others)
-        self.written_steps = {place: seen(step) for part in parts.values() for place, step in part.steps.items()}
+        seen = cache(self._in_team)
+        self.written_steps: dict[Hashable, Action] = {
+            place: seen(step) for part in parts.values() for place, step in part.steps.items()
+        }
+        self.written_steps |= self._past_actions(factory)
         lowering = factory.coalition_lowering(coalition.agents)
         self.goal = lowering.can_be(True, coalition.ensure.condition)
         kept = [clause for clause in coalition.clauses if clause.kind != "budget" and recruits is None]
@@ -57,9 +66,33 @@ class Arena:
         self.tracked_facts: set[str] = set()
         self.always_relevant: list[Action] = []
 
+    def action_of(self, move: PastMove) -> Action | None:
+        """The action that replays a past move, or None for a call that is not in the game."""
+        return self.written_steps.get((move.actor, move.task, move.by_member)) or self.by_name.get(
+            (move.actor, move.task)
+        )
+
+    def _past_actions(self, factory: ActionFactory) -> dict[Hashable, Action]:
+        """The past moves that can no longer be made as they were: the actor has changed sides, or lost the task."""
+        found: dict[Hashable, Action] = {}
+        for actor, task, by_member in dict.fromkeys((one.actor, one.task, one.by_member) for one in self.history.moves):
+            playing = actor in (self.members if by_member else self.opposition)
+            if actor and (not playing or (actor, task) in self.history.revoked):
+                for action in (one for one in factory.actions(actor, member=actor in self.members) if one.task == task):
+                    past = replace(action, opposing=not by_member, conditions=())
+                    found[actor, task, by_member] = self._seen_by_others(past)
+        return found
+
+    def _in_team(self, action: Action) -> Action:
+        """The action with all that it owes to the coalition. A pipeline's budget is judged on the pipeline itself."""
+        action = self._seen_by_others(action)
+        for budget in self.budgets:
+            action = budget.charged(action, guarded=not self.coalition.compose)
+        return action
+
     def _seen_by_others(self, action: Action) -> Action:
         """A member's action, with the counters and monitors that it moves in the rules of the other actors."""
-        if not self._with_joint_rules:
+        if not self._with_joint_rules or action.opposing:
             return action
         parts, key = self._with_joint_rules, (action.actor, action.task)
         counters = (one for part in parts for one in part.joint_counters if key in one.weights)

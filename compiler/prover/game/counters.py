@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -19,7 +19,7 @@ class CallCounter:
 
     `weights` is keyed by the actor's tools, and in a counter of all members' calls also by `(member, tool)`. `most` is
     the highest count that the tools' `times` allow, and `allowance` the highest that budgets do. `enables` is set when
-    a higher count may enable an action.
+    a higher count may enable an action, and `counts_any_call` when a call of an undeclared tool adds to it too.
     """
 
     slot: int
@@ -29,6 +29,7 @@ class CallCounter:
     cap: int = 0
     enables: bool = False
     allowance: float = math.inf
+    counts_any_call: bool = False
 
     def weight(self, actor: str, tool: str) -> int:
         return self.weights[(actor, tool) if (actor, tool) in self.weights else tool]
@@ -86,12 +87,18 @@ class CounterSet:
             amounts = {
                 key: exact(one.cost if by_cost else 1) for key, one in counted.items() if one.cost or not by_cost
             }
-            unit = Fraction(
-                math.gcd(*(amount.numerator for amount in amounts.values())) or 1,
-                math.lcm(*(amount.denominator for amount in amounts.values())),
-            )
+            unit = common_unit(amounts.values())
             weights = {tool: int(amount / unit) for tool, amount in amounts.items()}
             uses = [held[tool].times for tool in weights]
             most = None if None in uses else sum((held[tool].times or 0) * weights[tool] for tool in weights)
-            self._counters[by_cost, tools] = CallCounter(self._new_slot(), weights, unit, most)
+            self._counters[by_cost, tools] = CallCounter(
+                self._new_slot(), weights, unit, most, counts_any_call=tools is None and not by_cost
+            )
         return self._counters[by_cost, tools]
+
+
+def common_unit(amounts: Collection[Fraction]) -> Fraction:
+    """The largest amount of which each is a whole multiple."""
+    return Fraction(
+        math.gcd(*(amount.numerator for amount in amounts)) or 1, math.lcm(*(amount.denominator for amount in amounts))
+    )

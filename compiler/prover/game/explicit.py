@@ -4,6 +4,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, S
 from itertools import product
 from typing import NamedTuple
 
+from cc2.compiler.model import Capability
 from cc2.compiler.semantics import show_clause
 from cc2.errors import Refused
 
@@ -11,7 +12,10 @@ from ..results import Trace
 from .actions import Action, Precondition
 from .arena import Arena
 from .automata import ANY_MOVE, Automaton
+from .history import History
 from .propositions import Variable, holds
+
+_NO_ACTION = Action(actor="", capability=Capability(name=""), opposing=True, conditions=())
 
 
 class IllegalMove(Refused):
@@ -32,7 +36,10 @@ class ExplicitGame:
         self.arena = arena
 
     def start(self, unknown: Mapping[str, bool]) -> GameState:
-        """The start with these values for the `:unknown` facts. Those left out are false."""
+        """The start with these values for the `:unknown` facts. Those left out are false.
+
+        If the arena has a history, it is the state that this leads to.
+        """
         facts = frozenset(
             name
             for name, fact in self.arena.program.facts.items()
@@ -41,7 +48,35 @@ class ExplicitGame:
         slot_values = [0] * self.arena.slot_count
         for monitor in self.arena.state_monitors:
             slot_values[monitor.slot] = monitor.step(0, facts, slot_values)
-        return GameState(facts, tuple(slot_values))
+        state = GameState(facts, tuple(slot_values))
+        return self._replayed(state) if self.arena.history.moves else state
+
+    def after_other_call(self, state: GameState, actor: str) -> GameState:
+        """The state after a call that is not in the game, but for what it uses of the coalition's budget."""
+        state = self.arrive(state, _NO_ACTION, {})
+        slot_values = list(state.slot_values)
+        own = (one for step in self.arena.actions if step.actor == actor for one in step.counters)
+        for counter in {one for one in own if one.counts_any_call}:
+            slot_values[counter.slot] = min(counter.cap, slot_values[counter.slot] + 1)
+        return GameState(state.facts, tuple(slot_values))
+
+    def having_used(self, state: GameState, history: History) -> GameState:
+        """The state in which the coalition's budget holds what these moves used."""
+        slot_values = list(state.slot_values)
+        for budget in self.arena.budgets:
+            slot_values[budget.counter.slot] = budget.count(history.used(budget.kind))
+        return GameState(state.facts, tuple(slot_values))
+
+    def _replayed(self, state: GameState) -> GameState:
+        for move in self.arena.history.moves:
+            self.arena.resources.check()
+            if action := self.arena.action_of(move):
+                state = (self.after_failure if move.failed else self.arrive)(state, action, move.values)
+            elif move.actor:
+                state = self.after_other_call(state, move.actor)
+            elif _assign(state.facts, move.values) != state.facts:
+                state = self.arrive(state, _NO_ACTION, move.values)
+        return self.having_used(state, self.arena.history)
 
     def denial(self, state: GameState, action: Action) -> str | None:
         """Why the action is not enabled, or None when it is."""

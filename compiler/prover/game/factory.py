@@ -26,6 +26,7 @@ from ..limits import ResourceLimit
 from .actions import Action, MemberRule, Precondition
 from .automata import ANY_MOVE, Automaton, split_conjuncts
 from .counters import CallCounter, CounterSet
+from .history import NO_HISTORY, History
 from .lowering import Lowering
 from .partition import connected
 from .propositions import Prop, all_of, conjuncts, negate, variables
@@ -52,14 +53,17 @@ class ActorActions:
 class ActionFactory:
     """Builds the actions and monitors of a program's actors, once each, however many arenas use them."""
 
-    def __init__(self, program: Program, resources: ResourceLimit, coalition: CoalitionPlan) -> None:
+    def __init__(
+        self, program: Program, resources: ResourceLimit, coalition: CoalitionPlan, history: History = NO_HISTORY
+    ) -> None:
+        self.history = history
         self.program = program
         self.coalition = coalition
         self.resources = resources
         self.slot_count = 0
         self._broadcast = frozenset(coalition.broadcast)
         self.hidden = hidden_facts(program, coalition.agents)
-        self.ownership = assign_owners(program, coalition)
+        self.ownership = assign_owners(program, coalition, revoked=history.revoked)
         self._plans: dict[str, VerdictPlan] = {}
         self._actors: dict[tuple[str, bool], ActorActions] = {}
         self._shields: dict[Hashable, Automaton] = {}
@@ -194,7 +198,8 @@ class _ActorBuilder:
 
     def _of_other_members(self) -> dict[tuple[str, str], Capability]:
         """Their capabilities by member and tool, if a rule of this actor could see their calls."""
-        members = self._factory.coalition.agents if any(map(_reads_earlier_calls, self._joint)) else ()
+        ever = (*self._factory.coalition.agents, *sorted(self._factory.history.former))
+        members = ever if any(map(_reads_earlier_calls, self._joint)) else ()
         plans = (self._factory.plan(member) for member in members if member != self._actor)
         return {(plan.agent, tool): one for plan in plans for tool, one in plan.capabilities.items()}
 
@@ -207,6 +212,10 @@ class _ActorBuilder:
         rules = [rule.clause.condition for rule in self._blocking if not rule.sees_every_member]
         readings = _readings([*rules, *(capability.requires for capability in self._capabilities.values())])
         joint_readings = _readings(clause.condition for clause in self._joint)
+        if factory.history.moves:
+            # `last` and `total` also depend on the calls already made, which the stages that are left do not show.
+            readings = [one for one in readings if isinstance(one, ex.Field)]
+            joint_readings = [one for one in joint_readings if isinstance(one, ex.Field)]
         if not readings and not joint_readings:
             return {}
         capabilities = {tool: factory.plan(owner).capabilities[tool] for tool, owner in owners.items()}

@@ -16,6 +16,11 @@ def list_assumptions(context: ProofContext, proved: Collection[MemberRule] = ())
     unproved = (rule for rule in context.arena.member_rules if rule.assumed or rule not in proved)
     sentences = (
         *_of_steps(context, steps),
+        *(
+            f"{step.actor}'s {step.task}, tried again and again, gives each of its outcomes sooner or later"
+            for step in (context.all_capabilities if context.coalition.compose else context.owned_capabilities).steps
+            if step.fair
+        ),
         *(f"{rule.member}'s own `{show_clause(rule.clause)}` is neither broken nor left unmet" for rule in unproved),
         *_of_opposition(context),
     )

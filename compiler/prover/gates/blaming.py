@@ -21,7 +21,9 @@ def with_hidden_cause(context: ProofContext, failure: GateResult) -> GateResult:
 
     @cache
     def passes(seen: frozenset[str]) -> bool:
-        return _passes(ProofContext(arena.program, name, context.resources, seen=seen), failure.gate)
+        return _passes(
+            ProofContext(arena.program, name, context.resources, seen=seen, history=arena.history), failure.gate
+        )
 
     suspects = sorted(arena.hidden, key=lambda fact: (fact not in context.cone.facts, fact))
     could_matter = arena.always_relevant or not arena.hidden.isdisjoint(context.cone.facts)

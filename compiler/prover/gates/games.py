@@ -12,6 +12,7 @@ from ..context import ProofContext
 from ..game import FactIs, conjuncts
 from ..quoting import quoted
 from ..results import GateName, GateResult, Obligation
+from .causes import budget_too_small, step_that_may_fail, unbudgeted
 
 
 class GameGates:
@@ -26,8 +27,8 @@ class GameGates:
         if self._wins(context.all_capabilities):
             reason = f"the members can bring about {self._goal}, whatever the opposition does"
             return GateResult(gate="ensure", status="passed", reason=reason, span=span)
-        play = self._losing_play(context.all_capabilities, replace(context.all_capabilities, opposed=False))
-        why = self._unreachable_conjunct(context.all_capabilities) or _summarize(play)
+        play, cause = self._failure(context.all_capabilities, replace(context.all_capabilities, opposed=False))
+        why = self._unreachable_conjunct(context.all_capabilities) or cause or _summarize(play)
         reason = f"the members cannot ensure {self._goal}: {why}"
         return GateResult(gate="ensure", status="failed", reason=reason, span=span, trace=play.trace)
 
@@ -37,10 +38,10 @@ class GameGates:
             return GateResult(
                 gate="owns", status="passed", reason="each task has one owner, and the owned ones suffice"
             )
-        play = self._losing_play(context.owned_capabilities, replace(context.owned_capabilities, opposed=False))
+        play, cause = self._failure(context.owned_capabilities, replace(context.owned_capabilities, opposed=False))
         owned = set(context.owned_capabilities.steps)
         spare = ", ".join(f"{step.actor}'s {step.task}" for step in context.all_capabilities.steps if step not in owned)
-        reason = f"the owned capabilities alone cannot ensure {self._goal}; not owned: {spare}"
+        reason = f"the owned capabilities alone cannot ensure {self._goal}{cause and f': {cause}'}; not owned: {spare}"
         return GateResult(gate="owns", status="failed", reason=reason, span=context.coalition.span, trace=play.trace)
 
     def floor(self) -> GateResult:
@@ -65,10 +66,10 @@ class GameGates:
         if self._wins(objective):
             reason = f"the strategy reaches the goal and keeps every {gate}"
             return GateResult(gate=gate, status="passed", reason=reason, span=clauses[0].span)
-        play = self._losing_play(objective, easier)
+        play, cause = self._failure(objective, easier)
         clause = play.clause or clauses[0]
         kept = quoted(clause) if len(clauses) == 1 else f"all its {gate}s, such as {quoted(clause)}"
-        reason = f"no strategy reaches the goal and keeps {kept}"
+        reason = f"no strategy reaches the goal and keeps {kept}{cause and f': {cause}'}"
         return GateResult(gate=gate, status="failed", reason=reason, span=clause.span, trace=play.trace)
 
     def _wins(self, objective: Objective) -> bool:
@@ -91,6 +92,14 @@ class GameGates:
         """A cheap guess: some member's step can itself break a shield."""
         watched = {fact for shield in self._context.arena.shields for fact in shield.reads}
         return any(not watched.isdisjoint(action.changes) for action in self._context.cone.actions)
+
+    def _failure(self, objective: Objective, guide: Objective) -> tuple[LosingPlay, str]:
+        """A losing play, and its cause if that is the budget or a step that can fail."""
+        context = self._context
+        if context.arena.budgets and context.wins(endless := unbudgeted(context, objective)):
+            return self._losing_play(objective, endless), budget_too_small(context, objective)
+        play = self._losing_play(objective, guide)
+        return play, step_that_may_fail(context, objective, play.trace) or ""
 
     def _losing_play(self, objective: Objective, guide: Objective) -> LosingPlay:
         context = self._context

@@ -2,6 +2,8 @@
 
 from functools import cached_property
 
+from cc2.arith.resource import inexact
+from cc2.compiler.model import Capability
 from cc2.compiler.semantics import PipelineAssessment, assess, show
 
 from ..bdd import Diagram, FoundPlay, PipelineSearch, SearchTarget, confirm
@@ -20,8 +22,12 @@ class PipelineGates:
 
     @cached_property
     def assessment(self) -> PipelineAssessment:
-        budgets = [clause for clause in self._context.coalition.clauses if clause.kind == "budget"]
-        return assess([[step.capability for step in stage] for stage in self._context.stages], budgets)
+        context = self._context
+        budgets = [clause for clause in context.coalition.clauses if clause.kind == "budget"]
+        made = [
+            Capability(name=one.task, cost=inexact(one.cost)) for one in context.arena.history.moves if one.by_member
+        ]
+        return assess([[step.capability for step in stage] for stage in context.stages], budgets, made=made)
 
     def compose(self) -> GateResult:
         pipeline = self._context.coalition.compose

@@ -6,9 +6,10 @@ from itertools import combinations
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.semantics import reads_of
 
-from ..bdd import Objective, SymbolicModel, solve
+from ..bdd import Objective, solve
+from ..context import model_of
 from ..game import Action, ActionFactory, Arena, cone_of
-from ..hidden import arena_of
+from ..hidden import arena_of, explicit_game
 
 _MAX_TO_ENUMERATE = 12
 
@@ -45,7 +46,9 @@ class _RecruitSearch:
             arena = arena_of(self._factory, recruits=chosen)
             cone = cone_of(arena)
             steps = tuple(action for action in cone.actions if not action.opposing)
-            self._verdicts[chosen] = solve(SymbolicModel(arena, cone), Objective(steps=steps)).losing_start() is None
+            explicit = explicit_game(arena)
+            game = solve(model_of(explicit, cone), explicit, Objective(steps=steps))
+            self._verdicts[chosen] = game.losing_start() is None
         return self._verdicts[chosen]
 
     def every_smallest(self) -> tuple[tuple[str, ...], ...]:

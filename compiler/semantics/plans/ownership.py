@@ -1,7 +1,7 @@
 """Resolves a coalition's `owns` lines: which member owns each task, and what is wrong with the claims."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from cc2.compiler.model import Claim, CoalitionPlan, Program
@@ -19,12 +19,19 @@ class Ownership:
     faults: tuple[tuple[str, Span | None], ...]
 
 
-def assign_owners(program: Program, coalition: CoalitionPlan) -> Ownership:
-    held = {member: capabilities_of(program, member) for member in coalition.agents}
+def assign_owners(
+    program: Program, coalition: CoalitionPlan, *, revoked: Collection[tuple[str, str]] = ()
+) -> Ownership:
+    """`revoked` holds agents with tasks that they have lost during a run, whose claims count for nothing."""
+    held = {
+        member: dict.fromkeys(task for task in capabilities_of(program, member) if (member, task) not in revoked)
+        for member in coalition.agents
+    }
     claims: dict[str, list[Claim]] = defaultdict(list)
     for claim in coalition.claims:
-        claims[claim.task].append(claim)
-    if len(held) == 1 and not claims:
+        if (claim.agent, claim.task) not in revoked:
+            claims[claim.task].append(claim)
+    if len(held) == 1 and not coalition.claims:
         claims = {task: [Claim(agent=member, task=task)] for member, tasks in held.items() for task in tasks}
     owners: dict[str, str] = {}
     faults: list[tuple[str, Span | None]] = []

@@ -25,10 +25,11 @@ class PipelineAssessment:
     fault: str | None
 
 
-def assess(stages: Stages, budgets: Iterable[Clause] = ()) -> PipelineAssessment:
+def assess(stages: Stages, budgets: Iterable[Clause] = (), *, made: Sequence[Capability] = ()) -> PipelineAssessment:
+    """`made` holds the calls that a run has already charged to the budgets."""
     stages = [stage for stage in stages if stage]
     steps = [step for stage in stages for step in stage]
-    faults = (*_hand_offs(stages), *_phases(stages), *_confidences(stages), *_overdrafts(steps, budgets))
+    faults = (*_hand_offs(stages), *_phases(stages), *_confidences(stages), *_overdrafts([*made, *steps], budgets))
     return PipelineAssessment(
         cost=inexact(_cost(steps)),
         confidence=inexact(_confidence(steps)),

@@ -30,7 +30,13 @@ class BruteForce(ReferenceGame):
         return found
 
     def wins(self, steps, keep=(), meet=()):
-        """A node is a state with the opposition to move, or the coalition, or a chosen step awaiting its outcome."""
+        return self.winning(steps, keep, meet).issuperset(self.starts)
+
+    def winning(self, steps, keep=(), meet=(), *, whole=False):
+        """The reachable states that are won with the opposition to move: between its moves too, if `whole`.
+
+        A node is such a state, or one with the coalition to move, or a chosen step awaiting its outcome.
+        """
 
         def over(state):
             return self.violated(state, keep) or self.at_goal(state)
@@ -48,20 +54,27 @@ class BruteForce(ReferenceGame):
         while pending:
             if (node := pending.pop()) not in edges:
                 edges[node] = following(*node) or [node]
-                pending += edges[node]
-        game = strategic.Game(
-            agents=("coalition", "opposition"),
-            states=tuple(edges),
-            moves=lambda node, agent: edges[node] if (node[1] == "coalition") == (agent == "coalition") else [None],
-            successor=lambda node, joint: joint[0] or joint[1],
-        )
+                pending += [*edges[node], (node[0], "opposition")] if whole else edges[node]
         won = {
             node
             for node in edges
             if over(node[0]) and not self.violated(node[0], keep) and not self.unmet(node[0], meet)
         }
-        winning = strategic.reach(game, ["coalition"], won)
-        return all((start, "opposition") in winning for start in self.starts)
+        fair = {node for node in edges if node[1] in steps and self.is_fair(node[1])}
+        # The coalition picks the outcome of a fair step, for as long as no outcome of it is known to lose.
+        while True:
+            picks = fair | {node for node in edges if node[1] == "coalition"}
+            game = strategic.Game(
+                agents=("coalition", "opposition"),
+                states=tuple(edges),
+                moves=lambda node, agent, picks=picks: (
+                    edges[node] if (node in picks) == (agent == "coalition") else [None]
+                ),
+                successor=lambda node, joint: joint[0] or joint[1],
+            )
+            winning = set(strategic.reach(game, ["coalition"], won))
+            if fair == (fair := {node for node in fair if winning.issuperset(edges[node])}):
+                return {state for state, turn in winning if turn == "opposition"}
 
     def recruit(self):
         others = sorted(set(self.program.agents) - set(self.coalition.agents))

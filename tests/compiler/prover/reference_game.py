@@ -119,6 +119,11 @@ class ReferenceGame:
             [watch for watch in self.watches if watch.actor is None and watch.clause.kind == kind]
             for kind in ("floor", "shield")
         )
+        # A pipeline's budget is judged on the pipeline. In a game it only takes fairness from the steps that it limits.
+        self.budgets, self._members = [one for one in team.clauses if one.kind == "budget"], frozenset(members)
+        for budget in () if team.compose else self.budgets:
+            self._track(Count(self._members, None, False), budget.calls)
+            self._track(Count(self._members, None, True), budget.cost)
         self.steps = [action for action in self.capability if action.actor in members]
         self.opposing = [action for action in self.capability if action.actor not in members]
         self._place = {count: index for index, count in enumerate(self._limits)}
@@ -140,6 +145,18 @@ class ReferenceGame:
 
     def at_goal(self, state):
         return value(self.coalition.ensure.condition, state.facts, self._hidden[None])
+
+    def is_fair(self, step):
+        """The design's rule, apart from the counts in a state, which say the same of `times:` and of most budgets."""
+        capability = self.capability[step]
+        limited = any(one.calls is not None or (one.cost is not None and capability.cost) for one in self.budgets)
+        return capability.fair and not limited
+
+    def is_bounded(self, move):
+        """Whether `times:` or a budget of its actor limits it."""
+        capability = self.capability[move]
+        budgets = [one for one, _ in self._rules[move.actor] if one.kind == "budget" and one.covers(move.task)]
+        return capability.times is not None or any(one.calls is not None or capability.cost for one in budgets)
 
     def violated(self, state, watches):
         return any(state.residuals[watch.index] == _FALSE for watch in watches)
@@ -207,8 +224,8 @@ class ReferenceGame:
         def holds(condition, facts, counted):
             return value(condition, facts, self._hidden[actor], task, counter(counted))
 
-        def within(limit, tools, by_cost):
-            return limit is None or counter(alone)(tools, by_cost) <= _scaled(limit)
+        def within(limit, tools, by_cost, actors=alone):
+            return limit is None or counter(actors)(tools, by_cost) <= _scaled(limit)
 
         def allows(clause, counted):
             if clause.kind == "budget":
@@ -233,6 +250,11 @@ class ReferenceGame:
 
         if not (holds(capability.requires, state.facts, alone) and within(capability.times, (task,), False)):
             return []
+        for budget in self.budgets if actor in self._members and not self.coalition.compose else ():
+            if not (
+                within(budget.calls, None, False, self._members) and within(budget.cost, None, True, self._members)
+            ):
+                return []
         sure = state.facts.union(capability.sets).difference(capability.clears)
         free = {*(set(capability.may_set) - sure), *(set(capability.may_clear) & sure)}
         outcomes = [sure ^ flipped for flipped in _subsets(free)]
