@@ -8,7 +8,7 @@ from .approvals import ApprovalWait, NotAnApprover, Reviewer
 from .cancellation import CancellableTask
 from .completion import Completion, completion_of, is_timeout_or_disconnect, outcome_entry, stored_result
 from .decisions import LONGEST_RULE, Actor, CertifiedDecision, judge
-from .execution import DEFAULT_TIMEOUT_SECONDS, Allowed, RunningCall, parent_calls
+from .execution import DEFAULT_TIMEOUT_SECONDS, Allowed, RunningCall, confirm_allowed, parent_calls
 from .extensions import (
     DEFAULT_TOOL_THREADS,
     FunctionTool,
@@ -160,6 +160,7 @@ __all__ = [
     "bounded_text",
     "calls_in_doubt",
     "completion_of",
+    "confirm_allowed",
     "copy_containers",
     "could_repeat",
     "denial_outside_plan",

@@ -1,6 +1,7 @@
 """Step 5 of a call: runs an allowed tool under its time limit, and tracks the calls that are made from inside it."""
 
 import asyncio
+import time
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -23,6 +24,8 @@ from .requests import (
 from .steps import StepRecord
 
 DEFAULT_TIMEOUT_SECONDS = 600
+# A tool that has not begun this long after its verdict, as in a worker that was frozen, is checked once more.
+STALE_VERDICT_SECONDS = 0.5
 
 # The call whose tool is running in this context, if any: a tool may wrap a graph that makes calls of its own.
 _ENCLOSING: ContextVar["Allowed | None"] = ContextVar("cc2_enclosing_call", default=None)
@@ -62,6 +65,21 @@ class Allowed(RunningCall):
     decided_at: float
     executing: bool = False
 
+    async def why_withdrawn(self) -> str | None:
+        """What stops the tool from beginning, if its verdict is stale: a revocation, a cancel or a lost lease."""
+        is_stale = time.time() - self.decided_at > STALE_VERDICT_SECONDS
+        return await self.journal.why_not_begin(self.step) if is_stale else None
+
+
+class _Withdrawn(Exception):
+    """An allowed call was stopped before it had any effect. The message says why."""
+
+
+async def confirm_allowed() -> None:
+    """For a tool that has had to wait before it can act, as for a connection. Raises if its call is withdrawn."""
+    if (allowed := _ENCLOSING.get()) is not None and (why := await allowed.why_withdrawn()):
+        raise _Withdrawn(why)
+
 
 def enclosing_call() -> Allowed | None:
     return _ENCLOSING.get()
@@ -95,6 +113,8 @@ async def execute(
                 value = await function(copy_containers(call.arguments))
     except control_flow as signal:
         return ToolInterrupted(signal)
+    except _Withdrawn as why:
+        return ToolCancelled(started=False, why=str(why))
     except (asyncio.CancelledError, Exception, SystemExit) as error:
         stopped = allowed.journal.is_stop(error)
         if limit.expired() and not (task.cancelled or stopped):

@@ -45,8 +45,6 @@ from .tracing import error_type, span_attributes
 from .values import stable_form, step_id
 
 LONGEST_NAME = 256
-# A tool that has not begun this long after its verdict, as in a worker that was frozen, is checked once more.
-STALE_VERDICT_SECONDS = 0.5
 
 
 class CallProtocol:
@@ -95,8 +93,7 @@ class CallProtocol:
     ) -> ToolEnd:
         if allowed.call.tool is None:
             return await execute(allowed, function, control_flow, task)
-        is_stale = time.time() - allowed.decided_at > STALE_VERDICT_SECONDS
-        if is_stale and (why := await self._journal.why_not_begin(allowed.step)):
+        if why := await allowed.why_withdrawn():
             return ToolCancelled(started=False, why=why)
         with self._telemetry.span(TOOL_SPAN, **span_attributes(self._caller, allowed)) as span:
             end = await execute(allowed, function, control_flow, task)

@@ -14,7 +14,7 @@ from referencing import Registry
 
 from cc2.compiler.limits import MAX_NAME_CHARACTERS
 from cc2.compiler.model import EMIT_EVENT
-from cc2.runtime.calls import RemoteTool, ToolReturn, form_of
+from cc2.runtime.calls import RemoteTool, ToolReturn, confirm_allowed, form_of
 
 from .connection import ServerConnection
 
@@ -41,7 +41,9 @@ class McpTool(RemoteTool):
         return values
 
     async def ainvoke(self, input: Any, config: Any = None) -> ToolReturn:
-        return returned(await self.send(input))
+        await self._connection.connect()
+        await confirm_allowed()
+        return returned(await self.send(input, reconnect=False))
 
     async def send(self, arguments: Mapping[str, Any], **options: Any) -> types.CallToolResult:
         """Sends the arguments in the form that was judged, and gives the server's own result."""

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.production.faults import checks, conversations, drills, hosts, limit_race, storm
+from tests.production.faults import checks, conversations, drills, hosts, limit_race, mcp_restarts, storm
 
 STORMS = {"postgresql": storm.on_postgresql, "sqlite": storm.on_sqlite}
 
@@ -18,6 +18,7 @@ def survives(database, kills, seed):
         after = checks.Aftermath.read(store, folder)
         found, counts = checks.faults(after), checks.coverage(after)
     found |= drills.faults(database, folder) | conversations.faults(database, folder)
+    found |= mcp_restarts.faults(database, folder)
     forked = hosts.endure(database, folder / "hosts", rounds=max(1, kills // 20), seed=seed)
     found, counts = found | hosts.faults(forked), counts | hosts.coverage(forked)
     found["kills landed inside calls and changes"] = [

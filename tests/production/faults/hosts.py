@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cc2 import AgentRevoked, Harness, RunFailed, RunLost, ToolPolicy
-from cc2.runtime.calls.protocol import STALE_VERDICT_SECONDS
+from cc2.runtime.calls.execution import STALE_VERDICT_SECONDS
 from cc2.runtime.operations import revoking
 from cc2.runtime.store import export, verify
 from tests.production.faults.bank import books

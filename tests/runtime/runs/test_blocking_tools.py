@@ -12,7 +12,7 @@ from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.tools import Tool as SingleInputTool
 
 from cc2 import MODEL, Harness, InvalidSpec, RunFailed, ToolPolicy
-from cc2.runtime.calls import protocol
+from cc2.runtime.calls import execution
 from cc2.runtime.calls.extensions import threads
 from cc2.runtime.engines import StepCaller, builtin
 from cc2.runtime.operations import revoking
@@ -192,7 +192,7 @@ async def test_a_blocking_tool_may_start_a_run_that_needs_its_own_full_pool(publ
 
 
 async def test_a_call_that_was_held_up_after_its_verdict_does_not_begin_once_revoked(store, publish, post, monkeypatch):
-    monkeypatch.setattr(protocol, "STALE_VERDICT_SECONDS", 0.01)
+    monkeypatch.setattr(execution, "STALE_VERDICT_SECONDS", 0.01)
 
     class Stall:
         """The verdict's span is recorded between its commit and the tool's start."""
