@@ -125,6 +125,7 @@ class PlanRuntime(ABC):
         execution = self.new_execution(caller)
         progress: Progress = execution.progress
         if not request.resuming:
+            progress.keep_input(context.calls.situation.input)
             return execution
         found = await load_progress(context, progress) or await caller.restore_older_run(progress)
         if not found and await has_made_calls(context):

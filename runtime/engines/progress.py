@@ -4,12 +4,13 @@ The names of the records' fields, and of their subclasses' fields, are a stored 
 """
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from cc2.compiler.semantics import WITHHELD, plain, value_at
 
-from ..calls import CallResult, readable, step_id, unwrapped
+from ..calls import CallResult, fits, readable, step_id, unwrapped
 from ..runs import HarnessRunContext, RunLost, store_key
 from ..store import ENCRYPTED, Transaction
 from ..store.repositories import progress as repository
@@ -73,7 +74,8 @@ class Progress:
 
     `result` is the latest, `results` has each tool's last, and `known` the keys of them all. `damaged_results` and
     `damaged_keys` name those that lost a part on their way to JSON. `lost` says that a result was too large to replay,
-    so `known` has only the keys of those after it.
+    so `known` has only the keys of those after it. `input` is the run's input as tagged JSON, if plain JSON would lose
+    a part of it.
     """
 
     finished: bool = False
@@ -85,6 +87,13 @@ class Progress:
     damaged_results: list[str] = field(default_factory=list)
     damaged_keys: list[str] = field(default_factory=list)
     lost: bool = False
+    input: Any = None
+
+    def keep_input(self, given: Any) -> None:
+        """Lets the steps after a pause read such parts as bytes, unless the input cannot be stored or is too large."""
+        with suppress(Exception):
+            if _lost_parts(given, plain(given)) and fits(tagged := to_tagged(given)):
+                self.input = tagged
 
     def output(self) -> dict[str, Any]:
         return {"result": self.result, "results": dict(self.results)}

@@ -1,6 +1,7 @@
 """Works out the arguments of a step of a behavior or a pipeline: those written, and those filled by name."""
 
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from cc2.compiler.model import EMIT_EVENT, Call, variables
@@ -12,6 +13,7 @@ from ..gate import Situation, ThreadState, step_value
 from ..observability import MASK
 from .progress import PlannedCall, Progress, count_nils
 from .step_caller import StepCaller
+from .tagged_json import from_tagged
 
 _COMPUTED = (ex.Apply, ex.Comprehension)
 _WHY = "is missing or was too large to keep"
@@ -45,10 +47,13 @@ class FilledArguments(NamedTuple):
 def fill_step(caller: StepCaller, progress: Progress, call: Call, actor: str | None = None) -> FilledArguments:
     """The written arguments, and by name those that the capability lists or the tool requires."""
     calls, damaged = caller.context.calls, progress.damaged_results
+    situation, input_whole = calls.situation, caller.context.input_whole
+    if not input_whole and progress.input is not None:
+        situation, input_whole = replace(situation, input=from_tagged(progress.input)), True
     sources = ArgumentSources(
         state=calls.state(actor),
-        situation=calls.situation,
-        input_whole=caller.context.input_whole,
+        situation=situation,
+        input_whole=input_whole,
         results={tool: each for tool, each in progress.results.items() if tool not in damaged},
         result=None if any(progress.results[tool] == progress.result for tool in damaged) else progress.result,
         known=progress.known,
@@ -139,7 +144,8 @@ def _faults(node: ex.Expression, sources: ArgumentSources) -> Iterator[str]:
             yield from _faults(item, sources)
     elif node != ex.Nil():
         value = step_value(sources.state, node, sources.situation)
-        if count_nils(value) and not _is_whole(node, value, sources):
+        # In this order, since a host's input may hold itself.
+        if not _is_whole(node, value, sources) and count_nils(value):
             yield f"{'' if value is None else 'a part of '}{show(node)} {_WHY}"
 
 

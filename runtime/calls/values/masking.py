@@ -14,7 +14,7 @@ from pydantic import RootModel
 from cc2.compiler.semantics import MAX_DEPTH
 from cc2.runtime.observability import MASK, SHORTEST_SECRET, Redactor, spellings_of, text_of
 
-from .forms import JsonForm, NoJsonForm, StoredArguments, fields_of
+from .forms import JsonForm, NoJsonForm, StoredArguments, TooDeep, fields_of
 from .storable import blanked, dumps, readable
 
 LONGEST_MESSAGE = 4000
@@ -138,22 +138,32 @@ class SecretMasker:
         return blanked(value, self._known.reveals) if self._known else value
 
 
-def unwrapped(value: Any, depth: int = 0) -> Any:
+def unwrapped(value: Any) -> Any:
     """The value with each of pydantic's `SecretStr` and its like opened, which would otherwise be stored as stars."""
-    if isinstance(value, str | int | float | type | None) or depth > MAX_DEPTH:
+    try:
+        return _unwrapped(value, 0)
+    except TooDeep:
+        # Nothing stores such a value. To go on with its other branches would never end, if it holds itself.
         return value
+
+
+def _unwrapped(value: Any, depth: int) -> Any:
+    if isinstance(value, str | int | float | type | None):
+        return value
+    if depth > 2 * MAX_DEPTH:
+        raise TooDeep
     if hasattr(value, "get_secret_value"):
-        return unwrapped(value.get_secret_value(), depth + 1)
+        return _unwrapped(value.get_secret_value(), depth + 1)
     if isinstance(value, Mapping):
-        return {key: unwrapped(item, depth + 1) for key, item in value.items()}
+        return {key: _unwrapped(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [unwrapped(item, depth + 1) for item in value]
+        return [_unwrapped(item, depth + 1) for item in value]
     if isinstance(value, RootModel):
-        return unwrapped(value.root, depth + 1)
+        return _unwrapped(value.root, depth + 1)
     # By attributes, since a model's own dump leaves out its excluded fields.
     with suppress(NoJsonForm):
         if (fields := fields_of(value)) is not None:
-            return unwrapped(fields.values, depth + 1)
+            return _unwrapped(fields.values, depth + 1)
     return value
 
 

@@ -69,6 +69,30 @@ async def test_a_planned_call_gets_the_same_objects_after_a_restart(opened, publ
         assert made == ["note", what, "note"] and await harness.store.aread(progress.get, run_id) is None
 
 
+@pytest.mark.parametrize("last_step", ["pay()", "pay(what: input.what)"])
+async def test_a_later_step_reads_bytes_from_the_input_after_a_restart(opened, publish, made, last_step):
+    what = {"scan": b"\xff\0", "note": None}
+    program = PROGRAM.replace(", args: [ARGUMENTS]", "").replace("pay()", f"pay(what: 1)\n{last_step}")
+    async with opened() as harness:
+        await publish(harness, program.replace("calls(:note) > 0", "calls(:pay) == 1"))
+        result = await harness.agents.invoke("clerk", {"what": what})
+        await approve(harness, *result.pending)
+    async with opened() as harness:
+        await harness.runs.resume(result.run_id)
+    assert made == ["note", 1, what, "note"]
+
+
+@pytest.mark.parametrize("step", ["pay()", "pay(what: input.what)", "pay(what: [input.what])"])
+async def test_an_input_that_holds_itself_is_denied(opened, publish, made, step):
+    what = []
+    what += [what, what]
+    async with opened() as harness:
+        await publish(harness, PROGRAM.replace(", args: [ARGUMENTS]", "").replace("pay()", step))
+        with pytest.raises(RunFailed, match="nested more than 100 deep"):
+            await harness.agents.invoke("clerk", {"what": what})
+    assert made == ["note"]
+
+
 async def test_a_run_that_paused_without_langgraph_resumes_with_it(opened, publish, made, monkeypatch):
     async with opened() as harness:
         run_id = await paused(harness, publish, 5)
