@@ -57,7 +57,15 @@ async def test_a_malformed_call_is_answered_and_the_thread_goes_on(harness, open
     model, paid = await opened(runtime, malformed(*good))
     first, second = [await harness.agents.invoke("shop", hello(), thread_id="t") for _ in range(2)]
     assert all(map(answers_each_call, model.calls)) and paid == [5] * len(good)
-    assert (first.text, second.text) == ("done" if good or runtime == "chat" else None, "done")
+    assert (first.text, second.text) == ("done" if good or runtime != "loop" else None, "done")
+
+
+async def test_a_model_that_writes_only_malformed_calls_is_not_asked_for_ever(harness, opened):
+    model, _ = await opened("made", *(malformed() for _ in range(4)))
+    assert (await harness.agents.invoke("shop", hello(), thread_id="t")).text is None
+    assert len(model.calls) == 3
+    assert (await harness.agents.invoke("shop", hello(), thread_id="t")).text == "done"
+    assert all(map(answers_each_call, model.calls))
 
 
 async def test_the_chat_loop_goes_on_from_a_malformed_call_that_was_never_answered(harness, opened):
