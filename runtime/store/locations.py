@@ -8,7 +8,7 @@ from cc2.errors import BadInput
 POSTGRES_FORM = "postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
 
 _URL = re.compile(r"([A-Za-z][\w+.-]*)://(.*)", re.DOTALL)
-_HOLDS_A_URL = re.compile(r"://|(^|\W)postgres(ql)?(\+\w+)?\s*:|\b(password|pwd)\s*=", re.IGNORECASE)
+_HOLDS_A_URL = re.compile(r"://|%3A%2F%2F|(^|\W)postgres(ql)?(\+\w+)?\s*:|\b(password|pwd)\s*=", re.IGNORECASE)
 # What is wrong with text that was not meant as a file's name. The first that matches is reported.
 _MISTAKES = [
     (re.compile(pattern, re.IGNORECASE | re.DOTALL), cause)

@@ -88,6 +88,21 @@ async def test_a_run_under_way_makes_no_more_calls_and_the_new_file_is_unharmed(
     assert sql(path, "SELECT count(*) FROM cc2_runs") == [(0,)]
 
 
+@pytest.mark.parametrize("suffixes", [[""], ["", "-wal", "-shm"]], ids=["the file", "with its log"])
+async def test_a_plain_copy_that_takes_back_a_call_stops_the_runs(served, suffixes):
+    desk, harness, path, _ = served
+    sql(path, "PRAGMA wal_checkpoint(TRUNCATE)")
+    for suffix in suffixes:
+        copy_over(f"{path}.copy{suffix}", f"{path}{suffix}")
+    await harness.agents.invoke("support", turns(refund(2)))
+    sql(path, "PRAGMA wal_checkpoint(TRUNCATE)")
+    for suffix in suffixes:
+        copy_over(f"{path}{suffix}", f"{path}.copy{suffix}")
+    with pytest.raises(StoreReplaced, match="overwritten"):
+        await harness.agents.invoke("support", turns(refund(3)))
+    assert desk.effects == [["refund", 1], ["refund", 2]]
+
+
 async def test_upkeep_is_no_replacement(served):
     desk, harness, path, _ = served
     checkpoint = "PRAGMA wal_checkpoint(TRUNCATE)"

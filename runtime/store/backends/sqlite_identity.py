@@ -50,19 +50,32 @@ class FileIdentity:
 
     def check_content(self, database: sqlite3.Connection) -> str | None:
         """Finds a backup that was written into the same file. The connection must not be in an older snapshot."""
+        try:
+            return self._compare_content(database)
+        except sqlite3.DatabaseError as error:
+            # An older file does not fit the newer log.
+            if self._head is not None and error.sqlite_errorcode in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                return f"became corrupt, or {_OVERWRITTEN},"
+            raise
+
+    def _compare_content(self, database: sqlite3.Connection) -> str | None:
         modified, before = os.stat(self._path).st_mtime_ns, self._version_in_file  # noqa: PTH116
-        in_file = None if modified == self._modified else self._read_version_in_file()
+        in_file = None
+        if was_written := modified != self._modified:
+            in_file = self._read_version_in_file()
+            # SQLite trusts its cached pages for as long as the log is unchanged.
+            database.execute("PRAGMA shrink_memory")
         (version,) = database.execute("PRAGMA schema_version").fetchone()
-        if in_file is not None:
-            # SQLite writes to the file only from the log, so the file never goes back, and never gets ahead.
-            if not before <= in_file <= version:
-                return _OVERWRITTEN
-            self._modified, self._version_in_file = modified, in_file
-        if version != self._version:
+        # SQLite writes to the file only from the log, so the file never goes back, and never gets ahead.
+        if in_file is not None and not before <= in_file <= version:
+            return _OVERWRITTEN
+        if was_written or version != self._version:
             if self._head is not None and not database.execute(_HAS_LINK, self._head).fetchone():
                 return _OVERWRITTEN
             self._version = version
             self.note_head(database)
+        if in_file is not None:
+            self._modified, self._version_in_file = modified, in_file
         return None
 
     def _read_version_in_file(self) -> int | None:

@@ -183,6 +183,7 @@ def test_what_cannot_be_a_store_is_bad_input(location):
         "postgresql://cc2:hunter2/x@{server}/absent",
         "postgresql://cc2:hunter2@{server}/absent?unknown=1",
         "postgresql:/cc2:hunter2@{server}/absent",
+        "postgresql%3A%2F%2Fcc2%3Ahunter2%40127.0.0.1%2Fabsent",
         "mysql://cc2:hunter2@{server}/absent",
         "dbname=absent password=hunter2",
         "postgresql://cc2@{server}/absent&password=hunter2",
