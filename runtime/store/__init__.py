@@ -17,6 +17,7 @@ from .audit import (
     portable,
     verification,
     verify,
+    within_size_limit,
 )
 from .backends import CHECKPOINTS_SUFFIX
 from .errors import CommitUnanswered, StoreNotFound, StoreReplaced, StoreUnavailable
@@ -53,4 +54,5 @@ __all__ = [
     "user_keys",
     "verification",
     "verify",
+    "within_size_limit",
 ]

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+from cc2.runtime.store import Store, certificates
 from tests.webapp.desk import Desk
 from tests.webapp.servers import TOKEN, Server
 
@@ -85,3 +86,13 @@ def test_generated_requests_get_only_the_documented_answers(store_url, tmp_path)
         for place in ("", "inbox", "runs", "certificates?q=refund", "agents", "coalitions", "scopes", "generations"):
             assert server.api.get(f"/{place}").status_code == 200
         assert server.api.get("/playground").status_code == 200
+
+
+def test_the_download_of_a_large_event_comes_in_parts(tmp_path):
+    with Store.open(tmp_path / "store.db") as store, store.write() as tx:
+        issued = certificates.append(tx, kind="note", outcome="recorded", sentence="long", data={"text": "語" * 30_000})
+    with Server(tmp_path / "store.db") as server:
+        download = server.api.get(f"/certificates/{issued.id}/event")
+    lines = download.text.splitlines()
+    assert max(map(len, lines)) < 64 * 1024 and ".jsonl" in download.headers["content-disposition"]
+    assert json.loads("".join(json.loads(line)["data"]["text"] for line in lines[1:]))["data"]["text"] == "語" * 30_000

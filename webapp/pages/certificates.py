@@ -8,7 +8,7 @@ from litestar.params import FromPath
 
 from cc2.errors import BadInput
 from cc2.runtime.store import certificates as stored
-from cc2.runtime.store import chain, verification
+from cc2.runtime.store import chain, verification, within_size_limit
 from cc2.runtime.views import certificates, excerpts
 
 from ..http import Html, RequestContext, Skip, Text, certificate_filter
@@ -44,10 +44,10 @@ def certificate_page(request: RequestContext, certificate_id: FromPath[str]) -> 
 def download_event(request: RequestContext, certificate_id: FromPath[str]) -> Response[str]:
     with request.store.read() as tx:
         certificate = stored.get(tx, certificate_id)
-    headers = {"content-disposition": f'attachment; filename="{certificate.id}.json"'}
-    return Response(
-        json.dumps(certificate.event, indent=2) + "\n", media_type="application/cloudevents+json", headers=headers
-    )
+    events = within_size_limit(certificate.event)
+    suffix, media_type = ("jsonl", "application/jsonl") if events[1:] else ("json", "application/cloudevents+json")
+    headers = {"content-disposition": f'attachment; filename="{certificate.id}.{suffix}"'}
+    return Response("".join(json.dumps(event) + "\n" for event in events), media_type=media_type, headers=headers)
 
 
 @get("/chain", sync_to_thread=True)

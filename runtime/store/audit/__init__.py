@@ -3,7 +3,7 @@
 from . import certificates, chain, verification
 from .canonical import portable
 from .certificates import Certificate, CertificateFilter
-from .exporting import export
+from .exporting import export, within_size_limit
 from .verification import MAX_FAULTS, ChainFault, verify
 
 __all__ = [
@@ -17,4 +17,5 @@ __all__ = [
     "portable",
     "verification",
     "verify",
+    "within_size_limit",
 ]

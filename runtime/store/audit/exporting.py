@@ -35,8 +35,12 @@ def export(store: TransactionSource) -> Iterator[dict[str, Any]]:
             carried.add(plan)
             with store.read() as tx:
                 added["cc2plan"] = blobs.get(tx, plan)
-        event = certificate.event | added
-        yield from [event] if _size(event) <= _ROOM else _in_parts(event)
+        yield from within_size_limit(certificate.event | added)
+
+
+def within_size_limit(event: dict[str, Any]) -> list[dict[str, Any]]:
+    """The event itself or, if it is too large, its abridged form and then its parts."""
+    return [event] if _size(event) <= _ROOM else list(_in_parts(event))
 
 
 def _in_parts(event: dict[str, Any]) -> Iterator[dict[str, Any]]:
