@@ -21,6 +21,7 @@ def worker(
     concurrency: Annotated[int, typer.Option(min=1, help="How many runs to hold at once.")] = 16,
     grace: Annotated[float, typer.Option(min=0, help="Seconds to let runs finish after SIGTERM.")] = 30,
     lease: Annotated[float, typer.Option(min=1, help="Seconds of silence after which its runs are lost.")] = 15,
+    tool_threads: Annotated[int, typer.Option(min=1, help="How many calls of a blocking tool to run at once.")] = 64,
     resume_lost: Annotated[bool, typer.Option("--resume-lost", help="Also resume dead workers' runs.")] = False,
 ) -> None:
     """Resume runs as they are answered, until SIGTERM or Ctrl-C. A second signal stops the wait for them."""
@@ -43,4 +44,4 @@ def worker(
         await loop.serve()
         report(f"{harness.composer.worker_id} has drained")
 
-    with_harness(store, app, work, lease_seconds=lease)
+    with_harness(store, app, work, lease_seconds=lease, tool_threads=tool_threads)
