@@ -1,27 +1,22 @@
-"""A psycopg connection that sends queued statements along with the next one, and gives up on a silent server."""
+"""A psycopg connection that sends queued statements along with the next one."""
 
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias
 
 import psycopg
-from psycopg.abc import Params, PQGen
+from psycopg.abc import Params
 
-T = TypeVar("T")
+from ._compat import TimedConnection
+
 # It is given a statement's cursor, and the time at which the statement was sent.
 OnResult: TypeAlias = Callable[[psycopg.Cursor[Any], float], None]
 
 
-class ServerSilent(psycopg.OperationalError):
-    """The server did not answer in time, and the connection has been closed."""
-
-
-class QueueingConnection(psycopg.Connection[Any]):
+class QueueingConnection(TimedConnection):
     """A connection whose queued statements go to the server in one pipeline, which is one round trip."""
 
-    # In seconds. TCP's own limits do not help when a proxy or a frozen server still acknowledges each packet.
-    answer_timeout: float
     # Whether it leads to a pooler, and not to a session of its own.
     pooled = False
 
@@ -66,17 +61,6 @@ class QueueingConnection(psycopg.Connection[Any]):
             self.rollback()
         except psycopg.Error:
             self.pgconn.finish()
-
-    def wait(self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:
-        """Each of psycopg's waits for the server comes through here."""
-        timeout, began = timeout or self.answer_timeout, time.monotonic()
-        try:
-            return super().wait(gen, interval, timeout)
-        except psycopg.OperationalError as error:
-            if error.sqlstate or time.monotonic() - began < timeout:
-                raise
-        self.pgconn.finish()
-        raise ServerSilent(f"the server did not answer for {timeout:g} s")
 
     def hung_up(self) -> bool:
         """Whether the server has closed this idle connection, as far as can be told without a round trip."""
