@@ -63,6 +63,11 @@ function stepTo(stepper, wanted) {
     fact.dataset.value = fact.querySelector(".value").textContent = value;
     fact.classList.toggle("changed", flips.includes(step));
   }
+  for (const thought of all("[data-first]", stepper)) {
+    const [first, last] = [Number(thought.dataset.first), Number(thought.dataset.last)];
+    thought.hidden = step < first || step > last;
+    thought.classList.toggle("changed", step > 0 && step === first);
+  }
   stepper.querySelector(".position").textContent = step ? `Move ${step} of ${moves.length - 1}` : "The start";
   stepper.classList.toggle("ended", step === moves.length - 1);
   const list = stepper.querySelector(".moves");

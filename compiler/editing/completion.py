@@ -43,7 +43,7 @@ _ATOM_KINDS = {
         for name, builtin in CALLABLE.items()
         if builtin.parameters and builtin.parameters[0].role in _KINDS_BY_ROLE
     },
-    **dict.fromkeys((*FACT_LISTS, "broadcast"), ("fact",)),
+    **dict.fromkeys((*FACT_LISTS, "reveals", "broadcast"), ("fact",)),
     "common_knowledge": ("fact", "rule"),
     **dict.fromkeys(("on", "tools", "call"), ("capability",)),
     **dict.fromkeys(("known_to", "against"), _ACTORS),

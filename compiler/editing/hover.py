@@ -23,6 +23,8 @@ def hover_text(cache: AnalysisCache, program: Program | None, place: Span) -> st
         parts += about
     elif calls and calls[-1].name == "escalate" and (option := _option_at(calls[-1], offset)) in APPROVAL_OPTIONS:
         parts.append(f"`{option}:` {APPROVAL_OPTIONS[option]}.")
+    elif calls and calls[-1].name == "capability" and _option_at(calls[-1], offset) == "reveals":
+        parts.append("`reveals:` shows a coalition's members these hidden facts, as they are after the step.")
     elif declared := cache.definition_at(place.file, place.line, place.column):
         parts += [_code(_declaration(cache.files[declared.file].outline.file, declared)), f"Declared in {declared}."]
     elif calls and offset <= calls[-1].head.end:

@@ -26,6 +26,7 @@ from ..semantics import (
     watches_every_state,
 )
 from .reachability import GuardedCapability, never_enabled
+from .revealing import reveals_nothing
 
 
 def find_warnings(program: Program, *, limits: ProofLimits = DEFAULT_LIMITS) -> list[Diagnostic]:
@@ -79,6 +80,7 @@ class _Linter:
             yield from self._rules(coalition.clauses, (), proved=True)
             yield from self._goal(coalition)
             yield from self._members_breaking_rules(coalition)
+        yield from reveals_nothing(program)
         yield from self._capabilities()
 
     def _holders(self) -> Iterator[tuple[str | None, Mapping[str, Capability], list[Clause]]]:

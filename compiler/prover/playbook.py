@@ -13,6 +13,7 @@ from ..semantics import show
 from .bdd import SymbolicGame, WinningSet
 from .context import ProofContext
 from .game import NO_HISTORY, Action, GameState, History, IllegalMove, PastMove, unmet, violated
+from .hidden import HiddenArena, MemberKnowledge, knowledge_of
 from .limits import DEFAULT_LIMITS, LIMIT_ERRORS, ResourceLimit
 from .prove import prove
 from .quoting import quoted
@@ -96,6 +97,19 @@ class Playbook:
     def facts(self, position: PlayPosition) -> dict[str, bool]:
         seen = (fact for fact in self._context.arena.program.facts if fact not in self.hidden)
         return {fact: fact in position.state.facts for fact in seen if fact not in position.unvalued}
+
+    def knowledge(self, position: PlayPosition, member: str) -> tuple[MemberKnowledge, MemberKnowledge]:
+        """What the members think possible of their hidden facts: now, and once silent moves may have been made."""
+        arena, factory = self._context.arena, self._context.factory
+        assert isinstance(arena, HiddenArena)
+        with self._lock:
+            now, later = position.state, self._explicit.after_waiting(position.state)
+            return knowledge_of(arena, factory, now, member), knowledge_of(arena, factory, later, member)
+
+    def check(self, position: PlayPosition, move: Move) -> None:
+        """Raises `IllegalMove` unless the move can be made here."""
+        with self._lock:
+            self._allowed(position, move)
 
     def next_step(self, position: PlayPosition) -> NextStep | PlayEnding:
         with self._lock:

@@ -23,7 +23,7 @@ from .escalations import HAS_REQUESTER, describe_terms, without_terms
 from .evaluator import condition, constant_value, is_closed, lookup, reader
 from .explaining import deciding_parts
 from .formulas import Leaf, leaves, subformulas, watched_formula, watches_every_state
-from .frames import Belief, FactValue, Frame, Read, ReadSource, Test, apply_changes
+from .frames import MAX_CASES, Belief, FactValue, Frame, Read, ReadSource, Test, apply_changes
 from .history import LAST, PastCall, RunningSum, Tally
 from .invariants import invariant_of, needs_monitor
 from .monitors import Monitor, formula_from_json, formula_to_json, monitor_for
@@ -134,6 +134,7 @@ __all__ = [
     "HAS_REQUESTER",
     "KINDS",
     "LAST",
+    "MAX_CASES",
     "MAX_DEPTH",
     "MAX_INTEGER_BITS",
     "MAX_SCANNED",

@@ -8,6 +8,7 @@ condition means is not here, but in `compiler.semantics`.
 from .checks import Origin
 from .coalitions import CoalitionGate, CoalitionState, IllegalMove, plan_for
 from .evidence import collect_evidence, escaped, readings_in, rejudge
+from .following import CoalitionFollower
 from .gate import Gate
 from .questions import Deliberation, EndOfRun, ProposedCall, Question, Situation
 from .rejudging import judge_again
@@ -40,6 +41,7 @@ __all__ = [
     "CallEnded",
     "CallRestarted",
     "CallStarted",
+    "CoalitionFollower",
     "CoalitionGate",
     "CoalitionState",
     "Deliberation",

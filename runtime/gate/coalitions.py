@@ -1,16 +1,24 @@
 """The gates of one coalition's run: each member's own, with the coalition's clauses added."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from cc2.compiler.model import Program
+from cc2.compiler.prover import LIMIT_ERRORS, Move
 from cc2.compiler.prover.game import IllegalMove, opposing_plan, undeclared_moves
-from cc2.compiler.semantics import Rule, VerdictPlan, build_verdict_plan, member_plan, mentioned_facts
+from cc2.compiler.semantics import Rule, VerdictPlan, build_verdict_plan, hidden_facts, member_plan, mentioned_facts
+from cc2.errors import Cc2Error
 
+from .following import CoalitionFollower
 from .gate import Gate
+from .hidden_facts import ConcealingGate, concealed
 from .questions import EndOfRun, ProposedCall
 from .thread import BadReport, Broadcast, Event, Moved, Outcome, ThreadState, refuse_undeclared, split_outcome
 from .verdicts import GateVerdict
+
+if TYPE_CHECKING:
+    from cc2.compiler.prover.playbook import Playbook
 
 __all__ = ["CoalitionGate", "CoalitionState", "IllegalMove", "plan_for"]
 
@@ -33,17 +41,28 @@ class CoalitionGate:
 
     def __init__(self, program: Program, name: str) -> None:
         self.program, self.plan = program, program.coalitions[name]
+        self.hidden = hidden_facts(program, self.plan.agents)
         self._gates: dict[str, Gate] = {}
         # Sees every fact and only the coalition's own clauses.
         rules = tuple(Rule(clause=clause, holder_kind="coalition", holder=name) for clause in self.plan.clauses)
-        self.global_gate = Gate(
+        self.global_gate = self._gate_of(
             VerdictPlan(agent=self.plan.agents[0], revision=self.plan.revision, facts=program.facts, rules=rules)
         )
 
     def gate(self, actor: str) -> Gate:
         if actor not in self._gates:
-            self._gates[actor] = Gate(plan_for(self.program, actor, coalition=self.plan.name))
+            self._gates[actor] = self._gate_of(plan_for(self.program, actor, coalition=self.plan.name))
         return self._gates[actor]
+
+    @cached_property
+    def game(self) -> "Playbook":
+        """The rules by which a run with hidden facts is followed. Never asked for a step, it solves nothing."""
+        from cc2.compiler.prover.playbook import Playbook
+
+        return Playbook(self.program, self.plan.name)
+
+    def _gate_of(self, plan: VerdictPlan) -> Gate:
+        return ConcealingGate(plan, self.hidden) if self.hidden else Gate(plan)
 
     def broadcast(self) -> Broadcast:
         return Broadcast(facts=self.plan.broadcast, to=self.plan.agents)
@@ -58,26 +77,49 @@ class CoalitionGate:
 
 
 class CoalitionState:
-    """One thread as each actor sees it. `overall` has every fact, and the coalition's own monitors."""
+    """One thread as each actor sees it. `overall` has every fact, and the coalition's own monitors.
+
+    No state has a value for a hidden fact. A member's is judged on the states that the members think possible.
+    """
 
     def __init__(self, gates: CoalitionGate, events: Iterable[Event], thread: str = "") -> None:
-        self._gates, self._events = gates, list(events)
+        self._gates, self._events = gates, list[Event]()
         self._states: dict[str, ThreadState] = {}
-        self.overall = gates.global_gate.state(self._events, coalition=gates.plan.name, thread=thread)
+        self.overall = gates.global_gate.state(coalition=gates.plan.name, thread=thread)
+        self._follower: CoalitionFollower | None = None
+        self._has_left_the_game = False
+        for event in events:
+            self.advance(event)
 
     def advance(self, event: Event) -> None:
         self._events.append(event)
-        self.overall.advance(event)
+        self.overall.advance(self._as_seen(event))
 
     def of(self, actor: str) -> ThreadState:
         """The state for that actor's gate, brought up to date."""
+        gate = self._gates.gate(actor)
         if actor not in self._states:
-            gate = self._gates.gate(actor)
             self._states[actor] = gate.state(coalition=self._gates.plan.name, thread=self.overall.thread)
         state = self._states[actor]
         for event in self._events[state.position :]:
-            state.advance(event)
+            state.advance(self._as_seen(event))
+        if isinstance(gate, ConcealingGate) and actor in self._gates.plan.agents and (follower := self._followed()):
+            return gate.thinking(state, *follower.playbook.knowledge(follower.position, actor))
         return state
+
+    def _as_seen(self, event: Event) -> Event:
+        return concealed(event, self._gates.hidden) if self._gates.hidden else event
+
+    def _followed(self) -> CoalitionFollower | None:
+        """The run in its game, or None while that is in doubt. Every hidden fact is then unknown to the gates."""
+        try:
+            if not self._has_left_the_game:
+                follower = self._follower = self._follower or CoalitionFollower(self._gates.game, self._gates.program)
+                follower.read(self._events[follower.events_seen :])
+                return follower if follower.position and follower.is_between_moves else None
+        except (Cc2Error, *LIMIT_ERRORS):
+            self._has_left_the_game = True
+        return None
 
     def move(self, actor: str, move: str, facts: Mapping[str, Any] | None = None) -> Moved:
         """The event for a move of the opposition, with its `may_` facts. Raises `IllegalMove` if it is not enabled."""
@@ -86,12 +128,17 @@ class CoalitionState:
         gate = self._gates.gate(actor)
         if move not in gate.plan.capabilities and move not in undeclared_moves(gate.plan):
             raise IllegalMove(f"{actor} has no move named {move}")
-        # A move comes with no arguments, and a proof assumes that conditions on them can be met.
-        for finding in gate.judge(self.of(actor), ProposedCall(move)).findings:
-            if finding.effect == "deny" and finding.status == "false":
-                raise IllegalMove(f"{actor} cannot {move} now: {finding}")
+        if self._gates.hidden and (follower := self._followed()):
+            # Only the game knows which silent moves may have made this one possible.
+            follower.playbook.check(follower.position, Move(actor=actor, task=move))
+        else:
+            # A move comes with no arguments, and a proof assumes that conditions on them can be met.
+            for finding in gate.judge(self.of(actor), ProposedCall(move)).findings:
+                if finding.effect == "deny" and finding.status == "false":
+                    raise IllegalMove(f"{actor} cannot {move} now: {finding}")
         try:
             _, changes = split_outcome(gate.capability(move), Outcome(facts=facts or {}))
+            changes = {name: value for name, value in changes.items() if name not in self._gates.hidden}
             refuse_undeclared(self.overall.for_judging(), gate.capability(move), changes)
         except BadReport as error:
             raise IllegalMove(str(error)) from error

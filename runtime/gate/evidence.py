@@ -33,7 +33,7 @@ from cc2.errors import StoreError
 from .checks import MonitorCheck
 from .gate import Gate
 from .questions import Deliberation, EndOfRun, ProposedCall, Question, Situation
-from .thread import ThreadState
+from .thread import PossibleStates, ThreadState
 from .verdicts import Approved, GateVerdict
 
 EVIDENCE_FORMAT = 1
@@ -69,6 +69,8 @@ def collect_evidence(
     data.update(format=EVIDENCE_FORMAT, behavior=situation.behavior, approved=approved or None)
     data.update(coalition=state.coalition, position=state.position)
     _add_snapshot(data, state, needs, counts)
+    if state.possible is not None:
+        data["possible"] = state.possible.of(needs.facts, (check.monitor.key for check in monitor_checks)).to_json()
     if needs.now:
         data["now"] = call_time(situation.now)
     if gate.tracked.reads_past:
@@ -87,6 +89,7 @@ def rejudge(plan: Gate | VerdictPlan, stored: Mapping[str, Any]) -> GateVerdict:
     state = gate.state(coalition=data.get("coalition"))
     apply_changes(data.get("facts", {}), state.facts, state.beliefs)
     state.hidden = frozenset(data.get("hidden", ()))
+    state.possible = PossibleStates.from_json(data["possible"]) if "possible" in data else None
     state.tally = _tally(data, "")
     state.shared = _tally(data, "all_") if state.coalition else state.tally
     state.last, state.result, state.confidence = data.get("last", {}), data.get("result"), data.get("confidence", 1)
@@ -107,6 +110,15 @@ def question_in(stored: Mapping[str, Any], *, behaviors: Container[str] | None =
     if "deliberate" in data:
         return Deliberation(codec.decode(Deliberate, data["deliberate"]), situation)
     return EndOfRun(situation)
+
+
+def as_thought(state: ThreadState, stored: Mapping[str, Any]) -> ThreadState:
+    """The state, with whatever the evidence says that a coalition's members thought of their hidden facts."""
+    if "possible" not in stored:
+        return state
+    data = _decoded(stored)
+    known = {name: data["facts"][name] for name in data.get("hidden", ())}
+    return state.supposing(PossibleStates.from_json(data["possible"]), known, {})
 
 
 def readings_in(stored: Mapping[str, Any]) -> list[Reading]:

@@ -11,7 +11,9 @@ from cc2.compiler.semantics import (
     MICROSECONDS,
     WITHHELD,
     Audience,
+    FactValue,
     Frame,
+    Monitor,
     PastCalls,
     PastReader,
     Read,
@@ -170,13 +172,20 @@ class Gate:
 
     def returned(self, call: CallStarted, value: Any) -> CallEnded:
         """The event for a tool that gave this value or `Outcome`. Raises `BadReport` for a fact it may not report."""
-        value, changes = split_outcome(self.capability(call.tool), value)
+        value, changes = self.reported(call.tool, value)
         try:
             result = for_rules(value)
         except Exception:
             # The effect has happened and must be recorded. Conditions on its result will be unknown.
             result = WITHHELD
         return CallEnded(id=call.id, result=result, changes=changes)
+
+    def reported(self, tool: str, returned: Any) -> tuple[Any, dict[str, FactValue]]:
+        """A tool's value, and the facts that its return changes."""
+        return split_outcome(self.capability(tool), returned)
+
+    def monitor_of(self, rule: Rule) -> Monitor:
+        return monitor_for(rule, self._of_scopes)
 
     def failed(self, state: ThreadState, call: CallStarted, ending: CallEnding = "raised") -> CallEnded:
         """The event for a call that did not return. Each fact that it could have changed becomes unknown."""

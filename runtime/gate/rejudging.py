@@ -8,7 +8,7 @@ from typing import Any
 
 from cc2.compiler.semantics import CallLog
 
-from .evidence import question_in
+from .evidence import as_thought, question_in
 from .gate import Gate
 from .thread import CallRestarted, CallStarted, Event, ThreadState, log_event
 from .verdicts import GateVerdict
@@ -43,7 +43,8 @@ def judge_again(
         state = states[key]
         for event in threads[name][state.position : position]:
             state.advance(event)
-        verdicts[decision] = gate.judge(state, question_in(evidence, behaviors=gate.plan.behaviors))
+        question = question_in(evidence, behaviors=gate.plan.behaviors)
+        verdicts[decision] = gate.judge(as_thought(state, evidence), question)
     return [verdicts[number] for number in range(len(decisions))]
 
 

@@ -1,10 +1,11 @@
 """All the checks on one tool's calls, collected once for each plan."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from cc2.arith.temporal import FALSE
+from cc2.arith.temporal import FALSE, Formula
 from cc2.compiler.model import Capability
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.semantics import (
@@ -22,7 +23,8 @@ from cc2.compiler.semantics import (
 )
 
 from .checks import BudgetCheck, Check, ConditionCheck, MonitorCheck, Origin, mistyped_arguments
-from .thread import ThreadState
+from .every_state import finding_in_any_state
+from .thread import PossibleStates, ThreadState
 from .verdicts import RUNGS, Finding
 
 
@@ -91,7 +93,9 @@ class ToolChecks:
             found.append(self._option_origin("times", str(capability.times)).finding("false", f"{made} used already"))
         for test, passes_on, check in self._tests:
             try:
-                if (truth := test(frame)) is not passes_on:
+                if state.possible is not None:
+                    found += filter(None, [finding_in_any_state(state.possible, frame, check.reads, _judge(check))])
+                elif (truth := test(frame)) is not passes_on:
                     found.append(check.finding(frame, truth))
             except WorkLimitExceeded as limit:
                 return [*found, check.origin.finding("unknown", str(limit))]
@@ -115,6 +119,9 @@ class ToolChecks:
     def relevant_monitors(self, state: ThreadState) -> list[MonitorCheck]:
         """The shields and floors that could deny a call in this state."""
         unaffected, residuals = self._unaffected, state.residuals
+        if state.possible is not None:
+            cases = state.possible.cases.items()
+            residuals = residuals | {key: FALSE for key, found in cases if any(one is FALSE for one, _ in found)}
         return [each for each in self.monitor_checks if each not in unaffected or residuals[each.monitor.key] is FALSE]
 
     def _monitor_findings(self, state: ThreadState, frame: Frame) -> list[Finding]:
@@ -123,11 +130,26 @@ class ToolChecks:
             monitor = check.monitor
             residual = state.residuals[monitor.key] if monitor.has_state else monitor.formula
             try:
-                if finding := check.on_call(residual, after, may):
+                if state.possible is not None:
+                    found += self._in_any_state(state.possible, check, residual, frame)
+                elif finding := check.on_call(residual, after, may):
                     found.append(finding)
             except WorkLimitExceeded as limit:
                 return [*found, check.origin.finding("unknown", str(limit))]
         return found
+
+    def _in_any_state(
+        self, possible: PossibleStates, check: MonitorCheck, residual: Formula, frame: Frame
+    ) -> list[Finding]:
+        """The monitor's first finding in any state that the members think possible."""
+
+        def judge(residual: Formula, before: Frame) -> Finding | None:
+            return check.on_call(residual, before.after(self._certain), self._possible_values(before))
+
+        for one, values in possible.cases.get(check.monitor.key) or [(residual, {})]:
+            if finding := finding_in_any_state(possible, frame, check.reads, partial(judge, one), values):
+                return [finding]
+        return []
 
     def _possible_values(self, frame: Frame) -> dict[str, tuple[Truth, ...]]:
         """The values that each `may_` fact could have after the call, when there is more than one."""
@@ -141,3 +163,7 @@ class ToolChecks:
     def _option_origin(self, option: str, value: str) -> Origin:
         text = f"capability :{self.capability.name}, {option}: {value}"
         return Origin(option, text, "agent", self._agent, self.capability.span)
+
+
+def _judge(check: ConditionCheck) -> Callable[[Frame], Finding | None]:
+    return lambda frame: None if (truth := check.test(frame)) is check.passes_on else check.finding(frame, truth)

@@ -25,7 +25,7 @@ from ..calls import (
     jsonable,
     normalized,
 )
-from ..gate import BadReport, GateVerdict, Outcome, escaped, rejudge, split_outcome
+from ..gate import BadReport, GateVerdict, Outcome, escaped, rejudge
 from ..observability import MASK, Redactor
 from ..registry import Registry, Stale
 from ..runs import PinCache, current_row, end_after_answer, reads, ready_after_answer, save_step
@@ -171,7 +171,7 @@ def settle(
             return _record(tx, row, asked, "settled", sentence, reason, reviewer, changes)
         gate = PinCache(Registry(store)).at(tx, row.generation, row.kind, row.agent).gate(asked.actor)
         try:
-            _, landed = split_outcome(gate.capability(asked.tool), Outcome(facts=facts or {}))
+            _, landed = gate.reported(asked.tool, Outcome(facts=facts or {}))
         except BadReport as error:
             raise BadInput(str(error)) from None
         storable("the result", result)

@@ -12,7 +12,7 @@ from typing import Any
 from cc2.compiler.model import Program, codec
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.prover.game import opposing_plan
-from cc2.compiler.semantics import VerdictPlan, agents_above, build_verdict_plan, reads_data
+from cc2.compiler.semantics import VerdictPlan, agents_above, build_verdict_plan, hidden_facts, reads_data
 
 from ..gate import Gate, rejudge
 
@@ -35,12 +35,14 @@ def first_edition_outcome(gate: Gate, evidence: Mapping[str, Any]) -> str:
     return rejudge(then, stored).outcome
 
 
-def first_edition_could_differ(program: Program) -> bool:
+def first_edition_could_differ(program: Program, coalition: str) -> bool:
     """Whether the program has something that the first edition's prover read otherwise.
 
     That is an agent's rule on calls or their order, an agent below another, a view that names a tool whose effects
-    only others declare, or the floors of a former coalition.
+    only others declare, the floors of a former coalition, or a fact that is hidden from this one.
     """
+    if hidden_facts(program, program.coalitions[coalition].agents):
+        return True
     for name, agent in program.agents.items():
         plan = build_verdict_plan(program, name)
         clauses = [rule.clause for rule in plan.rules if rule.clause.kind in ("hard", "shield", "floor")]

@@ -144,7 +144,7 @@ class VerdictReplayer:
         now = f"the coalition {stored.coalition} " + (
             f"fails {'; '.join(failures)}" if proof.failed else "is admissible"
         )
-        if certificate.of_first_edition and first_edition_could_differ(program):
+        if certificate.of_first_edition and first_edition_could_differ(program, stored.coalition):
             return _corrected(certificate, now)
         return ReplayedVerdict("differed", f"says {certificate.outcome}, but {now}")
 

@@ -113,7 +113,10 @@ def _labels(play: Trace, varying: Sequence[str]) -> list[_Label]:
 
 
 def _move_label(move: Move) -> _Label:
-    return _cut(f"{move.actor}: {move.task}"), _cut(_changes(move.changes)), "opposing" if move.opposing else "step"
+    detail = (
+        f"{_changes(move.changes)} sees {_changes(move.revealed)}".strip() if move.revealed else _changes(move.changes)
+    )
+    return _cut(f"{move.actor}: {move.task}"), _cut(detail), "opposing" if move.opposing else "step"
 
 
 def _changes(changes: Mapping[str, bool]) -> str:

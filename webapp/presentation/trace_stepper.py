@@ -1,9 +1,9 @@
 """A trace, laid out so that a reader can step through it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cc2.compiler.model import codec
-from cc2.compiler.prover import Trace
+from cc2.compiler.prover import Possible, Trace
 
 _MOST_CONSTANT_FACTS = 24
 
@@ -18,12 +18,22 @@ class FactTrack:
 
 
 @dataclass(frozen=True, slots=True)
+class Thought:
+    """What the members think possible of some hidden facts, from step `first` up to and including step `last`."""
+
+    possible: Possible
+    first: int
+    last: int
+
+
+@dataclass(frozen=True, slots=True)
 class Stepper:
     """A trace ready for its template. `key` names the trace in the page's address."""
 
     key: str
     facts: tuple[FactTrack, ...]
     facts_left_out: int
+    thoughts: tuple[Thought, ...]
 
 
 def stepper(trace: Trace, name: str) -> Stepper:
@@ -40,4 +50,16 @@ def stepper(trace: Trace, name: str) -> Stepper:
         f"{name}-{codec.digest(trace)[:6]}",
         tuple(FactTrack(fact, trace.start.get(fact, False), tuple(flips.get(fact, ()))) for fact in shown),
         len(state) - len(shown),
+        _thoughts(trace),
     )
+
+
+def _thoughts(trace: Trace) -> tuple[Thought, ...]:
+    """Those of one group of facts stand together, in order, so that each takes the place of the one before."""
+    found: dict[tuple[str, ...], list[Thought]] = {}
+    for step, news in enumerate((trace.possible, *(move.possible for move in trace.moves))):
+        for possible in news:
+            earlier = found.setdefault(possible.facts, [])
+            earlier[-1:] = [replace(one, last=step - 1) for one in earlier[-1:]]
+            earlier.append(Thought(possible, step, len(trace.moves)))
+    return tuple(thought for each in found.values() for thought in each)

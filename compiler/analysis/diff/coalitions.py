@@ -20,6 +20,7 @@ from cc2.compiler.semantics import (
 from ..normal_form import entails_syntactically, normal_form
 from ..satisfiability import satisfiable
 from .comparison import Comparison
+from .hidden import compare_knowledge
 from .unmodelled import compare_unmodelled, unmodelled
 
 
@@ -44,6 +45,7 @@ def compare_coalition_plans(old: Program, new: Program, name: str) -> Iterator[C
     if now and after.compose is None and not _equivalent(before.ensure.condition, after.ensure.condition):
         yield Comparison.undecided(f"the goal of {name} changed, and so may the calls that its strategy makes")
     yield from compare_opposition(old, new, name)
+    yield from compare_knowledge(old, new, name)
     if before.common_knowledge != after.common_knowledge:
         yield Comparison(remarks=(f"the common knowledge of {name} changed, which affects only its proof",))
     yield compare_unmodelled(unmodelled(before, f"coalition {name}"), unmodelled(after, f"coalition {name}"))

@@ -7,7 +7,7 @@ that others declare differently, and the finding is also counted against the age
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from cc2.compiler.model import ROOT_SCOPE, Capability, Clause, Program, codec, lineage
@@ -19,6 +19,7 @@ from .behaviors import compare_arguments, pair_behaviors
 from .coalitions import compare_coalition_plans, compare_opposition, owners, steps_of
 from .comparison import Comparison
 from .divergence import StateDivergence, observes_change, redeclared_tools, state_effects
+from .hidden import compare_knowledge
 from .rerouting import compare_dropped_steps, compare_fallbacks, compare_stage_order
 from .roles import BARE_RUNTIME, AgentRole, ProgramVersion
 from .unmodelled import compare_unmodelled, unmodelled
@@ -65,6 +66,7 @@ class ProgramDiff:
         self._verdicts, self._compare_strategies = verdicts, strategies
         self._compared: dict[AgentRole, Comparison] = {}
         self._unchanged_readers: dict[AgentRole, Pair] = {}
+        self._knowledge = cache(lambda name: list(compare_knowledge(old, new, name)))
         self._plays: dict[str, Comparison] = {}
         self._readers: dict[int, list[AgentRole]] = {}
 
@@ -156,6 +158,8 @@ class ProgramDiff:
             member = agent in self.new.program.coalitions[name].agents
             if member or name in affected or (opposes and self._strategies[name].depends_on(agent)):
                 yield self._compare_play(name)
+            if member or moves_facts:
+                yield from self._knowledge(name)
 
     def _compare_play(self, name: str) -> Comparison:
         """Compares the steps that a coalition takes. When one is denied it may take another, or change their order."""
@@ -241,6 +245,8 @@ class ProgramDiff:
     def _coalition_changed(self, name: str) -> bool:
         old, new = self.old.program, self.new.program
         if not _alike(old.coalitions.get(name), new.coalitions.get(name)) or any(compare_opposition(old, new, name)):
+            return True
+        if self._knowledge(name):
             return True
         if name in self._strategies and self._strategies[name].start != Comparison():
             return True

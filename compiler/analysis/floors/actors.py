@@ -22,6 +22,12 @@ class HeldCapability(NamedTuple):
     capability: Capability
 
 
+def moves_and_reports(capability: Capability) -> list[SignedRead]:
+    """Each way in which a call can move a fact, or by revealing it make a gate take it to be."""
+    reports = Capability(name=capability.name, may_set=capability.reveals, may_clear=capability.reveals)
+    return list(dict.fromkeys((*fact_moves(capability), *(fact_moves(reports) if capability.reveals else ()))))
+
+
 class ActorIndex:
     """Answers questions about a program's agents, scopes and environments, and caches the answers."""
 
@@ -46,6 +52,10 @@ class ActorIndex:
     def capabilities_moving(self, signed_read: SignedRead) -> Sequence[HeldCapability]:
         """The capabilities that can move a fact that way."""
         return self._by_move.get(signed_read, ())
+
+    def capabilities_showing(self, signed_read: SignedRead) -> Sequence[HeldCapability]:
+        """Those, and the ones that reveal the fact, whose report a floor takes on trust."""
+        return self._by_move_or_report.get(signed_read, ())
 
     def can_move(self, agent: str, signed_read: SignedRead) -> list[str]:
         """The tools with which the agent can move a fact that way."""
@@ -102,9 +112,18 @@ class ActorIndex:
 
     @cached_property
     def _by_move(self) -> Mapping[SignedRead, list[HeldCapability]]:
+        return {
+            signed_read: [
+                one for one in found if not one.capability.reveals or signed_read in fact_moves(one.capability)
+            ]
+            for signed_read, found in self._by_move_or_report.items()
+        }
+
+    @cached_property
+    def _by_move_or_report(self) -> Mapping[SignedRead, list[HeldCapability]]:
         found = defaultdict(list)
         for held in self._held():
-            for signed_read in fact_moves(held.capability):
+            for signed_read in moves_and_reports(held.capability):
                 found[signed_read].append(held)
         return found
 

@@ -13,11 +13,12 @@ from cc2.compiler.model import Capability, Program
 from cc2.compiler.semantics import SignedRead, fact_moves, signed_reads, watches_every_state
 
 from . import guards
-from .actors import ActorIndex
+from .actors import ActorIndex, moves_and_reports
 from .gaps import GapFinder
-from .memory import TOWARD, VERSION, Effect, FactMemory, Floor, FloorMemory, Guard, Holder
+from .memory import TOWARD, VERSION, Effect, FactMemory, Floor, FloorMemory, Guard, Holder, Option
 
 LENIENT_UPWARD = {"cost": False, "confidence": True}
+_OPTIONS: tuple[Option, ...] = (*TOWARD[True], *TOWARD[False], "reveals")
 
 
 class FactModel:
@@ -129,12 +130,13 @@ class FactModel:
             for signed_read in sorted(signed_reads([floor.clause.condition])):
                 for guard in self.guards(signed_read.opposite):
                     outsider = guard.owner_kind == "agent" and holder[0] != "coalition" and guard.owner not in exempt
-                    if outsider or guard.owner_kind == "environment":
+                    can_break = signed_read.opposite in fact_moves(guard.capability)
+                    if can_break and (outsider or guard.owner_kind == "environment"):
                         yield floor, guard
 
     def _guards(self, signed_read: SignedRead) -> list[Guard]:
-        """The guards on each capability that can move a fact that way."""
-        return [guards.guard_of(self.actors, held) for held in self.actors.capabilities_moving(signed_read)]
+        """The guards on each capability that can move a fact that way, or report that it has that value."""
+        return [guards.guard_of(self.actors, held) for held in self.actors.capabilities_showing(signed_read)]
 
     def _guards_to_remember(self, signed_read: SignedRead, earlier: Sequence[Guard]) -> list[Guard]:
         routes = {guard.key: guard.routes for guard in earlier}
@@ -285,12 +287,12 @@ def supporting_reads(
 def guards_by_move(remembered: Iterable[Guard]) -> dict[SignedRead, list[Guard]]:
     found: dict[SignedRead, list[Guard]] = {}
     for guard in remembered:
-        for signed_read in fact_moves(guard.capability):
+        for signed_read in moves_and_reports(guard.capability):
             found.setdefault(signed_read, []).append(guard)
     return found
 
 
 def _effects_of(kind: str, owner: str, capability: Capability) -> Iterator[tuple[str, Effect]]:
-    for option in (*TOWARD[True], *TOWARD[False]):
+    for option in _OPTIONS:
         for fact in getattr(capability, option):
             yield fact, Effect(owner_kind=kind, owner=owner, capability=capability.name, option=option)

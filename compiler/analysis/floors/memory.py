@@ -11,7 +11,7 @@ from cc2.compiler.semantics import show_clause
 Holder: TypeAlias = tuple[str, str]
 # A kind of gap, and the names that tell it from others of its kind. See `gaps.py`.
 Gap: TypeAlias = tuple[str, ...]
-Option: TypeAlias = Literal["sets", "clears", "may_set", "may_clear"]
+Option: TypeAlias = Literal["sets", "clears", "may_set", "may_clear", "reveals"]
 
 VERSION = 2
 # The options that move a fact toward each value.
@@ -36,7 +36,10 @@ class Floor:
 @stored("effect")
 @dataclass(frozen=True, slots=True, kw_only=True, order=True)
 class Effect:
-    """One declared change to a fact. `inherited` marks a capability from above, as it reaches the agent `owner`."""
+    """One declared change to a fact, or report of it.
+
+    `inherited` marks a capability from above, as it reaches the agent `owner`.
+    """
 
     owner_kind: str
     owner: str

@@ -80,6 +80,11 @@ class ModelChangeFinder:
         for effect in _unmatched(now, old.effects, signed_read.upward):
             if not effect.inherited:
                 yield f"{effect.subject} now {effect.verb} {name}", self._span(*effect.key)
+        # A report can go either way, so it helps whichever way the floor reads the fact.
+        reported = {effect.key for effect in old.effects if effect.option == "reveals"}
+        for effect in sorted(now):
+            if effect.option == "reveals" and effect.key not in reported and not effect.inherited:
+                yield f"{effect.subject} now reveals {name}", self._span(*effect.key)
         for effect in _unmatched(old.effects, now, not signed_read.upward):
             if self._is_dropped(effect, name):
                 yield f"{effect.subject} no longer {effect.verb} {name}", self._span(*effect.key)
@@ -131,13 +136,14 @@ class ModelChangeFinder:
             elif not before and guard.owner_kind == "agent" and not guard.hidden:
                 looser = self._inherited(guard, signed_read, peers or remembered)
             if looser:
-                what = f"{tool} of {guard.owner_kind} {guard.owner} can change {signed_read.fact}, and now {looser}"
+                does = "can change" if signed_read.fact in guard.capability.changes else "reveals"
+                what = f"{tool} of {guard.owner_kind} {guard.owner} {does} {signed_read.fact}, and now {looser}"
                 yield what, self._span(*guard.key)
 
     def _inherited(self, guard: Guard, signed_read: SignedRead, remembered: Sequence[Guard]) -> str | None:
         """How the guard is looser, for an agent that newly inherits a setter, than every earlier holder's."""
         agent, tool = self._program.agents[guard.owner], guard.capability.name
-        if tool in agent.capabilities and signed_read.fact in agent.capabilities[tool].changes:
+        if (own := agent.capabilities.get(tool)) and signed_read.fact in own.changes.union(own.reveals):
             # It is reported as a new effect.
             return None
         if all(tool not in scope.capabilities for scope in scopes_along(self._program, agent.scope)):

@@ -8,5 +8,6 @@ the diagrams, `explicit.py` plays the result, and `witnesses.py` puts the silent
 
 from .arena import HiddenArena, arena_of
 from .explicit import HiddenGame, explicit_game
+from .knowledge import MemberKnowledge, knowledge_of
 
-__all__ = ["HiddenArena", "HiddenGame", "arena_of", "explicit_game"]
+__all__ = ["HiddenArena", "HiddenGame", "MemberKnowledge", "arena_of", "explicit_game", "knowledge_of"]

@@ -85,6 +85,7 @@ class HiddenArena(Arena):
         self.always_relevant = [self.waiting] if any(group.local.silent for group in self.groups) else []
         self.actions = [*(case for one in seen for case in one.cases or [one]), *self.always_relevant]
         self.written_steps = {place: known(step) for place, step in self.written_steps.items()}
+        self.declared_clause_monitors = self.clause_monitors
         self.clause_monitors = list(self._summarized(self.clause_monitors))
         self.floors, self.shields = list(self._summarized(self.floors)), list(self._summarized(self.shields))
         self.member_rules = [replace(rule, monitors=self._summarized(rule.monitors)) for rule in self.member_rules]

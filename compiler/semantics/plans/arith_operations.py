@@ -20,6 +20,7 @@ OPERATIONS = {
     "soft": ArithOperation("axiological", "score"),
     "budget": ArithOperation("resource", "ledger"),
     "ensure": ArithOperation("strategic", "canEnsure"),
+    "reveals": ArithOperation("epistemic", "announce"),
     "broadcast": ArithOperation("epistemic", "announce"),
     "common_knowledge": ArithOperation("epistemic", "common"),
     "owns": ArithOperation("deontic", "OBLIGATORY, resolved by priority"),

@@ -270,7 +270,7 @@ def mentioned_facts(
     facts: set[str] = set()
     expressions = [clause.condition for clause in clauses]
     for capability in capabilities:
-        facts |= capability.changes
+        facts |= capability.changes.union(capability.reveals)
         expressions.append(capability.requires)
     for behavior in behaviors:
         expressions += [clause.condition for clause in (*behavior.clauses, *behavior.observed)]

@@ -15,6 +15,7 @@ from .events import (
     event_to_json,
     log_event,
 )
+from .possible import PossibleStates
 from .reports import BadReport, refuse_undeclared, refuse_undoing, run_started, split_outcome
 from .state import ThreadState, TrackingPlan
 
@@ -28,6 +29,7 @@ __all__ = [
     "Event",
     "Moved",
     "Outcome",
+    "PossibleStates",
     "RunStarted",
     "Said",
     "ThreadState",

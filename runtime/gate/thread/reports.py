@@ -1,6 +1,6 @@
 """Validates the starting facts that the host gives, and the facts that tools report."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 from cc2.compiler.model import Capability, FactPlan
@@ -17,13 +17,17 @@ class BadReport(Cc2Error):
     """A tool reported something that its capability does not declare. The run must stop."""
 
 
-def run_started(declared: Mapping[str, FactPlan], given: Mapping[str, Any] | None = None) -> RunStarted:
-    """The event that opens a run. Only facts declared `:unknown` take a starting value."""
+def run_started(
+    declared: Mapping[str, FactPlan], given: Mapping[str, Any] | None = None, hidden: Set[str] = frozenset()
+) -> RunStarted:
+    """The event that opens a run. Only facts declared `:unknown`, and not `hidden` from it, take a starting value."""
     if given is not None and not isinstance(given, Mapping):
         raise BadInput("starting facts must be a map from each fact's name to true or false")
     for name, value in (given or {}).items():
         if name not in declared:
             raise BadInput(f"there is no fact named {name}{_nearest(name, declared)}")
+        if name in hidden:
+            raise BadInput(f"fact {name} takes no starting value, as it is hidden: its known_to names no member")
         if declared[name].initially is not None:
             raise BadInput(f"fact {name} takes no starting value, as it is not declared with initially: :unknown")
         if not _is_fact_value(value):
@@ -49,11 +53,24 @@ def refuse_undeclared(state: ThreadState, move: Capability, changes: Mapping[str
                             f"so it cannot make it {str(changes[name]).lower()}")  # fmt: skip
 
 
-def split_outcome(capability: Capability, returned: Any) -> tuple[Any, dict[str, FactValue]]:
+def split_outcome(
+    capability: Capability, returned: Any, hidden: Set[str] = frozenset()
+) -> tuple[Any, dict[str, FactValue]]:
     """A tool's value, and the facts that its return changes.
 
     A fact that is not reported stays as it was if it is in one `may_` list, and becomes unknown if it is in both.
+    Of the `hidden` facts only those that it reveals are kept, each unknown unless it is reported.
     """
+    value, changes = _all_reported(capability, returned)
+    if not hidden:
+        return value, changes
+    reports = returned.facts if isinstance(returned, Outcome) else {}
+    revealed = (name for name in capability.reveals if name in hidden and name not in capability.certain)
+    seen = {name: change for name, change in changes.items() if name not in hidden}
+    return value, seen | {name: reports.get(name) for name in revealed}
+
+
+def _all_reported(capability: Capability, returned: Any) -> tuple[Any, dict[str, FactValue]]:
     changes: dict[str, FactValue] = {name: None for name in capability.may_set if name in capability.may_clear}
     changes |= capability.certain
     if not isinstance(returned, Outcome):
@@ -67,7 +84,9 @@ def split_outcome(capability: Capability, returned: Any) -> tuple[Any, dict[str,
         if name in reportable:
             changes[name] = value
         elif name not in changes:
-            hint = _nearest(name, reportable)
+            if name in capability.reveals:
+                continue
+            hint = _nearest(name, (*reportable, *capability.reveals))
             raise BadReport(f"{capability.name} reported {name}, which is not in its may_set or may_clear{hint}")
         elif changes[name] is not value:
             raise BadReport(f"{capability.name} always changes {name}; a tool that can answer no needs may_set")

@@ -51,6 +51,7 @@ from .events import (
     log_event,
 )
 from .facts import ThreadFacts
+from .possible import PossibleStates
 
 _STORED_AS_THEY_ARE = ("position", "latest_at", "confidence", "last_confidence", "_at_start")
 
@@ -99,6 +100,8 @@ class ThreadState:
         self.position = 0
         self._use_facts(ThreadFacts(tracked.facts))
         self.hidden = tracked.hidden
+        # In a run with hidden facts, the states that a member's gate judges on.
+        self.possible: PossibleStates | None = None
         self.tally = Tally()
         self.shared = self.tally if coalition is None else Tally()
         self.last: dict[str, Mapping[str, Any]] = {}
@@ -160,6 +163,16 @@ class ThreadState:
         """This state, with its lookups answered by `past`. It is for judging, and must not be advanced."""
         other = copy.copy(self)
         other.past = past
+        return other
+
+    def supposing(
+        self, possible: PossibleStates, known: Mapping[str, FactValue], residuals: Mapping[str, Formula]
+    ) -> "ThreadState":
+        """This state, with what a coalition's members think of its hidden parts. It must not be advanced."""
+        other = copy.copy(self.for_judging())
+        other._use_facts(other._facts.trial_copy())
+        other._facts.apply({name: value for name, value in known.items() if name in self.facts})
+        other.possible, other.residuals = possible, {**other.residuals, **residuals}
         return other
 
     def snapshot(self) -> dict[str, Any] | None:

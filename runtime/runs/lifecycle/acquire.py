@@ -217,7 +217,7 @@ def starting_event(tx: Transaction, registry: Registry, pin: Pin, facts: Mapping
     declared = pin.gate().plan.facts if pin.team is None else pin.team.program.facts
     if facts and any(name not in declared for name in facts):
         declared = registry.program(tx, pin.generation).facts
-    return run_started(declared, facts)
+    return run_started(declared, facts, frozenset() if pin.team is None else pin.team.hidden)
 
 
 def _protect_secrets(

@@ -46,7 +46,7 @@ def one(tx: Transaction, registry: Registry, step_id: str) -> WaitingCall:
     step, asks = item.step, item.step.details.get("needs_facts", [])
     if step.state == "unknown" and (view := registry.agent(tx, step.actor, item.run.generation)):
         capability = view.verdict_plan.capabilities.get(step.tool)
-        asks = sorted({*capability.may_set, *capability.may_clear}) if capability else []
+        asks = sorted({*capability.may_set, *capability.may_clear, *capability.reveals}) if capability else []
     verdict = certificates.get(tx, step.certificate).data if step.certificate else {}
     rules = [rule for gate in gates(tx, verdict) for rule in gate.rules]
     return WaitingCall(

@@ -99,7 +99,7 @@ def detail(tx: Transaction, registry: Registry, name: str, revision: str | None 
 
 
 def _line(capability: Capability) -> CapabilityLine:
-    effects = {name: getattr(capability, name) for name in ("sets", "clears", "may_set", "may_clear")}
+    effects = {name: getattr(capability, name) for name in ("sets", "clears", "may_set", "may_clear", "reveals")}
     return CapabilityLine(
         name=capability.name,
         arguments=list(capability.args or ()),

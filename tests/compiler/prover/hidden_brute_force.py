@@ -45,6 +45,20 @@ class HiddenBruteForce(BruteForce):
         landed = [one for found in each for one in found]
         return self.told_apart(landed, self.capability[action].reveals if is_step else ())
 
+    def is_small(self, most=400):
+        """Whether it has so few states, and sets of them, that searching it is quick."""
+        states, sets = dict.fromkeys(self.starts), dict.fromkeys(self.first_sets)
+        for found, following in ((states, self.landings), (sets, self.after)):
+            pending = list(found)
+            for one in pending:
+                moves = self.capability if found is states else (*self.steps, *self.seen_moves)
+                news = {other: None for move in moves for other in following(one, move) if other not in found}
+                found |= news
+                pending += news
+                if len(found) > most:
+                    return False
+        return True
+
     def any_violated(self, states, watches):
         return any(self.violated(state, watches) for state in states)
 

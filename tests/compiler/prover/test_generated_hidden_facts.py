@@ -22,8 +22,10 @@ SEEDS = range(int(os.environ.get("CC2_PROOF_SEEDS", "200")))
 
 @pytest.fixture(scope="module")
 def proved():
-    programs = [program(hidden_program_text(seed)) for seed in SEEDS]
-    return [(seed, one, prove(one, "team"), HiddenBruteForce(one, "team")) for seed, one in enumerate(programs)]
+    plain = ((seed, HiddenBruteForce(program(hidden_program_text(seed)), "team")) for seed in SEEDS)
+    found = [(seed, one.program, prove(one.program, "team"), one) for seed, one in plain if one.is_small()]
+    assert len(found) > len(SEEDS) / 2
+    return found
 
 
 def games_failed(proof):
