@@ -95,14 +95,14 @@ class Desk:
         self.publish(f"{name if plain else 'odd'}.cc2", text)
         return name
 
-    def start(self, agent, amount, event="now", *, order=None, until=None):
+    def start(self, agent, amount, event="now", *, order=None, until=None, user=None):
         """Starts a run, and returns it once it has ended or paused, or is in the state `until`."""
         thread = f"thread-{next(self._numbers)}"
 
         async def invoke():
             with suppress(Cc2Error):
                 data = {"order": order or agent, "amount": amount}
-                await self.harness.agents.invoke(agent, data, event=event, thread_id=thread)
+                await self.harness.agents.invoke(agent, data, event=event, thread_id=thread, user_id=user)
 
         started = asyncio.run_coroutine_threadsafe(invoke(), self._loop)
         if until is None:

@@ -16,7 +16,7 @@ from cc2.errors import BadInput
 from .shared import FactOption, follow, parse_facts, parse_json, repeated_options, with_harness
 
 if TYPE_CHECKING:
-    from cc2.runtime.calls import StepRecord
+    from cc2.runtime.calls import Reviewer, StepRecord
     from cc2.runtime.harness import Harness
     from cc2.runtime.observability import Redactor
     from cc2.runtime.operations import Answered
@@ -24,6 +24,10 @@ if TYPE_CHECKING:
 
 CallArgument = Annotated[
     str, typer.Argument(metavar="CALL", help="The id that `cc2 runs` shows, or that of a run with one waiting call.")
+]
+GroupOption = Annotated[
+    list[str] | None,
+    typer.Option("--group", "--groups", help="A group that the reviewer is in, for `by:`. Repeatable."),
 ]
 
 
@@ -38,11 +42,12 @@ def approve(
     fact: FactOption = None,
     reason: ReasonOption = "",
     reviewer: ReviewerOption = None,
+    group: GroupOption = None,
     app: AppOption = None,
     store: StoreOption = None,
     as_json: Json = False,
 ) -> None:
-    """Let a waiting call go ahead. The gate is asked again first. With --app, also resume its run."""
+    """Approve a waiting call. With all its approvals, the gate judges it again. With --app, also resume its run."""
     from cc2.runtime.operations import answers
     from cc2.runtime.runs import reads
 
@@ -60,7 +65,7 @@ def approve(
             arguments=given,
             facts=facts,
             reason=reason,
-            reviewer=reviewer_name(reviewer),
+            reviewer=_stated(reviewer, group),
             expected_version=step.version,
             known=known,
         )
@@ -72,6 +77,7 @@ def deny(
     call: CallArgument,
     reason: ReasonOption = "",
     reviewer: ReviewerOption = None,
+    group: GroupOption = None,
     app: AppOption = None,
     store: StoreOption = None,
     as_json: Json = False,
@@ -80,7 +86,7 @@ def deny(
     from cc2.runtime.operations import answers
 
     def answer(opened: Store, known: Redactor | None) -> Answered:
-        return answers.deny(opened, call, reason=reason, reviewer=reviewer_name(reviewer), known=known)
+        return answers.deny(opened, call, reason=reason, reviewer=_stated(reviewer, group), known=known)
 
     _answer(answer, store, app, as_json)
 
@@ -128,6 +134,12 @@ def cancel(
     else:
         outcome = "cancelled" if ended.state == "cancelled" else "cancelled; its worker is stopping it"
         echo(inert(f"{ended.id} of {ended.identity}: {outcome}"))
+
+
+def _stated(reviewer: str | None, groups: Sequence[str] | None) -> Reviewer:
+    from cc2.runtime.calls import Reviewer
+
+    return Reviewer(reviewer_name(reviewer), tuple(name.strip() for each in groups or () for name in each.split(",")))
 
 
 def _changed(arguments: Mapping[str, Any], changes: Sequence[str]) -> dict[str, Any]:

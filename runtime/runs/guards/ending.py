@@ -24,9 +24,11 @@ def close_guard(journal: GuardJournal, error: BaseException | None) -> StepRecor
     if error is not None and not isinstance(error, CallWaiting):
         journal.read(pin, row.id)
         state = "failed" if isinstance(error, Exception) else "abandoned"
-        return end_guard(tx, row, state, journal.claim.masker.error(error))
+        end_guard(tx, row, state, journal.claim.masker.error(error))
+        return None
     if not pin.judges_the_end or head.holder is not None:
-        return end_guard(tx, row, "completed")
+        end_guard(tx, row, "completed")
+        return None
     journal.read(pin, row.id)
     journal.record_endings()
     history, number = journal.claim.history, journal.claim.last_step_number + 1
@@ -34,14 +36,16 @@ def close_guard(journal: GuardJournal, error: BaseException | None) -> StepRecor
     if (
         entry := end_entry(journal.claim, lambda kind, actor: step(kind=kind, actor=actor or pin.name), tx.now())
     ) is None:
-        return end_guard(tx, row, "completed")
+        end_guard(tx, row, "completed")
+        return None
     if (
         guard.agent in guards.agents_of_others(tx, guard.thread, row.id)
         or any(not history.unknown.is_open(call) for call in history.overall.open_calls)
         or guards.has_waiting_call(tx, guard.thread)
     ):
         output = dumps("A rule for the end of a run is not met yet. The thread's last guard to close is judged by it.")
-        return end_guard(tx, row, "completed", output=output)
+        end_guard(tx, row, "completed", output=output)
+        return None
     prepared = journal.prepare(entry, unless_revoked=False)
     if not journal.apply(prepared):
         return None

@@ -30,6 +30,7 @@ from cc2.runtime.store import Transaction
 from cc2.runtime.store.repositories import guards, runs, snapshots, steps
 
 from ..dispatch import StepWrite, calls_begun
+from ..leases import expire_steps
 from ..past import KeyLocks, RunPast, StartOver, StoredCalls
 from ..pins import Pin
 from ..stored import column_value, due_snapshot, find_step, find_steps, save_step, to_steps
@@ -74,7 +75,7 @@ class VerdictTransaction:
         journal, checked = self._journal, self._checked
         claim, step = journal.claim, self._stored_step()
         if step is not None and (step.state not in ("waiting", "approved") or still_waits(self._tx, step)):
-            if step.state == "refused" and step.notes.answer_owed:
+            if step.state in ("refused", "denied") and step.notes.answer_owed:
                 save_step(self._tx, step.changed(self._tx.now(), notes=step.notes._replace(answer_owed=False)))
             return decision_on(step)
         if step is None:
@@ -109,6 +110,8 @@ class VerdictTransaction:
             row_of_guard = runs.get(tx, step.run, lock=True)
             if row_of_guard.user_id != guard.situation.user and step.state != "refused":
                 raise self._reused(step, "another user")
+            if step.expires_at is not None:
+                expire_steps(tx, row_of_guard)
         # Opening the guard may have cut it off.
         return find_step(tx, step.id)
 

@@ -9,7 +9,7 @@ from cc2.runtime.calls import StepRecord
 from cc2.runtime.store import Store
 from cc2.runtime.store.repositories import guards
 
-from ..leases import current_row
+from ..leases import current_row, expire_steps
 from ..stored import find_step, recorded_key, require_tenant
 from .journal import no_such_call
 from .services import GuardIdentity
@@ -29,9 +29,15 @@ def find_call(store: Store, guard: GuardIdentity, call_id: str) -> StepRecord:
         step = find_step(tx, step_of(guard, str(call_id)))
     if step is None or step.actor != guard.agent:
         raise no_such_call(guard, call_id)
-    if step.state == "running" and (step.notes.due_at or 0) < store.now():
+    return _as_of_now(store, step)
+
+
+def _as_of_now(store: Store, step: StepRecord) -> StepRecord:
+    """The step, once it has been cut off or denied if its time is up."""
+    now = store.now()
+    if step.is_overdue(now) or (step.state == "running" and (step.notes.due_at or 0) < now):
         with store.write() as tx:
-            current_row(tx, step.run)
+            expire_steps(tx, current_row(tx, step.run))
             return find_step(tx, step.id) or step
     return step
 
@@ -66,4 +72,6 @@ class AnswerWaiter:
 
     def _if_answered(self, step_id: str) -> StepRecord | None:
         with self._store.lookup() as tx:
-            return step if (step := find_step(tx, step_id)) and not still_waits(tx, step) else None
+            if (step := find_step(tx, step_id)) is None or not still_waits(tx, step):
+                return step
+        return step if (step := _as_of_now(self._store, step)).state != "waiting" else None

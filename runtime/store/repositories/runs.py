@@ -14,7 +14,18 @@ from cc2.errors import NotFound
 
 from ..fenced_write import FencedWrite
 from ..statements import insert_missing, insert_row, select_fields
-from ..tables import EVENTS, INDEX_ENTRIES, PINS, RUNS, SHARED_INDEXES, STEPS, THREAD_INDEXES, THREAD_SECRETS, THREADS
+from ..tables import (
+    EVENTS,
+    INDEX_ENTRIES,
+    NOTICES,
+    PINS,
+    RUNS,
+    SHARED_INDEXES,
+    STEPS,
+    THREAD_INDEXES,
+    THREAD_SECRETS,
+    THREADS,
+)
 from ..transactions import Transaction
 from . import checkpoints, progress
 from .call_indexes import NOT_INDEXED
@@ -335,7 +346,7 @@ _OLD_UNNAMED_THREADS = select(_run.id).where(_IS_OLD, _run.thread_id.is_(None))
 _OF_THREADS = (EVENTS, THREADS, THREAD_SECRETS, THREAD_INDEXES, INDEX_ENTRIES)
 _DELETE_OLD = (
     *(delete(table).where(table.c.thread.in_(_OLD_UNNAMED_THREADS)) for table in _OF_THREADS),
-    *(delete(table).where(table.c.run.in_(select(_run.id).where(_IS_UNNEEDED))) for table in (STEPS, PINS)),
+    *(delete(table).where(table.c.run.in_(select(_run.id).where(_IS_UNNEEDED))) for table in (STEPS, PINS, NOTICES)),
     delete(RUNS).where(_IS_UNNEEDED),
 )
 

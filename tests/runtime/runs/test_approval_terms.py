@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from cc2 import Harness, Outcome, ToolPolicy
+from cc2 import Harness, ToolPolicy
 from cc2.errors import Refused
 from cc2.runtime.calls import NotAnApprover, Reviewer
 from cc2.runtime.operations import answers
@@ -229,13 +229,13 @@ async def test_a_tools_own_policy_and_a_rule_are_both_met(desk):
 ENGINES = """
 fact :paid
 agent :clerk do
-  capability :pay, sets: :paid
+  capability :"&pay", sets: :paid
   govern do
     escalate when: %s, by: :finance, approvals: 2
   end
   behavior :settle do
     sequence do
-      pay()
+      &pay()
     end
   end
 end
@@ -246,7 +246,10 @@ end
 
 
 async def pay():
-    return Outcome("paid", confidence=0.5)
+    return {"confidence": 0.5}
+
+
+pay.__name__ = "&pay"
 
 
 async def approvals_until_the_end(harness, name):

@@ -67,6 +67,22 @@ async def test_a_resume_value_approves_nothing(harness, shop, paid):
     assert ((await answer(harness, "no")).text, paid) == ("done", [500])
 
 
+async def test_a_graph_waits_for_every_approval_and_goes_on_past_an_expiry(harness, publish, paid):
+    terms = "> 200, approvals: 2, on: [:refund]\nescalate when: args.amount > 600, expires: seconds(0.2), on:"
+    script(harness, turn(LARGE), turn(("larger", "refund", {"amount": 700})))
+    harness.install_tools(refunding(paid))
+    harness.register_agent(harness.agent(tool_loop()))
+    await publish(harness, SHOP.replace("> 200, on:", terms).replace("1_000", "5_000"))
+    paused = await harness.agents.invoke("shop", hello(), thread_id="t")
+    for name in ("bo", "cy"):
+        assert paid == []
+        await harness.runs.approve(paused.pending[0], reviewer=name)
+        paused = await harness.runs.resume(paused.run_id)
+    await asyncio.sleep(0.25)
+    done = await harness.runs.resume(paused.run_id)
+    assert (done.text, paid) == ("done", [500]) and "has expired" in done.output["messages"][-2].content
+
+
 @pytest.mark.parametrize("streamed", [False, True])
 async def test_a_command_given_as_input_resumes_the_paused_run_and_approves_nothing(harness, shop, paid, streamed):
     async def node(state, tools):
