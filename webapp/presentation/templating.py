@@ -14,7 +14,7 @@ from markupsafe import Markup, escape
 
 import cc2
 from cc2.compiler.prover import RUNGS
-from cc2.compiler.semantics import describe_terms, show_concrete_call
+from cc2.compiler.semantics import show_concrete_call
 from cc2.runtime.access import Role
 from cc2.runtime.calls import Reviewer
 from cc2.runtime.registry import generation_label
@@ -72,7 +72,6 @@ def environment() -> Environment:
         csrf=lambda: {"name": CSRF_FIELD, "value": PAGE_READER.get().csrf_token},
         may=lambda role: PAGE_READER.get().role.includes(Role(role)),
         reader=lambda: PAGE_READER.get().reviewer,
-        describe_terms=describe_terms,
         max_reason=MAX_REASON_CHARACTERS,
         rungs=RUNGS,
         pipeline_diagram=pipeline_diagram,

@@ -245,11 +245,13 @@ end
 """
 
 
-async def pay():
-    return {"confidence": 0.5}
+class Pay:
+    """Only a CC1 step, whose name begins with `&`, reports its own confidence."""
 
+    name = "&pay"
 
-pay.__name__ = "&pay"
+    async def ainvoke(self, arguments):
+        return {"confidence": 0.5}
 
 
 async def approvals_until_the_end(harness, name):
@@ -268,7 +270,7 @@ async def approvals_until_the_end(harness, name):
 @pytest.mark.parametrize(("when", "kind"), [("true", "call"), ("confidence_below(0.9)", "low_confidence")])
 async def test_behaviors_and_coalitions_keep_the_terms_at_a_call_and_at_their_end(tmp_path, name, when, kind, cc2):
     async with Harness(store=tmp_path / "store.db") as harness:
-        harness.install_tools(pay)
+        harness.install_tools(Pay())
         await Desk(tmp_path).publish(harness, ENGINES % when)
         assert await approvals_until_the_end(harness, name) == [kind] * 2
     assert cc2("audit", "verify", "--replay", "--store", tmp_path / "store.db").code == 0
