@@ -2,13 +2,16 @@ PYTHON ?= python3
 UV ?= $(or $(shell command -v uv),$(CURDIR)/.tools/bin/uv)
 RUN = "$(UV)" run --frozen
 export UV
+# MCP's own servers and clients, which the gateway's tests run. With no npm, those tests skip.
+NPM_FOLDER = tests/support/mcp_programs
+NPM_PROGRAMS = $(if $(shell command -v npm),$(NPM_FOLDER)/node_modules/.package-lock.json)
 
-.PHONY: demo test lint bench faults differential install uv
+.PHONY: demo test lint bench faults differential conformance install uv
 
 demo: uv
 	$(RUN) --no-dev --extra langgraph cc2 demo $(ARGS)
 
-test: uv
+test: uv $(NPM_PROGRAMS)
 	$(RUN) pytest -n auto $(ARGS)
 
 lint: uv
@@ -27,8 +30,14 @@ faults: uv
 differential: uv
 	$(RUN) python -m tests.differential $(ARGS)
 
-install: uv
+conformance: uv
+	$(RUN) python -m tests.runtime.adapters.mcp.gateway.conformance $(ARGS)
+
+install: uv $(NPM_PROGRAMS)
 	"$(UV)" sync --frozen
+
+$(NPM_FOLDER)/node_modules/.package-lock.json: $(NPM_FOLDER)/package-lock.json
+	cd $(NPM_FOLDER) && npm ci --ignore-scripts --no-audit --no-fund
 
 # A uv on PATH is used as it is. Otherwise one goes into .tools, and nothing outside the checkout changes.
 uv:

@@ -1,5 +1,6 @@
 """Starts `cc2 gateway` as a process, over HTTP or stdio, and connects the official Python client to it."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -56,8 +57,20 @@ def stdio_gateway(store, *arguments, env=None, log=None, **options):
     """A client that starts a stdio gateway with these arguments when it is entered."""
     command, *words = map(str, (*GATEWAY, "--store", store, *arguments))
     parameters = StdioServerParameters(command=command, args=words, env=env)
-    return Client(stdio_client(parameters, log or sys.stderr), **options)
+    return Client(stdio_client(parameters, log or sys.__stderr__), **options)
 
 
 def text_of(result):
     return "\n".join(block.text for block in result.content)
+
+
+async def tool_names(client):
+    return [tool.name for tool in (await client.list_tools(cache_mode="bypass")).tools]
+
+
+async def until(look):
+    """What `look` gives, once that is true."""
+    async with asyncio.timeout(60):
+        while not (found := look()):
+            await asyncio.sleep(0.02)
+    return found

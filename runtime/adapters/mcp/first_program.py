@@ -116,7 +116,8 @@ def _is_writable(name: str) -> bool:
 
 
 def _name(name: str) -> str:
-    return name if name.isidentifier() else json.dumps(name, ensure_ascii=False).replace("#{", "\\#{")
+    is_bare = name.isidentifier() and name not in ("true", "false", "nil")
+    return name if is_bare else json.dumps(name, ensure_ascii=False).replace("#{", "\\#{")
 
 
 def _comment(text: str) -> list[str]:

@@ -17,7 +17,7 @@ import httpx2
 from mcp import StdioServerParameters, stdio_client
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from cc2.errors import BadInput
 
@@ -105,6 +105,15 @@ class HttpServer(_Entry):
     sse_read_timeout: timedelta | None = None
     terminate_on_close: bool = True
     httpx_client_factory: Callable[..., Any] | None = None
+
+    @field_validator("url")
+    @classmethod
+    def _is_an_address(cls, url: str) -> str:
+        try:
+            httpx2.URL(url)
+        except httpx2.InvalidURL:
+            raise ValueError("it is not a valid address") from None
+        return url
 
     def private_values(self) -> list[str]:
         """Text that may be a credential, and so is masked in errors."""

@@ -78,7 +78,12 @@ class GatewayCalls:
             _LOG.warning("the outcome of %s could not be stored: %s", decision.step, error)
             # An error in place of the result would invite the model to run the tool again.
             return answer or _tool_error(f"{tool.name} gave no result, and may have taken effect: {error}")
-        return answer if isinstance(answer, MCPError) else _stored_answer(stored)
+        if isinstance(answer, MCPError):
+            return answer
+        # An error that speaks of a timeout is stored as an unknown outcome, with only its text, masked.
+        if answer and stored.state == "unknown" and answer.structured_content is None:
+            return answer if str(returned(answer).value) in stored.message else _stored_answer(stored)
+        return _stored_answer(stored)
 
     async def _judge(self, guard: GuardCore, call: ClientCall) -> tuple[McpTool, GuardDecision]:
         """It connects before each verdict, so that none grows stale or is spent on a server that is down."""

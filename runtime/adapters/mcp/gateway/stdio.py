@@ -6,11 +6,13 @@ import os
 import re
 import signal
 import sys
+import threading
 from collections.abc import AsyncIterator
+from concurrent.futures import CancelledError
+from contextlib import suppress
 from typing import Any, BinaryIO, NamedTuple, TextIO
 
 import anyio
-import anyio.to_thread
 from mcp import types
 from mcp.server.context import CallNext, HandlerResult
 from mcp.server.stdio import stdio_server
@@ -58,8 +60,15 @@ async def serve_stdio(gateway: Gateway, client: GatewayClient, pipes: StdioPipes
         finally:
             under_way.discard(context.request_id)
 
+    def read_all() -> None:
+        with suppress(RuntimeError, CancelledError):  # The loop has ended.
+            while True:
+                asyncio.run_coroutine_threadsafe(arriving.put(line := _read(pipes.incoming)), loop).result()
+                if line is None:
+                    return
+
     async def messages() -> AsyncIterator[str]:
-        while (line := await anyio.to_thread.run_sync(_read, pipes.incoming, abandon_on_cancel=True)) is not None:
+        while (line := await arriving.get()) is not None:
             if isinstance(line, types.JSONRPCError):
                 await replies.send(SessionMessage(line))
             elif not line.isspace():
@@ -72,7 +81,9 @@ async def serve_stdio(gateway: Gateway, client: GatewayClient, pipes: StdioPipes
 
     server.middleware.append(count)
     lines: Any = messages()
-    loop = asyncio.get_running_loop()
+    loop, arriving = asyncio.get_running_loop(), asyncio.Queue[str | types.JSONRPCError | None](1)
+    # The process would wait for a pool's thread, and so outlive a signal for as long as its input stayed open.
+    threading.Thread(target=read_all, name="cc2-stdin", daemon=True).start()
     with anyio.CancelScope() as serving:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(serving.cancel))
