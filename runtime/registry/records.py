@@ -32,13 +32,15 @@ def generation_number(label: str) -> int | None:
 class AgentView:
     """An agent as one generation has it. `key` changes when anything here does, its layout too.
 
-    `above` holds the live agents whose paths enclose its own.
+    `above` holds the live agents whose paths enclose its own. `visible_tools` are those that every view on its
+    path lists, and None if there is no view. The verdict plan has them only if the agent has a capability.
     """
 
     plan: AgentPlan
     scopes: tuple[ScopePlan, ...]
     above: tuple[AgentPlan, ...] = ()
     verdict_plan: VerdictPlan
+    visible_tools: frozenset[str] | None
     sources: Sources
     key: str
 

@@ -7,7 +7,7 @@ from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 from cc2.compiler.model import AgentPlan, Clause, FormerCoalition, Program, lineage
-from cc2.compiler.semantics import build_verdict_plan, mentioned_facts
+from cc2.compiler.semantics import build_verdict_plan, mentioned_facts, visible_tools
 
 from ..store import Transaction, hashing
 from ..store.repositories.registry import bindings as binding_rows
@@ -151,6 +151,7 @@ class Snapshot:
             scopes=tuple(part.scopes.values()),
             above=tuple(upper.plan for upper in above),
             verdict_plan=build_verdict_plan(past.added_to(part), name),
+            visible_tools=visible_tools(part, name),
             sources=_files(parts),
             key=_key([*parts, *(one for found in past.earlier.values() for one in found)]),
         )

@@ -34,6 +34,8 @@ class Pin:
     plan: AgentPlan | CoalitionPlan | None
     # The agent itself, or the members of a coalition.
     actors: Mapping[str, Actor]
+    # An agent's `view tools:`, for a guard. A run has it applied when its tools are mounted.
+    visible_tools: frozenset[str] | None = None
     team: CoalitionGate | None = field(default=None, repr=False)
     # The built-in runtimes made from the plan, which pins with the same key share. `RuntimeSelector` fills it.
     builtin_runtimes: dict[bool, Any] = field(default_factory=dict, repr=False)
@@ -156,7 +158,14 @@ class PinCache:
 
 def _agent_pin(generation: int, view: AgentView) -> Pin:
     name, actor = view.plan.name, Actor(Gate(view.verdict_plan), view.digest, view.sources)
-    return Pin(name=name, generation=generation, key=(name, view.key), plan=view.plan, actors={name: actor})
+    return Pin(
+        name=name,
+        generation=generation,
+        key=(name, view.key),
+        plan=view.plan,
+        visible_tools=view.visible_tools,
+        actors={name: actor},
+    )
 
 
 def _root_pin(snapshot: Snapshot, name: str) -> Pin:

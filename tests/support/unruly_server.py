@@ -1,6 +1,6 @@
 """An MCP server that misbehaves on request: `python unruly_server.py LEDGER [TOOLS.json]`.
 
-It is written without the SDK, which would not send some of this, and so starts at once. It notes what it does in LEDGER.
+It is written without the SDK, which would not send some of this, and so starts at once. LEDGER gets what it does.
 """
 
 import json

@@ -85,7 +85,7 @@ class PrecheckedCall(NamedTuple):
 class GuardPrecheck:
     """The checks of one call, with the hooks, policy providers and tools' policies of the host's `app`, if any.
 
-    It is the call's `Toolbox` too. A guard's tools are the caller's own, so the plan alone says which may be called.
+    It is the call's `Toolbox` too. A guard's tools are the caller's own, so the program says which may be called.
     """
 
     def __init__(
@@ -99,7 +99,8 @@ class GuardPrecheck:
         policy = _NO_POLICY if installed is None else installed.policy
         self._timeout = tool.timeout or policy.timeout_seconds or DEFAULT_TIMEOUT_SECONDS
         described: Any = tool
-        self.tools = {tool.name: MountedTool(name=tool.name, policy=policy, owner="", parameters=None, tool=described)}
+        mounted = MountedTool(name=tool.name, policy=policy, owner="", parameters=None, tool=described)
+        self.tools = {tool.name: mounted} if pin.visible_tools is None or tool.name in pin.visible_tools else {}
         self._masker = SecretMasker(telemetry.redactor, pending.secrets, pin.secret_inputs)
         caller = Caller(
             run_id=guard.run_id or pending.step.run,
@@ -132,7 +133,7 @@ class GuardPrecheck:
             return self._checked(denied)
 
     def why_absent(self, actor: str, tool: str) -> str:
-        return f"{actor} has no tool named {tool}"
+        return f"{actor} may not call {tool}, which a `view tools:` leaves out"
 
     async def authorize(self, call: ToolCall) -> PolicyDecision:
         assert self._app is not None

@@ -32,5 +32,6 @@ def live_agent(tx: Transaction, registry: Registry, agent: str) -> AgentView:
 
 def callable_among(tx: Transaction, registry: Registry, agent: str, tools: Iterable[str]) -> list[str]:
     """Those that the agent's live revision may call, and that are not revoked."""
-    plan, revoked = live_agent(tx, registry, agent).verdict_plan, registry.revoked_tools(tx, agent)
-    return [tool for tool in tools if plan.may_call(tool) and tool not in revoked]
+    view, revoked = live_agent(tx, registry, agent), registry.revoked_tools(tx, agent)
+    visible = (tool for tool in tools if view.visible_tools is None or tool in view.visible_tools)
+    return [tool for tool in visible if view.verdict_plan.may_call(tool) and tool not in revoked]

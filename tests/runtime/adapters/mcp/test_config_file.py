@@ -22,8 +22,8 @@ def test_a_file_as_clients_and_people_write_it(read, caplog):
     text = """\ufeff{
       "theme": "dark", // of the client
       "mcpServers": {
-        "files": {"command": "npx", "args": ["/cafe\u0301", 1.10, "${ROOT:-/srv}",], "env": {"DEBUG": true}, "cwd": null,
-                  "autoApprove": ["all"], "prefix": "f"},
+        "files": {"command": "npx", "args": ["/cafe\u0301", 1.10, "${ROOT:-/srv}",], "env": {"DEBUG": true},
+                  "cwd": null, "autoApprove": ["all"], "prefix": "f"},
         "off": {"disabled": true, "command": "${UNSET}"},
         "far": {"type": "http", "serverUrl": "https://mcp.example/", "args": [],
                 "headers": {"Authorization": "Bearer ${env:ACME_TOKEN}"}},

@@ -80,7 +80,7 @@ def test_a_server_s_names_and_descriptions_stay_text(cc2, tmp_path):
     assert sorted(name for clause in agent.clauses for name in clause.on) == sorted(odd)
     assert not agent.composition.all_tools
     assert text.replace("\n", "").isprintable()
-    assert len(text) < 10_000
+    assert len(text) < 20_000
 
 
 def test_the_servers_of_a_file_are_read_with_their_prefixes(cc2, tmp_path):

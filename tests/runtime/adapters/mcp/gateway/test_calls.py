@@ -49,6 +49,21 @@ async def test_it_offers_and_runs_only_what_the_live_revision_may_call(office):
     assert "hidden" in office.cc2("audit", "export")
 
 
+@pytest.mark.parametrize(
+    "program",
+    [
+        "agent :clerk do\n view tools: [:pay]\nend",
+        'scope "/agents" do\n view tools: [:pay]\nend\nagent :clerk do\n view tools: :all\nend',
+    ],
+)
+async def test_a_view_holds_for_an_agent_with_no_capability(office, program):
+    office.publish(program)
+    async with office.client() as client:
+        assert await tool_names(client) == ["pay"]
+        assert "`view tools:` leaves out" in text_of(await client.call_tool("wipe", {}))
+    assert office.server.done() == []
+
+
 async def test_a_tool_that_no_rule_could_name_is_not_offered_even_to_an_agent_that_may_call_all(office):
     office.publish("agent :clerk do\n view tools: :all\nend")
     server = Unruly(office.folder, "odd", ["e\u0301", "line\nbreak", "x" * 300, "emit_event", "twice", "twice", "fine"])
