@@ -329,6 +329,17 @@ def _settings(lock_seconds: float, statement_seconds: float, local: str = "true"
 _compiled = lru_cache(maxsize=256)(numbered_sql)
 
 
+@contextmanager
+def lone_transaction(url: str, lock_timeout: float) -> Iterator[psycopg.Connection[Any]]:
+    """A transaction on a connection outside any pool, with the store's limits on waits."""
+    options: dict[str, Any] = connection_options(url, lock_timeout)
+    # No prepared statement, as a pooler needs.
+    with QueueingConnection.connect(prepare_threshold=None, **options) as connection:
+        connection.answer_timeout = lock_timeout * SILENCE_FACTOR
+        connection.execute(f"SET LOCAL lock_timeout = {round(lock_timeout * 1000)}")
+        yield connection
+
+
 def connection_options(address: str, lock_timeout: float) -> dict[str, str]:
     """libpq's options for a URL. An error never quotes the URL, as any part of a malformed one may be the password."""
     malformed = BadInput(

@@ -57,15 +57,10 @@ def _in_sqlite(store: StoreLocation) -> Iterator[Any]:
 def _in_postgres(store: StoreLocation) -> Iterator[Any]:
     import psycopg
 
-    from ..backends.postgres import SILENCE_FACTOR, connection_options
-    from ..backends.postgres_connection import QueueingConnection
+    from ..backends.postgres import lone_transaction
 
-    options: dict[str, Any] = connection_options(store.address, LOCK_TIMEOUT)
     try:
-        # One transaction and no prepared statement, as a pooler needs.
-        with QueueingConnection.connect(prepare_threshold=None, **options) as connection:
-            connection.answer_timeout = LOCK_TIMEOUT * SILENCE_FACTOR
-            connection.execute(f"SET LOCAL lock_timeout = {round(LOCK_TIMEOUT * 1000)}")
+        with lone_transaction(store.address, LOCK_TIMEOUT) as connection:
             made = connection.execute("SELECT 1 WHERE to_regclass('checkpoint_writes') IS NOT NULL").fetchone()
             yield connection if made else None
     except psycopg.Error as error:
