@@ -77,12 +77,12 @@ class Guards:
         self, agent: str, thread: object, user: object, tenant: object, given: Any, facts: Any, run_id: str | None
     ) -> "GuardCore":
         thread_id = checked_name("a thread id", thread)
-        who = {"user": checked_name("a user id", user), "tenant": checked_name("a tenant id", tenant)}
+        user, tenant = checked_name("a user id", user), checked_name("a tenant id", tenant)
         identity = GuardIdentity(
             agent=checked_name("an agent's name", str(agent)) or "",
             thread_id=thread_id,
             thread=thread_id or run_id or "",
-            situation=Situation(input=given, **who),
+            situation=Situation(input=given, user=user, tenant=tenant),
             facts=facts,
             run_id=run_id,
         )

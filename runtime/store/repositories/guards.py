@@ -116,7 +116,8 @@ def step(tx: Transaction, step_id: str) -> Callable[[], StepRow | None]:
 
 def asked_as(tx: Transaction, fingerprints: Sequence[str], user: str | None) -> StepRow | None:
     """The user's call with one of these one or two fingerprints that has had to wait, and is owed its answer."""
-    return tx.row(StepRow, _ASKED_AS, one=fingerprints[0], other=fingerprints[-1], user=user)
+    rows = tx.queue(_ASKED_AS, one=fingerprints[0], other=fingerprints[-1], user=user).rows()
+    return StepRow(*rows[0]) if rows else None
 
 
 def not_under_way(tx: Transaction, ids: Collection[str]) -> list[CallState]:
