@@ -56,6 +56,11 @@ def test_the_program_in_the_readme_checks(cc2, tmp_path):
     assert cc2("check", "--strict", tmp_path).code == 0
 
 
+def test_the_program_on_approvals_checks(cc2, tmp_path):
+    (tmp_path / "approvals.cc2").write_text(*listings("approvals.md", "elixir"))
+    assert cc2("check", "--strict", tmp_path).code == 0
+
+
 def test_the_program_on_history_passes_its_test(cc2, tmp_path):
     (tmp_path / "history.cc2").write_text(next(iter(listings("history.md", "elixir"))))
     assert cc2("check", "--strict", tmp_path).code == cc2("test", tmp_path).code == 0

@@ -5,13 +5,13 @@ import json
 
 import pytest
 
-from cc2 import Harness, ToolPolicy
+from cc2 import Harness, RunFailed, ToolPolicy
 from cc2.errors import Refused
 from cc2.runtime.calls import NotAnApprover, Reviewer
 from cc2.runtime.operations import answers
 from cc2.runtime.registry import Stale
 from cc2.runtime.runs import Worker
-from tests.support.desk import Desk, call, certified, reaches, refund, statuses, turns
+from tests.support.desk import call, certified, reaches, refund, statuses, turns
 
 TWO = "escalate when: args.amount > 200, on: :refund, by: :finance, approvals: 2"
 SOON = "escalate when: true, on: :refund, expires: seconds(0.4)"
@@ -229,13 +229,13 @@ async def test_a_tools_own_policy_and_a_rule_are_both_met(desk):
 ENGINES = """
 fact :paid
 agent :clerk do
-  capability :"&pay", sets: :paid
+  capability :pay, sets: :paid
   govern do
-    escalate when: %s, by: :finance, approvals: 2
+    escalate when: true, by: :finance, approvals: 2
   end
   behavior :settle do
     sequence do
-      &pay()
+      pay()
     end
   end
 end
@@ -245,34 +245,44 @@ end
 """
 
 
-class Pay:
-    """Only a CC1 step, whose name begins with `&`, reports its own confidence."""
-
-    name = "&pay"
-
-    async def ainvoke(self, arguments):
-        return {"confidence": 0.5}
-
-
-async def approvals_until_the_end(harness, name):
-    result, given = await harness.agents.invoke(name, {}, user_id="ana"), []
-    while result.interrupted:
-        (step,) = result.pending
-        with pytest.raises(NotAnApprover):
-            await harness.runs.approve(step, reviewer="ana", **FINANCE)
-        given.append(step.kind)
-        await harness.runs.approve(step, reviewer=f"reviewer {len(given)}", **FINANCE)
-        result = await harness.runs.resume(result.run_id)
-    return given
-
-
 @pytest.mark.parametrize("name", ["clerk", "team"])
-@pytest.mark.parametrize(("when", "kind"), [("true", "call"), ("confidence_below(0.9)", "low_confidence")])
-async def test_behaviors_and_coalitions_keep_the_terms_at_a_call_and_at_their_end(tmp_path, name, when, kind, cc2):
+async def test_behaviors_and_coalitions_keep_the_terms_and_their_verdicts_replay(desk, tmp_path, name, cc2):
+    async def pay():
+        desk.note("pay")
+
     async with Harness(store=tmp_path / "store.db") as harness:
-        harness.install_tools(Pay())
-        await Desk(tmp_path).publish(harness, ENGINES % when)
-        assert await approvals_until_the_end(harness, name) == [kind] * 2
+        harness.install_tools(pay)
+        await desk.publish(harness, ENGINES)
+        result = await harness.agents.invoke(name, {}, user_id="ana")
+        with pytest.raises(NotAnApprover):
+            await harness.runs.approve(result.pending[0], reviewer="ana", **FINANCE)
+        for reviewer in ("bo", "cy"):
+            assert desk.effects == []
+            await harness.runs.approve(result.pending[0], reviewer=reviewer, **FINANCE)
+            result = await harness.runs.resume(result.run_id)
+    assert not result.interrupted and desk.effects == [["pay"]]
+    assert cc2("audit", "verify", "--replay", "--store", tmp_path / "store.db").code == 0
+
+
+async def test_the_question_at_the_end_of_a_run_keeps_the_terms(desk, tmp_path, cc2):
+    """Only a CC1 step, whose name begins with `&`, reports the low confidence that is asked about there."""
+    rule = "escalate when: confidence_below(0.9), by: :requester, expires: seconds(1)"
+    async with desk.harness(tmp_path / "store.db") as harness:
+        await desk.publish(harness, ruled_by(rule).replace(":count", ':"&guess"'))
+
+        async def asked(user):
+            async with harness.guard("support", user_id=user) as guard:
+                await guard.complete((await guard.authorize("&guess", {})).call_id, result={"confidence": 0.5})
+            return (await harness.runs.pending())[-1]
+
+        answered, ignored = await asked("ana"), await asked("ana")
+        with pytest.raises(NotAnApprover):
+            await harness.runs.approve(answered, reviewer="bo")
+        await harness.runs.approve(answered, reviewer="ana")
+        await past(ignored)
+        assert [(await harness.runs.get(each.run)).state for each in (answered, ignored)] == ["completed", "failed"]
+        with pytest.raises(RunFailed, match="has none"):
+            await asked(None)
     assert cc2("audit", "verify", "--replay", "--store", tmp_path / "store.db").code == 0
 
 
