@@ -12,7 +12,7 @@ from ..runs import mark_lost, notice_of, notice_of_loss, reads
 from ..store import Store, Transaction
 from ..store.repositories import notices, runs
 from ..store.repositories.notices import Delivery, NoticeRow
-from .destinations import THREAD_NAME, TIMEOUT_SECONDS, Destination, NotDelivered, destination_for
+from .destinations import TIMEOUT_SECONDS, Destination, NotDelivered, destination_for
 from .messages import message_for
 
 POLL_SECONDS = 0.5
@@ -40,7 +40,7 @@ class Notifier:
         self._destinations = [destination_for(url, number, store) for number, url in enumerate(urls, 1)]
         self._stopping = threading.Event()
         self._threads = [
-            threading.Thread(target=self._serve, args=[each], name=THREAD_NAME, daemon=True)
+            threading.Thread(target=self._serve, args=[each], name="cc2-notices", daemon=True)
             for each in self._destinations
         ]
 
@@ -58,7 +58,7 @@ class Notifier:
             thread.join(max(0, deadline - time.monotonic()))
 
     def _serve(self, destination: Destination) -> None:
-        seen_at, failures, problem = time.monotonic(), 0, None
+        seen_at, problem = time.monotonic(), None
         while not self._store.closed:
             is_last = self._stopping.is_set()
             try:
@@ -71,18 +71,16 @@ class Notifier:
                 while self._attempt(destination):
                     if problem is not None:
                         log.warning("notices reach %s again", destination.name)
-                    failures, problem = 0, None
-                pause = POLL_SECONDS
+                    problem = None
             except Exception as error:
                 # Another library's error may quote the URL.
                 cause = str(error) if isinstance(error, NotDelivered | Cc2Error) else type(error).__name__
                 if cause != problem:
                     log.warning("cannot notify %s, and will keep trying: %s", destination.name, cause)
-                failures, problem = failures + 1, cause
-                pause = _pause_after(failures)
+                problem = cause
             if is_last:
                 return
-            self._stopping.wait(pause)
+            self._stopping.wait(POLL_SECONDS)
 
     def _register(self, destination: Destination) -> None:
         """A destination that is new is told of what is open now, and not of all that has ever happened."""

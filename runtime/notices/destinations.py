@@ -10,8 +10,8 @@ import logging
 import os
 import re
 import secrets
-import threading
 from abc import ABC, abstractmethod
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import cached_property
 
@@ -22,12 +22,12 @@ from ..store.repositories import notices
 from .messages import NoticeMessage
 
 SECRET_VARIABLE = "CC2_WEBHOOK_SECRET"
-THREAD_NAME = "cc2-notices"
 TIMEOUT_SECONDS = 15
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]{0,31})://")
 # These log the URLs that they are given.
 _HTTP_LOGGERS = ("urllib3.connection", "urllib3.connectionpool", "urllib3.poolmanager", "urllib3.util.retry")
+_IS_SENDING = ContextVar("cc2_is_sending_a_notice", default=False)
 
 
 class NotDelivered(Exception):
@@ -45,9 +45,16 @@ class Destination(ABC):
         """The same in every process. The hash is a slow one, as the URL may hold a weak password."""
         return hashlib.scrypt(os.fsencode(self._url), salt=b"cc2 destination", n=2**14, r=8, p=1, dklen=16).hex()
 
-    @abstractmethod
     def send(self, message: NoticeMessage) -> None:
-        """Returns once the receiver has accepted the message. Call it on a thread named `THREAD_NAME`."""
+        """Returns once the receiver has accepted the message."""
+        before = _IS_SENDING.set(True)
+        try:
+            self._transmit(message)
+        finally:
+            _IS_SENDING.reset(before)
+
+    @abstractmethod
+    def _transmit(self, message: NoticeMessage) -> None: ...
 
 
 class _Webhook(Destination):
@@ -62,7 +69,7 @@ class _Webhook(Destination):
         except (requests.RequestException, ValueError):
             raise BadInput(f"{name} is not a valid URL") from None
 
-    def send(self, message: NoticeMessage) -> None:
+    def _transmit(self, message: NoticeMessage) -> None:
         import requests
 
         body, now = json.dumps(message.cloud_event(), default=str), datetime.now(UTC)
@@ -85,11 +92,12 @@ class _AppriseService(Destination):
 
         super().__init__(url, name)
         logging.getLogger("apprise").disabled = True
-        self._apprise = apprise.Apprise(asset=apprise.AppriseAsset(app_id="cc2", app_desc="cc2", async_mode=False))
+        asset = apprise.AppriseAsset(app_id="cc2", app_desc="cc2", service_timeout=2 * TIMEOUT_SECONDS)
+        self._apprise = apprise.Apprise(asset=asset)
         if not self._apprise.add(url):
             raise BadInput(f"{name} is not a URL that Apprise understands")
 
-    def send(self, message: NoticeMessage) -> None:
+    def _transmit(self, message: NoticeMessage) -> None:
         from apprise import NotifyFormat, NotifyType
 
         # As plain text, so that Apprise escapes it for a service that reads markup.
@@ -103,7 +111,7 @@ def destination_for(url: str, number: int, store: Store) -> Destination:
         raise BadInput(f"--notify URL {number} must begin with a scheme, such as https://, slack:// or mailtos://")
     name = f"--notify URL {number} ({scheme[1]})"
     for logger in _HTTP_LOGGERS:
-        logging.getLogger(logger).addFilter(_is_of_another_thread)
+        logging.getLogger(logger).addFilter(_is_not_of_a_notice)
     try:
         if scheme[1].lower() in ("http", "https"):
             return _Webhook(url, name, webhook_secret(store))
@@ -122,5 +130,5 @@ def webhook_secret(store: Store) -> str:
         return notices.webhook_secret(tx, f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}")
 
 
-def _is_of_another_thread(_: logging.LogRecord) -> bool:
-    return threading.current_thread().name != THREAD_NAME
+def _is_not_of_a_notice(_: logging.LogRecord) -> bool:
+    return not _IS_SENDING.get()

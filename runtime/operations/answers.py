@@ -19,6 +19,7 @@ from ..calls import (
     Reviewer,
     StepChanges,
     StepRecord,
+    answers_a_repeat,
     blanked,
     dumps,
     fits,
@@ -28,7 +29,7 @@ from ..calls import (
 from ..gate import BadReport, GateVerdict, Outcome, escaped, rejudge
 from ..observability import MASK, Redactor
 from ..registry import Registry, Stale
-from ..runs import PinCache, current_row, end_after_answer, reads, ready_after_answer, save_step
+from ..runs import PinCache, current_row, end_after_answer, find_steps, reads, ready_after_answer, save_step
 from ..store import Store, Transaction, certificates
 from ..store.repositories.runs import RunRow
 from .answer_secrets import AnswerMasker
@@ -198,6 +199,10 @@ def _lock_open_step(tx: Transaction, name: str, state: str, expected_version: in
             "has an unknown outcome, so settle it" if step.state == "unknown" else "has not run, so approve or deny it"
         )
         raise Refused(f"{step.id} {advice}")
+    is_held = row.state == "running" and not row.is_guard
+    if is_held and step.kind == "call" and answers_a_repeat(find_steps(tx, step.unknown_outcomes)):
+        # Its worker would store the new verdict over this answer.
+        raise Stale(f"{step.id} is being judged again, as the call that it repeats has been settled; look again")
     # Another person's approval changes nothing that this one has judged.
     unchanged_from = step.wait.version if state == "waiting" else step.version
     if expected_version is not None and not unchanged_from <= expected_version <= step.version:

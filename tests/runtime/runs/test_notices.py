@@ -80,12 +80,12 @@ async def test_arguments_are_sent_when_asked_for_less_their_secrets(harness, rec
 
 async def test_unknown_outcomes_and_lost_runs_are_announced(desk, harness, receiver, store_url):
     with notifying(harness, receiver.url()):
-        await harness.agents.invoke("support", turns(call("lookup", hold=True)))
+        await harness.agents.invoke("support", turns(call("lookup", order="A1", hold=True)))
         async with harness.guard("support", thread_id="t") as guard:
             await guard.authorize("lookup", {}, call_id="never completed")
             await eventually(lambda: len(receiver.accepted) == 2)
         async with desk.harness(store_url) as dying:
-            running = asyncio.create_task(dying.agents.invoke("support", turns(call("lookup", "B", hold=True))))
+            running = asyncio.create_task(dying.agents.invoke("support", turns(call("lookup", order="B2", hold=True))))
             await eventually(lambda: len(desk.effects) == 2)
         await asyncio.gather(running, return_exceptions=True)
         await all_delivered(harness)
