@@ -19,8 +19,8 @@ REQUIREMENTS = {
     for requirement in map(Requirement, group)
     if requirement.name != "cc2"
 }
-# LangChain's `init_chat_model` imports these for us.
-USED_INDIRECTLY = {"langchain-openai", "openai"}
+# LangChain's `init_chat_model` imports the first two for us, and of tzdata only files are read.
+USED_INDIRECTLY = {"langchain-openai", "openai", "tzdata"}
 
 
 def imported_names(path):
