@@ -6,6 +6,7 @@ import sys
 ALL = (
     "compiler",
     "prover",
+    "hidden",
     "meaning",
     "gate",
     "history",

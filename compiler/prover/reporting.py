@@ -54,13 +54,23 @@ def trace_lines(trace: Trace | None) -> list[str]:
     if trace is None:
         return []
     true = [fact for fact, value in trace.start.items() if value]
-    listed = ", ".join(true[:_MAX_FACTS]) + (f" and {len(true) - _MAX_FACTS} more" if len(true) > _MAX_FACTS else "")
+    unsure = [
+        fact
+        for one in trace.possible
+        for fact, *values in zip(one.facts, *one.values, strict=True)
+        if len({*values}) > 1
+    ]
     moves = [f"{number}. {_move(move)}" for number, move in enumerate(trace.moves, 1)]
     if (skipped := len(moves) - _FIRST_MOVES - _LAST_MOVES) > 1:
         moves[_FIRST_MOVES:-_LAST_MOVES] = [f"… {skipped} more moves …"]
     again = "" if trace.loops_to is None else f"back to move {trace.loops_to + 1}; "
-    start = f"true facts: {listed}" if true else "every fact that matters is false"
+    start = f"true facts: {_listed(true)}" if true else "every fact that matters is false"
+    start += f"; the members do not know {_listed(unsure)}" if unsure else ""
     return [f"start: {start}", *moves, f"then: {again}{trace.ending}"]
+
+
+def _listed(facts: Sequence[str]) -> str:
+    return ", ".join(facts[:_MAX_FACTS]) + (f" and {len(facts) - _MAX_FACTS} more" if len(facts) > _MAX_FACTS else "")
 
 
 def _error(proof: Proof, result: GateResult) -> Diagnostic:

@@ -1,5 +1,6 @@
 """The gates that ask for a winning strategy: `ensure` and, without `compose`, also `owns`, `floor` and `shield`."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 
@@ -49,6 +50,15 @@ class GameGates:
 
     def shield(self) -> GateResult:
         return self._judge_clauses("shield", self._context.keeping_all, self._context.keeping_floors)
+
+    def failure_over(self, gate: GateName, objective: Objective, facts: Collection[str]) -> GateResult | None:
+        """A failure of `floor` or `shield` in which the members keep every clause that reads none of the facts."""
+        keep, meet = (
+            tuple(one for one in monitors if set(facts).isdisjoint(one.reads))
+            for monitors in (objective.keep, objective.meet)
+        )
+        guide = replace(objective, keep=keep, meet=meet)
+        return self._judge_clauses(gate, objective, guide) if self._context.wins(guide) else None
 
     def obligations(self) -> list[Obligation]:
         context = self._context

@@ -33,7 +33,7 @@ from ..game import (
     variables,
 )
 from .grouping import Grouping
-from .groups import Group, Update
+from .groups import Group, GroupUpdate
 from .local import LocalGame
 from .quantifying import Quantifier
 
@@ -53,7 +53,7 @@ class KnownAction(Action):
     """
 
     declared: Action
-    updates: Mapping[Group, Update]
+    updates: Mapping[Group, GroupUpdate]
     risks: Sequence[tuple[Automaton, Prop]] = ()
     cases: Sequence["KnownAction"] = ()
 
@@ -61,6 +61,14 @@ class KnownAction(Action):
     def seen_by(self) -> Mapping[Automaton, Hashable]:
         monitors = {one: self.declared.seen_by[one] for one in (*self.call_monitors, *self.observers)}
         return monitors | dict[Automaton, Hashable](self.updates.items())
+
+    @cached_property
+    def reads(self) -> tuple[Variable, ...]:
+        """Of a group only its slot, so that a step which touches many does not tie their facts in the order."""
+        monitors = (one for one in self.seen_by if one not in self.updates)
+        watched = (one for monitor in monitors for one in (monitor.slot, *monitor.reads))
+        tested = (one for condition in self.conditions for one in condition.reads)
+        return tuple(dict.fromkeys((*tested, *watched, *(group.slot for group in self.updates))))
 
 
 class HiddenArena(Arena):
@@ -112,7 +120,7 @@ class HiddenArena(Arena):
         return [Group(factory.new_slot(), local, self.program.facts) for local in games]
 
     def _surround_groups(self) -> None:
-        updates: dict[Group, dict[Action, Update]] = {group: {} for group in self.groups}
+        updates: dict[Group, dict[Action, GroupUpdate]] = {group: {} for group in self.groups}
         writers: dict[str, list[Action]] = {fact: [] for fact in self.program.facts if fact not in self.hidden}
         for action in dict.fromkeys((*self.actions, *self.written_steps.values())):
             for group, update in action.updates.items() if isinstance(action, KnownAction) else ():
@@ -183,7 +191,7 @@ class HiddenArena(Arena):
         for part in narrowing:
             for variable in self._grouping.hidden_in(part)[:1]:
                 parts.setdefault(self.group_of[variable], []).append(part)
-        updates = {group: Update(declared, all_of(found)) for group, found in parts.items()}
+        updates = {group: GroupUpdate(declared, all_of(found)) for group, found in parts.items()}
         return replace(action, updates=updates)
 
     def _as_known(self, action: Action) -> Capability:

@@ -1,7 +1,7 @@
 """One group of hidden variables as an automaton, whose states are the sets of values that the members think possible.
 
-A move takes it two steps. If the move touches the group, an `Update` narrows the set, applies the move and keeps what
-fits the report. Then, after every move, the monitors see the new facts and the set grows by the silent moves.
+A move takes it two steps. If the move touches the group, a `GroupUpdate` narrows the set, applies the move and keeps
+what fits the report. Then, after every move, the monitors see the new facts and the set grows by the silent moves.
 
 With a fault that starts unknown and that nothing changes, there are three sets: {faulty, sound}, {faulty} and {sound}.
 """
@@ -44,7 +44,7 @@ class StateSet(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Update:
+class GroupUpdate:
     """What a seen move does to one group. `action` is as the program declares it.
 
     Only the states that meet `narrowing` stay. A step that `failed` may have had any of its effects, and shows nothing.
@@ -61,7 +61,7 @@ class Group(Automaton):
     def __init__(self, slot: int, local: LocalGame, declared: Mapping[str, FactPlan]) -> None:
         super().__init__(slot, Clause(kind="shield"), temporal.TRUE, {})
         self.local = local
-        self.updates: list[Update] = []
+        self.updates: list[GroupUpdate] = []
         self.sets: list[StateSet] = []
         self._set_numbers: dict[StateSet, int] = {}
         self._declared = declared
@@ -92,7 +92,7 @@ class Group(Automaton):
             self._literals[prop, grown] = SlotIn(self.slot, _SetsWith(self, prop, grown), True, facts)
         return self._literals[prop, grown]
 
-    def surround(self, updates: Mapping[Action, Update], writers: Mapping[str, Sequence[Action]]) -> None:
+    def surround(self, updates: Mapping[Action, GroupUpdate], writers: Mapping[str, Sequence[Action]]) -> None:
         """Completes the group with the moves that touch it, and those that change each visible fact."""
         self.updates = list(updates.values())
         self._around = Surroundings(self.slot, (one for one in self.reads if isinstance(one, str)), updates, writers)
@@ -121,7 +121,7 @@ class Group(Automaton):
         """Whether it has been explored, and did not come to this set with these facts."""
         return self._exploration is not None and (number, self._around.facts & facts) not in self._exploration.reached
 
-    def reported(self, update: Update, states: Sequence[LocalState], ask: Ask) -> Sequence[LocalState]:
+    def reported(self, update: GroupUpdate, states: Sequence[LocalState], ask: Ask) -> Sequence[LocalState]:
         """The states that fit the step's report. A fact's own name stands for the value that was reported of it."""
         for fact in () if update.failed or update.action.opposing else update.action.capability.reveals:
             if (index := self.local.index.get(fact)) is not None and len({one[index] for one in states}) > 1:
@@ -149,7 +149,7 @@ class Group(Automaton):
 
     def _advance(self, number: int, key: Hashable, ask: Ask) -> int:
         local, (_, before, moved) = self.local, self.sets[number]
-        if isinstance(key, Update):
+        if isinstance(key, GroupUpdate):
             fitting = (state for state in sorted(before) if local.holds(key.narrowing, state, ask))
             landed = [one for state in fitting for one in local.successors(state, key.action, ask, failed=key.failed)]
             return self._number_set(self._raw(self.reported(key, landed, ask))) if landed else number

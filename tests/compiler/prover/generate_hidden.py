@@ -38,11 +38,17 @@ class _HiddenWriter(Writer):
 
     def step(self, index):
         options = super().step(index)
-        if "requires" not in options and self.chance(0.4):
-            return f"requires: not {self.random.choice(self.hidden)}(), {options}"
+        if "requires" not in options and self.chance(0.5):
+            fact = self.random.choice(self.hidden)
+            if self.chance(0.5):
+                self.held[self.random.choice(self.members)][f"else{index}"] = f"requires: {fact}(), {options}"
+            return f"requires: not {fact}(), {options}"
         return options
 
     def team(self):
-        # A broadcast of a hidden fact is refused, so most are left out.
-        lines = super().team()
-        return (line for line in lines if not line.startswith(("  broadcast", "  common")) or self.chance(0.4))
+        for line in super().team():
+            if line.startswith("  ensure") and self.chance(0.25):
+                yield f"{line} and not {self.random.choice(self.hidden)}()"
+            # A broadcast of a hidden fact is refused, so most are left out.
+            elif not line.startswith(("  broadcast", "  common")) or self.chance(0.4):
+                yield line

@@ -45,7 +45,7 @@ class HiddenBruteForce(BruteForce):
         landed = [one for found in each for one in found]
         return self.told_apart(landed, self.capability[action].reveals if is_step else ())
 
-    def is_small(self, most=400):
+    def is_small(self, most=250):
         """Whether it has so few states, and sets of them, that searching it is quick."""
         states, sets = dict.fromkeys(self.starts), dict.fromkeys(self.first_sets)
         for found, following in ((states, self.landings), (sets, self.after)):

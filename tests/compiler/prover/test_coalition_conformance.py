@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.conformance import cases
 
-CASES = cases("coalitions.jsonl")
+CASES = [*cases("coalitions.jsonl"), *cases("teams.jsonl")]
 
 
 @pytest.mark.parametrize("number", range(len(CASES)))

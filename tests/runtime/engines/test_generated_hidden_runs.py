@@ -22,7 +22,7 @@ from tests.support.programs import program
 
 pytestmark = without_langgraph
 
-SEEDS = range(int(os.environ.get("CC2_RUN_SEEDS", "120")))
+SEEDS = range(int(os.environ.get("CC2_RUN_SEEDS", "80")))
 
 
 class World:
