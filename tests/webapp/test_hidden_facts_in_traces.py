@@ -33,10 +33,10 @@ def test_the_stepper_shows_silent_moves_and_what_the_members_think_at_each_step(
     stepper = page.locator(".stepper").first
     thought = stepper.get_by_role("group", name="What the members think possible").locator("li:visible")
 
+    expect(stepper).to_contain_text("packer: inspect reveals not cracked")
     expect(stepper).to_contain_text("van: jolt (opposition, unseen)")
     expect(thought).to_have_text("known not cracked")
     stepper.get_by_role("button", name="packer: pack").click()
     expect(thought).to_have_text("unsure not cracked or cracked")
-    page.screenshot(path="/tmp/bu/step.png", full_page=True)
     stepper.get_by_role("button", name="Back").click()
     expect(thought).to_have_text("known not cracked")

@@ -45,9 +45,12 @@ def test_a_new_probe_and_a_looser_one_are_model_changes_and_a_dropped_one_is_not
 )
 def test_a_change_to_what_the_members_can_know_is_never_equivalent_or_stricter(written, instead, note):
     found = diff(TEAM, written, instead).whole()
-    assert found.verdict not in ("equivalent", "stricter")
+    assert found.relation not in ("equivalent", "stricter")
     assert note in str(found)
 
 
 def test_another_change_to_a_probe_is_still_decided():
-    assert diff(TEAM, "requires: built(), reveals", "requires: built() and built(), reveals").whole().verdict == "equivalent"
+    assert (
+        diff(TEAM, "requires: built(), reveals", "requires: built() and built(), reveals").whole().relation
+        == "equivalent"
+    )

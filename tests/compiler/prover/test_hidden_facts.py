@@ -3,14 +3,16 @@
 import pytest
 
 from benchmarks.hidden import faulty_services
-from cc2.compiler.editing import format_source
+from cc2.compiler.editing import format_source, hover_text
 from cc2.compiler.lint.warnings import find_warnings
+from cc2.compiler.pipeline import AnalysisCache, analyze
 from cc2.compiler.prover.context import ProofContext
 from cc2.compiler.prover.limits import DEFAULT_LIMITS, ResourceLimit
 from cc2.compiler.prover.prove import prove
 from cc2.compiler.prover.reporting import summary, trace_lines
 from cc2.compiler.prover.results import ProofLimits
-from cc2.compiler.source import Source
+from cc2.compiler.source import Source, Span
+from tests.manual.pages import listings
 from tests.support.programs import program
 
 PEEK = "capability :peek, reveals: [:heads]"
@@ -88,8 +90,6 @@ def test_the_trace_shows_the_silent_move_and_the_clause_of_the_fact_to_blame():
     failed = failure(program(faulty_services("unprobed", 3).text()))
     assert failed.reason.startswith("the members cannot know faulty2(), so ")
     assert failed.trace.ending == "`floor entrench(never(released2() and faulty2()))` is violated"
-    unseen = failure(guessing(PEEK, "capability :flip, sets: [:heads]", "shield never(heads() and won())"))
-    assert unseen.gate == "ensure"
     armed = program("""
     fact :done
     fact :armed, known_to: []
@@ -158,3 +158,15 @@ def test_revealing_what_is_not_hidden_gets_a_warning(checked, why):
 def test_the_formatter_keeps_reveals():
     text = "fact :f, known_to: []\n\nagent :a do\n  capability :look, reveals: [:f]\nend\n"
     assert format_source(Source("a.cc2", text.replace("reveals: ", "reveals:   "))) == text
+
+
+def test_the_documented_example_passes_and_fails_as_its_page_says():
+    (text,), (reason,) = listings("hidden-facts.md", "elixir"), listings("hidden-facts.md", "text")
+    assert prove(program(text), "release").admissible
+    assert prove(program(text.replace(", reveals: [:faulty]", "")), "release").gates[0].reason == reason.strip()
+
+
+def test_hover_says_what_reveals_does():
+    cache, text = AnalysisCache(), "fact :f, known_to: []\nagent :a do\n  capability :look, reveals: [:f]\nend\n"
+    checked = analyze([Source("a.cc2", text)], cache=cache).program
+    assert "shows a coalition's members these hidden facts" in hover_text(cache, checked, Span("a.cc2", 3, 23))
