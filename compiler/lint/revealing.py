@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from functools import cache, partial
 
 from ..diagnostics import Diagnostic
-from ..model import Capability, Program
+from ..model import AgentPlan, Capability, Program, ScopePlan
 from ..semantics import capabilities_of, hidden_facts, show_atom
 
 
 def reveals_nothing(program: Program) -> Iterator[Diagnostic]:
     """One that no coalition has yet is left alone, if not everyone knows the fact."""
     teams_with = cache(partial(_teams_with, program))
-    holders = (*program.scopes.values(), *program.agents.values())
+    holders: list[ScopePlan | AgentPlan] = [*program.scopes.values(), *program.agents.values()]
     for capability in (one for holder in holders for one in holder.capabilities.values()):
         for fact in capability.reveals:
             if program.facts[fact].known_to is None:

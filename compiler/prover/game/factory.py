@@ -113,8 +113,8 @@ class ActionFactory:
             return [monitor]
         parts = connected(conjuncts(invariant), lambda part: self.hidden.intersection(variables(part)) or [None])
         (atom,) = monitor.tests[ANY_MOVE]
-        tests = ({ANY_MOVE: {atom: all_of(part)}} for part in parts)
-        return [Automaton(self.new_slot(), monitor.clause, monitor.formula, one) for one in tests]
+        tests = ({atom: all_of(part)} for part in parts)
+        return [Automaton(self.new_slot(), monitor.clause, monitor.formula, {ANY_MOVE: one}) for one in tests]
 
     def new_slot(self) -> int:
         self.slot_count += 1

@@ -77,7 +77,7 @@ class HiddenArena(Arena):
     def __init__(self, factory: ActionFactory, hidden: Set[str], *, recruits: Collection[str] | None = None) -> None:
         super().__init__(factory, recruits=recruits)
         self.hidden = frozenset(hidden)
-        self._grouping = grouping = Grouping(self, hidden)
+        self._grouping = grouping = Grouping(self, self.hidden)
         self.groups = self._make_groups(factory)
         self.slot_count = factory.slot_count
         self.group_of = {variable: group for group in self.groups for variable in group.local.index}

@@ -6,7 +6,7 @@ or writes both, one monitor reads both, or a seen move requires something like `
 the goal only test the set of states and do not narrow it, so they join no groups.
 """
 
-from collections.abc import Hashable, Iterable, Iterator, Set
+from collections.abc import Hashable, Iterable, Iterator
 from functools import cache
 
 from cc2.compiler.semantics import needs_monitor
@@ -35,7 +35,7 @@ class Grouping:
     `remembering` holds the monitors whose residuals are hidden. The others that read a hidden fact need no memory.
     """
 
-    def __init__(self, arena: Arena, facts: Set[str]) -> None:
+    def __init__(self, arena: Arena, facts: frozenset[str]) -> None:
         self._resources = arena.resources
         self.explored = cache(lambda monitor: monitor.explore(arena.resources))
         self.enabling, self._violating = cache(self._enabling), cache(self._violates)

@@ -20,10 +20,10 @@ _MAX_SHOWN = 16
 
 
 class _Way(NamedTuple):
-    """How a state came about: after the seen move of this index, by the `silent` move or else by that move itself."""
+    """How a state came about: after this many seen `moves`, by the `silent` move or else by the last of them."""
 
     state: LocalState
-    index: int
+    moves: int
     silent: Action | None = None
     earlier: "_Way | None" = None
 
@@ -40,7 +40,7 @@ def with_silent_moves(
         for way in _in_order(last):
             before = group.local.values(way.earlier.state) if way.earlier else {}
             changes = {fact: one for fact, one in group.local.values(way.state).items() if before.get(fact) is not one}
-            happened.setdefault((way.index, bool(way.silent)), []).append((way.silent, changes))
+            happened.setdefault((way.moves, bool(way.silent)), []).append((way.silent, changes))
 
     def hidden_changes(index: int) -> dict[str, bool]:
         return {fact: one for _, changes in happened.get((index, False), ()) for fact, one in changes.items()}

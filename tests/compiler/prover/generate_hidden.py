@@ -45,10 +45,33 @@ class _HiddenWriter(Writer):
             return f"requires: not {fact}(), {options}"
         return options
 
+    def setback(self):
+        """Mostly a silent move, or a seen one that tells of a hidden fact."""
+        fact = self.random.choice(self.hidden)
+        if self.chance(0.55):
+            requires = f"{self.random.choice(['', 'not '])}{self.chain[0]}()" if self.chance(0.6) else ""
+            return self.options(requires, {self.random.choice(["sets", "sets", "may_set", "clears"]): [fact]}, 0.5)
+        if self.chance(0.6):
+            told = self.random.choice([*self.chain[:-1], self.side[-1]])
+            requires = self.random.choice([f"{fact}()", f"{fact}() or {told}()", f"{fact}() or {self.hidden[0]}()"])
+            return self.options(requires, {self.effect(): [told]}, 0.7)
+        return super().setback()
+
+    def temporal(self):
+        fact, last = f"{self.random.choice(self.hidden)}()", f"{self.chain[-1]}()"
+        if self.chance(0.4):
+            return self.random.choice(
+                [f"never({fact} and {last})", f"eventually(not {fact})", f"until(not {fact}, {last})"]
+            )
+        return super().temporal()
+
     def team(self):
         for line in super().team():
             if line.startswith("  ensure") and self.chance(0.25):
                 yield f"{line} and not {self.random.choice(self.hidden)}()"
+            elif line.startswith("  compose") and self.chance(0.5):
+                probes = sorted({task for tasks in self.held.values() for task in tasks if task.startswith("probe")})
+                yield line.replace("compose", f"compose {probes[0]}() |>") if probes else line.split(" |> ")[0]
             # A broadcast of a hidden fact is refused, so most are left out.
             elif not line.startswith(("  broadcast", "  common")) or self.chance(0.4):
                 yield line

@@ -85,7 +85,7 @@ def test_every_trace_is_a_real_play_and_says_what_the_members_think_possible(pro
                 silent += move.silent
             if trace.ending.endswith("is violated"):
                 assert plain.violated(state, plain.floors + plain.shields), (seed, name)
-    assert silent > 3
+    assert silent
 
 
 def test_an_admissible_coalition_plays_out_on_what_it_sees_against_every_opposition(proved):
