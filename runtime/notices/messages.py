@@ -46,12 +46,13 @@ def message_for(tx: Transaction, notice: NoticeRow, dashboard: str, *, with_argu
     """
     run = runs.get(tx, notice.run)
     data: dict[str, Any] = {"agent": run.agent, "revision": run.revision, "run": run.id}
+    lines: list[str] = []
     if notice.step is None:
-        title, link, lines = f"A run of {run.agent} was lost", f"{dashboard}/runs/{run.id}", []
+        title, link = f"A run of {run.agent} was lost", f"{dashboard}/runs/{run.id}"
         data["state"] = run.state
     else:
         step = reads.step(tx, notice.step)
-        title, link, lines = _title(notice, step), f"{dashboard}/inbox/{step.id}", []
+        title, link = _title(notice, step), f"{dashboard}/inbox/{step.id}"
         data |= {"call": step.id, "actor": step.actor, "tool": step.tool or None, "state": step.state}
         if notice.kind == "call.waiting":
             needs = step.wait.remaining if step.state == "waiting" else None

@@ -57,5 +57,5 @@ def one(tx: Transaction, registry: Registry, step_id: str) -> WaitingCall:
         totals=item.totals,
         today=item.today,
         asks=asks,
-        approvals=step.notes.wait and step.notes.wait.to_json(),
+        approvals=None if step.notes.wait is None else step.notes.wait.to_json(),
     )
