@@ -32,3 +32,23 @@ def services(shape: str, size: int) -> Draft:
     if shape != "independent":
         checks["free_rig"] = "clears: [:rig_in_use]"
     return draft
+
+
+def flaky_services(size: int, shape: str = "coupled") -> Draft:
+    """Each service's test run may fail, and passes in the end."""
+    draft = services(shape, size)
+    checks = draft.members["qa"]
+    for index in range(size):
+        requires = checks[f"verify{index}"].partition(", sets:")[0]
+        rig = "" if shape == "independent" else ", sets: [:rig_in_use]"
+        checks[f"verify{index}"] = f"{requires}{rig}, may_set: [:verified{index}], fair: true"
+    return draft
+
+
+def budgeted_services(size: int, spare: int, shape: str = "coupled") -> Draft:
+    """Steps cost 1 to 3, and the budget is `spare` more than the worst case, in which every build is broken once."""
+    draft = services(shape, size)
+    for (member, tasks), cost in zip(draft.members.items(), (2, 3, 1), strict=True):
+        draft.members[member] = {task: f"{how}, cost: {0 if task == 'free_rig' else cost}" for task, how in tasks.items()}
+    draft.clauses.append(f"budget cost: {11 * size + spare}")
+    return draft

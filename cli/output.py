@@ -115,6 +115,8 @@ def _verdict(proof: Proof, color: bool) -> Iterator[str]:
         yield f"  {status} {result.gate:<16} {RUNGS[result.gate]:<9}  {reason}"
     if proof.admissible and proof.cost is not None:
         yield f"  cost {proof.cost:.10g}, confidence {proof.confidence:.6g}, latency {proof.latency:.10g}"
+    if proof.worst_case:
+        yield f"  worst case of the strategy: {proof.worst_case}"
     if proof.obligations:
         yield "  obligations: " + ", ".join(sorted({obligation.kind for obligation in proof.obligations}))
     for assumption in proof.particular_assumptions if proof.admissible else ():

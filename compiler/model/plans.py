@@ -13,6 +13,8 @@ from .expressions import TRUE, Expression
 
 Phase: TypeAlias = Literal["retrieve", "route", "act", "learn", "consolidate"]
 ArgumentType: TypeAlias = Literal["number", "string", "boolean", "list", "map", "secret"]
+DEFAULT_TRIES = 10
+
 ClauseKind: TypeAlias = Literal["hard", "shield", "floor", "escalate", "prefer", "soft", "budget"]
 
 ROOT_SCOPE = "/"
@@ -70,6 +72,11 @@ class Capability(Placed):
     reveals: tuple[str, ...] = ()
     fair: bool = False
     tries: int | None = None
+
+    @property
+    def most_tries(self) -> int:
+        """How often a coalition's run tries it from one state before it asks a person."""
+        return DEFAULT_TRIES if self.tries is None else self.tries
 
     @property
     def changes(self) -> frozenset[str]:

@@ -38,6 +38,12 @@ def _options(old: AgentVersion, new: AgentVersion) -> Iterator[Comparison]:
                 else "was allowed and is now sent to a person"
             )
             yield Comparison.declared(f"repeating {tool} after an unknown outcome {does}", looser=now.repeatable)
+        if was.fair != now.fair:
+            taken = "now" if now.fair else "no longer"
+            yield Comparison.declared(f"a coalition may {taken} count on {tool} to work in the end", looser=now.fair)
+        if (before := was.most_tries) != (after := now.most_tries):
+            asked = f"a coalition asks a person after {after} tries of {tool}, and did after {before}"
+            yield Comparison.declared(asked, looser=after > before)
         for name in sorted({*was.secret_arguments} ^ {*now.secret_arguments}):
             exposed = name in was.secret_arguments
             does = "was secret and is now stored" if exposed else "was stored and is now secret"
