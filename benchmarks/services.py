@@ -49,6 +49,8 @@ def budgeted_services(size: int, spare: int, shape: str = "coupled") -> Draft:
     """Steps cost 1 to 3, and the budget is `spare` more than the worst case, in which every build is broken once."""
     draft = services(shape, size)
     for (member, tasks), cost in zip(draft.members.items(), (2, 3, 1), strict=True):
-        draft.members[member] = {task: f"{how}, cost: {0 if task == 'free_rig' else cost}" for task, how in tasks.items()}
+        draft.members[member] = {
+            task: f"{how}, cost: {0 if task == 'free_rig' else cost}" for task, how in tasks.items()
+        }
     draft.clauses.append(f"budget cost: {11 * size + spare}")
     return draft
