@@ -15,6 +15,7 @@ ALL = (
     "chat",
     "calls",
     "guard",
+    "gateway",
     "limits",
     "distance",
     "blocking",

@@ -1,7 +1,6 @@
 """`cc2 gateway`: an MCP server that stands in front of others, and takes each call through the gate."""
 
 import math
-from contextlib import suppress
 from secrets import token_hex
 from typing import TYPE_CHECKING, Annotated
 
@@ -79,8 +78,10 @@ def gateway(
         asyncio.run(_over_stdio(made, client, pipes))
         # Nobody can come back to this process's own thread. If this fails, the guard ends once it has been idle.
         if thread is None:
-            with suppress(Cc2Error):
+            try:
                 guard.close()
+            except Cc2Error as error:
+                echo_inert(f"cc2: {error}", err=True)
 
 
 async def _over_stdio(made: "Gateway", client: "GatewayClient", pipes: "StdioPipes") -> None:

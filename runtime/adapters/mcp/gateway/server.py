@@ -8,8 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import anyio
 from mcp import MCPError, types
-from mcp.server import NotificationOptions, Server, ServerRequestContext
-from mcp.server.models import InitializationOptions
+from mcp.server import Server, ServerRequestContext
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 from mcp.shared.dispatcher import ProgressFnT
 
@@ -145,10 +144,14 @@ class Gateway:
 
 
 class _AnnouncingServer(Server[Any]):
-    """The SDK's server, which tells clients of an older protocol too that its tools may change."""
+    """The SDK's server, which says in every protocol that it announces changes to its tools, and to nothing else."""
 
-    def create_initialization_options(self, *_: Any, **__: Any) -> InitializationOptions:
-        return super().create_initialization_options(NotificationOptions(tools_changed=True))
+    def get_capabilities(self, *args: Any, **options: Any) -> types.ServerCapabilities:
+        found = super().get_capabilities(*args, **options)
+        found.tools = types.ToolsCapability(list_changed=True)
+        found.prompts = found.prompts and types.PromptsCapability()
+        found.resources = found.resources and types.ResourcesCapability()
+        return found
 
 
 def _progress_to(context: Context) -> ProgressFnT:

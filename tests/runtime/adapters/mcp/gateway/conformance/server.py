@@ -50,6 +50,24 @@ def test_custom_headers(region: Annotated[str, Field(json_schema_extra={"x-mcp-h
     return region
 
 
+@server.tool()
+def json_schema_2020_12_tool():
+    """Has a schema with the newer keywords."""
+
+
+server._tool_manager.get_tool("json_schema_2020_12_tool").parameters = {
+    "$schema": "https://json-schema.org/draft/2020-12/schema",
+    "type": "object",
+    "$defs": {"address": {"$anchor": "addressDef", "type": "object"}},
+    "properties": {"address": {"$ref": "#/$defs/address"}},
+    "allOf": [{"anyOf": [{"required": ["phone"]}, {"required": ["email"]}]}],
+    "if": {"required": ["address"]},
+    "then": {"required": ["phone"]},
+    "else": {"required": ["email"]},
+    "additionalProperties": False,
+}
+
+
 @server.resource("test://static-text", mime_type="text/plain")
 def text() -> str:
     """Some text."""
