@@ -13,6 +13,7 @@ import psycopg
 import pytest
 
 from cc2.runtime.access import Role
+from cc2.runtime.calls import Reviewer
 from cc2.runtime.operations import answers, keys, publishing, revoking
 from cc2.runtime.registry import Registry
 from cc2.runtime.runs import reads
@@ -28,6 +29,8 @@ agent :%s, runtime: "chat" do
   govern do
     hard total(:pay, :amount, within: hours(1), across: :threads) <= 1_000, on: :pay
     escalate when: args.amount > 200, on: :pay
+    escalate when: args.amount == 400, on: :pay, by: :finance, approvals: 2
+    escalate when: args.amount == 500, on: :pay, expires: seconds(0.2)
   end
 end
 """
@@ -50,7 +53,7 @@ class Site:
 
     def __init__(self, way, folder, store):
         self.way, self.folder, self.store, self.replicas = way, folder, store, []
-        self.agents = [f"till_{number}" for number in range(8)]
+        self.agents = [f"till_{number}" for number in range(10)]
         (folder / "ledger").touch()
         (folder / "a.cc2").write_text("".join(AGENT % name for name in self.agents))
         publishing.publish_without_app(Registry(store), publishing.change_of_files([folder / "a.cc2"])).unless_refused()
@@ -138,6 +141,19 @@ async def an_approval_fits_one_call(caller):
     assert caller.paid() == [300] and len(caller.waiting()) == 2
 
 
+async def a_call_waits_for_all_its_approvers_and_not_past_its_expiry(caller):
+    await caller.pay(400, "by two")
+    for name in ("bo", "cy"):
+        [step] = caller.waiting()
+        assert caller.paid() == []
+        answers.approve(caller.site.store, step.id, reason="", reviewer=Reviewer(name, ("finance",)))
+        await caller.pay(400, "by two", replica=1, approved=True)
+    await caller.pay(500, "too late")
+    await asyncio.sleep(0.2)
+    assert "has expired" in await caller.pay(500, "too late", replica=1, approved=True)
+    assert caller.paid() == [400]
+
+
 async def a_revocation_stops_the_next_call(caller):
     await caller.pay(1)
     revoking.revoke(caller.site.store, caller.agent, tool="pay", **SIGNED)
@@ -187,6 +203,7 @@ async def test_the_promises_hold(site):
     for promise in (
         a_call_that_is_retried_on_any_replica_runs_once,
         an_approval_fits_one_call,
+        a_call_waits_for_all_its_approvers_and_not_past_its_expiry,
         a_revocation_stops_the_next_call,
         a_limit_holds_under_parallel_calls,
         no_effect_without_a_stored_verdict,

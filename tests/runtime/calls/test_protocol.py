@@ -11,6 +11,7 @@ from sqlalchemy import bindparam, select
 
 from cc2.compiler.semantics.plans.verdict_plan import build_verdict_plan
 from cc2.errors import Refused
+from cc2.runtime.calls import Reviewer
 from cc2.runtime.calls.decisions import Actor
 from cc2.runtime.calls.execution import Allowed
 from cc2.runtime.calls.extensions.hooks import Hook, Hooks
@@ -183,7 +184,8 @@ async def test_waiting_is_a_value_that_blocks_no_other_call_and_ends_with_an_app
     assert await host.authorize("c1", "refund", order="A1", amount=900) == waiting
 
     step = await host.find(waiting.step)
-    notes = step.notes._replace(approval=Approval("ana", "", edited=False))
+    wait = step.wait.approved_by(Reviewer("ana"), None, "", time.time(), edited=False)
+    notes = step.notes._replace(approval=Approval("ana", "", edited=False), wait=wait)
     await host.write(JournalEntry(step, {"state": "approved", "notes": notes}))
     assert isinstance(await Host(store).authorize("c1", "refund", order="A1", amount=900), Allowed)
     assert host.certified()[-1].data["approval"] == {"reviewer": "ana", "reason": "", "edited": False}
