@@ -147,7 +147,7 @@ async def a_call_waits_for_all_its_approvers_and_not_past_its_expiry(caller):
         [step] = caller.waiting()
         assert caller.paid() == []
         answers.approve(caller.site.store, step.id, reason="", reviewer=Reviewer(name, ("finance",)))
-        await caller.pay(400, "by two", replica=1, approved=True)
+        await caller.pay(400, "by two", replica=1, approved=name == "cy")
     await caller.pay(500, "too late")
     await asyncio.sleep(0.2)
     assert "has expired" in await caller.pay(500, "too late", replica=1, approved=True)
