@@ -42,8 +42,10 @@ class TraceBuilder:
         confirm(self.explicit.enabled(self.state, action))
         before, self.state, self._point = self.state.facts, self.explicit.after(self.state, action, outcome), None
         now = self.state.facts
-        self._states.append(self.state)
-        self._actions.append(action)
+        # Only a trace with hidden facts is retold, and the states of a long one take much memory.
+        if self.explicit.arena.hidden:
+            self._states.append(self.state)
+            self._actions.append(action)
         changes = {fact: fact in now for fact in action.changes if (fact in now) is not (fact in before)}
         self.moves.append(Move(actor=action.actor, task=action.task, opposing=action.opposing, changes=changes))
 

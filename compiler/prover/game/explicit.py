@@ -153,7 +153,7 @@ class ExplicitGame:
         )
 
     def told(self, trace: Trace, states: Sequence[GameState], actions: Sequence[Action]) -> Trace:
-        """The trace as it is shown, given its start and the state after each of its actions."""
+        """The trace as it is shown. With hidden facts it is retold from its start and the state after each action."""
         return trace
 
     def at_goal(self, state: GameState) -> bool:
