@@ -52,13 +52,13 @@ async def serve_stdio(gateway: Gateway, client: GatewayClient, pipes: StdioPipes
     """Serves until the input ends, the client stops reading, or SIGINT or SIGTERM comes."""
     server, under_way = gateway.mcp_server(lambda _: client), set[object]()
 
-    async def count(context: Context, call_next: CallNext) -> HandlerResult:
-        if context.request_id is not None:
-            under_way.add(context.request_id)
+    async def count(ctx: Context, call_next: CallNext) -> HandlerResult:
+        if ctx.request_id is not None:
+            under_way.add(ctx.request_id)
         try:
-            return await call_next(context)
+            return await call_next(ctx)
         finally:
-            under_way.discard(context.request_id)
+            under_way.discard(ctx.request_id)
 
     def read_all() -> None:
         with suppress(RuntimeError, CancelledError):  # The loop has ended.
