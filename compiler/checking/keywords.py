@@ -33,7 +33,7 @@ FORMS = {
     "defmodule": KeywordForm("defmodule Name do … end", block="required"),
     "environment": KeywordForm("environment :name do … end", block="optional"),
     "coalition": KeywordForm(
-        "coalition :name, agents: [:a] do … end", (1,), ("agents", "against", "revision"), "required"
+        "coalition :name, agents: [:a] do … end", (1,), ("agents", "against", "revision", "runtime"), "required"
     ),
     "test": KeywordForm('test "title" do … end', block="required"),
     "use": KeywordForm("use BoxAndBox.Agent, name: :name", options=("name",)),

@@ -301,7 +301,8 @@ class Assertion(Placed):
 class CoalitionPlan(Placed):
     """A `coalition` block.
 
-    `against` is None when every non-member opposes. `clauses` holds shields, floors and budgets.
+    `against` is None when every non-member opposes. `clauses` holds shields, floors and budgets. With a `runtime`,
+    that chooses the steps.
     """
 
     name: str
@@ -314,6 +315,7 @@ class CoalitionPlan(Placed):
     claims: tuple[Claim, ...] = field(default=(), metadata=UNORDERED)
     clauses: tuple[Clause, ...] = field(default=(), metadata=UNORDERED)
     compose: Pipeline | None = None
+    runtime: str | None = None
 
 
 @stored("given")

@@ -20,6 +20,8 @@ from .quoting import quoted
 from .regrouping import RunSoFar, TeamChange, regrouped
 from .results import Move, Obligation, Proof, ProofLimits
 
+__all__ = ["NextStep", "PlayEnding", "PlayPosition", "Playbook", "TeamChange", "WinningStep"]
+
 T = TypeVar("T")
 
 
@@ -175,8 +177,22 @@ class Playbook:
         """The position after a member's call that is no step of the game, and still counts against its budgets."""
         moves = (*position.moves, PastMove(member, f"({tool})", {}, by_member=True, cost=exact(cost)))
         with self._lock:
+            self._context.resources.restart()
+            # Nobody owns it, but a rule may count its calls.
+            if (action := self._context.arena.by_name.get((member, tool))) and not action.changes:
+                return _arrived(position, self._explicit.arrive(position.state, action, {}), action, {})
             state = self._explicit.after_other_call(position.state, member)
             return replace(position, state=self._explicit.having_used(state, History(moves=moves)), moves=moves)
+
+    def at_goal(self, position: PlayPosition) -> bool:
+        with self._lock:
+            return self._explicit.at_goal(position.state)
+
+    def denial(self, position: PlayPosition, step: NextStep) -> str | None:
+        """Why an owned step is not enabled, or None if it is."""
+        with self._lock:
+            self._context.resources.restart()
+            return self._explicit.denial(position.state, self._context.arena.by_name[step])
 
     def in_reach(self, position: PlayPosition) -> bool:
         """Whether the coalition can force its goal from here, keeping its floors, shields and budgets.

@@ -14,11 +14,15 @@ from .quoting import quoted
 
 @dataclass(frozen=True, kw_only=True)
 class TeamChange:
-    """Who joins and leaves, and which actors lose which tasks. `facts` gives the present values of unvalued facts."""
+    """Who joins and leaves, and which actors lose or regain which tasks.
+
+    `facts` gives the present values of unvalued facts.
+    """
 
     join: tuple[str, ...] = ()
     leave: tuple[str, ...] = ()
     revoke: tuple[tuple[str, str], ...] = ()
+    restore: tuple[tuple[str, str], ...] = ()
     facts: Mapping[str, bool] = field(default_factory=dict)
 
 
@@ -51,7 +55,7 @@ def regrouped(arena: Arena, change: TeamChange, so_far: RunSoFar) -> tuple[Progr
     history = History(
         moves=(*so_far.moves, *([PastMove("", "", told)] if told and so_far.moves else [])),
         former=arena.history.former.union(change.leave).difference(members),
-        revoked=arena.history.revoked.union(change.revoke),
+        revoked=arena.history.revoked.union(change.revoke).difference(change.restore),
     )
     return _rewritten(program, team, change, starting, so_far.stages), history
 

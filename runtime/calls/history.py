@@ -54,8 +54,8 @@ class ThreadHistory:
 
     def __init__(self, gates: Gates, events: Iterable[Event] = (), *, thread: str = "") -> None:
         self._gates, self.thread = gates, thread
-        self.team: CoalitionState | None = None if gates.team is None else gates.team.state(thread=thread)
-        self._overall = None if self.team is None else self.team.overall
+        self.team: CoalitionState | None = None if gates.team is None else CoalitionState(gates.team, thread=thread)
+        self._overall: ThreadState | None = None
         self.unknown = UnknownCalls()
         self.callers: set[str] = set()
         self.snapshot_position = 0
@@ -90,16 +90,23 @@ class ThreadHistory:
     @property
     def overall(self) -> ThreadState:
         """The state with every fact that the caller can see. It is built on first use, as many runs make no call."""
+        if self.team is not None:
+            return self.team.overall
         if self._overall is None:
             self._overall = self._gates.gate().state(thread=self.thread)
         return self._overall
 
     def facts(self) -> dict[str, bool | None]:
-        return dict(self._gates.gate().tracked.facts if self._overall is None else self._overall.for_judging().facts)
+        is_untouched = self._overall is None and self.team is None
+        return dict(self._gates.gate().tracked.facts if is_untouched else self.overall.for_judging().facts)
 
     def of(self, actor: str | None) -> ThreadState:
         """The state as that member of a coalition sees it."""
         return self.overall if self.team is None or actor is None else self.team.of(actor)
+
+    def before_call(self, actor: str | None, tool: str) -> ThreadState:
+        """The state in which that call is judged."""
+        return self.overall if self.team is None or actor is None else self.team.before_step(actor, tool)
 
     def advance(self, events: Iterable[Event]) -> None:
         for event in events:

@@ -26,7 +26,7 @@ async def judge_call(
     restarted = history.overall.open_calls.get(step.id) if call.unchanged else None
     if restarted is not None:
         history = history.without(await journal.thread_events(), step.id)
-    state = history.of(call.request.actor)
+    state = history.before_call(call.request.actor, call.request.tool)
     repeated = await repeated_calls(caller, journal, step, call, is_coalition_step=is_coalition_step)
 
     def entry_at(moment: Moment) -> JournalEntry:

@@ -16,12 +16,13 @@ PROMPT = "prompt"
 
 
 def builtin_runtime(plan: AgentPlan | CoalitionPlan, behavior: str | None = None) -> AgentRuntime | None:
-    """None for an agent that is neither running a behavior nor a chat."""
+    """None for an agent that is neither running a behavior nor a chat, or a coalition that names another runtime."""
     if isinstance(plan, CoalitionPlan):
-        return CoalitionRuntime(plan, step_caller_type())
-    if behavior is not None:
+        if plan.runtime != CHAT:
+            return None if plan.runtime else CoalitionRuntime(plan, step_caller_type())
+    elif behavior is not None:
         return BehaviorRuntime(plan, step_caller_type())
-    if plan.runtime != CHAT and (plan.runtime is not None or own_prompt(plan) is None):
+    elif plan.runtime != CHAT and (plan.runtime is not None or own_prompt(plan) is None):
         return None
     if (adapter := _from_langgraph_adapter("agents.chat")) is None:
         raise MissingExtraError("langgraph", f"running {plan.name}")

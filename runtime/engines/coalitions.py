@@ -69,6 +69,13 @@ class CoalitionExecution(PlanExecution[CoalitionProgress]):
         if isinstance(step, PlayEnding):
             return await self._end(step)
         tracker = await self._caught_up()
+        if tries := tracker.tries_to_ask_about(step):
+            sentence = (
+                f"{step.task} has been tried {tries} times from one state; approve to go on, or deny to end the run"
+            )
+            answer = await self.calls.ask(f"tries {tracker.calls_begun}", kind="tries", sentence=sentence)
+            if pause := self._await_approval(answer, sentence):
+                return pause
         call = tracker.playbook.call(tracker.position, step)
         progress.begun = tracker.calls_begun
         progress.written = self._pipeline.index(call) if self._pipeline else None
@@ -91,6 +98,9 @@ class CoalitionExecution(PlanExecution[CoalitionProgress]):
         if isinstance(result, Pause):
             return result
         progress.call = None
+        if result.rule == "revocation":
+            # It came after the step was planned. The next turn proves the run again.
+            return Update("call")
         if result.status in ("failed", "timed_out"):
             progress.failure = [result.step or "", result.message]
             return Update("call", {"failure": progress.failure})
@@ -140,13 +150,14 @@ class CoalitionExecution(PlanExecution[CoalitionProgress]):
                     self.calls.stop(f"{problem}, and nobody settled it")
                 continue
             step = await asyncio.to_thread(tracker.next_step)
-            if isinstance(step, PlayEnding) and step.kind == "lost":
-                return step
-            observed = await self.calls.next_move()
+            # No move mends a game that is lost, but a new member may.
+            observed = await self.calls.next_move(moves=not (isinstance(step, PlayEnding) and step.kind == "lost"))
             if isinstance(observed, Waiting):
                 return Pause.until_answered(observed)
-            if observed is None:
-                return step
+            team = self.calls.team_state
+            assert team is not None
+            if observed is None and tracker.events_seen == team.overall.position:
+                return PlayEnding("lost", team.failed_proof) if team.failed_proof else step
 
     def _await_approval(self, answer: Answer | Waiting, sentence: str) -> Pause | None:
         """None once a person has approved. Fails the run if one has denied."""
@@ -163,7 +174,7 @@ class CoalitionExecution(PlanExecution[CoalitionProgress]):
         if self._tracker is None:
             program = context.pin.team.program
             runtime.playbook = runtime.playbook or await asyncio.to_thread(Playbook, program, self._plan.name)
-            self._tracker = CoalitionTracker(runtime.playbook, program)
+            self._tracker = CoalitionTracker(runtime.playbook)
         tracker = self._tracker
         if tracker.events_seen < self.calls.team_state.overall.position:
             thread, since = context.checkpoint_thread, tracker.events_seen

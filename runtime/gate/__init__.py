@@ -6,12 +6,14 @@ condition means is not here, but in `compiler.semantics`.
 """
 
 from .checks import Origin
-from .coalitions import CoalitionGate, CoalitionState, IllegalMove, plan_for
+from .coalition_state import CoalitionState
+from .coalitions import CoalitionGate, IllegalMove, plan_for
 from .evidence import collect_evidence, escaped, readings_in, rejudge
 from .following import CoalitionFollower
 from .gate import Gate
 from .questions import Deliberation, EndOfRun, ProposedCall, Question, Situation
 from .rejudging import judge_again
+from .standing import Standing
 from .steps import choose, infeasible, step_value
 from .thread import (
     BadReport,
@@ -22,6 +24,7 @@ from .thread import (
     Event,
     Moved,
     Outcome,
+    Regrouped,
     RunStarted,
     Said,
     ThreadState,
@@ -56,9 +59,11 @@ __all__ = [
     "Outcome",
     "ProposedCall",
     "Question",
+    "Regrouped",
     "RunStarted",
     "Said",
     "Situation",
+    "Standing",
     "ThreadState",
     "choose",
     "collect_evidence",

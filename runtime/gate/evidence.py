@@ -33,7 +33,7 @@ from cc2.errors import StoreError
 from .checks import MonitorCheck
 from .gate import Gate
 from .questions import Deliberation, EndOfRun, ProposedCall, Question, Situation
-from .thread import PossibleStates, ThreadState
+from .thread import GameRuling, PossibleStates, ThreadState
 from .verdicts import Approved, GateVerdict
 
 EVIDENCE_FORMAT = 1
@@ -69,6 +69,8 @@ def collect_evidence(
     data.update(format=EVIDENCE_FORMAT, behavior=situation.behavior, approved=approved or None)
     data.update(coalition=state.coalition, position=state.position)
     _add_snapshot(data, state, needs, counts)
+    if state.ruling is not None:
+        data["game"] = state.ruling._asdict()
     if state.possible is not None:
         data["possible"] = state.possible.of(needs.facts, (check.monitor.key for check in monitor_checks)).to_json()
     if needs.now:
@@ -89,6 +91,7 @@ def rejudge(plan: Gate | VerdictPlan, stored: Mapping[str, Any]) -> GateVerdict:
     state = gate.state(coalition=data.get("coalition"))
     apply_changes(data.get("facts", {}), state.facts, state.beliefs)
     state.hidden = frozenset(data.get("hidden", ()))
+    state.ruling = _ruling_in(data)
     state.possible = PossibleStates.from_json(data["possible"]) if "possible" in data else None
     state.tally = _tally(data, "")
     state.shared = _tally(data, "all_") if state.coalition else state.tally
@@ -113,12 +116,17 @@ def question_in(stored: Mapping[str, Any], *, behaviors: Container[str] | None =
 
 
 def as_thought(state: ThreadState, stored: Mapping[str, Any]) -> ThreadState:
-    """The state, with whatever the evidence says that a coalition's members thought of their hidden facts."""
+    """The state, with whatever the evidence says that a coalition's members thought, and that its game ruled."""
+    state = state.with_ruling(_ruling_in(stored))
     if "possible" not in stored:
         return state
     data = _decoded(stored)
     known = {name: data["facts"][name] for name in data.get("hidden", ())}
     return state.supposing(PossibleStates.from_json(data["possible"]), known, {})
+
+
+def _ruling_in(data: Mapping[str, Any]) -> GameRuling | None:
+    return GameRuling(**data["game"]) if "game" in data else None
 
 
 def readings_in(stored: Mapping[str, Any]) -> list[Reading]:

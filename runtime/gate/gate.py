@@ -36,6 +36,7 @@ from cc2.compiler.semantics import (
 )
 
 from .checks import Check, ConditionCheck, MonitorCheck, Origin, check_for
+from .choosing import end_findings, step_findings
 from .questions import Deliberation, EndOfRun, ProposedCall, Question, Situation
 from .thread import CallEnded, CallEnding, CallStarted, Event, ThreadState, TrackingPlan, split_outcome
 from .tool_checks import ToolChecks
@@ -118,10 +119,12 @@ class Gate:
                     return GateVerdict(
                         "deny", question.tool, frame.args, ("tools",), (self._not_callable(question.tool),)
                     )
-                found = checks.findings(state, frame, question.arguments, question.tool)
+                found, gates = checks.findings(state, frame, question.arguments, question.tool), checks.gates
+                if state.ruling is not None:
+                    found, gates = [*found, *step_findings(state.ruling)], (*gates, "goal")
                 outcome = decide(found, approved=approved)
                 observed = checks.observed_findings(state, frame, question.tool) if checks.observed else ()
-                return GateVerdict(outcome, question.tool, frame.args, checks.gates, tuple(found), approved, observed)
+                return GateVerdict(outcome, question.tool, frame.args, gates, tuple(found), approved, observed)
             if isinstance(question, Deliberation):
                 return self._deliberate(self.frame(state, question.situation, past), question, approved)
             return self._finish(state, question, approved)
@@ -263,7 +266,7 @@ class Gate:
 
     def _finish(self, state: ThreadState, question: EndOfRun, approved: Approved) -> GateVerdict:
         checks, frame = self.due_at_end(state, question.situation.behavior), state.frame()
-        found = list(_unmet(checks, state, frame))
+        found = [*(end_findings(state.ruling) if state.ruling else ()), *_unmet(checks, state, frame)]
         observed = tuple(_unmet(self.observed_at_end(question.situation.behavior), state, frame))
         frame.confidence, frame.user = state.last_confidence, question.situation.user
         for _, escalation in self._compiled(question.situation.behavior) if frame.confidence < 1 else ():

@@ -10,7 +10,17 @@ from cc2.compiler.semantics import FactValue, Monitor, VerdictPlan, formula_from
 
 from .gate import Gate
 from .questions import ProposedCall
-from .thread import CallEnded, CallStarted, Event, Moved, PossibleStates, RunStarted, ThreadState, split_outcome
+from .thread import (
+    CallEnded,
+    CallStarted,
+    Event,
+    Moved,
+    PossibleStates,
+    Regrouped,
+    RunStarted,
+    ThreadState,
+    split_outcome,
+)
 
 
 class ConcealingGate(Gate):
@@ -46,6 +56,8 @@ class ConcealingGate(Gate):
 
 def concealed(event: Event, hidden: Set[str]) -> Event:
     """The event as a thread's facts take it. What a probe reports narrows the possible states, and changes no fact."""
+    if isinstance(event, Regrouped):
+        return replace(event, facts={name: value for name, value in event.facts.items() if name not in hidden})
     if isinstance(event, RunStarted):
         return replace(event, facts={name: value for name, value in event.facts.items() if name not in hidden})
     if isinstance(event, CallEnded | Moved):

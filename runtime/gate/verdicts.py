@@ -23,6 +23,8 @@ RUNGS: Mapping[str, str] = {
     "hard": "deontic",
     "shield": "temporal",
     "budget": "resource",
+    "goal": "strategic",
+    "tries": "strategic",
     "escalate": "deontic",
     "deliberate": "epistemic",
 }

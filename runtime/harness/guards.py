@@ -95,6 +95,10 @@ class HostedGuard:
         self, tool: GuardTool, arguments: Mapping[str, Any], call_id: str | None, wait: float
     ) -> GuardDecision:
         await self.aopen()
+        if self._asks_app and self._is_coalition:
+            member = await self._composer.store.call(self.core.caller_of, tool.name)
+            view = await self._mounted(member)
+            return await self.core.aauthorize(tool, arguments, call_id=call_id, wait=wait, app=view, member=member)
         app = await self._mounted() if self._asks_app else self._view
         return await self.core.aauthorize(tool, arguments, call_id=call_id, wait=wait, app=app)
 
@@ -105,8 +109,20 @@ class HostedGuard:
         return self.core.complete(call, end)
 
     async def acomplete(self, call: str | GuardDecision, end: ToolEnd) -> GuardDecision:
-        app = await self._mounted() if self._asks_app and not self.core.identity.closed else None
-        return await self.core.acomplete(call, end, app=app)
+        apps = {}
+        if self._asks_app and not self.core.identity.closed:
+            call_id = call.call_id if isinstance(call, GuardDecision) else str(call)
+            name = await self._composer.store.call(self.core.maker_of, call_id) if self._is_coalition else None
+            apps[name or self.core.identity.agent] = await self._mounted(name)
+        return await self.core.acomplete(call, end, apps=apps)
+
+    def winning_steps(self) -> list[str]:
+        self.open()
+        return self.core.winning_steps()
+
+    async def awinning_steps(self) -> list[str]:
+        await self.aopen()
+        return await asyncio.to_thread(self.core.winning_steps)
 
     def close(self, error: BaseException | None) -> None:
         if self._view is not None:
@@ -152,16 +168,24 @@ class HostedGuard:
 
     @property
     def _asks_app(self) -> bool:
-        return self._view is not None and bool(self._view.hooks or self._view.policies)
+        return self._view is not None and bool(self._is_coalition or self._view.hooks or self._view.policies)
 
-    async def _mounted(self) -> MountedView:
-        """The agent's plugins on the running event loop, which stay open until the guard closes."""
+    @property
+    def _is_coalition(self) -> bool:
+        return (pin := self.core.identity.pin) is not None and pin.team is not None
+
+    async def _mounted(self, member: str | None = None) -> MountedView:
+        """The plugins of the agent or the member on the running event loop, which stay open until the guard closes.
+
+        A coalition's own are the root scope's.
+        """
         leases, pin = self._leases.get(), self.core.identity.pin
         assert pin is not None
-        if not leases:
+        name = member if self._is_coalition else pin.name
+        if (lease := next((each for each in leases if each.agent == name), None)) is None:
             await self._composer.publish_pending(pin.name)
-            leases.append(await self._composer.acquire(pin.generation, pin.name))
-        return leases[0].view
+            leases.append(lease := await self._composer.acquire(pin.generation, name))
+        return lease.view
 
     def _context(self, view: MountedView) -> GuardContext:
         guard = self.core.identity
@@ -242,6 +266,10 @@ class SyncGuard(_GuardBase):
         """Stores what an allowed call returned, or its error. Any guard of the agent on the thread may do so."""
         return self._hosted.complete(call_id, _end(result, error, facts))
 
+    def winning_steps(self) -> list[str]:
+        """The tools that a coalition can call now and still force its goal, nearest the goal first."""
+        return self._hosted.winning_steps()
+
     def close(self) -> None:
         self._hosted.close(None)
 
@@ -261,7 +289,10 @@ class SyncGuard(_GuardBase):
 
 
 class AsyncGuard(_GuardBase):
-    """A `SyncGuard` whose `said`, `authorize` and `complete` are awaited."""
+    """A `SyncGuard` whose `said`, `authorize`, `complete` and `winning_steps` are awaited."""
+
+    async def winning_steps(self) -> list[str]:
+        return await self._hosted.awinning_steps()
 
     async def said(self, text: Any) -> None:
         await self._hosted.aopen()

@@ -1,12 +1,13 @@
 """`harness.runs`: the documented API for starting, answering and reading runs."""
 
+import asyncio
 import builtins
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
 from ..calls import Reviewer, StepRecord
-from ..operations import answers, run_control
+from ..operations import answers, members, run_control
 from ..runs import Run, RunManager, mark_lost, reads
 from ..store import Transaction
 
@@ -71,6 +72,20 @@ class Runs(RunManager):
         """Reports a move of the opposition to a coalition's run, which applies it before its next step."""
         store = self.services.store
         return await store.call(run_control.observe, store, run_id, actor, move, facts=facts)
+
+    async def join(
+        self, run: str, agent: str, *, facts: Mapping[str, bool] | None = None, reviewer: str = HOST
+    ) -> StepRecord:
+        """Makes an agent a member of a coalition's run, or raises `ChangeRefused` if the proof then fails.
+
+        `facts` gives what only that agent knows. The step is `applied`, or `queued` until the run is between steps.
+        """
+        services = self.services
+        return await asyncio.to_thread(members.join, services.registry, run, agent, facts=facts, reviewer=reviewer)
+
+    async def leave(self, run: str, agent: str, *, reviewer: str = HOST) -> StepRecord:
+        """Takes a member out of a coalition's run, on the same terms as `join`."""
+        return await asyncio.to_thread(members.leave, self.services.registry, run, agent, reviewer=reviewer)
 
     async def list(
         self,

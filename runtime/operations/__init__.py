@@ -7,7 +7,7 @@
 An action's preview stands beside it, and shares its checks.
 """
 
-from . import answers, keys, lifecycle, publishing, revoking, run_control
+from . import answers, keys, lifecycle, members, publishing, revoking, run_control
 from .answers import Answered
 from .previews import ActionPreview
 from .publishing import FailOn, change_of_files, publish_with_app, publish_without_app
@@ -24,6 +24,7 @@ __all__ = [
     "change_of_files",
     "keys",
     "lifecycle",
+    "members",
     "publish_with_app",
     "publish_without_app",
     "publishing",

@@ -100,8 +100,13 @@ class Registry:
         """As `keep_plan`, on the caller's thread. No transaction may be open there."""
         if digest not in self._saved_plans:
             with self.store.write() as tx:
-                blobs.put(tx, json.dumps(codec.encode(plan)), key=digest)
+                self.keep_plan_in(tx, plan, digest)
             self._saved_plans.put(digest, True)
+
+    def keep_plan_in(self, tx: Transaction, plan: VerdictPlan, digest: str) -> None:
+        """As `keep_plan`, in the transaction that stores the certificate."""
+        if digest not in self._saved_plans:
+            blobs.put(tx, json.dumps(codec.encode(plan)), key=digest)
 
     def plan(self, tx: Transaction, digest: str) -> VerdictPlan | None:
         text = blobs.get(tx, digest)

@@ -158,4 +158,5 @@ def _written(plan: CoalitionPlan) -> dict[str, set[str]]:
         "owns": {f"{claim.agent} {claim.task}, priority: {claim.priority}" for claim in plan.claims},
         "rules": {*map(show_clause, plan.clauses)},
         "compose": {show_pipeline(plan.compose)} if plan.compose else set(),
+        "runtime": {plan.runtime} if plan.runtime else set(),
     }

@@ -11,8 +11,9 @@ from cc2.compiler.prover import Proof, ProofLimits
 from cc2.compiler.prover.prove import prove
 from cc2.errors import Cc2Error, Refused
 
-from ..gate import Gate, rejudge
+from ..gate import CoalitionGate, CoalitionState, Gate, Regrouped, event_from_json, rejudge
 from ..registry import LruCache, Registry
+from ..runs import MEMBERS, thread_events
 from ..store import MAX_FAULTS, Certificate, ChainFault, verification
 from ..store.repositories import blobs
 from .corrections import first_edition_could_differ, first_edition_outcome
@@ -79,6 +80,8 @@ class VerdictReplayer:
         try:
             if certificate.kind == "proof":
                 return self._replay_proof(certificate)
+            if certificate.kind == MEMBERS and "change" in certificate.data:
+                return self._replay_change(certificate)
             return self._replay_call(certificate) if "evidence" in certificate.data else ReplayedVerdict("unjudged")
         except Cc2Error as error:
             return ReplayedVerdict("differed", str(error))
@@ -123,6 +126,24 @@ class VerdictReplayer:
         with self._registry.store.read() as tx:
             agent = self._registry.agent(tx, gate.plan.agent, generation)
         return Gate(replace(gate.plan, tools=agent.verdict_plan.tools)) if agent else gate
+
+    def _replay_change(self, certificate: Certificate) -> ReplayedVerdict:
+        """Proves a run again from where its history had brought it. That history may have been deleted since."""
+        data, stored = certificate.data, codec.decode(Proof, certificate.data["proof"])
+        with self._registry.store.read() as tx:
+            program = self._registry.program(tx, certificate.generation or 0)
+            events = thread_events(tx, data["thread"])
+        if len(events) <= data["position"]:
+            return ReplayedVerdict("inconclusive")
+        change = events[data["position"]]
+        if not isinstance(change, Regrouped) or change != event_from_json(data["change"]):
+            raise Refused("records a change that its thread does not hold")
+        _, proof = CoalitionState(CoalitionGate(program, stored.coalition), events[: data["position"]]).prove(change)
+        if any(gate.status == "undecided" for gate in (*stored.gates, *proof.gates)):
+            return ReplayedVerdict("inconclusive")
+        if (proof.failed, proof.admissible) == (stored.failed, change.proved):
+            return ReplayedVerdict("agreed")
+        return ReplayedVerdict("differed", f"says that {stored.failed or 'no gate'} failed, but {proof.failed} do")
 
     def _replay_proof(self, certificate: Certificate) -> ReplayedVerdict:
         data, stored = certificate.data, codec.decode(Proof, certificate.data["proof"])

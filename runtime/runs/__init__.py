@@ -7,6 +7,7 @@ Start with `lifecycle/execution.py`, which follows a run from its claim to its p
 - `contract.py` and `context.py` are what an engine implements and is given. No module here knows an engine.
 - `dispatch/` passes an engine's calls to `runtime/calls`, and stores what they write.
 - `guards/` governs the calls of programs that cc2 does not run. A guard is stored as a run.
+- `teams/` is what happens between a coalition's steps: changes of members, and questions.
 - `checkpoint_log.py` stores what an engine checkpoints.
 - `claim.py`, `pins.py` and `leases/` are what a worker holds while it executes a run.
 - `stored/` reads and writes runs, steps and threads, and encrypts those that have secrets.
@@ -42,31 +43,36 @@ from .leases import current_row, expiry, mark_lost
 from .lifecycle import StartRequest, checked_name
 from .manager import RunManager, RunOptions
 from .nesting import CLEARERS
-from .pins import PinCache
+from .pins import Pin, PinCache
 from .queue import QueuedRun, enqueue
 from .stored import (
     LIVE_STATES,
     Run,
     cut_off_steps,
+    event_rows,
     find_steps,
     known_in,
+    missing_endings,
     notice_of,
     notice_of_loss,
     reads,
     ready_after_answer,
     require_tenant,
     save_step,
+    steps_in,
     store_key,
     thread_events,
     thread_secrets,
     to_steps,
     withdraw_steps,
 )
+from .teams import MEMBERS, ChangeRefused, MemberChange, applied_change, change_entry, prove_change, revisions_of
 from .worker import Worker
 
 __all__ = [
     "CLEARERS",
     "LIVE_STATES",
+    "MEMBERS",
     "NO_RESUME",
     "RESULT",
     "RETURNED_DIRECTLY",
@@ -79,6 +85,7 @@ __all__ = [
     "CallDenied",
     "CallIdReused",
     "CallWaiting",
+    "ChangeRefused",
     "CheckpointLog",
     "GuardCore",
     "GuardDecision",
@@ -87,6 +94,8 @@ __all__ = [
     "Guards",
     "HarnessRunContext",
     "KeyReused",
+    "MemberChange",
+    "Pin",
     "PinCache",
     "QueuedRun",
     "Run",
@@ -101,22 +110,29 @@ __all__ = [
     "StartRequest",
     "ThreadBusy",
     "Worker",
+    "applied_change",
+    "change_entry",
     "checked_name",
     "current_row",
     "cut_off_steps",
     "end_after_answer",
     "enqueue",
+    "event_rows",
     "expiry",
     "find_steps",
     "inbox",
     "known_in",
     "mark_lost",
+    "missing_endings",
     "notice_of",
     "notice_of_loss",
+    "prove_change",
     "reads",
     "ready_after_answer",
     "require_tenant",
+    "revisions_of",
     "save_step",
+    "steps_in",
     "store_key",
     "thread_events",
     "thread_secrets",

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..calls import SecretMasker, ThreadHistory
+from ..calls import Actor, SecretMasker, ThreadHistory
 from ..gate import Situation
 from ..store import Key
 from ..store.repositories.runs import RunRow
@@ -51,3 +51,9 @@ class RunClaim:
     def thread(self) -> str:
         """The thread's id. A run that was given no thread has one of its own, named after the run."""
         return self.thread_id or self.run_id
+
+    def actor(self, name: str | None = None) -> Actor:
+        """The agent itself, or that member of the coalition as it is now."""
+        if (team := self.history.team) is None or name is None or name not in team.gates.program.agents:
+            return self.pin.actor(name)
+        return self.pin.member(team.gates, name)

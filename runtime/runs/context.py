@@ -5,12 +5,16 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from cc2.errors import BadInput
+
+from ..calls import VisibleTool
 from ..composition import CapabilityKey, MountedView
 from ..composition.reconcile import Composer
 from .checkpoint_log import CheckpointLogs
 from .claim import RunClaim
 from .dispatch import CallDispatcher
 from .leases import Heartbeat
+from .teams import joint_view
 
 T = TypeVar("T")
 
@@ -45,10 +49,9 @@ class HarnessRunContext:
         self.behavior = claim.situation.behavior
         self.metadata = metadata
         # What is mounted for the agent. `members` has a view for each member of a coalition.
-        self.view = view
+        self._view = view
         self.members = members
         self.capabilities = view.capabilities
-        self.tools = view.visible_tools
         self.hooks = view.hooks
         self.secrets = view.secrets
         self.calls = calls
@@ -69,6 +72,27 @@ class HarnessRunContext:
         self.redactor = composer.redactor
         self._kept = kept
         self._mounter = composer.mounter
+
+    @property
+    def view(self) -> MountedView:
+        """For a coalition whose agents choose their steps, it has the tools of the present members."""
+        team = self.calls.team_state if self.pin.chooses else None
+        return self._view if team is None else joint_view(self._view, self.members, team.gates)
+
+    @property
+    def tools(self) -> Mapping[str, VisibleTool]:
+        return self.view.visible_tools
+
+    @property
+    def has_won(self) -> bool:
+        """Whether this is a coalition whose agents choose their steps, and it has reached its goal."""
+        return self.pin.chooses and (team := self.calls.team_state) is not None and team.is_finished
+
+    def winning_steps(self) -> list[str]:
+        """The tools that a coalition can call now and still force its goal, nearest the goal first."""
+        if (team := self.calls.team_state) is None or team.gates.plan.compose:
+            raise BadInput(f"only a coalition with no `compose` has winning steps, and {self.agent} is not one")
+        return [step.task for step in team.standing().winning_steps]
 
     def kept(self, key: Hashable, make: Callable[[], T]) -> T:
         """The object with that key, made on first use. All the harness's threads share it, so it belongs to no loop."""

@@ -75,7 +75,8 @@ def _item(tx: Transaction, registry: Registry, pins: PinCache, step: StepRecord)
 
 def _totals(pin: Pin, history: ThreadHistory, step: StepRecord) -> dict[str, int | float | None]:
     """What the step's actor has spent and called so far, named as a rule would write each figure."""
-    tally = history.of(step.actor if step.actor in pin.actors else None).tally
+    members = pin.actors if history.team is None else history.team.gates.plan.agents
+    tally = history.of(step.actor if step.actor in members else None).tally
     totals = {"spent": _number(sum(tally.spent.values())), "calls": sum(tally.calls.values())}
     if step.tool:
         totals[f"calls({step.tool})"] = tally.calls.get(step.tool, 0)
@@ -89,6 +90,8 @@ def _current_verdict(
     tx: Transaction, registry: Registry, pins: PinCache, step: StepRecord, run: Run, situation: Situation
 ) -> CurrentVerdict:
     pin = pins.at(tx, registry.current(tx), run.kind, run.agent)
+    if pin.team is not None and step.actor not in pin.actors and step.actor in run.members:
+        return CurrentVerdict(None, "deny", f"{step.actor} has joined this run, and is no member of a new one")
     if (pin.plan is None and run.revision) or step.actor not in pin.actors:
         return CurrentVerdict(None, "retired", f"{run.agent} has been retired; this run keeps its pin")
     gate = pin.gate(step.actor)
@@ -102,6 +105,7 @@ def _current_verdict(
         for name, item in step.arguments.items()
     }
     history = _history(tx, pin, run)
+    gate = gate if history.team is None else history.team.gates.gate(step.actor)
     state = history.of(step.actor).reading(PreviewedCalls(tx, pin.generation, history.callers))
     verdict = gate.judge(state, ProposedCall(step.tool, known, situation))
     return CurrentVerdict(gate.plan.revision, verdict.outcome, verdict.sentence)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 from cc2.compiler.model import ROOT_SCOPE, AgentPlan, CoalitionPlan, Program, codec
 from cc2.compiler.semantics import Audience, VerdictPlan, build_verdict_plan
@@ -34,13 +35,20 @@ class Pin:
     plan: AgentPlan | CoalitionPlan | None
     # The agent itself, or the members of a coalition.
     actors: Mapping[str, Actor]
-    # An agent's `view tools:`, for a guard. A run has it applied when its tools are mounted.
-    visible_tools: frozenset[str] | None = None
+    # The `view tools:` of each actor that has one, for a guard. A run has it applied when its tools are mounted.
+    visible_tools: dict[str, frozenset[str] | None] = field(default_factory=dict)
     team: CoalitionGate | None = field(default=None, repr=False)
     # The built-in runtimes made from the plan, which pins with the same key share. `RuntimeSelector` fills it.
     builtin_runtimes: dict[bool, Any] = field(default_factory=dict, repr=False)
     # The agents that each of its rules across threads counts, with the generation at which they were looked up.
     audiences: dict[Audience, tuple[int, tuple[str, ...] | None]] = field(default_factory=dict, repr=False)
+    # The members of the runs whose coalition has changed, by their gates.
+    regrouped: WeakKeyDictionary[CoalitionGate, dict[str, Actor]] = field(default_factory=WeakKeyDictionary, repr=False)
+
+    @cached_property
+    def chooses(self) -> bool:
+        """Whether it is a coalition whose agents choose their own steps."""
+        return self.team is not None and self.team.chooses
 
     @cached_property
     def kind(self) -> Literal["agent", "coalition"]:
@@ -74,7 +82,8 @@ class Pin:
     @cached_property
     def judges_the_end(self) -> bool:
         """Whether any actor has a rule that is checked when a run ends."""
-        return any(actor.gate.judges_the_end for actor in self.actors.values())
+        # An agent that joins a coalition may bring such a rule.
+        return self.team is not None or self.actor().gate.judges_the_end
 
     @cached_property
     def reads_past(self) -> bool:
@@ -82,9 +91,22 @@ class Pin:
         return any(actor.gate.tracked.reads_past for actor in self.actors.values())
 
     def actor(self, name: str | None = None) -> Actor:
+        """An agent that has joined since is found too, for its capabilities. `member` has the rules to judge it by."""
+        if self.team is not None and name and name not in self.actors and name in self.team.program.agents:
+            return self.member(self.team, name)
         if (actor := self.actors.get(name or self.name)) is None:
             raise NotFound(f"{name or 'the owner of a step'} must be one of {', '.join(self.actors)} in this run")
         return actor
+
+    def member(self, gates: CoalitionGate, name: str) -> Actor:
+        """That agent under the gates that its run has now."""
+        if gates is self.team and name in self.actors:
+            return self.actors[name]
+        known = self.regrouped.setdefault(gates, {})
+        if name not in known:
+            gate, cited = gates.gate(name), self.actors.get(name) or next(iter(self.actors.values()))
+            known[name] = Actor(gate, codec.digest(gate.plan), {**cited.sources, **gates.sources})
+        return known[name]
 
     def gate(self, actor: str | None = None) -> Gate:
         return self.actor(actor).gate
@@ -93,8 +115,8 @@ class Pin:
 class PinCache:
     """Builds pins, and caches the latest few of each name. An older one is built again when its run resumes."""
 
-    def __init__(self, registry: Registry) -> None:
-        self._registry = registry
+    def __init__(self, registry: Registry, *, for_guards: bool = False) -> None:
+        self._registry, self._for_guards = registry, for_guards
         self._latest: LruCache[deque[Pin]] = LruCache(KEPT_NAMES)
         after_fork(self, PinCache._leave_to_parent)
 
@@ -148,7 +170,7 @@ class PinCache:
         return pin
 
     def _coalition_pin(self, tx: Transaction, generation: int, view: CoalitionView, key: Hashable) -> Pin:
-        team = CoalitionGate(self._registry.program(tx, generation), view.plan.name)
+        team = CoalitionGate(self._registry.program(tx, generation), view.plan.name, guarded=self._for_guards)
         actors = {}
         for member in view.plan.agents:
             own, gate = self._registry.agent(tx, member, generation), team.gate(member)
@@ -163,7 +185,7 @@ def _agent_pin(generation: int, view: AgentView) -> Pin:
         generation=generation,
         key=(name, view.key),
         plan=view.plan,
-        visible_tools=view.visible_tools,
+        visible_tools={name: view.visible_tools},
         actors={name: actor},
     )
 

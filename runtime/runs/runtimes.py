@@ -76,8 +76,8 @@ def version_of(runtime: AgentRuntime) -> str:
 
 
 def _registered_name(pin: Pin, behavior: str | None) -> str | None:
-    """The name of the registered runtime that would serve the run. Behaviors and coalitions never use one."""
-    if pin.team is not None or behavior is not None:
+    """The name of the registered runtime that would serve the run. No behavior uses one, and no pipeline."""
+    if (pin.team is not None and not pin.chooses) or behavior is not None:
         return None
     return getattr(pin.plan, "runtime", None) or pin.name
 

@@ -34,6 +34,8 @@ def compare_coalition_plans(old: Program, new: Program, name: str) -> Iterator[C
             yield Comparison(unresolved=(("stricter" if joins else "looser", effect),))
     if codec.digest(before.compose) != codec.digest(after.compose):
         yield Comparison.undecided(f"the pipeline of {name} changed")
+    if before.runtime != after.runtime:
+        yield Comparison.undecided(f"the runtime that chooses the steps of {name} changed")
     was, now = owners(old, name), owners(new, name)
     for task in sorted({*was, *now}):
         if task in was and task in now and was[task] != now[task]:

@@ -31,7 +31,9 @@ _COMPARED: Mapping[type, str] = {
     plans.Composition: "tool_view all_tools",
     plans.ScopePlan: "path composition capabilities clauses",
     plans.AgentPlan: "name revision scope profile composition capabilities clauses behaviors",
-    plans.CoalitionPlan: "name revision agents ensure against broadcast common_knowledge claims clauses compose",
+    plans.CoalitionPlan: (
+        "name revision agents ensure against broadcast common_knowledge claims clauses compose runtime"
+    ),
     plans.Assertion: "condition",
     plans.Claim: "agent task priority",
     VerdictPlan: "agent revision facts capabilities rules behaviors tools preconditions",

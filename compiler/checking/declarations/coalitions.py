@@ -45,6 +45,7 @@ def coalition(checker: Checker, line: Statement) -> CoalitionPlan:
         claims=tuple(_claims(checker, lines["owns"])),
         clauses=tuple(_clauses(checker, lines)),
         compose=_compose(checker, lines["compose"][0], members) if lines["compose"] else None,
+        runtime=_runtime(checker, line, lines["compose"]),
         span=checker.span(line.node),
     )
     return with_revision(checker, line, plan)
@@ -55,6 +56,16 @@ def _members(checker: Checker, line: Statement) -> tuple[str, ...]:
     if written and not items_of(written):
         checker.error("bad_value", "a coalition needs a member", written, "write `agents: [:name]`")
     return tuple(sorted(reading.declared_names(checker, written, "agent"))) if written else ()
+
+
+def _runtime(checker: Checker, line: Statement, pipelines: list[Statement]) -> str | None:
+    if (written := line.options.get("runtime")) is None:
+        return None
+    if pipelines:
+        message = "a coalition with a `runtime:` chooses its own steps, so it cannot have a `compose`"
+        hint = "remove `compose` to let the runtime choose, or remove `runtime:` to run the pipeline"
+        checker.error("conflict", message, pipelines[0].node.head, hint)
+    return reading.name(checker, written)
 
 
 def _opposition(checker: Checker, node: Node, members: tuple[str, ...]) -> tuple[str, ...]:

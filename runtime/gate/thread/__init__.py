@@ -1,5 +1,6 @@
 """A thread as the gate sees it: the stored `events`, and the `state` that they add up to. Start with `state`."""
 
+from .choices import GameRuling
 from .events import (
     Broadcast,
     CallEnded,
@@ -9,6 +10,7 @@ from .events import (
     Event,
     Moved,
     Outcome,
+    Regrouped,
     RunStarted,
     Said,
     event_from_json,
@@ -27,9 +29,11 @@ __all__ = [
     "CallRestarted",
     "CallStarted",
     "Event",
+    "GameRuling",
     "Moved",
     "Outcome",
     "PossibleStates",
+    "Regrouped",
     "RunStarted",
     "Said",
     "ThreadState",

@@ -111,13 +111,31 @@ class Broadcast:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Regrouped:
+    """Agents join or leave a coalition, or the `revoked` tasks of its members, which are all listed, change.
+
+    `facts` has the present value of each that the members come to see, and `sources` the files that declare a joiner.
+    `proved` and `sentence` give the result of the new proof. With `pauses`, a person must approve that result.
+    """
+
+    join: tuple[str, ...] = ()
+    leave: tuple[str, ...] = ()
+    revoked: Mapping[str, list[str]] = field(default_factory=dict)
+    facts: Mapping[str, bool | None] = field(default_factory=dict)
+    sources: Mapping[str, str] = field(default_factory=dict)
+    proved: bool = True
+    sentence: str = ""
+    pauses: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class Said:
     """The user wrote this. `text` is `WITHHELD` if it could not be kept."""
 
     text: Any
 
 
-Event: TypeAlias = RunStarted | CallStarted | CallRestarted | CallEnded | Moved | Broadcast | Said
+Event: TypeAlias = RunStarted | CallStarted | CallRestarted | CallEnded | Moved | Broadcast | Regrouped | Said
 
 # These names are a stored format.
 _KINDS: Mapping[str, type[Event]] = {
@@ -127,6 +145,7 @@ _KINDS: Mapping[str, type[Event]] = {
     "call_ended": CallEnded,
     "moved": Moved,
     "broadcast": Broadcast,
+    "regrouped": Regrouped,
     "said": Said,
 }
 _READ_BY_RULES = ("arguments", "input", "result", "text")

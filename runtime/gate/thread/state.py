@@ -37,6 +37,7 @@ from cc2.compiler.semantics import (
     unpruned,
 )
 
+from .choices import GameRuling
 from .events import (
     Broadcast,
     CallEnded,
@@ -44,6 +45,7 @@ from .events import (
     CallStarted,
     Event,
     Moved,
+    Regrouped,
     RunStarted,
     Said,
     event_from_json,
@@ -102,6 +104,8 @@ class ThreadState:
         self.hidden = tracked.hidden
         # In a run with hidden facts, the states that a member's gate judges on.
         self.possible: PossibleStates | None = None
+        # Where agents choose a coalition's steps, what its game says of the question that is being judged.
+        self.ruling: GameRuling | None = None
         self.tally = Tally()
         self.shared = self.tally if coalition is None else Tally()
         self.last: dict[str, Mapping[str, Any]] = {}
@@ -144,6 +148,8 @@ class ThreadState:
                 if self._tracked.agent in event.to:
                     self.hidden = self.hidden.difference(event.facts)
                     self._apply_external_changes({})
+            case Regrouped():
+                self._apply_external_changes(self._facts.external_change(event.facts))
             case _:
                 assert_never(event)
 
@@ -163,6 +169,12 @@ class ThreadState:
         """This state, with its lookups answered by `past`. It is for judging, and must not be advanced."""
         other = copy.copy(self)
         other.past = past
+        return other
+
+    def with_ruling(self, ruling: GameRuling | None) -> "ThreadState":
+        """This state, for judging the question that the ruling is about. It must not be advanced."""
+        other = copy.copy(self)
+        other.ruling = ruling
         return other
 
     def supposing(

@@ -179,6 +179,6 @@ def _apply_unless_moved(tx: Transaction, write: FencedWrite, run_id: str) -> boo
         # Before the row's lock, which is the order in which every fenced write takes the two.
         tx.lock(write.shared_lock, shared=True)
     runs.get(tx, run_id, lock=True)
-    if steps.in_state(tx, run_id, "queued"):
+    if any(step.kind == "move" for step in steps.in_state(tx, run_id, "queued")):
         raise MoveObserved
     return write.apply(tx)

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NoReturn, TypeVar
 
 from cc2.compiler.model import EMIT_EVENT, Deliberate
-from cc2.errors import Refused
+from cc2.errors import NotFound, Refused
 from cc2.runtime.calls import (
     Caller,
     CallProtocol,
@@ -17,6 +18,7 @@ from cc2.runtime.calls import (
     ControlFlow,
     InProgress,
     Moment,
+    MoveObserved,
     Toolbox,
     ToolFunction,
     ToolThreads,
@@ -31,6 +33,7 @@ from ..claim import EmittedEvent
 from ..errors import RunCancelled
 from .journal import RunJournal
 from .questions import Answer, ObservedMove, RunQuestions
+from .teams import MountMember, TeamSteps
 
 T = TypeVar("T")
 
@@ -42,10 +45,15 @@ class CallDispatcher:
     Each raises `RunStopped` if the run cannot go on.
     """
 
-    def __init__(self, journal: RunJournal, toolboxes: Mapping[str, Toolbox], threads: ToolThreads) -> None:
+    def __init__(
+        self, journal: RunJournal, toolboxes: Mapping[str, Toolbox], threads: ToolThreads, mount: MountMember
+    ) -> None:
         claim = self._claim = journal.claim
         self._journal, self._toolboxes, self._threads = journal, toolboxes, threads
         self._questions = RunQuestions(journal)
+        self._team = TeamSteps(journal, self._questions, mount)
+        # Where agents choose a coalition's steps, those are taken one at a time.
+        self._choosing = asyncio.Lock()
         self._in_flight: dict[object, CancellableTask[Any]] = {}
         self._closed = False
         self._moment: Moment | None = None
@@ -59,13 +67,13 @@ class CallDispatcher:
             run_id=claim.run_id,
             thread_id=claim.thread_id,
             generation_id=claim.pin.generation_id,
-            actor=claim.pin.actor,
+            actor=claim.actor,
             situation=claim.situation,
             history=claim.history,
             masker=claim.masker,
             salt=claim.salt,
         )
-        journal, next_move = self._journal, self._questions.next_move
+        journal, next_move = self._journal, self._team.next_move
         return CallProtocol(caller, journal, apply_move=next_move, threads=self._threads, telemetry=journal.telemetry)
 
     def request_digest(self, tool: str, arguments: object, actor: str | None = None) -> str:
@@ -81,7 +89,59 @@ class CallDispatcher:
         """
         if not isinstance(request.id, str):
             request = replace(request, id=str(request.id))
-        request = replace(request, step=request.step or self._step_id(request))
+        if self._claim.pin.chooses:
+            return await self._call_chosen(request, function, control_flow)
+        return await self._call(replace(request, step=request.step or self._step_id(request)), function, control_flow)
+
+    async def caller_of(self, tool: str) -> str | None:
+        """The member that would make a call of the tool, if this is a coalition whose agents choose their steps."""
+        if not self._claim.pin.chooses or (team := self.team_state) is None:
+            return None
+        if not self._is_nested():
+            async with self._choosing:
+                # If this has to wait, so will the call.
+                await self._catch_up()
+        return team.gates.caller_of(tool)
+
+    async def _call_chosen(
+        self, request: CallRequest, function: ToolFunction, control_flow: ControlFlow
+    ) -> CallResult | Waiting:
+        """Makes the call as its owner's. The run catches up with what has happened, before it and after it."""
+        # The call stays the same one if its task passes to another member.
+        request = replace(request, step=request.step or self._step_id(replace(request, actor=None)))
+        if self._is_nested():
+            return await self._call(await self._with_owner(request), function, control_flow)
+        async with self._choosing:
+            while (waiting := await self._catch_up()) is None:
+                try:
+                    answer = await self._call(await self._with_owner(request), function, control_flow)
+                except MoveObserved:
+                    continue
+                if isinstance(answer, Waiting) or (waiting := await self._catch_up()) is None:
+                    return answer
+                break
+            return waiting
+
+    async def _with_owner(self, request: CallRequest) -> CallRequest:
+        assert request.step is not None and self.team_state is not None
+        if (stored := await self._journal.find(request.step)) is not None:
+            return replace(request, actor=stored.actor)
+        return replace(request, actor=request.actor or self.team_state.gates.caller_of(request.tool))
+
+    async def _catch_up(self) -> Waiting | None:
+        # A run that has been cancelled learns of that from its call.
+        with suppress(RunCancelled):
+            return await self._between_calls(self._team.catch_up)
+        return None
+
+    def _is_nested(self) -> bool:
+        return any(parent.executing for parent in parent_calls(self._journal))
+
+    async def _call(
+        self, request: CallRequest, function: ToolFunction, control_flow: ControlFlow
+    ) -> CallResult | Waiting:
+        if (request.actor or self._claim.pin.name) not in self._toolboxes:
+            raise NotFound(f"the owner of a step must be one of {', '.join(self._toolboxes)} in this run")
         toolbox = self._toolboxes[self.gate(request.actor).plan.agent]
         while (twin := self._in_flight.get(request.step)) is not None:
             await asyncio.wait([twin.task])
@@ -90,7 +150,7 @@ class CallDispatcher:
                 lambda task: self._protocol.call(request, toolbox, function, control_flow=control_flow, task=task),
                 key=request.step,
                 control_flow=control_flow,
-                nested=any(parent.executing for parent in parent_calls(self._journal)),
+                nested=self._is_nested(),
             )
         except RunCancelled as cancelled:
             return CallResult(status="cancelled", message=f"{request.tool} did not run: {cancelled}")
@@ -132,13 +192,22 @@ class CallDispatcher:
         """Whether the run may go on past a `deliberate` step."""
         return await self._between_calls(lambda: self._questions.deliberate(key, step))
 
-    async def next_move(self) -> ObservedMove | Waiting | None:
-        """Applies the oldest move that the host has observed. One that the program does not allow is escalated."""
-        return await self._between_calls(self._questions.next_move)
+    async def next_move(self, *, moves: bool = True) -> ObservedMove | Waiting | None:
+        """Applies the oldest move that the host has observed. One that the program does not allow is escalated.
+
+        Changes of members that were asked for before it apply first. Without `moves`, only those do.
+        """
+        return await self._between_calls(partial(self._team.next_move, moves=moves))
 
     async def judge_end(self) -> Waiting | None:
         """Judges the end of the run, once the dispatcher is closed."""
         async with self._journal.writing:
+            if (
+                self._claim.pin.chooses
+                and not self.ended_before
+                and (waiting := await self._team.catch_up()) is not None
+            ):
+                return self._noting_pause(waiting)
             return self._noting_pause(await self._questions.judge_end())
 
     def stop(self, sentence: str) -> NoReturn:
@@ -146,7 +215,7 @@ class CallDispatcher:
         self._journal.fail(sentence)
 
     def gate(self, actor: str | None = None) -> Gate:
-        return self._claim.pin.gate(actor)
+        return self._claim.actor(actor).gate
 
     async def evaluating(self, work: Callable[[], T]) -> T:
         """Does work that evaluates conditions in `state` and `situation`, which meanwhile have the past and the time.

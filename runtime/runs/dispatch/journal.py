@@ -1,7 +1,7 @@
 """A run's implementation of the `Journal` through which the call protocol reads and writes the store."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn, TypeVar
 
@@ -19,7 +19,7 @@ from cc2.runtime.calls import (
 )
 from cc2.runtime.gate import Event
 from cc2.runtime.observability import Telemetry
-from cc2.runtime.registry import Registry, Revocation
+from cc2.runtime.registry import Registry, Revocation, revocations
 from cc2.runtime.store import Transaction
 from cc2.runtime.store.repositories import runs, steps
 
@@ -106,6 +106,12 @@ class RunJournal:
     async def queued_moves(self) -> list[StepRecord]:
         return await self._read(steps_in, self.claim.run_id, "queued")
 
+    async def waiting_steps(self) -> list[StepRecord]:
+        return await self._read(steps_in, self.claim.run_id, "waiting")
+
+    async def revocations(self) -> list[Revocation]:
+        return await self._read(revocations.active)
+
     async def thread_events(self) -> list[Event]:
         return await self._read(thread_events, self.claim.thread)
 
@@ -143,7 +149,7 @@ class RunJournal:
     def new_step(self, step_id: str, *, kind: str, actor: str | None, **fields: Any) -> StepRecord:
         claim, pin = self.claim, self.claim.pin
         claim.last_step_number += 1
-        revision = pin.actors[actor].gate.plan.revision if actor and actor in pin.actors else pin.revision or ""
+        revision = claim.actor(actor).gate.plan.revision if actor and pin.team else pin.revision or ""
         run_id, number, name = claim.run_id, claim.last_step_number, actor or pin.name
         return StepRecord(id=step_id, run=run_id, kind=kind, actor=name, number=number, revision=revision, **fields)
 
@@ -186,6 +192,10 @@ class RunJournal:
         if stored.entry.decision is not None:
             trace_verdict(self.telemetry, self.claim.pin, stored.step, stored.entry.decision)
         return stored.step
+
+    async def list_members(self, revisions: Mapping[str, str]) -> None:
+        """Stores a coalition's members for those who list runs. The run itself goes by its events."""
+        await self._heartbeat.retry(lambda _: self._store.awrite(runs.set_members, self.claim.run_id, revisions))
 
     async def why_not_begin(self, step: StepRecord) -> str | None:
         try:

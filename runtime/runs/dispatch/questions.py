@@ -30,7 +30,7 @@ from ..claim import RunClaim
 from .journal import RunJournal
 
 # The kind of question that is asked at the end of a run, by the gate that escalated it.
-_END_KINDS = {"shield": "unmet_shield", "escalate": "low_confidence"}
+_END_KINDS = {"shield": "unmet_shield", "escalate": "low_confidence", "goal": "obligation"}
 _STATES: Mapping[str, StepState] = {"allow": "applied", "escalate": "waiting", "deny": "denied"}
 
 
@@ -67,15 +67,8 @@ class RunQuestions:
         journal, masker, identity = self._journal, self._claim.masker, self._id("question", key)
         if (step := await journal.find(identity)) is None:
             details = bounded(masker.shown(readable({**details, "needs_facts": list(facts)}))) or {}
-            decision = CertifiedDecision(
-                kind="question",
-                outcome="escalate",
-                sentence=masker.text(sentence),
-                rule=(rule or kind)[:LONGEST_RULE],
-                data={"question": kind, "details": details},
-            )
             step = journal.new_step(identity, kind=kind, actor=None, details=details)
-            step = await journal.write(JournalEntry(step, {"state": "waiting"}, decision))
+            step = await journal.write(question_entry(step, masker.text(sentence), rule))
         return await self._answer(step)
 
     async def recover(self, call_id: str, sentence: str, facts: Sequence[str]) -> Answer | Waiting:
@@ -124,39 +117,30 @@ class RunQuestions:
             self._journal.fail(step.notes.message or step.sentence)
         return None
 
-    async def next_move(self) -> ObservedMove | Waiting | None:
-        claim, journal = self._claim, self._journal
-        assert claim.history.team is not None
-        for step in await journal.queued_moves():
-            move = ObservedMove(step=step.id, actor=step.actor, move=step.tool, facts=step.details["reported"])
-            try:
-                if self._id("question", step.id) in claim.step_ids:
-                    raise IllegalMove("it was not allowed when it was made")
-                event = claim.history.team.move(move.actor, move.move, move.facts)
-            except IllegalMove as error:
-                if (waiting := await self._set_aside(step, str(error))) is not None:
-                    return waiting
-                continue
-            claim.last_step_number += 1
-            decision = CertifiedDecision(kind="move", outcome="applied", sentence=f"{move.actor} did {move.move}")
-            changes: StepChanges = {"state": "applied", "facts": event.changes, "number": claim.last_step_number}
-            await journal.write(JournalEntry(step, changes, decision, [event]))
-            return move
-        return None
+    async def apply_move(self, step: StepRecord) -> ObservedMove | Waiting | None:
+        """None if the program does not allow the queued move, and a person has let the run go on without it."""
+        try:
+            if self.id_of(step.id) in self._claim.step_ids:
+                raise IllegalMove("it was not allowed when it was made")
+            entry = move_entry(self._claim, step)
+        except IllegalMove as error:
+            return await self._set_aside(step, str(error))
+        await self._journal.write(entry)
+        return ObservedMove(step=step.id, actor=step.actor, move=step.tool, facts=step.details["reported"])
 
     async def _set_aside(self, move: StepRecord, why: str) -> Waiting | None:
-        """Asks a person whether the run may go on without a move that the program does not allow."""
-        sentence = (
-            f"{move.actor} did {move.tool}, which the program does not allow, so the proof no longer holds: {why}"
-        )
-        answer = await self.ask(move.id, "illegal_move", sentence, None, {"actor": move.actor, "move": move.tool}, ())
+        details = {"actor": move.actor, "move": move.tool}
+        answer = await self.ask(move.id, "illegal_move", not_allowed(move, why), None, details, ())
         if isinstance(answer, Waiting):
             return answer
-        decision = CertifiedDecision("move", "rejected", f"{move.actor}'s move {move.tool} was set aside")
-        await self._journal.write(JournalEntry(move, {"state": "rejected"}, decision))
+        await self._journal.write(set_aside_entry(move))
         if not answer.approved:
             self._journal.fail(f"{answer.reviewer} stopped the run after {move.actor} did {move.tool}")
         return None
+
+    def id_of(self, key: str) -> str:
+        """The id of the step of the question with that key."""
+        return self._id("question", key)
 
     async def _answer(self, step: StepRecord) -> Answer | Waiting:
         if step.is_overdue(self._journal.now()):
@@ -175,13 +159,41 @@ class RunQuestions:
         return step_id(self._claim.run_id, *parts)
 
 
+def question_entry(step: StepRecord, sentence: str, rule: str | None) -> JournalEntry:
+    data = {"question": step.kind, "details": step.details}
+    decision = CertifiedDecision("question", "escalate", sentence, rule=(rule or step.kind)[:LONGEST_RULE], data=data)
+    return JournalEntry(step, {"state": "waiting"}, decision)
+
+
+def move_entry(claim: RunClaim, step: StepRecord) -> JournalEntry:
+    """The entry that applies a queued move. Raises `IllegalMove` if the program does not allow it."""
+    assert claim.history.team is not None
+    event = claim.history.team.move(step.actor, step.tool, step.details["reported"])
+    claim.last_step_number += 1
+    decision = CertifiedDecision(kind="move", outcome="applied", sentence=f"{step.actor} did {step.tool}")
+    changes: StepChanges = {"state": "applied", "facts": event.changes, "number": claim.last_step_number}
+    return JournalEntry(step, changes, decision, [event])
+
+
+def not_allowed(move: StepRecord, why: str) -> str:
+    return f"{move.actor} did {move.tool}, which the program does not allow, so the proof no longer holds: {why}"
+
+
+def set_aside_entry(move: StepRecord) -> JournalEntry:
+    decision = CertifiedDecision("move", "rejected", f"{move.actor}'s move {move.tool} was set aside")
+    return JournalEntry(move, {"state": "rejected"}, decision)
+
+
 def end_entry(claim: RunClaim, new_step: Callable[..., StepRecord], now: float) -> JournalEntry | None:
     """The entry for any rule, even an observed one, that is unmet at the end. `new_step` takes a kind and an actor."""
     question, team = EndOfRun(claim.situation), claim.history.team
     actor, verdict = team.finish() if team else (None, claim.pin.gate().judge(claim.history.overall, question))
     if verdict.outcome == "allow" and not verdict.observed:
         return None
-    decision = judge(claim.pin.actor(actor), claim.history.of(actor), question, claim.masker)
+    state = team.before_ending(actor) if team and actor else claim.history.overall
+    decision = judge(claim.actor(actor), state, question, claim.masker)
+    if decision.outcome == "escalate" and state.ruling and state.ruling.objection:
+        decision = decision._replace(sentence=f"{decision.findings[0].why}; approve to end the run as it stands")
     kind = "unmet_floor" if decision.outcome == "deny" else _END_KINDS[(verdict.deciding or verdict.observed)[0].gate]
     wait = ApprovalWait.begun(now).asking(decision.findings, 1) if decision.outcome == "escalate" else None
     return _entry(new_step(kind=kind, actor=actor), decision, wait)

@@ -8,6 +8,7 @@ from cc2.compiler.model import EMIT_EVENT
 from cc2.errors import BadInput
 from cc2.runtime.calls import (
     DEFAULT_TIMEOUT_SECONDS,
+    Actor,
     Caller,
     CallRequest,
     CheckedCall,
@@ -62,14 +63,24 @@ class AskedCall(NamedTuple):
     arguments: Mapping[str, Any]
     call_id: str
     has_id: bool
+    # The member of a coalition whose hooks and policies the caller has brought.
+    member: str | None = None
 
 
 class PendingCall(NamedTuple):
-    """A call that is to be checked: its step, new or stored, the pin to check it on, and the thread's secrets."""
+    """A call that is to be checked: its step, new or stored, the pin to check it on, and the thread's secrets.
+
+    `member` makes the call, in a coalition.
+    """
 
     step: StepRecord
     pin: Pin
     secrets: Sequence[Any] = ()
+    member: Actor | None = None
+
+    @property
+    def actor(self) -> Actor:
+        return self.member or self.pin.actor()
 
 
 class PrecheckedCall(NamedTuple):
@@ -100,20 +111,23 @@ class GuardPrecheck:
         self._timeout = tool.timeout or policy.timeout_seconds or DEFAULT_TIMEOUT_SECONDS
         described: Any = tool
         mounted = MountedTool(name=tool.name, policy=policy, owner="", parameters=None, tool=described)
-        self.tools = {tool.name: mounted} if pin.visible_tools is None or tool.name in pin.visible_tools else {}
+        visible = pin.visible_tools.get(pending.step.actor)
+        self.tools = {tool.name: mounted} if visible is None or tool.name in visible else {}
         self._masker = SecretMasker(telemetry.redactor, pending.secrets, pin.secret_inputs)
         caller = Caller(
             run_id=guard.run_id or pending.step.run,
             thread_id=guard.thread_id,
             generation_id=pin.generation_id,
-            actor=pin.actor,
+            actor=lambda _: pending.actor,
             situation=guard.situation,
             # These steps read no history.
             history=ThreadHistory(pin),
             masker=self._masker,
         )
-        call_id = pending.step.call_id
-        self._request = CallRequest(id=call_id, tool=tool.name, arguments=asked.arguments, validate=self._validate)
+        call_id, member = pending.step.call_id, pending.step.actor if pin.team else None
+        self._request = CallRequest(
+            id=call_id, tool=tool.name, arguments=asked.arguments, validate=self._validate, actor=member
+        )
         self._precheck = Precheck(caller, self, self._request, pending.step)
 
     def check(self) -> PrecheckedCall:
@@ -149,7 +163,7 @@ class GuardPrecheck:
         if tool.validate is None:
             return arguments
         values = tool.validate(dict(arguments))
-        refuse_coerced(self._pending.pin.gate().plan, tool.name, arguments, values)
+        refuse_coerced(self._pending.actor.gate.plan, tool.name, arguments, values)
         return values
 
     def _checked(self, outcome: CheckedCall | PrecheckDenied) -> PrecheckedCall:

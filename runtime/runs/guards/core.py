@@ -11,7 +11,7 @@ from functools import partial
 from secrets import token_hex
 from typing import Any, TypeVar
 
-from cc2.errors import Cc2Error
+from cc2.errors import BadInput, Cc2Error
 from cc2.runtime.calls import (
     CancellableTask,
     CheckedCall,
@@ -23,7 +23,7 @@ from cc2.runtime.calls import (
     ToolOutcome,
     copy_containers,
 )
-from cc2.runtime.gate import Situation
+from cc2.runtime.gate import Situation, Standing
 from cc2.runtime.observability import Telemetry
 from cc2.runtime.registry import Registry
 
@@ -39,6 +39,7 @@ from .ending import close_guard
 from .journal import GuardJournal
 from .outcomes import EndedCall, StoredOutcome, pin_of, store_outcome
 from .services import GuardIdentity, GuardServices
+from .teams import catch_up
 from .verdicts import VerdictTransaction, new_call, step_of
 from .waiting import AnswerWaiter, find_call
 
@@ -100,7 +101,11 @@ class GuardCore:
 
     def open(self) -> Pin:
         """Lists the guard with the runs. Returns the pin on which it would judge a call now."""
-        return self._holding(lambda journal: journal.claim.pin)
+        pin = self._holding(lambda journal: journal.claim.pin)
+        if pin.team is not None:
+            # This solves the game, which a verdict would do with its thread locked.
+            self.winning_steps()
+        return pin
 
     async def aopen(self) -> Pin:
         return await self._store.call(self.open)
@@ -111,6 +116,32 @@ class GuardCore:
 
     async def asaid(self, text: Any) -> None:
         await self._store.call(self.said, text)
+
+    # A coalition's game
+
+    def winning_steps(self) -> list[str]:
+        """The tools that can be called now with the goal still in reach, nearest the goal first."""
+
+        def standing(journal: GuardJournal) -> Standing | None:
+            if (team := journal.claim.history.team) is None:
+                raise BadInput(f"only a coalition has winning steps, and {self.identity.agent} is an agent")
+            return None if catch_up(journal) else team.standing()
+
+        # The game is solved outside the transaction.
+        return [] if (found := self._holding(standing)) is None else [step.task for step in found.winning_steps]
+
+    def caller_of(self, tool: str) -> str:
+        """The agent, or the member of the coalition, as whose call one of that tool would be judged."""
+
+        def caller(journal: GuardJournal) -> str:
+            catch_up(journal)
+            return self.identity.agent if (team := journal.claim.history.team) is None else team.gates.caller_of(tool)
+
+        return self._holding(caller)
+
+    def maker_of(self, call_id: str) -> str:
+        """The same, of a call that has been judged."""
+        return find_call(self._store, self.identity, call_id).actor
 
     # Authorizing
 
@@ -141,9 +172,13 @@ class GuardCore:
         call_id: str | None = None,
         wait: float = 0,
         app: Toolbox | None = None,
+        member: str | None = None,
     ) -> GuardDecision:
-        """If its task is cancelled just as the call is allowed, the call is stored as cancelled before it began."""
-        asked, waiter = _asked(tool, arguments, call_id), AnswerWaiter(self._store, wait)
+        """If its task is cancelled just as the call is allowed, the call is stored as cancelled before it began.
+
+        In a coalition, `app` is that of the `member` whom `caller_of` has named.
+        """
+        asked, waiter = _asked(tool, arguments, call_id)._replace(member=member), AnswerWaiter(self._store, wait)
         while True:
             answer, checked = self._first_guess(asked, app) or await self._adecide(asked, None), None
             while isinstance(answer, PendingCall):
@@ -158,7 +193,7 @@ class GuardCore:
     def _first_guess(self, asked: AskedCall, app: Toolbox | None) -> PendingCall | None:
         """Takes the call for a new one on the last pin, which saves a transaction. Hooks must be shown no guess."""
         pin = self.identity.pin or (None if self.identity.run_id else self._services.last_pins.get(self.identity.agent))
-        if pin is None or (app is not None and (app.hooks or app.policies)):
+        if pin is None or pin.team is not None or (app is not None and (app.hooks or app.policies)):
             return None
         return new_call(self.identity, asked, pin, self._services.telemetry.redactor)
 
@@ -168,7 +203,7 @@ class GuardCore:
     def _decide(self, asked: AskedCall, checked: PrecheckedCall | None) -> GuardDecision | PendingCall:
         services, locks = self._services, KeyLocks()
         if checked is not None:
-            actor = checked.pending.pin.actor()
+            actor = checked.pending.actor
             services.registry.keep_plan_now(actor.gate.plan, actor.digest)
 
         def decide(journal: GuardJournal) -> GuardDecision | PendingCall | StepWrite | StartOver:
@@ -248,11 +283,14 @@ class GuardCore:
         """
         return self._complete(_ended(call, end)).decision
 
-    async def acomplete(self, call: str | GuardDecision, end: ToolEnd, *, app: Toolbox | None = None) -> GuardDecision:
-        """The outcome is stored even if its task is cancelled."""
+    async def acomplete(
+        self, call: str | GuardDecision, end: ToolEnd, *, apps: Mapping[str, Toolbox] | None = None
+    ) -> GuardDecision:
+        """The outcome is stored even if its task is cancelled. `apps` has the after-hooks, by agent."""
         task: CancellableTask[StoredOutcome] = CancellableTask()
         task.start(self._store.call(self._complete, _ended(call, end)))
         decision, step, pin, result, *_ = await task.result()
+        app = (apps or {}).get(step.actor)
         if app is not None and app.hooks and pin is not None and result is not None:
             installed, situation = app.tools.get(step.tool), self.identity.situation
             made = ToolCall(
@@ -282,6 +320,10 @@ class GuardCore:
         if stored.violation is not None:
             run(partial(close_guard, error=(error := RunFailed(stored.violation, stored.step.run))))
             raise error
+        if stored.pin is not None and stored.pin.team is not None and not self.identity.closed:
+            # So that a question about the step is in the inbox at once. The next verdict would ask it too.
+            with suppress(Cc2Error):
+                self._holding(catch_up)
         return stored
 
     # Closing
@@ -298,8 +340,6 @@ class GuardCore:
         """
         guard = self.identity
         self.let_go()
-        if guard.pin is not None:
-            self._services.registry.keep_plan_now(guard.pin.gate().plan, guard.pin.actor().digest)
         outcome = GuardJournal.run(self._services, guard, lambda journal: close_guard(journal, error))
         self._services.trim_now_and_then()
         if isinstance(outcome, RunFailed):

@@ -13,6 +13,7 @@ from ..leases import end_guard
 from ..stored import save_step
 from .decisions import CallWaiting
 from .journal import GuardJournal
+from .teams import catch_up
 
 
 def close_guard(journal: GuardJournal, error: BaseException | None) -> StepRecord | RunFailed | None:
@@ -31,6 +32,7 @@ def close_guard(journal: GuardJournal, error: BaseException | None) -> StepRecor
         return None
     journal.read(pin, row.id)
     journal.record_endings()
+    catch_up(journal)
     history, number = journal.claim.history, journal.claim.last_step_number + 1
     step = partial(StepRecord, id=step_id(row.id, "end"), run=row.id, number=number, revision=row.revision)
     if (
@@ -46,6 +48,8 @@ def close_guard(journal: GuardJournal, error: BaseException | None) -> StepRecor
         output = dumps("A rule for the end of a run is not met yet. The thread's last guard to close is judged by it.")
         end_guard(tx, row, "completed", output=output)
         return None
+    if entry.decision is not None and (actor := entry.decision.actor) is not None:
+        journal.services.registry.keep_plan_in(tx, actor.gate.plan, actor.digest)
     prepared = journal.prepare(entry, unless_revoked=False)
     if not journal.apply(prepared):
         return None
@@ -62,7 +66,12 @@ def close_guard(journal: GuardJournal, error: BaseException | None) -> StepRecor
 
 
 def end_after_answer(tx: Transaction, row: RunRow, question: StepRecord) -> None:
-    """Ends a guard that had paused on that question, which a person has just answered."""
+    """Ends a guard that had paused on that question, which a person has just answered.
+
+    A coalition's guard stays open while it asks, and goes on unless the answer is no.
+    """
+    if question.state == "approved" and row.state != "paused":
+        return
     if question.state == "approved":
         save_step(tx, question.changed(tx.now(), state="applied"))
         end_guard(tx, row, "completed")

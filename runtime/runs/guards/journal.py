@@ -17,7 +17,7 @@ from ..claim import RunClaim
 from ..dispatch import StepWrite, entry_write
 from ..errors import RunCancelled, RunFailed, ThreadBusy
 from ..leases import current_row, end_guard
-from ..lifecycle import new_run_id, starting_event
+from ..lifecycle import new_run_id, start_coalition, starting_event
 from ..pins import Pin
 from ..stored import (
     caught_up,
@@ -32,6 +32,7 @@ from ..stored import (
     thread_secrets,
     to_steps,
 )
+from ..teams import revisions_of
 from .services import GuardIdentity, GuardServices, ThreadView
 
 T = TypeVar("T")
@@ -81,7 +82,7 @@ class GuardJournal:
             run_id=claim.run_id,
             thread_id=claim.thread_id,
             generation_id=claim.pin.generation_id,
-            actor=claim.pin.actor,
+            actor=claim.actor,
             situation=claim.situation,
             history=claim.history,
             masker=claim.masker,
@@ -154,17 +155,19 @@ class GuardJournal:
         if guard.run_id and guard.pin:
             return guard.pin
         if guard.run_id and self.head and self.head.run:
-            return services.pins.at(tx, self.head.generation, "agent", agent)
+            return services.pins.at(tx, self.head.generation, runs.get(tx, self.head.run).kind, agent)
         try:
             generation, view = services.registry.admit(tx, agent)
         except AgentRevoked:
-            if guard.run_id:
+            if guard.run_id or services.registry.agent(tx, agent, services.registry.current(tx)) is None:
                 raise
             # Each call is then denied, with a certificate.
             generation = services.registry.current(tx)
             return services.pins.at(tx, generation, "agent", agent)
-        if not isinstance(view, AgentView):
-            raise BadInput(f"{agent} is a coalition, and a guard is for an agent")
+        if not isinstance(view, AgentView) and not guard.run_id:
+            raise BadInput(f"{agent} is a coalition, which keeps one revision to its end: use harness.guard for it")
+        if not isinstance(view, AgentView) and view.plan.compose:
+            raise BadInput(f"{agent} has a `compose`, so cc2 picks its steps: run it, or remove that line to guard it")
         return services.pins.of(tx, generation, view)
 
     def _open(self) -> None:
@@ -183,11 +186,19 @@ class GuardJournal:
             if started.facts and state.position:
                 refuse_undoing(state, started)
             # To the rules, guards that overlap are one run. Opening another must not renew confidence, for one.
-            if started.facts or (state.position and not guards.agents_of_others(tx, guard.thread, claim.run_id)):
+            if (team := claim.history.team) is not None:
+                # A coalition's guard takes up the game that its thread holds.
+                if started.facts and not team.has_moved:
+                    self.append([started])
+                team.require_follower()
+            elif started.facts or (state.position and not guards.agents_of_others(tx, guard.thread, claim.run_id)):
                 self.append([started])
             if head.run is not None and (earlier := runs.get(tx, head.run, lock=True)).live_thread is not None:
                 end_guard(tx, earlier, "completed")
             self._insert_row()
+            if team is not None:
+                start_coalition(tx, claim)
+                runs.set_members(tx, claim.run_id, revisions_of(team))
         head = self._read_head()
         claim.epoch, claim.last_step_number = head.epoch, head.last_step_number or 0
 
@@ -259,11 +270,18 @@ class GuardJournal:
             self.claim.history.advance(prepared.entry.events)
         return applied
 
+    def write(self, entry: JournalEntry) -> StepRecord:
+        """Stores an entry that is no verdict on a call, of which one transaction may have several."""
+        if not self.apply(prepared := self.prepare(entry, unless_revoked=False)):
+            raise RunCancelled(f"the guard {self.claim.run_id} is no longer open", self.claim.run_id)
+        self.claim.last_step_number = self._read_head().last_step_number or 0
+        return prepared.step
+
     def own_step(self, call_id: str) -> StepRecord:
-        """The step that was asked for, which must be of the guard's agent."""
-        if self.step is None or self.step.actor != self.guard.agent:
+        """The step that was asked for, which must be of the guard's agent or coalition."""
+        if (step := self.step) is None or not is_own_step(self.tx, self.guard, step):
             raise no_such_call(self.guard, call_id)
-        return self.step
+        return step
 
     def _encrypt(self) -> None:
         claim = self.claim
@@ -283,6 +301,10 @@ class GuardJournal:
 
     def _masker(self, pin: Pin, values: Iterable[Any]) -> SecretMasker:
         return SecretMasker(self.services.telemetry.redactor, values, pin.secret_inputs)
+
+
+def is_own_step(tx: Transaction, guard: GuardIdentity, step: StepRecord) -> bool:
+    return step.actor == guard.agent or runs.get(tx, step.run).agent == guard.agent
 
 
 def no_such_call(guard: GuardIdentity, call_id: str) -> NotFound:

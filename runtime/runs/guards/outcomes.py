@@ -113,7 +113,8 @@ def _completion(journal: GuardJournal, step: StepRecord, ended: EndedCall) -> tu
     caller = journal.caller
     if ended.secrets:
         caller = replace(caller, masker=caller.masker.meeting(ended.secrets))
-    running = RunningCall(step=step, arguments=step.arguments if ended.arguments is None else ended.arguments)
+    arguments = step.arguments if ended.arguments is None else ended.arguments
+    running = RunningCall(step=step, arguments=arguments, member=step.actor if caller.history.team else None)
     return completion_of(caller, running, ended.end), running
 
 

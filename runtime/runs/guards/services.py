@@ -74,7 +74,7 @@ class GuardServices:
 
     def __init__(self, registry: Registry, telemetry: Telemetry, lease_seconds: float) -> None:
         self.registry, self.store, self.telemetry = registry, registry.store, telemetry
-        self.pins = PinCache(registry)
+        self.pins = PinCache(registry, for_guards=True)
         self._lease_seconds = lease_seconds
         self._closings = count(1)
         self._reset()

@@ -38,6 +38,7 @@ from .checking import AskedCall, PendingCall, PrecheckedCall
 from .decisions import CallIdReused, GuardDecision, decision_on
 from .journal import GuardJournal
 from .services import GuardIdentity
+from .teams import catch_up
 
 
 def step_of(guard: GuardIdentity, call_id: str) -> str:
@@ -73,6 +74,7 @@ class VerdictTransaction:
         It gives a `PendingCall` if the call has not been checked as it now stands, on the guard's present pin.
         """
         journal, checked = self._journal, self._checked
+        question = catch_up(journal)
         claim, step = journal.claim, self._stored_step()
         if step is not None and (step.state not in ("waiting", "approved") or still_waits(self._tx, step)):
             if step.state in ("refused", "denied") and step.notes.answer_owed:
@@ -82,6 +84,7 @@ class VerdictTransaction:
             pending = new_call(self._guard, self._asked, claim.pin, journal.services.telemetry.redactor)
         else:
             pending = PendingCall(replace(step, revision=claim.pin.revision or ""), claim.pin, claim.masker.secrets)
+        pending = self._with_member(pending)
         if checked is None or _version_of(checked.pending) != _version_of(pending):
             return pending
         journal.save_secrets(checked.secrets)
@@ -91,7 +94,22 @@ class VerdictTransaction:
             step = replace(step, run=claim.run_id, number=claim.last_step_number + 1)
         if isinstance(denied := checked.outcome, PrecheckDenied):
             return self._deny(step, self._masked(denied.stored), denied.gate, claim.masker.text(denied.why))
+        if question is not None:
+            why = f"{claim.pin.name} waits for a person to answer {question.id}: {question.sentence}"
+            return self._deny(step, self._masked(denied.stored), "question", why)
         return self._judge(step, denied)
+
+    def _with_member(self, pending: PendingCall) -> PendingCall:
+        """In a coalition, a new call is its task's owner's."""
+        claim, step = self._journal.claim, pending.step
+        if (team := claim.history.team) is None:
+            return pending
+        name = step.actor if step.version else self._asked.member or team.gates.caller_of(self._asked.tool.name)
+        if name not in claim.pin.visible_tools:
+            view = self._journal.services.registry.agent(self._tx, name, claim.pin.generation)
+            claim.pin.visible_tools[name] = view.visible_tools if view else frozenset()
+        member = claim.actor(name)
+        return pending._replace(step=replace(step, actor=name, revision=member.gate.plan.revision), member=member)
 
     # Finding the call
 
@@ -136,17 +154,18 @@ class VerdictTransaction:
         journal, tx, claim, caller = self._journal, self._tx, self._journal.claim, self._journal.caller
         assert journal.view is not None
         defaults = {name: item for name, item in call.notes.defaults.items() if claim.masker.shown(item) == item}
-        digest = request_digest(caller, step.tool, call.request.arguments)
+        digest = request_digest(caller, step.tool, call.request.arguments, call.request.actor)
         notes = call.notes._replace(request_digest=digest, defaults=defaults)
         call = replace(call, stored=self._masked(call.stored), notes=notes)
         repeated = self._repeated(step, call) if could_repeat(caller, call) else []
+        state = claim.history.before_call(call.request.actor, step.tool)
         indexes, indexed = call.actor.gate.tracked.indexes, journal.view.indexed
         snapshot = due_snapshot(claim.pin, claim.history, claim.key)
         # A process that starts from the snapshot should find the thread's indexes up to date.
         behind = [each for each in indexes if not each.across] if snapshot else []
 
         def prepare(moment: Moment, *, unless_indexed: bool) -> StepWrite:
-            entry = verdict_entry(caller, step, call, moment.reading(claim.history.overall), moment.now, repeated)
+            entry = verdict_entry(caller, step, call, moment.reading(state), moment.now, repeated)
             return journal.prepare(self._noted(entry), unless_revoked=True, unless_indexed=unless_indexed)
 
         def judge_in_store(tx: Transaction, calls: StoredCalls, moment: Moment) -> StepWrite | None:
@@ -185,7 +204,8 @@ class VerdictTransaction:
         tx, caller, situation = self._tx, self._journal.caller, self._guard.situation
         owner = step.actor, situation.tenant, situation.user
         elsewhere = [] if caller.thread_id else to_steps(tx, steps.open_without_thread(tx, "unknown", *owner))
-        return repeats_among(caller, step, call, find_steps(tx, calls_in_doubt(caller, step, elsewhere)))
+        in_doubt = find_steps(tx, calls_in_doubt(caller, step, elsewhere))
+        return repeats_among(caller, step, call, in_doubt, is_coalition_step=caller.history.team is not None)
 
     def _deny(self, step: StepRecord, stored: StoredArguments, gate: str, why: str) -> StepWrite | StartOver:
         """Starts over if the guard has just been cancelled or abandoned, which the next attempt finds."""
@@ -212,4 +232,4 @@ class VerdictTransaction:
 
 
 def _version_of(pending: PendingCall) -> tuple[object, ...]:
-    return pending.step.id, pending.step.version, pending.pin.key, pending.pin.generation
+    return pending.step.id, pending.step.version, pending.pin.key, pending.pin.generation, pending.member

@@ -11,7 +11,7 @@ from cc2.runtime.store.repositories import guards
 
 from ..leases import current_row, expire_steps
 from ..stored import find_step, recorded_key, require_tenant
-from .journal import no_such_call
+from .journal import is_own_step, no_such_call
 from .services import GuardIdentity
 from .verdicts import step_of, still_waits
 
@@ -27,8 +27,8 @@ def find_call(store: Store, guard: GuardIdentity, call_id: str) -> StepRecord:
             # Without the key, a result would read as null.
             recorded_key(tx, head.fingerprint)
         step = find_step(tx, step_of(guard, str(call_id)))
-    if step is None or step.actor != guard.agent:
-        raise no_such_call(guard, call_id)
+        if step is None or not is_own_step(tx, guard, step):
+            raise no_such_call(guard, call_id)
     return _as_of_now(store, step)
 
 

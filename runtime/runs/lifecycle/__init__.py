@@ -12,6 +12,7 @@ from .acquire import (
     may_be_paused_elsewhere,
     new_run_id,
     run_to_resume,
+    start_coalition,
     starting_event,
 )
 from .execution import ExecutionOptions, RunExecution
@@ -31,6 +32,7 @@ __all__ = [
     "new_run_id",
     "once_for_key",
     "run_to_resume",
+    "start_coalition",
     "starting_event",
     "trim",
 ]

@@ -121,7 +121,7 @@ def claim_new(
     if not start.nested and (start.thread_id is not None or pin.reads_past):
         _append_events(tx, claim, said_in(start.input, masker) if answer is None else said_in_answer(answer, masker))
     if pin.team is not None:
-        _start_coalition(tx, claim)
+        start_coalition(tx, claim)
     return claim, runtime
 
 
@@ -321,7 +321,7 @@ def _load_steps(tx: Transaction, claim: RunClaim) -> None:
             claim.emitted.append(EmittedEvent(emit.notes.event or "", emit.arguments))
 
 
-def _start_coalition(tx: Transaction, claim: RunClaim) -> None:
+def start_coalition(tx: Transaction, claim: RunClaim) -> None:
     """Pins the members, and broadcasts the coalition's opening facts as the run's first step."""
     pin, run_id = claim.pin, claim.run_id
     assert pin.team is not None

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 from cc2.errors import StoreError
 from cc2.runtime.calls import CancellableTask, StepRecord
-from cc2.runtime.composition import ViewLease, snapshot_digest
+from cc2.runtime.composition import MountedView, ViewLease, snapshot_digest
 from cc2.runtime.observability import RESUMES, RUN_SPAN
 from cc2.runtime.store.repositories import runs
 
@@ -189,10 +189,19 @@ class RunExecution(CancellableTask[AgentResult]):
         return result, failure
 
     async def _mount(self) -> HarnessRunContext:
-        services, pin, views = self._services, self._claim.pin, {}
-        for name in pin.actors:
-            self._mounts.append(await services.composer.acquire(pin.generation, None if pin.plan is None else name))
-            views[name] = self._mounts[-1].view
+        services, pin, team = self._services, self._claim.pin, self._claim.history.team
+        views: dict[str, MountedView] = {}
+
+        async def mount(name: str) -> None:
+            if name not in views:
+                self._mounts.append(await services.composer.acquire(pin.generation, None if pin.plan is None else name))
+                views[name] = self._mounts[-1].view
+
+        for name in (*pin.actors, *(team.ever_joined if team else ())):
+            await mount(name)
+        if team is not None and pin.chooses:
+            # Solving the game may take seconds, which the loop must not wait for in a verdict.
+            await asyncio.to_thread(lambda: team.require_follower() and team.standing().winning_steps)
         if pin.team is not None:
             # A coalition's own view is the root scope's.
             self._mounts.append(await services.composer.acquire(pin.generation, None))
@@ -204,7 +213,7 @@ class RunExecution(CancellableTask[AgentResult]):
             services.heartbeat,
             view=self._mounts[-1].view,
             members=views,
-            calls=CallDispatcher(self._journal, views, services.tool_threads),
+            calls=CallDispatcher(self._journal, views, services.tool_threads, mount),
             metadata=dict(self.options.metadata or {}),
         )
 

@@ -208,6 +208,7 @@ def _search_queries(filters: frozenset[str], live_only: bool) -> list[Select[Any
 
 _INSERT = insert_missing(RUNS)
 _INSERT_MEMBER = insert_row(PINS)
+_DELETE_MEMBERS = PINS.delete().where(PINS.c.run == bindparam("run"))
 _CLAIM = (
     update(RUNS)
     .where(_IS_THE_RUN)
@@ -231,6 +232,11 @@ def insert(tx: Transaction, row: RunRow) -> bool:
 
 def insert_members(tx: Transaction, run_id: str, revisions: Mapping[str, str]) -> None:
     tx.run_many(_INSERT_MEMBER, [{"run": run_id, "agent": name, "revision": each} for name, each in revisions.items()])
+
+
+def set_members(tx: Transaction, run_id: str, revisions: Mapping[str, str]) -> None:
+    tx.run(_DELETE_MEMBERS, run=run_id)
+    insert_members(tx, run_id, revisions)
 
 
 def claim(tx: Transaction, run_id: str, *, epoch: int, worker: str, lease_until: float | None) -> None:

@@ -7,6 +7,7 @@ import pytest
 
 from cc2.compiler.lint.warnings import find_warnings
 from cc2.compiler.prover.prove import prove
+from cc2.runtime.gate import CoalitionState
 from cc2.runtime.gate.coalitions import CoalitionGate
 from cc2.runtime.gate.questions import ProposedCall
 from cc2.runtime.gate.thread.events import RunStarted
@@ -122,7 +123,7 @@ def test_a_move_is_enabled_in_the_proof_just_when_the_gate_allows_it():
         plain, gates = LoweredGame(checked, "team"), CoalitionGate(checked, "team")
         state = choose(plain.starts)
         unknown = {name: name in state.facts for name, fact in checked.facts.items() if fact.initially is None}
-        thread = gates.state([RunStarted(facts=unknown), gates.broadcast()])
+        thread = CoalitionState(gates, [RunStarted(facts=unknown), gates.broadcast()])
         for _ in range(8):
             enabled = [action for action in plain.arena.actions if plain.landings(state, action)]
             for action in plain.arena.actions:

@@ -6,6 +6,7 @@ import pytest
 
 from cc2 import Harness
 from cc2.compiler.prover.prove import prove
+from cc2.runtime.gate import CoalitionState
 from cc2.runtime.gate.coalitions import CoalitionGate
 from cc2.runtime.gate.evidence import collect_evidence, rejudge
 from cc2.runtime.gate.questions import ProposedCall
@@ -120,7 +121,7 @@ NOT_AFTER_SWEEP = "shield always(implies(calling(:sweep), always(not calling(:pa
 def test_the_gate_holds_a_scopes_rule_across_the_members(scope, packer, outcome):
     team = CoalitionGate(program(text(scope=scope, packer=packer, sweep=", cost: 3")), "team")
     sweep = team.gate("cleaner").started("first", ProposedCall("sweep"))
-    thread = team.state([sweep, team.gate("cleaner").returned(sweep, None)])
+    thread = CoalitionState(team, [sweep, team.gate("cleaner").returned(sweep, None)])
     gate, state, pack = team.gate("packer"), thread.of("packer"), ProposedCall("pack")
     assert gate.judge(state, pack).outcome == rejudge(gate, collect_evidence(gate, state, pack)).outcome == outcome
 

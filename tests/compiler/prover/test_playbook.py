@@ -5,6 +5,7 @@ import pytest
 from cc2.compiler.prover.game.explicit import IllegalMove
 from cc2.compiler.prover.playbook import NextStep, Playbook, PlayEnding
 from cc2.compiler.prover.results import Move
+from cc2.runtime.gate import CoalitionState
 from cc2.runtime.gate.coalitions import CoalitionGate
 from cc2.runtime.gate.questions import ProposedCall
 from cc2.runtime.gate.thread.reports import run_started
@@ -115,7 +116,10 @@ def test_the_runtime_gate_allows_just_what_the_proof_calls_enabled():
         checked, chance = program(program_text(seed, compose=False)), random.Random(seed)
         plain, gates = LoweredGame(checked, "team"), CoalitionGate(checked, "team")
         facts = {name: chance.random() < 0.5 for name, fact in checked.facts.items() if fact.initially is None}
-        state, run = plain.semantics.start(facts), gates.state([run_started(checked.facts, facts), gates.broadcast()])
+        state, run = (
+            plain.semantics.start(facts),
+            CoalitionState(gates, [run_started(checked.facts, facts), gates.broadcast()]),
+        )
         for turn in range(8):
             enabled = [action for action in plain.arena.actions if plain.landings(state, action)]
             for action in plain.arena.actions:

@@ -5,6 +5,7 @@ import pytest
 from cc2.compiler.prover.playbook import Playbook
 from cc2.compiler.prover.prove import prove
 from cc2.compiler.prover.results import Move
+from cc2.runtime.gate import CoalitionState
 from cc2.runtime.gate.coalitions import CoalitionGate, IllegalMove
 from tests.support.programs import program
 
@@ -68,7 +69,7 @@ def test_undeclared_calls_use_up_the_opponents_budget():
 def test_a_run_takes_the_undeclared_moves_that_its_proof_counted():
     rival = rival_under("hard calls(:warn) >= 1, on: :block", options=", times: 1")
     checked = contested(rival, repair="capability :appeal, clears: :blocked")
-    thread, book = CoalitionGate(checked, "team").state(), Playbook(checked, "team")
+    thread, book = CoalitionState(CoalitionGate(checked, "team")), Playbook(checked, "team")
     position = book.start({})
     for refused in ("block", "shout"):
         with pytest.raises(IllegalMove):
@@ -96,7 +97,7 @@ def test_an_observed_move_has_the_effect_that_another_agent_declares():
     tools = "capability :block, sets: :blocked; capability :appeal, clears: :blocked"
     checked = contested("view tools: [:block]; govern do budget calls: 1 end", repair=tools)
     assert prove(checked, "team").admissible
-    assert CoalitionGate(checked, "team").state().move("rival", "block").changes == {"blocked": True}
+    assert CoalitionState(CoalitionGate(checked, "team")).move("rival", "block").changes == {"blocked": True}
 
 
 def test_an_opponent_that_may_call_a_members_tool_undeclared_is_listed():

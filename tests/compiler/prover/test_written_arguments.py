@@ -6,6 +6,7 @@ from cc2 import Harness
 from cc2.compiler.prover.playbook import Playbook
 from cc2.compiler.prover.prove import prove
 from cc2.compiler.semantics.evaluator import reader
+from cc2.runtime.gate import CoalitionState
 from cc2.runtime.gate.coalitions import CoalitionGate
 from cc2.runtime.gate.questions import ProposedCall
 from tests.support.programs import program
@@ -28,7 +29,7 @@ def text(rule, pipeline, options=""):
 
 def gate_allows(checked):
     gates = CoalitionGate(checked, "team")
-    thread = gates.state()
+    thread = CoalitionState(gates)
     for number, call in enumerate(call for stage in gates.plan.compose.stages for call in stage):
         owner = "clerk" if call.tool == "check" else "payer"
         gate = gates.gate(owner)

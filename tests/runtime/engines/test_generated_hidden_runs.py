@@ -10,7 +10,7 @@ from collections import Counter
 from cc2 import Harness, Outcome
 from cc2.compiler.prover.playbook import Playbook
 from cc2.compiler.prover.prove import prove
-from cc2.runtime.gate import Broadcast, CoalitionGate, ProposedCall, collect_evidence, rejudge
+from cc2.runtime.gate import Broadcast, CoalitionGate, CoalitionState, ProposedCall, collect_evidence, rejudge
 from cc2.runtime.gate.gate import Gate
 from cc2.runtime.gate.thread.events import RunStarted
 from tests.compiler.prover.generate_hidden import hidden_program_text
@@ -59,7 +59,9 @@ def test_the_gate_allows_just_the_steps_that_are_enabled_in_every_possible_state
         if plain.ownership.faults or plain.hidden.intersection(gates.plan.broadcast):
             continue
         world, clauses = World(plain, seed), plain.floors + plain.shields
-        team = gates.state([RunStarted(facts=world.given), Broadcast(facts=gates.plan.broadcast, to=gates.plan.agents)])
+        team = CoalitionState(
+            gates, [RunStarted(facts=world.given), Broadcast(facts=gates.plan.broadcast, to=gates.plan.agents)]
+        )
         for turn in range(6):
             while not plain.any_violated(plain.grown(world.states), clauses) and (move := world.opposing_move()):
                 reported = world.play(move)

@@ -1,6 +1,7 @@
 import pytest
 
 from cc2.compiler.prover.game.explicit import IllegalMove
+from cc2.runtime.gate import CoalitionState
 from cc2.runtime.gate.coalitions import CoalitionGate, plan_for
 from cc2.runtime.gate.evidence import collect_evidence, rejudge
 from cc2.runtime.gate.questions import ProposedCall
@@ -52,7 +53,7 @@ def step(team, run, member, tool):
 
 
 def test_members_share_facts_and_count_their_own_calls(team):
-    run = team.state()
+    run = CoalitionState(team)
     assert step(team, run, "ops", "ship") == ["requires", "floor"]
     assert run.finish()[1].outcome == "deny"
     run.advance(team.broadcast())
@@ -62,7 +63,7 @@ def test_members_share_facts_and_count_their_own_calls(team):
 
 
 def test_the_coalitions_budget_counts_every_member(team):
-    run = team.state([team.broadcast()])
+    run = CoalitionState(team, [team.broadcast()])
     assert step(team, run, "dev", "build") == step(team, run, "dev", "build") == []
     assert step(team, run, "ops", "ship") == ["budget"]
 
@@ -88,7 +89,7 @@ def test_a_floor_or_a_scopes_rule_counts_the_calls_of_every_member(rule, outcome
     coalition :pair, agents: [:a, :b] do ensure paid() end
     """)
     gates, call = CoalitionGate(pair, "pair"), ProposedCall("pay", {"x": 60})
-    run = gates.state()
+    run = CoalitionState(gates)
     assert gates.gate("b").judge(run.of("b"), call).outcome == "allow"
     run.advance(started := gates.gate("a").started("first", call))
     run.advance(gates.gate("a").returned(started, None))
@@ -97,7 +98,7 @@ def test_a_floor_or_a_scopes_rule_counts_the_calls_of_every_member(rule, outcome
 
 
 def test_the_opposition_moves_only_as_declared(team):
-    run = team.state()
+    run = CoalitionState(team)
     for actor, move in (("ci", "evict"), ("ci", "explode"), ("dev", "build"), ("nobody", "evict")):
         with pytest.raises(IllegalMove):
             run.move(actor, move)
@@ -116,7 +117,7 @@ def test_an_observed_move_reports_only_as_it_is_declared_to():
     environment :sky do capability :rain, may_set: :wet; capability :turn, may_set: :wet, may_clear: :wet end
     coalition :c, agents: [:a] do ensure done() end
     """
-    run = CoalitionGate(program(world), "c").state()
+    run = CoalitionState(CoalitionGate(program(world), "c"))
     assert [run.move("sky", move).changes for move in ("rain", "turn")] == [{}, {"wet": None}]
     with pytest.raises(IllegalMove, match="only in may_set"):
         run.move("sky", "rain", {"wet": False})
@@ -125,7 +126,7 @@ def test_an_observed_move_reports_only_as_it_is_declared_to():
 def test_an_opposing_agent_is_held_to_its_budget():
     rival = "agent :rival do\ncapability :poke, cost: 2\ngovern do\nbudget cost: 3\nend\nend"
     solo = "fact :done\nagent :a do\nend\ncoalition :c, agents: [:a] do\nensure done()\nend\n"
-    run = CoalitionGate(program(solo + rival), "c").state()
+    run = CoalitionState(CoalitionGate(program(solo + rival), "c"))
     run.advance(run.move("rival", "poke"))
     with pytest.raises(IllegalMove, match="budget"):
         run.move("rival", "poke")

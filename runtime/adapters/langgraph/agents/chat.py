@@ -15,7 +15,7 @@ from cc2.runtime.engines import CHAT, PROMPT, own_prompt
 from cc2.runtime.runs import RETURNED_DIRECTLY, AgentRequest, HarnessRunContext
 
 from ..model_input import acceptable
-from ..tools import Graph, harness_tool_node
+from ..tools import Graph, harness_tool_node, toolset_of
 from .agent import LangGraphAgent
 from .cache import GraphCache
 from .definition import AgentDefinition, GraphBuildInputs
@@ -52,7 +52,9 @@ def _build(inputs: GraphBuildInputs) -> StateGraph[Any, Any, Any, Any]:
         chat = runtime.context.require_capability(MODEL)
         prompt = _prompt(runtime.context)
         opening = [SystemMessage(prompt)] if prompt else []
-        offered = chat.bind_tools(inputs.tools) if inputs.tools else chat
+        # A coalition's tools change with its members.
+        tools = toolset_of(runtime.context.view).tools
+        offered = chat.bind_tools(tools) if tools else chat
         return {"messages": [await offered.ainvoke([*opening, *acceptable(state["messages"])])]}
 
     graph = StateGraph(MessagesState, context_schema=HarnessRunContext)

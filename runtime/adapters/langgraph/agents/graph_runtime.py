@@ -197,6 +197,8 @@ class GraphRuntime(ABC):
                         after_result.append(AgentEvent(mode, chunk))
                     elif mode in modes:
                         yield AgentEvent(mode, chunk)
+                    if mode == "values" and context.has_won and not interrupts:
+                        break
         await run.wait_for_calls()
         if interrupts and self.checkpointer is not None and context.store.kind == "memory":
             await thread.note_calls(context)

@@ -75,8 +75,11 @@ class GatedTool(BaseTool):
         arguments = {name: item for name, item in given.items() if name not in injected}
         if RUNTIME in injected and RUNTIME in self.written:
             arguments[RUNTIME] = self.written[RUNTIME]
-        tool = config["configurable"][GRAPH_RUN].context.view.own_name(self.name)
-        result, reply = await ToolInvocation(config, tool, arguments, injected=injected, call_id=tool_call_id).run()
+        context = config["configurable"][GRAPH_RUN].context
+        tool = context.view.own_name(self.name)
+        actor = await context.calls.caller_of(tool)
+        invocation = ToolInvocation(config, tool, arguments, injected=injected, call_id=tool_call_id, actor=actor)
+        result, reply = await invocation.run()
         if reply.for_parent:
             raise ParentCommand(reply.as_message(self.name, tool_call_id or ""))
         if tool_call_id is not None:
@@ -155,6 +158,9 @@ async def _through_the_gate(request: ToolCallRequest, execute: Callable[[ToolCal
     # A tool that is offered under another name may still be asked for by its own.
     if request.tool is None and (name not in context.view.tools or name in context.view.renamed_tools.values()):
         request = request.override(tool=unknown_tool(name))
+    elif request.tool is None and context.pin.chooses:
+        # Its owner has joined since the graph was built.
+        request = request.override(tool=next(each for each in toolset_of(context.view).tools if each.name == name))
     return await execute(request)
 
 

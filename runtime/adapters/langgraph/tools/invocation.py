@@ -63,7 +63,8 @@ class ToolInvocation:
         async with self._graph_run.concurrent_call(self._config):
             # A call is keyed by its checkpoint and its arguments, so a resume must find whatever gave it those.
             await self._context.checkpoints.flush_step()
-            call = self._actor, self._tool, self._given_id, self._arguments
+            # A chosen step stays the same call if its task passes to another member.
+            call = None if self._context.pin.chooses else self._actor, self._tool, self._given_id, self._arguments
             self._key = key or await self._graph_run.call_keys.key_for(self._config, *call)
             self._id = self._given_id or f"direct_{self._key.place[:12]}"
             self._manager = await self._start_callbacks()

@@ -8,6 +8,7 @@ from cc2.compiler.semantics import MAX_SCANNED, WITHHELD, CallLog
 from cc2.runtime.gate import (
     CallEnded,
     CoalitionGate,
+    CoalitionState,
     Deliberation,
     Gate,
     ProposedCall,
@@ -173,7 +174,7 @@ def test_a_member_counts_its_own_calls_and_sees_what_the_others_returned():
         coalition :team, agents: [:a, :b] do ensure done() end"""),
         "team",
     )
-    state, call, stopped = team.state(), ProposedCall("pay", {"id": "A"}), []
+    state, call, stopped = CoalitionState(team), ProposedCall("pay", {"id": "A"}), []
     for number, member in enumerate("bba"):
         state.advance(started := team.gate(member).started(str(number), call))
         state.advance(team.gate(member).returned(started, None))
