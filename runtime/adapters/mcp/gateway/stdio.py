@@ -90,8 +90,10 @@ async def serve_stdio(gateway: Gateway, client: GatewayClient, pipes: StdioPipes
         try:
             async with stdio_server(lines, anyio.wrap_file(pipes.outgoing)) as (requests, replies):
                 await server.run(requests, replies, server.create_initialization_options())
-        except* BrokenPipeError:
-            pass
+        except* (BrokenPipeError, anyio.BrokenResourceError):
+            # The client has stopped reading. What is left in the buffer must not fail again at exit.
+            with suppress(OSError):
+                pipes.outgoing.close()
 
 
 def _read(pipe: BinaryIO) -> str | types.JSONRPCError | None:

@@ -95,6 +95,14 @@ async def test_a_retry_with_no_id_does_not_run_what_a_killed_gateway_had_sent(of
     assert office.server.done()[:2] == ["hang:1", "hang:2"]
 
 
+def test_it_ends_quietly_when_its_client_stops_reading(office):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing, "w") as closed:
+        ran = subprocess.run(command(office), input=b"bad\n" * 5, stdout=closed, stderr=subprocess.PIPE)
+    assert (ran.returncode, b"Error" in ran.stderr) == (0, False)
+
+
 def test_its_start_names_each_rule_that_rests_on_the_thread(office):
     office.publish("""
         fact :read
