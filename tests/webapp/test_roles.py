@@ -79,7 +79,8 @@ def test_a_key_names_its_holder_and_its_sessions_end_with_it(cc2, server, desk):
     added = cc2("keys", "add", "Zoë", "--role", "operator", "--group", "finance", "--store", desk.store)
     [key], agent = added.out.splitlines(), desk.agent()
     assert cc2("keys", "add", "ZOË", "--role", "viewer", "--store", desk.store).code == 1
-    assert not any(key[-48:].encode() in file.read_bytes() for file in Path(desk.store).parent.glob("*.db*"))
+    # In another process, since closing a file here would drop the locks that the desk's own connections hold on it.
+    assert key[-48:].encode() not in subprocess.check_output(["cat", *Path(desk.store).parent.glob("*.db*")])
 
     with server.client(authorization=f"Bearer {key}") as api, server.client() as browser:
         answer = api.post(f"/api/agents/{agent}/revoke", json={"reason": "why", "reviewer": "someone else"})
