@@ -2,7 +2,9 @@
 
 import io
 import json
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from decimal import Decimal
 from functools import partial
 from itertools import chain
@@ -13,9 +15,10 @@ import ijson
 
 from cc2.errors import BadInput
 
-from .messages import Conversation, MalformedField, conversation
+from .messages import Conversation, MalformedField, conversation, is_message
 
 _CHUNK = 2**16
+_LONGEST_CAUSE = 80
 _OPENING, _CLOSING = ("start_map", "start_array"), ("end_map", "end_array")
 
 
@@ -45,18 +48,25 @@ def _conversation_values(text: io.TextIOWrapper) -> Iterator[tuple[int, Any]]:
 
     A list at the top holds either conversations or the messages of one, and its first item tells which.
     """
-    events = _events(text)
-    for line, event, value in events:
+    events, empty_first_line = _events(text), None
+    for number, (line, event, value) in enumerate(events):
+        # `[]` is a conversation with no messages, unless it is the whole file.
+        if number == 1 and empty_first_line:
+            yield empty_first_line, []
         if event != "start_array":
             yield line, _value(event, value, events)
             continue
         items = _items(events)
         first = next(items, None)
-        if first and (isinstance(first[1], list) or (isinstance(first[1], dict) and "messages" in first[1])):
+        if first is None and number == 0:
+            empty_first_line = line
+        elif first is None:
+            yield line, []
+        elif is_message(first[1]):
+            yield line, [first[1], *(message for _, message in items)]
+        else:
             yield first
             yield from items
-        elif first:
-            yield line, [first[1], *(message for _, message in items)]
 
 
 def _items(events: Iterator[tuple[int, str, Any]]) -> Iterator[tuple[int, Any]]:
@@ -80,10 +90,13 @@ def _value(event: str, value: Any, events: Iterator[tuple[int, str, Any]]) -> An
 def _events(text: io.TextIOWrapper) -> Iterator[tuple[int, str, Any]]:
     """The parser's events, each with its line. The parser is fed by lines, as it does not count them."""
     parsed = ijson.sendable_list()
-    parser = ijson.basic_parse_coro(parsed, multiple_values=True)
+    # The default backend, in C, crashes on a very long number and misreads half of a surrogate pair.
+    parser = ijson.get_backend("python").basic_parse_coro(parsed, multiple_values=True)
     line, began, depth, blank = 1, 0, 0, True
     try:
         for chunk in chain(iter(partial(text.readline, _CHUNK), ""), [""]):
+            # Files that were joined keep a byte order mark each.
+            chunk = chunk.replace("\ufeff", " ", 1) if not depth and chunk.startswith("\ufeff") else chunk
             blank = blank and not chunk.strip()
             try:
                 if chunk:
@@ -106,11 +119,14 @@ def _events(text: io.TextIOWrapper) -> Iterator[tuple[int, str, Any]]:
             cut = "the file ends inside the value that begins here; it may have been cut short"
             raise _MalformedLine(began if depth else line, cut) from error
         raise _MalformedLine(line, _syntax_fault(error, began if depth and began != line else None)) from error
+    finally:
+        # A parser that is left inside a value would raise when it is collected.
+        with suppress(ijson.JSONError):
+            parser.close()
 
 
 def _syntax_fault(error: Exception, began: int | None) -> str:
-    cause, *excerpt = str(error).splitlines()[:2]
-    near = f", near `{excerpt[0].strip()}`" if excerpt and excerpt[0].strip() else ""
+    # The parser counts its positions in characters, from a start that means nothing to a reader.
+    cause = re.sub(r"( at)?(: line .*| \d+)$", "", str(error))[:_LONGEST_CAUSE]
     within = f", in the value that begins on line {began}" if began else ""
-    cause = cause.partition("error: ")[2].rstrip(".") or cause
-    return f"this is not valid JSON{within}: {cause}{near} (JSON has no trailing comma, comment or NaN)"
+    return f"this is not valid JSON{within}: {cause} (JSON has no trailing comma, comment or NaN)"

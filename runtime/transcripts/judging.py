@@ -1,6 +1,7 @@
 """Takes the calls of recorded conversations through an agent's gate."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple, assert_never
 
 from cc2.compiler.model import Program
@@ -20,7 +21,7 @@ class JudgedCall(NamedTuple):
 class TranscriptJudge:
     """Judges conversations in turn, each as a thread. `now` is the time of one that gives none.
 
-    Every call counts as having happened, whatever its verdict, unless its arguments cannot have reached a tool.
+    Every call counts as having happened, whatever its verdict.
     """
 
     def __init__(self, program: Program, agent: str, now: float) -> None:
@@ -54,14 +55,16 @@ class TranscriptJudge:
                 case RecordedResult(call):
                     if started := running.pop(call, None):
                         self._end(call, started)
-                case RecordedCall(arguments=None):
-                    origin = Origin("args", "a call's arguments are a JSON object", "agent", self._agent)
-                    finding = origin.finding("false", "the model wrote something else")
-                    yield GateVerdict("deny", entry.tool, None, ("args",), (finding,))
                 case RecordedCall():
                     proposed = world.proposed(entry.tool, entry.arguments or {})
-                    yield world.judge(self._agent, proposed)
                     started = world.started(self._agent, proposed)
+                    if entry.arguments is None:
+                        yield self._unreadable(entry)
+                        # As no agent's call it counts on this thread alone. It may match any key, and would
+                        # otherwise leave a limit across threads unknown in every later conversation.
+                        started = replace(started, actor="")
+                    else:
+                        yield world.judge(self._agent, proposed)
                     world.record(started)
                     # As in a run, the next call waits for one that changes facts, and others overlap.
                     if entry.answered and not self.gate.changes_facts(entry.tool):
@@ -70,6 +73,11 @@ class TranscriptJudge:
                         self._end(entry, started)
                 case _:
                     assert_never(entry)
+
+    def _unreadable(self, call: RecordedCall) -> GateVerdict:
+        origin = Origin("args", "a call's arguments are a JSON object", "agent", self._agent)
+        finding = origin.finding("false", "the model wrote something else, or nested it too deep")
+        return GateVerdict("deny", call.tool, None, ("args",), (finding,))
 
     def _end(self, call: RecordedCall, started: CallStarted) -> None:
         if call.answered and not call.failed:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple, TypeAlias
 
+from cc2.compiler.semantics import plain
+
 # By a message's `role`, or else its `type`, who it is from. Neither the system's nor the model's text is read.
 _SPEAKERS = {
     **dict.fromkeys(("user", "human"), "user"),
@@ -36,7 +38,7 @@ class UserText(NamedTuple):
 
 @dataclass(eq=False)
 class RecordedCall:
-    """A call that the model asked for. `arguments` is None when what it wrote is not a JSON object."""
+    """A call that the model asked for. `arguments` is None when what it wrote is not a JSON object that rules can read."""
 
     tool: str
     arguments: dict[str, Any] | None
@@ -63,6 +65,11 @@ class Conversation:
     user: str | None = None
     tenant: str | None = None
     entries: list[Entry] = field(default_factory=list)
+
+
+def is_message(value: Any) -> bool:
+    """Whether an item of a list is meant as a message and not as a conversation, even if it is malformed."""
+    return isinstance(value, dict) and "messages" not in value and not {"role", "type", "content"}.isdisjoint(value)
 
 
 def conversation(value: Any, number: int) -> Conversation:
@@ -129,8 +136,12 @@ class _MessageReader:
         key = _identifier(written.get("call_id", written.get("id")), f"{path}.id")
         if "function" in written:
             written, path = _expect(written["function"], f"{path}.function", dict, "an object"), f"{path}.function"
-        tool = _expect(written.get("name") or None, f"{path}.name", str, "the name of a tool")
-        call = RecordedCall(tool, _arguments(_first(written, "arguments", "args", "input")))
+        # LangChain marks a call that it could not parse, which may have lost its name too.
+        invalid = written.get("type") == "invalid_tool_call"
+        tool = _expect(
+            written.get("name") or ("unnamed" if invalid else None), f"{path}.name", str, "the name of a tool"
+        )
+        call = RecordedCall(tool, None if invalid else _arguments(_first(written, "arguments", "args", "input")))
         self.entries.append(call)
         if key not in self._of_this_turn:
             self._of_this_turn.add(key)
@@ -148,7 +159,7 @@ class _MessageReader:
         call = next((each for each in waiting if each.tool == written.get("name")), waiting[0])
         waiting.remove(call)
         call.answered, call.result = True, _result_value(_first(written, "content", "output"))
-        call.failed = written.get("status") == "error" or True in (written.get("is_error"), written.get("isError"))
+        call.failed = written.get("status") == "error" or True in map(written.get, ("is_error", "isError", "error"))
         self.entries.append(RecordedResult(call))
 
 
@@ -200,10 +211,13 @@ def _blocks(message: Mapping[str, Any], path: str) -> Iterator[tuple[str, Mappin
 def _arguments(written: Any) -> dict[str, Any] | None:
     if written is None or (isinstance(written, str) and not written.strip()):
         return {}
-    if isinstance(written, str):
-        with suppress(ValueError, RecursionError):
-            written = json.loads(written)
-    return written if isinstance(written, dict) else None
+    with suppress(ValueError, RecursionError):
+        written = json.loads(written) if isinstance(written, str) else written
+        if isinstance(written, dict):
+            # This raises for what is nested deeper than a gate reads.
+            plain(written)
+            return written
+    return None
 
 
 def _result_value(content: Any) -> Any:

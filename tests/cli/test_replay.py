@@ -147,13 +147,25 @@ def test_every_format_gives_the_same_verdicts(outcomes, name):
     [
         f"{LINE}\n{LINE}",
         f"\ufeff\r\n{LINE}\r\n\r\n \t\r\n{LINE}\r\n",
+        f"\ufeff{LINE}\r\n" * 2,
+        f"{LINE}\n".replace("Cancel both", "\\ude00 \\ud83d") * 2,
         f"{LINE}\n{LINE}\n".encode("utf-16"),
         f"[{LINE},{LINE}]",
         json.dumps([json.loads(LINE)] * 2, indent=2),
         json.dumps([FORMATS["openai"]] * 2),
         f"{json.dumps(FORMATS['openai'])}\n" * 2,
     ],
-    ids=["lines", "bom_crlf_blank", "utf16", "list", "indented", "list_of_lists", "lines_of_lists"],
+    ids=[
+        "lines",
+        "bom_crlf_blank",
+        "joined",
+        "half_an_emoji",
+        "utf16",
+        "list",
+        "indented",
+        "list_of_lists",
+        "lines_of_lists",
+    ],
 )
 def test_every_layout_gives_the_same_verdicts(outcomes, content):
     assert outcomes(content) == [OUTCOMES] * 2
@@ -203,6 +215,27 @@ def test_results_go_to_their_calls(outcomes, messages, expected):
     assert outcomes([messages]) == [expected]
 
 
+@pytest.mark.parametrize(
+    "unreadable",
+    [
+        asks(("1", "pay", '{"amount": 9')),
+        asks(("1", "pay", '{"amount": ' + "[" * 200 + "]" * 200 + "}")),
+        AIMessage("", invalid_tool_calls=[{"name": "pay", "args": None, "id": "1"}]).model_dump(),
+    ],
+    ids=["cut_short", "too_deep", "langchain"],
+)
+def test_a_call_with_unreadable_arguments_counts_in_its_own_conversation(outcomes, unreadable):
+    pay = [asks(("2", "pay", {"amount": 1})), answers("2", "ok")]
+    log = [{"user": "ada", "messages": each} for each in ([unreadable, answers("1", "ok"), *pay], pay)]
+
+    assert outcomes(log) == [["deny", "deny"], ["allow"]]
+
+
+def test_an_empty_conversation_keeps_its_number(outcomes):
+    assert outcomes(f"[]\n{LINE}\n[]") == [[], OUTCOMES, []]
+    assert outcomes("[]") == []
+
+
 def test_a_limit_runs_through_conversations_and_counts_denied_calls(outcomes):
     def pays(user, at, amount):
         return {
@@ -248,6 +281,8 @@ def test_strict_fails_only_on_a_call_that_would_be_stopped(replay):
     ("bad", "message"),
     [
         ('{"id": "x"}', "line 3: messages is missing"),
+        ('[\n{"id": "x"}]', "line 4: messages is missing"),
+        pytest.param(f'{{"id": {"9" * 5000}}}', "line 3: this is not valid JSON", id="long_number"),
         ("7", "line 3: a conversation is a number"),
         (
             '{"messages": [], "at": "2026-01-05 09:00"}',
