@@ -17,7 +17,7 @@ from functools import cached_property
 
 from cc2.compiler.diagnostics import Diagnostic
 from cc2.compiler.model import Clause, Program
-from cc2.compiler.semantics import facts_in, scopes_along, watches_every_state
+from cc2.compiler.semantics import facts_in, reads_other_threads, scopes_along, watches_every_state
 from cc2.compiler.source import Span
 
 from ..conjuncts import conjuncts_of
@@ -300,10 +300,10 @@ class _EntrenchmentCheck:
         """
         self._record_recounting(holder, old, asked, floors)
         for floor, premises in self._changed(holder, asked, floors, old):
-            if (answer := _counterexample(premises, floor.clause)) is None:
+            if (answer := self._gap(holder, old, floor, floors, premises)) is None:
                 continue
             if (types := self._types(holder)) and facts_in(floor.clause.condition) <= self._program.facts.keys():
-                if (typed := _counterexample(replace(premises, types=types), floor.clause)) is None:
+                if (typed := self._gap(holder, old, floor, floors, replace(premises, types=types))) is None:
                     yield floor
                     continue
                 answer = typed if isinstance(typed, Witness) else answer
@@ -317,6 +317,28 @@ class _EntrenchmentCheck:
             else:
                 message = f"`{floor.text}` ({where}) would be weakened. It forbids what the new floors allow: {answer}"
                 yield FloorRefusal(holder, floor, answer, message, span)
+
+    def _gap(
+        self, holder: Holder, old: FloorMemory, goal: Floor, floors: Sequence[Floor], premises: Premises
+    ) -> Witness | Undecided | None:
+        """Why the floors do not imply the goal, or None if they do.
+
+        Implication takes every `across:` to count the same agents, which is so only for the floors of one holder.
+        Where the goal has an `across:` too, `_record_recounting` compares each of them with that one.
+        """
+        if (answer := _counterexample(premises, goal.clause)) or reads_other_threads(goal.clause.condition):
+            return answer
+        applying = [each for each in floors if each.behavior in (None, goal.behavior)]
+        across = {
+            each: (each.holder_kind, each.holder) for each in applying if reads_other_threads(each.clause.condition)
+        }
+        if len(writers := dict.fromkeys(across.values())) <= 1:
+            return None
+        for writer in writers:
+            clauses = [each.clause for each in applying if across.get(each, writer) == writer]
+            if not _counterexample(replace(self._premises(holder, clauses, old), types=premises.types), goal.clause):
+                return None
+        return Undecided("it follows only by joining floors whose `across:` counts different agents")
 
     def _first_time(self, holder: Holder, old: FloorMemory, floors: Sequence[Floor]) -> list[Floor]:
         changed = self._changed(holder, own_floors(holder, floors, old), old.floors, old)
