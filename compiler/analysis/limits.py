@@ -12,7 +12,9 @@ MAX_EXAMPLES_TRIED = 200
 # For `expect :never`.
 MAX_PREDICATES = 200
 MAX_INDUCTION_QUERIES = 5_000
-MAX_REFUTING_CALLS = 12
+# A run longer than the first is sought only until the search has spent `MAX_REFUTING_STEPS` in all.
+SHORT_REFUTING_CALLS = 12
+MAX_REFUTING_CALLS = 64
 # A query about several steps holds the rules of every tool, once for each.
 MAX_REFUTING_STEPS = 30_000_000
 # One is enough to refuse a program, and each may take the solver a while.

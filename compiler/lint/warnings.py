@@ -6,10 +6,11 @@ Each warning is proved, so there are no false alarms, and some real mistakes get
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import takewhile
 
 from ..analysis import satisfiable
 from ..diagnostics import Diagnostic
-from ..model import AgentPlan, Behavior, Capability, Clause, CoalitionPlan, Program
+from ..model import AgentPlan, Behavior, Capability, Clause, CoalitionPlan, ExpectCall, ExpectNever, Given, Program
 from ..model import expressions as ex
 from ..prover import DEFAULT_LIMITS, LIMIT_ERRORS, ProofLimits, ResourceLimit, quoted
 from ..prover.game import Lowering, Prop, for_all_values, restrict
@@ -35,6 +36,19 @@ def find_warnings(program: Program, *, limits: ProofLimits = DEFAULT_LIMITS) -> 
     with suppress(*LIMIT_ERRORS):
         found.extend(_Linter(program, ResourceLimit(limits)).findings())
     return found
+
+
+def _unused_givens(program: Program) -> Iterator[Diagnostic]:
+    """Each `given` that is followed by an `expect :never` and by no call, and so was meant to bear on the proof."""
+    for test in program.tests:
+        lines = (line for line in reversed(test.lines) if isinstance(line, Given | ExpectCall | ExpectNever))
+        claimed = False
+        for line in takewhile(lambda line: not isinstance(line, ExpectCall), lines):
+            claimed |= isinstance(line, ExpectNever)
+            if claimed and isinstance(line, Given):
+                message = "`given` has no effect on `expect :never`, which starts from the facts as they are declared"
+                hint = "test the fact in the condition, as in `expect :never, :agent, calling(:deploy) and frozen()`"
+                yield Diagnostic("warning", "unused_given", message, line.span, hint)
 
 
 class _OptimisticLowering(Lowering):
@@ -81,6 +95,7 @@ class _Linter:
             yield from self._goal(coalition)
             yield from self._members_breaking_rules(coalition)
         yield from reveals_nothing(program)
+        yield from _unused_givens(program)
         yield from self._capabilities()
 
     def _holders(self) -> Iterator[tuple[str | None, Mapping[str, Capability], list[Clause]]]:

@@ -12,7 +12,7 @@ from cc2.arith.resource import inexact
 from cc2.compiler.model import expressions as ex
 
 from ..bounds import BOUNDS, SizeBound, is_exact
-from ..limits import MAX_REFUTING_CALLS, MAX_REFUTING_STEPS, Undecided
+from ..limits import MAX_REFUTING_CALLS, MAX_REFUTING_STEPS, SHORT_REFUTING_CALLS, Undecided
 from ..smt import (
     NO_HISTORY,
     RAISED,
@@ -65,7 +65,11 @@ def refutations(claim: NeverClaim, finals: Sequence[ActorAction]) -> Iterator[li
     ):
         runs += [_Run(claim, finals, bound) for bound in (BOUNDS[0], *BOUNDS[2:])]
     limit = None
-    for _ in range(MAX_REFUTING_CALLS):
+    for length in range(1, MAX_REFUTING_CALLS + 1):
+        if length > SHORT_REFUTING_CALLS and runs:
+            runs = runs[:1]
+            if runs[0].is_spent:
+                raise Undecided(f"the solver reached its limit, after runs of {length - 1} steps")
         for run in list(runs):
             try:
                 yield from run.endings()
@@ -90,6 +94,10 @@ class _Run:
         self._other_thread: Term = None
         # Each step, with the state of its thread if that may be new.
         self._steps: list[tuple[SymbolicAction, ThreadTerms]] = []
+
+    @property
+    def is_spent(self) -> bool:
+        return self._solver.steps_taken > MAX_REFUTING_STEPS
 
     def endings(self) -> Iterator[list[RefutingStep]]:
         """The steps so far and a last call that refutes the claim, for each tool that has one."""

@@ -140,6 +140,11 @@ class Solver:
         """Sets the limit on the work of each query."""
         self._solver.set(rlimit=steps)
 
+    @property
+    def steps_taken(self) -> int:
+        """The work of all queries so far."""
+        return int(getattr(self._solver.statistics(), "rlimit_count", 0))
+
     def fresh(self, sort: Any) -> Term:
         self._made += 1
         return z3.Const(f"v{self._made}", sort)

@@ -59,7 +59,20 @@ class UninterpretedFunctions:
             if span := function.within:
                 inside = all_of(z3.IsInt(value.number), value.number >= span.start, value.number < span.stop)
                 self._solver.require(implies(value.known, inside))
+            if function.entails:
+                for other in (use for use in self._uses.values() if use.function.name == function.name):
+                    self._relate(self._uses[key], other)
+                    self._relate(other, self._uses[key])
         return self._uses[key].value
+
+    def _relate(self, one: _Application, other: _Application) -> None:
+        """Requires what passing one test against a constant says of another test of the same value."""
+        (mine, constant), (theirs, other_constant) = ([value for _, value in use.operands] for use in (one, other))
+        if one.function.entails is None or constant.written is None or other_constant.written is None:
+            return
+        if (result := one.function.entails(constant.written, other_constant.written)) is not None:
+            passes = all_of(one.value.is_("boolean"), one.value.flag, theirs.is_("string"), mine.text == theirs.text)
+            self._solver.require(implies(passes, all_of(other.value.is_("boolean"), other.value.flag == result)))
 
     def term_as(self, kind: ValueType | None, value: SymbolicValue) -> Term:
         """The z3 term that stands for the value when it has that type."""

@@ -88,6 +88,13 @@ def _path_inside(path: str, folder: str) -> bool | None:
     return inner.is_relative_to(outer) and ".." not in inner.parts[len(outer.parts) :]
 
 
+def _inside_other(folder: str, other: str) -> bool | None:
+    """Whether each path in the folder is in the other one, if that is the same for them all."""
+    if not (folder.startswith("/") and other.startswith("/")):
+        return None
+    return _path_inside(folder, other) or (False if _path_inside(other, folder) is False else None)
+
+
 def _fault_of_path(path: str) -> tuple[str, str] | None:
     return None if _resolved(path) else ("is not a plain path", 'write one with `/` and no `~`, such as `"/srv/data"`')
 
@@ -125,6 +132,7 @@ ADDRESSES = (
         unknown=("needs two plain paths that are both absolute or both relative", "begin both with `/`, or neither"),
         steps=lambda path, folder: 30 + path.count("/") + folder.count("/"),
         compute=in_nfc(_path_inside),
-        try_also=lambda text: [f"{text}/a", f"{text}/.."],
+        try_also=lambda text: [f"{text}/a", f"{text}/..", f"{text}/a/.."],
+        entails=in_nfc(_inside_other),
     ),
 )

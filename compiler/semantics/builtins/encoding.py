@@ -20,6 +20,9 @@ class OpaqueFunction(NamedTuple):
 
     The samples are `try_numbers`, the strings written in the rules, and what `try_also` makes of each of those. A
     result that is known is a whole number `within` that range, if there is one.
+
+    For a test of a value against a constant, `entails(a, b)` is its result with `b` for every value that passes with
+    `a`, or None if that depends on the value.
     """
 
     name: str
@@ -28,6 +31,7 @@ class OpaqueFunction(NamedTuple):
     try_also: Callable[[str], Iterable[str]] = lambda _: ()
     try_numbers: Sequence[int] = (0, 1, 2)
     within: range | None = None
+    entails: Callable[[str, str], bool | None] | None = None
 
 
 # Each operand of a function, with the one type that it must have, if there is one.

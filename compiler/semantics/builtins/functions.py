@@ -25,6 +25,7 @@ def function(
     try_also: Callable[[str], Iterable[str]] = lambda _: (),
     try_numbers: Sequence[int] = (0, 1, 2),
     within: range | None = None,
+    entails: Callable[[str, str], bool | None] | None = None,
     never_negative: bool = False,
     items: ValueType | None = None,
     unknown: tuple[str, str] | None = None,
@@ -42,8 +43,8 @@ def function(
     `encode` gets the encoder and one z3 term for each argument, and returns the term of the result. It suits a
     function that is never unknown, and whose parameters are each a number, a string or a boolean. Any other may have
     `encode_values`, which gets the `ValueOperations` and each symbolic argument. With neither the function is an
-    `OpaqueFunction`, which describes `try_also`, `try_numbers` and `within`: comparisons of revisions stay sound, and
-    may be undecided.
+    `OpaqueFunction`, which describes `try_also`, `try_numbers`, `within` and `entails`: comparisons of revisions stay
+    sound, and may be undecided.
     """
     if encode and not {(result,), *(parameter.types for parameter in parameters)} <= _ONE_SCALAR_TYPE:
         raise ValueError(f"{name} can have an exact encoding only over numbers, strings and booleans")
@@ -85,7 +86,8 @@ def function(
         types = [parameter.types[0] if len(parameter.types) == 1 else None for parameter in given]
         typed = list(zip(types, opened_operands, strict=True))
         if encode is None:
-            return operations.uninterpreted(OpaqueFunction(name, result, checked, try_also, try_numbers, within), typed)
+            opaque = OpaqueFunction(name, result, checked, try_also, try_numbers, within, entails)
+            return operations.uninterpreted(opaque, typed)
         return operations.exact(result, typed, partial(encode, smt))
 
     return Builtin(

@@ -33,6 +33,7 @@ def shop(*floors):
         ("calls(:pay, within: hours(1)) <= 2", "calls(:pay) <= 2", "earlier"),
         ("called(:approve)", f"called(:approve, {SAME})", "a call of approve("),
         ("args.a + args.b <= 10", "2 * args.a <= 10 and args.b <= 5", "pay("),
+        ('path_inside(args.path, "/srv")', 'path_inside(args.path, "/srv/app")', 'path: "/srv'),
         ("mentions(said() ++ history(:approve), args.to)", "mentions(said(), args.to)", "that returned"),
     ],
 )
@@ -108,6 +109,15 @@ def test_a_floor_that_needs_a_call_cannot_come_to_accept_another_agents():
     assert changes(shop() + agent(APPROVED) + other, shop(APPROVED) + agent() + other) == [
         "the calls of b on other threads are now counted"
     ]
+
+
+def test_floors_that_count_different_agents_cannot_together_replace_another():
+    """Once b has approved, the scope's floor sees that call and the agent's does not, so both hold for any amount."""
+    other, small = agent(name="b"), "args.amount <= 100"
+    either, neither = f"{APPROVED} or {small}", f"not {APPROVED}"
+
+    assert publish(agent(small) + other, shop(either) + agent(neither) + other).refusals
+    assert changes(agent(small) + other, shop(DAILY) + agent(either, neither) + other) == []
 
 
 def test_a_floor_that_names_an_agent_cannot_lose_it_to_a_new_name():

@@ -29,3 +29,15 @@ def test_the_warning(clause, code):
     text = f"agent :a do capability :look\ncapability :pay\ngovern do {clause}, on: :pay end end"
 
     assert [found.code for found in find_warnings(program(text))] == [code] * bool(code)
+
+
+@pytest.mark.parametrize(
+    ("lines", "warned"),
+    [("given never", True), ("call given never", True), ("given call never", False), ("never given", False)],
+)
+def test_a_given_that_only_a_proof_follows(lines, warned):
+    written = {"given": "given open: true", "call": "expect :allow, :a, go()", "never": "expect :never, :a, open()"}
+    body = "\n".join(written[line] for line in lines.split())
+    text = f'fact :open\nagent :a do capability :go, sets: [:open] end\ntest "t" do\n{body}\nend'
+
+    assert [found.code for found in find_warnings(program(text))] == ["unused_given"] * warned
