@@ -38,7 +38,7 @@ class UserText(NamedTuple):
 
 @dataclass(eq=False)
 class RecordedCall:
-    """A call that the model asked for. `arguments` is None when what it wrote is not a JSON object that rules can read."""
+    """A call that the model asked for. `arguments` is None unless it wrote a JSON object that rules can read."""
 
     tool: str
     arguments: dict[str, Any] | None
