@@ -1,6 +1,6 @@
 """The gates of a coalition with hidden facts, by plain search over whole sets of the reference game's states.
 
-It follows "Hidden facts" in docs/proofs.md, and knows nothing of groups, numbered sets or rewritten guards.
+It follows docs/hidden-facts.md, and knows nothing of groups, numbered sets or rewritten guards.
 """
 
 from collections import defaultdict
@@ -78,21 +78,28 @@ class HiddenBruteForce(BruteForce):
             elif not self.any_violated(self.grown(states), keep):
                 live.add(states)
                 pending += [one for action in (*steps, *self.seen_moves) for one in self.after(states, action)]
+        # A fair step is retried only where none of its outcomes is known to lose.
+        hopeful = won | live
+        while hopeful != (forced := self._forced(steps, won, live & hopeful, hopeful)):
+            hopeful = forced
+        return hopeful.issuperset(self.first_sets)
+
+    def _forced(self, steps, won, live, hopeful):
+        def nearer(states, step):
+            after, enough = self.after(states, step), any if self.is_fair(step) else all
+            return after and hopeful.issuperset(after) and enough(one in won for one in after)
+
         opposed = {states: {one for move in self.seen_moves for one in self.after(states, move)} for states in live}
         while True:
             # Those with a step into the won sets, less each from which the opposition can leave both.
-            safe = {
-                states
-                for states in live - won
-                if any(self.after(states, step) and won.issuperset(self.after(states, step)) for step in steps)
-            }
+            safe = {states for states in live - won if any(nearer(states, step) for step in steps)}
             while leaving := {
                 states for states in safe if any(one not in safe and one not in won for one in opposed[states])
             }:
                 safe -= leaving
             if not safe:
-                return won.issuperset(self.first_sets)
-            won |= safe
+                return won
+            won = won | safe
 
     def recruit(self):
         others = sorted(set(self.program.agents) - set(self.coalition.agents))
