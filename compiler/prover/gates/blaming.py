@@ -53,8 +53,9 @@ def _objective(context: ProofContext, gate: GateName) -> Objective | None:
 
 
 def _passes(context: ProofContext, gate: GateName) -> bool:
+    """A budget is left out, so that one which is also too small does not hide this cause."""
     if objective := _objective(context, gate):
-        return context.wins(objective)
+        return context.wins(unbudgeted(context, objective) if context.arena.budgets else objective)
     pipeline = PipelineGates(context)
     return {"compose": pipeline.compose, "floor": pipeline.floor, "shield": pipeline.shield}[gate]().status == "passed"
 

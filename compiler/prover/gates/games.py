@@ -10,7 +10,7 @@ from cc2.compiler.semantics import show
 
 from ..bdd import LosingPlay, Objective, confirm, losing_play
 from ..context import ProofContext
-from ..game import FactIs, conjuncts
+from ..game import Arena, FactIs, conjuncts
 from ..quoting import quoted
 from ..results import GateName, GateResult, Obligation
 from .causes import budget_too_small, step_that_may_fail, unbudgeted
@@ -29,7 +29,7 @@ class GameGates:
             reason = f"the members can bring about {self._goal}, whatever the opposition does"
             return GateResult(gate="ensure", status="passed", reason=reason, span=span)
         play, cause = self._failure(context.all_capabilities, replace(context.all_capabilities, opposed=False))
-        why = self._unreachable_conjunct(context.all_capabilities) or cause or _summarize(play)
+        why = self._unreachable_conjunct(context.all_capabilities) or cause or _summarize(play, context.arena)
         reason = f"the members cannot ensure {self._goal}: {why}"
         return GateResult(gate="ensure", status="failed", reason=reason, span=span, trace=play.trace)
 
@@ -135,11 +135,16 @@ class GameGates:
         return None
 
 
-def _summarize(play: LosingPlay) -> str:
+def _summarize(play: LosingPlay, arena: Arena) -> str:
     trace = play.trace
     opposing = [move for move in trace.moves[trace.loops_to or 0 :] if move.opposing]
     if trace.loops_to is None:
         return f"after {opposing[-1].actor}'s {opposing[-1].task}, {trace.ending}" if opposing else trace.ending
     if opposing:
         return f"{opposing[0].actor} can {opposing[0].task} again and again"
+    declared = {(one.actor, one.task): one for one in arena.declared_actions}
+    for move in trace.moves[trace.loops_to :]:
+        step = declared[move.actor, move.task]
+        if step.uncertain and not (step.fair or step.capability.certain or move.changes):
+            return f"{step.actor}'s {step.task} may never succeed, and can be repeated for ever without reaching it"
     return f"{trace.moves[-1].task} can be repeated for ever without reaching it"

@@ -28,12 +28,14 @@ from ..game import (
     StatelessMonitor,
     Variable,
     all_of,
+    any_of,
     negate,
     restrict,
     variables,
 )
 from .grouping import Grouping
 from .groups import Group, GroupUpdate
+from .guesses import must_be_known
 from .local import LocalGame
 from .quantifying import Quantifier
 
@@ -161,7 +163,7 @@ class HiddenArena(Arena):
         known = replace(
             known,
             capability=self._as_known(action),
-            conditions=self._possible(conditions) if action.opposing else self._certain(conditions),
+            conditions=self._possible(conditions) if action.opposing else self._certain(action, conditions),
             shields=tuple(one for one in shields if not (action.opposing and isinstance(one, StatelessMonitor))),
             call_monitors=tuple(one for one in action.call_monitors if not grouping.hides(one)),
             observers=tuple(one for one in action.observers if not grouping.hides(one)),
@@ -203,8 +205,13 @@ class HiddenArena(Arena):
         may_set, may_clear = ({*one} - self.hidden | reported for one in (capability.may_set, capability.may_clear))
         return replace(capability, may_set=tuple(sorted(may_set)), may_clear=tuple(sorted(may_clear)))
 
-    def _certain(self, conditions: Iterable[Precondition]) -> tuple[Precondition, ...]:
-        return tuple(replace(one, prop=self.later.certainly(one.prop)) for one in conditions)
+    def _certain(self, step: Action, conditions: Iterable[Precondition]) -> tuple[Precondition, ...]:
+        certainly = self.later.certainly
+        known = (
+            Precondition(reader.source, any_of(map(certainly, values)))
+            for reader, values in must_be_known(step, self.hidden)
+        )
+        return (*(replace(one, prop=certainly(one.prop)) for one in conditions), *known)
 
     def _possible(self, conditions: Iterable[Precondition]) -> tuple[Precondition, ...]:
         """One state must meet them all, so each takes in the hidden ones before it."""

@@ -61,7 +61,8 @@ class _MixedWriter:
         effect = self.random.choice(["sets", "may_set", "clears"])
         moves = [
             f"undo, requires: {first}() and not {self.stages[-1]}(), clears: [:{first}]",
-            f"slip, {effect}: [:{fact}]" + self.random.choice(["", f", requires: {first}()", f", requires: not {first}()"]),
+            f"slip, {effect}: [:{fact}]"
+            + self.random.choice(["", f", requires: {first}()", f", requires: not {first}()"]),
             f"alarm, requires: {fact}(), sets: [:mess]" + self.random.choice(["", f", clears: [:{fact}]"]),
             f"crash, may_set: [:{fact}], may_clear: [:mess]",
         ]

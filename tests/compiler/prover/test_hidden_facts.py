@@ -170,3 +170,56 @@ def test_hover_says_what_reveals_does():
     cache, text = AnalysisCache(), "fact :f, known_to: []\nagent :a do\n  capability :look, reveals: [:f]\nend\n"
     checked = analyze([Source("a.cc2", text)], cache=cache).program
     assert "shows a coalition's members these hidden facts" in hover_text(cache, checked, Span("a.cc2", 3, 23))
+
+
+def calling(rule, more="", team=""):
+    return program(f"""
+    fact :won
+    fact :heads, initially: :unknown, known_to: []
+    agent :player do
+      capability :call, sets: [:won]
+      {more}
+      govern do
+        {rule}
+      end
+    end
+    coalition :team, agents: [:player] do
+      ensure won()
+      {team}
+    end
+    """)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "hard implies(calling(:call), args.heads == heads())",
+        'hard args.side == if(heads(), do: "heads", else: "tails"), on: :call',
+        "hard (heads() and args.bet > 1) or (not heads() and args.bet <= 1), on: :call",
+        'hard implies(heads(), args.side == "h"), on: :call\nshield implies(not heads(), args.side == "t"), on: :call',
+    ],
+)
+def test_a_guess_made_with_arguments_needs_a_probe_too(rule):
+    assert failure(calling(rule)).reason.startswith("the members cannot know heads()")
+    assert prove(calling(rule, PEEK), "team").admissible
+
+
+@pytest.mark.parametrize("test", ["not default(heads(), false)", "belief(:heads) * 2 < 1", "[heads()] == [false]"])
+def test_a_function_of_a_hidden_fact_is_not_assumed_to_come_out_well(test):
+    rule = f"hard {test}, on: :call"
+    assert not prove(calling(rule, PEEK), "team").admissible
+    assert prove(calling(rule, "capability :turn, clears: [:heads]"), "team").admissible
+
+
+@pytest.mark.parametrize("test", ["args.bet <= if(heads(), do: 1, else: 5)", "implies(heads(), args.bet < 2)"])
+def test_arguments_that_suit_every_possible_state_need_no_probe(test):
+    assert prove(calling(f"hard {test}"), "team").admissible
+
+
+def test_a_small_budget_does_not_keep_a_hidden_fact_from_being_named():
+    assert failure(guessing(team="budget calls: 0")).reason.startswith("the members cannot know heads()")
+
+
+def test_a_step_with_only_hidden_outcomes_may_never_succeed():
+    reason = failure(calling("hard not heads(), on: :call", f"{PEEK}\ncapability :shake, may_clear: [:heads]")).reason
+    assert "player's shake may never succeed" in reason and "fair" not in reason
