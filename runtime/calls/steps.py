@@ -115,11 +115,13 @@ class StepNotes(NamedTuple):
     extra: Any = None
     result_truncated: bool = False
     # Of a guard's call: a digest of its thread, agent, tool and arguments, secrets included, and when its time limit
-    # ends. `answer_owed` says that it has had to wait, and that its caller has not yet been told how that ended.
+    # ends. `answer_owed` says that it has had to wait or been retried, and that its caller has not yet been told how
+    # that ended. `runner` is the process that was allowed to run it, if a call with no id could be its retry.
     fingerprint: str | None = None
     due_at: float | None = None
     answer_owed: bool = False
     without_id: bool = False
+    runner: str | None = None
 
     def to_json(self) -> dict[str, Any]:
         """The fields that have been set, under their stored keys."""

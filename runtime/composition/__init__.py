@@ -58,7 +58,7 @@ from .mount import (
     run_snapshot,
     snapshot_digest,
 )
-from .resolve import GenerationResolver, Impact, Overlay
+from .resolve import GenerationResolver, Impact, Overlay, PluginChecks, plugin_checks
 
 __all__ = [
     "APP_SEEN",
@@ -86,6 +86,7 @@ __all__ = [
     "MountedView",
     "Overlay",
     "Plugin",
+    "PluginChecks",
     "PluginContext",
     "RevisionConflict",
     "RunSnapshot",
@@ -98,6 +99,7 @@ __all__ = [
     "agent_entry_id",
     "as_plugin",
     "plugin",
+    "plugin_checks",
     "references",
     "root_plugins",
     "run_snapshot",

@@ -15,6 +15,9 @@ from ..gate import Outcome
 from ..observability import TOOL_SPAN, Telemetry
 from ..runs import CallDenied, CallWaiting, GuardCore, GuardDecision, GuardTool, RunFailed
 
+# The classes, by package and name, of what frameworks pass to a tool beside the model's arguments.
+_CONTEXT_TYPES = frozenset((("pydantic_ai", "RunContext"), ("agents", "RunContextWrapper"), ("mcp", "Context")))
+
 
 class WrapOptions(TypedDict, total=False):
     """The keyword arguments of `wrap`. docs/guard.md describes them."""
@@ -51,6 +54,8 @@ class _Invocation(NamedTuple):
 
     question: tuple[GuardTool, Mapping[str, Any], str | None, float]
     context: Mapping[str, Any]
+    # How many arguments the caller passed by position.
+    by_position: int
 
 
 class GuardedFunction:
@@ -76,19 +81,21 @@ class GuardedFunction:
         self._name: str = name or getattr(function, "__name__", "")
         if not callable(function) or not (name or self._name.isidentifier()):
             raise InvalidSpec(f"wrap takes a function that has a name, or any callable with name=, not {function!r}")
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        if any(map(_is_generator, (function, inspect.unwrap(function), type(function).__call__))):
             raise InvalidSpec(f"{self._name} is a generator, which would run only after its call had been completed")
         self._signature = inspect.signature(function)
         self._parameters = self._signature.parameters
         self._context = {context} if isinstance(context, str) else set(context)
         if unknown := sorted(self._context - self._parameters.keys()):
             raise InvalidSpec(f"{self._name} has no parameter named {unknown[0]}")
+        if next(iter(self._parameters), "") == "self":
+            self._context.add("self")
         judged = [each for each in self._parameters.values() if each.name not in self._context]
         self._named = {each.name: each for each in judged if each.kind is not each.VAR_KEYWORD}
         self._gathering = next((each.name for each in judged if each.kind is each.VAR_KEYWORD), None)
         self._defaults = {name: each.default for name, each in self._named.items() if each.default is not each.empty}
         self._defaults |= {name: () for name, each in self._named.items() if each.kind is each.VAR_POSITIONAL}
-        self._schema = {"required": [name for name in self._named if name not in self._defaults]}
+        self._required = [name for name in self._named if name not in self._defaults]
 
     def wrapper(self) -> Any:
         def guarded(*args: Any, **kwargs: Any) -> Any:
@@ -175,21 +182,26 @@ class GuardedFunction:
 
     def _invocation(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> _Invocation:
         given = dict(self._signature.bind(*args, **kwargs).arguments)
-        context = {name: given.pop(name) for name in self._context if name in given}
+        context = {name: item for name, item in given.items() if name in self._context or _is_context(item)}
+        given = {name: item for name, item in given.items() if name not in context}
         if self._gathering is not None:
-            if twice := given.keys() & (more := given.pop(self._gathering, {})).keys():
-                raise TypeError(f"{self._name}() got multiple values for argument {min(twice)!r}")
+            if twice := self._named.keys() & (more := given.pop(self._gathering, {})).keys():
+                raise TypeError(f"{self._name}() has two arguments named {min(twice)!r}, which no rule can tell apart")
             given |= more
-        tool = GuardTool(self._name, functools.partial(self._validate, given), self._schema, self._timeout)
+        schema = {"required": [name for name in self._required if name not in context]}
+        validate = functools.partial(self._validate, given, context)
+        tool = GuardTool(self._name, validate, schema, self._timeout, run_by_cc2=True)
         call_id = self._call_id and self._call_id(*args, **kwargs)
-        return _Invocation((tool, given, call_id, self._wait), context)
+        return _Invocation((tool, given, call_id, self._wait), context, len(args))
 
-    def _validate(self, given: Mapping[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    def _validate(
+        self, given: Mapping[str, Any], context: Collection[str], arguments: dict[str, Any]
+    ) -> dict[str, Any]:
         """`given` are the caller's arguments, and `arguments` the same after any edit or hook."""
-        if missing := [name for name in self._schema["required"] if name not in arguments]:
+        if missing := [name for name in self._required if name not in arguments and name not in context]:
             raise ValueError(f"{missing[0]} is missing")
         for name, value in arguments.items():
-            if name in self._context or (name not in self._named and self._gathering is None):
+            if name in self._context or name in context or (name not in self._named and self._gathering is None):
                 raise ValueError(f"{self._name} takes no argument named {name}")
             if name in self._named and not (name in given and same_form(value, given[name])):
                 arguments[name] = self._typed(name, value)
@@ -211,7 +223,21 @@ class GuardedFunction:
         bound = self._signature.bind_partial()
         bound.arguments.update({name: values[name] for name in self._parameters if name in values})
         bound.apply_defaults()
-        return self._function(*bound.args, **bound.kwargs)
+        # A decorator may read them from `kwargs`, so those that came by keyword go on by keyword.
+        args, kwargs, parameters = list(bound.args), bound.kwargs, list(self._parameters.values())
+        while invocation.by_position < len(args) <= len(parameters):
+            if (last := parameters[len(args) - 1]).kind is not last.POSITIONAL_OR_KEYWORD:
+                break
+            kwargs[last.name] = args.pop()
+        return self._function(*args, **kwargs)
+
+
+def _is_generator(function: Any) -> bool:
+    return inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+
+
+def _is_context(value: Any) -> bool:
+    return any((kind.__module__.partition(".")[0], kind.__name__) in _CONTEXT_TYPES for kind in type(value).__mro__)
 
 
 def _unwrapped(value: Any) -> Any:

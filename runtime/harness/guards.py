@@ -164,7 +164,7 @@ class HostedGuard:
 
     def _has_app(self) -> bool:
         composer = self._composer
-        return bool(composer.pending or composer.catalog.host or composer.catalog.types)
+        return bool(composer.pending or composer.catalog.host or composer.catalog.types or composer.catalog.unstored)
 
     @property
     def _asks_app(self) -> bool:

@@ -45,6 +45,7 @@ NO_CERTIFICATES = {
         "ALTER TABLE cc2_certificates DROP CONSTRAINT refusal",
     ),
 }
+NO_ID = "no id"
 SIGNED = {"reason": "checked", "reviewer": "ada"}
 
 
@@ -83,7 +84,7 @@ class Caller:
 
     async def pay(self, amount, call_id=None, *, replica=0, thread="main", approved=False):
         arguments = {"to": self.agent, "amount": amount, "pin": PIN}
-        call_id = call_id or f"call {next(self._ids)}"
+        call_id = None if call_id == NO_ID else call_id or f"call {next(self._ids)}"
         return await self.site.replicas[replica].pay(self, thread, call_id, arguments, approved)
 
     def paid(self):
@@ -169,16 +170,20 @@ async def a_limit_holds_under_parallel_calls(caller):
 
 
 async def a_call_that_a_kill_cuts_off_is_not_repeated(caller):
-    cut_off = asyncio.create_task(caller.pay(13, "cut off"))
+    # A plain MCP client has no id to give.
+    ids = ["cut off", NO_ID] if caller.site.way == "gateway" else ["cut off"]
+    cut_off = [asyncio.create_task(caller.pay(13, each, thread=each)) for each in ids]
     async with asyncio.timeout(60):
-        while not caller.paid():
+        while len(caller.paid()) < len(ids):
             await asyncio.sleep(0.02)
     caller.site.kill_replica()
-    cut_off.cancel()
-    await asyncio.wait([cut_off])
+    for task in cut_off:
+        task.cancel()
+    await asyncio.wait(cut_off)
     async with asyncio.timeout(60):
-        await caller.pay(13, "cut off")
-    assert caller.paid() == [13]
+        for each in ids:
+            await caller.pay(13, each, thread=each)
+    assert caller.paid() == [13] * len(ids)
 
 
 async def secrets_stay_out_and_the_calls_show_in_the_dashboard(caller):

@@ -12,6 +12,7 @@ from cc2.runtime.access import Role
 from cc2.runtime.operations import keys
 from cc2.runtime.runs import Worker, queue
 from cc2.runtime.store import Store
+from tests.runtime.guards.conftest import until
 from tests.webapp.servers import Server
 
 PROGRAM = """
@@ -94,6 +95,16 @@ async def test_a_call_is_judged_awaited_and_completed_by_its_own_key_alone(servi
     assert ended["state"] == "unknown" and own.post("/api/calls", json=paying(7)).json()["outcome"] == "escalate"
 
 
+async def test_a_key_that_is_revoked_while_its_call_waits_is_allowed_nothing(service, store):
+    harness, _, client = service
+    own = client("till")
+    held = asyncio.create_task(asyncio.to_thread(own.post, "/api/calls", json=paying(300), params={"wait": 30}))
+    [step] = await until(harness.runs.pending)
+    keys.revoke(store, (await harness.runs.get(step.run)).user_id)
+    await harness.runs.approve(step.id, reason="fine")
+    assert (await held).status_code == 401
+
+
 async def test_a_queued_run_starts_once_on_one_of_several_workers(service, store, monkeypatch):
     harness, filed, client = service
     clerk, letter = client("clerk"), {"event": "letter", "input": {"text": "hello", "pin": "marker-30917"}}
@@ -117,12 +128,14 @@ async def test_a_queued_run_starts_once_on_one_of_several_workers(service, store
 
     workers = [Worker(harness.runs) for _ in range(3)]
     serving = asyncio.gather(*(worker.serve() for worker in workers))
-    assert (await ended("one"))["state"] == (await harness.runs.get(run_id)).state == "completed"
-    wrong = await ended("two", {"event": "parcel"})
-    assert wrong["state"] == "refused" and "parcel" in wrong["error"]
-    monkeypatch.setattr(queue, "QUEUE_SECONDS", -1)
-    assert "no worker started it" in (await ended("three"))["error"]
-    for worker in workers:
-        worker.stop()
-    await serving
+    try:
+        assert (await ended("one"))["state"] == (await harness.runs.get(run_id)).state == "completed"
+        wrong = await ended("two", {"event": "parcel"})
+        assert wrong["state"] == "refused" and "parcel" in wrong["error"]
+        monkeypatch.setattr(queue, "QUEUE_SECONDS", -1)
+        assert "no worker started it" in (await ended("three"))["error"]
+    finally:
+        for worker in workers:
+            worker.stop()
+        await serving
     assert filed == [("hello", "marker-30917")]

@@ -1,16 +1,17 @@
 """The routes for an agent's key: a program in any language asks for verdicts, and starts runs."""
 
+import time
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from litestar import get, post
-from litestar.exceptions import PermissionDeniedException
+from litestar.exceptions import NotAuthorizedException, PermissionDeniedException
 from litestar.params import FromPath, HeaderParameter, JSONBody, QueryParameter
 from litestar.types import ControllerRouterHandler
 from msgspec import Meta, Struct
 
 from cc2.errors import BadInput, NotFound
-from cc2.runtime.access import AccessKey, Role
+from cc2.runtime.access import AccessKey, Role, active_key_by_id
 from cc2.runtime.calls import OutcomeUnknown, StepState, ToolEnd, ToolRaised, ToolReturn
 from cc2.runtime.runs import GuardCore, GuardDecision, GuardOutcome, QueuedRun, StartRequest, enqueue, reads
 
@@ -103,7 +104,14 @@ async def authorize(request: RequestContext, data: JSONBody[Authorize], wait: _W
     )
     for text in [data.said] if isinstance(data.said, str) else data.said:
         await guard.asaid(text)
-    return CallAnswer.of(await guard.aauthorize(data.tool, data.arguments, call_id=data.call_id, wait=wait))
+    deadline = time.monotonic() + wait
+    while True:
+        decision = await guard.aauthorize(data.tool, data.arguments, call_id=data.call_id)
+        if decision.outcome != "escalate" or (left := deadline - time.monotonic()) <= 0:
+            return CallAnswer.of(decision)
+        await guard.alook(decision.call_id, wait=left)
+        if not await request.store.alookup(active_key_by_id, key.id):
+            raise NotAuthorizedException("The key expired or was revoked while the call waited.")
 
 
 @get("/calls/{id:str}", **_OPTIONS)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -44,6 +44,9 @@ def jsonable(value: Any, depth: int = 0) -> Any:
         return sorted((jsonable(item, depth + 1) for item in value), key=dumps)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
+    if isinstance(value, Iterator):
+        # Reading a generator, a file or a cursor would leave its owner nothing.
+        return _described(value)
     try:
         return jsonable(to_jsonable_python(value, fallback=_described), depth + 1)
     except ValueError:

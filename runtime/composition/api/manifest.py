@@ -41,13 +41,16 @@ class MountRecord:
     """What the publishing worker learned by mounting a plugin entry.
 
     It is valid while the entry's `declared` digest is unchanged. `rebuilt_in` is the last generation that rebuilt the
-    entry for a reason that is not stored, such as a secret's new value.
+    entry for a reason that is not stored, such as a secret's new value. `checks_calls` says that it has a before-hook
+    or provides a policy, and `need_approval` names its tools with `approval_required`. The first format has neither.
     """
 
     declared: str
     info: PluginInfo
     tools: Signatures = field(default_factory=dict)
     rebuilt_in: int = 0
+    checks_calls: bool | None = None
+    need_approval: tuple[str, ...] = ()
 
 
 @stored("manifest")

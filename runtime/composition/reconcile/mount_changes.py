@@ -1,14 +1,14 @@
 """Works out what a publish does to a worker's plugins, and the mount records to store for it."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cc2.compiler.model import codec
 from cc2.runtime.registry import Registry
 from cc2.runtime.registry.changes import Candidate
 
-from ..api import APP_SEEN, MountRecord, Signatures
+from ..api import APP_SEEN, POLICY, MountRecord, Signatures
 from ..mount import MountedScope, PluginInstance, TreeUpdate
 from ..resolve import Impact, PluginEntry, StoredAppInfo, sorted_ids
 
@@ -38,6 +38,25 @@ def signatures_of(instance: PluginInstance) -> Signatures:
     return {name: None if tool.parameters is None else tuple(sorted(tool.parameters)) for name, tool in tools.items()}
 
 
+def _record_of(entry: PluginEntry, instance: PluginInstance) -> MountRecord:
+    context, tools = instance.context, instance.context.tools.registered
+    has_before_hook = any(hook.point in ("before_tool", "before_run") for hook in context.hooks.registered)
+    return MountRecord(
+        declared=entry.declared,
+        info=instance.recipe.plugin.info,
+        tools=signatures_of(instance),
+        checks_calls=has_before_hook or POLICY in context.provided,
+        need_approval=tuple(sorted(name for name, tool in tools.items() if tool.policy.approval_required)),
+    )
+
+
+def _is_redefined(old: MountRecord, new: MountRecord) -> bool:
+    """Whether the same declaration stands for other code. What the old record does not say is no change."""
+    if old.checks_calls is None:
+        new = replace(new, checks_calls=None, need_approval=())
+    return old.declared == new.declared and old != replace(new, rebuilt_in=old.rebuilt_in)
+
+
 class MountChanges:
     """Compares the plugin instances of a mounted update with those of the tree, before the update is applied."""
 
@@ -59,14 +78,13 @@ class MountChanges:
             if registry.mount(tx, APP_SEEN, candidate.base) is None:
                 records[APP_SEEN] = {}
             for name, (entry, instance) in self._now.items():
-                old, info, tools = stored.record(name), instance.recipe.plugin.info, signatures_of(instance)
-                redefined = old and old.declared == entry.declared and (old.info, old.tools) != (info, tools)
+                old, record = stored.record(name), _record_of(entry, instance)
+                redefined = old is not None and _is_redefined(old, record)
                 rebuilt = self._rebuilt_as_declared(name) or (redefined and name not in self.rewired)
                 if rebuilt:
                     rebuilt_entries.append(name)
                 since = candidate.base + 1 if rebuilt else old.rebuilt_in if old else 0
-                record = MountRecord(declared=entry.declared, info=info, tools=tools, rebuilt_in=since)
-                if record != old:
+                if (record := replace(record, rebuilt_in=since)) != old:
                     records[name] = codec.encode(record)
         return records, rebuilt_entries
 

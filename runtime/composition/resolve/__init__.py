@@ -4,6 +4,7 @@ from .declarations import PluginEntry, ScopeDeclarations, ScopeProblem
 from .generation import GenerationResolver, Overlay, StoredAppInfo
 from .impact import Impact, impact_between, sorted_ids
 from .offered_names import offered_name_problems, renamed_tools
+from .plugin_checks import PluginChecks, plugin_checks
 from .providers import ChoiceStatus
 from .resolver import ResolvedScope, WiredPlugin, resolve, unknown_plugin
 from .tool_access import undeclared_tools, uninheritable_tools
@@ -14,6 +15,7 @@ __all__ = [
     "GenerationResolver",
     "Impact",
     "Overlay",
+    "PluginChecks",
     "PluginEntry",
     "ResolvedScope",
     "ScopeDeclarations",
@@ -23,6 +25,7 @@ __all__ = [
     "argument_problems",
     "impact_between",
     "offered_name_problems",
+    "plugin_checks",
     "renamed_tools",
     "resolve",
     "sorted_ids",

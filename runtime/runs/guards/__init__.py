@@ -5,6 +5,7 @@ so any process can go on from where another stopped. Start with `core.py`.
 
 - `checking.py` is steps 1 and 2 of a call, `verdicts.py` steps 3 and 4, and `outcomes.py` step 6.
 - `journal.py` begins each transaction, `waiting.py` awaits a person's answer, and `ending.py` closes a guard.
+- `retries.py` finds the earlier call that one with no id stands for.
 - `decisions.py` has what the caller is told, and `services.py` what a process keeps in memory.
 """
 

@@ -21,11 +21,11 @@ from cc2.runtime.calls import (
     SecretMasker,
     StepRecord,
     ThreadHistory,
-    Toolbox,
     ToolCall,
     ToolPolicy,
     refuse_coerced,
 )
+from cc2.runtime.composition import MountedView
 from cc2.runtime.observability import Telemetry
 
 from ..lifecycle import checked_name
@@ -42,12 +42,14 @@ class GuardTool:
 
     `validate` gives the arguments that the tool will get, defaults included, or raises. `args_schema` is a JSON Schema
     or a Pydantic model, of which only the required names are read. `timeout` is in seconds.
+    `run_by_cc2` says that `wrap` or the gateway runs it, whose callers may retry a call and have no id to give.
     """
 
     name: str
     validate: Callable[[dict[str, Any]], Mapping[str, Any]] | None = None
     args_schema: Any = None
     timeout: float | None = None
+    run_by_cc2: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str):
@@ -63,6 +65,8 @@ class AskedCall(NamedTuple):
     arguments: Mapping[str, Any]
     call_id: str
     has_id: bool
+    # When it came, by the store's clock.
+    at: float
     # The member of a coalition whose hooks and policies the caller has brought.
     member: str | None = None
 
@@ -70,13 +74,14 @@ class AskedCall(NamedTuple):
 class PendingCall(NamedTuple):
     """A call that is to be checked: its step, new or stored, the pin to check it on, and the thread's secrets.
 
-    `member` makes the call, in a coalition.
+    `member` makes the call, in a coalition. If it is `too_early` to tell whether it is a retry, ask again soon.
     """
 
     step: StepRecord
     pin: Pin
     secrets: Sequence[Any] = ()
     member: Actor | None = None
+    too_early: bool = False
 
     @property
     def actor(self) -> Actor:
@@ -84,13 +89,17 @@ class PendingCall(NamedTuple):
 
 
 class PrecheckedCall(NamedTuple):
-    """A call after steps 1 and 2, with the secrets that those have found, and its time limit in seconds."""
+    """A call after steps 1 and 2, with the secrets that those have found, and its time limit in seconds.
+
+    `mounted` has the ids of the plugin entries that have had their say.
+    """
 
     pending: PendingCall
     request: CallRequest
     outcome: CheckedCall | PrecheckDenied
     secrets: Sequence[Any]
     timeout: float
+    mounted: Sequence[str]
 
 
 class GuardPrecheck:
@@ -100,7 +109,12 @@ class GuardPrecheck:
     """
 
     def __init__(
-        self, guard: GuardIdentity, asked: AskedCall, pending: PendingCall, app: Toolbox | None, telemetry: Telemetry
+        self,
+        guard: GuardIdentity,
+        asked: AskedCall,
+        pending: PendingCall,
+        app: MountedView | None,
+        telemetry: Telemetry,
     ) -> None:
         tool, pin = asked.tool, pending.pin
         self._asked, self._pending, self._app = asked, pending, app
@@ -167,4 +181,5 @@ class GuardPrecheck:
         return values
 
     def _checked(self, outcome: CheckedCall | PrecheckDenied) -> PrecheckedCall:
-        return PrecheckedCall(self._pending, self._request, outcome, self._masker.met, self._timeout)
+        mounted = () if self._app is None else self._app.entries
+        return PrecheckedCall(self._pending, self._request, outcome, self._masker.met, self._timeout, mounted)

@@ -16,13 +16,13 @@ from cc2.runtime.calls import (
     CancellableTask,
     CheckedCall,
     StepRecord,
-    Toolbox,
     ToolCall,
     ToolCancelled,
     ToolEnd,
     ToolOutcome,
     copy_containers,
 )
+from cc2.runtime.composition import MountedView
 from cc2.runtime.gate import Situation, Standing
 from cc2.runtime.observability import Telemetry
 from cc2.runtime.registry import Registry
@@ -44,6 +44,9 @@ from .verdicts import VerdictTransaction, new_call, step_of
 from .waiting import AnswerWaiter, find_call
 
 T = TypeVar("T")
+
+# The pause before a call that came too early is asked for again.
+_EARLY_SECONDS = 0.05
 
 
 class Guards:
@@ -152,14 +155,17 @@ class GuardCore:
         *,
         call_id: str | None = None,
         wait: float = 0,
-        app: Toolbox | None = None,
+        app: MountedView | None = None,
     ) -> GuardDecision:
         """Steps 1 to 4, again after each answer that comes within `wait` seconds. `app` may have no hook or policy."""
-        asked, waiter = _asked(tool, arguments, call_id), AnswerWaiter(self._store, wait)
+        asked = _asked(tool, arguments, call_id, self._store.now())
+        waiter = AnswerWaiter(self._store, wait)
         while True:
             answer = self._first_guess(asked, app) or self._decide(asked, None)
             while isinstance(answer, PendingCall):
-                answer = self._decide(asked, self._precheck(asked, answer, app).check())
+                if answer.too_early:
+                    time.sleep(_EARLY_SECONDS)
+                answer = self._decide(asked, None if answer.too_early else self._precheck(asked, answer, app).check())
             if answer.outcome != "escalate" or not (step := waiter.answer(answer.step)):
                 return answer
             asked = _asked_again(asked, step)
@@ -171,18 +177,21 @@ class GuardCore:
         *,
         call_id: str | None = None,
         wait: float = 0,
-        app: Toolbox | None = None,
+        app: MountedView | None = None,
         member: str | None = None,
     ) -> GuardDecision:
         """If its task is cancelled just as the call is allowed, the call is stored as cancelled before it began.
 
         In a coalition, `app` is that of the `member` whom `caller_of` has named.
         """
-        asked, waiter = _asked(tool, arguments, call_id)._replace(member=member), AnswerWaiter(self._store, wait)
+        asked = _asked(tool, arguments, call_id, self._store.now())._replace(member=member)
+        waiter = AnswerWaiter(self._store, wait)
         while True:
             answer, checked = self._first_guess(asked, app) or await self._adecide(asked, None), None
             while isinstance(answer, PendingCall):
-                checked = await self._precheck(asked, answer, app).acheck()
+                if answer.too_early:
+                    await asyncio.sleep(_EARLY_SECONDS)
+                checked = None if answer.too_early else await self._precheck(asked, answer, app).acheck()
                 answer = await self._adecide(asked, checked)
             if answer.outcome == "deny" and checked and isinstance(call := checked.outcome, CheckedCall) and call.hooks:
                 await call.hooks.after_tool(call.for_hooks(), ToolOutcome(status="denied", error=answer.message))
@@ -190,14 +199,14 @@ class GuardCore:
                 return answer
             asked = _asked_again(asked, step)
 
-    def _first_guess(self, asked: AskedCall, app: Toolbox | None) -> PendingCall | None:
+    def _first_guess(self, asked: AskedCall, app: MountedView | None) -> PendingCall | None:
         """Takes the call for a new one on the last pin, which saves a transaction. Hooks must be shown no guess."""
         pin = self.identity.pin or (None if self.identity.run_id else self._services.last_pins.get(self.identity.agent))
         if pin is None or pin.team is not None or (app is not None and (app.hooks or app.policies)):
             return None
         return new_call(self.identity, asked, pin, self._services.telemetry.redactor)
 
-    def _precheck(self, asked: AskedCall, pending: PendingCall, app: Toolbox | None) -> GuardPrecheck:
+    def _precheck(self, asked: AskedCall, pending: PendingCall, app: MountedView | None) -> GuardPrecheck:
         return GuardPrecheck(self.identity, asked, pending, app, self._services.telemetry)
 
     def _decide(self, asked: AskedCall, checked: PrecheckedCall | None) -> GuardDecision | PendingCall:
@@ -284,7 +293,7 @@ class GuardCore:
         return self._complete(_ended(call, end)).decision
 
     async def acomplete(
-        self, call: str | GuardDecision, end: ToolEnd, *, apps: Mapping[str, Toolbox] | None = None
+        self, call: str | GuardDecision, end: ToolEnd, *, apps: Mapping[str, MountedView] | None = None
     ) -> GuardDecision:
         """The outcome is stored even if its task is cancelled. `apps` has the after-hooks, by agent."""
         task: CancellableTask[StoredOutcome] = CancellableTask()
@@ -358,10 +367,10 @@ def _index_outcome(step: StepRecord, journal: GuardJournal) -> None:
     past.attempt(journal.tx, partial(index_ending, step), KeyLocks(), step.actor, step.tool)
 
 
-def _asked(tool: str | GuardTool, arguments: Mapping[str, Any], call_id: str | None) -> AskedCall:
+def _asked(tool: str | GuardTool, arguments: Mapping[str, Any], call_id: str | None, at: float) -> AskedCall:
     given = checked_name("a call id", call_id)
     tool = tool if isinstance(tool, GuardTool) else GuardTool(tool)
-    return AskedCall(tool, arguments, given or token_hex(12), has_id=given is not None)
+    return AskedCall(tool, arguments, given or token_hex(12), has_id=given is not None, at=at)
 
 
 def _asked_again(asked: AskedCall, answered: StepRecord) -> AskedCall:

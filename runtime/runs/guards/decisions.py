@@ -57,7 +57,12 @@ def decision_on(step: StepRecord, **given: Any) -> GuardDecision:
     """The answer that a stored step gives, with the fields that are `given` in place of its own."""
     result = stored_result(step)
     message = result.message or result.note
-    if step.state == "running":
+    if step.state == "running" and step.notes.answer_owed:
+        message = (
+            f"an equal call of {step.tool} is still running or was cut off, so this one was not made. "
+            "Make the same call again later to get its outcome"
+        )
+    elif step.state == "running":
         message = result.note if "outcome" in given else f"{step.tool} has been allowed, and has not been completed"
     elif step.state == "cancelled" and step.notes.message is None:
         message = f"{step.tool} was withdrawn, as its guard was cancelled"
@@ -97,8 +102,8 @@ class CallNotRun(Refused):
 
 
 class CallDenied(CallNotRun):
-    """The call was denied, or an earlier one with its id has failed."""
+    """The call was denied, or the earlier one that it retries has failed."""
 
 
 class CallWaiting(CallNotRun):
-    """The call waits for a person, or an earlier one with its id has no outcome yet. Make the same call again later."""
+    """The call waits for a person, or the one that it retries has no outcome yet. Make the same call again later."""

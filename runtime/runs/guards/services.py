@@ -12,15 +12,16 @@ from weakref import WeakSet
 
 from cc2.errors import Refused, StoreError
 from cc2.runtime.calls import SecretMasker, ThreadHistory
+from cc2.runtime.composition import PluginChecks, plugin_checks
 from cc2.runtime.forks import PROCESS_LOCK, after_fork
 from cc2.runtime.gate import Situation
 from cc2.runtime.observability import Telemetry
 from cc2.runtime.registry import LruCache, Registry
-from cc2.runtime.store import StoreUnavailable
+from cc2.runtime.store import StoreUnavailable, Transaction
 from cc2.runtime.store.repositories import guards
 
 from ..lifecycle import trim
-from ..pins import Pin, PinCache
+from ..pins import KEPT_NAMES, Pin, PinCache
 
 KEPT_THREADS = 512
 KEPT_PLANS_PER_THREAD = 4
@@ -77,6 +78,7 @@ class GuardServices:
         self.pins = PinCache(registry, for_guards=True)
         self._lease_seconds = lease_seconds
         self._closings = count(1)
+        self._plugin_checks: LruCache[PluginChecks] = LruCache(KEPT_NAMES)
         self._reset()
         after_fork(self, GuardServices._reset)
 
@@ -99,6 +101,9 @@ class GuardServices:
             yield views
         finally:
             lock.release()
+
+    def plugin_checks(self, tx: Transaction, generation: int, agent: str) -> PluginChecks:
+        return self._plugin_checks.get((generation, agent), lambda: plugin_checks(self.registry, tx, generation, agent))
 
     def trim_now_and_then(self) -> None:
         """Keeps a store in memory from growing with the number of guards that have closed."""

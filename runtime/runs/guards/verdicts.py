@@ -27,7 +27,7 @@ from cc2.runtime.calls import (
 )
 from cc2.runtime.observability import Redactor
 from cc2.runtime.store import Transaction
-from cc2.runtime.store.repositories import guards, runs, snapshots, steps
+from cc2.runtime.store.repositories import runs, snapshots, steps
 
 from ..dispatch import StepWrite, calls_begun
 from ..leases import expire_steps
@@ -37,6 +37,7 @@ from ..stored import column_value, due_snapshot, find_step, find_steps, save_ste
 from .checking import AskedCall, PendingCall, PrecheckedCall
 from .decisions import CallIdReused, GuardDecision, decision_on
 from .journal import GuardJournal
+from .retries import equal_call
 from .services import GuardIdentity
 from .teams import catch_up
 
@@ -75,7 +76,9 @@ class VerdictTransaction:
         """
         journal, checked = self._journal, self._checked
         question = catch_up(journal)
-        claim, step = journal.claim, self._stored_step()
+        claim, asked = journal.claim, self._asked
+        equal = None if asked.has_id else equal_call(journal, self._fingerprints(), asked.at)
+        step = self._as_it_stands(self._step_with_id() if equal is None else equal.step)
         if step is not None and (step.state not in ("waiting", "approved") or still_waits(self._tx, step)):
             if step.state in ("refused", "denied") and step.notes.answer_owed:
                 save_step(self._tx, step.changed(self._tx.now(), notes=step.notes._replace(answer_owed=False)))
@@ -84,6 +87,8 @@ class VerdictTransaction:
             pending = new_call(self._guard, self._asked, claim.pin, journal.services.telemetry.redactor)
         else:
             pending = PendingCall(replace(step, revision=claim.pin.revision or ""), claim.pin, claim.masker.secrets)
+        if equal is not None and equal.too_early:
+            return pending._replace(too_early=True)
         pending = self._with_member(pending)
         if checked is None or _version_of(checked.pending) != _version_of(pending):
             return pending
@@ -92,12 +97,17 @@ class VerdictTransaction:
         # A call belongs to its thread, and is listed under the guard that last judged it.
         if step.run != claim.run_id:
             step = replace(step, run=claim.run_id, number=claim.last_step_number + 1)
-        if isinstance(denied := checked.outcome, PrecheckDenied):
-            return self._deny(step, self._masked(denied.stored), denied.gate, claim.masker.text(denied.why))
+        if isinstance(call := checked.outcome, PrecheckDenied):
+            return self._deny(step, self._masked(call.stored), call.gate, claim.masker.text(call.why))
         if question is not None:
             why = f"{claim.pin.name} waits for a person to answer {question.id}: {question.sentence}"
-            return self._deny(step, self._masked(denied.stored), "question", why)
-        return self._judge(step, denied)
+            return self._deny(step, self._masked(call.stored), "question", why)
+        checks = journal.services.plugin_checks(self._tx, claim.pin.generation, step.actor)
+        if lacking := checks.why_not_without(checked.mounted):
+            return self._deny(step, self._masked(call.stored), "policy", lacking)
+        if step.tool in checks.need_approval and call.needs_approval is None:
+            return self._judge(step, replace(call, needs_approval=f"every call of {step.tool} needs approval"))
+        return self._judge(step, call)
 
     def _with_member(self, pending: PendingCall) -> PendingCall:
         """In a coalition, a new call is its task's owner's."""
@@ -113,14 +123,15 @@ class VerdictTransaction:
 
     # Finding the call
 
-    def _stored_step(self) -> StepRecord | None:
-        tx, guard, asked = self._tx, self._guard, self._asked
-        if not asked.has_id:
-            row = guards.asked_as(tx, self._fingerprints(), guard.situation.user)
-            step = None if row is None else to_steps(tx, [row])[0]
-        elif (step := self._journal.step) is not None and step.notes.fingerprint not in self._fingerprints():
+    def _step_with_id(self) -> StepRecord | None:
+        guard, asked = self._guard, self._asked
+        if (step := self._journal.step) is not None and step.notes.fingerprint not in self._fingerprints():
             other = "agent" if step.actor != guard.agent else "tool" if step.tool != asked.tool.name else ""
             raise self._reused(step, f"another {other}" if other else "other arguments")
+        return step
+
+    def _as_it_stands(self, step: StepRecord | None) -> StepRecord | None:
+        tx, guard = self._tx, self._guard
         if step is None:
             return None
         if step.state in ("waiting", "approved", "refused"):
@@ -217,11 +228,14 @@ class VerdictTransaction:
     def _noted(self, entry: JournalEntry) -> JournalEntry:
         """The entry with the notes by which any process can find the call again."""
         assert self._checked is not None
-        state = entry.changes["state"]
+        state, call = entry.changes["state"], self._checked.outcome
+        has_effect = isinstance(call, CheckedCall) and not call.capability.repeatable
+        may_be_retried = has_effect and self._asked.tool.run_by_cc2 and entry.step.notes.without_id
         notes = entry.changes["notes"]._replace(
             fingerprint=self._fingerprints()[0],
             due_at=self._journal.services.store.now() + self._checked.timeout if state == "running" else None,
             answer_owed=state == "waiting",
+            runner=self._journal.services.process_id if state == "running" and may_be_retried else None,
         )
         return entry._replace(changes={**entry.changes, "notes": notes})
 

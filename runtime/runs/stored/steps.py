@@ -46,7 +46,6 @@ def step_row(step: StepRecord, key: Key | None) -> StepRow:
         reason=step.reason,
         details=dumps(step.details),
         arguments=dumps(step.arguments),
-        asked_as=step.notes.fingerprint if _answers_a_call_without_id(step) else None,
         expires_at=step.expires_at,
         **outcome_columns(step, key)._asdict(),
     )
@@ -69,12 +68,16 @@ def outcome_columns(step: StepRecord, key: Key | None) -> OutcomeColumns:
         updated_at=step.updated_at,
         ended_at=step.ended_at,
         due_at=step.notes.due_at if step.state == "running" else None,
+        asked_as=step.notes.fingerprint if _answers_a_call_without_id(step) else None,
     )
 
 
 def _answers_a_call_without_id(step: StepRecord) -> bool:
-    """A refusal of a call that has an id is for that id alone."""
-    return step.notes.answer_owed and (step.notes.without_id or step.state != "refused")
+    """A refusal of a call that has an id is for that id alone. The rule on repeats takes over at an unknown outcome."""
+    notes = step.notes
+    if notes.runner is not None:
+        return step.state == "running" or (notes.answer_owed and step.state in ("returned", "failed"))
+    return notes.answer_owed and (notes.without_id or step.state != "refused")
 
 
 def _open_since(step: StepRecord) -> float | None:

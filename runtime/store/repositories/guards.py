@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import and_, bindparam, func, literal_column, or_, select, update
+from sqlalchemy import and_, bindparam, func, or_, select, update
 
 from ..statements import select_fields
 from ..tables import EVENTS, RUNS, STEPS, THREAD_SECRETS, THREADS
@@ -63,7 +63,6 @@ _ASKED_AS = (
     )
     # Those that have been answered come first.
     .order_by(_step.open_since.is_not(None), _step.created_at)
-    .limit(literal_column("1"))
 )
 _IS_OVERDUE = _step.due_at < bindparam("now")
 _NOT_UNDER_WAY = (
@@ -114,10 +113,9 @@ def step(tx: Transaction, step_id: str) -> Callable[[], StepRow | None]:
     return lambda: next((StepRow(*row) for row in found.rows()), None)
 
 
-def asked_as(tx: Transaction, fingerprints: Sequence[str], user: str | None) -> StepRow | None:
-    """The user's call with one of these one or two fingerprints that has had to wait, and is owed its answer."""
-    rows = tx.queue(_ASKED_AS, one=fingerprints[0], other=fingerprints[-1], user=user).rows()
-    return StepRow(*rows[0]) if rows else None
+def asked_as(tx: Transaction, fingerprints: Sequence[str], user: str | None) -> list[StepRow]:
+    """The user's calls with one of these one or two fingerprints that are owed an answer, or are running with no id."""
+    return [StepRow(*row) for row in tx.queue(_ASKED_AS, one=fingerprints[0], other=fingerprints[-1], user=user).rows()]
 
 
 def not_under_way(tx: Transaction, ids: Collection[str]) -> list[CallState]:

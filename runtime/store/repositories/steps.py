@@ -66,6 +66,7 @@ class OutcomeColumns(NamedTuple):
     updated_at: float
     ended_at: float | None
     due_at: float | None
+    asked_as: str | None
 
 
 _step = STEPS.c

@@ -1,6 +1,7 @@
 """`guard.wrap`, and the hooks and policies of a guard's harness."""
 
 import asyncio
+import functools
 import inspect
 from decimal import Decimal
 
@@ -149,3 +150,30 @@ def test_the_hooks_and_policies_of_the_harness_apply(bare_desk):
         assert "doors is not granted" in guard.authorize("unlock").message
         assert guard.authorize("ship").outcome == "deny"
     assert seen == [("refund", "ana", "returned"), ("ship", "ana", "denied"), guard.run_id]
+
+
+def test_a_frameworks_context_and_self_reach_the_function_unjudged(desk):
+    from agents import RunContextWrapper
+
+    with desk.guard() as guard:
+
+        class Pad:
+            @guard.wrap
+            def note(self, ctx, text):
+                ctx.context["last"] = text
+                return self
+
+        pad, state = Pad(), {"token": "private"}
+        assert pad.note(RunContextWrapper(state), "hi") is pad and state["last"] == "hi"
+    assert desk.steps(guard.run_id)[0].arguments == {"text": "hi"}
+
+
+def test_keywords_stay_keywords_and_a_returned_iterator_is_not_used_up(desk):
+    def note(text, times=2):
+        return {"lines": (text for _ in range(times))}
+
+    with desk.guard() as guard:
+        by_keyword = functools.wraps(note)(lambda **keywords: note(**keywords))
+        assert list(guard.wrap(by_keyword)(text="hi")["lines"]) == ["hi", "hi"]
+        with pytest.raises(TypeError, match="two arguments named 'tags'"):
+            guard.wrap(refund)("A1", tags="xy")

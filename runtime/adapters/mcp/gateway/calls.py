@@ -12,20 +12,17 @@ from mcp.shared.dispatcher import ProgressFnT
 from cc2.errors import Cc2Error, Refused
 from cc2.runtime.access import active_key_by_id
 from cc2.runtime.calls import ToolCancelled, ToolEnd, ToolRaised, ToolReturn, ToolTimedOut, dumps
-from cc2.runtime.registry import Registry
 from cc2.runtime.runs import GuardCore, GuardDecision, Guards, GuardTool
+from cc2.runtime.store import Store
 
 from ..connection import NoClearAnswer
 from ..tools import McpTool, returned
 from .clients import GatewayClient
-from .twins import running_twin
 from .upstreams import Upstreams
 
 _LOG = logging.getLogger("cc2.mcp")
 # A call that has waited for a person, or for longer than this, has its key checked again.
 _KEY_SECONDS = 0.5
-# The least that a call waits for the same call to end in another gateway, and the time between its looks.
-TWIN_SECONDS, _LOOK_SECONDS = 5.0, 0.1
 
 
 class ClientCall(NamedTuple):
@@ -41,12 +38,8 @@ class ClientCall(NamedTuple):
 class GatewayCalls:
     """The calls under way. `wait` is how long each may wait for a person, and `timeout` how long its tool may take."""
 
-    def __init__(
-        self, registry: Registry, guards: Guards, upstreams: Upstreams, *, wait: float, timeout: float
-    ) -> None:
-        self._registry, self._store, self._guards, self._upstreams = registry, registry.store, guards, upstreams
-        self._wait, self._timeout = wait, timeout
-        self._own_steps: set[str] = set()
+    def __init__(self, store: Store, guards: Guards, upstreams: Upstreams, *, wait: float, timeout: float) -> None:
+        self._store, self._guards, self._upstreams, self._wait, self._timeout = store, guards, upstreams, wait, timeout
         self._tasks: set[asyncio.Task[types.CallToolResult | MCPError]] = set()
 
     async def answer(self, call: ClientCall) -> types.CallToolResult:
@@ -78,7 +71,6 @@ class GatewayCalls:
             return _tool_error(f"The call was not made: {error}")
         if decision.outcome != "allow":
             return _stored_answer(decision)
-        self._own_steps.add(decision.step)
         end, answer = await self._run(tool, decision, call.on_progress)
         try:
             stored = await guard.acomplete(decision, end)
@@ -86,8 +78,6 @@ class GatewayCalls:
             _LOG.warning("the outcome of %s could not be stored: %s", decision.step, error)
             # An error in place of the result would invite the model to run the tool again.
             return answer or _tool_error(f"{tool.name} gave no result, and may have taken effect: {error}")
-        finally:
-            self._own_steps.discard(decision.step)
         if isinstance(answer, MCPError):
             return answer
         # An error that speaks of a timeout is stored as an unknown outcome, with only its text, masked.
@@ -100,15 +90,10 @@ class GatewayCalls:
         came_at, waiting = time.monotonic(), None
         while True:
             tool, key_id = await self._upstreams.find(call.tool), call.client.key_id
-            if twin := await self._twin_of(call):
-                if time.monotonic() - came_at > max(self._wait, TWIN_SECONDS):
-                    raise Refused(f"the same call was sent as {twin}, has no outcome yet, and may have taken effect")
-                await asyncio.sleep(_LOOK_SECONDS)
-                continue
             is_late = waiting or time.monotonic() - came_at > _KEY_SECONDS
             if key_id and is_late and not await self._store.alookup(active_key_by_id, key_id):
                 raise Refused("its key is no longer in force")
-            described = GuardTool(tool.name, tool.validate, tool.args_schema, self._timeout)
+            described = GuardTool(tool.name, tool.validate, tool.args_schema, self._timeout, run_by_cc2=True)
             decision = await guard.aauthorize(described, call.arguments, call_id=call.call_id)
             if decision.outcome != "escalate":
                 return tool, decision
@@ -117,12 +102,6 @@ class GatewayCalls:
             if (left := came_at + self._wait - time.monotonic()) <= 0:
                 return tool, decision
             await guard.alook(decision.call_id, wait=left)
-
-    async def _twin_of(self, call: ClientCall) -> str | None:
-        if call.call_id is not None:
-            return None
-        asked = (call.client, call.tool, call.arguments)
-        return await self._store.alookup(running_twin, self._registry, *asked, self._own_steps)
 
     async def _run(
         self, tool: McpTool, decision: GuardDecision, on_progress: ProgressFnT | None

@@ -54,9 +54,7 @@ class Gateway:
 
     async def __aenter__(self) -> Self:
         self._upstreams, options = Upstreams(self._servers), self._options
-        self._calls = GatewayCalls(
-            self._registry, self.guards, self._upstreams, wait=options.wait, timeout=options.timeout
-        )
+        self._calls = GatewayCalls(self.store, self.guards, self._upstreams, wait=options.wait, timeout=options.timeout)
         # What clients were last given or told of, and None until one has listed the tools.
         self._listed: tuple[int, int] | None = None
         self._watching = asyncio.create_task(self._watch())

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from cc2.compiler.model import AgentPlan, Clause, Expression, ScopePlan
+from cc2.compiler.model import Clause, Expression
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.semantics import VerdictPlan, direct_reads, invariant_of, reads_of, show, show_atom, show_clause
 from cc2.errors import BadInput
+from cc2.runtime.composition import plugin_checks
 from cc2.runtime.registry import AgentNotFound, AgentRevoked, Registry
 
 from .clients import live_agent
@@ -18,6 +19,7 @@ def start_notes(registry: Registry, agent: str, thread_id: str | None) -> list[s
     try:
         with registry.store.lookup() as tx:
             view = live_agent(tx, registry, agent)
+            lacking = plugin_checks(registry, tx, registry.current(tx), agent).why_not_without(())
     except AgentRevoked as error:
         return [str(error)]
     except AgentNotFound as error:
@@ -31,9 +33,8 @@ def start_notes(registry: Registry, agent: str, thread_id: str | None) -> list[s
         notes = [f"{who} is on a new thread. No rule reads a thread's history, so a restart resets none."]
     if any(reads.source == "said" for node in _conditions(plan) for reads in reads_of(node)):
         notes.append("A rule reads said(), which is empty here: MCP does not carry the user's words.")
-    holders: list[AgentPlan | ScopePlan] = [view.plan, *view.scopes, *view.above]
-    if any(holder.composition.plugins for holder in holders):
-        notes.append(f"{agent} has plugins. A gateway mounts none, so their hooks and policies are not asked.")
+    if lacking:
+        notes.append(f"Every call will be denied: {lacking}.")
     return notes
 
 

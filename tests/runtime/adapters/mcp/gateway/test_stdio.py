@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
-from cc2.runtime.adapters.mcp.gateway import calls, start_notes
+from cc2.runtime.adapters.mcp.gateway import start_notes
 from cc2.runtime.registry import Registry
+from cc2.runtime.runs.guards import retries
 from cc2.runtime.store import Store
 from tests.support.gateways import GATEWAY, stdio_gateway, text_of
 
@@ -83,14 +84,14 @@ def test_a_signal_stops_it_with_its_input_open_and_the_call_under_way_goes_to_th
 
 
 async def test_a_retry_with_no_id_does_not_run_what_a_killed_gateway_had_sent(office, monkeypatch):
-    monkeypatch.setattr(calls, "TWIN_SECONDS", 0.2)
+    monkeypatch.setattr(retries, "TOGETHER_SECONDS", 0.2)
     with subprocess.Popen(command(office, "--thread", "t"), stdin=subprocess.PIPE, bufsize=0) as killed:
         lines = [request(1, "initialize", **HELLO), request(2, "tools/call", name="hang", arguments={"amount": 1}), b""]
         killed.stdin.write(b"\n".join(lines))
         await office.server.until("hang:1")
         killed.kill()
     async with office.client(timeout=0.2) as client:
-        assert "has no outcome yet" in text_of(await client.call_tool("hang", {"amount": 1.0}))
+        assert "was not made" in text_of(await client.call_tool("hang", {"amount": 1.0}))
         assert "timed out" in text_of(await client.call_tool("hang", {"amount": 2}))
     assert office.server.done()[:2] == ["hang:1", "hang:2"]
 
