@@ -20,7 +20,7 @@ class Distances:
         self._game, model = game, game.model
         self._winning = winning = game.winning
         retried = {step: model.preimage(step, winning, every_outcome=True) for step in steps if step.fair}
-        self._steps = StepRelation(model, steps, retried)
+        self._steps = StepRelation(model, steps, game.live, retried)
         self._live = winning & ~model.goal
         self._within = [winning & model.goal]
 

@@ -49,7 +49,7 @@ class LevelGame(SymbolicGame):
         by_weight: dict[int, list[Action]] = defaultdict(list)
         for step in self._paid:
             by_weight[self._weights[step]].append(step)
-        self._relations = {weight: StepRelation(model, group) for weight, group in by_weight.items()}
+        self._relations = {weight: StepRelation(model, group, self.live) for weight, group in by_weight.items()}
         self._levels: list[_Level] = []
         self._pending: dict[int, Diagram] = {0: model.dd.false}
 
