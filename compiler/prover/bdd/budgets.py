@@ -13,6 +13,7 @@ from ..game import Action, CallCounter, CountReached, ExplicitGame, Precondition
 from .games import Objective, SymbolicGame
 from .levels import LevelGame
 from .model import SymbolicModel
+from .parts import won_in_parts
 from .usage import Amount, StrategyUsage, Weight
 
 # The search for a strategy's exact usage visits at most this many states, and this many more for each step.
@@ -26,6 +27,8 @@ def solve(
 
     With `unlimited`, it is a `LevelGame` that may use any amount of that budget of the coalition.
     """
+    if not (unlimited or budget_counters(objective.steps)) and (parts := won_in_parts(model, explicit, objective)):
+        return parts
     counted = [unlimited] if unlimited else []
     while True:
         game = counting(model, explicit, objective, counted, unlimited=bool(unlimited))

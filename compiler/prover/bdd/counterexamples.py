@@ -87,7 +87,7 @@ def _sample(game: SymbolicGame, explicit: ExplicitGame, interruptions: int) -> T
             used.add(move)
             builder.play(move, _all_changes(move))
         else:
-            step = confirm(game.step_at(builder.state))
+            step = confirm(game.step_in_play(builder.state))
             if step.fair:
                 confirm(builder.play_into(game.nearer_than(builder.state), step))
             else:

@@ -21,6 +21,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from itertools import accumulate
 
 from ..game import Action, Automaton, ExplicitGame, FactIs, GameState
@@ -71,29 +72,42 @@ class SymbolicGame:
         self.steps = steps
         self.objective = objective
         self.opposition = OppositionRelation(model, model.opposing if objective.opposed else ())
-        self.lost = (
-            model.violated(objective.keep) | (model.goal & model.unmet(objective.meet)) | ~model.consistent_states
-        )
-        if objective.from_start:
-            self.lost |= ~model.invariant_states
-        self.live = ~(model.goal | self.lost)
         unbounded = [move for move in self.opposition.moves if not move.bounding_counter]
         self._unbounded = OppositionRelation(model, unbounded) if objective.opposed else None
-        self._schedule = StepSchedule(model, steps)
         self._restart(None)
+
+    @cached_property
+    def lost(self) -> Diagram:
+        model, objective = self.model, self.objective
+        lost = model.violated(objective.keep) | (model.goal & model.unmet(objective.meet)) | ~model.consistent_states
+        return lost | ~model.invariant_states if objective.from_start else lost
+
+    @cached_property
+    def live(self) -> Diagram:
+        return ~(self.model.goal | self.lost)
+
+    @cached_property
+    def _schedule(self) -> StepSchedule:
+        return StepSchedule(self.model, self.steps)
+
+    @cached_property
+    def _search(self) -> Saturation:
+        """The search of the present round."""
+        return Saturation(self.model, self._schedule, self._unbounded, self.lost)
 
     def _restart(self, given: Diagram | None) -> None:
         self._given = given
         self._rounds: list[Round] = []
-        self._search = Saturation(self.model, self._schedule, self._unbounded, self.lost, given)
         # States whose steps are known to win, with the search that found them. A later entry holds more states.
         self._proven: list[tuple[Diagram, Saturation]] = []
         self._solved = False
 
     def given(self, won_on_turn: Diagram) -> "SymbolicGame":
         """The same game, in which the coalition has also won once it is its turn in one of these states."""
+        search = Saturation(self.model, self._schedule, self._unbounded, self.lost, won_on_turn)
         game = copy(self)
         game._restart(won_on_turn)
+        game._search = search
         return game
 
     @property
@@ -162,6 +176,10 @@ class SymbolicGame:
             if self._solved:
                 return None
             self._finish_round()
+
+    def step_in_play(self, state: GameState) -> Action | None:
+        """`step_at`, for a state that a play of this strategy has reached from a start."""
+        return self.step_at(state)
 
     def nearer_than(self, state: GameState) -> Diagram:
         """The states into which the strategy's step leads from this one, on some outcome if it is fair."""

@@ -7,18 +7,20 @@ change, then counters and call monitors advance, then the state monitors see the
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 from oxidd.bcdd import BCDDSubstitution
 from oxidd.util import BooleanOperator
 
-from ..game import ANY_MOVE, Action, Arena, Automaton, Cone, GameState, StatelessMonitor, Variable
+from ..game import ANY_MOVE, Action, Arena, Automaton, Cone, GameState, Prop, StatelessMonitor, Variable
 from .diagrams import Diagram, DiagramManager, substitution
 from .invariants import two_literal_invariants
 from .ordering import order_variables
 
-# One state, as each bit's number and value; of two values the later counts. oxidd misreads a bit that is left out.
+# One state, as each bit's number and value; of two values the later counts. oxidd misreads a bit that is left out,
+# so a point lists every bit that its model's diagrams can hold.
 Point = list[tuple[int, bool]]
 
 
@@ -75,7 +77,7 @@ class SymbolicModel:
             arena.resources,
             primed=(variable for action in (cone.actions if primed_steps else opposing) for variable in action.writes),
         )
-        self.opposing = sorted(opposing, key=self.order.depth, reverse=True)
+        self._variables = list(self.dd.numbers)
         self._origin = [(number, False) for number in range(len(self.dd.bits))]
         self._digits = cache(self.dd.digits)
         self._true_facts = {fact: (self.dd.numbers[fact][0], True) for fact in cone.facts}
@@ -83,12 +85,26 @@ class SymbolicModel:
         self._monitor_bits = {
             one: self._next_bits(one, ANY_MOVE) for one in cone.state_monitors if one in self._transitions
         }
+        self._begin(arena.goal)
+
+    def _begin(self, goal: Prop) -> None:
+        self.goal = self.dd.of(goal)
+        self.opposing = sorted((one for one in self.cone.actions if one.opposing), key=self.order.depth, reverse=True)
         self._monitor_step = self._step_monitors(self._monitor_bits)
         self._last_stepped_back = self.dd.true, self.dd.true
         self._effects: dict[Action, ActionEffect] = {}
         self._enabled: dict[Action, Diagram] = {}
         self._unviolated: dict[str, Diagram] = {}
-        self.goal = self.dd.of(arena.goal)
+
+    def restricted(self, cone: Cone, goal: Prop) -> "SymbolicModel":
+        """The model of a part of the cone that shares no variable with the rest, on the same diagrams."""
+        part = copy(self)
+        for whole in ("consistent_states", "invariant_states", "_starts"):
+            vars(part).pop(whole, None)
+        part.cone, part._variables = cone, [*cone.facts, *cone.slots]
+        part._monitor_bits = {one: self._monitor_bits[one] for one in cone.state_monitors if one in self._monitor_bits}
+        part._begin(goal)
+        return part
 
     def violated(self, monitors: Iterable[Automaton]) -> Diagram:
         return self.dd.any_of(
@@ -96,7 +112,7 @@ class SymbolicModel:
             if isinstance(monitor, StatelessMonitor)
             else ~self.dd.of(self._invariants[monitor])
             if monitor in self._invariants
-            else self._in_residuals(monitor, filter(monitor.violated, range(len(monitor.residuals))))
+            else self._in_residuals(monitor, filter(monitor.violated, range(monitor.size)))
             for monitor in monitors
         )
 
@@ -105,7 +121,7 @@ class SymbolicModel:
         return self.dd.any_of(
             ~self.dd.of(monitor.fulfilled)
             if isinstance(monitor, StatelessMonitor)
-            else ~self._in_residuals(monitor, filter(monitor.met, range(len(monitor.residuals))))
+            else ~self._in_residuals(monitor, filter(monitor.met, range(monitor.size)))
             for monitor in monitors
             if monitor not in self._invariants
         )
@@ -144,6 +160,11 @@ class SymbolicModel:
         )
 
     def point(self, state: GameState) -> Point:
+        if len(self._variables) < len(self.dd.numbers):
+            values = (
+                (one, one in state.facts if isinstance(one, str) else state.slot_values[one]) for one in self._variables
+            )
+            return [bit for variable, value in values for bit in self._digits(variable, value)]
         bits = self._origin.copy()
         for bit in filter(None, map(self._true_facts.get, state.facts)):
             bits[bit[0]] = bit
@@ -231,14 +252,19 @@ class SymbolicModel:
                     slot_values |= dd.added(counter.slot, counter.weight(action.actor, action.task), counter.cap)
             for call_monitor, key in action.seen_by.items():
                 slot_values |= self._next_bits(call_monitor, key)
-            affected = [one for one in self.arena.affected_monitors(action.changes) if one in self._monitor_bits]
+            every = action.opposing or self.cone.counts_moves
+            affected = [
+                one
+                for one in (() if every else self.arena.affected_monitors(action.changes))
+                if one in self._monitor_bits
+            ]
             sure = [fact for fact in (*capability.sets, *capability.clears) if fact in dd.numbers]
             may = (*((fact, True) for fact in capability.may_set), *((fact, False) for fact in capability.may_clear))
             self._effects[action] = ActionEffect(
                 slot_values=slot_values,
                 substitution=substitution(slot_values),
                 monitor_step=self._monitor_step
-                if action.opposing or self.cone.counts_moves or len(affected) == len(self._monitor_bits)
+                if every or len(affected) == len(self._monitor_bits)
                 else self._step_monitors(affected),
                 values=dd.all_of(dd.equals(fact, fact in capability.sets) for fact in sure),
                 written=dd.all_of(dd.equals(fact, True) for fact in sure),
@@ -279,9 +305,9 @@ class SymbolicModel:
     @cached_property
     def _starts(self) -> Diagram:
         if self._present:
-            point, bits = self.point(self._present), self.dd.bits
-            numbers = (number for numbers in self.dd.numbers.values() for number in numbers)
-            return self.dd.all_of(bits[number] if point[number][1] else ~bits[number] for number in numbers)
+            point, bits = dict(self.point(self._present)), self.dd.bits
+            numbers = (number for variable in self._variables for number in self.dd.numbers[variable])
+            return self.dd.all_of(bits[number] if point[number] else ~bits[number] for number in numbers)
         facts = self.arena.program.facts
-        values = {one: facts[one].initially if isinstance(one, str) else False for one in self.dd.numbers}
+        values = {one: facts[one].initially if isinstance(one, str) else False for one in self._variables}
         return self.dd.all_of(self.dd.equals(one, value) for one, value in values.items() if value is not None)

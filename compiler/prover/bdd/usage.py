@@ -94,7 +94,7 @@ class StrategyUsage:
         explicit = self._game.explicit
         if explicit.at_goal(state):
             return
-        step = confirm(self._game.step_at(state))
+        step = confirm(self._game.step_in_play(state))
         for action in (step, *(move for move in self._model.opposing if explicit.enabled(state, move))):
             for landing in self._game.landings(state, action):
                 yield step if action is step else None, self._reduced(landing)

@@ -4,9 +4,8 @@ A state is a residual: what the rest of the run must still satisfy. `until(a, b)
 with `a` and without `b`, becomes true on a step with `b`, and becomes false, which is a violation, on any other.
 """
 
-from collections.abc import Hashable, Mapping, Sequence, Set
+from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from functools import cached_property
-from typing import TypeAlias
 
 from cc2.arith import temporal
 from cc2.compiler.model import Clause
@@ -14,37 +13,45 @@ from cc2.compiler.semantics import facts_in, leaves, subformulas
 
 from ..limits import ResourceLimit
 from .propositions import Prop, Variable, holds, variables
+from .residuals import ResidualTable, Transition, renamed
 
 # The key of the tests of a monitor that sees every state, whatever was called.
 ANY_MOVE = ""
 
-# A transition is a few Python objects, which take about the memory of this many nodes.
-_NODES_PER_TRANSITION = 50
-
-# From a state, on these values of the atoms, to a state.
-Transition: TypeAlias = tuple[int, Mapping[Hashable, bool], int]
-
 
 class Automaton:
-    """The monitor of one conjunct of a clause. Its states are numbered in the order in which they are found.
+    """The monitor of one conjunct of a clause. Its states are those of the `ResidualTable` of its shape.
 
     `slot` is where a game state keeps that number. `tests` gives, for each tool that it sees, each atom as a
     proposition.
     """
 
     def __init__(
-        self, slot: int, clause: Clause, formula: temporal.Formula, tests: Mapping[Hashable, Mapping[Hashable, Prop]]
+        self,
+        slot: int,
+        clause: Clause,
+        formula: temporal.Formula,
+        tests: Mapping[Hashable, Mapping[Hashable, Prop]],
+        table_for: Callable[[temporal.Formula], ResidualTable] = ResidualTable,
     ) -> None:
         self.slot = slot
         self.clause = clause
         self.formula = formula
         self.tests = tests
-        self.residuals = [formula]
-        self._numbers: dict[temporal.Formula, int] = {formula: 0}
+        numbers: dict[Hashable, int] = {}
+        self._table = table_for(renamed(formula, lambda key: numbers.setdefault(key, len(numbers))))
+        self._atoms = dict[Hashable, Hashable](enumerate(numbers))
+        self._residuals = [formula]
         self._steps: dict[tuple[object, ...], int] = {}
-        self._false = 0 if formula == temporal.FALSE else None
         # Without `next`, seeing the same facts again leaves a residual as it is.
         self.counts_moves = any(isinstance(part, temporal.Next) for part in subformulas(formula))
+
+    @property
+    def residuals(self) -> Sequence[temporal.Formula]:
+        """The formula of each state that has been found."""
+        fresh = self._table.residuals[len(self._residuals) :]
+        self._residuals += (renamed(shape, self._atoms.__getitem__) for shape in fresh)
+        return self._residuals
 
     @cached_property
     def reads(self) -> tuple[Variable, ...]:
@@ -64,39 +71,25 @@ class Automaton:
         return None
 
     def step(self, residual: int, facts: Set[str], slot_values: Sequence[int] = (), tool: Hashable = ANY_MOVE) -> int:
-        tests = self.tests[tool]
+        if tool != ANY_MOVE:
+            return self._table.step(residual, self._values(facts, slot_values, tool))
         # A monitor that sees every state reads facts alone, which are quicker to pick out than to test.
-        seen = (
-            self._read & facts
-            if tool == ANY_MOVE
-            else tuple(holds(prop, facts, slot_values) for prop in tests.values())
-        )
-        if (case := (residual, tool, seen)) not in self._steps:
-            values = {key: holds(prop, facts, slot_values) for key, prop in tests.items()}
-            self._steps[case] = self._number(temporal.progress(self.residuals[residual], values.__getitem__))
-        return self._steps[case]
+        if (following := self._steps.get(case := (residual, self._read & facts))) is None:
+            following = self._steps[case] = self._table.step(residual, self._values(facts, slot_values, tool))
+        return following
 
     def violated(self, residual: int) -> bool:
-        return residual == self._false
+        return residual == self._table.false
 
     def met(self, residual: int) -> bool:
-        return temporal.close(self.residuals[residual])
+        return temporal.close(self._table.residuals[residual])
 
     def explore(self, resources: ResourceLimit) -> list[Transition]:
         """Every transition."""
-        transitions: list[Transition] = []
-        for source, residual in enumerate(self.residuals):
-            pending: list[dict[Hashable, bool]] = [{}]
-            while pending:
-                resources.check()
-                if len(transitions) * _NODES_PER_TRANSITION > resources.limits.max_nodes:
-                    raise MemoryError
-                values = pending.pop()
-                try:
-                    transitions.append((source, values, self._number(temporal.progress(residual, values.__getitem__))))
-                except KeyError as undecided:
-                    pending += ({**values, undecided.args[0]: value} for value in (False, True))
-        return transitions
+        return [
+            (source, {self._atoms[atom]: value for atom, value in values.items()}, target)
+            for source, values, target in self._table.explore(resources)
+        ]
 
     def transitions_on(self, tool: Hashable, explored: list[Transition]) -> list[Transition]:
         """The transitions that a call can take, given those that `explore` returned."""
@@ -105,15 +98,10 @@ class Automaton:
     @property
     def size(self) -> int:
         """The number of its states, once it is explored."""
-        return len(self.residuals)
+        return len(self._table.residuals)
 
-    def _number(self, residual: temporal.Formula) -> int:
-        number = self._numbers.setdefault(residual, len(self.residuals))
-        if number == len(self.residuals):
-            self.residuals.append(residual)
-            if residual == temporal.FALSE:
-                self._false = number
-        return number
+    def _values(self, facts: Set[str], slot_values: Sequence[int], tool: Hashable) -> tuple[bool, ...]:
+        return tuple(holds(self.tests[tool][atom], facts, slot_values) for atom in self._atoms.values())
 
 
 class StatelessMonitor(Automaton):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 
 from cc2.arith import temporal
 from cc2.compiler.model import Capability, Clause, CoalitionPlan, Program
@@ -30,6 +31,7 @@ from .history import NO_HISTORY, History
 from .lowering import Lowering
 from .partition import connected
 from .propositions import Prop, all_of, conjuncts, negate, variables
+from .residuals import ResidualTable
 from .undeclared import opposing_plan, undeclared_moves
 from .written_values import Reading, StepIndex, WrittenValues, written_values
 
@@ -64,6 +66,7 @@ class ActionFactory:
         self._broadcast = frozenset(coalition.broadcast)
         self.hidden = hidden_facts(program, coalition.agents)
         self.ownership = assign_owners(program, coalition, revoked=history.revoked)
+        self._tables = cache(ResidualTable)
         self._plans: dict[str, VerdictPlan] = {}
         self._actors: dict[tuple[str, bool], ActorActions] = {}
         self._shields: dict[Hashable, Automaton] = {}
@@ -101,7 +104,11 @@ class ActionFactory:
     def monitors(self, clause: Clause, lowerings: Mapping[Hashable, Lowering]) -> list[Automaton]:
         whole = [
             Automaton(
-                self.new_slot(), clause, part, {tool: _tests(part, lowering) for tool, lowering in lowerings.items()}
+                self.new_slot(),
+                clause,
+                part,
+                {tool: _tests(part, lowering) for tool, lowering in lowerings.items()},
+                self._tables,
             )
             for part in split_conjuncts(watched_formula(clause))
         ]
@@ -114,7 +121,9 @@ class ActionFactory:
         parts = connected(conjuncts(invariant), lambda part: self.hidden.intersection(variables(part)) or [None])
         (atom,) = monitor.tests[ANY_MOVE]
         tests = ({atom: all_of(part)} for part in parts)
-        return [Automaton(self.new_slot(), monitor.clause, monitor.formula, {ANY_MOVE: one}) for one in tests]
+        return [
+            Automaton(self.new_slot(), monitor.clause, monitor.formula, {ANY_MOVE: one}, self._tables) for one in tests
+        ]
 
     def new_slot(self) -> int:
         self.slot_count += 1
