@@ -7,6 +7,7 @@ ALL = (
     "compiler",
     "prover",
     "hidden",
+    "choosing",
     "meaning",
     "gate",
     "history",

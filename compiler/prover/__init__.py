@@ -8,7 +8,8 @@ Start at `prove.py`, which judges the gates of docs/proofs.md in order. From the
     bdd/          solves that game on binary decision diagrams, and extracts traces
     context.py    the lazily built game, model and solutions of one coalition
     gates/        asks each gate's question of them, and words the answer
-    playbook.py   plays an admissible coalition step by step at run time
+    playbook.py   plays an admissible coalition step by step at run time, and says which steps still win
+    regrouping.py rewrites a running coalition with other members, for a proof from its present state
 """
 
 from .limits import DEFAULT_LIMITS, LIMIT_ERRORS, ResourceLimit

@@ -91,6 +91,8 @@ class ProofContext:
             self._spare = ProofContext(
                 self.factory.program, self.coalition.name, self.resources, history=self.factory.history
             )
+            # A state names each residual by its number, which depends on the order in which they were found.
+            self._spare.factory.residual_tables = self.factory.residual_tables
         return self._spare, self._spare.explicit.adopt(state, self.explicit)
 
     def game(self, objective: Objective) -> SymbolicGame:

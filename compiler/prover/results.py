@@ -116,7 +116,7 @@ class WorstCase:
 
     def __str__(self) -> str:
         limit = "" if self.exact else "at most "
-        cost = "unbounded cost" if self.cost is None else f"cost {limit}{self.cost:.10g}"
+        cost = "unbounded cost" if self.cost is None else f"cost {limit if self.cost else ''}{self.cost:.10g}"
         steps = "unbounded steps" if self.steps is None else f"{limit}{self.steps} step{'s' * (self.steps != 1)}"
         return f"{cost}, {steps}"
 

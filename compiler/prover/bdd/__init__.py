@@ -2,7 +2,7 @@
 
 Start at `games.py`, or at `pipeline_search.py` for a coalition with `compose`. Both work backward through the preimages
 of `model.py`. `counterexamples.py` turns a solved game into traces. `budgets.py` decides which budgets a game must
-count, and `winning_set.py` answers for runs in which agents choose their own steps.
+count, `parts.py` splits a large one, and `winning_set.py` answers for runs in which agents choose their own steps.
 """
 
 from .budgets import solve, usage_of, without_budgets

@@ -6,7 +6,7 @@ Start at `arena.py`. `lowering.py` turns conditions into propositions, `factory.
 
 from .actions import Action, MemberRule, Precondition
 from .arena import Arena
-from .automata import ANY_MOVE, Automaton, StatelessMonitor, Transition
+from .automata import ANY_MOVE, Automaton, StatelessMonitor
 from .cone import Cone, cone_of
 from .counters import CallCounter
 from .explicit import ExplicitGame, GameState, IllegalMove, unmet, violated
@@ -33,6 +33,7 @@ from .propositions import (
     substitute,
     variables,
 )
+from .residuals import Transition
 from .shared_budget import SharedBudget
 from .undeclared import opposing_plan, undeclared_moves
 

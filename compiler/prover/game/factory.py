@@ -66,7 +66,7 @@ class ActionFactory:
         self._broadcast = frozenset(coalition.broadcast)
         self.hidden = hidden_facts(program, coalition.agents)
         self.ownership = assign_owners(program, coalition, revoked=history.revoked)
-        self._tables = cache(ResidualTable)
+        self.residual_tables = cache(ResidualTable)
         self._plans: dict[str, VerdictPlan] = {}
         self._actors: dict[tuple[str, bool], ActorActions] = {}
         self._shields: dict[Hashable, Automaton] = {}
@@ -108,7 +108,7 @@ class ActionFactory:
                 clause,
                 part,
                 {tool: _tests(part, lowering) for tool, lowering in lowerings.items()},
-                self._tables,
+                self.residual_tables,
             )
             for part in split_conjuncts(watched_formula(clause))
         ]
@@ -122,7 +122,8 @@ class ActionFactory:
         (atom,) = monitor.tests[ANY_MOVE]
         tests = ({atom: all_of(part)} for part in parts)
         return [
-            Automaton(self.new_slot(), monitor.clause, monitor.formula, {ANY_MOVE: one}, self._tables) for one in tests
+            Automaton(self.new_slot(), monitor.clause, monitor.formula, {ANY_MOVE: one}, self.residual_tables)
+            for one in tests
         ]
 
     def new_slot(self) -> int:

@@ -11,7 +11,7 @@ from functools import cache
 
 import pytest
 
-from cc2.compiler.prover.bdd import usage_of
+from cc2.compiler.prover.bdd import parts, usage_of
 from cc2.compiler.prover.context import ProofContext
 from cc2.compiler.prover.limits import DEFAULT_LIMITS, ResourceLimit
 from cc2.compiler.prover.playbook import NextStep, Playbook, PlayEnding
@@ -47,6 +47,10 @@ def rewritten(checked, **changes):
     return replace(checked, coalitions={**checked.coalitions, "team": replace(checked.coalitions["team"], **changes)})
 
 
+def strategy_of(checked):
+    return ProofContext(checked, "team", ResourceLimit(DEFAULT_LIMITS)).strategy
+
+
 def owned(plain):
     return [step for step in plain.steps if plain.ownership.owners.get(step.task) == step.actor]
 
@@ -71,6 +75,18 @@ def test_every_verdict_agrees_with_brute_force(proved):
         said = " ".join((*(result.reason for result in proof.gates), *proof.assumptions))
         seen.update(words for words in ("may never succeed", "too small", "sooner or later") if words in said)
     assert len(seen) == 3
+
+
+def test_a_game_that_is_won_in_parts_is_won(proved, monkeypatch):
+    monkeypatch.setattr(parts, "MIN_BITS", 0)
+    monkeypatch.setattr(parts, "MIN_PARTS", 1)
+    cases = [(seed, checked, prove(checked, "team"), plain) for seed, checked, _, plain in proved]
+    for (seed, _, proof, _), (_, _, whole, _) in zip(cases, proved, strict=True):
+        assert (failed(proof), len(proof.obligations)) == (failed(whole), len(whole.obligations)), seed
+    won = (case for case in cases if case[2].admissible and not case[1].coalitions["team"].compose)
+    split = [case for case in won if isinstance(strategy_of(case[1]), parts.GameInParts)]
+    assert len(split) > 5
+    test_a_strategy_wins_every_fair_play_and_uses_at_worst_what_is_reported(split)
 
 
 def test_the_least_budget_does_and_a_smaller_one_does_not(proved):
@@ -114,8 +130,7 @@ def test_a_strategy_wins_every_fair_play_and_uses_at_worst_what_is_reported(stra
         steps, worst = longest(edges, lambda _: 1), proof.worst_case
         reported = [math.inf if one is None else Fraction(str(one)) for one in (worst.cost, worst.steps)]
         assert reported == [cost, steps] if worst.exact else reported[0] >= cost and reported[1] >= steps, seed
-        game = ProofContext(checked, "team", ResourceLimit(DEFAULT_LIMITS)).strategy
-        assert usage_of(game).bound(lambda _: 1) >= steps, seed
+        assert usage_of(strategy_of(checked)).bound(lambda _: 1) >= steps, seed
         unbounded += steps == math.inf
     assert 0 < unbounded < len(strategies)
 
