@@ -10,7 +10,7 @@ from .context import ProofContext
 from .game import NO_HISTORY, History, MemberRule
 from .gates import GameGates, PipelineGates, judge_common_knowledge, list_assumptions, recruit, with_hidden_cause
 from .limits import DEFAULT_LIMITS, LIMIT_ERRORS, ResourceLimit
-from .results import ALWAYS_ASSUMED, RUNGS, SEES_EVERY_FACT, GateName, GateResult, Obligation, Proof, ProofLimits
+from .results import ALWAYS_ASSUMED, RUNGS, SEES_EVERY_FACT, GateName, GateResult, Proof, ProofLimits
 from .worst_case import worst_case
 
 
@@ -93,7 +93,7 @@ class _Prover:
             plays = sample_plays(context.strategy, context.explicit)
             return replace(
                 self._proof(context.member_rules_met),
-                obligations=(*self._stopping_short(), *self._games.obligations()),
+                obligations=tuple(self._games.obligations()),
                 strategy=plays,
                 worst_case=worst_case(context),
             )
@@ -101,11 +101,6 @@ class _Prover:
             # A verdict that left out an obligation would promise too much.
             self._give_up("compose" if self._pipeline else "shield", error)
             return self._proof()
-
-    def _stopping_short(self) -> list[Obligation]:
-        team = self._context.coalition
-        reason = f"the runtime {team.runtime} chooses the steps, and may stop short of the goal"
-        return [Obligation(kind="goal", reason=reason, span=team.ensure.span)] if team.runtime else []
 
     def _with_recruits(self, proof: Proof) -> Proof:
         self._set_activity("looking for recruits")

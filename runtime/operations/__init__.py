@@ -3,6 +3,7 @@
 - `publishing`: the one preview and the one commit loop. Start here.
 - `lifecycle`: retire and roll back. `revoking`: revoke and lift. `keys`: add and revoke access keys.
 - `answers`: approve, deny and settle a call. `run_control`: cancel and wake a run, and report a move to it.
+- `members`: let an agent join or leave a coalition's run.
 
 An action's preview stands beside it, and shares its checks.
 """

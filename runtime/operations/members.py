@@ -1,15 +1,16 @@
 """Lets an agent join or leave a running coalition, if the coalition can be proved again with it or without it."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
+from typing import Any
 
 from cc2.errors import BadInput, NotFound, Refused
 
-from ..calls import JournalEntry, StepRecord, ThreadHistory, step_id
+from ..calls import JournalEntry, StepChanges, StepRecord, ThreadHistory, step_id
 from ..gate import IllegalMove
-from ..registry import Registry, Revocation, revocations
+from ..registry import Registry, revocations
 from ..runs import (
     MEMBERS,
     MemberChange,
@@ -19,16 +20,20 @@ from ..runs import (
     change_entry,
     checked_name,
     current_row,
+    due_question,
     event_rows,
     missing_endings,
+    notice_of,
     prove_change,
+    question_entry,
     revisions_of,
+    revocation_entry,
     save_step,
     steps_in,
     thread_events,
 )
 from ..store import Transaction, certificates
-from ..store.repositories import runs, steps, threads
+from ..store.repositories import notices, runs, steps, threads
 from ..store.repositories.runs import RunRow
 
 
@@ -57,37 +62,101 @@ def _change(registry: Registry, run: str, change: MemberChange) -> StepRecord:
     The proof is made outside any transaction, since it may be long.
     """
     with registry.store.read() as tx:
-        row = _require_live(runs.find(tx, run), run)
-        pin = PinCache(registry).at(tx, row.generation, row.kind, row.agent)
-        history = ThreadHistory(pin, thread_events(tx, row.thread), thread=row.thread)
-        stored_length, queued, in_force = history.overall.position, steps_in(tx, run, "queued"), revocations.active(tx)
-        history.advance(missing_endings(tx, history))
+        found = _LiveRun(tx, registry, run)
         if change.joins:
-            change = _with_sources(tx, registry, pin, change)
-    assert history.team is not None
-    is_settled = not queued and history.overall.position == stored_length and history.team.is_between_steps
-    _suppose_applied(history, queued, in_force)
-    proved = prove_change(history.team, change, in_force)
+            change = _with_sources(tx, registry, found.pin, change)
+    found.suppose_queue_applied()
+    proved = prove_change(found.team, change, found.in_force)
 
     with registry.store.write() as tx:
-        if row.is_guard:
-            threads.lock(tx, row.thread)
-        row = _require_live(current_row(tx, run), run)
-        step = StepRecord(
-            id=step_id(run, os.urandom(16).hex()),
-            run=run,
-            kind=MEMBERS,
-            actor=row.agent,
-            revision=row.revision,
-            number=steps.last_number(tx, run) + 1,
-            details=asdict(change),
-        )
-        has_moved = steps_in(tx, run, "queued") or thread_events(tx, row.thread, since=stored_length)
-        if is_settled and not has_moved and (row.is_guard or row.state in ("paused", "lost")):
-            return _apply(tx, row, history, applied_change(history.team, step, *proved))
-        sentence = f"{change.agent} is to {change.verb} {row.agent} before its next step"
+        rests = found.lock(tx)
+        step = found.new_step(tx, MEMBERS, os.urandom(16).hex(), details=asdict(change))
+        if rests:
+            return found.write(tx, applied_change(found.team, step, *proved))
+        sentence = f"{change.agent} is to {change.verb} {found.pin.name} before its next step"
         save_step(tx, step := step.changed(tx.now(), state="queued", sentence=sentence))
         return step
+
+
+def take_in_revocations(registry: Registry, run: str) -> None:
+    """Proves a coalition's run again and asks a person, if it rests between two steps. Any other does that itself."""
+    with registry.store.read() as tx:
+        found = _LiveRun(tx, registry, run)
+        step = found.new_step(tx, MEMBERS, MEMBERS, str(found.history.overall.position))
+    if not found.rested or (entry := revocation_entry(found.team, lambda: step, found.in_force)) is None:
+        return
+    with registry.store.write() as tx:
+        if not found.lock(tx):
+            return
+        asked_before = found.team.last_revocation
+        found.write(tx, entry._replace(step=replace(step, number=steps.last_number(tx, run) + 1)))
+        if found.team.last_revocation != asked_before and (due := due_question(found.history, set())):
+            question = found.new_step(tx, due.kind, "question", due.key, details={"needs_facts": []})
+            notices.add(tx, notice_of(found.write(tx, question_entry(question, due.sentence, None))))
+
+
+class _LiveRun:
+    """A coalition's run as one transaction found it. It `rested` if nobody was taking it from one step to the next."""
+
+    def __init__(self, tx: Transaction, registry: Registry, run: str) -> None:
+        row = self._row = _require_live(runs.find(tx, run), run)
+        self.pin = PinCache(registry).at(tx, row.generation, row.kind, row.agent)
+        history = self.history = ThreadHistory(self.pin, thread_events(tx, row.thread), thread=row.thread)
+        assert history.team is not None
+        self.team, self.in_force = history.team, revocations.active(tx)
+        self._length, self._queued = history.overall.position, steps_in(tx, run, "queued")
+        history.advance(endings := missing_endings(tx, history))
+        self.rested = _is_idle(row) and not (self._queued or endings) and self.team.is_between_steps
+
+    def suppose_queue_applied(self) -> None:
+        """Brings the history to where the run is expected to be when it comes to a new change."""
+        self.team.suppose_step_ended()
+        for step in self._queued:
+            with suppress(IllegalMove):
+                self.history.advance(
+                    change_entry(self.team, step, self.in_force).events
+                    if step.kind == MEMBERS
+                    else [self.team.move(step.actor, step.tool, step.details["reported"])]
+                )
+
+    def lock(self, tx: Transaction) -> bool:
+        """Locks the run, and says whether it still rests where it did. Only then may another add to its thread."""
+        if self._row.is_guard:
+            threads.lock(tx, self._row.thread)
+        row = _require_live(current_row(tx, self._row.id), self._row.id)
+        has_moved = steps_in(tx, row.id, "queued") or thread_events(tx, row.thread, since=self._length)
+        return self.rested and _is_idle(row) and not has_moved
+
+    def new_step(self, tx: Transaction, kind: str, *named: str, **fields: Any) -> StepRecord:
+        row, number = self._row, steps.last_number(tx, self._row.id) + 1
+        about: dict[str, Any] = {"run": row.id, "actor": row.agent, "revision": row.revision}
+        return StepRecord(id=step_id(row.id, *named), kind=kind, number=number, **about, **fields)
+
+    def write(self, tx: Transaction, entry: JournalEntry) -> StepRecord:
+        row, decision, step = self._row, entry.decision, entry.step
+        assert decision is not None
+        threads.append_events(tx, event_rows(row.thread, self.history, entry.events, None))
+        self.history.advance(entry.events)
+        runs.set_members(tx, row.id, revisions_of(self.team))
+        issued = certificates.append(
+            tx,
+            kind=decision.kind,
+            outcome=decision.outcome,
+            sentence=decision.sentence,
+            data={"step": step.id, "thread": row.thread, "coalition": row.agent, **decision.data},
+            agent=row.agent,
+            revision=row.revision,
+            generation=row.generation,
+            run=row.id,
+            rule=decision.rule,
+        )
+        changes: StepChanges = {"sentence": decision.sentence, "rule": decision.rule, "certificate": issued.id}
+        save_step(tx, step := step.changed(tx.now(), **(changes | entry.changes)))
+        return step
+
+
+def _is_idle(row: RunRow) -> bool:
+    return row.is_guard or row.state in ("paused", "lost")
 
 
 def _require_live(row: RunRow | None, run: str) -> RunRow:
@@ -110,37 +179,3 @@ def _with_sources(tx: Transaction, registry: Registry, pin: Pin, change: MemberC
             "and results without masking that; start a run of a coalition that has it as a member"
         )
     return replace(change, sources=dict(view.sources))
-
-
-def _suppose_applied(history: ThreadHistory, queued: Sequence[StepRecord], in_force: Sequence[Revocation]) -> None:
-    """Brings the history to where the run is expected to be when it comes to a new change."""
-    assert history.team is not None
-    history.team.suppose_step_ended()
-    for step in queued:
-        with suppress(IllegalMove):
-            history.advance(
-                change_entry(history.team, step, in_force).events
-                if step.kind == MEMBERS
-                else [history.team.move(step.actor, step.tool, step.details["reported"])]
-            )
-
-
-def _apply(tx: Transaction, row: RunRow, history: ThreadHistory, entry: JournalEntry) -> StepRecord:
-    decision, step = entry.decision, entry.step
-    assert decision is not None and history.team is not None
-    threads.append_events(tx, event_rows(row.thread, history, entry.events, None))
-    history.advance(entry.events)
-    runs.set_members(tx, row.id, revisions_of(history.team))
-    issued = certificates.append(
-        tx,
-        kind=decision.kind,
-        outcome=decision.outcome,
-        sentence=decision.sentence,
-        data={"step": step.id, "thread": row.thread, "coalition": row.agent, **decision.data},
-        agent=row.agent,
-        revision=row.revision,
-        generation=row.generation,
-        run=row.id,
-    )
-    save_step(tx, step := step.changed(tx.now(), state="applied", sentence=decision.sentence, certificate=issued.id))
-    return step

@@ -1,8 +1,9 @@
 """Revoking an agent or one of its tools, and lifting that. Neither publishes a generation."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
-from cc2.errors import BadInput, Refused
+from cc2.errors import BadInput, Cc2Error, Refused
 
 from ..composition import Inspector
 from ..registry import Registry, Revocation, Stale, bindings, history, revocations, subject_of
@@ -10,6 +11,7 @@ from ..review import PinnedRun, live_runs
 from ..store import Store, Transaction, certificates
 from ..store.repositories.registry import registry_state
 from ..store.repositories.registry import revocations as revocation_rows
+from . import members
 from .previews import ActionPreview, live_runs_sentence
 
 
@@ -51,6 +53,7 @@ def preview_revoke(tx: Transaction, registry: Registry, agent: str) -> ActionPre
     effects = [
         "What you revoke is denied from the next call on, in every revision. A call in flight finishes.",
         live_runs_sentence(tx, agent, ", but cannot make those calls"),
+        "Each live run of its coalitions is proved again without that, and pauses with the result.",
         "If you revoke the whole agent, no new run of it or of its coalitions starts.",
         "No generation is published. It holds until someone lifts it.",
     ]
@@ -154,6 +157,12 @@ def _certify(
 
 
 def _result(store: Store, agent: str, certificate: str) -> RevocationResult:
-    """Read after the commit, so that the registry's lock is not held for it."""
+    """Comes after the commit, so that the registry's lock is not held for it, or for the coalitions' new proofs."""
     with store.read() as tx:
-        return RevocationResult(certificate, certificates.get(tx, certificate).sentence, live_runs(tx, agent))
+        result = RevocationResult(certificate, certificates.get(tx, certificate).sentence, live_runs(tx, agent))
+    registry = Registry(store)
+    for run in (each for each in result.runs if each.identity.partition("@")[0] != agent):
+        # The revocation holds already, and a run that this does not reach takes it in before its next step.
+        with suppress(Cc2Error):
+            members.take_in_revocations(registry, run.id)
+    return result

@@ -26,7 +26,7 @@ from .contract import (
     AgentResult,
     AgentRuntime,
 )
-from .dispatch import Answer
+from .dispatch import Answer, question_entry
 from .errors import KeyReused, RunCancelled, RunFailed, RunLost, RunStopped, RuntimeUnavailable, ThreadBusy
 from .guards import (
     CallDenied,
@@ -66,7 +66,17 @@ from .stored import (
     to_steps,
     withdraw_steps,
 )
-from .teams import MEMBERS, ChangeRefused, MemberChange, applied_change, change_entry, prove_change, revisions_of
+from .teams import (
+    MEMBERS,
+    ChangeRefused,
+    MemberChange,
+    applied_change,
+    change_entry,
+    due_question,
+    prove_change,
+    revisions_of,
+    revocation_entry,
+)
 from .worker import Worker
 
 __all__ = [
@@ -115,6 +125,7 @@ __all__ = [
     "checked_name",
     "current_row",
     "cut_off_steps",
+    "due_question",
     "end_after_answer",
     "enqueue",
     "event_rows",
@@ -127,10 +138,12 @@ __all__ = [
     "notice_of",
     "notice_of_loss",
     "prove_change",
+    "question_entry",
     "reads",
     "ready_after_answer",
     "require_tenant",
     "revisions_of",
+    "revocation_entry",
     "save_step",
     "steps_in",
     "store_key",

@@ -4,7 +4,7 @@
 """
 
 from . import consequences, excerpts
-from .activity import certificates, inbox, overview, runs
+from .activity import certificates, inbox, overview, runs, standing
 from .consequences import Consequences
 from .excerpts import Excerpt
 from .paging import PAGE_SIZE, Page
@@ -42,4 +42,5 @@ __all__ = [
     "overview",
     "runs",
     "stages_of",
+    "standing",
 ]

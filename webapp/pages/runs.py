@@ -8,7 +8,7 @@ from litestar.params import FromPath
 from cc2.errors import BadInput
 from cc2.runtime.access import Role
 from cc2.runtime.runs import reads
-from cc2.runtime.views import consequences, runs
+from cc2.runtime.views import consequences, runs, standing
 
 from ..actions import Cancel, Resume
 from ..http import Html, RequestContext, Skip, Text, given, needs, optional_generation
@@ -44,7 +44,7 @@ def runs_page(
 def run_page(request: RequestContext, run_id: FromPath[str], after: Skip = None) -> Html:
     with request.store.read() as tx:
         view = runs.detail(tx, request.registry, run_id, after=after)
-    return request.page("pages/run.html", view=view)
+    return request.page("pages/run.html", view=view, standing=standing.of_run(request.registry, view.run))
 
 
 def _confirmation(request: RequestContext, verb: str, run_id: str) -> Confirmation:

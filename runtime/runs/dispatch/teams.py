@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TypeAlias
 
-from cc2.errors import Cc2Error
+from cc2.errors import Cc2Error, Refused
 from cc2.runtime.calls import CertifiedDecision, JournalEntry, StepRecord, Waiting, step_id
 
 from ..errors import RunStopped
@@ -49,7 +50,13 @@ class TeamSteps:
         while True:
             if team.has_doubts and (waiting := await self._ask_what_is_due()) is not None:
                 return waiting
-            if not isinstance(answer := await self.next_move(), ObservedMove):
+            gates = team.gates
+            answer = await self.next_move()
+            if team.gates is not gates:
+                # A changed coalition has a new game, which the loop must not solve in a verdict.
+                with suppress(Refused):
+                    await asyncio.to_thread(lambda: team.standing().winning_steps)
+            if not isinstance(answer, ObservedMove):
                 return answer
 
     async def _change_members(self, step: StepRecord) -> None:

@@ -70,7 +70,7 @@ def end_after_answer(tx: Transaction, row: RunRow, question: StepRecord) -> None
 
     A coalition's guard stays open while it asks, and goes on unless the answer is no.
     """
-    if question.state == "approved" and row.state != "paused":
+    if question.state == "approved" and question.id != step_id(row.id, "end"):
         return
     if question.state == "approved":
         save_step(tx, question.changed(tx.now(), state="applied"))

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from cc2.errors import BadInput, NotFound
+from cc2.errors import BadInput, NotFound, Refused
 from cc2.runtime.calls import WHOLE, Caller, JournalEntry, SecretMasker, StepRecord, ThreadHistory
 from cc2.runtime.gate import Event, refuse_undoing
 from cc2.runtime.registry import AgentRevoked, AgentView, LruCache
 from cc2.runtime.store import Key, Transaction
-from cc2.runtime.store.repositories import guards, runs, secrets, threads
+from cc2.runtime.store.repositories import guards, runs, secrets, steps, threads
 from cc2.runtime.store.repositories.guards import ThreadHead
 from cc2.runtime.store.repositories.registry import registry_state
 from cc2.runtime.store.repositories.runs import GUARD, RunRow
@@ -25,6 +25,7 @@ from ..stored import (
     event_rows,
     find_step,
     input_as_json,
+    reads,
     recorded_key,
     require_tenant,
     secret_rows,
@@ -199,8 +200,21 @@ class GuardJournal:
             if team is not None:
                 start_coalition(tx, claim)
                 runs.set_members(tx, claim.run_id, revisions_of(team))
+        if claim.pin.team is not None:
+            self._require_every_move()
         head = self._read_head()
         claim.epoch, claim.last_step_number = head.epoch, head.last_step_number or 0
+
+    def _require_every_move(self) -> None:
+        """Moves are reported to one guard, so a coalition's would miss those of any other on its thread."""
+        tx, guard, name = self.tx, self.guard, self.guard.agent
+        if name in guards.agents_of_others(tx, guard.thread, self.claim.run_id):
+            raise ThreadBusy(f"thread {guard.thread} has an open guard of {name}: share that one, or close it first")
+        on_thread = [run.id for run in reads.runs(tx, thread_id=guard.thread, agent=name)] if guard.thread_id else []
+        for run_id in {self.claim.run_id, *on_thread}:
+            unapplied = (step for state in ("queued", "cancelled") for step in steps.in_state(tx, run_id, state))
+            if any(step.kind == "move" for step in unapplied):
+                raise Refused(f"{run_id} ended before it applied a move that was reported to it: use a new thread")
 
     def _insert_row(self) -> None:
         tx, guard, claim, now = self.tx, self.guard, self.claim, self.tx.now()

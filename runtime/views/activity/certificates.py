@@ -151,7 +151,7 @@ def detail(registry: Registry, identifier: str) -> CertificateDetail:
     with registry.store.read() as tx:
         certificate = certificates.get(tx, identifier)
         found = _detail(tx, certificate)
-    if certificate.kind == "proof" and not certificate.of_first_edition:
+    if "proof" in certificate.data and not certificate.of_first_edition:
         return found
     return replace(found, replay=VerdictReplayer(registry, _PAGE_LIMITS).replay(certificate))
 

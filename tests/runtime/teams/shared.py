@@ -1,7 +1,9 @@
 """A team that ships a build, with tools that a test can make fail or surprise it."""
 
 from cc2 import Harness, Outcome
+from cc2.compiler.prover import DEFAULT_LIMITS
 from cc2.runtime.adapters.langgraph.testing import FakeChatModel
+from cc2.runtime.review.replay import VerdictReplayer
 from cc2.runtime.store.audit import certificates
 
 WORLD = """
@@ -107,12 +109,10 @@ class Shop:
     async def calls(self, run_id):
         return [(step.actor, step.tool, step.state) for step in await self.runs.steps(run_id) if step.kind == "call"]
 
-    def replays(self):
-        """The results of replaying every certificate."""
-        from cc2.compiler.prover import DEFAULT_LIMITS
-        from cc2.runtime.review.replay import VerdictReplayer
 
-        with self.harness.store.read() as tx:
-            issued = certificates.search(tx, certificates.CertificateFilter(), limit=1000)
-        replayer = VerdictReplayer(self.runs.services.registry, DEFAULT_LIMITS)
-        return {(each.kind, replayer.replay(each).result) for each in issued}
+def replays(harness):
+    """The kind of every certificate, with the result of replaying it."""
+    with harness.store.read() as tx:
+        issued = certificates.search(tx, certificates.CertificateFilter(), limit=1000)
+    replayer = VerdictReplayer(harness.runs.services.registry, DEFAULT_LIMITS)
+    return {(each.kind, replayer.replay(each).result) for each in issued}

@@ -2,10 +2,10 @@
 
 import pytest
 
-from cc2 import AgentResult, Outcome, RunFailed
+from cc2 import AgentResult, Outcome, Refused, RunFailed, ThreadBusy
 from cc2.errors import BadInput
 from cc2.runtime.calls import CallRequest
-from tests.runtime.teams.shared import team
+from tests.runtime.teams.shared import replays, team
 
 FLAKE = Outcome(facts={"tested": False})
 
@@ -33,7 +33,7 @@ async def test_each_step_is_its_owners_and_the_run_ends_at_the_goal(chatting):
         ("ops", "release", "returned"),
     ]
     assert (await chatting.runs.get(result.run_id)).state == "completed"
-    assert ("call", "agreed") in chatting.replays()
+    assert ("call", "agreed") in replays(chatting.harness)
 
 
 async def test_a_denial_lists_the_steps_that_still_win(chatting):
@@ -198,6 +198,18 @@ async def test_a_guard_that_stops_short_asks_and_another_takes_up_its_thread(gua
     assert (await guarded.runs.get(guard.run_id)).state == "completed"
     async with guarded.harness.guard("ship", thread_id="train") as later:
         assert (await later.winning_steps())[0] == "verify"
+
+
+async def test_no_guard_plays_a_thread_without_the_moves_that_another_was_told(guarded):
+    with pytest.raises(KeyError):
+        async with guarded.harness.guard("ship", thread_id="train") as guard:
+            await take(guard, "build")
+            with pytest.raises(ThreadBusy, match="open guard"):
+                await guarded.harness.guard("ship", thread_id="train").__aenter__()
+            await guarded.runs.observe(guard.run_id, "cache", "evict")
+            raise KeyError
+    with pytest.raises(Refused, match="new thread"):
+        await guarded.harness.guard("ship", thread_id="train").__aenter__()
 
 
 async def test_a_guard_waits_for_a_person_after_a_failure_and_after_its_tries(guarded):

@@ -5,7 +5,7 @@ import pytest
 from cc2 import ChangeRefused, RunFailed
 from cc2.errors import BadInput, NotFound, Refused
 from cc2.runtime.operations import revoking
-from tests.runtime.teams.shared import team
+from tests.runtime.teams.shared import replays, team
 from tests.runtime.teams.test_choosing import take
 
 SURE = ("may_set: [:tested], fair: true", "sets: [:tested]")
@@ -42,7 +42,7 @@ async def test_a_member_is_replaced_during_a_step_and_the_change_applies_after_i
 
     assert [actor for actor, _, _ in await shop.calls(result.run_id)] == ["dev", "stand_in", "ops"]
     assert sorted((await shop.runs.get(result.run_id)).members) == ["dev", "ops", "stand_in"]
-    assert ("members", "agreed") in shop.replays()
+    assert ("members", "agreed") in replays(shop.harness)
 
 
 async def test_revoking_a_tool_pauses_the_run_with_the_proof_until_a_recruit_joins(shop, start):
@@ -66,6 +66,19 @@ async def test_a_run_goes_on_once_the_revocation_is_lifted(shop, start):
     shop.surprises["build"] = [revoke]
     paused = await start()
     revoking.lift(shop.harness.store, "qa")
+    assert (await shop.approve(paused)).facts["live"]
+
+
+async def test_a_paused_run_hears_of_a_revocation_at_once(shop, publish):
+    await publish(shop.harness, team("").replace('args.version == "big"', "true"))
+    paused = await shop.harness.agents.invoke("ship", {})
+    revoking.revoke(shop.harness.store, "dev", tool="burn")
+    release, revocation = await shop.runs.pending(paused.run_id)
+    assert revocation.kind == "revocation" and "is proved again" in revocation.sentence
+
+    await shop.runs.approve(release)
+    paused = await shop.runs.resume(paused.run_id)
+    assert paused.pending[0].id == revocation.id
     assert (await shop.approve(paused)).facts["live"]
 
 
