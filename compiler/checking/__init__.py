@@ -6,6 +6,7 @@ and lowers each declaration (`declarations/`). `expressions` and `types` handle 
 
 from . import reading
 from .checker import Checker
+from .delegation import delegation_problems
 from .expressions import FIELD_ROOTS
 from .keywords import APPROVAL_OPTIONS, CONTENTS, FACT_LISTS, FORMS, MODES, OUTCOMES, belongs
 from .names import SymbolTable
@@ -27,6 +28,7 @@ __all__ = [
     "belongs",
     "check_program",
     "definition_at",
+    "delegation_problems",
     "outline_of",
     "reading",
 ]

@@ -141,4 +141,17 @@ class Checker:
     def scope_tools(self, path: str) -> Toolbox:
         """The tools that a clause of the scope could judge."""
         reach = [*self.scopes_along(path), *(self.lookup("below", path) or ())]
-        return gather_tools(reach, sorted({name for declared in reach for name in declared.view or ()}))
+        viewed = sorted({name for declared in reach for name in declared.view or ()})
+        return self.with_delegated(gather_tools(reach, viewed))
+
+    def with_delegated(self, toolbox: Toolbox, only: Iterable[str] | None = None) -> Toolbox:
+        """These tools, or `only` some, and those of each agent that they delegate to, which the same clauses judge."""
+        found = {name: list(toolbox.get(name, ())) for name in (toolbox if only is None else only)}
+        pending, seen = [signature for signatures in found.values() for signature in signatures], set[str]()
+        while pending:
+            if (callee := pending.pop().callee) and callee not in seen and self.lookup("agent", callee):
+                seen.add(callee)
+                for name, signatures in self.tools_of(callee).items():
+                    found.setdefault(name, []).extend(signatures)
+                    pending += signatures
+        return found

@@ -22,7 +22,8 @@ APPROVAL_OPTIONS = {
 }
 _QUANTITIES = ("times", "cost", "confidence", "latency", "min_confidence")
 _HAND_OFFS = ("accepts_from", "feeds_into", "phase")
-_CAPABILITY = ("requires", *FACT_LISTS, *_QUANTITIES, *_HAND_OFFS, "args", "repeatable", "reveals", "fair", "tries")
+_IN_GAMES = ("reveals", "fair", "tries")
+_CAPABILITY = ("requires", *FACT_LISTS, *_QUANTITIES, *_HAND_OFFS, "args", "repeatable", *_IN_GAMES, "delegates_to")
 
 FORMS = {
     "fact": KeywordForm("fact :name, initially: true", options=("initially", "known_to")),
@@ -73,7 +74,7 @@ FORMS = {
         "expect :allow, :agent, tool(key: value)` or `expect :never, :agent, condition` or "
         "`expect :admissible, :coalition",
         (2, 3),
-        ("returns", "reports"),
+        ("returns", "reports", "for"),
     ),
 }
 

@@ -17,10 +17,14 @@ _TAKE_A_RULE = {"call"} | {name for name, each in CALLABLE.items() if any(p.role
 
 
 class ToolSignature(NamedTuple):
-    """The argument types of a capability. `holder` is an actor's name or a scope's path."""
+    """The argument types of a capability. `holder` is an actor's name or a scope's path.
+
+    `callee` is the agent that it delegates to.
+    """
 
     holder: str
     arguments: Mapping[str, str] | None
+    callee: str | None = None
 
 
 class DeclaredTools(NamedTuple):
@@ -117,7 +121,10 @@ def _mentions(statement: CallNode) -> Iterator[tuple[str, bool]]:
 
 
 def declared_tools(holder: str, statement: CallNode) -> DeclaredTools:
-    capabilities = {name: ToolSignature(holder, _argument_types(line)) for name, line in _capabilities(statement)}
+    capabilities = {
+        name: ToolSignature(holder, _argument_types(line), name_of(_option(line, "delegates_to")))
+        for name, line in _capabilities(statement)
+    }
     view = None
     for line in _inside(statement, "view"):
         if (tools := _option(line, "tools")) and not is_nil(tools) and not is_all(tools):

@@ -10,6 +10,7 @@ from ..model import AgentPlan, CoalitionPlan, EnvironmentPlan, FactPlan, PolicyT
 from ..source import Source, Span
 from .checker import Checker, Reference
 from .declarations import Declaration, declarations, expansion
+from .delegation import delegation_problems
 from .fairness import fair_steps_with_hidden_outcomes
 from .names import SymbolTable
 from .outline import Definition, FileOutline
@@ -62,6 +63,7 @@ def check_program(files: Sequence[CheckedFile]) -> tuple[Program, list[Diagnosti
     program = _assemble(declared)
     if not any(found.severity == "error" for found in diagnostics):
         diagnostics += _idle_scopes(program)
+        diagnostics += delegation_problems(program)
         diagnostics += fair_steps_with_hidden_outcomes(program)
     return program, diagnostics
 

@@ -47,7 +47,7 @@ _ATOM_KINDS = {
     "common_knowledge": ("fact", "rule"),
     **dict.fromkeys(("on", "tools", "call"), ("capability",)),
     **dict.fromkeys(("known_to", "against"), _ACTORS),
-    **dict.fromkeys(("agents", "owns"), ("agent",)),
+    **dict.fromkeys(("agents", "owns", "delegates_to", "for"), ("agent",)),
     "expect": ("agent", "coalition"),
 }
 _CONTINUES = re.compile(r"(?:[-+*/,(\[{&]|\|>|\b(?:and|or|not))\s*(?:#[^\"]*)?$")

@@ -25,6 +25,10 @@ def hover_text(cache: AnalysisCache, program: Program | None, place: Span) -> st
         parts.append(f"`{option}:` {APPROVAL_OPTIONS[option]}.")
     elif calls and calls[-1].name == "capability" and _option_at(calls[-1], offset) == "reveals":
         parts.append("`reveals:` shows a coalition's members these hidden facts, as they are after the step.")
+    elif calls and calls[-1].name == "capability" and _option_at(calls[-1], offset) == "delegates_to":
+        parts.append(
+            "`delegates_to:` runs that agent as this tool. Its calls must also pass this agent's `govern` clauses."
+        )
     elif declared := cache.definition_at(place.file, place.line, place.column):
         parts += [_code(_declaration(cache.files[declared.file].outline.file, declared)), f"Declared in {declared}."]
     elif calls and offset <= calls[-1].head.end:

@@ -19,6 +19,8 @@ ClauseKind: TypeAlias = Literal["hard", "shield", "floor", "escalate", "prefer",
 
 ROOT_SCOPE = "/"
 EMIT_EVENT = "emit_event"
+# The plugin, or the key of the metadata, that makes an agent with no `runtime:` a chat agent.
+_PROMPT = "prompt"
 REQUESTER = "requester"
 
 # Marks a tuple whose order means nothing, so that a digest sorts it.
@@ -72,6 +74,7 @@ class Capability(Placed):
     reveals: tuple[str, ...] = ()
     fair: bool = False
     tries: int | None = None
+    delegates_to: str | None = None
 
     @property
     def most_tries(self) -> int:
@@ -267,6 +270,12 @@ class AgentPlan(Placed):
     observed: tuple[Clause, ...] = field(default=(), metadata=UNORDERED)
     behaviors: Mapping[str, Behavior] = field(default_factory=dict)
 
+    @property
+    def has_runtime(self) -> bool:
+        """Whether it names a runtime, or has the prompt that makes it a chat agent."""
+        plugins = {use.type for use in self.composition.plugins.values()}
+        return self.runtime is not None or _PROMPT in plugins or _PROMPT in self.composition.metadata
+
 
 @stored("environment_plan")
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -329,13 +338,17 @@ class Given(Placed):
 @stored("expect_call")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ExpectCall(Placed):
-    """An `expect` line about a call, with the result and the facts that its tool gives if it is allowed."""
+    """An `expect` line about a call, with the result and the facts that its tool gives if it is allowed.
+
+    `callers` are the agents that have delegated to this one, outermost first.
+    """
 
     outcome: Literal["allow", "deny", "escalate"]
     agent: str
     call: Call
     returns: Expression | None = None
     reports: Mapping[str, bool | float] = field(default_factory=dict)
+    callers: tuple[str, ...] = ()
 
 
 @stored("expect_never")

@@ -65,6 +65,8 @@ class Frame:
     past: PastReader | None = None
     # The agents whose calls on other threads count.
     audience: Audience | None = None
+    # The calls that a callee's budgets count: its own, and those of its own callees.
+    budgeted: Tally | None = None
 
     def with_item(self, item: Any, read: "Reader") -> Any:
         """What a body gives when its variable stands for the item."""
@@ -96,7 +98,7 @@ class Frame:
         return Frame(
             facts, beliefs, self.hidden, self.tally, self.shared, self.last, self.result, self.confidence,
             self.tool, self.args, self.cost, self.input, self.user, self.tenant, self.bound, self.now, self.work,
-            self.past, self.audience,
+            self.past, self.audience, self.budgeted,
         )  # fmt: skip
 
 

@@ -9,6 +9,9 @@ from .values import Amount, amount, as_result, entry
 Key = TypeVar("Key")
 State = TypeVar("State")
 
+# In `Tally.spent`, as a negative amount: the part of callees' costs that their delegating steps have paid already.
+PREPAID = ""
+
 # A tool, and the argument of it that is summed.
 TotalKey: TypeAlias = tuple[str, str]
 
@@ -99,6 +102,10 @@ class Tally:
         SPENT.record(self.spent, tool, call)
         for argument in summed_arguments:
             TOTAL.record(self.totals, (tool, argument), call)
+
+    def credit(self, prepaid: Amount) -> None:
+        if prepaid:
+            self.spent[PREPAID] = self.spent.get(PREPAID, 0) - prepaid
 
     def copy(self) -> "Tally":
         return Tally(dict(self.calls), dict(self.spent), dict(self.totals))

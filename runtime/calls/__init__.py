@@ -8,7 +8,8 @@ from .approvals import ApprovalWait, NotAnApprover, Reviewer
 from .cancellation import CancellableTask
 from .completion import Completion, completion_of, is_timeout_or_disconnect, outcome_entry, stored_result
 from .decisions import LONGEST_RULE, Actor, CertifiedDecision, judge
-from .execution import DEFAULT_TIMEOUT_SECONDS, Allowed, RunningCall, confirm_allowed, parent_calls
+from .delegation import SEPARATOR, Callee, DelegatingCall, Delegation
+from .execution import DEFAULT_TIMEOUT_SECONDS, Allowed, RunningCall, confirm_allowed, enclosing_call, parent_calls
 from .extensions import (
     DEFAULT_TOOL_THREADS,
     FunctionTool,
@@ -41,6 +42,8 @@ from .precheck import CheckedCall, Precheck, PrecheckDenied
 from .protocol import LONGEST_NAME, CallProtocol
 from .repeats import answers_a_repeat, calls_in_doubt, could_repeat, repeats_among, request_digest
 from .requests import (
+    CalleePaused,
+    CalleeWaiting,
     CallRequest,
     CallResult,
     ControlFlow,
@@ -92,6 +95,7 @@ __all__ = [
     "LONGEST_RULE",
     "MAX_STORED_BYTES",
     "MAY_HAVE_TAKEN_EFFECT",
+    "SEPARATOR",
     "WHOLE",
     "WITHDRAWN_STATES",
     "Actor",
@@ -101,12 +105,17 @@ __all__ = [
     "CallProtocol",
     "CallRequest",
     "CallResult",
+    "Callee",
+    "CalleePaused",
+    "CalleeWaiting",
     "Caller",
     "CancellableTask",
     "CertifiedDecision",
     "CheckedCall",
     "Completion",
     "ControlFlow",
+    "DelegatingCall",
+    "Delegation",
     "FunctionTool",
     "GrantPolicy",
     "Hook",
@@ -166,6 +175,7 @@ __all__ = [
     "denial_outside_plan",
     "detached",
     "dumps",
+    "enclosing_call",
     "ending_of",
     "expiry_entry",
     "fields_of",

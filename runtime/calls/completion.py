@@ -65,6 +65,8 @@ class Completion(NamedTuple):
 
 def completion_of(caller: Caller, running: RunningCall, end: ToolEnd) -> Completion:
     step = running.step
+    if step.delegates_to and (completion := _delegation_ended(caller, running, end)):
+        return completion
     match end:
         case ToolReturn():
             return _returned(caller, running, _unwrapped(ToolReturn() if step.tool == EMIT_EVENT else end))
@@ -87,6 +89,43 @@ def completion_of(caller: Caller, running: RunningCall, end: ToolEnd) -> Complet
             return Completion({"state": "interrupted", "notes": notes}, signal)
         case _:
             assert_never(end)
+
+
+def _delegation_ended(caller: Caller, running: RunningCall, end: ToolEnd) -> Completion | None:
+    """Where it differs from any other call. Its outcome is never unknown, as each call inside it has its own."""
+    step = running.step
+    match end:
+        case ToolReturn(value, failed=True):
+            return _failed(running, "failed", caller.masker.text(value))
+        case ToolReturn():
+            if shortfall := _shortfall(caller, running):
+                answer = "" if end.value in (None, "") else f". Its answer: {show_value(readable(end.value))}"
+                return _failed(running, "failed", caller.masker.text(f"{step.tool} failed: {shortfall}{answer}"))
+            completion, theirs = _returned(caller, running, end), caller.actor(running.member).left_to_callee(step.tool)
+            assert completion.event is not None
+            revealed = caller.actor(running.member).gate.capability(step.tool).reveals
+            own = {name: to for name, to in completion.event.changes.items() if name not in (*theirs, *revealed)}
+            return completion._replace(event=replace(completion.event, changes=own))
+        case ToolRaised(Exception() | SystemExit() as error):
+            return _failed(running, "failed", f"{step.tool} failed: {caller.masker.error(error)}")
+        case ToolCancelled(started=True):
+            return _failed(running, "cancelled", f"{step.tool} was cancelled before {step.delegates_to} had finished")
+        case ToolInterrupted(signal):
+            return Completion({"state": "interrupted"}, signal)
+    return None
+
+
+def _shortfall(caller: Caller, running: RunningCall) -> str | None:
+    """What a delegating capability declares of its callee's facts, and the callee has not brought about."""
+    step, actor, history = running.step, caller.actor(running.member), caller.history
+    capability, done = actor.gate.capability(step.tool), history.callees.changes_in(step.id)
+    # A hidden fact has no value in any state, and is as the callee's calls left it.
+    facts = {**history.facts(), **{name: done.get(name) for name in history.hidden}}
+    for name, value in capability.certain.items():
+        if name in actor.left_to_callee(step.tool) and facts.get(name) is not value:
+            return f"{step.delegates_to} has ended, and {name} is not {str(value).lower()}"
+    unseen = (name for name in capability.reveals if name in history.hidden and not isinstance(facts[name], bool))
+    return next((f"{step.delegates_to} has ended, and has not revealed {name}" for name in unseen), None)
 
 
 def outcome_entry(caller: Caller, running: RunningCall, completion: Completion) -> JournalEntry:

@@ -102,11 +102,11 @@ async def execute(
     seconds = call.policy.timeout_seconds or DEFAULT_TIMEOUT_SECONDS
     if task.cancelled:
         return ToolCancelled(started=False)
-    if not call.capability.repeatable:
+    if not (call.capability.repeatable or call.request.callee):
         for outer in allowed.enclosing_calls():
             outer.made_calls = True
     token, allowed.executing = _ENCLOSING.set(allowed), True
-    limit, thread_token = asyncio.timeout(seconds), RESERVED_THREAD.set(allowed.thread)
+    limit, thread_token = asyncio.timeout(None if call.request.callee else seconds), RESERVED_THREAD.set(allowed.thread)
     try:
         async with limit:
             with task.interruptible():

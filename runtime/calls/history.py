@@ -1,10 +1,10 @@
 """A thread's history in memory: the state that its events add up to under one set of rules."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn, Protocol
 
-from cc2.compiler.semantics import FactValue, nulls_withheld
+from cc2.compiler.semantics import FactValue, PastCalls, nulls_withheld
 
 from ..gate import (
     CallEnded,
@@ -14,12 +14,14 @@ from ..gate import (
     Event,
     Gate,
     Moved,
+    Regrouped,
     RunStarted,
     ThreadState,
     event_from_json,
     event_to_json,
 )
 from ..observability import MASK
+from .delegation import SEPARATOR, CalleeStates
 from .steps import StepRecord
 from .values import blanked
 
@@ -31,6 +33,10 @@ class Gates(Protocol):
     def team(self) -> CoalitionGate | None: ...
 
     def gate(self, actor: str | None = None) -> Gate: ...
+
+    @property
+    def callee_gates(self) -> Mapping[str, Gate]:
+        """The gate of each agent that can be delegated to."""
 
 
 class NeedsStore(BaseException):
@@ -59,17 +65,39 @@ class ThreadHistory:
         self.unknown = UnknownCalls()
         self.callers: set[str] = set()
         self.snapshot_position = 0
+        self.callees = self._new_callees(None)
         self.advance(events)
 
     @classmethod
     def from_snapshot(cls, gates: Gates, thread: str, data: Mapping[str, Any]) -> "ThreadHistory":
         """A history that lacks the thread's past calls. Each lookup in its own state raises `NeedsStore`."""
         history = cls(gates, thread=thread)
-        history._overall = gates.gate().state(thread=thread, past=_CallsInStore())
+        history._overall, history.callees = history._new_state(_CallsInStore()), history._new_callees(_CallsInStore())
         history._overall.restore(data["state"])
+        for name, state in history.callees.states.items():
+            state.restore(data["callees"][name])
         history.unknown.restore(data["unknown"])
         history.callers, history.snapshot_position = set(data["callers"]), history._overall.position
         return history
+
+    def _new_state(self, past: PastCalls | None) -> ThreadState:
+        state = self._gates.gate().state(thread=self.thread, past=past)
+        for gate in self._gates.callee_gates.values():
+            state.track(gate.tracked.facts)
+        return state
+
+    def _new_callees(self, past: PastCalls | None) -> CalleeStates:
+        gates, events = self._gates.callee_gates, list[Event]()
+        if gates and self.team is not None:
+            gates = {name: self.team.gates.as_callee(gate.plan) for name, gate in gates.items()}
+            events = self.team.events_as_seen()
+        states = {name: gate.state(events, thread=self.thread, past=past, callee=True) for name, gate in gates.items()}
+        return CalleeStates(gates, states)
+
+    @property
+    def hidden(self) -> Set[str]:
+        """The facts for which a coalition's run has no value."""
+        return frozenset() if self.team is None else self.team.gates.hidden
 
     @property
     def takes_snapshots(self) -> bool:
@@ -79,13 +107,16 @@ class ThreadHistory:
         """
         if self.team is not None:
             return False
-        tracked = self._gates.gate().tracked
-        return not (tracked.monitors_read_past or any(each.rank and not each.across for each in tracked.indexes))
+        plans = (gate.tracked for gate in (self._gates.gate(), *self._gates.callee_gates.values()))
+        return not any(
+            one.monitors_read_past or any(each.rank and not each.across for each in one.indexes) for one in plans
+        )
 
     def snapshot(self) -> dict[str, Any] | None:
-        if not self.takes_snapshots or (state := self.overall.snapshot()) is None:
+        if not (self.takes_snapshots and self.callees.is_idle) or (state := self.overall.snapshot()) is None:
             return None
-        return {"state": state, "unknown": self.unknown.to_json(), "callers": sorted(self.callers)}
+        callees = {name: each.snapshot() for name, each in self.callees.states.items()}
+        return {"state": state, "unknown": self.unknown.to_json(), "callers": sorted(self.callers), "callees": callees}
 
     @property
     def overall(self) -> ThreadState:
@@ -93,7 +124,7 @@ class ThreadHistory:
         if self.team is not None:
             return self.team.overall
         if self._overall is None:
-            self._overall = self._gates.gate().state(thread=self.thread)
+            self._overall = self._new_state(None)
         return self._overall
 
     def facts(self) -> dict[str, bool | None]:
@@ -101,17 +132,28 @@ class ThreadHistory:
         return dict(self._gates.gate().tracked.facts if is_untouched else self.overall.for_judging().facts)
 
     def of(self, actor: str | None) -> ThreadState:
-        """The state as that member of a coalition sees it."""
+        """The state as that member of a coalition, or the callee with that path, sees it."""
+        if actor is not None and SEPARATOR in actor:
+            return self.callees.states[actor.rpartition(SEPARATOR)[2]]
         return self.overall if self.team is None or actor is None else self.team.of(actor)
 
     def before_call(self, actor: str | None, tool: str) -> ThreadState:
         """The state in which that call is judged."""
-        return self.overall if self.team is None or actor is None else self.team.before_step(actor, tool)
+        return (
+            self.of(actor)
+            if self.team is None or actor is None or SEPARATOR in actor
+            else self.team.before_step(actor, tool)
+        )
 
     def advance(self, events: Iterable[Event]) -> None:
         for event in events:
             self.unknown.advance(event, self.overall.open_calls)
+            if self.callees.states:
+                self.callees.advance(event, self.team.as_seen(event) if self.team else event, self.overall.open_calls)
             (self.team or self.overall).advance(event)
+            if isinstance(event, Regrouped):
+                # Other facts may be hidden from here on.
+                self.callees = self._new_callees(None)
             if isinstance(event, CallStarted):
                 self.callers.add(event.actor)
 
@@ -146,7 +188,8 @@ class ThreadHistory:
         if not (event.changes and (self.unknown or of_guard)):
             return event
         own = self.overall.open_calls[event.id]
-        replaces = self._gates.gate(own.actor if self.team else None).capability(own.tool).repeatable
+        gate = self._gates.callee_gates.get(own.actor) if own.callers else None
+        replaces = (gate or self._gates.gate(own.actor if self.team else None)).capability(own.tool).repeatable
         rivals = [
             call for call in self.unknown.unsettled() if call.id != own.id and not (replaces and call.tool == own.tool)
         ]

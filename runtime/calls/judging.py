@@ -1,14 +1,16 @@
 """Step 3 of a call: asks the gate, and turns its verdict into the journal entry that step 4 writes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from cc2.compiler.semantics import WITHHELD, call_time
+from cc2.arith.resource import exact, inexact
+from cc2.compiler.semantics import WITHHELD, call_time, reads_cost
 
 from ..gate import CallRestarted, CallStarted, Event, ProposedCall, ThreadState
 from .approvals import ApprovalWait
 from .decisions import CertifiedDecision, decide_on_expiry, decide_outside_plan, judge
+from .delegation import without_facts
 from .interfaces import Caller, Journal, JournalEntry, Judgment, Moment
 from .precheck import CheckedCall
 from .repeats import decide_on_repeat, repeated_calls
@@ -24,13 +26,18 @@ async def judge_call(
     history = caller.history
     # The charge for a call that was interrupted holds only for the same arguments.
     restarted = history.overall.open_calls.get(step.id) if call.unchanged else None
+    if restarted is not None and call.request.callee:
+        # Its verdict was on the state before its callee began, and each call that the callee makes gets its own.
+        return Judgment(step, call.actor, lambda _: JournalEntry(step, {"state": "running"}))
     if restarted is not None:
         history = history.without(await journal.thread_events(), step.id)
-    state = history.before_call(call.request.actor, call.request.tool)
+    state, delegation = history.before_call(call.request.actor, call.request.tool), call.request.delegation
+    above = [history.of(path) for path in delegation.paths[:-1]] if delegation else []
     repeated = await repeated_calls(caller, journal, step, call, is_coalition_step=is_coalition_step)
 
     def entry_at(moment: Moment) -> JournalEntry:
-        return verdict_entry(caller, step, call, moment.reading(state), moment.now, repeated, charged=bool(restarted))
+        own, theirs = moment.reading(state), list(map(moment.reading, above))
+        return verdict_entry(caller, step, call, own, moment.now, repeated, charged=bool(restarted), above=theirs)
 
     return Judgment(step, call.actor, entry_at, restarted)
 
@@ -44,9 +51,14 @@ def verdict_entry(
     repeated: list[StepRecord],
     *,
     charged: bool = False,
+    above: Sequence[ThreadState] = (),
 ) -> JournalEntry:
-    """Judges the call in that state. `repeated` are the calls of unknown outcome that it would repeat."""
-    proposed = ProposedCall(call.request.tool, call.judged, replace(caller.situation, now=now))
+    """Judges the call in that state. `repeated` are the calls of unknown outcome that it would repeat.
+
+    `above` are the states of a callee's callers, outermost first.
+    """
+    situations = call.request.delegation.situations if call.request.delegation else (caller.situation,)
+    *questions, proposed = (ProposedCall(call.request.tool, call.judged, replace(each, now=now)) for each in situations)
     if step.is_overdue(now):
         return expiry_entry(step)
     # An approval holds only for the same arguments, and for the repeats that were shown with it.
@@ -56,8 +68,14 @@ def verdict_entry(
         wait = wait.restarted(step.version + 1)
     approved = approval is not None
     settled = approved if wait is None else wait.met
-    decision = judge(call.actor, state, proposed, caller.masker, approved=settled, stored=call.stored)
+    callers = [
+        (each.prepaying(step.parent or "", call.capability.cost), asked)
+        for each, asked in zip(above, questions, strict=True)
+    ]
+    decision = judge(call.actor, state, proposed, caller.masker, approved=settled, stored=call.stored, callers=callers)
     findings = decision.findings
+    if decision.outcome != "deny" and above and (overdraft := _past_declared_cost(caller, step, call, above[0])):
+        decision = decide_outside_plan(step.tool, call.stored, gate="cost", why=overdraft)
     if decision.outcome == "allow" and call.needs_approval and not approved:
         why = call.needs_approval
         decision = decide_outside_plan(step.tool, call.stored, gate="approval", why=why, outcome="escalate")
@@ -91,11 +109,21 @@ def verdict_entry(
     if charged:
         events.append(CallRestarted(id=step.id, at=call_time(proposed.situation.now)))
     else:
-        could_change = call.capability.changes if call.changes_facts else ()
+        could_change = call.own_changes
         before = {name: state.beliefs.get(name, state.facts.get(name)) for name in could_change}
         notes = notes._replace(facts_before=before)
         events.append(_charge(caller, step, call, proposed))
     return JournalEntry(step, {"state": "running", "arguments": call.stored, "notes": notes}, decision, events)
+
+
+def _past_declared_cost(caller: Caller, step: StepRecord, call: CheckedCall, state: ThreadState) -> str | None:
+    """Why a callee's call would spend more than a coalition's proof has allowed for its step, if it would."""
+    top, team, cost = step.notes.callers[0], caller.history.team, call.capability.cost
+    if team is None or not cost or exact(cost) <= (left := state.unspent(top.step)):
+        return None
+    if not reads_cost(caller.actor(top.agent).gate.plan, team.gates.plan.clauses, top.tool):
+        return None
+    return f"it costs {cost}, and {inexact(left)} is left of the cost that {top.tool} declares"
 
 
 def expiry_entry(step: StepRecord) -> JournalEntry:
@@ -138,6 +166,10 @@ def _charge(caller: Caller, step: StepRecord, call: CheckedCall, proposed: Propo
         without = _by_argument(proposed.arguments, lambda value: blanked(value, call.secret_texts.__contains__))
         proposed = replace(proposed, arguments=without)
     start, masked = call.actor.gate.started(step.id, proposed), caller.masker.for_history
+    if call.request.callee:
+        start = without_facts(start, call.actor.left_to_callee(step.tool))
+    if step.parent:
+        start = replace(start, callers=tuple(each.agent for each in step.notes.callers), parent=step.parent)
     arguments, given = _by_argument(start.arguments, masked), bounded(masked(start.input), WITHHELD)
     if arguments is start.arguments and given is start.input:
         return start

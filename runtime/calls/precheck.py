@@ -73,7 +73,15 @@ class CheckedCall:
 
     @property
     def changes_facts(self) -> bool:
-        return self.actor.gate.changes_facts(self.request.tool)
+        """Whether no other call may be judged while it runs. A callee's calls must be, so a delegating one does not."""
+        return self.actor.gate.changes_facts(self.request.tool) and self.request.callee is None
+
+    @property
+    def own_changes(self) -> frozenset[str]:
+        """The facts that it could change, less any that are its callee's to change."""
+        if not self.actor.gate.changes_facts(self.request.tool):
+            return frozenset()
+        return self.capability.changes.difference(self.actor.left_to_callee(self.request.tool))
 
 
 class Precheck:
@@ -110,6 +118,9 @@ class Precheck:
         self._as_proposed = self._stored
         if self._tool is None and self._request.tool != EMIT_EVENT:
             raise self._denied("visibility", self._toolbox.why_absent(self._step.actor, self._step.tool))
+        if self._request.callee is None and (callee := self._actor.delegating.get(self._request.tool)):
+            why = f"it delegates to {callee}, and only in a run can cc2 hold that agent to {self._step.actor}'s rules"
+            raise self._denied("delegation", why)
         self._drop_left_out()
         self._run_validator(self._proposed)
         defaulted = self._defaulted(self._judged)

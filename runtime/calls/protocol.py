@@ -128,7 +128,7 @@ class CallProtocol:
                     # 2. Before-hooks and policy providers.
                     call = await precheck.consult_host()
                 # It would wait for ever for the turn that the call around it holds.
-                if call.changes_facts and self._is_inside_turn():
+                if call.own_changes and self._is_inside_turn():
                     raise PrecheckDenied("nesting", "it changes facts from inside another call that does", call.stored)
                 decided = await self._decide_in_turn(step, call, thread, task)
             except PrecheckDenied as denied:
@@ -163,7 +163,9 @@ class CallProtocol:
         self, step: StepRecord, call: CheckedCall, thread: ToolThread | None
     ) -> Allowed | CallResult | Waiting:
         caller, journal = self._caller, self._journal
-        is_coalition_step = caller.history.team is not None and not parent_calls(journal)
+        is_coalition_step = caller.history.team is not None and not (step.parent or parent_calls(journal))
+        # A callee may work for long, so what the opposition has done meanwhile comes before its next call too.
+        after_moves = is_coalition_step or (caller.history.team is not None and step.parent is not None)
 
         def revoked(why: str) -> JournalEntry:
             return denial_outside_plan(caller, call.request, step, call.stored, "revocation", why)
@@ -173,10 +175,10 @@ class CallProtocol:
         decided_at = time.time()
         try:
             # 4. One transaction checks for a revocation, a cancel and observed moves, certifies and charges.
-            stored = await journal.write(judgment, if_revoked=revoked, unless_moved=is_coalition_step)
+            stored = await journal.write(judgment, if_revoked=revoked, unless_moved=after_moves)
         except MoveObserved:
             # A coalition plans a new step afresh after a move. One that was interrupted is judged again after it.
-            if self._apply_move is None or step.id not in caller.history.overall.open_calls:
+            if self._apply_move is None or not (step.parent or step.id in caller.history.overall.open_calls):
                 raise
             move = await self._apply_move()
             return move if isinstance(move, Waiting) else await self._decide(step, call, thread)
@@ -203,6 +205,12 @@ class CallProtocol:
         self._uncompleted.remove(allowed)
         if allowed.thread is not None:
             allowed.thread.release()
+        # A delegating call's end reads facts and may change them, which no call in flight may be doing.
+        if (
+            takes_turn := bool(allowed.step.delegates_to and allowed.call.capability.changes)
+            and not self._is_inside_turn()
+        ):
+            await self.turn.acquire()
         try:
             # 6. A second transaction stores the outcome, and after-hooks run.
             completion = completion_of(self._caller, allowed, end)
@@ -211,7 +219,7 @@ class CallProtocol:
             if completion.violation is not None:
                 self._journal.fail(completion.violation)
         finally:
-            if allowed.call.changes_facts:
+            if allowed.call.changes_facts or takes_turn:
                 self.turn.release()
         if isinstance(completion.result, BaseException):
             raise completion.result
@@ -220,7 +228,8 @@ class CallProtocol:
 
     def step_id(self, request: CallRequest) -> str:
         """The id of the request's step, which is the same after a pause, a retry or a restart."""
-        named = stable_form([request.actor, request.id, request.place, request.tool])
+        actor = request.delegation.step if request.delegation else request.actor
+        named = stable_form([actor, request.id, request.place, request.tool])
         return step_id(self._caller.run_id, named, stable_form(request.arguments), *self._caller.salt)
 
     def request_digest(self, tool: str, arguments: object, actor: str | None = None) -> str:
@@ -230,6 +239,10 @@ class CallProtocol:
         call_id, tool = (self._caller.masker.name(name)[:LONGEST_NAME] for name in (request.id, request.tool))
         digest = self.request_digest(request.tool, request.arguments, request.actor)
         notes = StepNotes(request.place, request.checkpoint, digest, request.event)
+        if request.delegation:
+            notes = notes._replace(callers=request.delegation.calls)
+        if request.callee:
+            notes = notes._replace(callee=request.callee)
         return self._journal.new_step(
             identity, kind="call", actor=request.actor, call_id=call_id, tool=tool, notes=notes
         )

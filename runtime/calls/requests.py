@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NoReturn, TypeAlias
 
+from .delegation import Callee, Delegation
+
 CallStatus: TypeAlias = Literal["returned", "denied", "failed", "timed_out", "cancelled"]
 # Runs a tool with the arguments that were judged.
 ToolFunction: TypeAlias = Callable[[dict[str, Any]], Awaitable[Any]]
@@ -39,6 +41,10 @@ class CallRequest:
     blocking: bool = False
     # The id is one that a model gave.
     from_model: bool = False
+    # For a callee's call, whom it is made for. `actor` is then the callee's path.
+    delegation: Delegation | None = None
+    # For a delegating call, what it runs.
+    callee: Callee | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,6 +139,31 @@ class Waiting:
 
     def to_dict(self) -> dict[str, str]:
         return {"call": self.step, "run": self.run_id, "sentence": self.sentence}
+
+    @property
+    def approvals(self) -> tuple["Waiting", ...]:
+        """The steps that a person must answer."""
+        return (self,)
+
+
+@dataclass(frozen=True, slots=True)
+class CalleeWaiting(Waiting):
+    """The answer that a delegating call waits, as its callee does. `questions` are its interrupts, each with its id."""
+
+    steps: tuple[Waiting, ...]
+    questions: tuple[tuple[Any, str | None], ...]
+
+    @property
+    def approvals(self) -> tuple[Waiting, ...]:
+        return self.steps
+
+
+class CalleePaused(Exception):
+    """Interrupts a delegating call whose callee has to wait."""
+
+    def __init__(self, waiting: CalleeWaiting) -> None:
+        super().__init__(waiting.sentence)
+        self.waiting = waiting
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,6 +13,7 @@ import msgspec
 from cc2.compiler.semantics import FactValue
 
 from .approvals import ApprovalWait
+from .delegation import SEPARATOR, Callee, DelegatingCall
 from .requests import CallStatus, Waiting
 from .values import StoredArguments
 
@@ -93,6 +94,9 @@ class StepNotes(NamedTuple):
     checkpoint: str | None = None
     request_digest: str | None = None
     event: str | None = None
+    # Of a callee's step, the calls above it, outermost first. Of a delegating call, what it runs.
+    callers: Sequence[DelegatingCall] = ()
+    callee: Callee | None = None
     # From validation: the `:secret` arguments, the defaults that were filled in, the types that JSON does not keep
     # (see `edits.types_in`), and the arguments that a validator or a hook changed.
     secret_arguments: Sequence[str] = ()
@@ -133,6 +137,10 @@ class StepNotes(NamedTuple):
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         notes = cls._make(stored.get(key, default) for key, default in _STORED)
+        if "callers" in stored:
+            notes = notes._replace(callers=tuple(map(DelegatingCall._make, stored["callers"])))
+        if "callee" in stored:
+            notes = notes._replace(callee=Callee._make(stored["callee"]))
         if "wait" in stored:
             notes = notes._replace(wait=msgspec.convert(stored["wait"], ApprovalWait))
         return notes._replace(approval=Approval(**stored["approval"])) if "approval" in stored else notes
@@ -229,6 +237,26 @@ class StepRecord:
     def is_overdue(self, now: float) -> bool:
         return (deadline := self.expires_at) is not None and now >= deadline
 
+    @property
+    def parent(self) -> str | None:
+        """For a callee's step, the id of the call that delegated to it."""
+        return self.notes.callers[-1].step if self.notes.callers else None
+
+    @property
+    def delegates_to(self) -> str | None:
+        return self.notes.callee.agent if self.notes.callee else None
+
+    @property
+    def path(self) -> str:
+        """Its actor as the run's pin names it: after any callers, as in `lead/builder`."""
+        return SEPARATOR.join((*(call.agent for call in self.notes.callers), self.actor))
+
+    @property
+    def revocable_as(self) -> list[tuple[str, str]]:
+        """Each agent and tool whose revocation forbids the call. What a caller may not call, its callees may not."""
+        above = [(call.agent, tool) for call in self.notes.callers for tool in (call.tool, self.tool)]
+        return [(self.actor, self.tool), *above, *([(self.delegates_to, "")] if self.delegates_to else [])]
+
     def as_waiting(self) -> Waiting:
         return Waiting(self.id, self.sentence, self.run)
 
@@ -244,4 +272,5 @@ class StepRecord:
 
     def to_dict(self) -> dict[str, Any]:
         shown = {name: deepcopy(value) for name, value in vars(self).items() if name != "notes"}
+        shown |= {"parent": self.parent, "delegates_to": self.delegates_to}
         return shown | {"approvals": self.notes.wait and self.notes.wait.to_json()}

@@ -65,7 +65,7 @@ class PlanExecution(ABC, Generic[P]):
         if self.progress.calls_planned >= MOST_STEPS:
             self.calls.stop(f"the run has taken {MOST_STEPS:,} steps, which is the most that one may")
         self.progress.calls_planned += 1
-        call = PlannedCall.numbered(self.context.run_id, self.progress.calls_planned, written.tool, actor)
+        call = PlannedCall.numbered(self.context.work_id, self.progress.calls_planned, written.tool, actor)
         secret = self.context.pin.actor(actor).secret_arguments(written.tool)
         for name, value in arguments.items():
             (call.secrets if name in secret else call.arguments)[name] = value
@@ -127,7 +127,9 @@ class PlanRuntime(ABC):
         if not request.resuming:
             progress.keep_input(context.calls.situation.input)
             return execution
-        found = await load_progress(context, progress) or await caller.restore_older_run(progress)
+        found = await load_progress(context, progress) or (
+            context.delegation is None and await caller.restore_older_run(progress)
+        )
         if not found and await has_made_calls(context):
             raise RuntimeUnavailable(
                 f"run {context.run_id} cannot resume: the store does not hold its progress. If an earlier release "
@@ -140,5 +142,7 @@ class PlanRuntime(ABC):
 
 async def has_made_calls(context: HarnessRunContext) -> bool:
     """A run that has made none can simply start again."""
-    steps = await context.store.aread(reads.steps, context.run_id)
-    return any(step.kind == "call" for step in steps)
+    if context.delegation is None:
+        return any(step.kind == "call" for step in await context.store.aread(reads.steps, context.run_id))
+    steps = await context.store.aread(reads.steps, context.run_id, limit=None)
+    return any(step.kind == "call" and step.parent == context.work_id for step in steps)

@@ -16,6 +16,9 @@ from ..store import ENCRYPTED, Transaction
 from ..store.repositories import progress as repository
 from .tagged_json import SECRET_TAG, from_tagged, to_tagged
 
+# The section of a run's checkpoint log that has the progress of its callees, by the delegating call.
+_OF_CALLEES = "progress of callees"
+
 
 @dataclass(kw_only=True)
 class PlannedCall:
@@ -118,16 +121,27 @@ async def save_progress(context: HarnessRunContext, progress: Progress) -> None:
     key, redactor = context.encryption_key, context.redactor
     if key is None and (SECRET_TAG in text or (redactor and redactor.value(stored) != stored)):
         key = await context.store.aread(store_key)
-    write = repository.saving(context.run_id, context.epoch, key.encrypt_text(text) if key else text)
+    text = key.encrypt_text(text) if key else text
+    if context.delegation is not None:
+        log = await context.checkpoints.open("run")
+        with log.lock:
+            log.update(_OF_CALLEES, {context.work_id: [text.encode()]})
+        await log.flush_step()
+        return
+    write = repository.saving(context.run_id, context.epoch, text)
     if not await context.retry(lambda _: context.store.commit(write)):
         raise RunLost(f"run {context.run_id} is no longer held by this process", context.run_id)
 
 
 async def load_progress(context: HarnessRunContext, progress: Progress) -> bool:
     """Fills it in from the store, and says whether the store had any."""
+    of_callees = (await context.checkpoints.open("run")).sections.get(_OF_CALLEES, {}) if context.delegation else {}
 
     def load(tx: Transaction) -> str | None:
-        text = repository.get(tx, context.run_id)
+        if context.delegation is None:
+            text = repository.get(tx, context.run_id)
+        else:
+            text = of_callees[context.work_id][0].decode() if context.work_id in of_callees else None
         if text is None or not text.startswith(ENCRYPTED):
             return text
         return (context.encryption_key or store_key(tx)).decrypt_text(text)

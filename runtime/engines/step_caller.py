@@ -6,7 +6,7 @@ from typing import Any
 
 from cc2.errors import MissingExtraError
 
-from ..calls import CallRequest, CallResult, Waiting
+from ..calls import CalleeWaiting, CallRequest, CallResult, Waiting
 from ..composition import MountedView
 from ..runs import AgentInterrupt, AgentRequest, HarnessRunContext
 from .events import EventStream
@@ -19,7 +19,9 @@ class Pause(tuple[AgentInterrupt, ...]):
 
     @classmethod
     def until_answered(cls, waiting: Waiting) -> "Pause":
-        return cls([AgentInterrupt(waiting.to_dict(), waiting.step)])
+        questions = waiting.questions if isinstance(waiting, CalleeWaiting) else ()
+        approvals = (AgentInterrupt(each.to_dict(), each.step) for each in waiting.approvals)
+        return cls([*(AgentInterrupt(*each) for each in questions), *approvals])
 
 
 class StepCaller:
@@ -45,7 +47,7 @@ class StepCaller:
         if runner is not None and any(each.__module__.startswith("langchain") for each in type(runner.tool).__mro__):
             # Its own entry point would validate again, and could then run on what the gate never saw.
             raise MissingExtraError("langgraph", f"the LangChain tool {call.tool}")
-        plan = self.context.calls.gate(call.actor).plan
+        plans = self.context.calls.plans(call.actor)
         request = CallRequest(
             id=call.call_id,
             place=call.place,
@@ -53,7 +55,7 @@ class StepCaller:
             tool=call.tool,
             actor=call.actor,
             arguments=arguments,
-            validate=partial(runner.validate_for_gate, plan) if runner else _no_such_tool,
+            validate=partial(runner.validate_for_gate, plans) if runner else _no_such_tool,
             aliases=runner.aliases if runner else {},
             blocking=runner is not None and runner.blocking,
         )

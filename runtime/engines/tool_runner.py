@@ -1,6 +1,6 @@
 """Validates a tool's arguments with Pydantic, once, and runs the tool on exactly those."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -53,7 +53,9 @@ class ToolRunner:
             return self.tool.validate(arguments)
         return validated(self.schema, arguments)
 
-    def validate_for_gate(self, plan: VerdictPlan, arguments: dict[str, Any], call_id: str = "") -> dict[str, Any]:
+    def validate_for_gate(
+        self, plans: Iterable[VerdictPlan], arguments: dict[str, Any], call_id: str = ""
+    ) -> dict[str, Any]:
         """As `validate`, but raises a ValueError that is fit to store, also when a rule would read a coerced value."""
         try:
             values = self.validate(arguments, call_id)
@@ -61,7 +63,8 @@ class ToolRunner:
             # Pydantic's own text quotes its input, which may hold secrets or a graph's state.
             faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
             raise ValueError("; ".join(faults)) from None
-        refuse_coerced(plan, self.tool.name, self.without_injected(arguments), self.without_injected(values))
+        for plan in plans:
+            refuse_coerced(plan, self.tool.name, self.without_injected(arguments), self.without_injected(values))
         return values
 
     async def run(self, arguments: dict[str, Any], config: Any = None) -> Any:

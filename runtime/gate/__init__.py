@@ -8,6 +8,7 @@ condition means is not here, but in `compiler.semantics`.
 from .checks import Origin
 from .coalition_state import CoalitionState
 from .coalitions import CoalitionGate, IllegalMove, plan_for
+from .delegated import callers_in, joint_verdict, rejudge_jointly
 from .evidence import collect_evidence, escaped, readings_in, rejudge
 from .following import CoalitionFollower
 from .gate import Gate
@@ -65,18 +66,21 @@ __all__ = [
     "Situation",
     "Standing",
     "ThreadState",
+    "callers_in",
     "choose",
     "collect_evidence",
     "escaped",
     "event_from_json",
     "event_to_json",
     "infeasible",
+    "joint_verdict",
     "judge_again",
     "log_event",
     "plan_for",
     "readings_in",
     "refuse_undoing",
     "rejudge",
+    "rejudge_jointly",
     "run_started",
     "split_outcome",
     "step_value",

@@ -178,7 +178,8 @@ class BudgetCheck:
 
     def overdraft(self, frame: Frame, charges: Sequence[tuple[str, Amount]]) -> Finding | None:
         """The finding if the budget is too small for these further calls, each a tool with its cost."""
-        tally, clause = frame.shared if self.origin.holder_kind == "coalition" else frame.tally, self.clause
+        tally = frame.shared if self.origin.holder_kind == "coalition" else frame.budgeted or frame.tally
+        clause = self.clause
         tools = tally.calls if clause.on is None else clause.on
         costs = [cost for tool, cost in charges if clause.covers(tool)]
         if clause.calls is not None:
@@ -186,7 +187,7 @@ class BudgetCheck:
             if made + len(costs) > clause.calls:
                 return self.origin.finding("false", f"{made} of its {clause.calls} calls are used")
         if self._cost is not None:
-            spent = sum([tally.spent.get(tool, 0) for tool in tools])
+            spent = sum(tally.spent.values() if clause.on is None else [tally.spent.get(tool, 0) for tool in tools])
             if spent + sum(costs) > self._cost:
                 why = f"{inexact(spent)} of {clause.cost} is spent, and this costs {inexact(sum(costs))}"
                 return self.origin.finding("false", why)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from threading import RLock
 from typing import Any
 
+from cc2.compiler.checking import delegation_problems
 from cc2.compiler.prover import LIMIT_ERRORS, Move, Proof
 from cc2.compiler.prover.game import IllegalMove, undeclared_moves
 from cc2.compiler.semantics import capabilities_of
@@ -59,13 +60,13 @@ class CoalitionState:
 
     def _use(self, gates: CoalitionGate) -> None:
         self.gates, self._states = gates, dict[str, ThreadState]()
-        seen = map(self._as_seen, self._events)
+        seen = self.events_as_seen()
         self.overall = gates.global_gate.state(seen, coalition=gates.plan.name, thread=self._thread)
 
     def advance(self, event: Event) -> None:
         with self._lock:
             self._events.append(event)
-            self.overall.advance(self._as_seen(event))
+            self.overall.advance(self.as_seen(event))
             if isinstance(event, RunStarted):
                 self._follower, self._departure, self._progress = None, None, ProgressCount()
             elif isinstance(event, Regrouped):
@@ -82,7 +83,7 @@ class CoalitionState:
             self._states[actor] = gate.state(coalition=self.gates.plan.name, thread=self._thread)
         state = self._states[actor]
         for event in self._events[state.position :]:
-            state.advance(self._as_seen(event))
+            state.advance(self.as_seen(event))
         if isinstance(gate, ConcealingGate) and actor in self.gates.plan.agents and (follower := self._followed()):
             return gate.thinking(state, *follower.playbook.knowledge(follower.position, actor))
         return state
@@ -103,7 +104,10 @@ class CoalitionState:
         """The same, for the end of the run."""
         return self.of(actor).with_ruling(self.standing().on_stopping()) if self.gates.chooses else self.of(actor)
 
-    def _as_seen(self, event: Event) -> Event:
+    def events_as_seen(self) -> list[Event]:
+        return list(map(self.as_seen, self._events))
+
+    def as_seen(self, event: Event) -> Event:
         return concealed(event, self.gates.hidden) if self.gates.hidden else event
 
     # The run in its game
@@ -189,6 +193,8 @@ class CoalitionState:
             raise BadInput(f"{error}; give it with facts=") from None
         except LIMIT_ERRORS as error:
             raise Refused(f"the proof of {self.gates.plan.name} is undecided: {error}") from None
+        if event.join and (uncovered := delegation_problems(changed.program)):
+            raise Refused(f"{uncovered[0].message}; {uncovered[0].hint}")
         # Unseen moves may have changed a fact that comes into view.
         facts = {**dict.fromkeys(sorted(follower.playbook.hidden - changed.hidden)), **event.facts}
         proof = changed.prove()

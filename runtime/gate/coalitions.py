@@ -44,15 +44,16 @@ class CoalitionGate:
         self.program, self.plan = program, program.coalitions[name]
         self.hidden = hidden_facts(program, self.plan.agents)
         self._gates: dict[str, Gate] = {}
+        self._callees: dict[str, Gate] = {}
         # Sees every fact and only the coalition's own clauses.
         rules = tuple(Rule(clause=clause, holder_kind="coalition", holder=name) for clause in self.plan.clauses)
-        self.global_gate = self._gate_of(
+        self.global_gate = self.gate_of(
             VerdictPlan(agent=self.plan.agents[0], revision=self.plan.revision, facts=program.facts, rules=rules)
         )
 
     def gate(self, actor: str) -> Gate:
         if actor not in self._gates:
-            self._gates[actor] = self._gate_of(plan_for(self.program, actor, coalition=self.plan.name))
+            self._gates[actor] = self.gate_of(plan_for(self.program, actor, coalition=self.plan.name))
         return self._gates[actor]
 
     @cached_property
@@ -75,7 +76,13 @@ class CoalitionGate:
         plans = [self.gate(member).plan for member in self.plan.agents]
         return min(plans, key=lambda plan: (not plan.may_call(tool), tool not in plan.capabilities)).agent
 
-    def _gate_of(self, plan: VerdictPlan) -> Gate:
+    def as_callee(self, plan: VerdictPlan) -> Gate:
+        """The gate of an agent that a member delegates to. It is no player, whether or not it is also a member."""
+        if plan.agent not in self._callees:
+            self._callees[plan.agent] = self.gate_of(plan)
+        return self._callees[plan.agent]
+
+    def gate_of(self, plan: VerdictPlan) -> Gate:
         return ConcealingGate(plan, self.hidden) if self.hidden else Gate(plan)
 
     def broadcast(self) -> Broadcast:

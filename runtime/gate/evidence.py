@@ -95,6 +95,7 @@ def rejudge(plan: Gate | VerdictPlan, stored: Mapping[str, Any]) -> GateVerdict:
     state.possible = PossibleStates.from_json(data["possible"]) if "possible" in data else None
     state.tally = _tally(data, "")
     state.shared = _tally(data, "all_") if state.coalition else state.tally
+    state.budgeted = Tally(*data["budgeted"]) if "budgeted" in data else None
     state.last, state.result, state.confidence = data.get("last", {}), data.get("result"), data.get("confidence", 1)
     state.past, state.readings = None, list(map(_reading_from_json, data.get("past", ())))
     state.last_confidence = data.get("last_confidence", 1)
@@ -242,6 +243,8 @@ def _add_snapshot(data: dict[str, Any], state: ThreadState, needs: _SnapshotNeed
     if needs.confidence:
         data["confidence"] = state.confidence
     _add_tally(data, "", state.tally, needs, counts)
+    if counts and state.budgeted is not None:
+        data["budgeted"] = [state.budgeted.calls, state.budgeted.spent]
     if state.coalition is not None:
         _add_tally(data, "all_", state.shared, needs, counts)
 

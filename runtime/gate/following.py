@@ -63,6 +63,8 @@ class CoalitionFollower:
         self._starting_facts: dict[str, bool] = {}
         self._position: PlayPosition | None = None
         self.open_steps: dict[str, PendingMove] = {}
+        # For each callee's call, the id of the member's call under which it is made.
+        self._under: dict[str, str] = {}
         self.events_seen = self.calls_begun = 0
         self.unsettled: PendingMove | None = None
 
@@ -127,6 +129,16 @@ class CoalitionFollower:
                 self._position, self.won, self.arrivals = None, False, []
             case Moved():
                 self.unsettled = PendingMove(self.events_seen, event.actor, event.move, dict(event.changes))
+                # A step whose callee is at work takes effect later, and must not bring back what this move undoes.
+                for step in self.open_steps.values():
+                    if step.call in self._under.values():
+                        step.changes |= {name: to for name, to in event.changes.items() if name in step.changes}
+            case CallStarted(parent=str(parent)):
+                self._under[event.id] = self._under.get(parent, parent)
+                # It counts as a call, and the declared cost of the member's own has paid for it.
+                self._position = self.playbook.after_other_call(self.position, event.callers[0], event.tool)
+            case CallEnded() if self._under.get(event.id) in self.open_steps:
+                self._add_to_step(self.open_steps[self._under[event.id]], event.changes)
             case CallStarted() if self._is_outside_the_game(event):
                 self._position = self.playbook.after_other_call(self.position, event.actor, event.tool, event.cost)
             case CallStarted():
@@ -148,6 +160,15 @@ class CoalitionFollower:
                 pass
             case _:
                 assert_never(event)
+
+    def _add_to_step(self, step: PendingMove, changes: Mapping[str, FactValue]) -> None:
+        """A callee's changes are its step's. Those that the step does not declare are of facts that no proof reads."""
+        capability = self._capability(step)
+        ways = {True: (*capability.sets, *capability.may_set), False: (*capability.clears, *capability.may_clear)}
+        for name, value in changes.items():
+            is_declared = name in ways[value] if isinstance(value, bool) else name in capability.changes
+            if is_declared or name in capability.reveals:
+                step.changes[name] = value
 
     def _apply(self, pending: PendingMove) -> None:
         changes = {name: bool(value) for name, value in pending.changes.items()}
@@ -184,6 +205,8 @@ class CoalitionFollower:
             return False
         declared = dict.fromkeys(capability.sets, True) | dict.fromkeys(capability.clears, False)
         found = {name: value for name, value in failed.changes.items() if name in declared}
+        if capability.delegates_to and found.keys() != declared.keys():
+            return False
         return bool(found) and all(value is declared[name] for name, value in found.items())
 
 

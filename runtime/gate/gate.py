@@ -94,9 +94,10 @@ class Gate:
         coalition: str | None = None,
         thread: str = "",
         past: PastCalls | None = None,
+        callee: bool = False,
     ) -> ThreadState:
         """The state of a thread with these events."""
-        state = ThreadState(self.tracked, coalition=coalition, thread=thread, past=past)
+        state = ThreadState(self.tracked, coalition=coalition, thread=thread, past=past, callee=callee)
         for event in events:
             state.advance(event)
         return state

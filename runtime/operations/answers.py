@@ -26,7 +26,7 @@ from ..calls import (
     jsonable,
     normalized,
 )
-from ..gate import BadReport, GateVerdict, Outcome, escaped, rejudge
+from ..gate import BadReport, Gate, GateVerdict, Outcome, escaped, rejudge_jointly
 from ..observability import MASK, Redactor
 from ..registry import Registry, Stale
 from ..runs import PinCache, current_row, end_after_answer, find_steps, reads, ready_after_answer, save_step
@@ -100,7 +100,7 @@ def preview_approve(tx: Transaction, registry: Registry, step: StepRecord, argum
     plan = registry.plan(tx, data["plan"]) if "evidence" in data and step.tool else None
     if plan is None:
         raise BadInput("only the worker can judge this call; it does so before the tool runs")
-    if revoked := registry.revocation(tx, step.actor, step.tool):
+    if revoked := registry.revocation_over(tx, step.revocable_as):
         return Forecast("deny", f"the call is denied: {revoked.sentence}")
     form = normalized(dict(arguments), step.notes.types)
     if names := [name for name in step.notes.rewritten if form.get(name) != step.arguments.get(name)]:
@@ -111,7 +111,11 @@ def preview_approve(tx: Transaction, registry: Registry, step: StepRecord, argum
             form[name] = blanked(form[name], lambda text: MASK in text)
             unseen.add(name)
     approved = [need.key for need in step.notes.wait.needs] if step.notes.wait else True
-    verdict = rejudge(plan, {**data["evidence"], "arguments": escaped(form), "approved": approved})
+
+    def gate_of(digest: str) -> Gate:
+        return Gate(registry.plan(tx, digest) or plan)
+
+    verdict = rejudge_jointly(Gate(plan), data["evidence"], gate_of, arguments=escaped(form), approved=approved)
     if verdict.outcome == "deny" and unseen and all(finding.status == "unknown" for finding in verdict.deciding):
         return Forecast("unknown", f"the verdict may depend on {', '.join(sorted(unseen))}, not seen here. {_LATER}")
     return Forecast(verdict.outcome, verdict.explanation)
@@ -170,7 +174,7 @@ def settle(
             notes = asked.notes._replace(message=with_reason(sentence, reason))
             changes: StepChanges = {"state": "not_run", "facts": {}, "notes": notes}
             return _record(tx, row, asked, "settled", sentence, reason, reviewer, changes)
-        gate = PinCache(Registry(store)).at(tx, row.generation, row.kind, row.agent).gate(asked.actor)
+        gate = PinCache(Registry(store)).at(tx, row.generation, row.kind, row.agent).gate(asked.path)
         try:
             _, landed = gate.reported(asked.tool, Outcome(facts=facts or {}))
         except BadReport as error:

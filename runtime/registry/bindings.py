@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 from cc2.compiler.model import AgentPlan, CoalitionPlan, EnvironmentPlan, FactPlan, Program, ScopePlan, codec
+from cc2.compiler.semantics import named_callees
 
 from ..store import Transaction, hashing
 from ..store.repositories.registry import bindings as binding_rows
@@ -173,6 +174,11 @@ def write(tx: Transaction, generation: int, changed: Mapping[Key, Binding | None
     binding_rows.insert(tx, (_to_row(binding)._replace(since=generation, until=None) for binding in new))
     coalitions = [binding.plan for binding in new if binding.kind == "coalition"]
     binding_rows.add_members(tx, (MemberRow(agent, plan.name) for plan in coalitions for agent in plan.agents))
+    binding_rows.add_callees(tx, callees_named_by(new))
+
+
+def callees_named_by(found: Iterable[Binding | None]) -> set[str]:
+    return named_callees(*(one.plan for one in found if one and one.kind in ("agent", "scope")))
 
 
 def write_layouts(tx: Transaction, moved: Iterable[Binding]) -> None:

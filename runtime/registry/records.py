@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Literal, TypeAlias
 
 from cc2.compiler.model import AgentPlan, CoalitionPlan, ScopePlan, codec
-from cc2.compiler.semantics import VerdictPlan
+from cc2.compiler.semantics import VerdictPlan, delegating_capabilities
 
 Kind: TypeAlias = Literal["fact", "scope", "agent", "environment", "coalition", "host", "mount"]
 RevisedKind: TypeAlias = Literal["agent", "coalition"]
@@ -43,6 +43,10 @@ class AgentView:
     visible_tools: frozenset[str] | None
     sources: Sources
     key: str
+
+    @cached_property
+    def delegates(self) -> bool:
+        return bool(delegating_capabilities(self.verdict_plan))
 
     @cached_property
     def digest(self) -> str:

@@ -1,7 +1,7 @@
 """Cached reads of the registry, for runs, workers and pages."""
 
 import json
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 
 from cc2.compiler.model import Program, ScopePlan, codec
@@ -65,6 +65,10 @@ class Registry:
 
     def revoked_tools(self, tx: Transaction, agent: str) -> set[str]:
         return {found.tool for found in revocations.active(tx, agent) if found.tool is not None}
+
+    def revocation_over(self, tx: Transaction, calls: Iterable[tuple[str, str]]) -> Revocation | None:
+        """The first that forbids any of these calls, each an agent and a tool."""
+        return next(filter(None, (self.revocation(tx, agent, tool) for agent, tool in calls)), None)
 
     def agent(self, tx: Transaction, name: str, generation: int) -> AgentView | None:
         return self._read(tx, generation, ("agent", name), lambda snapshot: snapshot.agent(name))

@@ -11,7 +11,7 @@ from cc2.compiler.prover import Proof, ProofLimits
 from cc2.compiler.prover.prove import prove
 from cc2.errors import Cc2Error, Refused
 
-from ..gate import CoalitionGate, CoalitionState, Gate, Regrouped, event_from_json, rejudge
+from ..gate import CoalitionGate, CoalitionState, Gate, Regrouped, event_from_json, rejudge_jointly
 from ..registry import LruCache, Registry
 from ..runs import MEMBERS, thread_events
 from ..store import MAX_FAULTS, Certificate, ChainFault, verification
@@ -95,7 +95,7 @@ class VerdictReplayer:
         if certificate.of_first_edition and certificate.generation is not None:
             generation = certificate.generation
             today = self._gates.get((digest, generation), lambda: self._with_tools_closed(gate, generation))
-        verdict = rejudge(today, evidence)
+        verdict = rejudge_jointly(today, evidence, lambda each: self._gates.get(each, lambda: self._gate(each)))
         due = first_edition_outcome(gate, evidence) if certificate.of_first_edition else verdict.outcome
         # Only today's gate counts a coalition's budget as every edition did.
         if verdict.outcome == outcome and (due == outcome or evidence.get("coalition")):

@@ -53,7 +53,5 @@ class RunClaim:
         return self.thread_id or self.run_id
 
     def actor(self, name: str | None = None) -> Actor:
-        """The agent itself, or that member of the coalition as it is now."""
-        if (team := self.history.team) is None or name is None or name not in team.gates.program.agents:
-            return self.pin.actor(name)
-        return self.pin.member(team.gates, name)
+        """The agent itself, that member of the coalition as it is now, or the callee with that path."""
+        return self.pin.actor(name, self.history.team.gates if self.history.team else None)

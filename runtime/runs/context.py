@@ -1,19 +1,21 @@
 """The run context: what a run's engine, nodes and tools are given."""
 
+import copy
 import inspect
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from cc2.errors import BadInput
 
-from ..calls import VisibleTool
+from ..calls import Delegation, VisibleTool
 from ..composition import CapabilityKey, MountedView
 from ..composition.reconcile import Composer
 from .checkpoint_log import CheckpointLogs
 from .claim import RunClaim
 from .dispatch import CallDispatcher
 from .leases import Heartbeat
+from .pins import Pin
 from .teams import joint_view
 
 T = TypeVar("T")
@@ -55,6 +57,10 @@ class HarnessRunContext:
         self.hooks = view.hooks
         self.secrets = view.secrets
         self.calls = calls
+        # For a callee, the calls above it. It has its caller's run, thread, user and tenant.
+        self.delegation: Delegation | None = None
+        # What the run's resume value answers, by the id of the interrupt. Its engine fills this in for the callees.
+        self.answers: dict[str, Any] = {}
         # For engines that store a run's progress. `input_whole` is false if a resumed run's input was stored in part.
         self.checkpoint_thread = claim.thread
         self.checkpoints = CheckpointLogs(composer.store, heartbeat, claim)
@@ -93,6 +99,21 @@ class HarnessRunContext:
         if (team := self.calls.team_state) is None or team.gates.plan.compose:
             raise BadInput(f"only a coalition with no `compose` has winning steps, and {self.agent} is not one")
         return [step.task for step in team.standing().winning_steps]
+
+    def for_callee(self, pin: Pin, view: MountedView, calls: CallDispatcher) -> Self:
+        """The context of an agent that this run delegates to."""
+        other = copy.copy(self)
+        other.pin, other.agent, other.agent_revision, other.agent_identity = pin, pin.name, pin.revision, pin.identity
+        other._view, other.members, other.capabilities = view, {pin.name: view}, view.capabilities
+        other.hooks, other.secrets, other.calls = view.hooks, view.secrets, calls
+        other.delegation, other.behavior = calls.delegation, calls.situation.behavior
+        other.was_paused, other.input_whole = self.was_paused and calls.resumed, True
+        return other
+
+    @property
+    def work_id(self) -> str:
+        """The id under which an engine keeps its progress: the run's, or for a callee the delegating call's."""
+        return self.delegation.step if self.delegation else self.run_id
 
     def kept(self, key: Hashable, make: Callable[[], T]) -> T:
         """The object with that key, made on first use. All the harness's threads share it, so it belongs to no loop."""

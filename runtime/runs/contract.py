@@ -27,6 +27,7 @@ class AgentRequest:
     """What an engine is asked to run.
 
     With `resuming`, it goes on from its checkpoint, and `input` is what the run first started with.
+    A callee has no `resume`. It has the `answers` with which its run was resumed, by the id of the interrupt.
     """
 
     input: Any = None
@@ -36,6 +37,7 @@ class AgentRequest:
     stream_mode: str | Sequence[str] | None = None
     event: str | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
+    answers: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def has_resume(self) -> bool:

@@ -7,8 +7,8 @@ from typing import Any
 
 from cc2.compiler.semantics import RunningSum
 
-from ..calls import StepRecord, ThreadHistory, blanked
-from ..gate import ProposedCall, Situation
+from ..calls import SEPARATOR, StepRecord, ThreadHistory, blanked
+from ..gate import ProposedCall, Situation, joint_verdict
 from ..observability import MASK
 from ..registry import Registry
 from ..store import Transaction
@@ -76,11 +76,11 @@ def _item(tx: Transaction, registry: Registry, pins: PinCache, step: StepRecord)
 def _totals(pin: Pin, history: ThreadHistory, step: StepRecord) -> dict[str, int | float | None]:
     """What the step's actor has spent and called so far, named as a rule would write each figure."""
     members = pin.actors if history.team is None else history.team.gates.plan.agents
-    tally = history.of(step.actor if step.actor in members else None).tally
+    tally = history.of(step.path if step.parent or step.actor in members else None).tally
     totals = {"spent": _number(sum(tally.spent.values())), "calls": sum(tally.calls.values())}
     if step.tool:
         totals[f"calls({step.tool})"] = tally.calls.get(step.tool, 0)
-        summed = pin.gate(step.actor).tracked.totals
+        summed = pin.gate(step.path).tracked.totals
         for tool, argument in sorted((tool, argument) for tool, arguments in summed.items() for argument in arguments):
             totals[f"total({tool}, {argument})"] = _number(tally.totals.get((tool, argument), RunningSum()).net)
     return totals
@@ -90,25 +90,36 @@ def _current_verdict(
     tx: Transaction, registry: Registry, pins: PinCache, step: StepRecord, run: Run, situation: Situation
 ) -> CurrentVerdict:
     pin = pins.at(tx, registry.current(tx), run.kind, run.agent)
-    if pin.team is not None and step.actor not in pin.actors and step.actor in run.members:
-        return CurrentVerdict(None, "deny", f"{step.actor} has joined this run, and is no member of a new one")
-    if (pin.plan is None and run.revision) or step.actor not in pin.actors:
-        return CurrentVerdict(None, "retired", f"{run.agent} has been retired; this run keeps its pin")
-    gate = pin.gate(step.actor)
-    if revoked := registry.revocation(tx, step.actor, step.tool):
-        return CurrentVerdict(gate.plan.revision, "deny", revoked.sentence)
-    if situation.behavior not in gate.plan.behaviors:
-        situation = replace(situation, behavior=None)
+    outermost = step.path.partition(SEPARATOR)[0]
+    if pin.team is not None and outermost not in pin.actors and outermost in run.members:
+        return CurrentVerdict(None, "deny", f"{outermost} has joined this run, and is no member of a new one")
+    if (pin.plan is None and run.revision) or not pin.has_actor(step.path):
+        gone = f"does not delegate to {step.actor} today" if step.parent and pin.plan else "has been retired"
+        return CurrentVerdict(None, "retired", f"{run.agent} {gone}; this run keeps its pin")
+    if revoked := registry.revocation_over(tx, step.revocable_as):
+        return CurrentVerdict(pin.gate(step.path).plan.revision, "deny", revoked.sentence)
     secret = step.notes.secret_arguments
     known = {
         name: item if name in secret else blanked(item, lambda text: MASK in text)
         for name, item in step.arguments.items()
     }
     history = _history(tx, pin, run)
-    gate = gate if history.team is None else history.team.gates.gate(step.actor)
-    state = history.of(step.actor).reading(PreviewedCalls(tx, pin.generation, history.callers))
-    verdict = gate.judge(state, ProposedCall(step.tool, known, situation))
-    return CurrentVerdict(gate.plan.revision, verdict.outcome, verdict.sentence)
+    actor = pin.actor(step.path, history.team.gates if history.team else None)
+    past, verdicts = PreviewedCalls(tx, pin.generation, history.callers), []
+    above = [reads.step(tx, call.step) for call in step.notes.callers]
+    situations = [situation, *(_situation_under(each, situation) for each in above)]
+    for judge, made, given in zip((*actor.callers, actor), (*above, step), situations, strict=True):
+        given = given if given.behavior in judge.gate.plan.behaviors else replace(given, behavior=None)
+        state = history.of(made.path).reading(past)
+        state = state.prepaying(step.parent, actor.gate.capability(step.tool).cost) if step.parent else state
+        verdicts.append(judge.gate.judge(state, ProposedCall(step.tool, known, given)))
+    verdict = joint_verdict(verdicts[-1], verdicts[:-1])
+    return CurrentVerdict(actor.gate.plan.revision, verdict.outcome, verdict.sentence)
+
+
+def _situation_under(delegating: StepRecord, run: Situation) -> Situation:
+    behavior = delegating.notes.callee.behavior if delegating.notes.callee else None
+    return replace(run, behavior=behavior, input=delegating.arguments)
 
 
 def _number(amount: int | Fraction | None) -> int | float | None:

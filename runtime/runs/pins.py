@@ -8,10 +8,17 @@ from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
 from cc2.compiler.model import ROOT_SCOPE, AgentPlan, CoalitionPlan, Program, codec
-from cc2.compiler.semantics import Audience, VerdictPlan, build_verdict_plan
+from cc2.compiler.semantics import (
+    Audience,
+    DelegationGraph,
+    VerdictPlan,
+    build_verdict_plan,
+    caller_plan,
+    named_callees,
+)
 from cc2.errors import NotFound
 
-from ..calls import Actor
+from ..calls import SEPARATOR, Actor
 from ..forks import after_fork, leave_to_parent
 from ..gate import CoalitionGate, Gate
 from ..registry import AgentView, CoalitionView, LruCache, Registry, Snapshot, generation_label
@@ -38,6 +45,8 @@ class Pin:
     # The `view tools:` of each actor that has one, for a guard. A run has it applied when its tools are mounted.
     visible_tools: dict[str, frozenset[str] | None] = field(default_factory=dict)
     team: CoalitionGate | None = field(default=None, repr=False)
+    # Each agent that those can delegate to, at any depth.
+    callees: Mapping[str, "Pin"] = field(default_factory=dict, repr=False)
     # The built-in runtimes made from the plan, which pins with the same key share. `RuntimeSelector` fills it.
     builtin_runtimes: dict[bool, Any] = field(default_factory=dict, repr=False)
     # The agents that each of its rules across threads counts, with the generation at which they were looked up.
@@ -69,11 +78,13 @@ class Pin:
     @cached_property
     def secret_inputs(self) -> frozenset[str]:
         """The keys of an input that could fill a `:secret` argument."""
-        return self._secret_sources.input_keys
+        return self._secret_sources.input_keys.union(*(each.secret_inputs for each in self.callees.values()))
 
     def secret_results(self, tool: str) -> set[str]:
         """The keys of the tool's result that a step passes as a `:secret` argument."""
-        return self._secret_sources.result_keys(tool)
+        return self._secret_sources.result_keys(tool).union(
+            *(each.secret_results(tool) for each in self.callees.values())
+        )
 
     @cached_property
     def _secret_sources(self) -> SecretSources:
@@ -88,12 +99,32 @@ class Pin:
     @cached_property
     def reads_past(self) -> bool:
         """Whether any actor has a selection or `said()`."""
-        return any(actor.gate.tracked.reads_past for actor in self.actors.values())
+        gates = (*(actor.gate for actor in self.actors.values()), *self.callee_gates.values())
+        return any(gate.tracked.reads_past for gate in gates)
 
-    def actor(self, name: str | None = None) -> Actor:
-        """An agent that has joined since is found too, for its capabilities. `member` has the rules to judge it by."""
-        if self.team is not None and name and name not in self.actors and name in self.team.program.agents:
-            return self.member(self.team, name)
+    @cached_property
+    def callee_gates(self) -> Mapping[str, Gate]:
+        return {name: pin.gate() for name, pin in self.callees.items()}
+
+    def has_actor(self, path: str) -> bool:
+        """Whether it names the agent or a member, or a callee after the callers that can delegate to it."""
+        first, *below = path.split(SEPARATOR)
+        actor = self.actors.get(first)
+        for name in below:
+            actor = self.callees[name].actor() if actor and name in actor.delegating.values() else None
+        return actor is not None
+
+    def actor(self, name: str | None = None, gates: CoalitionGate | None = None) -> Actor:
+        """The agent, a member by its name, or a callee by its path, under a coalition's first `gates` or these.
+
+        An agent that has joined since is found too, though only its run's present gates have the rules to judge it by.
+        """
+        if name is not None and SEPARATOR in name:
+            outermost = self.actor(name.partition(SEPARATOR)[0], gates)
+            known = outermost.delegated
+            return known.get(name) or known.setdefault(name, self._callee_at(name, outermost, gates or self.team))
+        if self.team is not None and name and name in self.team.program.agents:
+            return self.member(gates or self.team, name)
         if (actor := self.actors.get(name or self.name)) is None:
             raise NotFound(f"{name or 'the owner of a step'} must be one of {', '.join(self.actors)} in this run")
         return actor
@@ -105,11 +136,24 @@ class Pin:
         known = self.regrouped.setdefault(gates, {})
         if name not in known:
             gate, cited = gates.gate(name), self.actors.get(name) or next(iter(self.actors.values()))
-            known[name] = Actor(gate, codec.digest(gate.plan), {**cited.sources, **gates.sources})
+            known[name] = Actor(
+                gate, codec.digest(gate.plan), {**cited.sources, **gates.sources}, callee_facts=cited.callee_facts
+            )
         return known[name]
 
     def gate(self, actor: str | None = None) -> Gate:
         return self.actor(actor).gate
+
+    def _callee_at(self, path: str, outermost: Actor, gates: CoalitionGate | None) -> Actor:
+        _, *between, name = path.split(SEPARATOR)
+        own, callers = self.callees[name].actor(), []
+        sources = dict(own.sources)
+        for caller in (outermost, *(self.callees[each].actor() for each in between)):
+            plan = caller_plan(caller.gate.plan, own.gate.plan)
+            callers.append(Actor(gates.gate_of(plan) if gates else Gate(plan), codec.digest(plan), {}))
+            sources |= caller.sources
+        gate = gates.as_callee(own.gate.plan) if gates else own.gate
+        return replace(own, gate=gate, sources=sources, callers=tuple(callers))
 
 
 class PinCache:
@@ -130,8 +174,34 @@ class PinCache:
         name = view.plan.name
         if isinstance(view, CoalitionView):
             key = (name, view.key, generation)
-            return self._cached(name, key, generation, lambda: self._coalition_pin(tx, generation, view, key))
-        return self._cached(name, (name, view.key), generation, lambda: _agent_pin(generation, view))
+            return self._cached(
+                name, key, generation, lambda: self._with_callees(tx, self._coalition_pin(tx, generation, view, key))
+            )
+        # The view's key does not follow the agents that it delegates to.
+        own = (name, view.key, generation) if view.delegates else (name, view.key)
+        return self._cached(name, own, generation, lambda: self._with_callees(tx, _agent_pin(generation, view, own)))
+
+    def _with_callees(self, tx: Transaction, pin: Pin) -> Pin:
+        """The pin, with each agent of its generation that it can delegate to. Any agent may yet join a coalition."""
+        named = {name for actor in pin.actors.values() for name in actor.delegating.values()}
+        if pin.team is not None:
+            named |= named_callees(*pin.team.program.agents.values(), *pin.team.program.scopes.values())
+        if not named:
+            return pin
+        views: dict[str, AgentView] = {}
+
+        def plan_of(name: str) -> VerdictPlan | None:
+            view = self._registry.agent(tx, name, pin.generation)
+            return views.setdefault(name, view).verdict_plan if view else None
+
+        graph = DelegationGraph(plan_of)
+        facts = {name: graph.facts_changed_by(name) for name in graph.reach(*sorted(named))}
+
+        def knowing_facts(each: Pin) -> Pin:
+            return replace(each, actors={name: replace(one, callee_facts=facts) for name, one in each.actors.items()})
+
+        callees = {name: knowing_facts(_agent_pin(pin.generation, views[name], name)) for name in facts}
+        return replace(knowing_facts(pin), callees=callees)
 
     def of_runtime(self, tx: Transaction, generation: int, name: str) -> Pin:
         """The pin of a new run of a registered runtime, by its own name."""
@@ -158,7 +228,10 @@ class PinCache:
 
     def _at_root(self, tx: Transaction, generation: int, name: str) -> Pin:
         return self._cached(
-            name, (name, None, generation), generation, lambda: _root_pin(Snapshot(tx, generation), name)
+            name,
+            (name, None, generation),
+            generation,
+            lambda: self._with_callees(tx, _root_pin(Snapshot(tx, generation), name)),
         )
 
     def _cached(self, name: str, key: Hashable, generation: int, make: Callable[[], Pin]) -> Pin:
@@ -178,12 +251,12 @@ class PinCache:
         return Pin(name=view.plan.name, generation=generation, key=key, plan=view.plan, actors=actors, team=team)
 
 
-def _agent_pin(generation: int, view: AgentView) -> Pin:
+def _agent_pin(generation: int, view: AgentView, key: Hashable) -> Pin:
     name, actor = view.plan.name, Actor(Gate(view.verdict_plan), view.digest, view.sources)
     return Pin(
         name=name,
         generation=generation,
-        key=(name, view.key),
+        key=key,
         plan=view.plan,
         visible_tools={name: view.visible_tools},
         actors={name: actor},

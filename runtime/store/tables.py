@@ -79,6 +79,9 @@ MEMBERS = Table(
     _key("coalition"),
 )
 
+# Each agent that a `delegates_to:` has ever named.
+CALLEES = Table("cc2_callees", METADATA, _key("agent"))
+
 # `basis` says what the proof read. A refused proof's `generation` is the one that stayed current.
 PROOFS = Table(
     "cc2_proofs",
@@ -278,6 +281,7 @@ EVENTS = Table(
     _optional("agent"),
     _optional("tool"),
     _optional("at", Double),
+    _optional("callers"),
     _partial_index("cc2_events_at", "at", where="at IS NOT NULL"),
     _partial_index("cc2_events_call", "call", where="call IS NOT NULL"),
     _partial_index("cc2_events_said", "thread", "position", where="kind = 'said'"),

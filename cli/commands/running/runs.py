@@ -10,6 +10,7 @@ import typer
 from cc2.cli.options import StoreOption, open_store
 from cc2.cli.output import Json, echo, print_json
 from cc2.compiler.rendering import inert
+from cc2.runtime.calls import StepRecord
 from cc2.runtime.wording import age
 
 from .shared import print_waiting, repeated_options
@@ -83,7 +84,7 @@ def _show(store: Store, run_id: str, as_json: bool, options: str) -> None:
         "facts": ", ".join(f"{name}={words[value]}" for name, value in facts.items()),
     }
     _print_table([(f"  {name}:", note) for name, note in notes.items() if note])
-    _print_table([(f"  {step.number}", step.id, step.state, step.sentence) for step in steps])
+    _print_table([(f"  {step.number}", step.id, step.state, _made_for(step) + step.sentence) for step in steps])
     for step in (step for step in steps if step.open):
         print_waiting(step, options)
     if run.state == "lost" or run.ready:
@@ -94,3 +95,7 @@ def _print_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         echo(inert("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()))
+
+
+def _made_for(step: StepRecord) -> str:
+    return " > ".join(step.path.split("/")) + ": " if step.parent else ""

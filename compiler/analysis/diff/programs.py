@@ -18,6 +18,7 @@ from .audiences import compare_audiences
 from .behaviors import compare_arguments, pair_behaviors
 from .coalitions import compare_coalition_plans, compare_opposition, owners, steps_of
 from .comparison import Comparison
+from .delegation import callees_in_both, compare_callees, compare_delegated_calls
 from .divergence import StateDivergence, observes_change, redeclared_tools, state_effects
 from .hidden import compare_knowledge
 from .rerouting import compare_dropped_steps, compare_fallbacks, compare_stage_order
@@ -78,6 +79,8 @@ class ProgramDiff:
         """
         old, new = self.old.program, self.new.program
         agents = {*self._changed_agents, *(old.agents.keys() ^ new.agents.keys())}
+        callers = old.agents.keys() & new.agents.keys() if self.new.delegates else ()
+        agents |= {name for name in callers if not agents.isdisjoint(self.new.callees(name))}
         teams = [name for name in sorted({*old.coalitions, *new.coalitions}) if self._coalition_changed(name)]
         found: list[tuple[Kind, str]] = [("agent", name) for name in sorted(agents - {BARE_RUNTIME})]
         found += [("coalition", name) for name in teams]
@@ -184,12 +187,24 @@ class ProgramDiff:
         return self._plays[name]
 
     def _of_role(self, role: AgentRole) -> Comparison:
+        """The agent's own calls, and those that it can cause by delegating."""
+        parts, programs = [self._of_own_calls(role)], (self.old, self.new)
+        for callee in callees_in_both(*programs, role.agent):
+            callers = self._with_peers(role, self.old.version(role), self.new.version(role))
+            parts += [
+                self._of_own_calls(AgentRole(callee)),
+                *compare_delegated_calls(programs, callers, callee, self._verdicts),
+            ]
+        return Comparison.combined(parts)
+
+    def _of_own_calls(self, role: AgentRole) -> Comparison:
         if role not in self._compared:
             old, new = self._with_peers(role, self.old.version(role), self.new.version(role))
             parts = [
                 compare_agent(old, new, self._verdicts, name_agents=role.coalition is not None),
                 compare_unmodelled(self.old.unmodelled(role.agent), self.new.unmodelled(role.agent)),
                 *self._coalition_steps(role, old, new),
+                *compare_callees((self.old, self.new), old, new),
             ]
             self._compared[role] = Comparison.combined(parts)
         return self._compared[role]

@@ -2,11 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 from cc2.compiler.model import ROOT_SCOPE, AgentPlan, Clause, Program, ScopePlan, lineage
 from cc2.compiler.model import expressions as ex
-from cc2.compiler.semantics import Rule, VerdictPlan, build_verdict_plan, facts_in, member_plan, visible_tools
+from cc2.compiler.semantics import (
+    DelegationGraph,
+    Rule,
+    VerdictPlan,
+    build_verdict_plan,
+    facts_in,
+    has_delegation,
+    member_plan,
+    visible_tools,
+)
 
 from .unmodelled import Parts, unmodelled
 from .versions import AgentVersion
@@ -50,6 +60,18 @@ class ProgramVersion:
                 self._plan(program, role), visible_tools(program, role.agent), role.coalition
             )
         return self._made[role]
+
+    @cached_property
+    def delegation(self) -> DelegationGraph:
+        return DelegationGraph(lambda name: self.version(AgentRole(name)).plan if self.has(AgentRole(name)) else None)
+
+    def callees(self, agent: str) -> list[str]:
+        """All that the agent delegates to, at any depth."""
+        return self.delegation.below(agent) if self.delegates else []
+
+    @cached_property
+    def delegates(self) -> bool:
+        return has_delegation(self.program)
 
     def path(self, agent: str) -> str:
         return ROOT_SCOPE if agent == BARE_RUNTIME else self.program.agents[agent].scope

@@ -6,12 +6,18 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from cc2.compiler.model import Capability, Program, lineage
-from cc2.compiler.semantics import SignedRead, callable_tools, capabilities_of, fact_moves, rules_of, visible_tools
+from cc2.compiler.semantics import (
+    DelegationGraph,
+    SignedRead,
+    callable_tools,
+    capabilities_of,
+    fact_moves,
+    has_delegation,
+    rules_of,
+    visible_tools,
+)
 
 from .memory import FloorMemory, Holder
-
-# The plugin, or the key of the metadata, that makes an agent with no `runtime:` a chat agent.
-_PROMPT = "prompt"
 
 
 class HeldCapability(NamedTuple):
@@ -80,9 +86,7 @@ class ActorIndex:
 
     def outside_behaviors(self, agent: str) -> list[str]:
         """What can call the agent's tools while none of its behaviors is running."""
-        plan = self.program.agents[agent]
-        plugins = {use.type for use in plan.composition.plugins.values()}
-        has_runtime = plan.runtime is not None or _PROMPT in plugins or _PROMPT in plan.composition.metadata
+        has_runtime = self.program.agents[agent].has_runtime
         return [*["a runtime"] * has_runtime, *(f"the coalition {team}" for team in self.coalitions_of(agent))]
 
     def coalitions_of(self, agent: str) -> Sequence[str]:
@@ -125,6 +129,19 @@ class ActorIndex:
         for held in self._held():
             for signed_read in moves_and_reports(held.capability):
                 found[signed_read].append(held)
+        return found
+
+    @cached_property
+    def delegation(self) -> DelegationGraph:
+        return DelegationGraph.of(self.program)
+
+    @cached_property
+    def delegators(self) -> Mapping[str, list[str]]:
+        """For each callee, the agents that delegate to it directly."""
+        found = defaultdict(list)
+        for agent in self.program.agents if has_delegation(self.program) else ():
+            for callee in self.delegation.callees(agent):
+                found[callee].append(agent)
         return found
 
     @cached_property

@@ -5,7 +5,6 @@ program are remembered with the floor, and only a new one is a model change.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TypeAlias
 
 from cc2.compiler.model import Capability
 from cc2.compiler.semantics import SignedRead, signed_reads
@@ -14,10 +13,8 @@ from cc2.compiler.source import Span
 from ..conjuncts import conjuncts_of
 from ..implication import implied_syntactically
 from .actors import ActorIndex
-from .memory import TOWARD, Effect, Floor, FloorMemory, Gap, Holder
-
-# A gap, the floor that it bypasses, a sentence about it, and where to fix it.
-FoundGap: TypeAlias = tuple[Gap, Floor, str, Span | None]
+from .delegation_gaps import delegation_gaps
+from .memory import TOWARD, Effect, Floor, FloorMemory, FoundGap, Holder
 
 
 class GapFinder:
@@ -50,6 +47,7 @@ class GapFinder:
                 yield from self._undeclared_effects(signed_read.opposite, floor)
             elif signed_read.reading in ("cost", "confidence") and kind in ("scope", "path"):
                 yield from self._undeclared_quantities(signed_read, floor)
+        yield from delegation_gaps(self._actors, self._memory, self._reasons, self._judged)
         if kind == "agent":
             yield from self._calls_outside_behaviors()
         for floor in self._memory.floors if kind == "coalition" else ():

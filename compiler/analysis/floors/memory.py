@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 from cc2.compiler.model import Capability, Clause, stored
 from cc2.compiler.semantics import show_clause
+from cc2.compiler.source import Span
 
 # A kind and a name. The kinds are "scope", "agent", "coalition", and "path" for the last agent that owned one.
 Holder: TypeAlias = tuple[str, str]
@@ -158,3 +159,7 @@ class FloorMemory:
         )
         gaps = tuple((kind, named("agent", name), *rest) for kind, name, *rest in self.gaps)
         return replace(self, facts=facts, guards=guards, gaps=gaps, selected_guards=selected)
+
+
+# A gap, the floor that it bypasses, a sentence about it, and where to fix it.
+FoundGap: TypeAlias = tuple[Gap, Floor, str, Span | None]

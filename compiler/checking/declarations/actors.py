@@ -51,8 +51,9 @@ def agent(checker: Checker, line: Statement, beside: Sequence[Statement] = ()) -
     declared = declared_tools(name, line.node)._replace(path=path)
     toolbox = checker.agent_tools(declared)
     _warn_of_hidden_capabilities(checker, lines, [*checker.scopes_along(path), declared])
-    context = TypeContext(where="`requires:`", toolbox=toolbox)
-    governed = governing(checker, lines, toolbox, toolbox)
+    judged = checker.with_delegated(toolbox)
+    context = TypeContext(where="`requires:`", toolbox=judged)
+    governed = governing(checker, lines, judged, judged)
     plan = AgentPlan(
         name=name,
         revision="",

@@ -33,10 +33,12 @@ def _behavior(checker: Checker, name: str, line: Statement, toolbox: Toolbox) ->
     sequences = [part for part in parts if part.keyword == "sequence"]
     for extra in sequences[1:]:
         checker.duplicate("`sequence`", extra.node.head, sequences[0].node.head)
+    judged = checker.with_delegated(toolbox)
     calls = PipelineLowering(checker, toolbox)
+    calls.context = replace(calls.context, toolbox=judged)
     steps = tuple(step for sequence in sequences for node in sequence.body if (step := _step(checker, node, calls)))
     triggers = line.options.get("triggers_on")
-    governed = governing(checker, parts, toolbox, sorted(set(_tools_called(steps))))
+    governed = governing(checker, parts, judged, sorted(checker.with_delegated(toolbox, _tools_called(steps))))
     return Behavior(
         name=name,
         triggers_on=tuple(sorted(reading.names(checker, triggers))) if triggers else (),

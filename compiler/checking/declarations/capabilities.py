@@ -66,10 +66,21 @@ def _options(checker: Checker, written: Mapping[str, Node], context: TypeContext
                 options[key] = tuple(sorted(reading.declared_names(checker, node, "fact")))
             case "tries":
                 options[key] = reading.number(checker, node, "`tries:`", least=1, most=MAX_TIMES, whole=True)
+            case "delegates_to":
+                options[key] = _callee(checker, node, context)
     if options.get("fair") and options.get("reveals"):
         hint = "remove `fair: true`, or move `reveals:` to a capability of its own"
         checker.error("conflict", "a fair step cannot reveal a fact", written["reveals"], hint)
     return options
+
+
+def _callee(checker: Checker, node: Node, context: TypeContext) -> str | None:
+    if not context.data:
+        hint = "remove `delegates_to:`, or move this capability to an agent"
+        checker.error("bad_value", "an environment's move cannot delegate", node, hint)
+        return None
+    name = reading.name(checker, node)
+    return name if name and checker.resolve(name, node, "agent") else None
 
 
 def _flag(checker: Checker, node: Node, option: str) -> bool:

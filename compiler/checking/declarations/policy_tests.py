@@ -98,7 +98,10 @@ def _expectation(checker: Checker, line: Statement) -> TestLine | None:
     if not outcome or not name:
         return None
     for option, place in line.options.items() if outcome != "allow" else ():
-        checker.warn("no_effect", f"`{option}:` has no effect, as only an allowed call runs", place, "remove it")
+        if option != "for":
+            checker.warn("no_effect", f"`{option}:` has no effect, as only an allowed call runs", place, "remove it")
+        elif outcome not in ("deny", "escalate"):
+            checker.error("bad_form", "`for:` is for a line about one call", place, "remove it")
     span = checker.span(line.node)
     match outcome, rest:
         case "admissible" | "inadmissible", []:
@@ -108,7 +111,7 @@ def _expectation(checker: Checker, line: Statement) -> TestLine | None:
             if not checker.resolve(name, subject, "agent"):
                 return None
             # The condition may speak of one tool's arguments, so it is not held to those of every tool.
-            context = TypeContext(where="`expect :never`", toolbox=checker.tools_of(name))
+            context = TypeContext(where="`expect :never`", toolbox=checker.with_delegated(checker.tools_of(name)))
             return ExpectNever(agent=name, condition=types.condition(checker, condition, context), span=span)
         case ("allow" | "deny" | "escalate") as verdict, [tree.CallNode() as node]:
             call = _call(checker, name, node) if checker.resolve(name, subject, "agent") else None
@@ -116,9 +119,22 @@ def _expectation(checker: Checker, line: Statement) -> TestLine | None:
             reports = _reports(checker, line.options["reports"]) if "reports" in line.options else {}
             if call is None:
                 return None
-            return ExpectCall(outcome=verdict, agent=name, call=call, returns=returns, reports=reports, span=span)
+            callers = _callers(checker, line.options["for"], name) if "for" in line.options else ()
+            return ExpectCall(
+                outcome=verdict, agent=name, call=call, returns=returns, reports=reports, callers=callers, span=span
+            )
     checker.error("bad_form", "this is not how `expect` is written", line.node, f"write `{FORMS['expect'].example}`")
     return None
+
+
+def _callers(checker: Checker, node: Node, agent: str) -> tuple[str, ...]:
+    """The agents of `for:`. Each must delegate to the next, and the last to the one that makes the call."""
+    callers = reading.declared_names(checker, node, "agent")
+    for (caller, place), callee in zip(callers.items(), [*callers, agent][1:], strict=True):
+        if not any(each.callee == callee for signatures in checker.tools_of(caller).values() for each in signatures):
+            hint = "list each caller, outermost first, as in `for: [:lead, :support]`"
+            checker.error("bad_value", f"{caller} does not delegate to {callee}", place, hint)
+    return tuple(callers)
 
 
 def _reports(checker: Checker, node: Node) -> dict[str, bool | float]:

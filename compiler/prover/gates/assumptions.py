@@ -31,6 +31,8 @@ def _of_steps(context: ProofContext, steps: Sequence[Action]) -> Iterator[str]:
     for step in steps:
         yield from (f"{step.actor}'s {step.task} can meet `{one}`" for one in step.conditions if one.assumed)
         # The gate takes such a fact for unknown when a call does not report it.
+        if callee := step.capability.delegates_to:
+            yield f"{callee} does what {step.actor}'s {step.task} declares, within the members' rules and limits"
         if either_way := sorted(set(step.capability.may_set).intersection(step.capability.may_clear)):
             yield f"{step.actor}'s {step.task} reports {_listed(either_way)} on every call"
     for step in steps:

@@ -68,6 +68,8 @@ class CallLog:
         self._audiences: dict[Audience, list[str]] = {}
         self._threads: dict[str, _ThreadLog] = {}
         self._of_agents: dict[_Whose, _Entries] = {}
+        # For each agent, the names such as `lead/builder` under which its delegated calls are kept.
+        self._paths: dict[str | None, set[str]] = {}
         self._count = 0
         self.until: int | None = None
 
@@ -76,6 +78,8 @@ class CallLog:
         self._count += 1
         if self._indexes:
             call = call._replace(index=self._count)
+            for agent in (*call.callers, call.agent) if call.callers else ():
+                self._paths.setdefault(agent, set()).add(_path_of(call))
             charged = self._place(call, (index for index in self._indexes.values() if not index.reads_outcome))
             self._place_by_outcome(call, charged)
 
@@ -136,7 +140,10 @@ class CallLog:
         if audience not in self._audiences:
             below = (name for name, path in self._scopes.items() if set(lineage(path)).intersection(audience.scopes))
             self._audiences[audience] = sorted({*audience.agents, *below})
-        return self._audiences[audience]
+        return self._with_paths(self._audiences[audience])
+
+    def _with_paths(self, agents: list[str]) -> list[str]:
+        return sorted(set(agents).union(*(self._paths.get(each, ()) for each in agents))) if self._paths else agents
 
     def _sources(self, lookup: CallLookup) -> list[tuple[_Entries, int | None]]:
         index = lookup.index.id
@@ -144,8 +151,8 @@ class CallLog:
             raise LookupError(
                 "the calls of other threads are not at hand" if lookup.others else "no such index is kept"
             )
-        own = self._thread(lookup.thread).entries.get((index, lookup.actor))
-        found: list[tuple[_Entries, int | None]] = [(own, None)] if own else []
+        own, names = self._thread(lookup.thread).entries, self._with_paths([lookup.actor]) if lookup.actor else [None]
+        found: list[tuple[_Entries, int | None]] = [(own[index, name], None) for name in names if (index, name) in own]
         for agent in self._agents(lookup.others) if lookup.others else ():
             found += [(entries, self.until)] if (entries := self._of_agents.get((index, agent))) else []
         return found
@@ -156,13 +163,13 @@ class CallLog:
             self._thread(call.thread).open[call.id] = _UnendedCall(call, charged, placed)
 
     def _place(self, call: CallRecord, indexes: Iterable[CallIndex]) -> _Places:
-        own, placed = self._thread(call.thread).entries, []
+        own, placed, path = self._thread(call.thread).entries, [], _path_of(call)
         time = math.inf if call.at is None else microseconds(call.at)
         for index in indexes:
             if (entry := entry_of(index, call)) is None:
                 continue
             row = Row(time, call.index, call, entry)
-            homes = [(own, None), (own, call.agent), *([(self._of_agents, call.agent)] if index.across else [])]
+            homes = [(own, None), (own, path), *([(self._of_agents, path)] if index.across else [])]
             for home, agent in homes:
                 entries = home.get((index.id, agent)) or home.setdefault((index.id, agent), _Entries())
                 for timeline in entries.timelines(row):
@@ -171,12 +178,16 @@ class CallLog:
         return placed
 
 
+def _path_of(call: CallRecord) -> str:
+    return "/".join((*call.callers, call.agent))
+
+
 def _merged(streams: list[Iterator[CallRecord]], lookup: CallLookup, newest_first: bool) -> Iterator[CallRecord]:
     """One stream in order, with each call once, and without those of this thread that are not the actor's."""
     previous = None
     for call in (
         streams[0] if len(streams) == 1 else heapq.merge(*streams, key=attrgetter("index"), reverse=newest_first)
     ):
-        if call is not previous and (lookup.actor in (None, call.agent) or call.thread != lookup.thread):
+        if call is not previous and (call.counts_for(lookup.actor) or call.thread != lookup.thread):
             yield call
         previous = call

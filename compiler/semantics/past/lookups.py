@@ -53,6 +53,12 @@ class CallRecord(NamedTuple):
     user: Any = None
     tenant: Any = None
     thread: str = ""
+    # The agents that delegated to its agent, outermost first. It counts in their histories too.
+    callers: tuple[str, ...] = ()
+
+    def counts_for(self, agent: str | None) -> bool:
+        """Whether it is among that agent's calls. None stands for anyone."""
+        return agent in (None, self.agent, *self.callers)
 
 
 @stored("audience")

@@ -2,6 +2,15 @@
 
 from .arith_operations import OPERATIONS
 from .audiences import RequiresPart
+from .delegation import (
+    DelegationGraph,
+    behaviors_for,
+    caller_plan,
+    delegating_capabilities,
+    has_delegation,
+    named_callees,
+    reads_cost,
+)
 from .hidden_facts import hidden_facts
 from .inheritance import binds_whole
 from .ownership import assign_owners
@@ -24,6 +33,7 @@ from .verdict_plan import (
 
 __all__ = [
     "OPERATIONS",
+    "DelegationGraph",
     "PipelineAssessment",
     "RequiresPart",
     "Rule",
@@ -31,14 +41,20 @@ __all__ = [
     "agents_above",
     "assess",
     "assign_owners",
+    "behaviors_for",
     "binds_whole",
     "build_verdict_plan",
     "callable_tools",
+    "caller_plan",
     "capabilities_of",
+    "delegating_capabilities",
     "fault_of",
+    "has_delegation",
     "hidden_facts",
     "member_plan",
     "mentioned_facts",
+    "named_callees",
+    "reads_cost",
     "rules_of",
     "scopes_along",
     "step_calls",

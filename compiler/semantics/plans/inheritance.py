@@ -63,6 +63,7 @@ def combined(upper: Capability, lower: Capability) -> Capability:
         repeatable=upper.repeatable and lower.repeatable,
         reveals=tuple(sorted({*upper.reveals, *lower.reveals})),
         fair=upper.fair and lower.fair,
+        delegates_to=upper.delegates_to or lower.delegates_to,
         tries=min((one.tries for one in (upper, lower) if one.tries is not None), default=None),
         **effects,  # type: ignore[arg-type]
     )

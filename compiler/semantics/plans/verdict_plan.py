@@ -102,6 +102,12 @@ class _Access(NamedTuple):
     capabilities: dict[str, Capability]
     above: list[tuple[AgentPlan, tuple[str, ...] | None]]
 
+    def inherited(self, clause: Clause, upper: Tools) -> Clause | None:
+        """The clause of an agent above, if it applies. One that delegates can cause a call of any tool."""
+        own = inherited_clause(clause, upper, self.tools)
+        delegates = own is None and any(each.delegates_to for each in self.capabilities.values())
+        return inherited_clause(clause, upper, None) if delegates else own
+
 
 def build_verdict_plan(program: Program, name: str, *, playing_for: str | None = None) -> VerdictPlan:
     """The plan of an agent. It holds the floors of each coalition that the agent belongs to, or once did.
@@ -149,7 +155,7 @@ def rules_of(program: Program, name: str, *, playing_for: str | None = None) -> 
         ever = _ever_callable(program, upper.scope, tools)
         for rule in _own_rules(program, upper, playing_for):
             floor = rule.clause.kind == "floor"
-            clause = inherited_clause(rule.clause, ever if floor else tools, access.tools)
+            clause = access.inherited(rule.clause, ever if floor else tools)
             if clause and rule not in own and (floor or upper.scope in program.owners):
                 rules.append(replace(rule, clause=clause))
     return (*rules, *own)
@@ -161,7 +167,7 @@ def _observed_rules(program: Program, agent: AgentPlan, access: _Access) -> Iter
         yield from (Rule.of(scope, one) for one in scope.observed)
     for upper, tools in access.above:
         for written in upper.observed if upper.scope in program.owners else ():
-            if clause := inherited_clause(written, tools, access.tools):
+            if clause := access.inherited(written, tools):
                 yield Rule.of(upper, clause)
     yield from (Rule.of(agent, one) for one in agent.observed)
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from cc2.compiler.semantics import VerdictPlan
+from cc2.compiler.semantics import VerdictPlan, delegating_capabilities
 from cc2.compiler.wording import nearest
 
 MAX_NOTES = 40
@@ -25,7 +25,7 @@ def tool_notes(agents: Iterable[AgentTools]) -> list[str]:
     spare: dict[str, list[str]] = defaultdict(list)
     for plan, tools, complete in agents:
         undeclared = sorted(tool for tool in tools if tool not in plan.capabilities)
-        for name in sorted(plan.capabilities.keys() - set(tools)) if complete else ():
+        for name in sorted(plan.capabilities.keys() - {*tools, *delegating_capabilities(plan)}) if complete else ():
             near = nearest(name, undeclared)
             missing[f"the capability {name} has no tool" + (f"; did you mean {near}?" if near else "")].append(
                 plan.agent

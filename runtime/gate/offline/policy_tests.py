@@ -94,8 +94,8 @@ class _TestRun:
     def _call(self, line: ExpectCall) -> Iterator[FailedExpectation]:
         world = self._world
         call = world.proposed(line.call.tool, step_arguments(world.state(line.agent), line.call.arguments, Situation()))
-        verdict = world.judge(line.agent, call)
-        self._verdicts.append((line.agent, verdict))
+        verdict = world.judge(line.agent, call, line.callers)
+        self._verdicts += ((agent, verdict) for agent in (line.agent, *line.callers))
         if (got := verdict.outcome) != line.outcome:
             message = f"expected :{line.outcome} for {show_call(line.call)}, and got :{got}"
             yield FailedExpectation(line.span, line.outcome, got, message, _reasons(verdict))
@@ -109,7 +109,7 @@ class _TestRun:
         """Records the call as returned. A `may_` fact that the line does not report keeps its value."""
         world, gate = self._world, self._gates.of(line.agent)
         value = None if line.returns is None else step_value(world.state(line.agent), line.returns, Situation())
-        started = world.started(line.agent, call)
+        started = world.started(line.agent, call, line.callers)
         ended = gate.returned(started, Outcome(value, facts=line.reports))
         changed = {*gate.capability(call.tool).certain, *line.reports}
         could_set, could_clear = (

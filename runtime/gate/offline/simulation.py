@@ -1,14 +1,23 @@
 """Threads and a clock in memory, on which a program's gates judge calls with no store and no tool."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from cc2.compiler.model import EMIT_EVENT, AgentPlan, Program, ScopePlan
-from cc2.compiler.semantics import CallIndex, CallLog, build_verdict_plan, indexes_of, microseconds, visible_tools
+from cc2.compiler.semantics import (
+    CallIndex,
+    CallLog,
+    build_verdict_plan,
+    caller_plan,
+    indexes_of,
+    microseconds,
+    visible_tools,
+)
 
 from ..checks import Origin
+from ..delegated import joint_verdict
 from ..gate import Gate
 from ..questions import ProposedCall, Situation
 from ..thread import CallStarted, Event, Said, ThreadState, log_event
@@ -21,11 +30,18 @@ class AgentGates:
     def __init__(self, program: Program) -> None:
         self.program = program
         self._made: dict[str, tuple[Gate, frozenset[str] | None]] = {}
+        self._over: dict[tuple[str, str], Gate] = {}
 
     def of(self, agent: str) -> Gate:
         if agent not in self._made:
             self._made[agent] = Gate(build_verdict_plan(self.program, agent)), visible_tools(self.program, agent)
         return self._made[agent][0]
+
+    def over(self, caller: str, callee: str) -> Gate:
+        """The gate with which a caller judges a callee's calls."""
+        if (caller, callee) not in self._over:
+            self._over[caller, callee] = Gate(caller_plan(self.of(caller).plan, self.of(callee).plan))
+        return self._over[caller, callee]
 
     @cached_property
     def indexes(self) -> list[CallIndex]:
@@ -48,7 +64,7 @@ class _Thread:
     user: str | None = None
     tenant: str | None = None
     events: list[Event] = field(default_factory=list)
-    states: dict[str, ThreadState] = field(default_factory=dict)
+    states: dict[tuple[str, bool], ThreadState] = field(default_factory=dict)
 
 
 class Simulation:
@@ -79,11 +95,11 @@ class Simulation:
         self._thread.events.append(event)
         log_event(self._log, self._thread.name, event)
 
-    def state(self, agent: str) -> ThreadState:
+    def state(self, agent: str, *, callee: bool = False) -> ThreadState:
         thread = self._thread
-        if agent not in thread.states:
-            thread.states[agent] = self.gates.of(agent).state(thread=thread.name, past=self._log)
-        state = thread.states[agent]
+        if (agent, callee) not in thread.states:
+            thread.states[agent, callee] = self.gates.of(agent).state(thread=thread.name, past=self._log, callee=callee)
+        state = thread.states[agent, callee]
         for event in thread.events[state.position :]:
             state.advance(event)
         return state
@@ -93,15 +109,22 @@ class Simulation:
             tool, arguments, Situation(user=self._thread.user, tenant=self._thread.tenant, now=self.now)
         )
 
-    def judge(self, agent: str, call: ProposedCall) -> GateVerdict:
+    def judge(self, agent: str, call: ProposedCall, callers: Sequence[str] = ()) -> GateVerdict:
+        """`callers` are the agents that have delegated to this one, outermost first."""
         # Recorded conversations come in any order, and a later one cannot have counted against an earlier.
         self._log.until = microseconds(self.now)
         if self.gates.sees(agent, call.tool):
-            return self.gates.of(agent).judge(self.state(agent), call).with_values()
+            own = self.gates.of(agent).judge(self.state(agent, callee=bool(callers)), call)
+            above = [
+                self.gates.over(caller, agent).judge(self.state(caller, callee=depth > 0), call)
+                for depth, caller in enumerate(callers)
+            ]
+            return joint_verdict(own, above).with_values()
         origin = Origin("tools", f"{call.tool} is not in the view of {agent}", "agent", agent)
         return GateVerdict("deny", call.tool, None, ("tools",), (origin.finding("false", "add it to `view tools:`"),))
 
-    def started(self, agent: str, call: ProposedCall) -> CallStarted:
+    def started(self, agent: str, call: ProposedCall, callers: Sequence[str] = ()) -> CallStarted:
         """The event that charges the call, for `record`."""
         self._calls += 1
-        return self.gates.of(agent).started(str(self._calls), call)
+        event = self.gates.of(agent).started(str(self._calls), call)
+        return replace(event, callers=tuple(callers)) if callers else event

@@ -37,7 +37,8 @@ class RunStarted:
 class CallStarted:
     """An allowed call begins, and is charged. `input` holds only what the plan's shields and floors read of it.
 
-    `at` is when it was allowed, in seconds since 1970.
+    `at` is when it was allowed, in seconds since 1970. A callee's call has the agents that delegated to it in
+    `callers`, outermost first, and the id of the nearest delegating call in `parent`.
     """
 
     id: str
@@ -52,6 +53,8 @@ class CallStarted:
     user: Any = None
     tenant: Any = None
     at: float | None = None
+    callers: tuple[str, ...] = ()
+    parent: str | None = None
 
     def record(self, thread: str, index: int = 0) -> CallRecord:
         """The call as selections read it, while it runs."""
@@ -67,6 +70,7 @@ class CallStarted:
             self.user,
             self.tenant,
             thread,
+            self.callers,
         )
 
 
@@ -168,6 +172,8 @@ def log_event(log: CallLog, thread: str, event: Event) -> None:
 
 def event_to_json(event: Event) -> dict[str, Any]:
     data = {"is": _TAGS[type(event)], **vars(event)}
+    if isinstance(event, CallStarted) and not event.callers:
+        del data["callers"], data["parent"]
     if values := {name: to_json(data[name]) for name in _READ_BY_RULES if name in data}:
         data |= {**values, _TRUE_NULLS: True}
     return data

@@ -82,13 +82,20 @@ class ThreadState:
     """The facts, history and monitor residuals of one thread. `Gate.state` makes one.
 
     `shared` counts every call. So does `tally`, except in a coalition's run, where it counts the agent's own.
+    A `callee` has its own in `budgeted`. An agent's own calls include those that its callees make for it.
 
     `past` answers selections and `said()`. Whoever gives one keeps it up to date. Without one the state logs its own
     events, and a rule that reads other threads denies. Monitors always read that log, which goes event by event.
     """
 
     def __init__(
-        self, tracked: TrackingPlan, *, coalition: str | None, thread: str = "", past: PastCalls | None = None
+        self,
+        tracked: TrackingPlan,
+        *,
+        coalition: str | None,
+        thread: str = "",
+        past: PastCalls | None = None,
+        callee: bool = False,
     ) -> None:
         self._tracked = tracked
         self.thread = thread
@@ -108,6 +115,9 @@ class ThreadState:
         self.ruling: GameRuling | None = None
         self.tally = Tally()
         self.shared = self.tally if coalition is None else Tally()
+        self.budgeted = Tally() if callee else None
+        # In a coalition's run, how much of each delegating step's cost its callees have spent.
+        self._spent_under: dict[str, Amount] = {}
         self.last: dict[str, Mapping[str, Any]] = {}
         self.result: Any = WITHHELD
         self.confidence = 1.0
@@ -155,8 +165,49 @@ class ThreadState:
 
     def frame(self) -> Frame:
         return Frame(
-            self.facts, self.beliefs, self.hidden, self.tally, self.shared, self.last, self.result, self.confidence
+            self.facts,
+            self.beliefs,
+            self.hidden,
+            self.tally,
+            self.shared,
+            self.last,
+            self.result,
+            self.confidence,
+            budgeted=self.budgeted,
         )
+
+    def track(self, facts: Mapping[str, Truth]) -> None:
+        """Follows these facts too, from their starting values. Call it before the first event."""
+        self._facts.apply({name: value for name, value in facts.items() if name not in self.facts})
+
+    def with_results(self, last: Mapping[str, Mapping[str, Any]], result: Any) -> "ThreadState":
+        """This state, with these as the latest calls that returned. It must not be advanced."""
+        other = copy.copy(self)
+        other.last, other.result = {**self.last, **last}, result
+        return other
+
+    def unspent(self, parent: str) -> Amount:
+        """What is left of the cost of the coalition's step under which that delegating call runs."""
+        step = self._outermost(self.open_calls[parent])
+        return max((amount(plain(step.cost)) or 0) - self._spent_under.get(step.id, 0), 0)
+
+    def prepaying(self, parent: str, cost: float) -> "ThreadState":
+        """The state in which to judge a call of that cost under a delegating one. It must not be advanced.
+
+        A coalition's step is charged its declared cost, as in the proof, and that pays for its callees' calls.
+        """
+        if self.coalition is None or not (credit := min(self.unspent(parent), amount(plain(cost)) or 0)):
+            return self
+        other = copy.copy(self)
+        other.tally, other.shared = self.tally.copy(), self.shared.copy()
+        for tally in other._tallies(own=True):
+            tally.credit(credit)
+        return other
+
+    def _outermost(self, call: CallStarted, unless_of: str | None = None) -> CallStarted:
+        while call.parent in self.open_calls and call.actor != unless_of:
+            call = self.open_calls[call.parent or ""]
+        return call
 
     def past_reader(self) -> PastReader | None:
         """A reader for one verdict, or None if the plan needs none."""
@@ -191,7 +242,7 @@ class ThreadState:
         """All but `past` of one agent's state, as JSON. None while a call that changes facts is in flight."""
         if self._in_flight is not None:
             return None
-        sums = self.tally.totals.items()
+        sums, own = self.tally.totals.items(), self.budgeted
         return {
             **{name: getattr(self, name) for name in _STORED_AS_THEY_ARE},
             "facts": self._facts.to_json(),
@@ -203,6 +254,7 @@ class ThreadState:
             "result": to_json(self.result),
             "residuals": {key: formula_to_json(formula) for key, formula in self.residuals.items()},
             "open": list(map(event_to_json, self.open_calls.values())),
+            **({"budgeted": [own.calls, {tool: str(each) for tool, each in own.spent.items()}]} if own else {}),
         }
 
     def restore(self, data: Mapping[str, Any]) -> None:
@@ -213,6 +265,9 @@ class ThreadState:
         self.hidden = frozenset(data["hidden"])
         self.tally.calls.update(data["calls"])
         self.tally.spent.update({tool: amount_in(spent) for tool, spent in data["spent"].items()})
+        if "budgeted" in data:
+            calls, spent = data["budgeted"]
+            self.budgeted = Tally(calls, {tool: amount_in(each) for tool, each in spent.items()})
         for tool, argument, net, negative in data["totals"]:
             self.tally.totals[tool, argument] = RunningSum(net and amount_in(net), negative)
         for tool, (arguments, result) in data["last"].items():
@@ -250,8 +305,11 @@ class ThreadState:
     def _use_facts(self, facts: ThreadFacts) -> None:
         self._facts, self.facts, self.beliefs = facts, facts.truths, facts.beliefs
 
-    def _counts_as_own(self, actor: str) -> bool:
-        return self.coalition is None or actor == self._tracked.agent
+    def _is_own(self, call: CallStarted) -> bool:
+        return call.actor == self._tracked.agent or self._tracked.agent in call.callers
+
+    def _counts_as_own(self, call: CallStarted) -> bool:
+        return self.coalition is None or self._is_own(call)
 
     def _open(self, call: CallStarted) -> None:
         self.open_calls[call.id] = call
@@ -262,7 +320,12 @@ class ThreadState:
         self._at_start = False
         self._open(call)
         self.confidence *= call.confidence
-        cost, own = amount(plain(call.cost)) or 0, self._counts_as_own(call.actor)
+        cost, own = amount(plain(call.cost)) or 0, self._counts_as_own(call)
+        if self.coalition is not None and call.parent in self.open_calls:
+            for tally in self._tallies(own=own):
+                tally.credit(min(self.unspent(call.id), cost))
+            step = self._outermost(call).id
+            self._spent_under[step] = self._spent_under.get(step, 0) + cost
         if call.could_set or call.could_clear:
             self._facts.call_started(call, self.open_calls)
             frame = self._frame_of(call, cost)
@@ -276,6 +339,8 @@ class ThreadState:
         elif self._tracked.monitors:
             self._step_monitors(self._frame_of(call, cost), (), own=own)
         charged = PastCall(call.arguments, cost)
+        if self.budgeted is not None and self._is_own(call):
+            self.budgeted.charge(call.tool, charged)
         for tally in self._tallies(own=own):
             tally.charge(call.tool, charged, self._tracked.totals.get(call.tool, ()))
 
@@ -287,7 +352,9 @@ class ThreadState:
         frame.tool, frame.args, frame.cost = call.tool, call.arguments, cost
         frame.user, frame.tenant = call.user, call.tenant
         # The call may have been made under another plan, which read other parts of the input.
-        frame.input = WITHHELD if call.input is None else unpruned(call.input, self._tracked.monitored_input)
+        # A caller's rules read its own input, which the call that delegated holds.
+        given = self._outermost(call, unless_of=self._tracked.agent).input
+        frame.input = WITHHELD if given is None else unpruned(given, self._tracked.monitored_input)
         frame.now = amount(call.at)
         if self._tracked.monitors_read_past:
             frame.past = PastReader(self._log, self.thread, self._tracked.agent, member=self.coalition is not None)
@@ -332,7 +399,7 @@ class ThreadState:
         (call, frame), self._in_flight = self._in_flight, None
         self._facts.apply(changes)
         self._step_monitors(
-            replace(frame, facts=self.facts, beliefs=self.beliefs), changes, own=self._counts_as_own(call.actor)
+            replace(frame, facts=self.facts, beliefs=self.beliefs), changes, own=self._counts_as_own(call)
         )
 
     def _apply_external_changes(self, changes: Mapping[str, FactValue]) -> None:

@@ -30,7 +30,7 @@ def check(registry: Registry, change: Change) -> Candidate:
         codes = {found.code for found in draft.problems}
         sound = codes <= {"revision_reused"}
         agents = {} if "unknown_fact" in codes else _affected_agents(before, draft.after, deltas)
-        floor_input = floors.read_input(before, draft.after, deltas if sound else ())
+        floor_input = floors.read_input(before, draft.after, deltas if sound else (), delegates=draft.delegates)
         teams = reproving.coalitions_to_prove(before, draft.after, deltas) if sound else []
         program, sources = (draft.after.program(), draft.after.sources()) if teams else (Program(), {})
         revoked = [found.sentence for found in revocations.active(tx) if draft.bound.get(("agent", found.agent))]

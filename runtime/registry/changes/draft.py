@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 
+from cc2.compiler.checking import delegation_problems
 from cc2.compiler.diagnostics import Diagnostic
 from cc2.compiler.model import Program
 from cc2.compiler.semantics import facts_in, mentioned_facts
@@ -20,7 +22,8 @@ from .change import Change
 class BindingsDraft:
     """The next generation as a change would leave it, with the problems that would refuse it.
 
-    `bound` maps what changes to its new binding, or to None when it ends.
+    `bound` maps what changes to its new binding, or to None when it ends. `delegates` is false if no delegation can
+    bear on the change.
     """
 
     def __init__(self, before: Snapshot, change: Change) -> None:
@@ -48,6 +51,11 @@ class BindingsDraft:
             {**self.moved, **self.bound}, accepts_model_change=bool(change.accept_model_change)
         )
         self._check_facts()
+        self.delegates = any(kind in PLAN_TYPES for kind, _ in self.bound) and bool(
+            bindings.callees_named_by(self.bound.values()) or binding_rows.has_ever_delegated(self._tx)
+        )
+        if self.delegates and not self.problems:
+            self._check_delegation()
 
     def _drafted(self, kind: Kind, name: str) -> Binding | None:
         return self.bound[kind, name] if (kind, name) in self.bound else self._before.get(kind, name)
@@ -186,6 +194,12 @@ class BindingsDraft:
             if unknown := sorted(fact for fact in facts_named_by(binding) if self._drafted("fact", fact) is None):
                 message = f"the {binding.kind} {binding.name} reads facts that are not declared: {', '.join(unknown)}"
                 self._refuse("unknown_fact", message, binding, "publish them first")
+
+    def _check_delegation(self) -> None:
+        """A callee may be retired, rolled back or replaced from Python, where the files' own check does not see it."""
+        found = delegation_problems(self.after.program())
+        # A place in a file that is not being published could not be shown.
+        self.problems += found if self._change.files else (replace(each, span=None) for each in found)
 
     def _new(self, kind: Kind) -> Iterable[Binding]:
         return [binding for binding in self.bound.values() if binding and binding.kind == kind]

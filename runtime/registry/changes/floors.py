@@ -46,10 +46,11 @@ class FloorCheck:
     memory: Mapping[Holder, FloorMemory]
 
 
-def read_input(before: Snapshot, after: Snapshot, deltas: Sequence[Delta]) -> FloorCheckInput:
+def read_input(before: Snapshot, after: Snapshot, deltas: Sequence[Delta], *, delegates: bool) -> FloorCheckInput:
     """Reads what `check` needs.
 
     That is the whole generation, unless only agents change and only their own and their scopes' floors concern them.
+    Where anything `delegates`, one agent's change can bear on another's floors.
     """
     kinds = {delta.kind for delta in deltas}.intersection(PLAN_TYPES)
     if not kinds:
@@ -62,7 +63,7 @@ def read_input(before: Snapshot, after: Snapshot, deltas: Sequence[Delta]) -> Fl
         {tool for old, new in tools for tool in new - old},
     )
     moving = {"added", "removed"} <= actions or not lost.isdisjoint(gained)
-    if kinds == {"agent"} and not moving and not _is_outdated(after.tx):
+    if kinds == {"agent"} and not moving and not delegates and not _is_outdated(after.tx):
         pairs = [(old, new) for old, new in pairs if _without_labels(old) != _without_labels(new)]
         if (given := _input_for_agents_alone(after, pairs)) is not None:
             return given

@@ -6,13 +6,14 @@ Start with `dispatcher.py`. The steps of a call itself are in `runtime/calls`.
 from .commits import calls_begun, index_ending
 from .dispatcher import CallDispatcher
 from .journal import RunJournal, trace_verdict
-from .questions import Answer, end_entry, move_entry, not_allowed, question_entry, set_aside_entry
+from .questions import Answer, RunQuestions, end_entry, move_entry, not_allowed, question_entry, set_aside_entry
 from .writes import StepWrite, entry_write, outcome_write
 
 __all__ = [
     "Answer",
     "CallDispatcher",
     "RunJournal",
+    "RunQuestions",
     "StepWrite",
     "calls_begun",
     "end_entry",

@@ -10,7 +10,8 @@ from cc2.compiler.semantics import CallIndex
 from cc2.errors import Cc2Error
 from cc2.runtime.calls import JournalEntry, Judgment, Moment, MoveObserved, NeedsStore, StepRecord
 from cc2.runtime.gate import CallRestarted, CallStarted
-from cc2.runtime.store import FencedWrite, Store, Transaction
+from cc2.runtime.registry import Registry
+from cc2.runtime.store import FencedWrite, Transaction
 from cc2.runtime.store.repositories import runs, snapshots, steps
 
 from ..claim import RunClaim
@@ -32,8 +33,9 @@ class StepCommits:
     A method gives the write if it applied, and has then brought the claim's history and secrets up to date.
     """
 
-    def __init__(self, claim: RunClaim, store: Store, heartbeat: Heartbeat, past: RunPast) -> None:
-        self._claim, self._store, self._heartbeat, self._past = claim, store, heartbeat, past
+    def __init__(self, claim: RunClaim, registry: Registry, heartbeat: Heartbeat, past: RunPast) -> None:
+        self._claim, self._store, self._heartbeat, self._past = claim, registry.store, heartbeat, past
+        self._registry = registry
         # The agents' tools that a shared index is known to take in, and whether it reads their outcomes.
         self._indexed: dict[tuple[str, str], bool] = {}
 
@@ -50,7 +52,7 @@ class StepCommits:
 
     async def commit_verdict(self, judgment: Judgment, prepare: Prepare, *, unless_moved: bool) -> StepWrite | None:
         """Judges and commits. A verdict that neither reads a stored index nor adds to one takes no lock of its own."""
-        claim, called = self._claim, (judgment.step.actor, judgment.step.tool)
+        claim, called = self._claim, (judgment.step.path, judgment.step.tool)
         indexes = judgment.actor.gate.tracked.indexes
         snapshot = None if claim.thread_id is None else due_snapshot(claim.pin, claim.history, claim.key)
         # A process that starts from the snapshot must find the thread's indexes up to date.
@@ -63,7 +65,14 @@ class StepCommits:
             return prepared
 
         prepared = None
-        if not (behind or called in self._indexed or any(each.across and each.covers(called[1]) for each in indexes)):
+        # The one statement asks about one agent's revocations and indexes, and delegation concerns several.
+        several = judgment.step.parent or judgment.step.delegates_to
+        if not (
+            behind
+            or several
+            or called in self._indexed
+            or any(each.across and each.covers(called[1]) for each in indexes)
+        ):
             with suppress(NeedsStore):
                 prepared = prepare_at(self._past.in_memory(), unless_indexed=True)
         if prepared is None:
@@ -86,22 +95,24 @@ class StepCommits:
             # An attempt whose commit went unanswered may have been stored.
             if tried and (stored := _stored_among(tx, tried, lock=True)):
                 return stored
+            if (step.parent or step.delegates_to) and self._registry.revocation_over(tx, step.revocable_as):
+                return None
             calls.update_thread_indexes(behind)
             prepared = prepare(moment)
             return prepared if self._apply_with_entries(tx, calls, prepared, tried, unless_moved) else None
 
         step, locks = judgment.step, KeyLocks()
         stored = await self._heartbeat.retry(
-            lambda _: self._past.in_store(judge_and_write, locks, step.actor, step.tool, restarted=judgment.restarted)
+            lambda _: self._past.in_store(judge_and_write, locks, step.path, step.tool, restarted=judgment.restarted)
         )
         return stored and self._note(stored)
 
     async def index_outcome(self, step: StepRecord) -> None:
         """Tells the shared indexes how a call has ended. If that fails, they find out by reading the call itself."""
 
-        if self._indexed.get((step.actor, step.tool)):
+        if self._indexed.get((step.path, step.tool)):
             with suppress(Cc2Error):
-                await self._past.in_store(partial(index_ending, step), KeyLocks(), step.actor, step.tool)
+                await self._past.in_store(partial(index_ending, step), KeyLocks(), step.path, step.tool)
 
     def _apply_with_entries(
         self, tx: Transaction, calls: StoredCalls, prepared: StepWrite, tried: list[StepWrite], unless_moved: bool
@@ -122,7 +133,7 @@ class StepCommits:
         for index in indexes:
             index.add(tx, begun)
         if indexes:
-            self._indexed[step.actor, step.tool] = any(index.definition.reads_outcome for index in indexes)
+            self._indexed[step.path, step.tool] = any(index.definition.reads_outcome for index in indexes)
         return True
 
     def _note(self, applied: StepWrite) -> StepWrite:

@@ -1,26 +1,31 @@
 """Runs each of a run's calls and questions as a task, so that the run can cancel them or wait for them all."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, Protocol, TypeVar
 
 from cc2.compiler.model import EMIT_EVENT, Deliberate
+from cc2.compiler.semantics import VerdictPlan
 from cc2.errors import NotFound, Refused
 from cc2.runtime.calls import (
+    Callee,
+    CalleePaused,
     Caller,
     CallProtocol,
     CallRequest,
     CallResult,
     CancellableTask,
     ControlFlow,
+    Delegation,
     InProgress,
     Moment,
     MoveObserved,
     Toolbox,
     ToolFunction,
+    ToolReturn,
     ToolThreads,
     Waiting,
     parent_calls,
@@ -38,6 +43,16 @@ from .teams import MountMember, TeamSteps
 T = TypeVar("T")
 
 
+class Delegator(Protocol):
+    """Runs the callees of a run's delegating calls. `runs/delegation` has the one there is."""
+
+    def callee_of(self, request: CallRequest, agent: str) -> Callee | None: ...
+
+    async def run(self, caller: "CallDispatcher", arguments: dict[str, Any], *, resuming: bool) -> ToolReturn: ...
+
+    async def withdraw_under(self, result: CallResult) -> None: ...
+
+
 class CallDispatcher:
     """An engine's only way to an effect. It serves one run in one process, until the run next pauses or ends.
 
@@ -46,9 +61,18 @@ class CallDispatcher:
     """
 
     def __init__(
-        self, journal: RunJournal, toolboxes: Mapping[str, Toolbox], threads: ToolThreads, mount: MountMember
+        self,
+        journal: RunJournal,
+        toolboxes: Mapping[str, Toolbox],
+        threads: ToolThreads,
+        mount: MountMember,
+        delegator: Delegator | None = None,
     ) -> None:
         claim = self._claim = journal.claim
+        self._delegator, self._situation = delegator, claim.situation
+        self._chooses, self._mount = claim.pin.chooses, mount
+        # Set for a callee.
+        self.delegation: Delegation | None = None
         self._journal, self._toolboxes, self._threads = journal, toolboxes, threads
         self._questions = RunQuestions(journal)
         self._team = TeamSteps(journal, self._questions, mount)
@@ -85,17 +109,18 @@ class CallDispatcher:
         """Gives one result whether the call is denied, fails, times out or is cancelled.
 
         Raises what the tool raised of `control_flow`, once the other calls in flight have ended. In a coalition's run
-        it raises `MoveObserved`, with nothing judged, when `next_move` has a move to apply.
+        it raises `MoveObserved`, with nothing judged, when `next_move` has a move to apply. A delegating capability
+        runs its callee, and not `function`.
         """
         if not isinstance(request.id, str):
             request = replace(request, id=str(request.id))
-        if self._claim.pin.chooses:
+        if self._chooses:
             return await self._call_chosen(request, function, control_flow)
         return await self._call(replace(request, step=request.step or self._step_id(request)), function, control_flow)
 
     async def caller_of(self, tool: str) -> str | None:
         """The member that would make a call of the tool, if this is a coalition whose agents choose their steps."""
-        if not self._claim.pin.chooses or (team := self.team_state) is None:
+        if not self._chooses or (team := self.team_state) is None:
             return None
         if not self._is_nested():
             async with self._choosing:
@@ -140,11 +165,15 @@ class CallDispatcher:
     async def _call(
         self, request: CallRequest, function: ToolFunction, control_flow: ControlFlow
     ) -> CallResult | Waiting:
-        if (request.actor or self._claim.pin.name) not in self._toolboxes:
+        if request.delegation is None and (request.actor or self._claim.pin.name) not in self._toolboxes:
             raise NotFound(f"the owner of a step must be one of {', '.join(self._toolboxes)} in this run")
         toolbox = self._toolboxes[self.gate(request.actor).plan.agent]
         while (twin := self._in_flight.get(request.step)) is not None:
             await asyncio.wait([twin.task])
+        delegator, agent = self._delegator, self._claim.actor(request.actor).delegating.get(request.tool)
+        if delegator is not None and agent is not None:
+            request, control_flow = replace(request, callee=delegator.callee_of(request, agent)), (CalleePaused,)
+            function = partial(delegator.run, self, resuming=request.step in self._claim.history.overall.open_calls)
         try:
             answer = await self._dispatch(
                 lambda task: self._protocol.call(request, toolbox, function, control_flow=control_flow, task=task),
@@ -152,10 +181,14 @@ class CallDispatcher:
                 control_flow=control_flow,
                 nested=self._is_nested(),
             )
+        except CalleePaused as paused:
+            return self._noting_pause(paused.waiting)
         except RunCancelled as cancelled:
             return CallResult(status="cancelled", message=f"{request.tool} did not run: {cancelled}")
         if isinstance(answer, InProgress):
             self.stop(f"{request.tool} was started as {answer.step}, and its outcome was never stored")
+        if delegator is not None and agent is not None and isinstance(answer, CallResult) and not answer.ok:
+            await delegator.withdraw_under(answer)
         return answer
 
     async def emit(
@@ -165,7 +198,7 @@ class CallDispatcher:
         request = CallRequest(id=call_id, tool=EMIT_EVENT, arguments=fields, place=place, event=event)
         result = await self.call(request, _do_nothing)
         if isinstance(result, CallResult) and result.ok and not result.replayed:
-            secret = self._claim.pin.actor().secret_arguments(EMIT_EVENT)
+            secret = self.gate().capability(EMIT_EVENT).secret_arguments
             self._claim.emitted.append(
                 EmittedEvent(event, self._claim.masker.shown(readable(result.arguments), secret))
             )
@@ -202,11 +235,7 @@ class CallDispatcher:
     async def judge_end(self) -> Waiting | None:
         """Judges the end of the run, once the dispatcher is closed."""
         async with self._journal.writing:
-            if (
-                self._claim.pin.chooses
-                and not self.ended_before
-                and (waiting := await self._team.catch_up()) is not None
-            ):
+            if self._chooses and not self.ended_before and (waiting := await self._team.catch_up()) is not None:
                 return self._noting_pause(waiting)
             return self._noting_pause(await self._questions.judge_end())
 
@@ -216,6 +245,15 @@ class CallDispatcher:
 
     def gate(self, actor: str | None = None) -> Gate:
         return self._claim.actor(actor).gate
+
+    @property
+    def declared_input(self) -> Collection[str]:
+        """For a callee, the keys of its input that the delegating capability lists in `args:`."""
+        return ()
+
+    def plans(self, actor: str | None = None) -> list[VerdictPlan]:
+        """All that judge the actor's calls."""
+        return [self.gate(actor).plan]
 
     async def evaluating(self, work: Callable[[], T]) -> T:
         """Does work that evaluates conditions in `state` and `situation`, which meanwhile have the past and the time.
@@ -238,7 +276,7 @@ class CallDispatcher:
 
     @property
     def situation(self) -> Situation:
-        return self._claim.situation if self._moment is None else replace(self._claim.situation, now=self._moment.now)
+        return self._situation if self._moment is None else replace(self._situation, now=self._moment.now)
 
     @property
     def team_state(self) -> CoalitionState | None:
@@ -264,7 +302,7 @@ class CallDispatcher:
             await asyncio.sleep(0)
 
     def _step_id(self, request: CallRequest) -> str:
-        if self.resumed:
+        if self.resumed and self.delegation is None:
             # Reads stored data: a run that paused under the first release has its calls stored under this id.
             parts = request.actor, request.id, request.place, request.tool, readable(request.arguments)
             if (older := step_id(self._claim.run_id, *parts)) in self._claim.step_ids:
@@ -320,8 +358,12 @@ class CallDispatcher:
 
     def _noting_pause(self, answer: T) -> T:
         if isinstance(answer, Waiting):
-            self._journal.paused_on[answer.step] = answer
+            self._note_wait(answer)
         return answer
+
+    def _note_wait(self, waiting: Waiting) -> None:
+        for each in waiting.approvals or (waiting,):
+            self._journal.paused_on[each.step] = each
 
     async def _wait_for_others(self) -> None:
         # Calls that were started along with this one may not have been dispatched yet.

@@ -3,10 +3,12 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn, TypeVar
 
 from cc2.errors import StoreError
 from cc2.runtime.calls import (
+    SEPARATOR,
     Actor,
     CertifiedDecision,
     JournalEntry,
@@ -15,6 +17,7 @@ from cc2.runtime.calls import (
     MoveObserved,
     NeedsStore,
     StepRecord,
+    StepState,
     Waiting,
 )
 from cc2.runtime.gate import Event
@@ -58,7 +61,7 @@ class RunJournal:
         self._store, self._registry = registry.store, registry
         self._heartbeat, self.telemetry, self._on_stop = heartbeat, telemetry, on_stop
         self.past = RunPast(self._store, claim)
-        self._commits = StepCommits(claim, self._store, heartbeat, self.past)
+        self._commits = StepCommits(claim, registry, heartbeat, self.past)
         self._last_certificate = None if claim.resumed_from is None else claim.resumed_from.last_certificate
         self._ready_to_certify: set[Actor | None] = set()
         self._unknown_elsewhere: list[StepRecord] | None = None if claim.thread_id is None else []
@@ -112,6 +115,11 @@ class RunJournal:
     async def revocations(self) -> list[Revocation]:
         return await self._read(revocations.active)
 
+    async def steps_in(self, *states: StepState) -> list[StepRecord]:
+        """The run's steps in any of these states, in order."""
+        found = await self._read(lambda tx: [step for each in states for step in steps_in(tx, self.claim.run_id, each)])
+        return sorted(found, key=lambda step: step.number)
+
     async def thread_events(self) -> list[Event]:
         return await self._read(thread_events, self.claim.thread)
 
@@ -149,8 +157,8 @@ class RunJournal:
     def new_step(self, step_id: str, *, kind: str, actor: str | None, **fields: Any) -> StepRecord:
         claim, pin = self.claim, self.claim.pin
         claim.last_step_number += 1
-        revision = claim.actor(actor).gate.plan.revision if actor and pin.team else pin.revision or ""
-        run_id, number, name = claim.run_id, claim.last_step_number, actor or pin.name
+        revision = claim.actor(actor).gate.plan.revision if actor else pin.revision or ""
+        run_id, number, name = claim.run_id, claim.last_step_number, (actor or pin.name).rpartition(SEPARATOR)[2]
         return StepRecord(id=step_id, run=run_id, kind=kind, actor=name, number=number, revision=revision, **fields)
 
     async def write(
@@ -222,9 +230,12 @@ class RunJournal:
         """Finds the thread's last certificate and stores the actor's plan, since a certificate cites both."""
         if self._last_certificate is None and (thread := self.claim.thread_id) is not None:
             self._last_certificate = await self._read_retrying(runs.last_certificate_on_thread, thread)
-        if actor is not None:
-            await self._heartbeat.retry(lambda _: self._registry.keep_plan(actor.gate.plan, actor.digest))
+        for each in () if actor is None else (actor, *actor.callers):
+            await self._heartbeat.retry(partial(self._keep_plan, each))
         self._ready_to_certify.add(actor)
+
+    async def _keep_plan(self, actor: Actor, _retrying: bool) -> None:
+        await self._registry.keep_plan(actor.gate.plan, actor.digest)
 
     def _why_fenced(self, tx: Transaction, step: StepRecord) -> Revocation | None:
         """Raises if the run is lost or cancelled. Otherwise returns the revocation, or None if it has been lifted."""
@@ -233,7 +244,7 @@ class RunJournal:
             raise self.lost_lease_error()
         if row.state != "running":
             raise self.cancelled_error()
-        return self._registry.revocation(tx, step.actor, step.tool)
+        return self._registry.revocation_over(tx, step.revocable_as)
 
     def _read_retrying(self, work: Callable[..., T], *arguments: Any) -> Awaitable[T]:
         return self._heartbeat.retry(lambda _: self._store.alookup(work, *arguments))

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from cc2.compiler.model import Deliberate
 from cc2.runtime.calls import (
     LONGEST_RULE,
     ApprovalWait,
     CertifiedDecision,
+    Delegation,
     JournalEntry,
     Judgment,
     Moment,
@@ -55,10 +56,16 @@ class ObservedMove:
 
 
 class RunQuestions:
-    """Stores one run's questions, reads their answers and applies its moves. Hold the journal's lock for each."""
+    """Stores one run's questions, reads their answers and applies its moves. Hold the journal's lock for each.
 
-    def __init__(self, journal: RunJournal) -> None:
+    With a `delegation` they are that callee's questions, and `fail` stops the callee alone.
+    """
+
+    def __init__(
+        self, journal: RunJournal, delegation: Delegation | None = None, fail: Callable[[str], NoReturn] | None = None
+    ) -> None:
         self._journal, self._claim = journal, journal.claim
+        self._delegation, self._fail = delegation, fail or journal.fail
         self.end_was_judged = self._claim.resumed_from is not None and self._id("end") in self._claim.step_ids
 
     async def ask(
@@ -67,7 +74,7 @@ class RunQuestions:
         journal, masker, identity = self._journal, self._claim.masker, self._id("question", key)
         if (step := await journal.find(identity)) is None:
             details = bounded(masker.shown(readable({**details, "needs_facts": list(facts)}))) or {}
-            step = journal.new_step(identity, kind=kind, actor=None, details=details)
+            step = self._new_step(identity, kind=kind, details=details)
             step = await journal.write(question_entry(step, masker.text(sentence), rule))
         return await self._answer(step)
 
@@ -94,11 +101,13 @@ class RunQuestions:
     async def deliberate(self, key: str, asked: Deliberate) -> bool | Waiting:
         claim, identity = self._claim, self._id("deliberate", key)
         if (step := await self._journal.find(identity)) is None:
-            new, actor = self._journal.new_step(identity, kind="deliberate", actor=None), claim.pin.actor()
+            path = self._delegation.path if self._delegation else None
+            situation = self._delegation.situations[-1] if self._delegation else claim.situation
+            new, actor = self._new_step(identity, kind="deliberate"), claim.actor(path)
 
             def entry_at(moment: Moment) -> JournalEntry:
-                question = Deliberation(asked, replace(claim.situation, now=moment.now))
-                return _entry(new, judge(actor, moment.reading(claim.history.overall), question, claim.masker))
+                question = Deliberation(asked, replace(situation, now=moment.now))
+                return _entry(new, judge(actor, moment.reading(claim.history.of(path)), question, claim.masker))
 
             step = await self._journal.write(Judgment(new, actor, entry_at))
         answer = await self._answer(step)
@@ -108,13 +117,14 @@ class RunQuestions:
         """An unmet floor fails the run. A person may accept an unmet shield, or a last step of low confidence."""
         claim, identity = self._claim, self._id("end")
         if (step := await self._journal.find(identity)) is None:
-            if (entry := end_entry(claim, partial(self._journal.new_step, identity), self._journal.now())) is None:
+            new_step = partial(self._new_step, identity)
+            if (entry := end_entry(claim, new_step, self._journal.now(), self._delegation)) is None:
                 return None
             step = await self._journal.write(entry)
         if isinstance(answer := await self._answer(step), Waiting):
             return answer
         if not answer.approved:
-            self._journal.fail(step.notes.message or step.sentence)
+            self._fail(step.notes.message or step.sentence)
         return None
 
     async def apply_move(self, step: StepRecord) -> ObservedMove | Waiting | None:
@@ -156,7 +166,12 @@ class RunQuestions:
         return Answer(approved=approved, reviewer=step.reviewer or "", reason=step.reason or "", facts=facts)
 
     def _id(self, *parts: str) -> str:
-        return step_id(self._claim.run_id, *parts)
+        return step_id(self._delegation.step if self._delegation else self._claim.run_id, *parts)
+
+    def _new_step(self, identity: str, *, kind: str, actor: str | None = None, **fields: Any) -> StepRecord:
+        if self._delegation is not None:
+            actor, fields["notes"] = self._delegation.path, StepNotes(callers=self._delegation.calls)
+        return self._journal.new_step(identity, kind=kind, actor=actor, **fields)
 
 
 def question_entry(step: StepRecord, sentence: str, rule: str | None) -> JournalEntry:
@@ -184,13 +199,18 @@ def set_aside_entry(move: StepRecord) -> JournalEntry:
     return JournalEntry(move, {"state": "rejected"}, decision)
 
 
-def end_entry(claim: RunClaim, new_step: Callable[..., StepRecord], now: float) -> JournalEntry | None:
+def end_entry(
+    claim: RunClaim, new_step: Callable[..., StepRecord], now: float, delegation: Delegation | None = None
+) -> JournalEntry | None:
     """The entry for any rule, even an observed one, that is unmet at the end. `new_step` takes a kind and an actor."""
-    question, team = EndOfRun(claim.situation), claim.history.team
-    actor, verdict = team.finish() if team else (None, claim.pin.gate().judge(claim.history.overall, question))
+    actor, situation = (delegation.path, delegation.situations[-1]) if delegation else (None, claim.situation)
+    question, team = EndOfRun(situation), None if delegation else claim.history.team
+    actor, verdict = (
+        team.finish() if team else (actor, claim.actor(actor).gate.judge(claim.history.of(actor), question))
+    )
     if verdict.outcome == "allow" and not verdict.observed:
         return None
-    state = team.before_ending(actor) if team and actor else claim.history.overall
+    state = team.before_ending(actor) if team and actor else claim.history.of(actor)
     decision = judge(claim.actor(actor), state, question, claim.masker)
     if decision.outcome == "escalate" and state.ruling and state.ruling.objection:
         decision = decision._replace(sentence=f"{decision.findings[0].why}; approve to end the run as it stands")
@@ -200,5 +220,5 @@ def end_entry(claim: RunClaim, new_step: Callable[..., StepRecord], now: float) 
 
 
 def _entry(step: StepRecord, decision: CertifiedDecision, wait: ApprovalWait | None = None) -> JournalEntry:
-    details, notes = {"rules": decision.data["rules"]}, StepNotes(message=decision.explanation, wait=wait)
+    details, notes = {"rules": decision.data["rules"]}, step.notes._replace(message=decision.explanation, wait=wait)
     return JournalEntry(step, {"state": _STATES[decision.outcome], "details": details, "notes": notes}, decision)

@@ -85,6 +85,8 @@ def _certificate(
     if step.tool:
         data["call_id"], data["tool"] = step.call_id, step.tool
         data["arguments"] = entry.changes.get("arguments", step.arguments)
+    if step.parent:
+        data["parent"], data["callers"] = step.parent, [call.agent for call in step.notes.callers]
     if claim.pin.team is not None:
         data["coalition"] = claim.pin.name
     portable = None if decision.actor is None else {"gates": data.pop("gates"), **decision.actor.citation}

@@ -7,7 +7,7 @@ from cc2.runtime.store import Store, Transaction, certificates
 from cc2.runtime.store.repositories import guards, notices, runs, steps
 from cc2.runtime.store.repositories.runs import RunRow
 
-from ..stored import find_steps, notice_of_loss, save_unknown, steps_in, withdraw_steps
+from ..stored import find_steps, notice_of_loss, save_step, save_unknown, steps_in, withdraw_steps
 from .approval_expiry import expire_steps
 from .guard_expiry import abandon, time_out_calls
 
@@ -57,7 +57,11 @@ def guards_running_calls(tx: Transaction, ids: Collection[str]) -> list[StepReco
 
 def lose(tx: Transaction, row: RunRow, cause: str) -> None:
     """Takes the run from its worker. Its calls in flight get an unknown outcome, and a pending cancel takes effect."""
-    cut_off = steps_in(tx, row.id, "running")
+    running = steps_in(tx, row.id, "running")
+    cut_off = [step for step in running if not step.delegates_to]
+    # A delegating call has no effect of its own to doubt. It goes on from its callee's checkpoint.
+    for step in (step for step in running if step.delegates_to):
+        save_step(tx, step.changed(tx.now(), state="interrupted"))
     for step in cut_off:
         sentence = f"{step.tool} was cut off, so its outcome is unknown: {cause}"
         save_unknown(tx, step.changed(tx.now(), state="unknown", sentence=sentence))

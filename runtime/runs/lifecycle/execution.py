@@ -27,6 +27,7 @@ from cc2.runtime.store.repositories import runs
 from ..claim import RunClaim
 from ..context import HarnessRunContext
 from ..contract import NO_RESUME, RESULT, AgentEvent, AgentInterrupt, AgentRequest, AgentResult, AgentRuntime
+from ..delegation import RunDelegator
 from ..dispatch import CallDispatcher, RunJournal
 from ..errors import RunCancelled, RunLost, RunStopped, StoreFailed, ThreadBusy
 from ..leases import release_all, state_of
@@ -191,11 +192,12 @@ class RunExecution(CancellableTask[AgentResult]):
     async def _mount(self) -> HarnessRunContext:
         services, pin, team = self._services, self._claim.pin, self._claim.history.team
         views: dict[str, MountedView] = {}
+        delegator = RunDelegator(services, self._journal, self._mount_callee) if pin.callees else None
 
         async def mount(name: str) -> None:
             if name not in views:
                 self._mounts.append(await services.composer.acquire(pin.generation, None if pin.plan is None else name))
-                views[name] = self._mounts[-1].view
+                views[name] = delegator.with_tools(self._mounts[-1].view, name) if delegator else self._mounts[-1].view
 
         for name in (*pin.actors, *(team.ever_joined if team else ())):
             await mount(name)
@@ -206,16 +208,26 @@ class RunExecution(CancellableTask[AgentResult]):
             # A coalition's own view is the root scope's.
             self._mounts.append(await services.composer.acquire(pin.generation, None))
         await services.known_secrets.save()
-        return HarnessRunContext(
+        context = HarnessRunContext(
             self._claim,
             services.composer,
             services.kept,
             services.heartbeat,
-            view=self._mounts[-1].view,
+            view=self._mounts[-1].view if pin.team is not None else views[pin.name],
             members=views,
-            calls=CallDispatcher(self._journal, views, services.tool_threads, mount),
+            calls=CallDispatcher(self._journal, views, services.tool_threads, mount, delegator),
             metadata=dict(self.options.metadata or {}),
         )
+        if delegator is not None:
+            delegator.context = context
+            if self._claim.resumed_from is not None:
+                await delegator.check_resume()
+        return context
+
+    async def _mount_callee(self, name: str) -> MountedView:
+        self._mounts.append(lease := await self._services.composer.acquire(self._claim.pin.generation, name))
+        await self._services.known_secrets.save()
+        return lease.view
 
     async def _run_engine(self, context: HarnessRunContext) -> AgentResult:
         claim, runtime, options = self._claim, self._runtime, self.options

@@ -28,7 +28,7 @@ MOST_KEYS = 200
 
 
 class Reader(NamedTuple):
-    """Who looks up calls: an agent on a thread, about to call `tool`.
+    """Who looks up calls: an agent on a thread, about to call `tool`. A callee is named by its path.
 
     `callers` are the agents that have made calls on the thread. `restarted` is the earlier charge of this same call.
     `audiences` remembers the agents in each audience, and the generation at which they were found.
@@ -53,7 +53,7 @@ class StoredCalls:
         tx.lock(registry_state.LOCK, shared=True, queued=True)
         locks.begin(tx)
         until = tx.now() + LONGEST_STEP_BACK
-        self._status, covering = call_indexes.status_and_covering(tx, reader.agent, reader.tool, until=until)
+        self._status, covering = call_indexes.status_and_covering(tx, reader.agent.split("/"), reader.tool, until=until)
         self._covering = {row.id: row for row in covering}
         self._read: dict[str, SharedIndexRow] = {}
         self._sources: dict[tuple[str, str | None, Audience | None], list[StoredIndex]] = {}
@@ -101,7 +101,7 @@ class StoredCalls:
             ]
             for call in heapq.merge(*streams, key=attrgetter("index"), reverse=newest_first):
                 is_own = restarted is not None and (call.id, call.at) == (restarted.id, restarted.at)
-                if not is_own and (call.thread != lookup.thread or lookup.actor in (None, call.agent)):
+                if not is_own and (call.thread != lookup.thread or call.counts_for(lookup.actor)):
                     yield call
 
     def _indexes(self, lookup: CallLookup) -> list[StoredIndex]:

@@ -66,12 +66,14 @@ class PreviewedCalls:
     def _every_call(self, lookup: CallLookup) -> list[CallRecord]:
         tx, tools, since = self._tx, lookup.index.tools, lookup.since or 0
         own = call_events.on_thread(tx, lookup.thread, tools, since=0, most=MAX_SCANNED)
-        rows = [row for row in own if lookup.actor in (None, row.agent)]
+        rows = [row for row in own if lookup.actor is None or row.counts_for([lookup.actor])]
         others = []
         if lookup.others is not None:
             agents = agents_in(tx, lookup.others, self._generation)
             others = call_events.starts_after(tx, since / MICROSECONDS - 1, agents, tools, most=MAX_SCANNED)
-            rows += (row for row in others if row.thread != lookup.thread)
+            rows += (
+                row for row in others if row.thread != lookup.thread and (agents is None or row.counts_for(agents))
+            )
         if max(len(own), len(others)) >= MAX_SCANNED:
             raise Refused("this rule reads too many calls to be judged before the call is approved")
         calls = [

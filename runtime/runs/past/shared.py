@@ -87,8 +87,9 @@ class Build:
         if row.filled_to is None:
             return True
         starts = call_events.starts_after(tx, row.filled_to, agents, index.tools, most=CALLS_AT_A_TIME)
-        calls = read_calls(tx, {start.call for start in starts if start.call})
-        stored.add(tx, (calls[start.thread, start.position] for start in starts))
+        wanted = [start for start in starts if agents is None or start.counts_for(agents)]
+        calls = read_calls(tx, {start.call for start in wanted if start.call})
+        stored.add(tx, (calls[start.thread, start.position] for start in wanted))
         filled_to = None if len(starts) < CALLS_AT_A_TIME else starts[-1].at
         call_indexes.save_shared(tx, row._replace(filled_to=filled_to, read_at=now))
         return filled_to is None

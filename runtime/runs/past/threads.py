@@ -38,7 +38,7 @@ class StoredThread(NamedTuple):
         index = StoredIndex(identity, definition, self.key)
         position = known = call_indexes.position_on(tx, self.name, identity)
         while rows := call_events.on_thread(tx, self.name, definition.tools, since=position, most=_PAGE):
-            wanted = [row for row in rows if only in (None, row.agent) and row.agent not in but]
+            wanted = [row for row in rows if (only is None or row.counts_for([only])) and not row.counts_for(but)]
             calls = read_calls(tx, {row.call for row in wanted if row.call}).values()
             for call in calls:
                 if call.superseded and call.position < position:

@@ -14,6 +14,7 @@ from .snapshots import caught_up, due_snapshot
 from .steps import (
     awaited_steps,
     cut_off_steps,
+    cut_short,
     find_step,
     find_steps,
     outcome_columns,
@@ -46,6 +47,7 @@ __all__ = [
     "column_text",
     "column_value",
     "cut_off_steps",
+    "cut_short",
     "decode_event",
     "due_snapshot",
     "encrypt_thread",

@@ -54,4 +54,5 @@ def _row(thread: str, position: int, event: Event, history: ThreadHistory, key: 
         fields["encrypted"] = key.encrypt_text(dumps(private))
     start = history.overall.open_calls.get(event.id) if isinstance(event, CallEnded | CallRestarted) else event
     call, agent, tool = (start.id, start.actor, start.tool) if isinstance(start, CallStarted) else (None, None, None)
-    return EventRow(thread, position, dumps(fields), fields["is"], call, agent, tool, at)
+    callers = "/".join(start.callers) if isinstance(start, CallStarted) else ""
+    return EventRow(thread, position, dumps(fields), fields["is"], call, agent, tool, at, callers or None)

@@ -37,4 +37,4 @@ def due_snapshot(pin: Pin, history: ThreadHistory, key: Key | None, *, periods: 
 
 
 def _plan(pin: Pin) -> str:
-    return f"{_FORMAT} {pin.actor().digest}"
+    return " ".join([str(_FORMAT), *(each.actor().digest for each in (pin, *pin.callees.values()))])

@@ -3,7 +3,15 @@
 import json
 from collections.abc import Iterable
 
-from cc2.runtime.calls import MAY_HAVE_TAKEN_EFFECT, WITHDRAWN_STATES, StepNotes, StepRecord, StepState, dumps
+from cc2.runtime.calls import (
+    MAY_HAVE_TAKEN_EFFECT,
+    WITHDRAWN_STATES,
+    StepChanges,
+    StepNotes,
+    StepRecord,
+    StepState,
+    dumps,
+)
 from cc2.runtime.store import ENCRYPTED, Key, Transaction
 from cc2.runtime.store.repositories import notices, runs, steps
 from cc2.runtime.store.repositories.runs import RunRow
@@ -137,11 +145,21 @@ def awaited_steps(tx: Transaction, run_id: str) -> list[StepRecord]:
 def withdraw_steps(tx: Transaction, run_id: str, *, completed: bool = False) -> None:
     """Cancels the unfinished steps of a run that has ended. A call that may have had an effect stays to be settled."""
     for step in () if completed else steps_in(tx, run_id, "interrupted"):
-        if step.notes.made_calls:
-            message = f"{step.tool} was cancelled part of the way through. {MAY_HAVE_TAKEN_EFFECT}"
-            notes = step.notes._replace(message=message, reported_status="cancelled")
-            save_unknown(tx, step.changed(tx.now(), state="unknown", sentence=message, notes=notes))
+        if changes := cut_short(step):
+            save_unknown(tx, step.changed(tx.now(), **changes))
     steps.cancel_unfinished(tx, run_id, WITHDRAWN_STATES)
+
+
+def cut_short(step: StepRecord) -> StepChanges | None:
+    """The changes to a withdrawn call that has had part of its effect, or None for any other step."""
+    if step.state != "interrupted" or not step.notes.made_calls:
+        return None
+    message = f"{step.tool} was cancelled part of the way through. {MAY_HAVE_TAKEN_EFFECT}"
+    return {
+        "state": "unknown",
+        "sentence": message,
+        "notes": step.notes._replace(message=message, reported_status="cancelled"),
+    }
 
 
 def ready_after_answer(tx: Transaction, run: RunRow, asked: StepRecord) -> None:

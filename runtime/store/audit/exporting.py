@@ -35,6 +35,13 @@ def export(store: TransactionSource) -> Iterator[dict[str, Any]]:
             carried.add(plan)
             with store.read() as tx:
                 added["cc2plan"] = blobs.get(tx, plan)
+        # A callee's call was also judged by a plan for each of its callers.
+        if plans := [
+            each["plan"] for each in data.get("evidence", {}).get("callers", ()) if each["plan"] not in carried
+        ]:
+            carried.update(plans)
+            with store.read() as tx:
+                added["cc2callerplans"] = json.dumps({plan: blobs.get(tx, plan) for plan in plans})
         yield from within_size_limit(certificate.event | added)
 
 

@@ -36,12 +36,15 @@ def on_thread(tx: Transaction, thread: str, tools: Sequence[str] | None, *, sinc
 def starts_after(
     tx: Transaction, after: float, agents: Sequence[str] | None, tools: Sequence[str] | None, *, most: int
 ) -> list[EventRow]:
-    """The next `most` starts and restarts of calls in order of time, and any more at the time of the last."""
+    """The next `most` starts and restarts of calls in order of time, and any more at the time of the last.
+
+    Beside the calls of `agents` it gives every delegated one, so see `EventRow.counts_for`.
+    """
     starts = _made_by(_STARTS, agents, tools)
     rows = tx.rows(EventRow, starts.limit(most), after=after)
     return rows if len(rows) < most else tx.rows(EventRow, starts.where(_event.at <= rows[-1].at), after=after)
 
 
 def _made_by(rows: Select[Any], agents: Sequence[str] | None, tools: Sequence[str] | None) -> Select[Any]:
-    rows = rows if agents is None else rows.where(_event.agent.in_(agents))
+    rows = rows if agents is None else rows.where(_event.agent.in_(agents) | _event.callers.is_not(None))
     return rows if tools is None else rows.where(_event.tool.in_(tools))

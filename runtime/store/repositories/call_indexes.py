@@ -75,11 +75,11 @@ NOT_INDEXED = ~exists().where(*_COVERS)
 
 
 def status_and_covering(
-    tx: Transaction, agent: str, tool: str, *, until: float
+    tx: Transaction, agents: Sequence[str], tool: str, *, until: float
 ) -> tuple[CallsStatus, list[SharedIndexRow]]:
-    """The store's status, with no call later than `until`, and the indexes that take in the agent's calls of a tool."""
-    status, covering = tx.queue(_STATUS, until=until), tx.queue(_COVERING, actor=agent, tool=tool)
-    return CallsStatus(*status.rows()[0]), [SharedIndexRow(*row) for row in covering.rows()]
+    """The store's status, with no call later than `until`, and the indexes that take in the agents' calls of a tool."""
+    status, covering = tx.queue(_STATUS, until=until), [tx.queue(_COVERING, actor=each, tool=tool) for each in agents]
+    return CallsStatus(*status.rows()[0]), [SharedIndexRow(*row) for found in covering for row in found.rows()]
 
 
 def find_shared(tx: Transaction, index_id: str) -> SharedIndexRow | None:

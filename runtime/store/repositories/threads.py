@@ -1,6 +1,6 @@
 """The SQL of threads and of their histories, which are lists of events."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from sqlalchemy import String, bindparam, text, update
@@ -22,7 +22,8 @@ class ThreadRow(NamedTuple):
 class EventRow(NamedTuple):
     """One event of a thread's history, as JSON text. Positions count from 0.
 
-    `call`, `agent` and `tool` are set where a call starts or ends, and `at` where it starts.
+    `call`, `agent` and `tool` are set where a call starts or ends, and `at` where it starts. A delegated call has
+    its `callers` too, outermost first and with slashes between.
     """
 
     thread: str
@@ -33,6 +34,11 @@ class EventRow(NamedTuple):
     agent: str | None = None
     tool: str | None = None
     at: float | None = None
+    callers: str | None = None
+
+    def counts_for(self, agents: Collection[str]) -> bool:
+        """Whether its call is one of theirs, or was made for one of them."""
+        return self.agent in agents or any(name in agents for name in (self.callers or "").split("/"))
 
 
 _BY_NAME = select_fields(ThreadRow, THREADS).where(THREADS.c.thread == bindparam("name"))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from cc2.runtime.calls import StepRecord
 from cc2.runtime.registry import Registry, bindings
@@ -13,6 +13,13 @@ from cc2.runtime.store.repositories import reports
 from ..paging import PAGE_SIZE, Page, paged
 
 _STEPS_A_PAGE = 100
+
+
+class StepTree(NamedTuple):
+    """A step and, if it delegates, the steps of its callee."""
+
+    step: StepRecord
+    under: list["StepTree"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -26,6 +33,16 @@ class RunDetail:
     steps: Page[StepRecord]
     facts: dict[str, bool | None]
     live_revision: str | None
+
+    @property
+    def tree(self) -> list[StepTree]:
+        """The page's steps, each under the call that delegated it. One whose call is on another page is at the top."""
+        trees = {step.id: StepTree(step, []) for step in self.steps.items}
+        top: list[StepTree] = []
+        for tree in trees.values():
+            parent = trees.get(tree.step.parent or "")
+            (top if parent is None else parent.under).append(tree)
+        return top
 
 
 def listing(tx: Transaction, *, limit: int = PAGE_SIZE, **wanted: Any) -> Page[Run]:

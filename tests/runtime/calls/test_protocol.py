@@ -64,7 +64,9 @@ class Host:
             name: MountedTool(name=name, policy=policy, owner="test", parameters=None, tool=None)
             for name in gate.plan.capabilities
         }
-        self.history = ThreadHistory(SimpleNamespace(team=None, gate=lambda _=None: gate), self.events())
+        self.history = ThreadHistory(
+            SimpleNamespace(team=None, callee_gates={}, gate=lambda _=None: gate), self.events()
+        )
         caller = Caller(
             run_id="guard_1",
             thread_id="chat",

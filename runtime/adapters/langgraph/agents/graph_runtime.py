@@ -28,6 +28,7 @@ from .. import _compat
 from ..checkpoints import (
     OWN_THREAD,
     CheckpointMismatch,
+    OwnSaver,
     answer_dangling_tool_calls,
     own_saver,
     saver_for,
@@ -42,6 +43,7 @@ from ..tools import (
     stored_answers,
     trace_metadata,
 )
+from .delegated_input import delegated_input
 from .graph_thread import RUN_TASK, GraphThread
 from .outputs import is_a_nodes_text, last_message, restored_output
 
@@ -111,23 +113,26 @@ class GraphRuntime(ABC):
                 await answer_dangling_tool_calls(thread.graph, thread.config, context)
 
     def _has_own_thread(self, context: HarnessRunContext) -> bool:
-        return self.checkpointer is None and context.thread_id is None
+        """A callee starts afresh in each call, so not even a checkpointer of its own keeps its conversation."""
+        return context.delegation is not None or (self.checkpointer is None and context.thread_id is None)
 
     def _needs_checkpoints(self, graph: Graph, context: HarnessRunContext) -> bool:
         """They add a quarter to a small graph's time, so a run in memory with no thread or tool goes without."""
         breakpoints = graph.interrupt_before_nodes or graph.interrupt_after_nodes
-        may_pause = context.view.tools or breakpoints
+        may_pause = context.view.tools or breakpoints or context.delegation
         return bool(may_pause) or context.thread_id is not None or context.store.kind != "memory"
 
     async def _thread(self, context: HarnessRunContext) -> GraphThread:
         graph = await self.graph_for(context)
-        name = OWN_THREAD + context.run_id if self._has_own_thread(context) else context.thread_id
+        name = OWN_THREAD + context.work_id if self._has_own_thread(context) else context.thread_id
         if name is None:
             raise MissingThread(f"{context.agent} has a checkpointer of its own, which requires a thread_id")
         if context.thread_id is not None and context.thread_id.startswith(OWN_THREAD):
             raise BadInput(f"a thread id cannot begin with {OWN_THREAD}, which marks the checkpoints of single runs")
         saver: BaseCheckpointSaver[Any] | None = None
-        if self.checkpointer is not None:
+        if context.delegation is not None:
+            saver = await saver_for(context, OWN_THREAD + context.run_id)
+        elif self.checkpointer is not None:
             saver = await own_saver(self.checkpointer, context, self.name)
         elif self._needs_checkpoints(graph, context):
             saver = await saver_for(context, name)
@@ -147,6 +152,8 @@ class GraphRuntime(ABC):
         if request.has_resume and not request.resuming and (checkpoint := await thread.latest()):
             await thread.note(checkpoint, RUN_TASK, context.run_id)
         if checkpoint is None:
+            if context.delegation is not None:
+                return delegated_input(thread.graph, request.input, context), {}
             start = self.start_state(request, context)
             if not self._has_own_thread(context):
                 await thread.verify(context)
@@ -158,6 +165,7 @@ class GraphRuntime(ABC):
                     await thread.note(latest, RUN_TASK, context.run_id)
             return start, {}
         answers = await thread.answers(request)
+        context.answers.update(for_tools(answers))
         tool_answers = stored_answers(checkpoint) | for_tools(answers)
         if for_tools(answers):
             await thread.note(checkpoint, ANSWERS_TASK, tool_answers)
@@ -200,7 +208,7 @@ class GraphRuntime(ABC):
                     if mode == "values" and context.has_won and not interrupts:
                         break
         await run.wait_for_calls()
-        if interrupts and self.checkpointer is not None and context.store.kind == "memory":
+        if interrupts and isinstance(thread.saver, OwnSaver) and context.store.kind == "memory":
             await thread.note_calls(context)
         asked = tuple(AgentInterrupt(each and each.value, name) for name, each in interrupts.items())
         output = self.output_of(thread.graph, values)

@@ -68,7 +68,7 @@ class GraphThread(NamedTuple):
             )
 
     async def answers(self, request: AgentRequest) -> dict[str, Any]:
-        pending = (await self.graph.aget_state(self.config)).interrupts if request.has_resume else ()
+        pending = (await self.graph.aget_state(self.config)).interrupts if request.has_resume or request.answers else ()
         return answers_in(request, [each.id for each in pending])
 
 

@@ -31,6 +31,7 @@ from ..tools import (
     answers_in,
     for_tools,
     guarding_raw_tools,
+    is_approval,
     is_tool_runtime,
     runners_of,
     trace_metadata,
@@ -69,7 +70,7 @@ class LangGraphStepCaller(StepCaller):
         except GraphInterrupt as interrupt:
             raised = {each.id: AgentInterrupt(each.value, each.id) for each in interrupt.args[0]}
             # An approval of the step itself needs nothing of LangGraph in order to resume.
-            call.waiting_on = list(raised) if invocation.started else []
+            call.waiting_on = [each.id for each in interrupt.args[0] if invocation.started or not is_approval(each)]
             # A breakpoint stops a graph with no interrupt.
             return Pause(raised.values() or [AgentInterrupt(None)])
         finally:
@@ -84,6 +85,7 @@ class LangGraphStepCaller(StepCaller):
             raise BadInput(f"the resume value cannot be used: {error}") from None
         call.answers |= own
         self._graph_answers = answers
+        self.context.answers.update(own)
 
     async def restore_older_run(self, progress: Progress) -> bool:
         return await read_checkpointed_progress(self, progress)

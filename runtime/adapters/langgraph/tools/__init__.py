@@ -6,7 +6,7 @@ A graph holds the proxies of `gated_tools.py`. Each call of one is a `ToolInvoca
 from .call_keys import CallKey
 from .gated_tools import Toolset, gate_tool_nodes, gated, harness_tool_node, toolset_of, unknown_tool
 from .graph_run import GRAPH_RUN, RUN_ID, TENANT_ID, Graph, GraphRun, config_in_run, trace_metadata
-from .interrupts import ANSWERS_TASK, answers_in, for_tools, stored_answers
+from .interrupts import ANSWERS_TASK, answers_in, for_tools, is_approval, stored_answers
 from .invocation import ToolInvocation
 from .malformed_calls import malformed_answers
 from .raw_tool_guard import TASK, guarding_raw_tools
@@ -35,6 +35,7 @@ __all__ = [
     "gated",
     "guarding_raw_tools",
     "harness_tool_node",
+    "is_approval",
     "is_tool_runtime",
     "malformed_answers",
     "runners_of",

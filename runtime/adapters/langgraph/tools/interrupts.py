@@ -15,7 +15,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Command, Interrupt
 
 from cc2.errors import BadInput
-from cc2.runtime.calls import Waiting
+from cc2.runtime.calls import CalleeWaiting, Waiting
 from cc2.runtime.runs import AgentRequest
 
 from .. import _compat
@@ -34,7 +34,12 @@ INTERRUPT_ID = re.compile("[0-9a-f]{32}")
 def unless_waiting(answer: T | Waiting) -> T:
     """Stops the graph where the run has to wait for a person."""
     if isinstance(answer, Waiting):
-        raise GraphInterrupt([Interrupt(value=answer.to_dict(), id=_interrupt_id(APPROVAL, answer.step))])
+        asked = answer.questions if isinstance(answer, CalleeWaiting) else ()
+        questions = (Interrupt(value=value, id=_as_tools_own(name or answer.step)) for value, name in asked)
+        approvals = (
+            Interrupt(value=each.to_dict(), id=_interrupt_id(APPROVAL, each.step)) for each in answer.approvals
+        )
+        raise GraphInterrupt([*questions, *approvals])
     return answer
 
 
@@ -45,7 +50,7 @@ def is_approval(interrupt: Interrupt) -> bool:
 def answers_in(request: AgentRequest, pending: Sequence[str]) -> dict[str, Any]:
     """The resume value, by the id of the pending interrupt that it answers. It never answers an approval."""
     if not request.has_resume:
-        return {}
+        return {each: request.answers[name] for each in pending if (name := _as_tools_own(each)) in request.answers}
     resume = request.resume.resume if isinstance(request.resume, Command) else request.resume
     asked = [each for each in pending if not each.startswith(APPROVAL)]
     if isinstance(resume, dict) and resume and all(INTERRUPT_ID.fullmatch(str(key)) for key in resume):
@@ -97,6 +102,11 @@ class ToolInterrupts:
     def _count(self) -> int:
         self._asked += 1
         return self._asked - 1
+
+
+def _as_tools_own(name: str) -> str:
+    """The id under which a caller shows a callee's interrupt, so that it takes no position among a node's own."""
+    return name if name.startswith(QUESTION) else _interrupt_id(QUESTION, name)
 
 
 def _interrupt_id(kind: str, *parts: object) -> str:

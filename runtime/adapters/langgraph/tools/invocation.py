@@ -132,8 +132,8 @@ class ToolInvocation:
             raise ValueError(NO_SUCH_TOOL)
         # Pydantic would check the state and the run's context against the types of a plain `ToolRuntime`.
         injected = self._with_runtime(self._injected, context=None, state={})
-        plan, given = self._context.calls.gate(self._actor).plan, self._without_injected(arguments) | injected
-        self._validated = self._runners[self._tool].validate_for_gate(plan, given, self._id)
+        plans, given = self._context.calls.plans(self._actor), self._without_injected(arguments) | injected
+        self._validated = self._runners[self._tool].validate_for_gate(plans, given, self._id)
         return self._without_injected(self._validated)
 
     def _is_governed(self, name: str, tool: object) -> bool:

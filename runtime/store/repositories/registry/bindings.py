@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Integer, bindparam, func, or_, select, union_all, update
 
 from cc2.runtime.store.statements import insert_missing, insert_row, select_fields
-from cc2.runtime.store.tables import BINDINGS, MEMBERS, REVOCATIONS
+from cc2.runtime.store.tables import BINDINGS, CALLEES, MEMBERS, REVOCATIONS
 from cc2.runtime.store.transactions import Transaction
 
 
@@ -241,3 +241,15 @@ def coalitions_ever_joined(tx: Transaction, agent: str) -> list[str]:
 
 def add_members(tx: Transaction, rows: Iterable[MemberRow]) -> None:
     tx.run_many(_ADD_MEMBER, [row._asdict() for row in rows])
+
+
+_ANY_CALLEE = select(CALLEES.c.agent).limit(1)
+_ADD_CALLEE = insert_missing(CALLEES)
+
+
+def has_ever_delegated(tx: Transaction) -> bool:
+    return tx.value(_ANY_CALLEE) is not None
+
+
+def add_callees(tx: Transaction, agents: Iterable[str]) -> None:
+    tx.run_many(_ADD_CALLEE, [{"agent": agent} for agent in sorted(agents)])
