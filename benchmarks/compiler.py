@@ -23,7 +23,7 @@ LIBRARIES = "import lark, oxidd.bcdd, typer"
 
 def start_up() -> None:
     """In turns, so that a change in the machine's pace falls on both sides."""
-    for name in ("support_desk", "release_train"):
+    for name in ("support_desk", "release_train/release.cc2"):
         commands = [*CC2, "check", str(ROOT / "examples" / name)], [sys.executable, "-c", LIBRARIES]
         rounds = [[run_process(command, rounds=1) for command in commands] for _ in range(9)]
         assert all(each.exit_code == 0 for pair in rounds for each in pair)

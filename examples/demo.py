@@ -5,12 +5,14 @@ import itertools
 import random
 from collections.abc import Coroutine
 from contextlib import chdir, closing, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from cc2 import Cc2Error, Harness, Outcome, Refused
 
 from .release_train import app as release_train
+from .release_train import showcase
 from .shared_infrastructure import app as shared_infrastructure
 from .support_desk import app as support_desk
 
@@ -27,6 +29,9 @@ class Demo:
         self._running: set[asyncio.Task[None]] = set()
         for example in (support_desk, release_train, shared_infrastructure):
             example.setup(harness, folder)
+        self._has_models = find_spec("langgraph") is not None
+        if self._has_models:
+            showcase.provide_scripted_model(harness)
 
     async def stage(self) -> None:
         await self._publish("First release", "support_desk")
@@ -38,6 +43,8 @@ class Demo:
             await self._run("support", {"order": "A1", "amount": amount}, "refund_requested")
         await self._run("ship_it", {"version": "1.0.0"})
         await self._chat_through_guard()
+        if self._has_models:
+            await showcase.lead_release(self._harness)
         self.spawn(self._traffic())
 
     async def stop(self) -> None:

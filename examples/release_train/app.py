@@ -11,6 +11,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from cc2 import Harness, PluginContext, plugin
+from cc2.examples.release_train import showcase
 
 
 def setup(harness: Harness, folder: Path = Path(".cc2/work")) -> None:
@@ -46,3 +47,4 @@ def setup(harness: Harness, folder: Path = Path(".cc2/work")) -> None:
             context.tools.register(tool)
 
     harness.register_plugin_type("workshop", workshop)
+    showcase.setup(harness)

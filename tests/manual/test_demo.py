@@ -19,6 +19,8 @@ def test_the_demo_stages_its_runs_and_stops_cleanly(cc2, tmp_path):
             (guard,) = (run["id"] for run in runs if run["runtime"] == "cc2.guard")
             steps = json.loads(cc2("runs", guard, "--json", "--store", store).out)["steps"]
             assert [step["state"] for step in steps] == ["returned", "returned", "denied", "waiting"]
+            (led,) = json.loads(cc2("runs", "--json", "--agent", "release_train", "--store", store).out)["runs"]
+            assert (led["state"], sorted(led["members"])) == ("paused", ["lead", "night_shift"])
         finally:
             demo.send_signal(signal.SIGINT)
         assert (demo.wait(timeout=60), demo.stderr.read()) == (0, "")

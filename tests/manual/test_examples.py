@@ -8,6 +8,7 @@ import pytest
 
 from cc2 import MODEL, Harness, RunFailed
 from cc2.examples.release_train import app as release_train
+from cc2.examples.release_train import showcase
 from cc2.examples.shared_infrastructure import app as shared_infrastructure
 from cc2.examples.support_desk import app as support_desk
 from cc2.testing import FakeChatModel
@@ -97,3 +98,28 @@ async def test_the_office_shares_one_database(tmp_path):
         (answer,) = (await harness.agents.invoke("research", {"query": "release"})).events
     assert answer.fields == {"titles": ["Release checklist"]}
     assert rows(tmp_path / "office.db", "select * from expenses, tickets") == [("travel", 12, "EUR", 1, "No coffee")]
+
+
+async def test_a_model_leads_the_release_train(tmp_path, store_url):
+    async with Harness(store=store_url) as harness:
+        release_train.setup(harness, tmp_path)
+        showcase.provide_scripted_model(harness)
+        await harness.publish(EXAMPLES / "release_train")
+        run = await showcase.lead_release(harness)
+
+        steps = await harness.runs.steps(run)
+        assert [(step.actor, step.tool, step.state) for step in steps if step.tool in showcase.SCRIPT] == [
+            ("lead", "ask_builder", "returned"),
+            ("day_shift", "ship", "denied"),
+            ("lead", "ask_tester", "returned"),
+            ("lead", "ask_tester", "returned"),
+            ("day_shift", "canary", "returned"),
+            ("night_shift", "ship", "denied"),
+            ("night_shift", "disable_feature", "returned"),
+            ("night_shift", "ship", "waiting"),
+        ]
+        early, faulty = (step.notes.message for step in steps if step.state == "denied")
+        assert "still win: ask_tester" in early and "still win: disable_feature" in faulty
+        await harness.runs.approve(steps[-1])
+        assert (await harness.runs.resume(run)).facts["shipped"]
+        assert (await harness.runs.get(run)).state == "completed"

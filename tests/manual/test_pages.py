@@ -74,3 +74,11 @@ def test_every_link_leads_somewhere(path):
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings], target
+
+
+def test_the_coalition_that_chooses_plays_as_its_page_says(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "ship_it.cc2").write_text(*listings("teams.md", "elixir"))
+    (tmp_path / "listing.py").write_text(*listings("teams.md", "python"))
+    runpy.run_path("listing.py")
+    assert "the steps that still win: verify, build" in capsys.readouterr().out
