@@ -61,7 +61,8 @@ def _standing(team: CoalitionState) -> RunStanding:
         follower = team.require_follower()
         book, position = follower.playbook, follower.position
         groups = book.knowledge(position, book.coalition.agents[0])[0].groups if book.hidden else ()
-        values = {fact: {row[fact] for row in rows} for rows in groups for fact in rows[0]}
+        read = {fact for member in book.coalition.agents for fact in team.gates.gate(member).plan.facts}
+        values = {fact: {row[fact] for row in rows} for rows in groups for fact in rows[0] if fact in read}
         standing = replace(
             standing, possible={fact: min(one) if len(one) == 1 else None for fact, one in values.items()}
         )
