@@ -33,7 +33,8 @@ def losing_play(
     builder = TraceBuilder(game.model, explicit, start)
     rounds = [Round(game.lost, game.opposition.attractor(game.lost, game.live)), *game.losing_rounds()]
     attractors = [Attractor(game.opposition, one.lost_on_turn, game.live) for one in rounds]
-    seen: dict[GameState, int] = {}
+    seen: dict[GameState, tuple[GameState, int]] = {}
+    budgets = {budget.counter.slot for budget in game.model.arena.budgets}
     unguided = 0
     while True:
         # Following one attractor may lead to a state that was already lost in an earlier round.
@@ -44,11 +45,14 @@ def losing_play(
         confirm(level < len(rounds))
         if play := _defeat(game, builder):
             return play
-        if builder.state in seen:
-            return LosingPlay(
-                builder.trace("this can repeat for ever without reaching the goal", loops_to=seen[builder.state])
-            )
-        seen[builder.state] = len(builder.moves)
+        # A loop that only spends the budget is shown once, however large the budget is.
+        slot_values = tuple(0 if slot in budgets else value for slot, value in enumerate(builder.state.slot_values))
+        if (place := GameState(builder.state.facts, slot_values)) in seen:
+            before, start_of_loop = seen[place]
+            how_long = "for ever" if before == builder.state else "until the budget is used up,"
+            ending = f"this can repeat {how_long} without reaching the goal"
+            return LosingPlay(builder.trace(ending, loops_to=start_of_loop))
+        seen[place] = builder.state, len(builder.moves)
         step = guide.step_at(builder.state)
         step = step if step and explicit.enabled(builder.state, step) else None
         unguided += step is None

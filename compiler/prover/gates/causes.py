@@ -1,5 +1,6 @@
 """Finds whether a game is lost only because the budget is too small, or because a step may never succeed."""
 
+from bisect import bisect_left
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -34,19 +35,24 @@ def budget_too_small(context: ProofContext, objective: Objective) -> str:
 
 
 def step_that_may_fail(context: ProofContext, objective: Objective, trace: Trace) -> str | None:
-    """The sentence for a game that is won if each step that can fail works in the end, if the trace shows one."""
+    """The sentence for a game that is won if each step that can fail works in the end, if the trace suggests one."""
     steps = {(step.actor, step.task): step for step in objective.steps if _can_fail(step)}
     failed = [
         step
         for move in trace.moves
         if (step := steps.get((move.actor, move.task))) and not set(step.uncertain) <= set(move.changes)
     ]
-    if not failed:
+    # A play that breaks a floor or a shield may never try the step that would have kept it.
+    played = {(move.actor, move.task) for move in trace.moves}
+    untried = [name for name in steps if name not in played] if objective.keep else []
+    if not (failed or untried):
         return None
     endless = unbudgeted(context, objective)
     try:
         if not context.wins(_retrying(endless, steps, fair=True)):
             return None
+        if not failed:
+            failed = [steps[_needed(context, endless, [*(name for name in steps if name in played), *untried])]]
         if any(step.bounding_counter for step in failed) and context.wins(_retrying(endless, steps, fair=False)):
             return None
     except LIMIT_ERRORS:
@@ -56,6 +62,15 @@ def step_that_may_fail(context: ProofContext, objective: Objective, trace: Trace
     if limit := next((one for one in step.conditions if one.is_usage_limit and one.prop is not True), None):
         return f"{sentence} within `{limit}`" + (", fair though it is" if step.capability.fair else "")
     return f"{sentence}; if it does when it is tried often enough, declare it `fair: true`"
+
+
+def _needed(context: ProofContext, objective: Objective, names: list[tuple[str, str]]) -> tuple[str, str]:
+    """Of steps that win if all are fair, one without which those before it do not."""
+
+    def enough(count: int) -> bool:
+        return context.wins(_retrying(objective, names[:count], fair=True))
+
+    return names[bisect_left(range(1, len(names)), True, key=enough)]
 
 
 def _can_fail(step: Action) -> bool:

@@ -146,5 +146,5 @@ def _summarize(play: LosingPlay, arena: Arena) -> str:
     for move in trace.moves[trace.loops_to :]:
         step = declared[move.actor, move.task]
         if step.uncertain and not (step.fair or step.capability.certain or move.changes):
-            return f"{step.actor}'s {step.task} may never succeed, and can be repeated for ever without reaching it"
-    return f"{trace.moves[-1].task} can be repeated for ever without reaching it"
+            return f"{step.actor}'s {step.task} may never succeed, and can be repeated without reaching it"
+    return f"{trace.moves[-1].task} can be repeated without reaching it"

@@ -43,6 +43,16 @@ def edited(*edits):
         ([(", fair: true", "")], "ensure", "baker's proof may never succeed; if it does"),
         ([("fair: true", "fair: true, times: 9")], "ensure", "proof may never succeed within `times: 9`"),
         ([("cost: 5.5", "calls: 99")], "ensure", "proof may never succeed within `budget calls: 99`"),
+        (
+            [
+                (", fair: true", ""),
+                ("mixed() and risen()", "mixed()"),
+                ("capability :sweep", "capability :glaze, may_set: [:mixed]"),
+                ("never(burnt())", "implies(sold(), risen())"),
+            ],
+            "shield",
+            "baker's proof may never succeed; if it does",
+        ),
         ([("cost: 5.5", "cost: 5.4")], "ensure", "too small, and the least that would do is `cost: 5.5`"),
         ([("cost: 5.5", "cost: 0")], "ensure", "the least that would do is `cost: 5.5`"),
         ([SURE, ("cost: 5.5", "cost: 9, calls: 4")], "ensure", "the least that would do is `calls: 5`"),
@@ -58,6 +68,11 @@ def edited(*edits):
 def test_a_failure_names_its_cause(edits, gate, words):
     (result,) = (one for one in prove(program(edited(*edits)), "team").gates if one.status == "failed")
     assert result.gate == gate and words in result.reason and result.trace
+
+
+def test_a_loop_that_spends_a_large_budget_is_shown_once():
+    trace = prove(program(edited(("cost: 5.5", "calls: 1000000"))), "team").gates[0].trace
+    assert len(trace.moves) < 10 and trace.loops_to is not None and "until the budget is used up" in trace.ending
 
 
 def test_check_reports_the_worst_case_and_the_assumption(cc2, tmp_path):
