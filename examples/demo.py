@@ -30,10 +30,11 @@ class Demo:
         for example in (support_desk, release_train, shared_infrastructure):
             example.setup(harness, folder)
         self._has_models = find_spec("langgraph") is not None
-        if self._has_models:
-            showcase.provide_scripted_model(harness)
 
     async def stage(self) -> None:
+        if self._has_models:
+            # Here it becomes part of the first release, and not a generation of its own.
+            showcase.provide_scripted_model(self._harness)
         await self._publish("First release", "support_desk")
         await self._start_run_that_stays_pinned()
         await self._publish("Raise the refund limit, and review more refunds", "next_revision")

@@ -92,7 +92,7 @@ def _current_verdict(
     pin = pins.at(tx, registry.current(tx), run.kind, run.agent)
     outermost = step.path.partition(SEPARATOR)[0]
     if pin.team is not None and outermost not in pin.actors and outermost in run.members:
-        return CurrentVerdict(None, "deny", f"{outermost} has joined this run, and is no member of a new one")
+        return CurrentVerdict(None, "retired", f"{outermost} has joined this run, and would be no member of a new one")
     if (pin.plan is None and run.revision) or not pin.has_actor(step.path):
         gone = f"does not delegate to {step.actor} today" if step.parent and pin.plan else "has been retired"
         return CurrentVerdict(None, "retired", f"{run.agent} {gone}; this run keeps its pin")

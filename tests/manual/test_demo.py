@@ -20,7 +20,11 @@ def test_the_demo_stages_its_runs_and_stops_cleanly(cc2, tmp_path):
             steps = json.loads(cc2("runs", guard, "--json", "--store", store).out)["steps"]
             assert [step["state"] for step in steps] == ["returned", "returned", "denied", "waiting"]
             (led,) = json.loads(cc2("runs", "--json", "--agent", "release_train", "--store", store).out)["runs"]
-            assert (led["state"], sorted(led["members"])) == ("paused", ["lead", "night_shift"])
+            assert (led["state"], led["generation_id"], sorted(led["members"])) == (
+                "paused",
+                "gen_0002",
+                ["lead", "night_shift"],
+            )
         finally:
             demo.send_signal(signal.SIGINT)
         assert (demo.wait(timeout=60), demo.stderr.read()) == (0, "")

@@ -37,7 +37,7 @@ def test_publish_twice_then_browse_diff_read_and_retire(cc2, open_dashboard, tmp
         expect(page.locator(".notice", has_text="Stricter:")).to_contain_text("was allowed")
 
         page.get_by_role("navigation").get_by_role("link", name="Certificates").click()
-        page.get_by_role("link", name=re.compile("the coalition ship_it@1 is admissible")).click()
+        page.get_by_role("link", name=re.compile("the coalition ship_it@1 is admissible")).first.click()
         expect(page.locator("#gate-by-gate")).to_contain_text("strategic")
         with page.expect_download() as download:
             page.get_by_role("link", name="Download the event").click()
