@@ -79,6 +79,8 @@ class WorkerRegistration:
     async def _restart_forever(self, name: str, loop: Callable[[], Awaitable[None]]) -> None:
         while True:
             await self._log_failure(name, loop)
+            if self._stopped:
+                return
             await asyncio.sleep(RETRY_SECONDS)
 
     async def _log_failure(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
@@ -91,7 +93,8 @@ class WorkerRegistration:
     async def _beat(self) -> None:
         logged, clock = None, asyncio.get_running_loop().time
         due = clock() + self._lease / 3
-        while True:
+        # `stop` does not cancel a task that its own timeout is cancelling just then.
+        while not self._stopped:
             try:
                 async with asyncio.timeout_at(due):
                     await self._report_requested.wait()
@@ -115,6 +118,8 @@ class WorkerRegistration:
         mounter, clock = self._mounter, asyncio.get_running_loop().time
         retry_at = clock() + self._lease / 3
         async for _ in self._publishes():
+            if self._stopped:
+                return
             again = mounter.failed_mounts() if clock() >= retry_at else frozenset()
             if again or await self._store.aread(mounter.registry.current) != mounter.tree.generation:
                 async with mounter.exclusively():
