@@ -61,6 +61,12 @@ def test_the_program_on_approvals_checks(cc2, tmp_path):
     assert cc2("check", "--strict", tmp_path).code == 0
 
 
+def test_the_program_on_delegation_passes_its_test_and_is_formatted(cc2, tmp_path):
+    (tmp_path / "delegation.cc2").write_text(*listings("delegation.md", "elixir"))
+    for command in (("check", "--strict"), ("test",), ("fmt", "--check")):
+        assert cc2(*command, tmp_path).code == 0
+
+
 def test_the_program_on_history_passes_its_test(cc2, tmp_path):
     (tmp_path / "history.cc2").write_text(next(iter(listings("history.md", "elixir"))))
     assert cc2("check", "--strict", tmp_path).code == cc2("test", tmp_path).code == 0

@@ -62,6 +62,8 @@ def _is_proved(claim: NeverClaim, final: ActorAction) -> bool:
     context.finish()
     if solver.solve(bad) is None:
         return True
+    if claim.mixes_callees([final, *steps.actions]):
+        return False
 
     solver.require(earlier.log.now <= log.now)
     is_here: Term = True

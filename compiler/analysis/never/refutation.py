@@ -54,6 +54,7 @@ class RefutingStep:
     facts: Mapping[str, bool | float | None] = field(default_factory=dict)
     said: Sequence[str] = ()
     host: Mapping[str, Any] = field(default_factory=dict)
+    callers: tuple[str, ...] = ()
 
 
 def refutations(claim: NeverClaim, finals: Sequence[ActorAction]) -> Iterator[list[RefutingStep]]:
@@ -183,6 +184,7 @@ class _Run:
                 blank,
                 agent=action.actor,
                 tool=action.tool,
+                callers=action.callers,
                 arguments=roots.pop("args", {}),
                 returns=roots.pop("result", None),
                 raises=bool(step and solution.holds(step.status == RAISED)),

@@ -92,7 +92,8 @@ class StepEncoder:
 
     def __init__(self, claim: NeverClaim, context: SmtContext, finals: Sequence[ActorAction]) -> None:
         self.claim, self.context, self.solver = claim, context, context.solver
-        self.actions = claim.earlier_actions(finals)
+        self._is_example = context.values.bound is not None
+        self.actions = [each for each in claim.earlier_actions(finals) if each.plain or not self._is_example]
         # No call is settled by a person, so none has turned out not to have run.
         self.log = UnknownLog(context.values, context.tools, claim.agent, statuses=RAISED + 1, callers=claim.callers)
         judged = [*self.actions, *finals]
@@ -108,7 +109,6 @@ class StepEncoder:
             if action.version and is_monitored(clause) and not reads_other_threads(clause.condition)
             if (automaton := automaton_of(clause)).is_complete
         }
-        self._is_example = context.values.bound is not None
 
     def any_thread(self) -> ThreadTerms:
         monitors = {key: self.solver.new_count() for key in self._monitors}

@@ -55,12 +55,12 @@ def _confirmed(gates: AgentGates, steps: Sequence[RefutingStep]) -> list[str] | 
             continue
         world.record(RunStarted())
         gate, call = gates.of(step.agent), ProposedCall(step.tool, step.arguments, Situation(now=step.at, **step.host))
-        verdict = world.judge(step.agent, call)
+        verdict = world.judge(step.agent, call, step.callers)
         if verdict.outcome == "deny":
             return None
         holds = any(each.label == LABEL and each.status == "true" for each in verdict.findings)
         outcomes.append("escalate" if any(each.label != LABEL for each in verdict.findings) else "allow")
-        world.record(started := world.started(step.agent, call))
+        world.record(started := world.started(step.agent, call, step.callers))
         reports = {name: value for name, value in step.facts.items() if value is not None}
         try:
             ended = gate.returned(started, Outcome(step.returns, facts=reports))
@@ -88,6 +88,7 @@ def _as_test(steps: Sequence[RefutingStep], outcomes: Sequence[str]) -> Iterator
             yield from [f"given {facts}{move}"] if facts else []
             continue
         parts = [f"expect :{outcome}", show_atom(step.agent), show_concrete_call(step.tool, step.arguments)]
+        parts += [f"for: [{', '.join(map(show_atom, step.callers))}]"] * bool(step.callers)
         notes = ["a person approves"] * (outcome == "escalate") + ["the tool raises"] * step.raises
         notes += [f"input is {show_value(step.host['input'])}"] if "input" in step.host else []
         if not step.raises:
@@ -105,7 +106,7 @@ def _duration(seconds: float) -> str:
 
 
 def _advice(gates: AgentGates, line: ExpectNever, last: RefutingStep) -> Iterator[str]:
-    declared = gates.of(line.agent).capability(last.tool or "").args
+    declared = gates.of(last.agent).capability(last.tool or "").args
     reads = reads_of(line.condition)
     if declared is not None and not any(read.source == "calling" for read in reads):
         for name in sorted({read.path[0] for read in reads if read.source == "args" and read.path} - declared.keys())[

@@ -9,7 +9,7 @@ from cc2.compiler.model import codec
 from cc2.compiler.prover import Proof, ProofLimits
 from cc2.compiler.semantics import show_value
 from cc2.errors import NotFound
-from cc2.runtime.gate import readings_in
+from cc2.runtime.gate import callers_in, readings_in
 from cc2.runtime.registry import Delta, Registry
 from cc2.runtime.review import ReplayedVerdict, VerdictReplayer
 from cc2.runtime.store import Certificate, CertificateFilter, Transaction, certificates
@@ -120,9 +120,11 @@ def gates(tx: Transaction, data: Mapping[str, Any]) -> list[GateDetail]:
 
 def readings(data: Mapping[str, Any]) -> list[PastReading]:
     """The first few. Unlike the model, a person is shown what was read from other threads."""
+    evidence = data.get("evidence", {})
+    every = [each for part in (evidence, *(theirs for _, theirs in callers_in(evidence))) for each in readings_in(part)]
     return [
         PastReading(text=each.text, value="unknown" if each.answer.value is None else show_value(each.answer.value))
-        for each in readings_in(data.get("evidence", {}))[:_MAX_QUOTED_RULES]
+        for each in every[:_MAX_QUOTED_RULES]
     ]
 
 

@@ -4,12 +4,15 @@ import asyncio
 import sys
 
 import pytest
+from langchain.agents import create_agent
+from langgraph.checkpoint.memory import InMemorySaver
 
 from cc2 import RunCancelled, RuntimeUnavailable
+from cc2.langgraph import HarnessMiddleware, LangGraphAgent
 from cc2.runtime.operations import answers, revoking
 from cc2.runtime.runs import inbox
 from tests.support.desk import eventually, reaches
-from tests.support.office import ask, call, effects, script
+from tests.support.office import ScriptedModel, ask, call, effects, script
 
 PROGRAM = """
 agent :lead, runtime: "chat" do
@@ -71,6 +74,30 @@ async def test_one_answer_resumes_every_agent_in_another_harness_on_the_runs_own
     result = await other.runs.resume(paused.run_id)
     assert not result.interrupted
     assert effects() == ["looked up A1", "refunded 800", "refunded 1"]
+
+
+async def test_a_callees_call_needs_the_approvals_of_every_rule_that_stops_it(opened):
+    harness = await opened(PROGRAM.replace("args.amount > 100, on: :refund", "true, on: :refund, by: :finance"))
+    paused = await harness.agents.invoke("lead", deep(refund(900)))
+    await harness.runs.approve(paused.pending[0], reviewer="bo")
+    assert (await harness.runs.resume(paused.run_id)).interrupted
+    await harness.runs.approve(paused.pending[0], reviewer="ana", groups=["finance"])
+    assert (await harness.runs.resume(paused.run_id)).text == "refunded 900"
+
+
+async def test_prebuilt_agents_delegate_to_each_other_in_a_stream(opened, tmp_path):
+    harness = await opened()
+    for name in ("front", "back"):
+        graph = create_agent(ScriptedModel(), [], middleware=[HarnessMiddleware()], checkpointer=InMemorySaver())
+        harness.register_agent(LangGraphAgent.from_graph(graph, name=name, version="1"))
+    text = PROGRAM.replace(':support, runtime: "chat"', ':support, runtime: "front"')
+    (path := tmp_path / "graphs.cc2").write_text(text.replace(':billing, runtime: "chat"', ':billing, runtime: "back"'))
+    await harness.publish(path)
+    given = {"messages": [script(ask("ask_billing", refund(1), refund(900)))]}
+    events = [event async for event in harness.agents.stream("support", given, thread_id="t")]
+    await harness.runs.approve(events[0].run_id)
+    assert (await harness.runs.resume(events[0].run_id)).text == "refunded 1 | refunded 900"
+    assert effects() == ["refunded 1", "refunded 900"]
 
 
 async def test_parallel_callees_wait_together_and_are_answered_one_by_one(store, opened):

@@ -63,7 +63,7 @@ def test_a_snapshot_restores_every_field_of_the_state():
     facts = "fact :open, initially: :unknown\nfact :sent\n"
     declared = "capability :note, may_set: :open\ncapability :pay, sets: :sent, cost: 0.1, confidence: 0.9"
     gate = Gate(build_verdict_plan(program(facts + agent(*RULES, capabilities=declared)), "till"))
-    gates = SimpleNamespace(team=None, gate=lambda _=None: gate)
+    gates = SimpleNamespace(team=None, callee_gates={}, gate=lambda _=None: gate)
     paying = {"actor": "till", "tool": "pay", "cost": 0.1, "confidence": 0.9, "could_set": ("sent",)}
     events = [
         RunStarted(facts={"open": 0.7}),
