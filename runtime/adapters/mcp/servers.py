@@ -4,7 +4,6 @@ import os
 import re
 import sys
 import threading
-import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -66,14 +65,20 @@ class StdioServer(_Entry):
             **self.model_dump(include={"cwd", "encoding_error_handler"}, exclude_none=True),
         )
         reading, writing = os.pipe()
-        copier = threading.Thread(target=_copy_lines, args=(reading, last_lines), name="cc2-mcp-stderr", daemon=True)
+        closed = threading.Event()
+        copier = threading.Thread(
+            target=_copy_lines, args=(reading, last_lines, closed), name="cc2-mcp-stderr", daemon=True
+        )
         copier.start()
         try:
             with os.fdopen(writing, "w") as log:
                 async with stdio_client(parameters, log) as streams:
                     yield streams
         finally:
-            await anyio.to_thread.run_sync(copier.join, 1)
+            try:
+                await anyio.to_thread.run_sync(copier.join, 1)
+            finally:
+                closed.set()
 
     def _inherited(self) -> dict[str, str]:
         return {name: value for name, value in os.environ.items() if self.inherit_env and not name.startswith("CC2_")}
@@ -85,12 +90,13 @@ class StdioServer(_Entry):
         }
 
 
-def _copy_lines(descriptor: int, last_lines: deque[str]) -> None:
+def _copy_lines(descriptor: int, last_lines: deque[str], closed: threading.Event) -> None:
     with os.fdopen(descriptor, errors="replace") as pipe:
         while line := pipe.readline(1000):
             last_lines.append(line)
             print(line, end="", file=sys.stderr)
-            time.sleep(_LOG_PAUSE_SECONDS)
+            if closed.wait(_LOG_PAUSE_SECONDS):
+                return
 
 
 class HttpServer(_Entry):
