@@ -19,7 +19,7 @@ _COMPARED: Mapping[type, str] = {
     plans.Program: "facts scopes agents environments coalitions tests former_coalitions former_owners earlier_owners",
     plans.FactPlan: "name initially known_to",
     plans.Capability: """name requires sets clears may_set may_clear times cost confidence latency min_confidence
-        accepts_from feeds_into phase args delegates_to repeatable reveals""",
+        accepts_from feeds_into phase args delegates_to repeatable fair tries reveals""",
     plans.Clause: "kind condition on weight cost calls terms",
     plans.ApprovalTerms: "by approvals expires",
     plans.Behavior: "name triggers_on clauses steps",

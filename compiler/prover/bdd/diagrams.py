@@ -92,9 +92,10 @@ class DiagramManager:
         return [(number, bool(value >> power & 1)) for power, number in enumerate(reversed(self.numbers[variable]))]
 
     def equals(self, variable: Variable, value: int) -> Diagram:
-        return self.all_of(
-            self.bits[bit] if is_set else ~self.bits[bit] for bit, is_set in self.digits(variable, value)
-        )
+        cube = self.true
+        for bit, is_set in self.digits(variable, value):
+            cube &= self.bits[bit] if is_set else ~self.bits[bit]
+        return cube
 
     def at_least(self, variable: Variable, amount: int) -> Diagram:
         enough = self.true

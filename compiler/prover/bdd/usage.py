@@ -15,7 +15,7 @@ from typing import TypeAlias
 
 from ..game import Action, FactIs, GameState, conjuncts
 from .games import SymbolicGame
-from .graphs import components
+from .graphs import Edges, components
 from .traces import confirm
 
 Amount: TypeAlias = Fraction | int | float
@@ -38,7 +38,7 @@ class StrategyUsage:
         """What the strategy can use from a start, or None if it reaches too many states."""
         if self._graph is None:
             return None
-        following = {node: [to for _, to in edges] for node, edges in enumerate(self._graph)}
+        following: Edges = {node: [to for _, to in edges] for node, edges in enumerate(self._graph)}
         most: dict[object, Amount] = {}
         for component in components(list(following), following):
             inside, best = set(component), list[Amount]([0])

@@ -31,7 +31,7 @@ class History:
 
     def used(self, kind: Literal["cost", "calls"]) -> Fraction:
         """What the members of the time have used of the coalition's budget."""
-        return sum((move.cost if kind == "cost" else 1 for move in self.moves if move.by_member), Fraction(0))
+        return Fraction(sum(move.cost if kind == "cost" else 1 for move in self.moves if move.by_member))
 
 
 NO_HISTORY = History()

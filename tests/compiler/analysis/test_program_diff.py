@@ -222,6 +222,8 @@ coalition :crew, agents: [:packer, :driver] do
   owns :driver, &drive/1
 end
 """
+FLAKY = edited(CREW, "sets: [:packed], cost: 2", "sets: [:sent], may_set: [:packed]", "ensure packed()", "ensure sent()")
+BUDGETED = edited(CREW, "ensure packed()", "ensure packed()\nbudget cost: 10")
 PIPED = edited(CREW, "ensure packed()", "ensure packed()\ncompose pack() |> drive()\nbudget cost: 10")
 
 
@@ -238,6 +240,9 @@ PIPED = edited(CREW, "ensure packed()", "ensure packed()\ncompose pack() |> driv
         (CREW, ("agent :idler do capability :nap end", ""), "stricter", "the agent idler"),
         (PIPED, ("ensure packed()", "ensure packed() and sent()"), "stricter", "the end of a run"),
         (PIPED, ("pack() |> drive()", "pack() |> drive() |> drive()"), "undecided", "the pipeline of crew"),
+        (FLAKY, ("may_set: [:packed]", "may_set: [:packed], fair: true"), "looser", "count on pack to work in the end"),
+        (FLAKY, ("may_set: [:packed]", "may_set: [:packed], tries: 3"), "stricter", "after 3 tries of pack"),
+        (BUDGETED, ("cost: 10", "cost: 11"), "looser", "was denied and is now allowed"),
         (PIPED, ("cost: 10", "cost: 11"), "looser", "was denied and is now allowed"),
     ],
 )

@@ -7,12 +7,12 @@ from tests.compiler.prover.generate import program_text
 
 
 def retrying_text(seed, *, compose=None):
-    """Every fact is known to some member, so that none is hidden."""
+    """Every fact is known to a member of each coalition, so that none is hidden."""
     chance = random.Random(f"retries {seed}")
     compose = chance.random() < 0.2 if compose is None else compose
     text = program_text(seed, compose=compose)
-    member = re.search(r"coalition :team, agents: \[(:\w+)", text)[1]
-    text = re.sub(r"known_to: \[(.*)\]", lambda told: told[0] if member in told[1] else f"known_to: [{member}]", text)
+    leaders = set(re.findall(r"agents: \[(:\w+)", text))
+    text = re.sub(r"(?<=known_to: \[).*(?=\])", lambda told: ", ".join(sorted({*leaders, *told[0].split(", ")})), text)
     lines = []
     for line in text.splitlines():
         if line.startswith("  capability :t") and "may_set" not in line and chance.random() < 0.3:
