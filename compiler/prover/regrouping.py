@@ -1,6 +1,6 @@
 """Rewrites a running coalition with other members or fewer capabilities, so that it can be proved again."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -60,7 +60,7 @@ def regrouped(arena: Arena, change: TeamChange, so_far: RunSoFar) -> tuple[Progr
     return _rewritten(program, team, change, starting, so_far.stages), history
 
 
-def _check_past_is_known(arena: Arena, joiners: Sequence[str], hidden: Set[str]) -> None:
+def _check_past_is_known(arena: Arena, joiners: Sequence[str], hidden: frozenset[str]) -> None:
     """Refuses a change whose proof would depend on silent moves, which no history holds."""
     changed = {fact for action in arena.declared_actions for fact in action.changes}
     for clause in arena.coalition.clauses:

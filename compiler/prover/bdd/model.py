@@ -67,6 +67,8 @@ class SymbolicModel:
         call_monitors = dict.fromkeys(
             one for action in cone.actions for one in action.seen_by if one.slot in cone.slots
         )
+        owed = (one for rule in arena.member_rules for one in rule.active_monitors if ANY_MOVE not in one.tests)
+        call_monitors |= dict.fromkeys(one for one in owed if one.slot in cone.slots)
         remembering = [monitor for monitor in (*cone.state_monitors, *call_monitors) if monitor not in self._invariants]
         self._transitions = {monitor: monitor.explore(arena.resources) for monitor in remembering}
         widths, anchors = self._slots()
@@ -208,6 +210,8 @@ class SymbolicModel:
             for slot, cap in caps.items():
                 widths[slot] = cap.bit_length()
                 anchors[slot] += [fact for fact in (*action.changes, *action.reads) if isinstance(fact, str)]
+        for counter in (one for one in self.arena.counters if one.slot in self.cone.slots and one.slot not in widths):
+            widths[counter.slot], anchors[counter.slot] = counter.cap.bit_length(), []
         for monitor in self._transitions:
             widths[monitor.slot] = max(1, (monitor.size - 1).bit_length())
             anchors[monitor.slot] += monitor.reads

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache, cached_property
+from itertools import chain
 
 from cc2.compiler.semantics import watches_every_state
 
@@ -34,6 +35,9 @@ class Arena:
         }
         self._with_joint_rules = [part for part in parts.values() if part.joint_counters or part.joint_monitors]
         self.history = history = factory.history
+        # After a change of members or capabilities, a rule may read a counter that no action still advances.
+        owned = (one.counters for part in parts.values() for one in part.actions)
+        self.counters = [*dict.fromkeys(chain(*owned, *(part.joint_counters for part in parts.values())))]
         steps = [step for member in self.members for step in parts[member].actions]
         self.budgets = list(shared_budgets(coalition, steps, factory.new_slot))
         actions = (one for part in parts.values() for one in part.actions)

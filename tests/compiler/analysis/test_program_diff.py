@@ -222,7 +222,9 @@ coalition :crew, agents: [:packer, :driver] do
   owns :driver, &drive/1
 end
 """
-FLAKY = edited(CREW, "sets: [:packed], cost: 2", "sets: [:sent], may_set: [:packed]", "ensure packed()", "ensure sent()")
+FLAKY = edited(
+    CREW, "sets: [:packed], cost: 2", "sets: [:sent], may_set: [:packed]", "ensure packed()", "ensure sent()"
+)
 BUDGETED = edited(CREW, "ensure packed()", "ensure packed()\nbudget cost: 10")
 PIPED = edited(CREW, "ensure packed()", "ensure packed()\ncompose pack() |> drive()\nbudget cost: 10")
 

@@ -87,6 +87,17 @@ def test_a_leaver_opposes_and_stays_bound_by_the_floors(floor, failed):
     assert changed(*run, TeamChange(leave=("writer",)))[0].prove().failed == failed
 
 
+@pytest.mark.parametrize(
+    "rule", ["hard calls(:bill) >= 1, on: [:print]", "floor entrench(eventually(billed())), on: [:bill]"]
+)
+@pytest.mark.parametrize("billed", [False, True])
+def test_a_rule_still_reads_the_calls_of_a_revoked_tool(rule, billed):
+    text = PRESS.replace("times: 1\n", f"times: 1\n  govern do\n    {rule}\n  end\n")
+    run = played(text, ("writer", "draft"), *[("printer", "bill")] * billed)
+    proof = changed(*run, TeamChange(revoke=(("printer", "bill"),)))[0].prove()
+    assert (proof.admissible and not any("own `floor" in one for one in proof.assumptions)) == billed
+
+
 HIDDEN = """
 fact :fixed
 fact :cracked, initially: :unknown, known_to: [:owner]
