@@ -6,10 +6,10 @@ from threading import Lock
 from typing import Literal, NamedTuple, TypeVar
 
 from cc2.arith.resource import exact
-from cc2.errors import Refused
+from cc2.errors import BadInput, Refused
 
 from ..model import Call, Program
-from ..semantics import show
+from ..semantics import capabilities_of, show
 from .bdd import SymbolicGame, WinningSet
 from .context import ProofContext
 from .game import NO_HISTORY, Action, GameState, History, IllegalMove, PastMove, unmet, violated
@@ -108,6 +108,19 @@ class Playbook:
             now, later = position.state, self._explicit.after_waiting(position.state)
             return knowledge_of(arena, factory, now, member), knowledge_of(arena, factory, later, member)
 
+    def check_told(self, position: PlayPosition, facts: Mapping[str, bool], since: int | None) -> None:
+        """Refuses a joiner's values of hidden facts, given after `since` moves, if they are stale or impossible."""
+        if not (told := {fact: value for fact, value in facts.items() if fact in self.hidden}):
+            return
+        for move in () if since is None else position.moves[since:]:
+            step = capabilities_of(self.program, move.actor).get(move.task) if move.by_member else None
+            if step and (stale := step.changes.intersection(told)):
+                raise Refused(f"{move.task} may change {min(stale)} after its value was given; join once it has ended")
+        for rows in self.knowledge(position, self.coalition.agents[0])[1].groups:
+            if not any(all(told.get(fact, value) is value for fact, value in row.items()) for row in rows):
+                given = " and ".join(f"{fact} {str(told[fact]).lower()}" for fact in told if fact in rows[0])
+                raise BadInput(f"what the members have seen rules out {given}")
+
     def check(self, position: PlayPosition, move: Move) -> None:
         """Raises `IllegalMove` unless the move can be made here."""
         with self._lock:
@@ -141,10 +154,13 @@ class Playbook:
             self._context.resources.restart()
             return pipeline.stages[position.stage][self._index_in_stage(position, step.task)]
 
-    def advance(self, position: PlayPosition, move: Move) -> PlayPosition:
-        """The position after a member's step or a move of the opposition. A `may_` fact that is not reported stays."""
+    def advance(self, position: PlayPosition, move: Move, *, overtaken: bool = False) -> PlayPosition:
+        """The position after a member's step or a move of the opposition. A `may_` fact that is not reported stays.
+
+        A step is `overtaken` if the opposition has moved since it began, so it need not still be enabled.
+        """
         with self._lock:
-            action = self._allowed(position, move)
+            action = self._allowed(position, move, overtaken)
             capability, changes = action.capability, self._explicit.seen_of(position.state, action, move.changes)
             values = capability.certain
             for fact, value in changes.items():
@@ -164,10 +180,10 @@ class Playbook:
             return replace(position, done=done)
         return replace(position, stage=position.stage + 1, done=frozenset())
 
-    def after_failure(self, position: PlayPosition, move: Move) -> PlayPosition:
+    def after_failure(self, position: PlayPosition, move: Move, *, overtaken: bool = False) -> PlayPosition:
         """The position after a step that was charged but failed. `changes` holds what a person found it did change."""
         with self._lock:
-            action = self._allowed(position, move)
+            action = self._allowed(position, move, overtaken)
             if undeclared := sorted(set(move.changes).difference(action.changes, self.hidden)):
                 raise IllegalMove(f"{move.actor}'s {move.task} cannot change {undeclared[0]}()")
             state = self._explicit.after_failure(position.state, action, move.changes)
@@ -245,7 +261,7 @@ class Playbook:
             except LIMIT_ERRORS as error:
                 raise Refused(f"which steps still win is undecided: {resources.explain(error)}") from None
 
-    def _allowed(self, position: PlayPosition, move: Move) -> Action:
+    def _allowed(self, position: PlayPosition, move: Move, overtaken: bool = False) -> Action:
         context = self._context
         context.resources.restart()
         action = context.arena.by_name.get((move.actor, move.task))
@@ -260,6 +276,9 @@ class Playbook:
             if action.task not in (one.task for one in waiting.values()):
                 raise IllegalMove(f"{move.task} is not a step that the pipeline is waiting for")
             action = waiting[self._index_in_stage(position, move.task)]
+        # A pipeline's proof, and the sets of possible states, cover only steps that are enabled.
+        if overtaken and not (context.coalition.compose or self.hidden):
+            return action
         # A move that reads a fact with no value is one that the proof does not depend on.
         read = (
             (*action.reads, *(fact for shield in action.shields for fact in shield.reads)) if position.unvalued else ()

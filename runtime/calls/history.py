@@ -139,11 +139,11 @@ class ThreadHistory:
 
     def before_call(self, actor: str | None, tool: str) -> ThreadState:
         """The state in which that call is judged."""
-        return (
-            self.of(actor)
-            if self.team is None or actor is None or SEPARATOR in actor
-            else self.team.before_step(actor, tool)
-        )
+        if self.team is None or actor is None:
+            return self.of(actor)
+        if SEPARATOR in actor:
+            return self.team.before_callees_call(self.of(actor), actor.partition(SEPARATOR)[0], tool)
+        return self.team.before_step(actor, tool)
 
     def advance(self, events: Iterable[Event]) -> None:
         for event in events:

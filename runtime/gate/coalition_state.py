@@ -100,6 +100,18 @@ class CoalitionState:
                 ruling = ruling._replace(objection=str(limit))
         return self.of(actor).with_ruling(ruling)
 
+    def before_callees_call(self, state: ThreadState, member: str, tool: str) -> ThreadState:
+        """A callee's state for a call that it makes for that member. Where agents choose, it has the game's ruling."""
+        from cc2.compiler.prover.playbook import NextStep
+
+        if not self.gates.chooses:
+            return state
+        standing, step, follower = self.standing(), None, self.follower()
+        if follower is not None and follower.unsettled is None and follower.open_steps:
+            move = next(iter(follower.open_steps.values()))
+            standing, step = replace(standing, obstacle=self.failed_proof), NextStep(move.actor, move.task)
+        return state.with_ruling(standing.on_callees_call(member, tool, step))
+
     def before_ending(self, actor: str) -> ThreadState:
         """The same, for the end of the run."""
         return self.of(actor).with_ruling(self.standing().on_stopping()) if self.gates.chooses else self.of(actor)
@@ -182,13 +194,17 @@ class CoalitionState:
             obstacle = f"{move.task} has not ended, and a coalition takes one step at a time"
         return Standing(follower.playbook, follower.position, follower.won, obstacle)
 
-    def prove(self, event: Regrouped) -> tuple[Regrouped, Proof]:
-        """Proves the coalition as the event would leave it, and completes the event."""
+    def prove(self, event: Regrouped, *, told_after: int | None = None) -> tuple[Regrouped, Proof]:
+        """Proves the coalition as the event would leave it, and completes the event.
+
+        `told_after` is the number of moves that had been made when the event's facts were given, if not all.
+        """
         follower = self.require_follower()
         if self.is_finished:
             raise Refused(f"{self.gates.plan.name} has taken its last step")
         try:
             changed = follower.changed_by(event)
+            follower.playbook.check_told(follower.position, event.facts, told_after)
         except IllegalMove as error:
             raise BadInput(f"{error}; give it with facts=") from None
         except LIMIT_ERRORS as error:

@@ -32,6 +32,8 @@ class PendingMove:
     done: bool = True
     # The id of a member's call.
     call: str = ""
+    # Whether the opposition has moved since it began, as it can while a callee is at work.
+    overtaken: bool = False
 
     @property
     def doubts(self) -> list[str]:
@@ -131,6 +133,7 @@ class CoalitionFollower:
                 self.unsettled = PendingMove(self.events_seen, event.actor, event.move, dict(event.changes))
                 # A step whose callee is at work takes effect later, and must not bring back what this move undoes.
                 for step in self.open_steps.values():
+                    step.overtaken = True
                     if step.call in self._under.values():
                         step.changes |= {name: to for name, to in event.changes.items() if name in step.changes}
             case CallStarted(parent=str(parent)):
@@ -174,7 +177,8 @@ class CoalitionFollower:
         changes = {name: bool(value) for name, value in pending.changes.items()}
         move = Move(actor=pending.actor, task=pending.task, changes=changes)
         done = pending.done or self._took_effect(pending)
-        position = (self.playbook.advance if done else self.playbook.after_failure)(self.position, move)
+        after = self.playbook.advance if done else self.playbook.after_failure
+        position = after(self.position, move, overtaken=pending.overtaken)
         self._arrive(position, self._capability(pending) if pending.call else None)
         self.unsettled = None
         if pending.call:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from cc2.compiler.model import Capability
+from cc2.compiler.prover.game import as_declared
 from cc2.compiler.semantics import capabilities_of, show
 from cc2.errors import Refused
 
@@ -15,7 +15,7 @@ from .following import Arrival
 from .thread import GameRuling
 
 if TYPE_CHECKING:
-    from cc2.compiler.prover.playbook import Playbook, PlayPosition, WinningStep
+    from cc2.compiler.prover.playbook import NextStep, Playbook, PlayPosition, WinningStep
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +45,19 @@ class Standing:
         except Refused as limit:
             return GameRuling(self.playbook.coalition.name, str(limit))
 
+    def on_callees_call(self, member: str, tool: str, step: NextStep | None) -> GameRuling:
+        """The ruling on a call that is made for a member. The `step` that is under way must still win after it."""
+        book, position, objection = self.playbook, self.position, self._ended_or_held_up(member)
+        try:
+            if not objection and position is not None:
+                after = book.after_other_call(position, member, tool)
+                if not (book.keeps_goal_in_reach(after, step) if step else book.in_reach(after)):
+                    within = f" by {step.task}" if step else ""
+                    objection = f"after {tool} the coalition could no longer force its goal{within}"
+        except Refused as limit:
+            objection = str(limit)
+        return GameRuling(book.coalition.name, objection)
+
     def on_stopping(self) -> GameRuling:
         goal = show(self.playbook.coalition.ensure.condition)
         short = "" if self.won else f"the run is stopping short of `{goal}`"
@@ -57,23 +70,26 @@ class Standing:
         winning = tuple(step.task for step in self.winning_steps) if objection else ()
         return GameRuling(self.playbook.coalition.name, objection, winning)
 
+    def _ended_or_held_up(self, member: str) -> str:
+        """Why the member can make no call at all, or nothing."""
+        if self.won:
+            return "the goal has been reached, so the run is over"
+        return self.obstacle or ("" if member in self.playbook.coalition.agents else f"{member} is not a member")
+
     def _objection(self, actor: str, tool: str) -> str:
         from cc2.compiler.prover.playbook import NextStep
 
         book, position = self.playbook, self.position
-        if self.won:
-            return "the goal has been reached, so the run is over"
-        if self.obstacle or position is None:
-            return self.obstacle
-        if actor not in book.coalition.agents:
-            return f"{actor} is not a member"
+        if (why := self._ended_or_held_up(actor)) or position is None:
+            return why
         if (owner := book.owners.get(tool)) == actor:
             if book.keeps_goal_in_reach(position, NextStep(actor, tool)):
                 return ""
             if book.denial(position, NextStep(actor, tool)) and not self.is_out_of_reach:
                 return f"{tool} is not enabled here"
         else:
-            capability = capabilities_of(book.program, actor).get(tool) or Capability(name=tool)
+            # A tool has the effects that others declare, though this member does not declare it.
+            capability = capabilities_of(book.program, actor).get(tool) or as_declared(book.program, tool)
             if owner is not None or capability.changes or capability.reveals:
                 return f"{owner or 'nobody'} owns {tool}"
             if book.in_reach(book.after_other_call(position, actor, tool, capability.cost)):

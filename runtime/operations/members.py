@@ -65,6 +65,7 @@ def _change(registry: Registry, run: str, change: MemberChange) -> StepRecord:
         found = _LiveRun(tx, registry, run)
         if change.joins:
             change = _with_sources(tx, registry, found.pin, change)
+    change = replace(change, told_after=len(found.team.require_follower().position.moves))
     found.suppose_queue_applied()
     proved = prove_change(found.team, change, found.in_force)
 

@@ -35,7 +35,7 @@ from .propositions import (
 )
 from .residuals import Transition
 from .shared_budget import SharedBudget
-from .undeclared import opposing_plan, undeclared_moves
+from .undeclared import as_declared, opposing_plan, undeclared_moves
 
 __all__ = [
     "ANY_MOVE",
@@ -66,6 +66,7 @@ __all__ = [
     "Variable",
     "all_of",
     "any_of",
+    "as_declared",
     "cone_of",
     "conjuncts",
     "connected",

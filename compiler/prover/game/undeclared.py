@@ -14,7 +14,7 @@ def opposing_plan(program: Program, plan: VerdictPlan) -> VerdictPlan:
     Its own gate is not told of those effects, so none of its conditions on the facts concerned can be relied on.
     """
     named = visible_tools(program, plan.agent) if plan.agent in program.agents else None
-    moves = [_as_declared(program, tool) for tool in sorted(set(named or ()).difference(plan.capabilities))]
+    moves = [as_declared(program, tool) for tool in sorted(set(named or ()).difference(plan.capabilities))]
     if not (unseen := {fact for move in moves for fact in move.changes}):
         return plan
     capabilities = {
@@ -29,7 +29,7 @@ def opposing_plan(program: Program, plan: VerdictPlan) -> VerdictPlan:
     )
 
 
-def _as_declared(program: Program, tool: str) -> Capability:
+def as_declared(program: Program, tool: str) -> Capability:
     """What agents and scopes say that the tool does. An effect is certain only if they all declare it so."""
     holders: list[AgentPlan | ScopePlan] = [*program.agents.values(), *program.scopes.values()]
     found = [holder.capabilities[tool] for holder in holders if tool in holder.capabilities]

@@ -33,6 +33,8 @@ class MemberChange:
     facts: Mapping[str, bool] = field(default_factory=dict)
     sources: Mapping[str, str] = field(default_factory=dict)
     reviewer: str = ""
+    # How many moves the game had seen when `facts` were given.
+    told_after: int | None = None
 
     @property
     def verb(self) -> str:
@@ -46,9 +48,8 @@ def prove_change(
     join, leave = ((change.agent,), ()) if change.joins else ((), (change.agent,))
     members = {*team.gates.plan.agents, *join}.difference(leave)
     revoked = _revoked_tasks(team, members, revocations)
-    event, proof = team.prove(
-        Regrouped(join=join, leave=leave, revoked=revoked, facts=change.facts, sources=change.sources)
-    )
+    asked = Regrouped(join=join, leave=leave, revoked=revoked, facts=change.facts, sources=change.sources)
+    event, proof = team.prove(asked, told_after=change.told_after)
     if not proof.admissible:
         error = diagnostics_of(proof)[0]
         lines = [f"{change.agent} cannot {change.verb} {proof.coalition}: {_failure(proof)}", *error.notes]

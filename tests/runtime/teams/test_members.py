@@ -190,3 +190,45 @@ async def test_a_change_that_makes_no_sense_says_why(shop, publish):
     await shop.approve(paused)
     with pytest.raises(Refused, match="completed"):
         await shop.runs.join(paused.run_id, "auditor")
+
+
+async def test_a_joiners_value_is_refused_if_it_may_be_stale_or_cannot_be_true(shop, publish):
+    await publish(
+        shop.harness,
+        """
+        fact [:built, :live]
+        fact :faulty, known_to: [:monitor]
+        agent :monitor do view tools: [] end
+        agent :ops do
+          capability :build, sets: [:built], may_set: [:faulty]
+          capability :verify, reveals: [:faulty]
+          capability :notes, clears: [:faulty]
+          capability :release, requires: built() and not faulty(), sets: [:live]
+        end
+        coalition :ship, agents: [:ops] do ensure live() end
+        """,
+    )
+    async with shop.harness.guard("ship") as guard:
+        building = await guard.authorize("build", {})
+        with pytest.raises(Refused, match="build may change faulty"):
+            await shop.runs.join(guard.run_id, "monitor", facts={"faulty": False})
+        await guard.complete(building)
+
+        probing = await guard.authorize("verify", {})
+        queued = await shop.runs.join(guard.run_id, "monitor", facts={"faulty": False})
+        await guard.complete(probing, facts={"faulty": True})
+        assert (await take(guard, "release")).outcome == "deny"
+        assert {step.id: step.state for step in await shop.runs.steps(guard.run_id)}[queued.id] == "rejected"
+
+        with pytest.raises(BadInput, match="rules out faulty false"):
+            await shop.runs.join(guard.run_id, "monitor", facts={"faulty": False})
+        assert (await shop.runs.join(guard.run_id, "monitor", facts={"faulty": True})).state == "applied"
+
+
+async def test_a_leavers_tool_is_not_called_as_another_members_undeclared_one(shop, publish):
+    await publish(shop.harness, team("").replace("view tools: [:release]", "view tools: [:release, :verify]"))
+    async with shop.harness.guard("ship") as guard:
+        await take(guard, "build")
+        await take(guard, "verify", facts={"tested": True})
+        await shop.runs.leave(guard.run_id, "qa")
+        assert "nobody owns verify" in (await take(guard, "verify")).message

@@ -159,3 +159,35 @@ async def test_a_joiner_must_declare_what_its_callee_does(opened):
     harness, paused = await waiting_before_a_join(opened, SPARE.replace(", sets: :built", ""))
     with pytest.raises(Refused, match="ask_mason does not declare that builder's build can set built"):
         await harness.runs.join(paused.run_id, "spare")
+
+
+async def test_a_callee_cannot_use_up_the_calls_that_the_goal_needs(opened):
+    tight = TIGHT.replace("budget cost: 4", "budget calls: 5").replace("[] do", '[], runtime: "chat" do')
+    harness = await opened(tight.replace(":ask_tester, delegates_to: :tester,", ":run_tests,"))
+    building = ask("ask_builder", call("build"), call("lookup"), call("lookup", order="B2"))
+    result = await harness.agents.invoke("train", script(building))
+    assert effects() == ["built", "looked up A1"]
+    assert "could no longer force its goal by ask_builder" in result.text
+    assert "still win: run_tests" in result.pending[0].sentence
+
+
+async def test_a_move_that_disables_a_step_stops_its_callee_and_the_game_goes_on(opened):
+    harness = await opened("""
+    fact [:built, :frozen]
+    agent :lead do
+      capability :ask_builder, delegates_to: :builder, requires: not frozen(), sets: :built
+      capability :lookup, clears: :frozen
+    end
+    agent :builder, runtime: "chat" do
+      capability :build, sets: :built
+      capability :refund
+      govern do escalate when: true, on: :refund end
+    end
+    environment :office do capability :freeze, sets: :frozen, times: 1 end
+    coalition :train, agents: [:lead], against: [:office], runtime: "chat" do ensure built() end""")
+    first, second = ask("ask_builder", call("refund", amount=1), call("build")), ask("ask_builder", call("build"))
+    paused = await harness.agents.invoke("train", script(first, call("lookup"), second))
+    await harness.runs.observe(paused.run_id, "office", "freeze")
+    await harness.runs.approve(paused.pending[0])
+    result = await harness.runs.resume(paused.run_id)
+    assert effects() == ["looked up A1", "built"] and result.facts["built"]
