@@ -108,9 +108,9 @@ class Playbook:
             now, later = position.state, self._explicit.after_waiting(position.state)
             return knowledge_of(arena, factory, now, member), knowledge_of(arena, factory, later, member)
 
-    def check_told(self, position: PlayPosition, facts: Mapping[str, bool], since: int | None) -> None:
+    def check_told(self, position: PlayPosition, facts: Mapping[str, bool | None], since: int | None) -> None:
         """Refuses a joiner's values of hidden facts, given after `since` moves, if they are stale or impossible."""
-        if not (told := {fact: value for fact, value in facts.items() if fact in self.hidden}):
+        if not (told := {fact: value for fact, value in facts.items() if fact in self.hidden and value is not None}):
             return
         for move in () if since is None else position.moves[since:]:
             step = capabilities_of(self.program, move.actor).get(move.task) if move.by_member else None
