@@ -58,7 +58,7 @@ async def test_a_spec_narrows_the_tools_and_its_revision_reaches_context_events_
 
     async def look(state, tools):
         context = get_runtime().context
-        seen.update(snapshot=harness.run_snapshot(context).agent_identity, **vars(context))
+        seen.update(snapshot=harness.run_snapshot(context).agent_identity, tools=context.tools, **vars(context))
         seen["built_with"] = list(tools)
         return saying("seen")
 
