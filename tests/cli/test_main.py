@@ -30,7 +30,7 @@ def test_the_shell_completes_commands_and_options():
 
 def test_the_manual_names_every_command_and_only_real_options(cc2):
     manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
-    usages = re.findall(r"`cc2 ((?:audit |keys )?[a-z-]+)([^`]*)`", manual)
+    usages = re.findall(r"`cc2 ((?:audit |keys )?[a-z][a-z-]*)([^`]*)`", manual)
     assert {command.split()[0] for command, _ in usages} == set(COMMANDS)
     for command, usage in usages:
         shown = re.sub(r"\x1b\[[0-9;]*m", "", cc2(*command.split(), "--help").out)

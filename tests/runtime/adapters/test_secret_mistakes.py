@@ -7,7 +7,6 @@ from typing import Any
 import pytest
 from pydantic import BaseModel, Field, SecretBytes, ValidationError
 
-from cc2.runtime.runs.errors import RunFailed
 from cc2.runtime.store.keys import KeyUnavailable
 from cc2.testing import TestHarness
 from tests.runtime.adapters.graphs import script, turn
@@ -112,14 +111,13 @@ async def test_one_approval_gives_the_tool_a_secret_that_json_would_alter(door, 
     assert door.codes == [code]
 
 
-async def test_bytes_that_the_stored_input_lacks_fail_the_step_and_never_become_other_bytes(door):
+async def test_secret_bytes_that_are_not_text_are_the_same_after_a_pause(door):
     program = behavior("unlock(code: input.first, door: 500)", "unlock(code: input.code, door: 1)")
     async with door.harness(program, kind=bytes) as harness:
         paused = await harness.agents.invoke("a", {"first": CODE, "code": b"\xff"})
         await harness.runs.approve(paused.run_id)
-        with pytest.raises(RunFailed, match="code of unlock cannot be had"):
-            await harness.runs.resume(paused.run_id)
-    assert door.codes == [CODE.encode()]
+        await harness.runs.resume(paused.run_id)
+    assert door.codes == [CODE.encode(), b"\xff"]
 
 
 async def test_a_store_whose_key_is_lost_takes_a_new_one_as_the_manual_says(door):
