@@ -185,6 +185,10 @@ def whole_winning_set(plain, proof):
     return plain.winning(owned(plain), plain.floors + plain.shields + own, plain.floors + own, whole=True)
 
 
+def is_retried(plain, step):
+    return plain.is_fair(step) and not plain.is_bounded(step)
+
+
 def distances(plain, winning):
     """By rounds of one step. The opposition moves as it likes before each, but for its bounded moves."""
     endless = [move for move in plain.opposing if not plain.is_bounded(move)]
@@ -196,7 +200,7 @@ def distances(plain, winning):
 
     def nearer(state, step):
         outcomes = plain.landings(state, step)
-        enough = any if plain.is_fair(step) else all
+        enough = any if is_retried(plain, step) else all
         return outcomes and winning.issuperset(outcomes) and enough(one in found for one in outcomes)
 
     for distance in range(1, len(winning)):
@@ -224,7 +228,7 @@ def test_a_chooser_is_allowed_exactly_the_steps_that_still_win_and_always_has_on
                     assert book.keeps_goal_in_reach(position, NextStep(*step)) == wins, (seed, step)
                     seen[bool(outcomes), wins] += 1
                     if wins:
-                        expected[step] = 1 + (min if plain.is_fair(step) else max)(far()[one] for one in outcomes)
+                        expected[step] = 1 + (min if is_retried(plain, step) else max)(far()[one] for one in outcomes)
                 offered = book.winning_steps(position)
                 assert expected and {(one.owner, one.task): one.distance for one in offered} == expected, seed
                 assert [one.distance for one in offered] == sorted(expected.values()), seed
