@@ -59,10 +59,10 @@ def in_python(store, work):
 
 
 def last_certificate(store):
-    """Its kind and data, which hold no id or time of its own."""
+    """Its kind and data, which hold no id or time of its own, less how the reviewer was identified."""
     with Store.open(store) as opened, opened.read() as tx:
         (found,) = certificates.search(tx, certificates.CertificateFilter(), limit=1)
-    return found.kind, found.data
+    return found.kind, {name: value for name, value in found.data.items() if name != "identity"}
 
 
 @pytest.fixture
