@@ -55,6 +55,10 @@ async def test_its_paused_runs_resume_on_their_revision_and_repeat_nothing(store
         for step in await harness.runs.pending():
             await harness.runs.approve(step)
             results.append(await harness.runs.resume(step.run))
+        # The coalition's member has lost a tool since it paused, so its run is proved again and asks once more.
+        [proved_again] = results[2].pending
+        await harness.runs.approve(proved_again)
+        await harness.runs.resume(proved_again.run)
         assert effects == [f"{effect} on revision 1" for effect in ("refund 800", "refund 300", "release")]
         assert [event.name for event in results[0].events] == ["settled"]
         assert (results[1].messages[0].content, results[1].text) == ("Please refund my order", "It is refunded.")
@@ -69,8 +73,8 @@ async def test_its_totals_floors_and_revocations_still_bind(stored):
         await harness.runs.resume(claim.run)
         with pytest.raises(RunFailed, match="total"):
             await harness.agents.invoke("support", {"amount": 51}, event="claim", thread_id="claims")
-        with pytest.raises(RunFailed, match="revoked"):
-            await harness.agents.invoke("newsletter", {})
+        [stopped] = (await harness.agents.invoke("newsletter", {})).pending
+        assert "draft of writer is revoked" in stopped.sentence and "no longer admissible" in stopped.sentence
         weaker = program.read_text().replace("amount <= 1_000)", "amount <= 2_000)")
         program.write_text(weaker.replace('revision: "2"', 'revision: "3"'))
         with pytest.raises(PublishRefused, match="floor"):
