@@ -36,9 +36,16 @@ class Relay:
         """Gives that fate to one request: the one by which each marker has passed, in order."""
         self.awaited = awaited = list(markers)
 
+        connection = None
+
         def decide(request):
+            nonlocal connection
             was_waiting = bool(awaited)
             while awaited and awaited[0] in request:
+                # A harness commits in the background too. Each connection has a task of its own.
+                if awaited[0] == b"COMMIT" and connection not in (None, asyncio.current_task()):
+                    break
+                connection = asyncio.current_task()
                 del awaited[0]
             return fate if was_waiting and not awaited else None
 

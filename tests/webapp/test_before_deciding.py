@@ -35,7 +35,7 @@ def test_the_inbox_spells_out_what_is_invisible_and_cuts_nothing_off(server, des
     run = desk.start(desk.agent(), 900, order="A\u200b1" + "\u202e" * 60 + "end")
     page = html.unescape(server.api.get(f"/inbox/{desk.waiting(run).id}").text)
     cancel(desk, run)
-    assert "A\\u200b1" + "\\u202e" * 60 + "end" in page.partition("<form")[0]
+    assert "A\\u200b1" + "\\u202e" * 60 + "end" in page.partition('<form id="answer')[0]
 
 
 def test_the_playground_shows_a_retirement_before_any_number_of_additions(server, desk):
