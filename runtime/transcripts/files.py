@@ -17,7 +17,8 @@ from cc2.errors import BadInput
 
 from .messages import Conversation, MalformedField, conversation, is_message
 
-_CHUNK = 2**16
+# Small, as the parser lets go of what it has read only where a chunk ends between two tokens.
+_CHUNK = 2**13
 _LONGEST_CAUSE = 80
 _OPENING, _CLOSING = ("start_map", "start_array"), ("end_map", "end_array")
 
