@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.stores import fresh_database
 from tests.webapp.desk import Desk
 from tests.webapp.servers import Server
 
@@ -36,6 +37,24 @@ def desk(tmp_path_factory):
 def server(desk):
     with Server(desk.store) as it:
         yield it
+
+
+@pytest.fixture(scope="session")
+def postgres_site(tmp_path_factory, postgres_server_url):
+    with (
+        fresh_database(postgres_server_url) as url,
+        closing(Desk(tmp_path_factory.mktemp("desk"), url)) as desk,
+        Server(url) as server,
+    ):
+        yield desk, server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def each_store(request):
+    """A desk and its server, on each kind of store. Other tests share them."""
+    if request.param == "postgresql":
+        return request.getfixturevalue("postgres_site")
+    return request.getfixturevalue("desk"), request.getfixturevalue("server")
 
 
 @pytest.fixture
