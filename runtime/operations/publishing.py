@@ -46,7 +46,7 @@ def change_of_files(
     paths: StrPath | Iterable[StrPath],
     *,
     contracts: StrPath | None = None,
-    prune: bool = False,
+    prune: bool | None = False,
     **options: Unpack[ChangeOptions],
 ) -> Change:
     """Reads and compiles a whole program.

@@ -13,7 +13,11 @@ from .records import Sources
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class StoredProof:
-    """A coalition's proof with the plan that it is of. A refused one's `generation` is the one that went on serving."""
+    """A coalition's proof with the plan that it is of.
+
+    A refused one's `generation` is the one that went on serving, and `withdrawn_at` is when the change that it refused
+    was mended or given up.
+    """
 
     proof: Proof
     plan: CoalitionPlan
@@ -21,6 +25,7 @@ class StoredProof:
     generation: int
     time: float
     certificate: str
+    withdrawn_at: float | None
 
 
 def live_proof(tx: Transaction, name: str, generation: int) -> StoredProof | None:
@@ -42,4 +47,5 @@ def _stored(row: proof_rows.ProofRow | None) -> StoredProof | None:
         generation=row.generation,
         time=row.time,
         certificate=row.certificate,
+        withdrawn_at=row.withdrawn_at,
     )

@@ -82,7 +82,8 @@ MEMBERS = Table(
 # Each agent that a `delegates_to:` has ever named.
 CALLEES = Table("cc2_callees", METADATA, _key("agent"))
 
-# `basis` says what the proof read. A refused proof's `generation` is the one that stayed current.
+# `basis` says what the proof read. A refused proof's `generation` is the one that stayed current. Its
+# `withdrawn_at` is set once files are published that no longer have the fault.
 PROOFS = Table(
     "cc2_proofs",
     METADATA,
@@ -95,6 +96,7 @@ PROOFS = Table(
     _required("sources"),
     _required("plan"),
     _required("proof"),
+    _optional("withdrawn_at", Double),
 )
 
 # The remembered floors of one holder, and the generation that entrenched each. Rows are never deleted.

@@ -105,25 +105,23 @@ async def _as_worker(store: "Store", app: str, show: "Callable[[Store, Harness],
 def _watcher(paths: list[Path], store: "Store", harness: "Harness | None") -> "FileWatcher":
     import asyncio
 
-    from cc2.runtime.operations import publishing
+    from cc2.runtime.operations import PublishResult, publishing
     from cc2.runtime.registry import Registry
     from cc2.webapp.watching import FileWatcher, SaveResult
 
     registry, reviewer = Registry(store), reviewer_name(None)
 
-    async def publish() -> str:
-        change = await asyncio.to_thread(publishing.change_of_files, paths, reason=_ON_SAVE, reviewer=reviewer)
-        if harness:
-            result = await publishing.publish_with_app(harness.composer, change)
-        else:
-            result = await asyncio.to_thread(publishing.publish_without_app, registry, change)
-        label = result.unless_refused().generation_id
-        return "\n".join(
-            [f"published {label}" if result.changed else f"no change: {label} still serves", *result.notes]
+    async def publish() -> PublishResult:
+        # No save prunes: one made halfway through an edit would retire an agent, and its revision would stay retired.
+        change = await asyncio.to_thread(
+            publishing.change_of_files, paths, prune=None, reason=_ON_SAVE, reviewer=reviewer
         )
+        if harness:
+            return await publishing.publish_with_app(harness.composer, change)
+        return await asyncio.to_thread(publishing.publish_without_app, registry, change)
 
     def report(save: SaveResult) -> None:
         text = f"error: {save.message}\nnothing was published" if save.failed else save.message
         echo_inert(text, err=save.failed)
 
-    return FileWatcher(paths, publish=publish, report=report)
+    return FileWatcher(paths, store, publish=publish, report=report)

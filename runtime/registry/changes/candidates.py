@@ -78,7 +78,11 @@ def commit(registry: Registry, candidate: Candidate, *, mounts: Mapping[str, Any
             recording.record_layout(tx, candidate)
             if candidate.deltas:
                 certificate = recording.record_generation(tx, candidate, bases, mounts or {})
+            recording.withdraw_refusals(tx, candidate)
             registry_state.advance(tx, candidate.generation)
+    elif _mends_a_refusal(registry, candidate):
+        with registry.store.write() as tx:
+            recording.withdraw_refusals(tx, candidate)
     return Committed(
         generation=candidate.generation, changed=not candidate.empty, certificate=certificate, candidate=candidate
     )
@@ -89,6 +93,13 @@ def candidate_program(registry: Registry, candidate: Candidate) -> Program:
     with registry.store.read() as tx:
         before, accepts = Snapshot(tx, candidate.base), bool(candidate.change.accept_model_change)
         return before.overlaid({**moved, **candidate.bound}, accepts_model_change=accepts).program()
+
+
+def _mends_a_refusal(registry: Registry, candidate: Candidate) -> bool:
+    if candidate.change.files is None:
+        return False
+    with registry.store.read() as tx:
+        return bool(recording.mended_refusals(tx, candidate))
 
 
 def _stale(expected: int, current: int) -> Stale:

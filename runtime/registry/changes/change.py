@@ -21,13 +21,14 @@ class Change:
 
     `files` is the store's whole program, compiled from `sources` with `warnings`. `install` was made in Python: it
     adds to what is there, and brings back a retired agent. A `host` entry of None is removed.
+    `prune` retires what the files lack, and is None where the publisher has no such option.
     `expected_revision` is that of the name being retired or rolled back.
     """
 
     files: Program | None = None
     sources: Sequence[Source] = ()
     warnings: Sequence[Diagnostic] = ()
-    prune: bool = False
+    prune: bool | None = False
     install: Program = field(default_factory=Program)
     retire: Sequence[str] = ()
     with_coalitions: bool = False

@@ -81,9 +81,14 @@ class BindingsDraft:
             if binding.origin == "file" and binding.name not in getattr(program, f"{binding.kind}s"):
                 if binding.kind in REVISED_KINDS and not self._change.prune and binding.name not in self._change.retire:
                     message = f"the {binding.kind} {binding.identity} is live, but is not in these files"
-                    hint = "the paths must hold the store's whole program: add its file, or retire it with --prune"
+                    how = "--prune" if self._change.prune is not None else f"`{self._retire_command(binding)}`"
+                    hint = f"the paths must hold the store's whole program: add its file, or retire it with {how}"
                     self._refuse("missing_from_files", message, binding, hint)
                 self._set((binding.kind, binding.name), None)
+
+    def _retire_command(self, binding: Binding) -> str:
+        is_member = binding.kind == "agent" and bool(list(self._before.coalitions_of(binding.name)))
+        return f"cc2 retire {binding.name}{' --with-coalitions' if is_member else ''}"
 
     def _bind(self, new: Binding) -> None:
         key = (new.kind, new.name)

@@ -8,6 +8,7 @@ from cc2.compiler.rendering import diagnostic_json
 from cc2.runtime.store import Transaction, certificates
 from cc2.runtime.store.repositories import blobs
 from cc2.runtime.store.repositories.registry import generations
+from cc2.runtime.store.repositories.registry import proofs as proof_rows
 from cc2.runtime.store.repositories.registry.generations import GenerationRow
 
 from .. import bindings
@@ -46,7 +47,25 @@ def record_generation(tx: Transaction, candidate: Candidate, bases: Sequence[str
     return certificate
 
 
+def mended_refusals(tx: Transaction, candidate: Candidate) -> list[str]:
+    """The refused coalitions whose fault these files no longer have. Undoing an edit makes no new proof to say so."""
+    if (files := candidate.change.files) is None:
+        return []
+    admitted = {name for name, proof in candidate.proofs.items() if proof.admissible}
+    return [
+        name
+        for name in proof_rows.refused_names(tx)
+        if not candidate.problems or name in admitted or name not in files.coalitions
+    ]
+
+
+def withdraw_refusals(tx: Transaction, candidate: Candidate) -> None:
+    for name in mended_refusals(tx, candidate):
+        proof_rows.withdraw_refusals(tx, name)
+
+
 def record_refusal(tx: Transaction, candidate: Candidate) -> str:
+    withdraw_refusals(tx, candidate)
     problems = candidate.problems[:MAX_PROBLEMS]
     failed = [made for made in candidate.new_proofs if not made.proof.admissible]
     cited = {found.span.file for found in problems if found.span}

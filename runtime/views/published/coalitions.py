@@ -19,7 +19,8 @@ from . import agents
 class ProofDetail:
     """A coalition's proof, with its goal and members.
 
-    `stages` is empty when the coalition plays a strategy. A refused proof's `generation` went on serving.
+    `stages` is empty when the coalition plays a strategy. A refused proof's `generation` went on serving, and
+    its `withdrawn_at` is when the change was mended or given up.
     """
 
     proof: Proof
@@ -31,6 +32,7 @@ class ProofDetail:
     time: float
     certificate: str
     sources: dict[str, str]
+    withdrawn_at: float | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -101,7 +103,9 @@ def stages_of(plan: CoalitionPlan) -> list[list[str]]:
 
 def _refusal_since(tx: Transaction, name: str, admitted: StoredProof | None) -> StoredProof | None:
     refusal = proofs.last_refused(tx, name)
-    return refusal if refusal and (admitted is None or refusal.time > admitted.time) else None
+    if refusal is None or refusal.withdrawn_at is not None:
+        return None
+    return refusal if admitted is None or refusal.time > admitted.time else None
 
 
 def _proved(stored: StoredProof) -> ProofDetail:
@@ -115,4 +119,5 @@ def _proved(stored: StoredProof) -> ProofDetail:
         time=stored.time,
         certificate=stored.certificate,
         sources=dict(stored.sources),
+        withdrawn_at=stored.withdrawn_at,
     )

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, select, update
 
 from cc2.runtime.store.statements import select_fields, upsert_row
 from cc2.runtime.store.tables import BINDINGS, PROOFS
@@ -21,6 +21,7 @@ class ProofRow(NamedTuple):
     sources: str
     plan: str
     proof: str
+    withdrawn_at: float | None = None
 
 
 class BasisRow(NamedTuple):
@@ -38,7 +39,13 @@ _LAST = (
 )
 _LAST_ADMISSIBLE = _LAST.where(_column.admissible, _column.generation <= bindparam("generation"))
 _LAST_REFUSED = _LAST.where(~_column.admissible)
-_REFUSED_NAMES = select(_column.coalition).where(~_column.admissible).distinct().order_by(_column.coalition)
+_STANDING_REFUSAL = ~_column.admissible & _column.withdrawn_at.is_(None)
+_REFUSED_NAMES = select(_column.coalition).where(_STANDING_REFUSAL).distinct().order_by(_column.coalition)
+_WITHDRAW = (
+    update(PROOFS)
+    .where(_STANDING_REFUSAL, _column.coalition == bindparam("name"))
+    .values(withdrawn_at=bindparam("now"))
+)
 _LIVE_BASES = select(
     BINDINGS.c.name,
     select(_column.basis)
@@ -63,7 +70,12 @@ def last_refused(tx: Transaction, coalition: str) -> ProofRow | None:
 
 
 def refused_names(tx: Transaction) -> list[str]:
+    """The coalitions with a refusal that has not been withdrawn."""
     return tx.values(_REFUSED_NAMES)
+
+
+def withdraw_refusals(tx: Transaction, coalition: str) -> None:
+    tx.run(_WITHDRAW, name=coalition, now=tx.now())
 
 
 def live_bases(tx: Transaction) -> list[BasisRow]:

@@ -1,0 +1,11 @@
+"""When the change that a proof refused was mended or given up."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0013"
+down_revision = "0012"
+
+
+def upgrade() -> None:
+    op.add_column("cc2_proofs", sa.Column("withdrawn_at", sa.Double))
