@@ -12,6 +12,7 @@ from cc2.runtime.runs import Guards, PinCache
 from cc2.runtime.store import Store
 from cc2.runtime.views import ScopePages, Timeline
 
+from .following import follow_chain
 from .live import StoreChanges
 from .playground import Sandbox
 from .presentation import environment
@@ -47,7 +48,7 @@ class Dashboard:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
-        work = [self.changes.follow_store(), self.changes.sweep_lost_runs()]
+        work = [self.changes.follow_store(), self.changes.sweep_lost_runs(), follow_chain(self.store)]
         if self.watcher:
             work.append(self.watcher.watch(on_result=self.changes.announce))
         tasks = [asyncio.create_task(each) for each in work]

@@ -157,6 +157,14 @@ CERTIFICATES = Table(
     _partial_index("cc2_certificates_unsealed", "id", where="position IS NULL"),
 )
 
+# The position in the chain up to which each derived table holds the certificates. See `audit/follower.py`.
+DERIVED_TABLES = Table(
+    "cc2_derived_tables",
+    METADATA,
+    _key("name"),
+    _required("position", BigInteger),
+)
+
 WORKERS = Table(
     "cc2_workers",
     METADATA,

@@ -6,6 +6,7 @@
 from . import consequences, excerpts
 from .activity import certificates, inbox, overview, runs, standing
 from .consequences import Consequences
+from .derived import DERIVED_TABLES
 from .excerpts import Excerpt
 from .paging import PAGE_SIZE, Page
 from .published import (
@@ -22,6 +23,7 @@ from .published import (
 )
 
 __all__ = [
+    "DERIVED_TABLES",
     "PAGE_SIZE",
     "ComparisonView",
     "Consequences",

@@ -1,9 +1,10 @@
 """The audit log: certificates, the hash chain that links them, and its verification. Start with `certificates.py`."""
 
-from . import certificates, chain, verification
+from . import certificates, chain, follower, verification
 from .canonical import portable
 from .certificates import Certificate, CertificateFilter
 from .exporting import export, within_size_limit
+from .follower import DerivedTable
 from .verification import MAX_FAULTS, ChainFault, verify
 
 __all__ = [
@@ -11,9 +12,11 @@ __all__ = [
     "Certificate",
     "CertificateFilter",
     "ChainFault",
+    "DerivedTable",
     "certificates",
     "chain",
     "export",
+    "follower",
     "portable",
     "verification",
     "verify",

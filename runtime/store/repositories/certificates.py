@@ -54,6 +54,7 @@ _HEAD = (
 _UNSEALED = (
     select(_column.id, _column.digest).where(_column.position.is_(None)).order_by(_column.id).limit(bindparam("limit"))
 )
+_NEWEST_UNSEALED = _ROWS.where(_column.position.is_(None)).order_by(_column.id.desc()).limit(bindparam("limit"))
 _COUNT_UNSEALED = select(func.count()).where(_column.position.is_(None))
 _COUNT_BEFORE_START = select(func.count()).where(_column.position < 1)
 _DIGESTS = select(_column.id, _column.digest).where(_column.id.in_(bindparam("ids", expanding=True)))
@@ -137,6 +138,10 @@ def sealed(tx: Transaction, *, after: int, through: int, limit: int) -> list[Cer
 def unsealed(tx: Transaction, *, limit: int) -> dict[str, str]:
     """The digests of the oldest unsealed certificates, by id."""
     return dict(tx.all(_UNSEALED, limit=limit))
+
+
+def newest_unsealed(tx: Transaction, *, limit: int) -> list[CertificateRow]:
+    return tx.rows(CertificateRow, _NEWEST_UNSEALED, limit=limit)
 
 
 def head_and_unsealed(tx: Transaction, *, limit: int) -> tuple[ChainHead | None, dict[str, str]]:

@@ -1,0 +1,87 @@
+"""Keeps derived tables, such as the text index, up to date with the chain of certificates.
+
+A verdict's transaction writes none of them. The follower adds a batch of certificates to a table and stores the
+table's position in one transaction, so each is added once, however many processes follow and whenever one is killed.
+A reader adds the `tail` that the table lacks.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ..repositories import certificates as repository
+from ..repositories import derived_tables
+from ..transactions import Transaction, TransactionSource
+from . import chain
+from .certificates import Certificate
+from .verification import edited
+
+# On SQLite, every other writer waits for a batch.
+BATCH = 200
+# The most that a reader reads beyond a derived table.
+MAX_TAIL = 500
+
+
+@dataclass(frozen=True, slots=True)
+class DerivedTable:
+    """A table that is computed from certificates. `add` takes intact ones, in the chain's order."""
+
+    name: str
+    add: Callable[[Transaction, Sequence[Certificate]], None]
+
+
+@dataclass(frozen=True, slots=True)
+class Tail:
+    """The intact certificates that a derived table lacks, oldest first.
+
+    If there are too many to read, these are the newest, and `unread` counts the others. Whatever is computed from the
+    table and the tail is then incomplete, and must say so.
+    """
+
+    certificates: list[Certificate]
+    unread: int
+
+
+def advance(store: TransactionSource, table: DerivedTable) -> bool:
+    """Adds one batch to the table. True if more is left."""
+    chain.seal(store, wait=False)
+    with store.lookup() as tx:
+        if derived_tables.position(tx, table.name) >= _length(tx):
+            return False
+    with store.write() as tx:
+        after, length = hold(tx, table), _length(tx)
+        rows = repository.sealed(tx, after=after, through=length, limit=BATCH)
+        if not rows:
+            return False
+        table.add(tx, _intact(rows))
+        reached = rows[-1].position or length
+        derived_tables.save_position(tx, table.name, reached)
+    return reached < length
+
+
+def catch_up(store: TransactionSource, table: DerivedTable) -> None:
+    while advance(store, table):
+        pass
+
+
+def hold(tx: Transaction, table: DerivedTable) -> int:
+    """Keeps every follower from the table until this write transaction ends, and returns the table's position."""
+    tx.lock(f"derived:{table.name}", queued=True)
+    return derived_tables.position(tx, table.name)
+
+
+def tail(tx: Transaction, table: DerivedTable) -> Tail:
+    """Read the table in the same `Store.read` transaction, or a certificate may count twice."""
+    reached, length = derived_tables.position(tx, table.name), _length(tx)
+    after = max(reached, length - MAX_TAIL)
+    unsealed = repository.newest_unsealed(tx, limit=MAX_TAIL)
+    unread = after - reached + (repository.count_unsealed(tx) - MAX_TAIL if len(unsealed) == MAX_TAIL else 0)
+    return Tail(_intact([*repository.sealed(tx, after=after, through=length, limit=MAX_TAIL), *unsealed[::-1]]), unread)
+
+
+def _length(tx: Transaction) -> int:
+    head = repository.head(tx)
+    return head.position if head else 0
+
+
+def _intact(rows: Sequence[repository.CertificateRow]) -> list[Certificate]:
+    return [each for each in (Certificate(*row) for row in rows) if not edited(each)]
