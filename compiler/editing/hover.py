@@ -34,7 +34,7 @@ def hover_text(cache: AnalysisCache, program: Program | None, place: Span) -> st
     elif calls and offset <= calls[-1].head.end:
         name = calls[-1].name
         if name in FORMS:
-            parts.append(_code(FORMS[name].example.replace("` or `", "\n")))
+            parts += [_code(FORMS[name].example.replace("` or `", "\n")), FORMS[name].doc]
         elif name in CALLABLE:
             parts += [_code(CALLABLE[name].example), CALLABLE[name].doc]
     elif operator := _operator_at(file, offset):

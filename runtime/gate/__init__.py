@@ -9,7 +9,7 @@ from .checks import Origin
 from .coalition_state import CoalitionState
 from .coalitions import CoalitionGate, IllegalMove, plan_for
 from .delegated import callers_in, joint_verdict, rejudge_jointly
-from .evidence import collect_evidence, escaped, readings_in, rejudge
+from .evidence import collect_evidence, escaped, readings_in, rejudge, values_in
 from .following import CoalitionFollower
 from .gate import Gate
 from .questions import Deliberation, EndOfRun, ProposedCall, Question, Situation
@@ -84,4 +84,5 @@ __all__ = [
     "run_started",
     "split_outcome",
     "step_value",
+    "values_in",
 ]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Container, Mapping
+from datetime import UTC, datetime
 from fractions import Fraction
 from functools import lru_cache
 from operator import attrgetter
@@ -133,6 +134,22 @@ def _ruling_in(data: Mapping[str, Any]) -> GameRuling | None:
 def readings_in(stored: Mapping[str, Any]) -> list[Reading]:
     """What the verdict read of earlier calls."""
     return [_reading_from_json(_unescaped(each)) for each in stored.get("past", ())]
+
+
+def values_in(stored: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """What the verdict read apart from the call's arguments, each named as a rule would name it. None is unknown."""
+    data = _decoded(stored)
+    found = [(f"{name}()", value) for name, value in data.get("facts", {}).items()]
+    found += [(name, data[name]) for name in (*_HOST_ROOTS, "result", "confidence") if name in data]
+    found += [(f"last(:{tool})", call) for tool, call in data.get("last", {}).items()]
+    if "now" in data:
+        found.append(("now()", datetime.fromtimestamp(float(data["now"]), UTC).isoformat()))
+    # A tally leaves out the call that is judged, which `total`, `calls` and `spent` add.
+    found += [(f"total(:{tool}, :{name}) before this call", net) for tool, name, net in data.get("totals", ())]
+    found += [(f"calls(:{tool}) before this call", count) for tool, count in data.get("calls", {}).items()]
+    if spent := sum(data.get("spent", {}).values()):
+        found.append(("spent() before this call", spent))
+    return found + [(each.text, each.answer.value) for each in readings_in(stored)]
 
 
 def _reading_to_json(reading: Reading) -> dict[str, Any]:

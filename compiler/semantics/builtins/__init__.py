@@ -9,7 +9,7 @@ tests/compiler/semantics/references.py. The checker, gate, analyses, printer and
 from .encoding import Encoder, OpaqueFunction, TypedOperands
 from .record import EXPRESSION_ROLES, Builtin, CompiledClaim, Parameter, Polarity
 from .selecting import SELECTION_OPTIONS
-from .table import BUILTINS, CALLABLE, unpack
+from .table import BUILTINS, CALLABLE, SUBJECTS, unpack
 from .temporal import AT_START
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "CALLABLE",
     "EXPRESSION_ROLES",
     "SELECTION_OPTIONS",
+    "SUBJECTS",
     "Builtin",
     "CompiledClaim",
     "Encoder",

@@ -1,6 +1,6 @@
 """The table of built-ins, and the way from a stored node back to its record."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, assert_never
 
 from ...model import expressions as ex
@@ -19,23 +19,22 @@ from .strings import STRINGS
 from .temporal import TEMPORAL
 from .times import TIMES
 
-_GROUPS = (
-    LOGIC,
-    COMPARISONS,
-    ARITHMETIC,
-    OPTIONAL,
-    CONTAINERS,
-    COMPREHENSIONS,
-    STRINGS,
-    ADDRESSES,
-    TIMES,
-    RUN_DATA,
-    SELECTING,
-    ORIGINS,
-    TEMPORAL,
-)
+SUBJECTS: Mapping[str, Sequence[Builtin]] = {
+    "Logic": LOGIC,
+    "Comparisons": COMPARISONS,
+    "Arithmetic": ARITHMETIC,
+    "Optional values": OPTIONAL,
+    "Lists and maps": (*CONTAINERS, *COMPREHENSIONS),
+    "Text": STRINGS,
+    "Addresses and paths": ADDRESSES,
+    "Dates and times": TIMES,
+    "The run": RUN_DATA,
+    "Earlier calls": SELECTING,
+    "Where a value came from": ORIGINS,
+    "Temporal operators": TEMPORAL,
+}
 
-BUILTINS: Mapping[str, Builtin] = {each.name: each for group in _GROUPS for each in group}
+BUILTINS: Mapping[str, Builtin] = {each.name: each for group in SUBJECTS.values() for each in group}
 
 # The built-ins that are written as calls. The rest are operators, which the grammar names.
 CALLABLE: Mapping[str, Builtin] = {name: each for name, each in BUILTINS.items() if each.notation == "call"}

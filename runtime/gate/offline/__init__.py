@@ -2,15 +2,17 @@
 
 from .coverage import ClauseCoverage, clause_coverage
 from .meaning_diff import compare_programs
-from .policy_tests import TestResult, run_tests
+from .policy_tests import FailedExpectation, TestResult, run_tests, try_last_call
 from .simulation import AgentGates, Simulation
 
 __all__ = [
     "AgentGates",
     "ClauseCoverage",
+    "FailedExpectation",
     "Simulation",
     "TestResult",
     "clause_coverage",
     "compare_programs",
     "run_tests",
+    "try_last_call",
 ]

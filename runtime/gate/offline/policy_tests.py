@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import assert_never
+from typing import Any, assert_never
 
 from cc2.compiler.analysis import FIRST_THREAD, START
 from cc2.compiler.model import (
@@ -22,6 +22,7 @@ from cc2.compiler.prover import Proof
 from cc2.compiler.semantics import show, show_call
 from cc2.compiler.source import Span
 
+from ..evidence import collect_evidence
 from ..questions import ProposedCall, Situation
 from ..steps import step_arguments, step_value
 from ..thread import BadReport, CallEnded, Outcome, RunStarted
@@ -49,10 +50,28 @@ class TestResult:
     verdicts: tuple[tuple[str, GateVerdict], ...] = ()
 
 
+@dataclass(frozen=True, slots=True)
+class TriedCall:
+    """The verdict on a test's last line, with the evidence that a certificate would keep of it."""
+
+    verdict: GateVerdict
+    evidence: Mapping[str, Any]
+    earlier_failures: tuple[FailedExpectation, ...]
+
+
 def run_tests(program: Program, proofs: Mapping[str, Proof]) -> list[TestResult]:
     gates = AgentGates(program)
     in_order = sorted(program.tests, key=lambda test: test.span or Span("", 0))
     return [_TestRun(gates, proofs).result(test) for test in in_order]
+
+
+def try_last_call(program: Program, proofs: Mapping[str, Proof], test: PolicyTest) -> TriedCall:
+    """Runs a test that ends in a call, whatever outcome that line expects."""
+    *earlier, last = test.lines
+    assert isinstance(last, ExpectCall)
+    run = _TestRun(AgentGates(program), proofs)
+    failures = run.result(replace(test, lines=tuple(earlier))).failures
+    return TriedCall(*run.judged(last), failures)
 
 
 class _TestRun:
@@ -66,6 +85,11 @@ class _TestRun:
     def result(self, test: PolicyTest) -> TestResult:
         failures = tuple(failure for line in test.lines for failure in self._run(line))
         return TestResult(test, failures, tuple(self._verdicts))
+
+    def judged(self, line: ExpectCall) -> tuple[GateVerdict, dict[str, Any]]:
+        world, call = self._world, self._proposed(line)
+        verdict = world.judge(line.agent, call, line.callers)
+        return verdict, collect_evidence(self._gates.of(line.agent), world.state(line.agent), call, verdict=verdict)
 
     def _run(self, line: TestLine) -> Iterator[FailedExpectation]:
         world = self._world
@@ -91,10 +115,13 @@ class _TestRun:
             case _:
                 assert_never(line)
 
-    def _call(self, line: ExpectCall) -> Iterator[FailedExpectation]:
+    def _proposed(self, line: ExpectCall) -> ProposedCall:
         world = self._world
-        call = world.proposed(line.call.tool, step_arguments(world.state(line.agent), line.call.arguments, Situation()))
-        verdict = world.judge(line.agent, call, line.callers)
+        return world.proposed(line.call.tool, step_arguments(world.state(line.agent), line.call.arguments, Situation()))
+
+    def _call(self, line: ExpectCall) -> Iterator[FailedExpectation]:
+        call = self._proposed(line)
+        verdict = self._world.judge(line.agent, call, line.callers)
         self._verdicts += ((agent, verdict) for agent in (line.agent, *line.callers))
         if (got := verdict.outcome) != line.outcome:
             message = f"expected :{line.outcome} for {show_call(line.call)}, and got :{got}"
