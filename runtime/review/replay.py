@@ -20,7 +20,7 @@ from .corrections import first_edition_could_differ, first_edition_outcome
 
 _CACHED_GATES = 256
 
-Result: TypeAlias = Literal["agreed", "corrected", "differed", "inconclusive", "unjudged"]
+Result: TypeAlias = Literal["agreed", "corrected", "differed", "inconclusive", "unjudged", "erased"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +78,8 @@ class VerdictReplayer:
 
     def _replay(self, certificate: Certificate) -> ReplayedVerdict:
         try:
+            if certificate.erased_by:
+                return ReplayedVerdict("erased")
             if certificate.kind == "proof":
                 return self._replay_proof(certificate)
             if certificate.kind == MEMBERS and "change" in certificate.data:

@@ -1,11 +1,15 @@
 """The hashes that the store keeps or locks by. Each is a stored format."""
 
 import hashlib
+import re
 
 from .statements import storable_text
 
 # The link that comes before the first certificate.
 GENESIS = "0" * 64
+ALIAS_PREFIX = "erased_"
+
+_ALIAS = re.compile(ALIAS_PREFIX + "[0-9a-f]{32}")
 
 
 def digest(text: str) -> str:
@@ -15,6 +19,15 @@ def digest(text: str) -> str:
 def next_link(link: str, certificate_digest: str) -> str:
     """The link of the hash chain that follows `link`."""
     return digest(link + certificate_digest)
+
+
+def thread_alias(thread: str) -> str:
+    """What an erased thread is called in the store, since its id may name a person."""
+    return thread if is_alias(thread) else ALIAS_PREFIX + digest(thread)[:32]
+
+
+def is_alias(thread: str) -> bool:
+    return _ALIAS.fullmatch(thread) is not None
 
 
 def lock_key(name: str) -> int:

@@ -47,7 +47,7 @@ def verify(
     faults = [*chain.faults, *(replayed.faults if replayed else ())]
     corrections = replayed.corrections if replayed else ()
     if as_json:
-        about = {"ok": not faults, "certificates": chain.checked, "head": chain.head}
+        about = {"ok": not faults, "certificates": chain.checked, "erased": chain.erased, "head": chain.head}
         found = {"faults": list(map(asdict, faults)), "corrections": list(map(asdict, corrections))}
         print_json({**about, **found, "replay": replayed and replayed.counts})
     else:
@@ -55,7 +55,8 @@ def verify(
             echo(inert(f"error: {_described(fault)}"), err=True)
         for correction in corrections:
             echo(inert(f"corrected: {_described(correction)}"))
-        echo(f"the chain {'verifies' if chain.ok else 'is BROKEN'}: {counted(chain.checked, 'certificate')}")
+        erased = f", {chain.erased:,} of them erased" if chain.erased else ""
+        echo(f"the chain {'verifies' if chain.ok else 'is BROKEN'}: {counted(chain.checked, 'certificate')}{erased}")
         if replayed:
             echo(_replay_line(replayed))
         if chain.ok and chain.head:
@@ -112,6 +113,7 @@ def _replay_line(summary: "ReplaySummary") -> str:
         "different": summary.counts["differed"],
         "inconclusive (a secret, or a proof's limit)": summary.counts["inconclusive"],
         "not decided by a plan": summary.counts["unjudged"],
+        "erased": summary.counts["erased"],
     }
     confirmed = f"{counted(summary.counts['agreed'], 'verdict')} replayed and confirmed"
     return ", ".join([confirmed, *(f"{count:,} {what}" for what, count in others.items() if count)])

@@ -22,6 +22,8 @@ EVENT_FORMAT = 1
 RULES_EDITION = 2
 # PostgreSQL refuses an index entry of more than about 2,700 bytes. The event keeps the whole value.
 INDEXED_CHARACTERS = 200
+# The kinds of certificate that list, in `erased`, the certificates that they erase.
+ERASURES = ("erase", "prune")
 
 
 class IssuedCertificate(NamedTuple):
@@ -66,6 +68,16 @@ class Certificate:
     def of_first_edition(self) -> bool:
         """Whether it was judged by the first edition of the rules, whose certificates name none."""
         return "cc2edition" not in self.event
+
+    @property
+    def erased_by(self) -> str | None:
+        """The id of the certificate that erased it, whole or in part. `text` is then what remains."""
+        return str(self.event["cc2erased"]) if "cc2erased" in self.event else None
+
+    @property
+    def erased(self) -> bool:
+        """Whether all of its users' data is gone."""
+        return self.erased_by is not None and "evidence_erased" not in self.event["data"]
 
     @property
     def sentence(self) -> str:
@@ -116,10 +128,11 @@ def issue(
     rule: str | None = None,
     follows: str | None = None,
     portable: Mapping[str, Any] | None = None,
+    identifier: str | None = None,
 ) -> IssuedCertificate:
     """Builds a certificate without storing it. `portable` is more data, already in `canonical.portable`'s form."""
-    microseconds = round(time * 1e6)
-    identifier = _first_id_at(microseconds) + os.urandom(4).hex()
+    microseconds, random = round(time * 1e6), os.urandom(20).hex()
+    identifier = identifier or _first_id_at(microseconds) + random[:8]
     about = {
         "outcome": outcome,
         "agent": agent,
@@ -139,6 +152,7 @@ def issue(
         "datacontenttype": "application/json",
         "cc2format": EVENT_FORMAT,
         "cc2edition": RULES_EDITION,
+        "cc2salt": random[8:],
         "data": content,
     }
     if agent:
@@ -155,6 +169,11 @@ def issue(
         **indexed_columns(kind, about),
     }
     return IssuedCertificate(identifier, f"{identifier}:{digest}", row)
+
+
+def new_id(time: float) -> str:
+    """For a certificate that others must name before it can be issued at that time."""
+    return _first_id_at(round(time * 1e6)) + os.urandom(4).hex()
 
 
 def indexed_columns(kind: str, data: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Exports the chain of certificates as CloudEvents, each small enough for any broker to pass on."""
 
-import itertools
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +8,8 @@ from cc2.errors import Refused
 
 from ..repositories import blobs
 from ..transactions import TransactionSource
-from .verification import batches, edited
+from .certificates import Certificate
+from .verification import batches, edits_in
 
 # CloudEvents obliges intermediaries to forward events of up to 64 KiB. This leaves some room for whoever wraps one.
 _ROOM = 60_000
@@ -26,9 +26,7 @@ def export(store: TransactionSource) -> Iterator[dict[str, Any]]:
     followed by the parts of its whole text.
     """
     carried = set()
-    for certificate in itertools.chain.from_iterable(batches(store)):
-        if fault := edited(certificate):
-            raise Refused(f"the certificate {certificate.id} was edited: {fault}; run `cc2 audit verify`")
+    for certificate in _intact_chain(store):
         added = {"cc2position": str(certificate.position), "cc2digest": certificate.digest, "cc2link": certificate.link}
         data = certificate.event["data"]
         if "evidence" in data and (plan := data.get("plan")) and plan not in carried:
@@ -43,6 +41,25 @@ def export(store: TransactionSource) -> Iterator[dict[str, Any]]:
             with store.read() as tx:
                 added["cc2callerplans"] = json.dumps({plan: blobs.get(tx, plan) for plan in plans})
         yield from within_size_limit(certificate.event | added)
+
+
+def _intact_chain(store: TransactionSource) -> Iterator[Certificate]:
+    """The chain as it stands and, if some of it is erased meanwhile, as far as the certificates that say so."""
+    position, awaited = 0, set[str]()
+    while True:
+        start = position
+        for batch in batches(store, after=start):
+            with store.read() as tx:
+                edits = edits_in(tx, batch)
+            for each in batch:
+                if fault := edits.get(each.id):
+                    raise Refused(f"the certificate {each.id} was edited: {fault}; run `cc2 audit verify`")
+                awaited.update(filter(None, [each.erased_by]))
+                awaited.discard(each.id)
+                position = each.position or position
+                yield each
+        if not awaited or position == start:
+            return
 
 
 def within_size_limit(event: dict[str, Any]) -> list[dict[str, Any]]:

@@ -1,14 +1,14 @@
 """Verifying the hash chain of certificates."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from .. import hashing
 from ..repositories import certificates as repository
-from ..transactions import TransactionSource
+from ..transactions import Transaction, TransactionSource
 from . import canonical, chain
-from .certificates import Certificate, indexed_columns
+from .certificates import ERASURES, Certificate, indexed_columns
 
 MAX_FAULTS = 20
 _BATCH = 500
@@ -31,17 +31,18 @@ class Verification:
     checked: int
     head: str | None
     faults: tuple[ChainFault, ...]
+    erased: int = 0
 
     @property
     def ok(self) -> bool:
         return not self.faults
 
 
-def batches(store: TransactionSource) -> Iterator[list[Certificate]]:
+def batches(store: TransactionSource, *, after: int = 0) -> Iterator[list[Certificate]]:
     """The chain as it stands now, oldest first. No transaction stays open between batches."""
     chain.seal(store)
     with store.read() as tx:
-        after, through = 0, chain.state(tx).length
+        through = chain.state(tx).length
     while True:
         with store.read() as tx:
             batch = [Certificate(*row) for row in repository.sealed(tx, after=after, through=through, limit=_BATCH)]
@@ -54,15 +55,17 @@ def batches(store: TransactionSource) -> Iterator[list[Certificate]]:
 def verify(store: TransactionSource, *, head: str | None = None) -> Verification:
     """Hashes everything again. Only a `head` kept from an earlier check can show that the tail was cut off."""
     faults: list[ChainFault] = []
-    checked, position, link = 0, 0, hashing.GENESIS
+    checked, erased, position, link = 0, 0, 0, hashing.GENESIS
     head_seen = head is None
     for batch in batches(store):
-        intact = []
+        with store.read() as tx:
+            intact, edits = [], edits_in(tx, batch)
         for certificate in batch:
-            if fault := edited(certificate):
+            if fault := edits.get(certificate.id):
                 faults.append(ChainFault(f"was edited: {fault}", certificate.position, certificate.id))
             else:
                 intact.append(certificate)
+                erased += certificate.erased_by is not None
             # A store in memory drops its oldest certificates, so its chain starts wherever it now does.
             if (checked or store.kind != "memory") and (fault := _misplaced(certificate, position, link)):
                 faults.append(ChainFault(fault, certificate.position, certificate.id))
@@ -74,12 +77,42 @@ def verify(store: TransactionSource, *, head: str | None = None) -> Verification
     faults += _outside_the_chain(store)
     if not head_seen:
         faults.append(ChainFault(f"the head {head} is not in the chain: its tail was cut off, or it was rewritten"))
-    return Verification(checked, link if checked else None, tuple(faults))
+    return Verification(checked, link if checked else None, tuple(faults), erased)
+
+
+def edits_in(tx: Transaction, certificates: Sequence[Certificate]) -> dict[str, str]:
+    """How each of the certificates that was tampered with is known to be, by id."""
+    edits = {each.id: fault for each in certificates if (fault := edited(each))}
+    erased = [(each, erasure) for each in certificates if each.id not in edits and (erasure := each.erased_by)]
+    listed = {erasure: _listed_by(tx, erasure) for erasure in {erasure for _, erasure in erased}}
+    for each, erasure in erased:
+        if each.id not in listed[erasure]:
+            edits[each.id] = "it was blanked, and no certificate of an erasure covers it"
+        elif listed[erasure][each.id] != hashing.digest(each.text):
+            edits[each.id] = f"it is not what the erasure {erasure} left of it"
+    return edits
+
+
+def _listed_by(tx: Transaction, erasure: str) -> Mapping[str, str]:
+    """The digest of what an erasure left of each certificate. One that is missing or edited vouches for none."""
+    if (row := repository.find(tx, erasure)) is None or row.kind not in ERASURES:
+        return {}
+    certificate = Certificate(*row)
+    return {} if edited(certificate) or certificate.erased_by else certificate.data.get("erased", {})
+
+
+def _claims_erasure(certificate: Certificate) -> bool:
+    try:
+        return certificate.erased_by is not None
+    except (ValueError, TypeError, RecursionError):
+        return False
 
 
 def edited(certificate: Certificate) -> str | None:
-    """How the certificate disagrees with its own digest or event, or None if it is intact."""
-    if not isinstance(certificate.text, str) or hashing.digest(certificate.text) != certificate.digest:
+    """How the certificate disagrees with its own digest or event, or None. Only `edits_in` can check an erased one."""
+    if not isinstance(certificate.text, str) or (
+        hashing.digest(certificate.text) != certificate.digest and not _claims_erasure(certificate)
+    ):
         return "the event does not match its digest"
     try:
         event = certificate.event
