@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cc2.compiler.escapes import spelt_out_lines
 from cc2.compiler.prover import RUNGS, Proof, ProofLimits
 from cc2.compiler.rendering import inert, render_diagnostics, styled
 from cc2.runtime.wording import counted
@@ -30,6 +32,7 @@ Contracts = Annotated[
 MaxNodes = Annotated[int, typer.Option(min=1, help="A proof that needs more decision-diagram nodes is undecided.")]
 MaxSeconds = Annotated[float, typer.Option(min=0, help="A proof that needs longer is undecided.")]
 
+_COLOR = re.compile(r"(\x1b\[(?:[012]|(?:1;)?3[1-4])m)")
 _PROGRESS_SECONDS = 2
 _STATUS_STYLES = {"passed": "good", "failed": "error", "undecided": "error", "skipped": "faint"}
 
@@ -60,8 +63,10 @@ def proof_progress() -> Callable[[str], None]:
 
 
 def echo(text: str, *, err: bool = False) -> None:
-    """Writes UTF-8 whatever the locale."""
-    typer.echo(text.encode(errors="backslashreplace"), err=err)
+    """Writes UTF-8 whatever the locale, with every unseen character spelt out. Colours pass if they are wanted."""
+    parts = _COLOR.split(text) if wants_color(err=err) else [text]
+    shown = (part if number % 2 else spelt_out_lines(part) for number, part in enumerate(parts))
+    typer.echo("".join(shown).encode(), err=err)
 
 
 def echo_inert(text: str, *, err: bool = False) -> None:

@@ -1,27 +1,23 @@
 """Renders diagnostics for a terminal, as JSON, and as GitHub annotations."""
 
-import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
 from .diagnostics import Diagnostic
+from .escapes import spelt_out
 from .source import Source, Span, plain_text
 
 _STYLES = {"error": "1;31", "warning": "1;33", "good": "32", "frame": "34", "strong": "1", "faint": "2"}
 _TAB = "    "
 # How much of a long line is shown before the fault, and in all.
 _LEAD, _WIDTH = 100, 160
-# Control characters, line separators, surrogates and the marks that reorder text.
-_UNSAFE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def inert(text: str) -> str:
-    """The text on one line, with nothing in it that a terminal would act on."""
-    if text.isprintable():
-        return text
-    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\t", _TAB))
+    """The text on one line, with nothing in it that a terminal would act on or hide."""
+    return spelt_out(text.replace("\t", _TAB))
 
 
 def styled(text: str, style: str, *, color: bool) -> str:

@@ -1,9 +1,8 @@
-"""Formats ages, counts and untrusted text, for both the command line and the dashboard."""
+"""Formats ages and counts, for both the command line and the dashboard."""
 
 import re
 from datetime import UTC, datetime
 
-from cc2.compiler.rendering import inert
 from cc2.errors import BadInput
 
 _UNITS = (("d", 86_400), ("h", 3_600), ("m", 60))
@@ -29,10 +28,3 @@ def seconds_in(text: str) -> int:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def spelt_out(line: str) -> str:
-    """Escapes each character that is invisible or reorders others, so that a person sees what they approve."""
-    if line.isprintable():
-        return line
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in inert(line))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from cc2.compiler.escapes import spelt_out
 from cc2.compiler.semantics import show_concrete_call
 
 from ..calls import StepRecord
@@ -11,7 +12,7 @@ from ..runs import reads
 from ..store import Transaction
 from ..store.repositories import runs
 from ..store.repositories.notices import NoticeRow
-from ..wording import spelt_out, until
+from ..wording import until
 
 # Chat services refuse a long message, and the page has all of it.
 _LONGEST_CALL = 500

@@ -13,14 +13,16 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 import cc2
+from cc2.compiler.escapes import spelt_out, spelt_out_lines
 from cc2.compiler.prover import RUNGS
 from cc2.compiler.semantics import show_concrete_call
 from cc2.runtime.access import Role
 from cc2.runtime.calls import Reviewer
 from cc2.runtime.registry import generation_label
-from cc2.runtime.wording import age, counted, spelt_out
+from cc2.runtime.wording import age, counted
 
 from ..settings import CSRF_FIELD, MAX_REASON_CHARACTERS
+from .exact_text import ExactTemplate, finalize, keeping_spaces
 from .flow_diagram import pipeline_diagram, strategy_diagram
 from .highlighting import highlight, highlight_source, highlight_text
 from .links import link, source_link
@@ -60,11 +62,13 @@ def environment() -> Environment:
     templates = Environment(
         loader=FileSystemLoader(PACKAGE / "templates"),
         autoescape=True,
+        finalize=finalize,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
     )
+    templates.template_class = ExactTemplate
     templates.globals.update(
         link=link,
         source_link=source_link,
@@ -83,7 +87,7 @@ def environment() -> Environment:
         age=lambda seconds: age(time.time() - seconds),
         call=_call,
         plain_call=show_concrete_call,
-        code=highlight_source,
+        code=lambda line: keeping_spaces(highlight_source(line)),
         counted=counted,
         generation=generation_label,
         iso=_iso,
@@ -103,19 +107,20 @@ def _iso(seconds: float) -> str:
 
 def _call(tool: str, arguments: Mapping[str, Any]) -> Markup:
     text = spelt_out(show_concrete_call(tool, arguments))
-    return highlight(text if len(text) <= 300 else f"{text[:300]}…")
+    return keeping_spaces(highlight(text if len(text) <= 300 else f"{text[:300]}…"))
 
 
 def _json(value: Any, indent: int | None = None) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=indent)
+    """JSON that shows every character, and so is fit for an editor too."""
+    return spelt_out_lines(json.dumps(value, ensure_ascii=False, indent=indent))
 
 
 def _json_block(value: Any, most: int) -> Markup:
-    text = "\n".join(map(spelt_out, _json(value, 2).split("\n")))
+    text = _json(value, 2)
     rest = len(text) - most
     return highlight_text(text if rest <= 0 else f"{text[:most]}\n… and {rest:,} more characters")
 
 
 def _ticks(message: str) -> Markup:
     """Renders what a message puts between backticks as code."""
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(message))))
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", keeping_spaces(escape(message))))

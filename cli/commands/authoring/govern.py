@@ -9,6 +9,7 @@ import typer
 
 from cc2.arith.document import BadInput, parse
 from cc2.arith.wire import BAD_INPUT, judge
+from cc2.compiler.escapes import spelt_out_lines
 from cc2.compiler.rendering import inert
 
 
@@ -20,12 +21,12 @@ def govern(
     try:
         certificate, exit_code = judge(parse(_read(file)))
     except BadInput as error:
-        typer.echo(f"error: {'standard input' if file == '-' else file}: {error}", err=True)
+        typer.echo(inert(f"error: {'standard input' if file == '-' else file}: {error}"), err=True)
         raise typer.Exit(BAD_INPUT) from None
-    # Bytes, so that the certificate is UTF-8 whatever the locale. A lone surrogate stays a JSON escape.
-    typer.echo(json.dumps(certificate, indent=2, ensure_ascii=False).encode(errors="backslashreplace"))
+    # Bytes, so that the certificate is UTF-8 whatever the locale.
+    typer.echo(spelt_out_lines(json.dumps(certificate, indent=2, ensure_ascii=False)).encode())
     if not quiet:
-        typer.echo(inert(certificate["note"]).encode(errors="backslashreplace"), err=True)
+        typer.echo(inert(certificate["note"]).encode(), err=True)
     raise typer.Exit(exit_code)
 
 

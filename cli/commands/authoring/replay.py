@@ -13,10 +13,11 @@ import typer
 
 from cc2.cli import output
 from cc2.cli.output import DEFAULT_LIMITS, Json, Paths
+from cc2.compiler.escapes import spelt_out
 from cc2.compiler.rendering import diagnostic_json, styled
 from cc2.compiler.wording import nearest
 from cc2.errors import BadInput
-from cc2.runtime.wording import counted, spelt_out
+from cc2.runtime.wording import counted
 
 if TYPE_CHECKING:
     from cc2.runtime.gate import Finding

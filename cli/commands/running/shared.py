@@ -13,10 +13,11 @@ import typer
 from cc2.cli.app_loading import harness_with_app
 from cc2.cli.options import open_store
 from cc2.cli.output import echo, echo_inert, json_text, print_json
+from cc2.compiler.escapes import spelt_out
 from cc2.compiler.rendering import inert
 from cc2.compiler.semantics import show_concrete_call
 from cc2.errors import BadInput, Cc2Error, StoreError
-from cc2.runtime.wording import spelt_out, until
+from cc2.runtime.wording import until
 
 if TYPE_CHECKING:
     from cc2.runtime.calls import StepRecord
