@@ -1,8 +1,9 @@
 """The reads and actions of the pages as JSON, and the routes through which an agent asks for verdicts."""
 
 from . import agent_calls, operations, reads
-from .description import OPENAPI, HiddenFields, openapi_document, reference_page
+from .description import OPENAPI, HiddenFields, openapi_document
 from .metrics import Metrics
+from .reference import reference_page
 from .responses import Json
 
 __all__ = [

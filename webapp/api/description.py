@@ -1,4 +1,4 @@
-"""The OpenAPI document, and a page that lists it with nothing from another host."""
+"""The OpenAPI document."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -11,7 +11,7 @@ from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, Schema, SecurityScheme
 from litestar.typing import FieldDefinition
 
-from ..http import Html, RequestContext
+from ..http import RequestContext
 from ._compat import DataclassSchemaPlugin, PathParameterDefinition
 
 
@@ -77,8 +77,3 @@ class HiddenFields(DataclassSchemaPlugin):
 @get("/api/openapi.json", media_type=MediaType.JSON, sync_to_thread=True)
 def openapi_document(request: RequestContext) -> bytes:
     return _Document().render(request, request.app.openapi_schema.to_schema())
-
-
-@get("/api", sync_to_thread=True)
-def reference_page(request: RequestContext) -> Html:
-    return request.page("pages/api.html", still=True, document=request.app.openapi_schema.to_schema())

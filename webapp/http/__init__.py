@@ -4,7 +4,7 @@ from . import errors, parameters
 from .access import OPEN_PATH, AccessMiddleware, session_cookie
 from .context import Html, RequestContext
 from .errors import describe
-from .guards import check_csrf, check_role, needs
+from .guards import check_csrf, check_role, needs, role_for
 from .kinds import for_both_kinds, kind_in
 from .parameters import Limit, Moment, Skip, Text, certificate_filter, given, optional_generation
 from .visitors import Visitor
@@ -30,5 +30,6 @@ __all__ = [
     "needs",
     "optional_generation",
     "parameters",
+    "role_for",
     "session_cookie",
 ]
