@@ -41,7 +41,7 @@ def test_every_example_is_a_request_that_the_server_understands(open_dashboard, 
         variables |= {"OLD": "1", "NEW": "2", "NUMBER": "1", "REVISION": "1"}
         answers = {}
         for example in examples:
-            unset = {name: "absent" for name in re.findall(r"\$(\w+)", example)}
+            unset = dict.fromkeys(re.findall(r"\$(\w+)", example), "absent")
             script = f"{example} -s -w '\\n%{{http_code}}'"
             environment = {"PATH": os.environ["PATH"], **unset, **variables}
             ran = subprocess.run(["sh", "-c", script], env=environment, check=True, capture_output=True, text=True)
