@@ -11,13 +11,13 @@ from cc2.runtime.store import Key, Transaction
 from cc2.runtime.store.repositories import guards, runs, secrets, steps, threads
 from cc2.runtime.store.repositories.guards import ThreadHead
 from cc2.runtime.store.repositories.registry import registry_state
-from cc2.runtime.store.repositories.runs import GUARD, RunRow
+from cc2.runtime.store.repositories.runs import GUARD
 
 from ..claim import RunClaim
 from ..dispatch import StepWrite, entry_write
 from ..errors import RunCancelled, RunFailed, ThreadBusy
 from ..leases import current_row, end_guard
-from ..lifecycle import new_run_id, start_coalition, starting_event
+from ..lifecycle import new_run_id, start_coalition, starting_event, starting_row
 from ..pins import Pin
 from ..stored import (
     caught_up,
@@ -29,7 +29,6 @@ from ..stored import (
     recorded_key,
     require_tenant,
     secret_rows,
-    stored_input,
     thread_secrets,
     to_steps,
 )
@@ -223,36 +222,10 @@ class GuardJournal:
             self._encrypt()
             claim.masker.learn_input(input_as_json(situation.input, pin.secret_inputs))
             self.save_secrets(())
-        input_text, input_whole = stored_input(situation.input, claim.masker, claim.key)
-        row = RunRow(
-            id=claim.run_id,
-            thread_id=guard.thread_id,
-            live_thread=guard.live_name,
-            kind=pin.kind,
-            agent=pin.name,
-            revision=pin.revision or "",
-            generation=pin.generation,
-            runtime=GUARD,
-            graph_version="",
-            behavior=None,
-            event=None,
-            state="running",
-            ready=False,
-            worker=self.services.process_id if guard.run_id else None,
-            epoch=1,
-            lease_until=self.services.lease_until(guard),
-            user_id=situation.user,
-            tenant_id=situation.tenant,
-            last_certificate=runs.last_certificate_on_thread(tx, guard.thread),
-            started_at=now,
-            updated_at=now,
-            ended_at=None,
-            error=None,
-            input_whole=input_whole,
-            input=input_text,
-            output="null",
-        )
-        runs.insert(tx, row)
+        worker = self.services.process_id if guard.run_id else None
+        row = starting_row(claim, now, runtime=GUARD, worker=worker, lease_until=self.services.lease_until(guard))
+        last = runs.last_certificate_on_thread(tx, guard.thread)
+        runs.insert(tx, row._replace(thread_id=guard.thread_id, live_thread=guard.live_name, last_certificate=last))
 
     # Writing
 

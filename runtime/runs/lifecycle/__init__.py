@@ -18,6 +18,7 @@ from .acquire import (
 from .execution import ExecutionOptions, RunExecution
 from .idempotency import Acquire, once_for_key
 from .release import trim
+from .rows import starting_row
 
 __all__ = [
     "Acquire",
@@ -34,5 +35,6 @@ __all__ = [
     "run_to_resume",
     "start_coalition",
     "starting_event",
+    "starting_row",
     "trim",
 ]

@@ -39,10 +39,10 @@ from ..stored import (
     restored_input,
     save_step,
     secret_rows,
-    stored_input,
     thread_key,
     thread_secrets,
 )
+from .rows import starting_row
 
 LONGEST_NAME = 256
 
@@ -250,35 +250,13 @@ def _protect_secrets(
 
 
 def _insert_run(tx: Transaction, services: RunServices, claim: RunClaim, runtime: AgentRuntime) -> None:
-    pin, situation, now = claim.pin, claim.situation, tx.now()
-    input_text, input_whole = stored_input(situation.input, claim.masker, claim.key)
-    row = RunRow(
-        id=claim.run_id,
-        thread_id=claim.thread_id,
-        live_thread=claim.thread,
-        kind=pin.kind,
-        agent=pin.name,
-        revision=pin.revision or "",
-        generation=pin.generation,
+    row = starting_row(
+        claim,
+        tx.now(),
         runtime=runtime.name,
         graph_version=version_of(runtime),
-        behavior=situation.behavior,
-        event=claim.event,
-        state="running",
-        ready=False,
         worker=services.composer.worker_id,
-        epoch=claim.epoch,
         lease_until=services.heartbeat.deadline(),
-        user_id=situation.user,
-        tenant_id=situation.tenant,
-        last_certificate=None,
-        started_at=now,
-        updated_at=now,
-        ended_at=None,
-        error=None,
-        input_whole=input_whole,
-        input=input_text,
-        output="null",
     )
     # The run that was in the way may end between the two statements.
     while not runs.insert(tx, row):
