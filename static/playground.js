@@ -1,66 +1,97 @@
-// The editor is a transparent textarea over its own coloured copy, which the server sends with each answer.
-const editor = document.getElementById("source");
-const backdrop = document.getElementById("backdrop");
-const form = editor.form;
-const draft = `cc2Draft:${form.elements.file.value}`;
-let sent;
+// Checks the text whenever it, the live program or the connection changes. Until then no verdict is shown.
+import { file, followLive, replaceText } from "./playground/drafts.js";
+import { colour, editor, goTo } from "./playground/editor.js";
+import { notice, requester } from "./playground/requests.js";
+import { showTab } from "./playground/tabs.js";
+import { offer, repeatTrial, withdrawTrial } from "./playground/trial.js";
 
-// Until the answer comes, the edited lines are shown plain and the rest keep their colours.
-function mirror() {
-  const lines = editor.value.split("\n");
-  const shown = [...backdrop.children];
-  const most = Math.min(lines.length, shown.length);
-  let head = 0;
-  let tail = 0;
-  while (head < most && shown[head].textContent === lines[head]) head++;
-  while (head + tail < most && shown.at(-1 - tail).textContent === lines.at(-1 - tail)) tail++;
-  const fresh = document.createDocumentFragment();
-  for (const line of lines.slice(head, lines.length - tail)) {
-    fresh.append(Object.assign(document.createElement("div"), { textContent: line }));
-  }
-  shown.slice(head, shown.length - tail).forEach((line) => line.remove());
-  backdrop.insertBefore(fresh, backdrop.children[head] ?? null);
+const TYPING_MS = 300;
+const root = document.documentElement;
+const verdict = document.getElementById("verdict");
+const results = document.getElementById("results");
+let edition = Number(editor.form.dataset.edition);
+let connectionLost = false;
+
+const check = requester("/playground", [editor.form], {
+  show(content) {
+    const fresh = content.getElementById("verdict");
+    const choices = content.getElementById("choices");
+    colour(content.getElementById("coloured").content);
+    if (choices) offer(choices.content);
+    verdict.className = fresh.className;
+    verdict.replaceChildren(...fresh.childNodes);
+    results.replaceChildren(...content.getElementById("results").childNodes);
+    results.classList.remove("outdated");
+    repeatTrial();
+    if (Number(fresh.dataset.edition) !== edition) catchUp();
+  },
+  fail: (problem) => notChecked("bad", problem),
+});
+
+function notChecked(tone, why) {
+  notice(verdict, tone, "Not checked.", why);
+  results.replaceChildren();
 }
 
-editor.addEventListener("input", () => {
-  mirror();
-  document.getElementById("findings").classList.add("outdated");
-  if (editor.value.length <= form.dataset.limit) sessionStorage[draft] = editor.value;
-});
+function checkAgain(delay) {
+  notice(verdict, "quiet", "Checking…");
+  results.classList.add("outdated");
+  withdrawTrial();
+  check.ask(delay);
+}
 
-form.addEventListener("htmx:configRequest", () => {
-  sent = editor.value;
-});
+async function read(address) {
+  const answer = await fetch(address);
+  if (!answer.ok) throw new Error(`${address} answered ${answer.status}`);
+  return answer.json();
+}
 
-document.getElementById("findings").addEventListener("htmx:afterSwap", ({ currentTarget: findings }) => {
-  const coloured = findings.querySelector("template");
-  if (sent !== editor.value) return;
-  findings.classList.remove("outdated");
-  if (coloured) backdrop.replaceChildren(coloured.content.cloneNode(true));
-});
-
-editor.addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" || event.isComposing) return;
-  const line = editor.value.slice(0, editor.selectionStart).split("\n").at(-1);
-  event.preventDefault();
-  // Unlike setting the value, this keeps the undo history.
-  document.execCommand("insertText", false, `\n${line.match(/^\s*/)[0]}${/\bdo\s*$/.test(line) ? "  " : ""}`);
-});
-
-document.addEventListener("click", ({ target }) => {
-  if (target.closest("#start-over")) {
-    delete sessionStorage[draft];
-    editor.value = editor.defaultValue;
-    editor.dispatchEvent(new Event("input", { bubbles: true }));
+async function catchUp() {
+  try {
+    if ((await read("/playground/edition")) === edition) return;
+    checkAgain(TYPING_MS);
+    const live = await read(`/api/playground?${new URLSearchParams({ file })}`);
+    edition = live.edition;
+    followLive(live);
+  } catch {
+    // Nobody knows which generation is current, and a check either finds out or says why it cannot.
+    checkAgain(TYPING_MS * 10);
   }
-  const place = target.closest("[data-line]")?.dataset;
-  if (!place) return;
-  const before = editor.value.split("\n").slice(0, place.line - 1);
-  const offset = before.reduce((sum, line) => sum + line.length + 1, place.column - 1);
-  editor.focus({ preventScroll: true });
-  editor.setSelectionRange(offset, offset);
-  backdrop.children[place.line - 1]?.scrollIntoView({ block: "center" });
+}
+
+editor.addEventListener("input", () => checkAgain(TYPING_MS));
+// The frame refreshes itself on each change in the store, which is rarely a publish.
+document.getElementById("stream-holder").addEventListener("htmx:afterRequest", ({ detail }) => detail.successful && catchUp());
+new MutationObserver(() => {
+  const lost = root.dataset.connection === "lost";
+  if (lost) {
+    check.cancel();
+    withdrawTrial();
+    notChecked("warn", ["The connection is lost. The text is checked when it is back."]);
+  } else if (connectionLost) checkAgain();
+  connectionLost = lost;
+}).observe(root, { attributeFilter: ["data-connection"] });
+
+// An example is a program of its own, so from a live file it opens in the other draft.
+function loadExample(name) {
+  if (file) return location.assign(`/playground?${new URLSearchParams({ example: name })}`);
+  const button = [...document.querySelectorAll("[data-example]")].find((each) => each.dataset.example === name);
+  if (!button) return;
+  replaceText(button.parentElement.querySelector("template").content.textContent);
+  showTab("results");
+  goTo(1);
+}
+
+document.getElementById("examples").addEventListener("click", ({ target }) => {
+  const name = target.closest("[data-example]")?.dataset.example;
+  if (name) loadExample(name);
 });
 
-if (sessionStorage[draft] !== undefined) editor.value = sessionStorage[draft];
-mirror();
+checkAgain();
+const example = new URLSearchParams(location.search).get("example");
+if (example && !file) {
+  history.replaceState(null, "", "/playground");
+  loadExample(example);
+}
+const [, line] = location.hash.match(/^#L(\d+)$/) ?? [];
+if (line) goTo(Number(line));

@@ -12,6 +12,7 @@ from cc2.runtime.access import Role
 from cc2.runtime.store import StoreReplaced
 
 from .api import OPENAPI, HiddenFields, Json, Metrics, agent_calls, openapi_document, operations, reads, reference_page
+from .api import playground as playground_api
 from .dashboard import Dashboard
 from .http import OPEN_PATH, AccessMiddleware, RequestContext, check_csrf, check_role, errors, needs, session_cookie
 from .pages import agents, certificates, generations, inbox, lifecycle, overview, playground, runs
@@ -59,7 +60,9 @@ def create_app(dashboard: Dashboard) -> ASGIApp:
             static,
             Router("/", route_handlers=pages, include_in_schema=False),
             Router(
-                "/api", route_handlers=[*reads.ROUTES, *operations.ROUTES, *agent_calls.ROUTES], response_class=Json
+                "/api",
+                route_handlers=[*reads.ROUTES, *operations.ROUTES, *playground_api.ROUTES, *agent_calls.ROUTES],
+                response_class=Json,
             ),
         ],
         state=State({"dashboard": dashboard}),

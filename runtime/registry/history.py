@@ -189,9 +189,15 @@ def decode_memory(row: floor_rows.FloorRow) -> FloorMemory:
 
 
 def live_files(tx: Transaction) -> dict[str, str]:
-    """The path and digest of each file that something live was declared in."""
+    """The path and digest of each file of the last published program, or that a rollback has brought back."""
     files = {path: digest for sources in binding_rows.live_sources(tx) for path, digest in json.loads(sources).items()}
-    return dict(sorted(files.items()))
+    return dict(sorted((published_files(tx) | files).items()))
+
+
+def published_files(tx: Transaction) -> dict[str, str]:
+    """Those of the last publish of files. One of only rules or tests is here, though no binding names it."""
+    files: dict[str, str] = json.loads(registry_state.files(tx))
+    return files
 
 
 def source_texts(tx: Transaction, sources: Sources) -> dict[str, str]:

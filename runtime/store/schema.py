@@ -46,7 +46,7 @@ def memory_script() -> str:
     ]
     statements = [str(part.compile(dialect=sqlite.dialect())) for part in parts]
     version = f"CREATE TABLE {VERSION_TABLE} AS SELECT '{known_formats()[-1]}' AS version_num"
-    registry = f"INSERT INTO {REGISTRY.name} VALUES ({PLAN_FORMAT}, 0, 0)"
+    registry = f"INSERT INTO {REGISTRY.name} (plan_format, generation, edition) VALUES ({PLAN_FORMAT}, 0, 0)"
     return ";".join([*statements, _TRIM_CERTIFICATES, version, registry])
 
 

@@ -28,12 +28,14 @@ def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -
 
 
 # One row. `edition` also counts the changes that make no generation: new source layouts and revocations.
+# `files` is JSON: the path and digest of each file of the last published program.
 REGISTRY = Table(
     "cc2_registry",
     METADATA,
     _key("plan_format", Integer),
     _required("generation", Integer),
     _required("edition", Integer),
+    _optional("files", String),
 )
 
 GENERATIONS = Table(

@@ -53,7 +53,9 @@ def allowed_roles(method, path):
         return PEOPLE[2:]
     if method == "POST" and "/inbox/" in path:
         return PEOPLE[1:]
-    assert method == "GET" or path.endswith(("/playground", "/sign-out")), f"who may {method} {path}?"
+    assert method == "GET" or path.endswith(("/playground", "/playground/try", "/sign-out")), (
+        f"who may {method} {path}?"
+    )
     return PEOPLE
 
 

@@ -1,6 +1,6 @@
 """The reads and actions of the pages as JSON, and the routes through which an agent asks for verdicts."""
 
-from . import agent_calls, operations, reads
+from . import agent_calls, operations, playground, reads
 from .description import OPENAPI, HiddenFields, openapi_document
 from .metrics import Metrics
 from .reference import reference_page
@@ -14,6 +14,7 @@ __all__ = [
     "agent_calls",
     "openapi_document",
     "operations",
+    "playground",
     "reads",
     "reference_page",
 ]

@@ -1,20 +1,16 @@
 """The operator's actions as JSON. Their previews say what each would touch."""
 
 from functools import partial
-from typing import Annotated
 
 from litestar import post
 from litestar.params import FromPath, FromQuery, JSONBody
 from litestar.types import ControllerRouterHandler
-from msgspec import Meta, Struct
 
 from cc2.runtime.access import Role
 from cc2.runtime.views import Consequences, consequences
 
 from ..actions import ActionResponse, Approve, Cancel, Deny, Lift, Resume, Retire, Revoke, RollBack, Settle
 from ..http import RequestContext, Text, for_both_kinds, kind_in, needs
-from ..pages import findings_on
-from ..playground import Findings
 from .description import FAILURES
 from .reads import read
 
@@ -108,17 +104,6 @@ def lift(request: RequestContext, name: FromPath[str], data: JSONBody[Lift]) -> 
     return data.perform(request, name)
 
 
-class DraftRequest(Struct, frozen=True, forbid_unknown_fields=True):
-    source: str
-    file: Annotated[str, Meta(min_length=1, description="The live file that the source stands in for.")] | None = None
-
-
-@post("/playground", status_code=200, responses=FAILURES, tags=["Playground"], opt=needs(Role.VIEWER))
-async def check_draft(request: RequestContext, data: JSONBody[DraftRequest]) -> Findings:
-    """Compiles a text and compares it with what is live. Nothing is published."""
-    return await findings_on(request, data.source, data.file)
-
-
 ROUTES: list[ControllerRouterHandler] = [
     approve,
     deny,
@@ -131,5 +116,4 @@ ROUTES: list[ControllerRouterHandler] = [
     revoke,
     preview_lift,
     lift,
-    check_draft,
 ]

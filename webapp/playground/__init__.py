@@ -1,6 +1,22 @@
-"""Compiles what is typed, in a process of its own."""
+"""Compiles, tests and tries what is typed, in a process of its own. Start with `checking`."""
 
-from .analysis import MAX_CHARACTERS, Findings, against_live, examine
+from .checking import MAX_CHARACTERS, draft_of, findings_on
+from .examples import ExampleProgram, example_programs, starting_text
+from .findings import Findings
 from .sandbox import Busy, Sandbox
+from .trials import Trial, TrialResult, try_call
 
-__all__ = ["MAX_CHARACTERS", "Busy", "Findings", "Sandbox", "against_live", "examine"]
+__all__ = [
+    "MAX_CHARACTERS",
+    "Busy",
+    "ExampleProgram",
+    "Findings",
+    "Sandbox",
+    "Trial",
+    "TrialResult",
+    "draft_of",
+    "example_programs",
+    "findings_on",
+    "starting_text",
+    "try_call",
+]

@@ -1,92 +1,104 @@
-"""Compiles the playground's text, and compares it with what is live. Both run in the sandbox's child process."""
+"""Compiles a draft, runs its tests, and compares it with what is live. Each runs in the sandbox's child process."""
 
-from dataclasses import dataclass, field
-from functools import cache
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, lru_cache
 from typing import Any
 
-from cc2.compiler.pipeline import analyze, compile_program
-from cc2.compiler.prover import Proof, ProofLimits
+from cc2.compiler.model import ExpectNever, PolicyTest, Program
+from cc2.compiler.pipeline import Compilation, compile_program
+from cc2.compiler.prover import ProofLimits
 from cc2.compiler.rendering import diagnostic_json
-from cc2.compiler.source import Source
-from cc2.runtime.registry import Registry, history
+from cc2.compiler.semantics import build_verdict_plan, visible_tools
+from cc2.compiler.source import Source, Span
+from cc2.runtime.gate.offline import run_tests
+from cc2.runtime.registry import Registry
 from cc2.runtime.store import Store
 from cc2.runtime.views import ComparisonView, drafts, stages_of
 
-SCRATCH = "playground.cc2"
-MAX_CHARACTERS = 200_000
+from .findings import AgentChoices, CoalitionVerdict, Findings, LineFailure, TestOutcome
 
-_LIMITS = ProofLimits(max_nodes=2_000_000, max_seconds=4)
-_MOST_VERDICTS = 10
+LIMITS = ProofLimits(max_nodes=2_000_000, max_seconds=4)
 
 
-@dataclass(frozen=True, slots=True)
-class CoalitionVerdict:
-    """A coalition's proof, with the stages of its pipeline."""
-
-    proof: Proof
-    stages: list[list[str]]
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Findings:
-    """Everything that the playground shows about a text.
-
-    `refusals` are why a publish would fail although the text compiles. `live` is None until it does compile.
-    """
-
-    ok: bool
-    file: str
-    diagnostics: list[dict[str, Any]]
-    agents: list[str] = field(default_factory=list)
-    verdicts: list[CoalitionVerdict] = field(default_factory=list)
-    refusals: list[dict[str, Any]] = field(default_factory=list)
-    live: ComparisonView | None = None
-    not_compared: str | None = None
-
-
-def examine(text: str, file: str | None, store_address: str | None) -> Findings:
-    """Compiles and proves the text.
-
-    With `file`, the text stands in for that live file, beside the others. Without, it is a program of its own.
-    """
-    path = file or SCRATCH
-    compilation = compile_program(_sources(text, file, store_address), limits=_LIMITS)
+def examine(draft: drafts.Draft) -> Findings:
+    """Compiles and proves the draft. Its tests are listed as undecided, until `outcomes_of` runs them."""
+    path, compilation = draft.path, _compiled(draft.sources)
     diagnostics = [
         diagnostic_json(found)
-        for found in compilation.diagnostics
+        for found in sorted(compilation.diagnostics, key=lambda found: found.severity != "error")
         if found.severity == "error" or found.span is None or found.span.file == path
     ]
-    program = compilation.program
-    if program is None:
-        return Findings(ok=False, file=path, diagnostics=diagnostics)
+    findings = Findings(
+        ok=False, file=path, generation=draft.generation, edition=draft.edition, diagnostics=diagnostics
+    )
+    if (program := compilation.program) is None:
+        return findings
     verdicts = [
         CoalitionVerdict(compilation.proofs[name], stages_of(plan))
         for name, plan in program.coalitions.items()
         if (plan.span and plan.span.file == path) or not compilation.proofs[name].admissible
     ]
-    return Findings(
+    agents = [name for name, plan in program.agents.items() if plan.span and plan.span.file == path]
+    return replace(
+        findings,
         ok=compilation.ok,
-        file=path,
-        diagnostics=diagnostics,
-        agents=[name for name, plan in program.agents.items() if plan.span and plan.span.file == path],
-        verdicts=sorted(verdicts, key=lambda verdict: verdict.proof.admissible)[:_MOST_VERDICTS],
+        compiles=True,
+        agents=agents,
+        verdicts=sorted(verdicts, key=lambda verdict: verdict.proof.admissible),
+        tests=[_not_run(test) for test in _tests(program)],
+        choices=[_choices(program, name) for name in dict.fromkeys([*agents, *program.agents])],
     )
 
 
-def against_live(text: str, file: str | None, store_address: str) -> tuple[ComparisonView, list[dict[str, Any]]]:
-    """Compares the text with what is live. It is a separate step, so that a timeout here leaves the verdicts."""
-    sources = _sources(text, file, store_address)
-    program = analyze(sources).require_program()
-    live, problems = drafts.against_live(_registry(store_address), program, sources, whole=bool(file), limits=_LIMITS)
+def outcomes_of(draft: drafts.Draft, numbers: Sequence[int]) -> list[TestOutcome]:
+    """Runs the tests at those places in `Findings.tests`."""
+    compilation = _compiled(draft.sources)
+    program = compilation.require_program()
+    tests = _tests(program)
+    outcomes = []
+    for result in run_tests(replace(program, tests=tuple(tests[number] for number in numbers)), compilation.proofs):
+        failures = [
+            LineFailure(**_place(each.span), got=each.got, message=each.message, reasons=each.reasons)
+            for each in result.failures
+        ]
+        refuted = any(each.got != "undecided" for each in failures)
+        status = "failed" if refuted else "undecided" if failures else "passed"
+        outcomes.append(replace(_not_run(result.test), status=status, failures=failures))  # type: ignore[arg-type]
+    return outcomes
+
+
+def against_live(draft: drafts.Draft, store_address: str) -> tuple[ComparisonView, list[dict[str, Any]]]:
+    """What would differ, and why a publish would be refused."""
+    program = _compiled(draft.sources).require_program()
+    live, problems = drafts.against_live(_registry(store_address), program, draft, limits=LIMITS)
     return live, [diagnostic_json(problem) for problem in problems]
 
 
-def _sources(text: str, file: str | None, store_address: str | None) -> list[Source]:
-    if not (file and store_address):
-        return [Source(file or SCRATCH, text)]
-    with _registry(store_address).store.read() as tx:
-        files = history.source_texts(tx, history.live_files(tx))
-    return [Source(*each) for each in (files | {file: text}).items()]
+@lru_cache(maxsize=1)
+def _compiled(sources: tuple[Source, ...]) -> Compilation:
+    return compile_program(sources, limits=LIMITS)
+
+
+def _tests(program: Program) -> list[PolicyTest]:
+    return sorted(program.tests, key=lambda test: test.span or Span("", 0))
+
+
+def _not_run(test: PolicyTest) -> TestOutcome:
+    needs_solver = any(isinstance(line, ExpectNever) for line in test.lines)
+    return TestOutcome(**_place(test.span), title=test.title, status="undecided", needs_solver=needs_solver)
+
+
+def _place(span: Span | None) -> dict[str, Any]:
+    assert span is not None
+    return {"file": span.file, "line": span.line, "column": span.column}
+
+
+def _choices(program: Program, agent: str) -> AgentChoices:
+    plan = build_verdict_plan(program, agent)
+    tools = {name: dict(capability.args or {}) for name, capability in plan.capabilities.items()}
+    tools |= {name: {} for name in sorted(visible_tools(program, agent) or ()) if name not in tools}
+    return AgentChoices(agent=agent, tools=tools, facts=sorted(plan.facts))
 
 
 @cache

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from cc2.errors import Cc2Error, Refused
+from cc2.errors import BadInput, Cc2Error, Refused
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -88,7 +88,7 @@ def _answer_until_closed() -> None:
         try:
             result = function(*args, **kwargs)
         except Cc2Error as error:
-            result = Refused(str(error))
+            result = (BadInput if isinstance(error, BadInput) else Refused)(str(error))
         answer = pickle.dumps(result)
         answers.write(len(answer).to_bytes(_LENGTH_BYTES) + answer)
         answers.flush()

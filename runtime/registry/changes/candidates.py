@@ -5,9 +5,10 @@ from typing import Any
 
 from cc2.compiler.model import Program, lineage
 from cc2.compiler.prover import diagnostics_of
+from cc2.runtime.store import hashing
 from cc2.runtime.store.repositories.registry import registry_state
 
-from .. import bindings, revocations
+from .. import bindings, history, revocations
 from ..errors import PublishRefused, Stale
 from ..records import AgentView, Delta, generation_label
 from ..registry import Registry
@@ -34,6 +35,8 @@ def check(registry: Registry, change: Change) -> Candidate:
         teams = reproving.coalitions_to_prove(before, draft.after, deltas) if sound else []
         program, sources = (draft.after.program(), draft.after.sources()) if teams else (Program(), {})
         revoked = [found.sentence for found in revocations.active(tx) if draft.bound.get(("agent", found.agent))]
+        digests = {source.path: hashing.digest(source.text) for source in change.sources}
+        files_differ = change.files is not None and digests != history.published_files(tx)
     # The slow work is done with no transaction open.
     floor_check = floors.check(floor_input, accepted=change.accept_model_change)
     new_proofs = tuple(
@@ -47,6 +50,7 @@ def check(registry: Registry, change: Change) -> Candidate:
         deltas=deltas,
         bound=draft.bound,
         moved=tuple(draft.moved.values()),
+        files_differ=files_differ,
         agents=agents,
         new_proofs=new_proofs,
         floors=floor_check,
@@ -66,7 +70,7 @@ def commit(registry: Registry, candidate: Candidate, *, mounts: Mapping[str, Any
     if candidate.problems:
         raise PublishRefused(candidate.problems, sources=candidate.change.sources, proofs=candidate.proofs)
     certificate = None
-    if candidate.deltas or candidate.moved:
+    if candidate.deltas or candidate.moved or candidate.files_differ:
         bases = [reproving.basis_of(made) for made in candidate.new_proofs]
         with registry.store.write() as tx:
             current, edition = registry_state.lock(tx)

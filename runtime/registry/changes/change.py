@@ -57,6 +57,7 @@ class Candidate:
 
     `bound` maps what changes to its new binding, or to None when it ends. `moved` are the bindings that keep their
     meaning and move in their files. `agents` are those whose own plan, scopes, facts or coalitions' floors change.
+    `files_differ` says that the change has other files, or other texts, than the last publish.
     """
 
     change: Change
@@ -65,6 +66,7 @@ class Candidate:
     deltas: tuple[Delta, ...]
     bound: Mapping[Key, Binding | None]
     moved: tuple[Binding, ...]
+    files_differ: bool
     agents: Mapping[str, AgentView]
     new_proofs: tuple[NewProof, ...]
     floors: FloorCheck

@@ -1,5 +1,6 @@
 """Writes a generation, or a refusal, with its certificates."""
 
+import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from cc2.compiler.rendering import diagnostic_json
 from cc2.runtime.store import Transaction, certificates
 from cc2.runtime.store.repositories import blobs
-from cc2.runtime.store.repositories.registry import generations
+from cc2.runtime.store.repositories.registry import generations, registry_state
 from cc2.runtime.store.repositories.registry import proofs as proof_rows
 from cc2.runtime.store.repositories.registry.generations import GenerationRow
 
@@ -23,8 +24,9 @@ MAX_PROBLEMS = 100
 
 
 def record_layout(tx: Transaction, candidate: Candidate) -> None:
-    written = [*candidate.moved, *filter(None, candidate.bound.values())]
-    _save_sources(tx, candidate, {path for binding in written for path in binding.files})
+    if candidate.files_differ:
+        files = _save_sources(tx, candidate, {source.path for source in candidate.change.sources})
+        registry_state.set_files(tx, json.dumps(files))
     bindings.write_layouts(tx, candidate.moved)
 
 

@@ -1,35 +1,80 @@
 """Compares a program that is being edited with what is live. Nothing here writes."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import re
+from dataclasses import dataclass, replace
 
 from cc2.compiler.diagnostics import Diagnostic
 from cc2.compiler.model import Program
 from cc2.compiler.prover import ProofLimits
-from cc2.compiler.source import Source
-from cc2.errors import NotFound
+from cc2.compiler.source import Source, plain_text
 from cc2.runtime.operations import LiveWorkers, publishing
 from cc2.runtime.registry import Registry, history
 from cc2.runtime.registry.changes import Candidate, Change
 from cc2.runtime.store import Transaction
+from cc2.runtime.store.repositories.registry import registry_state
 
 from .comparisons import ComparisonView, of_candidate
 
+SCRATCH = "playground.cc2"
 
-def live_text(tx: Transaction, path: str) -> str:
-    digest = history.live_files(tx).get(path)
-    if digest is None:
-        raise NotFound(f"nothing live comes from a file named {path}")
-    return history.source_texts(tx, {path: digest})[path]
+# How a rollback names an older version of a file that is still in use.
+_ROLLED_BACK = re.compile(r"(?:@gen_[0-9]+)+$")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LiveFile:
+    """One file of the live program, and the names of all. `text` and `digest` are None if there is no such file.
+
+    `edition` rises with every publish, even one that makes no generation.
+    """
+
+    file: str | None
+    text: str | None
+    digest: str | None
+    files: list[str]
+    generation: int
+    edition: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Draft:
+    """The text of `path`, in the `sources` that it is compiled with. Unless `whole`, it is a program of its own."""
+
+    path: str
+    sources: tuple[Source, ...]
+    whole: bool
+    generation: int
+    edition: int
+
+
+def live_file(tx: Transaction, path: str | None) -> LiveFile:
+    generation, edition = registry_state.read(tx)
+    files = history.live_files(tx)
+    digest = files.get(path or "")
+    text = plain_text(history.source_texts(tx, {path: digest})[path]) if path and digest else None
+    return LiveFile(file=path, text=text, digest=digest, files=list(files), generation=generation, edition=edition)
+
+
+def draft(tx: Transaction, text: str, file: str | None) -> Draft:
+    """With `file`, the text stands in for that file of the live program, or is added to it."""
+    generation, edition = registry_state.read(tx)
+    path, texts = _ROLLED_BACK.sub("", file) if file else SCRATCH, {}
+    if file:
+        live = history.live_files(tx)
+        # A program holds one version of each file: the last published, unless only an older one is left.
+        older = {_ROLLED_BACK.sub("", name): digest for name, digest in live.items()}
+        texts = history.source_texts(tx, {name: live.get(name, digest) for name, digest in older.items()})
+    sources = tuple(Source(*each) for each in (texts | {path: text}).items())
+    return Draft(path=path, sources=sources, whole=bool(file), generation=generation, edition=edition)
 
 
 def against_live(
-    registry: Registry, program: Program, sources: Sequence[Source], *, whole: bool, limits: ProofLimits
+    registry: Registry, program: Program, edit: Draft, *, limits: ProofLimits
 ) -> tuple[ComparisonView, list[Diagnostic]]:
-    """What would differ, and why a publish would be refused. Unless `whole`, the program adds to what is live."""
+    """What would differ, and why a publish would be refused. A program of its own adds to what is live."""
 
-    def preview(draft: Program) -> Candidate:
-        change = Change(files=draft, sources=sources, prune=True) if whole else Change(install=draft)
+    def preview(each: Program) -> Candidate:
+        change = Change(files=each, sources=edit.sources, prune=True) if edit.whole else Change(install=each)
         return publishing.preview(LiveWorkers(registry), replace(change, limits=limits), review=False).candidate
 
     candidate = preview(program)
@@ -37,7 +82,7 @@ def against_live(
     if reused:
         candidate = preview(_under_new_revisions(program, candidate))
     problems = [*reused, *candidate.problems]
-    return of_candidate(registry, candidate, sources), problems
+    return of_candidate(registry, candidate, edit.sources), problems
 
 
 def _under_new_revisions(program: Program, candidate: Candidate) -> Program:

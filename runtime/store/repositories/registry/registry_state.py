@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, update
+from sqlalchemy import bindparam, select, update
 
 from cc2.compiler.model import PLAN_FORMAT
 from cc2.errors import StoreError
@@ -26,6 +26,8 @@ _READ = select_fields(RegistryState, REGISTRY).where(
     REGISTRY.c.plan_format == PLAN_FORMAT, STORE_FORMAT.scalar_subquery() == known_formats()[-1]
 )
 _ADVANCE = update(REGISTRY).values(generation=bindparam("generation"), edition=REGISTRY.c.edition + 1)
+_FILES = select(REGISTRY.c.files)
+_SET_FILES = update(REGISTRY).values(files=bindparam("files"))
 
 
 def read(tx: Transaction) -> RegistryState:
@@ -46,3 +48,11 @@ def advance(tx: Transaction, generation: int) -> None:
     """Starts a new edition with this generation, and wakes the workers."""
     tx.run(_ADVANCE, generation=generation)
     tx.notify(TOPIC)
+
+
+def files(tx: Transaction) -> str:
+    return tx.value(_FILES) or "{}"
+
+
+def set_files(tx: Transaction, as_json: str) -> None:
+    tx.run(_SET_FILES, files=as_json)
