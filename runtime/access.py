@@ -10,7 +10,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, Self
 
-from .store import Transaction
+from cc2.errors import Refused
+
+from .store import Store, Transaction
 from .store.repositories import access_keys
 from .store.repositories.access_keys import AccessKeyRow
 
@@ -30,9 +32,20 @@ class Role(StrEnum):
         return self is other or (self is not Role.AGENT and ranks.index(other) < ranks.index(self))
 
 
+class WayIn(StrEnum):
+    """Where an agent's key is used. A gateway sees each result itself, and the HTTP routes take the caller's word."""
+
+    GATEWAY = "gateway"
+    HTTP = "http"
+
+
+class WrongWayIn(Refused):
+    """An agent's key is bound to the other way in."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AccessKey:
-    """A stored key. `agent` and `tenant_id` are those for which an agent's key acts."""
+    """A stored key. `agent` and `tenant_id` are those for which an agent's key acts, and `way_in` is where."""
 
     id: str
     name: str
@@ -40,6 +53,7 @@ class AccessKey:
     groups: tuple[str, ...]
     agent: str | None
     tenant_id: str | None
+    way_in: WayIn | None
     created_at: float
     expires_at: float | None
     state: Literal["active", "expired", "revoked"]
@@ -55,6 +69,7 @@ class AccessKey:
             groups=tuple(json.loads(row.group_names)),
             agent=row.agent,
             tenant_id=row.tenant_id,
+            way_in=None if row.way_in is None else WayIn(row.way_in),
             created_at=row.created_at,
             expires_at=row.expires_at,
             state="revoked" if row.revoked_at is not None else "expired" if expired else "active",
@@ -93,7 +108,43 @@ def active_key_by_id(tx: Transaction, key_id: str) -> AccessKey | None:
     return key if key and key.state == "active" else None
 
 
-def same_person(name: str, other: str) -> bool:
-    """Whether two names differ only in case, spacing or Unicode form, and so cannot be taken for two people."""
-    left, right = (unicodedata.normalize("NFKC", each).casefold().split() for each in (name, other))
-    return left == right
+async def require_way_in(store: Store, key: AccessKey, way_in: WayIn) -> None:
+    """Binds an agent's key to the way in on which it is first used, and raises `WrongWayIn` on the other.
+
+    Otherwise the client that a gateway governs could report calls that never ran, for rules across threads to read.
+    """
+    if (key.way_in or await store.awrite(access_keys.bind, key.id, way_in.value)) != way_in:
+        raise WrongWayIn(_WRONG_WAY_IN[way_in])
+
+
+_WRONG_WAY_IN = {
+    WayIn.GATEWAY: (
+        "This key is bound to the HTTP routes, where its holder reports results, so a gateway does not take it. "
+        "Make a key with `cc2 keys add --for gateway`."
+    ),
+    WayIn.HTTP: (
+        "This key is bound to the gateway, so it cannot report results or start runs. "
+        "Make a key with `cc2 keys add --for http`."
+    ),
+}
+
+
+def same_name(name: str, other: str) -> bool:
+    """Whether two names differ only in case, spacing, invisible characters or Unicode form."""
+    return _folded(name) == _folded(other)
+
+
+def may_be_same_person(name: str, other: str) -> bool:
+    """Whether the names are the same, or one is the other with a domain, as a proxy often writes it."""
+    left, right = _folded(name), _folded(other)
+    return left == right or _without_domain(left) == right or left == _without_domain(right)
+
+
+def _folded(name: str) -> str:
+    visible = "".join(each for each in name if unicodedata.category(each) != "Cf")
+    return " ".join(unicodedata.normalize("NFKC", visible).casefold().split())
+
+
+def _without_domain(name: str) -> str:
+    r"""`ana` for `ana@example.com` and for `EXAMPLE\ana`."""
+    return name.rpartition("\\")[2].partition("@")[0]

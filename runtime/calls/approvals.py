@@ -12,7 +12,7 @@ from cc2.compiler.model import ANY_REVIEWER, REQUESTER, ApprovalTerms
 from cc2.compiler.semantics import describe_terms
 from cc2.errors import Refused
 
-from ..access import same_person
+from ..access import may_be_same_person
 from ..gate import Finding
 
 
@@ -67,8 +67,8 @@ class Need:
         if group == REQUESTER:
             # To let someone in, a name must be exact. To keep them out, a likeness is enough.
             return None if name == requester else f"{name} is not the run's user"
-        if requester is not None and same_person(name, requester):
-            return f"{name} is the run's own user"
+        if requester is not None and may_be_same_person(name, requester):
+            return f"{name} is the run's own user" + _as(requester, reviewer)
         return None if group in reviewer.groups else f"{name} is not in the group {group}"
 
 
@@ -176,9 +176,14 @@ class ApprovalWait:
         if need.terms.approvals > 1 and not reviewer.is_named:
             # They might be someone who also approves under a name.
             return _NAMES_NOBODY[reviewer.identity == "token"]
-        if any(same_person(reviewer.name, each.name) for each in self.approvers(need)):
-            return f"{reviewer.name} has already approved it"
+        for earlier in self.approvers(need):
+            if may_be_same_person(reviewer.name, earlier.name):
+                return f"{reviewer.name} has already approved it" + _as(earlier.name, reviewer)
         return None
+
+
+def _as(name: str, reviewer: Reviewer) -> str:
+    return "" if name == reviewer.name else f", as {name}"
 
 
 def _joined(reasons: list[str | None]) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from cc2.errors import BadInput, NotFound, Refused
 
-from ..access import AccessKey, Role, key_digest, new_key, same_person
+from ..access import AccessKey, Role, WayIn, key_digest, new_key, same_name
 from ..registry import history
 from ..store import Store, Transaction, certificates
 from ..store.repositories import access_keys
@@ -22,6 +22,7 @@ def add(
     groups: Sequence[str] = (),
     agent: str | None = None,
     tenant_id: str | None = None,
+    way_in: WayIn | None = None,
     lasts_seconds: float | None = None,
     reviewer: str = "",
 ) -> str:
@@ -32,8 +33,8 @@ def add(
                 raise BadInput(f"a key's {what} takes 1 to {LONGEST_NAME} visible characters, and {text!r} is not that")
     if role is Role.AGENT and (agent is None or groups):
         raise BadInput("a key with the role agent needs --agent, and is in no group")
-    if role is not Role.AGENT and (agent or tenant_id):
-        raise BadInput("--agent and --tenant are for a key with the role agent")
+    if role is not Role.AGENT and (agent or tenant_id or way_in):
+        raise BadInput("--agent, --tenant and --for are for a key with the role agent")
     key_id, text = new_key()
     with store.write() as tx:
         tx.lock(access_keys.LOCK)
@@ -43,6 +44,7 @@ def add(
         now, group_names = tx.now(), json.dumps(sorted(set(groups)))
         expires_at = None if lasts_seconds is None else now + lasts_seconds
         row = AccessKeyRow(key_id, key_digest(text), name, role.value, group_names, agent, tenant_id, now, expires_at)
+        row = row._replace(way_in=None if way_in is None else way_in.value)
         access_keys.insert(tx, row)
         _certify(tx, AccessKey.from_row(row, now), "added", f"{name} has a key with the role {role}", "", reviewer)
     return text
@@ -70,12 +72,13 @@ def revoke(store: Store, name: str, *, role: Role | None = None, reason: str = "
 
 
 def _active_by_name(tx: Transaction, name: str) -> list[AccessKey]:
-    return [key for key in listing(tx) if key.state == "active" and same_person(key.name, name)]
+    return [key for key in listing(tx) if key.state == "active" and same_name(key.name, name)]
 
 
 def _certify(tx: Transaction, key: AccessKey, outcome: str, event: str, reason: str, reviewer: str) -> str:
     sentence = event + history.attribution(reason, reviewer)
     about = {"key": key.id, "name": key.name, "role": key.role.value, "groups": list(key.groups)}
+    about |= {"way_in": key.way_in.value} if key.way_in else {}
     data = about | {"tenant": key.tenant_id, "expires_at": key.expires_at, "reason": reason, "reviewer": reviewer}
     certificates.append(tx, kind="key", outcome=outcome, sentence=sentence, data=data, agent=key.agent)
     return sentence

@@ -425,6 +425,7 @@ ACCESS_KEYS = Table(
     _required("created_at", Double),
     _optional("expires_at", Double),
     _optional("revoked_at", Double),
+    _optional("way_in"),
 )
 
 # The runs that have been asked for over HTTP. `start` is set until a worker takes or refuses one.

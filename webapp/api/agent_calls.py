@@ -6,21 +6,37 @@ from typing import Annotated, Any
 
 from litestar import get, post
 from litestar.exceptions import NotAuthorizedException, PermissionDeniedException
+from litestar.handlers import BaseRouteHandler
 from litestar.params import FromPath, HeaderParameter, JSONBody, QueryParameter
 from litestar.types import ControllerRouterHandler
 from msgspec import Meta, Struct
 
 from cc2.errors import BadInput, NotFound
-from cc2.runtime.access import AccessKey, Role, active_key_by_id
+from cc2.runtime.access import AccessKey, Role, WayIn, WrongWayIn, active_key_by_id, require_way_in
 from cc2.runtime.calls import OutcomeUnknown, StepState, ToolEnd, ToolRaised, ToolReturn
 from cc2.runtime.runs import GuardCore, GuardDecision, GuardOutcome, QueuedRun, StartRequest, enqueue, reads
 
 from ..http import RequestContext, needs
+from ..http.visitors import Connection
 from .description import FAILURES
 
 MAX_WAIT_SECONDS = 60
 
-_OPTIONS: dict[str, Any] = {"opt": needs(Role.AGENT), "responses": FAILURES, "tags": ["For an agent's key"]}
+
+async def _check_way_in(connection: Connection, _: BaseRouteHandler) -> None:
+    """It comes after the check of the role, so the visitor has an agent's key."""
+    try:
+        await require_way_in(connection.app.state.dashboard.store, connection.user.key, WayIn.HTTP)
+    except WrongWayIn as error:
+        raise PermissionDeniedException(str(error)) from None
+
+
+_OPTIONS: dict[str, Any] = {
+    "opt": needs(Role.AGENT),
+    "guards": [_check_way_in],
+    "responses": FAILURES,
+    "tags": ["For an agent's key"],
+}
 
 _Id = Annotated[str, Meta(min_length=1, max_length=200)]
 _Wait = Annotated[float, QueryParameter(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for a person.")]
@@ -151,7 +167,7 @@ def start_run(
 
 
 def _thread(key: AccessKey, name: str | None) -> str:
-    """Apart from the key's threads at a gateway, whose history must hold only what its servers really returned."""
+    """The id of the key's thread, or of its own thread of that name."""
     return f"api:{key.id}" if name is None else f"api:{key.id}/{name}"
 
 

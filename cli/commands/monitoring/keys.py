@@ -8,7 +8,7 @@ import typer
 
 from cc2.cli.options import ReasonOption, ReviewerOption, StoreOption, open_store, reviewer_name
 from cc2.cli.output import Json, echo, echo_inert, print_json
-from cc2.runtime.access import Role
+from cc2.runtime.access import Role, WayIn
 from cc2.runtime.operations import keys as operations
 from cc2.runtime.wording import seconds_in
 
@@ -24,6 +24,9 @@ def add(
     group: Annotated[list[str] | None, typer.Option(help="A group that `by:` can name.")] = None,
     agent: Annotated[str | None, typer.Option(help="The agent that a key with the role agent acts for.")] = None,
     tenant: Annotated[str | None, typer.Option(help="The tenant that an agent's key is held to.")] = None,
+    way_in: Annotated[
+        WayIn | None, typer.Option("--for", help="Where an agent's key works.", show_default="where it is first used")
+    ] = None,
     expires: Annotated[str | None, typer.Option(metavar="AGE", help="How long it lasts, such as 90d.")] = None,
     reviewer: ReviewerOption = None,
     store: StoreOption = None,
@@ -38,11 +41,14 @@ def add(
             groups=group or (),
             agent=agent,
             tenant_id=tenant,
+            way_in=way_in,
             lasts_seconds=seconds,
             reviewer=reviewer_name(reviewer),
         )
     echo(key)
     echo("Keep this key now: it cannot be shown again.", err=True)
+    if role is Role.AGENT and way_in is None:
+        echo("It will work on a gateway or on the HTTP routes, whichever it is used on first.", err=True)
 
 
 @keys.command("list")
@@ -57,7 +63,8 @@ def list_keys(store: StoreOption = None, as_json: Json = False) -> None:
     rows = [("NAME", "ROLE", "GROUPS OR AGENT", "STATE", "EXPIRES")]
     for key in found:
         expires = "" if key.expires_at is None else f"{datetime.fromtimestamp(key.expires_at, UTC):%Y-%m-%d %H:%M} UTC"
-        rows.append((key.name, key.role, key.agent or ", ".join(key.groups), key.state, expires))
+        agent = f"{key.agent} ({key.way_in})" if key.way_in else key.agent
+        rows.append((key.name, key.role, agent or ", ".join(key.groups), key.state, expires))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
     echo_inert("\n".join(lines) if found else "There are no keys. Make one with `cc2 keys add`.")

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, update
+from sqlalchemy import bindparam, func, update
 
 from ..statements import insert_row, select_fields
 from ..tables import ACCESS_KEYS
@@ -25,6 +25,7 @@ class AccessKeyRow(NamedTuple):
     created_at: float
     expires_at: float | None
     revoked_at: float | None = None
+    way_in: str | None = None
 
 
 _column = ACCESS_KEYS.c
@@ -32,6 +33,11 @@ _EVERY = select_fields(AccessKeyRow, ACCESS_KEYS).order_by(_column.name, _column
 _BY_ID = _EVERY.where(_column.id == bindparam("key"))
 _INSERT = insert_row(ACCESS_KEYS)
 _REVOKE = update(ACCESS_KEYS).where(_column.id == bindparam("key")).values(revoked_at=bindparam("time"))
+_BIND = (
+    update(ACCESS_KEYS)
+    .where(_column.id == bindparam("key"))
+    .values(way_in=func.coalesce(_column.way_in, bindparam("to")))
+)
 
 
 def every(tx: Transaction) -> list[AccessKeyRow]:
@@ -44,6 +50,13 @@ def find(tx: Transaction, key_id: str) -> AccessKeyRow | None:
 
 def insert(tx: Transaction, row: AccessKeyRow) -> None:
     tx.run(_INSERT, **row._asdict())
+
+
+def bind(tx: Transaction, key_id: str, way_in: str) -> str | None:
+    """Gives the key that way in unless it has one, and returns the one that it then has."""
+    tx.run(_BIND, key=key_id, to=way_in)
+    row = find(tx, key_id)
+    return row.way_in if row else None
 
 
 def revoke(tx: Transaction, key_id: str, time: float) -> None:

@@ -102,6 +102,17 @@ async def test_it_takes_two_different_members_and_never_the_runs_own_user(office
     assert [each["reviewer"] for each in allowed.data["approvals"]] == ["bo", "cy"]
 
 
+@pytest.mark.parametrize("spelt", ["{}@example.com", "EXAMPLE\\{}", "{}\u200b"])
+async def test_another_spelling_of_a_name_is_not_another_person(office, spelt):
+    step = await office.ask(TWO)
+    with pytest.raises(NotAnApprover, match="own user, as ana"):
+        await office.runs.approve(step, reviewer=spelt.format("Ana"), **FINANCE)
+    await office.runs.approve(step, reviewer=spelt.format("bo"), **FINANCE)
+    with pytest.raises(NotAnApprover, match="already approved it, as"):
+        await office.runs.approve(step, reviewer="bo", **FINANCE)
+    assert (await office.runs.approve(step, reviewer=spelt.format("cy"), **FINANCE)).state == "approved"
+
+
 async def test_one_denial_ends_it_even_from_one_who_has_approved(office):
     step = await office.ask(TWO)
     await office.runs.approve(step, reviewer="bo", **FINANCE)

@@ -14,7 +14,7 @@ from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from cc2.errors import StoreError
-from cc2.runtime.access import AccessKey, Role, active_key, looks_like_key
+from cc2.runtime.access import AccessKey, Role, WayIn, WrongWayIn, active_key, looks_like_key, require_way_in
 
 from .clients import GatewayClient
 from .refusals import MAX_REQUEST_BYTES, TOO_LARGE, error_message
@@ -82,14 +82,21 @@ class HttpGateway:
             await refused.response(scope, receive, send)
 
     async def _key_of(self, request: Request) -> AccessKey:
-        scheme, _, text = request.headers.get("authorization", "").partition(" ")
-        is_key = scheme.lower() == "bearer" and looks_like_key(text := text.strip())
         try:
-            key = await self._store.alookup(active_key, text) if is_key else None
+            key = await self._agents_key(request)
+            await require_way_in(self._store, key, WayIn.GATEWAY)
+        except WrongWayIn as error:
+            raise _TurnedAway(403, str(error)) from None
         except StoreError as error:
             # The error names the store, and nobody has been let in yet.
             _LOG.warning("%s", error)
             raise _TurnedAway(503, "The gateway cannot read its store, so nothing is allowed") from None
+        return key
+
+    async def _agents_key(self, request: Request) -> AccessKey:
+        scheme, _, text = request.headers.get("authorization", "").partition(" ")
+        is_key = scheme.lower() == "bearer" and looks_like_key(text := text.strip())
+        key = await self._store.alookup(active_key, text) if is_key else None
         if key is None:
             raise _TurnedAway(401, "Send an agent's key that is in force, as `Authorization: Bearer KEY`")
         if key.role is not Role.AGENT or self._agent not in (None, key.agent):

@@ -7,6 +7,7 @@ import pytest
 from mcp import MCPError
 
 from tests.support.gateways import GatewayProcess, text_of, tool_names, until
+from tests.webapp.servers import Server
 
 HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
 INITIALIZE = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": HELLO}
@@ -71,6 +72,32 @@ async def test_a_key_gives_the_agent_the_user_the_tenant_and_threads_of_its_own(
     async with gateway.client(ines, mode="legacy") as client:
         assert await tool_names(client) == ["grow"]
     assert "cc2_" not in office.server.heard()
+
+
+async def test_a_key_works_on_the_gateway_or_on_the_routes_and_never_on_both(office, gateway):
+    def on_gateway(key):
+        headers = {"Accept": "application/json, text/event-stream", "Authorization": f"Bearer {key}"}
+        return httpx2.post(gateway.url, headers=headers, json=INITIALIZE, timeout=60)
+
+    def on_routes(key, route="calls"):
+        with server.client(authorization=f"Bearer {key}") as client:
+            return client.post(f"/api/{route}", json={"tool": "pay", "arguments": {"amount": 1}})
+
+    ana, bo = office.key("ana"), office.key("bo")
+    cy, di = office.key("cy", "--for", "gateway"), office.key("di", "--for", "http")
+    with Server(office.store) as server:
+        assert on_gateway(ana).is_success and on_routes(bo).is_success
+        for key in (ana, cy):
+            for answer in (on_routes(key, route) for route in ("calls", "calls/call_1/result", "runs")):
+                assert answer.status_code == 403 and "bound to the gateway" in answer.text
+            assert on_gateway(key).is_success
+        for key in (bo, di):
+            assert (answer := on_gateway(key)).status_code == 403 and "bound to the HTTP routes" in answer.text
+            assert on_routes(key).is_success
+        for key in (office.key(f"racer {number}") for number in range(5)):
+            answers = await asyncio.gather(*(asyncio.to_thread(use, key) for use in (on_gateway, on_routes)))
+            assert sorted(each.status_code for each in answers) == [200, 403]
+    assert "clerk (gateway)" in office.cc2("keys", "list")
 
 
 async def test_a_key_that_is_revoked_while_its_call_waits_runs_nothing(office, gateway):
