@@ -19,7 +19,7 @@ from .builtins import (
     TypedOperands,
     unpack,
 )
-from .call_log import CallLog, entry_of, indexes_of
+from .call_log import CallLog, entry_of, indexes_of, key_values
 from .escalations import HAS_REQUESTER, describe_terms, without_terms
 from .evaluator import condition, constant_value, is_closed, lookup, reader
 from .explaining import deciding_parts
@@ -105,6 +105,7 @@ from .reads import (
 )
 from .selections import conjuncts, required_fields
 from .unknowns import unknown_parts
+from .usage_limits import UsageLimit, limits_in
 from .values import (
     EXACT_FLOATS,
     KINDS,
@@ -188,6 +189,7 @@ __all__ = [
     "Test",
     "Truth",
     "TypedOperands",
+    "UsageLimit",
     "ValueType",
     "VerdictPlan",
     "Work",
@@ -232,8 +234,10 @@ __all__ = [
     "is_closed",
     "is_data",
     "is_helped_by_unknown",
+    "key_values",
     "known",
     "leaves",
+    "limits_in",
     "lookup",
     "member_plan",
     "mentioned_facts",

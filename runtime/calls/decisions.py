@@ -118,6 +118,8 @@ def judge(
     explanation, rule = "", None
     if verdict.findings:
         data["rules"] = [each | {"why": worded(each["why"])} for each in verdict.rules]
+        if overruled := verdict.overruled:
+            data["overruled"] = [each.to_json() | {"why": worded(each.why)} for each in overruled]
         if deciding := verdict.deciding:
             explanation, rule = worded(verdict.explanation), (deciding[0].label or deciding[0].text)[:LONGEST_RULE]
     kind = "question" if stored is None else "call"

@@ -5,7 +5,7 @@ rules, `thread/` holds the state, and `evidence` records what a verdict read so 
 condition means is not here, but in `compiler.semantics`.
 """
 
-from .checks import Origin
+from .checks import BudgetCheck, Origin
 from .coalition_state import CoalitionState
 from .coalitions import CoalitionGate, IllegalMove, plan_for
 from .delegated import callers_in, joint_verdict, rejudge_jointly
@@ -42,6 +42,7 @@ __all__ = [
     "Approved",
     "BadReport",
     "Broadcast",
+    "BudgetCheck",
     "CallEnded",
     "CallRestarted",
     "CallStarted",

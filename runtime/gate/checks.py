@@ -17,6 +17,7 @@ from cc2.compiler.semantics import (
     Audience,
     Frame,
     Rule,
+    Tally,
     Test,
     Truth,
     amount,
@@ -88,7 +89,7 @@ class Origin:
             missing=tuple(missing),
             message=None if isinstance(self.source, str) else self.source.message,
             terms=self.terms,
-            key=self.key if escalates else "",
+            key=self.key if escalates or isinstance(self.source, Clause) else "",
             explain=explain,
         )
 
@@ -178,20 +179,26 @@ class BudgetCheck:
 
     def overdraft(self, frame: Frame, charges: Sequence[tuple[str, Amount]]) -> Finding | None:
         """The finding if the budget is too small for these further calls, each a tool with its cost."""
-        tally = frame.shared if self.origin.holder_kind == "coalition" else frame.budgeted or frame.tally
         clause = self.clause
-        tools = tally.calls if clause.on is None else clause.on
         costs = [cost for tool, cost in charges if clause.covers(tool)]
-        if clause.calls is not None:
-            made = sum([tally.calls.get(tool, 0) for tool in tools])
-            if made + len(costs) > clause.calls:
-                return self.origin.finding("false", f"{made} of its {clause.calls} calls are used")
-        if self._cost is not None:
-            spent = sum(tally.spent.values() if clause.on is None else [tally.spent.get(tool, 0) for tool in tools])
-            if spent + sum(costs) > self._cost:
-                why = f"{inexact(spent)} of {clause.cost} is spent, and this costs {inexact(sum(costs))}"
-                return self.origin.finding("false", why)
+        if clause.calls is not None and (made := self.calls_made(frame)) + len(costs) > clause.calls:
+            return self.origin.finding("false", f"{made} of its {clause.calls} calls are used")
+        if self._cost is not None and (spent := self.cost_spent(frame)) + sum(costs) > self._cost:
+            why = f"{inexact(spent)} of {clause.cost} is spent, and this costs {inexact(sum(costs))}"
+            return self.origin.finding("false", why)
         return None
+
+    def tally(self, frame: Frame) -> Tally:
+        """The calls that it counts."""
+        return frame.shared if self.origin.holder_kind == "coalition" else frame.budgeted or frame.tally
+
+    def calls_made(self, frame: Frame) -> int:
+        calls, tools = self.tally(frame).calls, self.clause.on
+        return sum(calls.values() if tools is None else [calls.get(tool, 0) for tool in tools])
+
+    def cost_spent(self, frame: Frame) -> Amount:
+        spent, tools = self.tally(frame).spent, self.clause.on
+        return sum(spent.values() if tools is None else [spent.get(tool, 0) for tool in tools])
 
 
 Check: TypeAlias = ConditionCheck | MonitorCheck | BudgetCheck

@@ -39,7 +39,7 @@ class Finding:
 
     `status` is the truth of the rule's condition, or says that a formula was violated earlier or is still unmet.
     `message` is the clause's own. `explain` gives a `why` that names the parts that failed, with their values.
-    An `escalate` has `terms`, and a `key` by which an approval names it.
+    An `escalate` has `terms`. It, and any clause, has a `key` by which approvals and counts name it.
     """
 
     gate: str
@@ -75,7 +75,9 @@ class Finding:
 
     def to_json(self) -> dict[str, Any]:
         data = {**asdict(self), "missing": list(self.missing), "rung": RUNGS[self.gate]}
-        del data["explain"], data["terms"], data["key"]
+        del data["explain"], data["terms"]
+        if not self.key:
+            del data["key"]
         if self.message is None:
             del data["message"]
         return data
@@ -110,6 +112,11 @@ class GateVerdict(NamedTuple):
     def deciding(self) -> tuple[Finding, ...]:
         unsettled = (finding for finding in self.findings if not finding.is_settled_by(self.approved))
         return tuple(finding for finding in unsettled if finding.effect == self.outcome)
+
+    @property
+    def overruled(self) -> tuple[Finding, ...]:
+        """The escalations that a denial has won over."""
+        return tuple(finding for finding in self.findings if finding.effect == "escalate" and self.outcome == "deny")
 
     @property
     def subject(self) -> str:

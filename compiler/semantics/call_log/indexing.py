@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from typing import Any
 
 from ...model import expressions as ex
 from ..evaluator import condition, constant_value, lookup, reader
@@ -29,6 +30,11 @@ def entry_of(index: CallIndex, call: CallRecord) -> Entry | None:
     except WorkLimitExceeded:
         # Every lookup then reads the call, and is stopped by the same limit.
         return Entry(UNREADABLE, "", sure=False)
+
+
+def key_values(index: CallIndex, call: CallRecord) -> list[Any]:
+    """The values that the call's key is made from. One that cannot be read is None."""
+    return [reader(key)(Frame(bound=(call_value(call),))) for key in index.keys]
 
 
 @lru_cache(maxsize=4096)

@@ -10,7 +10,7 @@ from .inputs import input_as_json, restored_input, stored_input
 from .known_secrets import KnownSecrets, known_in
 from .notices import notice_of, notice_of_loss
 from .records import LIVE_STATES, RESUMABLE_STATES, Run
-from .snapshots import caught_up, due_snapshot
+from .snapshots import caught_up, due_snapshot, short_history
 from .steps import (
     awaited_steps,
     cut_off_steps,
@@ -69,6 +69,7 @@ __all__ = [
     "save_step",
     "save_unknown",
     "secret_rows",
+    "short_history",
     "step_row",
     "steps_in",
     "store_key",

@@ -1,13 +1,16 @@
 """Loads a thread's history from its snapshot and the events since, and makes the next snapshot when one is due."""
 
+from contextlib import suppress
+
 from cc2.runtime.calls import ThreadHistory, dumps
-from cc2.runtime.store import Key, Transaction
+from cc2.runtime.store import Key, KeyUnavailable, Transaction
 from cc2.runtime.store.repositories import snapshots
 from cc2.runtime.store.repositories.snapshots import SnapshotRow
 
 from ..pins import Pin
 from .encrypted import column_text, column_value
 from .history import decode_event, thread_events
+from .threads import thread_key
 
 EVENTS_PER_SNAPSHOT = 64
 # Raise it when `ThreadState` holds other things, or folds an event another way. Older snapshots are then passed over.
@@ -26,6 +29,15 @@ def caught_up(tx: Transaction, pin: Pin, history: ThreadHistory) -> ThreadHistor
         history = ThreadHistory.from_snapshot(pin, history.thread, column_value(tx, snapshot.state))
     history.advance(decode_event(tx, row) for row in rows)
     return history
+
+
+def short_history(tx: Transaction, pin: Pin, thread: str, *, most_events: int) -> ThreadHistory | None:
+    """The thread's history, unless that takes reading more events, or a key that this process lacks."""
+    with suppress(KeyUnavailable):
+        thread_key(tx, thread)
+        if snapshots.count_later_events(tx, thread, pin.name, _plan(pin)) <= most_events:
+            return caught_up(tx, pin, ThreadHistory(pin, thread=thread))
+    return None
 
 
 def due_snapshot(pin: Pin, history: ThreadHistory, key: Key | None, *, periods: int = 1) -> SnapshotRow | None:

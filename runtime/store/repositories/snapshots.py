@@ -37,6 +37,7 @@ _WITH_LATER_EVENTS = union_all(
         *_IS_USEFUL
     ),
 ).order_by("position")
+_LATER_EVENTS = select(func.max(EVENTS.c.position) + 1 - _START).where(EVENTS.c.thread == bindparam("thread"))
 _SAVE = upsert_row(SNAPSHOTS)
 
 
@@ -47,6 +48,11 @@ def with_later_events(
     rows = tx.rows(EventRow, _WITH_LATER_EVENTS, thread=thread, agent=agent, plan=plan, least=least, since=since)
     found = (SnapshotRow(thread, agent, plan, row.position, row.event) for row in rows if row.kind == _KIND)
     return next(found, None), [row for row in rows if row.kind != _KIND]
+
+
+def count_later_events(tx: Transaction, thread: str, agent: str, plan: str) -> int:
+    """The number of events after the snapshot, or of all if there is none."""
+    return int(tx.value(_LATER_EVENTS, thread=thread, agent=agent, plan=plan, least=0, since=0) or 0)
 
 
 def save(tx: Transaction, row: SnapshotRow) -> None:
