@@ -92,6 +92,11 @@ class ActorIndex:
     def coalitions_of(self, agent: str) -> Sequence[str]:
         return self._coalitions.get(agent, ())
 
+    def above(self, agent: str) -> list[str]:
+        """The agents that delegate to it, at any depth."""
+        callers = {each for callers in self.delegators.values() for each in callers} if agent in self.delegators else ()
+        return [caller for caller in sorted(callers) if agent in self.delegation.below(caller)]
+
     def opposition(self, coalition: str) -> list[str]:
         """The agents that oppose a live coalition."""
         team = self.program.coalitions[coalition]

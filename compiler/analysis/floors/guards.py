@@ -26,7 +26,7 @@ from cc2.compiler.semantics import (
 )
 
 from .actors import ActorIndex, HeldCapability
-from .memory import Guard
+from .memory import CallerClauses, Guard
 
 # Whether the clauses forbid all that another one does, in calls whose arguments have these types, by tool.
 ImplicationCheck: TypeAlias = Callable[[Sequence[Clause], Clause, Mapping[str, Mapping[str, str]]], bool]
@@ -52,7 +52,14 @@ def guard_of(actors: ActorIndex, held: HeldCapability) -> Guard:
         hidden=hidden,
         clauses=_covering(clauses, tool),
         routes=tuple(dict.fromkeys(routes)),
+        callers=tuple(_added_by_callers(actors, held.name, tool, clauses)) if held.kind == "agent" else (),
     )
+
+
+def _added_by_callers(actors: ActorIndex, agent: str, tool: str, own: Sequence[Clause]) -> Iterator[CallerClauses]:
+    for caller in actors.above(agent):
+        added = (rule.clause for rule in actors.rules(caller) if rule.clause not in own)
+        yield CallerClauses(agent=caller, clauses=_covering(added, tool))
 
 
 def trimmed(guard: Guard) -> Guard:
@@ -63,7 +70,9 @@ def trimmed(guard: Guard) -> Guard:
 
     routes = tuple(map(aimed, guard.routes))
     capability = replace(guard.capability, span=None)
-    return replace(guard, capability=capability, clauses=aimed(guard.clauses), routes=routes if all(routes) else ())
+    callers = tuple(replace(each, clauses=kept) for each in guard.callers if (kept := aimed(each.clauses)))
+    guard = replace(guard, capability=capability, clauses=aimed(guard.clauses), callers=callers)
+    return replace(guard, routes=routes if all(routes) else ())
 
 
 def conditions(guard: Guard) -> list[ex.Expression]:
@@ -96,6 +105,10 @@ def how_loosened(old: Guard, new: Guard, implies: ImplicationCheck) -> str | Non
         by_route = [_first_lost(before, given, old, new, implies) for before in old.routes]
         if lost := lost or (by_route[0] if by_route and all(by_route) else None):
             return f"it need not pass `{show_clause(lost)}`"
+        for caller in new.callers:
+            asked = (clause for each in old.callers if each.agent == caller.agent for clause in each.clauses)
+            if lost := _first_lost(asked, [*given, *caller.clauses], old, new, implies):
+                return f"it need not pass `{show_clause(lost)}` when it is made for {caller.agent}"
     return None
 
 
@@ -176,7 +189,8 @@ def _own_limits(capability: Capability) -> Iterator[Clause]:
 
 
 def _all_clauses(guard: Guard) -> list[Clause]:
-    return [*_own_limits(guard.capability), *guard.clauses, *(clause for route in guard.routes for clause in route)]
+    added = (*guard.routes, *(caller.clauses for caller in guard.callers))
+    return [*_own_limits(guard.capability), *guard.clauses, *(clause for clauses in added for clause in clauses)]
 
 
 def _at_most(tool: str, calls: int) -> ex.Expression:

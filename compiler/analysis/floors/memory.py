@@ -80,13 +80,22 @@ class FactMemory:
     everywhere: bool = True
 
 
+@stored("caller_clauses")
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CallerClauses:
+    """The clauses that an agent adds to a guard, in the calls that are made for it."""
+
+    agent: str
+    clauses: tuple[Clause, ...] = ()
+
+
 @stored("guard")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Guard:
     """All the conditions on one actor's calls of one capability.
 
     `hidden` is set when a view keeps the tool from the actor. An agent that calls the tool only from behaviors has
-    `routes`: for each such step, the clauses that its behavior adds.
+    `routes`: for each such step, the clauses that its behavior adds. `callers` delegate to it, at any depth.
     """
 
     owner_kind: str
@@ -95,6 +104,7 @@ class Guard:
     hidden: bool = False
     clauses: tuple[Clause, ...] = ()
     routes: tuple[tuple[Clause, ...], ...] = ()
+    callers: tuple[CallerClauses, ...] = ()
 
     @property
     def key(self) -> tuple[str, str, str]:

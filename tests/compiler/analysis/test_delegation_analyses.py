@@ -84,6 +84,25 @@ def test_a_delegating_capability_that_comes_to_set_a_fact_by_itself_is_a_model_c
     assert "sets checked by itself, as billing has no capability that changes it" in change
 
 
+@pytest.mark.parametrize(
+    ("tight", "loose"),
+    [
+        ("escalate when: true, on: :refund, by: :finance", "escalate when: true, on: :refund"),
+        ("escalate when: true, on: :refund, approvals: 2", ""),
+        (limit(100), limit(200)),
+    ],
+)
+def test_a_callers_clause_is_part_of_the_guard_on_its_callees_tool(tight, loose):
+    def ruled(support, billing="", ask=ASK):
+        floor = "floor entrench(checked()), on: :note"
+        return office(f"{floor}\n{support}", billing, ask=ask, refund=f"{REFUND}, sets: :checked")
+
+    [change] = changes(ruled(tight), ruled(loose))
+    assert "need not pass" in change and change.endswith("when it is made for support")
+    assert changes(ruled(tight), ruled("", ask=""), ruled(loose)) == [change]
+    assert changes(ruled(loose), ruled(tight)) == changes(ruled(tight), ruled("", tight)) == []
+
+
 def test_a_floor_across_threads_comes_to_count_a_callee():
     floor = "floor entrench(called(:refund, within: days(1), across: :threads)), on: :note"
     assert changes(office(floor, ask="capability :refund"), office(floor, ask=SHARED)) == [
