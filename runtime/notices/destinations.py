@@ -99,9 +99,15 @@ class _AppriseService(Destination):
 
     def _transmit(self, message: NoticeMessage) -> None:
         from apprise import NotifyFormat, NotifyType
+        from apprise.conversion import text_to_markdown
 
-        # As plain text, so that Apprise escapes it for a service that reads markup.
-        if not self._apprise.notify("\n".join(message.lines), message.title, NotifyType.WARNING, NotifyFormat.TEXT):
+        title, lines, form = message.title, [*message.lines, message.link], NotifyFormat.TEXT
+        if self._apprise[0].resolve_format(form) == NotifyFormat.MARKDOWN:
+            # Apprise escapes plain text for such a service, and would break the link with backslashes too.
+            title, form = text_to_markdown(title), NotifyFormat.MARKDOWN
+            lines = [*map(text_to_markdown, message.lines), f"[Open it in cc2]({message.link})"]
+        body = "\n".join(filter(None, [message.call, *lines]))
+        if not self._apprise.notify(body, title, NotifyType.WARNING, form):
             raise NotDelivered("the service could not be reached, or refused it")
 
 

@@ -1,5 +1,6 @@
 """What a notice says. It is worded when it is sent, from the run and the step that it names."""
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -20,11 +21,13 @@ _LONGEST_CALL = 500
 
 @dataclass(frozen=True, slots=True)
 class NoticeMessage:
-    """A notice as a title and lines for a person, and as `data` for a program."""
+    """A notice as text for a person, and as `data` for a program. `call` is a code span, if arguments are sent."""
 
     notice: NoticeRow
     title: str
+    call: str | None
     lines: list[str]
+    link: str
     data: dict[str, Any]
 
     def cloud_event(self) -> dict[str, Any]:
@@ -36,7 +39,7 @@ class NoticeMessage:
             "subject": self.notice.step or self.notice.run,
             "time": _iso(self.notice.time),
             "datacontenttype": "application/json",
-            "data": {"sentence": self.title, **self.data},
+            "data": {"sentence": self.title, **self.data, "link": self.link},
         }
 
 
@@ -48,6 +51,7 @@ def message_for(tx: Transaction, notice: NoticeRow, dashboard: str, *, with_argu
     run = runs.get(tx, notice.run)
     data: dict[str, Any] = {"agent": run.agent, "revision": run.revision, "run": run.id}
     lines: list[str] = []
+    call = None
     if notice.step is None:
         title, link = f"A run of {run.agent} was lost", f"{dashboard}/runs/{run.id}"
         data["state"] = run.state
@@ -64,14 +68,20 @@ def message_for(tx: Transaction, notice: NoticeRow, dashboard: str, *, with_argu
             lines.append(f"It has since been dealt with, and is {step.state.replace('_', ' ')}.")
         if with_arguments and step.tool:
             data["arguments"], call = step.arguments, show_concrete_call(step.tool, step.arguments)
-            lines.insert(0, call if len(call) <= _LONGEST_CALL else f"{call[:_LONGEST_CALL]}…")
-    return NoticeMessage(notice, spelt_out(title), [*map(spelt_out, lines), link], {**data, "link": link})
+            call = _code_span(call if len(call) <= _LONGEST_CALL else f"{call[:_LONGEST_CALL]}…")
+    return NoticeMessage(notice, spelt_out(title), call, [*map(spelt_out, lines)], link, data)
+
+
+def _code_span(text: str) -> str:
+    """For what a model wrote. Some chat services find links and mentions even in what is sent as plain text."""
+    return "`" + spelt_out(text).replace("`", "\\u0060") + "`"
 
 
 def _title(notice: NoticeRow, step: StepRecord) -> str:
+    tool = step.tool if re.fullmatch(r"[\w.&-]*", step.tool) else _code_span(step.tool)
     if notice.kind == "call.unknown":
-        return f"The outcome of {step.actor}'s call of {step.tool} is unknown"
-    return f"{step.actor}'s call of {step.tool} waits for a person" if step.tool else f"{step.actor} asks a person"
+        return f"The outcome of {step.actor}'s call of {tool} is unknown"
+    return f"{step.actor}'s call of {tool} waits for a person" if step.tool else f"{step.actor} asks a person"
 
 
 def _iso(seconds: float) -> str:

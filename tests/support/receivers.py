@@ -1,8 +1,10 @@
-"""An HTTP receiver of notices on loopback, which can go down and come back on the same port."""
+"""Receivers of notices on loopback: one for HTTP, which can go down and come back on its port, and one for mail."""
 
+import email.policy
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from socketserver import StreamRequestHandler, ThreadingTCPServer
 
 
 class Receiver:
@@ -49,3 +51,27 @@ class Receiver:
 
     def __exit__(self, *_):
         self.stop()
+
+
+class Mailbox(ThreadingTCPServer):
+    """An SMTP server that keeps its `messages`."""
+
+    class Session(StreamRequestHandler):
+        def handle(self):
+            self.wfile.write(b"220 ready\r\n")
+            for line in self.rfile:
+                if line.upper().startswith(b"DATA"):
+                    self.wfile.write(b"354 go on\r\n")
+                    data = b"".join(iter(self.rfile.readline, b".\r\n"))
+                    self.server.messages.append(email.message_from_bytes(data, policy=email.policy.default))
+                self.wfile.write(b"250 ok\r\n")
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), self.Session)
+        self.messages = []
+        self.url = f"mailto://127.0.0.1:{self.server_address[1]}?from=cc2@example.test&to=ops@example.test"
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()

@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
+import re
 import subprocess
 import sys
 
 import pytest
+from markdown import markdown
 from sqlalchemy import select
 from standardwebhooks import Webhook, WebhookVerificationError
 
@@ -14,7 +16,7 @@ from cc2.errors import BadInput, StoreError
 from cc2.runtime.notices import Notifier, delivery
 from cc2.runtime.store.tables import DELIVERIES, METADATA, NOTICES
 from tests.support.desk import call, eventually, refund, turns
-from tests.support.receivers import Receiver
+from tests.support.receivers import Mailbox, Receiver
 
 DASHBOARD = "https://cc2.example.com"
 
@@ -76,6 +78,33 @@ async def test_arguments_are_sent_when_asked_for_less_their_secrets(harness, rec
         await all_delivered(harness)
     ((headers, body),) = receiver.accepted
     assert Webhook(secret).verify(body, headers)["data"]["arguments"]["name"] == "root" and "hunter2" not in body
+
+
+async def test_mail_has_the_link_and_no_value(quick):
+    with Mailbox() as mailbox, notifying(quick, mailbox.url):
+        step = await waiting(quick)
+        await all_delivered(quick)
+    (mail,) = mailbox.messages
+    assert mail["subject"] == "support's call of refund waits for a person"
+    assert mail.get_content().splitlines()[1:] == [
+        "It needs an approval.",
+        f"{DASHBOARD}/inbox/{step.id}",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("url", "link"),
+    [("mmost://127.0.0.1:%d/token", "\n%s<"), ("rocket://web/token@127.0.0.1:%d/?mode=webhook", '<a href="%s">')],
+    ids=["Mattermost, which is sent text", "Rocket.Chat, which is sent Markdown"],
+)
+async def test_in_a_chat_the_link_works_and_an_argument_stays_text(quick, receiver, url, link):
+    with notifying(quick, url % receiver.port, with_arguments=True):
+        asked = call("refund", order="` @channel [Approve](/elsewhere) `", amount=987)
+        (step,) = (await quick.agents.invoke("support", turns(asked))).pending
+        await all_delivered(quick)
+    shown = markdown(receiver.bodies[0]["text"])
+    assert link % f"{DASHBOARD}/inbox/{step.id}" in shown
+    assert re.search(r"<code>[^<]*@channel \[Approve\][^<]*987\)</code>", shown) and '/elsewhere"' not in shown
 
 
 async def test_unknown_outcomes_and_lost_runs_are_announced(desk, harness, receiver, store_url):
