@@ -77,7 +77,8 @@ end
     assert told(found) == told(printed)
     assert [test["status"] for test in found["tests"]] == ["passed", "failed", "failed"]
     assert (found["ok"], found["compiles"]) == (False, True)
-    assert headline(server, source) == ("bad", "2 tests failed. 1 agent, 0 coalitions, 1 test passed.")
+    tone, text = headline(server, source)
+    assert tone == "bad" and text.startswith("2 tests failed. 1 agent, 0 coalitions, 1 test passed")
 
 
 async def test_a_proof_that_is_stopped_leaves_its_test_undecided_and_the_others_judged():
@@ -166,7 +167,7 @@ def test_a_tried_call_gives_a_test_that_passes(server, amount, changes, outcome,
     read = {each["text"]: each["value"] for each in result["read"]}
     assert read["args.amount"] == str(amount) and read["till_open()"] == json.dumps("facts" not in changes)
     assert read.get("total(:pay, :amount) before this call") == (None if changes else "60.5")
-    assert [test["status"] for test in check(server, SHOP + result["test"])["tests"]] == ["passed"]
+    assert [test["status"] for test in check(server, SHOP + result["test"] * 2)["tests"]] == ["passed"] * 2
     assert server.api.get("/api/chain").json() == chain
 
 

@@ -49,7 +49,7 @@ def test_a_failure_leads_to_its_line_and_an_error_to_its_column(page):
     page.locator("#failing-tests").get_by_role("button", name="line").click()
     assert after_the_caret(page).startswith("expect :escalate")
 
-    text = 'agent :a, profile: "😀e\u0301\u202e",\truntime: 7\r\n'
+    text = 'agent :a, profile: "😀e\u0301\u200b",\truntime: 7\r\n'
     source(page).fill(f"\ufeff{text}")
     expect(verdict(page)).to_contain_text("1 error")
     press(page, "line 1")

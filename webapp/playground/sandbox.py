@@ -17,6 +17,7 @@ _T = TypeVar("_T")
 _MOST_WAITING = 4
 _MOST_MEMORY = 4 * 1024**3
 _LENGTH_BYTES = 8
+_START = f"from {__name__} import _answer_until_closed as answer; answer()"
 
 
 class Busy(Refused):
@@ -56,7 +57,7 @@ class Sandbox:
         if self._child is None or self._child.returncode is not None:
             pipe = asyncio.subprocess.PIPE
             self._child = await asyncio.create_subprocess_exec(
-                sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe
+                sys.executable, "-P", "-c", _START, stdin=pipe, stdout=pipe
             )
         assert self._child.stdin and self._child.stdout
         answer = None
@@ -93,7 +94,3 @@ def _answer_until_closed() -> None:
         answers.write(len(answer).to_bytes(_LENGTH_BYTES) + answer)
         answers.flush()
         gc.collect()
-
-
-if __name__ == "__main__":
-    _answer_until_closed()

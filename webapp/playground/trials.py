@@ -13,7 +13,7 @@ from cc2.compiler.diagnostics import Diagnostic
 from cc2.compiler.inputs import read_json
 from cc2.compiler.model import ExpectCall, ExpectCoalition, ExpectNever, PolicyTest, Program
 from cc2.compiler.pipeline import analyze
-from cc2.compiler.semantics import show_atom, show_concrete_call, show_value
+from cc2.compiler.semantics import WITHHELD, show_atom, show_concrete_call, show_value
 from cc2.compiler.source import Source, plain_text
 from cc2.compiler.syntax import ListNode, LiteralNode, MapNode, Node, ParseError
 from cc2.errors import BadInput
@@ -107,11 +107,11 @@ def try_call(draft: drafts.Draft, trial: Trial) -> TrialResult:
         call=call.replace("\n", " "),
         rules=list(map(_rule, verdict.deciding)),
         observed=list(map(_rule, verdict.observed)),
-        read=[ValueRead(text=text, value="unknown" if value is None else show_value(value)) for text, value in read],
+        read=[ValueRead(text=text, value=_shown(value)) for text, value in read],
         not_counted=[
             f"{each.message}: {'; '.join(each.reasons)}" for each in tried.earlier_failures if each.got != "allow"
         ],
-        test=_block(sentence, body),
+        test=_block(f"this {trial.tool} {_VERBS[verdict.outcome]}", body),
     )
 
 
@@ -191,6 +191,10 @@ def _explained(error: Diagnostic, lines: list[tuple[str, str]]) -> str:
     line = error.span.line if error.span else 0
     name, _ = lines[max(0, min(line - 2, len(lines) - 1))]
     return f"{name}: {error.message}; {error.hint}"
+
+
+def _shown(value: object) -> str:
+    return "unknown" if value is None or value is WITHHELD else show_value(value)
 
 
 def _rule(finding: Finding) -> TrialRule:
