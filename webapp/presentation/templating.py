@@ -123,4 +123,4 @@ def _json_block(value: Any, most: int) -> Markup:
 
 def _ticks(message: str) -> Markup:
     """Renders what a message puts between backticks as code."""
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", keeping_spaces(escape(message))))
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(keeping_spaces(escape(message)))))
