@@ -12,7 +12,7 @@ let live = { text: editor.defaultValue, digest: editor.form.dataset.digest };
 const saved = JSON.parse(sessionStorage.getItem(key)) ?? { undo: [], redo: [] };
 const { undo, redo } = saved;
 let base = saved.edited ? saved.base : live.digest;
-// Why the text is what it is, until the next keystroke.
+// The notice that says why the text is what it is.
 let news = saved.edited && file ? "restored" : "";
 let replacedBy = null;
 let kept = true;
@@ -76,7 +76,7 @@ export function followLive({ text, digest, files }) {
 }
 
 editor.addEventListener("input", () => {
-  if (news !== "restored") news = "";
+  if (news === "updated") news = "";
   save();
 });
 // Setting a textarea's value empties its own undo history, so Ctrl+Z goes on here when that has run out.

@@ -35,7 +35,14 @@ READY = {
     "said": 'Pay "A1",\r\nnot #{A2}',
     "earlier": ['look(id: "A1"), returns: %{due: 500}', "", "wait minutes(1)", 'pay(id: "A1", amount: 60.5)'],
 }
-TEAM = "agent :a{n} do\n  capability :t{n}{sets}\nend\nfact :f{n}\ncoalition :c{n}, agents: :a{n} do\n  ensure f{n}()\nend\n"
+TEAM = """fact :f{n}
+agent :a{n} do
+  capability :t{n}{sets}
+end
+coalition :c{n}, agents: :a{n} do
+  ensure f{n}()
+end
+"""
 
 
 def headline(server, source, file=""):
@@ -112,6 +119,16 @@ def test_a_change_that_a_publish_would_refuse_is_not_green(server, desk):
     assert headline(server, path.read_text(), str(path))[0] == "good"
     tone, text = headline(server, path.read_text().replace("150", "160"), str(path))
     assert tone == "bad" and text.startswith("A publish would be refused.")
+    tone, text = headline(server, "", str(path))
+    assert tone == "warn" and text.startswith("A publish would be refused without --prune.")
+
+
+def test_a_coalition_that_would_lose_to_a_live_agent_is_refused(server, desk):
+    desk.publish("spoiler.cc2", "fact :f99\nagent :spoiler do\n  capability :undo, clears: :f99\nend\n")
+    steps = ", requires: f99(), sets: :f98\n  capability :prepare, sets: :f99"
+    team = "fact :f99\n" + TEAM.format(n=98, sets=steps)
+    tone, text = headline(server, team)
+    assert tone == "bad" and text.startswith("1 coalition refused. A publish would be refused.")
 
 
 def test_files_of_only_rules_or_tests_are_part_of_the_live_program(store_url, tmp_path):
@@ -147,6 +164,7 @@ def test_a_file_compiles_after_one_of_its_agents_is_rolled_back(server, desk):
     for file in files:
         text = server.api.get("/api/playground", params={"file": file}).json()["text"]
         assert check(server, text, file=file)["ok"]
+    desk.publish("pair.cc2", both.format(2))
 
 
 @pytest.mark.parametrize(
@@ -167,8 +185,13 @@ def test_a_tried_call_gives_a_test_that_passes(server, amount, changes, outcome,
     read = {each["text"]: each["value"] for each in result["read"]}
     assert read["args.amount"] == str(amount) and read["till_open()"] == json.dumps("facts" not in changes)
     assert read.get("total(:pay, :amount) before this call") == (None if changes else "60.5")
-    assert [test["status"] for test in check(server, SHOP + result["test"] * 2)["tests"]] == ["passed"] * 2
+    assert [test["status"] for test in check(server, SHOP + result["test"])["tests"]] == ["passed"]
     assert server.api.get("/api/chain").json() == chain
+
+
+def test_a_second_test_of_the_same_call_gets_a_title_of_its_own(server):
+    source = SHOP + tried(server).json()["test"]
+    assert check(server, source + tried(server, source=source).json()["test"])["ok"]
 
 
 def test_any_json_reaches_the_gate_as_it_is(server):

@@ -49,11 +49,11 @@ def test_a_failure_leads_to_its_line_and_an_error_to_its_column(page):
     page.locator("#failing-tests").get_by_role("button", name="line").click()
     assert after_the_caret(page).startswith("expect :escalate")
 
-    text = 'agent :a, profile: "😀e\u0301\u200b",\truntime: 7\r\n'
+    text = 'rule :a, "😀e\u0301\u202e" ==\tnothing()\r\n'
     source(page).fill(f"\ufeff{text}")
     expect(verdict(page)).to_contain_text("1 error")
     press(page, "line 1")
-    assert after_the_caret(page) == "7\n"
+    assert after_the_caret(page) == "nothing()\n"
     assert page.locator("#backdrop").text_content() == text.rstrip()
 
 
@@ -66,7 +66,7 @@ def test_a_call_is_tried_by_keyboard_and_kept_as_a_test(page):
     expect(arguments).to_have_value('{"id": ""}')
     arguments.fill('{"id": "C3",}')
     arguments.press("Control+Enter")
-    expect(result).to_contain_text(re.compile(r'cancel\(id: "C3"\) is denied.*Look the booking up.*unknown', re.S))
+    expect(result).to_contain_text(re.compile(r'cancel\(id: "C3"\) is denied.*Look the booking up.*is unknown', re.S))
 
     page.get_by_label("Earlier calls", exact=True).fill('get_booking(id: "C3"), returns: %{refundable: true}')
     expect(result).to_be_empty()
@@ -179,7 +179,7 @@ def test_the_diff_and_every_tab_fit_the_screen(open_dashboard, server, desk, sch
     expect(page.locator("#trial-verdict")).to_be_visible()
     page.get_by_role("tab", name="Reference").click()
     page.get_by_label("Search the reference").fill("expires")
-    expect(page.get_by_text("is how long the call may wait")).to_be_visible()
+    expect(page.get_by_text("expires: is how long the call may wait")).to_be_visible()
     for tab in page.get_by_role("tab").all():
         tab.click()
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

@@ -89,6 +89,7 @@ def _headline(findings: Findings) -> tuple[str, str]:
     doubts = [
         teams["undecided"] and f"{counted(teams['undecided'], 'coalition')} undecided, which a publish refuses.",
         tests["undecided"] and f"{counted(tests['undecided'], 'test')} undecided.",
+        findings.retired and "A publish would be refused without --prune.",
         findings.not_compared and "Not compared with what is live.",
     ]
     if sentences := " ".join(str(each) for each in (*faults, *doubts) if each):

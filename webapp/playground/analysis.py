@@ -14,11 +14,11 @@ from cc2.compiler.source import Source, Span
 from cc2.runtime.gate.offline import run_tests
 from cc2.runtime.registry import Registry
 from cc2.runtime.store import Store
-from cc2.runtime.views import ComparisonView, drafts, stages_of
+from cc2.runtime.views import drafts, stages_of
 
 from .findings import AgentChoices, CoalitionVerdict, Findings, LineFailure, TestOutcome
 
-LIMITS = ProofLimits(max_nodes=2_000_000, max_seconds=4)
+_LIMITS = ProofLimits(max_nodes=2_000_000, max_seconds=4)
 
 
 def examine(draft: drafts.Draft) -> Findings:
@@ -68,16 +68,14 @@ def outcomes_of(draft: drafts.Draft, numbers: Sequence[int]) -> list[TestOutcome
     return outcomes
 
 
-def against_live(draft: drafts.Draft, store_address: str) -> tuple[ComparisonView, list[dict[str, Any]]]:
-    """What would differ, and why a publish would be refused."""
+def against_live(draft: drafts.Draft, store_address: str) -> drafts.DraftPreview:
     program = _compiled(draft.sources).require_program()
-    live, problems = drafts.against_live(_registry(store_address), program, draft, limits=LIMITS)
-    return live, [diagnostic_json(problem) for problem in problems]
+    return drafts.against_live(_registry(store_address), program, draft, limits=_LIMITS)
 
 
 @lru_cache(maxsize=1)
 def _compiled(sources: tuple[Source, ...]) -> Compilation:
-    return compile_program(sources, limits=LIMITS)
+    return compile_program(sources, limits=_LIMITS)
 
 
 def _tests(program: Program) -> list[PolicyTest]:

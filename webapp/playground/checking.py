@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from litestar.exceptions import ClientException
 
+from cc2.compiler.rendering import diagnostic_json
 from cc2.compiler.source import plain_text
 from cc2.errors import Refused
 from cc2.runtime.store import Store
@@ -36,7 +37,8 @@ async def findings_on(sandbox: Sandbox, store: Store, text: str, file: str | Non
     tests = await _run_tests(sandbox, draft, findings.tests)
     if findings.ok:
         findings = await _compared(sandbox, store, draft, findings)
-    return replace(findings, tests=tests, ok=findings.ok and all(test.status == "passed" for test in tests))
+    holds = all(test.status == "passed" for test in tests) and all(each.proof.admissible for each in findings.verdicts)
+    return replace(findings, tests=tests, ok=findings.ok and holds)
 
 
 async def _run_tests(sandbox: Sandbox, draft: drafts.Draft, listed: list[TestOutcome]) -> list[TestOutcome]:
@@ -64,9 +66,19 @@ async def _compared(sandbox: Sandbox, store: Store, draft: drafts.Draft, finding
     if store.kind == "memory":
         return replace(findings, not_compared="The store is in memory, where the checker's process cannot read it.")
     try:
-        live, refusals = await sandbox.run(against_live, draft, store.address)
+        preview = await sandbox.run(against_live, draft, store.address)
     except Busy:
         raise
     except Refused as error:
         return replace(findings, not_compared=str(error))
-    return replace(findings, live=live, refusals=refusals)
+    # A coalition that is admissible in the draft alone may lose to a live agent.
+    lost = {name: proof for name, proof in preview.proofs.items() if not proof.admissible}
+    verdicts = (replace(each, proof=lost.get(each.proof.coalition, each.proof)) for each in findings.verdicts)
+    return replace(
+        findings,
+        verdicts=sorted(verdicts, key=lambda verdict: verdict.proof.admissible),
+        live=preview.comparison,
+        refusals=list(map(diagnostic_json, preview.problems)),
+        retired=preview.retired,
+        notes=preview.notes,
+    )

@@ -7,7 +7,7 @@ from importlib.resources import files
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ExampleProgram:
-    """A whole program with its tests. Its file begins with two comment lines: the title, and what it shows."""
+    """A whole program with its tests. Its file begins with a comment: a line of title, then what it shows."""
 
     name: str
     title: str
@@ -26,7 +26,7 @@ def example_programs() -> list[ExampleProgram]:
     found = []
     for file in sorted((files("cc2") / "templates/examples").iterdir(), key=lambda file: file.name):
         text = file.read_text("utf-8")
-        title, about = (line.removeprefix("# ") for line in text.split("\n")[:2])
+        title, *about = (line.removeprefix("# ") for line in text.partition("\n\n")[0].split("\n"))
         name = file.name.removesuffix(".cc2").partition("_")[2]
-        found.append(ExampleProgram(name=name, title=title, about=about, text=text))
+        found.append(ExampleProgram(name=name, title=title, about=" ".join(about), text=text))
     return found

@@ -59,7 +59,8 @@ class Findings:
     """Everything that the playground shows about a text, as of one `generation` and `edition` of the store.
 
     `ok` says that it compiles, its coalitions are admissible and its tests pass. `refusals` are why a publish would
-    fail all the same. `live` is None until it compiles and its coalitions are admissible.
+    fail all the same, and `retired` is what it would refuse to drop without `--prune`. `live` is None until it
+    compiles and its coalitions are admissible.
     """
 
     ok: bool
@@ -73,5 +74,7 @@ class Findings:
     tests: list[TestOutcome] = field(default_factory=list)
     choices: list[AgentChoices] = field(default_factory=list)
     refusals: list[dict[str, Any]] = field(default_factory=list)
+    retired: list[str] = field(default_factory=list)
+    notes: tuple[str, ...] = ()
     live: ComparisonView | None = None
     not_compared: str | None = None

@@ -6,6 +6,7 @@ The call is written as a `test` block and that block is run, so the test that is
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain, count
 from typing import Literal
 
 from cc2.compiler.checking import CONTENTS
@@ -111,7 +112,7 @@ def try_call(draft: drafts.Draft, trial: Trial) -> TrialResult:
         not_counted=[
             f"{each.message}: {'; '.join(each.reasons)}" for each in tried.earlier_failures if each.got != "allow"
         ],
-        test=_block(f"this {trial.tool} {_VERBS[verdict.outcome]}", body),
+        test=_block(_unused_title(f"this {trial.tool} {_VERBS[verdict.outcome]}", program), body),
     )
 
 
@@ -166,6 +167,11 @@ def _pairs(values: dict[str, str] | dict[str, bool]) -> str:
 def _written(value: object) -> str:
     # In a string, these two characters would begin an interpolation.
     return show_value(value).replace("#{", "\\#{")
+
+
+def _unused_title(title: str, program: Program) -> str:
+    taken = {test.title for test in program.tests}
+    return next(each for each in chain([title], (f"{title} ({number})" for number in count(2))) if each not in taken)
 
 
 def _block(title: str, body: list[str]) -> str:

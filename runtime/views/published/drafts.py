@@ -1,11 +1,12 @@
 """Compares a program that is being edited with what is live. Nothing here writes."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from cc2.compiler.diagnostics import Diagnostic
 from cc2.compiler.model import Program
-from cc2.compiler.prover import ProofLimits
+from cc2.compiler.prover import Proof, ProofLimits
 from cc2.compiler.source import Source, plain_text
 from cc2.runtime.operations import LiveWorkers, publishing
 from cc2.runtime.registry import Registry, history
@@ -47,6 +48,17 @@ class Draft:
     edition: int
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DraftPreview:
+    """What a publish of a draft would come to. `proofs` are made among all that is live, as a publish makes them."""
+
+    comparison: ComparisonView
+    problems: list[Diagnostic]
+    proofs: Mapping[str, Proof]
+    retired: list[str]
+    notes: tuple[str, ...]
+
+
 def live_file(tx: Transaction, path: str | None) -> LiveFile:
     generation, edition = registry_state.read(tx)
     files = history.live_files(tx)
@@ -68,9 +80,7 @@ def draft(tx: Transaction, text: str, file: str | None) -> Draft:
     return Draft(path=path, sources=sources, whole=bool(file), generation=generation, edition=edition)
 
 
-def against_live(
-    registry: Registry, program: Program, edit: Draft, *, limits: ProofLimits
-) -> tuple[ComparisonView, list[Diagnostic]]:
+def against_live(registry: Registry, program: Program, edit: Draft, *, limits: ProofLimits) -> DraftPreview:
     """What would differ, and why a publish would be refused. A program of its own adds to what is live."""
 
     def preview(each: Program) -> Candidate:
@@ -81,8 +91,13 @@ def against_live(
     reused = [problem for problem in candidate.problems if problem.code == "revision_reused"]
     if reused:
         candidate = preview(_under_new_revisions(program, candidate))
-    problems = [*reused, *candidate.problems]
-    return of_candidate(registry, candidate, edit.sources), problems
+    return DraftPreview(
+        comparison=of_candidate(registry, candidate, edit.sources),
+        problems=[*reused, *candidate.problems],
+        proofs=candidate.proofs,
+        retired=[f"{delta.kind} {delta.name}" for delta in candidate.deltas if delta.before and not delta.after],
+        notes=candidate.notes,
+    )
 
 
 def _under_new_revisions(program: Program, candidate: Candidate) -> Program:
