@@ -39,6 +39,16 @@ class FailOnChoice(StrEnum):
 FailOnOption = Annotated[FailOnChoice | None, typer.Option(help="Exit 1 if a revision is looser, or might be.")]
 
 
+class KindChoice(StrEnum):
+    """The values of `--kind`."""
+
+    AGENT = "agent"
+    COALITION = "coalition"
+
+
+KindOption = Annotated[KindChoice | None, typer.Option(help="Which NAME means, if an agent and a coalition share it.")]
+
+
 def open_store(option: str | None, *, create: bool = False) -> Store:
     """Opens the store that `--store` names.
 

@@ -7,7 +7,6 @@ from msgspec import Meta, Struct
 
 from cc2.errors import Refused
 from cc2.runtime.operations import PublishResult, answers, lifecycle, revoking, run_control
-from cc2.runtime.registry import history
 from cc2.runtime.store import certificates
 
 from .http import RequestContext, kind_in
@@ -53,8 +52,8 @@ class Retire(ActionRequest, kw_only=True, frozen=True):
     expected_generation: int | None = None
 
     def _apply(self, request: RequestContext, target: str, signed: dict[str, Any]) -> str:
-        _require_kind(request, target)
         options: dict[str, Any] = {
+            "kind": kind_in(request),
             "with_coalitions": self.with_coalitions,
             "expected_generation": self.expected_generation,
             **signed,
@@ -69,9 +68,8 @@ class RollBack(ActionRequest, kw_only=True, frozen=True):
     expected_generation: int | None = None
 
     def _apply(self, request: RequestContext, target: str, signed: dict[str, Any]) -> str:
-        _require_kind(request, target)
-        expected = self.expected_generation
-        result = lifecycle.roll_back(request.registry, target, self.revision, expected_generation=expected, **signed)
+        options: dict[str, Any] = {"kind": kind_in(request), "expected_generation": self.expected_generation, **signed}
+        result = lifecycle.roll_back(request.registry, target, self.revision, **options)
         return _certificate(result, f"{target}@{self.revision} is already live")
 
 
@@ -152,12 +150,6 @@ class Settle(ActionRequest, kw_only=True, frozen=True):
 def _by_visitor(request: RequestContext, signed: dict[str, Any]) -> dict[str, Any]:
     """An answer is weighed by who gives it, so it takes the visitor's groups and how they were let in."""
     return {**signed, "reviewer": request.visitor.as_reviewer(signed["reviewer"])}
-
-
-def _require_kind(request: RequestContext, name: str) -> None:
-    """An agent's name under /coalitions, or the reverse, is not found."""
-    with request.store.read() as tx:
-        history.status(tx, kind_in(request), name)
 
 
 def _certificate(result: PublishResult, if_unchanged: str) -> str:

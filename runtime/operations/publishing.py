@@ -19,7 +19,7 @@ from cc2.compiler.prover import ProofLimits
 from cc2.errors import BadInput
 
 from ..composition.reconcile import Composer
-from ..registry import PublishRefused, Registry, Stale
+from ..registry import Delta, PublishRefused, Registry, Stale
 from ..registry.changes import Candidate, Change, candidates
 from ..review import ChangeReview, live_runs
 from ..sources import StrPath, read_sources
@@ -163,16 +163,16 @@ def _with_problems(result: PublishResult, problems: Iterable[Diagnostic]) -> Pub
     return replace(result, candidate=result.candidate.with_problems(problems))
 
 
-def _replaced(result: PublishResult) -> list[tuple[str, str]]:
-    """The revisions that stop being live, except those whose review lists their runs already."""
-    reviewed = {review.name for review in result.reviews or () if review.replaces}
+def _replaced(result: PublishResult) -> list[Delta]:
+    """The changes by which a revision stops being live, except those whose review lists their runs already."""
+    reviewed = {(review.kind, review.name) for review in result.reviews or () if review.replaces}
     deltas = result.candidate.deltas
-    return [(delta.name, delta.before) for delta in deltas if delta.before and delta.name not in reviewed]
+    return [delta for delta in deltas if delta.before and (delta.kind, delta.name) not in reviewed]
 
 
 def _with_pinned_runs(registry: Registry, result: PublishResult) -> PublishResult:
     with registry.store.read() as tx:
-        runs = [run for name, revision in _replaced(result) for run in live_runs(tx, name, revision)]
+        runs = [run for each in _replaced(result) for run in live_runs(tx, each.kind, each.name, each.before)]
     return replace(result, runs=tuple(dict.fromkeys(runs)))
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from cc2.errors import BadInput, Cc2Error, Refused
 
-from ..composition import Inspector
 from ..registry import Registry, Revocation, Stale, bindings, history, revocations, subject_of
-from ..review import PinnedRun, live_runs
+from ..review import MAX_RUNS, PinnedRun
+from ..runs import reads
 from ..store import Store, Transaction, certificates
 from ..store.repositories.registry import registry_state
 from ..store.repositories.registry import revocations as revocation_rows
-from . import members
+from . import members, reach
 from .previews import ActionPreview, live_runs_sentence
 
 
@@ -49,22 +49,29 @@ def revoke(
 def preview_revoke(tx: Transaction, registry: Registry, agent: str) -> ActionPreview:
     status = history.status(tx, "agent", agent)
     _require_not_revoked(tx, agent, None)
-    revoked = {each.tool for each in revocations.active(tx, agent)}
+    runs = reach.runs_reached(tx, registry, agent)
     effects = [
         "What you revoke is denied from the next call on, in every revision. A call in flight finishes.",
-        live_runs_sentence(tx, agent, ", but cannot make those calls"),
+        live_runs_sentence(len(runs), ", but cannot make those calls"),
         "Each live run of its coalitions is proved again without that, and pauses with the result.",
         "If you revoke the whole agent, no new run of it or of its coalitions starts.",
         "No generation is published. It holds until someone lifts it.",
     ]
-    tools = [tool for tool in _known_tools(tx, registry, agent) if tool not in revoked]
-    return ActionPreview(effects=effects, expected={"expected_revision": status.revision}, tools=tools)
+    known = {tool.name: tool.note for tool in reach.tools_of(tx, registry, agent, runs)}
+    revoked = dict.fromkeys(registry.revoked_tools(tx, agent), "already revoked")
+    return ActionPreview(
+        effects=effects,
+        expected={"expected_revision": status.revision},
+        tools=[tool for tool in known if tool not in revoked],
+        tool_notes={tool: note for tool, note in (known | revoked).items() if note},
+        runs=list(runs),
+    )
 
 
 def unknown_tool_warning(registry: Registry, agent: str, tool: str) -> str | None:
     """An unknown tool is no error: an agent may see tools that no plan names, and a revocation must not wait."""
     with registry.store.read() as tx:
-        known = _known_tools(tx, registry, agent)
+        known = [each.name for each in reach.tools_of(tx, registry, agent, reach.runs_reached(tx, registry, agent))]
     return f"{agent} declares no tool {tool}; it declares {', '.join(known)}" if known and tool not in known else None
 
 
@@ -89,11 +96,13 @@ def lift(
     return _result(store, agent, certificate)
 
 
-def preview_lift(tx: Transaction, agent: str, tool: str | None) -> ActionPreview:
+def preview_lift(tx: Transaction, registry: Registry, agent: str, tool: str | None) -> ActionPreview:
     history.status(tx, "agent", agent)
     revocation = _require_revoked(tx, agent, tool)
     effects = [f"Now {revocation.sentence}.", "Once that is lifted, each run's own rules judge these calls again."]
-    return ActionPreview(effects=effects, expected={"expected_certificate": revocation.certificate})
+    effects += [f"Still, {each.sentence}." for each in revocations.active(tx, agent) if each.tool != tool]
+    runs = list(reach.runs_reached(tx, registry, agent))
+    return ActionPreview(effects=effects, expected={"expected_certificate": revocation.certificate}, runs=runs)
 
 
 def _lock_agent(tx: Transaction, agent: str, tool: str | None) -> tuple[int, str | None]:
@@ -124,14 +133,6 @@ def _require_revoked(tx: Transaction, agent: str, tool: str | None) -> Revocatio
     return active[tool]
 
 
-def _known_tools(tx: Transaction, registry: Registry, agent: str) -> list[str]:
-    """The tools that the agent's latest revision names, or is known to see."""
-    explained = Inspector(registry).explain_agent(tx, agent)
-    view = registry.agent(tx, agent, explained.generation)
-    assert view is not None
-    return sorted({*view.verdict_plan.capabilities, *(view.plan.composition.tool_view or ()), *explained.visible_tools})
-
-
 def _certify(
     tx: Transaction,
     outcome: str,
@@ -158,11 +159,12 @@ def _certify(
 
 def _result(store: Store, agent: str, certificate: str) -> RevocationResult:
     """Comes after the commit, so that the registry's lock is not held for it, or for the coalitions' new proofs."""
-    with store.read() as tx:
-        result = RevocationResult(certificate, certificates.get(tx, certificate).sentence, live_runs(tx, agent))
     registry = Registry(store)
-    for run in (each for each in result.runs if each.identity.partition("@")[0] != agent):
+    with store.read() as tx:
+        sentence = certificates.get(tx, certificate).sentence
+        runs = [reads.run(tx, run) for run in list(reach.runs_reached(tx, registry, agent))[:MAX_RUNS]]
+    for run in (each for each in runs if agent in each.members):
         # The revocation holds already, and a run that this does not reach takes it in before its next step.
         with suppress(Cc2Error):
             members.take_in_revocations(registry, run.id)
-    return result
+    return RevocationResult(certificate, sentence, tuple(map(PinnedRun.of, runs)))

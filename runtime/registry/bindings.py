@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 from cc2.compiler.model import AgentPlan, CoalitionPlan, EnvironmentPlan, FactPlan, Program, ScopePlan, codec
-from cc2.compiler.semantics import named_callees
+from cc2.compiler.semantics import facts_in, mentioned_facts, named_callees
 
 from ..store import Transaction, hashing
 from ..store.repositories.registry import bindings as binding_rows
@@ -179,6 +179,16 @@ def write(tx: Transaction, generation: int, changed: Mapping[Key, Binding | None
 
 def callees_named_by(found: Iterable[Binding | None]) -> set[str]:
     return named_callees(*(one.plan for one in found if one and one.kind in ("agent", "scope")))
+
+
+def facts_named_by(binding: Binding) -> set[str]:
+    plan = binding.plan
+    capabilities, behaviors = getattr(plan, "capabilities", {}), getattr(plan, "behaviors", {})
+    clauses = (*getattr(plan, "clauses", ()), *getattr(plan, "observed", ()))
+    facts = mentioned_facts(capabilities.values(), clauses, behaviors.values())
+    if binding.kind == "coalition":
+        facts.update(plan.broadcast, *(facts_in(one.condition) for one in (plan.ensure, *plan.common_knowledge)))
+    return facts
 
 
 def write_layouts(tx: Transaction, moved: Iterable[Binding]) -> None:

@@ -1,14 +1,14 @@
 """Reads the history of the registry: generations, revisions, remembered floors and source texts."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, cast
 
 from cc2.compiler.analysis.floors import FloorMemory, Holder
 from cc2.compiler.model import codec
 from cc2.compiler.wording import nearest
-from cc2.errors import NotFound
+from cc2.errors import BadInput, NotFound
 
 from ..store import Transaction
 from ..store.repositories import blobs
@@ -101,6 +101,11 @@ def generation(tx: Transaction, number: int) -> GenerationRecord:
     raise NotFound(f"there is no generation {generation_label(number)}")
 
 
+def generations_among(tx: Transaction, numbers: Sequence[int]) -> list[GenerationRecord]:
+    """Newest first."""
+    return [GenerationRecord(*row) for row in generation_rows.among(tx, numbers)]
+
+
 def deltas(tx: Transaction, number: int) -> list[Delta]:
     return deltas_between(tx, number - 1, number)
 
@@ -137,6 +142,19 @@ def kind_of(tx: Transaction, name: str) -> RevisedKind:
     raise unknown_name(tx, name)
 
 
+def only_kind(name: str, possible: Sequence[RevisedKind]) -> RevisedKind:
+    """The one kind that a name can mean. Acting on a guess could stop the wrong thing, so two are refused."""
+    if len(possible) > 1:
+        raise BadInput(f"{name} names both an agent and a coalition; say which with --kind agent or --kind coalition")
+    return possible[0]
+
+
+def kind_with_revisions(tx: Transaction, name: str, wanted: Sequence[str]) -> RevisedKind:
+    """Whichever of the agent and the coalition of that name has all these revisions."""
+    having = [kind for kind in REVISED_KINDS if {each.revision for each in revisions(tx, kind, name)} >= {*wanted}]
+    return only_kind(name, having) if having else kind_of(tx, name)
+
+
 def _status(kind: RevisedKind, row: binding_rows.StatusRow) -> NameStatus:
     return NameStatus(
         kind=kind,
@@ -160,7 +178,7 @@ def revision(tx: Transaction, kind: RevisedKind, name: str, revision: str) -> St
     current = registry_state.read(tx).generation
     binding = bindings.of_revision(tx, kind, name, revision, current)
     if binding is None:
-        raise unknown_revision(tx, name, revision)
+        raise unknown_revision(tx, kind, name, revision)
     return StoredRevision(plan=binding.plan, sources=binding.files, generation=(binding.until or current + 1) - 1)
 
 
@@ -209,8 +227,10 @@ def unknown_name(tx: Transaction, name: str, *, what: str = "agent or coalition"
     return AgentNotFound(f"no {what} named {name} was ever published" + (f"; did you mean {near}?" if near else ""))
 
 
-def unknown_revision(tx: Transaction, name: str, revision: str) -> NotFound:
-    known = [found.revision for found in revisions(tx, kind_of(tx, name), name)]
+def unknown_revision(tx: Transaction, kind: RevisedKind, name: str, revision: str) -> NotFound:
+    known = [found.revision for found in revisions(tx, kind, name)]
+    if not known:
+        return unknown_name(tx, name, what=kind)
     return NotFound(f"{name} has no revision {revision}; its latest are {', '.join(known[:10])}")
 
 

@@ -13,8 +13,9 @@ from ..store.repositories.registry import bindings as binding_rows
 from ..store.repositories.registry import registry_state
 from . import bindings, revocations
 from .cache import LruCache
+from .effective_plans import EffectivePlan, effective_plan
 from .errors import AgentNotFound, AgentRetired, AgentRevoked
-from .records import REVISED_KINDS, AgentView, CoalitionView, generation_label
+from .records import REVISED_KINDS, AgentView, CoalitionView, RevisedKind, generation_label
 from .revocations import Revocation
 from .snapshot import Snapshot
 
@@ -75,6 +76,9 @@ class Registry:
 
     def coalition(self, tx: Transaction, name: str, generation: int) -> CoalitionView | None:
         return self._read(tx, generation, ("coalition", name), lambda snapshot: snapshot.coalition(name))
+
+    def effective_plan(self, tx: Transaction, kind: RevisedKind, name: str, generation: int) -> EffectivePlan:
+        return self._read(tx, generation, ("effective", kind, name), lambda at: effective_plan(at, kind, name))
 
     def scope(self, tx: Transaction, path: str, generation: int) -> ScopePlan | None:
         plan: ScopePlan | None = self._read(tx, generation, ("scope", path), lambda at: at.plan("scope", path))

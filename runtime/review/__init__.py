@@ -5,9 +5,10 @@ Start with `changes`, which reviews a change, and `replay`, which is behind `cc2
 
 from .changes import ChangeReview, review_revisions
 from .replay import ReplayedVerdict, ReplaySummary, VerdictReplayer, replay_all
-from .reviews import PinnedRun, Review, count_of, listed, live_runs, meaning_lines, overall
+from .reviews import MAX_RUNS, PinnedRun, Review, count_of, listed, live_runs, meaning_lines, overall
 
 __all__ = [
+    "MAX_RUNS",
     "ChangeReview",
     "PinnedRun",
     "ReplaySummary",

@@ -13,20 +13,29 @@ from ..gate import plan_for
 from ..gate.offline import compare_programs
 from ..registry import Key, Kind, Registry, RevisedKind, Snapshot, bindings, history
 from ..registry.changes import BindingsDraft, Candidate, Change, candidate_program
+from ..store.repositories import reports
 from .app_changes import AppChanges, plugin_entries
 from .flipped_calls import FlippedCalls, PlanInForce, find_flipped_calls
-from .reviews import Review, live_runs, overall
+from .reviews import PinnedRun, Review, live_runs, overall
+from .surroundings import around_agent, around_coalition
 
 
 class ChangeReview:
     """The reviews of one change.
 
     `subjects` are the agents, coalitions, scopes and app entries whose meaning could differ. Each is compared when it
-    is first asked for.
+    is first asked for. `generations` are those of the two programs, if both have been published.
     """
 
-    def __init__(self, registry: Registry, before: Program, after: Program, app: AppChanges) -> None:
-        self._registry, self._app = registry, app
+    def __init__(
+        self,
+        registry: Registry,
+        before: Program,
+        after: Program,
+        app: AppChanges,
+        generations: tuple[int, int] | None = None,
+    ) -> None:
+        self._registry, self._app, self._generations = registry, app, generations
         self._programs = before, after
         self._diff = compare_programs(before, after)
 
@@ -51,7 +60,7 @@ class ChangeReview:
     def of_generations(registry: Registry, old: int, new: int) -> "ChangeReview":
         with registry.store.read() as tx:
             app = AppChanges.between(registry, tx, old, new)
-            return ChangeReview(registry, registry.program(tx, old), registry.program(tx, new), app)
+            return ChangeReview(registry, registry.program(tx, old), registry.program(tx, new), app, (old, new))
 
     @staticmethod
     def of_revisions(registry: Registry, kind: RevisedKind, name: str, old: str, new: str) -> "ChangeReview":
@@ -64,7 +73,8 @@ class ChangeReview:
             before, after = (history.revision(tx, kind, name, revision).generation for revision in (old, new))
             if after < before:
                 today = Snapshot(tx, registry.current(tx))
-                was, now = (BindingsDraft(today, Change(rollback=(name, each))).after.program() for each in (old, new))
+                drafts = (BindingsDraft(today, Change(rollback=(name, each), kind=kind)) for each in (old, new))
+                was, now = (draft.after.program() for draft in drafts)
                 return ChangeReview(registry, was, now, AppChanges({}))
             # What the app changed once the new revision was live is no part of the step to it.
             arrival = bindings.of_revision(tx, kind, name, new, after)
@@ -104,15 +114,34 @@ class ChangeReview:
         review = self._compared(kind, name)
         if not review.replaces:
             return review
-        with self._registry.store.read() as tx:
-            runs = live_runs(tx, name, review.old)
-        before, after = self._programs
+        runs = self._runs_on_the_old_plan("agent" if kind == "agent" else "coalition", review)
+        (before, after), sides = self._programs, (self._diff.old, self._diff.new)
         if kind == "agent":
-            changes, roles = agent_changes(before.agents[name], after.agents[name]), [AgentRole(name)]
+            changes = agent_changes(before.agents[name], after.agents[name]) + around_agent(*sides, name)
+            roles = [AgentRole(name)]
         else:
             changes = _coalition_changes(before.coalitions[name], after.coalitions[name])
+            changes += around_coalition(*sides, name)
             roles = [AgentRole(member, name) for member in sorted(after.coalitions[name].agents)]
         return replace(review, replay=sum(map(self._replay, roles), FlippedCalls()), runs=runs, changes=changes)
+
+    def _runs_on_the_old_plan(self, kind: RevisedKind, review: Review) -> tuple[PinnedRun, ...]:
+        """Where both generations have one revision, the generation that each run is pinned to tells them apart."""
+        name = review.name
+        with self._registry.store.read() as tx:
+            if self._generations is None or review.old != review.new:
+                return live_runs(tx, kind, name, review.old)
+
+            def plan_in(generation: int) -> str | None:
+                return self._registry.effective_plan(tx, kind, name, generation).digest
+
+            old, new = self._generations
+            held = {row.generation for row in reports.pinned_revisions(tx) if (row.kind, row.agent) == (kind, name)}
+            on_old = [each for each in sorted(held, reverse=True) if plan_in(each) == plan_in(old)]
+            if on_old and plan_in(old) == plan_in(new):
+                # What differs is further off, such as an opponent, so only the order of the generations can tell.
+                on_old = [each for each in on_old if (each < new if old < new else each > new)]
+            return live_runs(tx, kind, name, review.old, on_old)
 
     def _compared(self, kind: Kind, name: str) -> Review:
         old, new = self.revisions(kind, name)
@@ -135,7 +164,7 @@ class ChangeReview:
 
 def review_revisions(registry: Registry, name: str, old: str, new: str, *, kind: RevisedKind | None = None) -> Review:
     with registry.store.read() as tx:
-        kind = kind or history.kind_of(tx, name)
+        kind = kind or history.kind_with_revisions(tx, name, (old, new))
     return ChangeReview.of_revisions(registry, kind, name, old, new).review(kind, name)
 
 

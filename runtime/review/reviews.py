@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
+from itertools import islice
 from typing import Any
 
 from cc2.compiler.analysis.diff import Comparison
@@ -9,7 +10,7 @@ from cc2.compiler.diagnostics import Diagnostic
 
 from ..composition import FieldChange
 from ..registry import Kind, generation_label
-from ..runs import reads
+from ..runs import Run, reads
 from ..store import Transaction
 from .flipped_calls import FlippedCalls
 
@@ -25,6 +26,10 @@ class PinnedRun:
     state: str
     identity: str
     generation: int
+
+    @staticmethod
+    def of(run: Run) -> "PinnedRun":
+        return PinnedRun(run.id, run.state, run.identity, run.generation)
 
     def __str__(self) -> str:
         return f"{self.id}  {self.state}  {self.identity}  {generation_label(self.generation)}"
@@ -125,7 +130,13 @@ def count_of(runs: tuple[PinnedRun, ...]) -> str:
     return f"{MAX_RUNS} or more" if len(runs) == MAX_RUNS else str(len(runs))
 
 
-def live_runs(tx: Transaction, name: str, revision: str | None = None) -> tuple[PinnedRun, ...]:
-    """The live runs of the agent or coalition, and of the coalitions that the agent is in."""
-    found = reads.runs(tx, state="live", agent=name, revision=revision, limit=MAX_RUNS)
-    return tuple(PinnedRun(run.id, run.state, run.identity, run.generation) for run in found)
+def live_runs(
+    tx: Transaction, kind: Kind, name: str, revision: str | None, generations: Iterable[int | None] = (None,)
+) -> tuple[PinnedRun, ...]:
+    """The live runs of the agent or coalition, and of the coalitions that the agent is in.
+
+    Given `generations`, only those that are pinned to one of them.
+    """
+    wanted: dict[str, Any] = {"state": "live", "kind": kind, "agent": name, "revision": revision, "limit": MAX_RUNS}
+    found = (run for generation in generations for run in reads.runs(tx, generation=generation, **wanted))
+    return tuple(map(PinnedRun.of, islice(found, MAX_RUNS)))

@@ -18,6 +18,7 @@ from .published import (
     coalitions,
     comparisons,
     drafts,
+    generation_search,
     generations,
     stages_of,
 )
@@ -39,6 +40,7 @@ __all__ = [
     "consequences",
     "drafts",
     "excerpts",
+    "generation_search",
     "generations",
     "inbox",
     "overview",

@@ -10,7 +10,7 @@ from ..registry import Registry, RevisedKind
 from ..runs import Run, reads
 from ..store import Transaction
 from .activity import runs
-from .paging import Page
+from .paging import PAGE_SIZE, Page, paged
 from .published import ComparisonView, of_candidate
 
 
@@ -19,8 +19,9 @@ class Consequences:
     """What an action would do.
 
     With `problems` it would be refused. Send `expected` back with the action, so that it is refused if things have
-    changed. `coalitions` are those that must retire too, `tools` those that can be revoked, and `comparison` is what a
-    rollback means against what is live.
+    changed. `coalitions` are those that must retire too, and `tools` those that can be revoked. `tool_notes` says
+    which are in an older revision only, undeclared or already revoked. `comparison` is what a rollback means against
+    what is live.
     """
 
     effects: list[str]
@@ -29,30 +30,33 @@ class Consequences:
     problems: list[dict[str, Any]] = field(default_factory=list)
     coalitions: list[str] = field(default_factory=list)
     tools: list[str] = field(default_factory=list)
+    tool_notes: dict[str, str] = field(default_factory=dict)
     comparison: ComparisonView | None = None
 
 
 def of_retiring(registry: Registry, kind: RevisedKind, name: str) -> Consequences:
     preview = lifecycle.preview_retire(registry, kind, name)
     with registry.store.read() as tx:
-        return _shown(preview, _live_runs(tx, name))
+        return _shown(preview, _live_runs(tx, kind, name))
 
 
 def of_rolling_back(registry: Registry, kind: RevisedKind, name: str, revision: str) -> Consequences:
     preview = lifecycle.preview_roll_back(registry, kind, name, revision)
     with registry.store.read() as tx:
-        touched = _live_runs(tx, name)
+        touched = _live_runs(tx, kind, name)
     candidate = preview.candidate
     comparison = of_candidate(registry, candidate) if candidate and not candidate.problems else None
     return _shown(preview, touched, comparison)
 
 
 def of_revoking(tx: Transaction, registry: Registry, name: str) -> Consequences:
-    return _shown(revoking.preview_revoke(tx, registry, name), _live_runs(tx, name))
+    preview = revoking.preview_revoke(tx, registry, name)
+    return _shown(preview, _reached_runs(tx, preview))
 
 
-def of_lifting(tx: Transaction, name: str, tool: str | None) -> Consequences:
-    return _shown(revoking.preview_lift(tx, name, tool), _live_runs(tx, name))
+def of_lifting(tx: Transaction, registry: Registry, name: str, tool: str | None) -> Consequences:
+    preview = revoking.preview_lift(tx, registry, name, tool)
+    return _shown(preview, _reached_runs(tx, preview))
 
 
 def of_cancelling(tx: Transaction, run_id: str) -> Consequences:
@@ -73,9 +77,14 @@ def _shown(preview: ActionPreview, touched: Page[Run], comparison: ComparisonVie
         problems=[diagnostic_json(problem) for problem in (preview.candidate.problems if preview.candidate else ())],
         coalitions=preview.coalitions,
         tools=preview.tools,
+        tool_notes=preview.tool_notes,
         comparison=comparison,
     )
 
 
-def _live_runs(tx: Transaction, name: str) -> Page[Run]:
-    return runs.listing(tx, state="live", agent=name)
+def _live_runs(tx: Transaction, kind: RevisedKind, name: str) -> Page[Run]:
+    return runs.listing(tx, state="live", kind=kind, agent=name)
+
+
+def _reached_runs(tx: Transaction, preview: ActionPreview) -> Page[Run]:
+    return paged([reads.run(tx, run) for run in preview.runs[: PAGE_SIZE + 1]], PAGE_SIZE, lambda run: run.id)

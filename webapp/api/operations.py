@@ -95,7 +95,7 @@ def revoke(request: RequestContext, name: FromPath[str], data: JSONBody[Revoke])
 def preview_lift(request: RequestContext, name: FromPath[str], tool: Text = None) -> Consequences:
     """What lifting a revocation would touch."""
     with request.store.read() as tx:
-        return consequences.of_lifting(tx, name, tool)
+        return consequences.of_lifting(tx, request.registry, name, tool)
 
 
 @act("/agents/{name:str}/lift", tags=["Agents"])

@@ -55,6 +55,7 @@ def list_runs(
     request: RequestContext,
     run_state: Annotated[str | None, QueryParameter(name="state", description="A run's state, or live.")] = None,
     agent: Text = None,
+    kind: Annotated[str | None, QueryParameter(description="Whether `agent` names an agent or a coalition.")] = None,
     revision: Text = None,
     generation: Text = None,
     thread: Text = None,
@@ -64,7 +65,7 @@ def list_runs(
     """Runs, newest first."""
     wanted = {"state": run_state, "agent": agent, "revision": revision, "thread_id": thread, "before": before}
     with request.store.read() as tx:
-        return runs.listing(tx, generation=optional_generation(generation), limit=limit, **wanted)
+        return runs.listing(tx, kind=kind, generation=optional_generation(generation), limit=limit, **wanted)
 
 
 @read("/runs/{run_id:str}", tags=["Runs"])
@@ -153,7 +154,7 @@ def read_coalition(
 ) -> coalitions.CoalitionDetail:
     """A coalition's gates, pipeline or strategy, and counterexamples."""
     with request.store.read() as tx:
-        return coalitions.detail(tx, name, revision, refused=refused)
+        return coalitions.detail(tx, request.registry, name, revision, refused=refused)
 
 
 @read("/scopes", tags=["Generations"])
@@ -168,10 +169,12 @@ def read_scopes(
 
 @read("/generations", tags=["Generations"])
 def list_generations(
-    request: RequestContext, before: Skip = None, limit: Limit = PAGE_SIZE
+    request: RequestContext, q: Text = None, kind: Text = None, before: Skip = None, limit: Limit = PAGE_SIZE
 ) -> Page[generations.TimelineEntry]:
-    """The timeline, newest first."""
+    """The timeline, newest first. `q` is the name of an agent or coalition, for what changed it, or any text."""
     with request.store.read() as tx:
+        if q and q.strip():
+            return request.dashboard.timeline.search(tx, q.strip(), kind=kind or None, before=before, limit=limit)
         return request.dashboard.timeline.page(tx, before=before, limit=limit)
 
 

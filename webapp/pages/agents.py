@@ -6,9 +6,9 @@ from litestar import get
 from litestar.params import FromPath, FromQuery
 from litestar.response import Redirect
 
-from cc2.errors import BadInput, NotFound
+from cc2.errors import BadInput
 from cc2.runtime.registry import RevisedKind, history, proofs
-from cc2.runtime.views import agents, coalitions, comparisons
+from cc2.runtime.views import agents, coalitions, comparisons, generation_search
 
 from ..http import Html, RequestContext, Text, for_both_kinds, given, kind_in
 from ..presentation import link
@@ -38,21 +38,25 @@ def coalitions_page(request: RequestContext, after: Text = None) -> Html:
 @get("/coalitions/{name:str}", sync_to_thread=True)
 def coalition_page(request: RequestContext, name: FromPath[str], revision: Text = None, refused: Text = None) -> Html:
     with request.store.read() as tx:
-        view = coalitions.detail(tx, name, revision or None, refused=bool(refused))
+        view = coalitions.detail(tx, request.registry, name, revision or None, refused=bool(refused))
     return request.page("pages/coalition.html", view=view)
 
 
 @get("/named/{name:str}", sync_to_thread=True)
-def whichever_has_the_name(request: RequestContext, name: FromPath[str], revision: Text = None) -> Redirect:
-    """Redirects to the agent or coalition of that name, since a certificate does not say which its subject is."""
+def whichever_has_the_name(
+    request: RequestContext, name: FromPath[str], revision: Text = None, certificate: Text = None
+) -> Redirect:
+    """Redirects to the agent or coalition of that name. If there are both, the certificate tells which it is about."""
     with request.store.read() as tx:
         refusal = proofs.last_refused(tx, name)
-        try:
-            kind: RevisedKind = "coalition" if refusal else history.kind_of(tx, name)
-        except NotFound:
+        kinds = generation_search.kinds_named(tx, name)
+        if not kinds and not refusal:
             return Redirect(link("certificates", agent=name))
+        kind: RevisedKind = "agent" if "agent" in kinds else "coalition"
+        if kind == "agent" and certificate and (refusal or len(kinds) > 1):
+            kind = agents.kind_certified(tx, certificate)
         published = revision in [each.revision for each in history.revisions(tx, kind, name)]
-    if refusal and revision and not published:
+    if kind == "coalition" and refusal and revision and not published:
         return Redirect(link("coalitions", name, refused=1))
     return Redirect(link(f"{kind}s", name, revision=revision if published else None))
 

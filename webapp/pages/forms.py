@@ -46,7 +46,10 @@ def read_json(text: str, what: str) -> Any:
 
 
 class Confirmation:
-    """Shows an action's consequences, and performs it. A refusal comes back in the form, with what was typed."""
+    """Shows an action's consequences, and performs it. A refusal comes back in the form, with what was typed.
+
+    The form that comes back must never ask for more than the one that was sent.
+    """
 
     def __init__(
         self,
@@ -61,7 +64,7 @@ class Confirmation:
         self._request = request
         self._preview = preview
         self._back = back
-        self._context = {"verb": verb, "subject": subject, "back": back, **more}
+        self._context = {"verb": verb, "subject": subject, "back": back, "about": None, **more}
 
     def ask(self, typed: dict[str, str] | None = None, error: Cc2Error | None = None) -> Html:
         status, problem = describe(error) if error else (200, None)
@@ -70,13 +73,16 @@ class Confirmation:
             view = self._preview()
         except Refused as refusal:
             status, problem = describe(refusal)
-        context = {**self._context, "view": view, "typed": typed or {}, "problem": problem}
+        typed = typed or {}
+        outdated = view and any(typed.get(name, str(now)) != str(now) for name, now in view.expected.items())
+        context = {**self._context, "view": view, "typed": typed, "problem": problem, "outdated": outdated}
         # It stays still, so that what the reader confirms is what they read.
         return self._request.page("pages/confirm.html", still=True, status_code=status, **context)
 
-    def perform(self, kind: type[ActionRequest], target: str, form: dict[str, str]) -> Response[Any]:
+    def perform(self, kind: type[ActionRequest], target: str, form: dict[str, str], **fixed: Any) -> Response[Any]:
+        """`fixed` are the action's fields that the form does not hold as they are."""
         try:
-            done = read_action(kind, form).perform(self._request, target)
+            done = read_action(kind, form | fixed).perform(self._request, target)
         except NotFound:
             raise
         except (BadInput, Refused) as error:

@@ -1,21 +1,25 @@
 """Generations, the diff of two, and the scope tree of one."""
 
+from typing import Any
+
 from litestar import get
 from litestar.params import FromPath, FromQuery
 from litestar.response import Redirect
 
-from cc2.errors import BadInput
-from cc2.runtime.views import comparisons
+from cc2.errors import BadInput, NotFound
+from cc2.runtime.views import comparisons, generation_search
 
 from ..http import Html, RequestContext, Skip, Text, given, optional_generation, parameters
 from ..presentation import link
 
 
 @get("/generations", sync_to_thread=True)
-def generations_page(request: RequestContext, before: Skip = None) -> Html:
+def generations_page(request: RequestContext, q: Text = None, kind: Text = None, before: Skip = None) -> Html:
+    timeline, text, kind = request.dashboard.timeline, given(q), given(kind)
     with request.store.read() as tx:
-        page = request.dashboard.timeline.page(tx, before=before)
-    return request.page("pages/generations.html", page=page)
+        page = timeline.search(tx, text, kind=kind, before=before) if text else timeline.page(tx, before=before)
+        kinds = generation_search.kinds_named(tx, text, kind) if text else []
+    return request.page("pages/generations.html", page=page, wanted=text, kinds=kinds)
 
 
 @get("/generations/{number:str}", sync_to_thread=True)
@@ -46,9 +50,12 @@ def generation_diff_page(
 def scopes_page(
     request: RequestContext, generation: Text = None, path: Text = None, q: Text = None, skip: Skip = None
 ) -> Html:
-    number = optional_generation(generation)
-    with request.store.read() as tx:
-        view = request.dashboard.scopes.view(tx, number, path=path or None, containing=given(q) or "", skip=skip)
+    wanted: dict[str, Any] = {"path": path or None, "containing": given(q) or "", "skip": skip}
+    try:
+        with request.store.read() as tx:
+            view = request.dashboard.scopes.view(tx, optional_generation(generation), or_nearest=True, **wanted)
+    except NotFound as error:
+        return request.page("pages/scopes.html", view=None, problem=str(error), status_code=404)
     return request.page("pages/scopes.html", view=view)
 
 

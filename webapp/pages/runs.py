@@ -20,6 +20,7 @@ from .forms import Confirmation, Form
 def runs_page(
     request: RequestContext,
     agent: Text = None,
+    kind: Text = None,
     revision: Text = None,
     generation: Text = None,
     thread: Text = None,
@@ -31,7 +32,7 @@ def runs_page(
     with request.store.read() as tx:
         context["counts"] = reads.live_counts(tx)
         try:
-            filters: dict[str, Any] = {**wanted, "generation": optional_generation(generation)}
+            filters: dict[str, Any] = {**wanted, "kind": given(kind), "generation": optional_generation(generation)}
             context["page"] = runs.listing(tx, state=None if state == "all" else state, **filters)
             if state == "all" and before is None:
                 context["live"] = runs.listing(tx, state="live", **filters)

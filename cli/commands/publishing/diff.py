@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from cc2.cli.options import FailOnOption, NameArgument, StoreOption, open_store
+from cc2.cli.options import FailOnOption, KindOption, NameArgument, StoreOption, open_store
 from cc2.cli.output import Json, echo, print_json
 from cc2.compiler.rendering import inert
 
@@ -13,6 +13,7 @@ def diff(
     name: NameArgument,
     old: Annotated[str, typer.Argument(help="A published revision.")],
     new: Annotated[str, typer.Argument(help="Another.")],
+    kind: KindOption = None,
     store: StoreOption = None,
     fail_on: FailOnOption = None,
     as_json: Json = False,
@@ -24,7 +25,7 @@ def diff(
 
     with open_store(store) as opened:
         registry = Registry(opened)
-        review = review_revisions(registry, name, old, new)
+        review = review_revisions(registry, name, old, new, kind=kind.value if kind else None)
         with opened.read() as tx:
             structure = Inspector(registry).diff_agents(tx, name, old, new) if review.kind == "agent" else None
     failure = review.loosening if fail_on else None

@@ -9,6 +9,7 @@ from cc2.cli.options import (
     AcceptModelChangeOption,
     DryRunOption,
     FailOnOption,
+    KindOption,
     NameArgument,
     ReasonOption,
     ReviewerOption,
@@ -26,6 +27,7 @@ def retire(
     with_coalitions: Annotated[
         bool, typer.Option("--with-coalitions", help="Also retire the live coalitions that need it.")
     ] = False,
+    kind: KindOption = None,
     store: StoreOption = None,
     dry_run: DryRunOption = False,
     fail_on: FailOnOption = None,
@@ -46,6 +48,7 @@ def retire(
         result = lifecycle.retire(
             Registry(opened),
             name,
+            kind=kind.value if kind else None,
             with_coalitions=with_coalitions,
             dry_run=dry_run,
             fail_on="looser" if fail_on else None,
@@ -61,6 +64,7 @@ def retire(
 def rollback(
     name: NameArgument,
     revision: Annotated[str, typer.Argument(help="A revision that was published before.", metavar="REV")],
+    kind: KindOption = None,
     store: StoreOption = None,
     dry_run: DryRunOption = False,
     fail_on: FailOnOption = None,
@@ -82,6 +86,7 @@ def rollback(
             Registry(opened),
             name,
             revision,
+            kind=kind.value if kind else None,
             dry_run=dry_run,
             fail_on="looser" if fail_on else None,
             accept_model_change=accept_model_change,

@@ -15,7 +15,7 @@ from .reports import RequirementReport, ScopeReport, as_json, section
 class AgentExplanation:
     """What a revision of an agent declares, and what its scope resolves to in `generation`.
 
-    `capabilities` and `tools` are the agent's own views.
+    `capabilities` and `tools` are the agent's own views. `revoked` has a sentence for each revocation in force.
     """
 
     agent: str
@@ -29,6 +29,7 @@ class AgentExplanation:
     published_in: str | None
     generation: int
     state: str
+    revoked: tuple[str, ...] = ()
 
     @property
     def identity(self) -> str:
@@ -75,6 +76,7 @@ class AgentExplanation:
             f"  plugins: {_listed(plugin.name for plugin in scope.plugins)}",
             *section("config keys", (f"{plugin.name}: {_listed(plugin.config_keys)}" for plugin in configured)),
             f"  visible tools: {', '.join(self.visible_tools) or unknown}",
+            *section("revoked", self.revoked),
             *(section("providers", map(": ".join, scope.chosen.items())) or [f"  providers: {unknown}"]),
             *(
                 section("requirements", (each.to_text(scope.path) for each in scope.requirements))
@@ -105,6 +107,7 @@ class CoalitionExplanation:
     certificate: str
     published_in: str
     state: str
+    revoked: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -118,6 +121,7 @@ class CoalitionExplanation:
             "certificate": self.certificate,
             "published_in": self.published_in,
             "state": self.state,
+            "revoked": list(self.revoked),
         }
 
     def to_text(self) -> str:
@@ -125,6 +129,7 @@ class CoalitionExplanation:
         lines = [
             f"coalition: {plan.name}@{plan.revision}",
             f"  members: {_listed(self.members)}",
+            *section("revoked", self.revoked),
             f"  ensure: {show(plan.ensure.condition)}",
             f"  plays: {show_pipeline(plan.compose) if plan.compose else 'its synthesized strategy'}",
             *section("owners", map(": ".join, sorted(proof.owners.items()))),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cc2.compiler.model import ROOT_SCOPE, AgentPlan, lineage
 from cc2.errors import NotFound
-from cc2.runtime.registry import Delta, Registry, RevisedKind, generation_label, history, proofs
+from cc2.runtime.registry import Delta, Registry, RevisedKind, generation_label, history, proofs, revocations
 from cc2.runtime.store import Transaction
 from cc2.runtime.store.repositories.registry import bindings
 
@@ -45,8 +45,10 @@ class Inspector:
             return None
         return scope_report(resolver, path)
 
-    def explain(self, tx: Transaction, name: str, revision: str | None) -> AgentExplanation | CoalitionExplanation:
-        if history.kind_of(tx, name) == "agent":
+    def explain(
+        self, tx: Transaction, name: str, revision: str | None, kind: RevisedKind | None = None
+    ) -> AgentExplanation | CoalitionExplanation:
+        if (kind or history.kind_of(tx, name)) == "agent":
             return self.explain_agent(tx, name, revision)
         found, state = _revision(tx, "coalition", name, revision)
         proved = proofs.live_proof(tx, name, found.last_generation)
@@ -59,6 +61,7 @@ class Inspector:
             certificate=proved.certificate,
             published_in=generation_label(found.first_generation),
             state=state,
+            revoked=tuple(each.sentence for each in revocations.active(tx) if each.agent in proved.plan.agents),
         )
 
     def explain_agent(self, tx: Transaction, name: str, revision: str | None = None) -> AgentExplanation:
@@ -76,6 +79,7 @@ class Inspector:
             published_in=published_in,
             generation=resolver.generation,
             state=state,
+            revoked=tuple(each.sentence for each in revocations.active(tx, name)),
         )
 
     def diff_agents(self, tx: Transaction, name: str, old: str, new: str) -> AgentDiff:
@@ -158,4 +162,4 @@ def _revision(
     for found in history.revisions(tx, kind, name):
         if found.revision == wanted:
             return found, "live" if found.live else "retired" if wanted == latest else "replaced"
-    raise history.unknown_revision(tx, name, wanted)
+    raise history.unknown_revision(tx, kind, name, wanted)

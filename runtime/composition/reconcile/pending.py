@@ -72,6 +72,7 @@ class PendingChanges:
             change,
             install=Program(agents=self.installs),
             retire=tuple(retirements),
+            kind="agent" if retirements else change.kind,
             with_coalitions=any(each.with_coalitions for each in retirements.values()),
             reason=change.reason or "; ".join(reasons),
             reviewer=change.reviewer or next(reviewers, ""),

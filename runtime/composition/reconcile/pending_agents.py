@@ -53,7 +53,7 @@ class PendingAgents:
         if isinstance(waiting, PendingRetirement):
             return False
         if self._is_live(name):
-            change = Change(retire=(name,), with_coalitions=retirement.with_coalitions)
+            change = Change(retire=(name,), kind="agent", with_coalitions=retirement.with_coalitions)
             if problems := candidates.check(self._registry, change).problems:
                 raise PublishRefused(problems)
         elif waiting is None:

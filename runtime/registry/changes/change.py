@@ -10,7 +10,7 @@ from cc2.compiler.prover import Proof, ProofLimits
 from cc2.compiler.source import Source
 
 from ..bindings import Binding, Key
-from ..records import AgentView, Delta
+from ..records import AgentView, Delta, RevisedKind
 from .floors import FloorCheck
 from .reproving import NewProof
 
@@ -22,7 +22,8 @@ class Change:
     `files` is the store's whole program, compiled from `sources` with `warnings`. `install` was made in Python: it
     adds to what is there, and brings back a retired agent. A `host` entry of None is removed.
     `prune` retires what the files lack, and is None where the publisher has no such option.
-    `expected_revision` is that of the name being retired or rolled back.
+    `expected_revision` is that of the name being retired or rolled back. `kind` says which that name means, where an
+    agent and a coalition share it.
     """
 
     files: Program | None = None
@@ -33,6 +34,7 @@ class Change:
     retire: Sequence[str] = ()
     with_coalitions: bool = False
     rollback: tuple[str, str] | None = None
+    kind: RevisedKind | None = None
     host: Mapping[str, Any] = field(default_factory=dict)
     accept_model_change: str | None = None
     reason: str = ""

@@ -7,14 +7,13 @@ from dataclasses import replace
 from cc2.compiler.checking import delegation_problems
 from cc2.compiler.diagnostics import Diagnostic
 from cc2.compiler.model import Program
-from cc2.compiler.semantics import facts_in, mentioned_facts
 from cc2.runtime.store.repositories.registry import bindings as binding_rows
 
 from ...store import hashing
 from .. import bindings, history
-from ..bindings import PLAN_TYPES, Binding, Key
+from ..bindings import PLAN_TYPES, Binding, Key, facts_named_by
 from ..errors import Stale
-from ..records import REVISED_KINDS, Kind, generation_label
+from ..records import REVISED_KINDS, Kind, RevisedKind, generation_label
 from ..snapshot import Snapshot
 from .change import Change
 
@@ -34,6 +33,7 @@ class BindingsDraft:
         self._before = before
         self._change = change
         self._tx = before.tx
+        self._kinds_meant = (change.kind,) if change.kind else REVISED_KINDS
         if change.files is not None:
             self._publish_files(change.files)
         for kind, name, plan in bindings.declared(change.install):
@@ -46,6 +46,7 @@ class BindingsDraft:
             self._set(("host", name), None if value is None else bindings.bind_json("host", name, value))
         self._keep_facts_in_use()
         self._check_members()
+        self._note_namesakes()
         self._check_owners()
         self.after = before.overlaid(
             {**self.moved, **self.bound}, accepts_model_change=bool(change.accept_model_change)
@@ -79,7 +80,8 @@ class BindingsDraft:
             self._bind(bindings.bind_plan(kind, name, plan, "file", digests))
         for binding in live:
             if binding.origin == "file" and binding.name not in getattr(program, f"{binding.kind}s"):
-                if binding.kind in REVISED_KINDS and not self._change.prune and binding.name not in self._change.retire:
+                retiring = binding.kind in self._kinds_meant and binding.name in self._change.retire
+                if binding.kind in REVISED_KINDS and not self._change.prune and not retiring:
                     message = f"the {binding.kind} {binding.identity} is live, but is not in these files"
                     how = "--prune" if self._change.prune is not None else f"`{self._retire_command(binding)}`"
                     hint = f"the paths must hold the store's whole program: add its file, or retire it with {how}"
@@ -115,43 +117,52 @@ class BindingsDraft:
 
     def _check_name(self, name: str) -> None:
         generation = self._before.generation
-        last = [found for kind in REVISED_KINDS if (found := bindings.latest(self._tx, kind, name, generation))]
-        if not last and not any(self._drafted(kind, name) for kind in REVISED_KINDS):
-            raise history.unknown_name(self._tx, name)
+        last = [found for kind in self._kinds_meant if (found := bindings.latest(self._tx, kind, name, generation))]
+        if not last and not any(self._drafted(kind, name) for kind in self._kinds_meant):
+            raise history.unknown_name(self._tx, name, what=" or ".join(self._kinds_meant))
         expected = self._change.expected_revision
         if expected is not None and last and all(found.revision != expected for found in last):
             raise Stale(f"{name} is now at revision {last[0].revision}, not {expected}; nothing was changed")
 
     def _retire(self, name: str) -> None:
-        """An agent and a coalition may share a name, and are then retired together."""
         self._check_name(name)
-        live = [kind for kind in REVISED_KINDS if self._drafted(kind, name)]
+        live = [kind for kind in self._kinds_meant if self._drafted(kind, name)]
         if not live and not self._change.files:
             if self._change.expected_revision is not None:
                 raise Stale(f"{name} is already retired; nothing was changed")
             self.notes.append(f"{name} is already retired")
-        for kind in live:
-            self._set((kind, name), None)
+        if live:
+            self._set((history.only_kind(name, live), name), None)
+
+    def _note_namesakes(self) -> None:
+        """A run is started by name alone, and the agent has the first claim to it."""
+        for name in self._change.retire:
+            agent, coalition = (self._drafted(kind, name) for kind in REVISED_KINDS)
+            if agent and ("coalition", name) in self.bound:
+                self.notes.append(f"the agent {name} stays live")
+            elif coalition and ("agent", name) in self.bound:
+                self.notes.append(f"the coalition {name} stays live, and takes the new runs of that name")
 
     def _roll_back(self, name: str, revision: str) -> None:
         self._check_name(name)
-        earlier = [found for kind in REVISED_KINDS if (found := self._revision(kind, name, revision))]
-        if not earlier:
-            raise history.unknown_revision(self._tx, name, revision)
-        for binding in earlier:
-            if binding.until is None:
-                self.notes.append(f"the {binding.kind} {binding.identity} is already the live revision")
-                continue
-            self._set((binding.kind, name), self._with_distinct_file_names(binding))
-            then = Snapshot(self._tx, binding.until - 1)
-            for fact in facts_named_by(binding):
-                if self._drafted("fact", fact) is None:
-                    self._set(("fact", fact), then.get("fact", fact))
+        kind: RevisedKind = self._change.kind or history.kind_with_revisions(self._tx, name, [revision])
+        binding = self._revision(kind, name, revision)
+        if binding is None:
+            raise history.unknown_revision(self._tx, kind, name, revision)
+        if binding.until is None:
+            self.notes.append(f"the {kind} {binding.identity} is already the live revision")
+            return
+        self._set((kind, name), self._with_distinct_file_names(binding))
+        then = Snapshot(self._tx, binding.until - 1)
+        for fact in facts_named_by(binding):
+            if self._drafted("fact", fact) is None:
+                self._set(("fact", fact), then.get("fact", fact))
 
     def _with_distinct_file_names(self, old: Binding) -> Binding:
         """A rule's line is shown from its file's text, so two live versions of one file need two names."""
         with_rules: tuple[Kind, ...] = ("scope", *REVISED_KINDS)
-        others = (one for kind in with_rules for one in self._before.all(kind) if one.name != old.name)
+        live = (one for kind in with_rules for one in self._before.all(kind))
+        others = (one for one in live if (one.kind, one.name) != (old.kind, old.name))
         edited = {path for one in others for path, digest in one.files.items() if old.files.get(path, digest) != digest}
         label = generation_label((old.until or 1) - 1)
         return bindings.with_files_renamed(old, {path: f"{path}@{label}" for path in edited})
@@ -208,13 +219,3 @@ class BindingsDraft:
 
     def _new(self, kind: Kind) -> Iterable[Binding]:
         return [binding for binding in self.bound.values() if binding and binding.kind == kind]
-
-
-def facts_named_by(binding: Binding) -> set[str]:
-    plan = binding.plan
-    capabilities, behaviors = getattr(plan, "capabilities", {}), getattr(plan, "behaviors", {})
-    clauses = (*getattr(plan, "clauses", ()), *getattr(plan, "observed", ()))
-    facts = mentioned_facts(capabilities.values(), clauses, behaviors.values())
-    if binding.kind == "coalition":
-        facts.update(plan.broadcast, *(facts_in(one.condition) for one in (plan.ensure, *plan.common_knowledge)))
-    return facts

@@ -24,6 +24,7 @@ def runs(
     tx: Transaction,
     *,
     state: str | None = None,
+    kind: str | None = None,
     agent: str | None = None,
     revision: str | None = None,
     generation: int | None = None,
@@ -31,7 +32,12 @@ def runs(
     before: str | None = None,
     limit: int = 50,
 ) -> list[Run]:
-    """The matching runs, newest first. `agent` and `revision` also match the members of a coalition's run."""
+    """The matching runs, newest first. `agent` and `revision` also match the members of a coalition's run.
+
+    `kind` says whether `agent` names an agent or a coalition.
+    """
+    if kind not in (None, "agent", "coalition"):
+        raise BadInput(f"a run is of an agent or a coalition, not of {kind}")
     if state is not None and state not in STATES:
         raise BadInput(f"no run can be {state}; the states are {', '.join(STATES)}")
     rows = run_repository.search(

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, func, select, union_all
+from sqlalchemy import bindparam, func, literal_column, select, union_all
 
 from ..statements import select_fields
 from ..tables import CERTIFICATES, PINS, RUNS, STEPS
@@ -10,8 +10,11 @@ from ..transactions import Transaction
 
 
 class PinnedRevisionRow(NamedTuple):
+    kind: str
     agent: str
     revision: str
+    generation: int
+    id: str
 
 
 class PinningRunRow(NamedTuple):
@@ -36,7 +39,9 @@ class DenialsRow(NamedTuple):
 _IS_LIVE = RUNS.c.live_thread.is_not(None)
 _PINNED = union_all(
     select_fields(PinnedRevisionRow, RUNS).where(_IS_LIVE),
-    select_fields(PinnedRevisionRow, PINS).where(PINS.c.run.in_(select(RUNS.c.id).where(_IS_LIVE))),
+    select(literal_column("'agent'"), PINS.c.agent, PINS.c.revision, RUNS.c.generation, RUNS.c.id)
+    .join(RUNS, RUNS.c.id == PINS.c.run)
+    .where(PINS.c.run.in_(select(RUNS.c.id).where(_IS_LIVE))),
 )
 _ranked = (
     select_fields(PinningRunRow, RUNS)
@@ -55,6 +60,18 @@ _OPEN_STEPS = (
     .order_by(STEPS.c.open_since, STEPS.c.id)
     .limit(bindparam("most"))
     .offset(bindparam("skip"))
+)
+_recent_steps = (
+    select(STEPS.c.actor, STEPS.c.tool, STEPS.c.kind, STEPS.c.state)
+    .where(STEPS.c.run == bindparam("run"))
+    .order_by(STEPS.c.number.desc())
+    .limit(bindparam("recent"))
+    .subquery()
+).c
+_TOOLS_CALLED = (
+    select(_recent_steps.tool)
+    .where(_recent_steps.actor == bindparam("actor"), _recent_steps.kind == "call", _recent_steps.state != "denied")
+    .distinct()
 )
 _denials = (
     select(CERTIFICATES.c.id, CERTIFICATES.c.time, CERTIFICATES.c.rule, CERTIFICATES.c.agent)
@@ -85,6 +102,11 @@ def pinned_revisions(tx: Transaction) -> list[PinnedRevisionRow]:
 
 def oldest_live_runs(tx: Transaction, per_generation: int) -> list[PinningRunRow]:
     return tx.rows(PinningRunRow, _OLDEST_LIVE, most=per_generation)
+
+
+def tools_called(tx: Transaction, run: str, actor: str, *, recent: int) -> list[str]:
+    """Those of the agent's calls in the run's last `recent` steps. A model may have made up one that was denied."""
+    return tx.values(_TOOLS_CALLED, run=run, actor=actor, recent=recent)
 
 
 def open_step_ids(tx: Transaction, *, skip: int, limit: int) -> list[str]:

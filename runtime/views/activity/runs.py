@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from cc2.runtime.calls import StepRecord
-from cc2.runtime.registry import Registry, bindings
+from cc2.runtime.registry import Registry, RevisedKind, Revocation, bindings, revocations
 from cc2.runtime.runs import Run, inbox, reads
 from cc2.runtime.store import Transaction
 from cc2.runtime.store.repositories import reports
@@ -26,13 +26,16 @@ class StepTree(NamedTuple):
 class RunDetail:
     """A run with its steps and facts.
 
-    `live_revision` is what a new run would get, and None once the agent is retired.
+    `live_revision` is what a new run would get, and None once the agent is retired. `on_old_plan` says that a live
+    run has that revision, under scopes, facts, callees or members that have changed since.
     """
 
     run: Run
     steps: Page[StepRecord]
     facts: dict[str, bool | None]
     live_revision: str | None
+    on_old_plan: bool
+    revoked: list[Revocation]
 
     @property
     def tree(self) -> list[StepTree]:
@@ -52,19 +55,24 @@ def listing(tx: Transaction, *, limit: int = PAGE_SIZE, **wanted: Any) -> Page[R
 
 def detail(tx: Transaction, registry: Registry, run_id: str, *, after: int | None = None) -> RunDetail:
     run = reads.run(tx, run_id)
-    live = bindings.at(tx, run.kind, run.agent, registry.current(tx))
+    current = registry.current(tx)
+    live = bindings.at(tx, run.kind, run.agent, current)
+    generations = {run.generation, current} if run.live and live and live.revision == run.revision else set()
     steps = reads.steps(tx, run_id, after=after, limit=_STEPS_A_PAGE + 1)
     return RunDetail(
         run=run,
         steps=paged(steps, _STEPS_A_PAGE, lambda step: step.number),
         facts=inbox.facts(tx, registry, run_id),
         live_revision=live.revision if live else None,
+        on_old_plan=len({registry.effective_plan(tx, run.kind, run.agent, each).digest for each in generations}) > 1,
+        revoked=[each for each in revocations.active(tx) if each.agent in (run.members or [run.agent])],
     )
 
 
-def pinned(tx: Transaction) -> dict[str, Counter[str]]:
-    """For each agent and coalition, how many live runs hold each of its revisions."""
+def pinned(tx: Transaction, kind: RevisedKind) -> dict[str, Counter[str]]:
+    """For each agent, or each coalition, how many live runs hold each of its revisions."""
     held: dict[str, Counter[str]] = {}
-    for name, revision in reports.pinned_revisions(tx):
-        held.setdefault(name, Counter())[revision] += 1
+    for row in reports.pinned_revisions(tx):
+        if row.kind == kind:
+            held.setdefault(row.agent, Counter())[row.revision] += 1
     return held

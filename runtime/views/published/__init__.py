@@ -1,6 +1,6 @@
 """Views of what is published: agents, coalitions, scopes, generations and the differences between them."""
 
-from . import agents, coalitions, comparisons, drafts, generations
+from . import agents, coalitions, comparisons, drafts, generation_search, generations
 from .coalitions import stages_of
 from .comparisons import ComparisonView, of_candidate
 from .generations import Timeline
@@ -15,6 +15,7 @@ __all__ = [
     "coalitions",
     "comparisons",
     "drafts",
+    "generation_search",
     "generations",
     "of_candidate",
     "stages_of",

@@ -1,5 +1,6 @@
 """Agents: the list, and one revision in full."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 from cc2.compiler.model import Capability
@@ -8,13 +9,16 @@ from cc2.compiler.semantics import show
 from cc2.runtime.composition import AgentExplanation, Inspector
 from cc2.runtime.registry import Registry, RevisedKind, Snapshot, history, revocations
 from cc2.runtime.runs import Run
-from cc2.runtime.store import Transaction
+from cc2.runtime.store import Transaction, certificates
+from cc2.runtime.store.repositories import runs as run_rows
 
 from ..activity import runs
 from ..excerpts import Excerpt, declaration
 from ..paging import PAGE_SIZE, Page, paged
+from . import generation_search
 
 _RUNS_SHOWN = 8
+_CHANGES_SHOWN = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +27,7 @@ class AgentListItem:
 
     standing: history.NameStatus
     pinned: dict[str, int]
+    revoked_tools: list[str]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -35,17 +40,19 @@ class CapabilityLine:
     effects: dict[str, tuple[str, ...]]
     cost: int | float
     times: int | None
+    delegates_to: str | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Lineage:
-    """What an agent and a coalition both have: revisions, floors and the runs that hold them."""
+    """What an agent and a coalition both have: revisions, floors, runs, and the last generations that changed it."""
 
     standing: history.NameStatus
     revisions: list[history.RevisionRecord]
     pinned: dict[str, int]
     runs: Page[Run]
     floors: list[history.FloorRecord]
+    changes: Page[generation_search.FoundGeneration]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -65,20 +72,24 @@ class AgentDetail:
 def listing(
     tx: Transaction, kind: RevisedKind, *, containing: str = "", after: str | None = None, limit: int = PAGE_SIZE
 ) -> Page[AgentListItem]:
-    held = runs.pinned(tx)
+    held = runs.pinned(tx, kind)
     found = history.statuses(tx, kind, after=after, limit=limit + 1, containing=containing)
-    return paged(
-        [AgentListItem(each, dict(held.get(each.name, {}))) for each in found], limit, lambda row: row.standing.name
-    )
+    tools = defaultdict(list)
+    for each in revocations.active(tx) if kind == "agent" else ():
+        if each.tool is not None:
+            tools[each.agent].append(each.tool)
+    rows = [AgentListItem(each, dict(held.get(each.name, {})), tools[each.name]) for each in found]
+    return paged(rows, limit, lambda row: row.standing.name)
 
 
-def lineage(tx: Transaction, kind: RevisedKind, name: str) -> Lineage:
+def lineage(tx: Transaction, registry: Registry, kind: RevisedKind, name: str) -> Lineage:
     return Lineage(
         standing=history.status(tx, kind, name),
         revisions=history.revisions(tx, kind, name),
-        pinned=dict(runs.pinned(tx).get(name, {})),
-        runs=runs.listing(tx, state="live", agent=name, limit=_RUNS_SHOWN),
+        pinned=dict(runs.pinned(tx, kind).get(name, {})),
+        runs=runs.listing(tx, state="live", kind=kind, agent=name, limit=_RUNS_SHOWN),
         floors=history.floors(tx, kind, name),
+        changes=generation_search.search(tx, registry, name, kind=kind, limit=_CHANGES_SHOWN),
     )
 
 
@@ -87,9 +98,9 @@ def detail(tx: Transaction, registry: Registry, name: str, revision: str | None 
     view = registry.agent(tx, name, explanation.generation)
     assert view is not None
     return AgentDetail(
-        lineage=lineage(tx, "agent", name),
+        lineage=lineage(tx, registry, "agent", name),
         explanation=explanation,
-        capabilities=[_line(capability) for _, capability in sorted(view.verdict_plan.capabilities.items())],
+        capabilities=[capability_line(capability) for _, capability in sorted(view.verdict_plan.capabilities.items())],
         events={behavior.name: behavior.triggers_on for behavior in view.plan.behaviors.values()},
         coalitions=[team.name for team in Snapshot(tx, explanation.generation).coalitions_of(name)],
         revoked=revocations.active(tx, name),
@@ -98,7 +109,18 @@ def detail(tx: Transaction, registry: Registry, name: str, revision: str | None 
     )
 
 
-def _line(capability: Capability) -> CapabilityLine:
+def kind_certified(tx: Transaction, certificate_id: str) -> RevisedKind:
+    """Whether the name in a certificate's `agent` is an agent's or a coalition's."""
+    found = certificates.get(tx, certificate_id)
+    if found.kind in ("publish", "retire", "rollback"):
+        changed = {(each["kind"], each["name"]) for each in found.data.get("changes", ())}
+        return "agent" if ("agent", found.agent) in changed else "coalition"
+    if found.kind == "run" and found.run and (run := run_rows.find(tx, found.run)) and run.agent == found.agent:
+        return "coalition" if run.kind == "coalition" else "agent"
+    return "coalition" if found.kind in ("proof", "move", "members", "broadcast") else "agent"
+
+
+def capability_line(capability: Capability) -> CapabilityLine:
     effects = {name: getattr(capability, name) for name in ("sets", "clears", "may_set", "may_clear", "reveals")}
     return CapabilityLine(
         name=capability.name,
@@ -107,4 +129,5 @@ def _line(capability: Capability) -> CapabilityLine:
         effects={name: facts for name, facts in effects.items() if facts},
         cost=capability.cost,
         times=capability.times,
+        delegates_to=capability.delegates_to,
     )

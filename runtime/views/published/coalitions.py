@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from cc2.compiler.model import CoalitionPlan
 from cc2.compiler.prover import Proof
 from cc2.compiler.semantics import show
-from cc2.runtime.registry import StoredProof, bindings, history, proofs
+from cc2.runtime.registry import Registry, Revocation, StoredProof, bindings, history, proofs, revocations
 from cc2.runtime.store import Transaction
 from cc2.runtime.store.repositories.registry import proofs as proof_rows
 from cc2.runtime.store.repositories.registry import registry_state
@@ -17,7 +17,7 @@ from . import agents
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ProofDetail:
-    """A coalition's proof, with its goal and members.
+    """A coalition's proof, with its goal, its members and what is revoked of them.
 
     `stages` is empty when the coalition plays a strategy. A refused proof's `generation` went on serving, and
     its `withdrawn_at` is when the change was mended or given up.
@@ -26,6 +26,7 @@ class ProofDetail:
     proof: Proof
     goal: str
     members: tuple[str, ...]
+    revoked: list[Revocation]
     against: tuple[str, ...] | None
     stages: list[list[str]]
     generation: int
@@ -64,23 +65,27 @@ def listing(tx: Transaction, *, after: str | None = None, limit: int = PAGE_SIZE
     published = agents.listing(tx, "coalition", after=after, limit=limit)
     current = registry_state.read(tx).generation
     rows = [
-        CoalitionListItem(name=each.name, state=each.state, live_runs=sum(row.pinned.values()), proved=_proved(stored))
+        CoalitionListItem(
+            name=each.name, state=each.state, live_runs=sum(row.pinned.values()), proved=_proved(tx, stored)
+        )
         for row in published.items
         if (stored := proofs.live_proof(tx, (each := row.standing).name, current))
     ]
     for name in proof_rows.refused_names(tx)[:limit] if after is None else ():
         if refusal := _refusal_since(tx, name, proofs.live_proof(tx, name, current)):
-            rows.append(CoalitionListItem(name=name, state="refused", live_runs=0, proved=_proved(refusal)))
+            rows.append(CoalitionListItem(name=name, state="refused", live_runs=0, proved=_proved(tx, refusal)))
     return Page(rows, published.next)
 
 
-def detail(tx: Transaction, name: str, revision: str | None = None, *, refused: bool = False) -> CoalitionDetail:
+def detail(
+    tx: Transaction, registry: Registry, name: str, revision: str | None = None, *, refused: bool = False
+) -> CoalitionDetail:
     published = bindings.latest(tx, "coalition", name, registry_state.read(tx).generation) is not None
-    lineage = agents.lineage(tx, "coalition", name) if published else None
+    lineage = agents.lineage(tx, registry, "coalition", name) if published else None
     if (refused or not published) and (refusal := proofs.last_refused(tx, name)):
         source = declaration(tx, refusal.plan.span, refusal.sources)
         return CoalitionDetail(
-            state="refused", proved=_proved(refusal), lineage=lineage, later_refusal=None, source=source
+            state="refused", proved=_proved(tx, refusal), lineage=lineage, later_refusal=None, source=source
         )
     standing = history.status(tx, "coalition", name)
     declared = history.revision(tx, "coalition", name, revision or standing.revision)
@@ -90,7 +95,7 @@ def detail(tx: Transaction, name: str, revision: str | None = None, *, refused: 
     refusal = _refusal_since(tx, name, stored) if latest else None
     return CoalitionDetail(
         state=standing.state if latest else "replaced",
-        proved=_proved(stored),
+        proved=_proved(tx, stored),
         lineage=lineage,
         later_refusal=refusal.time if refusal else None,
         source=declaration(tx, declared.plan.span, declared.sources),
@@ -108,11 +113,12 @@ def _refusal_since(tx: Transaction, name: str, admitted: StoredProof | None) -> 
     return refusal if admitted is None or refusal.time > admitted.time else None
 
 
-def _proved(stored: StoredProof) -> ProofDetail:
+def _proved(tx: Transaction, stored: StoredProof) -> ProofDetail:
     return ProofDetail(
         proof=stored.proof,
         goal=show(stored.plan.ensure.condition),
         members=stored.plan.agents,
+        revoked=[each for each in revocations.active(tx) if each.agent in stored.plan.agents],
         against=stored.plan.against,
         stages=stages_of(stored.plan),
         generation=stored.generation,

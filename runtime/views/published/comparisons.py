@@ -129,9 +129,16 @@ def of_candidate(registry: Registry, candidate: Candidate, texts: Sequence[Sourc
 
 
 def in_reading_order(deltas: Iterable[Delta]) -> list[Delta]:
-    """Additions come last, so that no number of them pushes a change to what is live off the first page."""
-    place = ("changed", "removed", "added").index
-    return sorted(deltas, key=lambda delta: (place(delta.action), delta.kind not in REVISED_KINDS, delta))
+    """Additions come last, so that no number of them pushes a change to what is live off the first page.
+
+    An edit comes before the agents that it only reaches.
+    """
+
+    def place(delta: Delta) -> int:
+        reached = delta.before is not None and delta.before == delta.after
+        return ("changed", "removed", "reached", "added").index("reached" if reached else delta.action)
+
+    return sorted(deltas, key=lambda delta: (place(delta), delta.kind not in REVISED_KINDS, delta))
 
 
 def source_of(tx: Transaction, binding: Binding | None) -> Excerpt | None:

@@ -1,6 +1,7 @@
 """The timeline of generations, with the runs that hold each."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -13,6 +14,7 @@ from cc2.runtime.store.repositories import reports
 
 from ..activity import runs
 from ..paging import PAGE_SIZE, Page
+from . import generation_search
 
 TIMELINE_PAGE = 6
 _RUNS_SHOWN = 3
@@ -34,14 +36,16 @@ class PinningRun:
 class TimelineEntry:
     """A generation in the timeline.
 
-    An older generation drains while live runs hold it, and is then closed. `oldest` are the first few.
+    An older generation drains while live runs hold it, and is then closed. `oldest` are the first few. What a
+    search finds has no `impact`, and has the `causes` by which it reached the agent or coalition that was asked for.
     """
 
     generation: history.GenerationRecord
     state: Literal["current", "draining", "closed"]
     held_by: int
     oldest: list[PinningRun]
-    impact: Impact
+    impact: Impact | None
+    causes: list[Delta]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -69,8 +73,16 @@ class Timeline:
         oldest = found[-1].number if found else 1
         if before is None:
             draining = sorted((number for number in holders if 0 < number < oldest), reverse=True)
-            found += [history.generation(tx, number) for number in draining[:limit]]
+            found += history.generations_among(tx, draining[:limit])
         return Page(self._entries(tx, found, holders), str(oldest) if oldest > 1 else None)
+
+    def search(
+        self, tx: Transaction, text: str, *, kind: str | None = None, before: int | None = None, limit: int = PAGE_SIZE
+    ) -> Page[TimelineEntry]:
+        found = generation_search.search(tx, self._registry, text, kind=kind, before=before, limit=limit)
+        causes = {each.generation.number: each.causes for each in found.items}
+        entries = self._entries(tx, [each.generation for each in found.items], reads.holders(tx), causes)
+        return Page(entries, found.next)
 
     def detail(self, tx: Transaction, number: int, *, skip: int = 0) -> GenerationDetail:
         (entry,) = self._entries(tx, [history.generation(tx, number)], reads.holders(tx))
@@ -81,7 +93,11 @@ class Timeline:
         return GenerationDetail(entry=entry, runs=held, changes=changes, change_count=len(deltas))
 
     def _entries(
-        self, tx: Transaction, found: list[history.GenerationRecord], holders: dict[int, int]
+        self,
+        tx: Transaction,
+        found: list[history.GenerationRecord],
+        holders: dict[int, int],
+        causes: Mapping[int, list[Delta]] | None = None,
     ) -> list[TimelineEntry]:
         current, oldest = self._registry.current(tx), defaultdict(list)
         for row in reports.oldest_live_runs(tx, _RUNS_SHOWN):
@@ -94,7 +110,11 @@ class Timeline:
                 state="current" if each.number == current else "draining" if each.number in holders else "closed",
                 held_by=holders.get(each.number, 0),
                 oldest=oldest[each.number],
-                impact=self._impacts.get(each.number, partial(Inspector(self._registry).impact, tx, each.number)),
+                impact=None if causes else self._impact(tx, each.number),
+                causes=causes[each.number] if causes else [],
             )
             for each in found
         ]
+
+    def _impact(self, tx: Transaction, number: int) -> Impact:
+        return self._impacts.get(number, partial(Inspector(self._registry).impact, tx, number))

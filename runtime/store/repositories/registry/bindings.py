@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Integer, bindparam, func, or_, select, union_all, update
+from sqlalchemy import Integer, bindparam, case, func, or_, select, union, union_all, update
 
 from cc2.runtime.store.statements import insert_missing, insert_row, select_fields
 from cc2.runtime.store.tables import BINDINGS, CALLEES, MEMBERS, REVOCATIONS
@@ -177,6 +177,34 @@ def revisions(tx: Transaction, kind: str, name: str, current: int) -> list[Revis
     return tx.rows(RevisionRow, _REVISIONS, of_kind=kind, named=name, current=current)
 
 
+_NAMES_OF_KIND = select(_column.name).where(_KIND).distinct()
+_LAST_CHANGE = select(
+    func.max(case((_column.until <= bindparam("generation"), _column.until), else_=_column.since))
+).where(_KIND, _column.name.in_(bindparam("names", expanding=True)), _BEGUN)
+_NAMED_LIKE = (_column.kind != "mount", func.lower(_column.name).contains(bindparam("part"), escape="/"))
+_CHANGING_LIKE = union(
+    *(select(edge).where(*_NAMED_LIKE, edge.is_not(None)) for edge in (_column.since, _column.until))
+)
+
+
+def names_ever_bound(tx: Transaction, kind: str) -> list[str]:
+    return tx.values(_NAMES_OF_KIND, of_kind=kind)
+
+
+def last_change(tx: Transaction, kind: str, names: Sequence[str], generation: int) -> int:
+    """The last generation up to that one in which a binding of these names began or ended, or 0."""
+    return tx.value(_LAST_CHANGE, of_kind=kind, names=list(names), generation=generation) or 0
+
+
+def generations_changing(tx: Transaction, containing: str) -> set[int]:
+    """Those that began or ended a binding with that in its name."""
+    return set(tx.values(_CHANGING_LIKE, part=_like_part(containing)))
+
+
+def _like_part(text: str) -> str:
+    return text.lower().replace("/", "//").replace("%", "/%").replace("_", "/_")
+
+
 _same_name = BINDINGS.alias().c
 _LAST_SINCE = select(func.max(_same_name.since)).where(_same_name.kind == _column.kind, _same_name.name == _column.name)
 _REVOKED = select(REVOCATIONS.c.agent).where(REVOCATIONS.c.agent == _column.name, REVOCATIONS.c.tool == "")
@@ -197,8 +225,7 @@ def status(tx: Transaction, kind: str, name: str) -> StatusRow | None:
 
 def statuses(tx: Transaction, kind: str, *, after: str, containing: str, limit: int) -> list[StatusRow]:
     """In order of name."""
-    part = containing.lower().replace("/", "//").replace("%", "/%").replace("_", "/_")
-    return tx.rows(StatusRow, _STATUS_PAGE, of_kind=kind, after=after, part=part, most=limit)
+    return tx.rows(StatusRow, _STATUS_PAGE, of_kind=kind, after=after, part=_like_part(containing), most=limit)
 
 
 _INSERT = insert_row(BINDINGS)
@@ -244,11 +271,16 @@ def add_members(tx: Transaction, rows: Iterable[MemberRow]) -> None:
 
 
 _ANY_CALLEE = select(CALLEES.c.agent).limit(1)
+_CALLEE = _ANY_CALLEE.where(CALLEES.c.agent == bindparam("agent"))
 _ADD_CALLEE = insert_missing(CALLEES)
 
 
 def has_ever_delegated(tx: Transaction) -> bool:
     return tx.value(_ANY_CALLEE) is not None
+
+
+def was_ever_a_callee(tx: Transaction, agent: str) -> bool:
+    return tx.value(_CALLEE, agent=agent) is not None
 
 
 def add_callees(tx: Transaction, agents: Iterable[str]) -> None:

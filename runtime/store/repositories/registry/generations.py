@@ -1,5 +1,6 @@
 """The list of generations: when each was published, by whom and why."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sqlalchemy import bindparam
@@ -26,6 +27,9 @@ _PAGE = (
     .order_by(GENERATIONS.c.number.desc())
     .limit(bindparam("most"))
 )
+_AMONG = _ROWS.where(GENERATIONS.c.number.in_(bindparam("numbers", expanding=True))).order_by(
+    GENERATIONS.c.number.desc()
+)
 _INSERT = insert_row(GENERATIONS)
 
 
@@ -36,6 +40,11 @@ def get(tx: Transaction, number: int) -> GenerationRow | None:
 def before(tx: Transaction, number: int, limit: int) -> list[GenerationRow]:
     """Newest first."""
     return tx.rows(GenerationRow, _PAGE, before=number, most=limit)
+
+
+def among(tx: Transaction, numbers: Sequence[int]) -> list[GenerationRow]:
+    """Newest first."""
+    return tx.rows(GenerationRow, _AMONG, numbers=list(numbers)) if numbers else []
 
 
 def insert(tx: Transaction, row: GenerationRow) -> None:
