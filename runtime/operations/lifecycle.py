@@ -39,8 +39,8 @@ def preview_retire(registry: Registry, kind: RevisedKind, name: str) -> ActionPr
     candidate = _checked(registry, Change(retire=(name,), kind=kind, with_coalitions=True))
     coalitions = [delta.name for delta in candidate.deltas if (kind, delta.kind) == ("agent", "coalition")]
     effects = [
-        f"{generation_label(candidate.generation)} is published without the {kind} {name}@{status.revision}. "
-        "No new run of it starts.",
+        f"{generation_label(candidate.generation)} is published without {name}@{status.revision}. "
+        f"No new run of the {kind} starts.",
         *(f"The coalition {coalition} needs {name}, so it must retire too." for coalition in coalitions),
         runs,
         "It stays retired until a new revision is published or it is rolled back. Its floors are remembered.",
@@ -76,8 +76,8 @@ def preview_roll_back(registry: Registry, kind: RevisedKind, name: str, revision
     candidate = _checked(registry, Change(rollback=(name, revision), kind=kind))
     instead = f"in place of {name}@{status.revision}" if status.state == "live" else "which ends its retirement"
     effects = [
-        f"{generation_label(candidate.base + 1)} is published with the {kind} {name}@{revision}, {instead}. "
-        "New runs get it.",
+        f"{generation_label(candidate.base + 1)} is published with {name}@{revision}, {instead}. "
+        f"New runs of the {kind} get it.",
         runs,
         *(f"The coalition {coalition} is proved again." for coalition in candidate.proofs),
         *(f"Note: {note}." for note in candidate.notes),
