@@ -37,6 +37,8 @@ COMMANDS = {
     "demo": ("monitoring.demo", "Watch"),
     "keys": ("monitoring.keys", "Watch"),
     "audit": ("monitoring.audit", "Watch"),
+    "erase": ("monitoring.erasing", "Watch"),
+    "prune": ("monitoring.erasing", "Watch"),
     "govern": ("authoring.govern", "Reference"),
 }
 

@@ -3,9 +3,10 @@
 import asyncio
 import os
 from collections.abc import Callable, Coroutine, Iterable, Mapping
+from datetime import timedelta
 from itertools import count
 from types import TracebackType
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, Unpack
 
 from cc2.compiler.prover import ProofLimits
 from cc2.errors import InvalidSpec
@@ -15,7 +16,7 @@ from ..composition import ConfigEncoder, Plugin, RunSnapshot, SecretProvider, as
 from ..composition.reconcile import Composer
 from ..engines import builtin_runtime
 from ..loops import BackgroundLoop
-from ..operations import PublishResult, publishing
+from ..operations import ErasureOptions, ErasureReport, ErasureTarget, PublishResult, erasing, publishing
 from ..registry import Registry
 from ..registry.changes import Change
 from ..runs import Guards, HarnessRunContext
@@ -214,6 +215,22 @@ class Harness:
         )
         result = await publishing.publish_with_app(self.composer, change, dry_run=dry_run, fail_on=fail_on)
         return result.unless_refused()
+
+    async def erase(
+        self,
+        *,
+        user_id: str | None = None,
+        tenant_id: str | None = None,
+        thread_id: str | None = None,
+        **options: Unpack[ErasureOptions],
+    ) -> ErasureReport:
+        """Erases the threads of one user or tenant, or one thread, but for those with a live run."""
+        target = ErasureTarget.of(user=user_id, tenant=tenant_id, thread=thread_id)
+        return await asyncio.to_thread(erasing.erase, self.store, target, **options)
+
+    async def prune(self, *, older_than: str | timedelta, **options: Unpack[ErasureOptions]) -> ErasureReport:
+        """Erases the threads that have not been used for that long, such as "90d", but for those with a live run."""
+        return await asyncio.to_thread(erasing.erase, self.store, ErasureTarget.older_than(older_than), **options)
 
     @property
     def current_generation(self) -> PublishedGeneration:

@@ -3,13 +3,14 @@
 - `publishing`: the one preview and the one commit loop. Start here.
 - `lifecycle`: retire and roll back. `revoking`: revoke and lift. `keys`: add and revoke access keys.
 - `answers`: approve, deny and settle a call. `run_control`: cancel and wake a run, and report a move to it.
-- `members`: let an agent join or leave a coalition's run.
+- `members`: let an agent join or leave a coalition's run. `erasing`: erase and prune users' data.
 
 An action's preview stands beside it, and shares its checks.
 """
 
-from . import answers, keys, lifecycle, members, publishing, revoking, run_control
+from . import answers, erasing, keys, lifecycle, members, publishing, revoking, run_control
 from .answers import Answered
+from .erasing import ErasureIncomplete, ErasureOptions, ErasureReport, ErasureTarget
 from .previews import ActionPreview
 from .publishing import FailOn, change_of_files, publish_with_app, publish_without_app
 from .results import PublishResult
@@ -18,11 +19,16 @@ from .targets import LiveWorkers
 __all__ = [
     "ActionPreview",
     "Answered",
+    "ErasureIncomplete",
+    "ErasureOptions",
+    "ErasureReport",
+    "ErasureTarget",
     "FailOn",
     "LiveWorkers",
     "PublishResult",
     "answers",
     "change_of_files",
+    "erasing",
     "keys",
     "lifecycle",
     "members",

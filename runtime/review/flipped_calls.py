@@ -99,7 +99,7 @@ def _other_threads(tx: Transaction, gates: Sequence[Gate], earliest: float) -> t
         window = MAX_WINDOW_DAYS * 24 * 60 * 60 if index.window is None else index.window
         # A minute more, since a certificate is dated a little after its verdict.
         starts = call_events.starts_after(tx, earliest - window - 60, None, index.tools, most=MAX_ACROSS)
-        threads.update(row.thread for row in starts)
+        threads.update(row.thread for row in starts if row.kind != call_events.ERASED_CALL)
         cut_short |= len(starts) >= MAX_ACROSS
     return threads, cut_short
 

@@ -39,16 +39,18 @@ from .guards import (
     GuardTool,
     end_after_answer,
 )
-from .leases import current_row, expiry, mark_lost
+from .leases import abandon, current_row, expiry, mark_lost
 from .lifecycle import StartRequest, checked_name
 from .manager import RunManager, RunOptions
 from .nesting import CLEARERS
+from .past import read_calls
 from .pins import Pin, PinCache
-from .queue import QueuedRun, enqueue
+from .queue import QUEUE_SECONDS, QueuedRun, enqueue
 from .stored import (
     LIVE_STATES,
     Run,
     cut_off_steps,
+    decode_event,
     event_rows,
     find_steps,
     known_in,
@@ -84,6 +86,7 @@ __all__ = [
     "LIVE_STATES",
     "MEMBERS",
     "NO_RESUME",
+    "QUEUE_SECONDS",
     "RESULT",
     "RETURNED_DIRECTLY",
     "AgentEvent",
@@ -120,11 +123,13 @@ __all__ = [
     "StartRequest",
     "ThreadBusy",
     "Worker",
+    "abandon",
     "applied_change",
     "change_entry",
     "checked_name",
     "current_row",
     "cut_off_steps",
+    "decode_event",
     "due_question",
     "end_after_answer",
     "enqueue",
@@ -139,6 +144,7 @@ __all__ = [
     "notice_of_loss",
     "prove_change",
     "question_entry",
+    "read_calls",
     "reads",
     "ready_after_answer",
     "require_tenant",

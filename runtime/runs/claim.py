@@ -8,6 +8,7 @@ from ..calls import Actor, SecretMasker, ThreadHistory
 from ..gate import Situation
 from ..store import Key
 from ..store.repositories.runs import RunRow
+from .nesting import RunOwners
 from .pins import Pin
 
 
@@ -37,6 +38,8 @@ class RunClaim:
     key: Key | None
     # Goes into each digest of a call's arguments, so that none can confirm a guess at a secret.
     salt: tuple[str, ...]
+    # Those that it has taken over from the run in which it was started.
+    outer: RunOwners = field(default_factory=RunOwners)
     # For a resumed run, its row as it was before this claim.
     resumed_from: RunRow | None = None
     # The digest of the idempotency key that this claim stored.
@@ -51,6 +54,12 @@ class RunClaim:
     def thread(self) -> str:
         """The thread's id. A run that was given no thread has one of its own, named after the run."""
         return self.thread_id or self.run_id
+
+    @property
+    def owners(self) -> RunOwners:
+        situation, outer = self.situation, self.outer
+        thread = self.thread_id or outer.thread or self.run_id
+        return RunOwners(situation.user or outer.user, situation.tenant or outer.tenant, thread)
 
     def actor(self, name: str | None = None) -> Actor:
         """The agent itself, that member of the coalition as it is now, or the callee with that path."""

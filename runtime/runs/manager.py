@@ -28,7 +28,7 @@ from .lifecycle import (
     run_to_resume,
     trim,
 )
-from .nesting import enclosing_secrets, is_inside_a_run
+from .nesting import enclosing_owners, enclosing_secrets, is_inside_a_run
 from .queue import claim_queued
 from .runtimes import BuiltinRuntimeFactory
 from .services import RunServices
@@ -163,6 +163,7 @@ class RunManager:
             tenant_id=checked_name("a tenant id", options.get("tenant_id")),
             inherited_secrets=enclosing_secrets(),
             nested=is_inside_a_run(),
+            outer=enclosing_owners(),
         )
         has_answer = answer is not NO_RESUME
         has_input = input is not None or start.event is not None or bool(start.facts)

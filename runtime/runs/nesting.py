@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..calls import SecretMasker
 
@@ -12,15 +12,35 @@ CLEARERS: list[Callable[[], None]] = []
 _MASKER: ContextVar[SecretMasker | None] = ContextVar("cc2_masker", default=None)
 
 
+class RunOwners(NamedTuple):
+    """The user, tenant and thread for whom a run works. Erasing one of them erases the run."""
+
+    user: str | None = None
+    tenant: str | None = None
+    thread: str | None = None
+
+    def passed_to(self, own: "RunOwners") -> "RunOwners":
+        """Those that a run which is started inside this one takes over, as it names none of its own."""
+        return RunOwners(*(None if mine else outer for outer, mine in zip(self, own, strict=True)))
+
+
+_OWNERS: ContextVar[RunOwners | None] = ContextVar("cc2_owners", default=None)
+
+
 def leave_enclosing_run() -> None:
     """Clears engines' context variables in a run's own task, which began with a copy of its caller's."""
     for clear in CLEARERS:
         clear()
 
 
-def enter_run(masker: SecretMasker) -> None:
-    """Makes the run's secrets the ones that runs started from this task inherit."""
+def enter_run(masker: SecretMasker, owners: RunOwners) -> None:
+    """Makes the run's secrets and owners the ones that runs started from this task inherit."""
     _MASKER.set(masker)
+    _OWNERS.set(owners)
+
+
+def enclosing_owners() -> RunOwners:
+    return _OWNERS.get() or RunOwners()
 
 
 def is_inside_a_run() -> bool:

@@ -7,8 +7,9 @@ from typing import Any
 
 from cc2.errors import Refused, StoreError
 from cc2.runtime.registry import Registry
-from cc2.runtime.store import ENCRYPTED, KeyUnavailable, Store, Transaction
-from cc2.runtime.store.repositories import queued_runs, secrets
+from cc2.runtime.store import ENCRYPTED, KeyUnavailable, Store, ThreadErased, Transaction, hashing
+from cc2.runtime.store.repositories import queued_runs, requests, runs, secrets
+from cc2.runtime.store.repositories.erasing import erased_threads
 from cc2.runtime.store.repositories.queued_runs import QueuedRunRow
 
 from .errors import KeyReused, RuntimeUnavailable, ThreadBusy
@@ -44,12 +45,18 @@ def enqueue(registry: Registry, pins: PinCache, start: StartRequest, *, caller: 
     text = json.dumps(start._asdict(), sort_keys=True)
     with registry.store.write() as tx:
         if (row := queued_runs.find(tx, key, lock=True)) is None:
+            if start.thread_id is not None:
+                erased_threads.refuse_if_erased(tx, start.thread_id)
             cipher = store_key(tx) if pins.of(tx, *registry.admit(tx, start.name)).secret_inputs else None
             if cipher is not None:
                 secrets.record_key(tx, cipher.fingerprint)
             request = _digest(text) if cipher is None else ENCRYPTED + cipher.digest(text)
             row = QueuedRunRow(key, request, new_run_id(), start.name, tx.now(), column_text(text, cipher))
-            queued_runs.insert(tx, row)
+            queued_runs.insert(
+                tx, row._replace(user_id=start.user_id, tenant_id=start.tenant_id, thread_id=start.thread_id)
+            )
+        elif _is_erased(tx, row):
+            raise ThreadErased(f"that idempotency key led to run {row.run}, which was erased; it is not run again")
         elif row.request != (ENCRYPTED + store_key(tx).digest(text) if _is_keyed(row) else _digest(text)):
             raise KeyReused("that idempotency key was used for a different request; give each request its own")
         if row.start is not None:
@@ -84,6 +91,11 @@ def refuse_unless_temporary(store: Store, key: str, error: BaseException, cause:
 
 def _has_expired(tx: Transaction, row: QueuedRunRow) -> bool:
     return row.queued_at + QUEUE_SECONDS < tx.now()
+
+
+def _is_erased(tx: Transaction, row: QueuedRunRow) -> bool:
+    run = runs.find(tx, row.run)
+    return row.request == requests.ERASED if run is None else hashing.is_alias(run.thread)
 
 
 def _is_keyed(row: QueuedRunRow) -> bool:

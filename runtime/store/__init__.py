@@ -5,7 +5,7 @@ operation, over the tables in `tables.py`. `backends/` has what differs between 
 certificates and their hash chain.
 """
 
-from . import hashing
+from . import hashing, rewriting
 from .audit import (
     MAX_FAULTS,
     Certificate,
@@ -17,12 +17,13 @@ from .audit import (
     export,
     follower,
     portable,
+    remains,
     verification,
     verify,
     within_size_limit,
 )
 from .backends import CHECKPOINTS_SUFFIX
-from .errors import CommitUnanswered, StoreNotFound, StoreReplaced, StoreUnavailable
+from .errors import CommitUnanswered, StoreNotFound, StoreReplaced, StoreUnavailable, ThreadErased
 from .fenced_write import FencedWrite
 from .keys import ENCRYPTED, KEY_SUFFIX, KEY_VARIABLE, Key, KeyUnavailable, user_keys
 from .statements import storable_text
@@ -47,6 +48,7 @@ __all__ = [
     "StoreNotFound",
     "StoreReplaced",
     "StoreUnavailable",
+    "ThreadErased",
     "Transaction",
     "certificates",
     "chain",
@@ -54,6 +56,8 @@ __all__ = [
     "follower",
     "hashing",
     "portable",
+    "remains",
+    "rewriting",
     "storable_text",
     "user_keys",
     "verification",

@@ -1,6 +1,6 @@
 """The store's errors that a caller treats differently from the rest."""
 
-from cc2.errors import NotFound, StoreError
+from cc2.errors import NotFound, Refused, StoreError
 
 # How the message of a `CommitUnanswered` ends.
 UNANSWERED = ", and did not say whether it had stored the change"
@@ -14,6 +14,13 @@ class StoreNotFound(NotFound):
             f"there is no store at {name}; `cc2 publish` creates one, and --store or CC2_STORE names another"
         )
         self.name = name
+
+
+class ThreadErased(Refused):
+    """The thread was erased. The message does not name it, as a queued run's refusal is stored."""
+
+    def __init__(self, message: str = "that thread was erased, so it cannot be continued; use a new thread id") -> None:
+        super().__init__(message)
 
 
 class DuplicateRow(StoreError):

@@ -1,15 +1,12 @@
 """The hashes that the store keeps or locks by. Each is a stored format."""
 
 import hashlib
-import re
 
 from .statements import storable_text
 
 # The link that comes before the first certificate.
 GENESIS = "0" * 64
-ALIAS_PREFIX = "erased_"
-
-_ALIAS = re.compile(ALIAS_PREFIX + "[0-9a-f]{32}")
+ALIAS_PREFIX = "cc2-erased-"
 
 
 def digest(text: str) -> str:
@@ -27,7 +24,7 @@ def thread_alias(thread: str) -> str:
 
 
 def is_alias(thread: str) -> bool:
-    return _ALIAS.fullmatch(thread) is not None
+    return thread.startswith(ALIAS_PREFIX)
 
 
 def lock_key(name: str) -> int:

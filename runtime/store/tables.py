@@ -5,8 +5,25 @@ A change here needs a migration in `migrations/versions`.
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, String, Table, text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    ColumnElement,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    func,
+    literal_column,
+    text,
+)
 from sqlalchemy.types import TypeEngine
+
+from .hashing import ALIAS_PREFIX
 
 METADATA = MetaData()
 
@@ -26,6 +43,14 @@ def _optional(name: str, kind: type[TypeEngine[Any]] = String) -> Column[Any]:
 def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
     return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
 
+
+def is_erased(thread: ColumnElement[str]) -> ColumnElement[bool]:
+    """Whether it is an erased thread's alias. It has no parameter, so that the partial indexes on it apply."""
+    start = func.substr(thread, literal_column("1"), literal_column(str(len(ALIAS_PREFIX))))
+    return start == literal_column(f"'{ALIAS_PREFIX}'")
+
+
+_IS_ERASED = str(is_erased(literal_column("thread")))
 
 # One row. `edition` also counts the changes that make no generation: new source layouts and revocations.
 # `files` is JSON: the path and digest of each file of the last published program.
@@ -183,7 +208,8 @@ WORKERS = Table(
 
 # `live_thread` is the run's thread until the run ends. It is unique, so a thread has one run at a time. `epoch` rises
 # whenever the run changes hands. `lease_until` is set only while a worker holds the run. Guards share their thread, so
-# a guard has a name of its own in `live_thread`.
+# a guard has a name of its own in `live_thread`. A run that names no user, tenant or thread, and was started inside
+# another, has that run's in the `outer_` columns. Only erasing reads them.
 RUNS = Table(
     "cc2_runs",
     METADATA,
@@ -214,6 +240,9 @@ RUNS = Table(
     _required("input"),
     _required("output"),
     _optional("traceparent"),
+    _optional("outer_user"),
+    _optional("outer_tenant"),
+    _optional("outer_thread"),
     Index("cc2_runs_agent", "agent", "id"),
     Index("cc2_runs_generation", "generation", "id"),
     Index("cc2_runs_state", "state", "id"),
@@ -296,6 +325,7 @@ EVENTS = Table(
     _optional("callers"),
     _partial_index("cc2_events_at", "at", where="at IS NOT NULL"),
     _partial_index("cc2_events_call", "call", where="call IS NOT NULL"),
+    _partial_index("cc2_events_erased", "at", where=_IS_ERASED),
     _partial_index("cc2_events_said", "thread", "position", where="kind = 'said'"),
 )
 
@@ -357,6 +387,7 @@ INDEX_ENTRIES = Table(
     _required("shape"),
     _optional("sums"),
     Index("cc2_index_entries_shape", "index_id", "shape", "at", "thread"),
+    _partial_index("cc2_index_entries_erased", "index_id", "at", where=_IS_ERASED),
 )
 
 # Threads that are named or encrypted. `fingerprint` is that of an encrypted thread's key.
@@ -366,6 +397,21 @@ THREADS = Table(
     _key("thread"),
     _optional("tenant_id"),
     _optional("fingerprint"),
+)
+
+# The threads that have been erased, each under a digest of its id. `name` is the id, until no other row holds it.
+# `in_files` is true until the database's files have been rewritten.
+ERASED_THREADS = Table(
+    "cc2_erased_threads",
+    METADATA,
+    _key("alias"),
+    _optional("name"),
+    _required("time", Double),
+    _required("kind"),
+    _required("certificate"),
+    _required("in_files", Boolean),
+    _partial_index("cc2_erased_threads_named", "name", where="name IS NOT NULL"),
+    _partial_index("cc2_erased_threads_unfinished", "alias", where="in_files"),
 )
 
 # How far each live run of a behavior or a coalition has come, as JSON that may be encrypted.
@@ -439,6 +485,10 @@ QUEUED_RUNS = Table(
     _required("queued_at", Double),
     _optional("start"),
     _optional("error"),
+    _optional("user_id"),
+    _optional("tenant_id"),
+    _optional("thread_id"),
+    Index("cc2_queued_runs_run", "run"),
     _partial_index("cc2_queued_runs_waiting", "queued_at", where="start IS NOT NULL"),
 )
 

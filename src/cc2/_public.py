@@ -22,6 +22,7 @@ from cc2.runtime.composition import (
 )
 from cc2.runtime.gate import Outcome
 from cc2.runtime.harness import AsyncGuard, Harness, SyncGuard
+from cc2.runtime.operations import ErasureIncomplete, ErasureReport
 from cc2.runtime.registry import AgentNotFound, AgentRetired, AgentRevoked, PublishRefused
 from cc2.runtime.runs import (
     AgentEvent,
@@ -42,7 +43,7 @@ from cc2.runtime.runs import (
     RuntimeUnavailable,
     ThreadBusy,
 )
-from cc2.runtime.store import KeyUnavailable, Store, StoreReplaced
+from cc2.runtime.store import KeyUnavailable, Store, StoreReplaced, ThreadErased
 
 __all__ = [
     "DATABASE",
@@ -68,6 +69,8 @@ __all__ = [
     "Cc2Error",
     "ChangeRefused",
     "CompileError",
+    "ErasureIncomplete",
+    "ErasureReport",
     "GrantPolicy",
     "GuardDecision",
     "Harness",
@@ -97,6 +100,7 @@ __all__ = [
     "StoreReplaced",
     "SyncGuard",
     "ThreadBusy",
+    "ThreadErased",
     "Tool",
     "ToolCall",
     "ToolPolicy",

@@ -37,7 +37,7 @@ UNREADABLE = "?"
 
 def call_value(call: CallRecord) -> CallValue:
     """A call that has not returned has a result that is withheld, and so lacks no field."""
-    return CallValue(
+    value = CallValue(
         tool=call.tool,
         args=call.args,
         result=as_result(call.result) if call.status == "returned" else WITHHELD,
@@ -48,6 +48,9 @@ def call_value(call: CallRecord) -> CallValue:
         tenant=call.tenant,
         thread=call.thread,
     )
+    if call.erased:
+        value.update(dict.fromkeys(("args", "result", "user", "tenant", "thread"), WITHHELD))
+    return value
 
 
 def lacks(whole: Any, part: Any) -> bool:

@@ -55,6 +55,8 @@ class CallRecord(NamedTuple):
     thread: str = ""
     # The agents that delegated to its agent, outermost first. It counts in their histories too.
     callers: tuple[str, ...] = ()
+    # Whether its thread was erased. Its arguments, result, user, tenant and thread are then withheld.
+    erased: bool = False
 
     def counts_for(self, agent: str | None) -> bool:
         """Whether it is among that agent's calls. None stands for anyone."""

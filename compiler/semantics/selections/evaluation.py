@@ -189,7 +189,7 @@ class _Selection:
         if node.function == "calls":
             return sums.calls
         if sums.unreadable:
-            raise _Unknown("takes in an amount that is missing or not a number")
+            raise _Unknown("takes in an amount that is erased, missing or not a number")
         if sums.negative and not node.signed:
             raise _Unknown("takes in a negative amount, which only a total with `signed: true` may")
         return sums.net
@@ -217,7 +217,8 @@ class _Selection:
         if not sure:
             raise _Unknown(_DOUBTS[call.status])
         if truth is None:
-            which = "an earlier call" if search.decidable else "this call's values"
+            earlier = "a call that was erased" if call.erased else "an earlier call"
+            which = earlier if search.decidable else "this call's values"
             raise _Unknown(f"has a `where:` that cannot be judged for {which}")
         if self._within and call.at is None:
             raise _Unknown("has a window, and the time of an earlier call is not known")

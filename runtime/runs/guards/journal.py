@@ -7,8 +7,9 @@ from cc2.errors import BadInput, NotFound, Refused
 from cc2.runtime.calls import WHOLE, Caller, JournalEntry, SecretMasker, StepRecord, ThreadHistory
 from cc2.runtime.gate import Event, refuse_undoing
 from cc2.runtime.registry import AgentRevoked, AgentView, LruCache
-from cc2.runtime.store import Key, Transaction
+from cc2.runtime.store import Key, ThreadErased, Transaction
 from cc2.runtime.store.repositories import guards, runs, secrets, steps, threads
+from cc2.runtime.store.repositories.erasing import erased_threads
 from cc2.runtime.store.repositories.guards import ThreadHead
 from cc2.runtime.store.repositories.registry import registry_state
 from cc2.runtime.store.repositories.runs import GUARD
@@ -18,6 +19,7 @@ from ..dispatch import StepWrite, entry_write
 from ..errors import RunCancelled, RunFailed, ThreadBusy
 from ..leases import current_row, end_guard
 from ..lifecycle import new_run_id, start_coalition, starting_event, starting_row
+from ..nesting import RunOwners
 from ..pins import Pin
 from ..stored import (
     caught_up,
@@ -222,6 +224,7 @@ class GuardJournal:
             self._encrypt()
             claim.masker.learn_input(input_as_json(situation.input, pin.secret_inputs))
             self.save_secrets(())
+        claim.outer = guard.outer.passed_to(RunOwners(situation.user, situation.tenant, guard.thread_id))
         worker = self.services.process_id if guard.run_id else None
         row = starting_row(claim, now, runtime=GUARD, worker=worker, lease_until=self.services.lease_until(guard))
         last = runs.last_certificate_on_thread(tx, guard.thread)
@@ -266,6 +269,8 @@ class GuardJournal:
 
     def own_step(self, call_id: str) -> StepRecord:
         """The step that was asked for, which must be of the guard's agent or coalition."""
+        if self.head is None:
+            erased_threads.refuse_if_erased(self.tx, self.guard.thread)
         if (step := self.step) is None or not is_own_step(self.tx, self.guard, step):
             raise no_such_call(self.guard, call_id)
         return step
@@ -278,7 +283,9 @@ class GuardJournal:
 
     def _read_head(self) -> ThreadHead:
         head = self.head = guards.head(self.tx, self.guard.thread, self.guard.live_name)
-        assert head is not None
+        if head is None:
+            # Entering a thread leaves it without a row only then.
+            raise ThreadErased
         require_tenant(self.guard.thread, head.tenant_id, self.guard.situation.tenant)
         self._key = self._key_in(head)
         return head

@@ -21,6 +21,7 @@ from cc2.runtime.store import StoreUnavailable, Transaction
 from cc2.runtime.store.repositories import guards
 
 from ..lifecycle import trim
+from ..nesting import RunOwners, enclosing_owners
 from ..pins import KEPT_NAMES, Pin, PinCache
 
 KEPT_THREADS = 512
@@ -48,6 +49,8 @@ class GuardIdentity:
     run_id: str | None
     pin: Pin | None = None
     closed: bool = False
+    # Those of the run in whose tool or node it was made.
+    outer: RunOwners = field(default_factory=enclosing_owners)
 
     def require_open(self) -> None:
         if self.closed:

@@ -8,6 +8,7 @@ from cc2.errors import BadInput
 from cc2.runtime.calls import StepRecord
 from cc2.runtime.store import Store
 from cc2.runtime.store.repositories import guards
+from cc2.runtime.store.repositories.erasing import erased_threads
 
 from ..leases import current_row, expire_steps
 from ..stored import find_step, recorded_key, require_tenant
@@ -26,6 +27,8 @@ def find_call(store: Store, guard: GuardIdentity, call_id: str) -> StepRecord:
             require_tenant(guard.thread, head.tenant_id, guard.situation.tenant)
             # Without the key, a result would read as null.
             recorded_key(tx, head.fingerprint)
+        else:
+            erased_threads.refuse_if_erased(tx, guard.thread)
         step = find_step(tx, step_of(guard, str(call_id)))
         if step is None or not is_own_step(tx, guard, step):
             raise no_such_call(guard, call_id)

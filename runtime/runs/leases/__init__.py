@@ -6,13 +6,14 @@
 from . import expiry
 from .approval_expiry import expire_steps
 from .expiry import current_row, guards_running_calls, lose, mark_lost, state_of
-from .guard_expiry import end_guard
+from .guard_expiry import abandon, end_guard
 from .heartbeat import Heartbeat
 from .paused_resources import PausedRunResources, release_all
 
 __all__ = [
     "Heartbeat",
     "PausedRunResources",
+    "abandon",
     "current_row",
     "end_guard",
     "expire_steps",

@@ -11,14 +11,16 @@ from cc2.errors import BadInput, NotFound, Refused
 from cc2.runtime.calls import SecretMasker, StepRecord, ThreadHistory, readable, step_id
 from cc2.runtime.gate import Event, RunStarted, Situation, refuse_undoing, run_started
 from cc2.runtime.registry import AgentNotFound, Registry
-from cc2.runtime.store import ENCRYPTED, Key, Transaction, certificates
+from cc2.runtime.store import ENCRYPTED, Key, ThreadErased, Transaction, certificates, hashing
 from cc2.runtime.store.repositories import runs, secrets, snapshots, steps, threads
+from cc2.runtime.store.repositories.erasing import erased_threads
 from cc2.runtime.store.repositories.runs import RunRow
 
 from ..claim import EmittedEvent, RunClaim
 from ..contract import AgentRuntime
 from ..errors import RuntimeUnavailable, ThreadBusy
 from ..leases import current_row, guards_running_calls
+from ..nesting import RunOwners
 from ..pins import Pin
 from ..runtimes import version_of
 from ..said import said_in, said_in_answer
@@ -61,6 +63,8 @@ class StartRequest(NamedTuple):
     tenant_id: str | None
     inherited_secrets: Sequence[Any] = ()
     nested: bool = False
+    # The `RunOwners` of that other run.
+    outer: Sequence[str | None] = ()
 
 
 def checked_name(what: str, value: object) -> str | None:
@@ -107,6 +111,7 @@ def claim_new(
         masker=masker,
         key=key,
         salt=() if key is None else (key.salt,),
+        outer=RunOwners(*start.outer).passed_to(RunOwners(start.user_id, start.tenant_id, start.thread_id)),
     )
     _insert_run(tx, services, claim, runtime)
     if start.thread_id is not None:
@@ -140,6 +145,8 @@ def claim_existing(
     its row once that is locked.
     """
     row = current_row(tx, run_id)
+    if hashing.is_alias(row.thread):
+        raise ThreadErased
     if row.is_guard:
         raise Refused(f"{run_id} is a guard, which nothing resumes: its own program asks for the call again")
     if row.live_thread is None:
@@ -170,6 +177,7 @@ def claim_existing(
         key=key,
         # A run that began unencrypted keeps the unsalted digests by which its calls are stored.
         salt=(key.salt,) if key is not None and row.input.startswith(ENCRYPTED) else (),
+        outer=RunOwners(row.outer_user, row.outer_tenant, row.outer_thread),
         resumed_from=row,
     )
     lease_until = services.heartbeat.deadline()
@@ -195,6 +203,7 @@ def may_be_paused_elsewhere(tx: Transaction, services: RunServices, thread: str,
 def run_to_resume(tx: Transaction, thread: str, name: str, tenant: str | None) -> str:
     """The id of the thread's live run, which must be of that agent and, if one is given, of that tenant."""
     if (live := runs.live_on_thread(tx, thread)) is None:
+        erased_threads.refuse_if_erased(tx, thread)
         raise NotFound(f"thread {thread} has no paused run to resume")
     if tenant is not None:
         require_tenant(thread, live.tenant_id, tenant)

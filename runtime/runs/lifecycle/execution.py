@@ -162,7 +162,7 @@ class RunExecution(CancellableTask[AgentResult]):
         self._claim, self.run_id = claim, claim.run_id
         self._journal = RunJournal(claim, services.registry, services.heartbeat, services.telemetry, self.cancel)
         self._stoppable = True
-        enter_run(claim.masker)
+        enter_run(claim.masker, claim.owners)
         if self._given_up_because is not None:
             self.give_up(self._given_up_because)
         if services.store.kind != "memory":

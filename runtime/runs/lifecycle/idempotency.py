@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from cc2.errors import BadInput, Refused
 from cc2.runtime.calls import bounded, dumps, readable
-from cc2.runtime.store import Key, Transaction
+from cc2.runtime.store import Key, ThreadErased, Transaction, hashing
 from cc2.runtime.store.repositories import requests, runs
 from cc2.runtime.store.repositories.requests import RequestRow
 from cc2.runtime.store.repositories.runs import RunRow
@@ -59,6 +59,7 @@ def once_for_key(
             return claim, runtime
         if (row := runs.find(tx, earlier.run)) is None:
             raise KeyReused(f"the idempotency key {name} was used for a run that this store in memory has dropped")
+        _refuse_if_erased(row)
         if earlier.request != _digest(text, thread_key(tx, row.thread) if earlier.request.startswith(_KEYED) else None):
             raise KeyReused(f"the idempotency key {name} was used for a different request; give each request its own")
         return EarlierRun(row.id, stored_key)
@@ -85,6 +86,7 @@ def stored_details(claim: RunClaim, interrupts: tuple[AgentInterrupt, ...]) -> s
 def stored_result(tx: Transaction, services: RunServices, earlier: EarlierRun) -> AgentResult | None:
     """The result of a run that is paused or completed, or None if it is going on. Raises if it ended otherwise."""
     row = runs.get(tx, earlier.run_id)
+    _refuse_if_erased(row)
     if row.state == "failed":
         raise RunFailed(f"run {row.id} failed: {row.error}", row.id)
     if row.state in ("cancelled", "abandoned"):
@@ -112,6 +114,11 @@ def stored_result(tx: Transaction, services: RunServices, earlier: EarlierRun) -
         pending=pending,
         facts=details.get("facts", {}),
     )
+
+
+def _refuse_if_erased(row: RunRow) -> None:
+    if hashing.is_alias(row.thread):
+        raise ThreadErased(f"that idempotency key led to run {row.id}, which was erased; it is not run again")
 
 
 def _restored(tx: Transaction, services: RunServices, row: RunRow, output: Any) -> Any:

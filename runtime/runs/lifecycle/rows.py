@@ -38,4 +38,7 @@ def starting_row(
         input_whole=input_whole,
         input=input_text,
         output="null",
+        outer_user=claim.outer.user,
+        outer_tenant=claim.outer.tenant,
+        outer_thread=claim.outer.thread,
     )

@@ -8,7 +8,7 @@ from itertools import dropwhile
 from cc2.compiler.semantics import Amount, CallIndex, CallLookup, CallRecord, Entry, Sums, amount_in, entry_of
 from cc2.errors import Refused
 from cc2.runtime.store import Key, Transaction, hashing
-from cc2.runtime.store.repositories import call_indexes
+from cc2.runtime.store.repositories import call_events, call_indexes
 from cc2.runtime.store.repositories.call_indexes import EntryRange, EntryRow
 
 from ..stored import column_text
@@ -129,14 +129,25 @@ def _since(lookup: CallLookup) -> int:
     return min(max(lookup.since or 0, 0), _LARGEST_INTEGER)
 
 
+def _calls_of(tx: Transaction, rows: list[EntryRow]) -> list[StoredCall]:
+    stored = read_calls(tx, {row.call for row in rows})
+    # An erasure renames a call before it renames the call's entries.
+    missing = [row for row in rows if (row.thread, row.position) not in stored]
+    stored |= read_calls(tx, {call_events.erased_call_id(row.thread, row.position) for row in missing})
+    try:
+        return [
+            stored.get((row.thread, row.position)) or stored[hashing.thread_alias(row.thread), row.position]
+            for row in rows
+        ]
+    except KeyError:
+        raise Refused("a call that this rule reads is no longer stored") from None
+
+
 def calls_in(tx: Transaction, entries: EntryRange, *, newest_first: bool, own_thread: str) -> Iterator[CallRecord]:
     """The calls of some entries, which are read a page at a time."""
     rows, most = call_indexes.page(tx, entries, newest_first=newest_first, most=_FIRST_PAGE)(), _FIRST_PAGE
     while rows:
-        stored = read_calls(tx, {row.call for row in rows})
-        if any((row.thread, row.position) not in stored for row in rows):
-            raise Refused("a call that this rule reads is no longer stored")
-        yield from as_seen_from(tx, own_thread, [stored[row.thread, row.position] for row in rows])
+        yield from as_seen_from(tx, own_thread, _calls_of(tx, rows))
         if len(rows) < most:
             return
         most = min(8 * most, _LARGEST_PAGE)

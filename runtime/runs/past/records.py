@@ -1,14 +1,16 @@
 """Reads calls back from the events with which they began and ended."""
 
+import json
 from collections.abc import Collection
 from typing import NamedTuple
 
 from cc2.compiler.semantics import CallRecord, microseconds
-from cc2.runtime.calls import SecretMasker, ending_of
+from cc2.runtime.calls import SecretMasker, dumps, ending_of
 from cc2.runtime.gate import CallEnded, CallRestarted, CallStarted
 from cc2.runtime.observability import Redactor
-from cc2.runtime.store import Transaction
+from cc2.runtime.store import Transaction, hashing
 from cc2.runtime.store.repositories import call_events, secrets
+from cc2.runtime.store.repositories.threads import EventRow
 
 from ..stored import decode_event, find_steps, thread_secrets
 
@@ -40,6 +42,16 @@ class StoredCall(NamedTuple):
         assert event.at is not None
         return StoredCall(self.record._replace(at=event.at, index=microseconds(event.at)), position)
 
+    def erased_row(self) -> EventRow:
+        """The event that stands for it once it is erased: when it was made, by which agent, and how it ended."""
+        record, kind = self.record, call_events.ERASED_CALL
+        thread, identity = hashing.thread_alias(record.thread), call_events.erased_call_id(*self.place)
+        text, callers = dumps({"is": kind, "status": record.status}), "/".join(record.callers) or None
+        return EventRow(thread, self.position, text, kind, identity, record.agent, record.tool, record.at, callers)
+
+    def without_values(self) -> "StoredCall":
+        return self._replace(record=self.record._replace(args={}, result=None, user=None, tenant=None, erased=True))
+
     def at_start(self) -> "StoredCall":
         return self._replace(record=self.record._replace(status="running", result=None))
 
@@ -54,7 +66,10 @@ def read_calls(tx: Transaction, ids: Collection[str]) -> dict[tuple[str, int], S
     """The calls with these ids, by their places. An id has several if its call began again."""
     calls: dict[tuple[str, int], StoredCall] = {}
     latest: dict[str, StoredCall] = {}
-    for row in call_events.of_calls(tx, ids):
+    for row, being_erased in call_events.of_calls(tx, ids):
+        if row.kind == call_events.ERASED_CALL:
+            calls[row.thread, row.position] = _erased_call(row)
+            continue
         event = decode_event(tx, row)
         if isinstance(event, CallStarted):
             call = call_begun_by(event, row.thread, row.position)
@@ -65,8 +80,17 @@ def read_calls(tx: Transaction, ids: Collection[str]) -> dict[tuple[str, int], S
             call = latest[event.id].ended(event)
         else:
             continue
-        calls[call.place] = latest[event.id] = call
+        calls[call.place] = latest[event.id] = call.without_values() if being_erased else call
     return calls
+
+
+def _erased_call(row: EventRow) -> StoredCall:
+    assert row.call and row.tool is not None and row.at is not None
+    about = CallRecord(row.call, row.tool, {}, microseconds(row.at), json.loads(row.event)["status"], at=row.at)
+    callers = tuple(row.callers.split("/")) if row.callers else ()
+    return StoredCall(
+        about._replace(agent=row.agent or "", thread=row.thread, callers=callers, erased=True), row.position
+    )
 
 
 def as_seen_from(tx: Transaction, thread: str, calls: list[StoredCall]) -> list[CallRecord]:

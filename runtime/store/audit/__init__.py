@@ -1,6 +1,6 @@
 """The audit log: certificates, the hash chain that links them, and its verification. Start with `certificates.py`."""
 
-from . import certificates, chain, follower, verification
+from . import certificates, chain, follower, remains, verification
 from .canonical import portable
 from .certificates import Certificate, CertificateFilter
 from .exporting import export, within_size_limit
@@ -18,6 +18,7 @@ __all__ = [
     "export",
     "follower",
     "portable",
+    "remains",
     "verification",
     "verify",
     "within_size_limit",

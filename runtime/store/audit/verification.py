@@ -88,12 +88,14 @@ def edits_in(tx: Transaction, certificates: Sequence[Certificate]) -> dict[str, 
     for each, erasure in erased:
         if each.id not in listed[erasure]:
             edits[each.id] = "it was blanked, and no certificate of an erasure covers it"
+        elif listed[erasure][each.id] is None:
+            edits[each.id] = f"the erasure {erasure} found it so"
         elif listed[erasure][each.id] != hashing.digest(each.text):
             edits[each.id] = f"it is not what the erasure {erasure} left of it"
     return edits
 
 
-def _listed_by(tx: Transaction, erasure: str) -> Mapping[str, str]:
+def _listed_by(tx: Transaction, erasure: str) -> Mapping[str, str | None]:
     """The digest of what an erasure left of each certificate. One that is missing or edited vouches for none."""
     if (row := repository.find(tx, erasure)) is None or row.kind not in ERASURES:
         return {}

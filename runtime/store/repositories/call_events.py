@@ -5,16 +5,25 @@ from typing import Any
 
 from sqlalchemy import Select, bindparam, literal_column
 
+from ..hashing import thread_alias
 from ..statements import select_fields
-from ..tables import EVENTS
+from ..tables import ERASED_THREADS, EVENTS
 from ..transactions import Transaction
+from .erasing import erased_threads
 from .threads import EventRow
+
+# The kind of the one event that remains of an erased call.
+ERASED_CALL = "erased_call"
 
 _event = EVENTS.c
 _ROWS = select_fields(EventRow, EVENTS)
 _ON_THREAD = _ROWS.where(_event.thread == bindparam("thread")).order_by(_event.position)
 _SAID = _ON_THREAD.where(_event.kind == literal_column("'said'"))
-_OF_CALLS = _ROWS.where(_event.call.in_(bindparam("calls", expanding=True))).order_by(_event.position)
+_OF_CALLS = (
+    _ROWS.add_columns(erased_threads.NAMES.where(ERASED_THREADS.c.name == _event.thread).exists())
+    .where(_event.call.in_(bindparam("calls", expanding=True)))
+    .order_by(_event.position)
+)
 _OF_ANY_CALL = _ON_THREAD.where(_event.position >= bindparam("since"), _event.tool.is_not(None))
 _STARTS = _ROWS.where(_event.at > bindparam("after")).order_by(_event.at)
 
@@ -23,9 +32,15 @@ def said(tx: Transaction, thread: str) -> list[EventRow]:
     return tx.rows(EventRow, _SAID, thread=thread)
 
 
-def of_calls(tx: Transaction, calls: Collection[str]) -> list[EventRow]:
-    """The starts, restarts and ends of the calls with these ids, each thread's in order."""
-    return tx.rows(EventRow, _OF_CALLS, calls=list(calls)) if calls else []
+def of_calls(tx: Transaction, calls: Collection[str]) -> list[tuple[EventRow, bool]]:
+    """The starts, restarts and ends of these calls, each thread's in order, and whether the thread is being erased."""
+    rows = tx.all(_OF_CALLS, calls=list(calls)) if calls else []
+    return [(EventRow(*row[:-1]), bool(row[-1])) for row in rows]
+
+
+def erased_call_id(thread: str, position: int) -> str:
+    """What the call that began there is called once it is erased. Its own id may be a digest of its arguments."""
+    return f"{thread_alias(thread)}:{position}"
 
 
 def on_thread(tx: Transaction, thread: str, tools: Sequence[str] | None, *, since: int, most: int) -> list[EventRow]:

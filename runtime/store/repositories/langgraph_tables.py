@@ -4,7 +4,7 @@ LangGraph's checkpointers read them, and take a driver's own connection in place
 """
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Protocol
@@ -14,6 +14,8 @@ from cc2.errors import StoreError
 from ..backends import CHECKPOINTS_SUFFIX, StoreKind
 
 LOCK_TIMEOUT = 10.0
+# With a run's id, it names the checkpoints that belong to no thread.
+OWN_THREAD = "cc2-run:"
 _NEWEST = "SELECT checkpoint_ns, max(checkpoint_id) FROM checkpoints WHERE thread_id = {} GROUP BY checkpoint_ns"
 
 
@@ -37,6 +39,21 @@ def newest_ids(connection: Any, thread: str) -> dict[str, str]:
     return dict(
         connection.execute(_NEWEST.format("?" if isinstance(connection, sqlite3.Connection) else "%s"), [thread])
     )
+
+
+def delete_threads(store: StoreLocation, threads: Sequence[str], runs: Sequence[str]) -> None:
+    """Deletes the checkpoints of these threads and runs, if there are any."""
+    if store.kind == "memory":
+        return
+    names = [[name] for name in (*threads, *(OWN_THREAD + run for run in runs))]
+    in_sqlite = store.kind == "sqlite"
+    tables = ("writes",) if in_sqlite else ("checkpoint_writes", "checkpoint_blobs")
+    with connected(store) as connection:
+        if connection is not None:
+            for table in (*tables, "checkpoints"):
+                sql = f"DELETE FROM {table} WHERE thread_id = {'?' if in_sqlite else '%s'}"
+                connection.cursor().executemany(sql, names)
+            connection.commit()
 
 
 @contextmanager

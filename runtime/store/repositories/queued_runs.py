@@ -19,6 +19,9 @@ class QueuedRunRow(NamedTuple):
     queued_at: float
     start: str | None
     error: str | None = None
+    user_id: str | None = None
+    tenant_id: str | None = None
+    thread_id: str | None = None
 
 
 _column = QUEUED_RUNS.c

@@ -8,6 +8,9 @@ from ..statements import insert_row, select_fields
 from ..tables import REQUESTS
 from ..transactions import Transaction
 
+# Replaces the digest of a request, or of a queued run, whose run was erased.
+ERASED = "erased"
+
 
 class RequestRow(NamedTuple):
     """`key` and `request` are digests. `details` is JSON, which may be encrypted, once the run has paused or ended."""

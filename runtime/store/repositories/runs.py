@@ -67,6 +67,9 @@ class RunRow(NamedTuple):
     output: str
     # The run's first span that was traced, in W3C's form.
     traceparent: str | None = None
+    outer_user: str | None = None
+    outer_tenant: str | None = None
+    outer_thread: str | None = None
 
     @property
     def thread(self) -> str:

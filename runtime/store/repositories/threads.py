@@ -1,11 +1,15 @@
 """The SQL of threads and of their histories, which are lists of events."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import String, bindparam, text, update
 
+from cc2.errors import BadInput
+
+from ..errors import ThreadErased
 from ..fenced_write import FencedWrite
+from ..hashing import ALIAS_PREFIX, is_alias, thread_alias
 from ..statements import insert_missing, insert_row, select_fields
 from ..tables import EVENTS, THREADS
 from ..transactions import Transaction
@@ -45,9 +49,10 @@ _BY_NAME = select_fields(ThreadRow, THREADS).where(THREADS.c.thread == bindparam
 _INSERT = insert_missing(THREADS)
 # A run that was given no thread keeps its history under its own id, so that thread is its tenant's.
 _ENTER = text(
-    "INSERT INTO cc2_threads (thread, tenant_id) SELECT :name, CASE WHEN count(*) = 0 THEN :tenant"
-    " ELSE min(tenant_id) END FROM cc2_runs WHERE id = :name ON CONFLICT DO NOTHING"
-).bindparams(bindparam("name", type_=String), bindparam("tenant", type_=String))
+    "INSERT INTO cc2_threads (thread, tenant_id) SELECT :name, (SELECT CASE WHEN count(*) = 0 THEN :tenant"
+    " ELSE min(tenant_id) END FROM cc2_runs WHERE id = :name)"
+    " WHERE NOT EXISTS (SELECT 1 FROM cc2_erased_threads WHERE alias = :alias) ON CONFLICT DO NOTHING"
+).bindparams(*(bindparam(name, type_=String) for name in ("name", "tenant", "alias")))
 _SET_FINGERPRINT = update(THREADS).where(THREADS.c.thread == bindparam("name")).values(fingerprint=bindparam("key"))
 _APPEND_EVENT = insert_row(EVENTS)
 _EVENTS_SINCE = (
@@ -67,11 +72,22 @@ def lock(tx: Transaction, thread: str) -> None:
 
 
 def enter(tx: Transaction, thread: str, tenant: str | None) -> Callable[[], ThreadRow]:
-    """Inserts the thread for the tenant unless it exists. The function that it returns gives the row as stored."""
+    """Inserts the thread for the tenant unless it exists or was erased.
+
+    The function that it returns gives the row as stored, or raises `ThreadErased`.
+    """
+    if is_alias(thread):
+        raise BadInput(f"a thread id cannot begin with {ALIAS_PREFIX}, which marks the threads that were erased")
     lock(tx, thread)
-    tx.queue(_ENTER, name=thread, tenant=tenant)
+    tx.queue(_ENTER, name=thread, tenant=tenant, alias=thread_alias(thread))
     found = tx.queue(_BY_NAME, name=thread)
-    return lambda: ThreadRow(*found.rows()[0])
+
+    def entered() -> ThreadRow:
+        if not (rows := found.rows()):
+            raise ThreadErased
+        return ThreadRow(*rows[0])
+
+    return entered
 
 
 def mark_encrypted(tx: Transaction, thread: str, tenant: str | None, fingerprint: str) -> None:
@@ -87,6 +103,11 @@ def events(tx: Transaction, thread: str, *, since: int = 0) -> list[EventRow]:
 def append_events(tx: Transaction, rows: Iterable[EventRow]) -> None:
     for row in rows:
         tx.queue(_APPEND_EVENT, **row._asdict())
+
+
+def insert_events(tx: Transaction, rows: Sequence[EventRow]) -> None:
+    """As `append_events`, in one statement."""
+    tx.run_many(_APPEND_EVENT, [row._asdict() for row in rows])
 
 
 def append_events_with(write: FencedWrite, rows: Iterable[EventRow]) -> None:

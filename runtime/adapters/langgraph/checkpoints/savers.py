@@ -6,6 +6,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from cc2.runtime.runs import HarnessRunContext
+from cc2.runtime.store.repositories import langgraph_tables
 
 from .older_checkpoints import copy_older_checkpoints
 from .own_saver import OwnSaver
@@ -13,7 +14,7 @@ from .positions import Positions
 from .store_saver import StoreSaver
 
 # Checkpoints under a thread of this name belong to one run, and go when it ends.
-OWN_THREAD = "cc2-run:"
+OWN_THREAD = langgraph_tables.OWN_THREAD
 
 
 async def saver_for(context: HarnessRunContext, thread: str) -> StoreSaver:

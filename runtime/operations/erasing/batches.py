@@ -1,0 +1,31 @@
+"""The small transactions in which an erasure writes, so that live calls go on between them."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+from cc2.runtime.store import Store, Transaction
+from cc2.runtime.store.repositories.erasing import erased_threads
+
+T = TypeVar("T")
+
+THREADS = 25
+CERTIFICATES = 200
+ROWS = 250
+# Writers that wait for a SQLite file only look now and then whether it is free.
+_PAUSE_SECONDS = 0.01
+
+
+def in_batches(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+@contextmanager
+def writing(store: Store) -> Iterator[Transaction]:
+    """One batch. Erasures that run at once take turns."""
+    with store.write() as tx:
+        tx.lock(erased_threads.LOCK)
+        yield tx
+    if store.kind == "sqlite":
+        time.sleep(_PAUSE_SECONDS)

@@ -1,0 +1,79 @@
+"""Removes the rows of threads that have been marked as erased, and later what was kept of them for limits."""
+
+from collections.abc import Sequence
+
+from cc2.compiler.semantics import MAX_WINDOW_DAYS
+from cc2.runtime.runs import read_calls
+from cc2.runtime.store import Store, Transaction, hashing
+from cc2.runtime.store.repositories import langgraph_tables, threads
+from cc2.runtime.store.repositories.erasing import certificate_rows, erased_threads, rows
+from cc2.runtime.store.repositories.registry import registry_state
+
+from .batches import CERTIFICATES, ROWS, THREADS, in_batches, writing
+from .certifying import ErasureCertifier
+
+# A day more than any rule can look back, for clocks that differ.
+_LONGEST_WINDOW = (MAX_WINDOW_DAYS + 1) * 24 * 3600
+
+
+def clear(store: Store, names: Sequence[str], certifier: ErasureCertifier) -> None:
+    """Leaves no row with the threads' data or ids. Cut short at any point, it can be done again."""
+    for batch in in_batches(names, THREADS):
+        _clear_threads(store, batch, certifier)
+    # After the events, as an index that is being built takes its entries from them.
+    last, wanted = None, set(names)
+    while True:
+        with store.read() as tx:
+            entries = rows.named_entries(tx, after=last, most=ROWS)
+        if not entries:
+            break
+        with writing(store) as tx:
+            # Another erasure may have marked threads whose calls it has yet to replace.
+            rows.clear_entries(tx, [each for each in entries if each.thread in wanted])
+        last = entries[-1]
+    for batch in in_batches(names, ROWS):
+        with writing(store) as tx:
+            erased_threads.forget_names(tx, list(map(hashing.thread_alias, batch)))
+
+
+def _clear_threads(store: Store, names: Sequence[str], certifier: ErasureCertifier) -> None:
+    with store.read() as tx:
+        run_ids = rows.run_ids(tx, list(map(hashing.thread_alias, names)))
+    for runs in in_batches(run_ids, ROWS):
+        with store.read() as tx:
+            identifiers = certificate_rows.ids_of_runs(tx, runs)
+        for batch in in_batches(identifiers, CERTIFICATES):
+            with writing(store) as tx:
+                certifier.erase_whole(tx, batch)
+        done = False
+        while not done:
+            with writing(store) as tx:
+                done = rows.clear_runs(tx, runs, most=ROWS)
+    done = False
+    while not done:
+        with writing(store) as tx:
+            if done := _replace_events(tx, names):
+                rows.clear_threads(tx, names)
+    langgraph_tables.delete_threads(store, names, run_ids)
+
+
+def _replace_events(tx: Transaction, names: Sequence[str]) -> bool:
+    """Deletes some events, and keeps of each call that it was made, for limits across threads. True if none is left."""
+    # Keeps out the building of an index, which reads a call's events in two statements.
+    tx.lock(registry_state.LOCK, shared=True)
+    events = rows.some_events(tx, names, most=ROWS)
+    calls = read_calls(tx, {row.call for row in events if row.call}).values()
+    rows.delete_events(tx, events)
+    threads.insert_events(tx, [call.erased_row() for call in calls if not call.superseded])
+    return len(events) < ROWS
+
+
+def delete_expired(store: Store) -> None:
+    """Deletes the erased calls' digests and amounts whose windows have closed. Mostly it only reads."""
+    while True:
+        with store.lookup() as tx:
+            found = rows.expired(tx, longest_window=_LONGEST_WINDOW, most=ROWS)
+        if not any(found):
+            return
+        with writing(store) as tx:
+            rows.delete_expired(tx, found)

@@ -1,0 +1,146 @@
+"""Rewrites the database's files. Until then, the bytes of deleted rows stay in free pages, gaps and logs.
+
+SQLite's `secure_delete` is not enough: it leaves the copies that moving a row between pages has made, and all that
+was deleted without it. Nor is PostgreSQL's plain `VACUUM`, which frees the space and leaves the bytes.
+"""
+
+import sqlite3
+import time
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from cc2.errors import StoreError
+
+from .backends import CHECKPOINTS_SUFFIX
+from .store import LOCK_TIMEOUT, Store
+
+# How long a lock is waited for at a time. Other writers queue behind the wait.
+_TRY_SECONDS = 0.25
+_PAUSE_SECONDS = 0.05
+
+_TABLES = """
+    SELECT t.oid::regclass::text, quote_ident(i.relname), pg_total_relation_size(t.oid)
+    FROM pg_class t JOIN pg_index ON indrelid = t.oid AND indisprimary JOIN pg_class i ON i.oid = indexrelid
+    WHERE t.relkind = 'r' AND pg_table_is_visible(t.oid)
+    AND (starts_with(t.relname, 'cc2_') OR t.relname IN ('checkpoints', 'checkpoint_blobs', 'checkpoint_writes'))
+"""
+_TEXT_COLUMNS_WITH_SAMPLES = """
+    SELECT quote_ident(a.attname), format_type(atttypid, atttypmod)
+    FROM pg_attribute a JOIN pg_class t ON t.oid = attrelid
+    JOIN pg_stats s ON (schemaname, tablename, s.attname) = (relnamespace::regnamespace::text, relname, a.attname)
+    WHERE attrelid = %s::regclass AND attlen < 0
+"""
+# Whatever may still see rows that were deleted before that transaction, which a rewrite would therefore copy.
+_OLDER_READERS = """
+    SELECT 'the transaction of process ' || pid FROM pg_stat_activity
+    WHERE pid <> pg_backend_pid() AND backend_type IS DISTINCT FROM 'autovacuum worker' AND (
+        age(backend_xid) > age(%(mark)s::xid)
+        OR age(backend_xmin) > age(%(mark)s::xid) AND coalesce(datname = current_database(), true))
+    UNION ALL SELECT 'the replication slot ' || slot_name FROM pg_replication_slots WHERE age(xmin) > age(%(mark)s::xid)
+    UNION ALL SELECT 'the prepared transaction ' || gid FROM pg_prepared_xacts
+    WHERE age(transaction) > age(%(mark)s::xid)
+"""
+
+
+def bytes_at_once(store: Store) -> int:
+    """The most that a rewrite copies while writers wait: a SQLite file's data, or PostgreSQL's largest table."""
+    if store.kind == "memory":
+        return 0
+    with store.read() as tx:
+        sql = tx.connection.exec_driver_sql
+        if store.kind == "postgresql":
+            return tx.wait_for(lambda: max(int(size) for _, _, size in sql(_TABLES)))
+        used = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"  # noqa: E501
+        return tx.wait_for(lambda: int(sql(used).scalar_one()))
+
+
+def rewrite_files(store: Store) -> None:
+    """Raises `StoreError` unless the files then hold nothing that was deleted before. A kill loses nothing."""
+    if store.kind == "postgresql":
+        _rewrite_postgres(store)
+    elif store.kind == "sqlite":
+        for path in filter(Path.exists, (Path(store.address + CHECKPOINTS_SUFFIX), Path(store.address))):
+            _rewrite_sqlite(path)
+
+
+def _patiently(attempt: Callable[[], str | None]) -> None:
+    """Repeats an attempt, which gives what is in its way, until it gives None."""
+    deadline = time.monotonic() + LOCK_TIMEOUT
+    while (obstacle := attempt()) is not None:
+        if time.monotonic() > deadline:
+            raise StoreError(f"{obstacle} for more than {LOCK_TIMEOUT:g} s")
+        time.sleep(_PAUSE_SECONDS)
+
+
+def _rewrite_sqlite(path: Path) -> None:
+    def vacuum() -> str | None:
+        try:
+            database.execute("VACUUM")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+                raise
+            return f"a writer has held {path}"
+        return None
+
+    def empty_log() -> str | None:
+        busy, *_ = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        return f"a transaction has kept {path}-wal in use" if busy else None
+
+    try:
+        uri = f"{path.as_uri()}?mode=rw"
+        with closing(sqlite3.connect(uri, uri=True, timeout=_TRY_SECONDS, isolation_level=None)) as database:
+            _patiently(vacuum)
+            _patiently(empty_log)
+    except sqlite3.Error as error:
+        raise StoreError(f"{path} cannot be rewritten: {error}") from None
+
+
+def _rewrite_postgres(store: Store) -> None:
+    import psycopg
+
+    from .backends.postgres import connection_options
+
+    options: dict[str, Any] = connection_options(store.address, LOCK_TIMEOUT)
+
+    def run(*statements: str) -> None:
+        """In a transaction, which a pooler keeps on one session."""
+
+        def attempt() -> str | None:
+            try:
+                with database.transaction():
+                    database.execute(f"SET LOCAL lock_timeout = {_TRY_SECONDS * 1000:.0f}".encode())
+                    database.execute("SET LOCAL statement_timeout = 0")
+                    for statement in statements:
+                        database.execute(statement.encode())
+            except (psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected):
+                return f"other transactions have held up `{statements[0]}`"
+            return None
+
+        _patiently(attempt)
+
+    try:
+        with psycopg.connect(autocommit=True, prepare_threshold=None, **options) as database:
+            tables = database.execute(_TABLES).fetchall()
+            for table, _, _ in tables:
+                run(*_replacing_samples(database, table))
+            ((mark,),) = database.execute("SELECT pg_current_xact_id()::xid::text")
+            readers = lambda: database.execute(_OLDER_READERS, {"mark": mark}).fetchone()  # noqa: E731
+            _patiently(lambda: f"{found[0]} has kept the erased rows in sight" if (found := readers()) else None)
+            for table, index, _ in tables:
+                # As VACUUM FULL, which cannot run in a transaction, and only warns if it is not allowed.
+                run(f"CLUSTER {table} USING {index}", f"ALTER TABLE {table} SET WITHOUT CLUSTER")
+            database.execute("VACUUM (FULL, SKIP_LOCKED) pg_statistic")
+    except psycopg.Error as error:
+        cause = str(error).partition("\n")[0]
+        raise StoreError(f"the tables of {store.name} cannot be rewritten: {cause}") from None
+
+
+def _replacing_samples(database: Any, table: str) -> list[str]:
+    """The statements that replace the values of a table which the planner keeps as samples."""
+    if database.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchone():
+        return [f"ANALYZE {table}"]
+    # ANALYZE leaves those of an empty table, and giving a column its own type drops them.
+    columns = database.execute(_TEXT_COLUMNS_WITH_SAMPLES, [table])
+    return [f"ALTER TABLE {table} ALTER {column} TYPE {kind}" for column, kind in columns]
