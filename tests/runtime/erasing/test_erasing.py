@@ -27,7 +27,7 @@ def queue(till, key, **given):
 
 
 async def test_nothing_of_a_user_stays_and_all_of_the_others_does(till, store_url):
-    await till.publish_text(agent(ASK, 'hard args.amount != 6, on: :pay'))
+    await till.publish_text(agent(ASK, "hard args.amount != 6, on: :pay"))
     hers = {"user_id": "QZ-ana", "tenant_id": "QZ-firm"}
     note = ["note", {"gives": "QZ-result"}]
     calls = pay("QZ-payee", 5), pay("QZ-denied", 6), note, ["QZ-no-such-tool", {}], pay("QZ-asked", 500)
