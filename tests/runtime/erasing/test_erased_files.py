@@ -126,7 +126,7 @@ async def test_a_reader_that_keeps_the_bytes_makes_it_fail_and_a_rerun_finishes(
     with database(store_url) as reader:
         reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ" if till.store.kind == "postgresql" else "BEGIN")
         reader.execute("SELECT count(*) FROM cc2_registry").fetchall()
-        with pytest.raises(ErasureIncomplete, match="may still be in the database's files: .*transaction") as failure:
+        with pytest.raises(ErasureIncomplete, match=r"may still be in the database's files: .*transaction") as failure:
             await till.erase(user_id="ana")
         assert (failure.value.report.threads, failure.value.report.in_files) == (1, True)
         assert held(store_url, "QZ-")
