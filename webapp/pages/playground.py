@@ -57,9 +57,14 @@ def edition(request: RequestContext) -> int:
 async def check(request: RequestContext, data: Form) -> Html:
     text = data.get("source", "")
     findings = await findings_on(request.dashboard.sandbox, request.store, text, data.get("file") or None)
-    shown = {"findings": findings, "headline": _headline(findings), "of_live_file": bool(data.get("file"))}
     return await asyncio.to_thread(
-        lambda: request.fragment("parts/findings.html", lines=_coloured(plain_text(text), findings), **shown)
+        lambda: request.fragment(
+            "parts/findings.html",
+            findings=findings,
+            headline=_headline(findings),
+            lines=_coloured(plain_text(text), findings),
+            of_live_file=bool(data.get("file")),
+        )
     )
 
 
