@@ -13,11 +13,10 @@ from cc2.compiler.rendering import diagnostic_json
 from cc2.compiler.source import Source
 from cc2.errors import Cc2Error, StoreError
 from cc2.runtime.operations import PublishResult
-from cc2.runtime.registry import REVISED_KINDS, Delta, Stale
+from cc2.runtime.registry import REVISED_KINDS, Delta, Registry, Stale
 from cc2.runtime.sources import UnreadableSource, read_sources
-from cc2.runtime.store import Store, Transaction
+from cc2.runtime.store import Transaction
 from cc2.runtime.store.repositories import workers
-from cc2.runtime.store.repositories.registry import registry_state
 
 _POLL_SECONDS = 0.25
 
@@ -39,10 +38,6 @@ class _CheckedAgainst:
     edition: int
     manifests: frozenset[str | None]
 
-    @classmethod
-    def read(cls, tx: Transaction) -> "_CheckedAgainst":
-        return cls(registry_state.read(tx).edition, frozenset(worker.manifest for worker in workers.live(tx)))
-
 
 class FileWatcher:
     """Polls files and publishes them when they change, and again when the store that refused them changes.
@@ -53,14 +48,14 @@ class FileWatcher:
     def __init__(
         self,
         paths: Sequence[Path],
-        store: Store,
+        registry: Registry,
         *,
         publish: Callable[[], Awaitable[PublishResult]],
         report: Callable[[SaveResult], None],
     ) -> None:
         self.paths = paths
         self.latest: SaveResult | None = None
-        self._store = store
+        self._registry = registry
         self._publish = publish
         self._report = report
         self._tried: list[Source] | str | None = None
@@ -80,7 +75,7 @@ class FileWatcher:
     async def publish(self) -> None:
         self._tried, self._refused_by = await asyncio.to_thread(self._read), None
         try:
-            store_before = await self._store.alookup(_CheckedAgainst.read)
+            store_before = await self._registry.store.alookup(self._checked_against)
             save = _save_of(await self._publish())
             self._refused_by = store_before if save.failed else None
         except Cc2Error as error:
@@ -94,8 +89,11 @@ class FileWatcher:
     async def _refusal_is_outdated(self) -> bool:
         if self._refused_by is not None:
             with contextlib.suppress(StoreError):
-                return await self._store.alookup(_CheckedAgainst.read) != self._refused_by
+                return await self._registry.store.alookup(self._checked_against) != self._refused_by
         return False
+
+    def _checked_against(self, tx: Transaction) -> _CheckedAgainst:
+        return _CheckedAgainst(self._registry.edition(tx), frozenset(worker.manifest for worker in workers.live(tx)))
 
     def _read(self) -> list[Source] | str:
         try:

@@ -124,4 +124,4 @@ def _watcher(paths: list[Path], store: "Store", harness: "Harness | None") -> "F
         text = f"error: {save.message}\nnothing was published" if save.failed else save.message
         echo_inert(text, err=save.failed)
 
-    return FileWatcher(paths, store, publish=publish, report=report)
+    return FileWatcher(paths, registry, publish=publish, report=report)
