@@ -44,6 +44,7 @@ def runs(
         tx,
         states=None if state is None else LIVE_STATES if state == "live" else [state],
         live_only=state in ("live", *LIVE_STATES),
+        kind=kind,
         agent=agent,
         revision=revision,
         generation=generation,

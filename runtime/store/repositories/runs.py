@@ -165,6 +165,7 @@ def search(
     *,
     states: Collection[str] | None,
     live_only: bool,
+    kind: str | None,
     agent: str | None,
     revision: str | None,
     generation: int | None,
@@ -172,9 +173,13 @@ def search(
     before: str | None,
     limit: int,
 ) -> list[RunRow]:
-    """The newest runs that match each filter that is not None. `agent` and `revision` also match members."""
+    """The newest runs that match each filter that is not None. `agent` and `revision` also match members.
+
+    `kind` says whether `agent` names an agent or a coalition.
+    """
     filters = {
         "states": None if states is None else list(states),
+        "kind": kind,
         "agent": agent,
         "revision": revision,
         "generation": generation,
@@ -182,13 +187,13 @@ def search(
         "before": before,
     }
     given = {name: value for name, value in filters.items() if value is not None}
-    queries = _search_queries(frozenset(given), live_only)
+    queries = _search_queries(frozenset(given), live_only, members=kind != "coalition")
     rows = {row for query in queries for row in tx.rows(RunRow, query, limit=limit, **given)}
     return sorted(rows, key=lambda row: row.id, reverse=True)[:limit]
 
 
 @cache
-def _search_queries(filters: frozenset[str], live_only: bool) -> list[Select[Any]]:
+def _search_queries(filters: frozenset[str], live_only: bool, *, members: bool) -> list[Select[Any]]:
     """The query for an agent's own runs and, when an agent is given, the one for its coalitions' runs."""
 
     def matching(query: Select[Any], table: Table, *columns: str) -> Select[Any]:
@@ -202,9 +207,9 @@ def _search_queries(filters: frozenset[str], live_only: bool) -> list[Select[Any
     if live_only:
         # Few runs are live, so this keeps the database from walking all of an agent's runs or a coalition's pins.
         query = query.where(_run.id.in_(select(_run.id).where(_IS_LIVE)))
-    own = matching(query, RUNS, "agent", "revision").order_by(_run.id.desc())
+    own = matching(query, RUNS, "kind", "agent", "revision").order_by(_run.id.desc())
     as_member = matching(query.join(PINS, PINS.c.run == _run.id), PINS, "agent", "revision").order_by(PINS.c.run.desc())
-    return [own, as_member] if "agent" in filters else [own]
+    return [own, as_member] if members and "agent" in filters else [own]
 
 
 # Changing a run's state
