@@ -20,5 +20,4 @@ def upgrade() -> None:
         sa.Column("created_at", sa.Double, nullable=False),
         sa.Column("expires_at", sa.Double),
         sa.Column("revoked_at", sa.Double),
-        sa.Column("way_in", sa.String),
     )
