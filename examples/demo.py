@@ -44,6 +44,7 @@ class Demo:
             await self._run("support", {"order": "A1", "amount": amount}, "refund_requested")
         await self._run("ship_it", {"version": "1.0.0"})
         await self._chat_through_guard()
+        await self._book_expenses()
         if self._has_models:
             await showcase.lead_release(self._harness)
         self.spawn(self._traffic())
@@ -80,6 +81,26 @@ class Demo:
                 await guard.wrap(lookup)("A1")
                 for order, amount in (("A1", 15), ("B2", 15), ("A1", 420)):
                     await guard.wrap(refund, raises=False)(order, amount)
+
+    async def _book_expenses(self) -> None:
+        """Receipts that fill much of a limit by account. The three large ones are approved, edited and denied."""
+        runs = self._harness.runs
+
+        async def book(account: str, amount: int) -> None:
+            await self._run("finance", {"account": account, "amount": amount}, "receipt")
+
+        async def held(amount: int) -> str:
+            await book("travel", amount)
+            return next(step.id for step in await runs.pending() if step.actor == "finance")
+
+        for amount in (35, 180, 90, 240, 60):
+            await book("supplies", amount)
+        for amount in (420, 310, 480):
+            await book("travel", amount)
+        await runs.deny(await held(1_400), reason="First class is not covered", reviewer="demo")
+        edited = {"account": "travel", "amount": 550}
+        await runs.approve(await held(900), arguments=edited, reason="Without the spa", reviewer="demo")
+        await runs.approve(await held(680), reason="Flights to the conference", reviewer="demo")
 
     async def _traffic(self) -> None:
         rng = random.Random(0)

@@ -13,13 +13,14 @@ from cc2.runtime.store import StoreReplaced
 
 from .api import OPENAPI, HiddenFields, Json, Metrics, agent_calls, openapi_document, operations, reads, reference_page
 from .api import playground as playground_api
+from .api import rules as rules_api
 from .dashboard import Dashboard
 from .http import OPEN_PATH, AccessMiddleware, RequestContext, check_csrf, check_role, errors, needs, session_cookie
-from .pages import agents, certificates, generations, inbox, lifecycle, overview, playground, runs
+from .pages import agents, certificates, generations, inbox, lifecycle, overview, playground, rules, runs
 from .presentation import PACKAGE
 from .settings import MAX_BODY_BYTES
 
-_PAGES = (overview, inbox, runs, certificates, agents, lifecycle, generations, playground)
+_PAGES = (overview, inbox, runs, certificates, rules, agents, lifecycle, generations, playground)
 
 
 @get(OPEN_PATH, sync_to_thread=True, include_in_schema=False, opt=needs(None))
@@ -61,7 +62,13 @@ def create_app(dashboard: Dashboard) -> ASGIApp:
             Router("/", route_handlers=pages, include_in_schema=False),
             Router(
                 "/api",
-                route_handlers=[*reads.ROUTES, *operations.ROUTES, *playground_api.ROUTES, *agent_calls.ROUTES],
+                route_handlers=[
+                    *reads.ROUTES,
+                    *rules_api.ROUTES,
+                    *operations.ROUTES,
+                    *playground_api.ROUTES,
+                    *agent_calls.ROUTES,
+                ],
                 response_class=Json,
             ),
         ],

@@ -2,15 +2,15 @@
 
 import asyncio
 import gc
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 from typing import ParamSpec, Self, TypeVar
 
 from cc2.runtime.registry import Registry
 from cc2.runtime.runs import Guards, PinCache
 from cc2.runtime.store import Store
-from cc2.runtime.views import ScopePages, Timeline
+from cc2.runtime.views import ClauseCatalog, ClauseReader, ScopePages, Timeline
 
 from .following import follow_chain
 from .live import StoreChanges
@@ -34,10 +34,16 @@ class Dashboard:
         self.guards, self.pins = Guards(self.registry), PinCache(self.registry)
         self.timeline = Timeline(self.registry)
         self.scopes = ScopePages(self.registry)
+        self._clauses = ClauseCatalog(self.registry)
         self.templates = environment()
         self.changes = StoreChanges(store)
         self.sandbox = Sandbox(seconds=MAX_CHECKING_SECONDS)
         self._solver = ThreadPoolExecutor(1, "cc2-solver")
+
+    @contextmanager
+    def rules(self) -> Iterator[ClauseReader]:
+        with self.store.read() as tx:
+            yield ClauseReader(tx, self._clauses, self.pins)
 
     def solve(self, compare: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
         """Runs a comparison of meaning. Each thread that ever ran z3 would keep tens of megabytes, so one runs all."""

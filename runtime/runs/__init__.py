@@ -43,7 +43,7 @@ from .leases import abandon, current_row, expiry, mark_lost
 from .lifecycle import StartRequest, checked_name
 from .manager import RunManager, RunOptions
 from .nesting import CLEARERS
-from .past import read_calls
+from .past import IndexUsage, Wanted, read_calls, usage_across_threads, usage_on_thread
 from .pins import Pin, PinCache
 from .queue import QUEUE_SECONDS, QueuedRun, enqueue
 from .stored import (
@@ -61,6 +61,7 @@ from .stored import (
     ready_after_answer,
     require_tenant,
     save_step,
+    short_history,
     steps_in,
     store_key,
     thread_events,
@@ -106,6 +107,7 @@ __all__ = [
     "GuardTool",
     "Guards",
     "HarnessRunContext",
+    "IndexUsage",
     "KeyReused",
     "MemberChange",
     "Pin",
@@ -122,6 +124,7 @@ __all__ = [
     "Section",
     "StartRequest",
     "ThreadBusy",
+    "Wanted",
     "Worker",
     "abandon",
     "applied_change",
@@ -151,10 +154,13 @@ __all__ = [
     "revisions_of",
     "revocation_entry",
     "save_step",
+    "short_history",
     "steps_in",
     "store_key",
     "thread_events",
     "thread_secrets",
     "to_steps",
+    "usage_across_threads",
+    "usage_on_thread",
     "withdraw_steps",
 ]

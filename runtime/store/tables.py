@@ -526,3 +526,43 @@ WEBHOOK_SECRET = Table(
     _key("id", Integer),
     _required("secret"),
 )
+
+# Each clause that has judged a call. This table and the next two are derived from certificates: see `runtime/counts`.
+CLAUSES = Table(
+    "cc2_clauses",
+    METADATA,
+    _key("id"),
+    _required("holder_kind"),
+    _required("holder"),
+    _optional("behavior"),
+    _required("text"),
+    _required("first_judged", Double),
+    _optional("last_fired", Double),
+)
+
+# One call in one figure of one clause. `step` is null once the call has been erased.
+CLAUSE_MARKS = Table(
+    "cc2_clause_marks",
+    METADATA,
+    _key("clause"),
+    _key("figure"),
+    _key("time", Double),
+    _key("certificate"),
+    _optional("step"),
+    _optional("answer"),
+    Index("cc2_clause_marks_step", "step"),
+    sqlite_with_rowid=False,
+)
+
+# The number of marks in the `span` seconds from `start`.
+CLAUSE_COUNTS = Table(
+    "cc2_clause_counts",
+    METADATA,
+    _key("clause"),
+    _key("span", Integer),
+    _key("start", BigInteger),
+    _key("figure"),
+    _required("calls", BigInteger),
+    _partial_index("cc2_clause_counts_short", "span", "start", where="span < 86400"),
+    sqlite_with_rowid=False,
+)

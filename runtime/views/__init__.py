@@ -22,14 +22,22 @@ from .published import (
     generations,
     stages_of,
 )
+from .rules import ClauseCatalog, ClauseDetail, ClauseFilter, ClauseListing, ClauseReader, FigureCertificates, Period
 
 __all__ = [
     "DERIVED_TABLES",
     "PAGE_SIZE",
+    "ClauseCatalog",
+    "ClauseDetail",
+    "ClauseFilter",
+    "ClauseListing",
+    "ClauseReader",
     "ComparisonView",
     "Consequences",
     "Excerpt",
+    "FigureCertificates",
     "Page",
+    "Period",
     "ScopePage",
     "ScopePages",
     "Timeline",

@@ -1,6 +1,6 @@
 """The reads and actions of the pages as JSON, and the routes through which an agent asks for verdicts."""
 
-from . import agent_calls, operations, playground, reads
+from . import agent_calls, operations, playground, reads, rules
 from .description import OPENAPI, HiddenFields, openapi_document
 from .metrics import Metrics
 from .reference import reference_page
@@ -17,4 +17,5 @@ __all__ = [
     "playground",
     "reads",
     "reference_page",
+    "rules",
 ]

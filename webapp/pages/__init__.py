@@ -1,6 +1,6 @@
 """One module for each page of the dashboard."""
 
-from . import agents, certificates, generations, inbox, lifecycle, overview, playground, runs
+from . import agents, certificates, generations, inbox, lifecycle, overview, playground, rules, runs
 
 __all__ = [
     "agents",
@@ -10,5 +10,6 @@ __all__ = [
     "lifecycle",
     "overview",
     "playground",
+    "rules",
     "runs",
 ]

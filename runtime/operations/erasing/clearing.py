@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from cc2.compiler.semantics import MAX_WINDOW_DAYS
+from cc2.runtime import counts
 from cc2.runtime.runs import read_calls
 from cc2.runtime.store import Store, Transaction, hashing
 from cc2.runtime.store.repositories import langgraph_tables, threads
@@ -41,10 +42,13 @@ def _clear_threads(store: Store, names: Sequence[str], certifier: ErasureCertifi
         run_ids = rows.run_ids(tx, list(map(hashing.thread_alias, names)))
     for runs in in_batches(run_ids, ROWS):
         with store.read() as tx:
-            identifiers = certificate_rows.ids_of_runs(tx, runs)
+            identifiers, steps = certificate_rows.ids_of_runs(tx, runs), rows.step_ids(tx, runs)
         for batch in in_batches(identifiers, CERTIFICATES):
             with writing(store) as tx:
                 certifier.erase_whole(tx, batch)
+        for batch in in_batches(steps, ROWS):
+            with writing(store) as tx:
+                counts.forget_steps(tx, batch)
         done = False
         while not done:
             with writing(store) as tx:

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from typing import TypedDict
 
 from cc2.errors import StoreError
+from cc2.runtime import counts
 from cc2.runtime.runs import abandon
-from cc2.runtime.store import Store, Transaction, hashing, rewriting
+from cc2.runtime.store import Store, Transaction, follower, hashing, rewriting
 from cc2.runtime.store.repositories import call_indexes, runs, threads, workers
 from cc2.runtime.store.repositories.erasing import candidates, certificate_rows, erased_threads, rows
 from cc2.runtime.store.repositories.erasing.erased_threads import ErasedThreadRow
@@ -59,6 +60,9 @@ def erase(
     if dry_run:
         _preview(store, target, names, began, report)
         return report
+    if names:
+        # An erased certificate does not say which call it is about, nor whether an answer edited that.
+        follower.catch_up(store, counts.TABLE)
     certifier = ErasureCertifier(target, reason, reviewer)
     for batch in in_batches(names, THREADS):
         with writing(store) as tx:

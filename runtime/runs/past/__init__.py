@@ -9,15 +9,20 @@ from .locks import KeyLocks, StartOver
 from .lookups import StoredCalls
 from .preview import PreviewedCalls
 from .records import StoredCall, call_begun_by, read_calls
+from .usage import IndexUsage, Wanted, usage_across_threads, usage_on_thread
 
 __all__ = [
     "PAUSE_SECONDS",
+    "IndexUsage",
     "KeyLocks",
     "PreviewedCalls",
     "RunPast",
     "StartOver",
     "StoredCall",
     "StoredCalls",
+    "Wanted",
     "call_begun_by",
     "read_calls",
+    "usage_across_threads",
+    "usage_on_thread",
 ]

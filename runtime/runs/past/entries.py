@@ -92,13 +92,21 @@ class StoredIndex:
                 call_indexes.add_entry(tx, self._with_sums(row, sums.minus(Sums.of(entry.amount)), amount))
 
     def sums(self, tx: Transaction, lookup: CallLookup) -> Sums:
-        """The difference between the running sums at the two ends of the window."""
         (entries,) = self.matches(tx, lookup)
+        return self.sums_over(tx, entries)
+
+    def sums_over(self, tx: Transaction, entries: EntryRange) -> Sums:
+        """The difference between the running sums at the two ends of a bucket's window."""
         asked = [call_indexes.page(tx, entries, newest_first=end, most=1) for end in (False, True)]
-        if not (ends := [self._sums_in(row) for rows in asked for row in rows()]):
-            return Sums()
-        (through_first, first_amount), (through_last, _) = ends
-        return through_last.minus(through_first).plus(Sums.of(first_amount))
+        ends = [row for rows in asked for row in rows()]
+        return self.sums_between(*ends) if ends else Sums()
+
+    def sums_between(self, first: EntryRow, last: EntryRow) -> Sums:
+        """Of two entries of one bucket, and all that lie between them."""
+        through_first, first_amount = self._sums_in(first)
+        if first is last:
+            return Sums.of(first_amount)
+        return self._sums_in(last)[0].minus(through_first).plus(Sums.of(first_amount))
 
     def matches(self, tx: Transaction, lookup: CallLookup) -> list[EntryRange]:
         return [EntryRange(self.id, "bucket", self.bucket(lookup.shape, lookup.key), _since(lookup))]

@@ -35,8 +35,10 @@ def short_history(tx: Transaction, pin: Pin, thread: str, *, most_events: int) -
     """The thread's history, unless that takes reading more events, or a key that this process lacks."""
     with suppress(KeyUnavailable):
         thread_key(tx, thread)
-        if snapshots.count_later_events(tx, thread, pin.name, _plan(pin)) <= most_events:
-            return caught_up(tx, pin, ThreadHistory(pin, thread=thread))
+        history = ThreadHistory(pin, thread=thread)
+        plan = _plan(pin) if history.takes_snapshots else ""
+        if snapshots.count_later_events(tx, thread, pin.name, plan) <= most_events:
+            return caught_up(tx, pin, history)
     return None
 
 

@@ -60,9 +60,8 @@ _OF_RUNS = (
     *(delete(table).where(table.c.run.in_(_IDS)) for table in (PROGRESS, NOTICES, DELIVERIES)),
     delete(CHECKPOINTS).where(CHECKPOINTS.c.thread.in_(_IDS), CHECKPOINTS.c.kind == "run"),
 )
-_SOME_STEPS = delete(STEPS).where(
-    STEPS.c.id.in_(select(STEPS.c.id).where(STEPS.c.run.in_(_IDS)).limit(bindparam("most")))
-)
+_STEP_IDS = select(STEPS.c.id).where(STEPS.c.run.in_(_IDS))
+_SOME_STEPS = delete(STEPS).where(STEPS.c.id.in_(_STEP_IDS.limit(bindparam("most"))))
 
 
 def close_threads(tx: Transaction, threads: Collection[str]) -> None:
@@ -74,6 +73,10 @@ def close_threads(tx: Transaction, threads: Collection[str]) -> None:
 
 def run_ids(tx: Transaction, aliases: Collection[str]) -> list[str]:
     return tx.values(_RUN_IDS, names=list(aliases))
+
+
+def step_ids(tx: Transaction, runs: Collection[str]) -> list[str]:
+    return tx.values(_STEP_IDS, ids=list(runs))
 
 
 def clear_runs(tx: Transaction, runs: Collection[str], *, most: int) -> bool:

@@ -1,0 +1,123 @@
+"""Reads marks and their counts: those in the table, as changed by the certificates that it has yet to take in."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from functools import cached_property
+
+from ..store import Transaction, follower
+from ..store.repositories import clause_counts
+from ..store.repositories.clause_counts import ClauseRow, Mark
+from .marking import UNANSWERED, VERDICTS, changes_from
+from .table import KEPT, TABLE
+
+# Later than any certificate, and a whole number of days.
+END_OF_TIME = 86_400 * 10**7
+
+
+class ClauseCounts:
+    """The counts as one read transaction sees them. They lack `unread` certificates, and are whole only if that is 0.
+
+    Times are whole seconds since 1970. `since` is included and `until` is not.
+    """
+
+    def __init__(self, tx: Transaction) -> None:
+        tail = follower.tail(tx, TABLE)
+        self._tx, self._tail, self.unread = tx, changes_from(tx, tail.certificates), tail.unread
+
+    @cached_property
+    def clauses(self) -> dict[str, ClauseRow]:
+        """Every clause that has judged a call."""
+        return clause_counts.clauses(self._tx) | self._tail.clauses
+
+    def by_interval(
+        self, clauses: Collection[str], *, since: int, until: int = END_OF_TIME, width: int = END_OF_TIME
+    ) -> Counter[tuple[str, str, int]]:
+        """The calls by clause, figure and the number of their interval of `width` seconds.
+
+        The ends of the intervals must be those of a span whose counts are still kept.
+        """
+        span = self._span(since, until, width)
+        assert span is not None
+        rows = clause_counts.sums(self._tx, clauses, span=span, since=since, until=until, width=width)
+        found = Counter({(clause, figure, number): calls for clause, figure, number, calls in rows})
+
+        def count(marks: Collection[Mark], change: int, figure: str | None = None) -> None:
+            for mark in marks:
+                if mark.clause in clauses and since <= mark.time < until:
+                    found[mark.clause, figure or mark.figure, (int(mark.time) - since) // width] += change
+
+        count(self._tail.removed, -1)
+        count(self._tail.added, 1)
+        if unanswered := [key for key, calls in found.items() if key[1] == UNANSWERED and calls]:
+            for key in unanswered:
+                found[key[0], "cancelled", key[2]] = found.pop(key)
+            waiting = self._waiting({key[0] for key in unanswered})
+            count(waiting, 1, "waiting")
+            count(waiting, -1, "cancelled")
+        return +found
+
+    def total(self, clause: str, figure: str, *, since: int, until: int) -> int:
+        if self._span(since, until, END_OF_TIME) is not None:
+            return self.by_interval([clause], since=since, until=until)[clause, figure, 0]
+        added, removed = self._differences(clause, figure)
+        change = sum(
+            sign for marks, sign in ((added, 1), (removed, -1)) for each in marks if since <= each.time < until
+        )
+        return change + clause_counts.count_marks(self._tx, clause, _stored_as(figure), since=since, until=until)
+
+    def newest(self, clause: str, figure: str, *, since: int, before: tuple[float, str], most: int) -> list[Mark]:
+        """The marks of a figure, newest first. `before` is the time and the certificate of the last one seen."""
+        added, removed = self._differences(clause, figure)
+        stored = clause_counts.newest_marks(
+            self._tx, clause, _stored_as(figure), since=since, before=before, most=most + len(removed)
+        )
+        found = (each for each in {*stored, *added} - removed if since <= each.time and _place(each) < before)
+        return sorted(found, key=_place, reverse=True)[:most]
+
+    def latest_steps(self, clause: str, most: int) -> Iterator[tuple[str, str]]:
+        """A step on each of the threads where the clause last judged a call, with that thread.
+
+        Up to half are threads where it fired, as those are the likeliest to be at a limit.
+        """
+        end, seen = (END_OF_TIME, ""), set[str]()
+        for figures, share in ((VERDICTS[1:], most // 2), (VERDICTS[:1], most)):
+            marks = [each for one in figures for each in self.newest(clause, one, since=0, before=end, most=8 * most)]
+            steps = [each.step for each in sorted(marks, key=_place, reverse=True)[: 8 * most] if each.step]
+            threads = clause_counts.threads_of(self._tx, steps)
+            for step in steps:
+                if len(seen) < share and step in threads and threads[step] not in seen:
+                    seen.add(threads[step])
+                    yield step, threads[step]
+
+    def _span(self, since: int, until: int, width: int) -> int | None:
+        """The longest span whose counts add up to these intervals."""
+        age = self._tx.now() - since
+        fitting = (
+            span for span, kept in KEPT.items() if age < kept and not (since % span or until % span or width % span)
+        )
+        return next(fitting, None)
+
+    def _differences(self, clause: str, figure: str) -> tuple[set[Mark], set[Mark]]:
+        """The marks that the figure has and the table lacks, and those that the table has and the figure lacks."""
+        if figure == "waiting":
+            return self._waiting([clause]), set()
+        wanted = clause, _stored_as(figure)
+        added, removed = (
+            {each for each in marks if each[:2] == wanted} for marks in (self._tail.added, self._tail.removed)
+        )
+        waiting = self._waiting([clause]) if figure == "cancelled" else set()
+        return added - waiting, removed | (waiting - added)
+
+    def _waiting(self, clauses: Collection[str]) -> set[Mark]:
+        new = [each for each in self._tail.added if each.figure == UNANSWERED and each.clause in clauses]
+        steps = clause_counts.waiting_among(self._tx, {each.step for each in new if each.step})
+        stored = set(clause_counts.marks_of_waiting_steps(self._tx, clauses, UNANSWERED)) - self._tail.removed
+        return stored.union(each for each in new if each.step in steps)
+
+
+def _stored_as(figure: str) -> str:
+    return UNANSWERED if figure == "cancelled" else figure
+
+
+def _place(mark: Mark) -> tuple[float, str]:
+    return mark.time, mark.certificate

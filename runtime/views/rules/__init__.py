@@ -1,0 +1,15 @@
+"""The Rules page. Start with `clauses`, which counts over the `periods` of charts. `limits` says what is used."""
+
+from .catalog import ClauseCatalog
+from .clauses import ClauseDetail, ClauseFilter, ClauseListing, ClauseReader, FigureCertificates
+from .periods import Period
+
+__all__ = [
+    "ClauseCatalog",
+    "ClauseDetail",
+    "ClauseFilter",
+    "ClauseListing",
+    "ClauseReader",
+    "FigureCertificates",
+    "Period",
+]
