@@ -20,10 +20,16 @@ from .store import LOCK_TIMEOUT, Store
 _TRY_SECONDS = 0.25
 _PAUSE_SECONDS = 0.05
 
+# Every table but those that no erasure changes, so that one which is added later is rewritten too.
 _TABLES = """
     SELECT t.oid::regclass::text, quote_ident(i.relname), pg_total_relation_size(t.oid)
     FROM pg_class t JOIN pg_index ON indrelid = t.oid AND indisprimary JOIN pg_class i ON i.oid = indexrelid
     WHERE t.relkind = 'r' AND pg_table_is_visible(t.oid)
+    AND t.relname NOT IN (
+        'cc2_access_keys', 'cc2_alembic_version', 'cc2_bindings', 'cc2_blobs', 'cc2_callees', 'cc2_derived_tables',
+        'cc2_destinations', 'cc2_floors', 'cc2_generations', 'cc2_indexed_tools', 'cc2_key', 'cc2_known_secrets',
+        'cc2_members', 'cc2_pins', 'cc2_proofs', 'cc2_registry', 'cc2_revocations', 'cc2_shared_indexes',
+        'cc2_webhook_secret', 'cc2_workers')
     AND (starts_with(t.relname, 'cc2_') OR t.relname IN ('checkpoints', 'checkpoint_blobs', 'checkpoint_writes'))
 """
 _TEXT_COLUMNS_WITH_SAMPLES = """
