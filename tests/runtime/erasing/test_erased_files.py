@@ -191,7 +191,12 @@ async def test_killed_at_any_point_it_loses_nothing_and_a_rerun_finishes(till, s
     last = 'last(:pay, within: hours(1), across: :threads).args.account != "x"'
     await till.publish_text(agent(f"hard {DAILY} <= 9, on: :pay", f"hard {last}, on: :note"))
     for thread in ("QZ-one", "QZ-two", None):
-        await till.make(*[pay("everyone's payee", 1, account="QZ-account")] * 3, thread_id=thread, user_id="ana", idempotency_key=thread or "k")
+        await till.make(
+            *[pay("everyone's payee", 1, account="QZ-account")] * 3,
+            thread_id=thread,
+            user_id="ana",
+            idempotency_key=thread or "k",
+        )
     kept = await till.make(["note", {"gives": "kept"}], user_id="bob")
     head, kills = verify(till.store).head, 0
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
