@@ -59,9 +59,11 @@ from .requests import (
     Waiting,
 )
 from .steps import MAY_HAVE_TAKEN_EFFECT, WITHDRAWN_STATES, Approval, StepChanges, StepNotes, StepRecord, StepState
+from .tool_schemas import EditCheck
 from .values import (
     MAX_STORED_BYTES,
     WHOLE,
+    JudgedArguments,
     SecretMasker,
     StoredArguments,
     aliases_in,
@@ -116,6 +118,7 @@ __all__ = [
     "ControlFlow",
     "DelegatingCall",
     "Delegation",
+    "EditCheck",
     "FunctionTool",
     "GrantPolicy",
     "Hook",
@@ -125,6 +128,7 @@ __all__ = [
     "InProgress",
     "Journal",
     "JournalEntry",
+    "JudgedArguments",
     "Judgment",
     "Moment",
     "MountedTool",

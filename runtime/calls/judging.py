@@ -16,6 +16,7 @@ from .precheck import CheckedCall
 from .repeats import decide_on_repeat, repeated_calls
 from .requests import CallRequest
 from .steps import StepChanges, StepRecord
+from .tool_schemas import schema_to_store
 from .values import StoredArguments, blanked, bounded
 
 
@@ -91,7 +92,8 @@ def verdict_entry(
         if wait is None or step.state == "interrupted":
             # A call that has begun has used its approvals, so this wait is a new one.
             wait = ApprovalWait.begun(now, wait)
-        notes = notes._replace(wait=wait.asking(findings, step.version + 1))
+        schema = schema_to_store(call.tool, call.stored, caller.masker)
+        notes = notes._replace(wait=wait.asking(findings, step.version + 1), schema=schema)
         if repeated:
             notes = notes._replace(repeats=[each.id for each in repeated])
             details["unknown_outcomes"] = [each.id for each in repeated if each.state == "unknown"]
@@ -101,6 +103,8 @@ def verdict_entry(
             return expiry_entry(waiting)._replace(step=step, events=events)
         return JournalEntry(step, changes, decision, events)
 
+    if notes.schema is not None:
+        notes = notes._replace(schema=None)
     if approval is not None:
         notes = notes._replace(approval=approval)
         decision = decision._replace(data={**decision.data, "approval": approval._asdict()})

@@ -186,9 +186,13 @@ class Precheck:
         self._judged, self._stored, self._secret_texts = form.judged, stored, form.secrets
 
     def _drop_left_out(self) -> None:
-        """Drops each argument that the reviewer left out and that the tool can do without."""
+        """Drops what the reviewer left out. After a partial edit, only what the tool can do without."""
+        left_out = self._step.notes.left_out
+        if self._step.notes.whole_edit:
+            self._propose(self._changed(self._proposed, {}, left_out))
+            return
         stored = self._stored
-        for name in self._step.notes.left_out:
+        for name in left_out:
             with suppress(PrecheckDenied):
                 self._run_validator(self._changed(self._proposed, {}, [name]))
         self._stored = stored

@@ -103,11 +103,16 @@ class StepNotes(NamedTuple):
     defaults: Mapping[str, Any] = _EMPTY
     types: Mapping[str, Any] = _EMPTY
     rewritten: Sequence[str] = ()
+    # While it waits, the tool's parameters: see `tool_schemas.py`.
+    schema: Mapping[str, Any] | None = None
     # From a reviewer: the arguments that they set and removed, their approval, and the earlier calls that it covers.
     edits: Mapping[str, Any] = _EMPTY
     left_out: Mapping[str, Any] = _EMPTY
     approval: Approval | None = None
     repeats: Sequence[str] = ()
+    # What the reviewer removed stays out, even if the tool requires it. A person has said how the call ended.
+    whole_edit: bool = False
+    settled: bool = False
     # From the gate's escalation. A step without it needs one approval by any reviewer.
     wait: ApprovalWait | None = None
     # From running: the facts that it could change as they stood before it, and whether gated calls ran inside it.
@@ -233,6 +238,18 @@ class StepRecord:
     @property
     def has_expired(self) -> bool:
         return self.state == "denied" and any(rule["gate"] == "expiry" for rule in self.details.get("rules", ()))
+
+    @property
+    def answer(self) -> str | None:
+        """Who last answered it and how, such as "ana denied it". An approval that was not the last needed is none."""
+        if self.reviewer is None:
+            return None
+        if self.state in ("refused", "not_run"):
+            return f"{self.reviewer} {'denied it' if self.state == 'refused' else 'found that it did not happen'}"
+        approval = self.notes.approval
+        if self.notes.settled or (self.kind == "call" and self.state == "returned" and approval is None):
+            return f"{self.reviewer} found that it happened"
+        return f"{self.reviewer} approved it{', with an edit' if approval and approval.edited else ''}"
 
     def is_overdue(self, now: float) -> bool:
         return (deadline := self.expires_at) is not None and now >= deadline

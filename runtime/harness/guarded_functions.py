@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, Protocol, TypedDict, get_type_hints
 
-from pydantic import PydanticUserError, TypeAdapter
+from pydantic import ConfigDict, PydanticUserError, TypeAdapter, create_model
 
 from cc2.errors import Cc2Error, InvalidSpec, StoreError
 
@@ -190,7 +190,8 @@ class GuardedFunction:
             given |= more
         schema = {"required": [name for name in self._required if name not in context]}
         validate = functools.partial(self._validate, given, context)
-        tool = GuardTool(self._name, validate, schema, self._timeout, run_by_cc2=True)
+        describe = functools.partial(self._model, context)
+        tool = GuardTool(self._name, validate, schema, self._timeout, run_by_cc2=True, describe_arguments=describe)
         call_id = self._call_id and self._call_id(*args, **kwargs)
         return _Invocation((tool, given, call_id, self._wait), context, len(args))
 
@@ -208,11 +209,24 @@ class GuardedFunction:
         return self._defaults | arguments
 
     def _typed(self, name: str, value: Any) -> Any:
-        if self._named[name].kind is not inspect.Parameter.VAR_POSITIONAL:
-            with suppress(NameError, TypeError, PydanticUserError):
-                hints = get_type_hints(self._function, include_extras=True)
-                return TypeAdapter(hints.get(name, Any)).validate_python(value)
+        with suppress(TypeError, PydanticUserError):
+            return TypeAdapter(self._hint(name)).validate_python(value)
         return value
+
+    def _hint(self, name: str) -> Any:
+        if self._named[name].kind is not inspect.Parameter.VAR_POSITIONAL:
+            with suppress(NameError, TypeError):
+                return get_type_hints(self._function, include_extras=True).get(name, Any)
+        return Any
+
+    def _model(self, context: Collection[str]) -> Any:
+        """A Pydantic model of what `_validate` takes."""
+        fields: dict[str, Any] = {
+            name: (self._hint(name), self._defaults.get(name, ...)) for name in self._named if name not in context
+        }
+        extra: Any = "forbid" if self._gathering is None else "allow"
+        config = ConfigDict(extra=extra, arbitrary_types_allowed=True, protected_namespaces=())
+        return create_model(self._name, __config__=config, **fields)
 
     def _run(self, decision: GuardDecision, invocation: _Invocation) -> Any:
         values = {**decision.arguments, **invocation.context}

@@ -39,7 +39,8 @@ class Runs(RunManager):
         `arguments` replaces the call's own, and is judged afresh. The caller vouches for `reviewer` and `groups`.
         """
         who = _stated(reviewer, groups)
-        return await self._answer(answers.approve, call, reason, who, arguments=arguments, facts=facts)
+        given: dict[str, Any] = {"arguments": arguments, "edit_mode": "unchecked", "facts": facts}
+        return await self._answer(answers.approve, call, reason, who, **given)
 
     async def deny(
         self, call: str | StepRecord, *, reason: str = "", reviewer: str = HOST, groups: Iterable[str] = ()

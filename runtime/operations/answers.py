@@ -6,35 +6,22 @@ A `reviewer` that is only a name is one who has been stated, in no group.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from cc2.compiler.semantics import plain
 from cc2.errors import BadInput, Refused
 
-from ..calls import (
-    MAX_STORED_BYTES,
-    Approval,
-    NotAnApprover,
-    Reviewer,
-    StepChanges,
-    StepRecord,
-    answers_a_repeat,
-    blanked,
-    dumps,
-    fits,
-    jsonable,
-    normalized,
-)
-from ..gate import BadReport, Gate, GateVerdict, Outcome, escaped, rejudge_jointly
-from ..observability import MASK, Redactor
+from ..calls import Approval, NotAnApprover, Reviewer, StepChanges, StepRecord, answers_a_repeat
+from ..gate import BadReport, GateVerdict, Outcome
+from ..observability import Redactor
 from ..registry import Registry, Stale
 from ..runs import PinCache, current_row, end_after_answer, find_steps, reads, ready_after_answer, save_step
 from ..store import Store, Transaction, certificates
+from ..store.repositories import runs
 from ..store.repositories.runs import RunRow
+from .answer_edits import EditMode, edit_changes, storable
+from .answer_forecasts import Forecast, forecast
 from .answer_secrets import AnswerMasker
-
-_LATER = "The worker judges the call before the tool runs."
 
 
 class Answered(NamedTuple):
@@ -44,19 +31,12 @@ class Answered(NamedTuple):
     certificate: str
 
 
-@dataclass(frozen=True, slots=True)
-class Forecast:
-    """The verdict that a call's approvals would meet: allow, deny, escalate (under another rule) or unknown."""
-
-    outcome: str
-    sentence: str
-
-
 def approve(
     store: Store,
     step: str,
     *,
     arguments: Mapping[str, Any] | None = None,
+    edit_mode: EditMode = "checked",
     facts: Mapping[str, bool] | None = None,
     reason: str,
     reviewer: str | Reviewer,
@@ -65,8 +45,7 @@ def approve(
 ) -> Answered:
     """Adds an approval. With the last that its rules need, the call may go ahead, once the gate has judged it again.
 
-    `arguments` replaces the call's own, and voids the earlier approvals. One that it leaves out is dropped, unless the
-    tool requires it.
+    `arguments` replaces the call's own, and voids the earlier approvals.
     """
     reviewer = _as_reviewer(reviewer)
     with store.write() as tx:
@@ -74,51 +53,51 @@ def approve(
         masker = AnswerMasker(tx, row, asked.actor, [reason, arguments], known)
         reason = masker.masked(reason)
         changes: StepChanges = {"facts": _given_facts(asked, facts or {})}
-        changes |= _edits(asked, arguments, masker)
-        edited, notes = "arguments" in changes, changes.get("notes", asked.notes)
-        wait = asked.wait.restarted(asked.version + 1) if edited else asked.wait
-        wait = wait.approved_by(reviewer, row.user_id, reason, tx.now(), edited=edited)
-        subject = _subject(asked, changes.get("arguments", asked.arguments))
-        sentence = f"{_signature(reviewer, asked)} approved {subject}"
-        if edited:
-            sentence += f", edited from {_subject(asked, asked.arguments)}"
-        if wait.unmet:
-            sentence += f", which still needs {wait.remaining}"
-        else:
-            changes["state"] = "approved"
-            notes = notes._replace(approval=Approval(reviewer.name, reason, any(each.edited for each in wait.given)))
-        changes["notes"] = notes if asked.notes.wait is None else notes._replace(wait=wait)
+        changes |= edit_changes(asked, arguments, masker, edit_mode)
+        sentence, changes = _approval(tx, row, asked, changes, reason, reviewer)
         return _record(tx, row, asked, "approved", sentence, reason, reviewer, changes)
 
 
-def preview_approve(tx: Transaction, registry: Registry, step: StepRecord, arguments: Mapping[str, Any]) -> Forecast:
-    """Judges an approval with these arguments by the run's own plan, in the state in which the call paused.
+def preview_approve(
+    tx: Transaction,
+    registry: Registry,
+    step: StepRecord,
+    arguments: Mapping[str, Any] | None = None,
+    *,
+    edit_mode: EditMode = "checked",
+    reviewer: str | Reviewer = "a reviewer",
+    expected_version: int | None = None,
+) -> Forecast:
+    """What would become of the call if it were approved now. It raises what `approve` would, and writes nothing."""
+    row = runs.get(tx, step.run)
+    _require_open(tx, row, step, "waiting", expected_version)
+    edit = edit_changes(step, arguments, AnswerMasker(tx, row, step.actor, [arguments], None), edit_mode)
+    _, changes = _approval(tx, row, step, edit, "", _as_reviewer(reviewer))
+    return forecast(tx, registry, step, step.changed(tx.now(), **changes))
 
-    The outcome is "unknown" where it turns on what only a worker has: a default, a secret, a validator or a hook.
-    """
-    data = certificates.get(tx, step.certificate).data if step.certificate else {}
-    plan = registry.plan(tx, data["plan"]) if "evidence" in data and step.tool else None
-    if plan is None:
-        raise BadInput("only the worker can judge this call; it does so before the tool runs")
-    if revoked := registry.revocation_over(tx, step.revocable_as):
-        return Forecast("deny", f"the call is denied: {revoked.sentence}")
-    form = normalized(dict(arguments), step.notes.types)
-    if names := [name for name in step.notes.rewritten if form.get(name) != step.arguments.get(name)]:
-        return Forecast("unknown", f"the tool's validators or a hook may change {', '.join(names)}. {_LATER}")
-    unseen = step.arguments.keys() - form.keys()
-    for name in form.keys() - set(step.notes.secret_arguments):
-        if MASK in dumps(form[name]):
-            form[name] = blanked(form[name], lambda text: MASK in text)
-            unseen.add(name)
-    approved = [need.key for need in step.notes.wait.needs] if step.notes.wait else True
 
-    def gate_of(digest: str) -> Gate:
-        return Gate(registry.plan(tx, digest) or plan)
+def outlook(tx: Transaction, registry: Registry, step: StepRecord) -> Forecast | None:
+    """What will become of a call that has all its approvals and has yet to be judged again. None for any other step."""
+    return forecast(tx, registry, step, step) if step.state == "approved" and step.kind == "call" else None
 
-    verdict = rejudge_jointly(Gate(plan), data["evidence"], gate_of, arguments=escaped(form), approved=approved)
-    if verdict.outcome == "deny" and unseen and all(finding.status == "unknown" for finding in verdict.deciding):
-        return Forecast("unknown", f"the verdict may depend on {', '.join(sorted(unseen))}, not seen here. {_LATER}")
-    return Forecast(verdict.outcome, verdict.explanation)
+
+def _approval(
+    tx: Transaction, row: RunRow, asked: StepRecord, changes: StepChanges, reason: str, reviewer: Reviewer
+) -> tuple[str, StepChanges]:
+    """The sentence of one more approval, and `changes` with what it adds to them."""
+    edited, notes = "arguments" in changes, changes.get("notes", asked.notes)
+    wait = asked.wait.restarted(asked.version + 1) if edited else asked.wait
+    wait = wait.approved_by(reviewer, row.user_id, reason, tx.now(), edited=edited)
+    subject = _subject(asked, changes.get("arguments", asked.arguments))
+    sentence = f"{_signature(reviewer, asked)} approved {subject}"
+    if edited:
+        sentence += f", edited from {_subject(asked, asked.arguments)}"
+    if wait.unmet:
+        sentence += f", which still needs {wait.remaining}"
+    else:
+        changes = {**changes, "state": "approved"}
+        notes = notes._replace(approval=Approval(reviewer.name, reason, any(each.edited for each in wait.given)))
+    return sentence, {**changes, "notes": notes if asked.notes.wait is None else notes._replace(wait=wait)}
 
 
 def deny(
@@ -181,6 +160,7 @@ def settle(
             raise BadInput(str(error)) from None
         storable("the result", result)
         changes = {"state": "returned", "result": masker.result(plain(result)), "facts": landed}
+        changes["notes"] = asked.notes._replace(settled=True)
         sentence = f"{reviewer.name} found that {subject} took effect"
         answered = _record(tx, row, asked, "settled", sentence, reason, reviewer, changes)
         return answered._replace(step=reads.step(tx, asked.id))
@@ -191,13 +171,17 @@ def _lock_open_step(tx: Transaction, name: str, state: str, expected_version: in
     named = reads.named_step(tx, name, state)
     row = current_row(tx, named.run)
     step = reads.step(tx, named.id)
+    _require_open(tx, row, step, state, expected_version)
+    return row, step
+
+
+def _require_open(tx: Transaction, row: RunRow, step: StepRecord, state: str, expected_version: int | None) -> None:
     if step.is_overdue(tx.now()) or step.has_expired:
         raise Stale(f"{step.id} does not wait for a person: it has expired, and is denied")
     if not step.open:
-        by = f" by {step.reviewer}" if step.reviewer else ""
-        raise Stale(
-            f"{step.id} does not wait for a person: it is {step.state.replace('_', ' ')}" + (by and f", answered{by}")
-        )
+        by = f", answered by {step.reviewer}" if step.reviewer else ""
+        how = f" ({with_reason(step.answer, step.reason or '')})" if step.answer else ""
+        raise Stale(f"{step.id} does not wait for a person: it is {step.state.replace('_', ' ')}{by}{how}")
     if step.state != state:
         advice = (
             "has an unknown outcome, so settle it" if step.state == "unknown" else "has not run, so approve or deny it"
@@ -211,7 +195,6 @@ def _lock_open_step(tx: Transaction, name: str, state: str, expected_version: in
     unchanged_from = step.wait.version if state == "waiting" else step.version
     if expected_version is not None and not unchanged_from <= expected_version <= step.version:
         raise Stale(f"{step.id} has changed since it was shown; look again before answering")
-    return row, step
 
 
 def _given_facts(step: StepRecord, facts: Mapping[str, bool]) -> dict[str, bool]:
@@ -223,35 +206,6 @@ def _given_facts(step: StepRecord, facts: Mapping[str, bool]) -> dict[str, bool]
             f"approving {step.id} takes true or false for {', '.join(lacking)}, as in --fact {lacking[0]}=true"
         )
     return dict(facts)
-
-
-def _edits(step: StepRecord, arguments: Mapping[str, Any] | None, masker: AnswerMasker) -> StepChanges:
-    """The changes for edited arguments.
-
-    Only the differences are kept, so that a masked argument keeps its real value.
-    """
-    if arguments is None:
-        return {}
-    if step.kind != "call" or not isinstance(arguments, Mapping):
-        raise BadInput("edited arguments are a JSON object, and only a tool call has any")
-    old, new = step.arguments, masker.arguments(step, storable("the arguments", arguments))
-    edits = {name: item for name, item in new.items() if name not in old or dumps(item) != dumps(old[name])}
-    if not edits and new.keys() == old.keys():
-        return {}
-    edits = {**step.notes.edits, **edits}
-    left_out = {name: item for name, item in {**step.notes.left_out, **old}.items() if name not in new}
-    return {"arguments": new, "notes": step.notes._replace(edits=edits, left_out=left_out)}
-
-
-def storable(what: str, value: Any) -> Any:
-    """A JSON copy of what a person gave, or `BadInput` that names `what`."""
-    try:
-        copy = jsonable(value)
-    except ValueError as error:
-        raise BadInput(f"{what} cannot be stored: {error}") from None
-    if not fits(copy):
-        raise BadInput(f"{what} cannot be stored: the limit is {MAX_STORED_BYTES:,} bytes")
-    return copy
 
 
 def _record(

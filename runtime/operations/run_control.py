@@ -14,7 +14,8 @@ from ..store import KeyUnavailable, Store, Transaction, certificates
 from ..store.repositories import runs, steps
 from ..store.repositories.runs import RunRow
 from .answer_secrets import AnswerMasker
-from .answers import storable, with_reason
+from .answer_edits import storable
+from .answers import with_reason
 from .previews import ActionPreview
 
 

@@ -41,7 +41,7 @@ class GuardTool:
     """A tool that a guard's caller runs itself.
 
     `validate` gives the arguments that the tool will get, defaults included, or raises. `args_schema` is a JSON Schema
-    or a Pydantic model, of which only the required names are read. `timeout` is in seconds.
+    or a Pydantic model. `describe_arguments` makes a fuller one, when a call has to wait. `timeout` is in seconds.
     `run_by_cc2` says that `wrap` or the gateway runs it, whose callers may retry a call and have no id to give.
     """
 
@@ -50,6 +50,7 @@ class GuardTool:
     args_schema: Any = None
     timeout: float | None = None
     run_by_cc2: bool = False
+    describe_arguments: Callable[[], Any] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str):

@@ -20,11 +20,12 @@ from .threads import StoredThread
 class PreviewedCalls:
     """A `PastCalls` that writes and locks nothing. It uses a shared index that is there, and otherwise reads the calls.
 
-    `callers` are the agents that have made calls on the thread.
+    `callers` are the agents that have made calls on the thread. `refusal` is set once a lookup has been refused.
     """
 
     def __init__(self, tx: Transaction, generation: int, callers: Collection[str]) -> None:
         self._tx, self._generation, self._callers = tx, generation, callers
+        self.refusal: Refused | None = None
 
     def sums(self, lookup: CallLookup) -> Sums | None:
         index = None if lookup.bound or lookup.index.reads_outcome else self._index(lookup)
@@ -75,7 +76,8 @@ class PreviewedCalls:
                 row for row in others if row.thread != lookup.thread and (agents is None or row.counts_for(agents))
             )
         if max(len(own), len(others)) >= MAX_SCANNED:
-            raise Refused("this rule reads too many calls to be judged before the call is approved")
+            self.refusal = Refused("this rule reads too many calls to be judged before the call is approved")
+            raise self.refusal
         calls = [
             call for call in read_calls(tx, {row.call for row in rows if row.call}).values() if not call.superseded
         ]
