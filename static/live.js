@@ -7,10 +7,33 @@ const holder = document.getElementById("stream-holder");
 let watchdog;
 
 // What the reader has typed, opened or stepped to is theirs, and a refresh leaves it alone.
+const TYPED = "textarea, input:not([type=hidden], [type=checkbox], [type=radio])";
 Object.assign(Idiomorph.defaults.callbacks, {
   beforeNodeMorphed: (old, fresh) => !(old.matches?.("[data-keep]") && old.id === fresh.id),
-  beforeAttributeUpdated: (name) => !["value", "checked", "selected", "open"].includes(name),
+  beforeAttributeUpdated: (name, node) => name !== "open" && !(name === "value" && node.matches(TYPED)),
 });
+
+// Options and rows move as a list changes, so a choice is put back by its value and not by its place.
+const boxes = () => [...document.querySelectorAll("#frame :is([type=checkbox], [type=radio])")];
+const keyOf = (box) => JSON.stringify([box.form?.getAttribute("action"), box.name, box.value]);
+let chosen;
+
+function noteChoices() {
+  const lists = [...document.querySelectorAll("#frame select:not([multiple])")];
+  chosen = { ticks: new Map(boxes().map((box) => [keyOf(box), box.checked])), lists: lists.map((list) => [list, list.name, list.value]) };
+}
+
+function restoreChoices() {
+  for (const box of boxes()) box.checked = chosen.ticks.get(keyOf(box)) ?? box.checked;
+  for (const [list, name, value] of chosen.lists) {
+    if (list.name === name && list.value !== value && [...list.options].some((option) => option.value === value)) list.value = value;
+  }
+}
+
+export function refresh() {
+  const fetcher = holder.querySelector("[hx-get]");
+  if (fetcher) htmx.trigger(fetcher, "sse:changed");
+}
 
 function show(state) {
   if (root.dataset.connection === state) return;
@@ -47,9 +70,12 @@ holder.addEventListener("htmx:sseOpen", () => reconnectIn(SILENCE_MS));
 // The page counts as live once it has caught up, which a stream alone does not show: the store may be down.
 holder.addEventListener("htmx:afterRequest", ({ detail }) => {
   if (detail.xhr.status !== 200) return lost();
+  restoreChoices();
   show("live");
   reconnectIn(SILENCE_MS);
+  htmx.trigger(document.body, "refreshed");
 });
+holder.addEventListener("htmx:beforeOnLoad", noteChoices);
 holder.addEventListener("htmx:configRequest", ({ detail }) => {
   detail.path = document.body.dataset.refresh || location.pathname + location.search;
 });

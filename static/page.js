@@ -19,6 +19,7 @@ setInterval(() => {
 // A second click would only be refused, and its refusal would hide the first one's result.
 document.addEventListener("submit", (event) => {
   const form = event.target;
+  if (form.matches(".visitor")) sessionStorage.removeItem("cc2Drafts");
   if (form.method !== "post" || form.hasAttribute("hx-post")) return;
   if (form.dataset.sent) event.preventDefault();
   form.dataset.sent = "yes";
@@ -26,7 +27,7 @@ document.addEventListener("submit", (event) => {
 addEventListener("pageshow", ({ persisted }) => {
   if (!persisted) return;
   for (const form of all("form[data-sent]")) delete form.dataset.sent;
-  for (const box of all("[name=pick]")) box.checked = false;
+  document.getElementById("done").hidden = true;
 });
 
 document.addEventListener("change", ({ target }) => {
@@ -35,10 +36,12 @@ document.addEventListener("change", ({ target }) => {
   if (target.name === "pick" && all("[name=pick]:checked", target.form).length === 2) target.form.requestSubmit();
 });
 
-// Edited arguments are sent only while they can be seen.
-document.addEventListener("toggle", ({ target }) => {
-  if (target.matches(".edit")) target.querySelector("textarea").disabled = !target.open;
-}, true);
+// The notice of an action is for whoever took it, so it is no part of the address.
+const address = new URL(location);
+if (address.searchParams.has("done")) {
+  address.searchParams.delete("done");
+  history.replaceState(null, "", address);
+}
 
 // A refused form brings its error with it, and htmx would drop that unless told otherwise.
 document.addEventListener("htmx:beforeSwap", ({ detail }) => {

@@ -217,6 +217,10 @@ class StepRecord:
         return self.state in OPEN_STATES
 
     @property
+    def is_final(self) -> bool:
+        return not TRANSITIONS[self.state]
+
+    @property
     def holds_run(self) -> bool:
         """Whether it was cut off with its worker. Its engine has no result for it, and cannot go on without one."""
         return self.state == "unknown" and self.ended_at is None
@@ -241,15 +245,15 @@ class StepRecord:
 
     @property
     def answer(self) -> str | None:
-        """Who last answered it and how, such as "ana denied it". An approval that was not the last needed is none."""
+        """What its `reviewer` did, such as "denied it"."""
         if self.reviewer is None:
             return None
         if self.state in ("refused", "not_run"):
-            return f"{self.reviewer} {'denied it' if self.state == 'refused' else 'found that it did not happen'}"
+            return "denied it" if self.state == "refused" else "found that it did not happen"
         approval = self.notes.approval
         if self.notes.settled or (self.kind == "call" and self.state == "returned" and approval is None):
-            return f"{self.reviewer} found that it happened"
-        return f"{self.reviewer} approved it{', with an edit' if approval and approval.edited else ''}"
+            return "found that it happened"
+        return "approved it, with an edit" if approval and approval.edited else "approved it"
 
     def is_overdue(self, now: float) -> bool:
         return (deadline := self.expires_at) is not None and now >= deadline

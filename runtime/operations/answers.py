@@ -179,9 +179,10 @@ def _require_open(tx: Transaction, row: RunRow, step: StepRecord, state: str, ex
     if step.is_overdue(tx.now()) or step.has_expired:
         raise Stale(f"{step.id} does not wait for a person: it has expired, and is denied")
     if not step.open:
-        by = f", answered by {step.reviewer}" if step.reviewer else ""
-        how = f" ({with_reason(step.answer, step.reason or '')})" if step.answer else ""
-        raise Stale(f"{step.id} does not wait for a person: it is {step.state.replace('_', ' ')}{by}{how}")
+        state = f"it is {step.state.replace('_', ' ')}"
+        if step.answer is not None:
+            state = with_reason(f"it was already answered by {step.reviewer}, who {step.answer}", step.reason or "")
+        raise Stale(f"{step.id} does not wait for a person: {state}")
     if step.state != state:
         advice = (
             "has an unknown outcome, so settle it" if step.state == "unknown" else "has not run, so approve or deny it"

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from litestar import MediaType, Request, Response
 from litestar.exceptions import PermissionDeniedException
+from litestar.response import Redirect
 
 from cc2.errors import NotFound
 from cc2.runtime.registry import Registry
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
     from ..dashboard import Dashboard
 
 Html = Response[bytes]
+
+# Holds the certificate of the action that this browser has just taken, until one page has shown it.
+_DONE_COOKIE = "cc2_done"
+_DONE_SECONDS = 60
 
 
 class RequestContext(Request[Any, Any, Any]):
@@ -60,17 +65,27 @@ class RequestContext(Request[Any, Any, Any]):
         """This page's address with some parameters changed. None removes one."""
         return link(*self.segments, **{**dict(self.query_params.items()), "done": None, **changes})
 
+    def after_action(self, address: str, certificate: str) -> Redirect:
+        """Sends the browser to a page that says what it has just done. Opened again or by others, it says nothing."""
+        response = Redirect(f"{address}{'&' if '?' in address else '?'}done={certificate}", status_code=303)
+        response.set_cookie(_DONE_COOKIE, certificate, max_age=_DONE_SECONDS, httponly=True)
+        return response
+
     def page(self, template: str, *, still: bool = False, status_code: int = 200, **context: Any) -> Html:
         """Renders a whole page.
 
         Reads the store, so call it off the event loop. A `still` page is not fetched again on each change.
         """
+        done = self.query_params.get("done")
         with self.store.read() as tx:
             context["status"] = overview.status(tx, self.registry)
-            if done := self.query_params.get("done"):
+            if just_done := bool(done) and done == self.cookies.get(_DONE_COOKIE):
                 with suppress(NotFound):
                     context["done"] = certificates.get(tx, done)
-        return self.fragment(template, status_code=status_code, still=still or status_code != 200, **context)
+        response = self.fragment(template, status_code=status_code, still=still or status_code != 200, **context)
+        if just_done:
+            response.delete_cookie(_DONE_COOKIE)
+        return response
 
     def fragment(self, template: str, *, status_code: int = 200, **context: Any) -> Html:
         """Renders a template without reading the store."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from cc2.runtime.calls import StepRecord
 from cc2.runtime.registry import Registry
-from cc2.runtime.runs import Run, inbox
+from cc2.runtime.runs import Run, find_steps, inbox
 from cc2.runtime.store import Transaction, certificates
 from cc2.runtime.store.repositories import reports
 
@@ -34,11 +34,18 @@ class WaitingCall:
     approvals: Mapping[str, Any] | None
 
 
-def listing(tx: Transaction, registry: Registry, *, skip: int = 0, limit: int = INBOX_PAGE) -> Page[WaitingCall]:
-    """Oldest first. The cursor is the number to skip."""
+def listing(
+    tx: Transaction, registry: Registry, *, skip: int = 0, limit: int = INBOX_PAGE, keep: Mapping[str, int] = {}
+) -> Page[WaitingCall]:
+    """Oldest first. The cursor is the number to skip.
+
+    The steps in `keep` are listed too, at the positions given, even if they have been answered or are on another page.
+    """
     ids = reports.open_step_ids(tx, skip=skip, limit=limit + 1)
-    items = [one(tx, registry, step_id) for step_id in ids[:limit]]
-    return Page(items, str(skip + limit) if len(ids) > limit else None)
+    listed = ids[:limit]
+    for step in sorted(find_steps(tx, keep.keys() - listed), key=lambda step: keep[step.id]):
+        listed.insert(keep[step.id], step.id)
+    return Page([one(tx, registry, step_id) for step_id in listed], str(skip + limit) if len(ids) > limit else None)
 
 
 def one(tx: Transaction, registry: Registry, step_id: str) -> WaitingCall:
