@@ -28,7 +28,19 @@ def test_a_forecast_takes_the_arguments_as_they_are_written(server, desk):
     run = desk.start(agent, 900)
     told = [forecast(server, desk.waiting(run), {"order": agent, "amount": {"$cc2": text}}) for text in ("5", "x")]
     cancel(desk, run)
-    assert [(each.status_code, "is denied" in each.text) for each in told] == [(200, True)] * 2
+    assert [(each.status_code, "amount must be a number" in each.text) for each in told] == [(200, True)] * 2
+
+
+def test_the_api_previews_an_approval_and_says_what_will_become_of_it(server, desk):
+    agent = desk.agent()
+    with desk.harness.guard(agent, thread_id=agent) as guard:
+        address = f"/api/inbox/{guard.authorize('refund', {'order': 'A1', 'amount': 900}).step}/approve"
+    edits = [{"arguments": {"order": "A1", "amount": amount}} for amount in (10, 5000)]
+    assert [server.api.post(f"{address}/preview", json=edit).json()["outcome"] for edit in edits] == ["allow", "deny"]
+    twice = server.api.post(address, content='{"reason": "r", "arguments": {"amount": 10, "amount": 900}}')
+    assert twice.status_code == 400 and "given twice" in twice.text
+    answer = server.api.post(address, json={"reason": "r", **edits[1]}).json()
+    assert (answer["state"], answer["forecast"]["outcome"]) == ("approved", "deny")
 
 
 def test_the_inbox_spells_out_what_is_invisible_and_cuts_nothing_off(server, desk):
