@@ -32,8 +32,6 @@ addEventListener("pageshow", ({ persisted }) => {
 
 document.addEventListener("change", ({ target }) => {
   if (target.matches("[data-submit]")) target.form.requestSubmit();
-  // Ticking a second revision or generation opens their diff.
-  if (target.name === "pick" && all("[name=pick]:checked", target.form).length === 2) target.form.requestSubmit();
 });
 
 // The notice of an action is for whoever took it, so it is no part of the address.

@@ -1,12 +1,12 @@
 """The request body of each operator's action. A form and a JSON body both become one, which calls the operation."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta, Struct
 
 from cc2.errors import Refused
-from cc2.runtime.operations import PublishResult, answers, lifecycle, revoking, run_control
+from cc2.runtime.operations import EditMode, PublishResult, answers, lifecycle, revoking, run_control
 from cc2.runtime.store import certificates
 
 from .http import RequestContext, kind_in
@@ -114,13 +114,21 @@ class Resume(ActionRequest, kw_only=True, frozen=True):
 class Approve(ActionRequest, kw_only=True, frozen=True):
     """Approves a waiting call. `arguments` is the whole edited map. The gate judges it afresh."""
 
+    edit_mode: ClassVar[EditMode] = "checked"
     arguments: dict[str, Any] | None = None
     facts: dict[str, bool] | None = None
     expected_version: int | None = None
 
     def _apply(self, request: RequestContext, target: str, signed: dict[str, Any]) -> str:
         answer: dict[str, Any] = {"arguments": self.arguments, "facts": self.facts, **_by_visitor(request, signed)}
-        return answers.approve(request.store, target, expected_version=self.expected_version, **answer).certificate
+        answer |= {"edit_mode": self.edit_mode, "expected_version": self.expected_version}
+        return answers.approve(request.store, target, **answer).certificate
+
+
+class ApproveAsShown(Approve, kw_only=True, frozen=True):
+    """Approves from an editor that showed every argument, so one that is left out was removed."""
+
+    edit_mode: ClassVar[EditMode] = "whole"
 
 
 class Deny(ActionRequest, kw_only=True, frozen=True):

@@ -6,33 +6,15 @@ from litestar import post
 from litestar.params import FromPath, FromQuery, JSONBody
 from litestar.types import ControllerRouterHandler
 
-from cc2.runtime.access import Role
 from cc2.runtime.views import Consequences, consequences
 
-from ..actions import ActionResponse, Approve, Cancel, Deny, Lift, Resume, Retire, Revoke, RollBack, Settle
-from ..http import RequestContext, Text, for_both_kinds, kind_in, needs
+from ..actions import ActionResponse, Cancel, Lift, Resume, Retire, Revoke, RollBack
+from ..http import RequestContext, Text, for_both_kinds, kind_in
+from . import answers
 from .description import FAILURES
 from .reads import read
 
 act = partial(post, sync_to_thread=True, status_code=200, responses=FAILURES)
-
-
-@act("/inbox/{call_id:str}/approve", tags=["Inbox"], opt=needs(Role.REVIEWER))
-def approve(request: RequestContext, call_id: FromPath[str], data: JSONBody[Approve]) -> ActionResponse:
-    """Approves a waiting call, with edited arguments if they are given."""
-    return data.perform(request, call_id)
-
-
-@act("/inbox/{call_id:str}/deny", tags=["Inbox"], opt=needs(Role.REVIEWER))
-def deny(request: RequestContext, call_id: FromPath[str], data: JSONBody[Deny]) -> ActionResponse:
-    """Denies a waiting call."""
-    return data.perform(request, call_id)
-
-
-@act("/inbox/{call_id:str}/settle", tags=["Inbox"], opt=needs(Role.REVIEWER))
-def settle(request: RequestContext, call_id: FromPath[str], data: JSONBody[Settle]) -> ActionResponse:
-    """Says whether a call that was cut off took effect."""
-    return data.perform(request, call_id)
 
 
 @read("/runs/{run_id:str}/cancel/preview", tags=["Runs"])
@@ -105,9 +87,7 @@ def lift(request: RequestContext, name: FromPath[str], data: JSONBody[Lift]) -> 
 
 
 ROUTES: list[ControllerRouterHandler] = [
-    approve,
-    deny,
-    settle,
+    *answers.ROUTES,
     preview_cancel,
     cancel,
     resume,

@@ -1,6 +1,5 @@
 """Parses an action's form, and shows the confirmation page that comes before the action."""
 
-import json
 from collections.abc import Callable
 from typing import Annotated, Any, TypeAlias, TypeVar
 
@@ -8,7 +7,6 @@ import msgspec
 from litestar import Response
 from litestar.enums import RequestEncodingType
 from litestar.params import Body
-from litestar.response import Redirect
 
 from cc2.errors import BadInput, Cc2Error, NotFound, Refused
 from cc2.runtime.views import Consequences
@@ -34,15 +32,6 @@ def read_action(kind: type[_A], fields: dict[str, Any]) -> _A:
         return msgspec.convert(given, kind, strict=False)
     except msgspec.ValidationError as error:
         raise BadInput(f"The form is not right: {error}") from None
-
-
-def read_json(text: str, what: str) -> Any:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        raise BadInput(f"{what} must be JSON: {error.msg} at line {error.lineno}, column {error.colno}.") from None
-    except (ValueError, RecursionError):
-        raise BadInput(f"{what} is too large or too deeply nested.") from None
 
 
 class Confirmation:
@@ -87,4 +76,4 @@ class Confirmation:
             raise
         except (BadInput, Refused) as error:
             return self.ask(form, error)
-        return Redirect(f"{self._back}?done={done.certificate}", status_code=303)
+        return self._request.after_action(self._back, done.certificate)
