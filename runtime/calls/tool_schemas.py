@@ -154,7 +154,9 @@ class EditCheck:
             return True
         if isinstance(value, str):
             # The call's own value did not show which type this text is parsed as.
-            return self._step.arguments.get(name) is None and any(key in dumps(part) for key in ('"format"', '"pattern"'))
+            return self._step.arguments.get(name) is None and any(
+                key in dumps(part) for key in ('"format"', '"pattern"')
+            )
         return '"$ref"' in dumps(part) and _keys_in(value) != _keys_in(self._step.arguments.get(name))
 
 

@@ -209,7 +209,7 @@ class GuardedFunction:
         return self._defaults | arguments
 
     def _typed(self, name: str, value: Any) -> Any:
-        with suppress(TypeError, PydanticUserError):
+        with suppress(NameError, TypeError, PydanticUserError):
             return TypeAdapter(self._hint(name)).validate_python(value)
         return value
 

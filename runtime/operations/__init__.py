@@ -9,6 +9,8 @@ An action's preview stands beside it, and shares its checks.
 """
 
 from . import answers, erasing, keys, lifecycle, members, publishing, revoking, run_control
+from .answer_edits import EditMode, exact_json
+from .answer_forecasts import Forecast
 from .answers import Answered
 from .erasing import ErasureIncomplete, ErasureOptions, ErasureReport, ErasureTarget
 from .previews import ActionPreview
@@ -19,16 +21,19 @@ from .targets import LiveWorkers
 __all__ = [
     "ActionPreview",
     "Answered",
+    "EditMode",
     "ErasureIncomplete",
     "ErasureOptions",
     "ErasureReport",
     "ErasureTarget",
     "FailOn",
+    "Forecast",
     "LiveWorkers",
     "PublishResult",
     "answers",
     "change_of_files",
     "erasing",
+    "exact_json",
     "keys",
     "lifecycle",
     "members",

@@ -102,5 +102,7 @@ def exact_json(what: str, text: str) -> Any:
 def _hint(text: str, at: int) -> str:
     if text[at : at + 1] in tuple("'“”‘’"):
         return "; write straight double quotes"
-    is_last_comma = text[: at + 1].rstrip("]}").rstrip().endswith(",") and text[at:].lstrip(", \t\r\n")[:1] in tuple("]}")
+    is_last_comma = text[: at + 1].rstrip("]}").rstrip().endswith(",") and text[at:].lstrip(", \t\r\n")[:1] in tuple(
+        "]}"
+    )
     return "; remove the last comma" if is_last_comma else ""

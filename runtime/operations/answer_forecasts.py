@@ -50,7 +50,9 @@ def _with_all_approvals(step: StepRecord) -> StepRecord:
     last = replace(wait.given[-1], counts_for=tuple(need.key for need in wait.needs))
     given = (*wait.given, *[last] * max(map(wait.lacking, wait.needs)))
     approval = Approval(last.reviewer.name, last.reason, any(each.edited for each in given))
-    return replace(step, state="approved", notes=step.notes._replace(wait=replace(wait, given=given), approval=approval))
+    return replace(
+        step, state="approved", notes=step.notes._replace(wait=replace(wait, given=given), approval=approval)
+    )
 
 
 def _verdict(tx: Transaction, registry: Registry, before: StepRecord, approved: StepRecord) -> Forecast:
@@ -65,7 +67,9 @@ def _verdict(tx: Transaction, registry: Registry, before: StepRecord, approved: 
         names = ", ".join(sorted(check.doubts))
         as_written = {"allow": "allow", "deny": "deny", "escalate": "ask again about"}[decision.outcome]
         doubt = f"the tool's validation or a hook may change or refuse {names}"
-        return Forecast("unknown", f"the verdict cannot be foreseen: {doubt}. The rules would {as_written} it as written")
+        return Forecast(
+            "unknown", f"the verdict cannot be foreseen: {doubt}. The rules would {as_written} it as written"
+        )
     deciding = [each for each in decision.findings if each.effect == decision.outcome]
     if unseen and deciding and all(each.status == "unknown" for each in deciding):
         return Forecast("unknown", f"the verdict may depend on {', '.join(unseen)}, which cannot be read here")

@@ -13,8 +13,8 @@ from ..runs import LIVE_STATES, Run, checked_name, current_row, cut_off_steps, r
 from ..store import KeyUnavailable, Store, Transaction, certificates
 from ..store.repositories import runs, steps
 from ..store.repositories.runs import RunRow
-from .answer_secrets import AnswerMasker
 from .answer_edits import storable
+from .answer_secrets import AnswerMasker
 from .answers import with_reason
 from .previews import ActionPreview
 

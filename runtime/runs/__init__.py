@@ -8,6 +8,7 @@ Start with `lifecycle/execution.py`, which follows a run from its claim to its p
 - `dispatch/` passes an engine's calls to `runtime/calls`, and stores what they write.
 - `guards/` governs the calls of programs that cc2 does not run. A guard is stored as a run.
 - `teams/` is what happens between a coalition's steps: changes of members, and questions.
+- `forecast.py` judges a waiting call as its worker would, and writes nothing.
 - `checkpoint_log.py` stores what an engine checkpoints.
 - `claim.py`, `pins.py` and `leases/` are what a worker holds while it executes a run.
 - `stored/` reads and writes runs, steps and threads, and encrypts those that have secrets.
@@ -28,6 +29,7 @@ from .contract import (
 )
 from .dispatch import Answer, question_entry
 from .errors import KeyReused, RunCancelled, RunFailed, RunLost, RunStopped, RuntimeUnavailable, ThreadBusy
+from .forecast import foreseen_verdict
 from .guards import (
     CallDenied,
     CallIdReused,
@@ -139,6 +141,7 @@ __all__ = [
     "event_rows",
     "expiry",
     "find_steps",
+    "foreseen_verdict",
     "inbox",
     "known_in",
     "mark_lost",

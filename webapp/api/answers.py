@@ -57,7 +57,9 @@ def approve(request: RequestContext, call_id: FromPath[str], data: JSONBody[Appr
     done = data.perform(request, step_id)
     with request.store.read() as tx:
         step = reads.step(tx, step_id)
-        return ApprovalResponse(done.sentence, done.certificate, step.state, answers.outlook(tx, request.registry, step))
+        return ApprovalResponse(
+            done.sentence, done.certificate, step.state, answers.outlook(tx, request.registry, step)
+        )
 
 
 @answer("/inbox/{call_id:str}/deny")

@@ -258,7 +258,7 @@ async def test_a_forecast_reads_an_edit_as_the_worker_will(harness, call):
     [step] = (await call(act, {"amount": "900", "site": "https://a.example"}, rules)).pending
     edits = [{"amount": "150"}, {"amount": "1500"}, {"site": "https://BAD.example"}]
     assert [foreseen(harness, step, {**step.arguments, **edit}) for edit in edits] == ["allow", "deny", "deny"]
-    assert foreseen(harness, step, {"amount": 5, "site": "https://a.example"}) == "unknown"
+    assert foreseen(harness, step, {"amount": 5, "site": "https://a.example"}) == "allow"
 
 
 async def test_an_edit_that_a_validator_changes_is_put_to_the_reviewer_again(harness, call, got):

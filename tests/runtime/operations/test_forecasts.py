@@ -16,7 +16,7 @@ from cc2.runtime.runs import reads, save_step
 
 PROGRAM = """
 agent :till do
-  capability :pay, args: [order: :string, amount: :number]
+  capability :pay, args: [order: :string, amount: :number, tip: :number]
   capability :sign_in, args: [name: :string, pin: :secret]
   govern do
     hard total(:pay, :amount, within: hours(1), across: :threads) <= 2_000, on: :pay
