@@ -38,20 +38,22 @@ class MarkChanges:
 
 def changes_from(tx: Transaction, batch: Sequence[Certificate]) -> MarkChanges:
     """What the certificates add to the stored marks, which must be those of all earlier certificates."""
-    relevant = [each for each in batch if each.kind in ("call", "question", "answer") and "step" in each.event["data"]]
+    verdicts = (each for each in batch if each.kind in ("call", "question", "answer"))
+    relevant = [each for each in verdicts if isinstance(each.event["data"].get("step"), str)]
     stored = set(clause_counts.marks_of_steps(tx, {each.event["data"]["step"] for each in relevant}))
     calls: dict[str | None, _CallMarks] = defaultdict(_CallMarks)
     for mark in stored:
         calls[mark.step].put(mark)
     plans, seen = PlanClauses(tx), list[tuple[HeldClause, str, float]]()
     for certificate in relevant:
-        data = certificate.event["data"]
-        call = calls[data["step"]]
-        for held, figure in _figures(plans, certificate):
-            call.judged(Mark(held.id, figure, certificate.time, certificate.id, data["step"]), certificate.outcome)
-            seen.append((held, figure, certificate.time))
-        if call.is_unanswered and (answer := _answer(tx, certificate)):
-            call.answered(answer, certificate.id)
+        call = calls[step := certificate.event["data"]["step"]]
+        # One that was rewritten along with its digest may hold anything, and must not stop the counting of others.
+        with suppress(LookupError, TypeError, AttributeError):
+            for held, figure in list(_figures(plans, certificate)):
+                call.judged(Mark(held.id, figure, certificate.time, certificate.id, step), certificate.outcome)
+                seen.append((held, figure, certificate.time))
+            if call.is_unanswered and (answer := _answer(tx, certificate)):
+                call.answered(answer, certificate.id)
     marks = {mark for call in calls.values() for mark in (*call.verdicts.values(), *call.answers.values())}
     return MarkChanges(stored - marks, marks - stored, _changed_clauses(tx, seen))
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from itertools import count
 from typing import NamedTuple
 
 from cc2.runtime.views import Period
@@ -47,7 +46,9 @@ def intervals(period: Period) -> list[Interval]:
 
 def axis_top(counts: Sequence[int]) -> int:
     """The least round number that no count exceeds."""
-    return next(top for power in count() for step in (1, 2, 5) if (top := step * 10**power) >= max(counts))
+    most = max(counts)
+    unit = int(10 ** (len(str(most)) - 1))
+    return next(step * unit for step in (1, 2, 5, 10) if step * unit >= most)
 
 
 def bars(counts: Sequence[int], top: int) -> list[ChartBar]:

@@ -30,7 +30,7 @@ class StoredThread(NamedTuple):
         events = (decode_event(tx, row) for row in call_events.said(tx, self.name))
         return [event.text for event in events if isinstance(event, Said)]
 
-    def index(self, definition: CallIndex, *, only: str | None = None, but: Collection[str] = ()) -> StoredIndex:
+    def index_of(self, definition: CallIndex, *, only: str | None = None, but: Collection[str] = ()) -> StoredIndex:
         """The index of the thread's calls, or of those by the agent `only`, less those by the agents in `but`."""
         return StoredIndex(digest(dumps([self.name, definition.id, only, sorted(but)]), self.key), definition, self.key)
 
@@ -38,7 +38,7 @@ class StoredThread(NamedTuple):
         self, tx: Transaction, definition: CallIndex, *, only: str | None = None, but: Collection[str] = ()
     ) -> StoredIndex:
         """That index, brought up to date."""
-        index = self.index(definition, only=only, but=but)
+        index = self.index_of(definition, only=only, but=but)
         position = known = call_indexes.position_on(tx, self.name, index.id)
         while rows := call_events.on_thread(tx, self.name, definition.tools, since=position, most=_PAGE):
             wanted = [row for row in rows if (only is None or row.counts_for([only])) and not row.counts_for(but)]

@@ -68,7 +68,7 @@ def usage_on_thread(
     tx: Transaction, definition: CallIndex, thread: str, member: str | None, wanted: Wanted
 ) -> IndexUsage | None:
     """Of all calls, or of one member's. None if the thread's index lacks too many to read."""
-    index = StoredThread(thread, thread_key(tx, thread)).index(definition, only=member)
+    index = StoredThread(thread, thread_key(tx, thread)).index_of(definition, only=member)
     known = call_indexes.position_on(tx, thread, index.id)
     rows = call_events.on_thread(tx, thread, definition.tools, since=known, most=wanted.most_read)
     if len(rows) >= wanted.most_read:
@@ -110,8 +110,8 @@ def _usage(
     keys = []
     for bucket in sorted(seen, key=lambda bucket: (wanted.fullness(seen[bucket]), bucket), reverse=True)[: wanted.keys]:
         sums = index.sums_over(tx, EntryRange(index.id, "bucket", bucket, wanted.since)) if stored else Sums()
-        call = examples.get(bucket) or _call_among(tx, entries[bucket])
-        keys.append(KeySums(_key_of(tx, index.definition, call), sums.plus(unstored[bucket])))
+        example = examples.get(bucket) or _call_among(tx, entries[bucket])
+        keys.append(KeySums(_key_of(tx, index.definition, example), sums.plus(unstored[bucket])))
     usual = max((calls for shape, calls in shapes.items() if shape), default=0)
     return IndexUsage(keys, len(rows) < wanted.most_read, shapes.total() - usual)
 

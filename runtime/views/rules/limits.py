@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from cc2.arith.resource import inexact
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.semantics import (
+    EXACT_FLOATS,
     MICROSECONDS,
     WITHHELD,
     Amount,
@@ -26,6 +27,7 @@ from cc2.runtime.counts import ClauseCounts, PlanClauses
 from cc2.runtime.gate import BudgetCheck
 from cc2.runtime.runs import IndexUsage, PinCache, Wanted, reads, short_history, usage_across_threads, usage_on_thread
 from cc2.runtime.store import KeyUnavailable, Transaction
+from cc2.runtime.wording import counted
 
 from .catalog import LiveClause
 
@@ -110,7 +112,8 @@ class LimitReader:
             except KeyUnavailable:
                 obstacle = "its figures are encrypted, and this server lacks the store's key"
             else:
-                obstacle = "no verdict has built its index yet, and the next one that reads it will" * (found is None)
+                if found is None:
+                    obstacle = "no verdict has built its index yet, and the next one that reads it will"
                 # Unknown lets no call through, so it is as full as a limit gets.
                 usage = sorted(found or (), key=lambda each: (each.used is None, each.used or 0), reverse=True)
         if len(usage) > self._effort.keys:
@@ -119,7 +122,7 @@ class LimitReader:
             notes.append("The clause has other conditions, so passing this bound does not decide it by itself.")
         return LimitUsage(
             measure=limit.text,
-            bound=None if limit.bound is None else inexact(limit.bound),
+            bound=None if limit.bound is None else _number(limit.bound),
             bound_text=limit.bound_text,
             strict=limit.strict,
             across_threads=bool(index and index.across),
@@ -127,7 +130,7 @@ class LimitReader:
             keys=[show(key) for key in index.keys] if index else [],
             usage=usage[: self._effort.keys],
             notes=notes,
-            not_shown=obstacle or None,
+            not_shown=obstacle,
         )
 
     def _across(self, limit: UsageLimit, notes: list[str]) -> list[KeyUsage] | None:
@@ -160,8 +163,8 @@ class LimitReader:
                 doubtful, cut = doubtful + found.doubtful, cut or not found.whole
             else:
                 unread += 1
-        if len(views) + self._threads[1] >= self._effort.threads:
-            notes.append(f"Read from the {self._effort.threads} threads where it last fired or judged a call.")
+        if read := len({view.thread for view in views}):
+            notes.append(f"Read from the {counted(read, 'thread')} where it last fired or judged a call.")
         if unread:
             notes.append(f"Not read: {unread} of its latest threads, being too long or encrypted under another key.")
         if cut:
@@ -170,7 +173,7 @@ class LimitReader:
         return usage
 
     def _wanted(self, limit: UsageLimit, shares: int) -> Wanted:
-        window = limit.index and limit.index.window
+        window = limit.index.window if limit.index else None
         since = 0 if window is None else max(0, microseconds(self._tx.now()) - window * MICROSECONDS)
 
         def fullness(sums: Sums) -> tuple[bool, Amount]:
@@ -198,13 +201,13 @@ class LimitReader:
                 continue
             # The callee and each of its callers that the clause binds has its own figure.
             for path in (SEPARATOR.join(names[:end]) for end in range(1, len(names) + 1)):
-                actor = pin.actor(path, team and team.gates)
+                actor = pin.actor(path, team.gates if team else None)
                 bound = plans.of(actor.digest, run.generation, actor.gate.plan)
                 if rule := next((each.rule for each in bound if each.held.id == self._live.held.id), None):
                     frame = history.of(path).frame()
                     frame = frame.of_all_members() if rule.sees_every_member else frame
-                    counted = BudgetCheck(rule).tally(frame) if rule.clause.kind == "budget" else frame.tally
-                    member = None if counted is frame.shared else actor.gate.plan.agent
+                    tally = BudgetCheck(rule).tally(frame) if rule.clause.kind == "budget" else frame.tally
+                    member = None if tally is frame.shared else actor.gate.plan.agent
                     views.append(_ThreadView(thread, run.id, member, rule, frame))
         return list({(view.thread, view.member): view for view in views}.values()), unread
 
@@ -213,11 +216,11 @@ def _from_tally(limit: UsageLimit, view: _ThreadView) -> KeyUsage:
     if isinstance(limit.measure, str):
         budget = BudgetCheck(view.rule)
         used = budget.calls_made(view.frame) if limit.measure == "calls" else budget.cost_spent(view.frame)
-        return KeyUsage(key=[], used=inexact(used))
+        return KeyUsage(key=[], used=_number(used))
     assert limit.measure is not None
     if (total := reader(limit.measure)(view.frame)) is None:
         return KeyUsage(key=[], used=None, unknown="an amount in it is negative, missing or not a number")
-    return KeyUsage(key=[], used=inexact(total))
+    return KeyUsage(key=[], used=_number(total))
 
 
 def _from_sums(limit: UsageLimit, sums: Sums) -> tuple[Amount | None, str | None]:
@@ -234,7 +237,12 @@ def _key_usage(limit: UsageLimit, found: IndexUsage) -> Iterator[KeyUsage]:
     for values, sums in found.keys:
         used, unknown = _from_sums(limit, sums)
         key = list(map(_key_text, values or ()))
-        yield KeyUsage(key=key, erased=values is None, used=None if used is None else inexact(used), unknown=unknown)
+        yield KeyUsage(key=key, erased=values is None, used=None if used is None else _number(used), unknown=unknown)
+
+
+def _number(amount: Amount) -> int | float:
+    """A sum of floats can be too large to be one."""
+    return inexact(amount) if abs(amount) < EXACT_FLOATS else round(amount)
 
 
 def _key_text(value: Any) -> str:
