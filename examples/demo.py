@@ -67,7 +67,7 @@ class Demo:
                 await asyncio.sleep(0.02)
 
     async def _chat_through_guard(self) -> None:
-        """A chat that another framework runs with its own tools: one refund is allowed, one denied, and one waits."""
+        """A chat that another framework runs with its own tools. A refund is allowed, denied, edited or waiting."""
         with closing(support_desk.open_ledger(self._folder)) as ledger:
 
             async def lookup(order: str) -> Outcome:
@@ -77,10 +77,17 @@ class Demo:
                 return support_desk.pay_back(ledger, order, amount)
 
             async with self._harness.guard("support", thread_id="web-chat", user_id="customer-17") as guard:
+                pay = guard.wrap(refund, raises=False)
                 await guard.said("Order A1 arrived broken. Please refund the shipping and the lamp.")
                 await guard.wrap(lookup)("A1")
-                for order, amount in (("A1", 15), ("B2", 15), ("A1", 420)):
-                    await guard.wrap(refund, raises=False)(order, amount)
+                for order, amount in (("A1", 15), ("B2", 15), ("A1", 620)):
+                    await pay(order, amount)
+                (waiting,) = await self._harness.runs.pending(guard.run_id)
+                edited = {"order": "A1", "amount": 180}
+                await self._harness.runs.approve(waiting, arguments=edited, reason="The lamp cost 180", reviewer="demo")
+                await pay("A1", 620)
+                await guard.said("Thank you. The desk in the same order is cracked too. Can I have that back as well?")
+                await pay("A1", 420)
 
     async def _book_expenses(self) -> None:
         """Receipts that fill much of a limit by account. The three large ones are approved, edited and denied."""

@@ -21,7 +21,7 @@ from .builtins import (
 )
 from .call_log import CallLog, entry_of, indexes_of, key_values
 from .escalations import HAS_REQUESTER, describe_terms, without_terms
-from .evaluator import condition, constant_value, is_closed, lookup, reader
+from .evaluator import condition, constant_value, is_closed, lookup, reader, selected_calls
 from .explaining import deciding_parts
 from .formulas import Leaf, leaves, subformulas, watched_formula, watches_every_state
 from .frames import MAX_CASES, Belief, FactValue, Frame, Read, ReadSource, Test, apply_changes
@@ -259,6 +259,7 @@ __all__ = [
     "required_fields",
     "rules_of",
     "scopes_along",
+    "selected_calls",
     "show",
     "show_atom",
     "show_call",

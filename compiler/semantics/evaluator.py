@@ -2,7 +2,7 @@
 
 import itertools
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, TypeGuard, assert_never
 
@@ -10,8 +10,9 @@ from ..model import expressions as ex
 from ..model import variables
 from .builtins import CompiledClaim, Parameter, unpack
 from .frames import Frame, Lookup, Reader, Test
+from .past import CallRecord
 from .reads import facts_in, reads_of
-from .selections import Compilers, compile_selection, recorded_test, shows_the_past
+from .selections import Compilers, calls_in_selection, compile_selection, recorded_test, shows_the_past
 from .values import WITHHELD, Truth, as_result, find, for_rules, plain, text
 
 
@@ -19,6 +20,11 @@ from .values import WITHHELD, Truth, as_result, find, for_rules, plain, text
 def condition(node: ex.Expression) -> Test:
     """The condition compiled. The closure depends on no plan, so agents that share a rule share it."""
     return _test(node)
+
+
+def selected_calls(node: ex.Selected, frame: Frame) -> Iterator[CallRecord]:
+    """The past calls in a selection, newest first, or the one call that `first`, `last` or `called` finds."""
+    return calls_in_selection(node, Compilers(reader, lookup, _test), frame)
 
 
 def reader(node: ex.Expression) -> Reader:

@@ -53,7 +53,7 @@ def provide_scripted_model(harness: Harness) -> None:
 async def lead_release(harness: Harness) -> str:
     """Runs until `ship` waits for a person, and gives the run's id. The night shift takes over after the canary."""
     run = ""
-    async for event in harness.agents.stream("release_train", "Release version 2.0."):
+    async for event in harness.agents.stream("release_train", "Release version 2.0.", thread_id="release-2.0"):
         run = event.run_id or run
         replies = event.data.get("tools", {}).get("messages", ()) if event.kind == "updates" else ()
         if any(reply.name == "canary" for reply in replies):

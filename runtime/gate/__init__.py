@@ -8,6 +8,7 @@ condition means is not here, but in `compiler.semantics`.
 from .checks import BudgetCheck, Origin
 from .coalition_state import CoalitionState
 from .coalitions import CoalitionGate, IllegalMove, plan_for
+from .counted_calls import counted_calls
 from .delegated import callers_in, joint_verdict, rejudge_jointly
 from .evidence import collect_evidence, escaped, readings_in, rejudge, values_in
 from .following import CoalitionFollower
@@ -70,6 +71,7 @@ __all__ = [
     "callers_in",
     "choose",
     "collect_evidence",
+    "counted_calls",
     "escaped",
     "event_from_json",
     "event_to_json",

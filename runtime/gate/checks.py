@@ -102,16 +102,17 @@ class ConditionCheck:
     ) -> None:
         self.origin, self.node, self._sees_every_member, self._audience = origin, node, sees_every_member, audience
         test, self.reads = condition(node), reads_of(node)
-        self.test: Test = (lambda frame: test(self._view(frame))) if sees_every_member or audience else test
+        self.test: Test = (lambda frame: test(self.view(frame))) if sees_every_member or audience else test
         if origin.terms.by == REQUESTER:
             self.reads |= reads_of(HAS_REQUESTER)
         self.passes_on = origin.gate not in ("escalate", "deliberate")
 
-    def _view(self, frame: Frame) -> Frame:
+    def view(self, frame: Frame) -> Frame:
+        """The frame as this condition sees it."""
         return for_audience(frame.of_all_members() if self._sees_every_member else frame, self._audience)
 
     def finding(self, frame: Frame, truth: Truth) -> Finding:
-        frame = self._view(frame)
+        frame = self.view(frame)
         if truth is None:
             causes = dict(unknown_parts(self.node, frame))
             status, why, lead = "unknown", _unknown(causes), _UNKNOWN

@@ -18,7 +18,7 @@ def test_the_demo_stages_its_runs_and_stops_cleanly(cc2, tmp_path):
             assert {(run["revision"], run["state"]) for run in runs} >= staged
             (guard,) = (run["id"] for run in runs if run["runtime"] == "cc2.guard")
             steps = json.loads(cc2("runs", guard, "--json", "--store", store).out)["steps"]
-            assert [step["state"] for step in steps] == ["returned", "returned", "denied", "waiting"]
+            assert [step["state"] for step in steps] == ["returned", "returned", "denied", "returned", "waiting"]
             (led,) = json.loads(cc2("runs", "--json", "--agent", "release_train", "--store", store).out)["runs"]
             assert (led["state"], led["generation_id"], sorted(led["members"])) == (
                 "paused",

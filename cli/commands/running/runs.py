@@ -87,7 +87,7 @@ def _show(store: Store, run_id: str, as_json: bool, options: str) -> None:
     _print_table([(f"  {step.number}", step.id, step.state, _made_for(step) + step.sentence) for step in steps])
     for step in (step for step in steps if step.open):
         print_waiting(step, options)
-    if run.state == "lost" or run.ready:
+    if (run.state == "lost" or run.ready) and not any(step.holds_run for step in steps):
         echo("\n" + inert(f"To go on: cc2 run --resume {run.id}{options} --app MODULE:FUNCTION"))
 
 

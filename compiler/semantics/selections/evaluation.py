@@ -10,6 +10,8 @@ Whether a call is in a selection is true, false or unknown. The answer is known 
 import heapq
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -69,6 +71,12 @@ def compile_selection(node: ex.Selected, compilers: Compilers) -> Lookup:
     return recorded(node, _Selection(node, compilers).answer)
 
 
+def calls_in_selection(node: ex.Selected, compilers: Compilers, frame: Frame) -> Iterator[CallRecord]:
+    """The past calls that the node's value is made of, for a person to see. It stops at the first that is in doubt."""
+    with suppress(_Unknown, WorkLimitExceeded):
+        yield from _Selection(node, compilers).calls(frame)
+
+
 class _Selection:
     """A compiled selection."""
 
@@ -97,10 +105,19 @@ class _Selection:
 
     def answer(self, frame: Frame) -> PastAnswer:
         try:
-            since = self._window_start(frame) if self._within else None
-            return PastAnswer(self._from(frame.with_item(WITHHELD, lambda inner: self._search(inner, since)), frame))
+            return PastAnswer(self._from(self._search_from(frame), frame))
         except _Unknown as unknown:
             return PastAnswer(WITHHELD, str(unknown))
+
+    def calls(self, frame: Frame) -> Iterator[CallRecord]:
+        function = self._node.function
+        found = self._in_order(self._search_from(frame), frame, newest_first=function != "first")
+        return islice(found, 1) if function in ("first", "last", "called") else found
+
+    def _search_from(self, frame: Frame) -> _Search | None:
+        since = self._window_start(frame) if self._within else None
+        search: _Search | None = frame.with_item(WITHHELD, lambda inner: self._search(inner, since))
+        return search
 
     def _window_length(self, frame: Frame) -> int | None:
         """In microseconds."""

@@ -7,12 +7,13 @@ and `shared.py`, whose entries `entries.py` stores, under the locks of `locks.py
 from .access import PAUSE_SECONDS, RunPast
 from .locks import KeyLocks, StartOver
 from .lookups import StoredCalls
-from .preview import PreviewedCalls
+from .preview import EarlierCalls, PreviewedCalls
 from .records import StoredCall, call_begun_by, read_calls
 from .usage import IndexUsage, Wanted, usage_across_threads, usage_on_thread
 
 __all__ = [
     "PAUSE_SECONDS",
+    "EarlierCalls",
     "IndexUsage",
     "KeyLocks",
     "PreviewedCalls",

@@ -9,12 +9,15 @@ from cc2.compiler.semantics import MAX_SCANNED, MICROSECONDS, CallLookup, CallRe
 from cc2.errors import Refused
 from cc2.runtime.store import Transaction
 from cc2.runtime.store.repositories import call_events, call_indexes, secrets
+from cc2.runtime.store.repositories.threads import EventRow
 
 from ..stored import recorded_key
 from .entries import StoredIndex, calls_in
 from .records import as_seen_from, read_calls
 from .shared import IndexDefinition, agents_in
 from .threads import StoredThread
+
+_LATEST = 100
 
 
 class PreviewedCalls:
@@ -82,3 +85,30 @@ class PreviewedCalls:
             call for call in read_calls(tx, {row.call for row in rows if row.call}).values() if not call.superseded
         ]
         return [call for call in as_seen_from(tx, "", calls) if call.index >= since]
+
+
+class EarlierCalls(PreviewedCalls):
+    """The calls that began before a moment. Where no index has them it reads just the latest, and is then `partial`."""
+
+    def __init__(self, tx: Transaction, generation: int, before: float) -> None:
+        super().__init__(tx, generation, ())
+        self._before, self.partial = before, False
+
+    def _calls(self, lookup: CallLookup, newest_first: bool, *, sure: bool) -> Iterator[CallRecord]:
+        return (call for call in super()._calls(lookup, newest_first, sure=sure) if (call.at or 0) < self._before)
+
+    def _every_call(self, lookup: CallLookup) -> list[CallRecord]:
+        tx, since, others = self._tx, lookup.since or 0, lookup.others
+        agents = None if others is None else agents_in(tx, others, self._generation)
+        thread = lookup.thread if others is None else None
+        rows = call_events.starts_before(tx, self._before, thread, lookup.index.tools, most=_LATEST)
+        if len(rows) == _LATEST and (rows[-1].at or 0) * MICROSECONDS >= since:
+            self.partial = True
+
+        def counts(row: EventRow) -> bool:
+            names = agents if row.thread != lookup.thread else None if lookup.actor is None else [lookup.actor]
+            return names is None or row.counts_for(names)
+
+        found = read_calls(tx, {row.call for row in rows if row.call and counts(row)}).values()
+        calls = as_seen_from(tx, "", [call for call in found if not call.superseded])
+        return [call for call in calls if call.index >= since]

@@ -60,6 +60,18 @@ def starts_after(
     return rows if len(rows) < most else tx.rows(EventRow, starts.where(_event.at <= rows[-1].at), after=after)
 
 
+def starts_before(
+    tx: Transaction, before: float, thread: str | None, tools: Sequence[str] | None, *, most: int
+) -> list[EventRow]:
+    """The last `most` starts and restarts of calls before a time, on one thread or on any, newest first."""
+    if thread is None:
+        starts = _ROWS.where(_event.at < before).order_by(_event.at.desc())
+    else:
+        # The sum keeps the database to the thread's own events.
+        starts = _ROWS.where(_event.thread == thread, _event.at + 0 < before).order_by(_event.position.desc())
+    return tx.rows(EventRow, _made_by(starts, None, tools).limit(most))
+
+
 def _made_by(rows: Select[Any], agents: Sequence[str] | None, tools: Sequence[str] | None) -> Select[Any]:
     rows = rows if agents is None else rows.where(_event.agent.in_(agents) | _event.callers.is_not(None))
     return rows if tools is None else rows.where(_event.tool.in_(tools))
