@@ -1,88 +1,32 @@
-"""Each page on a store of 1,000 agents, 10,000 runs and 100,000 certificates, beside the same page on the demo's."""
+"""Each page on a store of 1,000,000 certificates, beside the same page on the demo's store."""
 
-import asyncio
-import os
-import shutil
+import argparse
 import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from urllib.parse import quote, urlsplit
 
 import httpx
+from sqlalchemy import text
 
-from cc2 import AgentEvent, AgentRequest, AgentResult, Harness, HarnessRunContext
-from cc2.compiler.pipeline import analyze
-from cc2.compiler.source import Source
-from cc2.examples.demo import Demo
-from cc2.runtime.calls.requests import CallRequest, CallResult
-from cc2.runtime.operations.publishing import publish_with_app
-from cc2.runtime.registry import history
-from cc2.runtime.registry.changes.change import Change
-from cc2.runtime.store.audit import certificates, chain
-from cc2.runtime.store.store import Store
+from cc2.runtime.store import Store, StoreNotFound, certificates, chain, follower
+from cc2.runtime.views import DERIVED_TABLES
+from tests.support.stores import own_postgres
 
+from .large_store import BUSY_AGENT, LONG_THREAD, RARE_TEXT, grow
 from .measure import CC2, report
 
-AGENTS, RUNS, CERTIFICATES, PAUSED, PUBLISHES = 1_000, 10_000, 100_000, 100, 20
-REQUESTS = 100
-
-AGENT = """
-agent :clerk{number}, revision: "{revision}", runtime: "payer" do
-  capability :pay, args: [amount: :number], cost: 5
-  govern do
-    hard args.amount <= {limit}, on: [:pay]
-    escalate when: args.amount > 200, on: [:pay]
-    budget cost: 20, calls: 30
-  end
-end
-"""
-
-
-def pay(amount: float) -> float:
-    """Pays."""
-    return amount
-
-
-class Payer:
-    name = "payer"
-
-    async def invoke(self, request: AgentRequest, run_context: HarnessRunContext) -> AgentResult:
-        call = CallRequest(id="1", tool="pay", arguments=request.input)
-        result = await run_context.calls.call(call, run_context.view.tools["pay"].tool.ainvoke)
-        return AgentResult(output=result.value if isinstance(result, CallResult) else None)
-
-    def stream(self, request: AgentRequest, run_context: HarnessRunContext) -> AsyncIterator[AgentEvent]:
-        raise NotImplementedError
-
-
-async def grow(store: Store, folder: Path) -> None:
-    """The agents are published and the runs are run. The certificates are then made up to number with copies."""
-    harness = Harness(store=store)
-    Demo(harness, folder)
-    harness.register_agent(Payer())
-    harness.install_tools(pay)
-    with store.read() as tx:
-        examples = [Source(*file) for file in history.source_texts(tx, history.live_files(tx)).items()]
-    async with harness:
-        for publish in range(PUBLISHES):
-            revised = [(n, n < publish) for n in range(AGENTS)]
-            text = "".join(AGENT.format(number=n, revision=1 + new, limit=1_000 + n + new) for n, new in revised)
-            sources = [*examples, Source("clerks.cc2", text)]
-            change = Change(files=analyze(sources).require_program(), sources=sources)
-            (await publish_with_app(harness.composer, change)).unless_refused()
-            for run in range(RUNS // PUBLISHES):
-                amount = 900 if run < PAUSED // PUBLISHES else 5_000 if run % 10 == 0 else 50
-                await harness.agents.invoke(f"clerk{(run + publish * 97) % AGENTS}", {"amount": amount})
-    with store.write() as tx:
-        samples = certificates.search(tx, certificates.CertificateFilter(kind="call"), limit=RUNS)
-        for number in range(CERTIFICATES - chain.state(tx).length):
-            sample = samples[number % len(samples)]
-            names = ("kind", "outcome", "sentence", "data", "agent", "revision", "generation", "run", "rule")
-            certificates.append(tx, **{name: getattr(sample, name) for name in names})
+FLOOR_MILLISECONDS = 100
+_INDEX_BYTES = {
+    "sqlite": "SELECT sum(pgsize) FROM dbstat WHERE name IN (SELECT name FROM sqlite_master WHERE tbl_name LIKE :name)",
+    "postgresql": "SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE relkind = 'r' AND relname LIKE :name",
+}
 
 
 @dataclass(frozen=True)
@@ -95,28 +39,50 @@ class Server:
         self.client.get(address).raise_for_status()
         return time.perf_counter() - started
 
-    def pages(self, agent: str) -> dict[str, str]:
+    def pages(self, agent: str, busy_agent: str, thread: str | None) -> dict[str, str]:
         waiting = self.client.get("/api/inbox").json()["items"][-1]
-        generation = self.client.get("/api/overview").json()["generation"]["number"]
-        lists = ("inbox", "runs", "agents", "coalitions", "scopes", "generations", "certificates", "playground")
+        run, generation = waiting["run"]["id"], self.client.get("/api/overview").json()["generation"]["number"]
+        (longest, *_) = self.client.get("/api/runs", params={"thread": thread or ""}).json()["items"]
+        day = f"{datetime.now(UTC) - timedelta(days=30):%Y-%m-%d}"
+        one_day = f"since={day}&until={day}"
+        lists = "inbox runs agents coalitions scopes generations certificates playground chain metrics"
+        texts = {"common": "allowed", "rare": RARE_TEXT.upper(), "absent": "deposit quokka", "id": run[-8:]}
+        filters = {"": "", ", one agent's denials": f"&agent={agent}&outcome=deny", ", one day": f"&{one_day}"}
         return {
             "overview": "/",
-            **{name: f"/{name}" for name in lists},
-            "one run": f"/runs/{waiting['run']['id']}",
+            **{name: f"/{name}" for name in lists.split()},
+            "one run": f"/runs/{run}",
+            "the longest run": f"/runs/{longest['id']}",
+            "one call": f"/inbox/{waiting['step']['id']}",
             "one agent": f"/agents/{agent}",
+            "the busiest agent": f"/agents/{busy_agent}",
             "one coalition": "/coalitions/ship_it",
             "generations that changed an agent": f"/generations?q={agent}",
             "generations, by text": "/generations?q=absent",
             "confirming a revocation": f"/agents/{agent}/revoke",
             "one generation": f"/generations/{generation}",
             "one certificate": f"/certificates/{waiting['step']['certificate']}",
-            "certificates, filtered": f"/certificates?agent={agent}&outcome=deny",
+            "certificates, denials": "/certificates?outcome=deny",
+            "certificates, one agent's denials": f"/certificates?agent={agent}&outcome=deny",
+            "certificates, a pin with few": f"/certificates?agent={busy_agent}@2",
+            "certificates, a short run id": f"/certificates?run={run[-8:]}",
+            "certificates, a user": "/certificates?user=user1",
+            "certificates, one day": f"/certificates?{one_day}",
+            "runs, a pin with few": f"/runs?agent={busy_agent}@2",
+            "runs, a user's failures": "/runs?user=user1&state=failed",
+            "runs, one day": f"/runs?{one_day}",
+            **{
+                f"search, {kind}{name}": f"/certificates?q={quote(wanted)}{query}"
+                for kind, wanted in texts.items()
+                for name, query in filters.items()
+            },
+            "search, common, in denials that lack it": "/certificates?q=is+allowed&outcome=deny",
             "diff of revisions": f"/agents/{agent}/diff?old=1&new=2",
             "diff of generations": f"/generations/diff?old={generation - 1}&new={generation}",
             "confirming a retirement": f"/agents/{agent}/retire",
         }
 
-    def seconds_until_shown(self, store: Path) -> float:
+    def seconds_until_shown(self, store: str) -> float:
         """As a browser learns of it: an event, then the page again. The commit lands just after an earlier event."""
         with Store.open(store) as opened, self.client.stream("GET", "/events") as stream:
             events = (line for line in stream.iter_lines() if line == "event: changed")
@@ -134,8 +100,8 @@ class Server:
 
 
 @contextmanager
-def running(command: str, store: Path) -> Iterator[Server]:
-    arguments = [*CC2, command, "--store", str(store), "--port", "0"]
+def running(command: str, store: str) -> Iterator[Server]:
+    arguments = [*CC2, command, "--store", store, "--port", "0"]
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout
@@ -147,32 +113,89 @@ def running(command: str, store: Path) -> Iterator[Server]:
             process.terminate()
 
 
-def compare(demo_store: Path, large_store: Path) -> None:
+def compare(demo_store: str, large_store: str, rows: Sequence[str], requests: int) -> None:
     with running("serve", demo_store) as demo, running("serve", large_store) as large:
-        baseline = demo.pages("support")
-        for name, address in large.pages("clerk1").items():
+        baseline = demo.pages("support", "support", None)
+        for name, address in large.pages("clerk1", BUSY_AGENT, LONG_THREAD).items():
+            if rows and not any(row in name for row in rows):
+                continue
             demo.seconds(baseline[name])
             first = large.seconds(address) * 1000
-            timings = [(demo.seconds(baseline[name]), large.seconds(address)) for _ in range(REQUESTS)]
-            small, big = (statistics.quantiles(side, n=20)[-1] * 1000 for side in zip(*timings, strict=True))
-            detail = f"{big:.1f} ms, demo {small:.1f} ms; the first request {first:.0f} ms"
-            report(f"95th percentile: {name}", big / small, "x", at_most=3, detail=detail)
-        delays = [large.seconds_until_shown(large_store) for _ in range(10)]
-        report("from another process's commit to the refreshed page, worst", max(delays), "s", at_most=1)
-        report("a search of every certificate's text", large.seconds("/certificates?q=absent") * 1000, "ms")
+            timings = [(demo.seconds(baseline[name]), large.seconds(address)) for _ in range(requests)]
+            small, big = (
+                statistics.quantiles(side, n=20, method="inclusive")[-1] * 1000 for side in zip(*timings, strict=True)
+            )
+            detail = f"{big / small:.1f}x the demo's {small:.1f} ms; the first request {first:.0f} ms"
+            limit = round(max(3 * small, FLOOR_MILLISECONDS))
+            report(f"95th percentile: {name}", big, "ms", at_most=limit, detail=detail)
+        if not rows:
+            delays = [large.seconds_until_shown(large_store) for _ in range(10)]
+            report("from another process's commit to the refreshed page, worst", max(delays), "s", at_most=1)
         report("the server's peak memory", large.peak_megabytes(), "MB", at_most=300)
 
 
-def main() -> None:
-    # Filling the store commits some 40,000 times, which is not what is measured.
-    with tempfile.TemporaryDirectory(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as name:
-        folder = Path(name)
-        with running("demo", folder / "demo.db"):
+def prepare(location: str, size: int | None) -> None:
+    """Fills the store unless it is there already, and brings its derived tables up to date. No size means a demo."""
+    try:
+        Store.open(location, create=False).close()
+    except StoreNotFound:
+        with running("demo", location):
             pass
-        shutil.copy(folder / "demo.db", folder / "large.db")
-        with Store.open(folder / "large.db") as store:
-            asyncio.run(grow(store, folder))
-        compare(folder / "demo.db", folder / "large.db")
+    with Store.open(location) as store:
+        with store.read() as tx:
+            length = chain.state(tx).length
+        if size and length < 1_000:
+            grow(store, size)
+        elif size and length < size:
+            raise SystemExit(f"{store.name} has only {length:,} certificates; delete it, or give that --size")
+        for table in DERIVED_TABLES:
+            with store.read() as tx:
+                lacking = follower.tail(tx, table).unread
+            started, cpu = time.perf_counter(), time.process_time()
+            follower.catch_up(store, table)
+            if lacking:
+                detail = f"{time.process_time() - cpu:.0f} s of this process's CPU"
+                report(f"building the derived table {table.name}", time.perf_counter() - started, "s", detail=detail)
+        with store.write() as tx:
+            tx.allow(3_600)
+            if store.kind == "postgresql":
+                tx.run(text("ANALYZE"))
+            for name, tables in {"text index": "cc2_text_index%", "certificates": "cc2_certificates"}.items():
+                if size:
+                    megabytes = float(tx.value(text(_INDEX_BYTES[store.kind]), name=tables)) / 1e6
+                    report(f"size of the {name}", megabytes, "MB")
+
+
+def database_on(server: str, name: str) -> str:
+    import psycopg
+
+    with psycopg.connect(server, autocommit=True) as admin:
+        if not admin.execute("SELECT FROM pg_database WHERE datname = %s", [name]).fetchall():
+            admin.execute(f"CREATE DATABASE {name}")
+    return urlsplit(server)._replace(path=f"/{name}").geturl()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", help="measure only the pages whose names hold one of these")
+    parser.add_argument("--size", type=int, default=1_000_000, help="certificates; at least 5,000")
+    parser.add_argument("--requests", type=int, default=100, help="for each page")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="build the SQLite stores there, or reuse them")
+    parser.add_argument(
+        "--postgres", nargs="?", const="", metavar="URL", help="a temporary server, or one that keeps the databases"
+    )
+    given = parser.parse_args()
+    with ExitStack() as stack:
+        if given.postgres is None:
+            folder = given.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            folder.mkdir(parents=True, exist_ok=True)
+            demo, large = str(folder / "demo.db"), str(folder / "large.db")
+        else:
+            server = given.postgres or stack.enter_context(own_postgres()).url
+            demo, large = (database_on(server, f"cc2_benchmark_{name}") for name in ("demo", given.size))
+        prepare(demo, None)
+        prepare(large, given.size)
+        compare(demo, large, given.rows, given.requests)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from cc2.runtime.runs import Guards, PinCache
 from cc2.runtime.store import Store
 from cc2.runtime.views import ClauseCatalog, ClauseReader, ScopePages, Timeline
 
+from .chain_checks import ChainChecks
 from .following import follow_chain
 from .live import StoreChanges
 from .playground import Sandbox
@@ -37,6 +38,7 @@ class Dashboard:
         self._clauses = ClauseCatalog(self.registry)
         self.templates = environment()
         self.changes = StoreChanges(store)
+        self.chain = ChainChecks(store)
         self.sandbox = Sandbox(seconds=MAX_CHECKING_SECONDS)
         self._solver = ThreadPoolExecutor(1, "cc2-solver")
 

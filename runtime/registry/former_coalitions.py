@@ -1,6 +1,6 @@
 """Coalitions that an agent has been in and is not now. Their floors go on binding it."""
 
-from ..store import Transaction, certificates
+from ..store import Transaction, display
 from ..store.repositories.registry import generations
 from . import bindings
 from .bindings import Binding
@@ -39,4 +39,4 @@ def as_last_published(binding: Binding, generation: int) -> Binding:
 
 def _accepted_a_model_change(tx: Transaction, generation: int) -> bool:
     row = generations.get(tx, generation)
-    return row is not None and "accept_model_change" in certificates.get(tx, row.certificate).data
+    return row is not None and "accept_model_change" in display.named(tx, row.certificate).data

@@ -9,7 +9,7 @@ from cc2.compiler.semantics import MAX_WINDOW_DAYS, VerdictPlan
 
 from ..gate import Gate, GateVerdict, escaped, judge_again
 from ..runs import Run, reads, thread_events
-from ..store import Certificate, CertificateFilter, Store, Transaction, certificates
+from ..store import Certificate, CertificateFilter, Store, Transaction, certificates, display
 from ..store.repositories import call_events
 
 MAX_REPLAYED = 5_000
@@ -110,7 +110,7 @@ def _latest_calls(store: Store, agent: str) -> tuple[list[Certificate], bool]:
         with store.read() as tx:
             before = calls[-1].id if calls else None
             page = certificates.search(tx, CertificateFilter(agent=agent, kind="call"), before=before, limit=_PAGE)
-        calls += page
+            calls += display.checked(tx, page)
         if len(page) < _PAGE:
             return calls, False
     return calls, True

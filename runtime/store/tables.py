@@ -192,6 +192,16 @@ DERIVED_TABLES = Table(
     _required("position", BigInteger),
 )
 
+# The times of the certificates in each block of positions, by which a search of a period skips the rest of the text
+# index. That index is in `repositories/text_index.py`.
+CHAIN_BLOCKS = Table(
+    "cc2_chain_blocks",
+    METADATA,
+    _key("number", BigInteger),
+    _required("earliest", Double),
+    _required("latest", Double),
+)
+
 WORKERS = Table(
     "cc2_workers",
     METADATA,
@@ -246,6 +256,8 @@ RUNS = Table(
     Index("cc2_runs_agent", "agent", "id"),
     Index("cc2_runs_generation", "generation", "id"),
     Index("cc2_runs_state", "state", "id"),
+    Index("cc2_runs_short_id", text("substr(id, 16)")),
+    _partial_index("cc2_runs_user", "user_id", "id", where="user_id IS NOT NULL"),
     _partial_index("cc2_runs_live", "live_thread", where="live_thread IS NOT NULL", unique=True),
     _partial_index("cc2_runs_thread", "thread_id", "id", where="thread_id IS NOT NULL"),
 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, cast
 
 from sqlalchemy import BigInteger, Connection, CursorResult, Executable, String, bindparam, func, select, text
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 Runnable: TypeAlias = Executable | Insert
 T = TypeVar("T")
 
+_ESCAPING = partial(str, encoding="utf-8", errors="backslashreplace")
 _KEY = bindparam("key", type_=BigInteger)
 _LOCK = select(func.pg_advisory_xact_lock(_KEY))
 _LOCK_SHARED = select(func.pg_advisory_xact_lock_shared(_KEY))
@@ -135,6 +137,17 @@ class Transaction:
     def all(self, statement: Runnable, /, **parameters: Any) -> list[Any]:
         """SQLAlchemy's own rows, which must not leave the repository."""
         return list(self.wait_for(self._execute(statement, parameters).fetchall))
+
+    def all_despite_bad_text(self, statement: Runnable, /, **parameters: Any) -> list[Any]:
+        """As `all`, with escapes for any bytes that are not UTF-8, which SQLite lets a column of text hold."""
+        if self.kind == "postgresql":
+            return self.all(statement, **parameters)
+        database: Any = self.connection.connection.dbapi_connection
+        database.text_factory = _ESCAPING
+        try:
+            return self.all(statement, **parameters)
+        finally:
+            database.text_factory = str
 
     def one(self, statement: Runnable, /, **parameters: Any) -> Any:
         rows = self.all(statement, **parameters)

@@ -9,6 +9,7 @@ from .consequences import Consequences
 from .derived import DERIVED_TABLES
 from .excerpts import Excerpt
 from .paging import PAGE_SIZE, Page
+from .periods import period
 from .published import (
     ComparisonView,
     ScopePage,
@@ -52,6 +53,7 @@ __all__ = [
     "generations",
     "inbox",
     "overview",
+    "period",
     "runs",
     "stages_of",
     "standing",

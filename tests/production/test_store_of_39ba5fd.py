@@ -11,7 +11,7 @@ from cc2 import PublishRefused, RunFailed
 from cc2.compiler.semantics import WITHHELD
 from cc2.runtime.runs.past.threads import StoredThread
 from cc2.runtime.store import Transaction, hashing
-from cc2.runtime.store.audit import canonical, certificates, verification
+from cc2.runtime.store.audit import canonical, certificates, searching, verification
 from cc2.runtime.store.store import Store
 from tests.production.stored.commit_39ba5fd.writing import ARCHIVE, CARD, harness_on
 
@@ -158,7 +158,7 @@ def test_replay_still_finds_one_of_its_certificates_that_was_altered(cc2, stored
 
 def test_a_certificate_of_this_release_is_not_excused_by_the_old_readings(cc2, stored):
     with Store.open(stored) as store, store.write() as tx:
-        (old,) = certificates.search(tx, certificates.CertificateFilter(containing="amount: -2000"))
+        (old,) = searching.find(tx, certificates.CertificateFilter(), text="amount: -2000", limit=9).certificates
         certificates.append(tx, kind="call", outcome="allow", sentence=old.sentence, data=old.data)
     verified = cc2("audit", "verify", "--store", stored, "--replay")
     assert (verified.code, "says allow, but its plan says deny" in verified.err) == (1, True)

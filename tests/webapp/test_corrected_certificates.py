@@ -4,7 +4,7 @@ import shutil
 
 from playwright.sync_api import expect
 
-from cc2.runtime.store.audit import certificates
+from cc2.runtime.store.audit import certificates, searching
 from cc2.runtime.store.store import Store
 from tests.production.stored.commit_39ba5fd.writing import ARCHIVE
 from tests.webapp.servers import Server
@@ -14,7 +14,7 @@ def test_a_page_tells_a_corrected_verdict_from_one_that_replays_and_one_that_doe
     shutil.unpack_archive(ARCHIVE, tmp_path)
     with Store.open(tmp_path / "store.db") as store, store.write() as tx:
         negative, proof, sound = (
-            certificates.search(tx, certificates.CertificateFilter(kind=kind, containing=text))[0]
+            searching.find(tx, certificates.CertificateFilter(kind=kind), text=text, limit=9).certificates[0]
             for kind, text in (("call", "amount: -2000"), ("proof", "billing@1"), ("call", "amount: 800"))
         )
         forged = certificates.append(tx, kind="call", outcome="allow", sentence="It is allowed.", data=negative.data)

@@ -53,7 +53,7 @@ def allowed_roles(method, path):
         return PEOPLE[2:]
     if method == "POST" and "/inbox/" in path:
         return PEOPLE[1:]
-    assert method == "GET" or path.endswith(("/playground", "/playground/try", "/sign-out")), (
+    assert method == "GET" or path.endswith(("/playground", "/playground/try", "/sign-out", "/chain")), (
         f"who may {method} {path}?"
     )
     return PEOPLE

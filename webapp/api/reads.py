@@ -59,13 +59,17 @@ def list_runs(
     revision: Text = None,
     generation: Text = None,
     thread: Text = None,
+    run: Text = None,
+    user: Text = None,
+    since: Moment = None,
+    until: Moment = None,
     before: Text = None,
     limit: Limit = PAGE_SIZE,
 ) -> Page[Run]:
     """Runs, newest first."""
-    wanted = {"state": run_state, "agent": agent, "revision": revision, "thread_id": thread, "before": before}
+    wanted = parameters.run_search(request.query_params)
     with request.store.read() as tx:
-        return runs.listing(tx, kind=kind, generation=optional_generation(generation), limit=limit, **wanted)
+        return runs.listing(tx, state=parameters.given(run_state), limit=limit, **wanted)
 
 
 @read("/runs/{run_id:str}", tags=["Runs"])
@@ -80,20 +84,21 @@ def list_certificates(
     request: RequestContext,
     q: Text = None,
     agent: Text = None,
+    revision: Text = None,
     outcome: Text = None,
     rule: Text = None,
     run: Text = None,
+    user: Text = None,
     kind: Text = None,
     generation: Text = None,
     since: Moment = None,
     until: Moment = None,
     before: Text = None,
     limit: Limit = PAGE_SIZE,
-) -> Page[certificates.CertificateSummary]:
-    """Certificates, newest first."""
-    wanted = parameters.certificate_filter(request.query_params)
+) -> certificates.CertificatePage:
+    """Certificates, newest first. The outcome `deny` takes in a person's denials, which are stored as `refused`."""
     with request.store.read() as tx:
-        return certificates.search(tx, wanted, before=before, limit=limit)
+        return certificates.search(tx, **parameters.certificate_search(request.query_params), limit=limit)
 
 
 @read("/certificates/{certificate_id:str}", tags=["Certificates"])

@@ -6,7 +6,7 @@ from .context import Html, RequestContext
 from .errors import describe
 from .guards import check_csrf, check_role, needs, role_for
 from .kinds import for_both_kinds, kind_in
-from .parameters import Limit, Moment, Skip, Text, certificate_filter, given, optional_generation
+from .parameters import Limit, Moment, Skip, Text, certificate_search, given, optional_generation, run_search
 from .visitors import Visitor
 
 __all__ = [
@@ -19,7 +19,7 @@ __all__ = [
     "Skip",
     "Text",
     "Visitor",
-    "certificate_filter",
+    "certificate_search",
     "check_csrf",
     "check_role",
     "describe",
@@ -31,5 +31,6 @@ __all__ = [
     "optional_generation",
     "parameters",
     "role_for",
+    "run_search",
     "session_cookie",
 ]

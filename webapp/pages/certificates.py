@@ -3,33 +3,35 @@
 import json
 from typing import Any
 
-from litestar import Response, get
+from litestar import Response, get, post
 from litestar.params import FromPath
+from litestar.response import Redirect
 
-from cc2.errors import BadInput
+from cc2.errors import BadInput, NotFound, Refused
+from cc2.runtime.access import Role
 from cc2.runtime.store import certificates as stored
-from cc2.runtime.store import chain, verification, within_size_limit
+from cc2.runtime.store import chain, display, within_size_limit
 from cc2.runtime.views import certificates, excerpts
 
-from ..http import Html, RequestContext, Skip, Text, certificate_filter
+from ..http import Html, RequestContext, Skip, Text, certificate_search, needs
 
 _OUTCOMES = (
     "allow deny escalate approved refused settled published admissible revoked lifted cancelled lost woken failed "
-    "recorded applied rejected"
+    "recorded applied rejected erased"
 )
 _LINES_A_PAGE = 1_000
 
 
 @get("/certificates", sync_to_thread=True)
-def certificates_page(request: RequestContext, before: Text = None) -> Html:
+def certificates_page(request: RequestContext) -> Html:
     given = request.query_params
-    # A search of the text may read every certificate, which is too much to repeat on each change.
+    # A search of the text may read many certificates, which is too much to repeat on each change.
     context: dict[str, Any] = {"outcomes": _OUTCOMES.split(), "still": bool(given.get("q"))}
     with request.store.read() as tx:
         context["chain"] = chain.state(tx)
         try:
-            context["page"] = certificates.search(tx, certificate_filter(given), before=before)
-        except BadInput as error:
+            context["page"] = certificates.search(tx, **certificate_search(given))
+        except (BadInput, NotFound) as error:
             context |= {"problem": str(error), "status_code": 400}
     return request.page("pages/certificates.html", **context)
 
@@ -37,13 +39,16 @@ def certificates_page(request: RequestContext, before: Text = None) -> Html:
 @get("/certificates/{certificate_id:str}", sync_to_thread=True)
 def certificate_page(request: RequestContext, certificate_id: FromPath[str]) -> Html:
     view = certificates.detail(request.registry, certificate_id)
-    return request.page("pages/certificate.html", still=True, view=view)
+    template = "pages/damaged_certificate.html" if view.summary.damage else "pages/certificate.html"
+    return request.page(template, still=True, view=view)
 
 
 @get("/certificates/{certificate_id:str}/event", sync_to_thread=True)
 def download_event(request: RequestContext, certificate_id: FromPath[str]) -> Response[str]:
     with request.store.read() as tx:
-        certificate = stored.get(tx, certificate_id)
+        (certificate,) = display.checked(tx, [stored.get(tx, certificate_id)])
+    if certificate.damage:
+        raise Refused(f"the certificate {certificate.id} was altered or damaged: {certificate.damage}")
     events = within_size_limit(certificate.event)
     suffix, media_type = ("jsonl", "application/jsonl") if events[1:] else ("json", "application/cloudevents+json")
     headers = {"content-disposition": f'attachment; filename="{certificate.id}.{suffix}"'}
@@ -52,9 +57,13 @@ def download_event(request: RequestContext, certificate_id: FromPath[str]) -> Re
 
 @get("/chain", sync_to_thread=True)
 def chain_page(request: RequestContext) -> Html:
-    return request.page(
-        "pages/chain.html", still=True, section="certificates", result=verification.verify(request.store)
-    )
+    return request.page("pages/chain.html", still=True, section="certificates", view=request.dashboard.chain.view())
+
+
+@post("/chain", opt=needs(Role.VIEWER))
+async def verify_whole_chain(request: RequestContext) -> Redirect:
+    request.dashboard.chain.start()
+    return Redirect("/chain", status_code=303)
 
 
 @get("/sources/{digest:str}", sync_to_thread=True)
@@ -65,4 +74,4 @@ def source_page(request: RequestContext, digest: FromPath[str], path: Text = Non
     return request.page("pages/source.html", still=True, excerpt=excerpt, more=len(excerpt.lines) == _LINES_A_PAGE)
 
 
-ROUTES = (certificates_page, certificate_page, download_event, chain_page, source_page)
+ROUTES = (certificates_page, certificate_page, download_event, chain_page, verify_whole_chain, source_page)

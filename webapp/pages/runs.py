@@ -5,38 +5,29 @@ from typing import Any
 from litestar import Response, get, post
 from litestar.params import FromPath
 
-from cc2.errors import BadInput
+from cc2.errors import BadInput, NotFound
 from cc2.runtime.access import Role
 from cc2.runtime.runs import reads
 from cc2.runtime.views import consequences, runs, standing
 
 from ..actions import Cancel, Resume
-from ..http import Html, RequestContext, Skip, Text, given, needs, optional_generation
+from ..http import Html, RequestContext, Skip, given, needs, run_search
 from ..presentation import link
 from .forms import Confirmation, Form
 
 
 @get("/runs", sync_to_thread=True)
-def runs_page(
-    request: RequestContext,
-    agent: Text = None,
-    kind: Text = None,
-    revision: Text = None,
-    generation: Text = None,
-    thread: Text = None,
-    before: Text = None,
-) -> Html:
+def runs_page(request: RequestContext) -> Html:
     state = given(request.query_params.get("state")) or "all"
-    wanted = {"agent": given(agent), "revision": given(revision), "thread_id": given(thread), "before": before}
     context: dict[str, Any] = {"state": state, "live": None}
     with request.store.read() as tx:
         context["counts"] = reads.live_counts(tx)
         try:
-            filters: dict[str, Any] = {**wanted, "kind": given(kind), "generation": optional_generation(generation)}
+            filters = run_search(request.query_params)
             context["page"] = runs.listing(tx, state=None if state == "all" else state, **filters)
-            if state == "all" and before is None:
+            if state == "all" and filters["before"] is None:
                 context["live"] = runs.listing(tx, state="live", **filters)
-        except BadInput as error:
+        except (BadInput, NotFound) as error:
             context |= {"problem": str(error), "status_code": 400}
     return request.page("pages/runs.html", **context)
 

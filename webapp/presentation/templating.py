@@ -39,7 +39,7 @@ _TONES = {
         "warn": "escalate escalated waiting paused draining undecided unknown cancelling changed rewired rebuilt "
         "behind looser both warning stall goal liveness",
         "bad": "deny denied refused failed revoked lost timed_out rejected missing ambiguous mismatch removed broken "
-        "error",
+        "error damaged unconfirmed",
         "info": "running queued settled woken interrupted",
     }.items()
     for word in words.split()

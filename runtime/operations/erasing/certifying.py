@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from cc2.runtime.registry import history
-from cc2.runtime.store import Certificate, Transaction, certificates, hashing, remains, verification
+from cc2.runtime.store import Certificate, Transaction, certificates, hashing, remains, text_index, verification
 from cc2.runtime.store.repositories.erasing import certificate_rows
 from cc2.runtime.wording import age, counted
 
@@ -53,7 +53,8 @@ class ErasureCertifier:
             return remains.erased_whole(each, erasure, self._salt) if whole else remains.erased_in_part(each, erasure)
 
         texts = {each.id: left_of(each) for each in found}
-        certificate_rows.rewrite(tx, texts)
+        with text_index.rewriting(tx, [each.position for each in found]):
+            certificate_rows.rewrite(tx, texts)
         # An erasure must not hide that a certificate had been tampered with, so it vouches for no such one.
         listed = {each: None if each in edits else hashing.digest(text) for each, text in texts.items()}
         data: dict[str, Any] = {"by": target.by, **counts, **self._signed, "erased": listed}

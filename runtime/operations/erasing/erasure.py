@@ -10,7 +10,7 @@ from typing import TypedDict
 from cc2.errors import StoreError
 from cc2.runtime import counts
 from cc2.runtime.runs import abandon
-from cc2.runtime.store import Store, Transaction, follower, hashing, rewriting
+from cc2.runtime.store import Store, Transaction, follower, hashing, rewriting, text_index
 from cc2.runtime.store.repositories import call_indexes, runs, threads, workers
 from cc2.runtime.store.repositories.erasing import candidates, certificate_rows, erased_threads, rows
 from cc2.runtime.store.repositories.erasing.erased_threads import ErasedThreadRow
@@ -132,6 +132,7 @@ def _rewrite(store: Store, marked: Sequence[ErasedThreadRow], report: ErasureRep
             report,
         )
     try:
+        text_index.compact(store)
         rewriting.rewrite_files(store)
     except StoreError as error:
         raise ErasureIncomplete(f"{error}. Repeat the command to finish", report) from None

@@ -1,6 +1,7 @@
 """Queries for runs and steps, with secrets masked. To see dead workers' runs as lost, call `mark_lost` first."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import fields, replace
 from typing import get_args
 
@@ -29,12 +30,17 @@ def runs(
     revision: str | None = None,
     generation: int | None = None,
     thread_id: str | None = None,
+    thread_start: str | None = None,
+    user_ids: Collection[str] | None = None,
+    ids: Collection[str] | None = None,
+    since: float | None = None,
+    until: float | None = None,
     before: str | None = None,
     limit: int = 50,
 ) -> list[Run]:
     """The matching runs, newest first. `agent` and `revision` also match the members of a coalition's run.
 
-    `kind` says whether `agent` names an agent or a coalition.
+    `kind` says whether `agent` names an agent or a coalition. A run must have started from `since`, before `until`.
     """
     if kind not in (None, "agent", "coalition"):
         raise BadInput(f"a run is of an agent or a coalition, not of {kind}")
@@ -49,7 +55,11 @@ def runs(
         revision=revision,
         generation=generation,
         thread_id=thread_id,
-        before=before,
+        thread_start=thread_start,
+        user_ids=user_ids,
+        ids=ids,
+        from_id=_first_id_at(since),
+        before=min(filter(None, (before, _first_id_at(until))), default=None),
         limit=limit,
     )
     return [_to_run(tx, row) for row in rows]
@@ -113,6 +123,11 @@ def waiting(tx: Transaction, run: str | None = None, *, limit: int | None = 100)
 
 def waiting_count(tx: Transaction) -> int:
     return step_repository.count_open(tx)
+
+
+def _first_id_at(time: float | None) -> str | None:
+    """A run's id begins with its time."""
+    return None if time is None else f"run_{min(max(round(time * 1e6), 0), 16**13 - 1):013x}"
 
 
 def _to_run(tx: Transaction, row: RunRow) -> Run:

@@ -12,7 +12,9 @@ from cc2.errors import NotFound
 
 from .. import hashing
 from ..fenced_write import FencedWrite
+from ..repositories import certificate_search, shown_names
 from ..repositories import certificates as repository
+from ..repositories.certificate_search import Alternative, Criteria
 from ..statements import storable_text
 from ..transactions import Transaction
 from . import canonical
@@ -24,6 +26,7 @@ RULES_EDITION = 2
 INDEXED_CHARACTERS = 200
 # The kinds of certificate that list, in `erased`, the certificates that they erase.
 ERASURES = ("erase", "prune")
+_OUTCOME_WORDS = {"allowed": "allow", "denied": "deny", "escalated": "escalate"}
 
 
 class IssuedCertificate(NamedTuple):
@@ -86,12 +89,14 @@ class Certificate:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CertificateFilter:
-    """The criteria of a search. `since` is included and `until` is not.
+    """The wanted columns of certificates. `since` is included and `until` is not.
 
-    `containing` has no index: it reads events until the page is full.
+    `agent` may be written `support@1`, and `run` as its last eight digits. The outcome `deny` takes in a person's
+    denials. Those are stored as `refused`, which finds them only together with the kind `answer`.
     """
 
     agent: str | None = None
+    revision: str | None = None
     outcome: str | None = None
     rule: str | None = None
     run: str | None = None
@@ -99,7 +104,6 @@ class CertificateFilter:
     since: float | None = None
     until: float | None = None
     generation: int | None = None
-    containing: str | None = None
 
 
 def append(tx: Transaction, *, time: float | None = None, **content: Any) -> IssuedCertificate:
@@ -186,31 +190,33 @@ def indexed_columns(kind: str, data: Mapping[str, Any]) -> dict[str, Any]:
 def get(tx: Transaction, identifier: str) -> Certificate:
     if row := repository.find(tx, identifier):
         return Certificate(*row)
-    raise NotFound(f"there is no certificate {identifier}")
+    raise NotFound(f"there is no certificate {identifier}: the id is wrong, or it is missing from the store")
 
 
 def search(
     tx: Transaction, wanted: CertificateFilter, *, before: str | None = None, limit: int = 50
 ) -> list[Certificate]:
-    """Newest first. For the next page, pass the last id as `before`."""
-    equal: dict[str, str | int] = {
-        name: _indexed(value)
-        for name in ("agent", "outcome", "rule", "run", "kind")
-        if (value := getattr(wanted, name)) is not None
-    }
+    """Newest first, and unchecked. For the next page, pass the last id as `before`. `searching.py` also finds text."""
+    criteria = criteria_of(tx, wanted).before(before)
+    return [Certificate(*row) for row in certificate_search.newest(tx, criteria, limit=limit)]
+
+
+def criteria_of(tx: Transaction, wanted: CertificateFilter) -> Criteria:
+    agent, revision = shown_names.pin(tx, wanted.agent, wanted.revision)
+    outcome = wanted.outcome and _OUTCOME_WORDS.get(wanted.outcome.lower(), wanted.outcome.lower())
+    given = {"agent": agent, "revision": revision, "outcome": outcome, "rule": wanted.rule, "kind": wanted.kind}
+    equal: dict[str, str | int] = {name: _indexed(value) for name, value in given.items() if value is not None}
     if wanted.generation is not None:
         # A number that the column cannot hold matches nothing.
         equal["generation"] = wanted.generation if 0 <= wanted.generation < 2**31 else -1
+    alternatives = [Alternative(equal, "answer" if outcome == "refused" and wanted.kind is None else None)]
+    if outcome == "deny" and wanted.kind in (None, "answer"):
+        alternatives.append(Alternative(equal | {"kind": "answer", "outcome": "refused"}))
+    if wanted.run is not None:
+        runs = shown_names.run_ids(tx, _indexed(wanted.run))
+        alternatives = [each._replace(equal={**each.equal, "run": run}) for each in alternatives for run in runs]
     since, until = (None if time is None else _first_id_at(round(time * 1e6)) for time in (wanted.since, wanted.until))
-    rows = repository.search(
-        tx,
-        equal=equal,
-        containing=wanted.containing and canonical.dumps(wanted.containing[:INDEXED_CHARACTERS])[1:-1],
-        from_id=since,
-        before_id=min((each for each in (until, before) if each is not None), default=None),
-        limit=limit,
-    )
-    return [Certificate(*row) for row in rows]
+    return Criteria(alternatives, since, until)
 
 
 @lru_cache(maxsize=1)

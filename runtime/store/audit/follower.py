@@ -23,10 +23,14 @@ MAX_TAIL = 500
 
 @dataclass(frozen=True, slots=True)
 class DerivedTable:
-    """A table that is computed from certificates. `add` takes intact ones, in the chain's order."""
+    """A table that is computed from certificates. `add` takes them in the chain's order.
+
+    It is given only intact ones, unless it `takes_damaged`.
+    """
 
     name: str
     add: Callable[[Transaction, Sequence[Certificate]], None]
+    takes_damaged: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +56,7 @@ def advance(store: TransactionSource, table: DerivedTable) -> bool:
         rows = repository.sealed(tx, after=after, through=length, limit=BATCH)
         if not rows:
             return False
-        table.add(tx, _intact(rows))
+        table.add(tx, [Certificate(*row) for row in rows] if table.takes_damaged else _intact(rows))
         reached = rows[-1].position or length
         derived_tables.save_position(tx, table.name, reached)
     return reached < length

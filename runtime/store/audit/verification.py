@@ -1,6 +1,6 @@
 """Verifying the hash chain of certificates."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -52,12 +52,24 @@ def batches(store: TransactionSource, *, after: int = 0) -> Iterator[list[Certif
         after = batch[-1].position or through
 
 
-def verify(store: TransactionSource, *, head: str | None = None) -> Verification:
-    """Hashes everything again. Only a `head` kept from an earlier check can show that the tail was cut off."""
+def verify(
+    store: TransactionSource, *, head: str | None = None, after: int = 0, progress: Callable[[int], None] | None = None
+) -> Verification:
+    """Hashes everything again, or what is `after` a position. `progress` is told how many have been checked.
+
+    Only a `head` kept from an earlier check can show that the tail was cut off.
+    """
+    with store.read() as tx:
+        start = repository.links(tx, [after]).get(after) if after else None
     faults: list[ChainFault] = []
-    checked, erased, position, link = 0, 0, 0, hashing.GENESIS
+    checked, erased, position, link = (
+        0,
+        0,
+        max(0, after - (start is None)),
+        str(start.link) if start else hashing.GENESIS,
+    )
     head_seen = head is None
-    for batch in batches(store):
+    for batch in batches(store, after=after):
         with store.read() as tx:
             intact, edits = [], edits_in(tx, batch)
         for certificate in batch:
@@ -74,6 +86,8 @@ def verify(store: TransactionSource, *, head: str | None = None) -> Verification
         if store.kind != "memory":
             faults += _broken_threads(store, intact)
         del faults[MAX_FAULTS:]
+        if progress:
+            progress(checked)
     faults += _outside_the_chain(store)
     if not head_seen:
         faults.append(ChainFault(f"the head {head} is not in the chain: its tail was cut off, or it was rewritten"))
@@ -121,7 +135,7 @@ def edited(certificate: Certificate) -> str | None:
         about = {name: canonical.restored(event["data"][name]) for name in _ABOUT}
         expected = indexed_columns(event["type"].removeprefix("cc2."), about)
         expected |= {"id": event["id"], "time": datetime.fromisoformat(event["time"]).timestamp()}
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return "it is not a cc2 event"
     differing = [name for name, value in expected.items() if getattr(certificate, name) != value]
     return f"its column {differing[0]} does not match the event" if differing else None

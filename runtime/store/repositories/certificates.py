@@ -1,9 +1,9 @@
 """The rows of certificates and their places in the hash chain. `audit/` builds and checks what they hold."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ARRAY, BigInteger, String, bindparam, func, select, update
+from sqlalchemy import ARRAY, BigInteger, Executable, String, bindparam, func, literal_column, select, update
 
 from ..fenced_write import FencedWrite
 from ..hashing import GENESIS
@@ -37,9 +37,19 @@ class ChainHead(NamedTuple):
     link: str
 
 
+class LinkRow(NamedTuple):
+    id: str
+    digest: str
+    link: str
+
+
 _column = CERTIFICATES.c
 _ROWS = select_fields(CertificateRow, CERTIFICATES)
 _GET = _ROWS.where(_column.id == bindparam("id"))
+_GET_ALL = _ROWS.where(_column.id.in_(bindparam("ids", expanding=True)))
+_LINKS = select(_column.position, _column.id, _column.digest, _column.link).where(
+    _column.position.in_(bindparam("positions", expanding=True))
+)
 _SEALED = (
     _ROWS.where(_column.position > bindparam("after"), _column.position <= bindparam("through"))
     .order_by(_column.position)
@@ -51,6 +61,8 @@ _HEAD = (
     .order_by(_column.position.desc())
     .limit(1)
 )
+# In SQLite, text in a column of numbers sorts after them all.
+_NUMBERED_HEAD = _HEAD.where(_column.position < literal_column(str(2**62)))
 _UNSEALED = (
     select(_column.id, _column.digest).where(_column.position.is_(None)).order_by(_column.id).limit(bindparam("limit"))
 )
@@ -96,43 +108,35 @@ def insert_with(write: FencedWrite, row: Mapping[str, Any]) -> None:
     write.add(_INSERT, row)
 
 
+def read_rows(tx: Transaction, statement: Executable, **parameters: Any) -> list[CertificateRow]:
+    """Rows as they are, however damaged. On SQLite a column may then have any type."""
+    return [CertificateRow(*row) for row in tx.all_despite_bad_text(statement, **parameters)]
+
+
 def find(tx: Transaction, identifier: str) -> CertificateRow | None:
-    return tx.row(CertificateRow, _GET, id=identifier)
+    return next(iter(read_rows(tx, _GET, id=identifier)), None)
 
 
-def search(
-    tx: Transaction,
-    *,
-    equal: Mapping[str, str | int],
-    containing: str | None,
-    from_id: str | None,
-    before_id: str | None,
-    limit: int,
-) -> list[CertificateRow]:
-    """Newest first. `equal` gives the wanted value of some columns, and `containing` a part of the event's text."""
-    page = select(_column.id).where(*(_column[name] == value for name, value in equal.items()))
-    if containing:
-        page = page.where(_column.event.icontains(containing, autoescape=True))
-    if from_id is not None:
-        page = page.where(_column.id >= from_id)
-    if before_id is not None:
-        page = page.where(_column.id < before_id)
-    # The page is chosen from the indexes alone, and only its own events are read.
-    page = page.order_by(_column.id.desc()).limit(limit)
-    return tx.rows(CertificateRow, _ROWS.where(_column.id.in_(page)).order_by(_column.id.desc()))
+def find_all(tx: Transaction, identifiers: Collection[str]) -> list[CertificateRow]:
+    return read_rows(tx, _GET_ALL, ids=list(identifiers))
 
 
 def digests(tx: Transaction, identifiers: Sequence[str]) -> dict[str, str]:
-    return dict(tx.all(_DIGESTS, ids=identifiers))
+    return dict(tx.all_despite_bad_text(_DIGESTS, ids=identifiers))
+
+
+def links(tx: Transaction, positions: Collection[int]) -> dict[int, LinkRow]:
+    return {at: LinkRow(*row) for at, *row in tx.all_despite_bad_text(_LINKS, positions=list(positions))}
 
 
 def head(tx: Transaction) -> ChainHead | None:
-    return tx.row(ChainHead, _HEAD)
+    rows = tx.all_despite_bad_text(_NUMBERED_HEAD)
+    return ChainHead(int(rows[0].position), str(rows[0].link)) if rows else None
 
 
 def sealed(tx: Transaction, *, after: int, through: int, limit: int) -> list[CertificateRow]:
     """The first certificates between two positions, in the chain's order."""
-    return tx.rows(CertificateRow, _SEALED, after=after, through=through, limit=limit)
+    return read_rows(tx, _SEALED, after=after, through=through, limit=limit)
 
 
 def unsealed(tx: Transaction, *, limit: int) -> dict[str, str]:
@@ -141,7 +145,7 @@ def unsealed(tx: Transaction, *, limit: int) -> dict[str, str]:
 
 
 def newest_unsealed(tx: Transaction, *, limit: int) -> list[CertificateRow]:
-    return tx.rows(CertificateRow, _NEWEST_UNSEALED, limit=limit)
+    return read_rows(tx, _NEWEST_UNSEALED, limit=limit)
 
 
 def head_and_unsealed(tx: Transaction, *, limit: int) -> tuple[ChainHead | None, dict[str, str]]:

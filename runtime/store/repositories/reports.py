@@ -5,7 +5,7 @@ from typing import NamedTuple
 from sqlalchemy import bindparam, func, literal_column, select, union_all
 
 from ..statements import select_fields
-from ..tables import CERTIFICATES, PINS, RUNS, STEPS
+from ..tables import PINS, RUNS, STEPS
 from ..transactions import Transaction
 
 
@@ -25,15 +25,6 @@ class PinningRunRow(NamedTuple):
     state: str
     ready: bool
     started_at: float
-
-
-class DenialsRow(NamedTuple):
-    rule: str | None
-    denied: int
-    agents: int
-    agent: str
-    latest: str
-    time: float
 
 
 _IS_LIVE = RUNS.c.live_thread.is_not(None)
@@ -73,26 +64,6 @@ _TOOLS_CALLED = (
     .where(_recent_steps.actor == bindparam("actor"), _recent_steps.kind == "call", _recent_steps.state != "denied")
     .distinct()
 )
-_denials = (
-    select(CERTIFICATES.c.id, CERTIFICATES.c.time, CERTIFICATES.c.rule, CERTIFICATES.c.agent)
-    .where(CERTIFICATES.c.outcome == bindparam("outcome"))
-    .order_by(CERTIFICATES.c.id.desc())
-    .limit(bindparam("recent"))
-    .subquery()
-).c
-_DENIALS_BY_RULE = (
-    select(
-        _denials.rule,
-        func.count(),
-        func.count(_denials.agent.distinct()),
-        func.min(_denials.agent),
-        func.max(_denials.id),
-        func.max(_denials.time),
-    )
-    .group_by(_denials.rule)
-    .order_by(func.max(_denials.id).desc())
-    .limit(bindparam("most"))
-)
 
 
 def pinned_revisions(tx: Transaction) -> list[PinnedRevisionRow]:
@@ -112,8 +83,3 @@ def tools_called(tx: Transaction, run: str, actor: str, *, recent: int) -> list[
 def open_step_ids(tx: Transaction, *, skip: int, limit: int) -> list[str]:
     """The steps that wait for a person, oldest first."""
     return tx.values(_OPEN_STEPS, most=limit, skip=skip)
-
-
-def denials_by_rule(tx: Transaction, *, recent: int, limit: int) -> list[DenialsRow]:
-    """Groups the last `recent` denials by rule. The rule that denied last comes first."""
-    return tx.rows(DenialsRow, _DENIALS_BY_RULE, outcome="deny", recent=recent, most=limit)

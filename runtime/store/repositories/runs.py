@@ -170,6 +170,10 @@ def search(
     revision: str | None,
     generation: int | None,
     thread_id: str | None,
+    thread_start: str | None,
+    user_ids: Collection[str] | None,
+    ids: Collection[str] | None,
+    from_id: str | None,
     before: str | None,
     limit: int,
 ) -> list[RunRow]:
@@ -184,12 +188,28 @@ def search(
         "revision": revision,
         "generation": generation,
         "thread_id": thread_id,
+        "thread_start": thread_start,
+        "user_ids": None if user_ids is None else list(user_ids),
+        "ids": None if ids is None else list(ids),
+        "from_id": from_id,
         "before": before,
     }
     given = {name: value for name, value in filters.items() if value is not None}
     queries = _search_queries(frozenset(given), live_only, members=kind != "coalition")
     rows = {row for query in queries for row in tx.rows(RunRow, query, limit=limit, **given)}
     return sorted(rows, key=lambda row: row.id, reverse=True)[:limit]
+
+
+_THREAD_START = func.substr(_run.thread_id, 1, func.length(bindparam("thread_start"))) == bindparam("thread_start")
+_CONDITIONS = {
+    "states": _run.state.in_(bindparam("states", expanding=True)),
+    "user_ids": _run.user_id.in_(bindparam("user_ids", expanding=True)),
+    "ids": _run.id.in_(bindparam("ids", expanding=True)),
+    # The subquery reads only the index of threads.
+    "thread_start": _run.id.in_(select(_run.id).where(_run.thread_id.is_not(None), _THREAD_START)),
+    "from_id": _run.id >= bindparam("from_id"),
+    "before": _run.id < bindparam("before"),
+}
 
 
 @cache
@@ -200,10 +220,7 @@ def _search_queries(filters: frozenset[str], live_only: bool, *, members: bool) 
         return query.where(*(table.c[name] == bindparam(name) for name in columns if name in filters))
 
     query = matching(_ROWS, RUNS, "generation", "thread_id").limit(bindparam("limit"))
-    if "states" in filters:
-        query = query.where(_run.state.in_(bindparam("states", expanding=True)))
-    if "before" in filters:
-        query = query.where(_run.id < bindparam("before"))
+    query = query.where(*(condition for name, condition in _CONDITIONS.items() if name in filters))
     if live_only:
         # Few runs are live, so this keeps the database from walking all of an agent's runs or a coalition's pins.
         query = query.where(_run.id.in_(select(_run.id).where(_IS_LIVE)))

@@ -1,23 +1,22 @@
 """Certificates as a reader wants them: a sentence, then each gate with the lines that decided it."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from cc2.compiler.model import codec
 from cc2.compiler.prover import Proof, ProofLimits
 from cc2.compiler.semantics import show_value
-from cc2.errors import NotFound
 from cc2.runtime.gate import callers_in, readings_in
 from cc2.runtime.registry import Delta, Registry
 from cc2.runtime.review import ReplayedVerdict, VerdictReplayer
-from cc2.runtime.store import Certificate, CertificateFilter, Transaction, certificates
+from cc2.runtime.store import CertificateFilter, ShownCertificate, Transaction, certificates, display, searching
 
 from ..excerpts import Excerpt, around
-from ..paging import PAGE_SIZE, Page, paged
+from ..paging import PAGE_SIZE, Page
 
 _MAX_QUOTED_RULES = 10
+_MAX_STORED_TEXT = 100_000
 # A reader waits for this proof. Past the limit the page says that the replay is inconclusive.
 _PAGE_LIMITS = ProofLimits(max_nodes=2_000_000, max_seconds=3)
 
@@ -26,7 +25,8 @@ _PAGE_LIMITS = ProofLimits(max_nodes=2_000_000, max_seconds=3)
 class CertificateSummary:
     """A certificate in a list.
 
-    `agent` may name a coalition. `position` is its place in the hash chain, once it is sealed.
+    `agent` may name a coalition. `position` is its place in the hash chain, once it is sealed. If it was altered,
+    its outcome is `damaged` or `missing`, and `damage` says how. `doubt` says why the chain cannot confirm it.
     """
 
     id: str
@@ -40,6 +40,20 @@ class CertificateSummary:
     run: str | None
     rule: str | None
     position: int | None
+    damage: str | None
+    doubt: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class CertificatePage(Page[CertificateSummary]):
+    """A page of certificates.
+
+    `searched_back_to` is a time if the search stopped there with the page not full; `next` then goes on from there.
+    `unindexed` is how many certificates the text index still lacks, if that is why.
+    """
+
+    searched_back_to: float | None = None
+    unindexed: int = 0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -79,7 +93,7 @@ class CertificateDetail:
 
     `gates` and the `observed` rules that failed belong to a verdict on a call, `proof` to a verdict on a coalition,
     and `changes` (the first few) to a publish. `replay` is what `cc2 audit verify --replay` finds; a proof is replayed
-    only if an older release made it.
+    only if an older release made it. A damaged certificate has none of these and no `event`, only its `stored_text`.
     """
 
     summary: CertificateSummary
@@ -93,17 +107,34 @@ class CertificateDetail:
     digest: str
     event: dict[str, Any]
     replay: ReplayedVerdict | None = None
+    stored_text: str | None = None
 
 
-def summary(certificate: Certificate) -> CertificateSummary:
+def summary(certificate: ShownCertificate) -> CertificateSummary:
     return CertificateSummary(**{name: getattr(certificate, name) for name in CertificateSummary.__dataclass_fields__})
 
 
+def summaries(tx: Transaction, identifiers: Sequence[str]) -> list[CertificateSummary]:
+    """One that should be there and is not is listed as missing, except that a store in memory forgets the oldest."""
+    named = display.all_named(tx, identifiers).values()
+    return [summary(each) for each in named if each.outcome != display.MISSING or tx.kind != "memory"]
+
+
 def search(
-    tx: Transaction, wanted: CertificateFilter, *, before: str | None = None, limit: int = PAGE_SIZE
-) -> Page[CertificateSummary]:
-    found = certificates.search(tx, wanted, before=before, limit=limit + 1)
-    return paged([summary(each) for each in found], limit, lambda each: each.id)
+    tx: Transaction,
+    wanted: CertificateFilter,
+    *,
+    text: str | None = None,
+    user: str | None = None,
+    before: str | None = None,
+    limit: int = PAGE_SIZE,
+) -> CertificatePage:
+    # Pages mark with an ellipsis where they have cut a text or an id short.
+    text = text and (text.strip("…") or text)
+    found = searching.find(tx, wanted, text=text, user=user, before=before, limit=limit)
+    stopped_at = found.stopped_at and display.checked(tx, [found.stopped_at])[0].time
+    items = [summary(each) for each in display.checked(tx, found.certificates)]
+    return CertificatePage(items, found.next, stopped_at, found.unindexed)
 
 
 def gates(tx: Transaction, data: Mapping[str, Any]) -> list[GateDetail]:
@@ -129,12 +160,8 @@ def readings(data: Mapping[str, Any]) -> list[PastReading]:
 
 
 def _related(tx: Transaction, data: Mapping[str, Any]) -> list[CertificateSummary]:
-    """The proofs that a publish rested on, or the verdict that an answer was to. A store in memory forgets some."""
-    found = []
-    for identifier in filter(None, (data.get("answers"), *data.get("proofs", ())[:PAGE_SIZE])):
-        with suppress(NotFound):
-            found.append(summary(certificates.get(tx, identifier)))
-    return found
+    """The proofs that a publish rested on, or the verdict that an answer was to."""
+    return summaries(tx, [each for each in (data.get("answers"), *data.get("proofs", ())[:PAGE_SIZE]) if each])
 
 
 def _cited(tx: Transaction, rule: Mapping[str, Any], sources: Mapping[str, str]) -> CitedRule:
@@ -151,14 +178,16 @@ def _cited(tx: Transaction, rule: Mapping[str, Any], sources: Mapping[str, str])
 
 def detail(registry: Registry, identifier: str) -> CertificateDetail:
     with registry.store.read() as tx:
-        certificate = certificates.get(tx, identifier)
+        (certificate,) = display.checked(tx, [certificates.get(tx, identifier)])
         found = _detail(tx, certificate)
+    if certificate.damage:
+        return replace(found, event={}, stored_text=str(certificate.text)[:_MAX_STORED_TEXT])
     if "proof" in certificate.data and not certificate.of_first_edition:
         return found
     return replace(found, replay=VerdictReplayer(registry, _PAGE_LIMITS).replay(certificate))
 
 
-def _detail(tx: Transaction, certificate: Certificate) -> CertificateDetail:
+def _detail(tx: Transaction, certificate: ShownCertificate) -> CertificateDetail:
     data = certificate.data
     changes = data.get("changes", ())
     return CertificateDetail(

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from cc2.runtime.calls import StepRecord
 from cc2.runtime.registry import Registry, history, revocations
 from cc2.runtime.runs import Run, reads
-from cc2.runtime.store import Transaction
-from cc2.runtime.store.repositories import reports, workers
+from cc2.runtime.store import Certificate, CertificateFilter, Transaction, certificates, display
+from cc2.runtime.store.repositories import workers
 
 RECENT_DENIALS = 200
 _SHOWN = 8
@@ -60,7 +60,19 @@ def overview(tx: Transaction, registry: Registry) -> Overview:
         live_counts=reads.live_counts(tx),
         live=reads.runs(tx, state="live", limit=_SHOWN),
         draining=sorted(number for number in reads.holders(tx) if 0 < number < current),
-        denials=[Denials(*row) for row in reports.denials_by_rule(tx, recent=RECENT_DENIALS, limit=_SHOWN)],
+        denials=_denials(tx),
         revoked=revocations.active(tx),
         workers=workers.live(tx),
     )
+
+
+def _denials(tx: Transaction) -> list[Denials]:
+    """The rule that denied last comes first."""
+    by_rule: dict[str | None, list[Certificate]] = {}
+    for each in display.checked(tx, certificates.search(tx, CertificateFilter(outcome="deny"), limit=RECENT_DENIALS)):
+        if not each.damage:
+            by_rule.setdefault(each.rule, []).append(each)
+    return [
+        Denials(rule, len(found), len({each.agent for each in found}), found[0].agent or "", found[0].id, found[0].time)
+        for rule, found in list(by_rule.items())[:_SHOWN]
+    ]

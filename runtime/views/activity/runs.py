@@ -1,5 +1,6 @@
 """Runs: the list, one run in full, and the revisions that live runs pin."""
 
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,9 +9,10 @@ from cc2.runtime.calls import StepRecord
 from cc2.runtime.registry import Registry, RevisedKind, Revocation, bindings, revocations
 from cc2.runtime.runs import Run, inbox, reads
 from cc2.runtime.store import Transaction
-from cc2.runtime.store.repositories import reports
+from cc2.runtime.store.repositories import reports, shown_names
 
 from ..paging import PAGE_SIZE, Page, paged
+from ..periods import period
 
 _STEPS_A_PAGE = 100
 
@@ -48,9 +50,29 @@ class RunDetail:
         return top
 
 
-def listing(tx: Transaction, *, limit: int = PAGE_SIZE, **wanted: Any) -> Page[Run]:
-    """`wanted` holds the filters of `reads.runs`."""
-    return paged(reads.runs(tx, limit=limit + 1, **wanted), limit, lambda run: run.id)
+def listing(
+    tx: Transaction,
+    *,
+    agent: str | None = None,
+    revision: str | None = None,
+    run: str | None = None,
+    thread_id: str | None = None,
+    user: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    limit: int = PAGE_SIZE,
+    **wanted: Any,
+) -> Page[Run]:
+    """Takes names and times as pages show them. `wanted` holds the other filters of `reads.runs`."""
+    wanted["agent"], wanted["revision"] = shown_names.pin(tx, agent, revision)
+    wanted["since"], wanted["until"] = period(since, until)
+    if run is not None:
+        wanted["ids"] = shown_names.run_ids(tx, run)
+    if thread_id is not None and thread_id.endswith("…"):
+        wanted["thread_start"], thread_id = thread_id.removesuffix("…"), None
+    if user is not None:
+        wanted["user_ids"] = {user, unicodedata.normalize("NFC", user), unicodedata.normalize("NFD", user)}
+    return paged(reads.runs(tx, thread_id=thread_id, limit=limit + 1, **wanted), limit, lambda each: each.id)
 
 
 def detail(tx: Transaction, registry: Registry, run_id: str, *, after: int | None = None) -> RunDetail:

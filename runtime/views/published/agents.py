@@ -9,7 +9,7 @@ from cc2.compiler.semantics import show
 from cc2.runtime.composition import AgentExplanation, Inspector
 from cc2.runtime.registry import Registry, RevisedKind, Snapshot, history, revocations
 from cc2.runtime.runs import Run
-from cc2.runtime.store import Transaction, certificates
+from cc2.runtime.store import Transaction, certificates, display
 from cc2.runtime.store.repositories import runs as run_rows
 
 from ..activity import runs
@@ -111,7 +111,7 @@ def detail(tx: Transaction, registry: Registry, name: str, revision: str | None 
 
 def kind_certified(tx: Transaction, certificate_id: str) -> RevisedKind:
     """Whether the name in a certificate's `agent` is an agent's or a coalition's."""
-    found = certificates.get(tx, certificate_id)
+    (found,) = display.checked(tx, [certificates.get(tx, certificate_id)])
     if found.kind in ("publish", "retire", "rollback"):
         changed = {(each["kind"], each["name"]) for each in found.data.get("changes", ())}
         return "agent" if ("agent", found.agent) in changed else "coalition"

@@ -1,7 +1,6 @@
 """Clauses with their counts: the list, one clause in full, and the certificates behind a figure."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -10,7 +9,7 @@ from cc2.errors import BadInput, NotFound
 from cc2.runtime.counts import ANSWERS, END_OF_TIME, VERDICTS, ClauseCounts, ClauseRow, PlanClauses
 from cc2.runtime.registry import bindings
 from cc2.runtime.runs import PinCache
-from cc2.runtime.store import Transaction, certificates
+from cc2.runtime.store import Transaction, display
 
 from ..activity import certificates as shown_certificates
 from ..excerpts import Excerpt, around
@@ -189,7 +188,7 @@ class ClauseReader:
         start, end = (
             min(max(int(time), 0), END_OF_TIME) for time in (since or 0, END_OF_TIME if until is None else until)
         )
-        place = min((end, ""), (certificates.get(self._tx, before).time, before)) if before else (end, "")
+        place = min((end, ""), (display.named(self._tx, before).time, before)) if before else (end, "")
         marks = counts.newest(clause, figure, since=start, before=place, most=limit + 1)
         page = paged(marks, limit, lambda mark: mark.certificate)
         items = self._certificates([mark.answer or mark.certificate for mark in page.items])
@@ -286,9 +285,4 @@ class ClauseReader:
         return holder and around(self._tx, span.file, span.line, holder.files)
 
     def _certificates(self, ids: Sequence[str]) -> list[shown_certificates.CertificateSummary]:
-        found = []
-        for identifier in ids:
-            # A store in memory forgets the oldest.
-            with suppress(NotFound):
-                found.append(shown_certificates.summary(certificates.get(self._tx, identifier)))
-        return found
+        return shown_certificates.summaries(self._tx, ids)

@@ -12,7 +12,7 @@ from sqlalchemy import select
 
 from cc2.runtime.registry import bindings, revocations
 from cc2.runtime.runs.stored import reads
-from cc2.runtime.store.audit import certificates
+from cc2.runtime.store.audit import certificates, searching
 from cc2.runtime.store.repositories.registry import registry_state
 from cc2.runtime.store.store import Store
 from cc2.runtime.store.tables import GENERATIONS
@@ -47,7 +47,9 @@ def kill_one(operator, deed, moment, reason):
             process.kill()
             raise RuntimeError(f"the process that was to {deed} {target} ended with {process.exitcode}")
         with operator.store.read() as tx:
-            marked = certificates.search(tx, certificates.CertificateFilter(containing=reason, since=began - 1))
+            marked = searching.find(
+                tx, certificates.CertificateFilter(since=began - 1), text=reason, limit=9
+            ).certificates
             parts = {"certificate": bool(marked), **_parts(tx, deed, target, reason, before)}
         operator.journal.add(did="kill a change", deed=deed, moment=moment, reason=reason, parts=parts)
         # What was stored binds the workers, though nobody was told of it.

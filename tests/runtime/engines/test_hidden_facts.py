@@ -7,7 +7,7 @@ from cc2.compiler.prover import DEFAULT_LIMITS
 from cc2.errors import BadInput
 from cc2.runtime.review.replay import VerdictReplayer
 from cc2.runtime.runs.errors import RunFailed
-from cc2.runtime.store.audit import certificates
+from cc2.runtime.store.audit import certificates, searching
 from tests.runtime.engines.shared import approve, running_id
 
 PROGRAM = """
@@ -139,7 +139,7 @@ async def test_a_proof_of_the_first_edition_that_saw_a_hidden_fact_replays_as_co
             first_edition.setattr(f"cc2.compiler.prover.{module}.hidden_facts", lambda *_: frozenset())
         await publish(harness, PROGRAM.replace(", reveals: [:faulty]", ""))
     with harness.store.read() as tx:
-        (proof,) = certificates.search(tx, certificates.CertificateFilter(kind="proof", containing="team@1"))
+        (proof,) = searching.find(tx, certificates.CertificateFilter(kind="proof"), text="team@1", limit=9).certificates
     replayer = VerdictReplayer(harness.registry, DEFAULT_LIMITS)
     assert replayer.replay(proof).result == "differed"
 

@@ -20,10 +20,13 @@ def engine_for(url):
     return create_engine(url, poolclass=NullPool)
 
 
+@pytest.mark.filterwarnings("ignore:.*expression-based index")
 def test_the_migrations_build_the_declared_tables(store_url):
     Store.open(store_url).close()
     with engine_for(store_url).connect() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
+        # The text index differs between the databases, so only its migration declares it.
+        declared = {"include_name": lambda name, *_: not str(name).startswith("cc2_text_index")}
+        context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE, **declared})
         assert compare_metadata(context, METADATA) == []
         for name, table in METADATA.tables.items():
             assert inspect(connection).get_pk_constraint(name)["constrained_columns"] == table.primary_key.c.keys()
