@@ -4,7 +4,7 @@ from typing import Annotated
 
 from litestar.params import FromPath, QueryParameter
 
-from cc2.runtime.views import PAGE_SIZE, ClauseDetail, ClauseFilter, ClauseListing, FigureCertificates
+from cc2.runtime.views import PAGE_SIZE, ClauseDetail, ClauseFilter, ClauseListing, FigureCertificates, period
 
 from ..http import Limit, Moment, RequestContext, Skip, Text, parameters
 from .reads import read
@@ -47,7 +47,7 @@ def list_behind_figure(
     limit: Limit = PAGE_SIZE,
 ) -> FigureCertificates:
     """A certificate for each call in one of a clause's verdicts or answers, such as stopped or approved."""
-    start, end = parameters.moment(since), parameters.moment(until)
+    start, end = period(since, until)
     with request.dashboard.rules() as rules:
         return rules.behind(clause_id, figure, since=start, until=end, before=parameters.given(before), limit=limit)
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from litestar import get
 from litestar.params import FromPath, QueryParameter
 
-from cc2.runtime.views import ClauseFilter
+from cc2.runtime.views import ClauseFilter, period
 
 from ..http import Html, RequestContext, Skip, Text, parameters
 from ..presentation import bar_chart
@@ -43,7 +43,7 @@ def figure_page(
     until: Text = None,
     before: Text = None,
 ) -> Html:
-    start, end = parameters.moment(since), parameters.moment(until)
+    start, end = period(since, until)
     with request.dashboard.rules() as rules:
         view = rules.behind(clause_id, figure, since=start, until=end, before=parameters.given(before))
     return request.page("pages/rule_figure.html", view=view, since=start, until=end)
