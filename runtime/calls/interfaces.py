@@ -117,7 +117,8 @@ class Journal(Protocol):
 
         What a judgment has read of other threads' calls must still be true when its entry is committed.
         `if_revoked` gives what to write instead, should the step's tool turn out to be revoked. With `unless_moved`,
-        it writes nothing and raises `MoveObserved` if an observed move is queued.
+        it writes nothing and raises `MoveObserved` if an observed move is queued. It raises `StepAnswered` in
+        place of writing over a person's answer.
         """
 
     async def why_not_begin(self, step: StepRecord) -> str | None:

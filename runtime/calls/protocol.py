@@ -15,6 +15,7 @@ share a thread among processes, take the same steps inside the store's transacti
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -35,6 +36,7 @@ from .requests import (
     ControlFlow,
     InProgress,
     MoveObserved,
+    StepAnswered,
     ToolCancelled,
     ToolEnd,
     ToolFunction,
@@ -108,7 +110,13 @@ class CallProtocol:
 
         For a coalition's step it raises `MoveObserved`, with nothing judged, if a move must be applied first.
         """
-        task = task or CancellableTask()
+        while True:
+            with suppress(StepAnswered):
+                return await self._authorize(request, toolbox, task or CancellableTask())
+
+    async def _authorize(
+        self, request: CallRequest, toolbox: Toolbox, task: CancellableTask[Any]
+    ) -> Allowed | CallResult | Waiting | InProgress:
         identity = request.step or self.step_id(request)
         # Of two equal requests, the second must find what the first has stored.
         async with self._step_locks.setdefault(identity, asyncio.Lock()):

@@ -173,5 +173,9 @@ class InProgress:
     step: str
 
 
+class StepAnswered(Exception):
+    """Nothing was written, because a person has answered the step since it was read. Read it again."""
+
+
 class MoveObserved(Exception):
     """A coalition's step was not judged, because a move has been observed that must be applied first."""

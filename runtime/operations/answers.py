@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 from cc2.compiler.semantics import plain
 from cc2.errors import BadInput, Refused
 
-from ..calls import Approval, NotAnApprover, Reviewer, StepChanges, StepRecord, answers_a_repeat
+from ..calls import Approval, NotAnApprover, Reviewer, StepChanges, StepRecord
 from ..gate import BadReport, GateVerdict, Outcome
 from ..observability import Redactor
 from ..registry import Registry, Stale
-from ..runs import PinCache, current_row, end_after_answer, find_steps, reads, ready_after_answer, save_step
+from ..runs import PinCache, current_row, end_after_answer, reads, ready_after_answer, save_step
 from ..store import Store, Transaction, certificates
 from ..store.repositories import runs
 from ..store.repositories.runs import RunRow
@@ -188,10 +188,9 @@ def _require_open(tx: Transaction, row: RunRow, step: StepRecord, state: str, ex
             "has an unknown outcome, so settle it" if step.state == "unknown" else "has not run, so approve or deny it"
         )
         raise Refused(f"{step.id} {advice}")
-    is_held = row.state == "running" and not row.is_guard
-    if is_held and step.kind == "call" and answers_a_repeat(find_steps(tx, step.unknown_outcomes)):
-        # Its worker would store the new verdict over this answer.
-        raise Stale(f"{step.id} is being judged again, as the call that it repeats has been settled; look again")
+    if step.run != row.id:
+        # Another guard took it over while this waited for the lock, which is thus on the wrong run.
+        raise Stale(f"{step.id} has just been judged again; look again before answering")
     # Another person's approval changes nothing that this one has judged.
     unchanged_from = step.wait.version if state == "waiting" else step.version
     if expected_version is not None and not unchanged_from <= expected_version <= step.version:

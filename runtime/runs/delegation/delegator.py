@@ -25,6 +25,7 @@ from cc2.runtime.calls import (
     DelegatingCall,
     Delegation,
     JournalEntry,
+    StepAnswered,
     StepRecord,
     ToolReturn,
     Waiting,
@@ -150,9 +151,13 @@ class RunDelegator:
 
     async def withdraw_under(self, result: CallResult) -> None:
         """Cancels what a callee has left unfinished, once the call that ran it has ended without returning."""
+        while self._journal.stopped is None:
+            with suppress(StepAnswered):
+                await self._withdraw_under(result)
+                return
+
+    async def _withdraw_under(self, result: CallResult) -> None:
         journal, history = self._journal, self._claim.history
-        if journal.stopped is not None:
-            return
         async with journal.writing:
             for step in reversed(await journal.steps_in(*WITHDRAWN_STATES)):
                 if any(call.step == result.step for call in step.notes.callers):

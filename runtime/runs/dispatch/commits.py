@@ -8,10 +8,10 @@ from typing import TypeAlias
 
 from cc2.compiler.semantics import CallIndex
 from cc2.errors import Cc2Error
-from cc2.runtime.calls import JournalEntry, Judgment, Moment, MoveObserved, NeedsStore, StepRecord
+from cc2.runtime.calls import JournalEntry, Judgment, Moment, MoveObserved, NeedsStore, StepAnswered, StepRecord
 from cc2.runtime.gate import CallRestarted, CallStarted
 from cc2.runtime.registry import Registry
-from cc2.runtime.store import FencedWrite, Transaction
+from cc2.runtime.store import Transaction
 from cc2.runtime.store.repositories import runs, snapshots, steps
 
 from ..claim import RunClaim
@@ -41,8 +41,8 @@ class StepCommits:
 
     async def commit(self, prepared: StepWrite, *, unless_moved: bool = False) -> StepWrite | None:
         def attempt() -> Awaitable[bool]:
-            if unless_moved:
-                return self._store.awrite(_apply_unless_moved, prepared.write, prepared.step.run)
+            if unless_moved or _could_be_answered(prepared):
+                return self._store.awrite(_apply, prepared, unless_moved)
             return self._store.commit(prepared.write)
 
         applied = await self._heartbeat.retry(
@@ -126,7 +126,7 @@ class StepCommits:
                 begun.append(earlier.restarted(event, position))
         indexes = [index for call in begun for index in calls.lock_for(call)]
         tried.append(prepared)
-        if not (_apply_unless_moved(tx, prepared.write, step.run) if unless_moved else prepared.write.apply(tx)):
+        if not _apply(tx, prepared, unless_moved):
             return False
         for index, earlier in superseded:
             index.remove(tx, earlier)
@@ -149,7 +149,7 @@ class StepCommits:
 
         try:
             return await is_stored() or await attempt() or await is_stored()
-        except MoveObserved:
+        except (MoveObserved, StepAnswered):
             if await is_stored():
                 return True
             raise
@@ -180,16 +180,26 @@ def _stored_among(tx: Transaction, tried: Sequence[StepWrite], *, lock: bool = F
     return next((each for each in tried if stored and _WRITE_IDENTITY(stored) == _WRITE_IDENTITY(each.step)), None)
 
 
-def _apply_unless_moved(tx: Transaction, write: FencedWrite, run_id: str) -> bool:
-    """Applies the write, or raises `MoveObserved` if the run has a move queued.
+def _could_be_answered(prepared: StepWrite) -> bool:
+    """Whether the step was in the inbox when it was read."""
+    return prepared.entry.step.version > 0 and prepared.entry.step.open
 
-    A move is queued under the lock on the run's row, so it is either seen here or comes after the step began. A
-    condition in the fence would not do, because PostgreSQL takes its snapshot before it waits for that lock.
+
+def _apply(tx: Transaction, prepared: StepWrite, unless_moved: bool) -> bool:
+    """Applies the write, or raises `StepAnswered` or, with `unless_moved`, `MoveObserved`.
+
+    Answers and moves are stored under the lock on the run's row, so each is either seen here or comes after the write.
+    A condition in the fence would not do, because PostgreSQL takes its snapshot before it waits for that lock.
     """
+    write, read = prepared.write, prepared.entry.step
+    if not (unless_moved or _could_be_answered(prepared)):
+        return write.apply(tx)
     if write.shared_lock is not None:
         # Before the row's lock, which is the order in which every fenced write takes the two.
         tx.lock(write.shared_lock, shared=True)
-    runs.get(tx, run_id, lock=True)
-    if any(step.kind == "move" for step in steps.in_state(tx, run_id, "queued")):
+    runs.get(tx, read.run, lock=True)
+    if _could_be_answered(prepared) and (stored := steps.find(tx, read.id)) and stored.version != read.version:
+        raise StepAnswered
+    if unless_moved and any(step.kind == "move" for step in steps.in_state(tx, read.run, "queued")):
         raise MoveObserved
     return write.apply(tx)

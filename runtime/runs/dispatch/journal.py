@@ -16,6 +16,7 @@ from cc2.runtime.calls import (
     Moment,
     MoveObserved,
     NeedsStore,
+    StepAnswered,
     StepRecord,
     StepState,
     Waiting,
@@ -191,7 +192,7 @@ class RunJournal:
                     entry, if_revoked = if_revoked(revoked.sentence), None
         except RunStopped as error:
             raise self.stop(error) from None
-        except MoveObserved:
+        except (MoveObserved, StepAnswered):
             raise
         except Exception as error:
             raise self._store_failed(error) from error

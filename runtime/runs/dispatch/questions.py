@@ -1,6 +1,7 @@
 """The steps of a run that are not tool calls: questions to a person, and the opposition's moves."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NoReturn
@@ -14,6 +15,7 @@ from cc2.runtime.calls import (
     JournalEntry,
     Judgment,
     Moment,
+    StepAnswered,
     StepChanges,
     StepNotes,
     StepRecord,
@@ -80,6 +82,11 @@ class RunQuestions:
 
     async def recover(self, call_id: str, sentence: str, facts: Sequence[str]) -> Answer | Waiting:
         """Asks what became of a coalition's failed step. If its outcome is unknown, settling it is an answer too."""
+        while True:
+            with suppress(StepAnswered):
+                return await self._recover(call_id, sentence, facts)
+
+    async def _recover(self, call_id: str, sentence: str, facts: Sequence[str]) -> Answer | Waiting:
         journal, history = self._journal, self._claim.history
         call = await journal.find(call_id)
         if call is None or (status := call.notes.reported_status) is None:
@@ -154,7 +161,10 @@ class RunQuestions:
 
     async def _answer(self, step: StepRecord) -> Answer | Waiting:
         if step.is_overdue(self._journal.now()):
-            step = await self._journal.write(expiry_entry(step))
+            try:
+                step = await self._journal.write(expiry_entry(step))
+            except StepAnswered:
+                return await self._answer(*await self._journal.find_all([step.id]))
         if step.open:
             return step.as_waiting()
         facts = {name: bool(value) for name, value in step.facts.items()}

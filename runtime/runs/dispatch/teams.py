@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TypeAlias
 
 from cc2.errors import Cc2Error, Refused
-from cc2.runtime.calls import CertifiedDecision, JournalEntry, StepRecord, Waiting, step_id
+from cc2.runtime.calls import CertifiedDecision, JournalEntry, StepAnswered, StepRecord, Waiting, step_id
 
 from ..errors import RunStopped
 from ..teams import MEMBERS, PASSING_KINDS, DueQuestion, change_entry, due_question, revisions_of, revocation_entry
@@ -116,4 +116,5 @@ class TeamSteps:
             self._may_have_needless, wanted = False, due and self._questions.id_of(due.key)
             for step in await self._journal.waiting_steps():
                 if step.kind in PASSING_KINDS and step.id != wanted:
-                    await self._journal.write(JournalEntry(step, {"state": "cancelled"}))
+                    with suppress(StepAnswered):
+                        await self._journal.write(JournalEntry(step, {"state": "cancelled"}))
