@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from litestar import get, post
+from litestar.connection import ASGIConnection
 from litestar.exceptions import NotAuthorizedException, PermissionDeniedException
 from litestar.handlers import BaseRouteHandler
 from litestar.params import FromPath, HeaderParameter, JSONBody, QueryParameter
@@ -17,13 +18,12 @@ from cc2.runtime.calls import OutcomeUnknown, StepState, ToolEnd, ToolRaised, To
 from cc2.runtime.runs import GuardCore, GuardDecision, GuardOutcome, QueuedRun, StartRequest, enqueue, reads
 
 from ..http import RequestContext, needs
-from ..http.visitors import Connection
 from .description import FAILURES
 
 MAX_WAIT_SECONDS = 60
 
 
-async def _check_way_in(connection: Connection, _: BaseRouteHandler) -> None:
+async def _check_way_in(connection: ASGIConnection[Any, Any, Any, Any], _: BaseRouteHandler) -> None:
     """It comes after the check of the role, so the visitor has an agent's key."""
     try:
         await require_way_in(connection.app.state.dashboard.store, connection.user.key, WayIn.HTTP)
