@@ -1,8 +1,8 @@
 """Summaries of runs, steps and certificates for the dashboard."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, func, literal_column, select, union_all
+from sqlalchemy import CompoundSelect, bindparam, func, literal_column, select, union_all
 
 from ..statements import select_fields
 from ..tables import PINS, RUNS, STEPS
@@ -28,7 +28,7 @@ class PinningRunRow(NamedTuple):
 
 
 _IS_LIVE = RUNS.c.live_thread.is_not(None)
-_PINNED = union_all(
+_PINNED: CompoundSelect[Any] = union_all(
     select_fields(PinnedRevisionRow, RUNS).where(_IS_LIVE),
     select(literal_column("'agent'"), PINS.c.agent, PINS.c.revision, RUNS.c.generation, RUNS.c.id)
     .join(RUNS, RUNS.c.id == PINS.c.run)
