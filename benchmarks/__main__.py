@@ -18,6 +18,7 @@ ALL = (
     "guard",
     "gateway",
     "limits",
+    "erasing",
     "distance",
     "blocking",
     "store",

@@ -79,7 +79,12 @@ def compare(name: str, store: str, program: Path, calls: int) -> None:
     for title, place in (("median", 49), ("95th percentile", 94)):
         detail = f"{busy[place]:.1f} ms against {quiet[place]:.1f}"
         report(f"{name}: a call beside an erasure, {title}", busy[place] / quiet[place], "x", detail=detail)
-    report(f"{name}: the slowest of those calls", max(clearing), "ms", detail=f"{calls // 2 / seconds:,.0f} erased a second")
+    report(
+        f"{name}: the slowest of those calls",
+        max(clearing),
+        "ms",
+        detail=f"{calls // 2 / seconds:,.0f} erased a second",
+    )
     size = f"{rewriting.bytes_at_once(harness.store) / 1e6:,.0f} MB at once"
     report(f"{name}: the slowest call beside the rewrite", max(beside(call, store, "--rewrite")[0]), "ms", detail=size)
     harness.run_sync(harness.stop())

@@ -19,7 +19,16 @@ from ..http import Html, RequestContext, role_for
 _Schema: TypeAlias = Mapping[str, Any]
 
 _TYPES = {"string": "text", "integer": "whole number", "boolean": "true or false"}
-_SAMPLES = {"reason": "Say why", "revision": "1", "happened": True, "tool": "refund", "source": "fact :paid"}
+# Optional fields that an example gives all the same. With `dry_run`, one that is pasted erases nothing.
+_ALSO = {"user": "ana", "dry_run": True}
+_SAMPLES = {
+    "older_than": "90d",
+    "reason": "Say why",
+    "revision": "1",
+    "happened": True,
+    "tool": "refund",
+    "source": "fact :paid",
+}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -131,5 +140,6 @@ def _example(
         headers = [each["name"] for each in parameters if each["in"] == "header"]
         lines += [f'-H "{name}: ${name.upper().replace("-", "_")}"' for name in headers]
         values = {each.name: _SAMPLES.get(each.name, each.name) for each in body if each.required}
+        values |= {each.name: _ALSO[each.name] for each in body if each.name in _ALSO}
         lines.append(f"-H 'Content-Type: application/json' -d {shlex.quote(json.dumps(values))}")
     return " \\\n  ".join(lines)

@@ -17,7 +17,7 @@ from ..settings import CSRF_FIELD
 
 Form: TypeAlias = Annotated[dict[str, str], Body(media_type=RequestEncodingType.URL_ENCODED)]
 
-_A = TypeVar("_A", bound=ActionRequest)
+_A = TypeVar("_A", bound=msgspec.Struct)
 
 
 def read_action(kind: type[_A], fields: dict[str, Any]) -> _A:

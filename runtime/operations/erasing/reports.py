@@ -39,7 +39,13 @@ class ErasureReport:
     in_files: bool = False
 
     def lines(self) -> list[str]:
-        """The report in sentences. The first is the result."""
+        """The report as the command prints it."""
+        listed = [f"  {each.run} {each.why}" for each in self.spared[:LISTED]]
+        more = [f"  and {len(self.spared) - LISTED:,} more, which --json lists"] if len(self.spared) > LISTED else []
+        return [*self.sentences(), *listed, *more]
+
+    def sentences(self) -> list[str]:
+        """The first is the result, and the last counts the runs that are spared."""
         erased, spared = ("Would erase", "Would spare") if self.dry_run else ("Erased", "Spared")
         held = f"{counted(self.runs, 'run')} and {counted(self.certificates, 'certificate')}"
         lines = [f"{erased} {counted(self.threads, 'thread')}, with the data of {held}."]
@@ -57,12 +63,10 @@ class ErasureReport:
             lines.append(f"{spared} {counted(self.recent_threads, 'older thread')} that had more recent use.")
         if self.similar_threads:
             lines.append(f"A key's threads have its id in front. Did you mean {' or '.join(self.similar_threads)}?")
-        if self.spared:
-            lines.append(f"{spared} {counted(len(self.spared), 'live run')}, and all else on the same threads:")
-            lines += [f"  {each.run} {each.why}" for each in self.spared[:LISTED]]
-            lines += [f"  and {more:,} more"] if (more := len(self.spared) - LISTED) > 0 else []
         if self.in_files:
             lines.append("The database's files may hold erased bytes until an erase or a prune rewrites them.")
+        if self.spared:
+            lines.append(f"{spared} {counted(len(self.spared), 'live run')}, and all else on the same threads.")
         return lines
 
 
