@@ -12,15 +12,16 @@ from cc2.runtime.access import Role
 from cc2.runtime.store import StoreReplaced
 
 from .api import OPENAPI, HiddenFields, Json, Metrics, agent_calls, openapi_document, operations, reads, reference_page
+from .api import erasing as erasing_api
 from .api import playground as playground_api
 from .api import rules as rules_api
 from .dashboard import Dashboard
 from .http import OPEN_PATH, AccessMiddleware, RequestContext, check_csrf, check_role, errors, needs, session_cookie
-from .pages import agents, certificates, generations, inbox, lifecycle, overview, playground, rules, runs
+from .pages import agents, certificates, erasing, generations, inbox, lifecycle, overview, playground, rules, runs
 from .presentation import PACKAGE
 from .settings import MAX_BODY_BYTES
 
-_PAGES = (overview, inbox, runs, certificates, rules, agents, lifecycle, generations, playground)
+_PAGES = (overview, inbox, runs, certificates, rules, agents, lifecycle, erasing, generations, playground)
 
 
 @get(OPEN_PATH, sync_to_thread=True, include_in_schema=False, opt=needs(None))
@@ -66,6 +67,7 @@ def create_app(dashboard: Dashboard) -> ASGIApp:
                     *reads.ROUTES,
                     *rules_api.ROUTES,
                     *operations.ROUTES,
+                    *erasing_api.ROUTES,
                     *playground_api.ROUTES,
                     *agent_calls.ROUTES,
                 ],

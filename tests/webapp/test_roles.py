@@ -24,7 +24,7 @@ from tests.support.mcp_servers import free_port
 from tests.webapp.servers import TOKEN, Server
 
 PEOPLE = ["viewer", "reviewer", "operator"]
-OPERATORS_WORDS = "retire|rollback|revoke|lift|cancel|resume"
+OPERATORS_WORDS = "retire|rollback|revoke|lift|cancel|resume|erase|prune"
 
 
 @pytest.fixture(scope="module")

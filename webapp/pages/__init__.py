@@ -1,10 +1,11 @@
 """One module for each page of the dashboard."""
 
-from . import agents, certificates, generations, inbox, lifecycle, overview, playground, rules, runs
+from . import agents, certificates, erasing, generations, inbox, lifecycle, overview, playground, rules, runs
 
 __all__ = [
     "agents",
     "certificates",
+    "erasing",
     "generations",
     "inbox",
     "lifecycle",
