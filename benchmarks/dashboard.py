@@ -23,6 +23,7 @@ from .large_store import BUSY_AGENT, LONG_THREAD, RARE_TEXT, grow
 from .measure import CC2, report
 
 FLOOR_MILLISECONDS = 100
+_SIZED = {"text index": "cc2_text_index%", "clauses' counts": "cc2_clause%", "certificates": "cc2_certificates"}
 _INDEX_BYTES = {
     "sqlite": "SELECT sum(pgsize) FROM dbstat WHERE name IN (SELECT name FROM sqlite_master WHERE tbl_name LIKE :name)",
     "postgresql": "SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE relkind = 'r' AND relname LIKE :name",
@@ -77,9 +78,30 @@ class Server:
                 for name, query in filters.items()
             },
             "search, common, in denials that lack it": "/certificates?q=is+allowed&outcome=deny",
+            **self.rules_pages(busy_agent),
             "diff of revisions": f"/agents/{agent}/diff?old=1&new=2",
             "diff of generations": f"/generations/diff?old={generation - 1}&new={generation}",
             "confirming a retirement": f"/agents/{agent}/retire",
+        }
+
+    def rules_pages(self, busy_agent: str) -> dict[str, str]:
+        def clause(agent: str, part: str) -> str:
+            found = self.client.get("/api/rules", params={"agent": agent}).json()["items"]
+            return next((f"/rules/{each['id']}" for each in found if part in each["text"]), "")
+
+        escalation = clause(busy_agent, "escalate")
+        return {
+            "rules": "/rules",
+            **{f"rules, {period}": f"/rules?period={period}" for period in ("1h", "7d", "90d")},
+            **{f"rules, {group}": f"/rules?show={group}" for group in ("never-fired", "limits")},
+            "rules, one agent": f"/rules?agent={busy_agent}",
+            "rules, one scope": "/rules?scope=/agents",
+            "rules, as JSON": "/api/rules",
+            "rules, the busiest clause": escalation,
+            "rules, a budget": clause(busy_agent, "budget"),
+            "rules, a limit by key": clause("clerk3", "total") or clause("finance", "total"),
+            "rules, a long thread's budget": clause("clerk3", "budget") or clause("finance", "budget"),
+            **{f"rules, the calls {figure}": f"{escalation}/{figure}" for figure in ("allowed", "cancelled")},
         }
 
     def seconds_until_shown(self, store: str) -> float:
@@ -160,7 +182,7 @@ def prepare(location: str, size: int | None) -> None:
             tx.allow(3_600)
             if store.kind == "postgresql":
                 tx.run(text("ANALYZE"))
-            for name, tables in {"text index": "cc2_text_index%", "certificates": "cc2_certificates"}.items():
+            for name, tables in _SIZED.items():
                 if size:
                     megabytes = float(tx.value(text(_INDEX_BYTES[store.kind]), name=tables)) / 1e6
                     report(f"size of the {name}", megabytes, "MB")

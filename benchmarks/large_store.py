@@ -9,7 +9,7 @@ import json
 import random
 import tempfile
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +18,9 @@ from cc2.compiler.pipeline import analyze
 from cc2.compiler.source import Source
 from cc2.examples.demo import Demo
 from cc2.runtime.calls.requests import CallRequest
+from cc2.runtime.gate import Origin
 from cc2.runtime.operations.publishing import publish_with_app
-from cc2.runtime.registry import history
+from cc2.runtime.registry import Registry, history
 from cc2.runtime.registry.changes.change import Change
 from cc2.runtime.store import Certificate, CertificateFilter, Store, Transaction, certificates, chain
 from cc2.runtime.store.repositories import runs
@@ -37,10 +38,13 @@ agent :clerk{number}, revision: "{revision}", runtime: "payer" do
   govern do
     hard args.amount <= {limit}, on: [:pay]
     escalate when: args.amount > 200, on: [:pay]
-    budget cost: 100000, calls: 20000
+    budget cost: 100000, calls: 20000{more}
   end
 end
 """
+# The agent of the long thread has it, so nearly every call there has a key of its own.
+BY_PAYEE = """
+    hard total(:pay, :amount, where: it.args.payee == args.payee, within: days(30), across: :threads) <= 9000"""
 _NAMES = (
     "Émile Zoë Ana Bjørn Chen Dmitri Fatima Grace Hiro Inés José Kwame Lena Mateo Nadia Omar Priya Søren 李明 Ольга"
 )
@@ -102,7 +106,10 @@ async def _publish(harness: Harness, store: Store) -> None:
         examples = [Source(*file) for file in history.source_texts(tx, history.live_files(tx)).items()]
     for publish in range(PUBLISHES):
         revised = [(n, n < publish) for n in range(AGENTS)]
-        text = "".join(AGENT.format(number=n, revision=1 + new, limit=1_000 + n + new) for n, new in revised)
+        text = "".join(
+            AGENT.format(number=n, revision=1 + new, limit=1_000 + n + new, more=BY_PAYEE * (n == 3))
+            for n, new in revised
+        )
         sources = [*examples, Source("clerks.cc2", text)]
         change = Change(files=analyze(sources).require_program(), sources=sources)
         (await publish_with_app(harness.composer, change)).unless_refused()
@@ -123,7 +130,8 @@ def _make_up(store: Store, samples: Sequence[Certificate], count: int, chance: r
     forms = {each.outcome: each for each in samples}
     start, pace = time.time() - DAYS * 86_400, (DAYS * 86_400 - 3_600) / count
     with store.read() as tx:
-        model = runs.get(tx, forms["allow"].run or "")
+        model, registry = runs.get(tx, forms["allow"].run or ""), Registry(store)
+        digests = {f"clerk{number}": _digests(tx, registry, f"clerk{number}") for number in range(AGENTS)}
     for batch in _ranges(range(count), 10_000):
         with store.write() as tx:
             for numbers in _ranges(batch, CALLS_A_RUN):
@@ -139,19 +147,27 @@ def _make_up(store: Store, samples: Sequence[Certificate], count: int, chance: r
                     last_certificate=None,
                 )
                 runs.insert(tx, run)
-                follows = None
+                follows, renamed = None, dict(zip(digests["clerk2"], digests[run.agent], strict=False))
                 for number in numbers:
                     sample = forms[_outcome(chance)]
                     arguments = _arguments(sample.outcome, chance)
                     if number in (10, 500, 900):
                         arguments["payee"] = RARE_TEXT
-                    follows = _call(tx, sample, run, arguments, start + number * pace, follows, chance)
+                    follows = _call(tx, sample, renamed, run, arguments, start + number * pace, follows, chance)
         chain.seal(store)
+
+
+def _digests(tx: Transaction, registry: Registry, agent: str) -> list[str]:
+    """Those by which a certificate names the agent's plan and its clauses."""
+    view = registry.agent(tx, agent, registry.current(tx))
+    assert view is not None
+    return [view.digest, *(Origin.of(rule).key for rule in view.verdict_plan.rules)]
 
 
 def _call(
     tx: Transaction,
     sample: Certificate,
+    renamed: Mapping[str, str],
     run: runs.RunRow,
     arguments: dict[str, Any],
     at: float,
@@ -160,6 +176,8 @@ def _call(
 ) -> str:
     text = sample.text.replace(str(_AMOUNTS[sample.outcome][0]), str(arguments["amount"]))
     text = text.replace("PAYEE", arguments["payee"]).replace("NOTE", arguments["note"]).replace("clerk2", run.agent)
+    for old, new in renamed.items():
+        text = text.replace(old, new)
     data = json.loads(text)["data"]
     ids = {"step": f"call_{chance.getrandbits(80):020x}", "call_id": f"{chance.getrandbits(48):012x}", "thread": run.id}
     about = {name: data.pop(name) for name in ("outcome", "sentence", "agent", "generation", "rule")}

@@ -8,7 +8,7 @@ from ..store import Transaction, follower
 from ..store.repositories import clause_counts
 from ..store.repositories.clause_counts import ClauseRow, Mark
 from .marking import UNANSWERED, VERDICTS, changes_from
-from .table import KEPT, TABLE
+from .table import DAMAGED, KEPT, TABLE
 
 # Later than any certificate, and a whole number of days.
 END_OF_TIME = 86_400 * 10**7
@@ -28,6 +28,11 @@ class ClauseCounts:
     def clauses(self) -> dict[str, ClauseRow]:
         """Every clause that has judged a call."""
         return clause_counts.clauses(self._tx) | self._tail.clauses
+
+    @property
+    def damaged(self) -> int:
+        """The number of certificates that were damaged before they could be counted."""
+        return self.by_interval([DAMAGED.clause], since=0).total()
 
     def by_interval(
         self, clauses: Collection[str], *, since: int, until: int = END_OF_TIME, width: int = END_OF_TIME

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from ..store import Certificate, DerivedTable, Transaction, follower
+from ..store import Certificate, DerivedTable, Transaction, follower, verification
 from ..store.repositories import clause_counts
 from ..store.repositories.clause_counts import CountKey
 from .marking import changes_from
@@ -12,10 +12,13 @@ from .marking import changes_from
 MINUTE, HOUR, DAY = 60, 3_600, 86_400
 # How long the counts of each span are kept. The longest span comes first.
 KEPT = {DAY: math.inf, HOUR: 9 * DAY, MINUTE: 3 * HOUR}
+# The count of the certificates that were left out.
+DAMAGED = CountKey("", DAY, 0, "damaged")
 
 
 def _add(tx: Transaction, batch: Sequence[Certificate]) -> None:
-    changes, now, counts = changes_from(tx, batch), tx.now(), Counter[CountKey]()
+    intact = [each for each in batch if not verification.edited(each)]
+    changes, now, counts = changes_from(tx, intact), tx.now(), Counter({DAMAGED: len(batch) - len(intact)})
     for marks, change in ((changes.removed, -1), (changes.added, 1)):
         for mark in marks:
             for span, kept in KEPT.items():
@@ -28,7 +31,7 @@ def _add(tx: Transaction, batch: Sequence[Certificate]) -> None:
         clause_counts.drop_counts(tx, span, before=int(now - KEPT[span]))
 
 
-TABLE = DerivedTable("clause_counts", _add)
+TABLE = DerivedTable("clause_counts", _add, takes_damaged=True)
 
 
 def forget_steps(tx: Transaction, steps: Collection[str]) -> None:

@@ -73,13 +73,17 @@ class ClauseSummary:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ClauseListing:
-    """One page of clauses, those that fired last first. `groups` counts the clauses for each value of `show`."""
+    """One page of clauses, those that fired last first. `groups` counts the clauses for each value of `show`.
+
+    `unread` certificates have yet to be counted, and `damaged` ones could not be.
+    """
 
     items: list[ClauseSummary]
     next: str | None
     groups: dict[str, int | None]
     period: Period
     unread: int
+    damaged: int
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -91,6 +95,7 @@ class ClauseDetail:
     latest: list[shown_certificates.CertificateSummary]
     period: Period
     unread: int
+    damaged: int
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -153,6 +158,7 @@ class ClauseReader:
             groups={name: len(groups[name]) if name in groups else None for name in _GROUPS},
             period=over,
             unread=unread,
+            damaged=self._counts.damaged,
         )
 
     def detail(self, clause: str, period_name: str | None = None) -> ClauseDetail:
@@ -165,6 +171,7 @@ class ClauseReader:
             latest=[] if self._counts.unread else self._certificates(latest),
             period=over,
             unread=self._counts.unread,
+            damaged=self._counts.damaged,
         )
 
     def behind(
@@ -282,7 +289,7 @@ class ClauseReader:
         if known.live is None or (span := known.live.held.clause.span) is None:
             return None
         holder = bindings.at(self._tx, known.holder_kind, known.holder, self._generation)  # type: ignore[arg-type]
-        return holder and around(self._tx, span.file, span.line, holder.files)
+        return around(self._tx, span.file, span.line, holder.files) if holder else None
 
     def _certificates(self, ids: Sequence[str]) -> list[shown_certificates.CertificateSummary]:
         return shown_certificates.summaries(self._tx, ids)

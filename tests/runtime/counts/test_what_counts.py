@@ -186,8 +186,11 @@ def test_a_damaged_certificate_is_left_out(shop, damage):
     with shop.store.write() as tx:
         tx.run(text(f"UPDATE cc2_certificates SET event = {damage} WHERE outcome = 'deny'"))
     shop.call("pay", amount=5)
+    assert shop.figures("hard") == {"allowed": 1}
     shop.follow()
     assert shop.figures("hard") == {"allowed": 1}
+    with shop.reader() as reader:
+        assert reader.listing(ClauseFilter()).damaged == 1
 
 
 def test_the_certificates_of_39ba5fd_are_counted(tmp_path):
