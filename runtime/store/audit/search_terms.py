@@ -4,6 +4,7 @@ The terms are a stored format. A release that changes them needs a migration tha
 """
 
 import json
+import struct
 import unicodedata
 import zlib
 from collections.abc import Mapping
@@ -66,7 +67,10 @@ def labels(values: Mapping[str, object]) -> set[int]:
 def trigrams(text: str) -> set[int]:
     """Each three bytes in a row, as a number. By bytes, one Chinese character is enough to search for."""
     data = _utf8(text)
-    return {a << 16 | b << 8 | c for a, b, c in set(zip(data, data[1:], data[2:], strict=False))}
+    count = max(len(data) - 2, 0)
+    numbers = bytearray(4 * count)
+    numbers[1::4], numbers[2::4], numbers[3::4] = data[:count], data[1 : count + 1], data[2:]
+    return set(struct.unpack(f">{count}I", numbers))
 
 
 def _of_run(certificate: Certificate, user: str | None) -> str | None:
