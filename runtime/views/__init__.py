@@ -23,11 +23,20 @@ from .published import (
     generations,
     stages_of,
 )
-from .rules import ClauseCatalog, ClauseDetail, ClauseFilter, ClauseListing, ClauseReader, FigureCertificates, Period
+from .rules import (
+    ChartPeriod,
+    ClauseCatalog,
+    ClauseDetail,
+    ClauseFilter,
+    ClauseListing,
+    ClauseReader,
+    FigureCertificates,
+)
 
 __all__ = [
     "DERIVED_TABLES",
     "PAGE_SIZE",
+    "ChartPeriod",
     "ClauseCatalog",
     "ClauseDetail",
     "ClauseFilter",
@@ -38,7 +47,6 @@ __all__ = [
     "Excerpt",
     "FigureCertificates",
     "Page",
-    "Period",
     "ScopePage",
     "ScopePages",
     "Timeline",

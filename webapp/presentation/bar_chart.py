@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from cc2.runtime.views import Period
+from cc2.runtime.views import ChartPeriod
 
 _DAY = 86_400
 # As parts of a bar's place and of the chart's height. A count of one must show beside one of a million.
@@ -34,7 +34,7 @@ def timestamp(seconds: int) -> str:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%MZ}"
 
 
-def intervals(period: Period) -> list[Interval]:
+def intervals(period: ChartPeriod) -> list[Interval]:
     form = "%Y-%m-%d" if period.seconds >= _DAY else "%Y-%m-%d %H:%M"
     starts = [period.since + number * period.seconds for number in range(period.intervals)]
     ends = [*map(timestamp, starts[1:]), None]

@@ -2,14 +2,14 @@
 
 from .catalog import ClauseCatalog
 from .clauses import ClauseDetail, ClauseFilter, ClauseListing, ClauseReader, FigureCertificates
-from .periods import Period
+from .periods import ChartPeriod
 
 __all__ = [
+    "ChartPeriod",
     "ClauseCatalog",
     "ClauseDetail",
     "ClauseFilter",
     "ClauseListing",
     "ClauseReader",
     "FigureCertificates",
-    "Period",
 ]

@@ -16,7 +16,7 @@ from ..excerpts import Excerpt, around
 from ..paging import PAGE_SIZE, paged
 from .catalog import ClauseCatalog, LiveClause
 from .limits import Effort, LimitReader, LimitUsage
-from .periods import Period, period
+from .periods import ChartPeriod, chart_period
 
 FIGURES = (*VERDICTS, *ANSWERS)
 LIMITS_PAGE_SIZE = 5
@@ -81,7 +81,7 @@ class ClauseListing:
     items: list[ClauseSummary]
     next: str | None
     groups: dict[str, int | None]
-    period: Period
+    period: ChartPeriod
     unread: int
     damaged: int
 
@@ -93,7 +93,7 @@ class ClauseDetail:
     clause: ClauseSummary
     source: Excerpt | None
     latest: list[shown_certificates.CertificateSummary]
-    period: Period
+    period: ChartPeriod
     unread: int
     damaged: int
 
@@ -208,9 +208,11 @@ class ClauseReader:
             raise NotFound(f"there is no clause {clause}")
         return _Known(clause, either.holder_kind, either.holder, live, row)
 
-    def _period(self, name: str | None) -> Period:
+    def _period(self, name: str | None) -> ChartPeriod:
         now = self._tx.now()
-        return period(name or "all", now, min([now, *(row.first_judged for row in self._counts.clauses.values())]))
+        return chart_period(
+            name or "all", now, min([now, *(row.first_judged for row in self._counts.clauses.values())])
+        )
 
     def _binding(self, name: str, found: list[_Known]) -> list[_Known]:
         """Those that it holds or has held, and those that bind it, or a coalition's members, in this generation."""
@@ -236,7 +238,9 @@ class ClauseReader:
 
         return list(filter(applies, found))
 
-    def _summaries(self, shown: Sequence[_Known], over: Period | None, effort: Effort | None) -> list[ClauseSummary]:
+    def _summaries(
+        self, shown: Sequence[_Known], over: ChartPeriod | None, effort: Effort | None
+    ) -> list[ClauseSummary]:
         figures = self._figures(shown, over) if over and not self._counts.unread else {}
         return [self._summary(each, figures.get(each.id), effort) for each in shown]
 
@@ -260,7 +264,7 @@ class ClauseReader:
             limits=limits.read() if limits else None,
         )
 
-    def _figures(self, shown: Sequence[_Known], over: Period) -> dict[str, ClauseFigures]:
+    def _figures(self, shown: Sequence[_Known], over: ChartPeriod) -> dict[str, ClauseFigures]:
         ids = {each.id for each in shown}
         series = {clause: {figure: [0] * over.intervals for figure in FIGURES} for clause in ids}
         for (clause, figure, number), calls in self._counts.by_interval(

@@ -13,7 +13,7 @@ _FEWEST, _MOST = 12, 90
 
 
 @dataclass(frozen=True, slots=True)
-class Period:
+class ChartPeriod:
     """`intervals` of `seconds` each, from the time `since` until now."""
 
     name: str
@@ -22,7 +22,7 @@ class Period:
     intervals: int
 
 
-def period(name: str, now: float, earliest: float) -> Period:
+def chart_period(name: str, now: float, earliest: float) -> ChartPeriod:
     """The period "all" reaches back to `earliest`, in the shortest intervals that a chart has room for."""
     if name not in NAMES:
         raise BadInput(f"{name} is not a period. Write one of {', '.join(NAMES)}.")
@@ -35,4 +35,4 @@ def period(name: str, now: float, earliest: float) -> Period:
         seconds, intervals = next((each, max(needed, _FEWEST)) for each, needed, most in choices if needed <= most)
     else:
         seconds, intervals = _INTERVALS[name]
-    return Period(name, (int(now // seconds) - intervals + 1) * seconds, seconds, intervals)
+    return ChartPeriod(name, (int(now // seconds) - intervals + 1) * seconds, seconds, intervals)

@@ -12,7 +12,7 @@ from cc2 import Harness
 from cc2.errors import BadInput
 from cc2.runtime.store import Store, follower
 from cc2.runtime.views import ClauseFilter
-from cc2.runtime.views.rules.periods import period
+from cc2.runtime.views.rules.periods import chart_period
 from tests.production.stored.commit_39ba5fd.writing import ARCHIVE
 from tests.runtime.counts.conftest import RulesPage
 from tests.support import office
@@ -230,7 +230,7 @@ def test_each_period_and_each_bar_has_the_calls_of_its_time(shop, clock):
 @pytest.mark.parametrize("age", [0, 59, 3_599, 3_601, DAY, 8 * DAY, 89.9 * DAY, 90.1 * DAY, 4_000 * DAY])
 def test_all_time_reaches_back_to_the_first_call(age):
     now = 1_800_000_123.5
-    over = period("all", now, now - age)
+    over = chart_period("all", now, now - age)
     assert over.since <= now - age and now < over.since + over.intervals * over.seconds and over.intervals <= 90
 
 
