@@ -1,5 +1,6 @@
 """Puts into words what will become of a call that has been approved, or is about to be."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -73,7 +74,9 @@ def _verdict(tx: Transaction, registry: Registry, before: StepRecord, approved: 
     deciding = [each for each in decision.findings if each.effect == decision.outcome]
     if unseen and deciding and all(each.status == "unknown" for each in deciding):
         return Forecast("unknown", f"the verdict may depend on {', '.join(unseen)}, which cannot be read here")
-    sentence = (decision.explanation or decision.sentence).removesuffix(".")
+    # An explanation names the first rule's place twice: in its headline, and on that rule's own line.
+    sentence = re.sub(r": (.+)\n +\1: ", r": \1: ", decision.explanation or decision.sentence).removesuffix(".")
     if decision.outcome == "escalate":
-        return Forecast("escalate", f"{sentence}. It then needs {replace(approved, **entry.changes).wait.remaining}")
+        wait = replace(approved, **entry.changes).wait
+        return Forecast("escalate", f"{sentence}. It then needs {wait.remaining}{until(wait.expires_at)}")
     return Forecast("allow" if decision.outcome == "allow" else "deny", sentence)

@@ -28,7 +28,8 @@ def cancel(desk, *runs):
 
 def refreshed(page, desk):
     """Changes the store, and waits until the page has caught up."""
-    published = desk.publish("filler.cc2", f"agent :filler{uuid.uuid4().hex}")
+    name = f"filler{uuid.uuid4().hex}"
+    published = desk.publish(f"{name}.cc2", f"agent :{name}")
     expect(page.locator("#current-generation")).to_have_text(published.generation_id)
 
 
