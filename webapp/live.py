@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 from litestar.response import ServerSentEventMessage
 
 from cc2.errors import StoreError
-from cc2.runtime.runs import expiry
+from cc2.runtime.runs import delete_expired, expiry
 from cc2.runtime.store import Store, StoreReplaced
 
 _PING_SECONDS = 5
@@ -43,10 +43,14 @@ class StoreChanges:
             await asyncio.sleep(1)
 
     async def sweep_lost_runs(self) -> None:
-        """Marks the runs whose leases have expired as lost, since a dead worker cannot."""
+        """Marks the runs whose leases have expired as lost, since a dead worker cannot.
+
+        It also deletes what was kept of erased calls for a window that has closed.
+        """
         while True:
             try:
                 await asyncio.to_thread(expiry.mark_lost, self._store)
+                await asyncio.to_thread(delete_expired, self._store, batches=1)
             except StoreReplaced as error:
                 # The server stays up to say so. Started again by a supervisor, it would create an empty store.
                 logging.getLogger("cc2").error("%s", error)

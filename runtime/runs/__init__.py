@@ -28,6 +28,7 @@ from .contract import (
     AgentRuntime,
 )
 from .dispatch import Answer, question_entry
+from .erased_calls import delete_expired
 from .errors import KeyReused, RunCancelled, RunFailed, RunLost, RunStopped, RuntimeUnavailable, ThreadBusy
 from .forecast import foreseen_verdict
 from .guards import (
@@ -135,6 +136,7 @@ __all__ = [
     "current_row",
     "cut_off_steps",
     "decode_event",
+    "delete_expired",
     "due_question",
     "end_after_answer",
     "enqueue",

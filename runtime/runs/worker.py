@@ -13,6 +13,7 @@ from ..store.repositories import queued_runs
 from ..store.repositories.queued_runs import QueuedRunRow
 from ..store.repositories.runs import RunRow, due_for_resume
 from .contract import AgentResult
+from .erased_calls import SWEEP_SECONDS, delete_expired
 from .errors import ThreadBusy
 from .leases import mark_lost
 from .lifecycle import RunExecution
@@ -43,6 +44,7 @@ class Worker:
         self._retry_at: dict[str, float] = {}
         # By key, why each queued run could not be claimed.
         self._unstarted: dict[str, BaseException] = {}
+        self._sweep_at = 0.0
         self._stopping = asyncio.Event()
         self._last_error: str | None = None
 
@@ -92,6 +94,9 @@ class Worker:
                 execution = self._executions[run] = await self._runs.start_resuming(run, only_if=self._is_still_due)
                 execution.task.add_done_callback(partial(self._on_done, run))
             await self._start_queued_runs()
+            if time.monotonic() >= self._sweep_at:
+                self._sweep_at = time.monotonic() + SWEEP_SECONDS
+                await store.call(delete_expired, store, batches=1)
         except StoreReplaced:
             raise
         except Cc2Error as error:

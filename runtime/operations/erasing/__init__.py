@@ -5,7 +5,6 @@ certificates, and `quotes.py` finds their values in other threads' certificates.
 """
 
 from .choosing import ErasureTarget
-from .clearing import delete_expired
 from .erasure import ErasureOptions, erase
 from .reports import ErasureIncomplete, ErasureReport, SparedRun
 
@@ -15,6 +14,5 @@ __all__ = [
     "ErasureReport",
     "ErasureTarget",
     "SparedRun",
-    "delete_expired",
     "erase",
 ]

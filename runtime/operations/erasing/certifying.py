@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from cc2.runtime.registry import history
-from cc2.runtime.store import Certificate, Transaction, certificates, hashing, remains, text_index, verification
+from cc2.runtime.store import Certificate, Transaction, certificates, chain, hashing, remains, text_index, verification
 from cc2.runtime.store.repositories.erasing import certificate_rows
 from cc2.runtime.wording import age, counted
 
@@ -68,4 +68,6 @@ class ErasureCertifier:
 
 
 def _read(tx: Transaction, identifiers: Collection[str]) -> list[Certificate]:
+    # Sealing would change their rows and positions meanwhile.
+    tx.lock(chain.LOCK)
     return [Certificate(*row) for row in certificate_rows.with_ids(tx, identifiers)]

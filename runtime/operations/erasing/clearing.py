@@ -1,8 +1,7 @@
-"""Removes the rows of threads that have been marked as erased, and later what was kept of them for limits."""
+"""Removes the rows of threads that have been marked as erased."""
 
 from collections.abc import Sequence
 
-from cc2.compiler.semantics import MAX_WINDOW_DAYS
 from cc2.runtime import counts
 from cc2.runtime.runs import read_calls
 from cc2.runtime.store import Store, Transaction, hashing
@@ -12,9 +11,6 @@ from cc2.runtime.store.repositories.registry import registry_state
 
 from .batches import CERTIFICATES, ROWS, THREADS, in_batches, writing
 from .certifying import ErasureCertifier
-
-# A day more than any rule can look back, for clocks that differ.
-_LONGEST_WINDOW = (MAX_WINDOW_DAYS + 1) * 24 * 3600
 
 
 def clear(store: Store, names: Sequence[str], certifier: ErasureCertifier) -> None:
@@ -70,14 +66,3 @@ def _replace_events(tx: Transaction, names: Sequence[str]) -> bool:
     rows.delete_events(tx, events)
     threads.insert_events(tx, [call.erased_row() for call in calls if not call.superseded])
     return len(events) < ROWS
-
-
-def delete_expired(store: Store) -> None:
-    """Deletes the erased calls' digests and amounts whose windows have closed. Mostly it only reads."""
-    while True:
-        with store.lookup() as tx:
-            found = rows.expired(tx, longest_window=_LONGEST_WINDOW, most=ROWS)
-        if not any(found):
-            return
-        with writing(store) as tx:
-            rows.delete_expired(tx, found)

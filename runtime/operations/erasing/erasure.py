@@ -9,7 +9,7 @@ from typing import TypedDict
 
 from cc2.errors import StoreError
 from cc2.runtime import counts
-from cc2.runtime.runs import abandon
+from cc2.runtime.runs import abandon, delete_expired
 from cc2.runtime.store import Store, Transaction, follower, hashing, rewriting, text_index
 from cc2.runtime.store.repositories import call_indexes, runs, threads, workers
 from cc2.runtime.store.repositories.erasing import candidates, certificate_rows, erased_threads, rows
@@ -19,7 +19,7 @@ from cc2.runtime.store.repositories.registry import registry_state
 from .batches import CERTIFICATES, ROWS, THREADS, in_batches, writing
 from .certifying import ErasureCertifier
 from .choosing import ErasureTarget, ThreadSurvey, survey
-from .clearing import clear, delete_expired
+from .clearing import clear
 from .quotes import quoting_certificates
 from .reports import ErasureIncomplete, ErasureReport
 

@@ -4,6 +4,7 @@ A rule such as `last(:book, across: :threads).args.email` leaves what it read in
 say whose call that was. So the values are compared. No snapshot, step or message holds what was read across threads.
 """
 
+import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -73,7 +74,7 @@ def _values_of(store: Store, threads: Sequence[str]) -> set[Any]:
                             values.update(_leaves([event.arguments, event.user, event.tenant]))
                         case CallEnded():
                             values.update(_leaves(event.result))
-                    if '"encrypted"' in row.event and tx.keys.find() is None:
+                    if (hidden := json.loads(row.event).get("encrypted")) and tx.keys.decrypted(hidden) is None:
                         values.add(WITHHELD)
             position = page[-1].position
     return values

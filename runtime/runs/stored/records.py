@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal, TypeAlias
 
 from cc2.runtime.registry import generation_label
+from cc2.runtime.store import hashing
 from cc2.runtime.store.repositories.runs import GUARD
 
 RunState: TypeAlias = Literal[
@@ -63,6 +64,10 @@ class Run:
     def is_guard(self) -> bool:
         """Whether it is a guard, whose calls another program makes."""
         return self.runtime == GUARD
+
+    @property
+    def erased(self) -> bool:
+        return hashing.is_alias(self.thread)
 
     @property
     def live(self) -> bool:

@@ -10,6 +10,7 @@ from ..hashing import GENESIS, next_link
 from ..repositories import certificates
 from ..transactions import Transaction, TransactionSource
 
+LOCK = "chain"
 _SEAL_BATCH = 1_000
 
 
@@ -30,8 +31,8 @@ def seal(store: TransactionSource, *, wait: bool = True) -> None:
                 return
         with store.write() as tx:
             if wait:
-                tx.lock("chain", queued=True)
-            elif not tx.try_lock("chain"):
+                tx.lock(LOCK, queued=True)
+            elif not tx.try_lock(LOCK):
                 return
             head, digests = certificates.head_and_unsealed(tx, limit=_SEAL_BATCH)
             position, link = head or (0, GENESIS)

@@ -1,9 +1,12 @@
 """Erasing never frees a limit, whether its index was there before or is built afterwards."""
 
+import asyncio
+
 import pytest
 
-from cc2.runtime.operations import erasing
+from cc2.runtime.runs import Worker, delete_expired
 from cc2.runtime.store import certificates, verify
+from tests.support.desk import eventually
 from tests.support.erasing import database, held
 from tests.support.till import DAILY, Till, agent, pay
 
@@ -23,16 +26,18 @@ async def test_a_total_stays_exact_and_its_entries_go_when_the_window_closes(til
 
     assert not held(store_url, "QZ-")
     assert await till.allows(pay("QZ-payee", 31), pay("QZ-payee", 30), pay("other", 100)) == [False, True, True]
-    erasing.delete_expired(till.store)
+    delete_expired(till.store)
     assert count(store_url, "cc2_index_entries") == 4
     with database(store_url) as connection:
         connection.execute("UPDATE cc2_index_entries SET at = at - 86500000000")
-    erasing.delete_expired(till.store)
-    assert count(store_url, "cc2_index_entries") == 2
+    working = asyncio.create_task((worker := Worker(till.runs)).serve())
+    await eventually(lambda: count(store_url, "cc2_index_entries") == 2)
+    worker.stop()
+    await working
     assert count(store_url, "cc2_events WHERE kind = 'erased_call'") == 2
     with database(store_url) as connection:
         connection.execute("UPDATE cc2_events SET at = at - 402 * 86400")
-    erasing.delete_expired(till.store)
+    delete_expired(till.store)
     assert count(store_url, "cc2_events WHERE kind = 'erased_call'") == 0
 
 

@@ -157,7 +157,12 @@ _NAMED_ENTRIES = (
 _IS_THE_ENTRY = and_(*(column == bindparam(f"its_{column.name}") for column in _ENTRY_KEY))
 _RENAME_ENTRY = update(INDEX_ENTRIES).where(_IS_THE_ENTRY).values(thread=bindparam("alias"), call=bindparam("erased"))
 _DELETE_ENTRY = delete(INDEX_ENTRIES).where(_IS_THE_ENTRY)
-_EXPIRED_ENTRIES = select(*_ENTRY_KEY).where(is_erased(_entry.thread), ~_IN_WINDOW).limit(bindparam("most"))
+_WINDOWS = select(SHARED_INDEXES.c.id, SHARED_INDEXES.c.seconds)
+_EXPIRED_ENTRIES = (
+    select(*_ENTRY_KEY)
+    .where(is_erased(_entry.thread), _entry.index_id == bindparam("index"), _entry.at < bindparam("before"))
+    .limit(bindparam("most"))
+)
 _EXPIRED_CALLS = (
     select_fields(EventRow, EVENTS)
     .where(is_erased(_event.thread), _event.at < bindparam("before"))
@@ -195,7 +200,10 @@ class ExpiredRows(NamedTuple):
 
 
 def expired(tx: Transaction, *, longest_window: float, most: int) -> ExpiredRows:
-    entries = [tuple(row) for row in tx.all(_EXPIRED_ENTRIES, now=tx.now(), most=most)]
+    entries: list[tuple[Any, ...]] = []
+    for index, seconds in tx.all(_WINDOWS):
+        before = int(max(tx.now() - seconds, 0) * 1_000_000)
+        entries += map(tuple, tx.all(_EXPIRED_ENTRIES, index=index, before=before, most=most - len(entries)))
     return ExpiredRows(entries, tx.rows(EventRow, _EXPIRED_CALLS, before=tx.now() - longest_window, most=most))
 
 
