@@ -3,13 +3,12 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import Select, bindparam, literal_column
+from sqlalchemy import Select, bindparam, exists, literal_column
 
 from ..hashing import thread_alias
 from ..statements import select_fields
 from ..tables import ERASED_THREADS, EVENTS
 from ..transactions import Transaction
-from .erasing import erased_threads
 from .threads import EventRow
 
 # The kind of the one event that remains of an erased call.
@@ -20,7 +19,7 @@ _ROWS = select_fields(EventRow, EVENTS)
 _ON_THREAD = _ROWS.where(_event.thread == bindparam("thread")).order_by(_event.position)
 _SAID = _ON_THREAD.where(_event.kind == literal_column("'said'"))
 _OF_CALLS = (
-    _ROWS.add_columns(erased_threads.NAMES.where(ERASED_THREADS.c.name == _event.thread).exists())
+    _ROWS.add_columns(exists().where(ERASED_THREADS.c.name == _event.thread))
     .where(_event.call.in_(bindparam("calls", expanding=True)))
     .order_by(_event.position)
 )
