@@ -113,7 +113,10 @@ async def require_way_in(store: Store, key: AccessKey, way_in: WayIn) -> None:
 
     Otherwise the client that a gateway governs could report calls that never ran, for rules across threads to read.
     """
-    if (key.way_in or await store.awrite(access_keys.bind, key.id, way_in.value)) != way_in:
+    bound: str | None = key.way_in
+    if bound is None:
+        bound = await store.awrite(access_keys.bind, key.id, way_in.value)
+    if bound != way_in:
         raise WrongWayIn(_WRONG_WAY_IN[way_in])
 
 

@@ -104,8 +104,8 @@ class _AppriseService(Destination):
         title, lines, form = message.title, [*message.lines, message.link], NotifyFormat.TEXT
         if self._apprise[0].resolve_format(form) == NotifyFormat.MARKDOWN:
             # Apprise escapes plain text for such a service, and would break the link with backslashes too.
-            title, form = text_to_markdown(title), NotifyFormat.MARKDOWN
-            lines = [*map(text_to_markdown, message.lines), f"[Open it in cc2]({message.link})"]
+            title, *lines = map(text_to_markdown, [title, *message.lines])
+            lines, form = [*lines, f"[Open it in cc2]({message.link})"], NotifyFormat.MARKDOWN
         body = "\n".join(filter(None, [message.call, *lines]))
         if not self._apprise.notify(body, title, NotifyType.WARNING, form):
             raise NotDelivered("the service could not be reached, or refused it")
