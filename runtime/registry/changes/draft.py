@@ -89,8 +89,12 @@ class BindingsDraft:
                 self._set((binding.kind, binding.name), None)
 
     def _retire_command(self, binding: Binding) -> str:
-        is_member = binding.kind == "agent" and bool(list(self._before.coalitions_of(binding.name)))
-        return f"cc2 retire {binding.name}{' --with-coalitions' if is_member else ''}"
+        words = ["cc2 retire", binding.name]
+        if all(self._before.get(kind, binding.name) for kind in REVISED_KINDS):
+            words.append(f"--kind {binding.kind}")
+        if binding.kind == "agent" and self._before.coalitions_of(binding.name):
+            words.append("--with-coalitions")
+        return " ".join(words)
 
     def _bind(self, new: Binding) -> None:
         key = (new.kind, new.name)
