@@ -16,7 +16,7 @@ from ..gate import BadReport, GateVerdict, Outcome
 from ..observability import Redactor
 from ..registry import Registry, Stale
 from ..runs import PinCache, current_row, end_after_answer, reads, ready_after_answer, save_step
-from ..store import Store, Transaction, certificates
+from ..store import Store, Transaction, certificates, display
 from ..store.repositories import runs
 from ..store.repositories.runs import RunRow
 from .answer_edits import EditMode, edit_changes, storable
@@ -55,6 +55,8 @@ def approve(
         changes: StepChanges = {"facts": _given_facts(asked, facts or {})}
         changes |= edit_changes(asked, arguments, masker, edit_mode)
         sentence, changes = _approval(tx, row, asked, changes, reason, reviewer)
+        if asked.certificate and tx.kind != "memory" and (shown := display.named(tx, asked.certificate)).damage:
+            sentence += f", though its certificate is {shown.outcome}"
         return _record(tx, row, asked, "approved", sentence, reason, reviewer, changes)
 
 

@@ -9,7 +9,7 @@ from litestar.response import Redirect
 
 from cc2.errors import NotFound
 from cc2.runtime.registry import Registry
-from cc2.runtime.store import Store, certificates
+from cc2.runtime.store import Store, certificates, display
 from cc2.runtime.views import overview
 
 from ..presentation import PAGE_READER, PageReader, link
@@ -81,7 +81,8 @@ class RequestContext(Request[Any, Any, Any]):
             context["status"] = overview.status(tx, self.registry)
             if just_done := bool(done) and done == self.cookies.get(_DONE_COOKIE):
                 with suppress(NotFound):
-                    context["done"] = certificates.get(tx, done)
+                    (shown,) = display.checked(tx, [certificates.get(tx, done)])
+                    context["done"] = None if shown.damage else shown
         response = self.fragment(template, status_code=status_code, still=still or status_code != 200, **context)
         if just_done:
             response.delete_cookie(_DONE_COOKIE)

@@ -22,28 +22,38 @@ if TYPE_CHECKING:
 def runs(
     run: Annotated[str | None, typer.Argument(help="Show this run's steps and facts.", metavar="[RUN]")] = None,
     state: Annotated[str | None, typer.Option(help="live, running, paused, lost, completed, failed...")] = None,
-    agent: Annotated[str | None, typer.Option(help="Only the runs that pin this agent or coalition.")] = None,
+    agent: Annotated[
+        str | None, typer.Option(help="Only the runs that pin this agent or coalition: NAME or NAME@REVISION.")
+    ] = None,
     thread: Annotated[str | None, typer.Option(help="Only the runs of this thread.")] = None,
+    user: Annotated[str | None, typer.Option(help="Only the runs for this user.")] = None,
+    since: Annotated[
+        str | None, typer.Option(help="Only the runs started from then: 2h, 7d, a date or a time.")
+    ] = None,
+    until: Annotated[str | None, typer.Option(help="Only the runs started until then. A date is included.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=100_000, help="How many of the newest to list.")] = 50,
     store: StoreOption = None,
     as_json: Json = False,
 ) -> None:
     """List runs with their pins, and what waits for a person."""
     from cc2.runtime.runs import mark_lost, reads
+    from cc2.runtime.views import runs as run_views
 
     with open_store(store) as opened:
         mark_lost(opened)
         if run is not None:
             return _show(opened, run, as_json, repeated_options(store))
         with opened.read() as tx:
-            found = reads.runs(tx, state=state, agent=agent, thread_id=thread, limit=limit + 1)
-            waiting, now = reads.waiting(tx, limit=None), tx.now()
-    if len(found) > limit:
-        found = found[:limit]
+            page = run_views.listing(
+                tx, state=state, agent=agent, thread_id=thread, user=user, since=since, until=until, limit=limit
+            )
+            found, waiting, now = page.items, reads.waiting(tx, limit=None), tx.now()
+        if filtered := state or agent or thread or user or since or until:
+            listed = {each.id for each in found}
+            waiting = [step for step in waiting if step.run in listed]
+        _warn_of_damage(opened, waiting[:limit])
+    if page.next:
         echo(f"note: there are more runs than these {limit}; raise --limit to list them", err=True)
-    if filtered := state or agent or thread:
-        listed = {each.id for each in found}
-        waiting = [step for step in waiting if step.run in listed]
     if as_json:
         return print_json({"runs": [each.to_dict() for each in found], "pending": [each.to_dict() for each in waiting]})
     if not found:
@@ -68,10 +78,13 @@ def runs(
 def _show(store: Store, run_id: str, as_json: bool, options: str) -> None:
     from cc2.runtime.registry import Registry
     from cc2.runtime.runs import inbox, reads
+    from cc2.runtime.views import runs as run_views
 
     with store.read() as tx:
+        run_id = run_views.whole_id(tx, run_id)
         run, steps = reads.run(tx, run_id), reads.steps(tx, run_id, limit=None)
         facts = inbox.facts(tx, Registry(store), run_id)
+    _warn_of_damage(store, [step for step in steps if step.open])
     if as_json:
         print_json({**run.to_dict(), "steps": [step.to_dict() for step in steps], "facts": facts})
         return
@@ -89,6 +102,16 @@ def _show(store: Store, run_id: str, as_json: bool, options: str) -> None:
         print_waiting(step, options)
     if (run.state == "lost" or run.ready) and not any(step.holds_run for step in steps):
         echo("\n" + inert(f"To go on: cc2 run --resume {run.id}{options} --app MODULE:FUNCTION"))
+
+
+def _warn_of_damage(store: Store, waiting: Sequence[StepRecord]) -> None:
+    from cc2.runtime.store import display
+
+    with store.read() as tx:
+        shown = {step.id: display.named(tx, step.certificate) for step in waiting if step.certificate}
+    for step_id, certificate in shown.items():
+        if certificate.warning:
+            echo(f"warning: the certificate of {step_id} {certificate.warning}; run `cc2 audit verify`", err=True)
 
 
 def _print_table(rows: Sequence[Sequence[str]]) -> None:

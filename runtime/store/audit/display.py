@@ -37,6 +37,13 @@ class ShownCertificate(Certificate):
         return {"data": {}} if self.damage else super().event
 
     @property
+    def warning(self) -> str | None:
+        """What to tell someone who is about to rely on it, after the words "its certificate"."""
+        if self.damage:
+            return f"{'is missing' if self.outcome == MISSING else 'was altered or damaged'}: {self.damage}"
+        return self.doubt and f"cannot be confirmed: {self.doubt}"
+
+    @property
     def sentence(self) -> str:
         if self.outcome == MISSING:
             return f"The certificate {self.id} is missing: {self.damage}"

@@ -7,7 +7,7 @@ from typing import Any
 from cc2.runtime.calls import StepRecord
 from cc2.runtime.registry import Registry
 from cc2.runtime.runs import Run, find_steps, inbox
-from cc2.runtime.store import Transaction, certificates
+from cc2.runtime.store import Transaction, display
 from cc2.runtime.store.repositories import reports
 
 from ..paging import Page
@@ -21,7 +21,8 @@ class WaitingCall:
     """A call that waits for a person.
 
     `totals` leave this call out. `asks` names the facts that an approval must give, or a settlement may.
-    `approvals` has what its rules need of people, and who has approved.
+    `approvals` has what its rules need of people, and who has approved. `damage` says so if the certificate of its
+    verdict was altered or is missing; `rules` and `readings` are then empty.
     """
 
     step: StepRecord
@@ -32,6 +33,7 @@ class WaitingCall:
     today: inbox.CurrentVerdict | None
     asks: list[str]
     approvals: Mapping[str, Any] | None
+    damage: str | None
 
 
 def listing(
@@ -54,7 +56,8 @@ def one(tx: Transaction, registry: Registry, step_id: str) -> WaitingCall:
     if step.state == "unknown" and (view := registry.agent(tx, step.actor, item.run.generation)):
         capability = view.verdict_plan.capabilities.get(step.tool)
         asks = sorted({*capability.may_set, *capability.may_clear, *capability.reveals}) if capability else []
-    verdict = certificates.get(tx, step.certificate).data if step.certificate else {}
+    certificate = display.named(tx, step.certificate) if step.certificate else None
+    verdict = certificate.data if certificate else {}
     rules = [rule for gate in gates(tx, verdict) for rule in gate.rules]
     return WaitingCall(
         step=step,
@@ -65,4 +68,5 @@ def one(tx: Transaction, registry: Registry, step_id: str) -> WaitingCall:
         today=item.today,
         asks=asks,
         approvals=None if step.notes.wait is None else step.notes.wait.to_json(),
+        damage=certificate.warning if certificate else None,
     )

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from cc2.errors import BadInput
 from cc2.runtime.calls import StepRecord
 from cc2.runtime.registry import Registry, RevisedKind, Revocation, bindings, revocations
 from cc2.runtime.runs import Run, inbox, reads
@@ -73,6 +74,14 @@ def listing(
     if user is not None:
         wanted["user_ids"] = {user, unicodedata.normalize("NFC", user), unicodedata.normalize("NFD", user)}
     return paged(reads.runs(tx, thread_id=thread_id, limit=limit + 1, **wanted), limit, lambda each: each.id)
+
+
+def whole_id(tx: Transaction, text: str) -> str:
+    """The id of the run that is shown in short as this text."""
+    first, *others = shown_names.run_ids(tx, text)
+    if others:
+        raise BadInput(f"{text} could mean any of {', '.join([first, *others])}")
+    return first
 
 
 def detail(tx: Transaction, registry: Registry, run_id: str, *, after: int | None = None) -> RunDetail:
