@@ -82,6 +82,32 @@ def test_a_key_that_turns_out_to_be_a_secret_is_withheld(shop):
     assert shop.used("total") == [("(withheld)", 7), ('"ana"', 3)]
 
 
+def test_a_scopes_limit_is_read_from_its_index_and_has_none_to_read_after_an_agent_joins(shop, monkeypatch):
+    where = "it.args.who == args.who and downcase(it.args.shop) == downcase(args.shop)"
+    scope = f"""scope "/mall" do
+      capability :pay
+      govern do hard calls(:pay, where: {where}, within: days(1), across: :threads) <= 9 end
+    end"""
+    agents = [f'\nagent :{name}, scope: "/mall/{name}" do end' for name in ("till", "desk", "new")]
+    shop.publish(scope + "".join(agents[:2]))
+    for agent, name in (("till", "North"), ("desk", "NORTH"), ("desk", "South")):
+        shop.call("pay", agent, agent=agent, who=7, shop=name)
+    monkeypatch.setattr(clauses, "_IN_FULL", Effort(keys=3, threads=1, calls=3))
+    assert shop.used("calls") == [("7", '"north"', 2), ("7", '"south"', 1)]
+    shop.publish(scope + "".join(agents))
+    assert "no verdict has built its index" in shop.clause("calls").limits[0].not_shown
+
+
+def test_without_the_stores_key_no_encrypted_figure_is_shown(shop, monkeypatch):
+    shop.publish(till(f"hard {BY_CUSTOMER} <= 500 and calls(:pay) < 9", "capability :login, args: [password: :secret]"))
+    shop.call("pay", who="ana", amount=3)
+    with shop.store.read() as tx:
+        monkeypatch.setattr(tx.keys, "find", lambda: None)
+    across, on_thread = shop.clause("total").limits
+    assert "lacks the store's key" in across.not_shown
+    assert (on_thread.usage, "encrypted" in on_thread.notes[0]) == ([], True)
+
+
 def test_an_erased_key_keeps_its_amount(shop):
     shop.publish(till(f"hard {BY_CUSTOMER} <= 500"))
     for thread, who, amount in [("a", "bo", 5), ("gone", "ana", 300), ("gone", "bo", 20)]:
