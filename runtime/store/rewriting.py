@@ -8,6 +8,7 @@ import sqlite3
 import time
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,9 @@ from .store import LOCK_TIMEOUT, Store
 _TRY_SECONDS = 0.25
 _PAUSE_SECONDS = 0.05
 
+_BYTES_IN_USE = """
+    SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size
+"""
 # Every table but those that no erasure changes, so that one which is added later is rewritten too.
 _TABLES = """
     SELECT t.oid::regclass::text, quote_ident(i.relname), pg_total_relation_size(t.oid)
@@ -58,8 +62,7 @@ def bytes_at_once(store: Store) -> int:
         sql = tx.connection.exec_driver_sql
         if store.kind == "postgresql":
             return tx.wait_for(lambda: max(int(size) for _, _, size in sql(_TABLES)))
-        used = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"  # noqa: E501
-        return tx.wait_for(lambda: int(sql(used).scalar_one()))
+        return tx.wait_for(lambda: int(sql(_BYTES_IN_USE).scalar_one()))
 
 
 def rewrite_files(store: Store) -> None:
@@ -132,8 +135,7 @@ def _rewrite_postgres(store: Store) -> None:
             for table, _, _ in tables:
                 run(*_replacing_samples(database, table))
             ((mark,),) = database.execute("SELECT pg_current_xact_id()::xid::text")
-            readers = lambda: database.execute(_OLDER_READERS, {"mark": mark}).fetchone()  # noqa: E731
-            _patiently(lambda: f"{found[0]} has kept the erased rows in sight" if (found := readers()) else None)
+            _patiently(partial(_older_reader, database, mark))
             for table, index, _ in tables:
                 # As VACUUM FULL, which cannot run in a transaction, and only warns if it is not allowed.
                 run(f"CLUSTER {table} USING {index}", f"ALTER TABLE {table} SET WITHOUT CLUSTER")
@@ -141,6 +143,11 @@ def _rewrite_postgres(store: Store) -> None:
     except psycopg.Error as error:
         cause = str(error).partition("\n")[0]
         raise StoreError(f"the tables of {store.name} cannot be rewritten: {cause}") from None
+
+
+def _older_reader(database: Any, mark: str) -> str | None:
+    found = database.execute(_OLDER_READERS, {"mark": mark}).fetchone()
+    return None if found is None else f"{found[0]} has kept the erased rows in sight"
 
 
 def _replacing_samples(database: Any, table: str) -> list[str]:

@@ -11,10 +11,10 @@ from cc2.runtime.store.repositories.erasing import erased_threads
 T = TypeVar("T")
 
 THREADS = 25
-CERTIFICATES = 200
+CERTIFICATES = 100
 ROWS = 250
 # Writers that wait for a SQLite file only look now and then whether it is free.
-_PAUSE_SECONDS = 0.01
+_SHORTEST_PAUSE_SECONDS = 0.005
 
 
 def in_batches(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
@@ -23,9 +23,10 @@ def in_batches(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
 
 @contextmanager
 def writing(store: Store) -> Iterator[Transaction]:
-    """One batch. Erasures that run at once take turns."""
+    """One batch. Erasures that run at once take turns, and on SQLite other writers get a third of the time."""
     with store.write() as tx:
+        began = time.monotonic()
         tx.lock(erased_threads.LOCK)
         yield tx
     if store.kind == "sqlite":
-        time.sleep(_PAUSE_SECONDS)
+        time.sleep(max(_SHORTEST_PAUSE_SECONDS, (time.monotonic() - began) / 2))

@@ -6,7 +6,7 @@ A run that was given no thread has one named after it, and so has a queued run t
 from collections.abc import Collection
 from typing import Literal, NamedTuple, TypeAlias
 
-from sqlalchemy import ColumnElement, and_, bindparam, exists, func, or_, select, union
+from sqlalchemy import ColumnElement, String, and_, bindparam, exists, func, or_, select, union
 
 from ...tables import CERTIFICATES, QUEUED_RUNS, RUNS, STEPS, is_erased
 from ...transactions import Transaction
@@ -52,7 +52,7 @@ class WaitingRun(NamedTuple):
 
 _run, _step, _queued = RUNS.c, STEPS.c, QUEUED_RUNS.c
 _THREAD = func.coalesce(_run.thread_id, _run.id)
-_NAMES = bindparam("names", expanding=True)
+_NAMES = bindparam("names", type_=String, expanding=True)
 _ON_THREADS = or_(_run.thread_id.in_(_NAMES), and_(_run.id.in_(_NAMES), _run.thread_id.is_(None)))
 _NOT_ERASED = ~is_erased(_THREAD)
 _NEVER_STARTED = (_queued.request != ERASED, ~exists().where(_run.id == _queued.run))

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import and_, bindparam, delete, func, or_, select, tuple_, update
+from sqlalchemy import String, and_, bindparam, delete, func, or_, select, tuple_, update
 
 from ...hashing import thread_alias
 from ...statements import select_fields
@@ -34,7 +34,7 @@ from . import erased_threads
 _SCAN_SECONDS = 600
 
 _run, _event, _entry, _queued = RUNS.c, EVENTS.c, INDEX_ENTRIES.c, QUEUED_RUNS.c
-_NAMES, _IDS = bindparam("names", expanding=True), bindparam("ids", expanding=True)
+_NAMES, _IDS = (bindparam(name, type_=String, expanding=True) for name in ("names", "ids"))
 
 # Runs, and the rows that name one
 
