@@ -15,13 +15,26 @@ from .api import OPENAPI, HiddenFields, Json, Metrics, agent_calls, openapi_docu
 from .api import erasing as erasing_api
 from .api import playground as playground_api
 from .api import rules as rules_api
+from .api import threads as threads_api
 from .dashboard import Dashboard
 from .http import OPEN_PATH, AccessMiddleware, RequestContext, check_csrf, check_role, errors, needs, session_cookie
-from .pages import agents, certificates, erasing, generations, inbox, lifecycle, overview, playground, rules, runs
+from .pages import (
+    agents,
+    certificates,
+    erasing,
+    generations,
+    inbox,
+    lifecycle,
+    overview,
+    playground,
+    rules,
+    runs,
+    threads,
+)
 from .presentation import PACKAGE
 from .settings import MAX_BODY_BYTES
 
-_PAGES = (overview, inbox, runs, certificates, rules, agents, lifecycle, erasing, generations, playground)
+_PAGES = (overview, inbox, runs, threads, certificates, rules, agents, lifecycle, erasing, generations, playground)
 
 
 @get(OPEN_PATH, sync_to_thread=True, include_in_schema=False, opt=needs(None))
@@ -65,6 +78,7 @@ def create_app(dashboard: Dashboard) -> ASGIApp:
                 "/api",
                 route_handlers=[
                     *reads.ROUTES,
+                    *threads_api.ROUTES,
                     *rules_api.ROUTES,
                     *operations.ROUTES,
                     *erasing_api.ROUTES,

@@ -45,8 +45,9 @@ from .guards import (
 from .leases import abandon, current_row, expiry, mark_lost
 from .lifecycle import StartRequest, checked_name
 from .manager import RunManager, RunOptions
+from .messages import ThreadReader
 from .nesting import CLEARERS
-from .past import IndexUsage, Wanted, read_calls, usage_across_threads, usage_on_thread
+from .past import EarlierCalls, IndexUsage, Wanted, read_calls, usage_across_threads, usage_on_thread
 from .pins import Pin, PinCache
 from .queue import QUEUE_SECONDS, QueuedRun, enqueue
 from .stored import (
@@ -104,6 +105,7 @@ __all__ = [
     "CallWaiting",
     "ChangeRefused",
     "CheckpointLog",
+    "EarlierCalls",
     "GuardCore",
     "GuardDecision",
     "GuardOutcome",
@@ -127,6 +129,7 @@ __all__ = [
     "Section",
     "StartRequest",
     "ThreadBusy",
+    "ThreadReader",
     "Wanted",
     "Worker",
     "abandon",

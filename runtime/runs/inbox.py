@@ -11,10 +11,10 @@ from ..calls import SEPARATOR, StepRecord, ThreadHistory, blanked
 from ..gate import ProposedCall, Situation, joint_verdict
 from ..observability import MASK
 from ..registry import Registry
-from ..store import Transaction
+from ..store import KeyUnavailable, Transaction
 from .past import PreviewedCalls
 from .pins import Pin, PinCache
-from .stored import Run, missing_endings, reads, thread_events
+from .stored import Run, caught_up, missing_endings, reads, thread_events, thread_key
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +58,14 @@ def facts(tx: Transaction, registry: Registry, run_id: str) -> dict[str, bool | 
 
 
 def _history(tx: Transaction, pin: Pin, run: Run) -> ThreadHistory:
-    history = ThreadHistory(pin, thread_events(tx, run.thread), thread=run.thread)
+    history = ThreadHistory(pin, thread=run.thread)
+    try:
+        thread_key(tx, run.thread)
+    except KeyUnavailable:
+        # A snapshot is encrypted whole, while the events have their facts and costs in clear.
+        history.advance(thread_events(tx, run.thread))
+    else:
+        history = caught_up(tx, pin, history)
     history.advance(missing_endings(tx, history))
     return history
 

@@ -259,6 +259,7 @@ RUNS = Table(
     Index("cc2_runs_short_id", text("substr(id, 16)")),
     _partial_index("cc2_runs_user", "user_id", "id", where="user_id IS NOT NULL"),
     _partial_index("cc2_runs_live", "live_thread", where="live_thread IS NOT NULL", unique=True),
+    _partial_index("cc2_runs_named", "id", "thread_id", "agent", "user_id", where="thread_id IS NOT NULL"),
     _partial_index("cc2_runs_thread", "thread_id", "id", where="thread_id IS NOT NULL"),
 )
 
@@ -323,6 +324,7 @@ STEPS = Table(
 )
 
 # The history of each thread. `call`, `agent` and `tool` are set where a call starts or ends, and `at` where it starts.
+# `said_at` is the time of a user's message, by which a thread's page puts it among the steps.
 EVENTS = Table(
     "cc2_events",
     METADATA,
@@ -335,10 +337,12 @@ EVENTS = Table(
     _optional("tool"),
     _optional("at", Double),
     _optional("callers"),
+    _optional("said_at", Double),
     _partial_index("cc2_events_at", "at", where="at IS NOT NULL"),
     _partial_index("cc2_events_call", "call", where="call IS NOT NULL"),
     _partial_index("cc2_events_erased", "at", where=_IS_ERASED),
     _partial_index("cc2_events_said", "thread", "position", where="kind = 'said'"),
+    _partial_index("cc2_events_said_at", "thread", "said_at", where="said_at IS NOT NULL"),
 )
 
 # What a thread's events before `position` add up to under an agent's plan, as JSON that may be encrypted.

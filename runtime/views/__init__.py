@@ -4,7 +4,7 @@
 """
 
 from . import consequences, excerpts
-from .activity import certificates, inbox, overview, runs, standing
+from .activity import certificates, inbox, overview, runs, standing, threads
 from .consequences import Consequences
 from .derived import DERIVED_TABLES
 from .excerpts import Excerpt
@@ -65,4 +65,5 @@ __all__ = [
     "runs",
     "stages_of",
     "standing",
+    "threads",
 ]

@@ -19,6 +19,8 @@ def test_the_demo_stages_its_runs_and_stops_cleanly(cc2, tmp_path):
             (guard,) = (run["id"] for run in runs if run["runtime"] == "cc2.guard")
             steps = json.loads(cc2("runs", guard, "--json", "--store", store).out)["steps"]
             assert [step["state"] for step in steps] == ["returned", "returned", "denied", "returned", "waiting"]
+            chat = json.load(browser.open(address.partition("?")[0].rstrip("/") + "/api/threads/web-chat"))
+            assert [len(each["decisions"]) for each in chat["entries"]["items"] if each["step"]] == [0, 0, 0, 3, 0]
             (led,) = json.loads(cc2("runs", "--json", "--agent", "release_train", "--store", store).out)["runs"]
             assert (led["state"], led["generation_id"], sorted(led["members"])) == (
                 "paused",

@@ -1,6 +1,6 @@
 """The reads and actions of the pages as JSON, and the routes through which an agent asks for verdicts."""
 
-from . import agent_calls, erasing, operations, playground, reads, rules
+from . import agent_calls, erasing, operations, playground, reads, rules, threads
 from .description import OPENAPI, HiddenFields, openapi_document
 from .metrics import Metrics
 from .reference import reference_page
@@ -19,4 +19,5 @@ __all__ = [
     "reads",
     "reference_page",
     "rules",
+    "threads",
 ]

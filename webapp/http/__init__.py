@@ -7,6 +7,7 @@ from .errors import describe
 from .guards import check_csrf, check_role, needs, role_for
 from .kinds import for_both_kinds, kind_in
 from .parameters import Limit, Moment, Skip, Text, certificate_search, given, optional_generation, run_search
+from .thread_ids import thread_in
 from .visitors import Visitor
 
 __all__ = [
@@ -33,4 +34,5 @@ __all__ = [
     "role_for",
     "run_search",
     "session_cookie",
+    "thread_in",
 ]

@@ -1,6 +1,6 @@
 """One module for each page of the dashboard."""
 
-from . import agents, certificates, erasing, generations, inbox, lifecycle, overview, playground, rules, runs
+from . import agents, certificates, erasing, generations, inbox, lifecycle, overview, playground, rules, runs, threads
 
 __all__ = [
     "agents",
@@ -13,4 +13,5 @@ __all__ = [
     "playground",
     "rules",
     "runs",
+    "threads",
 ]

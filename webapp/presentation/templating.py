@@ -25,7 +25,7 @@ from ..settings import CSRF_FIELD, MAX_REASON_CHARACTERS
 from .exact_text import ExactTemplate, finalize, keeping_spaces
 from .flow_diagram import pipeline_diagram, strategy_diagram
 from .highlighting import highlight, highlight_source, highlight_text
-from .links import link, source_link
+from .links import link, source_link, thread_link
 from .source_diff import side_by_side
 from .trace_stepper import stepper
 
@@ -72,6 +72,7 @@ def environment() -> Environment:
     templates.globals.update(
         link=link,
         source_link=source_link,
+        thread_link=thread_link,
         now=time.time,
         csrf=lambda: {"name": CSRF_FIELD, "value": PAGE_READER.get().csrf_token},
         may=lambda role: PAGE_READER.get().role.includes(Role(role)),

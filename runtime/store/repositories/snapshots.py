@@ -33,7 +33,7 @@ _START = func.coalesce(select(_snapshot.position).where(*_IS_USEFUL).scalar_subq
 # The snapshot comes in the form of an event's row, so that one statement reads both.
 _WITH_LATER_EVENTS = union_all(
     select_fields(EventRow, EVENTS).where(EVENTS.c.thread == bindparam("thread"), EVENTS.c.position >= _START),
-    select(_snapshot.thread, _snapshot.position, _snapshot.state, literal_column(f"'{_KIND}'"), *[null()] * 5).where(
+    select(_snapshot.thread, _snapshot.position, _snapshot.state, literal_column(f"'{_KIND}'"), *[null()] * 6).where(
         *_IS_USEFUL
     ),
 ).order_by("position")

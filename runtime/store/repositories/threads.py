@@ -39,6 +39,7 @@ class EventRow(NamedTuple):
     tool: str | None = None
     at: float | None = None
     callers: str | None = None
+    said_at: float | None = None
 
     def counts_for(self, agents: Collection[str]) -> bool:
         """Whether its call is one of theirs, or was made for one of them."""
@@ -101,8 +102,12 @@ def events(tx: Transaction, thread: str, *, since: int = 0) -> list[EventRow]:
 
 
 def append_events(tx: Transaction, rows: Iterable[EventRow]) -> None:
+    """Users' messages among them are all dated now."""
+    now = None
     for row in rows:
-        tx.queue(_APPEND_EVENT, **row._asdict())
+        if row.kind == "said":
+            now = now or tx.now()
+        tx.queue(_APPEND_EVENT, **row._replace(said_at=now if row.kind == "said" else None)._asdict())
 
 
 def insert_events(tx: Transaction, rows: Sequence[EventRow]) -> None:

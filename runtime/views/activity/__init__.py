@@ -1,5 +1,5 @@
-"""Views of what runs did and wait for: the overview, runs, the inbox and certificates."""
+"""Views of what runs did and wait for: the overview, runs, threads, the inbox and certificates."""
 
-from . import certificates, inbox, overview, runs, standing
+from . import certificates, inbox, overview, runs, standing, threads
 
-__all__ = ["certificates", "inbox", "overview", "runs", "standing"]
+__all__ = ["certificates", "inbox", "overview", "runs", "standing", "threads"]

@@ -7,15 +7,17 @@ from typing import Any
 from cc2.compiler.model import codec
 from cc2.compiler.prover import Proof, ProofLimits
 from cc2.compiler.semantics import show_value
-from cc2.runtime.gate import callers_in, readings_in
+from cc2.runtime.gate import callers_in, readings_in, values_in
 from cc2.runtime.registry import Delta, Registry
 from cc2.runtime.review import ReplayedVerdict, VerdictReplayer
 from cc2.runtime.store import CertificateFilter, ShownCertificate, Transaction, certificates, display, searching
+from cc2.runtime.store.repositories import runs
 
 from ..excerpts import Excerpt, around
 from ..paging import PAGE_SIZE, Page
 
 _MAX_QUOTED_RULES = 10
+_MAX_READINGS = 20
 _MAX_STORED_TEXT = 100_000
 # A reader waits for this proof. Past the limit the page says that the replay is inconclusive.
 _PAGE_LIMITS = ProofLimits(max_nodes=2_000_000, max_seconds=3)
@@ -106,6 +108,7 @@ class CertificateDetail:
     related: list[CertificateSummary]
     digest: str
     event: dict[str, Any]
+    thread: str | None = None
     replay: ReplayedVerdict | None = None
     stored_text: str | None = None
 
@@ -149,14 +152,19 @@ def gates(tx: Transaction, data: Mapping[str, Any]) -> list[GateDetail]:
     return sorted(details, key=lambda detail: (not detail.rules, detail.status == "passed"))
 
 
-def readings(data: Mapping[str, Any]) -> list[PastReading]:
-    """The first few. Unlike the model, a person is shown what was read from other threads."""
+def readings(data: Mapping[str, Any], *, of_everything: bool = False) -> list[PastReading]:
+    """The first few. Unlike the model, a person is shown what was read from other threads.
+
+    They are of earlier calls or, `of_everything`, also of facts, totals and the run's input.
+    """
     evidence = data.get("evidence", {})
-    every = [each for part in (evidence, *(theirs for _, theirs in callers_in(evidence))) for each in readings_in(part)]
-    return [
-        PastReading(text=each.text, value="unknown" if each.answer.value is None else show_value(each.answer.value))
-        for each in every[:_MAX_QUOTED_RULES]
-    ]
+    parts = (evidence, *(theirs for _, theirs in callers_in(evidence))) if evidence else ()
+    if of_everything:
+        every = [pair for part in parts for pair in values_in(part)]
+    else:
+        every = [(each.text, each.answer.value) for part in parts for each in readings_in(part)]
+    shown = (PastReading(text=text, value="unknown" if value is None else show_value(value)) for text, value in every)
+    return list(dict.fromkeys(shown))[:_MAX_READINGS]
 
 
 def _related(tx: Transaction, data: Mapping[str, Any]) -> list[CertificateSummary]:
@@ -199,6 +207,7 @@ def _detail(tx: Transaction, certificate: ShownCertificate) -> CertificateDetail
         changes=[Delta(**{name: each[name] for name in Delta.__dataclass_fields__}) for each in changes[:PAGE_SIZE]],
         change_count=len(changes),
         related=_related(tx, data),
+        thread=run.thread if certificate.run and (run := runs.find(tx, certificate.run)) else None,
         digest=certificate.digest,
         event=certificate.event,
     )

@@ -11,6 +11,7 @@ from cc2.runtime.store import Transaction, display
 from cc2.runtime.store.repositories import reports
 
 from ..paging import Page
+from .call_context import CallContext, context_of
 from .certificates import CitedRule, PastReading, gates, readings
 
 INBOX_PAGE = 5
@@ -34,6 +35,7 @@ class WaitingCall:
     asks: list[str]
     approvals: Mapping[str, Any] | None
     damage: str | None
+    context: CallContext
 
 
 def listing(
@@ -63,7 +65,8 @@ def one(tx: Transaction, registry: Registry, step_id: str) -> WaitingCall:
         step=step,
         run=item.run,
         rules=rules,
-        readings=readings(verdict),
+        readings=readings(verdict, of_everything=True),
+        context=context_of(tx, registry, item.run, step, verdict),
         totals=item.totals,
         today=item.today,
         asks=asks,

@@ -31,12 +31,14 @@ class RunDetail:
 
     `live_revision` is what a new run would get, and None once the agent is retired. `on_old_plan` says that a live
     run has that revision, under scopes, facts, callees or members that have changed since.
+    It cannot be resumed until a person has settled each call in `unsettled`.
     """
 
     run: Run
     steps: Page[StepRecord]
     facts: dict[str, bool | None]
     live_revision: str | None
+    unsettled: list[StepRecord]
     on_old_plan: bool
     revoked: list[Revocation]
 
@@ -95,6 +97,7 @@ def detail(tx: Transaction, registry: Registry, run_id: str, *, after: int | Non
         steps=paged(steps, _STEPS_A_PAGE, lambda step: step.number),
         facts=inbox.facts(tx, registry, run_id),
         live_revision=live.revision if live else None,
+        unsettled=[step for step in reads.waiting(tx, run_id) if step.holds_run] if run.live else [],
         on_old_plan=len({registry.effective_plan(tx, run.kind, run.agent, each).digest for each in generations}) > 1,
         revoked=[each for each in revocations.active(tx) if each.agent in (run.members or [run.agent])],
     )
