@@ -72,7 +72,9 @@ def test_a_page_shows_only_the_buttons_of_its_role(server, desk, key_of, role):
     agent = desk.agent()
     run = desk.start(agent, 500)
     with server.client(authorization=f"Bearer {key_of[role]}") as client:
-        pages = "".join(client.get(place).text for place in (f"/agents/{agent}", f"/runs/{run.id}", "/inbox"))
+        pages = "".join(
+            client.get(place).text for place in (f"/agents/{agent}", f"/runs/{run.id}", "/threads", "/inbox")
+        )
     assert bool(re.search(f'href="[^"]*/({OPERATORS_WORDS})', pages)) == (role == "operator")
     assert ('value="approve"' in pages) == (role != "viewer")
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 from sqlalchemy import ColumnElement, Select, bindparam, exists, func, literal_column, or_, select, tuple_
 
 from ..statements import select_fields, storable_text
-from ..tables import EVENTS, RUNS, STEPS
+from ..tables import EVENTS, RUNS, STEPS, is_erased
 from ..transactions import Transaction
 from .runs import GUARD
 from .threads import EventRow
@@ -150,9 +150,9 @@ def open_step_ids(tx: Transaction, thread: str, *, limit: int) -> list[str]:
 def latest_runs(
     tx: Transaction, *, containing: str | None, user: str | None, agent: str | None, before: str | None, limit: int
 ) -> list[str]:
-    """The id of the newest matching run of each named thread, newest first. `containing` is part of its name."""
+    """The id of the newest matching run of each named thread that is not erased. `containing` is part of its name."""
     later = RUNS.alias("later")
-    query = select(_run.id).where(_run.thread_id.is_not(None))
+    query = select(_run.id).where(_run.thread_id.is_not(None), ~is_erased(_run.thread_id))
     newer = exists().where(later.c.thread_id == _run.thread_id, later.c.id > _run.id)
     for name, value in (("user_id", user), ("agent", agent)):
         if value is not None:

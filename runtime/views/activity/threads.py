@@ -10,6 +10,7 @@ from cc2.runtime.observability import MASK
 from cc2.runtime.runs import Run, ThreadReader
 from cc2.runtime.store import Transaction, storable_text
 from cc2.runtime.store.repositories import runs, steps, thread_entries
+from cc2.runtime.store.repositories.erasing import erased_threads
 from cc2.runtime.store.repositories.thread_entries import KINDS, EntryKey, EntryKind, EntryRow
 
 from ..paging import PAGE_SIZE, Page, paged
@@ -87,6 +88,8 @@ class ThreadDetail:
     waiting: list[StepRecord]
     entries: Page[ThreadEntry]
     earlier: str | None
+    # The erasure's certificate. `id` is then the thread's alias, and its entries are only its runs.
+    erased_by: str | None
 
 
 def listing(
@@ -128,6 +131,8 @@ def detail(
     limit: int = ENTRIES_A_PAGE,
 ) -> ThreadDetail:
     """The page `after` or `before` a cursor, or `at` a step or run. Otherwise the first, or the last `from_end`."""
+    if erased := erased_threads.find(tx, storable_text(thread)):
+        thread = erased.alias
     if not (parties := thread_entries.parties(tx, thread := storable_text(thread))):
         raise NotFound(f"there is no thread {thread}")
     reader = ThreadReader(tx, thread)
@@ -153,6 +158,7 @@ def detail(
         waiting=list(map(reader.step, thread_entries.open_step_ids(tx, thread, limit=_MOST_WAITING))),
         entries=Page(_nested(entries_of(tx, reader, rows)), _cursor_if_more(tx, thread, rows[-1:], backwards=False)),
         earlier=_cursor_if_more(tx, thread, rows[:1], backwards=True),
+        erased_by=erased.certificate if erased else None,
     )
 
 
