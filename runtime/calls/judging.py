@@ -92,7 +92,7 @@ def verdict_entry(
         if wait is None or step.state == "interrupted":
             # A call that has begun has used its approvals, so this wait is a new one.
             wait = ApprovalWait.begun(now, wait)
-        schema = schema_to_store(call.tool, call.stored, caller.masker)
+        schema = schema_to_store(call, caller.masker)
         notes = notes._replace(wait=wait.asking(findings, step.version + 1), schema=schema)
         if repeated:
             notes = notes._replace(repeats=[each.id for each in repeated])

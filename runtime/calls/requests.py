@@ -25,6 +25,8 @@ class CallRequest:
     arguments: Mapping[str, Any]
     # Gives the arguments that the tool will get, or raises.
     validate: Callable[[dict[str, Any]], Mapping[str, Any]] | None = None
+    # The tool whose schema `validate` goes by, where an adapter has made its own of the mounted one.
+    validated_as: Any = None
     # The other keys under which the tool takes each argument.
     aliases: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # The member of a coalition that makes the call.

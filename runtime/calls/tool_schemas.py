@@ -14,7 +14,8 @@ from pydantic import AnyUrl, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
 from ..observability import MASK
-from .extensions import MountedTool, RemoteTool
+from .extensions import parameters_of
+from .precheck import CheckedCall
 from .steps import StepRecord
 from .values import SecretMasker, dumps, is_model, jsonable, normalized
 
@@ -35,28 +36,32 @@ _KINDS = {
 }
 
 
-def schema_to_store(
-    mounted: MountedTool | None, arguments: Mapping[str, Any], masker: SecretMasker
-) -> dict[str, Any] | None:
-    """The schema for a call with these stored arguments. None if it cannot be made, is too long or holds a secret."""
-    if mounted is None:
+def schema_to_store(call: CheckedCall, masker: SecretMasker) -> dict[str, Any] | None:
+    """The schema of the call's tool. None if it cannot be made, is too long or holds a secret."""
+    if call.tool is None:
         return {}
+    tool, parameters, arguments = call.tool.tool, call.tool.parameters, call.stored
     try:
-        schema: dict[str, Any] = jsonable(_described(mounted.tool))
+        if (own := call.request.validated_as) is not None:
+            tool, parameters = own, parameters_of(own)
+        schema: dict[str, Any] = jsonable(_described(tool))
         properties = dict(schema.get("properties", {}))
         # The call was valid, so a required argument that it lacks is injected.
         schema["required"] = [name for name in schema.get("required", ()) if name in arguments]
     except Exception:
         return None
-    if mounted.parameters is not None:
-        properties = {name: properties.get(name, {}) for name in sorted({*mounted.parameters, *arguments})}
+    if parameters is not None:
+        properties = {name: properties.get(name, {}) for name in sorted({*parameters, *arguments})}
         schema |= {"properties": properties, "additionalProperties": False}
     for name, part in properties.items():
         # To a remote tool, a default of null stands for leaving the argument out.
         if isinstance(part, dict) and (
-            MASK in dumps(arguments.get(name)) or (isinstance(mounted.tool, RemoteTool) and part.get("default") is None)
+            MASK in dumps(arguments.get(name)) or (_PYDANTIC not in schema and part.get("default") is None)
         ):
             part.pop("default", None)
+    # The types of injected parameters, such as a graph's state, are long.
+    if '"$ref"' not in dumps(schema | {"$defs": None}):
+        schema.pop("$defs", None)
     return schema if len(dumps(schema)) <= LONGEST_SCHEMA and masker.shown(schema) == schema else None
 
 

@@ -56,6 +56,7 @@ class StepCaller:
             actor=call.actor,
             arguments=arguments,
             validate=partial(runner.validate_for_gate, plans) if runner else _no_such_tool,
+            validated_as=runner and runner.tool,
             aliases=runner.aliases if runner else {},
             blocking=runner is not None and runner.blocking,
         )

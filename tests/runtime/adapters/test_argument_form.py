@@ -33,6 +33,7 @@ from pydantic import (
 from pydantic.dataclasses import dataclass as pydantic_dataclass
 from sqlalchemy import select
 
+from cc2.errors import BadInput
 from cc2.langgraph import HarnessMiddleware, LangGraphAgent
 from cc2.runtime.operations.answers import preview_approve
 from cc2.runtime.store.audit import certificates
@@ -357,6 +358,18 @@ async def test_injected_parameters_are_neither_offered_judged_nor_stored(harness
     result = await call(kind(act), given, "hard args.amount == 1", agent=harness.agent(loop))
     assert got == [("c", "a")] and list(offered[0].args) == ["amount"]
     assert [step.arguments for step in await harness.runs.steps(result.run_id)] == [{"amount": 1}]
+
+
+@KINDS
+async def test_an_edit_is_checked_against_the_parameters_that_are_not_injected(harness, call, kind):
+    def act(amount: int, runtime: ToolRuntime):
+        """Acts."""
+
+    [step] = (await call(kind(act), {"amount": 1})).pending
+    assert foreseen(harness, step, {"amount": 2}) == "allow" and "$defs" not in step.notes.schema
+    for edit in ({}, {"amount": 2, "runtime": "mine"}):
+        with pytest.raises(BadInput, match="invalid"):
+            foreseen(harness, step, edit)
 
 
 async def test_a_subclass_with_no_schema_gets_the_config_unjudged(harness, call, got):

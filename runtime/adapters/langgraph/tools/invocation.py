@@ -91,6 +91,7 @@ class ToolInvocation:
             actor=self._actor,
             arguments=self._arguments,
             validate=self._validate,
+            validated_as=self._runners[self._tool].tool if self._tool in self._runners else None,
             aliases=self._aliases,
             blocking=self._tool in self._runners and self._runners[self._tool].blocking,
             from_model=bool(self._given_id),
