@@ -49,6 +49,13 @@ document.addEventListener("htmx:sendError", ({ target }) => {
   const slot = target.querySelector(".form-error");
   if (slot) slot.textContent = "The server did not answer. Check the result before you try again.";
 });
+document.addEventListener("htmx:responseError", ({ target, detail: { xhr } }) => {
+  const slot = target.querySelector(".form-error");
+  if (!slot || xhr.getResponseHeader("HX-Reswap")) return;
+  slot.textContent = xhr.status === 401
+    ? "You are no longer signed in, so nothing was changed. Reload the page and sign in."
+    : `The server answered with the status ${xhr.status}. Check the result before you try again.`;
+});
 
 function stepTo(stepper, wanted) {
   const moves = all("[data-step]", stepper);

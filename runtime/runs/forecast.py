@@ -63,6 +63,8 @@ def foreseen_verdict(
     """
     row, notes = runs.get(tx, step.run), step.notes
     pin = _pin(tx, registry, row)
+    if pin.team is not None and steps.in_state(tx, row.id, "queued"):
+        raise Refused("a move or a change of members has been reported to the run, and applies first")
     caller = _caller(tx, row, pin)
     # Only the tool's own types would tell the precheck that two spellings are one value.
     written = StoredArguments(normalized(step.arguments, notes.types))

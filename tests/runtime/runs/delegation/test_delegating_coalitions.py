@@ -4,6 +4,7 @@ import pytest
 
 from cc2 import RunFailed
 from cc2.errors import Refused
+from cc2.runtime.operations import answers
 from tests.support.office import ask, call, effects, script
 
 TRAIN = """
@@ -87,6 +88,8 @@ async def test_a_move_made_while_a_callee_waits_comes_before_its_call(opened):
     harness = await opened(text)
     paused = await harness.agents.invoke("train", {"message": script(call("build"), call("refund", amount=1))})
     await harness.runs.observe(paused.run_id, "ci", "evict")
+    with harness.store.read() as tx:
+        assert answers.preview_approve(tx, harness.registry, paused.pending[0]).outcome == "unknown"
     await harness.runs.approve(paused.pending[0])
     [failed] = (await harness.runs.resume(paused.run_id)).pending
     assert failed.kind == "failed_step"
