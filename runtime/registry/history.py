@@ -20,6 +20,9 @@ from . import bindings
 from .errors import AgentNotFound
 from .records import REVISED_KINDS, Delta, Origin, RevisedKind, Sources, generation_label
 
+# In place of a digest, for a published file whose text the store does not have.
+NOT_KEPT = ""
+
 
 @dataclass(frozen=True, slots=True)
 class GenerationRecord:
@@ -207,7 +210,10 @@ def decode_memory(row: floor_rows.FloorRow) -> FloorMemory:
 
 
 def live_files(tx: Transaction) -> dict[str, str]:
-    """The path and digest of each file of the last published program, or that a rollback has brought back."""
+    """The path and digest of each file of the last published program, or that a rollback has brought back.
+
+    A file that a live binding names is always kept, since its lines are cited.
+    """
     files = {path: digest for sources in binding_rows.live_sources(tx) for path, digest in json.loads(sources).items()}
     return dict(sorted((published_files(tx) | files).items()))
 

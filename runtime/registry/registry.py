@@ -136,7 +136,9 @@ class Registry:
     def _admission(
         self, tx: Transaction, name: str, generation: int
     ) -> AgentView | CoalitionView | tuple[type[Exception], str]:
-        view = self.agent(tx, name, generation) or self.coalition(tx, name, generation)
+        view: AgentView | CoalitionView | None = self.agent(tx, name, generation)
+        if view is None and not _outlived_by_namesake(tx, name, generation):
+            view = self.coalition(tx, name, generation)
         if view is None:
             for kind in REVISED_KINDS:
                 if last := bindings.latest(tx, kind, name, generation):
@@ -148,3 +150,11 @@ class Registry:
                 if revocation.tool is None:
                     return AgentRevoked, f"{name} takes no new runs: {revocation.sentence}"
         return view
+
+
+def _outlived_by_namesake(tx: Transaction, name: str, generation: int) -> bool:
+    """Whether a coalition had the name both before and after its agent retired. Callers still mean the agent by it."""
+    agent = bindings.latest(tx, "agent", name, generation)
+    if agent is None or agent.until is None:
+        return False
+    return all(bindings.at(tx, "coalition", name, each) for each in (agent.until - 1, agent.until))

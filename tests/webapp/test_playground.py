@@ -4,16 +4,16 @@ import json
 import re
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import aclosing, closing
 
 import pytest
 
 from cc2.compiler.checking import FORMS
 from cc2.compiler.editing import reference
 from cc2.compiler.semantics import BUILTINS
-from cc2.errors import Refused
 from cc2.runtime.store import Store
-from cc2.webapp.playground import example_programs, findings_on, starting_text
+from cc2.webapp.playground import Sandbox, draft_of, example_programs, findings_on, starting_text
+from cc2.webapp.playground.analysis import examine
 from tests.webapp.desk import Desk
 from tests.webapp.servers import Server
 
@@ -89,22 +89,19 @@ end
 
 
 async def test_a_proof_that_is_stopped_leaves_its_test_undecided_and_the_others_judged():
-    class StoppingProofs:
-        async def run(self, function, draft, *numbers):
-            if numbers == ([0],):
-                raise Refused("It was stopped.")
-            return function(draft, *numbers)
-
-    source = (
-        f'{SHOP}test "a" do\nexpect :never, :shop, false\nend\ntest "b" do\nexpect :allow, :shop, look(id: "")\nend'
-    )
-    with Store.in_memory() as store:
-        found = await findings_on(StoppingProofs(), store, source, None)
-    assert [(test.status, [one.line for one in test.failures]) for test in found.tests] == [
-        ("undecided", [11]),
-        ("passed", []),
+    claims = "".join(f"expect :never, :shop, calling(:pay) and args.amount > {n}\n" for n in range(1500))
+    source = f'{SHOP}test "a" do\n{claims}end\ntest "b" do\nexpect :allow, :shop, look(id: "")\nend'
+    async with aclosing(Sandbox(seconds=120)) as sandbox:
+        with Store.in_memory() as store:
+            # The child starts and compiles with time to spare, so that only the proofs run out of it.
+            await sandbox.run(examine, await draft_of(store, source, None))
+            sandbox._seconds = 2
+            found = await findings_on(sandbox, store, source, None)
+    stopped, judged = found.tests
+    assert (stopped.status, judged.status, found.ok) == ("undecided", "passed", False)
+    assert [(one.line, one.message) for one in stopped.failures] == [
+        (11, "Checking took more than 2 seconds and was stopped. `cc2 test` allows more.")
     ]
-    assert not found.ok
 
 
 def test_every_coalition_is_counted_and_a_refused_one_is_not_green(server):
@@ -152,6 +149,26 @@ def test_files_of_only_rules_or_tests_are_part_of_the_live_program(store_url, tm
         assert after["generation"] == live["generation"] and after["edition"] > live["edition"]
 
 
+def test_a_file_of_tests_that_give_a_secret_is_not_stored_and_the_verdict_says_so(cc2, tmp_path):
+    door, tests, store = tmp_path / "door.cc2", tmp_path / "tests.cc2", tmp_path / "store.db"
+    door.write_text("agent :door do\n  capability :login, args: [pin: :secret]\nend\n")
+    tests.write_text('rule :pin, "hunter2"\ntest "in" do\n  expect :allow, :door, login(pin: pin())\nend\n')
+    assert cc2("publish", door, tests, "--store", store).code == 0
+    stored = b"".join(file.read_bytes() for file in tmp_path.glob("store.db*"))
+    assert b"capability :login" in stored and b"hunter2" not in stored
+    with Server(store) as server:
+        live = server.api.get("/api/playground", params={"file": str(tests)}).json()
+        assert (live["files"], live["text"]) == ([str(door)], None)
+        assert check(server, door.read_text(), file=str(door))["left_out"] == [str(tests)]
+        tone, text = headline(server, door.read_text(), str(door))
+        assert tone == "warn" and text.startswith("It compiles, but the tests of 1 file were not run.")
+
+        # A file that declares something is kept whole, as certificates cite its lines.
+        tests.write_text(f"fact :open\n{tests.read_text()}")
+        assert cc2("publish", door, tests, "--store", store).code == 0
+        assert headline(server, door.read_text(), str(door))[0] == "good"
+
+
 def test_a_file_compiles_after_one_of_its_agents_is_rolled_back(server, desk):
     both = 'agent :first, revision: "{0}", profile: "{0}"\nagent :second, revision: "1"\n'
     desk.publish("pair.cc2", both.format(1))
@@ -187,6 +204,25 @@ def test_a_tried_call_gives_a_test_that_passes(server, amount, changes, outcome,
     assert read.get("total(:pay, :amount) before this call") == (None if changes else "60.5")
     assert [test["status"] for test in check(server, SHOP + result["test"])["tests"]] == ["passed"]
     assert server.api.get("/api/chain").json() == chain
+
+
+def test_a_tried_call_says_what_a_real_one_would_meet_besides(tmp_path):
+    source = 'agent :shop, revision: "1" do\n  capability :pay, args: [amount: :number]\n{}end\n'
+
+    def caveats(amount, more=""):
+        result = tried(server, source=source.format(more), arguments={"amount": amount}).json()
+        assert result["outcome"] == "allow"
+        return " ".join(result["caveats"])
+
+    with closing(Desk(tmp_path)) as desk, Server(desk.store) as server:
+        desk.publish("scope.cc2", 'scope "/agents" do\n govern do\n  hard args.amount < 50, on: :pay\n end\nend\n'
+                     + source.format(""))  # fmt: skip
+        assert caveats(5) == ""
+        assert "it is denied. `hard args.amount < 50" in caveats(500)
+        assert "reads the run's `input`" in caveats(5, "govern do\n hard args.amount < 9 or input.vip\nend\n")
+        assert "behavior `b` has rules" in caveats(5, "behavior :b do\n govern do\n hard args.amount < 2\nend\nend\n")
+        server.api.post("/api/agents/shop/revoke", json={"reason": "Leaks", "tool": "pay"}).raise_for_status()
+        assert "denied while the tool pay of shop is revoked" in caveats(5)
 
 
 def test_a_second_test_of_the_same_call_gets_a_title_of_its_own(server):

@@ -85,9 +85,13 @@ def test_a_guards_old_and_undeclared_tools_are_offered(page, desk, server):
 
 def test_every_list_marks_a_revoked_tool(cc2, page, desk, server):
     publish(desk, "marked", 1, TEAM)
+    desk.start("marked", 5)
+    run = desk.start("marked", 900)
     server.api.post("/api/agents/marked/revoke", json={"reason": "Leaks", "tool": "refund"}).raise_for_status()
     for address, place in (
         ("/agents?q=marked", "#agents"),
+        ("/runs?agent=marked", "main"),
+        ("/", f"#row-{run.id}"),
         ("/agents/marked", "#capabilities"),
         ("/agents/marked", "#providers-and-tools"),
         ("/scopes?path=/agents/marked", "#capabilities"),
@@ -100,3 +104,4 @@ def test_every_list_marks_a_revoked_tool(cc2, page, desk, server):
     assert server.api.get("/api/agents?q=marked").json()["items"][0]["revoked_tools"] == ["refund"]
     for name in ("marked", "marked_team"):
         assert "the tool refund of marked is revoked" in cc2("explain", name, "--store", desk.store).out
+    desk.do(desk.harness.runs.cancel(run.id))

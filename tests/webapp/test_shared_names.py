@@ -5,6 +5,8 @@ import itertools
 import pytest
 from playwright.sync_api import expect
 
+from cc2 import AgentRetired
+
 TWINS = """
 fact :{name}_packed
 agent :{name}_packer, revision: "1" do
@@ -75,6 +77,25 @@ def test_removing_the_agent_from_python_leaves_the_coalition(desk, server, name)
     assert desk.harness.agents.remove(name)
     desk.do(desk.harness.reconcile())
     assert standing(server, name) == ["retired 2", "live 2"]
+
+
+def test_the_name_of_a_retired_agent_does_not_start_the_coalition(cc2, desk, server, name):
+    assert "takes no runs" in cc2("retire", name, "--with-coalitions", "--store", desk.store).out
+    for revision in (2, 3):
+        desk.publish(f"{name}_team.cc2", TWINS.format(name=name, revision=revision))
+        assert standing(server, name) == ["retired 2", f"live {revision}"]
+        with pytest.raises(AgentRetired, match=f"the agent {name}@2"):
+            desk.do(desk.harness.agents.invoke(name, {"order": "A"}))
+        with pytest.raises(AgentRetired), desk.harness.guard(name):
+            pass
+
+
+def test_a_new_coalition_may_take_the_name_of_an_agent_that_has_retired(desk, server):
+    server.api.post(f"/api/agents/{desk.agent('heir')}/retire", json={"reason": "Now a team"}).raise_for_status()
+    desk.publish("heir_team.cc2", TWINS.format(name="heir", revision=1))
+    desk.released.add("heir")
+    run = desk.do(desk.harness.agents.invoke("heir", {"order": "heir"}))
+    assert desk.do(desk.harness.runs.get(run.run_id)).kind == "coalition"
 
 
 def test_a_certificate_links_to_its_own_subject(page, server, name):

@@ -13,7 +13,16 @@ from cc2.runtime.access import Role
 from cc2.runtime.views import drafts
 
 from ..http import RequestContext, Text, needs
-from ..playground import ExampleProgram, Findings, Trial, TrialResult, draft_of, example_programs, findings_on, try_call
+from ..playground import (
+    ExampleProgram,
+    Findings,
+    Trial,
+    TrialResult,
+    draft_of,
+    example_programs,
+    findings_on,
+    result_of,
+)
 from .description import FAILURES
 from .reads import read
 
@@ -70,7 +79,8 @@ async def try_draft(request: RequestContext, data: JSONBody[TrialRequest]) -> Tr
         said=data.said,
         earlier="\n".join(data.earlier),
     )
-    return await request.dashboard.sandbox.run(try_call, await draft_of(request.store, data.source, data.file), trial)
+    draft = await draft_of(request.store, data.source, data.file)
+    return await result_of(request.dashboard.sandbox, request.store, draft, trial)
 
 
 ROUTES: list[ControllerRouterHandler] = [read_live_file, list_examples, check_draft, try_draft]

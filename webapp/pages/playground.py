@@ -20,8 +20,8 @@ from ..playground import (
     draft_of,
     example_programs,
     findings_on,
+    result_of,
     starting_text,
-    try_call,
 )
 from ..presentation import highlight
 from .forms import Form
@@ -77,7 +77,7 @@ async def try_a_call(request: RequestContext, data: Form) -> Html:
     }
     trial = Trial(facts=facts, **{name: data.get(name, "") for name in _TRIAL_FIELDS})
     draft = await draft_of(request.store, data.get("source", ""), data.get("file") or None)
-    result = await request.dashboard.sandbox.run(try_call, draft, trial)
+    result = await result_of(request.dashboard.sandbox, request.store, draft, trial)
     return await asyncio.to_thread(lambda: request.fragment("parts/trial.html", result=result, file=draft.path))
 
 
@@ -94,6 +94,7 @@ def _headline(findings: Findings) -> tuple[str, str]:
     doubts = [
         teams["undecided"] and f"{counted(teams['undecided'], 'coalition')} undecided, which a publish refuses.",
         tests["undecided"] and f"{counted(tests['undecided'], 'test')} undecided.",
+        findings.left_out and f"It compiles, but the tests of {counted(len(findings.left_out), 'file')} were not run.",
         findings.retired and "A publish would be refused without --prune.",
         findings.not_compared and "Not compared with what is live.",
     ]

@@ -7,6 +7,7 @@ from litestar.params import FromPath
 
 from cc2.errors import BadInput, NotFound
 from cc2.runtime.access import Role
+from cc2.runtime.registry import revocations
 from cc2.runtime.runs import reads
 from cc2.runtime.views import consequences, runs, standing
 
@@ -22,6 +23,7 @@ def runs_page(request: RequestContext) -> Html:
     context: dict[str, Any] = {"state": state, "live": None}
     with request.store.read() as tx:
         context["counts"] = reads.live_counts(tx)
+        context["revoked"] = revocations.active(tx)
         try:
             filters = run_search(request.query_params)
             context["page"] = runs.listing(tx, state=None if state == "all" else state, **filters)

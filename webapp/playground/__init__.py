@@ -1,10 +1,10 @@
 """Compiles, tests and tries what is typed, in a process of its own. Start with `checking`."""
 
-from .checking import MAX_CHARACTERS, draft_of, findings_on
+from .checking import MAX_CHARACTERS, draft_of, findings_on, result_of
 from .examples import ExampleProgram, example_programs, starting_text
 from .findings import Findings
 from .sandbox import Busy, Sandbox
-from .trials import Trial, TrialResult, try_call
+from .trials import Trial, TrialResult
 
 __all__ = [
     "MAX_CHARACTERS",
@@ -17,6 +17,6 @@ __all__ = [
     "draft_of",
     "example_programs",
     "findings_on",
+    "result_of",
     "starting_text",
-    "try_call",
 ]

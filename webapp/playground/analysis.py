@@ -30,7 +30,12 @@ def examine(draft: drafts.Draft) -> Findings:
         if found.severity == "error" or found.span is None or found.span.file == path
     ]
     findings = Findings(
-        ok=False, file=path, generation=draft.generation, edition=draft.edition, diagnostics=diagnostics
+        ok=False,
+        file=path,
+        generation=draft.generation,
+        edition=draft.edition,
+        diagnostics=diagnostics,
+        left_out=draft.left_out,
     )
     if (program := compilation.program) is None:
         return findings
@@ -70,7 +75,7 @@ def outcomes_of(draft: drafts.Draft, numbers: Sequence[int]) -> list[TestOutcome
 
 def against_live(draft: drafts.Draft, store_address: str) -> drafts.DraftPreview:
     program = _compiled(draft.sources).require_program()
-    return drafts.against_live(_registry(store_address), program, draft, limits=_LIMITS)
+    return drafts.against_live(registry_at(store_address), program, draft, limits=_LIMITS)
 
 
 @lru_cache(maxsize=1)
@@ -100,5 +105,5 @@ def _choices(program: Program, agent: str) -> AgentChoices:
 
 
 @cache
-def _registry(store_address: str) -> Registry:
+def registry_at(store_address: str) -> Registry:
     return Registry(Store.open(store_address, create=False))

@@ -14,6 +14,7 @@ from cc2.runtime.views import drafts
 from .analysis import against_live, examine, outcomes_of
 from .findings import Findings, LineFailure, TestOutcome
 from .sandbox import Busy, Sandbox
+from .trials import Trial, TrialResult, try_call
 
 MAX_CHARACTERS = 200_000
 
@@ -39,6 +40,10 @@ async def findings_on(sandbox: Sandbox, store: Store, text: str, file: str | Non
         findings = await _compared(sandbox, store, draft, findings)
     holds = all(test.status == "passed" for test in tests) and all(each.proof.admissible for each in findings.verdicts)
     return replace(findings, tests=tests, ok=findings.ok and holds)
+
+
+async def result_of(sandbox: Sandbox, store: Store, draft: drafts.Draft, trial: Trial) -> TrialResult:
+    return await sandbox.run(try_call, draft, trial, None if store.kind == "memory" else store.address)
 
 
 async def _run_tests(sandbox: Sandbox, draft: drafts.Draft, listed: list[TestOutcome]) -> list[TestOutcome]:

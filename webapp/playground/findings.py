@@ -60,7 +60,7 @@ class Findings:
 
     `ok` says that it compiles, its coalitions are admissible and its tests pass. `refusals` are why a publish would
     fail all the same, and `retired` is what it would refuse to drop without `--prune`. `live` is None until it
-    compiles and its coalitions are admissible.
+    compiles and its coalitions are admissible. `left_out` are live files that the store does not keep.
     """
 
     ok: bool
@@ -69,6 +69,7 @@ class Findings:
     generation: int
     edition: int
     diagnostics: list[dict[str, Any]]
+    left_out: tuple[str, ...] = ()
     agents: list[str] = field(default_factory=list)
     verdicts: list[CoalitionVerdict] = field(default_factory=list)
     tests: list[TestOutcome] = field(default_factory=list)

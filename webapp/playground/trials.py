@@ -22,10 +22,12 @@ from cc2.runtime.gate import Finding, values_in
 from cc2.runtime.gate.offline import try_last_call
 from cc2.runtime.views import drafts
 
+from .analysis import registry_at
+from .caveats import VERBS, in_the_store, in_the_text
+
 _PATH = "<the call>"
 _TEST_LINE = re.compile(rf"(?:{'|'.join(CONTENTS['test'])})\s+[^\s(]")
 _EXPECTED = re.compile(r"expect\s+:\w+")
-_VERBS = {"allow": "is allowed", "deny": "is denied", "escalate": "waits for a person"}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -72,6 +74,7 @@ class TrialResult:
     """The gate's verdict on a trial. `rules` decided it, and `observed` ones failed but stop nothing.
 
     `call` is the call as a line of `Trial.earlier`. `not_counted` explains each earlier call that was not allowed.
+    `caveats` say why a real call could be judged otherwise.
     """
 
     outcome: Literal["allow", "deny", "escalate"]
@@ -81,10 +84,11 @@ class TrialResult:
     observed: list[TrialRule]
     read: list[ValueRead]
     not_counted: list[str]
+    caveats: list[str]
     test: str
 
 
-def try_call(draft: drafts.Draft, trial: Trial) -> TrialResult:
+def try_call(draft: drafts.Draft, trial: Trial, store_address: str | None) -> TrialResult:
     call = _call(trial.tool, trial.arguments)
     # Each line of the test's body, with the field that it came from.
     lines = [*_setting(trial), *(("The call", line) for line in _expectation(trial.agent, call).split("\n"))]
@@ -92,7 +96,7 @@ def try_call(draft: drafts.Draft, trial: Trial) -> TrialResult:
     tried = try_last_call(program, {}, test)
     verdict, body = tried.verdict, [line for _, line in lines]
     for failure in tried.earlier_failures:
-        if failure.got not in _VERBS:
+        if failure.got not in VERBS:
             raise BadInput(f"Earlier calls: {failure.message}")
     for span, got in [
         *((each.span, each.got) for each in tried.earlier_failures),
@@ -100,8 +104,12 @@ def try_call(draft: drafts.Draft, trial: Trial) -> TrialResult:
     ]:
         assert span is not None
         body[span.line - 2] = _EXPECTED.sub(f"expect :{got}", body[span.line - 2], count=1)
-    sentence = f"{verdict.subject} {_VERBS[verdict.outcome]}"
+    sentence = f"{verdict.subject} {VERBS[verdict.outcome]}"
     read = [*((f"args.{name}", value) for name, value in (verdict.arguments or {}).items()), *values_in(tried.evidence)]
+    assert isinstance(test.lines[-1], ExpectCall)
+    caveats = list(in_the_text(program, test.lines[-1]))
+    if store_address:
+        caveats += in_the_store(registry_at(store_address), draft, program, test, verdict.outcome)
     return TrialResult(
         outcome=verdict.outcome,
         sentence=sentence,
@@ -112,7 +120,8 @@ def try_call(draft: drafts.Draft, trial: Trial) -> TrialResult:
         not_counted=[
             f"{each.message}: {'; '.join(each.reasons)}" for each in tried.earlier_failures if each.got != "allow"
         ],
-        test=_block(_unused_title(f"this {trial.tool} {_VERBS[verdict.outcome]}", program), body),
+        caveats=caveats,
+        test=_block(_unused_title(f"this {trial.tool} {VERBS[verdict.outcome]}", program), body),
     )
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from cc2.compiler.model import Program, lineage
 from cc2.compiler.prover import diagnostics_of
-from cc2.runtime.store import hashing
 from cc2.runtime.store.repositories.registry import registry_state
 
 from .. import bindings, history, revocations
@@ -13,7 +12,7 @@ from ..errors import PublishRefused, Stale
 from ..records import AgentView, Delta, generation_label
 from ..registry import Registry
 from ..snapshot import Snapshot
-from . import floors, recording, reproving
+from . import floors, kept_files, recording, reproving
 from .change import Candidate, Change, Committed
 from .draft import BindingsDraft
 
@@ -35,8 +34,8 @@ def check(registry: Registry, change: Change) -> Candidate:
         teams = reproving.coalitions_to_prove(before, draft.after, deltas) if sound else []
         program, sources = (draft.after.program(), draft.after.sources()) if teams else (Program(), {})
         revoked = [found.sentence for found in revocations.active(tx) if draft.bound.get(("agent", found.agent))]
-        digests = {source.path: hashing.digest(source.text) for source in change.sources}
-        files_differ = change.files is not None and digests != history.published_files(tx)
+        files = None if change.files is None else kept_files.digests(change.files, change.sources)
+        new_files = None if files == history.published_files(tx) else files
     # The slow work is done with no transaction open.
     floor_check = floors.check(floor_input, accepted=change.accept_model_change)
     new_proofs = tuple(
@@ -50,7 +49,7 @@ def check(registry: Registry, change: Change) -> Candidate:
         deltas=deltas,
         bound=draft.bound,
         moved=tuple(draft.moved.values()),
-        files_differ=files_differ,
+        new_files=new_files,
         agents=agents,
         new_proofs=new_proofs,
         floors=floor_check,
@@ -70,7 +69,7 @@ def commit(registry: Registry, candidate: Candidate, *, mounts: Mapping[str, Any
     if candidate.problems:
         raise PublishRefused(candidate.problems, sources=candidate.change.sources, proofs=candidate.proofs)
     certificate = None
-    if candidate.deltas or candidate.moved or candidate.files_differ:
+    if candidate.deltas or candidate.moved or candidate.new_files is not None:
         bases = [reproving.basis_of(made) for made in candidate.new_proofs]
         with registry.store.write() as tx:
             current, edition = registry_state.lock(tx)

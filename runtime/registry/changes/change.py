@@ -59,7 +59,7 @@ class Candidate:
 
     `bound` maps what changes to its new binding, or to None when it ends. `moved` are the bindings that keep their
     meaning and move in their files. `agents` are those whose own plan, scopes, facts or coalitions' floors change.
-    `files_differ` says that the change has other files, or other texts, than the last publish.
+    `new_files` is the digest of each of the change's files, or None if those of the last publish stay.
     """
 
     change: Change
@@ -68,7 +68,7 @@ class Candidate:
     deltas: tuple[Delta, ...]
     bound: Mapping[Key, Binding | None]
     moved: tuple[Binding, ...]
-    files_differ: bool
+    new_files: Mapping[str, str] | None
     agents: Mapping[str, AgentView]
     new_proofs: tuple[NewProof, ...]
     floors: FloorCheck

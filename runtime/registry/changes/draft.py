@@ -135,17 +135,18 @@ class BindingsDraft:
             if self._change.expected_revision is not None:
                 raise Stale(f"{name} is already retired; nothing was changed")
             self.notes.append(f"{name} is already retired")
-        if live:
+        if "agent" in live and self._change.with_coalitions:
+            self._set(("agent", name), None)
+        elif live:
             self._set((history.only_kind(name, live), name), None)
 
     def _note_namesakes(self) -> None:
-        """A run is started by name alone, and the agent has the first claim to it."""
-        for name in self._change.retire:
-            agent, coalition = (self._drafted(kind, name) for kind in REVISED_KINDS)
-            if agent and ("coalition", name) in self.bound:
+        """A run is started by name alone, and a shared name means the agent even when it has retired."""
+        for kind, name in [key for key, binding in self.bound.items() if binding is None]:
+            if kind == "coalition" and self._drafted("agent", name):
                 self.notes.append(f"the agent {name} stays live")
-            elif coalition and ("agent", name) in self.bound:
-                self.notes.append(f"the coalition {name} stays live, and takes the new runs of that name")
+            elif kind == "agent" and self._before.get("coalition", name) and self._drafted("coalition", name):
+                self.notes.append(f"the coalition {name} stays live, but takes no runs until it has a name of its own")
 
     def _roll_back(self, name: str, revision: str) -> None:
         self._check_name(name)

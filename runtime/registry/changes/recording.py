@@ -14,7 +14,7 @@ from cc2.runtime.store.repositories.registry.generations import GenerationRow
 
 from .. import bindings
 from ..bindings import Binding, Key
-from ..history import attribution
+from ..history import NOT_KEPT, attribution
 from ..records import REVISED_KINDS, Delta, Sources, generation_label
 from . import floors, reproving
 from .change import Candidate
@@ -24,9 +24,11 @@ MAX_PROBLEMS = 100
 
 
 def record_layout(tx: Transaction, candidate: Candidate) -> None:
-    if candidate.files_differ:
-        files = _save_sources(tx, candidate, {source.path for source in candidate.change.sources})
-        registry_state.set_files(tx, json.dumps(files))
+    written = [*candidate.moved, *filter(None, candidate.bound.values())]
+    kept = {path for path, digest in (candidate.new_files or {}).items() if digest != NOT_KEPT}
+    _save_sources(tx, candidate, kept.union(*(binding.files for binding in written)))
+    if candidate.new_files is not None:
+        registry_state.set_files(tx, json.dumps(candidate.new_files))
     bindings.write_layouts(tx, candidate.moved)
 
 
