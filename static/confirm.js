@@ -2,7 +2,8 @@
 const choice = document.querySelector("[data-choice]");
 
 function follow() {
-  const { action } = choice.selectedOptions[0].dataset;
+  // A title folds runs of ordinary spaces.
+  const action = choice.selectedOptions[0].dataset.action.replace(/ {2,}/g, (run) => "\u00a0".repeat(run.length));
   document.querySelector("h1").textContent = `${action}?`;
   document.getElementById("confirm").textContent = action;
   document.title = document.title.replace(/^(\(\d+\) )?.*( · cc2)$/, (_, waiting = "", end) => waiting + action + end);

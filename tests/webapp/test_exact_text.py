@@ -73,7 +73,8 @@ def test_every_page_shows_an_override_and_runs_of_spaces_as_they_are(tmp_path, o
                 faults[address] = wrong[0]
             if r"qq   zz\u202e300\u200b" in shown:
                 showing.add(address.split("?")[0].split("/")[1])
-            for link in page.locator("main a[href^='/']:not([download])").evaluate_all("all => all.map(a => a.href)"):
+            links = page.locator("main a[href^='/']:not([download])")
+            for link in links.evaluate_all("all => all.map((each) => each.getAttribute('href'))"):
                 parts = urlsplit(link)
                 if parts.path not in seen and not parts.path.startswith("/api/"):
                     seen.add(parts.path)
