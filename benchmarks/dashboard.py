@@ -46,7 +46,7 @@ class Server:
         (longest, *_) = self.client.get("/api/runs", params={"thread": thread or ""}).json()["items"]
         day = f"{datetime.now(UTC) - timedelta(days=30):%Y-%m-%d}"
         one_day = f"since={day}&until={day}"
-        lists = "inbox runs agents coalitions scopes generations certificates playground chain metrics"
+        lists = "inbox runs threads agents coalitions scopes generations certificates playground chain metrics"
         texts = {"common": "allowed", "rare": RARE_TEXT.upper(), "absent": "deposit quokka", "id": run[-8:]}
         filters = {"": "", ", one agent's denials": f"&agent={agent}&outcome=deny", ", one day": f"&{one_day}"}
         return {
@@ -54,6 +54,10 @@ class Server:
             **{name: f"/{name}" for name in lists.split()},
             "one run": f"/runs/{run}",
             "the longest run": f"/runs/{longest['id']}",
+            "threads, by text": "/threads?q=absent",
+            "threads, a user's": "/threads?user=user1",
+            "threads, the longest": f"/threads/{longest['thread_id'] or longest['id']}",
+            "threads, the start of the longest": f"/threads/{longest['thread_id'] or longest['id']}?first=1",
             "one call": f"/inbox/{waiting['step']['id']}",
             "one agent": f"/agents/{agent}",
             "the busiest agent": f"/agents/{busy_agent}",

@@ -58,7 +58,7 @@ def test_each_kind_of_damage_is_shown_and_breaks_nothing(tmp_path, store_url, op
             assert listed.get(call.certificate, "missing") == word, name
 
             addresses = ["", "inbox", "runs", f"runs/{run.id}", "certificates?q=refund", "chain", "rules"]
-            addresses += [f"agents/{agent}", "generations", "certificates?outcome=deny"]
+            addresses += [f"threads/{run.thread_id}", f"agents/{agent}", "generations", "certificates?outcome=deny"]
             for address in [
                 *addresses,
                 *(f"api/{each or 'overview'}" for each in addresses),
@@ -66,7 +66,7 @@ def test_each_kind_of_damage_is_shown_and_breaks_nothing(tmp_path, store_url, op
             ]:
                 assert server.api.get(f"/{address}").status_code == 200, (name, address)
             answer = server.api.post(f"/api/inbox/{call.id}/approve", json={"reason": "seen"})
-            assert word in answer.json()["sentence"], name
+            assert word in answer.json().get("sentence", ""), (name, answer.text)
         desk.agent(agent, revision=2, limit=500)
         assert server.api.get(f"/agents/{agent}/diff?old=1&new=2").status_code == 200
         page.goto("/chain")

@@ -292,8 +292,13 @@ def _connect(uri: str, busy_timeout: float) -> sqlite3.Connection:
     connection = sqlite3.connect(
         uri, uri=True, timeout=busy_timeout, isolation_level=None, check_same_thread=False, cached_statements=256
     )
-    connection.create_function("next_link", 2, next_link, deterministic=True)
+    connection.create_function("next_link", 2, _next_link, deterministic=True)
     return connection
+
+
+def _next_link(link: bytes, digest: str) -> str:
+    """The link comes as bytes, so that a damaged one does not stop every later certificate from being written."""
+    return next_link(link.decode(errors="backslashreplace"), digest)
 
 
 async def _poll(version: Callable[[], object], every: float | None) -> AsyncGenerator[None, None]:

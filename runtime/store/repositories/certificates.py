@@ -3,7 +3,18 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ARRAY, BigInteger, Executable, String, bindparam, func, literal_column, select, update
+from sqlalchemy import (
+    ARRAY,
+    BigInteger,
+    Executable,
+    LargeBinary,
+    String,
+    bindparam,
+    func,
+    literal_column,
+    select,
+    update,
+)
 
 from ..fenced_write import FencedWrite
 from ..hashing import GENESIS
@@ -92,7 +103,8 @@ _INSERT = Insert(
         "position": func.coalesce(_HEAD.with_only_columns(_column.position).scalar_subquery(), 0) + 1,
         # The SQLite backends register `next_link` on each connection.
         "link": func.next_link(
-            func.coalesce(_HEAD.with_only_columns(_column.link).scalar_subquery(), GENESIS), bindparam("digest")
+            func.coalesce(_HEAD.with_only_columns(_column.link).scalar_subquery(), GENESIS).cast(LargeBinary),
+            bindparam("digest"),
         ),
     },
 )
