@@ -19,9 +19,10 @@ def until(deadline: float | None) -> str:
     return "" if deadline is None else f" before {datetime.fromtimestamp(deadline, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
-def seconds_in(text: str) -> int:
+def seconds_in(text: str, *, or_zero: bool = False) -> int:
     """The seconds in a duration such as `90d`."""
-    if not (found := re.fullmatch(r"([1-9][0-9]{0,4}) ?([smhdw])", text.strip().lower())):
+    found = re.fullmatch(r"(0|[1-9][0-9]{0,4}) ?([smhdw])", text.strip().lower())
+    if not found or (found[1] == "0" and not or_zero):
         raise BadInput(f"{text} is not a duration. Write a number and s, m, h, d or w, such as 90d")
     return int(found[1]) * dict(_UNITS, s=1, w=604_800)[found[2]]
 

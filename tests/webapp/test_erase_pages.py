@@ -1,11 +1,16 @@
 """Erasing from the dashboard and over the API, and the pages of what was erased."""
 
+import json
+import zipfile
+
 from playwright.sync_api import expect
 
 from cc2.runtime.access import Role
 from cc2.runtime.operations import keys
 from cc2.runtime.store import Store
-from tests.support.erasing import held
+from tests.production.stored.commit_39ba5fd.writing import ARCHIVE
+from tests.support.erasing import database, held
+from tests.webapp.servers import Server
 
 
 def test_an_operator_erases_a_user_from_a_threads_page(each_store, open_dashboard):
@@ -56,7 +61,7 @@ def test_the_api_erases_and_an_agent_cannot_continue(server, desk):
 
         assert server.api.post("/api/erase", json=asked | {"dry_run": True}).json()["threads"] == 1
         assert server.api.post("/api/erase", json=asked | {"tenant": "t"}).status_code == 400
-        assert server.api.post("/api/prune", json={"older_than": "0d", "reason": "why"}).status_code == 400
+        assert server.api.post("/api/prune", json={"older_than": "soon", "reason": "why"}).status_code == 400
         assert server.api.post("/api/prune", json={"older_than": "90d", "reason": "why"}).json()["threads"] == 0
         assert server.api.post("/api/erase", json=asked).json()["certificate"]
 
@@ -65,3 +70,22 @@ def test_the_api_erases_and_an_agent_cannot_continue(server, desk):
         assert client.post("/api/runs", json={"thread_id": "chat", "idempotency_key": "k"}).status_code == 409
         assert client.get(f"/api/calls/{step}").status_code == 404
     assert not held(str(desk.store), "QZ-http")
+
+
+def test_every_page_of_a_pruned_store_opens(cc2, tmp_path):
+    with zipfile.ZipFile(ARCHIVE) as packed:
+        packed.extractall(tmp_path)
+    store = str(tmp_path / "store.db")
+    for each in json.loads(cc2("prune", "--older-than", "0d", "--json", "--store", store).out)["spared"]:
+        cc2("cancel", each["run"], "--store", store)
+    assert "Spared" not in cc2("prune", "--older-than", "0d", "--store", store).out
+    with database(store) as connection:
+        runs = connection.execute("SELECT id, thread_id FROM cc2_runs").fetchall()
+        addresses = [f"/certificates/{each}" for (each,) in connection.execute("SELECT id FROM cc2_certificates")]
+    addresses += [place for run, thread in runs for place in (f"/runs/{run}", f"/threads/{thread}")]
+
+    with Server(store) as server:
+        for address in (*addresses, "/runs", "/threads", "/threads/denied", "/certificates", "/rules", "/inbox"):
+            assert server.api.get(address).status_code == server.api.get(f"/api{address}").status_code == 200, address
+        assert server.api.get("/api/threads").json()["items"] == []
+    assert {cc2("runs", run, "--store", store).code for run, _ in runs} == {0}

@@ -43,8 +43,10 @@ class ErasureTarget:
 
     @classmethod
     def older_than(cls, age: str | timedelta) -> Self:
-        if (seconds := age.total_seconds() if isinstance(age, timedelta) else seconds_in(str(age))) <= 0:
-            raise BadInput("the age to prune from must be more than zero")
+        """An age of zero takes every thread."""
+        seconds = age.total_seconds() if isinstance(age, timedelta) else seconds_in(str(age), or_zero=True)
+        if seconds < 0:
+            raise BadInput("the age to prune from cannot be negative")
         return cls("age", seconds=seconds)
 
     @property

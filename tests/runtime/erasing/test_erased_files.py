@@ -14,7 +14,8 @@ import pytest
 
 from cc2 import ErasureIncomplete, Store, ThreadErased
 from cc2.runtime.operations import ErasureTarget, erasing
-from cc2.runtime.store import rewriting, verify
+from cc2.runtime.store import follower, rewriting, verify
+from cc2.runtime.views import DERIVED_TABLES
 from tests.production.stored.commit_39ba5fd.writing import ARCHIVE
 from tests.support.erasing import database, held
 from tests.support.stores import transaction_pooler
@@ -42,7 +43,7 @@ async def test_interleaved_threads_leave_no_byte_and_lose_none(no_secure_delete,
 
     def text(user):
         # Up to several pages long, but with no run that PostgreSQL would compress.
-        return f"{rng.randbytes(rng.choice((0, 30, 400, 3000))).hex()}{user}"
+        return f"{rng.randbytes(rng.choice((0, 30, 400, 3000))).hex()} {user}"
 
     for _ in range(2):
         for _ in range(25):
@@ -52,6 +53,8 @@ async def test_interleaved_threads_leave_no_byte_and_lose_none(no_secure_delete,
             ]
             thread = rng.choice((None, f"{user} one", f"{user} two"))
             await till.make(*calls, message=text(user), thread_id=thread, user_id=user)
+        for table in DERIVED_TABLES:
+            follower.catch_up(till.store, table)
         with database(store_url) as connection:
             connection.execute("ANALYZE")
         present, gone = set(held(store_url, *users)), rng.sample(sorted(left), 2)
