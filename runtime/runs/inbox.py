@@ -52,7 +52,8 @@ def item(tx: Transaction, registry: Registry, step_id: str) -> InboxItem:
 
 def facts(tx: Transaction, registry: Registry, run_id: str) -> dict[str, bool | None]:
     """The facts of the run's thread as they stand now, under the run's plan."""
-    run = reads.run(tx, run_id)
+    if (run := reads.run(tx, run_id)).erased:
+        return {}
     pin = PinCache(registry).at(tx, run.generation, run.kind, run.agent)
     return _history(tx, pin, run).facts()
 

@@ -140,6 +140,7 @@ def _example(
         headers = [each["name"] for each in parameters if each["in"] == "header"]
         lines += [f'-H "{name}: ${name.upper().replace("-", "_")}"' for name in headers]
         values = {each.name: _SAMPLES.get(each.name, each.name) for each in body if each.required}
-        values |= {each.name: _ALSO[each.name] for each in body if each.name in _ALSO}
+        if any(each.name == "dry_run" for each in body):
+            values |= {each.name: _ALSO[each.name] for each in body if each.name in _ALSO}
         lines.append(f"-H 'Content-Type: application/json' -d {shlex.quote(json.dumps(values))}")
     return " \\\n  ".join(lines)
