@@ -49,7 +49,7 @@ class PartyRow(NamedTuple):
 
 
 _run, _step, _event = RUNS.c, STEPS.c, EVENTS.c
-_THREAD = bindparam("thread")
+_THREAD: ColumnElement[str] = bindparam("thread")
 # A run that was given no thread has one of its own, named after the run.
 _IS_ON_THREAD = or_(_run.thread_id == _THREAD, (_run.id == _THREAD) & _run.thread_id.is_(None))
 _STEPS_ON_THREAD = _step.run.in_(select(_run.id).where(_IS_ON_THREAD))
@@ -97,7 +97,7 @@ def _entries(kind: EntryKind, has_key: bool, backwards: bool) -> Select[Any]:
         key = tuple_(time, literal_column(str(KINDS.index(kind))), run, number)
         given = tuple_(*(bindparam(name) for name in EntryKey._fields))
         # The second condition follows from the first, and lets an index of times be used.
-        near = bindparam("time")
+        near: ColumnElement[float] = bindparam("time")
         query = query.where(key < given, time <= near) if backwards else query.where(key > given, time >= near)
     order = [each for each in (time, run, number) if each is not _NOTHING and each is not _ZERO]
     return query.order_by(*(each.desc() if backwards else each for each in order)).limit(bindparam("limit"))
