@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
-from functools import cached_property
 
 from ..store import Transaction, follower
 from ..store.repositories import clause_counts
@@ -24,10 +23,19 @@ class ClauseCounts:
         tail = follower.tail(tx, TABLE)
         self._tx, self._tail, self.unread = tx, changes_from(tx, tail.certificates), tail.unread
 
-    @cached_property
-    def clauses(self) -> dict[str, ClauseRow]:
-        """Every clause that has judged a call."""
-        return clause_counts.clauses(self._tx) | self._tail.clauses
+    def clauses(self, ids: Collection[str]) -> dict[str, ClauseRow]:
+        """Those of them that have judged a call."""
+        newer = {name: row for name, row in self._tail.clauses.items() if name in ids}
+        return clause_counts.clauses(self._tx, ids) | newer
+
+    def last_fired(self) -> dict[str, float | None]:
+        """For every clause that has judged a call."""
+        return clause_counts.last_fired(self._tx) | {name: row.last_fired for name, row in self._tail.clauses.items()}
+
+    def first_judged(self) -> float | None:
+        """When any clause first judged a call."""
+        times = (clause_counts.first_judged(self._tx), *(row.first_judged for row in self._tail.clauses.values()))
+        return min(filter(None, times), default=None)
 
     @property
     def damaged(self) -> int:

@@ -62,5 +62,6 @@ def bars(counts: Sequence[int], top: int) -> list[ChartBar]:
 
 
 def outline(counts: Sequence[int], top: int) -> str:
-    """All the bars as one SVG path, in a box of 100 by 100."""
-    return "".join(f"M{bar.x} 100V{bar.y}h{bar.width}V100z" for bar in bars(counts, top))
+    """All the bars as one SVG path, in a box that is 100 high and as wide as there are counts."""
+    heights = ((number, round(100 * max(calls / top, _LEAST))) for number, calls in enumerate(counts) if calls)
+    return "".join(f"M{number}.1 100v-{height}h.8V100z" for number, height in heights)

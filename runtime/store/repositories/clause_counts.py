@@ -44,14 +44,27 @@ class CountKey(NamedTuple):
 
 # Clauses
 
-_CLAUSES = select_fields(ClauseRow, CLAUSES)
-_SOME_CLAUSES = _CLAUSES.where(CLAUSES.c.id.in_(bindparam("ids", expanding=True)))
+_SOME_CLAUSES = select_fields(ClauseRow, CLAUSES).where(CLAUSES.c.id.in_(bindparam("ids", expanding=True)))
+_LAST_FIRED = select(CLAUSES.c.id, CLAUSES.c.last_fired)
+_FIRST_JUDGED = select(func.min(CLAUSES.c.first_judged))
 _SAVE_CLAUSE = upsert_row(CLAUSES)
+# A statement takes only so many parameters.
+_AT_A_TIME = 10_000
 
 
-def clauses(tx: Transaction, ids: Collection[str] | None = None) -> dict[str, ClauseRow]:
-    rows = tx.rows(ClauseRow, _CLAUSES) if ids is None else tx.rows(ClauseRow, _SOME_CLAUSES, ids=list(ids))
-    return {row.id: row for row in rows}
+def clauses(tx: Transaction, ids: Collection[str]) -> dict[str, ClauseRow]:
+    wanted = list(ids)
+    parts = (wanted[start : start + _AT_A_TIME] for start in range(0, len(wanted), _AT_A_TIME))
+    return {row.id: row for part in parts for row in tx.rows(ClauseRow, _SOME_CLAUSES, ids=part)}
+
+
+def last_fired(tx: Transaction) -> dict[str, float | None]:
+    return dict(tx.queue(_LAST_FIRED).rows())
+
+
+def first_judged(tx: Transaction) -> float | None:
+    time: float | None = tx.value(_FIRST_JUDGED)
+    return time
 
 
 def save_clauses(tx: Transaction, rows: Iterable[ClauseRow]) -> None:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from cc2.compiler.model import lineage
 from cc2.errors import BadInput, NotFound
-from cc2.runtime.counts import ANSWERS, END_OF_TIME, VERDICTS, ClauseCounts, ClauseRow, PlanClauses
+from cc2.runtime.counts import ANSWERS, END_OF_TIME, VERDICTS, ClauseCounts, ClauseRow, HeldClause, PlanClauses
 from cc2.runtime.registry import bindings
 from cc2.runtime.runs import PinCache
 from cc2.runtime.store import Transaction, display
@@ -124,13 +124,9 @@ class _Known(NamedTuple):
         return self.row.last_fired if self.row else None
 
 
-_GROUPS: dict[str, Callable[[_Known], bool]] = {
-    "all": lambda _: True,
-    "never-fired": lambda each: each.live is not None and each.last_fired is None,
-    "observing": lambda each: each.live is not None and each.live.held.observed,
-    "limits": lambda each: each.live is not None and bool(each.live.limits),
-    "removed": lambda each: each.live is None,
-}
+# Takes a clause's id, the clause, and its path if it is published.
+_Keeps = Callable[[str, HeldClause | ClauseRow, str | None], bool]
+_GROUPS = ("all", "never-fired", "observing", "limits", "removed")
 
 
 class ClauseReader:
@@ -143,17 +139,33 @@ class ClauseReader:
     def listing(self, wanted: ClauseFilter, *, skip: int = 0, limit: int = PAGE_SIZE) -> ClauseListing:
         if (show := wanted.show or "all") not in _GROUPS:
             raise BadInput(f"{show} is not a group of clauses. Write one of {', '.join(_GROUPS)}.")
-        found = [self._known(clause) for clause in self._live | self._counts.clauses]
-        found = self._binding(wanted.agent, found) if wanted.agent else found
-        found = self._applying_in(wanted.scope, found) if wanted.scope else found
-        groups = {name: list(filter(is_in, found)) for name, is_in in _GROUPS.items()}
+        fired, live = self._counts.last_fired(), self._live
+        current, removed = list(live), sorted(fired.keys() - live.keys())
+        filters = ((wanted.agent, self._binding), (wanted.scope, self._applying_in))
+        for keeps in (test(name) for name, test in filters if name):
+            current = [each for each in current if keeps(each, live[each].held, live[each].path)]
+            removed = [
+                each for each, row in sorted(self._counts.clauses(set(removed)).items()) if keeps(each, row, None)
+            ]
+        groups = {
+            "all": current + removed,
+            "never-fired": [each for each in current if fired.get(each) is None],
+            "observing": [each for each in current if live[each].held.observed],
+            "limits": [each for each in current if live[each].limits],
+            "removed": removed,
+        }
         if unread := self._counts.unread:
             del groups["never-fired"]
-        shown = sorted(groups.get(show, ()), key=lambda one: (not one.live, -(one.last_fired or 0), one.holder))
+        # Removed ones come last.
+        shown = sorted(
+            groups.get(show, ()),
+            key=lambda each: (fired.get(each) or 0) - END_OF_TIME * (each not in live),
+            reverse=True,
+        )
         effort, over = _IN_A_LIST if show == "limits" else None, self._period(wanted.period)
         end = skip + (min(limit, LIMITS_PAGE_SIZE) if effort else limit)
         return ClauseListing(
-            items=self._summaries(shown[skip:end], over, effort),
+            items=self._summaries(self._known(*shown[skip:end]), over, effort),
             next=str(end) if len(shown) > end else None,
             groups={name: len(groups[name]) if name in groups else None for name in _GROUPS},
             period=over,
@@ -162,7 +174,7 @@ class ClauseReader:
         )
 
     def detail(self, clause: str, period_name: str | None = None) -> ClauseDetail:
-        known, over, end = self._known(clause), self._period(period_name), (END_OF_TIME, "")
+        [known], over, end = self._known(clause), self._period(period_name), (END_OF_TIME, "")
         fired = (self._counts.newest(clause, one, since=over.since, before=end, most=_LATEST) for one in VERDICTS[1:])
         latest = sorted((mark.certificate for marks in fired for mark in marks), reverse=True)[:_LATEST]
         return ClauseDetail(
@@ -187,7 +199,7 @@ class ClauseReader:
         """Each call is dated by its verdict, even where the certificate that is listed is that of its answer."""
         if figure not in FIGURES:
             raise BadInput(f"{figure} is not a figure. Write one of {', '.join(FIGURES)}.")
-        about, counts = self._summaries([self._known(clause)], None, None)[0], self._counts
+        about, counts = self._summaries(self._known(clause), None, None)[0], self._counts
         if counts.unread:
             return FigureCertificates(
                 clause=about, figure=figure, total=None, items=[], next=None, unread=counts.unread
@@ -202,19 +214,20 @@ class ClauseReader:
         total = counts.total(clause, figure, since=start, until=end)
         return FigureCertificates(clause=about, figure=figure, total=total, items=items, next=page.next, unread=0)
 
-    def _known(self, clause: str) -> _Known:
-        live, row = self._live.get(clause), self._counts.clauses.get(clause)
-        if (either := live.held if live else row) is None:
-            raise NotFound(f"there is no clause {clause}")
-        return _Known(clause, either.holder_kind, either.holder, live, row)
+    def _known(self, *clauses: str) -> list[_Known]:
+        rows, found = self._counts.clauses(clauses), []
+        for clause in clauses:
+            live, row = self._live.get(clause), rows.get(clause)
+            if (either := live.held if live else row) is None:
+                raise NotFound(f"there is no clause {clause}")
+            found.append(_Known(clause, either.holder_kind, either.holder, live, row))
+        return found
 
     def _period(self, name: str | None) -> ChartPeriod:
         now = self._tx.now()
-        return chart_period(
-            name or "all", now, min([now, *(row.first_judged for row in self._counts.clauses.values())])
-        )
+        return chart_period(name or "all", now, min(now, self._counts.first_judged() or now))
 
-    def _binding(self, name: str, found: list[_Known]) -> list[_Known]:
+    def _binding(self, name: str) -> _Keeps:
         """Those that it holds or has held, and those that bind it, or a coalition's members, in this generation."""
         program, plans, bound = self._registry.program(self._tx, self._generation), PlanClauses(self._tx), set[str]()
         members = [name, *(program.coalitions[name].agents if name in program.coalitions else ())]
@@ -222,21 +235,21 @@ class ClauseReader:
             bound.update(each.held.id for each in plans.of(view.digest, self._generation, view.verdict_plan))
         teams = {("coalition", team.name) for team in program.coalitions.values() if name in team.agents}
         holders = {("agent", name), ("coalition", name), *teams}
-        return [each for each in found if each.id in bound or (each.holder_kind, each.holder) in holders]
+        return lambda clause, held, _: clause in bound or (held.holder_kind, held.holder) in holders
 
-    def _applying_in(self, scope: str, found: list[_Known]) -> list[_Known]:
+    def _applying_in(self, scope: str) -> _Keeps:
         """Those of the scopes above the path, and of the scopes and agents at or below it."""
         agents, above = self._registry.program(self._tx, self._generation).agents, lineage(scope)
         below = above[-1].rstrip("/") + "/"
 
-        def applies(each: _Known) -> bool:
-            if each.holder_kind == "scope":
-                return each.holder in above or each.holder.startswith(below)
-            agent = agents.get(each.holder) if each.holder_kind == "agent" else None
-            path = each.live.path if each.live else agent and agent.scope
+        def applies(_: str, held: HeldClause | ClauseRow, path: str | None) -> bool:
+            if held.holder_kind == "scope":
+                return held.holder in above or held.holder.startswith(below)
+            if path is None and held.holder_kind == "agent" and held.holder in agents:
+                path = agents[held.holder].scope
             return path is not None and f"{path}/".startswith(below)
 
-        return list(filter(applies, found))
+        return applies
 
     def _summaries(
         self, shown: Sequence[_Known], over: ChartPeriod | None, effort: Effort | None
