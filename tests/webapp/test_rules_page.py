@@ -69,7 +69,7 @@ def test_the_api_has_the_same_figures(desk, server):
         ("/{id}/allowed?since=whenever", 400),
         ("/{id}/allowed?since=0001-01-01&until=9999-12-30", 200),
         ("/{id}/waiting?since=1h&until=2h", 200),
-        ("/{id}/allowed?before=nothing", 404),
+        ("/{id}/allowed?before=nothing", 400),
     ],
 )
 def test_an_odd_address(desk, server, address, status):

@@ -4,6 +4,7 @@ No index is ordered by amount, and sums may be encrypted. So the keys are found 
 fullest of those are then looked up as a verdict would look them up.
 """
 
+import heapq
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -108,7 +109,7 @@ def _usage(
     seen = {bucket: index.sums_between(found[-1], found[0]) for bucket, found in entries.items()}
     seen |= {bucket: sums.plus(seen.get(bucket, Sums())) for bucket, sums in unstored.items()}
     keys = []
-    for bucket in sorted(seen, key=lambda bucket: (wanted.fullness(seen[bucket]), bucket), reverse=True)[: wanted.keys]:
+    for bucket in heapq.nlargest(wanted.keys, seen, key=lambda bucket: wanted.fullness(seen[bucket])):
         sums = index.sums_over(tx, EntryRange(index.id, "bucket", bucket, wanted.since)) if stored else Sums()
         example = examples.get(bucket) or _call_among(tx, entries[bucket])
         keys.append(KeySums(_key_of(tx, index.definition, example), sums.plus(unstored[bucket])))

@@ -1,5 +1,6 @@
 """Clauses with their counts: the list, one clause in full, and the certificates behind a figure."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -9,7 +10,7 @@ from cc2.errors import BadInput, NotFound
 from cc2.runtime.counts import ANSWERS, END_OF_TIME, VERDICTS, ClauseCounts, ClauseRow, HeldClause, PlanClauses
 from cc2.runtime.registry import bindings
 from cc2.runtime.runs import PinCache
-from cc2.runtime.store import Transaction, display
+from cc2.runtime.store import Transaction
 
 from ..activity import certificates as shown_certificates
 from ..excerpts import Excerpt, around
@@ -207,9 +208,9 @@ class ClauseReader:
         start, end = (
             min(max(int(time), 0), END_OF_TIME) for time in (since or 0, END_OF_TIME if until is None else until)
         )
-        place = min((end, ""), (display.named(self._tx, before).time, before)) if before else (end, "")
+        place = min((end, ""), _place_in(before)) if before else (end, "")
         marks = counts.newest(clause, figure, since=start, before=place, most=limit + 1)
-        page = paged(marks, limit, lambda mark: mark.certificate)
+        page = paged(marks, limit, lambda mark: f"{mark.time:.6f}-{mark.certificate}")
         items = self._certificates([mark.answer or mark.certificate for mark in page.items])
         total = counts.total(clause, figure, since=start, until=end)
         return FigureCertificates(clause=about, figure=figure, total=total, items=items, next=page.next, unread=0)
@@ -310,3 +311,9 @@ class ClauseReader:
 
     def _certificates(self, ids: Sequence[str]) -> list[shown_certificates.CertificateSummary]:
         return shown_certificates.summaries(self._tx, ids)
+
+
+def _place_in(cursor: str) -> tuple[float, str]:
+    if not (found := re.fullmatch(r"([0-9]{1,12}\.[0-9]{6})-(\w+)", cursor)):
+        raise BadInput(f"{cursor} is not the `next` of a page")
+    return float(found[1]), found[2]
