@@ -1,8 +1,10 @@
 """Reviews a change from one program to another. Every command and page gets the meaning of a change here."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from functools import cached_property
+from typing import Any, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 from cc2.compiler.analysis.diff import BARE_RUNTIME, AgentRole, Comparison, ProgramVersion
 from cc2.compiler.model import CoalitionPlan, Program
@@ -11,20 +13,26 @@ from cc2.compiler.semantics import show, show_clause, show_pipeline
 from ..composition import FieldChange, agent_changes
 from ..gate import plan_for
 from ..gate.offline import compare_programs
-from ..registry import Key, Kind, Registry, RevisedKind, Snapshot, bindings, history
+from ..registry import Key, Kind, LruCache, Registry, RevisedKind, Snapshot, bindings, history
 from ..registry.changes import BindingsDraft, Candidate, Change, candidate_program
 from ..store.repositories import reports
 from .app_changes import AppChanges, plugin_entries
-from .flipped_calls import FlippedCalls, PlanInForce, find_flipped_calls
+from .flipped_calls import FlippedCalls, PlanInForce, find_flipped_calls, last_changes
 from .reviews import PinnedRun, Review, live_runs, overall
 from .surroundings import around_agent, around_coalition
+
+_T = TypeVar("_T")
+_KEPT_RESULTS = 128
+# Published programs never change, and comparing two or replaying thousands of calls can take seconds.
+_KEPT: WeakKeyDictionary[Registry, LruCache[Any]] = WeakKeyDictionary()
 
 
 class ChangeReview:
     """The reviews of one change.
 
     `subjects` are the agents, coalitions, scopes and app entries whose meaning could differ. Each is compared when it
-    is first asked for. `generations` are those of the two programs, if both have been published.
+    is first asked for. `generations` are those of the two programs, if both have been published. Results are kept
+    for later reviews of the same two programs if `kept_as` identifies them.
     """
 
     def __init__(
@@ -34,7 +42,9 @@ class ChangeReview:
         after: Program,
         app: AppChanges,
         generations: tuple[int, int] | None = None,
+        kept_as: Hashable = None,
     ) -> None:
+        self._kept_as = kept_as
         self._registry, self._app, self._generations = registry, app, generations
         self._programs = before, after
         self._diff = compare_programs(before, after)
@@ -60,7 +70,8 @@ class ChangeReview:
     def of_generations(registry: Registry, old: int, new: int) -> "ChangeReview":
         with registry.store.read() as tx:
             app = AppChanges.between(registry, tx, old, new)
-            return ChangeReview(registry, registry.program(tx, old), registry.program(tx, new), app, (old, new))
+            was, now, kept_as = registry.program(tx, old), registry.program(tx, new), (old, new, registry.edition(tx))
+            return ChangeReview(registry, was, now, app, (old, new), kept_as)
 
     @staticmethod
     def of_revisions(registry: Registry, kind: RevisedKind, name: str, old: str, new: str) -> "ChangeReview":
@@ -80,12 +91,13 @@ class ChangeReview:
             arrival = bindings.of_revision(tx, kind, name, new, after)
             assert arrival is not None
             app = AppChanges.between(registry, tx, before, max(before, arrival.since))
-            return ChangeReview(registry, registry.program(tx, before), registry.program(tx, after), app)
+            was, now = registry.program(tx, before), registry.program(tx, after)
+            return ChangeReview(registry, was, now, app, kept_as=(before, after, registry.edition(tx)))
 
     @cached_property
     def subjects(self) -> list[Key]:
         hosted: list[Key] = [("host", entry) for entry in self._app.actions]
-        return [*self._diff.changed, *hosted]
+        return [*self._kept("changed", lambda: self._diff.changed), *hosted]
 
     def whole(self) -> Comparison:
         return overall(self._compared(*subject) for subject in self.subjects)
@@ -102,7 +114,8 @@ class ChangeReview:
     def meaning(self, kind: Kind, name: str) -> Comparison:
         if kind not in ("agent", "coalition", "scope"):
             return self._app.of_entry(name)
-        own = self._diff.of(kind, name)
+        # One that the solver left open may be decided when the machine is less busy.
+        own = self._kept((kind, name), lambda: self._diff.of(kind, name), unless=lambda found: bool(found.unresolved))
         if kind != "scope" and None in self.revisions(kind, name):
             return own
         agents = self._programs[1].coalitions[name].agents if kind == "coalition" else [name]
@@ -159,7 +172,18 @@ class ChangeReview:
             )
             for sides in both
         )
-        return find_flipped_calls(self._registry.store, old, new, coalition=role.coalition)
+        store = self._registry.store
+        key = "replay", role, last_changes(store, role.agent)
+        return self._kept(key, lambda: find_flipped_calls(store, old, new, coalition=role.coalition))
+
+    def _kept(self, key: Hashable, make: Callable[[], _T], unless: Callable[[_T], bool] = lambda _: False) -> _T:
+        if self._kept_as is None:
+            return make()
+        kept = _KEPT.setdefault(self._registry, LruCache(_KEPT_RESULTS))
+        found = cast("_T", kept.get((self._kept_as, key), make))
+        if unless(found):
+            kept.take((self._kept_as, key))
+        return found
 
 
 def review_revisions(registry: Registry, name: str, old: str, new: str, *, kind: RevisedKind | None = None) -> Review:

@@ -92,6 +92,14 @@ def find_flipped_calls(
     return FlippedCalls(replayed, tuple(newest_first), partial or cut_short)
 
 
+def last_changes(store: Store, agent: str) -> tuple[str, ...]:
+    """The ids of the agent's newest certificate and of the newest erasures. While they stay, so does a replay."""
+    erasures = (CertificateFilter(kind=kind) for kind in certificates.ERASURES)
+    with store.read() as tx:
+        newest = [certificates.search(tx, each, limit=1) for each in (CertificateFilter(agent=agent), *erasures)]
+    return tuple(each.id for found in newest for each in found)
+
+
 def _other_threads(tx: Transaction, gates: Sequence[Gate], earliest: float) -> tuple[set[str], bool]:
     """The threads whose calls a rule with `across:` could count, and whether there are more."""
     threads, cut_short = set[str](), False

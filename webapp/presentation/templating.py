@@ -117,9 +117,13 @@ def _json(value: Any, indent: int | None = None) -> str:
 
 
 def _json_block(value: Any, most: int) -> Markup:
-    text = _json(value, 2)
-    rest = len(text) - most
-    return highlight_text(text if rest <= 0 else f"{text[:most]}\n… and {rest:,} more characters")
+    """Only as much of a large value is written out as is shown."""
+    text = ""
+    for piece in json.JSONEncoder(ensure_ascii=False, indent=2).iterencode(value):
+        text += piece
+        if len(text) > most:
+            return highlight_text(f"{spelt_out_lines(text[:most])}\n… the rest is too long to show")
+    return highlight_text(spelt_out_lines(text))
 
 
 def _ticks(message: str) -> Markup:
