@@ -25,7 +25,7 @@ from cc2.runtime.registry.changes.change import Change
 from cc2.runtime.store import Certificate, CertificateFilter, Store, Transaction, certificates, chain
 from cc2.runtime.store.repositories import runs
 
-AGENTS, USERS, PUBLISHES, REAL_RUNS, PAUSED, DAYS, CALLS_A_RUN = 1_000, 5_000, 20, 1_000, 100, 60, 10
+AGENTS, USERS, REAL_RUNS, PAUSED, DAYS, CALLS_A_RUN = 1_000, 5_000, 1_000, 100, 60, 10
 # It makes a third of the calls.
 BUSY_AGENT = "clerk0"
 LONG_THREAD = "long"
@@ -85,7 +85,7 @@ async def _grow(store: Store, folder: Path, size: int, chance: random.Random) ->
     harness.register_agent(Payer())
     harness.install_tools(pay)
     async with harness:
-        await _publish(harness, store)
+        await _publish(harness, store, max(3, size // 50_000))
         for amount, _, _ in _AMOUNTS.values():
             await harness.agents.invoke("clerk2", [{"amount": amount, "payee": "PAYEE", "note": "NOTE"}])
         with store.read() as tx:
@@ -100,11 +100,11 @@ async def _grow(store: Store, folder: Path, size: int, chance: random.Random) ->
             await harness.agents.invoke(f"clerk{number % AGENTS}", arguments, user_id=f"user{number}")
 
 
-async def _publish(harness: Harness, store: Store) -> None:
+async def _publish(harness: Harness, store: Store, times: int) -> None:
     """Each publish revises one more agent."""
     with store.read() as tx:
         examples = [Source(*file) for file in history.source_texts(tx, history.live_files(tx)).items()]
-    for publish in range(PUBLISHES):
+    for publish in range(times):
         revised = [(n, n < publish) for n in range(AGENTS)]
         text = "".join(
             AGENT.format(number=n, revision=1 + new, limit=1_000 + n + new, more=BY_PAYEE * (n == 3))
