@@ -33,6 +33,15 @@ def test_the_users_last_message_is_shown_however_many_calls_follow_it(chats):
     assert ([each["id"] for each in context["counted"]], context["may_count_more"]) == (paid[-5:], True)
 
 
+def test_the_totals_of_a_thread_that_has_a_snapshot_are_whole(chats):
+    with chats.guard("snapshot") as guard:
+        for _ in range(70):
+            make(guard, "pay", to="cy", amount=1)
+        waiting = make(guard, "pay", to="cy", amount=31)
+    item = chats.server.api.get(f"/api/inbox/{waiting.step}").json()
+    assert (item["totals"]["total(pay, amount)"], item["today"]["outcome"]) == (70, "escalate")
+
+
 def test_the_counted_calls_are_those_of_the_rules_key_before_the_verdict_on_any_thread(chats):
     with chats.guard("one") as one, chats.guard("two") as two:
         counted = [make(one, "gift", to="kim", amount=30).step]

@@ -25,7 +25,7 @@ class EntryKey(NamedTuple):
     number: int
 
 
-class EntryRow(NamedTuple):
+class ThreadEntryRow(NamedTuple):
     """`id` is that of the run or the step, and is empty for a message."""
 
     key: EntryKey
@@ -77,11 +77,11 @@ def entries(
     backwards: bool,
     limit: int,
     kinds: tuple[EntryKind, ...] = KINDS,
-) -> list[EntryRow]:
+) -> list[ThreadEntryRow]:
     """The entries that come next after a key, or next before it, nearest first. With no key, those at that end."""
     given = {"thread": thread, "limit": limit, **(beyond._asdict() if beyond else {})}
     found = [
-        EntryRow(EntryKey(time, KINDS.index(kind), run, number), identifier)
+        ThreadEntryRow(EntryKey(time, KINDS.index(kind), run, number), identifier)
         for kind in kinds
         for time, run, number, identifier in tx.all(_entries(kind, beyond is not None, backwards), **given)
     ]

@@ -12,9 +12,9 @@ from cc2.runtime.registry import Registry
 from cc2.runtime.runs import EarlierCalls, Run, ThreadReader, find_steps
 from cc2.runtime.store import KeyUnavailable, Transaction
 from cc2.runtime.store.repositories import thread_entries
-from cc2.runtime.store.repositories.thread_entries import KINDS, EntryKey, EntryRow
+from cc2.runtime.store.repositories.thread_entries import KINDS, EntryKey, ThreadEntryRow
 
-from .decisions import Decision, decisions_on
+from .decisions import StepDecision, decisions_on
 from .threads import ThreadEntry, entries_of
 
 _LAST_ENTRIES = 5
@@ -48,7 +48,7 @@ class CallContext:
     entries: list[ThreadEntry]
     counted: list[CountedCall]
     may_count_more: bool
-    decisions: list[Decision]
+    decisions: list[StepDecision]
 
 
 def context_of(
@@ -63,7 +63,7 @@ def context_of(
         opening = thread_entries.entries(tx, thread, end, backwards=True, limit=1, kinds=("said",))
     if not run.is_guard and all(row.kind != "said" or row.key.time < run.started_at for row in (*opening, *rows)):
         # No message of this run was recorded, so its input says what it is for.
-        opening = [EntryRow(EntryKey(run.started_at, KINDS.index("run_started"), run.id, 0), run.id)]
+        opening = [ThreadEntryRow(EntryKey(run.started_at, KINDS.index("run_started"), run.id, 0), run.id)]
         rows = [row for row in rows if row.key > opening[0].key]
     counted, may_count_more = _counted(tx, registry, run, step, verdict)
     return CallContext(

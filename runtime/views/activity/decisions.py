@@ -16,7 +16,7 @@ _SLACK_SECONDS = 5
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Decision:
+class StepDecision:
     """One certificate on a step: a verdict of the gate or, with a `reviewer`, a person's answer."""
 
     certificate: str
@@ -26,7 +26,7 @@ class Decision:
     reviewer: str | None
 
 
-def decisions_on(tx: Transaction, steps: Iterable[StepRecord]) -> Mapping[str, list[Decision]]:
+def decisions_on(tx: Transaction, steps: Iterable[StepRecord]) -> Mapping[str, list[StepDecision]]:
     """By step, oldest first. A step that nobody has answered, and that has not expired, is left out."""
     by_run: dict[str, list[StepRecord]] = defaultdict(list)
     for step in steps:
@@ -54,8 +54,8 @@ def _may_answer(answer: ShownCertificate, step: StepRecord) -> bool:
     return bool(answer.data.get("step") == step.id)
 
 
-def _decision(certificate: ShownCertificate) -> Decision:
-    return Decision(
+def _decision(certificate: ShownCertificate) -> StepDecision:
+    return StepDecision(
         certificate=certificate.id,
         time=certificate.time,
         outcome=certificate.outcome,

@@ -11,10 +11,10 @@ from cc2.runtime.runs import Run, ThreadReader
 from cc2.runtime.store import Transaction, storable_text
 from cc2.runtime.store.repositories import runs, steps, thread_entries
 from cc2.runtime.store.repositories.erasing import erased_threads
-from cc2.runtime.store.repositories.thread_entries import KINDS, EntryKey, EntryKind, EntryRow
+from cc2.runtime.store.repositories.thread_entries import KINDS, EntryKey, EntryKind, ThreadEntryRow
 
 from ..paging import PAGE_SIZE, Page, paged
-from .decisions import Decision, decisions_on
+from .decisions import StepDecision, decisions_on
 
 ENTRIES_A_PAGE = 50
 # How many entries come before the one that an address names.
@@ -53,7 +53,7 @@ class ThreadEntry:
     text: str | None = None
     step: StepRecord | None = None
     verdict: Literal["allow", "deny", "escalate"] | None = None
-    decisions: list[Decision] = field(default_factory=list)
+    decisions: list[StepDecision] = field(default_factory=list)
     delegated: list["ThreadEntry"] = field(default_factory=list)
 
 
@@ -173,7 +173,7 @@ def _just_before(tx: Transaction, thread: str, name: str) -> EntryKey | None:
     return EntryKey(step.created_at, KINDS.index("step"), run.id, step.number - 1)
 
 
-def _around(tx: Transaction, thread: str, key: EntryKey, limit: int) -> list[EntryRow]:
+def _around(tx: Transaction, thread: str, key: EntryKey, limit: int) -> list[ThreadEntryRow]:
     """A full page on which the entry after the key comes early."""
     later = thread_entries.entries(tx, thread, key, backwards=False, limit=max(limit - _LEAD, 1))
     earlier = thread_entries.entries(tx, thread, later[0].key, backwards=True, limit=limit - len(later))
@@ -182,7 +182,7 @@ def _around(tx: Transaction, thread: str, key: EntryKey, limit: int) -> list[Ent
     return rows + (thread_entries.entries(tx, thread, rows[-1].key, backwards=False, limit=room) if room else [])
 
 
-def _cursor_if_more(tx: Transaction, thread: str, edge: Sequence[EntryRow], *, backwards: bool) -> str | None:
+def _cursor_if_more(tx: Transaction, thread: str, edge: Sequence[ThreadEntryRow], *, backwards: bool) -> str | None:
     has_more = edge and thread_entries.entries(tx, thread, edge[0].key, backwards=backwards, limit=1)
     return "~".join(map(str, edge[0].key)) if has_more else None
 
@@ -200,7 +200,7 @@ def _key_in(cursor: str | None) -> EntryKey | None:
     return key
 
 
-def entries_of(tx: Transaction, reader: ThreadReader, rows: Sequence[EntryRow]) -> list[ThreadEntry]:
+def entries_of(tx: Transaction, reader: ThreadReader, rows: Sequence[ThreadEntryRow]) -> list[ThreadEntry]:
     """The entries that the rows stand for, in their order, with none under another."""
     said = reader.said([row.key.number for row in rows if row.kind == "said"])
     found = {row.id: reader.step(row.id) for row in rows if row.kind == "step"}
