@@ -81,7 +81,7 @@ class RequestContext(Request[Any, Any, Any]):
             context["status"] = overview.status(tx, self.registry)
             if just_done := bool(done) and done == self.cookies.get(_DONE_COOKIE):
                 with suppress(NotFound):
-                    (shown,) = display.checked(tx, [certificates.get(tx, done)])
+                    (shown,) = display.checked(tx, [certificates.get(tx, str(done))])
                     context["done"] = None if shown.damage else shown
         response = self.fragment(template, status_code=status_code, still=still or status_code != 200, **context)
         if just_done:

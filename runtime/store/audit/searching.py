@@ -56,18 +56,19 @@ def find(
     spellings, person = _spellings(text) if text else [], user and search_terms.one_form(user)
     batches, unindexed = _candidates(tx, wanted, spellings, person, before, limit + 1)
     matches: list[Certificate] = []
-    read = 0
-    for rows in batches:
+    read, last = 0, None
+    for rows in filter(None, batches):
+        if read >= MAX_READ and last and len(matches) < limit:
+            return Found(matches, str(last.id), Certificate(*last), unindexed)
+        if read >= MAX_READ:
+            return Found(matches, str(matches[-1].id))
         users = certificate_search.users_of(tx, {row.run for row in rows}) if text or user else {}
         for certificate in itertools.starmap(Certificate, rows):
             if _matches(certificate, users.get(certificate.run), spellings, person):
                 if len(matches) == limit:
                     return Found(matches, str(matches[-1].id))
                 matches.append(certificate)
-        if (read := read + len(rows)) >= MAX_READ and len(matches) < limit:
-            return Found(matches, str(rows[-1].id), Certificate(*rows[-1]), unindexed)
-        if read >= MAX_READ:
-            return Found(matches, str(matches[-1].id))
+        read, last = read + len(rows), rows[-1]
     return Found(matches, None)
 
 

@@ -135,7 +135,7 @@ def search(
     # Pages mark with an ellipsis where they have cut a text or an id short.
     text = text and (text.strip("…") or text)
     found = searching.find(tx, wanted, text=text, user=user, before=before, limit=limit)
-    stopped_at = found.stopped_at and display.checked(tx, [found.stopped_at])[0].time
+    stopped_at = display.checked(tx, [found.stopped_at])[0].time if found.stopped_at else None
     items = [summary(each) for each in display.checked(tx, found.certificates)]
     return CertificatePage(items, found.next, stopped_at, found.unindexed)
 

@@ -14,7 +14,9 @@ import pytest
 
 from cc2 import ErasureIncomplete, Store, ThreadErased
 from cc2.runtime.operations import ErasureTarget, erasing
-from cc2.runtime.store import follower, rewriting, verify
+from cc2.runtime.store import follower, rewriting, text_index, verify
+from cc2.runtime.store.audit.search_terms import trigrams
+from cc2.runtime.store.repositories import text_index as index
 from cc2.runtime.views import DERIVED_TABLES
 from tests.production.stored.commit_39ba5fd.writing import ARCHIVE
 from tests.support.erasing import database, held
@@ -33,6 +35,11 @@ def no_secure_delete(monkeypatch):
         return connection
 
     monkeypatch.setattr(sqlite3, "connect", connect_plainly)
+
+
+def is_indexed(store, user):
+    with store.read() as tx:
+        return bool(index.find(tx, trigrams(user), first=1, last=9_999, limit=1))
 
 
 @pytest.mark.parametrize("seed", [16])
@@ -61,8 +68,11 @@ async def test_interleaved_threads_leave_no_byte_and_lose_none(no_secure_delete,
         assert present & set(gone)
         # From another connection, while the harness has the store open.
         with Store.open(store_url) as store:
+            follower.catch_up(store, text_index.TEXT_INDEX)
+            assert all(is_indexed(store, user) == (user in present) for user in gone)
             for user in gone:
                 erasing.erase(store, ErasureTarget.of(user=user))
+            assert not any(is_indexed(store, user) for user in gone)
         left -= set(gone)
 
         assert set(held(store_url, *users)) == present & left
