@@ -242,7 +242,7 @@ def _key_usage(limit: UsageLimit, found: IndexUsage) -> Iterator[KeyUsage]:
 
 def _number(amount: Amount) -> int | float:
     """A sum of floats can be too large to be one."""
-    return inexact(amount) if abs(amount) < EXACT_FLOATS else round(amount)
+    return inexact(amount) if -EXACT_FLOATS < amount < EXACT_FLOATS else round(amount)
 
 
 def _key_text(value: Any) -> str:
