@@ -66,7 +66,7 @@ def schema_to_store(call: CheckedCall, masker: SecretMasker) -> dict[str, Any] |
 
 
 def _described(tool: Any) -> Mapping[str, Any]:
-    source = getattr(tool, "args_schema", None)
+    source: Any = getattr(tool, "args_schema", None)
     if (describe := getattr(tool, "describe_arguments", None)) is not None:
         source = describe()
     elif source is None and hasattr(tool, "get_input_schema"):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from litestar import post
+from litestar import Request, post
 from litestar.params import FromPath, JSONBody
 from litestar.types import ControllerRouterHandler
 from msgspec import Struct
@@ -17,8 +17,20 @@ from ..actions import ActionResponse, Approve, Deny, Settle
 from ..http import RequestContext, needs
 from .description import FAILURES
 
+
+async def _require_exact(request: Request[Any, Any, Any]) -> None:
+    """The framework's decoder rounds a long number, and takes the last of two equal keys."""
+    exact_json("the body", (await request.body()).decode(errors="replace"))
+
+
 answer = partial(
-    post, sync_to_thread=True, status_code=200, responses=FAILURES, tags=["Inbox"], opt=needs(Role.REVIEWER)
+    post,
+    sync_to_thread=True,
+    status_code=200,
+    responses=FAILURES,
+    tags=["Inbox"],
+    opt=needs(Role.REVIEWER),
+    before_request=_require_exact,
 )
 
 
@@ -38,20 +50,16 @@ class ApprovalPreview(Struct, frozen=True):
 
 
 @answer("/inbox/{call_id:str}/approve/preview")
-def preview_approve(
-    request: RequestContext, call_id: FromPath[str], data: JSONBody[ApprovalPreview], body: bytes
-) -> Forecast:
+def preview_approve(request: RequestContext, call_id: FromPath[str], data: JSONBody[ApprovalPreview]) -> Forecast:
     """What would become of the call if you approved it now, with edited arguments if they are given."""
-    _require_exact(body)
     options: dict[str, Any] = {"reviewer": request.visitor.as_reviewer(), "expected_version": data.expected_version}
     with request.store.read() as tx:
         return answers.preview_approve(tx, request.registry, reads.named_step(tx, call_id), data.arguments, **options)
 
 
 @answer("/inbox/{call_id:str}/approve")
-def approve(request: RequestContext, call_id: FromPath[str], data: JSONBody[Approve], body: bytes) -> ApprovalResponse:
+def approve(request: RequestContext, call_id: FromPath[str], data: JSONBody[Approve]) -> ApprovalResponse:
     """Approves a waiting call, with edited arguments if they are given. The gate then judges it again."""
-    _require_exact(body)
     with request.store.read() as tx:
         step_id = reads.named_step(tx, call_id).id
     done = data.perform(request, step_id)
@@ -69,15 +77,9 @@ def deny(request: RequestContext, call_id: FromPath[str], data: JSONBody[Deny]) 
 
 
 @answer("/inbox/{call_id:str}/settle")
-def settle(request: RequestContext, call_id: FromPath[str], data: JSONBody[Settle], body: bytes) -> ActionResponse:
+def settle(request: RequestContext, call_id: FromPath[str], data: JSONBody[Settle]) -> ActionResponse:
     """Says whether a call that was cut off took effect."""
-    _require_exact(body)
     return data.perform(request, call_id)
-
-
-def _require_exact(body: bytes) -> None:
-    """The framework's decoder rounds a long number, and takes the last of two equal keys."""
-    exact_json("the body", body.decode(errors="replace"))
 
 
 ROUTES: list[ControllerRouterHandler] = [preview_approve, approve, deny, settle]
