@@ -76,7 +76,7 @@ class RequestContext(Request[Any, Any, Any]):
 
         Reads the store, so call it off the event loop. A `still` page is not fetched again on each change.
         """
-        done = self.query_params.get("done")
+        done = self.query_params.get("done", "")
         with self.store.read() as tx:
             context["status"] = overview.status(tx, self.registry)
             if just_done := bool(done) and done == self.cookies.get(_DONE_COOKIE):
