@@ -140,14 +140,11 @@ class FactModel:
 
     def _guards_to_remember(self, signed_read: SignedRead, earlier: Sequence[Guard]) -> list[Guard]:
         routes = {guard.key: guard.routes for guard in earlier}
-        callers = {guard.key: guard.callers for guard in earlier}
+        called_on = [guard for guard in earlier if guard.callers]
         # A retired agent's guards stay remembered, to be checked if it comes back.
         found = [guard for guard in earlier if self.is_retired(guard)]
         for guard in self.guards(signed_read):
-            # The same goes for the clauses of an agent that has stopped delegating to it.
-            present = {each.agent for each in guard.callers}
-            former = (each for each in callers.get(guard.key, ()) if each.agent not in present)
-            remembered = guards.trimmed(replace(guard, callers=(*guard.callers, *former)))
+            remembered = guards.trimmed(guards.with_former_callers(guard, called_on))
             found.append(replace(remembered, routes=routes.get(guard.key, ())) if self.is_unused(guard) else remembered)
         return found
 

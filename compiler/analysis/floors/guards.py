@@ -4,16 +4,17 @@ Each limit is rewritten as a floor on that one tool, so that implication can com
 3` both become `calls(:tool) <= 3`, so either can replace the other.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
 from cc2.arith.resource import exact
-from cc2.compiler.model import Behavior, Capability, Clause, Deliberate
+from cc2.compiler.model import Capability, Clause, Deliberate
 from cc2.compiler.model import expressions as ex
 from cc2.compiler.semantics import (
     Read,
     SignedRead,
+    delegating_capabilities,
     fact_moves,
     facts_in,
     invariant_of,
@@ -30,36 +31,49 @@ from .memory import CallerClauses, Guard
 
 # Whether the clauses forbid all that another one does, in calls whose arguments have these types, by tool.
 ImplicationCheck: TypeAlias = Callable[[Sequence[Clause], Clause, Mapping[str, Mapping[str, str]]], bool]
+_Routes: TypeAlias = tuple[tuple[Clause, ...], ...]
 
 _BLOCKING_KINDS = ("hard", "escalate", "shield", "floor", "budget")
 
 
 def guard_of(actors: ActorIndex, held: HeldCapability) -> Guard:
     """The capability's guard, with every clause that covers the tool. `trimmed` keeps those worth remembering."""
-    tool, hidden, routes = held.capability.name, False, list[tuple[Clause, ...]]()
+    tool, hidden, routes = held.capability.name, False, _Routes()
     clauses: list[Clause] = []
     if held.kind == "scope":
         clauses = [clause for scope in scopes_along(actors.program, held.name) for clause in scope.clauses]
     elif held.kind == "agent":
         clauses, hidden = [rule.clause for rule in actors.rules(held.name)], not actors.may_call(held.name, tool)
-        behaviors = actors.program.agents[held.name].behaviors
-        if behaviors and not actors.outside_behaviors(held.name):
-            routes = [route for _, behavior in sorted(behaviors.items()) for route in _routes(behavior, tool)]
+        routes = _routes(actors, held.name, [tool], tool) or ()
     return Guard(
         owner_kind=held.kind,
         owner=held.name,
         capability=held.capability,
         hidden=hidden,
         clauses=_covering(clauses, tool),
-        routes=tuple(dict.fromkeys(routes)),
+        routes=routes,
         callers=tuple(_added_by_callers(actors, held.name, tool, clauses)) if held.kind == "agent" else (),
     )
 
 
 def _added_by_callers(actors: ActorIndex, agent: str, tool: str, own: Sequence[Clause]) -> Iterator[CallerClauses]:
-    for caller in actors.above(agent):
+    above, graph = actors.above(agent), actors.delegation
+    for caller in above:
         added = (rule.clause for rule in actors.rules(caller) if rule.clause not in own)
-        yield CallerClauses(agent=caller, clauses=_covering(added, tool))
+        ways = [way for way, to in delegating_capabilities(graph.plan(caller)).items() if agent in graph.reach(to)]
+        # With no route, none of its behaviors leads to the agent, so no call is made for it.
+        if (routes := _routes(actors, caller, ways, tool)) != ():
+            yield CallerClauses(agent=caller, clauses=_covering(added, tool), routes=routes or ())
+    for team in sorted({team for each in (agent, *above) for team in actors.coalitions_of(each)}):
+        # Its floors are among its members' rules.
+        added = (clause for clause in actors.program.coalitions[team].clauses if clause.kind != "floor")
+        yield CallerClauses(agent=team, kind="coalition", clauses=_covering(added, tool))
+
+
+def with_former_callers(guard: Guard, earlier: Iterable[Guard]) -> Guard:
+    """The guard with the clauses of those who have stopped calling on its owner, to be checked if they start again."""
+    callers = {each.key: each for one in (*earlier, guard) if one.key == guard.key for each in one.callers}
+    return replace(guard, callers=tuple(callers.values()))
 
 
 def trimmed(guard: Guard) -> Guard:
@@ -68,11 +82,17 @@ def trimmed(guard: Guard) -> Guard:
     def aimed(clauses: Iterable[Clause]) -> tuple[Clause, ...]:
         return tuple(replace(each, span=None) for each in clauses if _is_aimed_at(each, guard.capability))
 
-    routes = tuple(map(aimed, guard.routes))
-    capability = replace(guard.capability, span=None)
-    callers = tuple(replace(each, clauses=kept) for each in guard.callers if (kept := aimed(each.clauses)))
-    guard = replace(guard, capability=capability, clauses=aimed(guard.clauses), callers=callers)
-    return replace(guard, routes=routes if all(routes) else ())
+    def guarded(routes: _Routes) -> _Routes:
+        return kept if all(kept := tuple(map(aimed, routes))) else ()
+
+    callers = (replace(each, clauses=aimed(each.clauses), routes=guarded(each.routes)) for each in guard.callers)
+    return replace(
+        guard,
+        capability=replace(guard.capability, span=None),
+        clauses=aimed(guard.clauses),
+        routes=guarded(guard.routes),
+        callers=tuple(each for each in callers if each.clauses or each.routes),
+    )
 
 
 def conditions(guard: Guard) -> list[ex.Expression]:
@@ -99,16 +119,23 @@ def how_loosened(old: Guard, new: Guard, implies: ImplicationCheck) -> str | Non
         read = (each for clause in _all_clauses(old) for each in reads_of(clause.condition))
         if (new.capability.args or {}).get(name) not in (kind, "secret") and Read("args", path=(name,)) in read:
             return f"args.{name} need not be a {kind}"
+
+    def lost_from(clauses: Iterable[Clause], routes: _Routes, given: Sequence[Clause]) -> Clause | None:
+        """All of `clauses` were required, and any one of the `routes`."""
+        lost = _first_lost(clauses, given, old, new, implies)
+        by_route = [_first_lost(before, given, old, new, implies) for before in routes]
+        return lost or (by_route[0] if by_route and all(by_route) else None)
+
+    earlier = {each.key: each for each in old.callers}
     for route in new.routes or [()]:
         given = [*_own_limits(new.capability), *new.clauses, *route]
-        lost = _first_lost([*_own_limits(old.capability), *old.clauses], given, old, new, implies)
-        by_route = [_first_lost(before, given, old, new, implies) for before in old.routes]
-        if lost := lost or (by_route[0] if by_route and all(by_route) else None):
+        if lost := lost_from([*_own_limits(old.capability), *old.clauses], old.routes, given):
             return f"it need not pass `{show_clause(lost)}`"
-        for caller in new.callers:
-            asked = (clause for each in old.callers if each.agent == caller.agent for clause in each.clauses)
-            if lost := _first_lost(asked, [*given, *caller.clauses], old, new, implies):
-                return f"it need not pass `{show_clause(lost)}` when it is made for {caller.agent}"
+        for caller in (each for each in new.callers if each.key in earlier):
+            was, whom = earlier[caller.key], "the coalition " * (caller.kind == "coalition") + caller.agent
+            for theirs in caller.routes or [()]:
+                if lost := lost_from(was.clauses, was.routes, [*given, *caller.clauses, *theirs]):
+                    return f"it need not pass `{show_clause(lost)}` when it is made for {whom}"
     return None
 
 
@@ -189,7 +216,7 @@ def _own_limits(capability: Capability) -> Iterator[Clause]:
 
 
 def _all_clauses(guard: Guard) -> list[Clause]:
-    added = (*guard.routes, *(caller.clauses for caller in guard.callers))
+    added = (*guard.routes, *(each for caller in guard.callers for each in (caller.clauses, *caller.routes)))
     return [*_own_limits(guard.capability), *guard.clauses, *(clause for clauses in added for clause in clauses)]
 
 
@@ -206,11 +233,19 @@ def _covering(clauses: Iterable[Clause], tool: str) -> tuple[Clause, ...]:
     return tuple(dict.fromkeys(clause for clause in clauses if clause.kind in _BLOCKING_KINDS and clause.covers(tool)))
 
 
-def _routes(behavior: Behavior, tool: str) -> Iterator[tuple[Clause, ...]]:
-    """For each step that calls the tool, the behavior's clauses and the pauses that come before the step."""
-    clauses = list(behavior.clauses)
-    for step in behavior.steps:
-        if isinstance(step, Deliberate):
-            clauses.append(Clause(kind="escalate", condition=step.condition))
-        elif any(call.tool == tool for call in step_calls([step])):
-            yield _covering(clauses, tool)
+def _routes(actors: ActorIndex, agent: str, through: Collection[str], tool: str) -> _Routes | None:
+    """For each step that calls one of `through`, the behavior's clauses on the tool and the pauses before the step.
+
+    None for an agent that can also make calls outside its behaviors.
+    """
+    behaviors, routes = actors.program.agents[agent].behaviors, []
+    if not behaviors or actors.outside_behaviors(agent):
+        return None
+    for _, behavior in sorted(behaviors.items()):
+        clauses = list(behavior.clauses)
+        for step in behavior.steps:
+            if isinstance(step, Deliberate):
+                clauses.append(Clause(kind="escalate", condition=step.condition))
+            elif any(call.tool in through for call in step_calls([step])):
+                routes.append(_covering(clauses, tool))
+    return tuple(dict.fromkeys(routes))

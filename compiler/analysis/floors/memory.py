@@ -83,10 +83,19 @@ class FactMemory:
 @stored("caller_clauses")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CallerClauses:
-    """The clauses that an agent adds to a guard, in the calls that are made for it."""
+    """The clauses that an agent, or a coalition, adds to a guard in the calls that are made for it.
+
+    An agent that delegates only from behaviors has `routes`, as a `Guard` has.
+    """
 
     agent: str
+    kind: Literal["agent", "coalition"] = "agent"
     clauses: tuple[Clause, ...] = ()
+    routes: tuple[tuple[Clause, ...], ...] = ()
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.kind, self.agent
 
 
 @stored("guard")
@@ -95,7 +104,8 @@ class Guard:
     """All the conditions on one actor's calls of one capability.
 
     `hidden` is set when a view keeps the tool from the actor. An agent that calls the tool only from behaviors has
-    `routes`: for each such step, the clauses that its behavior adds. `callers` delegate to it, at any depth.
+    `routes`: for each such step, the clauses that its behavior adds. `callers` are the agents that delegate to it, at
+    any depth, and the coalitions that it or they belong to.
     """
 
     owner_kind: str
@@ -163,10 +173,12 @@ class FloorMemory:
             )
             for name, fact in self.facts.items()
         }
-        guards, selected = (
-            tuple(replace(each, owner=named(each.owner_kind, each.owner)) for each in kept)
-            for kept in (self.guards, self.selected_guards)
-        )
+
+        def renamed(guard: Guard) -> Guard:
+            callers = tuple(replace(each, agent=named(*each.key)) for each in guard.callers)
+            return replace(guard, owner=named(guard.owner_kind, guard.owner), callers=callers)
+
+        guards, selected = (tuple(map(renamed, kept)) for kept in (self.guards, self.selected_guards))
         gaps = tuple((kind, named("agent", name), *rest) for kind, name, *rest in self.gaps)
         return replace(self, facts=facts, guards=guards, gaps=gaps, selected_guards=selected)
 

@@ -30,7 +30,7 @@ class SelectionModel:
     def __init__(self, actors: ActorIndex, holder: Holder) -> None:
         self._actors, self._program, self._holder = actors, actors.program, holder
 
-    def remembered(self, memory: FloorMemory, earlier: Iterable[FloorMemory]) -> FloorMemory:
+    def remembered(self, memory: FloorMemory, earlier: Collection[FloorMemory]) -> FloorMemory:
         """The record with the agents that its floors have counted, and the guards on the calls that help them."""
         before = {agent for each in earlier for agents in each.counted.values() for agent in agents}
         counted: dict[str, set[CountedAgent]] = {}
@@ -41,7 +41,9 @@ class SelectionModel:
                 self._callers(audience, selection_uses(floor.clause.condition)), still_counted
             )
         own = (floor for floor in memory.floors if self._is_own(floor))
-        kept = {guard.key: guards.trimmed(guard) for floor in own for guard in self._helpful_guards(floor)}
+        called_on = [guard for each in earlier for guard in each.selected_guards if guard.callers]
+        helpful = (guards.with_former_callers(each, called_on) for floor in own for each in self._helpful_guards(floor))
+        kept = {guard.key: guards.trimmed(guard) for guard in helpful}
         return replace(
             memory,
             counted={key: tuple(sorted(agents)) for key, agents in counted.items()},
