@@ -4,7 +4,7 @@ It knows no run, mount or framework. Start with `protocol.py`, which reads as th
 says what a host must supply, and `steps.py` has the stored record and its table of states.
 """
 
-from .approvals import ApprovalWait, NotAnApprover, Reviewer
+from .approvals import ApprovalWait, NotAnApprover, Requesters, Reviewer
 from .cancellation import CancellableTask
 from .completion import Completion, completion_of, is_timeout_or_disconnect, outcome_entry, stored_result
 from .decisions import LONGEST_RULE, Actor, CertifiedDecision, judge
@@ -142,6 +142,7 @@ __all__ = [
     "Precheck",
     "PrecheckDenied",
     "RemoteTool",
+    "Requesters",
     "Reviewer",
     "RunningCall",
     "SecretMasker",

@@ -51,13 +51,21 @@ class Reviewer:
 
 
 @dataclass(frozen=True, slots=True)
+class Requesters:
+    """Who has asked for a step: its run's `user`, and the `others` who have had a part in that."""
+
+    user: str | None = None
+    others: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Need:
     """What one rule asks of people. `key` is the gate's for that rule, unless a check outside the plan asks."""
 
     key: str = ""
     terms: ApprovalTerms = ANY_REVIEWER
 
-    def why_barred(self, reviewer: Reviewer, requester: str | None) -> str | None:
+    def why_barred(self, reviewer: Reviewer, requesters: Requesters) -> str | None:
         """Why the reviewer has no say under this rule, if they have none."""
         group, name = self.terms.by, reviewer.name
         if group is None:
@@ -66,9 +74,13 @@ class Need:
             return _NAMES_NOBODY[reviewer.identity == "token"]
         if group == REQUESTER:
             # To let someone in, a name must be exact. To keep them out, a likeness is enough.
-            return None if name == requester else f"{name} is not the run's user"
-        if requester is not None and may_be_same_person(name, requester):
-            return f"{name} is the run's own user" + _as(requester, reviewer)
+            return None if name == requesters.user else f"{name} is not the run's user"
+        if requesters.user is not None and may_be_same_person(name, requesters.user):
+            return f"{name} is the run's own user" + _as(requesters.user, reviewer)
+        for other in requesters.others:
+            if may_be_same_person(name, other):
+                how = "on its thread, in a run that led to it, or through their key"
+                return f"{name} had a part in asking for it ({how})" + _as(other, reviewer)
         return None if group in reviewer.groups else f"{name} is not in the group {group}"
 
 
@@ -154,24 +166,24 @@ class ApprovalWait:
         given = [each.to_json() for each in self.given]
         return {"needs": needs, "given": given, "since": self.since, "expires_at": self.expires_at}
 
-    def why_not_deny(self, reviewer: Reviewer, requester: str | None) -> str | None:
+    def why_not_deny(self, reviewer: Reviewer, requesters: Requesters) -> str | None:
         """Whoever has a say under any of the rules may deny, even after approving."""
-        reasons = [need.why_barred(reviewer, requester) for need in self.needs]
+        reasons = [need.why_barred(reviewer, requesters) for need in self.needs]
         return _joined(reasons)
 
-    def why_not_approve(self, reviewer: Reviewer, requester: str | None) -> str | None:
+    def why_not_approve(self, reviewer: Reviewer, requesters: Requesters) -> str | None:
         """An approval is taken only if it counts for a rule that lacks one."""
-        return _joined([self._why_uncounted(need, reviewer, requester) for need in self.unmet])
+        return _joined([self._why_uncounted(need, reviewer, requesters) for need in self.unmet])
 
-    def approved_by(self, reviewer: Reviewer, requester: str | None, reason: str, now: float, *, edited: bool) -> Self:
+    def approved_by(self, reviewer: Reviewer, requesters: Requesters, reason: str, now: float, *, edited: bool) -> Self:
         """Raises `NotAnApprover` if the approval would count for nothing."""
-        if why := self.why_not_approve(reviewer, requester):
+        if why := self.why_not_approve(reviewer, requesters):
             raise NotAnApprover(f"the call needs {self.remaining}, and {why}")
-        keys = tuple(need.key for need in self.unmet if not self._why_uncounted(need, reviewer, requester))
+        keys = tuple(need.key for need in self.unmet if not self._why_uncounted(need, reviewer, requesters))
         return replace(self, given=(*self.given, GivenApproval(reviewer, reason, now, edited, keys)))
 
-    def _why_uncounted(self, need: Need, reviewer: Reviewer, requester: str | None) -> str | None:
-        if why := need.why_barred(reviewer, requester):
+    def _why_uncounted(self, need: Need, reviewer: Reviewer, requesters: Requesters) -> str | None:
+        if why := need.why_barred(reviewer, requesters):
             return why
         if need.terms.approvals > 1 and not reviewer.is_named:
             # They might be someone who also approves under a name.

@@ -13,7 +13,7 @@ from cc2.errors import Cc2Error, InvalidSpec, StoreError
 from ..calls import ToolEnd, ToolRaised, ToolReturn, same_form
 from ..gate import Outcome
 from ..observability import TOOL_SPAN, Telemetry
-from ..runs import CallDenied, CallWaiting, GuardCore, GuardDecision, GuardTool, RunFailed
+from ..runs import CallDenied, CallWaiting, GuardCore, GuardDecision, GuardTool, RunFailed, working_for
 
 # The classes, by package and name, of what frameworks pass to a tool beside the model's arguments.
 _CONTEXT_TYPES = frozenset((("pydantic_ai", "RunContext"), ("agents", "RunContextWrapper"), ("mcp", "Context")))
@@ -104,7 +104,7 @@ class GuardedFunction:
             if decision.outcome != "allow":
                 return self._without_running(decision)
             try:
-                with self._span(decision):
+                with self._span(decision), working_for(self._guard.core.identity.owners_here()):
                     value = self._run(decision, invocation)
             except BaseException as error:
                 with self._completing(decision):
@@ -138,7 +138,7 @@ class GuardedFunction:
 
     async def _finish(self, decision: GuardDecision, run: Callable[[], Awaitable[Any]]) -> Any:
         try:
-            with self._span(decision):
+            with self._span(decision), working_for(self._guard.core.identity.owners_here()):
                 value = await run()
         except BaseException as error:
             if not isinstance(error, GeneratorExit):

@@ -62,7 +62,9 @@ def message_for(tx: Transaction, notice: NoticeRow, dashboard: str, *, with_argu
         if notice.kind == "call.waiting":
             needs = step.wait.remaining if step.state == "waiting" else None
             data |= {"rule": step.rule, "needs": needs, "expires_at": step.expires_at and _iso(step.expires_at)}
+            data["edited"] = any(each.edited for each in step.wait.given)
             lines += [f"Rule: {step.rule}"] if step.rule else []
+            lines += ["Its arguments have been edited, which voids earlier approvals."] if data["edited"] else []
             lines += [f"It needs {needs}{until(step.expires_at)}."] if needs else []
         if not step.open:
             lines.append(f"It has since been dealt with, and is {step.state.replace('_', ' ')}.")

@@ -15,9 +15,18 @@ from ..calls import Approval, NotAnApprover, Reviewer, StepChanges, StepRecord
 from ..gate import BadReport, GateVerdict, Outcome
 from ..observability import Redactor
 from ..registry import Registry, Stale
-from ..runs import PinCache, current_row, end_after_answer, reads, ready_after_answer, save_step
+from ..runs import (
+    PinCache,
+    current_row,
+    end_after_answer,
+    notice_of,
+    reads,
+    ready_after_answer,
+    requesters_of,
+    save_step,
+)
 from ..store import Store, Transaction, certificates, display
-from ..store.repositories import runs
+from ..store.repositories import notices, runs
 from ..store.repositories.runs import RunRow
 from .answer_edits import EditMode, edit_changes, storable
 from .answer_forecasts import Forecast, forecast
@@ -89,7 +98,7 @@ def _approval(
     """The sentence of one more approval, and `changes` with what it adds to them."""
     edited, notes = "arguments" in changes, changes.get("notes", asked.notes)
     wait = asked.wait.restarted(asked.version + 1) if edited else asked.wait
-    wait = wait.approved_by(reviewer, row.user_id, reason, tx.now(), edited=edited)
+    wait = wait.approved_by(reviewer, requesters_of(tx, row, asked), reason, tx.now(), edited=edited)
     subject = _subject(asked, changes.get("arguments", asked.arguments))
     sentence = f"{_signature(reviewer, asked)} approved {subject}"
     if edited:
@@ -115,7 +124,7 @@ def deny(
     reviewer = _as_reviewer(reviewer)
     with store.write() as tx:
         row, asked = _lock_open_step(tx, step, "waiting", expected_version)
-        if why := asked.wait.why_not_deny(reviewer, row.user_id):
+        if why := asked.wait.why_not_deny(reviewer, requesters_of(tx, row, asked)):
             raise NotAnApprover(f"only those who may approve the call may deny it, and {why}")
         reason = AnswerMasker(tx, row, asked.actor, [reason], known).masked(reason)
         sentence = f"{_signature(reviewer, asked)} denied {_subject(asked, asked.arguments)}"
@@ -247,6 +256,9 @@ def _record(
         ready_after_answer(tx, row, asked)
         if row.is_guard and step.kind != "call":
             end_after_answer(tx, row, step)
+    elif step.state == "waiting" and step.wait.version != asked.wait.version:
+        # An edit has started the count again, so those who had approved must be told.
+        notices.add(tx, notice_of(step))
     return Answered(step, issued.id)
 
 

@@ -46,7 +46,7 @@ from .leases import abandon, current_row, expiry, mark_lost
 from .lifecycle import StartRequest, checked_name
 from .manager import RunManager, RunOptions
 from .messages import ThreadReader
-from .nesting import CLEARERS
+from .nesting import CLEARERS, working_for
 from .past import EarlierCalls, IndexUsage, Wanted, read_calls, usage_across_threads, usage_on_thread
 from .pins import Pin, PinCache
 from .queue import QUEUE_SECONDS, QueuedRun, enqueue
@@ -63,6 +63,7 @@ from .stored import (
     notice_of_loss,
     reads,
     ready_after_answer,
+    requesters_of,
     require_tenant,
     save_step,
     short_history,
@@ -158,6 +159,7 @@ __all__ = [
     "read_calls",
     "reads",
     "ready_after_answer",
+    "requesters_of",
     "require_tenant",
     "revisions_of",
     "revocation_entry",
@@ -171,4 +173,5 @@ __all__ = [
     "usage_across_threads",
     "usage_on_thread",
     "withdraw_steps",
+    "working_for",
 ]

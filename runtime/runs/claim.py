@@ -57,9 +57,7 @@ class RunClaim:
 
     @property
     def owners(self) -> RunOwners:
-        situation, outer = self.situation, self.outer
-        thread = self.thread_id or outer.thread or self.run_id
-        return RunOwners(situation.user or outer.user, situation.tenant or outer.tenant, thread)
+        return self.outer.around(RunOwners(self.situation.user, self.situation.tenant, self.thread_id), self.run_id)
 
     def actor(self, name: str | None = None) -> Actor:
         """The agent itself, that member of the coalition as it is now, or the callee with that path."""

@@ -116,8 +116,12 @@ class RunManager:
         """As `resume`, but does not wait for the run. It fails with `ThreadBusy` if `only_if` rejects the run's row."""
         await self.services.composer.publish_pending("")
         answer = None if resume is NO_RESUME else resume
+        by = None if resume is NO_RESUME else enclosing_owners()
         acquire = once_for_key(
-            lambda tx: claim_existing(tx, self.services, run, answer, only_if), idempotency_key, None, (run, resume)
+            lambda tx: claim_existing(tx, self.services, run, answer, only_if, answered_by=by),
+            idempotency_key,
+            None,
+            (run, resume),
         )
         return self._launch(acquire, ExecutionOptions(resume))
 
@@ -153,6 +157,7 @@ class RunManager:
             raise TypeError(f"a run takes no option named {', '.join(sorted(unknown))}")
         services, answer = self.services, options.get("resume", NO_RESUME)
         thread = checked_name("a thread id", options.get("thread_id"))
+        outer = enclosing_owners()
         start = StartRequest(
             name=name,
             input=input,
@@ -163,7 +168,7 @@ class RunManager:
             tenant_id=checked_name("a tenant id", options.get("tenant_id")),
             inherited_secrets=enclosing_secrets(),
             nested=is_inside_a_run(),
-            outer=enclosing_owners(),
+            outer=outer,
         )
         has_answer = answer is not NO_RESUME
         has_input = input is not None or start.event is not None or bool(start.facts)
@@ -181,7 +186,8 @@ class RunManager:
                 if not live and (not has_answer or may_be_paused_elsewhere(tx, services, thread, name)):
                     return claim_new(tx, services, start, answer if has_answer else None)
                 run_id = run_to_resume(tx, thread, name, start.tenant_id)
-                return claim_existing(tx, services, run_id, answer if has_answer else None, from_user=not start.nested)
+                given, by = (answer, outer._replace(user=start.user_id)) if has_answer else (None, None)
+                return claim_existing(tx, services, run_id, given, from_user=not start.nested, answered_by=by)
             return claim_new(tx, services, start)
 
         # A LangGraph resume command comes as the answer while its thread has a live run, and as the input after that.

@@ -253,6 +253,7 @@ RUNS = Table(
     _optional("outer_user"),
     _optional("outer_tenant"),
     _optional("outer_thread"),
+    _optional("requesters"),
     Index("cc2_runs_agent", "agent", "id"),
     Index("cc2_runs_generation", "generation", "id"),
     Index("cc2_runs_state", "state", "id"),

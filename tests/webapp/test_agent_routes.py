@@ -9,6 +9,7 @@ import pytest
 
 from cc2 import Harness
 from cc2.runtime.access import Role
+from cc2.runtime.calls import NotAnApprover
 from cc2.runtime.operations import keys
 from cc2.runtime.runs import Worker, queue
 from cc2.runtime.store import Store
@@ -139,3 +140,28 @@ async def test_a_queued_run_starts_once_on_one_of_several_workers(service, store
             worker.stop()
         await serving
     assert filed == [("hello", "marker-30917")]
+
+
+@pytest.mark.parametrize("route", ["calls", "runs"])
+async def test_a_keys_holder_cannot_approve_by_naming_another_user(service, store, tmp_path, route):
+    harness, _, client = service
+    rule = "govern do\nescalate when: true, by: :finance\nend\n  behavior :filing"
+    (tmp_path / "a.cc2").write_text(PROGRAM.replace("behavior :filing", rule))
+    await harness.publish([tmp_path / "a.cc2"])
+    letter = {"text": "hello", "pin": "marker-30917"}
+    asked = {"tool": "file", "arguments": letter} if route == "calls" else {"input": letter, "idempotency_key": "one"}
+    own, holder = client("clerk"), f"service {next(NAMES) - 1}"
+    assert own.post(f"/api/{route}", json={**asked, "user_id": "bo"}).is_success
+    serving = asyncio.create_task((worker := Worker(harness.runs)).serve())
+    try:
+        (step,) = await until(harness.runs.pending)
+    finally:
+        worker.stop()
+        await serving
+    for name, why in ((holder, "had a part in asking"), ("bo", "own user")):
+        with pytest.raises(NotAnApprover, match=why):
+            await harness.runs.approve(step, reviewer=name, groups=["finance"])
+    own.headers["authorization"] = f"Bearer {keys.add(store, holder, Role.REVIEWER, groups=['finance'])}"
+    assert "had a part in asking" in own.get(f"/inbox/{step.id}").text
+    assert own.post(f"/api/inbox/{step.id}/approve", json={"reason": "mine"}).status_code == 403
+    assert (await harness.runs.approve(step, reviewer="cy", groups=["finance"])).state == "approved"

@@ -117,6 +117,7 @@ async def authorize(request: RequestContext, data: JSONBody[Authorize], wait: _W
         thread_id=_thread(key, data.thread_id),
         user_id=data.user_id or key.name,
         tenant_id=key.tenant_id or data.tenant_id,
+        key_name=key.name,
     )
     for text in [data.said] if isinstance(data.said, str) else data.said:
         await guard.asaid(text)
@@ -162,6 +163,7 @@ def start_run(
         facts=data.facts,
         user_id=data.user_id or key.name,
         tenant_id=key.tenant_id or data.tenant_id,
+        key_name=key.name,
     )
     return enqueue(request.registry, request.dashboard.pins, start, caller=key.id, idempotency_key=str(*given))
 

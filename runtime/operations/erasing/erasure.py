@@ -11,7 +11,7 @@ from cc2.errors import StoreError
 from cc2.runtime import counts
 from cc2.runtime.runs import abandon, delete_expired
 from cc2.runtime.store import Store, Transaction, follower, hashing, rewriting, text_index
-from cc2.runtime.store.repositories import call_indexes, runs, threads, workers
+from cc2.runtime.store.repositories import call_indexes, requesters, runs, threads, workers
 from cc2.runtime.store.repositories.erasing import candidates, certificate_rows, erased_threads, rows
 from cc2.runtime.store.repositories.erasing.erased_threads import ErasedThreadRow
 from cc2.runtime.store.repositories.registry import registry_state
@@ -71,6 +71,9 @@ def erase(
             found = survey(tx, target, batch, began)
             _mark(tx, found, target, certifier)
         found.add_to(report, target)
+    if target.by == "user":
+        with writing(store) as tx:
+            requesters.forget(tx, target.name)
     with store.read() as tx:
         marked = erased_threads.unfinished(tx)
     report.quoting_certificates = _erase_quotes(store, marked, certifier)

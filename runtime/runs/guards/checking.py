@@ -29,6 +29,7 @@ from cc2.runtime.composition import MountedView
 from cc2.runtime.observability import Telemetry
 
 from ..lifecycle import checked_name
+from ..nesting import RunOwners
 from ..pins import Pin
 from .services import GuardIdentity
 
@@ -68,6 +69,8 @@ class AskedCall(NamedTuple):
     has_id: bool
     # When it came, by the store's clock.
     at: float
+    # The owners of the run whose tool or node asks, which need not be the one that opened the guard.
+    inside: RunOwners
     # The member of a coalition whose hooks and policies the caller has brought.
     member: str | None = None
 

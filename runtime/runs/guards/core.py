@@ -30,6 +30,7 @@ from cc2.runtime.registry import Registry
 from ..dispatch import StepWrite, index_ending, trace_verdict
 from ..errors import RunFailed
 from ..lifecycle import checked_name, new_run_id
+from ..nesting import enclosing_owners
 from ..past import PAUSE_SECONDS, KeyLocks, RunPast, StartOver
 from ..pins import Pin
 from ..said import said_in
@@ -69,13 +70,21 @@ class Guards:
         return self._guard(agent, thread_id, user_id, tenant_id, input, facts, new_run_id())
 
     def live(
-        self, agent: str, *, thread_id: str, user_id: str | None = None, tenant_id: str | None = None
+        self,
+        agent: str,
+        *,
+        thread_id: str,
+        user_id: str | None = None,
+        tenant_id: str | None = None,
+        key_name: str | None = None,
     ) -> "GuardCore":
         """A guard that judges each call on the live revision. It costs nothing to make, and need not be closed.
 
         All that name one thread, agent and user are one run, until the next publish or ten minutes with no verdict.
         """
-        return self._guard(agent, str(thread_id), user_id, tenant_id, None, None, None)
+        guard = self._guard(agent, str(thread_id), user_id, tenant_id, None, None, None)
+        guard.identity.key_name = key_name
+        return guard
 
     def _guard(
         self, agent: str, thread: object, user: object, tenant: object, given: Any, facts: Any, run_id: str | None
@@ -370,7 +379,9 @@ def _index_outcome(step: StepRecord, journal: GuardJournal) -> None:
 def _asked(tool: str | GuardTool, arguments: Mapping[str, Any], call_id: str | None, at: float) -> AskedCall:
     given = checked_name("a call id", call_id)
     tool = tool if isinstance(tool, GuardTool) else GuardTool(tool)
-    return AskedCall(tool, arguments, given or token_hex(12), has_id=given is not None, at=at)
+    return AskedCall(
+        tool, arguments, given or token_hex(12), has_id=given is not None, at=at, inside=enclosing_owners()
+    )
 
 
 def _asked_again(asked: AskedCall, answered: StepRecord) -> AskedCall:

@@ -19,7 +19,6 @@ from ..dispatch import StepWrite, entry_write
 from ..errors import RunCancelled, RunFailed, ThreadBusy
 from ..leases import current_row, end_guard
 from ..lifecycle import new_run_id, start_coalition, starting_event, starting_row
-from ..nesting import RunOwners
 from ..pins import Pin
 from ..stored import (
     caught_up,
@@ -27,6 +26,7 @@ from ..stored import (
     event_rows,
     find_step,
     input_as_json,
+    passed_down,
     reads,
     recorded_key,
     require_tenant,
@@ -224,7 +224,7 @@ class GuardJournal:
             self._encrypt()
             claim.masker.learn_input(input_as_json(situation.input, pin.secret_inputs))
             self.save_secrets(())
-        claim.outer = guard.outer.passed_to(RunOwners(situation.user, situation.tenant, guard.thread_id))
+        claim.outer = passed_down(tx, guard.outer).passed_to(guard.own)
         worker = self.services.process_id if guard.run_id else None
         row = starting_row(claim, now, runtime=GUARD, worker=worker, lease_until=self.services.lease_until(guard))
         last = runs.last_certificate_on_thread(tx, guard.thread)

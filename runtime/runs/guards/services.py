@@ -51,6 +51,17 @@ class GuardIdentity:
     closed: bool = False
     # Those of the run in whose tool or node it was made.
     outer: RunOwners = field(default_factory=enclosing_owners)
+    # The name of the key that uses it, whichever user it names.
+    key_name: str | None = None
+
+    @property
+    def own(self) -> RunOwners:
+        situation = self.situation
+        return RunOwners(situation.user, situation.tenant, self.thread_id, (self.key_name,) if self.key_name else ())
+
+    def owners_here(self) -> RunOwners:
+        """For whom its tool works, if that is called from the present context."""
+        return enclosing_owners().around(self.outer.around(self.own, self.thread), self.thread)
 
     def require_open(self) -> None:
         if self.closed:

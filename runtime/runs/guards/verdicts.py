@@ -27,13 +27,13 @@ from cc2.runtime.calls import (
 )
 from cc2.runtime.observability import Redactor
 from cc2.runtime.store import Transaction
-from cc2.runtime.store.repositories import runs, snapshots, steps
+from cc2.runtime.store.repositories import requesters, runs, snapshots, steps
 
 from ..dispatch import StepWrite, calls_begun
 from ..leases import expire_steps
 from ..past import KeyLocks, RunPast, StartOver, StoredCalls
 from ..pins import Pin
-from ..stored import column_value, due_snapshot, find_step, find_steps, save_step, to_steps
+from ..stored import column_value, due_snapshot, find_step, find_steps, passed_down, save_step, to_steps
 from .checking import AskedCall, PendingCall, PrecheckedCall
 from .decisions import CallIdReused, GuardDecision, decision_on
 from .journal import GuardJournal
@@ -202,6 +202,8 @@ class VerdictTransaction:
         if stored is None:
             revoked = journal.services.registry.revocation(tx, step.actor, step.tool)
             return StartOver() if revoked is None else self._deny(step, call.stored, "revocation", revoked.sentence)
+        if isinstance(stored, StepWrite) and stored.step.state == "waiting" and self._asked.inside.thread:
+            requesters.add(tx, runs.get(tx, claim.run_id, lock=True), passed_down(tx, self._asked.inside).requesters)
         if snapshot and isinstance(stored, StepWrite):
             snapshots.save(tx, snapshot)
             claim.history.snapshot_position = snapshot.position

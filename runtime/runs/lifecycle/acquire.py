@@ -12,7 +12,7 @@ from cc2.runtime.calls import SecretMasker, StepRecord, ThreadHistory, readable,
 from cc2.runtime.gate import Event, RunStarted, Situation, refuse_undoing, run_started
 from cc2.runtime.registry import AgentNotFound, Registry
 from cc2.runtime.store import ENCRYPTED, Key, ThreadErased, Transaction, certificates, hashing
-from cc2.runtime.store.repositories import runs, secrets, snapshots, steps, threads
+from cc2.runtime.store.repositories import requesters, runs, secrets, snapshots, steps, threads
 from cc2.runtime.store.repositories.erasing import erased_threads
 from cc2.runtime.store.repositories.runs import RunRow
 
@@ -36,6 +36,7 @@ from ..stored import (
     find_step,
     input_as_json,
     missing_endings,
+    passed_down,
     reads,
     require_tenant,
     restored_input,
@@ -64,7 +65,9 @@ class StartRequest(NamedTuple):
     inherited_secrets: Sequence[Any] = ()
     nested: bool = False
     # The `RunOwners` of that other run.
-    outer: Sequence[str | None] = ()
+    outer: Sequence[Any] = ()
+    # The name of the key that has asked for it, whichever user it names.
+    key_name: str | None = None
 
 
 def checked_name(what: str, value: object) -> str | None:
@@ -100,6 +103,7 @@ def claim_new(
     situation = Situation(behavior=behavior, input=start.input, user=start.user_id, tenant=start.tenant_id)
     given = start.input if answer is None else answer
     key, masker = _protect_secrets(tx, services, pin, thread, key, situation, given, start.inherited_secrets)
+    own = RunOwners(start.user_id, start.tenant_id, start.thread_id, (start.key_name,) if start.key_name else ())
     claim = RunClaim(
         run_id=run_id,
         thread_id=start.thread_id,
@@ -111,7 +115,7 @@ def claim_new(
         masker=masker,
         key=key,
         salt=() if key is None else (key.salt,),
-        outer=RunOwners(*start.outer).passed_to(RunOwners(start.user_id, start.tenant_id, start.thread_id)),
+        outer=passed_down(tx, RunOwners(*start.outer)).passed_to(own),
     )
     _insert_run(tx, services, claim, runtime)
     if start.thread_id is not None:
@@ -138,11 +142,12 @@ def claim_existing(
     only_if: Callable[[RunRow], bool] = lambda _: True,
     *,
     from_user: bool = False,
+    answered_by: RunOwners | None = None,
 ) -> ClaimedRun:
     """Takes over a paused or lost run, on its own pin. `answer` is the value with which it is resumed.
 
-    An answer `from_user` adds to `said()`. Raises `ThreadBusy` if the run is in another state, or if `only_if` rejects
-    its row once that is locked.
+    An answer `from_user` adds to `said()`, and those that it is `answered_by` join the run's requesters. Raises
+    `ThreadBusy` if the run is in another state, or if `only_if` rejects its row once that is locked.
     """
     row = current_row(tx, run_id)
     if hashing.is_alias(row.thread):
@@ -162,6 +167,8 @@ def claim_existing(
     runtime = services.runtimes.for_resume(
         pin, row.behavior, name=row.runtime, version=row.graph_version, run_id=run_id
     )
+    if answered_by is not None:
+        row = requesters.add(tx, row, [answered_by.user, *passed_down(tx, answered_by).requesters])
     given = restored_input(row.input, key, whole=bool(row.input_whole))
     situation = Situation(behavior=row.behavior, input=given, user=row.user_id, tenant=row.tenant_id)
     key, masker = _protect_secrets(tx, services, pin, row.thread, key, situation, answer)
@@ -177,7 +184,7 @@ def claim_existing(
         key=key,
         # A run that began unencrypted keeps the unsalted digests by which its calls are stored.
         salt=(key.salt,) if key is not None and row.input.startswith(ENCRYPTED) else (),
-        outer=RunOwners(row.outer_user, row.outer_tenant, row.outer_thread),
+        outer=RunOwners(row.outer_user, row.outer_tenant, row.outer_thread, requesters.names_in(row.requesters)),
         resumed_from=row,
     )
     lease_until = services.heartbeat.deadline()

@@ -1,5 +1,6 @@
 """The row with which a run or a guard starts."""
 
+from cc2.runtime.store.repositories import requesters
 from cc2.runtime.store.repositories.runs import RunRow
 
 from ..claim import RunClaim
@@ -41,4 +42,5 @@ def starting_row(
         outer_user=claim.outer.user,
         outer_tenant=claim.outer.tenant,
         outer_thread=claim.outer.thread,
+        requesters=requesters.as_column(claim.outer.requesters, situation.user),
     )

@@ -10,6 +10,7 @@ from .inputs import input_as_json, restored_input, stored_input
 from .known_secrets import KnownSecrets, known_in
 from .notices import notice_of, notice_of_loss
 from .records import LIVE_STATES, RESUMABLE_STATES, Run
+from .requesters import passed_down, requesters_of
 from .snapshots import caught_up, due_snapshot, short_history
 from .steps import (
     awaited_steps,
@@ -61,9 +62,11 @@ __all__ = [
     "notice_of",
     "notice_of_loss",
     "outcome_columns",
+    "passed_down",
     "reads",
     "ready_after_answer",
     "recorded_key",
+    "requesters_of",
     "require_tenant",
     "restored_input",
     "save_step",

@@ -70,6 +70,8 @@ class RunRow(NamedTuple):
     outer_user: str | None = None
     outer_tenant: str | None = None
     outer_thread: str | None = None
+    # See `requesters.py`.
+    requesters: str | None = None
 
     @property
     def thread(self) -> str:

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from cc2.runtime.calls import StepRecord
+from cc2.runtime.calls import Requesters, StepRecord
 from cc2.runtime.registry import Registry
-from cc2.runtime.runs import Run, find_steps, inbox
+from cc2.runtime.runs import Run, find_steps, inbox, requesters_of
 from cc2.runtime.store import Transaction, display
-from cc2.runtime.store.repositories import reports
+from cc2.runtime.store.repositories import reports, runs
 
 from ..paging import Page
 from .call_context import CallContext, context_of
@@ -22,8 +22,9 @@ class WaitingCall:
     """A call that waits for a person.
 
     `totals` leave this call out. `asks` names the facts that an approval must give, or a settlement may.
-    `approvals` has what its rules need of people, and who has approved. `damage` says so if the certificate of its
-    verdict was altered or is missing; `rules` and `readings` are then empty.
+    `approvals` has what its rules need of people, and who has approved; no group's approval can come from its
+    `requesters`. `damage` says so if the certificate of its verdict was altered or is missing; `rules` and `readings`
+    are then empty.
     """
 
     step: StepRecord
@@ -34,6 +35,7 @@ class WaitingCall:
     today: inbox.CurrentVerdict | None
     asks: list[str]
     approvals: Mapping[str, Any] | None
+    requesters: Requesters
     damage: str | None
     context: CallContext
 
@@ -71,5 +73,6 @@ def one(tx: Transaction, registry: Registry, step_id: str) -> WaitingCall:
         today=item.today,
         asks=asks,
         approvals=None if step.notes.wait is None else step.notes.wait.to_json(),
+        requesters=requesters_of(tx, runs.get(tx, step.run), step),
         damage=certificate.warning if certificate else None,
     )

@@ -15,7 +15,7 @@ from cc2 import ToolPolicy
 from cc2.errors import BadInput, StoreError
 from cc2.runtime.notices import Notifier, delivery
 from cc2.runtime.store.tables import DELIVERIES, METADATA, NOTICES
-from tests.support.desk import call, eventually, refund, turns
+from tests.support.desk import PROGRAM, call, eventually, refund, turns
 from tests.support.receivers import Mailbox, Receiver
 
 DASHBOARD = "https://cc2.example.com"
@@ -196,3 +196,18 @@ async def test_the_commands_send_notices(desk, tmp_path, receiver, command):
         finally:
             process.terminate()
     assert [each["data"]["link"] for each in receiver.bodies] == [f"{DASHBOARD}/inbox/{step.id}"]
+
+
+async def test_an_edit_that_starts_the_count_again_is_announced(desk, store_url, receiver):
+    async with desk.harness(store_url) as harness:
+        await desk.publish(harness, PROGRAM.replace("> 200, on: [:refund]", "> 200, on: [:refund], approvals: 3"))
+        with notifying(harness, receiver.url()):
+            step = await waiting(harness)
+            for reviewer, amount in (("bo", None), ("cy", 800), ("bo", None), ("di", None)):
+                await all_delivered(harness)
+                edit = amount and {"order": "A1", "amount": amount}
+                await harness.runs.approve(step.id, reviewer=reviewer, arguments=edit)
+            await all_delivered(harness)
+    told = [(each["data"]["needs"], each["data"]["edited"]) for each in receiver.bodies]
+    assert told == [("3 approvals", False), ("2 approvals", True)]
+    assert len({each["id"] for each in receiver.bodies}) == 2

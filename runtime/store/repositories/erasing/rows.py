@@ -41,7 +41,7 @@ _NAMES, _IDS = (bindparam(name, type_=String, expanding=True) for name in ("name
 _BLANK_RUNS = (
     update(RUNS)
     .where(or_(_run.thread_id == bindparam("name"), and_(_run.id == bindparam("name"), _run.thread_id.is_(None))))
-    .values(thread_id=bindparam("alias"), input="null", input_whole=False, output="null")
+    .values(thread_id=bindparam("alias"), input="null", input_whole=False, output="null", requesters=None)
     .values(dict.fromkeys(("tenant_id", "outer_user", "outer_tenant", "outer_thread", "error", "traceparent")))
 )
 _BLANK_QUEUED = (
