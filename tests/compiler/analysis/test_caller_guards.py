@@ -118,7 +118,7 @@ def test_a_coalitions_shield_may_move_to_its_member_and_cannot_be_dropped():
 
 def test_publishing_refuses_it(cc2, tmp_path):
     def publish(clause):
-        (path := tmp_path / "crew.cc2").write_text(team(clause).replace("ensure shipped", "ensure built"))
+        (path := tmp_path / "crew.cc2").write_text(team(clause, "owns :qa, :check\n owns :ops, :ship"))
         return cc2("publish", path, "--store", tmp_path / "store.db")
 
     assert publish(TIGHT).code == 0
