@@ -25,7 +25,7 @@ UNINDEXED = 2_000
 # After reading this many, a search stops and says where to go on.
 MAX_READ = 50_000
 _MAX_BATCH = 500
-_MAX_TRIGRAMS = 64
+_MAX_TRIGRAMS = 32
 _ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 
 
@@ -146,15 +146,17 @@ def _by_position(
         # A second more, as ids and times are rounded apart.
         since, until = wanted.since or 0, math.inf if wanted.until is None else wanted.until
         ranges = index.ranges_during(tx, since - 1, until + 1)
+    asked = [index.rarest(tx, each, last=reached) for each in terms]
     for first, last in ranges:
         last = int(min(last, reached, end[0] - 1))
         while first <= last:
-            proposed = {at for each in terms for at in index.find(tx, each, first=first, last=last, limit=size)}
+            proposed = {at for each in asked for at in index.find(tx, each, first=first, last=last, limit=size)}
             positions = sorted(proposed, reverse=True)[:size]
             yield certificate_search.at_positions(tx, positions, criteria)
             if len(positions) < size:
                 break
-            last, size = positions[-1] - 1, min(4 * size, _MAX_BATCH)
+            # The rarest terms let too many through to fill the page.
+            asked, last, size = list(terms), positions[-1] - 1, min(4 * size, _MAX_BATCH)
 
 
 def _place(row: CertificateRow) -> tuple[float, str]:

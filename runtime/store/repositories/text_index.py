@@ -21,6 +21,7 @@ _BLOCK = 1_024
 # window at a time.
 _WINDOW = 16_384
 _MERGE_PAGES = 200
+_SAMPLE, _FEW_TERMS, _FEW_SHARE = 200, 6, 1.5
 
 _FTS_ADD = text(f"INSERT INTO {TABLE} (rowid, terms) VALUES (:position, :terms)")
 _FTS_REMOVE = text(f"INSERT INTO {TABLE} ({TABLE}, rowid, terms) VALUES ('delete', :position, :terms)")
@@ -97,6 +98,22 @@ def find(tx: Transaction, terms: Collection[int], *, first: int, last: int, limi
         return tx.values(_FTS_FIND, terms=" ".join(map(str, terms)), first=first, last=last, limit=limit)
     tx.queue(_GIN_PLANNING)
     return tx.values(_GIN_FIND, terms=_array(_small(terms)), first=first, last=last, limit=limit)
+
+
+def rarest(tx: Transaction, terms: Collection[int], *, last: int) -> Collection[int]:
+    """The labels and a few of the other terms, by how often they occur just before `last`.
+
+    FTS5 reads nearly all the positions of each term that it is given, so a common term costs much and tells little.
+    """
+    if tx.kind != "sqlite":
+        return terms
+    sample = {"first": last - _SAMPLE + 1, "last": last, "limit": _SAMPLE}
+    shares = {term: len(find(tx, [term], **sample)) / _SAMPLE for term in terms if term < FIRST_LABEL}
+    few: list[int] = []
+    for term in sorted(shares, key=shares.__getitem__)[:_FEW_TERMS]:
+        if sum(shares[each] for each in few) < _FEW_SHARE:
+            few.append(term)
+    return [*few, *(term for term in terms if term >= FIRST_LABEL)]
 
 
 def note_times(tx: Transaction, times: Mapping[int, float]) -> None:
