@@ -146,6 +146,8 @@ def _by_position(
         # A second more, as ids and times are rounded apart.
         since, until = wanted.since or 0, math.inf if wanted.until is None else wanted.until
         ranges = index.ranges_during(tx, since - 1, until + 1)
+        # A range begins with up to a block of certificates that are too late.
+        size = _MAX_BATCH
     asked = [index.rarest(tx, each, last=reached) for each in terms]
     for first, last in ranges:
         last = int(min(last, reached, end[0] - 1))

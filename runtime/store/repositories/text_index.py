@@ -17,8 +17,8 @@ TABLE = "cc2_text_index"
 FIRST_LABEL = 2**24
 
 _BLOCK = 1_024
-# GIN gives its matches in no order, so each row also has a term for its window of the chain, and a search takes one
-# window at a time.
+# GIN gives its matches in no order, so the newest of a common text would take reading them all. Each row therefore
+# has a term for its window of the chain, and a search first tries the newest two windows.
 _WINDOW = 16_384
 _MERGE_PAGES = 200
 _SAMPLE, _FEW_TERMS, _FEW_SHARE = 200, 6, 1.5
@@ -38,20 +38,17 @@ _GIN_SAVE = text(
     " FROM unnest(CAST(:positions AS bigint[]), string_to_array(:terms, ' ')) AS given (position, terms)"
     " ON CONFLICT (position) DO UPDATE SET terms = excluded.terms"
 )
-# Every search would otherwise read the list of pending entries once for each window.
+# Every search would otherwise read the list of pending entries each time.
 _GIN_FLUSH = text(
     "SELECT gin_clean_pending_list(oid) FROM pg_class"
     f" WHERE oid = '{TABLE}_terms'::regclass AND pg_has_role(relowner, 'USAGE')"
 )
-# The planner cannot know how few rows a window has, and compiling takes longer than the search.
+# The planner cannot know how few rows match, and compiling takes longer than the search.
 _GIN_PLANNING = text("SELECT set_config('jit', 'off', true), set_config('enable_seqscan', 'off', true)")
 # `+ 0` keeps the planner from walking the primary key.
 _GIN_FIND = text(
-    f"SELECT found.position FROM generate_series(CAST(:last AS bigint) / {_WINDOW}, CAST(:first AS bigint) / {_WINDOW},"
-    f" -1) WITH ORDINALITY AS windows (number, place), LATERAL (SELECT position FROM {TABLE}"
-    f" WHERE terms @> (CAST(:terms AS smallint[]) || (-32768 + number % {_WINDOW})::smallint)"
-    f" AND position / {_WINDOW} = number AND position + 0 BETWEEN :first AND :last"
-    " ORDER BY position + 0 DESC LIMIT :limit) AS found ORDER BY place, found.position DESC LIMIT :limit"
+    f"SELECT position FROM {TABLE} WHERE terms @> CAST(:terms AS smallint[]) AND position + 0 BETWEEN :first AND :last"
+    " ORDER BY position + 0 DESC LIMIT :limit"
 )
 
 _block = CHAIN_BLOCKS.c
@@ -69,7 +66,7 @@ def add(tx: Transaction, terms: Mapping[int, Collection[int]]) -> None:
     if tx.kind == "sqlite":
         tx.run_many(_FTS_ADD, _fts_rows(terms))
     elif terms:
-        arrays = (_array([*_small(each), -32768 + at // _WINDOW % _WINDOW]) for at, each in terms.items())
+        arrays = (_array([*_small(each), _window(at)]) for at, each in terms.items())
         tx.run(_GIN_SAVE, positions=list(terms), terms=" ".join(arrays))
         tx.value(_GIN_FLUSH)
 
@@ -97,7 +94,14 @@ def find(tx: Transaction, terms: Collection[int], *, first: int, last: int, limi
     if tx.kind == "sqlite":
         return tx.values(_FTS_FIND, terms=" ".join(map(str, terms)), first=first, last=last, limit=limit)
     tx.queue(_GIN_PLANNING)
-    return tx.values(_GIN_FIND, terms=_array(_small(terms)), first=first, last=last, limit=limit)
+    found: list[int] = []
+    for in_one_window in (True, True, False):
+        if len(found) < limit and first <= last:
+            start = max(first, last - last % _WINDOW) if in_one_window else first
+            wanted = _array([*_small(terms), *[_window(last)] * in_one_window])
+            found += tx.values(_GIN_FIND, terms=wanted, first=start, last=last, limit=limit - len(found))
+            last = start - 1
+    return found
 
 
 def rarest(tx: Transaction, terms: Collection[int], *, last: int) -> Collection[int]:
@@ -142,6 +146,10 @@ def _fts_rows(terms: Mapping[int, Collection[int]]) -> list[dict[str, object]]:
 def _small(terms: Iterable[int]) -> set[int]:
     """Two bytes for each, so that a row fits its page. Text, labels and windows share no value."""
     return {term % 32_749 if term < FIRST_LABEL else -1 - term % 16_381 for term in terms}
+
+
+def _window(position: int) -> int:
+    return -32_768 + position // _WINDOW % 16_384
 
 
 def _array(numbers: Iterable[int]) -> str:
