@@ -38,7 +38,7 @@ def test_every_example_is_a_request_that_the_server_understands(open_dashboard, 
         documented = sum(map(len, server.api.get("/api/openapi.json").json()["paths"].values()))
         variables = {"CC2_TOKEN": TOKEN, "CC2_AGENT_KEY": key.strip(), "NAME": "clerk", "IDEMPOTENCY_KEY": "k"}
         variables |= {"RUN_ID": run.id, "CALL_ID": step.id, "CERTIFICATE_ID": step.certificate}
-        variables |= {"OLD": "1", "NEW": "2", "NUMBER": "1", "REVISION": "1"}
+        variables |= {"OLD": "1", "NEW": "2", "NUMBER": "1", "REVISION": "1", "FIGURE": "allowed"}
         answers = {}
         for example in examples:
             unset = dict.fromkeys(re.findall(r"\$(\w+)", example), "absent")

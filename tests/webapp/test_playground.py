@@ -209,8 +209,8 @@ def test_a_tried_call_gives_a_test_that_passes(server, amount, changes, outcome,
 def test_a_tried_call_says_what_a_real_one_would_meet_besides(tmp_path):
     source = 'agent :shop, revision: "1" do\n  capability :pay, args: [amount: :number]\n{}end\n'
 
-    def caveats(amount, more=""):
-        result = tried(server, source=source.format(more), arguments={"amount": amount}).json()
+    def caveats(amount, more="", **others):
+        result = tried(server, source=source.format(more), arguments={"amount": amount, **others}).json()
         assert result["outcome"] == "allow"
         return " ".join(result["caveats"])
 
@@ -218,6 +218,7 @@ def test_a_tried_call_says_what_a_real_one_would_meet_besides(tmp_path):
         desk.publish("scope.cc2", 'scope "/agents" do\n govern do\n  hard args.amount < 50, on: :pay\n end\nend\n'
                      + source.format(""))  # fmt: skip
         assert caveats(5) == ""
+        assert "differ from those declared, in `memo`" in caveats(5, memo="")
         assert "it is denied. `hard args.amount < 50" in caveats(500)
         assert "reads the run's `input`" in caveats(5, "govern do\n hard args.amount < 9 or input.vip\nend\n")
         assert "behavior `b` has rules" in caveats(5, "behavior :b do\n govern do\n hard args.amount < 2\nend\nend\n")

@@ -27,7 +27,8 @@ _SAMPLES = {
     "revision": "1",
     "happened": True,
     "tool": "refund",
-    "source": "fact :paid",
+    "agent": "support",
+    "source": "agent :support do capability :refund end",
 }
 
 

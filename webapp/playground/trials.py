@@ -107,7 +107,7 @@ def try_call(draft: drafts.Draft, trial: Trial, store_address: str | None) -> Tr
     sentence = f"{verdict.subject} {VERBS[verdict.outcome]}"
     read = [*((f"args.{name}", value) for name, value in (verdict.arguments or {}).items()), *values_in(tried.evidence)]
     assert isinstance(test.lines[-1], ExpectCall)
-    caveats = list(in_the_text(program, test.lines[-1]))
+    caveats = list(in_the_text(program, test.lines[-1], verdict.outcome))
     if store_address:
         caveats += in_the_store(registry_at(store_address), draft, program, test, verdict.outcome)
     return TrialResult(
