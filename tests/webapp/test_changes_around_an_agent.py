@@ -188,7 +188,7 @@ def test_scopes_shows_capabilities_and_keeps_its_place_in_another_generation(pag
     page.goto("/scopes?path=/shop")
     show(shop.made["first"])
     expect(page.locator("#chosen h2")).to_have_text("/shop")
-    expect(page.locator("#capabilities tbody")).to_contain_text(re.compile(r"refund\(order, amount\).*own", re.S))
+    expect(page.locator("#capabilities tbody")).to_contain_text(re.compile(r"refund\(amount, order\).*own", re.S))
     page.get_by_role("link", name="till6").click()
     expect(page.locator("#capabilities tbody")).to_contain_text(re.compile(r"refund.*inherited.*/shop", re.S))
 
