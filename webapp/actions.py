@@ -12,7 +12,17 @@ from cc2.runtime.store import certificates
 from .http import RequestContext, kind_in
 from .settings import MAX_REASON_CHARACTERS
 
-_Name = Annotated[str, Meta(min_length=1, max_length=200)]
+_UNCHANGED = "The action fails if this is no longer"
+
+Reason = Annotated[str, Meta(pattern=r"\S", max_length=MAX_REASON_CHARACTERS, examples=["Say why"])]
+ExpectedVersion = Annotated[int | None, Meta(description=f"{_UNCHANGED} the call's version.")]
+EditedArguments = Annotated[dict[str, Any] | None, Meta(description="All the arguments, as edited. Null keeps them.")]
+_Generation = Annotated[int | None, Meta(description=f"{_UNCHANGED} the current generation's number.")]
+_Facts = Annotated[dict[str, bool] | None, Meta(description="Facts to set, each to true or false.")]
+_Tool = Annotated[
+    Annotated[str, Meta(min_length=1, max_length=200)] | None,
+    Meta(description="Null means the whole agent.", examples=["refund"]),
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +39,7 @@ class ActionRequest(Struct, kw_only=True, frozen=True, forbid_unknown_fields=Tru
     Each `expected_` field that is given makes the action fail if things have changed since it was read.
     """
 
-    reason: Annotated[str, Meta(pattern=r"\S", max_length=MAX_REASON_CHARACTERS)]
+    reason: Reason
     reviewer: Annotated[str, Meta(min_length=1, max_length=200, description="A key or a proxy overrides it.")] = (
         "dashboard"
     )
@@ -48,8 +58,8 @@ class ActionRequest(Struct, kw_only=True, frozen=True, forbid_unknown_fields=Tru
 class Retire(ActionRequest, kw_only=True, frozen=True):
     """Retires an agent or coalition."""
 
-    with_coalitions: bool = False
-    expected_generation: int | None = None
+    with_coalitions: Annotated[bool, Meta(description="Also retires the coalitions that need the agent.")] = False
+    expected_generation: _Generation = None
 
     def _apply(self, request: RequestContext, target: str, signed: dict[str, Any]) -> str:
         options: dict[str, Any] = {
@@ -64,8 +74,8 @@ class Retire(ActionRequest, kw_only=True, frozen=True):
 class RollBack(ActionRequest, kw_only=True, frozen=True):
     """Makes an earlier revision live again."""
 
-    revision: _Name
-    expected_generation: int | None = None
+    revision: Annotated[str, Meta(min_length=1, max_length=200, examples=["1"])]
+    expected_generation: _Generation = None
 
     def _apply(self, request: RequestContext, target: str, signed: dict[str, Any]) -> str:
         options: dict[str, Any] = {"kind": kind_in(request), "expected_generation": self.expected_generation, **signed}
@@ -76,8 +86,8 @@ class RollBack(ActionRequest, kw_only=True, frozen=True):
 class Revoke(ActionRequest, kw_only=True, frozen=True):
     """Revokes one tool of an agent or, without `tool`, the whole agent."""
 
-    tool: _Name | None = None
-    expected_revision: str | None = None
+    tool: _Tool = None
+    expected_revision: Annotated[str | None, Meta(description=f"{_UNCHANGED} the agent's revision.")] = None
 
     def _apply(self, request: RequestContext, target: str, signed: dict[str, Any]) -> str:
         expected = self.expected_revision
@@ -87,8 +97,8 @@ class Revoke(ActionRequest, kw_only=True, frozen=True):
 class Lift(ActionRequest, kw_only=True, frozen=True):
     """Lifts one revocation."""
 
-    tool: _Name | None = None
-    expected_certificate: str | None = None
+    tool: _Tool = None
+    expected_certificate: Annotated[str | None, Meta(description=f"{_UNCHANGED} the revocation's certificate.")] = None
 
     def _apply(self, request: RequestContext, target: str, signed: dict[str, Any]) -> str:
         expected = self.expected_certificate
@@ -98,7 +108,7 @@ class Lift(ActionRequest, kw_only=True, frozen=True):
 class Cancel(ActionRequest, kw_only=True, frozen=True):
     """Ends a run."""
 
-    expected_state: str | None = None
+    expected_state: Annotated[str | None, Meta(description=f"{_UNCHANGED} the run's state.")] = None
 
     def _apply(self, request: RequestContext, target: str, signed: dict[str, Any]) -> str:
         return run_control.cancel(request.store, target, expected_state=self.expected_state, **signed).certificate
@@ -115,9 +125,9 @@ class Approve(ActionRequest, kw_only=True, frozen=True):
     """Approves a waiting call. `arguments` is the whole edited map. The gate judges it afresh."""
 
     edit_mode: ClassVar[EditMode] = "checked"
-    arguments: dict[str, Any] | None = None
-    facts: dict[str, bool] | None = None
-    expected_version: int | None = None
+    arguments: EditedArguments = None
+    facts: _Facts = None
+    expected_version: ExpectedVersion = None
 
     def _apply(self, request: RequestContext, target: str, signed: dict[str, Any]) -> str:
         answer: dict[str, Any] = {"arguments": self.arguments, "facts": self.facts, **_by_visitor(request, signed)}
@@ -134,7 +144,7 @@ class ApproveAsShown(Approve, kw_only=True, frozen=True):
 class Deny(ActionRequest, kw_only=True, frozen=True):
     """Denies a waiting call."""
 
-    expected_version: int | None = None
+    expected_version: ExpectedVersion = None
 
     def _apply(self, request: RequestContext, target: str, signed: dict[str, Any]) -> str:
         signed = _by_visitor(request, signed)
@@ -144,10 +154,10 @@ class Deny(ActionRequest, kw_only=True, frozen=True):
 class Settle(ActionRequest, kw_only=True, frozen=True):
     """Says whether a call with an unknown outcome took effect."""
 
-    happened: bool
+    happened: Annotated[bool, Meta(description="Whether the call took effect.", examples=[True])]
     result: Any = None
-    facts: dict[str, bool] | None = None
-    expected_version: int | None = None
+    facts: _Facts = None
+    expected_version: ExpectedVersion = None
 
     def _apply(self, request: RequestContext, target: str, signed: dict[str, Any]) -> str:
         signed = _by_visitor(request, signed)

@@ -6,8 +6,8 @@ from msgspec import Meta, Struct
 
 from cc2.runtime.operations import ErasureReport, ErasureTarget, erasing
 
+from .actions import Reason
 from .http import RequestContext
-from .settings import MAX_REASON_CHARACTERS
 
 _ONE_OF = Meta(description="Give one of user, tenant and thread.")
 
@@ -15,11 +15,14 @@ _ONE_OF = Meta(description="Give one of user, tenant and thread.")
 class ErasureRequest(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
     """What erasing and pruning both take."""
 
-    reason: Annotated[str, Meta(pattern=r"\S", max_length=MAX_REASON_CHARACTERS)]
+    reason: Reason
     reviewer: Annotated[str, Meta(min_length=1, max_length=200, description="A key or a proxy overrides it.")] = (
         "dashboard"
     )
-    dry_run: Annotated[bool, Meta(description="Says what would be erased, and changes nothing.")] = False
+    # So an example that is pasted erases nothing.
+    dry_run: Annotated[bool, Meta(description="Says what would be erased, and changes nothing.", examples=[True])] = (
+        False
+    )
     rewrite: Annotated[bool | None, Meta(description="As --rewrite, or --no-rewrite if false.")] = None
 
     def target(self) -> ErasureTarget:
@@ -35,7 +38,7 @@ class ErasureRequest(Struct, kw_only=True, frozen=True, forbid_unknown_fields=Tr
 class Erase(ErasureRequest, kw_only=True, frozen=True):
     """Erases the threads of a user or a tenant, or one thread."""
 
-    user: Annotated[str | None, _ONE_OF] = None
+    user: Annotated[str | None, Meta(description=_ONE_OF.description, examples=["ana"])] = None
     tenant: Annotated[str | None, _ONE_OF] = None
     thread: Annotated[str | None, _ONE_OF] = None
 
@@ -46,7 +49,7 @@ class Erase(ErasureRequest, kw_only=True, frozen=True):
 class Prune(ErasureRequest, kw_only=True, frozen=True):
     """Erases the threads that have not been used for some time."""
 
-    older_than: Annotated[str, Meta(description="A number and s, m, h, d or w, such as 90d.")]
+    older_than: Annotated[str, Meta(description="A number and s, m, h, d or w, such as 90d.", examples=["90d"])]
 
     def target(self) -> ErasureTarget:
         return ErasureTarget.older_than(self.older_than)

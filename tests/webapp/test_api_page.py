@@ -47,6 +47,8 @@ def test_every_example_is_a_request_that_the_server_understands(open_dashboard, 
             ran = subprocess.run(["sh", "-c", script], env=environment, check=True, capture_output=True, text=True)
             answers.setdefault(example, ran.stdout.rpartition("\n"))
     assert len(answers) == documented
+    assert ['"dry_run": true' in each for each in examples if re.search('/api/(erase|prune)"', each)] == [True, True]
+    assert ['"tool": "refund"' in each for each in examples if '/revoke"' in each] == [True]
     assert step.id in answers[examples[0]][0]
     # One example may retire what the next would act on, and not every name here is real.
     assert {example: body for example, (body, _, status) in answers.items() if status not in UNDERSTOOD} == {}

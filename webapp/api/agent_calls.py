@@ -54,8 +54,8 @@ class AgentsRequest(Struct, kw_only=True, frozen=True, forbid_unknown_fields=Tru
 class Authorize(AgentsRequest, kw_only=True, frozen=True):
     """A call that is about to be made. `call_id` is the caller's own, and `said` is what the user has just written."""
 
-    tool: _Id
-    arguments: dict[str, Any] = {}
+    tool: Annotated[str, Meta(min_length=1, max_length=200, examples=["refund"])]
+    arguments: Annotated[dict[str, Any], Meta(examples=[{"order": "A1", "amount": 40}])] = {}
     call_id: _Id | None = None
     said: str | list[str] = []
 

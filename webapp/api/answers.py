@@ -13,7 +13,7 @@ from cc2.runtime.access import Role
 from cc2.runtime.operations import Forecast, answers, exact_json
 from cc2.runtime.runs import reads
 
-from ..actions import ActionResponse, Approve, Deny, Settle
+from ..actions import ActionResponse, Approve, Deny, EditedArguments, ExpectedVersion, Settle
 from ..http import RequestContext, needs
 from .description import FAILURES
 
@@ -45,8 +45,8 @@ class ApprovalResponse(ActionResponse):
 class ApprovalPreview(Struct, frozen=True):
     """The body of an approval. Its other fields are ignored."""
 
-    arguments: dict[str, Any] | None = None
-    expected_version: int | None = None
+    arguments: EditedArguments = None
+    expected_version: ExpectedVersion = None
 
 
 @answer("/inbox/{call_id:str}/approve/preview")

@@ -30,15 +30,15 @@ ask = partial(post, status_code=200, responses=FAILURES, tags=["Playground"], op
 
 
 class DraftRequest(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    source: str
+    source: Annotated[str, Meta(examples=["agent :support do capability :refund end"])]
     file: Annotated[str, Meta(min_length=1, description="The live file that the source stands in for.")] | None = None
 
 
 class TrialRequest(DraftRequest, frozen=True, kw_only=True):
-    agent: str
-    tool: str
-    arguments: dict[str, Any] = {}
-    facts: dict[str, bool] = {}
+    agent: Annotated[str, Meta(examples=["support"])]
+    tool: Annotated[str, Meta(examples=["refund"])]
+    arguments: Annotated[dict[str, Any], Meta(examples=[{"amount": 40}])] = {}
+    facts: Annotated[dict[str, bool], Meta(description="The value of each fact before the earlier calls.")] = {}
     user: str = ""
     tenant: str = ""
     at: Annotated[str, Meta(description="The time, in ISO 8601 with Z or an offset.")] = ""

@@ -19,27 +19,17 @@ from ..http import Html, RequestContext, role_for
 _Schema: TypeAlias = Mapping[str, Any]
 
 _TYPES = {"string": "text", "integer": "whole number", "boolean": "true or false"}
-# Optional fields that an example gives all the same. With `dry_run`, one that is pasted erases nothing.
-_ALSO = {"user": "ana", "dry_run": True}
-_SAMPLES = {
-    "older_than": "90d",
-    "reason": "Say why",
-    "revision": "1",
-    "happened": True,
-    "tool": "refund",
-    "agent": "support",
-    "source": "agent :support do capability :refund end",
-}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FieldReference:
-    """A parameter of a route, or a field of its body or its answer."""
+    """A parameter of a route, or a field of its body or its answer. One with `examples` is in the route's example."""
 
     name: str
     type: str
     required: bool
     description: str
+    examples: Sequence[Any]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -110,7 +100,13 @@ def _fields(message: _Schema | None, schemas: _Schema) -> list[FieldReference]:
 def _field(name: str, schema: _Schema, required: bool, schemas: _Schema) -> FieldReference:
     default = f"The default is {json.dumps(schema['default'])}." if "default" in schema else ""
     description = f"{schema.get('description', '')} {default}".strip()
-    return FieldReference(name=name, type=_type(schema, schemas), required=required, description=description)
+    return FieldReference(
+        name=name,
+        type=_type(schema, schemas),
+        required=required,
+        description=description,
+        examples=schema.get("examples", ()),
+    )
 
 
 def _resolved(schema: _Schema, schemas: _Schema) -> _Schema:
@@ -131,7 +127,7 @@ def _type(schema: _Schema, schemas: _Schema) -> str:
 def _example(
     origin: str, path: str, role: Role | None, parameters: Sequence[_Schema], body: Sequence[FieldReference] | None
 ) -> str:
-    """A command with just what is required. Names and ids are shell variables, so that it acts on nothing by chance."""
+    """A shell command. Names and ids are shell variables, so that it acts on nothing by chance."""
     query = [each["name"] for each in parameters if each["in"] == "query" and each["required"]]
     address = re.sub(r"\{(\w+)\}", lambda part: f"${part[1].upper()}", path)
     address += "".join(f"{'&' if number else '?'}{name}=${name.upper()}" for number, name in enumerate(query))
@@ -140,8 +136,6 @@ def _example(
     if body is not None:
         headers = [each["name"] for each in parameters if each["in"] == "header"]
         lines += [f'-H "{name}: ${name.upper().replace("-", "_")}"' for name in headers]
-        values = {each.name: _SAMPLES.get(each.name, each.name) for each in body if each.required}
-        if any(each.name == "dry_run" for each in body):
-            values |= {each.name: _ALSO[each.name] for each in body if each.name in _ALSO}
+        values = {each.name: each.examples[0] for each in body if each.examples}
         lines.append(f"-H 'Content-Type: application/json' -d {shlex.quote(json.dumps(values))}")
     return " \\\n  ".join(lines)
