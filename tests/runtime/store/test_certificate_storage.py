@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from cc2.arith import hashchain
 from cc2.errors import NotFound
-from cc2.runtime.store.audit import canonical, certificates, chain
+from cc2.runtime.store.audit import canonical, certificates, chain, searching
 from cc2.runtime.store.audit import verification as audit
 from cc2.runtime.store.audit.certificates import CertificateFilter
 from cc2.runtime.store.schema import CERTIFICATES_KEPT_IN_MEMORY
@@ -53,11 +53,13 @@ def test_search_filters_and_pages_newest_first(store):
             for n in range(12)
         ]
 
-    def found(*, before=None, limit=50, **wanted):
+    def found(*, before=None, limit=50, containing=None, **wanted):
         with store.read() as tx:
             return [
                 ids.index(c.id)
-                for c in certificates.search(tx, CertificateFilter(**wanted), before=before, limit=limit)
+                for c in searching.find(
+                    tx, CertificateFilter(**wanted), text=containing, before=before, limit=limit
+                ).certificates
             ]
 
     assert found(agent="a0", outcome="deny") == [6, 0]
