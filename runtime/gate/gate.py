@@ -250,7 +250,8 @@ class Gate:
         return self._by_behavior[behavior]
 
     def _not_callable(self, tool: str) -> Finding:
-        origin = Origin("tools", f"{tool} is not among its tools", "agent", self.plan.agent)
+        # The rule's text outlasts an erasure, so it leaves out the name, which a model wrote.
+        origin = Origin("tools", "that tool is not among its tools", "agent", self.plan.agent)
         name = show_atom(tool)
         if tool in self.plan.capabilities:
             return origin.finding("false", f"a view hides it; add {name} to `view tools:`")

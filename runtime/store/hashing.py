@@ -1,6 +1,7 @@
 """The hashes that the store keeps or locks by. Each is a stored format."""
 
 import hashlib
+import hmac
 
 from .statements import storable_text
 
@@ -18,9 +19,14 @@ def next_link(link: str, certificate_digest: str) -> str:
     return digest(link + certificate_digest)
 
 
-def thread_alias(thread: str) -> str:
-    """What an erased thread is called in the store, since its id may name a person."""
-    return thread if is_alias(thread) else ALIAS_PREFIX + digest(thread)[:32]
+def thread_alias(thread: str, key: str) -> str:
+    """What an erased thread is called, since its id may name a person. `key` is the store's `Transaction.alias_key`.
+
+    Exports and pages show the alias, and without the key it confirms no guess.
+    """
+    if is_alias(thread):
+        return thread
+    return ALIAS_PREFIX + hmac.digest(key.encode(), thread.encode(errors="backslashreplace"), "sha256").hex()[:32]
 
 
 def is_alias(thread: str) -> bool:

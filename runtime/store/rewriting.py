@@ -2,24 +2,30 @@
 
 SQLite's `secure_delete` is not enough: it leaves the copies that moving a row between pages has made, and all that
 was deleted without it. Nor is PostgreSQL's plain `VACUUM`, which frees the space and leaves the bytes.
+
+No live call fails for it. SQLite's writers wait for as long as it takes, and on PostgreSQL it gives way to them.
 """
 
 import sqlite3
+import threading
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from cc2.errors import StoreError
 
-from .backends import CHECKPOINTS_SUFFIX
+from .backends import CHECKPOINTS_SUFFIX, REWRITING_SUFFIX
 from .store import LOCK_TIMEOUT, Store
 
 # How long a lock is waited for at a time. Other writers queue behind the wait.
 _TRY_SECONDS = 0.25
 _PAUSE_SECONDS = 0.05
+# On PostgreSQL, how long others may wait for a table before its rewrite is given up.
+GIVE_WAY_SECONDS = LOCK_TIMEOUT / 2
 
 _BYTES_IN_USE = """
     SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size
@@ -52,6 +58,15 @@ _OLDER_READERS = """
     UNION ALL SELECT 'the prepared transaction ' || gid FROM pg_prepared_xacts
     WHERE age(transaction) > age(%(mark)s::xid)
 """
+# The rewrite's own request is the exclusive one.
+_WAITING_FOR_TABLE = """
+    SELECT 1 FROM pg_locks JOIN pg_database d ON d.oid = database
+    WHERE datname = current_database() AND relation = %s::regclass AND NOT granted AND mode <> 'AccessExclusiveLock'
+"""
+
+
+class GaveWay(StoreError):
+    """A rewrite was given up, because others had waited for it too long."""
 
 
 def bytes_at_once(store: Store) -> int:
@@ -65,10 +80,10 @@ def bytes_at_once(store: Store) -> int:
         return tx.wait_for(lambda: int(sql(_BYTES_IN_USE).scalar_one()))
 
 
-def rewrite_files(store: Store) -> None:
+def rewrite_files(store: Store, *, give_way: bool) -> None:
     """Raises `StoreError` unless the files then hold nothing that was deleted before. A kill loses nothing."""
     if store.kind == "postgresql":
-        _rewrite_postgres(store)
+        _rewrite_postgres(store, give_way)
     elif store.kind == "sqlite":
         for path in filter(Path.exists, (Path(store.address + CHECKPOINTS_SUFFIX), Path(store.address))):
             _rewrite_sqlite(path)
@@ -81,6 +96,24 @@ def _patiently(attempt: Callable[[], str | None]) -> None:
         if time.monotonic() > deadline:
             raise StoreError(f"{obstacle} for more than {LOCK_TIMEOUT:g} s")
         time.sleep(_PAUSE_SECONDS)
+
+
+@contextmanager
+def _meanwhile(action: Callable[[], object]) -> Iterator[None]:
+    """Repeats the action on another thread for as long as the block runs."""
+    ended = threading.Event()
+
+    def repeat() -> None:
+        while not ended.wait(_TRY_SECONDS):
+            action()
+
+    with ThreadPoolExecutor(1) as thread:
+        repeating = thread.submit(repeat)
+        try:
+            yield
+        finally:
+            ended.set()
+    repeating.result()
 
 
 def _rewrite_sqlite(path: Path) -> None:
@@ -97,16 +130,23 @@ def _rewrite_sqlite(path: Path) -> None:
         busy, *_ = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
         return f"a transaction has kept {path}-wal in use" if busy else None
 
+    uri, sign = f"{path.as_uri()}?mode=rw", Path(f"{path}{REWRITING_SUFFIX}")
     try:
-        uri = f"{path.as_uri()}?mode=rw"
-        with closing(sqlite3.connect(uri, uri=True, timeout=_TRY_SECONDS, isolation_level=None)) as database:
+        sign.touch(0o600)
+        with (
+            _meanwhile(partial(sign.touch, 0o600)),
+            closing(sqlite3.connect(uri, uri=True, timeout=_TRY_SECONDS, isolation_level=None)) as database,
+        ):
             _patiently(vacuum)
             _patiently(empty_log)
-    except sqlite3.Error as error:
+    except (sqlite3.Error, OSError) as error:
         raise StoreError(f"{path} cannot be rewritten: {error}") from None
+    finally:
+        with suppress(OSError):
+            sign.unlink()
 
 
-def _rewrite_postgres(store: Store) -> None:
+def _rewrite_postgres(store: Store, give_way: bool) -> None:
     import psycopg
 
     from .backends.postgres import connection_options
@@ -130,19 +170,45 @@ def _rewrite_postgres(store: Store) -> None:
         _patiently(attempt)
 
     try:
-        with psycopg.connect(autocommit=True, prepare_threshold=None, **options) as database:
+        connect = partial(psycopg.connect, autocommit=True, prepare_threshold=None, **options)
+        with connect() as database, connect() as watcher:
             tables = database.execute(_TABLES).fetchall()
             for table, _, _ in tables:
                 run(*_replacing_samples(database, table))
             ((mark,),) = database.execute("SELECT pg_current_xact_id()::xid::text")
             _patiently(partial(_older_reader, database, mark))
             for table, index, _ in tables:
-                # As VACUUM FULL, which cannot run in a transaction, and only warns if it is not allowed.
-                run(f"CLUSTER {table} USING {index}", f"ALTER TABLE {table} SET WITHOUT CLUSTER")
+                with _giving_way(database, watcher, table) if give_way else nullcontext():
+                    # As VACUUM FULL, which cannot run in a transaction, and only warns if it is not allowed.
+                    run(f"CLUSTER {table} USING {index}", f"ALTER TABLE {table} SET WITHOUT CLUSTER")
             database.execute("VACUUM (FULL, SKIP_LOCKED) pg_statistic")
     except psycopg.Error as error:
         cause = str(error).partition("\n")[0]
         raise StoreError(f"the tables of {store.name} cannot be rewritten: {cause}") from None
+
+
+@contextmanager
+def _giving_way(database: Any, watcher: Any, table: str) -> Iterator[None]:
+    """Cancels the block's statement, and raises `GaveWay`, before those who wait for the table would fail."""
+    from psycopg.errors import QueryCanceled
+
+    waiting_since: float | None = None
+
+    def look() -> None:
+        nonlocal waiting_since
+        if watcher.execute(_WAITING_FOR_TABLE, [table]).fetchone():
+            waiting_since = waiting_since or time.monotonic()
+            if time.monotonic() - waiting_since > GIVE_WAY_SECONDS:
+                database.cancel_safe()
+
+    try:
+        with _meanwhile(look):
+            yield
+    except QueryCanceled:
+        raise GaveWay(f"the rewrite of {table} was stopped, as it held up the calls that use the store") from None
+    if waiting_since is not None:
+        # So that they end before the next table is locked.
+        time.sleep(_TRY_SECONDS)
 
 
 def _older_reader(database: Any, mark: str) -> str | None:

@@ -46,7 +46,10 @@ def memory_script() -> str:
     ]
     statements = [str(part.compile(dialect=sqlite.dialect())) for part in parts]
     version = f"CREATE TABLE {VERSION_TABLE} AS SELECT '{known_formats()[-1]}' AS version_num"
-    registry = f"INSERT INTO {REGISTRY.name} (plan_format, generation, edition) VALUES ({PLAN_FORMAT}, 0, 0)"
+    registry = (
+        f"INSERT INTO {REGISTRY.name} (plan_format, generation, edition, alias_key)"
+        f" VALUES ({PLAN_FORMAT}, 0, 0, hex(randomblob(32)))"
+    )
     return ";".join([*statements, _TRIM_CERTIFICATES, version, registry])
 
 

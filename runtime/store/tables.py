@@ -53,7 +53,8 @@ def is_erased(thread: ColumnElement[str]) -> ColumnElement[bool]:
 _IS_ERASED = str(is_erased(literal_column("thread")))
 
 # One row. `edition` also counts the changes that make no generation: new source layouts and revocations.
-# `files` is JSON: the path and digest of each file of the last published program.
+# `files` is JSON: the path and digest of each file of the last published program. `alias_key` is random, never
+# changes, and keys the aliases of erased threads.
 REGISTRY = Table(
     "cc2_registry",
     METADATA,
@@ -61,6 +62,7 @@ REGISTRY = Table(
     _required("generation", Integer),
     _required("edition", Integer),
     _optional("files", String),
+    _optional("alias_key", String),
 )
 
 GENERATIONS = Table(
@@ -416,7 +418,7 @@ THREADS = Table(
     _optional("fingerprint"),
 )
 
-# The threads that have been erased, each under a digest of its id. `name` is the id, until no other row holds it.
+# The threads that have been erased, each under its alias. `name` is the id, until no other row holds it.
 # `in_files` is true until the database's files have been rewritten.
 ERASED_THREADS = Table(
     "cc2_erased_threads",

@@ -14,6 +14,7 @@ from .backends import Backend, Queued, StoreKind
 from .hashing import lock_key
 from .keys import KeySource, TemporaryKey
 from .statements import Insert
+from .tables import REGISTRY
 
 if TYPE_CHECKING:
     from .backends.postgres import Postgres
@@ -22,6 +23,7 @@ Runnable: TypeAlias = Executable | Insert
 T = TypeVar("T")
 
 _ESCAPING = partial(str, encoding="utf-8", errors="backslashreplace")
+_ALIAS_KEY = select(REGISTRY.c.alias_key)
 _KEY = bindparam("key", type_=BigInteger)
 _LOCK = select(func.pg_advisory_xact_lock(_KEY))
 _LOCK_SHARED = select(func.pg_advisory_xact_lock_shared(_KEY))
@@ -54,6 +56,12 @@ class Transaction:
     def keys(self) -> KeySource | TemporaryKey:
         """Where this process looks for the store's key."""
         return self._backend.keys
+
+    @property
+    def alias_key(self) -> str:
+        """The key of erased threads' aliases. It is in the database, since every process must refuse such a thread."""
+        key = self._backend.alias_key = self._backend.alias_key or self.value(_ALIAS_KEY)
+        return str(key)
 
     def now(self) -> float:
         """Seconds since the epoch by the database's clock, which all machines share."""

@@ -46,7 +46,7 @@ def erase(
 
 
 def prune(
-    older_than: Annotated[str, typer.Option(metavar="AGE", help="How long a thread has been unused, such as 90d.")],
+    older_than: Annotated[list[str], typer.Option(metavar="AGE", help="How long a thread is unused, such as 90d.")],
     dry_run: DryRunOption = False,
     rewrite: Rewrite = None,
     reason: ReasonOption = "",
@@ -57,8 +57,10 @@ def prune(
     """Erase the data of every thread that has not been used for some time, for good. Live runs are spared."""
     from cc2.runtime.operations import ErasureTarget
 
+    if len(older_than) > 1:
+        raise BadInput("give --older-than once")
     options: ErasureOptions = {"dry_run": dry_run, "rewrite": rewrite, "reason": reason}
-    _perform(ErasureTarget.older_than(older_than), options | {"reviewer": reviewer_name(reviewer)}, store, as_json)
+    _perform(ErasureTarget.older_than(older_than[0]), options | {"reviewer": reviewer_name(reviewer)}, store, as_json)
 
 
 def _perform(target: "ErasureTarget", options: "ErasureOptions", store: str | None, as_json: bool) -> None:

@@ -50,7 +50,9 @@ class ErasureCertifier:
         def left_of(each: Certificate) -> str:
             if each.id in edits:
                 return remains.erased_unread(each, erasure)
-            return remains.erased_whole(each, erasure, self._salt) if whole else remains.erased_in_part(each, erasure)
+            if not whole:
+                return remains.erased_in_part(each, erasure)
+            return remains.erased_whole(each, erasure, self._salt, tx.alias_key)
 
         texts = {each.id: left_of(each) for each in found}
         with text_index.rewriting(tx, [each.position for each in found]):

@@ -83,7 +83,8 @@ class ThreadSurvey:
         report.recent_threads += self.recent
         report.spared = list({each.run: each for each in (*report.spared, *self.spared)}.values())
         if target.by == "user":
-            report.shared_threads += len({run.thread for run in self.runs if run.user not in (None, target.name)})
+            own = (None, *candidates.spellings(target.name))
+            report.shared_threads += len({run.thread for run in self.runs if run.user not in own})
 
 
 def survey(tx: Transaction, target: ErasureTarget, threads: Sequence[str], began: float) -> ThreadSurvey:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from cc2.runtime import counts
 from cc2.runtime.runs import read_calls
-from cc2.runtime.store import Store, Transaction, hashing
+from cc2.runtime.store import Store, Transaction
 from cc2.runtime.store.repositories import langgraph_tables, threads
 from cc2.runtime.store.repositories.erasing import certificate_rows, erased_threads, rows
 from cc2.runtime.store.repositories.registry import registry_state
 
-from .batches import CERTIFICATES, ROWS, THREADS, in_batches, writing
+from .batches import ROWS, THREADS, certificate_batches, in_batches, writing
 from .certifying import ErasureCertifier
 
 
@@ -30,18 +30,18 @@ def clear(store: Store, names: Sequence[str], certifier: ErasureCertifier) -> No
         last = entries[-1]
     for batch in in_batches(names, ROWS):
         with writing(store) as tx:
-            erased_threads.forget_names(tx, list(map(hashing.thread_alias, batch)))
+            erased_threads.forget_names(tx, batch)
 
 
 def _clear_threads(store: Store, names: Sequence[str], certifier: ErasureCertifier) -> None:
     with store.read() as tx:
-        run_ids = rows.run_ids(tx, list(map(hashing.thread_alias, names)))
+        run_ids = rows.run_ids(tx, names)
     for runs in in_batches(run_ids, ROWS):
         with store.read() as tx:
-            identifiers, steps = certificate_rows.ids_of_runs(tx, runs), rows.step_ids(tx, runs)
-        for batch in in_batches(identifiers, CERTIFICATES):
+            sizes, steps = certificate_rows.sizes_of_runs(tx, runs), rows.step_ids(tx, runs)
+        for identifiers in certificate_batches(sizes):
             with writing(store) as tx:
-                certifier.erase_whole(tx, batch)
+                certifier.erase_whole(tx, identifiers)
         for batch in in_batches(steps, ROWS):
             with writing(store) as tx:
                 counts.forget_steps(tx, batch)
@@ -64,5 +64,5 @@ def _replace_events(tx: Transaction, names: Sequence[str]) -> bool:
     events = rows.some_events(tx, names, most=ROWS)
     calls = read_calls(tx, {row.call for row in events if row.call}).values()
     rows.delete_events(tx, events)
-    threads.insert_events(tx, [call.erased_row() for call in calls if not call.superseded])
+    threads.insert_events(tx, [call.erased_row(tx.alias_key) for call in calls if not call.superseded])
     return len(events) < ROWS

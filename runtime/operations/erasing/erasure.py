@@ -16,17 +16,18 @@ from cc2.runtime.store.repositories.erasing import candidates, certificate_rows,
 from cc2.runtime.store.repositories.erasing.erased_threads import ErasedThreadRow
 from cc2.runtime.store.repositories.registry import registry_state
 
-from .batches import CERTIFICATES, ROWS, THREADS, in_batches, writing
+from .batches import CERTIFICATES, ROWS, THREADS, certificate_batches, in_batches, writing
 from .certifying import ErasureCertifier
 from .choosing import ErasureTarget, ThreadSurvey, survey
 from .clearing import clear
 from .quotes import quoting_certificates
 from .reports import ErasureIncomplete, ErasureReport
 
-# Writers wait while this much is copied, and fail after 10 s.
+# Live calls wait while this much is copied, which must take much less than a lease.
 LARGEST_REWRITE_IN_USE = 250_000_000
 # A store with no worker is still in use for this long after a call.
 _IDLE_SECONDS = 60
+_ADVICE = "Repeat the command with --rewrite at a quiet time"
 
 
 class ErasureOptions(TypedDict, total=False):
@@ -49,7 +50,7 @@ def erase(
 ) -> ErasureReport:
     """Erases the target's threads but for those with a live run. Raises `ErasureIncomplete` if bytes may remain.
 
-    `rewrite` says whether to rewrite the database's files. By default it does, unless that could make live calls fail.
+    `rewrite` says whether to rewrite the database's files. By default it does, unless the store is large and in use.
     """
     report = ErasureReport(dry_run=dry_run)
     with store.read() as tx:
@@ -105,10 +106,11 @@ def _mark(tx: Transaction, found: ThreadSurvey, target: ErasureTarget, certifier
             abandon(tx, row)
     rows.close_threads(tx, found.erasable)
     # So that a small erasure has one certificate.
-    identifiers = certificate_rows.ids_of_runs(tx, [run.id for run in found.runs[:ROWS]])[:CERTIFICATES]
-    certificate = certifier.begin(tx, len(found.erasable), len(found.runs), identifiers)
+    sizes = certificate_rows.sizes_of_runs(tx, [run.id for run in found.runs[:ROWS]], most=CERTIFICATES)
+    certificate = certifier.begin(tx, len(found.erasable), len(found.runs), next(certificate_batches(sizes), []))
     marks = [
-        ErasedThreadRow(hashing.thread_alias(name), name, tx.now(), target.kind, certificate) for name in found.erasable
+        ErasedThreadRow(hashing.thread_alias(name, tx.alias_key), name, tx.now(), target.kind, certificate)
+        for name in found.erasable
     ]
     erased_threads.insert(tx, marks)
 
@@ -121,7 +123,7 @@ def _erase_quotes(store: Store, marked: Sequence[ErasedThreadRow], certifier: Er
     with store.write() as tx:
         registry_state.lock(tx)
     quoting = quoting_certificates(store, names)
-    for batch in in_batches(quoting, CERTIFICATES):
+    for batch in certificate_batches(quoting):
         with writing(store) as tx:
             certifier.erase_evidence(tx, batch)
     return len(quoting)
@@ -129,14 +131,13 @@ def _erase_quotes(store: Store, marked: Sequence[ErasedThreadRow], certifier: Er
 
 def _rewrite(store: Store, marked: Sequence[ErasedThreadRow], report: ErasureReport, *, forced: bool) -> None:
     if not forced and (size := rewriting.bytes_at_once(store)) > LARGEST_REWRITE_IN_USE and _is_in_use(store):
-        raise ErasureIncomplete(
-            f"rewriting {size // 1_000_000:,} MB would hold up the calls that use the store, and could make them fail. "
-            "Repeat the command with --rewrite at a quiet time",
-            report,
-        )
+        cause = f"rewriting {size // 1_000_000:,} MB would hold up the calls that use the store"
+        raise ErasureIncomplete(f"{cause}. {_ADVICE}", report)
     try:
         text_index.compact(store)
-        rewriting.rewrite_files(store)
+        rewriting.rewrite_files(store, give_way=not forced)
+    except rewriting.GaveWay as error:
+        raise ErasureIncomplete(f"{error}. {_ADVICE}", report) from None
     except StoreError as error:
         raise ErasureIncomplete(f"{error}. Repeat the command to finish", report) from None
     for batch in in_batches(marked, ROWS):

@@ -21,19 +21,19 @@ _SCANNED_AT_A_TIME = 2_000
 _CUT_AT = 200
 
 
-def quoting_certificates(store: Store, threads: Sequence[str]) -> list[str]:
-    """Their ids. The threads' events must still be there."""
+def quoting_certificates(store: Store, threads: Sequence[str]) -> dict[str, int]:
+    """Their lengths, by id. The threads' events must still be there."""
     with store.read() as tx:
         firsts = [at for batch in in_batches(threads, ROWS) if (at := rows.first_call_at(tx, batch)) is not None]
     if not firsts:
-        return []
-    own, values, quoting = set(threads), None, []
+        return {}
+    own, values, quoting = set(threads), None, {}
     for certificate in _reading_calls(store, since=min(firsts)):
         if certificate.data.get("thread") not in own and (read := _read_elsewhere(certificate)):
             values = _values_of(store, threads) if values is None else values
             # Without the key to an encrypted thread, any value may be one of its own.
             if WITHHELD in values or not read.isdisjoint(values):
-                quoting.append(certificate.id)
+                quoting[certificate.id] = len(certificate.text)
     return quoting
 
 

@@ -1,9 +1,11 @@
 """One index of calls as the store keeps it: buckets of entries in order of time, with running sums."""
 
 import json
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import dropwhile
+from typing import NamedTuple
 
 from cc2.compiler.semantics import Amount, CallIndex, CallLookup, CallRecord, Entry, Sums, amount_in, entry_of
 from cc2.errors import Refused
@@ -23,6 +25,21 @@ def digest(text: str, key: Key | None) -> str:
     return (hashing.digest(text) if key is None else key.digest(text))[:32]
 
 
+@lru_cache(maxsize=1024)
+def family_of(definition: CallIndex) -> str:
+    """The same for all indexes that differ only in their windows or agents. These give a call the same bucket."""
+    return replace(definition, window=None).id
+
+
+class Filing(NamedTuple):
+    """Where a call goes in an index. If it is `summed`, its `amount` goes into the bucket's running sums."""
+
+    bucket: str
+    shape: str
+    summed: bool
+    amount: Amount | None
+
+
 @dataclass(frozen=True)
 class StoredIndex:
     """The entries of one `CallIndex`.
@@ -36,7 +53,7 @@ class StoredIndex:
     key: Key | None
 
     def bucket(self, shape: str, key: str, *, sure: bool = True) -> str:
-        return digest(json.dumps([self.id, shape, key, sure]), self.key)
+        return digest(json.dumps([family_of(self.definition), shape, key, sure]), self.key)
 
     def shape(self, shape: str) -> str:
         return digest(shape, self.key)
@@ -50,21 +67,31 @@ class StoredIndex:
         """The call as the index takes it in: as it began, until it has ended for good and if its end can matter."""
         return call if self.definition.reads_outcome and not call.is_open else call.at_start()
 
-    def add(self, tx: Transaction, calls: Iterable[StoredCall]) -> None:
-        """Adds calls, oldest first. No other transaction may be writing to their buckets."""
-        found = ((call, entry_of(self.definition, self.placed(call).record)) for call in calls if not call.superseded)
-        entries = [(call, each, self.bucket(each.shape, each.key, sure=each.sure)) for call, each in found if each]
-        summed = set() if self.definition.reads_outcome else {bucket for _, entry, bucket in entries if entry.sure}
+    def _filing(self, call: StoredCall, known: EntryRow | None) -> Filing | None:
+        if known is not None:
+            return Filing(known.bucket, known.shape, bool(known.sums), self._sums_in(known)[1] if known.sums else None)
+        if (entry := entry_of(self.definition, self.placed(call).record)) is None:
+            return None
+        bucket = self.bucket(entry.shape, entry.key, sure=entry.sure)
+        return Filing(bucket, self.shape(entry.shape), entry.sure and not self.definition.reads_outcome, entry.amount)
+
+    def add(self, tx: Transaction, calls: Iterable[StoredCall], known: Mapping[str, EntryRow] | None = None) -> None:
+        """Adds calls, oldest first. No other transaction may be writing to their buckets.
+
+        `known` has, by their ids, the entries of erased calls in other indexes of its family.
+        """
+        found = ((call, self._filing(call, (known or {}).get(call.record.id))) for call in calls if not call.superseded)
+        entries = [(call, filing) for call, filing in found if filing]
+        summed = {filing.bucket for _, filing in entries if filing.summed}
         asked = {
             bucket: call_indexes.page(tx, EntryRange(self.id, "bucket", bucket, 0), newest_first=True, most=1)
             for bucket in summed
         }
         newest = {bucket: next(iter(rows()), None) for bucket, rows in asked.items()}
-        for (record, position, _), entry, bucket in entries:
-            shape = self.shape(entry.shape)
+        for (record, position, _), (bucket, shape, _, amount) in entries:
             row = EntryRow(self.id, bucket, record.index, record.thread, position, record.id, shape, None)
             if bucket in newest:
-                row = newest[bucket] = self._after(newest[bucket], row, entry.amount)
+                row = newest[bucket] = self._after(newest[bucket], row, amount)
             call_indexes.add_entry(tx, row)
 
     def update(self, tx: Transaction, calls: list[StoredCall]) -> None:
@@ -140,13 +167,16 @@ def _since(lookup: CallLookup) -> int:
 def _calls_of(tx: Transaction, rows: list[EntryRow]) -> list[StoredCall]:
     stored = read_calls(tx, {row.call for row in rows})
     # An erasure renames a call before it renames the call's entries.
-    missing = [row for row in rows if (row.thread, row.position) not in stored]
-    stored |= read_calls(tx, {call_events.erased_call_id(row.thread, row.position) for row in missing})
+    places = [
+        (
+            row.thread if (row.thread, row.position) in stored else hashing.thread_alias(row.thread, tx.alias_key),
+            row.position,
+        )
+        for row in rows
+    ]
+    stored |= read_calls(tx, {call_events.erased_call_id(*place) for place in places if place not in stored})
     try:
-        return [
-            stored.get((row.thread, row.position)) or stored[hashing.thread_alias(row.thread), row.position]
-            for row in rows
-        ]
+        return [stored[place] for place in places]
     except KeyError:
         raise Refused("a call that this rule reads is no longer stored") from None
 

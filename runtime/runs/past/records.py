@@ -42,10 +42,11 @@ class StoredCall(NamedTuple):
         assert event.at is not None
         return StoredCall(self.record._replace(at=event.at, index=microseconds(event.at)), position)
 
-    def erased_row(self) -> EventRow:
+    def erased_row(self, alias_key: str) -> EventRow:
         """The event that stands for it once it is erased: when it was made, by which agent, and how it ended."""
         record, kind = self.record, call_events.ERASED_CALL
-        thread, identity = hashing.thread_alias(record.thread), call_events.erased_call_id(*self.place)
+        thread = hashing.thread_alias(record.thread, alias_key)
+        identity = call_events.erased_call_id(thread, self.position)
         text, callers = dumps({"is": kind, "status": record.status}), "/".join(record.callers) or None
         return EventRow(thread, self.position, text, kind, identity, record.agent, record.tool, record.at, callers)
 

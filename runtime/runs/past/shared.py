@@ -6,20 +6,21 @@ registry's lock, of which every verdict holds a share, so no call is missed.
 """
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 from cc2.compiler.model import ROOT_SCOPE, codec
-from cc2.compiler.semantics import MAX_WINDOW_DAYS, Audience, CallIndex
+from cc2.compiler.semantics import MAX_WINDOW_DAYS, MICROSECONDS, Audience, CallIndex
 from cc2.runtime.calls import dumps
 from cc2.runtime.store import Key, Transaction
 from cc2.runtime.store.repositories import call_events, call_indexes, secrets
-from cc2.runtime.store.repositories.call_indexes import SharedIndexRow
+from cc2.runtime.store.repositories.call_indexes import EntryRow, SharedIndexRow
 from cc2.runtime.store.repositories.registry import bindings, registry_state
 
-from .entries import StoredIndex, digest
-from .records import read_calls
+from .entries import StoredIndex, digest, family_of
+from .records import StoredCall, read_calls
 
 # Every other verdict waits while so many calls are added to a new index.
 CALLS_AT_A_TIME = 500
@@ -89,10 +90,27 @@ class Build:
         starts = call_events.starts_after(tx, row.filled_to, agents, index.tools, most=CALLS_AT_A_TIME)
         wanted = [start for start in starts if agents is None or start.counts_for(agents)]
         calls = read_calls(tx, {start.call for start in wanted if start.call})
-        stored.add(tx, (calls[start.thread, start.position] for start in wanted))
+        stored.add(tx, (calls[start.thread, start.position] for start in wanted), self._of_erased(tx, calls.values()))
         filled_to = None if len(starts) < CALLS_AT_A_TIME else starts[-1].at
         call_indexes.save_shared(tx, row._replace(filled_to=filled_to, read_at=now))
         return filled_to is None
+
+    def _of_erased(self, tx: Transaction, calls: Iterable[StoredCall]) -> dict[str, EntryRow]:
+        """The entries that erased calls have in the index's family, which are all that is left of their keys.
+
+        Without them, a new agent in a scope or a new window would make the limit unknown for everyone.
+        """
+        if not (erased := {call.record.id: call.record.index for call in calls if call.record.erased}):
+            return {}
+        family, fingerprint = family_of(self.definition.index), self.key and self.key.fingerprint
+        related = [
+            row.id
+            for row in call_indexes.all_shared(tx)
+            if row.fingerprint == fingerprint and family_of(definition_in(row.definition).index) == family
+        ]
+        # An entry may be dated a little after its call.
+        since, until = min(erased.values()), max(erased.values()) + MICROSECONDS
+        return {row.call: row for row in call_indexes.erased_entries(tx, related, since=since, until=until)}
 
 
 @dataclass(frozen=True)

@@ -22,18 +22,18 @@ _KEPT_OF_RULES = frozenset((
     "holder_kind", "holder", "file", "line",
 ))  # fmt: skip
 # A call that one of these denies may name no tool at all, but whatever a model wrote.
-_GATES_OF_NAMES = ("visibility", "tools")
+_GATES_OF_NAMES = ("visibility", "tools", "revocation", "validation", "size", "error")
 _VERDICTS = {"allow": "was allowed", "deny": "was denied", "escalate": "waited for a person"}
 
 
-def erased_whole(certificate: Certificate, erasure: str, salt: str) -> str:
+def erased_whole(certificate: Certificate, erasure: str, salt: str, alias_key: str) -> str:
     """The text of the event without any of its users' data. `erasure` is the id of the certificate that says so."""
     data = certificate.event["data"]
     kept = {name: value for name, value in data.items() if name in _KEPT_DATA} | _rules_without_values(data)
     if any(rule["gate"] in _GATES_OF_NAMES for rule in data.get("rules", ())):
         kept.pop("tool", None)
     if isinstance(thread := data.get("thread"), str):
-        kept["thread"] = hashing.thread_alias(thread)
+        kept["thread"] = hashing.thread_alias(thread, alias_key)
     if "step" in data:
         # A step's id is a digest of its arguments. This one still tells which certificates are of one call.
         kept["step"] = "erased_" + hashing.digest(salt + data["step"])[:20]

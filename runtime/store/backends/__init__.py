@@ -4,6 +4,15 @@
 """
 
 from .base import ANY_CHANGE, Backend, Queued, StoreKind
-from .sqlite import CHECKPOINTS_SUFFIX, SqliteFile, SqliteMemory
+from .sqlite import CHECKPOINTS_SUFFIX, REWRITING_SUFFIX, SqliteFile, SqliteMemory
 
-__all__ = ["ANY_CHANGE", "CHECKPOINTS_SUFFIX", "Backend", "Queued", "SqliteFile", "SqliteMemory", "StoreKind"]
+__all__ = [
+    "ANY_CHANGE",
+    "CHECKPOINTS_SUFFIX",
+    "REWRITING_SUFFIX",
+    "Backend",
+    "Queued",
+    "SqliteFile",
+    "SqliteMemory",
+    "StoreKind",
+]

@@ -48,6 +48,8 @@ class Backend(ABC):
         self.closed, self.why_closed = False, "is closed"
         # The database's clock minus `time.time()`.
         self.clock_skew = 0.0
+        # Kept here once a transaction has read it.
+        self.alias_key: str | None = None
 
     @cached_property
     def keys(self) -> KeySource | TemporaryKey:

@@ -24,6 +24,9 @@ from .sqlite_identity import FileIdentity
 
 # Appended to a store's path, it names the file in which release 0.1.0 kept graphs' checkpoints.
 CHECKPOINTS_SUFFIX = ".checkpoints"
+# And this a file that an erasure keeps touching while it rewrites the store. Writers wait for as long as it does.
+REWRITING_SUFFIX = ".rewriting"
+_TOUCHED_WITHIN_SECONDS = 2
 POLL_SECONDS = 0.1
 RETRY_SECONDS = 0.002
 
@@ -81,8 +84,10 @@ class _Sqlite(Backend):
     @contextmanager
     def _exclusive(self, write: bool) -> Iterator[Connection]:
         """A transaction on the writers' connection. A reader there needs no BEGIN, as nobody else can write."""
-        if not self._lock.acquire(timeout=self.lock_timeout):
-            raise self.locked()
+        deadline = time.monotonic() + self.lock_timeout
+        while not self._lock.acquire(timeout=self.lock_timeout / 2):
+            if time.monotonic() >= (deadline := self._extended(deadline)):
+                raise self.locked()
         try:
             if self.closed:
                 raise self.failure("is closed")
@@ -97,6 +102,13 @@ class _Sqlite(Backend):
             self._after_commit(database)
         finally:
             self._lock.release()
+
+    def _extended(self, deadline: float) -> float:
+        """The end of a writer's wait, which begins anew while the store is being rewritten."""
+        with suppress(OSError):
+            if abs(time.time() - Path(self.address + REWRITING_SUFFIX).stat().st_mtime) < _TOUCHED_WITHIN_SECONDS:
+                return time.monotonic() + self.lock_timeout
+        return deadline
 
     def _after_begin(self, database: sqlite3.Connection) -> None:
         pass
@@ -115,6 +127,7 @@ class _Sqlite(Backend):
                 database.execute(sql)
                 return
             except sqlite3.OperationalError as error:
+                deadline = self._extended(deadline)
                 if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                     raise
                 time.sleep(RETRY_SECONDS)

@@ -5,7 +5,6 @@ from typing import Any
 
 from sqlalchemy import Select, bindparam, exists, literal_column
 
-from ..hashing import thread_alias
 from ..statements import select_fields
 from ..tables import ERASED_THREADS, EVENTS
 from ..transactions import Transaction
@@ -37,9 +36,9 @@ def of_calls(tx: Transaction, calls: Collection[str]) -> list[tuple[EventRow, bo
     return [(EventRow(*row[:-1]), bool(row[-1])) for row in rows]
 
 
-def erased_call_id(thread: str, position: int) -> str:
+def erased_call_id(alias: str, position: int) -> str:
     """What the call that began there is called once it is erased. Its own id may be a digest of its arguments."""
-    return f"{thread_alias(thread)}:{position}"
+    return f"{alias}:{position}"
 
 
 def on_thread(tx: Transaction, thread: str, tools: Sequence[str] | None, *, since: int, most: int) -> list[EventRow]:

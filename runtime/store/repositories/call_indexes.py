@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from sqlalchemy import Select, String, bindparam, delete, exists, func, literal_column, or_, select, tuple_, update
 
 from ..statements import insert_missing, insert_row, select_fields, upsert_row
-from ..tables import EVENTS, INDEX_ENTRIES, INDEXED_TOOLS, KEY, REGISTRY, SHARED_INDEXES, THREAD_INDEXES
+from ..tables import EVENTS, INDEX_ENTRIES, INDEXED_TOOLS, KEY, REGISTRY, SHARED_INDEXES, THREAD_INDEXES, is_erased
 from ..transactions import Transaction
 
 
@@ -86,6 +86,10 @@ def find_shared(tx: Transaction, index_id: str) -> SharedIndexRow | None:
     return tx.row(SharedIndexRow, _BY_ID, index=index_id)
 
 
+def all_shared(tx: Transaction) -> list[SharedIndexRow]:
+    return tx.rows(SharedIndexRow, _INDEXES)
+
+
 def save_shared(tx: Transaction, row: SharedIndexRow) -> None:
     tx.queue(_SAVE_INDEX, **row._asdict())
 
@@ -134,6 +138,11 @@ _ADD = insert_row(INDEX_ENTRIES)
 _REMOVE = delete(INDEX_ENTRIES).where(
     _IN_INDEX, _entry.bucket == bindparam("bucket"), _entry.at == bindparam("at"), _entry.thread == bindparam("thread")
 )
+_ERASED_ENTRIES = select_fields(EntryRow, INDEX_ENTRIES).where(
+    is_erased(_entry.thread),
+    _entry.index_id.in_(bindparam("indexes", expanding=True)),
+    _entry.at.between(bindparam("since"), bindparam("until")),
+)
 _NEXT_SHAPE = select(func.min(_entry.shape)).where(_IN_INDEX, _entry.shape > bindparam("after"))
 
 
@@ -177,6 +186,10 @@ def other_shapes(tx: Transaction, index_id: str, shape: str) -> list[str]:
             found.append(following)
             following = tx.value(_NEXT_SHAPE, index=index_id, after=following)
     return found
+
+
+def erased_entries(tx: Transaction, index_ids: Sequence[str], *, since: int, until: int) -> list[EntryRow]:
+    return tx.rows(EntryRow, _ERASED_ENTRIES, indexes=list(index_ids), since=since, until=until)
 
 
 def add_entry(tx: Transaction, row: EntryRow) -> None:

@@ -80,7 +80,7 @@ def enter(tx: Transaction, thread: str, tenant: str | None) -> Callable[[], Thre
     if is_alias(thread):
         raise BadInput(f"a thread id cannot begin with {ALIAS_PREFIX}, which marks the threads that were erased")
     lock(tx, thread)
-    tx.queue(_ENTER, name=thread, tenant=tenant, alias=thread_alias(thread))
+    tx.queue(_ENTER, name=thread, tenant=tenant, alias=thread_alias(thread, tx.alias_key))
     found = tx.queue(_BY_NAME, name=thread)
 
     def entered() -> ThreadRow:

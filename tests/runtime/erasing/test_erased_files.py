@@ -7,8 +7,11 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import threading
+import time
 import zipfile
 from contextlib import closing
+from functools import partial
 
 import pytest
 
@@ -171,6 +174,59 @@ def test_a_large_store_that_is_in_use_is_rewritten_only_on_request(cc2, tmp_path
     assert not held(store, "QZ-")
 
 
+async def test_writers_on_sqlite_outwait_a_rewrite_that_takes_longer_than_their_limit(tmp_path, monkeypatch):
+    path, connect, begun = tmp_path / "store.db", sqlite3.connect, threading.Event()
+
+    class Slow(sqlite3.Connection):
+        def execute(self, sql, *values):
+            if sql == "VACUUM":
+                super().execute("BEGIN IMMEDIATE")
+                begun.set()
+                time.sleep(1.5)
+                self.rollback()
+            return super().execute(sql, *values)
+
+    with Store.open(path, lock_timeout=0.5) as hasty, Store.open(path) as store:
+        async with Till(hasty) as till:
+            await till.publish_text(agent())
+            await till.make(pay("a", 1), user_id="ana")
+            monkeypatch.setattr(sqlite3, "connect", partial(connect, factory=Slow))
+            eraser = asyncio.create_task(asyncio.to_thread(erasing.erase, store, ErasureTarget.of(user="ana")))
+            await asyncio.to_thread(begun.wait, 30)
+
+            assert await asyncio.gather(*(till.allows(pay("b", 1)) for _ in range(3))) == [[True]] * 3
+            assert not (await eraser).in_files
+    assert not list(tmp_path.glob("*.rewriting"))
+
+
+async def test_a_slow_rewrite_on_postgres_gives_way_to_a_live_call(postgres_url, monkeypatch):
+    monkeypatch.setattr(rewriting, "GIVE_WAY_SECONDS", 0.1)
+    slow = "CREATE FUNCTION slow(text) RETURNS text IMMUTABLE LANGUAGE sql AS 'SELECT $1 FROM pg_sleep({})'"
+    async with Till(postgres_url) as till:
+        await till.publish_text(agent())
+        await till.make(pay("QZ-payee", 1), user_id="ana")
+        with database(postgres_url) as connection:
+            # A table that takes long to rewrite, and that every call writes to.
+            pause = "CASE WHEN starts_with(current_query(), ''CLUSTER'') THEN 60 ELSE 0 END"
+            connection.execute(slow.format(pause))
+            connection.execute("CREATE INDEX slowly ON cc2_runs (slow(id))")
+            eraser = asyncio.create_task(till.erase(user_id="ana"))
+            while not eraser.done():
+                assert await till.allows(pay("b", 1)) == [True]
+            with pytest.raises(ErasureIncomplete, match=r"cc2_runs was stopped.*--rewrite"):
+                await eraser
+            connection.execute("DROP INDEX slowly")
+
+        assert not (await till.erase(user_id="ana", rewrite=True)).in_files
+        assert not held(postgres_url, "QZ-")
+
+
+def test_long_certificates_are_erased_a_few_at_a_time():
+    sizes = {"a": 10, "b": 1_000_000, "c": 600_000, "d": 600_000} | dict.fromkeys(map(str, range(101)), 10)
+
+    assert list(map(len, erasing.batches.certificate_batches(sizes))) == [2, 2, 100, 1]
+
+
 # Erases in tiny batches, and has a child of its own killed at the given point: before or after some commit.
 KILLED = """
 import os, signal, sys
@@ -178,7 +234,7 @@ from contextlib import contextmanager
 from cc2.runtime.operations import ErasureTarget, erasing
 from cc2.runtime.store import Store
 
-for module in (erasing.erasure, erasing.clearing):
+for module in (erasing.erasure, erasing.clearing, erasing.batches):
     module.THREADS, module.CERTIFICATES, module.ROWS = 2, 3, 4
 write = Store.write
 

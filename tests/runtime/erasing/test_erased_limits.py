@@ -85,6 +85,27 @@ async def test_an_erased_call_stops_only_the_calls_whose_verdict_it_could_change
     assert "erased" in (await till.make(pay("new", 1))).metadata["said"][0]
 
 
+@pytest.mark.parametrize(
+    ("limit", "allowed"),
+    [
+        ("total(:pay, :amount, {}) <= 100", [False, True, True]),
+        ("not called(:pay, {})", [False, False, True]),
+    ],
+)
+async def test_a_new_agent_or_window_leaves_a_scopes_limit_as_exact_as_it_was(till, limit, allowed):
+    def program(hours, *names):
+        selection = f"where: it.args.who == args.who, within: hours({hours}), across: :threads"
+        scope = f'scope "/shop" do\ngovern do\nhard {limit.format(selection)}, on: :pay\nend\nend'
+        return scope + "".join(agent(name=name, options=f', scope: "/shop/{name}"') for name in names)
+
+    await till.publish_text(program(24, "till"))
+    await till.make(pay("eve", 70), user_id="ana")
+    await till.erase(user_id="ana", rewrite=False)
+    await till.publish_text(program(48, "till", "second"))
+
+    assert await till.allows(pay("eve", 31), pay("eve", 30), pay("dan", 100), name="second") == allowed
+
+
 async def test_what_a_rule_read_for_another_thread_is_erased_from_that_threads_evidence(till, store_url):
     await till.publish_text(agent(f"hard last(:note, {ACROSS}).result.to != args.who, on: :pay"))
     await till.make(["note", {"gives": {"to": "QZ-address"}}], user_id="ana")

@@ -9,6 +9,7 @@ import pytest
 from cc2 import ThreadErased
 from cc2.errors import BadInput
 from cc2.runtime.calls import ToolReturn
+from cc2.runtime.operations import revoking
 from cc2.runtime.runs import Guards, PinCache, StartRequest, enqueue
 from cc2.runtime.store import certificates, verify
 from tests.support.erasing import database, held
@@ -38,6 +39,7 @@ async def test_nothing_of_a_user_stays_and_all_of_the_others_does(till, store_ur
     with pytest.raises(KeyError):
         async with till.guard("till", thread_id="QZ-guarded", input={"x": "QZ-input"}, **hers) as guard:
             await guard.authorize("pay", {"who": "QZ-guard", "amount": 1}, call_id="QZ-call-id")
+            await guard.authorize("QZ-tool-of-a-guard", {})
             await guard.complete("QZ-call-id", error="QZ-error")
             raise KeyError("QZ-failure")
     other = await till.make(pay("bob's payee", 5), thread_id="bob's", user_id="bob")
@@ -87,6 +89,53 @@ async def test_a_run_that_a_tool_started_goes_with_its_caller(till, store_url, t
 
     assert (await till.erase(**target)).runs == 3
     assert not held(store_url, "passed on")
+
+
+async def test_a_run_that_a_tool_started_for_another_user_goes_with_the_thread(till, store_url):
+    await till.publish_text(agent())
+
+    async def start_another(who, amount):
+        await till.make(["note", {"gives": who}], user_id="the back office")
+
+    till.before_paying = start_another
+    await till.make(pay("QZ-payee", 1), thread_id="QZ-chat", user_id="ana")
+
+    assert (await till.erase(user_id="ana")).runs == 2
+    assert not held(store_url, "QZ-")
+
+
+async def test_a_name_that_a_model_wrote_goes_whichever_gate_denied_it(till, store_url):
+    await till.publish_text(agent())
+    await till.make(["QZ-with-no-map", 7], user_id="ana")
+    async with till.guard("till", user_id="ana") as guard:
+        revoking.revoke(till.store, "till", reason="a drill", reviewer="ops")
+        assert (await guard.authorize("QZ-while-revoked", {})).outcome == "deny"
+    assert held(store_url, "QZ-with", "QZ-while") == ["QZ-with", "QZ-while"]
+
+    await till.erase(user_id="ana")
+
+    assert not held(store_url, "QZ-")
+
+
+async def test_a_user_is_found_however_an_accent_was_typed():
+    async with Till() as till:
+        await till.publish_text(agent())
+        for user in ("Zo\u00eb", "Zoe\u0308", "Zoe"):
+            await till.make(user_id=user)
+
+        assert (await till.erase(user_id="Zoe\u0308")).threads == 2
+
+
+async def test_each_store_gives_a_thread_an_alias_of_its_own(tmp_path):
+    aliases = set()
+    for store in (None, None, tmp_path / "one.db", tmp_path / "two.db"):
+        async with Till(store) as till:
+            await till.publish_text(agent())
+            run = (await till.make(thread_id="ana@example.org")).run_id
+            await till.erase(thread_id="ana@example.org")
+            aliases.add((await till.runs.get(run)).thread_id)
+
+    assert len(aliases) == 4
 
 
 async def test_live_runs_are_spared_until_they_end(till, store_url):
@@ -223,6 +272,7 @@ def test_the_commands(cc2, tmp_path):
     for wrong in ([], ["--user", "ana", "--thread", "t"], ["--user", "ana", "--user", "bob"], ["--user", ""]):
         assert cc2("erase", *wrong, "--store", store).code == 2
     assert "not a duration" in cc2("prune", "--older-than", "90", "--store", store).err
+    assert "once" in cc2("prune", "--older-than", "90d", "--older-than", "0d", "--store", store).err
     assert "Did you mean api:key_1/chat?" in cc2("erase", "--thread", "chat", "--store", store).out
     preview = cc2("erase", "--user", "ana", "--dry-run", "--store", store).out
     assert preview.startswith("Would erase 1 thread, with the data of 1 run and 1 certificate.\nWould spare 1 live run")

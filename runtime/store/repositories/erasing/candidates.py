@@ -3,6 +3,7 @@
 A run that was given no thread has one named after it, and so has a queued run that never started.
 """
 
+import unicodedata
 from collections.abc import Collection
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -87,13 +88,21 @@ _BEGUN_BEFORE = union(
 )
 
 
+def spellings(user: str) -> set[str]:
+    """The ways to encode a user's accents, which rules take for one user."""
+    return {user, unicodedata.normalize("NFC", user), unicodedata.normalize("NFD", user)}
+
+
 def threads_of(tx: Transaction, owner: Owner, name: str) -> list[str]:
     """The threads with a run of that user, tenant or thread, or with a run that such a run has started."""
     own: ColumnElement[str] = _THREAD if owner == "thread" else _run[f"{owner}_id"]
-    started = select(_THREAD).where(or_(own == name, _run[f"outer_{owner}"] == name), _NOT_ERASED)
-    queued = select(_queued.run).where(_queued[f"{owner}_id"] == name, *_NEVER_STARTED)
+    names = spellings(name) if owner == "user" else {name}
+    started = select(_THREAD).where(or_(own.in_(names), _run[f"outer_{owner}"].in_(names)), _NOT_ERASED)
+    # A run that names another user or tenant, and no thread, is still part of the thread that started it.
+    nested = select(_THREAD).where(_run.outer_thread.in_(started.correlate(None)), _NOT_ERASED)
+    queued = select(_queued.run).where(_queued[f"{owner}_id"].in_(names), *_NEVER_STARTED)
     tx.allow(_SEARCH_SECONDS)
-    return sorted(tx.values(union(started, queued)))
+    return sorted(tx.values(union(started, nested, queued)))
 
 
 def threads_begun_before(tx: Transaction, time: float) -> list[str]:

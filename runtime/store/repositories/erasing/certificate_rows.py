@@ -11,7 +11,9 @@ from ..certificates import CertificateRow
 
 _column = CERTIFICATES.c
 _ROWS = select_fields(CertificateRow, CERTIFICATES)
-_IDS_OF_RUNS = select(_column.id).where(_column.run.in_(bindparam("runs", expanding=True)))
+_SIZES_OF_RUNS = select(_column.id, func.length(_column.event)).where(
+    _column.run.in_(bindparam("runs", expanding=True))
+)
 _BY_IDS = _ROWS.where(_column.id.in_(bindparam("ids", expanding=True))).order_by(_column.id)
 _IS_LATER = _column.id > bindparam("after")
 _PAGE = select(_column.id).where(_IS_LATER).order_by(_column.id).limit(bindparam("most")).subquery()
@@ -24,8 +26,9 @@ _READING_A_CALL = _ROWS.where(
 _REWRITE = update(CERTIFICATES).where(_column.id == bindparam("certificate")).values(event=bindparam("remains"))
 
 
-def ids_of_runs(tx: Transaction, runs: Collection[str]) -> list[str]:
-    return tx.values(_IDS_OF_RUNS, runs=list(runs))
+def sizes_of_runs(tx: Transaction, runs: Collection[str], *, most: int | None = None) -> dict[str, int]:
+    """The length of each of the runs' certificates, by id."""
+    return {row[0]: row[1] for row in tx.all(_SIZES_OF_RUNS.limit(most), runs=list(runs))}
 
 
 def with_ids(tx: Transaction, identifiers: Collection[str]) -> list[CertificateRow]:

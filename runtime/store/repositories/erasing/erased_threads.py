@@ -42,7 +42,7 @@ NAMES = select(_column.name).where(_column.name.is_not(None))
 
 def find(tx: Transaction, thread: str) -> ErasedThreadRow | None:
     """By the thread's id, or by its alias."""
-    return tx.row(ErasedThreadRow, _BY_ALIAS, wanted=thread_alias(thread))
+    return tx.row(ErasedThreadRow, _BY_ALIAS, wanted=thread_alias(thread, tx.alias_key))
 
 
 def refuse_if_erased(tx: Transaction, thread: str) -> None:
@@ -58,8 +58,8 @@ def insert(tx: Transaction, rows: Sequence[ErasedThreadRow]) -> None:
     tx.run_many(_INSERT, [row._asdict() for row in rows])
 
 
-def forget_names(tx: Transaction, aliases: Collection[str]) -> None:
-    tx.run(_FORGET_NAMES, aliases=list(aliases))
+def forget_names(tx: Transaction, threads: Collection[str]) -> None:
+    tx.run(_FORGET_NAMES, aliases=[thread_alias(name, tx.alias_key) for name in threads])
 
 
 def finish(tx: Transaction, aliases: Collection[str]) -> None:

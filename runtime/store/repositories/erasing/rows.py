@@ -66,13 +66,14 @@ _SOME_STEPS = delete(STEPS).where(STEPS.c.id.in_(_STEP_IDS.limit(bindparam("most
 
 def close_threads(tx: Transaction, threads: Collection[str]) -> None:
     """Blanks the threads' runs, which are found by their aliases from here on, and deletes the threads' own rows."""
-    tx.run_many(_BLANK_RUNS, [{"name": name, "alias": thread_alias(name)} for name in threads])
+    tx.run_many(_BLANK_RUNS, [{"name": name, "alias": thread_alias(name, tx.alias_key)} for name in threads])
     tx.run(_BLANK_QUEUED, ids=list(threads))
     tx.run(_DELETE_THREADS, names=list(threads))
 
 
-def run_ids(tx: Transaction, aliases: Collection[str]) -> list[str]:
-    return tx.values(_RUN_IDS, names=list(aliases))
+def run_ids(tx: Transaction, threads: Collection[str]) -> list[str]:
+    """Those on threads that have been closed."""
+    return tx.values(_RUN_IDS, names=[thread_alias(name, tx.alias_key) for name in threads])
 
 
 def step_ids(tx: Transaction, runs: Collection[str]) -> list[str]:
@@ -180,9 +181,9 @@ def named_entries(tx: Transaction, *, after: NamedEntry | None, most: int) -> li
 def clear_entries(tx: Transaction, entries: Sequence[NamedEntry]) -> None:
     """Takes the ids of thread and call out of the entries that are counted, and deletes the others."""
     renamed = [
-        _key_of(each) | {"alias": thread_alias(each.thread), "erased": erased_call_id(each.thread, each.position)}
+        _key_of(each) | {"alias": alias, "erased": erased_call_id(alias, each.position)}
         for each in entries
-        if each.counted
+        if each.counted and (alias := thread_alias(each.thread, tx.alias_key))
     ]
     tx.run_many(_RENAME_ENTRY, renamed)
     tx.run_many(_DELETE_ENTRY, [_key_of(each) for each in entries if not each.counted])
