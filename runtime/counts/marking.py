@@ -17,6 +17,7 @@ from ..store import Certificate, Transaction, certificates, verification
 from ..store.repositories import clause_counts
 from ..store.repositories.clause_counts import ClauseRow, Mark
 from .identity import BindingClause, HeldClause, PlanClauses
+from .other_checks import OtherCheck, other_checks_in
 
 # From the mildest to the gravest. A clause is `overruled` when it asks for a person and another rule denies the call.
 VERDICTS = ("allowed", "would_escalate", "would_stop", "overruled", "escalated", "stopped")
@@ -25,6 +26,7 @@ ANSWERS = ("approved", "edited", "denied", "expired", "waiting", "cancelled")
 UNANSWERED = "unanswered"
 
 _Finding = Mapping[str, Any]
+_Seen = tuple[HeldClause | OtherCheck, str, float]
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,13 @@ def changes_from(tx: Transaction, batch: Sequence[Certificate]) -> MarkChanges:
     calls: dict[str | None, _CallMarks] = defaultdict(_CallMarks)
     for mark in stored:
         calls[mark.step].put(mark)
-    plans, seen = PlanClauses(tx), list[tuple[HeldClause, str, float]]()
+    plans, seen = PlanClauses(tx), list[_Seen]()
     for certificate in relevant:
         call = calls[step := certificate.event["data"]["step"]]
         # One that was rewritten along with its digest may hold anything, and must not stop the counting of others.
         with suppress(LookupError, TypeError, AttributeError):
-            for held, figure in list(_figures(plans, certificate)):
+            figures: list[tuple[HeldClause | OtherCheck, str]] = list(_figures(plans, certificate))
+            for held, figure in (*figures, *other_checks_in(certificate)):
                 call.judged(Mark(held.id, figure, certificate.time, certificate.id, step), certificate.outcome)
                 seen.append((held, figure, certificate.time))
             if call.is_unanswered and (answer := _answer(tx, certificate)):
@@ -162,7 +165,7 @@ def _arguments_asked_about(tx: Transaction, answer: Mapping[str, Any]) -> Any:
     return answer.get("arguments")
 
 
-def _changed_clauses(tx: Transaction, seen: list[tuple[HeldClause, str, float]]) -> dict[str, ClauseRow]:
+def _changed_clauses(tx: Transaction, seen: list[_Seen]) -> dict[str, ClauseRow]:
     stored = clause_counts.clauses(tx, {held.id for held, _, _ in seen}) if seen else {}
     rows = dict(stored)
     for held, figure, time in seen:

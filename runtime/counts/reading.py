@@ -1,7 +1,9 @@
 """Reads marks and their counts: those in the table, as changed by the certificates that it has yet to take in."""
 
+import heapq
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 
 from ..store import Transaction, follower
 from ..store.repositories import clause_counts
@@ -11,6 +13,7 @@ from .table import DAMAGED, KEPT, TABLE
 
 # Later than any certificate, and a whole number of days.
 END_OF_TIME = 86_400 * 10**7
+_AT_A_TIME = 100
 
 
 class ClauseCounts:
@@ -87,20 +90,34 @@ class ClauseCounts:
         found = (each for each in {*stored, *added} - removed if since <= each.time and _place(each) < before)
         return sorted(found, key=_place, reverse=True)[:most]
 
-    def latest_steps(self, clause: str, most: int) -> Iterator[tuple[str, str]]:
-        """A step on each of the threads where the clause last judged a call, with that thread.
+    def latest_steps(self, clause: str, *, threads: int, calls: int) -> tuple[dict[str, str], bool]:
+        """A step on each of the threads where the clause last judged a call, by thread, and whether those are all.
 
-        Up to half are threads where it fired, as those are the likeliest to be at a limit.
+        They are found among its latest `calls`. Where there are too many, up to half are threads where it fired, as
+        those are the likeliest to be at a limit.
         """
-        end, seen = (END_OF_TIME, ""), set[str]()
-        for figures, share in ((VERDICTS[1:], most // 2), (VERDICTS[:1], most)):
-            marks = [each for one in figures for each in self.newest(clause, one, since=0, before=end, most=8 * most)]
-            steps = [each.step for each in sorted(marks, key=_place, reverse=True)[: 8 * most] if each.step]
+        fired, _ = self._threads_of(clause, VERDICTS[1:], threads // 2, calls)
+        latest, whole = self._threads_of(clause, VERDICTS, threads, calls)
+        return dict(islice((fired | latest).items(), threads)), whole and not self.unread
+
+    def _threads_of(self, clause: str, figures: Sequence[str], most: int, calls: int) -> tuple[dict[str, str], bool]:
+        marks = heapq.merge(*(self._marks(clause, figure) for figure in figures), key=_place, reverse=True)
+        found: dict[str, str] = {}
+        allowed = islice(marks, calls)
+        while len(found) <= most and (batch := list(islice(allowed, _AT_A_TIME))):
+            steps = [each.step for each in batch if each.step]
             threads = clause_counts.threads_of(self._tx, steps)
-            for step in steps:
-                if len(seen) < share and step in threads and threads[step] not in seen:
-                    seen.add(threads[step])
-                    yield step, threads[step]
+            for step in filter(threads.__contains__, steps):
+                found.setdefault(threads[step], step)
+        return dict(islice(found.items(), most)), len(found) <= most and next(marks, None) is None
+
+    def _marks(self, clause: str, figure: str) -> Iterator[Mark]:
+        before: tuple[float, str] = END_OF_TIME, ""
+        while True:
+            yield from (page := self.newest(clause, figure, since=0, before=before, most=_AT_A_TIME))
+            if len(page) < _AT_A_TIME:
+                return
+            before = _place(page[-1])
 
     def _span(self, since: int, until: int, width: int) -> int | None:
         """The longest span whose counts add up to these intervals."""

@@ -17,7 +17,8 @@ DAMAGED = CountKey("", DAY, 0, "damaged")
 
 
 def _add(tx: Transaction, batch: Sequence[Certificate]) -> None:
-    intact = [each for each in batch if not verification.edited(each)]
+    edits = verification.edits_in(tx, batch)
+    intact = [each for each in batch if each.id not in edits]
     changes, now, counts = changes_from(tx, intact), tx.now(), Counter({DAMAGED: len(batch) - len(intact)})
     for marks, change in ((changes.removed, -1), (changes.added, 1)):
         for mark in marks:

@@ -46,6 +46,17 @@ def test_from_the_list_to_a_clause_and_the_certificates_behind_its_figures(open_
     expect(page.locator("#certificates tbody tr")).to_contain_text(["ana denied refund"])
 
 
+def test_a_fuller_thread_that_the_list_left_out_is_one_click_away(page, desk):
+    agent = desk.agent(more="hard total(:refund, :amount) <= 150, on: [:refund]")
+    for amount in (149, *[1] * 6):
+        desk.start(agent, amount)
+    page.goto(f"/rules?show=limits&agent={agent}")
+    expect(page.locator(".limit")).to_contain_text("A fuller thread may be missing")
+    page.get_by_role("link", name="Read further back").click()
+    expect(page.locator(".usage li").first).to_contain_text("149 of 150")
+    expect(page.locator(".limit")).not_to_contain_text("may be missing")
+
+
 def test_the_api_has_the_same_figures(desk, server):
     agent = desk.agent()
     desk.start(agent, 2_000)

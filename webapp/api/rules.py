@@ -9,7 +9,9 @@ from cc2.runtime.views import PAGE_SIZE, ClauseDetail, ClauseFilter, ClauseListi
 from ..http import Limit, Moment, RequestContext, Skip, Text, parameters
 from .reads import read
 
+_Show = Annotated[str | None, QueryParameter(description="all, never-fired, observing, limits, checks or removed.")]
 _Period = Annotated[str | None, QueryParameter(description="all, 1h, 24h, 7d, 30d or 90d.")]
+_Thorough = Annotated[bool, QueryParameter(description="Read further back for the keys of a `partial` limit.")]
 
 
 @read("/rules", tags=["Rules"])
@@ -17,7 +19,7 @@ def list_rules(
     request: RequestContext,
     agent: Text = None,
     within: Annotated[str | None, QueryParameter(name="scope", description="A path such as /care.")] = None,
-    show: Annotated[str | None, QueryParameter(description="all, never-fired, observing, limits or removed.")] = None,
+    show: _Show = None,
     period: _Period = None,
     skip: Skip = None,
     limit: Limit = PAGE_SIZE,
@@ -30,10 +32,12 @@ def list_rules(
 
 
 @read("/rules/{clause_id:str}", tags=["Rules"])
-def read_rule(request: RequestContext, clause_id: FromPath[str], period: _Period = None) -> ClauseDetail:
+def read_rule(
+    request: RequestContext, clause_id: FromPath[str], period: _Period = None, thorough: _Thorough = False
+) -> ClauseDetail:
     """One clause, with its counts over time and how much of each of its limits is used, by key."""
     with request.dashboard.rules() as rules:
-        return rules.detail(clause_id, parameters.given(period))
+        return rules.detail(clause_id, parameters.given(period), thorough=thorough)
 
 
 @read("/rules/{clause_id:str}/{figure:str}", tags=["Rules"])

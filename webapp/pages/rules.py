@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from litestar import get
-from litestar.params import FromPath, QueryParameter
+from litestar.params import FromPath, FromQuery, QueryParameter
 
 from cc2.runtime.views import ClauseFilter, period
 
@@ -28,10 +28,13 @@ def rules_page(
 
 
 @get("/rules/{clause_id:str}", sync_to_thread=True)
-def rule_page(request: RequestContext, clause_id: FromPath[str], period: Text = None) -> Html:
+def rule_page(
+    request: RequestContext, clause_id: FromPath[str], period: Text = None, thorough: FromQuery[bool] = False
+) -> Html:
     with request.dashboard.rules() as rules:
-        view = rules.detail(clause_id, parameters.given(period))
-    return request.page("pages/rule.html", view=view, charts=bar_chart)
+        view = rules.detail(clause_id, parameters.given(period), thorough=thorough)
+    # A thorough reading takes too long to be done again at each change in the store.
+    return request.page("pages/rule.html", view=view, charts=bar_chart, thorough=thorough, still=thorough)
 
 
 @get("/rules/{clause_id:str}/{figure:str}", sync_to_thread=True)

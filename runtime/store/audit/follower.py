@@ -13,10 +13,11 @@ from ..repositories import derived_tables
 from ..transactions import Transaction, TransactionSource
 from . import chain
 from .certificates import Certificate
-from .verification import edited
+from .verification import edits_in
 
-# On SQLite, every other writer waits for a batch.
-BATCH = 200
+# On SQLite, every other writer waits for a batch, which ends at this many certificates or characters.
+BATCH, BATCH_CHARACTERS = 200, 500_000
+_READ_AT_A_TIME = 20
 # The most that a reader reads beyond a derived table.
 MAX_TAIL = 500
 
@@ -49,15 +50,13 @@ def advance(store: TransactionSource, table: DerivedTable) -> bool:
     """Adds one batch to the table. True if more is left."""
     chain.seal(store, wait=False)
     with store.lookup() as tx:
-        if derived_tables.position(tx, table.name) >= _length(tx):
+        if derived_tables.position(tx, table.name) == _length(tx):
             return False
     with store.write() as tx:
         after, length = hold(tx, table), _length(tx)
-        rows = repository.sealed(tx, after=after, through=length, limit=BATCH)
-        if not rows:
-            return False
-        table.add(tx, [Certificate(*row) for row in rows] if table.takes_damaged else _intact(rows))
-        reached = rows[-1].position or length
+        rows, reached = _next_batch(tx, after, length)
+        if rows:
+            table.add(tx, [Certificate(*row) for row in rows] if table.takes_damaged else _intact(tx, rows))
         derived_tables.save_position(tx, table.name, reached)
     return reached < length
 
@@ -79,7 +78,23 @@ def tail(tx: Transaction, table: DerivedTable) -> Tail:
     after = max(reached, length - MAX_TAIL)
     unsealed = repository.newest_unsealed(tx, limit=MAX_TAIL)
     unread = after - reached + (repository.count_unsealed(tx) - MAX_TAIL if len(unsealed) == MAX_TAIL else 0)
-    return Tail(_intact([*repository.sealed(tx, after=after, through=length, limit=MAX_TAIL), *unsealed[::-1]]), unread)
+    sealed = repository.sealed(tx, after=after, through=length, limit=MAX_TAIL)
+    return Tail(_intact(tx, [*sealed, *unsealed[::-1]]), unread)
+
+
+def _next_batch(tx: Transaction, after: int, length: int) -> tuple[list[repository.CertificateRow], int]:
+    """With the position that it reaches. That is below `after` if the chain's tail was cut off, as new certificates
+    will take those positions.
+    """
+    rows, characters = list[repository.CertificateRow](), 0
+    while page := repository.sealed(tx, after=after, through=length, limit=_READ_AT_A_TIME):
+        for row in page:
+            rows.append(row)
+            after, characters = row.position or length, characters + len(str(row.event))
+            # On SQLite, a damaged position may be a fraction.
+            if (len(rows) >= BATCH or characters >= BATCH_CHARACTERS) and isinstance(after, int):
+                return rows, after
+    return rows, length
 
 
 def _length(tx: Transaction) -> int:
@@ -87,5 +102,6 @@ def _length(tx: Transaction) -> int:
     return head.position if head else 0
 
 
-def _intact(rows: Sequence[repository.CertificateRow]) -> list[Certificate]:
-    return [each for each in (Certificate(*row) for row in rows) if not edited(each)]
+def _intact(tx: Transaction, rows: Sequence[repository.CertificateRow]) -> list[Certificate]:
+    edits = edits_in(tx, found := [Certificate(*row) for row in rows])
+    return [each for each in found if each.id not in edits]

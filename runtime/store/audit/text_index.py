@@ -19,7 +19,9 @@ _PAUSE_SECONDS = 0.005
 def _add(tx: Transaction, certificates: Sequence[Certificate]) -> None:
     if tx.kind != "memory":
         repository.add(tx, _terms(tx, certificates))
-        repository.note_times(tx, {each.position or 0: each.time for each in certificates if type(each.time) is float})
+        repository.note_times(
+            tx, {int(each.position or 0): each.time for each in certificates if type(each.time) is float}
+        )
 
 
 # A damaged certificate is indexed as it stands, so that a filter does not hide it.
@@ -64,4 +66,6 @@ def _at(tx: Transaction, positions: Sequence[int]) -> list[Certificate]:
 
 def _terms(tx: Transaction, certificates: Sequence[Certificate]) -> dict[int, set[int]]:
     users = certificate_search.users_of(tx, {each.run for each in certificates})
-    return {each.position or 0: terms_of(each, users.get(each.run)) for each in certificates}
+    # On SQLite, a damaged position may be a fraction.
+    placed = [each for each in certificates if isinstance(each.position, int)]
+    return {each.position or 0: terms_of(each, users.get(each.run)) for each in placed}

@@ -74,13 +74,13 @@ def verify(
             intact, edits = [], edits_in(tx, batch)
         for certificate in batch:
             if fault := edits.get(certificate.id):
-                faults.append(ChainFault(f"was edited: {fault}", certificate.position, certificate.id))
+                faults.append(ChainFault(f"was edited: {fault}", certificate.position, str(certificate.id)))
             else:
                 intact.append(certificate)
                 erased += certificate.erased_by is not None
             # A store in memory drops its oldest certificates, so its chain starts wherever it now does.
             if (checked or store.kind != "memory") and (fault := _misplaced(certificate, position, link)):
-                faults.append(ChainFault(fault, certificate.position, certificate.id))
+                faults.append(ChainFault(fault, certificate.position, str(certificate.id)))
             checked, position, link = checked + 1, certificate.position or 0, str(certificate.link)
             head_seen = head_seen or link == head
         if store.kind != "memory":
@@ -166,7 +166,7 @@ def _outside_the_chain(store: TransactionSource) -> list[ChainFault]:
     if store.kind == "memory":
         return []
     with store.read() as tx:
-        strays = repository.count_before_start(tx) + (repository.count_unsealed(tx) if store.kind == "sqlite" else 0)
+        strays = repository.count_out_of_range(tx) + (repository.count_unsealed(tx) if store.kind == "sqlite" else 0)
         faults = [
             ChainFault(f"was removed: generation {number} names it", None, certificate)
             for number, certificate in repository.missing_of_generations(tx, limit=MAX_FAULTS).items()

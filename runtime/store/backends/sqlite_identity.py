@@ -10,8 +10,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 _OVERWRITTEN = "was overwritten with other content"
-_HEAD = "SELECT position, link FROM cc2_certificates WHERE position IS NOT NULL ORDER BY position DESC LIMIT 1"
-_HAS_LINK = "SELECT 1 FROM cc2_certificates WHERE position = ? AND link = ?"
+_HEAD = "SELECT id, position, link FROM cc2_certificates WHERE position IS NOT NULL ORDER BY position DESC LIMIT 1"
+# Either will do, so that damage to one column of that certificate is not taken for a backup that lacks it.
+_HAS_HEAD = "SELECT 1 FROM cc2_certificates WHERE id = ? OR (position = ? AND link = ?)"
 
 
 class FileIdentity:
@@ -25,7 +26,7 @@ class FileIdentity:
         # SQLite's schema version, in the file alone and with its log. A backup has another than its original.
         self._version_in_file = 0
         self._version: int | None = None
-        self._head: tuple[int, str] | None = None
+        self._head: tuple[str, int, str] | None = None
 
     def note_log(self) -> None:
         """Call this once a connection that will stay open has read from the file. Its log then cannot go by itself."""
@@ -70,7 +71,7 @@ class FileIdentity:
         if in_file is not None and not before <= in_file <= version:
             return _OVERWRITTEN
         if was_written or version != self._version:
-            if self._head is not None and not database.execute(_HAS_LINK, self._head).fetchone():
+            if self._head is not None and not database.execute(_HAS_HEAD, self._head).fetchone():
                 return _OVERWRITTEN
             self._version = version
             self.note_head(database)

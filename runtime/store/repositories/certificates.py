@@ -12,6 +12,7 @@ from sqlalchemy import (
     bindparam,
     func,
     literal_column,
+    or_,
     select,
     update,
 )
@@ -66,20 +67,19 @@ _SEALED = (
     .order_by(_column.position)
     .limit(bindparam("limit"))
 )
+# In SQLite, text in a column of numbers sorts after them all.
 _HEAD = (
     select_fields(ChainHead, CERTIFICATES)
-    .where(_column.position.is_not(None))
+    .where(_column.position.is_not(None), _column.position < literal_column(str(2**62)))
     .order_by(_column.position.desc())
     .limit(1)
 )
-# In SQLite, text in a column of numbers sorts after them all.
-_NUMBERED_HEAD = _HEAD.where(_column.position < literal_column(str(2**62)))
 _UNSEALED = (
     select(_column.id, _column.digest).where(_column.position.is_(None)).order_by(_column.id).limit(bindparam("limit"))
 )
 _NEWEST_UNSEALED = _ROWS.where(_column.position.is_(None)).order_by(_column.id.desc()).limit(bindparam("limit"))
 _COUNT_UNSEALED = select(func.count()).where(_column.position.is_(None))
-_COUNT_BEFORE_START = select(func.count()).where(_column.position < 1)
+_COUNT_OUT_OF_RANGE = select(func.count()).where(or_(_column.position < 1, _column.position >= 2**62))
 _DIGESTS = select(_column.id, _column.digest).where(_column.id.in_(bindparam("ids", expanding=True)))
 _MISSING = (
     select(GENERATIONS.c.number, GENERATIONS.c.certificate)
@@ -100,7 +100,7 @@ _SEAL = (
 _INSERT = Insert(
     CERTIFICATES,
     computed_on_sqlite={
-        "position": func.coalesce(_HEAD.with_only_columns(_column.position).scalar_subquery(), 0) + 1,
+        "position": func.coalesce(_HEAD.with_only_columns(_column.position.cast(BigInteger)).scalar_subquery(), 0) + 1,
         # The SQLite backends register `next_link` on each connection.
         "link": func.next_link(
             func.coalesce(_HEAD.with_only_columns(_column.link).scalar_subquery(), GENESIS).cast(LargeBinary),
@@ -142,7 +142,7 @@ def links(tx: Transaction, positions: Collection[int]) -> dict[int, LinkRow]:
 
 
 def head(tx: Transaction) -> ChainHead | None:
-    rows = tx.all_despite_bad_text(_NUMBERED_HEAD)
+    rows = tx.all_despite_bad_text(_HEAD)
     return ChainHead(int(rows[0].position), str(rows[0].link)) if rows else None
 
 
@@ -175,9 +175,9 @@ def count_unsealed(tx: Transaction) -> int:
     return int(tx.value(_COUNT_UNSEALED))
 
 
-def count_before_start(tx: Transaction) -> int:
-    """Positions begin at 1, so anything before that has been tampered with."""
-    return int(tx.value(_COUNT_BEFORE_START))
+def count_out_of_range(tx: Transaction) -> int:
+    """Positions are numbers from 1, so any other has been tampered with."""
+    return int(tx.value(_COUNT_OUT_OF_RANGE))
 
 
 def missing_of_generations(tx: Transaction, *, limit: int) -> dict[int, str]:

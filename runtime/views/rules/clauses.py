@@ -7,7 +7,16 @@ from typing import Literal, NamedTuple
 
 from cc2.compiler.model import lineage
 from cc2.errors import BadInput, NotFound
-from cc2.runtime.counts import ANSWERS, END_OF_TIME, VERDICTS, ClauseCounts, ClauseRow, HeldClause, PlanClauses
+from cc2.runtime.counts import (
+    ANSWERS,
+    END_OF_TIME,
+    VERDICTS,
+    ClauseCounts,
+    ClauseRow,
+    HeldClause,
+    PlanClauses,
+    is_other_check,
+)
 from cc2.runtime.registry import bindings
 from cc2.runtime.runs import PinCache
 from cc2.runtime.store import Transaction
@@ -22,6 +31,7 @@ from .periods import ChartPeriod, chart_period
 FIGURES = (*VERDICTS, *ANSWERS)
 LIMITS_PAGE_SIZE = 5
 _IN_A_LIST, _IN_FULL = Effort(keys=5, threads=6, calls=500), Effort(keys=20, threads=24, calls=2_000)
+_THOROUGH = Effort(keys=200, threads=2_000, calls=100_000)
 _LATEST = 5
 
 
@@ -57,6 +67,7 @@ class ClauseSummary:
     """A clause. `figures` is null while certificates are `unread`, and `limits` unless they were asked for.
 
     A `removed` clause is not in the current generation, though it still judges the runs that are pinned to it.
+    A `check` is no clause, but something else that has stopped or escalated a call. What it allowed is not counted.
     """
 
     id: str
@@ -65,7 +76,7 @@ class ClauseSummary:
     holder_kind: Literal["scope", "agent", "coalition"]
     holder: str
     behavior: str | None
-    mode: Literal["enforced", "observed", "removed"]
+    mode: Literal["enforced", "observed", "removed", "check"]
     has_limits: bool
     first_published: float | None
     figures: ClauseFigures | None
@@ -127,7 +138,7 @@ class _Known(NamedTuple):
 
 # Takes a clause's id, the clause, and its path if it is published.
 _Keeps = Callable[[str, HeldClause | ClauseRow, str | None], bool]
-_GROUPS = ("all", "never-fired", "observing", "limits", "removed")
+_GROUPS = ("all", "never-fired", "observing", "limits", "checks", "removed")
 
 
 class ClauseReader:
@@ -141,26 +152,27 @@ class ClauseReader:
         if (show := wanted.show or "all") not in _GROUPS:
             raise BadInput(f"{show} is not a group of clauses. Write one of {', '.join(_GROUPS)}.")
         fired, live = self._counts.last_fired(), self._live
-        current, removed = list(live), sorted(fired.keys() - live.keys())
+        current, others = list(live), sorted(fired.keys() - live.keys())
         filters = ((wanted.agent, self._binding), (wanted.scope, self._applying_in))
         for keeps in (test(name) for name, test in filters if name):
             current = [each for each in current if keeps(each, live[each].held, live[each].path)]
-            removed = [
-                each for each, row in sorted(self._counts.clauses(set(removed)).items()) if keeps(each, row, None)
-            ]
+            others = [each for each, row in sorted(self._counts.clauses(set(others)).items()) if keeps(each, row, None)]
+        checks = list(filter(is_other_check, others))
+        removed = [each for each in others if not is_other_check(each)]
         groups = {
-            "all": current + removed,
+            "all": current + checks + removed,
             "never-fired": [each for each in current if fired.get(each) is None],
             "observing": [each for each in current if live[each].held.observed],
             "limits": [each for each in current if live[each].limits],
+            "checks": checks,
             "removed": removed,
         }
         if unread := self._counts.unread:
-            del groups["never-fired"]
+            del groups["never-fired"], groups["checks"]
         # Removed ones come last.
         shown = sorted(
             groups.get(show, ()),
-            key=lambda each: (fired.get(each) or 0) - END_OF_TIME * (each not in live),
+            key=lambda each: (fired.get(each) or 0) - END_OF_TIME * (each not in live and not is_other_check(each)),
             reverse=True,
         )
         effort, over = _IN_A_LIST if show == "limits" else None, self._period(wanted.period)
@@ -174,12 +186,13 @@ class ClauseReader:
             damaged=self._counts.damaged,
         )
 
-    def detail(self, clause: str, period_name: str | None = None) -> ClauseDetail:
+    def detail(self, clause: str, period_name: str | None = None, *, thorough: bool = False) -> ClauseDetail:
+        """A `thorough` one reads far more calls and threads for the keys of its limits, which can take seconds."""
         [known], over, end = self._known(clause), self._period(period_name), (END_OF_TIME, "")
         fired = (self._counts.newest(clause, one, since=over.since, before=end, most=_LATEST) for one in VERDICTS[1:])
         latest = sorted((mark.certificate for marks in fired for mark in marks), reverse=True)[:_LATEST]
         return ClauseDetail(
-            clause=self._summaries([known], over, _IN_FULL)[0],
+            clause=self._summaries([known], over, _THOROUGH if thorough else _IN_FULL)[0],
             source=self._source(known),
             latest=[] if self._counts.unread else self._certificates(latest),
             period=over,
@@ -264,6 +277,7 @@ class ClauseReader:
         assert either is not None
         kind: Literal["scope", "agent", "coalition"] = known.holder_kind  # type: ignore[assignment]
         limits = LimitReader(tx, self._pins, self._counts, live, self._generation, effort) if live and effort else None
+        check = is_other_check(known.id)
         return ClauseSummary(
             id=known.id,
             text=either.text,
@@ -271,9 +285,9 @@ class ClauseReader:
             holder_kind=kind,
             holder=known.holder,
             behavior=either.behavior,
-            mode="removed" if live is None else "observed" if live.held.observed else "enforced",
+            mode="check" if check else "removed" if live is None else "observed" if live.held.observed else "enforced",
             has_limits=bool(live and live.limits),
-            first_published=self._catalog.first_published(tx, known.id, kind, known.holder),
+            first_published=None if check else self._catalog.first_published(tx, known.id, kind, known.holder),
             figures=figures,
             limits=limits.read() if limits else None,
         )

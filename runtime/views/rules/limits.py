@@ -67,7 +67,8 @@ class LimitUsage:
     """One limit of a clause, with its fullest keys first. `not_shown` says why there are none, if it cannot have any.
 
     `measure` may be at most `bound`, or must stay below it if the limit is `strict`. `bound` is null if `bound_text`
-    is computed for each call. `window` is in seconds. `notes` say whatever keeps the list from being the whole story.
+    is computed for each call. `window` is in seconds. If the list is `partial`, a fuller key may be missing from it,
+    and that says why. `notes` say whatever else keeps it from being the whole story.
     """
 
     measure: str
@@ -78,6 +79,7 @@ class LimitUsage:
     window: int | None
     keys: list[str]
     usage: list[KeyUsage]
+    partial: str | None
     notes: list[str]
     not_shown: str | None
 
@@ -106,9 +108,10 @@ class LimitReader:
 
     def _limit(self, limit: UsageLimit) -> LimitUsage:
         index, usage, notes, obstacle = limit.index, list[KeyUsage](), list[str](), limit.obstacle
+        gaps: list[str] = []
         if obstacle is None:
             try:
-                found = self._across(limit, notes) if index and index.across else self._on_threads(limit, notes)
+                found = (self._across if index and index.across else self._on_threads)(limit, gaps, notes)
             except KeyUnavailable:
                 obstacle = "its figures are encrypted, and this server lacks the store's key"
             else:
@@ -117,7 +120,7 @@ class LimitReader:
                 # Unknown lets no call through, so it is as full as a limit gets.
                 usage = sorted(found or (), key=lambda each: (each.used is None, each.used or 0), reverse=True)
         if len(usage) > self._effort.keys:
-            notes.append(f"These are the {self._effort.keys} fullest.")
+            notes.append(f"These are the {self._effort.keys} fullest{' of those read' if gaps else ''}.")
         if not obstacle and not limit.alone:
             notes.append("The clause has other conditions, so passing this bound does not decide it by itself.")
         return LimitUsage(
@@ -129,11 +132,12 @@ class LimitReader:
             window=index.window if index else None,
             keys=[show(key) for key in index.keys] if index else [],
             usage=usage[: self._effort.keys],
+            partial=" ".join(gaps) or None,
             notes=notes,
             not_shown=obstacle,
         )
 
-    def _across(self, limit: UsageLimit, notes: list[str]) -> list[KeyUsage] | None:
+    def _across(self, limit: UsageLimit, gaps: list[str], notes: list[str]) -> list[KeyUsage] | None:
         held, path = self._live.held, self._live.path
         assert limit.index is not None and path is not None
         own = () if held.holder_kind == "scope" else (held.holder,)
@@ -142,15 +146,14 @@ class LimitReader:
         if found is None:
             return None
         if not found.whole:
-            notes.append(
-                f"The keys are those of the latest {self._effort.calls:,} calls, so an earlier one may be fuller. "
-                "Each figure is of the whole window."
+            gaps.append(
+                f"The keys are those of the latest {self._effort.calls:,} calls. Each figure is of the whole window."
             )
         notes += _doubts(found.doubtful)
         return list(_key_usage(limit, found))
 
-    def _on_threads(self, limit: UsageLimit, notes: list[str]) -> list[KeyUsage]:
-        views, unread = self._threads
+    def _on_threads(self, limit: UsageLimit, gaps: list[str], notes: list[str]) -> list[KeyUsage]:
+        views, unread, whole = self._threads
         usage, doubtful, cut = list[KeyUsage](), 0, False
         for view in views:
             place = partial(replace, thread=view.thread, run=view.run, member=view.member)
@@ -163,12 +166,13 @@ class LimitReader:
                 doubtful, cut = doubtful + found.doubtful, cut or not found.whole
             else:
                 unread += 1
-        if read := len({view.thread for view in views}):
-            notes.append(f"Read from the {counted(read, 'thread')} where it last fired or judged a call.")
+        if not whole:
+            read = counted(len({view.thread for view in views}), "thread")
+            gaps.append(f"This is read from {read} where the clause lately fired or judged a call.")
         if unread:
-            notes.append(f"Not read: {unread} of its latest threads, being too long or encrypted under another key.")
+            gaps.append(f"Not read: {unread} of its threads, being too long or encrypted under another key.")
         if cut:
-            notes.append("On a long thread the keys are those of its latest calls, so an earlier one may be fuller.")
+            gaps.append("On a long thread the keys are those of its latest calls.")
         notes += _doubts(doubtful)
         return usage
 
@@ -185,10 +189,13 @@ class LimitReader:
         return Wanted(since, fullness, keys + 1, max(calls // shares, min(calls, _LEAST_READ)))
 
     @cached_property
-    def _threads(self) -> tuple[list[_ThreadView], int]:
-        """The clause's latest threads, and the number of those that could not be read."""
+    def _threads(self) -> tuple[list[_ThreadView], int, bool]:
+        """The clause's latest threads, the number of those that could not be read, and whether it has no others."""
         tx, views, unread, plans = self._tx, [], 0, PlanClauses(self._tx)
-        for step_id, thread in self._counts.latest_steps(self._live.held.id, self._effort.threads):
+        steps, whole = self._counts.latest_steps(
+            self._live.held.id, threads=self._effort.threads, calls=self._effort.calls
+        )
+        for thread, step_id in steps.items():
             step = reads.step(tx, step_id)
             run = reads.run(tx, step.run)
             pin = self._pins.at(tx, run.generation, run.kind, run.agent)
@@ -209,7 +216,7 @@ class LimitReader:
                     tally = BudgetCheck(rule).tally(frame) if rule.clause.kind == "budget" else frame.tally
                     member = None if tally is frame.shared else actor.gate.plan.agent
                     views.append(_ThreadView(thread, run.id, member, rule, frame))
-        return list({(view.thread, view.member): view for view in views}.values()), unread
+        return list({(view.thread, view.member): view for view in views}.values()), unread, whole
 
 
 def _from_tally(limit: UsageLimit, view: _ThreadView) -> KeyUsage:

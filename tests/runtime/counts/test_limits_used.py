@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from cc2.runtime.counts import reading
 from cc2.runtime.store import Store
 from cc2.runtime.views.rules import clauses
 from cc2.runtime.views.rules.limits import Effort
@@ -46,7 +47,21 @@ def test_with_more_calls_than_it_reads_each_figure_is_whole_and_the_list_says_th
         shop.call("pay", who=who, amount=amount)
     monkeypatch.setattr(clauses, "_IN_FULL", Effort(keys=3, threads=1, calls=3))
     assert shop.used("total") == [('"bo"', 102), ('"dee"', 3), ('"cy"', 1)]
-    assert "an earlier one may be fuller" in shop.clause("total").limits[0].notes[0]
+    assert "latest 3 calls" in shop.clause("total").limits[0].partial
+    with shop.reader() as reader:
+        [limit] = reader.detail(shop.clause("total").id, thorough=True).clause.limits
+    assert (limit.partial, limit.usage[0].key) == (None, ['"ana"'])
+
+
+def test_a_busy_thread_hides_no_other_and_too_many_threads_are_said_to_be(shop, monkeypatch):
+    shop.publish(till("hard total(:pay, :amount) <= 500"))
+    for thread, amount in [("full", 499), ("quiet", 2), *[("busy", 1)] * 30]:
+        shop.call("pay", thread, amount=amount)
+    monkeypatch.setattr(reading, "_AT_A_TIME", 4)
+    for threads, calls, fullest in [(3, 99, "full"), (2, 99, "busy")]:
+        monkeypatch.setattr(clauses, "_IN_FULL", Effort(keys=3, threads=threads, calls=calls))
+        [limit] = shop.clause("total").limits
+        assert (limit.usage[0].thread, limit.partial is None) == (fullest, fullest == "full")
 
 
 def test_limits_on_a_thread_are_listed_by_thread_and_key_on_a_long_thread_too(shop):
@@ -105,7 +120,7 @@ def test_without_the_stores_key_no_encrypted_figure_is_shown(shop, monkeypatch):
         monkeypatch.setattr(tx.keys, "find", lambda: None)
     across, on_thread = shop.clause("total").limits
     assert "lacks the store's key" in across.not_shown
-    assert (on_thread.usage, "encrypted" in on_thread.notes[0]) == ([], True)
+    assert (on_thread.usage, "encrypted" in on_thread.partial) == ([], True)
 
 
 def test_an_erased_key_keeps_its_amount(shop):

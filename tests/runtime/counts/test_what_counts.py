@@ -10,6 +10,7 @@ from sqlalchemy import text
 
 from cc2 import Harness
 from cc2.errors import BadInput
+from cc2.runtime.operations.revoking import revoke
 from cc2.runtime.store import Store, follower
 from cc2.runtime.views import ClauseFilter
 from cc2.runtime.views.rules.periods import chart_period
@@ -30,6 +31,29 @@ def test_a_clause_allows_only_the_calls_that_it_judged(shop):
     assert [*outcomes, shop.call("pay", who="a")] == ["allow", "deny", "deny", "deny"]
     assert shop.figures("amount") == {"stopped": 2}
     assert shop.figures("who") == {"allowed": 2, "stopped": 1}
+
+
+def test_whatever_else_stops_a_call_has_a_row_that_outlasts_an_erasure(shop):
+    shop.publish("agent :till do\n capability :pay, args: [n: :number], requires: args.n != 0, times: 1\nend")
+    outcomes = [shop.call("pay", n=0), shop.call("pay", n=1), shop.call("pay", n=1), shop.call("secret_tool")]
+    revoke(shop.store, "till", tool="pay", reason="enough")
+    assert [*outcomes, shop.call("pay", n=1)] == ["deny", "allow", "deny", "deny", "deny"]
+    shop.do(shop.harness.erase(thread_id="chat"))
+    assert [(each.text, each.figures.verdicts["stopped"]) for each in shop.clauses(show="checks", agent="till")] == [
+        ("A revocation", 1),
+        ("A tool that the agent may not call", 1),
+        ("capability :pay, times: 1", 1),
+        ("capability :pay, requires: args.n != 0", 1),
+    ]
+    assert shop.clauses(show="removed") == shop.clauses(agent="other") == []
+
+
+def test_a_deliberate_step_has_its_escalations_and_their_answers(shop):
+    shop.publish("agent :till do\n behavior :ask do\n sequence do\n deliberate when: true\n end\n end\nend")
+    shop.do(shop.harness.agents.invoke("till", {}, event="ask"))
+    assert shop.figures("deliberate") == {"escalated": 1, "waiting": 1}
+    shop.do(shop.harness.runs.deny(shop.do(shop.harness.runs.pending())[0]))
+    assert (shop.figures("deliberate"), shop.clause("deliberate").behavior) == ({"escalated": 1, "denied": 1}, "ask")
 
 
 def test_the_clauses_after_a_limit_on_work_have_allowed_nothing(shop):
@@ -179,7 +203,9 @@ def test_no_count_is_shown_while_certificates_are_unread(shop, monkeypatch):
     assert shop.figures("hard") == {"allowed": 3, "stopped": 1}
 
 
-@pytest.mark.parametrize("damage", ["'{'", "replace(event, 'deny', 'allow')"])
+@pytest.mark.parametrize(
+    "damage", ["'{'", "replace(event, 'deny', 'allow')", """replace(event, '"cc2salt"', '"cc2erased"')"""]
+)
 def test_a_damaged_certificate_is_left_out(shop, damage):
     shop.publish(till("hard args.amount < 10"))
     shop.call("pay", amount=50)

@@ -1,9 +1,13 @@
+import json
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from sqlalchemy import text
 
-from cc2.runtime.store import DerivedTable, Store, certificates, chain, follower
+from cc2.runtime.store import DerivedTable, Store, certificates, chain, follower, verification
+from cc2.runtime.store.audit.text_index import TEXT_INDEX
 
 
 def keep(tx, batch):
@@ -41,6 +45,37 @@ def test_the_table_and_its_tail_hold_each_certificate_once(store):
     assert seen(store) == ([0, 1, 2], [3, 4], 0)
     assert not follower.advance(store, SENTENCES)
     assert seen(store) == ([0, 1, 2, 3, 4], [], 0)
+
+
+def test_a_batch_of_large_certificates_ends_early(store, monkeypatch):
+    monkeypatch.setattr(follower, "BATCH_CHARACTERS", 10)
+    write(store, range(3))
+    assert follower.advance(store, SENTENCES)
+    assert seen(store) == ([0], [1, 2], 0)
+
+
+def test_it_goes_on_after_the_chains_tail_was_cut_off(store):
+    write(store, range(3))
+    follower.catch_up(store, SENTENCES)
+    with store.write() as tx:
+        tx.run(text("DELETE FROM cc2_certificates WHERE position = 3"))
+    follower.advance(store, SENTENCES)
+    write(store, [3])
+    follower.catch_up(store, SENTENCES)
+    assert seen(store) == ([0, 1, 2, 3], [], 0)
+
+
+@pytest.mark.parametrize("damage", ["position = 3.5", "position = 'x'", "id = x'ff'", "link = 'x'"])
+def test_damage_to_the_newest_on_sqlite_stops_neither_writers_nor_the_follower(tmp_path, damage):
+    with Store.open(tmp_path / "store.db", create=True) as store:
+        write(store, range(3))
+        with closing(sqlite3.connect(tmp_path / "store.db")) as raw:
+            raw.executescript(f"UPDATE cc2_certificates SET {damage} WHERE position = 3; PRAGMA wal_checkpoint")
+        write(store, [3, 4])
+        for table in (SENTENCES, TEXT_INDEX):
+            follower.catch_up(store, table)
+        assert seen(store)[0][-2:] == [3, 4]
+        assert json.dumps([each.certificate for each in verification.verify(store).faults]) != "[]"
 
 
 def test_a_long_tail_says_how_much_it_leaves_out(store):
