@@ -1,12 +1,12 @@
 """The state that all requests share."""
 
 import asyncio
-import gc
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager
 from typing import ParamSpec, Self, TypeVar
 
+from cc2.compiler.analysis import free_solvers
 from cc2.runtime.registry import Registry
 from cc2.runtime.runs import Guards, PinCache
 from cc2.runtime.store import Store
@@ -50,8 +50,7 @@ class Dashboard:
     def solve(self, compare: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
         """Runs a comparison of meaning. Each thread that ever ran z3 would keep tens of megabytes, so one runs all."""
         answer = self._solver.submit(compare, *args, **kwargs)
-        # Reference cycles hold the solver's contexts, whose size the collector cannot see.
-        self._solver.submit(gc.collect)
+        self._solver.submit(free_solvers)
         return answer.result()
 
     @asynccontextmanager

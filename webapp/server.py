@@ -1,5 +1,6 @@
 """Listens, prints the address to open, and stops on a signal."""
 
+import gc
 import os
 import secrets
 from collections.abc import Callable, Sequence
@@ -39,5 +40,7 @@ async def serve(
             # A supplied token outlives this process, and standard output often goes to a log.
             path = "/" if supplied else link(token=token)
             app = create_app(dashboard)
+            # What is loaded by now stays, and a collection that read it all would stall each page under way.
+            gc.freeze()
             print(f"Dashboard: {address_of(host, listener)}{path}", flush=True)
             await serve_app(app, listener, on_stop=dashboard.changes.close)

@@ -6,6 +6,7 @@ From the bottom up:
     selection_uses.py                   which way a selection of calls can help its condition
     witnesses.py                        concrete runs that serve as counterexamples
     bounds.py                           the sizes within which those are sought
+    solver_memory.py                    frees what z3 holds
     smt/                                the z3 encoding
     satisfiability.py, implication.py   the two questions; each tries a cheap method before it loads z3
     floors/                             checks a new program against every floor ever published
@@ -19,6 +20,7 @@ Every "yes, it holds" is a proof, and every counterexample is confirmed by the r
 from .conjuncts import other_tool
 from .limits import MAX_REFUSALS, MAX_REFUTING_CALLS, Undecided
 from .satisfiability import satisfiable
+from .solver_memory import free_solvers
 from .witnesses import FIRST_THREAD, START, CallHistory, Witness, WitnessStep
 
 __all__ = [
@@ -30,6 +32,7 @@ __all__ = [
     "Undecided",
     "Witness",
     "WitnessStep",
+    "free_solvers",
     "other_tool",
     "satisfiable",
 ]

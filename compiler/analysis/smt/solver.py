@@ -8,6 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 import z3  # type: ignore[import-untyped]
 
 from ..limits import MAX_MILLISECONDS, MAX_SOLVER_STEPS, Undecided
+from ..solver_memory import CONTEXTS
 
 # A z3 term, or a Python constant where the value is already known.
 Term: TypeAlias = Any
@@ -130,6 +131,7 @@ class Solver:
 
     def __init__(self) -> None:
         self.context = z3.Context()
+        CONTEXTS.add(self.context)
         self._solver = z3.SimpleSolver(ctx=self.context)
         self._solver.set(rlimit=MAX_SOLVER_STEPS, timeout=MAX_MILLISECONDS)
         self._preferences: list[tuple[int, Term]] = []
