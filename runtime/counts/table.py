@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from ..store import Certificate, DerivedTable, Transaction, follower, verification
+from ..store import Certificate, DerivedTable, Transaction, display, follower
 from ..store.repositories import clause_counts
 from ..store.repositories.clause_counts import CountKey
 from .marking import changes_from
@@ -17,8 +17,7 @@ DAMAGED = CountKey("", DAY, 0, "damaged")
 
 
 def _add(tx: Transaction, batch: Sequence[Certificate]) -> None:
-    edits = verification.edits_in(tx, batch)
-    intact = [each for each in batch if each.id not in edits]
+    intact = display.intact(tx, batch)
     changes, now, counts = changes_from(tx, intact), tx.now(), Counter({DAMAGED: len(batch) - len(intact)})
     for marks, change in ((changes.removed, -1), (changes.added, 1)):
         for mark in marks:

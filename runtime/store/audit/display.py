@@ -74,6 +74,11 @@ def checked(tx: Transaction, certificates: Sequence[Certificate]) -> list[ShownC
     return shown
 
 
+def intact(tx: Transaction, certificates: Sequence[Certificate]) -> list[Certificate]:
+    """Those that no page would show as damaged."""
+    return [each for each, shown in zip(certificates, checked(tx, certificates), strict=True) if not shown.damage]
+
+
 def _in_the_chain(tx: Transaction, it: Certificate, links: Mapping[int, LinkRow]) -> tuple[str | None, str | None]:
     """The damage and the doubt that its neighbours show."""
     if it.position is None and tx.kind == "postgresql":

@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from ..repositories import certificates as repository
 from ..repositories import derived_tables
 from ..transactions import Transaction, TransactionSource
-from . import chain
+from . import chain, display
 from .certificates import Certificate
-from .verification import edits_in
 
 # On SQLite, every other writer waits for a batch, which ends at this many certificates or characters.
 BATCH, BATCH_CHARACTERS = 200, 500_000
@@ -103,5 +102,4 @@ def _length(tx: Transaction) -> int:
 
 
 def _intact(tx: Transaction, rows: Sequence[repository.CertificateRow]) -> list[Certificate]:
-    edits = edits_in(tx, found := [Certificate(*row) for row in rows])
-    return [each for each in found if each.id not in edits]
+    return display.intact(tx, [Certificate(*row) for row in rows]) if rows else []

@@ -11,7 +11,7 @@ from sqlalchemy import text
 from cc2 import Harness
 from cc2.errors import BadInput
 from cc2.runtime.operations.revoking import revoke
-from cc2.runtime.store import Store, follower
+from cc2.runtime.store import Store, chain, follower, hashing
 from cc2.runtime.views import ClauseFilter
 from cc2.runtime.views.rules.periods import chart_period
 from tests.production.stored.commit_39ba5fd.writing import ARCHIVE
@@ -217,6 +217,21 @@ def test_a_damaged_certificate_is_left_out(shop, damage):
     assert shop.figures("hard") == {"allowed": 1}
     with shop.reader() as reader:
         assert reader.listing(ClauseFilter()).damaged == 1
+
+
+def test_a_certificate_that_was_rewritten_with_its_digest_is_left_out(shop):
+    shop.publish(till("hard args.amount < 10"))
+    for amount in (50, 5):
+        shop.call("pay", amount=amount)
+    chain.seal(shop.store)
+    with shop.store.write() as tx:
+        forged = tx.value(text("SELECT event FROM cc2_certificates WHERE outcome = 'deny'")) + " "
+        rewrite = text("UPDATE cc2_certificates SET event = :forged, digest = :digest WHERE outcome = 'deny'")
+        tx.run(rewrite, forged=forged, digest=hashing.digest(forged))
+    shop.follow()
+    with shop.reader() as reader:
+        assert reader.listing(ClauseFilter()).damaged == 1
+    assert shop.figures("hard") == {"allowed": 1}
 
 
 def test_the_certificates_of_39ba5fd_are_counted(tmp_path):
