@@ -3,19 +3,22 @@
 Whoever answers a call may have no app, and so no tool to validate with. The worker still validates before it runs one.
 """
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
-from functools import partial
+from decimal import Decimal
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
-from pydantic import AnyUrl, TypeAdapter, ValidationError
+from pydantic import AnyUrl
 from pydantic.json_schema import GenerateJsonSchema
 
 from ..observability import MASK
 from .extensions import parameters_of
 from .precheck import CheckedCall
+from .schema_checker import SchemaChecker
 from .steps import StepRecord
 from .values import SecretMasker, dumps, is_model, jsonable, normalized
 
@@ -25,7 +28,16 @@ if TYPE_CHECKING:
 LONGEST_SCHEMA = 64 * 1024
 # Marks a schema that stands for Pydantic's validation, which also parses formats and fills in nested defaults.
 _PYDANTIC = "x-pydantic"
-_FORMATS = {"date-time": datetime, "date": date, "time": time, "duration": timedelta, "uri": AnyUrl, "uuid": UUID}
+_FORMATS = {
+    "date-time": datetime,
+    "date": date,
+    "time": time,
+    "duration": timedelta,
+    "decimal": Decimal,
+    "path": Path,
+    "uri": AnyUrl,
+    "uuid": UUID,
+}
 _KINDS = {
     "number": "a number",
     "integer": "a whole number",
@@ -77,7 +89,10 @@ def _described(tool: Any) -> Mapping[str, Any]:
 
 
 class _Lenient(GenerateJsonSchema):
-    """Lets a parameter that JSON Schema cannot describe be anything."""
+    """Lets a parameter that JSON Schema cannot describe be anything, and says which text is a decimal."""
+
+    def decimal_schema(self, schema: Any) -> dict[str, Any]:
+        return {**super().decimal_schema(schema), "format": "decimal"}
 
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
         return {}
@@ -110,7 +125,7 @@ class EditCheck:
             try:
                 self._validate()
             except Exception:
-                # The schema is the tool's author's, and may have a pattern or a reference that cannot be used here.
+                # The schema is the tool's author's, and may have a reference that cannot be followed here.
                 self.doubts.update(self._changed)
 
     def _with_defaults(self) -> dict[str, Any]:
@@ -126,9 +141,11 @@ class EditCheck:
         return {**self._given, **defaults}
 
     def _validate(self) -> None:
+        checker = SchemaChecker(self._schema, _FORMATS if _PYDANTIC in self._schema else {})
         # Where the call's own value does not fit, the tool converts it in a way that the schema does not describe.
-        undescribed = {_argument_of(error) for error in self._errors(self._step.arguments)}
-        for error in self._errors(self._given):
+        undescribed = {_argument_of(error) for error in checker.errors(dict(self._step.arguments))}
+        unchecked_before = set(checker.unchecked)
+        for error in checker.errors(self._given):
             name = _argument_of(error)
             if name is None and error.validator == "additionalProperties":
                 spare = [each for each in self._changed if each not in self._properties]
@@ -137,25 +154,18 @@ class EditCheck:
                 self.doubts.update(self._changed if name is None else {name}.intersection(self._changed))
             elif name in self._changed or (name is None and error.validator != "required"):
                 self.faults.append(_fault(error))
+        if checker.unchecked != unchecked_before:
+            self.doubts.update(self._changed)
         if _PYDANTIC in self._schema:
             self.doubts.update(filter(self._may_be_converted, self._changed))
-
-    def _errors(self, arguments: Mapping[str, Any]) -> Iterator["jsonschema.ValidationError"]:
-        import jsonschema
-        from referencing import Registry
-
-        formats = jsonschema.FormatChecker(formats=())
-        for name, kind in _FORMATS.items() if _PYDANTIC in self._schema else ():
-            formats.checks(name, raises=ValidationError)(partial(_parses_as, kind))
-        dialect = jsonschema.validators.validator_for(self._schema, jsonschema.Draft202012Validator)
-        # An empty registry, as the default one fetches any address that a `$ref` names.
-        return dialect(self._schema, registry=Registry(), format_checker=formats).iter_errors(dict(arguments))
 
     def _may_be_converted(self, name: str) -> bool:
         value, part = self._given[name], self._properties.get(name, {})
         if type(value) is int and part.get("type") == "number":
             with suppress(OverflowError):
                 return bool(float(value) != value)
+            return True
+        if not _FORMATS.keys() >= set(re.findall(r'"format": ?"([^"]*)"', dumps(part))):
             return True
         if isinstance(value, str):
             # The call's own value did not show which type this text is parsed as.
@@ -172,12 +182,6 @@ def _keys_in(value: Any) -> set[frozenset[str]]:
     return set[frozenset[str]]().union(*map(_keys_in, value)) if isinstance(value, list) else set()
 
 
-def _parses_as(kind: type, value: object) -> bool:
-    if isinstance(value, str):
-        TypeAdapter(kind).validate_python(value)
-    return True
-
-
 def _argument_of(error: "jsonschema.ValidationError") -> str | None:
     return str(error.absolute_path[0]) if error.absolute_path else None
 
@@ -188,5 +192,8 @@ def _fault(error: "jsonschema.ValidationError") -> str:
     place = ".".join(map(str, error.absolute_path)) or "the arguments"
     kinds = [each.validator_value for each in error.context or [error] if each.validator == "type"]
     if kinds:
-        return f"{place} must be {' or '.join(_KINDS.get(str(kind), str(kind)) for kind in kinds)}"
+        kinds = [kind for each in kinds for kind in (each if isinstance(each, list) else [each])]
+        is_quoted = isinstance(error.instance, str) and re.fullmatch(r"-?[\d.]+|true|false", error.instance)
+        wanted = " or ".join(_KINDS.get(kind, kind) for kind in kinds)
+        return f"{place} must be {wanted}{', with no quotes' if is_quoted else ''}"
     return f"{place}: {error.message}"[:300]

@@ -1,8 +1,11 @@
 """A forecast is what then happens: each test asks for one, approves, and compares it with the worker's own verdict."""
 
 import json
+import socket
+from dataclasses import replace
 from datetime import date
 from decimal import Decimal
+from functools import reduce
 from typing import Annotated, Literal
 
 import pytest
@@ -10,7 +13,7 @@ from pydantic import BaseModel, Field
 
 from cc2 import CallDenied, CallWaiting, Harness
 from cc2.errors import BadInput
-from cc2.runtime.calls import Reviewer
+from cc2.runtime.calls import EditCheck, Reviewer
 from cc2.runtime.operations import answers, exact_json, revoking
 from cc2.runtime.runs import reads, save_step
 
@@ -144,7 +147,8 @@ def test_a_forecast_is_what_happens(quick, edit, outcome, words):
         (without("amount"), "pay requires amount"),
         (without("amount", order="A2"), "pay requires amount"),
         (ASKED | {"amuont": 10}, "takes no argument named amuont"),
-        (ASKED | {"amount": "10"}, "amount must be a whole number"),
+        (ASKED | {"amount": "10"}, "amount must be a whole number, with no quotes"),
+        (ASKED | {"tip": "2,50"}, "tip: '2,50' is not a 'decimal'"),
         (ASKED | {"amount": 0}, "amount: 0 is less than or equal to the minimum"),
         (ASKED | {"due": "soon"}, "due: 'soon' is not a 'date'"),
         (ASKED | {"speed": "warp"}, "is not one of"),
@@ -163,6 +167,45 @@ def test_what_only_the_tool_can_say_is_not_guessed(quick):
     step = quick.waiting()
     told = quick.forecast(step, ASKED | {"to": {"street": "Dam 1"}})
     assert told.outcome == "unknown" and "may change or refuse to" in told.sentence
+
+
+def checked(till, part, value):
+    """The check of an edit that gives `order` this value, where the schema describes it by `part`."""
+    step = till.waiting()
+    notes = step.notes._replace(schema={"properties": {"order": part}})
+    return EditCheck(replace(step, notes=notes), step.arguments | {"order": value})
+
+
+SLOW, ALMOST = r"^(\w+\s?)+$", "a" * 60 + "!"
+DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
+BRANCH = {"items": {"$ref": "#/properties/order"}}
+
+
+@pytest.mark.parametrize(
+    ("part", "value", "found"),
+    [
+        ({"pattern": SLOW}, "Émile Zola", None),
+        ({"pattern": SLOW}, ALMOST, "fault"),
+        ({"pattern": SLOW, **DRAFT_7}, ALMOST, "fault"),
+        ({"pattern": r"^\w+$"}, "A2\n", "fault"),
+        ({"pattern": f"(?=.){SLOW}"}, ALMOST, "doubt"),
+        ({"patternProperties": {SLOW: {}}, "additionalProperties": False}, {ALMOST: 1}, "doubt"),
+        ({"oneOf": [BRANCH | {"type": "array"}, BRANCH]}, reduce(lambda inner, _: [inner], range(40), []), "doubt"),
+        ({"$ref": "#/properties/order"}, "A2", "doubt"),
+    ],
+)
+def test_no_schema_makes_the_check_of_an_edit_hang(quick, part, value, found):
+    check = checked(quick, part, value)
+    assert ("fault" if check.faults else "doubt" if check.doubts else None) == found
+
+
+def test_the_check_of_an_edit_fetches_nothing(quick):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setblocking(False)
+        check = checked(quick, {"$ref": f"http://127.0.0.1:{listener.getsockname()[1]}/order.json"}, "A2")
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+    assert (check.faults, check.doubts) == ([], {"order"})
 
 
 @pytest.mark.parametrize("mode", ["checked", "unchecked"])
