@@ -13,6 +13,9 @@ const untouched = (field) => field.defaultValue ?? "";
 
 // By call: the page it was typed on, the version of the call that it answers, and each changed field by its id.
 const drafts = JSON.parse(sessionStorage.getItem(STORED) ?? "{}");
+// By call: the version that this page first showed. A refresh may replace it after its reader has read it.
+const firstShown = new Map();
+const readVersion = (form) => drafts[idOf(form)]?.version ?? firstShown.get(idOf(form)) ?? shownVersion(form);
 const sending = new Set();
 const place = () => location.pathname + location.search;
 
@@ -27,7 +30,7 @@ function save() {
 
 function note(field) {
   const { form } = field;
-  const draft = (drafts[idOf(form)] ??= { version: shownVersion(form), fields: {} });
+  const draft = (drafts[idOf(form)] ??= { version: readVersion(form), fields: {} });
   draft.place = place();
   draft.fields[field.id] = { label: field.dataset.draft, value: field.value, tag: field.localName };
   if (field.value === untouched(field)) delete draft.fields[field.id];
@@ -37,6 +40,7 @@ function note(field) {
 
 function forget(form) {
   delete drafts[idOf(form)];
+  firstShown.delete(idOf(form));
   form.querySelector(".form-error").replaceChildren();
   save();
 }
@@ -59,6 +63,7 @@ function copyOf({ label, value, tag }) {
 }
 
 function acceptChange(form) {
+  firstShown.set(idOf(form), shownVersion(form));
   if (drafts[idOf(form)]) drafts[idOf(form)].version = shownVersion(form);
   save();
   show(form);
@@ -84,15 +89,17 @@ function show(form) {
 
   const waits = sending.has(idOf(form));
   const unsent = waits ? [] : Object.entries(draft?.fields ?? {}).filter(([id]) => !document.getElementById(id));
-  const changed = !waits && Boolean(draft && shownVersion(form)) && draft.version !== shownVersion(form);
+  const changed = !waits && Boolean(shownVersion(form)) && readVersion(form) !== shownVersion(form);
   const remarks = form.querySelector(".remarks");
-  const state = JSON.stringify([changed, unsent.map(([id]) => id)]);
+  const state = JSON.stringify([changed && shownVersion(form), unsent.map(([id]) => id)]);
   if (remarks.dataset.state === state) return;
   remarks.dataset.state = state;
   remarks.replaceChildren();
   if (changed) {
-    const text = "This call has changed since you began to type. Read it again before you answer.";
-    remarks.append(remark("notice warn", text, "I have read it", () => acceptChange(form)));
+    const text = "This call has changed since it was first shown. Read it again before you answer.";
+    // On a phone, the card's heading is far above its buttons.
+    const call = element("div", {}, ...form.closest(".call").querySelector("h2").cloneNode(true).childNodes);
+    remarks.append(remark("notice warn", text, "I have read it", () => acceptChange(form), call));
   }
   if (unsent.length) {
     const copies = unsent.map(([, each]) => copyOf(each));
@@ -107,6 +114,7 @@ function askForecast(form) {
 
 function showAll() {
   for (const form of forms()) {
+    if (shownVersion(form)) firstShown.set(idOf(form), readVersion(form));
     show(form);
     askForecast(form);
   }
@@ -134,7 +142,15 @@ document.addEventListener("input", ({ target }) => {
 
 document.addEventListener("toggle", ({ target }) => target.matches(".edit") && askForecast(target.closest("form")), true);
 
-document.addEventListener("click", ({ target }) => {
+// With two answers side by side, Enter in a field must not choose one.
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && event.target.matches("form.answer :is(input, select)")) event.preventDefault();
+});
+
+document.addEventListener("click", (event) => {
+  const { target } = event;
+  // If the first click of two was refused as the call had changed, the second would approve it unread.
+  if (event.detail > 1 && target.closest("button[name=answer]")) event.preventDefault();
   target.closest("[data-dismiss]")?.closest(".toast").remove();
   if (!target.closest("[data-undo]")) return;
   const editor = editorOf(target.closest("form"));
@@ -153,8 +169,8 @@ document.addEventListener("htmx:configRequest", ({ detail }) => {
   const { elt, parameters, headers } = detail;
   if (elt.closest("#stream-holder")) headers[KEEP] = kept().join(",");
   if (!elt.matches("form.answer")) return;
-  // The answer is to the call as it was when its reviewer began.
-  parameters.expected_version = drafts[idOf(elt)]?.version ?? shownVersion(elt);
+  // The answer is to the call as it was when its reviewer read it.
+  parameters.expected_version = readVersion(elt);
   if (!elt.hasAttribute("data-edited") || parameters.answer !== "approve") delete parameters.arguments;
 });
 

@@ -124,8 +124,6 @@ let previousKey;
 document.addEventListener("keydown", (event) => {
   const { key, target } = event;
   if (event.ctrlKey || event.metaKey || event.altKey) return;
-  // With Approve and Deny side by side, Enter in the reason must not choose one.
-  if (key === "Enter" && target.matches("[data-no-enter]")) event.preventDefault();
   if (target.matches("input:not([type=checkbox]), textarea, select")) return;
   const stepper = target.closest(".stepper");
   const by = { ArrowLeft: -1, ArrowRight: 1 }[key];

@@ -1,6 +1,7 @@
 """Answering and settling in a browser, on each kind of store, against runs in another process than the server's."""
 
 import json
+import re
 import uuid
 
 import pytest
@@ -86,7 +87,8 @@ def test_a_denied_call_never_runs_and_enter_chooses_nothing(site):
     run = desk.start(agent, 900)
     card = card_of(page, desk, run)
     card.get_by_label("Reason").fill("Not ours")
-    card.get_by_label("Reason").press("Enter")
+    for keys in ("Enter", "Control+Enter", "Alt+Enter"):
+        card.get_by_label("Reason").press(keys)
     card.get_by_role("button", name="Deny").click()
     assert (desk.ended(run).state, desk.paid(agent)) == ("failed", [])
 
@@ -218,18 +220,25 @@ def test_an_approval_that_the_gate_denies_is_shown_as_denied(site):
     assert desk.paid(agent) == []
 
 
-def test_anothers_edit_keeps_the_typed_text_and_is_not_approved_unread(site):
+@pytest.mark.parametrize("has_typed", [True, False], ids=["while typing", "while reading"])
+def test_anothers_edit_keeps_the_typed_text_and_is_not_approved_unread(site, has_typed):
     page, desk, server = site
     run = desk.start(agent := desk.agent(more="escalate when: args.amount > 950, on: :refund"), 900)
     step, card = desk.waiting(run).id, card_of(page, desk, run)
-    card.get_by_label("Reason").fill("900 is right")
+    reason = card.get_by_label("Reason")
+    reason.fill("900 is right" if has_typed else "")
     edit = {"reason": "More", "arguments": {"order": agent, "amount": 990}}
     assert server.api.post(f"/api/inbox/{step}/approve", json=edit).status_code == 200
-    expect(card).to_contain_text("has changed since you began to type")
+    expect(card.locator(".remarks")).to_contain_text(re.compile("has changed since.*amount: 990"))
+    if not has_typed:
+        reason.fill("900 is right")
     assert '"amount": 990' in card.get_by_label("Arguments, as JSON").input_value()
     card.get_by_role("button", name="Approve").click()
     expect(card.locator(".form-error")).to_contain_text("has changed since it was shown")
-    expect(card.get_by_label("Reason")).to_have_value("900 is right")
+    # The second half of a double click.
+    card.get_by_role("button", name="Approve").dispatch_event("click", {"detail": 2})
+    refreshed(page, desk)
+    expect(reason).to_have_value("900 is right")
     assert desk.paid(agent) == []
     card.get_by_role("button", name="Approve").click()
     assert eventually(lambda: desk.paid(agent)) == [990]

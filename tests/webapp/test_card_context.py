@@ -1,12 +1,14 @@
 """What an inbox card shows around its call, and what a run's page offers while a call is unsettled."""
 
 import re
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
 
 from cc2.runtime.access import Role
 from cc2.runtime.operations import keys
+from cc2.runtime.runs import reads, save_step
 from tests.webapp.chats import chats_on, make, told
 from tests.webapp.servers import eventually
 
@@ -58,6 +60,8 @@ def test_the_counted_calls_are_those_of_the_rules_key_before_the_verdict_on_any_
 
 
 def test_a_reviewer_on_a_phone_signs_in_understands_decides_and_the_next_is_told(chats, browser):
+    with chats.guard("phone", "bo") as guard:
+        guard.said("Ana will ask you something.")
     with chats.guard("phone") as guard:
         guard.said("Pay Cy twice, please.")
         make(guard, "pay", "receipt 1", to="cy", amount=70)
@@ -72,7 +76,7 @@ def test_a_reviewer_on_a_phone_signs_in_understands_decides_and_the_next_is_told
 
     page = arrive("dee")
     card = page.locator(".call")
-    for text in ("Pay Cy twice, please.", "receipt 1", "anyone in finance, other than ana"):
+    for text in ("Pay Cy twice, please.", "receipt 1", "anyone in finance, other than ana, bo"):
         expect(card).to_contain_text(text)
     expect(card).to_contain_text(re.compile(r"total\(:pay, :amount\) before this call is 70"))
     expect(card.get_by_role("list", name="Earlier calls")).to_contain_text("amount: 70")
@@ -103,3 +107,19 @@ def test_resume_is_neither_offered_nor_accepted_while_a_call_is_unsettled(page, 
     page.get_by_label("Reason").fill("checked")
     page.get_by_role("button", name="It happened").click()
     eventually(lambda: desk.paid(agent) == [5])
+
+
+def test_resume_is_offered_only_once_a_call_that_timed_out_is_settled(desk, server, cc2):
+    desk.crash(agent := desk.agent(), "during")
+    (run,) = eventually(lambda: server.api.get(f"/api/runs?state=lost&agent={agent}").json()["items"])
+    with desk.harness.store.write() as tx:
+        (step,) = reads.waiting(tx, run["id"])
+        # As a call that had timed out before its worker died.
+        save_step(tx, replace(step.changed(tx.now()), ended_at=tx.now()))
+    address = f"/runs/{run['id']}"
+    shown = server.api.get(address).text
+    assert "Before this run is resumed" in shown and f"{address}/resume" not in shown
+    assert "--resume" not in cc2("runs", run["id"], "--store", desk.store).out
+    server.api.post(f"/api/inbox/{step.id}/settle", json={"reason": "no trace", "happened": False}).raise_for_status()
+    assert f"{address}/resume" in server.api.get(address).text
+    server.api.post(f"/api{address}/cancel", json={"reason": "over"}).raise_for_status()

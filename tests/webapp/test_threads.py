@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import re
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
@@ -15,7 +17,8 @@ from cc2.runtime.operations import keys
 from cc2.runtime.store import KEY_SUFFIX, Store
 from cc2.runtime.views import threads
 from tests.production.stored.commit_39ba5fd.writing import ARCHIVE, CARD
-from tests.support import office
+from tests.support import mcp_server, office
+from tests.support.gateways import stdio_gateway
 from tests.support.stores import fresh_database
 from tests.webapp.chats import chats_on, make, told
 from tests.webapp.servers import Server
@@ -147,6 +150,46 @@ def test_an_agents_calls_over_http_are_on_its_keys_thread(chats):
     (found,) = chats.server.api.get("/api/threads", params={"user": "remote"}).json()["items"]
     entries = chats.thread(quote(found["id"], safe=""))["entries"]["items"]
     assert told(entries) == ["run_started", "Look at A.", ("look", "returned")]
+
+
+def test_the_gateways_calls_are_on_its_thread(chats, tmp_path):
+    chats.desk.publish("proxy.cc2", "agent :proxy do capability :refund\ngovern do hard args.amount < 100 end end")
+    server = (sys.executable, mcp_server.__file__, tmp_path / "ledger")
+
+    async def call_twice():
+        async with stdio_gateway(chats.desk.store, "--agent", "proxy", "--thread", "mcp", "--", *server) as client:
+            for amount in (7, 700):
+                await client.call_tool("refund", {"amount": amount})
+
+    chats.desk.do(call_twice())
+    entries = [each for each in chats.thread("mcp")["entries"]["items"] if each["step"]]
+    assert [(each["verdict"], each["step"]["state"]) for each in entries] == [("allow", "returned"), ("deny", "denied")]
+    assert entries[0]["step"]["result"]["paid"] == 7 and "paid" in chats.server.api.get("/threads/mcp").text
+
+
+CREW = """
+fact [:built, :live]
+agent :dev do capability :build, sets: [:built] end
+agent :ops do capability :release, requires: built(), sets: [:live] end
+coalition :crew, agents: [:dev, :ops] do
+  ensure live()
+  owns :dev, &build/1
+  owns :ops, &release/1
+end
+"""
+
+
+def test_a_coalitions_steps_name_their_owners(chats, open_dashboard):
+    chats.desk.publish("crew.cc2", CREW)
+    with chats.harness.guard("crew", thread_id="crew") as guard:
+        for tool in ("release", "build", "release"):
+            make(guard, tool)
+    page = open_dashboard(chats.server)
+    page.goto("/threads/crew")
+    steps = [
+        re.compile(each, re.DOTALL) for each in ("denied.*ops: release", "returned.*dev: build", "returned.*ops: rel")
+    ]
+    expect(page.locator(".entry.step")).to_contain_text(steps)
 
 
 def test_a_behaviors_run_with_no_thread_has_one_of_its_own(desk, server, page):

@@ -100,7 +100,8 @@ def _show(store: Store, run_id: str, as_json: bool, options: str) -> None:
     _print_table([(f"  {step.number}", step.id, step.state, _made_for(step) + step.sentence) for step in steps])
     for step in (step for step in steps if step.open):
         print_waiting(step, options)
-    if (run.state == "lost" or run.ready) and not any(step.holds_run for step in steps):
+    is_unsettled = any(step.holds_run if run.ready else step.state == "unknown" for step in steps)
+    if (run.state == "lost" or run.ready) and not is_unsettled:
         echo("\n" + inert(f"To go on: cc2 run --resume {run.id}{options} --app MODULE:FUNCTION"))
 
 

@@ -31,7 +31,7 @@ class RunDetail:
 
     `live_revision` is what a new run would get, and None once the agent is retired. `on_old_plan` says that a live
     run has that revision, under scopes, facts, callees or members that have changed since.
-    It cannot be resumed until a person has settled each call in `unsettled`.
+    `unsettled` are the calls of unknown outcome that a person should settle before it is resumed.
     """
 
     run: Run
@@ -92,12 +92,13 @@ def detail(tx: Transaction, registry: Registry, run_id: str, *, after: int | Non
     live = bindings.at(tx, run.kind, run.agent, current)
     generations = {run.generation, current} if run.live and live and live.revision == run.revision else set()
     steps = reads.steps(tx, run_id, after=after, limit=_STEPS_A_PAGE + 1)
+    unknown = [step for step in reads.waiting(tx, run_id) if step.state == "unknown"] if run.live else []
     return RunDetail(
         run=run,
         steps=paged(steps, _STEPS_A_PAGE, lambda step: step.number),
         facts=inbox.facts(tx, registry, run_id),
         live_revision=live.revision if live else None,
-        unsettled=[step for step in reads.waiting(tx, run_id) if step.holds_run] if run.live else [],
+        unsettled=[step for step in unknown if step.holds_run or (run.state == "lost" and not run.ready)],
         on_old_plan=len({registry.effective_plan(tx, run.kind, run.agent, each).digest for each in generations}) > 1,
         revoked=[each for each in revocations.active(tx) if each.agent in (run.members or [run.agent])],
     )
