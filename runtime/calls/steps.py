@@ -131,6 +131,8 @@ class StepNotes(NamedTuple):
     answer_owed: bool = False
     without_id: bool = False
     runner: str | None = None
+    # The guards under which people have answered it. It moves to whichever guard asks for it next.
+    answered_in: Sequence[str] = ()
 
     def to_json(self) -> dict[str, Any]:
         """The fields that have been set, under their stored keys."""

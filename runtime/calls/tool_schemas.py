@@ -192,8 +192,8 @@ def _fault(error: "jsonschema.ValidationError") -> str:
     place = ".".join(map(str, error.absolute_path)) or "the arguments"
     kinds = [each.validator_value for each in error.context or [error] if each.validator == "type"]
     if kinds:
-        kinds = [kind for each in kinds for kind in (each if isinstance(each, list) else [each])]
+        names = [str(kind) for each in kinds for kind in (each if isinstance(each, list) else [each])]
         is_quoted = isinstance(error.instance, str) and re.fullmatch(r"-?[\d.]+|true|false", error.instance)
-        wanted = " or ".join(_KINDS.get(kind, kind) for kind in kinds)
+        wanted = " or ".join(_KINDS.get(name, name) for name in names)
         return f"{place} must be {wanted}{', with no quotes' if is_quoted else ''}"
     return f"{place}: {error.message}"[:300]

@@ -236,6 +236,8 @@ def _record(
     elif step.tool:
         # A question that still waits keeps its sentence, which is all that it has to show.
         changes = {**changes, "sentence": sentence}
+    if row.is_guard and row.id not in (notes := changes.get("notes", step.notes)).answered_in:
+        changes = {**changes, "notes": notes._replace(answered_in=[*notes.answered_in, row.id])}
     step = step.changed(tx.now(), **changes)
     data = {"step": step.id, "state": step.state, "answers": step.certificate, "reason": reason, **reviewer.to_json()}
     call = {"call_id": step.call_id, "tool": step.tool, "arguments": step.arguments} if step.tool else {}

@@ -89,6 +89,16 @@ def test_a_reviewer_on_a_phone_signs_in_understands_decides_and_the_next_is_told
     expect(late.get_by_role("button", name="Approve")).to_have_count(0)
 
 
+def test_a_card_says_when_its_rules_read_the_arguments_before_an_edit(desk, server):
+    agent = desk.agent(more="escalate when: true, on: :refund, approvals: 2")
+    run = desk.start(agent, 900)
+    step = desk.waiting(run).id
+    assert "before the edit" not in server.api.get(f"/inbox/{step}").text
+    desk.do(desk.harness.runs.approve(step, reviewer="bo", arguments={"order": agent, "amount": 950}))
+    assert "before the edit" in server.api.get(f"/inbox/{step}").text
+    desk.do(desk.harness.runs.cancel(run.id))
+
+
 def test_resume_is_neither_offered_nor_accepted_while_a_call_is_unsettled(page, desk, server, cc2):
     agent = desk.agent()
     desk.crash(agent, "during")

@@ -70,6 +70,19 @@ def test_messages_calls_verdicts_and_answers_come_in_order_across_overlapping_gu
         expect(page.locator(".marked")).to_contain_text(text)
 
 
+def test_a_call_keeps_its_answers_when_another_guard_asks_for_it(chats):
+    def ask():
+        with chats.guard("moved") as guard:
+            return make(guard, "pay", call_id="c", to="cy", amount=900)
+
+    step = ask().step
+    chats.approve(step, reviewer="dee", reason="less", arguments={"to": "cy", "amount": 150})
+    assert ask().outcome == "allow"
+    (entry,) = (each for each in chats.thread("moved")["entries"]["items"] if each["step"])
+    assert [each["outcome"] for each in entry["decisions"]] == ["escalate", "approved", "allow"]
+    assert "amount: 900" in entry["decisions"][0]["sentence"]
+
+
 def test_the_page_follows_a_live_thread(chats, open_dashboard):
     with chats.guard("live") as guard:
         guard.said("First.")

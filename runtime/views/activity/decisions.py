@@ -31,8 +31,9 @@ def decisions_on(tx: Transaction, steps: Iterable[StepRecord]) -> Mapping[str, l
     by_run: dict[str, list[StepRecord]] = defaultdict(list)
     for step in steps:
         if step.reviewer or step.wait.given or step.notes.edits or step.has_expired:
-            by_run[step.run].append(step)
-    decided = {}
+            for run in step.notes.answered_in or [step.run]:
+                by_run[run].append(step)
+    decided: dict[str, dict[str, StepDecision]] = defaultdict(dict)
     for run, answered in by_run.items():
         since, until = min(step.created_at for step in answered), max(step.updated_at for step in answered)
         wanted = CertificateFilter(run=run, kind="answer", since=since, until=until + _SLACK_SECONDS)
@@ -43,8 +44,8 @@ def decisions_on(tx: Transaction, steps: Iterable[StepRecord]) -> Mapping[str, l
         for step in answered:
             own = {step.certificate, *(each.id for each in answers if _may_answer(each, step))}
             own |= {every[name].data.get("answers") for name in own if name}
-            decided[step.id] = [_decision(every[name]) for name in sorted(filter(None, own)) if name in every]
-    return decided
+            decided[step.id] |= {name: _decision(every[name]) for name in own if name and name in every}
+    return {step: [found[name] for name in sorted(found)] for step, found in decided.items()}
 
 
 def _may_answer(answer: ShownCertificate, step: StepRecord) -> bool:
