@@ -61,12 +61,12 @@ class ScopePages:
     ) -> ScopePage:
         """Without `skip`, the page is the one that holds `path`.
 
-        With `or_nearest`, a path that the generation lacks selects the nearest above it.
+        With `or_nearest`, a path that only other generations have selects the nearest above it.
         """
         number = self._registry.current(tx) if generation is None else history.generation(tx, generation).number
         paths = self._paths.get(number, lambda: _every_path(tx, number))
         if path is not None and path not in paths:
-            if not or_nearest:
+            if not (or_nearest and any(path in lineage(each) for each in binding_rows.paths_ever_declared(tx))):
                 raise NotFound(f"there is no scope {path} in this generation")
             path = max((each for each in paths if f"{path}/".startswith(f"{each}/")), key=len, default=ROOT_SCOPE)
         if containing:

@@ -109,9 +109,10 @@ _BELOW, _BELOW_IN_BYTE_ORDER = (
     select(_column.name).where(scope > bindparam("low"), scope < bindparam("high"), _BEGUN).distinct()
     for scope in (_column.scope, _column.scope.collate("C"))
 )
-_PATHS = select(func.coalesce(_column.scope, _column.name)).where(
-    or_(_column.kind == "agent", _column.kind == "scope"), _BEGUN, or_(_OPEN, _ENDS_LATER)
+_EVERY_PATH = select(func.coalesce(_column.scope, _column.name)).where(
+    or_(_column.kind == "agent", _column.kind == "scope")
 )
+_PATHS = _EVERY_PATH.where(_BEGUN, or_(_OPEN, _ENDS_LATER))
 _NAMES = select(_column.name).where(or_(_column.kind == "agent", _column.kind == "coalition")).distinct()
 _LIVE_SOURCES = select(_column.sources).where(_OPEN).group_by(_column.sources).order_by(func.max(_column.since))
 
@@ -123,6 +124,10 @@ def owners(tx: Transaction, scope: str, generation: int) -> list[str]:
 def agents_ever_below(tx: Transaction, path: str, generation: int) -> list[str]:
     below = _BELOW_IN_BYTE_ORDER if tx.kind == "postgresql" else _BELOW
     return tx.values(below, low=f"{path}/", high=f"{path}0", generation=generation)
+
+
+def paths_ever_declared(tx: Transaction) -> list[str]:
+    return tx.values(_EVERY_PATH)
 
 
 def declared_paths(tx: Transaction, generation: int) -> list[str]:
