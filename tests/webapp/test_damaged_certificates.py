@@ -12,7 +12,8 @@ from cc2.webapp import chain_checks
 from tests.webapp.desk import Desk
 from tests.webapp.servers import Server
 
-FORGED = "replace(event, '900', '9')"
+# With the space, as a random id may have those digits too.
+FORGED = "replace(event, ' 900', ' 9')"
 DAMAGES = {
     "not JSON": "event = substr(event, 1, 40)",
     "other JSON": "event = '[]'",

@@ -94,6 +94,7 @@ def environment() -> Environment:
         iso=_iso,
         json=_json,
         json_block=_json_block,
+        json_fits=lambda value, most: len(_json_start(value, most)) <= most,
         spelt_out=spelt_out,
         ticks=_ticks,
         tone=lambda word: _TONES.get(word, "quiet"),
@@ -117,13 +118,18 @@ def _json(value: Any, indent: int | None = None) -> str:
 
 
 def _json_block(value: Any, most: int) -> Markup:
-    """Only as much of a large value is written out as is shown."""
+    text = _json_start(value, most, indent=2)
+    rest = "\n… the rest is too long to show" if len(text) > most else ""
+    return highlight_text(spelt_out_lines(text[:most]) + rest)
+
+
+def _json_start(value: Any, most: int, indent: int | None = None) -> str:
+    """The value as JSON, or a start of it that is longer than `most`. A large value is not written out whole."""
     text = ""
-    for piece in json.JSONEncoder(ensure_ascii=False, indent=2).iterencode(value):
-        text += piece
-        if len(text) > most:
-            return highlight_text(f"{spelt_out_lines(text[:most])}\n… the rest is too long to show")
-    return highlight_text(spelt_out_lines(text))
+    for piece in json.JSONEncoder(ensure_ascii=False, indent=indent).iterencode(value):
+        if len(text := text + piece) > most:
+            break
+    return text
 
 
 def _ticks(message: str) -> Markup:
